@@ -1,0 +1,35 @@
+import type { BlasFunctions } from './blas-functions';
+import type { DriverFunctionName, DriverFunctions } from './generated/functions';
+
+/** Where work runs: on NVIDIA hardware, or on the simulator. More may be added. */
+export type Backend = 'cuda' | 'sim';
+
+/** A form of device code. More may be added. */
+export type ImageKind = 'ptx' | 'cubin' | 'fatbin';
+
+/** What a backend knows about a failed call beyond its `CUresult`. */
+export interface FailureReport {
+  /** The cause, in a sentence. */
+  readonly message: string;
+  /** The same facts as fields, such as `kernel`, `block`, `thread` and `line`. */
+  readonly details: Readonly<Record<string, unknown>>;
+}
+
+/**
+ * The one seam between Warpline and a GPU: the driver's functions at the C ABI. Nothing is checked
+ * at this level. Members may be added, so wrap a driver rather than implementing one.
+ */
+export interface Driver extends DriverFunctions {
+  /** Which backend this is. */
+  readonly backend: Backend;
+  /** The library file that was loaded, or a description of the simulator. */
+  readonly location: string;
+  /** The forms of device code that it runs. */
+  readonly images: readonly ImageKind[];
+  /** Whether the function exists here. Calling one that does not throws `UnsupportedError`. */
+  has(name: DriverFunctionName): boolean;
+  /** The cuBLAS functions, found on first use. */
+  blas(): BlasFunctions;
+  /** More about the most recent failed call, where the backend knows more. */
+  lastFailure(): FailureReport | undefined;
+}

@@ -1,0 +1,24 @@
+import { ReadableStream } from 'node:stream/web';
+import { koffi } from './koffi';
+
+/** Node 20 aborts the process when asked for a longer view of native memory. */
+export const MAX_VIEW_BYTES = 2 ** 32 - 1;
+
+/** The native address of a view's first byte. It holds while the view's buffer is alive. */
+export function addressOf(view: ArrayBufferView): number {
+  return Number(koffi().address(view));
+}
+
+/** A buffer over native memory. Reading it after that memory is freed is a segfault. */
+export function viewAt(address: number, bytes: number): ArrayBuffer {
+  return bytes === 0 ? new ArrayBuffer(0) : koffi().view(address, bytes);
+}
+
+/** Empties a buffer and all its views. A byte stream is the one way that Node 20 offers. */
+export function detach(buffer: ArrayBuffer): void {
+  if (buffer.byteLength === 0) return;
+  new ReadableStream({
+    type: 'bytes',
+    start: (controller) => controller.enqueue(new Uint8Array(buffer, 0, 1)),
+  });
+}

@@ -1,0 +1,35 @@
+import type { Pointer } from '../driver/abi';
+import { koffi } from './koffi';
+
+interface Libc {
+  calloc(count: number, size: number): number;
+  free(address: number): void;
+  memcpy: {
+    (to: Pointer, from: Pointer, bytes: number): void;
+    async(to: Pointer, from: Pointer, bytes: number, done: (error: unknown) => void): void;
+  };
+  memmove(to: Pointer, from: Pointer, bytes: number): void;
+  memset(to: Pointer, value: number, bytes: number): void;
+  getenv(name: string): string | null;
+  setenv(name: string, value: string, overwrite: number): number;
+}
+
+let bound: Libc | undefined;
+
+/** Binds a function that the process already has, such as one of the C library's. */
+export function bindProcessFunction<F>(name: string, result: string, parameters: string[]): F {
+  return koffi().load(null).func(name, result, parameters) as F;
+}
+
+/** The parts of the C library that Warpline uses. Addresses come back as numbers. */
+export function libc(): Libc {
+  return (bound ??= {
+    calloc: bindProcessFunction('calloc', 'uintptr_t', ['size_t', 'size_t']),
+    free: bindProcessFunction('free', 'void', ['uintptr_t']),
+    memcpy: bindProcessFunction('memcpy', 'void', ['void *', 'void *', 'size_t']),
+    memmove: bindProcessFunction('memmove', 'void', ['void *', 'void *', 'size_t']),
+    memset: bindProcessFunction('memset', 'void', ['void *', 'int', 'size_t']),
+    getenv: bindProcessFunction('getenv', 'const char *', ['const char *']),
+    setenv: bindProcessFunction('setenv', 'int', ['const char *', 'const char *', 'int']),
+  });
+}
