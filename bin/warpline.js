@@ -1,0 +1,2 @@
+#!/usr/bin/env node
+require('@warpline/cli').main(process.argv.slice(2));
