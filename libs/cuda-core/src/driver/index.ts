@@ -1,0 +1,15 @@
+/**
+ * The raw C ABI of the CUDA driver and cuBLAS. Nothing is checked at this level: a wrong address or
+ * handle can crash the process.
+ *
+ * @module
+ */
+/// <reference lib="esnext.disposable" preserve="true" />
+export type { FieldLayout, Handle, Integer64, Pointer, Status, StructLayout, Text } from './abi';
+export * from './blas-functions';
+export * from './generated/enums';
+export type { DriverFunctionName, DriverFunctions } from './generated/functions';
+export * from './generated/structs';
+export { resultName } from './result-names';
+export type { Backend, Driver, FailureReport, ImageKind } from './seam';
+export { nativeDriver } from '../native/native-driver';
