@@ -1,0 +1,103 @@
+import { Device } from './device/device';
+import { DeviceState } from './device/device-state';
+import { confirmEagerLoading, requestEagerLoading } from './device/eager-loading';
+import { CUresult } from './driver/generated/enums';
+import type { Backend, Driver } from './driver/seam';
+import { UnavailableError } from './errors';
+import type { ModuleImage } from './module/image';
+import { Library } from './module/library';
+import { explainInitFailure, nativeDriver } from './native/native-driver';
+import { choose, invalid } from './runtime/checks';
+import { Runtime } from './runtime/runtime';
+import type * as Simulator from './sim';
+
+/** Options of {@link openCuda}. */
+export interface OpenOptions {
+  /**
+   * The driver to use, such as one from `simulatedDriver()`. Defaults to NVIDIA's, or to the shared
+   * simulator when `WARPLINE_BACKEND` is `sim`.
+   */
+  driver?: Driver;
+  /**
+   * Require that modules load at once rather than at their first launch, which would deadlock behind
+   * a kernel that waits for the host. It must be asked for before anything initialises the driver.
+   */
+  eagerLoading?: boolean;
+}
+
+/** An initialised driver and its devices. It holds no resources, and needs no disposal. */
+export class Cuda {
+  /** Whether the devices are real or simulated. */
+  readonly backend: Backend;
+  /** The raw, unchecked driver functions. */
+  readonly driver: Driver;
+  /** The newest CUDA version that the driver supports, as 1000 × major + 10 × minor. */
+  readonly driverVersion: number;
+  /** Every device, by ordinal. There is at least one. */
+  readonly devices: readonly Device[];
+  readonly #runtime: Runtime;
+
+  /** @internal */
+  constructor(runtime: Runtime) {
+    this.#runtime = runtime;
+    this.driver = runtime.driver;
+    this.backend = runtime.driver.backend;
+    this.driverVersion = runtime.getInt('cuDriverGetVersion');
+    const length = runtime.getInt('cuDeviceGetCount');
+    if (length === 0) throw explainInitFailure(this.driver, CUresult.CUDA_ERROR_NO_DEVICE);
+    this.devices = Array.from({ length }, (_, ordinal) => {
+      const state = runtime.devices.get(ordinal) ?? new DeviceState(runtime, ordinal);
+      runtime.devices.set(ordinal, state);
+      return new Device(state);
+    });
+  }
+
+  /** The device with the given ordinal. */
+  device(ordinal: number): Device {
+    if (!Number.isInteger(ordinal)) throw invalid("A device's ordinal", 'an integer', ordinal);
+    const { length } = this.devices;
+    if (ordinal >= 0 && ordinal < length) return this.devices[ordinal];
+    const present = length === 1 ? 'only device 0' : `devices 0 to ${length - 1}`;
+    throw new UnavailableError('NO_DEVICE', `There is no device ${ordinal}: found ${present}`);
+  }
+
+  /** Loads device code once for all contexts, which then share its `__managed__` variables. */
+  loadLibrary(image: ModuleImage): Library {
+    return new Library(this.#runtime, image);
+  }
+}
+
+const backends: Record<Backend, () => Driver> = {
+  cuda: nativeDriver,
+  // Required here, so that a program on a real GPU never loads the simulator.
+  // eslint-disable-next-line @typescript-eslint/no-require-imports
+  sim: () => (require('./sim') as typeof Simulator).sharedSimulator(),
+};
+
+const opened = new WeakMap<Driver, Cuda>();
+
+/**
+ * Loads and initialises the driver. Calling it again is cheap, and gives the same object.
+ *
+ * @throws {@link UnavailableError} when there is no usable driver or no device.
+ * @example
+ * ```ts
+ * using ctx = openCuda().device(0).primaryContext();
+ * ```
+ */
+export function openCuda(options: OpenOptions = {}): Cuda {
+  const driver =
+    options.driver ??
+    choose(backends, process.env['WARPLINE_BACKEND'] || 'cuda', 'WARPLINE_BACKEND')();
+  if (typeof driver.has !== 'function') throw invalid('The driver', 'a Driver', driver);
+  const runtime = Runtime.of(driver);
+  if (options.eagerLoading) requestEagerLoading(runtime);
+  let cuda = opened.get(driver);
+  if (!cuda) {
+    const result = driver.cuInit(0);
+    if (result !== CUresult.CUDA_SUCCESS) throw explainInitFailure(driver, result);
+    opened.set(driver, (cuda = new Cuda(runtime)));
+  }
+  if (options.eagerLoading) confirmEagerLoading(runtime);
+  return cuda;
+}

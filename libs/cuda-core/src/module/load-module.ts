@@ -1,0 +1,48 @@
+import type { Context } from '../context/context';
+import { Output } from '../runtime/caller';
+import { type ModuleImage, PreparedImage } from './image';
+import { JitOptions } from './jit-options';
+import { Module } from './module';
+
+/** Options of {@link Context.loadModule}. */
+export interface LoadOptions {
+  /** Kernels that must be there. If one is missing, the load fails and leaves no module. */
+  entries?: readonly string[];
+  /** The most registers that a thread may use, when PTX is compiled. See {@link registerCap}. */
+  maxRegisters?: number;
+}
+
+/** @internal */
+export function loadModule(
+  context: Context,
+  image: ModuleImage,
+  { entries = [], maxRegisters }: LoadOptions = {},
+): Module {
+  const { state } = context;
+  state.assertCanCreate('load a module');
+  const prepared = new PreparedImage(image);
+  const jit = new JitOptions(maxRegisters);
+  const { keys, values } = jit;
+  const out = new Output();
+  const result = state.attempt(
+    'cuModuleLoadDataEx',
+    out.memory,
+    prepared.code,
+    keys.length,
+    keys,
+    values,
+  );
+  state.check(result, 'cuModuleLoadDataEx', { log: jit.log });
+
+  const handle = out.value;
+  const module = new Module(context, handle, prepared, {
+    unload: () => state.attempt('cuModuleUnload', handle),
+  });
+  try {
+    for (const entry of entries) module.functionHandle(entry);
+    return module;
+  } catch (error) {
+    module.dispose();
+    throw error;
+  }
+}

@@ -1,0 +1,64 @@
+/** Told that an operation has ended, or why it never will. */
+export type Listener = (error: Error | undefined) => void;
+
+interface Waiter {
+  listener: Listener;
+  foreground: boolean;
+}
+
+/** Who is waiting for which operation of one stream. */
+export class Waiters {
+  count = 0;
+  /** How many of them the program is awaiting. */
+  foreground = 0;
+  readonly #bySequence = new Map<number, Waiter[]>();
+  /** An operation that failed after its caller had returned, and that no wait has reported yet. */
+  #failure: { sequence: number; error: Error } | undefined;
+
+  /** Whether anyone may ask about exactly this operation. */
+  wants(sequence: number): boolean {
+    return this.#bySequence.has(sequence);
+  }
+
+  want(sequence: number): Waiter[] {
+    let waiters = this.#bySequence.get(sequence);
+    if (!waiters) this.#bySequence.set(sequence, (waiters = []));
+    return waiters;
+  }
+
+  add(sequence: number, listener: Listener, foreground: boolean): void {
+    this.want(sequence).push({ listener, foreground });
+    this.count++;
+    if (foreground) this.foreground++;
+  }
+
+  noteFailure(sequence: number, error: Error): void {
+    this.#failure ??= { sequence, error };
+  }
+
+  /** The unreported failure at or before `sequence`, which then counts as reported. */
+  takeFailure(sequence: number): Error | undefined {
+    const failure = this.#failure;
+    if (!failure || failure.sequence > sequence) return undefined;
+    this.#failure = undefined;
+    return failure.error;
+  }
+
+  /** Tells those who wait for operations `from` to `to`. */
+  notify(from: number, to: number, fault: Error | undefined): void {
+    let failure: Error | undefined;
+    for (let sequence = from; sequence <= to && this.#bySequence.size > 0; sequence++) {
+      const waiters = this.#bySequence.get(sequence);
+      if (!waiters) continue;
+      this.#bySequence.delete(sequence);
+      for (const { listener, foreground } of waiters) {
+        this.count--;
+        if (foreground) {
+          this.foreground--;
+          failure ??= this.takeFailure(sequence);
+        }
+        listener(fault ?? failure);
+      }
+    }
+  }
+}

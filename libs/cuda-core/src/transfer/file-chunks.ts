@@ -1,0 +1,88 @@
+import type { Span } from '../memory/queued-writes';
+import { type FileReader, type Read, readFullySync } from './file-reader';
+import type { Chunk, SlotCopy } from './inbound';
+import type { Done } from './transfer';
+import { tuning } from './tuning';
+
+/** Bounds what one chunk adds to the driver's queue, and to a reader's. */
+const MAX_PIECES = 64;
+
+export interface CheckedRange {
+  fd: number;
+  fileOffset: number;
+  into: Span;
+}
+
+/** Pieces of one file, packed into one slot. Until it is filled, reads count from address 0. */
+class FileChunk implements Chunk {
+  bytes = 0;
+  readonly copies: SlotCopy[] = [];
+  readonly #reads: Read[] = [];
+  #lastRoot: unknown;
+
+  constructor(
+    private readonly reader: FileReader,
+    private readonly mergeGap: number,
+  ) {}
+
+  /** Takes what fits of a range from `skip` on, and gives the count. */
+  add({ fd, fileOffset: start, into }: CheckedRange, skip: number): number {
+    const read = this.#reads.at(-1);
+    const copy = this.copies.at(-1);
+    if (read && read.fd !== fd) return 0;
+    if (Math.max(this.#reads.length, this.copies.length) === MAX_PIECES) return 0;
+    const fileOffset = start + skip;
+    const gap = read ? fileOffset - read.fileOffset - read.bytes : -1;
+    const merged = read !== undefined && gap >= 0 && gap <= this.mergeGap;
+    const at = this.bytes + (merged ? gap : 0);
+    const bytes = Math.min(into.bytes - skip, tuning.slotBytes - at);
+    if (bytes <= 0) return 0;
+
+    if (merged) read.bytes += gap + bytes;
+    else this.#reads.push({ fd, fileOffset, bytes, address: at });
+    const pointer = into.pointer + skip;
+    const { root } = into.allocation;
+    const touches = copy && copy.at + copy.bytes === at && copy.pointer + copy.bytes === pointer;
+    if (touches && root === this.#lastRoot) copy.bytes += bytes;
+    else this.copies.push({ at, pointer, bytes });
+    this.#lastRoot = root;
+    this.bytes = at + bytes;
+    return bytes;
+  }
+
+  fill(address: number, done: Done): void {
+    this.reader.read(this.#readsInto(address), done);
+  }
+
+  fillSync(address: number): void {
+    this.#readsInto(address).forEach(readFullySync);
+  }
+
+  #readsInto(slot: number): Read[] {
+    return this.#reads.map(({ fd, fileOffset, bytes, address }) => {
+      return { fd, fileOffset, bytes, address: slot + address };
+    });
+  }
+}
+
+/** Cuts large ranges and packs small ones into chunks, merging reads and copies that touch. */
+export function* fileChunks(
+  ranges: readonly CheckedRange[],
+  reader: FileReader,
+  mergeGap: number,
+  totals: { bytesRead: number },
+): Generator<Chunk, undefined> {
+  let chunk = new FileChunk(reader, mergeGap);
+  for (const range of ranges) {
+    for (let taken = 0; taken < range.into.bytes;) {
+      const added = chunk.add(range, taken);
+      taken += added;
+      if (added > 0) continue;
+      totals.bytesRead += chunk.bytes;
+      yield chunk;
+      chunk = new FileChunk(reader, mergeGap);
+    }
+  }
+  totals.bytesRead += chunk.bytes;
+  if (chunk.bytes > 0) yield chunk;
+}

@@ -1,0 +1,107 @@
+import { StateError } from '../errors';
+import { HostViews } from '../memory/host-views';
+import { queueCopy, type Span } from '../memory/queued-writes';
+import { addressOf } from '../native/host-memory';
+import { libc } from '../native/libc';
+import { throwIfAborted } from '../runtime/checks';
+import type { Timeline } from '../stream/timeline';
+import { type Chunk, Inbound } from './inbound';
+import { Outbound } from './outbound';
+import { copyOnHost } from './threaded-copy';
+import { tuning } from './tuning';
+
+type Direction = 'upload' | 'download';
+
+/** Queues the copy as one DMA if the array is page-locked. Returns whether no staging is needed. */
+function queueDirect(
+  timeline: Timeline,
+  memory: Span,
+  array: ArrayBufferView,
+  direction: Direction,
+): boolean {
+  timeline.runtime.assertNotCapturing(direction);
+  const located = HostViews.locate(array);
+  if (!located) {
+    memory.allocation.use(timeline);
+    return memory.bytes === 0;
+  }
+  const host = { ...located, bytes: array.byteLength };
+  if (direction === 'upload') queueCopy(timeline, memory, host);
+  else queueCopy(timeline, host, memory);
+  return true;
+}
+
+/** Resolves when the stream's work so far has ended, without the spin that would stall a pipeline. */
+export function queuedWorkEnded(timeline: Timeline): Promise<void> {
+  return new Promise((resolve, reject) =>
+    timeline.after(timeline.issued, (error) => (error ? reject(error) : resolve()), true),
+  );
+}
+
+/** The address of part of a user's array, which may have been detached or shrunk since the start. */
+function addressWithin(array: ArrayBufferView, offset: number, bytes: number): number {
+  if (offset + bytes <= array.byteLength) return addressOf(array) + offset;
+  throw new StateError('INVALID_STATE', 'The typed array was detached or shrunk during the copy');
+}
+
+function* chunksOf(source: ArrayBufferView, to: Span): Generator<Chunk, undefined> {
+  for (let offset = 0; offset < to.bytes; offset += tuning.slotBytes) {
+    const bytes = Math.min(tuning.slotBytes, to.bytes - offset);
+    const from = () => addressWithin(source, offset, bytes);
+    yield {
+      bytes,
+      copies: [{ at: 0, pointer: to.pointer + offset, bytes }],
+      fill: (address, done) => copyOnHost(() => [address, from()], bytes, done),
+      fillSync: (address) => libc().memcpy(address, from(), bytes),
+    };
+  }
+}
+
+export function upload(
+  timeline: Timeline,
+  to: Span,
+  source: ArrayBufferView,
+  signal: AbortSignal | undefined,
+): Promise<void> {
+  throwIfAborted(signal);
+  if (queueDirect(timeline, to, source, 'upload')) return queuedWorkEnded(timeline);
+  return new Inbound(timeline, to.allocation.kind === 'pinned', chunksOf(source, to)).start(signal);
+}
+
+export function download(
+  timeline: Timeline,
+  from: Span,
+  into: ArrayBufferView,
+  signal: AbortSignal | undefined,
+): Promise<void> {
+  throwIfAborted(signal);
+  if (queueDirect(timeline, from, into, 'download')) return queuedWorkEnded(timeline);
+  return new Outbound(timeline, from, {
+    drain: (address, offset, bytes, done) =>
+      copyOnHost(() => [addressWithin(into, offset, bytes), address], bytes, done),
+    direct(offset, bytes) {
+      addressWithin(into, offset, bytes);
+      return new Uint8Array(into.buffer, into.byteOffset + offset, bytes);
+    },
+  }).start(signal);
+}
+
+/** Where blocking is allowed, the driver can stage ordinary memory itself. */
+export function copyHostSync(
+  timeline: Timeline,
+  memory: Span,
+  array: ArrayBufferView,
+  direction: Direction,
+): void {
+  if (!queueDirect(timeline, memory, array, direction)) {
+    const { context, handle } = timeline;
+    const { pointer, bytes } = memory;
+    timeline.waitSync();
+    timeline.submit(() =>
+      direction === 'upload'
+        ? context.call('cuMemcpyHtoDAsync', pointer, array, bytes, handle)
+        : context.call('cuMemcpyDtoHAsync', array, pointer, bytes, handle),
+    );
+  }
+  timeline.waitSync();
+}

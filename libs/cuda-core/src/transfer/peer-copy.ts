@@ -1,0 +1,142 @@
+import { ArgumentError } from '../errors';
+import { assertDisjoint, type Span, submitCopy } from '../memory/queued-writes';
+import { choose, throwIfAborted } from '../runtime/checks';
+import type { Stream } from '../stream/stream';
+import type { Timeline } from '../stream/timeline';
+import { queuedWorkEnded } from './host-copy';
+import { Outbound, type Sink } from './outbound';
+import { type Done, Transfer, type TransferOptions } from './transfer';
+
+/** How bytes get from one context to another. More routes may be added. */
+export type PeerRoute = 'direct' | 'staged';
+
+/** Options of {@link DeviceSlice.copyFromPeer}. */
+export interface PeerCopyOptions extends TransferOptions {
+  /** The stream whose queued work produces the source. By default, all that use the source. */
+  sourceStream?: Stream;
+  /**
+   * `direct`, the default, leaves the copy to the driver. `staged` goes through pinned host memory,
+   * which works even where peer access is offered but broken.
+   */
+  route?: PeerRoute;
+}
+
+interface Arrival {
+  from: number | Uint8Array;
+  offset: number;
+  bytes: number;
+  done: Done;
+}
+
+/** The destination's half of a staged copy: it forwards what the source's half has fetched. */
+class Landing extends Transfer implements Sink {
+  outbound: Outbound | undefined;
+  readonly #arrived: Arrival[] = [];
+  #left: number;
+
+  constructor(
+    timeline: Timeline,
+    private readonly to: Span,
+  ) {
+    super(timeline, to.allocation.kind === 'pinned');
+    this.#left = to.bytes;
+  }
+
+  drain(from: number, offset: number, bytes: number, done: Done): void {
+    if (this.error) return done(this.error);
+    this.#arrived.push({ from, offset, bytes, done });
+    this.timeline.runtime.poller.wake();
+  }
+
+  direct(offset: number, bytes: number): Uint8Array {
+    const from = Buffer.allocUnsafeSlow(bytes);
+    this.#arrived.push({ from, offset, bytes, done: () => undefined });
+    return from;
+  }
+
+  advance(): boolean {
+    // Waiting for earlier work keeps the copies from blocking, and slots free to be given back.
+    if (this.timeline.completed >= this.sequence - 1) this.#forward();
+    return this.error !== undefined || this.#left === 0;
+  }
+
+  finishSync(): void {
+    if (this.error) return;
+    const { timeline: source, sequence } = this.outbound as Outbound;
+    source.flushSync(sequence);
+    if (source.completed < sequence) {
+      source.context.call('cuEventSynchronize', source.eventFor(sequence));
+    }
+    source.poll();
+    this.#forward();
+  }
+
+  override abandon(error: Error): true {
+    super.abandon(error);
+    for (const { done } of this.#arrived.splice(0)) done(error);
+    return true;
+  }
+
+  #forward(): void {
+    const { context, handle } = this.timeline;
+    for (let arrival; !this.error && (arrival = this.#arrived.shift());) {
+      const { from, offset, bytes, done } = arrival;
+      this.#left -= bytes;
+      this.deviceJob(
+        () => context.call('cuMemcpyHtoDAsync', this.to.pointer + offset, from, bytes, handle),
+        // Naming `from` here keeps ordinary memory from being collected under the copy.
+        () => from && done(),
+      );
+    }
+  }
+}
+
+type Route = (
+  target: Timeline,
+  to: Span,
+  source: Timeline,
+  from: Span,
+  signal: AbortSignal | undefined,
+) => Promise<void>;
+
+const direct: Route = (target, to, source, from) => {
+  target.waitFor(source, source.issued, true);
+  to.allocation.use(target);
+  from.allocation.retain(target);
+  submitCopy(target, to, from);
+  source.waitFor(target, target.issued, true);
+  return queuedWorkEnded(target);
+};
+
+const staged: Route = async (target, to, source, from, signal) => {
+  const landing = new Landing(target, to);
+  const outbound = (landing.outbound = new Outbound(source, from, landing));
+  outbound.onFailed = (error) => landing.abandon(error);
+  landing.onFailed = (error) => outbound.abandon(error);
+  const halves = await Promise.allSettled([outbound.start(signal), landing.start(undefined)]);
+  for (const half of halves) if (half.status === 'rejected') throw half.reason;
+};
+
+/** @internal */
+export function copyFromPeer(
+  target: Timeline,
+  to: Span,
+  source: Timeline,
+  from: Span,
+  { route = 'direct', signal }: PeerCopyOptions,
+): Promise<void> {
+  const copy = choose({ direct, staged }, route, 'The route');
+  throwIfAborted(signal);
+  target.runtime.assertNotCapturing('copy between contexts');
+  if (source.runtime !== target.runtime) {
+    throw new ArgumentError('UNREACHABLE_MEMORY', 'The source belongs to another driver');
+  }
+  source.context.assertHealthy();
+  target.context.assertHealthy();
+  from.allocation.use(source);
+  to.allocation.use(target);
+  if (to.bytes === 0) return queuedWorkEnded(target);
+  assertDisjoint(to, from);
+  // One stream cannot run both halves of a staged copy, and has no need to.
+  return (source === target ? direct : copy)(target, to, source, from, signal);
+}

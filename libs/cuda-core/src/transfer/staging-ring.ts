@@ -1,0 +1,98 @@
+import type { ContextState } from '../context/context-state';
+import { CUconstants } from '../driver/generated/enums';
+import type { Timeline } from '../stream/timeline';
+import { tuning } from './tuning';
+
+/** A pinned buffer on loan to one chunk of a transfer. */
+export interface Slot {
+  readonly address: number;
+  release(): void;
+}
+
+interface Buffer {
+  address: number;
+  /** Any context can copy through it, but it dies with the one that pinned it. */
+  owner: ContextState;
+}
+
+/** What a stream may hold while its transfer waits behind other work. */
+const STALLED_SLOTS = 2;
+
+/** Pinned buffers of one size, grown on demand and kept. */
+class SlotPool {
+  #free: Buffer[] = [];
+  #count = 0;
+  readonly #held = new Map<Timeline, number>();
+
+  constructor(
+    private readonly bytes: number,
+    private readonly capacity: number,
+  ) {}
+
+  take(timeline: Timeline, stalled: boolean): Slot | undefined {
+    const { context } = timeline;
+    const held = this.#held.get(timeline) ?? 0;
+    const share = stalled ? STALLED_SLOTS : this.capacity / Math.max(1, this.#held.size);
+    if (held >= share) return undefined;
+    const index = this.#free.findLastIndex(
+      ({ owner }) => owner === context || !(owner.lifetime.disposed || owner.device.fault),
+    );
+    // Every stream gets one, or those stuck behind a resident kernel could starve the rest.
+    if (index < 0 && held > 0 && this.#count >= this.capacity) return undefined;
+    const buffer = index < 0 ? this.#pin(context) : this.#free.splice(index, 1)[0];
+    buffer.owner.lifetime.hold();
+    this.#held.set(timeline, held + 1);
+    return { address: buffer.address, release: () => this.#release(buffer, timeline) };
+  }
+
+  get hasFree(): boolean {
+    return this.#free.length > 0;
+  }
+
+  freeAllOf(context: ContextState): void {
+    const doomed = this.#free.filter(({ owner }) => owner === context);
+    this.#free = this.#free.filter(({ owner }) => owner !== context);
+    this.#count -= doomed.length;
+    for (const { address } of doomed) context.attempt('cuMemFreeHost', address);
+  }
+
+  #pin(owner: ContextState): Buffer {
+    const flags = CUconstants.CU_MEMHOSTALLOC_PORTABLE;
+    const address = owner.getFor('a staging buffer', 'cuMemHostAlloc', this.bytes, flags);
+    owner.lifetime.cleanup.blocksOn = owner.runtime;
+    this.#count++;
+    return { address, owner };
+  }
+
+  #release(buffer: Buffer, timeline: Timeline): void {
+    const held = (this.#held.get(timeline) ?? 0) - 1;
+    if (held > 0) this.#held.set(timeline, held);
+    else this.#held.delete(timeline);
+    this.#free.push(buffer);
+    buffer.owner.lifetime.letGo();
+  }
+}
+
+/** The pinned memory that all staged transfers of one driver share. */
+export class StagingRing {
+  readonly #small = new SlotPool(tuning.smallSlotBytes, tuning.smallSlots);
+  readonly #large = new SlotPool(tuning.slotBytes, tuning.slots);
+
+  /** A slot of at least `bytes`, unless the stream has its share already. */
+  take(timeline: Timeline, bytes: number, stalled: boolean): Slot | undefined {
+    return bytes <= tuning.smallSlotBytes
+      ? this.#small.take(timeline, false)
+      : this.#large.take(timeline, stalled);
+  }
+
+  /** Whether the next large slot would have to be pinned, which takes about a millisecond. */
+  get mustGrow(): boolean {
+    return !this.#large.hasFree;
+  }
+
+  /** For a context that is closing, and so has lent out nothing. */
+  freeAllOf(context: ContextState): void {
+    this.#small.freeAllOf(context);
+    this.#large.freeAllOf(context);
+  }
+}

@@ -1,0 +1,114 @@
+import { AbortError } from '../errors';
+import type { Operation } from '../stream/operation';
+import type { OnStream } from '../stream/stream';
+import type { Timeline } from '../stream/timeline';
+import type { Slot } from './staging-ring';
+
+/** Options of a copy that can be awaited. */
+export interface TransferOptions extends OnStream {
+  /** Stops a staged copy between chunks, leaving the destination partly written. */
+  signal?: AbortSignal;
+}
+
+/** @internal Reports the end of a job on the host. */
+export type Done = (error?: Error) => void;
+
+/**
+ * @internal A copy in chunks through the staging ring. It holds its stream's queue until the last
+ * chunk is with the driver, and settles only when no thread touches the caller's memory or files.
+ */
+export abstract class Transfer implements Operation {
+  readonly sequence: number;
+  /** Told of the first failure. */
+  onFailed: ((error: Error) => void) | undefined;
+  protected error: Error | undefined;
+  #hostJobs = 0;
+  #ended = false;
+  #settle: (() => void) | undefined;
+
+  /** `onHost`: the far end is host memory, whose copies would block behind the stream's work. */
+  constructor(
+    readonly timeline: Timeline,
+    private readonly onHost: boolean,
+  ) {
+    this.sequence = timeline.issued + 1;
+  }
+
+  abstract advance(): boolean;
+  abstract finishSync(): void;
+
+  start(signal: AbortSignal | undefined): Promise<void> {
+    return new Promise((resolve, reject) => {
+      const abort = () => this.abandon(new AbortError(signal as AbortSignal));
+      this.#settle = () => {
+        signal?.removeEventListener('abort', abort);
+        if (this.error) reject(this.error);
+        else resolve();
+      };
+      this.timeline.enqueue(this);
+      if (!this.error) signal?.addEventListener('abort', abort);
+      const ended = (error: Error | undefined) => {
+        this.#ended = true;
+        if (error) this.abandon(error);
+        this.#settleIfQuiet();
+      };
+      this.timeline.after(this.sequence, ended, true);
+    });
+  }
+
+  abandon(error: Error): true {
+    if (this.error) return true;
+    this.error = error;
+    this.onFailed?.(error);
+    this.#settleIfQuiet();
+    return true;
+  }
+
+  /** Starts chunks for as long as there are slots. `nextBytes` gives 0 when there are no more. */
+  protected startChunks(nextBytes: () => number, start: (slot: Slot) => void): void {
+    const { timeline } = this;
+    const { ring, poller } = timeline.runtime;
+    const stalled = timeline.completed < this.sequence - 1;
+    if (stalled && this.onHost) return;
+    for (let bytes; !this.error && (bytes = nextBytes()) > 0;) {
+      const growing = ring.mustGrow;
+      const slot = ring.take(timeline, bytes, stalled);
+      if (!slot) return;
+      start(slot);
+      poller.wake();
+      if (growing) return;
+    }
+  }
+
+  /** Runs a job on the host. `then` runs after it, whether or not it failed. */
+  protected hostJob(job: (done: Done) => void, then: () => void): void {
+    this.#hostJobs++;
+    const done: Done = (error) => {
+      if (error) this.abandon(error);
+      then();
+      this.#hostJobs--;
+      this.timeline.runtime.poller.wake();
+      this.#settleIfQuiet();
+    };
+    try {
+      job(done);
+    } catch (error) {
+      done(error as Error);
+    }
+  }
+
+  /** Submits copies, and calls `then` once the device is past them, whether or not they failed. */
+  protected deviceJob(submit: () => void, then: () => void): void {
+    try {
+      submit();
+      this.timeline.markers.record(this.sequence - 1, then);
+    } catch (error) {
+      this.abandon(error as Error);
+      this.timeline.after(this.sequence, then);
+    }
+  }
+
+  #settleIfQuiet(): void {
+    if (this.#hostJobs === 0 && (this.#ended || this.error)) this.#settle?.();
+  }
+}
