@@ -1,0 +1,25 @@
+import { describeGiven } from '../../native/testing/prerequisites';
+import { findNvrtc } from '../nvrtc-library';
+
+function missingNvrtc(): string | undefined {
+  try {
+    return findNvrtc().includePaths.length > 0 ? undefined : "the CUDA toolkit's headers";
+  } catch {
+    return 'NVRTC';
+  }
+}
+
+/** A suite that uses the real NVRTC. */
+export function describeWithNvrtc(title: string, body: () => void): void {
+  describeGiven(missingNvrtc(), title, body);
+}
+
+/** A kernel that stores the value of an expression. */
+export function storing(expression: string | number): string {
+  return `extern "C" __global__ void store(int *p) { *p = ${expression}; }\n`;
+}
+
+/** The constant that such a kernel's PTX stores. */
+export function storedBy({ ptx }: { ptx: string }): number {
+  return Number(/mov\.[ub]32\s+%r\d+, (\d+);/.exec(ptx)?.[1]);
+}

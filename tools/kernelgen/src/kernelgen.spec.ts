@@ -1,0 +1,87 @@
+import { cpSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { basename, join } from 'node:path';
+import { runInNewContext } from 'node:vm';
+import { Compiler, findNvrtc } from './compiler';
+import { emitModule } from './emit';
+import { findKernelFolders, findStaleFiles, refresh } from './generate';
+
+let root: string;
+let folder: string;
+const write = (name: string, text: string) => writeFileSync(join(folder, name), text);
+
+beforeEach(() => {
+  root = mkdtempSync(join(tmpdir(), 'kernelgen-test-'));
+  folder = join(root, 'src/kernels');
+  mkdirSync(folder, { recursive: true });
+});
+afterEach(() => rmSync(root, { recursive: true }));
+
+it('finds the kernels folders of source code only', () => {
+  for (const other of ['dist', 'node_modules', '.cache']) {
+    mkdirSync(join(root, other, 'kernels'), { recursive: true });
+  }
+  expect(findKernelFolders(root)).toEqual([folder]);
+});
+
+it('keeps PTX as text, whatever is in it', () => {
+  const ptx = '// `${boom}` \\n\n.visible .entry a(\n.func b(\n.entry c(\n';
+  const code = emitModule('a-b', { ptx, target: 'sm_70', warnings: '' });
+  const script = `${code.replace(/: string|export | as const/g, '')} aBModule`;
+  expect(runInNewContext(script)).toMatchObject({ ptx, entries: ['a', 'c'] });
+});
+
+it('says how to get NVRTC', () => {
+  expect(() => new Compiler(join(root, 'none.so'))).toThrow(/not found at .*none\.so.*cuda-nvrtc/);
+});
+
+(findNvrtc() ? describe : describe.skip)('generating (needs NVRTC 12.0)', () => {
+  let compiler: Compiler;
+  beforeAll(() => void (compiler = new Compiler()));
+  afterAll(() => compiler[Symbol.dispose]());
+
+  const stale = async (where = folder) =>
+    (await findStaleFiles(where, compiler)).map(({ path }) => basename(path));
+  const generate = async () => (await findStaleFiles(folder, compiler)).forEach(refresh);
+  const output = (name: string) => readFileSync(join(folder, 'generated', name), 'utf8');
+
+  it('writes ISA 8.0 for sm_70 or the declared target, and a manifest', async () => {
+    write(
+      'grid-sync.cu',
+      'extern "C" __global__ void one() {}\nextern "C" __global__ void two() {}',
+    );
+    write(
+      'hopper.cu',
+      '// @target sm_90\r\n// @options -DNAME=three\r\nextern "C" __global__ void NAME() {}',
+    );
+    await generate();
+    expect(output('grid-sync.ts')).toMatch(
+      /`\.version 8\.0\n\.target sm_70\n[^]*entries: \[.one., .two.\]/,
+    );
+    expect(output('hopper.ts')).toMatch(/\.target sm_90\n[^]*entries: \[.three.\]/);
+    expect(output('index.ts')).toContain('manifest = [gridSyncModule, hopperModule]');
+  });
+
+  it('is stale after a header is edited or a source removed, but not after a move', async () => {
+    write('check.cuh', '__device__ int check(int *p) { assert(p); return 1; }');
+    write('a.cu', '#include "check.cuh"\nextern "C" __global__ void a(int *p) { *p = check(p); }');
+    await generate();
+    cpSync(folder, join(root, 'moved/kernels'), { recursive: true });
+    expect(await stale(join(root, 'moved/kernels'))).toEqual([]);
+    write('check.cuh', '__device__ int check(int *p) { return 2; }');
+    expect(await stale()).toEqual(['a.ts']);
+    rmSync(join(folder, 'a.cu'));
+    expect(await stale()).toEqual(['a.ts', 'index.ts']);
+    await generate();
+    expect(await stale()).toEqual([]);
+  });
+
+  it.each([
+    ['a.cu', '\n__global__ void a() { nope; }', /a\.cu\(2\): error/],
+    ['a.cu', '// @target sm_60', /sm_70 or later/],
+    ['index.cu', '', /needs a name/],
+  ])('refuses %s holding %j', async (name, source, message) => {
+    write(name, source);
+    await expect(stale()).rejects.toThrow(message);
+  });
+});
