@@ -1,0 +1,77 @@
+import type { DeviceArray } from '@warpline/cuda-core';
+import { ALIGNMENT, type ByteRange, endOf, padded } from '../range';
+import type { Flight } from './flight';
+import type { Slab } from './slabs';
+
+/** A part of a slab that can be invalidated by itself, and knows whether queued work uses it. */
+export type Window = DeviceArray<'u8'>;
+
+/**
+ * A range that is resident or loading on one device. It either has memory of its own, or is a guest:
+ * a pinned range that lies aligned inside a host, and shares the host's memory.
+ */
+export class Entry implements ByteRange {
+  readonly offset: number;
+  readonly bytes: number;
+  /** Set while its bytes are on their way. */
+  flight: Flight | undefined = undefined;
+  /** What lookups slice. It is made by the first one, since most ranges are never looked up. */
+  window: Window | undefined = undefined;
+  /** Whether it is in the list of what may be evicted. */
+  idle = false;
+  older: Entry | undefined = undefined;
+  newer: Entry | undefined = undefined;
+  slab!: Slab;
+  /** Where it starts on the line that all slabs lie on. */
+  position = -1;
+  /** The requests, leases and copies that need it. */
+  holds = 0;
+  pinned = false;
+  /** Whether it stays, until evicted, when nothing needs it. */
+  cached = false;
+  /** Prefetched and not yet asked for. */
+  awaitingUse = false;
+  /** Whether it is in the index. One that is not lives on only for its guests or for queued work. */
+  listed = false;
+  host: Entry | undefined = undefined;
+  guests: Set<Entry> | undefined = undefined;
+
+  constructor({ offset, bytes }: ByteRange) {
+    this.offset = offset;
+    this.bytes = bytes;
+  }
+
+  /** The memory that it covers. */
+  get size(): number {
+    return padded(this.bytes);
+  }
+
+  /** Where it starts in its slab. */
+  get at(): number {
+    return this.position - this.slab.base;
+  }
+
+  /** A new entry over a part of this one's memory. */
+  part(range: ByteRange): Entry {
+    const part = new Entry(range);
+    part.slab = this.slab;
+    part.position = this.position + range.offset - this.offset;
+    return part;
+  }
+
+  /** A new window on a range inside it. */
+  borrow(range: ByteRange): Window {
+    const shift = this.at - this.offset;
+    return this.slab.memory.borrow(range.offset + shift, endOf(range) + shift);
+  }
+}
+
+/** Whether a range that starts at `offset` inside `entry` would be aligned on the device. */
+export function isAlignedAt(entry: ByteRange, offset: number): boolean {
+  return (offset - entry.offset) % ALIGNMENT === 0;
+}
+
+/** Whether an entry's bytes have arrived. */
+export function isResident(entry: Entry): boolean {
+  return entry.flight === undefined;
+}

@@ -1,0 +1,185 @@
+import { AbortError, type Stream } from '@warpline/cuda-core';
+import { endOf, outermostFirst } from '../range';
+import type { Piece, Storage } from '../sources/storage';
+import type { Entry } from './entry';
+import type { Residency } from './residency';
+
+/** The batch that started a flight. */
+export interface FlightOwner {
+  onProgress(bytesDone: number): void;
+  /** Must let go of the batch's entries before it returns. */
+  onFailure(error: unknown): void;
+}
+
+/** What a flight works with. */
+export interface FlightPath {
+  readonly residency: Residency;
+  readonly model: { readonly storage: Storage };
+  readonly stream: Stream;
+  readonly counts: { bytesRead: number };
+}
+
+/** A part of an entry that another entry on the device already holds, or soon will. */
+interface Copy {
+  readonly from: Entry;
+  readonly to: Entry;
+  readonly offset: number;
+  readonly bytes: number;
+}
+
+let flightsStarted = 0;
+
+/**
+ * Fills one batch's new entries. Other batches may come to wait for some of them, so when its owner
+ * aborts or fails it goes quiet, drops the entries that nobody holds, and starts again on the rest.
+ */
+export class Flight {
+  readonly serial = flightsStarted++;
+  /** Settles when every entry is resident or gone. */
+  readonly done: Promise<void>;
+  bytesRead = 0;
+  #entries: Entry[];
+  #owner: FlightOwner | undefined;
+  #controller = new AbortController();
+  #onQuiet: (() => void)[] = [];
+
+  /** `entries` are in order, each before those that it contains. */
+  constructor(
+    readonly path: FlightPath,
+    entries: Entry[],
+    owner: FlightOwner,
+  ) {
+    this.#entries = entries;
+    this.#owner = owner;
+    for (const entry of entries) entry.flight = this;
+    // Not at once: the caller is still admitting the batch, and progress runs the user's code.
+    this.done = Promise.resolve().then(() => this.#run());
+  }
+
+  /** Says that nobody needs one of its entries any more. */
+  interrupt(): void {
+    this.#controller.abort();
+  }
+
+  /** Resolves once the entries that nobody needs are gone. */
+  async quiet(): Promise<void> {
+    if (!this.#controller.signal.aborted) return;
+    await new Promise<void>((resolve) => this.#onQuiet.push(resolve));
+  }
+
+  async #run(): Promise<void> {
+    try {
+      while (this.#entries.length > 0) await this.#attempt();
+    } finally {
+      this.#drop(() => true);
+    }
+  }
+
+  async #attempt(): Promise<void> {
+    const { residency } = this.path;
+    const { signal } = this.#controller;
+    try {
+      if (!signal.aborted) {
+        await this.#fill(signal);
+        for (const entry of this.#entries) entry.flight = undefined;
+        for (const entry of this.#entries.splice(0)) residency.settle(entry);
+      }
+    } catch (error) {
+      if (!signal.aborted && !this.#owner) throw error;
+      if (!signal.aborted) this.#owner?.onFailure(error);
+    }
+    this.#owner = undefined;
+    this.#drop((entry) => entry.holds === 0);
+  }
+
+  #drop(isUnwanted: (entry: Entry) => boolean): void {
+    const dropped = this.#entries.filter(isUnwanted);
+    this.#entries = this.#entries.filter((entry) => !isUnwanted(entry));
+    for (const entry of dropped) this.path.residency.retire(entry);
+    this.#controller = new AbortController();
+    for (const resolve of this.#onQuiet.splice(0)) resolve();
+  }
+
+  async #fill(signal: AbortSignal): Promise<void> {
+    const { residency, model, stream, counts } = this.path;
+    const { pieces, copies } = this.#plan();
+    const sources = copies.map(({ from }) => from).filter(({ flight }) => flight !== this);
+    for (const source of sources) residency.hold(source);
+    try {
+      const onProgress = (bytesDone: number) => this.#owner?.onProgress(bytesDone);
+      const bytesRead = await model.storage.transfer(pieces, { stream, signal, onProgress });
+      this.bytesRead += bytesRead;
+      counts.bytesRead += bytesRead;
+      if (copies.length === 0) return;
+
+      await unlessAborted(Promise.all(flightsOf(sources).map(({ done }) => done)), signal);
+      try {
+        for (const copy of copies)
+          bytesOf(copy.to, copy).copyFrom(bytesOf(copy.from, copy), { stream });
+      } finally {
+        await stream.synchronize();
+      }
+    } finally {
+      residency.letGo(sources);
+    }
+  }
+
+  /** Divides the entries into what must be read and what can be copied on the device. */
+  #plan(): { pieces: Piece[]; copies: Copy[] } {
+    const pieces: Piece[] = [];
+    const copies: Copy[] = [];
+    const read = (entry: Entry, offset: number, end: number): void => {
+      const { memory } = entry.slab;
+      const at = entry.at + offset - entry.offset;
+      const last = pieces[pieces.length - 1];
+      if (last?.memory === memory && endOf(last) === offset && last.at + last.bytes === at) {
+        pieces[pieces.length - 1] = { ...last, bytes: end - last.offset };
+      } else if (end > offset) {
+        pieces.push({ offset, bytes: end - offset, memory, at });
+      }
+    };
+    for (const entry of this.#entries) {
+      let offset = entry.offset;
+      for (const from of this.#sourcesOf(entry)) {
+        const end = Math.min(endOf(from), endOf(entry));
+        if (end <= offset) continue;
+        const start = Math.max(from.offset, offset);
+        read(entry, offset, start);
+        copies.push({ from, to: entry, offset: start, bytes: end - start });
+        offset = end;
+      }
+      read(entry, offset, endOf(entry));
+    }
+    return { pieces, copies };
+  }
+
+  /** Only entries that are filled earlier count, so that no two can wait for each other. */
+  #sourcesOf(entry: Entry): Entry[] {
+    const isEarlier = (other: Entry): boolean =>
+      other.flight === this
+        ? outermostFirst(other, entry) < 0
+        : !other.flight || other.flight.serial < this.serial;
+    return this.path.residency.index.overlapping(entry).filter(isEarlier).sort(outermostFirst);
+  }
+}
+
+/** The flights that some entries are waiting for. */
+export function flightsOf(entries: readonly Entry[]): Flight[] {
+  const flights = new Set<Flight>();
+  for (const { flight } of entries) if (flight) flights.add(flight);
+  return [...flights];
+}
+
+function bytesOf(entry: Entry, { offset, bytes }: Copy) {
+  const start = entry.at + offset - entry.offset;
+  return entry.slab.memory.slice(start, start + bytes);
+}
+
+/** Each signal belongs to one attempt, so the listener goes with it. */
+function unlessAborted(work: Promise<unknown>, signal: AbortSignal): Promise<unknown> {
+  return new Promise((resolve, reject) => {
+    work.then(resolve, reject);
+    if (signal.aborted) reject(new AbortError(signal));
+    signal.addEventListener('abort', () => reject(new AbortError(signal)));
+  });
+}

@@ -1,0 +1,20 @@
+// llama.cpp says `blk.N`. Hugging Face says `layers.N` (Llama), `layer.N` (BERT), `h.N` (GPT-2,
+// Falcon), `block.N` (T5), `blocks.N` (MPT), `resblocks.N` (CLIP) or `transformer_blocks.N`.
+const LAYER = /(?:^|[._])(?:blk|layers?|h|(?:res)?blocks?)\.(\d{1,9})(?:\.|$)/;
+
+/** The layer that a tensor's name puts it in. The outermost counts where they nest. */
+export function layerOf(name: string): number | undefined {
+  const match = LAYER.exec(name);
+  return match ? Number(match[1]) : undefined;
+}
+
+/** What tells one stack of layers from another, such as a vision tower from the text model. */
+export function stackOf(name: string): string {
+  const match = LAYER.exec(name);
+  return match ? name.slice(0, match.index + match[0].search(/\d/)) : '';
+}
+
+/** Whether a tensor outside the layers is used before them, as embeddings are. */
+export function precedesLayers(name: string): boolean {
+  return /emb(?:d|ed(?!_out))|(?:^|\.)(?:wte|wpe|shared|rope_\w+|token_types)(?:\.|$)/.test(name);
+}

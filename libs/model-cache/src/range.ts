@@ -1,0 +1,71 @@
+import { ArgumentError } from '@warpline/cuda-core';
+import { inspect } from 'node:util';
+import { quote } from './errors';
+
+/** A run of bytes in a model's address space. */
+export interface ByteRange {
+  /** Where it starts, counted over the model's files laid end to end. */
+  readonly offset: number;
+  /** Its length. */
+  readonly bytes: number;
+}
+
+/** A range, whose numbers may be bigints, or the exact name of a tensor. */
+export type RangeLike =
+  | string
+  | {
+      /** Where it starts in the model's address space. */
+      readonly offset: number | bigint;
+      /** Its length. */
+      readonly bytes: number | bigint;
+    };
+
+/** One range or several. */
+export type Ranges = RangeLike | Iterable<RangeLike>;
+
+/** Every cached range starts at a multiple of this, as memory from `cuMemAlloc` does. */
+export const ALIGNMENT = 256;
+
+/** Rounds up without bit operations, which wrap at 2^31. */
+export function roundUp(value: number, multiple: number): number {
+  return Math.ceil(value / multiple) * multiple;
+}
+
+/** The device memory that a range of this length takes. */
+export function padded(bytes: number): number {
+  return roundUp(bytes, ALIGNMENT);
+}
+
+/** The first offset after a range. */
+export function endOf(range: ByteRange): number {
+  return range.offset + range.bytes;
+}
+
+/** Orders ranges by offset, each before those that it contains. */
+export function outermostFirst(a: ByteRange, b: ByteRange): number {
+  return a.offset - b.offset || b.bytes - a.bytes;
+}
+
+/** Adds up a measure of some items. */
+export function sumOf<T>(items: Iterable<T>, measure: (item: T) => number): number {
+  let total = 0;
+  for (const item of items) total += measure(item);
+  return total;
+}
+
+/**
+ * Checks a size or an offset. One beyond 2^53 comes back inexact, but still beyond the end of any
+ * model, which is all that callers need of it.
+ */
+export function toSize(value: number | bigint, what: string): number {
+  const size = typeof value === 'bigint' ? Number(value) : value;
+  if (Number.isInteger(size) && size >= 0) return size;
+  const message = `${what} must be a whole number, 0 or more, not ${inspect(value)}`;
+  throw new ArgumentError('INVALID_ARGUMENT', message, value);
+}
+
+/** Names a range in a message. */
+export function describeRange(range: Exclude<RangeLike, string>): string {
+  const place = `${range.bytes} bytes at ${range.offset}`;
+  return 'name' in range ? `tensor ${quote(String(range.name))} (${place})` : place;
+}

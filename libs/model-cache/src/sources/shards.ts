@@ -1,0 +1,165 @@
+import { readdir } from 'node:fs/promises';
+import { basename, sep } from 'node:path';
+import { ModelFileError, quote, throwIfAborted } from '../errors';
+import { ggufInteger, readGguf } from '../formats/gguf';
+import type { ByteSource, Header } from '../formats/header';
+import { identify, notAModel } from '../formats/identify';
+import { readSafetensors } from '../formats/safetensors';
+import { readShardIndex, type ShardIndex } from '../formats/shard-index';
+import { sumOf } from '../range';
+import { SourceFile } from './source-file';
+
+/** A file and what it says of itself. */
+export interface Shard<Source extends ByteSource = SourceFile> {
+  readonly file: Source;
+  readonly header: Header;
+}
+
+/** The usual name of one part among several: `stem-00002-of-00005.ext`. */
+export const PART_NAME = /^(.*-)(\d{5,6})(-of-)(\d{5,6})(\D.*)?$/is;
+
+const HEADERS_AT_ONCE = 8;
+
+/** Reads the header of a GGUF or safetensors file, and refuses anything else. */
+export async function readShard<Source extends ByteSource>(file: Source): Promise<Shard<Source>> {
+  const kind = await identify(file);
+  if (kind === 'gguf') return { file, header: await readGguf(file) };
+  if (kind === 'safetensors') return { file, header: await readSafetensors(file) };
+  throw notAModel(file, kind);
+}
+
+/** Notes a file's identity, for reads that are sure to notice a later change. */
+export async function openSource(path: string): Promise<SourceFile> {
+  const file = new SourceFile(path);
+  await file.settle();
+  return file;
+}
+
+/** Whether a file's name is that of a safetensors index, and not another framework's. */
+export function isIndexName(name: string): boolean {
+  return (
+    /^[^.].*index(?:\.[^.]+)?\.json$/i.test(name) &&
+    !/\.(?:bin|h5|msgpack)\.|^model_index/i.test(name)
+  );
+}
+
+/** A neighbour of `path` as given. A snapshot's files are links to blobs with no useful names. */
+function beside(path: string, name: string): string {
+  return path.slice(0, path.lastIndexOf(sep) + 1) + name;
+}
+
+/** Every shard of the model that a file is, belongs to or lists. */
+export async function shardsOf(path: string, signal?: AbortSignal): Promise<Shard[]> {
+  const file = await openSource(path);
+  if ((await identify(file)) === 'json') {
+    return indexedShards(path, await readShardIndex(file), signal);
+  }
+  const shard = await readShard(file);
+  if (shard.header.format === 'gguf') return splitShards(shard, signal);
+  const listing = await indexThatLists(path);
+  if (listing) return indexedShards(listing.path, listing.index, signal, shard);
+  const parts = Number(PART_NAME.exec(basename(path))?.[4] ?? 1);
+  return parts > 1 ? readShards(path, partNames(path, parts), signal, shard) : [shard];
+}
+
+/** How many parts a GGUF file says that its model has. A merged file says 0. */
+export function splitCount({ file, header }: Shard<ByteSource>): number {
+  if (header.format !== 'gguf') return 1;
+  return ggufInteger(file.path, header.metadata, 'split.count') || 1;
+}
+
+async function splitShards(given: Shard, signal?: AbortSignal): Promise<Shard[]> {
+  const count = splitCount(given);
+  if (count === 1) return [given];
+  const shards = await readShards(
+    given.file.path,
+    partNames(given.file.path, count),
+    signal,
+    given,
+  );
+  const tensors = sumOf(shards, ({ header }) => header.tensors.length);
+  shards.forEach((shard, index) => {
+    const { path } = shard.file;
+    const number = ggufInteger(path, shard.header.metadata, 'split.no');
+    const total = ggufInteger(path, shard.header.metadata, 'split.tensors.count') ?? tensors;
+    if (number !== index || splitCount(shard) !== count) {
+      const problem = `is named as part ${index + 1} of ${count}, but its header says otherwise`;
+      throw new ModelFileError('MALFORMED', path, problem);
+    }
+    if (total !== tensors) {
+      const problem = `says that the model has ${total} tensors, but its parts hold ${tensors}`;
+      throw new ModelFileError('MALFORMED', path, problem);
+    }
+  });
+  return shards;
+}
+
+function partNames(path: string, count: number): string[] {
+  const [, stem, digits, of, total, ending = ''] = PART_NAME.exec(basename(path)) ?? [];
+  if (Number(total) !== count) {
+    const problem = `is one of ${count} parts, and the others cannot be found from its name. Give each its original name, like model-00001-of-${String(count).padStart(5, '0')}.gguf`;
+    throw new ModelFileError('MISSING_SHARD', path, problem);
+  }
+  const number = (index: number) => String(index + 1).padStart(digits.length, '0');
+  return Array.from({ length: count }, (_, index) => stem + number(index) + of + total + ending);
+}
+
+/** A broken index matters only to a file that is named as a shard. */
+async function indexThatLists(shardPath: string) {
+  const name = basename(shardPath);
+  const neighbours = await readdir(beside(shardPath, '.')).catch(() => []);
+  for (const path of neighbours.filter(isIndexName).map((index) => beside(shardPath, index))) {
+    try {
+      const index = await readShardIndex(await openSource(path));
+      if (index.has(name)) return { path, index };
+    } catch (error) {
+      if (PART_NAME.test(name) && (error as ModelFileError).code !== 'NOT_A_MODEL') throw error;
+    }
+  }
+  return undefined;
+}
+
+async function indexedShards(path: string, index: ShardIndex, signal?: AbortSignal, given?: Shard) {
+  const names = [...index.keys()].sort(new Intl.Collator('en', { numeric: true }).compare);
+  const shards = await readShards(path, names, signal, given);
+  shards.forEach(({ file, header }, position) => {
+    const held = new Set(header.tensors.map(({ name }) => name));
+    // Deleting also catches a name that the index lists twice.
+    const tensor = index.get(names[position])?.find((name) => !held.delete(name));
+    if (tensor === undefined) return;
+    throw header.tensors.some(({ name }) => name === tensor)
+      ? new ModelFileError('DUPLICATE_TENSOR', path, `lists ${quote(tensor)} twice`, { tensor })
+      : new ModelFileError(
+          'MISSING_TENSOR',
+          file.path,
+          `lacks tensor ${quote(tensor)}, which the index puts there`,
+          { tensor },
+        );
+  });
+  return shards;
+}
+
+async function readShards(origin: string, names: string[], signal?: AbortSignal, given?: Shard) {
+  const readOne = async (name: string): Promise<Shard> => {
+    const path = beside(origin, name);
+    if (path === given?.file.path) return given;
+    try {
+      return await readShard(await openSource(path));
+    } catch (cause) {
+      if ((cause as ModelFileError).code !== 'FILE_NOT_FOUND') throw cause;
+      const problem = `this shard, one of ${names.length}, is missing. Download it`;
+      throw new ModelFileError('MISSING_SHARD', path, problem, { cause });
+    }
+  };
+  const shards: Shard[] = [];
+  while (shards.length < names.length) {
+    throwIfAborted(signal);
+    const batch = names.slice(shards.length, shards.length + HEADERS_AT_ONCE);
+    // Waiting for them all means that no descriptor is still open when the first failure is thrown.
+    for (const outcome of await Promise.allSettled(batch.map(readOne))) {
+      if (outcome.status === 'rejected') throw outcome.reason;
+      shards.push(outcome.value);
+    }
+  }
+  return shards;
+}
