@@ -1,0 +1,40 @@
+import { type Cuda, type Device, openCuda } from '@warpline/cuda-core';
+import { nativeDriver } from '@warpline/cuda-core/driver';
+import { type Command, Option } from 'commander';
+import { UsageError } from './failure';
+import { integer } from './flag-values';
+
+/** The flags of every command that uses a device. */
+export interface BackendOptions {
+  readonly backend?: 'cuda' | 'sim';
+  readonly simDevices?: number;
+}
+
+/** Adds `--backend` and `--sim-devices`. */
+export function addBackendFlags(command: Command, byDefault = 'cuda'): Command {
+  const backend = `the real driver or the simulator (default: ${byDefault})`;
+  return command
+    .addOption(new Option('--backend <name>', backend).choices(['cuda', 'sim']))
+    .option('--sim-devices <n>', 'how many devices to simulate (default: 1)', integer(1, 8));
+}
+
+/** Opens the backend that the flags name. `WARPLINE_BACKEND` has no say. */
+export async function openBackend({ backend, simDevices }: BackendOptions): Promise<Cuda> {
+  if (backend === 'sim') {
+    // Imported here, so that a run on a real GPU never loads the PTX executor.
+    const { simulatedDriver } = await import('@warpline/cuda-core/sim');
+    return openCuda({ driver: simulatedDriver({ devices: simDevices ?? 1 }) });
+  }
+  if (simDevices !== undefined) throw new UsageError('--sim-devices needs --backend sim.');
+  return openCuda({ driver: nativeDriver() });
+}
+
+/** The devices that `--devices` names. */
+export function chooseDevices(cuda: Cuda, ordinals: readonly number[] | 'all'): readonly Device[] {
+  return ordinals === 'all' ? cuda.devices : ordinals.map((ordinal) => cuda.device(ordinal));
+}
+
+/** Names a backend in a report, so that the simulator is never taken for hardware. */
+export function backendTitle({ backend }: Cuda): string {
+  return backend === 'sim' ? 'the simulator (backend sim)' : 'the GPU (backend cuda)';
+}

@@ -1,0 +1,23 @@
+import type { Command } from 'commander';
+
+/** What a command found. The program prints it, in the form that was asked for. */
+export interface Outcome {
+  /** The `--json` document. */
+  readonly report: object;
+  /** The same for people. Text from outside must go through `printable` or `table`. */
+  text(): string;
+  /** Why a check failed. It goes to stderr after the report, and the exit status is 1. */
+  readonly problem?: string;
+}
+
+/** One command. To add one, define it in `commands/` and list it in `program.ts`. */
+export interface CommandDefinition<Options> {
+  readonly name: string;
+  readonly summary: string;
+  /** Whether it runs the user's kernels, whose `printf` must be kept out of `--json`. */
+  readonly runsUserKernels?: boolean;
+  /** Declares its operand, if it has one, and its flags. `--json` and `--verbose` are added. */
+  configure(command: Command): void;
+  /** Does the work. What it throws becomes a message and an exit status: see `failure.ts`. */
+  run(options: Options & { readonly operand: string }): Promise<Outcome>;
+}

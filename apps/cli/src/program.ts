@@ -1,0 +1,74 @@
+import { Command, CommanderError } from 'commander';
+import type { CommandDefinition, Outcome } from './command';
+import { compileCommand } from './commands/compile';
+import { demoCommand } from './commands/demo';
+import { inspectCommand } from './commands/inspect';
+import { loadCommand } from './commands/load';
+import { runCommand } from './commands/run';
+import { describeFailure } from './failure';
+import { jsonText, printProblem } from './terminal';
+
+/** Every command, in the order that the help lists them. */
+const commands: CommandDefinition<never>[] = [
+  demoCommand,
+  inspectCommand,
+  loadCommand,
+  compileCommand,
+  runCommand,
+];
+
+/** Whether the command of this name runs kernels that may print. */
+export function runsUserKernels(name: string): boolean {
+  return commands.some((command) => command.name === name && command.runsUserKernels);
+}
+
+function buildProgram(present: (outcome: Outcome, json: boolean) => void): Command {
+  // eslint-disable-next-line @typescript-eslint/no-require-imports -- It lies outside rootDir.
+  const { version } = require('../package.json') as { version: string };
+  const program = new Command('warpline')
+    .description('CUDA for TypeScript')
+    .version(version)
+    // Usage errors are thrown, to be reported like any other.
+    .exitOverride()
+    .configureOutput({ outputError: () => undefined });
+
+  for (const { name, summary, configure, run } of commands) {
+    const command = program.command(name).description(summary);
+    configure(command);
+    command
+      .option('--json', 'write one JSON document to stdout')
+      .option('--verbose', 'show the whole of an error, such as a compiler log')
+      .action(async () => {
+        const options = command.opts();
+        const outcome = await run({ ...options, operand: command.args[0] } as never);
+        present(outcome, options.json === true);
+      });
+  }
+  return program;
+}
+
+/** Runs a command line, prints what came of it, and sets the exit status. */
+export async function execute(
+  args: readonly string[],
+  writeDocument: (json: string) => void,
+): Promise<void> {
+  const printJson = (document: object) => writeDocument(`${jsonText(document)}\n`);
+  const program = buildProgram(({ report, text, problem }, json) => {
+    if (json) printJson(report);
+    else process.stdout.write(`${text()}\n`);
+    if (problem === undefined) return;
+    printProblem(problem);
+    process.exitCode = 1;
+  });
+
+  try {
+    await program.parseAsync(args, { from: 'user' });
+  } catch (error) {
+    if (error instanceof CommanderError && error.exitCode === 0) return;
+    // The flags are read from the arguments themselves, because parsing may be what failed.
+    const { status, text, fields } = describeFailure(error, args.includes('--verbose'));
+    process.exitCode = status;
+    printProblem(text);
+    if (args.includes('--json')) printJson({ error: fields });
+  }
+}

@@ -1,0 +1,63 @@
+import assert from 'node:assert/strict';
+import { readFileSync, readdirSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { type Project, WEIGHTS, checkout } from './project';
+
+interface Tarball {
+  readonly name: string;
+  readonly filename: string;
+  readonly files: readonly { readonly path: string }[];
+}
+
+const libraries = readdirSync(join(checkout, 'libs'));
+
+function checkContents({ name, files }: Tarball): void {
+  const paths = new Set(files.map(({ path }) => path));
+  const companions = [...paths]
+    .filter((path) => path.endsWith('.js'))
+    .flatMap((path) => [`${path}.map`, path.replace(/js$/, 'd.ts')]);
+  const needed = ['README.md', 'LICENSE', 'dist/index.js', ...companions];
+  const missing = needed.filter((path) => !paths.has(path));
+  assert.deepEqual(missing, [], `${name} is packed without ${missing.join(', ')}`);
+  const stray = [...paths].filter((path) => /\.spec\.|\/testing\/|\.tsbuildinfo$/.test(path));
+  assert.deepEqual(stray, [], `${name} is packed with ${stray.join(', ')}`);
+}
+
+/** Packs each library, looks over what was packed, and installs the tarballs. */
+export function installLibraries(project: Project): void {
+  const folders = libraries.map((name) => join(checkout, 'libs', name));
+  const tarballs = JSON.parse(project.run('npm', 'pack', '--json', ...folders)) as Tarball[];
+  tarballs.forEach(checkContents);
+  project.install('@types/node@20', ...tarballs.map(({ filename }) => `./${filename}`));
+}
+
+/** Every public entry point, such as `@warpline/cuda-core/sim`. */
+function entryPoints(): string[] {
+  return libraries.flatMap((library) => {
+    const manifest = readFileSync(join(checkout, 'libs', library, 'package.json'), 'utf8');
+    const { name, exports } = JSON.parse(manifest) as { name: string; exports: object };
+    const paths = Object.keys(exports).filter((path) => path !== './package.json');
+    return paths.map((path) => name + path.slice(1));
+  });
+}
+
+/** Type-checks a consumer, and with it every declaration file that the entry points reach. */
+export function checkTypes(project: Project): void {
+  const tsc = require.resolve('typescript/bin/tsc');
+  const options = ['--strict', '--module', 'node20', '--target', 'es2022', '--types', 'node'];
+  const imports = entryPoints().map((name) => `import '${name}';\n`);
+  writeFileSync(join(project.folder, 'everything.cts'), imports.join(''));
+  project.run(process.execPath, tsc, ...options, 'typed.mts', 'everything.cts');
+}
+
+/** Runs the consumers with the given Node. */
+export function checkLibraries(project: Project, node: string): void {
+  project.run(node, 'entry-points.mjs', ...entryPoints());
+  for (const consumer of ['required.cjs', 'typed.mjs']) {
+    assert.deepEqual(JSON.parse(project.run(node, consumer)), [...WEIGHTS], consumer);
+  }
+  const doubled = WEIGHTS.map((weight) => 2 * weight);
+  assert.deepEqual(JSON.parse(project.run(node, 'compiled.mjs', ...[...WEIGHTS].map(String))), [
+    ...doubled,
+  ]);
+}
