@@ -1,0 +1,27 @@
+/** Something that queued work can wait for and that only the host can bring about. */
+export interface Gate {
+  readonly released: boolean;
+}
+
+/** Why unfinished work gave up its turn: it has more to do, is watching memory, or is held. */
+export type Pause = 'busy' | 'polling' | Gate;
+
+/** One step of a graph has ended. Unlike a {@link Pause}, this does not cost the stream its turn. */
+export const STEP = 'step';
+
+export type Task = Iterator<Pause | typeof STEP, void>;
+
+/** What a stream or a graph node does. A graph runs the same work many times. */
+export interface Work {
+  /** Bookkeeping takes no time on a device, and is done even after a fault. */
+  readonly kind: 'kernel' | 'copy' | 'fill' | 'graph' | 'bookkeeping';
+  /** What to call it in a report. */
+  readonly name: string;
+  /** Runs each time that the work is queued, directly or by a graph. */
+  onQueued?(stream: number, byGraph: boolean): void;
+  /** Does the work, or returns a task that does it a little at a time. A `Refusal` is a fault. */
+  start(): Task | void;
+}
+
+/** The work of an operation that only waits. */
+export const NOTHING: Work = { kind: 'bookkeeping', name: 'a wait', start: () => undefined };
