@@ -35,8 +35,12 @@ export default defineConfig(
     rules: {
       '@nx/enforce-module-boundaries': [
         'error',
-        // A library may be loaded lazily in one place and statically in another.
-        { depConstraints, checkDynamicDependenciesExceptions: ['@warpline/.*'] },
+        {
+          depConstraints,
+          allow: ['../../jest.preset.js'],
+          // A library may be loaded lazily in one place and statically in another.
+          checkDynamicDependenciesExceptions: ['@warpline/.*'],
+        },
       ],
       '@typescript-eslint/no-unused-vars': [
         'error',

@@ -1,9 +1,10 @@
-import { readFile, stat, writeFile } from 'node:fs/promises';
+import { stat, writeFile } from 'node:fs/promises';
 import { format, parse, resolve } from 'node:path';
 import { compile } from '@warpline/cuda-core';
 import type { CommandDefinition } from '../command';
 import { UsageError } from '../failure';
 import { repeated } from '../flag-values';
+import { readInput } from '../input-file';
 import { printProblem, printable, size } from '../terminal';
 
 interface CompileOptions {
@@ -43,7 +44,8 @@ export const compileCommand: CommandDefinition<CompileOptions> = {
     if (kind === 'cubin' && !arch) throw new UsageError('A cubin needs --arch, such as sm_90.');
     await assertDistinct(fileName, output);
 
-    const compiled = await compile(await readFile(fileName, 'utf8'), {
+    const source = await readInput(fileName);
+    const compiled = await compile(source.toString(), {
       fileName,
       kind,
       arch,

@@ -58,6 +58,8 @@ it.each([
   ['an argument of the wrong type', axpy(...args('f64:1', 'in:x', 'out:never:16')), /f64/],
   ['a value out of range', axpy(...args('f32:1e99', 'in:x', 'out:never:16')), /fits in f32/],
   ['a missing input', axpy(...args('f32:1', 'in:absent', 'out:never:16')), /absent/],
+  ['a folder as input', axpy(...args('f32:1', 'in:/', 'out:never:16')), /EISDIR.*'\/'/],
+  ['a folder as output', axpy(...args('f32:1', 'out:never:16', 'out:/:16')), /is a folder/],
   ['an unwritable output', axpy(...args('f32:1', 'out:never:16', 'out:no/z:16')), /'no'/],
   ['too many threads', axpy('--block=1025', ...args('f32:1', 'in:x', 'out:never:16')), /1025/],
   ['a fault', axpy(...args('f32:1', 'u64:0', 'out:never:16')), /ILLEGAL_ADDRESS/],

@@ -1,9 +1,10 @@
-import { access, constants, open, readFile, writeFile } from 'node:fs/promises';
+import { access, constants, open, stat, writeFile } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
-import { type Context, type Module, ptr, u8 } from '@warpline/cuda-core';
+import { ArgumentError, type Context, type Module, ptr, u8 } from '@warpline/cuda-core';
 import { type BackendOptions, addBackendFlags, backendTitle, openBackend } from '../backend';
 import type { CommandDefinition } from '../command';
 import { byteSize, dimensions, repeated } from '../flag-values';
+import { readInput } from '../input-file';
 import { type DeviceBytes, readBack } from '../read-back';
 import { printable, size } from '../terminal';
 import { type KernelArgument, kernelArgument } from './kernel-argument';
@@ -17,7 +18,7 @@ interface RunOptions extends BackendOptions {
 }
 
 async function loadCode(context: Context, fileName: string, kernel: string): Promise<Module> {
-  const code = await readFile(fileName);
+  const code = await readInput(fileName);
   if (!/\.cu$/i.test(fileName)) return context.loadModule(code);
   // Asking NVRTC for the name lets C++ kernels and templates be named as they are written.
   const nameExpressions = kernel.startsWith('_Z') ? [] : [kernel];
@@ -25,25 +26,22 @@ async function loadCode(context: Context, fileName: string, kernel: string): Pro
 }
 
 async function uploadFile(context: Context, path: string): Promise<DeviceBytes> {
-  const file = await open(path);
-  try {
-    const stats = await file.stat();
-    // A pipe has no size, and cannot be read at an offset.
-    if (!stats.isFile()) return await context.upload(await file.readFile());
-    const into = context.alloc(u8, stats.size);
-    await context.readFile([{ fd: file.fd, fileOffset: 0, into }]);
-    return into;
-  } finally {
-    await file.close();
-  }
+  const stats = await stat(path);
+  // A pipe has no size, and cannot be read at an offset.
+  if (!stats.isFile()) return context.upload(await readInput(path));
+  await using file = await open(path);
+  const into = context.alloc(u8, stats.size);
+  await context.readFile([{ fd: file.fd, fileOffset: 0, into }]);
+  return into;
 }
 
 /** Finds out before the kernel runs, so that no work is lost and no output is left half updated. */
 async function assertWritable(path: string): Promise<void> {
-  await access(path, constants.W_OK).catch((error: NodeJS.ErrnoException) => {
-    if (error.code !== 'ENOENT') throw error;
-    return access(dirname(path), constants.W_OK);
-  });
+  const existing = await stat(path).catch(() => undefined);
+  if (existing?.isDirectory()) {
+    throw new ArgumentError('INVALID_ARGUMENT', `The output ${path} is a folder`, path);
+  }
+  await access(existing ? path : dirname(path), constants.W_OK);
 }
 
 /** Turns arguments into a signature and values. The context owns the memory that this allocates. */
