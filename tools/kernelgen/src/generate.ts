@@ -1,7 +1,9 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
-import { format, resolveConfig } from 'prettier';
-import type { Compiler } from './compiler';
+import * as estree from 'prettier/plugins/estree';
+import * as typescript from 'prettier/plugins/typescript';
+import { format } from 'prettier/standalone';
+import { type Compiler, WORKSPACE } from './compiler';
 import { BANNER, emitManifest, emitModule } from './emit';
 
 const NOT_SOURCE = /^(\.|node_modules$|dist$|out-tsc$)/;
@@ -49,8 +51,9 @@ export async function findStaleFiles(folder: string, compiler: Compiler): Promis
   const stale: StaleFile[] = [...present]
     .filter(([path, text]) => !wanted.has(path) && text.startsWith(BANNER))
     .map(([path]) => ({ path }));
+  const style = JSON.parse(readFileSync(join(WORKSPACE, '.prettierrc'), 'utf8'));
   for (const [path, code] of wanted) {
-    const text = await format(code, { ...(await resolveConfig(path)), filepath: path });
+    const text = await format(code, { ...style, filepath: path, plugins: [estree, typescript] });
     if (present.get(path) !== text) stale.push({ path, text });
   }
   return stale;

@@ -1,0 +1,69 @@
+import { ArgumentError } from '../errors';
+import type { DeviceSlice } from '../memory/device-slice';
+import { invalid, toSize } from '../runtime/checks';
+
+/** cuBLAS takes dimensions as `int`. */
+export const MAX_DIMENSION = 2 ** 31 - 1;
+
+/** A batch of matrices as the user describes it. */
+export interface MatrixRequest {
+  name: 'a' | 'b' | 'c';
+  memory: DeviceSlice;
+  rows: number;
+  columns: number;
+  /** Whether its rows, rather than its columns, are contiguous in memory. */
+  byRows: boolean;
+  batches: number;
+  leading: number | undefined;
+  stride: number | undefined;
+}
+
+/** A batch of matrices that is known to lie within its memory. Distances are in elements. */
+export class Matrix {
+  readonly name: string;
+  readonly pointer: number;
+  readonly leading: number;
+  readonly stride: number;
+  readonly #end: number;
+  readonly #hasGaps: boolean;
+  readonly #batchesOverlap: boolean;
+
+  constructor({ name, memory, rows, columns, byRows, batches, leading, stride }: MatrixRequest) {
+    const [lines, width] = byRows ? [rows, columns] : [columns, rows];
+    const least = Math.max(width, 1);
+    this.name = name;
+    this.pointer = memory.pointer;
+    this.leading = toSize(leading ?? least, `ld${name}`, MAX_DIMENSION);
+    if (this.leading < least) throw invalid(`ld${name}`, `at least ${least}`, leading);
+    this.stride = toSize(stride ?? lines * this.leading, `stride${name.toUpperCase()}`);
+
+    const one = (lines - 1) * this.leading + width;
+    const needed = lines * width * batches === 0 ? 0 : (batches - 1) * this.stride + one;
+    const exact = leading === undefined && stride === undefined;
+    if (exact ? memory.length !== needed : memory.length < needed) {
+      const shape = [...(batches === 1 ? [] : [batches]), rows, columns].join(' x ');
+      const message = `${name} has ${memory.length} elements, but its shape, ${shape}, takes ${needed}`;
+      throw new ArgumentError('OUT_OF_BOUNDS', message, memory.length, needed);
+    }
+    this.#end = this.pointer + needed * memory.type.bytes;
+    this.#hasGaps = one > lines * width || (batches > 1 && this.stride > one);
+    // Matrices may follow one another, or lie side by side as the heads of attention do.
+    const sideBySide = this.stride >= width && (batches - 1) * this.stride + width <= this.leading;
+    this.#batchesOverlap = needed > 0 && batches > 1 && this.stride < one && !sideBySide;
+  }
+
+  /** Refuses a result that would be written over itself or over a factor. */
+  assertWritable(factors: readonly Matrix[]): void {
+    if (this.#batchesOverlap) {
+      throw invalid('strideC', 'large enough to keep the results apart', this.stride);
+    }
+    for (const factor of factors) {
+      const spansCross = Math.max(this.pointer, factor.pointer) < Math.min(this.#end, factor.#end);
+      // Blocks of one larger matrix cross without sharing an element.
+      const mayInterleave = (this.#hasGaps || factor.#hasGaps) && this.pointer !== factor.pointer;
+      if (spansCross && !mayInterleave) {
+        throw new ArgumentError('INVALID_ARGUMENT', `${this.name} must not overlap ${factor.name}`);
+      }
+    }
+  }
+}
