@@ -25,7 +25,15 @@ const depConstraints = Object.entries(layers).map(([layer, below]) => ({
 }));
 
 export default defineConfig(
-  globalIgnores(['**/dist', '**/out-tsc', '**/coverage', '.nx', '.gpu-bundle', '.toolchain']),
+  globalIgnores([
+    '**/dist',
+    '**/out-tsc',
+    '**/coverage',
+    'docs/api',
+    '.nx',
+    '.gpu-bundle',
+    '.toolchain',
+  ]),
   js.configs.recommended,
   typescript.configs.recommended,
   {
