@@ -1,2 +1,13 @@
 /// <reference lib="esnext.disposable" preserve="true" />
-export {};
+/**
+ * Groups of contexts, copies between them, and memory that they share. Start from {@link openGroup}.
+ *
+ * @packageDocumentation
+ */
+
+export { type GroupOptions, openGroup } from './open-group';
+export type { Group } from './group';
+export type { GroupModule } from './group-module';
+export type { Link, LinkStatus } from './topology/topology';
+export type { CopyOptions, CopyResult, FanOutOptions, GatherOptions } from './copy/options';
+export { GroupError, type MemberFailure } from './group-error';
