@@ -1,4 +1,5 @@
 import type { Status } from '../driver/abi';
+import { CUresult } from '../driver/generated/enums';
 import type { FailureReport } from '../driver/seam';
 import type { Machine } from './machine';
 import { Refusal } from './refusal';
@@ -51,6 +52,8 @@ export class Switchboard {
     translate = (result: Status) => result,
   ) {
     return (...args: Args): Status => {
+      // As in a stream callback on hardware, work may not call the driver that is running it.
+      if (this.machine.scheduler.working) return translate(CUresult.CUDA_ERROR_NOT_PERMITTED);
       this.machine.blocked = false;
       let result = this.injected(name);
       try {

@@ -123,3 +123,11 @@ test('a cubin is refused by name until a script stands in for it', () => {
   abi.driver.scriptModule({ image, kernels: { k: {} } });
   expect(abi.launch(abi.kernel(image, 'k'))).toBe(0);
 });
+
+test('a scripted kernel may not call the driver', () => {
+  const abi = simulate();
+  const results: number[] = [];
+  const run = () => results.push(abi.result('cuCtxSynchronize')) as never;
+  abi.launch(abi.kernel(abi.driver.scriptModule({ kernels: { k: { run } } }), 'k'));
+  expect([abi.result('cuCtxSynchronize'), results]).toEqual([0, [800]]);
+});

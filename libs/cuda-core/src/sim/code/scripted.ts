@@ -1,3 +1,4 @@
+import { types } from 'node:util';
 import type { Pointer } from '../../driver/abi';
 import { KernelMemory } from '../memory/kernel-memory';
 import { integerIn } from '../options';
@@ -84,8 +85,8 @@ function* run(script: ScriptedKernel, job: Job): Task {
     return memory(address, bytes);
   };
   const steps = script.run?.({ ...describeLaunch(job), memory, global });
-  if (!steps) return;
-  if ('then' in steps) throw new TypeError('run is async: make it a generator');
+  if (types.isPromise(steps)) throw new TypeError('run is async: make it a generator');
+  if (typeof steps?.next !== 'function') return;
   for (let step = steps.next(); !step.done; step = steps.next()) yield step.value ?? 'polling';
 }
 

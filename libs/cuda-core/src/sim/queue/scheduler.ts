@@ -26,6 +26,8 @@ function canRun(operation: Operation | undefined): operation is Operation {
  * first, so work runs as early as its waits allow and a missing wait shows every time.
  */
 export class Scheduler {
+  /** Whether work is running now, so that any driver call comes from inside it. */
+  working = false;
   /** Streams with work queued. The last is the one most recently given any. */
   private readonly active: Stream[] = [];
   /** How much of its turn each stream has used in this round. */
@@ -125,6 +127,7 @@ export class Scheduler {
   private advance(stream: Stream): Pause | typeof STEP {
     const operation = stream.head as Operation;
     const { device } = stream.context;
+    this.working = true;
     try {
       operation.task ??= operation.work.start() ?? undefined;
       const step = operation.task?.next();
@@ -135,6 +138,8 @@ export class Scheduler {
       }
     } catch (error) {
       if (!device.defects.has('faults-not-reported')) return this.fault(device, operation, error);
+    } finally {
+      this.working = false;
     }
     this.finish(stream);
     return STEP;
