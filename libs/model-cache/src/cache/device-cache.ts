@@ -36,6 +36,7 @@ export class DeviceCache {
   readonly chores = new Chores(() => this.admitWaiting());
   readonly leases = new Set<Lease>();
   readonly counts = { hits: 0, misses: 0, prefetches: 0, prefetchesDropped: 0, bytesRead: 0 };
+  flying = 0;
   /** Every request that has not settled. */
   readonly #requests = new Set<Request>();
   /** Those that have no room yet, oldest first. */

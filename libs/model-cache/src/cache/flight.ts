@@ -1,4 +1,5 @@
 import { AbortError, type Stream } from '@warpline/cuda-core';
+import { setMaxListeners } from 'node:events';
 import { endOf, outermostFirst } from '../range';
 import type { Piece, Storage } from '../sources/storage';
 import type { Entry } from './entry';
@@ -17,6 +18,8 @@ export interface FlightPath {
   readonly model: { readonly storage: Storage };
   readonly stream: Stream;
   readonly counts: { bytesRead: number };
+  /** How many flights are using the stream. */
+  flying: number;
 }
 
 /** A part of an entry that another entry on the device already holds, or soon will. */
@@ -40,7 +43,7 @@ export class Flight {
   bytesRead = 0;
   #entries: Entry[];
   #owner: FlightOwner | undefined;
-  #controller = new AbortController();
+  #controller = sharedController();
   #onQuiet: (() => void)[] = [];
 
   /** `entries` are in order, each before those that it contains. */
@@ -49,7 +52,7 @@ export class Flight {
     entries: Entry[],
     owner: FlightOwner,
   ) {
-    this.#entries = entries;
+    this.#entries = [...entries];
     this.#owner = owner;
     for (const entry of entries) entry.flight = this;
     // Not at once: the caller is still admitting the batch, and progress runs the user's code.
@@ -96,7 +99,7 @@ export class Flight {
     const dropped = this.#entries.filter(isUnwanted);
     this.#entries = this.#entries.filter((entry) => !isUnwanted(entry));
     for (const entry of dropped) this.path.residency.retire(entry);
-    this.#controller = new AbortController();
+    this.#controller = sharedController();
     for (const resolve of this.#onQuiet.splice(0)) resolve();
   }
 
@@ -105,6 +108,7 @@ export class Flight {
     const { pieces, copies } = this.#plan();
     const sources = copies.map(({ from }) => from).filter(({ flight }) => flight !== this);
     for (const source of sources) residency.hold(source);
+    this.path.flying++;
     try {
       const onProgress = (bytesDone: number) => this.#owner?.onProgress(bytesDone);
       const bytesRead = await model.storage.transfer(pieces, { stream, signal, onProgress });
@@ -119,7 +123,13 @@ export class Flight {
       } finally {
         await stream.synchronize();
       }
+    } catch (error) {
+      // Memory cannot go back to the driver until the copies already submitted have ended. Reuse
+      // needs no wait, as it is on this stream, so a failure is not held up behind other flights.
+      if (this.path.flying === 1) await stream.synchronize().catch(() => undefined);
+      throw error;
     } finally {
+      this.path.flying--;
       residency.letGo(sources);
     }
   }
@@ -182,4 +192,11 @@ function unlessAborted(work: Promise<unknown>, signal: AbortSignal): Promise<unk
     if (signal.aborted) reject(new AbortError(signal));
     signal.addEventListener('abort', () => reject(new AbortError(signal)));
   });
+}
+
+/** Its signal is given to many uploads at once, which Node would warn of as a leak. */
+function sharedController(): AbortController {
+  const controller = new AbortController();
+  setMaxListeners(0, controller.signal);
+  return controller;
 }
