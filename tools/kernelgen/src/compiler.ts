@@ -8,6 +8,9 @@ export const WORKSPACE = join(__dirname, '../../..');
 
 const OLDEST_TARGET = 70;
 
+/** A C++ function with no body, which no driver can load. NVRTC 12.0 leaves `__dp4a` so. */
+const UNDEFINED_FUNCTION = /^\.extern \.func\b.*?\b(_Z\w+)$/m;
+
 /** A `.cu` file, compiled. */
 export interface CompiledSource {
   target: string;
@@ -77,6 +80,8 @@ export class Compiler implements Disposable {
     if (stdout.includes(toolkit)) {
       throw new Error(`${path}: the PTX names ${toolkit}, so it would differ on other machines`);
     }
+    const missing = UNDEFINED_FUNCTION.exec(stdout)?.[1];
+    if (missing) throw new Error(`${path} calls ${missing}, which is never defined`);
     const ptx = `${stdout.slice(stdout.indexOf('.version')).trimEnd()}\n`;
     return { target, ptx, warnings: stderr.trim() };
   }

@@ -79,6 +79,7 @@ it('says how to get NVRTC', () => {
   it.each([
     ['a.cu', '\n__global__ void a() { nope; }', /a\.cu\(2\): error/],
     ['a.cu', '// @target sm_60', /sm_70 or later/],
+    ['a.cu', '__global__ void a(int *p) { *p = __dp4a(*p, *p, 0); }', /dp4a.*never defined/],
     ['index.cu', '', /needs a name/],
   ])('refuses %s holding %j', async (name, source, message) => {
     write(name, source);

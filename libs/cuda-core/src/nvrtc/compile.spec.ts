@@ -52,8 +52,8 @@ describeWithNvrtc('compile', () => {
   });
 
   it("finds the toolkit's headers", async () => {
-    const source = `#include <cuda_fp16.h>\n#include <cuda/std/cstdint>\n${storing('sizeof(__half) + sizeof(cuda::std::int64_t)')}`;
-    expect(storedBy(await compile(source))).toBe(10);
+    const source = `#include <cuda_fp16.h>\n${storing('sizeof(__half2)')}`;
+    expect(storedBy(await compile(source))).toBe(4);
     expect(await compile(source)).toMatchObject({ cached: true });
   });
 

@@ -40,45 +40,49 @@ async function run(program: string, variables = {}) {
   return JSON.parse((await promisify(execFile)(process.execPath, [program], { env })).stdout);
 }
 
-describeWithNvrtc('compile, in a bundled program', () => {
-  it('works after other code has fixed the settings of koffi', async () => {
-    expect(storedBy(await run(bundle(`require('koffi').load(null); report();`)))).toBe(9);
-  });
+describeWithNvrtc(
+  'compile, in a bundled program',
+  () => {
+    it('works after other code has fixed the settings of koffi', async () => {
+      expect(storedBy(await run(bundle(`require('koffi').load(null); report();`)))).toBe(9);
+    });
 
-  it('works in a worker thread', async () => {
-    const program = bundle(`
+    it('works in a worker thread', async () => {
+      const program = bundle(`
       const { Worker, isMainThread } = require('node:worker_threads');
       if (isMainThread) new Worker(__filename); else report();`);
-    expect(storedBy(await run(program))).toBe(9);
-  });
+      expect(storedBy(await run(program))).toBe(9);
+    });
 
-  it('shares one cache between processes that run at once', async () => {
-    const program = bundle('report();');
-    const results = await Promise.all([1, 2, 3, 4].map(() => run(program)));
-    expect(results.map(storedBy)).toEqual([9, 9, 9, 9]);
-    expect(await run(program)).toMatchObject({ cached: true, ptx: results[0].ptx });
-    expect(readdirSync(sandbox.path('cache/nvrtc'), { recursive: true })).toHaveLength(2);
-  });
+    it('shares one cache between processes that run at once', async () => {
+      const program = bundle('report();');
+      const results = await Promise.all([1, 2, 3, 4].map(() => run(program)));
+      expect(results.map(storedBy)).toEqual([9, 9, 9, 9]);
+      expect(await run(program)).toMatchObject({ cached: true, ptx: results[0].ptx });
+      expect(readdirSync(sandbox.path('cache/nvrtc'), { recursive: true })).toHaveLength(2);
+    });
 
-  it("finds NVRTC and its built-ins in a Python environment's package", async () => {
-    const { path, builtins = '', major } = nvrtc();
-    const folder = 'venv/lib/python3.12/site-packages/nvidia/cuda_nvrtc/lib';
-    const copy = sandbox.write(`${folder}/libnvrtc.so.${major}`);
-    copyFileSync(path, copy);
-    copyFileSync(builtins, sandbox.path(`${folder}/${basename(builtins)}`));
-    const unset = { WARPLINE_LIBNVRTC: '', CUDA_HOME: '', CUDA_PATH: '', CONDA_PREFIX: '' };
-    const program = bundle(`
+    it("finds NVRTC and its built-ins in a Python environment's package", async () => {
+      const { path, builtins = '', major } = nvrtc();
+      const folder = 'venv/lib/python3.12/site-packages/nvidia/cuda_nvrtc/lib';
+      const copy = sandbox.write(`${folder}/libnvrtc.so.${major}`);
+      copyFileSync(path, copy);
+      copyFileSync(builtins, sandbox.path(`${folder}/${basename(builtins)}`));
+      const unset = { WARPLINE_LIBNVRTC: '', CUDA_HOME: '', CUDA_PATH: '', CONDA_PREFIX: '' };
+      const program = bundle(`
       const { compile, findNvrtc } = require('./index');
       compile(${JSON.stringify(storing(8))}).then(({ ptx }) => console.log(JSON.stringify({ ptx, ...findNvrtc() })));`);
-    const result = await run(program, { ...unset, VIRTUAL_ENV: sandbox.path('venv') });
-    expect([result.path, storedBy(result)]).toEqual([copy, 8]);
-  });
-
-  it('says what it tried when the override is wrong', async () => {
-    const missing = sandbox.path('none.so');
-    expect(await run(bundle('report();'), { WARPLINE_LIBNVRTC: missing })).toEqual({
-      code: 'NO_NVRTC',
-      message: expect.stringContaining(`${missing} (not found)`),
+      const result = await run(program, { ...unset, VIRTUAL_ENV: sandbox.path('venv') });
+      expect([result.path, storedBy(result)]).toEqual([copy, 8]);
     });
-  });
-});
+
+    it('says what it tried when the override is wrong', async () => {
+      const missing = sandbox.path('none.so');
+      expect(await run(bundle('report();'), { WARPLINE_LIBNVRTC: missing })).toEqual({
+        code: 'NO_NVRTC',
+        message: expect.stringContaining(`${missing} (not found)`),
+      });
+    });
+  },
+  'esbuild',
+);

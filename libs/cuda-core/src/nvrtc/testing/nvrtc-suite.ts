@@ -9,9 +9,18 @@ function missingNvrtc(): string | undefined {
   }
 }
 
-/** A suite that uses the real NVRTC. */
-export function describeWithNvrtc(title: string, body: () => void): void {
-  describeGiven(missingNvrtc(), title, body);
+function missingPackage(name: string): string | undefined {
+  try {
+    require.resolve(name);
+    return undefined;
+  } catch {
+    return name;
+  }
+}
+
+/** A suite that uses the real NVRTC, and perhaps packages that the GPU bundle leaves out. */
+export function describeWithNvrtc(title: string, body: () => void, ...packages: string[]): void {
+  describeGiven(missingNvrtc() ?? packages.find(missingPackage), title, body);
 }
 
 /** A kernel that stores the value of an expression. */
