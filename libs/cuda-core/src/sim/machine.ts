@@ -140,6 +140,12 @@ export class Machine {
     for (const pool of device.pools) pool.trimTo(Number(pool.releaseThreshold));
   }
 
+  /** Ends a capture, and says whether all its forks had rejoined. */
+  endCapture(capture: Capture): boolean {
+    this.captures.delete(capture);
+    return capture.end();
+  }
+
   intact(capture: Capture): Capture {
     if (!capture.invalidatedBy) return capture;
     return refuse('STREAM_CAPTURE_INVALIDATED', `The capture is spoilt: ${capture.invalidatedBy}`);

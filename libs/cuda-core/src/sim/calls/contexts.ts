@@ -12,6 +12,9 @@ const CONTEXT_FLAGS = 0xff;
 
 /** Waits for a context's work, and then destroys it and all that it holds. */
 function destroy(machine: Machine, home: Context): void {
+  for (const capture of machine.captures) {
+    if (capture.origin.context.home === home) machine.endCapture(capture);
+  }
   machine.forbidDuringCapture();
   machine.blockOn((context) => context.home === home || context.home.peers.has(home));
   const inside = ({ context }: { context: Context }) => context.home === home;

@@ -69,8 +69,7 @@ export function graphCalls(machine: Machine): Calls {
       if (capture.origin !== stream) {
         machine.spoil([capture], 'STREAM_CAPTURE_UNMATCHED', 'Another stream began the capture');
       }
-      const joined = capture.end();
-      captures.delete(capture);
+      const joined = machine.endCapture(capture);
       const { nodes } = machine.intact(capture);
       if (!joined) refuse('STREAM_CAPTURE_UNJOINED', 'A forked stream did not rejoin the capture');
       write64(graph, graphs.add({ handle: newHandle(), context: stream.context, nodes }));

@@ -108,10 +108,7 @@ export function streamCalls(machine: Machine): Calls {
       machine.streams.get(handle);
       const stream = machine.stream(handle);
       const capture = stream.capturing?.capture;
-      if (capture?.origin === stream) {
-        capture.end();
-        machine.captures.delete(capture);
-      }
+      if (capture?.origin === stream) machine.endCapture(capture);
       // Work that is still queued runs on.
       machine.streams.delete(stream);
     },

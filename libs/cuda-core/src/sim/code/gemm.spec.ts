@@ -77,3 +77,12 @@ test('misuse gives the statuses of cuBLAS, and an overrun faults', () => {
   expect([abi.result('cuCtxSynchronize'), dot(a, a, a, 1)]).toEqual([700, 13]);
   expect([blas.cublasDestroy(handle), blas.cublasDestroy(handle)]).toEqual([0, 1]);
 });
+
+test('empty products read no matrix', () => {
+  const { abi, blas, handle } = setUp();
+  const c = abi.upload(factor(2));
+  const multiply = (m: number, k: number, into: bigint) =>
+    // prettier-ignore
+    blas.cublasGemmEx(handle, 0, 0, m, 1, k, factor(1), 0, F32, 1, 0, F32, 1, factor(2), into, F32, 1, COMPUTE_32F, -1);
+  expect([multiply(0, 1, 0n), multiply(1, 0, c), ...abi.read(c)]).toEqual([0, 0, 0x40800000]);
+});

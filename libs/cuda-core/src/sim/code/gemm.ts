@@ -73,6 +73,7 @@ class Product {
 
   *run(): Task {
     const { a, b, c, alpha, beta, batches } = this.gemm;
+    if (c.rows === 0 || c.columns === 0) return;
     // As in BLAS, a factor of zero means that the matrix is not read, NaNs and all.
     const depth = alpha === 0 ? 0 : this.gemm.depth;
     const { format } = c;

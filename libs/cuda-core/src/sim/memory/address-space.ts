@@ -104,7 +104,14 @@ export class AddressSpace {
     traits: AllocationTraits,
     place: Pick<Allocation, 'address' | 'native' | 'bytes' | 'pages' | 'shadow'>,
   ): Allocation {
-    const allocation: Allocation = { ...traits, ...place, state: 'live', released: false };
+    // Spelt out, so that every allocation has one shape: spreads made this the slowest step.
+    const { kind, home, pool, role, label, flags, readOnly } = traits;
+    const { address, native, bytes, pages, shadow } = place;
+    // prettier-ignore
+    const allocation: Allocation = {
+      kind, home, pool, role, label, flags, readOnly, address, native, bytes, pages, shadow,
+      state: 'live', released: false, mapping: undefined,
+    };
     this.sorted.splice(this.indexAfter(place.address), 0, allocation);
     return allocation;
   }

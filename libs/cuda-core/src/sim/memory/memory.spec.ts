@@ -226,3 +226,15 @@ test('the defect freed-memory-not-returned shows in the free memory', () => {
   abi.ok('cuMemFree', abi.alloc(600));
   expect(abi.get('cuMemGetInfo', null)).toBe(400);
 });
+
+test('the largest size_t is out of memory for every kind', () => {
+  const { driver, stream } = simulate();
+  const bytes = 2n ** 64n - 1n;
+  expect([
+    driver.cuMemAlloc(out, bytes),
+    driver.cuMemAllocAsync(out, bytes, stream),
+    driver.cuMemAllocHost(out, bytes),
+    driver.cuMemAllocManaged(out, bytes, 1),
+    driver.live().deviceBytes,
+  ]).toEqual([2, 2, 2, 2, 0]);
+});

@@ -7,6 +7,8 @@ const MADV_DONTNEED = 4;
 
 /** Unused addresses after each mapping, so that an overrun does not land in a neighbour. */
 const GUARD_BYTES = 64 * 1024;
+/** More than any process can map, and small enough not to wrap as a `size_t`. */
+const MAX_MAPPING_BYTES = 2 ** 48;
 const QUARANTINE_MAPPINGS = 1024;
 const QUARANTINE_BYTES = 2 ** 38;
 
@@ -39,6 +41,7 @@ function paging(): Paging {
 
 /** Reserves native memory that takes no room until it is written. Undefined if the host refuses. */
 export function mapPages(bytes: number): number | undefined {
+  if (bytes > MAX_MAPPING_BYTES) return undefined;
   const address = paging().mmap(0, bytes + GUARD_BYTES, PROT_READ_WRITE, MAP_FLAGS, -1, 0);
   return address === -1 ? undefined : address;
 }

@@ -104,3 +104,11 @@ test('a relaxed thread may allocate during a capture', () => {
   });
   expect(replay(exec)[0]).toBe(1);
 });
+
+test('a capture that is never ended goes with its context', () => {
+  const { abi } = setUp();
+  abi.ok('cuStreamBeginCapture', abi.stream, 1);
+  expect(abi.driver.live().graphs).toBe(1);
+  abi.ok('cuDevicePrimaryCtxRelease', 0);
+  expect(abi.driver.live().graphs).toBe(0);
+});
