@@ -155,7 +155,7 @@ describe('a queued product', () => {
 });
 
 describe('a refusal', () => {
-  const memory = (length: number, type: any = f32) => ctx.alloc(type, length);
+  const memory = (length: number, type: any = f32): any => ctx.alloc(type, length);
 
   it.each<[string, (good) => object, string]>([
     ['a has 7 elements, but its shape, 2 x 4, takes 8', () => ({ a: memory(7) }), 'OUT_OF_BOUNDS'],
