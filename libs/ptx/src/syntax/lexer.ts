@@ -5,10 +5,11 @@ export type TokenKind = 'word' | 'directive' | 'number' | 'string' | 'symbol' | 
 
 const TOKENS: readonly (readonly [TokenKind, RegExp])[] = [
   ['word', /[A-Za-z_$][\w$]*|%[\w$]+/y],
-  ['number', /(?:\d+\.?\d*|\.\d+)[eE][+-]?\d+|\d+\.\d*|\.\d+(?!\w)|\d\w*/y],
+  ['number', /(?:\d+(?:\.\d*)?|\.\d+)[eE][+-]?\d+|\d+\.\d*|\.\d+(?!\w)|\d\w*/y],
   ['directive', /\.\w+(?:::\w+){0,8}/y],
   ['symbol', /<<|>>|<=|>=|==|!=|&&|\|\||[^"]/y],
 ];
+const WORD_AHEAD = /\s*(?!WARP_SZ)[A-Za-z_$%]/y;
 const LINE_MARKER = /#\s*(?:line\b|\d)/y;
 const BRACE_OR_HIDING_PLACE = /[{}"/\n]/g;
 const [TAB, NEWLINE, RETURN, SPACE, HASH, STAR, SLASH, BOM] = [9, 10, 13, 32, 35, 42, 47, 0xfeff];
@@ -50,6 +51,12 @@ export class Lexer {
 
   at(text: string): boolean {
     return this.text === text;
+  }
+
+  /** Whether a name comes next, which tells `!p` from the constant `!0`. */
+  isBeforeWord(): boolean {
+    WORD_AHEAD.lastIndex = this.offset;
+    return WORD_AHEAD.test(this.source);
   }
 
   accept(text: string): boolean {

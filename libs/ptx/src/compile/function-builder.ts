@@ -1,0 +1,61 @@
+import { layOutParams } from '../header/params';
+import type { Definition, Routine } from '../syntax/ast';
+import type { BasicBlock } from './control-flow';
+import { Frame } from './frame';
+import type { ProgramBuilder } from './program-builder';
+import { Registers } from './registers';
+
+/** What the instructions of one function share while it is compiled. */
+export class FunctionBuilder {
+  readonly registers = new Registers();
+  readonly frame: Frame;
+  readonly blocks: BasicBlock[] = [];
+  /**
+   * For a kernel, each parameter's offset. For a device function, which of its JavaScript
+   * arguments holds the local address of each result and parameter.
+   */
+  readonly paramPlaces: ReadonlyMap<Definition, number>;
+  /** The most temporaries that one instruction needed. */
+  temporaries = 0;
+  /** Whether it has a `yield`. Device functions always count as having one. */
+  resumable: boolean;
+  /** Whether an instruction may run more than once in a thread. */
+  readonly mayRepeat: boolean;
+  /** The basic block that starts at each instruction which starts one. */
+  private readonly blockStarts = new Map<number, number>();
+
+  constructor(
+    readonly program: ProgramBuilder,
+    readonly routine: Routine,
+  ) {
+    const { isKernel, results, params, body = [] } = routine;
+    this.frame = new Frame(routine);
+    this.resumable = !isKernel;
+    const offsets = layOutParams(params).map(({ offset }) => offset);
+    this.paramPlaces = new Map(
+      [...results, ...params].map((param, index) => [param, isKernel ? offsets[index] : index]),
+    );
+    this.mayRepeat =
+      !isKernel ||
+      body.some(({ opcode, operands: [target], scope }, index) => {
+        const label = opcode === 'bra' && target?.kind === 'name' && scope.find(target.name);
+        return opcode === 'brx' || (label && label.kind === 'label' && label.index <= index);
+      });
+    this.blockAt(0);
+  }
+
+  /** The block that starts at an instruction. The one past the last instruction returns. */
+  blockAt(instruction: number): number {
+    let block = this.blockStarts.get(instruction);
+    if (block === undefined) {
+      block = this.blocks.push({ code: [], jumps: [], cost: 0 }) - 1;
+      this.blockStarts.set(instruction, block);
+    }
+    return block;
+  }
+
+  /** The instructions at which blocks start, in order. */
+  get leaders(): number[] {
+    return [...this.blockStarts.keys()].sort((a, b) => a - b);
+  }
+}

@@ -1,0 +1,103 @@
+import type { ExecutionDefect } from '../launch';
+import { highWord } from '../numeric/globals';
+import { RESERVED_SHARED_BYTES } from '../runtime/grid';
+import type { Entry } from '../runtime/thread';
+import type { Routine, Variable } from '../syntax/ast';
+import { alignUp } from '../syntax/types';
+import type { ModuleIndex } from './module-index';
+
+/**
+ * Collects the JavaScript for one kernel and the functions that it calls.
+ *
+ * No text from the PTX reaches that code. Its names are made here, its literals are numbers printed
+ * by JavaScript, and all else, from runtime functions to file names, is handed in as a value.
+ */
+export class ProgramBuilder {
+  /** The routines to compile. It grows as calls are found. */
+  readonly routines = new Map<Routine, string>();
+  /** The numbers of results and parameters in the indirect calls seen so far. */
+  private readonly indirectShapes = new Set<string>();
+  private readonly indirectTargets: Routine[] = [];
+  private readonly bindings = new Map<unknown, string>([[highWord, 'high']]);
+  private readonly sharedOffsets = new Map<Variable, number>();
+  private sharedEnd = RESERVED_SHARED_BYTES;
+  private dynamicSharedAlign = 16;
+  usesReservedShared = false;
+
+  constructor(
+    readonly module: ModuleIndex,
+    readonly kernel: Routine,
+    private readonly defects: readonly ExecutionDefect[],
+  ) {
+    this.nameOf(kernel);
+  }
+
+  get sharedBytes(): number {
+    return this.sharedEnd - RESERVED_SHARED_BYTES;
+  }
+
+  get dynamicSharedStart(): number {
+    return alignUp(this.sharedEnd, this.dynamicSharedAlign);
+  }
+
+  hasDefect(defect: ExecutionDefect): boolean {
+    return this.defects.includes(defect);
+  }
+
+  /** The name by which generated code reaches a value. */
+  bind(value: object): string {
+    return intern(this.bindings, value, 'k');
+  }
+
+  nameOf(routine: Routine): string {
+    return intern(this.routines, routine, 'f');
+  }
+
+  /** Compiles every function that an indirect call of this shape could reach. */
+  allowIndirectCalls(results: number, params: number): void {
+    const shape = `${results},${params}`;
+    if (this.indirectShapes.has(shape)) return;
+    this.indirectShapes.add(shape);
+    for (const routine of this.module.indirectTargets) {
+      if (routine.results.length !== results || routine.params.length !== params) continue;
+      this.nameOf(routine);
+      this.indirectTargets.push(routine);
+    }
+  }
+
+  /** An expression for a variable's offset in its block's shared memory. */
+  sharedOffset(variable: Variable): string {
+    if (variable.extern) {
+      this.dynamicSharedAlign = Math.max(this.dynamicSharedAlign, variable.align);
+      return 'dynamicShared';
+    }
+    let offset = this.sharedOffsets.get(variable);
+    if (offset === undefined) {
+      offset = alignUp(this.sharedEnd, variable.align);
+      this.sharedOffsets.set(variable, offset);
+      this.sharedEnd = offset + variable.size;
+    }
+    return String(offset);
+  }
+
+  link(functions: readonly string[]): Entry {
+    const table = this.indirectTargets.map(
+      (routine) => `[${this.module.functionAddresses.get(routine)},${this.nameOf(routine)}]`,
+    );
+    const source = [
+      "'use strict';",
+      ...[...this.bindings.values()].map((name, index) => `const ${name}=values[${index}];`),
+      `const dynamicShared=${this.dynamicSharedStart};`,
+      ...functions,
+      `const functions=new Map([${table.join()}]);`,
+      `return ${this.nameOf(this.kernel)};`,
+    ];
+    return new Function('values', source.join('\n'))([...this.bindings.keys()]) as Entry;
+  }
+}
+
+function intern<Key>(names: Map<Key, string>, key: Key, prefix: string): string {
+  const name = names.get(key) ?? `${prefix}${names.size}`;
+  names.set(key, name);
+  return name;
+}

@@ -1,0 +1,51 @@
+// Moves between the bits in registers and the doubles that floating-point work is done in.
+import type { Context } from '../compile/context';
+import { literal, type Words } from '../compile/words';
+import { fromF32, toF32 } from '../numeric/float32';
+import { fromF64 } from '../numeric/float64';
+import { decode, encode, F32, flush, type Format, FORMATS, Rounding } from '../numeric/formats';
+import type { DataType } from '../syntax/types';
+
+export const FLOATS = /^(b?f16(x2)?|f32|f64)$/;
+
+const ROUNDINGS = { rn: Rounding.nearest, rz: Rounding.zero, rm: Rounding.down, rp: Rounding.up };
+
+export function takeRounding(c: Context): Rounding {
+  const rounding = c.pick(ROUNDINGS) ?? Rounding.nearest;
+  return rounding === Rounding.nearest && c.hasDefect('wrong-rounding') ? Rounding.zero : rounding;
+}
+
+export function takeFlush(c: Context): boolean {
+  return c.flag('ftz') || c.hasDefect('flushed-subnormals');
+}
+
+/** The format of each lane of a type other than f64. */
+export function formatOf(type: DataType): Format {
+  return FORMATS.get(type.name.replace('x2', '')) as Format;
+}
+
+export function flushed(c: Context, bits: string, type: DataType, ftz = true): string {
+  if (!ftz) return bits;
+  const { exponentMask, signBit } = formatOf(type);
+  return c.call(flush, bits, exponentMask, literal(signBit));
+}
+
+/** One lane's value. */
+export function valueOf(c: Context, words: Words, type: DataType, ftz = false): string {
+  if (type.name === 'f64') return c.call(fromF64, ...words);
+  const bits = flushed(c, words[0], type, ftz);
+  return type.name === 'f32' ? c.call(fromF32, bits) : c.call(decode, bits, formatOf(type));
+}
+
+/** The bits of a value rounded to one lane of a type other than f64. */
+export function bitsOf(
+  c: Context,
+  value: string,
+  type: DataType,
+  rounding: Rounding = Rounding.nearest,
+  finite = false,
+): string {
+  const format = formatOf(type);
+  const isPlain = format === F32 && rounding === Rounding.nearest && !finite;
+  return isPlain ? c.call(toF32, value) : c.call(encode, value, format, rounding, finite);
+}

@@ -1,0 +1,212 @@
+import { type Context, type Handler, PRED } from '../compile/context';
+import type { RuntimeFunction } from '../compile/emitter';
+import { literal, perLane, type Words } from '../compile/words';
+import * as functions from '../numeric/float-functions';
+import { addF32, fmaF32, mulF32 } from '../numeric/float32';
+import { addF64, divF64, fmaF64, mulF64, resultF64, sqrtF64 } from '../numeric/float64';
+import { oddSum, rectify, Rounding, saturate } from '../numeric/formats';
+import { max, min, sqrt } from '../numeric/globals';
+import type { DataType } from '../syntax/types';
+import {
+  bitsOf,
+  FLOATS,
+  flushed,
+  formatOf,
+  takeFlush,
+  takeRounding,
+  valueOf,
+} from './float-values';
+
+const SIGN = literal(1 << 31);
+
+/** An operation on doubles, as an expression. */
+type Formula = (values: string[], rounding: Rounding) => string;
+
+/** Computes in doubles, then clamps, rounds and flushes each lane as the modifiers say. */
+function setNarrow(c: Context, type: DataType, count: number, formula: Formula): void {
+  const rounding = takeRounding(c);
+  const ftz = takeFlush(c);
+  const clamp = c.pick({ sat: saturate, relu: rectify });
+  const result = perLane(type, c.sources(count, type).flat(), (...lanes) => {
+    const values = lanes.map((lane) => valueOf(c, [lane], type, ftz));
+    const value = formula(values, rounding);
+    return flushed(c, bitsOf(c, clamp ? c.call(clamp, value) : value, type, rounding), type, ftz);
+  });
+  c.set(0, type, result);
+}
+
+/** `nanOrder` lists the operands by whose NaN wins. */
+function setDouble(
+  c: Context,
+  type: DataType,
+  nanOrder: readonly number[],
+  formula: Formula,
+): void {
+  const operands = c.sources(nanOrder.length, type);
+  const values = operands.map((words) => valueOf(c, words, type));
+  const payloads = nanOrder.flatMap((index) => operands[index]);
+  c.set(0, type, c.callWide(resultF64, formula(values, takeRounding(c)), ...payloads));
+}
+
+/** Whether this is f32 work to nearest, which has functions of its own. */
+function isPlainF32(c: Context, type: DataType): boolean {
+  const isAltered = c.hasDefect('wrong-rounding') || c.hasDefect('flushed-subnormals');
+  const isPlain = c.instruction.modifiers.every((name) => ['rn', 'ftz', 'f32'].includes(name));
+  return type.name === 'f32' && isPlain && !isAltered;
+}
+
+function setPlain(c: Context, type: DataType, fn: RuntimeFunction, operands: Words): void {
+  c.flag('rn');
+  const ftz = c.flag('ftz');
+  const result = c.call(fn, ...operands.map((word) => flushed(c, word, type, ftz)));
+  c.set(0, type, flushed(c, result, type, ftz));
+}
+
+/** JavaScript's own operation where that is right, and else the exact one. */
+function nativeOr(
+  c: Context,
+  exact: RuntimeFunction,
+  native: (values: string[]) => string,
+): Formula {
+  return (values, rounding) =>
+    rounding === Rounding.nearest ? native(values) : c.call(exact, ...values, rounding);
+}
+
+const add: Handler = (c) => {
+  const type = c.type(FLOATS);
+  const negates = c.opcode === 'sub';
+  if (isPlainF32(c, type)) {
+    const [a, b] = c.sources(2, type).flat();
+    return setPlain(c, type, addF32, [a, negates ? `${b}^${SIGN}` : b]);
+  }
+  const isDouble = type.name === 'f64';
+  const sum = nativeOr(c, isDouble ? addF64 : oddSum, ([a, b]) => `${a}+${b}`);
+  const formula: Formula = ([a, b], rounding) => sum([a, negates ? `(-${b})` : b], rounding);
+  if (isDouble) setDouble(c, type, [1, 0], formula);
+  else setNarrow(c, type, 2, formula);
+};
+
+const multiply: Handler = (c) => {
+  const type = c.type(FLOATS);
+  const product = ([a, b]: string[]) => `${a}*${b}`;
+  if (isPlainF32(c, type)) setPlain(c, type, mulF32, c.sources(2, type).flat());
+  else if (type.name === 'f64') setDouble(c, type, [1, 0], nativeOr(c, mulF64, product));
+  else setNarrow(c, type, 2, product);
+};
+
+const fusedMultiplyAdd: Handler = (c) => {
+  const type = c.type(FLOATS);
+  const isUnfused = c.hasDefect('unfused-fma');
+  if (type.name === 'f64') {
+    return setDouble(c, type, [1, 2, 0], ([a, b, addend], rounding) =>
+      isUnfused ? `${a}*${b}+${addend}` : c.call(fmaF64, a, b, addend, rounding),
+    );
+  }
+  if (isPlainF32(c, type) && !isUnfused) {
+    return setPlain(c, type, fmaF32, c.sources(3, type).flat());
+  }
+  setNarrow(c, type, 3, ([a, b, addend], rounding) => {
+    const product = isUnfused ? valueOf(c, [bitsOf(c, `${a}*${b}`, type)], type) : `${a}*${b}`;
+    return c.call(oddSum, product, addend, rounding);
+  });
+};
+
+// A double has over twice an f32's bits, so quotients and roots survive being rounded twice.
+const divide: Handler = (c) => {
+  const type = c.type(/^f(32|64)$/);
+  const quotient = ([a, b]: string[]) => `${a}/${b}`;
+  if (type.name === 'f64') return setDouble(c, type, [0, 1], nativeOr(c, divF64, quotient));
+  const isApproximate = c.option('approx', 'full') === 'approx';
+  setNarrow(c, type, 2, (values) =>
+    isApproximate ? c.call(functions.approximateQuotient, ...values) : quotient(values),
+  );
+};
+
+/** `rcp.approx.ftz.f64` and `rsqrt.approx.ftz.f64` use only the high word, in and out. */
+function setCoarseDouble(c: Context, type: DataType, fn: (value: number) => number): void {
+  c.set(0, type, ['0', c.call(functions.onHighWord, fn, c.words(1, type)[1])]);
+}
+
+const reciprocal: Handler = (c) => {
+  const type = c.type(/^f(32|64)$/);
+  const isApproximate = c.flag('approx');
+  if (type.name === 'f32') return setNarrow(c, type, 1, ([a]) => `1/${a}`);
+  if (c.flag('ftz') && isApproximate) return setCoarseDouble(c, type, functions.reciprocal);
+  const quotient = nativeOr(c, divF64, ([, a]) => `1/${a}`);
+  setDouble(c, type, [0], ([a], rounding) => quotient(['1', a], rounding));
+};
+
+const squareRoot: Handler = (c) => {
+  const type = c.type(/^f(32|64)$/);
+  const root = ([a]: string[]) => c.call(sqrt, a);
+  if (type.name === 'f64') return setDouble(c, type, [0], nativeOr(c, sqrtF64, root));
+  c.flag('approx');
+  setNarrow(c, type, 1, root);
+};
+
+const approximate: Handler = (c) => {
+  const type = c.type(FLOATS);
+  const fn = functions.APPROXIMATIONS[c.opcode];
+  const formula = ([a]: string[]) => c.call(fn, a);
+  c.required('approx');
+  if (type.name !== 'f64') setNarrow(c, type, 1, formula);
+  else if (c.flag('ftz')) setCoarseDouble(c, type, fn);
+  else setDouble(c, type, [0], formula);
+};
+
+const negateOrAbs: Handler = (c) => {
+  const type = c.type(FLOATS);
+  const formula = ([a]: string[]) => (c.opcode === 'neg' ? `-${a}` : c.call(Math.abs, a));
+  if (type.name === 'f64') setDouble(c, type, [0], formula);
+  else setNarrow(c, type, 1, formula);
+};
+
+const minOrMax: Handler = (c) => {
+  const type = c.type(FLOATS);
+  const [keepingNaN, ignoringNaN] =
+    c.opcode === 'min' ? [min, functions.minNumber] : [max, functions.maxNumber];
+  const pick = c.flag('NaN') ? keepingNaN : ignoringNaN;
+  if (type.name === 'f64') return setDouble(c, type, [1, 0], (values) => c.call(pick, ...values));
+  if (!c.flag('xorsign')) return setNarrow(c, type, 2, (values) => c.call(pick, ...values));
+  c.required('abs');
+  const ftz = takeFlush(c);
+  const { nan, signBit } = formatOf(type);
+  const result = perLane(type, c.sources(2, type).flat(), (a, b) => {
+    const magnitudes = [a, b].map((lane) => valueOf(c, [`${lane}&${nan}`], type, ftz));
+    const bits = c.temp(bitsOf(c, c.call(pick, ...magnitudes), type));
+    return `(${bits}===${nan}?${bits}:${bits}|(${a}^${b})&${literal(signBit)})`;
+  });
+  c.set(0, type, result);
+};
+
+const copySign: Handler = (c) => {
+  const type = c.type(/^f(32|64)$/);
+  const [sign, magnitude] = c.sources(2, type);
+  const top = `(${sign.at(-1)}&${SIGN}|${magnitude.at(-1)}&~${SIGN})`;
+  c.set(0, type, [...magnitude.slice(0, -1), top]);
+};
+
+const testClass: Handler = (c) => {
+  const test = c.pick(functions.CLASS_TESTS) ?? c.unsupported();
+  const type = c.type(/^f(32|64)$/);
+  const smallestNormal = 2 ** (type.bits === 32 ? -126 : -1022);
+  c.set(0, PRED, c.call(test, valueOf(c, c.words(1, type), type), smallestNormal));
+};
+
+export const FLOAT_HANDLERS: Record<string, Handler> = {
+  add,
+  sub: add,
+  mul: multiply,
+  fma: fusedMultiplyAdd,
+  mad: fusedMultiplyAdd,
+  div: divide,
+  rcp: reciprocal,
+  sqrt: squareRoot,
+  ...Object.fromEntries(Object.keys(functions.APPROXIMATIONS).map((name) => [name, approximate])),
+  neg: negateOrAbs,
+  abs: negateOrAbs,
+  min: minOrMax,
+  max: minOrMax,
+  copysign: copySign,
+  testp: testClass,
+};

@@ -1,0 +1,41 @@
+import type { Handler } from '../compile/context';
+import { asyncCopy } from './async-copy';
+import { atomic } from './atomic';
+import { BARRIER_HANDLERS } from './barrier';
+import { BIT_HANDLERS } from './bits';
+import { COMPARE_HANDLERS } from './compare';
+import { CONTROL_HANDLERS } from './control';
+import { convert } from './convert';
+import { FLOAT_HANDLERS } from './float';
+import { INTEGER_HANDLERS } from './integer';
+import { MEMORY_HANDLERS } from './memory';
+import { MOVE_HANDLERS } from './move';
+import { WARP_HANDLERS } from './warp';
+
+/** For opcodes such as `add`, which the type sends to one family or the other. */
+const BY_TYPE = Object.keys(FLOAT_HANDLERS)
+  .filter((opcode) => opcode in INTEGER_HANDLERS)
+  .map((opcode): [string, Handler] => [
+    opcode,
+    (c) => (c.peekType()?.kind === 'float' ? FLOAT_HANDLERS : INTEGER_HANDLERS)[opcode](c),
+  ]);
+
+/** Every opcode that is simulated. */
+export const HANDLERS: ReadonlyMap<string, Handler> = new Map([
+  ...Object.entries({
+    ...INTEGER_HANDLERS,
+    ...FLOAT_HANDLERS,
+    ...BIT_HANDLERS,
+    ...COMPARE_HANDLERS,
+    ...MOVE_HANDLERS,
+    ...MEMORY_HANDLERS,
+    ...WARP_HANDLERS,
+    ...BARRIER_HANDLERS,
+    ...CONTROL_HANDLERS,
+    cvt: convert,
+    atom: atomic,
+    red: atomic,
+    cp: asyncCopy,
+  }),
+  ...BY_TYPE,
+]);

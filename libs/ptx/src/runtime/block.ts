@@ -1,0 +1,75 @@
+import type { Barrier } from './barriers';
+import type { Cluster } from './cluster';
+import { RESERVED_SHARED_BYTES, volume } from './grid';
+import { SharedChecker } from './shared-checker';
+import { Thread } from './thread';
+import { GARBAGE, NO_MEMORY, Window } from './window';
+
+/** Bits 24 and up of a shared address are the block's rank in its cluster, as on hardware. */
+export const RANK_SHIFT = 24;
+
+/** Up to 32 threads. Each number is a mask of lanes. */
+export class Warp {
+  readonly threads: Thread[] = [];
+  live = 0;
+  inCollective = 0;
+  atBarrier = 0;
+  converging = 0;
+
+  constructor(readonly index: number) {}
+}
+
+/** A resident block. It is reused for one block of the grid after another. */
+export class Block {
+  x = 0;
+  y = 0;
+  z = 0;
+  smId = 0;
+  liveWarps = 0;
+  readonly threads: Thread[] = [];
+  readonly warps: Warp[] = [];
+  readonly barriers: (Barrier | undefined)[] = [];
+  readonly shared: Window;
+  readonly sharedBase: number;
+  readonly firstShared: number;
+  /** The end of the shared memory that can be used with no further check. */
+  readonly uncheckedEnd: number;
+  readonly checker: SharedChecker | undefined;
+
+  constructor(
+    readonly cluster: Cluster,
+    readonly rank: number,
+  ) {
+    const { grid } = cluster;
+    const { checks, block } = grid.options;
+    const count = volume(block);
+    for (let index = 0; index < count; index++) {
+      const warp = (this.warps[index >> 5] ??= new Warp(index >> 5));
+      const thread = new Thread(this, warp, index, rank * count + index);
+      warp.threads.push(thread);
+      this.threads.push(thread);
+    }
+    this.sharedBase = rank << RANK_SHIFT;
+    this.firstShared = grid.program.firstShared;
+    const hasShared = grid.sharedEnd > this.firstShared;
+    this.shared = grid.leakedShared ?? (hasShared ? Window.allocate(grid.sharedEnd) : NO_MEMORY);
+    if (grid.hasDefect('shared-memory-leaks-between-blocks')) grid.leakedShared = this.shared;
+    const checked = hasShared && (checks?.races || checks?.uninitialised);
+    this.checker = checked ? new SharedChecker(this, checks) : undefined;
+    this.uncheckedEnd = checked ? 0 : this.shared.end;
+  }
+
+  start(x: number, y: number, z: number, smId: number): void {
+    this.x = x;
+    this.y = y;
+    this.z = z;
+    this.smId = smId;
+    this.liveWarps = this.warps.length;
+    this.barriers.length = 0;
+    for (const warp of this.warps) warp.live = (-1 >>> (32 - warp.threads.length)) | 0;
+    if (this.shared !== NO_MEMORY && this.shared !== this.cluster.grid.leakedShared) {
+      this.shared.u8.fill(GARBAGE, RESERVED_SHARED_BYTES);
+    }
+    this.checker?.reset();
+  }
+}

@@ -1,0 +1,98 @@
+import { clz32 } from '../numeric/globals';
+import { Block, type Warp } from './block';
+import { type Grid, volume } from './grid';
+import type { Thread } from './thread';
+
+const Ids = Int32Array;
+
+/**
+ * Blocks that are resident together, which is one block unless the launch has clusters. Threads
+ * can wake only each other within it, so it has the queue of those that are ready to run.
+ */
+export class Cluster {
+  /** Its index in the grid of clusters. */
+  x = 0;
+  y = 0;
+  z = 0;
+  readonly blocks: Block[] = [];
+  readonly threads: Thread[];
+  liveThreads = 0;
+
+  /** The cluster-wide barrier. */
+  phase = 0;
+  arrived = 0;
+  waiting: Thread[] = [];
+
+  queued = 0;
+  /** How many of the queued threads belong to the present pass, in which each runs once. */
+  leftInPass = 0;
+  /** Threads that ran in this pass and did more than poll again. */
+  busyInPass = 0;
+  /** Threads that wait for the rest of their warp to converge, and the passes they have waited. */
+  converging = 0;
+  convergingPasses = 0;
+  private head = 0;
+  private readonly queue: Int32Array;
+  private readonly queueMask: number;
+
+  constructor(readonly grid: Grid) {
+    const count = volume(grid.clusterShape);
+    for (let rank = 0; rank < count; rank++) this.blocks.push(new Block(this, rank));
+    this.threads = count === 1 ? this.blocks[0].threads : this.blocks.flatMap((b) => b.threads);
+    this.queueMask = -1 >>> clz32(this.threads.length);
+    this.queue = new Ids(grid.program.resumable ? this.queueMask + 1 : 0);
+  }
+
+  /** Becomes the cluster with the given rank in the grid. */
+  start(rank: number): void {
+    const { blocks, smIds, clusterShape, program } = this.grid;
+    const [width, height, depth] = clusterShape;
+    const across = blocks[0] / width;
+    const down = blocks[1] / height;
+    this.x = (rank % across) | 0;
+    this.y = ((rank / across) % down) | 0;
+    this.z = (rank / (across * down)) | 0;
+    for (const block of this.blocks) {
+      block.start(
+        this.x * width + (block.rank % width),
+        this.y * height + (((block.rank / width) | 0) % height),
+        this.z * depth + ((block.rank / (width * height)) | 0),
+        smIds[(rank * this.blocks.length + block.rank) % smIds.length],
+      );
+    }
+    if (!program.resumable) return;
+    this.liveThreads = this.threads.length;
+    this.arrived = 0;
+    this.leftInPass = this.threads.length;
+    this.busyInPass = 0;
+    for (const thread of this.threads) {
+      thread.reset();
+      this.wake(thread);
+    }
+  }
+
+  wake(thread: Thread): void {
+    this.queue[(this.head + this.queued++) & this.queueMask] = thread.id;
+  }
+
+  /** Wakes lanes from the lowest up, so that a warp keeps its order. */
+  wakeLanes(warp: Warp, lanes: number): void {
+    const firstId = warp.threads[0].id;
+    for (let rest = lanes; rest !== 0; rest &= rest - 1) {
+      this.queue[(this.head + this.queued++) & this.queueMask] = firstId + lowestLane(rest);
+    }
+  }
+
+  takeReady(): Thread {
+    const id = this.queue[this.head];
+    this.head = (this.head + 1) & this.queueMask;
+    this.queued--;
+    return this.threads[id];
+  }
+}
+
+const leadingZeros = clz32;
+
+export function lowestLane(lanes: number): number {
+  return 31 - leadingZeros(lanes & -lanes);
+}

@@ -1,0 +1,91 @@
+import { type FaultDetails, type FaultKind, KernelFault } from '../errors';
+import type { PendingCopy } from './async-copies';
+import type { Block, Warp } from './block';
+import type { Cluster } from './cluster';
+import type { Collective } from './collectives';
+import type { Grid } from './grid';
+import type { Site } from './site';
+import { NO_MEMORY, type Window } from './window';
+
+/** The lowest valid local address, which leaves null invalid. */
+export const STACK_START = 16;
+
+/** A compiled kernel. One that can wait or loop is a generator, and runs until its next `yield`. */
+export type Entry = (thread: Thread) => Iterator<void> | undefined;
+
+/** One thread's state outside its registers, which are the generated code's local variables. */
+export class Thread {
+  readonly x: number;
+  readonly y: number;
+  readonly z: number;
+  readonly lane: number;
+  readonly cluster: Cluster;
+  readonly grid: Grid;
+  readonly params: Window;
+
+  coroutine: Iterator<void> | undefined = undefined;
+  exited = false;
+  /** Instructions left before a loop must let other threads run. */
+  fuel = 0;
+  local: Window = NO_MEMORY;
+  stackTop = STACK_START;
+  callDepth = 0;
+
+  /** Where it last waited. */
+  site: Site | undefined = undefined;
+  /** The warp-wide operation that it waits in, and what it brought there. */
+  collective: Collective | undefined = undefined;
+  members = 0;
+  a = 0;
+  b = 0;
+  c = 0;
+  /** What the operation or barrier gave it. */
+  result = 0;
+  flag = false;
+
+  /** The phase of the cluster's barrier that it last arrived in. */
+  clusterPhase = -1;
+  /** The last two things that it polled. */
+  polled = 0;
+  polledBefore = 0;
+  copies: PendingCopy[] | undefined = undefined;
+  committedGroups = 0;
+
+  constructor(
+    readonly block: Block,
+    readonly warp: Warp,
+    /** Its rank in the block. */
+    readonly index: number,
+    /** Its rank in the cluster. */
+    readonly id: number,
+  ) {
+    this.cluster = block.cluster;
+    this.grid = block.cluster.grid;
+    this.params = this.grid.params;
+    const [width, height] = this.grid.options.block;
+    this.x = index % width;
+    this.y = ((index / width) | 0) % height;
+    this.z = (index / (width * height)) | 0;
+    this.lane = index & 31;
+  }
+
+  reset(): void {
+    this.exited = false;
+    this.stackTop = STACK_START;
+    this.callDepth = 0;
+    this.clusterPhase = -1;
+  }
+
+  fault(site: Site, kind: FaultKind, problem: string, more?: Partial<FaultDetails>): KernelFault {
+    const { block } = this;
+    return new KernelFault(problem, {
+      kind,
+      kernel: this.grid.program.name,
+      block: [block.x, block.y, block.z],
+      thread: [this.x, this.y, this.z],
+      line: site.line,
+      source: site.source,
+      ...more,
+    });
+  }
+}
