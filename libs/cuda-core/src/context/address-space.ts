@@ -47,6 +47,12 @@ export class AddressSpace extends ContextCaller {
     return other === this || this.#peers.has(other);
   }
 
+  /** The driver's mapping stays, since queued work and graphs may rely on it. */
+  disablePeerAccess(other: AddressSpace): void {
+    this.#peers.delete(other);
+    other.readers.delete(this);
+  }
+
   enablePeerAccess(other: AddressSpace): void {
     if (this.reaches(other)) return;
     const [from, to] = [this.device, other.device];

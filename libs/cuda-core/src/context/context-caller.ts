@@ -19,7 +19,14 @@ export class ContextCaller extends Caller {
     name: N,
     ...args: Parameters<DriverFunctions[N]>
   ): Status {
-    return this.whileCurrent(() => super.attempt(name, ...args));
+    // Cleanup goes through here, so a context that cannot be entered is a result, not a throw.
+    const entered = this.driver.cuCtxPushCurrent(this.handle);
+    if (entered !== 0) return entered;
+    try {
+      return super.attempt(name, ...args);
+    } finally {
+      this.driver.cuCtxPopCurrent(popped);
+    }
   }
 
   whileCurrent<T>(work: () => T): T {

@@ -197,6 +197,13 @@ export class Context extends Resource {
     this.state.space.enablePeerAccess(peer.state.space);
   }
 
+  /** Refuses new work that uses another context's device memory. Queued work and graphs still run. */
+  disablePeerAccess(peer: Context): void {
+    if (!(peer instanceof Context)) throw invalid('The peer', 'a context', peer);
+    this.lifetime.assertAlive();
+    this.state.space.disablePeerAccess(peer.state.space);
+  }
+
   /** Creates a non-blocking stream. */
   createStream(options?: StreamOptions): Stream {
     return createStream(this, options?.priority);

@@ -26,7 +26,7 @@ export class Capture {
       capture.#used.forEach((lifetime) => lifetime.letGo());
       throw error;
     } finally {
-      if (graph.value) context.attempt('cuGraphDestroy', graph.value);
+      if (graph.value) context.device.attempt('cuGraphDestroy', graph.value);
     }
   }
 
@@ -49,7 +49,7 @@ export class Capture {
     } finally {
       runtime.capture = undefined;
       for (const member of this.#members) member.identity = member;
-      result = context.attempt('cuStreamEndCapture', handle, graph.memory);
+      result = context.device.attempt('cuStreamEndCapture', handle, graph.memory);
     }
     context.check(result, 'cuStreamEndCapture');
   }

@@ -101,6 +101,6 @@ function releaseHolds(used: Lifetime[]): void {
 
 function instantiate({ context: { state } }: Stream, owner: Graph, graph: number): Executable {
   const handle = state.get('cuGraphInstantiateWithFlags', graph, 0);
-  const release = () => state.attempt('cuGraphExecDestroy', handle);
+  const release = () => state.device.attempt('cuGraphExecDestroy', handle);
   return { handle, lifetime: new Lifetime(state.runtime, 'graph', owner.lifetime, { release }) };
 }

@@ -60,6 +60,8 @@ export class Allocation extends Lifetime {
     else if (ready && !this.runtime.capture)
       timeline.waitFor(ready.timeline, ready.sequence, false);
     super.retain(timeline);
+    // Peer access can be withdrawn between two uses.
+    if (this.kind === 'device' && timeline.context.space !== this.context.space) this.forgetLast();
   }
 
   /** The unfinished work on each stream that may touch this memory. */

@@ -69,13 +69,14 @@ export class Lifetime {
   }
 
   noteUse(timeline: Timeline, sequence: number): void {
-    if (this.#lastTimeline !== timeline) this.#forgetLast();
+    if (this.#lastTimeline !== timeline) this.forgetLast();
     this.#lastTimeline = timeline;
     this.#lastSequence = sequence;
-    if (this.disposed) this.#forgetLast();
+    if (this.disposed) this.forgetLast();
   }
 
-  #forgetLast(): void {
+  /** Sends the next use through the checks. */
+  protected forgetLast(): void {
     const timeline = this.#lastTimeline;
     this.#lastTimeline = undefined;
     if (timeline && this.#lastSequence > timeline.completed) {
@@ -85,7 +86,7 @@ export class Lifetime {
 
   /** The last use on each timeline that is not known to have ended. */
   pendingUses(): Map<Timeline, number> {
-    this.#forgetLast();
+    this.forgetLast();
     const pending = new Map<Timeline, number>();
     for (const [timeline, noted] of this.#earlierUses ?? []) {
       // An operation that was refused after noting its uses never took its number.
@@ -128,7 +129,7 @@ export class Lifetime {
   #invalidate(): void {
     if (this.disposed) return;
     this.disposed = true;
-    this.#forgetLast();
+    this.forgetLast();
     for (const child of this.children ?? []) child.#invalidate();
     this.cleanup.invalidate?.();
     this.runtime.reaper.add(this);

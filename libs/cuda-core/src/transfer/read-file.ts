@@ -40,22 +40,22 @@ function readerOf(runtime: Runtime): FileReader {
   return (runtime.fileReader = aio ? new AioReader(aio, runtime.poller) : libuvReader);
 }
 
-/** The callback runs as a microtask, since a user's code must never run inside a poll. */
-function reportProgress(transfer: Inbound, onProgress: (bytesDone: number) => void): void {
+/** Reports as a microtask, since a user's code must never run inside a poll. Gives the latest report. */
+function reportProgress(transfer: Inbound, onProgress: (bytesDone: number) => void) {
   let bytesDone = 0;
   let scheduled = false;
-  const report = () => {
-    scheduled = false;
-    onProgress(bytesDone);
-  };
+  let latest = Promise.resolve();
   transfer.onCopied = (bytes) => {
     bytesDone += bytes;
     if (scheduled) return;
     scheduled = true;
-    Promise.resolve()
-      .then(report)
-      .catch((error: Error) => transfer.abandon(error));
+    latest = latest.then(() => {
+      scheduled = false;
+      onProgress(bytesDone);
+    });
+    latest.catch((error: Error) => transfer.abandon(error));
   };
+  return () => latest;
 }
 
 /** @internal */
@@ -81,7 +81,8 @@ export async function readFile(
   const onHost = checked.some(({ into }) => into.kind === 'pinned');
   const chunks = fileChunks(checked, readerOf(context.runtime), gap, totals);
   const transfer = new Inbound(timeline, onHost, chunks);
-  if (onProgress) reportProgress(transfer, onProgress);
+  const lastReport = onProgress && reportProgress(transfer, onProgress);
   await transfer.start(signal);
+  await lastReport?.();
   return totals;
 }

@@ -1,0 +1,24 @@
+import { spawnSync } from 'node:child_process';
+import { AIOCB, bindAio, EINPROGRESS, SIGEV_NONE } from './aio';
+
+const usable = bindAio() !== undefined && spawnSync('cc', ['--version']).status === 0;
+
+(usable ? it : it.skip)('lays out aiocb as the C compiler does (needs glibc and cc)', () => {
+  const facts = [
+    `sizeof(struct aiocb) == ${AIOCB.size}`,
+    `SIGEV_NONE == ${SIGEV_NONE}`,
+    `EINPROGRESS == ${EINPROGRESS}`,
+    ...Object.entries(AIOCB.offsets).map(
+      ([name, at]) => `offsetof(struct aiocb, ${name}) == ${at}`,
+    ),
+  ];
+  const input = [
+    ...['aio', 'errno', 'stddef'].map((header) => `#include <${header}.h>`),
+    ...facts.map((fact) => `_Static_assert(${fact}, "${fact}");`),
+  ].join('\n');
+  const { status, stderr } = spawnSync('cc', ['-fsyntax-only', '-xc', '-'], {
+    input,
+    encoding: 'utf8',
+  });
+  expect([status, stderr]).toEqual([0, '']);
+});

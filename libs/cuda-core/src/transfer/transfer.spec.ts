@@ -1,0 +1,157 @@
+import { randomBytes } from 'node:crypto';
+import { closeSync, mkdtempSync, openSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import fc from 'fast-check';
+import { u32, u8 } from '..';
+import { sameBytes, simulated, useRig } from '../testing/rig';
+import { libuvReader } from './file-reader';
+import { tuning } from './tuning';
+
+const rig = useRig();
+const { slotBytes, smallSlotBytes, slots } = tuning;
+
+describe('typed arrays', () => {
+  it.each([1, smallSlotBytes + 1, slotBytes, slotBytes + 1, (slots + 3) * slotBytes - 5])(
+    'round-trip %d bytes from an odd offset',
+    async (bytes) => {
+      const data = randomBytes(bytes + 3).subarray(3);
+      using array = await rig.ctx.upload(data);
+      const into = new Uint8Array(new SharedArrayBuffer(bytes + 2));
+      await array.download({ into: into.subarray(1, -1) });
+      expect([into[0], sameBytes(into.subarray(1, -1), data), into.at(-1)]).toEqual([0, true, 0]);
+    },
+  );
+
+  it('that view pinned memory are copied with no staging', async () => {
+    const { driver, cuda } = simulated();
+    using ctx = cuda.device(0).primaryContext();
+    const pinned = ctx.allocPinned(u8, 1e6);
+    const array = await ctx.upload(pinned.view.fill(3).subarray(5e5));
+    await array.download({ into: pinned.view.fill(0).subarray(1, 5e5 + 1) });
+    expect([...pinned.view.subarray(0, 2), driver.live().pinnedBytes]).toEqual([0, 3, 1e6]);
+  });
+
+  it('stop at once when aborted behind a running kernel, and the stream goes on', async () => {
+    const array = rig.ctx.zeros(u8, 30e6);
+    const latch = rig.hold();
+    const abort = new AbortController();
+    const { signal } = abort;
+    const transfers = [array.upload(new Uint8Array(30e6), { signal }), array.download({ signal })];
+    array.fill(2);
+    abort.abort('enough');
+    const aborted = { status: 'rejected', reason: { code: 'ABORTED', cause: 'enough' } };
+    expect(await Promise.allSettled(transfers)).toMatchObject([aborted, aborted]);
+    await expect(array.download({ signal })).rejects.toMatchObject({ code: 'ABORTED' });
+    expect(latch.holding).toBe(true);
+    latch.release();
+    expect(sameBytes(await array.download(), Buffer.alloc(30e6, 2))).toBe(true);
+  });
+
+  it('fail cleanly when the source is detached before its turn', async () => {
+    const array = rig.ctx.alloc(u8, 9e6);
+    const first = array.upload(new Uint8Array(9e6));
+    const source = Buffer.alloc(9e6);
+    const second = array.upload(source);
+    structuredClone(source, { transfer: [source.buffer] });
+    await expect(second).rejects.toThrow(/detached/);
+    await first;
+  });
+});
+
+describe.each(['direct', 'staged'])('a %s peer copy', (route) => {
+  it.each([false, true])('keeps its place on both streams (blocking: %s)', async (blocking) => {
+    await using other = rig.ctx.device.createContext();
+    const data = new Uint32Array(randomBytes(24e6).buffer);
+    const [source, target] = [await rig.ctx.upload(data), other.alloc(u32, data.length)];
+    const latch = rig.hold(undefined, source);
+    const copy = target.copyFromPeer(source, { route });
+    source.fill(0);
+    latch.release((data[0] = 42));
+    expect(sameBytes(blocking ? target.downloadSync() : await target.download(), data)).toBe(true);
+    await copy;
+  });
+});
+
+describe.each(['the system’s reader', 'libuv'])('files, with %s', (reader) => {
+  const content = randomBytes(7e6);
+  let folder, fd;
+  beforeAll(() => {
+    folder = mkdtempSync(join(tmpdir(), 'warpline-'));
+    writeFileSync(join(folder, 'data'), content);
+    fd = openSync(join(folder, 'data'), 'r');
+  });
+  afterAll(() => {
+    closeSync(fd);
+    rmSync(folder, { recursive: true });
+  });
+  beforeEach(() => {
+    rig.ctx.state.runtime.fileReader = reader === 'libuv' ? libuvReader : undefined;
+  });
+
+  it('put any ranges in place and touch nothing else', async () => {
+    const size = fc.oneof(fc.nat(300), fc.nat(2_200_000));
+    const range = fc.record({
+      bytes: size,
+      skip: fc.integer({ min: -300, max: 6000 }),
+      pad: fc.nat(1),
+    });
+    const device = rig.ctx.alloc(u8, 8e6);
+    const property = fc.asyncProperty(
+      fc.array(range, { maxLength: 8 }),
+      fc.boolean(),
+      async (shapes, blocking) => {
+        const expected = Buffer.alloc(device.bytes);
+        const ranges = [];
+        let [fileOffset, at] = [3000, 0];
+        for (const { bytes, skip, pad } of shapes) {
+          fileOffset += skip;
+          if (fileOffset + bytes > content.length) break;
+          at += pad;
+          content.copy(expected, at, fileOffset, fileOffset + bytes);
+          ranges.push({ fd, fileOffset, into: device.slice(at, (at += bytes)) });
+          fileOffset += bytes;
+        }
+        device.fill(0);
+        const read = rig.ctx.readFile(ranges);
+        expect(
+          sameBytes(blocking ? device.downloadSync() : await device.download(), expected),
+        ).toBe(true);
+        await read;
+      },
+    );
+    await fc.assert(property, { seed: 2, numRuns: 30 });
+  });
+
+  it('count merged gaps as read, and report progress without them', async () => {
+    const device = rig.ctx.alloc(u8, 2000);
+    const ranges = Array.from({ length: 50 }, (_, i) => ({
+      fd,
+      fileOffset: i * 30,
+      into: device.slice(i * 10, i * 10 + 10),
+    }));
+    const progress = [];
+    const merged = await rig.ctx.readFile(ranges, { onProgress: (bytes) => progress.push(bytes) });
+    expect([merged.bytesRead, progress.at(-1)]).toEqual([49 * 30 + 10, 500]);
+    expect(await rig.ctx.readFile(ranges, { mergeGap: 19 })).toEqual({ bytesRead: 500 });
+  });
+
+  it('fail by name, and leave no descriptor open', async () => {
+    const into = rig.ctx.alloc(u8, 6e6);
+    await rig.ctx.readFile([{ fd, fileOffset: 0, into }]);
+    const directory = openSync(folder, 'r');
+    const descriptors = readdirSync('/dev/fd').length;
+    const read = (range, options) =>
+      rig.ctx.readFile([{ fd, fileOffset: 0, into, ...range }], options);
+    await expect(read({ fileOffset: 1e6 + 1 })).rejects.toMatchObject({
+      code: 'SHORT_READ',
+      fd,
+      fileOffset: 7e6,
+    });
+    await expect(read({ fd: directory })).rejects.toThrow(/EISDIR/);
+    await expect(read({ fd: 99_999 })).rejects.toThrow(/EBADF/);
+    await expect(read({}, { onProgress: () => JSON.parse('{') })).rejects.toThrow(/JSON/);
+    expect(readdirSync('/dev/fd').length).toBe(descriptors);
+    closeSync(directory);
+  });
+});
