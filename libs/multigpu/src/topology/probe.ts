@@ -14,6 +14,8 @@ interface Crossing {
   readonly pair: Pair;
   readonly from: Station;
   readonly to: Station;
+  /** Whether it was this probe that turned peer access on. */
+  mapped?: boolean;
 }
 
 /**
@@ -24,6 +26,8 @@ export async function probe(members: Members, pairs: readonly Pair[]): Promise<v
   const { contexts } = members;
   const involved = [...new Set(pairs.flatMap(({ a, b }) => [a, b]))];
   const stations: Station[] = [];
+  let crossings: Crossing[] = [];
+  let finished = false;
   const everyone = (step: (member: number) => Promise<void>) =>
     members.settle(involved.map(step), (i) => involved[i]);
 
@@ -32,18 +36,33 @@ export async function probe(members: Members, pairs: readonly Pair[]): Promise<v
       stations[member] = new Station(contexts[member], member, contexts.length);
       await stations[member].prepare();
     });
-    const crossings = pairs.flatMap((pair): Crossing[] => [
+    crossings = pairs.flatMap((pair): Crossing[] => [
       { pair, from: stations[pair.a], to: stations[pair.b] },
       { pair, from: stations[pair.b], to: stations[pair.a] },
     ]);
     const into = (member: number) => crossings.filter(({ to }) => to.member === member);
 
     // All mappings come first: the driver may use either device's for a copy in one direction.
-    await everyone((member) => attempt(into(member), ({ from, to }) => void to.map(from)));
+    await everyone((member) => attempt(into(member), map));
     await everyone((member) => attempt(into(member), ({ from, to }) => to.fetch(from)));
     await everyone((member) => checkArrivals(stations[member], into(member)));
+    finished = true;
   } finally {
     stations.forEach((station) => station.dispose());
+    crossings.filter(({ pair }) => !finished || pair.fault !== undefined).forEach(unmap);
+  }
+}
+
+function map(crossing: Crossing): void {
+  crossing.mapped = crossing.to.map(crossing.from);
+}
+
+/** Left on, peer access would let kernels use a link that loses their bytes, rather than refuse. */
+function unmap({ from, to, mapped }: Crossing): void {
+  try {
+    if (mapped) to.context.disablePeerAccess(from.context);
+  } catch {
+    // The context has faulted or been disposed, and this must not hide the error that says so.
   }
 }
 

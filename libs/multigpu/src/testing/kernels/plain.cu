@@ -8,3 +8,14 @@ extern "C" __global__ void hold(volatile int *latch) {
   } while (latch[0] == 0 && time - start < 20000000000ull);
   latch[1] = latch[0] == 0;
 }
+
+extern "C" __global__ void store(int *target, int value) { *target = value; }
+
+// Not commutative, so the result shows the order in which the members ran.
+extern "C" __global__ void append(int *value, int digit) { *value = *value * 10 + digit; }
+
+extern "C" __global__ void markSm(int *seen) {
+  unsigned id;
+  asm volatile("mov.u32 %0, %%smid;" : "=r"(id));
+  seen[id] = 1;
+}
