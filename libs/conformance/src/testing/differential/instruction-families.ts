@@ -1,0 +1,34 @@
+import type { Case } from './case';
+import { atomicCases } from './instructions/atomic';
+import { clusterCases } from './instructions/cluster';
+import { comparisonCases } from './instructions/comparison';
+import { floatConversionCases, integerConversionCases } from './instructions/conversion';
+import {
+  approximateCases,
+  doubleCases,
+  halfCases,
+  singleCases,
+} from './instructions/floating-point';
+import { bitCases, carryCases, integerCases } from './instructions/integer';
+import { languageCases } from './instructions/language';
+import { memoryCases } from './instructions/memory';
+import { warpCases } from './instructions/warp';
+
+/** The generated cases, by the name of their family and of its fixture. */
+export const instructionFamilies: Record<string, () => Case[]> = {
+  integer: integerCases,
+  bits: bitCases,
+  carry: carryCases,
+  comparison: comparisonCases,
+  'integer-conversion': integerConversionCases,
+  'float-conversion': floatConversionCases,
+  half: halfCases,
+  single: singleCases,
+  double: doubleCases,
+  approximate: approximateCases,
+  warp: warpCases,
+  atomic: atomicCases,
+  memory: memoryCases,
+  cluster: clusterCases,
+  language: languageCases,
+};
