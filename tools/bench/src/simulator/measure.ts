@@ -1,0 +1,71 @@
+import { openCuda, type Context } from '@warpline/cuda-core';
+import { simulatedDriver } from '@warpline/cuda-core/sim';
+import { workloadsModule } from './kernels/generated';
+import { matmul, saxpy, type Workload } from './workloads';
+
+const ROUNDS = 21;
+
+/** Median CPU times, which other work on the machine disturbs less than elapsed times. */
+export interface Measurement {
+  workload: string;
+  loopMs: number;
+  simulatorMs: number;
+  /** The simulator's first launch, before V8 has optimised the kernel. */
+  firstLaunchMs: number;
+  ratio: number;
+  target: number;
+}
+
+async function cpuMilliseconds(work: () => void | Promise<void>): Promise<number> {
+  const before = process.cpuUsage();
+  await work();
+  const { user, system } = process.cpuUsage(before);
+  return (user + system) / 1000;
+}
+
+const median = (values: number[]) => values.toSorted((a, b) => a - b)[values.length >> 1];
+const rounded = (value: number) => Number(value.toPrecision(3));
+
+/** The loop sums in double precision and the kernel in single, so they agree only closely. */
+async function checkResults({ name, kernelResult, loopResult }: Workload): Promise<void> {
+  const actual = await kernelResult.download();
+  const wrong = loopResult.findIndex((expected, i) => !(Math.abs(actual[i] / expected - 1) < 1e-5));
+  if (wrong >= 0) {
+    throw new Error(`${name}: element ${wrong} is ${actual[wrong]}, not ${loopResult[wrong]}`);
+  }
+}
+
+async function measure(context: Context, workload: Workload): Promise<Measurement> {
+  const loops: number[] = [];
+  const launches: number[] = [];
+  for (let round = 0; round < ROUNDS; round++) {
+    loops.push(await cpuMilliseconds(workload.loop));
+    launches.push(
+      await cpuMilliseconds(() => {
+        workload.launch();
+        return context.stream.synchronize();
+      }),
+    );
+  }
+  await checkResults(workload);
+  for (const array of [...workload.inputs, workload.kernelResult]) array.dispose();
+  return {
+    workload: workload.name,
+    loopMs: rounded(median(loops)),
+    simulatorMs: rounded(median(launches)),
+    firstLaunchMs: rounded(launches[0]),
+    ratio: rounded(median(launches) / median(loops)),
+    target: workload.target,
+  };
+}
+
+/** Times each workload on the simulator and as a plain loop, in turns, and checks the results. */
+export async function measureSimulator(): Promise<Measurement[]> {
+  using context = openCuda({ driver: simulatedDriver() }).device(0).primaryContext();
+  using module = context.loadModule(workloadsModule.ptx);
+  const measurements: Measurement[] = [];
+  for (const prepare of [saxpy, matmul]) {
+    measurements.push(await measure(context, await prepare(context, module)));
+  }
+  return measurements;
+}
