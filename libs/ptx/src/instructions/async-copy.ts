@@ -35,6 +35,8 @@ function copy(c: Context): void {
     source: siteFor(c, size, false),
     sourceByte: siteFor(c, 1, false),
   };
+  // Only resumable threads are seen to exit, which is when copies that nobody waited for end.
+  c.fn.resumable = true;
   c.emit(c.call(startCopy, 't', sites, destination, ...source, sourceBytes));
 }
 

@@ -10,6 +10,7 @@ import { FLOAT_HANDLERS } from './float';
 import { INTEGER_HANDLERS } from './integer';
 import { MEMORY_HANDLERS } from './memory';
 import { MOVE_HANDLERS } from './move';
+import { VIDEO_HANDLERS } from './video';
 import { WARP_HANDLERS } from './warp';
 
 /** For opcodes such as `add`, which the type sends to one family or the other. */
@@ -27,6 +28,7 @@ export const HANDLERS: ReadonlyMap<string, Handler> = new Map([
     ...FLOAT_HANDLERS,
     ...BIT_HANDLERS,
     ...COMPARE_HANDLERS,
+    ...VIDEO_HANDLERS,
     ...MOVE_HANDLERS,
     ...MEMORY_HANDLERS,
     ...WARP_HANDLERS,

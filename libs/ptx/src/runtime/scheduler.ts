@@ -59,12 +59,24 @@ export class Scheduler implements Execution {
       if (this.grid.program.resumable) this.runResumable();
       else this.runStraight();
     } catch (error) {
-      this.failure = error;
-      throw error;
+      this.failure = this.explain(error);
+      throw this.failure;
     } finally {
       this.grid.forgetMemory();
     }
     return this.started === this.total && this.resident === 0 ? 'done' : 'yielded';
+  }
+
+  /** Calls with many registers can use up JavaScript's stack before the simulated one. */
+  private explain(error: unknown): unknown {
+    if (!/^RangeError: Maximum call stack/.test(String(error))) return error;
+    const deepest = this.current?.threads.reduce((a, b) => (b.callDepth > a.callDepth ? b : a));
+    if (!deepest?.site) return error;
+    return deepest.fault(
+      deepest.site,
+      'stack-overflow',
+      `Stack overflow in ${deepest.callDepth} calls`,
+    );
   }
 
   private get resident(): number {

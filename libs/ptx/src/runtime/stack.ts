@@ -12,6 +12,7 @@ export function enterFrame(thread: Thread, site: Site, size: number, align: numb
     const problem = `Stack overflow: ${top - STACK_START} bytes in ${thread.callDepth} calls, where the limits are ${LIMITS.localBytes} and ${LIMITS.callDepth}`;
     throw thread.fault(site, 'stack-overflow', problem);
   }
+  thread.site = site;
   thread.stackTop = top;
   if (top > thread.local.end) grow(thread, top);
   return frame;

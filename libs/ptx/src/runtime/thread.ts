@@ -31,7 +31,7 @@ export class Thread {
   stackTop = STACK_START;
   callDepth = 0;
 
-  /** Where it last waited. */
+  /** Where it last waited or entered a function. */
   site: Site | undefined = undefined;
   /** The warp-wide operation that it waits in, and what it brought there. */
   collective: Collective | undefined = undefined;
