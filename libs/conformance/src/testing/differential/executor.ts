@@ -3,12 +3,9 @@ import type { Column, Launch } from './case';
 
 /** Runs cases on one context, real or simulated. */
 export class Executor {
-  readonly #context: Context;
   #loaded?: { ptx: string; module: Module };
 
-  constructor(context: Context) {
-    this.#context = context;
-  }
+  constructor(readonly context: Context) {}
 
   /** Resolves to the bytes of the output arrays, end to end. */
   async run({ ptx, entry, shape, args }: Launch): Promise<Uint8Array> {
@@ -18,7 +15,7 @@ export class Executor {
     try {
       const values = args.map((arg) => {
         if (typeof arg === 'number') return arg;
-        const array = this.#context.alloc(u8, arg.data.length);
+        const array = this.context.alloc(u8, arg.data.length);
         arrays.set(arg, array);
         return array;
       });
@@ -34,7 +31,7 @@ export class Executor {
   /** Neighbouring whole kernels share a module, which is large when built for debugging. */
   #load(ptx: string): Module {
     if (this.#loaded?.ptx !== ptx) {
-      const module = this.#context.loadModule(ptx);
+      const module = this.context.loadModule(ptx);
       this.#loaded?.module.dispose();
       this.#loaded = { ptx, module };
     }

@@ -67,7 +67,8 @@ export const approximateCases = (): Case[] => [
   ...unary('tanh.approx.f32', { relative: 2 ** -11 }),
   ...unary('tanh.approx.f16{,x2}', { absolute: 2 ** -10.987 }),
   ...unary('tanh.approx.bf16{,x2}', { absolute: 2 ** -8 }),
-  ...unary('ex2.approx.f16{,x2}', { relative: 2 ** -9.9 }),
+  // No relative bound can hold for subnormal results. For normal ones, an ulp is the tighter.
+  ...unary('ex2.approx.f16{,x2}', { relative: 2 ** -9.9, ulps: 1 }),
   ...unary('ex2.approx.ftz.bf16{,x2}', { relative: 2 ** -7 }),
   // The ISA gives these no bound. The first two keep 20 bits of fraction, so the last may differ.
   ...unary('{rcp,rsqrt}.approx.ftz.f64', { ulps: 2 ** 32 }),
