@@ -56,4 +56,7 @@ export WARPLINE_MODELS=${WARPLINE_MODELS:-$tree/models}
 cd "$tree/warpline"
 
 [[ $mode == exec ]] && exec "$@"
+
+# The driver makes contexts for one process at a time, so a worker for every core only queues.
+[[ " $* " =~ \ (-i|-w|--runInBand|--maxWorkers)[\ =0-9] ]] || set -- "$@" --maxWorkers=4
 exec node node_modules/jest/bin/jest.js "$@" --projects {libs,apps,tools}/*/jest.config.js
