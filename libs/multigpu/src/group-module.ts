@@ -55,18 +55,22 @@ export class GroupModule implements Owned {
     return this.modules[this.#members.managedOwner()].managed(name, type);
   }
 
+  /** Whether it has been disposed. */
   get disposed(): boolean {
     return this.library.disposed;
   }
 
+  /** Invalidates the code in every member at once, and frees it when that is safe. */
   dispose(): void {
     this.library.dispose();
   }
 
+  /** The same as `dispose`. */
   [Symbol.dispose](): void {
     this.dispose();
   }
 
+  /** Disposes it, and resolves once it has been freed. */
   [Symbol.asyncDispose](): Promise<void> {
     return this.library[Symbol.asyncDispose]();
   }

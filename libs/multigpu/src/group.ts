@@ -160,19 +160,23 @@ export class Group implements Owned {
     return this.#courier.sendAll(gatherLegs(from, to, options), 'from', options.signal);
   }
 
+  /** Whether it has been disposed. */
   get disposed(): boolean {
     return this.#disposed;
   }
 
+  /** Invalidates the group, its contexts and its modules at once, and frees them when that is safe. */
   dispose(): void {
     this.#disposed = true;
     for (const resource of this.#resources) resource.dispose();
   }
 
+  /** The same as `dispose`. */
   [Symbol.dispose](): void {
     this.dispose();
   }
 
+  /** Disposes it, and resolves once it has been freed. */
   async [Symbol.asyncDispose](): Promise<void> {
     this.dispose();
     await Promise.all(this.#resources.map((resource) => resource[Symbol.asyncDispose]()));

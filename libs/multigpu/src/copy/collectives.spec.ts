@@ -9,7 +9,7 @@ describe.each([...layouts, ...withoutManagedMemory])('$name', (layout) => {
 
   test('a broadcast reaches every member, and leaves its own source alone', async () => {
     const { group } = rig;
-    const copies = await group.run((context, i) => context.upload(pattern(777, i)));
+    const copies = await rig.inEach((context, i) => context.upload(pattern(777, i)));
     const results = await group.broadcast(copies[1], copies);
     expect(results).toEqual(
       group.topology[1].map(({ route }, i) => ({ route, bytes: i === 1 ? 0 : 4 * 777 })),
@@ -21,7 +21,7 @@ describe.each([...layouts, ...withoutManagedMemory])('$name', (layout) => {
     'unawaited, uneven parts of %s memory are scattered, changed and gathered',
     async (kind) => {
       const { group, latches } = rig;
-      const parts = await group.run((context, i) => context.zeros(u32, 10 * i + 3));
+      const parts = await rig.inEach((context, i) => context.zeros(u32, 10 * i + 3));
       const length = parts.reduce((sum, part) => sum + part.length, 0);
       const root = group.contexts.at(-1)!;
       using input = await root.upload(pattern(length, 9));
@@ -44,10 +44,8 @@ describe.each([...layouts, ...withoutManagedMemory])('$name', (layout) => {
 
   test('any unawaited run of fills and copies gives what it would one at a time', async () => {
     const { group } = rig;
-    const buffers = [
-      ...(await group.run((context) => context.alloc(u32, 8))),
-      group.allocPinned(u32, 8),
-    ];
+    using pinned = group.allocPinned(u32, 8);
+    const buffers = [...(await rig.inEach((context) => context.alloc(u32, 8))), pinned];
     const anyBuffer = fc.nat(buffers.length - 1);
     const step = fc.tuple(fc.constantFrom('fill', 'copy', 'broadcast'), anyBuffer, anyBuffer);
     const property = fc.asyncProperty(fc.array(step, { minLength: 12 }), async (steps) => {

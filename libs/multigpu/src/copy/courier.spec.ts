@@ -1,7 +1,8 @@
-import { type DeviceSlice, f32, u32 } from '@warpline/cuda-core';
+import { type DeviceSlice, f32, i32, ptr, u32 } from '@warpline/cuda-core';
 import { openGroup } from '..';
+import { plainModule } from '../testing/kernels/generated';
 import { layouts, leaks, simulated, withoutManagedMemory } from '../testing/machines';
-import { failureOf, latchesOf, pattern, sameValues, useGroup } from '../testing/rig';
+import { failureOf, latchesOf, oneThread, pattern, sameValues, useGroup } from '../testing/rig';
 
 /** Three chunks of the staging ring, the last of them short. */
 const LARGE = 2 ** 20 + 12_345;
@@ -15,8 +16,8 @@ describe.each([...layouts, ...withoutManagedMemory])('$name', (layout) => {
   test('every member copies to every member at once, by the route that its link allows', async () => {
     const { group } = rig;
     const [size, part] = [group.contexts.length, 33];
-    const sources = await group.run((context, a) => context.upload(pattern(part, a)));
-    const targets = await group.run((context) => context.zeros(u32, size * part));
+    const sources = await rig.inEach((context, a) => context.upload(pattern(part, a)));
+    const targets = await rig.inEach((context) => context.zeros(u32, size * part));
     await group.run(async (_, a) => {
       const copies = targets.map((to) =>
         group.copy(sources[a], to.slice(a * part, (a + 1) * part)),
@@ -65,6 +66,16 @@ describe.each([...layouts, ...withoutManagedMemory])('$name', (layout) => {
     },
   );
 
+  test('it follows an unawaited upload, and a blocking download follows it', async () => {
+    const [a, b] = ends();
+    using from = a.zeros(u32, LARGE);
+    using to = b.zeros(u32, LARGE);
+    const values = pattern(LARGE, 4);
+    const queued = [from.upload(values), rig.group.copy(from, to)];
+    expect(sameValues(to.downloadSync(), values)).toBe(true);
+    await Promise.all(queued);
+  });
+
   test('by default it waits for other streams that write the source', async () => {
     const [a, b] = ends();
     using from = a.zeros(u32, 64);
@@ -94,7 +105,7 @@ describe.each([...layouts, ...withoutManagedMemory])('$name', (layout) => {
 
   test('an unawaited chain carries a value round the whole group', async () => {
     const { group, latches } = rig;
-    const stops = await group.run((context) => context.zeros(u32, 100));
+    const stops = await rig.inEach((context) => context.zeros(u32, 100));
     using home = group.contexts[0].zeros(u32, 100);
     latches.hold(group.contexts[0].stream);
     stops[0].fill(5);
@@ -206,6 +217,37 @@ describe('on the simulator', () => {
     expect(calls.indexOf('cuMemcpyHtoDAsync')).toBeLessThan(calls.lastIndexOf('cuMemcpyDtoHAsync'));
     expect(driver.live().pinnedBytes).toBeLessThan(from.bytes / 2);
     expect(driver.blockedCalls).toEqual([]);
+  });
+
+  describe.each(['full', 'none'] as const)('with peer access: %s', (peerAccess) => {
+    test('whichever driver call fails, queries aside, a copy either rejects or is right', async () => {
+      let rejected = 0;
+      for (let call = 1, reached = true; reached; call++) {
+        const { cuda, driver } = simulated({ devices: 2, peerAccess });
+        const group = await openGroup(cuda);
+        const [from, to] = await group.run((context) => context.zeros(u32, 64));
+        from.fill(1);
+        const injection = driver.failCall(call);
+        const copied = await group.copy(from, to).then(Boolean, () => false);
+        injection.cancel();
+        const { failed } = injection;
+        reached = failed !== undefined;
+        // cuda-core takes a failed query to mean a dead stream, whose work it stops tracking.
+        if (!copied) rejected++;
+        else if (failed !== 'cuStreamQuery') expect(await valuesIn(to)).toEqual([1]);
+        await group[Symbol.asyncDispose]();
+        expect([failed, leaks(driver)]).toEqual([failed, []]);
+      }
+      expect(rejected).toBeGreaterThan(0);
+    });
+
+    test("a copy rejects when the source's earlier kernel faults", async () => {
+      await using group = await openGroup(simulated({ devices: 2, peerAccess }).cuda);
+      const [from, to] = await group.run((context) => context.zeros(u32, 64));
+      const [store] = group.loadModule(plainModule.ptx).kernel('store', [ptr(i32), i32]);
+      store.launch(oneThread, null, 1);
+      await expect(group.copy(from, to)).rejects.toMatchObject({ code: 'DEVICE_FAULT' });
+    });
   });
 
   test('an aborted staged copy leaves both members usable, and nothing behind', async () => {

@@ -1,4 +1,4 @@
-import { type Cuda, i32, openCuda, ptr, type Stream, u32 } from '@warpline/cuda-core';
+import { type Context, i32, openCuda, ptr, type Stream, u32 } from '@warpline/cuda-core';
 import { type Group, openGroup } from '..';
 import { plainModule } from './kernels/generated';
 import { type Layout, leaks, onGpu, simulated } from './machines';
@@ -44,15 +44,27 @@ export function latchesOf(group: Group) {
 
 /** One group for the tests of a `describe`. On the simulator, a leak at the end is a failure. */
 export function useGroup({ machine, options }: Layout) {
-  const rig = {} as { cuda: Cuda; group: Group; latches: ReturnType<typeof latchesOf> };
+  const made: Disposable[] = [];
+  const rig = {
+    /** Makes something in every member, to be disposed after the test. */
+    async inEach<T extends Disposable>(make: (context: Context, member: number) => T | Promise<T>) {
+      const resources = await rig.group.run(make);
+      made.push(...resources);
+      return resources;
+    },
+    group: undefined as unknown as Group,
+    latches: undefined as unknown as ReturnType<typeof latchesOf>,
+  };
   let simulator: ReturnType<typeof simulated> | undefined;
   beforeAll(async () => {
     simulator = onGpu && !machine ? undefined : simulated(machine);
-    rig.cuda = simulator?.cuda ?? openCuda();
-    rig.group = await openGroup(rig.cuda, options);
+    rig.group = await openGroup(simulator?.cuda ?? openCuda(), options);
     rig.latches = latchesOf(rig.group);
   });
-  afterEach(() => rig.latches.release());
+  afterEach(async () => {
+    for (const resource of made.splice(0)) resource[Symbol.dispose]();
+    await rig.latches.release();
+  });
   afterAll(async () => {
     await rig.group[Symbol.asyncDispose]();
     if (simulator) expect(leaks(simulator.driver)).toEqual([]);
