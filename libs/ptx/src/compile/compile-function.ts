@@ -4,6 +4,7 @@ import { pause } from '../runtime/yielding';
 import type { Instruction, Routine, Variable } from '../syntax/ast';
 import { load, type Place, store } from './addressing';
 import { Context, PRED } from './context';
+import { contractProducts } from './contraction';
 import { emitControlFlow, type Jump } from './control-flow';
 import { FunctionBuilder } from './function-builder';
 import type { ProgramBuilder } from './program-builder';
@@ -67,7 +68,13 @@ export function compileFunction(program: ProgramBuilder, routine: Routine) {
   const { isKernel, results, params, position, body = [] } = routine;
   const fn = new FunctionBuilder(program, routine);
   const entry = moveRegisters(fn, params, true);
-  const compiled = body.map((instruction, index) => compileInstruction(fn, instruction, index));
+  // Code built for debugging is assembled with no optimisation.
+  const contracted = program.module.syntax.debug ? undefined : contractProducts(routine);
+  const compiled = body.map((instruction, index): Compiled => {
+    const steps = contracted?.get(index) ?? [instruction];
+    const parts = steps.map((step) => compileInstruction(fn, step, index));
+    return { code: parts.map(({ code }) => code).join(''), jumps: parts[0].jumps };
+  });
   const exit = fn.blocks[fn.blockAt(body.length)];
   fillBlocks(fn, compiled);
 

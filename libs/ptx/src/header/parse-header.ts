@@ -27,7 +27,7 @@ export interface ModuleHeader {
  */
 export function parseHeader(text: string): ModuleHeader {
   const lexer = new Lexer(text);
-  const preamble = parsePreamble(lexer);
+  const { version, target } = parsePreamble(lexer);
   const entries: KernelHeader[] = [];
   // An entry counts once its body is seen: one that ends in a semicolon is only a declaration.
   let pending: KernelHeader | undefined;
@@ -41,7 +41,7 @@ export function parseHeader(text: string): ModuleHeader {
       while (!lexer.is('end') && lexer.next() !== ';');
     } else if (lexer.next() === ';') pending = undefined;
   }
-  return { ...preamble, entries };
+  return { version, target, entries };
 }
 
 function parseSignature(lexer: Lexer): KernelHeader {

@@ -83,6 +83,7 @@ export interface Instruction {
 export interface ModuleSyntax {
   readonly version: string;
   readonly target: string;
+  readonly debug: boolean;
   readonly addressBits: number;
   readonly scope: Scope;
   /** The global and constant variables that need memory, wherever they were declared. */

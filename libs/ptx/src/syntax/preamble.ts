@@ -1,7 +1,7 @@
 import type { Lexer } from './lexer';
 
 /** Reads the `.version` and `.target` that every module starts with. */
-export function parsePreamble(lexer: Lexer): { version: string; target: string } {
+export function parsePreamble(lexer: Lexer): { version: string; target: string; debug: boolean } {
   lexer.expect('.version');
   if (!/^\d+\.\d+$/.test(lexer.text)) lexer.unexpected('a version such as 8.0');
   const version = lexer.next();
@@ -11,5 +11,6 @@ export function parsePreamble(lexer: Lexer): { version: string; target: string }
   do targets.push(lexer.take('word', 'a target such as sm_70'));
   while (lexer.accept(','));
   const target = targets.find((name) => /^(sm|compute)_\d+[a-z]?$/.test(name));
-  return { version, target: target ?? lexer.fail('expected a target such as sm_70', at) };
+  if (!target) return lexer.fail('expected a target such as sm_70', at);
+  return { version, target, debug: targets.includes('debug') };
 }
