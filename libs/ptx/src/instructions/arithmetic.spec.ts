@@ -94,6 +94,8 @@ test.each([
   ['add.rm.f32 %r1, 1.0, -1.0', 0x80000000],
   ['mov.f32 %f1, 0f7F800001; mov.b32 %r1, %f1', 0x7f800001],
   ['mul.f32 %r1, 0f7F800000, 0.0', 0x7fffffff],
+  ['mul.ftz.f32 %r1, 0f3F7FFFFF, 0f00800000', 0],
+  ['cvt.rn.f16.f64 %h1, 0dFFFC000000000000; cvt.u32.u16 %r1, %h1', 0xff00],
   ['cvt.rni.s32.f32 %r1, 2.5', 2],
   ['cvt.rzi.u32.f32 %r1, 5e9', 0xffffffff],
   ['cvt.rn.f32.u64 %r1, 0x8000008000000001', 0x5f000001],

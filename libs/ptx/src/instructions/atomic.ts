@@ -38,25 +38,25 @@ const OPERATIONS = {
 };
 type Operation = keyof typeof OPERATIONS;
 
-/** In global memory the hardware's f32 adder flushes subnormals; in shared memory it does not. */
-function addSingles(c: Context, type: DataType, address: Address, a: string, b: string): string {
-  const keeping = c.call(addF32, a, b);
-  const flushing = flushed(c, c.call(addF32, flushed(c, a, type), flushed(c, b, type)), type);
-  if (address.space !== 'generic') return address.space === 'global' ? flushing : keeping;
-  return `(${address.words[1]}===${Segment.shared}?${keeping}:${flushing})`;
+/**
+ * Global memory has adders of its own, which flush f32 subnormals and pass an f64 NaN on as it is.
+ * Shared memory uses the ordinary instruction.
+ */
+function addFloats(c: Context, type: DataType, address: Address, old: Words, b: Words): Words {
+  let inShared: Words, inGlobal: Words;
+  if (type.name === 'f32') {
+    inShared = [c.call(addF32, old[0], b[0])];
+    inGlobal = [flushed(c, c.call(addF32, flushed(c, old[0], type), flushed(c, b[0], type)), type)];
+  } else {
+    const [x, y] = [old, b].map((words) => c.temp(valueOf(c, words, type)));
+    inShared = c.callWide(resultF64, `${x}+${y}`, ...old, ...b);
+    inGlobal = choose(`${y}!==${y}`, b, choose(`${x}!==${x}`, old, inShared));
+  }
+  if (address.space !== 'generic') return address.space === 'global' ? inGlobal : inShared;
+  return choose(`${address.words[1]}===${Segment.shared}`, inShared, inGlobal);
 }
 
-function updateFloat(
-  c: Context,
-  operation: Operation,
-  type: DataType,
-  old: Words,
-  b: Words,
-): Words {
-  if (type.name === 'f64') {
-    const sum = `${valueOf(c, old, type)}+${valueOf(c, b, type)}`;
-    return c.callWide(resultF64, sum, ...b, ...old);
-  }
+function updateHalves(c: Context, operation: Operation, type: DataType, old: Words, b: Words) {
   c.flag('noftz');
   const combine = (...lanes: string[]) => {
     const values = lanes.map((lane) => valueOf(c, [lane], type));
@@ -67,7 +67,7 @@ function updateFloat(
 }
 
 function update(c: Context, operation: Operation, type: DataType, old: Words, b: Words): Words {
-  if (type.kind === 'float') return updateFloat(c, operation, type, old, b);
+  if (type.kind === 'float') return updateHalves(c, operation, type, old, b);
   switch (operation) {
     case 'add':
       return addWords(c, old, b).sum;
@@ -104,10 +104,9 @@ export const atomic: Handler = (c) => {
     const skip = (index * type.bits) / 8;
     const old = load(place, type, skip).map((word) => c.temp(word));
     const b = c.words(element, type);
-    let updated =
-      type.name === 'f32'
-        ? [addSingles(c, type, address, old[0], b[0])]
-        : update(c, operation, type, old, b);
+    let updated = /^f(32|64)$/.test(type.name)
+      ? addFloats(c, type, address, old, b)
+      : update(c, operation, type, old, b);
     if (mayLose) updated = choose(c.temp(c.call(losesUpdate, 't')), old, updated);
     const held = updated.map((word) => c.temp(word));
     store(c, place, type, held, skip);

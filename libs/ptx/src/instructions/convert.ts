@@ -3,8 +3,8 @@ import { laneOf, literal, numeric, packLanes, widen, type Words } from '../compi
 import * as conversions from '../numeric/conversions';
 import { resultF64, toF64 } from '../numeric/float64';
 import { rectify, Rounding, saturate } from '../numeric/formats';
-import { type DataType, typeNamed } from '../syntax/types';
-import { bitsOf, flushed, takeFlush, takeRounding, valueOf } from './float-values';
+import type { DataType } from '../syntax/types';
+import { bitsOf, flushedResult, formatOf, takeFlush, takeRounding, valueOf } from './float-values';
 
 const CONVERTIBLE = /^([us](8|16|32|64)|b?f16(x2)?|t?f32|f64|e4m3x2|e5m2x2)$/;
 const TO_INTEGER = {
@@ -71,30 +71,35 @@ function sourceLanes(c: Context, to: DataType, from: DataType): Words[] {
 }
 
 function floatToFloat(c: Context, to: DataType, from: DataType): Words {
-  const toInteger = c.pick(TO_INTEGER);
-  const rounding = c.flag('rna') ? Rounding.away : takeRounding(c);
-  const ftz = takeFlush(c);
   const finite = c.flag('satfinite');
+  if (to.name === 'tf32' && c.flag('rna')) {
+    return [c.call(conversions.roundAwayToTf32, c.word(1, from), finite)];
+  }
+  const toInteger = c.pick(TO_INTEGER);
+  const rounding = takeRounding(c);
+  const ftz = takeFlush(c);
   const clamp = c.pick({ sat: saturate, relu: rectify });
-  const isPlain = toInteger === undefined && !clamp;
+  const isPlain = toInteger === undefined && !clamp && !ftz;
+  // These two need no arithmetic, and so leave a NaN as it is.
+  if (isPlain && to === from && to.bits >= 32) return c.words(1, from);
+  if (isPlain && to.name === 'f32' && from.name === 'bf16') return [`(${c.word(1, from)}<<16)`];
 
-  const convertLane = (words: Words): Words => {
-    const source = from.name === 'f32' ? [flushed(c, words[0], from, ftz)] : words;
-    let value = valueOf(c, source, from);
+  const convertLane = (source: Words): Words => {
+    const flushesSource = ftz && from.name === 'f32' && to.name !== 'f16';
+    let value = valueOf(c, source, from, flushesSource);
     if (toInteger !== undefined) value = c.call(conversions.roundToInteger, value, toInteger);
     if (clamp) value = c.call(clamp, value);
     if (to.name === 'f64') {
       if (from.name === 'f64') return c.callWide(resultF64, value, ...source);
-      const single =
-        from.name === 'f32' && isPlain ? source[0] : bitsOf(c, value, typeNamed('f32'));
-      return c.callWide(conversions.widenF32, single);
+      const payload = flushesSource ? formatOf(from).nan : source[0];
+      return c.callWide(conversions.widenToF64, value, payload, formatOf(from));
     }
-    if (to.name === 'tf32') return [`(${bitsOf(c, value, to, rounding, finite)}<<13)`];
-    if (to.name !== 'f32') return [bitsOf(c, value, to, rounding, finite)];
-    let bits = bitsOf(c, value, to, rounding);
-    if (from.name === 'f64') bits = c.call(conversions.narrowF64, value, ...source, rounding);
-    if (from.name === 'bf16' && isPlain) bits = `(${source[0]}<<16)`;
-    return [flushed(c, bits, to, ftz)];
+    value = c.temp(ftz && to.name === 'f32' ? flushedResult(c, value, to, rounding) : value);
+    const bits = bitsOf(c, value, to, rounding, finite);
+    if (from.name !== 'f64') return [to.name === 'tf32' ? `(${bits}<<13)` : bits];
+    return [
+      `(${value}===${value}?${bits}:${c.call(conversions.narrowNaN, ...source, formatOf(to))})`,
+    ];
   };
 
   const [low, high] = sourceLanes(c, to, from).map(convertLane);

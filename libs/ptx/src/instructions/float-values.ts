@@ -3,7 +3,16 @@ import type { Context } from '../compile/context';
 import { literal, type Words } from '../compile/words';
 import { fromF32, toF32 } from '../numeric/float32';
 import { fromF64 } from '../numeric/float64';
-import { decode, encode, F32, flush, type Format, FORMATS, Rounding } from '../numeric/formats';
+import {
+  decode,
+  encode,
+  F32,
+  flush,
+  flushResult,
+  type Format,
+  FORMATS,
+  Rounding,
+} from '../numeric/formats';
 import type { DataType } from '../syntax/types';
 
 export const FLOATS = /^(b?f16(x2)?|f32|f64)$/;
@@ -28,6 +37,15 @@ export function flushed(c: Context, bits: string, type: DataType, ftz = true): s
   if (!ftz) return bits;
   const { exponentMask, signBit } = formatOf(type);
   return c.call(flush, bits, exponentMask, literal(signBit));
+}
+
+export function flushedResult(
+  c: Context,
+  value: string,
+  type: DataType,
+  rounding: Rounding,
+): string {
+  return c.call(flushResult, value, formatOf(type), rounding);
 }
 
 /** One lane's value. */

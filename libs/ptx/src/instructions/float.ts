@@ -10,7 +10,7 @@ import type { DataType } from '../syntax/types';
 import {
   bitsOf,
   FLOATS,
-  flushed,
+  flushedResult,
   formatOf,
   takeFlush,
   takeRounding,
@@ -29,8 +29,9 @@ function setNarrow(c: Context, type: DataType, count: number, formula: Formula):
   const clamp = c.pick({ sat: saturate, relu: rectify });
   const result = perLane(type, c.sources(count, type).flat(), (...lanes) => {
     const values = lanes.map((lane) => valueOf(c, [lane], type, ftz));
-    const value = formula(values, rounding);
-    return flushed(c, bitsOf(c, clamp ? c.call(clamp, value) : value, type, rounding), type, ftz);
+    let value = formula(values, rounding);
+    if (clamp) value = c.call(clamp, value);
+    return bitsOf(c, ftz ? flushedResult(c, value, type, rounding) : value, type, rounding);
   });
   c.set(0, type, result);
 }
@@ -51,15 +52,13 @@ function setDouble(
 /** Whether this is f32 work to nearest, which has functions of its own. */
 function isPlainF32(c: Context, type: DataType): boolean {
   const isAltered = c.hasDefect('wrong-rounding') || c.hasDefect('flushed-subnormals');
-  const isPlain = c.instruction.modifiers.every((name) => ['rn', 'ftz', 'f32'].includes(name));
+  const isPlain = c.instruction.modifiers.every((name) => ['rn', 'f32'].includes(name));
   return type.name === 'f32' && isPlain && !isAltered;
 }
 
 function setPlain(c: Context, type: DataType, fn: RuntimeFunction, operands: Words): void {
   c.flag('rn');
-  const ftz = c.flag('ftz');
-  const result = c.call(fn, ...operands.map((word) => flushed(c, word, type, ftz)));
-  c.set(0, type, flushed(c, result, type, ftz));
+  c.set(0, type, c.call(fn, ...operands));
 }
 
 /** JavaScript's own operation where that is right, and else the exact one. */

@@ -1,8 +1,8 @@
 import { direct, resultF64, toF64 } from './float64';
-import { fromF32 } from './float32';
-import { encode, F32, Rounding, roundToOdd, sumError } from './formats';
+import { F32, type Format, Rounding, roundToOdd, sumError } from './formats';
 import { ceil, floor, highWord, max, min, trunc } from './globals';
 
+const TF32_STEP = 1 << 13;
 const TWO_32 = 2 ** 32;
 const [TWO_52, TWO_63, TWO_64] = [2 ** 52, 2 ** 63, 2 ** 64];
 
@@ -42,15 +42,23 @@ export function wideToF64(low: number, high: number, rounding: Rounding): number
   return direct(value, sumError(high * TWO_32, low >>> 0, value), rounding);
 }
 
-/** f32 to f64, which keeps a NaN's sign and payload. */
-export function widenF32(bits: number): number {
-  const value = fromF32(bits);
+/** To f64, which keeps a NaN's sign and payload. */
+export function widenToF64(value: number, bits: number, from: Format): number {
   if (value === value) return toF64(value);
-  return resultF64(value, bits << 29, (bits >> 3) | 0x70000000);
+  const payload = bits << (32 - from.mantissaBits);
+  const sign = bits & from.signBit ? 1 << 31 : 0;
+  return resultF64(value, payload << 20, sign | 0x7ff80000 | (payload >>> 12));
 }
 
-/** f64 to f32, which keeps a NaN's sign and the top of its payload. */
-export function narrowF64(value: number, low: number, high: number, rounding: Rounding): number {
-  if (value === value) return encode(value, F32, rounding);
-  return (high & 0x80000000) | 0x7fc00000 | ((high << 3) & 0x7fffff) | (low >>> 29);
+/** From f64, which keeps a NaN's sign and the top of its payload. */
+export function narrowNaN(low: number, high: number, to: Format): number {
+  const quietPayload = (1 << 31) | (high << 12) | (low >>> 20);
+  return (high < 0 ? to.signBit : 0) | to.exponentMask | (quietPayload >>> (32 - to.mantissaBits));
+}
+
+/** `cvt.rna.tf32`, which the hardware does with integer arithmetic on the bits, even for NaN. */
+export function roundAwayToTf32(bits: number, finite: boolean): number {
+  const isSpecial = (word: number) => (word & F32.exponentMask) === F32.exponentMask;
+  const rounded = (isSpecial(bits) ? bits : bits + TF32_STEP / 2) & -TF32_STEP;
+  return finite && isSpecial(rounded) ? rounded - TF32_STEP : rounded;
 }

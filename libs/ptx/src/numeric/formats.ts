@@ -1,6 +1,6 @@
 import { abs, floor, INFINITY, max, NOT_A_NUMBER } from './globals';
 
-export const Rounding = { nearest: 0, zero: 1, down: 2, up: 3, away: 4 } as const;
+export const Rounding = { nearest: 0, zero: 1, down: 2, up: 3 } as const;
 export type Rounding = (typeof Rounding)[keyof typeof Rounding];
 
 /** A binary floating-point format of at most 32 bits. */
@@ -64,13 +64,12 @@ export function encode(value: number, to: Format, rounding: Rounding, finite = f
   const sign = negative ? to.signBit : 0;
   const exponent = max(((doubleWords[1] >>> 20) & 0x7ff) - 1023, to.minExponent);
   const outward = rounding === (negative ? Rounding.down : Rounding.up);
-  const toNearest = rounding === Rounding.nearest || rounding === Rounding.away;
+  const toNearest = rounding === Rounding.nearest;
   if (exponent < POWER_BIAS) {
     const scaled = abs(value) * POWERS[POWER_BIAS + to.mantissaBits - exponent];
     const whole = floor(scaled);
     const rest = scaled - whole;
-    const tieGoesUp = rounding === Rounding.away || (whole & 1) === 1;
-    const up = toNearest ? rest > 0.5 || (rest === 0.5 && tieGoesUp) : outward && rest > 0;
+    const up = toNearest ? rest > 0.5 || (rest === 0.5 && whole % 2 === 1) : outward && rest > 0;
     const bits = (exponent - to.minExponent) * (1 << to.mantissaBits) + whole + (up ? 1 : 0);
     if (bits <= to.largest) return sign | bits;
   }
@@ -81,6 +80,16 @@ export function encode(value: number, to: Format, rounding: Rounding, finite = f
 /** Turns a subnormal into a zero of the same sign. */
 export function flush(bits: number, exponentMask: number, signBit: number): number {
   return bits & exponentMask ? bits : bits & signBit;
+}
+
+/**
+ * `.ftz` on a result. The hardware flushes what would be below the least normal value if it were
+ * rounded at full precision, even where rounding it as a subnormal would reach that value.
+ */
+export function flushResult(value: number, to: Format, rounding: Rounding): number {
+  if (!(abs(value) < POWERS[POWER_BIAS + to.minExponent])) return value;
+  const doubled = encode(value * 2, to, rounding) & to.nan;
+  return doubled < 2 << to.mantissaBits ? value * 0 : value;
 }
 
 /**
