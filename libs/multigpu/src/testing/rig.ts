@@ -7,6 +7,15 @@ export const oneThread = { grid: 1, block: 1 };
 
 const MOST_HOLDS = 16;
 
+// Making a real context takes about 0.3 s, so each test file keeps the primary one open throughout.
+if (onGpu) {
+  let primary: Context | undefined;
+  beforeAll(() => {
+    primary = openCuda().device(0).primaryContext();
+  });
+  afterAll(() => primary?.[Symbol.asyncDispose]());
+}
+
 /** Resident kernels that hold streams. All is made beforehand, as making it could wait for one. */
 export function latchesOf(group: Group) {
   const kernels = group.loadModule(plainModule.ptx).kernel('hold', [ptr(i32)]);
