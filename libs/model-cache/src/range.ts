@@ -33,7 +33,7 @@ export function roundUp(value: number, multiple: number): number {
 
 /** The device memory that a range of this length takes. */
 export function padded(bytes: number): number {
-  return roundUp(bytes, ALIGNMENT);
+  return Math.ceil(bytes / ALIGNMENT) * ALIGNMENT;
 }
 
 /** The first offset after a range. */

@@ -1,5 +1,6 @@
 import type { DeviceArray } from '@warpline/cuda-core';
 import { ALIGNMENT, type ByteRange, endOf, padded } from '../range';
+import type { DeviceBytes, Piece } from '../sources/storage';
 import type { Flight } from './flight';
 import type { Slab } from './slabs';
 
@@ -10,7 +11,7 @@ export type Window = DeviceArray<'u8'>;
  * A range that is resident or loading on one device. It either has memory of its own, or is a guest:
  * a pinned range that lies aligned inside a host, and shares the host's memory.
  */
-export class Entry implements ByteRange {
+export class Entry implements Piece {
   readonly offset: number;
   readonly bytes: number;
   /** Set while its bytes are on their way. */
@@ -21,9 +22,16 @@ export class Entry implements ByteRange {
   idle = false;
   older: Entry | undefined = undefined;
   newer: Entry | undefined = undefined;
+  /** The memory that it covers. */
+  readonly size: number;
+  /** False if no entry that was listed before it can share a byte with it. */
+  mayOverlap = true;
   slab!: Slab;
-  /** Where it starts on the line that all slabs lie on. */
-  position = -1;
+  /**
+   * Where it starts on the line that all slabs lie on. Starting as a small integer would make V8
+   * rebuild every entry when the first position passes 2^31.
+   */
+  position = NaN;
   /** The requests, leases and copies that need it. */
   holds = 0;
   pinned = false;
@@ -39,11 +47,11 @@ export class Entry implements ByteRange {
   constructor({ offset, bytes }: ByteRange) {
     this.offset = offset;
     this.bytes = bytes;
+    this.size = padded(bytes);
   }
 
-  /** The memory that it covers. */
-  get size(): number {
-    return padded(this.bytes);
+  get memory(): DeviceBytes {
+    return this.slab.memory;
   }
 
   /** Where it starts in its slab. */

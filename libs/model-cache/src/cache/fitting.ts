@@ -32,7 +32,7 @@ export function fit(
 class Fitting {
   readonly #lenders: Entry[] = [];
   readonly #taken: { position: number; size: number }[] = [];
-  readonly #needSlabs: Entry[] = [];
+  #needSlabs: Entry[] = [];
   #nextLender: Entry | undefined;
   #room: number;
 
@@ -51,7 +51,7 @@ class Fitting {
     try {
       if (this.#placeAll(entries, needed)) {
         slabs.grow(this.#needSlabs, this.purpose !== 'load');
-        for (const entry of entries) slabs.occupy(entry);
+        slabs.occupy(entries);
         fits = true;
       }
     } finally {
@@ -64,6 +64,10 @@ class Fitting {
   #placeAll(entries: Entry[], needed: number): boolean {
     const { free } = this.residency.slabs;
     while (free.bytes + this.#room < needed) if (!this.#borrowMore()) return false;
+    if (free.bytes === 0) {
+      this.#needSlabs = entries;
+      return true;
+    }
     const position = this.#take(needed);
     if (position === undefined) return entries.every((entry) => this.#place(entry));
     layOut(entries, position);

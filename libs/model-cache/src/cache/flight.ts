@@ -141,15 +141,26 @@ export class Flight {
     const read = (entry: Entry, offset: number, end: number): void => {
       const { memory } = entry.slab;
       const at = entry.at + offset - entry.offset;
-      const last = pieces[pieces.length - 1];
+      const last = pieces.at(-1);
       if (last?.memory === memory && endOf(last) === offset && last.at + last.bytes === at) {
-        pieces[pieces.length - 1] = { ...last, bytes: end - last.offset };
+        pieces[pieces.length - 1] = {
+          offset: last.offset,
+          bytes: end - last.offset,
+          memory,
+          at: last.at,
+        };
+      } else if (end - offset === entry.bytes) {
+        pieces.push(entry);
       } else if (end > offset) {
         pieces.push({ offset, bytes: end - offset, memory, at });
       }
     };
     for (const entry of this.#entries) {
       let offset = entry.offset;
+      if (!entry.mayOverlap) {
+        read(entry, offset, offset + entry.bytes);
+        continue;
+      }
       for (const from of this.#sourcesOf(entry)) {
         const end = Math.min(endOf(from), endOf(entry));
         if (end <= offset) continue;
@@ -165,11 +176,13 @@ export class Flight {
 
   /** Only entries that are filled earlier count, so that no two can wait for each other. */
   #sourcesOf(entry: Entry): Entry[] {
+    const overlapping = this.path.residency.index.overlapping(entry);
+    if (overlapping.length === 1) return [];
     const isEarlier = (other: Entry): boolean =>
       other.flight === this
         ? outermostFirst(other, entry) < 0
         : !other.flight || other.flight.serial < this.serial;
-    return this.path.residency.index.overlapping(entry).filter(isEarlier).sort(outermostFirst);
+    return overlapping.filter(isEarlier).sort(outermostFirst);
   }
 }
 

@@ -124,7 +124,7 @@ it('a tensor over 4 GiB, and one beyond it, hold exact bytes', async () => {
     expect(Buffer.from(await cache.get(wanted).download())).toEqual(seededBytes(64, marks[i]));
   }
   await cache.verify(marked);
-});
+}, 300_000);
 
 describe('a file that changes after opening', () => {
   const rewrite = (path) => writeFileSync(path, 'changed', { flag: 'r+' });

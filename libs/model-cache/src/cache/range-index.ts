@@ -17,15 +17,22 @@ interface SizeClass<T> {
 export class RangeIndex<T extends ByteRange> {
   /** Only classes that have ranges, shortest first. */
   #classes: SizeClass<T>[] = [];
+  #latest: SizeClass<T> | undefined;
+
+  /** No range ends after this. It spares a sorted batch a search for each range. */
+  reach = 0;
 
   add(range: T): void {
+    this.reach = Math.max(this.reach, range.offset + range.bytes);
     this.#classOf(range).byOffset.add(range.offset, range);
   }
 
   delete(range: T): void {
     const { byOffset } = this.#classOf(range);
     byOffset.delete(range.offset, range);
-    if (byOffset.empty) this.#classes = this.#classes.filter((kept) => !kept.byOffset.empty);
+    if (!byOffset.empty) return;
+    this.#classes = this.#classes.filter((kept) => !kept.byOffset.empty);
+    this.#latest = undefined;
   }
 
   /** A range that contains the given one and passes a test: the equal one first. Hot path. */
@@ -35,6 +42,7 @@ export class RangeIndex<T extends ByteRange> {
     accepts: (range: T, offset: number) => boolean,
   ): T | undefined {
     const end = offset + bytes;
+    if (end > this.reach) return undefined;
     for (const { longest, byOffset } of this.#classes) {
       if (longest < bytes) continue;
       let range = byOffset.atOrBefore(offset);
@@ -58,9 +66,11 @@ export class RangeIndex<T extends ByteRange> {
   }
 
   #classOf({ bytes }: ByteRange): SizeClass<T> {
+    const latest = this.#latest;
+    if (latest && bytes <= latest.longest && bytes * CLASS_RATIO > latest.longest) return latest;
     let longest = 1;
     while (longest < bytes) longest *= CLASS_RATIO;
-    for (const known of this.#classes) if (known.longest === longest) return known;
+    for (const known of this.#classes) if (known.longest === longest) return (this.#latest = known);
     // Among ranges with one offset, a backward walk meets the shortest first.
     const added = { longest, byOffset: new SortedList<T>((range) => -range.bytes) };
     this.#classes = [...this.#classes, added].sort((a, b) => a.longest - b.longest);

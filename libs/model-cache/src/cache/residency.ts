@@ -28,6 +28,7 @@ export class Residency {
 
   list(entry: Entry): void {
     entry.listed = true;
+    entry.mayOverlap = entry.offset < this.index.reach;
     this.index.add(entry);
   }
 

@@ -67,10 +67,18 @@ export class Slabs {
     return Math.max(0, Math.floor(this.budget / PAGE) * PAGE - this.#reservedInPages);
   }
 
-  /** Notes that an entry now has the bytes at its position, which were taken from `free`. */
-  occupy(entry: Entry): void {
-    entry.slab = this.#byBase.atOrBefore(entry.position) as Slab;
-    entry.slab.used += entry.size;
+  /** Notes that entries now have the bytes at their positions, which were taken from `free`. */
+  occupy(entries: readonly Entry[]): void {
+    let slab: Slab | undefined;
+    let end = 0;
+    for (const entry of entries) {
+      if (!slab || entry.position < slab.base || entry.position >= end) {
+        slab = this.#byBase.atOrBefore(entry.position) as Slab;
+        end = slab.base + slab.memory.bytes;
+      }
+      entry.slab = slab;
+      slab.used += entry.size;
+    }
   }
 
   /** Frees a part of a slab, and the slab itself if that was the last. */

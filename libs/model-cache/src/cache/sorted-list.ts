@@ -24,12 +24,21 @@ export class SortedList<T> {
   }
 
   add(key: number, item: T): void {
-    if (this.empty) return this.#insertChunk(0, [key], [item]);
+    const last = this.#keys.length - 1;
+    const lastKeys = last < 0 ? undefined : this.#keys[last];
+    // Batches arrive in order, so most items go at the end, and fill their chunks.
+    if (!lastKeys || key > lastKeys[lastKeys.length - 1]) {
+      if (!lastKeys || lastKeys.length === MAX_CHUNK)
+        return this.#insertChunk(last + 1, [key], [item]);
+      lastKeys.push(key);
+      this.#items[last].push(item);
+      return;
+    }
     this.#seek(key, this.#tieOf(item));
     const chunk = this.#chunk;
     const [keys, items] = [this.#keys[chunk], this.#items[chunk]];
-    insertAt(keys, this.#index + 1, key);
-    insertAt(items, this.#index + 1, item);
+    keys.splice(this.#index + 1, 0, key);
+    items.splice(this.#index + 1, 0, item);
     this.#firstKeys[chunk] = keys[0];
     if (keys.length > MAX_CHUNK) {
       this.#insertChunk(chunk + 1, keys.splice(MAX_CHUNK / 2), items.splice(MAX_CHUNK / 2));
@@ -80,11 +89,20 @@ export class SortedList<T> {
     }
     const keys = this.#keys[chunk];
     let index = -1;
-    for (let high = keys ? keys.length - 1 : -1; index < high;) {
-      const middle = (index + high + 1) >> 1;
-      const found = keys[middle];
-      if (found < key || (found === key && this.#tiedWithin(chunk, middle, tie))) index = middle;
-      else high = middle - 1;
+    let high = keys ? keys.length - 1 : -1;
+    // In a long list every probe misses the CPU's cache, so the first two go where evenly spread
+    // keys would put the answer, and beside it. They often settle it within one cache line.
+    const share =
+      chunk + 1 < firstKeys.length
+        ? (key - firstKeys[chunk]) / (firstKeys[chunk + 1] - firstKeys[chunk])
+        : 0.5;
+    let probe = share > 0 ? Math.floor(Math.min(share * (high + 1), high)) : 0;
+    for (let guessing = true; index < high; guessing = false) {
+      const found = keys[probe];
+      if (found < key || (found === key && this.#tiedWithin(chunk, probe, tie))) index = probe;
+      else high = probe - 1;
+      if (guessing) probe = index < 0 ? high : index + 1;
+      else probe = (index + high + 1) >> 1;
     }
     this.#chunk = chunk;
     this.#index = index;
@@ -95,13 +113,8 @@ export class SortedList<T> {
   }
 
   #insertChunk(chunk: number, keys: number[], items: T[]): void {
-    insertAt(this.#keys, chunk, keys);
-    insertAt(this.#items, chunk, items);
-    insertAt(this.#firstKeys, chunk, keys[0]);
+    this.#keys.splice(chunk, 0, keys);
+    this.#items.splice(chunk, 0, items);
+    this.#firstKeys.splice(chunk, 0, keys[0]);
   }
-}
-
-function insertAt<T>(list: T[], index: number, item: T): void {
-  if (index === list.length) list.push(item);
-  else list.splice(index, 0, item);
 }

@@ -1,18 +1,13 @@
-import { FileReadError } from '@warpline/cuda-core';
+import { type FileRange, FileReadError } from '@warpline/cuda-core';
 import { type ByteRange, endOf, sumOf } from '../range';
 import { type SourceFile, unreadable } from './source-file';
-import type { DeviceBytes, Piece, Storage, TransferOptions } from './storage';
+import type { Piece, Storage, TransferOptions } from './storage';
 
 /** Files that stay open, and so survive being renamed or deleted. Later ones are opened as needed. */
 const KEPT_OPEN = 64;
 
 /** The transfer engine takes several descriptors for each file that one call names. */
 const FILES_PER_CALL = 16;
-
-interface FileRead {
-  readonly fileOffset: number;
-  readonly into: DeviceBytes;
-}
 
 /** Files laid end to end. */
 export class FileStorage implements Storage {
@@ -37,18 +32,21 @@ export class FileStorage implements Storage {
   }
 
   async read(offset: number, into: Uint8Array): Promise<void> {
-    for (const part of this.#split({ offset, bytes: into.length })) {
-      await part.file.read(part.fileOffset, into.subarray(part.from, part.to));
-    }
+    const reads: (() => Promise<void>)[] = [];
+    this.#split({ offset, bytes: into.length }, (file, fileOffset, from, to) =>
+      reads.push(() => file.read(fileOffset, into.subarray(from, to))),
+    );
+    for (const read of reads) await read();
   }
 
   async transfer(pieces: readonly Piece[], options: TransferOptions): Promise<number> {
-    const byFile = new Map<SourceFile, FileRead[]>();
+    const byFile = new Map<SourceFile, FileRange[]>();
     for (const piece of pieces) {
-      for (const { file, fileOffset, from, to } of this.#split(piece)) {
-        const read = { fileOffset, into: piece.memory.slice(piece.at + from, piece.at + to) };
+      this.#split(piece, (file, fileOffset, from, to) => {
+        const into = piece.memory.slice(piece.at + from, piece.at + to);
+        const read = { fd: -1, fileOffset, into };
         if (!byFile.get(file)?.push(read)) byFile.set(file, [read]);
-      }
+      });
     }
     let bytesRead = 0;
     let bytesBefore = 0;
@@ -61,8 +59,11 @@ export class FileStorage implements Storage {
     return bytesRead;
   }
 
-  /** The parts of a range that lie in each file, with `from` and `to` counted within the range. */
-  #split(range: ByteRange) {
+  /** Visits the part of a range that lies in each file, with `from` and `to` counted within the range. */
+  #split(
+    range: ByteRange,
+    visit: (file: SourceFile, fileOffset: number, from: number, to: number) => void,
+  ): void {
     const starts = this.#starts;
     let index = 0;
     for (let high = this.#files.length - 1; index < high;) {
@@ -70,14 +71,12 @@ export class FileStorage implements Storage {
       if (starts[middle] <= range.offset) index = middle;
       else high = middle - 1;
     }
-    const parts = [];
     for (let from = 0; from < range.bytes; index++) {
       const to = Math.min(endOf(range), starts[index + 1]) - range.offset;
       const fileOffset = range.offset + from - starts[index];
-      parts.push({ file: this.#files[index], fileOffset, from, to });
+      visit(this.#files[index], fileOffset, from, to);
       from = to;
     }
-    return parts;
   }
 }
 
@@ -90,16 +89,20 @@ function retainAll(files: Iterable<SourceFile>, retained: SourceFile[]): number[
   });
 }
 
-async function transferGroup(group: Map<SourceFile, FileRead[]>, options: TransferOptions) {
+async function transferGroup(group: Map<SourceFile, FileRange[]>, options: TransferOptions) {
   const files: SourceFile[] = [];
   const assertUnchanged = () => files.forEach((file) => file.assertUnchanged());
   let fds: number[] = [];
   try {
     fds = retainAll(group.keys(), files);
     assertUnchanged();
-    const ranges = [...group.values()].flatMap((reads, index) =>
-      reads.map(({ fileOffset, into }) => ({ fd: fds[index], fileOffset, into })),
-    );
+    const ranges: FileRange[] = [];
+    [...group.values()].forEach((reads, index) => {
+      for (const read of reads) {
+        read.fd = fds[index];
+        ranges.push(read);
+      }
+    });
     const { bytesRead } = await options.stream.context.readFile(ranges, options);
     assertUnchanged();
     return bytesRead;

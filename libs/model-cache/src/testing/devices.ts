@@ -21,9 +21,20 @@ export function own<T extends AsyncDisposable & Disposable>(resource: T): T {
   return resource;
 }
 
+const onGpu = process.env.WARPLINE_TEST_BACKEND === 'cuda';
+
+// Making a context on a GPU takes 0.3 s, so the primary ones are kept for a whole test file.
+let retained: Context[] = [];
+beforeAll(() => {
+  if (onGpu)
+    retained = openCuda()
+      .devices.slice(0, 2)
+      .map((device) => device.primaryContext());
+});
+afterAll(() => retained.forEach((context) => context.dispose()));
+
 /** Two contexts on the backend under test, on two devices where there are two. */
 export function testContexts(): [Context, Context] {
-  const onGpu = process.env.WARPLINE_TEST_BACKEND === 'cuda';
   const { devices } = openCuda(onGpu ? {} : { driver: simulatedDriver({ devices: 2 }) });
   return [own(devices[0].primaryContext()), own((devices[1] ?? devices[0]).primaryContext())];
 }

@@ -1,0 +1,61 @@
+import { gguf } from '@huggingface/gguf';
+import { openModel } from '@warpline/model-cache';
+import { equal } from 'node:assert/strict';
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { compare, type Comparison, timeBoth, type Trial } from './comparison';
+import { writeGguf, writeSafetensors, writeSharded } from './generated-models';
+
+const ROUNDS = 5;
+
+async function inScratchFolder(work: (folder: string) => Promise<Comparison>): Promise<Comparison> {
+  const folder = mkdtempSync(join(tmpdir(), 'warpline-bench-'));
+  try {
+    return await work(folder);
+  } finally {
+    rmSync(folder, { recursive: true });
+  }
+}
+
+function opening(path: string, tensors: number, tokens = 0): Trial {
+  return async () => {
+    using model = await openModel(path);
+    return () => {
+      equal(model.tensors.length, tensors);
+      equal(model.metadata.strings('tokenizer.ggml.tokens', []).length, tokens);
+    };
+  };
+}
+
+/** Opens a GGUF with a large vocabulary, beside `@huggingface/gguf`, which always decodes it. */
+export function measureVocabulary(): Promise<Comparison> {
+  const [tensors, tokens] = [300, 150_000];
+  return inScratchFolder(async (folder) => {
+    const path = writeGguf(folder, tensors, tokens);
+    const times = await timeBoth(ROUNDS, opening(path, tensors, tokens), async () => {
+      const { tensorInfos } = await gguf(path, { allowLocalFile: true });
+      return () => equal(tensorInfos.length, tensors);
+    });
+    return compare('open 150,000 tokens / @huggingface/gguf', 'ms', times, 0.2);
+  });
+}
+
+/** Opens 500,000 tensors, beside 50,000, in each kind of model. */
+export async function measureOpenScaling(): Promise<Comparison[]> {
+  const writers = {
+    GGUF: (folder: string, tensors: number) => writeGguf(folder, tensors, 0),
+    safetensors: writeSafetensors,
+    sharded: writeSharded,
+  };
+  const results = [];
+  for (const [kind, write] of Object.entries(writers)) {
+    const measure = async (folder: string) => {
+      const [many, few] = [500_000, 50_000].map((count) => opening(write(folder, count), count));
+      const times = await timeBoth(ROUNDS, many, few);
+      return compare(`open 500,000 / 50,000 tensors, ${kind}`, 'ms', times, 15);
+    };
+    results.push(await inScratchFolder(measure));
+  }
+  return results;
+}
