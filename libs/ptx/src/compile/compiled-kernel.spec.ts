@@ -24,6 +24,11 @@ test('a call to a function that the module lacks is refused', () => {
   expect(() => module.kernel('k')).toThrow(/cudaLaunchDevice is not defined/);
 });
 
+test('a directive that changes what the grid means is refused', () => {
+  const module = parseModule(`${PREAMBLE}.entry k() .blocksareclusters {}`);
+  expect(() => module.kernel('k')).toThrow(/\.blocksareclusters on PTX line 4/);
+});
+
 test('attributes count only what the kernel uses', () => {
   const kernel = parseModule(`${PREAMBLE}
     .shared .u32 unused[100]; .shared .u32 used[10]; .extern .shared .b8 dynamic[];

@@ -1,5 +1,5 @@
 import type { Kernel } from '../api';
-import { PtxError } from '../errors';
+import { PtxError, UnsupportedPtxError } from '../errors';
 import { type KernelParam, layOutParams } from '../header/params';
 import type { Dim3, Execution, ExecutionDefect, LaunchOptions } from '../launch';
 import { Grid, type Program, RESERVED_SHARED_BYTES } from '../runtime/grid';
@@ -36,6 +36,9 @@ export class CompiledKernel implements Kernel {
     private readonly routine: Routine,
   ) {
     const { name, params, tuning } = routine;
+    if (tuning.has('blocksareclusters')) {
+      throw new UnsupportedPtxError(name, '.blocksareclusters', routine.position.line);
+    }
     this.name = name;
     this.params = layOutParams(params);
     this.paramBytes = this.params.reduce((_, { offset, size }) => offset + size, 0);

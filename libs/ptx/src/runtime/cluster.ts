@@ -28,6 +28,9 @@ export class Cluster {
   leftInPass = 0;
   /** Threads that ran in this pass and did more than poll again. */
   busyInPass = 0;
+  /** Signs that it may be waiting for another block. */
+  hasPolled = false;
+  turns = 0;
   /** Threads that wait for the rest of their warp to converge, and the passes they have waited. */
   converging = 0;
   convergingPasses = 0;
@@ -63,6 +66,8 @@ export class Cluster {
     if (!program.resumable) return;
     this.liveThreads = this.threads.length;
     this.arrived = 0;
+    this.hasPolled = false;
+    this.turns = 0;
     this.leftInPass = this.threads.length;
     this.busyInPass = 0;
     for (const thread of this.threads) {

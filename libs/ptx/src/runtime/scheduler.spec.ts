@@ -48,6 +48,16 @@ describe('forward progress', () => {
     expect(results).toEqual(range(100).reverse());
   });
 
+  test('so can those of an ordinary launch that fits on the device', () => {
+    expect(resultsOf(inReverse('%b', 19), { grid: 20 }, FLAG)).toEqual(range(20).reverse());
+  });
+
+  test('blocks that only compute run one after another', () => {
+    const body = `atom.global.max.u32 %r1, [turn], %b;
+      a: add.u32 %r2, %r2, 1; setp.lt.u32 %p1, %r2, 3000000; @%p1 bra a; ld.global.u32 %r1, [turn];`;
+    expect(resultsOf(body, { grid: 3 }, FLAG)).toEqual([0, 1, 2]);
+  });
+
   test('only a cooperative launch has a workspace, which starts as zero', () => {
     const body = `mov.u32 %r2, %envreg2; mov.u32 %r3, %envreg1; mov.b64 %rd1, {%r2, %r3};
       setp.eq.u64 %p1, %rd1, 0; @%p1 trap; atom.add.u32 %r1, [%rd1+4], 1;`;

@@ -16,7 +16,11 @@ const POLLING_PER_SLICE = 40_000;
 const IDLE_PASSES_PER_TURN = 8;
 /** How long lanes wait to converge while others still run, which may be spinning on them. */
 const CONVERGENCE_PASSES = 64;
+/** Residents cost memory, so a cluster that only computes gets company only after this many turns. */
+const TURNS_ALONE = 64;
 const THREADS_PER_SM = 2048;
+const BLOCKS_PER_SM = 32;
+const SHARED_BYTES_PER_SM = 228 * 1024;
 
 /**
  * Runs a launch. One cluster runs to its end before the next starts, unless it polls or takes long:
@@ -44,8 +48,9 @@ export class Scheduler implements Execution {
   constructor(private readonly grid: Grid) {
     const clusters = volume(grid.blocks) / volume(grid.clusterShape);
     this.total = clusters > 1 && grid.hasDefect('dropped-last-block') ? clusters - 1 : clusters;
-    const threads = volume(grid.threads) * volume(grid.clusterShape);
-    const fitting = (grid.smIds.length * THREADS_PER_SM) / max(threads, 64);
+    const byThreads = THREADS_PER_SM / volume(grid.threads);
+    const perSm = min(BLOCKS_PER_SM, byThreads, SHARED_BYTES_PER_SM / grid.sharedEnd);
+    const fitting = (grid.smIds.length * perSm) / volume(grid.clusterShape);
     this.maxResident = grid.options.cooperative ? clusters : max(fitting, 2);
     this.interleaved = grid.hasDefect('shared-memory-leaks-between-blocks');
   }
@@ -163,7 +168,7 @@ export class Scheduler implements Execution {
     } else if (cluster.queued === 0) throw deadlock(cluster);
     else if (this.idlePasses >= IDLE_PASSES_PER_TURN || this.turnLeft <= 0) {
       if (idle) this.idleTurns++;
-      this.admit();
+      if (cluster.hasPolled || this.interleaved || ++cluster.turns > TURNS_ALONE) this.admit();
       this.waiting.push(cluster);
       this.current = undefined;
       this.polling = this.idleTurns >= this.resident && this.idleWork >= POLLING_PER_SLICE;

@@ -11,6 +11,7 @@ export function pause(thread: Thread): void {
 
 /** Pauses, and counts as idle if the thread is looking at the same thing yet again. */
 export function poll(thread: Thread, subject: number): void {
+  thread.cluster.hasPolled = true;
   if (subject === thread.polled || subject === thread.polledBefore) thread.cluster.busyInPass--;
   else {
     thread.polledBefore = thread.polled;
