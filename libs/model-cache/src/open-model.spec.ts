@@ -161,6 +161,7 @@ describe('several files', () => {
 
   it.each([
     ['a BOM and CRLF', (text) => `\ufeff${text.replaceAll('\n', '\r\n')}`],
+    ["Python's NaN", (text) => text.replace(': 1', ': NaN')],
     ['UTF-16', (text) => Buffer.from(`\ufeff${text}`, 'utf16le')],
   ])('reads an index saved with %s', async (_, save) => {
     expect(await namesIn(folderOf({ ...shards, [INDEX]: save(sharded[INDEX]) }))).toEqual([
@@ -194,6 +195,12 @@ describe('several files', () => {
       { ...sharded, [SECOND]: shards[SECOND].subarray(0, -1) },
       'TRUNCATED',
       SECOND,
+    ],
+    [
+      'a comment in the index',
+      { ...shards, [INDEX]: `// x\n${sharded[INDEX]}` },
+      'MALFORMED',
+      'JSON',
     ],
     ['a shard of another format', { ...shards, [SECOND]: gguf([]) }, 'MALFORMED', 'format'],
     [

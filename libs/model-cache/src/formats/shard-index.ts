@@ -10,7 +10,7 @@ const MAX_INDEX_BYTES = 256 * 2 ** 20;
 /** The tensors that a sharded model's index puts in each file, by the file's relative path. */
 export type ShardIndex = ReadonlyMap<string, readonly string[]>;
 
-/** Reads a `*.index.json`. Its `total_size` is often wrong, and is ignored. */
+/** Reads a `*.index.json`. Only `weight_map` counts: `total_size` is often wrong. */
 export async function readShardIndex(source: ByteSource): Promise<ShardIndex> {
   const { path } = source;
   if (source.bytes > MAX_INDEX_BYTES) {
@@ -25,7 +25,6 @@ export async function readShardIndex(source: ByteSource): Promise<ShardIndex> {
   };
   forEachMember(path, decodeJson(path, bytes, textEncodingOf(bytes)), (key, valueText) => {
     if (key === 'weight_map') forEachMember(path, valueText, addTensor);
-    else parseJson(path, valueText);
   });
   if (bySpelling.size === 0) {
     const problem =

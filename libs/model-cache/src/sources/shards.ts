@@ -51,7 +51,8 @@ function beside(path: string, name: string): string {
 /** Every shard of the model that a file is, belongs to or lists. */
 export async function shardsOf(path: string, signal?: AbortSignal): Promise<Shard[]> {
   const file = await openSource(path);
-  if ((await identify(file)) === 'json') {
+  const kind = await identify(file);
+  if (kind === 'json' || (kind === 'unknown' && isIndexName(basename(path)))) {
     return indexedShards(path, await readShardIndex(file), signal);
   }
   const shard = await readShard(file);
