@@ -1,8 +1,13 @@
 /// <reference lib="esnext.disposable" preserve="true" />
+/**
+ * Puts chosen parts of a model on chosen GPUs. Start from {@link openModel} and {@link ModelCache}.
+ *
+ * @packageDocumentation
+ */
 
 export { openModel, type OpenModelOptions } from './open-model';
-export { Model, type ModelFile } from './model';
-export { Metadata, type MetadataEntry, type MetadataType, type MetadataValue } from './metadata';
+export type { Model, ModelFile } from './model';
+export type { Metadata, MetadataEntry, MetadataType, MetadataValue } from './metadata';
 export type { ByteRange, RangeLike, Ranges } from './range';
 export type { Tensor } from './tensor';
 export type { TensorFilter } from './selection';
@@ -16,7 +21,7 @@ export {
 } from './placement';
 
 export { ModelCache } from './cache/model-cache';
-export { Lease } from './cache/lease';
+export type { Lease } from './cache/lease';
 export type {
   AcquireOptions,
   CacheStats,

@@ -97,6 +97,17 @@ describe('fragmentation does not stop a batch that fits', () => {
 });
 
 describe('waiting', () => {
+  it('a lease in the middle of the budget delays a large range, and a pin there refuses it', async () => {
+    const { cache } = await cacheOver(testContexts(), { budget: 3 * KiB });
+    for (const wanted of [a, b, c]) await use(cache, wanted);
+    const middle = await cache.acquire(b);
+    const large = cache.acquire(block(4, 2));
+    expect(await staysPending(large)).toBe(true);
+    await cache.load(b);
+    middle.dispose();
+    await expect(large).rejects.toEqual(refusal('OVER_BUDGET', 'no gap large enough'));
+  });
+
   it('acquires take turns, and one that is aborted gives up its place', async () => {
     const { cache } = await cacheOver(testContexts(), { budget: 2 * KiB });
     const first = await cache.acquire(a);

@@ -152,7 +152,7 @@ async function play(script) {
 
 it('random concurrent use gives no wrong byte, overrun budget, hang or leak', async () => {
   const seen = new Set();
-  const seed = Number(process.env.WARPLINE_TEST_SEED ?? 5);
+  const seed = 5;
   for (const script of fc.sample(steps, { seed, numRuns: 40, unbiased: true })) {
     for (const outcome of await play(script)) seen.add(outcome);
   }
