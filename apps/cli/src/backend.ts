@@ -18,15 +18,20 @@ export function addBackendFlags(command: Command, byDefault = 'cuda'): Command {
     .option('--sim-devices <n>', 'how many devices to simulate (default: 1)', integer(1, 8));
 }
 
-/** Opens the backend that the flags name. `WARPLINE_BACKEND` has no say. */
-export async function openBackend({ backend, simDevices }: BackendOptions): Promise<Cuda> {
-  if (backend === 'sim') {
-    // Imported here, so that a run on a real GPU never loads the PTX executor.
-    const { simulatedDriver } = await import('@warpline/cuda-core/sim');
-    return openCuda({ driver: simulatedDriver({ devices: simDevices ?? 1 }) });
-  }
+/** What the flags mean, as options for the libraries. `WARPLINE_BACKEND` has no say. */
+export function backendSettings({ backend = 'cuda', simDevices }: BackendOptions) {
+  if (backend === 'sim') return { backend, simulator: { devices: simDevices ?? 1 } };
   if (simDevices !== undefined) throw new UsageError('--sim-devices needs --backend sim.');
-  return openCuda({ driver: nativeDriver() });
+  return { backend };
+}
+
+/** Opens the backend that the flags name. */
+export async function openBackend(options: BackendOptions): Promise<Cuda> {
+  const { simulator } = backendSettings(options);
+  if (!simulator) return openCuda({ driver: nativeDriver() });
+  // Imported here, so that a run on a real GPU never loads the PTX executor.
+  const { simulatedDriver } = await import('@warpline/cuda-core/sim');
+  return openCuda({ driver: simulatedDriver(simulator) });
 }
 
 /** The devices that `--devices` names. */

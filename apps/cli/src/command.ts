@@ -6,8 +6,10 @@ export interface Outcome {
   readonly report: object;
   /** The same for people. Text from outside must go through `printable` or `table`. */
   text(): string;
-  /** Why a check failed. It goes to stderr after the report, and the exit status is 1. */
+  /** Why a check failed. It goes to stderr after the report, and the command fails. */
   readonly problem?: string;
+  /** The exit status for that problem. The default is 1. */
+  readonly status?: number;
 }
 
 /** One command. To add one, define it in `commands/` and list it in `program.ts`. */

@@ -1,7 +1,9 @@
 import { Command, CommanderError } from 'commander';
 import type { CommandDefinition, Outcome } from './command';
 import { compileCommand } from './commands/compile';
+import { conformanceCommand } from './commands/conformance';
 import { demoCommand } from './commands/demo';
+import { doctorCommand } from './commands/doctor';
 import { inspectCommand } from './commands/inspect';
 import { loadCommand } from './commands/load';
 import { runCommand } from './commands/run';
@@ -15,6 +17,8 @@ const commands: CommandDefinition<never>[] = [
   loadCommand,
   compileCommand,
   runCommand,
+  conformanceCommand,
+  doctorCommand,
 ];
 
 /** Whether the command of this name runs kernels that may print. */
@@ -53,12 +57,12 @@ export async function execute(
   writeDocument: (json: string) => void,
 ): Promise<void> {
   const printJson = (document: object) => writeDocument(`${jsonText(document)}\n`);
-  const program = buildProgram(({ report, text, problem }, json) => {
+  const program = buildProgram(({ report, text, problem, status = 1 }, json) => {
     if (json) printJson(report);
     else process.stdout.write(`${text()}\n`);
     if (problem === undefined) return;
     printProblem(problem);
-    process.exitCode = 1;
+    process.exitCode = status;
   });
 
   try {

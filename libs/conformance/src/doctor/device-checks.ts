@@ -1,0 +1,89 @@
+import { type Context, type Cuda, type Device, ptr, u32 } from '@warpline/cuda-core';
+import { openGroup } from '@warpline/multigpu';
+import { checkEqual } from '../case/checks';
+import { basicsModule } from '../kernels/generated';
+import { identify } from '../report/report';
+import { explain } from '../run/explain';
+import { mix, stepped, words } from '../reference/words';
+import type { DeviceFacts, Findings, PeerLink } from './diagnosis';
+
+/** A healthy device needs a few milliseconds. */
+const PATIENCE_MS = 10_000;
+
+export function describeDevice(device: Device): DeviceFacts {
+  const { computeCapability, totalMemory } = device;
+  const { major, minor } = computeCapability;
+  return { ...identify(device), computeCapability: `${major}.${minor}`, totalMemory };
+}
+
+async function runKernel(context: Context): Promise<void> {
+  const input = words(1000, mix);
+  const step = context.loadModule(basicsModule.ptx).kernel('step', [ptr(u32), ptr(u32), u32, u32]);
+  const signal = AbortSignal.timeout(PATIENCE_MS);
+  const data = await context.upload(input, { signal });
+  step.launch({ grid: 4, block: 256 }, data, data, data.length, 1);
+  checkEqual(await data.download({ signal }), stepped(input, 1), 'Its result');
+}
+
+function examineFeatures(device: Device, { warnings }: Findings): void {
+  if (device.attribute('CONCURRENT_MANAGED_ACCESS')) return;
+  const lack = device.attribute('MANAGED_MEMORY')
+    ? 'no concurrent managed access, as on WSL: prefetch and advice are refused, and the host is kept off managed memory while kernels run'
+    : 'no managed memory';
+  warnings.push({
+    code: 'LIMITED_MANAGED_MEMORY',
+    message: `Device ${device.ordinal} has ${lack}.`,
+    fix: 'Use device or pinned memory instead.',
+  });
+}
+
+/** Runs a kernel on a device. Resolves to whether it works. */
+export async function examineDevice(device: Device, findings: Findings): Promise<boolean> {
+  const { ordinal, uuid, pciAddress, computeCapability } = describeDevice(device);
+  const which = `Device ${ordinal} (${uuid}, PCI ${pciAddress})`;
+  if (device.computeCapability.major < 7) {
+    findings.problems.push({
+      code: 'DEVICE_TOO_OLD',
+      message: `${which} has compute capability ${computeCapability}, and Warpline needs 7.0.`,
+      fix: 'Use a newer GPU, and leave this one out of CUDA_VISIBLE_DEVICES.',
+    });
+    return false;
+  }
+  examineFeatures(device, findings);
+  try {
+    using context = device.primaryContext();
+    await runKernel(context);
+    return true;
+  } catch (error) {
+    findings.problems.push({
+      code: 'DEVICE_FAILED',
+      message: `${which} could not run a small kernel. ${explain(error)}`,
+      fix: `Look at nvidia-smi and dmesg, and run warpline conformance --devices ${ordinal}.`,
+    });
+    return false;
+  }
+}
+
+/** Sends a pattern between each pair of devices that is offered peer access. */
+export async function examinePeers(
+  cuda: Cuda,
+  devices: number[],
+  { problems }: Findings,
+): Promise<PeerLink[]> {
+  if (devices.length < 2) return [];
+  await using group = await openGroup(cuda, { devices });
+  const links: PeerLink[] = [];
+  for (const [a, row] of group.topology.entries()) {
+    for (const [b, { status, reason }] of row.entries()) {
+      if (b <= a) continue;
+      links.push({ devices: [devices[a], devices[b]], status });
+      if (status !== 'broken') continue;
+      problems.push({
+        code: 'BROKEN_PEER_ACCESS',
+        message: `Peer access between devices ${devices[a]} and ${devices[b]} is offered but does not work: ${reason}`,
+        fix: 'Turn off the IOMMU or set it to passthrough, and turn off PCIe ACS. Until then, groups copy through the host.',
+      });
+    }
+  }
+  return links;
+}

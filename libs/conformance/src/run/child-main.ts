@@ -1,0 +1,55 @@
+import type { Case } from '../case/suite';
+import { Executor } from './executor';
+import { type Job, plan, type SourcedSuite } from './plan';
+import { failureReply, type Reply, type Request, type Requests } from './protocol';
+import type { Settings } from './settings';
+import { loadSuites, SuiteError } from './suite-source';
+
+let executor: Executor | undefined;
+
+const executorFor = (settings: Settings) => (executor ??= new Executor(settings, settings.seed));
+
+async function caseOf({ source, suite, caseId, id }: Job): Promise<Case> {
+  const { cases } = (await loadSuites(source)).find(({ name }) => name === suite) ?? {};
+  const found = cases?.find((each) => each.id === caseId);
+  if (found) return found;
+  throw new SuiteError('INVALID_SUITE', source, `${source} no longer has the case ${id}`);
+}
+
+const requests: Requests = {
+  async plan(settings, sources) {
+    const suites: SourcedSuite[] = [];
+    for (const source of sources) {
+      for (const suite of await loadSuites(source)) {
+        if (suites.some((earlier) => earlier.suite.name === suite.name)) {
+          throw new SuiteError('INVALID_SUITE', source, `Two suites are named ${suite.name}`);
+        }
+        suites.push({ source, suite });
+      }
+    }
+    return plan(settings, suites);
+  },
+  async prepare(settings, job) {
+    await caseOf(job);
+    executorFor(settings).prepare(job);
+  },
+  execute: async (settings, job) => executorFor(settings).execute(await caseOf(job), job),
+};
+
+/** Resolves once what a case has printed is on its way, so that it is put down to that case. */
+const flushed = (stream: NodeJS.WriteStream) => new Promise((done) => stream.write('', done));
+
+async function answer({ method, args }: Request): Promise<void> {
+  let reply: Reply;
+  try {
+    reply = { value: await Reflect.apply(requests[method], requests, args) };
+  } catch (error) {
+    reply = failureReply(error);
+  }
+  await Promise.all([process.stdout, process.stderr].map(flushed));
+  // An immediate lets a rejection that the case did not handle end the process first.
+  setImmediate(() => process.send?.(reply));
+}
+
+process.on('message', answer);
+process.on('disconnect', () => process.exit());
