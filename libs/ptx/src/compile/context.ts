@@ -133,6 +133,7 @@ export class Context extends Emitter {
     const register = this.register(operand);
     if (!register) return this.malformed(`${operand.name} is not a declared register`);
     this.checkWidth(operand, register, type);
+    register.writtenAt = this.index;
     const signed = type.kind === 'signed' && type.lanes === 1;
     const words = typeof value === 'string' ? [value] : value.slice(0, Math.ceil(type.bits / 32));
     if (type !== PRED) {

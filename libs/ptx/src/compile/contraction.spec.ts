@@ -37,3 +37,14 @@ test.each([
 test('nothing is fused in code built for debugging', () => {
   expect(result('sub.f32 %f0, %f3, %f2', (ptx) => ptx.replace('sm_90', 'sm_90, debug'))).toBe(0);
 });
+
+test.each([
+  ['a fused product keeps its sign', 'mul.f64 %rd3, %rd1, 1.0; sub.f64 %rd0, 1.0, %rd3', 1n],
+  ['the newer of two wins', 'add.f64 %rd0, %rd2, %rd1', 2n],
+])('an f64 NaN: %s', (_, statements, payload) => {
+  const quiet = 0x7ff8n << 48n;
+  const out = BigUint64Array.of(quiet | 1n, quiet | 2n);
+  const loads = 'ld.f64 %rd1, [%out]; ld.f64 %rd2, [%out+8];';
+  run(kernelOf(`${loads} ${statements}; st.f64 [%out], %rd0;`), [out]);
+  expect(out[0]).toBe(quiet | payload);
+});

@@ -41,14 +41,6 @@ function rewriter(original: Instruction, scratch: readonly Variable[]) {
   });
 }
 
-function signBits({ bits, lanes }: DataType): Operand {
-  const top = 1n << BigInt(bits - 1);
-  return {
-    kind: 'constant',
-    constant: { kind: 'integer', value: lanes > 1 ? top | (top >> 16n) : top },
-  };
-}
-
 /**
  * Fuses multiplications into additions as ptxas does, so that results are the GPU's. The ISA allows
  * it when neither names a rounding mode. ptxas does it when every use of the product is such an
@@ -65,9 +57,9 @@ export function contractProducts(routine: Routine): ReadonlyMap<number, readonly
     if (!term || !addition) continue;
     const { product } = term;
     const type = typeOf(product);
-    const bits = [`b${type.bits}`];
+    const movedAs = type.bits >= 32 && type.lanes === 1 ? type.name : `b${type.bits}`;
     const move = (make: ReturnType<typeof rewriter>, to: Operand, from: Operand) =>
-      make('mov', type.bits >= 32 && type.lanes === 1 ? [type.name] : bits, to, from);
+      make('mov', [movedAs], to, from);
 
     const scratch = scratches.get(product) ?? scratchRegisters(product);
     scratches.set(product, scratch);
@@ -78,7 +70,7 @@ export function contractProducts(routine: Routine): ReadonlyMap<number, readonly
     const make = rewriter(addition, scratch);
     const steps: Instruction[] = [];
     const negate = (from: Operand, into: Operand) => {
-      steps.push(move(make, into, from), make('xor', bits, into, into, signBits(type)));
+      steps.push(move(make, into, from), make('neg', [type.name], into, into));
       return into;
     };
     const subtracts = addition.opcode === 'sub';

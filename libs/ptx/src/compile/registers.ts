@@ -9,6 +9,8 @@ import type { Variable } from '../syntax/ast';
 export interface Register {
   readonly bits: number;
   readonly words: readonly string[];
+  /** The latest instruction compiled so far that writes it. */
+  writtenAt: number;
 }
 
 /** The registers that a function really uses. */
@@ -55,6 +57,6 @@ export class Registers {
       const problem = `this function uses more than the limit of ${LIMITS.registers} registers`;
       throw new PtxSyntaxError(problem, at, 'PTX_LIMIT');
     }
-    return { bits, words };
+    return { bits, words, writtenAt: -1 };
   }
 }

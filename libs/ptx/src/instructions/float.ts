@@ -81,8 +81,10 @@ const add: Handler = (c) => {
   const isDouble = type.name === 'f64';
   const sum = nativeOr(c, isDouble ? addF64 : oddSum, ([a, b]) => `${a}+${b}`);
   const formula: Formula = ([a, b], rounding) => sum([a, negates ? `(-${b})` : b], rounding);
-  if (isDouble) setDouble(c, type, [1, 0], formula);
-  else setNarrow(c, type, 2, formula);
+  if (!isDouble) return setNarrow(c, type, 2, formula);
+  // ptxas orders the operands itself, with the effect that of two NaNs the newer one wins.
+  const [first, second] = [1, 2].map((slot) => c.register(slot)?.writtenAt ?? -1);
+  setDouble(c, type, first > second ? [0, 1] : [1, 0], formula);
 };
 
 const multiply: Handler = (c) => {
