@@ -30,8 +30,6 @@ export type LaunchShape = Omit<LaunchOptions, 'stream' | 'uses'>;
 export interface Agreement {
   tolerance?: Tolerance;
   exclusion?: Exclusion;
-  /** Rows where the ISA promises a NaN without saying which one. */
-  anyNaN?: Exclusion;
 }
 
 /** What a device needs to run a case: plain data, which can be sent to another process. */

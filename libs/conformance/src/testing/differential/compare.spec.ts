@@ -45,11 +45,6 @@ test.each([
   expect(compare(gpu, simulator, { tolerance: { absolute: 1e38 } })).toBeDefined();
 });
 
-test('where any NaN will do, a number will not', () => {
-  expect(compare(INFINITY + 1, INFINITY + 2, { anyNaN: always })).toBeUndefined();
-  expect(compare(INFINITY + 1, ONE, { anyNaN: always })).toBeDefined();
-});
-
 test('an exclusion covers only the rows that it names', () => {
   expect(compare(ONE, 0, { exclusion: always })).toBeUndefined();
   expect(compare(ONE, 0, { exclusion: { ...always, when: ([a]) => a !== 0n } })).toBeDefined();

@@ -52,11 +52,10 @@ function mismatchesIn(testCase: Case, column: Column, gpu: Uint8Array, simulator
     if (expected === actual) continue;
     const operands = inputs.map((input) => readValue(input.data, input.type, row));
     if (testCase.exclusion?.when(operands)) continue;
-    const anyNaN = testCase.anyNaN?.when(operands) ?? false;
     const actualLanes = lanesOf(actual, type);
     const agrees = (lane: bigint, index: number) =>
       lane === actualLanes[index] ||
-      (float && closeEnough(lane, actualLanes[index], float, anyNaN, testCase.tolerance));
+      (float && closeEnough(lane, actualLanes[index], float, testCase.tolerance));
     if (lanesOf(expected, type).every(agrees)) continue;
     const given = operands.map((bits, index) => formatValue(bits, inputs[index].type)).join(', ');
     mismatches.push(
@@ -71,12 +70,10 @@ function closeEnough(
   expectedBits: bigint,
   actualBits: bigint,
   format: FloatFormat,
-  anyNaN: boolean,
   tolerance?: Tolerance,
 ): boolean {
   const [expected, actual] = [decodeFloat(expectedBits, format), decodeFloat(actualBits, format)];
-  if (Number.isNaN(expected)) return anyNaN && Number.isNaN(actual);
-  // Infinities and the sign of zero come from the ISA's tables of special cases, which are exact.
+  // NaNs, infinities and the sign of zero are the ISA's special cases, which have no error.
   if (!tolerance || ![expected, actual].every(Number.isFinite) || expected === actual) return false;
   const { ulps = 0, relative = 0, absolute = 0 } = tolerance;
   const magnitude = Math.max(Math.abs(expected), Math.abs(actual));

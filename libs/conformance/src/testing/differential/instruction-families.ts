@@ -2,6 +2,7 @@ import type { Case } from './case';
 import { atomicCases } from './instructions/atomic';
 import { clusterCases } from './instructions/cluster';
 import { comparisonCases } from './instructions/comparison';
+import { contractionCases } from './instructions/contraction';
 import { floatConversionCases, integerConversionCases } from './instructions/conversion';
 import {
   approximateCases,
@@ -9,7 +10,7 @@ import {
   halfCases,
   singleCases,
 } from './instructions/floating-point';
-import { bitCases, carryCases, integerCases } from './instructions/integer';
+import { bitCases, carryCases, integerCases, videoCases } from './instructions/integer';
 import { languageCases } from './instructions/language';
 import { memoryCases } from './instructions/memory';
 import { warpCases } from './instructions/warp';
@@ -19,12 +20,14 @@ export const instructionFamilies: Record<string, () => Case[]> = {
   integer: integerCases,
   bits: bitCases,
   carry: carryCases,
+  video: videoCases,
   comparison: comparisonCases,
   'integer-conversion': integerConversionCases,
   'float-conversion': floatConversionCases,
   half: halfCases,
   single: singleCases,
   double: doubleCases,
+  contraction: contractionCases,
   approximate: approximateCases,
   warp: warpCases,
   atomic: atomicCases,

@@ -103,6 +103,16 @@ const range = (low: number, high: number, edges: number[] = []): Values => ({
 const everyByte = range(0, 255, [...Array(256).keys()]);
 const warpOf = (row: number) => row >> 5;
 
+/** The values closest to `value`, of both signs. */
+function around(type: ValueType, value: number): Domain {
+  const { bytes, float } = layoutOf(type);
+  if (!float) throw new Error(`${type} is not a floating-point type`);
+  const edges = [0n, -1n, 1n, -2n, 2n, -3n, 3n, -4n].flatMap((step) =>
+    [0n, 1n << BigInt(8 * bytes - 1)].map((sign) => sign + encodeFloat(value, float) + step),
+  );
+  return { type, edges, draw: (random) => random.pick(edges) };
+}
+
 /** Operands that mean something narrower than their type. */
 const special: Record<string, Domain> = {
   pred: { type: 'pred', ...range(0, 1, [0, 1]) },
@@ -130,6 +140,12 @@ const special: Record<string, Domain> = {
     edges: [],
     draw: (random, row) => (warpOf(row) % 3 ? random.bits(2) | (random.bits(1) << 40n) : 9n),
   },
+  f16One: around('f16', 1),
+  f16LeastNormal: around('f16', 2 ** -14),
+  f16QuarterUlp: around('f16', 2 ** -12),
+  f32One: around('f32', 1),
+  f32LeastNormal: around('f32', 2 ** -126),
+  f32QuarterUlp: around('f32', 2 ** -25),
   angle: {
     type: 'f32',
     edges: [0n, 0x80000000n, 1n, 0x80000001n, 0x7f800000n, 0xff800000n, 0x7fc00000n, 0x40490fdbn],

@@ -58,7 +58,7 @@ const kernels: Record<string, KernelSpec> = {
   rmsNorm: [linear(4, 32), [input('f32', 400), input('f32', 100), output('f32', 400), 100]],
   rotaryEmbedding: [linear(2, 80), [input('f32', 320), output('f32', 320)]],
   singleMathLibrary: [linear(1, 64), [input('f32', 64), output('f32', 512)], fewUlps],
-  doubleMathLibrary: [linear(1, 64), [input('f64', 64), output('f64', 256)], { ulps: 1 }],
+  doubleMathLibrary: [linear(1, 64), [input('f64', 64), output('f64', 256)]],
 
   halfPairArithmetic: [linear(2, 128), [input('f16', 512), input('f16', 512), output('f16', 512)]],
   halfMatrixVector: [linear(4, 128), [input('f16', 1600), input('f16', 100), output('f16', 16), 100]],

@@ -12,7 +12,19 @@ const residue = (pattern: string) =>
     code: 'mul.rn.$T %d0, %a0, %a1; neg.$T %d0, %d0; $op %d0, %a0, %a1, %d0;',
   });
 
+/** Results just either side of the least normal number, where `.ftz` decides what to flush. */
+function nearUnderflow(type: string, rounding: string, operations: string): Case[] {
+  const label = 'near underflow';
+  const [least, one, quarter] = ['LeastNormal', 'One', 'QuarterUlp'].map((name) => type + name);
+  const modifiers = `${rounding}{,.ftz}.${type}`;
+  return [
+    ...forms(operations + modifiers, `T <- ${least} ${one}`, { label }),
+    ...forms(`fma${modifiers}`, `T <- ${least} ${quarter} ${least}`, { label }),
+  ];
+}
+
 export const singleCases = (): Case[] => [
+  ...nearUnderflow('f32', ROUND, '{mul,div}'),
   ...forms(`{add,sub,mul}{,${ROUND}}{,.ftz}{,.sat}.f32`, 'T <- T T', thorough),
   ...forms(`{fma,mad}${ROUND}{,.ftz}{,.sat}.f32`, 'T <- T T T', thorough),
   ...residue('fma.rn.f32'),
@@ -32,6 +44,7 @@ export const doubleCases = (): Case[] => [
 ];
 
 export const halfCases = (): Case[] => [
+  ...nearUnderflow('f16', '.rn', 'mul'),
   ...forms('{add,sub,mul}{,.rn}{{,.ftz}{,.sat}.f16,.bf16}{,x2}', 'T <- T T', thorough),
   ...forms('fma.rn{{,.ftz}{,.sat,.relu}.f16,{,.relu}.bf16}{,x2}', 'T <- T T T', thorough),
   ...residue('fma.rn.{f16,bf16}{,x2}'),

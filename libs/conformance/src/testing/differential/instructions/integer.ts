@@ -1,19 +1,14 @@
-import type { Case, Exclusion } from '../case';
+import type { Case } from '../case';
 import { forms } from '../instruction-case';
 
 const INTEGER = '{u,s}{16,32,64}';
-
-const byZero: Exclusion = {
-  reason: 'the ISA calls the result of dividing by zero machine-specific',
-  when: ([, divisor]) => divisor === 0n,
-};
 
 export const integerCases = (): Case[] => [
   ...forms(`{add,sub,min,max,mul.lo,mul.hi}.${INTEGER}`, 'T <- T T'),
   ...forms('{add,sub}.sat.s32', 'T <- T T'),
   ...forms('{add,min,max}.{u,s}16x2', 'T <- T T'),
   ...forms('{min,max}.relu.{s32,s16x2}', 'T <- T T'),
-  ...forms(`{div,rem}.${INTEGER}`, 'T <- T T', { exclusion: byZero }),
+  ...forms(`{div,rem}.${INTEGER}`, 'T <- T T'),
   ...forms('{abs,neg}.s{16,32,64}', 'T <- T'),
   ...forms(`{mad.lo,mad.hi,sad}.${INTEGER}`, 'T <- T T T'),
   ...forms('{mad,mad24}.hi.sat.s32', 'T <- T T T'),
@@ -22,7 +17,6 @@ export const integerCases = (): Case[] => [
   ...forms('mul24.{lo,hi}.{u,s}32', 'T <- T T'),
   ...forms('mad24.{lo,hi}.{u,s}32', 'T <- T T T'),
   ...forms('{dp4a,dp2a.lo,dp2a.hi}.{u,s}32.{u,s}32', 'b32 <- b32 b32 b32'),
-  ...forms('vabsdiff4.{u32.u32.u32,s32.s32.s32,u32.s32.s32}{,.add}', 'b32 <- b32 b32 b32'),
 ];
 
 export const bitCases = (): Case[] => [
@@ -58,4 +52,21 @@ export const carryCases = (): Case[] => [
   ...carryChain('{add.cc,addc,addc.cc}', 'T T', 'add'),
   ...carryChain('{sub.cc,subc,subc.cc}', 'T T', 'sub'),
   ...carryChain('{mad.{lo,hi}.cc,madc.{lo,hi}{,.cc}}', 'T T T', 'add'),
+];
+
+const MIXED_SIGNS = '{u32.u32.u32,s32.s32.s32,u32.s32.s32,s32.u32.s32}';
+
+/** The two- and four-lane instructions behind intrinsics such as `__vsadu4`. */
+export const videoCases = (): Case[] => [
+  ...forms(`v{add,sub,avrg,absdiff,min,max}{2,4}.${MIXED_SIGNS}{,.sat,.add}`, 'b32 <- b32 b32 b32'),
+  ...forms('vset{2,4}.{u32.u32,s32.s32,u32.s32}.{eq,ne,lt,le,gt,ge}{,.add}', 'b32 <- b32 b32 b32'),
+  ...[
+    ['4', '%d0.b31, %a0.b0527, %a1.b3316'],
+    ['2', '%d0.h1, %a0.h03, %a1.h11'],
+  ].flatMap(([lanes, label]) =>
+    forms(`vsub${lanes}.s32.s32.u32{,.sat,.add}`, 'b32 <- b32 b32 b32', {
+      label,
+      code: `$op ${label}, %a2;`,
+    }),
+  ),
 ];

@@ -18,6 +18,15 @@ function wholeAndSplit(pattern: string, signature: string, code: string): Case[]
   ];
 }
 
+/** Each thread reads the value of one in another warp, once `phase` has ended. */
+const exchangeThroughMbarrier = (phase: string) => `
+  .shared .align 8 .b64 gate; .shared .align 4 .b32 box[128];
+  setp.eq.u32 %p0, %thread, 0; @%p0 mbarrier.init.shared.b64 [gate], 128; bar.sync 0;
+  mov.u32 %t0, box; mad.lo.u32 %t1, %thread, 4, %t0; st.shared.b32 [%t1], %a0;
+  mbarrier.arrive.shared.b64 %w0, [gate];
+  again: $op %p1, [gate], ${phase}; @!%p1 bra again;
+  xor.b32 %t1, %thread, 127; mad.lo.u32 %t1, %t1, 4, %t0; ld.shared.b32 %d0, [%t1];`;
+
 export const warpCases = (): Case[] => [
   ...forms('shfl.sync.{up,down,bfly,idx}.b32', 'T pred <- T shift segment', {
     ...manyWarps,
@@ -52,6 +61,17 @@ export const warpCases = (): Case[] => [
   ...forms('{bar,barrier,barrier.cta}.red.{popc.u32,and.pred,or.pred}', 'T T <- ballot', {
     ...manyWarps,
     code: '$op %d0, 0, %a0; $op %d1, 1, 128, !%a0;',
+  }),
+  // Which lane is elected is not defined, but all must name the same one, and it alone is told so.
+  ...forms('elect.sync', 'u32 pred <-', {
+    code: `$op %t0|%p0, -1; vote.sync.ballot.b32 %t1, %p0, -1; shr.b32 %d0, %t1, %t0;
+      mov.u32 %t2, %laneid; setp.eq.xor.u32 %d1, %t0, %t2, %p0;`,
+  }),
+  ...forms('mbarrier.{test,try}_wait.shared.b64', 'b32 <- b32', {
+    code: exchangeThroughMbarrier('%w0'),
+  }),
+  ...forms('mbarrier.{test,try}_wait.parity.shared.b64', 'b32 <- b32', {
+    code: exchangeThroughMbarrier('0'),
   }),
   ...forms('{bar,barrier}.arrive', 'b32 <- b32', {
     code: `.shared .align 4 .b32 box[64];
