@@ -10,6 +10,7 @@ import { noMatch, selectTensors, type TensorFilter } from './selection';
 import type { Shard } from './sources/shards';
 import type { Storage } from './sources/storage';
 import { sliceTensor, type Tensor } from './tensor';
+import { TensorTable } from './tensor-table';
 
 /** One of a model's files, and its place in the model's address space. */
 export interface ModelFile extends ByteRange {
@@ -36,13 +37,14 @@ export class Model implements Disposable, AsyncDisposable {
   readonly tensors: readonly Tensor[];
   /** @internal */
   readonly storage: Storage;
-  readonly #byName = new Map<string, Tensor>();
+  readonly #byName: TensorTable;
   #disposed = false;
 
   /** @internal The storage is opened last, so that a refusal leaves nothing open. */
   constructor(shards: readonly Shard<ByteSource>[], openStorage: () => Storage) {
     const first = shards[0];
     ({ format: this.format, byteOrder: this.byteOrder, metadata: this.metadata } = first.header);
+    const tensors: Tensor[] = [];
     let offset = 0;
     this.files = shards.map(({ file: { path, bytes }, header }) => {
       if (header.format !== this.format || header.byteOrder !== this.byteOrder) {
@@ -51,30 +53,21 @@ export class Model implements Disposable, AsyncDisposable {
       }
       for (const tensor of header.tensors) {
         tensor.offset += offset;
-        this.#add(tensor);
+        tensors.push(tensor);
       }
       offset += bytes;
       return { path, offset: offset - bytes, bytes };
     });
     this.bytes = offset;
-    this.tensors = [...this.#byName.values()];
+    this.tensors = tensors;
+    // A copy, in case a caller sorts `tensors` in place.
+    this.#byName = new TensorTable([...tensors]);
     this.storage = openStorage();
-  }
-
-  #add(tensor: Tensor): void {
-    const { name, file } = tensor;
-    const earlier = this.#byName.get(name);
-    if (earlier) {
-      const where = earlier.file === file ? 'appears twice' : `is also in ${quote(earlier.file)}`;
-      const problem = `tensor ${quote(name)} ${where}`;
-      throw new ModelFileError('DUPLICATE_TENSOR', file, problem, { tensor: name });
-    }
-    this.#byName.set(name, tensor);
   }
 
   /** Whether it has a tensor of exactly this name. */
   has(name: string): boolean {
-    return this.#byName.has(name);
+    return this.#byName.get(name) !== undefined;
   }
 
   /** The tensor of exactly this name. Throws a {@link SelectionError} if there is none. */

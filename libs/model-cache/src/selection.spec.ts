@@ -49,6 +49,13 @@ describe('select', () => {
   });
 });
 
+it('finds each of thousands of names, and no other', async () => {
+  const many = Array.from({ length: 4095 }, (_, i) => `t${i}`);
+  using model = await openModel(safetensors(many.map((name) => [name, 0])));
+  expect(many.map((name) => model.tensor(name).name)).toEqual(many);
+  expect(many.filter((name) => model.has(`${name}x`))).toEqual([]);
+});
+
 describe('slice', () => {
   it('takes one expert of a quantised stack, and rows of that', async () => {
     using model = await openModel(gguf([{ name: 'exps', type: 2, shape: [4, 2, 64], bytes: 288 }]));

@@ -4,6 +4,7 @@ import { quote, SelectionError } from './errors';
 import { inFileOrder } from './formats/header';
 import { toSize } from './range';
 import type { Tensor } from './tensor';
+import type { TensorTable } from './tensor-table';
 
 /** Which tensors to select. Those that pass every given test are selected. */
 export interface TensorFilter {
@@ -24,11 +25,11 @@ const MAX_BRACE_RANGE = 10_000;
 const GLOB_OPTIONS = { bash: true, dot: true, posix: true, windows: false, expandRange };
 
 /** The tensors that pass a filter, once each and in the model's order. */
-export function selectTensors(byName: ReadonlyMap<string, Tensor>, filter: TensorFilter): Tensor[] {
+export function selectTensors(byName: TensorTable, filter: TensorFilter): Tensor[] {
   const { names, layers } = filter;
   let tensors: Tensor[];
   if (names === undefined) {
-    tensors = [...byName.values()];
+    tensors = [...byName.all];
   } else {
     const matches = [names].flat().flatMap((pattern) => match(byName, pattern));
     tensors = [...new Set(matches)].sort(inFileOrder);
@@ -37,18 +38,18 @@ export function selectTensors(byName: ReadonlyMap<string, Tensor>, filter: Tenso
 }
 
 /** The error for a name or pattern that finds nothing. It shows what names look like. */
-export function noMatch(byName: ReadonlyMap<string, Tensor>, pattern: string): SelectionError {
-  const [example] = byName.keys();
+export function noMatch(byName: TensorTable, pattern: string): SelectionError {
+  const example = byName.all.at(0)?.name;
   const hint =
     example === undefined ? 'The model has none' : `The model has names such as ${quote(example)}`;
   return new SelectionError('NO_MATCH', pattern, `No tensor matches ${quote(pattern)}. ${hint}`);
 }
 
-function match(byName: ReadonlyMap<string, Tensor>, pattern: string): Tensor[] {
+function match(byName: TensorTable, pattern: string): Tensor[] {
   const exact = byName.get(pattern);
   if (exact) return [exact];
   const glob = compile(pattern);
-  const matches = [...byName.values()].filter(({ name }) => glob.test(name));
+  const matches = byName.all.filter(({ name }) => glob.test(name));
   if (matches.length === 0) throw noMatch(byName, pattern);
   return matches;
 }

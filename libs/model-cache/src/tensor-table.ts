@@ -1,0 +1,63 @@
+import { randomInt } from 'node:crypto';
+import { ModelFileError, quote } from './errors';
+import type { Tensor } from './tensor';
+
+const { imul } = Math;
+
+/** Random, so that a file cannot choose names that collide. */
+const SEED = randomInt(2 ** 31);
+
+/**
+ * A model's tensors by name. A `Map` of half a million names took a third of the time to open such a
+ * model, since each probe and each regrowth visits strings all over the heap. This table is sized
+ * once, and looks at a name only when its hash matches.
+ */
+export class TensorTable {
+  /** Pairs of a hash and a position counted from 1. At least half are empty, with position 0. */
+  readonly #slots: Int32Array;
+
+  /** Refuses a name that appears twice. */
+  constructor(readonly all: readonly Tensor[]) {
+    this.#slots = new Int32Array(4 * 2 ** Math.ceil(Math.log2(all.length + 1)));
+    // Hashing first leaves a loop so short that the CPU overlaps its cache misses.
+    const hashes = new Int32Array(all.length).map((_, index) => hashOf(all[index].name));
+    hashes.forEach((hash, index) => {
+      const slot = this.#slotFor(all[index].name, hash);
+      if (this.#slots[slot + 1] !== 0) throw duplicate(all[index], all[this.#slots[slot + 1] - 1]);
+      this.#slots[slot] = hash;
+      this.#slots[slot + 1] = index + 1;
+    });
+  }
+
+  get(name: string): Tensor | undefined {
+    if (typeof name !== 'string') return undefined;
+    const position = this.#slots[this.#slotFor(name, hashOf(name)) + 1];
+    return position === 0 ? undefined : this.all[position - 1];
+  }
+
+  /** The slot that holds a name, or else the empty one where it belongs. */
+  #slotFor(name: string, hash: number): number {
+    const slots = this.#slots;
+    const mask = slots.length - 2;
+    for (let slot = hash & mask; ; slot = (slot + 2) & mask) {
+      const position = slots[slot + 1];
+      if (position === 0) return slot;
+      if (slots[slot] === hash && this.all[position - 1].name === name) return slot;
+    }
+  }
+}
+
+function hashOf(name: string): number {
+  let hash = SEED;
+  for (let index = 0; index < name.length; index++) {
+    hash = imul(hash ^ name.charCodeAt(index), 0x5bd1e995);
+    hash ^= hash >>> 15;
+  }
+  return hash;
+}
+
+function duplicate({ name, file }: Tensor, earlier: Tensor): ModelFileError {
+  const where = earlier.file === file ? 'appears twice' : `is also in ${quote(earlier.file)}`;
+  const problem = `tensor ${quote(name)} ${where}`;
+  return new ModelFileError('DUPLICATE_TENSOR', file, problem, { tensor: name });
+}
