@@ -1,6 +1,5 @@
-import type { Case, Exclusion } from '../case';
+import type { Case } from '../case';
 import { forms } from '../instruction-case';
-import { decodeFloat } from '../value-types';
 
 const PRODUCT = 'mul.$T %x, %a0, %a1;';
 
@@ -14,23 +13,14 @@ const sequences = {
   'product also kept': `${PRODUCT} $op %y, %x, %a2; xor.$B %d0, %x, %y;`,
 };
 
-const twoNaNs: Exclusion = {
-  reason: 'the ISA does not say whose payload a sum of two NaNs keeps, and ptxas may swap them',
-  when(operands) {
-    const [a, b, c] = operands.map((bits) => decodeFloat(bits, { exponent: 11, fraction: 52 }));
-    return Number.isNaN(a * b) && Number.isNaN(c);
-  },
-};
-
 /**
  * The ISA lets the assembler fuse a product and a sum that name no rounding mode. The simulator
  * follows what ptxas does, and these cases hold it to that.
  */
 export const contractionCases = (): Case[] =>
-  Object.entries(sequences).flatMap(([label, sequence]) => {
-    const options = { label, code: `.reg .$B %x, %y; ${sequence}` };
-    return [
-      ...forms('{add,sub,add.rn}.{f16,f16x2,bf16,f32}', 'T <- T T T', options),
-      ...forms('{add,sub,add.rn}.f64', 'T <- T T T', { ...options, exclusion: twoNaNs }),
-    ];
-  });
+  Object.entries(sequences).flatMap(([label, sequence]) =>
+    forms('{add,sub,add.rn}.{f16,f16x2,bf16,f32,f64}', 'T <- T T T', {
+      label,
+      code: `.reg .$B %x, %y; ${sequence}`,
+    }),
+  );
