@@ -104,7 +104,7 @@ test('a kernel that never ends does not keep the process alive', () => {
     get('cuCtxCreate', 0, 0);
     const module = get('cuModuleLoadData', driver.scriptModule({ kernels: { k: {} } }));
     driver.cuLaunchKernel(get('cuModuleGetFunction', module, 'k'), 1, 1, 1, 1, 1, 1, 0, 0, null, null);
-    console.log(driver.cuStreamQuery(0), driver.cuStreamQuery(0));`;
+    console.log([driver.cuStreamQuery(0), driver.cuStreamQuery(0)].join(" "));`;
   const args = ['-e', script, join(__dirname, '../../../dist/sim')];
   expect(execFileSync(process.execPath, args, { timeout: 30_000 }).toString()).toBe('600 600\n');
 });
