@@ -23,6 +23,11 @@ export function checkCommand(project: Project, node: string): void {
   );
   assert.equal(tensors[0].sha256, createHash('sha256').update(WEIGHTS).digest('hex'));
 
+  // The runner's child processes must be found from where it is installed.
+  const suite = ['conformance', '--backend', 'sim', '--suite', 'toolchain'];
+  const { passed, failed } = warpline<{ passed: number; failed: number }>(...suite);
+  assert.ok(passed > 0 && failed === 0, `conformance: ${passed} passed, ${failed} failed`);
+
   // Without this, every Node after the first would be spared running NVRTC.
   rmSync(join(project.folder, '.cache'), { recursive: true, force: true });
   const { output } = warpline<{ output: string }>('compile', 'twice.cu');
