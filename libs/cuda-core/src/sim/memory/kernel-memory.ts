@@ -8,6 +8,8 @@ import type { AddressSpace } from './address-space';
 import { type Allocation, canReach, deviceOf } from './allocation';
 
 const WINDOW_BYTES = 2 ** 28;
+/** Node.js aborts on a view of address 0, and registered memory can lie in the first window. */
+const LOWEST_ADDRESS = 4096;
 
 // Allocations share aligned windows on the process's memory, because a view of their own would
 // leave a finalizer that only the event loop clears. Parts of a window are not mapped, so windows
@@ -32,11 +34,12 @@ function regionOf(allocation: Allocation, offset: number): MemoryRegion {
   return cached(own, window, () => {
     const start = Math.max(window - native, 0);
     const length = Math.min(window + WINDOW_BYTES - native, bytes) - start;
+    const viewed = Math.max(window, LOWEST_ADDRESS);
     return {
       base: address + start,
       length,
-      buffer: cached(windows, window, () => viewAt(window, WINDOW_BYTES)),
-      byteOffset: native + start - window,
+      buffer: cached(windows, window, () => viewAt(viewed, window + WINDOW_BYTES - viewed)),
+      byteOffset: native + start - viewed,
       readOnly,
       initialised: shadow ? new Uint8Array(viewAt(shadow + start, length)) : undefined,
     };
