@@ -1,4 +1,4 @@
-import { mkdir, writeFile } from 'node:fs/promises';
+import { appendFile, mkdir, writeFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import type * as Conformance from '@warpline/conformance';
 import { InvalidArgumentError } from 'commander';
@@ -66,9 +66,9 @@ export const conformanceCommand: CommandDefinition<ConformanceOptions> = {
     const { suite, devices, expectDevices, seed, timeout, junit, json } = options;
     const backend = backendSettings(options);
     if (junit !== undefined) {
-      // Now, so that a bad path does not lose a whole run, nor an old report pass for this one.
+      // Tried now, so that a bad path does not lose a whole run.
       await mkdir(dirname(junit), { recursive: true });
-      await writeFile(junit, '');
+      await appendFile(junit, '');
     }
 
     using interruption = watchForInterruption();

@@ -24,7 +24,6 @@ export function driverOf(options: BackendOptions): Driver {
   if (backendOf(options) === 'cuda') return nativeDriver();
   // Required here, so that a run on a real GPU never loads the simulator.
   // eslint-disable-next-line @typescript-eslint/no-require-imports
-  const { sharedSimulator, simulatedDriver } =
-    require('@warpline/cuda-core/sim') as typeof Simulator;
-  return options.simulator ? simulatedDriver(options.simulator) : sharedSimulator();
+  const sim = require('@warpline/cuda-core/sim') as typeof Simulator;
+  return options.simulator ? sim.simulatedDriver(options.simulator) : sim.sharedSimulator();
 }

@@ -1,3 +1,4 @@
+import { Worker } from 'node:worker_threads';
 import type { Case } from '../case/suite';
 import { Executor } from './executor';
 import { type Job, plan, type SourcedSuite } from './plan';
@@ -53,3 +54,7 @@ async function answer({ method, args }: Request): Promise<void> {
 
 process.on('message', answer);
 process.on('disconnect', () => process.exit());
+
+// A case that hangs the main thread would never see that, and would hold its GPU after the runner had gone.
+const watchdog = `setInterval(() => process.ppid === ${process.ppid} || process.kill(process.pid, 'SIGKILL'), 500)`;
+new Worker(watchdog, { eval: true }).unref();

@@ -1,9 +1,8 @@
-import { f16, f32, f64, i64, type ScalarType } from '@warpline/cuda-core';
-import { checkClose, checkEqual } from '../case/checks';
+import { f16, f32, f64, i64 } from '@warpline/cuda-core';
+import { checkClose } from '../case/checks';
 import type { Rig } from '../case/rig';
 import { defineSuite } from '../case/suite';
-import { covering, launcher } from '../fixtures/launcher';
-import { floatsModule } from '../kernels/generated';
+import { checkRows, compute, type References } from '../fixtures/float-rows';
 import {
   DOUBLE,
   exact,
@@ -19,13 +18,6 @@ import {
 } from '../reference/exact';
 import { allPairs, range } from '../reference/words';
 
-const launch = launcher(floatsModule);
-
-type Entry = (typeof floatsModule.entries)[number];
-type Operands = Float32Array | Float64Array | BigInt64Array | Uint16Array;
-/** The CPU's answer for each operation, in the order of the kernel's rows. */
-type References<T> = Record<string, (a: T, b: T, c: T) => number>;
-
 const PRECISIONS = [
   { type: f32, format: SINGLE },
   { type: f64, format: DOUBLE },
@@ -35,41 +27,6 @@ type Precision = (typeof PRECISIONS)[number];
 
 const arrayOf = ({ type }: Precision, values: readonly number[]) =>
   (type === f32 ? Float32Array : Float64Array).from(values);
-
-/** Runs a kernel of floats.cu, and gives its rows of results. */
-async function compute(
-  rig: Rig,
-  kernel: Entry,
-  type: ScalarType<'f16' | 'f32' | 'f64'>,
-  rows: number,
-  operands: Operands[],
-) {
-  const { length } = operands[0];
-  const [a, b = a, c = a] = await Promise.all(operands.map((each) => rig.upload(each)));
-  const out = rig.zeros(type, rows * length);
-  launch(rig, kernel, covering(length), out, a, b, c, length);
-  const raw = await out.download();
-  const results = type === f16 ? Float32Array.from(raw, f16.decode) : raw;
-  return range(rows).map((row) => results.subarray(row * length, (row + 1) * length));
-}
-
-async function checkRows<A extends Operands>(
-  rig: Rig,
-  kernel: Entry,
-  type: ScalarType<'f16' | 'f32' | 'f64'>,
-  operands: A[],
-  references: References<A[number]>,
-): Promise<void> {
-  const [a, b = a, c = a] = operands;
-  const rows = await compute(rig, kernel, type, Object.keys(references).length, operands);
-  for (const [row, [name, reference]] of Object.entries(references).entries()) {
-    const answers = range(a.length).map((i) => reference(a[i], b[i], c[i]));
-    const expected = type === f64 ? answers : answers.map(Math.fround);
-    const subject = (i: number) =>
-      `${type.name} ${name} of ${operands.map((each) => each[i]).join(', ')}`;
-    checkEqual<number>(rows[row], expected, subject);
-  }
-}
 
 function inEveryMode<T>(
   name: string,

@@ -147,7 +147,7 @@ export const globalMemory = defineSuite('global-memory', [
     name: 'A device variable starts as declared, lasts between launches, and belongs to its module',
     async run(rig) {
       const initial = Uint32Array.of(2, 3, 5, 7);
-      for (const _ of range(3)) launch(rig, 'advanceState', { grid: 1, block: 4 });
+      for (let round = 0; round < 3; round++) launch(rig, 'advanceState', { grid: 1, block: 4 });
       const advanced = await launch.load(rig).global('state', u32).download();
       checkEqual(
         advanced,

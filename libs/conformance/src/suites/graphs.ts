@@ -27,7 +27,7 @@ export const graphs = defineSuite('graphs', [
     async run(rig) {
       const { input, data, graph } = await chainOf(rig, [7]);
       checkEqual(await data.download(), input, 'After the capture');
-      for (const _ of range(25)) graph.replay();
+      for (let round = 0; round < 25; round++) graph.replay();
       checkEqual(await data.download(), stepped(input, ...range(25).fill(7)), 'After 25 replays');
     },
   },

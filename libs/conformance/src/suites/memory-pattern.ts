@@ -109,7 +109,7 @@ export const memoryPattern = defineSuite('memory-pattern', [
       const { write, verify } = testerOn(rig);
       let pattern = { ...solid(rig.random.bits(u32, 1)[0]), hashMask: ALL };
       write(pattern);
-      for (const _ of range(4)) {
+      for (let round = 0; round < 4; round++) {
         await verify(pattern, { invert: true });
         pattern = inverse(pattern);
       }
