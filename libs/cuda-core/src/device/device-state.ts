@@ -6,12 +6,14 @@ import { Caller, type FailureNotes } from '../runtime/caller';
 import type { Runtime } from '../runtime/runtime';
 import type { Timeline } from '../stream/timeline';
 
-type WithoutPrefix<Name> = Name extends `CU_DEVICE_ATTRIBUTE_${infer Rest}` ? Rest : never;
-
 /** The name of a `CUdevice_attribute` without its prefix, such as `WARP_SIZE`. */
-export type DeviceAttribute = WithoutPrefix<keyof typeof CUdevice_attribute>;
+export type DeviceAttribute =
+  keyof typeof CUdevice_attribute extends `CU_DEVICE_ATTRIBUTE_${infer Name}` ? Name : never;
 
-/** What all contexts on one device share: a sticky fault kills them all, and frees wait for them all. */
+/**
+ * What all contexts on one device share: a sticky fault kills them all, and frees wait for them all.
+ * @internal
+ */
 export class DeviceState extends Caller {
   readonly handle: number;
   /** Timelines whose work is not known to have ended. */

@@ -175,7 +175,7 @@ export class Kernel<Signature extends readonly ParameterType[] = readonly Parame
   }
 
   /** Copies the packed arguments. The result restores them, and gives their table. */
-  #saveArguments(): () => number {
+  #saveArguments(): () => bigint {
     const saved = this.#arguments.bytes.slice();
     return () => {
       this.#savedArguments.bytes.set(saved);

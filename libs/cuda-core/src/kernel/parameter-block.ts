@@ -10,7 +10,8 @@ export class ParameterBlock {
   readonly values: DataView;
   readonly bytes: Uint8Array;
   readonly offsets: number[] = [];
-  readonly table: number;
+  /** A bigint, which koffi takes for a pointer sooner than a number. */
+  readonly table: bigint;
 
   /** When the signature could not be checked, the block is padded for whatever the driver reads. */
   constructor(signature: readonly ParameterType[], checked: boolean) {
@@ -27,6 +28,6 @@ export class ParameterBlock {
     for (let i = 0; i < pointers; i++) {
       writeInteger64(this.values, end + padding + i * 8, base + (this.offsets[i] ?? end));
     }
-    this.table = base + end + padding;
+    this.table = BigInt(base + end + padding);
   }
 }

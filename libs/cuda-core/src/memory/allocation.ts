@@ -8,6 +8,8 @@ import type { HostViews } from './host-views';
 /** Where memory lies. More kinds may be added. */
 export type MemoryKind = 'device' | 'pinned' | 'managed';
 
+const LABELS = { device: 'device array', pinned: 'pinned array', managed: 'managed array' };
+
 /** @internal */
 export interface Block {
   kind: MemoryKind;
@@ -34,7 +36,7 @@ export class Allocation extends Lifetime {
     cleanup?: Cleanup,
     parent = context.lifetime,
   ) {
-    super(context.runtime, `${kind} array`, parent, cleanup);
+    super(context.runtime, LABELS[kind], parent, cleanup);
     this.kind = kind;
     this.pointer = pointer;
     this.bytes = bytes;

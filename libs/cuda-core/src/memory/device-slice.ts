@@ -101,15 +101,14 @@ export class DeviceSlice<T extends ScalarName = ScalarName> {
   /**
    * A slice with a life of its own, for handing out parts of a large allocation. Disposing it frees
    * nothing and calls no driver function. It invalidates the part at once, and `await using` resolves
-   * when no queued work or graph uses the part any more.
+   * when no queued work or graph uses the part any more. One that is never disposed ends with its array.
    */
   borrow(start?: Size, end?: Size): DeviceArray<T> {
     const { allocation, kind } = this;
-    const block = { ...this.extentOf(start, end), kind };
-    const part = new Allocation(allocation.context, block, undefined, allocation);
-    const loan = new DeviceArray(this.context, this.type, part);
-    lenders.set(loan, this.#owner);
-    return loan;
+    const extent = this.extentOf(start, end);
+    const block = { kind, pointer: extent.pointer, bytes: extent.bytes };
+    const part = new Allocation(allocation.context, block, NO_CLEANUP, allocation);
+    return new DeviceArray(this.context, this.type, part, extent);
   }
 
   /** Queues setting every element to `value`. */
@@ -243,8 +242,7 @@ export class DeviceSlice<T extends ScalarName = ScalarName> {
   }
 }
 
-/** Keeps an array from being collected while a part of it is on loan. */
-const lenders = new WeakMap<DeviceSlice, object>();
+const NO_CLEANUP = Object.freeze({});
 
 /** Typed device memory that must be disposed. */
 export class DeviceArray<T extends ScalarName = ScalarName>

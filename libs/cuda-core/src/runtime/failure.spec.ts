@@ -134,3 +134,20 @@ it('after a sticky fault, rejects pending waits, reports that fault later, and d
     resultName: 'CUDA_ERROR_ILLEGAL_ADDRESS',
   });
 });
+
+it.each(['cuStreamQuery', 'cuEventQuery'])(
+  'does not take a failed %s for the end of the work',
+  async (call) => {
+    const { driver, cuda } = simulated();
+    using ctx = cuda.device(0).primaryContext();
+    // Zeroing leaves an event pending. Without one, the stream itself is queried.
+    const value = call === 'cuStreamQuery' ? ctx.alloc(u32, 1) : ctx.zeros(u32, 1);
+    const latch = rigOn(ctx).hold(undefined, value);
+    driver.failNext(call, 'CUDA_ERROR_UNKNOWN');
+    const wait = ctx.stream.synchronize();
+    expect(value.inUse).toBe(true);
+    latch.release();
+    await expect(wait).rejects.toMatchObject({ call, fatal: false });
+    expect(latch.holding).toBe(false);
+  },
+);

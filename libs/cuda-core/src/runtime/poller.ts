@@ -11,8 +11,10 @@ const EAGER_MS = 2;
 const TURN_MS = 1;
 const BACKGROUND_MS = 10;
 const MAX_SLEEP_MS = 8;
-/** The poller sleeps this many times as long as its last look took. */
+/** The poller sleeps at least this many times as long as its last look took. */
 const SLEEP_RATIO = 15;
+/** The share by which sleeping may lengthen a long wait. */
+const OVERSLEEP = 0.03;
 
 /** Whether something needs polling, and whether the program is waiting for it. */
 export type Interest = 'none' | 'background' | 'foreground';
@@ -95,6 +97,9 @@ export class Poller {
     if (interest === 'background') this.#sleep(BACKGROUND_MS, false);
     else if (interest === 'none') return;
     else if (end < this.#eagerUntil) this.#tickSoon();
-    else this.#sleep(Math.min(MAX_SLEEP_MS, Math.ceil((end - start) * SLEEP_RATIO)), true);
+    else {
+      const ms = Math.max(1, (end - start) * SLEEP_RATIO, (end - this.#eagerUntil) * OVERSLEEP);
+      this.#sleep(Math.min(MAX_SLEEP_MS, Math.floor(ms)), true);
+    }
   };
 }

@@ -122,7 +122,6 @@ const MISUSES: [string, number, () => number][] = [
     abi.ok('cuDeviceGetDevResource', 0, all, 1);
     return call('cuDevSmResourceSplitByCount', Buffer.alloc(144), Uint32Array.of(1), all, null, 0, all.readUInt32LE(96) + 1);
   }],
-  ['a descriptor from two splits', 915, () => call('cuDevResourceGenerateDesc', out, Buffer.concat([...abi.split(8), ...abi.split(16)]), 2)],
   ['capturing the null stream', 900, () => call('cuStreamBeginCapture', 0, 1)],
   ['ending a capture that never began', 401, () => call('cuStreamEndCapture', abi.stream, out)],
   ['beginning a capture twice', 401, () => inCapture((stream) => call('cuStreamBeginCapture', stream, 1))],

@@ -11,6 +11,8 @@ import { type Listener, Waiters } from './waiters';
 const MAX_PENDING = 512;
 /** Operations between the markers that show how many are still pending. */
 const MARK_EVERY = 128;
+/** A stream that never answers, such as a wrapped one that its owner destroyed, is given up. */
+const MAX_FAILED_POLLS = 8;
 const SPIN_MS = 0.05;
 const RESOLVED = Promise.resolve();
 
@@ -31,6 +33,7 @@ export class Timeline implements Pollable {
   /** Operations that may go to the driver with no further check. */
   #credit = 0;
   #polling = false;
+  #failedPolls = 0;
   readonly #queue = new Fifo<{ sequence: number; operation: Operation }>();
   readonly #waiters = new Waiters();
 
@@ -233,9 +236,13 @@ export class Timeline implements Pollable {
     try {
       this.context.assertHealthy();
       this.#refresh();
+      this.#failedPolls = 0;
       this.#pump();
     } catch (error) {
-      this.#abandon(error as Error);
+      // A failed query says nothing of the work, so ask again, and tell the next wait.
+      this.#waiters.noteFailure(this.completed + 1, error as Error);
+      const hopeless = this.context.device.fault || ++this.#failedPolls >= MAX_FAILED_POLLS;
+      if (hopeless) this.#abandon(error as Error);
     }
     this.#polling = false;
   }

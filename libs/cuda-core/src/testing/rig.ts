@@ -48,6 +48,10 @@ export function expectNothingAlive(driver: ReturnType<typeof simulatedDriver>) {
 export function useRig() {
   const rig = {} as ReturnType<typeof rigOn> & { cuda: ReturnType<typeof openCuda> };
   let driver: ReturnType<typeof simulatedDriver> | undefined;
+  // Making the primary context anew for every test would take 0.3 s each time.
+  let retained: Context | undefined;
+  beforeAll(() => void (retained = onGpu ? openCuda().device(0).primaryContext() : undefined));
+  afterAll(() => retained?.[Symbol.asyncDispose]());
   beforeEach(() => {
     driver = onGpu ? undefined : simulatedDriver();
     const cuda = openCuda({ driver });

@@ -52,8 +52,11 @@ export interface ScalarType<T extends ScalarName = ScalarName> extends Parameter
   readonly name: T;
   /** The constructor of its typed array on the host. */
   readonly HostArray: {
+    /** Makes a zeroed array. */
     new (length: number): HostArrays[T];
+    /** Makes a view of a buffer. */
     new (buffer: ArrayBufferLike, byteOffset: number, length: number): HostArrays[T];
+    /** The size of one element. */
     readonly BYTES_PER_ELEMENT: number;
   };
   /** @internal */

@@ -130,9 +130,7 @@ export function greenContextCalls(machine: Machine): Calls {
         const structs = readStructs(resources, CUdevResource.size, count);
         const parts = structs.map((bytes) => decode(machine, bytes));
         const [{ device, split }] = parts;
-        if (count > 1 && parts.some((part) => !part.split || part.split !== split)) {
-          misconfigured('The resources are not from one split');
-        }
+        // cuda.h says that groups from two splits are refused, but the driver takes them.
         const smIds = [...new Set(parts.flatMap((part) => part.smIds))];
         return descriptors.add({ handle: newHandle(), device, split, smIds });
       }),
