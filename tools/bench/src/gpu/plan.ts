@@ -1,0 +1,105 @@
+/** `fresh` is Warpline in a new process for each job. */
+export type Program = 'warpline' | 'fresh' | 'c' | 'python';
+
+/** One turn in a round. A turn with no contender only prepares for the next. */
+export type Turn = readonly [program: Program, job: string, contender?: string];
+
+export interface Group {
+  turns: readonly Turn[];
+  needsModel?: boolean;
+  /** Slow groups take fewer rounds than were asked for. */
+  maxRounds?: number;
+}
+
+const besideC = (job: string): Turn[] => [
+  ['c', job, 'C'],
+  ['warpline', job, 'Warpline'],
+];
+
+/** What is measured. The contenders of a group take turns, round after round. */
+export const GROUPS: Record<string, Group> = {
+  launches: {
+    turns: [
+      ...besideC('launch'),
+      ['python', 'launch_cuda_core', 'cuda.core'],
+      ['python', 'launch_cupy', 'CuPy'],
+      ...besideC('launchAndWait'),
+      ...besideC('graph'),
+    ],
+  },
+  copies: { turns: [...besideC('pinned'), ...besideC('array')] },
+  loads: {
+    needsModel: true,
+    turns: [
+      ['c', 'cache'],
+      ['python', 'load_safetensors', 'safetensors'],
+      ['fresh', 'firstLoad', 'Warpline'],
+      ['warpline', 'laterLoad', 'Warpline'],
+      ['warpline', 'scattered', 'Warpline'],
+      ['warpline', 'streaming', 'Warpline'],
+    ],
+  },
+  disk: {
+    needsModel: true,
+    maxRounds: 3,
+    turns: [
+      ['c', 'evict'],
+      ['c', 'uncached', 'The disk'],
+      ['c', 'evict'],
+      ['fresh', 'uncached', 'Warpline'],
+    ],
+  },
+  waiting: { turns: [['fresh', 'responsiveness', 'Warpline']] },
+  churn: { maxRounds: 1, turns: [['fresh', 'churn', 'Warpline']] },
+};
+
+/** A bound on Warpline's median: absolute, or as a multiple of another median in the same run. */
+export interface Target {
+  bound: number;
+  of?: readonly [metric: string, contender: string];
+}
+
+export interface Metric {
+  title: string;
+  unit: string;
+  better: 'lower' | 'higher';
+  targets: readonly Target[];
+}
+
+const times = (bound: number, metric: string, contender: string): Target => ({
+  bound,
+  of: [metric, contender],
+});
+const cost = (title: string, unit: string, ...targets: Target[]): Metric => {
+  return { title, unit, better: 'lower', targets };
+};
+const speed = (title: string, ...targets: Target[]): Metric => {
+  return { title, unit: 'GB/s', better: 'higher', targets };
+};
+
+export const METRICS: Record<string, Metric> = {
+  launch: cost(
+    'Launch a 4-argument kernel',
+    'µs',
+    times(1.15, 'launch', 'C'),
+    times(1, 'launch', 'cuda.core'),
+    times(1, 'launch', 'CuPy'),
+  ),
+  launchAndWait: cost('Launch and await', 'µs', times(1.5, 'launchAndWait', 'C')),
+  graph: cost('Replay a 500-kernel graph', 'µs', times(1.05, 'graph', 'C')),
+  pinnedUpload: speed('Pinned upload', times(0.97, 'pinnedUpload', 'C')),
+  pinnedDownload: speed('Pinned download', times(0.97, 'pinnedDownload', 'C')),
+  arrayUpload: speed('Upload a 1 GiB ordinary array', times(2.5, 'arrayUpload', 'C')),
+  arrayDownload: speed('Download into a 1 GiB ordinary array', times(2.5, 'arrayDownload', 'C')),
+  firstLoad: speed('7 GB cached model, first load', times(8, 'firstLoad', 'safetensors')),
+  laterLoad: speed('The same, later loads', times(0.7, 'pinnedUpload', 'C')),
+  scattered: speed('20,000 scattered 256 KiB ranges', times(0.5, 'laterLoad', 'Warpline')),
+  streaming: speed('Layer by layer through 2 GB', times(0.5, 'laterLoad', 'Warpline')),
+  uncached: speed('7 GB model, not cached', times(0.9, 'uncached', 'The disk')),
+  hostMemory: cost('Peak host memory of a load', 'MB', { bound: 400 }),
+  statDelay: cost('Slowest fs.stat behind a 300 ms kernel', 'ms', { bound: 10 }),
+  timerDelay: cost('Latest timer behind that kernel', 'ms', { bound: 10 }),
+  waitingCpu: cost('CPU while waiting for that kernel', '% of a core', { bound: 15 }),
+  deviceGrowth: cost('Device memory gained in 100,000 rounds', 'MB', { bound: 0 }),
+  hostGrowth: cost('Host memory gained in 100,000 rounds', 'MB', { bound: 10 }),
+};
