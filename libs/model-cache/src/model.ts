@@ -168,7 +168,7 @@ export class Model implements Disposable, AsyncDisposable {
       throw new ModelFileError('BIG_ENDIAN', this.files[0].path, problem);
     }
     const many = typeof ranges === 'object' && ranges !== null && Symbol.iterator in ranges;
-    return Array.from(many ? ranges : [ranges], (range) => this.resolve(range));
+    return (many ? [...ranges] : [ranges]).map((range) => this.resolve(range));
   }
 }
 

@@ -47,9 +47,9 @@ export function outermostFirst(a: ByteRange, b: ByteRange): number {
 }
 
 /** Adds up a measure of some items. */
-export function sumOf<T>(items: Iterable<T>, measure: (item: T) => number): number {
+export function sumOf<T>(items: readonly T[], measure: (item: T, index: number) => number): number {
   let total = 0;
-  for (const item of items) total += measure(item);
+  for (let index = 0; index < items.length; index++) total += measure(items[index], index);
   return total;
 }
 

@@ -111,6 +111,16 @@ export class DeviceSlice<T extends ScalarName = ScalarName> {
     return new DeviceArray(this.context, this.type, part, extent);
   }
 
+  /**
+   * @hidden Not public: for model-cache, which is released with this library. Gives what slicing a
+   * live loan of this memory would, without reading the loan, which among a million is three misses
+   * of the CPU's cache. `start` and `end` count from the start of this slice.
+   */
+  sliceOfLoan(loanKey: object, start: number, end: number): DeviceSlice<T> {
+    const extent = this.extentOf(start, end);
+    return new DeviceSlice(this.context, this.type, loanKey as Allocation, extent);
+  }
+
   /** Queues setting every element to `value`. */
   fill(value: ScalarValue<T>, options?: OnStream): void {
     queueFill(this.timelineOf(options?.stream), this, this.type, value);
@@ -252,6 +262,11 @@ export class DeviceArray<T extends ScalarName = ScalarName>
   /** Whether queued work or a graph still uses it. This can be asked after disposal too. */
   get inUse(): boolean {
     return this.allocation.inUse;
+  }
+
+  /** @hidden Not public: stands for a loan in `sliceOfLoan`. */
+  get loanKey(): object {
+    return this.allocation;
   }
 
   dispose(): void {

@@ -1,9 +1,10 @@
 import { AbortError, type Context, StateError, type Stream, u8 } from '@warpline/cuda-core';
 import { throwIfAborted } from '../errors';
 import type { Model } from '../model';
-import { ALIGNMENT, type ByteRange, outermostFirst, padded, sumOf } from '../range';
+import { ALIGNMENT, type ByteRange, padded, sumOf } from '../range';
 import type { DeviceBytes } from '../sources/storage';
 import { Admission, type Grant } from './admission';
+import { distinctInOrder } from './batch-order';
 import { Chores } from './chores';
 import { type Entry, isResident, type Window } from './entry';
 import type { Purpose } from './fitting';
@@ -68,8 +69,7 @@ export class DeviceCache {
   /** The memory of a range inside a resident entry, which counts as a use of it. Hot path. */
   memoryOf(entry: Entry, offset: number, bytes: number): DeviceBytes {
     if (entry.idle) this.residency.idle.touch(entry);
-    const start = offset - entry.offset;
-    return (entry.window ??= entry.borrow(entry)).slice(start, start + bytes);
+    return entry.slice(offset, bytes);
   }
 
   /** Makes a batch resident, then calls `onArrival` before anything else can happen to it. */
@@ -81,7 +81,7 @@ export class DeviceCache {
   ): Promise<T> {
     return new Promise((resolve, reject) => {
       throwIfAborted(signal);
-      const ranges = distinct(given);
+      const ranges = distinctInOrder(given, this.model.bytes);
       const bytesTotal = sumOf(ranges, (range) => range.bytes);
       const abort = () => this.#fail(request, new AbortError(signal as AbortSignal));
       const request: Request = {
@@ -158,9 +158,10 @@ export class DeviceCache {
             onFailure: (error) => this.#fail(request, error),
           });
     if (flight) this.chores.add(flight.done);
-    admission.ranges.forEach((range, index) => {
-      if (isResident(entries[index])) bytesBefore += range.bytes;
-    });
+    const allFresh = fresh.length === entries.length;
+    if (!allFresh) {
+      bytesBefore = sumOf(admission.ranges, ({ bytes }, i) => (isResident(entries[i]) ? bytes : 0));
+    }
     if (admission.purpose !== 'prefetch') {
       this.counts.misses += fresh.length;
       this.counts.hits += entries.length - fresh.length;
@@ -172,7 +173,7 @@ export class DeviceCache {
       const bytesRead = flight?.bytesRead ?? 0;
       request.resolve({ ...grant, ranges: admission.ranges, bytes, bytesRead });
     };
-    const landings = flightsOf(entries).map(({ done }) => done);
+    const landings = flightsOf(allFresh ? entries.slice(0, 1) : entries).map(({ done }) => done);
     this.chores.add(Promise.all(landings).then(arrive, (error) => this.#fail(request, error)));
   }
 
@@ -202,14 +203,4 @@ export class DeviceCache {
     this.#waiting.delete(request);
     return this.#requests.delete(request);
   }
-}
-
-/** Sorts ranges by file position, and leaves out repeats and empty ones. */
-function distinct(ranges: ByteRange[]): ByteRange[] {
-  return ranges
-    .sort(outermostFirst)
-    .filter(
-      (range, i) => range.bytes > 0 && (i === 0 || outermostFirst(ranges[i - 1], range) !== 0),
-    )
-    .map(({ offset, bytes }) => ({ offset, bytes }));
 }

@@ -16,17 +16,20 @@ export class Entry implements Piece {
   readonly bytes: number;
   /** Set while its bytes are on their way. */
   flight: Flight | undefined = undefined;
-  /** What lookups slice. It is made by the first one, since most ranges are never looked up. */
-  window: Window | undefined = undefined;
   /** Whether it is in the list of what may be evicted. */
   idle = false;
+  slab!: Slab;
+  // What a lookup needs of the window, beside all else that it reads, so that it reads no more.
+  #windowKey: object | undefined;
+  #windowAt: number | undefined;
+  /** What lookups slice. It is made by the first one, since most ranges are never looked up. */
+  window: Window | undefined = undefined;
   older: Entry | undefined = undefined;
   newer: Entry | undefined = undefined;
   /** The memory that it covers. */
   readonly size: number;
   /** False if no entry that was listed before it can share a byte with it. */
   mayOverlap = true;
-  slab!: Slab;
   /**
    * Where it starts on the line that all slabs lie on. Starting as a small integer would make V8
    * rebuild every entry when the first position passes 2^31.
@@ -65,6 +68,13 @@ export class Entry implements Piece {
     part.slab = this.slab;
     part.position = this.position + range.offset - this.offset;
     return part;
+  }
+
+  /** The memory of a range inside it, valid until its window is disposed. Hot path. */
+  slice(offset: number, bytes: number): DeviceBytes {
+    this.#windowKey ??= (this.window = this.borrow(this)).loanKey;
+    const start = (this.#windowAt ??= this.at) + offset - this.offset;
+    return this.slab.memory.sliceOfLoan(this.#windowKey, start, start + bytes);
   }
 
   /** A new window on a range inside it. */

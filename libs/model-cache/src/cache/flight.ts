@@ -41,7 +41,7 @@ export class Flight {
   /** Settles when every entry is resident or gone. */
   readonly done: Promise<void>;
   bytesRead = 0;
-  #entries: Entry[];
+  #entries: readonly Entry[];
   #owner: FlightOwner | undefined;
   #controller = sharedController();
   #onQuiet: (() => void)[] = [];
@@ -52,9 +52,9 @@ export class Flight {
     entries: Entry[],
     owner: FlightOwner,
   ) {
-    this.#entries = [...entries];
+    this.#entries = entries;
     this.#owner = owner;
-    for (const entry of entries) entry.flight = this;
+    entries.forEach((entry) => (entry.flight = this));
     // Not at once: the caller is still admitting the batch, and progress runs the user's code.
     this.done = Promise.resolve().then(() => this.#run());
   }
@@ -84,8 +84,12 @@ export class Flight {
     try {
       if (!signal.aborted) {
         await this.#fill(signal);
-        for (const entry of this.#entries) entry.flight = undefined;
-        for (const entry of this.#entries.splice(0)) residency.settle(entry);
+        const landed = this.#entries;
+        this.#entries = [];
+        landed.forEach((entry) => {
+          entry.flight = undefined;
+          if (entry.holds === 0) residency.settle(entry);
+        });
       }
     } catch (error) {
       if (!signal.aborted && !this.#owner) throw error;
@@ -138,39 +142,28 @@ export class Flight {
   #plan(): { pieces: Piece[]; copies: Copy[] } {
     const pieces: Piece[] = [];
     const copies: Copy[] = [];
-    const read = (entry: Entry, offset: number, end: number): void => {
-      const { memory } = entry.slab;
-      const at = entry.at + offset - entry.offset;
-      const last = pieces.at(-1);
-      if (last?.memory === memory && endOf(last) === offset && last.at + last.bytes === at) {
-        pieces[pieces.length - 1] = {
-          offset: last.offset,
-          bytes: end - last.offset,
-          memory,
-          at: last.at,
-        };
-      } else if (end - offset === entry.bytes) {
-        pieces.push(entry);
-      } else if (end > offset) {
-        pieces.push({ offset, bytes: end - offset, memory, at });
+    let last: Piece | undefined;
+    const read = (piece: Piece): void => {
+      if (last && endOf(last) === piece.offset && continues(last, piece)) {
+        const { offset, memory, at } = last;
+        pieces[pieces.length - 1] = last = { offset, bytes: last.bytes + piece.bytes, memory, at };
+      } else if (piece.bytes > 0) {
+        pieces.push((last = piece));
       }
     };
-    for (const entry of this.#entries) {
+    this.#entries.forEach((entry) => {
+      if (!entry.mayOverlap) return read(entry);
       let offset = entry.offset;
-      if (!entry.mayOverlap) {
-        read(entry, offset, offset + entry.bytes);
-        continue;
-      }
       for (const from of this.#sourcesOf(entry)) {
         const end = Math.min(endOf(from), endOf(entry));
         if (end <= offset) continue;
         const start = Math.max(from.offset, offset);
-        read(entry, offset, start);
+        read(entry.part({ offset, bytes: start - offset }));
         copies.push({ from, to: entry, offset: start, bytes: end - start });
         offset = end;
       }
-      read(entry, offset, endOf(entry));
-    }
+      read(offset === entry.offset ? entry : entry.part({ offset, bytes: endOf(entry) - offset }));
+    });
     return { pieces, copies };
   }
 
@@ -189,8 +182,12 @@ export class Flight {
 /** The flights that some entries are waiting for. */
 export function flightsOf(entries: readonly Entry[]): Flight[] {
   const flights = new Set<Flight>();
-  for (const { flight } of entries) if (flight) flights.add(flight);
+  entries.forEach(({ flight }) => flight && flights.add(flight));
   return [...flights];
+}
+
+function continues(before: Piece, after: Piece): boolean {
+  return before.memory === after.memory && before.at + before.bytes === after.at;
 }
 
 function bytesOf(entry: Entry, { offset, bytes }: Copy) {

@@ -44,11 +44,10 @@ export class Residency {
     this.#markNeeded(entry);
   }
 
-  letGo(entries: Iterable<Entry>): void {
-    for (const entry of entries) {
-      entry.holds--;
-      this.settle(entry);
-    }
+  letGo(entries: readonly Entry[]): void {
+    entries.forEach((entry) => {
+      if (--entry.holds === 0 && !entry.pinned) this.settle(entry);
+    });
     this.#trimHosts();
   }
 

@@ -53,7 +53,7 @@ export class Slabs {
 
   /** The bytes that entries hold. */
   get used(): number {
-    return sumOf(this.#all, (slab) => slab.used);
+    return sumOf([...this.#all], (slab) => slab.used);
   }
 
   /** What the budget allows on top of the slabs that there are. */
@@ -71,14 +71,14 @@ export class Slabs {
   occupy(entries: readonly Entry[]): void {
     let slab: Slab | undefined;
     let end = 0;
-    for (const entry of entries) {
+    entries.forEach((entry) => {
       if (!slab || entry.position < slab.base || entry.position >= end) {
         slab = this.#byBase.atOrBefore(entry.position) as Slab;
         end = slab.base + slab.memory.bytes;
       }
       entry.slab = slab;
       slab.used += entry.size;
-    }
+    });
   }
 
   /** Frees a part of a slab, and the slab itself if that was the last. */
@@ -99,18 +99,17 @@ export class Slabs {
   grow(entries: readonly Entry[], evictable: boolean): void {
     if (entries.length === 0) return;
     const asArena = evictable && this.budget < Infinity;
-    const groups = asArena ? [entries] : inGroups(entries);
+    const groups = inGroups(entries, asArena ? Infinity : LARGEST_SHARED_SLAB);
     const memories: Slab['memory'][] = [];
     try {
-      for (const group of groups) {
-        const needed = sumOf(group, (entry) => entry.size);
+      for (const { bytes: needed } of groups) {
         memories.push(this.#allocate(Math.max(needed, this.#leastSize(needed, asArena))));
       }
     } catch (error) {
       for (const memory of memories) this.#giveBack(memory);
       throw error;
     }
-    groups.forEach((group, index) => this.#adopt(memories[index], group));
+    groups.forEach((group, index) => this.#adopt(memories[index], group.entries));
   }
 
   dispose(): void {
@@ -158,23 +157,20 @@ export class Slabs {
 
 /** Puts entries side by side from `position` on, and returns where they end. */
 export function layOut(entries: readonly Entry[], position: number): number {
-  for (const entry of entries) {
+  entries.forEach((entry) => {
     entry.position = position;
     position += entry.size;
-  }
+  });
   return position;
 }
 
-function inGroups(entries: readonly Entry[]): Entry[][] {
-  const groups: Entry[][] = [];
-  let bytes = Infinity;
-  for (const entry of entries) {
-    if (bytes + entry.size > LARGEST_SHARED_SLAB) {
-      groups.push([]);
-      bytes = 0;
-    }
-    groups[groups.length - 1].push(entry);
-    bytes += entry.size;
+/** Cuts entries into runs that each take up to `most` bytes, or hold only one. */
+function inGroups(entries: readonly Entry[], most: number) {
+  const groups: { entries: Entry[]; bytes: number }[] = [];
+  for (let end = 0, start = 0; start < entries.length; start = end) {
+    let bytes = entries[end++].size;
+    while (end < entries.length && bytes + entries[end].size <= most) bytes += entries[end++].size;
+    groups.push({ entries: entries.slice(start, end), bytes });
   }
   return groups;
 }

@@ -1,13 +1,34 @@
 import { type FileRange, FileReadError } from '@warpline/cuda-core';
-import { type ByteRange, endOf, sumOf } from '../range';
+import { sumOf } from '../range';
 import { type SourceFile, unreadable } from './source-file';
-import type { Piece, Storage, TransferOptions } from './storage';
+import type { DeviceBytes, Piece, Storage, TransferOptions } from './storage';
 
 /** Files that stay open, and so survive being renamed or deleted. Later ones are opened as needed. */
 const KEPT_OPEN = 64;
 
 /** The transfer engine takes several descriptors for each file that one call names. */
 const FILES_PER_CALL = 16;
+
+interface PlacedFile {
+  readonly file: SourceFile;
+  readonly start: number;
+  readonly stop: number;
+}
+
+interface FileReads extends PlacedFile {
+  readonly ranges: FileRead[];
+  bytes: number;
+}
+
+/** In a literal, the first offset past 2^31 would make V8 rebuild every earlier read. */
+class FileRead implements FileRange {
+  fd = -1;
+
+  constructor(
+    readonly fileOffset: number,
+    readonly into: DeviceBytes,
+  ) {}
+}
 
 /** Files laid end to end. */
 export class FileStorage implements Storage {
@@ -32,51 +53,55 @@ export class FileStorage implements Storage {
   }
 
   async read(offset: number, into: Uint8Array): Promise<void> {
-    const reads: (() => Promise<void>)[] = [];
-    this.#split({ offset, bytes: into.length }, (file, fileOffset, from, to) =>
-      reads.push(() => file.read(fileOffset, into.subarray(from, to))),
-    );
-    for (const read of reads) await read();
+    const end = offset + into.length;
+    for (let at = offset; at < end;) {
+      const { file, start, stop } = this.#fileAt(at);
+      await file.read(at - start, into.subarray(at - offset, Math.min(stop, end) - offset));
+      at = stop;
+    }
   }
 
   async transfer(pieces: readonly Piece[], options: TransferOptions): Promise<number> {
-    const byFile = new Map<SourceFile, FileRange[]>();
-    for (const piece of pieces) {
-      this.#split(piece, (file, fileOffset, from, to) => {
-        const into = piece.memory.slice(piece.at + from, piece.at + to);
-        const read = { fd: -1, fileOffset, into };
-        if (!byFile.get(file)?.push(read)) byFile.set(file, [read]);
-      });
-    }
+    const waiting = this.#readsByFile(pieces);
     let bytesRead = 0;
     let bytesBefore = 0;
     const onProgress = (bytesDone: number) => options.onProgress(bytesBefore + bytesDone);
-    for (const waiting = [...byFile]; waiting.length > 0;) {
-      const group = new Map(waiting.splice(0, FILES_PER_CALL));
+    while (waiting.length > 0) {
+      const group = waiting.splice(0, FILES_PER_CALL);
       bytesRead += await transferGroup(group, { ...options, onProgress });
-      for (const reads of group.values()) bytesBefore += sumOf(reads, ({ into }) => into.bytes);
+      bytesBefore += sumOf(group, ({ bytes }) => bytes);
     }
     return bytesRead;
   }
 
-  /** Visits the part of a range that lies in each file, with `from` and `to` counted within the range. */
-  #split(
-    range: ByteRange,
-    visit: (file: SourceFile, fileOffset: number, from: number, to: number) => void,
-  ): void {
+  /** Cuts pieces where files end. Hot path. */
+  #readsByFile(pieces: readonly Piece[]): FileReads[] {
+    const byFile: FileReads[] = [];
+    let current: FileReads | undefined;
+    pieces.forEach(({ offset, bytes, memory, at }) => {
+      for (let from = 0; from < bytes;) {
+        if (!current || offset + from >= current.stop || offset + from < current.start) {
+          byFile.push((current = { ...this.#fileAt(offset + from), ranges: [], bytes: 0 }));
+        }
+        const to = Math.min(bytes, current.stop - offset);
+        const into = memory.slice(at + from, at + to);
+        current.ranges.push(new FileRead(offset + from - current.start, into));
+        current.bytes += to - from;
+        from = to;
+      }
+    });
+    return byFile;
+  }
+
+  #fileAt(offset: number): PlacedFile {
     const starts = this.#starts;
     let index = 0;
     for (let high = this.#files.length - 1; index < high;) {
       const middle = (index + high + 1) >> 1;
-      if (starts[middle] <= range.offset) index = middle;
+      if (starts[middle] <= offset) index = middle;
       else high = middle - 1;
     }
-    for (let from = 0; from < range.bytes; index++) {
-      const to = Math.min(endOf(range), starts[index + 1]) - range.offset;
-      const fileOffset = range.offset + from - starts[index];
-      visit(this.#files[index], fileOffset, from, to);
-      from = to;
-    }
+    return { file: this.#files[index], start: starts[index], stop: starts[index + 1] };
   }
 }
 
@@ -89,20 +114,18 @@ function retainAll(files: Iterable<SourceFile>, retained: SourceFile[]): number[
   });
 }
 
-async function transferGroup(group: Map<SourceFile, FileRange[]>, options: TransferOptions) {
+async function transferGroup(group: readonly FileReads[], options: TransferOptions) {
   const files: SourceFile[] = [];
   const assertUnchanged = () => files.forEach((file) => file.assertUnchanged());
   let fds: number[] = [];
   try {
-    fds = retainAll(group.keys(), files);
+    fds = retainAll(
+      group.map(({ file }) => file),
+      files,
+    );
     assertUnchanged();
-    const ranges: FileRange[] = [];
-    [...group.values()].forEach((reads, index) => {
-      for (const read of reads) {
-        read.fd = fds[index];
-        ranges.push(read);
-      }
-    });
+    group.forEach(({ ranges }, index) => ranges.forEach((range) => (range.fd = fds[index])));
+    const ranges = ([] as FileRange[]).concat(...group.map(({ ranges }) => ranges));
     const { bytesRead } = await options.stream.context.readFile(ranges, options);
     assertUnchanged();
     return bytesRead;
