@@ -36,3 +36,5 @@ jobs:
       - uses: nrwl/nx-set-shas@v4
       - run: npm ci
       - run: npx nx affected -t lint typecheck test build
+      - run: npm run compatibility
+      - run: npm run docs

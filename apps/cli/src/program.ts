@@ -26,7 +26,8 @@ export function runsUserKernels(name: string): boolean {
   return commands.some((command) => command.name === name && command.runsUserKernels);
 }
 
-function buildProgram(present: (outcome: Outcome, json: boolean) => void): Command {
+/** The parser of every command. `present` is given the outcome of the one that runs. */
+export function buildProgram(present: (outcome: Outcome, json: boolean) => void): Command {
   // eslint-disable-next-line @typescript-eslint/no-require-imports -- It lies outside rootDir.
   const { version } = require('../package.json') as { version: string };
   const program = new Command('warpline')

@@ -27,9 +27,7 @@ function projects(root: string): { bundled: string[]; left: string[] } {
   const all = sourceFiles(root)
     .filter((file) => /^(libs|apps|tools)\/[^/]+\/package\.json$/.test(file))
     .map((file) => dirname(file));
-  const left = all.filter((dir) =>
-    manifestOf(join(root, dir)).nx?.tags?.includes('layer:workspace'),
-  );
+  const left = all.filter((dir) => manifestOf(join(root, dir)).nx?.tags?.includes('checkout-only'));
   return { bundled: all.filter((dir) => !left.includes(dir)), left };
 }
 

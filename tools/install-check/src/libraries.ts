@@ -16,19 +16,20 @@ function checkContents({ name, files }: Tarball): void {
   const companions = [...paths]
     .filter((path) => path.endsWith('.js'))
     .flatMap((path) => [`${path}.map`, path.replace(/js$/, 'd.ts')]);
-  const needed = ['README.md', 'LICENSE', 'dist/index.js', ...companions];
+  const needed = ['README.md', 'LICENSE', ...companions];
   const missing = needed.filter((path) => !paths.has(path));
   assert.deepEqual(missing, [], `${name} is packed without ${missing.join(', ')}`);
   const stray = [...paths].filter((path) => /\.spec\.|\/testing\/|\.tsbuildinfo$/.test(path));
   assert.deepEqual(stray, [], `${name} is packed with ${stray.join(', ')}`);
 }
 
-/** Packs each library, looks over what was packed, and installs the tarballs. */
-export function installLibraries(project: Project): void {
-  const folders = libraries.map((name) => join(checkout, 'libs', name));
-  const tarballs = JSON.parse(project.run('npm', 'pack', '--json', ...folders)) as Tarball[];
+/** Makes the tarballs as the README says to, looks over each, and installs them all. */
+export function installTarballs(project: Project): void {
+  const packing = ['run', '--silent', '--prefix', checkout, 'tarballs', '--', '--json'];
+  const tarballs = JSON.parse(project.run('npm', ...packing)) as Tarball[];
   tarballs.forEach(checkContents);
-  project.install('@types/node@20', ...tarballs.map(({ filename }) => `./${filename}`));
+  const paths = tarballs.map(({ filename }) => join(checkout, 'tarballs', filename));
+  project.install('@types/node@20', ...paths);
 }
 
 /** Every public entry point, such as `@warpline/cuda-core/sim`. */

@@ -4,7 +4,7 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { checkCommand, installCommand } from './command';
-import { checkLibraries, checkTypes, installLibraries } from './libraries';
+import { checkLibraries, checkTypes, installTarballs } from './libraries';
 import { Project } from './project';
 
 const chosen = process.argv.slice(2).map((path) => resolve(path));
@@ -13,9 +13,9 @@ const scratch = mkdtempSync(join(tmpdir(), 'warpline-install-'));
 
 try {
   const libraries = new Project(join(scratch, 'libraries'));
-  installLibraries(libraries);
+  installTarballs(libraries);
   checkTypes(libraries);
-  console.log('ok: the packed libraries install, and a consumer type-checks');
+  console.log('ok: the tarballs install, and a consumer type-checks');
 
   const command = new Project(join(scratch, 'command'));
   installCommand(command);
@@ -23,6 +23,7 @@ try {
 
   for (const node of nodes) {
     checkLibraries(libraries, node);
+    checkCommand(libraries, node);
     checkCommand(command, node);
     console.log(`ok: both work on Node ${command.run(node, '--version').trim()}`);
   }

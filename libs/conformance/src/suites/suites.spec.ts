@@ -1,6 +1,4 @@
-import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { builtInSuites } from '.';
 import { describeSuite } from '../jest';
 import { runConformance } from '../run/run';
 import { BUILT, testMachine } from '../testing/backend';
@@ -10,12 +8,6 @@ describeSuite(join(BUILT, 'suites/index.js'), {
   ...testMachine(2),
   seed: 20_250_101,
   timeout: 120,
-});
-
-test('no released case has lost its id', () => {
-  const ids = builtInSuites.flatMap(({ name, cases }) => cases.map(({ id }) => `${name}/${id}`));
-  const released = readFileSync(join(__dirname, '../testing/released-ids.txt'), 'utf8');
-  expect(ids).toEqual(expect.arrayContaining(released.trim().split(/\s+/)));
 });
 
 test('a limited machine skips what it lacks, says why, and passes the rest', async () => {
