@@ -7,7 +7,9 @@ import { UnavailableError } from './errors';
 import type { ModuleImage } from './module/image';
 import { Library } from './module/library';
 import { explainInitFailure, nativeDriver } from './native/native-driver';
-import { choose, invalid } from './runtime/checks';
+import type { CompileOptions } from './nvrtc';
+import { compileFor } from './nvrtc/compile-for';
+import { choose, invalid, toOptions } from './runtime/checks';
 import { Runtime } from './runtime/runtime';
 import type * as Simulator from './sim';
 
@@ -23,6 +25,12 @@ export interface OpenOptions {
    * a kernel that waits for the host. It must be asked for before anything initialises the driver.
    */
   eagerLoading?: boolean;
+}
+
+/** Options of {@link Cuda.compileLibrary}. */
+export interface CompileLibraryOptions extends CompileOptions {
+  /** The devices that must be able to run it. Defaults to them all. */
+  devices?: readonly Device[];
 }
 
 /** An initialised driver and its devices. It holds no resources, and needs no disposal. */
@@ -65,6 +73,16 @@ export class Cuda {
   loadLibrary(image: ModuleImage): Library {
     return new Library(this.#runtime, image);
   }
+
+  /** Compiles CUDA C++ with NVRTC, off the event loop, and loads it as {@link Cuda.loadLibrary} does. */
+  async compileLibrary(source: string, options?: CompileLibraryOptions): Promise<Library> {
+    const { devices = this.devices, ...rest } = toOptions(options);
+    const isOurs = (device: Device) => this.devices.includes(device);
+    if (!Array.isArray(devices) || devices.length === 0 || !devices.every(isOurs)) {
+      throw invalid('devices', "an array of at least one of this driver's devices", devices);
+    }
+    return this.loadLibrary(await compileFor(devices, source, rest));
+  }
 }
 
 const backends: Record<Backend, () => Driver> = {
@@ -87,7 +105,7 @@ const opened = new WeakMap<Driver, Cuda>();
  */
 export function openCuda(options: OpenOptions = {}): Cuda {
   const driver =
-    options.driver ??
+    toOptions(options).driver ??
     choose(backends, process.env['WARPLINE_BACKEND'] || 'cuda', 'WARPLINE_BACKEND')();
   if (typeof driver.has !== 'function') throw invalid('The driver', 'a Driver', driver);
   const runtime = Runtime.of(driver);

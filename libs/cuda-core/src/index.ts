@@ -5,7 +5,7 @@
  * @packageDocumentation
  */
 
-export { type Cuda, openCuda, type OpenOptions } from './cuda';
+export { type CompileLibraryOptions, type Cuda, openCuda, type OpenOptions } from './cuda';
 export type { Backend, FailureReport } from './driver/seam';
 export type { Size } from './runtime/checks';
 export type { Owned, Resource } from './runtime/resource';

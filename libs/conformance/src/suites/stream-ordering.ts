@@ -56,7 +56,7 @@ export const streamOrdering = defineSuite('stream-ordering', [
       using event = rig.context.createEvent();
       const gate = new Gate(rig, producer);
       step(rig, data, data, 1, producer);
-      event.record(producer);
+      event.record({ stream: producer });
       consumer.wait(event);
       step(rig, data, data, 2, consumer);
       await gate.holding();
@@ -75,9 +75,9 @@ export const streamOrdering = defineSuite('stream-ordering', [
       using event = rig.context.createEvent();
       const gate = new Gate(rig, held);
       step(rig, data, data, 1, held);
-      event.record(held);
+      event.record({ stream: held });
       consumer.wait(event);
-      event.record(idle);
+      event.record({ stream: idle });
       step(rig, data, data, 2, consumer);
       await gate.open();
       checkEqual(await data.download(), stepped(input, 1, 2));

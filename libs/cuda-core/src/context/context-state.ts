@@ -23,6 +23,8 @@ export class ContextState extends ContextCaller {
   readonly name: string;
   readonly lifetime: Lifetime;
   readonly timeline: Timeline;
+  /** Timelines that may have a failure to report, though their work has ended. */
+  readonly failed = new Set<Timeline>();
   pool: MemoryPool | undefined;
   readonly #green: Green | undefined;
   readonly #spareEvents: number[] = [];
@@ -59,6 +61,7 @@ export class ContextState extends ContextCaller {
     this.timeline = new Timeline(this, this.createStream(0));
     this.lifetime = new Lifetime(this.runtime, 'context', undefined, {
       blocksOn: this.device,
+      invalidate: () => (this.timeline.open = false),
       release: () => this.#close(),
     });
   }
@@ -73,6 +76,15 @@ export class ContextState extends ContextCaller {
   /** A lifetime that ends no later than the context's. */
   own(label: string, cleanup?: Cleanup): Lifetime {
     return new Lifetime(this.runtime, label, this.lifetime, cleanup);
+  }
+
+  /** The timelines, its own apart, that a wait for the whole context must ask. */
+  otherTimelines(): Timeline[] {
+    for (const timeline of this.failed) {
+      if (!timeline.failureBy(Infinity)) this.failed.delete(timeline);
+    }
+    const timelines = new Set([...this.device.busy, ...this.failed]);
+    return [...timelines].filter((other) => other.context === this && other !== this.timeline);
   }
 
   createStream(priority: number): number {

@@ -17,7 +17,7 @@ import type { Module } from '../module/module';
 import type { CompileOptions } from '../nvrtc';
 import { compileFor } from '../nvrtc/compile-for';
 import { Output } from '../runtime/caller';
-import { choose, invalid, type Size, toSize } from '../runtime/checks';
+import { choose, invalid, type Size, toOptions, toSize } from '../runtime/checks';
 import { Resource } from '../runtime/resource';
 import { createStream, wrapStream } from '../stream/create-stream';
 import { CudaEvent } from '../stream/event';
@@ -104,7 +104,8 @@ export class Context extends Resource {
     length: Size,
     options?: OnStream,
   ): DeviceArray<T> {
-    return new DeviceArray(this, type, allocateDevice(this.state, type, length, options?.stream));
+    const { stream } = toOptions(options);
+    return new DeviceArray(this, type, allocateDevice(this.state, type, length, stream));
   }
 
   /** As {@link Context.alloc}, filled with zeros before any stream uses it. */
@@ -129,7 +130,7 @@ export class Context extends Resource {
     options: UploadOptions<T> = {},
   ): Promise<DeviceArray<NoInfer<T>>> {
     const inferred = scalarTypeOf(source, 'The source') as ScalarType<T>;
-    const array = this.alloc(options.type ?? inferred, source.length);
+    const array = this.alloc(toOptions(options).type ?? inferred, source.length);
     try {
       await array.upload(source as HostArrays[ScalarName] as HostArrays[T], options);
       return array;
@@ -145,7 +146,11 @@ export class Context extends Resource {
     length: Size,
     options?: PinnedOptions,
   ): PinnedArray<T> {
-    return new PinnedArray(this, type, allocatePinned(this.state, type, length, options));
+    return new PinnedArray(
+      this,
+      type,
+      allocatePinned(this.state, type, length, toOptions(options)),
+    );
   }
 
   /** Page-locks an existing typed array until the result is disposed. Do not transfer its buffer. */
@@ -160,7 +165,7 @@ export class Context extends Resource {
     length: Size,
     options?: ManagedOptions,
   ): ManagedArray<T> {
-    return new ManagedArray(this, type, allocateManaged(this, type, length, options));
+    return new ManagedArray(this, type, allocateManaged(this, type, length, toOptions(options)));
   }
 
   /** Uses device memory that other code allocated. The address is not checked, and is never freed. */
@@ -172,8 +177,8 @@ export class Context extends Resource {
    * Reads ranges of open files into device memory: parallel reads into a small pinned ring, overlapped
    * with the copies. Give the ranges in file order. After a failure their contents are undefined.
    */
-  readFile(ranges: readonly FileRange[], options: ReadOptions = {}): Promise<ReadResult> {
-    return readFile(this.state, ranges, options);
+  async readFile(ranges: readonly FileRange[], options: ReadOptions = {}): Promise<ReadResult> {
+    return readFile(this.state, ranges, toOptions(options));
   }
 
   /** The device's free and total memory. */
@@ -206,7 +211,7 @@ export class Context extends Resource {
 
   /** Creates a non-blocking stream. */
   createStream(options?: StreamOptions): Stream {
-    return createStream(this, options?.priority);
+    return createStream(this, toOptions(options).priority);
   }
 
   /** Uses a `CUstream` that other code created in this context. It is never destroyed here. */
@@ -231,17 +236,13 @@ export class Context extends Resource {
 
   /** Loads PTX, a cubin or a fatbin. The driver may wait for running kernels, so load modules first. */
   loadModule(image: ModuleImage, options?: LoadOptions): Module {
-    return loadModule(this, image, options);
+    return loadModule(this, image, toOptions(options));
   }
 
   /** Compiles CUDA C++ for this device with NVRTC, off the event loop, and loads it. */
   async compile(source: string, options?: CompileOptions): Promise<Module> {
     this.state.assertCanCreate('compile a module');
-    const { driver, runtime } = this.state;
-    const { computeCapability } = this.device;
-    const driverVersion = runtime.getInt('cuDriverGetVersion');
-    const target = { computeCapability, images: driver.images, driverVersion };
-    return loadModule(this, await compileFor(target, source, options));
+    return loadModule(this, await compileFor([this.device], source, toOptions(options)));
   }
 
   /** Reads a setting. */
@@ -254,35 +255,34 @@ export class Context extends Resource {
   async setLimit(limit: ContextLimit, bytes: Size): Promise<void> {
     const id = choose(LIMITS, limit, 'The limit');
     const value = toSize(bytes, limit);
-    const { device } = this.state;
-    this.state.assertCanCreate('change a limit');
-    while (!device.isIdle())
-      await Promise.allSettled([...device.busy].map((t) => t.wait(t.issued)));
+    const { state } = this;
+    state.assertCanCreate('change a limit');
+    let result = 0;
+    // The reaper is what makes a call at the moment when it would not block.
+    const release = () => (result = state.attempt('cuCtxSetLimit', id, value));
+    await state.own('change of a limit', { release, blocksOn: state.device }).disposeAndWait();
     this.lifetime.assertAlive();
-    this.state.call('cuCtxSetLimit', id, value);
+    state.check(result, 'cuCtxSetLimit', { subject: `${limit} of ${value}` });
   }
 
   /** Resolves once the work queued so far on all its streams has ended. */
   async synchronize(): Promise<void> {
-    const others = this.#otherTimelines().map((timeline) => timeline.wait(timeline.issued));
+    this.state.assertCanCreate('wait for a context');
+    const others = this.state.otherTimelines().map((timeline) => timeline.wait(timeline.issued));
     await Promise.all([this.stream.synchronize(), ...others]);
   }
 
   /** Blocks the thread until the work queued so far on all its streams has ended. */
   synchronizeSync(): void {
-    for (const timeline of this.#otherTimelines()) timeline.waitSync();
+    this.state.assertCanCreate('wait for a context');
+    for (const timeline of this.state.otherTimelines()) timeline.waitSync(timeline.issued);
     this.stream.synchronizeSync();
   }
 
   /** Runs `work` with this context current, for raw driver calls and other CUDA libraries. */
   whileCurrent<T>(work: () => T): T {
     this.lifetime.assertAlive();
+    if (typeof work !== 'function') throw invalid('The work', 'a function', work);
     return this.state.whileCurrent(work);
-  }
-
-  #otherTimelines() {
-    const { state } = this;
-    state.assertCanCreate('wait for a context');
-    return [...state.device.busy].filter((t) => t.context === state && t !== state.timeline);
   }
 }

@@ -2,7 +2,7 @@ import { Context } from '../context/context';
 import { ContextState } from '../context/context-state';
 import { CUdevice_attribute } from '../driver/generated/enums';
 import type { Backend } from '../driver/seam';
-import { invalid } from '../runtime/checks';
+import { invalid, toOptions } from '../runtime/checks';
 import type { DeviceAttribute, DeviceState } from './device-state';
 import { partitionSms } from './sm-partition';
 
@@ -162,7 +162,7 @@ export class Device {
   partition(sms: readonly number[], options: PartitionOptions = {}): Context[] {
     const contexts: Context[] = [];
     try {
-      for (const part of partitionSms(this.state, sms, options.roundUp ?? false)) {
+      for (const part of partitionSms(this.state, sms, toOptions(options).roundUp ?? false)) {
         const state = ContextState.open(this.state, 'green', part.descriptor);
         contexts.push(new Context(this, state, part.sms));
       }

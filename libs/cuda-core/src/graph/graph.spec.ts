@@ -25,7 +25,7 @@ it('forks and joins through streams and events', async () => {
     append.launch(one, value, 1);
     side.wait(ctx.stream);
     append.launch({ ...one, stream: side }, value, 2);
-    event.record(side);
+    event.record({ stream: side });
     ctx.stream.wait(event);
     append.launch(one, value, 3);
   });

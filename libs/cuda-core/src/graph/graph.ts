@@ -1,6 +1,7 @@
 import type { Context } from '../context/context';
 import { CUresult } from '../driver/generated/enums';
 import { CUgraphExecUpdateResultInfo } from '../driver/generated/structs';
+import { toOptions } from '../runtime/checks';
 import { Lifetime } from '../runtime/lifetime';
 import { Resource } from '../runtime/resource';
 import type { OnStream, Stream } from '../stream/stream';
@@ -50,7 +51,7 @@ export class Graph extends Resource {
     this.lifetime.assertAlive();
     const { state } = this.context;
     state.runtime.assertNotCapturing('replay a graph');
-    const timeline = ownTimeline(state, options?.stream ?? this.#origin, 'graph');
+    const timeline = ownTimeline(state, toOptions(options).stream ?? this.#origin, 'graph');
     const { handle } = this;
     this.#executable?.lifetime.use(timeline);
     for (const lifetime of this.#used) lifetime.retain(timeline);

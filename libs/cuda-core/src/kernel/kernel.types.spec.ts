@@ -1,46 +1,41 @@
-import {
-  bf16,
-  type Context,
-  type DeviceArray,
-  type DeviceSlice,
-  f32,
-  i32,
-  i64,
-  type Module,
-  ptr,
-  struct,
-} from '..';
+import { bf16, type DeviceArray, type DeviceSlice, f32, i32, i64, ptr, struct, u8 } from '..';
+import { one, useRig } from '../testing/rig';
 
-/** Never run: the compiler checks it. */
-async function misuse(ctx: Context, module: Module) {
-  const shape = { grid: 1, block: 1 };
-  const saxpy = module.kernel('saxpy', [f32, ptr(f32), ptr(), i64]);
+const rig = useRig();
+
+it('infers element types, and refuses at run time what the types refuse', async () => {
+  const { ctx, module } = rig;
+  const saxpy = module.kernel('saxpy', [f32, ptr(f32), ptr(), i32]);
   const floats: DeviceArray<'f32'> = await ctx.upload(new Float32Array(1));
   const bytes: DeviceArray<'u8'> = await ctx.upload(Buffer.alloc(1));
   const halves: DeviceArray<'bf16'> = await ctx.upload(new Uint16Array(1), { type: bf16 });
   const any: DeviceSlice[] = [floats, bytes, halves, ctx.allocPinned(i32, 1)];
-  saxpy.launch(shape, 2, floats, bytes, 1n);
-  saxpy.launch(shape, 2, null, any[0], 1);
-  // @ts-expect-error memory of another type
-  saxpy.launch(shape, 2, bytes, floats, 1);
-  // @ts-expect-error a missing argument
-  saxpy.launch(shape, 2, floats, floats);
-  // @ts-expect-error a bigint for a float
-  saxpy.launch(shape, 2n, floats, floats, 1);
-  // @ts-expect-error a host array for a pointer
-  saxpy.launch(shape, 2, new Float32Array(1), floats, 1);
-  // @ts-expect-error a missing field
-  module.kernel('k', [struct({ a: i32, b: f32 })]).launch(shape, { a: 1 });
-  // @ts-expect-error a host array of another type
-  await floats.upload(new Int32Array(1));
-  // @ts-expect-error a copy between types
-  floats.copyFrom(bytes);
-  // @ts-expect-error a slice owns nothing
-  floats.slice(0, 1).dispose();
-  const result: Float32Array = await floats.download();
-  return result;
-}
+  saxpy.launch(one, 2, floats, bytes, 0);
+  saxpy.launch(one, 2, null, any[0], 0);
+  ctx.alloc(i64, 1).fill(1n);
+  ctx.alloc(i64, 1).fill(1);
 
-it('refuses at run time what the types refuse', async () => {
-  await expect(misuse(undefined as never, undefined as never)).rejects.toThrow();
+  // @ts-expect-error memory of another type
+  expect(() => saxpy.launch(one, 2, bytes, floats, 0)).toThrow(/Argument 2 .* of f32/);
+  // @ts-expect-error a missing argument
+  expect(() => saxpy.launch(one, 2, floats, floats)).toThrow(/4 arguments, not 3/);
+  // @ts-expect-error a bigint for a float
+  expect(() => saxpy.launch(one, 2n, floats, floats, 0)).toThrow(/Argument 1 .* a number/);
+  // @ts-expect-error a host array for a pointer
+  expect(() => saxpy.launch(one, 2, new Float32Array(1), floats, 0)).toThrow(/Argument 2/);
+  const job = struct({ a: i64, b: i64, c: i64, d: i64, e: i64 });
+  const byValue = module.kernel('byValue', [u8, job, i32]);
+  // @ts-expect-error a missing field
+  expect(() => byValue.launch(one, 0, { a: 1 }, 0)).toThrow(/whose b is/);
+  // @ts-expect-error a host array of another type
+  await expect(floats.upload(new Int32Array(1))).rejects.toThrow(/a Float32Array/);
+  // @ts-expect-error a copy between types
+  expect(() => floats.copyFrom(bytes)).toThrow(/memory of f32/);
+  // @ts-expect-error a stream is an option
+  expect(() => ctx.createEvent().record(ctx.stream)).toThrow(/options/);
+  // @ts-expect-error a slice owns nothing
+  expect(floats.slice(0, 1).dispose).toBeUndefined();
+
+  const result: Float32Array = await floats.download();
+  expect([...result]).toEqual([0]);
 });

@@ -94,8 +94,12 @@ function allocateInOrder(context: ContextState, bytes: number, timeline: Timelin
     timeline.handle,
   );
   const freeOn = (last: Timeline): true => {
-    if (context.device.fault) context.attempt('cuMemFree', pointer);
-    else last.submit(() => context.call('cuMemFreeAsync', pointer, last.handle));
+    try {
+      last.submit(() => context.call('cuMemFreeAsync', pointer, last.handle));
+    } catch {
+      // Disposal never throws. After a sticky fault nothing runs, so a plain free cannot block.
+      if (context.device.fault) context.attempt('cuMemFree', pointer);
+    }
     return true;
   };
   const allocation = new Allocation(
@@ -128,6 +132,9 @@ export function allocatePinned(
   return mapHost(context, address, bytes, () => context.attempt('cuMemFreeHost', address));
 }
 
+/** The parts of each buffer that the driver has registered, by address. */
+const registrations = new WeakMap<ArrayBufferLike, Map<number, Allocation>>();
+
 /** @internal */
 export function registerHost(context: ContextState, array: ArrayBufferView): Allocation {
   context.assertCanCreate('register memory');
@@ -139,10 +146,23 @@ export function registerHost(context: ContextState, array: ArrayBufferView): All
   if (bytes === 0) return empty(context, 'pinned');
   context.runtime.reaper.poll();
   const address = addressOf(array);
+  const known = registrations.get(buffer) ?? new Map<number, Allocation>();
+  const earlier = known.get(address);
+  if (earlier?.disposed && earlier.context === context && earlier.bytes === bytes) {
+    // The driver would refuse it, since a busy device has put off the unregistration.
+    earlier.hold();
+    const again = new Allocation(context, earlier, { release: () => earlier.letGo() });
+    return new HostViews(again, address, array).allocation;
+  }
   const flags = CUconstants.CU_MEMHOSTREGISTER_PORTABLE | CUconstants.CU_MEMHOSTREGISTER_DEVICEMAP;
   context.call('cuMemHostRegister', address, bytes, flags);
-  const release = () => context.attempt('cuMemHostUnregister', address);
-  return mapHost(context, address, bytes, release, array);
+  const release = () => {
+    known.delete(address);
+    context.attempt('cuMemHostUnregister', address);
+  };
+  const allocation = mapHost(context, address, bytes, release, array);
+  registrations.set(buffer, known.set(address, allocation));
+  return allocation;
 }
 
 function mapHost(

@@ -29,6 +29,8 @@ export class Allocation extends Lifetime {
   views: HostViews | undefined;
   /** Work that must come before any use: a stream-ordered allocation, or the zeroing. */
   ready: Fence | undefined;
+  /** For a library's managed variable: its modules, whose kernels all reach it by name. */
+  sharers: ReadonlySet<Lifetime> | undefined;
 
   constructor(
     readonly context: ContextState,
@@ -70,6 +72,7 @@ export class Allocation extends Lifetime {
   pendingWork(): Map<Timeline, number> {
     const related: Lifetime[] = [...this.family()];
     for (let above = this.parent; above; above = above.parent) related.push(above);
+    for (const module of this.root.sharers ?? []) related.push(...module.family());
     const work = new Map<Timeline, number>();
     for (const lifetime of related) {
       for (const [timeline, sequence] of lifetime.pendingUses()) {

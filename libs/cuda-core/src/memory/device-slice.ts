@@ -2,7 +2,7 @@ import { inspect } from 'node:util';
 import type { Context } from '../context/context';
 import { ArgumentError, LimitError } from '../errors';
 import { MAX_VIEW_BYTES } from '../native/host-memory';
-import { invalid, type Size, toSize } from '../runtime/checks';
+import { invalid, type Size, toOptions, toSize } from '../runtime/checks';
 import { disown, type Owned, reclaimWhenDropped } from '../runtime/resource';
 import { Fence } from '../stream/fence';
 import type { OnStream, Stream } from '../stream/stream';
@@ -123,13 +123,13 @@ export class DeviceSlice<T extends ScalarName = ScalarName> {
 
   /** Queues setting every element to `value`. */
   fill(value: ScalarValue<T>, options?: OnStream): void {
-    queueFill(this.timelineOf(options?.stream), this, this.type, value);
+    queueFill(this.timelineOf(toOptions(options).stream), this, this.type, value);
   }
 
   /** Queues a copy from other memory of the same type and length. The stream must reach both. */
   copyFrom(source: DeviceSlice<T>, options?: OnStream): void {
     this.#assertMatches(source);
-    queueCopy(this.timelineOf(options?.stream), this, source);
+    queueCopy(this.timelineOf(toOptions(options).stream), this, source);
   }
 
   /**
@@ -138,32 +138,32 @@ export class DeviceSlice<T extends ScalarName = ScalarName> {
    */
   async copyFromPeer(source: DeviceSlice<T>, options: PeerCopyOptions = {}): Promise<void> {
     this.#assertMatches(source);
-    const from = source.#readTimeline(options.sourceStream);
+    const from = source.#readTimeline(toOptions(options).sourceStream);
     await copyFromPeer(this.timelineOf(options.stream), this, from, source, options);
   }
 
   /** Copies in a typed array of the same length, which must not change until this resolves. */
   async upload(source: HostArrays[T], options: TransferOptions = {}): Promise<void> {
     this.#assertFits(source, 'The source');
-    await upload(this.timelineOf(options.stream), this, source, options.signal);
+    await upload(this.timelineOf(toOptions(options).stream), this, source, options.signal);
   }
 
   /** As {@link DeviceSlice.upload}, blocking the thread. */
   uploadSync(source: HostArrays[T], options: OnStream = {}): void {
     this.#assertFits(source, 'The source');
-    copyHostSync(this.timelineOf(options.stream), this, source, 'upload');
+    copyHostSync(this.timelineOf(toOptions(options).stream), this, source, 'upload');
   }
 
   /** Copies the elements to the host. With no `stream`, it waits for their queued work on all streams. */
   async download(options: DownloadOptions<T> = {}): Promise<HostArrays[T]> {
-    const into = this.#destination(options.into);
+    const into = this.#destination(toOptions(options).into);
     await download(this.#readTimeline(options.stream), this, into, options.signal);
     return into;
   }
 
   /** As {@link DeviceSlice.download}, blocking the thread. */
   downloadSync(options: Omit<DownloadOptions<T>, 'signal'> = {}): HostArrays[T] {
-    const into = this.#destination(options.into);
+    const into = this.#destination(toOptions(options).into);
     copyHostSync(this.#readTimeline(options.stream), this, into, 'download');
     return into;
   }

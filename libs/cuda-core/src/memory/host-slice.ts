@@ -3,7 +3,7 @@ import type { Device } from '../device/device';
 import { DeviceState } from '../device/device-state';
 import { CUmem_advise } from '../driver/generated/enums';
 import { UnsupportedError } from '../errors';
-import { choose, invalid, type Size } from '../runtime/checks';
+import { choose, invalid, type Size, toOptions } from '../runtime/checks';
 import { disown, type Owned } from '../runtime/resource';
 import type { OnStream } from '../stream/stream';
 import type { HostArrays, ScalarName, ScalarType } from '../types/scalar';
@@ -34,6 +34,9 @@ export class HostSlice<T extends ScalarName = ScalarName> extends DeviceSlice<T>
   /** The address that the driver maps it at for a context's kernels. */
   addressIn(context: Context): bigint {
     const { address, hostAddress } = this;
+    if (context?.lifetime?.runtime !== this.allocation.runtime) {
+      throw invalid('The context', "one of the memory's driver", context);
+    }
     context.lifetime.assertAlive();
     if (this.kind !== 'pinned' || this.bytes === 0) return address;
     return BigInt(context.state.get('cuMemHostGetDevicePointer', hostAddress, 0));
@@ -96,7 +99,7 @@ const CU_DEVICE_CPU = -1;
 export class ManagedSlice<T extends ScalarName = ScalarName> extends HostSlice<T> {
   /** Queues moving the pages to a device or the host. Defaults to the device of the stream. */
   prefetch(to?: Device | 'host', options?: OnStream): void {
-    const timeline = this.timelineOf(options?.stream);
+    const timeline = this.timelineOf(toOptions(options).stream);
     timeline.runtime.assertNotCapturing('prefetch');
     const { context, handle } = timeline;
     const target = location('Prefetching', context.device, to);

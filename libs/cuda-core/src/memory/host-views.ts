@@ -10,6 +10,7 @@ const viewed = new WeakMap<ArrayBufferLike, { views: HostViews; owner?: object }
 export class HostViews {
   readonly #buffers = new Set<WeakRef<ArrayBuffer>>();
   #whole: WeakRef<ArrayBuffer> | undefined;
+  #pruneAt = 0;
 
   /** `registered` is the user's array, where the memory is theirs and outlives its registration. */
   constructor(
@@ -85,7 +86,10 @@ export class HostViews {
       const message = `A view can hold ${MAX_VIEW_BYTES} bytes, not ${bytes}. View a slice instead`;
       throw new LimitError(message, bytes, MAX_VIEW_BYTES);
     }
-    for (const reference of this.#buffers) if (!reference.deref()) this.#buffers.delete(reference);
+    if (this.#buffers.size >= this.#pruneAt) {
+      for (const held of this.#buffers) if (!held.deref()) this.#buffers.delete(held);
+      this.#pruneAt = 2 * this.#buffers.size;
+    }
     const buffer = viewAt(this.address + offset, bytes);
     this.#buffers.add(new WeakRef(buffer));
     viewed.set(buffer, { views: this, owner });

@@ -11,13 +11,6 @@ export interface Span {
   readonly bytes: number;
 }
 
-/** The driver does a copy from host memory to host memory itself, blocking until the stream is there. */
-function submitCopies(timeline: Timeline, to: Span, from: Span, work: () => void): void {
-  const onHost = to.allocation.kind === 'pinned' && from.allocation.kind === 'pinned';
-  if (onHost) timeline.submitWhenReached(work);
-  else timeline.submit(work);
-}
-
 export function assertDisjoint(to: Span, from: Span): void {
   if (to.pointer < from.pointer + from.bytes && from.pointer < to.pointer + to.bytes) {
     throw new ArgumentError('INVALID_ARGUMENT', "A copy's source and destination must not overlap");
@@ -38,9 +31,10 @@ export function submitCopy(timeline: Timeline, to: Span, from: Span): void {
   const { pointer, bytes } = to;
   const source = from.pointer;
   if (from.allocation.isReachableFrom(context)) {
-    return submitCopies(timeline, to, from, () =>
-      context.call('cuMemcpyAsync', pointer, source, bytes, handle),
-    );
+    const copy = () => context.call('cuMemcpyAsync', pointer, source, bytes, handle);
+    // The driver does a copy between host memories itself, blocking until the stream is there.
+    const onHost = to.allocation.kind === 'pinned' && from.allocation.kind === 'pinned';
+    return onHost ? timeline.submitWhenReached(copy) : timeline.submit(copy);
   }
   const [toSpace, fromSpace] = [to, from].map((end) => end.allocation.context.space.handle);
   timeline.submit(() =>
@@ -64,12 +58,12 @@ export function queueFill(timeline: Timeline, to: Span, type: ScalarType, value:
     return timeline.submit(() => context.call(call, pointer, low, bytes / width, handle));
   }
   // The driver has no 64-bit fill: write one element, then keep doubling what is written.
-  submitCopies(timeline, to, to, () => {
-    context.call('cuMemsetD32Async', pointer, low, 1, handle);
-    context.call('cuMemsetD32Async', pointer + 4, high, 1, handle);
-    for (let filled = 8; filled < bytes; filled *= 2) {
-      const count = Math.min(filled, bytes - filled);
-      context.call('cuMemcpyAsync', pointer + filled, pointer, count, handle);
-    }
-  });
+  // Each call is an operation of its own, so that the driver's queue is not overfilled.
+  timeline.submit(() => context.call('cuMemsetD32Async', pointer, low, 1, handle));
+  to.allocation.use(timeline);
+  timeline.submit(() => context.call('cuMemsetD32Async', pointer + 4, high, 1, handle));
+  for (let filled = 8; filled < bytes; filled *= 2) {
+    const part = { allocation: to.allocation, pointer, bytes: Math.min(filled, bytes - filled) };
+    queueCopy(timeline, { ...part, pointer: pointer + filled }, part);
+  }
 }

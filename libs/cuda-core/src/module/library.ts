@@ -18,7 +18,8 @@ export class Library extends Resource {
   readonly #image: PreparedImage;
   readonly #jit: JitOptions;
   readonly #modules = new WeakMap<Context, Module>();
-  readonly #moduleLifetimes: Set<Lifetime>;
+  /** @internal */
+  readonly moduleLifetimes: Set<Lifetime>;
 
   /** @internal */
   constructor(runtime: Runtime, image: ModuleImage) {
@@ -31,7 +32,7 @@ export class Library extends Resource {
     this.handle = handle;
     this.#image = prepared;
     this.#jit = jit;
-    this.#moduleLifetimes = moduleLifetimes;
+    this.moduleLifetimes = moduleLifetimes;
   }
 
   /** The library's module in a context. It is disposed with the library, or with the context. */
@@ -52,8 +53,8 @@ export class Library extends Resource {
     const module = new Module(context, out.value, this.#image, { unload, library: this });
     this.lifetime.hold();
     this.#modules.set(context, module);
-    for (const old of this.#moduleLifetimes) if (old.disposed) this.#moduleLifetimes.delete(old);
-    this.#moduleLifetimes.add(module.lifetime);
+    for (const old of this.moduleLifetimes) if (old.released) this.moduleLifetimes.delete(old);
+    this.moduleLifetimes.add(module.lifetime);
     return module;
   }
 }

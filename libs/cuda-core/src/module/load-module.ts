@@ -1,5 +1,6 @@
 import type { Context } from '../context/context';
 import { Output } from '../runtime/caller';
+import { invalid } from '../runtime/checks';
 import { type ModuleImage, PreparedImage } from './image';
 import { JitOptions } from './jit-options';
 import { Module } from './module';
@@ -20,6 +21,7 @@ export function loadModule(
 ): Module {
   const { state } = context;
   state.assertCanCreate('load a module');
+  if (!Array.isArray(entries)) throw invalid('entries', 'an array of names', entries);
   const prepared = new PreparedImage(image);
   const jit = new JitOptions(maxRegisters);
   const { keys, values } = jit;

@@ -145,7 +145,10 @@ export class Module extends Resource {
       );
     }
     const variable = this.#own({ kind, pointer, bytes: size.value });
-    if (kind === 'managed') new HostViews(variable, pointer);
+    if (kind === 'managed') {
+      new HostViews(variable, pointer);
+      variable.sharers = this.#library?.moduleLifetimes;
+    }
     this.#variables.set(name, variable);
     return variable;
   }

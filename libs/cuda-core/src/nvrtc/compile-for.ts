@@ -1,14 +1,34 @@
+import type { Device } from '../device/device';
 import { type Compilation, compileProgram } from './compile';
 import { nvrtc } from './nvrtc-library';
 import { type CompileOptions, toProgram } from './options';
 import { deviceOutput, type DeviceTarget } from './target';
 
-/** Compiles to what a device can load: a cubin where possible, and otherwise PTX. */
+/** Devices of different architectures have in common only PTX for the oldest. */
+function commonTarget(devices: readonly Device[]): DeviceTarget {
+  const { driver, runtime } = devices[0].state;
+  const capabilities = devices
+    .map((device) => device.computeCapability)
+    .sort((a, b) => a.major - b.major || a.minor - b.minor);
+  const [oldest] = capabilities;
+  const alike = capabilities.every(({ major }) => major === oldest.major);
+  return {
+    computeCapability: oldest,
+    images: alike ? driver.images : ['ptx'],
+    driverVersion: runtime.getInt('cuDriverGetVersion'),
+  };
+}
+
+/** Compiles to what the devices can all load: a cubin where possible, and otherwise PTX. */
 export async function compileFor(
-  target: DeviceTarget,
+  devices: readonly Device[],
   source: string,
-  options: CompileOptions = {},
+  options: CompileOptions,
 ): Promise<Compilation> {
   const program = toProgram(source, options);
-  return compileProgram(program, deviceOutput(nvrtc(), target, options.arch), options);
+  return compileProgram(
+    program,
+    deviceOutput(nvrtc(), commonTarget(devices), options.arch),
+    options,
+  );
 }

@@ -1,5 +1,6 @@
 import type { ImageKind } from '../driver/seam';
 import { AbortError } from '../errors';
+import { toOptions } from '../runtime/checks';
 import { cacheKey } from './cache-key';
 import { CompileError } from './compile-error';
 import type { Job, Product } from './compiler-main';
@@ -111,6 +112,6 @@ export async function compile(
   source: string,
   options: OfflineCompileOptions = {},
 ): Promise<Compilation> {
-  const program = toProgram(source, options);
+  const program = toProgram(source, toOptions(options));
   return compileProgram(program, offlineOutput(nvrtc(), options), options);
 }

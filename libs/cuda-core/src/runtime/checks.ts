@@ -41,6 +41,24 @@ export function toName(name: string, what: string): string {
   return name;
 }
 
+const NO_OPTIONS = Object.freeze({});
+
+/**
+ * A user's options. A stream, memory or signal given in their place would read as no options, and
+ * so quietly put work on the wrong stream.
+ */
+export function toOptions<Options extends object>(options: Options | undefined): Partial<Options> {
+  if (options === undefined) return NO_OPTIONS;
+  const isObject = typeof options === 'object' && options !== null;
+  if (isObject && !('timeline' in options || 'length' in options || 'aborted' in options)) {
+    return options;
+  }
+  throw invalid('The options', 'an object of named settings', options);
+}
+
 export function throwIfAborted(signal: AbortSignal | undefined): void {
+  if (signal && typeof signal.addEventListener !== 'function') {
+    throw invalid('The signal', 'an AbortSignal', signal);
+  }
   if (signal?.aborted) throw new AbortError(signal);
 }

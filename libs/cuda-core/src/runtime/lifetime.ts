@@ -16,6 +16,8 @@ export interface Cleanup {
   releaseAfter?: (timeline: Timeline) => boolean;
 }
 
+const PRUNE_FROM = 16;
+
 /**
  * The life of one resource: valid, then disposed, then released once no child, graph or queued work
  * needs it. It never refers to the public object, so that a dropped one can be collected.
@@ -79,19 +81,23 @@ export class Lifetime {
   protected forgetLast(): void {
     const timeline = this.#lastTimeline;
     this.#lastTimeline = undefined;
-    if (timeline && this.#lastSequence > timeline.completed) {
-      (this.#earlierUses ??= new Map()).set(timeline, this.#lastSequence);
-    }
+    if (!timeline || timeline.isSettled(this.#lastSequence)) return;
+    const uses = (this.#earlierUses ??= new Map<Timeline, number>());
+    const before = uses.size;
+    const { size } = uses.set(timeline, this.#lastSequence);
+    // Pruned at each doubling, or a module would remember every stream that it ever ran on.
+    if (size === before || size < PRUNE_FROM || (size & (size - 1)) !== 0) return;
+    for (const [other, sequence] of uses) if (other.isSettled(sequence)) uses.delete(other);
   }
 
-  /** The last use on each timeline that is not known to have ended. */
+  /** The last use on each timeline that is not known to have ended well. */
   pendingUses(): Map<Timeline, number> {
     this.forgetLast();
     const pending = new Map<Timeline, number>();
     for (const [timeline, noted] of this.#earlierUses ?? []) {
       // An operation that was refused after noting its uses never took its number.
       const sequence = Math.min(noted, timeline.issued);
-      if (sequence > timeline.completed) pending.set(timeline, sequence);
+      if (!timeline.isSettled(sequence)) pending.set(timeline, sequence);
       else this.#earlierUses?.delete(timeline);
     }
     return pending;

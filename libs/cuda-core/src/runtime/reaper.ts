@@ -5,6 +5,9 @@ import type { Runtime } from './runtime';
 
 type Scope = NonNullable<Cleanup['blocksOn']>;
 
+/** The poller looks at every timeline. A disposal looks at a few, so that its cost is bounded. */
+const POLLED_AT_ONCE = 16;
+
 /**
  * Releases disposed resources when that is safe and will not block. `cuMemFree` and its like wait
  * for every running kernel, which is a deadlock if one of them waits for JavaScript, so those calls
@@ -15,7 +18,9 @@ export class Reaper implements Pollable {
   readonly #fresh = new Set<Lifetime>();
   /** How many resources wait for work on each timeline. */
   readonly #waiting = new Map<Timeline, number>();
-  readonly #parked = new Map<Scope, Map<string, Set<Lifetime>>>();
+  readonly #parked = new Map<Scope, Set<Lifetime>>();
+  /** The parked resources that have a `reuseKey`. */
+  readonly #reusable = new Map<string, Lifetime[]>();
   #awaited = 0;
   #polling = false;
 
@@ -43,9 +48,11 @@ export class Reaper implements Pollable {
 
   /** Hands over a parked resource to be used again, so that a busy device does not fill up. */
   reuse(scope: Scope, key: string): Lifetime | undefined {
-    const [lifetime] = this.#parked.get(scope)?.get(key) ?? [];
+    const alike = this.#reusable.get(key);
+    const lifetime = alike?.pop();
+    if (!alike?.length) this.#reusable.delete(key);
     if (!lifetime) return undefined;
-    this.#parked.get(scope)?.get(key)?.delete(lifetime);
+    this.#parked.get(scope)?.delete(lifetime);
     lifetime.markReleased();
     return lifetime;
   }
@@ -54,7 +61,7 @@ export class Reaper implements Pollable {
     // A free or a query would invalidate a capture.
     if (this.#polling || this.interest === 'none' || this.#runtime.capture) return;
     this.#polling = true;
-    for (const timeline of this.#waiting.keys()) timeline.poll();
+    this.#pollInTurn();
     do {
       for (const lifetime of this.#fresh) {
         this.#fresh.delete(lifetime);
@@ -65,18 +72,32 @@ export class Reaper implements Pollable {
     this.#polling = false;
   }
 
+  #pollInTurn(): void {
+    let left = Math.min(POLLED_AT_ONCE, this.#waiting.size);
+    for (const [timeline, count] of this.#waiting) {
+      if (left-- === 0) return;
+      this.#waiting.delete(timeline);
+      this.#waiting.set(timeline, count);
+      timeline.poll();
+    }
+  }
+
   #consider(lifetime: Lifetime): void {
     if (lifetime.released || lifetime.holds > 0 || lifetime.children?.size) return;
-    const { releaseAfter, blocksOn, reuseKey = '' } = lifetime.cleanup;
+    const { releaseAfter, blocksOn, reuseKey } = lifetime.cleanup;
     const uses = lifetime.pendingUses();
     for (const [timeline, sequence] of uses) {
       if (uses.size === 1 && releaseAfter?.(timeline)) return lifetime.markReleased();
       if (!timeline.isDone(sequence)) return this.#wait(lifetime, timeline, sequence);
     }
     if (!blocksOn) return this.#release(lifetime);
-    const groups = this.#parked.get(blocksOn) ?? new Map<string, Set<Lifetime>>();
-    groups.set(reuseKey, (groups.get(reuseKey) ?? new Set<Lifetime>()).add(lifetime));
-    this.#parked.set(blocksOn, groups);
+    const parked = this.#parked.get(blocksOn) ?? new Set<Lifetime>();
+    if (parked.has(lifetime)) return;
+    this.#parked.set(blocksOn, parked.add(lifetime));
+    if (reuseKey === undefined) return;
+    const alike = this.#reusable.get(reuseKey) ?? [];
+    alike.push(lifetime);
+    this.#reusable.set(reuseKey, alike);
   }
 
   #wait(lifetime: Lifetime, timeline: Timeline, sequence: number): void {
@@ -90,10 +111,13 @@ export class Reaper implements Pollable {
   }
 
   #releaseParked(): void {
-    for (const [scope, groups] of this.#parked) {
+    for (const [scope, parked] of this.#parked) {
       if (!scope.isQuiet()) continue;
       this.#parked.delete(scope);
-      for (const group of groups.values()) group.forEach((lifetime) => this.#release(lifetime));
+      for (const lifetime of parked) {
+        this.#reusable.delete(lifetime.cleanup.reuseKey ?? '');
+        this.#release(lifetime);
+      }
     }
   }
 

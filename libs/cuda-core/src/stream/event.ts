@@ -2,10 +2,10 @@ import type { Context } from '../context/context';
 import { CUevent_flags, CUresult } from '../driver/generated/enums';
 import { StateError } from '../errors';
 import type { Capture } from '../graph/capture';
-import { invalid } from '../runtime/checks';
+import { invalid, toOptions } from '../runtime/checks';
 import { Resource } from '../runtime/resource';
 import { Fence } from './fence';
-import type { Stream } from './stream';
+import type { OnStream } from './stream';
 import { ownTimeline } from './timeline-choice';
 
 /**
@@ -27,6 +27,7 @@ export class CudaEvent extends Resource {
   readonly handle: number;
   /** @internal Where it was last recorded. */
   point: Fence | Capture | undefined;
+  #recordings = 0;
 
   /** @internal */
   constructor(context: Context) {
@@ -38,13 +39,17 @@ export class CudaEvent extends Resource {
     this.handle = handle;
   }
 
-  /** Puts the event after the work queued so far on `stream`, by default the context's own. */
-  record(stream?: Stream): void {
+  /** Puts the event after the work queued so far on a stream. */
+  record(options?: OnStream): void {
     const { state } = this.context;
     const { handle } = this;
-    const timeline = ownTimeline(state, stream, 'event');
+    const timeline = ownTimeline(state, toOptions(options).stream, 'event');
     this.lifetime.use(timeline);
-    timeline.submit(() => state.call('cuEventRecord', handle, timeline.handle));
+    const recording = ++this.#recordings;
+    timeline.submit(() => {
+      // One that waited on the host must not replace a later one on another stream.
+      if (recording === this.#recordings) state.call('cuEventRecord', handle, timeline.handle);
+    });
     this.point = state.runtime.capture ?? new Fence(timeline);
   }
 
@@ -61,8 +66,7 @@ export class CudaEvent extends Resource {
   /** Blocks the thread until the work before the event has ended. */
   synchronizeSync(): void {
     const fence = this.#fence();
-    fence?.timeline.flushSync(fence.sequence);
-    if (fence) this.context.state.call('cuEventSynchronize', this.handle);
+    fence?.timeline.waitSync(fence.sequence);
   }
 
   /** Waits for both events, and gives the GPU's time between them. */

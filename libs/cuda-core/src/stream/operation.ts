@@ -35,8 +35,12 @@ export function crossStreamWait(waiter: Timeline, source: Timeline, sequence: nu
   return singleStep(
     () => {
       source.context.assertHealthy();
-      if (source.completed >= sequence) return;
-      waiter.context.call('cuStreamWaitEvent', waiter.handle, source.eventFor(sequence), 0);
+      if (source.completed < sequence) {
+        waiter.context.call('cuStreamWaitEvent', waiter.handle, source.eventFor(sequence), 0);
+      }
+      // What follows would read the results of work that never ran.
+      const failure = source.failureBy(sequence);
+      if (failure) throw failure;
     },
     () => source.submitted >= sequence,
     () => source.flushSync(sequence),

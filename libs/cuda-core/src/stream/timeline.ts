@@ -130,7 +130,7 @@ export class Timeline implements Pollable {
 
   /** Makes later operations wait for one on another timeline. */
   waitFor(source: Timeline, sequence: number, numbered: boolean): void {
-    if (source === this || sequence <= source.completed) return;
+    if (source === this || source.isSettled(sequence)) return;
     this.enqueue(crossStreamWait(this, source, sequence), numbered);
   }
 
@@ -158,6 +158,16 @@ export class Timeline implements Pollable {
   isDone(sequence: number): boolean {
     if (this.completed < sequence) this.poll();
     return this.completed >= sequence;
+  }
+
+  /** Whether the operation is known to have ended, leaving no failure to report. */
+  isSettled(sequence: number): boolean {
+    return sequence <= this.completed && !this.failureBy(sequence);
+  }
+
+  /** The failure of queued work at or before the operation, if no wait has reported it yet. */
+  failureBy(sequence: number): Error | undefined {
+    return this.#waiters.failureBy(sequence);
   }
 
   /** Calls `listener` once the operation has ended, or never will. */
@@ -201,25 +211,26 @@ export class Timeline implements Pollable {
     }
   }
 
-  /** Blocks until all work so far has ended. */
-  drainSync(): void {
-    this.flushSync(Infinity);
-    this.context.call('cuStreamSynchronize', this.handle);
-    this.markers.clear();
-    this.#complete(this.issued);
-  }
-
-  /** As `drainSync`, for a user who asked. */
-  waitSync(): void {
+  /** Blocks until the operation has ended, or by default all that the stream has been given. */
+  waitSync(sequence = Infinity): void {
     this.runtime.assertNotCapturing('wait for a stream');
-    this.drainSync();
-    const error = this.#errorAt(this.issued, true);
+    this.flushSync(sequence);
+    if (sequence === Infinity) {
+      this.context.call('cuStreamSynchronize', this.handle);
+      this.markers.clear();
+    } else if (this.completed < sequence) {
+      this.context.call('cuEventSynchronize', this.eventFor(sequence));
+    }
+    this.#complete(Math.min(sequence, this.issued));
+    const error = this.#errorAt(sequence, true);
     this.runtime.reaper.poll();
     if (error) throw error;
   }
 
   /** Lets go of the device, once the stream's work has ended. */
   close(): void {
+    // The prefix of an operation that was then refused may still be queued.
+    while (this.#queue.shift());
     this.markers.clear();
     this.context.device.busy.delete(this);
   }
@@ -240,7 +251,7 @@ export class Timeline implements Pollable {
       this.#pump();
     } catch (error) {
       // A failed query says nothing of the work, so ask again, and tell the next wait.
-      this.#waiters.noteFailure(this.completed + 1, error as Error);
+      this.#noteFailure(this.completed + 1, error as Error);
       const hopeless = this.context.device.fault || ++this.#failedPolls >= MAX_FAILED_POLLS;
       if (hopeless) this.#abandon(error as Error);
     }
@@ -270,7 +281,13 @@ export class Timeline implements Pollable {
   }
 
   #fail(sequence: number, operation: Operation, error: Error): void {
-    if (!operation.abandon?.(error)) this.#waiters.noteFailure(sequence, error);
+    if (!operation.abandon?.(error)) this.#noteFailure(sequence, error);
+  }
+
+  #noteFailure(sequence: number, error: Error): void {
+    if (error === this.context.device.fault) return;
+    this.#waiters.noteFailure(sequence, error);
+    this.context.failed.add(this);
   }
 
   #abandon(error: Error): void {

@@ -6,6 +6,9 @@ interface Waiter {
   foreground: boolean;
 }
 
+/** A failure passes to the streams that wait for the failed work, and the first wait reports it. */
+const reported = new WeakSet<Error>();
+
 /** Who is waiting for which operation of one stream. */
 export class Waiters {
   count = 0;
@@ -33,15 +36,21 @@ export class Waiters {
   }
 
   noteFailure(sequence: number, error: Error): void {
-    this.#failure ??= { sequence, error };
+    if (!this.failureBy(Infinity)) this.#failure = { sequence, error };
   }
 
-  /** The unreported failure at or before `sequence`, which then counts as reported. */
-  takeFailure(sequence: number): Error | undefined {
+  /** The unreported failure at or before `sequence`. */
+  failureBy(sequence: number): Error | undefined {
     const failure = this.#failure;
-    if (!failure || failure.sequence > sequence) return undefined;
-    this.#failure = undefined;
+    if (!failure || failure.sequence > sequence || reported.has(failure.error)) return undefined;
     return failure.error;
+  }
+
+  /** As `failureBy`, for a wait that will report it. */
+  takeFailure(sequence: number): Error | undefined {
+    const error = this.failureBy(sequence);
+    if (error) reported.add(error);
+    return error;
   }
 
   /** Tells those who wait for operations `from` to `to`. */

@@ -1,5 +1,5 @@
 import { DeviceSlice } from '../memory/device-slice';
-import { invalid, toSize } from '../runtime/checks';
+import { invalid, toOptions, toSize } from '../runtime/checks';
 import { type ArgumentOf, isParameterType, type ParameterType } from './parameter-type';
 import {
   assertScalarType,
@@ -66,12 +66,12 @@ export function struct<Fields extends Record<string, ParameterType>>(
   fields: Fields,
   options: StructOptions = {},
 ): ParameterType<{ readonly [Name in keyof Fields]: ArgumentOf<Fields[Name]> }> {
-  let { align = 1 } = options;
+  let { align = 1 } = toOptions(options);
   if (!Number.isInteger(Math.log2(align)) || align < 1) {
     throw invalid("A struct's alignment", 'a power of two', align);
   }
   let end = 0;
-  const members = Object.entries(fields).map(([name, type]) => {
+  const members = Object.entries(fields ?? {}).map(([name, type]) => {
     // JavaScript lists numeric keys first, whatever order they were written in.
     if (/^\d/.test(name)) throw invalid("A field's name", 'a C identifier', name);
     if (!isParameterType(type))

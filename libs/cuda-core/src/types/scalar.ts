@@ -186,7 +186,7 @@ export function assertScalarType(type: ScalarType): void {
 /** @internal Goes by the array's tag, since `instanceof` fails across jest's realms. */
 export function scalarTypeOf(array: unknown, what: string): ScalarType {
   const type = types.isTypedArray(array) && inferred.get(array[Symbol.toStringTag]);
-  if (!type) throw invalid(what, 'a typed array', array);
+  if (!type) throw invalid(what, 'the typed array of an element type, such as Float32Array', array);
   return type;
 }
 

@@ -1,0 +1,50 @@
+import { u32 } from '..';
+import { one, rigOn, simulated } from '../testing/rig';
+
+/** A launch that fails after its caller has returned, on a stream that nobody waits for. */
+function failLater() {
+  const { driver, cuda } = simulated();
+  const ctx = cuda.device(0).primaryContext();
+  const { append } = rigOn(ctx);
+  const stream = ctx.createStream();
+  const array = ctx.alloc(u32, 2e6);
+  const upload = array.upload(new Uint32Array(array.length), { stream });
+  append.launch({ ...one, stream }, array, 1);
+  driver.failNext('cuLaunchKernel', 'CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES');
+  return { ctx, stream, array, upload };
+}
+
+const waits = {
+  'a download that names no stream': ({ array }) => array.download(),
+  'a blocking download': ({ array }) => array.downloadSync(),
+  'a wait for the context': ({ ctx }) => ctx.synchronize(),
+  'a blocking wait for the context': ({ ctx }) => ctx.synchronizeSync(),
+  'a stream that waits for it': ({ ctx, stream }) => {
+    ctx.stream.wait(stream);
+    return ctx.stream.synchronize();
+  },
+  'a blocking wait for an event': ({ ctx, stream }) => {
+    const event = ctx.createEvent();
+    event.record({ stream });
+    event.synchronizeSync();
+  },
+  'a wait after a change of limit': async ({ ctx, stream }) => {
+    await ctx.setLimit('stackBytes', 2048).catch(() => undefined);
+    return stream.synchronize();
+  },
+};
+
+describe.each(['is still queued', 'has ended'])('a failure in work that %s', (state) => {
+  it.each(Object.entries(waits))('is reported once, to %s', async (_, wait) => {
+    const scene = failLater();
+    await using ctx = scene.ctx;
+    if (state === 'has ended') {
+      await scene.upload;
+      while (scene.array.inUse) await new Promise((resolve) => setImmediate(resolve));
+    }
+    await expect(async () => wait(scene)).rejects.toMatchObject({ call: 'cuLaunchKernelEx' });
+    await scene.upload;
+    await ctx.synchronize();
+    await scene.array.download();
+  });
+});
