@@ -117,15 +117,17 @@ describe('on either backend', () => {
     expect((await array.download())[4095]).toBe(3);
   });
 
-  it('shows an event as done once a blocking wait for it returns', () => {
+  it('has the work before an event done once a blocking wait for it returns', async () => {
     const { ctx } = rig;
     const event = ctx.createEvent();
     const array = ctx.alloc(u32, 1);
     array.fill(1);
+    const download = array.download();
     event.record();
     const latch = rig.hold();
     event.synchronizeSync();
     expect([event.done, array.inUse, latch.holding]).toEqual([true, false, true]);
+    expect([...(await download)]).toEqual([1]);
   });
 
   it('times the latest recording of an event, though an earlier one is still on the host', async () => {

@@ -218,10 +218,11 @@ export class Timeline implements Pollable {
     if (sequence === Infinity) {
       this.context.call('cuStreamSynchronize', this.handle);
       this.markers.clear();
+      this.#complete(this.issued);
     } else if (this.completed < sequence) {
       this.context.call('cuEventSynchronize', this.eventFor(sequence));
+      this.#refresh();
     }
-    this.#complete(Math.min(sequence, this.issued));
     const error = this.#errorAt(sequence, true);
     this.runtime.reaper.poll();
     if (error) throw error;
