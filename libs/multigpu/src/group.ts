@@ -1,4 +1,5 @@
 import {
+  type CompileOptions,
   type Context,
   type Cuda,
   type DeviceSlice,
@@ -19,7 +20,7 @@ import { Courier } from './copy/courier';
 import type { CopyOptions, CopyResult, FanOutOptions, GatherOptions } from './copy/options';
 import { GroupModule } from './group-module';
 import { Members } from './members';
-import { refusal } from './refusal';
+import { checkOptions, refusal } from './refusal';
 import { type Link, Topology } from './topology/topology';
 
 /**
@@ -92,9 +93,16 @@ export class Group implements Owned {
   /** Loads PTX, a cubin, a fatbin or a compilation into every member. */
   loadModule(image: ModuleImage): GroupModule {
     this.#assertAlive();
-    const module = new GroupModule(this.#cuda.loadLibrary(image), this.#members);
-    this.#libraries = [...this.#libraries.filter(({ disposed }) => !disposed), module.library];
-    return module;
+    return this.#adopt(this.#cuda.loadLibrary(image));
+  }
+
+  /** Compiles CUDA C++ once with NVRTC, for every member's device, and loads it into them all. */
+  async compile(source: string, options?: CompileOptions): Promise<GroupModule> {
+    this.#assertAlive();
+    const devices = this.contexts.map(({ device }) => device);
+    return this.#adopt(
+      await this.#cuda.compileLibrary(source, { ...checkOptions(options), devices }),
+    );
   }
 
   /** Allocates uninitialised managed memory that the host and every member can use. */
@@ -124,9 +132,10 @@ export class Group implements Owned {
   async copy<T extends ScalarName>(
     from: DeviceSlice<T>,
     to: DeviceSlice<NoInfer<T>>,
-    { stream, sourceStream, signal }: CopyOptions = {},
+    options: CopyOptions = {},
   ): Promise<CopyResult> {
     this.#assertAlive();
+    const { stream, sourceStream, signal } = checkOptions(options);
     return this.#courier.send([{ from, to, stream, sourceStream }], signal)[0];
   }
 
@@ -180,6 +189,12 @@ export class Group implements Owned {
   async [Symbol.asyncDispose](): Promise<void> {
     this.dispose();
     await Promise.all(this.#resources.map((resource) => resource[Symbol.asyncDispose]()));
+  }
+
+  #adopt(library: Library): GroupModule {
+    const module = new GroupModule(library, this.#members);
+    this.#libraries = [...this.#libraries.filter(({ disposed }) => !disposed), library];
+    return module;
   }
 
   get #resources(): Owned[] {

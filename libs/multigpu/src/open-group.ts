@@ -1,7 +1,7 @@
 import { type Context, type Cuda, type Device, DriverError } from '@warpline/cuda-core';
 import { Group } from './group';
 import { GroupError } from './group-error';
-import { refusal } from './refusal';
+import { checkOptions, refusal } from './refusal';
 
 /** Options of {@link openGroup}. */
 export interface GroupOptions {
@@ -60,9 +60,7 @@ function chosenDevices(cuda: Cuda, options: GroupOptions): Device[] {
   if (typeof cuda?.device !== 'function') {
     throw refusal('The first argument', 'the result of openCuda()', cuda);
   }
-  if (typeof options !== 'object' || !options || Array.isArray(options)) {
-    throw refusal("A group's options", 'an object such as { devices: [0, 1] }', options);
-  }
+  checkOptions(options, 'an object such as { devices: [0, 1] }');
   const { devices = cuda.devices.map(({ ordinal }) => ordinal), kind, partitions } = options;
   if (!Array.isArray(devices) || devices.length === 0) {
     throw refusal("A group's devices", 'an array of at least one ordinal', devices);

@@ -45,6 +45,19 @@ describe.each(layouts)('$name', (layout) => {
     }
   });
 
+  test("a download of a variable waits for every member's kernels", async () => {
+    const { group, latches } = rig;
+    using module = group.loadModule(variablesModule.ptx);
+    const first = module.managed('first', i32);
+    const setFirst = module.kernel('setFirst', [i32]);
+    latches.hold(group.contexts[1].stream);
+    setFirst[1].launch(oneThread, 77);
+    const values = first.download();
+    await latches.letOthersRun();
+    await latches.release();
+    expect([...(await values)]).toEqual([77]);
+  });
+
   test('a managed array is a typed array, which is detached with its module', async () => {
     const module = rig.group.loadModule(variablesModule.ptx);
     const { view } = module.managed('table', f32);

@@ -1,12 +1,12 @@
 import { ArgumentError, type DeviceSlice, type Stream } from '@warpline/cuda-core';
-import { refusal } from '../refusal';
+import { checkOptions, refusal } from '../refusal';
 import { assertMemory, type Leg } from './leg';
 import type { FanOutOptions, GatherOptions } from './options';
 
 type Slices = readonly DeviceSlice[];
 
 export function broadcastLegs(from: DeviceSlice, to: Slices, options: FanOutOptions): Leg[] {
-  const { streams, sourceStream } = options;
+  const { streams, sourceStream } = checkOptions(options);
   assertMemory(from, 'The source');
   checkMany(to, streams, 'destination');
   return to.map((part, i) => ({ from, to: part, sourceStream, stream: streams?.[i] }));
@@ -18,7 +18,7 @@ export function scatterLegs(from: DeviceSlice, to: Slices, options: FanOutOption
 }
 
 export function gatherLegs(from: Slices, to: DeviceSlice, options: GatherOptions): Leg[] {
-  const { stream, sourceStreams } = options;
+  const { stream, sourceStreams } = checkOptions(options);
   assertMemory(to, 'The destination');
   checkMany(from, sourceStreams, 'source');
   return cut(to, from, 'destination').map((piece, i) => ({

@@ -220,7 +220,7 @@ describe('on the simulator', () => {
   });
 
   describe.each(['full', 'none'] as const)('with peer access: %s', (peerAccess) => {
-    test('whichever driver call fails, queries aside, a copy either rejects or is right', async () => {
+    test('whichever driver call fails, a copy either rejects or is right', async () => {
       let rejected = 0;
       for (let call = 1, reached = true; reached; call++) {
         const { cuda, driver } = simulated({ devices: 2, peerAccess });
@@ -232,9 +232,8 @@ describe('on the simulator', () => {
         injection.cancel();
         const { failed } = injection;
         reached = failed !== undefined;
-        // cuda-core takes a failed query to mean a dead stream, whose work it stops tracking.
         if (!copied) rejected++;
-        else if (failed !== 'cuStreamQuery') expect(await valuesIn(to)).toEqual([1]);
+        else expect(await valuesIn(to)).toEqual([1]);
         await group[Symbol.asyncDispose]();
         expect([failed, leaks(driver)]).toEqual([failed, []]);
       }
