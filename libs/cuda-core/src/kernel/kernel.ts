@@ -10,9 +10,8 @@ import type { Timeline } from '../stream/timeline';
 import { ownTimeline } from '../stream/timeline-choice';
 import type { ArgumentOf, ParameterType } from '../types/parameter-type';
 import { type KernelAttributes, KernelLimits } from './kernel-limits';
-import { launchConfig } from './launch-config';
+import { LaunchBlock } from './launch-block';
 import { type Dim3, Extent3 } from './launch-shape';
-import { ParameterBlock } from './parameter-block';
 import { checkSignature } from './signature';
 
 /** The shape of one block. */
@@ -61,9 +60,9 @@ export class Kernel<Signature extends readonly ParameterType[] = readonly Parame
   readonly #limits: KernelLimits;
   readonly #grid: Extent3;
   readonly #block: Extent3;
-  readonly #arguments: ParameterBlock;
+  readonly #next: LaunchBlock;
   /** For launches that waited on the host, which may be sent while another is being packed. */
-  readonly #savedArguments: ParameterBlock;
+  readonly #later: LaunchBlock;
 
   /** @internal */
   constructor(
@@ -83,8 +82,8 @@ export class Kernel<Signature extends readonly ParameterType[] = readonly Parame
     this.#limits = new KernelLimits(context, name, handle);
     this.#grid = new Extent3(`The grid of kernel ${name}`, context.device.limits.grid);
     this.#block = new Extent3(`The block of kernel ${name}`, context.device.limits.block);
-    this.#arguments = new ParameterBlock(signature, checked);
-    this.#savedArguments = new ParameterBlock(signature, checked);
+    this.#next = new LaunchBlock(signature, checked);
+    this.#later = new LaunchBlock(signature, checked);
   }
 
   /** What it uses and allows. */
@@ -116,25 +115,16 @@ export class Kernel<Signature extends readonly ParameterType[] = readonly Parame
     this.#pack(args, timeline);
     if (uses) for (const memory of uses) allocationOf(memory, 'Each of uses').use(timeline);
 
+    const next = this.#next;
+    next.setShape(grid, block, sharedBytes, timeline.handle);
     if (options.cooperative || options.cluster !== undefined) {
-      return this.#launchExtended(options, timeline);
+      if (options.cooperative) next.setCooperative();
+      if (options.cluster !== undefined) next.setCluster(this.#cluster(options.cluster));
+      return timeline.submit(this.#saved());
     }
-    if (!timeline.begin()) return this.#launchLater(timeline, sharedBytes);
+    if (!timeline.begin()) return timeline.enqueue(singleStep(this.#saved()));
     // A launch on a created stream needs no current context.
-    const result = context.driver.cuLaunchKernel(
-      this.handle,
-      grid.x,
-      grid.y,
-      grid.z,
-      block.x,
-      block.y,
-      block.z,
-      sharedBytes,
-      timeline.handle,
-      this.#arguments.table,
-      null,
-    );
-    if (result !== 0) this.#check(result, 'cuLaunchKernel');
+    this.#check(context.driver.cuLaunchKernelEx(next.config, this.handle, next.table, null));
   }
 
   /** Refuses a block that the kernel cannot run, and opts it in to the shared memory. Launches do too. */
@@ -165,7 +155,7 @@ export class Kernel<Signature extends readonly ParameterType[] = readonly Parame
       const message = `Kernel ${this.name} takes ${signature.length} arguments, not ${args.length}`;
       throw new ArgumentError('INVALID_ARGUMENT', message, args.length, signature.length);
     }
-    const { values, offsets } = this.#arguments;
+    const { values, offsets } = this.#next;
     for (let i = 0; i < signature.length; i++) {
       const expected = signature[i].write(values, offsets[i], args[i], timeline);
       if (expected !== undefined) {
@@ -174,35 +164,13 @@ export class Kernel<Signature extends readonly ParameterType[] = readonly Parame
     }
   }
 
-  /** Copies the packed arguments. The result restores them, and gives their table. */
-  #saveArguments(): () => bigint {
-    const saved = this.#arguments.bytes.slice();
+  /** The launch that has just been packed, to be sent at any time. */
+  #saved(): () => void {
+    const saved = this.#next.save();
     return () => {
-      this.#savedArguments.bytes.set(saved);
-      return this.#savedArguments.table;
+      const { config, table } = this.#later.restore(saved);
+      this.#check(this.#context.attempt('cuLaunchKernelEx', config, this.handle, table, null));
     };
-  }
-
-  #launchLater(timeline: Timeline, sharedBytes: number): void {
-    const [grid, block] = [this.#grid, this.#block];
-    const shape = [grid.x, grid.y, grid.z, block.x, block.y, block.z, sharedBytes] as const;
-    const table = this.#saveArguments();
-    const { driver } = this.#context;
-    const launch = () =>
-      driver.cuLaunchKernel(this.handle, ...shape, timeline.handle, table(), null);
-    timeline.enqueue(singleStep(() => this.#check(launch(), 'cuLaunchKernel')));
-  }
-
-  #launchExtended(options: LaunchOptions, timeline: Timeline): void {
-    const { sharedBytes = 0, cooperative = false } = options;
-    const cluster = options.cluster === undefined ? undefined : this.#cluster(options.cluster);
-    const shape = { grid: this.#grid, block: this.#block, sharedBytes };
-    const config = launchConfig(shape, timeline.handle, cooperative, cluster);
-    const table = this.#saveArguments();
-    const call = 'cuLaunchKernelEx';
-    timeline.submit(() =>
-      this.#check(this.#context.attempt(call, config, this.handle, table(), null), call),
-    );
   }
 
   #cluster(value: Dim3): Extent3 {
@@ -217,7 +185,8 @@ export class Kernel<Signature extends readonly ParameterType[] = readonly Parame
     throw invalid(what, `a divisor of the grid, [${x}, ${y}, ${z}]`, value);
   }
 
-  #check(result: number, call: string): void {
-    if (result !== 0) this.#context.check(result, call, { subject: `kernel ${this.name}` });
+  #check(result: number): void {
+    if (result !== 0)
+      this.#context.check(result, 'cuLaunchKernelEx', { subject: `kernel ${this.name}` });
   }
 }

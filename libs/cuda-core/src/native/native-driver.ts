@@ -51,7 +51,18 @@ function openDriver(name: string): Driver {
       lastFailure: () => undefined,
     },
   );
+  if (library.has('cuLaunchKernelEx')) shortenLaunches(driver, library);
   return driver;
+}
+
+/** koffi takes an integer in half the time of a pointer, which could be any kind of memory. */
+function shortenLaunches(driver: Driver, library: SharedLibrary): void {
+  const byAddress = library.bind('cuLaunchKernelEx', 'handle handle handle handle');
+  const general = driver.cuLaunchKernelEx;
+  driver.cuLaunchKernelEx = (config, kernel, parameters, extra) =>
+    typeof config === 'number' && typeof parameters === 'number' && extra === null
+      ? byAddress(config, kernel, parameters, 0)
+      : general(config, kernel, parameters, extra);
 }
 
 /**

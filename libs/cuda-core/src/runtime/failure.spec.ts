@@ -82,8 +82,14 @@ describe('when each driver call fails in turn', () => {
         if (isRelease(injection.failed)) continue;
         if (error) expect(error).toBeInstanceOf(WarplineError);
         // The context keeps its spare events, staging buffers and pool until it is disposed.
-        const { events, allocations, pinnedBytes, pools, deviceBytes } = kept;
-        const cached = /upload|zeros/.test(name) && { events, allocations, pinnedBytes, pools };
+        const { events, allocations, pinnedBytes, registeredBytes, pools, deviceBytes } = kept;
+        const cached = /upload|zeros/.test(name) && {
+          events,
+          allocations,
+          pinnedBytes,
+          registeredBytes,
+          pools,
+        };
         const pooled = pools > 0 && { deviceBytes };
         if (name in creations)
           expect([n, injection.failed, kept]).toEqual([
@@ -107,7 +113,7 @@ it('reports once, to the next wait, a launch that failed while it was queued on 
   append.launch(one, array, 1);
   driver.failNext('cuLaunchKernel', 'CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES');
   await upload;
-  await expect(array.download()).rejects.toMatchObject({ call: 'cuLaunchKernel', result: 701 });
+  await expect(array.download()).rejects.toMatchObject({ call: 'cuLaunchKernelEx', result: 701 });
   await ctx.synchronize();
 });
 

@@ -4,6 +4,7 @@ import { StateError } from '../errors';
 import type { Capture } from '../graph/capture';
 import type { HostViews } from '../memory/host-views';
 import type { FileReader } from '../transfer/file-reader';
+import { HostCopier } from '../transfer/host-copier';
 import { StagingRing } from '../transfer/staging-ring';
 import { Caller } from './caller';
 import { Poller } from './poller';
@@ -15,6 +16,7 @@ const runtimes = new WeakMap<Driver, Runtime>();
 export class Runtime extends Caller {
   readonly reaper: Reaper = new Reaper(this);
   readonly poller: Poller = new Poller(this.reaper);
+  readonly hostCopier = new HostCopier(this.poller);
   readonly ring = new StagingRing();
   readonly devices = new Map<number, DeviceState>();
   readonly warnedKinds = new Set<string>();

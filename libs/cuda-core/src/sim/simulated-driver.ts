@@ -39,7 +39,10 @@ export interface SimulatedDriver extends Driver {
   readonly blockedCalls: readonly string[];
   /** Counts what is alive now. */
   live(): LiveResources;
-  /** Makes the next call of a function return `result` and do nothing. */
+  /**
+   * Makes the next call of a function return `result` and do nothing. `cuLaunchKernel` covers
+   * `cuLaunchKernelEx` too, which is what `kernel.launch` calls.
+   */
   failNext(name: DriverFunctionName | keyof BlasFunctions, result: InjectedResult): Injection;
   /** Makes the `n`th call from now fail, whatever its function: by default, for lack of memory. */
   failCall(n: number, result?: InjectedResult): Injection;
@@ -156,7 +159,8 @@ export function simulatedDriver(options: SimulatorOptions = {}): SimulatedDriver
         throw new ArgumentError('INVALID_ARGUMENT', `The simulator has no function ${name}`, name);
       }
       const status = resultOf(result);
-      return switchboard.inject((called) => (called === name ? status : undefined));
+      const names: string[] = name === 'cuLaunchKernel' ? [name, 'cuLaunchKernelEx'] : [name];
+      return switchboard.inject((called) => (names.includes(called) ? status : undefined));
     },
     failCall(n, result) {
       let left = integerIn('call number', n, 1, Number.MAX_SAFE_INTEGER);

@@ -5,9 +5,9 @@ import { addressOf } from '../native/host-memory';
 import { libc } from '../native/libc';
 import { throwIfAborted } from '../runtime/checks';
 import type { Timeline } from '../stream/timeline';
+import type { HostCopier } from './host-copier';
 import { type Chunk, Inbound } from './inbound';
 import { Outbound } from './outbound';
-import { copyOnHost } from './threaded-copy';
 import { tuning } from './tuning';
 
 type Direction = 'upload' | 'download';
@@ -44,14 +44,19 @@ function addressWithin(array: ArrayBufferView, offset: number, bytes: number): n
   throw new StateError('INVALID_STATE', 'The typed array was detached or shrunk during the copy');
 }
 
-function* chunksOf(source: ArrayBufferView, to: Span): Generator<Chunk, undefined> {
+function* chunksOf(
+  source: ArrayBufferView,
+  to: Span,
+  copier: HostCopier,
+): Generator<Chunk, undefined> {
+  copier.expect(to.bytes);
   for (let offset = 0; offset < to.bytes; offset += tuning.slotBytes) {
     const bytes = Math.min(tuning.slotBytes, to.bytes - offset);
     const from = () => addressWithin(source, offset, bytes);
     yield {
       bytes,
       copies: [{ at: 0, pointer: to.pointer + offset, bytes }],
-      fill: (address, done) => copyOnHost(() => [address, from()], bytes, done),
+      fill: (address, done) => copier.copy(() => [address, from()], bytes, done),
       fillSync: (address) => libc().memcpy(address, from(), bytes),
     };
   }
@@ -65,7 +70,11 @@ export function upload(
 ): Promise<void> {
   throwIfAborted(signal);
   if (queueDirect(timeline, to, source, 'upload')) return queuedWorkEnded(timeline);
-  return new Inbound(timeline, to.allocation.kind === 'pinned', chunksOf(source, to)).start(signal);
+  return new Inbound(
+    timeline,
+    to.allocation.kind === 'pinned',
+    chunksOf(source, to, timeline.runtime.hostCopier),
+  ).start(signal);
 }
 
 export function download(
@@ -76,9 +85,11 @@ export function download(
 ): Promise<void> {
   throwIfAborted(signal);
   if (queueDirect(timeline, from, into, 'download')) return queuedWorkEnded(timeline);
+  const { hostCopier } = timeline.runtime;
+  hostCopier.expect(from.bytes);
   return new Outbound(timeline, from, {
     drain: (address, offset, bytes, done) =>
-      copyOnHost(() => [addressWithin(into, offset, bytes), address], bytes, done),
+      hostCopier.copy(() => [addressWithin(into, offset, bytes), address], bytes, done),
     direct(offset, bytes) {
       addressWithin(into, offset, bytes);
       return new Uint8Array(into.buffer, into.byteOffset + offset, bytes);

@@ -34,7 +34,7 @@ export class Inbound extends Transfer {
     this.#next = chunks.next().value;
   }
 
-  advance(): boolean {
+  protected step(): boolean {
     this.startChunks(
       () => this.#next?.bytes ?? 0,
       (slot) => this.#fill(this.#take() as Chunk, slot),
@@ -67,13 +67,14 @@ export class Inbound extends Transfer {
   #fill(chunk: Chunk, slot: Slot): void {
     const { context, handle } = this.timeline;
     const copy = () => {
+      slot.buffer.pin();
       for (const { at, pointer, bytes } of chunk.copies) {
-        context.call('cuMemcpyHtoDAsync', pointer, slot.address + at, bytes, handle);
+        context.call('cuMemcpyHtoDAsync', pointer, slot.buffer.address + at, bytes, handle);
       }
     };
     this.#filling.add(chunk);
     this.hostJob(
-      (done) => chunk.fill(slot.address, done),
+      (done) => chunk.fill(slot.buffer.address, done),
       () => {
         if (!this.#filling.delete(chunk) || this.error) return slot.release();
         this.deviceJob(copy, () => {

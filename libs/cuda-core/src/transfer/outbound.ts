@@ -24,7 +24,7 @@ export class Outbound extends Transfer {
     super(timeline, source.allocation.kind === 'pinned');
   }
 
-  advance(): boolean {
+  protected step(): boolean {
     this.startChunks(
       () => this.#nextBytes,
       (slot) => this.#fetch(slot),
@@ -52,10 +52,16 @@ export class Outbound extends Transfer {
     const [offset, bytes] = [this.#offset, this.#nextBytes];
     this.#offset += bytes;
     this.deviceJob(
-      () => this.#copy(slot.address, offset, bytes),
+      () => {
+        slot.buffer.pin();
+        this.#copy(slot.buffer.address, offset, bytes);
+      },
       () => {
         if (this.error) return slot.release();
-        this.hostJob((done) => this.sink.drain(slot.address, offset, bytes, done), slot.release);
+        this.hostJob(
+          (done) => this.sink.drain(slot.buffer.address, offset, bytes, done),
+          slot.release,
+        );
       },
     );
   }

@@ -75,7 +75,7 @@ export async function readFile(
     const start = toSize(fileOffset, "A range's fileOffset", furthest);
     return { fd: toSize(fd, "A range's fd", 2 ** 31 - 1), fileOffset: start, into };
   });
-  for (const { into } of checked) into.allocation.use(timeline);
+  checked.forEach(({ into }) => into.allocation.use(timeline));
 
   const totals = { bytesRead: 0 };
   const onHost = checked.some(({ into }) => into.kind === 'pinned');

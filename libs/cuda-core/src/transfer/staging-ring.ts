@@ -1,18 +1,12 @@
 import type { ContextState } from '../context/context-state';
-import { CUconstants } from '../driver/generated/enums';
 import type { Timeline } from '../stream/timeline';
+import { driverBuffer, latePinnedBuffer, type StagingBuffer } from './staging-buffer';
 import { tuning } from './tuning';
 
-/** A pinned buffer on loan to one chunk of a transfer. */
+/** A buffer on loan to one chunk of a transfer. */
 export interface Slot {
-  readonly address: number;
+  readonly buffer: StagingBuffer;
   release(): void;
-}
-
-interface Buffer {
-  address: number;
-  /** Any context can copy through it, but it dies with the one that pinned it. */
-  owner: ContextState;
 }
 
 /** What a stream may hold while its transfer waits behind other work. */
@@ -20,13 +14,14 @@ const STALLED_SLOTS = 2;
 
 /** Pinned buffers of one size, grown on demand and kept. */
 class SlotPool {
-  #free: Buffer[] = [];
+  #free: StagingBuffer[] = [];
   #count = 0;
   readonly #held = new Map<Timeline, number>();
 
   constructor(
     private readonly bytes: number,
     private readonly capacity: number,
+    private readonly allocate: (owner: ContextState, bytes: number) => StagingBuffer,
   ) {}
 
   take(timeline: Timeline, stalled: boolean): Slot | undefined {
@@ -39,32 +34,27 @@ class SlotPool {
     );
     // Every stream gets one, or those stuck behind a resident kernel could starve the rest.
     if (index < 0 && held > 0 && this.#count >= this.capacity) return undefined;
-    const buffer = index < 0 ? this.#pin(context) : this.#free.splice(index, 1)[0];
+    const buffer = index < 0 ? this.#grow(context) : this.#free.splice(index, 1)[0];
     buffer.owner.lifetime.hold();
     this.#held.set(timeline, held + 1);
-    return { address: buffer.address, release: () => this.#release(buffer, timeline) };
-  }
-
-  get hasFree(): boolean {
-    return this.#free.length > 0;
+    return { buffer, release: () => this.#release(buffer, timeline) };
   }
 
   freeAllOf(context: ContextState): void {
     const doomed = this.#free.filter(({ owner }) => owner === context);
     this.#free = this.#free.filter(({ owner }) => owner !== context);
     this.#count -= doomed.length;
-    for (const { address } of doomed) context.attempt('cuMemFreeHost', address);
+    for (const buffer of doomed) buffer.free();
   }
 
-  #pin(owner: ContextState): Buffer {
-    const flags = CUconstants.CU_MEMHOSTALLOC_PORTABLE;
-    const address = owner.getFor('a staging buffer', 'cuMemHostAlloc', this.bytes, flags);
+  #grow(owner: ContextState): StagingBuffer {
+    const buffer = this.allocate(owner, this.bytes);
     owner.lifetime.cleanup.blocksOn = owner.runtime;
     this.#count++;
-    return { address, owner };
+    return buffer;
   }
 
-  #release(buffer: Buffer, timeline: Timeline): void {
+  #release(buffer: StagingBuffer, timeline: Timeline): void {
     const held = (this.#held.get(timeline) ?? 0) - 1;
     if (held > 0) this.#held.set(timeline, held);
     else this.#held.delete(timeline);
@@ -75,19 +65,14 @@ class SlotPool {
 
 /** The pinned memory that all staged transfers of one driver share. */
 export class StagingRing {
-  readonly #small = new SlotPool(tuning.smallSlotBytes, tuning.smallSlots);
-  readonly #large = new SlotPool(tuning.slotBytes, tuning.slots);
+  readonly #small = new SlotPool(tuning.smallSlotBytes, tuning.smallSlots, driverBuffer);
+  readonly #large = new SlotPool(tuning.slotBytes, tuning.slots, latePinnedBuffer);
 
   /** A slot of at least `bytes`, unless the stream has its share already. */
   take(timeline: Timeline, bytes: number, stalled: boolean): Slot | undefined {
     return bytes <= tuning.smallSlotBytes
       ? this.#small.take(timeline, false)
       : this.#large.take(timeline, stalled);
-  }
-
-  /** Whether the next large slot would have to be pinned, which takes about a millisecond. */
-  get mustGrow(): boolean {
-    return !this.#large.hasFree;
   }
 
   /** For a context that is closing, and so has lent out nothing. */

@@ -23,6 +23,22 @@ describe('typed arrays', () => {
     },
   );
 
+  it('are copied by a crew of threads, which can be dismissed and mustered again', async () => {
+    const { crew } = rig.ctx.state.runtime.hostCopier;
+    const copy = jest.spyOn(crew, 'copy');
+    for (let round = 0; round < 2; round++) {
+      crew.muster(2);
+      while (!crew.ready) await new Promise((resolve) => setImmediate(resolve));
+      const data = randomBytes(7 * slotBytes);
+      using array = await rig.ctx.upload(data);
+      expect(sameBytes(await array.download(), data)).toBe(true);
+      crew.dismiss();
+      expect(crew.ready).toBe(false);
+    }
+    expect(copy).toHaveBeenCalledTimes(28);
+    copy.mockRestore();
+  });
+
   it('that view pinned memory are copied with no staging', async () => {
     const { driver, cuda } = simulated();
     using ctx = cuda.device(0).primaryContext();

@@ -3,6 +3,7 @@ import type { Operation } from '../stream/operation';
 import type { OnStream } from '../stream/stream';
 import type { Timeline } from '../stream/timeline';
 import type { Slot } from './staging-ring';
+import { tuning } from './tuning';
 
 /** Options of a copy that can be awaited. */
 export interface TransferOptions extends OnStream {
@@ -22,6 +23,8 @@ export abstract class Transfer implements Operation {
   /** Told of the first failure. */
   onFailed: ((error: Error) => void) | undefined;
   protected error: Error | undefined;
+  /** What to do once the device is past the copies that have no marker behind them yet. */
+  readonly #unmarked: (() => void)[] = [];
   #hostJobs = 0;
   #ended = false;
   #settle: (() => void) | undefined;
@@ -34,8 +37,13 @@ export abstract class Transfer implements Operation {
     this.sequence = timeline.issued + 1;
   }
 
-  abstract advance(): boolean;
+  protected abstract step(): boolean;
   abstract finishSync(): void;
+
+  advance(): boolean {
+    this.#mark();
+    return this.step();
+  }
 
   start(signal: AbortSignal | undefined): Promise<void> {
     return new Promise((resolve, reject) => {
@@ -50,6 +58,7 @@ export abstract class Transfer implements Operation {
       const ended = (error: Error | undefined) => {
         this.#ended = true;
         if (error) this.abandon(error);
+        for (const then of this.#unmarked.splice(0)) then();
         this.#settleIfQuiet();
       };
       this.timeline.after(this.sequence, ended, true);
@@ -71,12 +80,13 @@ export abstract class Transfer implements Operation {
     const stalled = timeline.completed < this.sequence - 1;
     if (stalled && this.onHost) return;
     for (let bytes; !this.error && (bytes = nextBytes()) > 0;) {
-      const growing = ring.mustGrow;
       const slot = ring.take(timeline, bytes, stalled);
       if (!slot) return;
+      const wasPinned = slot.buffer.pinned;
       start(slot);
       poller.wake();
-      if (growing) return;
+      // Pinning untouched pages takes milliseconds, so the event loop gets a turn after each.
+      if (slot.buffer.pinned !== wasPinned) return;
     }
   }
 
@@ -99,12 +109,27 @@ export abstract class Transfer implements Operation {
 
   /** Submits copies, and calls `then` once the device is past them, whether or not they failed. */
   protected deviceJob(submit: () => void, then: () => void): void {
+    this.#unmarked.push(then);
     try {
       submit();
-      this.timeline.markers.record(this.sequence - 1, then);
     } catch (error) {
       this.abandon(error as Error);
-      this.timeline.after(this.sequence, then);
+    }
+    this.#mark();
+  }
+
+  /** An event between two copies leaves the link idle, so copies share one while it is busy. */
+  #mark(): void {
+    const { markers } = this.timeline;
+    const waiting = this.#unmarked;
+    if (waiting.length === 0 || (markers.length > 1 && waiting.length < tuning.copiesPerMarker))
+      return;
+    const callbacks = [...waiting];
+    try {
+      markers.record(this.sequence - 1, () => callbacks.forEach((then) => then()));
+      waiting.length = 0;
+    } catch (error) {
+      this.abandon(error as Error);
     }
   }
 

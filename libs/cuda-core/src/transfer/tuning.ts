@@ -1,20 +1,28 @@
 import { availableParallelism } from 'node:os';
 
 const MIB = 1024 * 1024;
-/** Two cores are left for the event loop and the driver. */
-const readers = Math.max(2, Math.min(14, availableParallelism() - 2));
+/** Some cores are left for the event loop and the driver. */
+const spareCores = availableParallelism() - 2;
+const readers = Math.max(2, Math.min(12, spareCores));
 
-/** The sizes of the transfer engine. Pinning costs 0.5 ms per MiB, which keeps the ring small. */
+/** The sizes of the transfer engine. */
 export const tuning = {
-  /** Threads that read one file at once. */
+  /** Threads that read files at once. */
   readers,
-  slotBytes: 2 * MIB,
-  /** One being filled and one being copied, for each reader. */
-  slots: Math.max(8, 2 * readers),
+  /** Each copy leaves the link idle for some microseconds, which smaller slots would not hide. */
+  slotBytes: 4 * MIB,
+  /** One for each reader, and some on their way to the device. Pinning more delays the first load. */
+  slots: Math.max(6, Math.ceil(1.5 * readers)),
+  /** Copies that share one event while the link is busy. */
+  copiesPerMarker: 3,
   smallSlotBytes: 64 * 1024,
   smallSlots: 32,
   /** Host copies up to this size are quicker on the calling thread. */
   inlineCopyBytes: 256 * 1024,
   /** Host copies given to libuv at once: enough to keep it busy, too few to hold up other users. */
   threadedCopies: 8,
+  /** Worker threads for host copies, where there are cores for more than libuv's four. */
+  crew: spareCores > 4 ? Math.min(8, spareCores) : 0,
+  /** The smallest transfer that is worth starting those threads for. */
+  crewBytes: 128 * MIB,
 };

@@ -1,0 +1,59 @@
+import { libc } from '../native/libc';
+import { Fifo } from '../runtime/fifo';
+import type { Poller } from '../runtime/poller';
+import { CopyCrew } from './copy-crew';
+import type { Done } from './transfer';
+import { tuning } from './tuning';
+
+interface Copy {
+  /** Asked for when the copy starts, so that it can notice a buffer that has gone. */
+  ends: () => [to: number, from: number];
+  bytes: number;
+  done: Done;
+}
+
+/** Copies host memory: small amounts at once, large ones on libuv's threads or a crew of its own. */
+export class HostCopier {
+  readonly crew: CopyCrew;
+  readonly #waiting = new Fifo<Copy>();
+  #onLibuv = 0;
+
+  constructor(poller: Poller) {
+    this.crew = new CopyCrew(poller);
+  }
+
+  /** Gets ready for a transfer of this size. The crew joins in once it has started. */
+  expect(bytes: number): void {
+    if (bytes >= tuning.crewBytes) this.crew.muster(tuning.crew);
+  }
+
+  copy(ends: Copy['ends'], bytes: number, done: Done): void {
+    if (bytes <= tuning.inlineCopyBytes) {
+      libc().memcpy(...ends(), bytes);
+      return done();
+    }
+    this.#waiting.push({ ends, bytes, done });
+    this.#startWaiting();
+  }
+
+  #startWaiting(): void {
+    const { crew } = this;
+    while (this.#waiting.head) {
+      const byCrew = crew.ready;
+      if (byCrew ? !crew.hasRoom : this.#onLibuv >= tuning.threadedCopies) return;
+      const { ends, bytes, done } = this.#waiting.shift() as Copy;
+      const finish = (error?: unknown) => {
+        if (!byCrew) this.#onLibuv--;
+        this.#startWaiting();
+        done((error ?? undefined) as Error | undefined);
+      };
+      try {
+        if (byCrew) crew.copy(...ends(), bytes, finish);
+        else libc().memcpy.async(...ends(), bytes, finish);
+        if (!byCrew) this.#onLibuv++;
+      } catch (error) {
+        done(error as Error);
+      }
+    }
+  }
+}
