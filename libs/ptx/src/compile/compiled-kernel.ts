@@ -2,7 +2,8 @@ import type { Kernel } from '../api';
 import { PtxError, UnsupportedPtxError } from '../errors';
 import { type KernelParam, layOutParams } from '../header/params';
 import type { Dim3, Execution, ExecutionDefect, LaunchOptions } from '../launch';
-import { Grid, type Program, RESERVED_SHARED_BYTES } from '../runtime/grid';
+import { RANK_SHIFT } from '../runtime/block';
+import { Grid, type Program } from '../runtime/grid';
 import { Scheduler } from '../runtime/scheduler';
 import type { Routine } from '../syntax/ast';
 import { compileFunction } from './compile-function';
@@ -57,25 +58,32 @@ export class CompiledKernel implements Kernel {
     const { defects = [], cluster = this.requiredCluster } = options;
     this.checkLaunch(options, cluster ?? [1, 1, 1]);
     const program = this.programs.get(defects.join()) ?? this.compile(defects).program;
-    return new Scheduler(new Grid(program, options, cluster ?? [1, 1, 1], cluster !== undefined));
+    const grid = new Grid(program, options, cluster ?? [1, 1, 1], cluster !== undefined);
+    if (program.dynamicSharedStart + grid.dynamicSharedBytes > 2 ** RANK_SHIFT) {
+      this.refuse(`${grid.sharedBytes} bytes of shared memory are more than a block can address`);
+    }
+    return new Scheduler(grid);
+  }
+
+  private refuse(problem: string): never {
+    throw new PtxError('PTX_BAD_LAUNCH', `Cannot launch ${this.name}: ${problem}`);
   }
 
   private checkLaunch({ grid, block, params, variables = [] }: LaunchOptions, cluster: Dim3): void {
-    const refuse = (problem: string) => {
-      throw new PtxError('PTX_BAD_LAUNCH', `Cannot launch ${this.name}: ${problem}`);
-    };
     const threads = block[0] * block[1] * block[2];
     const needed = this.module.variableSlots.size;
-    if (!isShape(block) || threads > MAX_BLOCK_THREADS) refuse(`the block is (${block})`);
-    if (!isShape(grid)) refuse(`the grid is (${grid})`);
+    if (!isShape(block) || threads > MAX_BLOCK_THREADS) this.refuse(`the block is (${block})`);
+    if (!isShape(grid)) this.refuse(`the grid is (${grid})`);
     if (!isShape(cluster) || grid.some((extent, axis) => extent % cluster[axis] !== 0)) {
-      refuse(`clusters of (${cluster}) do not divide the grid (${grid})`);
+      this.refuse(`clusters of (${cluster}) do not divide the grid (${grid})`);
     }
     if (params.length < this.paramBytes) {
-      refuse(`it takes ${this.paramBytes} bytes of arguments, and was given ${params.length}`);
+      this.refuse(`it takes ${this.paramBytes} bytes of arguments, and was given ${params.length}`);
     }
     if (variables.length < needed) {
-      refuse(`its module has ${needed} variables, and ${variables.length} addresses were given`);
+      this.refuse(
+        `its module has ${needed} variables, and ${variables.length} addresses were given`,
+      );
     }
   }
 
@@ -96,7 +104,7 @@ export class CompiledKernel implements Kernel {
       paramBytes: this.paramBytes,
       sharedBytes: builder.sharedBytes,
       dynamicSharedStart: builder.dynamicSharedStart,
-      firstShared: builder.usesReservedShared ? 0 : RESERVED_SHARED_BYTES,
+      sharedVariables: builder.sharedVariables,
     };
     this.programs.set(defects.join(), program);
     return { builder, functions, program };

@@ -1,5 +1,5 @@
 import { layOutParams } from '../header/params';
-import type { Definition, Routine } from '../syntax/ast';
+import type { Definition, Operand, Routine } from '../syntax/ast';
 import type { BasicBlock } from './control-flow';
 import { Frame } from './frame';
 import type { ProgramBuilder } from './program-builder';
@@ -23,6 +23,7 @@ export class FunctionBuilder {
   readonly mayRepeat: boolean;
   /** The basic block that starts at each instruction which starts one. */
   private readonly blockStarts = new Map<number, number>();
+  private mentions: Map<string, number> | undefined;
 
   constructor(
     readonly program: ProgramBuilder,
@@ -54,8 +55,26 @@ export class FunctionBuilder {
     return block;
   }
 
+  /** Whether a destination is `_`, or a register that no other operand or result names. */
+  isDiscarded(operand: Operand): boolean {
+    if (operand.kind !== 'name') return false;
+    this.mentions ??= countMentions(this.routine);
+    return operand.name === '_' || this.mentions.get(operand.name) === 1;
+  }
+
   /** The instructions at which blocks start, in order. */
   get leaders(): number[] {
     return [...this.blockStarts.keys()].sort((a, b) => a - b);
   }
+}
+
+function countMentions({ body = [], results }: Routine): Map<string, number> {
+  const counts = new Map(results.map(({ name }) => [name, 1]));
+  const count = (operand: Operand): void => {
+    if (operand.kind === 'name') counts.set(operand.name, (counts.get(operand.name) ?? 0) + 1);
+    else if (operand.kind === 'address' && operand.base) count(operand.base);
+    else if ('items' in operand) operand.items.forEach(count);
+  };
+  for (const { operands } of body) operands.forEach(count);
+  return counts;
 }

@@ -1,10 +1,13 @@
 import type { ExecutionDefect } from '../launch';
 import { highWord } from '../numeric/globals';
-import { RESERVED_SHARED_BYTES } from '../runtime/grid';
+import { RESERVED_SHARED_BYTES, type SharedVariable } from '../runtime/grid';
 import type { Entry } from '../runtime/thread';
 import type { Routine, Variable } from '../syntax/ast';
 import { alignUp } from '../syntax/types';
 import type { ModuleIndex } from './module-index';
+
+/** Left empty after each shared variable, so that an overrun does not land in the next. */
+const SHARED_GAP_BYTES = 256;
 
 /**
  * Collects the JavaScript for one kernel and the functions that it calls.
@@ -20,9 +23,11 @@ export class ProgramBuilder {
   private readonly indirectTargets: Routine[] = [];
   private readonly bindings = new Map<unknown, string>([[highWord, 'high']]);
   private readonly sharedOffsets = new Map<Variable, number>();
-  private sharedEnd = RESERVED_SHARED_BYTES;
+  private nextShared = RESERVED_SHARED_BYTES;
   private dynamicSharedAlign = 16;
   usesReservedShared = false;
+  /** The static shared memory that hardware would need, which leaves no gaps. */
+  sharedBytes = 0;
 
   constructor(
     readonly module: ModuleIndex,
@@ -32,12 +37,18 @@ export class ProgramBuilder {
     this.nameOf(kernel);
   }
 
-  get sharedBytes(): number {
-    return this.sharedEnd - RESERVED_SHARED_BYTES;
+  get sharedVariables(): SharedVariable[] {
+    const reserved = { label: 'reserved shared memory', start: 0, end: RESERVED_SHARED_BYTES };
+    const declared = [...this.sharedOffsets].map(([{ name, size }, start]) => ({
+      label: `variable ${name}`,
+      start,
+      end: start + size,
+    }));
+    return this.usesReservedShared ? [reserved, ...declared] : declared;
   }
 
   get dynamicSharedStart(): number {
-    return alignUp(this.sharedEnd, this.dynamicSharedAlign);
+    return alignUp(this.nextShared, this.dynamicSharedAlign);
   }
 
   hasDefect(defect: ExecutionDefect): boolean {
@@ -73,9 +84,10 @@ export class ProgramBuilder {
     }
     let offset = this.sharedOffsets.get(variable);
     if (offset === undefined) {
-      offset = alignUp(this.sharedEnd, variable.align);
+      offset = alignUp(this.nextShared, variable.align);
       this.sharedOffsets.set(variable, offset);
-      this.sharedEnd = offset + variable.size;
+      this.nextShared = offset + variable.size + SHARED_GAP_BYTES;
+      this.sharedBytes = alignUp(this.sharedBytes, variable.align) + variable.size;
     }
     return String(offset);
   }

@@ -37,7 +37,7 @@ export const SPECIAL_REGISTERS: ReadonlyMap<string, string> = new Map([
   ['%lanemask_gt', '-2<<t.lane'],
   ['%lanemask_ge', '-1<<t.lane'],
   ['%dynamic_smem_size', 't.grid.dynamicSharedBytes'],
-  ['%total_smem_size', '(t.grid.sharedEnd-1024+127)&-128'],
+  ['%total_smem_size', '(t.grid.sharedBytes+127)&-128'],
   ['%reserved_smem_offset_begin', '0'],
   ['%reserved_smem_offset_0', '0'],
   ['%reserved_smem_offset_1', '64'],

@@ -14,7 +14,8 @@ import { typeNamed } from '../syntax/types';
 import { STORABLE, takeVectorSize } from './move';
 
 export const SCOPES = /^(cta|cluster|gpu|sys)$/;
-const CACHE_HINTS = /^(ca|cg|cs|lu|cv|wb|wt|nc|L[12]::\w+)$/;
+const CACHE_HINTS =
+  /^(ca|cg|cs|lu|cv|wb|wt|nc|L1::no_allocate|L[12]::evict_(normal|unchanged|first|last)|L2::(64|128|256)B)$/;
 
 /** Skips cache hints, and the policy operand that one of them brings. */
 export function skipCacheHints(c: Context): void {
@@ -42,6 +43,18 @@ function takeAccess(c: Context) {
   return { strong, count, type, space: takeSpace(c), size: (count * type.bits) / 8 };
 }
 
+/** A load that uses nothing was not widened by a compiler, so all of it counts. */
+function findUnusedBytes(c: Context, count: number, elementBytes: number): number {
+  if (count === 1) return 0;
+  const discarded = c.elements(0, count).map((element) => c.fn.isDiscarded(element));
+  if (discarded.every(Boolean)) return 0;
+  const element = 2 ** elementBytes - 1;
+  return discarded.reduce(
+    (mask, is, index) => (is ? mask | (element << (index * elementBytes)) : mask),
+    0,
+  );
+}
+
 // Threads take turns at every strong access. That lets a spinning thread's peer run, and keeps a
 // warp in step, as code that shares volatile memory without __syncwarp expects.
 const loadFromMemory: Handler = (c) => {
@@ -49,9 +62,10 @@ const loadFromMemory: Handler = (c) => {
   const address = readAddress(c, 1, space);
   if (strong) c.suspend(poll, lowAddress(address));
   if (strong) c.emit(c.call(noteAcquire, 't'));
+  const unusedBytes = findUnusedBytes(c, count, type.bits / 8);
   const place =
     knownParamPlace(c, 1, size) ??
-    locatePlace(c, address, { size, strong, reads: true, writes: false });
+    locatePlace(c, address, { size, strong, reads: true, writes: false, unusedBytes });
   const dropsSign = type.name === 's8' && c.hasDefect('byte-loads-not-sign-extended');
   const loaded = dropsSign ? typeNamed('u8') : type;
   c.elements(0, count).forEach((element, index) => {
@@ -61,6 +75,7 @@ const loadFromMemory: Handler = (c) => {
 
 const storeToMemory: Handler = (c) => {
   const { strong, count, type, space, size } = takeAccess(c);
+  if (c.instruction.modifiers.includes('const')) c.unsupported();
   const address = readAddress(c, 0, space);
   const values = c.elements(1, count).map((element) => c.words(element, type));
   if (strong) c.suspend(pause);

@@ -1,5 +1,6 @@
 import type { FaultKind, KernelFault } from '../errors';
 import type { AllocationInfo } from '../launch';
+import type { SharedVariable } from './grid';
 import type { AccessSite } from './site';
 import type { Thread } from './thread';
 
@@ -43,12 +44,33 @@ export function globalFault(
   if (!allocation) return accessFault(thread, site, kind, 'global', address);
   const { base, length, freed, label = 'allocation' } = allocation;
   const offset = address - BigInt(base);
-  let place = `${bytes(offset)} into`;
-  if (offset < 0) place = `${bytes(-offset)} before`;
-  else if (offset >= length) place = `${bytes(offset - BigInt(length))} past the end of`;
-  else if (freed && kind === 'out-of-bounds') kind = 'use-after-free';
-  const detail = `${place} the ${freed ? 'freed ' : ''}${label} of ${bytes(length)} at 0x${base.toString(16)}`;
+  if (freed && kind === 'out-of-bounds' && offset >= 0 && offset < length) kind = 'use-after-free';
+  const detail = `${describePlace(offset, length)} the ${freed ? 'freed ' : ''}${label} of ${bytes(length)} at 0x${base.toString(16)}`;
   return accessFault(thread, site, kind, 'global', address, detail, allocation);
+}
+
+/** A fault in shared memory, told relative to the nearest variable. */
+export function sharedFault(
+  thread: Thread,
+  site: AccessSite,
+  kind: FaultKind,
+  offset: number,
+  cause?: string,
+): KernelFault {
+  const distance = ({ start, end }: SharedVariable) => Math.max(start - offset, offset - end);
+  const [nearest] = thread.grid.sharedVariables.toSorted((a, b) => distance(a) - distance(b));
+  let place = 'the block has no shared memory';
+  if (nearest) {
+    const { label, start, end } = nearest;
+    place = `${describePlace(BigInt(offset - start), end - start)} the ${label} of ${bytes(end - start)}`;
+  }
+  return accessFault(thread, site, kind, 'shared', offset, cause ? `${place}; ${cause}` : place);
+}
+
+function describePlace(offset: bigint, length: number): string {
+  if (offset < 0) return `${bytes(-offset)} before`;
+  if (offset >= length) return `${bytes(offset - BigInt(length))} past the end of`;
+  return `${bytes(offset)} into`;
 }
 
 export function bytes(count: number | bigint): string {

@@ -1,60 +1,78 @@
 import type { Block, Warp } from './block';
 import type { Thread } from './thread';
 
+const Times = Float64Array;
+
+/**
+ * A vector clock: for each thread of the block, the time before which its accesses are known.
+ * None is changed once it is in use, so all the threads that met can share one.
+ */
+type Clock = Float64Array | undefined;
+
 /** Knows whether an earlier access in a block is sure to come before what a thread does now. */
 export class AccessOrder {
   /** Advances at each synchronisation. Accesses are stamped with it. */
   now = 1;
   private everyoneAt = 1;
-  /** When each pair of warps, and each pair of lanes in a warp, last met. */
-  private readonly warpsMet = new Float64Array(32 * 32);
-  private readonly lanesMet: Float64Array;
-  private readonly releasedAt: Float64Array;
-  private readonly acquiredAt: Float64Array;
+  private readonly clocks: Clock[];
+  /** All that has been released, and how much of that each thread has acquired. */
+  private released: Clock;
+  private readonly acquired: Clock[];
 
   constructor(private readonly block: Block) {
-    this.lanesMet = new Float64Array(block.warps.length * 32 * 32);
-    this.releasedAt = new Float64Array(block.threads.length);
-    this.acquiredAt = new Float64Array(block.threads.length);
+    this.clocks = block.threads.map(() => undefined);
+    this.acquired = [...this.clocks];
   }
 
   everyone(): void {
     this.everyoneAt = ++this.now;
+    this.clocks.fill(undefined);
+    this.released = undefined;
   }
 
-  barrier(arrived: readonly Warp[], waiting: readonly Warp[]): void {
-    if (waiting.length === this.block.liveWarps) return this.everyone();
-    this.now++;
-    for (const from of arrived) {
-      for (const to of waiting) this.warpsMet[from.index * 32 + to.index] = this.now;
-    }
+  /** A barrier with no count stands for the whole block, warps that have exited included. */
+  barrier(arrived: readonly Warp[], waiting: readonly Warp[], isCounted: boolean): void {
+    const { warps, liveWarps } = this.block;
+    if (waiting.length === (isCounted ? warps.length : liveWarps)) return this.everyone();
+    const clock = this.combine(arrived.flatMap((warp) => warp.threads));
+    for (const warp of waiting) for (const { index } of warp.threads) this.clocks[index] = clock;
   }
 
   warpSync(warp: Warp, lanes: number): void {
-    this.now++;
-    for (const from of warp.threads) {
-      if (((lanes >> from.lane) & 1) === 0) continue;
-      for (let to = 0; to < 32; to++) {
-        if ((lanes >> to) & 1) this.lanesMet[from.index * 32 + to] = this.now;
-      }
-    }
+    const members = warp.threads.filter(({ lane }) => (lanes >> lane) & 1);
+    const clock = this.combine(members);
+    for (const { index } of members) this.clocks[index] = clock;
   }
 
   /** A fence or a releasing operation, by which locks and flags publish earlier accesses. */
   release(thread: Thread): void {
-    this.releasedAt[thread.index] = ++this.now;
+    this.released = this.combine([thread], this.released);
   }
 
   /** Any strong read. Which flag was read is not tracked, so this errs towards silence. */
   acquire(thread: Thread): void {
-    this.acquiredAt[thread.index] = this.now;
+    if (!this.released || this.acquired[thread.index] === this.released) return;
+    this.acquired[thread.index] = this.released;
+    this.clocks[thread.index] = this.combine([thread], this.released);
   }
 
   isBefore(earlier: number, time: number, thread: Thread): boolean {
     if (time < this.everyoneAt || earlier === thread.index) return true;
-    const warp = earlier >> 5;
-    if (time < this.warpsMet[warp * 32 + thread.warp.index]) return true;
-    if (warp === thread.warp.index && time < this.lanesMet[earlier * 32 + thread.lane]) return true;
-    return time < this.releasedAt[earlier] && time < this.acquiredAt[thread.index];
+    return time < (this.clocks[thread.index]?.[earlier] ?? 0);
+  }
+
+  /** What these threads have done so far, with all that they and `base` know of others. */
+  private combine(threads: readonly Thread[], base?: Clock): Clock {
+    const combined = base?.slice() ?? new Times(this.clocks.length);
+    let previous: Clock;
+    for (const { index } of threads) {
+      const clock = this.clocks[index];
+      if (!clock || clock === previous) continue;
+      previous = clock;
+      for (let i = 0; i < clock.length; i++) if (clock[i] > combined[i]) combined[i] = clock[i];
+    }
+    this.now++;
+    for (const { index } of threads) combined[index] = this.now;
+    return combined;
   }
 }

@@ -1,3 +1,4 @@
+import { parseModule } from '..';
 import { faultOf, kernelOf, resultsOf, run, start, TestMemory } from '../testing/machine';
 
 const TILE = '.shared .align 16 .u32 tile[64];';
@@ -45,6 +46,31 @@ test.each([
   });
 });
 
+test.each([
+  ['st.shared.u32 [a+16], 1;', '0 bytes past the end of the variable a of 16 bytes'],
+  ['ld.shared.u32 %r1, [b+-4];', '4 bytes before the variable b of 8 bytes'],
+  ['cvta.shared.u64 %rd1, b; st.u32 [%rd1+12], 1;', '4 bytes past the end of the variable b'],
+  ['st.shared.u32 [rest+-4], 1;', '4 bytes before the dynamic shared memory of 32 bytes'],
+  ['mov.u32 %r2, a; on: st.shared.u32 [%r2], 1; add.u32 %r2, %r2, 4; bra on;', 'of the variable a'],
+])('%s does not land in a neighbouring variable', (body, place) => {
+  const variables = '.shared .u32 a[4], b[2]; .extern .shared .u32 rest[];';
+  const ptx = kernelOf(`st.shared.u32 [a+12], 1; st.shared.u32 [b], 1;\n${body}`, variables);
+  const fault = faultOf(ptx, [0], { dynamicSharedBytes: 32 });
+  expect(fault).toMatchObject({ kind: 'out-of-bounds', line: 6 });
+  expect(fault.message).toContain(place);
+  expect(parseModule(ptx).kernel('k')?.sharedBytes).toBe(24);
+});
+
+test('each launch is held to its own dynamic shared memory', () => {
+  const module = parseModule(
+    kernelOf('st.shared.u32 [rest+32], 1;', '.extern .shared .u32 rest[];'),
+  );
+  run(module, [0], { dynamicSharedBytes: 64 });
+  expect(faultOf(module, [0], { dynamicSharedBytes: 32 }).kind).toBe('out-of-bounds');
+  expect(faultOf(module, [0]).message).toContain('the block has no shared memory');
+  expect(() => run(module, [0], { dynamicSharedBytes: 2 ** 40 })).toThrow('more than a block can');
+});
+
 test('memory freed between slices is noticed, and the fault is sticky', () => {
   const memory = new TestMemory();
   const execution = start(kernelOf('a: ld.global.u32 %r1, [%out]; bra a;'), [new Int32Array(1)], {
@@ -89,6 +115,20 @@ describe('the check for uninitialised memory', () => {
     });
   });
 
+  test.each([
+    ['shared', 'tile'],
+    ['global', '%out'],
+  ])('excuses only the unused element of a widened %s load', (space, at) => {
+    const check = (used: string) => {
+      const memory = new TestMemory();
+      const address = memory.add(new Int32Array(2), { initialised: new Uint8Array(8) });
+      const body = `st.${space}.u32 [${at}], 1; ld.${space}.v2.u32 {%r1, %r2}, [${at}]; add.u32 %r3, %r1, ${used};`;
+      run(kernelOf(body, TILE), [address], { memory, checks });
+    };
+    check('1');
+    expect(() => check('%r2')).toThrow('Uninitialised');
+  });
+
   test("does not count an earlier block's writes to shared memory", () => {
     const body = 'setp.eq.u32 %p1, %b, 0; @%p1 st.shared.u32 [tile], 1; ld.shared.u32 %r1, [tile];';
     const fault = faultOf(kernelOf(body, TILE), [0], { grid: 2, checks });
@@ -106,6 +146,15 @@ describe('the check for races', () => {
     ['no barrier', exchange(1, '')],
     ['a warp barrier between warps', exchange(32, 'bar.warp.sync -1;')],
     ['no barrier before reuse', exchange(1, 'bar.sync 0;', 'st.shared.u32 [%r3], 0;')],
+    [
+      'no barrier between clearing a counter and adding to it',
+      'setp.eq.u32 %p1, %t, 0; @%p1 st.shared.u32 [tile], 0; red.shared.add.u32 [tile], 1;',
+    ],
+    [
+      'a counted barrier that leaves out a warp which has exited',
+      `setp.eq.u32 %p1, %t, 0; @%p1 st.shared.u32 [tile], 0; setp.lt.u32 %p1, %t, 32; @%p1 exit;
+        bar.sync 1, 32; ld.shared.u32 %r1, [tile];`,
+    ],
     ['two writers', 'st.shared.u32 [tile], %t;'],
     [
       'a plain read beside atomics',
@@ -123,6 +172,24 @@ describe('the check for races', () => {
     ['a barrier for each warp', 1, 'shr.u32 %r5, %t, 5; bar.sync %r5, 32;'],
   ])('accepts %s', (_, distance, between) => {
     expect(resultsOf(exchange(distance, between), launch, TILE)[0]).toBe(distance);
+  });
+
+  test('follows order through a third thread', () => {
+    const body = `${OWN_CELL} st.shared.u32 [%r3], %t;
+      and.b32 %r4, %t, 1; setp.eq.u32 %p1, %r4, 0; and.b32 %r4, %t, 31; setp.eq.u32 %p2, %r4, 0;
+      @%p1 bar.warp.sync 0x55555555; @!%p1 bar.warp.sync 0xaaaaaaaa;
+      @%p2 membar.cta; @%p2 red.shared.add.u32 [count], 1; @!%p2 bra met;
+      wait: ld.volatile.shared.u32 %r5, [count]; setp.lt.u32 %p3, %r5, 2; @%p3 bra wait;
+      met: bar.warp.sync -1; xor.b32 %r4, %t, 32; mad.lo.u32 %r4, %r4, 4, %r2;
+      @GUARD ld.shared.u32 %r1, [%r4];`;
+    const ptx = (guard: string) =>
+      kernelOf(
+        `st.volatile.shared.u32 [count], 0; bar.sync 0; ${body.replace('GUARD', guard)}`,
+        `${TILE} .shared .u32 count;`,
+      );
+    // Only the even lanes met the lane that told the other warp.
+    run(ptx('%p1'), [0], launch);
+    expect(faultOf(ptx('!%p1'), [0], launch).kind).toBe('race');
   });
 
   test('accepts a counter guarded by a lock', () => {

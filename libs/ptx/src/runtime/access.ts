@@ -2,10 +2,10 @@
 // load and store, so their common paths are short and allocate nothing.
 import type { FaultKind } from '../errors';
 import { floor, toBigInt } from '../numeric/globals';
-import { accessFault, bytes, globalFault } from './access-faults';
+import { accessFault, bytes, globalFault, sharedFault } from './access-faults';
 import { type Block, RANK_SHIFT } from './block';
-import { RESERVED_SHARED_BYTES } from './grid';
-import type { AccessSite } from './site';
+import type { SharedVariable } from './grid';
+import { type AccessSite, useBytes } from './site';
 import { STACK_START, type Thread } from './thread';
 import { Segment, type Window } from './window';
 
@@ -66,14 +66,10 @@ function checkGlobal(
   const { readOnly, initialised } = window.region;
   if (readOnly && site.kind.writes) return 'read-only';
   site.window = window;
-  const mustBeWritten = site.kind.reads && thread.grid.options.checks?.uninitialised;
-  if (initialised && (site.kind.writes || mustBeWritten)) {
-    const start = offset - window.first;
-    for (let byte = start; byte < start + site.size; byte++) {
-      if (mustBeWritten && initialised[byte] === 0) return 'uninitialised';
-      initialised[byte] = 1;
-    }
-    return undefined;
+  const checkReads = thread.grid.options.checks?.uninitialised ?? false;
+  if (initialised && (site.kind.writes || checkReads)) {
+    const isSound = useBytes(initialised, offset - window.first, site.kind, checkReads);
+    return isSound ? undefined : 'uninitialised';
   }
   site.base = window.base;
   site.first = window.first;
@@ -85,10 +81,18 @@ function checkGlobal(
 export function locateShared(thread: Thread, site: AccessSite, address: number): number {
   const { block } = thread;
   const offset = (address - block.sharedBase) | 0;
-  if (offset >= block.firstShared && offset <= block.uncheckedEnd - site.size) {
-    if ((offset & site.alignMask) === 0) return offset;
+  if (offset >= site.first && offset <= site.last && (offset & site.alignMask) === 0) return offset;
+  return locateSharedAfresh(thread, site, offset);
+}
+
+function locateSharedAfresh(thread: Thread, site: AccessSite, offset: number): number {
+  const { start, end } = checkShared(thread, site, thread.block, offset);
+  if (!thread.block.checker) {
+    thread.grid.track(site);
+    site.first = start;
+    site.last = end - site.size;
   }
-  return checkShared(thread, site, block, offset);
+  return offset;
 }
 
 /** For the shared memory of any block in the cluster. The window is `site.window`. */
@@ -101,19 +105,24 @@ export function locateInCluster(thread: Thread, site: AccessSite, address: numbe
   }
   thread.grid.track(site);
   site.window = block.shared;
-  return checkShared(thread, site, block, offset);
+  checkShared(thread, site, block, offset);
+  return offset;
 }
 
-function checkShared(thread: Thread, site: AccessSite, block: Block, offset: number): number {
-  const { end } = block.shared;
-  if (offset < block.firstShared || offset + site.size > end) {
-    const size = bytes(thread.grid.sharedEnd - RESERVED_SHARED_BYTES);
-    const detail = `offset ${offset - RESERVED_SHARED_BYTES} in the block's ${size}`;
-    throw accessFault(thread, site, 'out-of-bounds', 'shared', offset, detail);
+/** Returns the variable that holds the access. */
+function checkShared(
+  thread: Thread,
+  site: AccessSite,
+  block: Block,
+  offset: number,
+): SharedVariable {
+  for (const variable of thread.grid.sharedVariables) {
+    if (offset < variable.start || offset + site.size > variable.end) continue;
+    if (offset & site.alignMask) throw sharedFault(thread, site, 'misaligned', offset);
+    block.checker?.check(thread, site, offset);
+    return variable;
   }
-  if (offset & site.alignMask) throw accessFault(thread, site, 'misaligned', 'shared', offset);
-  block.checker?.check(thread, site, offset);
-  return offset;
+  throw sharedFault(thread, site, 'out-of-bounds', offset);
 }
 
 /** The window is `thread.local`. */

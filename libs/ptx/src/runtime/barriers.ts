@@ -73,7 +73,7 @@ function releaseIfComplete(block: Block, id: number): void {
   const { arrived, waiting, threads, votes } = barrier;
   if (arrived.length < (barrier.expected || block.liveWarps)) return;
   block.barriers[id] = undefined;
-  block.checker?.order.barrier(arrived, waiting);
+  block.checker?.order.barrier(arrived, waiting, barrier.expected !== 0);
   for (const warp of waiting) {
     const mode = warp.threads[lowestLane(warp.live)].c;
     if (mode !== BarrierMode.sync) {

@@ -31,9 +31,6 @@ export class Block {
   readonly barriers: (Barrier | undefined)[] = [];
   readonly shared: Window;
   readonly sharedBase: number;
-  readonly firstShared: number;
-  /** The end of the shared memory that can be used with no further check. */
-  readonly uncheckedEnd: number;
   readonly checker: SharedChecker | undefined;
 
   constructor(
@@ -50,13 +47,11 @@ export class Block {
       this.threads.push(thread);
     }
     this.sharedBase = rank << RANK_SHIFT;
-    this.firstShared = grid.program.firstShared;
-    const hasShared = grid.sharedEnd > this.firstShared;
-    this.shared = grid.leakedShared ?? (hasShared ? Window.allocate(grid.sharedEnd) : NO_MEMORY);
+    const sharedEnd = grid.sharedVariables.at(-1)?.end;
+    this.shared = grid.leakedShared ?? (sharedEnd ? Window.allocate(sharedEnd) : NO_MEMORY);
     if (grid.hasDefect('shared-memory-leaks-between-blocks')) grid.leakedShared = this.shared;
-    const checked = hasShared && (checks?.races || checks?.uninitialised);
+    const checked = sharedEnd && (checks?.races || checks?.uninitialised);
     this.checker = checked ? new SharedChecker(this, checks) : undefined;
-    this.uncheckedEnd = checked ? 0 : this.shared.end;
   }
 
   start(x: number, y: number, z: number, smId: number): void {

@@ -10,6 +10,13 @@ const RECENT_WINDOWS = 8;
 const { performance, WeakMap: WeakCache } = globalThis;
 const { floor } = Math;
 
+/** A stretch of a block's shared memory that may be used. */
+export interface SharedVariable {
+  readonly label: string;
+  readonly start: number;
+  readonly end: number;
+}
+
 /** A kernel's generated code, with what the scheduler must know of it. */
 export interface Program {
   readonly name: string;
@@ -21,8 +28,8 @@ export interface Program {
   readonly sharedBytes: number;
   /** Where dynamic shared memory starts. */
   readonly dynamicSharedStart: number;
-  /** The lowest shared address that it may use. */
-  readonly firstShared: number;
+  /** Its static shared variables, lowest first. */
+  readonly sharedVariables: readonly SharedVariable[];
 }
 
 export function volume([x, y, z]: Dim3): number {
@@ -40,7 +47,9 @@ export class Grid {
   readonly threads: Dim3;
   readonly smIds: readonly number[];
   readonly dynamicSharedBytes: number;
-  readonly sharedEnd: number;
+  readonly sharedVariables: readonly SharedVariable[];
+  /** What a block would take on hardware, which has no gaps between the variables. */
+  readonly sharedBytes: number;
   /** The one memory of all blocks or all threads, under the defects that share it. */
   leakedShared: Window | undefined;
   leakedLocal: Window | undefined;
@@ -64,9 +73,10 @@ export class Grid {
     this.threads = options.block;
     this.smIds = options.device?.smIds ?? [0];
     this.dynamicSharedBytes = options.dynamicSharedBytes ?? 0;
-    this.sharedEnd = this.dynamicSharedBytes
-      ? program.dynamicSharedStart + this.dynamicSharedBytes
-      : RESERVED_SHARED_BYTES + program.sharedBytes;
+    this.sharedBytes = program.sharedBytes + this.dynamicSharedBytes;
+    const start = program.dynamicSharedStart;
+    const dynamic = { label: 'dynamic shared memory', start, end: start + this.dynamicSharedBytes };
+    this.sharedVariables = program.sharedVariables.concat(dynamic.end > start ? dynamic : []);
   }
 
   get smCount(): number {

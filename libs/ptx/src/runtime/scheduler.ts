@@ -3,7 +3,7 @@ import type { Execution } from '../launch';
 import { max, min } from '../numeric/globals';
 import { Cluster } from './cluster';
 import { releaseConverging } from './collectives';
-import { type Grid, volume } from './grid';
+import { type Grid, RESERVED_SHARED_BYTES, volume } from './grid';
 import type { Site } from './site';
 import { exitThread } from './yielding';
 
@@ -49,7 +49,11 @@ export class Scheduler implements Execution {
     const clusters = volume(grid.blocks) / volume(grid.clusterShape);
     this.total = clusters > 1 && grid.hasDefect('dropped-last-block') ? clusters - 1 : clusters;
     const byThreads = THREADS_PER_SM / volume(grid.threads);
-    const perSm = min(BLOCKS_PER_SM, byThreads, SHARED_BYTES_PER_SM / grid.sharedEnd);
+    const perSm = min(
+      BLOCKS_PER_SM,
+      byThreads,
+      SHARED_BYTES_PER_SM / (RESERVED_SHARED_BYTES + grid.sharedBytes),
+    );
     const fitting = (grid.smIds.length * perSm) / volume(grid.clusterShape);
     this.maxResident = grid.options.cooperative ? clusters : max(fitting, 2);
     this.interleaved = grid.hasDefect('shared-memory-leaks-between-blocks');

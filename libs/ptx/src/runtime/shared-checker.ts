@@ -1,9 +1,9 @@
 import type { Checks } from '../launch';
-import { accessFault } from './access-faults';
+import { sharedFault } from './access-faults';
 import { AccessOrder } from './access-order';
 import type { Block } from './block';
 import { RESERVED_SHARED_BYTES } from './grid';
-import type { AccessSite } from './site';
+import { type AccessKind, type AccessSite, isUnused, useBytes } from './site';
 import type { Thread } from './thread';
 
 /** One remembered access for each byte. */
@@ -25,75 +25,77 @@ class AccessLog {
   }
 }
 
+/**
+ * The accesses of one kind. Kinds are kept apart so that, say, an atomic update does not hide the
+ * plain write before it. Two are kept for each byte, so that one is always by another thread.
+ */
+interface History {
+  readonly writes: boolean;
+  readonly strong: boolean;
+  readonly first: AccessLog;
+  readonly second: AccessLog;
+}
+
 /** Finds races and reads of unwritten bytes in one block's shared memory. */
 export class SharedChecker {
   readonly order: AccessOrder;
-  private startedAt = 0;
-  private readonly writes: AccessLog;
-  /** Two readers are kept, so that one is always another thread than the next writer. */
-  private readonly reads: AccessLog;
-  private readonly otherReads: AccessLog;
+  private readonly written: Uint8Array;
+  private readonly histories: History[] = [];
 
   constructor(
     private readonly block: Block,
     private readonly checks: Checks,
   ) {
     this.order = new AccessOrder(block);
-    this.writes = new AccessLog(block.shared.end);
-    this.reads = new AccessLog(checks.races ? block.shared.end : 0);
-    this.otherReads = new AccessLog(checks.races ? block.shared.end : 0);
+    this.written = new Uint8Array(block.shared.end);
   }
 
   reset(): void {
     this.order.everyone();
-    this.startedAt = this.order.now;
+    this.written.fill(0);
   }
 
-  check(thread: Thread, site: AccessSite, offset: number, size = site.size): void {
+  check(thread: Thread, site: AccessSite, offset: number): void {
     if (offset < RESERVED_SHARED_BYTES) return;
-    const { reads, writes } = site.kind;
-    // Accesses from other blocks of a cluster count as writes, but are not checked for races.
-    const isOwn = thread.block === this.block;
-    const time = isOwn ? this.order.now : this.startedAt;
-    for (let byte = offset; byte < offset + size; byte++) {
-      if (reads && this.checks.uninitialised && this.writes.times[byte] < this.startedAt) {
-        throw accessFault(
-          thread,
-          site,
-          'uninitialised',
-          'shared',
-          offset,
-          'nothing has written it',
-        );
+    if (this.checks.uninitialised && !useBytes(this.written, offset, site.kind, true)) {
+      throw sharedFault(thread, site, 'uninitialised', offset, 'nothing has written it');
+    }
+    // Accesses from other blocks of a cluster are not checked for races.
+    if (this.checks.races && thread.block === this.block) this.checkRace(thread, site, offset);
+  }
+
+  private checkRace(thread: Thread, site: AccessSite, offset: number): void {
+    const { order } = this;
+    const own = this.historyOf(site.kind);
+    for (let byte = offset; byte < offset + site.size; byte++) {
+      if (isUnused(site.kind, byte - offset)) continue;
+      for (const { writes, strong, first, second } of this.histories) {
+        if (!(writes || own.writes) || (strong && own.strong)) continue;
+        this.compare(first, thread, site, byte);
+        this.compare(second, thread, site, byte);
       }
-      if (this.checks.races && isOwn) this.checkRace(thread, site, byte);
-      if (!writes) continue;
-      this.writes.record(byte, thread, site, time);
-      if (!isOwn) this.writes.sites[byte] = undefined;
+      const isReplaced = order.isBefore(own.first.threads[byte], own.first.times[byte], thread);
+      (isReplaced ? own.first : own.second).record(byte, thread, site, order.now);
     }
   }
 
-  private checkRace(thread: Thread, site: AccessSite, byte: number): void {
-    const { reads, otherReads } = this;
-    this.compare(this.writes, thread, site, byte);
-    if (site.kind.writes) {
-      this.compare(reads, thread, site, byte);
-      this.compare(otherReads, thread, site, byte);
-    } else {
-      const isReplaced = this.order.isBefore(reads.threads[byte], reads.times[byte], thread);
-      (isReplaced ? reads : otherReads).record(byte, thread, site, this.order.now);
-    }
+  private historyOf({ writes, strong = false }: AccessKind): History {
+    const known = this.histories.find((kind) => kind.writes === writes && kind.strong === strong);
+    if (known) return known;
+    const { length } = this.written;
+    const history = { writes, strong, first: new AccessLog(length), second: new AccessLog(length) };
+    this.histories.push(history);
+    return history;
   }
 
   private compare(log: AccessLog, thread: Thread, site: AccessSite, byte: number): void {
     const earlier = log.sites[byte];
-    if (!earlier || (earlier.kind.strong && site.kind.strong)) return;
-    if (this.order.isBefore(log.threads[byte], log.times[byte], thread)) return;
+    if (!earlier || this.order.isBefore(log.threads[byte], log.times[byte], thread)) return;
     const { x, y, z } = this.block.threads[log.threads[byte]];
     const did = earlier.kind.writes ? 'wrote' : 'read';
     const source = earlier.source ? ` (${earlier.source.file}:${earlier.source.line})` : '';
     const detail = `thread (${x},${y},${z}) ${did} it on PTX line ${earlier.line}${source}, with no barrier between`;
-    throw accessFault(thread, site, 'race', 'shared', byte, detail);
+    throw sharedFault(thread, site, 'race', byte, detail);
   }
 }
 

@@ -15,6 +15,30 @@ export interface AccessKind {
   readonly strong?: boolean;
   /** Takes a generic address, which may point into any state space. */
   readonly generic?: boolean;
+  /**
+   * A bit for each byte that a vector load puts in a register which nothing reads. Compilers widen
+   * three neighbouring loads to four, and the source is not to blame for the fourth.
+   */
+  readonly unusedBytes?: number;
+}
+
+export function isUnused({ unusedBytes = 0 }: AccessKind, byte: number): boolean {
+  return ((unusedBytes >> byte) & 1) !== 0;
+}
+
+/** Marks the bytes that an access writes. False if `checkReads` and it reads an unwritten one. */
+export function useBytes(
+  written: Uint8Array,
+  start: number,
+  kind: AccessKind,
+  checkReads: boolean,
+): boolean {
+  for (let byte = 0; byte < kind.size; byte++) {
+    if (written[start + byte] !== 0) continue;
+    if (checkReads && kind.reads && !isUnused(kind, byte)) return false;
+    if (kind.writes) written[start + byte] = 1;
+  }
+  return true;
 }
 
 /** An instruction that accesses memory. It remembers the window that it last used. */
