@@ -30,7 +30,7 @@ export class PtxSyntaxError extends PtxError<'PTX_SYNTAX' | 'PTX_LIMIT'> {
 
   /** @internal */
   constructor(problem: string, at: Position, code: 'PTX_SYNTAX' | 'PTX_LIMIT' = 'PTX_SYNTAX') {
-    super(code, `PTX line ${at.line}, column ${at.column}: ${printable(problem)}`);
+    super(code, `PTX line ${at.line}, column ${at.column}: ${printable(shortened(problem))}`);
     this.line = at.line;
     this.column = at.column;
   }
@@ -48,7 +48,10 @@ export class UnsupportedPtxError extends PtxError<'PTX_UNSUPPORTED'> {
   /** @internal */
   constructor(kernel: string, instruction: string, line: number, detail?: string) {
     const what = `${instruction}${detail ? ` (${detail})` : ''}`;
-    super('PTX_UNSUPPORTED', `Kernel ${kernel} cannot be simulated: ${what} on PTX line ${line}`);
+    super(
+      'PTX_UNSUPPORTED',
+      `Kernel ${kernel} cannot be simulated: ${shortened(what)} on PTX line ${line}`,
+    );
     this.kernel = kernel;
     this.instruction = instruction;
     this.line = line;
@@ -121,4 +124,9 @@ function describeSource(source: SourceLocation | undefined): string {
 /** Messages quote the user's text and end up on terminals. */
 function printable(text: string): string {
   return text.replace(/\p{Cc}/gu, (c) => `\\x${c.charCodeAt(0).toString(16).padStart(2, '0')}`);
+}
+
+/** A name in the PTX may be as long as the PTX. */
+function shortened(text: string): string {
+  return text.length > 1000 ? `${text.slice(0, 500)}…${text.slice(-500)}` : text;
 }

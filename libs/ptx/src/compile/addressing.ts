@@ -63,7 +63,15 @@ export function readAddress(c: Context, slot: Slot, space: Space): Address {
     return { space: isGeneric ? 'generic' : space, words, displacement };
   }
   const definition = c.definition(base) ?? c.malformed(`${base.name} is not declared`);
-  return { ...addressOf(c, base, definition), displacement };
+  const symbol = addressOf(c, base, definition);
+  // A function's parameters live in local memory, and a block's shared memory is in its cluster's.
+  const isWithin =
+    (space === 'param' && symbol.space === 'local') ||
+    (space === 'cluster' && symbol.space === 'shared');
+  if (space !== 'generic' && space !== symbol.space && !isWithin) {
+    c.malformed(`${base.name} is not in that state space`);
+  }
+  return { ...symbol, displacement };
 }
 
 /** The low word of an address, which is all of it in the smaller spaces. */

@@ -8,6 +8,24 @@ test.each([
   ['max.f32', '%f1, %f2, %f3, %f4'],
   ['mov.u32', '%r1, %pm0'],
   ['constructor', '%r1'],
+  // ptxas refuses each of these, so to run one would pass a kernel that no GPU loads.
+  ['div.f32', '%f1, %f2, %f3'],
+  ['fma.f32', '%f1, %f2, %f3, %f4'],
+  ['add.relu.f32', '%f1, %f2, %f3'],
+  ['add.rz.f16', '%h1, %h2, %h3'],
+  ['neg.rn.f32', '%f1, %f2'],
+  ['ex2.approx.f64', '%rd1, %rd2'],
+  ['cvt.f32.s32', '%f1, %r1'],
+  ['cvt.rn.f64.f32', '%rd1, %f1'],
+  ['cvt.rn.ftz.f64.s32', '%rd1, %r1'],
+  ['cvt.sat.s64.s32', '%rd1, %r1'],
+  ['mad.lo.sat.s32', '%r1, %r2, %r3, %r4'],
+  ['min.relu.s16', '%h1, %h2, %h3'],
+  ['setp.eq.ftz.f64', '%p1, %rd1, %rd2'],
+  ['cvt.rn.e4m3x2.f32', '%h1, %f1, %f2'],
+  ['setp.lt.b32', '%p1, %r1, %r2'],
+  ['ld.global.L2::evict_never.u32', '%r1, [%out]'],
+  ['st.const.u32', '[%out], %r1'],
 ])('%s is refused by name, and only for its own kernel', (instruction, operands) => {
   const module = parseModule(`${kernelOf(`${instruction} ${operands};`)} .entry other() { ret; }`);
   expect(module.kernel('other')?.name).toBe('other');
@@ -15,6 +33,16 @@ test.each([
   expect(() => module.kernel('k')).toThrow(
     expect.objectContaining({ code: 'PTX_UNSUPPORTED', kernel: 'k', instruction, line: 5 }),
   );
+});
+
+test('a variable is reached only through its own state space', () => {
+  const module = parseModule(kernelOf('st.global.u32 [tile], 1;', '.shared .u32 tile;'));
+  expect(() => module.kernel('k')).toThrow('line 5, column 1: st: tile is not in that state space');
+});
+
+test('an enormous name is cut short in a message', () => {
+  const module = parseModule(kernelOf(`mov.u32 %r1, ${'a'.repeat(100_000)};`));
+  expect(() => module.kernel('k')).toThrow(/^.{0,1100} is not declared$/);
 });
 
 test('a call to a function that the module lacks is refused', () => {

@@ -77,7 +77,7 @@ export function contractProducts(routine: Routine): ReadonlyMap<number, readonly
     const other = addition.operands[2 - side];
     const factor = term.negated === (subtracts && side === 1) ? A : negate(A, NEGATED_A);
     const addend = subtracts && side === 0 ? negate(other, NEGATED_ADDEND) : other;
-    steps.push(make('fma', addition.modifiers, addition.operands[0], factor, B, addend));
+    steps.push(make('fma', ['rn', ...addition.modifiers], addition.operands[0], factor, B, addend));
     replacements.set(index, steps);
   }
   return replacements;

@@ -38,8 +38,7 @@ const UNSIGNED_ORDERINGS = {
   hi: ORDERINGS.gt,
   hs: ORDERINGS.ge,
 };
-const INTEGER_TESTS: Record<string, IntegerTest> = {
-  ...ORDERINGS,
+const EQUALITIES: Record<string, IntegerTest> = {
   eq: isEqual,
   ne: (a, b) => `!${isEqual(a, b)}`,
 };
@@ -48,11 +47,12 @@ const INTEGER_TESTS: Record<string, IntegerTest> = {
 function compareLanes(c: Context, type: DataType): string[] {
   const [a, b] = c.sources(2, type);
   if (type.kind !== 'float') {
-    const test = c.pick(INTEGER_TESTS) ?? (type.kind !== 'signed' && c.pick(UNSIGNED_ORDERINGS));
-    return [`(${(test || c.unsupported())(a, b, type)})`];
+    const test = c.pick(EQUALITIES) ?? (type.kind !== 'bits' && c.pick(ORDERINGS));
+    const found = test || (type.kind === 'unsigned' && c.pick(UNSIGNED_ORDERINGS));
+    return [`(${(found || c.unsupported())(a, b, type)})`];
   }
   const test = c.pick(FLOAT_TESTS) ?? c.unsupported();
-  const ftz = takeFlush(c);
+  const ftz = /^f(16|32)/.test(type.name) && takeFlush(c);
   return Array.from({ length: type.lanes }, (_, lane) => {
     const [x, y] = [a, b].map((words) =>
       c.temp(valueOf(c, type.lanes > 1 ? [laneOf(words[0], type, lane)] : words, type, ftz)),

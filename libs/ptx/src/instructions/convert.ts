@@ -4,6 +4,7 @@ import * as conversions from '../numeric/conversions';
 import { resultF64, toF64 } from '../numeric/float64';
 import { rectify, Rounding, saturate } from '../numeric/formats';
 import type { DataType } from '../syntax/types';
+import { checkConversionForm } from './conversion-forms';
 import { bitsOf, flushedResult, formatOf, takeFlush, takeRounding, valueOf } from './float-values';
 
 const CONVERTIBLE = /^([us](8|16|32|64)|b?f16(x2)?|t?f32|f64|e4m3x2|e5m2x2)$/;
@@ -128,6 +129,7 @@ export const convert: Handler = (c) => {
   if (from.name === 'tf32' || (isPacked && (toFloat !== fromFloat || from.bits > 32))) {
     c.unsupported();
   }
+  checkConversionForm(c, to, from);
   const fromInteger = toFloat ? integerToFloat : integerToInteger;
   c.set(0, to, (fromFloat ? (toFloat ? floatToFloat : floatToInteger) : fromInteger)(c, to, from));
 };

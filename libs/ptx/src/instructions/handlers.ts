@@ -7,25 +7,36 @@ import { COMPARE_HANDLERS } from './compare';
 import { CONTROL_HANDLERS } from './control';
 import { convert } from './convert';
 import { FLOAT_HANDLERS } from './float';
+import { checkFloatForm } from './float-forms';
 import { INTEGER_HANDLERS } from './integer';
 import { MEMORY_HANDLERS } from './memory';
 import { MOVE_HANDLERS } from './move';
 import { VIDEO_HANDLERS } from './video';
 import { WARP_HANDLERS } from './warp';
 
+const CHECKED_FLOAT_HANDLERS = Object.fromEntries(
+  Object.entries(FLOAT_HANDLERS).map(([opcode, handler]): [string, Handler] => [
+    opcode,
+    (c) => {
+      checkFloatForm(c);
+      handler(c);
+    },
+  ]),
+);
+
 /** For opcodes such as `add`, which the type sends to one family or the other. */
 const BY_TYPE = Object.keys(FLOAT_HANDLERS)
   .filter((opcode) => opcode in INTEGER_HANDLERS)
   .map((opcode): [string, Handler] => [
     opcode,
-    (c) => (c.peekType()?.kind === 'float' ? FLOAT_HANDLERS : INTEGER_HANDLERS)[opcode](c),
+    (c) => (c.peekType()?.kind === 'float' ? CHECKED_FLOAT_HANDLERS : INTEGER_HANDLERS)[opcode](c),
   ]);
 
 /** Every opcode that is simulated. */
 export const HANDLERS: ReadonlyMap<string, Handler> = new Map([
   ...Object.entries({
     ...INTEGER_HANDLERS,
-    ...FLOAT_HANDLERS,
+    ...CHECKED_FLOAT_HANDLERS,
     ...BIT_HANDLERS,
     ...COMPARE_HANDLERS,
     ...VIDEO_HANDLERS,

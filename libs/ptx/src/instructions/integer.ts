@@ -103,6 +103,8 @@ const multiply: Handler = (c) => {
   const { type, words } = c.opcode.endsWith('24') ? product24(c) : product(c);
   if (c.opcode.startsWith('mul')) return c.set(0, type, words);
   const held = words.map((word) => c.temp(word));
+  if (c.instruction.modifiers.includes('sat') && !c.instruction.modifiers.includes('hi'))
+    c.unsupported();
   setSum(c, type, held, c.words(3, type));
 };
 
@@ -135,7 +137,7 @@ const minOrMax: Handler = (c) => {
   const [a, b] = c.sources(2, type);
   const wantsMin = c.opcode === 'min';
   if (type.bits === 64) return c.set(0, type, extreme(c, wantsMin, type, a, b));
-  const rectifies = type.kind === 'signed' && c.flag('relu');
+  const rectifies = /^s(32|16x2)$/.test(type.name) && c.flag('relu');
   const result = perLane(type, [a[0], b[0]], (x, y) => {
     const chosen = extreme(c, wantsMin, type, [x], [y]);
     return (rectifies ? extreme(c, false, type, chosen, ['0']) : chosen)[0];
