@@ -15,10 +15,11 @@ import type * as Simulator from './sim';
 
 /** Options of {@link openCuda}. */
 export interface OpenOptions {
-  /**
-   * The driver to use, such as one from `simulatedDriver()`. Defaults to NVIDIA's, or to the shared
-   * simulator when `WARPLINE_BACKEND` is `sim`.
-   */
+  /** NVIDIA's driver or the shared simulator. Defaults to `WARPLINE_BACKEND`, or else to `cuda`. */
+  backend?: Backend;
+  /** Makes a new simulator of this machine, and uses that. */
+  simulator?: Simulator.SimulatorOptions;
+  /** The driver to use, such as one from `simulatedDriver()`. */
   driver?: Driver;
   /**
    * Require that modules load at once rather than at their first launch, which would deadlock behind
@@ -85,17 +86,34 @@ export class Cuda {
   }
 }
 
+// Required here, so that a program on a real GPU never loads the simulator.
+// eslint-disable-next-line @typescript-eslint/no-require-imports
+const loadSimulator = () => require('./sim') as typeof Simulator;
+
 const backends: Record<Backend, () => Driver> = {
   cuda: nativeDriver,
-  // Required here, so that a program on a real GPU never loads the simulator.
-  // eslint-disable-next-line @typescript-eslint/no-require-imports
-  sim: () => (require('./sim') as typeof Simulator).sharedSimulator(),
+  sim: () => loadSimulator().sharedSimulator(),
 };
+
+function driverFor({ backend, simulator, driver }: OpenOptions): Driver {
+  if (driver && simulator) throw invalid('With a driver, simulator', 'left out', simulator);
+  const given = simulator ? loadSimulator().simulatedDriver(simulator) : driver;
+  if (given == null) {
+    if (backend !== undefined) return choose(backends, backend, 'The backend')();
+    return choose(backends, process.env['WARPLINE_BACKEND'] || 'cuda', 'WARPLINE_BACKEND')();
+  }
+  if (backend === undefined || backend === given.backend) return given;
+  throw invalid(
+    `With this ${simulator ? 'simulator' : 'driver'}, the backend`,
+    given.backend,
+    backend,
+  );
+}
 
 const opened = new WeakMap<Driver, Cuda>();
 
 /**
- * Loads and initialises the driver. Calling it again is cheap, and gives the same object.
+ * Loads and initialises the driver. Opening the same one again is cheap, and gives the same object.
  *
  * @throws {@link UnavailableError} when there is no usable driver or no device.
  * @example
@@ -104,9 +122,7 @@ const opened = new WeakMap<Driver, Cuda>();
  * ```
  */
 export function openCuda(options: OpenOptions = {}): Cuda {
-  const driver =
-    toOptions(options).driver ??
-    choose(backends, process.env['WARPLINE_BACKEND'] || 'cuda', 'WARPLINE_BACKEND')();
+  const driver = driverFor(toOptions(options));
   if (typeof driver.has !== 'function') throw invalid('The driver', 'a Driver', driver);
   const runtime = Runtime.of(driver);
   if (options.eagerLoading) requestEagerLoading(runtime);
