@@ -22,6 +22,21 @@ describe('planPlacement', () => {
     ]);
   });
 
+  it.each(['balance', 'fill'] as const)('overcommits only when it must (%s)', (strategy) => {
+    const plan = (capacities) =>
+      planPlacement(equal(6), capacities, { strategy, overcommit: true });
+    expect(plan([2, 0, 1])).toMatchObject({
+      devices: [
+        { layers: [0, 1, 2, 3], bytes: 4096, capacity: 2 },
+        { layers: [] },
+        { layers: [4, 5], bytes: 2048, capacity: 1 },
+      ],
+      unplaced: [],
+    });
+    expect(plan([8192, 4096])).toEqual(planPlacement(equal(6), [8192, 4096], { strategy }));
+    expect(plan([0, 0]).unplaced).toEqual(equal(6));
+  });
+
   it('leaves no device out when the layers do not divide evenly', () => {
     const counts = layersOf(planPlacement(equal(5), Array(4).fill(80e9))).map(
       ({ length }) => length,

@@ -17,6 +17,11 @@ export interface PlacementOptions {
    * fills each in turn, and so uses as few as it can.
    */
   readonly strategy?: 'balance' | 'fill';
+  /**
+   * When the tensors do not all fit, share them in proportion to the capacities anyway, for devices
+   * that will stream them through a cache. A share's `bytes` may then exceed its `capacity`.
+   */
+  readonly overcommit?: boolean;
 }
 
 /** One device's share of a plan. */
@@ -61,19 +66,24 @@ interface Unit<T> {
 export function planPlacement<T extends Placeable>(
   tensors: Iterable<T>,
   capacities: readonly number[],
-  { strategy = 'balance' }: PlacementOptions = {},
+  { strategy = 'balance', overcommit = false }: PlacementOptions = {},
 ): Placement<T> {
   if (strategy !== 'balance' && strategy !== 'fill') {
     const message = `The strategy must be 'balance' or 'fill', not ${String(strategy)}`;
     throw new ArgumentError('INVALID_ARGUMENT', message, strategy);
   }
-  const room = capacities.map((capacity) =>
+  let room = capacities.map((capacity) =>
     toSize(Math.min(Math.floor(capacity), Number.MAX_SAFE_INTEGER), 'A capacity'),
   );
   const units = unitsInOrder(tensors);
-  const filled = fill(units, room);
-  const shares =
-    strategy === 'balance' && filled.left.length === 0 ? balance(units, room) : filled.shares;
+  let filled = fill(units, room);
+  const stretches = overcommit && filled.left.length > 0 && room.some((bytes) => bytes > 0);
+  while (stretches && filled.left.length > 0) {
+    room = room.map((bytes) => bytes * 2);
+    filled = fill(units, room);
+  }
+  const balances = stretches || (strategy === 'balance' && filled.left.length === 0);
+  const shares = balances ? balance(units, room) : filled.shares;
   return {
     devices: shares.map((share, device) => ({
       tensors: share.flatMap((unit) => unit.tensors),
