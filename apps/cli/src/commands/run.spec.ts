@@ -86,6 +86,13 @@ cli.describeWithNvrtc('from source', () => {
     expect(floats('r')).toEqual([3, 2, 1]);
   });
 
+  it('names the source line of a fault on the simulator', async () => {
+    const command = ['run', 'kernels.cu', '--kernel=reverse<float>', '--backend=sim', '--block=3'];
+    expect(await refusal(1, [...command, '--shared=8', '--arg=out:never:12'])).toMatch(
+      /past the end of the dynamic shared memory.*kernels\.cu:3\)/,
+    );
+  });
+
   it("keeps a kernel's printf out of the JSON document", async () => {
     const greet = run('kernels.cu', 'greet', ...args('i64:-9007199254740993'));
     expect((await warpline(greet)).stdout).toContain('hello -9007199254740993\n');
