@@ -109,3 +109,10 @@ it('stops at Ctrl-C', async () => {
   child.kill('SIGINT');
   expect(await ended).toMatchObject({ status: 130, stderr: 'warpline: Interrupted\n' });
 });
+
+it('replaces an earlier JUnit file with a failure when the run cannot start', async () => {
+  write('dies.cjs', 'process.exit(9)');
+  write('earlier.xml', '<testsuites failures="0"/>');
+  await refusal(1, ['conformance', '--backend=sim', '--suite=./dies.cjs', '--junit=earlier.xml']);
+  expect(String(read('earlier.xml'))).toMatch(/<failure message="[^"]*status 9/);
+});

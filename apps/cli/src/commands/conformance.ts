@@ -44,6 +44,27 @@ function list(builtInSuites: readonly Conformance.Suite[]): Outcome {
   return { report: { suites }, text: () => table(rows, 'lr') };
 }
 
+/** Stands for a run with no report, so that CI publishes neither an empty file nor an earlier pass. */
+function abandonedRun(backend: 'cuda' | 'sim', seed = 1, { message }: Error): Conformance.Report {
+  const nothing = {
+    devices: [],
+    suites: [],
+    cases: [],
+    passed: 0,
+    failed: 0,
+    skipped: 0,
+    seconds: 0,
+  };
+  return {
+    ...nothing,
+    backend,
+    seed,
+    startedAt: new Date().toISOString(),
+    ok: false,
+    problem: message,
+  };
+}
+
 /** `warpline conformance` */
 export const conformanceCommand: CommandDefinition<ConformanceOptions> = {
   name: 'conformance',
@@ -83,7 +104,9 @@ export const conformanceCommand: CommandDefinition<ConformanceOptions> = {
         reporter: live ? conformance.terminalReporter(live) : undefined,
         signal: interruption.signal,
       })
-      .catch((error: Error) => {
+      .catch(async (error: Error) => {
+        const failed = abandonedRun(backend.backend, seed, error);
+        if (junit !== undefined) await writeFile(junit, conformance.junitXml(failed));
         const unknown = error instanceof conformance.SuiteError && error.code === 'UNKNOWN_SUITE';
         throw unknown ? new UsageError(error.message) : error;
       });

@@ -6,6 +6,10 @@ import { failureReply, type Reply, type Request, type Requests } from './protoco
 import type { Settings } from './settings';
 import { loadSuites, SuiteError } from './suite-source';
 
+// Some libraries announce themselves to any parent process, which would be taken for a reply.
+const send = process.send?.bind(process);
+process.send = undefined;
+
 let executor: Executor | undefined;
 
 const executorFor = (settings: Settings) => (executor ??= new Executor(settings, settings.seed));
@@ -49,7 +53,7 @@ async function answer({ method, args }: Request): Promise<void> {
   }
   await Promise.all([process.stdout, process.stderr].map(flushed));
   // An immediate lets a rejection that the case did not handle end the process first.
-  setImmediate(() => process.send?.(reply));
+  setImmediate(() => send?.(reply));
 }
 
 process.on('message', answer);

@@ -1,5 +1,5 @@
 import { type Cuda, type Device, openCuda, UnavailableError } from '@warpline/cuda-core';
-import type { Case, Suite } from '../case/suite';
+import { type Case, demand, type Suite } from '../case/suite';
 import { describeMachine, type Machine, type Verdict } from '../report/report';
 import { driverOf } from './backend';
 import { explain } from './explain';
@@ -40,7 +40,14 @@ function verdictOnNeeds(each: Case, devices: readonly Device[], cuda: Cuda): Ver
   try {
     for (const need of each.needs ?? []) {
       const missing = need(devices, cuda);
-      if (missing) return skipped(String(missing));
+      // An async need's promise would otherwise pass for a reason, and skip the case for ever.
+      demand(
+        !missing || typeof missing === 'string',
+        "A need's answer",
+        'text or undefined',
+        missing,
+      );
+      if (missing) return skipped(missing);
     }
     return undefined;
   } catch (error) {

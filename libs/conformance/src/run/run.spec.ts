@@ -134,6 +134,18 @@ test('a case that spins or waits for ever times out, and the next still runs', a
   expect(cases.map(({ reason }) => reason)).toEqual([late, late, null]);
 });
 
+test('a case cannot answer for the runner, nor an async need pass for a reason to skip', async () => {
+  const file = suiteFile('chatty', {
+    announces: "run() { process.send?.('ready'); }",
+    awaits: 'needs: [async () => undefined], run() {}',
+  });
+  const { cases } = await runConformance({ simulator: {}, suites: [file] });
+  expect(cases).toMatchObject([
+    { status: 'passed' },
+    { status: 'failed', reason: expect.stringContaining('not Promise') },
+  ]);
+});
+
 test('a spinning case does not outlive a runner that is killed', async () => {
   // The connection closes only when the case's process has gone.
   const socket = join(folder, 'alive');
