@@ -14,7 +14,7 @@ const libraries = readdirSync(join(checkout, 'libs'));
 function checkContents({ name, files }: Tarball): void {
   const paths = new Set(files.map(({ path }) => path));
   const companions = [...paths]
-    .filter((path) => path.endsWith('.js'))
+    .filter((path) => path.startsWith('dist/') && path.endsWith('.js'))
     .flatMap((path) => [`${path}.map`, path.replace(/js$/, 'd.ts')]);
   const needed = ['README.md', 'LICENSE', ...companions];
   const missing = needed.filter((path) => !paths.has(path));
