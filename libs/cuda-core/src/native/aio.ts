@@ -17,11 +17,14 @@ export const AIOCB = {
 } as const;
 
 export const SIGEV_NONE = 1;
+export const LIO_WAIT = 0;
 export const EINPROGRESS = 115;
 const F_DUPFD_CLOEXEC = 1030;
 
 export interface Aio {
   read(control: number): number;
+  /** Does the reads, all at once, and waits for them. */
+  readAll(controls: readonly ControlBlock[]): void;
   error(control: number): number;
   result(control: number): number;
   /** Another descriptor for the same open file, or -1. */
@@ -44,7 +47,14 @@ export function bindAio(): Aio | undefined {
     'int',
     'int',
   ]);
+  const list = rt.func('lio_listio', 'int', ['int', 'void *', 'int', 'void *']);
   return {
+    readAll(controls) {
+      const addresses = BigUint64Array.from(controls, ({ address }) => BigInt(address));
+      // A signal can end the wait early, and the blocks must not be reused until they are done.
+      list(LIO_WAIT, addresses, addresses.length, null);
+      while (controls.some(({ address }) => this.error(address) === EINPROGRESS));
+    },
     read: rt.func('aio_read', 'int', ['uintptr_t']),
     error: rt.func('aio_error', 'int', ['uintptr_t']),
     result: rt.func('aio_return', 'intptr_t', ['uintptr_t']),

@@ -1,3 +1,4 @@
+import type { LibraryHandle } from 'koffi';
 import type { Pointer } from '../driver/abi';
 import { koffi } from './koffi';
 
@@ -15,10 +16,11 @@ interface Libc {
 }
 
 let bound: Libc | undefined;
+let thisProcess: LibraryHandle | undefined;
 
 /** Binds a function that the process already has, such as one of the C library's. */
 export function bindProcessFunction<F>(name: string, result: string, parameters: string[]): F {
-  return koffi().load(null).func(name, result, parameters) as F;
+  return (thisProcess ??= koffi().load(null)).func(name, result, parameters) as F;
 }
 
 /** The parts of the C library that Warpline uses. Addresses come back as numbers. */

@@ -23,6 +23,7 @@ interface Lane {
 export class AioReader implements FileReader, Pollable {
   readonly #lanes = new Set<Lane>();
   readonly #spare: ControlBlock[] = [];
+  #warm = false;
 
   constructor(
     private readonly aio: Aio,
@@ -34,6 +35,7 @@ export class AioReader implements FileReader, Pollable {
   }
 
   read(reads: readonly Read[], done: Done): void {
+    if (!this.#warm && reads[0].bytes > tuning.smallSlotBytes) this.#startThreads(reads[0]);
     const lane = this.#laneFor(reads[0]);
     // One more than the reads, so that a failure to start cannot end the batch early.
     const batch: Batch = { left: 1, error: undefined, done };
@@ -65,6 +67,21 @@ export class AioReader implements FileReader, Pollable {
       this.aio.close(lane.fd);
       this.#lanes.delete(lane);
     }
+  }
+
+  /** Starting a thread waits for page faults under way, so empty reads start them all beforehand. */
+  #startThreads({ fd: file, address }: Read): void {
+    this.#warm = true;
+    if (this.#lanes.size > 0) return;
+    const fds = Array.from({ length: tuning.readers }, () => this.aio.duplicate(file));
+    const controls = fds.map((fd) => {
+      const control = new ControlBlock();
+      control.describe(fd, 0, 0, address);
+      return control;
+    });
+    this.aio.readAll(controls);
+    for (const fd of fds) this.aio.close(fd);
+    this.#spare.push(...controls);
   }
 
   #laneFor(read: Read): Lane {

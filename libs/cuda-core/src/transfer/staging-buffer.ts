@@ -1,8 +1,10 @@
 import type { ContextState } from '../context/context-state';
 import { CUconstants } from '../driver/generated/enums';
 import { HugePages } from '../native/huge-pages';
+import { tuning } from './tuning';
 
 const SUBJECT = 'a staging buffer';
+const pages = new HugePages(tuning.slotBytes, tuning.slots);
 
 /** Host memory that any context can copy through, and that dies with the one that made it. */
 export interface StagingBuffer {
@@ -22,13 +24,13 @@ export function driverBuffer(owner: ContextState, bytes: number): StagingBuffer 
 }
 
 /**
- * A buffer that is pinned only once it has been filled. Most of the cost of pinning is faulting the
+ * A large buffer that is pinned only once it has been filled. Most of the cost of pinning is faulting the
  * pages in, which the threads that fill the ring then do side by side.
  */
-export function latePinnedBuffer(owner: ContextState, bytes: number): StagingBuffer {
-  const pages = owner.device.attribute('HOST_REGISTER_SUPPORTED') && HugePages.map(bytes);
-  if (!pages) return driverBuffer(owner, bytes);
-  const { address } = pages;
+export function latePinnedBuffer(owner: ContextState): StagingBuffer {
+  const { bytes } = pages;
+  const address = owner.device.attribute('HOST_REGISTER_SUPPORTED') && pages.take();
+  if (!address) return driverBuffer(owner, bytes);
   return {
     address,
     owner,
@@ -41,8 +43,9 @@ export function latePinnedBuffer(owner: ContextState, bytes: number): StagingBuf
       this.pinned = true;
     },
     free() {
-      if (this.pinned) owner.attempt('cuMemHostUnregister', address);
-      pages.unmap();
+      // Pages that the driver still has pinned must never be handed out again.
+      if (!this.pinned || owner.attempt('cuMemHostUnregister', address) === 0)
+        pages.giveBack(address);
     },
   };
 }

@@ -3,7 +3,7 @@ import { availableParallelism } from 'node:os';
 const MIB = 1024 * 1024;
 /** Some cores are left for the event loop and the driver. */
 const spareCores = availableParallelism() - 2;
-const readers = Math.max(2, Math.min(12, spareCores));
+const readers = Math.max(2, Math.min(13, spareCores));
 
 /** The sizes of the transfer engine. */
 export const tuning = {

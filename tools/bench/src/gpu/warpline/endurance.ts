@@ -6,15 +6,20 @@ import { type Bench, type Sample, secondsOf } from './bench';
 
 const KERNEL_MS = 300;
 const WAITS = 1000;
-const TIMER_MS = 5;
+const TIMER_MS = 10;
 const ROUNDS = 100_000;
 
 /** How the process behaves while a long kernel runs with waits, a download and a dispose behind it. */
-export async function responsiveness({ ctx, module }: Bench): Promise<Sample> {
+export async function responsiveness(bench: Bench): Promise<Sample> {
+  // The first pass pays once for compiling JavaScript and starting threads.
+  await waitBehindKernel(bench);
+  return waitBehindKernel(bench);
+}
+
+async function waitBehindKernel({ ctx, module }: Bench): Promise<Sample> {
   const busy = module.kernel('busy', [u64]);
   using result = ctx.alloc(u32, 1 << 20);
   const doomed = ctx.alloc(u32, 1 << 20);
-  await result.download();
 
   const [start, cpu] = [performance.now(), process.cpuUsage()];
   busy.launch({ grid: 1, block: 1 }, KERNEL_MS * 1e6);
