@@ -44,21 +44,19 @@ export class Model implements Disposable, AsyncDisposable {
   constructor(shards: readonly Shard<ByteSource>[], openStorage: () => Storage) {
     const first = shards[0];
     ({ format: this.format, byteOrder: this.byteOrder, metadata: this.metadata } = first.header);
-    const tensors: Tensor[] = [];
     let offset = 0;
     this.files = shards.map(({ file: { path, bytes }, header }) => {
       if (header.format !== this.format || header.byteOrder !== this.byteOrder) {
         const problem = `differs in format or byte order from ${quote(first.file.path)}`;
         throw new ModelFileError('MALFORMED', path, problem);
       }
-      for (const tensor of header.tensors) {
-        tensor.offset += offset;
-        tensors.push(tensor);
-      }
+      if (offset > 0) for (const tensor of header.tensors) tensor.offset += offset;
       offset += bytes;
       return { path, offset: offset - bytes, bytes };
     });
     this.bytes = offset;
+    const tensors =
+      shards.length === 1 ? first.header.tensors : shards.flatMap(({ header }) => header.tensors);
     this.tensors = tensors;
     // A copy, in case a caller sorts `tensors` in place.
     this.#byName = new TensorTable([...tensors]);

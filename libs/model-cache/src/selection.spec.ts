@@ -12,6 +12,7 @@ const names = [
   'blkX1Xq',
   'odd[1]',
   'scope/.w',
+  'two\nlines',
 ];
 const open = () => openModel(safetensors(names.map((name) => [name, 1])));
 

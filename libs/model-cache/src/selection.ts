@@ -21,8 +21,15 @@ export interface TensorFilter {
 
 const MAX_BRACE_RANGE = 10_000;
 
-// A tensor's name is not a path: `*` crosses slashes, and a leading dot hides nothing.
-const GLOB_OPTIONS = { bash: true, dot: true, posix: true, windows: false, expandRange };
+// A tensor's name is not a path: `*` crosses slashes and line breaks, and a leading dot hides nothing.
+const GLOB_OPTIONS = {
+  bash: true,
+  dot: true,
+  posix: true,
+  windows: false,
+  flags: 's',
+  expandRange,
+};
 
 /** The tensors that pass a filter, once each and in the model's order. */
 export function selectTensors(byName: TensorTable, filter: TensorFilter): Tensor[] {

@@ -22,7 +22,7 @@ export class TensorTable {
     // Hashing first leaves a loop so short that the CPU overlaps its cache misses.
     const hashes = new Int32Array(all.length).map((_, index) => hashOf(all[index].name));
     hashes.forEach((hash, index) => {
-      const slot = this.#slotFor(all[index].name, hash);
+      const slot = this.#slotFor(all[index], hash);
       if (this.#slots[slot + 1] !== 0) throw duplicate(all[index], all[this.#slots[slot + 1] - 1]);
       this.#slots[slot] = hash;
       this.#slots[slot + 1] = index + 1;
@@ -31,18 +31,18 @@ export class TensorTable {
 
   get(name: string): Tensor | undefined {
     if (typeof name !== 'string') return undefined;
-    const position = this.#slots[this.#slotFor(name, hashOf(name)) + 1];
+    const position = this.#slots[this.#slotFor({ name }, hashOf(name)) + 1];
     return position === 0 ? undefined : this.all[position - 1];
   }
 
   /** The slot that holds a name, or else the empty one where it belongs. */
-  #slotFor(name: string, hash: number): number {
+  #slotFor(named: { readonly name: string }, hash: number): number {
     const slots = this.#slots;
     const mask = slots.length - 2;
     for (let slot = hash & mask; ; slot = (slot + 2) & mask) {
       const position = slots[slot + 1];
       if (position === 0) return slot;
-      if (slots[slot] === hash && this.all[position - 1].name === name) return slot;
+      if (slots[slot] === hash && this.all[position - 1].name === named.name) return slot;
     }
   }
 }

@@ -62,16 +62,29 @@ export class Admission {
     throw this.#overBudget(needed, slabs.budget - pinnedBytes, pinned);
   }
 
+  /** Throws if pins cut the budget into pieces too small for one of the ranges. */
+  assertNotBlockedByPins(): void {
+    const { widestGap, slabs, pinnedBytes } = this.residency;
+    const blocked = this.ranges.find((range) => range.bytes > widestGap && !this.#entryFor(range));
+    if (!blocked) return;
+    const why = `, and loaded ranges, which cannot move, leave no gap large enough for ${blocked.bytes} bytes. Release some, or load them before acquiring others`;
+    throw this.#overBudget(
+      this.#needed((entry) => entry.pinned),
+      slabs.budget - pinnedBytes,
+      why,
+    );
+  }
+
   /** The error for a batch that does not fit now, and has nothing to wait for. */
-  refusal(): CapacityError {
+  refusal(advice = 'Release some'): CapacityError {
     const needed = this.#needed((entry) => !entry.idle);
     if (this.deviceIsFull) return this.#outOfMemory(needed);
     const free = this.#available();
     const why =
       needed > free
-        ? ', and leases and loaded ranges hold the rest'
-        : ', and ranges that cannot move leave no gap large enough. Release some, or load them before acquiring others';
-    return this.#overBudget(needed, free, why);
+        ? 'leases and loaded ranges hold the rest'
+        : 'ranges that cannot move leave no gap large enough';
+    return this.#overBudget(needed, free, `, and ${why}. ${advice}`);
   }
 
   #overBudget(needed: number, free: number, detail: string): CapacityError {

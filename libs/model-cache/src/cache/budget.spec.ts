@@ -160,6 +160,15 @@ describe('waiting', () => {
       },
     ],
     [
+      'a kernel on a stream named after one that cannot reach the memory',
+      async ({ cache, context, block }) => {
+        const stranger = own(context.device.createContext());
+        const stream = [stranger.stream, context.stream];
+        using _lease = await cache.acquire(a, { stream, context });
+        return block().release;
+      },
+    ],
+    [
       'work on another stream that was given the memory',
       async ({ cache, context, block }) => {
         const stream = own(context.createStream());

@@ -13,6 +13,7 @@ import type { Lease } from './lease';
 import type { LoadOptions, LoadResult } from './options';
 import { Residency } from './residency';
 import { Slabs } from './slabs';
+import { watchForStandstill } from './standstill';
 
 /** A batch whose ranges are all resident. Whoever is given it takes over its holds. */
 export interface Arrival extends LoadResult, Grant {
@@ -112,8 +113,7 @@ export class DeviceCache {
 
   /** Fails the waiting batches that can never fit, now that more is pinned. */
   refuseHopeless(): void {
-    for (const request of this.#waiting)
-      this.#guard(request, () => request.admission.assertCouldFit());
+    for (const request of this.#waiting) this.#guard(request, () => assertHope(request));
   }
 
   dispose(): void {
@@ -136,12 +136,26 @@ export class DeviceCache {
       const grant = hasTurn ? admission.attempt() : undefined;
       if (grant) return this.#start(request, grant);
       if (purpose === 'prefetch') return this.#fail(request, undefined);
-      if (!hasTurn) return admission.assertCouldFit();
+      assertHope(request);
+      if (!hasTurn) return;
       const leasesWillHelp =
         purpose === 'acquire' && this.leases.size > 0 && !admission.deviceIsFull;
       if (!this.chores.any && !leasesWillHelp) throw admission.refusal();
     });
+    watchForStandstill(this.#endStandstill, this.#waiting.size > 0);
   }
+
+  /** Nothing is left to dispose a lease. Any batch that fits goes out of turn, or the oldest fails. */
+  readonly #endStandstill = (): void => {
+    const waiting = [...this.#waiting];
+    for (const request of waiting) {
+      this.#consider(request, false);
+      if (!this.#waiting.has(request)) return;
+    }
+    const advice =
+      'The program has nothing left to run that could dispose a lease. Dispose each before awaiting the next, or acquire both in one call';
+    for (const oldest of waiting.slice(0, 1)) this.#fail(oldest, oldest.admission.refusal(advice));
+  };
 
   #start(request: Request, grant: Grant): void {
     const { admission, bytes } = request;
@@ -201,6 +215,13 @@ export class DeviceCache {
   #end(request: Request): boolean {
     request.stopListening();
     this.#waiting.delete(request);
+    watchForStandstill(this.#endStandstill, this.#waiting.size > 0);
     return this.#requests.delete(request);
   }
+}
+
+/** Throws unless the end of every lease would make room. */
+function assertHope({ admission }: Request): void {
+  admission.assertCouldFit();
+  admission.assertNotBlockedByPins();
 }

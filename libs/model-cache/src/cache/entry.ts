@@ -37,7 +37,8 @@ export class Entry implements Piece {
   position = NaN;
   /** The requests, leases and copies that need it. */
   holds = 0;
-  pinned = false;
+  /** The loads that have not been released. */
+  pins = 0;
   /** Whether it stays, until evicted, when nothing needs it. */
   cached = false;
   /** Prefetched and not yet asked for. */
@@ -51,6 +52,10 @@ export class Entry implements Piece {
     this.offset = offset;
     this.bytes = bytes;
     this.size = padded(bytes);
+  }
+
+  get pinned(): boolean {
+    return this.pins > 0;
   }
 
   get memory(): DeviceBytes {

@@ -1,4 +1,5 @@
 import { sumOf } from '../range';
+import { type Edge, edgesFor } from './edges';
 import type { Entry } from './entry';
 import type { Residency } from './residency';
 import { layOut } from './slabs';
@@ -18,10 +19,14 @@ export function fit(
 ): boolean {
   const needed = sumOf(entries, (entry) => entry.size);
   if (needed > residency.slabs.free.bytes + residency.idle.bytes + room) return false;
-  if (needed === 0 || new Fitting(residency, purpose, room).attempt(entries, needed)) return true;
+  if (needed === 0) return true;
+  const attempt = (inOrder: Entry[], edge?: Edge) =>
+    new Fitting(residency, purpose, room).attempt(inOrder, needed, edge);
+  if (edgesFor(residency, entries, purpose).some((edge) => attempt(entries, edge))) return true;
+  if (attempt(entries)) return true;
   // The file's order keeps copies long, but small ranges may have spoilt the holes for large ones.
   const largestFirst = entries.toSorted((a, b) => b.size - a.size);
-  return entries.length > 1 && new Fitting(residency, purpose, room).attempt(largestFirst, needed);
+  return entries.length > 1 && attempt(largestFirst);
 }
 
 /**
@@ -45,11 +50,11 @@ class Fitting {
     this.#room = room;
   }
 
-  attempt(entries: Entry[], needed: number): boolean {
+  attempt(entries: Entry[], needed: number, edge?: Edge): boolean {
     const { slabs } = this.residency;
     let fits = false;
     try {
-      if (this.#placeAll(entries, needed)) {
+      if (edge ? this.#placeAt(edge, entries, needed) : this.#placeAll(entries, needed)) {
         slabs.grow(this.#needSlabs, this.purpose !== 'load');
         slabs.occupy(entries);
         fits = true;
@@ -59,6 +64,15 @@ class Fitting {
       this.#repayLenders();
     }
     return fits;
+  }
+
+  #placeAt({ position, occupants }: Edge, entries: Entry[], needed: number): boolean {
+    if (occupants.some((entry) => this.#spares(entry))) return false;
+    for (const entry of occupants) this.#borrow(entry);
+    if (!this.residency.slabs.free.takeAt(position, needed)) return false;
+    this.#taken.push({ position, size: needed });
+    layOut(entries, position);
+    return true;
   }
 
   #placeAll(entries: Entry[], needed: number): boolean {
@@ -98,17 +112,22 @@ class Fitting {
     return position;
   }
 
+  /** A prefetch that pushed out an earlier one would lose what is needed sooner. */
+  #spares({ window, awaitingUse }: Entry): boolean {
+    return window?.inUse || (awaitingUse && this.purpose === 'prefetch');
+  }
+
   #borrowMore(): boolean {
     let entry = this.#nextLender;
-    // A prefetch that pushed out an earlier one would lose what is needed sooner.
-    const isSpared = ({ window, awaitingUse }: Entry) =>
-      window?.inUse || (awaitingUse && this.purpose === 'prefetch');
-    while (entry && isSpared(entry)) entry = entry.newer;
+    while (entry && this.#spares(entry)) entry = entry.newer;
     this.#nextLender = entry?.newer;
-    if (!entry) return false;
+    if (entry) this.#borrow(entry);
+    return entry !== undefined;
+  }
+
+  #borrow(entry: Entry): void {
     this.#lenders.push(entry);
     this.residency.slabs.free.give(entry.position, entry.size);
-    return true;
   }
 
   #repayLenders(): void {

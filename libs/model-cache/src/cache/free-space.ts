@@ -1,6 +1,6 @@
 import { SortedList } from './sorted-list';
 
-interface Hole {
+export interface Hole {
   readonly start: number;
   readonly bytes: number;
 }
@@ -11,8 +11,14 @@ export class FreeSpace {
   readonly #byStart = new SortedList<Hole>();
   readonly #bySize = new SortedList<Hole>((hole) => hole.start);
 
-  get largest(): number {
-    return this.#bySize.atOrBefore(Infinity)?.bytes ?? 0;
+  /** The smallest hole that is large enough. */
+  bestFit(bytes: number): Hole | undefined {
+    return this.#bySize.atOrAfter(bytes);
+  }
+
+  /** The last hole that starts by `position`. */
+  atOrBefore(position: number): Hole | undefined {
+    return this.#byStart.atOrBefore(position);
   }
 
   give(start: number, bytes: number): void {
@@ -26,7 +32,7 @@ export class FreeSpace {
 
   /** Takes from one end of the smallest hole that is large enough, and returns the start. */
   take(bytes: number, fromTop: boolean): number | undefined {
-    const hole = this.#bySize.atOrAfter(bytes);
+    const hole = this.bestFit(bytes);
     if (!hole) return undefined;
     const start = fromTop ? hole.start + hole.bytes - bytes : hole.start;
     this.#carve(hole, start, bytes);

@@ -104,13 +104,15 @@ export class Lease implements Disposable, AsyncDisposable {
    */
   #markStreams(): PromiseLike<void>[] {
     const onePerSlab = new Map(this.#entries.map((entry) => [entry.slab, entry]));
-    try {
-      const marks = Array.from(onePerSlab.values(), (entry) =>
-        this.#borrow(entry, { offset: entry.offset, bytes: 0 }),
-      );
-      for (const stream of this.#streams) if (!stream.disposed) stream.retain(...marks);
-    } catch {
-      // The context is disposed or has faulted, so none of its work will touch the memory again.
+    for (const stream of this.#streams.filter(({ disposed }) => !disposed)) {
+      try {
+        const marks = Array.from(onePerSlab.values(), (entry) =>
+          this.#borrow(entry, { offset: entry.offset, bytes: 0 }),
+        );
+        stream.retain(...marks);
+      } catch {
+        // Its context is gone, has faulted or cannot reach the memory, so its work cannot touch it.
+      }
     }
     const disposed = this.#streams.filter((stream) => stream.disposed);
     return disposed.map((stream) => stream[Symbol.asyncDispose]());

@@ -18,6 +18,17 @@ describe('lookup', () => {
     expect(() => cache.get(range(300 * KiB, 1))).toThrow(refusal('NOT_RESIDENT', '307200'));
   });
 
+  it('refuses a context or a stream where options belong', async () => {
+    const [first, second] = testContexts();
+    const { cache } = await cacheOver([first, second]);
+    const wanted = range(0, KiB);
+    await cache.load(wanted);
+    expect(() => cache.get(wanted, second as any)).toThrow(refusal('INVALID_ARGUMENT', '{ on'));
+    for (const options of [own(first.createStream()), { stream: first }, null] as any[]) {
+      await expect(cache.acquire(wanted, options)).rejects.toEqual(refusal('INVALID_ARGUMENT'));
+    }
+  });
+
   it('prefers a device, or insists on one', async () => {
     const [first, second] = testContexts();
     const { cache, expectBytes } = await cacheOver([first, second]);
@@ -44,6 +55,16 @@ describe('load', () => {
     expect([holds(a), cache.get(b).address]).toEqual([false, address]);
     await expect(memory.download()).rejects.toEqual(refusal('DISPOSED'));
     await expectBytes(b);
+  });
+
+  it('keeps a range until each load of it has been released', async () => {
+    const { cache, expectBytes, holds } = await cacheOver(testContexts());
+    const shared = range(0, KiB);
+    await Promise.all([cache.load(shared), cache.load([shared, shared])]);
+    expect(cache.release([shared, shared])).toBe(1);
+    await expectBytes(shared);
+    expect(cache.stats().pinnedBytes).toBe(KiB);
+    expect([cache.release(shared), holds(shared), cache.release(shared)]).toEqual([1, false, 0]);
   });
 
   it('shares memory with a range that it lies aligned in, and outlives it', async () => {

@@ -10,6 +10,8 @@ import {
   toSize,
 } from '../range';
 import { verifyRanges } from '../verify/verify';
+import { assertOptions, budgetsFor, streamsOf } from './arguments';
+import { distinctInOrder } from './batch-order';
 import { DeviceCache } from './device-cache';
 import { type Entry, isResident } from './entry';
 import { Lease } from './lease';
@@ -85,7 +87,7 @@ export class ModelCache implements Disposable, AsyncDisposable {
    * @throws {@link CapacityError} at once, when the batch could never fit.
    */
   async acquire(ranges: Ranges, options: AcquireOptions = {}): Promise<Lease> {
-    const streams = [options.stream ?? []].flat();
+    const streams = streamsOf(options);
     const device = this.#deviceOf(options.context ?? streams[0]?.context);
     if (streams.length === 0) streams.push(device.context.stream);
     return device.request(this.model.resolveAll(ranges), 'acquire', options, (arrival) => {
@@ -159,11 +161,11 @@ export class ModelCache implements Disposable, AsyncDisposable {
   }
 
   /**
-   * Unpins and drops ranges, given just as they were loaded, from one context or else from all. One
-   * that is leased goes when its leases do. Returns how many there were.
+   * Undoes one load of ranges, given just as they were loaded, on one context or else on all. A range
+   * that no other load pins is dropped, at once or when its leases end. Returns how many it found.
    */
   release(ranges: Ranges, context?: Context): number {
-    const resolved = this.model.resolveAll(ranges);
+    const resolved = distinctInOrder(this.model.resolveAll(ranges), this.model.bytes);
     return sumOf(this.#searchOrder({ on: context }), (device) => {
       const released = device.residency.release(resolved);
       device.admitWaiting();
@@ -231,7 +233,10 @@ export class ModelCache implements Disposable, AsyncDisposable {
   #searchOrder(options: LookupOptions | undefined): readonly DeviceCache[] {
     if (this.#disposed) throw new StateError('DISPOSED', 'The model cache has been disposed');
     const context = options?.on ?? options?.prefer;
-    if (!context) return this.#devices;
+    if (!context) {
+      if (options) assertOptions(options, '{ on: context } or { prefer: context }');
+      return this.#devices;
+    }
     const orders = this.#orders.get(context);
     if (orders) return options?.on ? orders.on : orders.prefer;
     const message = 'Expected one of the contexts that the cache was made with';
@@ -249,27 +254,5 @@ function notResident(range: ByteRange): never {
     'NOT_RESIDENT',
     query,
     `The cache does not hold ${query}. Load it first`,
-  );
-}
-
-function budgetsFor(contexts: readonly Context[], budget: ModelCacheOptions['budget']): number[] {
-  if (
-    contexts.length === 0 ||
-    new Set(contexts).size < contexts.length ||
-    !contexts.every((context) => context?.device)
-  ) {
-    const message = 'A cache needs one or more different contexts, such as device.primaryContext()';
-    throw new ArgumentError('INVALID_ARGUMENT', message, contexts);
-  }
-  const budgets =
-    typeof budget === 'object' && budget ? budget : contexts.map(() => budget ?? Infinity);
-  if (budgets.length !== contexts.length) {
-    const message = `There are ${budgets.length} budgets for ${contexts.length} contexts`;
-    throw new ArgumentError('INVALID_ARGUMENT', message, budget, contexts.length);
-  }
-  return budgets.map((bytes) =>
-    bytes === Infinity
-      ? bytes
-      : toSize(typeof bytes === 'number' ? Math.floor(bytes) : bytes, 'A budget'),
   );
 }

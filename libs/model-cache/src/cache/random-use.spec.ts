@@ -43,6 +43,7 @@ async function play(script) {
   const [leases, latches, controllers, injections, problems]: any[][] = [[], [], [], [], []];
   const pending = new Set();
   const outcomes = new Set();
+  const distinct = (list) => new Map<string, any>(list.map((one) => [keyOf(one), one]));
   const keyOf = ({ offset, bytes }) => `${offset}+${bytes}`;
   const takeOne = (list, pick) => list.splice(pick % list.length, 1)[0];
   driver.onCall(({ name }) => {
@@ -78,9 +79,11 @@ async function play(script) {
       start(
         (signal) => cache.load(wanted, context, { signal }),
         () =>
-          wanted.forEach((one) =>
-            pinned.set(keyOf(one), { ...one, address: cache.get(one).address }),
-          ),
+          distinct(wanted).forEach((one, key) => {
+            if (!pinned.has(key))
+              pinned.set(key, { ...one, address: cache.get(one).address, pins: 0 });
+            pinned.get(key).pins++;
+          }),
       ),
     acquire: (wanted, pick) => {
       const stream = streams[pick % streams.length];
@@ -96,7 +99,9 @@ async function play(script) {
       ),
     release: (wanted, pick) => {
       const chosen = [...wanted, ...[...pinned.values()].filter((_, i) => (pick >> (i % 4)) & 1)];
-      for (const one of chosen) pinned.delete(keyOf(one));
+      for (const key of distinct(chosen).keys()) {
+        if (pinned.has(key) && --pinned.get(key).pins === 0) pinned.delete(key);
+      }
       cache.release(chosen);
     },
     unlease: (_, pick) => {
@@ -141,7 +146,7 @@ async function play(script) {
     await nextTurn();
   } while (pending.size + leases.length > 0);
 
-  cache.release(pinned.values());
+  while (pinned.size > 0) actions.release([], 15);
   (await cache.acquire(range(MODEL_BYTES - BUDGET, BUDGET))).dispose();
   for (const stream of streams) await stream.synchronize();
   expect(cache.stats()).toMatchObject({ pinnedBytes: 0, usedBytes: BUDGET });

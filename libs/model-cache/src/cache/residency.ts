@@ -1,5 +1,6 @@
 import { type ByteRange, endOf, outermostFirst } from '../range';
 import type { Chores } from './chores';
+import { widestGapBetween } from './edges';
 import { Entry, isAlignedAt, isResident } from './entry';
 import { IdleList } from './idle-list';
 import { RangeIndex } from './range-index';
@@ -20,11 +21,21 @@ export class Residency {
   /** Unlisted hosts whose memory is exactly what their guests cover, or covered when last trimmed. */
   readonly #shells = new Set<Entry>();
   readonly #toTrim = new Set<Entry>();
+  #widestGap: number | undefined;
 
   constructor(
     readonly slabs: Slabs,
     readonly chores: Chores,
   ) {}
+
+  /** The largest range that the budget could hold if everything but the pins were gone. */
+  get widestGap(): number {
+    if (this.pinnedBytes === 0) return this.slabs.budget;
+    return (this.#widestGap ??= widestGapBetween(
+      this.index.overlapping({ offset: 0, bytes: this.index.reach }).filter(({ pinned }) => pinned),
+      this.slabs.budget,
+    ));
+  }
 
   list(entry: Entry): void {
     entry.listed = true;
@@ -66,19 +77,20 @@ export class Residency {
       this.list(entry);
       this.settle(host);
     }
-    this.#setPinned(entry, true);
+    if (entry.pins++ === 0) this.#countPinned(entry, 1);
     this.#markNeeded(entry);
   }
 
-  /** Drops the entries that are exactly these ranges, each as soon as no lease needs it. */
+  /** Takes a pin from each entry that is exactly one of these ranges, and drops those left with none. */
   release(ranges: readonly ByteRange[]): number {
     let released = 0;
     for (const { offset, bytes } of ranges) {
       const entry = this.index.find(offset, bytes, isResident);
       if (entry?.bytes !== bytes || !(entry.pinned || entry.cached)) continue;
       released++;
+      if (entry.pinned && --entry.pins === 0) this.#countPinned(entry, -1);
+      if (entry.pinned) continue;
       entry.cached = false;
-      this.#setPinned(entry, false);
       this.settle(entry);
     }
     this.#trimHosts();
@@ -127,10 +139,12 @@ export class Residency {
     if (entry.guests) this.#idleHosts.delete(entry);
   }
 
-  #setPinned(entry: Entry, pinned: boolean): void {
-    if (!entry.host && entry.pinned !== pinned)
-      this.pinnedBytes += pinned ? entry.size : -entry.size;
-    entry.pinned = pinned;
+  /** A guest's memory is counted with its host's. */
+  #countPinned(entry: Entry, sign: 1 | -1): void {
+    this.#widestGap = undefined;
+    if (entry.host) return;
+    this.pinnedBytes += sign * entry.size;
+    entry.slab.pinned += sign * entry.size;
   }
 
   #free(entry: Entry): void {
@@ -154,7 +168,7 @@ export class Residency {
 
   /** Replaces an unlisted host with a shell around each run of overlapping guests. */
   #trim(host: Entry): void {
-    if (this.#shells.delete(host)) this.pinnedBytes -= host.size;
+    if (this.#shells.delete(host)) this.#countPinned(host, -1);
     let freeFrom = host.position;
     const vacateUpTo = (end: number): void => {
       if (end > freeFrom) this.slabs.vacate(host.slab, freeFrom, end - freeFrom);
@@ -164,7 +178,7 @@ export class Residency {
       shell.guests = guests;
       for (const guest of guests) guest.host = shell;
       this.#shells.add(shell);
-      this.pinnedBytes += shell.size;
+      this.#countPinned(shell, 1);
       vacateUpTo(shell.position);
       freeFrom = shell.position + shell.size;
     }

@@ -26,6 +26,8 @@ export interface Slab {
   readonly base: number;
   /** The bytes that entries hold. */
   used: number;
+  /** The part of that which only `release` can free. */
+  pinned: number;
 }
 
 /**
@@ -38,6 +40,8 @@ export class Slabs {
   reserved = 0;
   /** Counts the slabs that have gone back, after any of which the driver may have room again. */
   returned = 0;
+  /** The largest slab that was made for ranges that come and go under a budget. */
+  arena: Slab | undefined;
   #reservedInPages = 0;
   #nextBase = 0;
   readonly #all = new Set<Slab>();
@@ -86,6 +90,7 @@ export class Slabs {
     this.free.give(position, size);
     slab.used -= size;
     if (slab.used > 0 || !this.#all.delete(slab)) return;
+    if (slab === this.arena) this.arena = undefined;
     this.#byBase.delete(slab.base, slab);
     this.free.takeAt(slab.base, slab.memory.bytes);
     this.#giveBack(slab.memory, () => this.returned++);
@@ -109,7 +114,8 @@ export class Slabs {
       for (const memory of memories) this.#giveBack(memory);
       throw error;
     }
-    groups.forEach((group, index) => this.#adopt(memories[index], group.entries));
+    const [slab] = groups.map((group, index) => this.#adopt(memories[index], group.entries));
+    if (asArena && slab.memory.bytes > (this.arena?.memory.bytes ?? 0)) this.arena = slab;
   }
 
   dispose(): void {
@@ -135,13 +141,14 @@ export class Slabs {
     return memory;
   }
 
-  #adopt(memory: Slab['memory'], entries: readonly Entry[]): void {
-    const slab = { memory, base: this.#nextBase, used: 0 };
+  #adopt(memory: Slab['memory'], entries: readonly Entry[]): Slab {
+    const slab = { memory, base: this.#nextBase, used: 0, pinned: 0 };
     this.#nextBase += memory.bytes + ALIGNMENT;
     this.#all.add(slab);
     this.#byBase.add(slab.base, slab);
     const end = layOut(entries, slab.base);
     if (end < slab.base + memory.bytes) this.free.give(end, slab.base + memory.bytes - end);
+    return slab;
   }
 
   /** The budget counts a slab until the driver really has it back. */

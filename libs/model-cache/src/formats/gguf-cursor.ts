@@ -5,6 +5,7 @@ import type { ByteSource } from './header';
 export const MAX_GGUF_HEADER_BYTES = 256 * 2 ** 20;
 
 const FIRST_READ_BYTES = 64 * 1024;
+const WINDOW_BYTES = 2 ** 20;
 
 /** Thrown, and caught in `repeat`, when a record runs past what has been read so far. */
 const NEED_MORE = new Error('More of the header must be read');
@@ -20,7 +21,23 @@ export class GgufCursor {
   #buffer = Buffer.alloc(0);
   #wanted = 0;
 
+  /** Where the buffer starts in the file, if it keeps only what has not been parsed. */
+  #origin: number | undefined;
+
   constructor(readonly source: ByteSource) {}
+
+  /** The position in the file. */
+  get fileOffset(): number {
+    return (this.#origin ?? 0) + this.position;
+  }
+
+  /** A cursor that goes on from here through a small buffer, for records that are not read twice. */
+  onwards(): GgufCursor {
+    const next = new GgufCursor(this.source);
+    next.littleEndian = this.littleEndian;
+    next.#origin = this.fileOffset;
+    return next;
+  }
 
   /** Parses `count` records. One that meets the end of the buffer is started again with more. */
   async repeat(count: number, parseRecord: () => void): Promise<void> {
@@ -32,7 +49,7 @@ export class GgufCursor {
       } catch (error) {
         if (error !== NEED_MORE) throw error;
         this.position = start;
-        await this.#grow();
+        await (this.#origin === undefined ? this.#grow() : this.#slide(this.#origin));
       }
     }
   }
@@ -78,11 +95,26 @@ export class GgufCursor {
     return new ModelFileError('MALFORMED', this.source.path, problem);
   }
 
-  #checkRoom(end: number): void {
+  #checkRoom(endInBuffer: number): void {
+    const end = (this.#origin ?? 0) + endInBuffer;
     if (end > this.source.bytes) throw truncated(this.source, 'header', end);
     if (end > MAX_GGUF_HEADER_BYTES) {
       throw tooLarge(this.source.path, "the header's size", end, MAX_GGUF_HEADER_BYTES);
     }
+  }
+
+  async #slide(oldOrigin: number): Promise<void> {
+    const origin = oldOrigin + this.position;
+    const usual = oldOrigin === origin ? FIRST_READ_BYTES : WINDOW_BYTES;
+    const bytes = Math.min(
+      Math.max(2 * (this.#wanted - this.position), usual),
+      Math.min(this.source.bytes, MAX_GGUF_HEADER_BYTES) - origin,
+    );
+    if (bytes !== this.#buffer.length) this.#buffer = Buffer.allocUnsafeSlow(bytes);
+    await this.source.read(origin, this.#buffer);
+    this.#origin = origin;
+    this.position = 0;
+    this.view = new DataView(this.#buffer.buffer);
   }
 
   async #grow(): Promise<void> {

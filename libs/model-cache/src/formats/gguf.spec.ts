@@ -19,6 +19,23 @@ describe('GGUF', () => {
     },
   );
 
+  it('reads records that straddle, or exceed, what is read at a time', async () => {
+    const names = [70_000, 5, 600_000, 600_000, 3_000_000, 7].map((length, i) =>
+      `${i}`.repeat(length),
+    );
+    const file = gguf(
+      names.map((name) => ({ name, bytes: 5 })),
+      [['k', array([string('kept')])]],
+    );
+    using model = await openModel(file);
+    expect(model.tensors.map(({ name }, i) => name === names[i])).toEqual(names.map(() => true));
+    expect(Buffer.from(await model.read(names[5]))).toEqual(seededBytes(5, names[5]));
+    expect(model.metadata.strings('k')).toEqual(['kept']);
+    await expect(openModel(file.subarray(0, 2_000_000))).rejects.toEqual(
+      refusal('TRUNCATED', 'header', { actualBytes: 2_000_000 }),
+    );
+  });
+
   it('opens with no tensors, and keeps the first of a repeated key', async () => {
     using model = await openModel(
       gguf(

@@ -29,9 +29,10 @@ export async function readGguf(source: ByteSource): Promise<Header> {
   const entries: MetadataEntry[] = [];
   await cursor.repeat(counts.keys, () => entries.push(readEntry(cursor)));
   const tensors: TensorRecord[] = [];
-  await cursor.repeat(counts.tensors, () => tensors.push(readTensor(cursor)));
+  const records = cursor.onwards();
+  await records.repeat(counts.tensors, () => tensors.push(readTensor(records)));
 
-  const headerBytes = cursor.position;
+  const headerBytes = records.fileOffset;
   const metadata = new Metadata(entries);
   const alignment = ggufInteger(source.path, metadata, 'general.alignment') ?? DEFAULT_ALIGNMENT;
   if (!Number.isInteger(Math.log2(alignment))) {
@@ -101,7 +102,10 @@ function readTensor(cursor: GgufCursor): TensorRecord {
 
 /** Turns offsets in the data into offsets in the file, and checks that the file holds them. */
 function locateData(source: ByteSource, tensors: TensorRecord[], start: number, alignment: number) {
-  tensors.sort(inFileOrder);
+  // Sorting copies the list, even one that is in order, as nearly all are.
+  if (tensors.some((tensor, i) => i > 0 && inFileOrder(tensors[i - 1], tensor) > 0)) {
+    tensors.sort(inFileOrder);
+  }
   let previous: TensorRecord | undefined;
   let needed = 0;
   for (const tensor of tensors) {

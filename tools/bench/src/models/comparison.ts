@@ -15,10 +15,15 @@ export type Trial = () => Promise<() => void> | (() => void);
  * The median CPU times in ms of two trials that take turns. Other work on the machine disturbs CPU
  * time less than elapsed time, and it counts the collector's threads too.
  */
-export async function timeBoth(rounds: number, ...trials: [Trial, Trial]): Promise<number[]> {
+export async function timeBoth(
+  rounds: number,
+  trials: [Trial, Trial],
+  beforeEach?: () => void,
+): Promise<number[]> {
   const times = trials.map((): number[] => []);
   for (let round = 0; round < rounds; round++) {
     for (const [index, trial] of trials.entries()) {
+      beforeEach?.();
       const before = process.cpuUsage();
       const check = await trial();
       const { user, system } = process.cpuUsage(before);

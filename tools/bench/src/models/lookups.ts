@@ -28,11 +28,10 @@ export async function measureLookupScaling(context: Context): Promise<Comparison
     ['lookup', scattered, '1,000'],
     ['locate', all, 'any'],
   ] as const) {
-    const times = await timeBoth(
-      ROUNDS,
+    const times = await timeBoth(ROUNDS, [
       trial(many, method, offsets),
       trial(few, method, baseline),
-    );
+    ]);
     const each = times.map((ms) => (ms * 1e6) / LOOKUPS);
     results.push(compare(`${method} ${label} of 1,000,000 / any of 1,000 ranges`, 'ns', each, 5));
   }

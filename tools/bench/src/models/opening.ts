@@ -4,10 +4,21 @@ import { equal } from 'node:assert/strict';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { setFlagsFromString } from 'node:v8';
+import { runInNewContext } from 'node:vm';
 import { compare, type Comparison, timeBoth, type Trial } from './comparison';
 import { writeGguf, writeSafetensors, writeSharded } from './generated-models';
 
-const ROUNDS = 5;
+const ROUNDS = 7;
+
+setFlagsFromString('--expose-gc');
+const gc = runInNewContext('gc') as () => void;
+
+/** So that no trial pays for the garbage of the one before. A second pass ends the first's sweeping. */
+function collectGarbage(): void {
+  gc();
+  gc();
+}
 
 async function inScratchFolder(work: (folder: string) => Promise<Comparison>): Promise<Comparison> {
   const folder = mkdtempSync(join(tmpdir(), 'warpline-bench-'));
@@ -33,10 +44,11 @@ export function measureVocabulary(): Promise<Comparison> {
   const [tensors, tokens] = [300, 150_000];
   return inScratchFolder(async (folder) => {
     const path = writeGguf(folder, tensors, tokens);
-    const times = await timeBoth(ROUNDS, opening(path, tensors, tokens), async () => {
+    const peer: Trial = async () => {
       const { tensorInfos } = await gguf(path, { allowLocalFile: true });
       return () => equal(tensorInfos.length, tensors);
-    });
+    };
+    const times = await timeBoth(ROUNDS, [opening(path, tensors, tokens), peer], collectGarbage);
     return compare('open 150,000 tokens / @huggingface/gguf', 'ms', times, 0.2);
   });
 }
@@ -52,7 +64,7 @@ export async function measureOpenScaling(): Promise<Comparison[]> {
   for (const [kind, write] of Object.entries(writers)) {
     const measure = async (folder: string) => {
       const [many, few] = [500_000, 50_000].map((count) => opening(write(folder, count), count));
-      const times = await timeBoth(ROUNDS, many, few);
+      const times = await timeBoth(ROUNDS, [many, few], collectGarbage);
       return compare(`open 500,000 / 50,000 tensors, ${kind}`, 'ms', times, 15);
     };
     results.push(await inScratchFolder(measure));
