@@ -183,7 +183,7 @@ int main(int argc, char **argv) {
     else if (!strcmp(job, "array")) timeCopies(0);
     else if (!strcmp(job, "uncached")) printf("{\"uncached\": %f}\n", readModel(O_DIRECT));
     else if (!strcmp(job, "evict")) evictModel();
-    else if (!strcmp(job, "cache")) readModel(0), puts("{}");
+    else if (!strcmp(job, "cache")) readModel(0), printf("{\"laterLoad\": %f}\n", readModel(0));
     else REQUIRE(!"a known job");
   }
 }

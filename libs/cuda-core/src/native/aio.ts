@@ -48,15 +48,16 @@ export function bindAio(): Aio | undefined {
     'int',
   ]);
   const list = rt.func('lio_listio', 'int', ['int', 'void *', 'int', 'void *']);
+  const error: Aio['error'] = rt.func('aio_error', 'int', ['uintptr_t']);
   return {
     readAll(controls) {
       const addresses = BigUint64Array.from(controls, ({ address }) => BigInt(address));
       // A signal can end the wait early, and the blocks must not be reused until they are done.
       list(LIO_WAIT, addresses, addresses.length, null);
-      while (controls.some(({ address }) => this.error(address) === EINPROGRESS));
+      while (controls.some(({ address }) => error(address) === EINPROGRESS));
     },
     read: rt.func('aio_read', 'int', ['uintptr_t']),
-    error: rt.func('aio_error', 'int', ['uintptr_t']),
+    error,
     result: rt.func('aio_return', 'intptr_t', ['uintptr_t']),
     duplicate: (fd) => fcntl(fd, F_DUPFD_CLOEXEC, 0),
     close: bindProcessFunction('close', 'int', ['int']),

@@ -31,7 +31,7 @@ export const GROUPS: Record<string, Group> = {
   loads: {
     needsModel: true,
     turns: [
-      ['c', 'cache'],
+      ['c', 'cache', 'C reading, with no GPU'],
       ['python', 'load_safetensors', 'safetensors'],
       ['fresh', 'firstLoad', 'Warpline'],
       ['warpline', 'laterLoad', 'Warpline'],

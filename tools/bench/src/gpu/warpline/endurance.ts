@@ -6,20 +6,23 @@ import { type Bench, type Sample, secondsOf } from './bench';
 
 const KERNEL_MS = 300;
 const WAITS = 1000;
-const TIMER_MS = 10;
+const TIMER_MS = 2;
 const ROUNDS = 100_000;
 
 /** How the process behaves while a long kernel runs with waits, a download and a dispose behind it. */
 export async function responsiveness(bench: Bench): Promise<Sample> {
-  // The first pass pays once for compiling JavaScript and starting threads.
-  await waitBehindKernel(bench);
-  return waitBehindKernel(bench);
+  const { statDelay, timerDelay } = await waitBehindKernel(bench, true);
+  // Probing wakes the process hundreds of times, so CPU time is taken from a pass without it.
+  const { waitingCpu } = await waitBehindKernel(bench, false);
+  return { statDelay, timerDelay, waitingCpu };
 }
 
-async function waitBehindKernel({ ctx, module }: Bench): Promise<Sample> {
+async function waitBehindKernel({ ctx, module }: Bench, probe: boolean): Promise<Sample> {
   const busy = module.kernel('busy', [u64]);
   using result = ctx.alloc(u32, 1 << 20);
   const doomed = ctx.alloc(u32, 1 << 20);
+  // The first download binds native functions and pins a staging buffer.
+  await result.download();
 
   const [start, cpu] = [performance.now(), process.cpuUsage()];
   busy.launch({ grid: 1, block: 1 }, KERNEL_MS * 1e6);
@@ -30,16 +33,16 @@ async function waitBehindKernel({ ctx, module }: Bench): Promise<Sample> {
   const all = Promise.all([result.download(), doomed[Symbol.asyncDispose](), ...waits]);
   void all.then(() => (pending = false));
   let [statDelay, timerDelay] = [0, performance.now() - start];
-  while (pending) {
+  while (probe && pending) {
     statDelay = Math.max(statDelay, 1000 * (await secondsOf(() => stat(__filename))));
     timerDelay = Math.max(
       timerDelay,
       1000 * (await secondsOf(() => setTimeout(TIMER_MS))) - TIMER_MS,
     );
   }
+  const [downloaded] = await all;
   const { user, system } = process.cpuUsage(cpu);
   const elapsed = performance.now() - start;
-  const [downloaded] = await all;
   assert(elapsed >= KERNEL_MS && downloaded.every((value) => value === 7));
   return { statDelay, timerDelay, waitingCpu: (user + system) / 10 / elapsed };
 }
