@@ -108,6 +108,11 @@ cli.describeWithModels('the reference models', () => {
   const expected = existsSync(path) ? JSON.parse(readFileSync(path, 'utf8')) : { 'each file': [] };
   const files = Object.keys(expected).filter((file) => !file.includes('-be-'));
 
+  it.each([[[]], [['--dry-run']]])('refuses a big-endian model with %j', async (flags) => {
+    const command = ['load', join(models, 'test-be-v3.gguf'), ...flags, ...onBackend];
+    expect(await refusal(1, command)).toContain('big-endian');
+  });
+
   it.concurrent.each(files)('%s has the expected tensors and hashes', async (file) => {
     const inspected = await report(['inspect', join(models, file)]);
     const loaded = await report(['load', join(models, file), '--verify', '--sha256', ...onBackend]);

@@ -64,20 +64,22 @@ const sum = (numbers: readonly number[]) => numbers.reduce((total, next) => tota
 const bytesIn = (shares: readonly Share[]) =>
   sum(shares.flatMap(({ tensors }) => tensors.map(({ bytes }) => bytes)));
 
-/** Loads every device's share at once, and gives the bytes read from the files. */
-async function loadShares(cache: models.ModelCache, shares: Share[], signal: AbortSignal) {
-  using bar = progressBar('Loading', bytesIn(shares));
+/** Does something to every device's share at once, under one progress bar. */
+async function onEachShare<T>(
+  title: string,
+  shares: Share[],
+  work: (share: Share, onProgress: models.LoadOptions['onProgress']) => Promise<T>,
+): Promise<T[]> {
+  using bar = progressBar(title, bytesIn(shares));
   const done = shares.map(() => 0);
-  const loads = shares.map(({ tensors, context }, index) =>
-    cache.load(tensors, context, {
-      signal,
-      onProgress({ bytesDone }) {
+  return await Promise.all(
+    shares.map((share, index) =>
+      work(share, ({ bytesDone }) => {
         done[index] = bytesDone;
         bar.update(sum(done));
-      },
-    }),
+      }),
+    ),
   );
-  return sum((await Promise.all(loads)).map(({ bytesRead }) => bytesRead));
 }
 
 async function listTensors(
@@ -144,17 +146,24 @@ export const loadCommand: CommandDefinition<LoadOptions> = {
     const driverTime = performance.now() - driverBegan;
 
     const plan = place(tensors, contexts, options);
-    if (options.dryRun || plan.unplaced.length > 0) return describePlan(cuda, plan);
-
     const { shares } = plan;
     const budget = shares.map(({ capacity }) => capacity);
     await using cache = new models.ModelCache(model, contexts, { budget });
-    const bytesRead = await loadShares(cache, shares, signal);
+    // Loading nothing still refuses a model that cannot be loaded, for which a plan would mislead.
+    await cache.load([]);
+    if (options.dryRun || plan.unplaced.length > 0) return describePlan(cuda, plan);
+
+    const loads = await onEachShare('Loading', shares, ({ tensors, context }, onProgress) =>
+      cache.load(tensors, context, { signal, onProgress }),
+    );
+    const bytesRead = sum(loads.map((load) => load.bytesRead));
     const seconds = (performance.now() - began - driverTime) / 1000;
 
     const verified = options.verify === true;
     if (verified) {
-      await Promise.all(shares.map((each) => cache.verify(each.tensors, each.context, { signal })));
+      await onEachShare('Verifying', shares, ({ tensors, context }, onProgress) =>
+        cache.verify(tensors, context, { signal, onProgress }),
+      );
     }
     const loaded = await listTensors(cache, shares, options.sha256 === true, signal);
     return describeLoad(cuda, plan, { bytesRead, seconds, verified, tensors: loaded });

@@ -190,6 +190,18 @@ describe('waiting', () => {
       },
     ],
     [
+      'a lease on a released range that outlived the one around it',
+      async ({ cache }) => {
+        const inner = range(256, 256);
+        await cache.load([a, inner]);
+        cache.release(a);
+        const lease = await cache.acquire(inner);
+        cache.release(inner);
+        expect(cache.stats().pinnedBytes).toBe(0);
+        return () => lease.dispose();
+      },
+    ],
+    [
       'a graph that captured a released lease',
       async ({ cache, context }) => {
         const out = own(context.alloc(u8, KiB));

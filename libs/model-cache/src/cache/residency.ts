@@ -1,10 +1,10 @@
-import { type ByteRange, endOf, outermostFirst } from '../range';
+import { type ByteRange, endOf, outermostFirst, padded, sumOf } from '../range';
 import type { Chores } from './chores';
 import { widestGapBetween } from './edges';
 import { Entry, isAlignedAt, isResident } from './entry';
 import { IdleList } from './idle-list';
 import { RangeIndex } from './range-index';
-import type { Slabs } from './slabs';
+import type { Slab, Slabs } from './slabs';
 
 const isResidentAndAligned = (entry: Entry, offset: number): boolean =>
   isResident(entry) && isAlignedAt(entry, offset);
@@ -18,8 +18,11 @@ export class Residency {
   evictions = 0;
   /** Hosts that would be idle but for their guests. */
   readonly #idleHosts = new Set<Entry>();
-  /** Unlisted hosts whose memory is exactly what their guests cover, or covered when last trimmed. */
-  readonly #shells = new Set<Entry>();
+  /**
+   * Unlisted hosts whose memory is exactly what their guests cover, or covered when last trimmed, and
+   * how much of each is pinned. A released guest may live on for a lease or for queued work.
+   */
+  readonly #shells = new Map<Entry, number>();
   readonly #toTrim = new Set<Entry>();
   #widestGap: number | undefined;
 
@@ -140,11 +143,15 @@ export class Residency {
   }
 
   /** A guest's memory is counted with its host's. */
-  #countPinned(entry: Entry, sign: 1 | -1): void {
+  #countPinned({ host, slab, size }: Entry, sign: 1 | -1): void {
     this.#widestGap = undefined;
-    if (entry.host) return;
-    this.pinnedBytes += sign * entry.size;
-    entry.slab.pinned += sign * entry.size;
+    if (!host) this.#addPinnedBytes(slab, sign * size);
+    else if (this.#shells.has(host)) this.#toTrim.add(host);
+  }
+
+  #addPinnedBytes(slab: Slab, bytes: number): void {
+    this.pinnedBytes += bytes;
+    slab.pinned += bytes;
   }
 
   #free(entry: Entry): void {
@@ -168,7 +175,8 @@ export class Residency {
 
   /** Replaces an unlisted host with a shell around each run of overlapping guests. */
   #trim(host: Entry): void {
-    if (this.#shells.delete(host)) this.#countPinned(host, -1);
+    this.#addPinnedBytes(host.slab, -(this.#shells.get(host) ?? 0));
+    this.#shells.delete(host);
     let freeFrom = host.position;
     const vacateUpTo = (end: number): void => {
       if (end > freeFrom) this.slabs.vacate(host.slab, freeFrom, end - freeFrom);
@@ -177,8 +185,10 @@ export class Residency {
       const shell = host.part({ offset, bytes: end - offset });
       shell.guests = guests;
       for (const guest of guests) guest.host = shell;
-      this.#shells.add(shell);
-      this.#countPinned(shell, 1);
+      const pinnedRuns = overlappingRuns([...guests].filter(({ pinned }) => pinned));
+      const pinnedBytes = sumOf(pinnedRuns, (run) => padded(run.end - run.offset));
+      this.#shells.set(shell, pinnedBytes);
+      this.#addPinnedBytes(shell.slab, pinnedBytes);
       vacateUpTo(shell.position);
       freeFrom = shell.position + shell.size;
     }
