@@ -36,6 +36,21 @@ describe('eviction', () => {
     await expectBytes(block(4, 3));
   });
 
+  it('counts lookups as uses again once a range is no longer pinned', async () => {
+    const { cache, holds } = await simulatedCache({ budget: 3 * KiB });
+    await cache.load(a);
+    cache.get(a);
+    {
+      using _lease = await cache.acquire(a);
+      cache.release(a);
+      await use(cache, a);
+    }
+    for (const wanted of [b, c]) await use(cache, wanted);
+    cache.get(a);
+    await use(cache, d);
+    expect([a, b, c, d].filter(holds)).toEqual([a, c, d]);
+  });
+
   it('spares an old range whose memory would not help', async () => {
     const { cache, holds } = await cacheOver(testContexts(), { budget: 4 * KiB });
     for (const wanted of [a, b, c, d]) await use(cache, wanted);

@@ -6,7 +6,7 @@ import type { DeviceBytes } from '../sources/storage';
 import { Admission, type Grant } from './admission';
 import { distinctInOrder } from './batch-order';
 import { Chores } from './chores';
-import { type Entry, isResident, type Window } from './entry';
+import { isResident, type Window } from './entry';
 import type { Purpose } from './fitting';
 import { Flight, flightsOf } from './flight';
 import type { Lease } from './lease';
@@ -65,12 +65,6 @@ export class DeviceCache {
   /** The memory of an empty range, which is always resident. */
   get empty(): DeviceBytes {
     return (this.#empty ??= this.context.alloc(u8, 0)).slice(0, 0);
-  }
-
-  /** The memory of a range inside a resident entry, which counts as a use of it. Hot path. */
-  memoryOf(entry: Entry, offset: number, bytes: number): DeviceBytes {
-    if (entry.idle) this.residency.idle.touch(entry);
-    return entry.slice(offset, bytes);
   }
 
   /** Makes a batch resident, then calls `onArrival` before anything else can happen to it. */

@@ -19,9 +19,6 @@ export class Entry implements Piece {
   /** Whether it is in the list of what may be evicted. */
   idle = false;
   slab!: Slab;
-  // What a lookup needs of the window, beside all else that it reads, so that it reads no more.
-  #windowKey: object | undefined;
-  #windowAt: number | undefined;
   /** What lookups slice. It is made by the first one, since most ranges are never looked up. */
   window: Window | undefined = undefined;
   older: Entry | undefined = undefined;
@@ -73,13 +70,6 @@ export class Entry implements Piece {
     part.slab = this.slab;
     part.position = this.position + range.offset - this.offset;
     return part;
-  }
-
-  /** The memory of a range inside it, valid until its window is disposed. Hot path. */
-  slice(offset: number, bytes: number): DeviceBytes {
-    this.#windowKey ??= (this.window = this.borrow(this)).loanKey;
-    const start = (this.#windowAt ??= this.at) + offset - this.offset;
-    return this.slab.memory.sliceOfLoan(this.#windowKey, start, start + bytes);
   }
 
   /** A new window on a range inside it. */

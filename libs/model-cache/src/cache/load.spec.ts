@@ -29,6 +29,24 @@ describe('lookup', () => {
     }
   });
 
+  it('keeps to the right memory while ranges come and go around those looked up', async () => {
+    const { cache } = await simulatedCache();
+    const all = Array.from({ length: 900 }, (_, i) => range(i * KiB, 300));
+    const thirds = [0, 1, 2].map((third) => all.filter((_, i) => i % 3 === third));
+    const first = new Map();
+    for (const third of [0, 1, 2, 0, 1]) {
+      await cache.load(thirds[third]);
+      for (const wanted of thirds[third]) first.set(wanted, cache.get(wanted));
+      const released = thirds[(third + 1) % 3];
+      const again = released.filter((wanted) => first.delete(wanted)).map((one) => cache.get(one));
+      cache.release(released);
+      expect(again.filter(({ disposed }) => !disposed)).toEqual([]);
+      expect(all.map(({ offset }) => cache.lookup(offset + 7, 9)?.address)).toEqual(
+        all.map((wanted) => (first.has(wanted) ? first.get(wanted).address + 7n : undefined)),
+      );
+    }
+  });
+
   it('prefers a device, or insists on one', async () => {
     const [first, second] = testContexts();
     const { cache, expectBytes } = await cacheOver([first, second]);

@@ -13,7 +13,7 @@ import { verifyRanges } from '../verify/verify';
 import { assertOptions, budgetsFor, streamsOf } from './arguments';
 import { distinctInOrder } from './batch-order';
 import { DeviceCache } from './device-cache';
-import { type Entry, isResident } from './entry';
+import type { Entry } from './entry';
 import { Lease } from './lease';
 import type {
   AcquireOptions,
@@ -134,10 +134,10 @@ export class ModelCache implements Disposable, AsyncDisposable {
     const length = toSize(bytes, 'The length');
     const devices = this.#searchOrder(options);
     for (const device of devices) {
-      const entry = device.residency.index.find(start, length, isResident);
-      if (!entry) continue;
+      const memory = device.residency.lookups.memoryOf(start, length);
+      if (!memory) continue;
       device.counts.hits++;
-      return device.memoryOf(entry, start, length);
+      return memory;
     }
     devices[0].counts.misses++;
     return undefined;
@@ -150,7 +150,8 @@ export class ModelCache implements Disposable, AsyncDisposable {
     options?: LookupOptions,
   ): Context | undefined {
     const range = { offset: toSize(offset, 'The offset'), bytes: toSize(bytes, 'The length') };
-    return this.#searchOrder(options).find((device) => entryOn(device, range))?.context;
+    return this.#searchOrder(options).find((device) => entryOn(device, range) !== undefined)
+      ?.context;
   }
 
   /** As {@link ModelCache.lookup}, for a tensor or a range that must be resident, or empty. */
@@ -245,7 +246,7 @@ export class ModelCache implements Disposable, AsyncDisposable {
 }
 
 function entryOn(device: DeviceCache, { offset, bytes }: ByteRange): Entry | undefined {
-  return device.residency.index.find(offset, bytes, isResident);
+  return device.residency.lookups.entryWith(offset, bytes);
 }
 
 function notResident(range: ByteRange): never {

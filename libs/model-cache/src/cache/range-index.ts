@@ -22,6 +22,9 @@ export class RangeIndex<T extends ByteRange> {
   /** No range ends after this. It spares a sorted batch a search for each range. */
   reach = 0;
 
+  /** The list in which `find` stopped. It is at the range that was tested or returned. */
+  cursor = new SortedList<T>();
+
   add(range: T): void {
     this.reach = Math.max(this.reach, range.offset + range.bytes);
     this.#classOf(range).byOffset.add(range.offset, range);
@@ -46,8 +49,10 @@ export class RangeIndex<T extends ByteRange> {
     for (const { longest, byOffset } of this.#classes) {
       if (longest < bytes) continue;
       let range = byOffset.atOrBefore(offset);
-      for (; range && range.offset + longest >= end; range = byOffset.previous()) {
-        if (range.offset + range.bytes >= end && accepts(range, offset)) return range;
+      this.cursor = byOffset;
+      // Even testing a range for truth would read it.
+      for (; range !== undefined && byOffset.key + longest >= end; range = byOffset.previous()) {
+        if (byOffset.key - byOffset.tie >= end && accepts(range, offset)) return range;
       }
     }
     return undefined;
@@ -71,7 +76,7 @@ export class RangeIndex<T extends ByteRange> {
     let longest = 1;
     while (longest < bytes) longest *= CLASS_RATIO;
     for (const known of this.#classes) if (known.longest === longest) return (this.#latest = known);
-    // Among ranges with one offset, a backward walk meets the shortest first.
+    // The tie is minus the length, so among ranges with one offset a backward walk meets the shortest first.
     const added = { longest, byOffset: new SortedList<T>((range) => -range.bytes) };
     this.#classes = [...this.#classes, added].sort((a, b) => a.longest - b.longest);
     return added;

@@ -3,6 +3,7 @@ import type { Chores } from './chores';
 import { widestGapBetween } from './edges';
 import { Entry, isAlignedAt, isResident } from './entry';
 import { IdleList } from './idle-list';
+import { Lookups } from './lookups';
 import { RangeIndex } from './range-index';
 import type { Slab, Slabs } from './slabs';
 
@@ -13,6 +14,7 @@ const isResidentAndAligned = (entry: Entry, offset: number): boolean =>
 export class Residency {
   readonly index = new RangeIndex<Entry>();
   readonly idle = new IdleList();
+  readonly lookups = new Lookups(this.index, this.idle);
   /** The memory that only `release` can free. */
   pinnedBytes = 0;
   evictions = 0;
@@ -93,6 +95,7 @@ export class Residency {
       released++;
       if (entry.pinned && --entry.pins === 0) this.#countPinned(entry, -1);
       if (entry.pinned) continue;
+      this.lookups.forget(entry);
       entry.cached = false;
       this.settle(entry);
     }

@@ -1,13 +1,20 @@
 /** The items that one chunk holds. Insertion moves at most this many. */
 const CHUNK = 128;
 
+/** How many notes an item has room for. */
+const NOTES = 3;
+
 /**
  * Items in the order of a numeric key, then of a tie-breaker, for up to millions of items. In a list
- * that long each object touched is a miss of the CPU's cache, so all keys lie in one flat array and
- * all items in another, in chunks of a fixed size. No two items may have the same key and tie.
+ * that long each object touched is a miss of the CPU's cache, so keys, ties, items and notes each lie
+ * in a flat array, in chunks of a fixed size, and a search reads no item.
+ * No two items may have the same key and tie.
  */
 export class SortedList<T> {
   readonly #keys: number[] = [];
+  readonly #ties: number[] = [];
+  /** Empty until the first note is made. */
+  readonly #notes: unknown[] = [];
   readonly #items: (T | undefined)[] = [];
   // For each chunk, in order: its first key, where it starts in the flat arrays, and its length.
   readonly #firstKeys: number[] = [];
@@ -27,7 +34,35 @@ export class SortedList<T> {
     return this.#starts.length === 0;
   }
 
+  /** The key of the item last returned. */
+  get key(): number {
+    return this.#keys[this.#found()];
+  }
+
+  /** The tie of the item last returned. */
+  get tie(): number {
+    return this.#ties[this.#found()];
+  }
+
+  /** One of the notes on the item last returned. */
+  note(which: number): unknown {
+    const at = NOTES * this.#found() + which;
+    return at < this.#notes.length ? this.#notes[at] : undefined;
+  }
+
+  /** Keeps values beside the item last returned, for readers that need nothing else of it. */
+  setNotes(...notes: unknown[]): void {
+    if (this.#notes.length === 0) this.#notes.length = NOTES * this.#keys.length;
+    const at = NOTES * this.#found();
+    for (let which = 0; which < NOTES; which++) this.#notes[at + which] = notes[which];
+  }
+
+  #found(): number {
+    return this.#starts[this.#chunk] + this.#index;
+  }
+
   add(key: number, item: T): void {
+    const tie = this.#tieOf(item);
     const keys = this.#keys;
     const lengths = this.#lengths;
     let chunk = lengths.length - 1;
@@ -39,14 +74,16 @@ export class SortedList<T> {
         index = 0;
       }
     } else {
-      this.#openGap(key, this.#tieOf(item));
+      this.#openGap(key, tie);
       chunk = this.#chunk;
       index = this.#index + 1;
       if (index === 0) this.#firstKeys[chunk] = key;
     }
     const at = this.#starts[chunk] + index;
     keys[at] = key;
+    this.#ties[at] = tie;
     this.#items[at] = item;
+    this.#clearNotes(at);
     lengths[chunk]++;
   }
 
@@ -58,6 +95,7 @@ export class SortedList<T> {
     const length = --this.#lengths[chunk];
     for (let at = start + this.#index; at < start + length; at++) this.#move(at + 1, at);
     this.#items[start + length] = undefined;
+    this.#clearNotes(start + length);
     this.#firstKeys[chunk] = this.#keys[start];
     if (length > 0) return;
     this.#spareStarts.push(start);
@@ -67,7 +105,7 @@ export class SortedList<T> {
   /** The last item whose key is at most `key`. Continue with `previous`. Hot path. */
   atOrBefore(key: number): T | undefined {
     this.#seek(key, Infinity);
-    return this.#index < 0 ? undefined : this.#items[this.#starts[this.#chunk] + this.#index];
+    return this.#index < 0 ? undefined : this.#items[this.#found()];
   }
 
   /** The item before the one last returned. */
@@ -76,7 +114,7 @@ export class SortedList<T> {
       if (this.#chunk === 0) return undefined;
       this.#index = this.#lengths[--this.#chunk] - 1;
     }
-    return this.#items[this.#starts[this.#chunk] + this.#index];
+    return this.#items[this.#found()];
   }
 
   /** The first item whose key is at least `key`. */
@@ -129,7 +167,7 @@ export class SortedList<T> {
   }
 
   #tiedWithin(at: number, tie: number): boolean {
-    return tie === Infinity || this.#tieOf(this.#items[at] as T) <= tie;
+    return tie === Infinity || this.#ties[at] <= tie;
   }
 
   /** Seeks, and frees the place after the one found. */
@@ -155,13 +193,25 @@ export class SortedList<T> {
 
   #move(from: number, to: number): void {
     this.#keys[to] = this.#keys[from];
+    this.#ties[to] = this.#ties[from];
     this.#items[to] = this.#items[from];
+    const notes = this.#notes;
+    if (notes.length === 0) return;
+    for (let which = 0; which < NOTES; which++)
+      notes[NOTES * to + which] = notes[NOTES * from + which];
+  }
+
+  #clearNotes(at: number): void {
+    if (this.#notes.length > 0) this.#notes.fill(undefined, NOTES * at, NOTES * (at + 1));
   }
 
   /** Adds an empty chunk, and returns its start. */
   #insertChunk(chunk: number, firstKey: number): number {
     const start = this.#spareStarts.pop() ?? this.#keys.length;
-    if (start === this.#keys.length) this.#keys.length = this.#items.length = start + CHUNK;
+    if (start === this.#keys.length) {
+      this.#keys.length = this.#ties.length = this.#items.length = start + CHUNK;
+      if (this.#notes.length > 0) this.#notes.length = NOTES * (start + CHUNK);
+    }
     this.#firstKeys.splice(chunk, 0, firstKey);
     this.#starts.splice(chunk, 0, start);
     this.#lengths.splice(chunk, 0, 0);

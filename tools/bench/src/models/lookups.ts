@@ -11,7 +11,7 @@ const LOOKUPS = 50_000;
 const ROUNDS = 21;
 
 /**
- * Looks up interior bytes of random ranges among a million, beside among a thousand. Every range has
+ * Looks up interior bytes of random loaded ranges among a million, beside among a thousand. Every range has
  * been looked up before, as in a running program. Spread over all the million, the time is mostly
  * the CPU's cache misses; confined to a scattered thousand of them, it is mostly the search.
  */
