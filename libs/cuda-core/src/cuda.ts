@@ -8,7 +8,7 @@ import type { ModuleImage } from './module/image';
 import { Library } from './module/library';
 import { explainInitFailure, nativeDriver } from './native/native-driver';
 import type { CompileOptions } from './nvrtc';
-import { compileFor } from './nvrtc/compile-for';
+import { commonTarget, compileFor } from './nvrtc/compile-for';
 import { choose, invalid, toOptions } from './runtime/checks';
 import { Runtime } from './runtime/runtime';
 import type * as Simulator from './sim';
@@ -82,7 +82,7 @@ export class Cuda {
     if (!Array.isArray(devices) || devices.length === 0 || !devices.every(isOurs)) {
       throw invalid('devices', "an array of at least one of this driver's devices", devices);
     }
-    return this.loadLibrary(await compileFor(devices, source, rest));
+    return this.loadLibrary(await compileFor(commonTarget(devices), source, rest));
   }
 }
 

@@ -15,7 +15,7 @@ import type { ModuleImage } from '../module/image';
 import { type LoadOptions, loadModule } from '../module/load-module';
 import type { Module } from '../module/module';
 import type { CompileOptions } from '../nvrtc';
-import { compileFor } from '../nvrtc/compile-for';
+import { commonTarget, compileFor } from '../nvrtc/compile-for';
 import { Output } from '../runtime/caller';
 import { choose, invalid, type Size, toOptions, toSize } from '../runtime/checks';
 import { Resource } from '../runtime/resource';
@@ -242,7 +242,8 @@ export class Context extends Resource {
   /** Compiles CUDA C++ for this device with NVRTC, off the event loop, and loads it. */
   async compile(source: string, options?: CompileOptions): Promise<Module> {
     this.state.assertCanCreate('compile a module');
-    return loadModule(this, await compileFor([this.device], source, toOptions(options)));
+    const target = commonTarget([this.device]);
+    return loadModule(this, await compileFor(target, source, toOptions(options)));
   }
 
   /** Reads a setting. */
@@ -269,7 +270,9 @@ export class Context extends Resource {
   async synchronize(): Promise<void> {
     this.state.assertCanCreate('wait for a context');
     const others = this.state.otherTimelines().map((timeline) => timeline.wait(timeline.issued));
-    await Promise.all([this.stream.synchronize(), ...others]);
+    for (const outcome of await Promise.allSettled([this.stream.synchronize(), ...others])) {
+      if (outcome.status === 'rejected') throw outcome.reason;
+    }
   }
 
   /** Blocks the thread until the work queued so far on all its streams has ended. */

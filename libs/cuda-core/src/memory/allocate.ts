@@ -67,17 +67,30 @@ export function allocateDevice(
 }
 
 /** @internal The address of new device memory, which the caller must free. */
-export function allocatePlain(context: ContextState, bytes: number): number {
-  const allocate = () => context.getFor(`${bytes} bytes in ${context.name}`, 'cuMemAlloc', bytes);
+export function allocatePlain(context: ContextState, bytes: number, mayTrim = true): number {
   try {
-    return allocate();
+    return context.getFor(`${bytes} bytes in ${context.name}`, 'cuMemAlloc', bytes);
   } catch (error) {
+    if (!(error instanceof DriverError) || error.code !== 'OUT_OF_MEMORY') throw error;
     const { pools } = context.space;
-    const full = error instanceof DriverError && error.code === 'OUT_OF_MEMORY';
-    if (!full || pools.size === 0) throw error;
-    pools.forEach((pool) => pool.trim());
-    return allocate();
+    if (mayTrim && pools.size > 0) {
+      pools.forEach((pool) => pool.trim());
+      return allocatePlain(context, bytes, false);
+    }
+    const waiting = unfreedBytes(context);
+    if (waiting > 0)
+      error.message += `\n${waiting} disposed bytes will be freed once the device is idle and no graph uses them`;
+    throw error;
   }
+}
+
+function unfreedBytes({ lifetime }: ContextState): number {
+  let bytes = 0;
+  for (const child of lifetime.children ?? []) {
+    if (child.disposed && child instanceof Allocation && child.kind === 'device')
+      bytes += child.bytes;
+  }
+  return bytes;
 }
 
 function allocateInOrder(context: ContextState, bytes: number, timeline: Timeline): Allocation {

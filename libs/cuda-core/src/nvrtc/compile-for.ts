@@ -5,7 +5,7 @@ import { type CompileOptions, toProgram } from './options';
 import { deviceOutput, type DeviceTarget } from './target';
 
 /** Devices of different architectures have in common only PTX for the oldest. */
-function commonTarget(devices: readonly Device[]): DeviceTarget {
+export function commonTarget(devices: readonly Device[]): DeviceTarget {
   const { driver, runtime } = devices[0].state;
   const capabilities = devices
     .map((device) => device.computeCapability)
@@ -19,16 +19,12 @@ function commonTarget(devices: readonly Device[]): DeviceTarget {
   };
 }
 
-/** Compiles to what the devices can all load: a cubin where possible, and otherwise PTX. */
+/** Compiles to what a target can load: a cubin where possible, and otherwise PTX. */
 export async function compileFor(
-  devices: readonly Device[],
+  target: DeviceTarget,
   source: string,
-  options: CompileOptions,
+  options: CompileOptions = {},
 ): Promise<Compilation> {
   const program = toProgram(source, options);
-  return compileProgram(
-    program,
-    deviceOutput(nvrtc(), commonTarget(devices), options.arch),
-    options,
-  );
+  return compileProgram(program, deviceOutput(nvrtc(), target, options.arch), options);
 }

@@ -1,5 +1,13 @@
 import { i64, u32, u8 } from '..';
-import { expectNothingAlive, inProcess, one, rigOn, simulated, useRig } from '../testing/rig';
+import {
+  codeOf,
+  expectNothingAlive,
+  inProcess,
+  one,
+  rigOn,
+  simulated,
+  useRig,
+} from '../testing/rig';
 
 /** A simulator that lists every call that it refuses. */
 function watched() {
@@ -97,6 +105,39 @@ it('does not remember every stream that long-lived memory was used on', () => {
   expect(kept).toBeLessThan(40);
 });
 
+it('finishes its frees before a worker ends', () => {
+  const script = `
+    const { workerData } = require('node:worker_threads');
+    const { openCuda, ptr } = require(workerData.library);
+    const ctx = openCuda().device(0).primaryContext();
+    const mailbox = new Uint32Array(4096);
+    const hold = ctx.loadModule(workerData.ptx).kernel('hold', [ptr(), ptr()]);
+    hold.launch({ grid: 1, block: 1 }, ctx.register(mailbox), null);
+    ctx.dispose();
+    // Only the pending frees keep the worker alive until this fires.
+    setTimeout(() => (mailbox[0] = 1), 300).unref();
+    process.on('exit', () => (workerData.freed[0] = ctx.lifetime.released ? 1 : 0));`;
+  const freed = inProcess(`
+    const library = Object.values(require.cache).find((module) => module.exports === w).filename;
+    const workerData = { library, ptx, freed: new Int32Array(new SharedArrayBuffer(4)) };
+    const { Worker } = require('node:worker_threads');
+    const worker = new Worker(${JSON.stringify(script)}, { eval: true, execArgv: [], workerData });
+    await require('node:events').once(worker, 'exit');
+    return workerData.freed[0];`);
+  expect(freed).toBe(1);
+});
+
+it('says so when the memory that it lacks is disposed but not yet freed', async () => {
+  await using ctx = simulated().cuda.device(0).primaryContext();
+  const latch = rigOn(ctx).hold();
+  const most = Math.floor(ctx.memoryInfo().free * 0.6);
+  ctx.alloc(u8, most).dispose();
+  expect(() => ctx.alloc(u8, most + 1)).toThrow(`${most} disposed bytes`);
+  latch.release();
+  await ctx.synchronize();
+  ctx.alloc(u8, most + 1).dispose();
+});
+
 describe('on either backend', () => {
   const rig = useRig();
 
@@ -128,6 +169,16 @@ describe('on either backend', () => {
     event.synchronizeSync();
     expect([event.done, array.inUse, latch.holding]).toEqual([true, false, true]);
     expect([...(await download)]).toEqual([1]);
+  });
+
+  it('refuses to wait for an event that only a capture recorded, which no replay does', async () => {
+    const { ctx } = rig;
+    const [event, array] = [ctx.createEvent(), ctx.alloc(u8, 1)];
+    ctx.stream.capture(() => [array.fill(1), event.record()]).replay();
+    expect(codeOf(() => ctx.createStream().wait(event))).toBe('INVALID_STATE');
+    await expect(event.synchronize()).rejects.toMatchObject({ code: 'INVALID_STATE' });
+    event.record();
+    await event.synchronize();
   });
 
   it('times the latest recording of an event, though an earlier one is still on the host', async () => {

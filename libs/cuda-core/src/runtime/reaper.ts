@@ -1,3 +1,4 @@
+import { isMainThread } from 'node:worker_threads';
 import type { Timeline } from '../stream/timeline';
 import type { Cleanup, Lifetime } from './lifetime';
 import type { Interest, Pollable } from './poller';
@@ -30,7 +31,8 @@ export class Reaper implements Pollable {
 
   get interest(): Interest {
     if (this.#fresh.size + this.#waiting.size + this.#parked.size === 0) return 'none';
-    return this.#awaited > 0 ? 'foreground' : 'background';
+    // The end of a process frees everything, but the end of a worker does not.
+    return this.#awaited > 0 || !isMainThread ? 'foreground' : 'background';
   }
 
   /** Takes a disposed resource whose release may have become possible. */

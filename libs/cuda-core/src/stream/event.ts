@@ -55,17 +55,17 @@ export class CudaEvent extends Resource {
 
   /** Whether the work before the event has ended. True for one that was never recorded. */
   get done(): boolean {
-    return this.#fence()?.done ?? true;
+    return this.fence()?.done ?? true;
   }
 
   /** Resolves once the work before the event has ended. */
   async synchronize(): Promise<void> {
-    await this.#fence();
+    await this.fence();
   }
 
   /** Blocks the thread until the work before the event has ended. */
   synchronizeSync(): void {
-    const fence = this.#fence();
+    const fence = this.fence();
     fence?.timeline.waitSync(fence.sequence);
   }
 
@@ -73,7 +73,7 @@ export class CudaEvent extends Resource {
   async millisecondsSince(start: CudaEvent): Promise<number> {
     if (!(start instanceof CudaEvent)) throw invalid('The start', 'an event', start);
     const events = [start, this];
-    const fences = events.map((event) => event.#fence());
+    const fences = events.map((event) => event.fence());
     if (fences.includes(undefined)) {
       throw new StateError('INVALID_STATE', 'Both events must be recorded before they are timed');
     }
@@ -95,9 +95,14 @@ export class CudaEvent extends Resource {
     }
   }
 
-  #fence(): Fence | undefined {
+  /** @internal Where it was last recorded, if it has been. */
+  fence(): Fence | undefined {
     this.lifetime.assertAlive();
     this.lifetime.runtime.assertNotCapturing('query or wait for an event');
-    return this.point instanceof Fence ? this.point : undefined;
+    if (this.point === undefined || this.point instanceof Fence) return this.point;
+    const message =
+      'The event was recorded during a capture, so it only orders work within that graph. ' +
+      'Record it after the replay instead';
+    throw new StateError('INVALID_STATE', message);
   }
 }

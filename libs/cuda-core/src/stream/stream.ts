@@ -105,9 +105,8 @@ export class Stream extends Resource {
       return capture.joinEvent(this.timeline, target.handle);
     }
     this.timeline.runtime.assertNotCapturing('wait for work outside the graph');
-    const point =
-      target instanceof Stream ? target.fence() : target instanceof Fence ? target : target.point;
-    if (!(point instanceof Fence)) return;
+    const point = target instanceof Fence ? target : target.fence();
+    if (!point) return;
     if (point.timeline.runtime !== this.timeline.runtime) {
       const message = 'A stream cannot wait for work on another driver';
       throw new ArgumentError('INVALID_ARGUMENT', message, target);
