@@ -101,6 +101,13 @@ test('the loading mode is read from the real environment, once, by cuInit', () =
       simulate({ defects: [{ name: 'eager-loading-ignored' }] }),
     ];
     expect(machines.map((abi) => abi.get('cuModuleGetLoadingMode'))).toEqual([2, 1, 2]);
+    const lookups = machines.map((abi) => {
+      const module = abi.get('cuModuleLoadData', abi.driver.scriptModule({ kernels: { k: {} } }));
+      hold(abi);
+      return abi.result('cuModuleGetFunction', out, module, 'k');
+    });
+    // A lazy load deadlocks behind the held kernel.
+    expect(lookups).toEqual([909, 0, 909]);
   } finally {
     libc().setenv('CUDA_MODULE_LOADING', before, 1);
   }

@@ -177,8 +177,10 @@ describe('stream-ordered memory', () => {
 
   test('cannot be used before its stream has made it', () => {
     const abi = simulate();
+    const [kernel, stream] = [abi.kernel(STORE, 'k'), abi.newStream()];
     hold(abi);
-    expect(store(abi, BigInt(abi.get('cuMemAllocAsync', 4, abi.stream)))).toBe(700);
+    abi.launch(kernel, [BigInt(abi.get('cuMemAllocAsync', 4, abi.stream)), 7], { stream });
+    expect(abi.result('cuStreamSynchronize', stream)).toBe(700);
   });
 
   test('freed on one stream is lost to work on another', () => {

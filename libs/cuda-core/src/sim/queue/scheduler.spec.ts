@@ -74,8 +74,9 @@ test('a resident kernel answers the host with no driver call, under fake timers'
   jest.useFakeTimers();
   const abi = simulate();
   const [{ address, words }, other] = [abi.pinned(3), abi.newStream()];
+  const resident = abi.kernel(RESIDENT, 'k');
   abi.ok('cuMemsetD32Async', address + 8n, 1, 1, other);
-  abi.launch(abi.kernel(RESIDENT, 'k'), [address, 0]);
+  abi.launch(resident, [address, 0]);
   await until(() => words[2] === 1);
   expect(words[1]).toBe(0);
   words[0] = 41;
