@@ -1,5 +1,4 @@
 import { type Cuda, type Device, openCuda } from '@warpline/cuda-core';
-import { nativeDriver } from '@warpline/cuda-core/driver';
 import { type Command, Option } from 'commander';
 import { UsageError } from './failure';
 import { integer } from './flag-values';
@@ -26,12 +25,8 @@ export function backendSettings({ backend = 'cuda', simDevices }: BackendOptions
 }
 
 /** Opens the backend that the flags name. */
-export async function openBackend(options: BackendOptions): Promise<Cuda> {
-  const { simulator } = backendSettings(options);
-  if (!simulator) return openCuda({ driver: nativeDriver() });
-  // Imported here, so that a run on a real GPU never loads the PTX executor.
-  const { simulatedDriver } = await import('@warpline/cuda-core/sim');
-  return openCuda({ driver: simulatedDriver(simulator) });
+export function openBackend(options: BackendOptions): Cuda {
+  return openCuda(backendSettings(options));
 }
 
 /** The devices that `--devices` names. */

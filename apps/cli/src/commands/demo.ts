@@ -34,13 +34,13 @@ async function temporaryFolder(): Promise<AsyncDisposable & { path: string }> {
   return { path, [Symbol.asyncDispose]: () => rm(path, { recursive: true }) };
 }
 
-async function bestBackend(options: BackendOptions): Promise<{ cuda: Cuda; fellBack?: boolean }> {
-  if (options.backend) return { cuda: await openBackend(options) };
+function bestBackend(options: BackendOptions): { cuda: Cuda; fellBack?: boolean } {
+  if (options.backend) return { cuda: openBackend(options) };
   try {
-    return { cuda: await openBackend({ backend: 'cuda' }) };
+    return { cuda: openBackend({ backend: 'cuda' }) };
   } catch (error) {
     if (!(error instanceof UnavailableError)) throw error;
-    return { cuda: await openBackend({ ...options, backend: 'sim' }), fellBack: true };
+    return { cuda: openBackend({ ...options, backend: 'sim' }), fellBack: true };
   }
 }
 
@@ -54,7 +54,7 @@ export const demoCommand: CommandDefinition<BackendOptions> = {
   async run(options) {
     using interruption = watchForInterruption();
     const { signal } = interruption;
-    const { cuda, fellBack } = await bestBackend(options);
+    const { cuda, fellBack } = bestBackend(options);
 
     await using folder = await temporaryFolder();
     const path = join(folder.path, 'demo.safetensors');

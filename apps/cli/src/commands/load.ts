@@ -141,7 +141,7 @@ export const loadCommand: CommandDefinition<LoadOptions> = {
 
     // The model is opened first, so that a bad one is refused without waiting for the driver.
     const driverBegan = performance.now();
-    const cuda = await openBackend(options);
+    const cuda = openBackend(options);
     await using contexts = openContexts(chooseDevices(cuda, options.devices ?? [0]));
     const driverTime = performance.now() - driverBegan;
 

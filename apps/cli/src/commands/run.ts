@@ -87,7 +87,7 @@ export const runCommand: CommandDefinition<RunOptions> = {
   },
   async run(options) {
     const { kernel: name, grid = 1, block = 1, shared: sharedBytes } = options;
-    const cuda = await openBackend(options);
+    const cuda = openBackend(options);
     await using context = cuda.device(0).primaryContext();
     const module = await loadCode(context, options.operand, name);
     const { signature, values, outputs } = await prepare(context, options.arg ?? []);

@@ -109,6 +109,7 @@ describe('shapes', () => {
     [{ sharedBytes: -1 }, 'INVALID_ARGUMENT'],
     [{ grid: 3, cluster: 2 }, 'INVALID_ARGUMENT'],
     [{ stream: {} }, 'INVALID_ARGUMENT'],
+    [{ uses: {} }, 'INVALID_ARGUMENT'],
     [{ grid: 2 ** 32 + 1 }, 'LIMIT_EXCEEDED'],
     [{ grid: [1, 65536] }, 'LIMIT_EXCEEDED'],
     [{ block: [33, 32] }, 'LIMIT_EXCEEDED'],
@@ -132,6 +133,7 @@ describe('shapes', () => {
   });
 
   it('give occupancy and a suggested size that agree', () => {
+    expect(codeOf(() => rig.saxpy.occupancy())).toBe('INVALID_ARGUMENT');
     const { block, minGrid } = rig.saxpy.suggestBlockSize();
     expect(rig.saxpy.occupancy({ block }) * rig.ctx.sms).toBe(minGrid);
     expect(rig.saxpy.occupancy({ block: 32, sharedBytes: 100_000 })).toBe(2);

@@ -47,6 +47,11 @@ export type ArgumentsOf<Signature extends readonly ParameterType[]> = {
   -readonly [I in keyof Signature]: ArgumentOf<Signature[I]>;
 };
 
+function useAll(uses: readonly DeviceSlice[], timeline: Timeline): void {
+  if (!Array.isArray(uses)) throw invalid('uses', 'an array of device memory', uses);
+  for (const memory of uses) allocationOf(memory, 'Each of uses').use(timeline);
+}
+
 /** A kernel bound to a signature. It lives as long as its module. */
 export class Kernel<Signature extends readonly ParameterType[] = readonly ParameterType[]> {
   /** The module that it is in. */
@@ -113,7 +118,7 @@ export class Kernel<Signature extends readonly ParameterType[] = readonly Parame
     const block = this.#block.set(options.block);
     this.#limits.admit(block.volume, sharedBytes);
     this.#pack(args, timeline);
-    if (uses) for (const memory of uses) allocationOf(memory, 'Each of uses').use(timeline);
+    if (uses !== undefined) useAll(uses, timeline);
 
     const next = this.#next;
     next.setShape(grid, block, sharedBytes, timeline.handle);
@@ -128,7 +133,9 @@ export class Kernel<Signature extends readonly ParameterType[] = readonly Parame
   }
 
   /** Refuses a block that the kernel cannot run, and opts it in to the shared memory. Launches do too. */
-  prepare({ block, sharedBytes = 0 }: BlockShape): void {
+  prepare(shape: BlockShape): void {
+    if (typeof shape !== 'object' || !shape) throw invalid('A shape', 'an object', shape);
+    const { block, sharedBytes = 0 } = shape;
     this.module.lifetime.assertAlive();
     this.#limits.admit(this.#block.set(block).volume, sharedBytes);
   }

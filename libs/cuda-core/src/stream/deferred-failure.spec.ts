@@ -28,6 +28,14 @@ const waits = {
     event.record({ stream });
     event.synchronizeSync();
   },
+  'the wait after an aborted download': async ({ array, stream }) => {
+    const abort = new AbortController();
+    const download = array.download({ stream, signal: abort.signal });
+    abort.abort();
+    await expect(download).rejects.toMatchObject({ code: 'ABORTED' });
+    while (array.inUse) await new Promise((resolve) => setImmediate(resolve));
+    return stream.synchronize();
+  },
   'a wait after a change of limit': async ({ ctx, stream }) => {
     await ctx.setLimit('stackBytes', 2048).catch(() => undefined);
     return stream.synchronize();

@@ -172,7 +172,9 @@ export class Timeline implements Pollable {
 
   /** Calls `listener` once the operation has ended, or never will. */
   after(sequence: number, listener: Listener, foreground = false): void {
-    if (sequence <= this.completed) return listener(this.#errorAt(sequence, foreground));
+    if (sequence <= this.completed) {
+      return listener(this.#errorAt(sequence, foreground && !listener.deaf));
+    }
     this.pin(sequence);
     this.#waiters.add(sequence, listener, foreground);
     this.runtime.poller.watch(this);

@@ -1,5 +1,9 @@
 /** Told that an operation has ended, or why it never will. */
-export type Listener = (error: Error | undefined) => void;
+export interface Listener {
+  (error: Error | undefined): void;
+  /** Set once it has failed in some other way, so that an earlier failure is kept for another wait. */
+  deaf?: boolean;
+}
 
 interface Waiter {
   listener: Listener;
@@ -64,7 +68,7 @@ export class Waiters {
         this.count--;
         if (foreground) {
           this.foreground--;
-          failure ??= this.takeFailure(sequence);
+          if (!listener.deaf) failure ??= this.takeFailure(sequence);
         }
         listener(fault ?? failure);
       }

@@ -69,7 +69,9 @@ export async function readFile(
   throwIfAborted(signal);
   if (!Array.isArray(ranges)) throw invalid('The ranges', 'an array', ranges);
   const gap = toSize(mergeGap, 'mergeGap');
-  const checked = ranges.map(({ fd, fileOffset, into }: FileRange) => {
+  const checked = ranges.map((range: FileRange) => {
+    if (!range) throw invalid('A range', 'an object', range);
+    const { fd, fileOffset, into } = range;
     allocationOf(into, "A range's destination");
     const furthest = Number.MAX_SAFE_INTEGER - into.bytes;
     const start = toSize(fileOffset, "A range's fileOffset", furthest);

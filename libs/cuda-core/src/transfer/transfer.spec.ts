@@ -165,6 +165,7 @@ describe.each(['the system’s reader', 'libuv'])('files, with %s', (reader) => 
       fileOffset: 7e6,
     });
     await expect(read({ fd: directory })).rejects.toThrow(/EISDIR/);
+    await expect(rig.ctx.readFile([null])).rejects.toMatchObject({ code: 'INVALID_ARGUMENT' });
     await expect(read({ fd: 99_999 })).rejects.toThrow(/EBADF/);
     await expect(read({}, { onProgress: () => JSON.parse('{') })).rejects.toThrow(/JSON/);
     expect(readdirSync('/dev/fd').length).toBe(descriptors);

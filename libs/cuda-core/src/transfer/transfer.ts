@@ -2,6 +2,7 @@ import { AbortError } from '../errors';
 import type { Operation } from '../stream/operation';
 import type { OnStream } from '../stream/stream';
 import type { Timeline } from '../stream/timeline';
+import type { Listener } from '../stream/waiters';
 import type { Slot } from './staging-ring';
 import { tuning } from './tuning';
 
@@ -55,19 +56,21 @@ export abstract class Transfer implements Operation {
       };
       this.timeline.enqueue(this);
       if (!this.error) signal?.addEventListener('abort', abort);
-      const ended = (error: Error | undefined) => {
-        this.#ended = true;
-        if (error) this.abandon(error);
-        for (const then of this.#unmarked.splice(0)) then();
-        this.#settleIfQuiet();
-      };
-      this.timeline.after(this.sequence, ended, true);
+      this.timeline.after(this.sequence, this.#onEnded, true);
     });
   }
+
+  readonly #onEnded: Listener = (error) => {
+    this.#ended = true;
+    if (error) this.abandon(error);
+    for (const then of this.#unmarked.splice(0)) then();
+    this.#settleIfQuiet();
+  };
 
   abandon(error: Error): true {
     if (this.error) return true;
     this.error = error;
+    this.#onEnded.deaf = true;
     this.onFailed?.(error);
     this.#settleIfQuiet();
     return true;
