@@ -23,7 +23,8 @@ export class Child {
   #output = '';
 
   constructor(environment: Job['environment'] = {}) {
-    const env = { ...process.env };
+    // What a case prints goes into reports, where a task runner's forced colour has no place.
+    const env: NodeJS.ProcessEnv = { ...process.env, FORCE_COLOR: undefined };
     for (const [name, value] of Object.entries(environment)) env[name] = value ?? undefined;
     const child = fork(join(SCRIPTS, 'child-main.js'), { env, execArgv: [], silent: true });
     this.#process = child;
