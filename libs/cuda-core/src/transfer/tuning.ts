@@ -3,16 +3,16 @@ import { availableParallelism } from 'node:os';
 const MIB = 1024 * 1024;
 /** Some cores are left for the event loop and the driver. */
 const spareCores = availableParallelism() - 2;
-const readers = Math.max(2, Math.min(13, spareCores));
+const readers = Math.max(2, Math.min(14, spareCores));
 
 /** The sizes of the transfer engine. */
 export const tuning = {
   /** Threads that read files at once. */
   readers,
-  /** Each copy leaves the link idle for some microseconds, which smaller slots would not hide. */
-  slotBytes: 4 * MIB,
-  /** One for each reader, and some on their way to the device. Pinning more delays the first load. */
-  slots: Math.max(6, Math.ceil(1.5 * readers)),
+  /** Smaller slots leave the link idle between copies, and larger ones overflow the CPU's caches. */
+  slotBytes: 2 * MIB,
+  /** One being filled and one on its way to the device, for each reader. */
+  slots: Math.max(8, 2 * readers),
   /** Copies that share one event while the link is busy. */
   copiesPerMarker: 3,
   smallSlotBytes: 64 * 1024,
@@ -22,7 +22,7 @@ export const tuning = {
   /** Host copies given to libuv at once: enough to keep it busy, too few to hold up other users. */
   threadedCopies: 8,
   /** Worker threads for host copies, where there are cores for more than libuv's four. */
-  crew: spareCores > 4 ? Math.min(8, spareCores) : 0,
+  crew: spareCores > 4 ? Math.min(12, spareCores) : 0,
   /** The smallest transfer that is worth starting those threads for. */
   crewBytes: 128 * MIB,
 };
