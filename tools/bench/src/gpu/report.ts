@@ -1,5 +1,6 @@
+import { median, rounded } from '../statistics';
 import { type Metric, METRICS, type Target } from './plan';
-import { median, type Sample } from './warpline/bench';
+import type { Sample } from './warpline/bench';
 
 interface Figure {
   median: number;
@@ -48,13 +49,13 @@ export class Report {
 }
 
 export function describe({ title, unit, contenders, targets, better }: Row): string {
-  const short = (value: number) => Number(value.toPrecision(3));
   const figures = Object.entries(contenders).map(
-    ([name, f]) => `  ${name}: ${short(f.median)} ${unit} (${short(f.min)} to ${short(f.max)})`,
+    ([name, f]) =>
+      `  ${name}: ${rounded(f.median)} ${unit} (${rounded(f.min)} to ${rounded(f.max)})`,
   );
   const verdicts = targets.map(({ bound, of, reached, met }) => {
     const goal = `${better === 'lower' ? 'at most' : 'at least'} ${bound}${of ? ` × ${of[1]} ${of[0]}` : ''}`;
-    return `  ${reached === null ? 'not judged' : `${met ? 'met' : 'MISSED'} at ${short(reached)}`}: ${goal}`;
+    return `  ${reached === null ? 'not judged' : `${met ? 'met' : 'MISSED'} at ${rounded(reached)}`}: ${goal}`;
   });
   return [title, ...figures, ...verdicts].join('\n');
 }

@@ -1,3 +1,5 @@
+import { cpuMillisecondsSince, median, rounded } from '../statistics';
+
 /** Two times from one run, and the most that their ratio may be. */
 export interface Comparison {
   benchmark: string;
@@ -26,12 +28,11 @@ export async function timeBoth(
       beforeEach?.();
       const before = process.cpuUsage();
       const check = await trial();
-      const { user, system } = process.cpuUsage(before);
-      times[index].push((user + system) / 1000);
+      times[index].push(cpuMillisecondsSince(before));
       check();
     }
   }
-  return times.map((values) => values.sort((a, b) => a - b)[values.length >> 1]);
+  return times.map(median);
 }
 
 export function compare(
@@ -40,7 +41,6 @@ export function compare(
   [measured, baseline]: number[],
   target?: number,
 ): Comparison {
-  const rounded = (value: number) => Number(value.toPrecision(3));
   const ratio = rounded(measured / baseline);
   return {
     benchmark,

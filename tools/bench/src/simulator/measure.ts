@@ -1,5 +1,6 @@
 import { openCuda, type Context } from '@warpline/cuda-core';
 import { simulatedDriver } from '@warpline/cuda-core/sim';
+import { cpuMillisecondsSince, median, rounded } from '../statistics';
 import { workloadsModule } from './kernels/generated';
 import { matmul, saxpy, type Workload } from './workloads';
 
@@ -19,12 +20,8 @@ export interface Measurement {
 async function cpuMilliseconds(work: () => void | Promise<void>): Promise<number> {
   const before = process.cpuUsage();
   await work();
-  const { user, system } = process.cpuUsage(before);
-  return (user + system) / 1000;
+  return cpuMillisecondsSince(before);
 }
-
-const median = (values: number[]) => values.toSorted((a, b) => a - b)[values.length >> 1];
-const rounded = (value: number) => Number(value.toPrecision(3));
 
 /** The loop sums in double precision and the kernel in single, so they agree only closely. */
 async function checkResults({ name, kernelResult, loopResult }: Workload): Promise<void> {

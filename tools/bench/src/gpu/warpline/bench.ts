@@ -22,6 +22,3 @@ export async function secondsOf(work: () => Promise<unknown>): Promise<number> {
   await work();
   return (performance.now() - start) / 1000;
 }
-
-export const median = (values: number[]): number =>
-  values.toSorted((a, b) => a - b)[values.length >> 1];

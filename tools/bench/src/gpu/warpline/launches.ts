@@ -1,7 +1,8 @@
 import assert from 'node:assert/strict';
 import { randomFillSync } from 'node:crypto';
 import { i32, ptr, u32 } from '@warpline/cuda-core';
-import { type Bench, median, type Sample } from './bench';
+import { median } from '../../statistics';
+import type { Bench, Sample } from './bench';
 
 const [N, BATCHES, BATCH, NODES] = [256, 101, 200, 500];
 
