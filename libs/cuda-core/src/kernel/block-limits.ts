@@ -1,5 +1,6 @@
 import { LimitError } from '../errors';
 import { invalid } from '../runtime/checks';
+import { roundUp } from '../runtime/round-up';
 
 const WARP_THREADS = 32;
 const MAX_REGISTERS_PER_THREAD = 255;
@@ -13,7 +14,7 @@ const WARP_STEP = 4;
  */
 export function registerCap(warps: number, registersPerBlock: number): number | undefined {
   if (!Number.isInteger(warps) || warps < 1) throw invalid('warps', 'a positive integer', warps);
-  const threads = Math.ceil(warps / WARP_STEP) * WARP_STEP * WARP_THREADS;
+  const threads = roundUp(warps, WARP_STEP) * WARP_THREADS;
   const cap = Math.floor(registersPerBlock / threads / REGISTER_STEP) * REGISTER_STEP;
   return cap >= MAX_REGISTERS_PER_THREAD ? undefined : cap;
 }

@@ -1,6 +1,7 @@
 import { CUlaunchAttributeID } from '../driver/generated/enums';
 import { CUlaunchAttribute, CUlaunchConfig } from '../driver/generated/structs';
 import { addressOf } from '../native/host-memory';
+import { roundUp } from '../runtime/round-up';
 import type { ParameterType } from '../types/parameter-type';
 import { writeInteger64 } from '../types/scalar';
 import type { Extent3 } from './launch-shape';
@@ -34,7 +35,7 @@ export class LaunchBlock {
     let end = ARGUMENTS_START;
     for (const { bytes } of signature) {
       this.offsets.push(end);
-      end += Math.ceil(bytes / 8) * 8;
+      end += roundUp(bytes, 8);
     }
     const padding = checked ? 0 : LEGACY_PARAMETER_BYTES;
     const pointers = Math.max(1, signature.length + padding);

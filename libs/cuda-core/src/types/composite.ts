@@ -1,5 +1,6 @@
 import { DeviceSlice } from '../memory/device-slice';
 import { invalid, toOptions, toSize } from '../runtime/checks';
+import { roundUp } from '../runtime/round-up';
 import { type ArgumentOf, isParameterType, type ParameterType } from './parameter-type';
 import {
   assertScalarType,
@@ -50,8 +51,6 @@ export interface StructOptions {
   /** The struct's `__align__`, where it has one: 16 for `float4`, say. */
   align?: number;
 }
-
-const roundUp = (value: number, step: number): number => Math.ceil(value / step) * step;
 
 /**
  * A struct that is passed by value, with its fields in C's order and at C's offsets.

@@ -1,4 +1,5 @@
 import type { Integer64, Pointer } from '../../driver/abi';
+import { roundUp } from '../../runtime/round-up';
 import {
   CUconstants,
   CUmem_advise,
@@ -129,7 +130,7 @@ export function allocationCalls(machine: Machine): Calls {
     cuMemAllocPitch: (pointer, pitch, width, height, elementBytes) =>
       writeCreated(pointer, () => {
         if (![4, 8, 16].includes(elementBytes)) refuse('INVALID_VALUE', 'Use 4, 8 or 16 bytes');
-        const rowBytes = Math.ceil(Number(width) / PITCH_ALIGNMENT) * PITCH_ALIGNMENT;
+        const rowBytes = roundUp(Number(width), PITCH_ALIGNMENT);
         write64(pitch, rowBytes);
         return allocateDevice(rowBytes * Number(height)).address;
       }),

@@ -1,4 +1,5 @@
 import { CUlimit } from '../../driver/generated/enums';
+import { roundUp } from '../../runtime/round-up';
 import { Context } from '../context';
 import type { Device } from '../device';
 import type { Machine } from '../machine';
@@ -117,7 +118,7 @@ export function contextCalls(machine: Machine): Calls {
       }
       machine.forbidDuringCapture();
       machine.blockOnHome(context);
-      context.home.limits.set(limit, isStack ? Math.ceil(value / 16) * 16 : value);
+      context.home.limits.set(limit, isStack ? roundUp(value, 16) : value);
     },
     cuCtxGetStreamPriorityRange(least, greatest) {
       machine.current();

@@ -6,6 +6,7 @@ import {
   CUstream_flags,
 } from '../../driver/generated/enums';
 import { CUdevResource } from '../../driver/generated/structs';
+import { roundUp } from '../../runtime/round-up';
 import { Context } from '../context';
 import type { Device } from '../device';
 import { HandleTable, newHandle } from '../handles';
@@ -110,7 +111,7 @@ export function greenContextCalls(machine: Machine): Calls {
       if (minCount > smIds.length) misconfigured(`${minCount} SMs are more than ${smIds.length}`);
       const fine = flags & CU_DEV_SM_RESOURCE_SPLIT_IGNORE_SM_COSCHEDULING;
       const { minimum, step } = fine ? { minimum: 2, step: 2 } : granularity(device);
-      const size = Math.min(Math.max(minimum, Math.ceil(minCount / step) * step), smIds.length);
+      const size = Math.min(Math.max(minimum, roundUp(minCount, step)), smIds.length);
       const possible = Math.floor(smIds.length / size);
       if (isNull(result)) return write32(groupCount, possible);
 

@@ -1,4 +1,5 @@
 import { CUfunction_attribute } from '../../driver/generated/enums';
+import { roundUp } from '../../runtime/round-up';
 import { volume } from './code';
 import type { KernelFunction } from './module';
 
@@ -7,8 +8,6 @@ const WARP = 32;
 const REGISTER_UNIT = 256;
 const SHARED_UNIT = 128;
 const SUBPARTITIONS = 4;
-
-const roundUp = (value: number, unit: number) => Math.ceil(value / unit) * unit;
 
 /** How many of a kernel's warps a register file holds. Each quarter of it holds whole warps. */
 function warpsIn(registers: number, { registers: perThread }: KernelFunction): number {

@@ -1,5 +1,6 @@
 import { types } from 'node:util';
 import type { Pointer } from '../../driver/abi';
+import { roundUp } from '../../runtime/round-up';
 import { KernelMemory } from '../memory/kernel-memory';
 import { integerIn } from '../options';
 import { readBytes } from '../pointers';
@@ -69,7 +70,7 @@ function layOut(declared: NonNullable<ScriptedKernel['parameters']>): Parameter[
     const bytes = named ? Number(parameter.slice(1)) / 8 : parameter;
     const size = integerIn('parameter size', bytes, 1, MAX_PARAM_BYTES);
     const align = Math.min(size & -size, 8);
-    const offset = Math.ceil(end / align) * align;
+    const offset = roundUp(end, align);
     end = offset + size;
     return { type: named ? parameter : 'b', size, offset, isArray: size !== align };
   });
