@@ -6,8 +6,7 @@
  */
 
 export { type Reporter, runConformance, type RunOptions } from './run/run';
-export type { BackendOptions } from './run/backend';
-export type { CaseOptions } from './run/settings';
+export type { BackendOptions, CaseOptions } from './run/settings';
 export { SuiteError } from './run/suite-source';
 export { builtInSuites } from './suites';
 

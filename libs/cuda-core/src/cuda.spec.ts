@@ -1,4 +1,5 @@
 import { openCuda } from '.';
+import { CUresult, resolveBackend, resolveDriver } from './driver';
 import { sharedSimulator, simulatedDriver } from './sim';
 import { codeOf, inProcess } from './testing/rig';
 
@@ -15,7 +16,20 @@ describe('openCuda', () => {
     expect(openCuda({ simulator: {} }).driver).not.toBe(sharedSimulator());
   });
 
+  it('makes the same choice for callers that need the driver before it starts', () => {
+    const choices = [
+      { backend: 'cuda' },
+      { simulator: {} },
+      { driver: simulatedDriver() },
+    ] as const;
+    expect(choices.map((choice) => resolveBackend(choice))).toEqual(['cuda', 'sim', 'sim']);
+    const driver = resolveDriver({ simulator: { devices: 2 } });
+    expect(driver.cuDeviceGetCount(new Int32Array(1))).toBe(CUresult.CUDA_ERROR_NOT_INITIALIZED);
+    expect(openCuda({ driver }).devices).toHaveLength(2);
+  });
+
   it.each<any>([
+    { driver: 'sim' },
     { backend: 'gpu' },
     { backend: 'cuda', simulator: {} },
     { backend: 'cuda', driver: simulatedDriver() },

@@ -1,26 +1,20 @@
 import { Device } from './device/device';
 import { DeviceState } from './device/device-state';
 import { confirmEagerLoading, requestEagerLoading } from './device/eager-loading';
+import { type DriverChoice, resolveDriver } from './driver/driver-choice';
 import { CUresult } from './driver/generated/enums';
 import type { Backend, Driver } from './driver/seam';
 import { UnavailableError } from './errors';
 import type { ModuleImage } from './module/image';
 import { Library } from './module/library';
-import { explainInitFailure, nativeDriver } from './native/native-driver';
+import { explainInitFailure } from './native/native-driver';
 import type { CompileOptions } from './nvrtc';
 import { commonTarget, compileFor } from './nvrtc/compile-for';
-import { choose, invalid, toOptions } from './runtime/checks';
+import { invalid, toOptions } from './runtime/checks';
 import { Runtime } from './runtime/runtime';
-import type * as Simulator from './sim';
 
 /** Options of {@link openCuda}. */
-export interface OpenOptions {
-  /** NVIDIA's driver or the shared simulator. Defaults to `WARPLINE_BACKEND`, or else to `cuda`. */
-  backend?: Backend;
-  /** Makes a new simulator of this machine, and uses that. */
-  simulator?: Simulator.SimulatorOptions;
-  /** The driver to use, such as one from `simulatedDriver()`. */
-  driver?: Driver;
+export interface OpenOptions extends DriverChoice {
   /**
    * Require that modules load at once rather than at their first launch, which would deadlock behind
    * a kernel that waits for the host. It must be asked for before anything initialises the driver.
@@ -86,30 +80,6 @@ export class Cuda {
   }
 }
 
-// Required here, so that a program on a real GPU never loads the simulator.
-// eslint-disable-next-line @typescript-eslint/no-require-imports
-const loadSimulator = () => require('./sim') as typeof Simulator;
-
-const backends: Record<Backend, () => Driver> = {
-  cuda: nativeDriver,
-  sim: () => loadSimulator().sharedSimulator(),
-};
-
-function driverFor({ backend, simulator, driver }: OpenOptions): Driver {
-  if (driver && simulator) throw invalid('With a driver, simulator', 'left out', simulator);
-  const given = simulator ? loadSimulator().simulatedDriver(simulator) : driver;
-  if (given == null) {
-    if (backend !== undefined) return choose(backends, backend, 'The backend')();
-    return choose(backends, process.env['WARPLINE_BACKEND'] || 'cuda', 'WARPLINE_BACKEND')();
-  }
-  if (backend === undefined || backend === given.backend) return given;
-  throw invalid(
-    `With this ${simulator ? 'simulator' : 'driver'}, the backend`,
-    given.backend,
-    backend,
-  );
-}
-
 const opened = new WeakMap<Driver, Cuda>();
 
 /**
@@ -122,8 +92,7 @@ const opened = new WeakMap<Driver, Cuda>();
  * ```
  */
 export function openCuda(options: OpenOptions = {}): Cuda {
-  const driver = driverFor(toOptions(options));
-  if (typeof driver.has !== 'function') throw invalid('The driver', 'a Driver', driver);
+  const driver = resolveDriver(options);
   const runtime = Runtime.of(driver);
   if (options.eagerLoading) requestEagerLoading(runtime);
   let cuda = opened.get(driver);

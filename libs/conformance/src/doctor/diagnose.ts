@@ -1,6 +1,7 @@
 import type { Device } from '@warpline/cuda-core';
+import { resolveBackend } from '@warpline/cuda-core/driver';
 import { existsSync } from 'node:fs';
-import { backendOf, type BackendOptions } from '../run/backend';
+import type { BackendOptions } from '../run/settings';
 import { describeDevice, examineDevice, examinePeers } from './device-checks';
 import type { Diagnosis, Findings } from './diagnosis';
 import { examineDriver, examineEnvironment } from './driver-checks';
@@ -11,7 +12,7 @@ import { examineCublas, examineNvrtc } from './toolkit-checks';
  * a small kernel on each device, probes each pair, and compiles a line, all in this process.
  */
 export async function diagnose(options: BackendOptions = {}): Promise<Diagnosis> {
-  const backend = backendOf(options);
+  const backend = resolveBackend(options);
   const findings: Findings = { problems: [], warnings: [] };
   if (backend === 'cuda') examineEnvironment({ env: process.env, exists: existsSync }, findings);
   const { library: driver, cuda } = examineDriver(options, findings);

@@ -1,7 +1,7 @@
 import { type Cuda, openCuda, UnavailableError } from '@warpline/cuda-core';
-import type { Driver, DriverFunctionName } from '@warpline/cuda-core/driver';
+import { type Driver, type DriverFunctionName, resolveDriver } from '@warpline/cuda-core/driver';
 import { versionText } from '../report/report';
-import { type BackendOptions, driverOf } from '../run/backend';
+import type { BackendOptions } from '../run/settings';
 import { findingFrom, type Findings, type FoundLibrary } from './diagnosis';
 
 const OLDEST_DRIVER = 12_000;
@@ -66,7 +66,7 @@ export function examineDriver(
 ): { library: FoundLibrary | null; cuda?: Cuda } {
   let library: FoundLibrary | null = null;
   try {
-    const driver = driverOf(options);
+    const driver = resolveDriver(options);
     library = describeDriver(driver);
     const cuda = openCuda({ driver });
     examineAge(cuda, findings);

@@ -1,15 +1,16 @@
 import { type Context, openCuda } from '@warpline/cuda-core';
+import { resolveDriver } from '@warpline/cuda-core/driver';
 import { performance } from 'node:perf_hooks';
 import { setTimeout as delay } from 'node:timers/promises';
 import { check } from '../case/checks';
 import { Random } from '../case/random';
 import type { Case } from '../case/suite';
 import type { Verdict } from '../report/report';
-import { type BackendOptions, driverOf } from './backend';
 import { DriverLedger } from './driver-ledger';
 import { explain } from './explain';
 import { type OpenRig, openRig } from './open-rig';
 import type { Job } from './plan';
+import type { BackendOptions } from './settings';
 
 /** How long frees may lag behind disposal, since they wait for a device to be idle. */
 const SETTLING_MS = 1000;
@@ -35,7 +36,7 @@ export class Executor implements Disposable {
     backend: BackendOptions,
     private readonly seed: number,
   ) {
-    this.#ledger = new DriverLedger(driverOf(backend));
+    this.#ledger = new DriverLedger(resolveDriver(backend));
   }
 
   /** Opens the job's devices, which is not the case's time to spend. */

@@ -1,7 +1,6 @@
 import { type Cuda, type Device, openCuda, UnavailableError } from '@warpline/cuda-core';
 import { type Case, demand, type Suite } from '../case/suite';
 import { describeMachine, type Machine, type Verdict } from '../report/report';
-import { driverOf } from './backend';
 import { explain } from './explain';
 import type { Settings } from './settings';
 
@@ -79,7 +78,7 @@ function environmentOf({ environment, faults }: Case): Job['environment'] {
 
 function open(settings: Settings): Cuda | UnavailableError {
   try {
-    return openCuda({ driver: driverOf(settings) });
+    return openCuda(settings);
   } catch (error) {
     if (error instanceof UnavailableError) return error;
     throw error;

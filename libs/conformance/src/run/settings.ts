@@ -1,6 +1,15 @@
 import type { Backend } from '@warpline/cuda-core';
+import { resolveBackend } from '@warpline/cuda-core/driver';
+import type { SimulatorOptions } from '@warpline/cuda-core/sim';
 import { demand } from '../case/suite';
-import { backendOf, type BackendOptions } from './backend';
+
+/** Which driver to look at. */
+export interface BackendOptions {
+  /** The default is `sim` when `simulator` is given, else `WARPLINE_BACKEND`, else `cuda`. */
+  readonly backend?: Backend;
+  /** What the simulated machine is like: its devices, its defects and so on. */
+  readonly simulator?: SimulatorOptions;
+}
 
 /** Where and how cases run. */
 export interface CaseOptions extends BackendOptions {
@@ -25,7 +34,7 @@ export const isCount = (value: unknown): boolean =>
   Number.isSafeInteger(value) && (value as number) >= 0;
 
 export function settingsOf(options: CaseOptions): Settings {
-  const { simulator, devices, seed = 1, timeout = 30 } = options;
+  const { backend, simulator, devices, seed = 1, timeout = 30 } = options;
   demand(isCount(seed), 'The seed', 'a whole number', seed);
   const isTimeout = typeof timeout === 'number' && timeout > 0 && timeout <= DAY_SECONDS;
   demand(isTimeout, 'The timeout', `more than 0 seconds and at most ${DAY_SECONDS}`, timeout);
@@ -34,5 +43,5 @@ export function settingsOf(options: CaseOptions): Settings {
     const valid = areOrdinals && new Set(devices).size === devices.length;
     demand(valid, 'The devices', 'a list of different ordinals', devices);
   }
-  return { backend: backendOf(options), simulator, devices, seed, timeout };
+  return { backend: resolveBackend({ backend, simulator }), simulator, devices, seed, timeout };
 }

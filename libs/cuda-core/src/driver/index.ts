@@ -7,6 +7,7 @@
 /// <reference lib="esnext.disposable" preserve="true" />
 export type { FieldLayout, Handle, Integer64, Pointer, Status, StructLayout, Text } from './abi';
 export * from './blas-functions';
+export { type DriverChoice, resolveBackend, resolveDriver } from './driver-choice';
 export * from './generated/enums';
 export type { DriverFunctionName, DriverFunctions } from './generated/functions';
 export * from './generated/structs';
