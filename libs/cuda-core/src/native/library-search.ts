@@ -37,10 +37,8 @@ export function versionText(version: number): string {
 }
 
 function reasonFor(error: unknown, name: string): string {
-  const reason = (error as Error).message.replace('Failed to load shared library: ', '');
-  return reason.startsWith('cannot open shared object file: No such file')
-    ? 'not found'
-    : reason.replace(`${name}: `, '');
+  const reason = (error as Error).message.replace(`${name}: `, '');
+  return reason.startsWith('cannot open shared object file: No such file') ? 'not found' : reason;
 }
 
 /** Lists attempts on one line, with each reason given once. */

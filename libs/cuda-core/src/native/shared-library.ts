@@ -5,7 +5,6 @@ import { koffi } from './koffi';
 import { bindProcessFunction } from './libc';
 
 const RTLD_NOW = 0x2;
-const RTLD_NODELETE = 0x1000;
 
 const C_TYPES: Readonly<Record<string, string>> = {
   u8: 'uint8_t',
@@ -22,11 +21,28 @@ const C_TYPES: Readonly<Record<string, string>> = {
 
 type NativeFunction = (...args: unknown[]) => number;
 
+function bindLoader() {
+  return {
+    open: bindProcessFunction<NativeFunction>('dlopen', 'uintptr_t', ['str', 'int']),
+    close: bindProcessFunction<NativeFunction>('dlclose', 'int', ['uintptr_t']),
+    symbol: bindProcessFunction<NativeFunction>('dlsym', 'uintptr_t', ['uintptr_t', 'str']),
+    locate: bindProcessFunction<NativeFunction>('dladdr', 'int', ['uintptr_t', 'void *']),
+    error: bindProcessFunction<() => string>('dlerror', 'str', []),
+  };
+}
+
+let boundLoader: ReturnType<typeof bindLoader> | undefined;
+
+/**
+ * The dynamic loader. A worker that is terminated inside koffi's own `load` or `symbol` aborts the
+ * process, but not inside a plain call, so whatever is slow or may fail goes through here.
+ */
+const loader = () => (boundLoader ??= bindLoader());
+
 /** The file that holds an address, however the dynamic loader came by it. */
-function fileContaining(address: bigint): string {
-  const dladdr = bindProcessFunction<NativeFunction>('dladdr', 'int', ['void *', 'void *']);
+function fileContaining(address: number): string {
   const info = new BigUint64Array(4);
-  dladdr(address, info);
+  loader().locate(address, info);
   return koffi().decode(info, 'const char *') as string;
 }
 
@@ -34,26 +50,27 @@ function fileContaining(address: bigint): string {
 export class SharedLibrary {
   /** The file that was loaded, with links followed. */
   readonly path: string;
+  /** Never closed: koffi unloads a library when a worker ends, while NVIDIA's threads still run it. */
+  readonly #opened: number;
   readonly #handle: LibraryHandle;
 
   /** Loads a file or a library name, and checks that it is the right one by a symbol. */
   constructor(name: string, knownSymbol: string) {
+    const { open, close, symbol, error } = loader();
+    this.#opened = open(name, RTLD_NOW);
+    if (!this.#opened) throw new Error(error());
+    const address = symbol(this.#opened, knownSymbol);
+    if (!address) {
+      close(this.#opened);
+      throw new Error(`it does not export ${knownSymbol}`);
+    }
+    this.path = realpathSync(fileContaining(address));
     this.#handle = koffi().load(name);
-    if (!this.has(knownSymbol)) throw new Error(`it does not export ${knownSymbol}`);
-    this.path = realpathSync(fileContaining(this.#handle.symbol(knownSymbol)));
-    // koffi unloads a library when a worker ends, while NVIDIA's threads still run its code.
-    const dlopen = bindProcessFunction<NativeFunction>('dlopen', 'uintptr_t', ['str', 'int']);
-    dlopen(name, RTLD_NOW | RTLD_NODELETE);
   }
 
   /** Whether the library exports a symbol. */
   has(symbol: string): boolean {
-    try {
-      this.#handle.symbol(symbol);
-      return true;
-    } catch {
-      return false;
-    }
+    return loader().symbol(this.#opened, symbol) !== 0;
   }
 
   /** Binds a function. `parameters` is as in a {@link Prototype}. */

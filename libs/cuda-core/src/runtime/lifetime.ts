@@ -1,7 +1,9 @@
+import { isMainThread } from 'node:worker_threads';
 import type { DeviceState } from '../device/device-state';
 import { StateError } from '../errors';
 import type { Timeline } from '../stream/timeline';
 import type { Runtime } from './runtime';
+import { forgetRoot, freeWhenWorkerEnds } from './worker-exit';
 
 export interface Cleanup {
   /** Runs at disposal, to cut off what JavaScript can still touch. */
@@ -42,6 +44,7 @@ export class Lifetime {
     readonly cleanup: Cleanup = {},
   ) {
     if (parent) (parent.children ??= new Set()).add(this);
+    else if (!isMainThread) freeWhenWorkerEnds(this);
   }
 
   assertAlive(): void {
@@ -155,7 +158,8 @@ export class Lifetime {
     this.released = true;
     this.#earlierUses = undefined;
     const { parent } = this;
-    parent?.children?.delete(this);
+    if (parent) parent.children?.delete(this);
+    else forgetRoot(this);
     if (parent?.disposed && !parent.children?.size) this.runtime.reaper.add(parent);
     this.#onReleased?.forEach((resolve) => resolve());
   }

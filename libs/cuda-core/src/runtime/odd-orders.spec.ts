@@ -105,28 +105,6 @@ it('does not remember every stream that long-lived memory was used on', () => {
   expect(kept).toBeLessThan(40);
 });
 
-it('finishes its frees before a worker ends', () => {
-  const script = `
-    const { workerData } = require('node:worker_threads');
-    const { openCuda, ptr } = require(workerData.library);
-    const ctx = openCuda().device(0).primaryContext();
-    const mailbox = new Uint32Array(4096);
-    const hold = ctx.loadModule(workerData.ptx).kernel('hold', [ptr(), ptr()]);
-    hold.launch({ grid: 1, block: 1 }, ctx.register(mailbox), null);
-    ctx.dispose();
-    // Only the pending frees keep the worker alive until this fires.
-    setTimeout(() => (mailbox[0] = 1), 300).unref();
-    process.on('exit', () => (workerData.freed[0] = ctx.lifetime.released ? 1 : 0));`;
-  const freed = inProcess(`
-    const library = Object.values(require.cache).find((module) => module.exports === w).filename;
-    const workerData = { library, ptx, freed: new Int32Array(new SharedArrayBuffer(4)) };
-    const { Worker } = require('node:worker_threads');
-    const worker = new Worker(${JSON.stringify(script)}, { eval: true, execArgv: [], workerData });
-    await require('node:events').once(worker, 'exit');
-    return workerData.freed[0];`);
-  expect(freed).toBe(1);
-});
-
 it('says so when the memory that it lacks is disposed but not yet freed', async () => {
   await using ctx = simulated().cuda.device(0).primaryContext();
   const latch = rigOn(ctx).hold();

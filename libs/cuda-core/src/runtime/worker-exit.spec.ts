@@ -1,0 +1,116 @@
+import { describeGiven, missingCompiler, useSandbox } from '../native/testing/prerequisites';
+import { inProcess } from '../testing/rig';
+
+/**
+ * Runs the body of an async function in a worker, and gives what it has put in `counts` once the
+ * worker has gone. `prepare` runs first, on the main thread, and has `worker` and `counts` too.
+ */
+function inWorker(body: string, prepare = '', env = {}) {
+  const script = `
+    const { library, ptx, counts } = require('node:worker_threads').workerData;
+    const w = require(library);
+    const one = { grid: 1, block: 1 };
+    function open() {
+      const cuda = w.openCuda();
+      ['cuMemFree', 'cuModuleUnload', 'cuDevicePrimaryCtxRelease', 'cuLibraryUnload'].forEach((name, i) => {
+        const call = cuda.driver[name];
+        cuda.driver[name] = (...args) => {
+          const result = call(...args);
+          if (result === 0) counts[i]++;
+          return result;
+        };
+      });
+      const ctx = cuda.device(0).primaryContext();
+      const module = ctx.loadModule(ptx);
+      return { cuda, ctx, module, hold: module.kernel('hold', [w.ptr(), w.ptr()]) };
+    }
+    (async () => { ${body} })();`;
+  const [arrays, modules, contexts, libraries, answer] = inProcess(
+    `const library = Object.values(require.cache).find((module) => module.exports === w).filename;
+    const counts = new Int32Array(new SharedArrayBuffer(20));
+    const { Worker } = require('node:worker_threads');
+    const options = { eval: true, execArgv: [], workerData: { library, ptx, counts } };
+    const worker = new Worker(${JSON.stringify(script)}, options);
+    worker.on('error', (error) => { if (error.message !== 'on purpose') throw error; });
+    ${prepare}
+    await new Promise((resolve) => worker.on('exit', resolve));
+    return [...counts];`,
+    env,
+  );
+  return { arrays, modules, contexts, libraries, answer };
+}
+
+it('finishes its frees before a worker ends', () => {
+  const freed = inWorker(`
+    const { ctx, hold } = open();
+    const mailbox = new Uint32Array(4096);
+    hold.launch(one, ctx.register(mailbox), null);
+    ctx.dispose();
+    // Only the pending frees keep the worker alive until this fires.
+    setTimeout(() => (mailbox[0] = 1), 300).unref();`);
+  expect(freed).toMatchObject({ modules: 1, contexts: 1 });
+});
+
+it.each(['return', 'process.exit()', 'throw new Error("on purpose")'])(
+  'frees what a worker still owns at %s, after its own exit listeners',
+  (ending) => {
+    const freed = inWorker(`
+      const { cuda, ctx, module } = open();
+      const append = module.kernel('append', [w.ptr(), w.u32]);
+      const value = ctx.zeros(w.u32, 1);
+      globalThis.library = cuda.loadLibrary(ptx);
+      process.on('exit', () => {
+        counts[4] = value.downloadSync()[0];
+        append.launch(one, value, 1);
+      });
+      await ctx.synchronize();
+      append.launch(one, value, 7);
+      ${ending};`);
+    expect(freed).toEqual({ arrays: 1, modules: 1, contexts: 1, libraries: 1, answer: 7 });
+  },
+);
+
+it('frees the memory of a worker that exits in the middle of transfers', () => {
+  const freed = inWorker(`
+    const { ctx } = open();
+    const [to, from] = [ctx.alloc(w.u8, 64e6), ctx.alloc(w.u8, 64e6)];
+    to.upload(new Uint8Array(to.length));
+    from.download({ stream: ctx.createStream() });
+    to.fill(1);
+    process.exit();`);
+  expect(freed).toMatchObject({ arrays: 2, modules: 1 });
+});
+
+it('lets a worker exit behind a resident kernel, and frees nothing under it', () => {
+  const freed = inWorker(
+    `
+    const { ctx, hold } = open();
+    const mailbox = ctx.allocPinned(w.u32, 2);
+    mailbox.view.fill(0);
+    hold.launch(one, mailbox, ctx.alloc(w.u32, 1));
+    require('node:worker_threads').parentPort.postMessage(mailbox.hostAddress);
+    process.exit();`,
+    // The memory outlives the worker. On a GPU the kernel would otherwise hold up the next test.
+    `worker.on('message', (address) => worker.on('exit', () =>
+      require(require('node:path').join(library, '../native/libc')).libc().memset(address, 1, 1)));`,
+  );
+  expect(freed).toMatchObject({ arrays: 0, modules: 0, contexts: 0 });
+});
+
+describeGiven(missingCompiler, 'a worker that is terminated', () => {
+  const sandbox = useSandbox();
+
+  it('while the driver loads does not abort the process', () => {
+    const source = `
+      #include <signal.h>
+      #include <unistd.h>
+      int cuInit(unsigned flags) { return 0; }
+      __attribute__((constructor)) static void load(void) { kill(getpid(), SIGUSR2); usleep(500000); }`;
+    const { answer } = inWorker(
+      `counts[4] = 1; w.openCuda({ backend: 'cuda' });`,
+      `process.on('SIGUSR2', () => worker.terminate());`,
+      { WARPLINE_LIBCUDA: sandbox.build('libcuda.so.1', source) },
+    );
+    expect(answer).toBe(1);
+  });
+});
