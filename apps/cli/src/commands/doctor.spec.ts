@@ -46,24 +46,39 @@ it('exits 1 when a variable names a library that is not there', async () => {
   ]);
 });
 
-describeIf(spawnSync('cc', ['--version']).status === 0, 'a C compiler')(
-  'a driver that will not start',
-  () => {
-    it.each([
-      [34, {}, /^NO_DRIVER .*libcuda-34\.so is the toolkit's stub.* Fix: Take it off/],
-      [100, { CUDA_VISIBLE_DEVICES: '' }, /^DEVICES_HIDDEN/],
-      [100, { CUDA_VISIBLE_DEVICES: '9' }, /^NO_DEVICE .* Fix: CUDA_VISIBLE_DEVICES is "9"/],
-    ])('with result %i under %j', async (result, variables, problem) => {
-      const WARPLINE_LIBCUDA = join(folder, `libcuda-${result}.so`);
-      const input = `int cuInit(unsigned flags) { return ${result}; }`;
-      execFileSync('cc', ['-shared', '-fPIC', '-x', 'c', '-', '-o', WARPLINE_LIBCUDA], { input });
-      expect(await problemsUnder({ WARPLINE_LIBCUDA, ...variables })).toEqual([
-        3,
-        expect.stringMatching(problem),
-      ]);
-    });
-  },
-);
+describeIf(spawnSync('cc', ['--version']).status === 0, 'a C compiler')('a broken library', () => {
+  function build(name: string, source: string) {
+    const [path, input] = [join(folder, name), `#include <signal.h>\n${source}`];
+    execFileSync('cc', ['-shared', '-fPIC', '-x', 'c', '-', '-o', path], { input });
+    return path;
+  }
+  const crashOnLoad = '__attribute__((constructor)) static void load(void) { raise(SIGSEGV); }';
+
+  it.each([
+    ['return 34', {}, /^NO_DRIVER .*libcuda\.so is the toolkit's stub.* Fix: Take it off/],
+    ['return 100', { CUDA_VISIBLE_DEVICES: '' }, /^DEVICES_HIDDEN/],
+    ['return 100', { CUDA_VISIBLE_DEVICES: '9' }, /^NO_DEVICE .* Fix: CUDA_VISIBLE_DEVICES is "9"/],
+    ['return raise(SIGSEGV)', {}, /^DRIVER_FAILED .*libcuda\.so could not be started.*SIGSEGV/],
+    ['return 0', {}, /^DRIVER_FAILED .*could not be started.*cuDriverGetVersion/],
+  ])('is a driver whose cuInit does %s, under %j', async (statement, variables, problem) => {
+    const WARPLINE_LIBCUDA = build('libcuda.so', `int cuInit(unsigned flags) { ${statement}; }`);
+    expect(await problemsUnder({ WARPLINE_LIBCUDA, ...variables })).toEqual([
+      3,
+      expect.stringMatching(problem),
+    ]);
+  });
+
+  it('that crashes as it loads does not hide the next', async () => {
+    const path = build('crash.so', crashOnLoad);
+    const variables = { WARPLINE_LIBCUDA: path, WARPLINE_LIBNVRTC: path, WARPLINE_LIBCUBLAS: path };
+    expect(await problemsUnder(variables)).toEqual([
+      3,
+      ...['DRIVER_FAILED', 'NVRTC_FAILED', 'NO_CUBLAS'].map((code) =>
+        expect.stringMatching(`^${code} .*SIGSEGV`),
+      ),
+    ]);
+  });
+});
 
 describeWithNvrtc('NVRTC', () => {
   it('is named with its file and version, and compiles', async () => {

@@ -3,9 +3,8 @@ import { openGroup } from '@warpline/multigpu';
 import { checkEqual } from '../case/checks';
 import { basicsModule } from '../kernels/generated';
 import { identify } from '../report/report';
-import { explain } from '../run/explain';
 import { mix, stepped, words } from '../reference/words';
-import type { DeviceFacts, Findings, PeerLink } from './diagnosis';
+import type { DeviceFacts, Finding, Findings, PeerLink } from './diagnosis';
 
 /** A healthy device needs a few milliseconds. */
 const PATIENCE_MS = 10_000;
@@ -37,31 +36,30 @@ function examineFeatures(device: Device, { warnings }: Findings): void {
   });
 }
 
-/** Runs a kernel on a device. Resolves to whether it works. */
+const title = ({ ordinal, uuid, pciAddress }: DeviceFacts) =>
+  `Device ${ordinal} (${uuid}, PCI ${pciAddress})`;
+
+export const deviceFailure = (device: DeviceFacts): Finding => ({
+  code: 'DEVICE_FAILED',
+  message: `${title(device)} could not run a small kernel.`,
+  fix: `Look at nvidia-smi and dmesg, and run warpline conformance --devices ${device.ordinal}.`,
+});
+
+/** Runs a kernel on a device. Resolves to false if it is too old, and rejects if it does not work. */
 export async function examineDevice(device: Device, findings: Findings): Promise<boolean> {
-  const { ordinal, uuid, pciAddress, computeCapability } = describeDevice(device);
-  const which = `Device ${ordinal} (${uuid}, PCI ${pciAddress})`;
   if (device.computeCapability.major < 7) {
+    const facts = describeDevice(device);
     findings.problems.push({
       code: 'DEVICE_TOO_OLD',
-      message: `${which} has compute capability ${computeCapability}, and Warpline needs 7.0.`,
+      message: `${title(facts)} has compute capability ${facts.computeCapability}, and Warpline needs 7.0.`,
       fix: 'Use a newer GPU, and leave this one out of CUDA_VISIBLE_DEVICES.',
     });
     return false;
   }
   examineFeatures(device, findings);
-  try {
-    using context = device.primaryContext();
-    await runKernel(context);
-    return true;
-  } catch (error) {
-    findings.problems.push({
-      code: 'DEVICE_FAILED',
-      message: `${which} could not run a small kernel. ${explain(error)}`,
-      fix: `Look at nvidia-smi and dmesg, and run warpline conformance --devices ${ordinal}.`,
-    });
-    return false;
-  }
+  using context = device.primaryContext();
+  await runKernel(context);
+  return true;
 }
 
 /** Sends a pattern between each pair of devices that is offered peer access. */
@@ -70,7 +68,6 @@ export async function examinePeers(
   devices: number[],
   { problems }: Findings,
 ): Promise<PeerLink[]> {
-  if (devices.length < 2) return [];
   await using group = await openGroup(cuda, { devices });
   const links: PeerLink[] = [];
   for (const [a, row] of group.topology.entries()) {

@@ -84,6 +84,10 @@ test('a driver from before CUDA 12 is a problem', async () => {
   );
 });
 
+test('a machine that cannot be simulated is refused, not diagnosed', async () => {
+  await expect(on({ devices: 9 })).rejects.toMatchObject({ code: 'INVALID_ARGUMENT' });
+});
+
 test.each([
   [{ CUDA_VISIBLE_DEVICES: '' }, ['DEVICES_HIDDEN']],
   [{ CUDA_VISIBLE_DEVICES: '0' }, []],

@@ -1,8 +1,7 @@
-import { type Cuda, openCuda, UnavailableError } from '@warpline/cuda-core';
-import { type Driver, type DriverFunctionName, resolveDriver } from '@warpline/cuda-core/driver';
+import { type Cuda, UnavailableError } from '@warpline/cuda-core';
+import type { Driver, DriverFunctionName } from '@warpline/cuda-core/driver';
 import { versionText } from '../report/report';
-import type { BackendOptions } from '../run/settings';
-import { findingFrom, type Findings, type FoundLibrary } from './diagnosis';
+import { type Finding, findingFrom, type Findings, type FoundLibrary } from './diagnosis';
 
 const OLDEST_DRIVER = 12_000;
 const WSL_FOLDER = '/usr/lib/wsl/lib';
@@ -39,13 +38,16 @@ export function examineEnvironment({ env, exists }: Host, { problems, warnings }
   }
 }
 
-function describeDriver(driver: Driver): FoundLibrary {
+export function describeDriver(driver: Driver): FoundLibrary {
   const version = new Int32Array(1);
   if (driver.has('cuDriverGetVersion')) driver.cuDriverGetVersion(version);
   return { path: driver.location, version: version[0] ? versionText(version[0]) : 'unknown' };
 }
 
-function examineAge({ driver, driverVersion }: Cuda, { problems, warnings }: Findings): void {
+export function examineAge(
+  { driver, driverVersion }: Cuda,
+  { problems, warnings }: Findings,
+): void {
   const found = `this one is for CUDA ${versionText(driverVersion)}.`;
   const fix = 'Upgrade the NVIDIA driver.';
   if (driverVersion < OLDEST_DRIVER) {
@@ -59,22 +61,19 @@ function examineAge({ driver, driverVersion }: Cuda, { problems, warnings }: Fin
   }
 }
 
-/** Loads and starts the driver, as far as that can be done. */
-export function examineDriver(
-  options: BackendOptions,
-  findings: Findings,
-): { library: FoundLibrary | null; cuda?: Cuda } {
-  let library: FoundLibrary | null = null;
+/** Gives null when there is no driver or device, which is then a problem. */
+export function unlessUnavailable<T>(work: () => T, { problems }: Findings): T | null {
   try {
-    const driver = resolveDriver(options);
-    library = describeDriver(driver);
-    const cuda = openCuda({ driver });
-    examineAge(cuda, findings);
-    return { library, cuda };
+    return work();
   } catch (error) {
     if (!(error instanceof UnavailableError)) throw error;
-    const explained = error.code === 'NO_DEVICE' && findings.problems.length > 0;
-    if (!explained) findings.problems.push(findingFrom(error));
-    return { library };
+    problems.push(findingFrom(error));
+    return null;
   }
 }
+
+export const driverFailure = (message: string): Finding => ({
+  code: 'DRIVER_FAILED',
+  message,
+  fix: 'Look at nvidia-smi and dmesg. Reboot if the driver was upgraded, and otherwise reinstall it.',
+});

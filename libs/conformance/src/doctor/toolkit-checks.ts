@@ -7,9 +7,21 @@ import {
 } from '@warpline/cuda-core';
 import { findBlas } from '@warpline/cuda-core/blas';
 import { explain } from '../run/explain';
-import { findingFrom, type Findings, type FoundLibrary } from './diagnosis';
+import { type Finding, findingFrom, type Findings, type FoundLibrary } from './diagnosis';
 
 const SOURCE = 'extern "C" __global__ void probe(float *x) { *x += 1; }';
+
+export const nvrtcFailure: Finding = {
+  code: 'NVRTC_FAILED',
+  message: 'NVRTC could not be tried.',
+  fix: 'Reinstall NVRTC with libnvrtc-builtins in the same folder, or set WARPLINE_LIBNVRTC to another.',
+};
+
+export const cublasFailure: Finding = {
+  code: 'NO_CUBLAS',
+  message: 'cuBLAS could not be loaded.',
+  fix: 'Reinstall cuBLAS, or set WARPLINE_LIBCUBLAS to another.',
+};
 
 /** A library that is optional is only a problem when its variable names a file that will not do. */
 function findOptional(
@@ -65,9 +77,8 @@ export async function examineNvrtc(
       newer && error instanceof UnsupportedError
         ? { ...mismatch, message: `${versions}, and makes no code that it can load.` }
         : {
-            code: 'NVRTC_FAILED',
+            ...nvrtcFailure,
             message: `${nvrtc.path} could not compile a small kernel. ${explain(error)}`,
-            fix: 'Reinstall NVRTC with libnvrtc-builtins in the same folder, or set WARPLINE_LIBNVRTC to another.',
           },
     );
   }

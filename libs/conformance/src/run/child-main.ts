@@ -1,5 +1,6 @@
 import { Worker } from 'node:worker_threads';
 import type { Case } from '../case/suite';
+import { runStep } from '../doctor/examination';
 import { Executor } from './executor';
 import { type Job, plan, type SourcedSuite } from './plan';
 import { failureReply, type Reply, type Request, type Requests } from './protocol';
@@ -39,6 +40,7 @@ const requests: Requests = {
     executorFor(settings).prepare(job);
   },
   execute: async (settings, job) => executorFor(settings).execute(await caseOf(job), job),
+  examine: runStep,
 };
 
 /** Resolves once what a case has printed is on its way, so that it is put down to that case. */

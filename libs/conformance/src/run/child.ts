@@ -15,7 +15,7 @@ export const STARTUP_SECONDS = 120;
 const DEATH_MS = 5000;
 const KEPT_OUTPUT_CHARACTERS = 16_384;
 
-/** A process that runs cases. Whatever goes wrong in it comes back as a rejection. */
+/** A process that runs cases, or the steps of a diagnosis. Whatever goes wrong in it comes back as a rejection. */
 export class Child {
   readonly #process: ChildProcess;
   /** Resolves to how it ended. */

@@ -4,10 +4,11 @@ import {
   UnavailableError,
   WarplineError,
 } from '@warpline/cuda-core';
+import type { Step, StepResult } from '../doctor/examination';
 import type { Execution } from './executor';
 import { explain } from './explain';
 import type { Job, Plan } from './plan';
-import type { Settings } from './settings';
+import type { BackendOptions, Settings } from './settings';
 import { SuiteError } from './suite-source';
 
 /** What a child process can be asked to do. */
@@ -15,6 +16,7 @@ export interface Requests {
   plan(settings: Settings, sources: readonly string[]): Promise<Plan>;
   prepare(settings: Settings, job: Job): Promise<void>;
   execute(settings: Settings, job: Job): Promise<Execution>;
+  examine(options: BackendOptions, step: Step, args: unknown[]): Promise<StepResult>;
 }
 
 export interface Request {
