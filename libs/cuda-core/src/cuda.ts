@@ -11,6 +11,7 @@ import { explainInitFailure } from './native/native-driver';
 import type { CompileOptions } from './nvrtc';
 import { commonTarget, compileFor } from './nvrtc/compile-for';
 import { invalid, toOptions } from './runtime/checks';
+import { printAs } from './runtime/printable';
 import { Runtime } from './runtime/runtime';
 
 /** Options of {@link openCuda}. */
@@ -79,6 +80,8 @@ export class Cuda {
     return this.loadLibrary(await compileFor(commonTarget(devices), source, rest));
   }
 }
+
+printAs(Cuda, ({ backend, driverVersion, devices }) => ({ backend, driverVersion, devices }));
 
 const opened = new WeakMap<Driver, Cuda>();
 

@@ -18,6 +18,7 @@ import type { CompileOptions } from '../nvrtc';
 import { commonTarget, compileFor } from '../nvrtc/compile-for';
 import { Output } from '../runtime/caller';
 import { choose, invalid, type Size, toOptions, toSize } from '../runtime/checks';
+import { printAs } from '../runtime/printable';
 import { Resource } from '../runtime/resource';
 import { createStream, wrapStream } from '../stream/create-stream';
 import { CudaEvent } from '../stream/event';
@@ -252,7 +253,10 @@ export class Context extends Resource {
     return this.state.get('cuCtxGetLimit', choose(LIMITS, limit, 'The limit'));
   }
 
-  /** Changes a setting once the device is idle, since the driver would block until then. */
+  /**
+   * Changes a setting once the device is idle, since the driver would block until then. Size the heap
+   * and the `printf` buffer before any kernel uses them: the driver refuses to afterwards.
+   */
   async setLimit(limit: ContextLimit, bytes: Size): Promise<void> {
     const id = choose(LIMITS, limit, 'The limit');
     const value = toSize(bytes, limit);
@@ -282,10 +286,15 @@ export class Context extends Resource {
     this.stream.synchronizeSync();
   }
 
-  /** Runs `work` with this context current, for raw driver calls and other CUDA libraries. */
+  /**
+   * Runs `work` with this context current, for raw driver calls and other CUDA libraries. It is
+   * current only until `work` returns, so not after an `await`.
+   */
   whileCurrent<T>(work: () => T): T {
     this.lifetime.assertAlive();
     if (typeof work !== 'function') throw invalid('The work', 'a function', work);
     return this.state.whileCurrent(work);
   }
 }
+
+printAs(Context, ({ state, sms, disposed }) => ({ name: state.name, sms, disposed }));

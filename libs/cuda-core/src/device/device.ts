@@ -3,6 +3,7 @@ import { ContextState } from '../context/context-state';
 import { CUdevice_attribute } from '../driver/generated/enums';
 import type { Backend } from '../driver/seam';
 import { invalid, toOptions } from '../runtime/checks';
+import { printAs } from '../runtime/printable';
 import type { DeviceAttribute, DeviceState } from './device-state';
 import { partitionSms } from './sm-partition';
 
@@ -184,3 +185,5 @@ export class Device {
     return text.toString('utf8', 0, text.indexOf(0));
   }
 }
+
+printAs(Device, ({ ordinal, name, backend }) => ({ ordinal, name, backend }));

@@ -1,5 +1,5 @@
 import { LimitError } from '../errors';
-import { invalid } from '../runtime/checks';
+import { invalid, toSize } from '../runtime/checks';
 import { roundUp } from '../runtime/round-up';
 
 const WARP_THREADS = 32;
@@ -15,7 +15,9 @@ const WARP_STEP = 4;
 export function registerCap(warps: number, registersPerBlock: number): number | undefined {
   if (!Number.isInteger(warps) || warps < 1) throw invalid('warps', 'a positive integer', warps);
   const threads = roundUp(warps, WARP_STEP) * WARP_THREADS;
-  const cap = Math.floor(registersPerBlock / threads / REGISTER_STEP) * REGISTER_STEP;
+  const cap =
+    Math.floor(toSize(registersPerBlock, 'registersPerBlock') / threads / REGISTER_STEP) *
+    REGISTER_STEP;
   return cap >= MAX_REGISTERS_PER_THREAD ? undefined : cap;
 }
 
@@ -36,14 +38,14 @@ export interface BlockNeeds {
  */
 export function checkBlockLimits(
   kernel: string,
-  { threads, sharedBytes }: BlockNeeds,
+  needs: BlockNeeds,
   limits: { readonly threadsPerBlock: number; readonly sharedBytesPerBlock: number },
 ): void {
   const check = (value: number, limit: number, what: string) => {
-    if (value <= limit) return;
+    if (toSize(value, `The ${what}`) <= toSize(limit, `The limit on ${what}`)) return;
     const message = `Kernel ${kernel} asks for ${value} ${what} in a block, but the limit is ${limit}`;
     throw new LimitError(message, value, limit);
   };
-  check(threads, limits.threadsPerBlock, 'threads');
-  check(sharedBytes, limits.sharedBytesPerBlock, 'bytes of shared memory');
+  check(needs?.threads, limits?.threadsPerBlock, 'threads');
+  check(needs.sharedBytes, limits.sharedBytesPerBlock, 'bytes of shared memory');
 }

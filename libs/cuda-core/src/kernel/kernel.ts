@@ -3,7 +3,7 @@ import type { ContextState } from '../context/context-state';
 import { ArgumentError, UnsupportedError } from '../errors';
 import { allocationOf, type DeviceSlice } from '../memory/device-slice';
 import type { Module } from '../module/module';
-import { invalid } from '../runtime/checks';
+import { invalid, toOptions } from '../runtime/checks';
 import { singleStep } from '../stream/operation';
 import type { OnStream } from '../stream/stream';
 import type { Timeline } from '../stream/timeline';
@@ -148,7 +148,8 @@ export class Kernel<Signature extends readonly ParameterType[] = readonly Parame
   }
 
   /** The block size that gives the highest occupancy. */
-  suggestBlockSize({ sharedBytes = 0 }: Omit<BlockShape, 'block'> = {}): SuggestedBlock {
+  suggestBlockSize(options?: Omit<BlockShape, 'block'>): SuggestedBlock {
+    const { sharedBytes = 0 } = toOptions(options);
     this.prepare({ block: 1, sharedBytes });
     const block = new Int32Array(1);
     const call = 'cuOccupancyMaxPotentialBlockSize';

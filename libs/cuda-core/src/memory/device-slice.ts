@@ -174,6 +174,11 @@ export class DeviceSlice<T extends ScalarName = ScalarName> {
     return `${this.constructor.name}<${this.type.name}>(${this.length}) ${where}`;
   }
 
+  /** @internal */
+  toJSON(): string {
+    return this[inspect.custom]();
+  }
+
   /** @internal Zeroes new memory ahead of its use on any stream. */
   zeroFirst(stream: Stream | undefined): void {
     const timeline = this.timelineOf(stream);

@@ -15,6 +15,8 @@ const SHT_NOBITS = 8;
 /** From here on, section types are NVIDIA's own, and some take no room in the file. */
 const SHT_LOPROC = 0x70000000;
 
+const MAX_LISTED_KERNELS = 8;
+
 /** How many bytes a binary's headers say that it has. The driver trusts them, as it gets no length. */
 function claimedBytes(code: Buffer, magic: number): number {
   const u64 = (offset: number) => Number(code.readBigUInt64LE(offset));
@@ -69,6 +71,23 @@ export class PreparedImage {
   /** The symbol for a name, which may be a C++ name expression given to the compiler. */
   symbol(name: string): string {
     return this.#names?.get(name) ?? name;
+  }
+
+  /** What an error should add about a kernel that the PTX does not have. */
+  explainMissing(symbol: string): string {
+    const { headers } = this;
+    if (headers.size === 0 || headers.has(symbol)) return '';
+    const symbols = [...headers.keys()];
+    const names = new Map([...(this.#names ?? [])].map(([name, lowered]) => [lowered, name]));
+    const part = `${symbol.length}${symbol}`;
+    const mangled = symbols.find((each) => each.startsWith('_Z') && each.includes(part));
+    if (mangled && !names.has(mangled)) {
+      return ` (C++ renamed it ${mangled}: use that name, or declare it extern "C")`;
+    }
+    // Those that were asked for by a name expression go first, under that name.
+    const ranked = symbols.sort((a, b) => Number(names.has(b)) - Number(names.has(a)));
+    const listed = ranked.slice(0, MAX_LISTED_KERNELS).map((each) => names.get(each) ?? each);
+    return ` (the module has ${listed.join(', ')}${headers.size > listed.length ? ', …' : ''})`;
   }
 
   /** Each kernel's parameters, where there is PTX to tell. */

@@ -53,6 +53,13 @@ describe('images', () => {
 
   it('name a missing kernel, and the ones that are there', () => {
     expect(() => rig.module.kernel('saxpi', [])).toThrow(/'saxpi'.*saxpy.*CUDA_ERROR_NOT_FOUND/);
+    const mangled = ptx.replaceAll('saxpy', '_Z5saxpyfPKfPfi');
+    expect(() => rig.ctx.loadModule(mangled).kernel('saxpy', [])).toThrow(
+      /_Z5saxpyfPKfPfi.*extern "C"/,
+    );
+    const names = new Map([['saxpy<float>', '_Z5saxpyfPKfPfi']]);
+    const compiled = rig.ctx.loadModule({ image: mangled, names } as never);
+    expect(() => compiled.kernel('saxpy', [])).toThrow('the module has saxpy<float>, ');
     expect(codeOf(() => rig.module.kernel('saxpy\0', []))).toBe('INVALID_ARGUMENT');
   });
 });

@@ -23,8 +23,6 @@ export interface ModuleOrigin {
   library?: Library;
 }
 
-const MAX_LISTED_KERNELS = 8;
-
 function moduleLifetime(state: ContextState, unload: () => void, scratch: number[]): Lifetime {
   const release = () => {
     unload();
@@ -115,12 +113,7 @@ export class Module extends Resource {
   functionHandle(name: string): number {
     this.lifetime.assertAlive();
     const symbol = this.#image.symbol(toName(name, "A kernel's name"));
-    const { headers } = this.#image;
-    let subject = `kernel ${show(name)}`;
-    if (headers.size > 0 && !headers.has(symbol)) {
-      const listed = [...headers.keys()].slice(0, MAX_LISTED_KERNELS).join(', ');
-      subject += ` (the module has ${listed}${headers.size > MAX_LISTED_KERNELS ? ', …' : ''})`;
-    }
+    const subject = `kernel ${show(name)}${this.#image.explainMissing(symbol)}`;
     return this.context.state.getFor(subject, 'cuModuleGetFunction', this.handle, symbol);
   }
 

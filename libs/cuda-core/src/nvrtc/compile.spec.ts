@@ -51,6 +51,15 @@ describeWithNvrtc('compile', () => {
     expect((await compile(source, { defines: { NDEBUG: 1 } })).ptx).not.toContain('__assertfail');
   });
 
+  it.each(['stdio.h', 'cstdint'])('says what to use in place of <%s>', async (header) => {
+    await expect(compile(`#include <${header}>`)).rejects.toThrow(/no standard headers.*cuda\/std/);
+  });
+
+  it('refuses a controller in place of its signal', async () => {
+    const options = { signal: new AbortController() as never };
+    await expect(compile(storing(1), options)).rejects.toMatchObject({ code: 'INVALID_ARGUMENT' });
+  });
+
   it("finds the toolkit's headers", async () => {
     const source = `#include <cuda_fp16.h>\n${storing('sizeof(__half2)')}`;
     expect(storedBy(await compile(source))).toBe(4);

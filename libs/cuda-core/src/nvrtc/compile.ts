@@ -1,6 +1,5 @@
 import type { ImageKind } from '../driver/seam';
-import { AbortError } from '../errors';
-import { toOptions } from '../runtime/checks';
+import { throwIfAborted, toOptions } from '../runtime/checks';
 import { cacheKey } from './cache-key';
 import { CompileError } from './compile-error';
 import type { Job, Product } from './compiler-main';
@@ -33,8 +32,16 @@ export interface Compilation {
   readonly cached: boolean;
 }
 
+/** C++'s standard headers have no extension. */
+const STANDARD_HEADER = /^([a-z_]+|(std\w+|assert|float|inttypes|limits|math|string)\.h)$/;
+
 function missingHeadersNote(log: string): string {
-  return nvrtc().includePaths.length === 0 && /(cannot|could not) open source file/.test(log)
+  const header = /(?:cannot|could not) open source file "(.*?)"/.exec(log)?.[1];
+  if (header === undefined) return '';
+  if (STANDARD_HEADER.test(header)) {
+    return '\nNVRTC has no standard headers. printf, assert and the maths functions are built in; for the rest, include <cuda/std/cstdint> and its like.';
+  }
+  return nvrtc().includePaths.length === 0
     ? "\nThe toolkit's headers were not found. Install them (conda-forge's cuda-cudart-dev and cuda-cccl), or set CUDA_HOME."
     : '';
 }
@@ -76,6 +83,7 @@ export async function compileProgram(
   { kind, arch }: Output,
   options: CompileOptions,
 ): Promise<Compilation> {
+  throwIfAborted(options.signal);
   const { path, builtins, includePaths } = nvrtc();
   const job: Job = {
     ...program,
@@ -89,7 +97,7 @@ export async function compileProgram(
     cwd: process.cwd(),
   };
   const { product, cached } = await buildOrReuse(job, options);
-  if (options.signal?.aborted) throw new AbortError(options.signal);
+  throwIfAborted(options.signal);
   const { ptx, cubin, log, loweredNames } = product;
   const image = kind === 'ptx' ? ptx : new Uint8Array(Buffer.from(cubin, 'base64'));
   const names = new Map(job.nameExpressions.map((expression, i) => [expression, loweredNames[i]]));

@@ -1,5 +1,5 @@
-import { inspect } from 'node:util';
 import { ArgumentError } from '../errors';
+import { show } from '../runtime/checks';
 
 /** How to compile CUDA C++. */
 export interface CompileOptions {
@@ -52,15 +52,9 @@ export interface Program {
 const MAX_REGISTERS = 255;
 
 function refuse(name: string, wanted: string, value: unknown, limit?: number): never {
-  const shown = inspect(value, {
-    depth: 0,
-    maxStringLength: 60,
-    maxArrayLength: 4,
-    breakLength: Infinity,
-  });
   throw new ArgumentError(
     'INVALID_ARGUMENT',
-    `${name} must be ${wanted}, not ${shown}`,
+    `${name} must be ${wanted}, not ${show(value)}`,
     value,
     limit,
   );

@@ -6,7 +6,8 @@ export type Size = number | bigint;
 
 /** A value as an error message shows it. */
 export function show(value: unknown): string {
-  return inspect(value, { depth: 0, maxArrayLength: 4, maxStringLength: 60, compact: true });
+  const brief = { depth: 0, maxArrayLength: 4, maxStringLength: 60 };
+  return inspect(value, { ...brief, compact: true, breakLength: Infinity });
 }
 
 /** The error for a `what` that should have been `expected`. */
@@ -44,15 +45,19 @@ export function toName(name: string, what: string): string {
 const NO_OPTIONS = Object.freeze({});
 
 /**
- * A user's options. A stream, memory or signal given in their place would read as no options, and
- * so quietly put work on the wrong stream.
+ * A user's options. A stream, memory, signal or type given in their place would read as no options,
+ * and so quietly put work on the wrong stream.
  */
 export function toOptions<Options extends object>(options: Options | undefined): Partial<Options> {
   if (options === undefined) return NO_OPTIONS;
   const isObject = typeof options === 'object' && options !== null;
-  if (isObject && !('timeline' in options || 'length' in options || 'aborted' in options)) {
-    return options;
-  }
+  const isBare =
+    !isObject ||
+    'timeline' in options ||
+    'length' in options ||
+    'aborted' in options ||
+    'HostArray' in options;
+  if (!isBare) return options;
   throw invalid('The options', 'an object of named settings', options);
 }
 

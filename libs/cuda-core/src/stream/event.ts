@@ -3,6 +3,7 @@ import { CUevent_flags, CUresult } from '../driver/generated/enums';
 import { StateError } from '../errors';
 import type { Capture } from '../graph/capture';
 import { invalid, toOptions } from '../runtime/checks';
+import { printAs } from '../runtime/printable';
 import { Resource } from '../runtime/resource';
 import { Fence } from './fence';
 import type { OnStream } from './stream';
@@ -106,3 +107,5 @@ export class CudaEvent extends Resource {
     throw new StateError('INVALID_STATE', message);
   }
 }
+
+printAs(CudaEvent, ({ handle, context, disposed }) => ({ handle, context, disposed }));

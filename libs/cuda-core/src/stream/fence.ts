@@ -1,3 +1,4 @@
+import { printAs } from '../runtime/printable';
 import type { Timeline } from './timeline';
 
 /**
@@ -32,3 +33,5 @@ export class Fence implements PromiseLike<void> {
     return this.timeline.wait(this.sequence).then(onDone, onFailed);
   }
 }
+
+printAs(Fence, ({ timeline }) => ({ stream: timeline.handle }));

@@ -4,6 +4,7 @@ import { Graph } from '../graph/graph';
 import { allocationOf, type DeviceSlice } from '../memory/device-slice';
 import { invalid } from '../runtime/checks';
 import type { Lifetime } from '../runtime/lifetime';
+import { printAs } from '../runtime/printable';
 import { Resource } from '../runtime/resource';
 import { CudaEvent } from './event';
 import { Fence } from './fence';
@@ -139,3 +140,5 @@ export class Stream extends Resource {
     return new Graph(this, work);
   }
 }
+
+printAs(Stream, ({ handle, context, disposed }) => ({ handle, context, disposed }));

@@ -10,7 +10,9 @@ export function timelineOf(context: ContextState, stream: Stream | undefined): T
     context.lifetime.assertAlive();
     return context.timeline;
   }
-  if (!(stream?.timeline instanceof Timeline)) throw invalid('The stream', 'a stream', stream);
+  // A fence has a timeline too.
+  if (!(stream?.timeline instanceof Timeline) || !stream.lifetime)
+    throw invalid('The stream', 'a stream', stream);
   stream.lifetime.assertAlive();
   return stream.timeline;
 }

@@ -28,6 +28,10 @@ export const bool: ParameterType<boolean> = {
 export function ptr<T extends ScalarName = ScalarName>(
   type?: ScalarType<T>,
 ): ParameterType<DeviceSlice<NoInfer<T>> | null> {
+  if (isParameterType(type) && !('HostArray' in (type as object))) {
+    const expected = 'a scalar type, or left out for a pointer to anything else';
+    throw invalid('The type that ptr points to', expected, type.name);
+  }
   if (type !== undefined) assertScalarType(type);
   const expected = `device memory${type ? ` of ${type.name}` : ''}, or null`;
   return {

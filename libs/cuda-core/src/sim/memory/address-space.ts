@@ -4,6 +4,9 @@ import { hex, refuse } from '../refusal';
 import type { Allocation, AllocationTraits } from './allocation';
 import { mapPages, retirePages } from './pages';
 
+/** Linux maps nothing below this, so an access there came from a null pointer, not an overrun. */
+const NULL_PAGES_BYTES = 65_536;
+
 /** Fresh memory is not zero on hardware. Only its start is filled, so that the rest stays lazy. */
 const POISON = 0xcd;
 const POISONED_BYTES = 64 * 1024;
@@ -94,6 +97,7 @@ export class AddressSpace {
   }
 
   nearest(address: number): Allocation | undefined {
+    if (address < NULL_PAGES_BYTES) return undefined;
     const index = this.indexAfter(address);
     const [before, after] = [this.sorted[index - 1], this.sorted[index]];
     if (!before || !after) return before ?? after;

@@ -17,3 +17,14 @@ test("a kernel uses registered memory at a low address, where Node's own heap ca
   abi.ok('cuCtxSynchronize');
   expect([...new Uint32Array(viewAt(address, 16))]).toEqual([0, 0, 7, 0]);
 });
+
+test('a null pointer is not put down to the lowest allocation', () => {
+  const abi = simulate();
+  abi.alloc(16);
+  abi.launch(abi.kernel(STORE, 'k'), [8n, 7]);
+  expect(abi.driver.cuCtxSynchronize()).toBe(700);
+  expect(abi.driver.lastFailure()?.message).toMatch(
+    /^Out-of-bounds global write of 4 bytes at 0x8/,
+  );
+  expect(abi.driver.lastFailure()?.details.allocation).toBeUndefined();
+});
