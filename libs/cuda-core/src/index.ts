@@ -6,7 +6,7 @@
  */
 
 export { type CompileLibraryOptions, type Cuda, openCuda, type OpenOptions } from './cuda';
-export type { Backend, FailureReport } from './driver/seam';
+export type { Backend, FailureReport, ImageKind } from './driver/seam';
 export type { Size } from './runtime/checks';
 export type { Owned, Resource } from './runtime/resource';
 

@@ -1,8 +1,9 @@
+import type { DeviceAttribute } from '../device/device-state';
 import { Context } from './context';
 import type { DefectName } from './defects';
 import { Pool } from './memory/pool';
 import type { Settings } from './options';
-import type { Profile, SimulatedAttribute } from './profiles';
+import type { Profile } from './profiles';
 import { type Refusal, refuse } from './refusal';
 
 /** One simulated GPU. */
@@ -43,7 +44,7 @@ export class Device {
     return major * 10 + this.attribute('COMPUTE_CAPABILITY_MINOR');
   }
 
-  attribute(name: SimulatedAttribute): number {
+  attribute(name: DeviceAttribute): number {
     return this.profile.attributes[name] ?? (name === 'PCI_BUS_ID' ? this.ordinal + 1 : 0);
   }
 

@@ -16,7 +16,7 @@ export type {
 export { type Defect, type DefectName, DEFECTS } from './defects';
 export type { LiveResources } from './live-resources';
 export type { SimulatedDeviceOptions, SimulatorCheck, SimulatorOptions } from './options';
-export type { ProfileName, SimulatedAttribute } from './profiles';
+export type { ProfileName } from './profiles';
 export { resetSharedSimulator, sharedSimulator } from './shared-simulator';
 export { type InjectedResult, type SimulatedDriver, simulatedDriver } from './simulated-driver';
 export type { CallRecord, Injection } from './switchboard';

@@ -1,8 +1,9 @@
 import { inspect } from 'node:util';
+import type { DeviceAttribute } from '../device/device-state';
 import { CUdevice_attribute } from '../driver/generated/enums';
 import { ArgumentError } from '../errors';
 import { type Defect, DEFECTS } from './defects';
-import { type Profile, type ProfileName, PROFILES, type SimulatedAttribute } from './profiles';
+import { type Profile, type ProfileName, PROFILES } from './profiles';
 
 /** What one simulated device is like. */
 export interface SimulatedDeviceOptions {
@@ -13,7 +14,7 @@ export interface SimulatedDeviceOptions {
   /** Its memory in bytes. Host memory is used only for what is written. */
   readonly memory?: number;
   /** Attributes that differ from the profile's. The simulator enforces the limits among them. */
-  readonly attributes?: Readonly<Partial<Record<SimulatedAttribute, number>>>;
+  readonly attributes?: Readonly<Partial<Record<DeviceAttribute, number>>>;
   /** Set to false for a device without managed memory. */
   readonly managedMemory?: boolean;
   /** Set to false for a device that, as under WSL, refuses prefetch and advice. */

@@ -1,13 +1,9 @@
-import type { CUdevice_attribute } from '../driver/generated/enums';
-
-/** A device attribute's name without its `CU_DEVICE_ATTRIBUTE_` prefix, such as `WARP_SIZE`. */
-export type SimulatedAttribute =
-  keyof typeof CUdevice_attribute extends `CU_DEVICE_ATTRIBUTE_${infer Name}` ? Name : never;
+import type { DeviceAttribute } from '../device/device-state';
 
 /** The GPUs that the simulator can imitate. More may be added. */
 export type ProfileName = 'h100' | 'gb10';
 
-export type Attributes = Partial<Record<SimulatedAttribute, number>>;
+export type Attributes = Partial<Record<DeviceAttribute, number>>;
 
 export interface Profile {
   readonly name: string;

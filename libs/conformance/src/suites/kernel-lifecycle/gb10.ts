@@ -21,7 +21,7 @@ function scriptedImage({ simulator }: Rig, latch?: Latch): Uint8Array {
         parameters: [8, 4],
         registers: 40,
         localBytes: 128,
-        maxThreads: 512,
+        maxThreadsPerBlock: 512,
         *run({ args: [mailbox, slot], grid, block, memory }) {
           yield latch;
           const answer = Number(slot) * 1000 + grid[0] * 10 + block[0] / WARP;

@@ -1,3 +1,4 @@
+import type { DeviceAttribute } from '../../device/device-state';
 import type { Pointer } from '../../driver/abi';
 import {
   CUdevice_attribute,
@@ -10,19 +11,18 @@ import { libc } from '../../native/libc';
 import type { Device } from '../device';
 import type { Machine } from '../machine';
 import { readText, staticText, write32, write64, writeBytes, writeText } from '../pointers';
-import type { SimulatedAttribute } from '../profiles';
 import { checkFlags, refuse } from '../refusal';
 import type { Calls } from './calls';
 
-const ATTRIBUTE_NAMES = new Map<number, SimulatedAttribute[]>();
+const ATTRIBUTE_NAMES = new Map<number, DeviceAttribute[]>();
 for (const [name, value] of Object.entries(CUdevice_attribute)) {
   // Some attributes have an old name as well as a new one.
-  const short = name.replace('CU_DEVICE_ATTRIBUTE_', '') as SimulatedAttribute;
+  const short = name.replace('CU_DEVICE_ATTRIBUTE_', '') as DeviceAttribute;
   if (short !== 'MAX') ATTRIBUTE_NAMES.set(value, [...(ATTRIBUTE_NAMES.get(value) ?? []), short]);
 }
 
 function pciAddress(device: Device): string {
-  const part = (name: SimulatedAttribute, digits: number) =>
+  const part = (name: DeviceAttribute, digits: number) =>
     device.attribute(name).toString(16).toUpperCase().padStart(digits, '0');
   return `${part('PCI_DOMAIN_ID', 4)}:${part('PCI_BUS_ID', 2)}:${part('PCI_DEVICE_ID', 2)}.0`;
 }

@@ -13,7 +13,7 @@ function setUp() {
         parameters: [8, 'i32'],
         registers: 40,
         localBytes: 128,
-        maxThreads: 512,
+        maxThreadsPerBlock: 512,
         *run({ args: [mailbox, slot], grid, block, memory, global }) {
           yield latch;
           const answer = Number(slot) * 1000 + grid[0] * 10 + block[0] / 32;

@@ -33,9 +33,9 @@ export interface ScriptedKernel {
   /** Bytes of local memory for each thread. */
   readonly localBytes?: number;
   /** Bytes of static shared memory for each block. */
-  readonly sharedBytes?: number;
+  readonly staticSharedBytes?: number;
   /** The most threads in a block, as `__launch_bounds__` declares. */
-  readonly maxThreads?: number;
+  readonly maxThreadsPerBlock?: number;
   /**
    * Does the work of the whole grid when the stream reaches it. A generator may yield a latch to
    * wait for it, or nothing to let other work run while it polls. Throwing faults the device.
@@ -92,7 +92,7 @@ function* run(script: ScriptedKernel, job: Job): Task {
 }
 
 function kernelCode(name: string, script: ScriptedKernel): KernelCode {
-  const { registers = 32, localBytes = 0, sharedBytes = 0, maxThreads } = script;
+  const { registers = 32, localBytes = 0, staticSharedBytes = 0, maxThreadsPerBlock } = script;
   const params = layOut(script.parameters ?? []);
   const last = params.at(-1);
   return {
@@ -101,8 +101,8 @@ function kernelCode(name: string, script: ScriptedKernel): KernelCode {
     paramBytes: last ? last.offset + last.size : 0,
     registers: integerIn('register count', registers, 1, 255),
     localBytes,
-    sharedBytes,
-    maxThreads: maxThreads === undefined ? undefined : [maxThreads, 1, 1],
+    sharedBytes: staticSharedBytes,
+    maxThreads: maxThreadsPerBlock === undefined ? undefined : [maxThreadsPerBlock, 1, 1],
     run: (job) => run(script, job),
   };
 }
