@@ -62,6 +62,13 @@ it.each(Object.entries(misuses))('refuses %s', async (_, misuse) => {
   await expect(async () => misuse(scene())).rejects.toMatchObject(refusal);
 });
 
+it('says so when a type is from another copy of the library', () => {
+  jest.isolateModules(() => {
+    const other = jest.requireActual('..');
+    expect(() => rig.ctx.alloc(other.u8, 1)).toThrow('another copy of @warpline/cuda-core');
+  });
+});
+
 it('prints and serialises every object briefly, as an error may hold any', () => {
   const { cuda, ctx, module, append, to } = scene();
   const event = ctx.createEvent();

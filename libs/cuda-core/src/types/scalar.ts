@@ -1,4 +1,5 @@
 import { types } from 'node:util';
+import { ArgumentError } from '../errors';
 import { invalid } from '../runtime/checks';
 import { type FloatCodec, floatCodec } from './narrow-float';
 import type { ParameterType } from './parameter-type';
@@ -178,9 +179,14 @@ function arrayName(type: ScalarType): string {
 
 /** @internal */
 export function assertScalarType(type: ScalarType): void {
-  if (!type || scalarTypes[type.name] !== type) {
+  if (type && scalarTypes[type.name] === type) return;
+  if (!type?.HostArray) {
     throw invalid('The element type', 'one of the scalar types, such as f32', type);
   }
+  const message =
+    `The type ${type.name} comes from another copy of @warpline/cuda-core. ` +
+    'Install one version of all the Warpline packages';
+  throw new ArgumentError('INVALID_ARGUMENT', message, type);
 }
 
 /** @internal Goes by the array's tag, since `instanceof` fails across jest's realms. */
