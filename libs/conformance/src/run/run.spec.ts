@@ -218,7 +218,11 @@ test.each([
   [{ devices: [1] }, 'NO_DEVICE', /no device 1/],
   [{ devices: [0, 0] }, 'INVALID_ARGUMENT', /different ordinals/],
   [{ simulator: { devices: 9 } }, 'INVALID_ARGUMENT', /device count/],
-  [{ backend: 'cuda' as const }, 'INVALID_ARGUMENT', /With simulator options/],
+  [
+    { backend: 'cuda' as const },
+    'INVALID_ARGUMENT',
+    /With this simulator, the backend must be sim/,
+  ],
   [{ seed: -1 }, 'INVALID_ARGUMENT', /seed/],
   [{ timeout: Infinity }, 'INVALID_ARGUMENT', /timeout/],
   [{ signal: AbortSignal.abort() }, 'ABORTED', /aborted/],
