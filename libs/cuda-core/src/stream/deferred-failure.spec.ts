@@ -56,3 +56,13 @@ describe.each(['is still queued', 'has ended'])('a failure in work that %s', (st
     await scene.array.download();
   });
 });
+
+it('tells all the waits that are pending for the failed work, and no later one', async () => {
+  const { stream, upload, ...scene } = failLater();
+  await using ctx = scene.ctx;
+  const failed = { status: 'rejected', reason: { call: 'cuLaunchKernelEx' } };
+  const fence = stream.fence();
+  const pending = [stream.synchronize(), fence, stream.synchronize()];
+  expect(await Promise.allSettled(pending)).toMatchObject([failed, failed, failed]);
+  await Promise.all([upload, fence, ctx.synchronize()]);
+});

@@ -34,6 +34,8 @@ export class Timeline implements Pollable {
   #credit = 0;
   #polling = false;
   #failedPolls = 0;
+  #lastAwaited = 0;
+  #lastPromise = RESOLVED;
   readonly #queue = new Fifo<{ sequence: number; operation: Operation }>();
   readonly #waiters = new Waiters();
 
@@ -186,18 +188,30 @@ export class Timeline implements Pollable {
 
   /** Resolves when the operation has ended. Spins briefly first: a short kernel beats a loop turn. */
   wait(sequence: number): Promise<void> {
-    const start = now();
-    if (this.#waiters.foreground === 0 && this.runtime.poller.maySpin(start)) {
-      while (!this.isDone(sequence) && now() - start < SPIN_MS);
-    }
-    if (this.completed < sequence) {
-      return new Promise((resolve, reject) =>
-        this.after(sequence, (error) => (error ? reject(error) : resolve()), true),
-      );
-    }
+    if (this.#waiters.foreground === 0) this.#spinFor(sequence);
+    if (this.completed < sequence) return this.ended(sequence);
     this.runtime.reaper.poll();
     const error = this.#errorAt(sequence, true);
     return error ? Promise.reject(error) : RESOLVED;
+  }
+
+  #spinFor(sequence: number): void {
+    const start = now();
+    if (!this.runtime.poller.maySpin(start)) return;
+    while (!this.isDone(sequence) && now() - start < SPIN_MS);
+  }
+
+  /** As `wait`, without the spin, which would stall a pipeline. Waits for one operation share a promise. */
+  ended(sequence = this.issued): Promise<void> {
+    if (sequence !== this.#lastAwaited || sequence <= this.completed) this.#await(sequence);
+    return this.#lastPromise;
+  }
+
+  #await(sequence: number): void {
+    this.#lastAwaited = sequence;
+    this.#lastPromise = new Promise((resolve, reject) =>
+      this.after(sequence, (error) => (error ? reject(error) : resolve()), true),
+    );
   }
 
   /** Hands the driver everything up to `sequence`, blocking as needed. */

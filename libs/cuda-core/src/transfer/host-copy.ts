@@ -31,13 +31,6 @@ function queueDirect(
   return true;
 }
 
-/** Resolves when the stream's work so far has ended, without the spin that would stall a pipeline. */
-export function queuedWorkEnded(timeline: Timeline): Promise<void> {
-  return new Promise((resolve, reject) =>
-    timeline.after(timeline.issued, (error) => (error ? reject(error) : resolve()), true),
-  );
-}
-
 /** The address of part of a user's array, which may have been detached or shrunk since the start. */
 function addressWithin(array: ArrayBufferView, offset: number, bytes: number): number {
   if (offset + bytes <= array.byteLength) return addressOf(array) + offset;
@@ -49,7 +42,6 @@ function* chunksOf(
   to: Span,
   copier: HostCopier,
 ): Generator<Chunk, undefined> {
-  copier.expect(to.bytes);
   for (let offset = 0; offset < to.bytes; offset += tuning.slotBytes) {
     const bytes = Math.min(tuning.slotBytes, to.bytes - offset);
     const from = () => addressWithin(source, offset, bytes);
@@ -69,12 +61,11 @@ export function upload(
   signal: AbortSignal | undefined,
 ): Promise<void> {
   throwIfAborted(signal);
-  if (queueDirect(timeline, to, source, 'upload')) return queuedWorkEnded(timeline);
-  return new Inbound(
-    timeline,
-    to.allocation.kind === 'pinned',
-    chunksOf(source, to, timeline.runtime.hostCopier),
-  ).start(signal);
+  if (queueDirect(timeline, to, source, 'upload')) return timeline.ended();
+  const { hostCopier } = timeline.runtime;
+  hostCopier.expect(to.bytes);
+  const chunks = chunksOf(source, to, hostCopier);
+  return new Inbound(timeline, to.allocation.kind === 'pinned', chunks).start(signal);
 }
 
 export function download(
@@ -84,7 +75,7 @@ export function download(
   signal: AbortSignal | undefined,
 ): Promise<void> {
   throwIfAborted(signal);
-  if (queueDirect(timeline, from, into, 'download')) return queuedWorkEnded(timeline);
+  if (queueDirect(timeline, from, into, 'download')) return timeline.ended();
   const { hostCopier } = timeline.runtime;
   hostCopier.expect(from.bytes);
   return new Outbound(timeline, from, {

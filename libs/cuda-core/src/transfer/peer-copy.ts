@@ -3,7 +3,6 @@ import { assertDisjoint, type Span, submitCopy } from '../memory/queued-writes';
 import { choose, throwIfAborted } from '../runtime/checks';
 import type { Stream } from '../stream/stream';
 import type { Timeline } from '../stream/timeline';
-import { queuedWorkEnded } from './host-copy';
 import { Outbound, type Sink } from './outbound';
 import { type Done, Transfer, type TransferOptions } from './transfer';
 
@@ -105,7 +104,7 @@ const direct: Route = (target, to, source, from) => {
   from.allocation.retain(target);
   submitCopy(target, to, from);
   source.waitFor(target, target.issued, true);
-  return queuedWorkEnded(target);
+  return target.ended();
 };
 
 const staged: Route = async (target, to, source, from, signal) => {
@@ -135,7 +134,7 @@ export function copyFromPeer(
   target.context.assertHealthy();
   from.allocation.use(source);
   to.allocation.use(target);
-  if (to.bytes === 0) return queuedWorkEnded(target);
+  if (to.bytes === 0) return target.ended();
   assertDisjoint(to, from);
   // One stream cannot run both halves of a staged copy, and has no need to.
   return (source === target ? direct : copy)(target, to, source, from, signal);
