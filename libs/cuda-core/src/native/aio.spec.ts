@@ -1,14 +1,14 @@
 import { spawnSync } from 'node:child_process';
-import { AIOCB, bindAio, EINPROGRESS, LIO_WAIT, SIGEV_NONE } from './aio';
+import { AIOCB, bindAio, EAGAIN, EINPROGRESS, LIO_NOWAIT, LIO_WAIT, SIGEV_NONE } from './aio';
 
 const usable = bindAio() !== undefined && spawnSync('cc', ['--version']).status === 0;
 
 (usable ? it : it.skip)('lays out aiocb as the C compiler does (needs glibc and cc)', () => {
   const facts = [
     `sizeof(struct aiocb) == ${AIOCB.size}`,
-    `LIO_WAIT == ${LIO_WAIT} && LIO_READ == 0`,
+    `LIO_WAIT == ${LIO_WAIT} && LIO_NOWAIT == ${LIO_NOWAIT} && LIO_READ == 0`,
     `SIGEV_NONE == ${SIGEV_NONE}`,
-    `EINPROGRESS == ${EINPROGRESS}`,
+    `EAGAIN == ${EAGAIN} && EINPROGRESS == ${EINPROGRESS}`,
     ...Object.entries(AIOCB.offsets).map(
       ([name, at]) => `offsetof(struct aiocb, ${name}) == ${at}`,
     ),

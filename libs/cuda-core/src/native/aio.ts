@@ -18,13 +18,17 @@ export const AIOCB = {
 
 export const SIGEV_NONE = 1;
 export const LIO_WAIT = 0;
+export const LIO_NOWAIT = 1;
+export const EAGAIN = 11;
 export const EINPROGRESS = 115;
 const F_DUPFD_CLOEXEC = 1030;
 
 export interface Aio {
-  read(control: number): number;
+  /** Starts reads. Their threads share one lock, which this takes once for them all. */
+  start(controls: readonly ControlBlock[]): void;
   /** Does the reads, all at once, and waits for them. */
   readAll(controls: readonly ControlBlock[]): void;
+  /** Takes that lock, after which no thread is touching a block that was seen to have ended. */
   error(control: number): number;
   result(control: number): number;
   /** Another descriptor for the same open file, or -1. */
@@ -49,14 +53,21 @@ export function bindAio(): Aio | undefined {
   ]);
   const list = rt.func('lio_listio', 'int', ['int', 'void *', 'int', 'void *']);
   const error: Aio['error'] = rt.func('aio_error', 'int', ['uintptr_t']);
+  let addresses = new DataView(new ArrayBuffer(0));
+  const submit = (mode: number, controls: readonly ControlBlock[]) => {
+    const bytes = 8 * controls.length;
+    if (addresses.byteLength < bytes) addresses = new DataView(new ArrayBuffer(2 * bytes));
+    controls.forEach(({ address }, i) => writeInteger64(addresses, 8 * i, address));
+    // Each block says how its own read fared, so the result adds nothing.
+    list(mode, addresses.buffer, controls.length, null);
+  };
   return {
+    start: (controls) => submit(LIO_NOWAIT, controls),
     readAll(controls) {
-      const addresses = BigUint64Array.from(controls, ({ address }) => BigInt(address));
+      submit(LIO_WAIT, controls);
       // A signal can end the wait early, and the blocks must not be reused until they are done.
-      list(LIO_WAIT, addresses, addresses.length, null);
       while (controls.some(({ address }) => error(address) === EINPROGRESS));
     },
-    read: rt.func('aio_read', 'int', ['uintptr_t']),
     error,
     result: rt.func('aio_return', 'intptr_t', ['uintptr_t']),
     duplicate: (fd) => fcntl(fd, F_DUPFD_CLOEXEC, 0),
@@ -70,17 +81,20 @@ export class ControlBlock {
   readonly address = libc().calloc(1, AIOCB.size);
   readonly #fields = new DataView(viewAt(this.address, AIOCB.size));
 
-  describe(fd: number, fileOffset: number, bytes: number, to: number): void {
+  describe(fd: number, fileOffset: number, bytes: number, to: number): this {
     const { offsets } = AIOCB;
     this.#fields.setInt32(offsets.aio_fildes, fd, true);
     this.#fields.setInt32(offsets['aio_sigevent.sigev_notify'], SIGEV_NONE, true);
+    // glibc leaves this as it is when it has no memory to queue the read.
+    this.#fields.setInt32(offsets.__error_code, EAGAIN, true);
     writeInteger64(this.#fields, offsets.aio_buf, to);
     writeInteger64(this.#fields, offsets.aio_nbytes, bytes);
     writeInteger64(this.#fields, offsets.aio_offset, fileOffset);
+    return this;
   }
 
-  /** A hint to call `aio_error`, which takes the lock that the reading threads need. */
-  get looksFinished(): boolean {
-    return this.#fields.getInt32(AIOCB.offsets.__error_code, true) !== EINPROGRESS;
+  /** What `aio_error` would say, without its lock: `EINPROGRESS`, 0, or why the read failed. */
+  get status(): number {
+    return this.#fields.getInt32(AIOCB.offsets.__error_code, true);
   }
 }

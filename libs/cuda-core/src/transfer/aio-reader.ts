@@ -5,19 +5,31 @@ import { type FileReader, type Read, readFailure, remainderOf } from './file-rea
 import type { Done } from './transfer';
 import { tuning } from './tuning';
 
+/** Where reads are small, it is their number that takes the time. */
+const READS_PER_SHARE = 16;
+
 interface Batch {
+  /** Its shares that have not ended. */
   left: number;
   error: Error | undefined;
   done: Done;
+}
+
+/** The reads of a batch that one thread does in a row. */
+interface Share {
+  batch: Batch;
+  reads: readonly Read[];
+  controls: ControlBlock[];
 }
 
 /** A descriptor of its own for a file. glibc runs one thread for each, taking its reads in order. */
 interface Lane {
   file: number;
   fd: number;
-  bytes: number;
-  requests: { control: ControlBlock; read: Read; batch: Batch }[];
+  shares: Share[];
 }
+
+const isUnderWay = ({ status }: ControlBlock) => status === EINPROGRESS;
 
 /** Reads on glibc's threads, of which there are more than libuv's four, and polls for the results. */
 export class AioReader implements FileReader, Pollable {
@@ -36,34 +48,17 @@ export class AioReader implements FileReader, Pollable {
 
   read(reads: readonly Read[], done: Done): void {
     if (!this.#warm && reads[0].bytes > tuning.smallSlotBytes) this.#startThreads(reads[0]);
-    const lane = this.#laneFor(reads[0]);
-    // One more than the reads, so that a failure to start cannot end the batch early.
-    const batch: Batch = { left: 1, error: undefined, done };
-    for (const read of reads) this.#start(lane, read, batch);
+    this.#start(reads, { left: 0, error: undefined, done });
     this.poller.watch(this);
-    this.#finishOne(batch);
   }
 
   poll(): void {
     for (const lane of this.#lanes) {
-      for (let request; (request = lane.requests[0])?.control.looksFinished;) {
-        const { control, read, batch } = request;
-        const errno = this.aio.error(control.address);
-        if (errno === EINPROGRESS) break;
-        const count = this.aio.result(control.address);
-        lane.requests.shift();
-        lane.bytes -= read.bytes;
-        this.#spare.push(control);
-        try {
-          if (errno !== 0) throw readFailure(read, getSystemErrorName(-errno));
-          const rest = remainderOf(read, count);
-          if (rest) this.#start(lane, rest, batch);
-        } catch (error) {
-          batch.error ??= error as Error;
-        }
-        this.#finishOne(batch);
+      const { shares } = lane;
+      while (shares.length > 0 && !shares[0].controls.some(isUnderWay)) {
+        this.#finish(shares.shift() as Share);
       }
-      if (lane.requests.length > 0) continue;
+      if (shares.length > 0) continue;
       this.aio.close(lane.fd);
       this.#lanes.delete(lane);
     }
@@ -74,48 +69,74 @@ export class AioReader implements FileReader, Pollable {
     this.#warm = true;
     if (this.#lanes.size > 0) return;
     const fds = Array.from({ length: tuning.readers }, () => this.aio.duplicate(file));
-    const controls = fds.map((fd) => {
-      const control = new ControlBlock();
-      control.describe(fd, 0, 0, address);
-      return control;
-    });
+    const controls = fds.map((fd) => new ControlBlock().describe(fd, 0, 0, address));
     this.aio.readAll(controls);
     for (const fd of fds) this.aio.close(fd);
     this.#spare.push(...controls);
   }
 
+  /** Only finding the first lane can throw: the rest can have the same one. */
+  #start(all: readonly Read[], batch: Batch): void {
+    const starting: ControlBlock[] = [];
+    for (const reads of inShares(all)) {
+      const lane = this.#laneFor(reads[0]);
+      const controls = reads.map(({ fileOffset, bytes, address }) =>
+        (this.#spare.pop() ?? new ControlBlock()).describe(lane.fd, fileOffset, bytes, address),
+      );
+      lane.shares.push({ batch, reads, controls });
+      starting.push(...controls);
+      batch.left++;
+    }
+    this.aio.start(starting);
+  }
+
+  #finish({ batch, reads, controls }: Share): void {
+    this.aio.error(controls[0].address);
+    try {
+      const rest: Read[] = [];
+      controls.forEach(({ status, address }, i) => {
+        if (status !== 0) throw readFailure(reads[i], getSystemErrorName(-status));
+        const remainder = remainderOf(reads[i], this.aio.result(address));
+        if (remainder) rest.push(remainder);
+      });
+      if (rest.length > 0) this.#start(rest, batch);
+    } catch (error) {
+      batch.error ??= error as Error;
+    }
+    this.#spare.push(...controls);
+    if (--batch.left === 0) batch.done(batch.error);
+  }
+
   #laneFor(read: Read): Lane {
     let best: Lane | undefined;
     for (const lane of this.#lanes) {
-      if (lane.file === read.fd && (!best || lane.bytes < best.bytes)) best = lane;
+      if (lane.file === read.fd && (!best || lane.shares.length < best.shares.length)) best = lane;
     }
     if (best && this.#lanes.size >= tuning.readers) return best;
     const fd = this.aio.duplicate(read.fd);
     if (fd < 0 && best) return best;
-    if (fd < 0) throw this.#lastError(read);
-    const lane = { file: read.fd, fd, bytes: 0, requests: [] };
+    if (fd < 0) throw readFailure(read, getSystemErrorName(-this.aio.errno()));
+    const lane = { file: read.fd, fd, shares: [] };
     this.#lanes.add(lane);
     return lane;
   }
+}
 
-  #start(lane: Lane, read: Read, batch: Batch): void {
-    const control = this.#spare.pop() ?? new ControlBlock();
-    control.describe(lane.fd, read.fileOffset, read.bytes, read.address);
-    if (this.aio.read(control.address) === 0) {
-      lane.requests.push({ control, read, batch });
-      lane.bytes += read.bytes;
-      batch.left++;
-    } else {
-      batch.error ??= this.#lastError(read);
-      this.#spare.push(control);
+/** Cuts large reads and groups small ones, so that several threads fill one slot. */
+function inShares(reads: readonly Read[]): Read[][] {
+  const shares: Read[][] = [];
+  let room = 0;
+  for (const { fd, fileOffset, bytes, address } of reads) {
+    for (let at = 0, size; at < bytes; at += size) {
+      size = Math.min(bytes - at, tuning.shareBytes);
+      if (size > room || shares[shares.length - 1].length === READS_PER_SHARE) {
+        shares.push([]);
+        room = tuning.shareBytes;
+      }
+      const part = { fd, fileOffset: fileOffset + at, bytes: size, address: address + at };
+      shares[shares.length - 1].push(part);
+      room -= size;
     }
   }
-
-  #finishOne(batch: Batch): void {
-    if (--batch.left === 0) batch.done(batch.error);
-  }
-
-  #lastError(read: Read): Error {
-    return readFailure(read, getSystemErrorName(-this.aio.errno()));
-  }
+  return shares;
 }

@@ -6,7 +6,7 @@ const { setTimeout } = timers;
 
 const IDLE_MS = 30_000;
 /** Copies that a thread is given at once, so that it has the next when it ends one. */
-const DEPTH = 2;
+const DEPTH = 3;
 /** Words of a mailbox: copies sent, and on another cache line copies done, which is -1 at first. */
 const [SENT, DONE] = [0, 16];
 const JOBS_START = 128;

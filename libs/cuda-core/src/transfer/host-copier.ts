@@ -8,6 +8,8 @@ import { tuning } from './tuning';
 interface Copy {
   /** Asked for when the copy starts, so that it can notice a buffer that has gone. */
   ends: () => [to: number, from: number];
+  /** How far from both ends it starts. */
+  at: number;
   bytes: number;
   done: Done;
 }
@@ -32,7 +34,11 @@ export class HostCopier {
       libc().memcpy(...ends(), bytes);
       return done();
     }
-    this.#waiting.push({ ends, bytes, done });
+    const { shareBytes } = tuning;
+    const shareDone = afterAll(Math.ceil(bytes / shareBytes), done);
+    for (let at = 0; at < bytes; at += shareBytes) {
+      this.#waiting.push({ ends, at, bytes: Math.min(shareBytes, bytes - at), done: shareDone });
+    }
     this.#startWaiting();
   }
 
@@ -41,19 +47,29 @@ export class HostCopier {
     while (this.#waiting.head) {
       const byCrew = crew.ready;
       if (byCrew ? !crew.hasRoom : this.#onLibuv >= tuning.threadedCopies) return;
-      const { ends, bytes, done } = this.#waiting.shift() as Copy;
+      const { ends, at, bytes, done } = this.#waiting.shift() as Copy;
       const finish = (error?: unknown) => {
         if (!byCrew) this.#onLibuv--;
         this.#startWaiting();
         done((error ?? undefined) as Error | undefined);
       };
       try {
-        if (byCrew) crew.copy(...ends(), bytes, finish);
-        else libc().memcpy.async(...ends(), bytes, finish);
+        const [to, from] = ends();
+        if (byCrew) crew.copy(to + at, from + at, bytes, finish);
+        else libc().memcpy.async(to + at, from + at, bytes, finish);
         if (!byCrew) this.#onLibuv++;
       } catch (error) {
         done(error as Error);
       }
     }
   }
+}
+
+/** Calls `done`, with the first error, once it has itself been called `count` times. */
+function afterAll(count: number, done: Done): Done {
+  let first: Error | undefined;
+  return (error) => {
+    first ??= error;
+    if (--count === 0) done(first);
+  };
 }

@@ -9,7 +9,7 @@ import { libuvReader } from './file-reader';
 import { tuning } from './tuning';
 
 const rig = useRig();
-const { slotBytes, smallSlotBytes, slots } = tuning;
+const { shareBytes, slotBytes, smallSlotBytes, slots } = tuning;
 
 describe('typed arrays', () => {
   it.each([1, smallSlotBytes + 1, slotBytes, slotBytes + 1, (slots + 3) * slotBytes - 5])(
@@ -35,7 +35,7 @@ describe('typed arrays', () => {
       crew.dismiss();
       expect(crew.ready).toBe(false);
     }
-    expect(copy).toHaveBeenCalledTimes(28);
+    expect(copy).toHaveBeenCalledTimes((28 * slotBytes) / shareBytes);
     copy.mockRestore();
   });
 

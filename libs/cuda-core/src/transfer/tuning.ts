@@ -9,12 +9,14 @@ const readers = Math.max(2, Math.min(14, spareCores));
 export const tuning = {
   /** Threads that read files at once. */
   readers,
-  /** Smaller slots leave the link idle between copies, and larger ones overflow the CPU's caches. */
-  slotBytes: 2 * MIB,
-  /** One being filled and one on its way to the device, for each reader. */
-  slots: Math.max(8, 2 * readers),
+  /** Each copy leaves the link idle for some microseconds, which smaller slots would not hide. */
+  slotBytes: 4 * MIB,
+  /** Few enough that the device finds a slot's bytes still in the CPU's caches. */
+  slots: Math.max(6, readers - 2),
+  /** What one thread reads or copies at a time. Several fill one slot, which so is ready sooner. */
+  shareBytes: MIB,
   /** Copies that share one event while the link is busy. */
-  copiesPerMarker: 3,
+  copiesPerMarker: 2,
   smallSlotBytes: 64 * 1024,
   smallSlots: 32,
   /** Host copies up to this size are quicker on the calling thread. */
