@@ -2,6 +2,7 @@ import type { DriverFunctions } from '../driver/generated/functions';
 import { driverPrototypes } from '../driver/generated/prototypes';
 import type { Driver } from '../driver/seam';
 import { UnsupportedError } from '../errors';
+import { growDescriptorTableInBackground } from './descriptor-table';
 import { likelyCause } from './driver-diagnosis';
 import { findLibrary, type LibraryInfo, versionText } from './library-search';
 import { loadBlas, type NativeBlas } from './native-blas';
@@ -52,6 +53,7 @@ function openDriver(name: string): Driver {
     },
   );
   if (library.has('cuLaunchKernelEx')) shortenLaunches(driver, library);
+  growDescriptorTableInBackground();
   return driver;
 }
 
