@@ -9,13 +9,23 @@ const IDLE_MS = 30_000;
 const DEPTH = 3;
 /** Words of a mailbox: copies sent, and on another cache line copies done, which is -1 at first. */
 const [SENT, DONE] = [0, 16];
+/** The word that says how far a thread has got with loading koffi. */
+const START = 1;
+const [UNSTARTED, BINDING, SETTLED] = [0, 1, 2];
 const JOBS_START = 128;
 
 /** Source text rather than a file, so that it survives bundling. */
 const THREAD = `
   const { mailbox, koffi } = require('node:worker_threads').workerData;
-  const memcpy = require(koffi).load(null).func('memcpy', 'void', ['uintptr_t', 'uintptr_t', 'size_t']);
   const counts = new Int32Array(mailbox);
+  if (Atomics.compareExchange(counts, ${START}, ${UNSTARTED}, ${BINDING}) !== ${UNSTARTED}) process.exit();
+  let memcpy;
+  try {
+    memcpy = require(koffi).load(null).func('memcpy', 'void', ['uintptr_t', 'uintptr_t', 'size_t']);
+  } finally {
+    Atomics.store(counts, ${START}, ${SETTLED});
+    Atomics.notify(counts, ${START});
+  }
   const jobs = new Float64Array(mailbox, ${JOBS_START});
   for (let done = 0; ; done++) {
     Atomics.store(counts, ${DONE}, done);
@@ -45,6 +55,12 @@ class Member {
   get ready(): boolean {
     return Atomics.load(this.#counts, DONE) >= 0;
   }
+
+  /** Stopping a thread while koffi loads aborts the process, so this forestalls that or waits it out. */
+  readonly settle = (): void => {
+    Atomics.compareExchange(this.#counts, START, UNSTARTED, SETTLED);
+    Atomics.wait(this.#counts, START, BINDING, 5000);
+  };
 
   send(job: number[], done: () => void): void {
     this.#jobs.set(job, (this.#sent % DEPTH) * 3);
@@ -85,12 +101,15 @@ export class CopyCrew implements Pollable {
   muster(size: number): void {
     if (this.#idle || size === 0) return;
     this.#idle = setTimeout(() => this.dismiss(), IDLE_MS).unref();
+    process.on('exit', this.#settle);
     try {
       while (this.#members.length < size) this.#members.push(new Member());
     } catch {
       // Node's permission model can forbid workers. libuv then does all the copying.
     }
   }
+
+  readonly #settle = (): void => this.#members.forEach((member) => member.settle());
 
   /** For a crew that is ready and has room. The memory must stay valid until `done`. */
   copy(to: number, from: number, bytes: number, done: () => void): void {
@@ -106,6 +125,8 @@ export class CopyCrew implements Pollable {
 
   dismiss(): void {
     if (this.interest !== 'none') return void this.#idle?.refresh();
+    this.#settle();
+    process.off('exit', this.#settle);
     for (const { worker } of this.#members.splice(0)) void worker.terminate();
     this.#idle = undefined;
   }
