@@ -67,7 +67,7 @@ export const transfers = defineSuite('transfers', [
     id: 'pageable',
     name: 'An ordinary array that needs several staging buffers goes there and back',
     async run(rig) {
-      const input = rig.random.bits(u8, Math.max(4 * bulkWords(rig), 5 * MIB) + 3);
+      const input = rig.random.bits(u8, Math.max(4 * bulkWords(rig), 17 * MIB) + 3);
       const [data, into] = [rig.zeros(u8, input.length), new Uint8Array(input.length)];
       await timeTransfer(rig, 2 * input.length, () =>
         Promise.all([data.upload(input), data.download({ into })]),

@@ -1,3 +1,4 @@
+import { roundUp } from '../runtime/round-up';
 import { bindProcessFunction } from './libc';
 
 const HUGE_PAGE_BYTES = 2 * 1024 * 1024;
@@ -52,7 +53,7 @@ export class HugePages {
     madvise(start, mapped, MADV_HUGEPAGE);
     // After a fork, a write would copy the page, and the device would keep the old one.
     madvise(start, mapped, MADV_DONTFORK);
-    const first = Math.ceil(start / HUGE_PAGE_BYTES) * HUGE_PAGE_BYTES;
+    const first = roundUp(start, HUGE_PAGE_BYTES);
     for (let i = 0; i < this.batch; i++) this.#spare.push(first + i * this.bytes);
   }
 }

@@ -3,8 +3,10 @@ import { f32, ptr, u32, u8, WarplineError } from '..';
 import { getBlas } from '../blas';
 import { basicsModule, variablesModule } from '../testing/kernels/generated';
 import { expectNothingAlive, inProcess, one, rigOn, simulated } from '../testing/rig';
+import { tuning } from '../transfer/tuning';
 
 const { ptx } = basicsModule;
+const TWO_SLOTS = tuning.slotBytes + 1e5;
 const fd = openSync(process.execPath, 'r');
 
 // Each runs with a fresh context, and gives what it made.
@@ -16,7 +18,7 @@ const creations = {
   zeros: (ctx) => ctx.zeros(f32, 8),
   'stream-ordered zeros': (ctx) => ctx.zeros(f32, 8, { stream: ctx.stream }),
   'a small upload': (ctx) => ctx.upload(new Uint8Array(8)),
-  'a large upload': (ctx) => ctx.upload(new Uint8Array(5e6)),
+  'a large upload': (ctx) => ctx.upload(new Uint8Array(TWO_SLOTS)),
   'pinned memory': (ctx) => ctx.allocPinned(f32, 8),
   'registered memory': (ctx) => ctx.register(new Uint8Array(4096)),
   'managed memory': (ctx) => ctx.allocManaged(f32, 8),
@@ -43,11 +45,11 @@ const operations = {
     graph.update(() => [array.fill(1), array.fill(2)]);
   },
   'a cuBLAS handle': (ctx) => getBlas(ctx),
-  'a download': (ctx) => ctx.alloc(u8, 5e6).download(),
-  'a file read': (ctx) => ctx.readFile([{ fd, fileOffset: 0, into: ctx.alloc(u8, 5e6) }]),
+  'a download': (ctx) => ctx.alloc(u8, TWO_SLOTS).download(),
+  'a file read': (ctx) => ctx.readFile([{ fd, fileOffset: 0, into: ctx.alloc(u8, TWO_SLOTS) }]),
   'a staged peer copy': async (ctx, cuda) => {
     await using other = cuda.device(1).primaryContext();
-    await other.alloc(u8, 3e6).copyFromPeer(ctx.alloc(u8, 3e6), { route: 'staged' });
+    await other.alloc(u8, TWO_SLOTS).copyFromPeer(ctx.alloc(u8, TWO_SLOTS), { route: 'staged' });
   },
 };
 

@@ -155,7 +155,7 @@ describe('waiting', () => {
   it('works under fake timers', async () => {
     jest.useFakeTimers();
     try {
-      const data = randomBytes(5e6);
+      const data = randomBytes(9e6);
       using array = await rig.ctx.upload(data);
       expect(data.equals(await array.download())).toBe(true);
     } finally {

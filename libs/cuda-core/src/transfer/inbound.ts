@@ -34,7 +34,7 @@ export class Inbound extends Transfer {
     this.#next = chunks.next().value;
   }
 
-  protected step(): boolean {
+  advance(): boolean {
     this.startChunks(
       () => this.#next?.bytes ?? 0,
       (slot) => this.#fill(this.#take() as Chunk, slot),

@@ -24,7 +24,7 @@ export class Outbound extends Transfer {
     super(timeline, source.allocation.kind === 'pinned');
   }
 
-  protected step(): boolean {
+  advance(): boolean {
     this.startChunks(
       () => this.#nextBytes,
       (slot) => this.#fetch(slot),

@@ -53,7 +53,7 @@ class Landing extends Transfer implements Sink {
     return from;
   }
 
-  protected step(): boolean {
+  advance(): boolean {
     // Waiting for earlier work keeps the copies from blocking, and slots free to be given back.
     if (this.timeline.completed >= this.sequence - 1) this.#forward();
     return this.error !== undefined || this.#left === 0;

@@ -1,10 +1,18 @@
 import { randomBytes } from 'node:crypto';
-import { closeSync, mkdtempSync, openSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import {
+  closeSync,
+  mkdtempSync,
+  openSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  writeFileSync,
+} from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { u32, u8 } from '..';
-import { sameBytes, simulated, useRig } from '../testing/rig';
+import { inProcess, sameBytes, simulated, useRig } from '../testing/rig';
 import { libuvReader } from './file-reader';
 import { tuning } from './tuning';
 
@@ -29,14 +37,37 @@ describe('typed arrays', () => {
     for (let round = 0; round < 2; round++) {
       crew.muster(2);
       while (!crew.ready) await new Promise((resolve) => setImmediate(resolve));
-      const data = randomBytes(7 * slotBytes);
+      const data = randomBytes(2 * slotBytes);
       using array = await rig.ctx.upload(data);
       expect(sameBytes(await array.download(), data)).toBe(true);
       crew.dismiss();
       expect(crew.ready).toBe(false);
     }
-    expect(copy).toHaveBeenCalledTimes((28 * slotBytes) / shareBytes);
+    expect(copy).toHaveBeenCalledTimes((8 * slotBytes) / shareBytes);
     copy.mockRestore();
+  });
+
+  it('let the process end only once no thread of the crew is loading koffi, which would abort it', () => {
+    const folder = mkdtempSync(join(tmpdir(), 'warpline-'));
+    const [slow, log] = [join(folder, 'slow-koffi.js'), join(folder, 'log')];
+    writeFileSync(
+      slow,
+      `const note = (text) => require('node:fs').appendFileSync(${JSON.stringify(log)}, text);
+      note('began');
+      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 300);
+      note(', ended');`,
+    );
+    inProcess(`
+      const { crew } = w.openCuda().device(0).primaryContext().state.runtime.hostCopier;
+      const Module = require('node:module');
+      const resolve = Module._resolveFilename;
+      Module._resolveFilename = (name, ...rest) =>
+        resolve(name === 'koffi' ? ${JSON.stringify(slow)} : name, ...rest);
+      crew.muster(1);
+      while (!require('node:fs').existsSync(${JSON.stringify(log)})) await turn();
+      return true;`);
+    expect(readFileSync(log, 'utf8')).toBe('began, ended');
+    rmSync(folder, { recursive: true });
   });
 
   it('that view pinned memory are copied with no staging', async () => {
@@ -90,7 +121,7 @@ describe.each(['direct', 'staged'])('a %s peer copy', (route) => {
 });
 
 describe.each(['the system’s reader', 'libuv'])('files, with %s', (reader) => {
-  const content = randomBytes(7e6);
+  const content = randomBytes(3 * slotBytes);
   let folder, fd;
   beforeAll(() => {
     folder = mkdtempSync(join(tmpdir(), 'warpline-'));
@@ -106,13 +137,13 @@ describe.each(['the system’s reader', 'libuv'])('files, with %s', (reader) => 
   });
 
   it('put any ranges in place and touch nothing else', async () => {
-    const size = fc.oneof(fc.nat(300), fc.nat(2_200_000));
+    const size = fc.oneof(fc.nat(300), fc.nat(2 * shareBytes), fc.nat(slotBytes + shareBytes));
     const range = fc.record({
       bytes: size,
       skip: fc.integer({ min: -300, max: 6000 }),
       pad: fc.nat(1),
     });
-    const device = rig.ctx.alloc(u8, 8e6);
+    const device = rig.ctx.alloc(u8, content.length + 1e4);
     const property = fc.asyncProperty(
       fc.array(range, { maxLength: 8 }),
       fc.boolean(),
@@ -139,6 +170,16 @@ describe.each(['the system’s reader', 'libuv'])('files, with %s', (reader) => 
     await fc.assert(property, { seed: 2, numRuns: 30 });
   });
 
+  it('put more small ranges in place than a slot or a thread takes at once', async () => {
+    const [count, bytes, stride] = [300, 30_000, 80_000];
+    const device = rig.ctx.alloc(u8, count * bytes);
+    const offsets = Array.from({ length: count }, (_, i) => i * stride);
+    const into = (i) => device.slice(i * bytes, (i + 1) * bytes);
+    await rig.ctx.readFile(offsets.map((fileOffset, i) => ({ fd, fileOffset, into: into(i) })));
+    const expected = Buffer.concat(offsets.map((at) => content.subarray(at, at + bytes)));
+    expect(sameBytes(await device.download(), expected)).toBe(true);
+  });
+
   it('count merged gaps as read, and report progress without them', async () => {
     const device = rig.ctx.alloc(u8, 2000);
     const ranges = Array.from({ length: 50 }, (_, i) => ({
@@ -153,7 +194,7 @@ describe.each(['the system’s reader', 'libuv'])('files, with %s', (reader) => 
   });
 
   it('fail by name, and leave no descriptor open', async () => {
-    const into = rig.ctx.alloc(u8, 6e6);
+    const into = rig.ctx.alloc(u8, content.length - 1e6);
     await rig.ctx.readFile([{ fd, fileOffset: 0, into }]);
     const directory = openSync(folder, 'r');
     const descriptors = readdirSync('/dev/fd').length;
@@ -162,7 +203,7 @@ describe.each(['the system’s reader', 'libuv'])('files, with %s', (reader) => 
     await expect(read({ fileOffset: 1e6 + 1 })).rejects.toMatchObject({
       code: 'SHORT_READ',
       fd,
-      fileOffset: 7e6,
+      fileOffset: content.length,
     });
     await expect(read({ fd: directory })).rejects.toThrow(/EISDIR/);
     await expect(rig.ctx.readFile([null])).rejects.toMatchObject({ code: 'INVALID_ARGUMENT' });

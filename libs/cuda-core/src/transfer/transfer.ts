@@ -4,7 +4,6 @@ import type { OnStream } from '../stream/stream';
 import type { Timeline } from '../stream/timeline';
 import type { Listener } from '../stream/waiters';
 import type { Slot } from './staging-ring';
-import { tuning } from './tuning';
 
 /** Options of a copy that can be awaited. */
 export interface TransferOptions extends OnStream {
@@ -24,7 +23,7 @@ export abstract class Transfer implements Operation {
   /** Told of the first failure. */
   onFailed: ((error: Error) => void) | undefined;
   protected error: Error | undefined;
-  /** What to do once the device is past the copies that have no marker behind them yet. */
+  /** What to do once the device is past the copies that could not be given a marker. */
   readonly #unmarked: (() => void)[] = [];
   #hostJobs = 0;
   #ended = false;
@@ -38,13 +37,8 @@ export abstract class Transfer implements Operation {
     this.sequence = timeline.issued + 1;
   }
 
-  protected abstract step(): boolean;
+  abstract advance(): boolean;
   abstract finishSync(): void;
-
-  advance(): boolean {
-    this.#mark();
-    return this.step();
-  }
 
   start(signal: AbortSignal | undefined): Promise<void> {
     return new Promise((resolve, reject) => {
@@ -112,26 +106,15 @@ export abstract class Transfer implements Operation {
 
   /** Submits copies, and calls `then` once the device is past them, whether or not they failed. */
   protected deviceJob(submit: () => void, then: () => void): void {
-    this.#unmarked.push(then);
     try {
       submit();
     } catch (error) {
       this.abandon(error as Error);
     }
-    this.#mark();
-  }
-
-  /** An event between two copies leaves the link idle, so copies share one while it is busy. */
-  #mark(): void {
-    const { markers } = this.timeline;
-    const waiting = this.#unmarked;
-    if (waiting.length === 0 || (markers.length > 1 && waiting.length < tuning.copiesPerMarker))
-      return;
-    const callbacks = [...waiting];
     try {
-      markers.record(this.sequence - 1, () => callbacks.forEach((then) => then()));
-      waiting.length = 0;
+      this.timeline.markers.record(this.sequence - 1, then);
     } catch (error) {
+      this.#unmarked.push(then);
       this.abandon(error as Error);
     }
   }

@@ -10,13 +10,11 @@ export const tuning = {
   /** Threads that read files at once. */
   readers,
   /** Each copy leaves the link idle for some microseconds, which smaller slots would not hide. */
-  slotBytes: 4 * MIB,
-  /** Few enough that the device finds a slot's bytes still in the CPU's caches. */
-  slots: Math.max(6, readers - 2),
+  slotBytes: 8 * MIB,
+  /** Enough to keep the readers busy, and two on their way to the device. More gain nothing. */
+  slots: Math.max(4, Math.ceil(readers / 2) + 2),
   /** What one thread reads or copies at a time. Several fill one slot, which so is ready sooner. */
   shareBytes: MIB,
-  /** Copies that share one event while the link is busy. */
-  copiesPerMarker: 2,
   smallSlotBytes: 64 * 1024,
   smallSlots: 32,
   /** Host copies up to this size are quicker on the calling thread. */

@@ -5,7 +5,7 @@ import { layouts, leaks, simulated, withoutManagedMemory } from '../testing/mach
 import { failureOf, latchesOf, oneThread, pattern, sameValues, useGroup } from '../testing/rig';
 
 /** Three chunks of the staging ring, the last of them short. */
-const LARGE = 2 ** 20 + 12_345;
+const LARGE = 2 ** 22 + 12_345;
 
 const valuesIn = async (memory: DeviceSlice<'u32'>) => [...new Set(await memory.download())];
 
