@@ -1,7 +1,7 @@
 import { DriverError } from '@warpline/cuda-core';
 import { CapacityError } from '../errors';
 import { type ByteRange, padded, sumOf } from '../range';
-import { Entry, isAlignedAt } from './entry';
+import { Entry } from './entry';
 import { fit, type Purpose } from './fitting';
 import { RangeIndex } from './range-index';
 import type { Residency } from './residency';
@@ -88,9 +88,9 @@ export class Admission {
   }
 
   #overBudget(needed: number, free: number, detail: string): CapacityError {
-    const { context, budget } = this.residency.slabs;
+    const { context, givenBudget } = this.residency.slabs;
     const sizes = { device: context.device.ordinal, needed, free };
-    return new CapacityError('OVER_BUDGET', sizes, `its budget is ${budget}${detail}`);
+    return new CapacityError('OVER_BUDGET', sizes, `its budget is ${givenBudget}${detail}`);
   }
 
   #outOfMemory(needed: number): CapacityError {
@@ -101,7 +101,7 @@ export class Admission {
   }
 
   #entryFor({ offset, bytes }: ByteRange): Entry | undefined {
-    return this.residency.index.find(offset, bytes, isAlignedAt);
+    return this.residency.index.findAligned(offset, bytes);
   }
 
   #claim(room: number): Grant | undefined {
@@ -164,13 +164,12 @@ export class Admission {
 
   /** The memory that the batch needs if it can count only on the entries that pass a test. */
   #needed(staysPut: (entry: Entry) => boolean): number {
-    const accepts = (entry: Entry, offset: number) => staysPut(entry) && isAlignedAt(entry, offset);
     const counted = new RangeIndex<ByteRange>();
     let needed = 0;
     for (const range of this.ranges) {
       const { offset, bytes } = range;
-      if (this.residency.index.find(offset, bytes, accepts)) continue;
-      if (counted.find(offset, bytes, isAlignedAt)) continue;
+      if (this.residency.index.findAligned(offset, bytes, staysPut)) continue;
+      if (counted.findAligned(offset, bytes)) continue;
       counted.add(range);
       needed += padded(bytes);
     }

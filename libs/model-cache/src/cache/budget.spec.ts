@@ -17,6 +17,13 @@ const block = (id: number, size = 1) => range(id * 16 * KiB, size * KiB);
 const [a, b, c, d] = [0, 1, 2, 3].map((id) => block(id));
 const use = async (cache, ranges) => (await cache.acquire(ranges)).dispose();
 
+it('names the budget as it was given, and the part of it that padded ranges can use', async () => {
+  const { cache } = await simulatedCache({ budget: 1000 });
+  await expect(cache.load(range(0, 900))).rejects.toEqual(
+    refusal('OVER_BUDGET', 'its budget is 1000', { needed: 1024, free: 768 }),
+  );
+});
+
 describe('eviction', () => {
   it('takes the least recently used, with no driver call, and counts', async () => {
     const { cache, holds, memoryCalls, expectBytes } = await simulatedCache({ budget: 3 * KiB });

@@ -1,4 +1,11 @@
-import { AbortError, type Context, StateError, type Stream, u8 } from '@warpline/cuda-core';
+import {
+  AbortError,
+  type Context,
+  type Module,
+  StateError,
+  type Stream,
+  u8,
+} from '@warpline/cuda-core';
 import { throwIfAborted } from '../errors';
 import type { Model } from '../model';
 import { ALIGNMENT, type ByteRange, padded, sumOf } from '../range';
@@ -39,6 +46,8 @@ export class DeviceCache {
   readonly leases = new Set<Lease>();
   readonly counts = { hits: 0, misses: 0, prefetches: 0, prefetchesDropped: 0, bytesRead: 0 };
   flying = 0;
+  /** Kept from the first `verify` on, since loading a module can wait for running kernels. */
+  checksumModule: Module | undefined;
   /** Every request that has not settled. */
   readonly #requests = new Set<Request>();
   /** Those that have no room yet, oldest first. */
@@ -52,8 +61,7 @@ export class DeviceCache {
     budget: number,
   ) {
     const modelSize = padded(model.bytes) + model.tensors.length * ALIGNMENT;
-    const usable = Math.floor(budget / ALIGNMENT) * ALIGNMENT;
-    const slabs = new Slabs(context, usable, modelSize, this.chores);
+    const slabs = new Slabs(context, budget, modelSize, this.chores);
     this.residency = new Residency(slabs, this.chores);
   }
 
@@ -116,7 +124,7 @@ export class DeviceCache {
     for (const request of this.#requests) this.#fail(request, error);
     for (const lease of this.leases) lease.dispose();
     this.residency.slabs.dispose();
-    for (const owned of [this.#stream, this.#empty]) {
+    for (const owned of [this.#stream, this.#empty, this.checksumModule]) {
       if (owned) this.chores.add(owned[Symbol.asyncDispose]());
     }
   }

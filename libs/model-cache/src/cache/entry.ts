@@ -1,7 +1,8 @@
 import type { DeviceArray } from '@warpline/cuda-core';
-import { ALIGNMENT, type ByteRange, endOf, padded } from '../range';
+import { type ByteRange, endOf, padded } from '../range';
 import type { DeviceBytes, Piece } from '../sources/storage';
 import type { Flight } from './flight';
+import type { Shell } from './shell';
 import type { Slab } from './slabs';
 
 /** A part of a slab that can be invalidated by itself, and knows whether queued work uses it. */
@@ -25,6 +26,8 @@ export class Entry implements Piece {
   newer: Entry | undefined = undefined;
   /** The memory that it covers. */
   readonly size: number;
+  /** When it was listed, or for a guest its host. It copies only from those listed earlier. */
+  serial = 0;
   /** False if no entry that was listed before it can share a byte with it. */
   mayOverlap = true;
   /**
@@ -44,6 +47,8 @@ export class Entry implements Piece {
   listed = false;
   host: Entry | undefined = undefined;
   guests: Set<Entry> | undefined = undefined;
+  /** Set once a host has given up the memory that its guests do not cover. */
+  shell: Shell | undefined = undefined;
 
   constructor({ offset, bytes }: ByteRange) {
     this.offset = offset;
@@ -77,11 +82,6 @@ export class Entry implements Piece {
     const shift = this.at - this.offset;
     return this.slab.memory.borrow(range.offset + shift, endOf(range) + shift);
   }
-}
-
-/** Whether a range that starts at `offset` inside `entry` would be aligned on the device. */
-export function isAlignedAt(entry: ByteRange, offset: number): boolean {
-  return (offset - entry.offset) % ALIGNMENT === 0;
 }
 
 /** Whether an entry's bytes have arrived. */

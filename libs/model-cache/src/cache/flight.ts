@@ -1,6 +1,6 @@
 import { AbortError, type Stream } from '@warpline/cuda-core';
 import { setMaxListeners } from 'node:events';
-import { endOf, outermostFirst } from '../range';
+import { endOf } from '../range';
 import type { Piece, Storage } from '../sources/storage';
 import type { Entry } from './entry';
 import type { Residency } from './residency';
@@ -30,14 +30,11 @@ interface Copy {
   readonly bytes: number;
 }
 
-let flightsStarted = 0;
-
 /**
  * Fills one batch's new entries. Other batches may come to wait for some of them, so when its owner
  * aborts or fails it goes quiet, drops the entries that nobody holds, and starts again on the rest.
  */
 export class Flight {
-  readonly serial = flightsStarted++;
   /** Settles when every entry is resident or gone. */
   readonly done: Promise<void>;
   bytesRead = 0;
@@ -147,35 +144,23 @@ export class Flight {
       if (last && endOf(last) === piece.offset && continues(last, piece)) {
         const { offset, memory, at } = last;
         pieces[pieces.length - 1] = last = { offset, bytes: last.bytes + piece.bytes, memory, at };
-      } else if (piece.bytes > 0) {
+      } else {
         pieces.push((last = piece));
       }
     };
+    const { index } = this.path.residency;
     this.#entries.forEach((entry) => {
       if (!entry.mayOverlap) return read(entry);
-      let offset = entry.offset;
-      for (const from of this.#sourcesOf(entry)) {
-        const end = Math.min(endOf(from), endOf(entry));
-        if (end <= offset) continue;
-        const start = Math.max(from.offset, offset);
-        read(entry.part({ offset, bytes: start - offset }));
-        copies.push({ from, to: entry, offset: start, bytes: end - start });
-        offset = end;
+      for (let offset = entry.offset; offset < endOf(entry);) {
+        // Only entries that are filled earlier count, so that no two can wait for each other.
+        const { range: from, end } = index.coverOf(offset, entry.serial);
+        const bytes = Math.min(from ? end : index.startAfter(offset), endOf(entry)) - offset;
+        if (from) copies.push({ from, to: entry, offset, bytes });
+        else read(bytes === entry.bytes ? entry : entry.part({ offset, bytes }));
+        offset += bytes;
       }
-      read(offset === entry.offset ? entry : entry.part({ offset, bytes: endOf(entry) - offset }));
     });
     return { pieces, copies };
-  }
-
-  /** Only entries that are filled earlier count, so that no two can wait for each other. */
-  #sourcesOf(entry: Entry): Entry[] {
-    const overlapping = this.path.residency.index.overlapping(entry);
-    if (overlapping.length === 1) return [];
-    const isEarlier = (other: Entry): boolean =>
-      other.flight === this
-        ? outermostFirst(other, entry) < 0
-        : !other.flight || other.flight.serial < this.serial;
-    return overlapping.filter(isEarlier).sort(outermostFirst);
   }
 }
 

@@ -50,7 +50,7 @@ export class Lease implements Disposable, AsyncDisposable {
     if (this.disposed) throw new StateError('DISPOSED', 'The lease has been disposed');
     const wanted = this.#device.model.resolve(range);
     if (wanted.bytes === 0) return this.#device.empty;
-    const leased = this.#ranges.find(wanted.offset, wanted.bytes, () => true);
+    const leased = this.#ranges.find(wanted.offset, wanted.bytes);
     if (!leased) {
       const query = describeRange(wanted);
       throw new SelectionError('NOT_RESIDENT', query, `The lease does not hold ${query}`);

@@ -115,6 +115,36 @@ describe('load', () => {
     }
   });
 
+  const windows = Array.from({ length: 200 }, (_, i) => range(i, KiB));
+  it.each<[string, (cache) => Promise<unknown>]>([
+    ['in one batch', (cache) => cache.load(windows)],
+    ['at once', (cache) => Promise.all(windows.map((one) => cache.load(one)))],
+    ['last first', (cache) => Promise.all(windows.toReversed().map((one) => cache.load(one)))],
+  ])('takes one copy for each of many ranges that all overlap, %s', async (_, load) => {
+    const { cache, driver, expectBytes } = await simulatedCache();
+    let copies = 0;
+    driver.onCall(({ name }) => name === 'cuMemcpyAsync' && copies++);
+    await load(cache);
+    expect([copies, cache.stats().bytesRead]).toEqual([199, KiB + 199]);
+    for (const wanted of windows) await expectBytes(wanted);
+    expect(new Set(windows.map((one) => cache.get(one).address % 256n))).toEqual(new Set([0n]));
+    expect([cache.release(windows), cache.stats().usedBytes]).toEqual([200, 0]);
+  });
+
+  it('frees the memory of a released range as those inside it go, in any order', async () => {
+    const { cache } = await simulatedCache();
+    const inside = Array.from({ length: 101 }, (_, i) => range(((i * 37) % 101) * 256, 5000));
+    await cache.load([range(0, MiB), ...inside]);
+    for (let next: any = range(0, MiB); next; next = inside.pop()) {
+      cache.release(next);
+      const blocks = inside.flatMap(({ offset }) =>
+        [...Array(20).keys()].map((i) => offset / 256 + i),
+      );
+      const bytes = 256 * new Set(blocks).size;
+      expect(cache.stats()).toMatchObject({ usedBytes: bytes, pinnedBytes: bytes });
+    }
+  });
+
   it.each(['ordinary', 'pinned'])('loads from %s host memory', async (kind) => {
     const [context] = testContexts();
     const view = kind === 'pinned' ? own(context.allocPinned(u8, MiB)).view : new Uint8Array(MiB);

@@ -28,25 +28,25 @@ export class Lookups {
     const entry = this.entryWith(offset, bytes);
     if (entry === undefined) return undefined;
     const { cursor } = this.index;
-    const skipped = offset - cursor.key;
-    if (this.#hasNotes()) {
-      const start = (cursor.note(SLAB_OFFSET) as number) + skipped;
+    if (cursor && this.#hasNotes()) {
+      const start = (cursor.note(SLAB_OFFSET) as number) + offset - cursor.key;
       const memory = cursor.note(SLAB_MEMORY) as DeviceBytes;
       return memory.sliceOfLoan(cursor.note(LOAN_KEY) as object, start, start + bytes);
     }
     const window = (entry.window ??= entry.borrow(entry));
-    if (entry.pinned) cursor.setNotes(window.loanKey, entry.memory, entry.at);
+    if (entry.pinned) cursor?.setNotes(window.loanKey, entry.memory, entry.at);
     if (entry.idle) this.idle.touch(entry);
+    const skipped = offset - entry.offset;
     return window.slice(skipped, skipped + bytes);
   }
 
   /** Call it when an entry loses its last pin. */
   forget(unpinned: Entry): void {
-    this.index.find(unpinned.offset, unpinned.bytes, (entry) => entry === unpinned);
-    if (this.#hasNotes()) this.index.cursor.setNotes();
+    this.index.find(unpinned.offset, unpinned.bytes);
+    if (this.#hasNotes()) this.index.cursor?.setNotes();
   }
 
   #hasNotes(): boolean {
-    return this.index.cursor.note(LOAN_KEY) !== undefined;
+    return this.index.cursor?.note(LOAN_KEY) !== undefined;
   }
 }

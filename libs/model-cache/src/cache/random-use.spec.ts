@@ -4,7 +4,7 @@ import { KiB, own, range, simulatedCache } from '../testing/devices';
 
 const MODEL_BYTES = 48 * KiB;
 const BUDGET = 16 * KiB;
-const FAULTY_CALLS = ['cuMemAlloc', 'cuMemcpyHtoDAsync', 'cuMemcpyDtoDAsync'] as const;
+const FAULTY_CALLS = ['cuMemAlloc', 'cuMemcpyHtoDAsync', 'cuMemcpyAsync'] as const;
 
 // Few distinct offsets and sizes, so that ranges often repeat, nest and overlap.
 const ranges = fc.array(

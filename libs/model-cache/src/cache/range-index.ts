@@ -1,8 +1,15 @@
-import { type ByteRange, endOf } from '../range';
+import { ALIGNMENT, type ByteRange, isAlignedAt } from '../range';
+import { type Cover, type DatedRange, RangeTree } from './range-tree';
 import { SortedList } from './sorted-list';
 
 /** Lengths within one class differ by less than this factor. */
 const CLASS_RATIO = 4;
+
+/** A range that would have this many near it in its class is part of a crowd. */
+const CROWDED = 16;
+
+type Test<T> = (range: T, offset: number) => boolean;
+const acceptsAny = () => true;
 
 interface SizeClass<T> {
   /** No range in the class is longer. */
@@ -13,24 +20,41 @@ interface SizeClass<T> {
 /**
  * Finds ranges by what they contain. Ranges may overlap, but no two are equal. They are kept in
  * classes of similar length, which bounds how far before a place a range that covers it can start.
+ * Where so many overlap that walking back that far would be slow, the newcomers go in trees instead.
  */
-export class RangeIndex<T extends ByteRange> {
+export class RangeIndex<T extends DatedRange> {
   /** Only classes that have ranges, shortest first. */
   #classes: SizeClass<T>[] = [];
   #latest: SizeClass<T> | undefined;
+  #crowd: RangeTree<T> | undefined;
+  /** The crowd again, by the remainder of the offset, so that a search meets only aligned ranges. */
+  readonly #crowdByPhase: (RangeTree<T> | undefined)[] = [];
 
   /** No range ends after this. It spares a sorted batch a search for each range. */
   reach = 0;
 
-  /** The list in which `find` stopped. It is at the range that was tested or returned. */
-  cursor = new SortedList<T>();
+  /** The list in which `find` stopped, at the range that was tested or returned. A crowd has none. */
+  cursor: SortedList<T> | undefined;
 
   add(range: T): void {
-    this.reach = Math.max(this.reach, range.offset + range.bytes);
-    this.#classOf(range).byOffset.add(range.offset, range);
+    const { offset, bytes } = range;
+    const sizeClass = this.#classOf(range);
+    if (offset < this.reach && isCrowdedAt(sizeClass, offset)) {
+      (this.#crowd ??= new RangeTree()).add(range);
+      (this.#crowdByPhase[offset % ALIGNMENT] ??= new RangeTree()).add(range);
+    } else {
+      sizeClass.byOffset.add(offset, range);
+    }
+    this.reach = Math.max(this.reach, offset + bytes);
   }
 
   delete(range: T): void {
+    if (this.#crowd?.equalTo(range)) {
+      this.#crowdByPhase[range.offset % ALIGNMENT]?.delete(range);
+      this.#crowd.delete(range);
+      if (this.#crowd.empty) this.#crowd = undefined;
+      return;
+    }
     const { byOffset } = this.#classOf(range);
     byOffset.delete(range.offset, range);
     if (!byOffset.empty) return;
@@ -39,13 +63,61 @@ export class RangeIndex<T extends ByteRange> {
   }
 
   /** A range that contains the given one and passes a test: the equal one first. Hot path. */
-  find(
-    offset: number,
-    bytes: number,
-    accepts: (range: T, offset: number) => boolean,
-  ): T | undefined {
+  find(offset: number, bytes: number, accepts: Test<T> = acceptsAny): T | undefined {
+    return offset + bytes > this.reach
+      ? undefined
+      : this.#find(offset, bytes, accepts, this.#crowd);
+  }
+
+  /** As `find`, among the ranges that the given one lies aligned in. */
+  findAligned(offset: number, bytes: number, accepts?: (range: T) => boolean): T | undefined {
+    if (offset + bytes > this.reach) return undefined;
+    const test = accepts ? (range: T) => isAlignedAt(range, offset) && accepts(range) : isAlignedAt;
+    return this.#find(offset, bytes, test, this.#crowdByPhase[offset % ALIGNMENT]);
+  }
+
+  /** The cover of `offset` by ranges whose serials are below `before`. */
+  coverOf(offset: number, before: number): Cover<T> {
+    let best: Cover<T> = { range: undefined, end: offset };
+    for (const { longest, byOffset } of this.#classes) {
+      let range = byOffset.atOrBefore(offset);
+      for (; range && byOffset.key + longest > best.end; range = byOffset.previous()) {
+        const end = range.offset + range.bytes;
+        if (end > best.end && (range.serial ?? 0) < before) best = { range, end };
+      }
+    }
+    return this.#crowd?.coverOf(offset, before, best) ?? best;
+  }
+
+  /** The first offset after this one at which a range starts, or `Infinity`. */
+  startAfter(offset: number): number {
+    return this.#classes.reduce(
+      (start, { byOffset }) => Math.min(start, byOffset.atOrAfter(offset + 1)?.offset ?? start),
+      this.#crowd?.startAfter(offset) ?? Infinity,
+    );
+  }
+
+  /** The ranges that pass a test, in no order. */
+  filter(accepts: (range: T) => boolean): T[] {
+    const found: T[] = [];
+    const collect = (range: T): false => {
+      if (accepts(range)) found.push(range);
+      return false;
+    };
+    for (const { byOffset } of this.#classes) {
+      for (let range = byOffset.atOrBefore(this.reach); range; range = byOffset.previous()) {
+        collect(range);
+      }
+    }
+    this.#crowd?.find(Infinity, 0, collect);
+    return found;
+  }
+
+  #find(offset: number, bytes: number, accepts: Test<T>, crowd?: RangeTree<T>): T | undefined {
     const end = offset + bytes;
-    if (end > this.reach) return undefined;
+    const equal = crowd?.equalTo({ offset, bytes });
+    this.cursor = undefined;
+    if (equal && accepts(equal, offset)) return equal;
     for (const { longest, byOffset } of this.#classes) {
       if (longest < bytes) continue;
       let range = byOffset.atOrBefore(offset);
@@ -55,19 +127,8 @@ export class RangeIndex<T extends ByteRange> {
         if (byOffset.key - byOffset.tie >= end && accepts(range, offset)) return range;
       }
     }
-    return undefined;
-  }
-
-  /** The ranges that share a byte with the given one, in no order. */
-  overlapping(wanted: ByteRange): T[] {
-    const found: T[] = [];
-    for (const { longest, byOffset } of this.#classes) {
-      let range = byOffset.atOrBefore(endOf(wanted) - 1);
-      for (; range && range.offset + longest > wanted.offset; range = byOffset.previous()) {
-        if (endOf(range) > wanted.offset) found.push(range);
-      }
-    }
-    return found;
+    this.cursor = undefined;
+    return crowd?.find(offset, end, accepts);
   }
 
   #classOf({ bytes }: ByteRange): SizeClass<T> {
@@ -81,4 +142,13 @@ export class RangeIndex<T extends ByteRange> {
     this.#classes = [...this.#classes, added].sort((a, b) => a.longest - b.longest);
     return added;
   }
+}
+
+function isCrowdedAt<T>({ longest, byOffset }: SizeClass<T>, offset: number): boolean {
+  let near = 0;
+  let range = byOffset.atOrBefore(offset + longest);
+  for (; range !== undefined && byOffset.key + longest >= offset; range = byOffset.previous()) {
+    if (++near === CROWDED) return true;
+  }
+  return false;
 }

@@ -1,14 +1,12 @@
-import { type ByteRange, endOf, outermostFirst, padded, sumOf } from '../range';
+import type { ByteRange } from '../range';
 import type { Chores } from './chores';
 import { widestGapBetween } from './edges';
-import { Entry, isAlignedAt, isResident } from './entry';
+import { type Entry, isResident } from './entry';
 import { IdleList } from './idle-list';
 import { Lookups } from './lookups';
 import { RangeIndex } from './range-index';
-import type { Slab, Slabs } from './slabs';
-
-const isResidentAndAligned = (entry: Entry, offset: number): boolean =>
-  isResident(entry) && isAlignedAt(entry, offset);
+import { Shell } from './shell';
+import type { Slabs } from './slabs';
 
 /** What one device holds, why it holds each range, and what becomes of one that nothing needs. */
 export class Residency {
@@ -20,12 +18,7 @@ export class Residency {
   evictions = 0;
   /** Hosts that would be idle but for their guests. */
   readonly #idleHosts = new Set<Entry>();
-  /**
-   * Unlisted hosts whose memory is exactly what their guests cover, or covered when last trimmed, and
-   * how much of each is pinned. A released guest may live on for a lease or for queued work.
-   */
-  readonly #shells = new Map<Entry, number>();
-  readonly #toTrim = new Set<Entry>();
+  #entriesListed = 0;
   #widestGap: number | undefined;
 
   constructor(
@@ -37,13 +30,14 @@ export class Residency {
   get widestGap(): number {
     if (this.pinnedBytes === 0) return this.slabs.budget;
     return (this.#widestGap ??= widestGapBetween(
-      this.index.overlapping({ offset: 0, bytes: this.index.reach }).filter(({ pinned }) => pinned),
+      this.index.filter(({ pinned }) => pinned),
       this.slabs.budget,
     ));
   }
 
   list(entry: Entry): void {
     entry.listed = true;
+    entry.serial = entry.host?.serial ?? this.#entriesListed++;
     entry.mayOverlap = entry.offset < this.index.reach;
     this.index.add(entry);
   }
@@ -64,7 +58,6 @@ export class Residency {
     entries.forEach((entry) => {
       if (--entry.holds === 0 && !entry.pinned) this.settle(entry);
     });
-    this.#trimHosts();
   }
 
   /** Pins a range that lies aligned in a resident entry. */
@@ -72,13 +65,14 @@ export class Residency {
     let entry = found;
     if (entry.bytes !== range.bytes) {
       // Another batch may have made the same guest since `found` was chosen.
-      entry = this.index.find(range.offset, range.bytes, isResidentAndAligned) ?? found;
+      entry = this.index.findAligned(range.offset, range.bytes, isResident) ?? found;
     }
     if (entry.bytes !== range.bytes) {
       const host = entry.host ?? entry;
       entry = host.part(range);
       entry.host = host;
       (host.guests ??= new Set()).add(entry);
+      host.shell?.add(entry);
       this.list(entry);
       this.settle(host);
     }
@@ -90,8 +84,8 @@ export class Residency {
   release(ranges: readonly ByteRange[]): number {
     let released = 0;
     for (const { offset, bytes } of ranges) {
-      const entry = this.index.find(offset, bytes, isResident);
-      if (entry?.bytes !== bytes || !(entry.pinned || entry.cached)) continue;
+      const entry = this.index.find(offset, bytes);
+      if (entry?.bytes !== bytes || !isResident(entry) || !(entry.pinned || entry.cached)) continue;
       released++;
       if (entry.pinned && --entry.pins === 0) this.#countPinned(entry, -1);
       if (entry.pinned) continue;
@@ -99,7 +93,6 @@ export class Residency {
       entry.cached = false;
       this.settle(entry);
     }
-    this.#trimHosts();
     return released;
   }
 
@@ -121,10 +114,7 @@ export class Residency {
       window?.dispose();
       return this.#free(entry);
     }
-    this.chores.add(window[Symbol.asyncDispose](), () => {
-      this.#free(entry);
-      this.#trimHosts();
-    });
+    this.chores.add(window[Symbol.asyncDispose](), () => this.#free(entry));
   }
 
   evict(entry: Entry): void {
@@ -136,7 +126,6 @@ export class Residency {
   evictIdleHosts(): boolean {
     const any = this.#idleHosts.size > 0;
     for (const host of this.#idleHosts) this.evict(host);
-    this.#trimHosts();
     return any;
   }
 
@@ -145,70 +134,35 @@ export class Residency {
     if (entry.guests) this.#idleHosts.delete(entry);
   }
 
-  /** A guest's memory is counted with its host's. */
-  #countPinned({ host, slab, size }: Entry, sign: 1 | -1): void {
+  /** A guest's memory is counted with its host's, until that has gone. */
+  #countPinned(entry: Entry, sign: 1 | -1): void {
     this.#widestGap = undefined;
-    if (!host) this.#addPinnedBytes(slab, sign * size);
-    else if (this.#shells.has(host)) this.#toTrim.add(host);
-  }
-
-  #addPinnedBytes(slab: Slab, bytes: number): void {
-    this.pinnedBytes += bytes;
-    slab.pinned += bytes;
+    const bytes = entry.host ? (entry.host.shell?.countPinned(entry, sign) ?? 0) : entry.size;
+    this.pinnedBytes += sign * bytes;
+    entry.slab.pinned += sign * bytes;
   }
 
   #free(entry: Entry): void {
-    const { host } = entry;
+    const { host, guests } = entry;
     if (host) {
       host.guests?.delete(entry);
-      if (this.#shells.has(host)) this.#toTrim.add(host);
-      else this.settle(host);
-    } else if (entry.guests?.size) {
-      this.#toTrim.add(entry);
+      if (!host.shell) return this.settle(host);
+      host.shell.delete(entry);
+      this.#vacateUnused(entry, host.shell);
+    } else if (guests?.size) {
+      entry.shell = new Shell();
+      for (const guest of guests) {
+        entry.shell.add(guest);
+        if (guest.pinned) this.#countPinned(guest, 1);
+      }
+      this.#vacateUnused(entry, entry.shell);
     } else {
       this.slabs.vacate(entry.slab, entry.position, entry.size);
     }
   }
 
-  /** Runs once for a whole batch, since it costs as much as a host has guests. */
-  #trimHosts(): void {
-    for (const host of this.#toTrim) this.#trim(host);
-    this.#toTrim.clear();
+  #vacateUnused(entry: Entry, shell: Shell): void {
+    for (const { offset, bytes } of shell.unusedIn(entry))
+      this.slabs.vacate(entry.slab, offset, bytes);
   }
-
-  /** Replaces an unlisted host with a shell around each run of overlapping guests. */
-  #trim(host: Entry): void {
-    this.#addPinnedBytes(host.slab, -(this.#shells.get(host) ?? 0));
-    this.#shells.delete(host);
-    let freeFrom = host.position;
-    const vacateUpTo = (end: number): void => {
-      if (end > freeFrom) this.slabs.vacate(host.slab, freeFrom, end - freeFrom);
-    };
-    for (const { offset, end, guests } of overlappingRuns(host.guests ?? [])) {
-      const shell = host.part({ offset, bytes: end - offset });
-      shell.guests = guests;
-      for (const guest of guests) guest.host = shell;
-      const pinnedRuns = overlappingRuns([...guests].filter(({ pinned }) => pinned));
-      const pinnedBytes = sumOf(pinnedRuns, (run) => padded(run.end - run.offset));
-      this.#shells.set(shell, pinnedBytes);
-      this.#addPinnedBytes(shell.slab, pinnedBytes);
-      vacateUpTo(shell.position);
-      freeFrom = shell.position + shell.size;
-    }
-    vacateUpTo(host.position + host.size);
-  }
-}
-
-function overlappingRuns(entries: Iterable<Entry>) {
-  const runs: { offset: number; end: number; guests: Set<Entry> }[] = [];
-  for (const entry of [...entries].sort(outermostFirst)) {
-    const run = runs.at(-1);
-    if (run && entry.offset < run.end) {
-      run.guests.add(entry);
-      run.end = Math.max(run.end, endOf(entry));
-    } else {
-      runs.push({ offset: entry.offset, end: endOf(entry), guests: new Set([entry]) });
-    }
-  }
-  return runs;
 }

@@ -35,6 +35,8 @@ export interface Slab {
  * millisecond and `cuMemFree` waits for running kernels. Together they never exceed the budget.
  */
 export class Slabs {
+  /** The part of the given budget that ranges, being padded, can use. */
+  readonly budget: number;
   readonly free = new FreeSpace();
   /** All that the driver has given and not yet taken back. */
   reserved = 0;
@@ -49,11 +51,13 @@ export class Slabs {
 
   constructor(
     readonly context: Context,
-    readonly budget: number,
+    readonly givenBudget: number,
     /** The memory that the whole model would take. Nothing is allocated ahead of need beyond it. */
     readonly modelSize: number,
     readonly chores: Chores,
-  ) {}
+  ) {
+    this.budget = Math.floor(givenBudget / ALIGNMENT) * ALIGNMENT;
+  }
 
   /** The bytes that entries hold. */
   get used(): number {

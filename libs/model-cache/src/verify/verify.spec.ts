@@ -1,4 +1,4 @@
-import { cacheOver, KiB, MiB, range, testContexts } from '../testing/devices';
+import { cacheOver, KiB, MiB, range, simulatedCache, testContexts } from '../testing/devices';
 import { refusal } from '../testing/files';
 
 describe('verify', () => {
@@ -36,6 +36,25 @@ describe('verify', () => {
       refusal('CHECKSUM_MISMATCH', '2051 bytes', { ranges: [bad] }),
     );
   });
+
+  it.each(['ended', 'under way'])(
+    'loads its kernel once, and unloads it with the cache when %s',
+    async (when) => {
+      const { cache, driver, block } = await simulatedCache();
+      await cache.load(range(0, KiB));
+      await cache.verify(range(0, KiB));
+      // Loading the module again would wait for this kernel.
+      const latch = block();
+      const verifying = cache.verify(range(0, KiB)).catch((error) => error.message);
+      if (when === 'ended') expect(await verifying).toBeUndefined();
+      const disposing = cache[Symbol.asyncDispose]();
+      expect(driver.live().modules).toBe(2);
+      latch.release();
+      await disposing;
+      // The module that is left has the kernel that kept the device busy.
+      expect(driver.live()).toMatchObject({ modules: 1, deviceBytes: 0 });
+    },
+  );
 
   it('refuses what is not resident, and stops when aborted', async () => {
     const { cache } = await cacheOver(testContexts());

@@ -78,7 +78,7 @@ async function sumOnDevice(device: DeviceCache, segments: Segment[], sums: Uint3
     table[2 * row + 1] = BigInt(bytes);
   });
 
-  using module = context.loadModule(checksumModule.ptx);
+  const module = (device.checksumModule ??= context.loadModule(checksumModule.ptx));
   using deviceTable = context.alloc(u64, table.length);
   using deviceSums = context.alloc(u32, table.length);
   const kernel = module.kernel('checksum', [ptr(u64), ptr(u32)]);
