@@ -171,8 +171,8 @@ export class Model implements Disposable, AsyncDisposable {
 }
 
 function refuseUnknownType(range: object): void {
-  const { loadable, name, dtype, file } = range as Tensor;
-  if (loadable !== false) return;
+  if ((range as Tensor).loadable !== false) return;
+  const { name, dtype, file } = range as Tensor;
   const problem = `tensor ${quote(name)} has the type ${dtype}, whose size Warpline does not know`;
   throw new ModelFileError('UNSUPPORTED_DTYPE', file, problem, { tensor: name });
 }

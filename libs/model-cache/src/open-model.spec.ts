@@ -135,6 +135,13 @@ describe('several files', () => {
     );
   });
 
+  it('puts part 2 before part 10', async () => {
+    const parts = [10, 2, 1].map((part) => [`t${part}`, `part${part}.safetensors`]);
+    const files = Object.fromEntries(parts.map(([name, file]) => [file, safetensors([[name, 2]])]));
+    const folder = folderOf({ ...files, [INDEX]: indexOf(Object.fromEntries(parts)) });
+    expect(await namesIn(folder)).toEqual(['t1', 't2', 't10']);
+  });
+
   it('lets the index decide, whatever else the folder holds', async () => {
     const strays = {
       'consolidated.safetensors': safetensors([['z', 1]]),

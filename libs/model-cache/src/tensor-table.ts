@@ -7,20 +7,47 @@ const { imul } = Math;
 /** Random, so that a file cannot choose names that collide. */
 const SEED = randomInt(2 ** 31);
 
-/**
- * A model's tensors by name. A `Map` of half a million names took a third of the time to open such a
- * model, since each probe and each regrowth visits strings all over the heap. This table is sized
- * once, and looks at a name only when its hash matches.
- */
+/** Below this many tensors a `Map` is quicker, since it hashes in native code from the first call. */
+const LEAST_FOR_SLOTS = 4096;
+
+/** A model's tensors by name. */
 export class TensorTable {
-  /** Pairs of a hash and a position counted from 1. At least half are empty, with position 0. */
-  readonly #slots: Int32Array;
+  readonly #byName: Pick<Map<string, Tensor>, 'get'>;
 
   /** Refuses a name that appears twice. */
   constructor(readonly all: readonly Tensor[]) {
+    this.#byName = all.length < LEAST_FOR_SLOTS ? mapOf(all) : new Slots(all);
+  }
+
+  get(name: string): Tensor | undefined {
+    return typeof name === 'string' ? this.#byName.get(name) : undefined;
+  }
+}
+
+function mapOf(tensors: readonly Tensor[]): Map<string, Tensor> {
+  const map = new Map<string, Tensor>();
+  for (const tensor of tensors) {
+    const earlier = map.get(tensor.name);
+    if (earlier) throw duplicate(tensor, earlier);
+    map.set(tensor.name, tensor);
+  }
+  return map;
+}
+
+/**
+ * A `Map` of half a million names took a third of the time to open such a model, since each probe and
+ * each regrowth visits strings all over the heap. This table is sized once, and looks at a name only
+ * when its hash matches.
+ */
+class Slots {
+  /** Pairs of a hash and a position counted from 1. At least half are empty, with position 0. */
+  readonly #slots: Int32Array;
+
+  constructor(readonly all: readonly Tensor[]) {
     this.#slots = new Int32Array(4 * 2 ** Math.ceil(Math.log2(all.length + 1)));
     // Hashing first leaves a loop so short that the CPU overlaps its cache misses.
-    const hashes = new Int32Array(all.length).map((_, index) => hashOf(all[index].name));
+    const hashes = new Int32Array(all.length);
+    all.forEach(({ name }, index) => (hashes[index] = hashOf(name)));
     hashes.forEach((hash, index) => {
       const slot = this.#slotFor(all[index], hash);
       if (this.#slots[slot + 1] !== 0) throw duplicate(all[index], all[this.#slots[slot + 1] - 1]);
@@ -30,7 +57,6 @@ export class TensorTable {
   }
 
   get(name: string): Tensor | undefined {
-    if (typeof name !== 'string') return undefined;
     const position = this.#slots[this.#slotFor({ name }, hashOf(name)) + 1];
     return position === 0 ? undefined : this.all[position - 1];
   }

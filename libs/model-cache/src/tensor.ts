@@ -8,7 +8,7 @@ export interface Tensor extends ByteRange {
   readonly name: string;
   /** The format's name for its element type, such as `F16` or `Q4_K`. */
   readonly dtype: string;
-  /** Its dimensions, outermost first in both formats. A scalar has none. */
+  /** Its dimensions, outermost first in both formats. A scalar has none. Tensors may share it. */
   readonly shape: readonly number[];
   /** The path of the file that holds it. */
   readonly file: string;
@@ -26,6 +26,19 @@ export interface Tensor extends ByteRange {
 /** The number of elements in a shape. It is inexact past 2^53, where no file can hold them. */
 export function elementsOf(shape: readonly number[]): number {
   return shape.includes(0) ? 0 : shape.reduce((product, length) => product * length, 1);
+}
+
+const recentShapes = new Array<readonly number[] | undefined>(251);
+
+/**
+ * A frozen shape, which is usually one given out before. Half a million tensors have only a few
+ * shapes, and arrays of their own would double the objects that the collector has to move.
+ */
+export function sharedShape(shape: number[]): readonly number[] {
+  const slot = shape.reduce((hash, length) => (hash * 31 + length) % recentShapes.length, 0);
+  const known = recentShapes[slot];
+  const isSame = known?.length === shape.length && shape.every((length, i) => length === known[i]);
+  return isSame ? known : (recentShapes[slot] = Object.freeze(shape.slice()));
 }
 
 /** Entries `start` up to `end` of the outermost dimension, given the elements in a whole block. */

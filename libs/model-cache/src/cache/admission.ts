@@ -108,12 +108,15 @@ export class Admission {
     const { residency } = this;
     const fresh: Entry[] = [];
     const entries = this.ranges.map((range) => {
-      let entry = this.#entryFor(range);
-      if (!entry) {
-        fresh.push((entry = new Entry(range)));
-        residency.list(entry);
+      const found = this.#entryFor(range);
+      if (found) {
+        residency.hold(found);
+        return found;
       }
-      residency.hold(entry);
+      const entry = new Entry(range);
+      entry.holds = 1;
+      residency.list(entry);
+      fresh.push(entry);
       return entry;
     });
     let fits = false;

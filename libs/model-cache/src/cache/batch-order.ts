@@ -38,10 +38,10 @@ export function distinctInOrder(ranges: readonly ByteRange[], limit: number): By
  * fast in a new process. Where both do not fit in 53 bits, close offsets may stay out of order.
  */
 function copiesByOffset(ranges: readonly ByteRange[], limit: number): ByteRange[] {
-  const count = ranges.length;
-  const unit = Math.max(1, Math.ceil((limit * count) / 2 ** 52));
-  const keys = new Float64Array(count);
-  for (let i = 0; i < count; i++) keys[i] = Math.floor(ranges[i].offset / unit) * count + i;
+  const places = 2 ** Math.ceil(Math.log2(ranges.length));
+  const unit = Math.max(1, Math.ceil((limit * places) / 2 ** 52));
+  const keys = new Float64Array(ranges.length);
+  ranges.forEach(({ offset }, i) => (keys[i] = Math.floor(offset / unit) * places + i));
   keys.sort();
-  return ranges.map((_, i) => new RangeCopy(ranges[keys[i] % count]));
+  return ranges.map((_, i) => new RangeCopy(ranges[keys[i] & (places - 1)]));
 }

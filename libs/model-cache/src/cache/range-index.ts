@@ -30,8 +30,11 @@ export class RangeIndex<T extends DatedRange> {
   /** The crowd again, by the remainder of the offset, so that a search meets only aligned ranges. */
   readonly #crowdByPhase: (RangeTree<T> | undefined)[] = [];
 
-  /** No range ends after this. It spares a sorted batch a search for each range. */
-  reach = 0;
+  /**
+   * No range ends after this. It spares a sorted batch a search for each range. Starting as a small
+   * integer would make V8 throw away the code that reads it when it passes 2^31.
+   */
+  reach = -Infinity;
 
   /** The list in which `find` stopped, at the range that was tested or returned. A crowd has none. */
   cursor: SortedList<T> | undefined;

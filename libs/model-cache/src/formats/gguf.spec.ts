@@ -36,6 +36,11 @@ describe('GGUF', () => {
     );
   });
 
+  it('gives like tensors one shape', async () => {
+    using model = await openModel(gguf(['a', 'b'].map((name) => ({ name, bytes: 4 }))));
+    expect(model.tensor('a').shape).toBe(model.tensor('b').shape);
+  });
+
   it('opens with no tensors, and keeps the first of a repeated key', async () => {
     using model = await openModel(
       gguf(

@@ -2,7 +2,7 @@ import { badTensor, ModelFileError, quote, tooLarge, truncated } from '../errors
 import { layerOf } from '../layer-names';
 import { Metadata, type MetadataEntry } from '../metadata';
 import { endOf, roundUp } from '../range';
-import { elementsOf } from '../tensor';
+import { elementsOf, sharedShape } from '../tensor';
 import { GGML_TYPES } from './ggml-types';
 import { GgufCursor } from './gguf-cursor';
 import { readEntry } from './gguf-values';
@@ -90,7 +90,7 @@ function readTensor(cursor: GgufCursor): TensorRecord {
   return {
     name,
     dtype: type?.name ?? `UNKNOWN_${typeId}`,
-    shape,
+    shape: sharedShape(shape),
     offset,
     bytes: type ? (elementsOf(shape) / type.blockElements) * type.blockBytes : 0,
     file,

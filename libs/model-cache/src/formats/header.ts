@@ -10,6 +10,8 @@ export const MAX_DIMENSIONS = 64;
 /** The deepest that arrays and objects may nest in a header. */
 export const MAX_NESTING = 64;
 
+const HEAD_BYTES = 32 * 1024;
+
 /** What the header readers need of a file or a buffer. */
 export interface ByteSource {
   readonly path: string;
@@ -35,6 +37,11 @@ export async function readBytes(source: ByteSource, start: number, bytes: number
   const buffer = Buffer.allocUnsafe(Math.min(bytes, source.bytes - start));
   await source.read(start, buffer);
   return buffer;
+}
+
+/** A file's first bytes. They say what it is, and hold the whole header of most safetensors files. */
+export function readHead(source: ByteSource): Promise<Buffer> {
+  return readBytes(source, 0, HEAD_BYTES);
 }
 
 /** Orders tensors by their data, empty ones first. */

@@ -1,5 +1,5 @@
 import { ModelFileError, truncated } from '../errors';
-import { type ByteSource, readBytes } from './header';
+import type { ByteSource } from './header';
 
 /** What a file's first bytes say that it is. */
 export type FileKind = 'gguf' | 'safetensors' | 'json' | ForeignFile | 'unknown';
@@ -55,9 +55,9 @@ const SAFETENSORS = /^[^]{4}\0{4}\s*\{/;
 const SNIFFED_BYTES = 512;
 const LEAST_MODEL_BYTES = 10;
 
-/** Decides what a file is by its content alone. */
-export async function identify(source: ByteSource): Promise<FileKind> {
-  const bytes = await readBytes(source, 0, SNIFFED_BYTES);
+/** Decides what a file is by its first bytes alone. */
+export function identify(head: Buffer): FileKind {
+  const bytes = head.subarray(0, SNIFFED_BYTES);
   const start = bytes.toString('latin1');
   if (start.startsWith('GGUF')) return 'gguf';
   // Before the rest, since the low bytes of a header's length can spell any short signature.

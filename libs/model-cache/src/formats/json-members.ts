@@ -4,6 +4,9 @@ import { MAX_NESTING } from './header';
 const [QUOTE, BACKSLASH, COMMA] = [0x22, 0x5c, 0x2c];
 const [OPEN_BRACKET, CLOSE_BRACKET, OPEN_BRACE, CLOSE_BRACE] = [0x5b, 0x5d, 0x7b, 0x7d];
 
+/** A tensor's usual record, which is stepped over at once: a few strings and lists of sizes. */
+const PLAIN_RECORD = /\{(?:"\w*"|\[[\d, ]*\]|[:, ]){1,24}\}/y;
+
 /**
  * Calls `visit` with each key of a JSON object and the text of its value, for `parseJson`.
  *
@@ -61,15 +64,17 @@ function skipSpace(text: string, at: number): number {
 }
 
 function endOfString(text: string, at: number): number {
-  for (at++; at < text.length; at++) {
-    const code = text.charCodeAt(at);
-    if (code === QUOTE) break;
-    if (code === BACKSLASH) at++;
+  while ((at = text.indexOf('"', at + 1)) >= 0) {
+    let backslashes = 0;
+    while (text.charCodeAt(at - 1 - backslashes) === BACKSLASH) backslashes++;
+    if (backslashes % 2 === 0) return at + 1;
   }
-  return at + 1;
+  return text.length + 1;
 }
 
 function endOfValue(path: string, text: string, at: number): number {
+  PLAIN_RECORD.lastIndex = at;
+  if (PLAIN_RECORD.test(text)) at = PLAIN_RECORD.lastIndex;
   for (let depth = 0; at < text.length; at++) {
     const code = text.charCodeAt(at);
     if (code === QUOTE) {

@@ -26,9 +26,31 @@ describe('safetensors', () => {
   });
 
   it('keeps any name, in the order of the data', async () => {
-    const names = ['__proto__', '10', 'constructor', '2', 'a"},\\', 'é😀', ''];
+    const names = ['__proto__', '10', 'constructor', '2', 'a"},\\', '\\"\\\\', 'é😀', ''];
     using model = await openModel(safetensors(names.map((name) => [name, 2])));
     expect(model.tensors.map(({ name }) => name)).toEqual(names);
+  });
+
+  it.each([3, 5000])('finds each of %i tensors by name, and refuses a repeat', async (count) => {
+    const names = Array.from({ length: count }, (_, i) => `t${i}`);
+    const header = (list) =>
+      safetensorsOf(`{${list.map((name) => `"${name}":${JSON.stringify(bytesAt(0, 0))}`)}}`);
+    using model = await openModel(header(names));
+    expect(names.map((name) => model.tensor(name).name)).toEqual(names);
+    expect(model.has('t')).toBe(false);
+    await expect(openModel(header([...names, 't1']))).rejects.toEqual(
+      refusal('DUPLICATE_TENSOR', '"t1"'),
+    );
+  });
+
+  it('gives like tensors one shape, which cannot be changed', async () => {
+    // The last shape competes with the first for a place among those remembered.
+    const shapes = [[2], [2], [1, 2], [253]];
+    using model = await openModel(safetensors(shapes.map((shape, i) => [`t${i}`, 1, 'X', shape])));
+    const found = model.tensors.map(({ shape }) => shape);
+    expect(found).toEqual(shapes);
+    expect(found[0]).toBe(found[1]);
+    expect(found.every(Object.isFrozen)).toBe(true);
   });
 
   it('reads metadata, white space and a header in another order than the data', async () => {

@@ -2,7 +2,7 @@ import { badTensor, ModelFileError, quote, tooLarge, truncated } from '../errors
 import { layerOf } from '../layer-names';
 import { Metadata, type MetadataEntry } from '../metadata';
 import { endOf } from '../range';
-import { elementsOf } from '../tensor';
+import { elementsOf, sharedShape } from '../tensor';
 import {
   type ByteSource,
   type Header,
@@ -28,18 +28,19 @@ const DTYPE_BITS: ReadonlyMap<string, number> = new Map(
   }).flatMap(([bits, dtypes]) => dtypes.map((dtype) => [dtype, Number(bits)] as const)),
 );
 
-/** Reads the header of a safetensors file. */
-export async function readSafetensors(source: ByteSource): Promise<Header> {
+/** Reads the header of a safetensors file that starts with `head`. */
+export async function readSafetensors(source: ByteSource, head: Buffer): Promise<Header> {
   const { path } = source;
   if (source.bytes < LENGTH_BYTES) throw truncated(source, 'header', LENGTH_BYTES);
-  const length = (await readBytes(source, 0, LENGTH_BYTES)).readBigUInt64LE();
+  const length = head.readBigUInt64LE();
   if (length > MAX_HEADER_BYTES) {
     throw tooLarge(path, "the header's size", length, MAX_HEADER_BYTES);
   }
   const dataStart = LENGTH_BYTES + Number(length);
   if (dataStart > source.bytes) throw truncated(source, 'header', dataStart);
 
-  const text = decodeJson(path, await readBytes(source, LENGTH_BYTES, Number(length)));
+  const header = dataStart <= head.length ? head : await readBytes(source, 0, dataStart);
+  const text = decodeJson(path, header.subarray(LENGTH_BYTES, dataStart));
   const tensors: TensorRecord[] = [];
   let entries: MetadataEntry[] = [];
   forEachMember(path, text, (name, valueText) => {
@@ -85,7 +86,17 @@ function readTensor(file: string, name: string, record: unknown, dataStart: numb
   }
   const offset = dataStart + span[0];
   const layer = layerOf(name);
-  return { name, dtype, shape, offset, bytes, file, fileOffset: offset, layer, loadable: true };
+  return {
+    name,
+    dtype,
+    shape: sharedShape(shape),
+    offset,
+    bytes,
+    file,
+    fileOffset: offset,
+    layer,
+    loadable: true,
+  };
 }
 
 function checkCoverage(source: ByteSource, tensors: TensorRecord[], dataStart: number): void {

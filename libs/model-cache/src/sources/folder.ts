@@ -1,6 +1,7 @@
 import { readdir } from 'node:fs/promises';
 import { sep } from 'node:path';
 import { ModelFileError, quote, throwIfAborted } from '../errors';
+import { readHead } from '../formats/header';
 import { identify } from '../formats/identify';
 import { readShardIndex } from '../formats/shard-index';
 import { isIndexName, openSource, PART_NAME } from './shards';
@@ -58,6 +59,7 @@ async function isIndex(path: string): Promise<boolean> {
 
 async function isModel(path: string): Promise<boolean> {
   const kind = await openSource(path)
+    .then(readHead)
     .then(identify)
     .catch(() => 'unknown');
   return kind === 'gguf' || kind === 'safetensors';

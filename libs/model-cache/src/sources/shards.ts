@@ -2,7 +2,7 @@ import { readdir } from 'node:fs/promises';
 import { basename, sep } from 'node:path';
 import { ModelFileError, quote, throwIfAborted } from '../errors';
 import { ggufInteger, readGguf } from '../formats/gguf';
-import type { ByteSource, Header } from '../formats/header';
+import { type ByteSource, type Header, readHead } from '../formats/header';
 import { identify, notAModel } from '../formats/identify';
 import { readSafetensors } from '../formats/safetensors';
 import { readShardIndex, type ShardIndex } from '../formats/shard-index';
@@ -21,10 +21,14 @@ export const PART_NAME = /^(.*-)(\d{5,6})(-of-)(\d{5,6})(\D.*)?$/is;
 const HEADERS_AT_ONCE = 8;
 
 /** Reads the header of a GGUF or safetensors file, and refuses anything else. */
-export async function readShard<Source extends ByteSource>(file: Source): Promise<Shard<Source>> {
-  const kind = await identify(file);
+export async function readShard<Source extends ByteSource>(
+  file: Source,
+  head?: Buffer,
+): Promise<Shard<Source>> {
+  head ??= await readHead(file);
+  const kind = identify(head);
   if (kind === 'gguf') return { file, header: await readGguf(file) };
-  if (kind === 'safetensors') return { file, header: await readSafetensors(file) };
+  if (kind === 'safetensors') return { file, header: await readSafetensors(file, head) };
   throw notAModel(file, kind);
 }
 
@@ -51,13 +55,16 @@ function beside(path: string, name: string): string {
 /** Every shard of the model that a file is, belongs to or lists. */
 export async function shardsOf(path: string, signal?: AbortSignal): Promise<Shard[]> {
   const file = await openSource(path);
-  const kind = await identify(file);
+  const head = await readHead(file);
+  const kind = identify(head);
   if (kind === 'json' || (kind === 'unknown' && isIndexName(basename(path)))) {
     return indexedShards(path, await readShardIndex(file), signal);
   }
-  const shard = await readShard(file);
-  if (shard.header.format === 'gguf') return splitShards(shard, signal);
-  const listing = await indexThatLists(path);
+  if (kind === 'gguf') return splitShards(await readShard(file, head), signal);
+  // The folder is listed while the header is parsed.
+  const neighbours = readdir(beside(path, '.')).catch(() => []);
+  const shard = await readShard(file, head);
+  const listing = await indexThatLists(path, await neighbours);
   if (listing) return indexedShards(listing.path, listing.index, signal, shard);
   const parts = Number(PART_NAME.exec(basename(path))?.[4] ?? 1);
   return parts > 1 ? readShards(path, partNames(path, parts), signal, shard) : [shard];
@@ -106,9 +113,8 @@ function partNames(path: string, count: number): string[] {
 }
 
 /** A broken index matters only to a file that is named as a shard. */
-async function indexThatLists(shardPath: string) {
+async function indexThatLists(shardPath: string, neighbours: string[]) {
   const name = basename(shardPath);
-  const neighbours = await readdir(beside(shardPath, '.')).catch(() => []);
   for (const path of neighbours.filter(isIndexName).map((index) => beside(shardPath, index))) {
     try {
       const index = await readShardIndex(await openSource(path));
@@ -120,8 +126,14 @@ async function indexThatLists(shardPath: string) {
   return undefined;
 }
 
+/** Puts part 2 before part 10. `Intl.Collator` would too, but takes over 10 ms to start. */
+function inNumericOrder(...names: [string, string]): number {
+  const [a, b] = names.map((name) => name.replace(/\d+/g, (digits) => digits.padStart(20, '0')));
+  return Number(a > b) - Number(a < b);
+}
+
 async function indexedShards(path: string, index: ShardIndex, signal?: AbortSignal, given?: Shard) {
-  const names = [...index.keys()].sort(new Intl.Collator('en', { numeric: true }).compare);
+  const names = [...index.keys()].sort(inNumericOrder);
   const shards = await readShards(path, names, signal, given);
   shards.forEach(({ file, header }, position) => {
     const held = new Set(header.tensors.map(({ name }) => name));

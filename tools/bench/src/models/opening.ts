@@ -20,7 +20,7 @@ function collectGarbage(): void {
   gc();
 }
 
-async function inScratchFolder(work: (folder: string) => Promise<Comparison>): Promise<Comparison> {
+async function inScratchFolder<T>(work: (folder: string) => Promise<T>): Promise<T> {
   const folder = mkdtempSync(join(tmpdir(), 'warpline-bench-'));
   try {
     return await work(folder);
@@ -53,7 +53,7 @@ export function measureVocabulary(): Promise<Comparison> {
   });
 }
 
-/** Opens 500,000 tensors, beside 50,000, in each kind of model. */
+/** Opens 500,000 tensors, beside 50,000, in each kind of model, on a clean heap and on a used one. */
 export async function measureOpenScaling(): Promise<Comparison[]> {
   const writers = {
     GGUF: (folder: string, tensors: number) => writeGguf(folder, tensors, 0),
@@ -64,10 +64,13 @@ export async function measureOpenScaling(): Promise<Comparison[]> {
   for (const [kind, write] of Object.entries(writers)) {
     const measure = async (folder: string) => {
       const [many, few] = [500_000, 50_000].map((count) => opening(write(folder, count), count));
-      const times = await timeBoth(ROUNDS, [many, few], collectGarbage);
-      return compare(`open 500,000 / 50,000 tensors, ${kind}`, 'ms', times, 15);
+      const title = `open 500,000 / 50,000 tensors, ${kind}`;
+      return [
+        compare(title, 'ms', await timeBoth(ROUNDS, [many, few], collectGarbage), 15),
+        compare(`${title}, garbage left`, 'ms', await timeBoth(ROUNDS, [many, few]), 15),
+      ];
     };
-    results.push(await inScratchFolder(measure));
+    results.push(...(await inScratchFolder(measure)));
   }
   return results;
 }
