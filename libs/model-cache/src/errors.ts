@@ -1,50 +1,39 @@
 import { AbortError, WarplineError } from '@warpline/cuda-core';
 import type { ByteRange } from './range';
 
-/** What a {@link ModelFileError} knows besides its code and path. */
-export interface ModelFileDetails {
-  /** The tensor at fault, where there is one. */
-  readonly tensor?: string;
-  /** The size that the file should have at least. */
-  readonly expectedBytes?: number | bigint;
-  /** The size that it has. */
-  readonly actualBytes?: number;
-  /** The models that a folder holds, when it holds several. */
-  readonly candidates?: readonly string[];
-  /** The count or length that broke a limit. */
-  readonly value?: number | bigint;
-  /** That limit. */
-  readonly limit?: number;
-}
+type ModelFileDetails = Omit<ModelFileError, keyof WarplineError | 'path'>;
 
 /** A model's files cannot be opened, or cannot be loaded as they are. */
-export class ModelFileError
-  extends WarplineError<
-    | 'FILE_NOT_FOUND'
-    | 'FILE_UNREADABLE'
-    | 'FILE_CHANGED'
-    | 'NOT_A_MODEL'
-    | 'AMBIGUOUS_MODEL'
-    | 'TRUNCATED'
-    | 'MALFORMED'
-    | 'HEADER_TOO_LARGE'
-    | 'MISSING_SHARD'
-    | 'MISSING_TENSOR'
-    | 'DUPLICATE_TENSOR'
-    | 'UNSAFE_PATH'
-    | 'UNSUPPORTED_VERSION'
-    | 'UNSUPPORTED_DTYPE'
-    | 'BIG_ENDIAN'
-  >
-  implements ModelFileDetails
-{
+export class ModelFileError extends WarplineError<
+  | 'FILE_NOT_FOUND'
+  | 'FILE_UNREADABLE'
+  | 'FILE_CHANGED'
+  | 'NOT_A_MODEL'
+  | 'AMBIGUOUS_MODEL'
+  | 'TRUNCATED'
+  | 'MALFORMED'
+  | 'HEADER_TOO_LARGE'
+  | 'MISSING_SHARD'
+  | 'MISSING_TENSOR'
+  | 'DUPLICATE_TENSOR'
+  | 'UNSAFE_PATH'
+  | 'UNSUPPORTED_VERSION'
+  | 'UNSUPPORTED_DTYPE'
+  | 'BIG_ENDIAN'
+> {
   /** The file or folder at fault. */
   readonly path: string;
+  /** The tensor at fault, where there is one. */
   declare readonly tensor?: string;
+  /** The size that the file should have at least. */
   declare readonly expectedBytes?: number | bigint;
+  /** The size that it has. */
   declare readonly actualBytes?: number;
+  /** The models that a folder holds, when it holds several. */
   declare readonly candidates?: readonly string[];
+  /** The count or length that broke a limit. */
   declare readonly value?: number | bigint;
+  /** That limit. */
   declare readonly limit?: number;
 
   /** @internal */

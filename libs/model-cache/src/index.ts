@@ -32,10 +32,4 @@ export type {
   ModelCacheOptions,
 } from './cache/options';
 
-export {
-  CapacityError,
-  ModelFileError,
-  type ModelFileDetails,
-  SelectionError,
-  VerificationError,
-} from './errors';
+export { CapacityError, ModelFileError, SelectionError, VerificationError } from './errors';

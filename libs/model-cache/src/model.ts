@@ -5,6 +5,7 @@ import { ModelFileError, quote } from './errors';
 import { ggmlBlockElements } from './formats/ggml-types';
 import type { ByteSource } from './formats/header';
 import type { Metadata } from './metadata';
+import { invalid, isSettings } from './option-checks';
 import { type ByteRange, describeRange, type RangeLike, type Ranges, toSize } from './range';
 import { noMatch, selectTensors, type TensorFilter } from './selection';
 import type { Shard } from './sources/shards';
@@ -63,6 +64,11 @@ export class Model implements Disposable, AsyncDisposable {
     this.storage = openStorage();
   }
 
+  /** Whether it has been disposed. */
+  get disposed(): boolean {
+    return this.#disposed;
+  }
+
   /** Whether it has a tensor of exactly this name. */
   has(name: string): boolean {
     return this.#byName.get(name) !== undefined;
@@ -71,8 +77,9 @@ export class Model implements Disposable, AsyncDisposable {
   /** The tensor of exactly this name. Throws a {@link SelectionError} if there is none. */
   tensor(name: string): Tensor {
     const tensor = this.#byName.get(name);
-    if (!tensor) throw noMatch(this.#byName, String(name));
-    return tensor;
+    if (tensor) return tensor;
+    const advice = /[*?[{]/.test(name) ? ' exactly, and only model.select takes globs' : '';
+    throw noMatch(this.#byName, String(name), advice);
   }
 
   /**
@@ -88,7 +95,10 @@ export class Model implements Disposable, AsyncDisposable {
   select(query: string | readonly string[] | TensorFilter): Tensor[] {
     if (typeof query === 'string' || Array.isArray(query)) return this.select({ names: query });
     const filter = query as TensorFilter;
-    if (filter && Object.keys(filter).every((key) => key === 'names' || key === 'layers')) {
+    if (
+      isSettings(filter) &&
+      Object.keys(filter).every((key) => key === 'names' || key === 'layers')
+    ) {
       return selectTensors(this.#byName, filter);
     }
     const message = `Select by a name, a list of names or { names, layers }, not ${inspect(query)}`;
@@ -101,6 +111,7 @@ export class Model implements Disposable, AsyncDisposable {
    */
   slice(tensor: string | Tensor, start: number, end = start + 1): Tensor {
     const whole = typeof tensor === 'string' ? this.tensor(tensor) : tensor;
+    if (!whole?.shape) throw invalid('a tensor or its name', tensor);
     refuseUnknownType(whole);
     const block = this.format === 'gguf' ? ggmlBlockElements(whole.dtype) : 1;
     return sliceTensor(whole, start, end, block);

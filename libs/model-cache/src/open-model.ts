@@ -5,6 +5,7 @@ import { ModelFileError, throwIfAborted } from './errors';
 import type { ByteSource } from './formats/header';
 import { Metadata } from './metadata';
 import { Model } from './model';
+import { assertOptions } from './option-checks';
 import { FileStorage } from './sources/file-storage';
 import { modelIn } from './sources/folder';
 import { HostStorage } from './sources/host-storage';
@@ -33,8 +34,10 @@ export interface OpenModelOptions {
  */
 export async function openModel(
   source: string | URL | ArrayBufferView | ArrayBufferLike,
-  { raw = false, signal }: OpenModelOptions = {},
+  options: OpenModelOptions = {},
 ): Promise<Model> {
+  assertOptions(options, '{ signal }');
+  const { raw = false, signal } = options;
   throwIfAborted(signal);
   if (types.isAnyArrayBuffer(source)) return openBuffer(new Uint8Array(source), raw);
   if (ArrayBuffer.isView(source)) {

@@ -1,5 +1,6 @@
 import { ArgumentError } from '@warpline/cuda-core';
 import { layerOf, precedesLayers, stackOf } from './layer-names';
+import { assertOptions, invalid } from './option-checks';
 import { padded, sumOf, toSize } from './range';
 
 /** What the planner needs to know of a tensor. */
@@ -65,15 +66,19 @@ interface Unit<T> {
  */
 export function planPlacement<T extends Placeable>(
   tensors: Iterable<T>,
-  capacities: readonly number[],
-  { strategy = 'balance', overcommit = false }: PlacementOptions = {},
+  capacities: readonly (number | bigint)[],
+  options: PlacementOptions = {},
 ): Placement<T> {
+  if (!tensors?.[Symbol.iterator]) throw invalid('tensors, such as model.tensors', tensors);
+  if (!Array.isArray(capacities)) throw invalid('an array of capacities', capacities);
+  assertOptions(options, '{ strategy }');
+  const { strategy = 'balance', overcommit = false } = options;
   if (strategy !== 'balance' && strategy !== 'fill') {
     const message = `The strategy must be 'balance' or 'fill', not ${String(strategy)}`;
     throw new ArgumentError('INVALID_ARGUMENT', message, strategy);
   }
   let room = capacities.map((capacity) =>
-    toSize(Math.min(Math.floor(capacity), Number.MAX_SAFE_INTEGER), 'A capacity'),
+    toSize(Math.min(Math.floor(Number(capacity)), Number.MAX_SAFE_INTEGER), 'A capacity'),
   );
   const units = unitsInOrder(tensors);
   let filled = fill(units, room);
@@ -89,7 +94,7 @@ export function planPlacement<T extends Placeable>(
       tensors: share.flatMap((unit) => unit.tensors),
       layers: share.flatMap((unit) => unit.layer ?? []),
       bytes: bytesOf(share),
-      capacity: capacities[device],
+      capacity: Number(capacities[device]),
     })),
     unplaced: filled.left.flatMap((unit) => unit.tensors),
     unplacedBytes: bytesOf(filled.left),

@@ -45,11 +45,15 @@ export function selectTensors(byName: TensorTable, filter: TensorFilter): Tensor
 }
 
 /** The error for a name or pattern that finds nothing. It shows what names look like. */
-export function noMatch(byName: TensorTable, pattern: string): SelectionError {
+export function noMatch(byName: TensorTable, pattern: string, advice = ''): SelectionError {
   const example = byName.all.at(0)?.name;
   const hint =
     example === undefined ? 'The model has none' : `The model has names such as ${quote(example)}`;
-  return new SelectionError('NO_MATCH', pattern, `No tensor matches ${quote(pattern)}. ${hint}`);
+  return new SelectionError(
+    'NO_MATCH',
+    pattern,
+    `No tensor matches ${quote(pattern)}${advice}. ${hint}`,
+  );
 }
 
 function match(byName: TensorTable, pattern: string): Tensor[] {

@@ -8,7 +8,7 @@ export interface Tensor extends ByteRange {
   readonly name: string;
   /** The format's name for its element type, such as `F16` or `Q4_K`. */
   readonly dtype: string;
-  /** Its dimensions, outermost first in both formats. A scalar has none. Tensors may share it. */
+  /** Its dimensions, outermost first in both formats. A scalar has none. It is frozen. */
   readonly shape: readonly number[];
   /** The path of the file that holds it. */
   readonly file: string;
@@ -65,7 +65,7 @@ export function sliceTensor(tensor: Tensor, start: number, end: number, block: n
   const skipped = byteAt(start);
   return {
     ...tensor,
-    shape: [end - start, ...inner],
+    shape: sharedShape([end - start, ...inner]),
     offset: tensor.offset + skipped,
     fileOffset: tensor.fileOffset + skipped,
     bytes: byteAt(end) - skipped,

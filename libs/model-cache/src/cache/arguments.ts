@@ -1,12 +1,7 @@
 import { ArgumentError, type Context, Stream } from '@warpline/cuda-core';
+import { assertOptions } from '../option-checks';
 import { toSize } from '../range';
 import type { AcquireOptions, ModelCacheOptions } from './options';
-
-/** A context or a stream passed by itself would pass for options, and be quietly misread. */
-export function assertOptions(options: object, expected: string): void {
-  if (typeof options === 'object' && options !== null && !(Symbol.dispose in options)) return;
-  throw new ArgumentError('INVALID_ARGUMENT', `Expected options such as ${expected}`, options);
-}
 
 /** The streams that a lease is for. */
 export function streamsOf(options: AcquireOptions): Stream[] {

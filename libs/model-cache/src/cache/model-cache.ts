@@ -1,6 +1,7 @@
 import { ArgumentError, type Context, type DeviceSlice, StateError } from '@warpline/cuda-core';
 import { SelectionError } from '../errors';
-import type { Model } from '../model';
+import { Model } from '../model';
+import { assertOptions, invalid } from '../option-checks';
 import {
   type ByteRange,
   describeRange,
@@ -10,7 +11,7 @@ import {
   toSize,
 } from '../range';
 import { verifyRanges } from '../verify/verify';
-import { assertOptions, budgetsFor, streamsOf } from './arguments';
+import { budgetsFor, streamsOf } from './arguments';
 import { distinctInOrder } from './batch-order';
 import { DeviceCache } from './device-cache';
 import type { Entry } from './entry';
@@ -52,6 +53,8 @@ export class ModelCache implements Disposable, AsyncDisposable {
     contexts: Context | readonly Context[],
     options: ModelCacheOptions = {},
   ) {
+    if (!(model instanceof Model)) throw invalid('a model from `await openModel(...)`', model);
+    assertOptions(options, '{ budget }');
     this.model = model;
     this.contexts = [contexts].flat();
     const budgets = budgetsFor(this.contexts, options.budget);
@@ -60,6 +63,11 @@ export class ModelCache implements Disposable, AsyncDisposable {
       const others = this.#devices.filter((other) => other !== device);
       this.#orders.set(device.context, { on: [device], prefer: [device, ...others] });
     }
+  }
+
+  /** Whether it has been disposed. */
+  get disposed(): boolean {
+    return this.#disposed;
   }
 
   /**
@@ -71,6 +79,7 @@ export class ModelCache implements Disposable, AsyncDisposable {
    */
   async load(ranges: Ranges, context?: Context, options: LoadOptions = {}): Promise<LoadResult> {
     const device = this.#deviceOf(context);
+    assertOptions(options, '{ signal }');
     const { residency } = device;
     return device.request(this.model.resolveAll(ranges), 'load', options, (arrival) => {
       arrival.ranges.forEach((range, index) => residency.pin(range, arrival.entries[index]));
@@ -105,6 +114,7 @@ export class ModelCache implements Disposable, AsyncDisposable {
    */
   prefetch(ranges: Ranges, context?: Context, options: LoadOptions = {}): Promise<boolean> {
     const device = this.#deviceOf(context);
+    assertOptions(options, '{ signal }');
     const { counts, residency } = device;
     return device
       .request(this.model.resolveAll(ranges), 'prefetch', options, ({ entries, fresh }) => {
@@ -182,6 +192,7 @@ export class ModelCache implements Disposable, AsyncDisposable {
    */
   async verify(ranges: Ranges, context?: Context, options: LoadOptions = {}): Promise<void> {
     const devices = this.#searchOrder({ on: context });
+    assertOptions(options, '{ signal }');
     const targets = this.model.resolveAll(ranges).flatMap((range) => {
       const held = devices.flatMap((device) => {
         const entry = entryOn(device, range);
@@ -234,7 +245,7 @@ export class ModelCache implements Disposable, AsyncDisposable {
   #searchOrder(options: LookupOptions | undefined): readonly DeviceCache[] {
     if (this.#disposed) throw new StateError('DISPOSED', 'The model cache has been disposed');
     const context = options?.on ?? options?.prefer;
-    if (!context) {
+    if (context === undefined || context === null) {
       if (options) assertOptions(options, '{ on: context } or { prefer: context }');
       return this.#devices;
     }
