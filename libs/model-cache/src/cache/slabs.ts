@@ -35,6 +35,8 @@ export interface Slab {
  * millisecond and `cuMemFree` waits for running kernels. Together they never exceed the budget.
  */
 export class Slabs {
+  /** The part of the given budget that ranges, being padded, can use. */
+  readonly budget: number;
   readonly free = new FreeSpace();
   /** All that the driver has given and not yet taken back. */
   reserved = 0;
@@ -49,11 +51,13 @@ export class Slabs {
 
   constructor(
     readonly context: Context,
-    readonly budget: number,
+    readonly givenBudget: number,
     /** The memory that the whole model would take. Nothing is allocated ahead of need beyond it. */
     readonly modelSize: number,
     readonly chores: Chores,
-  ) {}
+  ) {
+    this.budget = Math.floor(givenBudget / ALIGNMENT) * ALIGNMENT;
+  }
 
   /** The bytes that entries hold. */
   get used(): number {
@@ -97,7 +101,7 @@ export class Slabs {
   }
 
   /**
-   * Allocates new slabs and gives entries their positions there, side by side, or throws and does
+   * Allocates new slabs and puts entries there, side by side, or throws and does
    * neither. With a budget, ranges that will come and go get all that is left of it in one piece, so
    * that evicting any neighbours makes room for any range with no driver call.
    */
@@ -146,7 +150,12 @@ export class Slabs {
     this.#nextBase += memory.bytes + ALIGNMENT;
     this.#all.add(slab);
     this.#byBase.add(slab.base, slab);
-    const end = layOut(entries, slab.base);
+    entries.forEach((entry) => {
+      entry.slab = slab;
+      entry.position = slab.base + slab.used;
+      slab.used += entry.size;
+    });
+    const end = slab.base + slab.used;
     if (end < slab.base + memory.bytes) this.free.give(end, slab.base + memory.bytes - end);
     return slab;
   }
@@ -160,15 +169,6 @@ export class Slabs {
       then?.();
     });
   }
-}
-
-/** Puts entries side by side from `position` on, and returns where they end. */
-export function layOut(entries: readonly Entry[], position: number): number {
-  entries.forEach((entry) => {
-    entry.position = position;
-    position += entry.size;
-  });
-  return position;
 }
 
 /** Cuts entries into runs that each take up to `most` bytes, or hold only one. */
