@@ -48,7 +48,7 @@ export type { Graph } from './graph/graph';
 
 export type { ModuleImage } from './module/image';
 export type { Library } from './module/library';
-export type { LoadOptions } from './module/load-module';
+export type { LoadModuleOptions } from './module/load-module';
 export type { Module } from './module/module';
 export { type BlockNeeds, checkBlockLimits, registerCap } from './kernel/block-limits';
 export type {

@@ -12,7 +12,7 @@ import {
 import { allocationOf, DeviceArray, type DeviceSlice } from '../memory/device-slice';
 import { ManagedArray, PinnedArray } from '../memory/host-slice';
 import type { ModuleImage } from '../module/image';
-import { type LoadOptions, loadModule } from '../module/load-module';
+import { type LoadModuleOptions, loadModule } from '../module/load-module';
 import type { Module } from '../module/module';
 import type { CompileOptions } from '../nvrtc';
 import { commonTarget, compileFor } from '../nvrtc/compile-for';
@@ -236,7 +236,7 @@ export class Context extends Resource {
   }
 
   /** Loads PTX, a cubin or a fatbin. The driver may wait for running kernels, so load modules first. */
-  loadModule(image: ModuleImage, options?: LoadOptions): Module {
+  loadModule(image: ModuleImage, options?: LoadModuleOptions): Module {
     return loadModule(this, image, toOptions(options));
   }
 

@@ -112,7 +112,7 @@ export class DeviceSlice<T extends ScalarName = ScalarName> {
   }
 
   /**
-   * @hidden Not public: for model-cache, which is released with this library. Gives what slicing a
+   * @internal For model-cache, which requires this very version. Gives what slicing a
    * live loan of this memory would, without reading the loan, which among a million is three misses
    * of the CPU's cache. `start` and `end` count from the start of this slice.
    */
@@ -269,7 +269,7 @@ export class DeviceArray<T extends ScalarName = ScalarName>
     return this.allocation.inUse;
   }
 
-  /** @hidden Not public: stands for a loan in `sliceOfLoan`. */
+  /** @internal Stands for a loan in `sliceOfLoan`. */
   get loanKey(): object {
     return this.allocation;
   }

@@ -6,7 +6,7 @@ import { JitOptions } from './jit-options';
 import { Module } from './module';
 
 /** Options of {@link Context.loadModule}. */
-export interface LoadOptions {
+export interface LoadModuleOptions {
   /** Kernels that must be there. If one is missing, the load fails and leaves no module. */
   entries?: readonly string[];
   /** The most registers that a thread may use, when PTX is compiled. See {@link registerCap}. */
@@ -17,7 +17,7 @@ export interface LoadOptions {
 export function loadModule(
   context: Context,
   image: ModuleImage,
-  { entries = [], maxRegisters }: LoadOptions = {},
+  { entries = [], maxRegisters }: LoadModuleOptions = {},
 ): Module {
   const { state } = context;
   state.assertCanCreate('load a module');

@@ -1,7 +1,13 @@
 import type { DeviceBytes } from '../sources/storage';
-import { type Entry, isResident } from './entry';
+import { type Entry, isResident, type Window } from './entry';
 import type { IdleList } from './idle-list';
 import type { RangeIndex } from './range-index';
+
+/** Unchecked members of cuda-core's memory, which it keeps out of its public types. */
+interface Lending extends DeviceBytes {
+  readonly loanKey: object;
+  sliceOfLoan(loanKey: object, start: number, end: number): DeviceBytes;
+}
 
 /** The notes that the index keeps beside a pinned entry once it has been looked up. */
 const [LOAN_KEY, SLAB_MEMORY, SLAB_OFFSET] = [0, 1, 2];
@@ -30,11 +36,12 @@ export class Lookups {
     const { cursor } = this.index;
     if (cursor && this.#hasNotes()) {
       const start = (cursor.note(SLAB_OFFSET) as number) + offset - cursor.key;
-      const memory = cursor.note(SLAB_MEMORY) as DeviceBytes;
+      const memory = cursor.note(SLAB_MEMORY) as Lending;
       return memory.sliceOfLoan(cursor.note(LOAN_KEY) as object, start, start + bytes);
     }
     const window = (entry.window ??= entry.borrow(entry));
-    if (entry.pinned) cursor?.setNotes(window.loanKey, entry.memory, entry.at);
+    if (entry.pinned)
+      cursor?.setNotes((window as Window & Lending).loanKey, entry.memory, entry.at);
     if (entry.idle) this.idle.touch(entry);
     const skipped = offset - entry.offset;
     return window.slice(skipped, skipped + bytes);
