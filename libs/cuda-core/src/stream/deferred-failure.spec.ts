@@ -66,3 +66,21 @@ it('tells all the waits that are pending for the failed work, and no later one',
   expect(await Promise.allSettled(pending)).toMatchObject([failed, failed, failed]);
   await Promise.all([upload, fence, ctx.synchronize()]);
 });
+
+it('gives each wait the failure of the work since the wait before it', async () => {
+  const { driver, cuda } = simulated();
+  await using ctx = cuda.device(0).primaryContext();
+  const stream = ctx.createStream();
+  const array = ctx.alloc(u32, 2e6);
+  const upload = array.upload(new Uint32Array(array.length), { stream });
+  const fences = ['CUDA_ERROR_INVALID_VALUE', 'CUDA_ERROR_NOT_PERMITTED'].map((result) => {
+    array.slice(0, 1).copyFrom(array.slice(1, 2), { stream });
+    driver.failNext('cuMemcpyAsync', result);
+    return stream.fence();
+  });
+  await upload;
+  while (array.inUse) await new Promise((resolve) => setImmediate(resolve));
+  await expect(fences[0]).rejects.toMatchObject({ resultName: 'CUDA_ERROR_INVALID_VALUE' });
+  await expect(fences[1]).rejects.toMatchObject({ resultName: 'CUDA_ERROR_NOT_PERMITTED' });
+  await stream.synchronize();
+});

@@ -1,3 +1,5 @@
+import { Fifo } from '../runtime/fifo';
+
 /** Told that an operation has ended, or why it never will. */
 export interface Listener {
   (error: Error | undefined): void;
@@ -19,8 +21,8 @@ export class Waiters {
   /** How many of them the program is awaiting. */
   foreground = 0;
   readonly #bySequence = new Map<number, Waiter[]>();
-  /** An operation that failed after its caller had returned, and that no wait has reported yet. */
-  #failure: { sequence: number; error: Error } | undefined;
+  /** Operations that failed after their callers had returned, oldest first, until a wait covers them. */
+  readonly #failures = new Fifo<{ sequence: number; error: Error }>();
 
   /** Whether anyone may ask about exactly this operation. */
   wants(sequence: number): boolean {
@@ -40,21 +42,21 @@ export class Waiters {
   }
 
   noteFailure(sequence: number, error: Error): void {
-    if (!this.failureBy(Infinity)) this.#failure = { sequence, error };
+    this.#failures.push({ sequence, error });
   }
 
-  /** The unreported failure at or before `sequence`. */
+  /** The first unreported failure at or before `sequence`. */
   failureBy(sequence: number): Error | undefined {
-    const failure = this.#failure;
-    if (!failure || failure.sequence > sequence || reported.has(failure.error)) return undefined;
-    return failure.error;
+    const failures = this.#failures;
+    while (failures.head && reported.has(failures.head.error)) failures.shift();
+    return failures.head && failures.head.sequence <= sequence ? failures.head.error : undefined;
   }
 
-  /** As `failureBy`, for a wait that will report it. */
+  /** As `failureBy`, for a wait that will report it. It stands for the others up to `sequence`. */
   takeFailure(sequence: number): Error | undefined {
-    const error = this.failureBy(sequence);
-    if (error) reported.add(error);
-    return error;
+    const first = this.failureBy(sequence);
+    for (let error = first; error; error = this.failureBy(sequence)) reported.add(error);
+    return first;
   }
 
   /** Tells those who wait for operations `from` to `to`. */
@@ -68,7 +70,7 @@ export class Waiters {
         this.count--;
         if (foreground) {
           this.foreground--;
-          if (!listener.deaf) failure ??= this.takeFailure(sequence);
+          if (!listener.deaf) failure = this.takeFailure(sequence) ?? failure;
         }
         listener(fault ?? failure);
       }
