@@ -14,7 +14,7 @@ const MAX_SLEEP_MS = 8;
 /** The poller sleeps at least this many times as long as its last look took. */
 const SLEEP_RATIO = 15;
 /** The share by which sleeping may lengthen a long wait. */
-const OVERSLEEP = 0.03;
+const OVERSLEEP = 0.02;
 
 /** Whether something needs polling, and whether the program is waiting for it. */
 export type Interest = 'none' | 'background' | 'foreground';
