@@ -13,8 +13,11 @@ export const tuning = {
   slotBytes: 8 * MIB,
   /** Enough to keep the readers busy, and two on their way to the device. More gain nothing. */
   slots: Math.max(4, Math.ceil(readers / 2) + 2),
-  /** What one thread reads or copies at a time. Several fill one slot, which so is ready sooner. */
-  shareBytes: MIB,
+  /**
+   * What one thread reads or copies at a time. Several fill one slot, so that it is ready sooner. Less
+   * than a huge page would have two threads fault in the same one.
+   */
+  shareBytes: 2 * MIB,
   smallSlotBytes: 64 * 1024,
   smallSlots: 32,
   /** Host copies up to this size are quicker on the calling thread. */
