@@ -59,7 +59,7 @@ export class AioReader implements FileReader, Pollable {
         this.#finish(shares.shift() as Share);
       }
       if (shares.length > 0) continue;
-      this.aio.close(lane.fd);
+      if (lane.fd !== lane.file) this.aio.close(lane.fd);
       this.#lanes.delete(lane);
     }
   }
@@ -115,8 +115,10 @@ export class AioReader implements FileReader, Pollable {
     if (best && this.#lanes.size >= tuning.readers) return best;
     const fd = this.aio.duplicate(read.fd);
     if (fd < 0 && best) return best;
-    if (fd < 0) throw readFailure(read, getSystemErrorName(-this.aio.errno()));
-    const lane = { file: read.fd, fd, shares: [] };
+    const failure = fd < 0 && getSystemErrorName(-this.aio.errno());
+    if (failure && failure !== 'EMFILE') throw readFailure(read, failure);
+    // With no descriptor to spare, the caller's own does for one thread.
+    const lane = { file: read.fd, fd: failure ? read.fd : fd, shares: [] };
     this.#lanes.add(lane);
     return lane;
   }

@@ -24,6 +24,11 @@ class SlotPool {
     private readonly allocate: (owner: ContextState, bytes: number) => StagingBuffer,
   ) {}
 
+  /** Whether as many streams hold slots as there should be slots, and none is free. */
+  get crowded(): boolean {
+    return this.#held.size >= this.capacity && this.#free.length === 0;
+  }
+
   take(timeline: Timeline, stalled: boolean): Slot | undefined {
     const { context } = timeline;
     const held = this.#held.get(timeline) ?? 0;
@@ -67,17 +72,26 @@ class SlotPool {
 export class StagingRing {
   readonly #small = new SlotPool(tuning.smallSlotBytes, tuning.smallSlots, driverBuffer);
   readonly #large = new SlotPool(tuning.slotBytes, tuning.slots, latePinnedBuffer);
+  /** By size. A crowd of streams with modest copies would otherwise pin a large slot each. */
+  readonly #fitted = new Map<number, SlotPool>();
 
   /** A slot of at least `bytes`, unless the stream has its share already. */
   take(timeline: Timeline, bytes: number, stalled: boolean): Slot | undefined {
-    return bytes <= tuning.smallSlotBytes
-      ? this.#small.take(timeline, false)
-      : this.#large.take(timeline, stalled);
+    if (bytes <= tuning.smallSlotBytes) return this.#small.take(timeline, false);
+    const fit = bytes <= tuning.slotBytes / 2 && this.#large.crowded;
+    return (fit ? this.#fittedTo(bytes) : this.#large).take(timeline, stalled);
   }
 
   /** For a context that is closing, and so has lent out nothing. */
   freeAllOf(context: ContextState): void {
-    this.#small.freeAllOf(context);
-    this.#large.freeAllOf(context);
+    for (const pool of [this.#small, this.#large, ...this.#fitted.values()])
+      pool.freeAllOf(context);
+  }
+
+  #fittedTo(bytes: number): SlotPool {
+    const size = 2 ** Math.ceil(Math.log2(bytes));
+    const pool = this.#fitted.get(size) ?? new SlotPool(size, 1, driverBuffer);
+    this.#fitted.set(size, pool);
+    return pool;
   }
 }

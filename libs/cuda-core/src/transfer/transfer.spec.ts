@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import {
   closeSync,
+  fstatSync,
   mkdtempSync,
   openSync,
   readdirSync,
@@ -8,11 +9,13 @@ import {
   rmSync,
   writeFileSync,
 } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { constants, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { u32, u8 } from '..';
-import { inProcess, sameBytes, simulated, useRig } from '../testing/rig';
+import { bindAio } from '../native/aio';
+import { expectNothingAlive, inProcess, sameBytes, simulated, useRig } from '../testing/rig';
+import { AioReader } from './aio-reader';
 import { libuvReader } from './file-reader';
 import { tuning } from './tuning';
 
@@ -77,6 +80,23 @@ describe('typed arrays', () => {
     const array = await ctx.upload(pinned.view.fill(3).subarray(5e5));
     await array.download({ into: pinned.view.fill(0).subarray(1, 5e5 + 1) });
     expect([...pinned.view.subarray(0, 2), driver.live().pinnedBytes]).toEqual([0, 3, 1e6]);
+  });
+
+  it('on many streams at once pin memory in proportion to their size', async () => {
+    const { driver, cuda } = simulated();
+    const [streams, bytes] = [100, smallSlotBytes + 1];
+    const ctx = cuda.device(0).primaryContext();
+    const roundTrip = async () => {
+      const [data, stream] = [randomBytes(bytes), ctx.createStream()];
+      const array = ctx.alloc(u8, bytes);
+      await array.upload(data, { stream });
+      expect(sameBytes(await array.download({ stream }), data)).toBe(true);
+    };
+    await Promise.all(Array.from({ length: streams }, roundTrip));
+    const { pinnedBytes, registeredBytes } = driver.live();
+    expect(pinnedBytes + registeredBytes).toBeLessThan(slots * slotBytes + 2 * streams * bytes);
+    await ctx[Symbol.asyncDispose]();
+    expectNothingAlive(driver);
   });
 
   it('stop at once when aborted behind a running kernel, and the stream goes on', async () => {
@@ -178,6 +198,16 @@ describe.each(['the system’s reader', 'libuv'])('files, with %s', (reader) => 
     await rig.ctx.readFile(offsets.map((fileOffset, i) => ({ fd, fileOffset, into: into(i) })));
     const expected = Buffer.concat(offsets.map((at) => content.subarray(at, at + bytes)));
     expect(sameBytes(await device.download(), expected)).toBe(true);
+  });
+
+  it('are read when the process may open no more descriptors', async () => {
+    const { runtime } = rig.ctx.state;
+    const full = { ...bindAio(), duplicate: () => -1, errno: () => constants.errno.EMFILE };
+    runtime.fileReader ??= new AioReader(full, runtime.poller);
+    const into = rig.ctx.alloc(u8, content.length);
+    await rig.ctx.readFile([{ fd, fileOffset: 0, into }]);
+    expect(sameBytes(await into.download(), content)).toBe(true);
+    expect(fstatSync(fd).size).toBe(content.length);
   });
 
   it('count merged gaps as read, and report progress without them', async () => {
