@@ -14,7 +14,7 @@ export interface Failure {
   /** For stderr. */
   readonly text: string;
   /** For `--json`: the code, the whole message and the error's own fields. */
-  readonly fields: object;
+  readonly fields: { readonly code: string; readonly message: string };
 }
 
 const SIMULATOR_HINT = 'Use --backend sim to run on the simulated GPU.';
@@ -34,7 +34,7 @@ function statusOf(error: Error): number {
 /** Decides what to say about an error. Only a bug in Warpline shows a stack trace. */
 export function describeFailure(thrown: unknown, verbose: boolean): Failure {
   const error = asError(thrown);
-  const fields = { code: 'INTERNAL', ...error, message: error.message };
+  const fields: Failure['fields'] = { code: 'INTERNAL', ...error, message: error.message };
   // Warpline's errors and the system's, such as ENOENT, all have a code.
   if (!('code' in error)) return { status: 1, text: error.stack ?? error.message, fields };
 

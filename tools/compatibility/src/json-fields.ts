@@ -31,12 +31,15 @@ function fieldsOf(
 
 /**
  * The fields of every `--json` document, from the type of each `{ report, text }` that a command
- * returns. Unlike a sample run, types also show the fields that only a failure or a GPU brings.
+ * returns, and of the `{ fields, text }` that describes an error. Unlike a sample run, types also show the fields that only a failure or a GPU brings.
  */
 export function jsonFields(sources: Sources): string[] {
   const lines = sources.find(ts.isObjectLiteralExpression).flatMap((outcome) => {
+    if (!sources.propertyType(outcome, 'text')) return [];
+    const error = sources.propertyType(outcome, 'fields');
+    if (error) return fieldsOf(sources.checker, error, '* .error', []);
     const report = sources.propertyType(outcome, 'report');
-    if (!report || !sources.propertyType(outcome, 'text')) return [];
+    if (!report) return [];
     // A command's files are named for it, as `load.ts` and `load-report.ts` are.
     const [command] = basename(outcome.getSourceFile().fileName).split(/[-.]/);
     return fieldsOf(sources.checker, report, `${command} `, []);
