@@ -1,19 +1,13 @@
 import { getSystemErrorName } from 'node:util';
 import { type Aio, ControlBlock, EINPROGRESS } from '../native/aio';
 import type { Interest, Pollable, Poller } from '../runtime/poller';
+import { Batch } from './batch';
 import { type FileReader, type Read, readFailure, remainderOf } from './file-reader';
 import type { Done } from './transfer';
 import { tuning } from './tuning';
 
 /** Where reads are small, it is their number that takes the time. */
 const READS_PER_SHARE = 16;
-
-interface Batch {
-  /** Its shares that have not ended. */
-  left: number;
-  error: Error | undefined;
-  done: Done;
-}
 
 /** The reads of a batch that one thread does in a row. */
 interface Share {
@@ -48,7 +42,7 @@ export class AioReader implements FileReader, Pollable {
 
   read(reads: readonly Read[], done: Done): void {
     if (!this.#warm && reads[0].bytes > tuning.smallSlotBytes) this.#startThreads(reads[0]);
-    this.#start(reads, { left: 0, error: undefined, done });
+    this.#start(reads, new Batch(done));
     this.poller.watch(this);
   }
 
@@ -85,13 +79,14 @@ export class AioReader implements FileReader, Pollable {
       );
       lane.shares.push({ batch, reads, controls });
       starting.push(...controls);
-      batch.left++;
+      batch.addShare();
     }
     this.aio.start(starting);
   }
 
   #finish({ batch, reads, controls }: Share): void {
     this.aio.error(controls[0].address);
+    let failure: Error | undefined;
     try {
       const rest: Read[] = [];
       controls.forEach(({ status, address }, i) => {
@@ -101,10 +96,10 @@ export class AioReader implements FileReader, Pollable {
       });
       if (rest.length > 0) this.#start(rest, batch);
     } catch (error) {
-      batch.error ??= error as Error;
+      failure = error as Error;
     }
     this.#spare.push(...controls);
-    if (--batch.left === 0) batch.done(batch.error);
+    batch.endShare(failure);
   }
 
   #laneFor(read: Read): Lane {

@@ -57,10 +57,10 @@ class Member {
   }
 
   /** Stopping a thread while koffi loads aborts the process, so this forestalls that or waits it out. */
-  readonly settle = (): void => {
+  settle(): void {
     Atomics.compareExchange(this.#counts, START, UNSTARTED, SETTLED);
     Atomics.wait(this.#counts, START, BINDING, 5000);
-  };
+  }
 
   send(job: number[], done: () => void): void {
     this.#jobs.set(job, (this.#sent % DEPTH) * 3);

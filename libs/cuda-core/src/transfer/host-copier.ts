@@ -1,6 +1,7 @@
 import { libc } from '../native/libc';
 import { Fifo } from '../runtime/fifo';
 import type { Poller } from '../runtime/poller';
+import { Batch } from './batch';
 import { CopyCrew } from './copy-crew';
 import type { Done } from './transfer';
 import { tuning } from './tuning';
@@ -11,7 +12,7 @@ interface Copy {
   /** How far from both ends it starts. */
   at: number;
   bytes: number;
-  done: Done;
+  batch: Batch;
 }
 
 /** Copies host memory: small amounts at once, large ones on libuv's threads or a crew of its own. */
@@ -35,9 +36,10 @@ export class HostCopier {
       return done();
     }
     const { shareBytes } = tuning;
-    const shareDone = afterAll(Math.ceil(bytes / shareBytes), done);
+    const batch = new Batch(done);
     for (let at = 0; at < bytes; at += shareBytes) {
-      this.#waiting.push({ ends, at, bytes: Math.min(shareBytes, bytes - at), done: shareDone });
+      batch.addShare();
+      this.#waiting.push({ ends, at, bytes: Math.min(shareBytes, bytes - at), batch });
     }
     this.#startWaiting();
   }
@@ -47,11 +49,11 @@ export class HostCopier {
     while (this.#waiting.head) {
       const byCrew = crew.ready;
       if (byCrew ? !crew.hasRoom : this.#onLibuv >= tuning.threadedCopies) return;
-      const { ends, at, bytes, done } = this.#waiting.shift() as Copy;
+      const { ends, at, bytes, batch } = this.#waiting.shift() as Copy;
       const finish = (error?: unknown) => {
         if (!byCrew) this.#onLibuv--;
         this.#startWaiting();
-        done((error ?? undefined) as Error | undefined);
+        batch.endShare((error ?? undefined) as Error | undefined);
       };
       try {
         const [to, from] = ends();
@@ -59,17 +61,8 @@ export class HostCopier {
         else libc().memcpy.async(to + at, from + at, bytes, finish);
         if (!byCrew) this.#onLibuv++;
       } catch (error) {
-        done(error as Error);
+        batch.endShare(error as Error);
       }
     }
   }
-}
-
-/** Calls `done`, with the first error, once it has itself been called `count` times. */
-function afterAll(count: number, done: Done): Done {
-  let first: Error | undefined;
-  return (error) => {
-    first ??= error;
-    if (--count === 0) done(first);
-  };
 }
