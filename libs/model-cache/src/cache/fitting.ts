@@ -2,6 +2,7 @@ import { sumOf } from '../range';
 import { type Edge, edgesFor } from './edges';
 import type { Entry } from './entry';
 import type { Residency } from './residency';
+import { layOut } from './slabs';
 
 /** Why a batch is wanted. */
 export type Purpose = 'load' | 'acquire' | 'prefetch';
@@ -55,7 +56,7 @@ class Fitting {
     try {
       if (edge ? this.#placeAt(edge, entries, needed) : this.#placeAll(entries, needed)) {
         slabs.grow(this.#needSlabs, this.purpose !== 'load');
-        if (this.#needSlabs !== entries) slabs.occupy(entries.filter(({ slab }) => !slab));
+        slabs.occupy(entries);
         fits = true;
       }
     } finally {
@@ -138,13 +139,5 @@ class Fitting {
       lender.window?.dispose();
       lender.slab.used -= lender.size;
     }
-  }
-}
-
-/** Puts entries side by side from `position` on. */
-function layOut(entries: readonly Entry[], position: number): void {
-  for (const entry of entries) {
-    entry.position = position;
-    position += entry.size;
   }
 }

@@ -101,7 +101,7 @@ export class Slabs {
   }
 
   /**
-   * Allocates new slabs and puts entries there, side by side, or throws and does
+   * Allocates new slabs and gives entries their positions there, side by side, or throws and does
    * neither. With a budget, ranges that will come and go get all that is left of it in one piece, so
    * that evicting any neighbours makes room for any range with no driver call.
    */
@@ -150,12 +150,7 @@ export class Slabs {
     this.#nextBase += memory.bytes + ALIGNMENT;
     this.#all.add(slab);
     this.#byBase.add(slab.base, slab);
-    entries.forEach((entry) => {
-      entry.slab = slab;
-      entry.position = slab.base + slab.used;
-      slab.used += entry.size;
-    });
-    const end = slab.base + slab.used;
+    const end = layOut(entries, slab.base);
     if (end < slab.base + memory.bytes) this.free.give(end, slab.base + memory.bytes - end);
     return slab;
   }
@@ -169,6 +164,15 @@ export class Slabs {
       then?.();
     });
   }
+}
+
+/** Puts entries side by side from `position` on, and returns where they end. */
+export function layOut(entries: readonly Entry[], position: number): number {
+  entries.forEach((entry) => {
+    entry.position = position;
+    position += entry.size;
+  });
+  return position;
 }
 
 /** Cuts entries into runs that each take up to `most` bytes, or hold only one. */
