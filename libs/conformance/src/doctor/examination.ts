@@ -9,11 +9,12 @@ import { examineCublas, examineNvrtc } from './toolkit-checks';
 /** The steps of an examination, which run in a child process since any may crash or hang. */
 export class Examination {
   readonly findings: Findings = { problems: [], warnings: [] };
+  #opened: Cuda | undefined;
 
   constructor(private readonly options: BackendOptions) {}
 
   get #cuda(): Cuda {
-    return openCuda(this.options);
+    return (this.#opened ??= openCuda(this.options));
   }
 
   loadDriver() {
