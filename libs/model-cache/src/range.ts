@@ -33,7 +33,7 @@ export function roundUp(value: number, multiple: number): number {
 
 /** The device memory that a range of this length takes. */
 export function padded(bytes: number): number {
-  return Math.ceil(bytes / ALIGNMENT) * ALIGNMENT;
+  return roundUp(bytes, ALIGNMENT);
 }
 
 /** Whether a range that starts at `offset` inside `outer` would be aligned on the device. */

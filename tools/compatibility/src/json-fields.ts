@@ -31,7 +31,8 @@ function fieldsOf(
 
 /**
  * The fields of every `--json` document, from the type of each `{ report, text }` that a command
- * returns, and of the `{ fields, text }` that describes an error. Unlike a sample run, types also show the fields that only a failure or a GPU brings.
+ * returns, and of the `{ fields, text }` that describes an error. Unlike a sample run, types also show
+ * the fields that only a failure or a GPU brings.
  */
 export function jsonFields(sources: Sources): string[] {
   const lines = sources.find(ts.isObjectLiteralExpression).flatMap((outcome) => {

@@ -1,5 +1,4 @@
-import { ArgumentError } from '../errors';
-import { show } from '../runtime/checks';
+import { invalid } from '../runtime/checks';
 
 /** How to compile CUDA C++. */
 export interface CompileOptions {
@@ -52,12 +51,7 @@ export interface Program {
 const MAX_REGISTERS = 255;
 
 function refuse(name: string, wanted: string, value: unknown, limit?: number): never {
-  throw new ArgumentError(
-    'INVALID_ARGUMENT',
-    `${name} must be ${wanted}, not ${show(value)}`,
-    value,
-    limit,
-  );
+  throw invalid(name, wanted, value, limit);
 }
 
 /** NVRTC takes C strings, and would quietly stop reading at a NUL. */

@@ -11,9 +11,14 @@ export function show(value: unknown): string {
 }
 
 /** The error for a `what` that should have been `expected`. */
-export function invalid(what: string, expected: string, value: unknown): ArgumentError {
+export function invalid(
+  what: string,
+  expected: string,
+  value: unknown,
+  limit?: number,
+): ArgumentError {
   const message = `${what} must be ${expected}, not ${show(value)}`;
-  return new ArgumentError('INVALID_ARGUMENT', message, value);
+  return new ArgumentError('INVALID_ARGUMENT', message, value, limit);
 }
 
 /** A size as an exact number no greater than `limit`. */
