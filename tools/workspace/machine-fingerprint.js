@@ -21,6 +21,7 @@ const variables = Object.entries(env)
 
 const toolkits = [
   join(root, '.toolchain'),
+  join(root, '.toolchain/cuda-13/targets/x86_64-linux'),
   '/usr/local/cuda',
   ...[env.CUDA_HOME, env.CUDA_PATH, env.CONDA_PREFIX, env.VIRTUAL_ENV].filter(Boolean),
 ].map((prefix) => ['bin', 'include', 'lib', 'lib64'].map((part) => listing(join(prefix, part))));

@@ -1,7 +1,8 @@
-import { existsSync, readFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { chooseBindings, parseRevisions } from './bindings';
 import { emitStructs } from './emit-data';
+import { findHeaders } from './find-headers';
 import { generate } from './generate';
 import { parseHeader } from './header';
 
@@ -64,10 +65,7 @@ it.each([
   expect(() => parseHeader(text)).toThrow('Cannot read'),
 );
 
-const include = [process.env.CUDA_HOME, '/usr/local/cuda']
-  .map((prefix) => join(prefix ?? '', 'include'))
-  .filter((folder) => existsSync(join(folder, 'cuda.h')))
-  .find((folder) => readFileSync(join(folder, 'cuda.h'), 'utf8').includes('CUDA_VERSION 13000'));
+const include = findHeaders();
 
 (include ? it : it.skip)('has been run since it last changed (needs cuda.h 13.0)', async () => {
   const output = join(__dirname, '../../../libs/cuda-core/src/driver/generated');

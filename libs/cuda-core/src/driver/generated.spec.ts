@@ -8,7 +8,8 @@ import * as structs from './generated/structs';
 import { blasStatusName, resultName } from './result-names';
 
 function headerFolder(version: number): string | undefined {
-  return [process.env.CUDA_HOME, process.env.CONDA_PREFIX, '/usr/local/cuda']
+  const installed = join(__dirname, '../../../../.toolchain/cuda-13');
+  return [installed, process.env.CUDA_HOME, process.env.CONDA_PREFIX, '/usr/local/cuda']
     .flatMap((prefix) =>
       prefix ? [join(prefix, 'targets/x86_64-linux/include'), join(prefix, 'include')] : [],
     )
