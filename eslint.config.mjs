@@ -4,7 +4,7 @@ import { defineConfig, globalIgnores } from 'eslint/config';
 import globals from 'globals';
 import typescript from 'typescript-eslint';
 
-const libraries = ['ptx', 'cuda-core', 'model-cache', 'multigpu', 'conformance'];
+const libraries = ['ptx', 'cuda-core', 'model-cache', 'multigpu', 'llm', 'conformance'];
 
 /** What each `layer:` tag may import. Imports only go down, in tests too. */
 const layers = {
@@ -12,6 +12,7 @@ const layers = {
   'cuda-core': ['ptx'],
   'model-cache': ['ptx', 'cuda-core'],
   multigpu: ['ptx', 'cuda-core'],
+  llm: ['ptx', 'cuda-core', 'model-cache'],
   conformance: ['ptx', 'cuda-core', 'model-cache', 'multigpu'],
   app: libraries,
   tool: [...libraries, 'app'],
