@@ -25,6 +25,27 @@ const depConstraints = Object.entries(layers).map(([layer, below]) => ({
   onlyDependOnLibsWithTags: below.map((name) => `layer:${name}`),
 }));
 
+/** The folders of cuda-core, from the bottom up. None imports from a later row. Tests may. */
+const coreLayers = [
+  ['base'],
+  ['driver', 'native', 'sim', 'nvrtc'],
+  ['engine'],
+  ['transfer'],
+  ['api'],
+  ['blas', 'nvtx'],
+];
+
+const coreLayerRules = coreLayers.map((folders, level) => {
+  const above = [...coreLayers.slice(level + 1).flat(), 'index'];
+  const regex = `^(\\.\\./)+(${above.join('|')})(/|$)`;
+  const message = `${folders.join(', ')} may import only from their own layer and those below.`;
+  return {
+    files: folders.map((folder) => `libs/cuda-core/src/${folder}/**`),
+    ignores: ['**/*.spec.ts', '**/testing/**'],
+    rules: { 'no-restricted-imports': ['error', { patterns: [{ regex, message }] }] },
+  };
+});
+
 export default defineConfig(
   globalIgnores([
     '**/dist',
@@ -71,6 +92,7 @@ export default defineConfig(
       ],
     },
   },
+  coreLayerRules,
   {
     files: ['**/*.js', '**/*.cjs'],
     rules: { '@typescript-eslint/no-require-imports': 'off' },

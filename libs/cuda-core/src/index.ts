@@ -5,10 +5,10 @@
  * @packageDocumentation
  */
 
-export { type CompileLibraryOptions, type Cuda, openCuda, type OpenOptions } from './cuda';
-export type { Backend, FailureReport, ImageKind } from './driver/seam';
-export type { Size } from './runtime/checks';
-export type { Owned, Resource } from './runtime/resource';
+export { type CompileLibraryOptions, type Cuda, openCuda, type OpenOptions } from './api/cuda';
+export type { Backend, ImageKind } from './driver/seam';
+export type { Size } from './base/checks';
+export type { Owned, Resource } from './api/resource';
 
 export type {
   ComputeCapability,
@@ -16,54 +16,54 @@ export type {
   DeviceLimits,
   GreenContextOptions,
   PartitionOptions,
-} from './device/device';
-export type { DeviceAttribute } from './device/device-state';
+} from './api/device';
+export type { DeviceAttribute } from './driver/device-attribute';
 export {
   Context,
   type ContextLimit,
   type MemoryInfo,
   type StreamPriorities,
   type UploadOptions,
-} from './context/context';
-export type { ContextKind } from './context/context-state';
+} from './api/context';
+export type { ContextKind } from './engine/context/context-state';
 
-export type { ManagedOptions, PinnedOptions } from './memory/allocate';
-export type { MemoryKind } from './memory/allocation';
-export { DeviceArray, DeviceSlice, type DownloadOptions } from './memory/device-slice';
+export type { ManagedOptions, PinnedOptions } from './api/memory/allocate';
+export type { MemoryKind } from './engine/memory/allocation';
+export { DeviceArray, DeviceSlice, type DownloadOptions } from './api/memory/device-slice';
 export {
   type Advice,
   HostSlice,
   ManagedArray,
   ManagedSlice,
   PinnedArray,
-} from './memory/host-slice';
-export type { PeerCopyOptions, PeerRoute } from './transfer/peer-copy';
-export type { FileRange, ReadOptions, ReadResult } from './transfer/read-file';
-export type { TransferOptions } from './transfer/transfer';
+} from './api/memory/host-slice';
+export type { PeerRoute } from './transfer/peer-copy';
+export type { FileRange, ReadOptions, ReadResult } from './api/memory/read-file';
+export type { PeerCopyOptions, TransferOptions } from './api/memory/transfer-options';
 
-export type { CudaEvent } from './stream/event';
-export type { Fence } from './stream/fence';
-export { type OnStream, Stream, type StreamOptions } from './stream/stream';
-export type { Graph } from './graph/graph';
+export type { CudaEvent } from './api/stream/event';
+export type { Fence } from './engine/queue/fence';
+export { type OnStream, Stream, type StreamOptions } from './api/stream/stream';
+export type { Graph } from './api/stream/graph';
 
-export type { ModuleImage } from './module/image';
-export type { Library } from './module/library';
-export type { LoadModuleOptions } from './module/load-module';
-export type { Module } from './module/module';
-export { type BlockNeeds, checkBlockLimits, registerCap } from './kernel/block-limits';
+export type { ModuleImage } from './api/module/image';
+export type { Library } from './api/module/library';
+export type { LoadModuleOptions } from './api/module/load-module';
+export type { Module } from './api/module/module';
+export { type BlockNeeds, checkBlockLimits, registerCap } from './api/kernel/block-limits';
 export type {
   ArgumentsOf,
   BlockShape,
   Kernel,
   LaunchOptions,
   SuggestedBlock,
-} from './kernel/kernel';
-export type { KernelAttributes } from './kernel/kernel-limits';
-export type { Dim3 } from './kernel/launch-shape';
+} from './api/kernel/kernel';
+export type { KernelAttributes } from './api/kernel/kernel-limits';
+export type { Dim3 } from './api/kernel/launch-shape';
 
-export { array, bool, ptr, struct, type StructOptions } from './types/composite';
-export type { FloatCodec } from './types/narrow-float';
-export type { ArgumentOf, ParameterType } from './types/parameter-type';
+export { array, bool, ptr, struct, type StructOptions } from './api/types/composite';
+export type { FloatCodec } from './base/narrow-float';
+export type { ArgumentOf, ParameterType } from './api/types/parameter-type';
 export {
   bf16,
   f16,
@@ -78,14 +78,21 @@ export {
   u32,
   u64,
   u8,
-} from './types/scalar';
-export type { HostArrays, ScalarName, ScalarNameOf, ScalarType, ScalarValue } from './types/scalar';
+} from './api/types/scalar';
+export type {
+  HostArrays,
+  ScalarName,
+  ScalarNameOf,
+  ScalarType,
+  ScalarValue,
+} from './api/types/scalar';
 
 export * from './nvrtc';
 export {
   AbortError,
   ArgumentError,
   DriverError,
+  type FailureReport,
   FileReadError,
   type LibraryAttempt,
   LimitError,
@@ -93,4 +100,4 @@ export {
   UnavailableError,
   UnsupportedError,
   WarplineError,
-} from './errors';
+} from './base/errors';

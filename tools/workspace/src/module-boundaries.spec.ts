@@ -3,6 +3,9 @@ import { scratchWorkspace } from './testing/scratch-workspace';
 const cases = [
   ['libs/model-cache/src/down.ts', "import '@warpline/cuda-core';", true],
   ['libs/cuda-core/src/native.ts', "import 'koffi';", true],
+  ['libs/cuda-core/src/transfer/down.ts', "import '../engine/runtime';", true],
+  ['libs/cuda-core/src/engine/queue/up.ts', "import '../../api/context';", false],
+  ['libs/cuda-core/src/base/up.ts', "export type { Driver } from '../driver/seam';", false],
   ['libs/ptx/src/up.ts', "import '@warpline/cuda-core';", false],
   ['libs/cuda-core/src/up.spec.ts', "import '@warpline/model-cache';", false],
   ['libs/multigpu/src/across.ts', "import '@warpline/model-cache';", false],
@@ -28,7 +31,7 @@ describe('the lint rules for imports', () => {
 
   it.each(cases)('%s: %s is allowed: %s', (path, _, allowed) => {
     const { messages } = reports.find(({ filePath }) => filePath.endsWith(path));
-    const refusal = expect.stringMatching(/enforce-module-boundaries|no-restricted-syntax/);
+    const refusal = expect.stringMatching(/enforce-module-boundaries|no-restricted-/);
     expect(messages.map(({ ruleId }) => ruleId)).toEqual(allowed ? [] : [refusal]);
   });
 });

@@ -1,4 +1,4 @@
-import type { ContextState } from '../context/context-state';
+import type { ContextState } from '../engine/context/context-state';
 import type { Handle, Status } from '../driver/abi';
 import {
   type BlasFunctions,
@@ -8,9 +8,9 @@ import {
 } from '../driver/blas-functions';
 import { CUresult } from '../driver/generated/enums';
 import { blasStatusName } from '../driver/result-names';
-import { DriverError } from '../errors';
-import { Output } from '../runtime/caller';
-import type { Lifetime } from '../runtime/lifetime';
+import { DriverError } from '../base/errors';
+import { Output } from '../engine/caller';
+import type { Lifetime } from '../engine/lifetime';
 import type { GemmPlan } from './gemm-plan';
 
 /** A `cublasHandle_t`, which its context destroys, and the calls made with it. */

@@ -1,6 +1,6 @@
-import { Context } from '../context/context';
-import { invalid } from '../runtime/checks';
-import { ownTimeline } from '../stream/timeline-choice';
+import { Context } from '../api/context';
+import { invalid } from '../base/checks';
+import { ownTimeline } from '../api/stream/timeline-choice';
 import { BlasHandle } from './blas-handle';
 import type { BatchedGemmOptions, GemmOptions, GemmType } from './gemm-options';
 import { planGemm } from './gemm-plan';

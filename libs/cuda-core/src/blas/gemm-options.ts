@@ -1,5 +1,5 @@
-import type { DeviceSlice } from '../memory/device-slice';
-import type { OnStream } from '../stream/stream';
+import type { DeviceSlice } from '../api/memory/device-slice';
+import type { OnStream } from '../api/stream/stream';
 
 /** The element types that can be multiplied. More may be added. */
 export type GemmType = 'f16' | 'bf16' | 'f32' | 'f64';

@@ -1,6 +1,6 @@
 import { cublasComputeType_t, cublasOperation_t, cudaDataType_t } from '../driver/blas-functions';
-import { allocationOf, type DeviceSlice } from '../memory/device-slice';
-import { choose, invalid, toSize } from '../runtime/checks';
+import { allocationOf, type DeviceSlice } from '../api/memory/device-slice';
+import { choose, invalid, toSize } from '../base/checks';
 import type { BatchedGemmOptions } from './gemm-options';
 import { Matrix, MAX_DIMENSION } from './matrix';
 

@@ -1,6 +1,6 @@
-import { ArgumentError } from '../errors';
-import type { DeviceSlice } from '../memory/device-slice';
-import { invalid, toSize } from '../runtime/checks';
+import { ArgumentError } from '../base/errors';
+import type { DeviceSlice } from '../api/memory/device-slice';
+import { invalid, toSize } from '../base/checks';
 
 /** cuBLAS takes dimensions as `int`. */
 export const MAX_DIMENSION = 2 ** 31 - 1;

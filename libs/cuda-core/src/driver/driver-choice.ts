@@ -1,5 +1,5 @@
 import { nativeDriver } from '../native/native-driver';
-import { choose, invalid, toOptions } from '../runtime/checks';
+import { choose, invalid, toOptions } from '../base/checks';
 import type * as Simulator from '../sim';
 import type { SimulatorOptions } from '../sim';
 import type { Backend, Driver } from './seam';

@@ -12,5 +12,6 @@ export * from './generated/enums';
 export type { DriverFunctionName, DriverFunctions } from './generated/functions';
 export * from './generated/structs';
 export { resultName } from './result-names';
-export type { Backend, Driver, FailureReport, ImageKind } from './seam';
+export type { Backend, Driver, ImageKind } from './seam';
+export type { FailureReport } from '../base/errors';
 export { nativeDriver } from '../native/native-driver';

@@ -1,3 +1,4 @@
+import type { FailureReport } from '../base/errors';
 import type { BlasFunctions } from './blas-functions';
 import type { DriverFunctionName, DriverFunctions } from './generated/functions';
 
@@ -6,14 +7,6 @@ export type Backend = 'cuda' | 'sim';
 
 /** A form of device code. More may be added. */
 export type ImageKind = 'ptx' | 'cubin' | 'fatbin';
-
-/** What a backend knows about a failed call beyond its `CUresult`. */
-export interface FailureReport {
-  /** The cause, in a sentence. */
-  readonly message: string;
-  /** The same facts as fields, such as `kernel`, `block`, `thread` and `line`. */
-  readonly details: Readonly<Record<string, unknown>>;
-}
 
 /**
  * The one seam between Warpline and a GPU: the driver's functions at the C ABI. Nothing is checked

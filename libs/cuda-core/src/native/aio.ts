@@ -1,4 +1,4 @@
-import { writeInteger64 } from '../types/scalar';
+import { writeInteger64 } from '../base/integer64';
 import { viewAt } from './host-memory';
 import { koffi } from './koffi';
 import { bindProcessFunction, libc } from './libc';

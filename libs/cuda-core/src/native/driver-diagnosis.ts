@@ -3,7 +3,7 @@ import { release } from 'node:os';
 import { CUresult } from '../driver/generated/enums';
 import { resultName } from '../driver/result-names';
 import type { Driver } from '../driver/seam';
-import { UnavailableError } from '../errors';
+import { UnavailableError } from '../base/errors';
 import { libc } from './libc';
 
 /** What the diagnosis may ask about the machine. */

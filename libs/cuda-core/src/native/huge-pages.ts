@@ -1,4 +1,4 @@
-import { roundUp } from '../runtime/round-up';
+import { roundUp } from '../base/round-up';
 import { bindProcessFunction } from './libc';
 
 const HUGE_PAGE_BYTES = 2 * 1024 * 1024;

@@ -1,5 +1,5 @@
 import { basename, dirname, join } from 'node:path';
-import { type LibraryAttempt, UnavailableError } from '../errors';
+import { type LibraryAttempt, UnavailableError } from '../base/errors';
 import { koffi } from './koffi';
 import { entriesOf, namedPrefixes, toolkitRoots, usualPrefixes } from './toolkit-folders';
 

@@ -1,6 +1,6 @@
 import type { BlasFunctions } from '../driver/blas-functions';
 import type { Prototype } from '../driver/prototype';
-import { UnsupportedError } from '../errors';
+import { UnsupportedError } from '../base/errors';
 import { findLibrary, type LibraryInfo, toolkitCandidates } from './library-search';
 import { SharedLibrary } from './shared-library';
 

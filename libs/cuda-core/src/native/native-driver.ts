@@ -1,7 +1,7 @@
 import type { DriverFunctions } from '../driver/generated/functions';
 import { driverPrototypes } from '../driver/generated/prototypes';
 import type { Driver } from '../driver/seam';
-import { UnsupportedError } from '../errors';
+import { UnsupportedError } from '../base/errors';
 import { growDescriptorTableInBackground } from './descriptor-table';
 import { likelyCause } from './driver-diagnosis';
 import { findLibrary, type LibraryInfo, versionText } from './library-search';

@@ -1,4 +1,4 @@
-import { WarplineError } from '../errors';
+import { WarplineError } from '../base/errors';
 
 /** As in `kernel.cu(3): error: ...`, where `error` may be `catastrophic error` or `error #20-D`. */
 const LOCATED_ERROR = /^(\S.*?)\((\d+)\): (?:\w+ )?error\b[^:]*: (.*)$/im;

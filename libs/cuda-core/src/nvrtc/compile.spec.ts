@@ -1,6 +1,6 @@
 import { useSandbox } from '../native/testing/prerequisites';
 import { compile } from './compile';
-import { compileFor } from './compile-for';
+import { compileFor } from '../api/module/compile-for';
 import { describeWithNvrtc, storedBy, storing } from './testing/nvrtc-suite';
 
 const sandbox = useSandbox();

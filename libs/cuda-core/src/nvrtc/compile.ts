@@ -1,5 +1,5 @@
 import type { ImageKind } from '../driver/seam';
-import { throwIfAborted, toOptions } from '../runtime/checks';
+import { throwIfAborted, toOptions } from '../base/checks';
 import { cacheKey } from './cache-key';
 import { CompileError } from './compile-error';
 import type { Job, Product } from './compiler-main';

@@ -1,6 +1,6 @@
 import { availableParallelism } from 'node:os';
 import { clearTimeout, setTimeout } from 'node:timers';
-import { AbortError } from '../errors';
+import { AbortError } from '../base/errors';
 import type { Job, Reply } from './compiler-main';
 import { CompilerProcess } from './compiler-process';
 

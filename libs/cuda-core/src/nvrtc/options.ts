@@ -1,4 +1,4 @@
-import { invalid } from '../runtime/checks';
+import { invalid } from '../base/checks';
 
 /** How to compile CUDA C++. */
 export interface CompileOptions {

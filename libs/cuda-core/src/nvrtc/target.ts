@@ -1,5 +1,5 @@
 import type { ImageKind } from '../driver/seam';
-import { ArgumentError, UnsupportedError } from '../errors';
+import { ArgumentError, UnsupportedError } from '../base/errors';
 import { versionText } from '../native/library-search';
 import type { Nvrtc } from './nvrtc-library';
 import { type OfflineCompileOptions, parseArch } from './options';

@@ -1,4 +1,4 @@
-import type { DeviceAttribute } from '../device/device-state';
+import type { DeviceAttribute } from '../driver/device-attribute';
 import { Context } from './context';
 import type { DefectName } from './defects';
 import { Pool } from './memory/pool';

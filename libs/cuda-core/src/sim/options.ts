@@ -1,7 +1,7 @@
 import { inspect } from 'node:util';
-import type { DeviceAttribute } from '../device/device-state';
+import type { DeviceAttribute } from '../driver/device-attribute';
 import { CUdevice_attribute } from '../driver/generated/enums';
-import { ArgumentError } from '../errors';
+import { ArgumentError } from '../base/errors';
 import { type Defect, DEFECTS } from './defects';
 import { type Profile, type ProfileName, PROFILES } from './profiles';
 

@@ -1,4 +1,4 @@
-import type { DeviceAttribute } from '../device/device-state';
+import type { DeviceAttribute } from '../driver/device-attribute';
 
 /** The GPUs that the simulator can imitate. More may be added. */
 export type ProfileName = 'h100' | 'gb10';

@@ -1,5 +1,5 @@
 import { CUresult } from '../driver/generated/enums';
-import type { FailureReport } from '../driver/seam';
+import type { FailureReport } from '../base/errors';
 
 type WithoutPrefix<Name> = Name extends `CUDA_ERROR_${infer Rest}` ? Rest : never;
 

@@ -4,7 +4,7 @@ import { CUresult } from '../driver/generated/enums';
 import type { DriverFunctionName, DriverFunctions } from '../driver/generated/functions';
 import { driverPrototypes } from '../driver/generated/prototypes';
 import type { Driver } from '../driver/seam';
-import { ArgumentError, UnsupportedError } from '../errors';
+import { ArgumentError, UnsupportedError } from '../base/errors';
 import { allocationCalls } from './calls/allocations';
 import { blasCalls } from './calls/blas';
 import type { Calls } from './calls/calls';

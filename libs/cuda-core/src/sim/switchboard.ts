@@ -1,6 +1,6 @@
 import type { Status } from '../driver/abi';
 import { CUresult } from '../driver/generated/enums';
-import type { FailureReport } from '../driver/seam';
+import type { FailureReport } from '../base/errors';
 import type { Machine } from './machine';
 import { Refusal } from './refusal';
 

@@ -1,6 +1,6 @@
 import { getSystemErrorName } from 'node:util';
 import { type Aio, ControlBlock, EINPROGRESS } from '../native/aio';
-import type { Interest, Pollable, Poller } from '../runtime/poller';
+import type { Interest, Pollable, Poller } from '../engine/poller';
 import { Batch } from './batch';
 import { type FileReader, type Read, readFailure, remainderOf } from './file-reader';
 import type { Done } from './transfer';

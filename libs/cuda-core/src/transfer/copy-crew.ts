@@ -1,6 +1,6 @@
 import * as timers from 'node:timers';
 import { Worker } from 'node:worker_threads';
-import type { Interest, Pollable, Poller } from '../runtime/poller';
+import type { Interest, Pollable, Poller } from '../engine/poller';
 
 const { setTimeout } = timers;
 

@@ -1,4 +1,4 @@
-import type { Span } from '../memory/queued-writes';
+import type { Span } from '../engine/memory/queued-writes';
 import { type FileReader, type Read, readFullySync } from './file-reader';
 import type { Chunk, SlotCopy } from './inbound';
 import type { Done } from './transfer';

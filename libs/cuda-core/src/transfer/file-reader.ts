@@ -1,5 +1,5 @@
 import { read, readSync } from 'node:fs';
-import { FileReadError } from '../errors';
+import { FileReadError } from '../base/errors';
 import { viewAt } from '../native/host-memory';
 import type { Done } from './transfer';
 

@@ -1,6 +1,6 @@
 import { libc } from '../native/libc';
-import { Fifo } from '../runtime/fifo';
-import type { Poller } from '../runtime/poller';
+import { Fifo } from '../base/fifo';
+import type { Poller } from '../engine/poller';
 import { Batch } from './batch';
 import { CopyCrew } from './copy-crew';
 import type { Done } from './transfer';

@@ -1,10 +1,11 @@
-import { StateError } from '../errors';
-import { HostViews } from '../memory/host-views';
-import { queueCopy, type Span } from '../memory/queued-writes';
+import { StateError } from '../base/errors';
+import { HostViews } from '../engine/memory/host-views';
+import { queueCopy, type Span } from '../engine/memory/queued-writes';
 import { addressOf } from '../native/host-memory';
 import { libc } from '../native/libc';
-import { throwIfAborted } from '../runtime/checks';
-import type { Timeline } from '../stream/timeline';
+import { throwIfAborted } from '../base/checks';
+import type { Timeline } from '../engine/queue/timeline';
+import { facilitiesOf } from './facilities';
 import type { HostCopier } from './host-copier';
 import { type Chunk, Inbound } from './inbound';
 import { Outbound } from './outbound';
@@ -62,7 +63,7 @@ export function upload(
 ): Promise<void> {
   throwIfAborted(signal);
   if (queueDirect(timeline, to, source, 'upload')) return timeline.ended();
-  const { hostCopier } = timeline.runtime;
+  const { hostCopier } = facilitiesOf(timeline.runtime);
   hostCopier.expect(to.bytes);
   const chunks = chunksOf(source, to, hostCopier);
   return new Inbound(timeline, to.allocation.kind === 'pinned', chunks).start(signal);
@@ -76,7 +77,7 @@ export function download(
 ): Promise<void> {
   throwIfAborted(signal);
   if (queueDirect(timeline, from, into, 'download')) return timeline.ended();
-  const { hostCopier } = timeline.runtime;
+  const { hostCopier } = facilitiesOf(timeline.runtime);
   hostCopier.expect(from.bytes);
   return new Outbound(timeline, from, {
     drain: (address, offset, bytes, done) =>

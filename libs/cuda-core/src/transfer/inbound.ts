@@ -1,5 +1,5 @@
 import { addressOf } from '../native/host-memory';
-import type { Timeline } from '../stream/timeline';
+import type { Timeline } from '../engine/queue/timeline';
 import type { Slot } from './staging-ring';
 import { type Done, Transfer } from './transfer';
 

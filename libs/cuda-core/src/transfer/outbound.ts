@@ -1,5 +1,5 @@
-import type { Span } from '../memory/queued-writes';
-import type { Timeline } from '../stream/timeline';
+import type { Span } from '../engine/memory/queued-writes';
+import type { Timeline } from '../engine/queue/timeline';
 import type { Slot } from './staging-ring';
 import { type Done, Transfer } from './transfer';
 import { tuning } from './tuning';

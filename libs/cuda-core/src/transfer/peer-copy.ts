@@ -1,24 +1,12 @@
-import { ArgumentError } from '../errors';
-import { assertDisjoint, type Span, submitCopy } from '../memory/queued-writes';
-import { choose, throwIfAborted } from '../runtime/checks';
-import type { Stream } from '../stream/stream';
-import type { Timeline } from '../stream/timeline';
+import { ArgumentError } from '../base/errors';
+import { assertDisjoint, type Span, submitCopy } from '../engine/memory/queued-writes';
+import { choose, throwIfAborted } from '../base/checks';
+import type { Timeline } from '../engine/queue/timeline';
 import { Outbound, type Sink } from './outbound';
-import { type Done, Transfer, type TransferOptions } from './transfer';
+import { type Done, Transfer } from './transfer';
 
 /** How bytes get from one context to another. More routes may be added. */
 export type PeerRoute = 'direct' | 'staged';
-
-/** Options of {@link DeviceSlice.copyFromPeer}. */
-export interface PeerCopyOptions extends TransferOptions {
-  /** The stream whose queued work produces the source. By default, all that use the source. */
-  sourceStream?: Stream;
-  /**
-   * `direct`, the default, leaves the copy to the driver. `staged` goes through pinned host memory,
-   * which works even where peer access is offered but broken.
-   */
-  route?: PeerRoute;
-}
 
 interface Arrival {
   from: number | Uint8Array;
@@ -122,7 +110,7 @@ export function copyFromPeer(
   to: Span,
   source: Timeline,
   from: Span,
-  { route = 'direct', signal }: PeerCopyOptions,
+  { route = 'direct', signal }: { route?: PeerRoute; signal?: AbortSignal },
 ): Promise<void> {
   const copy = choose({ direct, staged }, route, 'The route');
   throwIfAborted(signal);

@@ -1,4 +1,4 @@
-import type { ContextState } from '../context/context-state';
+import type { ContextState } from '../engine/context/context-state';
 import { CUconstants } from '../driver/generated/enums';
 import { HugePages } from '../native/huge-pages';
 import { tuning } from './tuning';

@@ -1,5 +1,5 @@
-import type { ContextState } from '../context/context-state';
-import type { Timeline } from '../stream/timeline';
+import type { ContextState } from '../engine/context/context-state';
+import type { Timeline } from '../engine/queue/timeline';
 import { driverBuffer, latePinnedBuffer, type StagingBuffer } from './staging-buffer';
 import { tuning } from './tuning';
 
@@ -45,16 +45,18 @@ class SlotPool {
     return { buffer, release: () => this.#release(buffer, timeline) };
   }
 
-  freeAllOf(context: ContextState): void {
+  /** For a context that is closing, and so has lent out nothing. */
+  readonly #freeAllOf = (context: ContextState): void => {
     const doomed = this.#free.filter(({ owner }) => owner === context);
     this.#free = this.#free.filter(({ owner }) => owner !== context);
     this.#count -= doomed.length;
     for (const buffer of doomed) buffer.free();
-  }
+  };
 
   #grow(owner: ContextState): StagingBuffer {
     const buffer = this.allocate(owner, this.bytes);
     owner.lifetime.cleanup.blocksOn = owner.runtime;
+    owner.onClose.add(this.#freeAllOf);
     this.#count++;
     return buffer;
   }
@@ -80,12 +82,6 @@ export class StagingRing {
     if (bytes <= tuning.smallSlotBytes) return this.#small.take(timeline, false);
     const fit = bytes <= tuning.slotBytes / 2 && this.#large.crowded;
     return (fit ? this.#fittedTo(bytes) : this.#large).take(timeline, stalled);
-  }
-
-  /** For a context that is closing, and so has lent out nothing. */
-  freeAllOf(context: ContextState): void {
-    for (const pool of [this.#small, this.#large, ...this.#fitted.values()])
-      pool.freeAllOf(context);
   }
 
   #fittedTo(bytes: number): SlotPool {

@@ -16,6 +16,7 @@ import { u32, u8 } from '..';
 import { bindAio } from '../native/aio';
 import { expectNothingAlive, inProcess, sameBytes, simulated, useRig } from '../testing/rig';
 import { AioReader } from './aio-reader';
+import { facilitiesOf } from './facilities';
 import { libuvReader } from './file-reader';
 import { tuning } from './tuning';
 
@@ -35,7 +36,7 @@ describe('typed arrays', () => {
   );
 
   it('are copied by a crew of threads, which can be dismissed and mustered again', async () => {
-    const { crew } = rig.ctx.state.runtime.hostCopier;
+    const { crew } = facilitiesOf(rig.ctx.state.runtime).hostCopier;
     const copy = jest.spyOn(crew, 'copy');
     for (let round = 0; round < 2; round++) {
       crew.muster(2);
@@ -61,7 +62,7 @@ describe('typed arrays', () => {
       note(', ended');`,
     );
     inProcess(`
-      const { crew } = w.openCuda().device(0).primaryContext().state.runtime.hostCopier;
+      const { crew } = require(${JSON.stringify(join(__dirname, '../../dist/transfer/facilities'))}).facilitiesOf(w.openCuda().device(0).primaryContext().state.runtime).hostCopier;
       const Module = require('node:module');
       const resolve = Module._resolveFilename;
       Module._resolveFilename = (name, ...rest) =>
@@ -153,7 +154,7 @@ describe.each(['the system’s reader', 'libuv'])('files, with %s', (reader) => 
     rmSync(folder, { recursive: true });
   });
   beforeEach(() => {
-    rig.ctx.state.runtime.fileReader = reader === 'libuv' ? libuvReader : undefined;
+    facilitiesOf(rig.ctx.state.runtime).fileReader = reader === 'libuv' ? libuvReader : undefined;
   });
 
   it('put any ranges in place and touch nothing else', async () => {
@@ -203,7 +204,7 @@ describe.each(['the system’s reader', 'libuv'])('files, with %s', (reader) => 
   it('are read when the process may open no more descriptors', async () => {
     const { runtime } = rig.ctx.state;
     const full = { ...bindAio(), duplicate: () => -1, errno: () => constants.errno.EMFILE };
-    runtime.fileReader ??= new AioReader(full, runtime.poller);
+    facilitiesOf(runtime).fileReader ??= new AioReader(full, runtime.poller);
     const into = rig.ctx.alloc(u8, content.length);
     await rig.ctx.readFile([{ fd, fileOffset: 0, into }]);
     expect(sameBytes(await into.download(), content)).toBe(true);

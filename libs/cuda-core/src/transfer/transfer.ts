@@ -1,15 +1,9 @@
-import { AbortError } from '../errors';
-import type { Operation } from '../stream/operation';
-import type { OnStream } from '../stream/stream';
-import type { Timeline } from '../stream/timeline';
-import type { Listener } from '../stream/waiters';
+import { AbortError } from '../base/errors';
+import type { Operation } from '../engine/queue/operation';
+import type { Timeline } from '../engine/queue/timeline';
+import type { Listener } from '../engine/queue/waiters';
+import { facilitiesOf } from './facilities';
 import type { Slot } from './staging-ring';
-
-/** Options of a copy that can be awaited. */
-export interface TransferOptions extends OnStream {
-  /** Stops a staged copy between chunks, leaving the destination partly written. */
-  signal?: AbortSignal;
-}
 
 /** @internal Reports the end of a job on the host. */
 export type Done = (error?: Error) => void;
@@ -73,7 +67,8 @@ export abstract class Transfer implements Operation {
   /** Starts chunks for as long as there are slots. `nextBytes` gives 0 when there are no more. */
   protected startChunks(nextBytes: () => number, start: (slot: Slot) => void): void {
     const { timeline } = this;
-    const { ring, poller } = timeline.runtime;
+    const { poller } = timeline.runtime;
+    const { ring } = facilitiesOf(timeline.runtime);
     const stalled = timeline.completed < this.sequence - 1;
     if (stalled && this.onHost) return;
     for (let bytes; !this.error && (bytes = nextBytes()) > 0;) {

@@ -1,5 +1,5 @@
 import type { Integer64, Pointer } from '../../driver/abi';
-import { roundUp } from '../../runtime/round-up';
+import { roundUp } from '../../base/round-up';
 import {
   CUconstants,
   CUmem_advise,

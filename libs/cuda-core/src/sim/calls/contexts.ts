@@ -1,5 +1,5 @@
 import { CUlimit } from '../../driver/generated/enums';
-import { roundUp } from '../../runtime/round-up';
+import { roundUp } from '../../base/round-up';
 import { Context } from '../context';
 import type { Device } from '../device';
 import type { Machine } from '../machine';

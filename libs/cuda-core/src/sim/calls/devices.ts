@@ -1,4 +1,4 @@
-import type { DeviceAttribute } from '../../device/device-state';
+import type { DeviceAttribute } from '../../driver/device-attribute';
 import type { Pointer } from '../../driver/abi';
 import {
   CUdevice_attribute,

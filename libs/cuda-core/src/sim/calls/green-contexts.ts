@@ -6,7 +6,7 @@ import {
   CUstream_flags,
 } from '../../driver/generated/enums';
 import { CUdevResource } from '../../driver/generated/structs';
-import { roundUp } from '../../runtime/round-up';
+import { roundUp } from '../../base/round-up';
 import { Context } from '../context';
 import type { Device } from '../device';
 import { HandleTable, newHandle } from '../handles';

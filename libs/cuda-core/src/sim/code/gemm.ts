@@ -1,5 +1,5 @@
 import { cudaDataType_t } from '../../driver/blas-functions';
-import { floatCodec } from '../../types/narrow-float';
+import { floatCodec } from '../../base/narrow-float';
 import type { KernelMemory } from '../memory/kernel-memory';
 import type { Task } from '../queue/work';
 

@@ -1,5 +1,5 @@
 import { CUfunction_attribute } from '../../driver/generated/enums';
-import { roundUp } from '../../runtime/round-up';
+import { roundUp } from '../../base/round-up';
 import { volume } from './code';
 import type { KernelFunction } from './module';
 

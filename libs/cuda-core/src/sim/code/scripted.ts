@@ -1,6 +1,6 @@
 import { types } from 'node:util';
 import type { Pointer } from '../../driver/abi';
-import { roundUp } from '../../runtime/round-up';
+import { roundUp } from '../../base/round-up';
 import { KernelMemory } from '../memory/kernel-memory';
 import { integerIn } from '../options';
 import { readBytes } from '../pointers';

@@ -1,0 +1,294 @@
+import { inspect } from 'node:util';
+import type { Context } from '../context';
+import { ArgumentError, LimitError } from '../../base/errors';
+import { MAX_VIEW_BYTES } from '../../native/host-memory';
+import { invalid, type Size, toOptions, toSize } from '../../base/checks';
+import { disown, type Owned, reclaimWhenDropped } from '../resource';
+import { Fence } from '../../engine/queue/fence';
+import type { OnStream, Stream } from '../stream/stream';
+import type { Timeline } from '../../engine/queue/timeline';
+import { timelineOf } from '../stream/timeline-choice';
+import { copyHostSync, download, upload } from '../../transfer/host-copy';
+import { copyFromPeer } from '../../transfer/peer-copy';
+import type { PeerCopyOptions, TransferOptions } from './transfer-options';
+import {
+  assertHostArray,
+  assertScalarType,
+  type HostArrays,
+  type ScalarName,
+  type ScalarType,
+  type ScalarValue,
+} from '../types/scalar';
+import { Allocation, type MemoryKind } from '../../engine/memory/allocation';
+import { queueCopy, queueFill } from '../../engine/memory/queued-writes';
+
+/** Options of {@link DeviceSlice.download}. */
+export interface DownloadOptions<T extends ScalarName> extends TransferOptions {
+  /** An array of the same length to fill, rather than a new one. Leave it alone until then. */
+  into?: HostArrays[T];
+}
+
+/** @internal Which part of an allocation a slice shows. */
+export interface Extent {
+  pointer: number;
+  bytes: number;
+  /** The array or module that must not be collected while the slice lives. */
+  owner: object;
+}
+
+/**
+ * Typed memory that kernels can use: a whole array, or part of one. A slice owns nothing, and stops
+ * working when its array is disposed.
+ */
+export class DeviceSlice<T extends ScalarName = ScalarName> {
+  /** The context that the memory belongs to. */
+  readonly context: Context;
+  /** The type of its elements. */
+  readonly type: ScalarType<T>;
+  /** How many elements it has. */
+  readonly length: number;
+  /** Its size. */
+  readonly bytes: number;
+  /** @internal */
+  readonly allocation: Allocation;
+  /** @internal */
+  readonly pointer: number;
+  readonly #owner: object;
+
+  /** @internal Without an extent it is the allocation's owner. */
+  constructor(context: Context, type: ScalarType<T>, allocation: Allocation, extent?: Extent) {
+    this.context = context;
+    this.type = type;
+    this.bytes = (extent ?? allocation).bytes;
+    this.length = this.bytes / type.bytes;
+    this.allocation = allocation;
+    this.pointer = (extent ?? allocation).pointer;
+    this.#owner = extent?.owner ?? this;
+    if (!extent) reclaimWhenDropped(this, allocation);
+  }
+
+  /** @internal */
+  get owner(): object {
+    return this.#owner;
+  }
+
+  /** Where the memory lies. */
+  get kind(): MemoryKind {
+    return this.allocation.kind;
+  }
+
+  /** Whether the memory has been disposed. */
+  get disposed(): boolean {
+    return this.allocation.disposed;
+  }
+
+  /** The address of its first element, as a kernel sees it. */
+  get address(): bigint {
+    this.allocation.assertAlive();
+    return BigInt(this.pointer);
+  }
+
+  /** The elements from `start` up to `end`, without copying. Both must lie within this slice. */
+  slice(start?: Size, end?: Size): DeviceSlice<T> {
+    return new DeviceSlice(this.context, this.type, this.allocation, this.extentOf(start, end));
+  }
+
+  /** The same bytes as elements of another type. Their size and address must suit it. */
+  as<U extends ScalarName>(type: ScalarType<U>): DeviceSlice<U> {
+    return new DeviceSlice(this.context, type, this.allocation, this.extentAs(type));
+  }
+
+  /**
+   * A slice with a life of its own, for handing out parts of a large allocation. Disposing it frees
+   * nothing and calls no driver function. It invalidates the part at once, and `await using` resolves
+   * when no queued work or graph uses the part any more. One that is never disposed ends with its array.
+   */
+  borrow(start?: Size, end?: Size): DeviceArray<T> {
+    const { allocation, kind } = this;
+    const extent = this.extentOf(start, end);
+    const block = { kind, pointer: extent.pointer, bytes: extent.bytes };
+    const part = new Allocation(allocation.context, block, NO_CLEANUP, allocation);
+    return new DeviceArray(this.context, this.type, part, extent);
+  }
+
+  /**
+   * @internal For model-cache, which requires this very version. Gives what slicing a
+   * live loan of this memory would, without reading the loan, which among a million is three misses
+   * of the CPU's cache. `start` and `end` count from the start of this slice.
+   */
+  sliceOfLoan(loanKey: object, start: number, end: number): DeviceSlice<T> {
+    const extent = this.extentOf(start, end);
+    return new DeviceSlice(this.context, this.type, loanKey as Allocation, extent);
+  }
+
+  /** Queues setting every element to `value`. */
+  fill(value: ScalarValue<T>, options?: OnStream): void {
+    queueFill(this.timelineOf(toOptions(options).stream), this, this.type, value);
+  }
+
+  /** Queues a copy from other memory of the same type and length. The stream must reach both. */
+  copyFrom(source: DeviceSlice<T>, options?: OnStream): void {
+    this.#assertMatches(source);
+    queueCopy(this.timelineOf(toOptions(options).stream), this, source);
+  }
+
+  /**
+   * Copies from memory of any context, with or without peer access: after the work queued on the
+   * source's stream, and before later work on either stream.
+   */
+  async copyFromPeer(source: DeviceSlice<T>, options: PeerCopyOptions = {}): Promise<void> {
+    this.#assertMatches(source);
+    const from = source.#readTimeline(toOptions(options).sourceStream);
+    await copyFromPeer(this.timelineOf(options.stream), this, from, source, options);
+  }
+
+  /** Copies in a typed array of the same length, which must not change until this resolves. */
+  async upload(source: HostArrays[T], options: TransferOptions = {}): Promise<void> {
+    this.#assertFits(source, 'The source');
+    await upload(this.timelineOf(toOptions(options).stream), this, source, options.signal);
+  }
+
+  /** As {@link DeviceSlice.upload}, blocking the thread. */
+  uploadSync(source: HostArrays[T], options: OnStream = {}): void {
+    this.#assertFits(source, 'The source');
+    copyHostSync(this.timelineOf(toOptions(options).stream), this, source, 'upload');
+  }
+
+  /** Copies the elements to the host. With no `stream`, it waits for their queued work on all streams. */
+  async download(options: DownloadOptions<T> = {}): Promise<HostArrays[T]> {
+    const into = this.#destination(toOptions(options).into);
+    await download(this.#readTimeline(options.stream), this, into, options.signal);
+    return into;
+  }
+
+  /** As {@link DeviceSlice.download}, blocking the thread. */
+  downloadSync(options: Omit<DownloadOptions<T>, 'signal'> = {}): HostArrays[T] {
+    const into = this.#destination(toOptions(options).into);
+    copyHostSync(this.#readTimeline(options.stream), this, into, 'download');
+    return into;
+  }
+
+  /** @internal */
+  [inspect.custom](): string {
+    const where = this.disposed ? 'disposed' : `at 0x${this.pointer.toString(16)}`;
+    return `${this.constructor.name}<${this.type.name}>(${this.length}) ${where}`;
+  }
+
+  /** @internal */
+  toJSON(): string {
+    return this[inspect.custom]();
+  }
+
+  /** @internal Zeroes new memory ahead of its use on any stream. */
+  zeroFirst(stream: Stream | undefined): void {
+    const timeline = this.timelineOf(stream);
+    queueFill(timeline, this, this.type, 0);
+    if (this.bytes > 0) this.allocation.ready = new Fence(timeline);
+  }
+
+  /** @internal */
+  timelineOf(stream: Stream | undefined): Timeline {
+    this.allocation.assertAlive();
+    return timelineOf(this.context.state, stream);
+  }
+
+  /** @internal */
+  extentOf(start: Size = 0, end: Size = this.length): Extent {
+    this.allocation.assertAlive();
+    const last = toSize(end, "A slice's end", this.length);
+    const first = toSize(start, "A slice's start", last);
+    const { bytes } = this.type;
+    return {
+      pointer: this.pointer + first * bytes,
+      bytes: (last - first) * bytes,
+      owner: this.#owner,
+    };
+  }
+
+  /** @internal */
+  extentAs(type: ScalarType): Extent {
+    assertScalarType(type);
+    if (this.bytes % type.bytes === 0 && this.pointer % type.bytes === 0) return this.extentOf();
+    const message =
+      `${this.bytes} bytes at 0x${this.address.toString(16)} cannot hold ${type.name}: ` +
+      `both must be multiples of ${type.bytes}`;
+    throw new ArgumentError('INVALID_ARGUMENT', message, type);
+  }
+
+  /** With no stream named, the context's own is made to wait for the memory's work on the others. */
+  #readTimeline(stream: Stream | undefined): Timeline {
+    const timeline = this.timelineOf(stream);
+    if (stream || timeline.runtime.capture) return timeline;
+    for (const [other, sequence] of this.allocation.pendingWork()) {
+      timeline.waitFor(other, sequence, true);
+    }
+    return timeline;
+  }
+
+  #destination(into: HostArrays[T] | undefined): HostArrays[T] {
+    this.allocation.assertAlive();
+    if (into !== undefined) return this.#assertFits(into, 'The destination');
+    try {
+      return new this.type.HostArray(this.length);
+    } catch {
+      const message = `Node.js cannot make an array of ${this.length} elements. Download slices`;
+      throw new LimitError(message, this.length, MAX_VIEW_BYTES);
+    }
+  }
+
+  #assertFits(array: HostArrays[T], what: string): HostArrays[T] {
+    assertHostArray(array, this.type, what);
+    this.#assertLength(array.length, what);
+    return array;
+  }
+
+  #assertMatches(source: DeviceSlice<T>): void {
+    if (!(source instanceof DeviceSlice) || source.type !== this.type) {
+      throw invalid('The source', `device memory of ${this.type.name}`, source);
+    }
+    this.#assertLength(source.length, 'The source');
+  }
+
+  #assertLength(length: number, what: string): void {
+    if (length === this.length) return;
+    this.allocation.assertAlive();
+    const message = `${what} has ${length} elements, but the device memory has ${this.length}`;
+    throw new ArgumentError('OUT_OF_BOUNDS', message, length, this.length);
+  }
+}
+
+const NO_CLEANUP = Object.freeze({});
+
+/** Typed device memory that must be disposed. */
+export class DeviceArray<T extends ScalarName = ScalarName>
+  extends DeviceSlice<T>
+  implements Owned
+{
+  /** Whether queued work or a graph still uses it. This can be asked after disposal too. */
+  get inUse(): boolean {
+    return this.allocation.inUse;
+  }
+
+  /** @internal Stands for a loan in `sliceOfLoan`. */
+  get loanKey(): object {
+    return this.allocation;
+  }
+
+  dispose(): void {
+    disown(this.allocation).dispose();
+  }
+
+  [Symbol.dispose](): void {
+    this.dispose();
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return disown(this.allocation).disposeAndWait();
+  }
+}
+
+/** @internal The allocation behind a user's argument. */
+export function allocationOf(memory: DeviceSlice, what: string): Allocation {
+  if (!(memory instanceof DeviceSlice)) throw invalid(what, 'device memory', memory);
+  return memory.allocation;
+}

@@ -1,0 +1,106 @@
+import { types } from 'node:util';
+import { type KernelHeader, parseHeader } from '@warpline/ptx/header';
+import { ArgumentError } from '../../base/errors';
+import type { Compilation } from '../../nvrtc';
+import { invalid } from '../../base/checks';
+
+/** Device code: PTX as text or bytes, the bytes of a cubin or fatbin, or what `compile` gave. */
+export type ModuleImage = string | Uint8Array | Compilation;
+
+const ELF_MAGIC = 0x464c457f;
+const FATBIN_MAGIC = 0xba55ed50;
+const ELF_HEADER_BYTES = 64;
+const ELF_SECTION_BYTES = 64;
+const SHT_NOBITS = 8;
+/** From here on, section types are NVIDIA's own, and some take no room in the file. */
+const SHT_LOPROC = 0x70000000;
+
+const MAX_LISTED_KERNELS = 8;
+
+/** How many bytes a binary's headers say that it has. The driver trusts them, as it gets no length. */
+function claimedBytes(code: Buffer, magic: number): number {
+  const u64 = (offset: number) => Number(code.readBigUInt64LE(offset));
+  if (magic === FATBIN_MAGIC) return code.length < 16 ? 16 : code.readUInt16LE(6) + u64(8);
+  if (code.length < ELF_HEADER_BYTES) return ELF_HEADER_BYTES;
+  const programsEnd = u64(32) + code.readUInt16LE(54) * code.readUInt16LE(56);
+  const sectionsEnd = u64(40) + ELF_SECTION_BYTES * code.readUInt16LE(60);
+  let end = Math.max(programsEnd, sectionsEnd);
+  if (end > code.length) return end;
+  for (let section = u64(40); section < sectionsEnd; section += ELF_SECTION_BYTES) {
+    const type = code.readUInt32LE(section + 4);
+    if (type === SHT_NOBITS || type >= SHT_LOPROC) continue;
+    end = Math.max(end, u64(section + 24) + u64(section + 32));
+  }
+  return end;
+}
+
+/** @internal An image as the driver takes it, and what is known of its kernels. */
+export class PreparedImage {
+  readonly code: Buffer;
+  readonly #names: ReadonlyMap<string, string> | undefined;
+  #ptx: string | undefined;
+  #headers: Map<string, KernelHeader> | undefined;
+
+  constructor(image: ModuleImage) {
+    const isCompiled = typeof image === 'object' && image !== null && 'image' in image;
+    const content = isCompiled ? image.image : image;
+    if (typeof content !== 'string' && !types.isUint8Array(content)) {
+      throw invalid('An image', 'PTX text, or the bytes of PTX, a cubin or a fatbin', image);
+    }
+    const bytes = Buffer.from(content);
+    const magic = bytes.length >= 4 ? bytes.readUInt32LE(0) : 0;
+    this.#names = isCompiled ? image.names : undefined;
+    if (magic === ELF_MAGIC || magic === FATBIN_MAGIC) {
+      const needed = claimedBytes(bytes, magic);
+      if (needed > bytes.length) {
+        const message = `The image is truncated: it has ${bytes.length} bytes, but needs ${needed}`;
+        throw new ArgumentError('INVALID_ARGUMENT', message, bytes.length, needed);
+      }
+      this.code = bytes;
+      this.#ptx = isCompiled ? image.ptx : undefined;
+    } else {
+      // The driver refuses anything but ASCII, even in a comment or a source file's name.
+      this.#ptx = new TextDecoder()
+        .decode(bytes)
+        .replace(/\0+$/, '')
+        .replace(/[^\0-\x7f]/g, '?');
+      this.code = Buffer.from(`${this.#ptx}\0`, 'latin1');
+    }
+  }
+
+  /** The symbol for a name, which may be a C++ name expression given to the compiler. */
+  symbol(name: string): string {
+    return this.#names?.get(name) ?? name;
+  }
+
+  /** What an error should add about a kernel that the PTX does not have. */
+  explainMissing(symbol: string): string {
+    const { headers } = this;
+    if (headers.size === 0 || headers.has(symbol)) return '';
+    const symbols = [...headers.keys()];
+    const names = new Map([...(this.#names ?? [])].map(([name, lowered]) => [lowered, name]));
+    const part = `${symbol.length}${symbol}`;
+    const mangled = symbols.find((each) => each.startsWith('_Z') && each.includes(part));
+    if (mangled && !names.has(mangled)) {
+      return ` (C++ renamed it ${mangled}: use that name, or declare it extern "C")`;
+    }
+    // Those that were asked for by a name expression go first, under that name.
+    const ranked = symbols.sort((a, b) => Number(names.has(b)) - Number(names.has(a)));
+    const listed = ranked.slice(0, MAX_LISTED_KERNELS).map((each) => names.get(each) ?? each);
+    return ` (the module has ${listed.join(', ')}${headers.size > listed.length ? ', …' : ''})`;
+  }
+
+  /** Each kernel's parameters, where there is PTX to tell. */
+  get headers(): ReadonlyMap<string, KernelHeader> {
+    if (this.#headers) return this.#headers;
+    this.#headers = new Map();
+    try {
+      for (const entry of parseHeader(this.#ptx ?? '').entries)
+        this.#headers.set(entry.name, entry);
+    } catch {
+      // The driver took this image, so its account of the parameters' sizes will do.
+    }
+    this.#ptx = undefined;
+    return this.#headers;
+  }
+}

@@ -1,0 +1,50 @@
+import type { Context } from '../context';
+import { Output } from '../../engine/caller';
+import { invalid } from '../../base/checks';
+import { type ModuleImage, PreparedImage } from './image';
+import { JitOptions } from './jit-options';
+import { Module } from './module';
+
+/** Options of {@link Context.loadModule}. */
+export interface LoadModuleOptions {
+  /** Kernels that must be there. If one is missing, the load fails and leaves no module. */
+  entries?: readonly string[];
+  /** The most registers that a thread may use, when PTX is compiled. See {@link registerCap}. */
+  maxRegisters?: number;
+}
+
+/** @internal */
+export function loadModule(
+  context: Context,
+  image: ModuleImage,
+  { entries = [], maxRegisters }: LoadModuleOptions = {},
+): Module {
+  const { state } = context;
+  state.assertCanCreate('load a module');
+  if (!Array.isArray(entries)) throw invalid('entries', 'an array of names', entries);
+  const prepared = new PreparedImage(image);
+  const jit = new JitOptions(maxRegisters);
+  const { keys, values } = jit;
+  const out = new Output();
+  const result = state.attempt(
+    'cuModuleLoadDataEx',
+    out.memory,
+    prepared.code,
+    keys.length,
+    keys,
+    values,
+  );
+  state.check(result, 'cuModuleLoadDataEx', { log: jit.log });
+
+  const handle = out.value;
+  const module = new Module(context, handle, prepared, {
+    unload: () => state.attempt('cuModuleUnload', handle),
+  });
+  try {
+    for (const entry of entries) module.functionHandle(entry);
+    return module;
+  } catch (error) {
+    module.dispose();
+    throw error;
+  }
+}

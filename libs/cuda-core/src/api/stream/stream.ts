@@ -1,0 +1,144 @@
+import type { Context } from '../context';
+import { ArgumentError } from '../../base/errors';
+import { Graph } from './graph';
+import { allocationOf, type DeviceSlice } from '../memory/device-slice';
+import { invalid } from '../../base/checks';
+import type { Lifetime } from '../../engine/lifetime';
+import { printAs } from '../../base/printable';
+import { Resource } from '../resource';
+import { CudaEvent } from './event';
+import { Fence } from '../../engine/queue/fence';
+import type { Timeline } from '../../engine/queue/timeline';
+
+/** Options of {@link Context.createStream}. */
+export interface StreamOptions {
+  /** Lower numbers run first. It must lie in {@link Context.streamPriorities}. Defaults to 0. */
+  priority?: number;
+}
+
+/** The option that every queued operation takes. */
+export interface OnStream {
+  /** Where to queue the work. Defaults to the context's own stream. */
+  stream?: Stream;
+}
+
+const nothing = (): void => undefined;
+
+/**
+ * A queue of work for the GPU. Its work happens in the order asked for, awaited or not; work on
+ * different streams may overlap. Disposing a stream lets its queued work finish.
+ */
+export class Stream extends Resource {
+  /** The context that owns it. */
+  readonly context: Context;
+  /** The `CUstream`. */
+  readonly handle: number;
+  /** @internal */
+  readonly timeline: Timeline;
+  readonly #wrapped: boolean;
+
+  /** @internal A context's own stream shares its lifetime. */
+  constructor(context: Context, timeline: Timeline, lifetime?: Lifetime, wrapped = false) {
+    super(lifetime ?? context.lifetime, lifetime !== undefined);
+    this.context = context;
+    this.handle = timeline.handle;
+    this.timeline = timeline;
+    this.#wrapped = wrapped;
+  }
+
+  /** Its priority. Lower numbers run first. */
+  get priority(): number {
+    this.lifetime.assertAlive();
+    const priority = new Int32Array(1);
+    this.context.state.call('cuStreamGetPriority', this.handle, priority);
+    return priority[0];
+  }
+
+  /** Whether all its work has ended. Throws after a sticky fault. */
+  get done(): boolean {
+    return this.fence().done;
+  }
+
+  /** Marks the work queued so far, to be awaited or waited for by another stream. */
+  fence(): Fence {
+    this.#catchUp();
+    return new Fence(this.timeline);
+  }
+
+  /** Resolves once the work queued so far has ended. */
+  synchronize(): Promise<void> {
+    try {
+      this.#catchUp();
+    } catch (error) {
+      return Promise.reject(error as Error);
+    }
+    return this.timeline.wait(this.timeline.issued);
+  }
+
+  /** Blocks the thread until the work queued so far has ended. */
+  synchronizeSync(): void {
+    this.lifetime.assertAlive();
+    this.timeline.waitSync();
+  }
+
+  /** Gives a sequence number to work that others may have queued through the handle. */
+  #catchUp(): void {
+    const { timeline } = this;
+    this.lifetime.assertAlive();
+    timeline.runtime.assertNotCapturing('query or wait for a stream');
+    if (this.#wrapped || timeline.completed === timeline.issued) timeline.submit(nothing);
+  }
+
+  /**
+   * Makes later work on this stream wait for a fence, an event, or all that another stream has
+   * queued so far. The other stream may belong to any context. Returns at once.
+   */
+  wait(target: Fence | CudaEvent | Stream): void {
+    this.lifetime.assertAlive();
+    if (!(target instanceof Fence || target instanceof CudaEvent || target instanceof Stream)) {
+      throw invalid('What a stream waits for', 'a fence, an event or a stream', target);
+    }
+    const { capture } = this.timeline.runtime;
+    if (!(target instanceof Fence)) target.lifetime.assertAlive();
+    if (capture && target instanceof Stream)
+      return capture.joinStream(this.timeline, target.timeline);
+    if (capture && target instanceof CudaEvent && target.point === capture) {
+      return capture.joinEvent(this.timeline, target.handle);
+    }
+    this.timeline.runtime.assertNotCapturing('wait for work outside the graph');
+    const point = target instanceof Fence ? target : target.fence();
+    if (!point) return;
+    if (point.timeline.runtime !== this.timeline.runtime) {
+      const message = 'A stream cannot wait for work on another driver';
+      throw new ArgumentError('INVALID_ARGUMENT', message, target);
+    }
+    this.timeline.waitFor(point.timeline, point.sequence, true);
+  }
+
+  /**
+   * Counts the work queued so far as using `memory`, which then stays allocated until that work
+   * ends. For work that reaches memory by its address.
+   */
+  retain(...memory: DeviceSlice[]): void {
+    this.lifetime.assertAlive();
+    for (const slice of memory) allocationOf(slice, 'Retained memory').use(this.timeline);
+    this.timeline.submit(nothing);
+  }
+
+  /**
+   * Records what `work` queues on this stream as a graph, without running it. `work` must be
+   * synchronous, and may launch, fill and copy. Another stream joins by waiting for this one, and
+   * this one must wait for it in turn before `work` returns.
+   *
+   * @example
+   * ```ts
+   * using graph = ctx.stream.capture(() => step.launch({ grid, block }, state));
+   * graph.replay();
+   * ```
+   */
+  capture(work: () => void): Graph {
+    return new Graph(this, work);
+  }
+}
+
+printAs(Stream, ({ handle, context, disposed }) => ({ handle, context, disposed }));

@@ -1,0 +1,74 @@
+import { inspect } from 'node:util';
+import { AbortError, ArgumentError } from './errors';
+
+/** A count of bytes or elements: a safe integer, as a number or a bigint. */
+export type Size = number | bigint;
+
+/** A value as an error message shows it. */
+export function show(value: unknown): string {
+  const brief = { depth: 0, maxArrayLength: 4, maxStringLength: 60 };
+  return inspect(value, { ...brief, compact: true, breakLength: Infinity });
+}
+
+/** The error for a `what` that should have been `expected`. */
+export function invalid(
+  what: string,
+  expected: string,
+  value: unknown,
+  limit?: number,
+): ArgumentError {
+  const message = `${what} must be ${expected}, not ${show(value)}`;
+  return new ArgumentError('INVALID_ARGUMENT', message, value, limit);
+}
+
+/** A size as an exact number no greater than `limit`. */
+export function toSize(value: Size, what: string, limit = Number.MAX_SAFE_INTEGER): number {
+  if ((typeof value !== 'bigint' && !Number.isInteger(value)) || value < 0) {
+    throw invalid(what, 'a whole number that is not negative', value);
+  }
+  if (value > limit) {
+    const message = `${what} is ${value}, beyond the limit of ${limit}`;
+    throw new ArgumentError('OUT_OF_BOUNDS', message, value, limit);
+  }
+  return Number(value);
+}
+
+/** The entry of `table` that a user's string names. */
+export function choose<V>(table: Readonly<Record<string, V>>, key: string, what: string): V {
+  if (Object.hasOwn(table, key)) return table[key];
+  throw invalid(what, `one of ${Object.keys(table).join(', ')}`, key);
+}
+
+/** A name that is safe to hand to C, which would cut it at a NUL. */
+export function toName(name: string, what: string): string {
+  if (typeof name !== 'string' || name === '' || name.includes('\0')) {
+    throw invalid(what, 'a name', name);
+  }
+  return name;
+}
+
+const NO_OPTIONS = Object.freeze({});
+
+/**
+ * A user's options. A stream, memory, signal or type given in their place would read as no options,
+ * and so quietly put work on the wrong stream.
+ */
+export function toOptions<Options extends object>(options: Options | undefined): Partial<Options> {
+  if (options === undefined) return NO_OPTIONS;
+  const isObject = typeof options === 'object' && options !== null;
+  const isBare =
+    !isObject ||
+    'timeline' in options ||
+    'length' in options ||
+    'aborted' in options ||
+    'HostArray' in options;
+  if (!isBare) return options;
+  throw invalid('The options', 'an object of named settings', options);
+}
+
+export function throwIfAborted(signal: AbortSignal | undefined): void {
+  if (signal && typeof signal.addEventListener !== 'function') {
+    throw invalid('The signal', 'an AbortSignal', signal);
+  }
+  if (signal?.aborted) throw new AbortError(signal);
+}

@@ -1,0 +1,166 @@
+import { isMainThread } from 'node:worker_threads';
+import type { DeviceState } from './context/device-state';
+import { StateError } from '../base/errors';
+import type { Timeline } from './queue/timeline';
+import type { Runtime } from './runtime';
+import { forgetRoot, freeWhenWorkerEnds } from './worker-exit';
+
+export interface Cleanup {
+  /** Runs at disposal, to cut off what JavaScript can still touch. */
+  invalidate?: () => void;
+  /** Runs once nothing uses the resource. */
+  release?: () => void;
+  /** Where running work would make `release` block: on one device, or on any. */
+  blocksOn?: DeviceState | Runtime;
+  /** Resources with equal keys can stand in for each other while they wait to be released. */
+  reuseKey?: string;
+  /** Queues the release behind the resource's only use. Returns whether it could. */
+  releaseAfter?: (timeline: Timeline) => boolean;
+}
+
+const PRUNE_FROM = 16;
+
+/**
+ * The life of one resource: valid, then disposed, then released once no child, graph or queued work
+ * needs it. It never refers to the public object, so that a dropped one can be collected.
+ */
+export class Lifetime {
+  disposed = false;
+  released = false;
+  /** Graphs and transfers that need the resource whatever its owner does. */
+  holds = 0;
+  children: Set<Lifetime> | undefined;
+  #onReleased: (() => void)[] | undefined;
+
+  // The latest use is kept apart from the map so that the usual case costs one comparison.
+  #lastTimeline: Timeline | undefined;
+  #lastSequence = 0;
+  #earlierUses: Map<Timeline, number> | undefined;
+
+  constructor(
+    readonly runtime: Runtime,
+    readonly label: string,
+    readonly parent: Lifetime | undefined,
+    readonly cleanup: Cleanup = {},
+  ) {
+    if (parent) (parent.children ??= new Set()).add(this);
+    else if (!isMainThread) freeWhenWorkerEnds(this);
+  }
+
+  assertAlive(): void {
+    if (this.disposed) throw new StateError('DISPOSED', `The ${this.label} has been disposed`);
+  }
+
+  /** Notes that the next operation on `timeline` uses the resource. Hot path. */
+  use(timeline: Timeline): void {
+    if (this.#lastTimeline === timeline.identity) {
+      this.#lastSequence = timeline.issued + 1;
+    } else {
+      this.assertUsable(timeline);
+      this.retain(timeline);
+    }
+  }
+
+  protected assertUsable(timeline: Timeline): void {
+    void timeline;
+    this.assertAlive();
+  }
+
+  /** As `use`, without checks: a graph may use what its owner has disposed. */
+  retain(timeline: Timeline): void {
+    const { capture } = this.runtime;
+    if (capture) capture.keep(this);
+    else this.noteUse(timeline, timeline.issued + 1);
+  }
+
+  noteUse(timeline: Timeline, sequence: number): void {
+    if (this.#lastTimeline !== timeline) this.forgetLast();
+    this.#lastTimeline = timeline;
+    this.#lastSequence = sequence;
+    if (this.disposed) this.forgetLast();
+  }
+
+  /** Sends the next use through the checks. */
+  protected forgetLast(): void {
+    const timeline = this.#lastTimeline;
+    this.#lastTimeline = undefined;
+    if (!timeline || timeline.isSettled(this.#lastSequence)) return;
+    const uses = (this.#earlierUses ??= new Map<Timeline, number>());
+    const before = uses.size;
+    const { size } = uses.set(timeline, this.#lastSequence);
+    // Pruned at each doubling, or a module would remember every stream that it ever ran on.
+    if (size === before || size < PRUNE_FROM || (size & (size - 1)) !== 0) return;
+    for (const [other, sequence] of uses) if (other.isSettled(sequence)) uses.delete(other);
+  }
+
+  /** The last use on each timeline that is not known to have ended well. */
+  pendingUses(): Map<Timeline, number> {
+    this.forgetLast();
+    const pending = new Map<Timeline, number>();
+    for (const [timeline, noted] of this.#earlierUses ?? []) {
+      // An operation that was refused after noting its uses never took its number.
+      const sequence = Math.min(noted, timeline.issued);
+      if (!timeline.isSettled(sequence)) pending.set(timeline, sequence);
+      else this.#earlierUses?.delete(timeline);
+    }
+    return pending;
+  }
+
+  /** This lifetime and all below it. */
+  *family(): Generator<Lifetime> {
+    yield this;
+    for (const child of this.children ?? []) yield* child.family();
+  }
+
+  get inUse(): boolean {
+    for (const member of this.family()) {
+      if (member.holds > 0) return true;
+      for (const [timeline, sequence] of member.pendingUses()) {
+        if (!timeline.isDone(sequence)) return true;
+      }
+    }
+    return false;
+  }
+
+  hold(): void {
+    this.holds++;
+  }
+
+  letGo(): void {
+    if (--this.holds === 0 && this.disposed) this.runtime.reaper.add(this);
+  }
+
+  dispose(): void {
+    this.#invalidate();
+    this.runtime.reaper.poll();
+  }
+
+  #invalidate(): void {
+    if (this.disposed) return;
+    this.disposed = true;
+    this.forgetLast();
+    for (const child of this.children ?? []) child.#invalidate();
+    this.cleanup.invalidate?.();
+    this.runtime.reaper.add(this);
+  }
+
+  /** Disposes, and resolves once the resource is released. */
+  async disposeAndWait(): Promise<void> {
+    this.dispose();
+    if (this.released) return;
+    await this.runtime.reaper.keepAliveFor(
+      new Promise<void>((resolve) => (this.#onReleased ??= []).push(resolve)),
+    );
+  }
+
+  /** For the reaper, once the resource is gone. */
+  markReleased(): void {
+    this.released = true;
+    this.#earlierUses = undefined;
+    const { parent } = this;
+    if (parent) parent.children?.delete(this);
+    else forgetRoot(this);
+    if (parent?.disposed && !parent.children?.size) this.runtime.reaper.add(parent);
+    this.#onReleased?.forEach((resolve) => resolve());
+  }
+}

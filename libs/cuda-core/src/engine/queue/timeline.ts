@@ -1,0 +1,327 @@
+import type { ContextState } from '../context/context-state';
+import { CUresult } from '../../driver/generated/enums';
+import { Fifo } from '../../base/fifo';
+import { type Interest, now, type Pollable } from '../poller';
+import type { Runtime } from '../runtime';
+import { Markers } from './markers';
+import { crossStreamWait, type Operation, singleStep } from './operation';
+import { type Listener, Waiters } from './waiters';
+
+/** The driver blocks a launch once about 1,000 are pending, so the rest wait on the host. */
+const MAX_PENDING = 512;
+/** Operations between the markers that show how many are still pending. */
+const MARK_EVERY = 128;
+/** A stream that never answers, such as a wrapped one that its owner destroyed, is given up. */
+const MAX_FAILED_POLLS = 8;
+const SPIN_MS = 0.05;
+const RESOLVED = Promise.resolve();
+
+/**
+ * The order of one stream's work. Each operation takes the next sequence number, and goes straight
+ * to the driver unless earlier ones are still on the host. Awaiting, deferred frees and waits
+ * between streams all ask the same question: has operation N ended?
+ */
+export class Timeline implements Pollable {
+  issued = 0;
+  completed = 0;
+  /** False once the stream is disposed. */
+  open = true;
+  /** Itself, or null during a capture, which sends `Lifetime.use` down its slow path. */
+  identity: Timeline | null = this;
+  readonly runtime: Runtime;
+  readonly markers: Markers;
+  /** Operations that may go to the driver with no further check. */
+  #credit = 0;
+  #polling = false;
+  #failedPolls = 0;
+  #lastAwaited = 0;
+  #lastPromise = RESOLVED;
+  readonly #queue = new Fifo<{ sequence: number; operation: Operation }>();
+  readonly #waiters = new Waiters();
+
+  constructor(
+    readonly context: ContextState,
+    readonly handle: number,
+  ) {
+    this.runtime = context.runtime;
+    this.markers = new Markers(context, handle);
+  }
+
+  /** The last operation that the driver has been given in full. */
+  get submitted(): number {
+    const head = this.#queue.head;
+    return head ? head.sequence - 1 : this.issued;
+  }
+
+  get interest(): Interest {
+    if (this.#queue.length + this.#waiters.foreground > 0) return 'foreground';
+    return this.#waiters.count + this.markers.watched > 0 ? 'background' : 'none';
+  }
+
+  /**
+   * Numbers an operation if the caller may hand it to the driver now. Otherwise the caller must
+   * `enqueue` it. Hot path.
+   */
+  begin(): boolean {
+    if (this.#credit > 0) this.#credit--;
+    else if (this.runtime.capture) return this.runtime.capture.admit(this);
+    else if (!this.#renewCredit()) return false;
+    this.issued++;
+    return true;
+  }
+
+  /** Sends the next operation through every check. */
+  revokeCredit(): void {
+    this.#credit = 0;
+  }
+
+  #renewCredit(): boolean {
+    this.context.assertHealthy();
+    // A long synchronous loop gives the poller no turn, and would leave the GPU idle.
+    if (this.#queue.length > 0 && this.issued % 32 === 0) this.poll();
+    if (this.#queue.length > 0 || !this.#makeRoom()) return false;
+    this.#markBusy();
+    this.#credit = MARK_EVERY - 1;
+    return true;
+  }
+
+  #markBusy(): void {
+    this.context.device.busy.add(this);
+    for (const views of this.runtime.exclusiveViews) views.detach();
+  }
+
+  /** Runs before each operation outside the credit. False while the driver's queue is too full. */
+  #makeRoom(): boolean {
+    const { submitted, markers } = this;
+    const unmarked = submitted - Math.max(markers.latest, this.completed);
+    if (unmarked >= MARK_EVERY || (unmarked > 0 && this.#waiters.wants(submitted))) {
+      markers.record(submitted);
+    }
+    if (this.#hasRoom()) return true;
+    this.#refresh();
+    return this.#hasRoom();
+  }
+
+  #hasRoom(): boolean {
+    return this.submitted - this.completed + this.markers.length < MAX_PENDING;
+  }
+
+  /** Runs `work`, now or in its turn. */
+  submit(work: () => void): void {
+    if (this.begin()) work();
+    else this.enqueue(singleStep(work));
+  }
+
+  /** Runs `work` once all before it has ended: for calls that would otherwise block until then. */
+  submitWhenReached(work: () => void): void {
+    if (this.runtime.capture) return this.submit(work);
+    const previous = this.issued;
+    this.enqueue(singleStep(work, () => this.completed >= previous));
+  }
+
+  /** Adds an operation with a number of its own, or as a prefix that shares the next one's. */
+  enqueue(operation: Operation, numbered = true): void {
+    this.context.assertHealthy();
+    this.#credit = 0;
+    this.#queue.push({ sequence: this.issued + 1, operation });
+    if (numbered) this.issued++;
+    this.#markBusy();
+    if (this.#queue.length === 1) this.poll();
+    if (this.#queue.length > 0) this.runtime.poller.watch(this);
+  }
+
+  /** Makes later operations wait for one on another timeline. */
+  waitFor(source: Timeline, sequence: number, numbered: boolean): void {
+    if (source === this || source.isSettled(sequence)) return;
+    this.enqueue(crossStreamWait(this, source, sequence), numbered);
+  }
+
+  /** Keeps later work from being mistaken for part of operation `sequence`. */
+  pin(sequence: number): void {
+    if (sequence <= Math.max(this.completed, this.markers.latest)) return;
+    if (sequence >= this.submitted) {
+      // Recording waits for the next operation. Often there is none, and a query of the stream does.
+      this.#waiters.want(sequence);
+      this.#credit = 0;
+      return;
+    }
+    try {
+      this.markers.record(this.submitted);
+    } catch {
+      // A later marker, or the stream running empty, ends the wait all the same.
+    }
+  }
+
+  /** An event that ends no earlier than a submitted operation. */
+  eventFor(sequence: number): number {
+    return this.markers.covering(sequence) ?? this.markers.record(this.submitted);
+  }
+
+  isDone(sequence: number): boolean {
+    if (this.completed < sequence) this.poll();
+    return this.completed >= sequence;
+  }
+
+  /** Whether the operation is known to have ended, leaving no failure to report. */
+  isSettled(sequence: number): boolean {
+    return sequence <= this.completed && !this.failureBy(sequence);
+  }
+
+  /** The failure of queued work at or before the operation, if no wait has reported it yet. */
+  failureBy(sequence: number): Error | undefined {
+    return this.#waiters.failureBy(sequence);
+  }
+
+  /** Calls `listener` once the operation has ended, or never will. */
+  after(sequence: number, listener: Listener, foreground = false): void {
+    if (sequence <= this.completed) {
+      return listener(this.#errorAt(sequence, foreground && !listener.deaf));
+    }
+    this.pin(sequence);
+    this.#waiters.add(sequence, listener, foreground);
+    this.runtime.poller.watch(this);
+  }
+
+  #errorAt(sequence: number, report: boolean): Error | undefined {
+    return this.context.device.fault ?? (report ? this.#waiters.takeFailure(sequence) : undefined);
+  }
+
+  /** Resolves when the operation has ended. Spins briefly first: a short kernel beats a loop turn. */
+  wait(sequence: number): Promise<void> {
+    if (this.#waiters.foreground === 0) this.#spinFor(sequence);
+    if (this.completed < sequence) return this.ended(sequence);
+    this.runtime.reaper.poll();
+    const error = this.#errorAt(sequence, true);
+    return error ? Promise.reject(error) : RESOLVED;
+  }
+
+  #spinFor(sequence: number): void {
+    const start = now();
+    if (!this.runtime.poller.maySpin(start)) return;
+    while (!this.isDone(sequence) && now() - start < SPIN_MS);
+  }
+
+  /** As `wait`, without the spin, which would stall a pipeline. Waits for one operation share a promise. */
+  ended(sequence = this.issued): Promise<void> {
+    if (sequence !== this.#lastAwaited || sequence <= this.completed) this.#await(sequence);
+    return this.#lastPromise;
+  }
+
+  #await(sequence: number): void {
+    this.#lastAwaited = sequence;
+    this.#lastPromise = new Promise((resolve, reject) =>
+      this.after(sequence, (error) => (error ? reject(error) : resolve()), true),
+    );
+  }
+
+  /** Hands the driver everything up to `sequence`, blocking as needed. */
+  flushSync(sequence: number): void {
+    for (let head; (head = this.#queue.head) && head.sequence <= sequence;) {
+      try {
+        this.#makeRoom();
+        head.operation.finishSync();
+      } catch (error) {
+        this.#fail(head.sequence, head.operation, error as Error);
+      }
+      this.#queue.shift();
+    }
+  }
+
+  /** Blocks until the operation has ended, or by default all that the stream has been given. */
+  waitSync(sequence = Infinity): void {
+    this.runtime.assertNotCapturing('wait for a stream');
+    this.flushSync(sequence);
+    if (sequence === Infinity) {
+      this.context.call('cuStreamSynchronize', this.handle);
+      this.markers.clear();
+      this.#complete(this.issued);
+    } else if (this.completed < sequence) {
+      this.context.call('cuEventSynchronize', this.eventFor(sequence));
+      this.#refresh();
+    }
+    const error = this.#errorAt(sequence, true);
+    this.runtime.reaper.poll();
+    if (error) throw error;
+  }
+
+  /** Lets go of the device, once the stream's work has ended. */
+  close(): void {
+    // The prefix of an operation that was then refused may still be queued.
+    while (this.#queue.shift());
+    this.markers.clear();
+    this.context.device.busy.delete(this);
+  }
+
+  /** The device has faulted. The next poll, which is not inside any operation, cleans up. */
+  interrupt(): void {
+    this.#credit = 0;
+    this.runtime.poller.watch(this);
+  }
+
+  poll(): void {
+    if (this.#polling || this.runtime.capture) return;
+    this.#polling = true;
+    try {
+      this.context.assertHealthy();
+      this.#refresh();
+      this.#failedPolls = 0;
+      this.#pump();
+    } catch (error) {
+      // A failed query says nothing of the work, so ask again, and tell the next wait.
+      this.#noteFailure(this.completed + 1, error as Error);
+      const hopeless = this.context.device.fault || ++this.#failedPolls >= MAX_FAILED_POLLS;
+      if (hopeless) this.#abandon(error as Error);
+    }
+    this.#polling = false;
+  }
+
+  #refresh(): void {
+    for (let sequence; (sequence = this.markers.takePassed()) !== undefined;) {
+      this.#complete(sequence);
+    }
+    if (this.markers.length > 0 || this.completed >= this.submitted) return;
+    const result = this.context.driver.cuStreamQuery(this.handle);
+    if (result === CUresult.CUDA_ERROR_NOT_READY) return;
+    this.context.check(result, 'cuStreamQuery');
+    this.#complete(this.submitted);
+  }
+
+  #pump(): void {
+    for (let head; (head = this.#queue.head);) {
+      try {
+        if (!this.#makeRoom() || !head.operation.advance()) return;
+      } catch (error) {
+        this.#fail(head.sequence, head.operation, error as Error);
+      }
+      this.#queue.shift();
+    }
+  }
+
+  #fail(sequence: number, operation: Operation, error: Error): void {
+    if (!operation.abandon?.(error)) this.#noteFailure(sequence, error);
+  }
+
+  #noteFailure(sequence: number, error: Error): void {
+    if (error === this.context.device.fault) return;
+    this.#waiters.noteFailure(sequence, error);
+    this.context.failed.add(this);
+  }
+
+  #abandon(error: Error): void {
+    for (let head; (head = this.#queue.shift());) head.operation.abandon?.(error);
+    this.#complete(this.issued, error);
+    this.markers.clear();
+  }
+
+  #complete(sequence: number, fault?: Error): void {
+    const from = this.completed + 1;
+    if (sequence < from) return;
+    this.completed = sequence;
+    if (sequence === this.issued) {
+      this.#credit = 0;
+      this.context.device.busy.delete(this);
+    }
+    if (this.interest === 'foreground') this.runtime.poller.wake();
+    this.#waiters.notify(from, sequence, fault);
+  }
+}

@@ -1,0 +1,40 @@
+import type { DeviceState } from './context/device-state';
+import type { Driver } from '../driver/seam';
+import { StateError } from '../base/errors';
+import type { Capture } from './queue/capture';
+import type { HostViews } from './memory/host-views';
+import { Caller } from './caller';
+import { Poller } from './poller';
+import { Reaper } from './reaper';
+
+const runtimes = new WeakMap<Driver, Runtime>();
+
+/** What everything opened on one driver shares. */
+export class Runtime extends Caller {
+  readonly reaper: Reaper = new Reaper(this);
+  readonly poller: Poller = new Poller(this.reaper);
+  readonly devices = new Map<number, DeviceState>();
+  readonly warnedKinds = new Set<string>();
+  /** Managed memory with views that must be detached before any device starts work. */
+  readonly exclusiveViews = new Set<HostViews>();
+  /** Set only while the synchronous callback of a capture runs. */
+  capture: Capture | undefined;
+
+  static of(driver: Driver): Runtime {
+    const runtime = runtimes.get(driver) ?? new Runtime(driver);
+    runtimes.set(driver, runtime);
+    return runtime;
+  }
+
+  /** Whether no device has work under way. */
+  isQuiet(): boolean {
+    for (const device of this.devices.values()) if (!device.isIdle()) return false;
+    return true;
+  }
+
+  assertNotCapturing(action: string): void {
+    if (this.capture) {
+      throw new StateError('INVALID_STATE', `Cannot ${action} while a graph is being captured`);
+    }
+  }
+}

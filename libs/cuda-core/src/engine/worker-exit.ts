@@ -1,0 +1,49 @@
+import type { DeviceState } from './context/device-state';
+import { CUresult } from '../driver/generated/enums';
+import type { Lifetime } from './lifetime';
+import { now } from './poller';
+
+/** How long an ending worker waits for running kernels. One that waits for the worker never ends. */
+const PATIENCE_MS = 2000;
+
+/** The worker's contexts and libraries that have not been released. */
+const roots = new Set<Lifetime>();
+let listening = false;
+
+/** The end of a process frees everything, but the end of a worker does not. */
+export function freeWhenWorkerEnds(root: Lifetime): void {
+  roots.add(root);
+  if (listening) return;
+  listening = true;
+  process.on('exit', freeAll);
+  // The program's own listeners may still use the GPU, so this one stays last.
+  process.on('newListener', (event, listener) => {
+    if (event !== 'exit' || listener === freeAll) return;
+    queueMicrotask(() => process.off('exit', freeAll).on('exit', freeAll));
+  });
+}
+
+export function forgetRoot(root: Lifetime): void {
+  roots.delete(root);
+}
+
+/** Asks the driver, since asking a timeline would send it the work that is still on the host. */
+function isRunning({ busy, driver }: DeviceState): boolean {
+  const { CUDA_ERROR_NOT_READY } = CUresult;
+  return [...busy].some(({ handle }) => driver.cuStreamQuery(handle) === CUDA_ERROR_NOT_READY);
+}
+
+function freeAll(): void {
+  const runtimes = new Set([...roots].map(({ runtime }) => runtime));
+  const devices = [...runtimes].flatMap((runtime) => [...runtime.devices.values()]);
+  const deadline = now() + PATIENCE_MS;
+  const sleeper = new Int32Array(new SharedArrayBuffer(4));
+  while (devices.some(isRunning) && now() < deadline) Atomics.wait(sleeper, 0, 0, 1);
+  for (const device of devices) {
+    if (isRunning(device)) continue;
+    // The event loop will not turn again, so work that is still on the host is dropped, as by a fault.
+    device.fault ??= device.failure(CUresult.CUDA_ERROR_DEINITIALIZED, 'The worker');
+    for (const timeline of device.busy) timeline.poll();
+  }
+  for (const root of roots) root.dispose();
+}
