@@ -105,6 +105,7 @@ export class CompiledKernel implements Kernel {
       sharedBytes: builder.sharedBytes,
       dynamicSharedStart: builder.dynamicSharedStart,
       sharedVariables: builder.sharedVariables,
+      fragmentRegisters: builder.fragmentRegisters,
     };
     this.programs.set(defects.join(), program);
     return { builder, functions, program };

@@ -26,6 +26,7 @@ export class ProgramBuilder {
   private nextShared = RESERVED_SHARED_BYTES;
   private dynamicSharedAlign = 16;
   usesReservedShared = false;
+  fragmentRegisters = 0;
   /** The static shared memory that hardware would need, which leaves no gaps. */
   sharedBytes = 0;
 

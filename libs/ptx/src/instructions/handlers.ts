@@ -9,10 +9,13 @@ import { convert } from './convert';
 import { FLOAT_HANDLERS } from './float';
 import { checkFloatForm } from './float-forms';
 import { INTEGER_HANDLERS } from './integer';
+import { MATRIX_HANDLERS } from './matrix';
 import { MEMORY_HANDLERS } from './memory';
 import { MOVE_HANDLERS } from './move';
 import { VIDEO_HANDLERS } from './video';
 import { WARP_HANDLERS } from './warp';
+import { warpgroupMatrix } from './wgmma';
+import { warpMatrix } from './wmma';
 
 const CHECKED_FLOAT_HANDLERS = Object.fromEntries(
   Object.entries(FLOAT_HANDLERS).map(([opcode, handler]): [string, Handler] => [
@@ -45,6 +48,9 @@ export const HANDLERS: ReadonlyMap<string, Handler> = new Map([
     ...WARP_HANDLERS,
     ...BARRIER_HANDLERS,
     ...CONTROL_HANDLERS,
+    ...MATRIX_HANDLERS,
+    wmma: warpMatrix,
+    wgmma: warpgroupMatrix,
     cvt: convert,
     atom: atomic,
     red: atomic,

@@ -31,6 +31,22 @@ export function arriveAtBarrier(
     const problem = `Barrier ${id >>> 0} for ${count >>> 0} threads is invalid: there are ${BARRIERS_PER_BLOCK} barriers, and they count whole warps`;
     throw thread.fault(site, 'illegal-instruction', problem);
   }
+  arrive(thread, site, id, count, mode, vote);
+}
+
+/** Waits for the four warps of a warpgroup, at a barrier of their own. */
+export function waitForWarpgroup(thread: Thread, site: Site): void {
+  arrive(thread, site, BARRIERS_PER_BLOCK + (thread.index >> 7), 128, BarrierMode.sync, false);
+}
+
+function arrive(
+  thread: Thread,
+  site: Site,
+  id: number,
+  count: number,
+  mode: number,
+  vote: boolean,
+): void {
   const { warp } = thread;
   thread.site = site;
   thread.a = id;

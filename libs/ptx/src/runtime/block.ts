@@ -8,6 +8,8 @@ import { GARBAGE, NO_MEMORY, Window } from './window';
 /** Bits 24 and up of a shared address are the block's rank in its cluster, as on hardware. */
 export const RANK_SHIFT = 24;
 
+const Words = Int32Array;
+
 /** Up to 32 threads. Each number is a mask of lanes. */
 export class Warp {
   readonly threads: Thread[] = [];
@@ -15,8 +17,15 @@ export class Warp {
   inCollective = 0;
   atBarrier = 0;
   converging = 0;
+  /** Where lanes hand their registers to a matrix instruction, and find its results. */
+  readonly fragments: Int32Array;
 
-  constructor(readonly index: number) {}
+  constructor(
+    readonly index: number,
+    fragmentRegisters: number,
+  ) {
+    this.fragments = fragmentRegisters ? new Words(32 * fragmentRegisters) : NO_MEMORY.i32;
+  }
 }
 
 /** A resident block. It is reused for one block of the grid after another. */
@@ -41,7 +50,10 @@ export class Block {
     const { checks, block } = grid.options;
     const count = volume(block);
     for (let index = 0; index < count; index++) {
-      const warp = (this.warps[index >> 5] ??= new Warp(index >> 5));
+      const warp = (this.warps[index >> 5] ??= new Warp(
+        index >> 5,
+        grid.program.fragmentRegisters,
+      ));
       const thread = new Thread(this, warp, index, rank * count + index);
       warp.threads.push(thread);
       this.threads.push(thread);

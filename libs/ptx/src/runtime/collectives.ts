@@ -1,3 +1,4 @@
+import type { KernelFault } from '../errors';
 import type { Warp } from './block';
 import { type Cluster, lowestLane } from './cluster';
 import type { Site } from './site';
@@ -25,11 +26,30 @@ export function joinCollective(
   thread.site = site;
   thread.collective = collective;
   thread.members = members;
+  thread.needsWholeWarp = false;
   thread.a = a;
   thread.b = b;
   thread.c = c;
   warp.inCollective |= lane;
   if ((members & warp.live & ~warp.inCollective) === 0) completeIfMatched(thread);
+}
+
+/** For the matrix instructions, which need all 32 lanes. */
+export function joinWholeWarp(
+  thread: Thread,
+  site: Site,
+  collective: Collective,
+  a: number,
+  b: number,
+): void {
+  if (thread.warp.live !== -1) throw missingLanes(thread, site);
+  joinCollective(thread, site, collective, -1, a, b, 0);
+  thread.needsWholeWarp = true;
+}
+
+function missingLanes(thread: Thread, site: Site): KernelFault {
+  const problem = 'A matrix instruction needs all 32 lanes of its warp, and some are missing';
+  return thread.fault(site, 'illegal-instruction', problem);
 }
 
 function completeIfMatched({ warp, members, collective, cluster }: Thread): void {
@@ -47,6 +67,7 @@ function completeIfMatched({ warp, members, collective, cluster }: Thread): void
 export function leaveCollectives(warp: Warp): void {
   for (let rest = warp.inCollective; rest !== 0; rest &= (rest - 1) & warp.inCollective) {
     const thread = warp.threads[lowestLane(rest)];
+    if (thread.needsWholeWarp) throw missingLanes(thread, thread.site as Site);
     if ((thread.members & warp.live & ~warp.inCollective) === 0) completeIfMatched(thread);
   }
 }

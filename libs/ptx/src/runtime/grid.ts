@@ -30,6 +30,8 @@ export interface Program {
   readonly dynamicSharedStart: number;
   /** Its static shared variables, lowest first. */
   readonly sharedVariables: readonly SharedVariable[];
+  /** The most registers that a lane hands to one matrix instruction. */
+  readonly fragmentRegisters: number;
 }
 
 export function volume([x, y, z]: Dim3): number {

@@ -36,6 +36,7 @@ export class Thread {
   /** The warp-wide operation that it waits in, and what it brought there. */
   collective: Collective | undefined = undefined;
   members = 0;
+  needsWholeWarp = false;
   a = 0;
   b = 0;
   c = 0;
