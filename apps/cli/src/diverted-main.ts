@@ -3,7 +3,7 @@ import { execute } from './program';
 import { guardOutput } from './terminal';
 
 // A kernel that never ends must not outlive a parent that was killed.
-process.on('disconnect', () => process.kill(process.pid, 'SIGKILL'));
+process.on('disconnect', () => process.kill(process.pid, 'SIGTERM'));
 process.channel?.unref();
 
 guardOutput();

@@ -1,10 +1,11 @@
-import { stat, writeFile } from 'node:fs/promises';
+import { stat } from 'node:fs/promises';
 import { format, parse, resolve } from 'node:path';
 import { compile } from '@warpline/cuda-core';
 import type { CommandDefinition } from '../command';
 import { UsageError } from '../failure';
 import { repeated } from '../flag-values';
 import { readInput } from '../input-file';
+import { writeOutputs } from '../output-file';
 import { printProblem, printable, size } from '../terminal';
 
 interface CompileOptions {
@@ -52,7 +53,7 @@ export const compileCommand: CommandDefinition<CompileOptions> = {
       defines: Object.fromEntries(define),
       includePaths: include,
     });
-    await writeFile(output, compiled.image);
+    await writeOutputs([{ path: output, content: compiled.image }]);
 
     const { log } = compiled;
     if (log.trim()) printProblem(log.trim());

@@ -1,4 +1,4 @@
-import { appendFile, mkdir, writeFile } from 'node:fs/promises';
+import { mkdir } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import type * as Conformance from '@warpline/conformance';
 import { InvalidArgumentError } from 'commander';
@@ -7,6 +7,7 @@ import type { CommandDefinition, Outcome } from '../command';
 import { UsageError } from '../failure';
 import { deviceList, integer } from '../flag-values';
 import { watchForInterruption } from '../interruption';
+import { assertWritable, writeOutputs } from '../output-file';
 import { counted, table } from '../terminal';
 
 interface ConformanceOptions extends BackendOptions {
@@ -89,8 +90,12 @@ export const conformanceCommand: CommandDefinition<ConformanceOptions> = {
     if (junit !== undefined) {
       // Tried now, so that a bad path does not lose a whole run.
       await mkdir(dirname(junit), { recursive: true });
-      await appendFile(junit, '');
+      await assertWritable(junit);
     }
+    const writeJunit = async (report: Conformance.Report) => {
+      if (junit === undefined) return;
+      await writeOutputs([{ path: junit, content: conformance.junitXml(report) }]);
+    };
 
     using interruption = watchForInterruption();
     const live = !json
@@ -105,12 +110,11 @@ export const conformanceCommand: CommandDefinition<ConformanceOptions> = {
         signal: interruption.signal,
       })
       .catch(async (error: Error) => {
-        const failed = abandonedRun(backend.backend, seed, error);
-        if (junit !== undefined) await writeFile(junit, conformance.junitXml(failed));
+        await writeJunit(abandonedRun(backend.backend, seed, error));
         const unknown = error instanceof conformance.SuiteError && error.code === 'UNKNOWN_SUITE';
         throw unknown ? new UsageError(error.message) : error;
       });
-    if (junit !== undefined) await writeFile(junit, conformance.junitXml(report));
+    await writeJunit(report);
 
     const { unavailable, problem, skipped } = report;
     if (unavailable) {

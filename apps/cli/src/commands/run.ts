@@ -1,10 +1,11 @@
-import { access, constants, open, stat, writeFile } from 'node:fs/promises';
-import { dirname, resolve } from 'node:path';
-import { ArgumentError, type Context, type Module, ptr, u8 } from '@warpline/cuda-core';
+import { open, stat } from 'node:fs/promises';
+import { resolve } from 'node:path';
+import { type Context, type Module, ptr, u8 } from '@warpline/cuda-core';
 import { type BackendOptions, addBackendFlags, backendTitle, openBackend } from '../backend';
 import type { CommandDefinition } from '../command';
 import { byteSize, dimensions, repeated } from '../flag-values';
 import { readInput } from '../input-file';
+import { assertWritable, writeOutputs } from '../output-file';
 import { type DeviceBytes, readBack } from '../read-back';
 import { printable, size } from '../terminal';
 import { type KernelArgument, kernelArgument } from './kernel-argument';
@@ -34,15 +35,6 @@ async function uploadFile(context: Context, path: string): Promise<DeviceBytes> 
   const into = context.alloc(u8, stats.size);
   await context.readFile([{ fd: file.fd, fileOffset: 0, into }]);
   return into;
-}
-
-/** Finds out before the kernel runs, so that no work is lost and no output is left half updated. */
-async function assertWritable(path: string): Promise<void> {
-  const existing = await stat(path).catch(() => undefined);
-  if (existing?.isDirectory()) {
-    throw new ArgumentError('INVALID_ARGUMENT', `The output ${path} is a folder`, path);
-  }
-  await access(existing ? path : dirname(path), constants.W_OK);
 }
 
 /** Turns arguments into a signature and values. The context owns the memory that this allocates. */
@@ -98,7 +90,7 @@ export const runCommand: CommandDefinition<RunOptions> = {
     await context.synchronize();
     const seconds = (performance.now() - began) / 1000;
 
-    for (const { path, memory } of outputs) await writeFile(path, readBack(memory));
+    await writeOutputs(outputs.map(({ path, memory }) => ({ path, content: readBack(memory) })));
     const written = outputs.map(({ path, memory }) => ({
       path: resolve(path),
       bytes: memory.bytes,
