@@ -1,7 +1,7 @@
 import * as w from '../..';
 import { array, bool, f32, f64, i16, i32, i64, i8, ptr, struct, u32, u64 } from '../..';
 import { clustersModule } from '../../testing/kernels/generated';
-import { codeOf, one, simulated, useRig } from '../../testing/rig';
+import { appended, codeOf, one, simulated, useRig } from '../../testing/rig';
 
 const rig = useRig();
 
@@ -64,6 +64,7 @@ describe('arguments', () => {
       /steps.*element 2/,
     );
     expect(struct({ x: f32 }, { align: 16 })).toMatchObject({ bytes: 16, align: 16 });
+    expect(struct({ tag: struct({}), x: i8 }).bytes).toBe(2);
   });
 });
 
@@ -102,7 +103,8 @@ describe('shapes', () => {
   });
 
   it.each([
-    [{ grid: 0 }, 'INVALID_ARGUMENT'],
+    [{ grid: -1 }, 'INVALID_ARGUMENT'],
+    [{ block: 0 }, 'INVALID_ARGUMENT'],
     [{ grid: 1.5 }, 'INVALID_ARGUMENT'],
     [{ grid: undefined }, 'INVALID_ARGUMENT'],
     [{ grid: [1, 1, 1, 1] }, 'INVALID_ARGUMENT'],
@@ -147,6 +149,34 @@ describe('shapes', () => {
     expect(() => kernel.launch({ grid: 1e6, block: 32, cooperative: true }, counter, seen)).toThrow(
       /TOO_LARGE/,
     );
+  });
+
+  it('may have no blocks, and then launch nothing but still check the arguments', async () => {
+    const out = rig.ctx.zeros(u32, 1);
+    for (const grid of [0, [3, 0]]) rig.append.launch({ grid, block: 1 }, out, 5);
+    expect([...(await out.download())]).toEqual([0]);
+    expect(() => rig.append.launch({ grid: 0, block: 1 }, out, -1)).toThrow('Argument 2');
+  });
+
+  it('may be programmatic: at once, behind an upload, and in a graph', async () => {
+    const ptx = `.version 8.0 .target sm_90 .address_size 64
+      .visible .entry chained(.param .u64 out, .param .u32 digit) {
+        .reg .b64 %p; .reg .b32 %v, %d;
+        griddepcontrol.launch_dependents;
+        ld.param.u64 %p, [out]; ld.param.u32 %d, [digit];
+        griddepcontrol.wait;
+        ld.u32 %v, [%p]; mad.lo.u32 %v, %v, 31, %d; st.u32 [%p], %v; ret;
+      }`;
+    const kernel = rig.ctx.loadModule(ptx).kernel('chained', [ptr(u32), u32]);
+    const out = rig.ctx.alloc(u32, 2 ** 20);
+    const append = (digit) => kernel.launch({ ...one, programmatic: true }, out, digit);
+    const uploaded = out.upload(new Uint32Array(out.length));
+    [1, 2].forEach(append);
+    await uploaded;
+    [3, 4].forEach(append);
+    using graph = rig.ctx.stream.capture(() => [5, 6, 7].forEach(append));
+    graph.replay();
+    expect((await out.slice(0, 1).download())[0]).toBe(appended([1, 2, 3, 4, 5, 6, 7]));
   });
 
   it('may have clusters', async () => {

@@ -24,12 +24,18 @@ export interface BlockShape {
 
 /** How and where to run a kernel. */
 export interface LaunchOptions extends BlockShape, OnStream {
-  /** How many blocks to run. */
+  /** How many blocks to run. With none, nothing is launched. */
   grid: Dim3;
   /** Keep every block resident at once, so that the kernel can synchronise the whole grid. */
   cooperative?: boolean;
   /** Blocks in a cluster, which must divide the grid. Needs compute capability 9.0. */
   cluster?: Dim3;
+  /**
+   * Programmatic dependent launch: the kernel may start before the previous kernel of its stream has
+   * ended. It must run `griddepcontrol.wait` before it touches memory that earlier work uses. Below
+   * compute capability 9.0 this is an ordinary launch.
+   */
+  programmatic?: boolean;
   /** Memory that the kernel reaches through stored addresses, to be checked and kept alive too. */
   uses?: readonly DeviceSlice[];
 }
@@ -65,6 +71,7 @@ export class Kernel<Signature extends readonly ParameterType[] = readonly Parame
   readonly #limits: KernelLimits;
   readonly #grid: Extent3;
   readonly #block: Extent3;
+  readonly #overlaps: boolean;
   readonly #next: LaunchBlock;
   /** For launches that waited on the host, which may be sent while another is being packed. */
   readonly #later: LaunchBlock;
@@ -85,8 +92,9 @@ export class Kernel<Signature extends readonly ParameterType[] = readonly Parame
     this.#context = context.state;
     this.#signature = [...signature];
     this.#limits = new KernelLimits(context, name, handle);
-    this.#grid = new Extent3(`The grid of kernel ${name}`, context.device.limits.grid);
+    this.#grid = new Extent3(`The grid of kernel ${name}`, context.device.limits.grid, 0);
     this.#block = new Extent3(`The block of kernel ${name}`, context.device.limits.block);
+    this.#overlaps = context.device.computeCapability.major >= 9;
     this.#next = new LaunchBlock(signature, checked);
     this.#later = new LaunchBlock(signature, checked);
   }
@@ -119,9 +127,11 @@ export class Kernel<Signature extends readonly ParameterType[] = readonly Parame
     this.#limits.admit(block.volume, sharedBytes);
     this.#pack(args, timeline);
     if (uses !== undefined) useAll(uses, timeline);
+    if (grid.volume === 0) return;
 
     const next = this.#next;
     next.setShape(grid, block, sharedBytes, timeline.handle);
+    if (options.programmatic && this.#overlaps) next.setProgrammatic();
     if (options.cooperative || options.cluster !== undefined) {
       if (options.cooperative) next.setCooperative();
       if (options.cluster !== undefined) next.setCluster(this.#cluster(options.cluster));

@@ -15,7 +15,7 @@ const BLOCK = fields.blockDimX.offset / 4;
 const SHARED = fields.sharedMemBytes.offset / 4;
 const ATTRIBUTE_COUNT = fields.numAttrs.offset / 4;
 const ATTRIBUTES_START = CUlaunchConfig.size;
-const ARGUMENTS_START = ATTRIBUTES_START + 2 * CUlaunchAttribute.size;
+const ARGUMENTS_START = ATTRIBUTES_START + 3 * CUlaunchAttribute.size;
 
 /**
  * Native memory for one launch: a `CUlaunchConfig`, its attributes, the arguments, and the table of
@@ -42,6 +42,7 @@ export class LaunchBlock {
     this.values = new DataView(new ArrayBuffer(end + padding + pointers * 8));
     this.#words = new Uint32Array(this.values.buffer, 0, end / 4);
     this.config = addressOf(this.#words);
+    this.#pointAtAttributes();
     this.table = this.config + end + padding;
     for (let i = 0; i < pointers; i++) {
       writeInteger64(this.values, end + padding + i * 8, this.config + (this.offsets[i] ?? end));
@@ -64,27 +65,41 @@ export class LaunchBlock {
   }
 
   setCooperative(): void {
-    this.#addAttribute(CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_COOPERATIVE, [1]);
+    this.#addAttribute(CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_COOPERATIVE, 1);
+  }
+
+  setProgrammatic(): void {
+    this.#addAttribute(
+      CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+      1,
+    );
   }
 
   setCluster({ x, y, z }: Extent3): void {
-    this.#addAttribute(CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, [x, y, z]);
+    this.#addAttribute(CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, x, y, z);
   }
 
   save(): Uint32Array {
     return this.#words.slice();
   }
 
-  /** Takes over a launch that another block saved. Attributes work only from here on. */
+  /** Takes over a launch that another block saved. */
   restore(saved: Uint32Array): this {
     this.#words.set(saved);
-    writeInteger64(this.values, fields.attrs.offset, this.config + ATTRIBUTES_START);
+    this.#pointAtAttributes();
     return this;
   }
 
-  #addAttribute(id: number, value: number[]): void {
+  #pointAtAttributes(): void {
+    writeInteger64(this.values, fields.attrs.offset, this.config + ATTRIBUTES_START);
+  }
+
+  #addAttribute(id: number, x: number, y = 0, z = 0): void {
     const start = ATTRIBUTES_START + this.#words[ATTRIBUTE_COUNT]++ * CUlaunchAttribute.size;
     this.#words[(start + CUlaunchAttribute.fields.id.offset) / 4] = id;
-    this.#words.set(value, (start + CUlaunchAttribute.fields.value.offset) / 4);
+    const value = (start + CUlaunchAttribute.fields.value.offset) / 4;
+    this.#words[value] = x;
+    this.#words[value + 1] = y;
+    this.#words[value + 2] = z;
   }
 }

@@ -13,6 +13,7 @@ export class Extent3 {
   constructor(
     private readonly what: string,
     private readonly limits: readonly [number, number, number],
+    private readonly least: 0 | 1 = 1,
   ) {}
 
   get volume(): number {
@@ -32,12 +33,15 @@ export class Extent3 {
   }
 
   #axis(value: number, axis: number): number {
+    const { least } = this;
     const limit = this.limits[axis];
-    if (typeof value === 'number' && value >= 1 && value <= limit && (value | 0) === value) {
+    if (typeof value === 'number' && value >= least && value <= limit && (value | 0) === value) {
       return value;
     }
     const what = `${this.what} in ${'xyz'[axis]}`;
-    if (!Number.isInteger(value) || value < 1) throw invalid(what, 'a positive integer', value);
+    if (!Number.isInteger(value) || value < least) {
+      throw invalid(what, least === 0 ? 'an integer from 0 up' : 'a positive integer', value);
+    }
     throw new LimitError(`${what} is ${value}, but the limit is ${limit}`, value, limit);
   }
 }

@@ -67,8 +67,9 @@ export function struct<Fields extends Record<string, ParameterType>>(
   if (!Number.isInteger(Math.log2(align)) || align < 1) {
     throw invalid("A struct's alignment", 'a power of two', align);
   }
+  if (typeof fields !== 'object' || !fields) throw invalid('The fields', 'an object', fields);
   let end = 0;
-  const members = Object.entries(fields ?? {}).map(([name, type]) => {
+  const members = Object.entries(fields).map(([name, type]) => {
     // JavaScript lists numeric keys first, whatever order they were written in.
     if (/^\d/.test(name)) throw invalid("A field's name", 'a C identifier', name);
     if (!isParameterType(type))
@@ -78,10 +79,10 @@ export function struct<Fields extends Record<string, ParameterType>>(
     align = Math.max(align, type.align);
     return { name, type, start };
   });
-  if (members.length === 0) throw invalid('A struct', 'given at least one field', fields);
   return {
     name: `struct({ ${members.map(({ name, type }) => `${name}: ${type.name}`).join(', ')} })`,
-    bytes: roundUp(end, align),
+    // In C++ an empty struct takes a byte.
+    bytes: roundUp(end || 1, align),
     align,
     ptxTypes: [],
     write(to, offset, value, timeline) {
