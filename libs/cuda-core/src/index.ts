@@ -64,6 +64,7 @@ export type { Dim3 } from './api/kernel/launch-shape';
 export { array, bool, ptr, struct, type StructOptions } from './api/types/composite';
 export type { FloatCodec } from './base/narrow-float';
 export type { ArgumentOf, ParameterType } from './api/types/parameter-type';
+export { TensorMap, tensorMap, type TensorMapOptions } from './api/types/tensor-map';
 export {
   bf16,
   f16,
