@@ -29,7 +29,7 @@ export class ModelFileError extends WarplineError<
   declare readonly expectedBytes?: number | bigint;
   /** The size that it has. */
   declare readonly actualBytes?: number;
-  /** The models that a folder holds, when it holds several. */
+  /** The models that a folder holds, when it holds several or they are in sub-folders. */
   declare readonly candidates?: readonly string[];
   /** The count or length that broke a limit. */
   declare readonly value?: number | bigint;
@@ -46,6 +46,28 @@ export class ModelFileError extends WarplineError<
     super(code, escapeControls(`${path}: ${problem}`), cause === undefined ? {} : { cause });
     this.path = path;
     Object.assign(this, details);
+  }
+}
+
+/** A model cannot be had from the Hugging Face hub. */
+export class HubError extends WarplineError<
+  'HUB_NOT_FOUND' | 'HUB_AMBIGUOUS' | 'HUB_DENIED' | 'HUB_UNREACHABLE' | 'DOWNLOAD_CORRUPT'
+> {
+  /** The repository, as `OWNER/REPO`. */
+  readonly repository: string;
+  /** The models that it has, when the name picks none or several. */
+  declare readonly candidates?: readonly string[];
+
+  /** @internal */
+  constructor(
+    code: HubError['code'],
+    repository: string,
+    problem: string,
+    { candidates, ...options }: Pick<HubError, 'candidates'> & ErrorOptions = {},
+  ) {
+    super(code, escapeControls(`hf:${repository}: ${problem}`), options);
+    this.repository = repository;
+    if (candidates) this.candidates = candidates;
   }
 }
 
@@ -96,11 +118,17 @@ export class VerificationError extends WarplineError<'CHECKSUM_MISMATCH'> {
 }
 
 const MAX_QUOTED_LENGTH = 200;
+const MAX_LISTED = 30;
 
 /** Makes text from a file safe and short enough for a message. */
 export function quote(text: string): string {
   const shown = text.length > MAX_QUOTED_LENGTH ? `${text.slice(0, MAX_QUOTED_LENGTH)}…` : text;
   return escapeControls(JSON.stringify(shown));
+}
+
+/** Names for a message, of which there may be too many to show. */
+export function listed(names: readonly string[]): string {
+  return names.slice(0, MAX_LISTED).map(quote).join(', ') + (names.length > MAX_LISTED ? '…' : '');
 }
 
 function escapeControls(text: string): string {

@@ -6,6 +6,7 @@
  */
 
 export { openModel, type OpenModelOptions } from './open-model';
+export { downloadModel, type DownloadOptions } from './hub/download-model';
 export type { Model, ModelFile } from './model';
 export type { Metadata, MetadataEntry, MetadataType, MetadataValue } from './metadata';
 export type { ByteRange, RangeLike, Ranges } from './range';
@@ -32,4 +33,10 @@ export type {
   ModelCacheOptions,
 } from './cache/options';
 
-export { CapacityError, ModelFileError, SelectionError, VerificationError } from './errors';
+export {
+  CapacityError,
+  HubError,
+  ModelFileError,
+  SelectionError,
+  VerificationError,
+} from './errors';

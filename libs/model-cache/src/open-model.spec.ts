@@ -12,7 +12,14 @@ import {
   publicModel,
   refusal,
 } from './testing/files';
-import { gguf, safetensors, seededBytes, sha256, splitGguf } from './testing/model-writers';
+import {
+  gguf,
+  safetensors,
+  safetensorsOf,
+  seededBytes,
+  sha256,
+  splitGguf,
+} from './testing/model-writers';
 
 const INDEX = 'model.safetensors.index.json';
 const [FIRST, SECOND] = ['model-00001-of-00002.safetensors', 'model-00002-of-00002.safetensors'];
@@ -153,6 +160,38 @@ describe('several files', () => {
     expect(await namesIn(join(folder, 'consolidated.safetensors'))).toEqual(['z']);
   });
 
+  it('takes from each shard only what the index puts there', async () => {
+    const base = safetensors([
+      ['a', 3],
+      ['b', 9],
+      ['dropped', 1],
+    ]);
+    using model = await openModel(folderOf({ ...sharded, [FIRST]: base }));
+    expect(model.tensors).toMatchObject([{ name: 'a' }, { name: 'b', bytes: 5 }]);
+  });
+
+  it('opens a whole model beside the index of another build', async () => {
+    const folder = folderOf({ 'model.safetensors': shards[FIRST], [INDEX]: sharded[INDEX] });
+    expect(await namesIn(folder)).toEqual(['a']);
+  });
+
+  it.each([
+    [2, 1],
+    [2, 2],
+    [3, 2],
+    [3, 3],
+  ])('opens %i parts numbered from 0 "of" %i', async (count, total) => {
+    const names = ['t0', 't1', 't2'].slice(0, count);
+    const tensors = names.map((name) => safetensors([[name, 2]]));
+    for (const parts of [tensors, Object.values(splitGguf(count))]) {
+      const files = parts.map((content, i) => [`m-0000${i}-of-0000${total}`, content] as const);
+      const folder = folderOf(Object.fromEntries(files));
+      for (const given of ['', ...files.map(([name]) => name)]) {
+        expect(await namesIn(join(folder, given))).toEqual(names);
+      }
+    }
+  });
+
   it('finds the one model among other files', async () => {
     const others = {
       'config.json': '{"a":1}',
@@ -177,6 +216,7 @@ describe('several files', () => {
     ]);
   });
 
+  const wide = `[${'{},'.repeat(400_000)}{}]`;
   const split = splitGguf(3);
   const [one, two, three] = Object.keys(split);
   it.each<[string, any, string, string | RegExp]>([
@@ -223,17 +263,28 @@ describe('several files', () => {
       /00001-of.*"b"/,
     ],
     [
-      'a name in two shards',
-      {
-        ...sharded,
-        [SECOND]: safetensors([
-          ['b', 5],
-          ['a', 3],
-        ]),
-      },
+      'a name in two shards and no index',
+      { ...shards, [SECOND]: shards[FIRST] },
       'DUPLICATE_TENSOR',
       '"a"',
     ],
+    ['an index alone', { [INDEX]: sharded[INDEX] }, 'MISSING_SHARD', /index.json: none of/],
+    [
+      'models in sub-folders',
+      { 'unet/m.safetensors': shards[FIRST], 'a/b/m.gguf': gguf([]), 'docs/x': '' },
+      'AMBIGUOUS_MODEL',
+      'sub-folders: "a/b", "unet".',
+    ],
+    ...[
+      { [INDEX]: `{"weight_map":{"t":${wide}}}` },
+      { m: safetensorsOf(`{"__metadata__":{"x":${wide}}}`) },
+      { m: safetensorsOf(`{"t":{"shape":${wide}}}`) },
+    ].map((files): [string, any, string, string] => [
+      'a wide array',
+      files,
+      'HEADER_TOO_LARGE',
+      'array',
+    ]),
     [
       'a name twice in the index',
       { ...shards, [INDEX]: `{"weight_map":{"a":"${FIRST}","a":"${FIRST}"}}` },

@@ -1,13 +1,15 @@
 import { ArgumentError } from '@warpline/cuda-core';
 import { fileURLToPath } from 'node:url';
 import { types } from 'node:util';
+import type { LoadOptions } from './cache/options';
 import { ModelFileError, throwIfAborted } from './errors';
 import type { ByteSource } from './formats/header';
+import { download } from './hub/download-model';
 import { Metadata } from './metadata';
 import { Model } from './model';
 import { assertOptions } from './option-checks';
 import { FileStorage } from './sources/file-storage';
-import { modelIn } from './sources/folder';
+import { shardsIn } from './sources/folder';
 import { HostStorage } from './sources/host-storage';
 import { openSource, readShard, type Shard, shardsOf, splitCount } from './sources/shards';
 import { statOrRefuse } from './sources/source-file';
@@ -16,15 +18,18 @@ import { statOrRefuse } from './sources/source-file';
 export interface OpenModelOptions {
   /** Treats one file or buffer as plain bytes, with no header and no tensors. */
   readonly raw?: boolean;
-  /** Stops the opening of a model that has many files. */
+  /** Stops a download, or the opening of a model that has many files. */
   readonly signal?: AbortSignal;
+  /** Called as a download from the hub goes on. */
+  readonly onProgress?: LoadOptions['onProgress'];
 }
 
 /**
  * Opens a model by reading its headers. It needs no GPU. The content decides the format.
  *
  * @param source - A GGUF or safetensors file, any part of a split or sharded model, an index, a
- *   folder, or a whole file's bytes in host memory, which must not change while the model is open.
+ *   folder, `hf:OWNER/REPO[:QUANT]` as for {@link downloadModel}, or a whole file's bytes in host
+ *   memory, which must not change while the model is open.
  * @throws {@link ModelFileError} when the files are missing, damaged or not a model.
  * @example
  * ```ts
@@ -37,16 +42,17 @@ export async function openModel(
   options: OpenModelOptions = {},
 ): Promise<Model> {
   assertOptions(options, '{ signal }');
-  const { raw = false, signal } = options;
+  const { raw = false, signal, onProgress } = options;
   throwIfAborted(signal);
   if (types.isAnyArrayBuffer(source)) return openBuffer(new Uint8Array(source), raw);
   if (ArrayBuffer.isView(source)) {
     return openBuffer(new Uint8Array(source.buffer, source.byteOffset, source.byteLength), raw);
   }
-  const path = toPath(source);
+  const isOnHub = typeof source === 'string' && source.startsWith('hf:');
+  const path = isOnHub ? (await download(source, { signal, onProgress })).weights : toPath(source);
   const shards = raw
     ? [rawShard(await openSource(path))]
-    : await shardsOf(statOrRefuse(path).isDirectory() ? await modelIn(path, signal) : path, signal);
+    : await (statOrRefuse(path).isDirectory() ? shardsIn : shardsOf)(path, signal);
   throwIfAborted(signal);
   return new Model(shards, () => new FileStorage(shards.map(({ file }) => file)));
 }
@@ -54,7 +60,7 @@ export async function openModel(
 function toPath(source: string | URL): string {
   if (typeof source === 'string' && !/^https?:\/\//.test(source)) return source;
   if (typeof source === 'object' && source?.protocol === 'file:') return fileURLToPath(source);
-  const message = `A model must be a local path, a file: URL or bytes in memory, not ${String(source)}`;
+  const message = `A model must be a local path, hf:OWNER/REPO, a file: URL or bytes in memory, not ${String(source)}`;
   throw new ArgumentError('INVALID_ARGUMENT', message, source);
 }
 

@@ -4,8 +4,11 @@ import { MAX_NESTING } from './header';
 const [QUOTE, BACKSLASH, COMMA] = [0x22, 0x5c, 0x2c];
 const [OPEN_BRACKET, CLOSE_BRACKET, OPEN_BRACE, CLOSE_BRACE] = [0x5b, 0x5d, 0x7b, 0x7d];
 
+/** Parsing takes up to 30 bytes of heap for each character. A tensor's record has about 100. */
+const MAX_COMPOUND_LENGTH = 2 ** 20;
+
 /** A tensor's usual record, which is stepped over at once: a few strings and lists of sizes. */
-const PLAIN_RECORD = /\{(?:"\w*"|\[[\d, ]*\]|[:, ]){1,24}\}/y;
+const PLAIN_RECORD = /\{(?:"\w*"|\[[\d, ]{0,256}\]|[:, ]){1,24}\}/y;
 
 /**
  * Calls `visit` with each key of a JSON object and the text of its value, for `parseJson`.
@@ -36,8 +39,11 @@ export function forEachMember(
   if (at < text.length) throw invalidJson(path, `unexpected text at character ${at}`);
 }
 
-/** `JSON.parse`, with an error that names the file. */
+/** `JSON.parse`, with an error that names the file. An array or an object must be short. */
 export function parseJson(path: string, text: string): unknown {
+  if (text.length > MAX_COMPOUND_LENGTH && !text.startsWith('"')) {
+    throw tooLarge(path, 'the length of an array or object', text.length, MAX_COMPOUND_LENGTH);
+  }
   try {
     return JSON.parse(text);
   } catch (error) {

@@ -1,37 +1,80 @@
 import { readdir } from 'node:fs/promises';
 import { sep } from 'node:path';
-import { ModelFileError, quote, throwIfAborted } from '../errors';
+import { listed, ModelFileError, throwIfAborted } from '../errors';
 import { readHead } from '../formats/header';
 import { identify } from '../formats/identify';
 import { readShardIndex } from '../formats/shard-index';
-import { isIndexName, openSource, PART_NAME } from './shards';
+import { partName } from './part-names';
+import { isIndexName, openSource, type Shard, shardsOf } from './shards';
 import { unreadable } from './source-file';
 
 /** Names that promise weights. They only choose which refusal is the most helpful. */
 const WEIGHTS_NAME = /\.(?:gguf|safetensors|bin|pth?|ckpt|ggml|h5)$/i;
 
-const MAX_LISTED = 20;
+/** How far below a folder, and in how many folders, to look for models to suggest. */
+const MAX_DEPTH = 3;
+const MAX_FOLDERS = 256;
 
-/** The path of an index or a file that stands for the one model in a folder. */
-export async function modelIn(folder: string, signal?: AbortSignal): Promise<string> {
-  const pathOf = (name: string) => (folder.endsWith(sep) ? folder : folder + sep) + name;
-  const listed = await readdir(folder).catch((error) => Promise.reject(unreadable(folder, error)));
-  // Hidden files are partial downloads, or the `._` shadows that macOS leaves.
-  const names = listed.filter((name) => !name.startsWith('.')).sort();
+const within = (folder: string, name: string) =>
+  (folder.endsWith(sep) ? folder : folder + sep) + name;
 
-  const found = await namesThatPass(names.filter(isIndexName), (name) => isIndex(pathOf(name)));
-  const models =
-    found.length > 0 ? found : await namesThatPass(names, (name) => isModel(pathOf(name)), signal);
-  if (models.length > 1) {
-    const shown = models.slice(0, MAX_LISTED).map(quote).join(', ');
-    const problem = `holds ${models.length} models: ${shown}${models.length > MAX_LISTED ? '…' : ''}. Open one of them`;
-    throw new ModelFileError('AMBIGUOUS_MODEL', folder, problem, {
-      candidates: models.map(pathOf),
+/** Hidden files are partial downloads, or the `._` shadows that macOS leaves. */
+async function namesIn(folder: string): Promise<string[]> {
+  return (await readdir(folder)).filter((name) => !name.startsWith('.')).sort();
+}
+
+/** The shards of the one model in a folder. */
+export async function shardsIn(folder: string, signal?: AbortSignal): Promise<Shard[]> {
+  const pathOf = (name: string) => within(folder, name);
+  const names = await namesIn(folder).catch((error) => Promise.reject(unreadable(folder, error)));
+  const openOnly = (models: string[]) => {
+    if (models.length > 1) throw ambiguous(folder, `holds ${models.length} models`, models);
+    return shardsOf(pathOf(models[0]), signal);
+  };
+  const findModels = () => namesThatPass(names, (name) => isModel(pathOf(name)), signal);
+
+  const indexes = await namesThatPass(names.filter(isIndexName), (name) => isIndex(pathOf(name)));
+  if (indexes.length > 0) {
+    return openOnly(indexes).catch(async (error: ModelFileError) => {
+      // An index that has none of its shards was left by another build.
+      const isStale = error.code === 'MISSING_SHARD' && error.path === pathOf(indexes[0]);
+      const models = isStale ? await findModels() : [];
+      return models.length > 0 ? openOnly(models) : Promise.reject(error);
     });
   }
-  const chosen = models[0] ?? names.find((name) => WEIGHTS_NAME.test(name));
-  if (chosen !== undefined) return pathOf(chosen);
+  const models = await findModels();
+  if (models.length > 0) return openOnly(models);
+  const below = await foldersWithModels(folder, signal);
+  if (below.length > 0) throw ambiguous(folder, 'has models only in sub-folders', below);
+  const foreign = names.find((name) => WEIGHTS_NAME.test(name));
+  if (foreign !== undefined) return openOnly([foreign]);
   throw new ModelFileError('NOT_A_MODEL', folder, 'this folder has no GGUF or safetensors file');
+}
+
+function ambiguous(folder: string, problem: string, names: string[]): ModelFileError {
+  const candidates = names.map((name) => within(folder, name));
+  const advice = `${problem}: ${listed(names)}. Open one of them`;
+  return new ModelFileError('AMBIGUOUS_MODEL', folder, advice, { candidates });
+}
+
+/** Goes by names alone, since the folder may be a whole home directory. */
+async function foldersWithModels(top: string, signal?: AbortSignal): Promise<string[]> {
+  const found: string[] = [];
+  const queue = [{ path: '', depth: 0 }];
+  for (const { path, depth } of queue) {
+    throwIfAborted(signal);
+    const entries = await readdir(within(top, path), { withFileTypes: true }).catch(() => []);
+    const shown = entries.filter(({ name }) => !name.startsWith('.'));
+    const isWeights = ({ name }: { name: string }) => /\.(?:gguf|safetensors)$/i.test(name);
+    if (depth > 0 && shown.some(isWeights)) found.push(path);
+    else if (depth < MAX_DEPTH) {
+      for (const { name } of shown.filter((entry) => !entry.isFile())) {
+        if (queue.length === MAX_FOLDERS) break;
+        queue.push({ path: path ? within(path, name) : name, depth: depth + 1 });
+      }
+    }
+  }
+  return found.sort();
 }
 
 /** One name for each model, counting the parts of a split as one. */
@@ -43,7 +86,7 @@ async function namesThatPass(
   const byModel = new Map<string, string>();
   for (const name of names) {
     throwIfAborted(signal);
-    const model = name.replace(PART_NAME, '$1$3$4$5');
+    const model = partName(name)?.numbered(0) ?? name;
     if (!byModel.has(model) && (await passes(name))) byModel.set(model, name);
   }
   return [...byModel.values()];

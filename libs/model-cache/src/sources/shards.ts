@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { readdir } from 'node:fs/promises';
 import { basename, sep } from 'node:path';
 import { ModelFileError, quote, throwIfAborted } from '../errors';
@@ -7,6 +8,7 @@ import { identify, notAModel } from '../formats/identify';
 import { readSafetensors } from '../formats/safetensors';
 import { readShardIndex, type ShardIndex } from '../formats/shard-index';
 import { sumOf } from '../range';
+import { type PartName, partName, partNames } from './part-names';
 import { SourceFile } from './source-file';
 
 /** A file and what it says of itself. */
@@ -14,9 +16,6 @@ export interface Shard<Source extends ByteSource = SourceFile> {
   readonly file: Source;
   readonly header: Header;
 }
-
-/** The usual name of one part among several: `stem-00002-of-00005.ext`. */
-export const PART_NAME = /^(.*-)(\d{5,6})(-of-)(\d{5,6})(\D.*)?$/is;
 
 const HEADERS_AT_ONCE = 8;
 
@@ -66,8 +65,9 @@ export async function shardsOf(path: string, signal?: AbortSignal): Promise<Shar
   const shard = await readShard(file, head);
   const listing = await indexThatLists(path, await neighbours);
   if (listing) return indexedShards(listing.path, listing.index, signal, shard);
-  const parts = Number(PART_NAME.exec(basename(path))?.[4] ?? 1);
-  return parts > 1 ? readShards(path, partNames(path, parts), signal, shard) : [shard];
+  const part = partName(path);
+  const names = part ? safetensorsParts(part, [basename(path), ...(await neighbours)]) : [];
+  return names.includes(basename(path)) ? readShards(path, names, signal, shard) : [shard];
 }
 
 /** How many parts a GGUF file says that its model has. A merged file says 0. */
@@ -81,7 +81,7 @@ async function splitShards(given: Shard, signal?: AbortSignal): Promise<Shard[]>
   if (count === 1) return [given];
   const shards = await readShards(
     given.file.path,
-    partNames(given.file.path, count),
+    ggufParts(given.file.path, count),
     signal,
     given,
   );
@@ -102,14 +102,26 @@ async function splitShards(given: Shard, signal?: AbortSignal): Promise<Shard[]>
   return shards;
 }
 
-function partNames(path: string, count: number): string[] {
-  const [, stem, digits, of, total, ending = ''] = PART_NAME.exec(basename(path)) ?? [];
-  if (Number(total) !== count) {
-    const problem = `is one of ${count} parts, and the others cannot be found from its name. Give each its original name, like model-00001-of-${String(count).padStart(5, '0')}.gguf`;
-    throw new ModelFileError('MISSING_SHARD', path, problem);
+/** Parts are numbered 1 to N of N, 0 to N - 1 of N, or 0 to N of N. */
+function safetensorsParts(part: PartName, neighbours: string[]): string[] {
+  const { total, numbered } = part;
+  if (!neighbours.includes(numbered(0))) return partNames(part, 1, total);
+  return partNames(
+    part,
+    0,
+    total === 0 || neighbours.includes(numbered(total)) ? total : total - 1,
+  );
+}
+
+/** The header gives the count, and so tells which way of numbering from 0 is meant. */
+function ggufParts(path: string, count: number): string[] {
+  const part = partName(path);
+  const first = part && existsSync(beside(path, part.numbered(0))) ? 0 : 1;
+  if (part && (part.total === count || part.total === first + count - 1)) {
+    return partNames(part, first, first + count - 1);
   }
-  const number = (index: number) => String(index + 1).padStart(digits.length, '0');
-  return Array.from({ length: count }, (_, index) => stem + number(index) + of + total + ending);
+  const problem = `is one of ${count} parts, and the others cannot be found from its name. Give each its original name, like model-00001-of-${String(count).padStart(5, '0')}.gguf`;
+  throw new ModelFileError('MISSING_SHARD', path, problem);
 }
 
 /** A broken index matters only to a file that is named as a shard. */
@@ -120,7 +132,7 @@ async function indexThatLists(shardPath: string, neighbours: string[]) {
       const index = await readShardIndex(await openSource(path));
       if (index.has(name)) return { path, index };
     } catch (error) {
-      if (PART_NAME.test(name) && (error as ModelFileError).code !== 'NOT_A_MODEL') throw error;
+      if (partName(name) && (error as ModelFileError).code !== 'NOT_A_MODEL') throw error;
     }
   }
   return undefined;
@@ -132,14 +144,22 @@ function inNumericOrder(...names: [string, string]): number {
   return Number(a > b) - Number(a < b);
 }
 
+/** The index alone says which tensors the model has, and which shard's copy of each counts. */
 async function indexedShards(path: string, index: ShardIndex, signal?: AbortSignal, given?: Shard) {
   const names = [...index.keys()].sort(inNumericOrder);
+  if (!names.some((name) => existsSync(beside(path, name)))) {
+    const problem = `none of the shards that this index lists is here, such as ${quote(names[0])}. Download them, or remove the index if it belongs to another build`;
+    throw new ModelFileError('MISSING_SHARD', path, problem);
+  }
   const shards = await readShards(path, names, signal, given);
-  shards.forEach(({ file, header }, position) => {
-    const held = new Set(header.tensors.map(({ name }) => name));
+  return shards.map(({ file, header }, position): Shard => {
+    const unlisted = new Set(header.tensors.map(({ name }) => name));
     // Deleting also catches a name that the index lists twice.
-    const tensor = index.get(names[position])?.find((name) => !held.delete(name));
-    if (tensor === undefined) return;
+    const tensor = index.get(names[position])?.find((name) => !unlisted.delete(name));
+    if (tensor === undefined) {
+      const tensors = header.tensors.filter(({ name }) => !unlisted.has(name));
+      return { file, header: { ...header, tensors } };
+    }
     throw header.tensors.some(({ name }) => name === tensor)
       ? new ModelFileError('DUPLICATE_TENSOR', path, `lists ${quote(tensor)} twice`, { tensor })
       : new ModelFileError(
@@ -149,7 +169,6 @@ async function indexedShards(path: string, index: ShardIndex, signal?: AbortSign
           { tensor },
         );
   });
-  return shards;
 }
 
 async function readShards(origin: string, names: string[], signal?: AbortSignal, given?: Shard) {

@@ -1,0 +1,89 @@
+import { randomUUID } from 'node:crypto';
+import { mkdir, readdir, readFile, rename, symlink, writeFile } from 'node:fs/promises';
+import { dirname, join, relative } from 'node:path';
+import { sumOf } from '../range';
+import { BlobDownload, sizeOf } from './blob';
+import type { HubFile, Repository } from './repository';
+
+/** One commit of a repository, in the cache that Hugging Face's libraries share. */
+export class Snapshot {
+  readonly folder: string;
+  /** The files that the hub has, or with no hub, those that are cached. */
+  readonly paths: string[];
+  readonly #root: string;
+
+  private constructor(
+    readonly repository: Repository,
+    readonly commit: string,
+    readonly files: readonly HubFile[],
+  ) {
+    this.#root = rootOf(repository);
+    this.folder = join(this.#root, 'snapshots', commit);
+    this.paths = files.map(({ path }) => path);
+  }
+
+  static async latest(repository: Repository): Promise<Snapshot> {
+    const { commit, files } = await repository.list();
+    return new Snapshot(repository, commit, files);
+  }
+
+  /** The commit that was last downloaded, if any was. */
+  static async cached(repository: Repository): Promise<Snapshot | undefined> {
+    const commit = await commitIn(rootOf(repository));
+    if (!commit) return undefined;
+    const folder = join(rootOf(repository), 'snapshots', commit);
+    const paths = await readdir(folder, { recursive: true }).catch(() => []);
+    const files = await Promise.all(
+      paths.map(async (path) => ({ path, bytes: await sizeOf(join(folder, path)), hash: '' })),
+    );
+    return new Snapshot(
+      repository,
+      commit,
+      files.filter(({ bytes }) => bytes >= 0),
+    );
+  }
+
+  /** Downloads those of some files that it has and the cache lacks. */
+  async fetch(paths: string[], onProgress?: (bytesDone: number, bytesTotal: number) => void) {
+    const wanted = new Set(paths);
+    const missing: HubFile[] = [];
+    for (const file of this.files.filter(({ path }) => wanted.has(path))) {
+      if ((await sizeOf(join(this.folder, file.path))) !== file.bytes) missing.push(file);
+    }
+    const bytesTotal = sumOf(missing, ({ bytes }) => bytes);
+    let bytesBefore = 0;
+    for (const file of missing) {
+      if (!file.hash) throw this.repository.refusal(403);
+      const [blob, link] = [join(this.#root, 'blobs', file.hash), join(this.folder, file.path)];
+      const report = (bytesDone: number) => onProgress?.(bytesBefore + bytesDone, bytesTotal);
+      await mkdir(dirname(blob), { recursive: true });
+      await new BlobDownload(this.repository, this.commit, file, blob, report).run();
+      await replace(link, (path) => symlink(relative(dirname(link), blob), path));
+      report(file.bytes);
+      bytesBefore += file.bytes;
+    }
+  }
+
+  /** Makes it the one that is used offline. Call it last, so that a failure spares the one before. */
+  async markLatest(): Promise<void> {
+    if ((await commitIn(this.#root)) === this.commit) return;
+    await replace(join(this.#root, 'refs', 'main'), (path) => writeFile(path, this.commit));
+  }
+}
+
+function rootOf({ name, settings }: Repository): string {
+  return join(settings.cacheFolder, `models--${name.replace('/', '--')}`);
+}
+
+async function commitIn(root: string): Promise<string | undefined> {
+  const text = await readFile(join(root, 'refs', 'main'), 'utf8').catch(() => '');
+  return /^[\da-f]+$/.exec(text.trim())?.[0];
+}
+
+/** Puts a file in place in one step, since other processes may be reading or doing the same. */
+async function replace(path: string, make: (temporary: string) => Promise<void>): Promise<void> {
+  const temporary = join(dirname(path), `.${randomUUID()}`);
+  await mkdir(dirname(path), { recursive: true });
+  await make(temporary);
+  await rename(temporary, path);
+}
