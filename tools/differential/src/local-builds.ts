@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import type { Family } from '@warpline/conformance/differential';
 import { compile, findNvrtc } from '@warpline/cuda-core';
+import type { Family } from './cases/families';
 
 async function compileFile(fileName: string, flags: string[]) {
   const source = readFileSync(fileName, 'utf8');

@@ -1,10 +1,11 @@
 import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
-import { casesOf, checkedInFamilies, fixtureNames } from '@warpline/conformance/differential';
 import type { Backend } from '@warpline/cuda-core';
 import { Command, InvalidArgumentError, Option } from 'commander';
 import { assemble } from './assemble';
 import { openBackend } from './backend';
+import { casesOf, checkedInFamilies } from './cases/families';
+import { fixtureNames } from './fixture';
 import { localBuilds } from './local-builds';
 import {
   measureReferences,
@@ -15,7 +16,7 @@ import {
 import { report } from './report';
 import { runAll, type PoolOptions } from './worker-pool';
 
-const home = join(__dirname, '../../../libs/conformance/src/testing/differential');
+const home = join(__dirname, '..');
 
 interface CommonOptions extends PoolOptions {
   family: RegExp;
@@ -49,7 +50,7 @@ async function run(options: RunOptions): Promise<void> {
   const { backend, record } = options;
   console.log(`Comparing the simulator with ${openBackend(backend).device(0).name} (${backend})`);
   const all = [...checkedInFamilies];
-  const builds = options.nvrtc ? localBuilds(join(home, 'kernels')) : [];
+  const builds = options.nvrtc ? localBuilds(join(home, 'src/cases/kernels')) : [];
   for (const build of await Promise.allSettled(builds)) {
     if (build.status === 'fulfilled') all.push(build.value);
     else fail(`The whole kernels did not compile: ${build.reason}`);

@@ -1,14 +1,9 @@
 import { mkdirSync } from 'node:fs';
-import {
-  casesOf,
-  fingerprint,
-  readFixture,
-  writeFixture,
-  type Case,
-  type Family,
-} from '@warpline/conformance/differential';
 import type { Backend } from '@warpline/cuda-core';
 import { openBackend } from './backend';
+import type { Case } from './cases/case';
+import { casesOf, type Family } from './cases/families';
+import { fingerprint, readFixture, writeFixture } from './fixture';
 import type { Outcome } from './worker';
 import { runAll, type PoolOptions } from './worker-pool';
 

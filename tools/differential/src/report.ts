@@ -1,4 +1,4 @@
-import { describeMismatch } from '@warpline/conformance/differential';
+import { describeMismatch } from './compare';
 import type { Reference } from './references';
 import type { Outcome } from './worker';
 

@@ -1,8 +1,8 @@
 import { fork, type ChildProcess } from 'node:child_process';
 import { once } from 'node:events';
 import { join } from 'node:path';
-import type { Launch } from '@warpline/conformance/differential';
 import type { Backend } from '@warpline/cuda-core';
+import type { Launch } from './cases/case';
 import type { Outcome, Reply } from './worker';
 
 export interface PoolOptions {

@@ -1,7 +1,8 @@
 // Runs the cases that its parent sends, one at a time, on the backend named by its argument.
-import { Executor, type Launch } from '@warpline/conformance/differential';
 import type { Backend } from '@warpline/cuda-core';
 import { openBackend } from './backend';
+import type { Launch } from './cases/case';
+import { Executor } from './executor';
 
 /** A case's outputs, or why there are none. */
 export type Outcome = { outputs: Uint8Array } | { error: string };

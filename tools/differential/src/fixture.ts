@@ -2,8 +2,8 @@ import { createHash } from 'node:crypto';
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { brotliCompressSync, brotliDecompressSync, constants } from 'node:zlib';
-import type { Case } from './case';
-import type { Family } from './families';
+import type { Case } from './cases/case';
+import type { Family } from './cases/families';
 
 const EXTENSION = '.br';
 

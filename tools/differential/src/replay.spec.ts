@@ -3,10 +3,10 @@ import { openCuda } from '@warpline/cuda-core';
 import { simulatedDriver } from '@warpline/cuda-core/sim';
 import { describeMismatch } from './compare';
 import { Executor } from './executor';
-import { casesOf, checkedInFamilies } from './families';
+import { casesOf, checkedInFamilies } from './cases/families';
 import { fingerprint, fixtureNames, readFixture } from './fixture';
 
-const folder = join(__dirname, 'fixtures');
+const folder = join(__dirname, '../fixtures');
 const fixtures = fixtureNames(folder).map((name) => readFixture(folder, name));
 
 // Always the simulator: it is what is being tested, against what the GPU did.

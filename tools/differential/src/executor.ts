@@ -1,5 +1,5 @@
 import { i32, ptr, u8, type Context, type DeviceArray, type Module } from '@warpline/cuda-core';
-import type { Column, Launch } from './case';
+import type { Column, Launch } from './cases/case';
 
 /** Runs cases on one context, real or simulated. */
 export class Executor {

@@ -1,9 +1,9 @@
-import { columnsOf } from './case';
+import { columnsOf } from './cases/case';
 import { describeMismatch } from './compare';
-import { casesOf, checkedInFamilies } from './families';
+import { casesOf, checkedInFamilies } from './cases/families';
 import { fingerprint } from './fixture';
-import { forms } from './instruction-case';
-import { packValues } from './value-types';
+import { forms } from './cases/instruction-case';
+import { packValues } from './cases/value-types';
 
 /** Compares two runs of a one-operand f32 instruction that differ only in their first row. */
 function compare(gpu, simulator, options = {}) {

@@ -1,4 +1,4 @@
-import { columnsOf, type Case, type Column, type Tolerance } from './case';
+import { columnsOf, type Case, type Column, type Tolerance } from './cases/case';
 import {
   decodeFloat,
   formatValue,
@@ -7,7 +7,7 @@ import {
   readValue,
   unitInLastPlace,
   type FloatFormat,
-} from './value-types';
+} from './cases/value-types';
 
 const EXAMPLES = 3;
 
