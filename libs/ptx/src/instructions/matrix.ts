@@ -110,7 +110,8 @@ const multiplyAdd: Handler = (c) => {
   const [addend, d] = [sum(typeC), sum(typeD)];
   const saturates = !typeD.format && c.flag('satfinite');
   const registers = [a, b, addend].flatMap((part, index) => readFragment(c, index + 1, part));
-  exchange(c, productOf(a, b, addend, { d, depth: k, step: k, saturates }), registers, d.registers);
+  const product = { d, depth: k, step: k, saturates, emulated: isQuad };
+  exchange(c, productOf(a, b, addend, product), registers, d.registers);
 };
 
 const loadOrStore: Handler = (c) => {

@@ -3,7 +3,7 @@
 // point, and summed exactly. The sum is cut again to f32, or rounded to f16.
 // These loops run for every multiplication, so they work in place and allocate nothing.
 import { decode, encode, type Format, FORMATS, Rounding } from './formats';
-import { abs, INFINITY } from './globals';
+import { abs, fround, INFINITY } from './globals';
 
 const FRACTION_BITS = 25;
 /** Stand-in exponents, which stay apart from real ones when two are added. */
@@ -114,6 +114,13 @@ export function floatDot(a: number, b: number, c: number, count: number, half: b
   }
   const sum = products + ((C.values[c] * scale) | 0);
   return resultBits(sum * POWERS[POWER_BIAS + top - FRACTION_BITS], half);
+}
+
+/** As {@link floatDot}, for the shape that Hopper has no tensor core for: it uses plain f32 work. */
+export function emulatedDot(a: number, b: number, c: number, count: number, half: boolean): number {
+  let sum = 0;
+  for (let k = 0; k < count; k++) sum = fround(sum + A.values[a + k] * B.values[b + k]);
+  return resultBits(fround(sum + C.values[c]), half);
 }
 
 const F32_OVERFLOW = 2 ** 128;

@@ -1,5 +1,5 @@
 import { clampToWord } from '../numeric/conversions';
-import { A, B, C, floatDot, integerDot } from '../numeric/tensor-core';
+import { A, B, C, emulatedDot, floatDot, integerDot } from '../numeric/tensor-core';
 import type { Collective } from './collectives';
 import type { Fragment } from './fragments';
 
@@ -11,10 +11,12 @@ export interface Product {
   readonly step: number;
   /** Whether an integer result is clamped rather than wrapped. */
   readonly saturates: boolean;
+  readonly emulated?: boolean;
 }
 
 /** Writes D to a warp's first registers. Hot, and allocation-free. */
-export function multiply({ d, depth, step, saturates }: Product, fragments: Int32Array): void {
+export function multiply(product: Product, fragments: Int32Array): void {
+  const { d, depth, step, saturates, emulated } = product;
   const { rows, columns, pitch, element } = d;
   const half = element.bits === 16;
   for (let index = 0; index < rows.length; index++) {
@@ -26,7 +28,7 @@ export function multiply({ d, depth, step, saturates }: Product, fragments: Int3
       fragments[index] = saturates ? clampToWord(sum, -0x80000000, 0x7fffffff) : sum;
       continue;
     }
-    let bits = floatDot(a, b, c, step, half);
+    let bits = emulated ? emulatedDot(a, b, c, step, half) : floatDot(a, b, c, step, half);
     for (let k = step; k < depth; k += step) {
       C.set(c, element, bits);
       bits = floatDot(a + k, b + k, c, step, half);

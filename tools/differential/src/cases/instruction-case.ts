@@ -3,8 +3,6 @@ import type { Agreement, Case, Column } from './case';
 import { operandTable, THREADS_PER_BLOCK } from './operand-table';
 import { isValueType, layoutOf, type ValueType } from './value-types';
 
-export const MODULE_HEADER = '.version 8.3\n.target sm_90\n.address_size 64\n';
-
 /** Bytes of global scratch memory that each thread gets at `%cell`, if its code names that. */
 export const CELL_BYTES = 32;
 
@@ -23,6 +21,7 @@ export interface FormOptions extends Agreement {
   randomRows?: number;
   /** Blocks in each cluster. */
   cluster?: number;
+  target?: 'sm_90a';
 }
 
 /**
@@ -36,7 +35,9 @@ export function forms(pattern: string, signature: string, options: FormOptions =
 }
 
 function instructionCase(opcode: string, signature: string, options: FormOptions): Case {
-  const { code, declarations = '', label, randomRows = 128, cluster, ...agreement } = options;
+  const { code, declarations = '', label, randomRows = 128, cluster, ...rest } = options;
+  const { target, ...agreement } = rest;
+  const header = target ? `.version 8.4\n.target ${target}` : '.version 8.3\n.target sm_90';
   const types = opcode.split('.').filter(isValueType);
   const last = types.at(-1) ?? 'b32';
   const width = 8 * layoutOf(last).bytes;
@@ -58,7 +59,7 @@ function instructionCase(opcode: string, signature: string, options: FormOptions
   }
   return {
     id: label ? `${opcode} (${label})` : opcode,
-    ptx: `${MODULE_HEADER}${declarations}\n${kernelAround(body, args)}`,
+    ptx: `${header}\n.address_size 64\n${declarations}\n${kernelAround(body, args)}`,
     entry: 'instruction',
     shape: { grid: rows / THREADS_PER_BLOCK, block: THREADS_PER_BLOCK, cluster },
     args,

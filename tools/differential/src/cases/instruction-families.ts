@@ -12,6 +12,7 @@ import {
 } from './instructions/floating-point';
 import { bitCases, carryCases, integerCases, videoCases } from './instructions/integer';
 import { languageCases } from './instructions/language';
+import { matrixCases, warpgroupCases } from './instructions/matrix';
 import { memoryCases } from './instructions/memory';
 import { warpCases } from './instructions/warp';
 
@@ -33,5 +34,7 @@ export const instructionFamilies: Record<string, () => Case[]> = {
   atomic: atomicCases,
   memory: memoryCases,
   cluster: clusterCases,
+  matrix: matrixCases,
+  warpgroup: warpgroupCases,
   language: languageCases,
 };

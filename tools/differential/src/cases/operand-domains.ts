@@ -113,6 +113,40 @@ function around(type: ValueType, value: number): Domain {
   return { type, edges, draw: (random) => random.pick(edges) };
 }
 
+/**
+ * Operands of matrix products, in which one wild value would swamp a whole row of results. So each
+ * warp has one kind: mild, spread, sparse, cancelling, tiny, huge, special, or of any size. `power`
+ * is 2 for what is added to the products, so that it is of their size.
+ */
+function matrixElements(type: ValueType, power: number): Domain {
+  const { lanes = 1, float } = layoutOf(type);
+  const { exponent, fraction } = float as FloatFormat;
+  const bias = 2 ** (exponent - 1) - 1;
+  const half = (bias + 1) / 2;
+  const ranges = [
+    [-1, 1],
+    [-7, 3],
+    [-7, 3],
+    [0, 0],
+    [-half - 9, -half - 1],
+    [half - 3, half - 1],
+  ];
+  const { edges } = floats({ exponent, fraction });
+  const draw: Values['draw'] = (random, row) => {
+    const kind = warpOf(row) % 8;
+    const sign = random.bits(1) << BigInt(exponent + fraction);
+    if (kind === 2 && random.bits(2)) return sign;
+    if (kind === 6 && !random.bits(5)) return random.pick(edges.slice(0, 16));
+    const [low, high] = ranges[kind] ?? (kind === 6 ? [-1, 1] : [-bias, half >> 1]);
+    const biased = Math.min(
+      Math.max(bias + random.between(power * low, power * high), 0),
+      2 * bias,
+    );
+    return sign + (BigInt(biased) << BigInt(fraction)) + random.bits(kind === 3 ? 1 : fraction);
+  };
+  return { type, ...(lanes === 1 ? { edges: [], draw } : pairs({ edges: [], draw }, 16)) };
+}
+
 /** Operands that mean something narrower than their type. */
 const special: Record<string, Domain> = {
   pred: { type: 'pred', ...range(0, 1, [0, 1]) },
@@ -140,6 +174,13 @@ const special: Record<string, Domain> = {
     edges: [],
     draw: (random, row) => (warpOf(row) % 3 ? random.bits(2) | (random.bits(1) << 40n) : 9n),
   },
+  bytes: { type: 'b32', edges: [], draw: (random) => random.bits(32) },
+  nearLimits: { type: 's32', ...range(2 ** 31 - 60_000, 2 ** 31 + 60_000) },
+  f16Terms: matrixElements('f16x2', 1),
+  bf16Terms: matrixElements('bf16x2', 1),
+  tf32Terms: matrixElements('tf32', 1),
+  f16Sum: matrixElements('f16x2', 2),
+  f32Sum: matrixElements('f32', 2),
   f16One: around('f16', 1),
   f16LeastNormal: around('f16', 2 ** -14),
   f16QuarterUlp: around('f16', 2 ** -12),
