@@ -1,4 +1,5 @@
-import { WarplineError } from '@warpline/cuda-core';
+import { ArgumentError, WarplineError } from '@warpline/cuda-core';
+import { inspect } from 'node:util';
 
 /** A model cannot be run, or a request cannot be given to it. */
 export class LlmError extends WarplineError<
@@ -18,4 +19,32 @@ export class LlmError extends WarplineError<
     super(code, message, cause === undefined ? {} : { cause });
     Object.assign(this, details);
   }
+}
+
+/** A value from a file or a caller, made short and safe for a message. */
+export function shown(value: unknown): string {
+  const text = inspect(value, {
+    depth: 1,
+    breakLength: Infinity,
+    maxArrayLength: 4,
+    maxStringLength: 160,
+  });
+  return text.slice(0, 240).replace(/[\p{Cc}\p{Bidi_Control}]/gu, '\uFFFD');
+}
+
+/** The refusal of something in a model that is not implemented. */
+export function unsupported(what: string, value: unknown, choices?: Iterable<string>): LlmError {
+  const advice = choices ? `. Supported: ${[...choices].join(', ')}` : '';
+  return new LlmError('UNSUPPORTED_MODEL', `Unsupported ${what}: ${shown(value)}${advice}`);
+}
+
+/** The refusal of a model whose parts are missing, or disagree. */
+export function malformed(problem: string, cause?: unknown): LlmError {
+  return new LlmError('MALFORMED_MODEL', `The model cannot be run: ${problem}`, { cause });
+}
+
+/** The refusal of an argument. */
+export function invalid(name: string, expected: string, value: unknown): ArgumentError {
+  const message = `${name} must be ${expected}, not ${shown(value)}`;
+  return new ArgumentError('INVALID_ARGUMENT', message, value);
 }

@@ -5,4 +5,8 @@
  * @packageDocumentation
  */
 
+export { loadTokenizer, type ModelSource, type TokenizerOptions } from './text/load-tokenizer';
+export type { EncodeOptions, Tokenizer } from './text/tokenizer';
+export type { ChatMessage, TemplateOptions, Tool, ToolCall } from './text/messages';
+
 export { LlmError } from './errors';

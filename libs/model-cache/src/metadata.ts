@@ -31,6 +31,18 @@ export interface MetadataEntry {
   readonly length?: number;
   /** The value. An array is decoded when this is first read. */
   readonly value: MetadataValue;
+  /** @internal Finds the strings of an array of them. */
+  utf8?(): Utf8Strings;
+}
+
+/** Strings that have not been decoded. String `i` is `bytes.subarray(starts[i], ends[i])`. */
+export interface Utf8Strings {
+  /** Holds the strings, and other things between them. Do not write to it. */
+  readonly bytes: Uint8Array;
+  /** Where each string starts. */
+  readonly starts: Uint32Array;
+  /** Where each string ends. */
+  readonly ends: Uint32Array;
 }
 
 const isNumeric = (type: MetadataType | undefined): boolean => /^[uif]\d/.test(type ?? '');
@@ -88,6 +100,11 @@ export class Metadata implements Iterable<MetadataEntry> {
     return this.#typed(key, 'strings', ({ elementType }) => elementType === 'string', fallback);
   }
 
+  /** An array of strings as it lies in the file, which is far quicker for a large vocabulary. */
+  utf8(key: string): Utf8Strings {
+    return this.#entry(key, 'strings', ({ elementType }) => elementType === 'string').utf8!();
+  }
+
   /** An array of numbers of any width, such as `tokenizer.ggml.scores`. */
   numbers(key: string, fallback?: readonly number[]): readonly number[] {
     const values = this.#typed(key, 'numbers', (entry) => isNumeric(entry.elementType), fallback);
@@ -95,12 +112,16 @@ export class Metadata implements Iterable<MetadataEntry> {
   }
 
   #typed<T>(key: string, wanted: string, fits: (entry: MetadataEntry) => boolean, fallback?: T): T {
+    if (fallback !== undefined && !this.has(key)) return fallback;
+    return this.#entry(key, wanted, fits).value as T;
+  }
+
+  #entry(key: string, wanted: string, fits: (entry: MetadataEntry) => boolean): MetadataEntry {
     const entry = this.#entries.get(key);
     if (!entry) {
-      if (fallback !== undefined) return fallback;
       throw new SelectionError('NO_MATCH', key, `The model has no metadata key ${quote(key)}`);
     }
-    if (fits(entry)) return entry.value as T;
+    if (fits(entry)) return entry;
     const found = entry.elementType ? `${entry.elementType}[]` : entry.type;
     throw new SelectionError('WRONG_TYPE', key, `Key ${quote(key)} holds ${found}, not ${wanted}`);
   }

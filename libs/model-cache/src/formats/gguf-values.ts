@@ -1,5 +1,5 @@
 import { quote, tooLarge } from '../errors';
-import type { MetadataEntry, MetadataType, MetadataValue } from '../metadata';
+import type { MetadataEntry, MetadataType, MetadataValue, Utf8Strings } from '../metadata';
 import type { GgufCursor } from './gguf-cursor';
 import { MAX_NESTING } from './header';
 
@@ -48,7 +48,22 @@ export function readEntry(cursor: GgufCursor): MetadataEntry {
       cursor.position = start;
       return (value ??= decode(cursor, type, key));
     },
+    utf8() {
+      cursor.position = start;
+      return locateStrings(cursor, key);
+    },
   };
+}
+
+function locateStrings(cursor: GgufCursor, key: string): Utf8Strings {
+  readType(cursor, key);
+  const starts = new Uint32Array(cursor.u64());
+  const ends = new Uint32Array(starts.length);
+  for (let i = 0; i < starts.length; i++) {
+    starts[i] = cursor.skip(cursor.u64());
+    ends[i] = cursor.position;
+  }
+  return { bytes: new Uint8Array(cursor.view.buffer), starts, ends };
 }
 
 function readType(cursor: GgufCursor, key: string): ValueType {
@@ -75,5 +90,8 @@ function decode(cursor: GgufCursor, type: ValueType, key: string): MetadataValue
   if (type.decode) return type.decode(cursor.view, cursor.skip(type.bytes), cursor.littleEndian);
   if (type.name === 'string') return cursor.string();
   const element = readType(cursor, key);
-  return Array.from({ length: cursor.u64() }, () => decode(cursor, element, key));
+  // A plain loop, because a vocabulary's scores and types are on the way to a model's first token.
+  const values = new Array<MetadataValue>(cursor.u64());
+  for (let i = 0; i < values.length; i++) values[i] = decode(cursor, element, key);
+  return values;
 }

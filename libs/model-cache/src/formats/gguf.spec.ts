@@ -168,6 +168,11 @@ describe('GGUF metadata', () => {
     ]);
     expect(decoded).toBeLessThan(100);
     expect(model.metadata.strings('tokens')).toEqual(tokens);
+    const { bytes, starts, ends } = model.metadata.utf8('tokens');
+    const found = Array.from(starts, (at, i) =>
+      Buffer.from(bytes.subarray(at, ends[i])).toString(),
+    );
+    expect(found).toEqual(tokens);
   });
 
   it('gives typed values, fallbacks and clear refusals', async () => {
