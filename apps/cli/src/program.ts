@@ -7,12 +7,14 @@ import { doctorCommand } from './commands/doctor';
 import { inspectCommand } from './commands/inspect';
 import { loadCommand } from './commands/load';
 import { runCommand } from './commands/run';
+import { tokenizeCommand } from './commands/tokenize';
 import { describeFailure } from './failure';
 import { jsonText, printProblem } from './terminal';
 
 /** Every command, in the order that the help lists them. */
 const commands: CommandDefinition<never>[] = [
   demoCommand,
+  tokenizeCommand,
   inspectCommand,
   loadCommand,
   compileCommand,

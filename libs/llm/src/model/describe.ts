@@ -27,6 +27,7 @@ export async function describeModel(model: Model): Promise<ModelSpec> {
   const outline = await (folder === undefined ? ggufOutline(model) : folderOutline(model, folder));
   const { family, layerCount, tied, attention, names, nameOf, spare, ...numbers } = outline;
   const { width } = numbers;
+  if (width % 4 !== 0) throw unsupported('width', width, ['multiples of 4']);
 
   const tensors = new Tensors(model);
   const embedding = tensors.take(`${names.embedding}.weight`, undefined, width);

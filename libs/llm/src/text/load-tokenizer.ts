@@ -1,4 +1,4 @@
-import { type Model, ModelFileError, openModel } from '@warpline/model-cache';
+import { downloadModel, type Model, ModelFileError, openModel } from '@warpline/model-cache';
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -30,6 +30,9 @@ export async function loadTokenizer(
 ): Promise<Tokenizer> {
   checkOptions(options, { chatTemplate: 'string', signal: 'signal' });
   const { chatTemplate, signal } = options;
+  if (typeof source === 'string' && source.startsWith('hf:')) {
+    source = await downloadModel(source, { weights: false, signal });
+  }
   try {
     await using model = await openModel(source, { signal });
     return await tokenizerOf(model, chatTemplate);
