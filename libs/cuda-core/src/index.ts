@@ -47,6 +47,7 @@ export { type OnStream, Stream, type StreamOptions } from './api/stream/stream';
 export type { Graph } from './api/stream/graph';
 
 export type { ModuleImage } from './api/module/image';
+export { findNvrtc } from './api/module/compile-for';
 export type { Library } from './api/module/library';
 export type { LoadModuleOptions } from './api/module/load-module';
 export type { Module } from './api/module/module';
@@ -58,6 +59,7 @@ export type {
   LaunchOptions,
   SuggestedBlock,
 } from './api/kernel/kernel';
+export type { CppArgument, CppSignature } from './api/kernel/cpp-signature';
 export type { KernelAttributes } from './api/kernel/kernel-limits';
 export type { Dim3 } from './api/kernel/launch-shape';
 

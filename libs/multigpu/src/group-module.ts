@@ -1,5 +1,7 @@
 import type {
+  CppSignature,
   Kernel,
+  KernelDescriptions,
   Library,
   ManagedSlice,
   Module,
@@ -11,15 +13,15 @@ import type {
 import type { Members } from './members';
 
 /** Device code in every member of a group, with one copy of each `__managed__` variable. */
-export class GroupModule implements Owned {
+export class GroupModule<Kernels extends KernelDescriptions = KernelDescriptions> implements Owned {
   /** The driver's library that the modules come from. */
-  readonly library: Library;
+  readonly library: Library<Kernels>;
   /** Each member's module, for its `__device__` and `__constant__` variables. */
-  readonly modules: readonly Module[];
+  readonly modules: readonly Module<Kernels>[];
   readonly #members: Members;
 
   /** @internal Takes over the library. */
-  constructor(library: Library, members: Members) {
+  constructor(library: Library<Kernels>, members: Members) {
     this.library = library;
     this.#members = members;
     try {
@@ -31,6 +33,10 @@ export class GroupModule implements Owned {
     }
   }
 
+  /** A kernel for each member, in the group's order, with the signature of its C++ types. */
+  kernel<Name extends keyof Kernels & string>(
+    name: Name,
+  ): Kernel<CppSignature<Kernels[Name]['parameters']>>[];
   /**
    * A kernel for each member, in the group's order.
    *
@@ -43,8 +49,11 @@ export class GroupModule implements Owned {
   kernel<const Signature extends readonly ParameterType[]>(
     name: string,
     signature: Signature,
-  ): Kernel<Signature>[] {
-    return this.modules.map((module) => module.kernel(name, signature));
+  ): Kernel<Signature>[];
+  kernel(name: string, signature?: readonly ParameterType[]): unknown[] {
+    return this.modules.map((module) =>
+      signature ? module.kernel(name, signature) : module.kernel(name),
+    );
   }
 
   /**

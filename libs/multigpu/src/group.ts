@@ -3,6 +3,7 @@ import {
   type Context,
   type Cuda,
   type DeviceSlice,
+  type KernelDescriptions,
   type Library,
   type ManagedArray,
   type ManagedOptions,
@@ -91,7 +92,9 @@ export class Group implements Owned {
   }
 
   /** Loads PTX, a cubin, a fatbin or a compilation into every member. */
-  loadModule(image: ModuleImage): GroupModule {
+  loadModule<Kernels extends KernelDescriptions>(
+    image: ModuleImage<Kernels>,
+  ): GroupModule<Kernels> {
     this.#assertAlive();
     return this.#adopt(this.#cuda.loadLibrary(image));
   }
@@ -191,7 +194,7 @@ export class Group implements Owned {
     await Promise.all(this.#resources.map((resource) => resource[Symbol.asyncDispose]()));
   }
 
-  #adopt(library: Library): GroupModule {
+  #adopt<Kernels extends KernelDescriptions>(library: Library<Kernels>): GroupModule<Kernels> {
     const module = new GroupModule(library, this.#members);
     this.#libraries = [...this.#libraries.filter(({ disposed }) => !disposed), library];
     return module;

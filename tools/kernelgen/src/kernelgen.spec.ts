@@ -1,9 +1,7 @@
 import { cpSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { basename, join } from 'node:path';
-import { runInNewContext } from 'node:vm';
-import { Compiler, findNvrtc } from './compiler';
-import { emitModule } from './emit';
+import { findNvrtc } from '@warpline/cuda-core';
 import { findKernelFolders, findStaleFiles, refresh } from './generate';
 
 let root: string;
@@ -13,6 +11,7 @@ const write = (name: string, text: string) => writeFileSync(join(folder, name), 
 beforeEach(() => {
   root = mkdtempSync(join(tmpdir(), 'kernelgen-test-'));
   folder = join(root, 'src/kernels');
+  process.env.WARPLINE_CACHE_DIR = join(root, '.cache');
   mkdirSync(folder, { recursive: true });
 });
 afterEach(() => rmSync(root, { recursive: true }));
@@ -24,25 +23,18 @@ it('finds the kernels folders of source code only', () => {
   expect(findKernelFolders(root)).toEqual([folder]);
 });
 
-it('keeps PTX as text, whatever is in it', () => {
-  const ptx = '// `${boom}` \\n\n.visible .entry a(\n.func b(\n.entry c(\n';
-  const code = emitModule('a-b', { ptx, target: 'sm_70', warnings: '' });
-  const script = `${code.replace(/: string|export | as const/g, '')} aBModule`;
-  expect(runInNewContext(script)).toMatchObject({ ptx, entries: ['a', 'c'] });
-});
+function hasNvrtc() {
+  try {
+    return findNvrtc().version === '12.0';
+  } catch {
+    return false;
+  }
+}
 
-it('says how to get NVRTC', () => {
-  expect(() => new Compiler(join(root, 'none.so'))).toThrow(/not found at .*none\.so.*cuda-nvrtc/);
-});
-
-(findNvrtc() ? describe : describe.skip)('generating (needs NVRTC 12.0)', () => {
-  let compiler: Compiler;
-  beforeAll(() => void (compiler = new Compiler()));
-  afterAll(() => compiler[Symbol.dispose]());
-
+(hasNvrtc() ? describe : describe.skip)('generating (needs NVRTC 12.0)', () => {
   const stale = async (where = folder) =>
-    (await findStaleFiles(where, compiler)).map(({ path }) => basename(path));
-  const generate = async () => (await findStaleFiles(folder, compiler)).forEach(refresh);
+    (await findStaleFiles(where)).map(({ path }) => basename(path));
+  const generate = async () => (await findStaleFiles(folder)).forEach(refresh);
   const output = (name: string) => readFileSync(join(folder, 'generated', name), 'utf8');
 
   it('writes ISA 8.0 for sm_70 or the declared target, and a manifest', async () => {
@@ -56,14 +48,17 @@ it('says how to get NVRTC', () => {
     );
     await generate();
     expect(output('grid-sync.ts')).toMatch(
-      /`\.version 8\.0\n\.target sm_70\n[^]*entries: \[.one., .two.\]/,
+      /`\.version 8\.0\n\.target sm_70\n[^]*entries: \[.one.,.two.\]/,
     );
     expect(output('hopper.ts')).toMatch(/\.target sm_90\n[^]*entries: \[.three.\]/);
     expect(output('index.ts')).toContain('manifest = [gridSyncModule, hopperModule]');
   });
 
   it('is stale after a header is edited or a source removed, but not after a move', async () => {
-    write('check.cuh', '__device__ int check(int *p) { assert(p); return 1; }');
+    write(
+      'check.cuh',
+      '__device__ int (*other)();\n__device__ int check(int *p) { assert(other()); return 1; }',
+    );
     write('a.cu', '#include "check.cuh"\nextern "C" __global__ void a(int *p) { *p = check(p); }');
     await generate();
     cpSync(folder, join(root, 'moved/kernels'), { recursive: true });
@@ -78,7 +73,6 @@ it('says how to get NVRTC', () => {
 
   it.each([
     ['a.cu', '\n__global__ void a() { nope; }', /a\.cu\(2\): error/],
-    ['a.cu', '// @target sm_60', /sm_70 or later/],
     ['a.cu', '__global__ void a(int *p) { *p = __dp4a(*p, *p, 0); }', /dp4a.*never defined/],
     ['index.cu', '', /needs a name/],
   ])('refuses %s holding %j', async (name, source, message) => {

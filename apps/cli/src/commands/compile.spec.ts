@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import { existsSync, mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import * as cli from '../testing/cli';
@@ -17,6 +18,7 @@ it.each([
   [['absent.cu'], 1, /absent.cu/],
   [['store.cu', '--output', './store.cu'], 2, /the source itself/],
   [['store.cu', '--output', 'store.cubin'], 2, /needs --arch/],
+  [['store.cu', '--arch', 'sm_80,sm_90'], 2, /several targets/],
 ])('refuses %j', async (args, status, message) => {
   expect(await refusal(status, ['compile', ...args])).toMatch(message);
   expect(read('store.cu').toString()).toBe(source);
@@ -43,6 +45,43 @@ cli.describeWithNvrtc('compiling', () => {
     write('src/sum.cu', includes + source.replace('7', 'NEAR + FAR + TWENTY + ONE'));
     await report(['compile', 'src/sum.cu', '-I', 'include', '-D', 'TWENTY=20', '-DONE']);
     expect(read('src/sum.ptx').toString()).toMatch(/\b4321\b/);
+  });
+
+  it('writes a module for several targets, with the instances that the file and the flags choose', async () => {
+    write(
+      'a`b.cu',
+      '// @instance k<int>\r\ntemplate <class T> __global__ void k(const T *p) { asm("// `${x}` \\\\"); }',
+    );
+    const args = ['a`b.cu', '-o', '2d-ops.ts', '--arch', 'sm_90a,sm_80', '--instance', 'k<double>'];
+    const { kernels, targets } = await report(['compile', ...args], noDriver);
+    expect(targets).toEqual(['sm_80', 'sm_90a']);
+    expect(Object.fromEntries(kernels.map(({ name, parameters }) => [name, parameters]))).toEqual({
+      'k<int>': ['const int *p'],
+      'k<double>': ['const double *p'],
+    });
+    const module = require(join(folder, '2d-ops.ts'))._2dOpsModule;
+    expect(module).toMatchObject({ source: 'a`b.cu', target: 'sm_80' });
+    expect(module.laterTargets[0].ptx).toMatch(/^\.target sm_90a$[^]*`\$\{x\}` \\$/m);
+  });
+
+  it('refuses a kernel whose parameters differ between targets', async () => {
+    write('odd.cu', 'struct S { char a[__CUDA_ARCH__]; }; __global__ void k(S) {}');
+    const args = ['compile', 'odd.cu', '-o', 'odd.ts', '--arch', 'sm_80', '--arch', 'sm_90'];
+    expect(await refusal(1, args)).toMatch(/Kernel k .* different parameters/);
+  });
+
+  it('watches the source and its headers, and outlasts an error', async () => {
+    write('watched.cu', `#include "later.h"\n${source.replace('7', 'VALUE')}`);
+    const args = [cli.bin, 'compile', 'watched.cu', '-o', 'watched.ts', '--watch'];
+    const { child, ended } = cli.start(process.execPath, args);
+    expect(`${await once(child.stderr, 'data')}`).toContain('later.h');
+    for (const value of [4321, 8765]) {
+      write('later.h', `#define VALUE ${value}`);
+      do await once(child.stdout, 'data');
+      while (!read('watched.ts').includes(`${value};`));
+    }
+    child.kill('SIGINT');
+    await ended;
   });
 
   it('gives the first error with its line, and the rest when asked', async () => {

@@ -23,8 +23,7 @@ async function loadCode(context: Context, fileName: string, kernel: string): Pro
   if (!/\.cu$/i.test(fileName)) return context.loadModule(code);
   // Asking NVRTC for the name lets C++ kernels and templates be named as they are written.
   const nameExpressions = kernel.startsWith('_Z') ? [] : [kernel];
-  // With line information, the simulator's reports name the line of the source.
-  return context.compile(code.toString(), { fileName, nameExpressions, flags: ['-lineinfo'] });
+  return context.compile(code, { fileName, nameExpressions });
 }
 
 async function uploadFile(context: Context, path: string): Promise<DeviceBytes> {

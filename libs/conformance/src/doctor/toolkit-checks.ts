@@ -60,7 +60,7 @@ export async function examineNvrtc(
   driverVersion: string | undefined,
   findings: Findings,
 ): Promise<FoundLibrary | null> {
-  const nvrtc = findOptional(findNvrtc, 'WARPLINE_LIBNVRTC', findings);
+  const nvrtc = findOptional(() => findNvrtc(devices[0]), 'WARPLINE_LIBNVRTC', findings);
   if (!nvrtc) return null;
   const newer = devices.length > 0 && driverVersion && isNewer(nvrtc.version, driverVersion);
   const mismatch = {

@@ -1,3 +1,5 @@
+import { readFile as readWholeFile } from 'node:fs/promises';
+import { fileURLToPath } from 'node:url';
 import type { Device } from './device';
 import { CUlimit } from '../driver/generated/enums';
 import {
@@ -11,13 +13,13 @@ import {
 } from './memory/allocate';
 import { allocationOf, DeviceArray, type DeviceSlice } from './memory/device-slice';
 import { ManagedArray, PinnedArray } from './memory/host-slice';
-import type { ModuleImage } from './module/image';
+import { imageFor, type ModuleImage } from './module/image';
 import { type LoadModuleOptions, loadModule } from './module/load-module';
 import type { Module } from './module/module';
-import type { CompileOptions } from '../nvrtc';
+import type { CompileOptions, KernelDescriptions, Source } from '../nvrtc';
 import { commonTarget, compileFor } from './module/compile-for';
 import { Output } from '../engine/caller';
-import { choose, invalid, type Size, toOptions, toSize } from '../base/checks';
+import { choose, invalid, type Size, toName, toOptions, toSize } from '../base/checks';
 import { printAs } from '../base/printable';
 import { Resource } from './resource';
 import { createStream, wrapStream } from './stream/create-stream';
@@ -235,16 +237,25 @@ export class Context extends Resource {
     return new CudaEvent(this);
   }
 
-  /** Loads PTX, a cubin or a fatbin. The driver may wait for running kernels, so load modules first. */
-  loadModule(image: ModuleImage, options?: LoadModuleOptions): Module {
-    return loadModule(this, image, toOptions(options));
+  /** Loads device code. The driver may wait for running kernels, so load modules first. */
+  loadModule<Kernels extends KernelDescriptions>(
+    image: ModuleImage<Kernels>,
+    options?: LoadModuleOptions,
+  ): Module<Kernels> {
+    return loadModule(this, imageFor(image, [this.device]), toOptions(options));
   }
 
   /** Compiles CUDA C++ for this device with NVRTC, off the event loop, and loads it. */
-  async compile(source: string, options?: CompileOptions): Promise<Module> {
+  async compile(source: Source, options?: CompileOptions): Promise<Module> {
     this.state.assertCanCreate('compile a module');
     const target = commonTarget([this.device]);
     return loadModule(this, await compileFor(target, source, toOptions(options)));
+  }
+
+  /** As {@link Context.compile}, for a `.cu` file. Its quoted includes are looked for beside it. */
+  async compileFile(path: string | URL, options?: CompileOptions): Promise<Module> {
+    const fileName = path instanceof URL ? fileURLToPath(path) : toName(path, 'The path');
+    return this.compile(await readWholeFile(fileName), { fileName, ...toOptions(options) });
   }
 
   /** Reads a setting. */

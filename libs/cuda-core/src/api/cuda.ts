@@ -5,10 +5,10 @@ import { type DriverChoice, resolveDriver } from '../driver/driver-choice';
 import { CUresult } from '../driver/generated/enums';
 import type { Backend, Driver } from '../driver/seam';
 import { UnavailableError } from '../base/errors';
-import type { ModuleImage } from './module/image';
+import { imageFor, type ModuleImage } from './module/image';
 import { Library } from './module/library';
 import { explainInitFailure } from '../native/native-driver';
-import type { CompileOptions } from '../nvrtc';
+import type { CompileOptions, KernelDescriptions, Source } from '../nvrtc';
 import { commonTarget, compileFor } from './module/compile-for';
 import { invalid, toOptions } from '../base/checks';
 import { printAs } from '../base/printable';
@@ -66,12 +66,12 @@ export class Cuda {
   }
 
   /** Loads device code once for all contexts, which then share its `__managed__` variables. */
-  loadLibrary(image: ModuleImage): Library {
-    return new Library(this.#runtime, image);
+  loadLibrary<Kernels extends KernelDescriptions>(image: ModuleImage<Kernels>): Library<Kernels> {
+    return new Library(this.#runtime, imageFor(image, this.devices));
   }
 
   /** Compiles CUDA C++ with NVRTC, off the event loop, and loads it as {@link Cuda.loadLibrary} does. */
-  async compileLibrary(source: string, options?: CompileLibraryOptions): Promise<Library> {
+  async compileLibrary(source: Source, options?: CompileLibraryOptions): Promise<Library> {
     const { devices = this.devices, ...rest } = toOptions(options);
     const isOurs = (device: Device) => this.devices.includes(device);
     if (!Array.isArray(devices) || devices.length === 0 || !devices.every(isOurs)) {

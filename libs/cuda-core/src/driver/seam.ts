@@ -19,6 +19,8 @@ export interface Driver extends DriverFunctions {
   readonly location: string;
   /** The forms of device code that it runs. */
   readonly images: readonly ImageKind[];
+  /** Whether it loads PTX of releases later than its own, as only the simulator can. */
+  readonly takesNewerPtx?: boolean;
   /** Whether the function exists here. Calling one that does not throws `UnsupportedError`. */
   has(name: DriverFunctionName): boolean;
   /** The cuBLAS functions, found on first use. */

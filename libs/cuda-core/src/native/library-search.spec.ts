@@ -82,5 +82,18 @@ it.each([
 ])('finds the headers that go with a library in %s', (folder, includes) => {
   includes.forEach((include) => sandbox.write(`${include}/cuda_fp16.h`));
   const library = sandbox.write(`${folder}/libnvrtc.so.12`);
-  expect(includeFolders(library)).toEqual(includes.map((include) => sandbox.path(include)));
+  expect(includeFolders(library, 12000)).toEqual(includes.map((include) => sandbox.path(include)));
+});
+
+it("prefers the headers of the library's release, then of its major release, to those beside it", () => {
+  for (const [name, version] of Object.entries({ own: 13000, near: 12080, exact: 12040 })) {
+    sandbox.write(`${name}/include/cuda_fp16.h`);
+    sandbox.write(`${name}/include/cuda_runtime_api.h`, `#define CUDART_VERSION  ${version}\n`);
+  }
+  process.env.CUDA_HOME = sandbox.path('near');
+  process.env.CONDA_PREFIX = sandbox.path('exact');
+  const chosen = (release) => includeFolders(sandbox.path('own/lib/libnvrtc.so.12'), release);
+  expect([12040, 12010].flatMap(chosen)).toEqual(
+    ['exact/include', 'near/include'].map(sandbox.path),
+  );
 });

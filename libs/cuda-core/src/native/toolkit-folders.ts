@@ -1,4 +1,4 @@
-import { existsSync, readdirSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
 
 const PREFIX_VARIABLES = ['CUDA_HOME', 'CUDA_PATH', 'CONDA_PREFIX', 'VIRTUAL_ENV'];
@@ -41,16 +41,31 @@ export function toolkitRoots(prefix: string): string[] {
   return [...entriesOf(join(prefix, 'targets'), target), prefix, ...wheels];
 }
 
-/** The include folders of the toolkit that a library is part of, or else of any that is found. */
-export function includeFolders(libraryPath: string): string[] {
+/** How far a folder's headers are from a release: the same, its major, unknown, or another major. */
+function distance(root: string, release: number): number {
+  const header = join(root, 'include/cuda_runtime_api.h');
+  const text = existsSync(header) ? readFileSync(header, 'latin1') : '';
+  const version = Number(/^#define CUDART_VERSION\s+(\d+)/m.exec(text)?.[1]);
+  if (version === release) return 0;
+  if (Math.floor(version / 1000) === Math.floor(release / 1000)) return 1;
+  return Number.isNaN(version) ? 2 : 3;
+}
+
+/**
+ * The include folders that best match a library of a release such as 12040. Of equally good ones, those
+ * of its own toolkit come first.
+ */
+export function includeFolders(libraryPath: string, release: number): string[] {
   const own = dirname(dirname(libraryPath));
-  const root = [
+  const [root] = [
     own,
     join(own, '../cuda_runtime'),
     // Debian keeps libraries one level deeper, in lib/x86_64-linux-gnu.
     dirname(own),
     ...[...namedPrefixes(), ...usualPrefixes()].flatMap(toolkitRoots),
-  ].find((candidate) => existsSync(join(candidate, 'include/cuda_fp16.h')));
+  ]
+    .filter((candidate) => existsSync(join(candidate, 'include/cuda_fp16.h')))
+    .sort((a, b) => distance(a, release) - distance(b, release));
   if (!root) return [];
   // CUDA 13 moved libcu++ into a subfolder, and pip's CUDA 12 splits the headers over packages.
   return ['include', 'include/cccl', '../cuda_cccl/include', '../cuda_nvcc/include']

@@ -51,8 +51,8 @@ describeWithNvrtc('compile', () => {
     expect((await compile(source, { defines: { NDEBUG: 1 } })).ptx).not.toContain('__assertfail');
   });
 
-  it.each(['stdio.h', 'cstdint'])('says what to use in place of <%s>', async (header) => {
-    await expect(compile(`#include <${header}>`)).rejects.toThrow(/no standard headers.*cuda\/std/);
+  it('says what to use in place of a C++ header', async () => {
+    await expect(compile('#include <utility>')).rejects.toThrow('<cuda/std/utility>');
   });
 
   it('refuses a controller in place of its signal', async () => {
@@ -151,7 +151,7 @@ describeWithNvrtc('compile', () => {
 
 it.each([
   ['The source', 'a\0b', {}],
-  ['The source', Buffer.from(''), {}],
+  ['The source', 5, {}],
   ['arch', '', { arch: '9.0' }],
   ['kind', '', { kind: 'fatbin' }],
   ['maxRegisters', '', { maxRegisters: 256 }],

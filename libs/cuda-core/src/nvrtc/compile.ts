@@ -4,14 +4,19 @@ import { cacheKey } from './cache-key';
 import { CompileError } from './compile-error';
 import type { Job, Product } from './compiler-main';
 import { runCompiler } from './compiler-pool';
+import { describeKernels, entriesIn } from './describe-kernels';
 import { cacheFolder, readEntry, writeEntry } from './disk-cache';
-import { nvrtc } from './nvrtc-library';
+import { withoutComments } from './includes';
+import type { KernelDescriptions } from './kernel-description';
+import { chooseNvrtc, type Nvrtc } from './nvrtc-library';
 import {
   type CompileOptions,
   type OfflineCompileOptions,
   type Program,
+  type Source,
   toProgram,
 } from './options';
+import { missingHeader, repaired } from './repairs';
 import { offlineOutput, type Output } from './target';
 
 /** Compiled device code. */
@@ -28,22 +33,40 @@ export interface Compilation {
   readonly log: string;
   /** The name in the image of each of the `nameExpressions`. */
   readonly names: ReadonlyMap<string, string>;
+  /** Its kernels' C++ types. They are unknown if the source or the flags cannot go with `-G`. */
+  readonly kernels?: KernelDescriptions;
   /** Whether it came from the disk cache. */
   readonly cached: boolean;
 }
 
-/** C++'s standard headers have no extension. */
-const STANDARD_HEADER = /^([a-z_]+|(std\w+|assert|float|inttypes|limits|math|string)\.h)$/;
+type Built = Product & Pick<Compilation, 'kernels'>;
 
-function missingHeadersNote(log: string): string {
-  const header = /(?:cannot|could not) open source file "(.*?)"/.exec(log)?.[1];
+/** A kernel template's name. Attributes such as `__launch_bounds__(256)` may come before it. */
+const KERNEL_TEMPLATE =
+  /\btemplate\s*<[^;{}]{1,2000}?\b__global__\b[^;{}]{0,500}?\b(?!__)(\w+)\s*\(/g;
+
+function missingHeaderNote(log: string, { includePaths }: Nvrtc): string {
+  const header = missingHeader(log);
   if (header === undefined) return '';
-  if (STANDARD_HEADER.test(header)) {
-    return '\nNVRTC has no standard headers. printf, assert and the maths functions are built in; for the rest, include <cuda/std/cstdint> and its like.';
+  // C++'s standard headers have no extension.
+  if (/^[a-z_]+$/.test(header)) {
+    return `\nNVRTC has no C++ standard library. The toolkit has part of one: try <cuda/std/${header}>.`;
   }
-  return nvrtc().includePaths.length === 0
-    ? "\nThe toolkit's headers were not found. Install them (conda-forge's cuda-cudart-dev and cuda-cccl), or set CUDA_HOME."
+  return includePaths.length === 0 || header.startsWith('crt/')
+    ? "\nThe toolkit's headers were not found. Install them (conda-forge's cuda-cudart-dev, cuda-cccl and cuda-crt), or set CUDA_HOME."
     : '';
+}
+
+/** A template makes no code until it is instantiated, and NVRTC does not say so. */
+function unusedTemplates({ source, fileName }: Job, ptx: string): string[] {
+  const symbols = entriesIn(ptx).join();
+  const names = [...withoutComments(source).matchAll(KERNEL_TEMPLATE)].map(([, name]) => name);
+  return [...new Set(names)]
+    .filter((name) => !symbols.includes(`${name.length}${name}I`))
+    .map(
+      (name) =>
+        `${fileName}: warning: kernel template ${name} is left out, since no instance of it, such as ${name}<float>, was asked for`,
+    );
 }
 
 /** NVRTC applies a register cap only when it assembles, so PTX has to carry it as a directive. */
@@ -55,23 +78,45 @@ function withRegisterCap(ptx: string, flags: readonly string[]): string {
   );
 }
 
-async function build(job: Job, signal: AbortSignal | undefined): Promise<Product> {
-  const { failure, product } = await runCompiler(job, signal);
-  if (failure) {
-    const summary = `${job.fileName} did not compile (${failure})`;
-    const error = new CompileError('COMPILE_FAILED', summary, product.log);
-    error.message += missingHeadersNote(product.log);
+/** Compiles again with `-G`, which skips the optimiser and so takes about a third of the time. */
+async function kernelsOf(job: Job, { ptx, loweredNames }: Product, signal?: AbortSignal) {
+  const flags = [...job.flags.filter((flag) => !/^--?(dopt|G$|device-debug)/.test(flag)), '-G'];
+  const names = job.nameExpressions.map((name, i): [string, string] => [name, loweredNames[i]]);
+  if (entriesIn(ptx).length === 0) return {};
+  try {
+    const { failure, product } = await runCompiler({ ...job, flags, wantsCubin: false }, signal);
+    return failure ? undefined : describeKernels(ptx, product.ptx, names);
+  } catch (error) {
+    // The code is good all the same, and signatures are still checked against its PTX.
+    if (error instanceof RangeError || error instanceof CompileError) return undefined;
     throw error;
   }
-  return { ...product, ptx: withRegisterCap(product.ptx, job.flags) };
 }
 
-async function buildOrReuse(job: Job, { cache, signal }: CompileOptions) {
+async function build(job: Job, compiler: Nvrtc, signal?: AbortSignal): Promise<Built> {
+  const { failure, product } = await runCompiler(job, signal);
+  if (!failure) {
+    return {
+      ...product,
+      ptx: withRegisterCap(product.ptx, job.flags),
+      log: [product.log, ...unusedTemplates(job, product.ptx)].join('\n').trim(),
+      kernels: await kernelsOf(job, product, signal),
+    };
+  }
+  const retry = repaired(job, product.log);
+  if (retry) return build(retry, compiler, signal);
+  const summary = `${job.fileName} did not compile (${failure})`;
+  const error = new CompileError('COMPILE_FAILED', summary, product.log);
+  error.message += missingHeaderNote(product.log, compiler);
+  throw error;
+}
+
+async function buildOrReuse(job: Job, compiler: Nvrtc, { cache, signal }: CompileOptions) {
   const folder = cacheFolder(cache);
   const key = folder && (await cacheKey(job));
-  const stored = key && (await readEntry<Product>(folder, key));
+  const stored = key && (await readEntry<Built>(folder, key));
   if (stored) return { product: stored, cached: true };
-  const product = await build(job, signal);
+  const product = await build(job, compiler, signal);
   // A header that changed while the compiler ran would put new code under the old key.
   if (key && key === (await cacheKey(job))) await writeEntry(folder, key, product);
   return { product, cached: false };
@@ -80,11 +125,13 @@ async function buildOrReuse(job: Job, { cache, signal }: CompileOptions) {
 /** @internal */
 export async function compileProgram(
   program: Program,
-  { kind, arch }: Output,
+  outputOf: (compiler: Nvrtc) => Output,
   options: CompileOptions,
 ): Promise<Compilation> {
   throwIfAborted(options.signal);
-  const { path, builtins, includePaths } = nvrtc();
+  const compiler = chooseNvrtc(outputOf);
+  const { kind, arch } = outputOf(compiler);
+  const { path, builtins, includePaths } = compiler;
   const job: Job = {
     ...program,
     flags: [
@@ -94,14 +141,13 @@ export async function compileProgram(
     ],
     wantsCubin: kind === 'cubin',
     libraries: builtins ? [builtins, path] : [path],
-    cwd: process.cwd(),
   };
-  const { product, cached } = await buildOrReuse(job, options);
+  const { product, cached } = await buildOrReuse(job, compiler, options);
   throwIfAborted(options.signal);
-  const { ptx, cubin, log, loweredNames } = product;
+  const { ptx, cubin, log, loweredNames, kernels } = product;
   const image = kind === 'ptx' ? ptx : new Uint8Array(Buffer.from(cubin, 'base64'));
   const names = new Map(job.nameExpressions.map((expression, i) => [expression, loweredNames[i]]));
-  return { image, kind, arch, ptx, log, names, cached };
+  return { image, kind, arch, ptx, log, names, kernels, cached };
 }
 
 /**
@@ -117,9 +163,9 @@ export async function compileProgram(
  * @throws {@link CompileError} with the file and line of the first error, and the whole log.
  */
 export async function compile(
-  source: string,
+  source: Source,
   options: OfflineCompileOptions = {},
 ): Promise<Compilation> {
   const program = toProgram(source, toOptions(options));
-  return compileProgram(program, offlineOutput(nvrtc(), options), options);
+  return compileProgram(program, (compiler) => offlineOutput(compiler, options), options);
 }

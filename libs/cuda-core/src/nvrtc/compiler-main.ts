@@ -6,8 +6,6 @@ export interface Job extends Program {
   wantsCubin: boolean;
   /** The files to load, NVRTC last. It opens its built-ins by name, so they go before it. */
   libraries: string[];
-  /** What relative paths are relative to. */
-  cwd: string;
 }
 
 /** What NVRTC made, in a form that JSON can carry. */
@@ -39,6 +37,7 @@ export function compilerMain(koffi: typeof Koffi): void {
   const program = new BigUint64Array(1);
 
   const nvrtc = {
+    texts: [] as Buffer[],
     call(name: string, types: string[], ...args: unknown[]): void {
       const library = loaded[loaded.length - 1];
       const status = library.func(`nvrtc${name}`, 'int', types)(...args);
@@ -62,9 +61,15 @@ export function compilerMain(koffi: typeof Koffi): void {
     },
     compile(job: Job): Omit<Product, 'log'> {
       const { source, fileName, headers, flags, nameExpressions } = job;
-      const [names, texts] = [0, 1].map((column) => headers.map((header) => header[column]));
-      const types = ['void *', 'str', 'str', 'int', 'str *', 'str *'];
-      this.call('CreateProgram', types, program, source, fileName, names.length, texts, names);
+      const names = headers.map(([name]) => name);
+      // As bytes, since koffi would recode a string. They are kept here while NVRTC has their addresses.
+      this.texts = [source, ...headers.map(([, text]) => text)].map((text) =>
+        Buffer.from(`${text}\0`, 'latin1'),
+      );
+      const [main, ...others] = this.texts;
+      const texts = BigUint64Array.from(others, (bytes) => BigInt(koffi.address(bytes)));
+      const types = ['void *', 'void *', 'str', 'int', 'void *', 'str *'];
+      this.call('CreateProgram', types, program, main, fileName, names.length, texts, names);
       for (const expression of nameExpressions) {
         this.call('AddNameExpression', ['void *', 'str'], program[0], expression);
       }

@@ -10,19 +10,24 @@ const MAX_PROCESSES = 8;
 /** Compilations come in bursts, so a process waits this long for the next. */
 const IDLE_MILLISECONDS = 2000;
 
-const idle: { compiler: CompilerProcess; timer: NodeJS.Timeout }[] = [];
+const idle = new Map<CompilerProcess, NodeJS.Timeout>();
 const waiting = new Set<() => void>();
 let running = 0;
 
-function takeCompiler(): CompilerProcess {
-  const resting = idle.pop();
-  if (!resting) return new CompilerProcess();
-  clearTimeout(resting.timer);
-  return resting.compiler.alive ? resting.compiler : takeCompiler();
+function takeCompiler(library: string): CompilerProcess {
+  const resting = [...idle.keys()].findLast((each) => each.alive && each.library === library);
+  if (!resting) return new CompilerProcess(library);
+  clearTimeout(idle.get(resting));
+  idle.delete(resting);
+  return resting;
 }
 
 function rest(compiler: CompilerProcess): void {
-  idle.push({ compiler, timer: setTimeout(() => compiler.stop(), IDLE_MILLISECONDS).unref() });
+  const retire = () => {
+    idle.delete(compiler);
+    compiler.stop();
+  };
+  idle.set(compiler, setTimeout(retire, IDLE_MILLISECONDS).unref());
 }
 
 function startWaiting(): void {
@@ -45,7 +50,7 @@ export function runCompiler(job: Job, signal?: AbortSignal): Promise<Reply> {
     const start = async (): Promise<void> => {
       running++;
       try {
-        compiler = takeCompiler();
+        compiler = takeCompiler(job.libraries[job.libraries.length - 1]);
         resolve(await compiler.run(job));
         rest(compiler);
       } catch (error) {

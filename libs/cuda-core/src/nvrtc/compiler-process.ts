@@ -14,7 +14,8 @@ export class CompilerProcess {
   #ended = false;
   #pending: { job: Job; resolve(reply: Reply): void; reject(error: Error): void } | undefined;
 
-  constructor() {
+  /** @param library - The NVRTC of all its jobs. */
+  constructor(readonly library: string) {
     const script = `(${compilerMain})(require(process.argv[1]))`;
     this.#child = spawn(process.execPath, ['--eval', script, require.resolve('koffi')], {
       stdio: ['ignore', 'ignore', 'pipe', 'ipc'],

@@ -3,7 +3,7 @@ import { copyFileSync, readdirSync } from 'node:fs';
 import { basename, dirname } from 'node:path';
 import { promisify } from 'node:util';
 import { useSandbox } from '../native/testing/prerequisites';
-import { nvrtc } from './nvrtc-library';
+import { chooseNvrtc } from './nvrtc-library';
 import { describeWithNvrtc, storedBy, storing } from './testing/nvrtc-suite';
 
 const sandbox = useSandbox();
@@ -11,7 +11,7 @@ const sandbox = useSandbox();
 /** Bundles a program that has `report()`, which compiles and prints the result or the error. */
 function bundle(body: string, source = storing(9)): string {
   const contents = `
-    const report = () => require('./index').compile(${JSON.stringify(source)})
+    const report = () => require('../index').compile(${JSON.stringify(source)})
       .catch(({ code, message }) => ({ code, message }))
       .then((result) => console.log(JSON.stringify(result)));
     ${body}`;
@@ -63,14 +63,14 @@ describeWithNvrtc(
     });
 
     it("finds NVRTC and its built-ins in a Python environment's package", async () => {
-      const { path, builtins = '', major } = nvrtc();
+      const { path, builtins = '', major } = chooseNvrtc();
       const folder = 'venv/lib/python3.12/site-packages/nvidia/cuda_nvrtc/lib';
       const copy = sandbox.write(`${folder}/libnvrtc.so.${major}`);
       copyFileSync(path, copy);
       copyFileSync(builtins, sandbox.path(`${folder}/${basename(builtins)}`));
       const unset = { WARPLINE_LIBNVRTC: '', CUDA_HOME: '', CUDA_PATH: '', CONDA_PREFIX: '' };
       const program = bundle(`
-      const { compile, findNvrtc } = require('./index');
+      const { compile, findNvrtc } = require('../index');
       compile(${JSON.stringify(storing(8))}).then(({ ptx }) => console.log(JSON.stringify({ ptx, ...findNvrtc() })));`);
       const result = await run(program, { ...unset, VIRTUAL_ENV: sandbox.path('venv') });
       expect([result.path, storedBy(result)]).toEqual([copy, 8]);

@@ -1,5 +1,14 @@
 export type { LibraryInfo } from '../native/library-search';
 export { type Compilation, compile } from './compile';
 export { CompileError } from './compile-error';
-export { findNvrtc, type NvrtcInfo } from './nvrtc-library';
-export type { CompileOptions, OfflineCompileOptions } from './options';
+export {
+  type GeneratedModule,
+  generateModule,
+  type GenerateOptions,
+  type Generation,
+  sourcePathsOf,
+  type TargetCode,
+} from './generate-module';
+export type * from './kernel-description';
+export type { NvrtcInfo } from './nvrtc-library';
+export type { CompileOptions, OfflineCompileOptions, Source } from './options';

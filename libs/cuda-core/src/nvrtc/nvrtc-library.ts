@@ -27,7 +27,8 @@ export interface Nvrtc {
   includePaths: readonly string[];
 }
 
-let found: Nvrtc | undefined;
+const opened = new Map<string, Nvrtc>();
+let first: Nvrtc | undefined;
 
 function open(name: string): Nvrtc {
   const library = new SharedLibrary(name, 'nvrtcVersion');
@@ -43,35 +44,43 @@ function open(name: string): Nvrtc {
     major: major[0],
     minor: minor[0],
     architectures: [...architectures.sort()],
-    includePaths: includeFolders(library.path),
+    includePaths: includeFolders(library.path, major[0] * 1000 + minor[0] * 10),
   };
 }
 
-/** @internal */
-export function nvrtc(): Nvrtc {
-  return (found ??= findLibrary({
+function search(check?: (compiler: Nvrtc) => unknown): Nvrtc {
+  return findLibrary({
     title: 'NVRTC',
     code: 'NO_NVRTC',
     variable: 'WARPLINE_LIBNVRTC',
     candidates: () => toolkitCandidates('libnvrtc'),
-    open,
+    open(name) {
+      const compiler = opened.get(name) ?? open(name);
+      opened.set(name, compiler);
+      check?.(compiler);
+      return compiler;
+    },
     advice: () =>
       "Install the CUDA toolkit, conda-forge's cuda-nvrtc or pip's nvidia-cuda-nvrtc, and set " +
       'CUDA_HOME or activate its environment. WARPLINE_LIBNVRTC names the file directly.',
-  }));
+  });
 }
 
 /**
- * Says which NVRTC compiles. It needs no driver.
- *
- * @throws `UnavailableError` when there is none, with every place that was tried.
+ * The first NVRTC for which `check` does not throw. If there is none, it gives the very first, so that
+ * the caller can say what is wrong with it.
+ * @internal
  */
-export function findNvrtc(): NvrtcInfo {
-  const { path, major, minor, architectures, includePaths } = nvrtc();
-  return {
-    path,
-    version: `${major}.${minor}`,
-    architectures: architectures.map((number) => `sm_${number}`),
-    includePaths: [...includePaths],
-  };
+export function chooseNvrtc(check?: (compiler: Nvrtc) => unknown): Nvrtc {
+  first ??= search();
+  try {
+    check?.(first);
+    return first;
+  } catch {
+    try {
+      return search(check);
+    } catch {
+      return first;
+    }
+  }
 }

@@ -1,4 +1,9 @@
+import { types } from 'node:util';
 import { invalid } from '../base/checks';
+import { ArgumentError } from '../base/errors';
+
+/** CUDA C++: text, or a file's bytes, which are passed on as they are. */
+export type Source = string | Uint8Array;
 
 /** How to compile CUDA C++. */
 export interface CompileOptions {
@@ -10,7 +15,7 @@ export interface CompileOptions {
   /** The architecture, such as `sm_90` or `sm_90a`. By default, the device's where there is one. */
   readonly arch?: string;
   /** The text of headers, by the name that `#include` gives. */
-  readonly headers?: Readonly<Record<string, string>>;
+  readonly headers?: Readonly<Record<string, Source>>;
   /** Folders of headers on disk, searched before the toolkit's. */
   readonly includePaths?: readonly string[];
   /** Macros. `true` and `false` become 1 and 0. */
@@ -19,6 +24,8 @@ export interface CompileOptions {
   readonly nameExpressions?: readonly string[];
   /** The most registers that a thread may use, in kernels that have no `__launch_bounds__`. */
   readonly maxRegisters?: number;
+  /** Makes code for `ctx.link`, which may use functions and variables of other sources. */
+  readonly relocatable?: boolean;
   /** More NVRTC options, such as `--use_fast_math`. */
   readonly flags?: readonly string[];
   /** `false` to bypass the disk cache, or a folder to keep it in. */
@@ -41,11 +48,14 @@ export interface OfflineCompileOptions extends CompileOptions {
  * @internal
  */
 export interface Program {
+  /** Like each header's text, it has one character for each byte. */
   source: string;
   fileName: string;
   headers: [name: string, text: string][];
   flags: string[];
   nameExpressions: string[];
+  /** What relative paths are relative to. */
+  cwd: string;
 }
 
 const MAX_REGISTERS = 255;
@@ -58,7 +68,29 @@ function refuse(name: string, wanted: string, value: unknown, limit?: number): n
 function text(name: string, value: unknown): string {
   if (typeof value !== 'string' || value.includes('\0'))
     refuse(name, 'a string with no NUL', value);
-  return value.replace(/^\uFEFF/, '');
+  return value;
+}
+
+/**
+ * A source as one character for each byte, without a byte-order mark.
+ * @internal
+ */
+export function sourceBytes(name: string, source: unknown): string {
+  const bytes = Buffer.from(types.isUint8Array(source) ? source : text(name, source));
+  const characters = bytes.toString('latin1');
+  if (characters.includes('\0')) {
+    const message = `${name} holds NUL bytes, so it is binary or its encoding is UTF-16. Save it as UTF-8`;
+    throw new ArgumentError('INVALID_ARGUMENT', message, name);
+  }
+  return characters.replace(/^\xef\xbb\xbf/, '');
+}
+
+/**
+ * Part of such a source, as text.
+ * @internal
+ */
+export function fromBytes(characters: string): string {
+  return Buffer.from(characters, 'latin1').toString();
 }
 
 function texts(name: string, values: unknown = []): string[] {
@@ -119,7 +151,7 @@ export function parseArch(arch: string): { number: number; suffix: string } {
  * Checks the options, and turns them into NVRTC's.
  * @internal
  */
-export function toProgram(source: string, options: OfflineCompileOptions): Program {
+export function toProgram(source: Source, options: OfflineCompileOptions): Program {
   const { kind, arch, cache } = options;
   if (kind !== undefined && kind !== 'ptx' && kind !== 'cubin')
     refuse('kind', 'ptx or cubin', kind);
@@ -131,19 +163,24 @@ export function toProgram(source: string, options: OfflineCompileOptions): Progr
   const archFlag = flags.find((flag) => /^\s*(-arch|--gpu-architecture)\b/.test(flag));
   if (archFlag) refuse('The architecture', 'given by the arch option', archFlag);
   const macros = placeMacros(options.defines);
+  const fileName = text('fileName', options.fileName ?? 'kernel.cu');
   return {
-    source: macros.preamble + text('The source', source),
-    fileName: text('fileName', options.fileName ?? 'kernel.cu'),
+    source:
+      sourceBytes('defines', macros.preamble) +
+      sourceBytes(options.fileName ?? 'The source', source),
+    fileName,
     headers: entries('headers', options.headers).map(([name, header]) => [
       text("A header's name", name),
-      text(`The header ${JSON.stringify(name)}`, header),
+      sourceBytes(`The header ${JSON.stringify(name)}`, header),
     ]),
     flags: [
       ...texts('includePaths', options.includePaths).map((path) => `-I${path || '.'}`),
       ...macros.flags,
       ...registerFlags(options.maxRegisters),
+      ...(options.relocatable ? ['--relocatable-device-code=true'] : []),
       ...flags,
     ],
     nameExpressions: texts('nameExpressions', options.nameExpressions),
+    cwd: process.cwd(),
   };
 }

@@ -3,7 +3,7 @@ import { deviceOutput, offlineOutput } from './target';
 
 const COMPILERS = {
   '12.0': { major: 12, minor: 0, architectures: [50, 70, 80, 86, 90] },
-  '12.8': { major: 12, minor: 8, architectures: [50, 70, 80, 86, 90, 100, 120] },
+  '12.8': { major: 12, minor: 8, architectures: [50, 70, 80, 86, 90, 100, 101, 120] },
   '13.0': { major: 13, minor: 0, architectures: [75, 80, 86, 90, 100, 120, 121] },
 };
 
@@ -19,6 +19,12 @@ it('makes a cubin where it can, even with an NVRTC that is newer than the driver
   expect(choose('12.8', 90, 12020)).toBe('cubin sm_90');
   expect(choose('12.8', 121, 13000)).toBe('cubin sm_120');
   expect(choose('12.0', 90, 13000, 'sm_90a')).toBe('cubin sm_90a');
+});
+
+it("gives a Tegra part's cubin to that part alone", () => {
+  expect(choose('12.8', 103, 13000)).toBe('cubin sm_100');
+  expect(choose('12.8', 101, 13000)).toBe('cubin sm_101');
+  expect(choose('12.8', 103, 13000, 'sm_101')).toBe('ptx sm_101');
 });
 
 it('makes PTX for a later device, for the simulator, and when asked', () => {

@@ -7,12 +7,17 @@ import { type OfflineCompileOptions, parseArch } from './options';
 /** The oldest architecture that Warpline supports. */
 const BASELINE = 70;
 
+/** Tegra parts, whose cubins run on no other device. */
+const TEGRA = [72, 87, 101, 110];
+
 /** What will run the code. */
 export interface DeviceTarget {
   computeCapability: { major: number; minor: number };
   images: readonly ImageKind[];
   /** As `cuDriverGetVersion` gives it, such as 12040. */
   driverVersion: number;
+  /** Whether it loads PTX from a compiler newer than itself. */
+  takesNewerPtx?: boolean;
 }
 
 /** What to ask of NVRTC. */
@@ -49,6 +54,14 @@ export function offlineOutput(compiler: Compiler, options: OfflineCompileOptions
   return { kind, arch: knownArch(compiler, arch ?? `sm_${oldest}`) };
 }
 
+/** Whether PTX for an architecture runs on a device. `sm_90a` is for one device, `sm_100f` for a family. */
+export function runsOn(arch: string, { major, minor }: DeviceTarget['computeCapability']): boolean {
+  const { number, suffix } = parseArch(arch);
+  const device = major * 10 + minor;
+  if (suffix === '' || number >= device) return number <= device;
+  return suffix === 'f' && Math.floor(number / 10) === major && !TEGRA.includes(number);
+}
+
 /**
  * The output that a device can load. A cubin runs on later devices of its own major architecture,
  * under any driver of its own major release or a later one. PTX runs on all later devices, but
@@ -57,11 +70,13 @@ export function offlineOutput(compiler: Compiler, options: OfflineCompileOptions
 export function deviceOutput(compiler: Compiler, target: DeviceTarget, wanted?: string): Output {
   const { computeCapability, images, driverVersion } = target;
   const device = computeCapability.major * 10 + computeCapability.minor;
-  const best = compiler.architectures.findLast((number) => number <= device) ?? device;
+  const isNative = (number: number) => number === device || !TEGRA.includes(number);
+  const best =
+    compiler.architectures.findLast((number) => number <= device && isNative(number)) ?? device;
   const arch = knownArch(compiler, wanted ?? `sm_${best}`);
-  const { number, suffix } = parseArch(arch);
-  const sameFamily = Math.floor(number / 10) === computeCapability.major;
-  if (number > device || (suffix === 'a' && number !== device) || (suffix && !sameFamily)) {
+  const { number } = parseArch(arch);
+  const sameFamily = Math.floor(number / 10) === computeCapability.major && isNative(number);
+  if (!runsOn(arch, computeCapability)) {
     throw new UnsupportedError(arch, `Code for ${arch} cannot run on this device, an sm_${device}`);
   }
 
@@ -69,7 +84,9 @@ export function deviceOutput(compiler: Compiler, target: DeviceTarget, wanted?: 
   if (takesCubin && sameFamily && compiler.major * 1000 <= driverVersion) {
     return { kind: 'cubin', arch };
   }
-  if (compiler.major * 1000 + compiler.minor * 10 <= driverVersion) return { kind: 'ptx', arch };
+  if (target.takesNewerPtx || compiler.major * 1000 + compiler.minor * 10 <= driverVersion) {
+    return { kind: 'ptx', arch };
+  }
   const version = `${compiler.major}.${compiler.minor}`;
   throw new UnsupportedError(
     'compile',

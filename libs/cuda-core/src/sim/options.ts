@@ -30,7 +30,10 @@ export interface SimulatorOptions extends SimulatedDeviceOptions {
   readonly devices?: number | readonly SimulatedDeviceOptions[];
   /** Which devices are peers: all (the default), none, or those that share a listed group. */
   readonly peerAccess?: 'full' | 'none' | readonly (readonly number[])[];
-  /** The driver's version, as 1000 × major + 10 × minor. An older one lacks newer functions. */
+  /**
+   * The driver's version, as 1000 × major + 10 × minor. An older one lacks newer functions and
+   * refuses newer PTX. The default is 13000, which then reads PTX of any version.
+   */
   readonly driverVersion?: number;
   /** The optional checks. The default is the comma-separated list in `WARPLINE_SIM_CHECKS`. */
   readonly checks?: readonly SimulatorCheck[];
@@ -42,6 +45,7 @@ export interface SimulatorOptions extends SimulatedDeviceOptions {
 
 /** Options that have been checked, with the defaults filled in. */
 export interface Settings extends Required<Omit<SimulatorOptions, keyof SimulatedDeviceOptions>> {
+  readonly takesNewerPtx: boolean;
   readonly devices: readonly Profile[];
   readonly peerAccess: readonly (readonly number[])[];
 }
@@ -144,6 +148,7 @@ export function settingsOf(options: SimulatorOptions): Settings {
     devices: ordinals.map((ordinal) => profileOf(options, own?.[ordinal] ?? {})),
     peerAccess: groups,
     driverVersion: integerIn('driverVersion', options.driverVersion ?? 13_000, 11_000, 99_990),
+    takesNewerPtx: options.driverVersion === undefined,
     checks: checks.map((check) => oneOf('check', check, CHECKS)),
     defects,
     deadlockTimeout: integerIn('deadlockTimeout', options.deadlockTimeout ?? 10_000, 1, 2 ** 31),

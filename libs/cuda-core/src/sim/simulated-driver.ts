@@ -140,6 +140,7 @@ export function simulatedDriver(options: SimulatorOptions = {}): SimulatedDriver
     backend: 'sim',
     location: `simulator with ${count} device${count === 1 ? '' : 's'}`,
     images: ['ptx'],
+    takesNewerPtx: machine.settings.takesNewerPtx,
     has: (name) => present.has(name),
     blas: () => blas,
     lastFailure: () => switchboard.lastFailure,

@@ -19,45 +19,7 @@ import { patternsModule } from './patterns';
 import { sharedModule } from './shared';
 import { warpsModule } from './warps';
 
-export {
-  atomicsModule,
-  barriersModule,
-  basicsModule,
-  boundsModule,
-  clustersModule,
-  crossBlockModule,
-  faultsModule,
-  floatsModule,
-  geometryModule,
-  globalModule,
-  integersModule,
-  largeModule,
-  lifecycleModule,
-  localModule,
-  managedModule,
-  patternsModule,
-  sharedModule,
-  warpsModule,
-};
+export { atomicsModule, barriersModule, basicsModule, boundsModule, clustersModule, crossBlockModule, faultsModule, floatsModule, geometryModule, globalModule, integersModule, largeModule, lifecycleModule, localModule, managedModule, patternsModule, sharedModule, warpsModule };
 
 /** Every module of this folder, with its source file and entries. */
-export const manifest = [
-  atomicsModule,
-  barriersModule,
-  basicsModule,
-  boundsModule,
-  clustersModule,
-  crossBlockModule,
-  faultsModule,
-  floatsModule,
-  geometryModule,
-  globalModule,
-  integersModule,
-  largeModule,
-  lifecycleModule,
-  localModule,
-  managedModule,
-  patternsModule,
-  sharedModule,
-  warpsModule,
-] as const;
+export const manifest = [atomicsModule, barriersModule, basicsModule, boundsModule, clustersModule, crossBlockModule, faultsModule, floatsModule, geometryModule, globalModule, integersModule, largeModule, lifecycleModule, localModule, managedModule, patternsModule, sharedModule, warpsModule] as const;

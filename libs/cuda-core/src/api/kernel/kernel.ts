@@ -1,4 +1,3 @@
-import type { KernelHeader } from '@warpline/ptx/header';
 import type { ContextState } from '../../engine/context/context-state';
 import { ArgumentError, UnsupportedError } from '../../base/errors';
 import { allocationOf, type DeviceSlice } from '../memory/device-slice';
@@ -12,7 +11,6 @@ import type { ArgumentOf, ParameterType } from '../types/parameter-type';
 import { type KernelAttributes, KernelLimits } from './kernel-limits';
 import { LaunchBlock } from './launch-block';
 import { type Dim3, Extent3 } from './launch-shape';
-import { checkSignature } from './signature';
 
 /** The shape of one block. */
 export interface BlockShape {
@@ -82,10 +80,9 @@ export class Kernel<Signature extends readonly ParameterType[] = readonly Parame
     name: string,
     handle: number,
     signature: Signature,
-    header: KernelHeader | undefined,
+    checked: boolean,
   ) {
     const { context } = module;
-    const checked = checkSignature(context.state, { name, handle }, signature, header);
     this.module = module;
     this.name = name;
     this.handle = handle;

@@ -1,7 +1,8 @@
 import type { Device } from '../device';
+import { DEBUG_FLAG } from '../../nvrtc/cache-key';
 import { type Compilation, compileProgram } from '../../nvrtc/compile';
-import { nvrtc } from '../../nvrtc/nvrtc-library';
-import { type CompileOptions, toProgram } from '../../nvrtc/options';
+import { chooseNvrtc, type NvrtcInfo } from '../../nvrtc/nvrtc-library';
+import { type CompileOptions, type Source, toProgram } from '../../nvrtc/options';
 import { deviceOutput, type DeviceTarget } from '../../nvrtc/target';
 
 /** Devices of different architectures have in common only PTX for the oldest. */
@@ -16,15 +17,35 @@ export function commonTarget(devices: readonly Device[]): DeviceTarget {
     computeCapability: oldest,
     images: alike ? driver.images : ['ptx'],
     driverVersion: runtime.getInt('cuDriverGetVersion'),
+    takesNewerPtx: driver.takesNewerPtx,
   };
 }
 
 /** Compiles to what a target can load: a cubin where possible, and otherwise PTX. */
 export async function compileFor(
   target: DeviceTarget,
-  source: string,
+  source: Source,
   options: CompileOptions = {},
 ): Promise<Compilation> {
   const program = toProgram(source, options);
-  return compileProgram(program, deviceOutput(nvrtc(), target, options.arch), options);
+  // It costs no speed, and lets profilers and the simulator name the lines of the source.
+  if (!program.flags.some((flag) => DEBUG_FLAG.test(flag))) program.flags.push('-lineinfo');
+  return compileProgram(program, (nvrtc) => deviceOutput(nvrtc, target, options.arch), options);
+}
+
+/**
+ * Says which NVRTC compiles for a device: the first that suits it and its driver. With no device it is
+ * the first that is found, and needs no driver.
+ *
+ * @throws `UnavailableError` when there is none, with every place that was tried.
+ */
+export function findNvrtc(device?: Device): NvrtcInfo {
+  const target = device && commonTarget([device]);
+  const found = chooseNvrtc(target && ((nvrtc) => deviceOutput(nvrtc, target)));
+  return {
+    path: found.path,
+    version: `${found.major}.${found.minor}`,
+    architectures: found.architectures.map((number) => `sm_${number}`),
+    includePaths: [...found.includePaths],
+  };
 }

@@ -1,11 +1,25 @@
 import { types } from 'node:util';
 import { type KernelHeader, parseHeader } from '@warpline/ptx/header';
-import { ArgumentError } from '../../base/errors';
-import type { Compilation } from '../../nvrtc';
+import { ArgumentError, UnsupportedError } from '../../base/errors';
+import type {
+  Compilation,
+  GeneratedModule,
+  KernelDescription,
+  KernelDescriptions,
+} from '../../nvrtc';
+import { runsOn } from '../../nvrtc/target';
+import type { Device } from '../device';
 import { invalid } from '../../base/checks';
 
-/** Device code: PTX as text or bytes, the bytes of a cubin or fatbin, or what `compile` gave. */
-export type ModuleImage = string | Uint8Array | Compilation;
+/**
+ * Device code: PTX as text or bytes, the bytes of a cubin or fatbin, what `compile` gave, or what a module
+ * written by `warpline compile` exports.
+ */
+export type ModuleImage<Kernels extends KernelDescriptions = KernelDescriptions> =
+  string | Uint8Array | Compilation | GeneratedModule<Kernels>;
+
+/** @internal Code, and what the compiler told of it. */
+export type KnownImage = Pick<Compilation, 'image'> & Partial<Compilation>;
 
 const ELF_MAGIC = 0x464c457f;
 const FATBIN_MAGIC = 0xba55ed50;
@@ -34,22 +48,42 @@ function claimedBytes(code: Buffer, magic: number): number {
   return end;
 }
 
+/** The code of a generated module's newest target that all the devices run. */
+function targetFor(module: GeneratedModule, devices: readonly Device[]): string {
+  const targets = [module, ...(module.laterTargets ?? [])];
+  const best = targets.findLast(({ target }) =>
+    devices.every((device) => runsOn(target, device.computeCapability)),
+  );
+  if (best) return best.ptx;
+  const archs = devices.map(({ computeCapability: { major, minor } }) => `sm_${major}${minor}`);
+  const built = targets.map(({ target }) => target).join(', ');
+  const message = `${module.source} was compiled for ${built}, which cannot run on ${[...new Set(archs)].join(' and ')}`;
+  throw new UnsupportedError(module.target, message);
+}
+
+/** @internal */
+export function imageFor(image: ModuleImage, devices: readonly Device[]): KnownImage {
+  if (typeof image === 'string' || types.isUint8Array(image)) return { image };
+  if (typeof image === 'object' && image !== null) {
+    if ('image' in image) return image;
+    if ('target' in image) return { image: targetFor(image, devices), kernels: image.kernels };
+  }
+  throw invalid('An image', 'PTX text, or the bytes of PTX, a cubin or a fatbin', image);
+}
+
 /** @internal An image as the driver takes it, and what is known of its kernels. */
 export class PreparedImage {
   readonly code: Buffer;
   readonly #names: ReadonlyMap<string, string> | undefined;
+  readonly #kernels: KernelDescriptions;
   #ptx: string | undefined;
   #headers: Map<string, KernelHeader> | undefined;
 
-  constructor(image: ModuleImage) {
-    const isCompiled = typeof image === 'object' && image !== null && 'image' in image;
-    const content = isCompiled ? image.image : image;
-    if (typeof content !== 'string' && !types.isUint8Array(content)) {
-      throw invalid('An image', 'PTX text, or the bytes of PTX, a cubin or a fatbin', image);
-    }
-    const bytes = Buffer.from(content);
+  constructor({ image, ptx, names, kernels = {} }: KnownImage) {
+    const bytes = Buffer.from(image);
     const magic = bytes.length >= 4 ? bytes.readUInt32LE(0) : 0;
-    this.#names = isCompiled ? image.names : undefined;
+    this.#names = names;
+    this.#kernels = kernels;
     if (magic === ELF_MAGIC || magic === FATBIN_MAGIC) {
       const needed = claimedBytes(bytes, magic);
       if (needed > bytes.length) {
@@ -57,7 +91,7 @@ export class PreparedImage {
         throw new ArgumentError('INVALID_ARGUMENT', message, bytes.length, needed);
       }
       this.code = bytes;
-      this.#ptx = isCompiled ? image.ptx : undefined;
+      this.#ptx = ptx;
     } else {
       // The driver refuses anything but ASCII, even in a comment or a source file's name.
       this.#ptx = new TextDecoder()
@@ -70,15 +104,26 @@ export class PreparedImage {
 
   /** The symbol for a name, which may be a C++ name expression given to the compiler. */
   symbol(name: string): string {
+    if (Object.hasOwn(this.#kernels, name)) return this.#kernels[name].symbol;
     return this.#names?.get(name) ?? name;
+  }
+
+  /** A kernel's C++ types, where the compiler told them. */
+  description(name: string): KernelDescription | undefined {
+    if (Object.hasOwn(this.#kernels, name)) return this.#kernels[name];
+    return Object.values(this.#kernels).find(({ symbol }) => symbol === name);
   }
 
   /** What an error should add about a kernel that the PTX does not have. */
   explainMissing(symbol: string): string {
+    if (this.description(symbol)) return '';
     const { headers } = this;
     if (headers.size === 0 || headers.has(symbol)) return '';
     const symbols = [...headers.keys()];
     const names = new Map([...(this.#names ?? [])].map(([name, lowered]) => [lowered, name]));
+    for (const [name, kernel] of Object.entries(this.#kernels)) {
+      if (name !== kernel.symbol) names.set(kernel.symbol, name);
+    }
     const part = `${symbol.length}${symbol}`;
     const mangled = symbols.find((each) => each.startsWith('_Z') && each.includes(part));
     if (mangled && !names.has(mangled)) {

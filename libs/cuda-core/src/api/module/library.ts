@@ -4,7 +4,8 @@ import { invalid } from '../../base/checks';
 import { Lifetime } from '../../engine/lifetime';
 import { Resource } from '../resource';
 import type { Runtime } from '../../engine/runtime';
-import { type ModuleImage, PreparedImage } from './image';
+import { type KnownImage, PreparedImage } from './image';
+import type { KernelDescriptions } from '../../nvrtc';
 import { JitOptions } from './jit-options';
 import { Module } from './module';
 
@@ -12,17 +13,17 @@ import { Module } from './module';
  * Device code that is loaded once for all contexts. Each gets a module of its own from it, with its
  * own `__device__` variables, but every `__managed__` variable exists once.
  */
-export class Library extends Resource {
+export class Library<Kernels extends KernelDescriptions = KernelDescriptions> extends Resource {
   /** The `CUlibrary`. */
   readonly handle: number;
   readonly #image: PreparedImage;
   readonly #jit: JitOptions;
-  readonly #modules = new WeakMap<Context, Module>();
+  readonly #modules = new WeakMap<Context, Module<Kernels>>();
   /** @internal */
   readonly moduleLifetimes: Set<Lifetime>;
 
   /** @internal */
-  constructor(runtime: Runtime, image: ModuleImage) {
+  constructor(runtime: Runtime, image: KnownImage) {
     runtime.assertNotCapturing('load a library');
     const prepared = new PreparedImage(image);
     const jit = new JitOptions();
@@ -36,7 +37,7 @@ export class Library extends Resource {
   }
 
   /** The library's module in a context. It is disposed with the library, or with the context. */
-  module(context: Context): Module {
+  module(context: Context): Module<Kernels> {
     this.lifetime.assertAlive();
     if (!(context instanceof Context) || context.state.runtime !== this.lifetime.runtime) {
       throw invalid('The context', "one of the library's driver", context);
@@ -50,7 +51,7 @@ export class Library extends Resource {
     const result = state.attempt('cuLibraryGetModule', out.memory, this.handle);
     state.check(result, 'cuLibraryGetModule', { log: this.#jit.log });
     const unload = this.lifetime.letGo.bind(this.lifetime);
-    const module = new Module(context, out.value, this.#image, { unload, library: this });
+    const module = new Module<Kernels>(context, out.value, this.#image, { unload, library: this });
     this.lifetime.hold();
     this.#modules.set(context, module);
     for (const old of this.moduleLifetimes) if (old.released) this.moduleLifetimes.delete(old);

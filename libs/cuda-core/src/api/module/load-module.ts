@@ -1,7 +1,8 @@
 import type { Context } from '../context';
 import { Output } from '../../engine/caller';
 import { invalid } from '../../base/checks';
-import { type ModuleImage, PreparedImage } from './image';
+import { type KnownImage, PreparedImage } from './image';
+import type { KernelDescriptions } from '../../nvrtc';
 import { JitOptions } from './jit-options';
 import { Module } from './module';
 
@@ -14,11 +15,11 @@ export interface LoadModuleOptions {
 }
 
 /** @internal */
-export function loadModule(
+export function loadModule<Kernels extends KernelDescriptions>(
   context: Context,
-  image: ModuleImage,
+  image: KnownImage,
   { entries = [], maxRegisters }: LoadModuleOptions = {},
-): Module {
+): Module<Kernels> {
   const { state } = context;
   state.assertCanCreate('load a module');
   if (!Array.isArray(entries)) throw invalid('entries', 'an array of names', entries);
@@ -37,7 +38,7 @@ export function loadModule(
   state.check(result, 'cuModuleLoadDataEx', { log: jit.log });
 
   const handle = out.value;
-  const module = new Module(context, handle, prepared, {
+  const module = new Module<Kernels>(context, handle, prepared, {
     unload: () => state.attempt('cuModuleUnload', handle),
   });
   try {

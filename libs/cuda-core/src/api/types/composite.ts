@@ -2,7 +2,7 @@ import { DeviceSlice } from '../memory/device-slice';
 import { invalid, toOptions, toSize } from '../../base/checks';
 import { writeInteger64 } from '../../base/integer64';
 import { roundUp } from '../../base/round-up';
-import { type ArgumentOf, isParameterType, type ParameterType } from './parameter-type';
+import { type ArgumentOf, cppTypeOf, isParameterType, type ParameterType } from './parameter-type';
 import { assertScalarType, type ScalarName, type ScalarType, u64, u8 } from './scalar';
 
 /** A `bool` parameter. */
@@ -33,6 +33,7 @@ export function ptr<T extends ScalarName = ScalarName>(
     bytes: 8,
     align: 8,
     ptxTypes: u64.ptxTypes,
+    cpp: { pointer: type?.name ?? 'void' },
     write(to, offset, value, timeline) {
       if (value instanceof DeviceSlice && (value.type === type || type === undefined)) {
         value.allocation.use(timeline);
@@ -74,20 +75,30 @@ export function struct<Fields extends Record<string, ParameterType>>(
     if (/^\d/.test(name)) throw invalid("A field's name", 'a C identifier', name);
     if (!isParameterType(type))
       throw invalid(`The type of field ${name}`, 'a parameter type', type);
-    const start = roundUp(end, type.align);
-    end = start + type.bytes;
+    const offset = roundUp(end, type.align);
+    end = offset + type.bytes;
     align = Math.max(align, type.align);
-    return { name, type, start };
+    return { name, type, offset };
   });
+  // In C++ an empty struct takes a byte.
+  return placedStruct(members, roundUp(end || 1, align), align);
+}
+
+/** @internal A struct whose layout is known. */
+export function placedStruct<Value>(
+  members: readonly { name: string; type: ParameterType; offset: number }[],
+  bytes: number,
+  align: number,
+): ParameterType<Value> {
   return {
     name: `struct({ ${members.map(({ name, type }) => `${name}: ${type.name}`).join(', ')} })`,
-    // In C++ an empty struct takes a byte.
-    bytes: roundUp(end || 1, align),
+    bytes,
     align,
     ptxTypes: [],
+    cpp: { fields: members.map((member) => ({ ...member, type: cppTypeOf(member.type) })), bytes },
     write(to, offset, value, timeline) {
       if (typeof value !== 'object' || value === null) return 'an object';
-      for (const { name, type, start } of members) {
+      for (const { name, type, offset: start } of members) {
         const field = (value as Record<string, unknown>)[name];
         const expected = type.write(to, offset + start, field, timeline);
         if (expected) return `an object whose ${name} is ${expected}`;
@@ -109,6 +120,7 @@ export function array<Value>(
     bytes: type.bytes * count,
     align: type.align,
     ptxTypes: [],
+    cpp: { array: cppTypeOf(type), length: count },
     write(to, offset, value, timeline) {
       const elements = value as ArrayLike<unknown> | null | undefined;
       if (elements?.length !== count) return `an array of ${count}`;

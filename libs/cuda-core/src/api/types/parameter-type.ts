@@ -1,3 +1,4 @@
+import type { CppType } from '../../nvrtc/kernel-description';
 import type { Timeline } from '../../engine/queue/timeline';
 
 /** The type of a kernel parameter. It both checks an argument and gives it its TypeScript type. */
@@ -12,6 +13,8 @@ export interface ParameterType<Value = unknown> {
   readonly argument?: Value;
   /** @internal The PTX types that a parameter of this type may be declared with. */
   readonly ptxTypes: readonly string[];
+  /** @internal What it is in C++, where its name does not say. */
+  readonly cpp?: CppType;
   /**
    * @internal Stores a value, and notes the use of any memory in it on `timeline`. Returns nothing,
    * or what the value should have been. Hot path.
@@ -21,6 +24,11 @@ export interface ParameterType<Value = unknown> {
 
 /** The TypeScript type of an argument for a parameter of type `P`. */
 export type ArgumentOf<P> = P extends ParameterType<infer Value> ? Value : never;
+
+/** @internal */
+export function cppTypeOf({ cpp, name }: ParameterType): CppType {
+  return cpp ?? (name as CppType);
+}
 
 /** @internal */
 export function isParameterType(value: unknown): value is ParameterType {

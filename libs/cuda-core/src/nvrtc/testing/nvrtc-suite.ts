@@ -1,9 +1,9 @@
 import { describeGiven } from '../../native/testing/prerequisites';
-import { findNvrtc } from '../nvrtc-library';
+import { chooseNvrtc } from '../nvrtc-library';
 
 function missingNvrtc(): string | undefined {
   try {
-    return findNvrtc().includePaths.length > 0 ? undefined : "the CUDA toolkit's headers";
+    return chooseNvrtc().includePaths.length > 0 ? undefined : "the CUDA toolkit's headers";
   } catch {
     return 'NVRTC';
   }

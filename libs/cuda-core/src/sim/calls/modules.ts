@@ -41,7 +41,8 @@ function codeOf(machine: Machine, image: Pointer): Code {
   if (binary) notSimulated(`${binary} images: load PTX, or stand in for it with scriptModule`);
   const text = readText(image);
   if (!text) refuse('INVALID_IMAGE', 'The image is empty');
-  return ptxCode(text, machine.settings.driverVersion);
+  const { takesNewerPtx, driverVersion } = machine.settings;
+  return ptxCode(text, takesNewerPtx ? Number.MAX_SAFE_INTEGER : driverVersion);
 }
 
 function fileImage(name: Text): Buffer {

@@ -2,9 +2,10 @@
 
 import { basicsModule } from './basics';
 import { clustersModule } from './clusters';
+import { typedModule } from './typed';
 import { variablesModule } from './variables';
 
-export { basicsModule, clustersModule, variablesModule };
+export { basicsModule, clustersModule, typedModule, variablesModule };
 
 /** Every module of this folder, with its source file and entries. */
-export const manifest = [basicsModule, clustersModule, variablesModule] as const;
+export const manifest = [basicsModule, clustersModule, typedModule, variablesModule] as const;

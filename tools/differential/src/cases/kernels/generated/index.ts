@@ -7,21 +7,7 @@ import { lowPrecisionModule } from './low-precision';
 import { reductionsModule } from './reductions';
 import { scansAndSortsModule } from './scans-and-sorts';
 
-export {
-  cooperationModule,
-  languageFeaturesModule,
-  linearAlgebraModule,
-  lowPrecisionModule,
-  reductionsModule,
-  scansAndSortsModule,
-};
+export { cooperationModule, languageFeaturesModule, linearAlgebraModule, lowPrecisionModule, reductionsModule, scansAndSortsModule };
 
 /** Every module of this folder, with its source file and entries. */
-export const manifest = [
-  cooperationModule,
-  languageFeaturesModule,
-  linearAlgebraModule,
-  lowPrecisionModule,
-  reductionsModule,
-  scansAndSortsModule,
-] as const;
+export const manifest = [cooperationModule, languageFeaturesModule, linearAlgebraModule, lowPrecisionModule, reductionsModule, scansAndSortsModule] as const;

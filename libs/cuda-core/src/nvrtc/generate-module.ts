@@ -1,0 +1,196 @@
+import { readFile } from 'node:fs/promises';
+import { basename, dirname, parse, resolve } from 'node:path';
+import { invalid, toName, toOptions } from '../base/checks';
+import { compileProgram } from './compile';
+import { CompileError } from './compile-error';
+import { entriesIn } from './describe-kernels';
+import { followIncludes } from './includes';
+import type { KernelDescription, KernelDescriptions } from './kernel-description';
+import { type CompileOptions, fromBytes, parseArch, toProgram } from './options';
+import { offlineOutput } from './target';
+
+/** Device code for one architecture. */
+export interface TargetCode {
+  /** The oldest architecture that runs it, such as `sm_70`. */
+  readonly target: string;
+  /** The code. */
+  readonly ptx: string;
+}
+
+/** What a module written by `warpline compile` exports. Its own `ptx` is for its oldest target. */
+export interface GeneratedModule<
+  Kernels extends KernelDescriptions = KernelDescriptions,
+> extends TargetCode {
+  /** The name of the `.cu` file. */
+  readonly source: string;
+  /** That name without its extension. */
+  readonly module: string;
+  /** The symbols of the kernels in `ptx`. */
+  readonly entries: readonly string[];
+  /** The kernels of all targets, with their C++ types. */
+  readonly kernels: Kernels;
+  /** The code for its other targets, oldest first. The last that the device runs is loaded. */
+  readonly laterTargets?: readonly TargetCode[];
+}
+
+/** Options of {@link generateModule}. */
+export interface GenerateOptions extends Omit<CompileOptions, 'arch' | 'fileName'> {
+  /** The architectures, in place of the file's `// @target` line. The default is the oldest. */
+  readonly targets?: readonly string[];
+  /** The export is this name in camel case, followed by `Module`. The default is the file's name. */
+  readonly name?: string;
+}
+
+/** A `.cu` file as a TypeScript module. */
+export interface Generation {
+  /** The module's source. It imports nothing. */
+  readonly text: string;
+  /** The name of its export. */
+  readonly exportName: string;
+  /** Its targets, oldest first. */
+  readonly targets: readonly string[];
+  /** Its kernels. */
+  readonly kernels: KernelDescriptions;
+  /** The compiler's warnings. */
+  readonly log: string;
+}
+
+/** A C++ function with no body, which no driver can load. NVRTC 12.0 leaves `__dp4a` so. */
+const UNDEFINED_FUNCTION = /^\.extern \.func\b.*?\b(_Z\w+)$/m;
+const RELOCATABLE_FLAG = /^--?(dc|device-c|(rdc|relocatable-device-code)=true)$/;
+
+/** A file with its `// @` lines applied. It compiles in its own folder, so the code names no path. */
+async function readProgram(path: string, options: GenerateOptions) {
+  const given = toProgram(await readFile(toName(path, 'The path')), {
+    ...options,
+    fileName: basename(path),
+    includePaths: options.includePaths?.map((folder) => resolve(folder)),
+  });
+  const lines = (name: string) =>
+    [...given.source.matchAll(new RegExp(`^// @${name} (.*)`, 'gm'))].map(([, rest]) =>
+      fromBytes(rest).trim(),
+    );
+  const words = (name: string) => lines(name).flatMap((line) => line.split(/\s+/));
+  const program = {
+    ...given,
+    flags: [...words('options'), ...given.flags],
+    nameExpressions: [...new Set([...lines('instance'), ...given.nameExpressions])],
+    cwd: resolve(dirname(path)),
+  };
+  return { program, targets: options.targets ?? words('target') };
+}
+
+/**
+ * The paths on which a `.cu` file's code depends, for a watcher: the file, its headers other than the
+ * toolkit's, and the places where a header is looked for but is not.
+ */
+export async function sourcePathsOf(path: string, options?: GenerateOptions): Promise<string[]> {
+  const { program } = await readProgram(path, toOptions(options));
+  return [resolve(path), ...(await followIncludes(program)).tried];
+}
+
+/** Every target's kernels together. A kernel may be missing from some, but may not differ. */
+function mergeKernels(file: string, sets: (KernelDescriptions | undefined)[]): KernelDescriptions {
+  const merged = new Map<string, KernelDescription>();
+  const shape = ({ symbol, parameters }: KernelDescription) =>
+    JSON.stringify([symbol, parameters.map(({ type }) => type)]);
+  for (const kernels of sets) {
+    if (!kernels) throw failure(`${file} does not compile with -G, which tells its kernels' types`);
+    for (const [name, kernel] of Object.entries(kernels)) {
+      if (shape(merged.get(name) ?? kernel) !== shape(kernel)) {
+        throw failure(`Kernel ${name} of ${file} has different parameters for different targets`);
+      }
+      merged.set(name, kernel);
+    }
+  }
+  return Object.fromEntries(merged);
+}
+
+const failure = (summary: string) => new CompileError('COMPILE_FAILED', summary, '');
+
+/** PTX without the compiler's build, nor its count of calls, which runs on from one source to the next. */
+function reproducible(ptx: string): string {
+  const numbers = new Map<string, number>();
+  const renumber = (label: string) => {
+    if (!numbers.has(label)) numbers.set(label, numbers.size);
+    return `prototype_${numbers.get(label)}`;
+  };
+  return ptx
+    .slice(ptx.search(/^\.version/m))
+    .replace(/ \/\/ callseq .*/g, '')
+    .replace(/\bprototype_\d+(?= : \.callprototype|;$)/gm, renumber)
+    .trimEnd();
+}
+
+function moduleText(
+  exportName: string,
+  file: string,
+  kernels: KernelDescriptions,
+  code: TargetCode[],
+) {
+  const json = JSON.stringify;
+  const constants = code.map(({ target, ptx }) => {
+    return `const ${target}: string = \`${reproducible(ptx).replace(/[\\`]|\$\{/g, '\\$&')}\n\`;\n`;
+  });
+  const described = Object.entries(kernels).map(([name, { symbol, parameters }]) =>
+    [
+      `    ${json(name)}: { symbol: ${json(symbol)}, parameters: [`,
+      ...parameters.map((parameter) => `      ${json(parameter)},`),
+      '    ] },\n',
+    ].join('\n'),
+  );
+  const [first, ...later] = code.map(({ target }) => `target: "${target}", ptx: ${target}`);
+  return `// Generated by warpline compile. Do not edit.
+
+${constants.join('\n')}
+/** Compiled kernels with their types, for \`loadModule\` of \`@warpline/cuda-core\`. */
+export const ${exportName} = {
+  source: ${json(file)},
+  module: ${json(parse(file).name)},
+  ${first},${later.length > 0 ? `\n  laterTargets: [{ ${later.join(' }, { ')} }],` : ''}
+  entries: ${json(entriesIn(code[0].ptx))},
+  kernels: {
+${described.join('')}  },
+} as const;
+`;
+}
+
+/**
+ * Compiles a `.cu` file into the text of a TypeScript module that holds its PTX and its kernels' types.
+ * It is what `warpline compile FILE.cu -o FILE.ts` writes. The file may choose for itself, on lines such as
+ * `// @target sm_70 sm_90`, `// @instance reduce<float, 256>` and `// @options --use_fast_math`.
+ */
+export async function generateModule(path: string, options?: GenerateOptions): Promise<Generation> {
+  const settings = toOptions(options);
+  const { program, targets } = await readProgram(path, settings);
+  const { fileName, flags } = program;
+  if (!Array.isArray(targets)) throw invalid('targets', 'an array of architectures', targets);
+  const order = (arch: string) => parseArch(arch).number + parseArch(arch).suffix.length / 2;
+  const archs = [...new Set(targets.map((arch) => arch.replace('compute', 'sm')))];
+  archs.sort((a, b) => order(a) - order(b));
+  const compiled = await Promise.all(
+    (archs.length > 0 ? archs : [undefined]).map((arch) =>
+      compileProgram(program, (compiler) => offlineOutput(compiler, { arch }), settings),
+    ),
+  );
+  for (const { ptx } of flags.some((flag) => RELOCATABLE_FLAG.test(flag)) ? [] : compiled) {
+    const missing = UNDEFINED_FUNCTION.exec(ptx)?.[1];
+    if (missing) throw failure(`${fileName} calls ${missing}, which is never defined`);
+  }
+
+  const exportName = `${settings.name ?? parse(path).name}Module`
+    .replace(/[^\p{L}\p{Nd}]+(.)/gu, (_, letter: string) => letter.toUpperCase())
+    .replace(/^(?=\p{Nd})/u, '_');
+  const kernels = mergeKernels(
+    fileName,
+    compiled.map((each) => each.kernels),
+  );
+  const code = compiled.map(({ arch, ptx }) => ({ target: arch, ptx }));
+  return {
+    text: moduleText(exportName, fileName, kernels, code),
+    exportName,
+    targets: code.map(({ target }) => target),
+    kernels,
+    log: [...new Set(compiled.map(({ log }) => log))].join('\n').trim(),
+  };
+}
