@@ -7,7 +7,7 @@
 
 export { type CompileLibraryOptions, type Cuda, openCuda, type OpenOptions } from './api/cuda';
 export type { Backend, ImageKind } from './driver/seam';
-export type { Size } from './base/checks';
+export { checkOptions, invalid as invalidArgument, type Size, toSize } from './base/checks';
 export type { Owned, Resource } from './api/resource';
 
 export type {
@@ -27,7 +27,7 @@ export {
 } from './api/context';
 export type { ContextKind } from './engine/context/context-state';
 
-export type { ManagedOptions, PinnedOptions } from './api/memory/allocate';
+export type { ManagedOptions, PinnedOptions, WrapOptions } from './api/memory/allocate';
 export type { MemoryKind } from './engine/memory/allocation';
 export { DeviceArray, DeviceSlice, type DownloadOptions } from './api/memory/device-slice';
 export {
@@ -37,13 +37,20 @@ export {
   ManagedSlice,
   PinnedArray,
 } from './api/memory/host-slice';
+export type { SharedHandle, SharedMemory, ShareOptions } from './api/memory/shared-memory';
+export type {
+  MapOptions,
+  Mapping,
+  PhysicalMemory,
+  VirtualArray,
+} from './api/memory/virtual-memory';
 export type { PeerRoute } from './transfer/peer-copy';
 export type { FileRange, ReadOptions, ReadResult } from './api/memory/read-file';
 export type { PeerCopyOptions, TransferOptions } from './api/memory/transfer-options';
 
 export type { CudaEvent } from './api/stream/event';
 export type { Fence } from './engine/queue/fence';
-export { type OnStream, Stream, type StreamOptions } from './api/stream/stream';
+export { type NativeWork, type OnStream, Stream, type StreamOptions } from './api/stream/stream';
 export type { Graph } from './api/stream/graph';
 
 export type { ModuleImage } from './api/module/image';

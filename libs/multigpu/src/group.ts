@@ -1,8 +1,10 @@
 import {
+  checkOptions,
   type CompileOptions,
   type Context,
   type Cuda,
   type DeviceSlice,
+  invalidArgument,
   type KernelDescriptions,
   type Library,
   type ManagedArray,
@@ -21,7 +23,6 @@ import { Courier } from './copy/courier';
 import type { CopyOptions, CopyResult, FanOutOptions, GatherOptions } from './copy/options';
 import { GroupModule } from './group-module';
 import { Members } from './members';
-import { checkOptions, refusal } from './refusal';
 import { type Link, Topology } from './topology/topology';
 
 /**
@@ -69,7 +70,7 @@ export class Group implements Owned {
    */
   async run<T>(work: (context: Context, member: number) => T | PromiseLike<T>): Promise<T[]> {
     this.#assertAlive();
-    if (typeof work !== 'function') throw refusal('The work', 'a function', work);
+    if (typeof work !== 'function') throw invalidArgument('The work', 'a function', work);
     return this.#members.settle(this.contexts.map(async (context, i) => work(context, i)));
   }
 

@@ -1,7 +1,13 @@
-import { type Context, type Cuda, type Device, DriverError } from '@warpline/cuda-core';
+import {
+  checkOptions,
+  type Context,
+  type Cuda,
+  type Device,
+  DriverError,
+  invalidArgument,
+} from '@warpline/cuda-core';
 import { Group } from './group';
 import { GroupError } from './group-error';
-import { checkOptions, refusal } from './refusal';
 
 /** Options of {@link openGroup}. */
 export interface GroupOptions {
@@ -58,23 +64,27 @@ export async function openGroup(cuda: Cuda, options: GroupOptions = {}): Promise
 
 function chosenDevices(cuda: Cuda, options: GroupOptions): Device[] {
   if (typeof cuda?.device !== 'function') {
-    throw refusal('The first argument', 'the result of openCuda()', cuda);
+    throw invalidArgument('The first argument', 'the result of openCuda()', cuda);
   }
-  checkOptions(options, 'an object such as { devices: [0, 1] }');
+  checkOptions(options);
   const { devices = cuda.devices.map(({ ordinal }) => ordinal), kind, partitions } = options;
   if (!Array.isArray(devices) || devices.length === 0) {
-    throw refusal("A group's devices", 'an array of at least one ordinal', devices);
+    throw invalidArgument("A group's devices", 'an array of at least one ordinal', devices);
   }
   if (kind !== undefined && kind !== 'primary' && kind !== 'own') {
-    throw refusal("A group's kind", 'primary or own', kind);
+    throw invalidArgument("A group's kind", 'primary or own', kind);
   }
   if (kind && partitions) {
-    throw refusal("A group's kind", 'left out for partitions, which are green contexts', kind);
+    throw invalidArgument(
+      "A group's kind",
+      'left out for partitions, which are green contexts',
+      kind,
+    );
   }
   // A device has one primary context, and only the partitions of one split are disjoint.
   if ((kind === 'primary' || partitions) && new Set(devices).size < devices.length) {
     const members = partitions ? 'partitions' : 'primary contexts';
-    throw refusal(`The devices of a group of ${members}`, 'all different', devices);
+    throw invalidArgument(`The devices of a group of ${members}`, 'all different', devices);
   }
   return Array.from(devices, (ordinal: number) => cuda.device(ordinal));
 }

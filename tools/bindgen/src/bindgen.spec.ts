@@ -33,7 +33,7 @@ const TYPEDEFS = [
   .map((name) => `typedef CUresult (CUDAAPI *PFN_${name})();`)
   .join('\n');
 
-it('binds the newest revision that CUDA 12.0 has, and leaves out structs by value', () => {
+it('binds the newest revision that CUDA 12.0 has', () => {
   const bindings = chooseBindings(
     parseHeader(HEADER),
     parseHeader(LEGACY),
@@ -46,8 +46,15 @@ it('binds the newest revision that CUDA 12.0 has, and leaves out structs by valu
     'cuAlloc cuAlloc_v2 3020 ptr u64 handle i32 text ptr',
     'cuAdvise cuAdvise 8000 u64 i32',
     'cuAdvise_v2 cuAdvise_v2 12020 u64 ptr',
+    'cuByValue cuByValue 2000 struct',
     'cuLate cuLate 12040',
   ]);
+});
+
+it('refuses a struct of floats by value, which the C ABI passes in other registers', () => {
+  const header = parseHeader(HEADER.replace('int id;', 'float id;'));
+  const choose = () => chooseBindings(header, parseHeader(LEGACY), parseRevisions(TYPEDEFS));
+  expect(choose).toThrow('Cannot pass "place"');
 });
 
 it('names nested and anonymous members, but not reserved ones', () => {

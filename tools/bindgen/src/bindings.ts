@@ -1,4 +1,4 @@
-import { type Declaration, type Header, resolveType } from './header';
+import { type Declaration, type Header, type Member, resolveType } from './header';
 
 /** The oldest driver that Warpline supports, as `cuDriverGetVersion` gives it. */
 const OLDEST_DRIVER = 12000;
@@ -7,7 +7,8 @@ const OLDEST_DRIVER = 12000;
 const PINNED_REVISIONS: Readonly<Record<string, number>> = { cuCtxCreate: 2 };
 
 /** How one argument crosses the C ABI. */
-export type ArgumentKind = 'i32' | 'u32' | 'u8' | 'u16' | 'u64' | 'f32' | 'handle' | 'ptr' | 'text';
+export type ArgumentKind =
+  'i32' | 'u32' | 'u8' | 'u16' | 'u64' | 'f32' | 'handle' | 'ptr' | 'text' | 'struct';
 
 /** One function of the `Driver` table. */
 export interface Binding {
@@ -15,7 +16,7 @@ export interface Binding {
   symbol: string;
   /** The first driver version that exports the symbol. */
   since: number;
-  parameters: { name: string; kind: ArgumentKind }[];
+  parameters: { name: string; kind: ArgumentKind; type: string }[];
 }
 
 const SCALARS: Readonly<Record<string, ArgumentKind>> = {
@@ -31,8 +32,15 @@ const SCALARS: Readonly<Record<string, ArgumentKind>> = {
   float: 'f32',
 };
 
-/** The argument's kind, or undefined for a struct passed by value. */
-function argumentKind(header: Header, parameter: Declaration): ArgumentKind | undefined {
+function holdsFloats(header: Header, members: readonly Member[]): boolean {
+  return members.some((member) => {
+    const type = resolveType(header, member.type);
+    const nested = member.members ?? header.structs.get(type) ?? [];
+    return member.pointerDepth === 0 && (/float|double/.test(type) || holdsFloats(header, nested));
+  });
+}
+
+function argumentKind(header: Header, parameter: Declaration): ArgumentKind {
   const { isConst, isArray, pointerDepth } = parameter;
   if (isConst && parameter.type === 'char' && pointerDepth === 1) return 'text';
   if (pointerDepth > 0 || isArray) return 'ptr';
@@ -40,7 +48,9 @@ function argumentKind(header: Header, parameter: Declaration): ArgumentKind | un
   const pointer = header.aliases.get(type);
   if (pointer) return pointer.type === 'void' ? 'ptr' : 'handle';
   if (header.enums.has(type)) return 'i32';
-  if (header.structs.has(type)) return undefined;
+  // Structs are passed as plain words, but floats would travel in registers of their own.
+  const members = header.structs.get(type);
+  if (members && !holdsFloats(header, members)) return 'struct';
   if (type in SCALARS) return SCALARS[type];
   throw new Error(`Cannot pass "${parameter.name}", of type ${type}`);
 }
@@ -73,11 +83,11 @@ export function chooseBindings(
   const add = (name: string, symbol: string, since: number): void => {
     const declared = header.functions.get(symbol) ?? legacy.functions.get(symbol);
     if (!declared) throw new Error(`cuda.h has no prototype for ${symbol}`);
-    const parameters = declared.flatMap((parameter) => {
-      const kind = argumentKind(header, parameter);
-      return kind ? { name: parameter.name, kind } : [];
-    });
-    if (parameters.length === declared.length) bindings.push({ name, symbol, since, parameters });
+    const parameters = declared.map((parameter) => ({
+      ...parameter,
+      kind: argumentKind(header, parameter),
+    }));
+    bindings.push({ name, symbol, since, parameters });
   };
   const mappedNames = new Map<string, string>();
   for (const [name, value] of header.macros) {

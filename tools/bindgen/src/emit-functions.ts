@@ -1,10 +1,12 @@
 import type { ArgumentKind, Binding } from './bindings';
+import type { Evaluator } from './emit-data';
 
 const TYPES: Readonly<Partial<Record<ArgumentKind, string>>> = {
   u64: 'Integer64',
   handle: 'Handle',
   ptr: 'Pointer',
   text: 'Text',
+  struct: 'ArrayBufferView',
 };
 
 const RESERVED_WORDS = new Set(['function', 'in', 'new', 'var']);
@@ -24,7 +26,7 @@ export function emitFunctions(bindings: readonly Binding[]): string {
   });
   return `import type { Handle, Integer64, Pointer, Status, Text } from '../abi';
 
-/** The CUDA driver API, except the functions that take a struct by value. */
+/** The CUDA driver API. A struct that is passed by value is given as its bytes. */
 export interface DriverFunctions {
 ${methods.join('\n')}
 }
@@ -34,9 +36,11 @@ export type DriverFunctionName = keyof DriverFunctions;`;
 }
 
 /** The table from which the native driver binds each function. */
-export function emitPrototypes(bindings: readonly Binding[]): string {
+export function emitPrototypes(bindings: readonly Binding[], value: Evaluator): string {
   const rows = bindings.map(({ name, symbol, since, parameters }) => {
-    const kinds = parameters.map(({ kind }) => kind).join(' ');
+    const kinds = parameters
+      .map(({ kind, type }) => (kind === 'struct' ? `struct${value(`sizeof(${type})`)}` : kind))
+      .join(' ');
     return `${name}: ['${symbol}', '${versionText(since)}', '${kinds}'],`;
   });
   return `import type { Prototype } from '../prototype';

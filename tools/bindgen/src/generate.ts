@@ -32,7 +32,7 @@ export async function generate(
   const files = new Map<string, string>();
   for (const [name, code] of Object.entries({
     'functions.ts': emitFunctions(bindings),
-    'prototypes.ts': emitPrototypes(bindings),
+    'prototypes.ts': withValues(includeDir, (value) => emitPrototypes(bindings, value)),
     'enums.ts': withValues(includeDir, (value) => emitEnums(header, value)),
     'structs.ts': withValues(includeDir, (value) => emitStructs(header, value)),
   })) {

@@ -9,17 +9,21 @@ import {
   type ManagedOptions,
   type PinnedOptions,
   registerHost,
+  reserve,
   wrapAddress,
+  type WrapOptions,
 } from './memory/allocate';
 import { allocationOf, DeviceArray, type DeviceSlice } from './memory/device-slice';
 import { ManagedArray, PinnedArray } from './memory/host-slice';
+import { openShared, type SharedHandle } from './memory/shared-memory';
+import { PhysicalMemory, VirtualArray } from './memory/virtual-memory';
 import { imageFor, type ModuleImage } from './module/image';
 import { type LoadModuleOptions, loadModule } from './module/load-module';
 import type { Module } from './module/module';
 import type { CompileOptions, KernelDescriptions, Source } from '../nvrtc';
 import { commonTarget, compileFor } from './module/compile-for';
 import { Output } from '../engine/caller';
-import { choose, invalid, type Size, toName, toOptions, toSize } from '../base/checks';
+import { choose, invalid, type Size, toName, checkOptions, toSize } from '../base/checks';
 import { printAs } from '../base/printable';
 import { Resource } from './resource';
 import { createStream, wrapStream } from './stream/create-stream';
@@ -107,7 +111,7 @@ export class Context extends Resource {
     length: Size,
     options?: OnStream,
   ): DeviceArray<T> {
-    const { stream } = toOptions(options);
+    const { stream } = checkOptions(options);
     return new DeviceArray(this, type, allocateDevice(this.state, type, length, stream));
   }
 
@@ -133,7 +137,7 @@ export class Context extends Resource {
     options: UploadOptions<T> = {},
   ): Promise<DeviceArray<NoInfer<T>>> {
     const inferred = scalarTypeOf(source, 'The source') as ScalarType<T>;
-    const array = this.alloc(toOptions(options).type ?? inferred, source.length);
+    const array = this.alloc(checkOptions(options).type ?? inferred, source.length);
     try {
       await array.upload(source as HostArrays[ScalarName] as HostArrays[T], options);
       return array;
@@ -152,7 +156,7 @@ export class Context extends Resource {
     return new PinnedArray(
       this,
       type,
-      allocatePinned(this.state, type, length, toOptions(options)),
+      allocatePinned(this.state, type, length, checkOptions(options)),
     );
   }
 
@@ -168,12 +172,32 @@ export class Context extends Resource {
     length: Size,
     options?: ManagedOptions,
   ): ManagedArray<T> {
-    return new ManagedArray(this, type, allocateManaged(this, type, length, toOptions(options)));
+    return new ManagedArray(this, type, allocateManaged(this, type, length, checkOptions(options)));
   }
 
-  /** Uses device memory that other code allocated. The address is not checked, and is never freed. */
-  wrap<T extends ScalarName>(type: ScalarType<T>, address: Size, length: Size): DeviceArray<T> {
-    return new DeviceArray(this, type, wrapAddress(this.state, type, address, length));
+  /** Uses device memory that other code allocated. The address is not checked. */
+  wrap<T extends ScalarName>(type: ScalarType<T>, address: Size, length: Size, options?: WrapOptions): DeviceArray<T> {
+    return new DeviceArray(this, type, wrapAddress(this.state, type, address, length, checkOptions(options)));
+  }
+
+  /** Reserves addresses for an array, with no memory behind them yet. */
+  reserve<T extends ScalarName>(type: ScalarType<T>, length: Size): VirtualArray<T> {
+    return new VirtualArray(this, type, reserve(this.state, type, length));
+  }
+
+  /** Allocates uninitialised memory for {@link VirtualArray.map}, rounded up to whole pages. */
+  allocPhysical(bytes: Size): PhysicalMemory {
+    return new PhysicalMemory(this, bytes);
+  }
+
+  /** Opens memory from {@link PhysicalMemory.export}, given its size. The descriptor stays yours. */
+  importPhysical(fd: number, bytes: Size): PhysicalMemory {
+    return new PhysicalMemory(this, bytes, toSize(fd, 'The descriptor', 2 ** 31 - 1));
+  }
+
+  /** Opens memory that another thread lent with {@link DeviceSlice.share}, on the same device. */
+  openShared<T extends ScalarName>(type: ScalarType<T>, handle: SharedHandle): DeviceArray<T> {
+    return new DeviceArray(this, type, openShared(this, type, handle));
   }
 
   /**
@@ -181,7 +205,7 @@ export class Context extends Resource {
    * with the copies. Give the ranges in file order. After a failure their contents are undefined.
    */
   async readFile(ranges: readonly FileRange[], options: ReadOptions = {}): Promise<ReadResult> {
-    return readFile(this.state, ranges, toOptions(options));
+    return readFile(this.state, ranges, checkOptions(options));
   }
 
   /** The device's free and total memory. */
@@ -214,7 +238,7 @@ export class Context extends Resource {
 
   /** Creates a non-blocking stream. */
   createStream(options?: StreamOptions): Stream {
-    return createStream(this, toOptions(options).priority);
+    return createStream(this, checkOptions(options).priority);
   }
 
   /** Uses a `CUstream` that other code created in this context. It is never destroyed here. */
@@ -242,20 +266,20 @@ export class Context extends Resource {
     image: ModuleImage<Kernels>,
     options?: LoadModuleOptions,
   ): Module<Kernels> {
-    return loadModule(this, imageFor(image, [this.device]), toOptions(options));
+    return loadModule(this, imageFor(image, [this.device]), checkOptions(options));
   }
 
   /** Compiles CUDA C++ for this device with NVRTC, off the event loop, and loads it. */
   async compile(source: Source, options?: CompileOptions): Promise<Module> {
     this.state.assertCanCreate('compile a module');
     const target = commonTarget([this.device]);
-    return loadModule(this, await compileFor(target, source, toOptions(options)));
+    return loadModule(this, await compileFor(target, source, checkOptions(options)));
   }
 
   /** As {@link Context.compile}, for a `.cu` file. Its quoted includes are looked for beside it. */
   async compileFile(path: string | URL, options?: CompileOptions): Promise<Module> {
     const fileName = path instanceof URL ? fileURLToPath(path) : toName(path, 'The path');
-    return this.compile(await readWholeFile(fileName), { fileName, ...toOptions(options) });
+    return this.compile(await readWholeFile(fileName), { fileName, ...checkOptions(options) });
   }
 
   /** Reads a setting. */
@@ -299,12 +323,23 @@ export class Context extends Resource {
 
   /**
    * Runs `work` with this context current, for raw driver calls and other CUDA libraries. It is
-   * current only until `work` returns, so not after an `await`.
+   * current only until `work` returns, so not after an `await`. To keep order, it blocks until
+   * the driver has all the work of the streams whose `handle` has been read. {@link Stream.submit}
+   * never blocks.
    */
   whileCurrent<T>(work: () => T): T {
     this.lifetime.assertAlive();
     if (typeof work !== 'function') throw invalid('The work', 'a function', work);
-    return this.state.whileCurrent(work);
+    const { device, runtime, space } = this.state;
+    for (const timeline of device.busy) {
+      if (timeline.context.space === space) timeline.flushForRawCalls();
+    }
+    runtime.rawCalls++;
+    try {
+      return this.state.whileCurrent(work);
+    } finally {
+      runtime.rawCalls--;
+    }
   }
 }
 

@@ -10,7 +10,7 @@ import { Library } from './module/library';
 import { explainInitFailure } from '../native/native-driver';
 import type { CompileOptions, KernelDescriptions, Source } from '../nvrtc';
 import { commonTarget, compileFor } from './module/compile-for';
-import { invalid, toOptions } from '../base/checks';
+import { invalid, checkOptions } from '../base/checks';
 import { printAs } from '../base/printable';
 import { Runtime } from '../engine/runtime';
 
@@ -72,7 +72,7 @@ export class Cuda {
 
   /** Compiles CUDA C++ with NVRTC, off the event loop, and loads it as {@link Cuda.loadLibrary} does. */
   async compileLibrary(source: Source, options?: CompileLibraryOptions): Promise<Library> {
-    const { devices = this.devices, ...rest } = toOptions(options);
+    const { devices = this.devices, ...rest } = checkOptions(options);
     const isOurs = (device: Device) => this.devices.includes(device);
     if (!Array.isArray(devices) || devices.length === 0 || !devices.every(isOurs)) {
       throw invalid('devices', "an array of at least one of this driver's devices", devices);

@@ -2,10 +2,11 @@ import { Context } from './context';
 import { ContextState } from '../engine/context/context-state';
 import { CUdevice_attribute } from '../driver/generated/enums';
 import type { Backend } from '../driver/seam';
-import { invalid, toOptions } from '../base/checks';
+import { invalid, checkOptions } from '../base/checks';
 import { printAs } from '../base/printable';
 import type { DeviceAttribute } from '../driver/device-attribute';
 import type { DeviceState } from '../engine/context/device-state';
+import { pageBytesOf } from '../engine/memory/reservation';
 import { partitionSms } from '../engine/context/sm-partition';
 
 /** The version of a GPU's architecture, such as 9.0 for an H100. */
@@ -92,6 +93,11 @@ export class Device {
     return this.state.runtime.get('cuDeviceTotalMem', this.handle);
   }
 
+  /** The size of a page of virtual memory, to which physical memory and mappings are aligned. */
+  get pageBytes(): number {
+    return pageBytesOf(this.state);
+  }
+
   /** The version of its architecture. */
   get computeCapability(): ComputeCapability {
     return {
@@ -164,7 +170,7 @@ export class Device {
   partition(sms: readonly number[], options: PartitionOptions = {}): Context[] {
     const contexts: Context[] = [];
     try {
-      for (const part of partitionSms(this.state, sms, toOptions(options).roundUp ?? false)) {
+      for (const part of partitionSms(this.state, sms, checkOptions(options).roundUp ?? false)) {
         const state = ContextState.open(this.state, 'green', part.descriptor);
         contexts.push(new Context(this, state, part.sms));
       }

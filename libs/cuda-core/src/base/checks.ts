@@ -10,7 +10,7 @@ export function show(value: unknown): string {
   return inspect(value, { ...brief, compact: true, breakLength: Infinity });
 }
 
-/** The error for a `what` that should have been `expected`. */
+/** The `INVALID_ARGUMENT` error for a `what` that should have been `expected`. */
 export function invalid(
   what: string,
   expected: string,
@@ -21,7 +21,7 @@ export function invalid(
   return new ArgumentError('INVALID_ARGUMENT', message, value, limit);
 }
 
-/** A size as an exact number no greater than `limit`. */
+/** Checks a size or an offset, and gives it as an exact number no greater than `limit`. */
 export function toSize(value: Size, what: string, limit = Number.MAX_SAFE_INTEGER): number {
   if ((typeof value !== 'bigint' && !Number.isInteger(value)) || value < 0) {
     throw invalid(what, 'a whole number that is not negative', value);
@@ -47,28 +47,36 @@ export function toName(name: string, what: string): string {
   return name;
 }
 
+/** Members of resources, lists, fences and promises, memory, signals and types. */
+const NOT_SETTINGS = [Symbol.dispose, Symbol.iterator, 'then', 'length', 'aborted', 'HostArray'];
 const NO_OPTIONS = Object.freeze({});
 
 /**
- * A user's options. A stream, memory, signal or type given in their place would read as no options,
- * and so quietly put work on the wrong stream.
+ * Checks a function's options, which may be left out. A stream, memory, signal or list given in their
+ * place would read as no options, and so quietly put work on the wrong stream. A `signal` must be an
+ * `AbortSignal`, and an `onProgress` a function.
+ *
+ * @param keys - Where given, any other key is refused.
  */
-export function toOptions<Options extends object>(options: Options | undefined): Partial<Options> {
+export function checkOptions<Options extends object>(
+  options: Options | undefined,
+  keys?: readonly (keyof Options)[],
+): Partial<Options> {
   if (options === undefined) return NO_OPTIONS;
-  const isObject = typeof options === 'object' && options !== null;
-  const isBare =
-    !isObject ||
-    'timeline' in options ||
-    'length' in options ||
-    'aborted' in options ||
-    'HostArray' in options;
-  if (!isBare) return options;
-  throw invalid('The options', 'an object of named settings', options);
-}
-
-export function throwIfAborted(signal: AbortSignal | undefined): void {
+  const isBare = typeof options !== 'object' || !options || NOT_SETTINGS.some((key) => key in options);
+  if (isBare) throw invalid('The options', 'an object of named settings', options);
+  const { signal, onProgress } = options as { signal?: AbortSignal; onProgress?: unknown };
   if (signal && typeof signal.addEventListener !== 'function') {
     throw invalid('The signal', 'an AbortSignal', signal);
   }
+  if (onProgress && typeof onProgress !== 'function') {
+    throw invalid('onProgress', 'a function', onProgress);
+  }
+  const stray = keys && Object.keys(options).find((key) => !keys.includes(key as keyof Options));
+  if (stray !== undefined) throw invalid('An option', `one of ${keys?.join(', ')}`, stray);
+  return options;
+}
+
+export function throwIfAborted(signal: AbortSignal | undefined): void {
   if (signal?.aborted) throw new AbortError(signal);
 }

@@ -1,5 +1,5 @@
 import { nativeDriver } from '../native/native-driver';
-import { choose, invalid, toOptions } from '../base/checks';
+import { choose, invalid, checkOptions } from '../base/checks';
 import type * as Simulator from '../sim';
 import type { SimulatorOptions } from '../sim';
 import type { Backend, Driver } from './seam';
@@ -25,7 +25,7 @@ const backends: Record<Backend, () => Driver> = {
 
 /** The backend that `openCuda` would use with these options. It loads nothing. */
 export function resolveBackend(choice?: DriverChoice): Backend {
-  const { backend, simulator, driver } = toOptions(choice);
+  const { backend, simulator, driver } = checkOptions(choice);
   if (driver != null && typeof driver.has !== 'function') {
     throw invalid('The driver', 'a Driver', driver);
   }

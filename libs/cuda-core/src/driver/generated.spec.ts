@@ -43,7 +43,9 @@ function prototypeObjections(folder: string, version: number): string {
   const claims = Object.values(driverPrototypes)
     .filter(([, since]) => Number(since) <= version)
     .map(([symbol, , kinds]) => {
-      const digits = kinds.replace(/\w+ ?/g, (kind) => String(DIGITS[kind.trim()]));
+      const digits = kinds.replace(/\w+ ?/g, (kind) =>
+        String.fromCharCode(48 + (DIGITS[kind.trim()] ?? parseInt(kind.slice('struct'.length)))),
+      );
       return `takes(${symbol}, "${digits}")`;
     });
   expect(claims.length).toBeGreaterThan(300);

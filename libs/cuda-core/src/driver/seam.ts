@@ -1,4 +1,5 @@
 import type { FailureReport } from '../base/errors';
+import type { Handle } from './abi';
 import type { BlasFunctions } from './blas-functions';
 import type { DriverFunctionName, DriverFunctions } from './generated/functions';
 
@@ -7,6 +8,9 @@ export type Backend = 'cuda' | 'sim';
 
 /** A form of device code. More may be added. */
 export type ImageKind = 'ptx' | 'cubin' | 'fatbin';
+
+/** @internal What has become of a block of device memory. */
+export type MemoryNote = 'borrowed' | 'returned';
 
 /**
  * The one seam between Warpline and a GPU: the driver's functions at the C ABI. Nothing is checked
@@ -25,6 +29,8 @@ export interface Driver extends DriverFunctions {
   has(name: DriverFunctionName): boolean;
   /** The cuBLAS functions, found on first use. */
   blas(): BlasFunctions;
+  /** @internal Tells a backend that checks accesses of memory that changes hands with no call. */
+  noteMemory?(note: MemoryNote, address: number, bytes: number, stream: Handle): void;
   /** More about the most recent failed call, where the backend knows more. */
   lastFailure(): FailureReport | undefined;
 }

@@ -31,6 +31,7 @@ const STICKY: ReadonlySet<number> = new Set([
   CUresult.CUDA_ERROR_LAUNCH_FAILED,
   CUresult.CUDA_ERROR_TENSOR_MEMORY_LEAK,
   CUresult.CUDA_ERROR_EXTERNAL_DEVICE,
+  CUresult.CUDA_ERROR_MPS_CLIENT_TERMINATED,
 ]);
 
 /** A 64-bit out-parameter. */
@@ -42,6 +43,7 @@ export class Output {
   }
 }
 
+const UNDO_TRIES = 3;
 const output = new Output();
 
 /** Makes driver calls, and is the one place where a `CUresult` becomes an error. */
@@ -51,6 +53,14 @@ export class Caller {
   /** Calls the driver and gives its result unchecked. */
   attempt<N extends DriverFunctionName>(name: N, ...args: Arguments<N>): Status {
     return (this.driver[name] as (...args: unknown[]) => Status)(...args);
+  }
+
+  /** Frees or destroys something. Nobody would hear of a failure, so the call is made again. */
+  undo<N extends DriverFunctionName>(name: N, ...args: Arguments<N>): boolean {
+    for (let tries = 0; tries < UNDO_TRIES; tries++) {
+      if (this.attempt(name, ...args) === CUresult.CUDA_SUCCESS) return true;
+    }
+    return false;
   }
 
   call<N extends DriverFunctionName>(name: N, ...args: Arguments<N>): void {

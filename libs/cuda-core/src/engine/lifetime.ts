@@ -149,8 +149,12 @@ export class Lifetime {
     this.dispose();
     if (this.released) return;
     await this.runtime.reaper.keepAliveFor(
-      new Promise<void>((resolve) => (this.#onReleased ??= []).push(resolve)),
+      new Promise<void>((resolve) => this.whenReleased(resolve)),
     );
+  }
+
+  whenReleased(then: () => void): void {
+    (this.#onReleased ??= []).push(then);
   }
 
   /** For the reaper, once the resource is gone. */

@@ -21,7 +21,7 @@ export type Interest = 'none' | 'background' | 'foreground';
 
 export interface Pollable {
   readonly interest: Interest;
-  /** Never throws, and never runs a user's code. */
+  /** Never throws. */
   poll(): void;
 }
 

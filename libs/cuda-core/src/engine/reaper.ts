@@ -30,9 +30,10 @@ export class Reaper implements Pollable {
   }
 
   get interest(): Interest {
+    if (this.#awaited > 0) return 'foreground';
     if (this.#fresh.size + this.#waiting.size + this.#parked.size === 0) return 'none';
     // The end of a process frees everything, but the end of a worker does not.
-    return this.#awaited > 0 || !isMainThread ? 'foreground' : 'background';
+    return isMainThread ? 'background' : 'foreground';
   }
 
   /** Takes a disposed resource whose release may have become possible. */

@@ -21,6 +21,12 @@ const C_TYPES: Readonly<Record<string, string>> = {
 
 type NativeFunction = (...args: unknown[]) => number;
 
+const structOf = (size: number) => koffi().struct({ bytes: koffi().array('uint8_t', size) });
+
+const byValue = ({ buffer, byteOffset }: ArrayBufferView, size: number) => ({
+  bytes: new Uint8Array(buffer, byteOffset, size),
+});
+
 function bindLoader() {
   return {
     open: bindProcessFunction<NativeFunction>('dlopen', 'uintptr_t', ['str', 'int']),
@@ -75,8 +81,13 @@ export class SharedLibrary {
 
   /** Binds a function. `parameters` is as in a {@link Prototype}. */
   bind(symbol: string, parameters: string): NativeFunction {
-    const types = parameters === '' ? [] : parameters.split(' ').map((kind) => C_TYPES[kind]);
-    return this.#handle.func(symbol, 'int', types);
+    const kinds = parameters === '' ? [] : parameters.split(' ');
+    const sizes = kinds.map((kind) => Number(/^struct(\d+)$/.exec(kind)?.[1] ?? 0));
+    const types = kinds.map((kind, i) => (sizes[i] ? structOf(sizes[i]) : C_TYPES[kind]));
+    const bound: NativeFunction = this.#handle.func(symbol, 'int', types);
+    if (!sizes.some(Boolean)) return bound;
+    return (...args) =>
+      bound(...args.map((arg, i) => (sizes[i] ? byValue(arg as ArrayBufferView, sizes[i]) : arg)));
   }
 
   /**

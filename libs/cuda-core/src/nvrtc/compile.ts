@@ -1,5 +1,5 @@
 import type { ImageKind } from '../driver/seam';
-import { throwIfAborted, toOptions } from '../base/checks';
+import { throwIfAborted, checkOptions } from '../base/checks';
 import { cacheKey } from './cache-key';
 import { CompileError } from './compile-error';
 import type { Job, Product } from './compiler-main';
@@ -166,6 +166,6 @@ export async function compile(
   source: Source,
   options: OfflineCompileOptions = {},
 ): Promise<Compilation> {
-  const program = toProgram(source, toOptions(options));
+  const program = toProgram(source, checkOptions(options));
   return compileProgram(program, (compiler) => offlineOutput(compiler, options), options);
 }

@@ -1,6 +1,6 @@
 import { readFile } from 'node:fs/promises';
 import { basename, dirname, parse, resolve } from 'node:path';
-import { invalid, toName, toOptions } from '../base/checks';
+import { invalid, toName, checkOptions } from '../base/checks';
 import { compileProgram } from './compile';
 import { CompileError } from './compile-error';
 import { entriesIn } from './describe-kernels';
@@ -85,7 +85,7 @@ async function readProgram(path: string, options: GenerateOptions) {
  * toolkit's, and the places where a header is looked for but is not.
  */
 export async function sourcePathsOf(path: string, options?: GenerateOptions): Promise<string[]> {
-  const { program } = await readProgram(path, toOptions(options));
+  const { program } = await readProgram(path, checkOptions(options));
   return [resolve(path), ...(await followIncludes(program)).tried];
 }
 
@@ -161,7 +161,7 @@ ${described.join('')}  },
  * `// @target sm_70 sm_90`, `// @instance reduce<float, 256>` and `// @options --use_fast_math`.
  */
 export async function generateModule(path: string, options?: GenerateOptions): Promise<Generation> {
-  const settings = toOptions(options);
+  const settings = checkOptions(options);
   const { program, targets } = await readProgram(path, settings);
   const { fileName, flags } = program;
   if (!Array.isArray(targets)) throw invalid('targets', 'an array of architectures', targets);

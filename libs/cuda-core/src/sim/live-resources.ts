@@ -25,7 +25,7 @@ export interface LiveResources {
   readonly pools: number;
   /** cuBLAS handles. */
   readonly blasHandles: number;
-  /** Allocations of every kind, and registered ranges. */
+  /** Allocations of every kind, registered and reserved ranges, and handles of physical memory. */
   readonly allocations: number;
   /** Bytes of device memory in use, including what pools are holding on to. */
   readonly deviceBytes: number;
@@ -55,7 +55,7 @@ export function liveResources(machine: Machine): LiveResources {
     graphExecs: machine.graphExecs.size,
     pools: machine.pools.size,
     blasHandles: machine.blasHandles.size,
-    allocations: allocations.length,
+    allocations: allocations.length + machine.physical.size,
     deviceBytes: sum(machine.devices.map(({ usedBytes }) => usedBytes)),
     pinnedBytes: bytesOf('pinned'),
     registeredBytes: bytesOf('registered'),

@@ -7,6 +7,7 @@ import type { Context } from './context';
 import { Device } from './device';
 import { HandleTable } from './handles';
 import { AddressSpace } from './memory/address-space';
+import type { Physical } from './memory/mappings';
 import type { Pool } from './memory/pool';
 import { setStuckBits } from './memory/transfers';
 import type { Settings } from './options';
@@ -39,6 +40,7 @@ export class Machine {
   readonly streams = new HandleTable<Stream>('stream');
   readonly events = new HandleTable<Event>('event');
   readonly pools = new HandleTable<Pool>('memory pool', 'INVALID_VALUE');
+  readonly physical = new HandleTable<Physical>('handle of memory', 'INVALID_VALUE');
   readonly modules = new HandleTable<Module>('module');
   readonly functions = new HandleTable<KernelFunction>('function');
   readonly libraries = new HandleTable<Library>('library');

@@ -18,10 +18,12 @@ import { launchCalls } from './calls/launches';
 import { moduleCalls } from './calls/modules';
 import { poolCalls } from './calls/pools';
 import { streamCalls } from './calls/streams';
+import { virtualMemoryCalls } from './calls/virtual-memory';
 import type { LaunchRecord } from './code/launch-log';
 import type { Latch, ScriptedModule } from './code/scripted';
 import { type LiveResources, liveResources } from './live-resources';
 import { Machine } from './machine';
+import { noteMemory } from './memory/notes';
 import { integerIn, settingsOf, type SimulatorOptions } from './options';
 import { refuse } from './refusal';
 import { type CallRecord, type Injection, Switchboard } from './switchboard';
@@ -62,6 +64,7 @@ const FAMILIES = [
   greenContextCalls,
   allocationCalls,
   poolCalls,
+  virtualMemoryCalls,
   copyCalls,
   streamCalls,
   graphCalls,
@@ -143,6 +146,7 @@ export function simulatedDriver(options: SimulatorOptions = {}): SimulatedDriver
     takesNewerPtx: machine.settings.takesNewerPtx,
     has: (name) => present.has(name),
     blas: () => blas,
+    noteMemory: (...note) => noteMemory(machine, ...note),
     lastFailure: () => switchboard.lastFailure,
 
     get launches() {

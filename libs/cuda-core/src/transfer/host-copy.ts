@@ -1,6 +1,6 @@
 import { StateError } from '../base/errors';
 import { HostViews } from '../engine/memory/host-views';
-import { queueCopy, type Span } from '../engine/memory/queued-writes';
+import { queueCopy, type Span, useSpan } from '../engine/memory/queued-writes';
 import { addressOf } from '../native/host-memory';
 import { libc } from '../native/libc';
 import { throwIfAborted } from '../base/checks';
@@ -23,7 +23,7 @@ function queueDirect(
   timeline.runtime.assertNotCapturing(direction);
   const located = HostViews.locate(array);
   if (!located) {
-    memory.allocation.use(timeline);
+    useSpan(timeline, memory, direction === 'upload');
     return memory.bytes === 0;
   }
   const host = { ...located, bytes: array.byteLength };

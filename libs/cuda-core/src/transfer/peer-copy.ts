@@ -1,5 +1,5 @@
 import { ArgumentError } from '../base/errors';
-import { assertDisjoint, type Span, submitCopy } from '../engine/memory/queued-writes';
+import { assertDisjoint, type Span, submitCopy, useSpan } from '../engine/memory/queued-writes';
 import { choose, throwIfAborted } from '../base/checks';
 import type { Timeline } from '../engine/queue/timeline';
 import { Outbound, type Sink } from './outbound';
@@ -120,8 +120,8 @@ export function copyFromPeer(
   }
   source.context.assertHealthy();
   target.context.assertHealthy();
-  from.allocation.use(source);
-  to.allocation.use(target);
+  useSpan(source, from, false);
+  useSpan(target, to, true);
   if (to.bytes === 0) return target.ended();
   assertDisjoint(to, from);
   // One stream cannot run both halves of a staged copy, and has no need to.

@@ -1,5 +1,10 @@
-import { ArgumentError, type DeviceSlice, type Stream } from '@warpline/cuda-core';
-import { checkOptions, refusal } from '../refusal';
+import {
+  ArgumentError,
+  checkOptions,
+  type DeviceSlice,
+  invalidArgument,
+  type Stream,
+} from '@warpline/cuda-core';
 import { assertMemory, type Leg } from './leg';
 import type { FanOutOptions, GatherOptions } from './options';
 
@@ -30,10 +35,14 @@ export function gatherLegs(from: Slices, to: DeviceSlice, options: GatherOptions
 }
 
 function checkMany(parts: Slices, streams: readonly Stream[] | undefined, role: string): void {
-  if (!Array.isArray(parts)) throw refusal(`The ${role}s`, 'an array', parts);
+  if (!Array.isArray(parts)) throw invalidArgument(`The ${role}s`, 'an array', parts);
   for (const part of parts) assertMemory(part, `Each ${role}`);
   if (streams !== undefined && (!Array.isArray(streams) || streams.length !== parts.length)) {
-    throw refusal('The streams', `an array of ${parts.length}, one for each ${role}`, streams);
+    throw invalidArgument(
+      'The streams',
+      `an array of ${parts.length}, one for each ${role}`,
+      streams,
+    );
   }
 }
 

@@ -1,6 +1,11 @@
-import { ArgumentError, DeviceSlice, StateError, Stream } from '@warpline/cuda-core';
+import {
+  ArgumentError,
+  DeviceSlice,
+  invalidArgument,
+  StateError,
+  Stream,
+} from '@warpline/cuda-core';
 import type { Members } from '../members';
-import { refusal } from '../refusal';
 
 /** One copy: all of a call to `copy`, or a part of a collective. */
 export interface Leg {
@@ -17,7 +22,7 @@ export function isShared(memory: DeviceSlice): boolean {
 
 export function assertMemory(memory: DeviceSlice, what: string): void {
   if (!(memory instanceof DeviceSlice)) {
-    throw refusal(what, 'device, pinned or managed memory', memory);
+    throw invalidArgument(what, 'device, pinned or managed memory', memory);
   }
 }
 
@@ -26,7 +31,7 @@ export function checkLeg({ from, to, sourceStream, stream }: Leg, members: Membe
   checkEnd(from, sourceStream, 'The source', members);
   checkEnd(to, stream, 'The destination', members);
   if (to.type !== from.type) {
-    throw refusal('The destination', `memory of ${from.type.name}, like the source`, to);
+    throw invalidArgument('The destination', `memory of ${from.type.name}, like the source`, to);
   }
   if (to.length !== from.length) {
     const message = `The source has ${from.length} elements, but the destination has ${to.length}`;
@@ -46,7 +51,7 @@ function checkEnd(memory: DeviceSlice, stream: Stream | undefined, what: string,
   if (stream === undefined) return;
 
   const whatStream = `${what}'s stream`;
-  if (!(stream instanceof Stream)) throw refusal(whatStream, 'a stream', stream);
+  if (!(stream instanceof Stream)) throw invalidArgument(whatStream, 'a stream', stream);
   if (stream.disposed) throw new StateError('DISPOSED', `${whatStream} has been disposed`);
   members.indexOf(stream.context, whatStream);
   // A third member's stream would take the bytes over a link other than the one that was chosen.

@@ -2,7 +2,7 @@ import type { ContextState } from '../../engine/context/context-state';
 import { ArgumentError, UnsupportedError } from '../../base/errors';
 import { allocationOf, type DeviceSlice } from '../memory/device-slice';
 import type { Module } from '../module/module';
-import { invalid, toOptions } from '../../base/checks';
+import { invalid, checkOptions } from '../../base/checks';
 import { singleStep } from '../../engine/queue/operation';
 import type { OnStream } from '../stream/stream';
 import type { Timeline } from '../../engine/queue/timeline';
@@ -156,7 +156,7 @@ export class Kernel<Signature extends readonly ParameterType[] = readonly Parame
 
   /** The block size that gives the highest occupancy. */
   suggestBlockSize(options?: Omit<BlockShape, 'block'>): SuggestedBlock {
-    const { sharedBytes = 0 } = toOptions(options);
+    const { sharedBytes = 0 } = checkOptions(options);
     this.prepare({ block: 1, sharedBytes });
     const block = new Int32Array(1);
     const call = 'cuOccupancyMaxPotentialBlockSize';

@@ -11,6 +11,7 @@ import { ownTimeline } from '../stream/timeline-choice';
 import { assertScalarType, type ScalarType } from '../types/scalar';
 import { Allocation, type MemoryKind } from '../../engine/memory/allocation';
 import { HostViews } from '../../engine/memory/host-views';
+import { Reservation } from '../../engine/memory/reservation';
 import { MemoryPool } from '../../engine/memory/memory-pool';
 
 /** Options of {@link Context.allocPinned}: the driver's flags. */
@@ -27,6 +28,15 @@ export interface PinnedOptions {
 export interface ManagedOptions {
   /** Allow more than the device has free. Pages then move on demand, which can stall the GPU. */
   oversubscribe?: boolean;
+}
+
+/** Options of {@link Context.wrap}. */
+export interface WrapOptions {
+  /**
+   * Called once, with the context current, after the array is disposed and no queued work or graph
+   * uses it. If it throws, the error becomes a process warning.
+   */
+  release?: () => void;
 }
 
 function prepare(context: ContextState, type: ScalarType, length: Size): number {
@@ -61,21 +71,28 @@ export function allocateDevice(
   const reuseKey = `${bytes} bytes in ${name}`;
   const reused = runtime.reaper.reuse(device, reuseKey) as Allocation | undefined;
   const pointer = reused?.pointer ?? allocatePlain(context, bytes);
-  const release = () => context.attempt('cuMemFree', pointer);
+  const release = () => context.undo('cuMemFree', pointer);
   const cleanup = { release, blocksOn: device, reuseKey };
   return new Allocation(context, { kind: 'device', pointer, bytes }, cleanup);
 }
 
 /** @internal The address of new device memory, which the caller must free. */
-export function allocatePlain(context: ContextState, bytes: number, mayTrim = true): number {
+export function allocatePlain(context: ContextState, bytes: number): number {
+  return withRoom(context, () =>
+    context.getFor(`${bytes} bytes in ${context.name}`, 'cuMemAlloc', bytes),
+  );
+}
+
+/** @internal */
+export function withRoom(context: ContextState, allocate: () => number, mayTrim = true): number {
   try {
-    return context.getFor(`${bytes} bytes in ${context.name}`, 'cuMemAlloc', bytes);
+    return allocate();
   } catch (error) {
     if (!(error instanceof DriverError) || error.code !== 'OUT_OF_MEMORY') throw error;
     const { pools } = context.space;
     if (mayTrim && pools.size > 0) {
       pools.forEach((pool) => pool.trim());
-      return allocatePlain(context, bytes, false);
+      return withRoom(context, allocate, false);
     }
     const waiting = unfreedBytes(context);
     if (waiting > 0)
@@ -111,7 +128,7 @@ function allocateInOrder(context: ContextState, bytes: number, timeline: Timelin
       last.submit(() => context.call('cuMemFreeAsync', pointer, last.handle));
     } catch {
       // Disposal never throws. After a sticky fault nothing runs, so a plain free cannot block.
-      if (context.device.fault) context.attempt('cuMemFree', pointer);
+      if (context.device.fault) context.undo('cuMemFree', pointer);
     }
     return true;
   };
@@ -142,7 +159,7 @@ export function allocatePinned(
     (mapped ? CUconstants.CU_MEMHOSTALLOC_DEVICEMAP : 0) |
     (writeCombined ? CUconstants.CU_MEMHOSTALLOC_WRITECOMBINED : 0);
   const address = context.getFor(`${bytes} bytes`, 'cuMemHostAlloc', bytes, flags);
-  return mapHost(context, address, bytes, () => context.attempt('cuMemFreeHost', address));
+  return mapHost(context, address, bytes, () => context.undo('cuMemFreeHost', address));
 }
 
 /** The parts of each buffer that the driver has registered, by address. */
@@ -171,7 +188,7 @@ export function registerHost(context: ContextState, array: ArrayBufferView): All
   context.call('cuMemHostRegister', address, bytes, flags);
   const release = () => {
     known.delete(address);
-    context.attempt('cuMemHostUnregister', address);
+    context.undo('cuMemHostUnregister', address);
   };
   const allocation = mapHost(context, address, bytes, release, array);
   registrations.set(buffer, known.set(address, allocation));
@@ -220,7 +237,7 @@ export function allocateManaged(
   const global = CUmemAttach_flags.CU_MEM_ATTACH_GLOBAL;
   const pointer = context.getFor(`${bytes} bytes`, 'cuMemAllocManaged', bytes, global);
   const cleanup = {
-    release: () => context.attempt('cuMemFree', pointer),
+    release: () => context.undo('cuMemFree', pointer),
     blocksOn: context.runtime,
   };
   const allocation = new Allocation(context, { kind: 'managed', pointer, bytes }, cleanup);
@@ -233,11 +250,30 @@ export function wrapAddress(
   type: ScalarType,
   address: Size,
   length: Size,
+  { release }: WrapOptions,
 ): Allocation {
+  if (release !== undefined && typeof release !== 'function') {
+    throw invalid('release', 'a function', release);
+  }
   const bytes = prepare(context, type, length);
   const pointer = toSize(address, 'The address', Number.MAX_SAFE_INTEGER - bytes);
   if (pointer % type.bytes !== 0 || (pointer === 0 && bytes > 0)) {
     throw invalid('The address', `a multiple of ${type.bytes} other than zero`, address);
   }
-  return new Allocation(context, { kind: 'device', pointer, bytes });
+  const cleanup = release && { release: () => runRelease(context, release) };
+  return new Allocation(context, { kind: 'device', pointer, bytes }, cleanup);
+}
+
+function runRelease(context: ContextState, release: () => void): void {
+  try {
+    context.whileCurrent(release);
+  } catch (error) {
+    // Disposal never throws.
+    process.emitWarning(error as Error);
+  }
+}
+
+/** @internal */
+export function reserve(context: ContextState, type: ScalarType, length: Size): Allocation {
+  return new Reservation(context, prepare(context, type, length));
 }

@@ -2,7 +2,7 @@ import { inspect } from 'node:util';
 import type { Context } from '../context';
 import { ArgumentError, LimitError } from '../../base/errors';
 import { MAX_VIEW_BYTES } from '../../native/host-memory';
-import { invalid, type Size, toOptions, toSize } from '../../base/checks';
+import { invalid, type Size, checkOptions, toSize } from '../../base/checks';
 import { disown, type Owned, reclaimWhenDropped } from '../resource';
 import { Fence } from '../../engine/queue/fence';
 import type { OnStream, Stream } from '../stream/stream';
@@ -21,6 +21,7 @@ import {
 } from '../types/scalar';
 import { Allocation, type MemoryKind } from '../../engine/memory/allocation';
 import { queueCopy, queueFill } from '../../engine/memory/queued-writes';
+import { SharedMemory, type ShareOptions } from './shared-memory';
 
 /** Options of {@link DeviceSlice.download}. */
 export interface DownloadOptions<T extends ScalarName> extends TransferOptions {
@@ -30,7 +31,8 @@ export interface DownloadOptions<T extends ScalarName> extends TransferOptions {
 
 /** @internal Which part of an allocation a slice shows. */
 export interface Extent {
-  pointer: number;
+  /** From the start of the allocation's root. */
+  offset: number;
   bytes: number;
   /** The array or module that must not be collected while the slice lives. */
   owner: object;
@@ -52,7 +54,7 @@ export class DeviceSlice<T extends ScalarName = ScalarName> {
   /** @internal */
   readonly allocation: Allocation;
   /** @internal */
-  readonly pointer: number;
+  readonly offset: number;
   readonly #owner: object;
 
   /** @internal Without an extent it is the allocation's owner. */
@@ -62,7 +64,7 @@ export class DeviceSlice<T extends ScalarName = ScalarName> {
     this.bytes = (extent ?? allocation).bytes;
     this.length = this.bytes / type.bytes;
     this.allocation = allocation;
-    this.pointer = (extent ?? allocation).pointer;
+    this.offset = (extent ?? allocation).offset;
     this.#owner = extent?.owner ?? this;
     if (!extent) reclaimWhenDropped(this, allocation);
   }
@@ -70,6 +72,11 @@ export class DeviceSlice<T extends ScalarName = ScalarName> {
   /** @internal */
   get owner(): object {
     return this.#owner;
+  }
+
+  /** @internal Hot path. */
+  get pointer(): number {
+    return this.allocation.root.base + this.offset;
   }
 
   /** Where the memory lies. */
@@ -106,7 +113,7 @@ export class DeviceSlice<T extends ScalarName = ScalarName> {
   borrow(start?: Size, end?: Size): DeviceArray<T> {
     const { allocation, kind } = this;
     const extent = this.extentOf(start, end);
-    const block = { kind, pointer: extent.pointer, bytes: extent.bytes };
+    const block = { kind, pointer: extent.offset, bytes: extent.bytes };
     const part = new Allocation(allocation.context, block, NO_CLEANUP, allocation);
     return new DeviceArray(this.context, this.type, part, extent);
   }
@@ -121,15 +128,34 @@ export class DeviceSlice<T extends ScalarName = ScalarName> {
     return new DeviceSlice(this.context, this.type, loanKey as Allocation, extent);
   }
 
+  /**
+   * Lends device memory to other threads of this process, once its queued work has ended. Post the
+   * result's `handle` to a worker, which passes it to {@link Context.openShared}.
+   */
+  async share(options?: ShareOptions): Promise<SharedMemory> {
+    const { readOnly = false } = checkOptions(options);
+    this.context.state.assertCanCreate('share memory');
+    const loan = new SharedMemory(this, readOnly);
+    try {
+      await Promise.all(
+        [...this.allocation.pendingWork()].map(([timeline, at]) => timeline.wait(at)),
+      );
+      return loan;
+    } catch (error) {
+      loan.dispose();
+      throw error;
+    }
+  }
+
   /** Queues setting every element to `value`. */
   fill(value: ScalarValue<T>, options?: OnStream): void {
-    queueFill(this.timelineOf(toOptions(options).stream), this, this.type, value);
+    queueFill(this.timelineOf(checkOptions(options).stream), this, this.type, value);
   }
 
   /** Queues a copy from other memory of the same type and length. The stream must reach both. */
   copyFrom(source: DeviceSlice<T>, options?: OnStream): void {
     this.#assertMatches(source);
-    queueCopy(this.timelineOf(toOptions(options).stream), this, source);
+    queueCopy(this.timelineOf(checkOptions(options).stream), this, source);
   }
 
   /**
@@ -138,32 +164,32 @@ export class DeviceSlice<T extends ScalarName = ScalarName> {
    */
   async copyFromPeer(source: DeviceSlice<T>, options: PeerCopyOptions = {}): Promise<void> {
     this.#assertMatches(source);
-    const from = source.#readTimeline(toOptions(options).sourceStream);
+    const from = source.#readTimeline(checkOptions(options).sourceStream);
     await copyFromPeer(this.timelineOf(options.stream), this, from, source, options);
   }
 
   /** Copies in a typed array of the same length, which must not change until this resolves. */
   async upload(source: HostArrays[T], options: TransferOptions = {}): Promise<void> {
     this.#assertFits(source, 'The source');
-    await upload(this.timelineOf(toOptions(options).stream), this, source, options.signal);
+    await upload(this.timelineOf(checkOptions(options).stream), this, source, options.signal);
   }
 
   /** As {@link DeviceSlice.upload}, blocking the thread. */
   uploadSync(source: HostArrays[T], options: OnStream = {}): void {
     this.#assertFits(source, 'The source');
-    copyHostSync(this.timelineOf(toOptions(options).stream), this, source, 'upload');
+    copyHostSync(this.timelineOf(checkOptions(options).stream), this, source, 'upload');
   }
 
   /** Copies the elements to the host. With no `stream`, it waits for their queued work on all streams. */
   async download(options: DownloadOptions<T> = {}): Promise<HostArrays[T]> {
-    const into = this.#destination(toOptions(options).into);
+    const into = this.#destination(checkOptions(options).into);
     await download(this.#readTimeline(options.stream), this, into, options.signal);
     return into;
   }
 
   /** As {@link DeviceSlice.download}, blocking the thread. */
   downloadSync(options: Omit<DownloadOptions<T>, 'signal'> = {}): HostArrays[T] {
-    const into = this.#destination(toOptions(options).into);
+    const into = this.#destination(checkOptions(options).into);
     copyHostSync(this.#readTimeline(options.stream), this, into, 'download');
     return into;
   }
@@ -199,7 +225,7 @@ export class DeviceSlice<T extends ScalarName = ScalarName> {
     const first = toSize(start, "A slice's start", last);
     const { bytes } = this.type;
     return {
-      pointer: this.pointer + first * bytes,
+      offset: this.offset + first * bytes,
       bytes: (last - first) * bytes,
       owner: this.#owner,
     };

@@ -3,7 +3,7 @@ import type { Device } from '../device';
 import { DeviceState } from '../../engine/context/device-state';
 import { CUmem_advise } from '../../driver/generated/enums';
 import { UnsupportedError } from '../../base/errors';
-import { choose, invalid, type Size, toOptions } from '../../base/checks';
+import { choose, invalid, type Size, checkOptions } from '../../base/checks';
 import { disown, type Owned } from '../resource';
 import type { OnStream } from '../stream/stream';
 import type { HostArrays, ScalarName, ScalarType } from '../types/scalar';
@@ -99,7 +99,7 @@ const CU_DEVICE_CPU = -1;
 export class ManagedSlice<T extends ScalarName = ScalarName> extends HostSlice<T> {
   /** Queues moving the pages to a device or the host. Defaults to the device of the stream. */
   prefetch(to?: Device | 'host', options?: OnStream): void {
-    const timeline = this.timelineOf(toOptions(options).stream);
+    const timeline = this.timelineOf(checkOptions(options).stream);
     timeline.runtime.assertNotCapturing('prefetch');
     const { context, handle } = timeline;
     const target = location('Prefetching', context.device, to);

@@ -4,6 +4,7 @@ import { bindAio } from '../../native/aio';
 import { invalid, type Size, throwIfAborted, toSize } from '../../base/checks';
 import type { Runtime } from '../../engine/runtime';
 import { timelineOf } from '../stream/timeline-choice';
+import { useSpan } from '../../engine/memory/queued-writes';
 import { AioReader } from '../../transfer/aio-reader';
 import { facilitiesOf } from '../../transfer/facilities';
 import { fileChunks } from '../../transfer/file-chunks';
@@ -79,7 +80,7 @@ export async function readFile(
     const start = toSize(fileOffset, "A range's fileOffset", furthest);
     return { fd: toSize(fd, "A range's fd", 2 ** 31 - 1), fileOffset: start, into };
   });
-  checked.forEach(({ into }) => into.allocation.use(timeline));
+  checked.forEach(({ into }) => useSpan(timeline, into, true));
 
   const totals = { bytesRead: 0 };
   const onHost = checked.some(({ into }) => into.kind === 'pinned');

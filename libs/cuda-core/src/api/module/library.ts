@@ -73,7 +73,7 @@ function load(runtime: Runtime, image: PreparedImage, jit: JitOptions, modules: 
   const lifetime = new Lifetime(runtime, 'library', undefined, {
     invalidate: () => modules.forEach((module) => module.dispose()),
     // The driver compiles for each new context, and may write to the log until it is unloaded.
-    release: () => jit && runtime.attempt('cuLibraryUnload', handle),
+    release: () => jit && runtime.undo('cuLibraryUnload', handle),
     blocksOn: runtime,
   });
   return { handle, lifetime };

@@ -39,7 +39,7 @@ export function loadModule<Kernels extends KernelDescriptions>(
 
   const handle = out.value;
   const module = new Module<Kernels>(context, handle, prepared, {
-    unload: () => state.attempt('cuModuleUnload', handle),
+    unload: () => state.undo('cuModuleUnload', handle),
   });
   try {
     for (const entry of entries) module.functionHandle(entry);

@@ -29,7 +29,7 @@ export interface ModuleOrigin {
 function moduleLifetime(state: ContextState, unload: () => void, scratch: number[]): Lifetime {
   const release = () => {
     unload();
-    for (const pointer of scratch) state.attempt('cuMemFree', pointer);
+    for (const pointer of scratch) state.undo('cuMemFree', pointer);
   };
   return state.own('module', { release, blocksOn: state.device });
 }
@@ -175,7 +175,7 @@ export class Module<Kernels extends KernelDescriptions = KernelDescriptions> ext
   }
 
   #bytesOf(allocation: Allocation): DeviceSlice<'u8'> {
-    const { pointer, bytes } = allocation;
-    return new DeviceSlice(this.context, u8, allocation, { pointer, bytes, owner: this });
+    const { offset, bytes } = allocation;
+    return new DeviceSlice(this.context, u8, allocation, { offset, bytes, owner: this });
   }
 }

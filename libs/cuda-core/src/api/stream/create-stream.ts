@@ -36,7 +36,7 @@ function adopt(context: Context, handle: number, wrapped: boolean): Stream {
     },
     release: () => {
       timeline.close();
-      if (!wrapped) state.attempt('cuStreamDestroy', handle);
+      if (!wrapped) state.undo('cuStreamDestroy', handle);
     },
   });
   return new Stream(context, timeline, lifetime, wrapped);

@@ -2,7 +2,7 @@ import type { Context } from '../context';
 import { CUevent_flags, CUresult } from '../../driver/generated/enums';
 import { StateError } from '../../base/errors';
 import type { Capture } from '../../engine/queue/capture';
-import { invalid, toOptions } from '../../base/checks';
+import { invalid, checkOptions } from '../../base/checks';
 import { printAs } from '../../base/printable';
 import { Resource } from '../resource';
 import { Fence } from '../../engine/queue/fence';
@@ -35,7 +35,7 @@ export class CudaEvent extends Resource {
     const { state } = context;
     state.assertCanCreate('create an event');
     const handle = state.get('cuEventCreate', CUevent_flags.CU_EVENT_DEFAULT);
-    super(state.own('event', { release: () => state.attempt('cuEventDestroy', handle) }));
+    super(state.own('event', { release: () => state.undo('cuEventDestroy', handle) }));
     this.context = context;
     this.handle = handle;
   }
@@ -44,7 +44,7 @@ export class CudaEvent extends Resource {
   record(options?: OnStream): void {
     const { state } = this.context;
     const { handle } = this;
-    const timeline = ownTimeline(state, toOptions(options).stream, 'event');
+    const timeline = ownTimeline(state, checkOptions(options).stream, 'event');
     this.lifetime.use(timeline);
     const recording = ++this.#recordings;
     timeline.submit(() => {

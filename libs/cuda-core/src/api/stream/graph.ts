@@ -1,7 +1,7 @@
 import type { Context } from '../context';
 import { CUresult } from '../../driver/generated/enums';
 import { CUgraphExecUpdateResultInfo } from '../../driver/generated/structs';
-import { toOptions } from '../../base/checks';
+import { checkOptions } from '../../base/checks';
 import { Lifetime } from '../../engine/lifetime';
 import { Resource } from '../resource';
 import type { OnStream, Stream } from './stream';
@@ -51,7 +51,7 @@ export class Graph extends Resource {
     this.lifetime.assertAlive();
     const { state } = this.context;
     state.runtime.assertNotCapturing('replay a graph');
-    const timeline = ownTimeline(state, toOptions(options).stream ?? this.#origin, 'graph');
+    const timeline = ownTimeline(state, checkOptions(options).stream ?? this.#origin, 'graph');
     const { handle } = this;
     this.#executable?.lifetime.use(timeline);
     for (const lifetime of this.#used) lifetime.retain(timeline);
@@ -102,6 +102,6 @@ function releaseHolds(used: Lifetime[]): void {
 
 function instantiate({ context: { state } }: Stream, owner: Graph, graph: number): Executable {
   const handle = state.get('cuGraphInstantiateWithFlags', graph, 0);
-  const release = () => state.device.attempt('cuGraphExecDestroy', handle);
+  const release = () => state.device.undo('cuGraphExecDestroy', handle);
   return { handle, lifetime: new Lifetime(state.runtime, 'graph', owner.lifetime, { release }) };
 }

@@ -1,3 +1,4 @@
+import { types } from 'node:util';
 import type { Context } from '../context';
 import { ArgumentError } from '../../base/errors';
 import { Graph } from './graph';
@@ -6,6 +7,7 @@ import { invalid } from '../../base/checks';
 import type { Lifetime } from '../../engine/lifetime';
 import { printAs } from '../../base/printable';
 import { Resource } from '../resource';
+import { submitNative } from '../../engine/queue/native-work';
 import { CudaEvent } from './event';
 import { Fence } from '../../engine/queue/fence';
 import type { Timeline } from '../../engine/queue/timeline';
@@ -22,6 +24,12 @@ export interface OnStream {
   stream?: Stream;
 }
 
+/**
+ * Queues work on a `CUstream` through the driver or another native library. `addresses` are those of
+ * the memory that it declared, which may have been disposed by the time that it runs.
+ */
+export type NativeWork = (stream: number, addresses: readonly bigint[]) => unknown;
+
 const nothing = (): void => undefined;
 
 /**
@@ -31,8 +39,6 @@ const nothing = (): void => undefined;
 export class Stream extends Resource {
   /** The context that owns it. */
   readonly context: Context;
-  /** The `CUstream`. */
-  readonly handle: number;
   /** @internal */
   readonly timeline: Timeline;
   readonly #wrapped: boolean;
@@ -41,16 +47,24 @@ export class Stream extends Resource {
   constructor(context: Context, timeline: Timeline, lifetime?: Lifetime, wrapped = false) {
     super(lifetime ?? context.lifetime, lifetime !== undefined);
     this.context = context;
-    this.handle = timeline.handle;
     this.timeline = timeline;
     this.#wrapped = wrapped;
+    timeline.exposed = wrapped;
+  }
+
+  /** The `CUstream`. Use it in {@link Stream.submit} or {@link Context.whileCurrent}, which keep order. */
+  get handle(): number {
+    const { timeline } = this;
+    timeline.exposed = true;
+    if (timeline.runtime.rawCalls > 0) timeline.flushForRawCalls();
+    return timeline.handle;
   }
 
   /** Its priority. Lower numbers run first. */
   get priority(): number {
     this.lifetime.assertAlive();
     const priority = new Int32Array(1);
-    this.context.state.call('cuStreamGetPriority', this.handle, priority);
+    this.context.state.call('cuStreamGetPriority', this.timeline.handle, priority);
     return priority[0];
   }
 
@@ -126,6 +140,41 @@ export class Stream extends Resource {
   }
 
   /**
+   * Runs a native call in this stream's order, with its context current: at once, or later if earlier
+   * work is still on the host. `uses` is checked, and stays allocated until what `work` queued has
+   * ended. During a capture, that joins the graph.
+   *
+   * If `work` throws, so does this call, or a later wait where it ran later. If it returns a promise,
+   * later work waits on the host for that. It must not queue work through Warpline.
+   *
+   * @example
+   * ```ts
+   * stream.submit([bytes], (handle, [address]) => driver.cuMemsetD8Async(address, 7, 16, handle));
+   * ```
+   */
+  submit(uses: readonly DeviceSlice[], work: NativeWork): void {
+    const { timeline } = this;
+    this.lifetime.assertAlive();
+    if (!Array.isArray(uses)) throw invalid('uses', 'an array of device memory', uses);
+    if (typeof work !== 'function') throw invalid('The work', 'a function', work);
+    const addresses = uses.map((memory: DeviceSlice) => {
+      allocationOf(memory, 'Each of uses').use(timeline);
+      return memory.address;
+    });
+    submitNative(timeline, () => work(timeline.handle, addresses));
+  }
+
+  /**
+   * Counts its unfinished work as failed, so that waits for it and reads of its results reject with
+   * `error`. For a library that learns of a failure which the driver will not report.
+   */
+  fail(error: Error): void {
+    if (!types.isNativeError(error)) throw invalid('The failure', 'an Error', error);
+    const { timeline } = this;
+    if (timeline.completed < timeline.issued) timeline.noteFailure(timeline.completed + 1, error);
+  }
+
+  /**
    * Records what `work` queues on this stream as a graph, without running it. `work` must be
    * synchronous, and may launch, fill and copy. Another stream joins by waiting for this one, and
    * this one must wait for it in turn before `work` returns.
@@ -141,4 +190,4 @@ export class Stream extends Resource {
   }
 }
 
-printAs(Stream, ({ handle, context, disposed }) => ({ handle, context, disposed }));
+printAs(Stream, ({ timeline: { handle }, context, disposed }) => ({ handle, context, disposed }));

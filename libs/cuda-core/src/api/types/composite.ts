@@ -1,5 +1,5 @@
 import { DeviceSlice } from '../memory/device-slice';
-import { invalid, toOptions, toSize } from '../../base/checks';
+import { invalid, checkOptions, toSize } from '../../base/checks';
 import { writeInteger64 } from '../../base/integer64';
 import { roundUp } from '../../base/round-up';
 import { type ArgumentOf, cppTypeOf, isParameterType, type ParameterType } from './parameter-type';
@@ -64,7 +64,7 @@ export function struct<Fields extends Record<string, ParameterType>>(
   fields: Fields,
   options: StructOptions = {},
 ): ParameterType<{ readonly [Name in keyof Fields]: ArgumentOf<Fields[Name]> }> {
-  let { align = 1 } = toOptions(options);
+  let { align = 1 } = checkOptions(options);
   if (!Number.isInteger(Math.log2(align)) || align < 1) {
     throw invalid("A struct's alignment", 'a power of two', align);
   }

@@ -1,4 +1,4 @@
-import { choose, invalid, toOptions } from '../../base/checks';
+import { choose, invalid, checkOptions } from '../../base/checks';
 import { ArgumentError, UnsupportedError } from '../../base/errors';
 import { CUtensorMapDataType } from '../../driver/generated/enums';
 import { addressOf } from '../../native/host-memory';
@@ -94,13 +94,13 @@ export class TensorMap {
       const message = `Tensor maps need compute capability 9.0, which device ${device.ordinal} lacks`;
       throw new UnsupportedError('tensor maps', message);
     }
-    const { swizzle = 0, l2Bytes = 0, fill = 'zero' } = toOptions(options);
+    const { swizzle = 0, l2Bytes = 0, fill = 'zero' } = checkOptions(options);
     const modes = [
       choose({ 0: 0, 32: 1, 64: 2, 128: 3 }, String(swizzle), 'swizzle'),
       choose({ 0: 0, 64: 1, 128: 2, 256: 3 }, String(l2Bytes), 'l2Bytes'),
       choose({ zero: 0, nan: 1 }, fill, 'fill'),
     ] as const;
-    const { shape, box, strideBytes } = layoutOf(memory, toOptions(options));
+    const { shape, box, strideBytes } = layoutOf(memory, checkOptions(options));
     const room = new Uint8Array(new ArrayBuffer(BYTES + ALIGN));
     const start = ALIGN - (addressOf(room) % ALIGN);
     this.memory = memory;

@@ -2,7 +2,7 @@
 
 import type { Handle, Integer64, Pointer, Status, Text } from '../abi';
 
-/** The CUDA driver API, except the functions that take a struct by value. */
+/** The CUDA driver API. A struct that is passed by value is given as its bytes. */
 export interface DriverFunctions {
   /** `cuGetErrorString`, from CUDA 6.0. */
   cuGetErrorString(error: number, pStr: Pointer): Status;
@@ -283,8 +283,12 @@ export interface DriverFunctions {
   cuDeviceGetPCIBusId(pciBusId: Pointer, len: number, dev: number): Status;
   /** `cuIpcGetEventHandle`, from CUDA 4.1. */
   cuIpcGetEventHandle(pHandle: Pointer, event: Handle): Status;
+  /** `cuIpcOpenEventHandle`, from CUDA 4.1. */
+  cuIpcOpenEventHandle(phEvent: Pointer, handle: ArrayBufferView): Status;
   /** `cuIpcGetMemHandle`, from CUDA 4.1. */
   cuIpcGetMemHandle(pHandle: Pointer, dptr: Integer64): Status;
+  /** `cuIpcOpenMemHandle_v2`, from CUDA 11.0. */
+  cuIpcOpenMemHandle(pdptr: Pointer, handle: ArrayBufferView, Flags: number): Status;
   /** `cuIpcCloseMemHandle`, from CUDA 4.1. */
   cuIpcCloseMemHandle(dptr: Integer64): Status;
   /** `cuMemHostRegister_v2`, from CUDA 6.5. */
@@ -684,8 +688,23 @@ export interface DriverFunctions {
     dstDevice: number,
     hStream: Handle,
   ): Status;
+  /** `cuMemPrefetchAsync_v2`, from CUDA 12.2. */
+  cuMemPrefetchAsync_v2(
+    devPtr: Integer64,
+    count: Integer64,
+    location: ArrayBufferView,
+    flags: number,
+    hStream: Handle,
+  ): Status;
   /** `cuMemAdvise`, from CUDA 8.0. */
   cuMemAdvise(devPtr: Integer64, count: Integer64, advice: number, device: number): Status;
+  /** `cuMemAdvise_v2`, from CUDA 12.2. */
+  cuMemAdvise_v2(
+    devPtr: Integer64,
+    count: Integer64,
+    advice: number,
+    location: ArrayBufferView,
+  ): Status;
   /** `cuMemPrefetchBatchAsync`, from CUDA 13.0. */
   cuMemPrefetchBatchAsync(
     dptrs: Pointer,

@@ -12,6 +12,8 @@ export class AddressSpace extends ContextCaller {
   /** The spaces whose kernels may use this one's memory. */
   readonly readers = new Set<AddressSpace>();
   readonly pools = new Set<MemoryPool>();
+  /** Reserved ranges. As with pools, peer access between contexts does not cover them. */
+  readonly reservations = new Set<{ allow(reader: DeviceState): void }>();
   readonly #peers = new Set<AddressSpace>();
   #owners = 1;
 
@@ -27,7 +29,7 @@ export class AddressSpace extends ContextCaller {
       // Creating a context also makes it current.
       device.get('cuCtxPopCurrent');
     } catch (error) {
-      device.attempt('cuCtxDestroy', handle);
+      device.undo('cuCtxDestroy', handle);
       throw error;
     }
     return new AddressSpace(device, handle);
@@ -35,8 +37,8 @@ export class AddressSpace extends ContextCaller {
 
   release(): void {
     const { device } = this;
-    if (device.primary === this) device.attempt('cuDevicePrimaryCtxRelease', device.handle);
-    else device.attempt('cuCtxDestroy', this.handle);
+    if (device.primary === this) device.undo('cuDevicePrimaryCtxRelease', device.handle);
+    else device.undo('cuCtxDestroy', this.handle);
     if (--this.#owners > 0) return;
     if (device.primary === this) device.primary = undefined;
     for (const peer of this.#peers) peer.readers.delete(this);
@@ -67,7 +69,7 @@ export class AddressSpace extends ContextCaller {
     if (result !== CUresult.CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED) {
       this.check(result, 'cuCtxEnablePeerAccess');
     }
-    for (const pool of other.pools) pool.allow(from);
+    for (const memory of [...other.pools, ...other.reservations]) memory.allow(from);
     to.mappedByPeers = true;
     other.readers.add(this);
     this.#peers.add(other);

@@ -45,7 +45,7 @@ export class ContextState extends ContextCaller {
       }
       return new ContextState(space, kind, green);
     } catch (error) {
-      if (green) device.attempt('cuGreenCtxDestroy', green.handle);
+      if (green) device.undo('cuGreenCtxDestroy', green.handle);
       space.release();
       throw error;
     }
@@ -110,9 +110,9 @@ export class ContextState extends ContextCaller {
     for (const close of this.onClose) close(this);
     this.pool?.destroy();
     this.timeline.close();
-    for (const event of this.#spareEvents.splice(0)) device.attempt('cuEventDestroy', event);
-    device.attempt('cuStreamDestroy', this.timeline.handle);
-    if (this.#green) device.attempt('cuGreenCtxDestroy', this.#green.handle);
+    for (const event of this.#spareEvents.splice(0)) device.undo('cuEventDestroy', event);
+    device.undo('cuStreamDestroy', this.timeline.handle);
+    if (this.#green) device.undo('cuGreenCtxDestroy', this.#green.handle);
     this.space.release();
   }
 }

@@ -16,6 +16,7 @@ export class DeviceState extends Caller {
   /** Timelines whose work is not known to have ended. */
   readonly busy = new Set<Timeline>();
   fault: DriverError | undefined;
+  pageBytes: number | undefined;
   primary: AddressSpace | undefined;
   /** Once another device maps this one's memory, a free must unmap it there too. */
   mappedByPeers = false;

@@ -13,7 +13,7 @@ const LABELS = { device: 'device array', pinned: 'pinned array', managed: 'manag
 /** @internal */
 export interface Block {
   kind: MemoryKind;
-  /** The address that kernels use. */
+  /** The address that kernels use, or for a part of another allocation, its offset in the root. */
   pointer: number;
   bytes: number;
 }
@@ -21,10 +21,14 @@ export interface Block {
 /** @internal A block of memory with a life of its own: a whole allocation, or a part that is lent. */
 export class Allocation extends Lifetime {
   readonly kind: MemoryKind;
-  readonly pointer: number;
+  /** Where it starts in its root. */
+  readonly offset: number;
   readonly bytes: number;
   /** The driver's allocation that this is part of. One copy cannot span two. */
   readonly root: Allocation;
+  /** The address of the root. */
+  base: number;
+  readOnly = false;
   /** Set where the host can address the memory too. */
   views: HostViews | undefined;
   /** Work that must come before any use: a stream-ordered allocation, or the zeroing. */
@@ -40,9 +44,25 @@ export class Allocation extends Lifetime {
   ) {
     super(context.runtime, LABELS[kind], parent, cleanup);
     this.kind = kind;
-    this.pointer = pointer;
+    this.base = pointer;
+    this.offset = parent instanceof Allocation ? pointer : 0;
     this.bytes = bytes;
     this.root = parent instanceof Allocation ? parent.root : this;
+  }
+
+  get pointer(): number {
+    return this.root.base + this.offset;
+  }
+
+  /** Refuses a copy or a fill of bytes that cannot take one. Asked of the root. */
+  assertAccessible(_offset: number, _bytes: number, written: boolean): void {
+    if (!written || !this.readOnly) return;
+    throw new ArgumentError('UNREACHABLE_MEMORY', 'The memory was shared read-only');
+  }
+
+  /** Tells the root that it or a part is used, unless that continues a use on the same stream. */
+  protected notePartUsed(part: Allocation): void {
+    void part;
   }
 
   /** With unified addressing, host and managed memory is mapped into every context. */
@@ -63,6 +83,7 @@ export class Allocation extends Lifetime {
     if (ready && ready.sequence <= ready.timeline.completed) this.root.ready = undefined;
     else if (ready && !this.runtime.capture)
       timeline.waitFor(ready.timeline, ready.sequence, false);
+    this.root.notePartUsed(this);
     super.retain(timeline);
     // Peer access can be withdrawn between two uses.
     if (this.kind === 'device' && timeline.context.space !== this.context.space) this.forgetLast();

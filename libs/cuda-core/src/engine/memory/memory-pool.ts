@@ -1,12 +1,9 @@
 import type { ContextState } from '../context/context-state';
 import type { DeviceState } from '../context/device-state';
-import {
-  CUmemAccess_flags,
-  CUmemAllocationType,
-  CUmemLocationType,
-} from '../../driver/generated/enums';
-import { CUmemAccessDesc, CUmemPoolProps } from '../../driver/generated/structs';
+import { CUmemAllocationType } from '../../driver/generated/enums';
+import { CUmemPoolProps } from '../../driver/generated/structs';
 import { UnsupportedError } from '../../base/errors';
+import { accessFor, locatedOn } from './location';
 
 /** A context's stream-ordered memory. The device's default pool would outlive the context. */
 export class MemoryPool {
@@ -33,10 +30,7 @@ export class MemoryPool {
 
   /** Peer access between contexts does not cover pools. */
   allow(reader: DeviceState): void {
-    const access = locatedOn(reader, CUmemAccessDesc);
-    const flags = CUmemAccess_flags.CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
-    access.writeInt32LE(flags, CUmemAccessDesc.fields.flags.offset);
-    this.context.call('cuMemPoolSetAccess', this.handle, access, 1);
+    this.context.call('cuMemPoolSetAccess', this.handle, accessFor(reader), 1);
   }
 
   /** Gives the device back whatever the pool holds unused. */
@@ -46,14 +40,6 @@ export class MemoryPool {
 
   destroy(): void {
     this.context.space.pools.delete(this);
-    this.context.device.attempt('cuMemPoolDestroy', this.handle);
+    this.context.device.undo('cuMemPoolDestroy', this.handle);
   }
-}
-
-function locatedOn(device: DeviceState, layout: typeof CUmemPoolProps | typeof CUmemAccessDesc) {
-  const struct = Buffer.alloc(layout.size);
-  const type = CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE;
-  struct.writeInt32LE(type, layout.fields['location.type'].offset);
-  struct.writeInt32LE(device.ordinal, layout.fields['location.id'].offset);
-  return struct;
 }

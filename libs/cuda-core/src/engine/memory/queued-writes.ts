@@ -16,9 +16,16 @@ export function assertDisjoint(to: Span, from: Span): void {
   }
 }
 
+/** Notes that the next operation copies or fills a span, and refuses one that cannot take that. */
+export function useSpan(timeline: Timeline, span: Span, written: boolean): void {
+  const { root } = span.allocation;
+  span.allocation.use(timeline);
+  root.assertAccessible(span.pointer - root.base, span.bytes, written);
+}
+
 export function queueCopy(timeline: Timeline, to: Span, from: Span): void {
-  to.allocation.use(timeline);
-  from.allocation.use(timeline);
+  useSpan(timeline, to, true);
+  useSpan(timeline, from, false);
   if (to.bytes === 0) return;
   assertDisjoint(to, from);
   submitCopy(timeline, to, from);
@@ -52,7 +59,7 @@ export function queueFill(timeline: Timeline, to: Span, type: ElementType, value
   const element = new DataView(new ArrayBuffer(8));
   const expected = type.write(element, 0, value);
   if (expected) throw invalid(`The value to fill ${type.name} memory with`, expected, value);
-  to.allocation.use(timeline);
+  useSpan(timeline, to, true);
   const { pointer, bytes } = to;
   if (bytes === 0) return;
   const { context, handle } = timeline;

@@ -26,7 +26,7 @@ export class Capture {
       capture.#used.forEach((lifetime) => lifetime.letGo());
       throw error;
     } finally {
-      if (graph.value) context.device.attempt('cuGraphDestroy', graph.value);
+      if (graph.value) context.device.undo('cuGraphDestroy', graph.value);
     }
   }
 

@@ -1,11 +1,13 @@
 import type { Timeline } from './timeline';
 
-/** Work that waits in a stream's host-side queue. None of its methods runs a user's code. */
+/** Work that waits in a stream's host-side queue. */
 export interface Operation {
   /** Hands the driver what it can without blocking. True once nothing is left to hand over. */
   advance(): boolean;
   /** Hands the driver all the rest, blocking as needed. */
   finishSync(): void;
+  /** Whether it waits for a promise, so that `finishSync` cannot end it. */
+  readonly needsEventLoop?: boolean;
   /** The operation will not be advanced again. Returns whether it reports the error itself. */
   abandon?(error: Error): boolean;
 }

@@ -1,3 +1,4 @@
+import { StateError } from '../../base/errors';
 import type { ContextState } from '../context/context-state';
 import { CUresult } from '../../driver/generated/enums';
 import { Fifo } from '../../base/fifo';
@@ -26,6 +27,8 @@ export class Timeline implements Pollable {
   completed = 0;
   /** False once the stream is disposed. */
   open = true;
+  /** Whether a user has the handle, and may queue work behind the timeline's back. */
+  exposed = false;
   /** Itself, or null during a capture, which sends `Lifetime.use` down its slow path. */
   identity: Timeline | null = this;
   readonly runtime: Runtime;
@@ -130,6 +133,12 @@ export class Timeline implements Pollable {
     if (this.#queue.length > 0) this.runtime.poller.watch(this);
   }
 
+  /** Keeps the operation that has just begun on the host, since it has more to hand over. */
+  prolong(operation: Operation): void {
+    this.issued--;
+    this.enqueue(operation);
+  }
+
   /** Makes later operations wait for one on another timeline. */
   waitFor(source: Timeline, sequence: number, numbered: boolean): void {
     if (source === this || source.isSettled(sequence)) return;
@@ -223,8 +232,18 @@ export class Timeline implements Pollable {
       } catch (error) {
         this.#fail(head.sequence, head.operation, error as Error);
       }
+      if (head.operation.needsEventLoop) {
+        const message = 'Cannot block while submitted work waits for a promise. Await the stream';
+        throw new StateError('INVALID_STATE', message);
+      }
       this.#queue.shift();
     }
+  }
+
+  /** Keeps a user's own driver calls from overtaking work on the host, unless they are that work. */
+  flushForRawCalls(): void {
+    if (!this.exposed || this.runtime.capture || this.#queue.head?.operation.needsEventLoop) return;
+    this.flushSync(Infinity);
   }
 
   /** Blocks until the operation has ended, or by default all that the stream has been given. */
@@ -268,7 +287,7 @@ export class Timeline implements Pollable {
       this.#pump();
     } catch (error) {
       // A failed query says nothing of the work, so ask again, and tell the next wait.
-      this.#noteFailure(this.completed + 1, error as Error);
+      this.noteFailure(this.completed + 1, error as Error);
       const hopeless = this.context.device.fault || ++this.#failedPolls >= MAX_FAILED_POLLS;
       if (hopeless) this.#abandon(error as Error);
     }
@@ -298,10 +317,10 @@ export class Timeline implements Pollable {
   }
 
   #fail(sequence: number, operation: Operation, error: Error): void {
-    if (!operation.abandon?.(error)) this.#noteFailure(sequence, error);
+    if (!operation.abandon?.(error)) this.noteFailure(sequence, error);
   }
 
-  #noteFailure(sequence: number, error: Error): void {
+  noteFailure(sequence: number, error: Error): void {
     if (error === this.context.device.fault) return;
     this.#waiters.noteFailure(sequence, error);
     this.context.failed.add(this);

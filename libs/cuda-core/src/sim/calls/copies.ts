@@ -1,6 +1,5 @@
 import type { Handle, Integer64, Pointer } from '../../driver/abi';
 import type { Machine } from '../machine';
-import { deviceOf } from '../memory/allocation';
 import { copyWork, fillWork, type Place } from '../memory/transfers';
 import { addressIn, checkPointer, readBytes } from '../pointers';
 import type { Stream } from '../queue/stream';
@@ -16,7 +15,7 @@ const NULL_STREAM = 0;
 type Side = 'device' | 'host' | 'any';
 
 export function copyCalls(machine: Machine): Calls {
-  function placeOf(pointer: Pointer, bytes: number, side: Side): Place {
+  function placeOf(pointer: Pointer, bytes: number, side: Side, written = true): Place {
     const address = addressIn(pointer);
     if (side !== 'device' && !machine.memory.find(address)) {
       checkPointer(pointer, bytes);
@@ -31,6 +30,10 @@ export function copyCalls(machine: Machine): Calls {
       const where = `offset ${offset} of a ${allocation.label} of ${allocation.bytes}`;
       refuse('INVALID_VALUE', `${bytes} bytes do not fit at ${where}`);
     }
+    if (allocation.mappings?.allow(address, bytes, written) === false) {
+      const use = written ? 'writing' : 'reading';
+      refuse('INVALID_VALUE', `${bytes} bytes at ${hex(address)} are not all mapped for ${use}`);
+    }
     return { allocation, offset };
   }
 
@@ -43,7 +46,7 @@ export function copyCalls(machine: Machine): Calls {
       if (handle === undefined) machine.forbidDuringCapture();
       if (bytes === 0) return;
       const to = placeOf(target, bytes, toSide);
-      let from = placeOf(source, bytes, fromSide);
+      let from = placeOf(source, bytes, fromSide, false);
       if (stream.capturing && !(to.allocation && from.allocation)) {
         notSimulated('capturing a copy of pageable memory');
       }
@@ -51,7 +54,7 @@ export function copyCalls(machine: Machine): Calls {
       if (staged) from = { pageable: readBytes(source, bytes) };
       machine.enqueue(stream, copyWork(stream.context.device, to, from, bytes));
 
-      const onDevice = ({ allocation }: Place) => allocation && deviceOf(allocation);
+      const onDevice = ({ allocation }: Place) => allocation?.kind === 'device';
       const usesPageable = !to.allocation || (!from.allocation && !staged);
       const synchronous = handle === undefined && !(onDevice(to) && onDevice(from));
       if (usesPageable || synchronous) finishOrAbandon(stream);

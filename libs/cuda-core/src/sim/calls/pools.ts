@@ -1,4 +1,4 @@
-import type { Handle, Integer64, Pointer } from '../../driver/abi';
+import type { FieldLayout, Handle, Integer64, Pointer } from '../../driver/abi';
 import {
   CUmemAccess_flags,
   CUmemAllocationType,
@@ -15,19 +15,24 @@ import type { Calls } from './calls';
 
 const { CU_MEMPOOL_ATTR_RELEASE_THRESHOLD } = CUmemPool_attribute;
 
+/** The device that a struct's `location` names. */
+export function deviceAt(
+  machine: Machine,
+  struct: Buffer,
+  { fields }: { fields: Record<'location.type' | 'location.id', FieldLayout> },
+) {
+  if (field(struct, fields['location.type']) !== CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE) {
+    refuse('INVALID_VALUE', "The simulator's pools and virtual memory are located on devices");
+  }
+  return machine.device(field(struct, fields['location.id']));
+}
+
 export function poolCalls(machine: Machine): Calls {
   const { memory, pools } = machine;
 
   const poolOf = (handle: Handle): Pool =>
     machine.devices.find(({ defaultPool }) => defaultPool.handle === handle)?.defaultPool ??
     pools.get(handle);
-
-  function deviceAt(struct: Buffer, { fields }: typeof CUmemPoolProps | typeof CUmemAccessDesc) {
-    if (field(struct, fields['location.type']) !== CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE) {
-      refuse('INVALID_VALUE', "The simulator's pools are located on devices");
-    }
-    return machine.device(field(struct, fields['location.id']));
-  }
 
   function streamFor(handle: Handle) {
     machine.current();
@@ -68,7 +73,7 @@ export function poolCalls(machine: Machine): Calls {
           refuse('INVALID_VALUE', 'The allocation type must be CU_MEM_ALLOCATION_TYPE_PINNED');
         }
         if (field(struct, fields.handleTypes)) notSimulated('exportable memory pools');
-        const device = deviceAt(struct, CUmemPoolProps);
+        const device = deviceAt(machine, struct, CUmemPoolProps);
         device.checkHealthy();
         const pool = new Pool(device, field(struct, fields.maxSize) || Infinity);
         device.pools.add(pool);
@@ -85,7 +90,7 @@ export function poolCalls(machine: Machine): Calls {
     cuMemPoolSetAccess(handle, descriptors, count) {
       const pool = poolOf(handle);
       for (const struct of readStructs(descriptors, CUmemAccessDesc.size, Number(count))) {
-        const device = deviceAt(struct, CUmemAccessDesc);
+        const device = deviceAt(machine, struct, CUmemAccessDesc);
         const flags = field(struct, CUmemAccessDesc.fields.flags);
         const granted = flags !== CUmemAccess_flags.CU_MEM_ACCESS_FLAGS_PROT_NONE;
         if (device === pool.device ? !granted : granted && !device.isPeerOf(pool.device)) {

@@ -1,7 +1,9 @@
+import { roundUp } from '../../base/round-up';
 import type { Context } from '../context';
 import { libc } from '../../native/libc';
 import { hex, refuse } from '../refusal';
 import type { Allocation, AllocationTraits } from './allocation';
+import { GRANULARITY, Mappings } from './mappings';
 import { mapPages, retirePages } from './pages';
 
 /** Linux maps nothing below this, so an access there came from a null pointer, not an overrun. */
@@ -25,6 +27,7 @@ function account({ kind, pool, role, home }: AllocationTraits) {
 export class AddressSpace {
   /** Live and recently freed allocations, by address. */
   private readonly sorted: Allocation[] = [];
+  private readonly loans: { address: number; bytes: number; home: Context }[] = [];
 
   constructor(private readonly tracksWrites: boolean) {}
 
@@ -47,6 +50,14 @@ export class AddressSpace {
     return this.insert(traits, { address: pages, native: pages, bytes, pages, shadow });
   }
 
+  reserve(bytes: number): Allocation {
+    if (!(bytes > 0)) refuse('INVALID_VALUE', `Cannot reserve ${bytes} bytes`);
+    const pages = mapOrRefuse(bytes + GRANULARITY);
+    const address = roundUp(pages, GRANULARITY);
+    const traits = { kind: 'device', label: 'reserved range', mappings: new Mappings() } as const;
+    return this.insert(traits, { address, native: address, bytes, pages, shadow: undefined });
+  }
+
   register(address: number, bytes: number, traits: AllocationTraits): Allocation {
     const last = this.sorted[this.indexAfter(address + bytes - 1) - 1] as Allocation | undefined;
     if (last && last.address + last.bytes > address) {
@@ -55,6 +66,39 @@ export class AddressSpace {
     }
     const place = { address, native: address, bytes, pages: undefined, shadow: undefined };
     return this.insert(traits, place);
+  }
+
+  /** Shows memory of another thread's machine. Loans that overlap become one range. */
+  borrow(address: number, bytes: number, home: Context): void {
+    this.loans.push({ address, bytes, home });
+    this.showLoans();
+  }
+
+  giveBackBorrowed(address: number, bytes: number): void {
+    const index = this.loans.findIndex((loan) => loan.address === address && loan.bytes === bytes);
+    this.loans.splice(index, 1);
+    this.showLoans();
+  }
+
+  private showLoans(): void {
+    const shown = this.sorted.filter(({ role }) => role === 'borrowed');
+    // Queued work still refers to these, so they are unlisted rather than freed.
+    for (const range of shown) this.sorted.splice(this.sorted.indexOf(range), 1);
+    for (const { address, bytes, home } of this.loans.toSorted((a, b) => a.address - b.address)) {
+      const before = this.find(address);
+      if (before && before.role !== 'borrowed') continue;
+      if (before) this.sorted.splice(this.sorted.indexOf(before), 1);
+      const start = before?.address ?? address;
+      const length = Math.max(before?.bytes ?? 0, address + bytes - start);
+      const place = {
+        address: start,
+        native: start,
+        bytes: length,
+        pages: undefined,
+        shadow: undefined,
+      };
+      this.insert({ kind: 'device', role: 'borrowed', label: 'shared allocation', home }, place);
+    }
   }
 
   /** Shows host memory to devices at another address. If not `shared`, they get other bytes too. */
@@ -81,7 +125,13 @@ export class AddressSpace {
     if (allocation.mapping) this.free(allocation.mapping);
     const forget = () => void this.sorted.splice(this.indexAfter(allocation.address) - 1, 1);
     const { pages, bytes, shadow, role } = allocation;
-    const extra = role === 'mapping' ? PAGE_BYTES : shadow ? bytes : 0;
+    const extra = allocation.mappings
+      ? GRANULARITY
+      : role === 'mapping'
+        ? PAGE_BYTES
+        : shadow
+          ? bytes
+          : 0;
     if (pages === undefined) forget();
     else retirePages(pages, bytes + extra, forget);
   }
@@ -109,12 +159,12 @@ export class AddressSpace {
     place: Pick<Allocation, 'address' | 'native' | 'bytes' | 'pages' | 'shadow'>,
   ): Allocation {
     // Spelt out, so that every allocation has one shape: spreads made this the slowest step.
-    const { kind, home, pool, role, label, flags, readOnly } = traits;
+    const { kind, home, pool, role, label, flags, readOnly, mappings } = traits;
     const { address, native, bytes, pages, shadow } = place;
     // prettier-ignore
     const allocation: Allocation = {
       kind, home, pool, role, label, flags, readOnly, address, native, bytes, pages, shadow,
-      state: 'live', released: false, mapping: undefined,
+      mappings, state: 'live', released: false, mapping: undefined,
     };
     this.sorted.splice(this.indexAfter(place.address), 0, allocation);
     return allocation;

@@ -1,4 +1,5 @@
 import type { Context } from '../context';
+import type { Mappings } from './mappings';
 import type { Pool } from './pool';
 
 /** What an allocation is, and whose. */
@@ -8,12 +9,14 @@ export interface AllocationTraits {
   readonly home?: Context;
   readonly pool?: Pool;
   /** Set when the driver made it rather than the caller, who may not free it. */
-  readonly role?: 'variable' | 'heap' | 'mapping';
+  readonly role?: 'variable' | 'heap' | 'mapping' | 'borrowed';
   /** What to call it in a report. */
   readonly label: string;
   /** The flags that it was pinned or registered with. */
   readonly flags?: number;
   readonly readOnly?: boolean;
+  /** Set for reserved addresses, which can be used only where something is mapped. */
+  readonly mappings?: Mappings;
 }
 
 /** A range of the simulated machine's address space. */
@@ -37,6 +40,7 @@ export interface Allocation extends AllocationTraits {
 /** Whether a kernel that runs in a context can use an allocation. */
 export function canReach({ home, device }: Context, allocation: Allocation): boolean {
   const { pool, kind, home: owner } = allocation;
+  if (allocation.mappings) return true;
   if (pool) return pool.device === device || pool.peers.has(device);
   if (kind === 'managed') return device.attribute('MANAGED_MEMORY') !== 0;
   if (kind !== 'device') return !allocation.mapping;

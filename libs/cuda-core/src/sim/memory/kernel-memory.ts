@@ -6,6 +6,7 @@ import type { Context } from '../context';
 import { hex, notSimulated, refuse } from '../refusal';
 import type { AddressSpace } from './address-space';
 import { type Allocation, canReach, deviceOf } from './allocation';
+import type { Mapping } from './mappings';
 
 const WINDOW_BYTES = 2 ** 28;
 /** Node.js aborts on a view of address 0, and registered memory can lie in the first window. */
@@ -16,6 +17,7 @@ const LOWEST_ADDRESS = 4096;
 // are kept here, where printing a driver cannot reach them.
 const windows = new Map<number, ArrayBuffer>();
 const regions = new WeakMap<Allocation, Map<number, MemoryRegion>>();
+const mapped = new WeakMap<Mapping, Map<number, MemoryRegion>>();
 
 function cached<Key, Value>(
   cache: { get(key: Key): Value | undefined; set(key: Key, value: Value): unknown },
@@ -60,7 +62,17 @@ export class KernelMemory implements GlobalMemory, DeviceHeap {
 
   find(address: number): MemoryRegion | undefined {
     const allocation = this.reachable(address);
-    return allocation && regionOf(allocation, address - allocation.address);
+    const region = allocation && regionOf(allocation, address - allocation.address);
+    const mapping = allocation?.mappings?.at(address);
+    if (!region || !mapping) return region;
+    const own = cached(mapped, mapping, () => new Map<number, MemoryRegion>());
+    const readOnly = mapping.access.get(this.context.device) === 'read';
+    return cached(own, region.base + Number(readOnly), () => {
+      const base = Math.max(region.base, mapping.address);
+      const length = Math.min(region.base + region.length, mapping.address + mapping.bytes) - base;
+      const byteOffset = (region.byteOffset ?? 0) + base - region.base;
+      return { base, length, buffer: region.buffer, byteOffset, readOnly };
+    });
   }
 
   nearest(address: number): AllocationInfo | undefined {
@@ -106,7 +118,8 @@ export class KernelMemory implements GlobalMemory, DeviceHeap {
   private claim(user: string, address: number, bytes: number, written: boolean): Allocation {
     const allocation = this.reachable(address);
     const offset = address - (allocation?.address ?? 0);
-    if (!allocation || !(bytes >= 0 && offset + bytes <= allocation.bytes)) {
+    const gap = allocation?.mappings?.allow(address, bytes, false, this.context.device) === false;
+    if (!allocation || gap || !(bytes >= 0 && offset + bytes <= allocation.bytes)) {
       const near = this.nearest(address);
       const kind = near?.freed ? 'use-after-free' : 'out-of-bounds';
       const where = near ? `; nearest is the ${near.label} at ${hex(near.base)}` : '';
@@ -121,12 +134,15 @@ export class KernelMemory implements GlobalMemory, DeviceHeap {
   private reachable(address: number): Allocation | undefined {
     const allocation = this.space.find(address);
     if (allocation?.state !== 'live') return undefined;
+    if (allocation.mappings?.allow(address, 1, false, this.context.device) === false)
+      return undefined;
     return canReach(this.context, allocation) ? allocation : undefined;
   }
 
   private describe(allocation: Allocation): string {
     const { label, state, mapping } = allocation;
     if (state === 'promised') return `${label} (its stream has not yet made it)`;
+    if (allocation.mappings) return `${label} (with nothing mapped there for this device)`;
     if (state === 'freed' || canReach(this.context, allocation)) return label;
     if (mapping) return `${label} (devices see it at ${hex(mapping.address)})`;
     const owner = deviceOf(allocation);

@@ -3,6 +3,8 @@ import { bindProcessFunction } from '../../native/libc';
 const PROT_READ_WRITE = 0x3;
 // MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE: an 80 GiB device must fit on a small machine.
 const MAP_FLAGS = process.platform === 'darwin' ? 0x1042 : 0x4022;
+const MAP_SHARED = 0x1;
+const MAP_FIXED = 0x10;
 const MADV_DONTNEED = 4;
 
 /** Unused addresses after each mapping, so that an overrun does not land in a neighbour. */
@@ -44,6 +46,15 @@ export function mapPages(bytes: number): number | undefined {
   if (bytes > MAX_MAPPING_BYTES) return undefined;
   const address = paging().mmap(0, bytes + GUARD_BYTES, PROT_READ_WRITE, MAP_FLAGS, -1, 0);
   return address === -1 ? undefined : address;
+}
+
+/** Puts a file in the place of pages from {@link mapPages}. Returns whether the host allowed it. */
+export function mapFileAt(address: number, bytes: number, fd: number): boolean {
+  return paging().mmap(address, bytes, PROT_READ_WRITE, MAP_SHARED | MAP_FIXED, fd, 0) !== -1;
+}
+
+export function unmapFileAt(address: number, bytes: number): void {
+  paging().mmap(address, bytes, PROT_READ_WRITE, MAP_FLAGS | MAP_FIXED, -1, 0);
 }
 
 /**

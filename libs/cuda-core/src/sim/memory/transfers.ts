@@ -36,6 +36,11 @@ function locate(place: Place, at: number): { native: number; shadow?: number } {
     const message = `A copy or fill used the ${label} at ${hex(address)} ${when}`;
     refuse('ILLEGAL_ADDRESS', message, { ...details, address: BigInt(address + place.offset) });
   }
+  const from = address + place.offset + at;
+  if (allocation.mappings?.allow(from, 1, false) === false) {
+    const details = { kind: 'use-after-free', address: BigInt(from) };
+    refuse('ILLEGAL_ADDRESS', `A copy or fill used ${hex(from)} after it was unmapped`, details);
+  }
   const wraps = deviceOf(allocation)?.defects.has('copy-offsets-wrap');
   const offset = wraps ? (place.offset + at) % 2 ** 32 : place.offset + at;
   return { native: native + offset, shadow: shadow && shadow + offset };
