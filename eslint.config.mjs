@@ -32,7 +32,7 @@ const coreLayers = [
   ['engine'],
   ['transfer'],
   ['api'],
-  ['blas', 'nvtx'],
+  ['blas', 'nvtx', 'linux'],
 ];
 
 const coreLayerRules = coreLayers.map((folders, level) => {

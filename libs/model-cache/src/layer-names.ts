@@ -8,10 +8,20 @@ export function layerOf(name: string): number | undefined {
   return match ? Number(match[1]) : undefined;
 }
 
-/** What tells one stack of layers from another, such as a vision tower from the text model. */
+/** The name up to the layer's number, which tells a vision tower's layers from the text model's. */
 export function stackOf(name: string): string {
   const match = LAYER.exec(name);
-  return match ? name.slice(0, match.index + match[0].search(/\d/)) : '';
+  return match ? name.slice(0, match.index + match[0].search(/\d/) - 1) : '';
+}
+
+const OTHER_MODALITY =
+  /^[av]\.|vis(?:ion|ual)|audio|speech|image|video|tower|(?:^|[._])(?:vit|vpm|apm)(?:[._]|$)/;
+const ATTACHMENT =
+  /(?:^|[._])(?:enc|encoder|mtp|mm|projector|connector|adapter|resampler|perceiver|qformer)(?:[._]|$)/;
+
+/** 0 for a language model's stack, 1 for an encoder or the like, and 2 for another modality's. */
+export function distanceFromLanguage(stack: string): number {
+  return OTHER_MODALITY.test(stack) ? 2 : Number(ATTACHMENT.test(stack));
 }
 
 /** Whether a tensor outside the layers is used before them, as embeddings are. */

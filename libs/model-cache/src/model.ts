@@ -7,7 +7,7 @@ import type { ByteSource } from './formats/header';
 import type { Metadata } from './metadata';
 import { invalid, isSettings } from './option-checks';
 import { type ByteRange, describeRange, type RangeLike, type Ranges, toSize } from './range';
-import { noMatch, selectTensors, type TensorFilter } from './selection';
+import { noMatch, selectTensors, stacksOf, type TensorFilter } from './selection';
 import type { Shard } from './sources/shards';
 import type { Storage } from './sources/storage';
 import { sliceTensor, type Tensor } from './tensor';
@@ -24,6 +24,8 @@ export interface ModelFile extends ByteRange {
  * in it. Make one with {@link openModel}.
  */
 export class Model implements Disposable, AsyncDisposable {
+  /** Tells it from other models. The same unchanged files give the same id, in any process. */
+  readonly id: string;
   /** The format of its files. More may be added. */
   readonly format: 'gguf' | 'safetensors' | 'raw';
   /** The byte order of its numbers. A big-endian model can be inspected but not loaded. */
@@ -42,7 +44,8 @@ export class Model implements Disposable, AsyncDisposable {
   #disposed = false;
 
   /** @internal The storage is opened last, so that a refusal leaves nothing open. */
-  constructor(shards: readonly Shard<ByteSource>[], openStorage: () => Storage) {
+  constructor(shards: readonly Shard<ByteSource>[], openStorage: () => Storage, id: string) {
+    this.id = id;
     const first = shards[0];
     ({ format: this.format, byteOrder: this.byteOrder, metadata: this.metadata } = first.header);
     let offset = 0;
@@ -51,7 +54,10 @@ export class Model implements Disposable, AsyncDisposable {
         const problem = `differs in format or byte order from ${quote(first.file.path)}`;
         throw new ModelFileError('MALFORMED', path, problem);
       }
-      if (offset > 0) for (const tensor of header.tensors) tensor.offset += offset;
+      for (const tensor of header.tensors) {
+        tensor.offset += offset;
+        tensor.modelId = id;
+      }
       offset += bytes;
       return { path, offset: offset - bytes, bytes };
     });
@@ -67,6 +73,14 @@ export class Model implements Disposable, AsyncDisposable {
   /** Whether it has been disposed. */
   get disposed(): boolean {
     return this.#disposed;
+  }
+
+  /**
+   * Its stacks of layers, by the name that comes before a layer's number: `model.layers` or `blk`,
+   * then any others, such as a vision tower's.
+   */
+  get stacks(): string[] {
+    return stacksOf(this.#byName.all);
   }
 
   /** Whether it has a tensor of exactly this name. */
@@ -97,11 +111,11 @@ export class Model implements Disposable, AsyncDisposable {
     const filter = query as TensorFilter;
     if (
       isSettings(filter) &&
-      Object.keys(filter).every((key) => key === 'names' || key === 'layers')
+      Object.keys(filter).every((key) => ['names', 'layers', 'stack'].includes(key))
     ) {
       return selectTensors(this.#byName, filter);
     }
-    const message = `Select by a name, a list of names or { names, layers }, not ${inspect(query)}`;
+    const message = `Select by a name, a list of names or { names, layers, stack }, not ${inspect(query)}`;
     throw new ArgumentError('INVALID_ARGUMENT', message, query);
   }
 
@@ -112,7 +126,7 @@ export class Model implements Disposable, AsyncDisposable {
   slice(tensor: string | Tensor, start: number, end = start + 1): Tensor {
     const whole = typeof tensor === 'string' ? this.tensor(tensor) : tensor;
     if (!whole?.shape) throw invalid('a tensor or its name', tensor);
-    refuseUnknownType(whole);
+    this.#assertUsable(whole);
     const block = this.format === 'gguf' ? ggmlBlockElements(whole.dtype) : 1;
     return sliceTensor(whole, start, end, block);
   }
@@ -158,7 +172,7 @@ export class Model implements Disposable, AsyncDisposable {
       const message = `A range must be { offset, bytes } or a tensor's name, not ${inspect(range)}`;
       throw new ArgumentError('INVALID_ARGUMENT', message, range);
     }
-    refuseUnknownType(range);
+    this.#assertUsable(range);
     const offset = toSize(range.offset, "A range's offset");
     const bytes = toSize(range.bytes, "A range's size");
     if (offset + bytes > this.bytes) {
@@ -179,11 +193,16 @@ export class Model implements Disposable, AsyncDisposable {
     const many = typeof ranges === 'object' && ranges !== null && Symbol.iterator in ranges;
     return (many ? [...ranges] : [ranges]).map((range) => this.resolve(range));
   }
-}
 
-function refuseUnknownType(range: object): void {
-  if ((range as Tensor).loadable !== false) return;
-  const { name, dtype, file } = range as Tensor;
-  const problem = `tensor ${quote(name)} has the type ${dtype}, whose size Warpline does not know`;
-  throw new ModelFileError('UNSUPPORTED_DTYPE', file, problem, { tensor: name });
+  #assertUsable(range: object): void {
+    const { modelId, loadable } = range as Partial<Tensor>;
+    if (loadable !== false && (modelId === this.id || modelId === undefined)) return;
+    const { name, dtype, file } = range as Tensor;
+    if (loadable === false) {
+      const problem = `tensor ${quote(name)} has the type ${dtype}, whose size Warpline does not know`;
+      throw new ModelFileError('UNSUPPORTED_DTYPE', file, problem, { tensor: name });
+    }
+    const message = `Tensor ${quote(name)} belongs to another model, opened from ${quote(file)}`;
+    throw new ArgumentError('INVALID_ARGUMENT', message, range);
+  }
 }

@@ -1,4 +1,5 @@
 import { ArgumentError } from '@warpline/cuda-core';
+import { createHash, randomBytes } from 'node:crypto';
 import { fileURLToPath } from 'node:url';
 import { types } from 'node:util';
 import type { LoadOptions } from './cache/options';
@@ -53,8 +54,11 @@ export async function openModel(
   const shards = raw
     ? [rawShard(await openSource(path))]
     : await (statOrRefuse(path).isDirectory() ? shardsIn : shardsOf)(path, signal);
+  const files = shards.map(({ file }) => file);
+  for (const file of files) await file.sample();
   throwIfAborted(signal);
-  return new Model(shards, () => new FileStorage(shards.map(({ file }) => file)));
+  const id = createHash('sha256').update(files.map(({ version }) => version).join());
+  return new Model(shards, () => new FileStorage(files), id.digest('hex').slice(0, 32));
 }
 
 function toPath(source: string | URL): string {
@@ -72,7 +76,7 @@ async function openBuffer(view: Uint8Array, raw: boolean): Promise<Model> {
     const problem = `these bytes are one of ${parts} parts. Open a split model by its path`;
     throw new ModelFileError('MISSING_SHARD', storage.path, problem);
   }
-  return new Model([shard], () => storage);
+  return new Model([shard], () => storage, randomBytes(16).toString('hex'));
 }
 
 function rawShard<Source extends ByteSource>(file: Source): Shard<Source> {

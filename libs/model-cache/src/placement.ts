@@ -1,5 +1,5 @@
 import { ArgumentError } from '@warpline/cuda-core';
-import { layerOf, precedesLayers, stackOf } from './layer-names';
+import { distanceFromLanguage, layerOf, precedesLayers, stackOf } from './layer-names';
 import { assertOptions, invalid } from './option-checks';
 import { padded, sumOf, toSize } from './range';
 
@@ -124,7 +124,7 @@ function unitsInOrder<T extends Placeable>(tensors: Iterable<T>): Unit<T>[] {
     unit.bytes += bytes;
     stacks.set(stackName, stack.set(layer, unit));
   }
-  const feedsOthers = (name: string) => Number(/^v\.|vis(?:ion|ual)|enc(?:oder)?\./.test(name));
+  const feedsOthers = (name: string) => Number(distanceFromLanguage(name) > 0);
   const layers = [...stacks]
     .sort(([a], [b]) => feedsOthers(b) - feedsOthers(a))
     .flatMap(([, stack]) => [...stack].sort(([a], [b]) => a - b).map(([, unit]) => unit));

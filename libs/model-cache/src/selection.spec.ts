@@ -96,3 +96,23 @@ it.each([
 ])('%s is in layer %s', (name, layer) => {
   expect(layerOf(name)).toBe(layer);
 });
+
+it.each([
+  ['language_model.model.layers', 'vision_tower.vision_model.encoder.layers'],
+  ['model.layers', 'visual.blocks'],
+  ['model.language_model.layers', 'model.audio_tower.layers'],
+  ['blk', 'v.blk'],
+  ['text_model.encoder.layers', 'vision_model.encoder.layers'],
+  ['model.decoder.layers', 'model.encoder.layers'],
+])('layers are those of %s unless %s is asked for', async (language, other) => {
+  const tensors = [`${other}.0.w`, `${other}.1.w`, `${language}.0.w`, 'head'];
+  using model = await openModel(safetensors(tensors.map((name) => [name, 1])));
+  const select = (filter) => model.select(filter).map(({ name }) => name);
+  const layers = { first: 0, last: 0 };
+  expect(model.stacks).toEqual([language, other]);
+  expect(select({ layers })).toEqual([tensors[2]]);
+  expect(select({ layers, stack: other })).toEqual([tensors[0]]);
+  expect(select({ layers, names: `${other}.*` })).toEqual([tensors[0]]);
+  expect(select({ stack: other })).toEqual(tensors.slice(0, 2));
+  expect(() => select({ stack: 'none' })).toThrow(refusal('NO_MATCH', other));
+});

@@ -1,7 +1,8 @@
 import { ArgumentError } from '@warpline/cuda-core';
 import picomatch from 'picomatch';
-import { quote, SelectionError } from './errors';
+import { listed, quote, SelectionError } from './errors';
 import { inFileOrder } from './formats/header';
+import { distanceFromLanguage, stackOf } from './layer-names';
 import { toSize } from './range';
 import type { Tensor } from './tensor';
 import type { TensorTable } from './tensor-table';
@@ -17,6 +18,11 @@ export interface TensorFilter {
     /** The last layer to take. */
     readonly last: number;
   };
+  /**
+   * One of {@link Model.stacks}, such as a vision tower. With `layers`, the default is the language
+   * model, unless `names` match only another stack.
+   */
+  readonly stack?: string;
 }
 
 const MAX_BRACE_RANGE = 10_000;
@@ -33,7 +39,7 @@ const GLOB_OPTIONS = {
 
 /** The tensors that pass a filter, once each and in the model's order. */
 export function selectTensors(byName: TensorTable, filter: TensorFilter): Tensor[] {
-  const { names, layers } = filter;
+  const { names, layers, stack } = filter;
   let tensors: Tensor[];
   if (names === undefined) {
     tensors = [...byName.all];
@@ -41,7 +47,29 @@ export function selectTensors(byName: TensorTable, filter: TensorFilter): Tensor
     const matches = [names].flat().flatMap((pattern) => match(byName, pattern));
     tensors = [...new Set(matches)].sort(inFileOrder);
   }
-  return layers ? withinLayers(tensors, layers, names === undefined ? '' : 'named ') : tensors;
+  if (!layers && stack === undefined) return tensors;
+  const qualifier = names === undefined ? '' : 'named ';
+  tensors = withinStack(tensors, stack, qualifier);
+  return layers ? withinLayers(tensors, layers, qualifier) : tensors;
+}
+
+/** The stacks of layers that some tensors are in, the language model's first. */
+export function stacksOf(tensors: readonly Tensor[]): string[] {
+  const stacks = new Set(tensors.map(({ name }) => stackOf(name)));
+  stacks.delete('');
+  return [...stacks].sort((a, b) => distanceFromLanguage(a) - distanceFromLanguage(b));
+}
+
+function withinStack(tensors: Tensor[], stack: string | undefined, qualifier: string): Tensor[] {
+  const stacks = stacksOf(tensors);
+  if (stack !== undefined && !stacks.includes(stack)) {
+    const hint = stacks.length > 0 ? `The stacks are ${listed(stacks)}` : 'None is in any layer';
+    const message = `No ${qualifier}tensor is in the stack ${quote(String(stack))}. ${hint}`;
+    throw new SelectionError('NO_MATCH', String(stack), message);
+  }
+  const isNearest = (one: string) => distanceFromLanguage(one) === distanceFromLanguage(stacks[0]);
+  const chosen = new Set(stack === undefined ? stacks.filter(isNearest) : [stack]);
+  return tensors.filter(({ name }) => chosen.has(stackOf(name)));
 }
 
 /** The error for a name or pattern that finds nothing. It shows what names look like. */

@@ -10,6 +10,8 @@ export interface Tensor extends ByteRange {
   readonly dtype: string;
   /** Its dimensions, outermost first in both formats. A scalar has none. It is frozen. */
   readonly shape: readonly number[];
+  /** Its model's {@link Model.id}. Other models refuse it. */
+  readonly modelId: string;
   /** The path of the file that holds it. */
   readonly file: string;
   /** Where it starts in that file. */

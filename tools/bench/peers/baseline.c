@@ -7,6 +7,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -148,6 +150,91 @@ static double readModel(int flags) {
   return bytesRead / 1e9 / seconds;
 }
 
+// The best loader that plain C allows: each thread fills its own pinned buffers in turn, from the
+// page cache, and sends each on to the device.
+enum { LOADERS = 15, BUFFERS = 2, MOST_CHUNK = 4 << 20 };
+
+static struct Loader {
+  CUstream stream;
+  CUevent sent[BUFFERS];
+  char *buffers;
+} loaders[LOADERS];
+static CUcontext context;
+static CUdeviceptr loaded;
+static size_t modelBytes, chunkBytes;
+static char *mapped;
+
+static void *loadChunks(void *argument) {
+  struct Loader *loader = argument;
+  CU(cuCtxSetCurrent(context));
+  for (int turn = 0;; turn = (turn + 1) % BUFFERS) {
+    size_t offset = __atomic_fetch_add(&nextOffset, chunkBytes, __ATOMIC_RELAXED);
+    if (offset >= modelBytes) break;
+    size_t bytes = modelBytes - offset < chunkBytes ? modelBytes - offset : chunkBytes;
+    char *buffer = loader->buffers + turn * chunkBytes;
+    CU(cuEventSynchronize(loader->sent[turn]));
+    if (mapped) memcpy(buffer, mapped + offset, bytes);
+    else REQUIRE(pread(readFd, buffer, bytes, offset) == (ssize_t)bytes);
+    CU(cuMemcpyHtoDAsync(loaded + offset, buffer, bytes, loader->stream));
+    CU(cuEventRecord(loader->sent[turn], loader->stream));
+  }
+  CU(cuStreamSynchronize(loader->stream));
+  return NULL;
+}
+
+// Gives the speed in GB/s, from opening the file to the last byte. Its memory is made beforehand.
+static double loadModel(int byMapping, size_t chunk) {
+  CU(cuMemsetD8(loaded, 0, modelBytes));
+  CU(cuCtxSynchronize());
+  double start = now();
+  REQUIRE((readFd = open(model, O_RDONLY)) >= 0);
+  mapped = byMapping ? mmap(NULL, modelBytes, PROT_READ, MAP_SHARED, readFd, 0) : NULL;
+  REQUIRE(mapped != MAP_FAILED);
+  nextOffset = 0;
+  chunkBytes = chunk;
+  pthread_t threads[LOADERS];
+  for (int i = 0; i < LOADERS; i++) pthread_create(&threads[i], NULL, loadChunks, &loaders[i]);
+  for (int i = 0; i < LOADERS; i++) pthread_join(threads[i], NULL);
+  double seconds = now() - start;
+
+  static char expected[4096], found[4096];
+  for (int i = 0; i < 1000; i++) {
+    size_t offset = i ? ((size_t)random() << 31 | random()) % (modelBytes - sizeof found)
+                      : modelBytes - sizeof found;
+    REQUIRE(pread(readFd, expected, sizeof expected, offset) == sizeof expected);
+    CU(cuMemcpyDtoH(found, loaded + offset, sizeof found));
+    REQUIRE(memcmp(expected, found, sizeof found) == 0);
+  }
+  if (mapped) munmap(mapped, modelBytes);
+  close(readFd);
+  return modelBytes / 1e9 / seconds;
+}
+
+// The first call tries both ways with each size of chunk. Every call then times the best afresh.
+static void timeLoader(void) {
+  static int bestWay;
+  static size_t bestChunk;
+  if (!loaded) {
+    struct stat status;
+    REQUIRE(stat(model, &status) == 0);
+    CU(cuMemAlloc(&loaded, modelBytes = status.st_size));
+    for (struct Loader *loader = loaders; loader < loaders + LOADERS; loader++) {
+      CU(cuStreamCreate(&loader->stream, CU_STREAM_NON_BLOCKING));
+      CU(cuMemHostAlloc((void **)&loader->buffers, BUFFERS * MOST_CHUNK, 0));
+      for (int i = 0; i < BUFFERS; i++) CU(cuEventCreate(&loader->sent[i], CU_EVENT_DISABLE_TIMING));
+    }
+    double best = 0;
+    for (int byMapping = 0; byMapping < 2; byMapping++) {
+      for (size_t chunk = MOST_CHUNK; chunk >= MOST_CHUNK / 8; chunk /= 2) {
+        double speed = loadModel(byMapping, chunk);
+        fprintf(stderr, "C, %s, %zu KiB: %.1f GB/s\n", byMapping ? "mmap" : "pread", chunk >> 10, speed);
+        if (speed > best) best = speed, bestWay = byMapping, bestChunk = chunk;
+      }
+    }
+  }
+  printf("{\"laterLoad\": %f}\n", loadModel(bestWay, bestChunk));
+}
+
 static void evictModel(void) {
   int fd = open(model, O_RDONLY);
   REQUIRE(fd >= 0 && fdatasync(fd) == 0 && posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED) == 0);
@@ -159,7 +246,6 @@ int main(int argc, char **argv) {
   REQUIRE(argc == 4);
   model = argv[2];
   srandom(atoi(argv[3]));
-  CUcontext context;
   CUmodule module;
   CU(cuInit(0));
   CU(cuDevicePrimaryCtxRetain(&context, 0));
@@ -182,6 +268,7 @@ int main(int argc, char **argv) {
     else if (!strcmp(job, "pinned")) timeCopies(1);
     else if (!strcmp(job, "array")) timeCopies(0);
     else if (!strcmp(job, "uncached")) printf("{\"uncached\": %f}\n", readModel(O_DIRECT));
+    else if (!strcmp(job, "load")) timeLoader();
     else if (!strcmp(job, "evict")) evictModel();
     else if (!strcmp(job, "cache")) readModel(0), printf("{\"laterLoad\": %f}\n", readModel(0));
     else REQUIRE(!"a known job");

@@ -2,9 +2,11 @@ import {
   appendFileSync,
   chmodSync,
   closeSync,
+  linkSync,
   openSync,
   renameSync,
   rmSync,
+  statSync,
   truncateSync,
   utimesSync,
   writeFileSync,
@@ -144,12 +146,26 @@ describe('a file that changes after opening', () => {
     }
   });
 
-  it('fails the load even if its time is put back', async () => {
-    const path = fileOf(safetensors([['t', 9]]));
+  it.each<[string, (path) => void]>([
+    ['nothing else changes', () => undefined],
+    ['its mode changes', (path) => chmodSync(path, 0o600)],
+    ['it is renamed', (path) => renameSync(path, `${path}.old`)],
+  ])('fails the load if one byte changes, its time is put back, and %s', async (_, disguise) => {
+    const path = fileOf(safetensors([['t', MiB]]));
     utimesSync(path, 1, 1);
     const { cache } = await open(path);
-    rewrite(path);
+    (await openModel(path)).dispose();
+    const fd = openSync(path, 'r+');
+    writeSync(
+      fd,
+      Buffer.of(~seededBytes(MiB, 't').at(-10_000)),
+      0,
+      1,
+      statSync(path).size - 10_000,
+    );
+    closeSync(fd);
     utimesSync(path, 1, 1);
+    disguise(path);
     await expect(cache.load('t')).rejects.toEqual(refusal('FILE_CHANGED'));
   });
 
@@ -165,6 +181,8 @@ describe('a file that changes after opening', () => {
     ['deleted', (path) => rmSync(path)],
     ['renamed', (path) => renameSync(path, `${path}.old`)],
     ['replaced', (path) => renameSync(fileOf('new'), path)],
+    ['given the mode that it has', (path) => chmodSync(path, statSync(path).mode)],
+    ['linked and unlinked', (path) => (linkSync(path, `${path}.2`), rmSync(`${path}.2`))],
     ['made read-only', (path) => chmodSync(path, 0o400)],
   ])('still loads if it is only %s', async (_, change) => {
     const { cache, path, expectBytes } = await cacheOver(testContexts());
@@ -172,4 +190,23 @@ describe('a file that changes after opening', () => {
     await cache.load(range(0, 64));
     await expectBytes(range(0, 64));
   });
+});
+
+it('a tensor is refused by every model but its own, however alike they are', async () => {
+  const content = safetensors([['t', 8]]);
+  const path = fileOf(content);
+  const [first, again, ...others] = await Promise.all(
+    [path, path, fileOf(content), content].map(open),
+  );
+  const tensor = first.model.tensor('t');
+  await again.cache.load(structuredClone(tensor));
+  for (const { model, cache } of others) {
+    const foreign = refusal('INVALID_ARGUMENT', 'another model');
+    await cache.load('t');
+    for (const given of [tensor, { ...tensor }, first.model.slice(tensor, 1)]) {
+      expect(() => cache.get(given)).toThrow(foreign);
+      await expect(cache.verify(given)).rejects.toEqual(foreign);
+      await expect(model.read(given)).rejects.toEqual(foreign);
+    }
+  }
 });

@@ -97,6 +97,7 @@ function readTensor(cursor: GgufCursor): TensorRecord {
     fileOffset: offset,
     layer: layerOf(name),
     loadable: type !== undefined,
+    modelId: '',
   };
 }
 

@@ -20,7 +20,7 @@ export interface ByteSource {
   read(fileOffset: number, into: Uint8Array): Promise<void>;
 }
 
-/** A tensor whose `offset` is its `fileOffset` until its file gets a place in a model. */
+/** A tensor with no `modelId`, whose `offset` is its `fileOffset`, until its file gets a place in a model. */
 export type TensorRecord = { -readonly [Field in keyof Tensor]: Tensor[Field] };
 
 /** What one file says of itself. */

@@ -96,6 +96,7 @@ function readTensor(file: string, name: string, record: unknown, dataStart: numb
     fileOffset: offset,
     layer,
     loadable: true,
+    modelId: '',
   };
 }
 

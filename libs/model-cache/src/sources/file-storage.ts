@@ -41,6 +41,7 @@ export class FileStorage implements Storage {
     files.forEach((file, index) => this.#starts.push(this.#starts[index] + file.bytes));
     try {
       retainAll(files.slice(0, KEPT_OPEN), this.#kept);
+      for (const file of files) file.watch();
     } catch (error) {
       this.close();
       throw error;

@@ -1,4 +1,6 @@
 import { StateError } from '@warpline/cuda-core';
+import { watchWrites, type WriteWatch } from '@warpline/cuda-core/linux';
+import { createHash } from 'node:crypto';
 import {
   type BigIntStats,
   closeSync,
@@ -6,6 +8,7 @@ import {
   fstatSync,
   openSync,
   read,
+  readSync,
   statSync,
 } from 'node:fs';
 import { isAbsolute, sep } from 'node:path';
@@ -22,31 +25,45 @@ const MAX_READ_BYTES = 2 ** 30;
 /** Linux stamps files with a clock that ticks every 1 to 10 ms. */
 const CLOCK_TICK_MS = 11;
 
+const SAMPLES = 16;
+const SAMPLE_BYTES = 4096;
+
+interface Sample {
+  readonly at: number;
+  readonly bytes: Uint8Array;
+}
+
 /**
  * One file of a model, as it was when first opened. It holds a descriptor only between `retain` and
  * `release`, so a model may have more shards than the process has descriptors.
  */
 export class SourceFile implements ByteSource {
   readonly bytes: number;
+  /** The file's identity, size and time of writing. */
+  readonly version: string;
   /** Unaffected by a later `chdir`. It is not normalised, since `..` may follow a symlink. */
   readonly #absolutePath: string;
-  readonly #original: BigIntStats;
+  #trustedCtime: bigint;
+  #digest: string | undefined;
+  #writes: WriteWatch | undefined;
   #fd = -1;
   #users = 0;
   #closed = false;
 
   constructor(readonly path: string) {
     this.#absolutePath = isAbsolute(path) ? path : process.cwd() + sep + path;
-    this.#original = statOrRefuse(path);
-    if (!this.#original.isFile()) {
+    const stats = statOrRefuse(path);
+    if (!stats.isFile()) {
       throw new ModelFileError('NOT_A_MODEL', path, 'not a regular file');
     }
-    this.bytes = Number(this.#original.size);
+    this.bytes = Number(stats.size);
+    this.version = versionOf(stats);
+    this.#trustedCtime = stats.ctimeNs;
   }
 
   /** Waits out the clock tick of the last write, in which another write would leave no trace. */
   async settle(): Promise<void> {
-    const age = Date.now() - Number(this.#original.ctimeMs);
+    const age = Date.now() - Number(this.#trustedCtime / 1_000_000n);
     if (Math.abs(age) < CLOCK_TICK_MS) await delay(CLOCK_TICK_MS - age);
   }
 
@@ -65,33 +82,73 @@ export class SourceFile implements ByteSource {
   }
 
   release(): void {
-    if (--this.#users === 0) closeSync(this.#fd);
+    if (--this.#users > 0) return;
+    closeSync(this.#fd);
+    if (this.#closed) this.#writes?.close();
+  }
+
+  /** Notes some of its bytes, to compare if its metadata changes. */
+  async sample(): Promise<void> {
+    const fd = this.retain();
+    const samples = this.#emptySamples();
+    const outcomes = await Promise.allSettled(
+      samples.map(({ at, bytes }) => readAt(fd, bytes, 0, bytes.length, at)),
+    );
+    this.release();
+    if (outcomes.every(({ status }) => status === 'fulfilled')) this.#digest = digestOf(samples);
+  }
+
+  /** Starts to listen for writes, until it is closed. */
+  watch(): void {
+    const fd = this.retain();
+    try {
+      this.#writes = watchWrites(fd);
+      // Nothing vouches for a change that came before the watch.
+      if (fstatSync(fd, { bigint: true }).ctimeNs !== this.#trustedCtime) this.#digest = undefined;
+    } finally {
+      this.release();
+    }
   }
 
   /** Refuses new users. Those that it has may finish. */
   close(): void {
     this.#closed = true;
+    if (this.#users === 0) this.#writes?.close();
   }
 
   /** Throws unless the retained file still has its first content. Call it after reading. */
   assertUnchanged(): void {
-    const was = this.#original;
     const now = fstatSync(this.#fd, { bigint: true });
-    const same = isSameFile(was, now) && now.size === was.size && now.mtimeNs === was.mtimeNs;
-    if (same && (now.ctimeNs === was.ctimeNs || this.#changedOnlyInName(now))) return;
-    const how = now.size === was.size ? 'rewritten' : `${was.size} bytes, now ${now.size}`;
+    const same = versionOf(now) === this.version && !this.#writes?.written;
+    if (same && (now.ctimeNs === this.#trustedCtime || this.#looksUnwritten())) {
+      this.#trustedCtime = now.ctimeNs;
+      return;
+    }
+    const actualBytes = Number(now.size);
+    const how = actualBytes === this.bytes ? 'rewritten' : `${this.bytes} bytes, now ${now.size}`;
     const problem = `the file has changed since it was opened (${how}). Open the model again`;
-    const sizes = { expectedBytes: this.bytes, actualBytes: Number(now.size) };
+    const sizes = { expectedBytes: this.bytes, actualBytes };
     throw new ModelFileError('FILE_CHANGED', this.path, problem, sizes);
   }
 
-  /** A writer can put `mtime` back but not `ctime`, which harmless changes move too. */
-  #changedOnlyInName(now: BigIntStats): boolean {
-    const was = this.#original;
-    if ((['nlink', 'mode', 'uid', 'gid'] as const).some((key) => now[key] !== was[key]))
-      return true;
-    const atPath = statSync(this.#absolutePath, { bigint: true, throwIfNoEntry: false });
-    return !atPath || !isSameFile(atPath, now);
+  /**
+   * A writer can put `mtime` back but not `ctime`, which `chmod`, links and renames move too. The
+   * kernel tells those from writes made on this machine, and the samples catch a copy made on another.
+   */
+  #looksUnwritten(): boolean {
+    if (!this.#writes) return false;
+    const samples = this.#emptySamples();
+    for (const { at, bytes } of samples) readSync(this.#fd, bytes, 0, bytes.length, at);
+    return digestOf(samples) === this.#digest;
+  }
+
+  #emptySamples(): Sample[] {
+    const size = Math.min(SAMPLE_BYTES, this.bytes);
+    const count = Math.min(SAMPLES, Math.ceil(this.bytes / SAMPLE_BYTES));
+    return Array.from({ length: count }, (_, i) => ({
+      at: Math.floor(((this.bytes - size) / Math.max(1, count - 1)) * i),
+      bytes: new Uint8Array(size),
+    }));
   }
 
   async read(fileOffset: number, into: Uint8Array): Promise<void> {
@@ -115,8 +172,14 @@ export class SourceFile implements ByteSource {
   }
 }
 
-function isSameFile(a: BigIntStats, b: BigIntStats): boolean {
-  return a.dev === b.dev && a.ino === b.ino;
+function versionOf({ dev, ino, size, mtimeNs }: BigIntStats): string {
+  return [dev, ino, size, mtimeNs].join(' ');
+}
+
+function digestOf(samples: Sample[]): string {
+  return samples
+    .reduce((hash, { bytes }) => hash.update(bytes), createHash('sha256'))
+    .digest('hex');
 }
 
 /** Follows links, and names the path when it leads nowhere. */

@@ -32,6 +32,7 @@ export const GROUPS: Record<string, Group> = {
     needsModel: true,
     turns: [
       ['c', 'cache', 'C reading, with no GPU'],
+      ['c', 'load', 'C'],
       ['python', 'load_safetensors', 'safetensors'],
       ['fresh', 'firstLoad', 'Warpline'],
       ['warpline', 'laterLoad', 'Warpline'],
@@ -91,8 +92,8 @@ export const METRICS: Record<string, Metric> = {
   pinnedDownload: speed('Pinned download', times(0.97, 'pinnedDownload', 'C')),
   arrayUpload: speed('Upload a 1 GiB ordinary array', times(2.5, 'arrayUpload', 'C')),
   arrayDownload: speed('Download into a 1 GiB ordinary array', times(2.5, 'arrayDownload', 'C')),
-  firstLoad: speed('7 GB cached model, first load', times(8, 'firstLoad', 'safetensors')),
-  laterLoad: speed('The same, later loads', times(0.7, 'pinnedUpload', 'C')),
+  firstLoad: speed('7 GB cached model, first load', times(0.8, 'laterLoad', 'C')),
+  laterLoad: speed('The same, later loads', times(0.95, 'laterLoad', 'C')),
   scattered: speed('20,000 scattered 256 KiB ranges', times(0.5, 'laterLoad', 'Warpline')),
   streaming: speed('Layer by layer through 2 GB', times(0.5, 'laterLoad', 'Warpline')),
   uncached: speed('7 GB model, not cached', times(0.9, 'uncached', 'The disk')),
