@@ -3,7 +3,7 @@ import { inspect } from 'node:util';
 
 /** A model cannot be run, or a request cannot be given to it. */
 export class LlmError extends WarplineError<
-  'UNSUPPORTED_MODEL' | 'MALFORMED_MODEL' | 'CONTEXT_EXCEEDED' | 'CHAT_TEMPLATE'
+  'UNSUPPORTED_MODEL' | 'MALFORMED_MODEL' | 'CONTEXT_EXCEEDED' | 'CHAT_TEMPLATE' | 'NOT_FINITE' | 'NO_MEMORY'
 > {
   /** With `CONTEXT_EXCEEDED`, the tokens in the prompt. */
   declare readonly value?: number;

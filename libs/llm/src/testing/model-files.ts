@@ -9,7 +9,13 @@ type Values = Record<string, any>;
 /** A shape, after a type if that is not F32. Undefined removes a tensor. */
 type Tensors = Record<string, (string | number)[] | undefined>;
 
-const GGML = { F32: [0, 4], F16: [1, 2], I8: [24, 1] };
+/** Each type's number, and the bytes and weights of a block. */
+export const GGML = {
+  ...{ F32: [0, 4, 1], F16: [1, 2, 1], BF16: [30, 2, 1], I8: [24, 1, 1], Q8_0: [8, 34, 32] },
+  ...{ Q4_0: [2, 18, 32], Q4_1: [3, 20, 32], Q5_0: [6, 22, 32], Q5_1: [7, 24, 32] },
+  ...{ Q2_K: [10, 84, 256], Q3_K: [11, 110, 256], Q4_K: [12, 144, 256], Q5_K: [13, 176, 256] },
+  ...{ Q6_K: [14, 210, 256], IQ4_NL: [20, 18, 32], IQ4_XS: [23, 136, 256], MXFP4: [39, 17, 32] },
+};
 
 const u32 = (value) => Buffer.from(Uint32Array.of(value).buffer);
 const u64 = (value) => Buffer.from(BigUint64Array.of(BigInt(value)).buffer);
@@ -30,20 +36,21 @@ function encode(value, type = typeOf(value)): Buffer {
   return Buffer.concat([u32(inner), u64(value.length), ...value.map((v) => encode(v, inner))]);
 }
 
-function layOut(tensors: Tensors) {
+function layOut(tensors: Tensors, alignment = 1) {
   let end = 0;
   const laid = defined(tensors).map(([name, given]) => {
     const [type, ...shape] = typeof given[0] === 'string' ? given : ['F32', ...given];
-    const start = end;
-    end += shape.reduce((a, b) => a * b, GGML[type][1]);
+    const start = Math.ceil(end / alignment) * alignment;
+    end = start + shape.reduce((a, b) => a * b, GGML[type][1]) / GGML[type][2];
     return { name, type, shape, start, end };
   });
   return { laid, data: Buffer.alloc(end) };
 }
 
-/** A GGUF file with any keys. Each tensor must take a multiple of 32 bytes. */
-export function ggufFile(keys: Values, tensors: Tensors = {}): Buffer {
-  const { laid, data } = layOut(tensors);
+/** A GGUF file with any keys. `fill` may write each tensor's bytes. */
+export function ggufFile(keys: Values, tensors: Tensors = {}, fill?): Buffer {
+  const { laid, data } = layOut(tensors, 32);
+  for (const tensor of laid) fill?.(data.subarray(tensor.start, tensor.end), tensor);
   const header = [Buffer.from('GGUF'), u32(3), u64(laid.length), u64(defined(keys).length)];
   for (const [key, value] of defined(keys))
     header.push(text(key), u32(typeOf(value)), encode(value));

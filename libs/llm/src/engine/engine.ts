@@ -1,0 +1,246 @@
+import { AbortError, StateError } from '@warpline/cuda-core';
+import { setImmediate, setTimeout } from 'node:timers/promises';
+import { LlmError } from '../errors';
+import type { ModelSpec } from '../model/spec';
+import { tileTokens } from './attention';
+import { Batch, type BatchLimits, type PageMemory, type Step } from './batch';
+import { PagePool, type PageSource } from './pages';
+import type { Job, SampledToken, TokenRequest } from './request';
+import type { Sampler } from './sampler';
+import { type Demand, Scheduler } from './scheduler';
+import type { Stage } from './stage';
+
+/** How long a request with the engine to itself waits for other programs to free device memory. */
+const STARVATION_MS = 10_000;
+const RETRY_MS = 50;
+
+/** What an engine is doing, and has done. */
+export interface EngineStats {
+  /** Requests that have pages and take part in steps. */
+  readonly running: number;
+  /** Requests that wait for a place in the batch, or for memory. */
+  readonly waiting: number;
+  /** Bytes of the KV cache that running requests hold, on all devices. */
+  readonly cacheBytesInUse: number;
+  /** Bytes of it that are kept in case their prefix comes again. */
+  readonly cacheBytesIdle: number;
+  /** Positions that were taken from the cache rather than computed. */
+  readonly reusedTokens: number;
+  /** How often a request gave up its pages to an older one, and went on later. */
+  readonly preemptions: number;
+}
+
+/** Runs requests for tokens on a loaded model, in batches. */
+export class Engine implements AsyncDisposable {
+  /** The most positions in a sequence: the model's limit, or what the KV cache can hold if that is less. */
+  readonly contextLength: number;
+  readonly #pool: PagePool<PageMemory>;
+  readonly #scheduler: Scheduler<Job, PageMemory>;
+  readonly #jobs = new Set<Job>();
+  /** While a step is being queued its pages must stay, so jobs that end wait here. */
+  #leaving: Job[] | undefined;
+  #loop: Promise<void> | undefined;
+  #disposal: Promise<void> | undefined;
+
+  constructor(
+    private readonly spec: ModelSpec,
+    private readonly stages: readonly Stage[],
+    pages: PageSource<PageMemory>,
+    limits: BatchLimits,
+    private readonly release: () => Promise<void>,
+  ) {
+    this.contextLength = limits.contextLength;
+    this.#pool = new PagePool(pages);
+    this.#scheduler = new Scheduler(this.#pool, limits);
+  }
+
+  get stats(): EngineStats {
+    const { running, waiting, reusedTokens, preemptions } = this.#scheduler;
+    const pageBytes = this.stages.reduce((sum, stage) => sum + stage.pageBytes, 0);
+    const [cacheBytesInUse, cacheBytesIdle] = [
+      this.#pool.inUse * pageBytes,
+      this.#pool.idle * pageBytes,
+    ];
+    return { running, waiting, cacheBytesInUse, cacheBytesIdle, reusedTokens, preemptions };
+  }
+
+  /** Yields up to `maxTokens` tokens, and fewer where the context ends. Leaving the loop aborts. */
+  async *generate(request: TokenRequest): AsyncGenerator<SampledToken> {
+    const { prompt, maxTokens, mask, signal } = request;
+    const from = prompt.length - 1;
+    const to = Math.min(from + maxTokens, this.contextLength);
+    const runsAhead = this.stages.length === 1 && !mask;
+    yield* this.#results(
+      { tokens: prompt, from, to, runsAhead },
+      signal,
+      request,
+    ) as AsyncIterable<SampledToken>;
+  }
+
+  /** The logits that follow each position from `from` on, a row after another. */
+  async logits(
+    tokens: readonly number[],
+    { from = tokens.length - 1, signal }: { from?: number; signal?: AbortSignal } = {},
+  ): Promise<Float32Array> {
+    const { vocabulary } = this.spec;
+    const logits = new Float32Array((tokens.length - from) * vocabulary);
+    let rows = 0;
+    for await (const row of this.#results(
+      { tokens, from, to: tokens.length, runsAhead: false },
+      signal,
+    )) {
+      logits.set(row as Float32Array, rows++ * vocabulary);
+    }
+    return logits;
+  }
+
+  /** Fails the requests that are under way, and frees the device memory. */
+  [Symbol.asyncDispose](): Promise<void> {
+    return (this.#disposal ??= (async () => {
+      for (const job of this.#jobs) job.fail(disposed());
+      await this.#loop;
+      this.#pool.forget();
+      await this.release();
+    })());
+  }
+
+  /** Results are buffered, so a slow reader holds up nobody. */
+  async *#results(demand: Demand, signal?: AbortSignal, request?: TokenRequest) {
+    if (this.#disposal) throw disposed();
+    if (signal?.aborted) throw new AbortError(signal);
+    if (demand.to <= demand.from) return;
+    let results: (SampledToken | Float32Array)[] = [];
+    let failure: { error: unknown } | undefined;
+    let wake: (() => void) | undefined;
+    let left = demand.to - demand.from;
+    const end = () => {
+      if (!this.#jobs.delete(job)) return;
+      signal?.removeEventListener('abort', abort);
+      if (this.#leaving) this.#leaving.push(job);
+      else this.#scheduler.remove(job);
+      wake?.();
+    };
+    const abort = () => job.fail(new AbortError(signal as AbortSignal));
+    const job: Job = {
+      ...demand,
+      tokens: [...demand.tokens],
+      request,
+      allowed: request?.mask?.([]),
+      take: (result) => {
+        left--;
+        if (request && 'token' in result) {
+          if (result.token < 0) throw noToken(request);
+          job.tokens.push(result.token);
+          if (request.stopTokens?.includes(result.token)) [result.finish, left] = ['stop', 0];
+          else if (left === 0) result.finish = 'length';
+          else job.allowed = request.mask?.(job.tokens.slice(request.prompt.length));
+        }
+        results.push(result);
+        if (left === 0) end();
+        else wake?.();
+      },
+      fail: (error) => {
+        failure = { error };
+        end();
+      },
+    };
+
+    signal?.addEventListener('abort', abort);
+    this.#jobs.add(job);
+    this.#scheduler.add(job);
+    this.#loop ??= this.#runSteps();
+    try {
+      while (results.length > 0 || this.#jobs.has(job)) {
+        if (results.length === 0) await new Promise<void>((resolve) => (wake = resolve));
+        const ready = results;
+        results = [];
+        for (const result of ready) {
+          if (signal?.aborted) throw new AbortError(signal);
+          yield result;
+        }
+      }
+      if (failure) throw failure.error;
+    } finally {
+      end();
+    }
+  }
+
+  /** Keeps two steps queued, so that the device never waits for the host between tokens. */
+  async #runSteps(): Promise<void> {
+    // Requests that are made together start together.
+    await setImmediate();
+    const queued: Promise<void>[] = [];
+    let [steps, starvedMs] = [0, 0];
+    while (this.#jobs.size > 0 || queued.length > 0) {
+      try {
+        const step = queued.length < 2 ? this.#scheduler.plan() : [];
+        if (step.length > 0) {
+          starvedMs = 0;
+          const batch = new Batch(step, tileTokens(this.spec), steps++ % 2);
+          await this.#queue(batch);
+          queued.push(this.#deliver(batch, queued.at(-1)));
+        } else if (queued.length > 0) {
+          await queued.shift();
+        } else if ((starvedMs += RETRY_MS) <= STARVATION_MS) {
+          await setTimeout(RETRY_MS);
+        } else {
+          const message = `The device had no memory for this request's KV cache for ${STARVATION_MS / 1000} s`;
+          this.#scheduler.next?.fail(new LlmError('NO_MEMORY', message));
+        }
+      } catch (error) {
+        this.#failAll(error);
+        await Promise.all(queued.splice(0));
+      }
+    }
+    this.#loop = undefined;
+  }
+
+  async #queue(batch: Batch): Promise<void> {
+    const leaving: Job[] = (this.#leaving = []);
+    try {
+      for (const [i, stage] of this.stages.entries()) await stage.run(batch, i, this.stages[i - 1]);
+    } finally {
+      this.#leaving = undefined;
+      for (const job of leaving) this.#scheduler.remove(job);
+    }
+  }
+
+  /** Gives a step's results to its jobs, after those of the step before. It never rejects. */
+  async #deliver(batch: Batch, before?: Promise<void>): Promise<void> {
+    const { setting, stream } = this.stages[this.stages.length - 1];
+    try {
+      const [results] = await Promise.all([
+        (setting.sampler as Sampler).collect(batch, stream),
+        before,
+      ]);
+      jobsOfOutputs(batch.step).forEach((job, i) => {
+        try {
+          if (this.#jobs.has(job)) job.take(results[i]);
+        } catch (error) {
+          job.fail(error);
+        }
+      });
+    } catch (error) {
+      this.#failAll(error);
+    }
+  }
+
+  /** After a failed step no page can be trusted to hold what was planned for it. */
+  #failAll(error: unknown): void {
+    for (const job of this.#jobs) job.fail(error);
+    this.#pool.forget();
+  }
+}
+
+const jobsOfOutputs = (step: Step) =>
+  step.flatMap(({ request, outputs }) => Array<Job>(outputs).fill(request));
+
+const disposed = () => new StateError('DISPOSED', 'The model was disposed');
+
+function noToken({ mask }: TokenRequest): LlmError {
+  const cause = "the model's weights are damaged, or its activations overflow float16";
+  return new LlmError(
+    'NOT_FINITE',
+    `No token has a finite logit: ${mask ? 'none is allowed, or ' : ''}${cause}`,
+  );
+}

@@ -1,0 +1,40 @@
+import { DriverError } from '@warpline/cuda-core';
+import type { PageMemory } from './batch';
+import type { PageSource } from './pages';
+import type { Stage } from './stage';
+
+/** The most memory of a device that pages keep, unused, for their prefixes. */
+const KEEP_BYTES = 4 * 2 ** 30;
+
+/** Pages that have a piece on every stage, within the bytes that `room` allows on each. */
+export function pageSourceOf(
+  stages: readonly Stage[],
+  room: (stage: Stage) => number,
+): PageSource<PageMemory> {
+  const pagesIn = (bytes: (stage: Stage) => number) =>
+    Math.floor(
+      Math.min(
+        ...stages.map((stage) => (stage.pageBytes ? bytes(stage) / stage.pageBytes : Infinity)),
+      ),
+    );
+  const free = (memory: PageMemory) => memory.forEach(({ array }, i) => stages[i].freePage(array));
+  return {
+    limit: pagesIn(room),
+    keep: pagesIn(() => KEEP_BYTES),
+    free,
+    allocate() {
+      const memory: PageMemory[number][] = [];
+      try {
+        for (const stage of stages) {
+          const array = stage.allocatePage();
+          memory.push({ array, address: array.address });
+        }
+        return memory;
+      } catch (error) {
+        free(memory);
+        if (error instanceof DriverError && error.code === 'OUT_OF_MEMORY') return undefined;
+        throw error;
+      }
+    },
+  };
+}

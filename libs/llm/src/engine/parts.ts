@@ -1,0 +1,64 @@
+import type { Tensor } from '@warpline/model-cache';
+import type { LayerSpec, ModelSpec } from '../model/spec';
+
+/** What is placed on a device, and streamed, as one: the embedding, a layer, or the output. */
+export interface Part {
+  /** As `planPlacement` reads it. */
+  readonly name: string;
+  /** The size of its matrices, with their padding. */
+  readonly bytes: number;
+  readonly matrices: readonly Tensor[];
+  /** Norms and biases. They are small, and a kernel of the next part may read them, so they never stream. */
+  readonly vectors: readonly Tensor[];
+  readonly work: 'embedding' | LayerSpec | 'output';
+}
+
+export const paddedBytes = (tensors: readonly Tensor[]) =>
+  tensors.reduce((sum, { bytes }) => sum + Math.ceil(bytes / 256) * 256, 0);
+
+/** A model's parts, in the order that they run. */
+export function partsOf(spec: ModelSpec): Part[] {
+  const part = (
+    name: string,
+    work: Part['work'],
+    matrices: Tensor[],
+    vectors: (Tensor | undefined)[],
+  ) => ({
+    name,
+    work,
+    matrices,
+    bytes: paddedBytes(matrices),
+    vectors: vectors.filter((vector) => vector !== undefined),
+  });
+  const layers = spec.layers.map((layer, i) => {
+    const projections = [
+      layer.query,
+      layer.key,
+      layer.value,
+      layer.output,
+      layer.gate,
+      layer.up,
+      layer.down,
+    ];
+    const norms = [layer.attentionNorm, layer.queryNorm, layer.keyNorm, layer.attentionOutputNorm];
+    return part(
+      `blk.${i}.all`,
+      layer,
+      projections.map(({ weight }) => weight),
+      [
+        ...norms,
+        layer.feedForwardNorm,
+        layer.feedForwardOutputNorm,
+        ...projections.map(({ bias }) => bias),
+      ],
+    );
+  });
+  return [
+    part('token_embd', 'embedding', [spec.embedding], []),
+    ...layers,
+    part('output', 'output', [spec.output], [spec.outputNorm]),
+  ];
+}
+
+export const layersOf = (parts: readonly Part[]) =>
+  parts.map(({ work }) => work).filter((work) => typeof work === 'object');

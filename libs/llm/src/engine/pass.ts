@@ -1,0 +1,228 @@
+import type { DeviceSlice } from '@warpline/cuda-core';
+import type { Tensor } from '@warpline/model-cache';
+import type { LayerSpec, ModelSpec, Projection, Rope } from '../model/spec';
+import { attend, paddedHead } from './attention';
+import type { Batch } from './batch';
+import { formatOf } from './formats';
+import type { Part } from './parts';
+import {
+  matrixOf,
+  multiply,
+  multiplyGated,
+  type Queue,
+  roundUp,
+  type Rows,
+  type Shares,
+} from './products';
+import type { Sampler } from './sampler';
+import { fusesGate, type Workspace } from './workspace';
+
+/** As in kernels/device.cuh. */
+const ACTIVATIONS = { silu: 1, 'gelu-tanh': 2 };
+
+/** A product that has yet to be added to the residual. */
+interface Addition {
+  readonly shares: Shares;
+  readonly bias?: Tensor;
+  readonly norm?: Tensor;
+}
+
+const NOTHING: Addition = { shares: { values: null, count: 0, tokens: 0, stride: 0 } };
+
+/** What a pass runs on. */
+export interface Setting {
+  readonly spec: ModelSpec;
+  readonly workspace: Workspace;
+  readonly frequencies: ReadonlyMap<Rope, DeviceSlice>;
+  /** Only the device with the output has one. */
+  readonly sampler?: Sampler;
+}
+
+/** Queues the kernels of one step on one device, a part at a time. */
+export class Pass {
+  #pending = NOTHING;
+  /** The next layer's place in this device's pages. */
+  #layer = 0;
+
+  constructor(
+    private readonly queue: Queue,
+    private readonly setting: Setting,
+    private readonly batch: Batch,
+  ) {}
+
+  run({ work }: Part): void {
+    if (work === 'embedding') this.#embed();
+    else if (work === 'output') this.#output();
+    else {
+      this.#attention(work);
+      this.#feedForward(work);
+    }
+  }
+
+  /** Completes the residual, for the next device. */
+  handOver(): void {
+    if (this.#pending !== NOTHING) this.#normalize(undefined);
+  }
+
+  #embed(): void {
+    const { queue } = this;
+    const { spec, workspace } = this.setting;
+    const { description, latest, residual } = workspace;
+    const block = Math.min(512, roundUp(spec.width / 8, 32));
+    const shape = { grid: this.batch.tokens, block, stream: queue.order.stream };
+    const table = matrixOf(queue, spec.embedding);
+    queue.kernels
+      .steps()
+      .embed.launch(shape, table, description, latest, spec.embeddingScale, residual);
+  }
+
+  #attention(layer: LayerSpec): void {
+    const { queue, batch } = this;
+    const { spec, workspace, frequencies } = this.setting;
+    const { heads, keyValueHeads, headSize } = spec;
+    const { description, queries, attended } = workspace;
+    const padded = paddedHead(spec);
+    const cache = {
+      batch: description,
+      layer: this.#layer++,
+      heads,
+      keyValueHeads,
+      headSize,
+      padded,
+    };
+
+    const input = this.#normalize(layer.attentionNorm);
+    const projections = [layer.query, layer.key, layer.value];
+    const norms = [layer.queryNorm, layer.keyNorm];
+    const [query, key, value] = this.#multiply(projections, input).map((shares, i) => ({
+      shares,
+      bias: this.#vector(projections[i].bias),
+      norm: this.#vector(norms[i]),
+    }));
+    const block = [padded / 2, 512 / padded] as const;
+    const grid = [batch.tokens, Math.ceil((heads + 2 * keyValueHeads) / block[1])] as const;
+    const rope = {
+      frequencies: frequencies.get(layer.rope) as DeviceSlice,
+      scale: layer.rope.scale,
+      halves: Number(spec.ropePairs === 'halves'),
+    };
+    const { rotate } = queue.kernels.steps();
+    rotate.launch(
+      { grid, block, ...queue.order },
+      cache,
+      query,
+      key,
+      value,
+      rope,
+      this.#norm,
+      queries,
+    );
+
+    const window = Math.min(layer.window, 2 ** 30);
+    const scale = spec.attentionScale * Math.LOG2E;
+    attend(
+      queue,
+      batch,
+      { cache, queries, output: attended.values, stride: attended.stride, window, scale },
+      workspace,
+    );
+    this.#add(layer.output, attended, layer.attentionOutputNorm);
+  }
+
+  #feedForward(layer: LayerSpec): void {
+    const { queue } = this;
+    const { tokens } = this.batch;
+    const { hidden } = this.setting.workspace;
+    const { gate, up } = layer;
+    const activation = ACTIVATIONS[this.setting.spec.activation];
+    const input = this.#normalize(layer.feedForwardNorm);
+    if (fusesGate(queue.kernels, layer)) {
+      multiplyGated(queue, [gate.weight, up.weight], activation, input, tokens, hidden);
+    } else {
+      const [gates, ups] = this.#multiply([gate, up], input);
+      const [width] = up.weight.shape;
+      const shape = { grid: [tokens, Math.ceil(width / 256)], block: 256, ...queue.order } as const;
+      const [gateBias, upBias] = [this.#vector(gate.bias), this.#vector(up.bias)];
+      const { activate } = queue.kernels.steps();
+      activate.launch(
+        shape,
+        gates,
+        gateBias,
+        ups,
+        upBias,
+        activation,
+        width,
+        hidden.values,
+        hidden.stride,
+      );
+    }
+    this.#add(layer.down, hidden, layer.feedForwardOutputNorm);
+  }
+
+  #output(): void {
+    const { queue, batch } = this;
+    const { spec, workspace, sampler } = this.setting;
+    if (!sampler || batch.outputs === 0) return;
+    const input = this.#normalize(
+      spec.outputNorm,
+      workspace.description.slice(batch.chosenAt),
+      batch.outputs,
+    );
+    multiply(queue, [spec.output], input, batch.outputs, sampler.logits, 1);
+    sampler.queue(queue, batch, workspace);
+  }
+
+  #multiply(projections: readonly Projection[], input: Rows): Shares[] {
+    const matrices = projections.map(({ weight }) => weight);
+    return multiply(
+      this.queue,
+      matrices,
+      input,
+      this.batch.tokens,
+      this.setting.workspace.products,
+    );
+  }
+
+  /** The sum itself is left to the next norm, which reads the residual anyway. */
+  #add(projection: Projection, input: Rows, norm?: Tensor): void {
+    this.#pending = { shares: this.#multiply([projection], input)[0], bias: projection.bias, norm };
+  }
+
+  #normalize(
+    weights: Tensor | undefined,
+    chosen: DeviceSlice | null = null,
+    grid = this.batch.tokens,
+  ): Rows {
+    const { kernels, device, order } = this.queue;
+    const { width } = this.setting.spec;
+    const { residual, normalized } = this.setting.workspace;
+    const { shares, bias, norm } = this.#pending;
+    this.#pending = NOTHING;
+    const block = Math.min(grid > device.sms ? 256 : 1024, roundUp(width / 4, 32));
+    kernels
+      .steps()
+      .normalize.launch(
+        { grid, block, sharedBytes: 8 * width, ...order },
+        residual,
+        width,
+        chosen,
+        shares,
+        this.#vector(bias),
+        this.#vector(norm),
+        this.#vector(weights),
+        this.#norm,
+        normalized.values,
+        normalized.stride,
+      );
+    return normalized;
+  }
+
+  get #norm() {
+    return { epsilon: this.setting.spec.normEpsilon, offset: this.setting.spec.normOffset };
+  }
+
+  #vector(tensor: Tensor | undefined) {
+    if (!tensor) return { values: null, format: 0 };
+    return { values: this.queue.weights(tensor), format: formatOf(tensor.dtype).id };
+  }
+}

@@ -1,0 +1,56 @@
+import { type Context, f16, f32, i32, type Owned, u32 } from '@warpline/cuda-core';
+import type { LayerSpec, ModelSpec } from '../model/spec';
+import { paddedHead, partialsLength } from './attention';
+import { Batch, type BatchLimits } from './batch';
+import type { Kernels } from './kernels';
+import { isTuned, outputWidth, roundUp } from './products';
+
+/** Keeps a resource until the engine is disposed. */
+export type Own = <T extends Owned>(resource: T) => T;
+
+/** Whether one product can take a layer's gate and up projections, and combine them. */
+export function fusesGate(kernels: Kernels, { gate, up }: LayerSpec): boolean {
+  return (
+    isTuned(kernels, gate.weight) && gate.weight.dtype === up.weight.dtype && !gate.bias && !up.bias
+  );
+}
+
+/** The activations of one device, sized once for the largest step. */
+export function workspaceOf(
+  context: Context,
+  kernels: Kernels,
+  spec: ModelSpec,
+  limits: BatchLimits,
+  own: Own,
+) {
+  const { chunk, maxBatch } = limits;
+  const widest = (widthOf: (layer: LayerSpec) => number) =>
+    Math.max(0, ...spec.layers.map(widthOf));
+  // Products read whole chunks of columns, and multiply the excess by zero.
+  const rows = (width: number) => {
+    const stride = roundUp(width, 256);
+    return { values: own(context.zeros(f16, chunk * stride)), stride };
+  };
+  const productWidth = Math.max(
+    spec.width,
+    widest(({ query, key, value }) => outputWidth([query.weight, key.weight, value.weight])),
+    widest((layer) =>
+      fusesGate(kernels, layer) ? 0 : outputWidth([layer.gate.weight, layer.up.weight]),
+    ),
+  );
+  return {
+    description: own(context.alloc(i32, Batch.capacity(limits))),
+    /** The token last sampled for each slot. */
+    latest: own(context.zeros(i32, maxBatch)),
+    residual: own(context.alloc(f32, chunk * spec.width)),
+    normalized: rows(spec.width),
+    attended: rows(spec.heads * spec.headSize),
+    hidden: rows(widest(({ up }) => up.weight.shape[0])),
+    products: own(context.alloc(f32, Math.max(chunk, 256) * productWidth)),
+    queries: own(context.alloc(f16, chunk * spec.heads * paddedHead(spec))),
+    partials: own(context.alloc(f32, partialsLength(context.device, spec))),
+    arrivals: own(context.zeros(u32, maxBatch * spec.keyValueHeads)),
+  };
+}
+
+export type Workspace = ReturnType<typeof workspaceOf>;

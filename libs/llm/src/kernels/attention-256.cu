@@ -1,0 +1,3 @@
+// @target sm_80
+#define HEAD 256
+#include "attention.cuh"

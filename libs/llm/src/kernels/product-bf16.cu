@@ -1,0 +1,3 @@
+// @target sm_80
+#define FORMAT BF16
+#include "product.cuh"

@@ -1,0 +1,3 @@
+// @target sm_80
+#define FORMAT IQ4_XS
+#include "product.cuh"

@@ -1,0 +1,3 @@
+// @target sm_80
+#define FORMAT Q4_K
+#include "product.cuh"

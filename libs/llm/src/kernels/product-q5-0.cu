@@ -1,0 +1,3 @@
+// @target sm_80
+#define FORMAT Q5_0
+#include "product.cuh"

@@ -1,0 +1,3 @@
+// @target sm_80
+#define FORMAT Q6_K
+#include "product.cuh"

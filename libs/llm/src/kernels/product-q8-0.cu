@@ -1,0 +1,3 @@
+// @target sm_80
+#define FORMAT Q8_0
+#include "product.cuh"
