@@ -5,6 +5,8 @@
  * @packageDocumentation
  */
 
+import './base/bundled-require';
+
 export { type CompileLibraryOptions, type Cuda, openCuda, type OpenOptions } from './api/cuda';
 export type { Backend, ImageKind } from './driver/seam';
 export { checkOptions, invalid as invalidArgument, type Size, toSize } from './base/checks';

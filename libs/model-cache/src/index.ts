@@ -5,6 +5,9 @@
  * @packageDocumentation
  */
 
+// First, for the `require` that it gives an ES module bundle.
+import '@warpline/cuda-core';
+
 export { openModel, type OpenModelOptions } from './open-model';
 export { downloadModel, type DownloadOptions } from './hub/download-model';
 export type { Model, ModelFile } from './model';

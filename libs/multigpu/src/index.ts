@@ -5,6 +5,9 @@
  * @packageDocumentation
  */
 
+// First, for the `require` that it gives an ES module bundle.
+import '@warpline/cuda-core';
+
 export { type GroupOptions, openGroup } from './open-group';
 export type { Group } from './group';
 export type { GroupModule } from './group-module';

@@ -18,6 +18,7 @@ import { ManagedArray, PinnedArray } from './memory/host-slice';
 import { openShared, type SharedHandle } from './memory/shared-memory';
 import { PhysicalMemory, VirtualArray } from './memory/virtual-memory';
 import { imageFor, type ModuleImage } from './module/image';
+import { link } from './module/link';
 import { type LoadModuleOptions, loadModule } from './module/load-module';
 import type { Module } from './module/module';
 import type { CompileOptions, KernelDescriptions, Source } from '../nvrtc';
@@ -176,8 +177,17 @@ export class Context extends Resource {
   }
 
   /** Uses device memory that other code allocated. The address is not checked. */
-  wrap<T extends ScalarName>(type: ScalarType<T>, address: Size, length: Size, options?: WrapOptions): DeviceArray<T> {
-    return new DeviceArray(this, type, wrapAddress(this.state, type, address, length, checkOptions(options)));
+  wrap<T extends ScalarName>(
+    type: ScalarType<T>,
+    address: Size,
+    length: Size,
+    options?: WrapOptions,
+  ): DeviceArray<T> {
+    return new DeviceArray(
+      this,
+      type,
+      wrapAddress(this.state, type, address, length, checkOptions(options)),
+    );
   }
 
   /** Reserves addresses for an array, with no memory behind them yet. */
@@ -267,6 +277,18 @@ export class Context extends Resource {
     options?: LoadModuleOptions,
   ): Module<Kernels> {
     return loadModule(this, imageFor(image, [this.device]), checkOptions(options));
+  }
+
+  /**
+   * Links code that was compiled separately, with `relocatable`, and loads it. The driver compiles any PTX
+   * on this thread, as it does in {@link Context.loadModule}.
+   */
+  link<Kernels extends KernelDescriptions>(
+    images: readonly ModuleImage<Kernels>[],
+    options?: LoadModuleOptions,
+  ): Module<Kernels> {
+    const settings = checkOptions(options);
+    return loadModule(this, link(this, images, settings.maxRegisters), settings);
   }
 
   /** Compiles CUDA C++ for this device with NVRTC, off the event loop, and loads it. */

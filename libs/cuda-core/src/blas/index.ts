@@ -4,6 +4,8 @@
  * @module
  */
 /// <reference lib="esnext.disposable" preserve="true" />
+import '../base/bundled-require';
+
 export { findBlas } from '../native/native-driver';
 export { type Blas, getBlas } from './blas';
 export type { BatchedGemmOptions, GemmOptions, GemmResultType, GemmType } from './gemm-options';

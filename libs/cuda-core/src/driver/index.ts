@@ -5,6 +5,8 @@
  * @module
  */
 /// <reference lib="esnext.disposable" preserve="true" />
+import '../base/bundled-require';
+
 export type { FieldLayout, Handle, Integer64, Pointer, Status, StructLayout, Text } from './abi';
 export * from './blas-functions';
 export { type DriverChoice, resolveBackend, resolveDriver } from './driver-choice';

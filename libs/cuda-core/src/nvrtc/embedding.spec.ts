@@ -47,6 +47,20 @@ describeWithNvrtc(
       expect(storedBy(await run(bundle(`require('koffi').load(null); report();`)))).toBe(9);
     });
 
+    it('works in an ES module, which has no require', async () => {
+      const outfile = sandbox.path('program.mjs');
+      const contents = `
+        import { openCuda } from '../../dist';
+        const ctx = openCuda({ backend: 'sim' }).device(0).primaryContext();
+        const out = await ctx.upload(new Int32Array(1));
+        (await ctx.compile(${JSON.stringify(storing(9))})).kernel('store').launch({ grid: 1, block: 1 }, out);
+        console.log(...(await out.download()));`;
+      const stdin = { contents, resolveDir: __dirname };
+      const options = { bundle: true, format: 'esm', platform: 'node', external: ['koffi'] };
+      require('esbuild').buildSync({ stdin, outfile, ...options });
+      expect(await run(outfile)).toBe(9);
+    });
+
     it('works in a worker thread', async () => {
       const program = bundle(`
       const { Worker, isMainThread } = require('node:worker_threads');

@@ -5,6 +5,8 @@
  */
 /// <reference lib="esnext.disposable" preserve="true" />
 
+import '../base/bundled-require';
+
 export type { LaunchArgument, LaunchDescription, LaunchRecord } from './code/launch-log';
 export type {
   Latch,

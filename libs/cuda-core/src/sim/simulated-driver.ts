@@ -15,7 +15,7 @@ import { functionCalls } from './calls/functions';
 import { graphCalls } from './calls/graphs';
 import { greenContextCalls } from './calls/green-contexts';
 import { launchCalls } from './calls/launches';
-import { moduleCalls } from './calls/modules';
+import { linkCalls, moduleCalls } from './calls/modules';
 import { poolCalls } from './calls/pools';
 import { streamCalls } from './calls/streams';
 import { virtualMemoryCalls } from './calls/virtual-memory';
@@ -69,6 +69,7 @@ const FAMILIES = [
   streamCalls,
   graphCalls,
   moduleCalls,
+  linkCalls,
   functionCalls,
   launchCalls,
 ];

@@ -5,7 +5,7 @@ import { chooseNvrtc, type NvrtcInfo } from '../../nvrtc/nvrtc-library';
 import { type CompileOptions, type Source, toProgram } from '../../nvrtc/options';
 import { deviceOutput, type DeviceTarget } from '../../nvrtc/target';
 
-/** Devices of different architectures have in common only PTX for the oldest. */
+/** @internal Devices of different architectures have in common only PTX for the oldest. */
 export function commonTarget(devices: readonly Device[]): DeviceTarget {
   const { driver, runtime } = devices[0].state;
   const capabilities = devices
@@ -21,7 +21,7 @@ export function commonTarget(devices: readonly Device[]): DeviceTarget {
   };
 }
 
-/** Compiles to what a target can load: a cubin where possible, and otherwise PTX. */
+/** @internal Compiles to what a target can load: a cubin where possible, and otherwise PTX. */
 export async function compileFor(
   target: DeviceTarget,
   source: Source,

@@ -7,6 +7,7 @@ import type {
   KernelDescription,
   KernelDescriptions,
 } from '../../nvrtc';
+import type { ImageKind } from '../../driver/seam';
 import { runsOn } from '../../nvrtc/target';
 import type { Device } from '../device';
 import { invalid } from '../../base/checks';
@@ -74,6 +75,7 @@ export function imageFor(image: ModuleImage, devices: readonly Device[]): KnownI
 /** @internal An image as the driver takes it, and what is known of its kernels. */
 export class PreparedImage {
   readonly code: Buffer;
+  readonly kind: ImageKind = 'ptx';
   readonly #names: ReadonlyMap<string, string> | undefined;
   readonly #kernels: KernelDescriptions;
   #ptx: string | undefined;
@@ -91,6 +93,7 @@ export class PreparedImage {
         throw new ArgumentError('INVALID_ARGUMENT', message, bytes.length, needed);
       }
       this.code = bytes;
+      this.kind = magic === ELF_MAGIC ? 'cubin' : 'fatbin';
       this.#ptx = ptx;
     } else {
       // The driver refuses anything but ASCII, even in a comment or a source file's name.

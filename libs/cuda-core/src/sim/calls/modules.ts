@@ -1,11 +1,13 @@
 import { readFileSync } from 'node:fs';
 import type { Handle, Pointer, Text } from '../../driver/abi';
-import { CUjit_option } from '../../driver/generated/enums';
+import { CUjit_option, CUjitInputType } from '../../driver/generated/enums';
+import { addressOf } from '../../native/host-memory';
 import type { Code } from '../code/code';
+import { linkPtx } from '../code/link-ptx';
 import { type Library, Module, type Program } from '../code/module';
 import { ptxCode } from '../code/ptx-code';
 import type { Context } from '../context';
-import { newHandle } from '../handles';
+import { HandleTable, newHandle } from '../handles';
 import type { Machine } from '../machine';
 import type { Allocation } from '../memory/allocation';
 import {
@@ -54,13 +56,8 @@ function fileImage(name: Text): Buffer {
   }
 }
 
-/** Loads an image as the JIT does: its logs are filled in, and their sizes written back. */
-function compile(
-  machine: Machine,
-  image: Pointer,
-  jit: JitArguments,
-  use: (program: Program) => Handle,
-) {
+/** Runs as the JIT does: its logs are filled in, and their sizes written back. */
+function withJit<Result>(jit: JitArguments, work: (maxRegisters: number) => Result): Result {
   const [count, optionList, valueList] = jit;
   const options = readStructs(optionList, 4, count).map((bytes) => bytes.readInt32LE());
   const values = read64s(valueList, count);
@@ -72,8 +69,7 @@ function compile(
   let errors = '';
   try {
     const cap = valueOf(CUjit_option.CU_JIT_MAX_REGISTERS);
-    const maxRegisters = cap ? Math.max(cap, MIN_REGISTER_CAP) : Infinity;
-    return use({ code: codeOf(machine, image), maxRegisters });
+    return work(cap ? Math.max(cap, MIN_REGISTER_CAP) : Infinity);
   } catch (error) {
     if (error instanceof Refusal) errors = error.message;
     throw error;
@@ -92,6 +88,46 @@ function compile(
       writeBytes(valueList, all);
     }
   }
+}
+
+function compile(
+  machine: Machine,
+  image: Pointer,
+  jit: JitArguments,
+  use: (program: Program) => Handle,
+) {
+  return withJit(jit, (maxRegisters) => use({ code: codeOf(machine, image), maxRegisters }));
+}
+
+/** A linker's image is PTX here, where the driver's is a cubin. */
+export function linkCalls(machine: Machine): Calls {
+  const linkers = new HandleTable<{
+    handle: Handle;
+    jit: JitArguments;
+    units: string[];
+    image?: Buffer;
+  }>('linker');
+  return {
+    cuLinkCreate(count, options, values, linker) {
+      machine.current();
+      const jit: JitArguments = [count, options, values];
+      writeCreated(linker, () => linkers.add({ handle: newHandle(), jit, units: [] }));
+    },
+    cuLinkAddData(linker, type, data, size) {
+      if (type !== CUjitInputType.CU_JIT_INPUT_PTX) notSimulated('linking anything but PTX');
+      linkers
+        .get(linker)
+        .units.push(readText(Buffer.concat([readBytes(data, Number(size)), Buffer.of(0)])));
+    },
+    cuLinkComplete(handle, address, size) {
+      const linker = linkers.get(handle);
+      const image = Buffer.from(`${withJit(linker.jit, () => linkPtx(linker.units))}\0`);
+      linker.image = image;
+      write64(address, addressOf(image));
+      if (!isNull(size)) write64(size, image.length);
+    },
+    cuLinkDestroy: (linker) => linkers.delete(linkers.get(linker)),
+  };
 }
 
 function writeVariable(pointer: Pointer, size: Pointer, { address, bytes }: Allocation): void {
