@@ -115,7 +115,8 @@ export class KernelFault extends PtxError<'KERNEL_FAULT'> {
   }
 }
 
-function describeSource(source: SourceLocation | undefined): string {
+/** @internal */
+export function describeSource(source: SourceLocation | undefined): string {
   if (!source) return '';
   const caller = source.inlinedAt;
   return ` (${source.file}:${source.line}${caller ? `, inlined at ${caller.file}:${caller.line}` : ''})`;

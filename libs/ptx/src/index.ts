@@ -17,6 +17,7 @@ export {
   type Execution,
   EXECUTION_DEFECTS,
   type ExecutionDefect,
+  type Footprint,
   type GlobalMemory,
   type LaunchOptions,
   type MemoryRegion,
@@ -24,3 +25,4 @@ export {
 } from './launch';
 export { LIMITS } from './limits';
 export { parseModule } from './module';
+export { encodeTensorMap, type TensorMap } from './tensor-map';

@@ -17,8 +17,8 @@ export interface MemoryRegion {
   /** Makes a write fault. */
   readonly readOnly?: boolean;
   /**
-   * One byte for each byte of the window, nonzero once it has been written. Kernels' writes set it,
-   * and with {@link Checks.uninitialised} their reads test it. Without it all counts as written.
+   * One byte for each byte of the window, nonzero once it has been written. With
+   * {@link Checks.uninitialised}, kernels set and test it. Without it all counts as written.
    */
   readonly initialised?: Uint8Array;
 }
@@ -47,12 +47,30 @@ export interface GlobalMemory {
   nearest(address: number): AllocationInfo | undefined;
 }
 
-/** Checks that cost time, and so are off by default. */
+/** @internal */
+export const FOOTPRINT_PAGE_BYTES = 4096;
+
+/**
+ * The global memory that a launch uses, for finding races with other work. Each page of 4,096 bytes
+ * has 256 words: a bit for each of its bytes for reads, and then the same for writes.
+ */
+export interface Footprint {
+  /** The words in which the launch marks what it does to the page at an address. */
+  used(page: number): Int32Array;
+  /** Marks what it may not do there, because of other work. It is asked again in each slice. */
+  rivals(page: number): Int32Array | undefined;
+  /** Names the other work that an access races with, for a report. */
+  blame(address: number, bytes: number, writes: boolean): string;
+}
+
+/** Checks that cost time. They are made only when asked for. */
 export interface Checks {
-  /** Fault on a read of global or shared memory that nothing has written. */
+  /** Fault on the use of a value read from global or shared memory that nothing has written. */
   readonly uninitialised?: boolean;
-  /** Fault when two threads use a byte of shared memory, one writing, with nothing to order them. */
+  /** Fault when two threads use a byte of memory, one changing it, with nothing to order them. */
   readonly races?: boolean;
+  /** With `races`, finds those with work outside the launch too. */
+  readonly footprint?: Footprint;
 }
 
 /** The ways in which the executor can be made to misbehave, to show that a test notices. */

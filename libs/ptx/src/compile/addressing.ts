@@ -1,6 +1,7 @@
-import { locate, locateInCluster, locateLocal, locateParam, locateShared } from '../runtime/access';
+import { checkShared, locate, locateInCluster, locateLocal, locateParam } from '../runtime/access';
+import { checkRead, checkWrite, confirmWrite } from '../runtime/checks/memory-checks';
 import { cutAddress } from '../runtime/defects';
-import { type AccessKind, AccessSite } from '../runtime/site';
+import type { AccessKind, AccessSite } from '../runtime/site';
 import { Segment } from '../runtime/window';
 import type { DataType } from '../syntax/types';
 import type { Context, Slot } from './context';
@@ -25,10 +26,8 @@ const SPACES: Record<string, Space> = {
 export const SEGMENTS: Partial<Record<Space, number>> = { ...Segment, cluster: Segment.shared };
 
 const LOCATORS = {
-  shared: [locateShared, 't.block.shared'],
   local: [locateLocal, 't.local'],
   param: [locateParam, 't.params'],
-  cluster: [locateInCluster, undefined],
 } as const;
 
 export function takeSpace(c: Context): Space {
@@ -46,11 +45,15 @@ export interface Address {
 export interface Place {
   readonly window: string;
   readonly offset: string;
+  /** What the optional checks need, when they cover the place. */
+  readonly checked?: { readonly site: AccessSite; readonly shadow: string };
 }
 
 export function readAddress(c: Context, slot: Slot, space: Space): Address {
   const operand = c.operand(slot);
-  if (operand.kind !== 'address') return c.malformed('expected an address in brackets');
+  if (operand.kind !== 'address' || operand.coordinates) {
+    return c.malformed('expected an address in brackets');
+  }
   const { base, offset } = operand;
   if (!base) return { space, words: literalWords(offset, 64), displacement: 0 };
   if (BigInt.asIntN(48, offset) !== offset) c.unsupported('an offset of more than 48 bits');
@@ -89,19 +92,44 @@ export function genericWords(c: Context, address: Address): Words {
   return [`(${sum}|0)`, `(${sum}/${2 ** 32}|0)`];
 }
 
-/** Emits the checks of an access. */
+/** Emits the checks of an access's bounds and alignment. */
 export function locatePlace(c: Context, address: Address, kind: AccessKind): Place {
   const { space, words, displacement } = address;
-  const site = new AccessSite(c.site, { ...kind, generic: space === 'generic' });
-  const siteWindow = `${c.fn.program.bind(site)}.window`;
-  if (space === 'generic' || space === 'global') {
+  const site = c.accessSite({ ...kind, generic: space === 'generic' });
+  if (space === 'local' || space === 'param') {
+    const [locator, window] = LOCATORS[space];
+    return { window, offset: c.temp(c.call(locator, 't', site, lowAddress(address))) };
+  }
+  const holder = space === 'shared' ? 't' : c.fn.program.bind(site);
+  let offset: string;
+  if (space === 'shared') {
+    offset = c.temp(`${lowAddress(address)}-t.sharedBase|0`);
+    const isDoubtful = `(${offset}&${kind.size - 1})!==0||t.sharedMap[${offset}>>4]!==1`;
+    const check = c.call(checkShared, 't', site, offset);
+    c.emit(kind.size > 16 ? check : `if(${isDoubtful})${check}`);
+  } else if (space === 'cluster') {
+    offset = c.temp(c.call(locateInCluster, 't', site, lowAddress(address)));
+  } else {
     const isCut = c.hasDefect('addresses-cut-to-32-bits');
     const high = isCut ? c.call(cutAddress, 't', ...words) : words[1];
-    const offset = c.temp(c.call(locate, 't', site, words[0], high, literal(displacement)));
-    return { window: siteWindow, offset };
+    offset = c.temp(c.call(locate, 't', site, words[0], high, literal(displacement)));
   }
-  const [locator, window = siteWindow] = LOCATORS[space];
-  return { window, offset: c.temp(c.call(locator, 't', site, lowAddress(address))) };
+  const checked = c.fn.program.isChecked ? { site, shadow: `${holder}.shadow` } : undefined;
+  return { window: `${holder}.window`, offset, checked };
+}
+
+/** Emits the optional checks of a read. Gives what `checkRead` does. */
+export function noteRead(c: Context, { offset, checked }: Place): string {
+  return checked ? c.temp(c.call(checkRead, 't', checked.site, offset, checked.shadow)) : '0';
+}
+
+/** Emits a write, with the optional checks around it. */
+export function noteWrite(c: Context, place: Place, write: () => void, unwritten = '0'): void {
+  const { offset, checked } = place;
+  if (!checked) return write();
+  const races = c.temp(c.call(checkWrite, 't', checked.site, offset, checked.shadow, unwritten));
+  write();
+  c.emit(`if(${races})${c.call(confirmWrite, 't')}`);
 }
 
 /** A kernel parameter read by name needs no check at run time. */
@@ -118,10 +146,13 @@ export function knownParamPlace(c: Context, slot: Slot, size: number): Place | u
 
 /** The typed array elements that hold a value, `skip` bytes after the place. */
 export function cells({ window, offset }: Place, bits: number, skip = 0): string[] {
-  if (bits === 8) return [`${window}.u8[${offset}+${skip}]`];
-  if (bits === 16) return [`${window}.u16[(${offset}>>1)+${skip / 2}]`];
-  const cell = (word: number) => `${window}.i32[(${offset}>>2)+${skip / 4 + word}]`;
-  return Array.from({ length: bits / 32 }, (_, word) => cell(word));
+  const cell = (view: string, shift: number, index: number) => {
+    const first = shift ? `(${offset}>>${shift})` : offset;
+    return `${window}.${view}[${index ? `${first}+${index}` : first}]`;
+  };
+  if (bits === 8) return [cell('u8', 0, skip)];
+  if (bits === 16) return [cell('u16', 1, skip / 2)];
+  return Array.from({ length: bits / 32 }, (_, word) => cell('i32', 2, skip / 4 + word));
 }
 
 export function load(place: Place, type: DataType, skip = 0): string[] {

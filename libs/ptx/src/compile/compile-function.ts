@@ -7,10 +7,15 @@ import { Context, PRED } from './context';
 import { contractProducts } from './contraction';
 import { emitControlFlow, type Jump } from './control-flow';
 import { FunctionBuilder } from './function-builder';
+import { outline } from './outline';
 import type { ProgramBuilder } from './program-builder';
+import { ValueFlow } from './value-flow';
+
+/** In instructions. A shorter kernel runs faster whole. */
+const OUTLINED_ABOVE = 100;
 
 interface Compiled {
-  readonly code: string;
+  readonly code: readonly string[];
   readonly jumps: readonly Jump[];
 }
 
@@ -22,16 +27,18 @@ function compileInstruction(
   const c = new Context(fn, instruction, index);
   if (fn.program.module.syntax.addressBits !== 64) c.unsupported('it needs .address_size 64');
   const guard = instruction.guard && c.word(instruction.guard, PRED);
-  (HANDLERS.get(instruction.opcode) ?? c.unsupported())(c);
+  const handler = HANDLERS.get(instruction.opcode) ?? c.unsupported();
+  if (fn.flow) fn.flow.compile(c, () => handler(c));
+  else handler(c);
   c.finish();
-  const code = c.statements.join('');
+  const code = c.statements;
   if (c.jumps.length > 0) fn.blockAt(index + 1);
   if (!guard) return { code, jumps: c.jumps };
   const jumps = c.jumps.map(({ condition, target }) => ({
     condition: condition ? `${guard}&&${condition}` : guard,
     target,
   }));
-  return { code: code && `if(${guard}){${code}}`, jumps };
+  return { code: code.length > 0 ? [`if(${guard}){${code.join('')}}`] : [], jumps };
 }
 
 /** Moves `.reg` parameters from, or results to, the caller's slots in local memory. */
@@ -66,36 +73,40 @@ function fillBlocks(fn: FunctionBuilder, compiled: readonly Compiled[]): void {
 /** Compiles a kernel or device function to the source of one JavaScript function. */
 export function compileFunction(program: ProgramBuilder, routine: Routine) {
   const { isKernel, results, params, position, body = [] } = routine;
-  const fn = new FunctionBuilder(program, routine);
+  const flow = program.checks.uninitialised ? new ValueFlow(routine) : undefined;
+  const fn = new FunctionBuilder(program, routine, flow);
   const entry = moveRegisters(fn, params, true);
   // Code built for debugging is assembled with no optimisation.
   const contracted = program.module.syntax.debug ? undefined : contractProducts(routine);
   const compiled = body.map((instruction, index): Compiled => {
     const steps = contracted?.get(index) ?? [instruction];
     const parts = steps.map((step) => compileInstruction(fn, step, index));
-    return { code: parts.map(({ code }) => code).join(''), jumps: parts[0].jumps };
+    return { code: parts.flatMap(({ code }) => code), jumps: parts[0].jumps };
   });
   const exit = fn.blocks[fn.blockAt(body.length)];
   fillBlocks(fn, compiled);
 
   const { size, align } = fn.frame;
-  const hasFrame = size > 0 || !isKernel;
+  const hasFrame = size > 0 || !isKernel || body.some(({ opcode }) => opcode === 'alloca');
   const site = program.bind({ line: position.line, source: undefined });
   const enter = `const stackTop=t.stackTop,frame=${program.bind(enterFrame)}(t,${site},${size},${align});`;
   const leave = 't.stackTop=stackTop;t.callDepth--;';
-  exit.code.push(moveRegisters(fn, results, false), hasFrame ? leave : '', 'return;');
+  exit.code.push([moveRegisters(fn, results, false), hasFrame ? leave : '', 'return;']);
 
   const spendFuel = (cost: number) => {
     fn.resumable = true;
     return `if((t.fuel-=${cost})<0){${program.bind(pause)}(t);yield}`;
   };
+  const isLong = isKernel && (fn.resumable || fn.mayRepeat) && body.length > OUTLINED_ABOVE;
+  const outlined = isLong ? outline(fn.blocks) : undefined;
+  if (outlined) program.threadWords = outlined.words;
   const statements = emitControlFlow(fn.blocks, spendFuel);
   const slots = isKernel ? [] : [...fn.paramPlaces.values()].map((place) => `a${place}`);
   const source = [
+    ...(outlined?.functions ?? []),
     `function${fn.resumable ? '*' : ''} ${program.nameOf(routine)}(${['t', ...slots].join()}){`,
-    fn.registers.source,
+    outlined ? 'const R=t.words;' : `${fn.registers.source}let carry=0;`,
     Array.from({ length: fn.temporaries }, (_, index) => `let x${index}=0;`).join(''),
-    'let carry=0;',
     hasFrame ? enter : 'const frame=0;',
     // Recursion can run long without a loop.
     isKernel ? '' : spendFuel(body.length + 1),

@@ -1,7 +1,7 @@
 import type { Kernel } from '../api';
 import { PtxError, UnsupportedPtxError } from '../errors';
 import { type KernelParam, layOutParams } from '../header/params';
-import type { Dim3, Execution, ExecutionDefect, LaunchOptions } from '../launch';
+import type { Checks, Dim3, Execution, ExecutionDefect, LaunchOptions } from '../launch';
 import { RANK_SHIFT } from '../runtime/block';
 import { Grid, type Program } from '../runtime/grid';
 import { Scheduler } from '../runtime/scheduler';
@@ -29,7 +29,7 @@ export class CompiledKernel implements Kernel {
   readonly requiredCluster: Dim3 | undefined;
   readonly maxClusterBlocks: number | undefined;
   readonly explicitCluster: boolean;
-  /** The code for each set of defects, so that the sound code has no trace of them. */
+  /** The code for each set of defects and checks, so that the plain code has no trace of them. */
   private readonly programs = new Map<string, Program>();
 
   constructor(
@@ -48,16 +48,18 @@ export class CompiledKernel implements Kernel {
     this.requiredCluster = toDim3(tuning.get('reqnctapercluster'));
     this.maxClusterBlocks = tuning.get('maxclusterrank')?.[0];
     this.explicitCluster = tuning.has('explicitcluster');
-    const { builder, functions } = this.compile([]);
+    const { builder, functions } = this.compile([], {});
     this.sharedBytes = builder.sharedBytes;
     this.localBytes = functions[0].frame.localBytes;
     this.registers = this.estimateRegisters(functions);
   }
 
   launch(options: LaunchOptions): Execution {
-    const { defects = [], cluster = this.requiredCluster } = options;
+    const { defects = [], checks = {}, cluster = this.requiredCluster } = options;
     this.checkLaunch(options, cluster ?? [1, 1, 1]);
-    const program = this.programs.get(defects.join()) ?? this.compile(defects).program;
+    const key = [...defects, !checks.races, !checks.uninitialised].join();
+    const program = this.programs.get(key) ?? this.link(defects, checks);
+    this.programs.set(key, program);
     const grid = new Grid(program, options, cluster ?? [1, 1, 1], cluster !== undefined);
     if (program.dynamicSharedStart + grid.dynamicSharedBytes > 2 ** RANK_SHIFT) {
       this.refuse(`${grid.sharedBytes} bytes of shared memory are more than a block can address`);
@@ -87,8 +89,11 @@ export class CompiledKernel implements Kernel {
     }
   }
 
-  private compile(defects: readonly ExecutionDefect[]) {
-    const builder = new ProgramBuilder(this.module, this.routine, defects);
+  private compile(defects: readonly ExecutionDefect[], { races, uninitialised }: Checks) {
+    const builder = new ProgramBuilder(this.module, this.routine, defects, {
+      races,
+      uninitialised,
+    });
     const sources: string[] = [];
     const functions: FunctionBuilder[] = [];
     for (const routine of builder.routines.keys()) {
@@ -96,7 +101,12 @@ export class CompiledKernel implements Kernel {
       sources.push(source);
       functions.push(fn);
     }
-    const program: Program = {
+    return { builder, functions, sources };
+  }
+
+  private link(defects: readonly ExecutionDefect[], checks: Checks): Program {
+    const { builder, functions, sources } = this.compile(defects, checks);
+    return {
       name: this.name,
       entry: builder.link(sources),
       resumable: functions[0].resumable,
@@ -105,10 +115,10 @@ export class CompiledKernel implements Kernel {
       sharedBytes: builder.sharedBytes,
       dynamicSharedStart: builder.dynamicSharedStart,
       sharedVariables: builder.sharedVariables,
+      threadWords: builder.threadWords,
+      sites: builder.sites,
       fragmentRegisters: builder.fragmentRegisters,
     };
-    this.programs.set(defects.join(), program);
-    return { builder, functions, program };
   }
 
   /** An estimate must never be why a launch is refused, so it always allows the largest block. */

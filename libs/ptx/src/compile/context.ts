@@ -141,8 +141,9 @@ export class Context extends Emitter {
       words[0] = extend(words[0], register.bits, false);
     }
     // The destination may also be a source, so nothing is written until all has been read.
-    const isWide = register.words.length > 1;
-    const held = words.map((word) => (isWide && !/^[x\d]\d*$/.test(word) ? this.temp(word) : word));
+    const isRead = register.words.some((name) => words.join().includes(name));
+    const mustHold = register.words.length > 1 && (isRead || words.length < register.words.length);
+    const held = words.map((word) => (mustHold && !/^x?\d+$/.test(word) ? this.temp(word) : word));
     const filled = widen(held, register.words.length, signed);
     register.words.forEach((name, index) => this.emit(`${name}=${filled[index]}`));
   }

@@ -6,7 +6,8 @@ export interface Jump {
 
 /** Straight-line code. One with no jumps returns by itself. Block 0 is the entry. */
 export interface BasicBlock {
-  readonly code: string[];
+  /** The statements of each instruction. */
+  code: (readonly string[])[];
   readonly jumps: Jump[];
   /** The number of instructions. */
   cost: number;
@@ -136,11 +137,15 @@ function structured(blocks: readonly BasicBlock[], spendFuel: (cost: number) => 
   });
 }
 
-function blockText(code: string[], jumps: Jump[], leave: (target: number) => string): string {
+function blockText(
+  code: BasicBlock['code'],
+  jumps: Jump[],
+  leave: (target: number) => string,
+): string {
   const exits = jumps.map(({ condition, target }) =>
     condition ? `if(${condition})${leave(target)}` : leave(target),
   );
-  return [...code, ...exits].join('\n');
+  return [...code.map((statements) => statements.join('')), ...exits].join('\n');
 }
 
 function dispatched(blocks: readonly BasicBlock[], spendFuel: (cost: number) => string): string[] {

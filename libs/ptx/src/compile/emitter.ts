@@ -1,6 +1,6 @@
 import { PtxSyntaxError, UnsupportedPtxError } from '../errors';
 import type { ExecutionDefect } from '../launch';
-import type { Site } from '../runtime/site';
+import type { AccessKind, AccessSite, Site } from '../runtime/site';
 import type { Instruction } from '../syntax/ast';
 import { type DataType, TYPES } from '../syntax/types';
 import type { Jump } from './control-flow';
@@ -34,6 +34,10 @@ export class Emitter {
   get site(): Site {
     const { position, lineInfo } = this.instruction;
     return { line: position.line, source: this.fn.program.module.sourceOf(lineInfo) };
+  }
+
+  accessSite(kind: AccessKind): AccessSite {
+    return this.fn.program.accessSite(this.site, kind);
   }
 
   hasDefect(defect: ExecutionDefect): boolean {
@@ -84,6 +88,13 @@ export class Emitter {
     this.statements.push(`${statement};`);
   }
 
+  /** Puts all that `body` emits under a header, such as `if(…)`. */
+  within(header: string, body: () => void): void {
+    const start = this.statements.length;
+    body();
+    this.emit(`${header}{${this.statements.splice(start).join('')}}`);
+  }
+
   /** Evaluates an expression now, and returns a name for its value. */
   temp(expression: string): string {
     const name = `x${this.temporaries++}`;
@@ -108,12 +119,13 @@ export class Emitter {
 
   /** Calls a function that arranges for the thread to be woken, and suspends the thread. */
   suspend(fn: RuntimeFunction, ...args: readonly Argument[]): void {
-    this.suspendIf('true', fn, ...args);
+    this.fn.resumable = true;
+    this.emit(this.call(fn, 't', ...args));
+    this.emit('yield');
   }
 
   suspendIf(condition: string, fn: RuntimeFunction, ...args: readonly Argument[]): void {
-    this.fn.resumable = true;
-    this.emit(`if(${condition}){${this.call(fn, 't', ...args)};yield}`);
+    this.within(`if(${condition})`, () => this.suspend(fn, ...args));
   }
 
   unsupported(detail?: string): never {

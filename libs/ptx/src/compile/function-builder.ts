@@ -1,9 +1,10 @@
 import { layOutParams } from '../header/params';
-import type { Definition, Operand, Routine } from '../syntax/ast';
+import type { Definition, Instruction, Operand, Routine } from '../syntax/ast';
 import type { BasicBlock } from './control-flow';
 import { Frame } from './frame';
 import type { ProgramBuilder } from './program-builder';
 import { Registers } from './registers';
+import type { ValueFlow } from './value-flow';
 
 /** What the instructions of one function share while it is compiled. */
 export class FunctionBuilder {
@@ -23,11 +24,14 @@ export class FunctionBuilder {
   readonly mayRepeat: boolean;
   /** The basic block that starts at each instruction which starts one. */
   private readonly blockStarts = new Map<number, number>();
+  private atomics: Map<string, number> | undefined;
   private mentions: Map<string, number> | undefined;
 
   constructor(
     readonly program: ProgramBuilder,
     readonly routine: Routine,
+    /** Set when unwritten values are followed. */
+    readonly flow: ValueFlow | undefined,
   ) {
     const { isKernel, results, params, body = [] } = routine;
     this.frame = new Frame(routine);
@@ -62,10 +66,24 @@ export class FunctionBuilder {
     return operand.name === '_' || this.mentions.get(operand.name) === 1;
   }
 
+  /** Whether an atomic further on in the text has this address operand too. */
+  isUpdatedAfter({ position }: Instruction, address: Operand): boolean {
+    this.atomics ??= new Map(
+      (this.routine.body ?? [])
+        .filter(({ opcode }) => opcode === 'atom' || opcode === 'red')
+        .flatMap(({ operands, position }) => operands.map((each) => [keyOf(each), position.line])),
+    );
+    return address.kind === 'address' && (this.atomics.get(keyOf(address)) ?? 0) > position.line;
+  }
+
   /** The instructions at which blocks start, in order. */
   get leaders(): number[] {
     return [...this.blockStarts.keys()].sort((a, b) => a - b);
   }
+}
+
+function keyOf(operand: Operand): string {
+  return operand.kind === 'address' ? `${operand.base?.name}+${operand.offset}` : '';
 }
 
 function countMentions({ body = [], results }: Routine): Map<string, number> {

@@ -21,7 +21,7 @@ function formOf({ modifiers }: Instruction): string {
   return modifiers.filter((modifier) => modifier !== 'sat').join('.');
 }
 
-function namesIn(operand: Operand): readonly NameOperand[] {
+export function namesIn(operand: Operand): readonly NameOperand[] {
   if (operand.kind === 'name') return [operand];
   return 'items' in operand ? operand.items.flatMap(namesIn) : [];
 }
@@ -32,7 +32,7 @@ function isProduct({ opcode, modifiers, guard, operands }: Instruction): boolean
   );
 }
 
-function blockStarts(body: readonly Instruction[]): Set<number> {
+export function blockStarts(body: readonly Instruction[]): Set<number> {
   const starts = new Set<number>();
   body.forEach(({ opcode, operands, scope }, index) => {
     if (!['bra', 'brx', 'ret', 'exit', 'call'].includes(opcode)) return;

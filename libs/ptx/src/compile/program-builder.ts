@@ -1,6 +1,7 @@
-import type { ExecutionDefect } from '../launch';
+import type { Checks, ExecutionDefect } from '../launch';
 import { highWord } from '../numeric/globals';
 import { RESERVED_SHARED_BYTES, type SharedVariable } from '../runtime/grid';
+import { type AccessKind, AccessSite, NUMBERED_SITES, type Site } from '../runtime/site';
 import type { Entry } from '../runtime/thread';
 import type { Routine, Variable } from '../syntax/ast';
 import { alignUp } from '../syntax/types';
@@ -27,6 +28,9 @@ export class ProgramBuilder {
   private dynamicSharedAlign = 16;
   usesReservedShared = false;
   fragmentRegisters = 0;
+  /** The length of a thread's `R`, if the kernel is outlined. */
+  threadWords = 0;
+  readonly sites: (AccessSite | undefined)[] = [undefined];
   /** The static shared memory that hardware would need, which leaves no gaps. */
   sharedBytes = 0;
 
@@ -34,6 +38,7 @@ export class ProgramBuilder {
     readonly module: ModuleIndex,
     readonly kernel: Routine,
     private readonly defects: readonly ExecutionDefect[],
+    readonly checks: Checks,
   ) {
     this.nameOf(kernel);
   }
@@ -54,6 +59,15 @@ export class ProgramBuilder {
 
   hasDefect(defect: ExecutionDefect): boolean {
     return this.defects.includes(defect);
+  }
+
+  get isChecked(): boolean {
+    return Boolean(this.checks.races || this.checks.uninitialised);
+  }
+
+  accessSite(site: Site, kind: AccessKind): AccessSite {
+    if (this.sites.length === NUMBERED_SITES) return new AccessSite(site, kind);
+    return (this.sites[this.sites.length] = new AccessSite(site, kind, this.sites.length));
   }
 
   /** The name by which generated code reaches a value. */

@@ -11,12 +11,17 @@ export interface Register {
   readonly words: readonly string[];
   /** The latest instruction compiled so far that writes it. */
   writtenAt: number;
+  companion?: string;
 }
+
+/** Matches the names of words in generated code. A predicate's starts with `p`. */
+export const WORD_NAME = /\b(?:[rp]\d+|carry)\b/;
 
 /** The registers that a function really uses. */
 export class Registers {
   private readonly known = new Map<Variable, Map<string, Register>>();
   private readonly declarations: string[] = [];
+  private companions = 0;
   /** The first and last instruction that names each register. */
   private readonly spans = new Map<Register, [first: number, last: number]>();
 
@@ -27,6 +32,16 @@ export class Registers {
     this.known.set(variable, members.set(name, register));
     this.spans.set(register, [this.spans.get(register)?.[0] ?? instruction, instruction]);
     return register;
+  }
+
+  /** A word that goes with a register, and that no instruction can name. */
+  companionOf(register: Register): string {
+    if (!register.companion) {
+      register.companion = `r${this.declarations.length}`;
+      this.declarations.push(`${register.companion}=0`);
+      this.companions++;
+    }
+    return register.companion;
   }
 
   /** The statements that declare them. */
@@ -49,11 +64,11 @@ export class Registers {
 
   private declare(bits: number, at: Position): Register {
     const words = Array.from({ length: Math.ceil(bits / 32) }, () => {
-      const name = `r${this.declarations.length}`;
+      const name = `${bits === 1 ? 'p' : 'r'}${this.declarations.length}`;
       this.declarations.push(`${name}=${bits === 1 ? 'false' : '0'}`);
       return name;
     });
-    if (this.declarations.length > LIMITS.registers) {
+    if (this.declarations.length - this.companions > LIMITS.registers) {
       const problem = `this function uses more than the limit of ${LIMITS.registers} registers`;
       throw new PtxSyntaxError(problem, at, 'PTX_LIMIT');
     }

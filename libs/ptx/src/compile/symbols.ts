@@ -24,7 +24,7 @@ export function addressOf(c: Emitter, operand: NameOperand, symbol: Definition):
   const at = (base: string | number) => `(${base}+${displacement}|0)`;
 
   if (symbol.space === 'shared') {
-    const base = `t.block.sharedBase+${program.sharedOffset(symbol)}`;
+    const base = `t.sharedBase+${program.sharedOffset(symbol)}`;
     return { words: [at(base), '0'], space: 'shared' };
   }
   if (symbol.space === 'global' || symbol.space === 'const') {

@@ -3,6 +3,7 @@ import {
   load,
   locatePlace,
   lowAddress,
+  noteWrite,
   readAddress,
   store,
   takeSpace,
@@ -13,7 +14,7 @@ import { addF32 } from '../numeric/float32';
 import { resultF64 } from '../numeric/float64';
 import { maxNumber, minNumber } from '../numeric/float-functions';
 import { losesUpdate } from '../runtime/defects';
-import { noteAcquire } from '../runtime/shared-checker';
+import { noteAcquire } from '../runtime/checks/access-order';
 import { Segment } from '../runtime/window';
 import { poll } from '../runtime/yielding';
 import type { DataType } from '../syntax/types';
@@ -97,7 +98,15 @@ export const atomic: Handler = (c) => {
   takeOrdering(c);
   const address = readAddress(c, hasResult ? 1 : 0, takeSpace(c));
   const size = (count * type.bits) / 8;
-  const place = locatePlace(c, address, { size, strong: true, reads: true, writes: true });
+  const place = locatePlace(c, address, {
+    size,
+    strong: true,
+    tentative: operation === 'cas',
+    reads: true,
+    writes: true,
+    traced: { needed: operation === 'exch' ? 0 : 1 },
+  });
+  if (hasResult) c.emit(c.call(noteAcquire, 't'));
   const mayLose = operation === 'add' && c.hasDefect('lost-atomic-update');
 
   const changes = c.elements(hasResult ? 2 : 1, count).map((element, index) => {
@@ -109,11 +118,10 @@ export const atomic: Handler = (c) => {
       : update(c, operation, type, old, b);
     if (mayLose) updated = choose(c.temp(c.call(losesUpdate, 't')), old, updated);
     const held = updated.map((word) => c.temp(word));
-    store(c, place, type, held, skip);
-    return { old, unchanged: isEqual(old, held) };
+    return { old, held, skip, unchanged: isEqual(old, held) };
   });
+  noteWrite(c, place, () => changes.forEach(({ held, skip }) => store(c, place, type, held, skip)));
   if (!hasResult) return;
-  c.emit(c.call(noteAcquire, 't'));
   // An atomic in a loop that changed nothing is most likely waiting for a lock or a counter.
   const maySpin = c.fn.mayRepeat && type.kind !== 'float' && !['min', 'max'].includes(operation);
   if (maySpin) c.suspendIf(changes[0].unchanged, poll, lowAddress(address));

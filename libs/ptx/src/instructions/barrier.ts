@@ -1,15 +1,29 @@
-import { locatePlace, lowAddress, readAddress, takeSpace } from '../compile/addressing';
+import {
+  locatePlace,
+  lowAddress,
+  noteRead,
+  noteWrite,
+  readAddress,
+  takeSpace,
+} from '../compile/addressing';
 import { B64, type Context, type Handler, PRED, U32 } from '../compile/context';
 import { arriveAtBarrier, arriveInCluster, BarrierMode, waitInCluster } from '../runtime/barriers';
+import { noteAcquire, noteRelease } from '../runtime/checks/access-order';
 import * as mbarriers from '../runtime/mbarriers';
-import { noteAcquire, noteRelease } from '../runtime/shared-checker';
 import { synchroniseWarp } from '../runtime/warp-operations';
 import { poll } from '../runtime/yielding';
 import { SCOPES } from './memory';
 import { join } from './warp';
 
 const ORDERINGS = /^(release|acquire|relaxed)$/;
-export const MBARRIER_UPDATE = { size: 8, strong: true, reads: true, writes: true };
+/** An mbarrier orders other accesses, and of itself needs only to have been initialised. */
+export const MBARRIER_UPDATE = {
+  size: 8,
+  tentative: true,
+  reads: true,
+  writes: true,
+  traced: { needed: 1 },
+};
 
 function clusterBarrier(c: Context): void {
   c.ignore(ORDERINGS);
@@ -39,8 +53,10 @@ const barrier: Handler = (c) => {
 
 function locateMbarrier(c: Context, slot: number, kind = MBARRIER_UPDATE) {
   const address = readAddress(c, slot, takeSpace(c));
-  const { window, offset } = locatePlace(c, address, kind);
-  return { place: [window, offset], address };
+  const place = locatePlace(c, address, kind);
+  if (kind.reads) noteRead(c, place);
+  else noteWrite(c, place, () => undefined);
+  return { place: [place.window, place.offset], address };
 }
 
 function arrive(c: Context, drops: boolean): void {
@@ -77,7 +93,11 @@ const MBARRIER_OPERATIONS: Record<string, Handler> = {
   test_wait: testPhase,
   try_wait: testPhase,
   init: (c) => {
-    const { place } = locateMbarrier(c, 0, { ...MBARRIER_UPDATE, reads: false });
+    const { place } = locateMbarrier(c, 0, {
+      ...MBARRIER_UPDATE,
+      reads: false,
+      traced: { needed: 0 },
+    });
     c.emit(c.call(mbarriers.initialiseMbarrier, ...place, c.word(1)));
   },
   inval: (c) => locateMbarrier(c, 0),

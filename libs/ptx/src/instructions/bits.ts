@@ -1,5 +1,5 @@
 import { B32, type Context, type Handler, PRED, U32 } from '../compile/context';
-import { widen } from '../compile/words';
+import { widen, type Words } from '../compile/words';
 import * as fields from '../numeric/bit-fields';
 import { clz32 } from '../numeric/globals';
 
@@ -16,12 +16,33 @@ const PERMUTATIONS: Record<string, readonly number[]> = {
   rc16: [0x1010, 0x3232, 0x1010, 0x3232],
 };
 
+/** A shift of one or two words by a constant from 1 to 31. */
+function shiftedBy([low, high]: Words, count: number, isLeft: boolean, signed: boolean): Words {
+  const right = (word: string) => `(${word}${signed ? '>>' : '>>>'}${count})`;
+  if (!high) return [isLeft ? `(${low}<<${count})` : right(low)];
+  if (isLeft) return [`(${low}<<${count})`, `(${high}<<${count}|${low}>>>${32 - count})`];
+  return [`(${low}>>>${count}|${high}<<${32 - count})`, right(high)];
+}
+
+/** `prmt` with a constant selector. */
+function permutedBy(a: string, b: string, selector: number): string {
+  const bytes = [0, 1, 2, 3].map((lane) => {
+    const pick = selector >> (4 * lane);
+    const [word, from] = [pick & 4 ? b : a, 8 * (pick & 3)];
+    const byte = pick & 8 ? `${word}<<${24 - from}>>31` : `${word}>>${from}`;
+    return `(${byte}&255)<<${8 * lane}`;
+  });
+  return `(${bytes.join('|')})`;
+}
+
 const shift: Handler = (c) => {
   const isLeft = c.opcode === 'shl';
   const type = c.type(isLeft ? /^b(16|32|64)$/ : /^[bus](16|32|64)$/);
   const signed = type.kind === 'signed';
   const a = c.words(1, type);
   const count = c.word(2);
+  const known = /^\d+$/.test(count) ? Number(count) : 0;
+  if (known > 0 && known < 32) return c.set(0, type, shiftedBy(a, known, isLeft, signed));
   if (type.bits === 64) {
     const words = isLeft
       ? c.callWide(fields.shiftLeft64, ...a, count)
@@ -100,7 +121,9 @@ const extendFrom: Handler = (c) => {
 const permute: Handler = (c) => {
   const table = c.pick(PERMUTATIONS);
   const selector = table ? `${c.fn.program.bind(table)}[${c.word(3)}&3]` : c.word(3);
-  c.set(0, c.type(/^b32$/), c.call(fields.permute, c.word(1), c.word(2), selector));
+  const [type, a, b] = [c.type(/^b32$/), c.word(1), c.word(2)];
+  if (/^\d+$/.test(selector)) return c.set(0, type, permutedBy(a, b, Number(selector)));
+  c.set(0, type, c.call(fields.permute, a, b, selector));
 };
 
 const lookUp: Handler = (c) => {

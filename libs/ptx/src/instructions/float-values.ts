@@ -1,6 +1,7 @@
 // Moves between the bits in registers and the doubles that floating-point work is done in.
 import type { Context } from '../compile/context';
 import { literal, type Words } from '../compile/words';
+import { F16, fromF16, toF16 } from '../numeric/float16';
 import { fromF32, toF32 } from '../numeric/float32';
 import { fromF64 } from '../numeric/float64';
 import {
@@ -52,7 +53,9 @@ export function flushedResult(
 export function valueOf(c: Context, words: Words, type: DataType, ftz = false): string {
   if (type.name === 'f64') return c.call(fromF64, ...words);
   const bits = flushed(c, words[0], type, ftz);
-  return type.name === 'f32' ? c.call(fromF32, bits) : c.call(decode, bits, formatOf(type));
+  const format = formatOf(type);
+  if (format === F32 || format === F16) return c.call(format === F32 ? fromF32 : fromF16, bits);
+  return c.call(decode, bits, format);
 }
 
 /** The bits of a value rounded to one lane of a type other than f64. */
@@ -64,6 +67,8 @@ export function bitsOf(
   finite = false,
 ): string {
   const format = formatOf(type);
-  const isPlain = format === F32 && rounding === Rounding.nearest && !finite;
-  return isPlain ? c.call(toF32, value) : c.call(encode, value, format, rounding, finite);
+  const isPlain = (format === F32 || format === F16) && rounding === Rounding.nearest && !finite;
+  return isPlain
+    ? c.call(format === F32 ? toF32 : toF16, value)
+    : c.call(encode, value, format, rounding, finite);
 }

@@ -1,7 +1,8 @@
 import { type Context, type Handler, PRED } from '../compile/context';
 import type { RuntimeFunction } from '../compile/emitter';
-import { literal, perLane, type Words } from '../compile/words';
+import { literal, perLane } from '../compile/words';
 import * as functions from '../numeric/float-functions';
+import { addF16x2, fmaF16x2, mulF16x2 } from '../numeric/float16';
 import { addF32, fmaF32, mulF32 } from '../numeric/float32';
 import { addF64, divF64, fmaF64, mulF64, resultF64, sqrtF64 } from '../numeric/float64';
 import { oddSum, rectify, Rounding, saturate } from '../numeric/formats';
@@ -18,6 +19,7 @@ import {
 } from './float-values';
 
 const SIGN = literal(1 << 31);
+const PLAIN = /^(rn|f32|f16(x2)?)$/;
 
 /** An operation on doubles, as an expression. */
 type Formula = (values: string[], rounding: Rounding) => string;
@@ -49,16 +51,21 @@ function setDouble(
   c.set(0, type, c.callWide(resultF64, formula(values, takeRounding(c)), ...payloads));
 }
 
-/** Whether this is f32 work to nearest, which has functions of its own. */
-function isPlainF32(c: Context, type: DataType): boolean {
+/** Compiles f32 and f16 work to nearest, which has functions of its own. False for anything else. */
+function setPlain(
+  c: Context,
+  type: DataType,
+  count: number,
+  single: RuntimeFunction,
+  pair: RuntimeFunction,
+): boolean {
   const isAltered = c.hasDefect('wrong-rounding') || c.hasDefect('flushed-subnormals');
-  const isPlain = c.instruction.modifiers.every((name) => ['rn', 'f32'].includes(name));
-  return type.name === 'f32' && isPlain && !isAltered;
-}
-
-function setPlain(c: Context, type: DataType, fn: RuntimeFunction, operands: Words): void {
+  if (isAltered || !c.instruction.modifiers.every((name) => PLAIN.test(name))) return false;
   c.flag('rn');
-  c.set(0, type, c.call(fn, ...operands));
+  const operands = c.sources(count, type).flat();
+  if (c.opcode === 'sub') operands[1] += `^${type.name === 'f32' ? SIGN : literal(0x80008000 | 0)}`;
+  c.set(0, type, c.call(type.name === 'f32' ? single : pair, ...operands));
+  return true;
 }
 
 /** JavaScript's own operation where that is right, and else the exact one. */
@@ -74,10 +81,7 @@ function nativeOr(
 const add: Handler = (c) => {
   const type = c.type(FLOATS);
   const negates = c.opcode === 'sub';
-  if (isPlainF32(c, type)) {
-    const [a, b] = c.sources(2, type).flat();
-    return setPlain(c, type, addF32, [a, negates ? `${b}^${SIGN}` : b]);
-  }
+  if (setPlain(c, type, 2, addF32, addF16x2)) return;
   const isDouble = type.name === 'f64';
   const sum = nativeOr(c, isDouble ? addF64 : oddSum, ([a, b]) => `${a}+${b}`);
   const formula: Formula = ([a, b], rounding) => sum([a, negates ? `(-${b})` : b], rounding);
@@ -90,8 +94,8 @@ const add: Handler = (c) => {
 const multiply: Handler = (c) => {
   const type = c.type(FLOATS);
   const product = ([a, b]: string[]) => `${a}*${b}`;
-  if (isPlainF32(c, type)) setPlain(c, type, mulF32, c.sources(2, type).flat());
-  else if (type.name === 'f64') setDouble(c, type, [1, 0], nativeOr(c, mulF64, product));
+  if (setPlain(c, type, 2, mulF32, mulF16x2)) return;
+  if (type.name === 'f64') setDouble(c, type, [1, 0], nativeOr(c, mulF64, product));
   else setNarrow(c, type, 2, product);
 };
 
@@ -103,9 +107,7 @@ const fusedMultiplyAdd: Handler = (c) => {
       isUnfused ? `${a}*${b}+${addend}` : c.call(fmaF64, a, b, addend, rounding),
     );
   }
-  if (isPlainF32(c, type) && !isUnfused) {
-    return setPlain(c, type, fmaF32, c.sources(3, type).flat());
-  }
+  if (!isUnfused && setPlain(c, type, 3, fmaF32, fmaF16x2)) return;
   setNarrow(c, type, 3, ([a, b, addend], rounding) => {
     const product = isUnfused ? valueOf(c, [bitsOf(c, `${a}*${b}`, type)], type) : `${a}*${b}`;
     return c.call(oddSum, product, addend, rounding);

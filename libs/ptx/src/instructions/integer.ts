@@ -54,6 +54,9 @@ function setSum(c: Context, type: DataType, a: Words, b: Words, subtracts = fals
   if (type.name === 's32' && c.flag('sat')) {
     return c.set(0, type, saturated(c, `${a[0]}${subtracts ? '-' : '+'}${b[0]}`));
   }
+  if (a.length === 1 && !c.opcode.endsWith('c') && !c.instruction.modifiers.includes('cc')) {
+    return c.set(0, type, `(${a[0]}${subtracts ? '-' : '+'}${b[0]}|0)`);
+  }
   // As on hardware, the flag is an adder's carry, so after a subtraction it means "no borrow".
   const carryIn = c.opcode.endsWith('c') ? 'carry' : subtracts ? '1' : '';
   const { sum, carry } = addWords(c, a, subtracts ? invert(b) : b, carryIn);
@@ -84,6 +87,12 @@ function product(c: Context): { type: DataType; words: Words } {
     const isWrong = c.hasDefect('wrong-mul-hi');
     const signedness = isWrong ? (type.kind === 'signed' ? 'u' : 's') : type.name[0];
     return { type, words: highProduct(c, typeNamed(`${signedness}${type.bits}`), a, b) };
+  }
+  // Indices are scaled to addresses this way.
+  const power = half === 'wide' && type.bits === 32 ? Math.log2(Number(b[0])) : NaN;
+  if (Number.isInteger(power) && power > 0) {
+    const high = `(${a[0]}${type.kind === 'signed' ? '>>' : '>>>'}${32 - power})`;
+    return { type: typeNamed(`${type.name[0]}64`), words: [`(${a[0]}<<${power})`, high] };
   }
   const words = [c.call(imul, a[0], b[0])];
   if (type.bits === 64) words.push(c.call(integers.mulWideHigh, ...a, ...b));

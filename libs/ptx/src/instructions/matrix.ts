@@ -6,7 +6,6 @@ import { type Collective, joinWholeWarp } from '../runtime/collectives';
 import { Fragment, type LaneMap, tiledFragment } from '../runtime/fragments';
 import { moveMatrices, transposeMatrix } from '../runtime/matrix-moves';
 import { productOf } from '../runtime/matrix-product';
-import { AccessSite } from '../runtime/site';
 import { typeNamed } from '../syntax/types';
 
 /** The shapes of `mma` for each type of A. */
@@ -123,7 +122,7 @@ const loadOrStore: Handler = (c) => {
   const space = takeSpace(c);
   if (space !== 'shared' && space !== 'generic') c.unsupported();
   const address = genericWords(c, readAddress(c, writes ? 0 : 1, space));
-  const site = new AccessSite(c.site, { size: 16, reads: !writes, writes, generic: true });
+  const site = c.accessSite({ size: 16, reads: !writes, writes, generic: true });
   const registers = writes ? c.elements(1, count).map((item) => c.word(item)) : [];
   exchange(c, moveMatrices(site, count, c.flag('trans')), registers, writes ? 0 : count, address);
 };

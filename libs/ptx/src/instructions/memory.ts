@@ -3,13 +3,17 @@ import {
   load,
   locatePlace,
   lowAddress,
+  noteRead,
+  noteWrite,
   readAddress,
   store,
   takeSpace,
 } from '../compile/addressing';
 import { B64, type Context, type Handler } from '../compile/context';
-import { noteAcquire, noteRelease } from '../runtime/shared-checker';
+import { noteAcquire, noteRelease } from '../runtime/checks/access-order';
+import { reserveStack } from '../runtime/stack';
 import { pause, poll } from '../runtime/yielding';
+import type { Operand } from '../syntax/ast';
 import { typeNamed } from '../syntax/types';
 import { STORABLE, takeVectorSize } from './move';
 
@@ -36,11 +40,19 @@ export function takeOrdering(c: Context) {
 }
 
 function takeAccess(c: Context) {
+  // Before the memory model, these hints were how blocks talked, and libraries still use them so.
+  const bypassesCache = c.option('cg', 'cv', 'wt') !== undefined;
   skipCacheHints(c);
   const strong = takeOrdering(c) !== undefined;
   const count = takeVectorSize(c);
   const type = c.type(STORABLE);
-  return { strong, count, type, space: takeSpace(c), size: (count * type.bits) / 8 };
+  const elementBytes = type.bits / 8;
+  const kind = { size: count * elementBytes, elementBytes, strong: strong || bypassesCache };
+  return { strong, count, type, space: takeSpace(c), kind };
+}
+
+function companionOf(c: Context, element: Operand): string | undefined {
+  return element.kind === 'name' ? c.fn.flow?.companionOf(c, element) : undefined;
 }
 
 /** A load that uses nothing was not widened by a compiler, so all of it counts. */
@@ -58,29 +70,51 @@ function findUnusedBytes(c: Context, count: number, elementBytes: number): numbe
 // Threads take turns at every strong access. That lets a spinning thread's peer run, and keeps a
 // warp in step, as code that shares volatile memory without __syncwarp expects.
 const loadFromMemory: Handler = (c) => {
-  const { strong, count, type, space, size } = takeAccess(c);
+  const { strong, count, type, space, kind } = takeAccess(c);
   const address = readAddress(c, 1, space);
+  const elements = c.elements(0, count);
   if (strong) c.suspend(poll, lowAddress(address));
-  if (strong) c.emit(c.call(noteAcquire, 't'));
-  const unusedBytes = findUnusedBytes(c, count, type.bits / 8);
+  if (kind.strong) c.emit(c.call(noteAcquire, 't'));
+  const needed = elements.reduce((mask, element, index) => {
+    const isNeeded = element.kind === 'name' && c.fn.flow?.isUsedAtOnce(c.instruction, element);
+    return isNeeded ? mask | (1 << index) : mask;
+  }, 0);
   const place =
-    knownParamPlace(c, 1, size) ??
-    locatePlace(c, address, { size, strong, reads: true, writes: false, unusedBytes });
+    knownParamPlace(c, 1, kind.size) ??
+    locatePlace(c, address, {
+      ...kind,
+      // A look before an atomic, to see whether that is needed, is meant to race with others'.
+      strong: kind.strong || c.fn.isUpdatedAfter(c.instruction, c.operand(1)),
+      reads: true,
+      writes: false,
+      unusedBytes: findUnusedBytes(c, count, kind.elementBytes),
+      traced: { needed },
+    });
+  const unwritten = noteRead(c, place);
   const dropsSign = type.name === 's8' && c.hasDefect('byte-loads-not-sign-extended');
   const loaded = dropsSign ? typeNamed('u8') : type;
-  c.elements(0, count).forEach((element, index) => {
-    c.set(element, loaded, load(place, loaded, (index * type.bits) / 8));
+  elements.forEach((element, index) => {
+    c.set(element, loaded, load(place, loaded, index * kind.elementBytes));
+    const companion = companionOf(c, element);
+    if (companion) c.emit(`${companion}=${unwritten}&${1 << index}?${unwritten}:0`);
   });
 };
 
 const storeToMemory: Handler = (c) => {
-  const { strong, count, type, space, size } = takeAccess(c);
+  const { strong, count, type, space, kind } = takeAccess(c);
   if (c.instruction.modifiers.includes('const')) c.unsupported();
   const address = readAddress(c, 0, space);
-  const values = c.elements(1, count).map((element) => c.words(element, type));
+  const elements = c.elements(1, count);
+  const values = elements.map((element) => c.words(element, type));
   if (strong) c.suspend(pause);
-  const place = locatePlace(c, address, { size, strong, reads: false, writes: true });
-  values.forEach((value, index) => store(c, place, type, value, (index * type.bits) / 8));
+  const place = locatePlace(c, address, { ...kind, reads: false, writes: true });
+  const unwritten = elements.flatMap((element, index) => {
+    const companion = companionOf(c, element);
+    return companion ? `(${companion}?${1 << index}:0)` : [];
+  });
+  const write = () =>
+    values.forEach((value, index) => store(c, place, type, value, index * kind.elementBytes));
+  noteWrite(c, place, write, unwritten.join('|') || '0');
   const mayBeLocal = space === 'local' || space === 'generic';
   if (mayBeLocal && c.hasDefect('local-memory-shared-between-threads')) c.suspend(pause);
 };
@@ -94,7 +128,9 @@ export const ignoreHint: Handler = (c) => {
 const fence: Handler = (c) => {
   c.ignore(SCOPES);
   c.ignore(/^(gl|sc|acq_rel|acquire|release|proxy|alias|async|global|shared::\w+|mbarrier_init)$/);
-  c.ignore(/^(sync_restrict::.*|async::generic)$/);
+  c.ignore(/^(sync_restrict::.*|(async|tensormap)::generic)$/);
+  // A tensor map's fence names the map.
+  if (c.operandCount === 2) c.operand(1);
   c.emit(c.call(noteRelease, 't'));
 };
 
@@ -108,6 +144,18 @@ export const MEMORY_HANDLERS: Record<string, Handler> = {
   prefetchu: ignoreHint,
   applypriority: ignoreHint,
   discard: ignoreHint,
+  alloca: (c) => {
+    const type = c.type(/^u(32|64)$/);
+    const [low, high = '0'] = c.words(1, type);
+    const size = `(${high}>>>0)*${2 ** 32}+(${low}>>>0)`;
+    const align = Math.max(c.operandCount > 2 ? c.immediate(2) : 8, 1);
+    c.set(0, type, [c.temp(c.call(reserveStack, 't', c.site, size, align)), '0']);
+  },
+  stacksave: (c) => c.set(0, c.type(/^u(32|64)$/), ['t.stackTop', '0']),
+  stackrestore: (c) => {
+    const top = c.word(0, c.type(/^u(32|64)$/));
+    c.emit(`if(${top}>>>0<t.stackTop)t.stackTop=${top}`);
+  },
   createpolicy: (c) => {
     ignoreHint(c);
     c.set(0, B64, ['0', '0']);

@@ -2,7 +2,6 @@ import { B64, type Context, type Handler, PRED } from '../compile/context';
 import type { Element } from '../numeric/tensor-core';
 import { waitForWarpgroup } from '../runtime/barriers';
 import { tiledFragment } from '../runtime/fragments';
-import { AccessSite } from '../runtime/site';
 import { type WarpgroupOperand, warpgroupProduct } from '../runtime/warpgroup-product';
 import {
   checkElements,
@@ -43,7 +42,7 @@ function multiplyAdd(c: Context): void {
     ...c.words(2, B64),
     ...(a.fragment ? readFragment(c, 1, a.fragment) : []),
   ];
-  const site = new AccessSite(c.site, { size: 16, reads: true, writes: false });
+  const site = c.accessSite({ size: 16, reads: true, writes: false });
   const product = { d, depth, step: depth, saturates: !typeD.format && c.flag('satfinite') };
   const adds = `${c.word(3, PRED)}?1:0`;
   exchange(c, warpgroupProduct(site, a, b, product), registers, d.registers, [adds]);

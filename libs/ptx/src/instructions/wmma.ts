@@ -4,7 +4,6 @@ import { type Element, ELEMENTS } from '../numeric/tensor-core';
 import { type Fragment, tiledFragment } from '../runtime/fragments';
 import { moveFragment } from '../runtime/matrix-moves';
 import { productOf } from '../runtime/matrix-product';
-import { AccessSite } from '../runtime/site';
 import { checkElements, exchange, readFragment, takeElement, takeShape } from './matrix';
 
 const SHAPES = /^m(16n16k(8|16)|8n32k16|32n8k16)$/;
@@ -31,7 +30,7 @@ function loadOrStore(c: Context, writes: boolean, [m, n, k]: number[]): void {
   const byRows = (c.required('row', 'col') === 'row') !== (role === 'b');
   const address = genericWords(c, readAddress(c, writes ? 0 : 1, takeSpace(c)));
   const stride = c.operandCount > 2 ? c.word(2) : String(byRows ? columns : rows);
-  const site = new AccessSite(c.site, {
+  const site = c.accessSite({
     size: element.bits / 8,
     reads: !writes,
     writes,

@@ -2,9 +2,12 @@
 // that they are added to are aligned to the largest exponent among them, cut to 25 bits after the
 // point, and summed exactly. The sum is cut again to f32, or rounded to f16.
 // These loops run for every multiplication, so they work in place and allocate nothing.
-import { decode, encode, type Format, FORMATS, Rounding } from './formats';
-import { abs, fround, INFINITY } from './globals';
+import * as halves from './float16';
+import { type Format, FORMATS } from './formats';
+import * as globals from './globals';
 
+const { abs, fround, INFINITY } = globals;
+const { F16, fromF16, toF16 } = halves;
 const FRACTION_BITS = 25;
 /** Stand-in exponents, which stay apart from real ones when two are added. */
 const ZERO = -1000;
@@ -13,7 +16,6 @@ const LOWEST_ALIGNMENT = -133;
 
 const POWER_BIAS = 320;
 const POWERS = Float64Array.from({ length: 2 * POWER_BIAS }, (_, i) => 2 ** (i - POWER_BIAS));
-const F16 = FORMATS.get('f16') as Format;
 const single = new Float32Array(1);
 const singleBits = new Int32Array(single.buffer);
 
@@ -32,8 +34,6 @@ export const ELEMENTS: Readonly<Record<string, Element>> = Object.fromEntries(
   ),
 );
 
-const F16_VALUES = Float32Array.from({ length: 1 << 16 }, (_, bits) => decode(bits, F16));
-
 /** A matrix's elements as numbers, with the exponent fields that they came with. */
 export class Matrix {
   readonly values: Float64Array;
@@ -50,7 +50,7 @@ export class Matrix {
     if (!format) {
       this.values[cell] = signed ? (word << unused) >> unused : (word << unused) >>> unused;
     } else if (format === F16) {
-      this.setFloat(cell, F16_VALUES[word & 0xffff], (word >> 10) & 31, 15);
+      this.setFloat(cell, fromF16(word), (word >> 10) & 31, 15);
     } else {
       // bf16 and tf32 are the top of an f32. The rest of a tf32's word is ignored.
       const top = (word << unused) & (-1 << (23 - format.mantissaBits));
@@ -126,7 +126,7 @@ export function emulatedDot(a: number, b: number, c: number, count: number, half
 const F32_OVERFLOW = 2 ** 128;
 
 function resultBits(value: number, half: boolean): number {
-  if (half) return encode(value, F16, Rounding.nearest);
+  if (half) return toF16(value);
   if (value !== value) return 0x7fffffff;
   const magnitude = abs(value);
   single[0] = magnitude < F32_OVERFLOW ? value : value * INFINITY;

@@ -38,14 +38,16 @@ export function globalFault(
   site: AccessSite,
   kind: FaultKind,
   where: bigint,
+  cause?: string,
 ): KernelFault {
   const address = BigInt.asUintN(64, where);
   const allocation = thread.grid.options.memory.nearest(Number(address));
-  if (!allocation) return accessFault(thread, site, kind, 'global', address);
+  if (!allocation) return accessFault(thread, site, kind, 'global', address, cause);
   const { base, length, freed, label = 'allocation' } = allocation;
   const offset = address - BigInt(base);
   if (freed && kind === 'out-of-bounds' && offset >= 0 && offset < length) kind = 'use-after-free';
-  const detail = `${describePlace(offset, length)} the ${freed ? 'freed ' : ''}${label} of ${bytes(length)} at 0x${base.toString(16)}`;
+  const place = `${describePlace(offset, length)} the ${freed ? 'freed ' : ''}${label} of ${bytes(length)} at 0x${base.toString(16)}`;
+  const detail = cause ? `${place}; ${cause}` : place;
   return accessFault(thread, site, kind, 'global', address, detail, allocation);
 }
 

@@ -3,13 +3,13 @@
 import type { FaultKind } from '../errors';
 import { floor, toBigInt } from '../numeric/globals';
 import { accessFault, bytes, globalFault, sharedFault } from './access-faults';
-import { type Block, RANK_SHIFT } from './block';
-import type { SharedVariable } from './grid';
-import { type AccessSite, useBytes } from './site';
+import { RANK_SHIFT } from './block';
+import type { AccessSite } from './site';
 import { STACK_START, type Thread } from './thread';
 import { Segment, type Window } from './window';
 
 const TWO_32 = 2 ** 32;
+const SHARED = Segment.shared;
 
 /** For a global or generic address. The window is `site.window`. */
 export function locate(
@@ -35,6 +35,7 @@ function locateAfresh(
 ): number {
   const address = high * TWO_32 + (low >>> 0) + displacement;
   site.last = -1;
+  site.shadow = undefined;
   thread.grid.track(site);
   const segment = site.kind.generic ? floor(address / TWO_32) : 0;
   if (segment === Segment.shared) return locateInCluster(thread, site, address | 0);
@@ -63,36 +64,26 @@ function checkGlobal(
   if ((address & site.alignMask) !== 0) return 'misaligned';
   const offset = address - window.base;
   if (offset + site.size > window.end) return 'out-of-bounds';
-  const { readOnly, initialised } = window.region;
-  if (readOnly && site.kind.writes) return 'read-only';
+  if (window.region.readOnly && site.writes) return 'read-only';
   site.window = window;
-  const checkReads = thread.grid.options.checks?.uninitialised ?? false;
-  if (initialised && (site.kind.writes || checkReads)) {
-    const isSound = useBytes(initialised, offset - window.first, site.kind, checkReads);
-    return isSound ? undefined : 'uninitialised';
-  }
+  site.shadow = thread.checker?.shadowOfGlobal(window);
   site.base = window.base;
   site.first = window.first;
   site.last = window.end - site.size;
   return undefined;
 }
 
-/** For the block's own shared memory. The window is `thread.block.shared`. */
-export function locateShared(thread: Thread, site: AccessSite, address: number): number {
-  const { block } = thread;
-  const offset = (address - block.sharedBase) | 0;
-  if (offset >= site.first && offset <= site.last && (offset & site.alignMask) === 0) return offset;
-  return locateSharedAfresh(thread, site, offset);
-}
-
-function locateSharedAfresh(thread: Thread, site: AccessSite, offset: number): number {
-  const { start, end } = checkShared(thread, site, thread.block, offset);
-  if (!thread.block.checker) {
-    thread.grid.track(site);
-    site.first = start;
-    site.last = end - site.size;
-  }
-  return offset;
+/** As {@link locate}, and quicker for an address in shared memory. */
+export function locateGeneric(
+  thread: Thread,
+  site: AccessSite,
+  low: number,
+  high: number,
+  displacement: number,
+): number {
+  if (high !== SHARED) return locate(thread, site, low, high, displacement);
+  site.last = -1;
+  return locateInCluster(thread, site, (low + displacement) | 0);
 }
 
 /** For the shared memory of any block in the cluster. The window is `site.window`. */
@@ -103,24 +94,20 @@ export function locateInCluster(thread: Thread, site: AccessSite, address: numbe
     const detail = `block ${block.rank} of the cluster has exited`;
     throw accessFault(thread, site, 'use-after-free', 'shared', address, detail);
   }
-  thread.grid.track(site);
+  if (!site.listed) thread.grid.track(site);
   site.window = block.shared;
-  checkShared(thread, site, block, offset);
+  site.shadow = block.shadow;
+  const isPlain = site.size <= 16 && (offset & site.alignMask) === 0;
+  if (!isPlain || thread.sharedMap[offset >> 4] !== 1) checkShared(thread, site, offset);
   return offset;
 }
 
-/** Returns the variable that holds the access. */
-function checkShared(
-  thread: Thread,
-  site: AccessSite,
-  block: Block,
-  offset: number,
-): SharedVariable {
-  for (const variable of thread.grid.sharedVariables) {
-    if (offset < variable.start || offset + site.size > variable.end) continue;
+/** The full check of an offset in a block's shared memory, for what `sharedMap` does not settle. */
+export function checkShared(thread: Thread, site: AccessSite, offset: number): void {
+  for (const { start, end } of thread.grid.sharedVariables) {
+    if (offset < start || offset + site.size > end) continue;
     if (offset & site.alignMask) throw sharedFault(thread, site, 'misaligned', offset);
-    block.checker?.check(thread, site, offset);
-    return variable;
+    return;
   }
   throw sharedFault(thread, site, 'out-of-bounds', offset);
 }

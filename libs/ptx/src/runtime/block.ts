@@ -1,7 +1,7 @@
 import type { Barrier } from './barriers';
+import type { Shadow } from './checks/checker';
 import type { Cluster } from './cluster';
 import { RESERVED_SHARED_BYTES, volume } from './grid';
-import { SharedChecker } from './shared-checker';
 import { Thread } from './thread';
 import { GARBAGE, NO_MEMORY, Window } from './window';
 
@@ -17,6 +17,11 @@ export class Warp {
   inCollective = 0;
   atBarrier = 0;
   converging = 0;
+  // For the race check. `acquiredAt` holds for all of its lanes, and `lastAcquire` for some.
+  syncedAt = 0;
+  acquiredAt = 0;
+  lastAcquire = 0;
+  clock: readonly number[] | undefined = undefined;
   /** Where lanes hand their registers to a matrix instruction, and find its results. */
   readonly fragments: Int32Array;
 
@@ -40,30 +45,31 @@ export class Block {
   readonly barriers: (Barrier | undefined)[] = [];
   readonly shared: Window;
   readonly sharedBase: number;
-  readonly checker: SharedChecker | undefined;
+  readonly shadow: Shadow | undefined;
+  /** When all of its threads last met. */
+  barrierAt = 0;
 
   constructor(
     readonly cluster: Cluster,
     readonly rank: number,
   ) {
     const { grid } = cluster;
-    const { checks, block } = grid.options;
-    const count = volume(block);
-    for (let index = 0; index < count; index++) {
-      const warp = (this.warps[index >> 5] ??= new Warp(
-        index >> 5,
-        grid.program.fragmentRegisters,
-      ));
-      const thread = new Thread(this, warp, index, rank * count + index);
-      warp.threads.push(thread);
-      this.threads.push(thread);
-    }
     this.sharedBase = rank << RANK_SHIFT;
     const sharedEnd = grid.sharedVariables.at(-1)?.end;
     this.shared = grid.leakedShared ?? (sharedEnd ? Window.allocate(sharedEnd) : NO_MEMORY);
     if (grid.hasDefect('shared-memory-leaks-between-blocks')) grid.leakedShared = this.shared;
-    const checked = sharedEnd && (checks?.races || checks?.uninitialised);
-    this.checker = checked ? new SharedChecker(this, checks) : undefined;
+    this.shadow = sharedEnd ? grid.checker?.shadowOfShared(this.shared) : undefined;
+
+    const count = volume(grid.threads);
+    const { fragmentRegisters, threadWords } = grid.program;
+    const words = threadWords ? new Words(count * threadWords) : undefined;
+    for (let index = 0; index < count; index++) {
+      const warp = (this.warps[index >> 5] ??= new Warp(index >> 5, fragmentRegisters));
+      const own = words?.subarray(index * threadWords, (index + 1) * threadWords) ?? NO_MEMORY.i32;
+      const thread = new Thread(this, warp, index, rank * count + index, own);
+      warp.threads.push(thread);
+      this.threads.push(thread);
+    }
   }
 
   start(x: number, y: number, z: number, smId: number): void {
@@ -77,6 +83,9 @@ export class Block {
     if (this.shared !== NO_MEMORY && this.shared !== this.cluster.grid.leakedShared) {
       this.shared.u8.fill(GARBAGE, RESERVED_SHARED_BYTES);
     }
-    this.checker?.reset();
+    const { checker } = this.cluster.grid;
+    if (!this.shadow || !checker) return;
+    this.shadow.since = ++checker.order.now;
+    this.shadow.initialised?.fill(1, 0, RESERVED_SHARED_BYTES).fill(0, RESERVED_SHARED_BYTES);
   }
 }

@@ -1,3 +1,4 @@
+import type { Dim3 } from '../launch';
 import { clz32 } from '../numeric/globals';
 import { Block, type Warp } from './block';
 import { type Grid, volume } from './grid';
@@ -10,7 +11,8 @@ const Ids = Int32Array;
  * can wake only each other within it, so it has the queue of those that are ready to run.
  */
 export class Cluster {
-  /** Its index in the grid of clusters. */
+  /** Its rank and its index in the grid of clusters. */
+  rank = 0;
   x = 0;
   y = 0;
   z = 0;
@@ -22,6 +24,8 @@ export class Cluster {
   phase = 0;
   arrived = 0;
   waiting: Thread[] = [];
+  /** When all of its threads last met. */
+  barrierAt = 0;
 
   queued = 0;
   /** How many of the queued threads belong to the present pass, in which each runs once. */
@@ -48,21 +52,15 @@ export class Cluster {
 
   /** Becomes the cluster with the given rank in the grid. */
   start(rank: number): void {
-    const { blocks, smIds, clusterShape, program } = this.grid;
-    const [width, height, depth] = clusterShape;
-    const across = blocks[0] / width;
-    const down = blocks[1] / height;
-    this.x = (rank % across) | 0;
-    this.y = ((rank / across) % down) | 0;
-    this.z = (rank / (across * down)) | 0;
+    const { smIds, clusterShape, program } = this.grid;
+    this.rank = rank;
     for (const block of this.blocks) {
-      block.start(
-        this.x * width + (block.rank % width),
-        this.y * height + (((block.rank / width) | 0) % height),
-        this.z * depth + ((block.rank / (width * height)) | 0),
-        smIds[(rank * this.blocks.length + block.rank) % smIds.length],
-      );
+      const [x, y, z] = placeOfBlock(this.grid, rank, block.rank);
+      block.start(x, y, z, smIds[(rank * this.blocks.length + block.rank) % smIds.length]);
     }
+    this.x = (this.blocks[0].x / clusterShape[0]) | 0;
+    this.y = (this.blocks[0].y / clusterShape[1]) | 0;
+    this.z = (this.blocks[0].z / clusterShape[2]) | 0;
     if (!program.resumable) return;
     this.liveThreads = this.threads.length;
     this.arrived = 0;
@@ -94,6 +92,18 @@ export class Cluster {
     this.queued--;
     return this.threads[id];
   }
+}
+
+/** The index in the grid of a block, by its cluster's rank and its own in that. */
+export function placeOfBlock({ blocks, clusterShape }: Grid, cluster: number, rank: number): Dim3 {
+  const [width, height, depth] = clusterShape;
+  const across = blocks[0] / width;
+  const down = blocks[1] / height;
+  return [
+    ((cluster % across) * width + (rank % width)) | 0,
+    (((cluster / across) % down) | 0) * height + (((rank / width) | 0) % height),
+    ((cluster / (across * down)) | 0) * depth + ((rank / (width * height)) | 0),
+  ];
 }
 
 const leadingZeros = clz32;

@@ -52,13 +52,14 @@ function missingLanes(thread: Thread, site: Site): KernelFault {
   return thread.fault(site, 'illegal-instruction', problem);
 }
 
-function completeIfMatched({ warp, members, collective, cluster }: Thread): void {
+function completeIfMatched({ warp, members, collective, cluster, checker }: Thread): void {
   const lanes = members & warp.live;
   for (let rest = lanes; rest !== 0; rest &= rest - 1) {
     const other = warp.threads[lowestLane(rest)];
     if (other.collective !== collective || (other.members & warp.live) !== lanes) return;
   }
   warp.inCollective &= ~lanes;
+  checker?.order.meetInWarp(warp, lanes);
   collective?.(warp.threads, lanes);
   cluster.wakeLanes(warp, lanes);
 }

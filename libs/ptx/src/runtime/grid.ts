@@ -1,11 +1,13 @@
 import type { Dim3, ExecutionDefect, LaunchOptions } from '../launch';
+import { Checker } from './checks/checker';
 import type { AccessSite } from './site';
 import type { Entry } from './thread';
-import { Segment, Window } from './window';
+import { NO_MEMORY, Segment, Window } from './window';
 
 /** Shared memory starts after a part that the system reserves, as on hardware. */
 export const RESERVED_SHARED_BYTES = 1024;
 const WORKSPACE_BYTES = 64;
+const MAPPED_SHARED_BYTES = 2 ** 20;
 const RECENT_WINDOWS = 8;
 const { performance, WeakMap: WeakCache } = globalThis;
 const { floor } = Math;
@@ -32,6 +34,10 @@ export interface Program {
   readonly sharedVariables: readonly SharedVariable[];
   /** The most registers that a lane hands to one matrix instruction. */
   readonly fragmentRegisters: number;
+  /** The length of each thread's `words`. */
+  readonly threadWords: number;
+  /** Its instructions that access memory, by the number in their stamps. */
+  readonly sites: readonly (AccessSite | undefined)[];
 }
 
 export function volume([x, y, z]: Dim3): number {
@@ -50,6 +56,9 @@ export class Grid {
   readonly smIds: readonly number[];
   readonly dynamicSharedBytes: number;
   readonly sharedVariables: readonly SharedVariable[];
+  /** 1 for each 16 bytes of a block's shared memory that lie wholly within one variable. */
+  readonly sharedMap: Uint8Array;
+  readonly checker: Checker | undefined;
   /** What a block would take on hardware, which has no gaps between the variables. */
   readonly sharedBytes: number;
   /** The one memory of all blocks or all threads, under the defects that share it. */
@@ -79,6 +88,13 @@ export class Grid {
     const start = program.dynamicSharedStart;
     const dynamic = { label: 'dynamic shared memory', start, end: start + this.dynamicSharedBytes };
     this.sharedVariables = program.sharedVariables.concat(dynamic.end > start ? dynamic : []);
+    const sharedEnd = Math.min(this.sharedVariables.at(-1)?.end ?? 0, MAPPED_SHARED_BYTES);
+    this.sharedMap = sharedEnd ? new Uint8Array(sharedEnd >> 4) : NO_MEMORY.u8;
+    for (const { start, end } of this.sharedVariables) {
+      this.sharedMap.fill(1, (start + 15) >> 4, end >> 4);
+    }
+    const { checks } = options;
+    this.checker = checks?.races || checks?.uninitialised ? new Checker(checks) : undefined;
   }
 
   get smCount(): number {
@@ -116,6 +132,7 @@ export class Grid {
     for (const site of this.usedSites) site.forget();
     this.usedSites.length = 0;
     this.recent = [];
+    if (this.checker) this.checker.slice++;
   }
 }
 

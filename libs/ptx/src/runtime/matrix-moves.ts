@@ -1,8 +1,7 @@
-import { locate } from './access';
 import type { Collective } from './collectives';
 import type { Fragment } from './fragments';
+import { piece, readPiece, writePiece } from './pieces';
 import type { AccessSite } from './site';
-import { synchroniseWarp } from './warp-operations';
 
 const original = new Int32Array(32);
 
@@ -24,22 +23,22 @@ export const transposeMatrix: Collective = (threads) => transpose(threads[0].war
 
 /** `ldmatrix` or `stmatrix`, as the site says. Lane n has the address of row n in `a` and `b`. */
 export function moveMatrices(site: AccessSite, count: number, transposes: boolean): Collective {
-  const { writes } = site.kind;
+  const { writes } = site;
   return (threads, lanes) => {
     const { fragments } = threads[0].warp;
-    synchroniseWarp(threads, lanes);
     if (writes && transposes) transpose(fragments, count);
     for (let row = 0; row < 8 * count; row++) {
       const thread = threads[row];
-      const first = locate(thread, site, thread.a, thread.b, 0) >> 2;
-      const { i32 } = site.window;
-      for (let word = 0; word < 4; word++) {
-        if (writes) i32[first + word] = fragments[4 * row + word];
-        else fragments[4 * row + word] = i32[first + word];
+      if (writes) {
+        for (let word = 0; word < 4; word++) piece[word] = fragments[4 * row + word];
+        writePiece(thread, site, thread.a, thread.b, 0, 0);
+      } else {
+        readPiece(thread, site, thread.a, thread.b, 0);
+        for (let word = 0; word < 4; word++) fragments[4 * row + word] = piece[word];
       }
     }
     if (!writes && transposes) transpose(fragments, count);
-    synchroniseWarp(threads, lanes);
+    threads[0].checker?.order.meetInWarp(threads[0].warp, lanes);
   };
 }
 
@@ -53,7 +52,7 @@ export function moveFragment(
   byRows: boolean,
   count: number,
 ): Collective {
-  const { size, kind } = site;
+  const { size, writes } = site;
   const [major, minor] = byRows ? [rows, columns] : [columns, rows];
   return (threads, lanes) => {
     const { fragments } = threads[0].warp;
@@ -62,23 +61,21 @@ export function moveFragment(
       const problem = 'A wmma matrix needs an address and a stride that are multiples of 16 bytes';
       throw threads[0].fault(site, 'misaligned', problem);
     }
-    synchroniseWarp(threads, lanes);
     for (let word = 0, index = 0; word < 32 * registers; word++) {
       const thread = threads[word & 31];
       let loaded = 0;
       for (let nth = 0; nth < perRegister; nth++, index++) {
         const skip = (major[index] * stride + minor[index]) * size;
-        const cell = locate(thread, site, thread.a, thread.b, skip) / size;
-        const { u8, u16, i32 } = site.window;
-        const cells = size === 4 ? i32 : size === 2 ? u16 : u8;
-        if (kind.writes) cells[cell] = fragments[32 + word] >> (8 * size * nth);
-        else loaded |= cells[cell] << (8 * size * nth);
+        piece[0] = writes ? fragments[32 + word] >> (8 * size * nth) : 0;
+        if (writes) writePiece(thread, site, thread.a, thread.b, skip, 0);
+        else readPiece(thread, site, thread.a, thread.b, skip);
+        loaded |= piece[0] << (8 * size * nth);
       }
-      if (kind.reads) fragments[word] = loaded;
+      if (!writes) fragments[word] = loaded;
     }
     for (let word = 32 * registers; word < 32 * count; word++) {
       fragments[word] = fragments[word - 32 * registers];
     }
-    synchroniseWarp(threads, lanes);
+    threads[0].checker?.order.meetInWarp(threads[0].warp, lanes);
   };
 }

@@ -73,7 +73,9 @@ export class Scheduler implements Execution {
     } finally {
       this.grid.forgetMemory();
     }
-    return this.started === this.total && this.resident === 0 ? 'done' : 'yielded';
+    if (this.started < this.total || this.resident > 0) return 'yielded';
+    this.grid.checker?.finish();
+    return 'done';
   }
 
   /** Calls with many registers can use up JavaScript's stack before the simulated one. */
@@ -104,6 +106,7 @@ export class Scheduler implements Execution {
     const { entry, cost } = this.grid.program;
     while (this.budget > 0 && this.started < this.total) {
       this.spare = this.startCluster();
+      this.grid.checker?.order.beginTurn(this.spare);
       const { threads } = this.spare;
       for (let id = 0; id < threads.length; id++) entry(threads[id]);
       this.budget -= cost * threads.length;
@@ -114,6 +117,7 @@ export class Scheduler implements Execution {
     while (this.budget > 0 && !this.polling) {
       const cluster = (this.current ??= this.beginTurn());
       if (!cluster) return;
+      this.grid.checker?.order.beginTurn(cluster);
       const before = this.budget;
       this.runPass(cluster);
       this.turnLeft -= before - this.budget;

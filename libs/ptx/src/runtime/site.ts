@@ -1,4 +1,5 @@
 import type { SourceLocation } from '../errors';
+import type { Shadow } from './checks/checker';
 import { NO_MEMORY, type Window } from './window';
 
 /** An instruction that can fault or wait, as a report names it. */
@@ -13,6 +14,8 @@ export interface AccessKind {
   readonly writes: boolean;
   /** Atomic, volatile or ordered, and so meant to be seen by other threads at any time. */
   readonly strong?: boolean;
+  /** Races by design, as a compare-and-swap does with the read that guesses its value. */
+  readonly tentative?: boolean;
   /** Takes a generic address, which may point into any state space. */
   readonly generic?: boolean;
   /**
@@ -20,26 +23,20 @@ export interface AccessKind {
    * three neighbouring loads to four, and the source is not to blame for the fourth.
    */
   readonly unusedBytes?: number;
+  /** The size of the parts that are each written or not; by default, all of it. */
+  readonly elementBytes?: number;
+  /** Set if what it reads may be a fault to use. `needed` has a bit for each part that surely is. */
+  readonly traced?: { readonly needed: number };
 }
 
-export function isUnused({ unusedBytes = 0 }: AccessKind, byte: number): boolean {
-  return ((unusedBytes >> byte) & 1) !== 0;
-}
-
-/** Marks the bytes that an access writes. False if `checkReads` and it reads an unwritten one. */
-export function useBytes(
-  written: Uint8Array,
-  start: number,
-  kind: AccessKind,
-  checkReads: boolean,
-): boolean {
-  for (let byte = 0; byte < kind.size; byte++) {
-    if (written[start + byte] !== 0) continue;
-    if (checkReads && kind.reads && !isUnused(kind, byte)) return false;
-    if (kind.writes) written[start + byte] = 1;
-  }
-  return true;
-}
+/** How the race check remembers who made an access, in one word. */
+export const Stamp = {
+  threadMask: 0x3fff,
+  bytesShift: 14,
+  strong: 1 << 18,
+  siteShift: 19,
+} as const;
+export const NUMBERED_SITES = 2 ** (32 - Stamp.siteShift);
 
 /** An instruction that accesses memory. It remembers the window that it last used. */
 export class AccessSite implements Site {
@@ -47,7 +44,9 @@ export class AccessSite implements Site {
   readonly source: SourceLocation | undefined;
   readonly size: number;
   readonly alignMask: number;
+  readonly writes: boolean;
   window: Window = NO_MEMORY;
+  shadow: Shadow | undefined = undefined;
   /** The offsets from `base`, `first` to `last`, that can be used with no further check. */
   base = 0.5;
   first = 0;
@@ -55,18 +54,34 @@ export class AccessSite implements Site {
   /** Whether it is on the list of sites to reset when the slice ends. */
   listed = false;
 
+  // What the checks need of `kind`, in one shape.
+  readonly mayRace: boolean;
+  readonly usedBytes: number;
+  readonly elementBytes: number;
+  readonly needed: number;
+  readonly stamp: number;
+
   constructor(
     site: Site,
     readonly kind: AccessKind,
+    /** Its place among the program's sites, or 0. */
+    number = 0,
   ) {
     this.line = site.line;
     this.source = site.source;
     this.size = kind.size;
     this.alignMask = kind.size - 1;
+    this.writes = kind.writes;
+    this.mayRace = !kind.tentative;
+    this.usedBytes = (-1 >>> (32 - kind.size)) & ~(kind.unusedBytes ?? 0);
+    this.elementBytes = (kind.elementBytes ?? kind.size) | 0;
+    this.needed = kind.traced?.needed ?? 0;
+    this.stamp = (number << Stamp.siteShift) | (kind.strong ? Stamp.strong : 0);
   }
 
   forget(): void {
     this.window = NO_MEMORY;
+    this.shadow = undefined;
     this.last = -1;
     this.listed = false;
   }

@@ -6,9 +6,15 @@ import { GARBAGE, Window } from './window';
 
 /** Makes a function's frame in local memory, and returns its address. */
 export function enterFrame(thread: Thread, site: Site, size: number, align: number): number {
+  thread.callDepth++;
+  return reserveStack(thread, site, size, align);
+}
+
+/** `alloca`. The space is given back when the function returns. */
+export function reserveStack(thread: Thread, site: Site, size: number, align: number): number {
   const frame = (thread.stackTop + align - 1) & -align;
   const top = frame + size;
-  if (++thread.callDepth > LIMITS.callDepth || top - STACK_START > LIMITS.localBytes) {
+  if (thread.callDepth > LIMITS.callDepth || top - STACK_START > LIMITS.localBytes) {
     const problem = `Stack overflow: ${top - STACK_START} bytes in ${thread.callDepth} calls, where the limits are ${LIMITS.localBytes} and ${LIMITS.callDepth}`;
     throw thread.fault(site, 'stack-overflow', problem);
   }

@@ -1,6 +1,7 @@
 import { type FaultDetails, type FaultKind, KernelFault } from '../errors';
 import type { PendingCopy } from './async-copies';
 import type { Block, Warp } from './block';
+import type { Checker, Shadow } from './checks/checker';
 import type { Cluster } from './cluster';
 import type { Collective } from './collectives';
 import type { Grid } from './grid';
@@ -13,7 +14,7 @@ export const STACK_START = 16;
 /** A compiled kernel. One that can wait or loop is a generator, and runs until its next `yield`. */
 export type Entry = (thread: Thread) => Iterator<void> | undefined;
 
-/** One thread's state outside its registers, which are the generated code's local variables. */
+/** One thread's state. Its registers are mostly the generated code's local variables. */
 export class Thread {
   readonly x: number;
   readonly y: number;
@@ -22,6 +23,12 @@ export class Thread {
   readonly cluster: Cluster;
   readonly grid: Grid;
   readonly params: Window;
+  // Its block's shared memory and its launch's checks, within easy reach of generated code.
+  readonly window: Window;
+  readonly shadow: Shadow | undefined;
+  readonly sharedBase: number;
+  readonly sharedMap: Uint8Array;
+  readonly checker: Checker | undefined;
 
   coroutine: Iterator<void> | undefined = undefined;
   exited = false;
@@ -51,6 +58,9 @@ export class Thread {
   polledBefore = 0;
   copies: PendingCopy[] | undefined = undefined;
   committedGroups = 0;
+  // For the race check.
+  acquiredAt = 0;
+  clock: readonly number[] | undefined = undefined;
 
   constructor(
     readonly block: Block,
@@ -59,10 +69,17 @@ export class Thread {
     readonly index: number,
     /** Its rank in the cluster. */
     readonly id: number,
+    /** The registers of an outlined kernel. */
+    readonly words: Int32Array,
   ) {
     this.cluster = block.cluster;
     this.grid = block.cluster.grid;
     this.params = this.grid.params;
+    this.window = block.shared;
+    this.shadow = block.shadow;
+    this.sharedBase = block.sharedBase;
+    this.sharedMap = this.grid.sharedMap;
+    this.checker = this.grid.checker;
     const [width, height] = this.grid.options.block;
     this.x = index % width;
     this.y = ((index / width) | 0) % height;

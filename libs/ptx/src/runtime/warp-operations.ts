@@ -105,6 +105,5 @@ export const elect: Collective = (threads, lanes) => {
   threads[lowestLane(lanes)].flag = true;
 };
 
-export const synchroniseWarp: Collective = (threads, lanes) => {
-  threads[0].block.checker?.order.warpSync(threads[0].warp, lanes);
-};
+/** Meeting is all that it does. */
+export const synchroniseWarp: Collective = () => undefined;

@@ -1,12 +1,13 @@
 // `wgmma`. Each warp makes its own 16 rows of the result, when the instruction is issued.
 import { A, B, C, type Element, type Matrix } from '../numeric/tensor-core';
-import { locateShared } from './access';
 import type { Collective } from './collectives';
 import type { Fragment } from './fragments';
 import { multiply, type Product } from './matrix-product';
+import { piece, readPiece } from './pieces';
 import type { AccessSite } from './site';
 import { swizzled } from './swizzle';
 import type { Thread } from './thread';
+import { Segment } from './window';
 
 /** The bytes in a row of each swizzle mode's pattern, by the top two bits of a descriptor. */
 const ROW_BYTES = [16, 128, 64, 32];
@@ -44,26 +45,25 @@ function readDescribed(
   const { bits } = element;
   const perPiece = 128 / bits;
   const depth = 2 * perPiece;
-  const { i32 } = block.shared;
 
   // A row has 32 bytes along k, so there are two pieces of 16 bytes for each.
-  for (let piece = 0; piece < 2 * count; piece++) {
-    const row = transposed ? (piece >> 4) * 8 : piece >> 1;
-    const k = transposed ? piece & 15 : (piece & 1) * perPiece;
+  for (let nth = 0; nth < 2 * count; nth++) {
+    const row = transposed ? (nth >> 4) * 8 : nth >> 1;
+    const k = transposed ? nth & 15 : (nth & 1) * perPiece;
     const at = firstRow + row;
     let offset: number;
     if (!transposed) {
-      offset = (at >> 3) * stride + (at & 7) * rowBytes + (piece & 1) * (plain ? leading : 16);
+      offset = (at >> 3) * stride + (at & 7) * rowBytes + (nth & 1) * (plain ? leading : 16);
     } else if (plain) offset = (at >> 3) * stride + (k >> 3) * leading + (k & 7) * 16;
     else {
       const along = (((2 * at) / rowBytes) | 0) * leading + ((2 * at) % rowBytes);
       offset = along + (k >> 3) * stride + (k & 7) * rowBytes;
     }
     const address = swizzled(start + offset, rowBytes, (high >> 17) & 7);
-    const first = locateShared(thread, site, block.sharedBase + address) >> 2;
+    readPiece(thread, site, block.sharedBase + address, Segment.shared, 0);
     const step = transposed ? depth : 1;
     for (let word = 0, cell = row * depth + k; word < 4; word++) {
-      const held = i32[first + word];
+      const held = piece[word];
       for (let shift = 0; shift < 32; shift += bits, cell += step) {
         into.set(cell, element, held >> shift);
       }

@@ -56,10 +56,16 @@ export interface NameOperand {
 export type Operand =
   | NameOperand
   | { readonly kind: 'constant'; readonly constant: Constant }
-  | { readonly kind: 'address'; readonly base?: NameOperand; readonly offset: bigint }
+  | {
+      readonly kind: 'address';
+      readonly base?: NameOperand;
+      readonly offset: bigint;
+      /** The `{x, y}` of `[tensor, {x, y}]`. */
+      readonly coordinates?: Operand;
+    }
   /** `{a, b}`, a call's `(a, b)`, and `a|b`. */
   | { readonly kind: 'vector' | 'list' | 'pair'; readonly items: readonly Operand[] }
-  /** A form that only unsupported instructions have, such as a texture coordinate. */
+  /** A form that only unsupported instructions have, such as a texture with a sampler. */
   | { readonly kind: 'opaque' };
 
 /** A `.loc` directive. */

@@ -53,8 +53,10 @@ function parseAddress(lexer: Lexer): Operand {
   const base = atName(lexer) ? parseName(lexer) : undefined;
   const offset = base ? (parseOffset(lexer) ?? 0n) : parseConstant(lexer).value;
   if (lexer.accept(',')) {
-    lexer.list(']', () => parseValue(lexer));
-    return { kind: 'opaque' };
+    const [coordinates, more] = lexer.list(']', () => parseValue(lexer));
+    return coordinates && !more
+      ? { kind: 'address', base, offset, coordinates }
+      : { kind: 'opaque' };
   }
   lexer.expect(']');
   return { kind: 'address', base, offset };

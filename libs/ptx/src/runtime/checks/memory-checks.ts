@@ -1,0 +1,216 @@
+// The checks for races and unwritten memory. They run for every load and store, so their common
+// paths are short and allocate nothing. Wherever they forget something, they can only miss a bug.
+import type { KernelFault } from '../../errors';
+import { type AccessSite, Stamp } from '../site';
+import type { Thread } from '../thread';
+import { hasAcquiredSince } from './access-order';
+import * as checkers from './checker';
+import type { Checker, Page, Shadow } from './checker';
+import { checkFault, describeRace } from './race-faults';
+
+const { CELL_LENGTH, PAGE_SHIFT } = checkers;
+const { threadMask: THREAD, bytesShift: BYTES_SHIFT, strong: STRONG } = Stamp;
+const BYTES = 15 << BYTES_SHIFT;
+const PAGE_MASK = (1 << PAGE_SHIFT) - 1;
+/** Where a footprint's bits for writes start. */
+const WRITTEN = 1 << (PAGE_SHIFT - 5);
+/** A read's result has a bit for each unwritten element, below the number of its fault. */
+const ELEMENT_BITS = 8;
+
+/** Checks a read. Gives 0, or what {@link useUnwritten} takes. Stack and parameters have no shadow. */
+export function checkRead(
+  thread: Thread,
+  site: AccessSite,
+  offset: number,
+  shadow: Shadow | undefined,
+): number {
+  if (shadow === undefined) return 0;
+  const checker = thread.checker as Checker;
+  if (checker.races && site.mayRace) {
+    const at = offset + shadow.skew;
+    let page = shadow.pages[at >> PAGE_SHIFT];
+    if (page === undefined || page.slice !== checker.slice) {
+      page = checker.open(shadow, at >> PAGE_SHIFT, site);
+    }
+    if (page.used !== undefined) markUsed(thread, site, offset, shadow, page, 0);
+    const { history } = page;
+    if (history !== undefined) {
+      const { now, settled, turnStart } = checker.order;
+      const { since } = shadow;
+      let cell = ((at & PAGE_MASK) >> 2) * CELL_LENGTH;
+      for (let bytes = site.usedBytes << (at & 3); bytes !== 0; bytes >>>= 4) {
+        const stamp = site.stamp | thread.id | ((bytes & 15) << BYTES_SHIFT);
+        const written = history[cell];
+        if (written >= since && (written >= settled || written < turnStart)) {
+          compare(thread, site, offset, shadow, history, cell, stamp);
+        }
+        // The first reader that others may not know of is kept, and the latest.
+        const read = history[cell + 2];
+        const slot = read < since || (read < settled && read >= turnStart) ? 2 : 4;
+        history[cell + slot] = now;
+        history[cell + slot + 1] = stamp;
+        cell += CELL_LENGTH;
+      }
+    }
+  }
+  const { initialised } = shadow;
+  if (initialised === undefined) return 0;
+  const start = offset - shadow.window.first;
+  for (let byte = 0; byte < site.size; byte += site.elementBytes) {
+    if (initialised[start + byte] === 0) return findUnwritten(thread, site, offset, shadow);
+  }
+  return 0;
+}
+
+/**
+ * Checks a write that is about to be made. `unwritten` has a bit for each element that is a copy of
+ * unwritten memory. If the result is true, {@link confirmWrite} must follow the write.
+ */
+export function checkWrite(
+  thread: Thread,
+  site: AccessSite,
+  offset: number,
+  shadow: Shadow | undefined,
+  unwritten: number,
+): boolean {
+  if (shadow === undefined) return false;
+  const checker = thread.checker as Checker;
+  const { initialised } = shadow;
+  if (initialised !== undefined) {
+    const { size, elementBytes } = site;
+    const start = offset - shadow.window.first;
+    if (site.needed !== 0 && initialised[start] === 0) findUnwritten(thread, site, offset, shadow);
+    for (let byte = 0; byte < size; byte++) initialised[start + byte] = 1;
+    for (let rest = unwritten, from = start; rest !== 0; rest >>= 1, from += elementBytes) {
+      if (rest & 1) initialised.fill(0, from, from + elementBytes);
+    }
+  }
+  if (!checker.races || !site.mayRace) return false;
+
+  const at = offset + shadow.skew;
+  let page = shadow.pages[at >> PAGE_SHIFT];
+  const lacksHistory = page?.history === undefined && checker.hasRoomForHistory;
+  if (page === undefined || page.slice !== checker.slice || lacksHistory) {
+    page = checker.open(shadow, at >> PAGE_SHIFT, site);
+  }
+  if (page.used !== undefined) markUsed(thread, site, offset, shadow, page, WRITTEN);
+  const { history } = page;
+  if (history === undefined) return checker.conflict !== undefined;
+  const { now, settled, turnStart } = checker.order;
+  const { since } = shadow;
+  let cell = ((at & PAGE_MASK) >> 2) * CELL_LENGTH;
+  for (let bytes = site.usedBytes << (at & 3); bytes !== 0; bytes >>>= 4, cell += CELL_LENGTH) {
+    const stamp = site.stamp | thread.id | ((bytes & 15) << BYTES_SHIFT);
+    let isHidden = false;
+    for (let slot = cell; slot < cell + CELL_LENGTH; slot += 2) {
+      const time = history[slot];
+      if (time < since || (time < settled && time >= turnStart)) continue;
+      // An atomic must not hide a plain write that other threads' atomics may yet race with.
+      if (slot === cell) isHidden = (stamp & ~history[slot + 1] & STRONG) !== 0;
+      if (time >= turnStart && (history[slot + 1] & THREAD) === thread.id) continue;
+      compare(thread, site, offset, shadow, history, slot, stamp);
+    }
+    if (isHidden) continue;
+    history[cell] = now;
+    // Threads that write the same value may each read it back.
+    history[cell + 1] = checker.conflict === undefined ? stamp : stamp & ~BYTES;
+  }
+  return checker.conflict !== undefined;
+}
+
+/** Ends a write that races. Writing what is already there is a common idiom, and does no harm. */
+export function confirmWrite(thread: Thread): void {
+  const checker = thread.checker as Checker;
+  const { conflict } = checker;
+  checker.conflict = undefined;
+  if (conflict?.before.some((byte, index) => byte !== conflict.bytes[index]))
+    throw conflict.fault();
+}
+
+export function useUnwritten(thread: Thread, read: number): never {
+  throw (thread.checker as Checker).unwrittenRead(read >> ELEMENT_BITS);
+}
+
+/** Strong accesses are how concurrent work communicates, so they leave no footprint. */
+function markUsed(
+  thread: Thread,
+  site: AccessSite,
+  offset: number,
+  shadow: Shadow,
+  { used, rivals }: Page,
+  half: number,
+): void {
+  if (site.stamp & STRONG) return;
+  const at = offset + shadow.skew;
+  const word = half + ((at & PAGE_MASK) >> 5);
+  const bits = site.usedBytes << at;
+  (used as Int32Array)[word] |= bits;
+  if (rivals !== undefined && rivals[word] & bits) meetRival(thread, site, offset, shadow);
+}
+
+function meetRival(thread: Thread, site: AccessSite, offset: number, shadow: Shadow): void {
+  if (hasAcquiredSince(thread, 0)) return;
+  const footprint = thread.grid.options.checks?.footprint;
+  const cause = () => footprint?.blame(shadow.window.base + offset, site.size, site.writes) ?? '';
+  raise(thread, site, offset, shadow, cause);
+}
+
+function compare(
+  thread: Thread,
+  site: AccessSite,
+  offset: number,
+  shadow: Shadow,
+  history: Int32Array,
+  slot: number,
+  stamp: number,
+): void {
+  const other = history[slot + 1];
+  if ((other & stamp & BYTES) === 0 || (other & stamp & STRONG) !== 0) return;
+  const time = history[slot];
+  if ((thread.checker as Checker).order.isBefore(other & THREAD, time, thread)) return;
+  meetEarlier(thread, site, offset, shadow, time, other, slot % CELL_LENGTH === 0);
+}
+
+function meetEarlier(
+  thread: Thread,
+  site: AccessSite,
+  offset: number,
+  shadow: Shadow,
+  time: number,
+  stamp: number,
+  wrote: boolean,
+): void {
+  const where = thread.grid.program.sites[stamp >>> Stamp.siteShift];
+  const earlier = { time, id: stamp & THREAD, wrote, site: where };
+  const { order } = thread.checker as Checker;
+  raise(thread, site, offset, shadow, () => describeRace(thread, order, earlier));
+}
+
+function raise(
+  thread: Thread,
+  site: AccessSite,
+  offset: number,
+  shadow: Shadow,
+  cause: () => string,
+) {
+  const fault = () => checkFault(thread, site, 'race', shadow, offset, cause());
+  if (!site.writes) throw fault();
+  const bytes = shadow.window.u8.subarray(offset, offset + site.size);
+  (thread.checker as Checker).conflict ??= { bytes, before: bytes.slice(), fault };
+}
+
+/** An element counts as written if any of it is, because compilers merge neighbouring loads. */
+function findUnwritten(thread: Thread, site: AccessSite, offset: number, shadow: Shadow): number {
+  const { size, elementBytes, needed } = site;
+  const initialised = shadow.initialised as Uint8Array;
+  const start = offset - shadow.window.first;
+  let unwritten = (1 << (size / elementBytes)) - 1;
+  for (let byte = 0; byte < size; byte++) {
+    if (initialised[start + byte] !== 0) unwritten &= ~(1 << (byte / elementBytes));
+  }
+  if (unwritten === 0 || !site.kind.traced) return unwritten;
+  const cause = 'nothing has written it yet, or only a copy of unwritten memory';
+  const fault = (): KernelFault => checkFault(thread, site, 'uninitialised', shadow, offset, cause);
+  if (unwritten & needed) throw fault();
+  return ((thread.checker as Checker).rememberUnwritten(fault) << ELEMENT_BITS) | unwritten;
+}
