@@ -15,6 +15,14 @@ export function paddedHead({ headSize }: ModelSpec): PaddedHead {
   return headSize <= 64 ? 64 : headSize <= 128 ? 128 : 256;
 }
 
+/** Whether tensor cores can take a model's heads. */
+export function hasTunedAttention(
+  kernels: Kernels,
+  shape: Pick<ModelSpec, 'heads' | 'keyValueHeads'>,
+): boolean {
+  return kernels.hasTensorCores && shape.heads <= MAX_GROUP * shape.keyValueHeads;
+}
+
 /** The most tokens of a prompt that one block attends for. */
 export function tileTokens({ heads, keyValueHeads }: ModelSpec): number {
   return Math.max(1, Math.floor((TILE_ROWS * keyValueHeads) / heads));
@@ -38,7 +46,7 @@ export function attend(
   scratch: Record<'description' | 'partials' | 'arrivals', DeviceSlice>,
 ): void {
   const { heads, keyValueHeads, padded } = attention.cache;
-  if (!kernels.hasTensorCores || heads > MAX_GROUP * keyValueHeads) {
+  if (!hasTunedAttention(kernels, attention.cache)) {
     return kernels
       .portable()
       .attend.launch({ grid: [batch.tokens, heads], block: 32, ...order }, attention);

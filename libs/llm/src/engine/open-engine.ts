@@ -73,6 +73,8 @@ export async function openEngine(
         : [],
     );
 
+    for (const stage of stages) stage.loadKernels();
+
     const total = sum(stages.flatMap(({ pinned }) => pinned.map(({ bytes }) => bytes)));
     const done = stages.map(() => 0);
     await Promise.all(

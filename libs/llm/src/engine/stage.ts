@@ -11,12 +11,13 @@ import {
 } from '@warpline/cuda-core';
 import { type ModelCache, planPlacement, type Tensor } from '@warpline/model-cache';
 import type { ModelSpec, Rope } from '../model/spec';
-import { paddedHead } from './attention';
+import { hasTunedAttention, paddedHead } from './attention';
 import type { Batch, BatchLimits } from './batch';
 import { type Kernels, kernelsOf } from './kernels';
 import { PAGE } from './pages';
 import { layersOf, paddedBytes, type Part } from './parts';
 import { Pass, type Setting } from './pass';
+import { isTuned } from './products';
 import { Sampler } from './sampler';
 import { type Own, workspaceOf } from './workspace';
 
@@ -89,6 +90,22 @@ export class Stage {
       const frequencies = own(context.alloc(f32, rope.frequencies.length));
       frequencies.uploadSync(rope.frequencies, { stream: this.stream });
       this.#frequencies.set(rope, frequencies);
+    }
+  }
+
+  /** Loads the modules that steps will want. A graph's capture cannot, and a load may wait for running kernels. */
+  loadKernels(): void {
+    const kernels = this.#kernels;
+    const { spec, sampler } = this.setting;
+    kernels.steps();
+    if (sampler) kernels.sample();
+    if (hasTunedAttention(kernels, spec)) kernels.attention(paddedHead(spec));
+    else kernels.portable();
+    for (const matrix of this.parts.flatMap(({ work, matrices }) =>
+      work === 'embedding' ? [] : matrices,
+    )) {
+      if (isTuned(kernels, matrix)) kernels.products(matrix.dtype);
+      else kernels.portable();
     }
   }
 
