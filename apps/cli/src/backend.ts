@@ -1,4 +1,4 @@
-import { type Cuda, type Device, openCuda } from '@warpline/cuda-core';
+import { type Context, type Cuda, type Device, openCuda } from '@warpline/cuda-core';
 import { type Command, Option } from 'commander';
 import { UsageError } from './failure';
 import { integer } from './flag-values';
@@ -32,6 +32,16 @@ export function openBackend(options: BackendOptions): Cuda {
 /** The devices that `--devices` names. */
 export function chooseDevices(cuda: Cuda, ordinals: readonly number[] | 'all'): readonly Device[] {
   return ordinals === 'all' ? cuda.devices : ordinals.map((ordinal) => cuda.device(ordinal));
+}
+
+/** The primary context of each device. */
+export function openContexts(devices: readonly Device[]): Context[] & AsyncDisposable {
+  const contexts = devices.map((device) => device.primaryContext());
+  return Object.assign(contexts, {
+    async [Symbol.asyncDispose]() {
+      await Promise.all(contexts.map((context) => context[Symbol.asyncDispose]()));
+    },
+  });
 }
 
 /** Names a backend in a report, so that the simulator is never taken for hardware. */

@@ -6,6 +6,8 @@ export interface Outcome {
   readonly report: object;
   /** The same for people. Text from outside must go through `printable` or `table`. */
   text(): string;
+  /** Whether that text was printed as it came, and is not to be printed again. */
+  readonly streamed?: boolean;
   /** Why a check failed. It goes to stderr after the report, and the command fails. */
   readonly problem?: string;
   /** The exit status for that problem. The default is 1. */

@@ -11,6 +11,15 @@ export function integer(least = 0, most = Number.MAX_SAFE_INTEGER): (text: strin
   };
 }
 
+/** Makes a parser of decimal numbers within limits. */
+export function decimal(least: number, most: number): (text: string) => number {
+  return (text) => {
+    const value = text.trim() === '' ? NaN : Number(text);
+    if (value >= least && value <= most) return value;
+    throw new InvalidArgumentError(`Expected a number from ${least} to ${most}.`);
+  };
+}
+
 /** Parses `4096`, `20GB`, `20G` or `1.5GiB`. */
 export function byteSize(text: string): number {
   const match = /^(\d+(?:\.\d+)?) *(?:([kmgtp]i?)b?|b)?$/i.exec(text);

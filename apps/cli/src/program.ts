@@ -1,9 +1,11 @@
 import { Command, CommanderError } from 'commander';
 import type { CommandDefinition, Outcome } from './command';
+import { chatCommand } from './commands/chat';
 import { compileCommand } from './commands/compile';
 import { conformanceCommand } from './commands/conformance';
 import { demoCommand } from './commands/demo';
 import { doctorCommand } from './commands/doctor';
+import { generateCommand } from './commands/generate';
 import { inspectCommand } from './commands/inspect';
 import { loadCommand } from './commands/load';
 import { runCommand } from './commands/run';
@@ -14,6 +16,8 @@ import { jsonText, printProblem } from './terminal';
 /** Every command, in the order that the help lists them. */
 const commands: CommandDefinition<never>[] = [
   demoCommand,
+  chatCommand,
+  generateCommand,
   tokenizeCommand,
   inspectCommand,
   loadCommand,
@@ -60,9 +64,9 @@ export async function execute(
   writeDocument: (json: string) => void,
 ): Promise<void> {
   const printJson = (document: object) => writeDocument(`${jsonText(document)}\n`);
-  const program = buildProgram(({ report, text, problem, status = 1 }, json) => {
+  const program = buildProgram(({ report, text, streamed, problem, status = 1 }, json) => {
     if (json) printJson(report);
-    else process.stdout.write(`${text()}\n`);
+    else if (!streamed) process.stdout.write(`${text()}\n`);
     if (problem === undefined) return;
     printProblem(problem);
     process.exitCode = status;

@@ -8,8 +8,9 @@ export function printable(text: string): string {
   return text.replace(CONTROLS, (c) => `\\u${c.charCodeAt(0).toString(16).padStart(4, '0')}`);
 }
 
-function printableLines(text: string): string {
-  return text.split('\n').map(printable).join('\n');
+/** The same, but for line breaks and tabs. */
+export function printableLines(text: string): string {
+  return text.replace(/[^\n\t]+/g, printable);
 }
 
 /** JSON has no bigint, infinity or NaN. Where a number would not be exact, these become strings. */

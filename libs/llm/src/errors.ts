@@ -1,9 +1,14 @@
-import { ArgumentError, WarplineError } from '@warpline/cuda-core';
+import { WarplineError } from '@warpline/cuda-core';
 import { inspect } from 'node:util';
 
 /** A model cannot be run, or a request cannot be given to it. */
 export class LlmError extends WarplineError<
-  'UNSUPPORTED_MODEL' | 'MALFORMED_MODEL' | 'CONTEXT_EXCEEDED' | 'CHAT_TEMPLATE' | 'NOT_FINITE' | 'NO_MEMORY'
+  | 'UNSUPPORTED_MODEL'
+  | 'MALFORMED_MODEL'
+  | 'CONTEXT_EXCEEDED'
+  | 'CHAT_TEMPLATE'
+  | 'NOT_FINITE'
+  | 'NO_MEMORY'
 > {
   /** With `CONTEXT_EXCEEDED`, the tokens in the prompt. */
   declare readonly value?: number;
@@ -41,10 +46,4 @@ export function unsupported(what: string, value: unknown, choices?: Iterable<str
 /** The refusal of a model whose parts are missing, or disagree. */
 export function malformed(problem: string, cause?: unknown): LlmError {
   return new LlmError('MALFORMED_MODEL', `The model cannot be run: ${problem}`, { cause });
-}
-
-/** The refusal of an argument. */
-export function invalid(name: string, expected: string, value: unknown): ArgumentError {
-  const message = `${name} must be ${expected}, not ${shown(value)}`;
-  return new ArgumentError('INVALID_ARGUMENT', message, value);
 }

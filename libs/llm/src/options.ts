@@ -1,5 +1,4 @@
-import { ArgumentError } from '@warpline/cuda-core';
-import { invalid, shown } from './errors';
+import { checkOptions as checkKeys, invalidArgument } from '@warpline/cuda-core';
 import { isRecord } from './model/settings';
 
 /** What an option must be: in words, and as a test. */
@@ -35,16 +34,10 @@ export function between(least: number, most: number): Rule {
 
 /** Checks options. One that is not known is refused, since `max_tokens` would else go unnoticed. */
 export function checkOptions(options: object, rules: Rules): void {
-  if (Object.prototype.toString.call(options) !== '[object Object]') {
-    throw invalid('Options', 'a plain object', options);
-  }
-  for (const [name, value] of Object.entries(options)) {
-    if (!Object.hasOwn(rules, name)) {
-      const message = `There is no option ${shown(name)}. The options are ${Object.keys(rules).join(', ')}`;
-      throw new ArgumentError('INVALID_ARGUMENT', message, name);
-    }
+  for (const [name, value] of Object.entries(checkKeys(options, Object.keys(rules) as never[]))) {
     const rule = rules[name];
     const [expected, passes] = typeof rule === 'string' ? KINDS[rule] : rule;
-    if (value !== undefined && !passes(value as never)) throw invalid(name, expected, value);
+    if (value !== undefined && !passes(value as never))
+      throw invalidArgument(name, expected, value);
   }
 }

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { createHash } from 'node:crypto';
 import { readFileSync, rmSync } from 'node:fs';
-import { join } from 'node:path';
+import { join, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { type Project, WEIGHTS, checkout } from './project';
 
@@ -22,6 +22,11 @@ export function checkCommand(project: Project, node: string): void {
     ...['load', 'model.safetensors', '--backend', 'sim', '--verify', '--sha256'],
   );
   assert.equal(tensors[0].sha256, createHash('sha256').update(WEIGHTS).digest('hex'));
+
+  const models = process.env['WARPLINE_MODELS'] ?? join(checkout, '../shared/models');
+  const chat = ['chat', resolve(models, 'stories260K.gguf'), '--chat-template', 'story.jinja'];
+  const turn = ['--prompt', 'Once upon a time,', '--tokens', '2', '--temperature', '0'];
+  assert.equal(warpline<{ text: string }>(...chat, ...turn, '--backend', 'sim').text, 'there was');
 
   // The runner's child processes must be found from where it is installed.
   const suite = ['conformance', '--backend', 'sim', '--suite', 'toolchain'];

@@ -1,8 +1,14 @@
 import { createHash } from 'node:crypto';
-import type { Context, Device } from '@warpline/cuda-core';
+import type { Context } from '@warpline/cuda-core';
 import * as models from '@warpline/model-cache';
 import { Option } from 'commander';
-import { type BackendOptions, addBackendFlags, chooseDevices, openBackend } from '../backend';
+import {
+  type BackendOptions,
+  addBackendFlags,
+  chooseDevices,
+  openBackend,
+  openContexts,
+} from '../backend';
 import type { CommandDefinition } from '../command';
 import { byteSize, deviceList, layerRange, repeated } from '../flag-values';
 import { watchForInterruption } from '../interruption';
@@ -39,15 +45,6 @@ function select(model: models.Model, { tensors: names, layers }: LoadOptions): m
     printProblem(`Skipping ${JSON.stringify(name)}, whose type is unknown: ${dtype}`);
   }
   return selected.filter(({ loadable }) => loadable);
-}
-
-function openContexts(devices: readonly Device[]): Context[] & AsyncDisposable {
-  const contexts = devices.map((device) => device.primaryContext());
-  return Object.assign(contexts, {
-    async [Symbol.asyncDispose]() {
-      await Promise.all(contexts.map((context) => context[Symbol.asyncDispose]()));
-    },
-  });
 }
 
 function place(tensors: models.Tensor[], contexts: Context[], options: LoadOptions): Plan {

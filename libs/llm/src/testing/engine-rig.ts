@@ -5,6 +5,9 @@ import { describeModel } from '../model/describe';
 import { referenceOf } from './reference';
 import { seededModel } from './seeded-model';
 
+// Globals are slow inside jest.
+const { abs, exp, log, max } = Math;
+
 export const backend = process.env.WARPLINE_TEST_BACKEND === 'cuda' ? 'cuda' : 'sim';
 
 /** Activations and the KV cache are float16, so logits of about 1 are this close to exact. */
@@ -50,14 +53,14 @@ export async function collect<T>(results: AsyncIterable<T>): Promise<T[]> {
 /** The largest difference between two lists of the same length. A NaN in either gives NaN. */
 export function distance(actual, expected): number {
   expect(actual).toHaveLength(expected.length);
-  return actual.reduce((most, value, i) => Math.max(most, Math.abs(value - expected[i])), 0);
+  return actual.reduce((most, value, i) => max(most, abs(value - expected[i])), 0);
 }
 
 export const flat = (rows) => rows.flatMap((row) => [...row]);
 
 export function logSoftmax(logits): number[] {
-  const total = logits.reduce((sum, logit) => sum + Math.exp(logit), 0);
-  return Array.from<number, number>(logits, (logit) => logit - Math.log(total));
+  const total = logits.reduce((sum, logit) => sum + exp(logit), 0);
+  return Array.from<number, number>(logits, (logit) => logit - log(total));
 }
 
 /** Generates, and checks the model's view of every position on the way against the reference. */

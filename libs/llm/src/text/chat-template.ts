@@ -1,5 +1,6 @@
 import { Template } from '@huggingface/jinja';
 import { LimitError } from '@warpline/cuda-core';
+import { type Context, createContext, runInContext } from 'node:vm';
 import { LlmError, shown } from '../errors';
 import { checkOptions, TEMPLATE_RULES } from '../options';
 import type { AddedTokens } from './added-tokens';
@@ -8,6 +9,11 @@ import type { Vocabulary } from './vocabulary';
 
 /** The deepest that tools' schemas, their arguments and variables may nest. */
 const MAX_DEPTH = 64;
+
+// A template is a program from a model's files, so its time and its ranges are limited.
+const MAX_MILLISECONDS = 5000;
+const MAX_RANGE = 100_000;
+const PREAMBLE = '{% set range = boundedRange %}\n';
 
 const TAG = /<\/?\w{1,40}>/y;
 
@@ -79,15 +85,37 @@ export class ChatTemplate {
 
   #run(source: string, input: unknown): string {
     try {
-      let template = this.#parsed.get(source);
-      if (!template) this.#parsed.set(source, (template = new Template(source)));
-      const { variables } = this.vocabulary;
-      return template.render({ add_generation_prompt: true, ...(input as object), ...variables });
+      return withTimeLimit(() => {
+        let template = this.#parsed.get(source);
+        if (!template) this.#parsed.set(source, (template = new Template(PREAMBLE + source)));
+        const given = { add_generation_prompt: true, ...(input as object) };
+        return template.render({ ...given, ...this.vocabulary.variables, boundedRange });
+      });
     } catch (cause) {
       const message = `The chat template failed: ${shown((cause as Error).message)}`;
       throw new LlmError('CHAT_TEMPLATE', message, { cause });
     }
   }
+}
+
+let sandbox: Context | undefined;
+
+/** Only a script's timeout can stop a loop on this thread. */
+function withTimeLimit(run: () => string): string {
+  sandbox = Object.assign(sandbox ?? createContext(), { run });
+  try {
+    return runInContext('run()', sandbox, { timeout: MAX_MILLISECONDS });
+  } finally {
+    sandbox.run = undefined;
+  }
+}
+
+/** Python's `range`, within the limit of its sandbox. */
+function boundedRange(...args: number[]): number[] {
+  const [start, stop, step = 1] = args.length === 1 ? [0, ...args] : args;
+  const length = Math.max(Math.ceil((stop - start) / step), 0);
+  if (length <= MAX_RANGE) return Array.from({ length }, (_, i) => start + i * step);
+  throw new RangeError(`A range may have ${MAX_RANGE} numbers at most`);
 }
 
 const isControl = (token: { isControl: boolean }) => token.isControl;

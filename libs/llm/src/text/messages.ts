@@ -1,4 +1,4 @@
-import { invalid } from '../errors';
+import { invalidArgument } from '@warpline/cuda-core';
 import { isRecord } from '../model/settings';
 
 /** A function that the model may ask for. */
@@ -48,7 +48,7 @@ const ROLES = ['system', 'user', 'assistant', 'tool'];
 /** Checks a conversation, and gives it the names that transformers gives templates. */
 export function templateInput(messages: readonly ChatMessage[], options: TemplateOptions) {
   if (!Array.isArray(messages) || messages.length === 0) {
-    throw invalid('messages', 'a list of at least one { role, content }', messages);
+    throw invalidArgument('messages', 'a list of at least one { role, content }', messages);
   }
   const { tools = [], variables } = options;
   return {
@@ -60,11 +60,12 @@ export function templateInput(messages: readonly ChatMessage[], options: Templat
 
 function templateMessage(message: ChatMessage, i: number) {
   const name = `messages[${i}]`;
-  if (!isRecord(message)) throw invalid(name, '{ role, content }', message);
+  if (!isRecord(message)) throw invalidArgument(name, '{ role, content }', message);
   const { role, content, reasoning, toolCalls = [], toolCallId } = message as ChatMessage;
-  if (!ROLES.includes(role)) throw invalid(`${name}.role`, `one of ${ROLES.join(', ')}`, role);
-  if (typeof content !== 'string') throw invalid(`${name}.content`, 'a string', content);
-  if (!Array.isArray(toolCalls)) throw invalid(`${name}.toolCalls`, 'a list', toolCalls);
+  if (!ROLES.includes(role))
+    throw invalidArgument(`${name}.role`, `one of ${ROLES.join(', ')}`, role);
+  if (typeof content !== 'string') throw invalidArgument(`${name}.content`, 'a string', content);
+  if (!Array.isArray(toolCalls)) throw invalidArgument(`${name}.toolCalls`, 'a list', toolCalls);
   const calls = toolCalls.map((call: ToolCall, j) => {
     const { id, ...rest } = asFunction(call, `${name}.toolCalls[${j}]`).function;
     return { id, type: 'function', function: rest };
@@ -80,5 +81,5 @@ function templateMessage(message: ChatMessage, i: number) {
 
 function asFunction<T extends { name: string }>(value: T, name: string) {
   if (typeof value?.name === 'string') return { type: 'function', function: value };
-  throw invalid(name, 'an object with a name', value);
+  throw invalidArgument(name, 'an object with a name', value);
 }

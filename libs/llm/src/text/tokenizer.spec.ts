@@ -182,11 +182,19 @@ describe('a chat', () => {
   it.each([
     ['CHAT_TEMPLATE', 'no chat template', undefined, user('a'), {}],
     ['CHAT_TEMPLATE', 'must alternate', "{{ raise_exception('must alternate') }}", user('a'), {}],
+    ['CHAT_TEMPLATE', '100000 numbers', '{{ range(9999999999) }}', user('a'), {}],
+    [
+      'CHAT_TEMPLATE',
+      'timed out',
+      `${'{% for i in range(9999) %}'.repeat(3)}${'{% endfor %}'.repeat(3)}`,
+      user('a'),
+      {},
+    ],
     ['CHAT_TEMPLATE', 'no place for tools', CHATML, user('a'), { tools: [{ name: 'f' }] }],
     ['INVALID_ARGUMENT', 'messages[0].role', CHATML, [{ role: 'end', content: '' }], {}],
     ['INVALID_ARGUMENT', 'messages[0].content', CHATML, user(5), {}],
     ['INVALID_ARGUMENT', 'at least one', CHATML, 'Hello', {}],
-    ['INVALID_ARGUMENT', "no option 'tool'", CHATML, user('a'), { tool: [] }],
+    ['INVALID_ARGUMENT', 'one of tools, variables', CHATML, user('a'), { tool: [] }],
     ['LIMIT_EXCEEDED', '64 deep', CHATML, user('a'), { variables: { deep } }],
   ])('is refused with %s for %s', async (code, part, template, chat: any, options: any) => {
     const tokenizer = await withTemplate(template);

@@ -1,4 +1,4 @@
-import { invalid } from '../errors';
+import { invalidArgument } from '@warpline/cuda-core';
 import { checkOptions } from '../options';
 import { AddedTokens } from './added-tokens';
 import { bytesOfLetters } from './byte-alphabet';
@@ -59,7 +59,7 @@ export class Tokenizer {
 
   /** The tokens of a text. By default no token is added, and no text makes a control token. */
   encode(text: string, options: EncodeOptions = {}): number[] {
-    if (typeof text !== 'string') throw invalid('The text', 'a string', text);
+    if (typeof text !== 'string') throw invalidArgument('The text', 'a string', text);
     checkOptions(options, { start: 'boolean', control: 'boolean' });
     const tokens = options.start ? [...this.#vocabulary.prefix] : [];
     return this.#encode(text, () => options.control === true, tokens);
@@ -100,7 +100,8 @@ export class Tokenizer {
 
   /** A token's name in the vocabulary, such as `Ġthe` or `<|im_end|>`. A model's spare ids have none. */
   nameOf(token: number): string {
-    if (!Number.isInteger(token) || token < 0) throw invalid('A token', 'a whole number', token);
+    if (!Number.isInteger(token) || token < 0)
+      throw invalidArgument('A token', 'a whole number', token);
     return token < this.size ? stringAt(this.#vocabulary.names, token) : '';
   }
 

@@ -1,0 +1,116 @@
+import { Context, openCuda } from '@warpline/cuda-core';
+import { type Model, openModel } from '@warpline/model-cache';
+import { setImmediate } from 'node:timers/promises';
+import { openEngine } from './engine/open-engine';
+import { Llm } from './llm';
+import { describeModel } from './model/describe';
+import { checkOptions, type Rules, whole } from './options';
+import { samplingOf } from './sampling';
+import { type ModelSource, tokenizerOf, type TokenizerOptions } from './text/load-tokenizer';
+
+/** How far {@link loadLlm} has come. */
+export interface LlmProgress {
+  /** `download` comes first, for a model from the hub that is not yet in its cache. */
+  readonly stage: 'download' | 'load';
+  /** The bytes of this stage that are done. */
+  readonly bytesDone: number;
+  /** All the bytes of this stage. */
+  readonly bytesTotal: number;
+}
+
+/** Options of {@link loadLlm}. */
+export interface LoadLlmOptions extends TokenizerOptions {
+  /** Where to run. The layers are spread over several contexts. The default is device 0. */
+  readonly on?: Context | readonly Context[];
+  /** The most bytes of weights on each device. Layers beyond it are streamed for each step. */
+  readonly budget?: number;
+  /** The most bytes of keys and values on each device. The default is what is free. */
+  readonly cacheBytes?: number;
+  /** The most requests that run at once. Others wait. */
+  readonly maxBatch?: number;
+  /** The most tokens of prompts in one step. */
+  readonly chunk?: number;
+  /** Called as the model is downloaded and loaded. */
+  readonly onProgress?: (progress: LlmProgress) => void;
+}
+
+const areContexts = (on: unknown) =>
+  [on].flat().length > 0 && [on].flat().every((context) => context instanceof Context);
+
+const RULES: Rules = {
+  on: ['a context, or a list of them', areContexts],
+  budget: whole(1),
+  cacheBytes: whole(1),
+  maxBatch: whole(1, 256),
+  chunk: whole(1, 8192),
+  chatTemplate: 'string',
+  onProgress: 'function',
+  signal: 'signal',
+};
+
+/**
+ * Loads a language model onto a GPU.
+ *
+ * @param source - The model. One that is already open stays yours to dispose, after the result.
+ * @throws {@link LlmError} before any weight is loaded, when the model has something that is not
+ *   implemented.
+ * @example
+ * ```ts
+ * await using llm = await loadLlm('hf:Qwen/Qwen3-8B-GGUF:Q4_K_M');
+ * ```
+ */
+export async function loadLlm(
+  source: ModelSource | Model,
+  options: LoadLlmOptions = {},
+): Promise<Llm> {
+  checkOptions(options, RULES);
+  const { on, chatTemplate, onProgress, signal, ...limits } = options;
+  const owned: AsyncDisposable[] = [];
+  const own = <T extends AsyncDisposable>(resource: T) => (owned.unshift(resource), resource);
+  let closing: Promise<void> | undefined;
+  const close = () => (closing ??= disposeAll(owned));
+
+  try {
+    const model = isModel(source)
+      ? source
+      : own(
+          await openModel(source, {
+            signal,
+            onProgress: ({ bytesDone, bytesTotal }) =>
+              onProgress?.({ stage: 'download', bytesDone, bytesTotal }),
+          }),
+        );
+    const spec = await describeModel(model);
+    const tokenizer = await tokenizerOf(model, chatTemplate);
+    const sampling = await samplingOf(model);
+
+    const contexts = on ? [on].flat() : [own(openCuda().device(0).primaryContext())];
+    const loading = openEngine(model, spec, {
+      ...limits,
+      contexts,
+      signal,
+      onProgress: (bytesDone, bytesTotal) => onProgress?.({ stage: 'load', bytesDone, bytesTotal }),
+    }).then(own);
+    // The vocabulary is indexed while the first weights are on their way.
+    const indexing = setImmediate().then(() => tokenizer.prepare());
+    await Promise.allSettled([loading, indexing]);
+    const [engine] = await Promise.all([loading, indexing]);
+    return new Llm({ spec, tokenizer, sampling, engine, close });
+  } catch (error) {
+    await close();
+    throw error;
+  }
+}
+
+function isModel(source: ModelSource | Model): source is Model {
+  return typeof source === 'object' && source !== null && 'tensors' in source;
+}
+
+async function disposeAll([first, ...rest]: readonly AsyncDisposable[]): Promise<void> {
+  if (!first) return;
+  try {
+    await first[Symbol.asyncDispose]();
+  } finally {
+    await disposeAll(rest);
+  }
+}
