@@ -1,5 +1,7 @@
-import { i32, ptr, u8, type Context, type DeviceArray, type Module } from '@warpline/cuda-core';
+import { f16, f32, f64, i32, ptr, TensorMap, tensorMap, u8, type Context, type DeviceArray, type Module } from '@warpline/cuda-core';
 import type { Column, Launch } from './cases/case';
+
+const ELEMENTS = { u8, f16, f32, f64 };
 
 /** Runs cases on one context, real or simulated. */
 export class Executor {
@@ -9,7 +11,7 @@ export class Executor {
 
   /** Resolves to the bytes of the output arrays, end to end. */
   async run({ ptx, entry, shape, args }: Launch): Promise<Uint8Array> {
-    const signature = args.map((arg) => (typeof arg === 'number' ? i32 : ptr(u8)));
+    const signature = args.map((arg) => (typeof arg === 'number' ? i32 : arg.tensor ? tensorMap : ptr(u8)));
     const kernel = this.#load(ptx).kernel(entry, signature);
     const arrays = new Map<Column, DeviceArray<'u8'>>();
     try {
@@ -17,7 +19,8 @@ export class Executor {
         if (typeof arg === 'number') return arg;
         const array = this.context.alloc(u8, arg.data.length);
         arrays.set(arg, array);
-        return array;
+        const { tensor } = arg;
+        return tensor ? new TensorMap(array.as(ELEMENTS[tensor.type]), tensor.options) : array;
       });
       await Promise.all([...arrays].map(([{ data }, array]) => array.upload(data)));
       kernel.launch(shape, ...values);

@@ -18,6 +18,7 @@ import { launchCalls } from './calls/launches';
 import { linkCalls, moduleCalls } from './calls/modules';
 import { poolCalls } from './calls/pools';
 import { streamCalls } from './calls/streams';
+import { tensorMapCalls } from './calls/tensor-maps';
 import { virtualMemoryCalls } from './calls/virtual-memory';
 import type { LaunchRecord } from './code/launch-log';
 import type { Latch, ScriptedModule } from './code/scripted';
@@ -72,6 +73,7 @@ const FAMILIES = [
   linkCalls,
   functionCalls,
   launchCalls,
+  tensorMapCalls,
 ];
 const WORK_BEFORE_INIT = ['cuInit', 'cuDriverGetVersion', 'cuGetErrorName', 'cuGetErrorString'];
 const RESULTS: Readonly<Record<string, number>> = { ...CUresult, ...cublasStatus_t };

@@ -1,4 +1,4 @@
-import type { LaunchOptions } from '@warpline/cuda-core';
+import type { LaunchOptions, TensorMapOptions } from '@warpline/cuda-core';
 import type { ValueType } from './value-types';
 
 /** The error allowed in a floating-point result: the largest of the bounds given. */
@@ -15,6 +15,11 @@ export interface Exclusion {
   when(operands: bigint[]): boolean;
 }
 
+export interface Tensor {
+  type: 'u8' | 'f16' | 'f32' | 'f64';
+  options: TensorMapOptions;
+}
+
 /** An array that the kernel gets a pointer to. */
 export interface Column {
   role: 'input' | 'output' | 'scratch';
@@ -22,6 +27,8 @@ export interface Column {
   type: ValueType;
   /** What the array holds before the launch. */
   data: Uint8Array;
+  /** If set, the kernel gets a tensor map of the array instead. */
+  tensor?: Tensor;
 }
 
 export type LaunchShape = Omit<LaunchOptions, 'stream' | 'uses'>;

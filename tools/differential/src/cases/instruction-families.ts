@@ -1,5 +1,6 @@
 import type { Case } from './case';
 import { atomicCases } from './instructions/atomic';
+import { bulkCopyCases } from './instructions/bulk-copy';
 import { clusterCases } from './instructions/cluster';
 import { comparisonCases } from './instructions/comparison';
 import { contractionCases } from './instructions/contraction';
@@ -14,6 +15,7 @@ import { bitCases, carryCases, integerCases, videoCases } from './instructions/i
 import { languageCases } from './instructions/language';
 import { matrixCases, warpgroupCases } from './instructions/matrix';
 import { memoryCases } from './instructions/memory';
+import { stackCases } from './instructions/stack';
 import { warpCases } from './instructions/warp';
 
 /** The generated cases, by the name of their family and of its fixture. */
@@ -36,5 +38,7 @@ export const instructionFamilies: Record<string, () => Case[]> = {
   cluster: clusterCases,
   matrix: matrixCases,
   warpgroup: warpgroupCases,
+  'bulk-copy': bulkCopyCases,
+  stack: stackCases,
   language: languageCases,
 };

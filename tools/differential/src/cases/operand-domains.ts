@@ -175,6 +175,7 @@ const special: Record<string, Domain> = {
     draw: (random, row) => (warpOf(row) % 3 ? random.bits(2) | (random.bits(1) << 40n) : 9n),
   },
   bytes: { type: 'b32', edges: [], draw: (random) => random.bits(32) },
+  words: { type: 'b64', edges: [], draw: (random) => random.bits(64) },
   nearLimits: { type: 's32', ...range(2 ** 31 - 60_000, 2 ** 31 + 60_000) },
   f16Terms: matrixElements('f16x2', 1),
   bf16Terms: matrixElements('bf16x2', 1),

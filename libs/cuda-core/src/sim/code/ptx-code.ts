@@ -28,7 +28,7 @@ const cache = new Map<string, Ptx.PtxModule>();
 let executor: typeof Ptx | undefined;
 
 /** Loaded on first use, so that a program on a real GPU never loads it. */
-function ptx(): typeof Ptx {
+export function ptx(): typeof Ptx {
   // eslint-disable-next-line @typescript-eslint/no-require-imports
   return (executor ??= require('@warpline/ptx') as typeof Ptx);
 }
