@@ -1,4 +1,16 @@
-import { f16, f32, f64, i32, ptr, TensorMap, tensorMap, u8, type Context, type DeviceArray, type Module } from '@warpline/cuda-core';
+import {
+  f16,
+  f32,
+  f64,
+  i32,
+  ptr,
+  TensorMap,
+  tensorMap,
+  u8,
+  type Context,
+  type DeviceArray,
+  type Module,
+} from '@warpline/cuda-core';
 import type { Column, Launch } from './cases/case';
 
 const ELEMENTS = { u8, f16, f32, f64 };
@@ -11,7 +23,9 @@ export class Executor {
 
   /** Resolves to the bytes of the output arrays, end to end. */
   async run({ ptx, entry, shape, args }: Launch): Promise<Uint8Array> {
-    const signature = args.map((arg) => (typeof arg === 'number' ? i32 : arg.tensor ? tensorMap : ptr(u8)));
+    const signature = args.map((arg) =>
+      typeof arg === 'number' ? i32 : arg.tensor ? tensorMap : ptr(u8),
+    );
     const kernel = this.#load(ptx).kernel(entry, signature);
     const arrays = new Map<Column, DeviceArray<'u8'>>();
     try {

@@ -1,4 +1,11 @@
-import { checkShared, locate, locateInCluster, locateLocal, locateParam } from '../runtime/access';
+import {
+  checkShared,
+  locate,
+  locateGeneric,
+  locateInCluster,
+  locateLocal,
+  locateParam,
+} from '../runtime/access';
 import { checkRead, checkWrite, confirmWrite } from '../runtime/checks/memory-checks';
 import { cutAddress } from '../runtime/defects';
 import type { AccessKind, AccessSite } from '../runtime/site';
@@ -110,9 +117,10 @@ export function locatePlace(c: Context, address: Address, kind: AccessKind): Pla
   } else if (space === 'cluster') {
     offset = c.temp(c.call(locateInCluster, 't', site, lowAddress(address)));
   } else {
+    const locator = (displacement | 0) === displacement ? locate : locateGeneric;
     const isCut = c.hasDefect('addresses-cut-to-32-bits');
     const high = isCut ? c.call(cutAddress, 't', ...words) : words[1];
-    offset = c.temp(c.call(locate, 't', site, words[0], high, literal(displacement)));
+    offset = c.temp(c.call(locator, 't', site, words[0], high, literal(displacement)));
   }
   const checked = c.fn.program.isChecked ? { site, shadow: `${holder}.shadow` } : undefined;
   return { window: `${holder}.window`, offset, checked };

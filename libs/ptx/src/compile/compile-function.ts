@@ -8,11 +8,14 @@ import { contractProducts } from './contraction';
 import { emitControlFlow, type Jump } from './control-flow';
 import { FunctionBuilder } from './function-builder';
 import { outline } from './outline';
-import type { ProgramBuilder } from './program-builder';
+import { intern, type ProgramBuilder } from './program-builder';
 import { ValueFlow } from './value-flow';
 
-/** In instructions. A shorter kernel runs faster whole. */
+/** In instructions. A shorter kernel runs faster whole, as does a longer one that never waits. */
 const OUTLINED_ABOVE = 100;
+/** Values that are the same in a whole block. V8 takes bound ones as constants only outside loops. */
+const UNIFORM =
+  /\b(k\d+|t\.(params\.i32\[[\d>()+]+\]|block\.[xyz]\b|grid\.(threads|blocks)\[\d\]))/g;
 
 interface Compiled {
   readonly code: readonly string[];
@@ -97,14 +100,12 @@ export function compileFunction(program: ProgramBuilder, routine: Routine) {
     fn.resumable = true;
     return `if((t.fuel-=${cost})<0){${program.bind(pause)}(t);yield}`;
   };
-  const isLong = isKernel && (fn.resumable || fn.mayRepeat) && body.length > OUTLINED_ABOVE;
+  const isLong = isKernel && body.length > (fn.resumable || fn.mayRepeat ? 1 : 5) * OUTLINED_ABOVE;
   const outlined = isLong ? outline(fn.blocks) : undefined;
   if (outlined) program.threadWords = outlined.words;
   const statements = emitControlFlow(fn.blocks, spendFuel);
   const slots = isKernel ? [] : [...fn.paramPlaces.values()].map((place) => `a${place}`);
-  const source = [
-    ...(outlined?.functions ?? []),
-    `function${fn.resumable ? '*' : ''} ${program.nameOf(routine)}(${['t', ...slots].join()}){`,
+  const run = [
     outlined ? 'const R=t.words;' : `${fn.registers.source}let carry=0;`,
     Array.from({ length: fn.temporaries }, (_, index) => `let x${index}=0;`).join(''),
     hasFrame ? enter : 'const frame=0;',
@@ -112,7 +113,19 @@ export function compileFunction(program: ProgramBuilder, routine: Routine) {
     isKernel ? '' : spendFuel(body.length + 1),
     entry,
     statements,
-    '}',
   ].join('\n');
-  return { source, fn };
+  const name = program.nameOf(routine);
+  const whole = fn.resumable
+    ? `function* ${name}(${['t', ...slots].join()}){${run}}`
+    : `function ${name}({threads}){${forEachThread(run)}}`;
+  return { source: [...(outlined?.functions ?? []), whole].join('\n'), fn };
+}
+
+/** A kernel that never waits runs a whole block in one call, and reads what is uniform once. */
+function forEachThread(run: string): string {
+  const uniforms = new Map<string, string>();
+  const rest = run.replace(UNIFORM, (value) => intern(uniforms, value, 'u'));
+  const hoisted = [...uniforms].map(([value, name]) => `const ${name}=${value};`).join('');
+  const loop = `for(let i=0;i<threads.length;i++){t=threads[i];done:{${rest.replace('return;', 'break done;')}}}`;
+  return `let t=threads[0];${hoisted}${loop}`;
 }

@@ -1,5 +1,5 @@
 // V8 optimises no function above a certain size, and a generator copies all of its variables at
-// each `yield`. So a long kernel that waits is cut up: its straight stretches become small plain
+// each `yield`. So a long kernel is cut up: its straight stretches become small plain
 // functions, and only the values that cross between them are kept, in the thread's array `R`.
 import type { BasicBlock } from './control-flow';
 import { WORD_NAME } from './registers';

@@ -123,7 +123,7 @@ export class ProgramBuilder {
   }
 }
 
-function intern<Key>(names: Map<Key, string>, key: Key, prefix: string): string {
+export function intern<Key>(names: Map<Key, string>, key: Key, prefix: string): string {
   const name = names.get(key) ?? `${prefix}${names.size}`;
   names.set(key, name);
   return name;

@@ -24,7 +24,6 @@ function sitesFor(c: Context, size: number): CopySites {
     source: site(size, false),
     sourceByte: site(1, false),
     destination: site(size, true),
-    destinationByte: site(1, true),
   };
 }
 

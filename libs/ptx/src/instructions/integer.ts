@@ -13,7 +13,7 @@ export function addWords(c: Context, a: Words, b: Words, carryIn = '') {
   let carry = carryIn;
   const sum = a.map((_, index) => {
     const word = c.temp(`${a[index]}+${b[index]}${carry && `+${carry}`}|0`);
-    carry = carryOut(a[index], b[index], word);
+    carry = carry ? carryOut(a[index], b[index], word) : `(${word}>>>0<${a[index]}>>>0|0)`;
     return word;
   });
   return { sum, carry };

@@ -60,7 +60,7 @@ function multiplyAdd(c: Context, [m, n, k]: number[]): void {
   ];
   const saturates = !typeD.format && c.flag('satfinite');
   // ptxas makes two steps of a tf32 product.
-  const product = { d, depth: k, step: k === 8 ? 4 : k, saturates };
+  const product = { d, depth: k, step: k === 8 ? 4 : k, saturates, mixed: typeC !== typeD };
   exchange(c, productOf(a, b, addend, product), registers, d.registers);
 }
 

@@ -2,11 +2,10 @@
 // payload, and because small integers, unlike doubles, cross calls and yields without allocating.
 import { roundToOdd, sumError } from './formats';
 
+const { fround } = Math;
 const NAN = 0x7fffffff;
-const floats = new Float32Array(3);
-const words = new Int32Array(floats.buffer);
-const double = new Float64Array(1);
-const doubleWords = new Int32Array(double.buffer);
+export const floats = new Float32Array(3);
+export const words = new Int32Array(floats.buffer);
 
 export function fromF32(bits: number): number {
   words[0] = bits;
@@ -42,9 +41,16 @@ export function fmaF32(a: number, b: number, c: number): number {
   const product = floats[0] * floats[1];
   const addend = floats[2];
   const sum = product + addend;
-  double[0] = sum;
-  // The product is exact. Rounding the sum twice matters only when it has landed on a tie.
-  const mayBeTie = (doubleWords[0] & 0x0fffffff) === 0;
-  floats[0] = mayBeTie ? roundToOdd(sum, sumError(product, addend, sum)) : sum;
-  return sum === sum ? words[0] : NAN;
+  const rounded = fround(sum);
+  // The product is exact. Rounding the sum twice matters only when it was inexact and has landed on
+  // a tie, where going as far again reaches an f32. One test of both keeps the branch predictable.
+  const beyond = sum + sum - rounded;
+  const miss = fround(beyond) - beyond;
+  const error = sum - product - addend + (sum - addend - product);
+  floats[0] = rounded;
+  return miss * miss >= error * error ? words[0] : roundedSum(product, addend);
+}
+
+function roundedSum(a: number, b: number): number {
+  return toF32(roundToOdd(a + b, sumError(a, b, a + b)));
 }

@@ -1,17 +1,18 @@
 // Each locate function checks one access and returns its offset in a window. These run for every
 // load and store, so their common paths are short and allocate nothing.
 import type { FaultKind } from '../errors';
-import { floor, toBigInt } from '../numeric/globals';
+import { floor, max, min, toBigInt } from '../numeric/globals';
 import { accessFault, bytes, globalFault, sharedFault } from './access-faults';
 import { RANK_SHIFT } from './block';
 import type { AccessSite } from './site';
 import { STACK_START, type Thread } from './thread';
 import { Segment, type Window } from './window';
 
+const TWO_31 = 2 ** 31;
 const TWO_32 = 2 ** 32;
 const SHARED = Segment.shared;
 
-/** For a global or generic address. The window is `site.window`. */
+/** For a global or generic address, and a displacement of 31 bits. The window is `site.window`. */
 export function locate(
   thread: Thread,
   site: AccessSite,
@@ -19,9 +20,10 @@ export function locate(
   high: number,
   displacement: number,
 ): number {
-  const offset = high * TWO_32 + (low >>> 0) + displacement - site.base;
-  if (offset >= site.first && offset <= site.last) {
-    if (((low + displacement) & site.alignMask) === 0) return offset | 0;
+  const at = (low + displacement) | 0;
+  // A carry into the high word would change the sign.
+  if (high === site.high && (at ^ low) >= 0 && at >= site.first && at <= site.last) {
+    if ((at & site.alignMask) === 0) return (at - site.base) | 0;
   }
   return locateAfresh(thread, site, low, high, displacement) | 0;
 }
@@ -34,7 +36,7 @@ function locateAfresh(
   displacement: number,
 ): number {
   const address = high * TWO_32 + (low >>> 0) + displacement;
-  site.last = -1;
+  site.forgetRange();
   site.shadow = undefined;
   thread.grid.track(site);
   const segment = site.kind.generic ? floor(address / TWO_32) : 0;
@@ -67,13 +69,16 @@ function checkGlobal(
   if (window.region.readOnly && site.writes) return 'read-only';
   site.window = window;
   site.shadow = thread.checker?.shadowOfGlobal(window);
-  site.base = window.base;
-  site.first = window.first;
-  site.last = window.end - site.size;
+  // The site keeps the part of the window in which low words have the sign of this one.
+  const half = floor(address / TWO_31) * TWO_31;
+  site.high = (address / TWO_32) | 0;
+  site.base = window.base | 0;
+  site.first = max(window.base + window.first, half) | 0;
+  site.last = min(window.base + window.end - site.size, half + TWO_31 - 1) | 0;
   return undefined;
 }
 
-/** As {@link locate}, and quicker for an address in shared memory. */
+/** As {@link locate}, for any displacement, and quicker for an address in shared memory. */
 export function locateGeneric(
   thread: Thread,
   site: AccessSite,
@@ -81,8 +86,12 @@ export function locateGeneric(
   high: number,
   displacement: number,
 ): number {
+  if ((displacement | 0) !== displacement) {
+    const address = high * TWO_32 + (low >>> 0) + displacement;
+    return locateGeneric(thread, site, address | 0, floor(address / TWO_32) | 0, 0);
+  }
   if (high !== SHARED) return locate(thread, site, low, high, displacement);
-  site.last = -1;
+  site.forgetRange();
   return locateInCluster(thread, site, (low + displacement) | 0);
 }
 

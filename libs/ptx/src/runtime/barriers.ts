@@ -89,7 +89,7 @@ function releaseIfComplete(block: Block, id: number): void {
   const { arrived, waiting, threads, votes } = barrier;
   if (arrived.length < (barrier.expected || block.liveWarps)) return;
   block.barriers[id] = undefined;
-  block.cluster.grid.checker?.order.meetInBlock(block, arrived, waiting, barrier.expected !== 0);
+  block.cluster.grid.checker?.meetInBlock(block, arrived, waiting, barrier.expected !== 0);
   for (const warp of waiting) {
     const mode = warp.threads[lowestLane(warp.live)].c;
     if (mode !== BarrierMode.sync) {
@@ -122,7 +122,7 @@ function releaseClusterIfComplete(cluster: Cluster): void {
   if (cluster.arrived < cluster.liveThreads) return;
   cluster.phase++;
   cluster.arrived = 0;
-  cluster.grid.checker?.order.meetInCluster(cluster);
+  cluster.grid.checker?.meetInCluster(cluster);
   for (const thread of cluster.waiting) cluster.wake(thread);
   cluster.waiting = [];
 }

@@ -85,7 +85,7 @@ export class Block {
     }
     const { checker } = this.cluster.grid;
     if (!this.shadow || !checker) return;
-    this.shadow.since = ++checker.order.now;
+    this.shadow.since = ++checker.now;
     this.shadow.initialised?.fill(1, 0, RESERVED_SHARED_BYTES).fill(0, RESERVED_SHARED_BYTES);
   }
 }

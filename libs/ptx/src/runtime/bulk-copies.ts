@@ -100,10 +100,8 @@ export function copyTensor(
         continue;
       }
       const unwritten = readPiece(thread, sites.source, place, Segment.shared, 0);
-      if (inside >= 16) writePiece(thread, sites.destination, 0, 0, base + at, unwritten);
-      for (let byte = 0; inside < 16 && byte < inside; byte++) {
-        writePiece(thread, sites.destinationByte, 0, 0, base + at + byte, 0, byte);
-      }
+      // As on hardware, a piece that crosses the end of a row is stored whole.
+      if (inside > 0) writePiece(thread, sites.destination, 0, 0, base + at, unwritten);
     }
   }
   return rows * rowBytes;

@@ -59,7 +59,7 @@ function completeIfMatched({ warp, members, collective, cluster, checker }: Thre
     if (other.collective !== collective || (other.members & warp.live) !== lanes) return;
   }
   warp.inCollective &= ~lanes;
-  checker?.order.meetInWarp(warp, lanes);
+  checker?.meetInWarp(warp, lanes);
   collective?.(warp.threads, lanes);
   cluster.wakeLanes(warp, lanes);
 }

@@ -22,7 +22,9 @@ export function tiled(columns: number, run: number, band: number): LaneMap {
 export class Fragment {
   readonly rows: Int32Array;
   readonly columns: Int32Array;
+  readonly cells: Int32Array;
   readonly perRegister: number;
+  readonly height: number;
 
   constructor(
     readonly element: Element,
@@ -38,18 +40,13 @@ export class Fragment {
     });
     this.rows = Int32Array.from(places, ([row]) => row);
     this.columns = Int32Array.from(places, ([, column]) => column);
+    this.cells = Int32Array.from(places, ([row, column]) => row * pitch + column);
+    this.height = this.rows.reduce((a, b) => Math.max(a, b)) + 1;
   }
 
-  /** Fills a matrix from the registers that start at `first`. Hot, and allocation-free. */
+  /** Fills a matrix from the registers that start at `first`. */
   unpack(fragments: Int32Array, first: number, into: Matrix): void {
-    const { element, rows, columns, pitch } = this;
-    const { bits } = element;
-    for (let word = 0, index = 0; word < 32 * this.registers; word++) {
-      const held = fragments[32 * first + word];
-      for (let shift = 0; shift < 32; shift += bits, index++) {
-        into.set(rows[index] * pitch + columns[index], element, held >> shift);
-      }
-    }
+    into.scatter(this.cells, this.element, fragments, 32 * first);
   }
 }
 

@@ -132,7 +132,7 @@ export class Grid {
     for (const site of this.usedSites) site.forget();
     this.usedSites.length = 0;
     this.recent = [];
-    if (this.checker) this.checker.slice++;
+    this.checker?.closePages();
   }
 }
 

@@ -38,7 +38,7 @@ export function moveMatrices(site: AccessSite, count: number, transposes: boolea
       }
     }
     if (!writes && transposes) transpose(fragments, count);
-    threads[0].checker?.order.meetInWarp(threads[0].warp, lanes);
+    threads[0].checker?.meetInWarp(threads[0].warp, lanes);
   };
 }
 
@@ -76,6 +76,6 @@ export function moveFragment(
     for (let word = 32 * registers; word < 32 * count; word++) {
       fragments[word] = fragments[word - 32 * registers];
     }
-    threads[0].checker?.order.meetInWarp(threads[0].warp, lanes);
+    threads[0].checker?.meetInWarp(threads[0].warp, lanes);
   };
 }

@@ -1,7 +1,11 @@
 import { clampToWord } from '../numeric/conversions';
-import { A, B, C, emulatedDot, floatDot, integerDot } from '../numeric/tensor-core';
+import { toF16 } from '../numeric/float16';
+import { fromF32, toF32 } from '../numeric/float32';
+import * as tensorCore from '../numeric/tensor-core';
 import type { Collective } from './collectives';
 import type { Fragment } from './fragments';
+
+const { A, B, C, ELEMENTS, emulatedDot, floatDot, integerDot, repeatsColumn } = tensorCore;
 
 /** How D comes from A, B and C once those are in hand. */
 export interface Product {
@@ -12,30 +16,52 @@ export interface Product {
   /** Whether an integer result is clamped rather than wrapped. */
   readonly saturates: boolean;
   readonly emulated?: boolean;
+  /** Set when C and D differ in type. The tensor core then works in f32, between conversions. */
+  readonly mixed?: boolean;
+}
+
+const results = new Int32Array(C.values.length);
+
+function resultAt(product: Product, a: number, b: number, c: number): number {
+  const { d, depth, step, saturates, emulated, mixed } = product;
+  const half = d.element.bits === 16;
+  if (emulated) return emulatedDot(a, b, c, depth, half);
+  if (!d.element.format) {
+    const sum = integerDot(a, b, c, depth);
+    return saturates ? clampToWord(sum, -0x80000000, 0x7fffffff) : sum | 0;
+  }
+  if (mixed) {
+    C.set(c, ELEMENTS.f32, toF32(C.values[c]));
+    const bits = floatDot(a, b, c, depth, false);
+    return half ? toF16(fromF32(bits)) : bits;
+  }
+  for (let k = 0; ; k += step) {
+    const bits = floatDot(a + k, b + k, c, step, half);
+    if (k + step === depth) return bits;
+    C.set(c, d.element, bits);
+  }
 }
 
 /** Writes D to a warp's first registers. Hot, and allocation-free. */
 export function multiply(product: Product, fragments: Int32Array): void {
-  const { d, depth, step, saturates, emulated } = product;
-  const { rows, columns, pitch, element } = d;
-  const half = element.bits === 16;
-  for (let index = 0; index < rows.length; index++) {
-    const a = rows[index] * depth;
-    const b = columns[index] * depth;
-    const c = rows[index] * pitch + columns[index];
-    if (!element.format) {
-      const sum = integerDot(a, b, c, depth);
-      fragments[index] = saturates ? clampToWord(sum, -0x80000000, 0x7fffffff) : sum;
-      continue;
+  const { d, depth } = product;
+  const { cells, pitch, height } = d;
+  // A product with a vector fills the spare columns with zeros or with copies.
+  const mayRepeat = product.step === depth && !product.emulated;
+  for (let column = 0; column < pitch; column++) {
+    const repeats = mayRepeat && column > 0 && repeatsColumn(column, depth, height, pitch);
+    for (let row = 0, cell = column; row < height; row++, cell += pitch) {
+      results[cell] = repeats
+        ? results[cell - 1]
+        : resultAt(product, row * depth, column * depth, cell);
     }
-    let bits = emulated ? emulatedDot(a, b, c, step, half) : floatDot(a, b, c, step, half);
-    for (let k = step; k < depth; k += step) {
-      C.set(c, element, bits);
-      bits = floatDot(a + k, b + k, c, step, half);
-    }
-    if (!half) fragments[index] = bits;
-    else if (index & 1) fragments[index >> 1] |= bits << 16;
-    else fragments[index >> 1] = bits;
+  }
+  if (d.element.bits === 32) {
+    for (let word = 0; word < cells.length; word++) fragments[word] = results[cells[word]];
+    return;
+  }
+  for (let word = 0; 2 * word < cells.length; word++) {
+    fragments[word] = results[cells[2 * word]] | (results[cells[2 * word + 1]] << 16);
   }
 }
 

@@ -24,7 +24,7 @@ export function readPiece(
   return checkRead(thread, site, offset, site.shadow);
 }
 
-/** Writes from `piece`, from byte `from` on. */
+/** Writes from `piece`. */
 export function writePiece(
   thread: Thread,
   site: AccessSite,
@@ -32,22 +32,20 @@ export function writePiece(
   high: number,
   displacement: number,
   unwritten: number,
-  from = 0,
 ): void {
   const offset = locateGeneric(thread, site, low, high, displacement);
   const { size, window } = site;
   const races = checkWrite(thread, site, offset, site.shadow, unwritten);
-  if (size < 4) for (let i = 0; i < size; i++) window.u8[offset + i] = pieceBytes[from + i];
-  else for (let i = 0; i < size >> 2; i++) window.i32[(offset >> 2) + i] = piece[(from >> 2) + i];
+  if (size < 4) for (let i = 0; i < size; i++) window.u8[offset + i] = pieceBytes[i];
+  else for (let i = 0; i < size >> 2; i++) window.i32[(offset >> 2) + i] = piece[i];
   if (races) confirmWrite(thread);
 }
 
-/** The sites of one copy instruction. Those for single bytes serve a piece that is cut short. */
+/** The sites of one copy instruction. The one for single bytes serves a piece that is cut short. */
 export interface CopySites {
   readonly source: AccessSite;
   readonly sourceByte: AccessSite;
   readonly destination: AccessSite;
-  readonly destinationByte: AccessSite;
 }
 
 /** As {@link readPiece}, for the first `bytes` only. The rest of the piece is words of `fill`. */

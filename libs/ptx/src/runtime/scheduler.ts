@@ -106,10 +106,9 @@ export class Scheduler implements Execution {
     const { entry, cost } = this.grid.program;
     while (this.budget > 0 && this.started < this.total) {
       this.spare = this.startCluster();
-      this.grid.checker?.order.beginTurn(this.spare);
-      const { threads } = this.spare;
-      for (let id = 0; id < threads.length; id++) entry(threads[id]);
-      this.budget -= cost * threads.length;
+      this.grid.checker?.beginTurn(this.spare);
+      for (const block of this.spare.blocks) entry(block);
+      this.budget -= cost * this.spare.threads.length;
     }
   }
 
@@ -117,7 +116,7 @@ export class Scheduler implements Execution {
     while (this.budget > 0 && !this.polling) {
       const cluster = (this.current ??= this.beginTurn());
       if (!cluster) return;
-      this.grid.checker?.order.beginTurn(cluster);
+      this.grid.checker?.beginTurn(cluster);
       const before = this.budget;
       this.runPass(cluster);
       this.turnLeft -= before - this.budget;

@@ -29,12 +29,13 @@ export interface AccessKind {
   readonly traced?: { readonly needed: number };
 }
 
-/** How the race check remembers who made an access, in one word. */
+/** How the race check remembers who made an access, in one word. `filled` is a write of values. */
 export const Stamp = {
   threadMask: 0x3fff,
   bytesShift: 14,
   strong: 1 << 18,
-  siteShift: 19,
+  filled: 1 << 19,
+  siteShift: 20,
 } as const;
 export const NUMBERED_SITES = 2 ** (32 - Stamp.siteShift);
 
@@ -47,17 +48,19 @@ export class AccessSite implements Site {
   readonly writes: boolean;
   window: Window = NO_MEMORY;
   shadow: Shadow | undefined = undefined;
-  /** The offsets from `base`, `first` to `last`, that can be used with no further check. */
-  base = 0.5;
+  /** With this high word, the low words from `first` to `last` need no further check. */
+  high = 0;
   first = 0;
   last = -1;
+  /** The low word of the window's offset 0. */
+  base = 0;
   /** Whether it is on the list of sites to reset when the slice ends. */
   listed = false;
 
   // What the checks need of `kind`, in one shape.
   readonly mayRace: boolean;
   readonly usedBytes: number;
-  readonly elementBytes: number;
+  readonly elementShift: number;
   readonly needed: number;
   readonly stamp: number;
 
@@ -74,7 +77,7 @@ export class AccessSite implements Site {
     this.writes = kind.writes;
     this.mayRace = !kind.tentative;
     this.usedBytes = (-1 >>> (32 - kind.size)) & ~(kind.unusedBytes ?? 0);
-    this.elementBytes = (kind.elementBytes ?? kind.size) | 0;
+    this.elementShift = 31 - Math.clz32(kind.elementBytes ?? kind.size);
     this.needed = kind.traced?.needed ?? 0;
     this.stamp = (number << Stamp.siteShift) | (kind.strong ? Stamp.strong : 0);
   }
@@ -82,7 +85,12 @@ export class AccessSite implements Site {
   forget(): void {
     this.window = NO_MEMORY;
     this.shadow = undefined;
-    this.last = -1;
+    this.forgetRange();
     this.listed = false;
+  }
+
+  forgetRange(): void {
+    this.first = 0;
+    this.last = -1;
   }
 }

@@ -11,8 +11,8 @@ import { NO_MEMORY, type Window } from './window';
 /** The lowest valid local address, which leaves null invalid. */
 export const STACK_START = 16;
 
-/** A compiled kernel. One that can wait or loop is a generator, and runs until its next `yield`. */
-export type Entry = (thread: Thread) => Iterator<void> | undefined;
+/** A compiled kernel. One that can wait or loop is a generator for a thread; others run a block. */
+export type Entry = (subject: Thread | Block) => Iterator<void> | undefined;
 
 /** One thread's state. Its registers are mostly the generated code's local variables. */
 export class Thread {

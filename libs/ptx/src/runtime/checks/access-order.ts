@@ -145,10 +145,10 @@ export function hasAcquiredSince(thread: Thread, time: number): boolean {
 
 /** A fence or a releasing operation, by which locks and flags publish earlier accesses. */
 export function noteRelease(thread: Thread): void {
-  thread.checker?.order.release(thread);
+  thread.checker?.release(thread);
 }
 
 /** Any strong read. */
 export function noteAcquire(thread: Thread): void {
-  thread.checker?.order.acquire(thread);
+  thread.checker?.acquire(thread);
 }

@@ -15,23 +15,27 @@ const SPARE_HISTORIES = 1536;
 const REMEMBERED_READS = 2 ** 16;
 
 const Words = Int32Array;
+/** Much faster than a typed array's own, and it takes one. */
+const findByte = Buffer.prototype.indexOf as (this: Uint8Array, byte: number) => number;
 const spareHistories: Int32Array[] = [];
 
-/** What the race check knows of one page. */
+/** What the checks know of one page. */
 export class Page {
   history: Int32Array | undefined = undefined;
   /** The launch's footprint here, and that of the work which may run beside it. */
   used: Int32Array | undefined = undefined;
   rivals: Int32Array | undefined = undefined;
-  /** The slice in which `rivals` was last asked for. */
-  slice = -1;
+  /** Set when all of it is known to have been written. */
+  isFilled = false;
 }
 
 /** What the checks know of one window. */
 export class Shadow {
   /** What to add to an offset in the window for one from the start of its first page. */
   readonly skew: number;
-  readonly pages: (Page | undefined)[];
+  readonly pages = new Map<number, Page>();
+  /** Those that have been made ready in this slice. */
+  readonly open: (Page | undefined)[];
   /** Earlier accesses were to a block that has since given this memory up. */
   since = 1;
 
@@ -39,11 +43,10 @@ export class Shadow {
     readonly window: Window,
     readonly space: 'global' | 'shared',
     readonly initialised: Uint8Array | undefined,
-    races: boolean,
   ) {
     this.skew = (window.base % FOOTPRINT_PAGE_BYTES) | 0;
-    const count = races ? ((this.skew + window.end) >> PAGE_SHIFT) + 1 : 0;
-    this.pages = new Array<Page | undefined>(count).fill(undefined);
+    const count = ((this.skew + window.end) >> PAGE_SHIFT) + 1;
+    this.open = new Array<Page | undefined>(count).fill(undefined);
   }
 }
 
@@ -55,10 +58,7 @@ export interface Conflict {
 }
 
 /** The state of one launch's checks. */
-export class Checker {
-  readonly order = new AccessOrder();
-  readonly races: boolean;
-  slice = 0;
+export class Checker extends AccessOrder {
   conflict: Conflict | undefined = undefined;
   /** The latest reads of unwritten memory whose values may yet be used. */
   private readonly unwrittenReads: (() => KernelFault)[] = [];
@@ -68,45 +68,61 @@ export class Checker {
   private globalHistories = 0;
   private readHistories = 0;
 
+  private readonly opened: [Shadow, number][] = [];
+
   constructor(private readonly checks: Checks) {
-    this.races = checks.races ?? false;
+    super();
   }
 
   shadowOfGlobal(window: Window): Shadow {
     let shadow = this.shadows.get(window);
     if (!shadow) {
       const initialised = this.checks.uninitialised ? window.region.initialised : undefined;
-      this.shadows.set(window, (shadow = new Shadow(window, 'global', initialised, this.races)));
+      this.shadows.set(window, (shadow = new Shadow(window, 'global', initialised)));
     }
     return shadow;
   }
 
   shadowOfShared(window: Window): Shadow {
     const initialised = this.checks.uninitialised ? new Uint8Array(window.end) : undefined;
-    return new Shadow(window, 'shared', initialised, this.races);
+    return new Shadow(window, 'shared', initialised);
   }
 
   /** Makes a page ready for an access, in the present slice. */
   open(shadow: Shadow, index: number, { writes }: AccessSite): Page {
-    const page = (shadow.pages[index] ??= new Page());
+    const { races, footprint } = this.checks;
+    const { window, skew, initialised } = shadow;
+    const page = shadow.pages.get(index) ?? new Page();
     const isGlobal = shadow.space === 'global';
-    if (!page.history && (!isGlobal || this.mayKeepHistory(writes))) {
+    if (races && !page.history && (!isGlobal || this.mayKeepHistory(writes))) {
       page.history =
         spareHistories.pop()?.fill(0) ?? new Words((CELL_LENGTH * FOOTPRINT_PAGE_BYTES) / 4);
       this.histories.push(page.history);
     }
-    const { footprint } = this.checks;
-    if (isGlobal && footprint && page.slice !== this.slice) {
-      const address = shadow.window.base - shadow.skew + index * FOOTPRINT_PAGE_BYTES;
-      page.used ??= footprint.used(address);
-      page.rivals = footprint.rivals(address);
+    if (shadow.open[index]) return page;
+    shadow.pages.set(index, (shadow.open[index] = page));
+    page.isFilled = !initialised;
+    if (!isGlobal) return page;
+
+    // Between slices, other work may start or change the memory.
+    this.opened.push([shadow, index]);
+    const start = index * FOOTPRINT_PAGE_BYTES - skew;
+    const first = start - window.first;
+    const flags = initialised?.subarray(first < 0 ? 0 : first, first + FOOTPRINT_PAGE_BYTES);
+    page.isFilled = !flags || findByte.call(flags, 0) < 0;
+    if (races && footprint) {
+      page.used ??= footprint.used(window.base + start);
+      page.rivals = footprint.rivals(window.base + start);
     }
-    page.slice = this.slice;
     return page;
   }
 
+  closePages(): void {
+    for (const [shadow, index] of this.opened.splice(0)) shadow.open[index] = undefined;
+  }
+
   get hasRoomForHistory(): boolean {
-    return this.globalHistories < HISTORY_PAGES;
+    return this.checks.races === true && this.globalHistories < HISTORY_PAGES;
   }
 
   /** Gives a number above 0 by which {@link unwrittenRead} finds the fault. */

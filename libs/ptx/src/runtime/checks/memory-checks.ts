@@ -9,7 +9,7 @@ import type { Checker, Page, Shadow } from './checker';
 import { checkFault, describeRace } from './race-faults';
 
 const { CELL_LENGTH, PAGE_SHIFT } = checkers;
-const { threadMask: THREAD, bytesShift: BYTES_SHIFT, strong: STRONG } = Stamp;
+const { threadMask: THREAD, bytesShift: BYTES_SHIFT, strong: STRONG, filled: FILLED } = Stamp;
 const BYTES = 15 << BYTES_SHIFT;
 const PAGE_MASK = (1 << PAGE_SHIFT) - 1;
 /** Where a footprint's bits for writes start. */
@@ -26,40 +26,47 @@ export function checkRead(
 ): number {
   if (shadow === undefined) return 0;
   const checker = thread.checker as Checker;
-  if (checker.races && site.mayRace) {
-    const at = offset + shadow.skew;
-    let page = shadow.pages[at >> PAGE_SHIFT];
-    if (page === undefined || page.slice !== checker.slice) {
-      page = checker.open(shadow, at >> PAGE_SHIFT, site);
-    }
-    if (page.used !== undefined) markUsed(thread, site, offset, shadow, page, 0);
-    const { history } = page;
-    if (history !== undefined) {
-      const { now, settled, turnStart } = checker.order;
-      const { since } = shadow;
-      let cell = ((at & PAGE_MASK) >> 2) * CELL_LENGTH;
-      for (let bytes = site.usedBytes << (at & 3); bytes !== 0; bytes >>>= 4) {
-        const stamp = site.stamp | thread.id | ((bytes & 15) << BYTES_SHIFT);
-        const written = history[cell];
-        if (written >= since && (written >= settled || written < turnStart)) {
-          compare(thread, site, offset, shadow, history, cell, stamp);
-        }
-        // The first reader that others may not know of is kept, and the latest.
-        const read = history[cell + 2];
-        const slot = read < since || (read < settled && read >= turnStart) ? 2 : 4;
-        history[cell + slot] = now;
-        history[cell + slot + 1] = stamp;
-        cell += CELL_LENGTH;
-      }
+  const at = (offset + shadow.skew) | 0;
+  const page = shadow.open[at >> PAGE_SHIFT] ?? checker.open(shadow, at >> PAGE_SHIFT, site);
+  const { history } = page;
+  let filled = 0;
+  if (page.used !== undefined) markUsed(thread, site, at, shadow, page, 0);
+  if (history !== undefined && site.mayRace) {
+    const cell = ((at & PAGE_MASK) >> 2) * CELL_LENGTH;
+    const bytes = site.usedBytes << (at & 3);
+    filled = readWord(thread, site, offset, shadow, history, cell, bytes & 15);
+    for (let rest = bytes >>> 4, next = cell; rest !== 0; rest >>= 4) {
+      filled &= readWord(thread, site, offset, shadow, history, (next += CELL_LENGTH), rest & 15);
     }
   }
-  const { initialised } = shadow;
-  if (initialised === undefined) return 0;
-  const start = offset - shadow.window.first;
-  for (let byte = 0; byte < site.size; byte += site.elementBytes) {
-    if (initialised[start + byte] === 0) return findUnwritten(thread, site, offset, shadow);
+  return filled !== 0 || page.isFilled ? 0 : findUnwritten(thread, site, offset, shadow);
+}
+
+/** Gives 0 unless the history shows that the bytes have been written. */
+function readWord(
+  thread: Thread,
+  site: AccessSite,
+  offset: number,
+  shadow: Shadow,
+  history: Int32Array,
+  cell: number,
+  bytes: number,
+): number {
+  const { now, settled, turnStart } = thread.checker as Checker;
+  const { since } = shadow;
+  const stamp = site.stamp | thread.id | (bytes << BYTES_SHIFT);
+  // The first reader that others may not know of is kept, and the latest.
+  const read = history[cell + 2];
+  const slot = read < since || (read < settled && read >= turnStart) ? cell + 2 : cell + 4;
+  history[slot] = now;
+  history[slot + 1] = stamp;
+  const written = history[cell];
+  if (written < since) return 0;
+  if (written >= settled || written < turnStart) {
+    compare(thread, site, offset, shadow, history, cell, stamp);
   }
-  return 0;
+  const writer = history[cell + 1];
+  return (writer & stamp & BYTES) === (stamp & BYTES) ? writer & FILLED : 0;
 }
 
 /**
@@ -75,32 +82,23 @@ export function checkWrite(
 ): boolean {
   if (shadow === undefined) return false;
   const checker = thread.checker as Checker;
-  const { initialised } = shadow;
-  if (initialised !== undefined) {
-    const { size, elementBytes } = site;
-    const start = offset - shadow.window.first;
-    if (site.needed !== 0 && initialised[start] === 0) findUnwritten(thread, site, offset, shadow);
-    for (let byte = 0; byte < size; byte++) initialised[start + byte] = 1;
-    for (let rest = unwritten, from = start; rest !== 0; rest >>= 1, from += elementBytes) {
-      if (rest & 1) initialised.fill(0, from, from + elementBytes);
-    }
-  }
-  if (!checker.races || !site.mayRace) return false;
-
-  const at = offset + shadow.skew;
-  let page = shadow.pages[at >> PAGE_SHIFT];
-  const lacksHistory = page?.history === undefined && checker.hasRoomForHistory;
-  if (page === undefined || page.slice !== checker.slice || lacksHistory) {
+  const at = (offset + shadow.skew) | 0;
+  let page = shadow.open[at >> PAGE_SHIFT];
+  if (page === undefined || (page.history === undefined && checker.hasRoomForHistory)) {
     page = checker.open(shadow, at >> PAGE_SHIFT, site);
   }
-  if (page.used !== undefined) markUsed(thread, site, offset, shadow, page, WRITTEN);
+  if (!page.isFilled && site.needed !== 0) findUnwritten(thread, site, offset, shadow);
+  if (!page.isFilled || unwritten !== 0) markWritten(site, offset, shadow, page, unwritten);
+  if (!site.mayRace) return false;
+  if (page.used !== undefined) markUsed(thread, site, at, shadow, page, WRITTEN);
   const { history } = page;
   if (history === undefined) return checker.conflict !== undefined;
-  const { now, settled, turnStart } = checker.order;
+  const { now, settled, turnStart } = checker;
   const { since } = shadow;
+  const own = site.stamp | thread.id | (unwritten === 0 ? FILLED : 0);
   let cell = ((at & PAGE_MASK) >> 2) * CELL_LENGTH;
   for (let bytes = site.usedBytes << (at & 3); bytes !== 0; bytes >>>= 4, cell += CELL_LENGTH) {
-    const stamp = site.stamp | thread.id | ((bytes & 15) << BYTES_SHIFT);
+    const stamp = own | ((bytes & 15) << BYTES_SHIFT);
     let isHidden = false;
     for (let slot = cell; slot < cell + CELL_LENGTH; slot += 2) {
       const time = history[slot];
@@ -131,21 +129,37 @@ export function useUnwritten(thread: Thread, read: number): never {
   throw (thread.checker as Checker).unwrittenRead(read >> ELEMENT_BITS);
 }
 
+function markWritten(
+  site: AccessSite,
+  offset: number,
+  { initialised, window }: Shadow,
+  page: Page,
+  unwritten: number,
+): void {
+  if (initialised === undefined) return;
+  const { size, elementShift } = site;
+  const start = offset - window.first;
+  for (let byte = 0; byte < size; byte++) {
+    initialised[start + byte] = ~(unwritten >> (byte >> elementShift)) & 1;
+  }
+  if (unwritten !== 0) page.isFilled = false;
+}
+
 /** Strong accesses are how concurrent work communicates, so they leave no footprint. */
 function markUsed(
   thread: Thread,
   site: AccessSite,
-  offset: number,
+  at: number,
   shadow: Shadow,
   { used, rivals }: Page,
   half: number,
 ): void {
   if (site.stamp & STRONG) return;
-  const at = offset + shadow.skew;
   const word = half + ((at & PAGE_MASK) >> 5);
   const bits = site.usedBytes << at;
   (used as Int32Array)[word] |= bits;
-  if (rivals !== undefined && rivals[word] & bits) meetRival(thread, site, offset, shadow);
+  if (rivals !== undefined && rivals[word] & bits)
+    meetRival(thread, site, at - shadow.skew, shadow);
 }
 
 function meetRival(thread: Thread, site: AccessSite, offset: number, shadow: Shadow): void {
@@ -167,7 +181,7 @@ function compare(
   const other = history[slot + 1];
   if ((other & stamp & BYTES) === 0 || (other & stamp & STRONG) !== 0) return;
   const time = history[slot];
-  if ((thread.checker as Checker).order.isBefore(other & THREAD, time, thread)) return;
+  if ((thread.checker as Checker).isBefore(other & THREAD, time, thread)) return;
   meetEarlier(thread, site, offset, shadow, time, other, slot % CELL_LENGTH === 0);
 }
 
@@ -182,8 +196,9 @@ function meetEarlier(
 ): void {
   const where = thread.grid.program.sites[stamp >>> Stamp.siteShift];
   const earlier = { time, id: stamp & THREAD, wrote, site: where };
-  const { order } = thread.checker as Checker;
-  raise(thread, site, offset, shadow, () => describeRace(thread, order, earlier));
+  raise(thread, site, offset, shadow, () =>
+    describeRace(thread, thread.checker as Checker, earlier),
+  );
 }
 
 function raise(
@@ -201,16 +216,26 @@ function raise(
 
 /** An element counts as written if any of it is, because compilers merge neighbouring loads. */
 function findUnwritten(thread: Thread, site: AccessSite, offset: number, shadow: Shadow): number {
-  const { size, elementBytes, needed } = site;
+  const { size, elementShift } = site;
   const initialised = shadow.initialised as Uint8Array;
   const start = offset - shadow.window.first;
-  let unwritten = (1 << (size / elementBytes)) - 1;
-  for (let byte = 0; byte < size; byte++) {
-    if (initialised[start + byte] !== 0) unwritten &= ~(1 << (byte / elementBytes));
+  let unwritten = (1 << (size >> elementShift)) - 1;
+  for (let byte = 0; byte < size && unwritten !== 0; byte++) {
+    if (initialised[start + byte] !== 0) unwritten &= ~(1 << (byte >> elementShift));
   }
   if (unwritten === 0 || !site.kind.traced) return unwritten;
+  return traceUnwritten(thread, site, offset, shadow, unwritten);
+}
+
+function traceUnwritten(
+  thread: Thread,
+  site: AccessSite,
+  offset: number,
+  shadow: Shadow,
+  unwritten: number,
+): number {
   const cause = 'nothing has written it yet, or only a copy of unwritten memory';
   const fault = (): KernelFault => checkFault(thread, site, 'uninitialised', shadow, offset, cause);
-  if (unwritten & needed) throw fault();
+  if (unwritten & site.needed) throw fault();
   return ((thread.checker as Checker).rememberUnwritten(fault) << ELEMENT_BITS) | unwritten;
 }
