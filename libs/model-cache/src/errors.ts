@@ -91,17 +91,30 @@ export class CapacityError extends WarplineError<'OVER_BUDGET' | 'OUT_OF_MEMORY'
   readonly needed: number;
   /** The bytes that are free, or that eviction could free. */
   readonly free: number;
+  /** Describes each lease that holds the rest, by its label and its first range. */
+  readonly leases: readonly string[];
 
   /** @internal */
   constructor(
     code: CapacityError['code'],
-    { device, needed, free }: Pick<CapacityError, 'device' | 'needed' | 'free'>,
+    { device, needed, free, leases }: Pick<CapacityError, 'device' | 'needed' | 'free' | 'leases'>,
     explanation: string,
   ) {
     super(code, `Device ${device} needs ${needed} bytes and has ${free} free: ${explanation}`);
     this.device = device;
     this.needed = needed;
     this.free = free;
+    this.leases = leases;
+  }
+}
+
+/** Weights cannot be offered to other processes, or attached to. */
+export class SharingError extends WarplineError<
+  'NOT_OFFERED' | 'NAME_TAKEN' | 'OTHER_USER' | 'OTHER_DEVICE'
+> {
+  /** @internal */
+  constructor(code: SharingError['code'], name: string, problem: string, options?: ErrorOptions) {
+    super(code, `Shared weights ${quote(name)}: ${problem}`, options);
   }
 }
 

@@ -26,6 +26,16 @@ export {
 
 export { ModelCache } from './cache/model-cache';
 export type { Lease } from './cache/lease';
+export {
+  type BudgetStats,
+  MemoryBudget,
+  type MemoryBudgetOptions,
+  type Reservation,
+} from './cache/memory-budget';
+export type { TensorMemory } from './cache/tensor-memory';
+export { attachWeights, type AttachOptions, type SharedWeights } from './sharing/attach';
+export type { WeightsOffer } from './sharing/offer';
+export type { SharedRange } from './sharing/manifest';
 export type {
   AcquireOptions,
   CacheStats,
@@ -34,6 +44,9 @@ export type {
   LoadResult,
   LookupOptions,
   ModelCacheOptions,
+  ShareOptions,
+  TryAcquireOptions,
+  WaitOptions,
 } from './cache/options';
 
 export {
@@ -41,5 +54,6 @@ export {
   HubError,
   ModelFileError,
   SelectionError,
+  SharingError,
   VerificationError,
 } from './errors';

@@ -1,12 +1,18 @@
-import { ArgumentError, LimitError, StateError } from '@warpline/cuda-core';
+import {
+  ArgumentError,
+  checkOptions,
+  invalidArgument,
+  LimitError,
+  StateError,
+  toSize,
+} from '@warpline/cuda-core';
 import { constants } from 'node:buffer';
-import { inspect } from 'node:util';
+import { inspect, types } from 'node:util';
 import { ModelFileError, quote } from './errors';
 import { ggmlBlockElements } from './formats/ggml-types';
 import type { ByteSource } from './formats/header';
 import type { Metadata } from './metadata';
-import { invalid, isSettings } from './option-checks';
-import { type ByteRange, describeRange, type RangeLike, type Ranges, toSize } from './range';
+import { type ByteRange, describeRange, type RangeLike, type Ranges } from './range';
 import { noMatch, selectTensors, stacksOf, type TensorFilter } from './selection';
 import type { Shard } from './sources/shards';
 import type { Storage } from './sources/storage';
@@ -108,15 +114,10 @@ export class Model implements Disposable, AsyncDisposable {
    */
   select(query: string | readonly string[] | TensorFilter): Tensor[] {
     if (typeof query === 'string' || Array.isArray(query)) return this.select({ names: query });
-    const filter = query as TensorFilter;
-    if (
-      isSettings(filter) &&
-      Object.keys(filter).every((key) => ['names', 'layers', 'stack'].includes(key))
-    ) {
-      return selectTensors(this.#byName, filter);
-    }
-    const message = `Select by a name, a list of names or { names, layers, stack }, not ${inspect(query)}`;
-    throw new ArgumentError('INVALID_ARGUMENT', message, query);
+    if (query === undefined || types.isRegExp(query))
+      throw invalidArgument('The query', 'a name, a list or a filter', query);
+    const filter = checkOptions(query as TensorFilter, ['names', 'layers', 'stack']);
+    return selectTensors(this.#byName, filter);
   }
 
   /**
@@ -125,7 +126,7 @@ export class Model implements Disposable, AsyncDisposable {
    */
   slice(tensor: string | Tensor, start: number, end = start + 1): Tensor {
     const whole = typeof tensor === 'string' ? this.tensor(tensor) : tensor;
-    if (!whole?.shape) throw invalid('a tensor or its name', tensor);
+    if (!whole?.shape) throw invalidArgument('What is sliced', 'a tensor or its name', tensor);
     this.#assertUsable(whole);
     const block = this.format === 'gguf' ? ggmlBlockElements(whole.dtype) : 1;
     return sliceTensor(whole, start, end, block);
@@ -173,8 +174,8 @@ export class Model implements Disposable, AsyncDisposable {
       throw new ArgumentError('INVALID_ARGUMENT', message, range);
     }
     this.#assertUsable(range);
-    const offset = toSize(range.offset, "A range's offset");
-    const bytes = toSize(range.bytes, "A range's size");
+    const offset = toSize(range.offset, "A range's offset", Infinity);
+    const bytes = toSize(range.bytes, "A range's size", Infinity);
     if (offset + bytes > this.bytes) {
       const message = `The model has ${this.bytes} bytes, which do not include ${describeRange(range)}`;
       throw new ArgumentError('OUT_OF_BOUNDS', message, range, this.bytes);

@@ -1,4 +1,4 @@
-import { ArgumentError } from '@warpline/cuda-core';
+import { ArgumentError, checkOptions } from '@warpline/cuda-core';
 import { createHash, randomBytes } from 'node:crypto';
 import { fileURLToPath } from 'node:url';
 import { types } from 'node:util';
@@ -8,7 +8,6 @@ import type { ByteSource } from './formats/header';
 import { download } from './hub/download-model';
 import { Metadata } from './metadata';
 import { Model } from './model';
-import { assertOptions } from './option-checks';
 import { FileStorage } from './sources/file-storage';
 import { shardsIn } from './sources/folder';
 import { HostStorage } from './sources/host-storage';
@@ -42,7 +41,7 @@ export async function openModel(
   source: string | URL | ArrayBufferView | ArrayBufferLike,
   options: OpenModelOptions = {},
 ): Promise<Model> {
-  assertOptions(options, '{ signal }');
+  checkOptions(options);
   const { raw = false, signal, onProgress } = options;
   throwIfAborted(signal);
   if (types.isAnyArrayBuffer(source)) return openBuffer(new Uint8Array(source), raw);

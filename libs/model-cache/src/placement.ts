@@ -1,7 +1,6 @@
-import { ArgumentError } from '@warpline/cuda-core';
+import { ArgumentError, checkOptions, invalidArgument, toSize } from '@warpline/cuda-core';
 import { distanceFromLanguage, layerOf, precedesLayers, stackOf } from './layer-names';
-import { assertOptions, invalid } from './option-checks';
-import { padded, sumOf, toSize } from './range';
+import { padded, sumOf } from './range';
 
 /** What the planner needs to know of a tensor. */
 export interface Placeable {
@@ -69,9 +68,10 @@ export function planPlacement<T extends Placeable>(
   capacities: readonly (number | bigint)[],
   options: PlacementOptions = {},
 ): Placement<T> {
-  if (!tensors?.[Symbol.iterator]) throw invalid('tensors, such as model.tensors', tensors);
-  if (!Array.isArray(capacities)) throw invalid('an array of capacities', capacities);
-  assertOptions(options, '{ strategy }');
+  if (!tensors?.[Symbol.iterator])
+    throw invalidArgument('The tensors', 'a list, such as model.tensors', tensors);
+  if (!Array.isArray(capacities)) throw invalidArgument('The capacities', 'an array', capacities);
+  checkOptions(options);
   const { strategy = 'balance', overcommit = false } = options;
   if (strategy !== 'balance' && strategy !== 'fill') {
     const message = `The strategy must be 'balance' or 'fill', not ${String(strategy)}`;

@@ -1,5 +1,3 @@
-import { ArgumentError } from '@warpline/cuda-core';
-import { inspect } from 'node:util';
 import { quote } from './errors';
 
 /** A run of bytes in a model's address space. */
@@ -56,17 +54,6 @@ export function sumOf<T>(items: readonly T[], measure: (item: T, index: number) 
   let total = 0;
   for (let index = 0; index < items.length; index++) total += measure(items[index], index);
   return total;
-}
-
-/**
- * Checks a size or an offset. One beyond 2^53 comes back inexact, but still beyond the end of any
- * model, which is all that callers need of it.
- */
-export function toSize(value: number | bigint, what: string): number {
-  const size = typeof value === 'bigint' ? Number(value) : value;
-  if (Number.isInteger(size) && size >= 0) return size;
-  const message = `${what} must be a whole number, 0 or more, not ${inspect(value)}`;
-  throw new ArgumentError('INVALID_ARGUMENT', message, value);
 }
 
 /** Names a range in a message. */

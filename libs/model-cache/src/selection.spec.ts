@@ -42,7 +42,7 @@ describe('select', () => {
     [['embed', 'blk.7.*'], 'NO_MATCH', '"blk.7.*"'],
     [{ layers: { first: 11, last: 12 } }, 'NO_MATCH', 'highest layer is 10'],
     [{ layers: { first: 2, last: 1 } }, 'INVALID_ARGUMENT', 'after the last'],
-    [{ layer: 1 }, 'INVALID_ARGUMENT', 'layer: 1'],
+    [{ layer: 1 }, 'INVALID_ARGUMENT', "'layer'"],
     ['', 'INVALID_ARGUMENT', 'pattern'],
   ])('refuses %j', async (query, code, text) => {
     const model = await open();

@@ -1,9 +1,8 @@
-import { ArgumentError } from '@warpline/cuda-core';
+import { ArgumentError, toSize } from '@warpline/cuda-core';
 import picomatch from 'picomatch';
 import { listed, quote, SelectionError } from './errors';
 import { inFileOrder } from './formats/header';
 import { distanceFromLanguage, stackOf } from './layer-names';
-import { toSize } from './range';
 import type { Tensor } from './tensor';
 import type { TensorTable } from './tensor-table';
 
@@ -116,7 +115,7 @@ function withinLayers(
   { first, last }: NonNullable<TensorFilter['layers']>,
   qualifier: string,
 ): Tensor[] {
-  if (toSize(first, 'The first layer') > toSize(last, 'The last layer')) {
+  if (toSize(first, 'The first layer') > toSize(last, 'The last layer', Infinity)) {
     const message = `The first layer, ${first}, is after the last, ${last}`;
     throw new ArgumentError('INVALID_ARGUMENT', message, first, last);
   }

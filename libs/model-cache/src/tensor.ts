@@ -1,6 +1,6 @@
-import { ArgumentError } from '@warpline/cuda-core';
+import { ArgumentError, toSize } from '@warpline/cuda-core';
 import { quote } from './errors';
-import { type ByteRange, toSize } from './range';
+import { type ByteRange } from './range';
 
 /** A named range of a model. It is plain data. */
 export interface Tensor extends ByteRange {

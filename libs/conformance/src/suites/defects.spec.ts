@@ -34,6 +34,12 @@ const CAUGHT_BY: Record<DefectName, [id: string, reason: RegExp]> = {
   'freed-memory-not-returned': ['errors/freed-memory-returns@0', /OUT_OF_MEMORY/],
   'eager-loading-ignored': ['kernel-lifecycle/eager-loading', /reports lazy loading/],
   'write-combined-mapping-lost': ['managed-memory/pinned-flags@0', /With flags 4/],
+  'mapping-clears-neighbour': ['virtual-memory/grow-in-place@0', /at index/],
+  'old-mapping-lingers': ['virtual-memory/remap@0', /at index/],
+  'unmap-waits-for-kernels': ['virtual-memory/busy-device@0', /./],
+  'read-only-ignored': ['virtual-memory/read-only@0', /DEVICE_FAULT, but there was none/],
+  'exports-are-blank': ['sharing/other-process@0', /other process/],
+  'exports-die-with-maker': ['sharing/outlives-maker@0', /at index/],
   'kernels-hang': ['memory-pattern/solid@0', /timed out/],
 };
 

@@ -20,9 +20,11 @@ import { memoryPattern } from './memory-pattern';
 import { peerCopies } from './peer-copies';
 import { rangeCache } from './range-cache';
 import { sharedMemory } from './shared-memory';
+import { sharing } from './sharing';
 import { streamOrdering } from './stream-ordering';
 import { toolchain } from './toolchain';
 import { transfers } from './transfers';
+import { virtualMemory } from './virtual-memory';
 import { warps } from './warps';
 
 /** The suites that come with Warpline, in the order that they run. More may be added. */
@@ -32,6 +34,8 @@ export const builtInSuites: readonly Suite[] = [
   contextIsolation,
   managedMemory,
   rangeCache,
+  virtualMemory,
+  sharing,
   launchGeometry,
   boundsAndStrides,
   globalMemory,

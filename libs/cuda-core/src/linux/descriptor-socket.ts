@@ -12,13 +12,13 @@ import { checked, O_CLOEXEC, O_NONBLOCK, orThrow, system, tracked } from './syst
 export interface DescriptorMessage {
   /** It may arrive with spaces before it, which carried the descriptors. */
   readonly text: string;
-  /** Whoever is given them must close them. */
+  /** Close them with `fs.closeSync`. */
   readonly fds: readonly number[];
 }
 
 /** A socket that hands out descriptors. Make one with {@link serveDescriptors}. */
 export interface DescriptorServer {
-  /** Frees its name. It does not keep the process alive meanwhile. */
+  /** Frees its name and its descriptors. It does not keep the process alive meanwhile. */
   close(): void;
 }
 
@@ -85,61 +85,71 @@ class MessageHeader {
   }
 }
 
-function answer(connection: Socket, prepare: () => DescriptorMessage): void {
+function answer(connection: Socket, { text, fds }: DescriptorMessage): void {
   // Node has no public name for a socket's descriptor.
   const socket = (connection as Socket & { _handle: { fd: number } })._handle.fd;
   if (!peerIsThisUser(socket)) return void connection.destroy();
-  const { text, fds } = prepare();
-  try {
-    for (let first = 0; first < fds.length; first += FDS_AT_ONCE) {
-      const batch = fds.slice(first, first + FDS_AT_ONCE);
-      const header = new MessageHeader(batch.length, 1);
-      header.fds = batch;
-      header.data.write(' ');
-      checked('sendmsg', socket, header.bytes, MSG_NOSIGNAL);
-    }
-  } finally {
-    for (const fd of fds) system('close', fd);
+  for (let first = 0; first < fds.length; first += FDS_AT_ONCE) {
+    const batch = fds.slice(first, first + FDS_AT_ONCE);
+    const header = new MessageHeader(batch.length, 1);
+    header.fds = batch;
+    header.data.write(' ');
+    checked('sendmsg', socket, header.bytes, MSG_NOSIGNAL);
   }
   connection.end(text, () => connection.destroy());
 }
 
+/** Node 20 would pad the name with zeros, and later releases would not. */
+function boundSocket(name: string): number {
+  const address = socketAddress(name);
+  const fd = newSocket();
+  const result = system('bind', fd, address, address.length);
+  if (result < 0) system('close', fd);
+  orThrow('bind', result);
+  return fd;
+}
+
 /**
- * Sends a message from `prepare` to each process of this user that connects to a Unix socket in the
- * abstract namespace, then hangs up. Other users get nothing, as does anyone for whom `prepare` throws.
+ * Sends a message to each process of this user that connects to a Unix socket in the abstract
+ * namespace, then hangs up. Other users get nothing.
  *
+ * @param fds - Descriptors that Node did not open, such as those of exported memory. They are
+ *   taken over one by one, and closed with the server, on failure, or when this thread ends.
  * @throws The system's error, such as `EADDRINUSE`.
  */
 export async function serveDescriptors(
   name: string,
-  prepare: () => DescriptorMessage,
+  text: string,
+  fds: Iterable<number>,
 ): Promise<DescriptorServer> {
-  const address = socketAddress(name);
-  const fd = newSocket();
-  try {
-    // Node 20 would pad the name with zeros, and later releases would not.
-    checked('bind', fd, address, address.length);
-  } catch (error) {
-    system('close', fd);
-    throw error;
-  }
+  const owned: number[] = [];
   const server = createServer({ pauseOnConnect: true }, (connection) => {
     const drop = () => connection.destroy();
     connection.on('error', drop).setTimeout(SLOW_CLIENT_MS, drop);
     try {
-      answer(connection, prepare);
+      answer(connection, { text, fds: owned });
     } catch {
       drop();
     }
   });
-  await once(server.listen({ fd, exclusive: true }), 'listening');
+  const close = () => {
+    server.close();
+    for (const fd of owned.splice(0)) closeSync(fd);
+  };
+  try {
+    for (const fd of fds) owned.push(tracked(fd));
+    await once(server.listen({ fd: boundSocket(name), exclusive: true }), 'listening');
+  } catch (error) {
+    close();
+    throw error;
+  }
   // A failure to accept, as for lack of descriptors, reaches the client as a hang-up.
   server.on('error', () => undefined).unref();
-  return { close: () => void server.close() };
+  return { close };
 }
 
 /**
- * Gets the message of a {@link serveDescriptors}. Close its descriptors with `fs.closeSync`.
+ * Gets the message of a {@link serveDescriptors}.
  *
  * @throws `ECONNREFUSED` if nobody has that name, and `EACCES` if another user has.
  */

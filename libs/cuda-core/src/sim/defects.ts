@@ -34,6 +34,12 @@ export const DEFECTS: Readonly<Record<DefectName, string>> = {
   'freed-memory-not-returned': 'freeing device memory does not make it available again',
   'eager-loading-ignored': 'the driver reports lazy loading whatever the environment says',
   'write-combined-mapping-lost': 'the device does not share write-combined memory with the host',
+  'mapping-clears-neighbour': 'mapping virtual memory zeroes the last word before it',
+  'old-mapping-lingers': 'an address that is mapped again still shows its old memory',
+  'unmap-waits-for-kernels': 'unmapping waits for every running kernel',
+  'read-only-ignored': 'a read-only mapping can be written',
+  'exports-are-blank': 'exporting memory wipes it',
+  'exports-die-with-maker': "exported memory is wiped when its maker's handle is released",
   'kernels-hang': 'no kernel ever ends',
 };
 
@@ -54,6 +60,12 @@ export type DefectName =
   | 'freed-memory-not-returned'
   | 'eager-loading-ignored'
   | 'write-combined-mapping-lost'
+  | 'mapping-clears-neighbour'
+  | 'old-mapping-lingers'
+  | 'unmap-waits-for-kernels'
+  | 'read-only-ignored'
+  | 'exports-are-blank'
+  | 'exports-die-with-maker'
   | 'kernels-hang';
 
 /** A defect, and where it is. */

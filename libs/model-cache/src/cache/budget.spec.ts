@@ -1,4 +1,5 @@
 import { u8 } from '@warpline/cuda-core';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { ModelCache } from '../index';
 import {
   cacheOver,
@@ -33,12 +34,12 @@ describe('eviction', () => {
     expect([a, b, c, d].filter(holds)).toEqual([a, c, d]);
     expect(() => ofB.address).toThrow(refusal('DISPOSED'));
     await use(cache, block(4, 3));
-    expect(memoryCalls).toEqual(['cuMemAlloc']);
+    expect(memoryCalls).toEqual(['cuMemCreate']);
     expect(cache.stats()).toMatchObject({
       hits: 4,
       misses: 5,
       evictions: 4,
-      reservedBytes: 3 * KiB,
+      usedBytes: 3 * KiB,
     });
     await expectBytes(block(4, 3));
   });
@@ -58,12 +59,21 @@ describe('eviction', () => {
     expect([a, b, c, d].filter(holds)).toEqual([a, c, d]);
   });
 
-  it('spares an old range whose memory would not help', async () => {
+  it('keeps what is used again through a scan of any length', async () => {
     const { cache, holds } = await cacheOver(testContexts(), { budget: 4 * KiB });
-    for (const wanted of [a, b, c, d]) await use(cache, wanted);
-    using _lease = await cache.acquire(b);
-    await use(cache, block(4, 2));
-    expect([a, b, c, d].filter(holds)).toEqual([a, b]);
+    for (const wanted of [a, b, c, a, b, c]) await use(cache, wanted);
+    for (let id = 4; id < 64; id++) {
+      if (id % 2) await cache.prefetch(block(id));
+      await use(cache, block(id));
+    }
+    expect([a, b, c].filter(holds)).toEqual([a, b, c]);
+  });
+
+  it('lets a new working set displace an old one', async () => {
+    const { cache, holds } = await cacheOver(testContexts(), { budget: 4 * KiB });
+    const next = [4, 5, 6].map((id) => block(id));
+    for (const wanted of [a, b, c, a, b, c, ...next, ...next, ...next]) await use(cache, wanted);
+    expect(next.filter(holds)).toEqual(next);
   });
 
   it('streams layers of uneven sizes with prefetch', async () => {
@@ -77,7 +87,7 @@ describe('eviction', () => {
       void cache.prefetch(layers[(i + 1) % layers.length]);
       for (const wanted of layer) await expectBytes(wanted, lease.get(wanted));
     }
-    expect(cache.stats()).toMatchObject({ misses: 2, hits: 78, reservedBytes: 40 * KiB });
+    expect(cache.stats()).toMatchObject({ misses: 2, hits: 78 });
   });
 
   it('uses the device as its limit when there is no budget', async () => {
@@ -106,7 +116,7 @@ describe('fragmentation does not stop a batch that fits', () => {
     await use(cache, a);
     cache.release(block(5, 2));
     await use(cache, block(6, 4));
-    expect(cache.stats().reservedBytes).toBe(4 * KiB);
+    expect(cache.stats().usedBytes).toBe(4 * KiB);
   });
 
   it('when a small pin lies inside a large idle range', async () => {
@@ -119,31 +129,75 @@ describe('fragmentation does not stop a batch that fits', () => {
 });
 
 describe('waiting', () => {
-  it('a lease in the middle of the budget delays a large range, and a pin there refuses it', async () => {
+  it('a request that fits overtakes, until only overtakers are in the way', async () => {
     const { cache } = await cacheOver(testContexts(), { budget: 3 * KiB });
-    for (const wanted of [a, b, c]) await use(cache, wanted);
-    const middle = await cache.acquire(b);
-    const large = cache.acquire(block(4, 2));
+    await cache.load(d);
+    const first = await cache.acquire(a);
+    const large = cache.acquire(block(5, 2));
+    const overtaker = await cache.acquire(b);
+    first.dispose();
+    expect([cache.tryAcquire(b), await cache.prefetch(c)]).toEqual([undefined, false]);
+    await use(cache, d);
+    const later = cache.acquire(b);
     expect(await staysPending(large)).toBe(true);
-    await cache.load(b);
-    middle.dispose();
-    await expect(large).rejects.toEqual(refusal('OVER_BUDGET', 'no gap large enough'));
+    overtaker.dispose();
+    (await large).dispose();
+    (await later).dispose();
   });
 
-  it('acquires take turns, and one that is aborted gives up its place', async () => {
+  it('an overtaker that needs a second lease to finish gets it', async () => {
     const { cache } = await cacheOver(testContexts(), { budget: 2 * KiB });
     const first = await cache.acquire(a);
-    const controller = new AbortController();
-    const large = cache.acquire(block(5, 2), { signal: controller.signal });
-    const [small, last] = [cache.acquire(b), cache.acquire(c)];
-    expect(await staysPending(Promise.race([large, small]))).toBe(true);
-    await use(cache, a);
-    controller.abort();
-    await expect(large).rejects.toEqual(refusal('ABORTED'));
-    using _second = await small;
-    expect(await staysPending(last)).toBe(true);
+    const large = cache.acquire(block(5, 2));
+    const overtaker = await cache.acquire(b);
     first.dispose();
-    (await last).dispose();
+    await use(cache, c);
+    overtaker.dispose();
+    (await large).dispose();
+  });
+
+  it('a stream of overlapping small leases does not starve a large one', async () => {
+    const { cache } = await cacheOver(testContexts(), { budget: 4 * KiB });
+    let served = false;
+    const client = async (wanted) => {
+      while (!served) {
+        using _lease = await cache.acquire(wanted);
+        await nextTurn();
+      }
+    };
+    const clients = [a, a, b].map(client);
+    await use(cache, block(5, 4));
+    served = true;
+    await Promise.all(clients);
+    expect(cache.stats().evictions).toBeGreaterThan(0);
+  });
+
+  it('one that is aborted gives up its place', async () => {
+    const { cache } = await cacheOver(testContexts(), { budget: KiB });
+    const first = await cache.acquire(a);
+    const controller = new AbortController();
+    const [aborted, next] = [cache.acquire(b, { signal: controller.signal }), cache.acquire(c)];
+    controller.abort();
+    await expect(aborted).rejects.toEqual(refusal('ABORTED'));
+    first.dispose();
+    (await next).dispose();
+  });
+
+  it('fails without progress, naming the leases and graphs in its way', async () => {
+    const { cache, context } = await simulatedCache({ budget: 2 * KiB });
+    using _own = await cache.acquire(a, { label: 'request 7' });
+    const out = own(context.alloc(u8, KiB));
+    const captured = await cache.acquire(b);
+    using _graph = context.stream.capture(() => out.copyFrom(captured.get(b)));
+    captured.dispose();
+    await expect(cache.acquire(c, { timeout: 5 })).rejects.toEqual(
+      refusal('OVER_BUDGET', /waited 5 ms.*"request 7": 1024 bytes at 0.*graph/, {
+        needed: KiB,
+        free: 0,
+        leases: [expect.any(String), expect.any(String)],
+      }),
+    );
+    await expect(cache.acquire(c, { timeout: NaN })).rejects.toEqual(refusal('INVALID_ARGUMENT'));
   });
 
   it('what could never fit fails at once, counting padding and pins', async () => {
@@ -258,6 +312,19 @@ describe('leases', () => {
     expect(() => lease.get(a)).toThrow(refusal('DISPOSED'));
   });
 
+  it('are had at once for resident ranges, and not at all for others', async () => {
+    const { cache, expectBytes, holds } = await cacheOver(testContexts(), { budget: 2 * KiB });
+    const loading = use(cache, [a, b]);
+    expect(cache.tryAcquire(a)).toBeUndefined();
+    await loading;
+    expect([cache.tryAcquire([a, c]), holds(c)]).toEqual([undefined, false]);
+    const part = range(256, 100);
+    using lease = cache.tryAcquire([a, part, a, range(5, 0)]);
+    await use(cache, c);
+    await use(cache, d);
+    for (const wanted of [a, part]) await expectBytes(wanted, lease.get(wanted));
+  });
+
   it('go to the device of their stream, within its own budget', async () => {
     const contexts = testContexts();
     const { cache, model } = await cacheOver(contexts, { budget: [0, KiB] });
@@ -273,6 +340,23 @@ describe('leases', () => {
 });
 
 describe('prefetch', () => {
+  it('lets a miss go first, even one that it was going to load', async () => {
+    const { cache } = await cacheOver(testContexts());
+    const ahead = Array.from({ length: 20 }, (_, id) => block(id));
+    const prefetches = ahead.map((wanted) => cache.prefetch(wanted));
+    await use(cache, [ahead[19], block(30)]);
+    expect(cache.stats().prefetches).toBeLessThanOrEqual(2);
+    expect(await Promise.all(prefetches)).not.toContain(false);
+    expect(cache.stats().bytesRead).toBe(21 * KiB);
+  });
+
+  it('gives up its room to a miss', async () => {
+    const { cache, holds } = await cacheOver(testContexts(), { budget: KiB });
+    const prefetch = cache.prefetch(a);
+    await use(cache, b);
+    expect([await prefetch, holds(b), cache.stats().bytesRead]).toEqual([false, true, KiB]);
+  });
+
   it('loads while a kernel runs, and is dropped rather than wait or undo an earlier one', async () => {
     const { cache, block: hold, holds } = await simulatedCache({ budget: 2 * KiB });
     using _lease = await cache.acquire(a);

@@ -1,73 +1,54 @@
-import {
-  AbortError,
-  type Context,
-  type Module,
-  StateError,
-  type Stream,
-  u8,
-} from '@warpline/cuda-core';
+import { type Context, type Module, StateError, u8 } from '@warpline/cuda-core';
 import { throwIfAborted } from '../errors';
 import type { Model } from '../model';
-import { ALIGNMENT, type ByteRange, padded, sumOf } from '../range';
+import { ALIGNMENT, type ByteRange, padded } from '../range';
 import type { DeviceBytes } from '../sources/storage';
-import { Admission, type Grant } from './admission';
 import { distinctInOrder } from './batch-order';
-import { Chores } from './chores';
-import { isResident, type Window } from './entry';
-import type { Purpose } from './fitting';
-import { Flight, flightsOf } from './flight';
-import type { Lease } from './lease';
-import type { LoadOptions, LoadResult } from './options';
-import { Residency } from './residency';
-import { Slabs } from './slabs';
-import { watchForStandstill } from './standstill';
+import type { Purpose } from './claim';
+import type { DeviceBudget } from './device-budget';
+import { DeviceHeap } from './device-heap';
+import { endLoan, Entry, type Loan, type Measure, Overlay } from './entry';
+import type { HostPages } from './host-tier';
+import { Loader } from './loader';
+import type { AcquireOptions } from './options';
+import { RangeClaim } from './range-claim';
+import { RangeIndex } from './range-index';
 
-/** A batch whose ranges are all resident. Whoever is given it takes over its holds. */
-export interface Arrival extends LoadResult, Grant {
-  readonly ranges: readonly ByteRange[];
-}
+const isResident = (entry: Entry): boolean => entry.resident;
 
-/** One call of `load`, `acquire` or `prefetch`, from when it is made until it settles. */
-interface Request {
-  readonly admission: Admission;
-  readonly bytes: number;
-  /** Set once it is admitted. */
-  grant?: Grant;
-  report(bytesDone: number): void;
-  resolve(arrival: Arrival): void;
-  reject(error: unknown): void;
-  stopListening(): void;
-}
+let caches = 0;
 
-/** The part of a cache that is on one device. It decides whose turn it is, and sees batches through. */
+/** One model on one device: which ranges are there, why each stays, and what becomes of the rest. */
 export class DeviceCache {
-  readonly residency: Residency;
-  readonly chores = new Chores(() => this.admitWaiting());
-  readonly leases = new Set<Lease>();
-  readonly counts = { hits: 0, misses: 0, prefetches: 0, prefetchesDropped: 0, bytesRead: 0 };
-  flying = 0;
+  readonly id = caches++;
+  readonly index = new RangeIndex<Entry>();
+  readonly heap: DeviceHeap;
+  readonly loader: Loader;
+  /** Its leases and offers, which end with it. */
+  readonly handles = new Set<Disposable>();
+  readonly counts = { hits: 0, misses: 0, evictions: 0, prefetches: 0, prefetchesDropped: 0 };
+  readonly bytes: Record<Measure, number> = { used: 0, held: 0, pinned: 0 };
   /** Kept from the first `verify` on, since loading a module can wait for running kernels. */
   checksumModule: Module | undefined;
-  /** Every request that has not settled. */
-  readonly #requests = new Set<Request>();
-  /** Those that have no room yet, oldest first. */
-  readonly #waiting = new Set<Request>();
-  #stream: Stream | undefined;
-  #empty: Window | undefined;
+  readonly #claims = new Set<RangeClaim>();
+  #entriesMade = 0;
+  #empty: Loan | undefined;
+  #onNoClaims: (() => void) | undefined;
 
   constructor(
     readonly model: Model,
     readonly context: Context,
-    budget: number,
+    readonly budget: DeviceBudget,
+    hostPages: HostPages | undefined,
   ) {
     const modelSize = padded(model.bytes) + model.tensors.length * ALIGNMENT;
-    const slabs = new Slabs(context, budget, modelSize, this.chores);
-    this.residency = new Residency(slabs, this.chores);
-  }
-
-  /** The cache's own stream, so that loading overlaps the user's kernels. */
-  get stream(): Stream {
-    return (this.#stream ??= this.context.createStream());
+    this.loader = new Loader(this, hostPages);
+    this.heap = new DeviceHeap(context, {
+      blockBytes: budget.blockBytes,
+      addressBytes: 2 * Math.min(modelSize, budget.limit),
+      onUnmapped: () => budget.roomChanged(),
+    });
+    budget.join(this.heap);
   }
 
   /** The memory of an empty range, which is always resident. */
@@ -75,155 +56,221 @@ export class DeviceCache {
     return (this.#empty ??= this.context.alloc(u8, 0)).slice(0, 0);
   }
 
-  /** Makes a batch resident, then calls `onArrival` before anything else can happen to it. */
-  request<T>(
+  /** Waits for room, loads what is missing, and hands the claim to `take`, which must end it. */
+  async request<T>(
     given: ByteRange[],
     purpose: Purpose,
-    { signal, onProgress }: LoadOptions,
-    onArrival: (arrival: Arrival) => T,
+    options: AcquireOptions,
+    take: (claim: RangeClaim) => T,
   ): Promise<T> {
-    return new Promise((resolve, reject) => {
-      throwIfAborted(signal);
-      const ranges = distinctInOrder(given, this.model.bytes);
-      const bytesTotal = sumOf(ranges, (range) => range.bytes);
-      const abort = () => this.#fail(request, new AbortError(signal as AbortSignal));
-      const request: Request = {
-        admission: new Admission(this.residency, ranges, purpose),
-        bytes: bytesTotal,
-        report: (bytesDone) => onProgress?.({ bytesDone, bytesTotal }),
-        resolve: (arrival) => resolve(onArrival(arrival)),
-        reject,
-        stopListening: () => signal?.removeEventListener('abort', abort),
-      };
-      signal?.addEventListener('abort', abort);
-      const othersWait = this.#waiting.size > 0;
-      this.#requests.add(request);
-      this.#waiting.add(request);
-      this.#consider(request, othersWait);
-    });
-  }
-
-  /** Gives room to the waiting batches in turn. Call it when some may have come free. */
-  admitWaiting(): void {
-    let othersWait = false;
-    for (const request of this.#waiting) {
-      // Behind one that waits, only a load can have a different answer from last time.
-      if (!othersWait || request.admission.purpose === 'load') this.#consider(request, othersWait);
-      othersWait ||= this.#waiting.has(request);
-    }
-  }
-
-  /** Fails the waiting batches that can never fit, now that more is pinned. */
-  refuseHopeless(): void {
-    for (const request of this.#waiting) this.#guard(request, () => assertHope(request));
-  }
-
-  dispose(): void {
-    this.#waiting.clear();
-    const error = new StateError('DISPOSED', 'The model cache has been disposed');
-    for (const request of this.#requests) this.#fail(request, error);
-    for (const lease of this.leases) lease.dispose();
-    this.residency.slabs.dispose();
-    for (const owned of [this.#stream, this.#empty, this.checksumModule]) {
-      if (owned) this.chores.add(owned[Symbol.asyncDispose]());
-    }
-  }
-
-  #consider(request: Request, othersWait: boolean): void {
-    const { admission } = request;
-    const { purpose } = admission;
-    this.#guard(request, () => {
-      // A load never waits for leases, so it does not wait behind those who do.
-      const hasTurn = !othersWait || purpose === 'load' || admission.takesNoRoom;
-      const grant = hasTurn ? admission.attempt() : undefined;
-      if (grant) return this.#start(request, grant);
-      if (purpose === 'prefetch') return this.#fail(request, undefined);
-      assertHope(request);
-      if (!hasTurn) return;
-      const leasesWillHelp =
-        purpose === 'acquire' && this.leases.size > 0 && !admission.deviceIsFull;
-      if (!this.chores.any && !leasesWillHelp) throw admission.refusal();
-    });
-    watchForStandstill(this.#endStandstill, this.#waiting.size > 0);
-  }
-
-  /** Nothing is left to dispose a lease. Any batch that fits goes out of turn, or the oldest fails. */
-  readonly #endStandstill = (): void => {
-    const waiting = [...this.#waiting];
-    for (const request of waiting) {
-      this.#consider(request, false);
-      if (!this.#waiting.has(request)) return;
-    }
-    const advice =
-      'The program has nothing left to run that could dispose a lease. Dispose each before awaiting the next, or acquire both in one call';
-    for (const oldest of waiting.slice(0, 1)) this.#fail(oldest, oldest.admission.refusal(advice));
-  };
-
-  #start(request: Request, grant: Grant): void {
-    const { admission, bytes } = request;
-    const { entries, fresh } = grant;
-    this.#waiting.delete(request);
-    request.grant = grant;
-
-    let bytesBefore = 0;
-    const flight =
-      fresh.length === 0
-        ? undefined
-        : new Flight(this, fresh, {
-            onProgress: (done) => this.#guard(request, () => request.report(bytesBefore + done)),
-            onFailure: (error) => this.#fail(request, error),
-          });
-    if (flight) this.chores.add(flight.done);
-    const allFresh = fresh.length === entries.length;
-    if (!allFresh) {
-      bytesBefore = sumOf(admission.ranges, ({ bytes }, i) => (isResident(entries[i]) ? bytes : 0));
-    }
-    if (admission.purpose !== 'prefetch') {
-      this.counts.misses += fresh.length;
-      this.counts.hits += entries.length - fresh.length;
-    }
-
-    const arrive = (): void => {
-      this.#guard(request, () => request.report(bytes));
-      if (!this.#end(request)) return;
-      const bytesRead = flight?.bytesRead ?? 0;
-      request.resolve({ ...grant, ranges: admission.ranges, bytes, bytesRead });
-    };
-    const landings = flightsOf(allFresh ? entries.slice(0, 1) : entries).map(({ done }) => done);
-    this.chores.add(Promise.all(landings).then(arrive, (error) => this.#fail(request, error)));
-  }
-
-  /** Runs a step of a request that has not settled, and fails the request if the step throws. */
-  #guard(request: Request, step: () => void): void {
+    throwIfAborted(options.signal);
+    const ranges = distinctInOrder(given, this.model.bytes);
+    const claim = new RangeClaim(this, ranges, purpose, options.label);
+    using _listening = claim.follow(options.signal);
+    this.#claims.add(claim);
     try {
-      if (this.#requests.has(request)) step();
+      await this.budget.queue.admit(claim, options.timeout);
+      if (purpose !== 'prefetch') this.#countLookups(claim);
+      await this.loader.fill(claim, options.onProgress);
+      claim.throwIfCancelled();
     } catch (error) {
-      this.#fail(request, error);
+      claim.end();
+      throw claim.reason ?? error;
     }
-  }
-
-  /** Rejects only once the request has left nothing behind. */
-  #fail(request: Request, error: unknown): void {
-    if (!this.#end(request)) return;
-    const entries = request.grant?.entries ?? [];
-    const flights = flightsOf(entries);
-    this.residency.letGo(entries);
-    void Promise.all(flights.map((flight) => flight.quiet())).then(() => {
-      request.reject(error);
-      this.admitWaiting();
+    // A range inside one that was still loading has had to hold all of that.
+    claim.entries = claim.entries.map((entry, i) => {
+      if (entry.bytes === ranges[i].bytes) return entry;
+      const inner = this.holdIfPresent(ranges[i]) as Entry;
+      this.letGo(entry);
+      return inner;
     });
+    return take(claim);
   }
 
-  #end(request: Request): boolean {
-    request.stopListening();
-    this.#waiting.delete(request);
-    watchForStandstill(this.#endStandstill, this.#waiting.size > 0);
-    return this.#requests.delete(request);
+  /** A claim for a lease, if every range is resident and it is nobody else's turn. Hot path. */
+  tryRequest(ranges: readonly ByteRange[], label: string | undefined): RangeClaim | undefined {
+    for (const { offset, bytes } of ranges) {
+      if (!this.index.findAligned(offset, bytes, isResident)) return undefined;
+    }
+    const claim = new RangeClaim(this, ranges, 'lease', label);
+    if (!this.budget.queue.tryAdmit(claim)) return undefined;
+    this.#claims.add(claim);
+    this.#countLookups(claim);
+    return claim;
   }
-}
 
-/** Throws unless the end of every lease would make room. */
-function assertHope({ admission }: Request): void {
-  admission.assertCouldFit();
-  admission.assertNotBlockedByPins();
+  /** Keeps entries and their memory until some work on the device has ended. */
+  holdDuring(entries: Entry[], work: Promise<unknown>): void {
+    const claim = new RangeClaim(this, entries, 'lease');
+    for (const entry of (claim.entries = entries)) this.hold(entry);
+    this.#claims.add(claim);
+    this.budget.queue.granted.add(claim);
+    claim.end(work);
+  }
+
+  forget(claim: RangeClaim): void {
+    this.#claims.delete(claim);
+    if (this.#claims.size === 0) this.#onNoClaims?.();
+  }
+
+  /** A resident entry that contains a range. It does not count as a use. */
+  entryWith(offset: number, bytes: number): Entry | undefined {
+    return this.index.find(offset, bytes, isResident);
+  }
+
+  /** The memory of a range inside a resident entry, which counts as a use of it. Hot path. */
+  memoryOf(offset: number, bytes: number): DeviceBytes | undefined {
+    const entry = this.entryWith(offset, bytes);
+    if (!entry) return undefined;
+    if (entry.list) this.#countUse(entry);
+    const skipped = offset - entry.offset;
+    return (entry.loan ??= entry.borrow(entry)).slice(skipped, skipped + bytes);
+  }
+
+  /** Holds the entry of a range that needs no new memory. Hot path. */
+  holdIfPresent(range: ByteRange): Entry | undefined {
+    const { offset, bytes } = range;
+    let entry = this.index.findAligned(offset, bytes);
+    if (entry && !entry.resident && entry.bytes !== bytes) {
+      entry = this.index.findAligned(offset, bytes, isResident) ?? entry;
+    }
+    if (entry?.resident && entry.bytes !== bytes) entry = this.#makeInner(entry, range);
+    if (entry) this.hold(entry);
+    return entry;
+  }
+
+  /** Makes and holds an entry, which the budget counts although it has no memory yet. */
+  holdNew(range: ByteRange): Entry {
+    const entry = new Entry(this, range, this.#entriesMade++);
+    this.#list(entry);
+    this.hold(entry);
+    return entry;
+  }
+
+  /** Hot path. */
+  hold(entry: Entry): void {
+    if (entry.holds++ > 0) return;
+    this.budget.deleteIdle(entry);
+    this.#count('held', entry, 1);
+  }
+
+  /** Hot path. */
+  letGo(entry: Entry): void {
+    if (--entry.holds > 0) return;
+    this.#count('held', entry, -1);
+    // One that only names a part of another is not worth keeping, unless it has been looked up.
+    const isKept = entry.cached && entry.listed && !(entry.outer?.listed && !entry.loan);
+    if (isKept) this.budget.addIdle(entry);
+    else this.#remove(entry);
+  }
+
+  /** Counts a lease's use of an entry, which will then stay until it is evicted. Hot path. */
+  use(entry: Entry): void {
+    entry.cached = true;
+    this.budget.order.use(entry);
+    if (entry.outer?.list) this.#countUse(entry.outer);
+  }
+
+  pin(entry: Entry): void {
+    this.hold(entry);
+    if (entry.pins++ === 0) this.#count('pinned', entry, 1);
+  }
+
+  unpin(entry: Entry): void {
+    if (--entry.pins === 0) this.#count('pinned', entry, -1);
+    this.letGo(entry);
+  }
+
+  /** Takes a pin from each entry that is exactly one of these ranges, and drops those left with none. */
+  release(ranges: readonly ByteRange[]): number {
+    let released = 0;
+    for (const { offset, bytes } of ranges) {
+      const entry = this.index.find(offset, bytes);
+      if (entry?.bytes !== bytes || !(entry.pins > 0 || entry.cached)) continue;
+      released++;
+      if (entry.pins <= 1) entry.cached = false;
+      if (entry.pins > 0) this.unpin(entry);
+      else if (entry.list) this.#remove(entry);
+    }
+    this.budget.roomChanged();
+    return released;
+  }
+
+  evict(entry: Entry): void {
+    if (!entry.outer?.listed) this.counts.evictions++;
+    this.budget.order.noteEviction(entry);
+    this.#remove(entry);
+  }
+
+  /** Invalidates its memory at once, and resolves when all of it has been freed. */
+  async dispose(): Promise<void> {
+    this.heap.closing = true;
+    const disposed = new StateError('DISPOSED', 'The model cache has been disposed');
+    for (const claim of this.#claims) claim.reason ??= disposed;
+    for (const claim of this.#claims) claim.cancel(disposed);
+    for (const handle of this.handles) handle[Symbol.dispose]();
+    for (const entry of this.index.filter(() => true)) {
+      entry.listed = false;
+      entry.loan?.dispose();
+      if (entry.list) this.#remove(entry);
+      while (entry.pins > 0) this.unpin(entry);
+    }
+    this.index.clear();
+    this.budget.roomChanged();
+
+    if (this.#claims.size > 0) await new Promise<void>((resolve) => (this.#onNoClaims = resolve));
+    const owned = [this.loader, this.#empty, this.checksumModule];
+    await Promise.all([
+      ...this.heap.unmapping,
+      ...owned.map(async (one) => one?.[Symbol.asyncDispose]()),
+    ]);
+    this.budget.leave(this.heap);
+  }
+
+  #countLookups({ entries, misses }: RangeClaim): void {
+    this.counts.misses += misses;
+    this.counts.hits += entries.length - misses;
+  }
+
+  #countUse(idle: Entry): void {
+    this.budget.deleteIdle(idle);
+    this.budget.order.use(idle);
+    this.budget.addIdle(idle);
+  }
+
+  /** An entry over a part of another's memory, which keeps that part if the other goes. */
+  #makeInner(outer: Entry, range: ByteRange): Entry {
+    const inner = new Entry(this, range, outer.serial);
+    inner.resident = true;
+    inner.outer = outer;
+    inner.overlay = outer.overlay ??= new Overlay(outer);
+    this.heap.attach(inner, outer.position + range.offset - outer.offset);
+    this.#list(inner);
+    return inner;
+  }
+
+  #list(entry: Entry): void {
+    entry.mayOverlap = entry.offset < this.index.reach;
+    this.index.add(entry);
+    this.#count('used', entry, 1);
+  }
+
+  /** Takes an entry out of sight at once, and frees its memory when no queued work uses it. */
+  #remove(entry: Entry): void {
+    this.budget.deleteIdle(entry);
+    if (entry.listed) this.index.delete(entry);
+    const { loan } = entry;
+    entry.listed = false;
+    entry.loan = undefined;
+    const work = loan && endLoan(loan);
+    if (work) return this.holdDuring([entry], work);
+    this.#count('used', entry, -1);
+    this.heap.detach(entry);
+  }
+
+  #count(measure: Measure, entry: Entry, sign: 1 | -1): void {
+    const bytes = sign * (entry.overlay ? entry.overlay.count(measure, entry, sign) : entry.size);
+    this.bytes[measure] += bytes;
+    this.budget[measure] += bytes;
+  }
 }

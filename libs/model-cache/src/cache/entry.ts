@@ -1,90 +1,110 @@
 import type { DeviceArray } from '@warpline/cuda-core';
-import { type ByteRange, endOf, padded } from '../range';
-import type { DeviceBytes, Piece } from '../sources/storage';
-import type { Flight } from './flight';
-import type { Shell } from './shell';
-import type { Slab } from './slabs';
+import { type ByteRange, padded, sumOf } from '../range';
+import type { DeviceCache } from './device-cache';
+import type { Block } from './device-heap';
+import { Evictable } from './eviction-order';
+import { RangeTree } from './range-tree';
 
-/** A part of a slab that can be invalidated by itself, and knows whether queued work uses it. */
-export type Window = DeviceArray<'u8'>;
+/** A part of the cache's memory that can be invalidated by itself, and knows whether work uses it. */
+export type Loan = DeviceArray<'u8'>;
 
-/**
- * A range that is resident or loading on one device. It either has memory of its own, or is a guest:
- * a pinned range that lies aligned inside a host, and shares the host's memory.
- */
-export class Entry implements Piece {
+/** Invalidates a loan. If queued work or a graph still uses it, gives a promise of their end. */
+export function endLoan(loan: Loan): Promise<void> | undefined {
+  if (loan.inUse) return loan[Symbol.asyncDispose]();
+  loan.dispose();
+  return undefined;
+}
+
+/** All memory that entries take, the part that cannot be evicted now, and the part that is pinned. */
+export type Measure = 'used' | 'held' | 'pinned';
+
+const NO_BLOCKS: readonly Block[] = [];
+
+/** A range of a model that has memory on one device. */
+export class Entry extends Evictable implements ByteRange {
   readonly offset: number;
   readonly bytes: number;
-  /** Set while its bytes are on their way. */
-  flight: Flight | undefined = undefined;
-  /** Whether it is in the list of what may be evicted. */
-  idle = false;
-  slab!: Slab;
-  /** What lookups slice. It is made by the first one, since most ranges are never looked up. */
-  window: Window | undefined = undefined;
-  older: Entry | undefined = undefined;
-  newer: Entry | undefined = undefined;
   /** The memory that it covers. */
   readonly size: number;
-  /** When it was listed, or for a guest its host. It copies only from those listed earlier. */
-  serial = 0;
-  /** False if no entry that was listed before it can share a byte with it. */
-  mayOverlap = true;
   /**
-   * Where it starts on the line that all slabs lie on. Starting as a small integer would make V8
-   * rebuild every entry when the first position passes 2^31.
+   * Where it starts in its heap. Starting as a small integer would make V8 rebuild every entry when
+   * the first position passes 2^31.
    */
   position = NaN;
-  /** The requests, leases and copies that need it. */
+  /** The physical memory that it lies in. */
+  blocks = NO_BLOCKS;
+  /** Whether its bytes have arrived. */
+  resident = false;
+  /** Set while they are on their way. It never rejects. */
+  loading: Promise<unknown> | undefined = undefined;
+  /** The pins, leases, requests and copies that need it. */
   holds = 0;
-  /** The loads that have not been released. */
   pins = 0;
   /** Whether it stays, until evicted, when nothing needs it. */
   cached = false;
-  /** Prefetched and not yet asked for. */
-  awaitingUse = false;
-  /** Whether it is in the index. One that is not lives on only for its guests or for queued work. */
-  listed = false;
-  host: Entry | undefined = undefined;
-  guests: Set<Entry> | undefined = undefined;
-  /** Set once a host has given up the memory that its guests do not cover. */
-  shell: Shell | undefined = undefined;
+  /** Whether it is in the index. One that is not lives on only for queued work. */
+  listed = true;
+  /** False if no earlier entry can share a byte with it. */
+  mayOverlap = true;
+  /** What lookups slice. It is made by the first one, since most ranges are never looked up. */
+  loan: Loan | undefined = undefined;
+  /** The entry whose memory it was made in, if it lies aligned in one. */
+  outer: Entry | undefined = undefined;
+  overlay: Overlay | undefined = undefined;
 
-  constructor({ offset, bytes }: ByteRange) {
+  /** `serial` orders entries by age. One is filled only from older ones. */
+  constructor(
+    readonly cache: DeviceCache,
+    { offset, bytes }: ByteRange,
+    readonly serial: number,
+  ) {
+    super();
     this.offset = offset;
     this.bytes = bytes;
     this.size = padded(bytes);
   }
 
-  get pinned(): boolean {
-    return this.pins > 0;
+  get key(): string {
+    return `${this.cache.id} ${this.offset}`;
   }
 
-  get memory(): DeviceBytes {
-    return this.slab.memory;
+  /** A new loan of a range inside it. */
+  borrow({ offset, bytes }: ByteRange): Loan {
+    return this.blocks[0].borrow(this.position + offset - this.offset, bytes);
   }
 
-  /** Where it starts in its slab. */
-  get at(): number {
-    return this.position - this.slab.base;
+  get address(): bigint {
+    const { memory, base } = this.blocks[0].reservation;
+    return memory.address + BigInt(this.position - base);
   }
 
-  /** A new entry over a part of this one's memory. */
-  part(range: ByteRange): Entry {
-    const part = new Entry(range);
-    part.slab = this.slab;
-    part.position = this.position + range.offset - this.offset;
-    return part;
-  }
-
-  /** A new window on a range inside it. */
-  borrow(range: ByteRange): Window {
-    const shift = this.at - this.offset;
-    return this.slab.memory.borrow(range.offset + shift, endOf(range) + shift);
+  /** Its place in its heap. */
+  get extent(): ByteRange {
+    return { offset: this.position, bytes: this.size };
   }
 }
 
-/** Whether an entry's bytes have arrived. */
-export function isResident(entry: Entry): boolean {
-  return entry.flight === undefined;
+/** Entries that lie in one another's memory, which must be counted and freed only once. */
+export class Overlay {
+  readonly #extents = { used: new RangeTree(), held: new RangeTree(), pinned: new RangeTree() };
+
+  constructor(first: Entry) {
+    this.count('used', first, 1);
+    if (first.holds > 0) this.count('held', first, 1);
+    if (first.pins > 0) this.count('pinned', first, 1);
+  }
+
+  /** Adds an entry to a measure or takes it out, and gives the bytes that no other covers there. */
+  count(measure: Measure, entry: Entry, sign: 1 | -1): number {
+    const extents = this.#extents[measure];
+    if (sign < 0) extents.delete(entry.extent);
+    const bytes = sumOf(extents.gapsIn(entry.extent), (gap) => gap.bytes);
+    if (sign > 0) extents.add(entry.extent);
+    return bytes;
+  }
+
+  /** The parts of a former entry's memory that no other uses. */
+  unusedIn(entry: Entry): ByteRange[] {
+    return this.#extents.used.gapsIn(entry.extent);
+  }
 }

@@ -11,11 +11,6 @@ export class FreeSpace {
   readonly #byStart = new SortedList<Hole>();
   readonly #bySize = new SortedList<Hole>((hole) => hole.start);
 
-  /** The smallest hole that is large enough. */
-  bestFit(bytes: number): Hole | undefined {
-    return this.#bySize.atOrAfter(bytes);
-  }
-
   /** The last hole that starts by `position`. */
   atOrBefore(position: number): Hole | undefined {
     return this.#byStart.atOrBefore(position);
@@ -30,21 +25,21 @@ export class FreeSpace {
     this.#add(start, end);
   }
 
-  /** Takes from one end of the smallest hole that is large enough, and returns the start. */
-  take(bytes: number, fromTop: boolean): number | undefined {
-    const hole = this.bestFit(bytes);
-    if (!hole) return undefined;
-    const start = fromTop ? hole.start + hole.bytes - bytes : hole.start;
-    this.#carve(hole, start, bytes);
-    return start;
+  /** Takes from the smallest hole that is large enough, and returns the start. */
+  take(bytes: number): number | undefined {
+    const hole = this.#bySize.atOrAfter(bytes);
+    if (hole) this.#carve(hole, hole.start, bytes);
+    return hole?.start;
   }
 
-  /** Takes exactly these bytes, if all are free. */
-  takeAt(start: number, bytes: number): boolean {
-    const hole = this.#byStart.atOrBefore(start);
-    if (!hole || hole.start + hole.bytes < start + bytes) return false;
-    this.#carve(hole, start, bytes);
-    return true;
+  /** Takes whichever of these bytes are free. */
+  remove(start: number, bytes: number): void {
+    for (
+      let hole;
+      (hole = this.atOrBefore(start + bytes - 1)) && hole.start + hole.bytes > start;
+    ) {
+      this.#carve(hole, start, bytes);
+    }
   }
 
   #carve(hole: Hole, start: number, bytes: number): void {
@@ -54,7 +49,7 @@ export class FreeSpace {
   }
 
   #add(start: number, end: number): void {
-    if (start === end) return;
+    if (start >= end) return;
     const hole = { start, bytes: end - start };
     this.#byStart.add(start, hole);
     this.#bySize.add(hole.bytes, hole);

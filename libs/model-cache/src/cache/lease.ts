@@ -1,14 +1,14 @@
 import { type Context, type DeviceSlice, StateError, type Stream } from '@warpline/cuda-core';
 import { SelectionError } from '../errors';
 import { type ByteRange, describeRange, type RangeLike } from '../range';
-import type { Arrival, DeviceCache } from './device-cache';
-import type { Entry, Window } from './entry';
+import type { Tensor } from '../tensor';
+import { endLoan, type Entry, type Loan } from './entry';
+import type { RangeClaim } from './range-claim';
 import { RangeIndex } from './range-index';
+import { type TensorMemory, withType } from './tensor-memory';
 
-interface LeasedRange extends ByteRange {
-  readonly entry: Entry;
-  window?: Window;
-}
+/** Up to this many ranges, a search is quicker than making an index. */
+const FEW_RANGES = 32;
 
 /**
  * Keeps some ranges resident. Dispose it as soon as the work that uses them has been queued: they
@@ -19,45 +19,42 @@ export class Lease implements Disposable, AsyncDisposable {
   readonly context: Context;
   /** The bytes that were read from the model for it. */
   readonly bytesRead: number;
-  readonly #device: DeviceCache;
+  readonly #claim: RangeClaim;
   readonly #streams: readonly Stream[];
-  readonly #entries: readonly Entry[];
-  readonly #ranges = new RangeIndex<LeasedRange>();
-  readonly #windows: Window[] = [];
+  #index: RangeIndex<Entry> | undefined;
+  #loans: Map<Entry, Loan> | undefined;
   #drained: Promise<unknown> | undefined;
 
   /** @internal */
-  constructor(device: DeviceCache, arrival: Arrival, streams: readonly Stream[]) {
-    const { ranges, entries } = arrival;
-    this.context = device.context;
-    this.bytesRead = arrival.bytesRead;
-    this.#device = device;
-    this.#streams = streams;
-    this.#entries = entries;
-    ranges.forEach(({ offset, bytes }, i) =>
-      this.#ranges.add({ offset, bytes, entry: entries[i] }),
-    );
-    device.leases.add(this);
+  constructor(claim: RangeClaim, streams: readonly Stream[]) {
+    const { cache } = claim;
+    this.context = cache.context;
+    this.bytesRead = claim.bytesRead;
+    this.#claim = claim;
+    this.#streams = streams.length > 0 ? streams : [cache.context.stream];
+    for (const entry of claim.entries) cache.use(entry);
+    cache.handles.add(this);
   }
 
   /** Whether it, or its cache, has been disposed. */
   get disposed(): boolean {
-    return !this.#device.leases.has(this);
+    return !this.#claim.cache.handles.has(this);
   }
 
-  /** The memory of a leased range or tensor, or of a part of one. It is valid until disposal. */
+  /** The memory of a leased tensor, or of a slice of one. It is valid until disposal. */
+  get(tensor: string | Tensor): TensorMemory;
+  /** The same for any leased range, or a part of one. */
+  get(range: RangeLike): DeviceSlice<'u8'>;
   get(range: RangeLike): DeviceSlice<'u8'> {
     if (this.disposed) throw new StateError('DISPOSED', 'The lease has been disposed');
-    const wanted = this.#device.model.resolve(range);
-    if (wanted.bytes === 0) return this.#device.empty;
-    const leased = this.#ranges.find(wanted.offset, wanted.bytes);
-    if (!leased) {
-      const query = describeRange(wanted);
-      throw new SelectionError('NOT_RESIDENT', query, `The lease does not hold ${query}`);
-    }
-    const start = wanted.offset - leased.offset;
-    leased.window ??= this.#borrow(leased.entry, leased);
-    return leased.window.slice(start, start + wanted.bytes);
+    const { cache } = this.#claim;
+    const wanted = cache.model.resolve(range);
+    if (wanted.bytes === 0) return withType(cache.empty, wanted);
+    const entry = this.#entryWith(wanted);
+    let loan = (this.#loans ??= new Map<Entry, Loan>()).get(entry);
+    if (!loan) this.#loans.set(entry, (loan = entry.borrow(entry)));
+    const start = wanted.offset - entry.offset;
+    return withType(loan.slice(start, start + wanted.bytes), wanted);
   }
 
   /**
@@ -65,20 +62,20 @@ export class Lease implements Disposable, AsyncDisposable {
    * streams, other work that was given its memory, and any graph that captured it are done.
    */
   dispose(): void {
-    const { leases, residency, chores } = this.#device;
-    if (!leases.delete(this)) return;
-    const pending: PromiseLike<void>[] = this.#markStreams();
-    for (const window of this.#windows) {
-      if (window.inUse) pending.push(window[Symbol.asyncDispose]());
-      else window.dispose();
+    const claim = this.#claim;
+    if (!claim.cache.handles.delete(this)) return;
+    const pending: Promise<void>[] = [];
+    const end = (loan: Loan) => {
+      const work = endLoan(loan);
+      if (work) pending.push(work);
+    };
+    for (const stream of this.#streams) {
+      const mark = stream.disposed ? undefined : this.#mark(stream);
+      if (mark) end(mark);
+      else if (stream.disposed) pending.push(stream[Symbol.asyncDispose]());
     }
-    if (pending.length > 0) {
-      this.#drained = Promise.allSettled(pending);
-      chores.add(this.#drained, () => residency.letGo(this.#entries));
-    } else {
-      residency.letGo(this.#entries);
-      this.#device.admitWaiting();
-    }
+    this.#loans?.forEach(end);
+    claim.end((this.#drained = pending.length > 0 ? Promise.allSettled(pending) : undefined));
   }
 
   /** The same as {@link Lease.dispose}. */
@@ -92,29 +89,31 @@ export class Lease implements Disposable, AsyncDisposable {
     await this.#drained;
   }
 
-  #borrow(entry: Entry, range: ByteRange): Window {
-    const window = entry.borrow(range);
-    this.#windows.push(window);
-    return window;
+  #entryWith(wanted: ByteRange): Entry {
+    const { offset, bytes } = wanted;
+    const { entries } = this.#claim;
+    const isEqual = (entry: Entry) => entry.offset === offset && entry.bytes === bytes;
+    const equal = entries.length <= FEW_RANGES && entries.find(isEqual);
+    if (equal) return equal;
+    if (!this.#index) {
+      this.#index = new RangeIndex();
+      for (const entry of new Set(entries)) this.#index.add(entry);
+    }
+    const entry = this.#index.find(offset, bytes);
+    if (entry) return entry;
+    const query = describeRange(wanted);
+    throw new SelectionError('NOT_RESIDENT', query, `The lease does not hold ${query}`);
   }
 
-  /**
-   * Kernels may reach the ranges by address alone, so all the work queued on the lease's streams
-   * counts as using an empty window in each slab. Returns what else there is to wait for.
-   */
-  #markStreams(): PromiseLike<void>[] {
-    const onePerSlab = new Map(this.#entries.map((entry) => [entry.slab, entry]));
-    for (const stream of this.#streams.filter(({ disposed }) => !disposed)) {
-      try {
-        const marks = Array.from(onePerSlab.values(), (entry) =>
-          this.#borrow(entry, { offset: entry.offset, bytes: 0 }),
-        );
-        stream.retain(...marks);
-      } catch {
-        // Its context is gone, has faulted or cannot reach the memory, so its work cannot touch it.
-      }
+  /** Kernels may reach the ranges by address alone, so all of a stream's work uses an empty loan. */
+  #mark(stream: Stream): Loan | undefined {
+    const [entry] = this.#claim.entries;
+    let mark: Loan | undefined;
+    try {
+      if (entry) stream.retain((mark = entry.borrow({ offset: entry.offset, bytes: 0 })));
+    } catch {
+      // Its context is gone, has faulted or cannot reach the memory, so its work cannot touch it.
     }
-    const disposed = this.#streams.filter((stream) => stream.disposed);
-    return disposed.map((stream) => stream[Symbol.asyncDispose]());
+    return mark;
   }
 }

@@ -23,7 +23,7 @@ describe('lookup', () => {
     const { cache } = await cacheOver([first, second]);
     const wanted = range(0, KiB);
     await cache.load(wanted);
-    expect(() => cache.get(wanted, second as any)).toThrow(refusal('INVALID_ARGUMENT', '{ on'));
+    expect(() => cache.get(wanted, second as any)).toThrow(refusal('INVALID_ARGUMENT', 'options'));
     for (const options of [own(first.createStream()), { stream: first }, null] as any[]) {
       await expect(cache.acquire(wanted, options)).rejects.toEqual(refusal('INVALID_ARGUMENT'));
     }
@@ -179,9 +179,9 @@ describe('load', () => {
     const { cache, driver, memoryCalls } = await simulatedCache();
     const ranges = Array.from({ length: 2000 }, (_, i) => range(i * 500, 200));
     await cache.load(ranges);
-    expect(driver.live().deviceBytes).toBeLessThanOrEqual(MiB);
+    expect(driver.live().deviceBytes).toBe(2 * MiB);
     cache.release(ranges);
-    expect([memoryCalls, driver.live().deviceBytes]).toEqual([['cuMemAlloc', 'cuMemFree'], 0]);
+    expect([memoryCalls, driver.live().deviceBytes]).toEqual([['cuMemCreate', 'cuMemRelease'], 0]);
   });
 });
 
@@ -216,7 +216,7 @@ describe('a batch that fails leaves the cache as it was', () => {
     [
       'more than is free',
       async ({ cache, context }) => {
-        using _taken = context.alloc(u8, 2 * MiB);
+        using _taken = context.allocPhysical(4 * MiB);
         await cache.load(batch);
       },
       refusal('OUT_OF_MEMORY'),

@@ -1,21 +1,25 @@
-import { ArgumentError, type Context, type DeviceSlice, StateError } from '@warpline/cuda-core';
+import {
+  ArgumentError,
+  checkOptions,
+  type Context,
+  type DeviceSlice,
+  invalidArgument,
+  StateError,
+  toSize,
+} from '@warpline/cuda-core';
 import { SelectionError } from '../errors';
 import { Model } from '../model';
-import { assertOptions, invalid } from '../option-checks';
-import {
-  type ByteRange,
-  describeRange,
-  type RangeLike,
-  type Ranges,
-  sumOf,
-  toSize,
-} from '../range';
+import { type ByteRange, describeRange, type RangeLike, type Ranges, sumOf } from '../range';
+import { offerWeights, type WeightsOffer } from '../sharing/offer';
+import type { Tensor } from '../tensor';
 import { verifyRanges } from '../verify/verify';
-import { budgetsFor, streamsOf } from './arguments';
-import { distinctInOrder } from './batch-order';
+import { assertContexts, assertWaitOptions, streamsOf, toBudget } from './arguments';
+import { copiesOf, distinctInOrder } from './batch-order';
 import { DeviceCache } from './device-cache';
 import type { Entry } from './entry';
+import { HostPages, HostTier } from './host-tier';
 import { Lease } from './lease';
+import { budgetsFor, MemoryBudget } from './memory-budget';
 import type {
   AcquireOptions,
   CacheStats,
@@ -23,7 +27,10 @@ import type {
   LoadResult,
   LookupOptions,
   ModelCacheOptions,
+  ShareOptions,
+  TryAcquireOptions,
 } from './options';
+import { type TensorMemory, withType } from './tensor-memory';
 
 /**
  * Holds ranges of one model on one or more devices. Each range is contiguous and 256-aligned, and
@@ -45,7 +52,9 @@ export class ModelCache implements Disposable, AsyncDisposable {
   readonly #devices: readonly DeviceCache[];
   /** For each context, the devices that a lookup with `on` or `prefer` tries. */
   readonly #orders = new Map<Context, Record<keyof LookupOptions, readonly DeviceCache[]>>();
+  readonly #hostPages: HostPages | undefined;
   #disposed = false;
+  #freed: Promise<unknown> | undefined;
 
   /** Makes an empty cache. It allocates nothing until a range is asked for. */
   constructor(
@@ -53,12 +62,20 @@ export class ModelCache implements Disposable, AsyncDisposable {
     contexts: Context | readonly Context[],
     options: ModelCacheOptions = {},
   ) {
-    if (!(model instanceof Model)) throw invalid('a model from `await openModel(...)`', model);
-    assertOptions(options, '{ budget }');
+    if (!(model instanceof Model))
+      throw invalidArgument('The model', 'one from `await openModel(...)`', model);
+    checkOptions(options);
     this.model = model;
     this.contexts = [contexts].flat();
-    const budgets = budgetsFor(this.contexts, options.budget);
-    this.#devices = this.contexts.map((context, i) => new DeviceCache(model, context, budgets[i]));
+    assertContexts(this.contexts);
+    const { budget, hostBudget } = options;
+    const budgets = budgetsFor(this.contexts, budget);
+    const sharedTier = budget instanceof MemoryBudget ? budget.hostTier : undefined;
+    const tier = hostBudget === undefined ? sharedTier : new HostTier(toBudget(hostBudget));
+    this.#hostPages = tier?.slotCount ? new HostPages(tier, model, this.contexts[0]) : undefined;
+    this.#devices = this.contexts.map(
+      (context, i) => new DeviceCache(model, context, budgets[i], this.#hostPages),
+    );
     for (const device of this.#devices) {
       const others = this.#devices.filter((other) => other !== device);
       this.#orders.set(device.context, { on: [device], prefer: [device, ...others] });
@@ -79,56 +96,86 @@ export class ModelCache implements Disposable, AsyncDisposable {
    */
   async load(ranges: Ranges, context?: Context, options: LoadOptions = {}): Promise<LoadResult> {
     const device = this.#deviceOf(context);
-    assertOptions(options, '{ signal }');
-    const { residency } = device;
-    return device.request(this.model.resolveAll(ranges), 'load', options, (arrival) => {
-      arrival.ranges.forEach((range, index) => residency.pin(range, arrival.entries[index]));
-      residency.letGo(arrival.entries);
-      device.refuseHopeless();
-      return { bytes: arrival.bytes, bytesRead: arrival.bytesRead };
+    checkOptions(options);
+    return device.request(this.model.resolveAll(ranges), 'load', options, (claim) => {
+      for (const entry of claim.entries) device.pin(entry);
+      claim.end();
+      return { bytes: sumOf(claim.ranges, ({ bytes }) => bytes), bytesRead: claim.bytesRead };
     });
   }
 
   /**
-   * Leases ranges, loading those that are missing and evicting the least recently used to fit. When
-   * other leases leave no room it waits its turn, so take all that one step needs in one call.
+   * Leases ranges, loading those that are missing and evicting the least useful to fit. When other
+   * leases leave no room, it waits for them.
    *
-   * @throws {@link CapacityError} at once, when the batch could never fit.
+   * @throws {@link CapacityError} at once when the batch could never fit, or after `timeout`.
    */
   async acquire(ranges: Ranges, options: AcquireOptions = {}): Promise<Lease> {
     const streams = streamsOf(options);
+    assertWaitOptions(options);
     const device = this.#deviceOf(options.context ?? streams[0]?.context);
-    if (streams.length === 0) streams.push(device.context.stream);
-    return device.request(this.model.resolveAll(ranges), 'acquire', options, (arrival) => {
-      for (const entry of arrival.entries) {
-        entry.cached = true;
-        entry.awaitingUse = false;
-      }
-      return new Lease(device, arrival, streams);
-    });
+    const resolved = this.model.resolveAll(ranges);
+    return device.request(resolved, 'lease', options, (claim) => new Lease(claim, streams));
   }
 
   /**
-   * Starts loading ranges that will soon be acquired. It never waits for room. The promise may be
+   * Leases ranges at once, if they are all resident. It also gives nothing while a request that has
+   * been overtaken has priority, so fall back on {@link ModelCache.acquire}.
+   *
+   * @example
+   * ```ts
+   * using lease = cache.tryAcquire(experts) ?? (await cache.acquire(experts));
+   * ```
+   */
+  tryAcquire(ranges: Ranges, options?: TryAcquireOptions): Lease | undefined {
+    const streams = options === undefined ? [] : streamsOf(options);
+    const device = this.#deviceOf(options?.context ?? streams[0]?.context);
+    const claim = device.tryRequest(copiesOf(this.model.resolveAll(ranges)), options?.label);
+    return claim && new Lease(claim, streams);
+  }
+
+  /**
+   * Starts loading ranges that will soon be acquired. It gives way to misses, and never
+   * waits for room. The promise may be
    * ignored: it resolves to whether they were loaded, and never rejects. Bad arguments throw at once.
    */
   prefetch(ranges: Ranges, context?: Context, options: LoadOptions = {}): Promise<boolean> {
     const device = this.#deviceOf(context);
-    assertOptions(options, '{ signal }');
-    const { counts, residency } = device;
+    checkOptions(options);
+    const { counts } = device;
     return device
-      .request(this.model.resolveAll(ranges), 'prefetch', options, ({ entries, fresh }) => {
-        // One that an acquire is already waiting for has found its use.
-        for (const entry of fresh) entry.awaitingUse = !entry.cached;
-        for (const entry of entries) entry.cached = true;
-        counts.prefetches += fresh.length;
-        residency.letGo(entries);
+      .request(this.model.resolveAll(ranges), 'prefetch', options, (claim) => {
+        for (const entry of claim.entries) entry.cached = true;
+        counts.prefetches += claim.misses;
+        claim.end();
         return true;
       })
       .catch(() => {
         counts.prefetchesDropped++;
         return false;
       });
+  }
+
+  /**
+   * Reads ranges into the host tier, or as many as it holds, so that even their first load runs at
+   * the speed of the link. Loads do this by themselves, in the background.
+   */
+  async stage(ranges: Ranges): Promise<void> {
+    this.#searchOrder(undefined);
+    if (!this.#hostPages) throw new StateError('INVALID_STATE', 'The cache has no hostBudget');
+    this.#hostPages.keep(distinctInOrder(this.model.resolveAll(ranges), this.model.bytes));
+    await this.#hostPages.settled();
+  }
+
+  /**
+   * Loads ranges, and lets this user's other processes and workers use them, read-only, with
+   * {@link attachWeights}. They stay resident until the offer is disposed.
+   *
+   * @throws {@link SharingError} when the name is taken.
+   */
+  async share(ranges: Ranges, options: ShareOptions = {}): Promise<WeightsOffer> {
+    checkOptions(options);
+    return offerWeights(this.#deviceOf(options.context), this.model.resolveAll(ranges), options);
   }
 
   /**
@@ -140,11 +187,11 @@ export class ModelCache implements Disposable, AsyncDisposable {
     bytes: number | bigint,
     options?: LookupOptions,
   ): DeviceSlice<'u8'> | undefined {
-    const start = toSize(offset, 'The offset');
-    const length = toSize(bytes, 'The length');
+    const start = toSize(offset, 'The offset', Infinity);
+    const length = toSize(bytes, 'The length', Infinity);
     const devices = this.#searchOrder(options);
     for (const device of devices) {
-      const memory = device.residency.lookups.memoryOf(start, length);
+      const memory = device.memoryOf(start, length);
       if (!memory) continue;
       device.counts.hits++;
       return memory;
@@ -159,16 +206,25 @@ export class ModelCache implements Disposable, AsyncDisposable {
     bytes: number | bigint,
     options?: LookupOptions,
   ): Context | undefined {
-    const range = { offset: toSize(offset, 'The offset'), bytes: toSize(bytes, 'The length') };
+    const range = {
+      offset: toSize(offset, 'The offset', Infinity),
+      bytes: toSize(bytes, 'The length', Infinity),
+    };
     return this.#searchOrder(options).find((device) => entryOn(device, range) !== undefined)
       ?.context;
   }
 
-  /** As {@link ModelCache.lookup}, for a tensor or a range that must be resident, or empty. */
+  /** As {@link ModelCache.lookup}, for a tensor that must be resident, or empty. */
+  get(tensor: string | Tensor, options?: LookupOptions): TensorMemory;
+  /** The same for any range. */
+  get(range: RangeLike, options?: LookupOptions): DeviceSlice<'u8'>;
   get(range: RangeLike, options?: LookupOptions): DeviceSlice<'u8'> {
     const wanted = this.model.resolve(range);
-    if (wanted.bytes === 0) return this.#searchOrder(options)[0].empty;
-    return this.lookup(wanted.offset, wanted.bytes, options) ?? notResident(wanted);
+    if (wanted.bytes === 0) return withType(this.#searchOrder(options)[0].empty, wanted);
+    return withType(
+      this.lookup(wanted.offset, wanted.bytes, options) ?? notResident(wanted),
+      wanted,
+    );
   }
 
   /**
@@ -177,11 +233,7 @@ export class ModelCache implements Disposable, AsyncDisposable {
    */
   release(ranges: Ranges, context?: Context): number {
     const resolved = distinctInOrder(this.model.resolveAll(ranges), this.model.bytes);
-    return sumOf(this.#searchOrder({ on: context }), (device) => {
-      const released = device.residency.release(resolved);
-      device.admitWaiting();
-      return released;
-    });
+    return sumOf(this.#searchOrder({ on: context }), (device) => device.release(resolved));
   }
 
   /**
@@ -192,7 +244,7 @@ export class ModelCache implements Disposable, AsyncDisposable {
    */
   async verify(ranges: Ranges, context?: Context, options: LoadOptions = {}): Promise<void> {
     const devices = this.#searchOrder({ on: context });
-    assertOptions(options, '{ signal }');
+    checkOptions(options);
     const targets = this.model.resolveAll(ranges).flatMap((range) => {
       const held = devices.flatMap((device) => {
         const entry = entryOn(device, range);
@@ -210,13 +262,15 @@ export class ModelCache implements Disposable, AsyncDisposable {
     return {
       hits: total(({ counts }) => counts.hits),
       misses: total(({ counts }) => counts.misses),
-      evictions: total(({ residency }) => residency.evictions),
+      evictions: total(({ counts }) => counts.evictions),
       prefetches: total(({ counts }) => counts.prefetches),
       prefetchesDropped: total(({ counts }) => counts.prefetchesDropped),
-      bytesRead: total(({ counts }) => counts.bytesRead),
-      usedBytes: total(({ residency }) => residency.slabs.used),
-      pinnedBytes: total(({ residency }) => residency.pinnedBytes),
-      reservedBytes: total(({ residency }) => residency.slabs.reserved),
+      bytesRead: total(({ loader }) => loader.bytesRead),
+      bytesFromHost: total(({ loader }) => loader.bytesFromHost),
+      hostBytes: this.#hostPages?.bytes ?? 0,
+      usedBytes: total(({ bytes }) => bytes.used),
+      pinnedBytes: total(({ bytes }) => bytes.pinned),
+      reservedBytes: total(({ heap }) => heap.mappedBytes),
     };
   }
 
@@ -224,7 +278,8 @@ export class ModelCache implements Disposable, AsyncDisposable {
   dispose(): void {
     if (this.#disposed) return;
     this.#disposed = true;
-    for (const device of this.#devices) device.dispose();
+    const onDevices = Promise.all(this.#devices.map((device) => device.dispose()));
+    this.#freed = Promise.all([onDevices, this.#hostPages?.dispose(onDevices)]);
   }
 
   /** The same as {@link ModelCache.dispose}. */
@@ -235,18 +290,18 @@ export class ModelCache implements Disposable, AsyncDisposable {
   /** Disposes it, and resolves once all its device memory has been freed. */
   async [Symbol.asyncDispose](): Promise<void> {
     this.dispose();
-    for (const device of this.#devices) await device.chores.finish();
+    await this.#freed;
   }
 
   #deviceOf(context: Context | undefined): DeviceCache {
-    return this.#searchOrder({ on: context })[0];
+    return this.#searchOrder(context === undefined ? undefined : { on: context })[0];
   }
 
   #searchOrder(options: LookupOptions | undefined): readonly DeviceCache[] {
     if (this.#disposed) throw new StateError('DISPOSED', 'The model cache has been disposed');
     const context = options?.on ?? options?.prefer;
     if (context === undefined || context === null) {
-      if (options) assertOptions(options, '{ on: context } or { prefer: context }');
+      if (options) checkOptions(options);
       return this.#devices;
     }
     const orders = this.#orders.get(context);
@@ -257,7 +312,7 @@ export class ModelCache implements Disposable, AsyncDisposable {
 }
 
 function entryOn(device: DeviceCache, { offset, bytes }: ByteRange): Entry | undefined {
-  return device.residency.lookups.entryWith(offset, bytes);
+  return device.entryWith(offset, bytes);
 }
 
 function notResident(range: ByteRange): never {

@@ -1,12 +1,19 @@
 import type { Context, Stream } from '@warpline/cuda-core';
+import type { MemoryBudget } from './memory-budget';
 
 /** Options of a {@link ModelCache}. */
 export interface ModelCacheOptions {
   /**
-   * The most device memory to hold on each device, in bytes and counting padding: one figure for
-   * all, or one for each context. Without it, the limit is the device's memory.
+   * A {@link MemoryBudget} that it shares with other caches, or a budget of its own in bytes, counting
+   * padding: one figure for every device, or one for each context. Without it, the cache shares the
+   * device's memory with all others that have none.
    */
-  readonly budget?: number | bigint | readonly (number | bigint)[];
+  readonly budget?: MemoryBudget | number | bigint | readonly (number | bigint)[];
+  /**
+   * The most pinned host memory in which to keep what it has read, so that evicted ranges return at
+   * the speed of the link. The default is the shared budget's, or else none.
+   */
+  readonly hostBudget?: number | bigint;
 }
 
 /** How far a batch has got. */
@@ -33,14 +40,38 @@ export interface LoadResult {
   readonly bytesRead: number;
 }
 
+/** Options of a request that may have to wait for room. */
+export interface WaitOptions {
+  /**
+   * How many milliseconds it may wait while nothing in its way ends or loads, before it fails with a
+   * {@link CapacityError}. The default is 10,000. It may be `Infinity`.
+   */
+  readonly timeout?: number;
+  /** Names it in the errors of requests that it is in the way of. */
+  readonly label?: string;
+  /** Stops it, and it then rejects with an `AbortError`. */
+  readonly signal?: AbortSignal;
+}
+
 /** Options of {@link ModelCache.acquire}. */
-export interface AcquireOptions extends LoadOptions {
+export interface AcquireOptions extends LoadOptions, WaitOptions {
   /**
    * The stream or streams that will use the memory, which also say which device is meant. The
    * default is the context's own stream.
    */
   readonly stream?: Stream | readonly Stream[];
   /** Where to put the ranges. The default is the stream's context, or else the cache's first. */
+  readonly context?: Context;
+}
+
+/** Options of {@link ModelCache.tryAcquire}. */
+export type TryAcquireOptions = Pick<AcquireOptions, 'stream' | 'context' | 'label'>;
+
+/** Options of {@link ModelCache.share}. */
+export interface ShareOptions extends LoadOptions {
+  /** What others attach by, of up to 80 bytes. The default is a random one. */
+  readonly name?: string;
+  /** Where to put the ranges. The default is the cache's first context. */
   readonly context?: Context;
 }
 
@@ -66,10 +97,14 @@ export interface CacheStats {
   readonly prefetchesDropped: number;
   /** Bytes read from the model. */
   readonly bytesRead: number;
+  /** Bytes that came from the host tier instead. */
+  readonly bytesFromHost: number;
+  /** Pinned host memory that holds parts of the model. */
+  readonly hostBytes: number;
   /** Memory that ranges take, with padding. */
   readonly usedBytes: number;
   /** The part of that which only `release` can free. */
   readonly pinnedBytes: number;
-  /** Memory allocated from the driver. It never exceeds the budget. */
+  /** Memory allocated from the driver, in whole pages. */
   readonly reservedBytes: number;
 }

@@ -36,9 +36,6 @@ export class RangeIndex<T extends DatedRange> {
    */
   reach = -Infinity;
 
-  /** The list in which `find` stopped, at the range that was tested or returned. A crowd has none. */
-  cursor: SortedList<T> | undefined;
-
   add(range: T): void {
     const { offset, bytes } = range;
     const sizeClass = this.#classOf(range);
@@ -63,6 +60,12 @@ export class RangeIndex<T extends DatedRange> {
     if (!byOffset.empty) return;
     this.#classes = this.#classes.filter((kept) => !kept.byOffset.empty);
     this.#latest = undefined;
+  }
+
+  clear(): void {
+    this.#classes = [];
+    this.#latest = this.#crowd = undefined;
+    this.#crowdByPhase.length = 0;
   }
 
   /** A range that contains the given one and passes a test: the equal one first. Hot path. */
@@ -119,18 +122,15 @@ export class RangeIndex<T extends DatedRange> {
   #find(offset: number, bytes: number, accepts: Test<T>, crowd?: RangeTree<T>): T | undefined {
     const end = offset + bytes;
     const equal = crowd?.equalTo({ offset, bytes });
-    this.cursor = undefined;
     if (equal && accepts(equal, offset)) return equal;
     for (const { longest, byOffset } of this.#classes) {
       if (longest < bytes) continue;
       let range = byOffset.atOrBefore(offset);
-      this.cursor = byOffset;
       // Even testing a range for truth would read it.
       for (; range !== undefined && byOffset.key + longest >= end; range = byOffset.previous()) {
         if (byOffset.key - byOffset.tie >= end && accepts(range, offset)) return range;
       }
     }
-    this.cursor = undefined;
     return crowd?.find(offset, end, accepts);
   }
 

@@ -1,20 +1,15 @@
 /** The items that one chunk holds. Insertion moves at most this many. */
 const CHUNK = 128;
 
-/** How many notes an item has room for. */
-const NOTES = 3;
-
 /**
  * Items in the order of a numeric key, then of a tie-breaker, for up to millions of items. In a list
- * that long each object touched is a miss of the CPU's cache, so keys, ties, items and notes each lie
+ * that long each object touched is a miss of the CPU's cache, so keys, ties and items each lie
  * in a flat array, in chunks of a fixed size, and a search reads no item.
  * No two items may have the same key and tie.
  */
 export class SortedList<T> {
   readonly #keys: number[] = [];
   readonly #ties: number[] = [];
-  /** Empty until the first note is made. */
-  readonly #notes: unknown[] = [];
   readonly #items: (T | undefined)[] = [];
   // For each chunk, in order: its first key, where it starts in the flat arrays, and its length.
   readonly #firstKeys: number[] = [];
@@ -44,19 +39,6 @@ export class SortedList<T> {
     return this.#ties[this.#found()];
   }
 
-  /** One of the notes on the item last returned. */
-  note(which: number): unknown {
-    const at = NOTES * this.#found() + which;
-    return at < this.#notes.length ? this.#notes[at] : undefined;
-  }
-
-  /** Keeps values beside the item last returned, for readers that need nothing else of it. */
-  setNotes(...notes: unknown[]): void {
-    if (this.#notes.length === 0) this.#notes.length = NOTES * this.#keys.length;
-    const at = NOTES * this.#found();
-    for (let which = 0; which < NOTES; which++) this.#notes[at + which] = notes[which];
-  }
-
   #found(): number {
     return this.#starts[this.#chunk] + this.#index;
   }
@@ -83,7 +65,6 @@ export class SortedList<T> {
     keys[at] = key;
     this.#ties[at] = tie;
     this.#items[at] = item;
-    this.#clearNotes(at);
     lengths[chunk]++;
   }
 
@@ -95,7 +76,6 @@ export class SortedList<T> {
     const length = --this.#lengths[chunk];
     for (let at = start + this.#index; at < start + length; at++) this.#move(at + 1, at);
     this.#items[start + length] = undefined;
-    this.#clearNotes(start + length);
     this.#firstKeys[chunk] = this.#keys[start];
     if (length > 0) return;
     this.#spareStarts.push(start);
@@ -195,14 +175,6 @@ export class SortedList<T> {
     this.#keys[to] = this.#keys[from];
     this.#ties[to] = this.#ties[from];
     this.#items[to] = this.#items[from];
-    const notes = this.#notes;
-    if (notes.length === 0) return;
-    for (let which = 0; which < NOTES; which++)
-      notes[NOTES * to + which] = notes[NOTES * from + which];
-  }
-
-  #clearNotes(at: number): void {
-    if (this.#notes.length > 0) this.#notes.fill(undefined, NOTES * at, NOTES * (at + 1));
   }
 
   /** Adds an empty chunk, and returns its start. */
@@ -210,7 +182,6 @@ export class SortedList<T> {
     const start = this.#spareStarts.pop() ?? this.#keys.length;
     if (start === this.#keys.length) {
       this.#keys.length = this.#ties.length = this.#items.length = start + CHUNK;
-      if (this.#notes.length > 0) this.#notes.length = NOTES * (start + CHUNK);
     }
     this.#firstKeys.splice(chunk, 0, firstKey);
     this.#starts.splice(chunk, 0, start);

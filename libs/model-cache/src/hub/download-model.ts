@@ -1,8 +1,8 @@
+import { checkOptions, invalidArgument } from '@warpline/cuda-core';
 import { join } from 'node:path';
 import type { LoadOptions } from '../cache/options';
 import { HubError, throwIfAborted } from '../errors';
 import { readShardIndex } from '../formats/shard-index';
-import { assertOptions, invalid } from '../option-checks';
 import { openSource } from '../sources/shards';
 import {
   chooseGguf,
@@ -51,11 +51,11 @@ export async function downloadModel(name: string, options: DownloadOptions = {})
 }
 
 export async function download(name: string, options: DownloadOptions): Promise<Download> {
-  assertOptions(options, '{ signal }');
+  checkOptions(options);
   throwIfAborted(options.signal);
   const [, repositoryName, quant] = HUB_NAME.exec(name) ?? [];
   if (!repositoryName || repositoryName.includes('--')) {
-    throw invalid('hf:OWNER/REPO or hf:OWNER/REPO:QUANT', name);
+    throw invalidArgument('The name', 'hf:OWNER/REPO or hf:OWNER/REPO:QUANT', name);
   }
   const repository = new Repository(repositoryName, hubSettings(), options.signal);
   const latest = repository.settings.offline

@@ -1,5 +1,5 @@
 import type { DeviceSlice, Stream } from '@warpline/cuda-core';
-import type { ByteRange } from '../range';
+import { type ByteRange, endOf } from '../range';
 
 /** Bytes in device memory. */
 export type DeviceBytes = DeviceSlice<'u8'>;
@@ -8,6 +8,20 @@ export type DeviceBytes = DeviceSlice<'u8'>;
 export interface Piece extends ByteRange {
   readonly memory: DeviceBytes;
   readonly at: number;
+}
+
+/** Adds a piece, as a part of the last where both the model and the memory run on. */
+export function append(pieces: Piece[], piece: Piece): void {
+  const last = pieces.at(-1);
+  if (
+    last?.memory === piece.memory &&
+    endOf(last) === piece.offset &&
+    last.at + last.bytes === piece.at
+  ) {
+    pieces[pieces.length - 1] = { ...last, bytes: last.bytes + piece.bytes };
+  } else {
+    pieces.push(piece);
+  }
 }
 
 export interface TransferOptions {

@@ -66,7 +66,7 @@ export async function simulatedCache(
   const driver = simulatedDriver(machine);
   const context = own(openCuda({ driver }).device(0).primaryContext());
   const calls: string[] = [];
-  driver.onCall(({ name }) => name.match(/^cuMem(Alloc|Free)$/) && calls.push(name));
+  driver.onCall(({ name }) => name.match(/^cuMem(Create|Release)$/) && calls.push(name));
 
   const scripts: ((launch) => Generator<any>)[] = [];
   const image = driver.scriptModule({

@@ -1,4 +1,4 @@
-import { ptr, u32, u64 } from '@warpline/cuda-core';
+import { ptr, type Stream, u32, u64 } from '@warpline/cuda-core';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { DeviceCache } from '../cache/device-cache';
 import type { Entry } from '../cache/entry';
@@ -67,14 +67,14 @@ function segmentsOf(target: Target): Segment[] {
 
 /** Fills in `sums` for the segments that are on this device. */
 async function sumOnDevice(device: DeviceCache, segments: Segment[], sums: Uint32Array) {
-  const { context, stream, residency } = device;
+  const { context } = device;
   const slots = [...segments.keys()].filter((slot) => segments[slot].target.device === device);
   const entries = slots.map((slot) => segments[slot].target.entry);
   const table = new BigUint64Array(2 * slots.length);
   slots.forEach((slot, row) => {
     const { offset, bytes } = segments[slot];
     const entry = entries[row];
-    table[2 * row] = entry.slab.memory.address + BigInt(entry.at + offset - entry.offset);
+    table[2 * row] = entry.address + BigInt(offset - entry.offset);
     table[2 * row + 1] = BigInt(bytes);
   });
 
@@ -82,20 +82,14 @@ async function sumOnDevice(device: DeviceCache, segments: Segment[], sums: Uint3
   using deviceTable = context.alloc(u64, table.length);
   using deviceSums = context.alloc(u32, table.length);
   const kernel = module.kernel('checksum', [ptr(u64), ptr(u32)]);
-  const run = async (): Promise<Uint32Array> => {
+  const run = async (stream: Stream): Promise<Uint32Array> => {
     await deviceTable.upload(table, { stream });
     deviceSums.fill(0, { stream });
-    const uses = [...new Set(entries.map(({ slab }) => slab.memory))];
-    kernel.launch(
-      { grid: slots.length, block: BLOCK_THREADS, stream, uses },
-      deviceTable,
-      deviceSums,
-    );
+    kernel.launch({ grid: slots.length, block: BLOCK_THREADS, stream }, deviceTable, deviceSums);
     return deviceSums.download({ stream });
   };
-  for (const entry of entries) residency.hold(entry);
-  const running = run();
-  device.chores.add(running, () => residency.letGo(entries));
+  const running = device.loader.onOwnStream(run);
+  device.holdDuring(entries, running);
   const result = await running;
   slots.forEach((slot, row) => sums.set(result.subarray(2 * row, 2 * row + 2), 2 * slot));
 }

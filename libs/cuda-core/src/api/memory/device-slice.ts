@@ -119,16 +119,6 @@ export class DeviceSlice<T extends ScalarName = ScalarName> {
   }
 
   /**
-   * @internal For model-cache, which requires this very version. Gives what slicing a
-   * live loan of this memory would, without reading the loan, which among a million is three misses
-   * of the CPU's cache. `start` and `end` count from the start of this slice.
-   */
-  sliceOfLoan(loanKey: object, start: number, end: number): DeviceSlice<T> {
-    const extent = this.extentOf(start, end);
-    return new DeviceSlice(this.context, this.type, loanKey as Allocation, extent);
-  }
-
-  /**
    * Lends device memory to other threads of this process, once its queued work has ended. Post the
    * result's `handle` to a worker, which passes it to {@link Context.openShared}.
    */
@@ -293,11 +283,6 @@ export class DeviceArray<T extends ScalarName = ScalarName>
   /** Whether queued work or a graph still uses it. This can be asked after disposal too. */
   get inUse(): boolean {
     return this.allocation.inUse;
-  }
-
-  /** @internal Stands for a loan in `sliceOfLoan`. */
-  get loanKey(): object {
-    return this.allocation;
   }
 
   dispose(): void {

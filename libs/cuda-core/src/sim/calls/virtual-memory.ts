@@ -7,6 +7,7 @@ import {
 } from '../../driver/generated/enums';
 import { CUmemAccessDesc, CUmemAllocationProp } from '../../driver/generated/structs';
 import { duplicateDescriptor, memoryFile } from '../../native/descriptors';
+import { libc } from '../../native/libc';
 import type { Machine } from '../machine';
 import { GRANULARITY, type Mappings, Physical } from '../memory/mappings';
 import { mapFileAt, unmapFileAt } from '../memory/pages';
@@ -35,8 +36,13 @@ function ordinalOfExported(fd: number): number {
   return refuse('INVALID_VALUE', `Descriptor ${fd} is not exported memory of a simulated device`);
 }
 
+function wipe({ fd, bytes }: Physical): void {
+  for (const size of [0, bytes]) ftruncateSync(fd, size);
+}
+
 export function virtualMemoryCalls(machine: Machine): Calls {
   const { memory, physical } = machine;
+  const lingering = new Set<number>();
 
   function deviceOf(properties: Buffer) {
     const device = deviceAt(machine, properties, CUmemAllocationProp);
@@ -107,6 +113,7 @@ export function virtualMemoryCalls(machine: Machine): Calls {
       }),
     cuMemRelease(handle) {
       const found = physical.get(Number(handle));
+      if (found.device.defects.has('exports-die-with-maker')) wipe(found);
       physical.delete(found);
       found.close();
     },
@@ -118,7 +125,12 @@ export function virtualMemoryCalls(machine: Machine): Calls {
         refuse('NOT_SUPPORTED', `Only all ${found.bytes} bytes of the memory can be mapped`);
       }
       const mapping = { address: Number(address), bytes, memory: found, access: new Map() };
+      const { defects } = found.device;
       mappings.add(mapping);
+      if (defects.has('mapping-clears-neighbour') && mappings.at(mapping.address - 1)) {
+        libc().memset(mapping.address - 4, 0, 4);
+      }
+      if (lingering.has(mapping.address)) return found.retain();
       if (mapFileAt(mapping.address, bytes, found.fd)) return found.retain();
       mappings.delete(mapping);
       refuse('OUT_OF_MEMORY', 'The host cannot make another mapping');
@@ -126,7 +138,10 @@ export function virtualMemoryCalls(machine: Machine): Calls {
     cuMemUnmap(address, bytes) {
       for (const mapping of wholeMappings(address, bytes)) {
         reserved(address, bytes).delete(mapping);
-        unmapFileAt(mapping.address, mapping.bytes);
+        const { device } = mapping.memory;
+        if (device.defects.has('unmap-waits-for-kernels')) machine.blockOn(() => true);
+        if (device.defects.has('old-mapping-lingers')) lingering.add(mapping.address);
+        else unmapFileAt(mapping.address, mapping.bytes);
         mapping.memory.release();
       }
     },
@@ -140,12 +155,18 @@ export function virtualMemoryCalls(machine: Machine): Calls {
             refuse('INVALID_DEVICE', `Device ${device.ordinal} cannot reach that memory`);
           }
           if (flags === 0) access.delete(device);
-          else access.set(device, writable ? 'write' : 'read');
+          else
+            access.set(
+              device,
+              writable || device.defects.has('read-only-ignored') ? 'write' : 'read',
+            );
         }
       }
     },
     cuMemExportToShareableHandle(shareable, handle, type) {
-      const { fd, traits } = physical.get(Number(handle));
+      const found = physical.get(Number(handle));
+      const { fd, traits, device } = found;
+      if (device.defects.has('exports-are-blank')) wipe(found);
       if (type !== DESCRIPTOR || !traits.exportable) {
         refuse('INVALID_VALUE', 'The memory was not made for that type of handle');
       }

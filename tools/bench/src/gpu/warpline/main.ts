@@ -2,6 +2,7 @@
 // Usage: node --expose-gc main.js PTX MODEL SEED
 import { createInterface } from 'node:readline';
 import { type Bench, openBench, type Sample } from './bench';
+import * as cache from './cache';
 import * as copies from './copies';
 import * as endurance from './endurance';
 import * as launches from './launches';
@@ -9,7 +10,7 @@ import * as loads from './loads';
 import { writeModel } from './random-model';
 
 const JOBS: Record<string, (bench: Bench) => Promise<Sample>> = {
-  ...{ ...launches, ...copies, ...loads, ...endurance },
+  ...{ ...launches, ...copies, ...loads, ...cache, ...endurance },
   writeModel,
   ready: () => Promise.resolve({}),
 };

@@ -1,0 +1,129 @@
+import { f16, f32, i16, u16, u8 } from '@warpline/cuda-core';
+import { MemoryBudget, ModelCache, openModel } from '../index';
+import {
+  cacheOver,
+  KiB,
+  MiB,
+  own,
+  range,
+  simulatedCache,
+  staysPending,
+  testContexts,
+} from '../testing/devices';
+import { refusal } from '../testing/files';
+import { safetensors, seededBytes } from '../testing/model-writers';
+
+const use = async (cache, ranges) => (await cache.acquire(ranges)).dispose();
+
+describe('models that share a budget', () => {
+  it('evict the least useful of one another, and wait for their leases', async () => {
+    const [context] = testContexts();
+    const budget = new MemoryBudget(12 * MiB);
+    const whole = range(0, 6 * MiB);
+    const open = (i) => cacheOver([context], { budget }, 6 * MiB + i);
+    const [a, b, c] = [await open(0), await open(1), await open(2)];
+    for (const { cache } of [a, a, b, c]) await use(cache, whole);
+    expect([a, b, c].map(({ holds }) => holds(whole))).toEqual([true, false, true]);
+    expect(budget.stats(context)).toMatchObject({ usedBytes: 12 * MiB, mappedBytes: 12 * MiB });
+
+    const leases = [await a.cache.acquire(whole), await c.cache.acquire(whole)];
+    const waiting = b.cache.acquire(whole);
+    expect([await staysPending(waiting), budget.stats(context).waiting]).toEqual([true, 1]);
+    c.cache.dispose();
+    using lease = await waiting;
+    await b.expectBytes(whole, lease.get(whole));
+    await a.expectBytes(whole, leases[0].get(whole));
+  });
+
+  it.each([[{}], [{ budget: 6 * MiB }]])('give way on a full device, with %j', async (options) => {
+    const first = await simulatedCache(options, { memory: 8 * MiB }, 6 * MiB);
+    const second = await cacheOver([first.context], options, 6 * MiB);
+    const whole = range(0, 6 * MiB);
+    const lease = await first.cache.acquire(whole);
+    const waiting = second.cache.acquire(whole);
+    expect(await staysPending(waiting)).toBe(true);
+    lease.dispose();
+    (await waiting).dispose();
+    await first.cache.load(whole);
+    await first.expectBytes(whole);
+    await expect(second.cache.acquire(whole)).rejects.toEqual(refusal('OUT_OF_MEMORY'));
+  });
+
+  it('make room for a reservation, and wait for it', async () => {
+    const budget = new MemoryBudget(16 * MiB);
+    const { cache, context } = await simulatedCache({ budget }, { memory: 16 * MiB }, 12 * MiB);
+    const whole = range(0, 12 * MiB);
+    await use(cache, whole);
+    const room = await budget.reserve(8 * MiB, context, { label: 'keys' });
+    context.allocPhysical(room.bytes).dispose();
+    await expect(cache.acquire(whole, { timeout: 0 })).rejects.toEqual(
+      refusal('OVER_BUDGET', '"keys" (8388608 bytes)'),
+    );
+    await expect(budget.reserve(17 * MiB, context)).rejects.toEqual(refusal('OVER_BUDGET'));
+    const waiting = cache.acquire(whole);
+    room.dispose();
+    room.dispose();
+    (await waiting).dispose();
+    expect(budget.stats(context)).toMatchObject({ usedBytes: 12 * MiB, heldBytes: 0 });
+  });
+});
+
+describe('the host tier', () => {
+  const [a, b] = [range(3, 300 * KiB), range(600 * KiB + 1, 300 * KiB)];
+
+  it("returns evicted ranges with no read, and as the model's file has them", async () => {
+    const options = { budget: 300 * KiB, hostBudget: MiB };
+    const { cache, expectBytes } = await cacheOver(testContexts(), options);
+    {
+      using lease = await cache.acquire(a);
+      lease.get(a).fill(0);
+    }
+    await use(cache, b);
+    await cache.stage([]);
+    for (const wanted of [a, b]) {
+      using lease = await cache.acquire(wanted);
+      await expectBytes(wanted, lease.get(wanted));
+    }
+    expect(cache.stats()).toMatchObject({ bytesRead: 600 * KiB, bytesFromHost: 600 * KiB });
+  });
+
+  it('reads only what it lacks', async () => {
+    const { cache, expectBytes } = await cacheOver(testContexts(), { hostBudget: MiB });
+    await cache.stage([range(64 * KiB, 128 * KiB), range(MiB - 1, 1)]);
+    expect(await cache.load(range(1, MiB - 1))).toMatchObject({ bytesRead: 832 * KiB - 1 });
+    await expectBytes(range(1, MiB - 1));
+  });
+
+  it('is shared within its bound, outlives a context, and is freed with the last cache', async () => {
+    const budget = new MemoryBudget(Infinity, { hostBudget: 400 * KiB });
+    const first = await simulatedCache({ budget });
+    const context = own(first.context.device.createContext());
+    const model = own(await openModel(seededBytes(MiB, 1), { raw: true }));
+    const second = new ModelCache(model, context, { budget });
+    await second.stage(range(0, MiB));
+    await first.cache.stage(a);
+    expect(budget.stats(context).hostBytes).toBe(400 * KiB);
+    expect(first.cache.stats().hostBytes + second.stats().hostBytes).toBe(400 * KiB);
+    await second[Symbol.asyncDispose]();
+    await context[Symbol.asyncDispose]();
+    expect(await first.cache.load(a)).toMatchObject({ bytesRead: 0 });
+    await first.expectBytes(a);
+    await first.cache[Symbol.asyncDispose]();
+    expect(budget.stats(first.context).hostBytes).toBe(0);
+  });
+});
+
+it("a tensor's memory knows its type, and refuses to be viewed as another", async () => {
+  const model = own(await openModel(safetensors([['w', 24, 'F16', [3, 4]]])));
+  const cache = own(new ModelCache(model, testContexts()[0]));
+  using lease = await cache.acquire('w');
+  expect(lease.get(model.slice('w', 1)).shape).toEqual([1, 4]);
+  for (const memory of [lease.get('w'), cache.get('w')]) {
+    expect([memory.dtype, memory.shape]).toEqual(['F16', [3, 4]]);
+    for (const type of [f32, i16]) {
+      expect(() => memory.as(type)).toThrow(refusal('INVALID_ARGUMENT', '"F16"'));
+    }
+    const views = [memory.as(f16), memory.as(u16), memory.as(u8).as(f32)];
+    expect(views.map(({ length }) => length)).toEqual([12, 12, 6]);
+  }
+});

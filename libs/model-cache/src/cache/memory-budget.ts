@@ -1,0 +1,167 @@
+import {
+  ArgumentError,
+  checkOptions,
+  type Context,
+  type Device,
+  toSize,
+} from '@warpline/cuda-core';
+import { quote, throwIfAborted } from '../errors';
+import { assertContexts, assertWaitOptions, toBudget } from './arguments';
+import { Claim } from './claim';
+import { DeviceBudget } from './device-budget';
+import { HostTier } from './host-tier';
+import type { ModelCacheOptions, WaitOptions } from './options';
+
+/** Options of a {@link MemoryBudget}. */
+export interface MemoryBudgetOptions {
+  /** The most pinned host memory in which its caches, together, keep what they have read. */
+  readonly hostBudget?: number | bigint;
+}
+
+/** How a budget is being used on one device. */
+export interface BudgetStats {
+  /** Memory that ranges and reservations take. It never exceeds the budget. */
+  readonly usedBytes: number;
+  /** The part of that which is pinned, leased or reserved, and so cannot be evicted. */
+  readonly heldBytes: number;
+  /** Memory that its caches have from the driver, in whole pages. */
+  readonly mappedBytes: number;
+  /** Pinned host memory, which serves all devices. */
+  readonly hostBytes: number;
+  /** Requests that are waiting for room. */
+  readonly waiting: number;
+}
+
+/** Room in a budget for memory of your own. Make one with {@link MemoryBudget.reserve}. */
+export interface Reservation extends Disposable {
+  /** Its size. */
+  readonly bytes: number;
+  /** Gives the room back. Dispose the memory first. */
+  dispose(): void;
+}
+
+/**
+ * Memory that the caches of several models share. The least useful ranges of any of them are evicted
+ * to make room. It holds nothing itself, and needs no disposal.
+ *
+ * @example
+ * ```ts
+ * const budget = new MemoryBudget(20e9, { hostBudget: 60e9 });
+ * const caches = models.map((model) => new ModelCache(model, gpu, { budget }));
+ * ```
+ */
+export class MemoryBudget {
+  /** The most memory to use on each device. */
+  readonly bytes: number;
+  /** @internal */
+  readonly hostTier: HostTier | undefined;
+  readonly #devices = new WeakMap<Device, DeviceBudget>();
+
+  /** Makes a budget of `bytes` on each device that it is used on. `Infinity` is the whole device. */
+  constructor(bytes: number | bigint, options: MemoryBudgetOptions = {}) {
+    checkOptions(options);
+    const { hostBudget } = options;
+    this.bytes = toBudget(bytes);
+    this.hostTier = hostBudget === undefined ? undefined : new HostTier(toBudget(hostBudget));
+  }
+
+  /**
+   * Sets room aside for memory that you allocate yourself, such as a KV cache. It evicts, waits and
+   * fails as {@link ModelCache.acquire} does.
+   */
+  async reserve(
+    bytes: number | bigint,
+    context: Context,
+    options: WaitOptions = {},
+  ): Promise<Reservation> {
+    assertContexts([context]);
+    assertWaitOptions(options);
+    throwIfAborted(options.signal);
+    const budget = this.on(context.device);
+    const claim = new ReservedRoom(budget, context, toSize(bytes, 'The size'), options.label);
+    using _listening = claim.follow(options.signal);
+    await budget.queue.admit(claim, options.timeout);
+    const dispose = () => claim.end();
+    return { bytes: claim.ownBytes, dispose, [Symbol.dispose]: dispose };
+  }
+
+  /** How it is being used on a context's device. */
+  stats(context: Context): BudgetStats {
+    assertContexts([context]);
+    const { used, held, mappedBytes, queue } = this.on(context.device);
+    const hostBytes = this.hostTier?.pinnedBytes ?? 0;
+    return { usedBytes: used, heldBytes: held, mappedBytes, hostBytes, waiting: queue.length };
+  }
+
+  /** @internal */
+  on(device: Device): DeviceBudget {
+    const budget = this.#devices.get(device) ?? new DeviceBudget(device, this.bytes);
+    this.#devices.set(device, budget);
+    return budget;
+  }
+}
+
+/** What caches that were given no budget share. */
+const wholeDevice = new MemoryBudget(Infinity);
+
+/** @internal The budget of each of a cache's contexts. */
+export function budgetsFor(
+  contexts: readonly Context[],
+  given: ModelCacheOptions['budget'],
+): DeviceBudget[] {
+  const budget = given ?? wholeDevice;
+  if (budget instanceof MemoryBudget) return contexts.map(({ device }) => budget.on(device));
+  const figures = typeof budget === 'object' ? budget : contexts.map(() => budget);
+  if (figures.length !== contexts.length) {
+    const message = `There are ${figures.length} budgets for ${contexts.length} contexts`;
+    throw new ArgumentError('INVALID_ARGUMENT', message, budget, contexts.length);
+  }
+  return contexts.map(({ device }, i) => new DeviceBudget(device, toBudget(figures[i])));
+}
+
+class ReservedRoom extends Claim {
+  constructor(
+    budget: DeviceBudget,
+    context: Context,
+    bytes: number,
+    readonly label = 'a reservation',
+  ) {
+    super(budget, context, 'lease');
+    this.ownBytes = bytes;
+  }
+
+  tryGrant(): boolean {
+    const { budget, ownBytes, context } = this;
+    if (budget.held + ownBytes > budget.limit) return false;
+    if (!budget.evictDownTo(budget.limit - ownBytes)) return false;
+    budget.makeRoomToMap(ownBytes);
+    budget.trim();
+    // The owner's allocation will not evict, so a full device must make way now.
+    const isShort = context.memoryInfo().free < ownBytes;
+    if (isShort && ownBytes <= budget.capacity(context) - budget.held) {
+      budget.relieveDevice(context, ownBytes, true);
+    }
+    this.#count(ownBytes);
+    return true;
+  }
+
+  bytesNeeded(): number {
+    return this.ownBytes;
+  }
+
+  describe(): string {
+    return `${quote(this.label)} (${this.ownBytes} bytes)`;
+  }
+
+  end(): void {
+    if (!this.budget.queue.granted.has(this)) return;
+    this.#count(-this.ownBytes);
+    this.budget.queue.end(this);
+  }
+
+  #count(bytes: number): void {
+    this.budget.used += bytes;
+    this.budget.held += bytes;
+    this.budget.reserved += bytes;
+  }
+}

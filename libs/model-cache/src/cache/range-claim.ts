@@ -1,0 +1,108 @@
+import { DriverError } from '@warpline/cuda-core';
+import { quote } from '../errors';
+import { type ByteRange, describeRange, padded, sumOf } from '../range';
+import { Claim, type Purpose } from './claim';
+import type { DeviceCache } from './device-cache';
+import type { Entry } from './entry';
+import { RangeIndex } from './range-index';
+
+/** A claim on ranges of one model. Once granted, it has an entry for each. */
+export class RangeClaim extends Claim {
+  /** How many of its entries it made itself. */
+  misses = 0;
+  /** The bytes that were read from the model for it. */
+  bytesRead = 0;
+
+  /** `ranges` are not empty. Any that may be missing are distinct and in order, outermost first. */
+  constructor(
+    readonly cache: DeviceCache,
+    readonly ranges: readonly ByteRange[],
+    purpose: Purpose,
+    readonly label?: string,
+  ) {
+    super(cache.budget, cache.context, purpose);
+  }
+
+  /** Hot path. */
+  tryGrant(): boolean {
+    const { cache, ranges } = this;
+    const fresh: Entry[] = [];
+    const entries = ranges.map((range) => {
+      let entry = cache.holdIfPresent(range);
+      if (!entry) fresh.push((entry = cache.holdNew(range)));
+      return entry;
+    });
+    let granted = false;
+    try {
+      granted = fresh.length === 0 || this.#findMemory(fresh);
+    } finally {
+      if (!granted) for (const entry of entries) cache.letGo(entry);
+      if (fresh.length > 0) this.budget.trim();
+    }
+    if (granted) this.entries = entries;
+    this.misses = fresh.length;
+    return granted;
+  }
+
+  bytesNeeded(stays: (entry: Entry) => boolean): number {
+    const counted = new RangeIndex<ByteRange>();
+    return sumOf(this.ranges, (range) => {
+      const { offset, bytes } = range;
+      const { index } = this.cache;
+      if (index.findAligned(offset, bytes, stays) || counted.findAligned(offset, bytes)) return 0;
+      counted.add(range);
+      return padded(bytes);
+    });
+  }
+
+  describe(): string {
+    const { ranges, label, state } = this;
+    const { tensors, files } = this.cache.model;
+    const first = tensors.find(({ offset, bytes }) => offset === ranges[0]?.offset && bytes > 0);
+    const what =
+      ranges.length === 0 ? 'nothing' : first ? quote(first.name) : describeRange(ranges[0]);
+    return (
+      (label === undefined ? '' : `${quote(label)}: `) +
+      `${what}${ranges.length > 1 ? ` and ${ranges.length - 1} more` : ''} of ${quote(files[0].path)}` +
+      ` (${sumOf(ranges, ({ bytes }) => bytes)} bytes` +
+      (state === 'draining' ? ', still used by queued work or a graph)' : ')')
+    );
+  }
+
+  /** Lets go of its entries, at once or when some work has settled. Hot path. */
+  end(work?: Promise<unknown>): void {
+    if (work) {
+      const end = () => this.end();
+      this.state = 'draining';
+      return void work.then(end, end);
+    }
+    for (const entry of this.entries) this.cache.letGo(entry);
+    this.entries = [];
+    this.budget.queue.end(this);
+    this.cache.forget(this);
+  }
+
+  /** The budget already counts the new entries. */
+  #findMemory(fresh: Entry[]): boolean {
+    const { budget } = this;
+    const { heap } = this.cache;
+    const isPrefetch = this.purpose === 'prefetch';
+    if (budget.held + (isPrefetch ? budget.order.prefetchedBytes : 0) > budget.limit) return false;
+    if (!budget.evictDownTo(budget.limit, isPrefetch)) return false;
+
+    for (let failures = 0; (fresh = heap.place(fresh)).length > 0; failures++) {
+      budget.makeRoomToMap(heap.growthFor(fresh));
+      // Blocks that stay empty would be paid for twice.
+      budget.trim();
+      const bytes = heap.growthFor(fresh);
+      try {
+        heap.grow(fresh, budget.unmappedBytes - bytes);
+        break;
+      } catch (error) {
+        if (!(error instanceof DriverError && error.code === 'OUT_OF_MEMORY')) throw error;
+      }
+      if (!this.relieveDevice(bytes, failures > 0)) return false;
+    }
+    return true;
+  }
+}
