@@ -56,6 +56,19 @@ describe('a generation', () => {
     expect(unseeded[0]).not.toEqual(unseeded[1]);
   });
 
+  it('holds up no other while it awaits its mask, and can be aborted then', async () => {
+    const [llm, controller] = [await load(), new AbortController()];
+    const mask = (generated) =>
+      generated.length < 2 ? saying([7, 8])(generated) : new Promise<never>(() => undefined);
+    const stuck = llm.generate('a', { mask, signal: controller.signal })[Symbol.asyncIterator]();
+    expect([(await stuck.next()).value.token, (await stuck.next()).value.token]).toEqual([7, 8]);
+    expect(
+      (await llm.generate('b', { maxTokens: 2, stopTokens: [] }).result()).tokens,
+    ).toHaveLength(2);
+    controller.abort();
+    await expect(stuck.next()).rejects.toMatchObject({ code: 'ABORTED' });
+  });
+
   it('fails when its mask allows nothing', async () => {
     const result = (await load()).generate('a', { mask: () => new Uint32Array(9) }).result();
     await expect(result).rejects.toEqual(refusal('INVALID_ARGUMENT', 'allows a token'));

@@ -25,9 +25,9 @@ export interface GenerateOptions extends Sampling {
   readonly logprobs?: number;
   /**
    * Says which tokens may come next, given those generated so far: bit `t % 32` of word `t >> 5`
-   * allows token `t`. It is how a grammar is enforced.
+   * allows token `t`. It is how a grammar is enforced. Other requests go on while it is awaited.
    */
-  readonly mask?: (generated: readonly number[]) => Uint32Array;
+  readonly mask?: (generated: readonly number[]) => Uint32Array | Promise<Uint32Array>;
   /** Aborts the generation, and frees its memory. */
   readonly signal?: AbortSignal;
 }
@@ -190,7 +190,8 @@ export class Llm implements AsyncDisposable {
       prompt,
       maxTokens: Math.min(maxTokens, this.contextLength - prompt.length),
       stopTokens: stopTokens ? this.#checked([...stopTokens], 'A stop token') : tokenizer.endTokens,
-      mask: mask && ((generated: readonly number[]) => this.#checkedMask(mask(generated))),
+      mask:
+        mask && (async (generated: readonly number[]) => this.#checkedMask(await mask(generated))),
     };
     const stream = new TextStream([stop].flat(), startsText && tokenizer.addsSpace);
     return new Generation([...prompt], withText(engine.generate(request), tokenizer, stream));

@@ -39,6 +39,9 @@ export class Engine implements AsyncDisposable {
   readonly #jobs = new Set<Job>();
   /** While a step is being queued its pages must stay, so jobs that end wait here. */
   #leaving: Job[] | undefined;
+  /** Jobs that wait for a mask, and what wakes the loop when only they are left. */
+  readonly #masking = new Set<Job>();
+  #nudge: (() => void) | undefined;
   #loop: Promise<void> | undefined;
   #disposal: Promise<void> | undefined;
 
@@ -106,6 +109,7 @@ export class Engine implements AsyncDisposable {
 
   /** Results are buffered, so a slow reader holds up nobody. */
   async *#results(demand: Demand, signal?: AbortSignal, request?: TokenRequest) {
+    const allowed = request?.mask && (await request.mask([]));
     if (this.#disposal) throw disposed();
     if (signal?.aborted) throw new AbortError(signal);
     if (demand.to <= demand.from) return;
@@ -118,6 +122,8 @@ export class Engine implements AsyncDisposable {
       signal?.removeEventListener('abort', abort);
       if (this.#leaving) this.#leaving.push(job);
       else this.#scheduler.remove(job);
+      this.#masking.delete(job);
+      this.#nudge?.();
       wake?.();
     };
     const abort = () => job.fail(new AbortError(signal as AbortSignal));
@@ -125,15 +131,15 @@ export class Engine implements AsyncDisposable {
       ...demand,
       tokens: [...demand.tokens],
       request,
-      allowed: request?.mask?.([]),
+      allowed,
       take: (result) => {
         left--;
         if (request && 'token' in result) {
           if (result.token < 0) throw noToken(request);
-          job.tokens.push(result.token);
           if (request.stopTokens?.includes(result.token)) [result.finish, left] = ['stop', 0];
           else if (left === 0) result.finish = 'length';
-          else job.allowed = request.mask?.(job.tokens.slice(request.prompt.length));
+          if (left > 0 && request.mask) void this.#appendMasked(job, request, result.token);
+          else job.tokens.push(result.token);
         }
         results.push(result);
         if (left === 0) end();
@@ -148,6 +154,7 @@ export class Engine implements AsyncDisposable {
     signal?.addEventListener('abort', abort);
     this.#jobs.add(job);
     this.#scheduler.add(job);
+    this.#nudge?.();
     this.#loop ??= this.#runSteps();
     try {
       while (results.length > 0 || this.#jobs.has(job)) {
@@ -163,6 +170,19 @@ export class Engine implements AsyncDisposable {
     } finally {
       end();
     }
+  }
+
+  /** The scheduler passes over a job until it has its token, so a slow mask holds up no other. */
+  async #appendMasked(job: Job, { prompt, mask }: TokenRequest, token: number): Promise<void> {
+    this.#masking.add(job);
+    try {
+      job.allowed = await mask?.([...job.tokens.slice(prompt.length), token]);
+      job.tokens.push(token);
+    } catch (error) {
+      job.fail(error);
+    }
+    this.#masking.delete(job);
+    this.#nudge?.();
   }
 
   /** Keeps two steps queued, so that the device never waits for the host between tokens. */
@@ -181,6 +201,8 @@ export class Engine implements AsyncDisposable {
           queued.push(this.#deliver(batch, queued.at(-1)));
         } else if (queued.length > 0) {
           await queued.shift();
+        } else if (this.#masking.size > 0) {
+          await new Promise<void>((resolve) => (this.#nudge = resolve));
         } else if ((starvedMs += RETRY_MS) <= STARVATION_MS) {
           await setTimeout(RETRY_MS);
         } else {

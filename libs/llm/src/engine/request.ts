@@ -27,7 +27,7 @@ export interface TokenRequest extends Sampling {
   readonly stopTokens?: readonly number[];
   readonly signal?: AbortSignal;
   /** Gives a bit for each token that may follow those generated so far. */
-  readonly mask?: (generated: readonly number[]) => Uint32Array;
+  readonly mask?: (generated: readonly number[]) => Uint32Array | Promise<Uint32Array>;
 }
 
 /** A token and the logarithm of its probability under the model, before sampling changed it. */
