@@ -191,6 +191,7 @@ export class Model implements Disposable, AsyncDisposable {
         "the model is big-endian, and GPUs are not. Convert it with llama.cpp's gguf_convert_endian.py";
       throw new ModelFileError('BIG_ENDIAN', this.files[0].path, problem);
     }
+    if (Array.isArray(ranges)) return (ranges as RangeLike[]).map((range) => this.resolve(range));
     const many = typeof ranges === 'object' && ranges !== null && Symbol.iterator in ranges;
     return (many ? [...ranges] : [ranges]).map((range) => this.resolve(range));
   }

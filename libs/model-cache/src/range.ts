@@ -34,11 +34,6 @@ export function padded(bytes: number): number {
   return roundUp(bytes, ALIGNMENT);
 }
 
-/** Whether a range that starts at `offset` inside `outer` would be aligned on the device. */
-export function isAlignedAt(outer: ByteRange, offset: number): boolean {
-  return (offset - outer.offset) % ALIGNMENT === 0;
-}
-
 /** The first offset after a range. */
 export function endOf(range: ByteRange): number {
   return range.offset + range.bytes;

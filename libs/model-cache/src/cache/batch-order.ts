@@ -15,13 +15,6 @@ class RangeCopy implements ByteRange {
   }
 }
 
-/** Copies of the ranges that are not empty. Hot path. */
-export function copiesOf(ranges: readonly ByteRange[]): ByteRange[] {
-  const copies: ByteRange[] = [];
-  for (const range of ranges) if (range.bytes > 0) copies.push(new RangeCopy(range));
-  return copies;
-}
-
 /** Copies of ranges that end by `limit`, outermost first, leaving out repeats and empty ones. */
 export function distinctInOrder(ranges: readonly ByteRange[], limit: number): ByteRange[] {
   const copies =

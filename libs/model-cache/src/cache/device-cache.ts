@@ -7,7 +7,7 @@ import { distinctInOrder } from './batch-order';
 import type { Purpose } from './claim';
 import type { DeviceBudget } from './device-budget';
 import { DeviceHeap } from './device-heap';
-import { endLoan, Entry, type Loan, type Measure, Overlay } from './entry';
+import { endLoan, Entry, type Loan, Overlay } from './entry';
 import type { HostPages } from './host-tier';
 import { Loader } from './loader';
 import type { AcquireOptions } from './options';
@@ -27,10 +27,13 @@ export class DeviceCache {
   /** Its leases and offers, which end with it. */
   readonly handles = new Set<Disposable>();
   readonly counts = { hits: 0, misses: 0, evictions: 0, prefetches: 0, prefetchesDropped: 0 };
-  readonly bytes: Record<Measure, number> = { used: 0, held: 0, pinned: 0 };
+  readonly bytes = { used: 0, pinned: 0 };
   /** Kept from the first `verify` on, since loading a module can wait for running kernels. */
   checksumModule: Module | undefined;
-  readonly #claims = new Set<RangeClaim>();
+  /** Those that are waiting or loading. */
+  readonly #requests = new Set<RangeClaim>();
+  /** How many claims have not ended. */
+  #claims = 0;
   #entriesMade = 0;
   #empty: Loan | undefined;
   #onNoClaims: (() => void) | undefined;
@@ -67,7 +70,8 @@ export class DeviceCache {
     const ranges = distinctInOrder(given, this.model.bytes);
     const claim = new RangeClaim(this, ranges, purpose, options.label);
     using _listening = claim.follow(options.signal);
-    this.#claims.add(claim);
+    this.#claims++;
+    this.#requests.add(claim);
     try {
       await this.budget.queue.admit(claim, options.timeout);
       if (purpose !== 'prefetch') this.#countLookups(claim);
@@ -76,6 +80,8 @@ export class DeviceCache {
     } catch (error) {
       claim.end();
       throw claim.reason ?? error;
+    } finally {
+      this.#requests.delete(claim);
     }
     // A range inside one that was still loading has had to hold all of that.
     claim.entries = claim.entries.map((entry, i) => {
@@ -88,13 +94,18 @@ export class DeviceCache {
   }
 
   /** A claim for a lease, if every range is resident and it is nobody else's turn. Hot path. */
-  tryRequest(ranges: readonly ByteRange[], label: string | undefined): RangeClaim | undefined {
-    for (const { offset, bytes } of ranges) {
-      if (!this.index.findAligned(offset, bytes, isResident)) return undefined;
+  tryRequest(given: readonly ByteRange[], label: string | undefined): RangeClaim | undefined {
+    const ranges: ByteRange[] = [];
+    for (const { offset, bytes } of given) {
+      if (bytes === 0) continue;
+      const entry = this.index.findAligned(offset, bytes, isResident);
+      if (!entry) return undefined;
+      // An entry that stands for its own range need not be found again.
+      ranges.push(entry.bytes === bytes ? entry : { offset, bytes });
     }
     const claim = new RangeClaim(this, ranges, 'lease', label);
     if (!this.budget.queue.tryAdmit(claim)) return undefined;
-    this.#claims.add(claim);
+    this.#claims++;
     this.#countLookups(claim);
     return claim;
   }
@@ -103,14 +114,13 @@ export class DeviceCache {
   holdDuring(entries: Entry[], work: Promise<unknown>): void {
     const claim = new RangeClaim(this, entries, 'lease');
     for (const entry of (claim.entries = entries)) this.hold(entry);
-    this.#claims.add(claim);
+    this.#claims++;
     this.budget.queue.granted.add(claim);
     claim.end(work);
   }
 
-  forget(claim: RangeClaim): void {
-    this.#claims.delete(claim);
-    if (this.#claims.size === 0) this.#onNoClaims?.();
+  claimEnded(): void {
+    if (--this.#claims === 0) this.#onNoClaims?.();
   }
 
   /** A resident entry that contains a range. It does not count as a use. */
@@ -130,7 +140,7 @@ export class DeviceCache {
   /** Holds the entry of a range that needs no new memory. Hot path. */
   holdIfPresent(range: ByteRange): Entry | undefined {
     const { offset, bytes } = range;
-    let entry = this.index.findAligned(offset, bytes);
+    let entry = range instanceof Entry ? range : this.index.findAligned(offset, bytes);
     if (entry && !entry.resident && entry.bytes !== bytes) {
       entry = this.index.findAligned(offset, bytes, isResident) ?? entry;
     }
@@ -151,13 +161,13 @@ export class DeviceCache {
   hold(entry: Entry): void {
     if (entry.holds++ > 0) return;
     this.budget.deleteIdle(entry);
-    this.#count('held', entry, 1);
+    this.budget.held += entry.count('held', 1);
   }
 
   /** Hot path. */
   letGo(entry: Entry): void {
     if (--entry.holds > 0) return;
-    this.#count('held', entry, -1);
+    this.budget.held += entry.count('held', -1);
     // One that only names a part of another is not worth keeping, unless it has been looked up.
     const isKept = entry.cached && entry.listed && !(entry.outer?.listed && !entry.loan);
     if (isKept) this.budget.addIdle(entry);
@@ -206,8 +216,8 @@ export class DeviceCache {
   async dispose(): Promise<void> {
     this.heap.closing = true;
     const disposed = new StateError('DISPOSED', 'The model cache has been disposed');
-    for (const claim of this.#claims) claim.reason ??= disposed;
-    for (const claim of this.#claims) claim.cancel(disposed);
+    for (const claim of this.#requests) claim.reason ??= disposed;
+    for (const claim of this.#requests) claim.cancel(disposed);
     for (const handle of this.handles) handle[Symbol.dispose]();
     for (const entry of this.index.filter(() => true)) {
       entry.listed = false;
@@ -218,7 +228,7 @@ export class DeviceCache {
     this.index.clear();
     this.budget.roomChanged();
 
-    if (this.#claims.size > 0) await new Promise<void>((resolve) => (this.#onNoClaims = resolve));
+    if (this.#claims > 0) await new Promise<void>((resolve) => (this.#onNoClaims = resolve));
     const owned = [this.loader, this.#empty, this.checksumModule];
     await Promise.all([
       ...this.heap.unmapping,
@@ -268,8 +278,8 @@ export class DeviceCache {
     this.heap.detach(entry);
   }
 
-  #count(measure: Measure, entry: Entry, sign: 1 | -1): void {
-    const bytes = sign * (entry.overlay ? entry.overlay.count(measure, entry, sign) : entry.size);
+  #count(measure: 'used' | 'pinned', entry: Entry, sign: 1 | -1): void {
+    const bytes = entry.count(measure, sign);
     this.bytes[measure] += bytes;
     this.budget[measure] += bytes;
   }

@@ -16,7 +16,7 @@ export function endLoan(loan: Loan): Promise<void> | undefined {
 }
 
 /** All memory that entries take, the part that cannot be evicted now, and the part that is pinned. */
-export type Measure = 'used' | 'held' | 'pinned';
+type Measure = 'used' | 'held' | 'pinned';
 
 const NO_BLOCKS: readonly Block[] = [];
 
@@ -66,6 +66,11 @@ export class Entry extends Evictable implements ByteRange {
 
   get key(): string {
     return `${this.cache.id} ${this.offset}`;
+  }
+
+  /** Enters or leaves a measure, and gives the change in it. */
+  count(measure: Measure, sign: 1 | -1): number {
+    return sign * (this.overlay ? this.overlay.count(measure, this, sign) : this.size);
   }
 
   /** A new loan of a range inside it. */

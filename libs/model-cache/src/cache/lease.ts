@@ -110,10 +110,20 @@ export class Lease implements Disposable, AsyncDisposable {
     const [entry] = this.#claim.entries;
     let mark: Loan | undefined;
     try {
-      if (entry) stream.retain((mark = entry.borrow({ offset: entry.offset, bytes: 0 })));
+      if (entry && !isIdle(stream))
+        stream.retain((mark = entry.borrow({ offset: entry.offset, bytes: 0 })));
     } catch {
       // Its context is gone, has faulted or cannot reach the memory, so its work cannot touch it.
     }
     return mark;
+  }
+}
+
+/** A stream cannot be asked while a graph is being captured, and that graph may use the ranges. */
+function isIdle(stream: Stream): boolean {
+  try {
+    return stream.done;
+  } catch {
+    return false;
   }
 }

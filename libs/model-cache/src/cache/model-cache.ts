@@ -14,7 +14,7 @@ import { offerWeights, type WeightsOffer } from '../sharing/offer';
 import type { Tensor } from '../tensor';
 import { verifyRanges } from '../verify/verify';
 import { assertContexts, assertWaitOptions, streamsOf, toBudget } from './arguments';
-import { copiesOf, distinctInOrder } from './batch-order';
+import { distinctInOrder } from './batch-order';
 import { DeviceCache } from './device-cache';
 import type { Entry } from './entry';
 import { HostPages, HostTier } from './host-tier';
@@ -130,7 +130,7 @@ export class ModelCache implements Disposable, AsyncDisposable {
   tryAcquire(ranges: Ranges, options?: TryAcquireOptions): Lease | undefined {
     const streams = options === undefined ? [] : streamsOf(options);
     const device = this.#deviceOf(options?.context ?? streams[0]?.context);
-    const claim = device.tryRequest(copiesOf(this.model.resolveAll(ranges)), options?.label);
+    const claim = device.tryRequest(this.model.resolveAll(ranges), options?.label);
     return claim && new Lease(claim, streams);
   }
 

@@ -79,7 +79,7 @@ export class RangeClaim extends Claim {
     for (const entry of this.entries) this.cache.letGo(entry);
     this.entries = [];
     this.budget.queue.end(this);
-    this.cache.forget(this);
+    this.cache.claimEnded();
   }
 
   /** The budget already counts the new entries. */

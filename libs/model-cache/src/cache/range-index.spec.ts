@@ -1,5 +1,5 @@
 import fc from 'fast-check';
-import { endOf, isAlignedAt, outermostFirst } from '../range';
+import { endOf, outermostFirst } from '../range';
 import { RangeIndex } from './range-index';
 
 it.each([
@@ -26,7 +26,7 @@ it.each([
     expectOneOf(index.find(offset, bytes), contains);
     expectOneOf(
       index.findAligned(offset, bytes),
-      contains.filter((one) => isAlignedAt(one, offset)),
+      contains.filter((one) => (offset - one.offset) % 256 === 0),
     );
     const earlier = all.filter((one) => one.offset <= offset && one.serial < serial / 2);
     expect(index.coverOf(offset, serial / 2).end).toBe(Math.max(offset, ...earlier.map(endOf)));

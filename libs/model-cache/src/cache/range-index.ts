@@ -1,4 +1,4 @@
-import { ALIGNMENT, type ByteRange, isAlignedAt } from '../range';
+import { ALIGNMENT, type ByteRange } from '../range';
 import { type Cover, type DatedRange, RangeTree } from './range-tree';
 import { SortedList } from './sorted-list';
 
@@ -8,7 +8,7 @@ const CLASS_RATIO = 4;
 /** A range that would have this many near it in its class is part of a crowd. */
 const CROWDED = 16;
 
-type Test<T> = (range: T, offset: number) => boolean;
+type Test<T> = (range: T) => boolean;
 const acceptsAny = () => true;
 
 interface SizeClass<T> {
@@ -72,14 +72,13 @@ export class RangeIndex<T extends DatedRange> {
   find(offset: number, bytes: number, accepts: Test<T> = acceptsAny): T | undefined {
     return offset + bytes > this.reach
       ? undefined
-      : this.#find(offset, bytes, accepts, this.#crowd);
+      : this.#find(offset, bytes, accepts, 1, this.#crowd);
   }
 
   /** As `find`, among the ranges that the given one lies aligned in. */
-  findAligned(offset: number, bytes: number, accepts?: (range: T) => boolean): T | undefined {
+  findAligned(offset: number, bytes: number, accepts: Test<T> = acceptsAny): T | undefined {
     if (offset + bytes > this.reach) return undefined;
-    const test = accepts ? (range: T) => isAlignedAt(range, offset) && accepts(range) : isAlignedAt;
-    return this.#find(offset, bytes, test, this.#crowdByPhase[offset % ALIGNMENT]);
+    return this.#find(offset, bytes, accepts, ALIGNMENT, this.#crowdByPhase[offset % ALIGNMENT]);
   }
 
   /** The cover of `offset` by ranges whose serials are below `before`. */
@@ -119,16 +118,24 @@ export class RangeIndex<T extends DatedRange> {
     return found;
   }
 
-  #find(offset: number, bytes: number, accepts: Test<T>, crowd?: RangeTree<T>): T | undefined {
+  #find(
+    offset: number,
+    bytes: number,
+    accepts: Test<T>,
+    alignment: number,
+    crowd?: RangeTree<T>,
+  ): T | undefined {
     const end = offset + bytes;
     const equal = crowd?.equalTo({ offset, bytes });
-    if (equal && accepts(equal, offset)) return equal;
+    if (equal && accepts(equal)) return equal;
     for (const { longest, byOffset } of this.#classes) {
       if (longest < bytes) continue;
       let range = byOffset.atOrBefore(offset);
       // Even testing a range for truth would read it.
       for (; range !== undefined && byOffset.key + longest >= end; range = byOffset.previous()) {
-        if (byOffset.key - byOffset.tie >= end && accepts(range, offset)) return range;
+        const { key, tie } = byOffset;
+        const isAligned = key === offset || (offset - key) % alignment === 0;
+        if (key - tie >= end && isAligned && accepts(range)) return range;
       }
     }
     return crowd?.find(offset, end, accepts);

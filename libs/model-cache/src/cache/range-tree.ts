@@ -70,14 +70,12 @@ export class RangeTree<T extends DatedRange> {
   }
 
   /** The last range that starts by `offset`, ends no sooner than `end`, and passes a test. */
-  find(offset: number, end: number, accepts: (range: T, offset: number) => boolean): T | undefined {
+  find(offset: number, end: number, accepts: (range: T) => boolean): T | undefined {
     const search = (node: Subtree<T>): T | undefined => {
       if (!node || node.reach < end) return undefined;
       const { range, left, right } = node;
       if (range.offset > offset) return search(left);
-      return (
-        search(right) ?? (endOf(range) >= end && accepts(range, offset) ? range : search(left))
-      );
+      return search(right) ?? (endOf(range) >= end && accepts(range) ? range : search(left));
     };
     return search(this.#root);
   }
