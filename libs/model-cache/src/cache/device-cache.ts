@@ -98,8 +98,8 @@ export class DeviceCache {
     const ranges: ByteRange[] = [];
     for (const { offset, bytes } of given) {
       if (bytes === 0) continue;
-      const entry = this.index.findAligned(offset, bytes, isResident);
-      if (!entry) return undefined;
+      const entry = this.index.findAligned(offset, bytes);
+      if (!entry?.resident) return undefined;
       // An entry that stands for its own range need not be found again.
       ranges.push(entry.bytes === bytes ? entry : { offset, bytes });
     }

@@ -48,6 +48,16 @@ it('evicts whole blocks, not the whole cache, when small ranges keep a large one
   expect(small.filter(holds).length).toBeGreaterThan(128);
 });
 
+it('keeps one page for the small tensors of a model whose large ones are released', async () => {
+  const { cache } = await simulatedCache({ budget: 16 * MiB }, {}, 16 * MiB);
+  const [norms, weights] = [KiB, 3 * MiB].map((bytes) =>
+    [0, 4, 8, 12].map((at) => range(at * MiB + (bytes > KiB ? KiB : 0), bytes)),
+  );
+  await cache.load([...norms, ...weights]);
+  cache.release(weights);
+  expect(cache.stats().reservedBytes).toBe(PAGE);
+});
+
 it('gives memory back and takes more while a kernel runs', async () => {
   const { cache, driver, context, block, expectBytes } = await simulatedCache({}, {}, 12 * MiB);
   const [first, second] = [range(0, 6 * MiB), range(6 * MiB, 5 * MiB)];

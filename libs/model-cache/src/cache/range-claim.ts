@@ -6,6 +6,8 @@ import type { DeviceCache } from './device-cache';
 import type { Entry } from './entry';
 import { RangeIndex } from './range-index';
 
+const SMALL_BYTES = 2 ** 20;
+
 /** A claim on ranges of one model. Once granted, it has an entry for each. */
 export class RangeClaim extends Claim {
   /** How many of its entries it made itself. */
@@ -90,6 +92,9 @@ export class RangeClaim extends Claim {
     if (budget.held + (isPrefetch ? budget.order.prefetchedBytes : 0) > budget.limit) return false;
     if (!budget.evictDownTo(budget.limit, isPrefetch)) return false;
 
+    // Small ranges go side by side, or each that stays would keep a block of large ones mapped.
+    const isSmall = ({ size }: Entry) => size < SMALL_BYTES;
+    fresh = [...fresh.filter(isSmall), ...fresh.filter((entry) => !isSmall(entry))];
     for (let failures = 0; (fresh = heap.place(fresh)).length > 0; failures++) {
       budget.makeRoomToMap(heap.growthFor(fresh));
       // Blocks that stay empty would be paid for twice.
