@@ -1,5 +1,6 @@
-import { type MetadataEntry, type Model, openModel } from '@warpline/model-cache';
+import type { MetadataEntry, Model } from '@warpline/model-cache';
 import type { CommandDefinition } from '../command';
+import { openWithProgress } from '../open-model';
 import { counted, jsonText, size, table } from '../terminal';
 
 /** Longer arrays, such as a tokenizer's, are described but never decoded. */
@@ -53,10 +54,13 @@ export const inspectCommand: CommandDefinition<object> = {
   name: 'inspect',
   summary: "List a model's metadata and tensors. Needs no driver",
   configure(command) {
-    command.argument('<model>', 'a GGUF or safetensors file, a shard, an index or a folder');
+    command.argument(
+      '<model>',
+      'a GGUF or safetensors file, a shard, an index, a folder or hf:OWNER/REPO',
+    );
   },
   async run({ operand }) {
-    await using model = await openModel(operand);
+    await using model = await openWithProgress(operand);
     const report = reportOn(model);
     return { report, text: () => asText(report) };
   },

@@ -12,6 +12,7 @@ import {
 import type { CommandDefinition } from '../command';
 import { byteSize, deviceList, layerRange, repeated } from '../flag-values';
 import { watchForInterruption } from '../interruption';
+import { openWithProgress } from '../open-model';
 import { progressBar } from '../progress';
 import { readBack } from '../read-back';
 import { printProblem } from '../terminal';
@@ -117,7 +118,10 @@ export const loadCommand: CommandDefinition<LoadOptions> = {
   configure(command) {
     const placement = new Option('--placement <how>', 'even out the devices, or fill each in turn');
     command
-      .argument('<model>', 'a GGUF or safetensors file, a shard, an index or a folder')
+      .argument(
+        '<model>',
+        'a GGUF or safetensors file, a shard, an index, a folder or hf:OWNER/REPO',
+      )
       .option('--tensors <glob>', 'only the tensors that match; may be repeated', repeated(String))
       .option('--layers <a-b>', 'only these layers', layerRange)
       .option('--devices <list>', 'such as 0,1 or all (default: 0)', deviceList)
@@ -133,7 +137,7 @@ export const loadCommand: CommandDefinition<LoadOptions> = {
     using interruption = watchForInterruption();
     const { signal } = interruption;
     const began = performance.now();
-    await using model = await models.openModel(options.operand, { signal });
+    await using model = await openWithProgress(options.operand, signal);
     const tensors = select(model, options);
 
     // The model is opened first, so that a bad one is refused without waiting for the driver.

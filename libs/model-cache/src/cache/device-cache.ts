@@ -68,7 +68,7 @@ export class DeviceCache {
   ): Promise<T> {
     throwIfAborted(options.signal);
     const ranges = distinctInOrder(given, this.model.bytes);
-    const claim = new RangeClaim(this, ranges, purpose, options.label);
+    const claim = new RangeClaim(this, ranges, purpose, options.label, given[0]);
     using _listening = claim.follow(options.signal);
     this.#claims++;
     this.#requests.add(claim);
@@ -90,6 +90,7 @@ export class DeviceCache {
       this.letGo(entry);
       return inner;
     });
+    this.budget.roomChanged();
     return take(claim);
   }
 
@@ -103,7 +104,7 @@ export class DeviceCache {
       // An entry that stands for its own range need not be found again.
       ranges.push(entry.bytes === bytes ? entry : { offset, bytes });
     }
-    const claim = new RangeClaim(this, ranges, 'lease', label);
+    const claim = new RangeClaim(this, ranges, 'lease', label, given[0]);
     if (!this.budget.queue.tryAdmit(claim)) return undefined;
     this.#claims++;
     this.#countLookups(claim);

@@ -1,5 +1,6 @@
 import fc from 'fast-check';
 import { setImmediate as nextTurn } from 'node:timers/promises';
+import { MemoryBudget, ModelCache, openModel } from '../index';
 import { KiB, own, range, simulatedCache } from '../testing/devices';
 
 const MODEL_BYTES = 48 * KiB;
@@ -20,7 +21,7 @@ const ranges = fc.array(
 const steps = fc.array(
   fc.record({
     action: fc.constantFrom(
-      ...'load acquire acquire acquire prefetch release release unlease unlease look unblock abort fault'.split(
+      ...'load acquire acquire acquire prefetch release release unlease unlease look unblock abort fault rival'.split(
         ' ',
       ),
     ),
@@ -32,11 +33,13 @@ const steps = fc.array(
 );
 
 /** Drives a cache, beside a reference that knows only what is pinned and what is leased. */
-async function play(script) {
-  const { cache, context, driver, data, block } = await simulatedCache(
-    { budget: BUDGET },
-    {},
-    MODEL_BYTES,
+async function play(script, hostBudget) {
+  const budget = new MemoryBudget(BUDGET, { hostBudget });
+  const { cache, context, driver, data, block } = await simulatedCache({ budget }, {}, MODEL_BYTES);
+  const rival = new ModelCache(
+    await openModel(new Uint8Array(MODEL_BYTES), { raw: true }),
+    context,
+    { budget },
   );
   const streams = [context.stream, own(context.createStream()), own(context.createStream())];
   const pinned = new Map();
@@ -47,7 +50,7 @@ async function play(script) {
   const keyOf = ({ offset, bytes }) => `${offset}+${bytes}`;
   const takeOne = (list, pick) => list.splice(pick % list.length, 1)[0];
   driver.onCall(({ name }) => {
-    if (name === 'cuMemcpyHtoDAsync' && !cache.disposed && cache.stats().usedBytes > BUDGET)
+    if (name === 'cuMemcpyHtoDAsync' && budget.stats(context).usedBytes > BUDGET)
       problems.push('over budget');
   });
 
@@ -121,6 +124,14 @@ async function play(script) {
         streams[pick % streams.length].retain(memory);
       }
     },
+    rival: (wanted, pick) =>
+      start(
+        (signal) =>
+          pick % 3
+            ? rival.acquire(wanted, { signal })
+            : budget.reserve(wanted[0].bytes, context, { signal }),
+        (lease) => leases.push({ lease }),
+      ),
     unblock: () => latches.splice(0).forEach((latch) => latch.release()),
     abort: (_, pick) => takeOne(controllers, pick)?.abort(),
     fault: (_, pick) => {
@@ -151,7 +162,8 @@ async function play(script) {
   (await cache.acquire(range(MODEL_BYTES - BUDGET, BUDGET))).dispose();
   for (const stream of streams) await stream.synchronize();
   expect(cache.stats()).toMatchObject({ pinnedBytes: 0, usedBytes: BUDGET });
-  await cache[Symbol.asyncDispose]();
+  await Promise.all([cache, rival].map((one) => one[Symbol.asyncDispose]()));
+  expect(Object.values(budget.stats(context))).toEqual([0, 0, 0, 0, 0]);
   expect({ problems, leaked: driver.live().deviceBytes }).toEqual({ problems: [], leaked: 0 });
   return outcomes;
 }
@@ -159,8 +171,10 @@ async function play(script) {
 it('random concurrent use gives no wrong byte, overrun budget, hang or leak', async () => {
   const seen = new Set();
   const seed = 5;
-  for (const script of fc.sample(steps, { seed, numRuns: 40, unbiased: true })) {
-    for (const outcome of await play(script)) seen.add(outcome);
+  for (const [i, script] of fc.sample(steps, { seed, numRuns: 40, unbiased: true }).entries()) {
+    for (const outcome of await play(script, (i % 2) * 24 * KiB)) seen.add(outcome);
   }
+  // Evicting and trying again gets past most of these, so timing decides whether one is seen.
+  seen.delete('OUT_OF_MEMORY');
   expect([...seen].sort()).toEqual(['ABORTED', 'DRIVER_ERROR', 'OVER_BUDGET', 'compared']);
 });

@@ -21,6 +21,8 @@ export class RangeClaim extends Claim {
     readonly ranges: readonly ByteRange[],
     purpose: Purpose,
     readonly label?: string,
+    /** The first range as it was given, which may have a name. */
+    readonly first?: ByteRange,
   ) {
     super(cache.budget, cache.context, purpose);
   }
@@ -58,16 +60,12 @@ export class RangeClaim extends Claim {
   }
 
   describe(): string {
-    const { ranges, label, state } = this;
-    const { tensors, files } = this.cache.model;
-    const first = tensors.find(({ offset, bytes }) => offset === ranges[0]?.offset && bytes > 0);
-    const what =
-      ranges.length === 0 ? 'nothing' : first ? quote(first.name) : describeRange(ranges[0]);
+    const { ranges, label, state, first = ranges[0] } = this;
+    const others = ranges.length > 1 ? ` and ${ranges.length - 1} more` : '';
     return (
       (label === undefined ? '' : `${quote(label)}: `) +
-      `${what}${ranges.length > 1 ? ` and ${ranges.length - 1} more` : ''} of ${quote(files[0].path)}` +
-      ` (${sumOf(ranges, ({ bytes }) => bytes)} bytes` +
-      (state === 'draining' ? ', still used by queued work or a graph)' : ')')
+      `${first ? describeRange(first) : 'nothing'}${others} of ${quote(this.cache.model.files[0].path)}` +
+      (state === 'draining' ? ', still used by queued work or a graph' : '')
     );
   }
 

@@ -1,4 +1,3 @@
-import { AbortError } from '@warpline/cuda-core';
 import { CapacityError } from '../errors';
 import { sumOf } from '../range';
 import type { Claim } from './claim';
@@ -11,6 +10,9 @@ const FIRST_PATIENCE_MS = 100;
 /** Only the oldest few waiters are considered for priority, since judging one visits every lease. */
 const MAX_JUDGED = 8;
 const MAX_NAMED = 8;
+
+/** Nobody sees it: a prefetch that fails resolves to false. */
+const DROPPED = new Error('There is no room to prefetch');
 
 interface Waiter {
   readonly claim: Claim;
@@ -52,7 +54,7 @@ export class WaitQueue {
   /** Resolves once a claim has room. `timeout` limits the time without progress. */
   async admit(claim: Claim, timeout = DEFAULT_TIMEOUT_MS): Promise<void> {
     if (this.tryAdmit(claim)) return;
-    if (claim.purpose === 'prefetch') throw this.#refusal(claim, '');
+    if (claim.purpose === 'prefetch') throw DROPPED;
     this.#assertCanWait(claim);
     await new Promise<void>((resolve, reject) => {
       const cancel = () => {
@@ -130,7 +132,7 @@ export class WaitQueue {
     const prefetches = [...this.granted].filter(({ purpose }) => purpose === 'prefetch');
     if (prefetches.length === 0 || !this.#fitsBeside(claim, isWanted)) return;
     if (this.#fitsBeside(claim, () => true)) return;
-    for (const prefetch of prefetches) prefetch.cancel(new AbortError(AbortSignal.abort()));
+    for (const prefetch of prefetches) prefetch.cancel(DROPPED);
   }
 
   #startPatience(): void {
@@ -154,7 +156,8 @@ export class WaitQueue {
 
   #timeOut(waiter: Waiter, timeout: number): void {
     const { claim, horizon } = waiter;
-    const isLoading = ({ state, serial }: Claim) => state === 'loading' && serial < horizon;
+    const isLoading = (other: Claim) =>
+      other.state === 'loading' && isWanted(other) && other.serial < horizon;
     if ([...this.granted].some(isLoading)) return void waiter.timer?.refresh();
     try {
       if (!this.#grant(claim)) throw this.#refusal(claim, ` It waited ${timeout} ms in vain.`);
