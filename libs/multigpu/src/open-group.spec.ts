@@ -80,8 +80,8 @@ describe('opening, on the simulator', () => {
   });
 
   test.each<[unknown, string, RegExp]>([
-    [[0, 1], 'INVALID_ARGUMENT', /an object such as/],
-    [null, 'INVALID_ARGUMENT', /an object such as/],
+    [[0, 1], 'INVALID_ARGUMENT', /an object of named/],
+    [null, 'INVALID_ARGUMENT', /an object of named/],
     [{ devices: [] }, 'INVALID_ARGUMENT', /at least one ordinal/],
     [{ devices: 2 }, 'INVALID_ARGUMENT', /at least one ordinal, not 2/],
     [{ devices: [0, '1'] }, 'INVALID_ARGUMENT', /an integer, not '1'/],

@@ -23,6 +23,7 @@ import { type LoadModuleOptions, loadModule } from './module/load-module';
 import type { Module } from './module/module';
 import type { CompileOptions, KernelDescriptions, Source } from '../nvrtc';
 import { commonTarget, compileFor } from './module/compile-for';
+import { giveBackIdleMemory } from '../engine/memory/allocator';
 import { Output } from '../engine/caller';
 import { choose, invalid, type Size, toName, checkOptions, toSize } from '../base/checks';
 import { printAs } from '../base/printable';
@@ -106,7 +107,7 @@ export class Context extends Resource {
     return this.state.name;
   }
 
-  /** Allocates uninitialised device memory. With a `stream`, from a pool and in that stream's order. */
+  /** Allocates uninitialised device memory. Disposed memory is reused in stream order. */
   alloc<T extends ScalarName>(
     type: ScalarType<T>,
     length: Size,
@@ -138,7 +139,9 @@ export class Context extends Resource {
     options: UploadOptions<T> = {},
   ): Promise<DeviceArray<NoInfer<T>>> {
     const inferred = scalarTypeOf(source, 'The source') as ScalarType<T>;
-    const array = this.alloc(checkOptions(options).type ?? inferred, source.length);
+    const { type = inferred, stream } = checkOptions(options);
+    // Another context's stream may do the copy, but cannot order this one's allocations.
+    const array = this.alloc(type, source.length, stream?.context === this ? { stream } : {});
     try {
       await array.upload(source as HostArrays[ScalarName] as HostArrays[T], options);
       return array;
@@ -218,12 +221,16 @@ export class Context extends Resource {
     return readFile(this.state, ranges, checkOptions(options));
   }
 
-  /** The device's free and total memory. */
+  /** The device's free and total memory, after its contexts have given back what they hold idle. */
   memoryInfo(): MemoryInfo {
     this.lifetime.assertAlive();
-    this.state.runtime.reaper.poll();
+    const { state } = this;
+    giveBackIdleMemory(state);
     const total = new Output();
-    return { free: this.state.get('cuMemGetInfo', total.memory), total: total.value };
+    const free = state.get('cuMemGetInfo', total.memory);
+    // An integrated GPU has the host's memory, and the driver counts the page cache as used.
+    const available = state.device.attribute('INTEGRATED') ? state.driver.availableHostBytes() : 0;
+    return { free: Math.min(total.value, Math.max(free, available)), total: total.value };
   }
 
   /** Whether this context's kernels and copies may use the memory. */

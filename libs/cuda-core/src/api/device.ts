@@ -85,7 +85,9 @@ export class Device {
   get uuid(): string {
     const bytes = Buffer.alloc(16);
     this.state.runtime.call('cuDeviceGetUuid', bytes, this.handle);
-    return bytes.toString('hex').replace(/(.{8})(.{4})(.{4})(.{4})/, 'GPU-$1-$2-$3-$4-');
+    // The driver shows a MIG instance only by its name, such as `NVIDIA A100-SXM4-40GB MIG 1g.5gb`.
+    const prefix = / MIG \d/.test(this.name) ? 'MIG' : 'GPU';
+    return bytes.toString('hex').replace(/(.{8})(.{4})(.{4})(.{4})/, `${prefix}-$1-$2-$3-$4-`);
   }
 
   /** Bytes of device memory. */
@@ -143,6 +145,13 @@ export class Device {
   canAccessPeer(peer: Device): boolean {
     if (!(peer instanceof Device)) throw invalid('The peer', 'a device', peer);
     return this.state.canAccess(peer.state);
+  }
+
+  /** Makes {@link DeviceSlice.copyFromPeer} between the two go through the host by default. */
+  markLinkBroken(peer: Device): void {
+    if (!(peer instanceof Device)) throw invalid('The peer', 'a device', peer);
+    this.state.brokenLinks.add(peer.state);
+    peer.state.brokenLinks.add(this.state);
   }
 
   /**

@@ -171,17 +171,18 @@ describe('garbage collection', () => {
       const hold = ctx.loadModule(ptx).kernel('hold', [w.ptr(), w.ptr()]);
       const mailbox = ctx.allocPinned(w.u32, 2);
       let frees = 0;
-      const free = driver.cuMemFree;
-      driver.cuMemFree = (address) => (frees++, free(address));
+      const free = driver.cuMemFreeAsync;
+      driver.cuMemFreeAsync = (...args) => (frees++, free(...args));
       mailbox.view.fill(0);
       (() => { for (let i = 1; i <= 10; i++) ctx.alloc(w.u8, i << 20); })();
       hold.launch(one, mailbox, null);
       for (let i = 0; i < 10; i++) { gc(); await turn(); }
+      ctx.memoryInfo();
       const whileHeld = frees;
       mailbox.view[0] = 1;
       await ctx.synchronize();
       return { warnings, whileHeld, frees, answer: mailbox.view[1], alive: hold.name };`);
-    expect(result).toMatchObject({ whileHeld: 0, frees: 10, answer: 1 });
+    expect(result).toMatchObject({ whileHeld: 10, frees: 10, answer: 1 });
     expect(result.warnings).toEqual([expect.stringMatching(/undisposed device array/)]);
   });
 

@@ -53,10 +53,6 @@ const operations = {
   },
 };
 
-/** A failed free cannot help but leak, and a failed pop leaves the context current. */
-const isRelease = (call) =>
-  /Free|Destroy|Unload|Unregister|Release|PopCurrent|EndCapture/.test(call);
-
 describe('when each driver call fails in turn', () => {
   it.each(Object.entries({ ...creations, ...operations }))(
     '%s leaks nothing',
@@ -81,11 +77,11 @@ describe('when each driver call fails in turn', () => {
         const kept = driver.live();
         await ctx[Symbol.asyncDispose]();
         if (!injection.failed) break;
-        if (isRelease(injection.failed)) continue;
         if (error) expect(error).toBeInstanceOf(WarplineError);
         // The context keeps its spare events, staging buffers and pool until it is disposed.
         const { events, allocations, pinnedBytes, registeredBytes, pools, deviceBytes } = kept;
-        const cached = /upload|zeros/.test(name) && {
+        const cached = /upload|zeros|an array/.test(name) && {
+          streams: before.streams + pools,
           events,
           allocations,
           pinnedBytes,
@@ -104,19 +100,6 @@ describe('when each driver call fails in turn', () => {
       expect(refusals).toBeGreaterThan(0);
     },
   );
-});
-
-it('reports once, to the next wait, a launch that failed while it was queued on the host', async () => {
-  const { driver, cuda } = simulated();
-  using ctx = cuda.device(0).primaryContext();
-  const { append } = rigOn(ctx);
-  const array = ctx.alloc(u32, 2e6);
-  const upload = array.upload(new Uint32Array(2e6));
-  append.launch(one, array, 1);
-  driver.failNext('cuLaunchKernel', 'CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES');
-  await upload;
-  await expect(array.download()).rejects.toMatchObject({ call: 'cuLaunchKernelEx', result: 701 });
-  await ctx.synchronize();
 });
 
 it('after a sticky fault, rejects pending waits, reports that fault later, and disposes quietly', () => {

@@ -48,13 +48,12 @@ describe('a destroyed stream is never given to the driver', () => {
   });
 });
 
-it('disposes stream-ordered memory quietly when its free is the first to meet a fault', async () => {
+it('disposes memory quietly when its free is the first to meet a fault', async () => {
   const { driver, device } = watched();
   const ctx = device.primaryContext();
-  const array = ctx.zeros(u8, 8, { stream: ctx.stream });
+  const array = ctx.zeros(u8, 8);
   driver.failNext('cuMemFreeAsync', 'CUDA_ERROR_ILLEGAL_ADDRESS');
-  array.dispose();
-  await expect(ctx.synchronize()).rejects.toMatchObject({ code: 'DEVICE_FAULT' });
+  await array[Symbol.asyncDispose]();
   await ctx[Symbol.asyncDispose]();
   expectNothingAlive(driver);
 });
@@ -107,12 +106,12 @@ it('does not remember every stream that long-lived memory was used on', () => {
 
 it('says so when the memory that it lacks is disposed but not yet freed', async () => {
   await using ctx = simulated().cuda.device(0).primaryContext();
-  const latch = rigOn(ctx).hold();
   const most = Math.floor(ctx.memoryInfo().free * 0.6);
-  ctx.alloc(u8, most).dispose();
+  const array = ctx.alloc(u8, most);
+  const graph = ctx.stream.capture(() => array.fill(0));
+  array.dispose();
   expect(() => ctx.alloc(u8, most + 1)).toThrow(`${most} disposed bytes`);
-  latch.release();
-  await ctx.synchronize();
+  graph.dispose();
   ctx.alloc(u8, most + 1).dispose();
 });
 

@@ -14,14 +14,34 @@ const dropped = new FinalizationRegistry<Lifetime>((lifetime) => {
   lifetime.dispose();
 });
 
+/** Registering costs a tenth of a launch, so what is disposed at once is spared it. */
+const newest: object[] = [];
+const NEWEST_ENTRIES = 128;
+let scheduled = false;
+
+function registerNewest(): void {
+  for (let i = 0; i < newest.length; i += 2) {
+    const lifetime = newest[i + 1] as Lifetime;
+    if (!lifetime.disposed) dropped.register(newest[i] as object, lifetime, lifetime);
+  }
+  newest.length = 0;
+}
+
 /** @internal Disposes `lifetime` if `owner` is collected first. */
 export function reclaimWhenDropped(owner: object, lifetime: Lifetime): void {
-  dropped.register(owner, lifetime, lifetime);
+  if (newest.push(owner, lifetime) >= NEWEST_ENTRIES) registerNewest();
+  if (scheduled) return;
+  scheduled = true;
+  void Promise.resolve().then(() => {
+    scheduled = false;
+    registerNewest();
+  });
 }
 
 /** @internal Returns the lifetime of something whose owner is disposing it. */
 export function disown(lifetime: Lifetime): Lifetime {
-  dropped.unregister(lifetime);
+  if (newest.at(-1) === lifetime) newest.length -= 2;
+  else dropped.unregister(lifetime);
   return lifetime;
 }
 
@@ -33,7 +53,7 @@ export interface Owned extends Disposable, AsyncDisposable {
   dispose(): void;
   /** The same as {@link Owned.dispose}. */
   [Symbol.dispose](): void;
-  /** Disposes it, and resolves once it has been freed. */
+  /** Disposes it, and resolves once it has been freed, or only a graph keeps it. */
   [Symbol.asyncDispose](): Promise<void>;
 }
 

@@ -53,6 +53,11 @@ export class DriverError extends WarplineError<'DRIVER_ERROR' | 'OUT_OF_MEMORY' 
 }
 
 /** @internal */
+export function isOutOfMemory(error: unknown): error is DriverError {
+  return error instanceof DriverError && error.code === 'OUT_OF_MEMORY';
+}
+
+/** @internal */
 export interface DriverFailure {
   call: string;
   result: number;

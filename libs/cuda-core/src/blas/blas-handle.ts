@@ -13,6 +13,12 @@ import { Output } from '../engine/caller';
 import type { Lifetime } from '../engine/lifetime';
 import type { GemmPlan } from './gemm-plan';
 
+/** Scratch memory for cuBLAS. */
+export interface Workspace {
+  address: bigint;
+  bytes: number;
+}
+
 /** A `cublasHandle_t`, which its context destroys, and the calls made with it. */
 export class BlasHandle {
   readonly value: Handle;
@@ -44,8 +50,13 @@ export class BlasHandle {
     this.version = version.value;
   }
 
-  /** Hands a product to cuBLAS. */
-  multiply(plan: GemmPlan, stream: Handle): void {
+  /** Hands a product to cuBLAS. The context must be current. */
+  multiply(
+    plan: GemmPlan,
+    stream: Handle,
+    at: Record<'a' | 'b' | 'c', bigint>,
+    workspace?: Workspace,
+  ): void {
     const { m, n, k, batches, left, right, result, factorType } = plan;
     const head = [
       this.value,
@@ -56,23 +67,19 @@ export class BlasHandle {
       k,
       plan.alpha,
     ] as const;
-    const a = [left.pointer, factorType, left.leading] as const;
-    const b = [right.pointer, factorType, right.leading] as const;
-    const c = [plan.beta, result.pointer, plan.resultType, result.leading] as const;
+    const a = [at[left.name], factorType, left.leading] as const;
+    const b = [at[right.name], factorType, right.leading] as const;
+    const c = [plan.beta, at[result.name], plan.resultType, result.leading] as const;
     const tail = [plan.computeType, cublasGemmAlgo_t.CUBLAS_GEMM_DEFAULT] as const;
-    this.context.whileCurrent(() => {
-      this.#call('cublasSetStream', this.value, stream);
-      // In a graph, cuBLAS's own workspace becomes allocation nodes, which restrict its update. One
-      // of ours would be shared by graphs that run at the same time. So captures go without.
-      if (this.context.runtime.capture) this.#call('cublasSetWorkspace', this.value, 0, 0);
-      if (batches === 1) return this.#call('cublasGemmEx', ...head, ...a, ...b, ...c, ...tail);
-      this.#call(
-        'cublasGemmStridedBatchedEx',
-        ...head,
-        ...([...a, left.stride, ...b, right.stride, ...c, result.stride, batches] as const),
-        ...tail,
-      );
-    });
+    this.#call('cublasSetStream', this.value, stream);
+    if (workspace) this.#call('cublasSetWorkspace', this.value, workspace.address, workspace.bytes);
+    if (batches === 1) return this.#call('cublasGemmEx', ...head, ...a, ...b, ...c, ...tail);
+    this.#call(
+      'cublasGemmStridedBatchedEx',
+      ...head,
+      ...([...a, left.stride, ...b, right.stride, ...c, result.stride, batches] as const),
+      ...tail,
+    );
   }
 
   #call<N extends keyof BlasFunctions>(call: N, ...args: Parameters<BlasFunctions[N]>): void {

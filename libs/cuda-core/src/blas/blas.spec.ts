@@ -229,3 +229,18 @@ describe('the handle', () => {
     },
   );
 });
+
+it('gives each graph one workspace of its own, which goes with it', async () => {
+  const driver = simulatedDriver();
+  await using ctx = openCuda({ driver }).device(0).primaryContext();
+  const blas = getBlas(ctx);
+  const [a, b, c] = [1, 2, 3].map(() => ctx.zeros(f32, 1));
+  const given = new Set();
+  driver.onCall(({ name, args }) => name === 'cublasSetWorkspace' && given.add(args[1]));
+  const twice = () => [1, 2].forEach(() => blas.gemm({ m: 1, n: 1, k: 1, a, b, c }));
+  const { free } = ctx.memoryInfo();
+  const graphs = [ctx.stream.capture(twice), ctx.stream.capture(twice)];
+  expect([given.size, free - ctx.memoryInfo().free]).toEqual([2, 2 * 2 ** 25]);
+  graphs.forEach((graph) => graph.dispose());
+  expect(ctx.memoryInfo().free).toBe(free);
+});

@@ -1,7 +1,9 @@
 import { Context } from '../api/context';
 import { invalid } from '../base/checks';
 import { ownTimeline } from '../api/stream/timeline-choice';
-import { BlasHandle } from './blas-handle';
+import type { Stream } from '../api/stream/stream';
+import { u8 } from '../api/types/scalar';
+import { BlasHandle, type Workspace } from './blas-handle';
 import type { BatchedGemmOptions, GemmOptions, GemmType } from './gemm-options';
 import { planGemm } from './gemm-plan';
 
@@ -16,6 +18,7 @@ export class Blas {
   /** The version of cuBLAS, such as 120401 for 12.4.1. */
   readonly version: number;
   readonly #handle: BlasHandle;
+  readonly #workspaces = new WeakMap<object, Map<Stream, Workspace>>();
 
   /** @internal */
   constructor(context: Context) {
@@ -47,12 +50,35 @@ export class Blas {
   gemmBatched<T extends GemmType>(options: BatchedGemmOptions<T>): void {
     if (!options) throw invalid('The product', 'an object of options', options);
     const handle = this.#handle;
-    const timeline = ownTimeline(handle.context, options.stream, 'cuBLAS handle');
+    const { a, b, c, stream = this.context.stream } = options;
+    ownTimeline(handle.context, stream, 'cuBLAS handle');
     const plan = planGemm(options);
-    handle.lifetime.use(timeline);
-    for (const memory of [options.a, options.b, options.c]) memory.allocation.use(timeline);
-    if (plan.m * plan.n * plan.batches === 0) return;
-    timeline.submit(() => handle.multiply(plan, timeline.handle));
+    if (plan.m * plan.n * plan.batches === 0) return stream.retain(a, b, c);
+    const workspace = this.#workspaceFor(stream);
+    stream.submit([a, b, c], (on, [a, b, c]) => handle.multiply(plan, on, { a, b, c }, workspace));
+  }
+
+  /**
+   * In a graph, cuBLAS's own workspace would become allocation nodes, which restrict its update. So
+   * each captured stream gets one, which its graph keeps, and graphs can still run side by side.
+   */
+  #workspaceFor(stream: Stream): Workspace | undefined {
+    const { capture } = stream.timeline.runtime;
+    if (!capture) return undefined;
+    const known = this.#workspaces.get(capture) ?? new Map<Stream, Workspace>();
+    this.#workspaces.set(capture, known);
+    if (!known.has(stream)) {
+      const { computeCapability, totalMemory } = this.context.device;
+      const advised = (computeCapability.major >= 9 ? 32 : 4) * 2 ** 20;
+      const memory = this.context.alloc(u8, Math.min(advised, Math.floor(totalMemory / 64)));
+      try {
+        stream.retain(memory);
+        known.set(stream, { address: memory.address, bytes: memory.bytes });
+      } finally {
+        memory.dispose();
+      }
+    }
+    return known.get(stream);
   }
 }
 

@@ -20,8 +20,8 @@ export interface MatrixRequest {
 
 /** A batch of matrices that is known to lie within its memory. Distances are in elements. */
 export class Matrix {
-  readonly name: string;
-  readonly pointer: number;
+  readonly name: 'a' | 'b' | 'c';
+  readonly #start: number;
   readonly leading: number;
   readonly stride: number;
   readonly #end: number;
@@ -32,7 +32,7 @@ export class Matrix {
     const [lines, width] = byRows ? [rows, columns] : [columns, rows];
     const least = Math.max(width, 1);
     this.name = name;
-    this.pointer = memory.pointer;
+    this.#start = memory.position;
     this.leading = toSize(leading ?? least, `ld${name}`, MAX_DIMENSION);
     if (this.leading < least) throw invalid(`ld${name}`, `at least ${least}`, leading);
     this.stride = toSize(stride ?? lines * this.leading, `stride${name.toUpperCase()}`);
@@ -45,7 +45,7 @@ export class Matrix {
       const message = `${name} has ${memory.length} elements, but its shape, ${shape}, takes ${needed}`;
       throw new ArgumentError('OUT_OF_BOUNDS', message, memory.length, needed);
     }
-    this.#end = this.pointer + needed * memory.type.bytes;
+    this.#end = this.#start + needed * memory.type.bytes;
     this.#hasGaps = one > lines * width || (batches > 1 && this.stride > one);
     // Matrices may follow one another, or lie side by side as the heads of attention do.
     const sideBySide = this.stride >= width && (batches - 1) * this.stride + width <= this.leading;
@@ -58,9 +58,9 @@ export class Matrix {
       throw invalid('strideC', 'large enough to keep the results apart', this.stride);
     }
     for (const factor of factors) {
-      const spansCross = Math.max(this.pointer, factor.pointer) < Math.min(this.#end, factor.#end);
+      const spansCross = Math.max(this.#start, factor.#start) < Math.min(this.#end, factor.#end);
       // Blocks of one larger matrix cross without sharing an element.
-      const mayInterleave = (this.#hasGaps || factor.#hasGaps) && this.pointer !== factor.pointer;
+      const mayInterleave = (this.#hasGaps || factor.#hasGaps) && this.#start !== factor.#start;
       if (spansCross && !mayInterleave) {
         throw new ArgumentError('INVALID_ARGUMENT', `${this.name} must not overlap ${factor.name}`);
       }

@@ -10,7 +10,7 @@ export type Backend = 'cuda' | 'sim';
 export type ImageKind = 'ptx' | 'cubin' | 'fatbin';
 
 /** @internal What has become of a block of device memory. */
-export type MemoryNote = 'borrowed' | 'returned';
+export type MemoryNote = 'idle' | 'reused' | 'borrowed' | 'returned';
 
 /**
  * The one seam between Warpline and a GPU: the driver's functions at the C ABI. Nothing is checked
@@ -29,6 +29,8 @@ export interface Driver extends DriverFunctions {
   has(name: DriverFunctionName): boolean;
   /** The cuBLAS functions, found on first use. */
   blas(): BlasFunctions;
+  /** @internal What the host could give, counting the caches that it would drop. */
+  availableHostBytes(): number;
   /** @internal Tells a backend that checks accesses of memory that changes hands with no call. */
   noteMemory?(note: MemoryNote, address: number, bytes: number, stream: Handle): void;
   /** More about the most recent failed call, where the backend knows more. */

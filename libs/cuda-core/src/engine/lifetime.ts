@@ -1,7 +1,7 @@
 import { isMainThread } from 'node:worker_threads';
 import type { DeviceState } from './context/device-state';
 import { StateError } from '../base/errors';
-import type { Timeline } from './queue/timeline';
+import type { Point, Timeline } from './queue/timeline';
 import type { Runtime } from './runtime';
 import { forgetRoot, freeWhenWorkerEnds } from './worker-exit';
 
@@ -14,11 +14,26 @@ export interface Cleanup {
   blocksOn?: DeviceState | Runtime;
   /** Resources with equal keys can stand in for each other while they wait to be released. */
   reuseKey?: string;
-  /** Queues the release behind the resource's only use. Returns whether it could. */
-  releaseAfter?: (timeline: Timeline) => boolean;
+  /** What holds it, apart from its children, and is disposed with it. */
+  needs?: () => Iterable<Lifetime>;
+  /** `release` deals with queued work itself, so waits only for graphs and parts. */
+  inOrder?: boolean;
 }
 
 const PRUNE_FROM = 16;
+
+/** Waits for work without taking its failure, which belongs to a wait for its results. */
+export async function allEnded(points: readonly Point[]): Promise<void> {
+  for (const { timeline, sequence } of points) {
+    await new Promise((resolve) => {
+      timeline.after(
+        sequence,
+        Object.assign((error?: Error) => resolve(error), { deaf: true }),
+        true,
+      );
+    });
+  }
+}
 
 /**
  * The life of one resource: valid, then disposed, then released once no child, graph or queued work
@@ -29,6 +44,8 @@ export class Lifetime {
   released = false;
   /** Graphs and transfers that need the resource whatever its owner does. */
   holds = 0;
+  /** How many of the holds are graphs'. Only the program can end those, so nothing waits for them. */
+  graphs = 0;
   children: Set<Lifetime> | undefined;
   #onReleased: (() => void)[] | undefined;
 
@@ -78,6 +95,27 @@ export class Lifetime {
     this.#lastTimeline = timeline;
     this.#lastSequence = sequence;
     if (this.disposed) this.forgetLast();
+  }
+
+  /** The number of its last operation on a timeline, or 0 if that has been forgotten. */
+  lastUseOn(timeline: Timeline): number {
+    if (this.#lastTimeline === timeline) return this.#lastSequence;
+    return this.#earlierUses?.get(timeline) ?? 0;
+  }
+
+  /** Told that a timeline's operations have failed from one on. */
+  doubtWrites?(timeline: Timeline, from: number, error: Error): void;
+
+  /** Its last use on each timeline, as far as that is not known to have ended. Hot path. */
+  protected unfinishedUses(): Point[] {
+    const timeline = this.#lastTimeline;
+    if (this.#earlierUses) {
+      const uses = [...this.pendingUses()].map(([timeline, sequence]) => ({ timeline, sequence }));
+      return uses.filter((use) => use.sequence > use.timeline.completed);
+    }
+    this.#lastTimeline = undefined;
+    const sequence = Math.min(this.#lastSequence, timeline?.issued ?? 0);
+    return timeline && sequence > timeline.completed ? [{ timeline, sequence }] : [];
   }
 
   /** Sends the next use through the checks. */
@@ -144,9 +182,22 @@ export class Lifetime {
     this.runtime.reaper.add(this);
   }
 
-  /** Disposes, and resolves once the resource is released. */
+  /** Disposes, and resolves once the resource is released, or only graphs keep it. */
   async disposeAndWait(): Promise<void> {
     this.dispose();
+    if (this.released) return;
+    const kept = [...this.family(), ...(this.cleanup.needs?.() ?? [])];
+    if (!kept.some(({ graphs }) => graphs > 0)) return this.#untilReleased();
+    const uses = kept.flatMap((member) => [...member.pendingUses()]);
+    await allEnded(uses.map(([timeline, sequence]) => ({ timeline, sequence })));
+  }
+
+  /** Resolves once no queued work or graph uses a resource that has been disposed. */
+  untilUnused(): Promise<void> {
+    return this.#untilReleased();
+  }
+
+  async #untilReleased(): Promise<void> {
     if (this.released) return;
     await this.runtime.reaper.keepAliveFor(
       new Promise<void>((resolve) => this.whenReleased(resolve)),

@@ -30,10 +30,13 @@ export class Reaper implements Pollable {
   }
 
   get interest(): Interest {
-    if (this.#awaited > 0) return 'foreground';
     if (this.#fresh.size + this.#waiting.size + this.#parked.size === 0) return 'none';
-    // The end of a process frees everything, but the end of a worker does not.
-    return isMainThread ? 'background' : 'foreground';
+    return this.urgency;
+  }
+
+  /** The end of a process frees everything, but the end of a worker does not. */
+  get urgency(): Interest {
+    return this.#awaited > 0 || !isMainThread ? 'foreground' : 'background';
   }
 
   /** Takes a disposed resource whose release may have become possible. */
@@ -44,9 +47,14 @@ export class Reaper implements Pollable {
 
   async keepAliveFor(release: Promise<void>): Promise<void> {
     this.#awaited++;
-    this.#runtime.poller.watch(this);
+    this.#runtime.poller.wake();
     await release;
     this.#awaited--;
+  }
+
+  /** Whether a busy device has put off any release. */
+  get isBehind(): boolean {
+    return this.#parked.size > 0;
   }
 
   /** Hands over a parked resource to be used again, so that a busy device does not fill up. */
@@ -87,10 +95,8 @@ export class Reaper implements Pollable {
 
   #consider(lifetime: Lifetime): void {
     if (lifetime.released || lifetime.holds > 0 || lifetime.children?.size) return;
-    const { releaseAfter, blocksOn, reuseKey } = lifetime.cleanup;
-    const uses = lifetime.pendingUses();
-    for (const [timeline, sequence] of uses) {
-      if (uses.size === 1 && releaseAfter?.(timeline)) return lifetime.markReleased();
+    const { inOrder, blocksOn, reuseKey } = lifetime.cleanup;
+    for (const [timeline, sequence] of inOrder ? [] : lifetime.pendingUses()) {
       if (!timeline.isDone(sequence)) return this.#wait(lifetime, timeline, sequence);
     }
     if (!blocksOn) return this.#release(lifetime);

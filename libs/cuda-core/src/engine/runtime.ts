@@ -1,4 +1,6 @@
+import type { ContextState } from './context/context-state';
 import type { DeviceState } from './context/device-state';
+import { CUstreamCaptureMode } from '../driver/generated/enums';
 import type { Driver } from '../driver/seam';
 import { StateError } from '../base/errors';
 import type { Capture } from './queue/capture';
@@ -14,6 +16,7 @@ export class Runtime extends Caller {
   readonly reaper: Reaper = new Reaper(this);
   readonly poller: Poller = new Poller(this.reaper);
   readonly devices = new Map<number, DeviceState>();
+  readonly contexts = new Set<ContextState>();
   readonly warnedKinds = new Set<string>();
   /** Managed memory with views that must be detached before any device starts work. */
   readonly exclusiveViews = new Set<HostViews>();
@@ -32,6 +35,18 @@ export class Runtime extends Caller {
   isQuiet(): boolean {
     for (const device of this.devices.values()) if (!device.isIdle()) return false;
     return true;
+  }
+
+  /** Makes calls that have nothing to do with a capture under way, and which it would forbid. */
+  outsideCapture<T>(work: () => T): T {
+    if (!this.capture) return work();
+    const mode = Int32Array.of(CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED);
+    this.call('cuThreadExchangeStreamCaptureMode', mode);
+    try {
+      return work();
+    } finally {
+      this.undo('cuThreadExchangeStreamCaptureMode', mode);
+    }
   }
 
   assertNotCapturing(action: string): void {

@@ -12,7 +12,7 @@ function inWorker(body: string, prepare = '', env = {}) {
     const one = { grid: 1, block: 1 };
     function open() {
       const cuda = w.openCuda();
-      ['cuMemFree', 'cuModuleUnload', 'cuDevicePrimaryCtxRelease', 'cuLibraryUnload'].forEach((name, i) => {
+      ['cuMemFreeAsync', 'cuModuleUnload', 'cuDevicePrimaryCtxRelease', 'cuLibraryUnload'].forEach((name, i) => {
         const call = cuda.driver[name];
         cuda.driver[name] = (...args) => {
           const result = call(...args);

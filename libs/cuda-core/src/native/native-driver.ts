@@ -1,3 +1,4 @@
+import { freemem } from 'node:os';
 import type { DriverFunctions } from '../driver/generated/functions';
 import { driverPrototypes } from '../driver/generated/prototypes';
 import type { Driver } from '../driver/seam';
@@ -49,6 +50,8 @@ function openDriver(name: string): Driver {
       has: (name) =>
         Object.hasOwn(driverPrototypes, name) && library.has(driverPrototypes[name][0]),
       blas: () => (loadedBlas ??= loadBlas(versionOf(driver))).functions,
+      // libuv reads this from MemAvailable.
+      availableHostBytes: freemem,
       lastFailure: () => undefined,
     },
   );

@@ -40,7 +40,7 @@ export interface LiveResources {
 const sum = (values: number[]) => values.reduce((total, value) => total + value, 0);
 
 export function liveResources(machine: Machine): LiveResources {
-  const allocations = machine.memory.unreleased().filter(({ role }) => !role);
+  const allocations = machine.memory.unreleased().filter(({ role, spare }) => !role && !spare);
   const bytesOf = (wanted: Allocation['kind']) =>
     sum(allocations.filter(({ kind }) => kind === wanted).map(({ bytes }) => bytes));
   return {

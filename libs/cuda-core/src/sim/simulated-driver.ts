@@ -44,7 +44,8 @@ export interface SimulatedDriver extends Driver {
   live(): LiveResources;
   /**
    * Makes the next call of a function return `result` and do nothing. `cuLaunchKernel` covers
-   * `cuLaunchKernelEx` too, which is what `kernel.launch` calls.
+   * `cuLaunchKernelEx` too, which is what `kernel.launch` calls, and `cuMemAlloc` covers
+   * `cuMemAllocFromPoolAsync`, which `ctx.alloc` calls unless it has disposed memory to reuse.
    */
   failNext(name: DriverFunctionName | keyof BlasFunctions, result: InjectedResult): Injection;
   /** Makes the `n`th call from now fail, whatever its function: by default, for lack of memory. */
@@ -77,6 +78,11 @@ const FAMILIES = [
 ];
 const WORK_BEFORE_INIT = ['cuInit', 'cuDriverGetVersion', 'cuGetErrorName', 'cuGetErrorString'];
 const RESULTS: Readonly<Record<string, number>> = { ...CUresult, ...cublasStatus_t };
+
+const COVERED: Readonly<Record<string, string[] | undefined>> = {
+  cuLaunchKernel: ['cuLaunchKernelEx'],
+  cuMemAlloc: ['cuMemAllocFromPoolAsync'],
+};
 
 type Body = (...args: unknown[]) => Status | void;
 
@@ -149,6 +155,8 @@ export function simulatedDriver(options: SimulatorOptions = {}): SimulatedDriver
     takesNewerPtx: machine.settings.takesNewerPtx,
     has: (name) => present.has(name),
     blas: () => blas,
+    // Its integrated devices have no page cache to compete with.
+    availableHostBytes: () => 0,
     noteMemory: (...note) => noteMemory(machine, ...note),
     lastFailure: () => switchboard.lastFailure,
 
@@ -167,7 +175,7 @@ export function simulatedDriver(options: SimulatorOptions = {}): SimulatedDriver
         throw new ArgumentError('INVALID_ARGUMENT', `The simulator has no function ${name}`, name);
       }
       const status = resultOf(result);
-      const names: string[] = name === 'cuLaunchKernel' ? [name, 'cuLaunchKernelEx'] : [name];
+      const names: string[] = [name, ...(COVERED[name] ?? [])];
       return switchboard.inject((called) => (names.includes(called) ? status : undefined));
     },
     failCall(n, result) {

@@ -9,6 +9,7 @@ import { facilitiesOf } from './facilities';
 import type { HostCopier } from './host-copier';
 import { type Chunk, Inbound } from './inbound';
 import { Outbound } from './outbound';
+import { failDependents } from './transfer';
 import { tuning } from './tuning';
 
 type Direction = 'upload' | 'download';
@@ -21,12 +22,11 @@ function queueDirect(
   direction: Direction,
 ): boolean {
   timeline.runtime.assertNotCapturing(direction);
-  const located = HostViews.locate(array);
-  if (!located) {
+  const host = HostViews.locate(array);
+  if (!host) {
     useSpan(timeline, memory, direction === 'upload');
     return memory.bytes === 0;
   }
-  const host = { ...located, bytes: array.byteLength };
   if (direction === 'upload') queueCopy(timeline, memory, host);
   else queueCopy(timeline, host, memory);
   return true;
@@ -66,7 +66,9 @@ export function upload(
   const { hostCopier } = facilitiesOf(timeline.runtime);
   hostCopier.expect(to.bytes);
   const chunks = chunksOf(source, to, hostCopier);
-  return new Inbound(timeline, to.allocation.kind === 'pinned', chunks).start(signal);
+  const transfer = new Inbound(timeline, to.allocation.kind === 'pinned', chunks);
+  transfer.onFailed = (error) => failDependents(transfer, to, error);
+  return transfer.start(signal);
 }
 
 export function download(

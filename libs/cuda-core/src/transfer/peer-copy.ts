@@ -3,7 +3,7 @@ import { assertDisjoint, type Span, submitCopy, useSpan } from '../engine/memory
 import { choose, throwIfAborted } from '../base/checks';
 import type { Timeline } from '../engine/queue/timeline';
 import { Outbound, type Sink } from './outbound';
-import { type Done, Transfer } from './transfer';
+import { type Done, failDependents, Transfer } from './transfer';
 
 /** How bytes get from one context to another. More routes may be added. */
 export type PeerRoute = 'direct' | 'staged';
@@ -88,8 +88,8 @@ type Route = (
 
 const direct: Route = (target, to, source, from) => {
   target.waitFor(source, source.issued, true);
-  to.allocation.use(target);
-  from.allocation.retain(target);
+  useSpan(target, to, true);
+  from.allocation.noteRead(target);
   submitCopy(target, to, from);
   source.waitFor(target, target.issued, true);
   return target.ended();
@@ -99,7 +99,10 @@ const staged: Route = async (target, to, source, from, signal) => {
   const landing = new Landing(target, to);
   const outbound = (landing.outbound = new Outbound(source, from, landing));
   outbound.onFailed = (error) => landing.abandon(error);
-  landing.onFailed = (error) => outbound.abandon(error);
+  landing.onFailed = (error) => {
+    outbound.abandon(error);
+    failDependents(landing, to, error);
+  };
   const halves = await Promise.allSettled([outbound.start(signal), landing.start(undefined)]);
   for (const half of halves) if (half.status === 'rejected') throw half.reason;
 };
@@ -110,9 +113,11 @@ export function copyFromPeer(
   to: Span,
   source: Timeline,
   from: Span,
-  { route = 'direct', signal }: { route?: PeerRoute; signal?: AbortSignal },
+  { route, signal }: { route?: PeerRoute; signal?: AbortSignal },
 ): Promise<void> {
-  const copy = choose({ direct, staged }, route, 'The route');
+  const [home, away] = [to, from].map(({ allocation }) => allocation.context.space);
+  const broken = home !== away && home.device.brokenLinks.has(away.device);
+  const copy = choose({ direct, staged }, route ?? (broken ? 'staged' : 'direct'), 'The route');
   throwIfAborted(signal);
   target.runtime.assertNotCapturing('copy between contexts');
   if (source.runtime !== target.runtime) {
@@ -120,6 +125,7 @@ export function copyFromPeer(
   }
   source.context.assertHealthy();
   target.context.assertHealthy();
+  from.allocation.assertIntact(from.offset, from.bytes);
   useSpan(source, from, false);
   useSpan(target, to, true);
   if (to.bytes === 0) return target.ended();

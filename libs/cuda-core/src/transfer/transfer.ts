@@ -1,9 +1,16 @@
 import { AbortError } from '../base/errors';
+import type { Span } from '../engine/memory/queued-writes';
 import type { Operation } from '../engine/queue/operation';
 import type { Timeline } from '../engine/queue/timeline';
 import type { Listener } from '../engine/queue/waiters';
 import { facilitiesOf } from './facilities';
 import type { Slot } from './staging-ring';
+
+/** A transfer reports its own failure, but work that is queued on its destination must fail too. */
+export function failDependents({ timeline, sequence }: Transfer, to: Span, error: Error): void {
+  if (error instanceof AbortError || to.allocation.lastUseOn(timeline) <= sequence) return;
+  timeline.noteFailure(sequence + 1, error);
+}
 
 /** @internal Reports the end of a job on the host. */
 export type Done = (error?: Error) => void;

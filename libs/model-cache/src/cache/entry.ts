@@ -10,7 +10,7 @@ export type Loan = DeviceArray<'u8'>;
 
 /** Invalidates a loan. If queued work or a graph still uses it, gives a promise of their end. */
 export function endLoan(loan: Loan): Promise<void> | undefined {
-  if (loan.inUse) return loan[Symbol.asyncDispose]();
+  if (loan.inUse) return loan.unused();
   loan.dispose();
   return undefined;
 }

@@ -83,7 +83,9 @@ describe('on the simulator', () => {
     expect(group.topology[0][1].status).toBe('unprobed');
     await group.probe();
     expect(group.topology[0][1].status).toBe('working');
-    expect(driver.live().deviceBytes).toBe(0);
+    expect(group.contexts.map((context) => context.memoryInfo().free)).toEqual(
+      group.contexts.map(({ device }) => device.totalMemory),
+    );
   });
 
   test('each pair is probed once, however often it is asked for', async () => {

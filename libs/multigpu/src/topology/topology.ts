@@ -60,6 +60,8 @@ export class Topology {
     await probe(this.members, pairs);
     for (const { a, b, fault } of pairs) {
       links[a][b] = links[b][a] = link(fault === undefined ? 'working' : 'broken', fault);
+      const [one, other] = [a, b].map((member) => this.members.contexts[member].device);
+      if (fault !== undefined) one.markLinkBroken(other);
     }
     this.links = frozen(links);
   }

@@ -1,18 +1,19 @@
 import type { Context } from '../context';
 import type { ContextState } from '../../engine/context/context-state';
 import { CUconstants, CUmemAttach_flags } from '../../driver/generated/enums';
-import { DriverError, LimitError, UnsupportedError } from '../../base/errors';
+import { isOutOfMemory, LimitError, UnsupportedError } from '../../base/errors';
 import { addressOf } from '../../native/host-memory';
 import { invalid, type Size, toSize } from '../../base/checks';
-import { Fence } from '../../engine/queue/fence';
+import { roundUp } from '../../base/round-up';
+import type { Cleanup } from '../../engine/lifetime';
 import type { Stream } from '../stream/stream';
-import type { Timeline } from '../../engine/queue/timeline';
 import { ownTimeline } from '../stream/timeline-choice';
 import { assertScalarType, type ScalarType } from '../types/scalar';
 import { Allocation, type MemoryKind } from '../../engine/memory/allocation';
 import { HostViews } from '../../engine/memory/host-views';
 import { Reservation } from '../../engine/memory/reservation';
-import { MemoryPool } from '../../engine/memory/memory-pool';
+import { giveBackIdleMemory } from '../../engine/memory/allocator';
+import { PooledAllocation } from '../../engine/memory/pooled-allocation';
 
 /** Options of {@link Context.allocPinned}: the driver's flags. */
 export interface PinnedOptions {
@@ -43,9 +44,7 @@ function prepare(context: ContextState, type: ScalarType, length: Size): number 
   assertScalarType(type);
   const most = Math.floor(Number.MAX_SAFE_INTEGER / type.bytes);
   const bytes = toSize(length, 'The length', most) * type.bytes;
-  context.assertCanCreate('allocate memory');
-  // A loop that never yields would otherwise pile up what it has disposed.
-  context.runtime.reaper.poll();
+  context.assertUsable();
   return bytes;
 }
 
@@ -66,14 +65,11 @@ export function allocateDevice(
   const timeline = stream === undefined ? undefined : ownTimeline(context, stream, 'allocation');
   const bytes = prepare(context, type, length);
   if (bytes === 0) return empty(context, 'device');
-  if (timeline) return allocateInOrder(context, bytes, timeline);
-  const { device, runtime, name } = context;
-  const reuseKey = `${bytes} bytes in ${name}`;
-  const reused = runtime.reaper.reuse(device, reuseKey) as Allocation | undefined;
-  const pointer = reused?.pointer ?? allocatePlain(context, bytes);
-  const release = () => context.undo('cuMemFree', pointer);
-  const cleanup = { release, blocksOn: device, reuseKey };
-  return new Allocation(context, { kind: 'device', pointer, bytes }, cleanup);
+  try {
+    return new PooledAllocation(context, bytes, timeline);
+  } catch (error) {
+    throw explained(context, error);
+  }
 }
 
 /** @internal The address of new device memory, which the caller must free. */
@@ -83,67 +79,59 @@ export function allocatePlain(context: ContextState, bytes: number): number {
   );
 }
 
-/** @internal */
-export function withRoom(context: ContextState, allocate: () => number, mayTrim = true): number {
+/** @internal Makes a call that takes device memory, giving back idle memory before it fails. */
+export function withRoom<T>(context: ContextState, allocate: () => T): T {
+  const { runtime } = context;
+  runtime.reaper.poll();
   try {
-    return allocate();
+    return runtime.outsideCapture(allocate);
   } catch (error) {
-    if (!(error instanceof DriverError) || error.code !== 'OUT_OF_MEMORY') throw error;
-    const { pools } = context.space;
-    if (mayTrim && pools.size > 0) {
-      pools.forEach((pool) => pool.trim());
-      return withRoom(context, allocate, false);
-    }
-    const waiting = unfreedBytes(context);
-    if (waiting > 0)
-      error.message += `\n${waiting} disposed bytes will be freed once the device is idle and no graph uses them`;
-    throw error;
+    if (isOutOfMemory(error) && giveBackIdleMemory(context)) return withRoom(context, allocate);
+    throw explained(context, error);
   }
 }
 
-function unfreedBytes({ lifetime }: ContextState): number {
-  let bytes = 0;
+function explained({ lifetime, allocator }: ContextState, error: unknown): unknown {
+  if (!isOutOfMemory(error)) return error;
+  let bytes = allocator.spareBytes;
   for (const child of lifetime.children ?? []) {
-    if (child.disposed && child instanceof Allocation && child.kind === 'device')
-      bytes += child.bytes;
+    if (child.disposed && child instanceof PooledAllocation) bytes += child.bytes;
   }
-  return bytes;
+  if (bytes > 0)
+    error.message += `\n${bytes} disposed bytes are still used by queued work or a graph`;
+  return error;
 }
 
-function allocateInOrder(context: ContextState, bytes: number, timeline: Timeline): Allocation {
-  const pool = (context.pool ??= new MemoryPool(context));
-  const subject = `${bytes} bytes in ${context.name}`;
-  // The address is needed now, so the call goes ahead of work that is still on the host. That is
-  // harmless, and this gives it a number behind them.
-  timeline.submit(() => undefined);
-  const pointer = context.getFor(
-    subject,
-    'cuMemAllocFromPoolAsync',
-    bytes,
-    pool.handle,
-    timeline.handle,
-  );
-  const freeOn = (last: Timeline): true => {
-    try {
-      last.submit(() => context.call('cuMemFreeAsync', pointer, last.handle));
-    } catch {
-      // Disposal never throws. After a sticky fault nothing runs, so a plain free cannot block.
-      if (context.device.fault) context.undo('cuMemFree', pointer);
-    }
-    return true;
-  };
-  const allocation = new Allocation(
-    context,
-    { kind: 'device', pointer, bytes },
-    {
-      releaseAfter: (last) => last.context === context && last.open && freeOn(last),
-      release: () => freeOn(timeline.open ? timeline : context.timeline),
-    },
-  );
-  allocation.noteUse(timeline, timeline.issued);
-  allocation.ready = new Fence(timeline);
-  return allocation;
+/**
+ * Memory that the host can address, whose free would block until every device is idle. Until then
+ * it is used again, and sizes are rounded up to eight in each doubling so that it can be.
+ */
+function allocateOnHost(
+  context: ContextState,
+  kind: 'pinned' | 'managed',
+  flags: number,
+  bytes: number,
+): Allocation {
+  const { runtime, driver } = context;
+  runtime.reaper.poll();
+  const keyOf = (size: number) => `${size} ${kind} bytes with flags ${flags} in ${context.name}`;
+  const rounded = roundUp(bytes, 2 ** Math.max(8, Math.floor(Math.log2(bytes)) - 3));
+  const exact = runtime.reaper.reuse(runtime, keyOf(bytes));
+  const reused = (exact ?? runtime.reaper.reuse(runtime, keyOf(rounded))) as Allocation | undefined;
+  const capacity = !exact && (reused || runtime.reaper.isBehind) ? rounded : bytes;
+  const [make, free] = HOST_CALLS[kind];
+  const address =
+    reused?.views?.address ??
+    runtime.outsideCapture(() => context.getFor(`${bytes} bytes`, make, capacity, flags));
+  driver.noteMemory?.('reused', address, bytes, 0);
+  const cleanup = { release: () => context.undo(free, address), reuseKey: keyOf(capacity) };
+  return mapHost(context, kind, address, bytes, cleanup);
 }
+
+const HOST_CALLS = {
+  pinned: ['cuMemHostAlloc', 'cuMemFreeHost'],
+  managed: ['cuMemAllocManaged', 'cuMemFree'],
+} as const;
 
 /** @internal */
 export function allocatePinned(
@@ -158,8 +146,7 @@ export function allocatePinned(
     (portable ? CUconstants.CU_MEMHOSTALLOC_PORTABLE : 0) |
     (mapped ? CUconstants.CU_MEMHOSTALLOC_DEVICEMAP : 0) |
     (writeCombined ? CUconstants.CU_MEMHOSTALLOC_WRITECOMBINED : 0);
-  const address = context.getFor(`${bytes} bytes`, 'cuMemHostAlloc', bytes, flags);
-  return mapHost(context, address, bytes, () => context.undo('cuMemFreeHost', address));
+  return allocateOnHost(context, 'pinned', flags, bytes);
 }
 
 /** The parts of each buffer that the driver has registered, by address. */
@@ -190,25 +177,27 @@ export function registerHost(context: ContextState, array: ArrayBufferView): All
     known.delete(address);
     context.undo('cuMemHostUnregister', address);
   };
-  const allocation = mapHost(context, address, bytes, release, array);
+  const allocation = mapHost(context, 'pinned', address, bytes, { release }, array);
   registrations.set(buffer, known.set(address, allocation));
   return allocation;
 }
 
 function mapHost(
   context: ContextState,
+  kind: 'pinned' | 'managed',
   address: number,
   bytes: number,
-  release: () => void,
+  cleanup: Cleanup,
   registered?: ArrayBufferView,
 ): Allocation {
   try {
-    const pointer = context.get('cuMemHostGetDevicePointer', address, 0);
-    const cleanup = { release, blocksOn: context.runtime };
-    const allocation = new Allocation(context, { kind: 'pinned', pointer, bytes }, cleanup);
+    const pointer =
+      kind === 'managed' ? address : context.get('cuMemHostGetDevicePointer', address, 0);
+    cleanup.blocksOn = context.runtime;
+    const allocation = new Allocation(context, { kind, pointer, bytes }, cleanup);
     return new HostViews(allocation, address, registered).allocation;
   } catch (error) {
-    release();
+    cleanup.release?.();
     throw error;
   }
 }
@@ -234,14 +223,7 @@ export function allocateManaged(
       'has free. Pass oversubscribe to allow it';
     throw new LimitError(message, bytes, free);
   }
-  const global = CUmemAttach_flags.CU_MEM_ATTACH_GLOBAL;
-  const pointer = context.getFor(`${bytes} bytes`, 'cuMemAllocManaged', bytes, global);
-  const cleanup = {
-    release: () => context.undo('cuMemFree', pointer),
-    blocksOn: context.runtime,
-  };
-  const allocation = new Allocation(context, { kind: 'managed', pointer, bytes }, cleanup);
-  return new HostViews(allocation, pointer).allocation;
+  return allocateOnHost(context, 'managed', CUmemAttach_flags.CU_MEM_ATTACH_GLOBAL, bytes);
 }
 
 /** @internal */
@@ -275,5 +257,6 @@ function runRelease(context: ContextState, release: () => void): void {
 
 /** @internal */
 export function reserve(context: ContextState, type: ScalarType, length: Size): Allocation {
-  return new Reservation(context, prepare(context, type, length));
+  const bytes = prepare(context, type, length);
+  return context.runtime.outsideCapture(() => new Reservation(context, bytes));
 }

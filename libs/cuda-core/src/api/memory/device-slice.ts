@@ -76,6 +76,13 @@ export class DeviceSlice<T extends ScalarName = ScalarName> {
 
   /** @internal Hot path. */
   get pointer(): number {
+    const { root } = this.allocation;
+    root.place?.();
+    return root.base + this.offset;
+  }
+
+  /** @internal Its address for now. Unlike `pointer`, this leaves new memory free to move. */
+  get position(): number {
     return this.allocation.root.base + this.offset;
   }
 
@@ -108,7 +115,7 @@ export class DeviceSlice<T extends ScalarName = ScalarName> {
   /**
    * A slice with a life of its own, for handing out parts of a large allocation. Disposing it frees
    * nothing and calls no driver function. It invalidates the part at once, and `await using` resolves
-   * when no queued work or graph uses the part any more. One that is never disposed ends with its array.
+   * when no queued work uses the part any more, or rejects if a graph does. One that is never disposed ends with its array.
    */
   borrow(start?: Size, end?: Size): DeviceArray<T> {
     const { allocation, kind } = this;
@@ -130,6 +137,7 @@ export class DeviceSlice<T extends ScalarName = ScalarName> {
       await Promise.all(
         [...this.allocation.pendingWork()].map(([timeline, at]) => timeline.wait(at)),
       );
+      this.allocation.assertIntact(this.offset, this.bytes);
       return loan;
     } catch (error) {
       loan.dispose();
@@ -174,6 +182,7 @@ export class DeviceSlice<T extends ScalarName = ScalarName> {
   async download(options: DownloadOptions<T> = {}): Promise<HostArrays[T]> {
     const into = this.#destination(checkOptions(options).into);
     await download(this.#readTimeline(options.stream), this, into, options.signal);
+    this.allocation.assertIntact(this.offset, this.bytes);
     return into;
   }
 
@@ -181,12 +190,13 @@ export class DeviceSlice<T extends ScalarName = ScalarName> {
   downloadSync(options: Omit<DownloadOptions<T>, 'signal'> = {}): HostArrays[T] {
     const into = this.#destination(checkOptions(options).into);
     copyHostSync(this.#readTimeline(options.stream), this, into, 'download');
+    this.allocation.assertIntact(this.offset, this.bytes);
     return into;
   }
 
   /** @internal */
   [inspect.custom](): string {
-    const where = this.disposed ? 'disposed' : `at 0x${this.pointer.toString(16)}`;
+    const where = this.disposed ? 'disposed' : `at 0x${this.position.toString(16)}`;
     return `${this.constructor.name}<${this.type.name}>(${this.length}) ${where}`;
   }
 
@@ -199,7 +209,7 @@ export class DeviceSlice<T extends ScalarName = ScalarName> {
   zeroFirst(stream: Stream | undefined): void {
     const timeline = this.timelineOf(stream);
     queueFill(timeline, this, this.type, 0);
-    if (this.bytes > 0) this.allocation.ready = new Fence(timeline);
+    if (this.bytes > 0 && !timeline.runtime.capture) this.allocation.zeroed = new Fence(timeline);
   }
 
   /** @internal */
@@ -224,7 +234,7 @@ export class DeviceSlice<T extends ScalarName = ScalarName> {
   /** @internal */
   extentAs(type: ScalarType): Extent {
     assertScalarType(type);
-    if (this.bytes % type.bytes === 0 && this.pointer % type.bytes === 0) return this.extentOf();
+    if (this.bytes % type.bytes === 0 && this.position % type.bytes === 0) return this.extentOf();
     const message =
       `${this.bytes} bytes at 0x${this.address.toString(16)} cannot hold ${type.name}: ` +
       `both must be multiples of ${type.bytes}`;
@@ -234,6 +244,7 @@ export class DeviceSlice<T extends ScalarName = ScalarName> {
   /** With no stream named, the context's own is made to wait for the memory's work on the others. */
   #readTimeline(stream: Stream | undefined): Timeline {
     const timeline = this.timelineOf(stream);
+    this.allocation.assertIntact(this.offset, this.bytes);
     if (stream || timeline.runtime.capture) return timeline;
     for (const [other, sequence] of this.allocation.pendingWork()) {
       timeline.waitFor(other, sequence, true);
@@ -283,6 +294,12 @@ export class DeviceArray<T extends ScalarName = ScalarName>
   /** Whether queued work or a graph still uses it. This can be asked after disposal too. */
   get inUse(): boolean {
     return this.allocation.inUse;
+  }
+
+  /** Disposes it, and resolves once no queued work or graph uses it, however long graphs are kept. */
+  unused(): Promise<void> {
+    this.dispose();
+    return this.allocation.untilUnused();
   }
 
   dispose(): void {

@@ -65,7 +65,11 @@ describe('device arrays', () => {
 
   it('reports lack of memory with the call and the size', () => {
     expect(() => rig.ctx.alloc(u8, 2 ** 45)).toThrow(
-      expect.objectContaining({ code: 'OUT_OF_MEMORY', call: 'cuMemAlloc', fatal: false }),
+      expect.objectContaining({
+        code: 'OUT_OF_MEMORY',
+        call: 'cuMemAllocFromPoolAsync',
+        fatal: false,
+      }),
     );
     expect(codeOf(() => rig.ctx.alloc(f64, 2 ** 52))).toBe('OUT_OF_BOUNDS');
   });

@@ -1,5 +1,4 @@
 import { types } from 'node:util';
-import { isMainThread } from 'node:worker_threads';
 import { invalid } from '../../base/checks';
 import { ArgumentError, LimitError, StateError, UnsupportedError } from '../../base/errors';
 import type { Backend } from '../../driver/seam';
@@ -76,8 +75,7 @@ function holdWhileBorrowed(part: Allocation, state: SharedArrayBuffer): void {
   let held = true;
   const watcher: Pollable = {
     get interest() {
-      // A worker's memory goes when it ends, so it stays for its borrowers.
-      return !held ? 'none' : isMainThread ? 'background' : 'foreground';
+      return held ? part.runtime.reaper.urgency : 'none';
     },
     poll() {
       if (!held || holders.some((thread) => thread !== 0 && isThreadAlive(thread))) return;

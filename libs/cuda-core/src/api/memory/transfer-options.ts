@@ -12,8 +12,8 @@ export interface PeerCopyOptions extends TransferOptions {
   /** The stream whose queued work produces the source. By default, all that use the source. */
   sourceStream?: Stream;
   /**
-   * `direct`, the default, leaves the copy to the driver. `staged` goes through pinned host memory,
-   * which works even where peer access is offered but broken.
+   * `direct` leaves the copy to the driver. `staged` goes through pinned host memory, and is the
+   * default only for a link that is {@link Device.markLinkBroken | known to be broken}.
    */
   route?: PeerRoute;
 }

@@ -26,7 +26,7 @@ export class PhysicalMemory extends Resource {
   /** @internal With `fd`, it is imported rather than made. */
   constructor(context: Context, size: Size, fd?: number) {
     const { state } = context;
-    state.assertCanCreate('allocate memory');
+    state.assertUsable();
     const bytes = roundUp(toSize(size, 'The size', 2 ** 52), pageBytesOf(state.device));
     if (bytes === 0) throw invalid('The size of physical memory', 'at least 1', size);
     const subject = `${bytes} bytes in ${state.name}`;
@@ -119,9 +119,11 @@ export class VirtualArray<T extends ScalarName = ScalarName> extends DeviceArray
     }
     memory.lifetime.assertAlive();
     this.allocation.assertAlive();
-    this.context.state.assertCanCreate('map memory');
+    this.context.state.assertUsable();
     const offset = toSize(start, "A mapping's start", this.length) * this.type.bytes;
-    const lifetime = this.#reservation.map(memory.handle, offset, memory.bytes, readOnly);
+    const lifetime = withRoom(this.context.state, () =>
+      this.#reservation.map(memory.handle, offset, memory.bytes, readOnly),
+    );
     const mapping = new Mapping(lifetime, memory.bytes);
     holdUntilReleased(this.#mappings, mapping);
     return mapping;

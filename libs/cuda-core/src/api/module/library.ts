@@ -72,6 +72,7 @@ function load(runtime: Runtime, image: PreparedImage, jit: JitOptions, modules: 
   const handle = out.value;
   const lifetime = new Lifetime(runtime, 'library', undefined, {
     invalidate: () => modules.forEach((module) => module.dispose()),
+    needs: () => [...modules].flatMap((module) => [...module.family()]),
     // The driver compiles for each new context, and may write to the log until it is unloaded.
     release: () => jit && runtime.undo('cuLibraryUnload', handle),
     blocksOn: runtime,

@@ -11,8 +11,10 @@ function failLater() {
   const upload = array.upload(new Uint32Array(array.length), { stream });
   append.launch({ ...one, stream }, array, 1);
   driver.failNext('cuLaunchKernel', 'CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES');
-  return { ctx, stream, array, upload };
+  return { ctx, stream, array, upload, append };
 }
+
+const launchFailure = { call: 'cuLaunchKernelEx' };
 
 const waits = {
   'a download that names no stream': ({ array }) => array.download(),
@@ -28,9 +30,9 @@ const waits = {
     event.record({ stream });
     event.synchronizeSync();
   },
-  'the wait after an aborted download': async ({ array, stream }) => {
+  'the wait after an aborted download': async ({ ctx, array, stream }) => {
     const abort = new AbortController();
-    const download = array.download({ stream, signal: abort.signal });
+    const download = ctx.alloc(u32, 1).download({ stream, signal: abort.signal });
     abort.abort();
     await expect(download).rejects.toMatchObject({ code: 'ABORTED' });
     while (array.inUse) await new Promise((resolve) => setImmediate(resolve));
@@ -43,28 +45,37 @@ const waits = {
 };
 
 describe.each(['is still queued', 'has ended'])('a failure in work that %s', (state) => {
-  it.each(Object.entries(waits))('is reported once, to %s', async (_, wait) => {
-    const scene = failLater();
-    await using ctx = scene.ctx;
-    if (state === 'has ended') {
+  it.each(Object.entries(waits))(
+    'is reported to %s, and to every read of its result',
+    async (_, wait) => {
+      const scene = failLater();
+      await using ctx = scene.ctx;
+      if (state === 'has ended') {
+        await scene.upload;
+        while (scene.array.inUse) await new Promise((resolve) => setImmediate(resolve));
+      }
+      await expect(async () => wait(scene)).rejects.toMatchObject({ call: 'cuLaunchKernelEx' });
       await scene.upload;
-      while (scene.array.inUse) await new Promise((resolve) => setImmediate(resolve));
-    }
-    await expect(async () => wait(scene)).rejects.toMatchObject({ call: 'cuLaunchKernelEx' });
-    await scene.upload;
-    await ctx.synchronize();
-    await scene.array.download();
-  });
+      await ctx.synchronize().catch(() => undefined);
+      await ctx.synchronize();
+      for (const stream of [undefined, scene.stream, ctx.createStream()]) {
+        await expect(scene.array.download({ stream })).rejects.toMatchObject(launchFailure);
+      }
+      scene.array.fill(3);
+      expect((await scene.array.download())[0]).toBe(3);
+    },
+  );
 });
 
-it('tells all the waits that are pending for the failed work, and no later one', async () => {
+it('tells every wait for the failed work, and no wait for later work', async () => {
   const { stream, upload, ...scene } = failLater();
   await using ctx = scene.ctx;
   const failed = { status: 'rejected', reason: { call: 'cuLaunchKernelEx' } };
   const fence = stream.fence();
   const pending = [stream.synchronize(), fence, stream.synchronize()];
   expect(await Promise.allSettled(pending)).toMatchObject([failed, failed, failed]);
-  await Promise.all([upload, fence, ctx.synchronize()]);
+  expect(await Promise.allSettled([fence])).toMatchObject([failed]);
+  await Promise.all([upload, stream.synchronize(), ctx.synchronize()]);
 });
 
 it('gives each wait the failure of the work since the wait before it', async () => {
@@ -83,4 +94,61 @@ it('gives each wait the failure of the work since the wait before it', async () 
   await expect(fences[0]).rejects.toMatchObject({ resultName: 'CUDA_ERROR_INVALID_VALUE' });
   await expect(fences[1]).rejects.toMatchObject({ resultName: 'CUDA_ERROR_NOT_PERMITTED' });
   await stream.synchronize();
+});
+
+it('tells a stream that waited for the work, though another wait heard first', async () => {
+  const { stream, upload, ...scene } = failLater();
+  await using ctx = scene.ctx;
+  const fence = stream.fence();
+  await expect(fence).rejects.toMatchObject(launchFailure);
+  ctx.stream.wait(fence);
+  await expect(ctx.stream.synchronize()).rejects.toMatchObject(launchFailure);
+  await upload;
+});
+
+it('spoils what is computed behind it, but not what is only copied from, nor a second try', async () => {
+  const { stream, array, upload, append, ...scene } = failLater();
+  await using ctx = scene.ctx;
+  const [input, output, copy] = [1, 2, 3].map(() => ctx.alloc(u32, 1));
+  input.fill(5);
+  stream.wait(ctx.stream);
+  output.copyFrom(array.slice(0, 1), { stream });
+  copy.copyFrom(input, { stream });
+  await expect(stream.synchronize()).rejects.toMatchObject(launchFailure);
+  await expect(output.download()).rejects.toMatchObject(launchFailure);
+  expect([...(await input.download())]).toEqual([5]);
+  append.launch({ ...one, stream }, array, 4);
+  expect((await array.download())[0]).toBe(4);
+  await upload;
+});
+
+it('fails kernels and copies on any stream that read memory whose zeroing failed', async () => {
+  const { driver, cuda } = simulated();
+  await using ctx = cuda.device(0).primaryContext();
+  const { append } = rigOn(ctx);
+  const upload = ctx.upload(new Uint32Array(2e6));
+  driver.failNext('cuMemsetD32Async', 'CUDA_ERROR_OUT_OF_MEMORY');
+  const failure = { call: 'cuMemsetD32Async' };
+  const zeros = ctx.zeros(u32, 2);
+  await expect(ctx.synchronize()).rejects.toMatchObject(failure);
+  const [stream, pinned] = [ctx.createStream(), ctx.allocPinned(u32, 2)];
+  pinned.copyFrom(zeros, { stream });
+  await expect(stream.synchronize()).rejects.toMatchObject(failure);
+  append.launch({ ...one, stream }, zeros, 1);
+  await expect(stream.synchronize()).rejects.toMatchObject(failure);
+  zeros.slice(0, 1).fill(8);
+  expect([...(await zeros.slice(0, 1).download())]).toEqual([8]);
+  expect(() => zeros.downloadSync()).toThrow('cuMemsetD32Async');
+  (await upload).dispose();
+});
+
+it('fails the work that was queued on an upload that then failed', async () => {
+  const { driver, cuda } = simulated();
+  await using ctx = cuda.device(0).primaryContext();
+  const [array, copy] = [ctx.alloc(u32, 2e6), ctx.alloc(u32, 2e6)];
+  const upload = array.upload(new Uint32Array(2e6));
+  driver.failNext('cuMemcpyHtoDAsync', 'CUDA_ERROR_INVALID_VALUE');
+  copy.copyFrom(array);
+  const failed = { status: 'rejected', reason: { call: 'cuMemcpyHtoDAsync' } };
+  expect(await Promise.allSettled([upload, copy.download()])).toMatchObject([failed, failed]);
 });

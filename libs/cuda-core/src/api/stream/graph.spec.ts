@@ -77,7 +77,7 @@ it('refuses what cannot be captured, and leaves the stream usable', async () => 
   const [value, other] = [ctx.zeros(u32, 1), ctx.createStream()];
   append.launch({ ...one, stream: other }, value, 1);
   const misuses = [
-    () => ctx.alloc(u32, 1),
+    () => ctx.createStream(),
     () => value.downloadSync(),
     () => ctx.stream.done,
     () => ctx.synchronizeSync(),

@@ -6,7 +6,7 @@ import { Lifetime } from '../../engine/lifetime';
 import { Resource } from '../resource';
 import type { OnStream, Stream } from './stream';
 import { ownTimeline } from './timeline-choice';
-import { Capture } from '../../engine/queue/capture';
+import { Capture, letGoOfCaptured } from '../../engine/queue/capture';
 
 /** One instantiation. It outlives an update for as long as its replays are queued. */
 interface Executable {
@@ -97,7 +97,7 @@ export class Graph extends Resource {
 
 /** Replays have noted their own uses, so the holds can go before those replays end. */
 function releaseHolds(used: Lifetime[]): void {
-  used.splice(0).forEach((lifetime) => lifetime.letGo());
+  used.splice(0).forEach(letGoOfCaptured);
 }
 
 function instantiate({ context: { state } }: Stream, owner: Graph, graph: number): Executable {

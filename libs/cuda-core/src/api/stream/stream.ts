@@ -30,8 +30,6 @@ export interface OnStream {
  */
 export type NativeWork = (stream: number, addresses: readonly bigint[]) => unknown;
 
-const nothing = (): void => undefined;
-
 /**
  * A queue of work for the GPU. Its work happens in the order asked for, awaited or not; work on
  * different streams may overlap. Disposing a stream lets its queued work finish.
@@ -100,7 +98,7 @@ export class Stream extends Resource {
     const { timeline } = this;
     this.lifetime.assertAlive();
     timeline.runtime.assertNotCapturing('query or wait for a stream');
-    if (this.#wrapped || timeline.completed === timeline.issued) timeline.submit(nothing);
+    if (this.#wrapped || timeline.completed === timeline.issued) timeline.mark();
   }
 
   /**
@@ -136,7 +134,7 @@ export class Stream extends Resource {
   retain(...memory: DeviceSlice[]): void {
     this.lifetime.assertAlive();
     for (const slice of memory) allocationOf(slice, 'Retained memory').use(this.timeline);
-    this.timeline.submit(nothing);
+    this.timeline.mark();
   }
 
   /**
@@ -176,7 +174,7 @@ export class Stream extends Resource {
 
   /**
    * Records what `work` queues on this stream as a graph, without running it. `work` must be
-   * synchronous, and may launch, fill and copy. Another stream joins by waiting for this one, and
+   * synchronous, and may allocate, launch, fill and copy. Another stream joins by waiting for this one, and
    * this one must wait for it in turn before `work` returns.
    *
    * @example

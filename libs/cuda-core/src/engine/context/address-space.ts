@@ -1,7 +1,6 @@
 import type { DeviceState } from './device-state';
 import { CUresult } from '../../driver/generated/enums';
 import { UnsupportedError } from '../../base/errors';
-import type { MemoryPool } from '../memory/memory-pool';
 import { ContextCaller } from './context-caller';
 
 /**
@@ -11,9 +10,8 @@ import { ContextCaller } from './context-caller';
 export class AddressSpace extends ContextCaller {
   /** The spaces whose kernels may use this one's memory. */
   readonly readers = new Set<AddressSpace>();
-  readonly pools = new Set<MemoryPool>();
-  /** Reserved ranges. As with pools, peer access between contexts does not cover them. */
-  readonly reservations = new Set<{ allow(reader: DeviceState): void }>();
+  /** Pools and reserved ranges, which peer access between contexts does not cover. */
+  readonly mapped = new Set<{ allow(reader: DeviceState): void }>();
   readonly #peers = new Set<AddressSpace>();
   #owners = 1;
 
@@ -69,7 +67,7 @@ export class AddressSpace extends ContextCaller {
     if (result !== CUresult.CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED) {
       this.check(result, 'cuCtxEnablePeerAccess');
     }
-    for (const memory of [...other.pools, ...other.reservations]) memory.allow(from);
+    for (const memory of other.mapped) memory.allow(from);
     to.mappedByPeers = true;
     other.readers.add(this);
     this.#peers.add(other);

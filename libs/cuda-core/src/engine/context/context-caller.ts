@@ -25,7 +25,7 @@ export class ContextCaller extends Caller {
     try {
       return super.attempt(name, ...args);
     } finally {
-      this.driver.cuCtxPopCurrent(popped);
+      this.#leave();
     }
   }
 
@@ -34,8 +34,12 @@ export class ContextCaller extends Caller {
     try {
       return work();
     } finally {
-      this.driver.cuCtxPopCurrent(popped);
+      this.#leave();
     }
+  }
+
+  #leave(): void {
+    if (this.driver.cuCtxPopCurrent(popped) !== 0) this.device.undo('cuCtxPopCurrent', popped);
   }
 
   override failure(result: Status, call: string, notes?: FailureNotes): DriverError {

@@ -1,6 +1,6 @@
 import type { DeviceState } from './device-state';
 import { CUevent_flags, CUstream_flags } from '../../driver/generated/enums';
-import type { MemoryPool } from '../memory/memory-pool';
+import { Allocator } from '../memory/allocator';
 import { type Cleanup, Lifetime } from '../lifetime';
 import type { Runtime } from '../runtime';
 import { Timeline } from '../queue/timeline';
@@ -27,7 +27,7 @@ export class ContextState extends ContextCaller {
   readonly failed = new Set<Timeline>();
   /** What the layers above must free before the context goes. */
   readonly onClose = new Set<(context: ContextState) => void>();
-  pool: MemoryPool | undefined;
+  readonly allocator: Allocator = new Allocator(this);
   readonly #green: Green | undefined;
   readonly #spareEvents: number[] = [];
 
@@ -63,15 +63,23 @@ export class ContextState extends ContextCaller {
     this.timeline = new Timeline(this, this.createStream(0));
     this.lifetime = new Lifetime(this.runtime, 'context', undefined, {
       blocksOn: this.device,
-      invalidate: () => (this.timeline.open = false),
+      invalidate: () => {
+        this.timeline.open = false;
+        this.allocator.holdContext();
+      },
       release: () => this.#close(),
     });
+    this.runtime.contexts.add(this);
+  }
+
+  assertUsable(): void {
+    this.lifetime.assertAlive();
+    this.assertHealthy();
   }
 
   /** Checks that the context may make a resource now. */
   assertCanCreate(what: string): void {
-    this.lifetime.assertAlive();
-    this.assertHealthy();
+    this.assertUsable();
     this.runtime.assertNotCapturing(what);
   }
 
@@ -83,7 +91,7 @@ export class ContextState extends ContextCaller {
   /** The timelines, its own apart, that a wait for the whole context must ask. */
   otherTimelines(): Timeline[] {
     for (const timeline of this.failed) {
-      if (!timeline.failureBy(Infinity)) this.failed.delete(timeline);
+      if (!timeline.failures.unreported(Infinity)) this.failed.delete(timeline);
     }
     const timelines = new Set([...this.device.busy, ...this.failed]);
     return [...timelines].filter((other) => other.context === this && other !== this.timeline);
@@ -108,7 +116,8 @@ export class ContextState extends ContextCaller {
   #close(): void {
     const { device } = this;
     for (const close of this.onClose) close(this);
-    this.pool?.destroy();
+    this.allocator.close();
+    this.runtime.contexts.delete(this);
     this.timeline.close();
     for (const event of this.#spareEvents.splice(0)) device.undo('cuEventDestroy', event);
     device.undo('cuStreamDestroy', this.timeline.handle);

@@ -16,6 +16,8 @@ export class DeviceState extends Caller {
   /** Timelines whose work is not known to have ended. */
   readonly busy = new Set<Timeline>();
   fault: DriverError | undefined;
+  /** Devices to and from which the driver's own copies lose their bytes. */
+  readonly brokenLinks = new Set<DeviceState>();
   pageBytes: number | undefined;
   primary: AddressSpace | undefined;
   /** Once another device maps this one's memory, a free must unmap it there too. */

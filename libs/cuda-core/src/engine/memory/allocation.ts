@@ -1,8 +1,9 @@
 import type { ContextState } from '../context/context-state';
-import { ArgumentError } from '../../base/errors';
+import { ArgumentError, StateError } from '../../base/errors';
 import { type Cleanup, Lifetime } from '../lifetime';
-import type { Fence } from '../queue/fence';
-import type { Timeline } from '../queue/timeline';
+import { markHeard } from '../queue/failures';
+import { hasEnded, type Point, type Timeline } from '../queue/timeline';
+import { Damage } from './damage';
 import type { HostViews } from './host-views';
 
 /** Where memory lies. More kinds may be added. */
@@ -31,8 +32,14 @@ export class Allocation extends Lifetime {
   readOnly = false;
   /** Set where the host can address the memory too. */
   views: HostViews | undefined;
-  /** Work that must come before any use: a stream-ordered allocation, or the zeroing. */
-  ready: Fence | undefined;
+  /** Where the memory's previous use ends, which must come before any new one. */
+  vacant: Point | undefined;
+  /** Where its zeroing ends, which must too. */
+  zeroed: Point | undefined;
+  damage: Damage | undefined;
+  /** Set until its address is fixed: by its first use on a stream, or by anyone asking for it. */
+  place: ((timeline?: Timeline) => void) | undefined;
+  #lastRead: (Point & { lastWrite: number }) | undefined;
   /** For a library's managed variable: its modules, whose kernels all reach it by name. */
   sharers: ReadonlySet<Lifetime> | undefined;
 
@@ -51,6 +58,7 @@ export class Allocation extends Lifetime {
   }
 
   get pointer(): number {
+    this.root.place?.();
     return this.root.base + this.offset;
   }
 
@@ -78,15 +86,94 @@ export class Allocation extends Lifetime {
     throw new ArgumentError('UNREACHABLE_MEMORY', message);
   }
 
+  /** A kernel, a graph or a native call uses it, and may read or write any of it. */
   override retain(timeline: Timeline): void {
-    const { ready } = this.root;
-    if (ready && ready.sequence <= ready.timeline.completed) this.root.ready = undefined;
-    else if (ready && !this.runtime.capture)
-      timeline.waitFor(ready.timeline, ready.sequence, false);
-    this.root.notePartUsed(this);
+    const { damage } = this.root;
+    this.#track(timeline);
+    if (this.runtime.capture) return;
+    damage?.retry(this.offset, this.bytes);
+    this.passOnDamage(timeline, this.offset, this.bytes);
+    this.#doubtIfBehindFailure(timeline, this.offset, this.bytes);
+  }
+
+  /** The next operation is a copy or a fill, which reads some of it or writes over some. */
+  access(timeline: Timeline, offset: number, bytes: number, written: boolean): void {
+    this.assertUsable(timeline);
+    this.root.assertAccessible(offset, bytes, written);
+    if (!written) return this.noteRead(timeline);
+    this.#track(timeline);
+    if (this.runtime.capture) return;
+    this.root.damage?.overwrite(offset, bytes);
+    this.#doubtIfBehindFailure(timeline, offset, bytes);
+  }
+
+  /** As `retain`, for an operation that writes none of it. */
+  noteRead(timeline: Timeline): void {
+    const lastWrite = this.#lastWriteOn(timeline);
+    this.#track(timeline);
+    if (!this.runtime.capture)
+      this.#lastRead = { timeline, sequence: timeline.issued + 1, lastWrite };
+  }
+
+  /** Fails the next operation, which reads these bytes, if failed work should have written them. */
+  passOnDamage(timeline: Timeline, offset: number, bytes: number): void {
+    const error = this.root.damage?.errorIn(offset, bytes);
+    if (error && !this.runtime.capture) timeline.noteFailure(timeline.issued + 1, error);
+  }
+
+  /** Throws if failed work should have written any of these bytes. */
+  assertIntact(offset: number, bytes: number): void {
+    const error = this.root.damage?.errorIn(offset, bytes);
+    if (error) throw markHeard(error);
+  }
+
+  spoil(offset: number, bytes: number, error: Error, certain: boolean): void {
+    (this.root.damage ??= new Damage()).add(offset, bytes, error, certain);
+    this.forgetLast();
+  }
+
+  override doubtWrites(timeline: Timeline, from: number, error: Error): void {
+    if (this.#lastWriteOn(timeline) >= from) this.spoil(this.offset, this.bytes, error, false);
+    this.forgetLast();
+  }
+
+  #doubtIfBehindFailure(timeline: Timeline, offset: number, bytes: number): void {
+    const failure = timeline.failures.spoiling(timeline.issued + 1);
+    if (failure) this.spoil(offset, bytes, failure.error, false);
+  }
+
+  #lastWriteOn(timeline: Timeline): number {
+    const [last, read] = [this.lastUseOn(timeline), this.#lastRead];
+    return read?.timeline === timeline && read.sequence === last ? read.lastWrite : last;
+  }
+
+  #track(timeline: Timeline): void {
+    const { root } = this;
+    root.place?.(timeline);
+    if (!this.runtime.capture) root.#waitUntilReady(timeline);
+    root.notePartUsed(this);
     super.retain(timeline);
-    // Peer access can be withdrawn between two uses.
-    if (this.kind === 'device' && timeline.context.space !== this.context.space) this.forgetLast();
+    // Peer access can be withdrawn between two uses, and damage can spread.
+    const foreign = this.kind === 'device' && timeline.context.space !== this.context.space;
+    if (root.damage?.isEmpty) root.damage = undefined;
+    if (foreign || root.damage || timeline.failures.unreported(Infinity)) this.forgetLast();
+  }
+
+  #waitUntilReady(timeline: Timeline): void {
+    const { vacant, zeroed } = this;
+    if (vacant && hasEnded(vacant)) this.vacant = undefined;
+    else if (vacant) timeline.waitToReuse(vacant);
+    if (zeroed && hasEnded(zeroed)) this.zeroed = undefined;
+    else if (zeroed) timeline.waitFor(zeroed.timeline, zeroed.sequence, false);
+  }
+
+  /** Whoever lent a part will use it again, so must not be told that it is free while a graph has it. */
+  override async disposeAndWait(): Promise<void> {
+    await super.disposeAndWait();
+    if (this.released || this.root === this) return;
+    const message =
+      'A graph still uses the borrowed part. Dispose the graph first, or await unused()';
+    throw new StateError('INVALID_STATE', message);
   }
 
   /** The unfinished work on each stream that may touch this memory. */

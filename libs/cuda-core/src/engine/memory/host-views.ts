@@ -1,6 +1,7 @@
 import { LimitError, StateError } from '../../base/errors';
 import { addressOf, detach, MAX_VIEW_BYTES, viewAt } from '../../native/host-memory';
 import type { Allocation } from './allocation';
+import type { Span } from './queued-writes';
 
 /** What each buffer is a view of. Its `owner` cannot be collected while the buffer lives. */
 const viewed = new WeakMap<ArrayBufferLike, { views: HostViews; owner?: object }>();
@@ -28,13 +29,13 @@ export class HostViews {
   }
 
   /** The live page-locked memory that `array` lies in, and the address of `array` on devices. */
-  static locate(array: ArrayBufferView): { allocation: Allocation; pointer: number } | undefined {
+  static locate(array: ArrayBufferView): Span | undefined {
     const views = viewed.get(array.buffer)?.views;
     if (!views || views.allocation.disposed) return undefined;
     const { allocation } = views;
     const offset = addressOf(array) - views.address;
     if (offset < 0 || offset + array.byteLength > allocation.bytes) return undefined;
-    return { allocation, pointer: allocation.pointer + offset };
+    return { allocation, offset, pointer: allocation.pointer + offset, bytes: array.byteLength };
   }
 
   view<A>(

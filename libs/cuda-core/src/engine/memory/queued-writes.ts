@@ -7,6 +7,8 @@ import type { Allocation } from './allocation';
 export interface Span {
   readonly allocation: Allocation;
   readonly pointer: number;
+  /** From the start of the allocation's root. */
+  readonly offset: number;
   readonly bytes: number;
 }
 
@@ -18,10 +20,13 @@ export function assertDisjoint(to: Span, from: Span): void {
 
 /** Notes that the next operation copies or fills a span, and refuses one that cannot take that. */
 export function useSpan(timeline: Timeline, span: Span, written: boolean): void {
-  const { root } = span.allocation;
-  span.allocation.use(timeline);
-  root.assertAccessible(span.pointer - root.base, span.bytes, written);
+  span.allocation.access(timeline, span.offset, span.bytes, written);
 }
+
+const spoiler =
+  ({ allocation, offset, bytes }: Span) =>
+  (error: Error) =>
+    allocation.spoil(offset, bytes, error, true);
 
 export function queueCopy(timeline: Timeline, to: Span, from: Span): void {
   useSpan(timeline, to, true);
@@ -36,15 +41,17 @@ export function submitCopy(timeline: Timeline, to: Span, from: Span): void {
   const { context, handle } = timeline;
   const { pointer, bytes } = to;
   const source = from.pointer;
+  from.allocation.passOnDamage(timeline, from.offset, bytes);
   if (from.allocation.isReachableFrom(context)) {
     const copy = () => context.call('cuMemcpyAsync', pointer, source, bytes, handle);
     // The driver does a copy between host memories itself, blocking until the stream is there.
     const onHost = to.allocation.kind === 'pinned' && from.allocation.kind === 'pinned';
-    return onHost ? timeline.submitWhenReached(copy) : timeline.submit(copy);
+    return onHost ? timeline.submitWhenReached(copy) : timeline.submit(copy, spoiler(to));
   }
   const [toSpace, fromSpace] = [to, from].map((end) => end.allocation.context.space.handle);
-  timeline.submit(() =>
-    context.call('cuMemcpyPeerAsync', pointer, toSpace, source, fromSpace, bytes, handle),
+  timeline.submit(
+    () => context.call('cuMemcpyPeerAsync', pointer, toSpace, source, fromSpace, bytes, handle),
+    spoiler(to),
   );
 }
 
@@ -68,15 +75,30 @@ export function queueFill(timeline: Timeline, to: Span, type: ElementType, value
     const width = Math.min(type.bytes, 4);
     const call =
       width === 1 ? 'cuMemsetD8Async' : width === 2 ? 'cuMemsetD16Async' : 'cuMemsetD32Async';
-    return timeline.submit(() => context.call(call, pointer, low, bytes / width, handle));
+    return timeline.submit(
+      () => context.call(call, pointer, low, bytes / width, handle),
+      spoiler(to),
+    );
   }
   // The driver has no 64-bit fill: write one element, then keep doubling what is written.
   // Each call is an operation of its own, so that the driver's queue is not overfilled.
-  timeline.submit(() => context.call('cuMemsetD32Async', pointer, low, 1, handle));
-  to.allocation.use(timeline);
-  timeline.submit(() => context.call('cuMemsetD32Async', pointer + 4, high, 1, handle));
+  const step = (call: () => void) => {
+    useSpan(timeline, to, true);
+    timeline.submit(call, spoiler(to));
+  };
+  step(() => context.call('cuMemsetD32Async', pointer, low, 1, handle));
+  step(() => context.call('cuMemsetD32Async', pointer + 4, high, 1, handle));
+  const part = (from: number, length: number): Span => {
+    return {
+      allocation: to.allocation,
+      pointer: pointer + from,
+      offset: to.offset + from,
+      bytes: length,
+    };
+  };
   for (let filled = 8; filled < bytes; filled *= 2) {
-    const part = { allocation: to.allocation, pointer, bytes: Math.min(filled, bytes - filled) };
-    queueCopy(timeline, { ...part, pointer: pointer + filled }, part);
+    const length = Math.min(filled, bytes - filled);
+    useSpan(timeline, part(filled, length), true);
+    submitCopy(timeline, part(filled, length), part(0, length));
   }
 }

@@ -59,9 +59,9 @@ export class Reservation extends Allocation {
     const pointer = context.getFor(`${bytes} bytes`, 'cuMemAddressReserve', reserved, 0, 0, 0);
     super(context, { kind: 'device', pointer, bytes });
     this.#pageBytes = pageBytes;
-    context.space.reservations.add(this);
+    context.space.mapped.add(this);
     this.cleanup.release = () => {
-      context.space.reservations.delete(this);
+      context.space.mapped.delete(this);
       for (const mapped of new Set(this.#byPage.values())) this.#unmap(mapped);
       context.undo('cuMemAddressFree', pointer, reserved);
     };

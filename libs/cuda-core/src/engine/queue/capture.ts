@@ -6,6 +6,11 @@ import { invalid } from '../../base/checks';
 import type { Lifetime } from '../lifetime';
 import type { Timeline } from './timeline';
 
+export function letGoOfCaptured(lifetime: Lifetime): void {
+  lifetime.graphs--;
+  lifetime.letGo();
+}
+
 /** One recording of a stream's work, and the resources that the work uses. */
 export class Capture {
   readonly #used = new Set<Lifetime>();
@@ -23,7 +28,7 @@ export class Capture {
       build(graph.value);
       return [...capture.#used];
     } catch (error) {
-      capture.#used.forEach((lifetime) => lifetime.letGo());
+      capture.#used.forEach(letGoOfCaptured);
       throw error;
     } finally {
       if (graph.value) context.device.undo('cuGraphDestroy', graph.value);
@@ -50,6 +55,8 @@ export class Capture {
       runtime.capture = undefined;
       for (const member of this.#members) member.identity = member;
       result = context.device.attempt('cuStreamEndCapture', handle, graph.memory);
+      // A stream that is left capturing would never run anything again.
+      if (result !== 0) context.device.attempt('cuStreamEndCapture', handle, graph.memory);
     }
     context.check(result, 'cuStreamEndCapture');
   }
@@ -71,6 +78,7 @@ export class Capture {
   keep(lifetime: Lifetime): void {
     if (this.#used.has(lifetime)) return;
     this.#used.add(lifetime);
+    lifetime.graphs++;
     lifetime.hold();
   }
 

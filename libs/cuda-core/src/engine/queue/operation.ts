@@ -32,16 +32,21 @@ export function singleStep(
 }
 
 /** Makes `waiter` wait on the device for an operation of `source`, which may still be on the host. */
-export function crossStreamWait(waiter: Timeline, source: Timeline, sequence: number): Operation {
+export function crossStreamWait(
+  waiter: Timeline,
+  source: Timeline,
+  sequence: number,
+  sharesFailure: boolean,
+): Operation {
   source.pin(sequence);
   return singleStep(
     () => {
-      source.context.assertHealthy();
+      if (sharesFailure) source.context.assertHealthy();
       if (source.completed < sequence) {
         waiter.context.call('cuStreamWaitEvent', waiter.handle, source.eventFor(sequence), 0);
       }
       // What follows would read the results of work that never ran.
-      const failure = source.failureBy(sequence);
+      const failure = sharesFailure && source.failures.at(sequence);
       if (failure) throw failure;
     },
     () => source.submitted >= sequence,

@@ -4,6 +4,7 @@ import { CUresult } from '../../driver/generated/enums';
 import { Fifo } from '../../base/fifo';
 import { type Interest, now, type Pollable } from '../poller';
 import type { Runtime } from '../runtime';
+import { Failures, isHeard } from './failures';
 import { Markers } from './markers';
 import { crossStreamWait, type Operation, singleStep } from './operation';
 import { type Listener, Waiters } from './waiters';
@@ -16,6 +17,17 @@ const MARK_EVERY = 128;
 const MAX_FAILED_POLLS = 8;
 const SPIN_MS = 0.05;
 const RESOLVED = Promise.resolve();
+
+const nothing = (): void => undefined;
+
+/** The end of an operation. */
+export interface Point {
+  readonly timeline: Timeline;
+  readonly sequence: number;
+}
+
+/** Whether that is known, without asking the driver. */
+export const hasEnded = ({ timeline, sequence }: Point): boolean => sequence <= timeline.completed;
 
 /**
  * The order of one stream's work. Each operation takes the next sequence number, and goes straight
@@ -33,6 +45,9 @@ export class Timeline implements Pollable {
   identity: Timeline | null = this;
   readonly runtime: Runtime;
   readonly markers: Markers;
+  readonly failures = new Failures();
+  /** An operation to mark the end of if another follows it, where nobody waits for it yet. */
+  markAfter = 0;
   /** Operations that may go to the driver with no further check. */
   #credit = 0;
   #polling = false;
@@ -97,9 +112,8 @@ export class Timeline implements Pollable {
   #makeRoom(): boolean {
     const { submitted, markers } = this;
     const unmarked = submitted - Math.max(markers.latest, this.completed);
-    if (unmarked >= MARK_EVERY || (unmarked > 0 && this.#waiters.wants(submitted))) {
-      markers.record(submitted);
-    }
+    const wanted = unmarked > 0 && (this.markAfter === submitted || this.#waiters.wants(submitted));
+    if (wanted || unmarked >= MARK_EVERY) markers.record(submitted);
     if (this.#hasRoom()) return true;
     this.#refresh();
     return this.#hasRoom();
@@ -110,9 +124,15 @@ export class Timeline implements Pollable {
   }
 
   /** Runs `work`, now or in its turn. */
-  submit(work: () => void): void {
+  submit(work: () => void, onLateFailure?: (error: Error) => void): void {
     if (this.begin()) work();
-    else this.enqueue(singleStep(work));
+    else this.enqueue({ ...singleStep(work), abandon: (error) => Boolean(onLateFailure?.(error)) });
+  }
+
+  /** Takes a number behind whatever the driver has been given directly. */
+  mark(): Point {
+    this.submit(nothing);
+    return { timeline: this, sequence: this.issued };
   }
 
   /** Runs `work` once all before it has ended: for calls that would otherwise block until then. */
@@ -141,8 +161,14 @@ export class Timeline implements Pollable {
 
   /** Makes later operations wait for one on another timeline. */
   waitFor(source: Timeline, sequence: number, numbered: boolean): void {
-    if (source === this || source.isSettled(sequence)) return;
-    this.enqueue(crossStreamWait(this, source, sequence), numbered);
+    if (source === this || (sequence <= source.completed && !source.failures.at(sequence))) return;
+    this.enqueue(crossStreamWait(this, source, sequence, true), numbered);
+  }
+
+  /** Makes the next operation wait for one whose results it does not need, and whose failure is not its own. */
+  waitToReuse({ timeline: source, sequence }: Point): void {
+    if (source === this || sequence <= source.completed) return;
+    this.enqueue(crossStreamWait(this, source, sequence, false), false);
   }
 
   /** Keeps later work from being mistaken for part of operation `sequence`. */
@@ -173,12 +199,9 @@ export class Timeline implements Pollable {
 
   /** Whether the operation is known to have ended, leaving no failure to report. */
   isSettled(sequence: number): boolean {
-    return sequence <= this.completed && !this.failureBy(sequence);
-  }
-
-  /** The failure of queued work at or before the operation, if no wait has reported it yet. */
-  failureBy(sequence: number): Error | undefined {
-    return this.#waiters.failureBy(sequence);
+    if (sequence > this.completed) return false;
+    const failure = this.failures.spoiling(sequence);
+    return !failure || isHeard(failure.error);
   }
 
   /** Calls `listener` once the operation has ended, or never will. */
@@ -191,9 +214,8 @@ export class Timeline implements Pollable {
     this.runtime.poller.watch(this);
   }
 
-  #errorAt(sequence: number, report: boolean): Error | undefined {
-    return this.context.device.fault ?? (report ? this.#waiters.takeFailure(sequence) : undefined);
-  }
+  readonly #errorAt = (sequence: number, report: boolean): Error | undefined =>
+    this.context.device.fault ?? (report ? this.failures.report(sequence, this.issued) : undefined);
 
   /** Resolves when the operation has ended. Spins briefly first: a short kernel beats a loop turn. */
   wait(sequence: number): Promise<void> {
@@ -287,7 +309,7 @@ export class Timeline implements Pollable {
       this.#pump();
     } catch (error) {
       // A failed query says nothing of the work, so ask again, and tell the next wait.
-      this.noteFailure(this.completed + 1, error as Error);
+      this.noteFailure(this.completed + 1, error as Error, true);
       const hopeless = this.context.device.fault || ++this.#failedPolls >= MAX_FAILED_POLLS;
       if (hopeless) this.#abandon(error as Error);
     }
@@ -320,10 +342,16 @@ export class Timeline implements Pollable {
     if (!operation.abandon?.(error)) this.noteFailure(sequence, error);
   }
 
-  noteFailure(sequence: number, error: Error): void {
+  /** Fails the waits for an operation and those behind it, and puts what they write in doubt. */
+  noteFailure(sequence: number, error: Error, harmless = false): void {
     if (error === this.context.device.fault) return;
-    this.#waiters.noteFailure(sequence, error);
+    const known = this.failures.spoiling(sequence);
+    this.failures.add(sequence, error, harmless);
     this.context.failed.add(this);
+    if (harmless || known) return;
+    for (const { lifetime } of this.runtime.contexts) {
+      for (const member of lifetime.family()) member.doubtWrites?.(this, sequence, error);
+    }
   }
 
   #abandon(error: Error): void {
@@ -341,6 +369,6 @@ export class Timeline implements Pollable {
       this.context.device.busy.delete(this);
     }
     if (this.interest === 'foreground') this.runtime.poller.wake();
-    this.#waiters.notify(from, sequence, fault);
+    this.#waiters.notify(from, sequence, fault ? () => fault : this.#errorAt);
   }
 }

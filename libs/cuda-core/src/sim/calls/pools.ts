@@ -49,7 +49,10 @@ export function poolCalls(machine: Machine): Calls {
     writeCreated(pointer, () => {
       if (Number(bytes) === 0) return 0;
       const label = 'stream-ordered allocation';
-      const allocation = memory.allocate(Number(bytes), { kind: 'device', pool, label });
+      const allocation = pool.reclaim(stream, Number(bytes), () =>
+        memory.allocate(Number(bytes), { kind: 'device', pool, label }),
+      );
+      if (!stream.head) return allocation.address;
       allocation.state = 'promised';
       const start = () => {
         if (allocation.state === 'promised') allocation.state = 'live';
@@ -102,6 +105,9 @@ export function poolCalls(machine: Machine): Calls {
     },
     cuMemPoolSetAttribute(handle, attribute, value) {
       const pool = poolOf(handle);
+      // The simulator's pools never make one stream wait for another.
+      if (attribute === CUmemPool_attribute.CU_MEMPOOL_ATTR_REUSE_ALLOW_INTERNAL_DEPENDENCIES)
+        return;
       if (attribute !== CU_MEMPOOL_ATTR_RELEASE_THRESHOLD) {
         notSimulated(`setting pool attribute ${attribute}`);
       }
@@ -124,7 +130,12 @@ export function poolCalls(machine: Machine): Calls {
       const stream = streamFor(handle);
       if (isNull(address)) return;
       const allocation = freeable(machine, Number(address), 'device');
-      const start = () => memory.free(allocation);
+      if (!stream.head) return memory.free(allocation);
+      const freed = allocation.pool?.freeLater(stream, allocation.bytes);
+      const start = () => {
+        memory.free(allocation);
+        freed?.();
+      };
       machine.enqueue(stream, { kind: 'bookkeeping', name: 'a free', start });
       memory.release(allocation);
     },

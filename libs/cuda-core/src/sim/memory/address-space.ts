@@ -4,7 +4,7 @@ import { libc } from '../../native/libc';
 import { hex, refuse } from '../refusal';
 import type { Allocation, AllocationTraits } from './allocation';
 import { GRANULARITY, Mappings } from './mappings';
-import { mapPages, retirePages } from './pages';
+import { mapPages, retirePages, zeroPages } from './pages';
 
 /** Linux maps nothing below this, so an access there came from a null pointer, not an overrun. */
 const NULL_PAGES_BYTES = 65_536;
@@ -111,6 +111,15 @@ export class AddressSpace {
     host.mapping = this.insert(traits, { ...place, shadow: undefined });
   }
 
+  /** Gives a block to a new owner, as if it had been freed and allocated again, or to none. */
+  resize(allocation: Allocation, usable: number): void {
+    const { native, shadow, kind, state } = allocation;
+    if (state === 'freed') return;
+    if (shadow && usable > 0) zeroPages(shadow, allocation.bytes);
+    if (kind === 'device') libc().memset(native, POISON, Math.min(usable, POISONED_BYTES));
+    allocation.usable = usable;
+  }
+
   /** The caller gives an allocation up. Its bytes stay usable until {@link free}. */
   release(allocation: Allocation): void {
     if (allocation.released) return;
@@ -164,7 +173,7 @@ export class AddressSpace {
     // prettier-ignore
     const allocation: Allocation = {
       kind, home, pool, role, label, flags, readOnly, address, native, bytes, pages, shadow,
-      mappings, state: 'live', released: false, mapping: undefined,
+      mappings, state: 'live', released: false, usable: bytes, spare: false, mapping: undefined,
     };
     this.sorted.splice(this.indexAfter(place.address), 0, allocation);
     return allocation;

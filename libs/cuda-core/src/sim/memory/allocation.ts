@@ -33,6 +33,10 @@ export interface Allocation extends AllocationTraits {
   state: 'promised' | 'live' | 'freed';
   /** Whether the caller has asked to free it, which a stream may not have got to yet. */
   released: boolean;
+  /** How much of it work may use: less than `bytes` in a reused block, and none of a spare one. */
+  usable: number;
+  /** Whether its owner has disposed it, and the allocator keeps it for another. */
+  spare: boolean;
   /** Where devices see host memory, when that is not the host's address. */
   mapping?: Allocation;
 }

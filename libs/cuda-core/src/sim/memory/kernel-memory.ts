@@ -30,12 +30,13 @@ function cached<Key, Value>(
 }
 
 function regionOf(allocation: Allocation, offset: number): MemoryRegion {
-  const { address, native, bytes, shadow, readOnly } = allocation;
+  const { address, native, usable: bytes, shadow, readOnly } = allocation;
   const window = native + offset - ((native + offset) % WINDOW_BYTES);
   const own = cached(regions, allocation, () => new Map<number, MemoryRegion>());
+  const start = Math.max(window - native, 0);
+  const length = Math.min(window + WINDOW_BYTES - native, bytes) - start;
+  if (own.get(window)?.length !== length) own.delete(window);
   return cached(own, window, () => {
-    const start = Math.max(window - native, 0);
-    const length = Math.min(window + WINDOW_BYTES - native, bytes) - start;
     const viewed = Math.max(window, LOWEST_ADDRESS);
     return {
       base: address + start,
@@ -78,8 +79,13 @@ export class KernelMemory implements GlobalMemory, DeviceHeap {
   nearest(address: number): AllocationInfo | undefined {
     const allocation = this.space.nearest(address);
     if (!allocation) return undefined;
-    const { address: base, bytes: length, state } = allocation;
-    return { base, length, freed: state === 'freed', label: this.describe(allocation) };
+    const { address: base, bytes, usable, state } = allocation;
+    return {
+      base,
+      length: usable || bytes,
+      freed: state === 'freed' || usable === 0,
+      label: this.describe(allocation),
+    };
   }
 
   /** A range for the simulator's own arithmetic. Its buffer may be a window: never hand it out. */
@@ -119,7 +125,7 @@ export class KernelMemory implements GlobalMemory, DeviceHeap {
     const allocation = this.reachable(address);
     const offset = address - (allocation?.address ?? 0);
     const gap = allocation?.mappings?.allow(address, bytes, false, this.context.device) === false;
-    if (!allocation || gap || !(bytes >= 0 && offset + bytes <= allocation.bytes)) {
+    if (!allocation || gap || !(bytes >= 0 && offset + bytes <= allocation.usable)) {
       const near = this.nearest(address);
       const kind = near?.freed ? 'use-after-free' : 'out-of-bounds';
       const where = near ? `; nearest is the ${near.label} at ${hex(near.base)}` : '';
@@ -133,7 +139,8 @@ export class KernelMemory implements GlobalMemory, DeviceHeap {
 
   private reachable(address: number): Allocation | undefined {
     const allocation = this.space.find(address);
-    if (allocation?.state !== 'live') return undefined;
+    if (allocation?.state !== 'live' || address >= allocation.address + allocation.usable)
+      return undefined;
     if (allocation.mappings?.allow(address, 1, false, this.context.device) === false)
       return undefined;
     return canReach(this.context, allocation) ? allocation : undefined;

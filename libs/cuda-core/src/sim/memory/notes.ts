@@ -1,6 +1,7 @@
 import type { Handle } from '../../driver/abi';
 import type { MemoryNote } from '../../driver/seam';
 import type { Machine } from '../machine';
+import type { Allocation } from './allocation';
 
 /** Keeps the simulator's checks exact for memory that changes hands with no driver call. */
 export function noteMemory(
@@ -12,5 +13,12 @@ export function noteMemory(
 ): void {
   const { memory } = machine;
   if (note === 'borrowed') memory.borrow(address, bytes, machine.streams.get(stream).context.home);
-  else memory.giveBackBorrowed(address, bytes);
+  else if (note === 'returned') memory.giveBackBorrowed(address, bytes);
+  else {
+    const allocation = memory.find(address) as Allocation;
+    const start = () => memory.resize(allocation, bytes);
+    allocation.spare = note === 'idle';
+    if (stream === 0) start();
+    else machine.enqueue(machine.stream(stream), { kind: 'bookkeeping', name: 'a reuse', start });
+  }
 }

@@ -1,4 +1,5 @@
-import { bindProcessFunction } from '../../native/libc';
+import { roundUp } from '../../base/round-up';
+import { bindProcessFunction, libc } from '../../native/libc';
 
 const PROT_READ_WRITE = 0x3;
 // MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE: an 80 GiB device must fit on a small machine.
@@ -46,6 +47,15 @@ export function mapPages(bytes: number): number | undefined {
   if (bytes > MAX_MAPPING_BYTES) return undefined;
   const address = paging().mmap(0, bytes + GUARD_BYTES, PROT_READ_WRITE, MAP_FLAGS, -1, 0);
   return address === -1 ? undefined : address;
+}
+
+/** Zeroes part of {@link mapPages}'s memory without touching its whole pages. */
+export function zeroPages(address: number, bytes: number): void {
+  const head = Math.min(bytes, roundUp(address, GUARD_BYTES) - address);
+  const whole = bytes - head - ((bytes - head) % GUARD_BYTES);
+  libc().memset(address, 0, head);
+  if (whole > 0) unmapFileAt(address + head, whole);
+  libc().memset(address + head + whole, 0, bytes - head - whole);
 }
 
 /** Puts a file in the place of pages from {@link mapPages}. Returns whether the host allowed it. */

@@ -29,7 +29,8 @@ export interface FillShape {
 function locate(place: Place, at: number): { native: number; shadow?: number } {
   if (!place.allocation) return { native: addressIn(place.pageable) + at };
   const { allocation } = place;
-  const { native, shadow, state, label, address } = allocation;
+  const { native, shadow, label, address } = allocation;
+  const state = allocation.usable === 0 ? 'freed' : allocation.state;
   if (state !== 'live') {
     const when = state === 'freed' ? 'after it was freed' : 'before its stream had made it';
     const details = { kind: state === 'freed' ? 'use-after-free' : 'out-of-bounds' };

@@ -1,0 +1,217 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { u32, u8 } from '../..';
+import { codeOf, expectNothingAlive, one, rigOn, simulated, useRig } from '../../testing/rig';
+
+const MIB = 2 ** 20;
+const rig = useRig();
+
+function seeded(seed: number) {
+  return (below: number) => (seed = (Math.imul(seed, 1664525) + 1013904223) >>> 0) % below;
+}
+
+/** A device of 256 MiB whose default stream and `side` are both stuck behind a kernel. */
+function crowded(options = {}) {
+  const { driver, cuda } = simulated({ memory: 256 * MIB, ...options });
+  const scene = rigOn(cuda.device(0).primaryContext());
+  const side = scene.ctx.createStream();
+  const latch = driver.latch();
+  const image = driver.scriptModule({
+    kernels: {
+      wait: {
+        parameters: [],
+        run: function* () {
+          yield latch;
+        },
+      },
+    },
+  });
+  const wait = scene.ctx.loadModule(image).kernel('wait', []);
+  for (const stream of [undefined, side]) wait.launch({ ...one, stream });
+  return {
+    ...scene,
+    driver,
+    side,
+    latch,
+    async [Symbol.asyncDispose]() {
+      expect(driver.blockedCalls).toEqual([]);
+      latch.release();
+      await scene.ctx.synchronize();
+      await scene.ctx[Symbol.asyncDispose]();
+      expectNothingAlive(driver);
+    },
+  };
+}
+
+describe('a loop of allocate, launch and dispose that never waits', () => {
+  const random = seeded(1);
+  const sizes = {
+    'one size': () => 4 * MIB,
+    'random sizes': () => 1 + (random(2 ** 31) >>> 9),
+    'growing sizes': (round: number) => 1 + round * 4096,
+  };
+
+  describe.each(Object.entries(sizes))('with %s', (_, lengthAt) => {
+    it.each(['default', 'named at launch', 'named throughout'])(
+      'holds little, on a stream that is %s',
+      async (way) => {
+        await using scene = crowded({ memory: 2 ** 36 });
+        const stream = way === 'default' ? undefined : scene.side;
+        // More rounds than the driver's queue takes, so that the later ones wait on the host.
+        for (let round = 0; round < 800; round++) {
+          using array = scene.ctx.alloc(
+            u32,
+            lengthAt(round),
+            way === 'named throughout' ? { stream } : {},
+          );
+          scene.append.launch({ ...one, stream }, array.slice(0, 1), 1);
+        }
+        expect(scene.driver.live().deviceBytes).toBeLessThan(160 * MIB);
+      },
+    );
+  });
+
+  it('fits when each array crosses two streams', async () => {
+    await using scene = crowded();
+    const { ctx, side, append } = scene;
+    const last = ctx.alloc(u32, 1);
+    for (let round = 0; round < 60; round++) {
+      using array = ctx.alloc(u32, 10 * MIB);
+      array.slice(0, 1).fill(round);
+      side.wait(ctx.stream);
+      append.launch({ ...one, stream: side }, array, 1);
+      last.copyFrom(array.slice(0, 1), { stream: side });
+    }
+    scene.latch.release();
+    expect((await last.download())[0]).toBe(59 * 31 + 1);
+  });
+
+  it('fits on a device that has no pools', async () => {
+    await using scene = crowded({ attributes: { MEMORY_POOLS_SUPPORTED: 0 } });
+    for (let round = 0; round < 100; round++) {
+      using array = scene.ctx.alloc(u32, 10 * MIB - round);
+      scene.append.launch(one, array, 1);
+    }
+  });
+
+  it.each([4, 16 * MIB])('makes one driver call a round for %i elements', async (length) => {
+    await using scene = crowded();
+    const round = () => {
+      using array = scene.ctx.alloc(u32, length);
+      scene.append.launch(one, array, 1);
+    };
+    round();
+    const calls: string[] = [];
+    const stop = scene.driver.onCall(({ name }) => calls.push(name));
+    for (let i = 0; i < 20; i++) round();
+    stop();
+    expect(calls).toEqual(Array(20).fill('cuLaunchKernelEx'));
+  });
+
+  it('reuses pinned memory of any size', async () => {
+    await using scene = crowded();
+    for (let round = 0; round < 2000; round++)
+      scene.ctx.allocPinned(u8, 1 + (random(2 ** 31) >>> 11)).dispose();
+    expect(scene.driver.live().pinnedBytes).toBeLessThan(16 * MIB);
+  });
+});
+
+it('never makes new memory wait for unrelated work that used the same block', async () => {
+  const { ctx } = rig;
+  const [stream, old] = [ctx.createStream(), ctx.alloc(u32, 1)];
+  const { address } = old;
+  await ctx.upload(Uint32Array.of(0));
+  const held = rig.hold(undefined, old);
+  old.dispose();
+  const [used, named] = [ctx.alloc(u32, 1), ctx.alloc(u32, 1)];
+  const part = used.slice();
+  await used.upload(Uint32Array.of(7), { stream });
+  expect([used.address, named.address, ctx.alloc(u32, 1).address]).not.toContain(address);
+  expect([old.inUse, held.holding]).toEqual([true, true]);
+  held.release(9);
+  await ctx.synchronize();
+  expect([...(await part.download())]).toEqual([7]);
+});
+
+it('gives idle memory back by itself, while the device is busy', async () => {
+  const { ctx } = rig;
+  const free = () => {
+    const [bytes, total] = [new BigUint64Array(1), new BigUint64Array(1)];
+    ctx.whileCurrent(() => rig.cuda.driver.cuMemGetInfo(bytes, total));
+    return Number(bytes[0]);
+  };
+  const array = ctx.alloc(u8, 2 ** 32);
+  array.slice(0, 1).fill(1);
+  array.dispose();
+  const held = rig.hold();
+  const before = free();
+  while (free() < before + 2 ** 31 && held.holding) await sleep(50);
+  expect(held.holding).toBe(true);
+});
+
+it("takes another context's idle memory rather than fail", async () => {
+  await using scene = crowded();
+  const other = scene.ctx.device.primaryContext();
+  other.alloc(u8, 200 * MIB).dispose();
+  scene.ctx.alloc(u8, 200 * MIB).dispose();
+  other.allocPhysical(200 * MIB).dispose();
+  other.dispose();
+});
+
+it.each([
+  ['after its disposal', 0, 'use-after-free'],
+  ['beyond the end of a smaller array', 1, 'out-of-bounds'],
+])('lets the simulator catch a use of a reused block %s', async (_, length, kind) => {
+  const { cuda } = simulated({ memory: 8 });
+  await using ctx = cuda.device(0).primaryContext();
+  const { append } = rigOn(ctx);
+  const array = ctx.alloc(u32, 2);
+  const stray = ctx.wrap(u32, array.address + 4n, 1);
+  ctx.stream.submit([], () => Promise.resolve());
+  array.fill(0);
+  array.dispose();
+  ctx.alloc(u32, length).fill(1);
+  append.launch(one, stray, 1);
+  await expect(ctx.synchronize()).rejects.toMatchObject({ report: { details: { kind } } });
+});
+
+describe('a graph', () => {
+  it('keeps what was allocated during its capture', async () => {
+    const { ctx, append } = rig;
+    const result = ctx.alloc(u32, 1);
+    const graph = ctx.stream.capture(() => {
+      using temporary = ctx.zeros(u32, 1);
+      using pinned = ctx.allocPinned(u32, 1);
+      using grown = ctx.reserve(u32, 1);
+      grown.grow(1);
+      append.launch(one, temporary, 5);
+      grown.copyFrom(temporary);
+      pinned.copyFrom(grown);
+      result.copyFrom(pinned);
+    });
+    const other = ctx.zeros(u32, 1);
+    graph.replay();
+    graph.replay();
+    expect([...(await result.download()), ...(await other.download())]).toEqual([5, 0]);
+  });
+
+  it('does not hold up await using, of memory or a module', async () => {
+    const { ctx, append, module } = rig;
+    const [value, result] = [ctx.zeros(u32, 1), ctx.alloc(u32, 1)];
+    const graph = ctx.stream.capture(() => (append.launch(one, value, 1), result.copyFrom(value)));
+    graph.replay();
+    await Promise.all([value, module].map((resource) => resource[Symbol.asyncDispose]()));
+    graph.replay();
+    expect([...(await result.download())]).toEqual([32]);
+  });
+
+  it('makes await using of a borrowed part reject, and unused() wait', async () => {
+    const { ctx } = rig;
+    const part = ctx.alloc(u32, 2).borrow(1);
+    const graph = ctx.stream.capture(() => part.fill(1));
+    await expect(part[Symbol.asyncDispose]()).rejects.toMatchObject({ code: 'INVALID_STATE' });
+    const unused = part.unused().then(() => graph.disposed);
+    await ctx.synchronize();
+    graph.dispose();
+    expect([await unused, codeOf(() => part.fill(1))]).toEqual([true, 'DISPOSED']);
+  });
+});
