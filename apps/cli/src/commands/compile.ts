@@ -30,7 +30,7 @@ interface CompileOptions {
 interface Product {
   readonly content: string | Uint8Array;
   readonly targets: readonly string[];
-  readonly kernels?: KernelDescriptions;
+  readonly kernels: KernelDescriptions;
   readonly log: string;
 }
 
@@ -117,7 +117,7 @@ export const compileCommand: CommandDefinition<CompileOptions> = {
       await writeOutputs([{ path: output, content }]);
       if (log) printProblem(log);
       const bytes = Buffer.byteLength(content);
-      const kernels = Object.entries(product.kernels ?? {}).map(([name, kernel]) => ({
+      const kernels = Object.entries(product.kernels).map(([name, kernel]) => ({
         name,
         symbol: kernel.symbol,
         parameters: kernel.parameters.map(({ cpp }) => cpp),

@@ -23,7 +23,7 @@ it('says what it found on a healthy machine', async () => {
     status: 0,
     stdout: expect.stringMatching(
       new RegExp(
-        `^Backend +${backend}.*Driver +CUDA.*Device 0 .*GPU-.*NVRTC.*cuBLAS.*No problems found`,
+        `^Backend +${backend}.*Driver +CUDA.*Device 0 .*GPU-.*NVRTC.*cuBLAS.*NCCL.*No problems found`,
         's',
       ),
     ),

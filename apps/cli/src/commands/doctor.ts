@@ -14,7 +14,7 @@ function findingLines(title: string, findings: readonly Finding[]): string[] {
 }
 
 function describe(diagnosis: Diagnosis): string {
-  const { backend, driver, devices, peers, nvrtc, cublas, problems, warnings } = diagnosis;
+  const { backend, driver, devices, peers, nvrtc, cublas, nccl, problems, warnings } = diagnosis;
   const found = table([
     ['Backend', backend === 'sim' ? 'sim (not hardware)' : backend],
     libraryRow('Driver', driver, 'CUDA '),
@@ -29,6 +29,7 @@ function describe(diagnosis: Diagnosis): string {
     ]),
     libraryRow('NVRTC', nvrtc),
     libraryRow('cuBLAS', cublas),
+    libraryRow('NCCL', nccl),
   ]);
   return [
     found,

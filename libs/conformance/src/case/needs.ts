@@ -21,6 +21,8 @@ export interface Needs {
   readonly greenContexts: Need;
   /** The cuBLAS library. */
   readonly cublas: Need;
+  /** The NCCL library. */
+  readonly nccl: Need;
   /** A device attribute that is not zero, such as `CLUSTER_LAUNCH`. */
   attribute(name: DeviceAttribute): Need;
   /** A function that older drivers lack. */
@@ -46,6 +48,18 @@ function driverFunction(name: DriverFunctionName): Need {
   return (_, { driver }) => (driver.has(name) ? undefined : `needs a newer driver, with ${name}`);
 }
 
+function library(title: string, name: 'blas' | 'nccl'): Need {
+  return (_, { driver }) => {
+    try {
+      driver[name]();
+      return undefined;
+    } catch (error) {
+      if (error instanceof UnavailableError) return `needs ${title}. ${error.message}`;
+      throw error;
+    }
+  };
+}
+
 const freeAtStart = new WeakMap<Device, number>();
 
 /** Asked once, since opening a context takes a while. */
@@ -69,15 +83,8 @@ export const needs: Needs = {
   greenContexts: (devices, cuda) =>
     driverFunction('cuGreenCtxStreamCreate')(devices, cuda) ??
     ofEachDevice(`${PARTITIONED_SMS} SMs`, ({ sms }) => sms >= PARTITIONED_SMS)(devices, cuda),
-  cublas(_, { driver }) {
-    try {
-      driver.blas();
-      return undefined;
-    } catch (error) {
-      if (error instanceof UnavailableError) return `needs cuBLAS. ${error.message}`;
-      throw error;
-    }
-  },
+  cublas: library('cuBLAS', 'blas'),
+  nccl: library('NCCL', 'nccl'),
   attribute: (name) => attribute(name),
   driverFunction,
   freeMemory: (bytes) =>

@@ -8,7 +8,7 @@ import { deviceFailure } from './device-checks';
 import type { Diagnosis, Finding, Findings } from './diagnosis';
 import { driverFailure, examineEnvironment } from './driver-checks';
 import type { Examination, Step } from './examination';
-import { cublasFailure, nvrtcFailure } from './toolkit-checks';
+import { cublasFailure, ncclFailure, nvrtcFailure } from './toolkit-checks';
 
 /** Runs steps in a child process, and in a new one after a step that fails, crashes or hangs. */
 class Examiner implements AsyncDisposable {
@@ -52,7 +52,7 @@ const PEER_FAILURE: Finding = {
 };
 
 /**
- * Finds the driver, the devices, NVRTC and cuBLAS, and says what is wrong and how to fix it. It runs
+ * Finds the driver, the devices, NVRTC, cuBLAS and NCCL, and says what is wrong and how to fix it. It runs
  * a small kernel on each device, probes each pair, and compiles a line. All that is done in a child
  * process, so a library that crashes or hangs is one more problem.
  */
@@ -74,10 +74,11 @@ export async function diagnose(options: BackendOptions = {}): Promise<Diagnosis>
   const peers = (await examiner.run(PEER_FAILURE, 'peers', working)) ?? [];
   const nvrtc = await examiner.run(nvrtcFailure, 'nvrtc', working, driver?.version);
   const cublas = await examiner.run(cublasFailure, 'cublas');
+  const nccl = await examiner.run(ncclFailure, 'nccl', backend === 'cuda' ? devices.length : 0);
 
   const hidden = findings.problems.some(({ code }) => code === 'DEVICES_HIDDEN');
   const problems = findings.problems.filter(({ code }) => !(hidden && code === 'NO_DEVICE'));
   const { warnings } = findings;
   const ok = problems.length === 0;
-  return { ok, backend, driver, devices, peers, nvrtc, cublas, problems, warnings };
+  return { ok, backend, driver, devices, peers, nvrtc, cublas, nccl, problems, warnings };
 }

@@ -52,6 +52,8 @@ export interface Diagnosis {
   readonly nvrtc: FoundLibrary | null;
   /** cuBLAS, which only matrix products need. */
   readonly cublas: FoundLibrary | null;
+  /** NCCL, which only communicators need. */
+  readonly nccl: FoundLibrary | null;
   /** What is broken. */
   readonly problems: readonly Finding[];
   /** What is missing or limited, but stops only the feature that needs it. */

@@ -4,7 +4,7 @@ import type { BackendOptions } from '../run/settings';
 import { describeDevice, examineDevice, examinePeers } from './device-checks';
 import type { Findings } from './diagnosis';
 import { describeDriver, examineAge, unlessUnavailable } from './driver-checks';
-import { examineCublas, examineNvrtc } from './toolkit-checks';
+import { examineCublas, examineNccl, examineNvrtc } from './toolkit-checks';
 
 /** The steps of an examination, which run in a child process since any may crash or hang. */
 export class Examination {
@@ -44,6 +44,10 @@ export class Examination {
 
   cublas() {
     return examineCublas(this.findings);
+  }
+
+  nccl(devices: number) {
+    return examineNccl(devices, this.findings);
   }
 }
 

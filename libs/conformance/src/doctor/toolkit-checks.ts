@@ -6,6 +6,7 @@ import {
   UnsupportedError,
 } from '@warpline/cuda-core';
 import { findBlas } from '@warpline/cuda-core/blas';
+import { nativeNccl } from '@warpline/cuda-core/driver';
 import { explain } from '../run/explain';
 import { type Finding, findingFrom, type Findings, type FoundLibrary } from './diagnosis';
 
@@ -21,6 +22,12 @@ export const cublasFailure: Finding = {
   code: 'NO_CUBLAS',
   message: 'cuBLAS could not be loaded.',
   fix: 'Reinstall cuBLAS, or set WARPLINE_LIBCUBLAS to another.',
+};
+
+export const ncclFailure: Finding = {
+  code: 'NO_NCCL',
+  message: 'NCCL could not be loaded.',
+  fix: 'Reinstall NCCL, or set WARPLINE_LIBNCCL to another.',
 };
 
 /** A library that is optional is only a problem when its variable names a file that will not do. */
@@ -41,6 +48,14 @@ function findOptional(
 
 export const examineCublas = (findings: Findings): FoundLibrary | null =>
   findOptional(findBlas, 'WARPLINE_LIBCUBLAS', findings);
+
+/** With one device, a missing NCCL is not even worth a warning. */
+export const examineNccl = (devices: number, findings: Findings): FoundLibrary | null =>
+  findOptional(
+    nativeNccl,
+    'WARPLINE_LIBNCCL',
+    devices > 1 ? findings : { ...findings, warnings: [] },
+  );
 
 /** Compiles for each kind of device and loads the result, or with no device just compiles. */
 async function tryCompiling(devices: readonly Device[]): Promise<void> {

@@ -2,6 +2,7 @@ import type { Suite } from '../case/suite';
 import { atomics } from './atomics';
 import { barriersAndScans } from './barriers-and-scans';
 import { boundsAndStrides } from './bounds-and-strides';
+import { collectives } from './collectives';
 import { contextIsolation } from './context-isolation';
 import { crossBlock } from './cross-block';
 import { determinism } from './determinism';
@@ -54,6 +55,7 @@ export const builtInSuites: readonly Suite[] = [
   graphs,
   greenContexts,
   peerCopies,
+  collectives,
   errors,
   memoryPattern,
 ];

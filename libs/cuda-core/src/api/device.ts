@@ -1,7 +1,7 @@
 import { Context } from './context';
 import { ContextState } from '../engine/context/context-state';
 import { CUdevice_attribute } from '../driver/generated/enums';
-import type { Backend } from '../driver/seam';
+import type { Backend, Driver } from '../driver/seam';
 import { invalid, checkOptions } from '../base/checks';
 import { printAs } from '../base/printable';
 import type { DeviceAttribute } from '../driver/device-attribute';
@@ -139,6 +139,11 @@ export class Device {
       throw invalid('The attribute', 'a CUdevice_attribute without its prefix', name);
     }
     return this.state.attribute(name);
+  }
+
+  /** The raw, unchecked driver that it belongs to. */
+  get driver(): Driver {
+    return this.state.driver;
   }
 
   /** Whether the driver offers to map another device's memory for this one. */

@@ -136,7 +136,7 @@ export interface LibraryAttempt {
 
 /** There is no usable driver, device, NVRTC or cuBLAS. */
 export class UnavailableError extends WarplineError<
-  'NO_DRIVER' | 'NO_DEVICE' | 'NO_NVRTC' | 'NO_CUBLAS'
+  'NO_DRIVER' | 'NO_DEVICE' | 'NO_NVRTC' | 'NO_CUBLAS' | 'NO_NCCL'
 > {
   /** Every place that was tried. */
   readonly tried: readonly LibraryAttempt[];

@@ -1,5 +1,5 @@
 /**
- * The raw C ABI of the CUDA driver and cuBLAS. Nothing is checked at this level: a wrong address or
+ * The raw C ABI of the CUDA driver, cuBLAS and NCCL. Nothing is checked at this level: a wrong address or
  * handle can crash the process.
  *
  * @module
@@ -13,7 +13,9 @@ export { type DriverChoice, resolveBackend, resolveDriver } from './driver-choic
 export * from './generated/enums';
 export type { DriverFunctionName, DriverFunctions } from './generated/functions';
 export * from './generated/structs';
+export * from './nccl-functions';
 export { resultName } from './result-names';
 export type { Backend, Driver, ImageKind } from './seam';
 export type { FailureReport } from '../base/errors';
+export { nativeNccl } from '../native/native-nccl';
 export { nativeDriver } from '../native/native-driver';

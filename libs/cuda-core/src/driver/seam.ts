@@ -2,6 +2,7 @@ import type { FailureReport } from '../base/errors';
 import type { Handle } from './abi';
 import type { BlasFunctions } from './blas-functions';
 import type { DriverFunctionName, DriverFunctions } from './generated/functions';
+import type { Nccl } from './nccl-functions';
 
 /** Where work runs: on NVIDIA hardware, or on the simulator. More may be added. */
 export type Backend = 'cuda' | 'sim';
@@ -31,6 +32,8 @@ export interface Driver extends DriverFunctions {
   blas(): BlasFunctions;
   /** @internal What the host could give, counting the caches that it would drop. */
   availableHostBytes(): number;
+  /** NCCL, found on first use. */
+  nccl(): Nccl;
   /** @internal Tells a backend that checks accesses of memory that changes hands with no call. */
   noteMemory?(note: MemoryNote, address: number, bytes: number, stream: Handle): void;
   /** More about the most recent failed call, where the backend knows more. */

@@ -6,6 +6,8 @@ import type { Runtime } from './runtime';
 import { forgetRoot, freeWhenWorkerEnds } from './worker-exit';
 
 export interface Cleanup {
+  /** For a graph: the resources that it keeps from being released. */
+  captured?: readonly Lifetime[];
   /** Runs at disposal, to cut off what JavaScript can still touch. */
   invalidate?: () => void;
   /** Runs once nothing uses the resource. */

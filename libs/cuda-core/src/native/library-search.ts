@@ -77,7 +77,11 @@ export function findLibrary<Found>(search: LibrarySearch<Found>): Found {
  * Where a toolkit library such as `libnvrtc` may be, best first: the installations that the
  * environment names, then the dynamic loader's path, then the usual places.
  */
-export function* toolkitCandidates(stem: string, newestMajor = Infinity): Generator<Candidate> {
+export function* toolkitCandidates(
+  stem: string,
+  newestMajor = Infinity,
+  knownMajors = MAJOR_VERSIONS,
+): Generator<Candidate> {
   function* under(prefix: string): Generator<Candidate> {
     const files = toolkitRoots(prefix)
       .flatMap((root) => [join(root, 'lib64'), join(root, 'lib')])
@@ -88,10 +92,10 @@ export function* toolkitCandidates(stem: string, newestMajor = Infinity): Genera
   function ifUsable(path: string): Candidate {
     const major = Number(basename(path).split('.').pop());
     if (major > newestMajor) return { path, reason: `needs a CUDA ${major} driver` };
-    return major < Math.min(...MAJOR_VERSIONS) ? { path, reason: 'too old' } : path;
+    return major < Math.min(...knownMajors) ? { path, reason: 'too old' } : path;
   }
   for (const prefix of namedPrefixes()) yield* under(prefix);
-  const majors = MAJOR_VERSIONS.filter((major) => major <= newestMajor);
+  const majors = knownMajors.filter((major) => major <= newestMajor);
   yield* majors.map((major) => `${stem}.so.${major}`);
   for (const prefix of usualPrefixes()) yield* under(prefix);
 }

@@ -7,6 +7,7 @@ import { growDescriptorTableInBackground } from './descriptor-table';
 import { likelyCause } from './driver-diagnosis';
 import { findLibrary, type LibraryInfo, versionText } from './library-search';
 import { loadBlas, type NativeBlas } from './native-blas';
+import { nativeNccl } from './native-nccl';
 import { SharedLibrary } from './shared-library';
 
 export { explainInitFailure } from './driver-diagnosis';
@@ -52,6 +53,7 @@ function openDriver(name: string): Driver {
       blas: () => (loadedBlas ??= loadBlas(versionOf(driver))).functions,
       // libuv reads this from MemAvailable.
       availableHostBytes: freemem,
+      nccl: nativeNccl,
       lastFailure: () => undefined,
     },
   );

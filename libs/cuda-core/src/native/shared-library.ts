@@ -76,7 +76,12 @@ export class SharedLibrary {
 
   /** Whether the library exports a symbol. */
   has(symbol: string): boolean {
-    return loader().symbol(this.#opened, symbol) !== 0;
+    return this.addressOf(symbol) !== 0;
+  }
+
+  /** Where a symbol lies, or 0. */
+  addressOf(symbol: string): number {
+    return loader().symbol(this.#opened, symbol);
   }
 
   /** Binds a function. `parameters` is as in a {@link Prototype}. */

@@ -37,7 +37,7 @@ export function toolkitRoots(prefix: string): string[] {
   const target = process.arch === 'x64' ? /^x86_64-linux$/ : /^(sbsa|aarch64)-linux$/;
   const wheels = entriesOf(join(prefix, 'lib'), /^python3/)
     .flatMap((python) => entriesOf(python, /^(site|dist)-packages$/))
-    .flatMap((packages) => entriesOf(join(packages, 'nvidia'), /^(cu\d+|cublas|cuda_\w+)$/));
+    .flatMap((packages) => entriesOf(join(packages, 'nvidia'), /^(cu\d+|cublas|nccl|cuda_\w+)$/));
   return [...entriesOf(join(prefix, 'targets'), target), prefix, ...wheels];
 }
 

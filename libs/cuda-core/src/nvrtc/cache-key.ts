@@ -4,7 +4,7 @@ import type { Job } from './compiler-main';
 import { followIncludes, INCLUDE_FLAG, includedNames } from './includes';
 
 /** Changes when entries of an older Warpline would be misread. */
-const FORMAT = 2;
+const FORMAT = 3;
 
 /** Flags that read or write files in ways that are not followed here. */
 const UNTRACKED_FLAG = /^\s*--?(I|include|pre-include|(create-|use-)?pch|fdevice-time-trace|time)/;

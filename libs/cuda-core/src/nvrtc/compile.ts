@@ -4,10 +4,11 @@ import { cacheKey } from './cache-key';
 import { CompileError } from './compile-error';
 import type { Job, Product } from './compiler-main';
 import { runCompiler } from './compiler-pool';
-import { describeKernels, entriesIn } from './describe-kernels';
+import { entriesIn } from './describe-kernels';
 import { cacheFolder, readEntry, writeEntry } from './disk-cache';
 import { withoutComments } from './includes';
 import type { KernelDescriptions } from './kernel-description';
+import { kernelsOf } from './kernel-types';
 import { chooseNvrtc, type Nvrtc } from './nvrtc-library';
 import {
   type CompileOptions,
@@ -33,8 +34,8 @@ export interface Compilation {
   readonly log: string;
   /** The name in the image of each of the `nameExpressions`. */
   readonly names: ReadonlyMap<string, string>;
-  /** Its kernels' C++ types. They are unknown if the source or the flags cannot go with `-G`. */
-  readonly kernels?: KernelDescriptions;
+  /** Its kernels' C++ types. Those that cannot be told, as when the source refuses `-G`, are left out. */
+  readonly kernels: KernelDescriptions;
   /** Whether it came from the disk cache. */
   readonly cached: boolean;
 }
@@ -76,21 +77,6 @@ function withRegisterCap(ptx: string, flags: readonly string[]): string {
   return ptx.replace(/^(?:\.\w+ )*\.entry [^{;]*(?=\{)/gm, (header) =>
     /\.(maxntid|maxnreg)\b/.test(header) ? header : `${header}.maxnreg ${cap}\n`,
   );
-}
-
-/** Compiles again with `-G`, which skips the optimiser and so takes about a third of the time. */
-async function kernelsOf(job: Job, { ptx, loweredNames }: Product, signal?: AbortSignal) {
-  const flags = [...job.flags.filter((flag) => !/^--?(dopt|G$|device-debug)/.test(flag)), '-G'];
-  const names = job.nameExpressions.map((name, i): [string, string] => [name, loweredNames[i]]);
-  if (entriesIn(ptx).length === 0) return {};
-  try {
-    const { failure, product } = await runCompiler({ ...job, flags, wantsCubin: false }, signal);
-    return failure ? undefined : describeKernels(ptx, product.ptx, names);
-  } catch (error) {
-    // The code is good all the same, and signatures are still checked against its PTX.
-    if (error instanceof RangeError || error instanceof CompileError) return undefined;
-    throw error;
-  }
 }
 
 async function build(job: Job, compiler: Nvrtc, signal?: AbortSignal): Promise<Built> {

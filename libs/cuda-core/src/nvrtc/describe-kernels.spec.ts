@@ -2,7 +2,7 @@ import { compile } from './compile';
 import { describeWithNvrtc } from './testing/nvrtc-suite';
 
 const kernelsOf = async (source, options = {}) =>
-  (await compile(source, { cache: false, ...options })).kernels ?? {};
+  (await compile(source, { cache: false, ...options })).kernels;
 const bytes = (length) => ({ array: 'u8', length });
 
 describeWithNvrtc("kernels' C++ types", () => {
@@ -71,9 +71,32 @@ describeWithNvrtc("kernels' C++ types", () => {
     expect(log).toMatch(/^kernel.cu: warning: kernel template forgotten is left out.*$/);
   });
 
+  it('are told for kernels that macros write, which NVRTC 12.0 leaves with no debug information', async () => {
+    const many = Array.from({ length: 150 }, (_, i) => `KERNEL(k${i}, float)`).join(' ');
+    const kernels = await kernelsOf(
+      `#include <cuda_fp16.h>
+      namespace shapes { struct Pair { char a; double b; }; }
+      template <class T> __device__ void clear(T *p) { *p = T(); }
+      template <class T> __global__ void chosen(T *p) { clear(p); }
+      __global__ void plain() {}
+      #define KERNEL(name, T) extern "C" __global__ void __launch_bounds__(64) \\
+        name(const T *__restrict__ x, T *y, const __grid_constant__ shapes::Pair pair) { clear(y); }
+      KERNEL(halves, __half) ${many}`,
+      { nameExpressions: ['chosen<int>'] },
+    );
+    const typesOf = (name) => kernels[name].parameters.map(({ type }) => type);
+    expect(Object.keys(kernels)).toHaveLength(153);
+    expect(['plain', 'chosen<int>'].map(typesOf)).toEqual([[], [{ pointer: 'i32' }]]);
+    expect(typesOf('halves')).toMatchObject([
+      { pointer: 'f16', const: true },
+      { pointer: 'f16' },
+      { bytes: 16, fields: [{ name: 'a' }, { name: 'b', offset: 8, type: 'f64' }] },
+    ]);
+  });
+
   it('are unknown, and no error, where the source refuses -G', async () => {
     const source = '#ifdef __CUDACC_DEBUG__\n#error\n#endif\n__global__ void k(int) {}';
     const { kernels, ptx } = await compile(source, { cache: false });
-    expect([kernels, ptx]).toEqual([undefined, expect.stringContaining('.entry _Z1ki')]);
+    expect([kernels, ptx]).toEqual([{}, expect.stringContaining('.entry _Z1ki')]);
   });
 });

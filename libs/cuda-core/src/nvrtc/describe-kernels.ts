@@ -1,4 +1,4 @@
-import { debugEntries, type Entry, Tag } from './dwarf';
+import { type Entry, Tag } from './dwarf';
 import type {
   CppField,
   CppScalar,
@@ -112,29 +112,29 @@ export function entriesIn(ptx: string): string[] {
   return [...ptx.matchAll(/^(?:\.\w+ )*\.entry ([\w$]+)/gm)].map(([, symbol]) => symbol);
 }
 
-/**
- * Describes the kernels of `ptx` from the debug information of the same source compiled with `-G`,
- * which is the only account of their C++ types that NVRTC gives.
- *
- * @param names - The symbol of each name expression.
- */
+/** A kernel in debug information. */
+export interface DebugKernel {
+  name: string;
+  symbol: string;
+  parameters: Entry[];
+}
+
+/** Describes kernels, each under its name expressions, or else its name if that is unique, or else its symbol. */
 export function describeKernels(
-  ptx: string,
-  debugPtx: string,
-  names: readonly [expression: string, symbol: string][],
+  kernels: readonly DebugKernel[],
+  expressions: readonly [symbol: string, expression: string][],
 ): KernelDescriptions {
-  const symbols = new Set(entriesIn(ptx));
-  const kernels = debugEntries(debugPtx).filter(
-    ({ tag, symbol = '' }) => tag === Tag.subprogram && symbols.delete(symbol),
-  );
-  const uses = new Map<string | undefined, number>();
+  const uses = new Map<string, number>();
   for (const { name } of kernels) uses.set(name, (uses.get(name) ?? 0) + 1);
   return Object.fromEntries(
-    kernels.flatMap(({ name = '', symbol = '', children }) => {
-      const parameters = children
-        .filter(({ tag }) => tag === Tag.parameter)
-        .map(({ name, type }) => ({ cpp: spell(type, name), type: typeOf(type) }));
-      const keys = names.flatMap(([expression, lowered]) => (lowered === symbol ? expression : []));
+    kernels.flatMap(({ name, symbol, ...kernel }) => {
+      const parameters = kernel.parameters.map(({ name, type }) => ({
+        cpp: spell(type, name),
+        type: typeOf(type),
+      }));
+      const keys = expressions.flatMap(([lowered, expression]) =>
+        lowered === symbol ? expression : [],
+      );
       if (keys.length === 0) keys.push(uses.get(name) === 1 ? name : symbol);
       return keys.map((key): [string, KernelDescription] => [key, { symbol, parameters }]);
     }),

@@ -1,7 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import { basename, dirname, parse, resolve } from 'node:path';
 import { invalid, toName, checkOptions } from '../base/checks';
-import { compileProgram } from './compile';
+import { type Compilation, compileProgram } from './compile';
 import { CompileError } from './compile-error';
 import { entriesIn } from './describe-kernels';
 import { followIncludes } from './includes';
@@ -90,12 +90,11 @@ export async function sourcePathsOf(path: string, options?: GenerateOptions): Pr
 }
 
 /** Every target's kernels together. A kernel may be missing from some, but may not differ. */
-function mergeKernels(file: string, sets: (KernelDescriptions | undefined)[]): KernelDescriptions {
+function mergeKernels(file: string, sets: KernelDescriptions[]): KernelDescriptions {
   const merged = new Map<string, KernelDescription>();
   const shape = ({ symbol, parameters }: KernelDescription) =>
     JSON.stringify([symbol, parameters.map(({ type }) => type)]);
   for (const kernels of sets) {
-    if (!kernels) throw failure(`${file} does not compile with -G, which tells its kernels' types`);
     for (const [name, kernel] of Object.entries(kernels)) {
       if (shape(merged.get(name) ?? kernel) !== shape(kernel)) {
         throw failure(`Kernel ${name} of ${file} has different parameters for different targets`);
@@ -104,6 +103,14 @@ function mergeKernels(file: string, sets: (KernelDescriptions | undefined)[]): K
     }
   }
   return Object.fromEntries(merged);
+}
+
+/** A warning of the kernels whose types could not be told, which then need a signature. */
+function untypedKernels(file: string, { ptx, kernels }: Compilation): string {
+  const typed = new Set(Object.values(kernels).map(({ symbol }) => symbol));
+  const untyped = entriesIn(ptx).filter((symbol) => !typed.has(symbol));
+  if (untyped.length === 0) return '';
+  return `${file}: warning: NVRTC does not tell the types of ${untyped.join(', ')} under -G, so each needs a signature`;
 }
 
 const failure = (summary: string) => new CompileError('COMPILE_FAILED', summary, '');
@@ -191,6 +198,8 @@ export async function generateModule(path: string, options?: GenerateOptions): P
     exportName,
     targets: code.map(({ target }) => target),
     kernels,
-    log: [...new Set(compiled.map(({ log }) => log))].join('\n').trim(),
+    log: [...new Set(compiled.flatMap((each) => [each.log, untypedKernels(fileName, each)]))]
+      .filter(Boolean)
+      .join('\n'),
   };
 }

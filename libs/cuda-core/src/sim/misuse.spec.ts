@@ -13,7 +13,11 @@ let kernel: number;
 let memory: bigint;
 
 beforeAll(() => {
-  abi = new Abi(process.env.WARPLINE_TEST_BACKEND === 'cuda' ? nativeDriver() : simulatedDriver());
+  abi = new Abi(
+    process.env.WARPLINE_TEST_BACKEND === 'cuda'
+      ? nativeDriver()
+      : simulatedDriver({ driverVersion: 13_000 }),
+  );
   kernel = abi.kernel(STORE, 'k');
   memory = abi.alloc(1024);
 });

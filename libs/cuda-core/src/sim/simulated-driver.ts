@@ -25,6 +25,7 @@ import type { Latch, ScriptedModule } from './code/scripted';
 import { type LiveResources, liveResources } from './live-resources';
 import { Machine } from './machine';
 import { noteMemory } from './memory/notes';
+import { simulatedNccl } from './nccl/nccl';
 import { integerIn, settingsOf, type SimulatorOptions } from './options';
 import { refuse } from './refusal';
 import { type CallRecord, type Injection, Switchboard } from './switchboard';
@@ -145,6 +146,7 @@ export function simulatedDriver(options: SimulatorOptions = {}): SimulatedDriver
   const switchboard = new Switchboard(machine);
   const { functions, present } = driverFunctions(machine, switchboard);
   const blas = blasCalls(machine, switchboard);
+  const nccl = simulatedNccl(machine, switchboard);
   const count = machine.devices.length;
 
   return {
@@ -157,6 +159,7 @@ export function simulatedDriver(options: SimulatorOptions = {}): SimulatedDriver
     blas: () => blas,
     // Its integrated devices have no page cache to compete with.
     availableHostBytes: () => 0,
+    nccl: () => nccl,
     noteMemory: (...note) => noteMemory(machine, ...note),
     lastFailure: () => switchboard.lastFailure,
 

@@ -846,5 +846,78 @@ export const globalModule = {
   target: "sm_70", ptx: sm_70,
   entries: ["widen_i8","widen_i16","widen_i32","widen_u8","widen_u16","widen_u32","narrowStores","moveFloats","swizzle","cachedStep","chase","lookUp","advanceState","heapFill","heapSum"],
   kernels: {
+    "widen_i8": { symbol: "widen_i8", parameters: [
+      {"cpp":"i64 *","type":{"pointer":"i64"}},
+      {"cpp":"const signed char *","type":{"pointer":"i8","const":true}},
+      {"cpp":"u32","type":"u32"},
+    ] },
+    "widen_i16": { symbol: "widen_i16", parameters: [
+      {"cpp":"i64 *","type":{"pointer":"i64"}},
+      {"cpp":"const short *","type":{"pointer":"i16","const":true}},
+      {"cpp":"u32","type":"u32"},
+    ] },
+    "widen_i32": { symbol: "widen_i32", parameters: [
+      {"cpp":"i64 *","type":{"pointer":"i64"}},
+      {"cpp":"const int *","type":{"pointer":"i32","const":true}},
+      {"cpp":"u32","type":"u32"},
+    ] },
+    "widen_u8": { symbol: "widen_u8", parameters: [
+      {"cpp":"i64 *","type":{"pointer":"i64"}},
+      {"cpp":"const u8 *","type":{"pointer":"u8","const":true}},
+      {"cpp":"u32","type":"u32"},
+    ] },
+    "widen_u16": { symbol: "widen_u16", parameters: [
+      {"cpp":"i64 *","type":{"pointer":"i64"}},
+      {"cpp":"const u16 *","type":{"pointer":"u16","const":true}},
+      {"cpp":"u32","type":"u32"},
+    ] },
+    "widen_u32": { symbol: "widen_u32", parameters: [
+      {"cpp":"i64 *","type":{"pointer":"i64"}},
+      {"cpp":"const u32 *","type":{"pointer":"u32","const":true}},
+      {"cpp":"u32","type":"u32"},
+    ] },
+    "narrowStores": { symbol: "narrowStores", parameters: [
+      {"cpp":"u8 *","type":{"pointer":"u8"}},
+      {"cpp":"u16 *","type":{"pointer":"u16"}},
+      {"cpp":"const u32 *","type":{"pointer":"u32","const":true}},
+    ] },
+    "moveFloats": { symbol: "moveFloats", parameters: [
+      {"cpp":"float *","type":{"pointer":"f32"}},
+      {"cpp":"double *","type":{"pointer":"f64"}},
+      {"cpp":"const float *","type":{"pointer":"f32","const":true}},
+      {"cpp":"const double *","type":{"pointer":"f64","const":true}},
+      {"cpp":"u32","type":"u32"},
+    ] },
+    "swizzle": { symbol: "swizzle", parameters: [
+      {"cpp":"uchar4 *","type":{"pointer":"void"}},
+      {"cpp":"ushort2 *","type":{"pointer":"void"}},
+      {"cpp":"uint4 *","type":{"pointer":"void"}},
+      {"cpp":"ulonglong2 *","type":{"pointer":"void"}},
+      {"cpp":"u32","type":"u32"},
+    ] },
+    "cachedStep": { symbol: "cachedStep", parameters: [
+      {"cpp":"u32 *","type":{"pointer":"u32"}},
+      {"cpp":"const u32 *","type":{"pointer":"u32","const":true}},
+      {"cpp":"u32","type":"u32"},
+    ] },
+    "chase": { symbol: "chase", parameters: [
+      {"cpp":"u32 *","type":{"pointer":"u32"}},
+      {"cpp":"const Node *","type":{"pointer":"void","const":true}},
+      {"cpp":"u32","type":"u32"},
+    ] },
+    "lookUp": { symbol: "lookUp", parameters: [
+      {"cpp":"u32 *","type":{"pointer":"u32"}},
+      {"cpp":"const u32 *","type":{"pointer":"u32","const":true}},
+      {"cpp":"u32","type":"u32"},
+    ] },
+    "advanceState": { symbol: "advanceState", parameters: [
+    ] },
+    "heapFill": { symbol: "heapFill", parameters: [
+      {"cpp":"u32 **","type":{"pointer":"void"}},
+    ] },
+    "heapSum": { symbol: "heapSum", parameters: [
+      {"cpp":"u32 *","type":{"pointer":"u32"}},
+      {"cpp":"u32 **","type":{"pointer":"void"}},
+    ] },
   },
 } as const;

@@ -914,5 +914,83 @@ export const integersModule = {
   target: "sm_70", ptx: sm_70,
   entries: ["wrap32","wrap64","high32","high64","divide32","divide64","shift32","shift64","order32","order64","count32","count64","saturate32"],
   kernels: {
+    "wrap32": { symbol: "wrap32", parameters: [
+      {"cpp":"u64 *","type":{"pointer":"u64"}},
+      {"cpp":"const u64 *","type":{"pointer":"u64","const":true}},
+      {"cpp":"const u64 *","type":{"pointer":"u64","const":true}},
+      {"cpp":"u32","type":"u32"},
+    ] },
+    "wrap64": { symbol: "wrap64", parameters: [
+      {"cpp":"u64 *","type":{"pointer":"u64"}},
+      {"cpp":"const u64 *","type":{"pointer":"u64","const":true}},
+      {"cpp":"const u64 *","type":{"pointer":"u64","const":true}},
+      {"cpp":"u32","type":"u32"},
+    ] },
+    "high32": { symbol: "high32", parameters: [
+      {"cpp":"u64 *","type":{"pointer":"u64"}},
+      {"cpp":"const u64 *","type":{"pointer":"u64","const":true}},
+      {"cpp":"const u64 *","type":{"pointer":"u64","const":true}},
+      {"cpp":"u32","type":"u32"},
+    ] },
+    "high64": { symbol: "high64", parameters: [
+      {"cpp":"u64 *","type":{"pointer":"u64"}},
+      {"cpp":"const u64 *","type":{"pointer":"u64","const":true}},
+      {"cpp":"const u64 *","type":{"pointer":"u64","const":true}},
+      {"cpp":"u32","type":"u32"},
+    ] },
+    "divide32": { symbol: "divide32", parameters: [
+      {"cpp":"u64 *","type":{"pointer":"u64"}},
+      {"cpp":"const u64 *","type":{"pointer":"u64","const":true}},
+      {"cpp":"const u64 *","type":{"pointer":"u64","const":true}},
+      {"cpp":"u32","type":"u32"},
+    ] },
+    "divide64": { symbol: "divide64", parameters: [
+      {"cpp":"u64 *","type":{"pointer":"u64"}},
+      {"cpp":"const u64 *","type":{"pointer":"u64","const":true}},
+      {"cpp":"const u64 *","type":{"pointer":"u64","const":true}},
+      {"cpp":"u32","type":"u32"},
+    ] },
+    "shift32": { symbol: "shift32", parameters: [
+      {"cpp":"u64 *","type":{"pointer":"u64"}},
+      {"cpp":"const u64 *","type":{"pointer":"u64","const":true}},
+      {"cpp":"const u64 *","type":{"pointer":"u64","const":true}},
+      {"cpp":"u32","type":"u32"},
+    ] },
+    "shift64": { symbol: "shift64", parameters: [
+      {"cpp":"u64 *","type":{"pointer":"u64"}},
+      {"cpp":"const u64 *","type":{"pointer":"u64","const":true}},
+      {"cpp":"const u64 *","type":{"pointer":"u64","const":true}},
+      {"cpp":"u32","type":"u32"},
+    ] },
+    "order32": { symbol: "order32", parameters: [
+      {"cpp":"u64 *","type":{"pointer":"u64"}},
+      {"cpp":"const u64 *","type":{"pointer":"u64","const":true}},
+      {"cpp":"const u64 *","type":{"pointer":"u64","const":true}},
+      {"cpp":"u32","type":"u32"},
+    ] },
+    "order64": { symbol: "order64", parameters: [
+      {"cpp":"u64 *","type":{"pointer":"u64"}},
+      {"cpp":"const u64 *","type":{"pointer":"u64","const":true}},
+      {"cpp":"const u64 *","type":{"pointer":"u64","const":true}},
+      {"cpp":"u32","type":"u32"},
+    ] },
+    "count32": { symbol: "count32", parameters: [
+      {"cpp":"u64 *","type":{"pointer":"u64"}},
+      {"cpp":"const u64 *","type":{"pointer":"u64","const":true}},
+      {"cpp":"const u64 *","type":{"pointer":"u64","const":true}},
+      {"cpp":"u32","type":"u32"},
+    ] },
+    "count64": { symbol: "count64", parameters: [
+      {"cpp":"u64 *","type":{"pointer":"u64"}},
+      {"cpp":"const u64 *","type":{"pointer":"u64","const":true}},
+      {"cpp":"const u64 *","type":{"pointer":"u64","const":true}},
+      {"cpp":"u32","type":"u32"},
+    ] },
+    "saturate32": { symbol: "saturate32", parameters: [
+      {"cpp":"u64 *","type":{"pointer":"u64"}},
+      {"cpp":"const u64 *","type":{"pointer":"u64","const":true}},
+      {"cpp":"const u64 *","type":{"pointer":"u64","const":true}},
+      {"cpp":"u32","type":"u32"},
+    ] },
   },
 } as const;

@@ -7,7 +7,7 @@ import type {
   CppType,
   KernelDescription,
 } from '../../nvrtc/kernel-description';
-import type { DeviceSlice } from '../memory/device-slice';
+import { DeviceSlice } from '../memory/device-slice';
 import { array, bool, placedStruct, ptr } from '../types/composite';
 import { cppTypeOf, type ParameterType } from '../types/parameter-type';
 import { scalarTypes, type ScalarValue } from '../types/scalar';
@@ -33,13 +33,27 @@ export type CppSignature<Parameters extends KernelDescription['parameters']> = {
   readonly [I in keyof Parameters]: ParameterType<CppArgument<Parameters[I]['type']>>;
 };
 
+/** A write to read-only memory would fault the device, so only a pointer to `const` takes it. */
+function pointerTypeOf(type: CppPointer): ParameterType {
+  const plain = ptr(type.pointer === 'void' ? undefined : scalarTypes[type.pointer]);
+  if (type.const) return plain;
+  const isReadOnly = ({ allocation: { root }, pointer }: DeviceSlice) =>
+    root.isReadOnlyAt(pointer - root.base);
+  return {
+    ...plain,
+    write: (to, offset, value, timeline) =>
+      value instanceof DeviceSlice && isReadOnly(value)
+        ? 'memory that is not read-only, since the pointer is not to const'
+        : plain.write(to, offset, value, timeline),
+  };
+}
+
 /** @internal */
 export function parameterTypeOf(type: CppType): ParameterType {
   if (type === 'bool') return bool;
   if (type === 'tensorMap') return tensorMap;
   if (typeof type === 'string') return scalarTypes[type];
-  if ('pointer' in type)
-    return ptr(type.pointer === 'void' ? undefined : scalarTypes[type.pointer]);
+  if ('pointer' in type) return pointerTypeOf(type);
   if ('array' in type) return array(parameterTypeOf(type.array), type.length);
   const members = type.fields.map((field) => ({ ...field, type: parameterTypeOf(field.type) }));
   return placedStruct(members, type.bytes, 1);

@@ -302,6 +302,26 @@ export class DeviceArray<T extends ScalarName = ScalarName>
     return this.allocation.untilUnused();
   }
 
+  /** The end of the unfinished work that uses it, on each stream. This can be asked after disposal too. */
+  pendingWork(): Fence[] {
+    return Array.from(this.allocation.pendingUses(), (use) => new Fence(...use));
+  }
+
+  /**
+   * Disposes it and its context's graphs that use it, and fails each stream that has unfinished work on it, as
+   * {@link Stream.fail} does. For a library whose own state, which this memory stands for, has been lost.
+   */
+  fail(error: Error): void {
+    const { allocation } = this;
+    for (const [timeline, sequence] of allocation.pendingUses()) {
+      if (timeline.completed < sequence) timeline.noteFailure(timeline.completed + 1, error);
+    }
+    for (const owned of allocation.context.lifetime.children ?? []) {
+      if (owned.cleanup.captured?.includes(allocation)) owned.dispose();
+    }
+    this.dispose();
+  }
+
   dispose(): void {
     disown(this.allocation).dispose();
   }

@@ -40,6 +40,21 @@ it("passes each argument at C++'s offset, and refuses at run time what the types
   expect([...(await out.download())]).toEqual([3]);
 });
 
+it('gives read-only memory only to a pointer to const', async () => {
+  const { ctx } = rig;
+  const evaluate = ctx.loadModule(typedModule).kernel('evaluate');
+  const { pageBytes } = ctx.device;
+  const [page, both] = [ctx.allocPhysical(pageBytes), ctx.reserve(u8, 2 * pageBytes)];
+  both.map(page, 0);
+  both.map(page, pageBytes, { readOnly: true });
+  const [writable, readOnly] = [0, pageBytes].map((start) => both.slice(start, start + 8));
+  writable.fill(0);
+  const job = jobOn(readOnly.as(f16));
+  expect(() => evaluate.launch(one, {}, job, readOnly.as(f32), 0)).toThrow('not read-only');
+  evaluate.launch(one, {}, job, writable.as(f32).slice(1), 0);
+  expect([...(await writable.as(f32).download())]).toEqual([0, -38]);
+});
+
 it('checks a given signature against the C++ types', () => {
   const module: Module = rig.ctx.loadModule(typedModule);
   expect(() => module.kernel('fill<float, 3>', [ptr(f16)])).toThrow(

@@ -29,7 +29,12 @@ export class Graph extends Resource {
   constructor(stream: Stream, work: () => void) {
     stream.lifetime.assertAlive();
     const used: Lifetime[] = [];
-    super(stream.context.state.own('graph', { invalidate: releaseHolds.bind(undefined, used) }));
+    super(
+      stream.context.state.own('graph', {
+        captured: used,
+        invalidate: releaseHolds.bind(undefined, used),
+      }),
+    );
     this.context = stream.context;
     this.#origin = stream;
     this.#used = used;

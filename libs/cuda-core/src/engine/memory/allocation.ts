@@ -62,6 +62,11 @@ export class Allocation extends Lifetime {
     return this.root.base + this.offset;
   }
 
+  /** Asked of the root. */
+  isReadOnlyAt(_offset: number): boolean {
+    return this.readOnly;
+  }
+
   /** Refuses a copy or a fill of bytes that cannot take one. Asked of the root. */
   assertAccessible(_offset: number, _bytes: number, written: boolean): void {
     if (!written || !this.readOnly) return;

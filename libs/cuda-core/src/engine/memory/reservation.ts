@@ -113,6 +113,10 @@ export class Reservation extends Allocation {
       if (other !== part && other.pendingUses().size === 0) active.delete(other);
   }
 
+  override isReadOnlyAt(offset: number): boolean {
+    return this.#at(offset)?.readOnly === true;
+  }
+
   override assertAccessible(offset: number, bytes: number, written: boolean): void {
     for (let at = offset; at < offset + bytes;) {
       const mapped = this.#at(at);

@@ -12,9 +12,9 @@ export class Fence implements PromiseLike<void> {
   readonly sequence: number;
 
   /** @internal */
-  constructor(timeline: Timeline) {
+  constructor(timeline: Timeline, sequence = timeline.issued) {
     this.timeline = timeline;
-    this.sequence = timeline.issued;
+    this.sequence = sequence;
     timeline.pin(this.sequence);
   }
 

@@ -2,10 +2,11 @@
 
 import { basicsModule } from './basics';
 import { clustersModule } from './clusters';
+import { tilesModule } from './tiles';
 import { typedModule } from './typed';
 import { variablesModule } from './variables';
 
-export { basicsModule, clustersModule, typedModule, variablesModule };
+export { basicsModule, clustersModule, tilesModule, typedModule, variablesModule };
 
 /** Every module of this folder, with its source file and entries. */
-export const manifest = [basicsModule, clustersModule, typedModule, variablesModule] as const;
+export const manifest = [basicsModule, clustersModule, tilesModule, typedModule, variablesModule] as const;

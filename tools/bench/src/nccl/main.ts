@@ -1,0 +1,55 @@
+import { execFile } from 'node:child_process';
+import { randomUUID } from 'node:crypto';
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { dirname, join } from 'node:path';
+import { promisify } from 'node:util';
+import { openCuda } from '@warpline/cuda-core';
+import { median, rounded } from '../statistics';
+
+const TARGET_MICROSECONDS = 2;
+const run = promisify(execFile);
+
+/** Usage: `node tools/bench/dist/nccl/main.js [ROUNDS]`. Times an all-reduce of 1 KiB beside C's. */
+async function main(folder: string): Promise<void> {
+  const { driver, devices } = openCuda({ backend: 'cuda' });
+  const { path, version } = driver.nccl();
+  const peer = join(folder, 'all-reduce');
+  const link = ['-lcuda', '-Xlinker', `${path},-rpath,${dirname(path)}`];
+  await run('nvcc', ['-O2', join(__dirname, '../../peers/all-reduce.c'), '-o', peer, ...link]);
+
+  /** Runs a process for each rank, and gives rank 0's time. */
+  async function measure([program, ...args]: string[], size: number): Promise<number> {
+    const idFile = join(folder, randomUUID());
+    const shares = size > devices.length;
+    const ranks = Array.from({ length: size }, (_, rank) => {
+      // NCCL lets ranks share a GPU only if they seem to be on different hosts. They then take turns on it.
+      const env = {
+        ...process.env,
+        ...(shares && { NCCL_HOSTID: `${rank}`, NCCL_SOCKET_IFNAME: 'lo' }),
+      };
+      const own = [rank % devices.length, rank, size, idFile, shares ? 15 : 501].map(String);
+      return run(program, [...args, ...own], { env, timeout: 120_000 });
+    });
+    const [{ stdout }] = await Promise.all(ranks);
+    return Number(/^microseconds (.*)/m.exec(stdout)?.[1]);
+  }
+
+  console.log(`NCCL ${version} on ${devices.length} × ${devices[0].name}`);
+  for (const size of [1, 2]) {
+    const [c, ours]: number[][] = [[], []];
+    for (let round = 0; round < Number(process.argv[2] ?? 3); round++) {
+      c.push(await measure([peer], size));
+      ours.push(await measure([process.execPath, join(__dirname, 'rank.js')], size));
+    }
+    const extra = median(ours) - median(c);
+    const list = (times: number[]) => times.map(rounded).join(', ');
+    console.log(
+      `${size} ranks, µs a call: C ${list(c)}; Warpline ${list(ours)}; extra ${rounded(extra)}`,
+    );
+    if (!(extra <= TARGET_MICROSECONDS)) process.exitCode = 1;
+  }
+}
+
+const folder = mkdtempSync(join(tmpdir(), 'warpline-bench-'));
+void main(folder).finally(() => rmSync(folder, { recursive: true }));
