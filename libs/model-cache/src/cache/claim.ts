@@ -72,7 +72,10 @@ export abstract class Claim {
   protected relieveDevice(bytes: number, wholeBlocks: boolean): boolean {
     const { budget, context } = this;
     this.deviceCapacity = budget.capacity(context);
-    return budget.held <= this.deviceCapacity && budget.relieveDevice(context, bytes, wholeBlocks);
+    return (
+      budget.held + this.ownBytes <= this.deviceCapacity &&
+      budget.relieveDevice(context, bytes, wholeBlocks)
+    );
   }
 
   /** Lets a caller's signal cancel it, until the result is disposed. */

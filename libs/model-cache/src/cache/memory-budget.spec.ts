@@ -49,6 +49,19 @@ describe('models that share a budget', () => {
     await expect(second.cache.acquire(whole)).rejects.toEqual(refusal('OUT_OF_MEMORY'));
   });
 
+  it('make a reservation wait for a lease on a full device', async () => {
+    const budget = new MemoryBudget(Infinity);
+    const { cache, context } = await simulatedCache({ budget }, { memory: 16 * MiB }, 8 * MiB);
+    using _other = context.allocPhysical(8 * MiB);
+    const lease = await cache.acquire(range(0, 4 * MiB));
+    await expect(budget.reserve(10 * MiB, context)).rejects.toEqual(refusal('OUT_OF_MEMORY'));
+    const waiting = budget.reserve(6 * MiB, context);
+    expect(await staysPending(waiting)).toBe(true);
+    lease.dispose();
+    using room = await waiting;
+    expect(context.memoryInfo().free).toBeGreaterThanOrEqual(room.bytes);
+  });
+
   it('make room for a reservation, and wait for it', async () => {
     const budget = new MemoryBudget(16 * MiB);
     const { cache, context } = await simulatedCache({ budget }, { memory: 16 * MiB }, 12 * MiB);

@@ -137,9 +137,8 @@ class ReservedRoom extends Claim {
     budget.makeRoomToMap(ownBytes);
     budget.trim();
     // The owner's allocation will not evict, so a full device must make way now.
-    const isShort = context.memoryInfo().free < ownBytes;
-    if (isShort && ownBytes <= budget.capacity(context) - budget.held) {
-      budget.relieveDevice(context, ownBytes, true);
+    while (context.memoryInfo().free < ownBytes) {
+      if (!this.relieveDevice(ownBytes, true)) return false;
     }
     this.#count(ownBytes);
     return true;
