@@ -20,6 +20,8 @@ export class Runtime extends Caller {
   readonly warnedKinds = new Set<string>();
   /** Managed memory with views that must be detached before any device starts work. */
   readonly exclusiveViews = new Set<HostViews>();
+  /** Libraries' checks of their own work, which blocking waits must go on running. */
+  readonly watchdogs = new Set<() => void>();
   /** How many calls of a user's `whileCurrent` are under way. */
   rawCalls = 0;
   /** Set only while the synchronous callback of a capture runs. */

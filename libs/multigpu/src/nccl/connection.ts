@@ -60,7 +60,10 @@ export class Connection {
     readonly membership: Membership,
   ) {
     this.nccl = context.device.driver.nccl();
-    this.anchor = context.wrap(u8, 0, 0, { release: () => this.#close() });
+    this.anchor = context.wrap(u8, 0, 0, {
+      release: () => this.#close(),
+      watchdog: () => this.#check(),
+    });
     this.retained = context.device.primaryContext();
   }
 
@@ -98,6 +101,7 @@ export class Connection {
   /** NCCL's kernels wait for ever for a rank that has gone, and often nothing reports it. */
   #check(): void {
     const { rank, timeout } = this.membership;
+    if (!this.collective || this.closed) return;
     try {
       for (const comm of [this.pointToPoint, this.collective]) {
         const status = this.statusOf(comm);

@@ -167,6 +167,16 @@ describe('a missing rank', () => {
     await expect(join({ rank: 2 })).rejects.toThrow('from 0 to 1');
   });
 
+  it('fails a blocking wait too, with uploads on both sides of the call', async () => {
+    const [comm] = await open(2, { timeout: 100 });
+    const memory = comm.context.alloc(u32, 2 ** 21);
+    const uploads = [memory.upload(new Uint32Array(2 ** 21))];
+    comm.allReduce(memory);
+    uploads.push(memory.upload(new Uint32Array(2 ** 21)));
+    expect(() => memory.downloadSync()).toThrow('Rank 0 waited 100 ms');
+    await Promise.allSettled(uploads);
+  });
+
   it.each(['call', 'receive', 'replay'])('fails a %s, and all that follows it', async (kind) => {
     const [comm] = await open(2, { timeout: 200 });
     const [memory] = await upload(() => [1]);

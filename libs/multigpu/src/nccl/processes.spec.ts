@@ -5,8 +5,8 @@ import { join } from 'node:path';
 import { writeModel } from './testing/model';
 
 const onGpu = process.env.WARPLINE_TEST_BACKEND === 'cuda';
-/** Long enough for both to start, which takes seconds on a GPU. */
-const PATIENCE = onGpu ? 10_000 : 4000;
+/** For a join that both ranks start together. */
+const TIMEOUT = onGpu ? 8000 : 2500;
 
 async function listening(onSocket?) {
   const server = createServer(onSocket).listen(0, '127.0.0.1');
@@ -93,13 +93,15 @@ it("meet through torchrun's variables, and make every kind of call, also in a gr
   ]);
 });
 
-it.each([
+it.concurrent.each([
+  ['a blocking wait', 'comm.allReduce(x); x.downloadSync()'],
   ['a collective', 'comm.allReduce(x)'],
   ['a first receive', 'comm.receive(x, 1)'],
   ['a graph', 'ctx.stream.capture(() => comm.allReduce(x)).replay()'],
 ])('reject %s when a rank is killed, and then exit', async (_, call) => {
   const [survivor, killed] = await onBoth(`
-    const comm = await joinCommunicator(ctx, { timeout: ${PATIENCE} });
+    await (await joinCommunicator(ctx))[Symbol.asyncDispose]();
+    const comm = await joinCommunicator(ctx, { timeout: ${TIMEOUT} });
     const x = ctx.zeros(i32, 1024);
     comm.allReduce(x);
     await x.download();
@@ -112,17 +114,14 @@ it.each([
 
 it('say who never came, and refuse a rank that counts differently', async () => {
   const port = await freePort();
-  const join = (rank, timeout, variables?) =>
-    asRank(rank, port, `await joinCommunicator(ctx, { timeout: ${timeout} })`, variables);
-  expect((await join(1, 100)).message).toBe(
-    `Rank 1 waited 100 ms for rank 0 at 127.0.0.1:${port} (ECONNREFUSED)`,
-  );
-  const [first, odd] = await Promise.all([join(0, PATIENCE), join(1, PATIENCE, { WORLD_SIZE: 3 })]);
-  expect(first).toMatchObject({
-    code: 'RANK_TIMEOUT',
-    message: expect.stringContaining('ranks 1 to come'),
-  });
-  expect(odd.message).toContain('there are 2 ranks');
+  const body = `
+    const join = (options) => joinCommunicator(ctx, { timeout: ${TIMEOUT}, ...options }).catch((error) => error.message);
+    return [await join({ rank: 1, timeout: 200 }), ...(await Promise.all([join(), join({ rank: 1, size: 3 })]))];`;
+  expect(await asRank(0, port, body)).toEqual([
+    `Rank 1 waited 200 ms for rank 0 at 127.0.0.1:${port} (ECONNREFUSED)`,
+    `Rank 0 waited ${TIMEOUT} ms for rank 1 to come to port ${port}`,
+    expect.stringContaining('there are 2 ranks'),
+  ]);
 });
 
 it("pass the id through torchrun's own store, where that has the port", async () => {

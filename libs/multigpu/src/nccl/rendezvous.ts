@@ -24,7 +24,7 @@ async function serve(meeting: Meeting, id: string): Promise<void> {
   const { host, port, size, signal } = meeting;
   const absent = new Set(Array.from({ length: size - 1 }, (_, i) => i + 1));
   meeting.awaited = () =>
-    `ranks ${[...absent].slice(0, LISTED_RANKS).join(', ')} to come to port ${port}`;
+    `rank${absent.size > 1 ? 's' : ''} ${[...absent].slice(0, LISTED_RANKS).join(', ')} to come to port ${port}`;
   const server = createServer(({ url = '' }, response) => {
     const [, rank, claimed] = /^\/warpline-nccl\/(\d+)\/(\d+)$/.exec(url)?.map(Number) ?? [];
     if (claimed === size && absent.delete(rank)) {

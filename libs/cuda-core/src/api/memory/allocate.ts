@@ -38,6 +38,11 @@ export interface WrapOptions {
    * uses it. If it throws, the error becomes a process warning.
    */
   release?: () => void;
+  /**
+   * Called every few milliseconds while a `Sync` call blocks this thread, until the array is released. It
+   * lets a library keep a time limit on its work when timers cannot run. It must not throw or queue work.
+   */
+  watchdog?: () => void;
 }
 
 function prepare(context: ContextState, type: ScalarType, length: Size): number {
@@ -232,10 +237,11 @@ export function wrapAddress(
   type: ScalarType,
   address: Size,
   length: Size,
-  { release }: WrapOptions,
+  { release, watchdog }: WrapOptions,
 ): Allocation {
-  if (release !== undefined && typeof release !== 'function') {
-    throw invalid('release', 'a function', release);
+  for (const [name, callback] of Object.entries({ release, watchdog })) {
+    if (callback !== undefined && typeof callback !== 'function')
+      throw invalid(name, 'a function', callback);
   }
   const bytes = prepare(context, type, length);
   const pointer = toSize(address, 'The address', Number.MAX_SAFE_INTEGER - bytes);
@@ -243,7 +249,12 @@ export function wrapAddress(
     throw invalid('The address', `a multiple of ${type.bytes} other than zero`, address);
   }
   const cleanup = release && { release: () => runRelease(context, release) };
-  return new Allocation(context, { kind: 'device', pointer, bytes }, cleanup);
+  const allocation = new Allocation(context, { kind: 'device', pointer, bytes }, cleanup);
+  if (watchdog) {
+    context.runtime.watchdogs.add(watchdog);
+    allocation.whenReleased(() => context.runtime.watchdogs.delete(watchdog));
+  }
+  return allocation;
 }
 
 function runRelease(context: ContextState, release: () => void): void {

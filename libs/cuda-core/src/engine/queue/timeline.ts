@@ -15,6 +15,7 @@ const MAX_PENDING = 512;
 const MARK_EVERY = 128;
 /** A stream that never answers, such as a wrapped one that its owner destroyed, is given up. */
 const MAX_FAILED_POLLS = 8;
+const WATCH_MS = 10;
 const SPIN_MS = 0.05;
 const RESOLVED = Promise.resolve();
 
@@ -271,6 +272,7 @@ export class Timeline implements Pollable {
   /** Blocks until the operation has ended, or by default all that the stream has been given. */
   waitSync(sequence = Infinity): void {
     this.runtime.assertNotCapturing('wait for a stream');
+    if (this.runtime.watchdogs.size > 0) this.#waitWatched(Math.min(sequence, this.issued));
     this.flushSync(sequence);
     if (sequence === Infinity) {
       this.context.call('cuStreamSynchronize', this.handle);
@@ -283,6 +285,16 @@ export class Timeline implements Pollable {
     const error = this.#errorAt(sequence, true);
     this.runtime.reaper.poll();
     if (error) throw error;
+  }
+
+  /** Spins rather than block in the driver, where work that only a watchdog can end would hang. */
+  #waitWatched(sequence: number): void {
+    for (let due = now() + WATCH_MS; this.completed < sequence; this.#refresh()) {
+      if (this.completed >= this.submitted) this.flushSync(this.submitted + 1);
+      if (now() < due) continue;
+      for (const watchdog of this.runtime.watchdogs) watchdog();
+      due = now() + WATCH_MS;
+    }
   }
 
   /** Lets go of the device, once the stream's work has ended. */
