@@ -16,6 +16,7 @@ it('exits 3 without NVRTC, saying where it looked', async () => {
 
 it.each([
   [['absent.cu'], 1, /absent.cu/],
+  [['.', '-o', 'a.ts'], 1, /must be a file, not '.'/],
   [['store.cu', '--output', './store.cu'], 2, /the source itself/],
   [['store.cu', '--output', 'store.cubin'], 2, /needs --arch/],
   [['store.cu', '--arch', 'sm_80,sm_90'], 2, /several targets/],

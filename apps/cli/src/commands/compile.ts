@@ -4,6 +4,7 @@ import {
   compile,
   generateModule,
   type GenerateOptions,
+  invalidArgument,
   type KernelDescriptions,
   sourcePathsOf,
 } from '@warpline/cuda-core';
@@ -48,8 +49,9 @@ function kindOf(output: string): 'module' | 'cubin' | 'ptx' {
   return /\.cubin$/i.test(output) ? 'cubin' : 'ptx';
 }
 
-async function assertDistinct(source: string, output: string): Promise<void> {
+async function checkSource(source: string, output: string): Promise<void> {
   const [from, to] = await Promise.all([stat(source), stat(output).catch(() => undefined)]);
+  if (from.isDirectory()) throw invalidArgument('The source', 'a file', source);
   if (from.dev === to?.dev && from.ino === to.ino) {
     throw new UsageError(`${output} is the source itself. Name another file with --output.`);
   }
@@ -103,7 +105,7 @@ export const compileCommand: CommandDefinition<CompileOptions> = {
       throw new UsageError('Only a module, such as --output kernels.ts, holds several targets.');
     }
     if (flags.watch && flags.json) throw new UsageError('--watch cannot go with --json.');
-    await assertDistinct(fileName, output);
+    await checkSource(fileName, output);
     await assertWritable(output);
     const options = {
       targets: arch,

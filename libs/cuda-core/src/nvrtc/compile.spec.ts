@@ -67,9 +67,10 @@ describeWithNvrtc('compile', () => {
   });
 
   it('instantiates name expressions', async () => {
-    const source = 'template <class T, int N> __global__ void fill(T *p) { *p = N; }';
+    const source =
+      '// @instance fill<float, 3>\ntemplate <class T, int N> __global__ void fill(T *p) { *p = N; }';
     const { names, ptx } = await compile(source, {
-      nameExpressions: ['fill<float, 3>', 'fill<int, 4>'],
+      nameExpressions: ['fill<int, 4>'],
     });
     expect([...names]).toEqual([
       ['fill<float, 3>', '_Z4fillIfLi3EEvPT_'],

@@ -42,9 +42,9 @@ export interface Compilation {
 
 type Built = Product & Pick<Compilation, 'kernels'>;
 
-/** A kernel template's name. Attributes such as `__launch_bounds__(256)` may come before it. */
-const KERNEL_TEMPLATE =
-  /\btemplate\s*<[^;{}]{1,2000}?\b__global__\b[^;{}]{0,500}?\b(?!__)(\w+)\s*\(/g;
+/** An attribute such as `__launch_bounds__(MIN(N, 256))`, which may come before a kernel's name. */
+const ATTRIBUTE = /\b__\w+__\s*\((?:[^()]|\((?:[^()]|\([^()]*\))*\)){0,500}\)/g;
+const KERNEL_TEMPLATE = /\btemplate\s*<[^;{}]{1,2000}?\b__global__\b[^;{}(#]{0,500}?\b(\w+)\s*\(/g;
 
 function missingHeaderNote(log: string, { includePaths }: Nvrtc): string {
   const header = missingHeader(log);
@@ -61,7 +61,8 @@ function missingHeaderNote(log: string, { includePaths }: Nvrtc): string {
 /** A template makes no code until it is instantiated, and NVRTC does not say so. */
 function unusedTemplates({ source, fileName }: Job, ptx: string): string[] {
   const symbols = entriesIn(ptx).join();
-  const names = [...withoutComments(source).matchAll(KERNEL_TEMPLATE)].map(([, name]) => name);
+  const code = withoutComments(source).replace(ATTRIBUTE, ' ');
+  const names = [...code.matchAll(KERNEL_TEMPLATE)].map(([, name]) => name);
   return [...new Set(names)]
     .filter((name) => !symbols.includes(`${name.length}${name}I`))
     .map(

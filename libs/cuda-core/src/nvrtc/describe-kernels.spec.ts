@@ -53,7 +53,7 @@ describeWithNvrtc("kernels' C++ types", () => {
   it('go by name expression, then by a unique name, then by symbol', async () => {
     const source = `
       template <int N> __global__ void chosen() {}
-      template <int N> __global__ void __launch_bounds__(64) forgotten(int) {}
+      template <int N> __global__ void __launch_bounds__(sizeof(int) * 16) forgotten(int) {}
       // template <int N> __global__ void commented() {}
       __global__ void plain() {}
       __global__ void twice(int) {}

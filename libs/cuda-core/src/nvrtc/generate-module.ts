@@ -6,7 +6,7 @@ import { CompileError } from './compile-error';
 import { entriesIn } from './describe-kernels';
 import { followIncludes } from './includes';
 import type { KernelDescription, KernelDescriptions } from './kernel-description';
-import { type CompileOptions, fromBytes, parseArch, toProgram } from './options';
+import { type CompileOptions, directives, parseArch, toProgram } from './options';
 import { offlineOutput } from './target';
 
 /** Device code for one architecture. */
@@ -66,15 +66,11 @@ async function readProgram(path: string, options: GenerateOptions) {
     fileName: basename(path),
     includePaths: options.includePaths?.map((folder) => resolve(folder)),
   });
-  const lines = (name: string) =>
-    [...given.source.matchAll(new RegExp(`^// @${name} (.*)`, 'gm'))].map(([, rest]) =>
-      fromBytes(rest).trim(),
-    );
-  const words = (name: string) => lines(name).flatMap((line) => line.split(/\s+/));
+  const words = (name: string) =>
+    directives(given.source, name).flatMap((line) => line.split(/\s+/));
   const program = {
     ...given,
     flags: [...words('options'), ...given.flags],
-    nameExpressions: [...new Set([...lines('instance'), ...given.nameExpressions])],
     cwd: resolve(dirname(path)),
   };
   return { program, targets: options.targets ?? words('target') };

@@ -20,7 +20,7 @@ export interface CompileOptions {
   readonly includePaths?: readonly string[];
   /** Macros. `true` and `false` become 1 and 0. */
   readonly defines?: Readonly<Record<string, string | number | bigint | boolean>>;
-  /** Templates to instantiate and C++ names to look up, such as `reduce<float, 256>`. */
+  /** Templates to instantiate and C++ names to look up, such as `reduce<float, 256>`, besides the source's `// @instance` lines. */
   readonly nameExpressions?: readonly string[];
   /** The most registers that a thread may use, in kernels that have no `__launch_bounds__`. */
   readonly maxRegisters?: number;
@@ -93,6 +93,15 @@ export function fromBytes(characters: string): string {
   return Buffer.from(characters, 'latin1').toString();
 }
 
+/**
+ * What follows each `// @name` that starts a line of such a source.
+ * @internal
+ */
+export function directives(source: string, name: string): string[] {
+  const lines = source.matchAll(new RegExp(`^// @${name} (.*)`, 'gm'));
+  return Array.from(lines, ([, rest]) => fromBytes(rest).trim());
+}
+
 function texts(name: string, values: unknown = []): string[] {
   if (!Array.isArray(values)) refuse(name, 'an array of strings', values);
   return Array.from(values, (value, i) => text(`${name}[${i}]`, value));
@@ -163,11 +172,10 @@ export function toProgram(source: Source, options: OfflineCompileOptions): Progr
   const archFlag = flags.find((flag) => /^\s*(-arch|--gpu-architecture)\b/.test(flag));
   if (archFlag) refuse('The architecture', 'given by the arch option', archFlag);
   const macros = placeMacros(options.defines);
+  const bytes = sourceBytes(options.fileName ?? 'The source', source);
   const fileName = text('fileName', options.fileName ?? 'kernel.cu');
   return {
-    source:
-      sourceBytes('defines', macros.preamble) +
-      sourceBytes(options.fileName ?? 'The source', source),
+    source: sourceBytes('defines', macros.preamble) + bytes,
     fileName,
     headers: entries('headers', options.headers).map(([name, header]) => [
       text("A header's name", name),
@@ -180,7 +188,12 @@ export function toProgram(source: Source, options: OfflineCompileOptions): Progr
       ...(options.relocatable ? ['--relocatable-device-code=true'] : []),
       ...flags,
     ],
-    nameExpressions: texts('nameExpressions', options.nameExpressions),
+    nameExpressions: [
+      ...new Set([
+        ...directives(bytes, 'instance'),
+        ...texts('nameExpressions', options.nameExpressions),
+      ]),
+    ],
     cwd: process.cwd(),
   };
 }
