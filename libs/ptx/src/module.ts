@@ -4,6 +4,7 @@ import { ModuleIndex } from './compile/module-index';
 import { PtxSyntaxError } from './errors';
 import type { VariableAddresses } from './launch';
 import type { Definition, ModuleSyntax, Routine } from './syntax/ast';
+import { storeBits } from './syntax/initialiser';
 import { parseSyntax } from './syntax/parser';
 
 /**
@@ -43,6 +44,9 @@ class ParsedModule implements PtxModule {
   initialBytes(index: number, addresses: VariableAddresses): Uint8Array {
     const { variable, scope } = this.syntax.variables[index];
     const bytes = new Uint8Array(variable.initialiser?.end ?? 0);
+    for (const run of variable.initialiser?.runs ?? []) {
+      bytes.set(run.bytes.subarray(0, run.length), run.offset);
+    }
     for (const { offset, value, symbol, mask } of variable.initialiser?.elements ?? []) {
       let bits = value;
       if (symbol) {
@@ -53,9 +57,7 @@ class ParsedModule implements PtxModule {
         bits += BigInt(address);
       }
       if (mask) bits = (bits & mask) / (mask & -mask);
-      for (let byte = 0; byte < variable.type.bits / 8; byte++, bits >>= 8n) {
-        bytes[offset + byte] = Number(bits & 0xffn);
-      }
+      storeBits(bytes, offset, variable.type.bits / 8, bits);
     }
     return bytes;
   }

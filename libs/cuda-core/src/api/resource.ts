@@ -3,6 +3,7 @@ import type { Lifetime } from '../engine/lifetime';
 const dropped = new FinalizationRegistry<Lifetime>((lifetime) => {
   if (lifetime.disposed) return;
   const { label, runtime } = lifetime;
+  runtime.driver.noteDropped?.(label);
   if (!runtime.warnedKinds.has(label)) {
     runtime.warnedKinds.add(label);
     process.emitWarning(

@@ -36,6 +36,10 @@ export interface Driver extends DriverFunctions {
   nccl(): Nccl;
   /** @internal Tells a backend that checks accesses of memory that changes hands with no call. */
   noteMemory?(note: MemoryNote, address: number, bytes: number, stream: Handle): void;
+  /** @internal Tells a backend that finds leaks of one that garbage collection would hide. */
+  noteDropped?(label: string): void;
+  /** @internal For a launch that must wait on the host. Call the result just before making it. */
+  rememberCaller?(): () => void;
   /** More about the most recent failed call, where the backend knows more. */
   lastFailure(): FailureReport | undefined;
 }

@@ -16,6 +16,7 @@ export type {
   ScriptedModule,
 } from './code/scripted';
 export { type Defect, type DefectName, DEFECTS } from './defects';
+export { isolateTests } from './isolate-tests';
 export type { LiveResources } from './live-resources';
 export type { SimulatedDeviceOptions, SimulatorCheck, SimulatorOptions } from './options';
 export type { ProfileName } from './profiles';

@@ -1,5 +1,6 @@
 import type { Handle } from '../driver/abi';
 import { CUconstants, CUstreamCaptureMode } from '../driver/generated/enums';
+import type { Caller } from './caller';
 import { LaunchLog } from './code/launch-log';
 import type { KernelFunction, Library, Module } from './code/module';
 import { ScriptedImages } from './code/scripted';
@@ -12,6 +13,7 @@ import type { Pool } from './memory/pool';
 import { setStuckBits } from './memory/transfers';
 import type { Settings } from './options';
 import type { Event } from './queue/event';
+import { Footprints } from './queue/footprints';
 import type { Capture, Graph, GraphExec } from './queue/graph';
 import { Scheduler } from './queue/scheduler';
 import { type Marker, reached, type Stream } from './queue/stream';
@@ -56,12 +58,15 @@ export class Machine {
   loading: 'eager' | 'lazy' | undefined;
   /** Set when the call in progress has had to wait for work. */
   blocked = false;
+  /** Who asked for the launch that is about to be made, if it had to wait on the host. */
+  earlierCaller: Caller | undefined;
   readonly printListeners = new Set<(text: string) => void>();
 
   constructor(readonly settings: Settings) {
     this.devices = settings.devices.map((_, ordinal) => new Device(ordinal, settings));
     this.memory = new AddressSpace(settings.checks.includes('uninitialised'));
-    this.scheduler = new Scheduler(settings.deadlockTimeout, (device) => {
+    const footprints = settings.checks.includes('races') ? new Footprints() : undefined;
+    this.scheduler = new Scheduler(settings.deadlockTimeout, footprints, (device) => {
       if (device.defects.has('stuck-memory-bit')) setStuckBits(this.memory, device);
     });
   }
@@ -120,15 +125,18 @@ export class Machine {
 
   /** Waits, as a call that blocks on hardware does. */
   block(markers: readonly Marker[]): void {
-    if (markers.every(reached)) return;
-    this.blocked = true;
-    this.scheduler.drain(markers);
+    if (!markers.every(reached)) {
+      this.blocked = true;
+      this.scheduler.drain(markers);
+    }
+    for (const marker of markers) this.scheduler.see(marker);
   }
 
   /** Waits for all the work of the contexts that pass a test. */
   blockOn(test: (context: Context) => boolean): void {
     const streams = this.scheduler.busyStreams.filter(({ context }) => test(context));
     this.block(streams.map(({ end }) => end));
+    this.scheduler.see();
   }
 
   /** Waits for a context, and for the green contexts that share its memory. */
@@ -179,6 +187,8 @@ export class Machine {
   private implicitWaits(stream: Stream): Marker[] {
     const { nullStream } = stream.context;
     if (stream !== nullStream) return [nullStream.end];
+    // It follows the streams that have already gone idle too.
+    this.scheduler.see();
     const takesTurns = (other: Stream) => other.blocking && other.context === stream.context;
     const upset = [...this.captures].filter(({ streams }) => [...streams].some(takesTurns));
     const why = 'The null stream was used while a blocking stream was being captured';

@@ -21,7 +21,7 @@ export interface SimulatedDeviceOptions {
   readonly concurrentManagedAccess?: boolean;
 }
 
-/** A check that slows kernels down, and so is off unless asked for. More may be added. */
+/** A check that slows kernels down, and so can be turned off. More may be added. */
 export type SimulatorCheck = 'uninitialised' | 'races';
 
 /** What a simulated machine is like. It is plain JSON, so it can be handed to a child process. */
@@ -35,7 +35,7 @@ export interface SimulatorOptions extends SimulatedDeviceOptions {
    * refuses newer PTX. The default is 13000, which then reads PTX of any version.
    */
   readonly driverVersion?: number;
-  /** The optional checks. The default is the comma-separated list in `WARPLINE_SIM_CHECKS`. */
+  /** The checks to make: by default those that `WARPLINE_SIM_CHECKS` lists, or else all. */
   readonly checks?: readonly SimulatorCheck[];
   /** What is wrong with the machine. */
   readonly defects?: readonly Defect[];
@@ -97,8 +97,9 @@ export function deviceCountFromEnvironment(): number | undefined {
   return integerIn('WARPLINE_SIM_DEVICES', count, 1, MAX_DEVICES);
 }
 
-function checksFromEnvironment(): SimulatorCheck[] {
-  const names = process.env.WARPLINE_SIM_CHECKS?.match(/[^\s,]+/g) ?? [];
+function checksFromEnvironment(): readonly SimulatorCheck[] {
+  const names = process.env.WARPLINE_SIM_CHECKS?.match(/[^\s,]+/g) ?? CHECKS;
+  if (names.join() === 'none') return [];
   return names.map((name) => oneOf('WARPLINE_SIM_CHECKS', name, CHECKS));
 }
 

@@ -5,6 +5,7 @@ import type { DriverFunctionName, DriverFunctions } from '../driver/generated/fu
 import { driverPrototypes } from '../driver/generated/prototypes';
 import type { Driver } from '../driver/seam';
 import { ArgumentError, UnsupportedError } from '../base/errors';
+import { currentCaller } from './caller';
 import { allocationCalls } from './calls/allocations';
 import { blasCalls } from './calls/blas';
 import type { Calls } from './calls/calls';
@@ -43,6 +44,10 @@ export interface SimulatedDriver extends Driver {
   readonly blockedCalls: readonly string[];
   /** Counts what is alive now. */
   live(): LiveResources;
+  /** @internal The kinds of resource that were collected without being disposed. */
+  readonly dropped: ReadonlySet<string>;
+  /** @internal Whether a device has faulted, or else queued work is getting somewhere. */
+  condition(): 'faulted' | 'working' | 'waiting';
   /**
    * Makes the next call of a function return `result` and do nothing. `cuLaunchKernel` covers
    * `cuLaunchKernelEx` too, which is what `kernel.launch` calls, and `cuMemAlloc` covers
@@ -148,6 +153,7 @@ export function simulatedDriver(options: SimulatorOptions = {}): SimulatedDriver
   const blas = blasCalls(machine, switchboard);
   const nccl = simulatedNccl(machine, switchboard);
   const count = machine.devices.length;
+  const dropped = new Set<string>();
 
   return {
     ...functions,
@@ -173,6 +179,16 @@ export function simulatedDriver(options: SimulatorOptions = {}): SimulatedDriver
       return [...switchboard.blockedCalls];
     },
     live: () => liveResources(machine),
+    dropped,
+    noteDropped: (label) => void dropped.add(label),
+    condition() {
+      if (machine.devices.some(({ fault }) => fault)) return 'faulted';
+      return machine.scheduler.progressing ? 'working' : 'waiting';
+    },
+    rememberCaller() {
+      const caller = currentCaller();
+      return () => void (machine.earlierCaller = caller);
+    },
     failNext(name, result) {
       if (!present.has(name) && !Object.hasOwn(blas, name)) {
         throw new ArgumentError('INVALID_ARGUMENT', `The simulator has no function ${name}`, name);

@@ -1,3 +1,4 @@
+import { checkAvailable } from '../instructions/availability';
 import { HANDLERS } from '../instructions/handlers';
 import { enterFrame } from '../runtime/stack';
 import { pause } from '../runtime/yielding';
@@ -26,6 +27,7 @@ function compileInstruction(
   fn: FunctionBuilder,
   instruction: Instruction,
   index: number,
+  isStandIn: boolean,
 ): Compiled {
   const c = new Context(fn, instruction, index);
   if (fn.program.module.syntax.addressBits !== 64) c.unsupported('it needs .address_size 64');
@@ -34,6 +36,7 @@ function compileInstruction(
   if (fn.flow) fn.flow.compile(c, () => handler(c));
   else handler(c);
   c.finish();
+  if (!isStandIn) checkAvailable(c);
   const code = c.statements;
   if (c.jumps.length > 0) fn.blockAt(index + 1);
   if (!guard) return { code, jumps: c.jumps };
@@ -83,7 +86,7 @@ export function compileFunction(program: ProgramBuilder, routine: Routine) {
   const contracted = program.module.syntax.debug ? undefined : contractProducts(routine);
   const compiled = body.map((instruction, index): Compiled => {
     const steps = contracted?.get(index) ?? [instruction];
-    const parts = steps.map((step) => compileInstruction(fn, step, index));
+    const parts = steps.map((step) => compileInstruction(fn, step, index, step !== instruction));
     return { code: parts.flatMap(({ code }) => code), jumps: parts[0].jumps };
   });
   const exit = fn.blocks[fn.blockAt(body.length)];

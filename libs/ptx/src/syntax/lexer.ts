@@ -10,6 +10,7 @@ const TOKENS: readonly (readonly [TokenKind, RegExp])[] = [
   ['symbol', /<<|>>|<=|>=|==|!=|&&|\|\||[^"]/y],
 ];
 const WORD_AHEAD = /\s*(?!WARP_SZ)[A-Za-z_$%]/y;
+const PLAIN_ITEM = /(?:0|[1-9]\d{0,17}),/y;
 const LINE_MARKER = /#\s*(?:line\b|\d)/y;
 const BRACE_OR_HIDING_PLACE = /[{}"/\n]/g;
 const [TAB, NEWLINE, RETURN, SPACE, HASH, STAR, SLASH, BOM] = [9, 10, 13, 32, 35, 42, 47, 0xfeff];
@@ -59,6 +60,12 @@ export class Lexer {
     return WORD_AHEAD.test(this.source);
   }
 
+  /** Whether the token is a small decimal number and all of a list's item, as in a large table. */
+  isAtPlainItem(): boolean {
+    PLAIN_ITEM.lastIndex = this.start;
+    return PLAIN_ITEM.test(this.source);
+  }
+
   accept(text: string): boolean {
     if (this.text !== text) return false;
     this.next();
@@ -77,11 +84,16 @@ export class Lexer {
   /** Reads items separated by commas, up to and including `close`. */
   list<T>(close: string, item: () => T): T[] {
     const items: T[] = [];
-    if (this.accept(close)) return items;
-    do items.push(item());
+    this.each(close, () => items.push(item()));
+    return items;
+  }
+
+  /** As {@link list}, where the items are not kept. */
+  each(close: string, item: () => void): void {
+    if (this.accept(close)) return;
+    do item();
     while (this.accept(','));
     this.expect(close);
-    return items;
   }
 
   /** Skips from the current `{` past its `}`, without making tokens of what is between. */
@@ -120,6 +132,10 @@ export class Lexer {
 
   private scan(): TokenKind {
     if (this.offset >= this.source.length) return 'end';
+    if (this.source[this.offset] === ',') {
+      this.offset++;
+      return 'symbol';
+    }
     for (const [kind, pattern] of TOKENS) {
       pattern.lastIndex = this.offset;
       if (!pattern.test(this.source)) continue;

@@ -20,6 +20,16 @@ import { Scope } from './scope';
 
 const LINKAGES = ['.visible', '.extern', '.weak', '.common'];
 
+/** Compilers write each byte of a name that is not ASCII in octal. */
+function unquote(text: string): string {
+  const bytes = Buffer.from(text.slice(1, -1))
+    .toString('latin1')
+    .replace(/\\([0-3][0-7]{2}|[\\"])/g, (_, code: string) =>
+      code.length === 1 ? code : String.fromCharCode(parseInt(code, 8)),
+    );
+  return Buffer.from(bytes, 'latin1').toString();
+}
+
 /** Parses a whole module. Instructions are checked for form only, whatever their opcode. */
 export function parseSyntax(text: string): ModuleSyntax {
   return new Parser(text).parseModule();
@@ -71,7 +81,7 @@ class Parser {
     else if (lexer.accept('.file')) {
       const index = parseCount(lexer);
       const quoted = lexer.take('string', 'a file name');
-      this.files.set(index, quoted.slice(1, -1).replace(/\\([\\"])/g, '$1'));
+      this.files.set(index, unquote(quoted));
       while (lexer.accept(',')) parseCount(lexer);
     } else if (lexer.accept('.section')) {
       while (lexer.is('directive') || lexer.is('word')) lexer.next();

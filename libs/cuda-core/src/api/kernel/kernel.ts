@@ -182,7 +182,9 @@ export class Kernel<Signature extends readonly ParameterType[] = readonly Parame
   /** The launch that has just been packed, to be sent at any time. */
   #saved(): () => void {
     const saved = this.#next.save();
+    const recallCaller = this.#context.driver.rememberCaller?.();
     return () => {
+      recallCaller?.();
       const { config, table } = this.#later.restore(saved);
       this.#check(this.#context.attempt('cuLaunchKernelEx', config, this.handle, table, null));
     };

@@ -49,6 +49,12 @@ function claimedBytes(code: Buffer, magic: number): number {
   return end;
 }
 
+/** Part of a file's name, as the octal escapes of its bytes. */
+function escaped(text: string): string {
+  const bytes = Buffer.from(text.replace(/^\\/, ''));
+  return Array.from(bytes, (byte) => `\\${byte.toString(8).padStart(3, '0')}`).join('');
+}
+
 /** The code of a generated module's newest target that all the devices run. */
 function targetFor(module: GeneratedModule, devices: readonly Device[]): string {
   const targets = [module, ...(module.laterTargets ?? [])];
@@ -96,10 +102,11 @@ export class PreparedImage {
       this.kind = magic === ELF_MAGIC ? 'cubin' : 'fatbin';
       this.#ptx = ptx;
     } else {
-      // The driver refuses anything but ASCII, even in a comment or a source file's name.
+      // The driver refuses anything but ASCII, even in a comment, and a quote in a file's name.
       this.#ptx = new TextDecoder()
         .decode(bytes)
         .replace(/\0+$/, '')
+        .replace(/^[ \t]*\.file\b.*/gm, (line) => line.replace(/\\[\\"]|[^\0-\x7f]+/g, escaped))
         .replace(/[^\0-\x7f]/g, '?');
       this.code = Buffer.from(`${this.#ptx}\0`, 'latin1');
     }

@@ -18,7 +18,7 @@ import {
   writeCreated,
 } from '../pointers';
 import { Capture, type GraphNode, runGraph } from '../queue/graph';
-import type { Work } from '../queue/work';
+import type { Watch, Work } from '../queue/work';
 import { checkFlags, notSimulated, refuse } from '../refusal';
 import type { Calls } from './calls';
 
@@ -114,7 +114,7 @@ export function graphCalls(machine: Machine): Calls {
         kind: 'graph',
         name: 'a graph',
         onQueued: () => nodes.forEach((node) => node.work.onQueued?.(stream.handle, true)),
-        start: () => runGraph(nodes),
+        start: (watch) => runGraph(nodes, watch as Watch),
       };
       machine.enqueue(stream, work, exec.lastLaunch ? [exec.lastLaunch] : []);
       exec.lastLaunch = stream.end;

@@ -6,6 +6,7 @@ import {
   CUlaunchAttributeID,
 } from '../../driver/generated/enums';
 import { CUlaunchAttribute, CUlaunchConfig } from '../../driver/generated/structs';
+import { type Caller, currentCaller } from '../caller';
 import { type Job, type KernelCode, type Shape, volume } from '../code/code';
 import type { KernelFunction } from '../code/module';
 import {
@@ -18,7 +19,7 @@ import type { Context } from '../context';
 import type { Machine } from '../machine';
 import { field, isNull, read64s, readBytes, readInto, readStructs } from '../pointers';
 import type { Task } from '../queue/work';
-import { type ErrorName, notSimulated, refuse } from '../refusal';
+import { type ErrorName, notSimulated, Refusal, refuse } from '../refusal';
 import type { Calls } from './calls';
 
 const AXES = ['X', 'Y', 'Z'] as const;
@@ -129,8 +130,24 @@ function* hang(): Task {
   for (;;) yield 'polling';
 }
 
+/** Adds to a kernel's fault the JavaScript that launched it. */
+function* withCaller(task: Task, caller: Caller): Task {
+  try {
+    yield* { [Symbol.iterator]: () => task };
+  } catch (error) {
+    const launchedAt = error instanceof Refusal && caller();
+    if (launchedAt) {
+      error.message += `; launched at ${launchedAt}`;
+      Object.assign(error.details, { launchedAt });
+    }
+    throw error;
+  }
+}
+
 export function launchCalls(machine: Machine): Calls {
   function launch(handle: Handle, asked: Shape, on: Handle, kernelParams: Pointer, extra: Pointer) {
+    const caller = machine.earlierCaller ?? currentCaller();
+    machine.earlierCaller = undefined;
     const [stream, loaded] = [machine.stream(on), machine.function(handle)];
     const [{ context }, { kernel, module }] = [stream, loaded];
     if (module.context !== context.home) {
@@ -143,12 +160,15 @@ export function launchCalls(machine: Machine): Calls {
     machine.enqueue(stream, {
       kind: 'kernel',
       name: `kernel ${kernel.name}`,
+      caller,
       onQueued: (streamHandle, byGraph) => machine.launches.add(job, streamHandle, byGraph),
-      start() {
+      start(watch) {
         if (!machine.modules.find(module.handle)) {
           refuse('ILLEGAL_ADDRESS', `A graph ran ${kernel.name} after its module was unloaded`);
         }
-        return context.device.defects.has('kernels-hang') ? hang() : kernel.run(job);
+        return context.device.defects.has('kernels-hang')
+          ? hang()
+          : withCaller(kernel.run(job, watch?.footprint), caller);
       },
     });
   }

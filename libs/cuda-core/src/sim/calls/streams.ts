@@ -6,7 +6,7 @@ import type { Machine } from '../machine';
 import { write32, write64, writeCreated, writeFloat } from '../pointers';
 import type { Event, Recording } from '../queue/event';
 import { now } from '../queue/scheduler';
-import { type Marker, reached, Stream } from '../queue/stream';
+import { type Marker, Stream } from '../queue/stream';
 import { NOTHING } from '../queue/work';
 import { checkFlags, notSimulated, refuse } from '../refusal';
 import type { Calls } from './calls';
@@ -31,9 +31,9 @@ function record(machine: Machine, event: Event, stream: Stream): void {
     event.recording = undefined;
     return;
   }
-  const recording: Recording = { marker: { stream, count: stream.submitted + 1 }, time: 0 };
   const start = () => void (recording.time = now());
   machine.enqueue(stream, { kind: 'bookkeeping', name: 'an event', start });
+  const recording: Recording = { marker: stream.end, time: 0 };
   event.captured = undefined;
   event.recording = recording;
 }
@@ -68,6 +68,7 @@ export function streamCalls(machine: Machine): Calls {
     machine.forbidDuringCapture(stream);
     const { context } = stream;
     if (stream !== context.nullStream) return [stream.end];
+    machine.scheduler.see();
     return machine.scheduler.busyStreams
       .filter((other) => other.blocking && other.context === context)
       .map(({ end }) => end);
@@ -94,9 +95,7 @@ export function streamCalls(machine: Machine): Calls {
       refuse('INVALID_HANDLE', 'The events belong to different contexts');
     }
     const markers = [start.marker, end.marker];
-    return markers.every(reached)
-      ? writeFloat(milliseconds, end.time - start.time)
-      : query(markers);
+    return query(markers) || writeFloat(milliseconds, end.time - start.time);
   }
 
   return {

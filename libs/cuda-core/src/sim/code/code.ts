@@ -1,4 +1,4 @@
-import type { Dim3, Kernel, KernelParam, PtxModule } from '@warpline/ptx';
+import type { Dim3, Footprint, Kernel, KernelParam, PtxModule } from '@warpline/ptx';
 import type { Context } from '../context';
 import type { Machine } from '../machine';
 import type { Task } from '../queue/work';
@@ -30,7 +30,7 @@ type Needs = 'name' | 'paramBytes' | 'sharedBytes' | 'localBytes' | 'registers';
 export interface KernelCode
   extends Pick<Kernel, Needs>, Partial<Omit<Kernel, Needs | 'params' | 'launch'>> {
   readonly params: readonly Parameter[];
-  run(job: Job): Task;
+  run(job: Job, footprint?: Footprint): Task;
 }
 
 /** What an image holds. It has no addresses, so every module loaded from the image shares it. */

@@ -94,7 +94,9 @@ test('the check for uninitialised reads follows fills and copies', () => {
 });
 
 test.each([
-  ['', 0],
+  ['', 719],
+  ['none', 0],
+  ['uninitialised', 0],
   ['uninitialised,races', 719],
 ])('with WARPLINE_SIM_CHECKS=%s, a race gives %i', (checks, result) => {
   process.env.WARPLINE_SIM_CHECKS = checks;

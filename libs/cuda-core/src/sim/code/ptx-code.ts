@@ -47,7 +47,7 @@ function translated<Result>(action: () => Result): Result {
   }
 }
 
-function* run(kernel: Ptx.Kernel, job: Job): Task {
+function* run(kernel: Ptx.Kernel, job: Job, footprint?: Ptx.Footprint): Task {
   const { machine, context, module, grid, block, cluster, cooperative, params } = job;
   const { defects, smIds: everySm } = context.device;
   const { checks } = machine.settings;
@@ -66,7 +66,11 @@ function* run(kernel: Ptx.Kernel, job: Job): Task {
       variables: module.variables.map(({ address }) => address),
       device: { smIds, smCount: everySm.length },
       print: (text, to) => machine.print(text, to),
-      checks: { uninitialised: checks.includes('uninitialised'), races: checks.includes('races') },
+      checks: {
+        uninitialised: checks.includes('uninitialised'),
+        races: checks.includes('races'),
+        footprint,
+      },
       defects: [...defects].filter(isKernelDefect),
     }),
   );
@@ -81,7 +85,16 @@ function newestIsa(driverVersion: number): number {
   return (major - 4) * 10 + (major === 12 && minor > 5 ? minor - 1 : minor);
 }
 
+/** ptxas refuses these anywhere, even in a comment. */
+function checkAscii(text: string): void {
+  const at = text.search(/[^\0-\x7f]/);
+  if (at < 0) return;
+  const line = text.slice(0, at).split('\n').length;
+  refuse('INVALID_PTX', `PTX line ${line}: unexpected non-ASCII character`, { line });
+}
+
 export function ptxCode(text: string, driverVersion: number): Code {
+  checkAscii(text);
   const module = cache.get(text) ?? translated(() => ptx().parseModule(text));
   cache.delete(text);
   cache.set(text, module);
@@ -106,7 +119,7 @@ export function ptxCode(text: string, driverVersion: number): Code {
       return {
         ...{ name, params, paramBytes, sharedBytes, localBytes, registers, maxThreads },
         ...{ requiredThreads, requiredCluster, maxClusterBlocks, explicitCluster },
-        run: (job) => run(kernel, job),
+        run: (job, footprint) => run(kernel, job, footprint),
       };
     },
   };

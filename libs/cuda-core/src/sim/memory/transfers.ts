@@ -1,7 +1,7 @@
 import { libc } from '../../native/libc';
 import type { Device } from '../device';
 import { addressIn } from '../pointers';
-import type { Task, Work } from '../queue/work';
+import type { Span, Task, Work } from '../queue/work';
 import { hex, refuse } from '../refusal';
 import type { AddressSpace } from './address-space';
 import { type Allocation, deviceOf } from './allocation';
@@ -47,6 +47,11 @@ function locate(place: Place, at: number): { native: number; shadow?: number } {
   return { native: native + offset, shadow: shadow && shadow + offset };
 }
 
+function spanOf(place: Place, bytes: number, writes: boolean): Span[] {
+  if (!place.allocation) return [];
+  return [{ address: place.allocation.address + place.offset, bytes, writes }];
+}
+
 function withoutTail(bytes: number, dropped: boolean): number {
   return dropped && bytes > 16 ? bytes - (bytes % 16) : bytes;
 }
@@ -70,7 +75,8 @@ export function copyWork(device: Device, to: Place, from: Place, bytes: number):
       else if (target.shadow) libc().memset(target.shadow, 1, step);
     }
   }
-  return { kind: 'copy', name: 'a copy', start };
+  const spans = [...spanOf(to, total, true), ...spanOf(from, total, false)];
+  return { kind: 'copy', name: 'a copy', spans, start };
 }
 
 export function fillWork(device: Device, to: Place, shape: FillShape): Work {
@@ -93,7 +99,8 @@ export function fillWork(device: Device, to: Place, shape: FillShape): Work {
       }
     }
   }
-  return { kind: 'fill', name: 'a fill', start };
+  const spans = spanOf(to, pitch === rowBytes ? rows * rowBytes : rowBytes, true);
+  return { kind: 'fill', name: 'a fill', spans, start };
 }
 
 /** Imitates a memory cell that will not clear, by setting it again after any work. */

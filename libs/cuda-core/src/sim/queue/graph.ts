@@ -1,7 +1,7 @@
 import type { Context } from '../context';
 import { newHandle } from '../handles';
 import type { Marker, Stream } from './stream';
-import { type Gate, STEP, type Task, type Work } from './work';
+import { type Gate, STEP, type Task, type Watch, type Work } from './work';
 
 export interface GraphNode {
   readonly handle: number;
@@ -9,6 +9,9 @@ export interface GraphNode {
   readonly index: number;
   readonly work: Work;
   readonly after: readonly GraphNode[];
+  /** The stream that it was captured on, and for each stream, the index before which it follows all. */
+  readonly lane: number;
+  readonly clock: ReadonlyMap<number, number>;
 }
 
 /** A simulated `CUgraph`. */
@@ -52,7 +55,12 @@ export class Capture {
 
   add(stream: Stream, work: Work): void {
     const after = stream.capturing?.frontier ?? [];
-    const node = { handle: newHandle(), index: this.nodes.length, work, after };
+    const [index, lane] = [this.nodes.length, stream.handle];
+    const clock = new Map([[lane, index + 1]]);
+    for (const [other, end] of after.flatMap((earlier) => [...earlier.clock])) {
+      clock.set(other, Math.max(end, clock.get(other) ?? 0));
+    }
+    const node = { handle: newHandle(), index, work, after, lane, clock };
     this.nodes.push(node);
     stream.capturing = { capture: this, frontier: [node] };
   }
@@ -73,7 +81,7 @@ interface Branch {
 }
 
 /** Runs a graph's nodes. As with streams, the latest that may run goes first. */
-export function* runGraph(nodes: readonly GraphNode[]): Task {
+export function* runGraph(nodes: readonly GraphNode[], watch: Watch): Task {
   const waits = nodes.map(({ after }) => after.length);
   const followers = nodes.map((): GraphNode[] => []);
   for (const node of nodes) for (const { index } of node.after) followers[index].push(node);
@@ -91,7 +99,7 @@ export function* runGraph(nodes: readonly GraphNode[]): Task {
       continue;
     }
     const [branch] = ready.splice(index, 1);
-    branch.task ??= branch.node.work.start() ?? undefined;
+    branch.task ??= watch.start(branch.node) ?? undefined;
     const step = branch.task?.next();
     if (step && !step.done) {
       branch.gate = typeof step.value === 'object' ? step.value : undefined;

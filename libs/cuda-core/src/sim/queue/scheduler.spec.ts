@@ -28,7 +28,7 @@ test.each([
   ['a wait orders two streams', true, [], 7],
   ['an ignored wait shows', true, [{ name: 'event-wait-ignored' }], 0],
 ] as const)('%s', (_, waits, defects, expected) => {
-  const abi = simulate({ defects });
+  const abi = simulate({ defects, checks: [] });
   const [{ address, words }, consumer] = [abi.pinned(3), abi.newStream()];
   abi.ok('cuMemsetD32Async', address + 8n, 1, 1, consumer);
   abi.ok('cuMemsetD32Async', address, 7, 1, abi.stream);

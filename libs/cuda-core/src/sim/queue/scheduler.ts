@@ -2,8 +2,9 @@ import { performance } from 'node:perf_hooks';
 import * as timers from 'node:timers';
 import type { Device } from '../device';
 import { Refusal, refuse } from '../refusal';
+import type { Footprints, Standing } from './footprints';
 import { type Marker, type Operation, reached, type Stream } from './stream';
-import { type Pause, STEP, type Work } from './work';
+import { type Pause, STEP, type Task, type Work } from './work';
 
 // Taken at load, so that a test's fake timers cannot stop the device.
 const { setTimeout } = timers;
@@ -35,9 +36,12 @@ export class Scheduler {
   private roundProgressed = false;
   private pump: NodeJS.Timeout | undefined;
   private pumping = false;
+  /** Whether the last slice in the background did more than wait. */
+  progressing = false;
 
   constructor(
     private readonly deadlockTimeout: number,
+    private readonly footprints: Footprints | undefined,
     private readonly afterWork: (device: Device) => void,
   ) {}
 
@@ -50,13 +54,21 @@ export class Scheduler {
     else if (work.kind !== 'bookkeeping' && this.active.at(-1) !== stream) {
       this.active.push(...this.active.splice(this.active.indexOf(stream), 1));
     }
-    stream.push({ work, after });
+    stream.push(work, after, this.footprints?.looks ?? 0);
     this.wake();
+  }
+
+  /** Notes that the host knows a point to have been reached, or with none, all that have been. */
+  see(marker?: Marker): void {
+    this.footprints?.see(marker, this.active.length === 0);
   }
 
   /** Whether a point has been reached. If not, the device gets a moment to work towards it. */
   query(marker: Marker): boolean {
-    if (reached(marker)) return true;
+    if (reached(marker)) {
+      this.see(marker);
+      return true;
+    }
     const deadline = now() + QUERY_SLICE_MS;
     this.run(() => reached(marker) || now() >= deadline);
     return false;
@@ -90,7 +102,9 @@ export class Scheduler {
   private runInBackground(): void {
     this.pumping = false;
     const deadline = now() + PUMP_SLICE_MS;
-    if (this.run(() => now() >= deadline) !== 'stalled') this.wake();
+    const outcome = this.run(() => now() >= deadline);
+    this.progressing = outcome === 'busy';
+    if (outcome !== 'stalled') this.wake();
   }
 
   private deadlock(why: string): never {
@@ -129,7 +143,7 @@ export class Scheduler {
     const { device } = stream.context;
     this.working = true;
     try {
-      operation.task ??= operation.work.start() ?? undefined;
+      operation.task ??= this.start(operation.work, operation.standing) ?? undefined;
       const step = operation.task?.next();
       this.afterWork(device);
       if (step && !step.done) {
@@ -143,6 +157,14 @@ export class Scheduler {
     }
     this.finish(stream);
     return STEP;
+  }
+
+  private start(work: Work, standing: Standing): Task | void {
+    const usesMemory = work.kind === 'kernel' || work.spans;
+    return work.start({
+      footprint: usesMemory ? this.footprints?.begin(standing, work) : undefined,
+      start: (node) => this.start(node.work, { ...standing, node }),
+    });
   }
 
   private finish(stream: Stream): void {

@@ -1,5 +1,6 @@
 import type { Context } from '../context';
 import { newHandle } from '../handles';
+import type { Standing } from './footprints';
 import type { Capture, GraphNode } from './graph';
 import { type Gate, NOTHING, type Task, type Work } from './work';
 
@@ -7,11 +8,14 @@ import { type Gate, NOTHING, type Task, type Work } from './work';
 export interface Marker {
   readonly stream: Stream;
   readonly count: number;
+  /** The points in other streams that it comes after. */
+  readonly clock?: ReadonlyMap<Stream, number>;
 }
 
 export interface Operation {
   work: Work;
   readonly after: readonly Marker[];
+  readonly standing: Standing;
   task?: Task;
   gate?: Gate;
   next?: Operation;
@@ -30,8 +34,11 @@ export class Stream {
   head: Operation | undefined;
   submitted = 0;
   completed = 0;
+  /** How many of its operations the host knows to have ended. */
+  seen = 0;
   /** While it is being captured: the capture, and the nodes that its next one will follow. */
   capturing: { readonly capture: Capture; frontier: readonly GraphNode[] } | undefined;
+  private clock: Marker['clock'];
   private tail: Operation | undefined;
 
   constructor(
@@ -44,14 +51,27 @@ export class Stream {
 
   /** The point after everything queued so far. */
   get end(): Marker {
-    return { stream: this, count: this.submitted };
+    return { stream: this, count: this.submitted, clock: this.clock };
   }
 
-  push(operation: Operation): void {
+  push(work: Work, after: readonly Marker[], queuedAt: number): void {
+    if (after.length > 0) this.follow(after);
+    this.submitted++;
+    const operation = { work, after, standing: { marker: this.end, queuedAt } };
     if (this.tail) this.tail.next = operation;
     else this.head = operation;
     this.tail = operation;
-    this.submitted++;
+  }
+
+  /** What the host has seen comes before all later work anyway, which keeps clocks small. */
+  private follow(markers: readonly Marker[]): void {
+    const merged = new Map<Stream, number>();
+    for (const { stream: own, count: end, clock = [] } of [this.end, ...markers]) {
+      for (const [stream, count] of [[own, end] as const, ...clock]) {
+        if (count > Math.max(stream.seen, merged.get(stream) ?? 0)) merged.set(stream, count);
+      }
+    }
+    this.clock = merged;
   }
 
   /** Turns the last operation into one that does nothing. */
