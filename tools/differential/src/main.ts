@@ -7,6 +7,7 @@ import { openBackend } from './backend';
 import { casesOf, checkedInFamilies } from './cases/families';
 import { fixtureNames } from './fixture';
 import { localBuilds } from './local-builds';
+import { plantedKernels, runPlanted } from './planted/planted-bugs';
 import {
   measureReferences,
   recordedReferences,
@@ -112,5 +113,14 @@ comparingCommand('replay', 'compare the simulator with recorded outputs')
   .action(replay);
 
 command('assemble', 'check the cases with the ptxas on PATH').action(assembleFamilies);
+
+program
+  .command('planted')
+  .description('run the kernels with planted bugs on the GPU, for compute-sanitizer to watch')
+  .option('--without-bugs', 'run their correct forms')
+  .action(async ({ withoutBugs }: { withoutBugs?: boolean }) => {
+    using context = openBackend('cuda').device(0).primaryContext();
+    for (const name of plantedKernels) await runPlanted(context, name, !withoutBugs);
+  });
 
 program.parseAsync().catch((error: Error) => fail(error.message));

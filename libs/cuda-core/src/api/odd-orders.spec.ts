@@ -65,7 +65,7 @@ it('does not block on 64-bit fills behind a resident kernel', async () => {
   const rig = rigOn(ctx);
   const latch = rig.hold();
   for (let i = 1; i <= 200; i++) array.fill(i);
-  rig.append.launch(one, ctx.alloc(u32, 1), 1);
+  rig.append.launch(one, ctx.zeros(u32, 1), 1);
   latch.release();
   expect(new Set(await array.download())).toEqual(new Set([200n]));
   expect(driver.blockedCalls).toEqual([]);

@@ -5,10 +5,14 @@ import { workloadsModule } from './kernels/generated';
 import { matmul, saxpy, type Workload } from './workloads';
 
 const ROUNDS = 21;
+/** How many times as long as the loop the simulator may take. */
+const TARGETS = { none: 8, default: 30 };
+type Checks = keyof typeof TARGETS;
 
 /** Median CPU times, which other work on the machine disturbs less than elapsed times. */
 export interface Measurement {
   workload: string;
+  checks: Checks;
   loopMs: number;
   simulatorMs: number;
   /** The simulator's first launch, before V8 has optimised the kernel. */
@@ -32,7 +36,7 @@ async function checkResults({ name, kernelResult, loopResult }: Workload): Promi
   }
 }
 
-async function measure(context: Context, workload: Workload): Promise<Measurement> {
+async function measure(context: Context, workload: Workload, checks: Checks): Promise<Measurement> {
   const loops: number[] = [];
   const launches: number[] = [];
   for (let round = 0; round < ROUNDS; round++) {
@@ -48,21 +52,25 @@ async function measure(context: Context, workload: Workload): Promise<Measuremen
   for (const array of [...workload.inputs, workload.kernelResult]) array.dispose();
   return {
     workload: workload.name,
+    checks,
     loopMs: rounded(median(loops)),
     simulatorMs: rounded(median(launches)),
     firstLaunchMs: rounded(launches[0]),
     ratio: rounded(median(launches) / median(loops)),
-    target: workload.target,
+    target: TARGETS[checks],
   };
 }
 
 /** Times each workload on the simulator and as a plain loop, in turns, and checks the results. */
 export async function measureSimulator(): Promise<Measurement[]> {
-  using context = openCuda({ driver: simulatedDriver() }).device(0).primaryContext();
-  using module = context.loadModule(workloadsModule.ptx);
   const measurements: Measurement[] = [];
-  for (const prepare of [saxpy, matmul]) {
-    measurements.push(await measure(context, await prepare(context, module)));
+  for (const checks of ['none', 'default'] as const) {
+    const driver = simulatedDriver(checks === 'none' ? { checks: [] } : {});
+    using context = openCuda({ driver }).device(0).primaryContext();
+    using module = context.loadModule(workloadsModule.ptx);
+    for (const prepare of [saxpy, matmul]) {
+      measurements.push(await measure(context, await prepare(context, module), checks));
+    }
   }
   return measurements;
 }

@@ -3,8 +3,6 @@ import { f32, i32, ptr, type Context, type DeviceArray, type Module } from '@war
 /** One computation, twice over: as a kernel and as a plain loop, on the same random data. */
 export interface Workload {
   name: string;
-  /** How many times as long as the loop the simulator may take. */
-  target: number;
   launch(): void;
   loop(): void;
   inputs: DeviceArray[];
@@ -35,7 +33,6 @@ export async function saxpy(context: Context, module: Module): Promise<Workload>
   const [deviceX, deviceY] = [await context.upload(x), await context.upload(y)];
   return {
     name: 'saxpy, 1,000,000 elements',
-    target: 50,
     launch: () => kernel.launch({ grid: Math.ceil(n / block), block }, a, deviceX, deviceY, n),
     loop: () => saxpyLoop(a, x, y, n),
     inputs: [deviceX],
@@ -52,7 +49,6 @@ export async function matmul(context: Context, module: Module): Promise<Workload
   const deviceC = context.zeros(f32, n * n);
   return {
     name: 'tiled matmul, 128 x 128',
-    target: 200,
     launch: () =>
       kernel.launch(
         { grid: [n / tile, n / tile], block: [tile, tile] },

@@ -11,7 +11,8 @@ function seeded(seed: number) {
 
 /** A device of 256 MiB whose default stream and `side` are both stuck behind a kernel. */
 function crowded(options = {}) {
-  const { driver, cuda } = simulated({ memory: 256 * MIB, ...options });
+  // The launches only keep memory in use, and it is never written first.
+  const { driver, cuda } = simulated({ memory: 256 * MIB, checks: ['races'], ...options });
   const scene = rigOn(cuda.device(0).primaryContext());
   const side = scene.ctx.createStream();
   const latch = driver.latch();
