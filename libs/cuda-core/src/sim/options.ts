@@ -35,7 +35,8 @@ export interface SimulatorOptions extends SimulatedDeviceOptions {
    * refuses newer PTX. The default is 13000, which then reads PTX of any version.
    */
   readonly driverVersion?: number;
-  /** The checks to make: by default those that `WARPLINE_SIM_CHECKS` lists, or else all. */
+  /** The checks to make: by default those that `WARPLINE_SIM_CHECKS` lists, or else all, unless
+   * there are `defects`. */
   readonly checks?: readonly SimulatorCheck[];
   /** What is wrong with the machine. */
   readonly defects?: readonly Defect[];
@@ -97,8 +98,10 @@ export function deviceCountFromEnvironment(): number | undefined {
   return integerIn('WARPLINE_SIM_DEVICES', count, 1, MAX_DEVICES);
 }
 
-function checksFromEnvironment(): readonly SimulatorCheck[] {
-  const names = process.env.WARPLINE_SIM_CHECKS?.match(/[^\s,]+/g) ?? CHECKS;
+/** What a defect does looks like a bug in the program, so a machine that has one checks nothing. */
+function defaultChecks(defects: readonly Defect[]): readonly SimulatorCheck[] {
+  const names = process.env.WARPLINE_SIM_CHECKS?.match(/[^\s,]+/g);
+  if (!names) return defects.length > 0 ? [] : CHECKS;
   if (names.join() === 'none') return [];
   return names.map((name) => oneOf('WARPLINE_SIM_CHECKS', name, CHECKS));
 }
@@ -144,7 +147,7 @@ export function settingsOf(options: SimulatorOptions): Settings {
     oneOf('defect name', defect.name, Object.keys(DEFECTS));
     integerIn('defective device', defect.device ?? 0, 0, count - 1);
   }
-  const checks = listOf('checks', options.checks ?? checksFromEnvironment());
+  const checks = listOf('checks', options.checks ?? defaultChecks(defects));
   return {
     devices: ordinals.map((ordinal) => profileOf(options, own?.[ordinal] ?? {})),
     peerAccess: groups,

@@ -21,7 +21,7 @@ test.each([
   [[], [5, 5, 5, 5]],
   [[{ name: 'graph-edges-ignored' }], [5, 0, 0, 0]],
 ])('with the defects %j, a fork and join gives %j', (defects, expected) => {
-  const { abi, words, fill, copy, replay } = setUp({ defects, checks: [] });
+  const { abi, words, fill, copy, replay } = setUp({ defects });
   const side = abi.newStream();
   const graph = abi.capture(() => {
     fill(0, 5);
