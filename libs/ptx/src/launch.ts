@@ -59,6 +59,8 @@ export interface Footprint {
   used(page: number): Int32Array;
   /** Marks what it may not do there, because of other work. It is asked again in each slice. */
   rivals(page: number): Int32Array | undefined;
+  /** The launch has made a system-wide fence, so the host may know of its writes before it ends. */
+  publish(): void;
   /** Names the other work that an access races with, for a report. */
   blame(address: number, bytes: number, writes: boolean): string;
 }

@@ -95,6 +95,19 @@ describe('between streams', () => {
       },
     ],
     [
+      'a kernel that makes a system-wide fence, as for a flag that the host watches',
+      ({ a, b, c, one, two }) => {
+        const module = ctx.loadModule(ptxIn('flag.cu').replace('ret;', 'membar.sys;'));
+        module
+          .kernel('step', [ptr(u32), ptr(u32), u32])
+          .launch({ grid: 1, block: 32, stream: two }, b, a, 0);
+        // The stream that was given work last runs first.
+        c.fill(0, { stream: one });
+        c.copyFrom(b, { stream: one });
+        a.slice(1, 2).fill(0, { stream: two });
+      },
+    ],
+    [
       'a wait on the host',
       async ({ step, a, b, c, one, two }) => {
         step(one, b, a);

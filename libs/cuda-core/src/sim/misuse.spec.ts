@@ -111,6 +111,7 @@ const MISUSES: [string, number, () => number][] = [
   ['timing events without timing', 400, () => call('cuEventElapsedTime', out, abi.record(abi.stream, 2), abi.record(abi.stream, 2))],
   ['malformed PTX', 218, () => call('cuModuleLoadData', out, text(STORE.replace('ret;', 'ret; }}')))],
   ['PTX from the future', 222, () => call('cuModuleLoadData', out, text(STORE.replace('8.0', '99.0')))],
+  ['PTX with a comment that is not ASCII', 218, () => call('cuModuleLoadData', out, text(`// \u2014\n${STORE}`))],
   ['a file that does not exist', 301, () => call('cuModuleLoad', out, join(__dirname, 'absent.ptx'))],
   ['a missing entry', 500, () => call('cuModuleGetFunction', out, abi.load(STORE), 'absent')],
   ['a missing global', 500, () => call('cuModuleGetGlobal', out, null, abi.load(STORE), 'absent')],

@@ -85,7 +85,10 @@ export class ValueFlow {
 
   /** The companion of an operand, if it has one. It is 0 unless the value was never written. */
   companionOf(c: Context, operand: NameOperand): string | undefined {
-    const register = this.followed.has(operand.name) ? c.register(operand) : undefined;
+    const variable = this.followed.has(operand.name) ? c.definition(operand) : undefined;
+    if (variable?.kind !== 'variable' || variable.vector > 1) return undefined;
+    // A component of a scalar selects its bytes.
+    const register = c.register({ kind: 'name', name: operand.name });
     return register && c.fn.registers.companionOf(register);
   }
 

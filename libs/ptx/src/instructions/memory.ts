@@ -27,6 +27,10 @@ export function skipCacheHints(c: Context): void {
   c.ignore(CACHE_HINTS);
 }
 
+function release(c: Context): void {
+  c.emit(c.call(noteRelease, 't', c.instruction.modifiers.includes('sys')));
+}
+
 /**
  * Takes the modifiers of the memory model. One thread runs at a time, so every access is
  * sequentially consistent: they matter only to scheduling and to the race detector.
@@ -35,7 +39,7 @@ export function takeOrdering(c: Context) {
   c.ignore(SCOPES);
   c.option('weak', 'mmio');
   const ordering = c.option('volatile', 'relaxed', 'acquire', 'release', 'acq_rel');
-  if (ordering === 'release' || ordering === 'acq_rel') c.emit(c.call(noteRelease, 't'));
+  if (ordering === 'release' || ordering === 'acq_rel') release(c);
   return ordering;
 }
 
@@ -131,7 +135,7 @@ const fence: Handler = (c) => {
   c.ignore(/^(sync_restrict::.*|(async|tensormap)::generic)$/);
   // A tensor map's fence names the map.
   if (c.operandCount === 2) c.operand(1);
-  c.emit(c.call(noteRelease, 't'));
+  release(c);
 };
 
 export const MEMORY_HANDLERS: Record<string, Handler> = {

@@ -40,6 +40,7 @@ class Trace implements Footprint {
   opponents: Trace[] = [];
   /** When the host first knew that it had ended. */
   seenAt = Infinity;
+  private isPublished = false;
 
   constructor(
     readonly standing: Standing,
@@ -54,8 +55,14 @@ class Trace implements Footprint {
 
   used(page: number): Int32Array {
     const words = this.pages.get(page) ?? new Int32Array(2 * WRITTEN);
-    this.pages.set(page, words);
+    if (!this.isPublished) this.pages.set(page, words);
     return words;
+  }
+
+  /** The host may then act on a flag in mapped memory, which cannot be seen from here. */
+  publish(): void {
+    this.isPublished = true;
+    this.pages.clear();
   }
 
   rivals(page: number): Int32Array | undefined {

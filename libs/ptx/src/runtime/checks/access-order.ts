@@ -144,8 +144,9 @@ export function hasAcquiredSince(thread: Thread, time: number): boolean {
 }
 
 /** A fence or a releasing operation, by which locks and flags publish earlier accesses. */
-export function noteRelease(thread: Thread): void {
+export function noteRelease(thread: Thread, isSystemWide = false): void {
   thread.checker?.release(thread);
+  if (isSystemWide) thread.grid.options.checks?.footprint?.publish();
 }
 
 /** Any strong read. */

@@ -52,6 +52,14 @@ describe.each([
     ],
     ['a value that is replaced', `${READ} @%p0 mov.b32 %r1, 0; ${USE}`],
     ['a use that is skipped', `${READ} @%p0 bra on; ${USE} on:`],
+    [
+      'a register that is a vector',
+      '.reg .v2 .u32 v, w; ld.v2.u32 v, [%out]; … mov.v2.u32 w, v; st.v2.u32 [%out], w;',
+    ],
+    [
+      'a choice of bytes',
+      'ld.u32 %r1, [%out]; … @%p0 vadd4.u32.u32.u32 %r2, %r1.b0123, %t, %t; st.u32 [%out], %r2;',
+    ],
     ['a word that is partly written', `ld.u32 %r1, [%out+4]; … ${USE}`],
   ])('accepts %s', (_, body) => {
     expect(() => run(...launchOf(body))).not.toThrow();

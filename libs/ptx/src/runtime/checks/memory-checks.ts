@@ -1,6 +1,7 @@
 // The checks for races and unwritten memory. They run for every load and store, so their common
 // paths are short and allocate nothing. Wherever they forget something, they can only miss a bug.
 import type { KernelFault } from '../../errors';
+import { RESERVED_SHARED_BYTES } from '../grid';
 import { type AccessSite, Stamp } from '../site';
 import type { Thread } from '../thread';
 import { hasAcquiredSince } from './access-order';
@@ -194,6 +195,8 @@ function meetEarlier(
   stamp: number,
   wrote: boolean,
 ): void {
+  // Cooperative groups keep order in the reserved part by means of their own.
+  if (shadow.space === 'shared' && offset < RESERVED_SHARED_BYTES) return;
   const where = thread.grid.program.sites[stamp >>> Stamp.siteShift];
   const earlier = { time, id: stamp & THREAD, wrote, site: where };
   raise(thread, site, offset, shadow, () =>
