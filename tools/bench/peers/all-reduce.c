@@ -17,7 +17,7 @@ int ncclCommInitRank(void **, int, Id, int);
 int ncclAllReduce(CUdeviceptr, CUdeviceptr, size_t, int, int, void *, CUstream);
 int ncclCommDestroy(void *);
 
-enum { LENGTH = 256, BATCH = 16, UINT32 = 3, SUM = 0 };
+enum { LENGTH = 256, BATCH = 100, UINT32 = 3, SUM = 0 };
 
 static double now(void) {
   struct timespec t;

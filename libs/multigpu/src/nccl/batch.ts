@@ -6,8 +6,8 @@ import { ncclFailure, timeoutFailure } from './communicator-error';
 import type { Connection } from './connection';
 
 const { ncclSuccess, ncclInProgress } = ncclResult_t;
-/** NCCL's thread launches a send or a receive well within this, unless it has to connect. */
-const SPIN_MILLISECONDS = 1;
+/** NCCL's thread launches a send or a receive well within this, once it has connected to the peer. */
+const LAUNCH_MILLISECONDS = 1000;
 
 /** One call of NCCL, whose arguments have been checked. */
 export interface Call {
@@ -16,6 +16,8 @@ export interface Call {
   readonly comm: number;
   readonly stream: Stream;
   readonly uses: readonly DeviceSlice[];
+  /** For a send or a receive: its direction and peer, which NCCL connects at their first use. */
+  readonly link?: string;
   make(comm: number, stream: number): number;
 }
 
@@ -40,10 +42,30 @@ export class Batch {
 
   constructor(calls: readonly Call[]) {
     this.#calls = calls;
-    this.#connections =
-      calls.length === 1
-        ? [calls[0].connection]
-        : [...new Set(calls.map(({ connection }) => connection))];
+    this.#connections = [...new Set(calls.map(({ connection }) => connection))];
+  }
+
+  /** Hot path: a collective with nothing ahead of it needs no batch, unless its stream is held up. */
+  static submitOne(call: Call): void {
+    const { connection, comm, stream } = call;
+    if (call.link || connection.backlog.size > 0) return new Batch([call]).submit();
+    let batch: Batch | undefined;
+    let made = false;
+    stream.submit(call.uses, (handle) => {
+      if (batch) return batch.#arrive(stream, handle);
+      made = true;
+      let status = call.make(comm, handle);
+      while (status === ncclInProgress) status = connection.statusOf(comm);
+      if (status === ncclSuccess) return undefined;
+      connection.fail(
+        ncclFailure(connection.nccl, connection.membership.rank, 'from a call', status),
+      );
+      throw connection.failure;
+    });
+    if (made) return;
+    batch = new Batch([call]);
+    batch.#absent = 1;
+    batch.#takePlace();
   }
 
   submit(): void {
@@ -60,14 +82,17 @@ export class Batch {
     }
     this.#absent = this.#handles.size === uses.size ? 0 : uses.size;
     const earlier = this.#connections.map(({ latest }) => latest);
-    for (const connection of this.#connections) {
-      const { latest, backlog } = connection;
-      if (latest && backlog.has(latest)) {
-        latest.#behind.push(this);
-        this.#ahead++;
-      }
-      connection.latest = this;
-      backlog.add(this);
+    // A captured call takes its place in the order when its graph is replayed.
+    if (!this.#calls[0].stream.capturing) this.#takePlace();
+    else if (
+      this.#calls.some(
+        ({ link, connection, comm }) => link && connection.statusOf(comm) === ncclInProgress,
+      )
+    ) {
+      throw new StateError(
+        'INVALID_STATE',
+        'Cannot capture while an earlier send or receive connects. Await it',
+      );
     }
     try {
       if (this.#absent === 0) this.#resume();
@@ -85,6 +110,18 @@ export class Batch {
   fail(error: Error): void {
     this.#end(error);
     for (const connection of this.#connections) connection.fail(error);
+  }
+
+  #takePlace(): void {
+    for (const connection of this.#connections) {
+      const { latest, backlog } = connection;
+      if (latest && backlog.has(latest)) {
+        latest.#behind.push(this);
+        this.#ahead++;
+      }
+      connection.latest = this;
+      backlog.add(this);
+    }
   }
 
   #arrive(stream: Stream, handle: number): Promise<void> | undefined {
@@ -142,25 +179,18 @@ export class Batch {
     );
   }
 
-  /** A capture cannot give way to the event loop, so there it goes on to the time limit. */
+  /** Connecting waits for the peer, so that is left to the event loop, except in a capture, which has none. */
   #spin(): boolean {
     const { rank, timeout } = this.#connections[0].membership;
-    const launchesWithin = (milliseconds: number) => {
-      const deadline = performance.now() + milliseconds;
-      while (!this.#isLaunched()) if (performance.now() > deadline) return false;
-      return true;
-    };
-    if (launchesWithin(SPIN_MILLISECONDS)) return true;
-    if (!this.#isCaptured()) return false;
-    if (launchesWithin(timeout)) return true;
-    throw timeoutFailure(rank, timeout, 'a peer to connect');
-  }
-
-  #isCaptured(): boolean {
-    const status = new Int32Array(1);
-    const [handle] = this.#handles.values();
-    this.#connections[0].context.device.driver.cuStreamIsCapturing(handle, status);
-    return status[0] !== 0;
+    const { capturing } = this.#calls[0].stream;
+    const connects = this.#calls.some(
+      ({ link, connection }) => link && !connection.links.has(link),
+    );
+    if (connects && !capturing) return false;
+    const deadline = performance.now() + (capturing ? timeout : LAUNCH_MILLISECONDS);
+    while (performance.now() < deadline) if (this.#isLaunched()) return true;
+    if (capturing) throw timeoutFailure(rank, timeout, 'a peer to connect');
+    return false;
   }
 
   /** The connection's watch ends this, if the peer never comes. */
@@ -175,6 +205,7 @@ export class Batch {
     this.#state = 'ended';
     this.#failure = failure;
     this.#settle?.();
+    for (const { link, connection } of failure ? [] : this.#calls) connection.links.add(link);
     for (const { backlog } of this.#connections) backlog.delete(this);
     for (const next of this.#behind.splice(0)) {
       // Later, since this may be inside a stream's turn, and a long backlog would recurse.
@@ -194,7 +225,7 @@ let group: Call[] | undefined;
 /** Queues a call, or adds it to the open group. */
 export function queue(call: Call): void {
   if (group) group.push(call);
-  else new Batch([call]).submit();
+  else Batch.submitOne(call);
 }
 
 /**

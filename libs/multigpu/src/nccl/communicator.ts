@@ -121,8 +121,8 @@ export class Communicator implements Owned {
     const { into = memory, op, stream } = checkOptions(options);
     const [from, to] = addressesOf(memory, into, 1, 0);
     const [type, reduction] = [reducedType(memory), reductionOf(op)];
-    const { nccl, collective } = this.#connection;
-    this.#queue(collective, stream, memory, into, (comm, on) =>
+    const { nccl } = this.#connection;
+    this.#queue(stream, memory, into, (comm, on) =>
       nccl.ncclAllReduce(from, to, memory.length, type, reduction, comm, on),
     );
   }
@@ -136,9 +136,9 @@ export class Communicator implements Owned {
     const { into = memory, op, stream } = checkOptions(options);
     const [from, to] = addressesOf(memory, into, 1, 0);
     const [type, reduction] = [reducedType(memory), reductionOf(op)];
-    const { nccl, collective } = this.#connection;
+    const { nccl } = this.#connection;
     this.#checkRank(root, 'The root');
-    this.#queue(collective, stream, memory, into, (comm, on) =>
+    this.#queue(stream, memory, into, (comm, on) =>
       nccl.ncclReduce(from, to, memory.length, type, reduction, root, comm, on),
     );
   }
@@ -146,9 +146,9 @@ export class Communicator implements Owned {
   /** Copies the `memory` of the rank `root` into that of every other. */
   broadcast(memory: DeviceSlice, root: number, options?: OnStream): void {
     const at = addressOf(memory, 'The memory');
-    const { nccl, collective } = this.#connection;
+    const { nccl } = this.#connection;
     this.#checkRank(root, 'The root');
-    this.#queue(collective, checkOptions(options).stream, memory, memory, (comm, on) =>
+    this.#queue(checkOptions(options).stream, memory, memory, (comm, on) =>
       nccl.ncclBroadcast(at, at, memory.length, movedType(memory), root, comm, on),
     );
   }
@@ -160,8 +160,8 @@ export class Communicator implements Owned {
     options?: OnStream,
   ): void {
     const [from, to] = addressesOf(share, whole, this.size, this.rank);
-    const { nccl, collective } = this.#connection;
-    this.#queue(collective, checkOptions(options).stream, share, whole, (comm, on) =>
+    const { nccl } = this.#connection;
+    this.#queue(checkOptions(options).stream, share, whole, (comm, on) =>
       nccl.ncclAllGather(from, to, share.length, movedType(share), comm, on),
     );
   }
@@ -175,8 +175,8 @@ export class Communicator implements Owned {
     const { op, stream } = checkOptions(options);
     const [to, from] = addressesOf(share, whole, this.size, this.rank);
     const [type, reduction] = [reducedType(share), reductionOf(op)];
-    const { nccl, collective } = this.#connection;
-    this.#queue(collective, stream, whole, share, (comm, on) =>
+    const { nccl } = this.#connection;
+    this.#queue(stream, whole, share, (comm, on) =>
       nccl.ncclReduceScatter(from, to, share.length, type, reduction, comm, on),
     );
   }
@@ -229,11 +229,11 @@ export class Communicator implements Owned {
     options?: OnStream,
   ): void {
     const at = addressOf(memory, 'The memory');
-    const { nccl, pointToPoint } = this.#connection;
+    const { nccl } = this.#connection;
     this.#checkRank(peer, 'The peer');
-    this.#queue(pointToPoint, checkOptions(options).stream, memory, memory, (comm, on) =>
-      nccl[name](at, memory.length, movedType(memory), peer, comm, on),
-    );
+    const make: Call['make'] = (comm, on) =>
+      nccl[name](at, memory.length, movedType(memory), peer, comm, on);
+    this.#queue(checkOptions(options).stream, memory, memory, make, `${name} ${peer}`);
   }
 
   #checkRank(rank: number, what: string): void {
@@ -242,11 +242,11 @@ export class Communicator implements Owned {
   }
 
   #queue(
-    comm: number,
     given: Stream | undefined,
     input: DeviceSlice,
     output: DeviceSlice,
     make: Call['make'],
+    link?: string,
   ): void {
     const connection = this.#connection;
     const stream = given ?? this.context.stream;
@@ -255,6 +255,7 @@ export class Communicator implements Owned {
     if (!(stream instanceof Stream) || stream.context !== this.context) {
       throw invalidArgument('The stream', "one of the communicator's context", stream);
     }
-    queue({ connection, comm, stream, uses: [connection.anchor, input, output], make });
+    const comm = link ? connection.pointToPoint : connection.collective;
+    queue({ connection, comm, stream, uses: [connection.anchor, input, output], link, make });
   }
 }

@@ -42,6 +42,8 @@ export class Connection {
   readonly backlog = new Set<Batch>();
   /** The one that the next must follow, since every rank must make them in the same order. */
   latest: Batch | undefined;
+  /** The sends and receives that NCCL has connected. */
+  readonly links = new Set<string | undefined>();
   failure: Error | undefined;
   /** Settles once NCCL has let go. It is set when closing starts. */
   closed: Promise<void> | undefined;

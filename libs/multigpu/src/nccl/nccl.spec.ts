@@ -121,6 +121,26 @@ it('replays from graphs', async () => {
   for (const graph of graphs) graph.dispose();
 });
 
+it('captures behind a call that waits on the host, but not while a send connects', async () => {
+  const [comm] = await open(1);
+  const { context } = comm;
+  const [from, to] = [context.alloc(u32, 2 ** 21), context.alloc(u32, 2 ** 21)];
+  const uploaded = from.upload(new Uint32Array(2 ** 21).fill(5));
+  comm.allReduce(from);
+  const pass = () => grouped(() => [comm.send(from, 0), comm.receive(to, 0)]);
+  using graph = context.stream.capture(() => comm.allReduce(from, { into: to }));
+  graph.replay();
+  await uploaded;
+  expect((await to.download()).at(-1)).toBe(5);
+
+  pass();
+  expect(() => context.stream.capture(() => to.fill(1))).toThrow('Await the stream');
+  await context.synchronize();
+  from.fill(6);
+  pass();
+  expect(to.downloadSync().at(-1)).toBe(6);
+});
+
 it('refuses bad calls, and stays in step', async () => {
   const [comm, other] = await open(2);
   const { context } = comm;

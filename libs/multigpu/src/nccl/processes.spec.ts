@@ -77,6 +77,7 @@ it("meet through torchrun's variables, and make every kind of call, also in a gr
     comm.broadcast(c, 1);
     comm.allGather(d.slice(1), e);
     comm.reduceScatter(d, d.slice(rank, rank + 1));
+    await ctx.synchronize();
     const graph = ctx.stream.capture(() => { comm.allReduce(a); swap(); });
     graph.replay();
     graph.replay();

@@ -28,7 +28,7 @@ async function main(folder: string): Promise<void> {
         ...process.env,
         ...(shares && { NCCL_HOSTID: `${rank}`, NCCL_SOCKET_IFNAME: 'lo' }),
       };
-      const own = [rank % devices.length, rank, size, idFile, shares ? 15 : 501].map(String);
+      const own = [rank % devices.length, rank, size, idFile, shares ? 5 : 201].map(String);
       return run(program, [...args, ...own], { env, timeout: 120_000 });
     });
     const [{ stdout }] = await Promise.all(ranks);

@@ -1,11 +1,11 @@
 // One rank of Warpline's side. Usage: rank.js DEVICE RANK SIZE ID_FILE BATCHES
 import { readFile, writeFile } from 'node:fs/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { openCuda, u32 } from '@warpline/cuda-core';
+import { type DeviceSlice, openCuda, u32 } from '@warpline/cuda-core';
 import { createCommunicatorId, joinCommunicator } from '@warpline/multigpu/nccl';
 import { median } from '../statistics';
 
-const [LENGTH, BATCH] = [256, 16];
+const [LENGTH, BATCH] = [256, 100];
 
 async function main(): Promise<void> {
   const [device, rank, size, , batches] = process.argv.slice(2).map(Number);
@@ -21,16 +21,16 @@ async function main(): Promise<void> {
 
   // Calls on no elements take the same path in JavaScript, and get it compiled at no cost to the GPU.
   const [none, noneEither] = [input.slice(0, 0), into.slice(0, 0)];
-  for (let i = 0; i < 20_000; i++) comm.allReduce(none, { into: noneEither });
-  await ctx.synchronize();
-
-  const times: number[] = [];
-  for (let batch = 0; batch < 2 * batches; batch++) {
+  const run = (from: DeviceSlice<'u32'>, to: DeviceSlice<'u32'>) => {
     const start = performance.now();
-    for (let i = 0; i < BATCH; i++) comm.allReduce(input, { into });
-    times.push(((performance.now() - start) * 1000) / BATCH);
+    for (let i = 0; i < BATCH; i++) comm.allReduce(from, { into: to });
+    const microseconds = ((performance.now() - start) * 1000) / BATCH;
     ctx.stream.synchronizeSync();
-  }
+    return microseconds;
+  };
+  for (let batch = 0; batch < 300; batch++) run(none, noneEither);
+
+  const times = Array.from({ length: 2 * batches }, () => run(input, into));
   const wrong = (await into.download()).find((value) => value !== (size * (size + 1)) / 2);
   if (wrong !== undefined) throw new Error(`The sum is ${wrong}`);
   console.log(`microseconds ${median(times.slice(batches))}`);

@@ -66,6 +66,11 @@ export class Stream extends Resource {
     return priority[0];
   }
 
+  /** Whether work queued on it now is recorded in a graph. */
+  get capturing(): boolean {
+    return this.timeline.identity === null;
+  }
+
   /** Whether all its work has ended. Throws after a sticky fault. */
   get done(): boolean {
     return this.fence().done;

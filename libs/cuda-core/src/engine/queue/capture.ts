@@ -38,6 +38,7 @@ export class Capture {
   #record(origin: Timeline, work: () => unknown, graph: Output): void {
     const { runtime, context, handle } = origin;
     const mode = CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL;
+    origin.assertCanCapture();
     context.call('cuStreamBeginCapture', handle, mode);
     // Any stream's fast path would otherwise run work that its caller meant to record.
     const busy = [...runtime.devices.values()].flatMap((device) => [...device.busy]);
@@ -83,6 +84,7 @@ export class Capture {
   }
 
   joinEvent(waiter: Timeline, event: number): void {
+    waiter.assertCanCapture();
     waiter.context.call('cuStreamWaitEvent', waiter.handle, event, 0);
     this.#enrol(waiter);
   }

@@ -263,6 +263,13 @@ export class Timeline implements Pollable {
     }
   }
 
+  /** What a library queues from its own thread, while its promise is pending, would land in the graph. */
+  assertCanCapture(): void {
+    if (!this.#queue.head?.operation.needsEventLoop) return;
+    const message = 'Cannot capture while submitted work waits for a promise. Await the stream';
+    throw new StateError('INVALID_STATE', message);
+  }
+
   /** Keeps a user's own driver calls from overtaking work on the host, unless they are that work. */
   flushForRawCalls(): void {
     if (!this.exposed || this.runtime.capture || this.#queue.head?.operation.needsEventLoop) return;

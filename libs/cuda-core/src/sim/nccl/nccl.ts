@@ -42,11 +42,12 @@ function* together(steps: Steps[]): Steps {
   }
 }
 
-/** NCCL for simulated devices. Its calls return at once, like those of a communicator that is connected. */
+/** NCCL for simulated devices. None of its calls blocks. */
 export function simulatedNccl(machine: Machine, switchboard: Switchboard): Nccl {
   const ranks = new HandleTable<Rank>('communicator', 'INVALID_VALUE');
   const grouped = new Map<Stream, Call[]>();
   let depth = 0;
+  let connecting = false;
   let warning = '';
   const warn = (message: string) => void (warning = message);
 
@@ -68,9 +69,11 @@ export function simulatedNccl(machine: Machine, switchboard: Switchboard): Nccl 
     };
   }
 
-  function flush(): void {
+  function flush(): number {
     const groups = [...grouped];
+    const result = connecting ? ncclResult_t.ncclInProgress : ncclResult_t.ncclSuccess;
     grouped.clear();
+    connecting = false;
     for (const [stream, calls] of groups) {
       const queued: Steps[][] = [];
       machine.enqueue(stream, {
@@ -80,15 +83,16 @@ export function simulatedNccl(machine: Machine, switchboard: Switchboard): Nccl 
         start: () => together(queued.shift() ?? []),
       });
     }
+    return result;
   }
 
-  function add([comm, handle]: NcclQueue, call: Call): void {
+  function add([comm, handle]: NcclQueue, call: Call): number {
     const stream = machine.stream(handle);
     if (stream.context.home !== ranks.get(comm).context.home) {
       refuse('INVALID_VALUE', "The stream is not in the communicator's context");
     }
     grouped.set(stream, [...(grouped.get(stream) ?? []), call]);
-    if (depth === 0) flush();
+    return depth === 0 ? flush() : 0;
   }
 
   /** Every collective is one exchange: the ranks that have input send it to those that have output. */
@@ -132,7 +136,7 @@ export function simulatedNccl(machine: Machine, switchboard: Switchboard): Nccl 
     const self = ranks.get(queue[0]);
     const call = `a message of ${describe(count, type)}`;
     const bytes = Number(count) * ELEMENTS[type].BYTES_PER_ELEMENT;
-    if (bytes === 0) return;
+    if (bytes === 0) return 0;
     const memory = memoryAt(self, address, bytes);
     function* send(tag: string): Steps {
       self.post(peer, tag, call, yield* memory.read());
@@ -145,7 +149,8 @@ export function simulatedNccl(machine: Machine, switchboard: Switchboard): Nccl 
       self.post(peer, `took-${tag}`, call, NOTHING);
       yield* memory.write(message);
     }
-    add(queue, () => (series === 'send' ? send : receive)(self.nextTag(series, `${peer}`)));
+    if (self.connects(`${series} ${peer}`)) connecting = true;
+    return add(queue, () => (series === 'send' ? send : receive)(self.nextTag(series, `${peer}`)));
   }
 
   const bodies: {
@@ -183,7 +188,7 @@ export function simulatedNccl(machine: Machine, switchboard: Switchboard): Nccl 
     ncclGroupStart: () => void depth++,
     ncclGroupEnd() {
       if (depth === 0) refuse('INVALID_VALUE', 'No group has been started');
-      if (--depth === 0) flush();
+      return --depth === 0 ? flush() : 0;
     },
     ncclAllReduce: (a, b, n, type, op, ...queue) =>
       collective('ncclAllReduce', [a, b, n, type], queue, { op }),

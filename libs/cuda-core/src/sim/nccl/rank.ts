@@ -15,6 +15,8 @@ export class Rank {
   closed = false;
   splits = 0;
   readonly #counts = new Map<string, number>();
+  readonly #links = new Set<string>();
+  #connecting = false;
   #joining: Steps<unknown> | undefined;
 
   constructor(
@@ -30,7 +32,16 @@ export class Rank {
     this.#joining.next();
   }
 
+  /** Notes a send or a receive. As on a GPU, the first with each peer is in progress for a while. */
+  connects(link: string): boolean {
+    return (this.#connecting ||= this.#links.size < this.#links.add(link).size);
+  }
+
   get status(): number {
+    if (this.#connecting) {
+      this.#connecting = false;
+      return ncclResult_t.ncclInProgress;
+    }
     if (this.result !== 0 || !this.#joining || this.#joining.next().done) return this.result;
     return ncclResult_t.ncclInProgress;
   }
