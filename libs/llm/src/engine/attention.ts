@@ -30,7 +30,7 @@ export function tileTokens({ heads, keyValueHeads }: ModelSpec): number {
 
 /** How many blocks may share the keys of one token and KV head. */
 function blocksFor(device: Device, units: number): number {
-  return Math.max(1, Math.min(32, Math.floor((2 * device.sms) / units)));
+  return Math.max(1, Math.min(16, Math.floor((2 * device.sms) / units)));
 }
 
 /** The float32 values that blocks sharing keys pass to each other. */
@@ -43,7 +43,7 @@ export function attend(
   { kernels, device, order }: Queue,
   batch: Batch,
   attention: Arguments,
-  scratch: Record<'description' | 'partials' | 'arrivals', DeviceSlice>,
+  scratch: { description: DeviceSlice; partials: DeviceSlice<'f32'>; arrivals: DeviceSlice<'u32'> },
 ): void {
   const { heads, keyValueHeads, padded } = attention.cache;
   if (!hasTunedAttention(kernels, attention.cache)) {

@@ -51,6 +51,9 @@ it('ends where the KV cache does', async () => {
 it('refuses a KV cache of less than a page', () =>
   expect(rig(small, { cacheBytes: PAGE_BYTES - 1 })).rejects.toMatchObject({ code: 'NO_MEMORY' }));
 
+it('refuses a budget that one layer exceeds', () =>
+  expect(rig(small, { budget: 10_000 })).rejects.toMatchObject({ code: 'NO_MEMORY' }));
+
 it('ends at a stop token', async () => {
   const { engine } = await rig(small);
   const request = { ...greedy, prompt: [1], maxTokens: 3 };

@@ -1,4 +1,5 @@
 import { AbortError, StateError } from '@warpline/cuda-core';
+import { range } from '@warpline/cuda-core/nvtx';
 import { setImmediate, setTimeout } from 'node:timers/promises';
 import { LlmError } from '../errors';
 import type { ModelSpec } from '../model/spec';
@@ -218,6 +219,7 @@ export class Engine implements AsyncDisposable {
   }
 
   async #queue(batch: Batch): Promise<void> {
+    using _ = range(() => `step of ${batch.tokens} tokens`);
     const leaving: Job[] = (this.#leaving = []);
     try {
       for (const [i, stage] of this.stages.entries()) await stage.run(batch, i, this.stages[i - 1]);

@@ -1,18 +1,21 @@
+import type { GeneratedModule } from '@warpline/cuda-core';
 import * as generated from '../kernels/generated';
 import { WEIGHT_TYPES, type WeightType } from '../model/spec';
+
+type Products = GeneratedModule<typeof generated.productF32Module.kernels>;
 
 /** A weight type as the kernels know it. */
 export interface Format {
   /** Its index in kernels/formats.cuh. */
   readonly id: number;
-  /** The PTX of its tensor-core products. */
-  readonly ptx: string;
+  /** Its tensor-core products. Every format's have the same signatures. */
+  readonly module: Products;
   /** The columns that those take at a time, and the shared memory that a row of so many needs. */
   readonly chunk: number;
   readonly pitch: number;
 }
 
-const FORMATS: Record<WeightType, [module: { ptx: string }, chunk: number, pitch: number]> = {
+const FORMATS: Record<WeightType, [module: Products, chunk: number, pitch: number]> = {
   F32: [generated.productF32Module, 64, 272],
   F16: [generated.productF16Module, 64, 192],
   BF16: [generated.productBf16Module, 64, 192],
@@ -33,6 +36,6 @@ const FORMATS: Record<WeightType, [module: { ptx: string }, chunk: number, pitch
 
 /** The format of a tensor's `dtype`, which the model's reader has checked. */
 export function formatOf(dtype: string): Format {
-  const [{ ptx }, chunk, pitch] = FORMATS[dtype as WeightType];
-  return { id: WEIGHT_TYPES.indexOf(dtype as WeightType), ptx, chunk, pitch };
+  const [module, chunk, pitch] = FORMATS[dtype as WeightType];
+  return { id: WEIGHT_TYPES.indexOf(dtype as WeightType), module, chunk, pitch };
 }

@@ -1,13 +1,14 @@
 import type { Context, Owned } from '@warpline/cuda-core';
+import { range } from '@warpline/cuda-core/nvtx';
 import { type Model, ModelCache, planPlacement } from '@warpline/model-cache';
 import { LlmError } from '../errors';
 import type { ModelSpec } from '../model/spec';
 import { Engine } from './engine';
+import type { Own } from './kernels';
 import { pageSourceOf } from './page-source';
 import { PAGE } from './pages';
 import { paddedBytes, partsOf } from './parts';
 import { Stage } from './stage';
-import type { Own } from './workspace';
 
 /** The most of a device's free memory that weights may take. The rest is for activations and pages. */
 const WEIGHT_SHARE = 0.85;
@@ -62,6 +63,7 @@ export async function openEngine(
   };
 
   try {
+    using _ = range('load weights and kernels');
     const budgets = contexts.map((context) =>
       Math.floor(Math.min(budget, context.memoryInfo().free * WEIGHT_SHARE)),
     );

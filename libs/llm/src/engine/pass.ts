@@ -33,7 +33,7 @@ const NOTHING: Addition = { shares: { values: null, count: 0, tokens: 0, stride:
 export interface Setting {
   readonly spec: ModelSpec;
   readonly workspace: Workspace;
-  readonly frequencies: ReadonlyMap<Rope, DeviceSlice>;
+  readonly frequencies: ReadonlyMap<Rope, DeviceSlice<'f32'>>;
   /** Only the device with the output has one. */
   readonly sampler?: Sampler;
 }
@@ -102,7 +102,7 @@ export class Pass {
     const block = [padded / 2, 512 / padded] as const;
     const grid = [batch.tokens, Math.ceil((heads + 2 * keyValueHeads) / block[1])] as const;
     const rope = {
-      frequencies: frequencies.get(layer.rope) as DeviceSlice,
+      frequencies: frequencies.get(layer.rope) as DeviceSlice<'f32'>,
       scale: layer.rope.scale,
       halves: Number(spec.ropePairs === 'halves'),
     };
@@ -190,7 +190,7 @@ export class Pass {
 
   #normalize(
     weights: Tensor | undefined,
-    chosen: DeviceSlice | null = null,
+    chosen: DeviceSlice<'i32'> | null = null,
     grid = this.batch.tokens,
   ): Rows {
     const { kernels, device, order } = this.queue;

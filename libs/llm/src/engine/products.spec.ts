@@ -1,4 +1,4 @@
-import { f16, f32 } from '@warpline/cuda-core';
+import { f16, f32, u16 } from '@warpline/cuda-core';
 import { openModel } from '@warpline/model-cache';
 import { WEIGHT_TYPES } from '../model/spec';
 import { dequantize } from '../testing/dequantize';
@@ -34,7 +34,7 @@ async function errorOf(
   let worst = 0;
   for (const tokens of counts) {
     const x = new Float32Array(tokens * stride).map((_, i) => (((i * 7919) % 257) - 128) / 64);
-    const values = own(context.alloc(f16, x.length));
+    const values = own(context.alloc(u16, x.length));
     await values.upload(Uint16Array.from(x, f16.encode));
     const output = own(context.zeros(f32, 4 * tokens * roundUp(rows, 4)));
     const [shares] = multiply(queue, [tensor], { values, stride }, tokens, output);

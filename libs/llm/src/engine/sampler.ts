@@ -8,9 +8,10 @@ import {
   u32,
 } from '@warpline/cuda-core';
 import { type Batch, type BatchLimits, RESULT_ENTRIES } from './batch';
+import type { Own } from './kernels';
 import { type Queue, roundUp } from './products';
 import type { SampledToken } from './request';
-import type { Own, Workspace } from './workspace';
+import type { Workspace } from './workspace';
 
 /** Marks a token's count, as in kernels/sample.cu. */
 const IN_PROMPT = 2 ** 31;

@@ -10,16 +10,17 @@ import {
   u8,
 } from '@warpline/cuda-core';
 import { type ModelCache, planPlacement, type Tensor } from '@warpline/model-cache';
+import { LlmError } from '../errors';
 import type { ModelSpec, Rope } from '../model/spec';
 import { hasTunedAttention, paddedHead } from './attention';
 import type { Batch, BatchLimits } from './batch';
-import { type Kernels, kernelsOf } from './kernels';
+import { type Kernels, kernelsOf, type Own } from './kernels';
 import { PAGE } from './pages';
 import { layersOf, paddedBytes, type Part } from './parts';
 import { Pass, type Setting } from './pass';
-import { isTuned } from './products';
+import { isTuned, type Queue } from './products';
 import { Sampler } from './sampler';
-import { type Own, workspaceOf } from './workspace';
+import { workspaceOf } from './workspace';
 
 /** Streaming needs room for the part that runs and the one that loads. */
 const STREAMING_PARTS = 2;
@@ -46,7 +47,7 @@ export class Stage {
   /** The descriptions of two steps: one is written while the other may still be copied. */
   readonly #descriptions: PinnedArray<'i32'>[];
   readonly #frequencies = new Map<Rope, DeviceSlice<'f32'>>();
-  readonly #resident = new Map<Tensor, DeviceSlice>();
+  readonly #resident = new Map<Tensor, DeviceSlice<'u8'>>();
   readonly #graphs = new Map<number, Graph>();
 
   constructor(
@@ -61,11 +62,13 @@ export class Stage {
       ...new Set(chosen.flatMap((part) => part.matrices)),
     ];
     const room = budget - paddedBytes(vectors);
+    const largest = Math.max(...parts.map(({ bytes }) => bytes));
+    if (largest > room) {
+      const message = `Weights may take ${budget} bytes of device ${context.device.ordinal}, and this model needs ${budget - room + largest} at a time`;
+      throw new LlmError('NO_MEMORY', message);
+    }
     // A cyclic pass evicts each part before it is wanted again, so only pins save any reading.
-    const pinRoom = Math.max(
-      room - STREAMING_PARTS * Math.max(...parts.map(({ bytes }) => bytes)),
-      0,
-    );
+    const pinRoom = Math.max(room - STREAMING_PARTS * largest, 0);
     this.streamed =
       paddedBytes(matrices(parts)) <= room ? [] : planPlacement(parts, [pinRoom]).unplaced;
     this.pinned = [...vectors, ...matrices(parts.filter((part) => !this.streamed.includes(part)))];
@@ -157,7 +160,7 @@ export class Stage {
   async #runStreaming(batch: Batch): Promise<void> {
     const { stream, streamed } = this;
     const { cache } = this.common;
-    const leased = new Map<Tensor, DeviceSlice>();
+    const leased = new Map<Tensor, DeviceSlice<'u8'>>();
     // Kernels that start early would read weights that have yet to arrive.
     const pass = this.#pass(
       batch,
@@ -182,7 +185,7 @@ export class Stage {
     if (!this.setting.sampler) pass.handOver();
   }
 
-  #pass(batch: Batch, programmatic: boolean, weights: (tensor: Tensor) => DeviceSlice): Pass {
+  #pass(batch: Batch, programmatic: boolean, weights: Queue['weights']): Pass {
     const order = { stream: this.stream, programmatic };
     return new Pass(
       { kernels: this.#kernels, device: this.context.device, order, weights },
@@ -191,7 +194,7 @@ export class Stage {
     );
   }
 
-  #pinnedMemory(tensor: Tensor): DeviceSlice {
+  #pinnedMemory(tensor: Tensor): DeviceSlice<'u8'> {
     let memory = this.#resident.get(tensor);
     if (!memory)
       this.#resident.set(tensor, (memory = this.common.cache.get(tensor, { on: this.context })));

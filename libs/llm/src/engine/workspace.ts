@@ -1,12 +1,9 @@
-import { type Context, f16, f32, i32, type Owned, u32 } from '@warpline/cuda-core';
+import { type Context, f32, i32, u16, u32 } from '@warpline/cuda-core';
 import type { LayerSpec, ModelSpec } from '../model/spec';
 import { paddedHead, partialsLength } from './attention';
 import { Batch, type BatchLimits } from './batch';
-import type { Kernels } from './kernels';
+import type { Kernels, Own } from './kernels';
 import { isTuned, outputWidth, roundUp } from './products';
-
-/** Keeps a resource until the engine is disposed. */
-export type Own = <T extends Owned>(resource: T) => T;
 
 /** Whether one product can take a layer's gate and up projections, and combine them. */
 export function fusesGate(kernels: Kernels, { gate, up }: LayerSpec): boolean {
@@ -29,7 +26,7 @@ export function workspaceOf(
   // Products read whole chunks of columns, and multiply the excess by zero.
   const rows = (width: number) => {
     const stride = roundUp(width, 256);
-    return { values: own(context.zeros(f16, chunk * stride)), stride };
+    return { values: own(context.zeros(u16, chunk * stride)), stride };
   };
   const productWidth = Math.max(
     spec.width,
@@ -47,7 +44,7 @@ export function workspaceOf(
     attended: rows(spec.heads * spec.headSize),
     hidden: rows(widest(({ up }) => up.weight.shape[0])),
     products: own(context.alloc(f32, Math.max(chunk, 256) * productWidth)),
-    queries: own(context.alloc(f16, chunk * spec.heads * paddedHead(spec))),
+    queries: own(context.alloc(u16, chunk * spec.heads * paddedHead(spec))),
     partials: own(context.alloc(f32, partialsLength(context.device, spec))),
     arrivals: own(context.zeros(u32, maxBatch * spec.keyValueHeads)),
   };

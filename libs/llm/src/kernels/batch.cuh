@@ -21,7 +21,7 @@ struct Tile {
 
 /** One layer's part of the cache. A page is [layer][KV head][keys, values][PAGE][padded] float16. */
 struct Cache {
-  const u32 *batch;
+  const int *batch;
   int layer, heads, keyValueHeads, headSize;
   /** The head size, rounded up to one that has kernels. The padding holds zeros. */
   int padded;

@@ -86,46 +86,59 @@ struct TileRows {
   }
 };
 
-/** Up to 8 tokens. A block has one tile, whose chunks its warps take in turn, two in flight each. */
-extern "C" __global__ void __launch_bounds__(256, 3) product8(const Product p) {
+/**
+ * Up to 8 tokens. A block has one tile, whose chunks its warps take in turn, two in flight each.
+ * Prefetching later blocks' weights into the L2 cache is slower, by 13% on an H100.
+ */
+extern "C" __global__ void __launch_bounds__(256, 4) product8(const Product p) {
+  constexpr u32 INPUT_PITCH = 2 * Row::CHUNK + 64;
   startNextKernel();
   const int warp = threadIdx.x / 32, warps = blockDim.x / 32, lane = threadIdx.x % 32;
   TileRows tile;
   tile.choose(p, blockIdx.x);
   const int first = p.chunkOfShare(blockIdx.z) + warp, end = p.chunkOfShare(blockIdx.z + 1);
-  const auto fetch = [&](int chunk, int slot) {
-    if (chunk < end) tile.copy(p, (2 * warp + slot) * TILE_BYTES, chunk);
+  const u32 slotBytes = TILE_BYTES + p.tokens * INPUT_PITCH, slots = 2 * warp * slotBytes;
+  const auto fetchWeights = [&](int chunk, u32 slot) {
+    if (chunk < end) tile.copy(p, slot, chunk);
+  };
+  const auto fetchInputs = [&](int chunk, u32 slot) {
+    if (chunk < end && lane < Row::CHUNK / 8) {
+#pragma unroll 1
+      for (int token = 0; token < p.tokens; token++)
+        copy16(slot + TILE_BYTES + token * INPUT_PITCH + 16 * lane, p.input + u32(token * p.inputStride + chunk * Row::CHUNK + 8 * lane));
+    }
     commitCopies();
   };
-  fetch(first, 0);
-  fetch(first + warps, 1);
+  for (int i = 0; i < 2; i++) fetchWeights(first + i * warps, slots + i * slotBytes);
   awaitInputs();
+  for (int i = 0; i < 2; i++) fetchInputs(first + i * warps, slots + i * slotBytes);
 
-  const uint4 *input = reinterpret_cast<const uint4 *>(p.input + min(lane / 4, p.tokens - 1) * p.inputStride) + lane % 4;
+  const u32 input = TILE_BYTES + min(lane / 4, p.tokens - 1) * INPUT_PITCH + lane % 4 * 16;
   float sums[2][4] = {};
+  u32 slot = slots;
 #pragma unroll 1
-  for (int chunk = first, slot = 0; chunk < end; chunk += warps, slot ^= 1) {
-    uint4 b[Row::CHUNK / 32];
-#pragma unroll
-    for (int g = 0; g < Row::CHUNK / 32; g++) b[g] = input[chunk * (Row::CHUNK / 8) + 4 * g];
+  for (int chunk = first; chunk < end; chunk += warps, slot = 2 * slots + slotBytes - slot) {
     awaitCopies<1>();
     __syncwarp();
 #pragma unroll
     for (int g = 0; g < Row::CHUNK / 32; g++) {
       uint4 a[2];
-      tile.decode((2 * warp + slot) * TILE_BYTES, chunk, g, a);
-      mma(sums[0], a[0], b[g].x, b[g].y);
-      mma(sums[1], a[1], b[g].z, b[g].w);
+      tile.decode(slot, chunk, g, a);
+      const uint4 b = inShared<uint4>(slot + input + 64 * g);
+      mma(sums[0], a[0], b.x, b.y);
+      mma(sums[1], a[1], b.z, b.w);
     }
     __syncwarp();
-    fetch(chunk + 2 * warps, slot);
+    fetchWeights(chunk + 2 * warps, slot);
+    fetchInputs(chunk + 2 * warps, slot);
   }
 
-  const auto share = [&](int of) -> float4 & { return inShared<float4>(2 * of * TILE_BYTES + 16 * lane); };
+  const auto share = [&](int of) -> float4 & { return inShared<float4>(2 * of * slotBytes + 16 * lane); };
   share(warp) = {sums[0][0] + sums[1][0], sums[0][1] + sums[1][1], sums[0][2] + sums[1][2], sums[0][3] + sums[1][3]};
   __syncthreads();
   if (warp > 0) return;
   float total[4] = {};
+#pragma unroll 4
   for (int of = 0; of < warps; of++) {
     const float4 part = share(of);
     total[0] += part.x, total[1] += part.y, total[2] += part.z, total[3] += part.w;

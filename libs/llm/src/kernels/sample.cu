@@ -147,7 +147,7 @@ DEVICE int draw(const Scores &scores, const Choice &choice, float top) {
 
 /** `adjusted` is scratch like `logits`. `counts` has a row for each slot. The block's size is a power of 2. */
 extern "C" __global__ void __launch_bounds__(1024, 1)
-    sample(const float *logits, float *adjusted, u32 *counts, int vocabulary, int stride, const u32 *batch,
+    sample(const float *logits, float *adjusted, u32 *counts, int vocabulary, int stride, const int *batch,
            const Choice *choices, int *latest, Scored *results) {
   const Choice choice = choices[blockIdx.x];
   awaitInputs();

@@ -1,4 +1,4 @@
-import { type Context, f32, type Module } from '@warpline/cuda-core';
+import { type Context, f32, type Owned } from '@warpline/cuda-core';
 import { formatOf } from '../engine/formats';
 import { kernelsOf } from '../engine/kernels';
 
@@ -9,13 +9,13 @@ export async function dequantize(
   bytes: Uint8Array,
   elements: number,
 ) {
-  const modules: Module[] = [];
+  const modules: Owned[] = [];
   try {
     using weights = await context.upload(bytes);
     using token = await context.upload(new Int32Array(4));
     using values = context.alloc(f32, elements);
     const table = { weights, format: formatOf(type).id, rows: 1, columns: elements };
-    const { embed } = kernelsOf(context, (module) => (modules.push(module), module)).steps();
+    const { embed } = kernelsOf(context, (one) => (modules.push(one), one)).steps();
     embed.launch({ grid: 1, block: 256 }, table, token, null, 1, values);
     return await values.download();
   } finally {

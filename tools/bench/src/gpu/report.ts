@@ -20,6 +20,8 @@ export interface Row extends Omit<Metric, 'targets'> {
 export class Report {
   readonly #rounds: Record<string, Record<string, number[]> | undefined> = {};
 
+  constructor(readonly metrics: Record<string, Metric> = METRICS) {}
+
   add(contender: string, sample: Sample): void {
     for (const [metric, value] of Object.entries(sample)) {
       ((this.#rounds[metric] ??= {})[contender] ??= []).push(value);
@@ -27,7 +29,7 @@ export class Report {
   }
 
   rows(): Row[] {
-    return Object.entries(METRICS).flatMap(([metric, { targets, ...about }]) => {
+    return Object.entries(this.metrics).flatMap(([metric, { targets, ...about }]) => {
       const measured = this.#rounds[metric];
       if (!measured) return [];
       const contenders = Object.fromEntries(

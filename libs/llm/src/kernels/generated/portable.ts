@@ -3016,7 +3016,7 @@ export const portableModule = {
       {"cpp":"int outputStride","type":"i32"},
     ] },
     "attend": { symbol: "attend", parameters: [
-      {"cpp":"const Attention p","type":{"fields":[{"name":"cache","offset":0,"type":{"fields":[{"name":"batch","offset":0,"type":{"pointer":"u32","const":true}},{"name":"layer","offset":8,"type":"i32"},{"name":"heads","offset":12,"type":"i32"},{"name":"keyValueHeads","offset":16,"type":"i32"},{"name":"headSize","offset":20,"type":"i32"},{"name":"padded","offset":24,"type":"i32"}],"bytes":32}},{"name":"queries","offset":32,"type":{"pointer":"u16","const":true}},{"name":"output","offset":40,"type":{"pointer":"u16"}},{"name":"stride","offset":48,"type":"i32"},{"name":"window","offset":52,"type":"i32"},{"name":"scale","offset":56,"type":"f32"}],"bytes":64}},
+      {"cpp":"const Attention p","type":{"fields":[{"name":"cache","offset":0,"type":{"fields":[{"name":"batch","offset":0,"type":{"pointer":"i32","const":true}},{"name":"layer","offset":8,"type":"i32"},{"name":"heads","offset":12,"type":"i32"},{"name":"keyValueHeads","offset":16,"type":"i32"},{"name":"headSize","offset":20,"type":"i32"},{"name":"padded","offset":24,"type":"i32"}],"bytes":32}},{"name":"queries","offset":32,"type":{"pointer":"u16","const":true}},{"name":"output","offset":40,"type":{"pointer":"u16"}},{"name":"stride","offset":48,"type":"i32"},{"name":"window","offset":52,"type":"i32"},{"name":"scale","offset":56,"type":"f32"}],"bytes":64}},
     ] },
   },
 } as const;

@@ -124,218 +124,375 @@ const sm_80: string = `.version 8.0
 .extern .shared .align 128 .b8 shared[];
 
 .visible .entry product8(
-	.param .align 8 .b8 product8_param_0[72]
+	.param .align 8 .b8 product8_param_0[72],
+	.param .u32 product8_param_1
 )
 .maxntid 256, 1, 1
-.minnctapersm 3
+.minnctapersm 4
 {
-	.reg .pred 	%p<40>;
+	.reg .pred 	%p<81>;
 	.reg .b16 	%rs<9>;
 	.reg .f32 	%f<256>;
-	.reg .b32 	%r<334>;
-	.reg .b64 	%rd<91>;
+	.reg .b32 	%r<499>;
+	.reg .b64 	%rd<120>;
 
 
-	ld.param.v2.u32 	{%r324, %r63}, [product8_param_0+24];
-	ld.param.v2.u32 	{%r64, %r65}, [product8_param_0+32];
-	ld.param.v2.u32 	{%r66, %r67}, [product8_param_0+48];
-	ld.param.v2.u32 	{%r68, %r69}, [product8_param_0+64];
-	ld.param.u64 	%rd20, [product8_param_0+56];
-	ld.param.u64 	%rd19, [product8_param_0+40];
-	ld.param.u64 	%rd18, [product8_param_0+16];
-	ld.param.u64 	%rd17, [product8_param_0+8];
-	ld.param.u64 	%rd89, [product8_param_0];
-	cvta.to.global.u64 	%rd3, %rd20;
+	ld.param.v2.u32 	{%r485, %r92}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r93, %r94}, [product8_param_0+32];
+	ld.param.v2.u32 	{%r95, %r96}, [product8_param_0+48];
+	ld.param.v2.u32 	{%r97, %r98}, [product8_param_0+64];
+	ld.param.u32 	%r89, [product8_param_1];
+	ld.param.u64 	%rd30, [product8_param_0+56];
+	ld.param.u64 	%rd29, [product8_param_0+40];
+	ld.param.u64 	%rd28, [product8_param_0+16];
+	ld.param.u64 	%rd27, [product8_param_0+8];
+	ld.param.u64 	%rd118, [product8_param_0];
+	cvta.to.global.u64 	%rd3, %rd30;
 	// begin inline asm
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
-	mov.u32 	%r4, %tid.x;
-	shr.u32 	%r5, %r4, 5;
-	mov.u32 	%r325, %ctaid.x;
-	and.b32  	%r70, %r4, 28;
-	shr.u32 	%r7, %r70, 2;
-	setp.ne.s32 	%p1, %r69, 0;
-	mov.u32 	%r326, 0;
-	setp.eq.s32 	%p2, %r63, 0;
-	or.pred  	%p3, %p1, %p2;
-	mov.u32 	%r323, %r326;
-	@%p3 bra 	$L__BB0_2;
+	mov.u32 	%r480, %ctaid.x;
+	setp.ne.s32 	%p3, %r98, 0;
+	mov.u32 	%r481, 0;
+	setp.eq.s32 	%p4, %r92, 0;
+	or.pred  	%p5, %p3, %p4;
+	mov.u32 	%r478, %r481;
+	mov.u64 	%rd115, %rd118;
+	mov.u32 	%r482, %r485;
+	@%p5 bra 	$L__BB0_2;
 
-	add.s32 	%r71, %r324, 15;
-	shr.s32 	%r72, %r71, 4;
-	setp.lt.s32 	%p4, %r325, %r72;
-	selp.b32 	%r8, %r324, %r63, %p4;
-	selp.b32 	%r73, 0, %r72, %p4;
-	sub.s32 	%r325, %r325, %r73;
-	selp.b32 	%r323, 0, %r324, %p4;
-	selp.b64 	%rd89, %rd89, %rd17, %p4;
-	mov.u32 	%r324, %r8;
+	add.s32 	%r99, %r485, 15;
+	shr.s32 	%r100, %r99, 4;
+	setp.lt.s32 	%p6, %r480, %r100;
+	selp.b32 	%r101, 0, %r100, %p6;
+	sub.s32 	%r480, %r480, %r101;
+	selp.b32 	%r478, 0, %r485, %p6;
+	selp.b64 	%rd115, %rd118, %rd27, %p6;
+	selp.b32 	%r482, %r485, %r92, %p6;
 
 $L__BB0_2:
-	setp.eq.s32 	%p5, %r323, 0;
-	@%p5 bra 	$L__BB0_6;
+	setp.eq.s32 	%p7, %r478, 0;
+	@%p7 bra 	$L__BB0_6;
 
-	setp.eq.s32 	%p7, %r64, 0;
-	or.pred  	%p8, %p1, %p7;
-	mov.u32 	%r326, %r323;
-	@%p8 bra 	$L__BB0_6;
+	setp.eq.s32 	%p9, %r93, 0;
+	or.pred  	%p10, %p3, %p9;
+	mov.u32 	%r481, %r478;
+	@%p10 bra 	$L__BB0_6;
 
-	add.s32 	%r75, %r324, 15;
-	shr.s32 	%r15, %r75, 4;
-	setp.lt.s32 	%p9, %r325, %r15;
-	mov.u32 	%r326, %r323;
-	@%p9 bra 	$L__BB0_6;
+	add.s32 	%r103, %r482, 15;
+	shr.s32 	%r14, %r103, 4;
+	setp.lt.s32 	%p11, %r480, %r14;
+	mov.u32 	%r481, %r478;
+	@%p11 bra 	$L__BB0_6;
 
-	sub.s32 	%r325, %r325, %r15;
-	add.s32 	%r326, %r323, %r324;
-	mov.u32 	%r324, %r64;
-	mov.u64 	%rd89, %rd18;
+	sub.s32 	%r480, %r480, %r14;
+	add.s32 	%r481, %r482, %r478;
+	mov.u64 	%rd115, %rd28;
+	mov.u32 	%r482, %r93;
 
 $L__BB0_6:
-	setp.eq.s32 	%p10, %r69, 0;
-	selp.b32 	%r76, 16, 8, %p10;
-	mul.lo.s32 	%r77, %r325, %r76;
-	or.b32  	%r22, %r77, %r7;
-	add.s32 	%r78, %r324, -1;
-	min.s32 	%r79, %r22, %r78;
-	shl.b32 	%r80, %r65, 1;
-	cvt.u64.u32 	%rd8, %r80;
-	mul.wide.u32 	%rd9, %r79, %r80;
-	@%p10 bra 	$L__BB0_8;
+	setp.eq.s32 	%p12, %r98, 0;
+	selp.b32 	%r104, 16, 8, %p12;
+	mul.lo.s32 	%r105, %r480, %r104;
+	mov.u32 	%r106, %tid.x;
+	and.b32  	%r107, %r106, 28;
+	shr.u32 	%r108, %r107, 2;
+	or.b32  	%r21, %r105, %r108;
+	add.s32 	%r109, %r482, -1;
+	min.s32 	%r110, %r21, %r109;
+	shl.b32 	%r111, %r94, 1;
+	cvt.u64.u32 	%rd8, %r111;
+	mul.wide.u32 	%rd9, %r110, %r111;
+	@%p12 bra 	$L__BB0_8;
 
-	add.s64 	%rd90, %rd17, %rd9;
+	add.s64 	%rd116, %rd27, %rd9;
 	bra.uni 	$L__BB0_9;
 
 $L__BB0_8:
-	add.s32 	%r81, %r22, 8;
-	min.s32 	%r83, %r81, %r78;
-	cvt.u64.u32 	%rd21, %r83;
-	mul.lo.s64 	%rd22, %rd21, %rd8;
-	add.s64 	%rd90, %rd89, %rd22;
+	add.s32 	%r112, %r21, 8;
+	min.s32 	%r114, %r112, %r109;
+	cvt.u64.u32 	%rd31, %r114;
+	mul.lo.s64 	%rd32, %rd31, %rd8;
+	add.s64 	%rd116, %rd115, %rd32;
 
 $L__BB0_9:
-	add.s32 	%r23, %r22, %r326;
-	sub.s32 	%r24, %r324, %r22;
-	add.s32 	%r84, %r65, 63;
-	shr.u32 	%r85, %r84, 6;
-	mov.u32 	%r86, %ctaid.z;
-	mul.lo.s32 	%r87, %r85, %r86;
-	mov.u32 	%r88, %nctaid.z;
-	div.u32 	%r89, %r87, %r88;
-	add.s32 	%r328, %r89, %r5;
-	add.s32 	%r90, %r87, %r85;
-	div.u32 	%r26, %r90, %r88;
-	setp.le.s32 	%p11, %r26, %r328;
-	@%p11 bra 	$L__BB0_11;
+	add.s32 	%r22, %r21, %r481;
+	sub.s32 	%r23, %r482, %r21;
+	add.s32 	%r115, %r94, 63;
+	shr.u32 	%r24, %r115, 6;
+	mov.u32 	%r116, %ctaid.z;
+	mul.lo.s32 	%r117, %r24, %r116;
+	mov.u32 	%r118, %nctaid.z;
+	div.u32 	%r119, %r117, %r118;
+	shr.u32 	%r121, %r106, 5;
+	add.s32 	%r489, %r119, %r121;
+	add.s32 	%r122, %r117, %r24;
+	div.u32 	%r26, %r122, %r118;
+	mad.lo.s32 	%r123, %r96, 192, 3072;
+	mul.lo.s32 	%r124, %r121, %r123;
+	shl.b32 	%r490, %r124, 1;
+	cvta.to.global.u64 	%rd13, %rd115;
+	cvta.to.global.u64 	%rd14, %rd116;
+	setp.le.s32 	%p13, %r26, %r489;
+	@%p13 bra 	$L__BB0_11;
 
-	cvt.u32.u64 	%r99, %rd8;
-	shl.b32 	%r100, %r328, 7;
-	sub.s32 	%r101, %r99, %r100;
-	min.s32 	%r102, %r101, 128;
-	shl.b32 	%r103, %r4, 4;
-	and.b32  	%r104, %r103, 48;
-	sub.s32 	%r105, %r102, %r104;
-	or.b32  	%r106, %r100, %r104;
-	cvt.s64.s32 	%rd27, %r106;
-	add.s64 	%rd28, %rd9, %rd27;
-	mov.u64 	%rd29, shared;
-	cvt.u32.u64 	%r107, %rd29;
-	mad.lo.s32 	%r108, %r5, 6144, %r107;
-	add.s32 	%r109, %r108, %r104;
-	mad.lo.s32 	%r91, %r7, 192, %r109;
-	setp.gt.s32 	%p12, %r105, 0;
-	selp.u16 	%rs1, 1, 0, %p12;
-	mul.wide.u16 	%r92, %rs1, 16;
-	cvta.to.global.u64 	%rd30, %rd89;
-	add.s64 	%rd23, %rd30, %rd28;
+	cvt.u32.u64 	%r133, %rd8;
+	shl.b32 	%r134, %r489, 7;
+	sub.s32 	%r135, %r133, %r134;
+	min.s32 	%r136, %r135, 128;
+	shl.b32 	%r138, %r106, 4;
+	and.b32  	%r139, %r138, 48;
+	sub.s32 	%r140, %r136, %r139;
+	or.b32  	%r141, %r134, %r139;
+	cvt.s64.s32 	%rd37, %r141;
+	add.s64 	%rd38, %rd9, %rd37;
+	mov.u64 	%rd39, shared;
+	cvt.u32.u64 	%r142, %rd39;
+	add.s32 	%r143, %r139, %r142;
+	mad.lo.s32 	%r146, %r108, 192, %r143;
+	add.s32 	%r125, %r146, %r490;
+	setp.gt.s32 	%p14, %r140, 0;
+	selp.u16 	%rs1, 1, 0, %p14;
+	mul.wide.u16 	%r126, %rs1, 16;
+	add.s64 	%rd33, %rd13, %rd38;
 	// begin inline asm
-	cp.async.cg.shared.global [%r91], [%rd23], 16, %r92;
+	cp.async.cg.shared.global [%r125], [%rd33], 16, %r126;
 	// end inline asm
-	setp.gt.s32 	%p13, %r105, 64;
-	selp.u16 	%rs2, 1, 0, %p13;
-	mul.wide.u16 	%r94, %rs2, 16;
-	add.s32 	%r93, %r91, 64;
-	add.s64 	%rd24, %rd23, 64;
+	setp.gt.s32 	%p15, %r140, 64;
+	selp.u16 	%rs2, 1, 0, %p15;
+	mul.wide.u16 	%r128, %rs2, 16;
+	add.s32 	%r127, %r125, 64;
+	add.s64 	%rd34, %rd33, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r93], [%rd24], 16, %r94;
+	cp.async.cg.shared.global [%r127], [%rd34], 16, %r128;
 	// end inline asm
-	add.s32 	%r95, %r91, 1536;
-	cvta.to.global.u64 	%rd31, %rd90;
-	add.s64 	%rd25, %rd31, %rd27;
+	add.s32 	%r129, %r125, 1536;
+	add.s64 	%rd35, %rd14, %rd37;
 	// begin inline asm
-	cp.async.cg.shared.global [%r95], [%rd25], 16, %r92;
+	cp.async.cg.shared.global [%r129], [%rd35], 16, %r126;
 	// end inline asm
-	add.s32 	%r97, %r91, 1600;
-	add.s64 	%rd26, %rd25, 64;
+	add.s32 	%r131, %r125, 1600;
+	add.s64 	%rd36, %rd35, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r97], [%rd26], 16, %r94;
+	cp.async.cg.shared.global [%r131], [%rd36], 16, %r128;
 	// end inline asm
 
 $L__BB0_11:
-	// begin inline asm
-	cp.async.commit_group;
-	// end inline asm
-	mov.u32 	%r110, %ntid.x;
-	shr.u32 	%r111, %r110, 5;
-	add.s32 	%r27, %r328, %r111;
-	setp.gt.s32 	%p14, %r26, %r27;
-	@%p14 bra 	$L__BB0_12;
-	bra.uni 	$L__BB0_13;
+	mov.u32 	%r147, %ntid.x;
+	shr.u32 	%r148, %r147, 5;
+	add.s32 	%r149, %r148, %r489;
+	setp.le.s32 	%p16, %r26, %r149;
+	@%p16 bra 	$L__BB0_13;
 
-$L__BB0_12:
-	cvt.u32.u64 	%r120, %rd8;
-	mad.lo.s32 	%r121, %r5, 6144, 3072;
-	shl.b32 	%r122, %r27, 7;
-	sub.s32 	%r123, %r120, %r122;
-	min.s32 	%r124, %r123, 128;
-	shl.b32 	%r125, %r4, 4;
-	and.b32  	%r126, %r125, 48;
-	sub.s32 	%r127, %r124, %r126;
-	or.b32  	%r128, %r122, %r126;
-	cvt.s64.s32 	%rd36, %r128;
-	add.s64 	%rd37, %rd9, %rd36;
-	mov.u64 	%rd38, shared;
-	cvt.u32.u64 	%r129, %rd38;
-	add.s32 	%r130, %r126, %r129;
-	add.s32 	%r131, %r130, %r121;
-	mul.lo.s32 	%r132, %r7, 192;
-	add.s32 	%r112, %r131, %r132;
-	setp.gt.s32 	%p15, %r127, 0;
-	selp.u16 	%rs3, 1, 0, %p15;
-	mul.wide.u16 	%r113, %rs3, 16;
-	cvta.to.global.u64 	%rd39, %rd89;
-	add.s64 	%rd32, %rd39, %rd37;
+	cvt.u32.u64 	%r158, %rd8;
+	shl.b32 	%r162, %r149, 7;
+	sub.s32 	%r163, %r158, %r162;
+	min.s32 	%r164, %r163, 128;
+	shl.b32 	%r166, %r106, 4;
+	and.b32  	%r167, %r166, 48;
+	sub.s32 	%r168, %r164, %r167;
+	or.b32  	%r169, %r162, %r167;
+	cvt.s64.s32 	%rd44, %r169;
+	add.s64 	%rd45, %rd9, %rd44;
+	mov.u64 	%rd46, shared;
+	cvt.u32.u64 	%r170, %rd46;
+	add.s32 	%r171, %r167, %r170;
+	mad.lo.s32 	%r174, %r108, 192, %r171;
+	mad.lo.s32 	%r175, %r96, 192, %r490;
+	add.s32 	%r176, %r174, %r175;
+	add.s32 	%r150, %r176, 3072;
+	setp.gt.s32 	%p17, %r168, 0;
+	selp.u16 	%rs3, 1, 0, %p17;
+	mul.wide.u16 	%r151, %rs3, 16;
+	add.s64 	%rd40, %rd13, %rd45;
 	// begin inline asm
-	cp.async.cg.shared.global [%r112], [%rd32], 16, %r113;
+	cp.async.cg.shared.global [%r150], [%rd40], 16, %r151;
 	// end inline asm
-	setp.gt.s32 	%p16, %r127, 64;
-	selp.u16 	%rs4, 1, 0, %p16;
-	mul.wide.u16 	%r115, %rs4, 16;
-	add.s32 	%r114, %r112, 64;
-	add.s64 	%rd33, %rd32, 64;
+	setp.gt.s32 	%p18, %r168, 64;
+	selp.u16 	%rs4, 1, 0, %p18;
+	mul.wide.u16 	%r153, %rs4, 16;
+	add.s32 	%r152, %r176, 3136;
+	add.s64 	%rd41, %rd40, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r114], [%rd33], 16, %r115;
+	cp.async.cg.shared.global [%r152], [%rd41], 16, %r153;
 	// end inline asm
-	add.s32 	%r133, %r130, %r132;
-	add.s32 	%r134, %r133, %r121;
-	add.s32 	%r116, %r134, 1536;
-	cvta.to.global.u64 	%rd40, %rd90;
-	add.s64 	%rd34, %rd40, %rd36;
+	add.s32 	%r154, %r176, 4608;
+	add.s64 	%rd42, %rd14, %rd44;
 	// begin inline asm
-	cp.async.cg.shared.global [%r116], [%rd34], 16, %r113;
+	cp.async.cg.shared.global [%r154], [%rd42], 16, %r151;
 	// end inline asm
-	add.s32 	%r118, %r134, 1600;
-	add.s64 	%rd35, %rd34, 64;
+	add.s32 	%r156, %r176, 4672;
+	add.s64 	%rd43, %rd42, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r118], [%rd35], 16, %r115;
+	cp.async.cg.shared.global [%r156], [%rd43], 16, %r153;
 	// end inline asm
 
 $L__BB0_13:
+	mov.u32 	%r177, %nctaid.x;
+	mov.u32 	%r179, %ctaid.x;
+	mad.lo.s32 	%r180, %r116, %r177, %r179;
+	add.s32 	%r181, %r180, %r89;
+	add.s32 	%r184, %r148, -1;
+	setp.ne.s32 	%p19, %r121, %r184;
+	shr.u32 	%r187, %r106, 1;
+	and.b32  	%r188, %r187, 1;
+	setp.eq.b32 	%p20, %r188, 1;
+	or.pred  	%p21, %p20, %p19;
+	mul.lo.s32 	%r190, %r118, %r177;
+	setp.ge.u32 	%p22, %r181, %r190;
+	or.pred  	%p23, %p21, %p22;
+	@%p23 bra 	$L__BB0_23;
+
+	rem.u32 	%r486, %r181, %r177;
+	mov.pred 	%p80, -1;
+	@%p5 bra 	$L__BB0_16;
+
+	add.s32 	%r196, %r485, 15;
+	shr.s32 	%r197, %r196, 4;
+	setp.lt.s32 	%p28, %r486, %r197;
+	selp.b32 	%r29, %r485, %r92, %p28;
+	selp.b32 	%r198, 0, %r197, %p28;
+	sub.s32 	%r486, %r486, %r198;
+	selp.b64 	%rd118, %rd118, %rd27, %p28;
+	setp.eq.s32 	%p29, %r485, 0;
+	or.pred  	%p80, %p29, %p28;
+	mov.u32 	%r485, %r29;
+
+$L__BB0_16:
+	setp.eq.s32 	%p30, %r93, 0;
+	or.pred  	%p32, %p3, %p30;
+	or.pred  	%p33, %p32, %p80;
+	@%p33 bra 	$L__BB0_18;
+
+	add.s32 	%r199, %r485, 15;
+	shr.s32 	%r200, %r199, 4;
+	setp.lt.s32 	%p34, %r486, %r200;
+	selp.b32 	%r485, %r485, %r93, %p34;
+	selp.b32 	%r201, 0, %r200, %p34;
+	sub.s32 	%r486, %r486, %r201;
+	selp.b64 	%rd118, %rd118, %rd28, %p34;
+
+$L__BB0_18:
+	mul.lo.s32 	%r203, %r486, %r104;
+	or.b32  	%r37, %r203, %r108;
+	add.s32 	%r38, %r485, -1;
+	min.s32 	%r207, %r37, %r38;
+	cvt.u64.u32 	%rd47, %r207;
+	mul.lo.s64 	%rd19, %rd47, %rd8;
+	@%p12 bra 	$L__BB0_20;
+
+	add.s64 	%rd119, %rd27, %rd19;
+	bra.uni 	$L__BB0_21;
+
+$L__BB0_20:
+	add.s32 	%r208, %r37, 8;
+	min.s32 	%r209, %r208, %r38;
+	cvt.u64.u32 	%rd48, %r209;
+	mul.lo.s64 	%rd49, %rd48, %rd8;
+	add.s64 	%rd119, %rd118, %rd49;
+
+$L__BB0_21:
+	div.u32 	%r215, %r181, %r177;
+	mul.lo.s32 	%r216, %r215, %r24;
+	div.u32 	%r218, %r216, %r118;
+	add.s32 	%r219, %r216, %r24;
+	div.u32 	%r220, %r219, %r118;
+	and.b32  	%r222, %r106, 1;
+	setp.eq.b32 	%p36, %r222, 1;
+	add.s64 	%rd50, %rd118, %rd19;
+	selp.b64 	%rd51, %rd119, %rd50, %p36;
+	cvta.to.global.u64 	%rd52, %rd51;
+	shl.b32 	%r223, %r218, 7;
+	cvt.s64.s32 	%rd53, %r223;
+	add.s64 	%rd54, %rd53, %rd52;
+	and.b64  	%rd23, %rd54, -16;
+	shl.b32 	%r224, %r220, 7;
+	cvt.u32.u64 	%r225, %rd8;
+	setp.gt.s32 	%p37, %r224, %r225;
+	selp.b32 	%r226, %r225, %r224, %p37;
+	cvt.s64.s32 	%rd55, %r226;
+	add.s64 	%rd56, %rd55, %rd52;
+	and.b64  	%rd24, %rd56, -16;
+	setp.le.u64 	%p38, %rd24, %rd23;
+	@%p38 bra 	$L__BB0_23;
+
+	sub.s64 	%rd58, %rd24, %rd23;
+	cvt.u32.u64 	%r227, %rd58;
+	// begin inline asm
+	// sm_90: cp.async.bulk.prefetch.L2.global [%rd23], %r227;
+	// end inline asm
+
+$L__BB0_23:
+	bar.warp.sync 	-1;
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+	and.b32  	%r229, %r106, 31;
+	setp.gt.u32 	%p40, %r229, 7;
+	shl.b32 	%r230, %r106, 4;
+	and.b32  	%r231, %r230, 496;
+	shl.b32 	%r232, %r106, 3;
+	and.b32  	%r39, %r232, 248;
+	mov.u64 	%rd59, shared;
+	cvt.u32.u64 	%r233, %rd59;
+	add.s32 	%r234, %r231, %r233;
+	add.s32 	%r235, %r234, 3072;
+	shr.u32 	%r237, %r106, 4;
+	and.b32  	%r238, %r237, 268435454;
+	mad.lo.s32 	%r40, %r123, %r238, %r235;
+	cvta.to.global.u64 	%rd25, %rd29;
+	or.pred  	%p41, %p40, %p13;
+	setp.lt.s32 	%p42, %r96, 1;
+	or.pred  	%p43, %p41, %p42;
+	@%p43 bra 	$L__BB0_26;
+
+	shl.b32 	%r240, %r489, 6;
+	add.s32 	%r41, %r240, %r39;
+	mov.u32 	%r487, 0;
+
+$L__BB0_25:
+	.pragma "nounroll";
+	mad.lo.s32 	%r242, %r487, %r95, %r41;
+	mad.lo.s32 	%r241, %r487, 192, %r40;
+	mul.wide.u32 	%rd61, %r242, 2;
+	add.s64 	%rd60, %rd25, %rd61;
+	// begin inline asm
+	cp.async.cg.shared.global [%r241], [%rd60], 16;
+	// end inline asm
+	add.s32 	%r487, %r487, 1;
+	setp.lt.s32 	%p44, %r487, %r96;
+	@%p44 bra 	$L__BB0_25;
+
+$L__BB0_26:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
+	or.pred  	%p48, %p40, %p16;
+	or.pred  	%p49, %p48, %p42;
+	@%p49 bra 	$L__BB0_29;
+
+	shl.b32 	%r252, %r149, 6;
+	add.s32 	%r44, %r252, %r39;
+	mad.lo.s32 	%r253, %r96, 192, %r40;
+	add.s32 	%r45, %r253, 3072;
+	mov.u32 	%r488, 0;
+
+$L__BB0_28:
+	.pragma "nounroll";
+	mad.lo.s32 	%r255, %r488, %r95, %r44;
+	mad.lo.s32 	%r254, %r488, 192, %r45;
+	mul.wide.u32 	%rd63, %r255, 2;
+	add.s64 	%rd62, %rd25, %rd63;
 	// begin inline asm
-	// sm_90: griddepcontrol.wait;
+	cp.async.cg.shared.global [%r254], [%rd62], 16;
+	// end inline asm
+	add.s32 	%r488, %r488, 1;
+	setp.lt.s32 	%p50, %r488, %r96;
+	@%p50 bra 	$L__BB0_28;
+
+$L__BB0_29:
+	// begin inline asm
+	cp.async.commit_group;
 	// end inline asm
 	mov.f32 	%f227, 0f00000000;
 	mov.f32 	%f226, %f227;
@@ -345,347 +502,367 @@ $L__BB0_13:
 	mov.f32 	%f222, %f227;
 	mov.f32 	%f221, %f227;
 	mov.f32 	%f220, %f227;
-	@%p11 bra 	$L__BB0_18;
+	@%p13 bra 	$L__BB0_37;
 
-	add.s32 	%r136, %r67, -1;
-	and.b32  	%r137, %r4, 31;
-	shr.u32 	%r138, %r137, 2;
-	cvta.to.global.u64 	%rd13, %rd89;
-	cvta.to.global.u64 	%rd14, %rd90;
-	cvta.to.global.u64 	%rd41, %rd19;
-	min.s32 	%r139, %r138, %r136;
-	mul.lo.s32 	%r140, %r139, %r66;
-	mul.wide.s32 	%rd42, %r140, 2;
-	add.s64 	%rd15, %rd41, %rd42;
-	mov.u32 	%r327, 0;
-
-$L__BB0_15:
+$L__BB0_31:
 	.pragma "nounroll";
-	and.b32  	%r182, %r4, 3;
-	bfi.b32 	%r183, %r328, %r182, 3, 29;
-	mul.wide.s32 	%rd43, %r183, 16;
-	add.s64 	%rd44, %rd15, %rd43;
-	ld.global.v4.u32 	{%r184, %r185, %r186, %r187}, [%rd44];
-	ld.global.v4.u32 	{%r188, %r189, %r190, %r191}, [%rd44+64];
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.warp.sync 	-1;
-	shr.u32 	%r192, %r4, 4;
-	and.b32  	%r193, %r192, 268435454;
-	add.s32 	%r194, %r327, %r193;
-	mul.lo.s32 	%r197, %r7, 192;
-	mad.lo.s32 	%r198, %r194, 3072, %r197;
-	add.s32 	%r199, %r198, 1536;
-	shl.b32 	%r200, %r4, 4;
-	and.b32  	%r201, %r200, 48;
-	or.b32  	%r31, %r198, %r201;
-	cvt.u64.u32 	%rd45, %r31;
-	mov.u64 	%rd46, shared;
-	add.s64 	%rd47, %rd46, %rd45;
-	ld.shared.v4.u32 	{%r202, %r203, %r204, %r205}, [%rd47];
-	shl.b32 	%r210, %r202, 16;
-	mov.b32 	%f69, %r210;
-	and.b32  	%r211, %r202, -65536;
-	mov.b32 	%f70, %r211;
+	mad.lo.s32 	%r303, %r108, 192, %r490;
+	add.s32 	%r304, %r303, 1536;
+	and.b32  	%r306, %r230, 48;
+	shr.u32 	%r308, %r229, 2;
+	add.s32 	%r309, %r96, -1;
+	min.s32 	%r310, %r308, %r309;
+	mul.lo.s32 	%r311, %r310, 192;
+	or.b32  	%r312, %r306, %r311;
+	add.s32 	%r313, %r312, %r490;
+	add.s32 	%r314, %r313, 3072;
+	add.s32 	%r315, %r303, %r306;
+	cvt.u64.u32 	%rd64, %r315;
+	add.s64 	%rd66, %rd59, %rd64;
+	ld.shared.v4.u32 	{%r316, %r317, %r318, %r319}, [%rd66];
+	shl.b32 	%r324, %r316, 16;
+	mov.b32 	%f69, %r324;
+	and.b32  	%r325, %r316, -65536;
+	mov.b32 	%f70, %r325;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r141, %f70, %f69;
+	cvt.rn.f16x2.f32 %r260, %f70, %f69;
 	// end inline asm
-	shl.b32 	%r212, %r203, 16;
-	mov.b32 	%f71, %r212;
-	and.b32  	%r213, %r203, -65536;
-	mov.b32 	%f72, %r213;
+	shl.b32 	%r326, %r317, 16;
+	mov.b32 	%f71, %r326;
+	and.b32  	%r327, %r317, -65536;
+	mov.b32 	%f72, %r327;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r142, %f72, %f71;
+	cvt.rn.f16x2.f32 %r261, %f72, %f71;
 	// end inline asm
-	shl.b32 	%r214, %r204, 16;
-	mov.b32 	%f73, %r214;
-	and.b32  	%r215, %r204, -65536;
-	mov.b32 	%f74, %r215;
+	shl.b32 	%r328, %r318, 16;
+	mov.b32 	%f73, %r328;
+	and.b32  	%r329, %r318, -65536;
+	mov.b32 	%f74, %r329;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r143, %f74, %f73;
+	cvt.rn.f16x2.f32 %r262, %f74, %f73;
 	// end inline asm
-	shl.b32 	%r216, %r205, 16;
-	mov.b32 	%f75, %r216;
-	and.b32  	%r217, %r205, -65536;
-	mov.b32 	%f76, %r217;
+	shl.b32 	%r330, %r319, 16;
+	mov.b32 	%f75, %r330;
+	and.b32  	%r331, %r319, -65536;
+	mov.b32 	%f76, %r331;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r144, %f76, %f75;
+	cvt.rn.f16x2.f32 %r263, %f76, %f75;
 	// end inline asm
-	or.b32  	%r218, %r199, %r201;
-	cvt.u64.u32 	%rd48, %r218;
-	add.s64 	%rd49, %rd46, %rd48;
-	ld.shared.v4.u32 	{%r219, %r220, %r221, %r222}, [%rd49];
-	shl.b32 	%r227, %r219, 16;
-	mov.b32 	%f77, %r227;
-	and.b32  	%r228, %r219, -65536;
-	mov.b32 	%f78, %r228;
+	add.s32 	%r332, %r304, %r306;
+	cvt.u64.u32 	%rd67, %r332;
+	add.s64 	%rd68, %rd59, %rd67;
+	ld.shared.v4.u32 	{%r333, %r334, %r335, %r336}, [%rd68];
+	shl.b32 	%r341, %r333, 16;
+	mov.b32 	%f77, %r341;
+	and.b32  	%r342, %r333, -65536;
+	mov.b32 	%f78, %r342;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r145, %f78, %f77;
+	cvt.rn.f16x2.f32 %r264, %f78, %f77;
 	// end inline asm
-	shl.b32 	%r229, %r220, 16;
-	mov.b32 	%f79, %r229;
-	and.b32  	%r230, %r220, -65536;
-	mov.b32 	%f80, %r230;
+	shl.b32 	%r343, %r334, 16;
+	mov.b32 	%f79, %r343;
+	and.b32  	%r344, %r334, -65536;
+	mov.b32 	%f80, %r344;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r146, %f80, %f79;
+	cvt.rn.f16x2.f32 %r265, %f80, %f79;
 	// end inline asm
-	shl.b32 	%r231, %r221, 16;
-	mov.b32 	%f81, %r231;
-	and.b32  	%r232, %r221, -65536;
-	mov.b32 	%f82, %r232;
+	shl.b32 	%r345, %r335, 16;
+	mov.b32 	%f81, %r345;
+	and.b32  	%r346, %r335, -65536;
+	mov.b32 	%f82, %r346;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r147, %f82, %f81;
+	cvt.rn.f16x2.f32 %r266, %f82, %f81;
 	// end inline asm
-	shl.b32 	%r233, %r222, 16;
-	mov.b32 	%f83, %r233;
-	and.b32  	%r234, %r222, -65536;
-	mov.b32 	%f84, %r234;
+	shl.b32 	%r347, %r336, 16;
+	mov.b32 	%f83, %r347;
+	and.b32  	%r348, %r336, -65536;
+	mov.b32 	%f84, %r348;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r148, %f84, %f83;
+	cvt.rn.f16x2.f32 %r267, %f84, %f83;
 	// end inline asm
+	cvt.u64.u32 	%rd69, %r314;
+	add.s64 	%rd70, %rd59, %rd69;
+	ld.shared.v4.u32 	{%r349, %r350, %r351, %r352}, [%rd70];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f227,%f226,%f225,%f224}, {%r141,%r145,%r142,%r146}, {%r184,%r185}, {%f227,%f226,%f225,%f224};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f223,%f222,%f221,%f220}, {%r143,%r147,%r144,%r148}, {%r186,%r187}, {%f223,%f222,%f221,%f220};
-	// end inline asm
-	or.b32  	%r235, %r201, 64;
-	add.s32 	%r236, %r198, %r235;
-	cvt.u64.u32 	%rd50, %r236;
-	add.s64 	%rd51, %rd46, %rd50;
-	ld.shared.v4.u32 	{%r237, %r238, %r239, %r240}, [%rd51];
-	shl.b32 	%r245, %r237, 16;
-	mov.b32 	%f101, %r245;
-	and.b32  	%r246, %r237, -65536;
-	mov.b32 	%f102, %r246;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r161, %f102, %f101;
-	// end inline asm
-	shl.b32 	%r247, %r238, 16;
-	mov.b32 	%f103, %r247;
-	and.b32  	%r248, %r238, -65536;
-	mov.b32 	%f104, %r248;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r162, %f104, %f103;
-	// end inline asm
-	shl.b32 	%r249, %r239, 16;
-	mov.b32 	%f105, %r249;
-	and.b32  	%r250, %r239, -65536;
-	mov.b32 	%f106, %r250;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r163, %f106, %f105;
-	// end inline asm
-	shl.b32 	%r251, %r240, 16;
-	mov.b32 	%f107, %r251;
-	and.b32  	%r252, %r240, -65536;
-	mov.b32 	%f108, %r252;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r164, %f108, %f107;
-	// end inline asm
-	add.s32 	%r253, %r199, %r235;
-	cvt.u64.u32 	%rd52, %r253;
-	add.s64 	%rd53, %rd46, %rd52;
-	ld.shared.v4.u32 	{%r254, %r255, %r256, %r257}, [%rd53];
-	shl.b32 	%r262, %r254, 16;
-	mov.b32 	%f109, %r262;
-	and.b32  	%r263, %r254, -65536;
-	mov.b32 	%f110, %r263;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r165, %f110, %f109;
-	// end inline asm
-	shl.b32 	%r264, %r255, 16;
-	mov.b32 	%f111, %r264;
-	and.b32  	%r265, %r255, -65536;
-	mov.b32 	%f112, %r265;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r166, %f112, %f111;
-	// end inline asm
-	shl.b32 	%r266, %r256, 16;
-	mov.b32 	%f113, %r266;
-	and.b32  	%r267, %r256, -65536;
-	mov.b32 	%f114, %r267;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r167, %f114, %f113;
-	// end inline asm
-	shl.b32 	%r268, %r257, 16;
-	mov.b32 	%f115, %r268;
-	and.b32  	%r269, %r257, -65536;
-	mov.b32 	%f116, %r269;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r168, %f116, %f115;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f227,%f226,%f225,%f224}, {%r260,%r264,%r261,%r265}, {%r349,%r350}, {%f227,%f226,%f225,%f224};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f227,%f226,%f225,%f224}, {%r161,%r165,%r162,%r166}, {%r188,%r189}, {%f227,%f226,%f225,%f224};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f223,%f222,%f221,%f220}, {%r262,%r266,%r263,%r267}, {%r351,%r352}, {%f223,%f222,%f221,%f220};
+	// end inline asm
+	or.b32  	%r353, %r306, 64;
+	add.s32 	%r354, %r303, %r353;
+	cvt.u64.u32 	%rd71, %r354;
+	add.s64 	%rd72, %rd59, %rd71;
+	ld.shared.v4.u32 	{%r355, %r356, %r357, %r358}, [%rd72];
+	shl.b32 	%r363, %r355, 16;
+	mov.b32 	%f101, %r363;
+	and.b32  	%r364, %r355, -65536;
+	mov.b32 	%f102, %r364;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r280, %f102, %f101;
+	// end inline asm
+	shl.b32 	%r365, %r356, 16;
+	mov.b32 	%f103, %r365;
+	and.b32  	%r366, %r356, -65536;
+	mov.b32 	%f104, %r366;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r281, %f104, %f103;
+	// end inline asm
+	shl.b32 	%r367, %r357, 16;
+	mov.b32 	%f105, %r367;
+	and.b32  	%r368, %r357, -65536;
+	mov.b32 	%f106, %r368;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r282, %f106, %f105;
+	// end inline asm
+	shl.b32 	%r369, %r358, 16;
+	mov.b32 	%f107, %r369;
+	and.b32  	%r370, %r358, -65536;
+	mov.b32 	%f108, %r370;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r283, %f108, %f107;
+	// end inline asm
+	add.s32 	%r371, %r304, %r353;
+	cvt.u64.u32 	%rd73, %r371;
+	add.s64 	%rd74, %rd59, %rd73;
+	ld.shared.v4.u32 	{%r372, %r373, %r374, %r375}, [%rd74];
+	shl.b32 	%r380, %r372, 16;
+	mov.b32 	%f109, %r380;
+	and.b32  	%r381, %r372, -65536;
+	mov.b32 	%f110, %r381;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r284, %f110, %f109;
+	// end inline asm
+	shl.b32 	%r382, %r373, 16;
+	mov.b32 	%f111, %r382;
+	and.b32  	%r383, %r373, -65536;
+	mov.b32 	%f112, %r383;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r285, %f112, %f111;
+	// end inline asm
+	shl.b32 	%r384, %r374, 16;
+	mov.b32 	%f113, %r384;
+	and.b32  	%r385, %r374, -65536;
+	mov.b32 	%f114, %r385;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r286, %f114, %f113;
+	// end inline asm
+	shl.b32 	%r386, %r375, 16;
+	mov.b32 	%f115, %r386;
+	and.b32  	%r387, %r375, -65536;
+	mov.b32 	%f116, %r387;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r287, %f116, %f115;
+	// end inline asm
+	add.s32 	%r388, %r313, 3136;
+	cvt.u64.u32 	%rd75, %r388;
+	add.s64 	%rd76, %rd59, %rd75;
+	ld.shared.v4.u32 	{%r389, %r390, %r391, %r392}, [%rd76];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f227,%f226,%f225,%f224}, {%r280,%r284,%r281,%r285}, {%r389,%r390}, {%f227,%f226,%f225,%f224};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f223,%f222,%f221,%f220}, {%r163,%r167,%r164,%r168}, {%r190,%r191}, {%f223,%f222,%f221,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f223,%f222,%f221,%f220}, {%r282,%r286,%r283,%r287}, {%r391,%r392}, {%f223,%f222,%f221,%f220};
 	// end inline asm
 	bar.warp.sync 	-1;
-	shr.u32 	%r271, %r110, 4;
-	and.b32  	%r272, %r271, 268435454;
-	add.s32 	%r32, %r328, %r272;
-	setp.le.s32 	%p18, %r26, %r32;
-	@%p18 bra 	$L__BB0_17;
+	shr.u32 	%r394, %r147, 4;
+	and.b32  	%r395, %r394, 268435454;
+	add.s32 	%r51, %r489, %r395;
+	setp.le.s32 	%p52, %r26, %r51;
+	@%p52 bra 	$L__BB0_33;
 
-	cvt.u32.u64 	%r281, %rd8;
-	shl.b32 	%r282, %r32, 7;
-	sub.s32 	%r283, %r281, %r282;
-	min.s32 	%r284, %r283, 128;
-	sub.s32 	%r288, %r284, %r201;
-	or.b32  	%r289, %r282, %r201;
-	cvt.s64.s32 	%rd58, %r289;
-	add.s64 	%rd59, %rd9, %rd58;
-	setp.gt.s32 	%p19, %r288, 0;
-	selp.u16 	%rs5, 1, 0, %p19;
-	mul.wide.u16 	%r274, %rs5, 16;
-	add.s64 	%rd54, %rd13, %rd59;
-	cvt.u32.u64 	%r290, %rd46;
-	add.s32 	%r273, %r31, %r290;
+	cvt.u32.u64 	%r404, %rd8;
+	shl.b32 	%r405, %r51, 7;
+	sub.s32 	%r406, %r404, %r405;
+	min.s32 	%r407, %r406, 128;
+	sub.s32 	%r411, %r407, %r306;
+	or.b32  	%r412, %r405, %r306;
+	cvt.s64.s32 	%rd81, %r412;
+	add.s64 	%rd82, %rd9, %rd81;
+	add.s32 	%r414, %r306, %r233;
+	mad.lo.s32 	%r417, %r108, 192, %r414;
+	add.s32 	%r396, %r417, %r490;
+	setp.gt.s32 	%p53, %r411, 0;
+	selp.u16 	%rs5, 1, 0, %p53;
+	mul.wide.u16 	%r397, %rs5, 16;
+	add.s64 	%rd77, %rd13, %rd82;
 	// begin inline asm
-	cp.async.cg.shared.global [%r273], [%rd54], 16, %r274;
+	cp.async.cg.shared.global [%r396], [%rd77], 16, %r397;
 	// end inline asm
-	setp.gt.s32 	%p20, %r288, 64;
-	selp.u16 	%rs6, 1, 0, %p20;
-	mul.wide.u16 	%r276, %rs6, 16;
-	add.s32 	%r275, %r273, 64;
-	add.s64 	%rd55, %rd54, 64;
+	setp.gt.s32 	%p54, %r411, 64;
+	selp.u16 	%rs6, 1, 0, %p54;
+	mul.wide.u16 	%r399, %rs6, 16;
+	add.s32 	%r398, %r396, 64;
+	add.s64 	%rd78, %rd77, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r275], [%rd55], 16, %r276;
+	cp.async.cg.shared.global [%r398], [%rd78], 16, %r399;
 	// end inline asm
-	add.s64 	%rd56, %rd14, %rd58;
-	add.s32 	%r277, %r273, 1536;
+	add.s32 	%r400, %r396, 1536;
+	add.s64 	%rd79, %rd14, %rd81;
 	// begin inline asm
-	cp.async.cg.shared.global [%r277], [%rd56], 16, %r274;
+	cp.async.cg.shared.global [%r400], [%rd79], 16, %r397;
 	// end inline asm
-	add.s32 	%r279, %r273, 1600;
-	add.s64 	%rd57, %rd56, 64;
+	add.s32 	%r402, %r396, 1600;
+	add.s64 	%rd80, %rd79, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r279], [%rd57], 16, %r276;
+	cp.async.cg.shared.global [%r402], [%rd80], 16, %r399;
 	// end inline asm
 
-$L__BB0_17:
+$L__BB0_33:
+	or.pred  	%p57, %p40, %p52;
+	or.pred  	%p59, %p42, %p57;
+	@%p59 bra 	$L__BB0_36;
+
+	add.s32 	%r426, %r234, %r490;
+	add.s32 	%r492, %r426, 3072;
+	shl.b32 	%r430, %r147, 2;
+	and.b32  	%r431, %r430, -128;
+	add.s32 	%r432, %r39, %r431;
+	shl.b32 	%r433, %r489, 6;
+	add.s32 	%r491, %r432, %r433;
+	mov.u32 	%r493, 0;
+
+$L__BB0_35:
+	.pragma "nounroll";
+	mul.wide.u32 	%rd86, %r491, 2;
+	add.s64 	%rd85, %rd25, %rd86;
+	// begin inline asm
+	cp.async.cg.shared.global [%r492], [%rd85], 16;
+	// end inline asm
+	add.s32 	%r492, %r492, 192;
+	add.s32 	%r491, %r491, %r95;
+	add.s32 	%r493, %r493, 1;
+	setp.lt.s32 	%p60, %r493, %r96;
+	@%p60 bra 	$L__BB0_35;
+
+$L__BB0_36:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r328, %r328, %r111;
-	xor.b32  	%r327, %r327, 1;
-	setp.lt.s32 	%p21, %r328, %r26;
-	@%p21 bra 	$L__BB0_15;
+	add.s32 	%r489, %r489, %r148;
+	shl.b32 	%r441, %r124, 2;
+	add.s32 	%r442, %r441, %r123;
+	sub.s32 	%r490, %r442, %r490;
+	setp.lt.s32 	%p61, %r489, %r26;
+	@%p61 bra 	$L__BB0_31;
 
-$L__BB0_18:
-	mul.lo.s32 	%r295, %r5, 6144;
-	shl.b32 	%r296, %r4, 4;
-	and.b32  	%r35, %r296, 496;
-	or.b32  	%r297, %r295, %r35;
-	cvt.u64.u32 	%rd61, %r297;
-	mov.u64 	%rd62, shared;
-	add.s64 	%rd63, %rd62, %rd61;
+$L__BB0_37:
+	mov.u32 	%r474, %tid.x;
+	shr.u32 	%r473, %r474, 5;
+	shl.b32 	%r446, %r473, 1;
+	mad.lo.s32 	%r448, %r123, %r446, %r231;
+	cvt.u64.u32 	%rd87, %r448;
+	add.s64 	%rd89, %rd59, %rd87;
 	add.f32 	%f133, %f224, %f220;
 	add.f32 	%f134, %f225, %f221;
 	add.f32 	%f135, %f226, %f222;
 	add.f32 	%f136, %f227, %f223;
-	st.shared.v4.f32 	[%rd63], {%f136, %f135, %f134, %f133};
+	st.shared.v4.f32 	[%rd89], {%f136, %f135, %f134, %f133};
 	bar.sync 	0;
-	setp.ne.s32 	%p22, %r5, 0;
-	@%p22 bra 	$L__BB0_36;
+	setp.ne.s32 	%p62, %r473, 0;
+	@%p62 bra 	$L__BB0_55;
 
-	setp.eq.s32 	%p23, %r111, 0;
+	setp.eq.s32 	%p63, %r148, 0;
 	mov.f32 	%f252, 0f00000000;
 	mov.f32 	%f253, %f252;
 	mov.f32 	%f254, %f252;
 	mov.f32 	%f255, %f252;
-	@%p23 bra 	$L__BB0_26;
+	@%p63 bra 	$L__BB0_45;
 
-	add.s32 	%r303, %r111, -1;
-	and.b32  	%r333, %r111, 3;
-	setp.lt.u32 	%p24, %r303, 3;
+	add.s32 	%r475, %r148, -1;
+	mad.lo.s32 	%r63, %r96, 384, 6144;
+	and.b32  	%r498, %r148, 3;
+	setp.lt.u32 	%p64, %r475, 3;
 	mov.f32 	%f255, 0f00000000;
-	mov.u32 	%r331, 0;
+	mov.u32 	%r496, 0;
 	mov.f32 	%f254, %f255;
 	mov.f32 	%f253, %f255;
 	mov.f32 	%f252, %f255;
-	@%p24 bra 	$L__BB0_23;
+	@%p64 bra 	$L__BB0_42;
 
-	sub.s32 	%r330, %r111, %r333;
+	sub.s32 	%r495, %r148, %r498;
 
-$L__BB0_22:
-	mul.lo.s32 	%r307, %r331, 6144;
-	or.b32  	%r308, %r307, %r35;
-	cvt.u64.u32 	%rd64, %r308;
-	add.s64 	%rd66, %rd62, %rd64;
-	ld.shared.v4.f32 	{%f150, %f151, %f152, %f153}, [%rd66];
+$L__BB0_41:
+	.pragma "nounroll";
+	mad.lo.s32 	%r458, %r63, %r496, %r231;
+	cvt.u64.u32 	%rd90, %r458;
+	add.s64 	%rd92, %rd59, %rd90;
+	ld.shared.v4.f32 	{%f150, %f151, %f152, %f153}, [%rd92];
 	add.f32 	%f158, %f252, %f150;
 	add.f32 	%f159, %f253, %f151;
 	add.f32 	%f160, %f254, %f152;
 	add.f32 	%f161, %f255, %f153;
-	add.s32 	%r309, %r308, 6144;
-	cvt.u64.u32 	%rd67, %r309;
-	add.s64 	%rd68, %rd62, %rd67;
-	ld.shared.v4.f32 	{%f162, %f163, %f164, %f165}, [%rd68];
+	add.s32 	%r459, %r458, %r63;
+	cvt.u64.u32 	%rd93, %r459;
+	add.s64 	%rd94, %rd59, %rd93;
+	ld.shared.v4.f32 	{%f162, %f163, %f164, %f165}, [%rd94];
 	add.f32 	%f170, %f158, %f162;
 	add.f32 	%f171, %f159, %f163;
 	add.f32 	%f172, %f160, %f164;
 	add.f32 	%f173, %f161, %f165;
-	add.s32 	%r310, %r308, 12288;
-	cvt.u64.u32 	%rd69, %r310;
-	add.s64 	%rd70, %rd62, %rd69;
-	ld.shared.v4.f32 	{%f174, %f175, %f176, %f177}, [%rd70];
+	add.s32 	%r460, %r459, %r63;
+	cvt.u64.u32 	%rd95, %r460;
+	add.s64 	%rd96, %rd59, %rd95;
+	ld.shared.v4.f32 	{%f174, %f175, %f176, %f177}, [%rd96];
 	add.f32 	%f182, %f170, %f174;
 	add.f32 	%f183, %f171, %f175;
 	add.f32 	%f184, %f172, %f176;
 	add.f32 	%f185, %f173, %f177;
-	add.s32 	%r311, %r308, 18432;
-	cvt.u64.u32 	%rd71, %r311;
-	add.s64 	%rd72, %rd62, %rd71;
-	ld.shared.v4.f32 	{%f186, %f187, %f188, %f189}, [%rd72];
+	add.s32 	%r461, %r460, %r63;
+	cvt.u64.u32 	%rd97, %r461;
+	add.s64 	%rd98, %rd59, %rd97;
+	ld.shared.v4.f32 	{%f186, %f187, %f188, %f189}, [%rd98];
 	add.f32 	%f252, %f182, %f186;
 	add.f32 	%f253, %f183, %f187;
 	add.f32 	%f254, %f184, %f188;
 	add.f32 	%f255, %f185, %f189;
-	add.s32 	%r331, %r331, 4;
-	add.s32 	%r330, %r330, -4;
-	setp.ne.s32 	%p25, %r330, 0;
-	@%p25 bra 	$L__BB0_22;
+	add.s32 	%r496, %r496, 4;
+	add.s32 	%r495, %r495, -4;
+	setp.ne.s32 	%p65, %r495, 0;
+	@%p65 bra 	$L__BB0_41;
 
-$L__BB0_23:
-	setp.eq.s32 	%p26, %r333, 0;
-	@%p26 bra 	$L__BB0_26;
+$L__BB0_42:
+	setp.eq.s32 	%p66, %r498, 0;
+	@%p66 bra 	$L__BB0_45;
 
-	mul.lo.s32 	%r312, %r331, 6144;
-	or.b32  	%r332, %r35, %r312;
+	mad.lo.s32 	%r497, %r496, %r63, %r231;
 
-$L__BB0_25:
+$L__BB0_44:
 	.pragma "nounroll";
-	cvt.u64.u32 	%rd73, %r332;
-	add.s64 	%rd75, %rd62, %rd73;
-	ld.shared.v4.f32 	{%f194, %f195, %f196, %f197}, [%rd75];
+	cvt.u64.u32 	%rd99, %r497;
+	add.s64 	%rd101, %rd59, %rd99;
+	ld.shared.v4.f32 	{%f194, %f195, %f196, %f197}, [%rd101];
 	add.f32 	%f252, %f252, %f194;
 	add.f32 	%f253, %f253, %f195;
 	add.f32 	%f254, %f254, %f196;
 	add.f32 	%f255, %f255, %f197;
-	add.s32 	%r332, %r332, 6144;
-	add.s32 	%r333, %r333, -1;
-	setp.ne.s32 	%p27, %r333, 0;
-	@%p27 bra 	$L__BB0_25;
+	add.s32 	%r497, %r497, %r63;
+	add.s32 	%r498, %r498, -1;
+	setp.ne.s32 	%p67, %r498, 0;
+	@%p67 bra 	$L__BB0_44;
 
-$L__BB0_26:
-	shl.b32 	%r314, %r4, 1;
-	and.b32  	%r49, %r314, 6;
-	setp.le.s32 	%p28, %r67, %r49;
-	setp.lt.s32 	%p29, %r24, 1;
-	or.pred  	%p30, %p28, %p29;
-	@%p30 bra 	$L__BB0_31;
+$L__BB0_45:
+	mov.u32 	%r476, %tid.x;
+	shl.b32 	%r466, %r476, 1;
+	and.b32  	%r77, %r466, 6;
+	setp.le.s32 	%p68, %r96, %r77;
+	setp.lt.s32 	%p69, %r23, 1;
+	or.pred  	%p70, %p68, %p69;
+	@%p70 bra 	$L__BB0_50;
 
-	mad.lo.s32 	%r316, %r67, %r86, %r49;
-	mad.lo.s32 	%r50, %r316, %r68, %r23;
-	@%p10 bra 	$L__BB0_29;
+	mad.lo.s32 	%r468, %r96, %r116, %r77;
+	mad.lo.s32 	%r78, %r468, %r97, %r22;
+	@%p12 bra 	$L__BB0_48;
 
-	setp.eq.s32 	%p32, %r69, 1;
+	setp.eq.s32 	%p72, %r98, 1;
 	mul.f32 	%f205, %f252, 0f3D922278;
 	fma.rn.f32 	%f206, %f252, %f205, 0f3FCC422A;
 	mul.f32 	%f207, %f252, %f206;
-	selp.f32 	%f208, %f252, %f207, %p32;
+	selp.f32 	%f208, %f252, %f207, %p72;
 	mul.f32 	%f203, %f208, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f202, %f203;
@@ -696,38 +873,38 @@ $L__BB0_26:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs7, %f204;
 	// end inline asm
-	mul.wide.u32 	%rd76, %r50, 2;
-	add.s64 	%rd77, %rd3, %rd76;
-	st.global.u16 	[%rd77], %rs7;
-	bra.uni 	$L__BB0_31;
+	mul.wide.u32 	%rd102, %r78, 2;
+	add.s64 	%rd103, %rd3, %rd102;
+	st.global.u16 	[%rd103], %rs7;
+	bra.uni 	$L__BB0_50;
 
-$L__BB0_29:
-	mul.wide.u32 	%rd78, %r50, 4;
-	add.s64 	%rd79, %rd3, %rd78;
-	st.global.f32 	[%rd79], %f252;
-	setp.lt.s32 	%p33, %r24, 9;
-	@%p33 bra 	$L__BB0_31;
+$L__BB0_48:
+	mul.wide.u32 	%rd104, %r78, 4;
+	add.s64 	%rd105, %rd3, %rd104;
+	st.global.f32 	[%rd105], %f252;
+	setp.lt.s32 	%p73, %r23, 9;
+	@%p73 bra 	$L__BB0_50;
 
-	add.s32 	%r317, %r50, 8;
-	mul.wide.u32 	%rd80, %r317, 4;
-	add.s64 	%rd81, %rd3, %rd80;
-	st.global.f32 	[%rd81], %f254;
+	add.s32 	%r469, %r78, 8;
+	mul.wide.u32 	%rd106, %r469, 4;
+	add.s64 	%rd107, %rd3, %rd106;
+	st.global.f32 	[%rd107], %f254;
 
-$L__BB0_31:
-	add.s32 	%r51, %r49, 1;
-	setp.le.s32 	%p35, %r67, %r51;
-	or.pred  	%p36, %p35, %p29;
-	@%p36 bra 	$L__BB0_36;
+$L__BB0_50:
+	add.s32 	%r79, %r77, 1;
+	setp.le.s32 	%p75, %r96, %r79;
+	or.pred  	%p76, %p75, %p69;
+	@%p76 bra 	$L__BB0_55;
 
-	mad.lo.s32 	%r319, %r67, %r86, %r51;
-	mad.lo.s32 	%r52, %r319, %r68, %r23;
-	@%p10 bra 	$L__BB0_34;
+	mad.lo.s32 	%r471, %r96, %r116, %r79;
+	mad.lo.s32 	%r80, %r471, %r97, %r22;
+	@%p12 bra 	$L__BB0_53;
 
-	setp.eq.s32 	%p38, %r69, 1;
+	setp.eq.s32 	%p78, %r98, 1;
 	mul.f32 	%f214, %f253, 0f3D922278;
 	fma.rn.f32 	%f215, %f253, %f214, 0f3FCC422A;
 	mul.f32 	%f216, %f253, %f215;
-	selp.f32 	%f217, %f253, %f216, %p38;
+	selp.f32 	%f217, %f253, %f216, %p78;
 	mul.f32 	%f212, %f217, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f211, %f212;
@@ -738,24 +915,24 @@ $L__BB0_31:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs8, %f213;
 	// end inline asm
-	mul.wide.u32 	%rd82, %r52, 2;
-	add.s64 	%rd83, %rd3, %rd82;
-	st.global.u16 	[%rd83], %rs8;
-	bra.uni 	$L__BB0_36;
+	mul.wide.u32 	%rd108, %r80, 2;
+	add.s64 	%rd109, %rd3, %rd108;
+	st.global.u16 	[%rd109], %rs8;
+	bra.uni 	$L__BB0_55;
 
-$L__BB0_34:
-	mul.wide.u32 	%rd84, %r52, 4;
-	add.s64 	%rd85, %rd3, %rd84;
-	st.global.f32 	[%rd85], %f253;
-	setp.lt.s32 	%p39, %r24, 9;
-	@%p39 bra 	$L__BB0_36;
+$L__BB0_53:
+	mul.wide.u32 	%rd110, %r80, 4;
+	add.s64 	%rd111, %rd3, %rd110;
+	st.global.f32 	[%rd111], %f253;
+	setp.lt.s32 	%p79, %r23, 9;
+	@%p79 bra 	$L__BB0_55;
 
-	add.s32 	%r320, %r52, 8;
-	mul.wide.u32 	%rd86, %r320, 4;
-	add.s64 	%rd87, %rd3, %rd86;
-	st.global.f32 	[%rd87], %f255;
+	add.s32 	%r472, %r80, 8;
+	mul.wide.u32 	%rd112, %r472, 4;
+	add.s64 	%rd113, %rd3, %rd112;
+	st.global.f32 	[%rd113], %f255;
 
-$L__BB0_36:
+$L__BB0_55:
 	ret;
 
 }
@@ -4621,6 +4798,7 @@ export const productBf16Module = {
   kernels: {
     "product8": { symbol: "product8", parameters: [
       {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
+      {"cpp":"u32 ahead","type":"u32"},
     ] },
     "product32": { symbol: "product32", parameters: [
       {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},

@@ -124,270 +124,427 @@ const sm_80: string = `.version 8.0
 .extern .shared .align 128 .b8 shared[];
 
 .visible .entry product8(
-	.param .align 8 .b8 product8_param_0[72]
+	.param .align 8 .b8 product8_param_0[72],
+	.param .u32 product8_param_1
 )
 .maxntid 256, 1, 1
-.minnctapersm 3
+.minnctapersm 4
 {
-	.reg .pred 	%p<46>;
+	.reg .pred 	%p<87>;
 	.reg .b16 	%rs<15>;
 	.reg .f32 	%f<288>;
-	.reg .b32 	%r<301>;
-	.reg .b64 	%rd<111>;
+	.reg .b32 	%r<466>;
+	.reg .b64 	%rd<140>;
 
 
-	ld.param.v2.u32 	{%r291, %r63}, [product8_param_0+24];
-	ld.param.v2.u32 	{%r64, %r65}, [product8_param_0+32];
-	ld.param.v2.u32 	{%r66, %r67}, [product8_param_0+48];
-	ld.param.v2.u32 	{%r68, %r69}, [product8_param_0+64];
-	ld.param.u64 	%rd20, [product8_param_0+56];
-	ld.param.u64 	%rd19, [product8_param_0+40];
-	ld.param.u64 	%rd18, [product8_param_0+16];
-	ld.param.u64 	%rd17, [product8_param_0+8];
-	ld.param.u64 	%rd109, [product8_param_0];
-	cvta.to.global.u64 	%rd3, %rd20;
+	ld.param.v2.u32 	{%r452, %r93}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r94, %r95}, [product8_param_0+32];
+	ld.param.v2.u32 	{%r96, %r97}, [product8_param_0+48];
+	ld.param.v2.u32 	{%r98, %r99}, [product8_param_0+64];
+	ld.param.u32 	%r90, [product8_param_1];
+	ld.param.u64 	%rd30, [product8_param_0+56];
+	ld.param.u64 	%rd29, [product8_param_0+40];
+	ld.param.u64 	%rd28, [product8_param_0+16];
+	ld.param.u64 	%rd27, [product8_param_0+8];
+	ld.param.u64 	%rd138, [product8_param_0];
+	cvta.to.global.u64 	%rd3, %rd30;
 	// begin inline asm
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
-	mov.u32 	%r4, %tid.x;
-	shr.u32 	%r5, %r4, 5;
-	mov.u32 	%r292, %ctaid.x;
-	and.b32  	%r70, %r4, 28;
-	shr.u32 	%r7, %r70, 2;
-	setp.ne.s32 	%p1, %r69, 0;
-	mov.u32 	%r293, 0;
-	setp.eq.s32 	%p2, %r63, 0;
-	or.pred  	%p3, %p1, %p2;
-	mov.u32 	%r290, %r293;
-	@%p3 bra 	$L__BB0_2;
+	mov.u32 	%r6, %tid.x;
+	mov.u32 	%r447, %ctaid.x;
+	setp.ne.s32 	%p3, %r99, 0;
+	mov.u32 	%r448, 0;
+	setp.eq.s32 	%p4, %r93, 0;
+	or.pred  	%p5, %p3, %p4;
+	mov.u32 	%r445, %r448;
+	mov.u64 	%rd135, %rd138;
+	mov.u32 	%r449, %r452;
+	@%p5 bra 	$L__BB0_2;
 
-	add.s32 	%r71, %r291, 15;
-	shr.s32 	%r72, %r71, 4;
-	setp.lt.s32 	%p4, %r292, %r72;
-	selp.b32 	%r8, %r291, %r63, %p4;
-	selp.b32 	%r73, 0, %r72, %p4;
-	sub.s32 	%r292, %r292, %r73;
-	selp.b32 	%r290, 0, %r291, %p4;
-	selp.b64 	%rd109, %rd109, %rd17, %p4;
-	mov.u32 	%r291, %r8;
+	add.s32 	%r100, %r452, 15;
+	shr.s32 	%r101, %r100, 4;
+	setp.lt.s32 	%p6, %r447, %r101;
+	selp.b32 	%r102, 0, %r101, %p6;
+	sub.s32 	%r447, %r447, %r102;
+	selp.b32 	%r445, 0, %r452, %p6;
+	selp.b64 	%rd135, %rd138, %rd27, %p6;
+	selp.b32 	%r449, %r452, %r93, %p6;
 
 $L__BB0_2:
-	setp.eq.s32 	%p5, %r290, 0;
-	@%p5 bra 	$L__BB0_6;
+	setp.eq.s32 	%p7, %r445, 0;
+	@%p7 bra 	$L__BB0_6;
 
-	setp.eq.s32 	%p7, %r64, 0;
-	or.pred  	%p8, %p1, %p7;
-	mov.u32 	%r293, %r290;
-	@%p8 bra 	$L__BB0_6;
+	setp.eq.s32 	%p9, %r94, 0;
+	or.pred  	%p10, %p3, %p9;
+	mov.u32 	%r448, %r445;
+	@%p10 bra 	$L__BB0_6;
 
-	add.s32 	%r75, %r291, 15;
-	shr.s32 	%r15, %r75, 4;
-	setp.lt.s32 	%p9, %r292, %r15;
-	mov.u32 	%r293, %r290;
-	@%p9 bra 	$L__BB0_6;
+	add.s32 	%r104, %r449, 15;
+	shr.s32 	%r15, %r104, 4;
+	setp.lt.s32 	%p11, %r447, %r15;
+	mov.u32 	%r448, %r445;
+	@%p11 bra 	$L__BB0_6;
 
-	sub.s32 	%r292, %r292, %r15;
-	add.s32 	%r293, %r290, %r291;
-	mov.u32 	%r291, %r64;
-	mov.u64 	%rd109, %rd18;
+	sub.s32 	%r447, %r447, %r15;
+	add.s32 	%r448, %r449, %r445;
+	mov.u64 	%rd135, %rd28;
+	mov.u32 	%r449, %r94;
 
 $L__BB0_6:
-	setp.eq.s32 	%p10, %r69, 0;
-	selp.b32 	%r76, 16, 8, %p10;
-	mul.lo.s32 	%r77, %r292, %r76;
-	or.b32  	%r22, %r77, %r7;
-	add.s32 	%r78, %r291, -1;
-	min.s32 	%r79, %r22, %r78;
-	shl.b32 	%r80, %r65, 2;
-	cvt.u64.u32 	%rd8, %r80;
-	mul.wide.u32 	%rd9, %r79, %r80;
-	@%p10 bra 	$L__BB0_8;
+	setp.eq.s32 	%p12, %r99, 0;
+	selp.b32 	%r105, 16, 8, %p12;
+	mul.lo.s32 	%r106, %r447, %r105;
+	and.b32  	%r107, %r6, 28;
+	shr.u32 	%r108, %r107, 2;
+	or.b32  	%r22, %r106, %r108;
+	add.s32 	%r109, %r449, -1;
+	min.s32 	%r110, %r22, %r109;
+	shl.b32 	%r111, %r95, 2;
+	cvt.u64.u32 	%rd8, %r111;
+	mul.wide.u32 	%rd9, %r110, %r111;
+	@%p12 bra 	$L__BB0_8;
 
-	add.s64 	%rd110, %rd17, %rd9;
+	add.s64 	%rd136, %rd27, %rd9;
 	bra.uni 	$L__BB0_9;
 
 $L__BB0_8:
-	add.s32 	%r81, %r22, 8;
-	min.s32 	%r83, %r81, %r78;
-	cvt.u64.u32 	%rd21, %r83;
-	mul.lo.s64 	%rd22, %rd21, %rd8;
-	add.s64 	%rd110, %rd109, %rd22;
+	add.s32 	%r112, %r22, 8;
+	min.s32 	%r114, %r112, %r109;
+	cvt.u64.u32 	%rd31, %r114;
+	mul.lo.s64 	%rd32, %rd31, %rd8;
+	add.s64 	%rd136, %rd135, %rd32;
 
 $L__BB0_9:
-	add.s32 	%r23, %r22, %r293;
-	sub.s32 	%r24, %r291, %r22;
-	add.s32 	%r84, %r65, 63;
-	shr.u32 	%r85, %r84, 6;
-	mov.u32 	%r86, %ctaid.z;
-	mul.lo.s32 	%r87, %r85, %r86;
-	mov.u32 	%r88, %nctaid.z;
-	div.u32 	%r89, %r87, %r88;
-	add.s32 	%r295, %r89, %r5;
-	add.s32 	%r90, %r87, %r85;
-	div.u32 	%r26, %r90, %r88;
-	setp.le.s32 	%p11, %r26, %r295;
-	@%p11 bra 	$L__BB0_11;
+	shr.u32 	%r115, %r6, 5;
+	add.s32 	%r23, %r22, %r448;
+	sub.s32 	%r24, %r449, %r22;
+	add.s32 	%r116, %r95, 63;
+	shr.u32 	%r25, %r116, 6;
+	mov.u32 	%r117, %ctaid.z;
+	mul.lo.s32 	%r118, %r25, %r117;
+	mov.u32 	%r119, %nctaid.z;
+	div.u32 	%r120, %r118, %r119;
+	add.s32 	%r456, %r120, %r115;
+	add.s32 	%r121, %r118, %r25;
+	div.u32 	%r27, %r121, %r119;
+	mad.lo.s32 	%r122, %r97, 192, 4352;
+	mul.lo.s32 	%r123, %r115, %r122;
+	shl.b32 	%r457, %r123, 1;
+	cvta.to.global.u64 	%rd13, %rd135;
+	cvta.to.global.u64 	%rd14, %rd136;
+	setp.le.s32 	%p13, %r27, %r456;
+	@%p13 bra 	$L__BB0_11;
 
-	cvt.u32.u64 	%r107, %rd8;
-	shl.b32 	%r108, %r295, 8;
-	sub.s32 	%r109, %r107, %r108;
-	min.s32 	%r110, %r109, 256;
-	shl.b32 	%r111, %r4, 4;
-	and.b32  	%r112, %r111, 48;
-	sub.s32 	%r113, %r110, %r112;
-	or.b32  	%r114, %r108, %r112;
-	cvt.s64.s32 	%rd31, %r114;
-	add.s64 	%rd32, %rd9, %rd31;
-	mov.u64 	%rd33, shared;
-	cvt.u32.u64 	%r115, %rd33;
-	mad.lo.s32 	%r116, %r5, 8704, %r115;
-	add.s32 	%r117, %r116, %r112;
-	mad.lo.s32 	%r91, %r7, 272, %r117;
-	setp.gt.s32 	%p12, %r113, 0;
-	selp.u16 	%rs1, 1, 0, %p12;
-	mul.wide.u16 	%r92, %rs1, 16;
-	cvta.to.global.u64 	%rd34, %rd109;
-	add.s64 	%rd23, %rd34, %rd32;
+	cvt.u32.u64 	%r140, %rd8;
+	shl.b32 	%r141, %r456, 8;
+	sub.s32 	%r142, %r140, %r141;
+	min.s32 	%r143, %r142, 256;
+	shl.b32 	%r145, %r6, 4;
+	and.b32  	%r146, %r145, 48;
+	sub.s32 	%r147, %r143, %r146;
+	or.b32  	%r148, %r141, %r146;
+	cvt.s64.s32 	%rd41, %r148;
+	add.s64 	%rd42, %rd9, %rd41;
+	mov.u64 	%rd43, shared;
+	cvt.u32.u64 	%r149, %rd43;
+	add.s32 	%r150, %r146, %r149;
+	mad.lo.s32 	%r153, %r108, 272, %r150;
+	add.s32 	%r124, %r153, %r457;
+	setp.gt.s32 	%p14, %r147, 0;
+	selp.u16 	%rs1, 1, 0, %p14;
+	mul.wide.u16 	%r125, %rs1, 16;
+	add.s64 	%rd33, %rd13, %rd42;
 	// begin inline asm
-	cp.async.cg.shared.global [%r91], [%rd23], 16, %r92;
+	cp.async.cg.shared.global [%r124], [%rd33], 16, %r125;
 	// end inline asm
-	setp.gt.s32 	%p13, %r113, 64;
-	selp.u16 	%rs2, 1, 0, %p13;
-	mul.wide.u16 	%r94, %rs2, 16;
-	add.s32 	%r93, %r91, 64;
-	add.s64 	%rd24, %rd23, 64;
+	setp.gt.s32 	%p15, %r147, 64;
+	selp.u16 	%rs2, 1, 0, %p15;
+	mul.wide.u16 	%r127, %rs2, 16;
+	add.s32 	%r126, %r124, 64;
+	add.s64 	%rd34, %rd33, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r93], [%rd24], 16, %r94;
+	cp.async.cg.shared.global [%r126], [%rd34], 16, %r127;
 	// end inline asm
-	setp.gt.s32 	%p14, %r113, 128;
-	selp.u16 	%rs3, 1, 0, %p14;
-	mul.wide.u16 	%r96, %rs3, 16;
-	add.s32 	%r95, %r91, 128;
-	add.s64 	%rd25, %rd23, 128;
+	setp.gt.s32 	%p16, %r147, 128;
+	selp.u16 	%rs3, 1, 0, %p16;
+	mul.wide.u16 	%r129, %rs3, 16;
+	add.s32 	%r128, %r124, 128;
+	add.s64 	%rd35, %rd33, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r95], [%rd25], 16, %r96;
+	cp.async.cg.shared.global [%r128], [%rd35], 16, %r129;
 	// end inline asm
-	setp.gt.s32 	%p15, %r113, 192;
-	selp.u16 	%rs4, 1, 0, %p15;
-	mul.wide.u16 	%r98, %rs4, 16;
-	add.s32 	%r97, %r91, 192;
-	add.s64 	%rd26, %rd23, 192;
+	setp.gt.s32 	%p17, %r147, 192;
+	selp.u16 	%rs4, 1, 0, %p17;
+	mul.wide.u16 	%r131, %rs4, 16;
+	add.s32 	%r130, %r124, 192;
+	add.s64 	%rd36, %rd33, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r97], [%rd26], 16, %r98;
+	cp.async.cg.shared.global [%r130], [%rd36], 16, %r131;
 	// end inline asm
-	add.s32 	%r99, %r91, 2176;
-	cvta.to.global.u64 	%rd35, %rd110;
-	add.s64 	%rd27, %rd35, %rd31;
+	add.s32 	%r132, %r124, 2176;
+	add.s64 	%rd37, %rd14, %rd41;
 	// begin inline asm
-	cp.async.cg.shared.global [%r99], [%rd27], 16, %r92;
+	cp.async.cg.shared.global [%r132], [%rd37], 16, %r125;
 	// end inline asm
-	add.s32 	%r101, %r91, 2240;
-	add.s64 	%rd28, %rd27, 64;
+	add.s32 	%r134, %r124, 2240;
+	add.s64 	%rd38, %rd37, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r101], [%rd28], 16, %r94;
+	cp.async.cg.shared.global [%r134], [%rd38], 16, %r127;
 	// end inline asm
-	add.s32 	%r103, %r91, 2304;
-	add.s64 	%rd29, %rd27, 128;
+	add.s32 	%r136, %r124, 2304;
+	add.s64 	%rd39, %rd37, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r103], [%rd29], 16, %r96;
+	cp.async.cg.shared.global [%r136], [%rd39], 16, %r129;
 	// end inline asm
-	add.s32 	%r105, %r91, 2368;
-	add.s64 	%rd30, %rd27, 192;
+	add.s32 	%r138, %r124, 2368;
+	add.s64 	%rd40, %rd37, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r105], [%rd30], 16, %r98;
+	cp.async.cg.shared.global [%r138], [%rd40], 16, %r131;
 	// end inline asm
 
 $L__BB0_11:
-	// begin inline asm
-	cp.async.commit_group;
-	// end inline asm
-	mov.u32 	%r118, %ntid.x;
-	shr.u32 	%r119, %r118, 5;
-	add.s32 	%r27, %r295, %r119;
-	setp.gt.s32 	%p16, %r26, %r27;
-	@%p16 bra 	$L__BB0_12;
-	bra.uni 	$L__BB0_13;
+	mov.u32 	%r154, %ntid.x;
+	shr.u32 	%r155, %r154, 5;
+	add.s32 	%r156, %r155, %r456;
+	setp.le.s32 	%p18, %r27, %r156;
+	@%p18 bra 	$L__BB0_13;
 
-$L__BB0_12:
-	cvt.u32.u64 	%r136, %rd8;
-	mad.lo.s32 	%r137, %r5, 8704, 4352;
-	shl.b32 	%r138, %r27, 8;
-	sub.s32 	%r139, %r136, %r138;
-	min.s32 	%r140, %r139, 256;
-	shl.b32 	%r141, %r4, 4;
-	and.b32  	%r142, %r141, 48;
-	sub.s32 	%r143, %r140, %r142;
-	or.b32  	%r144, %r138, %r142;
-	cvt.s64.s32 	%rd44, %r144;
-	add.s64 	%rd45, %rd9, %rd44;
-	mov.u64 	%rd46, shared;
-	cvt.u32.u64 	%r145, %rd46;
-	add.s32 	%r146, %r142, %r145;
-	add.s32 	%r147, %r146, %r137;
-	mul.lo.s32 	%r148, %r7, 272;
-	add.s32 	%r120, %r147, %r148;
-	setp.gt.s32 	%p17, %r143, 0;
-	selp.u16 	%rs5, 1, 0, %p17;
-	mul.wide.u16 	%r121, %rs5, 16;
-	cvta.to.global.u64 	%rd47, %rd109;
-	add.s64 	%rd36, %rd47, %rd45;
+	cvt.u32.u64 	%r173, %rd8;
+	shl.b32 	%r177, %r156, 8;
+	sub.s32 	%r178, %r173, %r177;
+	min.s32 	%r179, %r178, 256;
+	shl.b32 	%r181, %r6, 4;
+	and.b32  	%r182, %r181, 48;
+	sub.s32 	%r183, %r179, %r182;
+	or.b32  	%r184, %r177, %r182;
+	cvt.s64.s32 	%rd52, %r184;
+	add.s64 	%rd53, %rd9, %rd52;
+	mov.u64 	%rd54, shared;
+	cvt.u32.u64 	%r185, %rd54;
+	add.s32 	%r186, %r182, %r185;
+	mad.lo.s32 	%r189, %r108, 272, %r186;
+	mad.lo.s32 	%r190, %r97, 192, %r457;
+	add.s32 	%r191, %r189, %r190;
+	add.s32 	%r157, %r191, 4352;
+	setp.gt.s32 	%p19, %r183, 0;
+	selp.u16 	%rs5, 1, 0, %p19;
+	mul.wide.u16 	%r158, %rs5, 16;
+	add.s64 	%rd44, %rd13, %rd53;
 	// begin inline asm
-	cp.async.cg.shared.global [%r120], [%rd36], 16, %r121;
+	cp.async.cg.shared.global [%r157], [%rd44], 16, %r158;
 	// end inline asm
-	setp.gt.s32 	%p18, %r143, 64;
-	selp.u16 	%rs6, 1, 0, %p18;
-	mul.wide.u16 	%r123, %rs6, 16;
-	add.s32 	%r122, %r120, 64;
-	add.s64 	%rd37, %rd36, 64;
+	setp.gt.s32 	%p20, %r183, 64;
+	selp.u16 	%rs6, 1, 0, %p20;
+	mul.wide.u16 	%r160, %rs6, 16;
+	add.s32 	%r159, %r191, 4416;
+	add.s64 	%rd45, %rd44, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r122], [%rd37], 16, %r123;
+	cp.async.cg.shared.global [%r159], [%rd45], 16, %r160;
 	// end inline asm
-	setp.gt.s32 	%p19, %r143, 128;
-	selp.u16 	%rs7, 1, 0, %p19;
-	mul.wide.u16 	%r125, %rs7, 16;
-	add.s32 	%r124, %r120, 128;
-	add.s64 	%rd38, %rd36, 128;
+	setp.gt.s32 	%p21, %r183, 128;
+	selp.u16 	%rs7, 1, 0, %p21;
+	mul.wide.u16 	%r162, %rs7, 16;
+	add.s32 	%r161, %r191, 4480;
+	add.s64 	%rd46, %rd44, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r124], [%rd38], 16, %r125;
+	cp.async.cg.shared.global [%r161], [%rd46], 16, %r162;
 	// end inline asm
-	setp.gt.s32 	%p20, %r143, 192;
-	selp.u16 	%rs8, 1, 0, %p20;
-	mul.wide.u16 	%r127, %rs8, 16;
-	add.s32 	%r126, %r120, 192;
-	add.s64 	%rd39, %rd36, 192;
+	setp.gt.s32 	%p22, %r183, 192;
+	selp.u16 	%rs8, 1, 0, %p22;
+	mul.wide.u16 	%r164, %rs8, 16;
+	add.s32 	%r163, %r191, 4544;
+	add.s64 	%rd47, %rd44, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r126], [%rd39], 16, %r127;
+	cp.async.cg.shared.global [%r163], [%rd47], 16, %r164;
 	// end inline asm
-	add.s32 	%r149, %r146, %r148;
-	add.s32 	%r150, %r149, %r137;
-	add.s32 	%r128, %r150, 2176;
-	cvta.to.global.u64 	%rd48, %rd110;
-	add.s64 	%rd40, %rd48, %rd44;
+	add.s32 	%r165, %r191, 6528;
+	add.s64 	%rd48, %rd14, %rd52;
 	// begin inline asm
-	cp.async.cg.shared.global [%r128], [%rd40], 16, %r121;
+	cp.async.cg.shared.global [%r165], [%rd48], 16, %r158;
 	// end inline asm
-	add.s32 	%r130, %r150, 2240;
-	add.s64 	%rd41, %rd40, 64;
+	add.s32 	%r167, %r191, 6592;
+	add.s64 	%rd49, %rd48, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r130], [%rd41], 16, %r123;
+	cp.async.cg.shared.global [%r167], [%rd49], 16, %r160;
 	// end inline asm
-	add.s32 	%r132, %r150, 2304;
-	add.s64 	%rd42, %rd40, 128;
+	add.s32 	%r169, %r191, 6656;
+	add.s64 	%rd50, %rd48, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r132], [%rd42], 16, %r125;
+	cp.async.cg.shared.global [%r169], [%rd50], 16, %r162;
 	// end inline asm
-	add.s32 	%r134, %r150, 2368;
-	add.s64 	%rd43, %rd40, 192;
+	add.s32 	%r171, %r191, 6720;
+	add.s64 	%rd51, %rd48, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r134], [%rd43], 16, %r127;
+	cp.async.cg.shared.global [%r171], [%rd51], 16, %r164;
 	// end inline asm
 
 $L__BB0_13:
+	mov.u32 	%r192, %nctaid.x;
+	mov.u32 	%r194, %ctaid.x;
+	mad.lo.s32 	%r195, %r117, %r192, %r194;
+	add.s32 	%r196, %r195, %r90;
+	add.s32 	%r199, %r155, -1;
+	setp.ne.s32 	%p23, %r115, %r199;
+	shr.u32 	%r202, %r6, 1;
+	and.b32  	%r203, %r202, 1;
+	setp.eq.b32 	%p24, %r203, 1;
+	or.pred  	%p25, %p24, %p23;
+	mul.lo.s32 	%r205, %r119, %r192;
+	setp.ge.u32 	%p26, %r196, %r205;
+	or.pred  	%p27, %p25, %p26;
+	@%p27 bra 	$L__BB0_23;
+
+	rem.u32 	%r453, %r196, %r192;
+	mov.pred 	%p86, -1;
+	@%p5 bra 	$L__BB0_16;
+
+	add.s32 	%r211, %r452, 15;
+	shr.s32 	%r212, %r211, 4;
+	setp.lt.s32 	%p32, %r453, %r212;
+	selp.b32 	%r30, %r452, %r93, %p32;
+	selp.b32 	%r213, 0, %r212, %p32;
+	sub.s32 	%r453, %r453, %r213;
+	selp.b64 	%rd138, %rd138, %rd27, %p32;
+	setp.eq.s32 	%p33, %r452, 0;
+	or.pred  	%p86, %p33, %p32;
+	mov.u32 	%r452, %r30;
+
+$L__BB0_16:
+	setp.eq.s32 	%p34, %r94, 0;
+	or.pred  	%p36, %p3, %p34;
+	or.pred  	%p37, %p36, %p86;
+	@%p37 bra 	$L__BB0_18;
+
+	add.s32 	%r214, %r452, 15;
+	shr.s32 	%r215, %r214, 4;
+	setp.lt.s32 	%p38, %r453, %r215;
+	selp.b32 	%r452, %r452, %r94, %p38;
+	selp.b32 	%r216, 0, %r215, %p38;
+	sub.s32 	%r453, %r453, %r216;
+	selp.b64 	%rd138, %rd138, %rd28, %p38;
+
+$L__BB0_18:
+	mul.lo.s32 	%r218, %r453, %r105;
+	or.b32  	%r38, %r218, %r108;
+	add.s32 	%r39, %r452, -1;
+	min.s32 	%r222, %r38, %r39;
+	cvt.u64.u32 	%rd55, %r222;
+	mul.lo.s64 	%rd19, %rd55, %rd8;
+	@%p12 bra 	$L__BB0_20;
+
+	add.s64 	%rd139, %rd27, %rd19;
+	bra.uni 	$L__BB0_21;
+
+$L__BB0_20:
+	add.s32 	%r223, %r38, 8;
+	min.s32 	%r224, %r223, %r39;
+	cvt.u64.u32 	%rd56, %r224;
+	mul.lo.s64 	%rd57, %rd56, %rd8;
+	add.s64 	%rd139, %rd138, %rd57;
+
+$L__BB0_21:
+	div.u32 	%r230, %r196, %r192;
+	mul.lo.s32 	%r231, %r230, %r25;
+	div.u32 	%r233, %r231, %r119;
+	add.s32 	%r234, %r231, %r25;
+	div.u32 	%r235, %r234, %r119;
+	and.b32  	%r237, %r6, 1;
+	setp.eq.b32 	%p40, %r237, 1;
+	add.s64 	%rd58, %rd138, %rd19;
+	selp.b64 	%rd59, %rd139, %rd58, %p40;
+	cvta.to.global.u64 	%rd60, %rd59;
+	shl.b32 	%r238, %r233, 8;
+	cvt.s64.s32 	%rd61, %r238;
+	add.s64 	%rd62, %rd61, %rd60;
+	and.b64  	%rd23, %rd62, -16;
+	shl.b32 	%r239, %r235, 8;
+	cvt.u32.u64 	%r240, %rd8;
+	setp.gt.s32 	%p41, %r239, %r240;
+	selp.b32 	%r241, %r240, %r239, %p41;
+	cvt.s64.s32 	%rd63, %r241;
+	add.s64 	%rd64, %rd63, %rd60;
+	and.b64  	%rd24, %rd64, -16;
+	setp.le.u64 	%p42, %rd24, %rd23;
+	@%p42 bra 	$L__BB0_23;
+
+	sub.s64 	%rd66, %rd24, %rd23;
+	cvt.u32.u64 	%r242, %rd66;
+	// begin inline asm
+	// sm_90: cp.async.bulk.prefetch.L2.global [%rd23], %r242;
+	// end inline asm
+
+$L__BB0_23:
+	bar.warp.sync 	-1;
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+	and.b32  	%r244, %r6, 31;
+	setp.gt.u32 	%p44, %r244, 7;
+	shl.b32 	%r245, %r6, 4;
+	and.b32  	%r246, %r245, 496;
+	shl.b32 	%r247, %r6, 3;
+	and.b32  	%r40, %r247, 248;
+	mov.u64 	%rd67, shared;
+	cvt.u32.u64 	%r248, %rd67;
+	add.s32 	%r249, %r246, %r248;
+	add.s32 	%r250, %r249, 4352;
+	shr.u32 	%r252, %r6, 4;
+	and.b32  	%r253, %r252, 268435454;
+	mad.lo.s32 	%r41, %r122, %r253, %r250;
+	cvta.to.global.u64 	%rd25, %rd29;
+	or.pred  	%p45, %p44, %p13;
+	setp.lt.s32 	%p46, %r97, 1;
+	or.pred  	%p47, %p45, %p46;
+	@%p47 bra 	$L__BB0_26;
+
+	shl.b32 	%r255, %r456, 6;
+	add.s32 	%r42, %r255, %r40;
+	mov.u32 	%r454, 0;
+
+$L__BB0_25:
+	.pragma "nounroll";
+	mad.lo.s32 	%r257, %r454, %r96, %r42;
+	mad.lo.s32 	%r256, %r454, 192, %r41;
+	mul.wide.u32 	%rd69, %r257, 2;
+	add.s64 	%rd68, %rd25, %rd69;
+	// begin inline asm
+	cp.async.cg.shared.global [%r256], [%rd68], 16;
+	// end inline asm
+	add.s32 	%r454, %r454, 1;
+	setp.lt.s32 	%p48, %r454, %r97;
+	@%p48 bra 	$L__BB0_25;
+
+$L__BB0_26:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
+	or.pred  	%p52, %p44, %p18;
+	or.pred  	%p53, %p52, %p46;
+	@%p53 bra 	$L__BB0_29;
+
+	shl.b32 	%r267, %r156, 6;
+	add.s32 	%r45, %r267, %r40;
+	mad.lo.s32 	%r268, %r97, 192, %r41;
+	add.s32 	%r46, %r268, 4352;
+	mov.u32 	%r455, 0;
+
+$L__BB0_28:
+	.pragma "nounroll";
+	mad.lo.s32 	%r270, %r455, %r96, %r45;
+	mad.lo.s32 	%r269, %r455, 192, %r46;
+	mul.wide.u32 	%rd71, %r270, 2;
+	add.s64 	%rd70, %rd25, %rd71;
 	// begin inline asm
-	// sm_90: griddepcontrol.wait;
+	cp.async.cg.shared.global [%r269], [%rd70], 16;
+	// end inline asm
+	add.s32 	%r455, %r455, 1;
+	setp.lt.s32 	%p54, %r455, %r97;
+	@%p54 bra 	$L__BB0_28;
+
+$L__BB0_29:
+	// begin inline asm
+	cp.async.commit_group;
 	// end inline asm
 	mov.f32 	%f259, 0f00000000;
 	mov.f32 	%f258, %f259;
@@ -397,330 +554,348 @@ $L__BB0_13:
 	mov.f32 	%f254, %f259;
 	mov.f32 	%f253, %f259;
 	mov.f32 	%f252, %f259;
-	@%p11 bra 	$L__BB0_18;
+	@%p13 bra 	$L__BB0_37;
 
-	add.s32 	%r152, %r67, -1;
-	and.b32  	%r153, %r4, 31;
-	shr.u32 	%r154, %r153, 2;
-	cvta.to.global.u64 	%rd13, %rd109;
-	cvta.to.global.u64 	%rd14, %rd110;
-	cvta.to.global.u64 	%rd49, %rd19;
-	min.s32 	%r155, %r154, %r152;
-	mul.lo.s32 	%r156, %r155, %r66;
-	mul.wide.s32 	%rd50, %r156, 2;
-	add.s64 	%rd15, %rd49, %rd50;
-	mov.u32 	%r294, 0;
-
-$L__BB0_15:
+$L__BB0_31:
 	.pragma "nounroll";
-	and.b32  	%r198, %r4, 3;
-	bfi.b32 	%r199, %r295, %r198, 3, 29;
-	mul.wide.s32 	%rd51, %r199, 16;
-	add.s64 	%rd52, %rd15, %rd51;
-	ld.global.v4.u32 	{%r200, %r201, %r202, %r203}, [%rd52];
-	ld.global.v4.u32 	{%r204, %r205, %r206, %r207}, [%rd52+64];
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.warp.sync 	-1;
-	shr.u32 	%r208, %r4, 4;
-	and.b32  	%r209, %r208, 268435454;
-	add.s32 	%r210, %r294, %r209;
-	mul.lo.s32 	%r213, %r7, 272;
-	mad.lo.s32 	%r31, %r210, 4352, %r213;
-	add.s32 	%r214, %r31, 2176;
-	shl.b32 	%r215, %r4, 5;
-	and.b32  	%r216, %r215, 96;
-	add.s32 	%r217, %r216, %r31;
-	cvt.u64.u32 	%rd53, %r217;
-	mov.u64 	%rd54, shared;
-	add.s64 	%rd55, %rd54, %rd53;
-	or.b32  	%r218, %r216, 16;
-	add.s32 	%r219, %r218, %r31;
-	cvt.u64.u32 	%rd56, %r219;
-	add.s64 	%rd57, %rd54, %rd56;
-	ld.shared.v4.f32 	{%f133, %f134, %f135, %f136}, [%rd55];
+	mad.lo.s32 	%r318, %r108, 272, %r457;
+	add.s32 	%r319, %r318, 2176;
+	and.b32  	%r321, %r245, 48;
+	shr.u32 	%r323, %r244, 2;
+	add.s32 	%r324, %r97, -1;
+	min.s32 	%r325, %r323, %r324;
+	mul.lo.s32 	%r326, %r325, 192;
+	or.b32  	%r327, %r321, %r326;
+	add.s32 	%r328, %r327, %r457;
+	add.s32 	%r329, %r328, 4352;
+	shl.b32 	%r330, %r6, 5;
+	and.b32  	%r331, %r330, 96;
+	add.s32 	%r332, %r331, %r318;
+	cvt.u64.u32 	%rd72, %r332;
+	add.s64 	%rd74, %rd67, %rd72;
+	or.b32  	%r333, %r331, 16;
+	add.s32 	%r334, %r333, %r318;
+	cvt.u64.u32 	%rd75, %r334;
+	add.s64 	%rd76, %rd67, %rd75;
+	ld.shared.v4.f32 	{%f133, %f134, %f135, %f136}, [%rd74];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r157, %f134, %f133;
+	cvt.rn.f16x2.f32 %r275, %f134, %f133;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r158, %f136, %f135;
+	cvt.rn.f16x2.f32 %r276, %f136, %f135;
 	// end inline asm
-	ld.shared.v4.f32 	{%f137, %f138, %f139, %f140}, [%rd57];
+	ld.shared.v4.f32 	{%f137, %f138, %f139, %f140}, [%rd76];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r159, %f138, %f137;
-	// end inline asm
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r160, %f140, %f139;
-	// end inline asm
-	add.s32 	%r220, %r216, %r214;
-	cvt.u64.u32 	%rd58, %r220;
-	add.s64 	%rd59, %rd54, %rd58;
-	add.s32 	%r221, %r218, %r214;
-	cvt.u64.u32 	%rd60, %r221;
-	add.s64 	%rd61, %rd54, %rd60;
-	ld.shared.v4.f32 	{%f141, %f142, %f143, %f144}, [%rd59];
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r161, %f142, %f141;
+	cvt.rn.f16x2.f32 %r277, %f138, %f137;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r162, %f144, %f143;
+	cvt.rn.f16x2.f32 %r278, %f140, %f139;
 	// end inline asm
-	ld.shared.v4.f32 	{%f145, %f146, %f147, %f148}, [%rd61];
+	add.s32 	%r335, %r331, %r319;
+	cvt.u64.u32 	%rd77, %r335;
+	add.s64 	%rd78, %rd67, %rd77;
+	add.s32 	%r336, %r333, %r319;
+	cvt.u64.u32 	%rd79, %r336;
+	add.s64 	%rd80, %rd67, %rd79;
+	ld.shared.v4.f32 	{%f141, %f142, %f143, %f144}, [%rd78];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r163, %f146, %f145;
-	// end inline asm
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r164, %f148, %f147;
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f259,%f258,%f257,%f256}, {%r157,%r161,%r158,%r162}, {%r200,%r201}, {%f259,%f258,%f257,%f256};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f255,%f254,%f253,%f252}, {%r159,%r163,%r160,%r164}, {%r202,%r203}, {%f255,%f254,%f253,%f252};
-	// end inline asm
-	or.b32  	%r222, %r216, 128;
-	add.s32 	%r223, %r222, %r31;
-	cvt.u64.u32 	%rd62, %r223;
-	add.s64 	%rd63, %rd54, %rd62;
-	or.b32  	%r224, %r216, 144;
-	add.s32 	%r225, %r224, %r31;
-	cvt.u64.u32 	%rd64, %r225;
-	add.s64 	%rd65, %rd54, %rd64;
-	ld.shared.v4.f32 	{%f149, %f150, %f151, %f152}, [%rd63];
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r177, %f150, %f149;
+	cvt.rn.f16x2.f32 %r279, %f142, %f141;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r178, %f152, %f151;
+	cvt.rn.f16x2.f32 %r280, %f144, %f143;
 	// end inline asm
-	ld.shared.v4.f32 	{%f153, %f154, %f155, %f156}, [%rd65];
+	ld.shared.v4.f32 	{%f145, %f146, %f147, %f148}, [%rd80];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r179, %f154, %f153;
-	// end inline asm
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r180, %f156, %f155;
-	// end inline asm
-	add.s32 	%r226, %r222, %r214;
-	cvt.u64.u32 	%rd66, %r226;
-	add.s64 	%rd67, %rd54, %rd66;
-	add.s32 	%r227, %r224, %r214;
-	cvt.u64.u32 	%rd68, %r227;
-	add.s64 	%rd69, %rd54, %rd68;
-	ld.shared.v4.f32 	{%f157, %f158, %f159, %f160}, [%rd67];
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r181, %f158, %f157;
+	cvt.rn.f16x2.f32 %r281, %f146, %f145;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r182, %f160, %f159;
+	cvt.rn.f16x2.f32 %r282, %f148, %f147;
 	// end inline asm
-	ld.shared.v4.f32 	{%f161, %f162, %f163, %f164}, [%rd69];
+	cvt.u64.u32 	%rd81, %r329;
+	add.s64 	%rd82, %rd67, %rd81;
+	ld.shared.v4.u32 	{%r337, %r338, %r339, %r340}, [%rd82];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r183, %f162, %f161;
-	// end inline asm
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r184, %f164, %f163;
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f259,%f258,%f257,%f256}, {%r177,%r181,%r178,%r182}, {%r204,%r205}, {%f259,%f258,%f257,%f256};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f259,%f258,%f257,%f256}, {%r275,%r279,%r276,%r280}, {%r337,%r338}, {%f259,%f258,%f257,%f256};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f255,%f254,%f253,%f252}, {%r179,%r183,%r180,%r184}, {%r206,%r207}, {%f255,%f254,%f253,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f255,%f254,%f253,%f252}, {%r277,%r281,%r278,%r282}, {%r339,%r340}, {%f255,%f254,%f253,%f252};
+	// end inline asm
+	or.b32  	%r341, %r331, 128;
+	add.s32 	%r342, %r341, %r318;
+	cvt.u64.u32 	%rd83, %r342;
+	add.s64 	%rd84, %rd67, %rd83;
+	or.b32  	%r343, %r331, 144;
+	add.s32 	%r344, %r343, %r318;
+	cvt.u64.u32 	%rd85, %r344;
+	add.s64 	%rd86, %rd67, %rd85;
+	ld.shared.v4.f32 	{%f149, %f150, %f151, %f152}, [%rd84];
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r295, %f150, %f149;
+	// end inline asm
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r296, %f152, %f151;
+	// end inline asm
+	ld.shared.v4.f32 	{%f153, %f154, %f155, %f156}, [%rd86];
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r297, %f154, %f153;
+	// end inline asm
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r298, %f156, %f155;
+	// end inline asm
+	add.s32 	%r345, %r341, %r319;
+	cvt.u64.u32 	%rd87, %r345;
+	add.s64 	%rd88, %rd67, %rd87;
+	add.s32 	%r346, %r343, %r319;
+	cvt.u64.u32 	%rd89, %r346;
+	add.s64 	%rd90, %rd67, %rd89;
+	ld.shared.v4.f32 	{%f157, %f158, %f159, %f160}, [%rd88];
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r299, %f158, %f157;
+	// end inline asm
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r300, %f160, %f159;
+	// end inline asm
+	ld.shared.v4.f32 	{%f161, %f162, %f163, %f164}, [%rd90];
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r301, %f162, %f161;
+	// end inline asm
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r302, %f164, %f163;
+	// end inline asm
+	add.s32 	%r347, %r328, 4416;
+	cvt.u64.u32 	%rd91, %r347;
+	add.s64 	%rd92, %rd67, %rd91;
+	ld.shared.v4.u32 	{%r348, %r349, %r350, %r351}, [%rd92];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f259,%f258,%f257,%f256}, {%r295,%r299,%r296,%r300}, {%r348,%r349}, {%f259,%f258,%f257,%f256};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f255,%f254,%f253,%f252}, {%r297,%r301,%r298,%r302}, {%r350,%r351}, {%f255,%f254,%f253,%f252};
 	// end inline asm
 	bar.warp.sync 	-1;
-	shr.u32 	%r229, %r118, 4;
-	and.b32  	%r230, %r229, 268435454;
-	add.s32 	%r32, %r295, %r230;
-	setp.le.s32 	%p22, %r26, %r32;
-	@%p22 bra 	$L__BB0_17;
+	shr.u32 	%r353, %r154, 4;
+	and.b32  	%r354, %r353, 268435454;
+	add.s32 	%r52, %r456, %r354;
+	setp.le.s32 	%p56, %r27, %r52;
+	@%p56 bra 	$L__BB0_33;
 
-	cvt.u32.u64 	%r247, %rd8;
-	shl.b32 	%r248, %r32, 8;
-	sub.s32 	%r249, %r247, %r248;
-	min.s32 	%r250, %r249, 256;
-	shl.b32 	%r252, %r4, 4;
-	and.b32  	%r253, %r252, 48;
-	sub.s32 	%r254, %r250, %r253;
-	or.b32  	%r255, %r248, %r253;
-	cvt.s64.s32 	%rd78, %r255;
-	add.s64 	%rd79, %rd9, %rd78;
-	cvt.u32.u64 	%r256, %rd54;
-	add.s32 	%r257, %r253, %r256;
-	add.s32 	%r231, %r31, %r257;
-	setp.gt.s32 	%p23, %r254, 0;
-	selp.u16 	%rs9, 1, 0, %p23;
-	mul.wide.u16 	%r232, %rs9, 16;
-	add.s64 	%rd70, %rd13, %rd79;
+	cvt.u32.u64 	%r371, %rd8;
+	shl.b32 	%r372, %r52, 8;
+	sub.s32 	%r373, %r371, %r372;
+	min.s32 	%r374, %r373, 256;
+	sub.s32 	%r378, %r374, %r321;
+	or.b32  	%r379, %r372, %r321;
+	cvt.s64.s32 	%rd101, %r379;
+	add.s64 	%rd102, %rd9, %rd101;
+	add.s32 	%r381, %r321, %r248;
+	mad.lo.s32 	%r384, %r108, 272, %r381;
+	add.s32 	%r355, %r384, %r457;
+	setp.gt.s32 	%p57, %r378, 0;
+	selp.u16 	%rs9, 1, 0, %p57;
+	mul.wide.u16 	%r356, %rs9, 16;
+	add.s64 	%rd93, %rd13, %rd102;
 	// begin inline asm
-	cp.async.cg.shared.global [%r231], [%rd70], 16, %r232;
+	cp.async.cg.shared.global [%r355], [%rd93], 16, %r356;
 	// end inline asm
-	setp.gt.s32 	%p24, %r254, 64;
-	selp.u16 	%rs10, 1, 0, %p24;
-	mul.wide.u16 	%r234, %rs10, 16;
-	add.s32 	%r233, %r231, 64;
-	add.s64 	%rd71, %rd70, 64;
+	setp.gt.s32 	%p58, %r378, 64;
+	selp.u16 	%rs10, 1, 0, %p58;
+	mul.wide.u16 	%r358, %rs10, 16;
+	add.s32 	%r357, %r355, 64;
+	add.s64 	%rd94, %rd93, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r233], [%rd71], 16, %r234;
+	cp.async.cg.shared.global [%r357], [%rd94], 16, %r358;
 	// end inline asm
-	setp.gt.s32 	%p25, %r254, 128;
-	selp.u16 	%rs11, 1, 0, %p25;
-	mul.wide.u16 	%r236, %rs11, 16;
-	add.s32 	%r235, %r231, 128;
-	add.s64 	%rd72, %rd70, 128;
+	setp.gt.s32 	%p59, %r378, 128;
+	selp.u16 	%rs11, 1, 0, %p59;
+	mul.wide.u16 	%r360, %rs11, 16;
+	add.s32 	%r359, %r355, 128;
+	add.s64 	%rd95, %rd93, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r235], [%rd72], 16, %r236;
+	cp.async.cg.shared.global [%r359], [%rd95], 16, %r360;
 	// end inline asm
-	setp.gt.s32 	%p26, %r254, 192;
-	selp.u16 	%rs12, 1, 0, %p26;
-	mul.wide.u16 	%r238, %rs12, 16;
-	add.s32 	%r237, %r231, 192;
-	add.s64 	%rd73, %rd70, 192;
+	setp.gt.s32 	%p60, %r378, 192;
+	selp.u16 	%rs12, 1, 0, %p60;
+	mul.wide.u16 	%r362, %rs12, 16;
+	add.s32 	%r361, %r355, 192;
+	add.s64 	%rd96, %rd93, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r237], [%rd73], 16, %r238;
+	cp.async.cg.shared.global [%r361], [%rd96], 16, %r362;
 	// end inline asm
-	add.s32 	%r239, %r231, 2176;
-	add.s64 	%rd74, %rd14, %rd78;
+	add.s32 	%r363, %r355, 2176;
+	add.s64 	%rd97, %rd14, %rd101;
 	// begin inline asm
-	cp.async.cg.shared.global [%r239], [%rd74], 16, %r232;
+	cp.async.cg.shared.global [%r363], [%rd97], 16, %r356;
 	// end inline asm
-	add.s32 	%r241, %r231, 2240;
-	add.s64 	%rd75, %rd74, 64;
+	add.s32 	%r365, %r355, 2240;
+	add.s64 	%rd98, %rd97, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r241], [%rd75], 16, %r234;
+	cp.async.cg.shared.global [%r365], [%rd98], 16, %r358;
 	// end inline asm
-	add.s32 	%r243, %r231, 2304;
-	add.s64 	%rd76, %rd74, 128;
+	add.s32 	%r367, %r355, 2304;
+	add.s64 	%rd99, %rd97, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r243], [%rd76], 16, %r236;
+	cp.async.cg.shared.global [%r367], [%rd99], 16, %r360;
 	// end inline asm
-	add.s32 	%r245, %r231, 2368;
-	add.s64 	%rd77, %rd74, 192;
+	add.s32 	%r369, %r355, 2368;
+	add.s64 	%rd100, %rd97, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r245], [%rd77], 16, %r238;
+	cp.async.cg.shared.global [%r369], [%rd100], 16, %r362;
 	// end inline asm
 
-$L__BB0_17:
+$L__BB0_33:
+	or.pred  	%p63, %p44, %p56;
+	or.pred  	%p65, %p46, %p63;
+	@%p65 bra 	$L__BB0_36;
+
+	add.s32 	%r393, %r249, %r457;
+	add.s32 	%r459, %r393, 4352;
+	shl.b32 	%r397, %r154, 2;
+	and.b32  	%r398, %r397, -128;
+	add.s32 	%r399, %r40, %r398;
+	shl.b32 	%r400, %r456, 6;
+	add.s32 	%r458, %r399, %r400;
+	mov.u32 	%r460, 0;
+
+$L__BB0_35:
+	.pragma "nounroll";
+	mul.wide.u32 	%rd106, %r458, 2;
+	add.s64 	%rd105, %rd25, %rd106;
+	// begin inline asm
+	cp.async.cg.shared.global [%r459], [%rd105], 16;
+	// end inline asm
+	add.s32 	%r459, %r459, 192;
+	add.s32 	%r458, %r458, %r96;
+	add.s32 	%r460, %r460, 1;
+	setp.lt.s32 	%p66, %r460, %r97;
+	@%p66 bra 	$L__BB0_35;
+
+$L__BB0_36:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r295, %r295, %r119;
-	xor.b32  	%r294, %r294, 1;
-	setp.lt.s32 	%p27, %r295, %r26;
-	@%p27 bra 	$L__BB0_15;
+	add.s32 	%r456, %r456, %r155;
+	shl.b32 	%r408, %r123, 2;
+	add.s32 	%r409, %r408, %r122;
+	sub.s32 	%r457, %r409, %r457;
+	setp.lt.s32 	%p67, %r456, %r27;
+	@%p67 bra 	$L__BB0_31;
 
-$L__BB0_18:
-	mul.lo.s32 	%r262, %r5, 8704;
-	shl.b32 	%r263, %r4, 4;
-	and.b32  	%r35, %r263, 496;
-	or.b32  	%r264, %r262, %r35;
-	cvt.u64.u32 	%rd81, %r264;
-	mov.u64 	%rd82, shared;
-	add.s64 	%rd83, %rd82, %rd81;
+$L__BB0_37:
+	shr.u32 	%r440, %r6, 5;
+	shl.b32 	%r413, %r440, 1;
+	mad.lo.s32 	%r415, %r122, %r413, %r246;
+	cvt.u64.u32 	%rd107, %r415;
+	add.s64 	%rd109, %rd67, %rd107;
 	add.f32 	%f165, %f256, %f252;
 	add.f32 	%f166, %f257, %f253;
 	add.f32 	%f167, %f258, %f254;
 	add.f32 	%f168, %f259, %f255;
-	st.shared.v4.f32 	[%rd83], {%f168, %f167, %f166, %f165};
+	st.shared.v4.f32 	[%rd109], {%f168, %f167, %f166, %f165};
 	bar.sync 	0;
-	setp.ne.s32 	%p28, %r5, 0;
-	@%p28 bra 	$L__BB0_36;
+	setp.ne.s32 	%p68, %r440, 0;
+	@%p68 bra 	$L__BB0_55;
 
-	setp.eq.s32 	%p29, %r119, 0;
+	setp.eq.s32 	%p69, %r155, 0;
 	mov.f32 	%f284, 0f00000000;
 	mov.f32 	%f285, %f284;
 	mov.f32 	%f286, %f284;
 	mov.f32 	%f287, %f284;
-	@%p29 bra 	$L__BB0_26;
+	@%p69 bra 	$L__BB0_45;
 
-	add.s32 	%r270, %r119, -1;
-	and.b32  	%r300, %r119, 3;
-	setp.lt.u32 	%p30, %r270, 3;
+	add.s32 	%r441, %r155, -1;
+	mad.lo.s32 	%r64, %r97, 384, 8704;
+	and.b32  	%r465, %r155, 3;
+	setp.lt.u32 	%p70, %r441, 3;
 	mov.f32 	%f287, 0f00000000;
-	mov.u32 	%r298, 0;
+	mov.u32 	%r463, 0;
 	mov.f32 	%f286, %f287;
 	mov.f32 	%f285, %f287;
 	mov.f32 	%f284, %f287;
-	@%p30 bra 	$L__BB0_23;
+	@%p70 bra 	$L__BB0_42;
 
-	sub.s32 	%r297, %r119, %r300;
+	sub.s32 	%r462, %r155, %r465;
 
-$L__BB0_22:
-	mul.lo.s32 	%r274, %r298, 8704;
-	or.b32  	%r275, %r274, %r35;
-	cvt.u64.u32 	%rd84, %r275;
-	add.s64 	%rd86, %rd82, %rd84;
-	ld.shared.v4.f32 	{%f182, %f183, %f184, %f185}, [%rd86];
+$L__BB0_41:
+	.pragma "nounroll";
+	mad.lo.s32 	%r425, %r64, %r463, %r246;
+	cvt.u64.u32 	%rd110, %r425;
+	add.s64 	%rd112, %rd67, %rd110;
+	ld.shared.v4.f32 	{%f182, %f183, %f184, %f185}, [%rd112];
 	add.f32 	%f190, %f284, %f182;
 	add.f32 	%f191, %f285, %f183;
 	add.f32 	%f192, %f286, %f184;
 	add.f32 	%f193, %f287, %f185;
-	add.s32 	%r276, %r275, 8704;
-	cvt.u64.u32 	%rd87, %r276;
-	add.s64 	%rd88, %rd82, %rd87;
-	ld.shared.v4.f32 	{%f194, %f195, %f196, %f197}, [%rd88];
+	add.s32 	%r426, %r425, %r64;
+	cvt.u64.u32 	%rd113, %r426;
+	add.s64 	%rd114, %rd67, %rd113;
+	ld.shared.v4.f32 	{%f194, %f195, %f196, %f197}, [%rd114];
 	add.f32 	%f202, %f190, %f194;
 	add.f32 	%f203, %f191, %f195;
 	add.f32 	%f204, %f192, %f196;
 	add.f32 	%f205, %f193, %f197;
-	add.s32 	%r277, %r275, 17408;
-	cvt.u64.u32 	%rd89, %r277;
-	add.s64 	%rd90, %rd82, %rd89;
-	ld.shared.v4.f32 	{%f206, %f207, %f208, %f209}, [%rd90];
+	add.s32 	%r427, %r426, %r64;
+	cvt.u64.u32 	%rd115, %r427;
+	add.s64 	%rd116, %rd67, %rd115;
+	ld.shared.v4.f32 	{%f206, %f207, %f208, %f209}, [%rd116];
 	add.f32 	%f214, %f202, %f206;
 	add.f32 	%f215, %f203, %f207;
 	add.f32 	%f216, %f204, %f208;
 	add.f32 	%f217, %f205, %f209;
-	add.s32 	%r278, %r275, 26112;
-	cvt.u64.u32 	%rd91, %r278;
-	add.s64 	%rd92, %rd82, %rd91;
-	ld.shared.v4.f32 	{%f218, %f219, %f220, %f221}, [%rd92];
+	add.s32 	%r428, %r427, %r64;
+	cvt.u64.u32 	%rd117, %r428;
+	add.s64 	%rd118, %rd67, %rd117;
+	ld.shared.v4.f32 	{%f218, %f219, %f220, %f221}, [%rd118];
 	add.f32 	%f284, %f214, %f218;
 	add.f32 	%f285, %f215, %f219;
 	add.f32 	%f286, %f216, %f220;
 	add.f32 	%f287, %f217, %f221;
-	add.s32 	%r298, %r298, 4;
-	add.s32 	%r297, %r297, -4;
-	setp.ne.s32 	%p31, %r297, 0;
-	@%p31 bra 	$L__BB0_22;
+	add.s32 	%r463, %r463, 4;
+	add.s32 	%r462, %r462, -4;
+	setp.ne.s32 	%p71, %r462, 0;
+	@%p71 bra 	$L__BB0_41;
 
-$L__BB0_23:
-	setp.eq.s32 	%p32, %r300, 0;
-	@%p32 bra 	$L__BB0_26;
+$L__BB0_42:
+	setp.eq.s32 	%p72, %r465, 0;
+	@%p72 bra 	$L__BB0_45;
 
-	mul.lo.s32 	%r279, %r298, 8704;
-	or.b32  	%r299, %r35, %r279;
+	mad.lo.s32 	%r464, %r463, %r64, %r246;
 
-$L__BB0_25:
+$L__BB0_44:
 	.pragma "nounroll";
-	cvt.u64.u32 	%rd93, %r299;
-	add.s64 	%rd95, %rd82, %rd93;
-	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd95];
+	cvt.u64.u32 	%rd119, %r464;
+	add.s64 	%rd121, %rd67, %rd119;
+	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd121];
 	add.f32 	%f284, %f284, %f226;
 	add.f32 	%f285, %f285, %f227;
 	add.f32 	%f286, %f286, %f228;
 	add.f32 	%f287, %f287, %f229;
-	add.s32 	%r299, %r299, 8704;
-	add.s32 	%r300, %r300, -1;
-	setp.ne.s32 	%p33, %r300, 0;
-	@%p33 bra 	$L__BB0_25;
+	add.s32 	%r464, %r464, %r64;
+	add.s32 	%r465, %r465, -1;
+	setp.ne.s32 	%p73, %r465, 0;
+	@%p73 bra 	$L__BB0_44;
 
-$L__BB0_26:
-	shl.b32 	%r281, %r4, 1;
-	and.b32  	%r49, %r281, 6;
-	setp.le.s32 	%p34, %r67, %r49;
-	setp.lt.s32 	%p35, %r24, 1;
-	or.pred  	%p36, %p34, %p35;
-	@%p36 bra 	$L__BB0_31;
+$L__BB0_45:
+	shl.b32 	%r433, %r6, 1;
+	and.b32  	%r78, %r433, 6;
+	setp.le.s32 	%p74, %r97, %r78;
+	setp.lt.s32 	%p75, %r24, 1;
+	or.pred  	%p76, %p74, %p75;
+	@%p76 bra 	$L__BB0_50;
 
-	mad.lo.s32 	%r283, %r67, %r86, %r49;
-	mad.lo.s32 	%r50, %r283, %r68, %r23;
-	@%p10 bra 	$L__BB0_29;
+	mov.u32 	%r442, %ctaid.z;
+	mad.lo.s32 	%r435, %r97, %r442, %r78;
+	mad.lo.s32 	%r79, %r435, %r98, %r23;
+	@%p12 bra 	$L__BB0_48;
 
-	setp.eq.s32 	%p38, %r69, 1;
+	setp.eq.s32 	%p78, %r99, 1;
 	mul.f32 	%f237, %f284, 0f3D922278;
 	fma.rn.f32 	%f238, %f284, %f237, 0f3FCC422A;
 	mul.f32 	%f239, %f284, %f238;
-	selp.f32 	%f240, %f284, %f239, %p38;
+	selp.f32 	%f240, %f284, %f239, %p78;
 	mul.f32 	%f235, %f240, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f234, %f235;
@@ -731,38 +906,39 @@ $L__BB0_26:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs13, %f236;
 	// end inline asm
-	mul.wide.u32 	%rd96, %r50, 2;
-	add.s64 	%rd97, %rd3, %rd96;
-	st.global.u16 	[%rd97], %rs13;
-	bra.uni 	$L__BB0_31;
+	mul.wide.u32 	%rd122, %r79, 2;
+	add.s64 	%rd123, %rd3, %rd122;
+	st.global.u16 	[%rd123], %rs13;
+	bra.uni 	$L__BB0_50;
 
-$L__BB0_29:
-	mul.wide.u32 	%rd98, %r50, 4;
-	add.s64 	%rd99, %rd3, %rd98;
-	st.global.f32 	[%rd99], %f284;
-	setp.lt.s32 	%p39, %r24, 9;
-	@%p39 bra 	$L__BB0_31;
+$L__BB0_48:
+	mul.wide.u32 	%rd124, %r79, 4;
+	add.s64 	%rd125, %rd3, %rd124;
+	st.global.f32 	[%rd125], %f284;
+	setp.lt.s32 	%p79, %r24, 9;
+	@%p79 bra 	$L__BB0_50;
 
-	add.s32 	%r284, %r50, 8;
-	mul.wide.u32 	%rd100, %r284, 4;
-	add.s64 	%rd101, %rd3, %rd100;
-	st.global.f32 	[%rd101], %f286;
+	add.s32 	%r436, %r79, 8;
+	mul.wide.u32 	%rd126, %r436, 4;
+	add.s64 	%rd127, %rd3, %rd126;
+	st.global.f32 	[%rd127], %f286;
 
-$L__BB0_31:
-	add.s32 	%r51, %r49, 1;
-	setp.le.s32 	%p41, %r67, %r51;
-	or.pred  	%p42, %p41, %p35;
-	@%p42 bra 	$L__BB0_36;
+$L__BB0_50:
+	add.s32 	%r80, %r78, 1;
+	setp.le.s32 	%p81, %r97, %r80;
+	or.pred  	%p82, %p81, %p75;
+	@%p82 bra 	$L__BB0_55;
 
-	mad.lo.s32 	%r286, %r67, %r86, %r51;
-	mad.lo.s32 	%r52, %r286, %r68, %r23;
-	@%p10 bra 	$L__BB0_34;
+	mov.u32 	%r443, %ctaid.z;
+	mad.lo.s32 	%r438, %r97, %r443, %r80;
+	mad.lo.s32 	%r81, %r438, %r98, %r23;
+	@%p12 bra 	$L__BB0_53;
 
-	setp.eq.s32 	%p44, %r69, 1;
+	setp.eq.s32 	%p84, %r99, 1;
 	mul.f32 	%f246, %f285, 0f3D922278;
 	fma.rn.f32 	%f247, %f285, %f246, 0f3FCC422A;
 	mul.f32 	%f248, %f285, %f247;
-	selp.f32 	%f249, %f285, %f248, %p44;
+	selp.f32 	%f249, %f285, %f248, %p84;
 	mul.f32 	%f244, %f249, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f243, %f244;
@@ -773,24 +949,24 @@ $L__BB0_31:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs14, %f245;
 	// end inline asm
-	mul.wide.u32 	%rd102, %r52, 2;
-	add.s64 	%rd103, %rd3, %rd102;
-	st.global.u16 	[%rd103], %rs14;
-	bra.uni 	$L__BB0_36;
+	mul.wide.u32 	%rd128, %r81, 2;
+	add.s64 	%rd129, %rd3, %rd128;
+	st.global.u16 	[%rd129], %rs14;
+	bra.uni 	$L__BB0_55;
 
-$L__BB0_34:
-	mul.wide.u32 	%rd104, %r52, 4;
-	add.s64 	%rd105, %rd3, %rd104;
-	st.global.f32 	[%rd105], %f285;
-	setp.lt.s32 	%p45, %r24, 9;
-	@%p45 bra 	$L__BB0_36;
+$L__BB0_53:
+	mul.wide.u32 	%rd130, %r81, 4;
+	add.s64 	%rd131, %rd3, %rd130;
+	st.global.f32 	[%rd131], %f285;
+	setp.lt.s32 	%p85, %r24, 9;
+	@%p85 bra 	$L__BB0_55;
 
-	add.s32 	%r287, %r52, 8;
-	mul.wide.u32 	%rd106, %r287, 4;
-	add.s64 	%rd107, %rd3, %rd106;
-	st.global.f32 	[%rd107], %f287;
+	add.s32 	%r439, %r81, 8;
+	mul.wide.u32 	%rd132, %r439, 4;
+	add.s64 	%rd133, %rd3, %rd132;
+	st.global.f32 	[%rd133], %f287;
 
-$L__BB0_36:
+$L__BB0_55:
 	ret;
 
 }
@@ -4653,6 +4829,7 @@ export const productF32Module = {
   kernels: {
     "product8": { symbol: "product8", parameters: [
       {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
+      {"cpp":"u32 ahead","type":"u32"},
     ] },
     "product32": { symbol: "product32", parameters: [
       {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},

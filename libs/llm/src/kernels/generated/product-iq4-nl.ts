@@ -124,309 +124,463 @@ const sm_80: string = `.version 8.0
 .extern .shared .align 128 .b8 shared[];
 
 .visible .entry product8(
-	.param .align 8 .b8 product8_param_0[72]
+	.param .align 8 .b8 product8_param_0[72],
+	.param .u32 product8_param_1
 )
 .maxntid 256, 1, 1
-.minnctapersm 3
+.minnctapersm 4
 {
-	.reg .pred 	%p<42>;
+	.reg .pred 	%p<76>;
 	.reg .b16 	%rs<3>;
 	.reg .f32 	%f<320>;
-	.reg .b32 	%r<1560>;
-	.reg .b64 	%rd<143>;
+	.reg .b32 	%r<1770>;
+	.reg .b64 	%rd<191>;
 
 
-	ld.param.v2.u32 	{%r1552, %r91}, [product8_param_0+24];
-	ld.param.v2.u32 	{%r92, %r93}, [product8_param_0+32];
-	ld.param.v2.u32 	{%r94, %r95}, [product8_param_0+48];
-	ld.param.v2.u32 	{%r96, %r97}, [product8_param_0+64];
-	ld.param.u64 	%rd27, [product8_param_0+56];
-	ld.param.u64 	%rd26, [product8_param_0+40];
-	ld.param.u64 	%rd25, [product8_param_0+16];
-	ld.param.u64 	%rd24, [product8_param_0+8];
-	ld.param.u64 	%rd141, [product8_param_0];
-	cvta.to.global.u64 	%rd3, %rd27;
+	ld.param.v2.u32 	{%r1757, %r107}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r108, %r109}, [product8_param_0+32];
+	ld.param.v2.u32 	{%r110, %r111}, [product8_param_0+48];
+	ld.param.v2.u32 	{%r112, %r113}, [product8_param_0+64];
+	ld.param.u32 	%r104, [product8_param_1];
+	ld.param.u64 	%rd34, [product8_param_0+56];
+	ld.param.u64 	%rd33, [product8_param_0+40];
+	ld.param.u64 	%rd32, [product8_param_0+16];
+	ld.param.u64 	%rd31, [product8_param_0+8];
+	ld.param.u64 	%rd189, [product8_param_0];
+	cvta.to.global.u64 	%rd3, %rd34;
 	// begin inline asm
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
-	mov.u32 	%r5, %tid.x;
-	shr.u32 	%r6, %r5, 5;
-	mov.u32 	%r1551, %ctaid.x;
-	and.b32  	%r98, %r5, 28;
-	shr.u32 	%r8, %r98, 2;
-	setp.ne.s32 	%p1, %r97, 0;
-	mov.u32 	%r1550, 0;
-	setp.eq.s32 	%p2, %r91, 0;
-	or.pred  	%p3, %p1, %p2;
-	mov.u32 	%r1547, %r1550;
-	@%p3 bra 	$L__BB0_2;
+	mov.u32 	%r6, %tid.x;
+	mov.u32 	%r1752, %ctaid.x;
+	and.b32  	%r114, %r6, 28;
+	shr.u32 	%r8, %r114, 2;
+	setp.ne.s32 	%p3, %r113, 0;
+	mov.u32 	%r1751, 0;
+	setp.eq.s32 	%p4, %r107, 0;
+	or.pred  	%p5, %p3, %p4;
+	mov.u64 	%rd186, %rd189;
+	mov.u32 	%r1748, %r1751;
+	mov.u32 	%r1753, %r1757;
+	@%p5 bra 	$L__BB0_2;
 
-	add.s32 	%r99, %r1552, 15;
-	shr.s32 	%r100, %r99, 4;
-	setp.lt.s32 	%p4, %r1551, %r100;
-	selp.b64 	%rd141, %rd141, %rd24, %p4;
-	selp.b32 	%r1547, 0, %r1552, %p4;
-	selp.b32 	%r101, 0, %r100, %p4;
-	sub.s32 	%r1551, %r1551, %r101;
-	selp.b32 	%r1552, %r1552, %r91, %p4;
+	add.s32 	%r115, %r1757, 15;
+	shr.s32 	%r116, %r115, 4;
+	setp.lt.s32 	%p6, %r1752, %r116;
+	selp.b64 	%rd186, %rd189, %rd31, %p6;
+	selp.b32 	%r1748, 0, %r1757, %p6;
+	selp.b32 	%r117, 0, %r116, %p6;
+	sub.s32 	%r1752, %r1752, %r117;
+	selp.b32 	%r1753, %r1757, %r107, %p6;
 
 $L__BB0_2:
-	setp.eq.s32 	%p5, %r1547, 0;
-	@%p5 bra 	$L__BB0_6;
+	setp.eq.s32 	%p7, %r1748, 0;
+	@%p7 bra 	$L__BB0_6;
 
-	setp.eq.s32 	%p7, %r92, 0;
-	or.pred  	%p8, %p1, %p7;
-	mov.u32 	%r1550, %r1547;
-	@%p8 bra 	$L__BB0_6;
+	setp.eq.s32 	%p9, %r108, 0;
+	or.pred  	%p10, %p3, %p9;
+	mov.u32 	%r1751, %r1748;
+	@%p10 bra 	$L__BB0_6;
 
-	add.s32 	%r103, %r1552, 15;
-	shr.s32 	%r16, %r103, 4;
-	setp.lt.s32 	%p9, %r1551, %r16;
-	mov.u32 	%r1550, %r1547;
-	@%p9 bra 	$L__BB0_6;
+	add.s32 	%r119, %r1753, 15;
+	shr.s32 	%r16, %r119, 4;
+	setp.lt.s32 	%p11, %r1752, %r16;
+	mov.u32 	%r1751, %r1748;
+	@%p11 bra 	$L__BB0_6;
 
-	sub.s32 	%r1551, %r1551, %r16;
-	add.s32 	%r1550, %r1552, %r1547;
-	mov.u64 	%rd141, %rd25;
-	mov.u32 	%r1552, %r92;
+	sub.s32 	%r1752, %r1752, %r16;
+	add.s32 	%r1751, %r1753, %r1748;
+	mov.u64 	%rd186, %rd32;
+	mov.u32 	%r1753, %r108;
 
 $L__BB0_6:
-	setp.eq.s32 	%p10, %r97, 0;
-	selp.b32 	%r104, 16, 8, %p10;
-	mul.lo.s32 	%r105, %r1551, %r104;
-	or.b32  	%r22, %r105, %r8;
-	shr.u32 	%r106, %r93, 5;
-	mul.lo.s32 	%r107, %r106, 18;
-	add.s32 	%r108, %r1552, -1;
-	min.s32 	%r109, %r22, %r108;
-	cvt.u64.u32 	%rd8, %r107;
-	mul.wide.u32 	%rd9, %r109, %r107;
-	@%p10 bra 	$L__BB0_8;
+	setp.eq.s32 	%p12, %r113, 0;
+	selp.b32 	%r120, 16, 8, %p12;
+	mul.lo.s32 	%r121, %r1752, %r120;
+	or.b32  	%r23, %r121, %r8;
+	shr.u32 	%r122, %r109, 5;
+	mul.lo.s32 	%r123, %r122, 18;
+	add.s32 	%r124, %r1753, -1;
+	min.s32 	%r125, %r23, %r124;
+	cvt.u64.u32 	%rd8, %r123;
+	mul.wide.u32 	%rd9, %r125, %r123;
+	@%p12 bra 	$L__BB0_8;
 
-	add.s64 	%rd142, %rd24, %rd9;
+	add.s64 	%rd187, %rd31, %rd9;
 	bra.uni 	$L__BB0_9;
 
 $L__BB0_8:
-	add.s32 	%r110, %r22, 8;
-	min.s32 	%r112, %r110, %r108;
-	cvt.u64.u32 	%rd28, %r112;
-	mul.lo.s64 	%rd29, %rd28, %rd8;
-	add.s64 	%rd142, %rd141, %rd29;
+	add.s32 	%r126, %r23, 8;
+	min.s32 	%r128, %r126, %r124;
+	cvt.u64.u32 	%rd35, %r128;
+	mul.lo.s64 	%rd36, %rd35, %rd8;
+	add.s64 	%rd187, %rd186, %rd36;
 
 $L__BB0_9:
-	add.s64 	%rd13, %rd141, %rd9;
-	add.s32 	%r23, %r22, %r1550;
-	sub.s32 	%r24, %r1552, %r22;
-	add.s32 	%r113, %r93, 255;
-	shr.u32 	%r114, %r113, 8;
-	mov.u32 	%r115, %ctaid.z;
-	mul.lo.s32 	%r116, %r114, %r115;
-	mov.u32 	%r117, %nctaid.z;
-	div.u32 	%r118, %r116, %r117;
-	add.s32 	%r1554, %r118, %r6;
-	add.s32 	%r119, %r116, %r114;
-	div.u32 	%r26, %r119, %r117;
-	setp.le.s32 	%p11, %r26, %r1554;
-	@%p11 bra 	$L__BB0_14;
+	shr.u32 	%r129, %r6, 5;
+	add.s32 	%r24, %r23, %r1751;
+	sub.s32 	%r25, %r1753, %r23;
+	add.s32 	%r130, %r109, 255;
+	shr.u32 	%r26, %r130, 8;
+	mov.u32 	%r131, %ctaid.z;
+	mul.lo.s32 	%r132, %r26, %r131;
+	mov.u32 	%r133, %nctaid.z;
+	div.u32 	%r134, %r132, %r133;
+	add.s32 	%r1760, %r134, %r129;
+	add.s32 	%r135, %r132, %r26;
+	div.u32 	%r28, %r135, %r133;
+	shr.s32 	%r136, %r109, 31;
+	shr.u32 	%r137, %r136, 27;
+	add.s32 	%r138, %r109, %r137;
+	shr.s32 	%r139, %r138, 5;
+	mul.lo.s32 	%r29, %r139, 18;
+	add.s64 	%rd37, %rd186, %rd9;
+	cvt.u32.u64 	%r30, %rd37;
+	cvta.to.global.u64 	%rd13, %rd186;
+	setp.le.s32 	%p13, %r28, %r1760;
+	@%p13 bra 	$L__BB0_14;
 
-	shr.s32 	%r124, %r93, 31;
-	shr.u32 	%r125, %r124, 27;
-	add.s32 	%r126, %r93, %r125;
-	shr.s32 	%r127, %r126, 5;
-	mul.lo.s32 	%r128, %r127, 18;
-	mad.lo.s32 	%r129, %r1554, -144, %r128;
-	min.s32 	%r27, %r129, 144;
-	cvt.u32.u64 	%r130, %rd13;
-	mul.lo.s32 	%r28, %r1554, 144;
-	add.s32 	%r131, %r28, %r130;
-	and.b32  	%r132, %r131, 31;
-	and.b32  	%r29, %r5, 3;
-	shl.b32 	%r133, %r5, 4;
-	and.b32  	%r30, %r133, 48;
-	add.s32 	%r31, %r28, %r30;
-	sub.s32 	%r134, %r31, %r132;
-	cvt.s64.s32 	%rd32, %r134;
-	add.s64 	%rd33, %rd9, %rd32;
-	sub.s32 	%r135, %r132, %r30;
-	add.s32 	%r32, %r135, %r27;
-	mul.lo.s32 	%r33, %r6, 5632;
-	mov.u64 	%rd34, shared;
-	cvt.u32.u64 	%r136, %rd34;
-	add.s32 	%r137, %r33, %r136;
-	add.s32 	%r138, %r137, %r30;
-	mul.lo.s32 	%r34, %r8, 176;
-	add.s32 	%r120, %r138, %r34;
-	min.s32 	%r139, %r32, 16;
-	max.s32 	%r121, %r139, 0;
-	cvta.to.global.u64 	%rd35, %rd141;
-	add.s64 	%rd30, %rd35, %rd33;
+	mad.lo.s32 	%r144, %r1760, -144, %r29;
+	min.s32 	%r31, %r144, 144;
+	mul.lo.s32 	%r145, %r1760, 144;
+	add.s32 	%r146, %r145, %r30;
+	and.b32  	%r147, %r146, 31;
+	and.b32  	%r149, %r6, 3;
+	shl.b32 	%r150, %r6, 4;
+	and.b32  	%r151, %r150, 48;
+	add.s32 	%r152, %r145, %r151;
+	sub.s32 	%r153, %r152, %r147;
+	cvt.s64.s32 	%rd40, %r153;
+	add.s64 	%rd41, %rd9, %rd40;
+	sub.s32 	%r154, %r147, %r151;
+	add.s32 	%r32, %r154, %r31;
+	mov.u64 	%rd42, shared;
+	cvt.u32.u64 	%r155, %rd42;
+	add.s32 	%r156, %r151, %r155;
+	mad.lo.s32 	%r159, %r8, 176, %r156;
+	mad.lo.s32 	%r160, %r111, 576, 2816;
+	shr.u32 	%r161, %r6, 4;
+	and.b32  	%r162, %r161, 268435454;
+	mad.lo.s32 	%r140, %r160, %r162, %r159;
+	min.s32 	%r163, %r32, 16;
+	max.s32 	%r141, %r163, 0;
+	add.s64 	%rd38, %rd13, %rd41;
 	// begin inline asm
-	cp.async.cg.shared.global [%r120], [%rd30], 16, %r121;
+	cp.async.cg.shared.global [%r140], [%rd38], 16, %r141;
 	// end inline asm
-	add.s32 	%r140, %r32, -64;
-	min.s32 	%r141, %r140, 16;
-	max.s32 	%r123, %r141, 0;
-	add.s32 	%r122, %r120, 64;
-	add.s64 	%rd31, %rd30, 64;
+	add.s32 	%r164, %r32, -64;
+	min.s32 	%r165, %r164, 16;
+	max.s32 	%r143, %r165, 0;
+	add.s32 	%r142, %r140, 64;
+	add.s64 	%rd39, %rd38, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r122], [%rd31], 16, %r123;
+	cp.async.cg.shared.global [%r142], [%rd39], 16, %r143;
 	// end inline asm
-	setp.eq.s32 	%p12, %r29, 3;
-	@%p12 bra 	$L__BB0_12;
+	setp.eq.s32 	%p14, %r149, 3;
+	@%p14 bra 	$L__BB0_12;
 
-	add.s32 	%r144, %r32, -128;
-	min.s32 	%r145, %r144, 16;
-	max.s32 	%r143, %r145, 0;
-	add.s64 	%rd36, %rd30, 128;
-	add.s32 	%r142, %r120, 128;
+	add.s32 	%r168, %r32, -128;
+	min.s32 	%r169, %r168, 16;
+	max.s32 	%r167, %r169, 0;
+	add.s32 	%r166, %r140, 128;
+	add.s64 	%rd43, %rd38, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r142], [%rd36], 16, %r143;
+	cp.async.cg.shared.global [%r166], [%rd43], 16, %r167;
 	// end inline asm
 
 $L__BB0_12:
-	cvt.u32.u64 	%r150, %rd142;
-	add.s32 	%r151, %r28, %r150;
-	and.b32  	%r152, %r151, 31;
-	sub.s32 	%r153, %r31, %r152;
-	cvt.s64.s32 	%rd39, %r153;
-	sub.s32 	%r154, %r152, %r30;
-	add.s32 	%r36, %r154, %r27;
-	add.s32 	%r37, %r120, 1408;
-	min.s32 	%r159, %r36, 16;
-	max.s32 	%r147, %r159, 0;
-	cvta.to.global.u64 	%rd41, %rd142;
-	add.s64 	%rd37, %rd41, %rd39;
+	cvt.u32.u64 	%r188, %rd187;
+	add.s32 	%r190, %r145, %r188;
+	and.b32  	%r191, %r190, 31;
+	sub.s32 	%r195, %r152, %r191;
+	cvt.s64.s32 	%rd47, %r195;
+	sub.s32 	%r196, %r191, %r151;
+	add.s32 	%r33, %r196, %r31;
+	mad.lo.s32 	%r202, %r8, 176, %r151;
+	add.s32 	%r204, %r202, %r155;
+	add.s32 	%r205, %r204, 1408;
+	mad.lo.s32 	%r34, %r160, %r162, %r205;
+	min.s32 	%r206, %r33, 16;
+	max.s32 	%r183, %r206, 0;
+	cvta.to.global.u64 	%rd49, %rd187;
+	add.s64 	%rd45, %rd49, %rd47;
 	// begin inline asm
-	cp.async.cg.shared.global [%r37], [%rd37], 16, %r147;
+	cp.async.cg.shared.global [%r34], [%rd45], 16, %r183;
 	// end inline asm
-	add.s32 	%r160, %r36, -64;
-	min.s32 	%r161, %r160, 16;
-	max.s32 	%r149, %r161, 0;
-	add.s32 	%r148, %r120, 1472;
-	add.s64 	%rd38, %rd37, 64;
+	add.s32 	%r207, %r33, -64;
+	min.s32 	%r208, %r207, 16;
+	max.s32 	%r185, %r208, 0;
+	add.s32 	%r184, %r34, 64;
+	add.s64 	%rd46, %rd45, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r148], [%rd38], 16, %r149;
+	cp.async.cg.shared.global [%r184], [%rd46], 16, %r185;
 	// end inline asm
-	@%p12 bra 	$L__BB0_14;
+	@%p14 bra 	$L__BB0_14;
 
-	add.s32 	%r164, %r36, -128;
-	min.s32 	%r165, %r164, 16;
-	max.s32 	%r163, %r165, 0;
-	add.s64 	%rd42, %rd37, 128;
-	add.s32 	%r162, %r37, 128;
+	add.s32 	%r211, %r33, -128;
+	min.s32 	%r212, %r211, 16;
+	max.s32 	%r210, %r212, 0;
+	add.s64 	%rd50, %rd45, 128;
+	add.s32 	%r209, %r34, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r162], [%rd42], 16, %r163;
+	cp.async.cg.shared.global [%r209], [%rd50], 16, %r210;
 	// end inline asm
 
 $L__BB0_14:
-	// begin inline asm
-	cp.async.commit_group;
-	// end inline asm
-	mov.u32 	%r166, %ntid.x;
-	shr.u32 	%r167, %r166, 5;
-	add.s32 	%r38, %r1554, %r167;
-	setp.gt.s32 	%p14, %r26, %r38;
-	@%p14 bra 	$L__BB0_15;
-	bra.uni 	$L__BB0_19;
+	mov.u32 	%r213, %ntid.x;
+	shr.u32 	%r214, %r213, 5;
+	add.s32 	%r35, %r214, %r1760;
+	setp.le.s32 	%p16, %r28, %r35;
+	@%p16 bra 	$L__BB0_19;
 
-$L__BB0_15:
-	mad.lo.s32 	%r39, %r6, 5632, 2816;
-	mul.lo.s32 	%r40, %r8, 176;
-	and.b32  	%r41, %r5, 3;
-	shr.s32 	%r176, %r93, 31;
-	shr.u32 	%r177, %r176, 27;
-	add.s32 	%r178, %r93, %r177;
-	shr.s32 	%r179, %r178, 5;
-	mul.lo.s32 	%r180, %r179, 18;
-	mad.lo.s32 	%r181, %r38, -144, %r180;
-	min.s32 	%r42, %r181, 144;
-	cvt.u32.u64 	%r182, %rd13;
-	mul.lo.s32 	%r43, %r38, 144;
-	add.s32 	%r183, %r43, %r182;
-	and.b32  	%r184, %r183, 31;
-	shl.b32 	%r185, %r5, 4;
-	and.b32  	%r44, %r185, 48;
-	add.s32 	%r45, %r43, %r44;
-	sub.s32 	%r186, %r45, %r184;
-	cvt.s64.s32 	%rd45, %r186;
-	add.s64 	%rd46, %rd9, %rd45;
-	sub.s32 	%r187, %r184, %r44;
-	add.s32 	%r46, %r187, %r42;
-	mov.u64 	%rd47, shared;
-	cvt.u32.u64 	%r188, %rd47;
-	add.s32 	%r189, %r44, %r188;
-	add.s32 	%r190, %r189, %r39;
-	add.s32 	%r168, %r190, %r40;
-	min.s32 	%r191, %r46, 16;
-	max.s32 	%r169, %r191, 0;
-	cvta.to.global.u64 	%rd48, %rd141;
-	add.s64 	%rd43, %rd48, %rd46;
+	mad.lo.s32 	%r219, %r111, 576, 2816;
+	mad.lo.s32 	%r220, %r35, -144, %r29;
+	min.s32 	%r36, %r220, 144;
+	mul.lo.s32 	%r221, %r35, 144;
+	add.s32 	%r222, %r221, %r30;
+	and.b32  	%r223, %r222, 31;
+	and.b32  	%r225, %r6, 3;
+	shl.b32 	%r226, %r6, 4;
+	and.b32  	%r227, %r226, 48;
+	add.s32 	%r228, %r221, %r227;
+	sub.s32 	%r229, %r228, %r223;
+	cvt.s64.s32 	%rd53, %r229;
+	add.s64 	%rd54, %rd9, %rd53;
+	sub.s32 	%r230, %r223, %r227;
+	add.s32 	%r37, %r230, %r36;
+	mov.u64 	%rd55, shared;
+	cvt.u32.u64 	%r231, %rd55;
+	add.s32 	%r232, %r227, %r231;
+	mad.lo.s32 	%r235, %r8, 176, %r232;
+	shr.u32 	%r236, %r6, 4;
+	and.b32  	%r237, %r236, 268435454;
+	mad.lo.s32 	%r238, %r219, %r237, %r219;
+	add.s32 	%r215, %r235, %r238;
+	min.s32 	%r239, %r37, 16;
+	max.s32 	%r216, %r239, 0;
+	add.s64 	%rd51, %rd13, %rd54;
 	// begin inline asm
-	cp.async.cg.shared.global [%r168], [%rd43], 16, %r169;
+	cp.async.cg.shared.global [%r215], [%rd51], 16, %r216;
 	// end inline asm
-	add.s32 	%r192, %r46, -64;
-	min.s32 	%r193, %r192, 16;
-	max.s32 	%r171, %r193, 0;
-	add.s32 	%r170, %r168, 64;
-	add.s64 	%rd44, %rd43, 64;
+	add.s32 	%r240, %r37, -64;
+	min.s32 	%r241, %r240, 16;
+	max.s32 	%r218, %r241, 0;
+	add.s32 	%r217, %r215, 64;
+	add.s64 	%rd52, %rd51, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r170], [%rd44], 16, %r171;
+	cp.async.cg.shared.global [%r217], [%rd52], 16, %r218;
 	// end inline asm
-	setp.eq.s32 	%p15, %r41, 3;
-	@%p15 bra 	$L__BB0_17;
+	setp.eq.s32 	%p17, %r225, 3;
+	@%p17 bra 	$L__BB0_17;
 
-	add.s32 	%r196, %r46, -128;
-	min.s32 	%r197, %r196, 16;
-	max.s32 	%r195, %r197, 0;
-	add.s64 	%rd49, %rd43, 128;
-	add.s32 	%r194, %r168, 128;
+	add.s32 	%r244, %r37, -128;
+	min.s32 	%r245, %r244, 16;
+	max.s32 	%r243, %r245, 0;
+	add.s32 	%r242, %r215, 128;
+	add.s64 	%rd56, %rd51, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r194], [%rd49], 16, %r195;
+	cp.async.cg.shared.global [%r242], [%rd56], 16, %r243;
 	// end inline asm
 
 $L__BB0_17:
-	cvt.u32.u64 	%r202, %rd142;
-	add.s32 	%r203, %r43, %r202;
-	and.b32  	%r204, %r203, 31;
-	sub.s32 	%r205, %r45, %r204;
-	cvt.s64.s32 	%rd52, %r205;
-	sub.s32 	%r206, %r204, %r44;
-	add.s32 	%r48, %r206, %r42;
-	add.s32 	%r209, %r189, %r40;
-	add.s32 	%r210, %r209, %r39;
-	add.s32 	%r49, %r210, 1408;
-	min.s32 	%r211, %r48, 16;
-	max.s32 	%r199, %r211, 0;
-	cvta.to.global.u64 	%rd54, %rd142;
-	add.s64 	%rd50, %rd54, %rd52;
+	cvt.u32.u64 	%r265, %rd187;
+	add.s32 	%r270, %r221, %r265;
+	and.b32  	%r271, %r270, 31;
+	sub.s32 	%r275, %r228, %r271;
+	cvt.s64.s32 	%rd60, %r275;
+	sub.s32 	%r276, %r271, %r227;
+	add.s32 	%r38, %r276, %r36;
+	mad.lo.s32 	%r279, %r8, 176, %r227;
+	add.s32 	%r281, %r279, %r231;
+	add.s32 	%r286, %r281, %r238;
+	add.s32 	%r39, %r286, 1408;
+	min.s32 	%r287, %r38, 16;
+	max.s32 	%r260, %r287, 0;
+	cvta.to.global.u64 	%rd62, %rd187;
+	add.s64 	%rd58, %rd62, %rd60;
 	// begin inline asm
-	cp.async.cg.shared.global [%r49], [%rd50], 16, %r199;
+	cp.async.cg.shared.global [%r39], [%rd58], 16, %r260;
 	// end inline asm
-	add.s32 	%r212, %r48, -64;
-	min.s32 	%r213, %r212, 16;
-	max.s32 	%r201, %r213, 0;
-	add.s32 	%r200, %r210, 1472;
-	add.s64 	%rd51, %rd50, 64;
+	add.s32 	%r288, %r38, -64;
+	min.s32 	%r289, %r288, 16;
+	max.s32 	%r262, %r289, 0;
+	add.s32 	%r261, %r286, 1472;
+	add.s64 	%rd59, %rd58, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r200], [%rd51], 16, %r201;
+	cp.async.cg.shared.global [%r261], [%rd59], 16, %r262;
 	// end inline asm
-	@%p15 bra 	$L__BB0_19;
+	@%p17 bra 	$L__BB0_19;
 
-	add.s32 	%r216, %r48, -128;
-	min.s32 	%r217, %r216, 16;
-	max.s32 	%r215, %r217, 0;
-	add.s64 	%rd55, %rd50, 128;
-	add.s32 	%r214, %r49, 128;
+	add.s32 	%r292, %r38, -128;
+	min.s32 	%r293, %r292, 16;
+	max.s32 	%r291, %r293, 0;
+	add.s64 	%rd63, %rd58, 128;
+	add.s32 	%r290, %r39, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r214], [%rd55], 16, %r215;
+	cp.async.cg.shared.global [%r290], [%rd63], 16, %r291;
 	// end inline asm
 
 $L__BB0_19:
+	mov.u32 	%r40, %nctaid.x;
+	mov.u32 	%r295, %ctaid.x;
+	mad.lo.s32 	%r296, %r131, %r40, %r295;
+	add.s32 	%r41, %r296, %r104;
+	add.s32 	%r299, %r214, -1;
+	setp.ne.s32 	%p19, %r129, %r299;
+	shr.u32 	%r302, %r6, 1;
+	and.b32  	%r303, %r302, 1;
+	setp.eq.b32 	%p20, %r303, 1;
+	or.pred  	%p21, %p20, %p19;
+	mul.lo.s32 	%r305, %r133, %r40;
+	setp.ge.u32 	%p22, %r41, %r305;
+	or.pred  	%p23, %p21, %p22;
+	@%p23 bra 	$L__BB0_29;
+
+	rem.u32 	%r1756, %r41, %r40;
+	mov.pred 	%p75, -1;
+	@%p5 bra 	$L__BB0_22;
+
+	add.s32 	%r306, %r1757, 15;
+	shr.s32 	%r307, %r306, 4;
+	setp.lt.s32 	%p28, %r1756, %r307;
+	selp.b64 	%rd189, %rd189, %rd31, %p28;
+	selp.b32 	%r308, 0, %r307, %p28;
+	sub.s32 	%r1756, %r1756, %r308;
+	selp.b32 	%r44, %r1757, %r107, %p28;
+	setp.eq.s32 	%p29, %r1757, 0;
+	or.pred  	%p75, %p29, %p28;
+	mov.u32 	%r1757, %r44;
+
+$L__BB0_22:
+	setp.eq.s32 	%p30, %r108, 0;
+	or.pred  	%p32, %p3, %p30;
+	or.pred  	%p33, %p32, %p75;
+	@%p33 bra 	$L__BB0_24;
+
+	add.s32 	%r309, %r1757, 15;
+	shr.s32 	%r310, %r309, 4;
+	setp.lt.s32 	%p34, %r1756, %r310;
+	selp.b64 	%rd189, %rd189, %rd32, %p34;
+	selp.b32 	%r311, 0, %r310, %p34;
+	sub.s32 	%r1756, %r1756, %r311;
+	selp.b32 	%r1757, %r1757, %r108, %p34;
+
+$L__BB0_24:
+	mul.lo.s32 	%r313, %r1756, %r120;
+	or.b32  	%r51, %r313, %r8;
+	add.s32 	%r52, %r1757, -1;
+	min.s32 	%r317, %r51, %r52;
+	cvt.u64.u32 	%rd64, %r317;
+	mul.lo.s64 	%rd22, %rd64, %rd8;
+	@%p12 bra 	$L__BB0_26;
+
+	add.s64 	%rd190, %rd31, %rd22;
+	bra.uni 	$L__BB0_27;
+
+$L__BB0_26:
+	add.s32 	%r318, %r51, 8;
+	min.s32 	%r319, %r318, %r52;
+	cvt.u64.u32 	%rd65, %r319;
+	mul.lo.s64 	%rd66, %rd65, %rd8;
+	add.s64 	%rd190, %rd189, %rd66;
+
+$L__BB0_27:
+	div.u32 	%r325, %r41, %r40;
+	mul.lo.s32 	%r326, %r325, %r26;
+	div.u32 	%r328, %r326, %r133;
+	add.s32 	%r329, %r326, %r26;
+	div.u32 	%r330, %r329, %r133;
+	and.b32  	%r332, %r6, 1;
+	setp.eq.b32 	%p36, %r332, 1;
+	add.s64 	%rd67, %rd189, %rd22;
+	selp.b64 	%rd68, %rd190, %rd67, %p36;
+	cvta.to.global.u64 	%rd69, %rd68;
+	mul.lo.s32 	%r333, %r328, 144;
+	cvt.s64.s32 	%rd70, %r333;
+	add.s64 	%rd71, %rd70, %rd69;
+	and.b64  	%rd26, %rd71, -16;
+	mul.lo.s32 	%r334, %r330, 144;
+	min.s32 	%r335, %r334, %r29;
+	cvt.s64.s32 	%rd72, %r335;
+	add.s64 	%rd73, %rd72, %rd69;
+	and.b64  	%rd27, %rd73, -16;
+	setp.le.u64 	%p37, %rd27, %rd26;
+	@%p37 bra 	$L__BB0_29;
+
+	sub.s64 	%rd75, %rd27, %rd26;
+	cvt.u32.u64 	%r336, %rd75;
+	// begin inline asm
+	// sm_90: cp.async.bulk.prefetch.L2.global [%rd26], %r336;
+	// end inline asm
+
+$L__BB0_29:
+	bar.warp.sync 	-1;
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+	shl.b32 	%r338, %r6, 4;
+	and.b32  	%r339, %r338, 496;
+	shl.b32 	%r340, %r6, 3;
+	and.b32  	%r53, %r340, 248;
+	mov.u64 	%rd76, shared;
+	cvt.u32.u64 	%r341, %rd76;
+	add.s32 	%r342, %r339, %r341;
+	add.s32 	%r343, %r342, 2816;
+	mad.lo.s32 	%r344, %r111, 576, 2816;
+	shr.u32 	%r345, %r6, 4;
+	and.b32  	%r346, %r345, 268435454;
+	mad.lo.s32 	%r54, %r344, %r346, %r343;
+	cvta.to.global.u64 	%rd28, %rd33;
+	setp.lt.s32 	%p39, %r111, 1;
+	or.pred  	%p40, %p13, %p39;
+	@%p40 bra 	$L__BB0_32;
+
+	shl.b32 	%r348, %r1760, 8;
+	or.b32  	%r55, %r348, %r53;
+	mov.u32 	%r1758, 0;
+
+$L__BB0_31:
+	.pragma "nounroll";
+	mad.lo.s32 	%r350, %r1758, %r110, %r55;
+	mad.lo.s32 	%r349, %r1758, 576, %r54;
+	mul.wide.u32 	%rd78, %r350, 2;
+	add.s64 	%rd77, %rd28, %rd78;
+	// begin inline asm
+	cp.async.cg.shared.global [%r349], [%rd77], 16;
+	// end inline asm
+	add.s32 	%r1758, %r1758, 1;
+	setp.lt.s32 	%p41, %r1758, %r111;
+	@%p41 bra 	$L__BB0_31;
+
+$L__BB0_32:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
+	or.pred  	%p44, %p16, %p39;
+	@%p44 bra 	$L__BB0_35;
+
+	shl.b32 	%r358, %r35, 8;
+	or.b32  	%r58, %r358, %r53;
+	mad.lo.s32 	%r359, %r111, 576, %r54;
+	add.s32 	%r59, %r359, 2816;
+	mov.u32 	%r1759, 0;
+
+$L__BB0_34:
+	.pragma "nounroll";
+	mad.lo.s32 	%r361, %r1759, %r110, %r58;
+	mad.lo.s32 	%r360, %r1759, 576, %r59;
+	mul.wide.u32 	%rd80, %r361, 2;
+	add.s64 	%rd79, %rd28, %rd80;
 	// begin inline asm
-	// sm_90: griddepcontrol.wait;
+	cp.async.cg.shared.global [%r360], [%rd79], 16;
+	// end inline asm
+	add.s32 	%r1759, %r1759, 1;
+	setp.lt.s32 	%p45, %r1759, %r111;
+	@%p45 bra 	$L__BB0_34;
+
+$L__BB0_35:
+	// begin inline asm
+	cp.async.commit_group;
 	// end inline asm
 	mov.f32 	%f291, 0f00000000;
 	mov.f32 	%f290, %f291;
@@ -436,1515 +590,1552 @@ $L__BB0_19:
 	mov.f32 	%f286, %f291;
 	mov.f32 	%f285, %f291;
 	mov.f32 	%f284, %f291;
-	@%p11 bra 	$L__BB0_27;
+	@%p13 bra 	$L__BB0_46;
 
-	and.b32  	%r220, %r5, 31;
-	shr.u32 	%r221, %r220, 2;
-	add.s32 	%r222, %r95, -1;
-	shr.s32 	%r223, %r93, 31;
-	shr.u32 	%r224, %r223, 27;
-	add.s32 	%r225, %r93, %r224;
-	shr.s32 	%r226, %r225, 5;
-	mul.lo.s32 	%r51, %r226, 18;
-	cvt.u32.u64 	%r52, %rd13;
-	cvta.to.global.u64 	%rd18, %rd141;
-	cvt.u32.u64 	%r53, %rd142;
-	cvta.to.global.u64 	%rd19, %rd142;
-	cvta.to.global.u64 	%rd56, %rd26;
-	min.s32 	%r227, %r221, %r222;
-	mul.lo.s32 	%r228, %r227, %r94;
-	mul.wide.s32 	%rd57, %r228, 2;
-	add.s64 	%rd20, %rd56, %rd57;
-	mov.u32 	%r218, 0;
-	mov.u32 	%r1553, %r218;
+	mul.lo.s32 	%r365, %r129, %r344;
+	shl.b32 	%r1761, %r365, 1;
 
-$L__BB0_21:
+$L__BB0_37:
 	.pragma "nounroll";
-	and.b32  	%r1014, %r5, 3;
-	bfi.b32 	%r1015, %r1554, %r1014, 5, 27;
-	mul.wide.s32 	%rd58, %r1015, 16;
-	add.s64 	%rd59, %rd20, %rd58;
-	ld.global.v4.u32 	{%r1016, %r1017, %r1018, %r1019}, [%rd59];
-	ld.global.v4.u32 	{%r1021, %r1022, %r1023, %r1024}, [%rd59+64];
-	ld.global.v4.u32 	{%r1025, %r1026, %r1027, %r1028}, [%rd59+128];
-	ld.global.v4.u32 	{%r1029, %r1030, %r1031, %r1032}, [%rd59+192];
-	ld.global.v4.u32 	{%r1033, %r1034, %r1035, %r1036}, [%rd59+256];
-	ld.global.v4.u32 	{%r1037, %r1038, %r1039, %r1040}, [%rd59+320];
-	ld.global.v4.u32 	{%r1041, %r1042, %r1043, %r1044}, [%rd59+384];
-	ld.global.v4.u32 	{%r1045, %r1046, %r1047, %r1048}, [%rd59+448];
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.warp.sync 	-1;
-	shr.u32 	%r1049, %r5, 4;
-	and.b32  	%r1050, %r1049, 268435454;
-	add.s32 	%r1051, %r1553, %r1050;
-	mul.lo.s32 	%r1054, %r8, 176;
-	mad.lo.s32 	%r56, %r1051, 2816, %r1054;
-	mul.lo.s32 	%r1055, %r1554, 144;
-	add.s32 	%r1056, %r1055, %r52;
-	and.b32  	%r1057, %r1056, 31;
-	add.s32 	%r1058, %r56, %r1057;
-	shl.b32 	%r1059, %r5, 3;
-	and.b32  	%r1060, %r1059, 8;
-	add.s32 	%r1061, %r1058, %r1060;
-	add.s32 	%r1062, %r1061, 2;
-	and.b32  	%r1063, %r1062, -4;
-	cvt.u64.u32 	%rd60, %r1063;
-	mov.u64 	%rd61, shared;
-	add.s64 	%rd62, %rd61, %rd60;
-	ld.shared.u32 	%r230, [%rd62];
-	ld.shared.u32 	%r231, [%rd62+4];
-	shl.b32 	%r824, %r1062, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r229, %r230, %r231, %r824;
+	mad.lo.s32 	%r1153, %r8, 176, %r1761;
+	mul.lo.s32 	%r1154, %r1760, 144;
+	add.s32 	%r1155, %r1154, %r30;
+	and.b32  	%r1156, %r1155, 31;
+	add.s32 	%r1157, %r1153, %r1156;
+	and.b32  	%r1159, %r340, 8;
+	add.s32 	%r1160, %r1157, %r1159;
+	add.s32 	%r1161, %r1160, 2;
+	and.b32  	%r1162, %r1161, -4;
+	cvt.u64.u32 	%rd81, %r1162;
+	add.s64 	%rd83, %rd76, %rd81;
+	ld.shared.u32 	%r367, [%rd83];
+	ld.shared.u32 	%r368, [%rd83+4];
+	shl.b32 	%r961, %r1161, 3;
+	// begin inline asm
+	shf.r.wrap.b32 %r366, %r367, %r368, %r961;
 	// end inline asm
-	ld.shared.u32 	%r234, [%rd62+4];
-	ld.shared.u32 	%r235, [%rd62+8];
+	ld.shared.u32 	%r371, [%rd83+4];
+	ld.shared.u32 	%r372, [%rd83+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r233, %r234, %r235, %r824;
+	shf.r.wrap.b32 %r370, %r371, %r372, %r961;
 	// end inline asm
-	shl.b32 	%r1064, %r5, 1;
-	and.b32  	%r240, %r1064, 4;
+	shl.b32 	%r1163, %r6, 1;
+	and.b32  	%r377, %r1163, 4;
 	// begin inline asm
-	shf.r.wrap.b32 %r237, %r229, %r229, %r240;
+	shf.r.wrap.b32 %r374, %r366, %r366, %r377;
 	// end inline asm
-	and.b32  	%r1065, %r237, 252645135;
+	and.b32  	%r1164, %r374, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r241, %r233, %r233, %r240;
+	shf.r.wrap.b32 %r378, %r370, %r370, %r377;
 	// end inline asm
-	and.b32  	%r1066, %r241, 252645135;
-	shr.u32 	%r1067, %r1065, 4;
-	or.b32  	%r1068, %r1067, %r1065;
-	mov.u32 	%r1069, 17440;
-	prmt.b32 	%r1070, %r1068, %r218, %r1069;
-	and.b32  	%r1071, %r1070, 30583;
-	mov.u32 	%r1072, 1986682191;
-	mov.u32 	%r1073, 1059919873;
-	prmt.b32 	%r1074, %r1073, %r1072, %r1071;
-	mov.u32 	%r1075, -237386315;
-	mov.u32 	%r1076, -1499886207;
-	prmt.b32 	%r1077, %r1076, %r1075, %r1071;
-	and.b32  	%r1078, %r1070, 34952;
-	shr.u32 	%r1079, %r1078, 1;
-	or.b32  	%r1080, %r1079, 12816;
-	prmt.b32 	%r1081, %r1074, %r1077, %r1080;
-	shr.u32 	%r1082, %r1066, 4;
-	or.b32  	%r1083, %r1082, %r1066;
-	prmt.b32 	%r1084, %r1083, %r218, %r1069;
-	and.b32  	%r1085, %r1084, 30583;
-	prmt.b32 	%r1086, %r1073, %r1072, %r1085;
-	prmt.b32 	%r1087, %r1076, %r1075, %r1085;
-	and.b32  	%r1088, %r1084, 34952;
-	shr.u32 	%r1089, %r1088, 1;
-	or.b32  	%r1090, %r1089, 12816;
-	prmt.b32 	%r1091, %r1086, %r1087, %r1090;
-	cvt.u64.u32 	%rd63, %r1058;
-	add.s64 	%rd64, %rd61, %rd63;
-	ld.shared.u16 	%r247, [%rd64];
+	and.b32  	%r1165, %r378, 252645135;
+	shr.u32 	%r1166, %r1164, 4;
+	or.b32  	%r1167, %r1166, %r1164;
+	mov.u32 	%r1168, 17440;
+	mov.u32 	%r1169, 0;
+	prmt.b32 	%r1170, %r1167, %r1169, %r1168;
+	and.b32  	%r1171, %r1170, 30583;
+	mov.u32 	%r1172, 1986682191;
+	mov.u32 	%r1173, 1059919873;
+	prmt.b32 	%r1174, %r1173, %r1172, %r1171;
+	mov.u32 	%r1175, -237386315;
+	mov.u32 	%r1176, -1499886207;
+	prmt.b32 	%r1177, %r1176, %r1175, %r1171;
+	and.b32  	%r1178, %r1170, 34952;
+	shr.u32 	%r1179, %r1178, 1;
+	or.b32  	%r1180, %r1179, 12816;
+	prmt.b32 	%r1181, %r1174, %r1177, %r1180;
+	shr.u32 	%r1182, %r1165, 4;
+	or.b32  	%r1183, %r1182, %r1165;
+	prmt.b32 	%r1184, %r1183, %r1169, %r1168;
+	and.b32  	%r1185, %r1184, 30583;
+	prmt.b32 	%r1186, %r1173, %r1172, %r1185;
+	prmt.b32 	%r1187, %r1176, %r1175, %r1185;
+	and.b32  	%r1188, %r1184, 34952;
+	shr.u32 	%r1189, %r1188, 1;
+	or.b32  	%r1190, %r1189, 12816;
+	prmt.b32 	%r1191, %r1186, %r1187, %r1190;
+	cvt.u64.u32 	%rd84, %r1157;
+	add.s64 	%rd85, %rd76, %rd84;
+	ld.shared.u16 	%r384, [%rd85];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r247; mov.b32 %r245, {a, a}; mov.b32 %r246, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r384; mov.b32 %r382, {a, a}; mov.b32 %r383, {b, b};}
 	// end inline asm
-	mov.u32 	%r1092, 16704;
-	mov.u32 	%r1093, 1684300900;
-	prmt.b32 	%r249, %r1081, %r1093, %r1092;
-	mov.u32 	%r997, 1686135936;
+	mov.u32 	%r1192, 16704;
+	mov.u32 	%r1193, 1684300900;
+	prmt.b32 	%r386, %r1181, %r1193, %r1192;
+	mov.u32 	%r1134, 1686135936;
 	// begin inline asm
-	sub.rn.f16x2 %r248, %r249, %r997;
+	sub.rn.f16x2 %r385, %r386, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r251, %r248, %r245;
+	mul.rn.f16x2 %r388, %r385, %r382;
 	// end inline asm
-	mov.u32 	%r1094, 17218;
-	prmt.b32 	%r255, %r1081, %r1093, %r1094;
+	mov.u32 	%r1194, 17218;
+	prmt.b32 	%r392, %r1181, %r1193, %r1194;
 	// begin inline asm
-	sub.rn.f16x2 %r254, %r255, %r997;
+	sub.rn.f16x2 %r391, %r392, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r257, %r254, %r245;
+	mul.rn.f16x2 %r394, %r391, %r382;
 	// end inline asm
-	prmt.b32 	%r261, %r1091, %r1093, %r1092;
+	prmt.b32 	%r398, %r1191, %r1193, %r1192;
 	// begin inline asm
-	sub.rn.f16x2 %r260, %r261, %r997;
+	sub.rn.f16x2 %r397, %r398, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r263, %r260, %r245;
+	mul.rn.f16x2 %r400, %r397, %r382;
 	// end inline asm
-	prmt.b32 	%r267, %r1091, %r1093, %r1094;
+	prmt.b32 	%r404, %r1191, %r1193, %r1194;
 	// begin inline asm
-	sub.rn.f16x2 %r266, %r267, %r997;
+	sub.rn.f16x2 %r403, %r404, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r269, %r266, %r245;
+	mul.rn.f16x2 %r406, %r403, %r382;
 	// end inline asm
-	add.s32 	%r1095, %r1055, %r53;
-	and.b32  	%r1096, %r1095, 31;
-	add.s32 	%r1097, %r56, %r1096;
-	add.s32 	%r1098, %r1097, 1408;
-	add.s32 	%r1099, %r1098, %r1060;
-	add.s32 	%r1100, %r1099, 2;
-	and.b32  	%r1101, %r1100, -4;
-	cvt.u64.u32 	%rd65, %r1101;
-	add.s64 	%rd66, %rd61, %rd65;
-	ld.shared.u32 	%r273, [%rd66];
-	ld.shared.u32 	%r274, [%rd66+4];
-	shl.b32 	%r867, %r1100, 3;
+	cvt.u32.u64 	%r1195, %rd187;
+	add.s32 	%r1196, %r1154, %r1195;
+	and.b32  	%r1197, %r1196, 31;
+	add.s32 	%r1198, %r1153, %r1197;
+	add.s32 	%r1199, %r1198, 1408;
+	add.s32 	%r1200, %r1199, %r1159;
+	add.s32 	%r1201, %r1200, 2;
+	and.b32  	%r1202, %r1201, -4;
+	cvt.u64.u32 	%rd86, %r1202;
+	add.s64 	%rd87, %rd76, %rd86;
+	ld.shared.u32 	%r410, [%rd87];
+	ld.shared.u32 	%r411, [%rd87+4];
+	shl.b32 	%r1004, %r1201, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r272, %r273, %r274, %r867;
+	shf.r.wrap.b32 %r409, %r410, %r411, %r1004;
 	// end inline asm
-	ld.shared.u32 	%r277, [%rd66+4];
-	ld.shared.u32 	%r278, [%rd66+8];
+	ld.shared.u32 	%r414, [%rd87+4];
+	ld.shared.u32 	%r415, [%rd87+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r276, %r277, %r278, %r867;
+	shf.r.wrap.b32 %r413, %r414, %r415, %r1004;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r280, %r272, %r272, %r240;
+	shf.r.wrap.b32 %r417, %r409, %r409, %r377;
 	// end inline asm
-	and.b32  	%r1102, %r280, 252645135;
+	and.b32  	%r1203, %r417, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r284, %r276, %r276, %r240;
+	shf.r.wrap.b32 %r421, %r413, %r413, %r377;
 	// end inline asm
-	and.b32  	%r1103, %r284, 252645135;
-	shr.u32 	%r1104, %r1102, 4;
-	or.b32  	%r1105, %r1104, %r1102;
-	prmt.b32 	%r1106, %r1105, %r218, %r1069;
-	and.b32  	%r1107, %r1106, 30583;
-	prmt.b32 	%r1108, %r1073, %r1072, %r1107;
-	prmt.b32 	%r1109, %r1076, %r1075, %r1107;
-	and.b32  	%r1110, %r1106, 34952;
-	shr.u32 	%r1111, %r1110, 1;
-	or.b32  	%r1112, %r1111, 12816;
-	prmt.b32 	%r1113, %r1108, %r1109, %r1112;
-	shr.u32 	%r1114, %r1103, 4;
-	or.b32  	%r1115, %r1114, %r1103;
-	prmt.b32 	%r1116, %r1115, %r218, %r1069;
-	and.b32  	%r1117, %r1116, 30583;
-	prmt.b32 	%r1118, %r1073, %r1072, %r1117;
-	prmt.b32 	%r1119, %r1076, %r1075, %r1117;
-	and.b32  	%r1120, %r1116, 34952;
-	shr.u32 	%r1121, %r1120, 1;
-	or.b32  	%r1122, %r1121, 12816;
-	prmt.b32 	%r1123, %r1118, %r1119, %r1122;
-	cvt.u64.u32 	%rd67, %r1098;
-	add.s64 	%rd68, %rd61, %rd67;
-	ld.shared.u16 	%r290, [%rd68];
+	and.b32  	%r1204, %r421, 252645135;
+	shr.u32 	%r1205, %r1203, 4;
+	or.b32  	%r1206, %r1205, %r1203;
+	prmt.b32 	%r1207, %r1206, %r1169, %r1168;
+	and.b32  	%r1208, %r1207, 30583;
+	prmt.b32 	%r1209, %r1173, %r1172, %r1208;
+	prmt.b32 	%r1210, %r1176, %r1175, %r1208;
+	and.b32  	%r1211, %r1207, 34952;
+	shr.u32 	%r1212, %r1211, 1;
+	or.b32  	%r1213, %r1212, 12816;
+	prmt.b32 	%r1214, %r1209, %r1210, %r1213;
+	shr.u32 	%r1215, %r1204, 4;
+	or.b32  	%r1216, %r1215, %r1204;
+	prmt.b32 	%r1217, %r1216, %r1169, %r1168;
+	and.b32  	%r1218, %r1217, 30583;
+	prmt.b32 	%r1219, %r1173, %r1172, %r1218;
+	prmt.b32 	%r1220, %r1176, %r1175, %r1218;
+	and.b32  	%r1221, %r1217, 34952;
+	shr.u32 	%r1222, %r1221, 1;
+	or.b32  	%r1223, %r1222, 12816;
+	prmt.b32 	%r1224, %r1219, %r1220, %r1223;
+	cvt.u64.u32 	%rd88, %r1199;
+	add.s64 	%rd89, %rd76, %rd88;
+	ld.shared.u16 	%r427, [%rd89];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r290; mov.b32 %r288, {a, a}; mov.b32 %r289, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r427; mov.b32 %r425, {a, a}; mov.b32 %r426, {b, b};}
 	// end inline asm
-	prmt.b32 	%r292, %r1113, %r1093, %r1092;
+	prmt.b32 	%r429, %r1214, %r1193, %r1192;
 	// begin inline asm
-	sub.rn.f16x2 %r291, %r292, %r997;
+	sub.rn.f16x2 %r428, %r429, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r294, %r291, %r288;
+	mul.rn.f16x2 %r431, %r428, %r425;
 	// end inline asm
-	prmt.b32 	%r298, %r1113, %r1093, %r1094;
+	prmt.b32 	%r435, %r1214, %r1193, %r1194;
 	// begin inline asm
-	sub.rn.f16x2 %r297, %r298, %r997;
+	sub.rn.f16x2 %r434, %r435, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r300, %r297, %r288;
+	mul.rn.f16x2 %r437, %r434, %r425;
 	// end inline asm
-	prmt.b32 	%r304, %r1123, %r1093, %r1092;
+	prmt.b32 	%r441, %r1224, %r1193, %r1192;
 	// begin inline asm
-	sub.rn.f16x2 %r303, %r304, %r997;
+	sub.rn.f16x2 %r440, %r441, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r306, %r303, %r288;
+	mul.rn.f16x2 %r443, %r440, %r425;
 	// end inline asm
-	prmt.b32 	%r310, %r1123, %r1093, %r1094;
+	prmt.b32 	%r447, %r1224, %r1193, %r1194;
 	// begin inline asm
-	sub.rn.f16x2 %r309, %r310, %r997;
+	sub.rn.f16x2 %r446, %r447, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r312, %r309, %r288;
+	mul.rn.f16x2 %r449, %r446, %r425;
 	// end inline asm
+	and.b32  	%r1226, %r338, 48;
+	and.b32  	%r1227, %r6, 31;
+	shr.u32 	%r1228, %r1227, 2;
+	add.s32 	%r1229, %r111, -1;
+	min.s32 	%r1230, %r1228, %r1229;
+	mul.lo.s32 	%r1231, %r1230, 576;
+	or.b32  	%r1232, %r1226, %r1231;
+	add.s32 	%r1233, %r1232, %r1761;
+	add.s32 	%r1234, %r1233, 2816;
+	cvt.u64.u32 	%rd90, %r1234;
+	add.s64 	%rd91, %rd76, %rd90;
+	ld.shared.v4.u32 	{%r1235, %r1236, %r1237, %r1238}, [%rd91];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r251,%r294,%r257,%r300}, {%r1016,%r1017}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r388,%r431,%r394,%r437}, {%r1235,%r1236}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r263,%r306,%r269,%r312}, {%r1018,%r1019}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r400,%r443,%r406,%r449}, {%r1237,%r1238}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	and.b32  	%r1124, %r1061, -4;
-	cvt.u64.u32 	%rd69, %r1124;
-	add.s64 	%rd70, %rd61, %rd69;
-	ld.shared.u32 	%r328, [%rd70+20];
-	ld.shared.u32 	%r329, [%rd70+24];
-	shl.b32 	%r922, %r1061, 3;
+	and.b32  	%r1239, %r1160, -4;
+	cvt.u64.u32 	%rd92, %r1239;
+	add.s64 	%rd93, %rd76, %rd92;
+	ld.shared.u32 	%r465, [%rd93+20];
+	ld.shared.u32 	%r466, [%rd93+24];
+	shl.b32 	%r1059, %r1160, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r327, %r328, %r329, %r922;
+	shf.r.wrap.b32 %r464, %r465, %r466, %r1059;
 	// end inline asm
-	ld.shared.u32 	%r332, [%rd70+24];
-	ld.shared.u32 	%r333, [%rd70+28];
+	ld.shared.u32 	%r469, [%rd93+24];
+	ld.shared.u32 	%r470, [%rd93+28];
 	// begin inline asm
-	shf.r.wrap.b32 %r331, %r332, %r333, %r922;
+	shf.r.wrap.b32 %r468, %r469, %r470, %r1059;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r335, %r327, %r327, %r240;
+	shf.r.wrap.b32 %r472, %r464, %r464, %r377;
 	// end inline asm
-	and.b32  	%r1125, %r335, 252645135;
+	and.b32  	%r1240, %r472, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r339, %r331, %r331, %r240;
+	shf.r.wrap.b32 %r476, %r468, %r468, %r377;
 	// end inline asm
-	and.b32  	%r1126, %r339, 252645135;
-	shr.u32 	%r1127, %r1125, 4;
-	or.b32  	%r1128, %r1127, %r1125;
-	prmt.b32 	%r1129, %r1128, %r218, %r1069;
-	and.b32  	%r1130, %r1129, 30583;
-	prmt.b32 	%r1131, %r1073, %r1072, %r1130;
-	prmt.b32 	%r1132, %r1076, %r1075, %r1130;
-	and.b32  	%r1133, %r1129, 34952;
-	shr.u32 	%r1134, %r1133, 1;
-	or.b32  	%r1135, %r1134, 12816;
-	prmt.b32 	%r1136, %r1131, %r1132, %r1135;
-	shr.u32 	%r1137, %r1126, 4;
-	or.b32  	%r1138, %r1137, %r1126;
-	prmt.b32 	%r1139, %r1138, %r218, %r1069;
-	and.b32  	%r1140, %r1139, 30583;
-	prmt.b32 	%r1141, %r1073, %r1072, %r1140;
-	prmt.b32 	%r1142, %r1076, %r1075, %r1140;
-	and.b32  	%r1143, %r1139, 34952;
-	shr.u32 	%r1144, %r1143, 1;
-	or.b32  	%r1145, %r1144, 12816;
-	prmt.b32 	%r1146, %r1141, %r1142, %r1145;
-	add.s32 	%r1147, %r1058, 18;
-	cvt.u64.u32 	%rd71, %r1147;
-	add.s64 	%rd72, %rd61, %rd71;
-	ld.shared.u16 	%r345, [%rd72];
+	and.b32  	%r1241, %r476, 252645135;
+	shr.u32 	%r1242, %r1240, 4;
+	or.b32  	%r1243, %r1242, %r1240;
+	prmt.b32 	%r1244, %r1243, %r1169, %r1168;
+	and.b32  	%r1245, %r1244, 30583;
+	prmt.b32 	%r1246, %r1173, %r1172, %r1245;
+	prmt.b32 	%r1247, %r1176, %r1175, %r1245;
+	and.b32  	%r1248, %r1244, 34952;
+	shr.u32 	%r1249, %r1248, 1;
+	or.b32  	%r1250, %r1249, 12816;
+	prmt.b32 	%r1251, %r1246, %r1247, %r1250;
+	shr.u32 	%r1252, %r1241, 4;
+	or.b32  	%r1253, %r1252, %r1241;
+	prmt.b32 	%r1254, %r1253, %r1169, %r1168;
+	and.b32  	%r1255, %r1254, 30583;
+	prmt.b32 	%r1256, %r1173, %r1172, %r1255;
+	prmt.b32 	%r1257, %r1176, %r1175, %r1255;
+	and.b32  	%r1258, %r1254, 34952;
+	shr.u32 	%r1259, %r1258, 1;
+	or.b32  	%r1260, %r1259, 12816;
+	prmt.b32 	%r1261, %r1256, %r1257, %r1260;
+	add.s32 	%r1262, %r1157, 18;
+	cvt.u64.u32 	%rd94, %r1262;
+	add.s64 	%rd95, %rd76, %rd94;
+	ld.shared.u16 	%r482, [%rd95];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r345; mov.b32 %r343, {a, a}; mov.b32 %r344, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r482; mov.b32 %r480, {a, a}; mov.b32 %r481, {b, b};}
 	// end inline asm
-	prmt.b32 	%r347, %r1136, %r1093, %r1092;
+	prmt.b32 	%r484, %r1251, %r1193, %r1192;
 	// begin inline asm
-	sub.rn.f16x2 %r346, %r347, %r997;
+	sub.rn.f16x2 %r483, %r484, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r349, %r346, %r343;
+	mul.rn.f16x2 %r486, %r483, %r480;
 	// end inline asm
-	prmt.b32 	%r353, %r1136, %r1093, %r1094;
+	prmt.b32 	%r490, %r1251, %r1193, %r1194;
 	// begin inline asm
-	sub.rn.f16x2 %r352, %r353, %r997;
+	sub.rn.f16x2 %r489, %r490, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r355, %r352, %r343;
+	mul.rn.f16x2 %r492, %r489, %r480;
 	// end inline asm
-	prmt.b32 	%r359, %r1146, %r1093, %r1092;
+	prmt.b32 	%r496, %r1261, %r1193, %r1192;
 	// begin inline asm
-	sub.rn.f16x2 %r358, %r359, %r997;
+	sub.rn.f16x2 %r495, %r496, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r361, %r358, %r343;
+	mul.rn.f16x2 %r498, %r495, %r480;
 	// end inline asm
-	prmt.b32 	%r365, %r1146, %r1093, %r1094;
+	prmt.b32 	%r502, %r1261, %r1193, %r1194;
 	// begin inline asm
-	sub.rn.f16x2 %r364, %r365, %r997;
+	sub.rn.f16x2 %r501, %r502, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r367, %r364, %r343;
+	mul.rn.f16x2 %r504, %r501, %r480;
 	// end inline asm
-	and.b32  	%r1148, %r1099, -4;
-	cvt.u64.u32 	%rd73, %r1148;
-	add.s64 	%rd74, %rd61, %rd73;
-	ld.shared.u32 	%r371, [%rd74+20];
-	ld.shared.u32 	%r372, [%rd74+24];
-	shl.b32 	%r965, %r1099, 3;
+	and.b32  	%r1263, %r1200, -4;
+	cvt.u64.u32 	%rd96, %r1263;
+	add.s64 	%rd97, %rd76, %rd96;
+	ld.shared.u32 	%r508, [%rd97+20];
+	ld.shared.u32 	%r509, [%rd97+24];
+	shl.b32 	%r1102, %r1200, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r370, %r371, %r372, %r965;
+	shf.r.wrap.b32 %r507, %r508, %r509, %r1102;
 	// end inline asm
-	ld.shared.u32 	%r375, [%rd74+24];
-	ld.shared.u32 	%r376, [%rd74+28];
+	ld.shared.u32 	%r512, [%rd97+24];
+	ld.shared.u32 	%r513, [%rd97+28];
 	// begin inline asm
-	shf.r.wrap.b32 %r374, %r375, %r376, %r965;
+	shf.r.wrap.b32 %r511, %r512, %r513, %r1102;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r378, %r370, %r370, %r240;
+	shf.r.wrap.b32 %r515, %r507, %r507, %r377;
 	// end inline asm
-	and.b32  	%r1149, %r378, 252645135;
+	and.b32  	%r1264, %r515, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r382, %r374, %r374, %r240;
+	shf.r.wrap.b32 %r519, %r511, %r511, %r377;
 	// end inline asm
-	and.b32  	%r1150, %r382, 252645135;
-	shr.u32 	%r1151, %r1149, 4;
-	or.b32  	%r1152, %r1151, %r1149;
-	prmt.b32 	%r1153, %r1152, %r218, %r1069;
-	and.b32  	%r1154, %r1153, 30583;
-	prmt.b32 	%r1155, %r1073, %r1072, %r1154;
-	prmt.b32 	%r1156, %r1076, %r1075, %r1154;
-	and.b32  	%r1157, %r1153, 34952;
-	shr.u32 	%r1158, %r1157, 1;
-	or.b32  	%r1159, %r1158, 12816;
-	prmt.b32 	%r1160, %r1155, %r1156, %r1159;
-	shr.u32 	%r1161, %r1150, 4;
-	or.b32  	%r1162, %r1161, %r1150;
-	prmt.b32 	%r1163, %r1162, %r218, %r1069;
-	and.b32  	%r1164, %r1163, 30583;
-	prmt.b32 	%r1165, %r1073, %r1072, %r1164;
-	prmt.b32 	%r1166, %r1076, %r1075, %r1164;
-	and.b32  	%r1167, %r1163, 34952;
-	shr.u32 	%r1168, %r1167, 1;
-	or.b32  	%r1169, %r1168, 12816;
-	prmt.b32 	%r1170, %r1165, %r1166, %r1169;
-	add.s32 	%r1171, %r1097, 1426;
-	cvt.u64.u32 	%rd75, %r1171;
-	add.s64 	%rd76, %rd61, %rd75;
-	ld.shared.u16 	%r388, [%rd76];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r388; mov.b32 %r386, {a, a}; mov.b32 %r387, {b, b};}
-	// end inline asm
-	prmt.b32 	%r390, %r1160, %r1093, %r1092;
-	// begin inline asm
-	sub.rn.f16x2 %r389, %r390, %r997;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r392, %r389, %r386;
-	// end inline asm
-	prmt.b32 	%r396, %r1160, %r1093, %r1094;
-	// begin inline asm
-	sub.rn.f16x2 %r395, %r396, %r997;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r398, %r395, %r386;
-	// end inline asm
-	prmt.b32 	%r402, %r1170, %r1093, %r1092;
-	// begin inline asm
-	sub.rn.f16x2 %r401, %r402, %r997;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r404, %r401, %r386;
-	// end inline asm
-	prmt.b32 	%r408, %r1170, %r1093, %r1094;
-	// begin inline asm
-	sub.rn.f16x2 %r407, %r408, %r997;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r410, %r407, %r386;
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r349,%r392,%r355,%r398}, {%r1021,%r1022}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r361,%r404,%r367,%r410}, {%r1023,%r1024}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r426, [%rd62+36];
-	ld.shared.u32 	%r427, [%rd62+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r425, %r426, %r427, %r824;
-	// end inline asm
-	ld.shared.u32 	%r430, [%rd62+40];
-	ld.shared.u32 	%r431, [%rd62+44];
-	// begin inline asm
-	shf.r.wrap.b32 %r429, %r430, %r431, %r824;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r433, %r425, %r425, %r240;
-	// end inline asm
-	and.b32  	%r1172, %r433, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r437, %r429, %r429, %r240;
-	// end inline asm
-	and.b32  	%r1173, %r437, 252645135;
-	shr.u32 	%r1174, %r1172, 4;
-	or.b32  	%r1175, %r1174, %r1172;
-	prmt.b32 	%r1176, %r1175, %r218, %r1069;
-	and.b32  	%r1177, %r1176, 30583;
-	prmt.b32 	%r1178, %r1073, %r1072, %r1177;
-	prmt.b32 	%r1179, %r1076, %r1075, %r1177;
-	and.b32  	%r1180, %r1176, 34952;
-	shr.u32 	%r1181, %r1180, 1;
-	or.b32  	%r1182, %r1181, 12816;
-	prmt.b32 	%r1183, %r1178, %r1179, %r1182;
-	shr.u32 	%r1184, %r1173, 4;
-	or.b32  	%r1185, %r1184, %r1173;
-	prmt.b32 	%r1186, %r1185, %r218, %r1069;
-	and.b32  	%r1187, %r1186, 30583;
-	prmt.b32 	%r1188, %r1073, %r1072, %r1187;
-	prmt.b32 	%r1189, %r1076, %r1075, %r1187;
-	and.b32  	%r1190, %r1186, 34952;
-	shr.u32 	%r1191, %r1190, 1;
-	or.b32  	%r1192, %r1191, 12816;
-	prmt.b32 	%r1193, %r1188, %r1189, %r1192;
-	add.s32 	%r1194, %r1058, 36;
-	cvt.u64.u32 	%rd77, %r1194;
-	add.s64 	%rd78, %rd61, %rd77;
-	ld.shared.u16 	%r443, [%rd78];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r443; mov.b32 %r441, {a, a}; mov.b32 %r442, {b, b};}
-	// end inline asm
-	prmt.b32 	%r445, %r1183, %r1093, %r1092;
-	// begin inline asm
-	sub.rn.f16x2 %r444, %r445, %r997;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r447, %r444, %r441;
-	// end inline asm
-	prmt.b32 	%r451, %r1183, %r1093, %r1094;
-	// begin inline asm
-	sub.rn.f16x2 %r450, %r451, %r997;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r453, %r450, %r441;
-	// end inline asm
-	prmt.b32 	%r457, %r1193, %r1093, %r1092;
-	// begin inline asm
-	sub.rn.f16x2 %r456, %r457, %r997;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r459, %r456, %r441;
-	// end inline asm
-	prmt.b32 	%r463, %r1193, %r1093, %r1094;
-	// begin inline asm
-	sub.rn.f16x2 %r462, %r463, %r997;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r465, %r462, %r441;
-	// end inline asm
-	ld.shared.u32 	%r469, [%rd66+36];
-	ld.shared.u32 	%r470, [%rd66+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r468, %r469, %r470, %r867;
-	// end inline asm
-	ld.shared.u32 	%r473, [%rd66+40];
-	ld.shared.u32 	%r474, [%rd66+44];
-	// begin inline asm
-	shf.r.wrap.b32 %r472, %r473, %r474, %r867;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r476, %r468, %r468, %r240;
-	// end inline asm
-	and.b32  	%r1195, %r476, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r480, %r472, %r472, %r240;
-	// end inline asm
-	and.b32  	%r1196, %r480, 252645135;
-	shr.u32 	%r1197, %r1195, 4;
-	or.b32  	%r1198, %r1197, %r1195;
-	prmt.b32 	%r1199, %r1198, %r218, %r1069;
-	and.b32  	%r1200, %r1199, 30583;
-	prmt.b32 	%r1201, %r1073, %r1072, %r1200;
-	prmt.b32 	%r1202, %r1076, %r1075, %r1200;
-	and.b32  	%r1203, %r1199, 34952;
-	shr.u32 	%r1204, %r1203, 1;
-	or.b32  	%r1205, %r1204, 12816;
-	prmt.b32 	%r1206, %r1201, %r1202, %r1205;
-	shr.u32 	%r1207, %r1196, 4;
-	or.b32  	%r1208, %r1207, %r1196;
-	prmt.b32 	%r1209, %r1208, %r218, %r1069;
-	and.b32  	%r1210, %r1209, 30583;
-	prmt.b32 	%r1211, %r1073, %r1072, %r1210;
-	prmt.b32 	%r1212, %r1076, %r1075, %r1210;
-	and.b32  	%r1213, %r1209, 34952;
-	shr.u32 	%r1214, %r1213, 1;
-	or.b32  	%r1215, %r1214, 12816;
-	prmt.b32 	%r1216, %r1211, %r1212, %r1215;
-	add.s32 	%r1217, %r1097, 1444;
-	cvt.u64.u32 	%rd79, %r1217;
-	add.s64 	%rd80, %rd61, %rd79;
-	ld.shared.u16 	%r486, [%rd80];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r486; mov.b32 %r484, {a, a}; mov.b32 %r485, {b, b};}
-	// end inline asm
-	prmt.b32 	%r488, %r1206, %r1093, %r1092;
-	// begin inline asm
-	sub.rn.f16x2 %r487, %r488, %r997;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r490, %r487, %r484;
-	// end inline asm
-	prmt.b32 	%r494, %r1206, %r1093, %r1094;
-	// begin inline asm
-	sub.rn.f16x2 %r493, %r494, %r997;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r496, %r493, %r484;
-	// end inline asm
-	prmt.b32 	%r500, %r1216, %r1093, %r1092;
-	// begin inline asm
-	sub.rn.f16x2 %r499, %r500, %r997;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r502, %r499, %r484;
-	// end inline asm
-	prmt.b32 	%r506, %r1216, %r1093, %r1094;
-	// begin inline asm
-	sub.rn.f16x2 %r505, %r506, %r997;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r508, %r505, %r484;
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r447,%r490,%r453,%r496}, {%r1025,%r1026}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r459,%r502,%r465,%r508}, {%r1027,%r1028}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r524, [%rd70+56];
-	ld.shared.u32 	%r525, [%rd70+60];
-	// begin inline asm
-	shf.r.wrap.b32 %r523, %r524, %r525, %r922;
-	// end inline asm
-	ld.shared.u32 	%r528, [%rd70+60];
-	ld.shared.u32 	%r529, [%rd70+64];
-	// begin inline asm
-	shf.r.wrap.b32 %r527, %r528, %r529, %r922;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r531, %r523, %r523, %r240;
-	// end inline asm
-	and.b32  	%r1218, %r531, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r535, %r527, %r527, %r240;
-	// end inline asm
-	and.b32  	%r1219, %r535, 252645135;
-	shr.u32 	%r1220, %r1218, 4;
-	or.b32  	%r1221, %r1220, %r1218;
-	prmt.b32 	%r1222, %r1221, %r218, %r1069;
-	and.b32  	%r1223, %r1222, 30583;
-	prmt.b32 	%r1224, %r1073, %r1072, %r1223;
-	prmt.b32 	%r1225, %r1076, %r1075, %r1223;
-	and.b32  	%r1226, %r1222, 34952;
-	shr.u32 	%r1227, %r1226, 1;
-	or.b32  	%r1228, %r1227, 12816;
-	prmt.b32 	%r1229, %r1224, %r1225, %r1228;
-	shr.u32 	%r1230, %r1219, 4;
-	or.b32  	%r1231, %r1230, %r1219;
-	prmt.b32 	%r1232, %r1231, %r218, %r1069;
-	and.b32  	%r1233, %r1232, 30583;
-	prmt.b32 	%r1234, %r1073, %r1072, %r1233;
-	prmt.b32 	%r1235, %r1076, %r1075, %r1233;
-	and.b32  	%r1236, %r1232, 34952;
-	shr.u32 	%r1237, %r1236, 1;
-	or.b32  	%r1238, %r1237, 12816;
-	prmt.b32 	%r1239, %r1234, %r1235, %r1238;
-	add.s32 	%r1240, %r1058, 54;
-	cvt.u64.u32 	%rd81, %r1240;
-	add.s64 	%rd82, %rd61, %rd81;
-	ld.shared.u16 	%r541, [%rd82];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r541; mov.b32 %r539, {a, a}; mov.b32 %r540, {b, b};}
-	// end inline asm
-	prmt.b32 	%r543, %r1229, %r1093, %r1092;
-	// begin inline asm
-	sub.rn.f16x2 %r542, %r543, %r997;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r545, %r542, %r539;
-	// end inline asm
-	prmt.b32 	%r549, %r1229, %r1093, %r1094;
-	// begin inline asm
-	sub.rn.f16x2 %r548, %r549, %r997;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r551, %r548, %r539;
-	// end inline asm
-	prmt.b32 	%r555, %r1239, %r1093, %r1092;
-	// begin inline asm
-	sub.rn.f16x2 %r554, %r555, %r997;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r557, %r554, %r539;
-	// end inline asm
-	prmt.b32 	%r561, %r1239, %r1093, %r1094;
-	// begin inline asm
-	sub.rn.f16x2 %r560, %r561, %r997;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r563, %r560, %r539;
-	// end inline asm
-	ld.shared.u32 	%r567, [%rd74+56];
-	ld.shared.u32 	%r568, [%rd74+60];
-	// begin inline asm
-	shf.r.wrap.b32 %r566, %r567, %r568, %r965;
-	// end inline asm
-	ld.shared.u32 	%r571, [%rd74+60];
-	ld.shared.u32 	%r572, [%rd74+64];
-	// begin inline asm
-	shf.r.wrap.b32 %r570, %r571, %r572, %r965;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r574, %r566, %r566, %r240;
-	// end inline asm
-	and.b32  	%r1241, %r574, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r578, %r570, %r570, %r240;
-	// end inline asm
-	and.b32  	%r1242, %r578, 252645135;
-	shr.u32 	%r1243, %r1241, 4;
-	or.b32  	%r1244, %r1243, %r1241;
-	prmt.b32 	%r1245, %r1244, %r218, %r1069;
-	and.b32  	%r1246, %r1245, 30583;
-	prmt.b32 	%r1247, %r1073, %r1072, %r1246;
-	prmt.b32 	%r1248, %r1076, %r1075, %r1246;
-	and.b32  	%r1249, %r1245, 34952;
-	shr.u32 	%r1250, %r1249, 1;
-	or.b32  	%r1251, %r1250, 12816;
-	prmt.b32 	%r1252, %r1247, %r1248, %r1251;
-	shr.u32 	%r1253, %r1242, 4;
-	or.b32  	%r1254, %r1253, %r1242;
-	prmt.b32 	%r1255, %r1254, %r218, %r1069;
-	and.b32  	%r1256, %r1255, 30583;
-	prmt.b32 	%r1257, %r1073, %r1072, %r1256;
-	prmt.b32 	%r1258, %r1076, %r1075, %r1256;
-	and.b32  	%r1259, %r1255, 34952;
-	shr.u32 	%r1260, %r1259, 1;
-	or.b32  	%r1261, %r1260, 12816;
-	prmt.b32 	%r1262, %r1257, %r1258, %r1261;
-	add.s32 	%r1263, %r1097, 1462;
-	cvt.u64.u32 	%rd83, %r1263;
-	add.s64 	%rd84, %rd61, %rd83;
-	ld.shared.u16 	%r584, [%rd84];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r584; mov.b32 %r582, {a, a}; mov.b32 %r583, {b, b};}
-	// end inline asm
-	prmt.b32 	%r586, %r1252, %r1093, %r1092;
-	// begin inline asm
-	sub.rn.f16x2 %r585, %r586, %r997;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r588, %r585, %r582;
-	// end inline asm
-	prmt.b32 	%r592, %r1252, %r1093, %r1094;
-	// begin inline asm
-	sub.rn.f16x2 %r591, %r592, %r997;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r594, %r591, %r582;
-	// end inline asm
-	prmt.b32 	%r598, %r1262, %r1093, %r1092;
-	// begin inline asm
-	sub.rn.f16x2 %r597, %r598, %r997;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r600, %r597, %r582;
-	// end inline asm
-	prmt.b32 	%r604, %r1262, %r1093, %r1094;
-	// begin inline asm
-	sub.rn.f16x2 %r603, %r604, %r997;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r606, %r603, %r582;
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r545,%r588,%r551,%r594}, {%r1029,%r1030}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r557,%r600,%r563,%r606}, {%r1031,%r1032}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r622, [%rd62+72];
-	ld.shared.u32 	%r623, [%rd62+76];
-	// begin inline asm
-	shf.r.wrap.b32 %r621, %r622, %r623, %r824;
-	// end inline asm
-	ld.shared.u32 	%r626, [%rd62+76];
-	ld.shared.u32 	%r627, [%rd62+80];
-	// begin inline asm
-	shf.r.wrap.b32 %r625, %r626, %r627, %r824;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r629, %r621, %r621, %r240;
-	// end inline asm
-	and.b32  	%r1264, %r629, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r633, %r625, %r625, %r240;
-	// end inline asm
-	and.b32  	%r1265, %r633, 252645135;
+	and.b32  	%r1265, %r519, 252645135;
 	shr.u32 	%r1266, %r1264, 4;
 	or.b32  	%r1267, %r1266, %r1264;
-	prmt.b32 	%r1268, %r1267, %r218, %r1069;
+	prmt.b32 	%r1268, %r1267, %r1169, %r1168;
 	and.b32  	%r1269, %r1268, 30583;
-	prmt.b32 	%r1270, %r1073, %r1072, %r1269;
-	prmt.b32 	%r1271, %r1076, %r1075, %r1269;
+	prmt.b32 	%r1270, %r1173, %r1172, %r1269;
+	prmt.b32 	%r1271, %r1176, %r1175, %r1269;
 	and.b32  	%r1272, %r1268, 34952;
 	shr.u32 	%r1273, %r1272, 1;
 	or.b32  	%r1274, %r1273, 12816;
 	prmt.b32 	%r1275, %r1270, %r1271, %r1274;
 	shr.u32 	%r1276, %r1265, 4;
 	or.b32  	%r1277, %r1276, %r1265;
-	prmt.b32 	%r1278, %r1277, %r218, %r1069;
+	prmt.b32 	%r1278, %r1277, %r1169, %r1168;
 	and.b32  	%r1279, %r1278, 30583;
-	prmt.b32 	%r1280, %r1073, %r1072, %r1279;
-	prmt.b32 	%r1281, %r1076, %r1075, %r1279;
+	prmt.b32 	%r1280, %r1173, %r1172, %r1279;
+	prmt.b32 	%r1281, %r1176, %r1175, %r1279;
 	and.b32  	%r1282, %r1278, 34952;
 	shr.u32 	%r1283, %r1282, 1;
 	or.b32  	%r1284, %r1283, 12816;
 	prmt.b32 	%r1285, %r1280, %r1281, %r1284;
-	add.s32 	%r1286, %r1058, 72;
-	cvt.u64.u32 	%rd85, %r1286;
-	add.s64 	%rd86, %rd61, %rd85;
-	ld.shared.u16 	%r639, [%rd86];
+	add.s32 	%r1286, %r1198, 1426;
+	cvt.u64.u32 	%rd98, %r1286;
+	add.s64 	%rd99, %rd76, %rd98;
+	ld.shared.u16 	%r525, [%rd99];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r639; mov.b32 %r637, {a, a}; mov.b32 %r638, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r525; mov.b32 %r523, {a, a}; mov.b32 %r524, {b, b};}
 	// end inline asm
-	prmt.b32 	%r641, %r1275, %r1093, %r1092;
+	prmt.b32 	%r527, %r1275, %r1193, %r1192;
 	// begin inline asm
-	sub.rn.f16x2 %r640, %r641, %r997;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r643, %r640, %r637;
-	// end inline asm
-	prmt.b32 	%r647, %r1275, %r1093, %r1094;
-	// begin inline asm
-	sub.rn.f16x2 %r646, %r647, %r997;
+	sub.rn.f16x2 %r526, %r527, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r649, %r646, %r637;
+	mul.rn.f16x2 %r529, %r526, %r523;
 	// end inline asm
-	prmt.b32 	%r653, %r1285, %r1093, %r1092;
+	prmt.b32 	%r533, %r1275, %r1193, %r1194;
 	// begin inline asm
-	sub.rn.f16x2 %r652, %r653, %r997;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r655, %r652, %r637;
-	// end inline asm
-	prmt.b32 	%r659, %r1285, %r1093, %r1094;
-	// begin inline asm
-	sub.rn.f16x2 %r658, %r659, %r997;
+	sub.rn.f16x2 %r532, %r533, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r661, %r658, %r637;
+	mul.rn.f16x2 %r535, %r532, %r523;
 	// end inline asm
-	ld.shared.u32 	%r665, [%rd66+72];
-	ld.shared.u32 	%r666, [%rd66+76];
+	prmt.b32 	%r539, %r1285, %r1193, %r1192;
 	// begin inline asm
-	shf.r.wrap.b32 %r664, %r665, %r666, %r867;
-	// end inline asm
-	ld.shared.u32 	%r669, [%rd66+76];
-	ld.shared.u32 	%r670, [%rd66+80];
-	// begin inline asm
-	shf.r.wrap.b32 %r668, %r669, %r670, %r867;
+	sub.rn.f16x2 %r538, %r539, %r1134;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r672, %r664, %r664, %r240;
+	mul.rn.f16x2 %r541, %r538, %r523;
 	// end inline asm
-	and.b32  	%r1287, %r672, 252645135;
+	prmt.b32 	%r545, %r1285, %r1193, %r1194;
 	// begin inline asm
-	shf.r.wrap.b32 %r676, %r668, %r668, %r240;
-	// end inline asm
-	and.b32  	%r1288, %r676, 252645135;
-	shr.u32 	%r1289, %r1287, 4;
-	or.b32  	%r1290, %r1289, %r1287;
-	prmt.b32 	%r1291, %r1290, %r218, %r1069;
-	and.b32  	%r1292, %r1291, 30583;
-	prmt.b32 	%r1293, %r1073, %r1072, %r1292;
-	prmt.b32 	%r1294, %r1076, %r1075, %r1292;
-	and.b32  	%r1295, %r1291, 34952;
-	shr.u32 	%r1296, %r1295, 1;
-	or.b32  	%r1297, %r1296, 12816;
-	prmt.b32 	%r1298, %r1293, %r1294, %r1297;
-	shr.u32 	%r1299, %r1288, 4;
-	or.b32  	%r1300, %r1299, %r1288;
-	prmt.b32 	%r1301, %r1300, %r218, %r1069;
-	and.b32  	%r1302, %r1301, 30583;
-	prmt.b32 	%r1303, %r1073, %r1072, %r1302;
-	prmt.b32 	%r1304, %r1076, %r1075, %r1302;
-	and.b32  	%r1305, %r1301, 34952;
-	shr.u32 	%r1306, %r1305, 1;
-	or.b32  	%r1307, %r1306, 12816;
-	prmt.b32 	%r1308, %r1303, %r1304, %r1307;
-	add.s32 	%r1309, %r1097, 1480;
-	cvt.u64.u32 	%rd87, %r1309;
-	add.s64 	%rd88, %rd61, %rd87;
-	ld.shared.u16 	%r682, [%rd88];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r682; mov.b32 %r680, {a, a}; mov.b32 %r681, {b, b};}
-	// end inline asm
-	prmt.b32 	%r684, %r1298, %r1093, %r1092;
-	// begin inline asm
-	sub.rn.f16x2 %r683, %r684, %r997;
+	sub.rn.f16x2 %r544, %r545, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r686, %r683, %r680;
+	mul.rn.f16x2 %r547, %r544, %r523;
 	// end inline asm
-	prmt.b32 	%r690, %r1298, %r1093, %r1094;
+	add.s32 	%r1287, %r1233, 2880;
+	cvt.u64.u32 	%rd100, %r1287;
+	add.s64 	%rd101, %rd76, %rd100;
+	ld.shared.v4.u32 	{%r1288, %r1289, %r1290, %r1291}, [%rd101];
 	// begin inline asm
-	sub.rn.f16x2 %r689, %r690, %r997;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r692, %r689, %r680;
-	// end inline asm
-	prmt.b32 	%r696, %r1308, %r1093, %r1092;
-	// begin inline asm
-	sub.rn.f16x2 %r695, %r696, %r997;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r486,%r529,%r492,%r535}, {%r1288,%r1289}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r698, %r695, %r680;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r498,%r541,%r504,%r547}, {%r1290,%r1291}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	prmt.b32 	%r702, %r1308, %r1093, %r1094;
+	ld.shared.u32 	%r563, [%rd83+36];
+	ld.shared.u32 	%r564, [%rd83+40];
 	// begin inline asm
-	sub.rn.f16x2 %r701, %r702, %r997;
+	shf.r.wrap.b32 %r562, %r563, %r564, %r961;
 	// end inline asm
+	ld.shared.u32 	%r567, [%rd83+40];
+	ld.shared.u32 	%r568, [%rd83+44];
 	// begin inline asm
-	mul.rn.f16x2 %r704, %r701, %r680;
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r643,%r686,%r649,%r692}, {%r1033,%r1034}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r655,%r698,%r661,%r704}, {%r1035,%r1036}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r720, [%rd70+92];
-	ld.shared.u32 	%r721, [%rd70+96];
-	// begin inline asm
-	shf.r.wrap.b32 %r719, %r720, %r721, %r922;
-	// end inline asm
-	ld.shared.u32 	%r724, [%rd70+96];
-	ld.shared.u32 	%r725, [%rd70+100];
-	// begin inline asm
-	shf.r.wrap.b32 %r723, %r724, %r725, %r922;
+	shf.r.wrap.b32 %r566, %r567, %r568, %r961;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r727, %r719, %r719, %r240;
+	shf.r.wrap.b32 %r570, %r562, %r562, %r377;
 	// end inline asm
-	and.b32  	%r1310, %r727, 252645135;
+	and.b32  	%r1292, %r570, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r731, %r723, %r723, %r240;
+	shf.r.wrap.b32 %r574, %r566, %r566, %r377;
 	// end inline asm
-	and.b32  	%r1311, %r731, 252645135;
-	shr.u32 	%r1312, %r1310, 4;
-	or.b32  	%r1313, %r1312, %r1310;
-	prmt.b32 	%r1314, %r1313, %r218, %r1069;
-	and.b32  	%r1315, %r1314, 30583;
-	prmt.b32 	%r1316, %r1073, %r1072, %r1315;
-	prmt.b32 	%r1317, %r1076, %r1075, %r1315;
-	and.b32  	%r1318, %r1314, 34952;
-	shr.u32 	%r1319, %r1318, 1;
-	or.b32  	%r1320, %r1319, 12816;
-	prmt.b32 	%r1321, %r1316, %r1317, %r1320;
-	shr.u32 	%r1322, %r1311, 4;
-	or.b32  	%r1323, %r1322, %r1311;
-	prmt.b32 	%r1324, %r1323, %r218, %r1069;
-	and.b32  	%r1325, %r1324, 30583;
-	prmt.b32 	%r1326, %r1073, %r1072, %r1325;
-	prmt.b32 	%r1327, %r1076, %r1075, %r1325;
-	and.b32  	%r1328, %r1324, 34952;
-	shr.u32 	%r1329, %r1328, 1;
-	or.b32  	%r1330, %r1329, 12816;
-	prmt.b32 	%r1331, %r1326, %r1327, %r1330;
-	add.s32 	%r1332, %r1058, 90;
-	cvt.u64.u32 	%rd89, %r1332;
-	add.s64 	%rd90, %rd61, %rd89;
-	ld.shared.u16 	%r737, [%rd90];
+	and.b32  	%r1293, %r574, 252645135;
+	shr.u32 	%r1294, %r1292, 4;
+	or.b32  	%r1295, %r1294, %r1292;
+	prmt.b32 	%r1296, %r1295, %r1169, %r1168;
+	and.b32  	%r1297, %r1296, 30583;
+	prmt.b32 	%r1298, %r1173, %r1172, %r1297;
+	prmt.b32 	%r1299, %r1176, %r1175, %r1297;
+	and.b32  	%r1300, %r1296, 34952;
+	shr.u32 	%r1301, %r1300, 1;
+	or.b32  	%r1302, %r1301, 12816;
+	prmt.b32 	%r1303, %r1298, %r1299, %r1302;
+	shr.u32 	%r1304, %r1293, 4;
+	or.b32  	%r1305, %r1304, %r1293;
+	prmt.b32 	%r1306, %r1305, %r1169, %r1168;
+	and.b32  	%r1307, %r1306, 30583;
+	prmt.b32 	%r1308, %r1173, %r1172, %r1307;
+	prmt.b32 	%r1309, %r1176, %r1175, %r1307;
+	and.b32  	%r1310, %r1306, 34952;
+	shr.u32 	%r1311, %r1310, 1;
+	or.b32  	%r1312, %r1311, 12816;
+	prmt.b32 	%r1313, %r1308, %r1309, %r1312;
+	add.s32 	%r1314, %r1157, 36;
+	cvt.u64.u32 	%rd102, %r1314;
+	add.s64 	%rd103, %rd76, %rd102;
+	ld.shared.u16 	%r580, [%rd103];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r737; mov.b32 %r735, {a, a}; mov.b32 %r736, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r580; mov.b32 %r578, {a, a}; mov.b32 %r579, {b, b};}
 	// end inline asm
-	prmt.b32 	%r739, %r1321, %r1093, %r1092;
+	prmt.b32 	%r582, %r1303, %r1193, %r1192;
 	// begin inline asm
-	sub.rn.f16x2 %r738, %r739, %r997;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r741, %r738, %r735;
-	// end inline asm
-	prmt.b32 	%r745, %r1321, %r1093, %r1094;
-	// begin inline asm
-	sub.rn.f16x2 %r744, %r745, %r997;
+	sub.rn.f16x2 %r581, %r582, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r747, %r744, %r735;
+	mul.rn.f16x2 %r584, %r581, %r578;
 	// end inline asm
-	prmt.b32 	%r751, %r1331, %r1093, %r1092;
+	prmt.b32 	%r588, %r1303, %r1193, %r1194;
 	// begin inline asm
-	sub.rn.f16x2 %r750, %r751, %r997;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r753, %r750, %r735;
-	// end inline asm
-	prmt.b32 	%r757, %r1331, %r1093, %r1094;
-	// begin inline asm
-	sub.rn.f16x2 %r756, %r757, %r997;
+	sub.rn.f16x2 %r587, %r588, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r759, %r756, %r735;
+	mul.rn.f16x2 %r590, %r587, %r578;
 	// end inline asm
-	ld.shared.u32 	%r763, [%rd74+92];
-	ld.shared.u32 	%r764, [%rd74+96];
+	prmt.b32 	%r594, %r1313, %r1193, %r1192;
 	// begin inline asm
-	shf.r.wrap.b32 %r762, %r763, %r764, %r965;
-	// end inline asm
-	ld.shared.u32 	%r767, [%rd74+96];
-	ld.shared.u32 	%r768, [%rd74+100];
-	// begin inline asm
-	shf.r.wrap.b32 %r766, %r767, %r768, %r965;
+	sub.rn.f16x2 %r593, %r594, %r1134;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r770, %r762, %r762, %r240;
+	mul.rn.f16x2 %r596, %r593, %r578;
 	// end inline asm
-	and.b32  	%r1333, %r770, 252645135;
+	prmt.b32 	%r600, %r1313, %r1193, %r1194;
 	// begin inline asm
-	shf.r.wrap.b32 %r774, %r766, %r766, %r240;
+	sub.rn.f16x2 %r599, %r600, %r1134;
 	// end inline asm
-	and.b32  	%r1334, %r774, 252645135;
-	shr.u32 	%r1335, %r1333, 4;
-	or.b32  	%r1336, %r1335, %r1333;
-	prmt.b32 	%r1337, %r1336, %r218, %r1069;
-	and.b32  	%r1338, %r1337, 30583;
-	prmt.b32 	%r1339, %r1073, %r1072, %r1338;
-	prmt.b32 	%r1340, %r1076, %r1075, %r1338;
-	and.b32  	%r1341, %r1337, 34952;
-	shr.u32 	%r1342, %r1341, 1;
-	or.b32  	%r1343, %r1342, 12816;
-	prmt.b32 	%r1344, %r1339, %r1340, %r1343;
-	shr.u32 	%r1345, %r1334, 4;
-	or.b32  	%r1346, %r1345, %r1334;
-	prmt.b32 	%r1347, %r1346, %r218, %r1069;
+	// begin inline asm
+	mul.rn.f16x2 %r602, %r599, %r578;
+	// end inline asm
+	ld.shared.u32 	%r606, [%rd87+36];
+	ld.shared.u32 	%r607, [%rd87+40];
+	// begin inline asm
+	shf.r.wrap.b32 %r605, %r606, %r607, %r1004;
+	// end inline asm
+	ld.shared.u32 	%r610, [%rd87+40];
+	ld.shared.u32 	%r611, [%rd87+44];
+	// begin inline asm
+	shf.r.wrap.b32 %r609, %r610, %r611, %r1004;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r613, %r605, %r605, %r377;
+	// end inline asm
+	and.b32  	%r1315, %r613, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r617, %r609, %r609, %r377;
+	// end inline asm
+	and.b32  	%r1316, %r617, 252645135;
+	shr.u32 	%r1317, %r1315, 4;
+	or.b32  	%r1318, %r1317, %r1315;
+	prmt.b32 	%r1319, %r1318, %r1169, %r1168;
+	and.b32  	%r1320, %r1319, 30583;
+	prmt.b32 	%r1321, %r1173, %r1172, %r1320;
+	prmt.b32 	%r1322, %r1176, %r1175, %r1320;
+	and.b32  	%r1323, %r1319, 34952;
+	shr.u32 	%r1324, %r1323, 1;
+	or.b32  	%r1325, %r1324, 12816;
+	prmt.b32 	%r1326, %r1321, %r1322, %r1325;
+	shr.u32 	%r1327, %r1316, 4;
+	or.b32  	%r1328, %r1327, %r1316;
+	prmt.b32 	%r1329, %r1328, %r1169, %r1168;
+	and.b32  	%r1330, %r1329, 30583;
+	prmt.b32 	%r1331, %r1173, %r1172, %r1330;
+	prmt.b32 	%r1332, %r1176, %r1175, %r1330;
+	and.b32  	%r1333, %r1329, 34952;
+	shr.u32 	%r1334, %r1333, 1;
+	or.b32  	%r1335, %r1334, 12816;
+	prmt.b32 	%r1336, %r1331, %r1332, %r1335;
+	add.s32 	%r1337, %r1198, 1444;
+	cvt.u64.u32 	%rd104, %r1337;
+	add.s64 	%rd105, %rd76, %rd104;
+	ld.shared.u16 	%r623, [%rd105];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r623; mov.b32 %r621, {a, a}; mov.b32 %r622, {b, b};}
+	// end inline asm
+	prmt.b32 	%r625, %r1326, %r1193, %r1192;
+	// begin inline asm
+	sub.rn.f16x2 %r624, %r625, %r1134;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r627, %r624, %r621;
+	// end inline asm
+	prmt.b32 	%r631, %r1326, %r1193, %r1194;
+	// begin inline asm
+	sub.rn.f16x2 %r630, %r631, %r1134;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r633, %r630, %r621;
+	// end inline asm
+	prmt.b32 	%r637, %r1336, %r1193, %r1192;
+	// begin inline asm
+	sub.rn.f16x2 %r636, %r637, %r1134;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r639, %r636, %r621;
+	// end inline asm
+	prmt.b32 	%r643, %r1336, %r1193, %r1194;
+	// begin inline asm
+	sub.rn.f16x2 %r642, %r643, %r1134;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r645, %r642, %r621;
+	// end inline asm
+	add.s32 	%r1338, %r1233, 2944;
+	cvt.u64.u32 	%rd106, %r1338;
+	add.s64 	%rd107, %rd76, %rd106;
+	ld.shared.v4.u32 	{%r1339, %r1340, %r1341, %r1342}, [%rd107];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r584,%r627,%r590,%r633}, {%r1339,%r1340}, {%f291,%f290,%f289,%f288};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r596,%r639,%r602,%r645}, {%r1341,%r1342}, {%f287,%f286,%f285,%f284};
+	// end inline asm
+	ld.shared.u32 	%r661, [%rd93+56];
+	ld.shared.u32 	%r662, [%rd93+60];
+	// begin inline asm
+	shf.r.wrap.b32 %r660, %r661, %r662, %r1059;
+	// end inline asm
+	ld.shared.u32 	%r665, [%rd93+60];
+	ld.shared.u32 	%r666, [%rd93+64];
+	// begin inline asm
+	shf.r.wrap.b32 %r664, %r665, %r666, %r1059;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r668, %r660, %r660, %r377;
+	// end inline asm
+	and.b32  	%r1343, %r668, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r672, %r664, %r664, %r377;
+	// end inline asm
+	and.b32  	%r1344, %r672, 252645135;
+	shr.u32 	%r1345, %r1343, 4;
+	or.b32  	%r1346, %r1345, %r1343;
+	prmt.b32 	%r1347, %r1346, %r1169, %r1168;
 	and.b32  	%r1348, %r1347, 30583;
-	prmt.b32 	%r1349, %r1073, %r1072, %r1348;
-	prmt.b32 	%r1350, %r1076, %r1075, %r1348;
+	prmt.b32 	%r1349, %r1173, %r1172, %r1348;
+	prmt.b32 	%r1350, %r1176, %r1175, %r1348;
 	and.b32  	%r1351, %r1347, 34952;
 	shr.u32 	%r1352, %r1351, 1;
 	or.b32  	%r1353, %r1352, 12816;
 	prmt.b32 	%r1354, %r1349, %r1350, %r1353;
-	add.s32 	%r1355, %r1097, 1498;
-	cvt.u64.u32 	%rd91, %r1355;
-	add.s64 	%rd92, %rd61, %rd91;
-	ld.shared.u16 	%r780, [%rd92];
+	shr.u32 	%r1355, %r1344, 4;
+	or.b32  	%r1356, %r1355, %r1344;
+	prmt.b32 	%r1357, %r1356, %r1169, %r1168;
+	and.b32  	%r1358, %r1357, 30583;
+	prmt.b32 	%r1359, %r1173, %r1172, %r1358;
+	prmt.b32 	%r1360, %r1176, %r1175, %r1358;
+	and.b32  	%r1361, %r1357, 34952;
+	shr.u32 	%r1362, %r1361, 1;
+	or.b32  	%r1363, %r1362, 12816;
+	prmt.b32 	%r1364, %r1359, %r1360, %r1363;
+	add.s32 	%r1365, %r1157, 54;
+	cvt.u64.u32 	%rd108, %r1365;
+	add.s64 	%rd109, %rd76, %rd108;
+	ld.shared.u16 	%r678, [%rd109];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r780; mov.b32 %r778, {a, a}; mov.b32 %r779, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r678; mov.b32 %r676, {a, a}; mov.b32 %r677, {b, b};}
 	// end inline asm
-	prmt.b32 	%r782, %r1344, %r1093, %r1092;
+	prmt.b32 	%r680, %r1354, %r1193, %r1192;
 	// begin inline asm
-	sub.rn.f16x2 %r781, %r782, %r997;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r784, %r781, %r778;
-	// end inline asm
-	prmt.b32 	%r788, %r1344, %r1093, %r1094;
-	// begin inline asm
-	sub.rn.f16x2 %r787, %r788, %r997;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r790, %r787, %r778;
-	// end inline asm
-	prmt.b32 	%r794, %r1354, %r1093, %r1092;
-	// begin inline asm
-	sub.rn.f16x2 %r793, %r794, %r997;
+	sub.rn.f16x2 %r679, %r680, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r796, %r793, %r778;
+	mul.rn.f16x2 %r682, %r679, %r676;
 	// end inline asm
-	prmt.b32 	%r800, %r1354, %r1093, %r1094;
+	prmt.b32 	%r686, %r1354, %r1193, %r1194;
 	// begin inline asm
-	sub.rn.f16x2 %r799, %r800, %r997;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r802, %r799, %r778;
+	sub.rn.f16x2 %r685, %r686, %r1134;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r741,%r784,%r747,%r790}, {%r1037,%r1038}, {%f291,%f290,%f289,%f288};
+	mul.rn.f16x2 %r688, %r685, %r676;
+	// end inline asm
+	prmt.b32 	%r692, %r1364, %r1193, %r1192;
+	// begin inline asm
+	sub.rn.f16x2 %r691, %r692, %r1134;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r753,%r796,%r759,%r802}, {%r1039,%r1040}, {%f287,%f286,%f285,%f284};
+	mul.rn.f16x2 %r694, %r691, %r676;
 	// end inline asm
-	ld.shared.u32 	%r818, [%rd62+108];
-	ld.shared.u32 	%r819, [%rd62+112];
+	prmt.b32 	%r698, %r1364, %r1193, %r1194;
 	// begin inline asm
-	shf.r.wrap.b32 %r817, %r818, %r819, %r824;
-	// end inline asm
-	ld.shared.u32 	%r822, [%rd62+112];
-	ld.shared.u32 	%r823, [%rd62+116];
-	// begin inline asm
-	shf.r.wrap.b32 %r821, %r822, %r823, %r824;
+	sub.rn.f16x2 %r697, %r698, %r1134;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r825, %r817, %r817, %r240;
+	mul.rn.f16x2 %r700, %r697, %r676;
 	// end inline asm
-	and.b32  	%r1356, %r825, 252645135;
+	ld.shared.u32 	%r704, [%rd97+56];
+	ld.shared.u32 	%r705, [%rd97+60];
 	// begin inline asm
-	shf.r.wrap.b32 %r829, %r821, %r821, %r240;
+	shf.r.wrap.b32 %r703, %r704, %r705, %r1102;
 	// end inline asm
-	and.b32  	%r1357, %r829, 252645135;
-	shr.u32 	%r1358, %r1356, 4;
-	or.b32  	%r1359, %r1358, %r1356;
-	prmt.b32 	%r1360, %r1359, %r218, %r1069;
-	and.b32  	%r1361, %r1360, 30583;
-	prmt.b32 	%r1362, %r1073, %r1072, %r1361;
-	prmt.b32 	%r1363, %r1076, %r1075, %r1361;
-	and.b32  	%r1364, %r1360, 34952;
-	shr.u32 	%r1365, %r1364, 1;
-	or.b32  	%r1366, %r1365, 12816;
-	prmt.b32 	%r1367, %r1362, %r1363, %r1366;
-	shr.u32 	%r1368, %r1357, 4;
-	or.b32  	%r1369, %r1368, %r1357;
-	prmt.b32 	%r1370, %r1369, %r218, %r1069;
+	ld.shared.u32 	%r708, [%rd97+60];
+	ld.shared.u32 	%r709, [%rd97+64];
+	// begin inline asm
+	shf.r.wrap.b32 %r707, %r708, %r709, %r1102;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r711, %r703, %r703, %r377;
+	// end inline asm
+	and.b32  	%r1366, %r711, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r715, %r707, %r707, %r377;
+	// end inline asm
+	and.b32  	%r1367, %r715, 252645135;
+	shr.u32 	%r1368, %r1366, 4;
+	or.b32  	%r1369, %r1368, %r1366;
+	prmt.b32 	%r1370, %r1369, %r1169, %r1168;
 	and.b32  	%r1371, %r1370, 30583;
-	prmt.b32 	%r1372, %r1073, %r1072, %r1371;
-	prmt.b32 	%r1373, %r1076, %r1075, %r1371;
+	prmt.b32 	%r1372, %r1173, %r1172, %r1371;
+	prmt.b32 	%r1373, %r1176, %r1175, %r1371;
 	and.b32  	%r1374, %r1370, 34952;
 	shr.u32 	%r1375, %r1374, 1;
 	or.b32  	%r1376, %r1375, 12816;
 	prmt.b32 	%r1377, %r1372, %r1373, %r1376;
-	add.s32 	%r1378, %r1058, 108;
-	cvt.u64.u32 	%rd93, %r1378;
-	add.s64 	%rd94, %rd61, %rd93;
-	ld.shared.u16 	%r835, [%rd94];
+	shr.u32 	%r1378, %r1367, 4;
+	or.b32  	%r1379, %r1378, %r1367;
+	prmt.b32 	%r1380, %r1379, %r1169, %r1168;
+	and.b32  	%r1381, %r1380, 30583;
+	prmt.b32 	%r1382, %r1173, %r1172, %r1381;
+	prmt.b32 	%r1383, %r1176, %r1175, %r1381;
+	and.b32  	%r1384, %r1380, 34952;
+	shr.u32 	%r1385, %r1384, 1;
+	or.b32  	%r1386, %r1385, 12816;
+	prmt.b32 	%r1387, %r1382, %r1383, %r1386;
+	add.s32 	%r1388, %r1198, 1462;
+	cvt.u64.u32 	%rd110, %r1388;
+	add.s64 	%rd111, %rd76, %rd110;
+	ld.shared.u16 	%r721, [%rd111];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r835; mov.b32 %r833, {a, a}; mov.b32 %r834, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r721; mov.b32 %r719, {a, a}; mov.b32 %r720, {b, b};}
 	// end inline asm
-	prmt.b32 	%r837, %r1367, %r1093, %r1092;
+	prmt.b32 	%r723, %r1377, %r1193, %r1192;
 	// begin inline asm
-	sub.rn.f16x2 %r836, %r837, %r997;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r839, %r836, %r833;
-	// end inline asm
-	prmt.b32 	%r843, %r1367, %r1093, %r1094;
-	// begin inline asm
-	sub.rn.f16x2 %r842, %r843, %r997;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r845, %r842, %r833;
-	// end inline asm
-	prmt.b32 	%r849, %r1377, %r1093, %r1092;
-	// begin inline asm
-	sub.rn.f16x2 %r848, %r849, %r997;
+	sub.rn.f16x2 %r722, %r723, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r851, %r848, %r833;
+	mul.rn.f16x2 %r725, %r722, %r719;
 	// end inline asm
-	prmt.b32 	%r855, %r1377, %r1093, %r1094;
+	prmt.b32 	%r729, %r1377, %r1193, %r1194;
 	// begin inline asm
-	sub.rn.f16x2 %r854, %r855, %r997;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r857, %r854, %r833;
-	// end inline asm
-	ld.shared.u32 	%r861, [%rd66+108];
-	ld.shared.u32 	%r862, [%rd66+112];
-	// begin inline asm
-	shf.r.wrap.b32 %r860, %r861, %r862, %r867;
-	// end inline asm
-	ld.shared.u32 	%r865, [%rd66+112];
-	ld.shared.u32 	%r866, [%rd66+116];
-	// begin inline asm
-	shf.r.wrap.b32 %r864, %r865, %r866, %r867;
+	sub.rn.f16x2 %r728, %r729, %r1134;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r868, %r860, %r860, %r240;
+	mul.rn.f16x2 %r731, %r728, %r719;
 	// end inline asm
-	and.b32  	%r1379, %r868, 252645135;
+	prmt.b32 	%r735, %r1387, %r1193, %r1192;
 	// begin inline asm
-	shf.r.wrap.b32 %r872, %r864, %r864, %r240;
-	// end inline asm
-	and.b32  	%r1380, %r872, 252645135;
-	shr.u32 	%r1381, %r1379, 4;
-	or.b32  	%r1382, %r1381, %r1379;
-	prmt.b32 	%r1383, %r1382, %r218, %r1069;
-	and.b32  	%r1384, %r1383, 30583;
-	prmt.b32 	%r1385, %r1073, %r1072, %r1384;
-	prmt.b32 	%r1386, %r1076, %r1075, %r1384;
-	and.b32  	%r1387, %r1383, 34952;
-	shr.u32 	%r1388, %r1387, 1;
-	or.b32  	%r1389, %r1388, 12816;
-	prmt.b32 	%r1390, %r1385, %r1386, %r1389;
-	shr.u32 	%r1391, %r1380, 4;
-	or.b32  	%r1392, %r1391, %r1380;
-	prmt.b32 	%r1393, %r1392, %r218, %r1069;
-	and.b32  	%r1394, %r1393, 30583;
-	prmt.b32 	%r1395, %r1073, %r1072, %r1394;
-	prmt.b32 	%r1396, %r1076, %r1075, %r1394;
-	and.b32  	%r1397, %r1393, 34952;
-	shr.u32 	%r1398, %r1397, 1;
-	or.b32  	%r1399, %r1398, 12816;
-	prmt.b32 	%r1400, %r1395, %r1396, %r1399;
-	add.s32 	%r1401, %r1097, 1516;
-	cvt.u64.u32 	%rd95, %r1401;
-	add.s64 	%rd96, %rd61, %rd95;
-	ld.shared.u16 	%r878, [%rd96];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r878; mov.b32 %r876, {a, a}; mov.b32 %r877, {b, b};}
-	// end inline asm
-	prmt.b32 	%r880, %r1390, %r1093, %r1092;
-	// begin inline asm
-	sub.rn.f16x2 %r879, %r880, %r997;
+	sub.rn.f16x2 %r734, %r735, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r882, %r879, %r876;
+	mul.rn.f16x2 %r737, %r734, %r719;
 	// end inline asm
-	prmt.b32 	%r886, %r1390, %r1093, %r1094;
+	prmt.b32 	%r741, %r1387, %r1193, %r1194;
 	// begin inline asm
-	sub.rn.f16x2 %r885, %r886, %r997;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r888, %r885, %r876;
-	// end inline asm
-	prmt.b32 	%r892, %r1400, %r1093, %r1092;
-	// begin inline asm
-	sub.rn.f16x2 %r891, %r892, %r997;
+	sub.rn.f16x2 %r740, %r741, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r894, %r891, %r876;
+	mul.rn.f16x2 %r743, %r740, %r719;
 	// end inline asm
-	prmt.b32 	%r898, %r1400, %r1093, %r1094;
+	add.s32 	%r1389, %r1233, 3008;
+	cvt.u64.u32 	%rd112, %r1389;
+	add.s64 	%rd113, %rd76, %rd112;
+	ld.shared.v4.u32 	{%r1390, %r1391, %r1392, %r1393}, [%rd113];
 	// begin inline asm
-	sub.rn.f16x2 %r897, %r898, %r997;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r900, %r897, %r876;
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r839,%r882,%r845,%r888}, {%r1041,%r1042}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r682,%r725,%r688,%r731}, {%r1390,%r1391}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r851,%r894,%r857,%r900}, {%r1043,%r1044}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r694,%r737,%r700,%r743}, {%r1392,%r1393}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	ld.shared.u32 	%r916, [%rd70+128];
-	ld.shared.u32 	%r917, [%rd70+132];
+	ld.shared.u32 	%r759, [%rd83+72];
+	ld.shared.u32 	%r760, [%rd83+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r915, %r916, %r917, %r922;
+	shf.r.wrap.b32 %r758, %r759, %r760, %r961;
 	// end inline asm
-	ld.shared.u32 	%r920, [%rd70+132];
-	ld.shared.u32 	%r921, [%rd70+136];
+	ld.shared.u32 	%r763, [%rd83+76];
+	ld.shared.u32 	%r764, [%rd83+80];
 	// begin inline asm
-	shf.r.wrap.b32 %r919, %r920, %r921, %r922;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r923, %r915, %r915, %r240;
-	// end inline asm
-	and.b32  	%r1402, %r923, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r927, %r919, %r919, %r240;
-	// end inline asm
-	and.b32  	%r1403, %r927, 252645135;
-	shr.u32 	%r1404, %r1402, 4;
-	or.b32  	%r1405, %r1404, %r1402;
-	prmt.b32 	%r1406, %r1405, %r218, %r1069;
-	and.b32  	%r1407, %r1406, 30583;
-	prmt.b32 	%r1408, %r1073, %r1072, %r1407;
-	prmt.b32 	%r1409, %r1076, %r1075, %r1407;
-	and.b32  	%r1410, %r1406, 34952;
-	shr.u32 	%r1411, %r1410, 1;
-	or.b32  	%r1412, %r1411, 12816;
-	prmt.b32 	%r1413, %r1408, %r1409, %r1412;
-	shr.u32 	%r1414, %r1403, 4;
-	or.b32  	%r1415, %r1414, %r1403;
-	prmt.b32 	%r1416, %r1415, %r218, %r1069;
-	and.b32  	%r1417, %r1416, 30583;
-	prmt.b32 	%r1418, %r1073, %r1072, %r1417;
-	prmt.b32 	%r1419, %r1076, %r1075, %r1417;
-	and.b32  	%r1420, %r1416, 34952;
-	shr.u32 	%r1421, %r1420, 1;
-	or.b32  	%r1422, %r1421, 12816;
-	prmt.b32 	%r1423, %r1418, %r1419, %r1422;
-	add.s32 	%r1424, %r1058, 126;
-	cvt.u64.u32 	%rd97, %r1424;
-	add.s64 	%rd98, %rd61, %rd97;
-	ld.shared.u16 	%r933, [%rd98];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r933; mov.b32 %r931, {a, a}; mov.b32 %r932, {b, b};}
-	// end inline asm
-	prmt.b32 	%r935, %r1413, %r1093, %r1092;
-	// begin inline asm
-	sub.rn.f16x2 %r934, %r935, %r997;
+	shf.r.wrap.b32 %r762, %r763, %r764, %r961;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r937, %r934, %r931;
+	shf.r.wrap.b32 %r766, %r758, %r758, %r377;
 	// end inline asm
-	prmt.b32 	%r941, %r1413, %r1093, %r1094;
+	and.b32  	%r1394, %r766, 252645135;
 	// begin inline asm
-	sub.rn.f16x2 %r940, %r941, %r997;
+	shf.r.wrap.b32 %r770, %r762, %r762, %r377;
 	// end inline asm
+	and.b32  	%r1395, %r770, 252645135;
+	shr.u32 	%r1396, %r1394, 4;
+	or.b32  	%r1397, %r1396, %r1394;
+	prmt.b32 	%r1398, %r1397, %r1169, %r1168;
+	and.b32  	%r1399, %r1398, 30583;
+	prmt.b32 	%r1400, %r1173, %r1172, %r1399;
+	prmt.b32 	%r1401, %r1176, %r1175, %r1399;
+	and.b32  	%r1402, %r1398, 34952;
+	shr.u32 	%r1403, %r1402, 1;
+	or.b32  	%r1404, %r1403, 12816;
+	prmt.b32 	%r1405, %r1400, %r1401, %r1404;
+	shr.u32 	%r1406, %r1395, 4;
+	or.b32  	%r1407, %r1406, %r1395;
+	prmt.b32 	%r1408, %r1407, %r1169, %r1168;
+	and.b32  	%r1409, %r1408, 30583;
+	prmt.b32 	%r1410, %r1173, %r1172, %r1409;
+	prmt.b32 	%r1411, %r1176, %r1175, %r1409;
+	and.b32  	%r1412, %r1408, 34952;
+	shr.u32 	%r1413, %r1412, 1;
+	or.b32  	%r1414, %r1413, 12816;
+	prmt.b32 	%r1415, %r1410, %r1411, %r1414;
+	add.s32 	%r1416, %r1157, 72;
+	cvt.u64.u32 	%rd114, %r1416;
+	add.s64 	%rd115, %rd76, %rd114;
+	ld.shared.u16 	%r776, [%rd115];
 	// begin inline asm
-	mul.rn.f16x2 %r943, %r940, %r931;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r776; mov.b32 %r774, {a, a}; mov.b32 %r775, {b, b};}
 	// end inline asm
-	prmt.b32 	%r947, %r1423, %r1093, %r1092;
+	prmt.b32 	%r778, %r1405, %r1193, %r1192;
 	// begin inline asm
-	sub.rn.f16x2 %r946, %r947, %r997;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r949, %r946, %r931;
-	// end inline asm
-	prmt.b32 	%r953, %r1423, %r1093, %r1094;
-	// begin inline asm
-	sub.rn.f16x2 %r952, %r953, %r997;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r955, %r952, %r931;
-	// end inline asm
-	ld.shared.u32 	%r959, [%rd74+128];
-	ld.shared.u32 	%r960, [%rd74+132];
-	// begin inline asm
-	shf.r.wrap.b32 %r958, %r959, %r960, %r965;
-	// end inline asm
-	ld.shared.u32 	%r963, [%rd74+132];
-	ld.shared.u32 	%r964, [%rd74+136];
-	// begin inline asm
-	shf.r.wrap.b32 %r962, %r963, %r964, %r965;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r966, %r958, %r958, %r240;
-	// end inline asm
-	and.b32  	%r1425, %r966, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r970, %r962, %r962, %r240;
-	// end inline asm
-	and.b32  	%r1426, %r970, 252645135;
-	shr.u32 	%r1427, %r1425, 4;
-	or.b32  	%r1428, %r1427, %r1425;
-	prmt.b32 	%r1429, %r1428, %r218, %r1069;
-	and.b32  	%r1430, %r1429, 30583;
-	prmt.b32 	%r1431, %r1073, %r1072, %r1430;
-	prmt.b32 	%r1432, %r1076, %r1075, %r1430;
-	and.b32  	%r1433, %r1429, 34952;
-	shr.u32 	%r1434, %r1433, 1;
-	or.b32  	%r1435, %r1434, 12816;
-	prmt.b32 	%r1436, %r1431, %r1432, %r1435;
-	shr.u32 	%r1437, %r1426, 4;
-	or.b32  	%r1438, %r1437, %r1426;
-	prmt.b32 	%r1439, %r1438, %r218, %r1069;
-	and.b32  	%r1440, %r1439, 30583;
-	prmt.b32 	%r1441, %r1073, %r1072, %r1440;
-	prmt.b32 	%r1442, %r1076, %r1075, %r1440;
-	and.b32  	%r1443, %r1439, 34952;
-	shr.u32 	%r1444, %r1443, 1;
-	or.b32  	%r1445, %r1444, 12816;
-	prmt.b32 	%r1446, %r1441, %r1442, %r1445;
-	add.s32 	%r1447, %r1097, 1534;
-	cvt.u64.u32 	%rd99, %r1447;
-	add.s64 	%rd100, %rd61, %rd99;
-	ld.shared.u16 	%r976, [%rd100];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r976; mov.b32 %r974, {a, a}; mov.b32 %r975, {b, b};}
-	// end inline asm
-	prmt.b32 	%r978, %r1436, %r1093, %r1092;
-	// begin inline asm
-	sub.rn.f16x2 %r977, %r978, %r997;
+	sub.rn.f16x2 %r777, %r778, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r980, %r977, %r974;
+	mul.rn.f16x2 %r780, %r777, %r774;
 	// end inline asm
-	prmt.b32 	%r984, %r1436, %r1093, %r1094;
+	prmt.b32 	%r784, %r1405, %r1193, %r1194;
 	// begin inline asm
-	sub.rn.f16x2 %r983, %r984, %r997;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r986, %r983, %r974;
-	// end inline asm
-	prmt.b32 	%r990, %r1446, %r1093, %r1092;
-	// begin inline asm
-	sub.rn.f16x2 %r989, %r990, %r997;
+	sub.rn.f16x2 %r783, %r784, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r992, %r989, %r974;
+	mul.rn.f16x2 %r786, %r783, %r774;
 	// end inline asm
-	prmt.b32 	%r996, %r1446, %r1093, %r1094;
+	prmt.b32 	%r790, %r1415, %r1193, %r1192;
 	// begin inline asm
-	sub.rn.f16x2 %r995, %r996, %r997;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r998, %r995, %r974;
+	sub.rn.f16x2 %r789, %r790, %r1134;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r937,%r980,%r943,%r986}, {%r1045,%r1046}, {%f291,%f290,%f289,%f288};
+	mul.rn.f16x2 %r792, %r789, %r774;
+	// end inline asm
+	prmt.b32 	%r796, %r1415, %r1193, %r1194;
+	// begin inline asm
+	sub.rn.f16x2 %r795, %r796, %r1134;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r949,%r992,%r955,%r998}, {%r1047,%r1048}, {%f287,%f286,%f285,%f284};
+	mul.rn.f16x2 %r798, %r795, %r774;
+	// end inline asm
+	ld.shared.u32 	%r802, [%rd87+72];
+	ld.shared.u32 	%r803, [%rd87+76];
+	// begin inline asm
+	shf.r.wrap.b32 %r801, %r802, %r803, %r1004;
+	// end inline asm
+	ld.shared.u32 	%r806, [%rd87+76];
+	ld.shared.u32 	%r807, [%rd87+80];
+	// begin inline asm
+	shf.r.wrap.b32 %r805, %r806, %r807, %r1004;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r809, %r801, %r801, %r377;
+	// end inline asm
+	and.b32  	%r1417, %r809, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r813, %r805, %r805, %r377;
+	// end inline asm
+	and.b32  	%r1418, %r813, 252645135;
+	shr.u32 	%r1419, %r1417, 4;
+	or.b32  	%r1420, %r1419, %r1417;
+	prmt.b32 	%r1421, %r1420, %r1169, %r1168;
+	and.b32  	%r1422, %r1421, 30583;
+	prmt.b32 	%r1423, %r1173, %r1172, %r1422;
+	prmt.b32 	%r1424, %r1176, %r1175, %r1422;
+	and.b32  	%r1425, %r1421, 34952;
+	shr.u32 	%r1426, %r1425, 1;
+	or.b32  	%r1427, %r1426, 12816;
+	prmt.b32 	%r1428, %r1423, %r1424, %r1427;
+	shr.u32 	%r1429, %r1418, 4;
+	or.b32  	%r1430, %r1429, %r1418;
+	prmt.b32 	%r1431, %r1430, %r1169, %r1168;
+	and.b32  	%r1432, %r1431, 30583;
+	prmt.b32 	%r1433, %r1173, %r1172, %r1432;
+	prmt.b32 	%r1434, %r1176, %r1175, %r1432;
+	and.b32  	%r1435, %r1431, 34952;
+	shr.u32 	%r1436, %r1435, 1;
+	or.b32  	%r1437, %r1436, 12816;
+	prmt.b32 	%r1438, %r1433, %r1434, %r1437;
+	add.s32 	%r1439, %r1198, 1480;
+	cvt.u64.u32 	%rd116, %r1439;
+	add.s64 	%rd117, %rd76, %rd116;
+	ld.shared.u16 	%r819, [%rd117];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r819; mov.b32 %r817, {a, a}; mov.b32 %r818, {b, b};}
+	// end inline asm
+	prmt.b32 	%r821, %r1428, %r1193, %r1192;
+	// begin inline asm
+	sub.rn.f16x2 %r820, %r821, %r1134;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r823, %r820, %r817;
+	// end inline asm
+	prmt.b32 	%r827, %r1428, %r1193, %r1194;
+	// begin inline asm
+	sub.rn.f16x2 %r826, %r827, %r1134;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r829, %r826, %r817;
+	// end inline asm
+	prmt.b32 	%r833, %r1438, %r1193, %r1192;
+	// begin inline asm
+	sub.rn.f16x2 %r832, %r833, %r1134;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r835, %r832, %r817;
+	// end inline asm
+	prmt.b32 	%r839, %r1438, %r1193, %r1194;
+	// begin inline asm
+	sub.rn.f16x2 %r838, %r839, %r1134;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r841, %r838, %r817;
+	// end inline asm
+	add.s32 	%r1440, %r1233, 3072;
+	cvt.u64.u32 	%rd118, %r1440;
+	add.s64 	%rd119, %rd76, %rd118;
+	ld.shared.v4.u32 	{%r1441, %r1442, %r1443, %r1444}, [%rd119];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r780,%r823,%r786,%r829}, {%r1441,%r1442}, {%f291,%f290,%f289,%f288};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r792,%r835,%r798,%r841}, {%r1443,%r1444}, {%f287,%f286,%f285,%f284};
+	// end inline asm
+	ld.shared.u32 	%r857, [%rd93+92];
+	ld.shared.u32 	%r858, [%rd93+96];
+	// begin inline asm
+	shf.r.wrap.b32 %r856, %r857, %r858, %r1059;
+	// end inline asm
+	ld.shared.u32 	%r861, [%rd93+96];
+	ld.shared.u32 	%r862, [%rd93+100];
+	// begin inline asm
+	shf.r.wrap.b32 %r860, %r861, %r862, %r1059;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r864, %r856, %r856, %r377;
+	// end inline asm
+	and.b32  	%r1445, %r864, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r868, %r860, %r860, %r377;
+	// end inline asm
+	and.b32  	%r1446, %r868, 252645135;
+	shr.u32 	%r1447, %r1445, 4;
+	or.b32  	%r1448, %r1447, %r1445;
+	prmt.b32 	%r1449, %r1448, %r1169, %r1168;
+	and.b32  	%r1450, %r1449, 30583;
+	prmt.b32 	%r1451, %r1173, %r1172, %r1450;
+	prmt.b32 	%r1452, %r1176, %r1175, %r1450;
+	and.b32  	%r1453, %r1449, 34952;
+	shr.u32 	%r1454, %r1453, 1;
+	or.b32  	%r1455, %r1454, 12816;
+	prmt.b32 	%r1456, %r1451, %r1452, %r1455;
+	shr.u32 	%r1457, %r1446, 4;
+	or.b32  	%r1458, %r1457, %r1446;
+	prmt.b32 	%r1459, %r1458, %r1169, %r1168;
+	and.b32  	%r1460, %r1459, 30583;
+	prmt.b32 	%r1461, %r1173, %r1172, %r1460;
+	prmt.b32 	%r1462, %r1176, %r1175, %r1460;
+	and.b32  	%r1463, %r1459, 34952;
+	shr.u32 	%r1464, %r1463, 1;
+	or.b32  	%r1465, %r1464, 12816;
+	prmt.b32 	%r1466, %r1461, %r1462, %r1465;
+	add.s32 	%r1467, %r1157, 90;
+	cvt.u64.u32 	%rd120, %r1467;
+	add.s64 	%rd121, %rd76, %rd120;
+	ld.shared.u16 	%r874, [%rd121];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r874; mov.b32 %r872, {a, a}; mov.b32 %r873, {b, b};}
+	// end inline asm
+	prmt.b32 	%r876, %r1456, %r1193, %r1192;
+	// begin inline asm
+	sub.rn.f16x2 %r875, %r876, %r1134;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r878, %r875, %r872;
+	// end inline asm
+	prmt.b32 	%r882, %r1456, %r1193, %r1194;
+	// begin inline asm
+	sub.rn.f16x2 %r881, %r882, %r1134;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r884, %r881, %r872;
+	// end inline asm
+	prmt.b32 	%r888, %r1466, %r1193, %r1192;
+	// begin inline asm
+	sub.rn.f16x2 %r887, %r888, %r1134;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r890, %r887, %r872;
+	// end inline asm
+	prmt.b32 	%r894, %r1466, %r1193, %r1194;
+	// begin inline asm
+	sub.rn.f16x2 %r893, %r894, %r1134;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r896, %r893, %r872;
+	// end inline asm
+	ld.shared.u32 	%r900, [%rd97+92];
+	ld.shared.u32 	%r901, [%rd97+96];
+	// begin inline asm
+	shf.r.wrap.b32 %r899, %r900, %r901, %r1102;
+	// end inline asm
+	ld.shared.u32 	%r904, [%rd97+96];
+	ld.shared.u32 	%r905, [%rd97+100];
+	// begin inline asm
+	shf.r.wrap.b32 %r903, %r904, %r905, %r1102;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r907, %r899, %r899, %r377;
+	// end inline asm
+	and.b32  	%r1468, %r907, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r911, %r903, %r903, %r377;
+	// end inline asm
+	and.b32  	%r1469, %r911, 252645135;
+	shr.u32 	%r1470, %r1468, 4;
+	or.b32  	%r1471, %r1470, %r1468;
+	prmt.b32 	%r1472, %r1471, %r1169, %r1168;
+	and.b32  	%r1473, %r1472, 30583;
+	prmt.b32 	%r1474, %r1173, %r1172, %r1473;
+	prmt.b32 	%r1475, %r1176, %r1175, %r1473;
+	and.b32  	%r1476, %r1472, 34952;
+	shr.u32 	%r1477, %r1476, 1;
+	or.b32  	%r1478, %r1477, 12816;
+	prmt.b32 	%r1479, %r1474, %r1475, %r1478;
+	shr.u32 	%r1480, %r1469, 4;
+	or.b32  	%r1481, %r1480, %r1469;
+	prmt.b32 	%r1482, %r1481, %r1169, %r1168;
+	and.b32  	%r1483, %r1482, 30583;
+	prmt.b32 	%r1484, %r1173, %r1172, %r1483;
+	prmt.b32 	%r1485, %r1176, %r1175, %r1483;
+	and.b32  	%r1486, %r1482, 34952;
+	shr.u32 	%r1487, %r1486, 1;
+	or.b32  	%r1488, %r1487, 12816;
+	prmt.b32 	%r1489, %r1484, %r1485, %r1488;
+	add.s32 	%r1490, %r1198, 1498;
+	cvt.u64.u32 	%rd122, %r1490;
+	add.s64 	%rd123, %rd76, %rd122;
+	ld.shared.u16 	%r917, [%rd123];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r917; mov.b32 %r915, {a, a}; mov.b32 %r916, {b, b};}
+	// end inline asm
+	prmt.b32 	%r919, %r1479, %r1193, %r1192;
+	// begin inline asm
+	sub.rn.f16x2 %r918, %r919, %r1134;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r921, %r918, %r915;
+	// end inline asm
+	prmt.b32 	%r925, %r1479, %r1193, %r1194;
+	// begin inline asm
+	sub.rn.f16x2 %r924, %r925, %r1134;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r927, %r924, %r915;
+	// end inline asm
+	prmt.b32 	%r931, %r1489, %r1193, %r1192;
+	// begin inline asm
+	sub.rn.f16x2 %r930, %r931, %r1134;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r933, %r930, %r915;
+	// end inline asm
+	prmt.b32 	%r937, %r1489, %r1193, %r1194;
+	// begin inline asm
+	sub.rn.f16x2 %r936, %r937, %r1134;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r939, %r936, %r915;
+	// end inline asm
+	add.s32 	%r1491, %r1233, 3136;
+	cvt.u64.u32 	%rd124, %r1491;
+	add.s64 	%rd125, %rd76, %rd124;
+	ld.shared.v4.u32 	{%r1492, %r1493, %r1494, %r1495}, [%rd125];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r878,%r921,%r884,%r927}, {%r1492,%r1493}, {%f291,%f290,%f289,%f288};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r890,%r933,%r896,%r939}, {%r1494,%r1495}, {%f287,%f286,%f285,%f284};
+	// end inline asm
+	ld.shared.u32 	%r955, [%rd83+108];
+	ld.shared.u32 	%r956, [%rd83+112];
+	// begin inline asm
+	shf.r.wrap.b32 %r954, %r955, %r956, %r961;
+	// end inline asm
+	ld.shared.u32 	%r959, [%rd83+112];
+	ld.shared.u32 	%r960, [%rd83+116];
+	// begin inline asm
+	shf.r.wrap.b32 %r958, %r959, %r960, %r961;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r962, %r954, %r954, %r377;
+	// end inline asm
+	and.b32  	%r1496, %r962, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r966, %r958, %r958, %r377;
+	// end inline asm
+	and.b32  	%r1497, %r966, 252645135;
+	shr.u32 	%r1498, %r1496, 4;
+	or.b32  	%r1499, %r1498, %r1496;
+	prmt.b32 	%r1500, %r1499, %r1169, %r1168;
+	and.b32  	%r1501, %r1500, 30583;
+	prmt.b32 	%r1502, %r1173, %r1172, %r1501;
+	prmt.b32 	%r1503, %r1176, %r1175, %r1501;
+	and.b32  	%r1504, %r1500, 34952;
+	shr.u32 	%r1505, %r1504, 1;
+	or.b32  	%r1506, %r1505, 12816;
+	prmt.b32 	%r1507, %r1502, %r1503, %r1506;
+	shr.u32 	%r1508, %r1497, 4;
+	or.b32  	%r1509, %r1508, %r1497;
+	prmt.b32 	%r1510, %r1509, %r1169, %r1168;
+	and.b32  	%r1511, %r1510, 30583;
+	prmt.b32 	%r1512, %r1173, %r1172, %r1511;
+	prmt.b32 	%r1513, %r1176, %r1175, %r1511;
+	and.b32  	%r1514, %r1510, 34952;
+	shr.u32 	%r1515, %r1514, 1;
+	or.b32  	%r1516, %r1515, 12816;
+	prmt.b32 	%r1517, %r1512, %r1513, %r1516;
+	add.s32 	%r1518, %r1157, 108;
+	cvt.u64.u32 	%rd126, %r1518;
+	add.s64 	%rd127, %rd76, %rd126;
+	ld.shared.u16 	%r972, [%rd127];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r972; mov.b32 %r970, {a, a}; mov.b32 %r971, {b, b};}
+	// end inline asm
+	prmt.b32 	%r974, %r1507, %r1193, %r1192;
+	// begin inline asm
+	sub.rn.f16x2 %r973, %r974, %r1134;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r976, %r973, %r970;
+	// end inline asm
+	prmt.b32 	%r980, %r1507, %r1193, %r1194;
+	// begin inline asm
+	sub.rn.f16x2 %r979, %r980, %r1134;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r982, %r979, %r970;
+	// end inline asm
+	prmt.b32 	%r986, %r1517, %r1193, %r1192;
+	// begin inline asm
+	sub.rn.f16x2 %r985, %r986, %r1134;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r988, %r985, %r970;
+	// end inline asm
+	prmt.b32 	%r992, %r1517, %r1193, %r1194;
+	// begin inline asm
+	sub.rn.f16x2 %r991, %r992, %r1134;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r994, %r991, %r970;
+	// end inline asm
+	ld.shared.u32 	%r998, [%rd87+108];
+	ld.shared.u32 	%r999, [%rd87+112];
+	// begin inline asm
+	shf.r.wrap.b32 %r997, %r998, %r999, %r1004;
+	// end inline asm
+	ld.shared.u32 	%r1002, [%rd87+112];
+	ld.shared.u32 	%r1003, [%rd87+116];
+	// begin inline asm
+	shf.r.wrap.b32 %r1001, %r1002, %r1003, %r1004;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1005, %r997, %r997, %r377;
+	// end inline asm
+	and.b32  	%r1519, %r1005, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1009, %r1001, %r1001, %r377;
+	// end inline asm
+	and.b32  	%r1520, %r1009, 252645135;
+	shr.u32 	%r1521, %r1519, 4;
+	or.b32  	%r1522, %r1521, %r1519;
+	prmt.b32 	%r1523, %r1522, %r1169, %r1168;
+	and.b32  	%r1524, %r1523, 30583;
+	prmt.b32 	%r1525, %r1173, %r1172, %r1524;
+	prmt.b32 	%r1526, %r1176, %r1175, %r1524;
+	and.b32  	%r1527, %r1523, 34952;
+	shr.u32 	%r1528, %r1527, 1;
+	or.b32  	%r1529, %r1528, 12816;
+	prmt.b32 	%r1530, %r1525, %r1526, %r1529;
+	shr.u32 	%r1531, %r1520, 4;
+	or.b32  	%r1532, %r1531, %r1520;
+	prmt.b32 	%r1533, %r1532, %r1169, %r1168;
+	and.b32  	%r1534, %r1533, 30583;
+	prmt.b32 	%r1535, %r1173, %r1172, %r1534;
+	prmt.b32 	%r1536, %r1176, %r1175, %r1534;
+	and.b32  	%r1537, %r1533, 34952;
+	shr.u32 	%r1538, %r1537, 1;
+	or.b32  	%r1539, %r1538, 12816;
+	prmt.b32 	%r1540, %r1535, %r1536, %r1539;
+	add.s32 	%r1541, %r1198, 1516;
+	cvt.u64.u32 	%rd128, %r1541;
+	add.s64 	%rd129, %rd76, %rd128;
+	ld.shared.u16 	%r1015, [%rd129];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1015; mov.b32 %r1013, {a, a}; mov.b32 %r1014, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1017, %r1530, %r1193, %r1192;
+	// begin inline asm
+	sub.rn.f16x2 %r1016, %r1017, %r1134;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1019, %r1016, %r1013;
+	// end inline asm
+	prmt.b32 	%r1023, %r1530, %r1193, %r1194;
+	// begin inline asm
+	sub.rn.f16x2 %r1022, %r1023, %r1134;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1025, %r1022, %r1013;
+	// end inline asm
+	prmt.b32 	%r1029, %r1540, %r1193, %r1192;
+	// begin inline asm
+	sub.rn.f16x2 %r1028, %r1029, %r1134;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1031, %r1028, %r1013;
+	// end inline asm
+	prmt.b32 	%r1035, %r1540, %r1193, %r1194;
+	// begin inline asm
+	sub.rn.f16x2 %r1034, %r1035, %r1134;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1037, %r1034, %r1013;
+	// end inline asm
+	add.s32 	%r1542, %r1233, 3200;
+	cvt.u64.u32 	%rd130, %r1542;
+	add.s64 	%rd131, %rd76, %rd130;
+	ld.shared.v4.u32 	{%r1543, %r1544, %r1545, %r1546}, [%rd131];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r976,%r1019,%r982,%r1025}, {%r1543,%r1544}, {%f291,%f290,%f289,%f288};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r988,%r1031,%r994,%r1037}, {%r1545,%r1546}, {%f287,%f286,%f285,%f284};
+	// end inline asm
+	ld.shared.u32 	%r1053, [%rd93+128];
+	ld.shared.u32 	%r1054, [%rd93+132];
+	// begin inline asm
+	shf.r.wrap.b32 %r1052, %r1053, %r1054, %r1059;
+	// end inline asm
+	ld.shared.u32 	%r1057, [%rd93+132];
+	ld.shared.u32 	%r1058, [%rd93+136];
+	// begin inline asm
+	shf.r.wrap.b32 %r1056, %r1057, %r1058, %r1059;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1060, %r1052, %r1052, %r377;
+	// end inline asm
+	and.b32  	%r1547, %r1060, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1064, %r1056, %r1056, %r377;
+	// end inline asm
+	and.b32  	%r1548, %r1064, 252645135;
+	shr.u32 	%r1549, %r1547, 4;
+	or.b32  	%r1550, %r1549, %r1547;
+	prmt.b32 	%r1551, %r1550, %r1169, %r1168;
+	and.b32  	%r1552, %r1551, 30583;
+	prmt.b32 	%r1553, %r1173, %r1172, %r1552;
+	prmt.b32 	%r1554, %r1176, %r1175, %r1552;
+	and.b32  	%r1555, %r1551, 34952;
+	shr.u32 	%r1556, %r1555, 1;
+	or.b32  	%r1557, %r1556, 12816;
+	prmt.b32 	%r1558, %r1553, %r1554, %r1557;
+	shr.u32 	%r1559, %r1548, 4;
+	or.b32  	%r1560, %r1559, %r1548;
+	prmt.b32 	%r1561, %r1560, %r1169, %r1168;
+	and.b32  	%r1562, %r1561, 30583;
+	prmt.b32 	%r1563, %r1173, %r1172, %r1562;
+	prmt.b32 	%r1564, %r1176, %r1175, %r1562;
+	and.b32  	%r1565, %r1561, 34952;
+	shr.u32 	%r1566, %r1565, 1;
+	or.b32  	%r1567, %r1566, 12816;
+	prmt.b32 	%r1568, %r1563, %r1564, %r1567;
+	add.s32 	%r1569, %r1157, 126;
+	cvt.u64.u32 	%rd132, %r1569;
+	add.s64 	%rd133, %rd76, %rd132;
+	ld.shared.u16 	%r1070, [%rd133];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1070; mov.b32 %r1068, {a, a}; mov.b32 %r1069, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1072, %r1558, %r1193, %r1192;
+	// begin inline asm
+	sub.rn.f16x2 %r1071, %r1072, %r1134;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1074, %r1071, %r1068;
+	// end inline asm
+	prmt.b32 	%r1078, %r1558, %r1193, %r1194;
+	// begin inline asm
+	sub.rn.f16x2 %r1077, %r1078, %r1134;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1080, %r1077, %r1068;
+	// end inline asm
+	prmt.b32 	%r1084, %r1568, %r1193, %r1192;
+	// begin inline asm
+	sub.rn.f16x2 %r1083, %r1084, %r1134;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1086, %r1083, %r1068;
+	// end inline asm
+	prmt.b32 	%r1090, %r1568, %r1193, %r1194;
+	// begin inline asm
+	sub.rn.f16x2 %r1089, %r1090, %r1134;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1092, %r1089, %r1068;
+	// end inline asm
+	ld.shared.u32 	%r1096, [%rd97+128];
+	ld.shared.u32 	%r1097, [%rd97+132];
+	// begin inline asm
+	shf.r.wrap.b32 %r1095, %r1096, %r1097, %r1102;
+	// end inline asm
+	ld.shared.u32 	%r1100, [%rd97+132];
+	ld.shared.u32 	%r1101, [%rd97+136];
+	// begin inline asm
+	shf.r.wrap.b32 %r1099, %r1100, %r1101, %r1102;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1103, %r1095, %r1095, %r377;
+	// end inline asm
+	and.b32  	%r1570, %r1103, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1107, %r1099, %r1099, %r377;
+	// end inline asm
+	and.b32  	%r1571, %r1107, 252645135;
+	shr.u32 	%r1572, %r1570, 4;
+	or.b32  	%r1573, %r1572, %r1570;
+	prmt.b32 	%r1574, %r1573, %r1169, %r1168;
+	and.b32  	%r1575, %r1574, 30583;
+	prmt.b32 	%r1576, %r1173, %r1172, %r1575;
+	prmt.b32 	%r1577, %r1176, %r1175, %r1575;
+	and.b32  	%r1578, %r1574, 34952;
+	shr.u32 	%r1579, %r1578, 1;
+	or.b32  	%r1580, %r1579, 12816;
+	prmt.b32 	%r1581, %r1576, %r1577, %r1580;
+	shr.u32 	%r1582, %r1571, 4;
+	or.b32  	%r1583, %r1582, %r1571;
+	prmt.b32 	%r1584, %r1583, %r1169, %r1168;
+	and.b32  	%r1585, %r1584, 30583;
+	prmt.b32 	%r1586, %r1173, %r1172, %r1585;
+	prmt.b32 	%r1587, %r1176, %r1175, %r1585;
+	and.b32  	%r1588, %r1584, 34952;
+	shr.u32 	%r1589, %r1588, 1;
+	or.b32  	%r1590, %r1589, 12816;
+	prmt.b32 	%r1591, %r1586, %r1587, %r1590;
+	add.s32 	%r1592, %r1198, 1534;
+	cvt.u64.u32 	%rd134, %r1592;
+	add.s64 	%rd135, %rd76, %rd134;
+	ld.shared.u16 	%r1113, [%rd135];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1113; mov.b32 %r1111, {a, a}; mov.b32 %r1112, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1115, %r1581, %r1193, %r1192;
+	// begin inline asm
+	sub.rn.f16x2 %r1114, %r1115, %r1134;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1117, %r1114, %r1111;
+	// end inline asm
+	prmt.b32 	%r1121, %r1581, %r1193, %r1194;
+	// begin inline asm
+	sub.rn.f16x2 %r1120, %r1121, %r1134;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1123, %r1120, %r1111;
+	// end inline asm
+	prmt.b32 	%r1127, %r1591, %r1193, %r1192;
+	// begin inline asm
+	sub.rn.f16x2 %r1126, %r1127, %r1134;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1129, %r1126, %r1111;
+	// end inline asm
+	prmt.b32 	%r1133, %r1591, %r1193, %r1194;
+	// begin inline asm
+	sub.rn.f16x2 %r1132, %r1133, %r1134;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1135, %r1132, %r1111;
+	// end inline asm
+	add.s32 	%r1593, %r1233, 3264;
+	cvt.u64.u32 	%rd136, %r1593;
+	add.s64 	%rd137, %rd76, %rd136;
+	ld.shared.v4.u32 	{%r1594, %r1595, %r1596, %r1597}, [%rd137];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r1074,%r1117,%r1080,%r1123}, {%r1594,%r1595}, {%f291,%f290,%f289,%f288};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r1086,%r1129,%r1092,%r1135}, {%r1596,%r1597}, {%f287,%f286,%f285,%f284};
 	// end inline asm
 	bar.warp.sync 	-1;
-	shr.u32 	%r1449, %r166, 4;
-	and.b32  	%r57, %r1449, 268435454;
-	add.s32 	%r1450, %r1554, %r57;
-	setp.le.s32 	%p18, %r26, %r1450;
-	@%p18 bra 	$L__BB0_26;
+	shr.u32 	%r1599, %r213, 4;
+	and.b32  	%r1600, %r1599, 268435454;
+	add.s32 	%r65, %r1760, %r1600;
+	setp.le.s32 	%p47, %r28, %r65;
+	@%p47 bra 	$L__BB0_42;
 
-	setp.eq.s32 	%p19, %r1014, 3;
-	mad.lo.s32 	%r1458, %r1450, -144, %r51;
-	min.s32 	%r1459, %r1458, 144;
-	mul.lo.s32 	%r1460, %r1450, 144;
-	add.s32 	%r1461, %r1460, %r52;
-	and.b32  	%r1462, %r1461, 31;
-	shl.b32 	%r1463, %r5, 4;
-	and.b32  	%r1464, %r1463, 48;
-	add.s32 	%r1465, %r1460, %r1464;
-	sub.s32 	%r1466, %r1465, %r1462;
-	cvt.s64.s32 	%rd103, %r1466;
-	add.s64 	%rd104, %rd9, %rd103;
-	sub.s32 	%r1467, %r1462, %r1464;
-	add.s32 	%r58, %r1467, %r1459;
-	min.s32 	%r1468, %r58, 16;
-	max.s32 	%r1452, %r1468, 0;
-	add.s64 	%rd101, %rd18, %rd104;
-	cvt.u32.u64 	%r1469, %rd61;
-	add.s32 	%r1470, %r1464, %r1469;
-	add.s32 	%r1451, %r56, %r1470;
+	and.b32  	%r1745, %r338, 48;
+	and.b32  	%r1606, %r6, 3;
+	setp.eq.s32 	%p48, %r1606, 3;
+	mad.lo.s32 	%r1607, %r65, -144, %r29;
+	min.s32 	%r1608, %r1607, 144;
+	mul.lo.s32 	%r1609, %r65, 144;
+	add.s32 	%r1610, %r1609, %r30;
+	and.b32  	%r1611, %r1610, 31;
+	add.s32 	%r1614, %r1609, %r1745;
+	sub.s32 	%r1615, %r1614, %r1611;
+	cvt.s64.s32 	%rd140, %r1615;
+	add.s64 	%rd141, %rd9, %rd140;
+	sub.s32 	%r1616, %r1611, %r1745;
+	add.s32 	%r66, %r1616, %r1608;
+	add.s32 	%r1618, %r1745, %r341;
+	mad.lo.s32 	%r1621, %r8, 176, %r1618;
+	add.s32 	%r1601, %r1621, %r1761;
+	min.s32 	%r1622, %r66, 16;
+	max.s32 	%r1602, %r1622, 0;
+	add.s64 	%rd138, %rd13, %rd141;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1451], [%rd101], 16, %r1452;
+	cp.async.cg.shared.global [%r1601], [%rd138], 16, %r1602;
 	// end inline asm
-	add.s32 	%r1471, %r58, -64;
-	min.s32 	%r1472, %r1471, 16;
-	max.s32 	%r1454, %r1472, 0;
-	add.s32 	%r1453, %r1451, 64;
-	add.s64 	%rd102, %rd101, 64;
+	add.s32 	%r1623, %r66, -64;
+	min.s32 	%r1624, %r1623, 16;
+	max.s32 	%r1604, %r1624, 0;
+	add.s32 	%r1603, %r1601, 64;
+	add.s64 	%rd139, %rd138, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1453], [%rd102], 16, %r1454;
+	cp.async.cg.shared.global [%r1603], [%rd139], 16, %r1604;
 	// end inline asm
-	@%p19 bra 	$L__BB0_24;
+	@%p48 bra 	$L__BB0_40;
 
-	add.s32 	%r1475, %r58, -128;
-	min.s32 	%r1476, %r1475, 16;
-	max.s32 	%r1474, %r1476, 0;
-	add.s32 	%r1473, %r1451, 128;
-	add.s64 	%rd106, %rd101, 128;
+	add.s32 	%r1627, %r66, -128;
+	min.s32 	%r1628, %r1627, 16;
+	max.s32 	%r1626, %r1628, 0;
+	add.s32 	%r1625, %r1601, 128;
+	add.s64 	%rd143, %rd138, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1473], [%rd106], 16, %r1474;
-	// end inline asm
-
-$L__BB0_24:
-	add.s32 	%r1494, %r1460, %r53;
-	and.b32  	%r1495, %r1494, 31;
-	sub.s32 	%r1499, %r1465, %r1495;
-	cvt.s64.s32 	%rd110, %r1499;
-	sub.s32 	%r1500, %r1495, %r1464;
-	add.s32 	%r59, %r1500, %r1459;
-	add.s32 	%r60, %r1451, 1408;
-	min.s32 	%r1506, %r59, 16;
-	max.s32 	%r1484, %r1506, 0;
-	add.s64 	%rd108, %rd19, %rd110;
-	// begin inline asm
-	cp.async.cg.shared.global [%r60], [%rd108], 16, %r1484;
-	// end inline asm
-	add.s32 	%r1507, %r59, -64;
-	min.s32 	%r1508, %r1507, 16;
-	max.s32 	%r1486, %r1508, 0;
-	add.s32 	%r1485, %r1451, 1472;
-	add.s64 	%rd109, %rd108, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1485], [%rd109], 16, %r1486;
-	// end inline asm
-	@%p19 bra 	$L__BB0_26;
-
-	add.s32 	%r1511, %r59, -128;
-	min.s32 	%r1512, %r1511, 16;
-	max.s32 	%r1510, %r1512, 0;
-	add.s64 	%rd112, %rd108, 128;
-	add.s32 	%r1509, %r60, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1509], [%rd112], 16, %r1510;
+	cp.async.cg.shared.global [%r1625], [%rd143], 16, %r1626;
 	// end inline asm
 
-$L__BB0_26:
+$L__BB0_40:
+	cvt.u32.u64 	%r1747, %rd187;
+	and.b32  	%r1746, %r338, 48;
+	add.s32 	%r1646, %r1609, %r1747;
+	and.b32  	%r1647, %r1646, 31;
+	sub.s32 	%r1651, %r1614, %r1647;
+	cvt.s64.s32 	%rd147, %r1651;
+	sub.s32 	%r1652, %r1647, %r1746;
+	add.s32 	%r1655, %r1652, %r1608;
+	mad.lo.s32 	%r1658, %r8, 176, %r1746;
+	add.s32 	%r1660, %r1658, %r341;
+	add.s32 	%r1661, %r1660, %r1761;
+	add.s32 	%r1638, %r1661, 1408;
+	min.s32 	%r1662, %r1655, 16;
+	max.s32 	%r1639, %r1662, 0;
+	cvta.to.global.u64 	%rd149, %rd187;
+	add.s64 	%rd145, %rd149, %rd147;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1638], [%rd145], 16, %r1639;
+	// end inline asm
+	add.s32 	%r1663, %r1655, -64;
+	min.s32 	%r1664, %r1663, 16;
+	max.s32 	%r1641, %r1664, 0;
+	add.s32 	%r1640, %r1661, 1472;
+	add.s64 	%rd146, %rd145, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1640], [%rd146], 16, %r1641;
+	// end inline asm
+	@%p48 bra 	$L__BB0_42;
+
+	add.s32 	%r1678, %r1655, -128;
+	min.s32 	%r1679, %r1678, 16;
+	max.s32 	%r1666, %r1679, 0;
+	add.s32 	%r1665, %r1661, 1536;
+	add.s64 	%rd150, %rd145, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1665], [%rd150], 16, %r1666;
+	// end inline asm
+
+$L__BB0_42:
+	or.pred  	%p52, %p39, %p47;
+	@%p52 bra 	$L__BB0_45;
+
+	add.s32 	%r1694, %r342, %r1761;
+	add.s32 	%r1763, %r1694, 2816;
+	shl.b32 	%r1698, %r213, 4;
+	and.b32  	%r1699, %r1698, -512;
+	or.b32  	%r1700, %r53, %r1699;
+	shl.b32 	%r1701, %r1760, 8;
+	add.s32 	%r1762, %r1700, %r1701;
+	mov.u32 	%r1764, 0;
+
+$L__BB0_44:
+	.pragma "nounroll";
+	mul.wide.u32 	%rd157, %r1762, 2;
+	add.s64 	%rd156, %rd28, %rd157;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1763], [%rd156], 16;
+	// end inline asm
+	add.s32 	%r1763, %r1763, 576;
+	add.s32 	%r1762, %r1762, %r110;
+	add.s32 	%r1764, %r1764, 1;
+	setp.lt.s32 	%p53, %r1764, %r111;
+	@%p53 bra 	$L__BB0_44;
+
+$L__BB0_45:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r1554, %r1554, %r167;
-	xor.b32  	%r1553, %r1553, 1;
-	setp.lt.s32 	%p21, %r1554, %r26;
-	@%p21 bra 	$L__BB0_21;
+	add.s32 	%r1760, %r1760, %r214;
+	shl.b32 	%r1709, %r365, 2;
+	add.s32 	%r1710, %r1709, %r344;
+	sub.s32 	%r1761, %r1710, %r1761;
+	setp.lt.s32 	%p54, %r1760, %r28;
+	@%p54 bra 	$L__BB0_37;
 
-$L__BB0_27:
-	mov.u32 	%r1544, %tid.x;
-	shr.u32 	%r1543, %r1544, 5;
-	mul.lo.s32 	%r1517, %r1543, 5632;
-	shl.b32 	%r1518, %r1544, 4;
-	and.b32  	%r63, %r1518, 496;
-	or.b32  	%r1519, %r1517, %r63;
-	cvt.u64.u32 	%rd113, %r1519;
-	mov.u64 	%rd114, shared;
-	add.s64 	%rd115, %rd114, %rd113;
+$L__BB0_46:
+	shr.u32 	%r1741, %r6, 5;
+	shl.b32 	%r1714, %r1741, 1;
+	mad.lo.s32 	%r1716, %r344, %r1714, %r339;
+	cvt.u64.u32 	%rd158, %r1716;
+	add.s64 	%rd160, %rd76, %rd158;
 	add.f32 	%f197, %f288, %f284;
 	add.f32 	%f198, %f289, %f285;
 	add.f32 	%f199, %f290, %f286;
 	add.f32 	%f200, %f291, %f287;
-	st.shared.v4.f32 	[%rd115], {%f200, %f199, %f198, %f197};
+	st.shared.v4.f32 	[%rd160], {%f200, %f199, %f198, %f197};
 	bar.sync 	0;
-	setp.ne.s32 	%p22, %r1543, 0;
-	@%p22 bra 	$L__BB0_45;
+	setp.ne.s32 	%p55, %r1741, 0;
+	@%p55 bra 	$L__BB0_64;
 
-	setp.eq.s32 	%p23, %r167, 0;
+	setp.eq.s32 	%p56, %r214, 0;
 	mov.f32 	%f316, 0f00000000;
 	mov.f32 	%f317, %f316;
 	mov.f32 	%f318, %f316;
 	mov.f32 	%f319, %f316;
-	@%p23 bra 	$L__BB0_35;
+	@%p56 bra 	$L__BB0_54;
 
-	add.s32 	%r1525, %r167, -1;
-	and.b32  	%r1559, %r167, 3;
-	setp.lt.u32 	%p24, %r1525, 3;
+	add.s32 	%r1742, %r214, -1;
+	mad.lo.s32 	%r78, %r111, 1152, 5632;
+	and.b32  	%r1769, %r214, 3;
+	setp.lt.u32 	%p57, %r1742, 3;
 	mov.f32 	%f319, 0f00000000;
-	mov.u32 	%r1557, 0;
+	mov.u32 	%r1767, 0;
 	mov.f32 	%f318, %f319;
 	mov.f32 	%f317, %f319;
 	mov.f32 	%f316, %f319;
-	@%p24 bra 	$L__BB0_32;
+	@%p57 bra 	$L__BB0_51;
 
-	sub.s32 	%r1556, %r167, %r1559;
+	sub.s32 	%r1766, %r214, %r1769;
 
-$L__BB0_31:
-	mul.lo.s32 	%r1529, %r1557, 5632;
-	or.b32  	%r1530, %r1529, %r63;
-	cvt.u64.u32 	%rd116, %r1530;
-	add.s64 	%rd118, %rd114, %rd116;
-	ld.shared.v4.f32 	{%f214, %f215, %f216, %f217}, [%rd118];
+$L__BB0_50:
+	.pragma "nounroll";
+	mad.lo.s32 	%r1726, %r78, %r1767, %r339;
+	cvt.u64.u32 	%rd161, %r1726;
+	add.s64 	%rd163, %rd76, %rd161;
+	ld.shared.v4.f32 	{%f214, %f215, %f216, %f217}, [%rd163];
 	add.f32 	%f222, %f316, %f214;
 	add.f32 	%f223, %f317, %f215;
 	add.f32 	%f224, %f318, %f216;
 	add.f32 	%f225, %f319, %f217;
-	add.s32 	%r1531, %r1530, 5632;
-	cvt.u64.u32 	%rd119, %r1531;
-	add.s64 	%rd120, %rd114, %rd119;
-	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd120];
+	add.s32 	%r1727, %r1726, %r78;
+	cvt.u64.u32 	%rd164, %r1727;
+	add.s64 	%rd165, %rd76, %rd164;
+	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd165];
 	add.f32 	%f234, %f222, %f226;
 	add.f32 	%f235, %f223, %f227;
 	add.f32 	%f236, %f224, %f228;
 	add.f32 	%f237, %f225, %f229;
-	add.s32 	%r1532, %r1530, 11264;
-	cvt.u64.u32 	%rd121, %r1532;
-	add.s64 	%rd122, %rd114, %rd121;
-	ld.shared.v4.f32 	{%f238, %f239, %f240, %f241}, [%rd122];
+	add.s32 	%r1728, %r1727, %r78;
+	cvt.u64.u32 	%rd166, %r1728;
+	add.s64 	%rd167, %rd76, %rd166;
+	ld.shared.v4.f32 	{%f238, %f239, %f240, %f241}, [%rd167];
 	add.f32 	%f246, %f234, %f238;
 	add.f32 	%f247, %f235, %f239;
 	add.f32 	%f248, %f236, %f240;
 	add.f32 	%f249, %f237, %f241;
-	add.s32 	%r1533, %r1530, 16896;
-	cvt.u64.u32 	%rd123, %r1533;
-	add.s64 	%rd124, %rd114, %rd123;
-	ld.shared.v4.f32 	{%f250, %f251, %f252, %f253}, [%rd124];
+	add.s32 	%r1729, %r1728, %r78;
+	cvt.u64.u32 	%rd168, %r1729;
+	add.s64 	%rd169, %rd76, %rd168;
+	ld.shared.v4.f32 	{%f250, %f251, %f252, %f253}, [%rd169];
 	add.f32 	%f316, %f246, %f250;
 	add.f32 	%f317, %f247, %f251;
 	add.f32 	%f318, %f248, %f252;
 	add.f32 	%f319, %f249, %f253;
-	add.s32 	%r1557, %r1557, 4;
-	add.s32 	%r1556, %r1556, -4;
-	setp.ne.s32 	%p25, %r1556, 0;
-	@%p25 bra 	$L__BB0_31;
+	add.s32 	%r1767, %r1767, 4;
+	add.s32 	%r1766, %r1766, -4;
+	setp.ne.s32 	%p58, %r1766, 0;
+	@%p58 bra 	$L__BB0_50;
 
-$L__BB0_32:
-	setp.eq.s32 	%p26, %r1559, 0;
-	@%p26 bra 	$L__BB0_35;
+$L__BB0_51:
+	setp.eq.s32 	%p59, %r1769, 0;
+	@%p59 bra 	$L__BB0_54;
 
-	mul.lo.s32 	%r1534, %r1557, 5632;
-	or.b32  	%r1558, %r63, %r1534;
+	mad.lo.s32 	%r1768, %r1767, %r78, %r339;
 
-$L__BB0_34:
+$L__BB0_53:
 	.pragma "nounroll";
-	cvt.u64.u32 	%rd125, %r1558;
-	add.s64 	%rd127, %rd114, %rd125;
-	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd127];
+	cvt.u64.u32 	%rd170, %r1768;
+	add.s64 	%rd172, %rd76, %rd170;
+	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd172];
 	add.f32 	%f316, %f316, %f258;
 	add.f32 	%f317, %f317, %f259;
 	add.f32 	%f318, %f318, %f260;
 	add.f32 	%f319, %f319, %f261;
-	add.s32 	%r1558, %r1558, 5632;
-	add.s32 	%r1559, %r1559, -1;
-	setp.ne.s32 	%p27, %r1559, 0;
-	@%p27 bra 	$L__BB0_34;
+	add.s32 	%r1768, %r1768, %r78;
+	add.s32 	%r1769, %r1769, -1;
+	setp.ne.s32 	%p60, %r1769, 0;
+	@%p60 bra 	$L__BB0_53;
 
-$L__BB0_35:
-	shl.b32 	%r1536, %r5, 1;
-	and.b32  	%r77, %r1536, 6;
-	setp.le.s32 	%p28, %r95, %r77;
-	setp.lt.s32 	%p29, %r24, 1;
-	or.pred  	%p30, %p28, %p29;
-	@%p30 bra 	$L__BB0_40;
+$L__BB0_54:
+	shl.b32 	%r1734, %r6, 1;
+	and.b32  	%r92, %r1734, 6;
+	setp.le.s32 	%p61, %r111, %r92;
+	setp.lt.s32 	%p62, %r25, 1;
+	or.pred  	%p63, %p61, %p62;
+	@%p63 bra 	$L__BB0_59;
 
-	setp.eq.s32 	%p40, %r97, 0;
-	mov.u32 	%r1545, %ctaid.z;
-	mad.lo.s32 	%r1538, %r95, %r1545, %r77;
-	mad.lo.s32 	%r78, %r1538, %r96, %r23;
-	@%p40 bra 	$L__BB0_38;
+	setp.eq.s32 	%p73, %r113, 0;
+	mov.u32 	%r1743, %ctaid.z;
+	mad.lo.s32 	%r1736, %r111, %r1743, %r92;
+	mad.lo.s32 	%r93, %r1736, %r112, %r24;
+	@%p73 bra 	$L__BB0_57;
 
-	setp.eq.s32 	%p32, %r97, 1;
+	setp.eq.s32 	%p65, %r113, 1;
 	mul.f32 	%f269, %f316, 0f3D922278;
 	fma.rn.f32 	%f270, %f316, %f269, 0f3FCC422A;
 	mul.f32 	%f271, %f316, %f270;
-	selp.f32 	%f272, %f316, %f271, %p32;
+	selp.f32 	%f272, %f316, %f271, %p65;
 	mul.f32 	%f267, %f272, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f266, %f267;
@@ -1955,40 +2146,40 @@ $L__BB0_35:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs1, %f268;
 	// end inline asm
-	mul.wide.u32 	%rd128, %r78, 2;
-	add.s64 	%rd129, %rd3, %rd128;
-	st.global.u16 	[%rd129], %rs1;
-	bra.uni 	$L__BB0_40;
+	mul.wide.u32 	%rd173, %r93, 2;
+	add.s64 	%rd174, %rd3, %rd173;
+	st.global.u16 	[%rd174], %rs1;
+	bra.uni 	$L__BB0_59;
 
-$L__BB0_38:
-	mul.wide.u32 	%rd130, %r78, 4;
-	add.s64 	%rd131, %rd3, %rd130;
-	st.global.f32 	[%rd131], %f316;
-	setp.lt.s32 	%p33, %r24, 9;
-	@%p33 bra 	$L__BB0_40;
+$L__BB0_57:
+	mul.wide.u32 	%rd175, %r93, 4;
+	add.s64 	%rd176, %rd3, %rd175;
+	st.global.f32 	[%rd176], %f316;
+	setp.lt.s32 	%p66, %r25, 9;
+	@%p66 bra 	$L__BB0_59;
 
-	add.s32 	%r1539, %r78, 8;
-	mul.wide.u32 	%rd132, %r1539, 4;
-	add.s64 	%rd133, %rd3, %rd132;
-	st.global.f32 	[%rd133], %f318;
+	add.s32 	%r1737, %r93, 8;
+	mul.wide.u32 	%rd177, %r1737, 4;
+	add.s64 	%rd178, %rd3, %rd177;
+	st.global.f32 	[%rd178], %f318;
 
-$L__BB0_40:
-	add.s32 	%r79, %r77, 1;
-	setp.le.s32 	%p35, %r95, %r79;
-	or.pred  	%p36, %p35, %p29;
-	@%p36 bra 	$L__BB0_45;
+$L__BB0_59:
+	add.s32 	%r94, %r92, 1;
+	setp.le.s32 	%p68, %r111, %r94;
+	or.pred  	%p69, %p68, %p62;
+	@%p69 bra 	$L__BB0_64;
 
-	setp.eq.s32 	%p41, %r97, 0;
-	mov.u32 	%r1546, %ctaid.z;
-	mad.lo.s32 	%r1541, %r95, %r1546, %r79;
-	mad.lo.s32 	%r80, %r1541, %r96, %r23;
-	@%p41 bra 	$L__BB0_43;
+	setp.eq.s32 	%p74, %r113, 0;
+	mov.u32 	%r1744, %ctaid.z;
+	mad.lo.s32 	%r1739, %r111, %r1744, %r94;
+	mad.lo.s32 	%r95, %r1739, %r112, %r24;
+	@%p74 bra 	$L__BB0_62;
 
-	setp.eq.s32 	%p38, %r97, 1;
+	setp.eq.s32 	%p71, %r113, 1;
 	mul.f32 	%f278, %f317, 0f3D922278;
 	fma.rn.f32 	%f279, %f317, %f278, 0f3FCC422A;
 	mul.f32 	%f280, %f317, %f279;
-	selp.f32 	%f281, %f317, %f280, %p38;
+	selp.f32 	%f281, %f317, %f280, %p71;
 	mul.f32 	%f276, %f281, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f275, %f276;
@@ -1999,24 +2190,24 @@ $L__BB0_40:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs2, %f277;
 	// end inline asm
-	mul.wide.u32 	%rd134, %r80, 2;
-	add.s64 	%rd135, %rd3, %rd134;
-	st.global.u16 	[%rd135], %rs2;
-	bra.uni 	$L__BB0_45;
+	mul.wide.u32 	%rd179, %r95, 2;
+	add.s64 	%rd180, %rd3, %rd179;
+	st.global.u16 	[%rd180], %rs2;
+	bra.uni 	$L__BB0_64;
 
-$L__BB0_43:
-	mul.wide.u32 	%rd136, %r80, 4;
-	add.s64 	%rd137, %rd3, %rd136;
-	st.global.f32 	[%rd137], %f317;
-	setp.lt.s32 	%p39, %r24, 9;
-	@%p39 bra 	$L__BB0_45;
+$L__BB0_62:
+	mul.wide.u32 	%rd181, %r95, 4;
+	add.s64 	%rd182, %rd3, %rd181;
+	st.global.f32 	[%rd182], %f317;
+	setp.lt.s32 	%p72, %r25, 9;
+	@%p72 bra 	$L__BB0_64;
 
-	add.s32 	%r1542, %r80, 8;
-	mul.wide.u32 	%rd138, %r1542, 4;
-	add.s64 	%rd139, %rd3, %rd138;
-	st.global.f32 	[%rd139], %f319;
+	add.s32 	%r1740, %r95, 8;
+	mul.wide.u32 	%rd183, %r1740, 4;
+	add.s64 	%rd184, %rd3, %rd183;
+	st.global.f32 	[%rd184], %f319;
 
-$L__BB0_45:
+$L__BB0_64:
 	ret;
 
 }
@@ -9117,6 +9308,7 @@ export const productIq4NlModule = {
   kernels: {
     "product8": { symbol: "product8", parameters: [
       {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
+      {"cpp":"u32 ahead","type":"u32"},
     ] },
     "product32": { symbol: "product32", parameters: [
       {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},

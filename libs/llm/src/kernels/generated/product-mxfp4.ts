@@ -124,309 +124,463 @@ const sm_80: string = `.version 8.0
 .extern .shared .align 128 .b8 shared[];
 
 .visible .entry product8(
-	.param .align 8 .b8 product8_param_0[72]
+	.param .align 8 .b8 product8_param_0[72],
+	.param .u32 product8_param_1
 )
 .maxntid 256, 1, 1
-.minnctapersm 3
+.minnctapersm 4
 {
-	.reg .pred 	%p<58>;
+	.reg .pred 	%p<92>;
 	.reg .b16 	%rs<3>;
 	.reg .f32 	%f<352>;
-	.reg .b32 	%r<1665>;
-	.reg .b64 	%rd<151>;
+	.reg .b32 	%r<1875>;
+	.reg .b64 	%rd<199>;
 
 
-	ld.param.v2.u32 	{%r1657, %r91}, [product8_param_0+24];
-	ld.param.v2.u32 	{%r92, %r93}, [product8_param_0+32];
-	ld.param.v2.u32 	{%r94, %r95}, [product8_param_0+48];
-	ld.param.v2.u32 	{%r96, %r97}, [product8_param_0+64];
-	ld.param.u64 	%rd27, [product8_param_0+56];
-	ld.param.u64 	%rd26, [product8_param_0+40];
-	ld.param.u64 	%rd25, [product8_param_0+16];
-	ld.param.u64 	%rd24, [product8_param_0+8];
-	ld.param.u64 	%rd149, [product8_param_0];
-	cvta.to.global.u64 	%rd3, %rd27;
+	ld.param.v2.u32 	{%r1862, %r107}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r108, %r109}, [product8_param_0+32];
+	ld.param.v2.u32 	{%r110, %r111}, [product8_param_0+48];
+	ld.param.v2.u32 	{%r112, %r113}, [product8_param_0+64];
+	ld.param.u32 	%r104, [product8_param_1];
+	ld.param.u64 	%rd34, [product8_param_0+56];
+	ld.param.u64 	%rd33, [product8_param_0+40];
+	ld.param.u64 	%rd32, [product8_param_0+16];
+	ld.param.u64 	%rd31, [product8_param_0+8];
+	ld.param.u64 	%rd197, [product8_param_0];
+	cvta.to.global.u64 	%rd3, %rd34;
 	// begin inline asm
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
-	mov.u32 	%r5, %tid.x;
-	shr.u32 	%r6, %r5, 5;
-	mov.u32 	%r1656, %ctaid.x;
-	and.b32  	%r98, %r5, 28;
-	shr.u32 	%r8, %r98, 2;
-	setp.ne.s32 	%p1, %r97, 0;
-	mov.u32 	%r1655, 0;
-	setp.eq.s32 	%p2, %r91, 0;
-	or.pred  	%p3, %p1, %p2;
-	mov.u32 	%r1652, %r1655;
-	@%p3 bra 	$L__BB0_2;
+	mov.u32 	%r6, %tid.x;
+	mov.u32 	%r1857, %ctaid.x;
+	and.b32  	%r114, %r6, 28;
+	shr.u32 	%r8, %r114, 2;
+	setp.ne.s32 	%p3, %r113, 0;
+	mov.u32 	%r1856, 0;
+	setp.eq.s32 	%p4, %r107, 0;
+	or.pred  	%p5, %p3, %p4;
+	mov.u64 	%rd194, %rd197;
+	mov.u32 	%r1853, %r1856;
+	mov.u32 	%r1858, %r1862;
+	@%p5 bra 	$L__BB0_2;
 
-	add.s32 	%r99, %r1657, 15;
-	shr.s32 	%r100, %r99, 4;
-	setp.lt.s32 	%p4, %r1656, %r100;
-	selp.b64 	%rd149, %rd149, %rd24, %p4;
-	selp.b32 	%r1652, 0, %r1657, %p4;
-	selp.b32 	%r101, 0, %r100, %p4;
-	sub.s32 	%r1656, %r1656, %r101;
-	selp.b32 	%r1657, %r1657, %r91, %p4;
+	add.s32 	%r115, %r1862, 15;
+	shr.s32 	%r116, %r115, 4;
+	setp.lt.s32 	%p6, %r1857, %r116;
+	selp.b64 	%rd194, %rd197, %rd31, %p6;
+	selp.b32 	%r1853, 0, %r1862, %p6;
+	selp.b32 	%r117, 0, %r116, %p6;
+	sub.s32 	%r1857, %r1857, %r117;
+	selp.b32 	%r1858, %r1862, %r107, %p6;
 
 $L__BB0_2:
-	setp.eq.s32 	%p5, %r1652, 0;
-	@%p5 bra 	$L__BB0_6;
+	setp.eq.s32 	%p7, %r1853, 0;
+	@%p7 bra 	$L__BB0_6;
 
-	setp.eq.s32 	%p7, %r92, 0;
-	or.pred  	%p8, %p1, %p7;
-	mov.u32 	%r1655, %r1652;
-	@%p8 bra 	$L__BB0_6;
+	setp.eq.s32 	%p9, %r108, 0;
+	or.pred  	%p10, %p3, %p9;
+	mov.u32 	%r1856, %r1853;
+	@%p10 bra 	$L__BB0_6;
 
-	add.s32 	%r103, %r1657, 15;
-	shr.s32 	%r16, %r103, 4;
-	setp.lt.s32 	%p9, %r1656, %r16;
-	mov.u32 	%r1655, %r1652;
-	@%p9 bra 	$L__BB0_6;
+	add.s32 	%r119, %r1858, 15;
+	shr.s32 	%r16, %r119, 4;
+	setp.lt.s32 	%p11, %r1857, %r16;
+	mov.u32 	%r1856, %r1853;
+	@%p11 bra 	$L__BB0_6;
 
-	sub.s32 	%r1656, %r1656, %r16;
-	add.s32 	%r1655, %r1657, %r1652;
-	mov.u64 	%rd149, %rd25;
-	mov.u32 	%r1657, %r92;
+	sub.s32 	%r1857, %r1857, %r16;
+	add.s32 	%r1856, %r1858, %r1853;
+	mov.u64 	%rd194, %rd32;
+	mov.u32 	%r1858, %r108;
 
 $L__BB0_6:
-	setp.eq.s32 	%p10, %r97, 0;
-	selp.b32 	%r104, 16, 8, %p10;
-	mul.lo.s32 	%r105, %r1656, %r104;
-	or.b32  	%r22, %r105, %r8;
-	shr.u32 	%r106, %r93, 5;
-	mul.lo.s32 	%r107, %r106, 17;
-	add.s32 	%r108, %r1657, -1;
-	min.s32 	%r109, %r22, %r108;
-	cvt.u64.u32 	%rd8, %r107;
-	mul.wide.u32 	%rd9, %r109, %r107;
-	@%p10 bra 	$L__BB0_8;
+	setp.eq.s32 	%p12, %r113, 0;
+	selp.b32 	%r120, 16, 8, %p12;
+	mul.lo.s32 	%r121, %r1857, %r120;
+	or.b32  	%r23, %r121, %r8;
+	shr.u32 	%r122, %r109, 5;
+	mul.lo.s32 	%r123, %r122, 17;
+	add.s32 	%r124, %r1858, -1;
+	min.s32 	%r125, %r23, %r124;
+	cvt.u64.u32 	%rd8, %r123;
+	mul.wide.u32 	%rd9, %r125, %r123;
+	@%p12 bra 	$L__BB0_8;
 
-	add.s64 	%rd150, %rd24, %rd9;
+	add.s64 	%rd195, %rd31, %rd9;
 	bra.uni 	$L__BB0_9;
 
 $L__BB0_8:
-	add.s32 	%r110, %r22, 8;
-	min.s32 	%r112, %r110, %r108;
-	cvt.u64.u32 	%rd28, %r112;
-	mul.lo.s64 	%rd29, %rd28, %rd8;
-	add.s64 	%rd150, %rd149, %rd29;
+	add.s32 	%r126, %r23, 8;
+	min.s32 	%r128, %r126, %r124;
+	cvt.u64.u32 	%rd35, %r128;
+	mul.lo.s64 	%rd36, %rd35, %rd8;
+	add.s64 	%rd195, %rd194, %rd36;
 
 $L__BB0_9:
-	add.s64 	%rd13, %rd149, %rd9;
-	add.s32 	%r23, %r22, %r1655;
-	sub.s32 	%r24, %r1657, %r22;
-	add.s32 	%r113, %r93, 255;
-	shr.u32 	%r114, %r113, 8;
-	mov.u32 	%r115, %ctaid.z;
-	mul.lo.s32 	%r116, %r114, %r115;
-	mov.u32 	%r117, %nctaid.z;
-	div.u32 	%r118, %r116, %r117;
-	add.s32 	%r1659, %r118, %r6;
-	add.s32 	%r119, %r116, %r114;
-	div.u32 	%r26, %r119, %r117;
-	setp.le.s32 	%p11, %r26, %r1659;
-	@%p11 bra 	$L__BB0_14;
+	shr.u32 	%r129, %r6, 5;
+	add.s32 	%r24, %r23, %r1856;
+	sub.s32 	%r25, %r1858, %r23;
+	add.s32 	%r130, %r109, 255;
+	shr.u32 	%r26, %r130, 8;
+	mov.u32 	%r131, %ctaid.z;
+	mul.lo.s32 	%r132, %r26, %r131;
+	mov.u32 	%r133, %nctaid.z;
+	div.u32 	%r134, %r132, %r133;
+	add.s32 	%r1865, %r134, %r129;
+	add.s32 	%r135, %r132, %r26;
+	div.u32 	%r28, %r135, %r133;
+	shr.s32 	%r136, %r109, 31;
+	shr.u32 	%r137, %r136, 27;
+	add.s32 	%r138, %r109, %r137;
+	shr.s32 	%r139, %r138, 5;
+	mul.lo.s32 	%r29, %r139, 17;
+	add.s64 	%rd37, %rd194, %rd9;
+	cvt.u32.u64 	%r30, %rd37;
+	cvta.to.global.u64 	%rd13, %rd194;
+	setp.le.s32 	%p13, %r28, %r1865;
+	@%p13 bra 	$L__BB0_14;
 
-	shr.s32 	%r124, %r93, 31;
-	shr.u32 	%r125, %r124, 27;
-	add.s32 	%r126, %r93, %r125;
-	shr.s32 	%r127, %r126, 5;
-	mul.lo.s32 	%r128, %r127, 17;
-	mad.lo.s32 	%r129, %r1659, -136, %r128;
-	min.s32 	%r27, %r129, 136;
-	cvt.u32.u64 	%r130, %rd13;
-	mul.lo.s32 	%r28, %r1659, 136;
-	add.s32 	%r131, %r28, %r130;
-	and.b32  	%r132, %r131, 31;
-	and.b32  	%r29, %r5, 3;
-	shl.b32 	%r133, %r5, 4;
-	and.b32  	%r30, %r133, 48;
-	add.s32 	%r31, %r28, %r30;
-	sub.s32 	%r134, %r31, %r132;
-	cvt.s64.s32 	%rd32, %r134;
-	add.s64 	%rd33, %rd9, %rd32;
-	sub.s32 	%r135, %r132, %r30;
-	add.s32 	%r32, %r135, %r27;
-	mul.lo.s32 	%r33, %r6, 5632;
-	mov.u64 	%rd34, shared;
-	cvt.u32.u64 	%r136, %rd34;
-	add.s32 	%r137, %r33, %r136;
-	add.s32 	%r138, %r137, %r30;
-	mul.lo.s32 	%r34, %r8, 176;
-	add.s32 	%r120, %r138, %r34;
-	min.s32 	%r139, %r32, 16;
-	max.s32 	%r121, %r139, 0;
-	cvta.to.global.u64 	%rd35, %rd149;
-	add.s64 	%rd30, %rd35, %rd33;
+	mad.lo.s32 	%r144, %r1865, -136, %r29;
+	min.s32 	%r31, %r144, 136;
+	mul.lo.s32 	%r145, %r1865, 136;
+	add.s32 	%r146, %r145, %r30;
+	and.b32  	%r147, %r146, 31;
+	and.b32  	%r149, %r6, 3;
+	shl.b32 	%r150, %r6, 4;
+	and.b32  	%r151, %r150, 48;
+	add.s32 	%r152, %r145, %r151;
+	sub.s32 	%r153, %r152, %r147;
+	cvt.s64.s32 	%rd40, %r153;
+	add.s64 	%rd41, %rd9, %rd40;
+	sub.s32 	%r154, %r147, %r151;
+	add.s32 	%r32, %r154, %r31;
+	mov.u64 	%rd42, shared;
+	cvt.u32.u64 	%r155, %rd42;
+	add.s32 	%r156, %r151, %r155;
+	mad.lo.s32 	%r159, %r8, 176, %r156;
+	mad.lo.s32 	%r160, %r111, 576, 2816;
+	shr.u32 	%r161, %r6, 4;
+	and.b32  	%r162, %r161, 268435454;
+	mad.lo.s32 	%r140, %r160, %r162, %r159;
+	min.s32 	%r163, %r32, 16;
+	max.s32 	%r141, %r163, 0;
+	add.s64 	%rd38, %rd13, %rd41;
 	// begin inline asm
-	cp.async.cg.shared.global [%r120], [%rd30], 16, %r121;
+	cp.async.cg.shared.global [%r140], [%rd38], 16, %r141;
 	// end inline asm
-	add.s32 	%r140, %r32, -64;
-	min.s32 	%r141, %r140, 16;
-	max.s32 	%r123, %r141, 0;
-	add.s32 	%r122, %r120, 64;
-	add.s64 	%rd31, %rd30, 64;
+	add.s32 	%r164, %r32, -64;
+	min.s32 	%r165, %r164, 16;
+	max.s32 	%r143, %r165, 0;
+	add.s32 	%r142, %r140, 64;
+	add.s64 	%rd39, %rd38, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r122], [%rd31], 16, %r123;
+	cp.async.cg.shared.global [%r142], [%rd39], 16, %r143;
 	// end inline asm
-	setp.eq.s32 	%p12, %r29, 3;
-	@%p12 bra 	$L__BB0_12;
+	setp.eq.s32 	%p14, %r149, 3;
+	@%p14 bra 	$L__BB0_12;
 
-	add.s32 	%r144, %r32, -128;
-	min.s32 	%r145, %r144, 16;
-	max.s32 	%r143, %r145, 0;
-	add.s64 	%rd36, %rd30, 128;
-	add.s32 	%r142, %r120, 128;
+	add.s32 	%r168, %r32, -128;
+	min.s32 	%r169, %r168, 16;
+	max.s32 	%r167, %r169, 0;
+	add.s32 	%r166, %r140, 128;
+	add.s64 	%rd43, %rd38, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r142], [%rd36], 16, %r143;
+	cp.async.cg.shared.global [%r166], [%rd43], 16, %r167;
 	// end inline asm
 
 $L__BB0_12:
-	cvt.u32.u64 	%r150, %rd150;
-	add.s32 	%r151, %r28, %r150;
-	and.b32  	%r152, %r151, 31;
-	sub.s32 	%r153, %r31, %r152;
-	cvt.s64.s32 	%rd39, %r153;
-	sub.s32 	%r154, %r152, %r30;
-	add.s32 	%r36, %r154, %r27;
-	add.s32 	%r37, %r120, 1408;
-	min.s32 	%r159, %r36, 16;
-	max.s32 	%r147, %r159, 0;
-	cvta.to.global.u64 	%rd41, %rd150;
-	add.s64 	%rd37, %rd41, %rd39;
+	cvt.u32.u64 	%r188, %rd195;
+	add.s32 	%r190, %r145, %r188;
+	and.b32  	%r191, %r190, 31;
+	sub.s32 	%r195, %r152, %r191;
+	cvt.s64.s32 	%rd47, %r195;
+	sub.s32 	%r196, %r191, %r151;
+	add.s32 	%r33, %r196, %r31;
+	mad.lo.s32 	%r202, %r8, 176, %r151;
+	add.s32 	%r204, %r202, %r155;
+	add.s32 	%r205, %r204, 1408;
+	mad.lo.s32 	%r34, %r160, %r162, %r205;
+	min.s32 	%r206, %r33, 16;
+	max.s32 	%r183, %r206, 0;
+	cvta.to.global.u64 	%rd49, %rd195;
+	add.s64 	%rd45, %rd49, %rd47;
 	// begin inline asm
-	cp.async.cg.shared.global [%r37], [%rd37], 16, %r147;
+	cp.async.cg.shared.global [%r34], [%rd45], 16, %r183;
 	// end inline asm
-	add.s32 	%r160, %r36, -64;
-	min.s32 	%r161, %r160, 16;
-	max.s32 	%r149, %r161, 0;
-	add.s32 	%r148, %r120, 1472;
-	add.s64 	%rd38, %rd37, 64;
+	add.s32 	%r207, %r33, -64;
+	min.s32 	%r208, %r207, 16;
+	max.s32 	%r185, %r208, 0;
+	add.s32 	%r184, %r34, 64;
+	add.s64 	%rd46, %rd45, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r148], [%rd38], 16, %r149;
+	cp.async.cg.shared.global [%r184], [%rd46], 16, %r185;
 	// end inline asm
-	@%p12 bra 	$L__BB0_14;
+	@%p14 bra 	$L__BB0_14;
 
-	add.s32 	%r164, %r36, -128;
-	min.s32 	%r165, %r164, 16;
-	max.s32 	%r163, %r165, 0;
-	add.s64 	%rd42, %rd37, 128;
-	add.s32 	%r162, %r37, 128;
+	add.s32 	%r211, %r33, -128;
+	min.s32 	%r212, %r211, 16;
+	max.s32 	%r210, %r212, 0;
+	add.s64 	%rd50, %rd45, 128;
+	add.s32 	%r209, %r34, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r162], [%rd42], 16, %r163;
+	cp.async.cg.shared.global [%r209], [%rd50], 16, %r210;
 	// end inline asm
 
 $L__BB0_14:
-	// begin inline asm
-	cp.async.commit_group;
-	// end inline asm
-	mov.u32 	%r166, %ntid.x;
-	shr.u32 	%r167, %r166, 5;
-	add.s32 	%r38, %r1659, %r167;
-	setp.gt.s32 	%p14, %r26, %r38;
-	@%p14 bra 	$L__BB0_15;
-	bra.uni 	$L__BB0_19;
+	mov.u32 	%r213, %ntid.x;
+	shr.u32 	%r214, %r213, 5;
+	add.s32 	%r35, %r214, %r1865;
+	setp.le.s32 	%p16, %r28, %r35;
+	@%p16 bra 	$L__BB0_19;
 
-$L__BB0_15:
-	mad.lo.s32 	%r39, %r6, 5632, 2816;
-	mul.lo.s32 	%r40, %r8, 176;
-	and.b32  	%r41, %r5, 3;
-	shr.s32 	%r176, %r93, 31;
-	shr.u32 	%r177, %r176, 27;
-	add.s32 	%r178, %r93, %r177;
-	shr.s32 	%r179, %r178, 5;
-	mul.lo.s32 	%r180, %r179, 17;
-	mad.lo.s32 	%r181, %r38, -136, %r180;
-	min.s32 	%r42, %r181, 136;
-	cvt.u32.u64 	%r182, %rd13;
-	mul.lo.s32 	%r43, %r38, 136;
-	add.s32 	%r183, %r43, %r182;
-	and.b32  	%r184, %r183, 31;
-	shl.b32 	%r185, %r5, 4;
-	and.b32  	%r44, %r185, 48;
-	add.s32 	%r45, %r43, %r44;
-	sub.s32 	%r186, %r45, %r184;
-	cvt.s64.s32 	%rd45, %r186;
-	add.s64 	%rd46, %rd9, %rd45;
-	sub.s32 	%r187, %r184, %r44;
-	add.s32 	%r46, %r187, %r42;
-	mov.u64 	%rd47, shared;
-	cvt.u32.u64 	%r188, %rd47;
-	add.s32 	%r189, %r44, %r188;
-	add.s32 	%r190, %r189, %r39;
-	add.s32 	%r168, %r190, %r40;
-	min.s32 	%r191, %r46, 16;
-	max.s32 	%r169, %r191, 0;
-	cvta.to.global.u64 	%rd48, %rd149;
-	add.s64 	%rd43, %rd48, %rd46;
+	mad.lo.s32 	%r219, %r111, 576, 2816;
+	mad.lo.s32 	%r220, %r35, -136, %r29;
+	min.s32 	%r36, %r220, 136;
+	mul.lo.s32 	%r221, %r35, 136;
+	add.s32 	%r222, %r221, %r30;
+	and.b32  	%r223, %r222, 31;
+	and.b32  	%r225, %r6, 3;
+	shl.b32 	%r226, %r6, 4;
+	and.b32  	%r227, %r226, 48;
+	add.s32 	%r228, %r221, %r227;
+	sub.s32 	%r229, %r228, %r223;
+	cvt.s64.s32 	%rd53, %r229;
+	add.s64 	%rd54, %rd9, %rd53;
+	sub.s32 	%r230, %r223, %r227;
+	add.s32 	%r37, %r230, %r36;
+	mov.u64 	%rd55, shared;
+	cvt.u32.u64 	%r231, %rd55;
+	add.s32 	%r232, %r227, %r231;
+	mad.lo.s32 	%r235, %r8, 176, %r232;
+	shr.u32 	%r236, %r6, 4;
+	and.b32  	%r237, %r236, 268435454;
+	mad.lo.s32 	%r238, %r219, %r237, %r219;
+	add.s32 	%r215, %r235, %r238;
+	min.s32 	%r239, %r37, 16;
+	max.s32 	%r216, %r239, 0;
+	add.s64 	%rd51, %rd13, %rd54;
 	// begin inline asm
-	cp.async.cg.shared.global [%r168], [%rd43], 16, %r169;
+	cp.async.cg.shared.global [%r215], [%rd51], 16, %r216;
 	// end inline asm
-	add.s32 	%r192, %r46, -64;
-	min.s32 	%r193, %r192, 16;
-	max.s32 	%r171, %r193, 0;
-	add.s32 	%r170, %r168, 64;
-	add.s64 	%rd44, %rd43, 64;
+	add.s32 	%r240, %r37, -64;
+	min.s32 	%r241, %r240, 16;
+	max.s32 	%r218, %r241, 0;
+	add.s32 	%r217, %r215, 64;
+	add.s64 	%rd52, %rd51, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r170], [%rd44], 16, %r171;
+	cp.async.cg.shared.global [%r217], [%rd52], 16, %r218;
 	// end inline asm
-	setp.eq.s32 	%p15, %r41, 3;
-	@%p15 bra 	$L__BB0_17;
+	setp.eq.s32 	%p17, %r225, 3;
+	@%p17 bra 	$L__BB0_17;
 
-	add.s32 	%r196, %r46, -128;
-	min.s32 	%r197, %r196, 16;
-	max.s32 	%r195, %r197, 0;
-	add.s64 	%rd49, %rd43, 128;
-	add.s32 	%r194, %r168, 128;
+	add.s32 	%r244, %r37, -128;
+	min.s32 	%r245, %r244, 16;
+	max.s32 	%r243, %r245, 0;
+	add.s32 	%r242, %r215, 128;
+	add.s64 	%rd56, %rd51, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r194], [%rd49], 16, %r195;
+	cp.async.cg.shared.global [%r242], [%rd56], 16, %r243;
 	// end inline asm
 
 $L__BB0_17:
-	cvt.u32.u64 	%r202, %rd150;
-	add.s32 	%r203, %r43, %r202;
-	and.b32  	%r204, %r203, 31;
-	sub.s32 	%r205, %r45, %r204;
-	cvt.s64.s32 	%rd52, %r205;
-	sub.s32 	%r206, %r204, %r44;
-	add.s32 	%r48, %r206, %r42;
-	add.s32 	%r209, %r189, %r40;
-	add.s32 	%r210, %r209, %r39;
-	add.s32 	%r49, %r210, 1408;
-	min.s32 	%r211, %r48, 16;
-	max.s32 	%r199, %r211, 0;
-	cvta.to.global.u64 	%rd54, %rd150;
-	add.s64 	%rd50, %rd54, %rd52;
+	cvt.u32.u64 	%r265, %rd195;
+	add.s32 	%r270, %r221, %r265;
+	and.b32  	%r271, %r270, 31;
+	sub.s32 	%r275, %r228, %r271;
+	cvt.s64.s32 	%rd60, %r275;
+	sub.s32 	%r276, %r271, %r227;
+	add.s32 	%r38, %r276, %r36;
+	mad.lo.s32 	%r279, %r8, 176, %r227;
+	add.s32 	%r281, %r279, %r231;
+	add.s32 	%r286, %r281, %r238;
+	add.s32 	%r39, %r286, 1408;
+	min.s32 	%r287, %r38, 16;
+	max.s32 	%r260, %r287, 0;
+	cvta.to.global.u64 	%rd62, %rd195;
+	add.s64 	%rd58, %rd62, %rd60;
 	// begin inline asm
-	cp.async.cg.shared.global [%r49], [%rd50], 16, %r199;
+	cp.async.cg.shared.global [%r39], [%rd58], 16, %r260;
 	// end inline asm
-	add.s32 	%r212, %r48, -64;
-	min.s32 	%r213, %r212, 16;
-	max.s32 	%r201, %r213, 0;
-	add.s32 	%r200, %r210, 1472;
-	add.s64 	%rd51, %rd50, 64;
+	add.s32 	%r288, %r38, -64;
+	min.s32 	%r289, %r288, 16;
+	max.s32 	%r262, %r289, 0;
+	add.s32 	%r261, %r286, 1472;
+	add.s64 	%rd59, %rd58, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r200], [%rd51], 16, %r201;
+	cp.async.cg.shared.global [%r261], [%rd59], 16, %r262;
 	// end inline asm
-	@%p15 bra 	$L__BB0_19;
+	@%p17 bra 	$L__BB0_19;
 
-	add.s32 	%r216, %r48, -128;
-	min.s32 	%r217, %r216, 16;
-	max.s32 	%r215, %r217, 0;
-	add.s64 	%rd55, %rd50, 128;
-	add.s32 	%r214, %r49, 128;
+	add.s32 	%r292, %r38, -128;
+	min.s32 	%r293, %r292, 16;
+	max.s32 	%r291, %r293, 0;
+	add.s64 	%rd63, %rd58, 128;
+	add.s32 	%r290, %r39, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r214], [%rd55], 16, %r215;
+	cp.async.cg.shared.global [%r290], [%rd63], 16, %r291;
 	// end inline asm
 
 $L__BB0_19:
+	mov.u32 	%r40, %nctaid.x;
+	mov.u32 	%r295, %ctaid.x;
+	mad.lo.s32 	%r296, %r131, %r40, %r295;
+	add.s32 	%r41, %r296, %r104;
+	add.s32 	%r299, %r214, -1;
+	setp.ne.s32 	%p19, %r129, %r299;
+	shr.u32 	%r302, %r6, 1;
+	and.b32  	%r303, %r302, 1;
+	setp.eq.b32 	%p20, %r303, 1;
+	or.pred  	%p21, %p20, %p19;
+	mul.lo.s32 	%r305, %r133, %r40;
+	setp.ge.u32 	%p22, %r41, %r305;
+	or.pred  	%p23, %p21, %p22;
+	@%p23 bra 	$L__BB0_29;
+
+	rem.u32 	%r1861, %r41, %r40;
+	mov.pred 	%p91, -1;
+	@%p5 bra 	$L__BB0_22;
+
+	add.s32 	%r306, %r1862, 15;
+	shr.s32 	%r307, %r306, 4;
+	setp.lt.s32 	%p28, %r1861, %r307;
+	selp.b64 	%rd197, %rd197, %rd31, %p28;
+	selp.b32 	%r308, 0, %r307, %p28;
+	sub.s32 	%r1861, %r1861, %r308;
+	selp.b32 	%r44, %r1862, %r107, %p28;
+	setp.eq.s32 	%p29, %r1862, 0;
+	or.pred  	%p91, %p29, %p28;
+	mov.u32 	%r1862, %r44;
+
+$L__BB0_22:
+	setp.eq.s32 	%p30, %r108, 0;
+	or.pred  	%p32, %p3, %p30;
+	or.pred  	%p33, %p32, %p91;
+	@%p33 bra 	$L__BB0_24;
+
+	add.s32 	%r309, %r1862, 15;
+	shr.s32 	%r310, %r309, 4;
+	setp.lt.s32 	%p34, %r1861, %r310;
+	selp.b64 	%rd197, %rd197, %rd32, %p34;
+	selp.b32 	%r311, 0, %r310, %p34;
+	sub.s32 	%r1861, %r1861, %r311;
+	selp.b32 	%r1862, %r1862, %r108, %p34;
+
+$L__BB0_24:
+	mul.lo.s32 	%r313, %r1861, %r120;
+	or.b32  	%r51, %r313, %r8;
+	add.s32 	%r52, %r1862, -1;
+	min.s32 	%r317, %r51, %r52;
+	cvt.u64.u32 	%rd64, %r317;
+	mul.lo.s64 	%rd22, %rd64, %rd8;
+	@%p12 bra 	$L__BB0_26;
+
+	add.s64 	%rd198, %rd31, %rd22;
+	bra.uni 	$L__BB0_27;
+
+$L__BB0_26:
+	add.s32 	%r318, %r51, 8;
+	min.s32 	%r319, %r318, %r52;
+	cvt.u64.u32 	%rd65, %r319;
+	mul.lo.s64 	%rd66, %rd65, %rd8;
+	add.s64 	%rd198, %rd197, %rd66;
+
+$L__BB0_27:
+	div.u32 	%r325, %r41, %r40;
+	mul.lo.s32 	%r326, %r325, %r26;
+	div.u32 	%r328, %r326, %r133;
+	add.s32 	%r329, %r326, %r26;
+	div.u32 	%r330, %r329, %r133;
+	and.b32  	%r332, %r6, 1;
+	setp.eq.b32 	%p36, %r332, 1;
+	add.s64 	%rd67, %rd197, %rd22;
+	selp.b64 	%rd68, %rd198, %rd67, %p36;
+	cvta.to.global.u64 	%rd69, %rd68;
+	mul.lo.s32 	%r333, %r328, 136;
+	cvt.s64.s32 	%rd70, %r333;
+	add.s64 	%rd71, %rd70, %rd69;
+	and.b64  	%rd26, %rd71, -16;
+	mul.lo.s32 	%r334, %r330, 136;
+	min.s32 	%r335, %r334, %r29;
+	cvt.s64.s32 	%rd72, %r335;
+	add.s64 	%rd73, %rd72, %rd69;
+	and.b64  	%rd27, %rd73, -16;
+	setp.le.u64 	%p37, %rd27, %rd26;
+	@%p37 bra 	$L__BB0_29;
+
+	sub.s64 	%rd75, %rd27, %rd26;
+	cvt.u32.u64 	%r336, %rd75;
+	// begin inline asm
+	// sm_90: cp.async.bulk.prefetch.L2.global [%rd26], %r336;
+	// end inline asm
+
+$L__BB0_29:
+	bar.warp.sync 	-1;
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+	shl.b32 	%r338, %r6, 4;
+	and.b32  	%r339, %r338, 496;
+	shl.b32 	%r340, %r6, 3;
+	and.b32  	%r53, %r340, 248;
+	mov.u64 	%rd76, shared;
+	cvt.u32.u64 	%r341, %rd76;
+	add.s32 	%r342, %r339, %r341;
+	add.s32 	%r343, %r342, 2816;
+	mad.lo.s32 	%r344, %r111, 576, 2816;
+	shr.u32 	%r345, %r6, 4;
+	and.b32  	%r346, %r345, 268435454;
+	mad.lo.s32 	%r54, %r344, %r346, %r343;
+	cvta.to.global.u64 	%rd28, %rd33;
+	setp.lt.s32 	%p39, %r111, 1;
+	or.pred  	%p40, %p13, %p39;
+	@%p40 bra 	$L__BB0_32;
+
+	shl.b32 	%r348, %r1865, 8;
+	or.b32  	%r55, %r348, %r53;
+	mov.u32 	%r1863, 0;
+
+$L__BB0_31:
+	.pragma "nounroll";
+	mad.lo.s32 	%r350, %r1863, %r110, %r55;
+	mad.lo.s32 	%r349, %r1863, 576, %r54;
+	mul.wide.u32 	%rd78, %r350, 2;
+	add.s64 	%rd77, %rd28, %rd78;
+	// begin inline asm
+	cp.async.cg.shared.global [%r349], [%rd77], 16;
+	// end inline asm
+	add.s32 	%r1863, %r1863, 1;
+	setp.lt.s32 	%p41, %r1863, %r111;
+	@%p41 bra 	$L__BB0_31;
+
+$L__BB0_32:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
+	or.pred  	%p44, %p16, %p39;
+	@%p44 bra 	$L__BB0_35;
+
+	shl.b32 	%r358, %r35, 8;
+	or.b32  	%r58, %r358, %r53;
+	mad.lo.s32 	%r359, %r111, 576, %r54;
+	add.s32 	%r59, %r359, 2816;
+	mov.u32 	%r1864, 0;
+
+$L__BB0_34:
+	.pragma "nounroll";
+	mad.lo.s32 	%r361, %r1864, %r110, %r58;
+	mad.lo.s32 	%r360, %r1864, 576, %r59;
+	mul.wide.u32 	%rd80, %r361, 2;
+	add.s64 	%rd79, %rd28, %rd80;
 	// begin inline asm
-	// sm_90: griddepcontrol.wait;
+	cp.async.cg.shared.global [%r360], [%rd79], 16;
+	// end inline asm
+	add.s32 	%r1864, %r1864, 1;
+	setp.lt.s32 	%p45, %r1864, %r111;
+	@%p45 bra 	$L__BB0_34;
+
+$L__BB0_35:
+	// begin inline asm
+	cp.async.commit_group;
 	// end inline asm
 	mov.f32 	%f323, 0f00000000;
 	mov.f32 	%f322, %f323;
@@ -436,1681 +590,1718 @@ $L__BB0_19:
 	mov.f32 	%f318, %f323;
 	mov.f32 	%f317, %f323;
 	mov.f32 	%f316, %f323;
-	@%p11 bra 	$L__BB0_27;
+	@%p13 bra 	$L__BB0_46;
 
-	and.b32  	%r220, %r5, 31;
-	shr.u32 	%r221, %r220, 2;
-	add.s32 	%r222, %r95, -1;
-	shr.s32 	%r223, %r93, 31;
-	shr.u32 	%r224, %r223, 27;
-	add.s32 	%r225, %r93, %r224;
-	shr.s32 	%r226, %r225, 5;
-	mul.lo.s32 	%r51, %r226, 17;
-	cvt.u32.u64 	%r52, %rd13;
-	cvta.to.global.u64 	%rd18, %rd149;
-	cvt.u32.u64 	%r53, %rd150;
-	cvta.to.global.u64 	%rd19, %rd150;
-	cvta.to.global.u64 	%rd56, %rd26;
-	min.s32 	%r227, %r221, %r222;
-	mul.lo.s32 	%r228, %r227, %r94;
-	mul.wide.s32 	%rd57, %r228, 2;
-	add.s64 	%rd20, %rd56, %rd57;
-	mov.u32 	%r218, 0;
-	mov.u32 	%r1658, %r218;
+	mul.lo.s32 	%r365, %r129, %r344;
+	shl.b32 	%r1866, %r365, 1;
 
-$L__BB0_21:
+$L__BB0_37:
 	.pragma "nounroll";
-	and.b32  	%r1030, %r5, 3;
-	bfi.b32 	%r1031, %r1659, %r1030, 5, 27;
-	mul.wide.s32 	%rd58, %r1031, 16;
-	add.s64 	%rd59, %rd20, %rd58;
-	ld.global.v4.u32 	{%r1032, %r1033, %r1034, %r1035}, [%rd59];
-	ld.global.v4.u32 	{%r1037, %r1038, %r1039, %r1040}, [%rd59+64];
-	ld.global.v4.u32 	{%r1041, %r1042, %r1043, %r1044}, [%rd59+128];
-	ld.global.v4.u32 	{%r1045, %r1046, %r1047, %r1048}, [%rd59+192];
-	ld.global.v4.u32 	{%r1049, %r1050, %r1051, %r1052}, [%rd59+256];
-	ld.global.v4.u32 	{%r1053, %r1054, %r1055, %r1056}, [%rd59+320];
-	ld.global.v4.u32 	{%r1057, %r1058, %r1059, %r1060}, [%rd59+384];
-	ld.global.v4.u32 	{%r1061, %r1062, %r1063, %r1064}, [%rd59+448];
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.warp.sync 	-1;
-	shr.u32 	%r1065, %r5, 4;
-	and.b32  	%r1066, %r1065, 268435454;
-	add.s32 	%r1067, %r1658, %r1066;
-	mul.lo.s32 	%r1070, %r8, 176;
-	mad.lo.s32 	%r56, %r1067, 2816, %r1070;
-	mul.lo.s32 	%r1071, %r1659, 136;
-	add.s32 	%r1072, %r1071, %r52;
-	and.b32  	%r1073, %r1072, 31;
-	add.s32 	%r1074, %r56, %r1073;
-	shl.b32 	%r1075, %r5, 3;
-	and.b32  	%r1076, %r1075, 8;
-	add.s32 	%r1077, %r1074, %r1076;
-	add.s32 	%r1078, %r1077, 1;
-	and.b32  	%r1079, %r1078, -4;
-	cvt.u64.u32 	%rd60, %r1079;
-	mov.u64 	%rd61, shared;
-	add.s64 	%rd62, %rd61, %rd60;
-	ld.shared.u32 	%r230, [%rd62];
-	ld.shared.u32 	%r231, [%rd62+4];
-	shl.b32 	%r636, %r1078, 3;
+	mad.lo.s32 	%r1169, %r8, 176, %r1866;
+	mul.lo.s32 	%r1170, %r1865, 136;
+	add.s32 	%r1171, %r1170, %r30;
+	and.b32  	%r1172, %r1171, 31;
+	add.s32 	%r1173, %r1169, %r1172;
+	and.b32  	%r1175, %r340, 8;
+	add.s32 	%r1176, %r1173, %r1175;
+	add.s32 	%r1177, %r1176, 1;
+	and.b32  	%r1178, %r1177, -4;
+	cvt.u64.u32 	%rd81, %r1178;
+	add.s64 	%rd83, %rd76, %rd81;
+	ld.shared.u32 	%r367, [%rd83];
+	ld.shared.u32 	%r368, [%rd83+4];
+	shl.b32 	%r773, %r1177, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r229, %r230, %r231, %r636;
+	shf.r.wrap.b32 %r366, %r367, %r368, %r773;
 	// end inline asm
-	ld.shared.u32 	%r234, [%rd62+4];
-	ld.shared.u32 	%r235, [%rd62+8];
+	ld.shared.u32 	%r371, [%rd83+4];
+	ld.shared.u32 	%r372, [%rd83+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r233, %r234, %r235, %r636;
+	shf.r.wrap.b32 %r370, %r371, %r372, %r773;
 	// end inline asm
-	shl.b32 	%r1080, %r5, 1;
-	and.b32  	%r240, %r1080, 4;
+	shl.b32 	%r1179, %r6, 1;
+	and.b32  	%r377, %r1179, 4;
 	// begin inline asm
-	shf.r.wrap.b32 %r237, %r229, %r229, %r240;
+	shf.r.wrap.b32 %r374, %r366, %r366, %r377;
 	// end inline asm
-	and.b32  	%r1081, %r237, 252645135;
+	and.b32  	%r1180, %r374, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r241, %r233, %r233, %r240;
+	shf.r.wrap.b32 %r378, %r370, %r370, %r377;
 	// end inline asm
-	and.b32  	%r1082, %r241, 252645135;
-	shr.u32 	%r1083, %r1081, 4;
-	or.b32  	%r1084, %r1083, %r1081;
-	mov.u32 	%r1085, 17440;
-	prmt.b32 	%r1086, %r1084, %r218, %r1085;
-	and.b32  	%r1087, %r1086, 30583;
-	mov.u32 	%r1088, -1937209724;
-	mov.u32 	%r1089, -2088599168;
-	prmt.b32 	%r1090, %r1089, %r1088, %r1087;
-	mov.u32 	%r1091, 1954052732;
-	mov.u32 	%r1092, 2105442176;
-	prmt.b32 	%r1093, %r1092, %r1091, %r1087;
-	and.b32  	%r1094, %r1086, 34952;
-	shr.u32 	%r1095, %r1094, 1;
-	or.b32  	%r1096, %r1095, 12816;
-	prmt.b32 	%r1097, %r1090, %r1093, %r1096;
-	shr.u32 	%r1098, %r1082, 4;
-	or.b32  	%r1099, %r1098, %r1082;
-	prmt.b32 	%r1100, %r1099, %r218, %r1085;
-	and.b32  	%r1101, %r1100, 30583;
-	prmt.b32 	%r1102, %r1089, %r1088, %r1101;
-	prmt.b32 	%r1103, %r1092, %r1091, %r1101;
-	and.b32  	%r1104, %r1100, 34952;
-	shr.u32 	%r1105, %r1104, 1;
-	or.b32  	%r1106, %r1105, 12816;
-	prmt.b32 	%r1107, %r1102, %r1103, %r1106;
-	cvt.u64.u32 	%rd63, %r1074;
-	add.s64 	%rd64, %rd61, %rd63;
-	ld.shared.u8 	%r1108, [%rd64];
-	setp.lt.u32 	%p18, %r1108, 2;
-	mov.u32 	%r1109, 2097152;
-	shl.b32 	%r1110, %r1109, %r1108;
-	shl.b32 	%r1111, %r1108, 23;
-	add.s32 	%r1112, %r1111, -8388608;
-	selp.b32 	%r1113, %r1110, %r1112, %p18;
-	mov.b32 	%f69, %r1113;
+	and.b32  	%r1181, %r378, 252645135;
+	shr.u32 	%r1182, %r1180, 4;
+	or.b32  	%r1183, %r1182, %r1180;
+	mov.u32 	%r1184, 17440;
+	mov.u32 	%r1185, 0;
+	prmt.b32 	%r1186, %r1183, %r1185, %r1184;
+	and.b32  	%r1187, %r1186, 30583;
+	mov.u32 	%r1188, -1937209724;
+	mov.u32 	%r1189, -2088599168;
+	prmt.b32 	%r1190, %r1189, %r1188, %r1187;
+	mov.u32 	%r1191, 1954052732;
+	mov.u32 	%r1192, 2105442176;
+	prmt.b32 	%r1193, %r1192, %r1191, %r1187;
+	and.b32  	%r1194, %r1186, 34952;
+	shr.u32 	%r1195, %r1194, 1;
+	or.b32  	%r1196, %r1195, 12816;
+	prmt.b32 	%r1197, %r1190, %r1193, %r1196;
+	shr.u32 	%r1198, %r1181, 4;
+	or.b32  	%r1199, %r1198, %r1181;
+	prmt.b32 	%r1200, %r1199, %r1185, %r1184;
+	and.b32  	%r1201, %r1200, 30583;
+	prmt.b32 	%r1202, %r1189, %r1188, %r1201;
+	prmt.b32 	%r1203, %r1192, %r1191, %r1201;
+	and.b32  	%r1204, %r1200, 34952;
+	shr.u32 	%r1205, %r1204, 1;
+	or.b32  	%r1206, %r1205, 12816;
+	prmt.b32 	%r1207, %r1202, %r1203, %r1206;
+	cvt.u64.u32 	%rd84, %r1173;
+	add.s64 	%rd85, %rd76, %rd84;
+	ld.shared.u8 	%r1208, [%rd85];
+	setp.lt.u32 	%p47, %r1208, 2;
+	mov.u32 	%r1209, 2097152;
+	shl.b32 	%r1210, %r1209, %r1208;
+	shl.b32 	%r1211, %r1208, 23;
+	add.s32 	%r1212, %r1211, -8388608;
+	selp.b32 	%r1213, %r1210, %r1212, %p47;
+	mov.b32 	%f69, %r1213;
 	mov.f32 	%f212, 0f00000000;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r245, %f212, %f69;
+	cvt.rn.f16x2.f32 %r382, %f212, %f69;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r245; mov.b32 %r246, {a, a}; mov.b32 %r247, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r382; mov.b32 %r383, {a, a}; mov.b32 %r384, {b, b};}
 	// end inline asm
-	mov.u32 	%r1114, 16704;
-	mov.u32 	%r1115, 1684300900;
-	prmt.b32 	%r250, %r1097, %r1115, %r1114;
-	mov.u32 	%r1013, 1686135936;
+	mov.u32 	%r1214, 16704;
+	mov.u32 	%r1215, 1684300900;
+	prmt.b32 	%r387, %r1197, %r1215, %r1214;
+	mov.u32 	%r1150, 1686135936;
 	// begin inline asm
-	sub.rn.f16x2 %r249, %r250, %r1013;
+	sub.rn.f16x2 %r386, %r387, %r1150;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r252, %r249, %r246;
+	mul.rn.f16x2 %r389, %r386, %r383;
 	// end inline asm
-	mov.u32 	%r1116, 17218;
-	prmt.b32 	%r256, %r1097, %r1115, %r1116;
+	mov.u32 	%r1216, 17218;
+	prmt.b32 	%r393, %r1197, %r1215, %r1216;
 	// begin inline asm
-	sub.rn.f16x2 %r255, %r256, %r1013;
+	sub.rn.f16x2 %r392, %r393, %r1150;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r258, %r255, %r246;
+	mul.rn.f16x2 %r395, %r392, %r383;
 	// end inline asm
-	prmt.b32 	%r262, %r1107, %r1115, %r1114;
+	prmt.b32 	%r399, %r1207, %r1215, %r1214;
 	// begin inline asm
-	sub.rn.f16x2 %r261, %r262, %r1013;
+	sub.rn.f16x2 %r398, %r399, %r1150;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r264, %r261, %r246;
+	mul.rn.f16x2 %r401, %r398, %r383;
 	// end inline asm
-	prmt.b32 	%r268, %r1107, %r1115, %r1116;
+	prmt.b32 	%r405, %r1207, %r1215, %r1216;
 	// begin inline asm
-	sub.rn.f16x2 %r267, %r268, %r1013;
+	sub.rn.f16x2 %r404, %r405, %r1150;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r270, %r267, %r246;
+	mul.rn.f16x2 %r407, %r404, %r383;
 	// end inline asm
-	add.s32 	%r1117, %r1071, %r53;
-	and.b32  	%r1118, %r1117, 31;
-	add.s32 	%r1119, %r56, %r1118;
-	add.s32 	%r1120, %r1119, 1408;
-	add.s32 	%r1121, %r1120, %r1076;
-	add.s32 	%r1122, %r1121, 1;
-	and.b32  	%r1123, %r1122, -4;
-	cvt.u64.u32 	%rd65, %r1123;
-	add.s64 	%rd66, %rd61, %rd65;
-	ld.shared.u32 	%r274, [%rd66];
-	ld.shared.u32 	%r275, [%rd66+4];
-	shl.b32 	%r680, %r1122, 3;
+	cvt.u32.u64 	%r1217, %rd195;
+	add.s32 	%r1218, %r1170, %r1217;
+	and.b32  	%r1219, %r1218, 31;
+	add.s32 	%r1220, %r1169, %r1219;
+	add.s32 	%r1221, %r1220, 1408;
+	add.s32 	%r1222, %r1221, %r1175;
+	add.s32 	%r1223, %r1222, 1;
+	and.b32  	%r1224, %r1223, -4;
+	cvt.u64.u32 	%rd86, %r1224;
+	add.s64 	%rd87, %rd76, %rd86;
+	ld.shared.u32 	%r411, [%rd87];
+	ld.shared.u32 	%r412, [%rd87+4];
+	shl.b32 	%r817, %r1223, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r273, %r274, %r275, %r680;
+	shf.r.wrap.b32 %r410, %r411, %r412, %r817;
 	// end inline asm
-	ld.shared.u32 	%r278, [%rd66+4];
-	ld.shared.u32 	%r279, [%rd66+8];
+	ld.shared.u32 	%r415, [%rd87+4];
+	ld.shared.u32 	%r416, [%rd87+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r277, %r278, %r279, %r680;
+	shf.r.wrap.b32 %r414, %r415, %r416, %r817;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r281, %r273, %r273, %r240;
+	shf.r.wrap.b32 %r418, %r410, %r410, %r377;
 	// end inline asm
-	and.b32  	%r1124, %r281, 252645135;
+	and.b32  	%r1225, %r418, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r285, %r277, %r277, %r240;
+	shf.r.wrap.b32 %r422, %r414, %r414, %r377;
 	// end inline asm
-	and.b32  	%r1125, %r285, 252645135;
-	shr.u32 	%r1126, %r1124, 4;
-	or.b32  	%r1127, %r1126, %r1124;
-	prmt.b32 	%r1128, %r1127, %r218, %r1085;
-	and.b32  	%r1129, %r1128, 30583;
-	prmt.b32 	%r1130, %r1089, %r1088, %r1129;
-	prmt.b32 	%r1131, %r1092, %r1091, %r1129;
-	and.b32  	%r1132, %r1128, 34952;
-	shr.u32 	%r1133, %r1132, 1;
-	or.b32  	%r1134, %r1133, 12816;
-	prmt.b32 	%r1135, %r1130, %r1131, %r1134;
-	shr.u32 	%r1136, %r1125, 4;
-	or.b32  	%r1137, %r1136, %r1125;
-	prmt.b32 	%r1138, %r1137, %r218, %r1085;
-	and.b32  	%r1139, %r1138, 30583;
-	prmt.b32 	%r1140, %r1089, %r1088, %r1139;
-	prmt.b32 	%r1141, %r1092, %r1091, %r1139;
-	and.b32  	%r1142, %r1138, 34952;
-	shr.u32 	%r1143, %r1142, 1;
-	or.b32  	%r1144, %r1143, 12816;
-	prmt.b32 	%r1145, %r1140, %r1141, %r1144;
-	cvt.u64.u32 	%rd67, %r1120;
-	add.s64 	%rd68, %rd61, %rd67;
-	ld.shared.u8 	%r1146, [%rd68];
-	setp.lt.u32 	%p19, %r1146, 2;
-	shl.b32 	%r1147, %r1109, %r1146;
-	shl.b32 	%r1148, %r1146, 23;
-	add.s32 	%r1149, %r1148, -8388608;
-	selp.b32 	%r1150, %r1147, %r1149, %p19;
-	mov.b32 	%f71, %r1150;
+	and.b32  	%r1226, %r422, 252645135;
+	shr.u32 	%r1227, %r1225, 4;
+	or.b32  	%r1228, %r1227, %r1225;
+	prmt.b32 	%r1229, %r1228, %r1185, %r1184;
+	and.b32  	%r1230, %r1229, 30583;
+	prmt.b32 	%r1231, %r1189, %r1188, %r1230;
+	prmt.b32 	%r1232, %r1192, %r1191, %r1230;
+	and.b32  	%r1233, %r1229, 34952;
+	shr.u32 	%r1234, %r1233, 1;
+	or.b32  	%r1235, %r1234, 12816;
+	prmt.b32 	%r1236, %r1231, %r1232, %r1235;
+	shr.u32 	%r1237, %r1226, 4;
+	or.b32  	%r1238, %r1237, %r1226;
+	prmt.b32 	%r1239, %r1238, %r1185, %r1184;
+	and.b32  	%r1240, %r1239, 30583;
+	prmt.b32 	%r1241, %r1189, %r1188, %r1240;
+	prmt.b32 	%r1242, %r1192, %r1191, %r1240;
+	and.b32  	%r1243, %r1239, 34952;
+	shr.u32 	%r1244, %r1243, 1;
+	or.b32  	%r1245, %r1244, 12816;
+	prmt.b32 	%r1246, %r1241, %r1242, %r1245;
+	cvt.u64.u32 	%rd88, %r1221;
+	add.s64 	%rd89, %rd76, %rd88;
+	ld.shared.u8 	%r1247, [%rd89];
+	setp.lt.u32 	%p48, %r1247, 2;
+	shl.b32 	%r1248, %r1209, %r1247;
+	shl.b32 	%r1249, %r1247, 23;
+	add.s32 	%r1250, %r1249, -8388608;
+	selp.b32 	%r1251, %r1248, %r1250, %p48;
+	mov.b32 	%f71, %r1251;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r289, %f212, %f71;
+	cvt.rn.f16x2.f32 %r426, %f212, %f71;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r289; mov.b32 %r290, {a, a}; mov.b32 %r291, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r426; mov.b32 %r427, {a, a}; mov.b32 %r428, {b, b};}
 	// end inline asm
-	prmt.b32 	%r294, %r1135, %r1115, %r1114;
+	prmt.b32 	%r431, %r1236, %r1215, %r1214;
 	// begin inline asm
-	sub.rn.f16x2 %r293, %r294, %r1013;
+	sub.rn.f16x2 %r430, %r431, %r1150;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r296, %r293, %r290;
+	mul.rn.f16x2 %r433, %r430, %r427;
 	// end inline asm
-	prmt.b32 	%r300, %r1135, %r1115, %r1116;
+	prmt.b32 	%r437, %r1236, %r1215, %r1216;
 	// begin inline asm
-	sub.rn.f16x2 %r299, %r300, %r1013;
+	sub.rn.f16x2 %r436, %r437, %r1150;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r302, %r299, %r290;
+	mul.rn.f16x2 %r439, %r436, %r427;
 	// end inline asm
-	prmt.b32 	%r306, %r1145, %r1115, %r1114;
+	prmt.b32 	%r443, %r1246, %r1215, %r1214;
 	// begin inline asm
-	sub.rn.f16x2 %r305, %r306, %r1013;
+	sub.rn.f16x2 %r442, %r443, %r1150;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r308, %r305, %r290;
+	mul.rn.f16x2 %r445, %r442, %r427;
 	// end inline asm
-	prmt.b32 	%r312, %r1145, %r1115, %r1116;
+	prmt.b32 	%r449, %r1246, %r1215, %r1216;
 	// begin inline asm
-	sub.rn.f16x2 %r311, %r312, %r1013;
+	sub.rn.f16x2 %r448, %r449, %r1150;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r314, %r311, %r290;
+	mul.rn.f16x2 %r451, %r448, %r427;
 	// end inline asm
+	and.b32  	%r1253, %r338, 48;
+	and.b32  	%r1254, %r6, 31;
+	shr.u32 	%r1255, %r1254, 2;
+	add.s32 	%r1256, %r111, -1;
+	min.s32 	%r1257, %r1255, %r1256;
+	mul.lo.s32 	%r1258, %r1257, 576;
+	or.b32  	%r1259, %r1253, %r1258;
+	add.s32 	%r1260, %r1259, %r1866;
+	add.s32 	%r1261, %r1260, 2816;
+	cvt.u64.u32 	%rd90, %r1261;
+	add.s64 	%rd91, %rd76, %rd90;
+	ld.shared.v4.u32 	{%r1262, %r1263, %r1264, %r1265}, [%rd91];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f323,%f322,%f321,%f320}, {%r252,%r296,%r258,%r302}, {%r1032,%r1033}, {%f323,%f322,%f321,%f320};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f323,%f322,%f321,%f320}, {%r389,%r433,%r395,%r439}, {%r1262,%r1263}, {%f323,%f322,%f321,%f320};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f319,%f318,%f317,%f316}, {%r264,%r308,%r270,%r314}, {%r1034,%r1035}, {%f319,%f318,%f317,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f319,%f318,%f317,%f316}, {%r401,%r445,%r407,%r451}, {%r1264,%r1265}, {%f319,%f318,%f317,%f316};
 	// end inline asm
-	add.s32 	%r1151, %r1077, 2;
-	and.b32  	%r1152, %r1151, -4;
-	cvt.u64.u32 	%rd69, %r1152;
-	add.s64 	%rd70, %rd61, %rd69;
-	ld.shared.u32 	%r330, [%rd70+16];
-	ld.shared.u32 	%r331, [%rd70+20];
-	shl.b32 	%r736, %r1151, 3;
+	add.s32 	%r1266, %r1176, 2;
+	and.b32  	%r1267, %r1266, -4;
+	cvt.u64.u32 	%rd92, %r1267;
+	add.s64 	%rd93, %rd76, %rd92;
+	ld.shared.u32 	%r467, [%rd93+16];
+	ld.shared.u32 	%r468, [%rd93+20];
+	shl.b32 	%r873, %r1266, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r329, %r330, %r331, %r736;
+	shf.r.wrap.b32 %r466, %r467, %r468, %r873;
 	// end inline asm
-	ld.shared.u32 	%r334, [%rd70+20];
-	ld.shared.u32 	%r335, [%rd70+24];
+	ld.shared.u32 	%r471, [%rd93+20];
+	ld.shared.u32 	%r472, [%rd93+24];
 	// begin inline asm
-	shf.r.wrap.b32 %r333, %r334, %r335, %r736;
+	shf.r.wrap.b32 %r470, %r471, %r472, %r873;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r337, %r329, %r329, %r240;
+	shf.r.wrap.b32 %r474, %r466, %r466, %r377;
 	// end inline asm
-	and.b32  	%r1153, %r337, 252645135;
+	and.b32  	%r1268, %r474, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r341, %r333, %r333, %r240;
+	shf.r.wrap.b32 %r478, %r470, %r470, %r377;
 	// end inline asm
-	and.b32  	%r1154, %r341, 252645135;
-	shr.u32 	%r1155, %r1153, 4;
-	or.b32  	%r1156, %r1155, %r1153;
-	prmt.b32 	%r1157, %r1156, %r218, %r1085;
-	and.b32  	%r1158, %r1157, 30583;
-	prmt.b32 	%r1159, %r1089, %r1088, %r1158;
-	prmt.b32 	%r1160, %r1092, %r1091, %r1158;
-	and.b32  	%r1161, %r1157, 34952;
-	shr.u32 	%r1162, %r1161, 1;
-	or.b32  	%r1163, %r1162, 12816;
-	prmt.b32 	%r1164, %r1159, %r1160, %r1163;
-	shr.u32 	%r1165, %r1154, 4;
-	or.b32  	%r1166, %r1165, %r1154;
-	prmt.b32 	%r1167, %r1166, %r218, %r1085;
-	and.b32  	%r1168, %r1167, 30583;
-	prmt.b32 	%r1169, %r1089, %r1088, %r1168;
-	prmt.b32 	%r1170, %r1092, %r1091, %r1168;
-	and.b32  	%r1171, %r1167, 34952;
-	shr.u32 	%r1172, %r1171, 1;
-	or.b32  	%r1173, %r1172, 12816;
-	prmt.b32 	%r1174, %r1169, %r1170, %r1173;
-	add.s32 	%r1175, %r1074, 17;
-	cvt.u64.u32 	%rd71, %r1175;
-	add.s64 	%rd72, %rd61, %rd71;
-	ld.shared.u8 	%r1176, [%rd72];
-	setp.lt.u32 	%p20, %r1176, 2;
-	shl.b32 	%r1177, %r1109, %r1176;
-	shl.b32 	%r1178, %r1176, 23;
-	add.s32 	%r1179, %r1178, -8388608;
-	selp.b32 	%r1180, %r1177, %r1179, %p20;
-	mov.b32 	%f89, %r1180;
+	and.b32  	%r1269, %r478, 252645135;
+	shr.u32 	%r1270, %r1268, 4;
+	or.b32  	%r1271, %r1270, %r1268;
+	prmt.b32 	%r1272, %r1271, %r1185, %r1184;
+	and.b32  	%r1273, %r1272, 30583;
+	prmt.b32 	%r1274, %r1189, %r1188, %r1273;
+	prmt.b32 	%r1275, %r1192, %r1191, %r1273;
+	and.b32  	%r1276, %r1272, 34952;
+	shr.u32 	%r1277, %r1276, 1;
+	or.b32  	%r1278, %r1277, 12816;
+	prmt.b32 	%r1279, %r1274, %r1275, %r1278;
+	shr.u32 	%r1280, %r1269, 4;
+	or.b32  	%r1281, %r1280, %r1269;
+	prmt.b32 	%r1282, %r1281, %r1185, %r1184;
+	and.b32  	%r1283, %r1282, 30583;
+	prmt.b32 	%r1284, %r1189, %r1188, %r1283;
+	prmt.b32 	%r1285, %r1192, %r1191, %r1283;
+	and.b32  	%r1286, %r1282, 34952;
+	shr.u32 	%r1287, %r1286, 1;
+	or.b32  	%r1288, %r1287, 12816;
+	prmt.b32 	%r1289, %r1284, %r1285, %r1288;
+	add.s32 	%r1290, %r1173, 17;
+	cvt.u64.u32 	%rd94, %r1290;
+	add.s64 	%rd95, %rd76, %rd94;
+	ld.shared.u8 	%r1291, [%rd95];
+	setp.lt.u32 	%p49, %r1291, 2;
+	shl.b32 	%r1292, %r1209, %r1291;
+	shl.b32 	%r1293, %r1291, 23;
+	add.s32 	%r1294, %r1293, -8388608;
+	selp.b32 	%r1295, %r1292, %r1294, %p49;
+	mov.b32 	%f89, %r1295;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r345, %f212, %f89;
+	cvt.rn.f16x2.f32 %r482, %f212, %f89;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r345; mov.b32 %r346, {a, a}; mov.b32 %r347, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r482; mov.b32 %r483, {a, a}; mov.b32 %r484, {b, b};}
 	// end inline asm
-	prmt.b32 	%r350, %r1164, %r1115, %r1114;
+	prmt.b32 	%r487, %r1279, %r1215, %r1214;
 	// begin inline asm
-	sub.rn.f16x2 %r349, %r350, %r1013;
+	sub.rn.f16x2 %r486, %r487, %r1150;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r352, %r349, %r346;
+	mul.rn.f16x2 %r489, %r486, %r483;
 	// end inline asm
-	prmt.b32 	%r356, %r1164, %r1115, %r1116;
+	prmt.b32 	%r493, %r1279, %r1215, %r1216;
 	// begin inline asm
-	sub.rn.f16x2 %r355, %r356, %r1013;
+	sub.rn.f16x2 %r492, %r493, %r1150;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r358, %r355, %r346;
+	mul.rn.f16x2 %r495, %r492, %r483;
 	// end inline asm
-	prmt.b32 	%r362, %r1174, %r1115, %r1114;
+	prmt.b32 	%r499, %r1289, %r1215, %r1214;
 	// begin inline asm
-	sub.rn.f16x2 %r361, %r362, %r1013;
+	sub.rn.f16x2 %r498, %r499, %r1150;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r364, %r361, %r346;
+	mul.rn.f16x2 %r501, %r498, %r483;
 	// end inline asm
-	prmt.b32 	%r368, %r1174, %r1115, %r1116;
+	prmt.b32 	%r505, %r1289, %r1215, %r1216;
 	// begin inline asm
-	sub.rn.f16x2 %r367, %r368, %r1013;
+	sub.rn.f16x2 %r504, %r505, %r1150;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r370, %r367, %r346;
+	mul.rn.f16x2 %r507, %r504, %r483;
 	// end inline asm
-	add.s32 	%r1181, %r1121, 2;
-	and.b32  	%r1182, %r1181, -4;
-	cvt.u64.u32 	%rd73, %r1182;
-	add.s64 	%rd74, %rd61, %rd73;
-	ld.shared.u32 	%r374, [%rd74+16];
-	ld.shared.u32 	%r375, [%rd74+20];
-	shl.b32 	%r780, %r1181, 3;
+	add.s32 	%r1296, %r1222, 2;
+	and.b32  	%r1297, %r1296, -4;
+	cvt.u64.u32 	%rd96, %r1297;
+	add.s64 	%rd97, %rd76, %rd96;
+	ld.shared.u32 	%r511, [%rd97+16];
+	ld.shared.u32 	%r512, [%rd97+20];
+	shl.b32 	%r917, %r1296, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r373, %r374, %r375, %r780;
+	shf.r.wrap.b32 %r510, %r511, %r512, %r917;
 	// end inline asm
-	ld.shared.u32 	%r378, [%rd74+20];
-	ld.shared.u32 	%r379, [%rd74+24];
+	ld.shared.u32 	%r515, [%rd97+20];
+	ld.shared.u32 	%r516, [%rd97+24];
 	// begin inline asm
-	shf.r.wrap.b32 %r377, %r378, %r379, %r780;
+	shf.r.wrap.b32 %r514, %r515, %r516, %r917;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r381, %r373, %r373, %r240;
+	shf.r.wrap.b32 %r518, %r510, %r510, %r377;
 	// end inline asm
-	and.b32  	%r1183, %r381, 252645135;
+	and.b32  	%r1298, %r518, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r385, %r377, %r377, %r240;
+	shf.r.wrap.b32 %r522, %r514, %r514, %r377;
 	// end inline asm
-	and.b32  	%r1184, %r385, 252645135;
-	shr.u32 	%r1185, %r1183, 4;
-	or.b32  	%r1186, %r1185, %r1183;
-	prmt.b32 	%r1187, %r1186, %r218, %r1085;
-	and.b32  	%r1188, %r1187, 30583;
-	prmt.b32 	%r1189, %r1089, %r1088, %r1188;
-	prmt.b32 	%r1190, %r1092, %r1091, %r1188;
-	and.b32  	%r1191, %r1187, 34952;
-	shr.u32 	%r1192, %r1191, 1;
-	or.b32  	%r1193, %r1192, 12816;
-	prmt.b32 	%r1194, %r1189, %r1190, %r1193;
-	shr.u32 	%r1195, %r1184, 4;
-	or.b32  	%r1196, %r1195, %r1184;
-	prmt.b32 	%r1197, %r1196, %r218, %r1085;
-	and.b32  	%r1198, %r1197, 30583;
-	prmt.b32 	%r1199, %r1089, %r1088, %r1198;
-	prmt.b32 	%r1200, %r1092, %r1091, %r1198;
-	and.b32  	%r1201, %r1197, 34952;
-	shr.u32 	%r1202, %r1201, 1;
-	or.b32  	%r1203, %r1202, 12816;
-	prmt.b32 	%r1204, %r1199, %r1200, %r1203;
-	add.s32 	%r1205, %r1119, 1425;
-	cvt.u64.u32 	%rd75, %r1205;
-	add.s64 	%rd76, %rd61, %rd75;
-	ld.shared.u8 	%r1206, [%rd76];
-	setp.lt.u32 	%p21, %r1206, 2;
-	shl.b32 	%r1207, %r1109, %r1206;
-	shl.b32 	%r1208, %r1206, 23;
-	add.s32 	%r1209, %r1208, -8388608;
-	selp.b32 	%r1210, %r1207, %r1209, %p21;
-	mov.b32 	%f91, %r1210;
+	and.b32  	%r1299, %r522, 252645135;
+	shr.u32 	%r1300, %r1298, 4;
+	or.b32  	%r1301, %r1300, %r1298;
+	prmt.b32 	%r1302, %r1301, %r1185, %r1184;
+	and.b32  	%r1303, %r1302, 30583;
+	prmt.b32 	%r1304, %r1189, %r1188, %r1303;
+	prmt.b32 	%r1305, %r1192, %r1191, %r1303;
+	and.b32  	%r1306, %r1302, 34952;
+	shr.u32 	%r1307, %r1306, 1;
+	or.b32  	%r1308, %r1307, 12816;
+	prmt.b32 	%r1309, %r1304, %r1305, %r1308;
+	shr.u32 	%r1310, %r1299, 4;
+	or.b32  	%r1311, %r1310, %r1299;
+	prmt.b32 	%r1312, %r1311, %r1185, %r1184;
+	and.b32  	%r1313, %r1312, 30583;
+	prmt.b32 	%r1314, %r1189, %r1188, %r1313;
+	prmt.b32 	%r1315, %r1192, %r1191, %r1313;
+	and.b32  	%r1316, %r1312, 34952;
+	shr.u32 	%r1317, %r1316, 1;
+	or.b32  	%r1318, %r1317, 12816;
+	prmt.b32 	%r1319, %r1314, %r1315, %r1318;
+	add.s32 	%r1320, %r1220, 1425;
+	cvt.u64.u32 	%rd98, %r1320;
+	add.s64 	%rd99, %rd76, %rd98;
+	ld.shared.u8 	%r1321, [%rd99];
+	setp.lt.u32 	%p50, %r1321, 2;
+	shl.b32 	%r1322, %r1209, %r1321;
+	shl.b32 	%r1323, %r1321, 23;
+	add.s32 	%r1324, %r1323, -8388608;
+	selp.b32 	%r1325, %r1322, %r1324, %p50;
+	mov.b32 	%f91, %r1325;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r389, %f212, %f91;
+	cvt.rn.f16x2.f32 %r526, %f212, %f91;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r389; mov.b32 %r390, {a, a}; mov.b32 %r391, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r526; mov.b32 %r527, {a, a}; mov.b32 %r528, {b, b};}
 	// end inline asm
-	prmt.b32 	%r394, %r1194, %r1115, %r1114;
+	prmt.b32 	%r531, %r1309, %r1215, %r1214;
 	// begin inline asm
-	sub.rn.f16x2 %r393, %r394, %r1013;
+	sub.rn.f16x2 %r530, %r531, %r1150;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r396, %r393, %r390;
+	mul.rn.f16x2 %r533, %r530, %r527;
 	// end inline asm
-	prmt.b32 	%r400, %r1194, %r1115, %r1116;
+	prmt.b32 	%r537, %r1309, %r1215, %r1216;
 	// begin inline asm
-	sub.rn.f16x2 %r399, %r400, %r1013;
+	sub.rn.f16x2 %r536, %r537, %r1150;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r402, %r399, %r390;
+	mul.rn.f16x2 %r539, %r536, %r527;
 	// end inline asm
-	prmt.b32 	%r406, %r1204, %r1115, %r1114;
+	prmt.b32 	%r543, %r1319, %r1215, %r1214;
 	// begin inline asm
-	sub.rn.f16x2 %r405, %r406, %r1013;
+	sub.rn.f16x2 %r542, %r543, %r1150;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r408, %r405, %r390;
+	mul.rn.f16x2 %r545, %r542, %r527;
 	// end inline asm
-	prmt.b32 	%r412, %r1204, %r1115, %r1116;
+	prmt.b32 	%r549, %r1319, %r1215, %r1216;
 	// begin inline asm
-	sub.rn.f16x2 %r411, %r412, %r1013;
+	sub.rn.f16x2 %r548, %r549, %r1150;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r414, %r411, %r390;
+	mul.rn.f16x2 %r551, %r548, %r527;
 	// end inline asm
+	add.s32 	%r1326, %r1260, 2880;
+	cvt.u64.u32 	%rd100, %r1326;
+	add.s64 	%rd101, %rd76, %rd100;
+	ld.shared.v4.u32 	{%r1327, %r1328, %r1329, %r1330}, [%rd101];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f323,%f322,%f321,%f320}, {%r352,%r396,%r358,%r402}, {%r1037,%r1038}, {%f323,%f322,%f321,%f320};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f323,%f322,%f321,%f320}, {%r489,%r533,%r495,%r539}, {%r1327,%r1328}, {%f323,%f322,%f321,%f320};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f319,%f318,%f317,%f316}, {%r364,%r408,%r370,%r414}, {%r1039,%r1040}, {%f319,%f318,%f317,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f319,%f318,%f317,%f316}, {%r501,%r545,%r507,%r551}, {%r1329,%r1330}, {%f319,%f318,%f317,%f316};
 	// end inline asm
-	add.s32 	%r1211, %r1077, 3;
-	and.b32  	%r1212, %r1211, -4;
-	cvt.u64.u32 	%rd77, %r1212;
-	add.s64 	%rd78, %rd61, %rd77;
-	ld.shared.u32 	%r430, [%rd78+32];
-	ld.shared.u32 	%r431, [%rd78+36];
-	shl.b32 	%r836, %r1211, 3;
+	add.s32 	%r1331, %r1176, 3;
+	and.b32  	%r1332, %r1331, -4;
+	cvt.u64.u32 	%rd102, %r1332;
+	add.s64 	%rd103, %rd76, %rd102;
+	ld.shared.u32 	%r567, [%rd103+32];
+	ld.shared.u32 	%r568, [%rd103+36];
+	shl.b32 	%r973, %r1331, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r429, %r430, %r431, %r836;
+	shf.r.wrap.b32 %r566, %r567, %r568, %r973;
 	// end inline asm
-	ld.shared.u32 	%r434, [%rd78+36];
-	ld.shared.u32 	%r435, [%rd78+40];
+	ld.shared.u32 	%r571, [%rd103+36];
+	ld.shared.u32 	%r572, [%rd103+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r433, %r434, %r435, %r836;
+	shf.r.wrap.b32 %r570, %r571, %r572, %r973;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r437, %r429, %r429, %r240;
+	shf.r.wrap.b32 %r574, %r566, %r566, %r377;
 	// end inline asm
-	and.b32  	%r1213, %r437, 252645135;
+	and.b32  	%r1333, %r574, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r441, %r433, %r433, %r240;
+	shf.r.wrap.b32 %r578, %r570, %r570, %r377;
 	// end inline asm
-	and.b32  	%r1214, %r441, 252645135;
-	shr.u32 	%r1215, %r1213, 4;
-	or.b32  	%r1216, %r1215, %r1213;
-	prmt.b32 	%r1217, %r1216, %r218, %r1085;
-	and.b32  	%r1218, %r1217, 30583;
-	prmt.b32 	%r1219, %r1089, %r1088, %r1218;
-	prmt.b32 	%r1220, %r1092, %r1091, %r1218;
-	and.b32  	%r1221, %r1217, 34952;
-	shr.u32 	%r1222, %r1221, 1;
-	or.b32  	%r1223, %r1222, 12816;
-	prmt.b32 	%r1224, %r1219, %r1220, %r1223;
-	shr.u32 	%r1225, %r1214, 4;
-	or.b32  	%r1226, %r1225, %r1214;
-	prmt.b32 	%r1227, %r1226, %r218, %r1085;
-	and.b32  	%r1228, %r1227, 30583;
-	prmt.b32 	%r1229, %r1089, %r1088, %r1228;
-	prmt.b32 	%r1230, %r1092, %r1091, %r1228;
-	and.b32  	%r1231, %r1227, 34952;
-	shr.u32 	%r1232, %r1231, 1;
-	or.b32  	%r1233, %r1232, 12816;
-	prmt.b32 	%r1234, %r1229, %r1230, %r1233;
-	add.s32 	%r1235, %r1074, 34;
-	cvt.u64.u32 	%rd79, %r1235;
-	add.s64 	%rd80, %rd61, %rd79;
-	ld.shared.u8 	%r1236, [%rd80];
-	setp.lt.u32 	%p22, %r1236, 2;
-	shl.b32 	%r1237, %r1109, %r1236;
-	shl.b32 	%r1238, %r1236, 23;
-	add.s32 	%r1239, %r1238, -8388608;
-	selp.b32 	%r1240, %r1237, %r1239, %p22;
-	mov.b32 	%f109, %r1240;
+	and.b32  	%r1334, %r578, 252645135;
+	shr.u32 	%r1335, %r1333, 4;
+	or.b32  	%r1336, %r1335, %r1333;
+	prmt.b32 	%r1337, %r1336, %r1185, %r1184;
+	and.b32  	%r1338, %r1337, 30583;
+	prmt.b32 	%r1339, %r1189, %r1188, %r1338;
+	prmt.b32 	%r1340, %r1192, %r1191, %r1338;
+	and.b32  	%r1341, %r1337, 34952;
+	shr.u32 	%r1342, %r1341, 1;
+	or.b32  	%r1343, %r1342, 12816;
+	prmt.b32 	%r1344, %r1339, %r1340, %r1343;
+	shr.u32 	%r1345, %r1334, 4;
+	or.b32  	%r1346, %r1345, %r1334;
+	prmt.b32 	%r1347, %r1346, %r1185, %r1184;
+	and.b32  	%r1348, %r1347, 30583;
+	prmt.b32 	%r1349, %r1189, %r1188, %r1348;
+	prmt.b32 	%r1350, %r1192, %r1191, %r1348;
+	and.b32  	%r1351, %r1347, 34952;
+	shr.u32 	%r1352, %r1351, 1;
+	or.b32  	%r1353, %r1352, 12816;
+	prmt.b32 	%r1354, %r1349, %r1350, %r1353;
+	add.s32 	%r1355, %r1173, 34;
+	cvt.u64.u32 	%rd104, %r1355;
+	add.s64 	%rd105, %rd76, %rd104;
+	ld.shared.u8 	%r1356, [%rd105];
+	setp.lt.u32 	%p51, %r1356, 2;
+	shl.b32 	%r1357, %r1209, %r1356;
+	shl.b32 	%r1358, %r1356, 23;
+	add.s32 	%r1359, %r1358, -8388608;
+	selp.b32 	%r1360, %r1357, %r1359, %p51;
+	mov.b32 	%f109, %r1360;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r445, %f212, %f109;
+	cvt.rn.f16x2.f32 %r582, %f212, %f109;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r445; mov.b32 %r446, {a, a}; mov.b32 %r447, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r582; mov.b32 %r583, {a, a}; mov.b32 %r584, {b, b};}
 	// end inline asm
-	prmt.b32 	%r450, %r1224, %r1115, %r1114;
+	prmt.b32 	%r587, %r1344, %r1215, %r1214;
 	// begin inline asm
-	sub.rn.f16x2 %r449, %r450, %r1013;
+	sub.rn.f16x2 %r586, %r587, %r1150;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r452, %r449, %r446;
+	mul.rn.f16x2 %r589, %r586, %r583;
 	// end inline asm
-	prmt.b32 	%r456, %r1224, %r1115, %r1116;
+	prmt.b32 	%r593, %r1344, %r1215, %r1216;
 	// begin inline asm
-	sub.rn.f16x2 %r455, %r456, %r1013;
+	sub.rn.f16x2 %r592, %r593, %r1150;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r458, %r455, %r446;
+	mul.rn.f16x2 %r595, %r592, %r583;
 	// end inline asm
-	prmt.b32 	%r462, %r1234, %r1115, %r1114;
+	prmt.b32 	%r599, %r1354, %r1215, %r1214;
 	// begin inline asm
-	sub.rn.f16x2 %r461, %r462, %r1013;
+	sub.rn.f16x2 %r598, %r599, %r1150;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r464, %r461, %r446;
+	mul.rn.f16x2 %r601, %r598, %r583;
 	// end inline asm
-	prmt.b32 	%r468, %r1234, %r1115, %r1116;
+	prmt.b32 	%r605, %r1354, %r1215, %r1216;
 	// begin inline asm
-	sub.rn.f16x2 %r467, %r468, %r1013;
+	sub.rn.f16x2 %r604, %r605, %r1150;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r470, %r467, %r446;
+	mul.rn.f16x2 %r607, %r604, %r583;
 	// end inline asm
-	add.s32 	%r1241, %r1121, 3;
-	and.b32  	%r1242, %r1241, -4;
-	cvt.u64.u32 	%rd81, %r1242;
-	add.s64 	%rd82, %rd61, %rd81;
-	ld.shared.u32 	%r474, [%rd82+32];
-	ld.shared.u32 	%r475, [%rd82+36];
-	shl.b32 	%r880, %r1241, 3;
+	add.s32 	%r1361, %r1222, 3;
+	and.b32  	%r1362, %r1361, -4;
+	cvt.u64.u32 	%rd106, %r1362;
+	add.s64 	%rd107, %rd76, %rd106;
+	ld.shared.u32 	%r611, [%rd107+32];
+	ld.shared.u32 	%r612, [%rd107+36];
+	shl.b32 	%r1017, %r1361, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r473, %r474, %r475, %r880;
+	shf.r.wrap.b32 %r610, %r611, %r612, %r1017;
 	// end inline asm
-	ld.shared.u32 	%r478, [%rd82+36];
-	ld.shared.u32 	%r479, [%rd82+40];
+	ld.shared.u32 	%r615, [%rd107+36];
+	ld.shared.u32 	%r616, [%rd107+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r477, %r478, %r479, %r880;
+	shf.r.wrap.b32 %r614, %r615, %r616, %r1017;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r481, %r473, %r473, %r240;
+	shf.r.wrap.b32 %r618, %r610, %r610, %r377;
 	// end inline asm
-	and.b32  	%r1243, %r481, 252645135;
+	and.b32  	%r1363, %r618, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r485, %r477, %r477, %r240;
+	shf.r.wrap.b32 %r622, %r614, %r614, %r377;
 	// end inline asm
-	and.b32  	%r1244, %r485, 252645135;
-	shr.u32 	%r1245, %r1243, 4;
-	or.b32  	%r1246, %r1245, %r1243;
-	prmt.b32 	%r1247, %r1246, %r218, %r1085;
-	and.b32  	%r1248, %r1247, 30583;
-	prmt.b32 	%r1249, %r1089, %r1088, %r1248;
-	prmt.b32 	%r1250, %r1092, %r1091, %r1248;
-	and.b32  	%r1251, %r1247, 34952;
-	shr.u32 	%r1252, %r1251, 1;
-	or.b32  	%r1253, %r1252, 12816;
-	prmt.b32 	%r1254, %r1249, %r1250, %r1253;
-	shr.u32 	%r1255, %r1244, 4;
-	or.b32  	%r1256, %r1255, %r1244;
-	prmt.b32 	%r1257, %r1256, %r218, %r1085;
-	and.b32  	%r1258, %r1257, 30583;
-	prmt.b32 	%r1259, %r1089, %r1088, %r1258;
-	prmt.b32 	%r1260, %r1092, %r1091, %r1258;
-	and.b32  	%r1261, %r1257, 34952;
-	shr.u32 	%r1262, %r1261, 1;
-	or.b32  	%r1263, %r1262, 12816;
-	prmt.b32 	%r1264, %r1259, %r1260, %r1263;
-	add.s32 	%r1265, %r1119, 1442;
-	cvt.u64.u32 	%rd83, %r1265;
-	add.s64 	%rd84, %rd61, %rd83;
-	ld.shared.u8 	%r1266, [%rd84];
-	setp.lt.u32 	%p23, %r1266, 2;
-	shl.b32 	%r1267, %r1109, %r1266;
-	shl.b32 	%r1268, %r1266, 23;
-	add.s32 	%r1269, %r1268, -8388608;
-	selp.b32 	%r1270, %r1267, %r1269, %p23;
-	mov.b32 	%f111, %r1270;
+	and.b32  	%r1364, %r622, 252645135;
+	shr.u32 	%r1365, %r1363, 4;
+	or.b32  	%r1366, %r1365, %r1363;
+	prmt.b32 	%r1367, %r1366, %r1185, %r1184;
+	and.b32  	%r1368, %r1367, 30583;
+	prmt.b32 	%r1369, %r1189, %r1188, %r1368;
+	prmt.b32 	%r1370, %r1192, %r1191, %r1368;
+	and.b32  	%r1371, %r1367, 34952;
+	shr.u32 	%r1372, %r1371, 1;
+	or.b32  	%r1373, %r1372, 12816;
+	prmt.b32 	%r1374, %r1369, %r1370, %r1373;
+	shr.u32 	%r1375, %r1364, 4;
+	or.b32  	%r1376, %r1375, %r1364;
+	prmt.b32 	%r1377, %r1376, %r1185, %r1184;
+	and.b32  	%r1378, %r1377, 30583;
+	prmt.b32 	%r1379, %r1189, %r1188, %r1378;
+	prmt.b32 	%r1380, %r1192, %r1191, %r1378;
+	and.b32  	%r1381, %r1377, 34952;
+	shr.u32 	%r1382, %r1381, 1;
+	or.b32  	%r1383, %r1382, 12816;
+	prmt.b32 	%r1384, %r1379, %r1380, %r1383;
+	add.s32 	%r1385, %r1220, 1442;
+	cvt.u64.u32 	%rd108, %r1385;
+	add.s64 	%rd109, %rd76, %rd108;
+	ld.shared.u8 	%r1386, [%rd109];
+	setp.lt.u32 	%p52, %r1386, 2;
+	shl.b32 	%r1387, %r1209, %r1386;
+	shl.b32 	%r1388, %r1386, 23;
+	add.s32 	%r1389, %r1388, -8388608;
+	selp.b32 	%r1390, %r1387, %r1389, %p52;
+	mov.b32 	%f111, %r1390;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r489, %f212, %f111;
+	cvt.rn.f16x2.f32 %r626, %f212, %f111;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r489; mov.b32 %r490, {a, a}; mov.b32 %r491, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r626; mov.b32 %r627, {a, a}; mov.b32 %r628, {b, b};}
 	// end inline asm
-	prmt.b32 	%r494, %r1254, %r1115, %r1114;
+	prmt.b32 	%r631, %r1374, %r1215, %r1214;
 	// begin inline asm
-	sub.rn.f16x2 %r493, %r494, %r1013;
+	sub.rn.f16x2 %r630, %r631, %r1150;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r496, %r493, %r490;
+	mul.rn.f16x2 %r633, %r630, %r627;
 	// end inline asm
-	prmt.b32 	%r500, %r1254, %r1115, %r1116;
+	prmt.b32 	%r637, %r1374, %r1215, %r1216;
 	// begin inline asm
-	sub.rn.f16x2 %r499, %r500, %r1013;
+	sub.rn.f16x2 %r636, %r637, %r1150;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r502, %r499, %r490;
+	mul.rn.f16x2 %r639, %r636, %r627;
 	// end inline asm
-	prmt.b32 	%r506, %r1264, %r1115, %r1114;
+	prmt.b32 	%r643, %r1384, %r1215, %r1214;
 	// begin inline asm
-	sub.rn.f16x2 %r505, %r506, %r1013;
+	sub.rn.f16x2 %r642, %r643, %r1150;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r508, %r505, %r490;
+	mul.rn.f16x2 %r645, %r642, %r627;
 	// end inline asm
-	prmt.b32 	%r512, %r1264, %r1115, %r1116;
+	prmt.b32 	%r649, %r1384, %r1215, %r1216;
 	// begin inline asm
-	sub.rn.f16x2 %r511, %r512, %r1013;
+	sub.rn.f16x2 %r648, %r649, %r1150;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r514, %r511, %r490;
+	mul.rn.f16x2 %r651, %r648, %r627;
 	// end inline asm
+	add.s32 	%r1391, %r1260, 2944;
+	cvt.u64.u32 	%rd110, %r1391;
+	add.s64 	%rd111, %rd76, %rd110;
+	ld.shared.v4.u32 	{%r1392, %r1393, %r1394, %r1395}, [%rd111];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f323,%f322,%f321,%f320}, {%r452,%r496,%r458,%r502}, {%r1041,%r1042}, {%f323,%f322,%f321,%f320};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f323,%f322,%f321,%f320}, {%r589,%r633,%r595,%r639}, {%r1392,%r1393}, {%f323,%f322,%f321,%f320};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f319,%f318,%f317,%f316}, {%r464,%r508,%r470,%r514}, {%r1043,%r1044}, {%f319,%f318,%f317,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f319,%f318,%f317,%f316}, {%r601,%r645,%r607,%r651}, {%r1394,%r1395}, {%f319,%f318,%f317,%f316};
 	// end inline asm
-	and.b32  	%r1271, %r1077, -4;
-	cvt.u64.u32 	%rd85, %r1271;
-	add.s64 	%rd86, %rd61, %rd85;
-	ld.shared.u32 	%r530, [%rd86+52];
-	ld.shared.u32 	%r531, [%rd86+56];
-	shl.b32 	%r936, %r1077, 3;
+	and.b32  	%r1396, %r1176, -4;
+	cvt.u64.u32 	%rd112, %r1396;
+	add.s64 	%rd113, %rd76, %rd112;
+	ld.shared.u32 	%r667, [%rd113+52];
+	ld.shared.u32 	%r668, [%rd113+56];
+	shl.b32 	%r1073, %r1176, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r529, %r530, %r531, %r936;
+	shf.r.wrap.b32 %r666, %r667, %r668, %r1073;
 	// end inline asm
-	ld.shared.u32 	%r534, [%rd86+56];
-	ld.shared.u32 	%r535, [%rd86+60];
+	ld.shared.u32 	%r671, [%rd113+56];
+	ld.shared.u32 	%r672, [%rd113+60];
 	// begin inline asm
-	shf.r.wrap.b32 %r533, %r534, %r535, %r936;
+	shf.r.wrap.b32 %r670, %r671, %r672, %r1073;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r537, %r529, %r529, %r240;
+	shf.r.wrap.b32 %r674, %r666, %r666, %r377;
 	// end inline asm
-	and.b32  	%r1272, %r537, 252645135;
+	and.b32  	%r1397, %r674, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r541, %r533, %r533, %r240;
+	shf.r.wrap.b32 %r678, %r670, %r670, %r377;
 	// end inline asm
-	and.b32  	%r1273, %r541, 252645135;
-	shr.u32 	%r1274, %r1272, 4;
-	or.b32  	%r1275, %r1274, %r1272;
-	prmt.b32 	%r1276, %r1275, %r218, %r1085;
-	and.b32  	%r1277, %r1276, 30583;
-	prmt.b32 	%r1278, %r1089, %r1088, %r1277;
-	prmt.b32 	%r1279, %r1092, %r1091, %r1277;
-	and.b32  	%r1280, %r1276, 34952;
-	shr.u32 	%r1281, %r1280, 1;
-	or.b32  	%r1282, %r1281, 12816;
-	prmt.b32 	%r1283, %r1278, %r1279, %r1282;
-	shr.u32 	%r1284, %r1273, 4;
-	or.b32  	%r1285, %r1284, %r1273;
-	prmt.b32 	%r1286, %r1285, %r218, %r1085;
-	and.b32  	%r1287, %r1286, 30583;
-	prmt.b32 	%r1288, %r1089, %r1088, %r1287;
-	prmt.b32 	%r1289, %r1092, %r1091, %r1287;
-	and.b32  	%r1290, %r1286, 34952;
-	shr.u32 	%r1291, %r1290, 1;
-	or.b32  	%r1292, %r1291, 12816;
-	prmt.b32 	%r1293, %r1288, %r1289, %r1292;
-	add.s32 	%r1294, %r1074, 51;
-	cvt.u64.u32 	%rd87, %r1294;
-	add.s64 	%rd88, %rd61, %rd87;
-	ld.shared.u8 	%r1295, [%rd88];
-	setp.lt.u32 	%p24, %r1295, 2;
-	shl.b32 	%r1296, %r1109, %r1295;
-	shl.b32 	%r1297, %r1295, 23;
-	add.s32 	%r1298, %r1297, -8388608;
-	selp.b32 	%r1299, %r1296, %r1298, %p24;
-	mov.b32 	%f129, %r1299;
+	and.b32  	%r1398, %r678, 252645135;
+	shr.u32 	%r1399, %r1397, 4;
+	or.b32  	%r1400, %r1399, %r1397;
+	prmt.b32 	%r1401, %r1400, %r1185, %r1184;
+	and.b32  	%r1402, %r1401, 30583;
+	prmt.b32 	%r1403, %r1189, %r1188, %r1402;
+	prmt.b32 	%r1404, %r1192, %r1191, %r1402;
+	and.b32  	%r1405, %r1401, 34952;
+	shr.u32 	%r1406, %r1405, 1;
+	or.b32  	%r1407, %r1406, 12816;
+	prmt.b32 	%r1408, %r1403, %r1404, %r1407;
+	shr.u32 	%r1409, %r1398, 4;
+	or.b32  	%r1410, %r1409, %r1398;
+	prmt.b32 	%r1411, %r1410, %r1185, %r1184;
+	and.b32  	%r1412, %r1411, 30583;
+	prmt.b32 	%r1413, %r1189, %r1188, %r1412;
+	prmt.b32 	%r1414, %r1192, %r1191, %r1412;
+	and.b32  	%r1415, %r1411, 34952;
+	shr.u32 	%r1416, %r1415, 1;
+	or.b32  	%r1417, %r1416, 12816;
+	prmt.b32 	%r1418, %r1413, %r1414, %r1417;
+	add.s32 	%r1419, %r1173, 51;
+	cvt.u64.u32 	%rd114, %r1419;
+	add.s64 	%rd115, %rd76, %rd114;
+	ld.shared.u8 	%r1420, [%rd115];
+	setp.lt.u32 	%p53, %r1420, 2;
+	shl.b32 	%r1421, %r1209, %r1420;
+	shl.b32 	%r1422, %r1420, 23;
+	add.s32 	%r1423, %r1422, -8388608;
+	selp.b32 	%r1424, %r1421, %r1423, %p53;
+	mov.b32 	%f129, %r1424;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r545, %f212, %f129;
+	cvt.rn.f16x2.f32 %r682, %f212, %f129;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r545; mov.b32 %r546, {a, a}; mov.b32 %r547, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r682; mov.b32 %r683, {a, a}; mov.b32 %r684, {b, b};}
 	// end inline asm
-	prmt.b32 	%r550, %r1283, %r1115, %r1114;
+	prmt.b32 	%r687, %r1408, %r1215, %r1214;
 	// begin inline asm
-	sub.rn.f16x2 %r549, %r550, %r1013;
+	sub.rn.f16x2 %r686, %r687, %r1150;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r552, %r549, %r546;
+	mul.rn.f16x2 %r689, %r686, %r683;
 	// end inline asm
-	prmt.b32 	%r556, %r1283, %r1115, %r1116;
+	prmt.b32 	%r693, %r1408, %r1215, %r1216;
 	// begin inline asm
-	sub.rn.f16x2 %r555, %r556, %r1013;
+	sub.rn.f16x2 %r692, %r693, %r1150;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r558, %r555, %r546;
+	mul.rn.f16x2 %r695, %r692, %r683;
 	// end inline asm
-	prmt.b32 	%r562, %r1293, %r1115, %r1114;
+	prmt.b32 	%r699, %r1418, %r1215, %r1214;
 	// begin inline asm
-	sub.rn.f16x2 %r561, %r562, %r1013;
+	sub.rn.f16x2 %r698, %r699, %r1150;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r564, %r561, %r546;
+	mul.rn.f16x2 %r701, %r698, %r683;
 	// end inline asm
-	prmt.b32 	%r568, %r1293, %r1115, %r1116;
+	prmt.b32 	%r705, %r1418, %r1215, %r1216;
 	// begin inline asm
-	sub.rn.f16x2 %r567, %r568, %r1013;
+	sub.rn.f16x2 %r704, %r705, %r1150;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r570, %r567, %r546;
+	mul.rn.f16x2 %r707, %r704, %r683;
 	// end inline asm
-	and.b32  	%r1300, %r1121, -4;
-	cvt.u64.u32 	%rd89, %r1300;
-	add.s64 	%rd90, %rd61, %rd89;
-	ld.shared.u32 	%r574, [%rd90+52];
-	ld.shared.u32 	%r575, [%rd90+56];
-	shl.b32 	%r980, %r1121, 3;
+	and.b32  	%r1425, %r1222, -4;
+	cvt.u64.u32 	%rd116, %r1425;
+	add.s64 	%rd117, %rd76, %rd116;
+	ld.shared.u32 	%r711, [%rd117+52];
+	ld.shared.u32 	%r712, [%rd117+56];
+	shl.b32 	%r1117, %r1222, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r573, %r574, %r575, %r980;
+	shf.r.wrap.b32 %r710, %r711, %r712, %r1117;
 	// end inline asm
-	ld.shared.u32 	%r578, [%rd90+56];
-	ld.shared.u32 	%r579, [%rd90+60];
+	ld.shared.u32 	%r715, [%rd117+56];
+	ld.shared.u32 	%r716, [%rd117+60];
 	// begin inline asm
-	shf.r.wrap.b32 %r577, %r578, %r579, %r980;
+	shf.r.wrap.b32 %r714, %r715, %r716, %r1117;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r581, %r573, %r573, %r240;
+	shf.r.wrap.b32 %r718, %r710, %r710, %r377;
 	// end inline asm
-	and.b32  	%r1301, %r581, 252645135;
+	and.b32  	%r1426, %r718, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r585, %r577, %r577, %r240;
+	shf.r.wrap.b32 %r722, %r714, %r714, %r377;
 	// end inline asm
-	and.b32  	%r1302, %r585, 252645135;
-	shr.u32 	%r1303, %r1301, 4;
-	or.b32  	%r1304, %r1303, %r1301;
-	prmt.b32 	%r1305, %r1304, %r218, %r1085;
-	and.b32  	%r1306, %r1305, 30583;
-	prmt.b32 	%r1307, %r1089, %r1088, %r1306;
-	prmt.b32 	%r1308, %r1092, %r1091, %r1306;
-	and.b32  	%r1309, %r1305, 34952;
-	shr.u32 	%r1310, %r1309, 1;
-	or.b32  	%r1311, %r1310, 12816;
-	prmt.b32 	%r1312, %r1307, %r1308, %r1311;
-	shr.u32 	%r1313, %r1302, 4;
-	or.b32  	%r1314, %r1313, %r1302;
-	prmt.b32 	%r1315, %r1314, %r218, %r1085;
-	and.b32  	%r1316, %r1315, 30583;
-	prmt.b32 	%r1317, %r1089, %r1088, %r1316;
-	prmt.b32 	%r1318, %r1092, %r1091, %r1316;
-	and.b32  	%r1319, %r1315, 34952;
-	shr.u32 	%r1320, %r1319, 1;
-	or.b32  	%r1321, %r1320, 12816;
-	prmt.b32 	%r1322, %r1317, %r1318, %r1321;
-	add.s32 	%r1323, %r1119, 1459;
-	cvt.u64.u32 	%rd91, %r1323;
-	add.s64 	%rd92, %rd61, %rd91;
-	ld.shared.u8 	%r1324, [%rd92];
-	setp.lt.u32 	%p25, %r1324, 2;
-	shl.b32 	%r1325, %r1109, %r1324;
-	shl.b32 	%r1326, %r1324, 23;
-	add.s32 	%r1327, %r1326, -8388608;
-	selp.b32 	%r1328, %r1325, %r1327, %p25;
-	mov.b32 	%f131, %r1328;
+	and.b32  	%r1427, %r722, 252645135;
+	shr.u32 	%r1428, %r1426, 4;
+	or.b32  	%r1429, %r1428, %r1426;
+	prmt.b32 	%r1430, %r1429, %r1185, %r1184;
+	and.b32  	%r1431, %r1430, 30583;
+	prmt.b32 	%r1432, %r1189, %r1188, %r1431;
+	prmt.b32 	%r1433, %r1192, %r1191, %r1431;
+	and.b32  	%r1434, %r1430, 34952;
+	shr.u32 	%r1435, %r1434, 1;
+	or.b32  	%r1436, %r1435, 12816;
+	prmt.b32 	%r1437, %r1432, %r1433, %r1436;
+	shr.u32 	%r1438, %r1427, 4;
+	or.b32  	%r1439, %r1438, %r1427;
+	prmt.b32 	%r1440, %r1439, %r1185, %r1184;
+	and.b32  	%r1441, %r1440, 30583;
+	prmt.b32 	%r1442, %r1189, %r1188, %r1441;
+	prmt.b32 	%r1443, %r1192, %r1191, %r1441;
+	and.b32  	%r1444, %r1440, 34952;
+	shr.u32 	%r1445, %r1444, 1;
+	or.b32  	%r1446, %r1445, 12816;
+	prmt.b32 	%r1447, %r1442, %r1443, %r1446;
+	add.s32 	%r1448, %r1220, 1459;
+	cvt.u64.u32 	%rd118, %r1448;
+	add.s64 	%rd119, %rd76, %rd118;
+	ld.shared.u8 	%r1449, [%rd119];
+	setp.lt.u32 	%p54, %r1449, 2;
+	shl.b32 	%r1450, %r1209, %r1449;
+	shl.b32 	%r1451, %r1449, 23;
+	add.s32 	%r1452, %r1451, -8388608;
+	selp.b32 	%r1453, %r1450, %r1452, %p54;
+	mov.b32 	%f131, %r1453;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r589, %f212, %f131;
+	cvt.rn.f16x2.f32 %r726, %f212, %f131;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r589; mov.b32 %r590, {a, a}; mov.b32 %r591, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r726; mov.b32 %r727, {a, a}; mov.b32 %r728, {b, b};}
 	// end inline asm
-	prmt.b32 	%r594, %r1312, %r1115, %r1114;
+	prmt.b32 	%r731, %r1437, %r1215, %r1214;
 	// begin inline asm
-	sub.rn.f16x2 %r593, %r594, %r1013;
+	sub.rn.f16x2 %r730, %r731, %r1150;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r596, %r593, %r590;
+	mul.rn.f16x2 %r733, %r730, %r727;
 	// end inline asm
-	prmt.b32 	%r600, %r1312, %r1115, %r1116;
+	prmt.b32 	%r737, %r1437, %r1215, %r1216;
 	// begin inline asm
-	sub.rn.f16x2 %r599, %r600, %r1013;
+	sub.rn.f16x2 %r736, %r737, %r1150;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r602, %r599, %r590;
+	mul.rn.f16x2 %r739, %r736, %r727;
 	// end inline asm
-	prmt.b32 	%r606, %r1322, %r1115, %r1114;
+	prmt.b32 	%r743, %r1447, %r1215, %r1214;
 	// begin inline asm
-	sub.rn.f16x2 %r605, %r606, %r1013;
+	sub.rn.f16x2 %r742, %r743, %r1150;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r608, %r605, %r590;
+	mul.rn.f16x2 %r745, %r742, %r727;
 	// end inline asm
-	prmt.b32 	%r612, %r1322, %r1115, %r1116;
+	prmt.b32 	%r749, %r1447, %r1215, %r1216;
 	// begin inline asm
-	sub.rn.f16x2 %r611, %r612, %r1013;
+	sub.rn.f16x2 %r748, %r749, %r1150;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r614, %r611, %r590;
+	mul.rn.f16x2 %r751, %r748, %r727;
 	// end inline asm
+	add.s32 	%r1454, %r1260, 3008;
+	cvt.u64.u32 	%rd120, %r1454;
+	add.s64 	%rd121, %rd76, %rd120;
+	ld.shared.v4.u32 	{%r1455, %r1456, %r1457, %r1458}, [%rd121];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f323,%f322,%f321,%f320}, {%r552,%r596,%r558,%r602}, {%r1045,%r1046}, {%f323,%f322,%f321,%f320};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f323,%f322,%f321,%f320}, {%r689,%r733,%r695,%r739}, {%r1455,%r1456}, {%f323,%f322,%f321,%f320};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f319,%f318,%f317,%f316}, {%r564,%r608,%r570,%r614}, {%r1047,%r1048}, {%f319,%f318,%f317,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f319,%f318,%f317,%f316}, {%r701,%r745,%r707,%r751}, {%r1457,%r1458}, {%f319,%f318,%f317,%f316};
 	// end inline asm
-	ld.shared.u32 	%r630, [%rd62+68];
-	ld.shared.u32 	%r631, [%rd62+72];
+	ld.shared.u32 	%r767, [%rd83+68];
+	ld.shared.u32 	%r768, [%rd83+72];
 	// begin inline asm
-	shf.r.wrap.b32 %r629, %r630, %r631, %r636;
+	shf.r.wrap.b32 %r766, %r767, %r768, %r773;
 	// end inline asm
-	ld.shared.u32 	%r634, [%rd62+72];
-	ld.shared.u32 	%r635, [%rd62+76];
+	ld.shared.u32 	%r771, [%rd83+72];
+	ld.shared.u32 	%r772, [%rd83+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r633, %r634, %r635, %r636;
+	shf.r.wrap.b32 %r770, %r771, %r772, %r773;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r637, %r629, %r629, %r240;
+	shf.r.wrap.b32 %r774, %r766, %r766, %r377;
 	// end inline asm
-	and.b32  	%r1329, %r637, 252645135;
+	and.b32  	%r1459, %r774, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r641, %r633, %r633, %r240;
+	shf.r.wrap.b32 %r778, %r770, %r770, %r377;
 	// end inline asm
-	and.b32  	%r1330, %r641, 252645135;
-	shr.u32 	%r1331, %r1329, 4;
-	or.b32  	%r1332, %r1331, %r1329;
-	prmt.b32 	%r1333, %r1332, %r218, %r1085;
-	and.b32  	%r1334, %r1333, 30583;
-	prmt.b32 	%r1335, %r1089, %r1088, %r1334;
-	prmt.b32 	%r1336, %r1092, %r1091, %r1334;
-	and.b32  	%r1337, %r1333, 34952;
-	shr.u32 	%r1338, %r1337, 1;
-	or.b32  	%r1339, %r1338, 12816;
-	prmt.b32 	%r1340, %r1335, %r1336, %r1339;
-	shr.u32 	%r1341, %r1330, 4;
-	or.b32  	%r1342, %r1341, %r1330;
-	prmt.b32 	%r1343, %r1342, %r218, %r1085;
-	and.b32  	%r1344, %r1343, 30583;
-	prmt.b32 	%r1345, %r1089, %r1088, %r1344;
-	prmt.b32 	%r1346, %r1092, %r1091, %r1344;
-	and.b32  	%r1347, %r1343, 34952;
-	shr.u32 	%r1348, %r1347, 1;
-	or.b32  	%r1349, %r1348, 12816;
-	prmt.b32 	%r1350, %r1345, %r1346, %r1349;
-	add.s32 	%r1351, %r1074, 68;
-	cvt.u64.u32 	%rd93, %r1351;
-	add.s64 	%rd94, %rd61, %rd93;
-	ld.shared.u8 	%r1352, [%rd94];
-	setp.lt.u32 	%p26, %r1352, 2;
-	shl.b32 	%r1353, %r1109, %r1352;
-	shl.b32 	%r1354, %r1352, 23;
-	add.s32 	%r1355, %r1354, -8388608;
-	selp.b32 	%r1356, %r1353, %r1355, %p26;
-	mov.b32 	%f149, %r1356;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r645, %f212, %f149;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r645; mov.b32 %r646, {a, a}; mov.b32 %r647, {b, b};}
-	// end inline asm
-	prmt.b32 	%r650, %r1340, %r1115, %r1114;
-	// begin inline asm
-	sub.rn.f16x2 %r649, %r650, %r1013;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r652, %r649, %r646;
-	// end inline asm
-	prmt.b32 	%r656, %r1340, %r1115, %r1116;
-	// begin inline asm
-	sub.rn.f16x2 %r655, %r656, %r1013;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r658, %r655, %r646;
-	// end inline asm
-	prmt.b32 	%r662, %r1350, %r1115, %r1114;
-	// begin inline asm
-	sub.rn.f16x2 %r661, %r662, %r1013;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r664, %r661, %r646;
-	// end inline asm
-	prmt.b32 	%r668, %r1350, %r1115, %r1116;
-	// begin inline asm
-	sub.rn.f16x2 %r667, %r668, %r1013;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r670, %r667, %r646;
-	// end inline asm
-	ld.shared.u32 	%r674, [%rd66+68];
-	ld.shared.u32 	%r675, [%rd66+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r673, %r674, %r675, %r680;
-	// end inline asm
-	ld.shared.u32 	%r678, [%rd66+72];
-	ld.shared.u32 	%r679, [%rd66+76];
-	// begin inline asm
-	shf.r.wrap.b32 %r677, %r678, %r679, %r680;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r681, %r673, %r673, %r240;
-	// end inline asm
-	and.b32  	%r1357, %r681, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r685, %r677, %r677, %r240;
-	// end inline asm
-	and.b32  	%r1358, %r685, 252645135;
-	shr.u32 	%r1359, %r1357, 4;
-	or.b32  	%r1360, %r1359, %r1357;
-	prmt.b32 	%r1361, %r1360, %r218, %r1085;
-	and.b32  	%r1362, %r1361, 30583;
-	prmt.b32 	%r1363, %r1089, %r1088, %r1362;
-	prmt.b32 	%r1364, %r1092, %r1091, %r1362;
-	and.b32  	%r1365, %r1361, 34952;
-	shr.u32 	%r1366, %r1365, 1;
-	or.b32  	%r1367, %r1366, 12816;
-	prmt.b32 	%r1368, %r1363, %r1364, %r1367;
-	shr.u32 	%r1369, %r1358, 4;
-	or.b32  	%r1370, %r1369, %r1358;
-	prmt.b32 	%r1371, %r1370, %r218, %r1085;
-	and.b32  	%r1372, %r1371, 30583;
-	prmt.b32 	%r1373, %r1089, %r1088, %r1372;
-	prmt.b32 	%r1374, %r1092, %r1091, %r1372;
-	and.b32  	%r1375, %r1371, 34952;
-	shr.u32 	%r1376, %r1375, 1;
-	or.b32  	%r1377, %r1376, 12816;
-	prmt.b32 	%r1378, %r1373, %r1374, %r1377;
-	add.s32 	%r1379, %r1119, 1476;
-	cvt.u64.u32 	%rd95, %r1379;
-	add.s64 	%rd96, %rd61, %rd95;
-	ld.shared.u8 	%r1380, [%rd96];
-	setp.lt.u32 	%p27, %r1380, 2;
-	shl.b32 	%r1381, %r1109, %r1380;
-	shl.b32 	%r1382, %r1380, 23;
-	add.s32 	%r1383, %r1382, -8388608;
-	selp.b32 	%r1384, %r1381, %r1383, %p27;
-	mov.b32 	%f151, %r1384;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r689, %f212, %f151;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r689; mov.b32 %r690, {a, a}; mov.b32 %r691, {b, b};}
-	// end inline asm
-	prmt.b32 	%r694, %r1368, %r1115, %r1114;
-	// begin inline asm
-	sub.rn.f16x2 %r693, %r694, %r1013;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r696, %r693, %r690;
-	// end inline asm
-	prmt.b32 	%r700, %r1368, %r1115, %r1116;
-	// begin inline asm
-	sub.rn.f16x2 %r699, %r700, %r1013;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r702, %r699, %r690;
-	// end inline asm
-	prmt.b32 	%r706, %r1378, %r1115, %r1114;
-	// begin inline asm
-	sub.rn.f16x2 %r705, %r706, %r1013;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r708, %r705, %r690;
-	// end inline asm
-	prmt.b32 	%r712, %r1378, %r1115, %r1116;
-	// begin inline asm
-	sub.rn.f16x2 %r711, %r712, %r1013;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r714, %r711, %r690;
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f323,%f322,%f321,%f320}, {%r652,%r696,%r658,%r702}, {%r1049,%r1050}, {%f323,%f322,%f321,%f320};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f319,%f318,%f317,%f316}, {%r664,%r708,%r670,%r714}, {%r1051,%r1052}, {%f319,%f318,%f317,%f316};
-	// end inline asm
-	ld.shared.u32 	%r730, [%rd70+84];
-	ld.shared.u32 	%r731, [%rd70+88];
-	// begin inline asm
-	shf.r.wrap.b32 %r729, %r730, %r731, %r736;
-	// end inline asm
-	ld.shared.u32 	%r734, [%rd70+88];
-	ld.shared.u32 	%r735, [%rd70+92];
-	// begin inline asm
-	shf.r.wrap.b32 %r733, %r734, %r735, %r736;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r737, %r729, %r729, %r240;
-	// end inline asm
-	and.b32  	%r1385, %r737, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r741, %r733, %r733, %r240;
-	// end inline asm
-	and.b32  	%r1386, %r741, 252645135;
-	shr.u32 	%r1387, %r1385, 4;
-	or.b32  	%r1388, %r1387, %r1385;
-	prmt.b32 	%r1389, %r1388, %r218, %r1085;
-	and.b32  	%r1390, %r1389, 30583;
-	prmt.b32 	%r1391, %r1089, %r1088, %r1390;
-	prmt.b32 	%r1392, %r1092, %r1091, %r1390;
-	and.b32  	%r1393, %r1389, 34952;
-	shr.u32 	%r1394, %r1393, 1;
-	or.b32  	%r1395, %r1394, 12816;
-	prmt.b32 	%r1396, %r1391, %r1392, %r1395;
-	shr.u32 	%r1397, %r1386, 4;
-	or.b32  	%r1398, %r1397, %r1386;
-	prmt.b32 	%r1399, %r1398, %r218, %r1085;
-	and.b32  	%r1400, %r1399, 30583;
-	prmt.b32 	%r1401, %r1089, %r1088, %r1400;
-	prmt.b32 	%r1402, %r1092, %r1091, %r1400;
-	and.b32  	%r1403, %r1399, 34952;
-	shr.u32 	%r1404, %r1403, 1;
-	or.b32  	%r1405, %r1404, 12816;
-	prmt.b32 	%r1406, %r1401, %r1402, %r1405;
-	add.s32 	%r1407, %r1074, 85;
-	cvt.u64.u32 	%rd97, %r1407;
-	add.s64 	%rd98, %rd61, %rd97;
-	ld.shared.u8 	%r1408, [%rd98];
-	setp.lt.u32 	%p28, %r1408, 2;
-	shl.b32 	%r1409, %r1109, %r1408;
-	shl.b32 	%r1410, %r1408, 23;
-	add.s32 	%r1411, %r1410, -8388608;
-	selp.b32 	%r1412, %r1409, %r1411, %p28;
-	mov.b32 	%f169, %r1412;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r745, %f212, %f169;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r745; mov.b32 %r746, {a, a}; mov.b32 %r747, {b, b};}
-	// end inline asm
-	prmt.b32 	%r750, %r1396, %r1115, %r1114;
-	// begin inline asm
-	sub.rn.f16x2 %r749, %r750, %r1013;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r752, %r749, %r746;
-	// end inline asm
-	prmt.b32 	%r756, %r1396, %r1115, %r1116;
-	// begin inline asm
-	sub.rn.f16x2 %r755, %r756, %r1013;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r758, %r755, %r746;
-	// end inline asm
-	prmt.b32 	%r762, %r1406, %r1115, %r1114;
-	// begin inline asm
-	sub.rn.f16x2 %r761, %r762, %r1013;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r764, %r761, %r746;
-	// end inline asm
-	prmt.b32 	%r768, %r1406, %r1115, %r1116;
-	// begin inline asm
-	sub.rn.f16x2 %r767, %r768, %r1013;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r770, %r767, %r746;
-	// end inline asm
-	ld.shared.u32 	%r774, [%rd74+84];
-	ld.shared.u32 	%r775, [%rd74+88];
-	// begin inline asm
-	shf.r.wrap.b32 %r773, %r774, %r775, %r780;
-	// end inline asm
-	ld.shared.u32 	%r778, [%rd74+88];
-	ld.shared.u32 	%r779, [%rd74+92];
-	// begin inline asm
-	shf.r.wrap.b32 %r777, %r778, %r779, %r780;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r781, %r773, %r773, %r240;
-	// end inline asm
-	and.b32  	%r1413, %r781, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r785, %r777, %r777, %r240;
-	// end inline asm
-	and.b32  	%r1414, %r785, 252645135;
-	shr.u32 	%r1415, %r1413, 4;
-	or.b32  	%r1416, %r1415, %r1413;
-	prmt.b32 	%r1417, %r1416, %r218, %r1085;
-	and.b32  	%r1418, %r1417, 30583;
-	prmt.b32 	%r1419, %r1089, %r1088, %r1418;
-	prmt.b32 	%r1420, %r1092, %r1091, %r1418;
-	and.b32  	%r1421, %r1417, 34952;
-	shr.u32 	%r1422, %r1421, 1;
-	or.b32  	%r1423, %r1422, 12816;
-	prmt.b32 	%r1424, %r1419, %r1420, %r1423;
-	shr.u32 	%r1425, %r1414, 4;
-	or.b32  	%r1426, %r1425, %r1414;
-	prmt.b32 	%r1427, %r1426, %r218, %r1085;
-	and.b32  	%r1428, %r1427, 30583;
-	prmt.b32 	%r1429, %r1089, %r1088, %r1428;
-	prmt.b32 	%r1430, %r1092, %r1091, %r1428;
-	and.b32  	%r1431, %r1427, 34952;
-	shr.u32 	%r1432, %r1431, 1;
-	or.b32  	%r1433, %r1432, 12816;
-	prmt.b32 	%r1434, %r1429, %r1430, %r1433;
-	add.s32 	%r1435, %r1119, 1493;
-	cvt.u64.u32 	%rd99, %r1435;
-	add.s64 	%rd100, %rd61, %rd99;
-	ld.shared.u8 	%r1436, [%rd100];
-	setp.lt.u32 	%p29, %r1436, 2;
-	shl.b32 	%r1437, %r1109, %r1436;
-	shl.b32 	%r1438, %r1436, 23;
-	add.s32 	%r1439, %r1438, -8388608;
-	selp.b32 	%r1440, %r1437, %r1439, %p29;
-	mov.b32 	%f171, %r1440;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r789, %f212, %f171;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r789; mov.b32 %r790, {a, a}; mov.b32 %r791, {b, b};}
-	// end inline asm
-	prmt.b32 	%r794, %r1424, %r1115, %r1114;
-	// begin inline asm
-	sub.rn.f16x2 %r793, %r794, %r1013;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r796, %r793, %r790;
-	// end inline asm
-	prmt.b32 	%r800, %r1424, %r1115, %r1116;
-	// begin inline asm
-	sub.rn.f16x2 %r799, %r800, %r1013;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r802, %r799, %r790;
-	// end inline asm
-	prmt.b32 	%r806, %r1434, %r1115, %r1114;
-	// begin inline asm
-	sub.rn.f16x2 %r805, %r806, %r1013;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r808, %r805, %r790;
-	// end inline asm
-	prmt.b32 	%r812, %r1434, %r1115, %r1116;
-	// begin inline asm
-	sub.rn.f16x2 %r811, %r812, %r1013;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r814, %r811, %r790;
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f323,%f322,%f321,%f320}, {%r752,%r796,%r758,%r802}, {%r1053,%r1054}, {%f323,%f322,%f321,%f320};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f319,%f318,%f317,%f316}, {%r764,%r808,%r770,%r814}, {%r1055,%r1056}, {%f319,%f318,%f317,%f316};
-	// end inline asm
-	ld.shared.u32 	%r830, [%rd78+100];
-	ld.shared.u32 	%r831, [%rd78+104];
-	// begin inline asm
-	shf.r.wrap.b32 %r829, %r830, %r831, %r836;
-	// end inline asm
-	ld.shared.u32 	%r834, [%rd78+104];
-	ld.shared.u32 	%r835, [%rd78+108];
-	// begin inline asm
-	shf.r.wrap.b32 %r833, %r834, %r835, %r836;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r837, %r829, %r829, %r240;
-	// end inline asm
-	and.b32  	%r1441, %r837, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r841, %r833, %r833, %r240;
-	// end inline asm
-	and.b32  	%r1442, %r841, 252645135;
-	shr.u32 	%r1443, %r1441, 4;
-	or.b32  	%r1444, %r1443, %r1441;
-	prmt.b32 	%r1445, %r1444, %r218, %r1085;
-	and.b32  	%r1446, %r1445, 30583;
-	prmt.b32 	%r1447, %r1089, %r1088, %r1446;
-	prmt.b32 	%r1448, %r1092, %r1091, %r1446;
-	and.b32  	%r1449, %r1445, 34952;
-	shr.u32 	%r1450, %r1449, 1;
-	or.b32  	%r1451, %r1450, 12816;
-	prmt.b32 	%r1452, %r1447, %r1448, %r1451;
-	shr.u32 	%r1453, %r1442, 4;
-	or.b32  	%r1454, %r1453, %r1442;
-	prmt.b32 	%r1455, %r1454, %r218, %r1085;
-	and.b32  	%r1456, %r1455, 30583;
-	prmt.b32 	%r1457, %r1089, %r1088, %r1456;
-	prmt.b32 	%r1458, %r1092, %r1091, %r1456;
-	and.b32  	%r1459, %r1455, 34952;
-	shr.u32 	%r1460, %r1459, 1;
-	or.b32  	%r1461, %r1460, 12816;
-	prmt.b32 	%r1462, %r1457, %r1458, %r1461;
-	add.s32 	%r1463, %r1074, 102;
-	cvt.u64.u32 	%rd101, %r1463;
-	add.s64 	%rd102, %rd61, %rd101;
-	ld.shared.u8 	%r1464, [%rd102];
-	setp.lt.u32 	%p30, %r1464, 2;
-	shl.b32 	%r1465, %r1109, %r1464;
-	shl.b32 	%r1466, %r1464, 23;
-	add.s32 	%r1467, %r1466, -8388608;
-	selp.b32 	%r1468, %r1465, %r1467, %p30;
-	mov.b32 	%f189, %r1468;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r845, %f212, %f189;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r845; mov.b32 %r846, {a, a}; mov.b32 %r847, {b, b};}
-	// end inline asm
-	prmt.b32 	%r850, %r1452, %r1115, %r1114;
-	// begin inline asm
-	sub.rn.f16x2 %r849, %r850, %r1013;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r852, %r849, %r846;
-	// end inline asm
-	prmt.b32 	%r856, %r1452, %r1115, %r1116;
-	// begin inline asm
-	sub.rn.f16x2 %r855, %r856, %r1013;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r858, %r855, %r846;
-	// end inline asm
-	prmt.b32 	%r862, %r1462, %r1115, %r1114;
-	// begin inline asm
-	sub.rn.f16x2 %r861, %r862, %r1013;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r864, %r861, %r846;
-	// end inline asm
-	prmt.b32 	%r868, %r1462, %r1115, %r1116;
-	// begin inline asm
-	sub.rn.f16x2 %r867, %r868, %r1013;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r870, %r867, %r846;
-	// end inline asm
-	ld.shared.u32 	%r874, [%rd82+100];
-	ld.shared.u32 	%r875, [%rd82+104];
-	// begin inline asm
-	shf.r.wrap.b32 %r873, %r874, %r875, %r880;
-	// end inline asm
-	ld.shared.u32 	%r878, [%rd82+104];
-	ld.shared.u32 	%r879, [%rd82+108];
-	// begin inline asm
-	shf.r.wrap.b32 %r877, %r878, %r879, %r880;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r881, %r873, %r873, %r240;
-	// end inline asm
-	and.b32  	%r1469, %r881, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r885, %r877, %r877, %r240;
-	// end inline asm
-	and.b32  	%r1470, %r885, 252645135;
-	shr.u32 	%r1471, %r1469, 4;
-	or.b32  	%r1472, %r1471, %r1469;
-	prmt.b32 	%r1473, %r1472, %r218, %r1085;
+	and.b32  	%r1460, %r778, 252645135;
+	shr.u32 	%r1461, %r1459, 4;
+	or.b32  	%r1462, %r1461, %r1459;
+	prmt.b32 	%r1463, %r1462, %r1185, %r1184;
+	and.b32  	%r1464, %r1463, 30583;
+	prmt.b32 	%r1465, %r1189, %r1188, %r1464;
+	prmt.b32 	%r1466, %r1192, %r1191, %r1464;
+	and.b32  	%r1467, %r1463, 34952;
+	shr.u32 	%r1468, %r1467, 1;
+	or.b32  	%r1469, %r1468, 12816;
+	prmt.b32 	%r1470, %r1465, %r1466, %r1469;
+	shr.u32 	%r1471, %r1460, 4;
+	or.b32  	%r1472, %r1471, %r1460;
+	prmt.b32 	%r1473, %r1472, %r1185, %r1184;
 	and.b32  	%r1474, %r1473, 30583;
-	prmt.b32 	%r1475, %r1089, %r1088, %r1474;
-	prmt.b32 	%r1476, %r1092, %r1091, %r1474;
+	prmt.b32 	%r1475, %r1189, %r1188, %r1474;
+	prmt.b32 	%r1476, %r1192, %r1191, %r1474;
 	and.b32  	%r1477, %r1473, 34952;
 	shr.u32 	%r1478, %r1477, 1;
 	or.b32  	%r1479, %r1478, 12816;
 	prmt.b32 	%r1480, %r1475, %r1476, %r1479;
-	shr.u32 	%r1481, %r1470, 4;
-	or.b32  	%r1482, %r1481, %r1470;
-	prmt.b32 	%r1483, %r1482, %r218, %r1085;
-	and.b32  	%r1484, %r1483, 30583;
-	prmt.b32 	%r1485, %r1089, %r1088, %r1484;
-	prmt.b32 	%r1486, %r1092, %r1091, %r1484;
-	and.b32  	%r1487, %r1483, 34952;
-	shr.u32 	%r1488, %r1487, 1;
-	or.b32  	%r1489, %r1488, 12816;
-	prmt.b32 	%r1490, %r1485, %r1486, %r1489;
-	add.s32 	%r1491, %r1119, 1510;
-	cvt.u64.u32 	%rd103, %r1491;
-	add.s64 	%rd104, %rd61, %rd103;
-	ld.shared.u8 	%r1492, [%rd104];
-	setp.lt.u32 	%p31, %r1492, 2;
-	shl.b32 	%r1493, %r1109, %r1492;
-	shl.b32 	%r1494, %r1492, 23;
-	add.s32 	%r1495, %r1494, -8388608;
-	selp.b32 	%r1496, %r1493, %r1495, %p31;
-	mov.b32 	%f191, %r1496;
+	add.s32 	%r1481, %r1173, 68;
+	cvt.u64.u32 	%rd122, %r1481;
+	add.s64 	%rd123, %rd76, %rd122;
+	ld.shared.u8 	%r1482, [%rd123];
+	setp.lt.u32 	%p55, %r1482, 2;
+	shl.b32 	%r1483, %r1209, %r1482;
+	shl.b32 	%r1484, %r1482, 23;
+	add.s32 	%r1485, %r1484, -8388608;
+	selp.b32 	%r1486, %r1483, %r1485, %p55;
+	mov.b32 	%f149, %r1486;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r889, %f212, %f191;
+	cvt.rn.f16x2.f32 %r782, %f212, %f149;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r889; mov.b32 %r890, {a, a}; mov.b32 %r891, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r782; mov.b32 %r783, {a, a}; mov.b32 %r784, {b, b};}
 	// end inline asm
-	prmt.b32 	%r894, %r1480, %r1115, %r1114;
+	prmt.b32 	%r787, %r1470, %r1215, %r1214;
 	// begin inline asm
-	sub.rn.f16x2 %r893, %r894, %r1013;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r896, %r893, %r890;
-	// end inline asm
-	prmt.b32 	%r900, %r1480, %r1115, %r1116;
-	// begin inline asm
-	sub.rn.f16x2 %r899, %r900, %r1013;
+	sub.rn.f16x2 %r786, %r787, %r1150;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r902, %r899, %r890;
+	mul.rn.f16x2 %r789, %r786, %r783;
 	// end inline asm
-	prmt.b32 	%r906, %r1490, %r1115, %r1114;
+	prmt.b32 	%r793, %r1470, %r1215, %r1216;
 	// begin inline asm
-	sub.rn.f16x2 %r905, %r906, %r1013;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r908, %r905, %r890;
-	// end inline asm
-	prmt.b32 	%r912, %r1490, %r1115, %r1116;
-	// begin inline asm
-	sub.rn.f16x2 %r911, %r912, %r1013;
+	sub.rn.f16x2 %r792, %r793, %r1150;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r914, %r911, %r890;
+	mul.rn.f16x2 %r795, %r792, %r783;
+	// end inline asm
+	prmt.b32 	%r799, %r1480, %r1215, %r1214;
+	// begin inline asm
+	sub.rn.f16x2 %r798, %r799, %r1150;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f323,%f322,%f321,%f320}, {%r852,%r896,%r858,%r902}, {%r1057,%r1058}, {%f323,%f322,%f321,%f320};
+	mul.rn.f16x2 %r801, %r798, %r783;
+	// end inline asm
+	prmt.b32 	%r805, %r1480, %r1215, %r1216;
+	// begin inline asm
+	sub.rn.f16x2 %r804, %r805, %r1150;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f319,%f318,%f317,%f316}, {%r864,%r908,%r870,%r914}, {%r1059,%r1060}, {%f319,%f318,%f317,%f316};
+	mul.rn.f16x2 %r807, %r804, %r783;
 	// end inline asm
-	ld.shared.u32 	%r930, [%rd86+120];
-	ld.shared.u32 	%r931, [%rd86+124];
+	ld.shared.u32 	%r811, [%rd87+68];
+	ld.shared.u32 	%r812, [%rd87+72];
 	// begin inline asm
-	shf.r.wrap.b32 %r929, %r930, %r931, %r936;
+	shf.r.wrap.b32 %r810, %r811, %r812, %r817;
 	// end inline asm
-	ld.shared.u32 	%r934, [%rd86+124];
-	ld.shared.u32 	%r935, [%rd86+128];
+	ld.shared.u32 	%r815, [%rd87+72];
+	ld.shared.u32 	%r816, [%rd87+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r933, %r934, %r935, %r936;
+	shf.r.wrap.b32 %r814, %r815, %r816, %r817;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r937, %r929, %r929, %r240;
+	shf.r.wrap.b32 %r818, %r810, %r810, %r377;
 	// end inline asm
-	and.b32  	%r1497, %r937, 252645135;
+	and.b32  	%r1487, %r818, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r941, %r933, %r933, %r240;
+	shf.r.wrap.b32 %r822, %r814, %r814, %r377;
 	// end inline asm
-	and.b32  	%r1498, %r941, 252645135;
-	shr.u32 	%r1499, %r1497, 4;
-	or.b32  	%r1500, %r1499, %r1497;
-	prmt.b32 	%r1501, %r1500, %r218, %r1085;
+	and.b32  	%r1488, %r822, 252645135;
+	shr.u32 	%r1489, %r1487, 4;
+	or.b32  	%r1490, %r1489, %r1487;
+	prmt.b32 	%r1491, %r1490, %r1185, %r1184;
+	and.b32  	%r1492, %r1491, 30583;
+	prmt.b32 	%r1493, %r1189, %r1188, %r1492;
+	prmt.b32 	%r1494, %r1192, %r1191, %r1492;
+	and.b32  	%r1495, %r1491, 34952;
+	shr.u32 	%r1496, %r1495, 1;
+	or.b32  	%r1497, %r1496, 12816;
+	prmt.b32 	%r1498, %r1493, %r1494, %r1497;
+	shr.u32 	%r1499, %r1488, 4;
+	or.b32  	%r1500, %r1499, %r1488;
+	prmt.b32 	%r1501, %r1500, %r1185, %r1184;
 	and.b32  	%r1502, %r1501, 30583;
-	prmt.b32 	%r1503, %r1089, %r1088, %r1502;
-	prmt.b32 	%r1504, %r1092, %r1091, %r1502;
+	prmt.b32 	%r1503, %r1189, %r1188, %r1502;
+	prmt.b32 	%r1504, %r1192, %r1191, %r1502;
 	and.b32  	%r1505, %r1501, 34952;
 	shr.u32 	%r1506, %r1505, 1;
 	or.b32  	%r1507, %r1506, 12816;
 	prmt.b32 	%r1508, %r1503, %r1504, %r1507;
-	shr.u32 	%r1509, %r1498, 4;
-	or.b32  	%r1510, %r1509, %r1498;
-	prmt.b32 	%r1511, %r1510, %r218, %r1085;
-	and.b32  	%r1512, %r1511, 30583;
-	prmt.b32 	%r1513, %r1089, %r1088, %r1512;
-	prmt.b32 	%r1514, %r1092, %r1091, %r1512;
-	and.b32  	%r1515, %r1511, 34952;
-	shr.u32 	%r1516, %r1515, 1;
-	or.b32  	%r1517, %r1516, 12816;
-	prmt.b32 	%r1518, %r1513, %r1514, %r1517;
-	add.s32 	%r1519, %r1074, 119;
-	cvt.u64.u32 	%rd105, %r1519;
-	add.s64 	%rd106, %rd61, %rd105;
-	ld.shared.u8 	%r1520, [%rd106];
-	setp.lt.u32 	%p32, %r1520, 2;
-	shl.b32 	%r1521, %r1109, %r1520;
-	shl.b32 	%r1522, %r1520, 23;
-	add.s32 	%r1523, %r1522, -8388608;
-	selp.b32 	%r1524, %r1521, %r1523, %p32;
-	mov.b32 	%f209, %r1524;
+	add.s32 	%r1509, %r1220, 1476;
+	cvt.u64.u32 	%rd124, %r1509;
+	add.s64 	%rd125, %rd76, %rd124;
+	ld.shared.u8 	%r1510, [%rd125];
+	setp.lt.u32 	%p56, %r1510, 2;
+	shl.b32 	%r1511, %r1209, %r1510;
+	shl.b32 	%r1512, %r1510, 23;
+	add.s32 	%r1513, %r1512, -8388608;
+	selp.b32 	%r1514, %r1511, %r1513, %p56;
+	mov.b32 	%f151, %r1514;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r945, %f212, %f209;
+	cvt.rn.f16x2.f32 %r826, %f212, %f151;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r945; mov.b32 %r946, {a, a}; mov.b32 %r947, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r826; mov.b32 %r827, {a, a}; mov.b32 %r828, {b, b};}
 	// end inline asm
-	prmt.b32 	%r950, %r1508, %r1115, %r1114;
+	prmt.b32 	%r831, %r1498, %r1215, %r1214;
 	// begin inline asm
-	sub.rn.f16x2 %r949, %r950, %r1013;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r952, %r949, %r946;
-	// end inline asm
-	prmt.b32 	%r956, %r1508, %r1115, %r1116;
-	// begin inline asm
-	sub.rn.f16x2 %r955, %r956, %r1013;
+	sub.rn.f16x2 %r830, %r831, %r1150;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r958, %r955, %r946;
+	mul.rn.f16x2 %r833, %r830, %r827;
 	// end inline asm
-	prmt.b32 	%r962, %r1518, %r1115, %r1114;
+	prmt.b32 	%r837, %r1498, %r1215, %r1216;
 	// begin inline asm
-	sub.rn.f16x2 %r961, %r962, %r1013;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r964, %r961, %r946;
-	// end inline asm
-	prmt.b32 	%r968, %r1518, %r1115, %r1116;
-	// begin inline asm
-	sub.rn.f16x2 %r967, %r968, %r1013;
+	sub.rn.f16x2 %r836, %r837, %r1150;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r970, %r967, %r946;
+	mul.rn.f16x2 %r839, %r836, %r827;
 	// end inline asm
-	ld.shared.u32 	%r974, [%rd90+120];
-	ld.shared.u32 	%r975, [%rd90+124];
+	prmt.b32 	%r843, %r1508, %r1215, %r1214;
 	// begin inline asm
-	shf.r.wrap.b32 %r973, %r974, %r975, %r980;
-	// end inline asm
-	ld.shared.u32 	%r978, [%rd90+124];
-	ld.shared.u32 	%r979, [%rd90+128];
-	// begin inline asm
-	shf.r.wrap.b32 %r977, %r978, %r979, %r980;
+	sub.rn.f16x2 %r842, %r843, %r1150;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r981, %r973, %r973, %r240;
+	mul.rn.f16x2 %r845, %r842, %r827;
 	// end inline asm
-	and.b32  	%r1525, %r981, 252645135;
+	prmt.b32 	%r849, %r1508, %r1215, %r1216;
 	// begin inline asm
-	shf.r.wrap.b32 %r985, %r977, %r977, %r240;
-	// end inline asm
-	and.b32  	%r1526, %r985, 252645135;
-	shr.u32 	%r1527, %r1525, 4;
-	or.b32  	%r1528, %r1527, %r1525;
-	prmt.b32 	%r1529, %r1528, %r218, %r1085;
-	and.b32  	%r1530, %r1529, 30583;
-	prmt.b32 	%r1531, %r1089, %r1088, %r1530;
-	prmt.b32 	%r1532, %r1092, %r1091, %r1530;
-	and.b32  	%r1533, %r1529, 34952;
-	shr.u32 	%r1534, %r1533, 1;
-	or.b32  	%r1535, %r1534, 12816;
-	prmt.b32 	%r1536, %r1531, %r1532, %r1535;
-	shr.u32 	%r1537, %r1526, 4;
-	or.b32  	%r1538, %r1537, %r1526;
-	prmt.b32 	%r1539, %r1538, %r218, %r1085;
-	and.b32  	%r1540, %r1539, 30583;
-	prmt.b32 	%r1541, %r1089, %r1088, %r1540;
-	prmt.b32 	%r1542, %r1092, %r1091, %r1540;
-	and.b32  	%r1543, %r1539, 34952;
-	shr.u32 	%r1544, %r1543, 1;
-	or.b32  	%r1545, %r1544, 12816;
-	prmt.b32 	%r1546, %r1541, %r1542, %r1545;
-	add.s32 	%r1547, %r1119, 1527;
-	cvt.u64.u32 	%rd107, %r1547;
-	add.s64 	%rd108, %rd61, %rd107;
-	ld.shared.u8 	%r1548, [%rd108];
-	setp.lt.u32 	%p33, %r1548, 2;
-	shl.b32 	%r1549, %r1109, %r1548;
-	shl.b32 	%r1550, %r1548, 23;
-	add.s32 	%r1551, %r1550, -8388608;
-	selp.b32 	%r1552, %r1549, %r1551, %p33;
-	mov.b32 	%f211, %r1552;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r989, %f212, %f211;
+	sub.rn.f16x2 %r848, %r849, %r1150;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r989; mov.b32 %r990, {a, a}; mov.b32 %r991, {b, b};}
+	mul.rn.f16x2 %r851, %r848, %r827;
 	// end inline asm
-	prmt.b32 	%r994, %r1536, %r1115, %r1114;
+	add.s32 	%r1515, %r1260, 3072;
+	cvt.u64.u32 	%rd126, %r1515;
+	add.s64 	%rd127, %rd76, %rd126;
+	ld.shared.v4.u32 	{%r1516, %r1517, %r1518, %r1519}, [%rd127];
 	// begin inline asm
-	sub.rn.f16x2 %r993, %r994, %r1013;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r996, %r993, %r990;
-	// end inline asm
-	prmt.b32 	%r1000, %r1536, %r1115, %r1116;
-	// begin inline asm
-	sub.rn.f16x2 %r999, %r1000, %r1013;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f323,%f322,%f321,%f320}, {%r789,%r833,%r795,%r839}, {%r1516,%r1517}, {%f323,%f322,%f321,%f320};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1002, %r999, %r990;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f319,%f318,%f317,%f316}, {%r801,%r845,%r807,%r851}, {%r1518,%r1519}, {%f319,%f318,%f317,%f316};
 	// end inline asm
-	prmt.b32 	%r1006, %r1546, %r1115, %r1114;
+	ld.shared.u32 	%r867, [%rd93+84];
+	ld.shared.u32 	%r868, [%rd93+88];
 	// begin inline asm
-	sub.rn.f16x2 %r1005, %r1006, %r1013;
+	shf.r.wrap.b32 %r866, %r867, %r868, %r873;
 	// end inline asm
+	ld.shared.u32 	%r871, [%rd93+88];
+	ld.shared.u32 	%r872, [%rd93+92];
 	// begin inline asm
-	mul.rn.f16x2 %r1008, %r1005, %r990;
-	// end inline asm
-	prmt.b32 	%r1012, %r1546, %r1115, %r1116;
-	// begin inline asm
-	sub.rn.f16x2 %r1011, %r1012, %r1013;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1014, %r1011, %r990;
+	shf.r.wrap.b32 %r870, %r871, %r872, %r873;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f323,%f322,%f321,%f320}, {%r952,%r996,%r958,%r1002}, {%r1061,%r1062}, {%f323,%f322,%f321,%f320};
+	shf.r.wrap.b32 %r874, %r866, %r866, %r377;
+	// end inline asm
+	and.b32  	%r1520, %r874, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r878, %r870, %r870, %r377;
+	// end inline asm
+	and.b32  	%r1521, %r878, 252645135;
+	shr.u32 	%r1522, %r1520, 4;
+	or.b32  	%r1523, %r1522, %r1520;
+	prmt.b32 	%r1524, %r1523, %r1185, %r1184;
+	and.b32  	%r1525, %r1524, 30583;
+	prmt.b32 	%r1526, %r1189, %r1188, %r1525;
+	prmt.b32 	%r1527, %r1192, %r1191, %r1525;
+	and.b32  	%r1528, %r1524, 34952;
+	shr.u32 	%r1529, %r1528, 1;
+	or.b32  	%r1530, %r1529, 12816;
+	prmt.b32 	%r1531, %r1526, %r1527, %r1530;
+	shr.u32 	%r1532, %r1521, 4;
+	or.b32  	%r1533, %r1532, %r1521;
+	prmt.b32 	%r1534, %r1533, %r1185, %r1184;
+	and.b32  	%r1535, %r1534, 30583;
+	prmt.b32 	%r1536, %r1189, %r1188, %r1535;
+	prmt.b32 	%r1537, %r1192, %r1191, %r1535;
+	and.b32  	%r1538, %r1534, 34952;
+	shr.u32 	%r1539, %r1538, 1;
+	or.b32  	%r1540, %r1539, 12816;
+	prmt.b32 	%r1541, %r1536, %r1537, %r1540;
+	add.s32 	%r1542, %r1173, 85;
+	cvt.u64.u32 	%rd128, %r1542;
+	add.s64 	%rd129, %rd76, %rd128;
+	ld.shared.u8 	%r1543, [%rd129];
+	setp.lt.u32 	%p57, %r1543, 2;
+	shl.b32 	%r1544, %r1209, %r1543;
+	shl.b32 	%r1545, %r1543, 23;
+	add.s32 	%r1546, %r1545, -8388608;
+	selp.b32 	%r1547, %r1544, %r1546, %p57;
+	mov.b32 	%f169, %r1547;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r882, %f212, %f169;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f319,%f318,%f317,%f316}, {%r964,%r1008,%r970,%r1014}, {%r1063,%r1064}, {%f319,%f318,%f317,%f316};
+	{.reg .b16 a, b; mov.b32 {a, b}, %r882; mov.b32 %r883, {a, a}; mov.b32 %r884, {b, b};}
+	// end inline asm
+	prmt.b32 	%r887, %r1531, %r1215, %r1214;
+	// begin inline asm
+	sub.rn.f16x2 %r886, %r887, %r1150;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r889, %r886, %r883;
+	// end inline asm
+	prmt.b32 	%r893, %r1531, %r1215, %r1216;
+	// begin inline asm
+	sub.rn.f16x2 %r892, %r893, %r1150;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r895, %r892, %r883;
+	// end inline asm
+	prmt.b32 	%r899, %r1541, %r1215, %r1214;
+	// begin inline asm
+	sub.rn.f16x2 %r898, %r899, %r1150;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r901, %r898, %r883;
+	// end inline asm
+	prmt.b32 	%r905, %r1541, %r1215, %r1216;
+	// begin inline asm
+	sub.rn.f16x2 %r904, %r905, %r1150;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r907, %r904, %r883;
+	// end inline asm
+	ld.shared.u32 	%r911, [%rd97+84];
+	ld.shared.u32 	%r912, [%rd97+88];
+	// begin inline asm
+	shf.r.wrap.b32 %r910, %r911, %r912, %r917;
+	// end inline asm
+	ld.shared.u32 	%r915, [%rd97+88];
+	ld.shared.u32 	%r916, [%rd97+92];
+	// begin inline asm
+	shf.r.wrap.b32 %r914, %r915, %r916, %r917;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r918, %r910, %r910, %r377;
+	// end inline asm
+	and.b32  	%r1548, %r918, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r922, %r914, %r914, %r377;
+	// end inline asm
+	and.b32  	%r1549, %r922, 252645135;
+	shr.u32 	%r1550, %r1548, 4;
+	or.b32  	%r1551, %r1550, %r1548;
+	prmt.b32 	%r1552, %r1551, %r1185, %r1184;
+	and.b32  	%r1553, %r1552, 30583;
+	prmt.b32 	%r1554, %r1189, %r1188, %r1553;
+	prmt.b32 	%r1555, %r1192, %r1191, %r1553;
+	and.b32  	%r1556, %r1552, 34952;
+	shr.u32 	%r1557, %r1556, 1;
+	or.b32  	%r1558, %r1557, 12816;
+	prmt.b32 	%r1559, %r1554, %r1555, %r1558;
+	shr.u32 	%r1560, %r1549, 4;
+	or.b32  	%r1561, %r1560, %r1549;
+	prmt.b32 	%r1562, %r1561, %r1185, %r1184;
+	and.b32  	%r1563, %r1562, 30583;
+	prmt.b32 	%r1564, %r1189, %r1188, %r1563;
+	prmt.b32 	%r1565, %r1192, %r1191, %r1563;
+	and.b32  	%r1566, %r1562, 34952;
+	shr.u32 	%r1567, %r1566, 1;
+	or.b32  	%r1568, %r1567, 12816;
+	prmt.b32 	%r1569, %r1564, %r1565, %r1568;
+	add.s32 	%r1570, %r1220, 1493;
+	cvt.u64.u32 	%rd130, %r1570;
+	add.s64 	%rd131, %rd76, %rd130;
+	ld.shared.u8 	%r1571, [%rd131];
+	setp.lt.u32 	%p58, %r1571, 2;
+	shl.b32 	%r1572, %r1209, %r1571;
+	shl.b32 	%r1573, %r1571, 23;
+	add.s32 	%r1574, %r1573, -8388608;
+	selp.b32 	%r1575, %r1572, %r1574, %p58;
+	mov.b32 	%f171, %r1575;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r926, %f212, %f171;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r926; mov.b32 %r927, {a, a}; mov.b32 %r928, {b, b};}
+	// end inline asm
+	prmt.b32 	%r931, %r1559, %r1215, %r1214;
+	// begin inline asm
+	sub.rn.f16x2 %r930, %r931, %r1150;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r933, %r930, %r927;
+	// end inline asm
+	prmt.b32 	%r937, %r1559, %r1215, %r1216;
+	// begin inline asm
+	sub.rn.f16x2 %r936, %r937, %r1150;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r939, %r936, %r927;
+	// end inline asm
+	prmt.b32 	%r943, %r1569, %r1215, %r1214;
+	// begin inline asm
+	sub.rn.f16x2 %r942, %r943, %r1150;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r945, %r942, %r927;
+	// end inline asm
+	prmt.b32 	%r949, %r1569, %r1215, %r1216;
+	// begin inline asm
+	sub.rn.f16x2 %r948, %r949, %r1150;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r951, %r948, %r927;
+	// end inline asm
+	add.s32 	%r1576, %r1260, 3136;
+	cvt.u64.u32 	%rd132, %r1576;
+	add.s64 	%rd133, %rd76, %rd132;
+	ld.shared.v4.u32 	{%r1577, %r1578, %r1579, %r1580}, [%rd133];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f323,%f322,%f321,%f320}, {%r889,%r933,%r895,%r939}, {%r1577,%r1578}, {%f323,%f322,%f321,%f320};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f319,%f318,%f317,%f316}, {%r901,%r945,%r907,%r951}, {%r1579,%r1580}, {%f319,%f318,%f317,%f316};
+	// end inline asm
+	ld.shared.u32 	%r967, [%rd103+100];
+	ld.shared.u32 	%r968, [%rd103+104];
+	// begin inline asm
+	shf.r.wrap.b32 %r966, %r967, %r968, %r973;
+	// end inline asm
+	ld.shared.u32 	%r971, [%rd103+104];
+	ld.shared.u32 	%r972, [%rd103+108];
+	// begin inline asm
+	shf.r.wrap.b32 %r970, %r971, %r972, %r973;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r974, %r966, %r966, %r377;
+	// end inline asm
+	and.b32  	%r1581, %r974, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r978, %r970, %r970, %r377;
+	// end inline asm
+	and.b32  	%r1582, %r978, 252645135;
+	shr.u32 	%r1583, %r1581, 4;
+	or.b32  	%r1584, %r1583, %r1581;
+	prmt.b32 	%r1585, %r1584, %r1185, %r1184;
+	and.b32  	%r1586, %r1585, 30583;
+	prmt.b32 	%r1587, %r1189, %r1188, %r1586;
+	prmt.b32 	%r1588, %r1192, %r1191, %r1586;
+	and.b32  	%r1589, %r1585, 34952;
+	shr.u32 	%r1590, %r1589, 1;
+	or.b32  	%r1591, %r1590, 12816;
+	prmt.b32 	%r1592, %r1587, %r1588, %r1591;
+	shr.u32 	%r1593, %r1582, 4;
+	or.b32  	%r1594, %r1593, %r1582;
+	prmt.b32 	%r1595, %r1594, %r1185, %r1184;
+	and.b32  	%r1596, %r1595, 30583;
+	prmt.b32 	%r1597, %r1189, %r1188, %r1596;
+	prmt.b32 	%r1598, %r1192, %r1191, %r1596;
+	and.b32  	%r1599, %r1595, 34952;
+	shr.u32 	%r1600, %r1599, 1;
+	or.b32  	%r1601, %r1600, 12816;
+	prmt.b32 	%r1602, %r1597, %r1598, %r1601;
+	add.s32 	%r1603, %r1173, 102;
+	cvt.u64.u32 	%rd134, %r1603;
+	add.s64 	%rd135, %rd76, %rd134;
+	ld.shared.u8 	%r1604, [%rd135];
+	setp.lt.u32 	%p59, %r1604, 2;
+	shl.b32 	%r1605, %r1209, %r1604;
+	shl.b32 	%r1606, %r1604, 23;
+	add.s32 	%r1607, %r1606, -8388608;
+	selp.b32 	%r1608, %r1605, %r1607, %p59;
+	mov.b32 	%f189, %r1608;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r982, %f212, %f189;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r982; mov.b32 %r983, {a, a}; mov.b32 %r984, {b, b};}
+	// end inline asm
+	prmt.b32 	%r987, %r1592, %r1215, %r1214;
+	// begin inline asm
+	sub.rn.f16x2 %r986, %r987, %r1150;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r989, %r986, %r983;
+	// end inline asm
+	prmt.b32 	%r993, %r1592, %r1215, %r1216;
+	// begin inline asm
+	sub.rn.f16x2 %r992, %r993, %r1150;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r995, %r992, %r983;
+	// end inline asm
+	prmt.b32 	%r999, %r1602, %r1215, %r1214;
+	// begin inline asm
+	sub.rn.f16x2 %r998, %r999, %r1150;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1001, %r998, %r983;
+	// end inline asm
+	prmt.b32 	%r1005, %r1602, %r1215, %r1216;
+	// begin inline asm
+	sub.rn.f16x2 %r1004, %r1005, %r1150;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1007, %r1004, %r983;
+	// end inline asm
+	ld.shared.u32 	%r1011, [%rd107+100];
+	ld.shared.u32 	%r1012, [%rd107+104];
+	// begin inline asm
+	shf.r.wrap.b32 %r1010, %r1011, %r1012, %r1017;
+	// end inline asm
+	ld.shared.u32 	%r1015, [%rd107+104];
+	ld.shared.u32 	%r1016, [%rd107+108];
+	// begin inline asm
+	shf.r.wrap.b32 %r1014, %r1015, %r1016, %r1017;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1018, %r1010, %r1010, %r377;
+	// end inline asm
+	and.b32  	%r1609, %r1018, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1022, %r1014, %r1014, %r377;
+	// end inline asm
+	and.b32  	%r1610, %r1022, 252645135;
+	shr.u32 	%r1611, %r1609, 4;
+	or.b32  	%r1612, %r1611, %r1609;
+	prmt.b32 	%r1613, %r1612, %r1185, %r1184;
+	and.b32  	%r1614, %r1613, 30583;
+	prmt.b32 	%r1615, %r1189, %r1188, %r1614;
+	prmt.b32 	%r1616, %r1192, %r1191, %r1614;
+	and.b32  	%r1617, %r1613, 34952;
+	shr.u32 	%r1618, %r1617, 1;
+	or.b32  	%r1619, %r1618, 12816;
+	prmt.b32 	%r1620, %r1615, %r1616, %r1619;
+	shr.u32 	%r1621, %r1610, 4;
+	or.b32  	%r1622, %r1621, %r1610;
+	prmt.b32 	%r1623, %r1622, %r1185, %r1184;
+	and.b32  	%r1624, %r1623, 30583;
+	prmt.b32 	%r1625, %r1189, %r1188, %r1624;
+	prmt.b32 	%r1626, %r1192, %r1191, %r1624;
+	and.b32  	%r1627, %r1623, 34952;
+	shr.u32 	%r1628, %r1627, 1;
+	or.b32  	%r1629, %r1628, 12816;
+	prmt.b32 	%r1630, %r1625, %r1626, %r1629;
+	add.s32 	%r1631, %r1220, 1510;
+	cvt.u64.u32 	%rd136, %r1631;
+	add.s64 	%rd137, %rd76, %rd136;
+	ld.shared.u8 	%r1632, [%rd137];
+	setp.lt.u32 	%p60, %r1632, 2;
+	shl.b32 	%r1633, %r1209, %r1632;
+	shl.b32 	%r1634, %r1632, 23;
+	add.s32 	%r1635, %r1634, -8388608;
+	selp.b32 	%r1636, %r1633, %r1635, %p60;
+	mov.b32 	%f191, %r1636;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r1026, %f212, %f191;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1026; mov.b32 %r1027, {a, a}; mov.b32 %r1028, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1031, %r1620, %r1215, %r1214;
+	// begin inline asm
+	sub.rn.f16x2 %r1030, %r1031, %r1150;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1033, %r1030, %r1027;
+	// end inline asm
+	prmt.b32 	%r1037, %r1620, %r1215, %r1216;
+	// begin inline asm
+	sub.rn.f16x2 %r1036, %r1037, %r1150;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1039, %r1036, %r1027;
+	// end inline asm
+	prmt.b32 	%r1043, %r1630, %r1215, %r1214;
+	// begin inline asm
+	sub.rn.f16x2 %r1042, %r1043, %r1150;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1045, %r1042, %r1027;
+	// end inline asm
+	prmt.b32 	%r1049, %r1630, %r1215, %r1216;
+	// begin inline asm
+	sub.rn.f16x2 %r1048, %r1049, %r1150;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1051, %r1048, %r1027;
+	// end inline asm
+	add.s32 	%r1637, %r1260, 3200;
+	cvt.u64.u32 	%rd138, %r1637;
+	add.s64 	%rd139, %rd76, %rd138;
+	ld.shared.v4.u32 	{%r1638, %r1639, %r1640, %r1641}, [%rd139];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f323,%f322,%f321,%f320}, {%r989,%r1033,%r995,%r1039}, {%r1638,%r1639}, {%f323,%f322,%f321,%f320};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f319,%f318,%f317,%f316}, {%r1001,%r1045,%r1007,%r1051}, {%r1640,%r1641}, {%f319,%f318,%f317,%f316};
+	// end inline asm
+	ld.shared.u32 	%r1067, [%rd113+120];
+	ld.shared.u32 	%r1068, [%rd113+124];
+	// begin inline asm
+	shf.r.wrap.b32 %r1066, %r1067, %r1068, %r1073;
+	// end inline asm
+	ld.shared.u32 	%r1071, [%rd113+124];
+	ld.shared.u32 	%r1072, [%rd113+128];
+	// begin inline asm
+	shf.r.wrap.b32 %r1070, %r1071, %r1072, %r1073;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1074, %r1066, %r1066, %r377;
+	// end inline asm
+	and.b32  	%r1642, %r1074, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1078, %r1070, %r1070, %r377;
+	// end inline asm
+	and.b32  	%r1643, %r1078, 252645135;
+	shr.u32 	%r1644, %r1642, 4;
+	or.b32  	%r1645, %r1644, %r1642;
+	prmt.b32 	%r1646, %r1645, %r1185, %r1184;
+	and.b32  	%r1647, %r1646, 30583;
+	prmt.b32 	%r1648, %r1189, %r1188, %r1647;
+	prmt.b32 	%r1649, %r1192, %r1191, %r1647;
+	and.b32  	%r1650, %r1646, 34952;
+	shr.u32 	%r1651, %r1650, 1;
+	or.b32  	%r1652, %r1651, 12816;
+	prmt.b32 	%r1653, %r1648, %r1649, %r1652;
+	shr.u32 	%r1654, %r1643, 4;
+	or.b32  	%r1655, %r1654, %r1643;
+	prmt.b32 	%r1656, %r1655, %r1185, %r1184;
+	and.b32  	%r1657, %r1656, 30583;
+	prmt.b32 	%r1658, %r1189, %r1188, %r1657;
+	prmt.b32 	%r1659, %r1192, %r1191, %r1657;
+	and.b32  	%r1660, %r1656, 34952;
+	shr.u32 	%r1661, %r1660, 1;
+	or.b32  	%r1662, %r1661, 12816;
+	prmt.b32 	%r1663, %r1658, %r1659, %r1662;
+	add.s32 	%r1664, %r1173, 119;
+	cvt.u64.u32 	%rd140, %r1664;
+	add.s64 	%rd141, %rd76, %rd140;
+	ld.shared.u8 	%r1665, [%rd141];
+	setp.lt.u32 	%p61, %r1665, 2;
+	shl.b32 	%r1666, %r1209, %r1665;
+	shl.b32 	%r1667, %r1665, 23;
+	add.s32 	%r1668, %r1667, -8388608;
+	selp.b32 	%r1669, %r1666, %r1668, %p61;
+	mov.b32 	%f209, %r1669;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r1082, %f212, %f209;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1082; mov.b32 %r1083, {a, a}; mov.b32 %r1084, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1087, %r1653, %r1215, %r1214;
+	// begin inline asm
+	sub.rn.f16x2 %r1086, %r1087, %r1150;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1089, %r1086, %r1083;
+	// end inline asm
+	prmt.b32 	%r1093, %r1653, %r1215, %r1216;
+	// begin inline asm
+	sub.rn.f16x2 %r1092, %r1093, %r1150;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1095, %r1092, %r1083;
+	// end inline asm
+	prmt.b32 	%r1099, %r1663, %r1215, %r1214;
+	// begin inline asm
+	sub.rn.f16x2 %r1098, %r1099, %r1150;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1101, %r1098, %r1083;
+	// end inline asm
+	prmt.b32 	%r1105, %r1663, %r1215, %r1216;
+	// begin inline asm
+	sub.rn.f16x2 %r1104, %r1105, %r1150;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1107, %r1104, %r1083;
+	// end inline asm
+	ld.shared.u32 	%r1111, [%rd117+120];
+	ld.shared.u32 	%r1112, [%rd117+124];
+	// begin inline asm
+	shf.r.wrap.b32 %r1110, %r1111, %r1112, %r1117;
+	// end inline asm
+	ld.shared.u32 	%r1115, [%rd117+124];
+	ld.shared.u32 	%r1116, [%rd117+128];
+	// begin inline asm
+	shf.r.wrap.b32 %r1114, %r1115, %r1116, %r1117;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1118, %r1110, %r1110, %r377;
+	// end inline asm
+	and.b32  	%r1670, %r1118, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1122, %r1114, %r1114, %r377;
+	// end inline asm
+	and.b32  	%r1671, %r1122, 252645135;
+	shr.u32 	%r1672, %r1670, 4;
+	or.b32  	%r1673, %r1672, %r1670;
+	prmt.b32 	%r1674, %r1673, %r1185, %r1184;
+	and.b32  	%r1675, %r1674, 30583;
+	prmt.b32 	%r1676, %r1189, %r1188, %r1675;
+	prmt.b32 	%r1677, %r1192, %r1191, %r1675;
+	and.b32  	%r1678, %r1674, 34952;
+	shr.u32 	%r1679, %r1678, 1;
+	or.b32  	%r1680, %r1679, 12816;
+	prmt.b32 	%r1681, %r1676, %r1677, %r1680;
+	shr.u32 	%r1682, %r1671, 4;
+	or.b32  	%r1683, %r1682, %r1671;
+	prmt.b32 	%r1684, %r1683, %r1185, %r1184;
+	and.b32  	%r1685, %r1684, 30583;
+	prmt.b32 	%r1686, %r1189, %r1188, %r1685;
+	prmt.b32 	%r1687, %r1192, %r1191, %r1685;
+	and.b32  	%r1688, %r1684, 34952;
+	shr.u32 	%r1689, %r1688, 1;
+	or.b32  	%r1690, %r1689, 12816;
+	prmt.b32 	%r1691, %r1686, %r1687, %r1690;
+	add.s32 	%r1692, %r1220, 1527;
+	cvt.u64.u32 	%rd142, %r1692;
+	add.s64 	%rd143, %rd76, %rd142;
+	ld.shared.u8 	%r1693, [%rd143];
+	setp.lt.u32 	%p62, %r1693, 2;
+	shl.b32 	%r1694, %r1209, %r1693;
+	shl.b32 	%r1695, %r1693, 23;
+	add.s32 	%r1696, %r1695, -8388608;
+	selp.b32 	%r1697, %r1694, %r1696, %p62;
+	mov.b32 	%f211, %r1697;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r1126, %f212, %f211;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1126; mov.b32 %r1127, {a, a}; mov.b32 %r1128, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1131, %r1681, %r1215, %r1214;
+	// begin inline asm
+	sub.rn.f16x2 %r1130, %r1131, %r1150;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1133, %r1130, %r1127;
+	// end inline asm
+	prmt.b32 	%r1137, %r1681, %r1215, %r1216;
+	// begin inline asm
+	sub.rn.f16x2 %r1136, %r1137, %r1150;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1139, %r1136, %r1127;
+	// end inline asm
+	prmt.b32 	%r1143, %r1691, %r1215, %r1214;
+	// begin inline asm
+	sub.rn.f16x2 %r1142, %r1143, %r1150;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1145, %r1142, %r1127;
+	// end inline asm
+	prmt.b32 	%r1149, %r1691, %r1215, %r1216;
+	// begin inline asm
+	sub.rn.f16x2 %r1148, %r1149, %r1150;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1151, %r1148, %r1127;
+	// end inline asm
+	add.s32 	%r1698, %r1260, 3264;
+	cvt.u64.u32 	%rd144, %r1698;
+	add.s64 	%rd145, %rd76, %rd144;
+	ld.shared.v4.u32 	{%r1699, %r1700, %r1701, %r1702}, [%rd145];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f323,%f322,%f321,%f320}, {%r1089,%r1133,%r1095,%r1139}, {%r1699,%r1700}, {%f323,%f322,%f321,%f320};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f319,%f318,%f317,%f316}, {%r1101,%r1145,%r1107,%r1151}, {%r1701,%r1702}, {%f319,%f318,%f317,%f316};
 	// end inline asm
 	bar.warp.sync 	-1;
-	shr.u32 	%r1554, %r166, 4;
-	and.b32  	%r57, %r1554, 268435454;
-	add.s32 	%r1555, %r1659, %r57;
-	setp.le.s32 	%p34, %r26, %r1555;
-	@%p34 bra 	$L__BB0_26;
+	shr.u32 	%r1704, %r213, 4;
+	and.b32  	%r1705, %r1704, 268435454;
+	add.s32 	%r65, %r1865, %r1705;
+	setp.le.s32 	%p63, %r28, %r65;
+	@%p63 bra 	$L__BB0_42;
 
-	setp.eq.s32 	%p35, %r1030, 3;
-	mad.lo.s32 	%r1563, %r1555, -136, %r51;
-	min.s32 	%r1564, %r1563, 136;
-	mul.lo.s32 	%r1565, %r1555, 136;
-	add.s32 	%r1566, %r1565, %r52;
-	and.b32  	%r1567, %r1566, 31;
-	shl.b32 	%r1568, %r5, 4;
-	and.b32  	%r1569, %r1568, 48;
-	add.s32 	%r1570, %r1565, %r1569;
-	sub.s32 	%r1571, %r1570, %r1567;
-	cvt.s64.s32 	%rd111, %r1571;
-	add.s64 	%rd112, %rd9, %rd111;
-	sub.s32 	%r1572, %r1567, %r1569;
-	add.s32 	%r58, %r1572, %r1564;
-	min.s32 	%r1573, %r58, 16;
-	max.s32 	%r1557, %r1573, 0;
-	add.s64 	%rd109, %rd18, %rd112;
-	cvt.u32.u64 	%r1574, %rd61;
-	add.s32 	%r1575, %r1569, %r1574;
-	add.s32 	%r1556, %r56, %r1575;
+	and.b32  	%r1850, %r338, 48;
+	and.b32  	%r1711, %r6, 3;
+	setp.eq.s32 	%p64, %r1711, 3;
+	mad.lo.s32 	%r1712, %r65, -136, %r29;
+	min.s32 	%r1713, %r1712, 136;
+	mul.lo.s32 	%r1714, %r65, 136;
+	add.s32 	%r1715, %r1714, %r30;
+	and.b32  	%r1716, %r1715, 31;
+	add.s32 	%r1719, %r1714, %r1850;
+	sub.s32 	%r1720, %r1719, %r1716;
+	cvt.s64.s32 	%rd148, %r1720;
+	add.s64 	%rd149, %rd9, %rd148;
+	sub.s32 	%r1721, %r1716, %r1850;
+	add.s32 	%r66, %r1721, %r1713;
+	add.s32 	%r1723, %r1850, %r341;
+	mad.lo.s32 	%r1726, %r8, 176, %r1723;
+	add.s32 	%r1706, %r1726, %r1866;
+	min.s32 	%r1727, %r66, 16;
+	max.s32 	%r1707, %r1727, 0;
+	add.s64 	%rd146, %rd13, %rd149;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1556], [%rd109], 16, %r1557;
+	cp.async.cg.shared.global [%r1706], [%rd146], 16, %r1707;
 	// end inline asm
-	add.s32 	%r1576, %r58, -64;
-	min.s32 	%r1577, %r1576, 16;
-	max.s32 	%r1559, %r1577, 0;
-	add.s32 	%r1558, %r1556, 64;
-	add.s64 	%rd110, %rd109, 64;
+	add.s32 	%r1728, %r66, -64;
+	min.s32 	%r1729, %r1728, 16;
+	max.s32 	%r1709, %r1729, 0;
+	add.s32 	%r1708, %r1706, 64;
+	add.s64 	%rd147, %rd146, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1558], [%rd110], 16, %r1559;
+	cp.async.cg.shared.global [%r1708], [%rd147], 16, %r1709;
 	// end inline asm
-	@%p35 bra 	$L__BB0_24;
+	@%p64 bra 	$L__BB0_40;
 
-	add.s32 	%r1580, %r58, -128;
-	min.s32 	%r1581, %r1580, 16;
-	max.s32 	%r1579, %r1581, 0;
-	add.s32 	%r1578, %r1556, 128;
-	add.s64 	%rd114, %rd109, 128;
+	add.s32 	%r1732, %r66, -128;
+	min.s32 	%r1733, %r1732, 16;
+	max.s32 	%r1731, %r1733, 0;
+	add.s32 	%r1730, %r1706, 128;
+	add.s64 	%rd151, %rd146, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1578], [%rd114], 16, %r1579;
-	// end inline asm
-
-$L__BB0_24:
-	add.s32 	%r1599, %r1565, %r53;
-	and.b32  	%r1600, %r1599, 31;
-	sub.s32 	%r1604, %r1570, %r1600;
-	cvt.s64.s32 	%rd118, %r1604;
-	sub.s32 	%r1605, %r1600, %r1569;
-	add.s32 	%r59, %r1605, %r1564;
-	add.s32 	%r60, %r1556, 1408;
-	min.s32 	%r1611, %r59, 16;
-	max.s32 	%r1589, %r1611, 0;
-	add.s64 	%rd116, %rd19, %rd118;
-	// begin inline asm
-	cp.async.cg.shared.global [%r60], [%rd116], 16, %r1589;
-	// end inline asm
-	add.s32 	%r1612, %r59, -64;
-	min.s32 	%r1613, %r1612, 16;
-	max.s32 	%r1591, %r1613, 0;
-	add.s32 	%r1590, %r1556, 1472;
-	add.s64 	%rd117, %rd116, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1590], [%rd117], 16, %r1591;
-	// end inline asm
-	@%p35 bra 	$L__BB0_26;
-
-	add.s32 	%r1616, %r59, -128;
-	min.s32 	%r1617, %r1616, 16;
-	max.s32 	%r1615, %r1617, 0;
-	add.s64 	%rd120, %rd116, 128;
-	add.s32 	%r1614, %r60, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1614], [%rd120], 16, %r1615;
+	cp.async.cg.shared.global [%r1730], [%rd151], 16, %r1731;
 	// end inline asm
 
-$L__BB0_26:
+$L__BB0_40:
+	cvt.u32.u64 	%r1852, %rd195;
+	and.b32  	%r1851, %r338, 48;
+	add.s32 	%r1751, %r1714, %r1852;
+	and.b32  	%r1752, %r1751, 31;
+	sub.s32 	%r1756, %r1719, %r1752;
+	cvt.s64.s32 	%rd155, %r1756;
+	sub.s32 	%r1757, %r1752, %r1851;
+	add.s32 	%r1760, %r1757, %r1713;
+	mad.lo.s32 	%r1763, %r8, 176, %r1851;
+	add.s32 	%r1765, %r1763, %r341;
+	add.s32 	%r1766, %r1765, %r1866;
+	add.s32 	%r1743, %r1766, 1408;
+	min.s32 	%r1767, %r1760, 16;
+	max.s32 	%r1744, %r1767, 0;
+	cvta.to.global.u64 	%rd157, %rd195;
+	add.s64 	%rd153, %rd157, %rd155;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1743], [%rd153], 16, %r1744;
+	// end inline asm
+	add.s32 	%r1768, %r1760, -64;
+	min.s32 	%r1769, %r1768, 16;
+	max.s32 	%r1746, %r1769, 0;
+	add.s32 	%r1745, %r1766, 1472;
+	add.s64 	%rd154, %rd153, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1745], [%rd154], 16, %r1746;
+	// end inline asm
+	@%p64 bra 	$L__BB0_42;
+
+	add.s32 	%r1783, %r1760, -128;
+	min.s32 	%r1784, %r1783, 16;
+	max.s32 	%r1771, %r1784, 0;
+	add.s32 	%r1770, %r1766, 1536;
+	add.s64 	%rd158, %rd153, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1770], [%rd158], 16, %r1771;
+	// end inline asm
+
+$L__BB0_42:
+	or.pred  	%p68, %p39, %p63;
+	@%p68 bra 	$L__BB0_45;
+
+	add.s32 	%r1799, %r342, %r1866;
+	add.s32 	%r1868, %r1799, 2816;
+	shl.b32 	%r1803, %r213, 4;
+	and.b32  	%r1804, %r1803, -512;
+	or.b32  	%r1805, %r53, %r1804;
+	shl.b32 	%r1806, %r1865, 8;
+	add.s32 	%r1867, %r1805, %r1806;
+	mov.u32 	%r1869, 0;
+
+$L__BB0_44:
+	.pragma "nounroll";
+	mul.wide.u32 	%rd165, %r1867, 2;
+	add.s64 	%rd164, %rd28, %rd165;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1868], [%rd164], 16;
+	// end inline asm
+	add.s32 	%r1868, %r1868, 576;
+	add.s32 	%r1867, %r1867, %r110;
+	add.s32 	%r1869, %r1869, 1;
+	setp.lt.s32 	%p69, %r1869, %r111;
+	@%p69 bra 	$L__BB0_44;
+
+$L__BB0_45:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r1659, %r1659, %r167;
-	xor.b32  	%r1658, %r1658, 1;
-	setp.lt.s32 	%p37, %r1659, %r26;
-	@%p37 bra 	$L__BB0_21;
+	add.s32 	%r1865, %r1865, %r214;
+	shl.b32 	%r1814, %r365, 2;
+	add.s32 	%r1815, %r1814, %r344;
+	sub.s32 	%r1866, %r1815, %r1866;
+	setp.lt.s32 	%p70, %r1865, %r28;
+	@%p70 bra 	$L__BB0_37;
 
-$L__BB0_27:
-	mov.u32 	%r1649, %tid.x;
-	shr.u32 	%r1648, %r1649, 5;
-	mul.lo.s32 	%r1622, %r1648, 5632;
-	shl.b32 	%r1623, %r1649, 4;
-	and.b32  	%r63, %r1623, 496;
-	or.b32  	%r1624, %r1622, %r63;
-	cvt.u64.u32 	%rd121, %r1624;
-	mov.u64 	%rd122, shared;
-	add.s64 	%rd123, %rd122, %rd121;
+$L__BB0_46:
+	shr.u32 	%r1846, %r6, 5;
+	shl.b32 	%r1819, %r1846, 1;
+	mad.lo.s32 	%r1821, %r344, %r1819, %r339;
+	cvt.u64.u32 	%rd166, %r1821;
+	add.s64 	%rd168, %rd76, %rd166;
 	add.f32 	%f229, %f320, %f316;
 	add.f32 	%f230, %f321, %f317;
 	add.f32 	%f231, %f322, %f318;
 	add.f32 	%f232, %f323, %f319;
-	st.shared.v4.f32 	[%rd123], {%f232, %f231, %f230, %f229};
+	st.shared.v4.f32 	[%rd168], {%f232, %f231, %f230, %f229};
 	bar.sync 	0;
-	setp.ne.s32 	%p38, %r1648, 0;
-	@%p38 bra 	$L__BB0_45;
+	setp.ne.s32 	%p71, %r1846, 0;
+	@%p71 bra 	$L__BB0_64;
 
-	setp.eq.s32 	%p39, %r167, 0;
+	setp.eq.s32 	%p72, %r214, 0;
 	mov.f32 	%f348, 0f00000000;
 	mov.f32 	%f349, %f348;
 	mov.f32 	%f350, %f348;
 	mov.f32 	%f351, %f348;
-	@%p39 bra 	$L__BB0_35;
+	@%p72 bra 	$L__BB0_54;
 
-	add.s32 	%r1630, %r167, -1;
-	and.b32  	%r1664, %r167, 3;
-	setp.lt.u32 	%p40, %r1630, 3;
+	add.s32 	%r1847, %r214, -1;
+	mad.lo.s32 	%r78, %r111, 1152, 5632;
+	and.b32  	%r1874, %r214, 3;
+	setp.lt.u32 	%p73, %r1847, 3;
 	mov.f32 	%f351, 0f00000000;
-	mov.u32 	%r1662, 0;
+	mov.u32 	%r1872, 0;
 	mov.f32 	%f350, %f351;
 	mov.f32 	%f349, %f351;
 	mov.f32 	%f348, %f351;
-	@%p40 bra 	$L__BB0_32;
+	@%p73 bra 	$L__BB0_51;
 
-	sub.s32 	%r1661, %r167, %r1664;
+	sub.s32 	%r1871, %r214, %r1874;
 
-$L__BB0_31:
-	mul.lo.s32 	%r1634, %r1662, 5632;
-	or.b32  	%r1635, %r1634, %r63;
-	cvt.u64.u32 	%rd124, %r1635;
-	add.s64 	%rd126, %rd122, %rd124;
-	ld.shared.v4.f32 	{%f246, %f247, %f248, %f249}, [%rd126];
+$L__BB0_50:
+	.pragma "nounroll";
+	mad.lo.s32 	%r1831, %r78, %r1872, %r339;
+	cvt.u64.u32 	%rd169, %r1831;
+	add.s64 	%rd171, %rd76, %rd169;
+	ld.shared.v4.f32 	{%f246, %f247, %f248, %f249}, [%rd171];
 	add.f32 	%f254, %f348, %f246;
 	add.f32 	%f255, %f349, %f247;
 	add.f32 	%f256, %f350, %f248;
 	add.f32 	%f257, %f351, %f249;
-	add.s32 	%r1636, %r1635, 5632;
-	cvt.u64.u32 	%rd127, %r1636;
-	add.s64 	%rd128, %rd122, %rd127;
-	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd128];
+	add.s32 	%r1832, %r1831, %r78;
+	cvt.u64.u32 	%rd172, %r1832;
+	add.s64 	%rd173, %rd76, %rd172;
+	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd173];
 	add.f32 	%f266, %f254, %f258;
 	add.f32 	%f267, %f255, %f259;
 	add.f32 	%f268, %f256, %f260;
 	add.f32 	%f269, %f257, %f261;
-	add.s32 	%r1637, %r1635, 11264;
-	cvt.u64.u32 	%rd129, %r1637;
-	add.s64 	%rd130, %rd122, %rd129;
-	ld.shared.v4.f32 	{%f270, %f271, %f272, %f273}, [%rd130];
+	add.s32 	%r1833, %r1832, %r78;
+	cvt.u64.u32 	%rd174, %r1833;
+	add.s64 	%rd175, %rd76, %rd174;
+	ld.shared.v4.f32 	{%f270, %f271, %f272, %f273}, [%rd175];
 	add.f32 	%f278, %f266, %f270;
 	add.f32 	%f279, %f267, %f271;
 	add.f32 	%f280, %f268, %f272;
 	add.f32 	%f281, %f269, %f273;
-	add.s32 	%r1638, %r1635, 16896;
-	cvt.u64.u32 	%rd131, %r1638;
-	add.s64 	%rd132, %rd122, %rd131;
-	ld.shared.v4.f32 	{%f282, %f283, %f284, %f285}, [%rd132];
+	add.s32 	%r1834, %r1833, %r78;
+	cvt.u64.u32 	%rd176, %r1834;
+	add.s64 	%rd177, %rd76, %rd176;
+	ld.shared.v4.f32 	{%f282, %f283, %f284, %f285}, [%rd177];
 	add.f32 	%f348, %f278, %f282;
 	add.f32 	%f349, %f279, %f283;
 	add.f32 	%f350, %f280, %f284;
 	add.f32 	%f351, %f281, %f285;
-	add.s32 	%r1662, %r1662, 4;
-	add.s32 	%r1661, %r1661, -4;
-	setp.ne.s32 	%p41, %r1661, 0;
-	@%p41 bra 	$L__BB0_31;
+	add.s32 	%r1872, %r1872, 4;
+	add.s32 	%r1871, %r1871, -4;
+	setp.ne.s32 	%p74, %r1871, 0;
+	@%p74 bra 	$L__BB0_50;
 
-$L__BB0_32:
-	setp.eq.s32 	%p42, %r1664, 0;
-	@%p42 bra 	$L__BB0_35;
+$L__BB0_51:
+	setp.eq.s32 	%p75, %r1874, 0;
+	@%p75 bra 	$L__BB0_54;
 
-	mul.lo.s32 	%r1639, %r1662, 5632;
-	or.b32  	%r1663, %r63, %r1639;
+	mad.lo.s32 	%r1873, %r1872, %r78, %r339;
 
-$L__BB0_34:
+$L__BB0_53:
 	.pragma "nounroll";
-	cvt.u64.u32 	%rd133, %r1663;
-	add.s64 	%rd135, %rd122, %rd133;
-	ld.shared.v4.f32 	{%f290, %f291, %f292, %f293}, [%rd135];
+	cvt.u64.u32 	%rd178, %r1873;
+	add.s64 	%rd180, %rd76, %rd178;
+	ld.shared.v4.f32 	{%f290, %f291, %f292, %f293}, [%rd180];
 	add.f32 	%f348, %f348, %f290;
 	add.f32 	%f349, %f349, %f291;
 	add.f32 	%f350, %f350, %f292;
 	add.f32 	%f351, %f351, %f293;
-	add.s32 	%r1663, %r1663, 5632;
-	add.s32 	%r1664, %r1664, -1;
-	setp.ne.s32 	%p43, %r1664, 0;
-	@%p43 bra 	$L__BB0_34;
+	add.s32 	%r1873, %r1873, %r78;
+	add.s32 	%r1874, %r1874, -1;
+	setp.ne.s32 	%p76, %r1874, 0;
+	@%p76 bra 	$L__BB0_53;
 
-$L__BB0_35:
-	shl.b32 	%r1641, %r5, 1;
-	and.b32  	%r77, %r1641, 6;
-	setp.le.s32 	%p44, %r95, %r77;
-	setp.lt.s32 	%p45, %r24, 1;
-	or.pred  	%p46, %p44, %p45;
-	@%p46 bra 	$L__BB0_40;
+$L__BB0_54:
+	shl.b32 	%r1839, %r6, 1;
+	and.b32  	%r92, %r1839, 6;
+	setp.le.s32 	%p77, %r111, %r92;
+	setp.lt.s32 	%p78, %r25, 1;
+	or.pred  	%p79, %p77, %p78;
+	@%p79 bra 	$L__BB0_59;
 
-	setp.eq.s32 	%p56, %r97, 0;
-	mov.u32 	%r1650, %ctaid.z;
-	mad.lo.s32 	%r1643, %r95, %r1650, %r77;
-	mad.lo.s32 	%r78, %r1643, %r96, %r23;
-	@%p56 bra 	$L__BB0_38;
+	setp.eq.s32 	%p89, %r113, 0;
+	mov.u32 	%r1848, %ctaid.z;
+	mad.lo.s32 	%r1841, %r111, %r1848, %r92;
+	mad.lo.s32 	%r93, %r1841, %r112, %r24;
+	@%p89 bra 	$L__BB0_57;
 
-	setp.eq.s32 	%p48, %r97, 1;
+	setp.eq.s32 	%p81, %r113, 1;
 	mul.f32 	%f301, %f348, 0f3D922278;
 	fma.rn.f32 	%f302, %f348, %f301, 0f3FCC422A;
 	mul.f32 	%f303, %f348, %f302;
-	selp.f32 	%f304, %f348, %f303, %p48;
+	selp.f32 	%f304, %f348, %f303, %p81;
 	mul.f32 	%f299, %f304, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f298, %f299;
@@ -2121,40 +2312,40 @@ $L__BB0_35:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs1, %f300;
 	// end inline asm
-	mul.wide.u32 	%rd136, %r78, 2;
-	add.s64 	%rd137, %rd3, %rd136;
-	st.global.u16 	[%rd137], %rs1;
-	bra.uni 	$L__BB0_40;
+	mul.wide.u32 	%rd181, %r93, 2;
+	add.s64 	%rd182, %rd3, %rd181;
+	st.global.u16 	[%rd182], %rs1;
+	bra.uni 	$L__BB0_59;
 
-$L__BB0_38:
-	mul.wide.u32 	%rd138, %r78, 4;
-	add.s64 	%rd139, %rd3, %rd138;
-	st.global.f32 	[%rd139], %f348;
-	setp.lt.s32 	%p49, %r24, 9;
-	@%p49 bra 	$L__BB0_40;
+$L__BB0_57:
+	mul.wide.u32 	%rd183, %r93, 4;
+	add.s64 	%rd184, %rd3, %rd183;
+	st.global.f32 	[%rd184], %f348;
+	setp.lt.s32 	%p82, %r25, 9;
+	@%p82 bra 	$L__BB0_59;
 
-	add.s32 	%r1644, %r78, 8;
-	mul.wide.u32 	%rd140, %r1644, 4;
-	add.s64 	%rd141, %rd3, %rd140;
-	st.global.f32 	[%rd141], %f350;
+	add.s32 	%r1842, %r93, 8;
+	mul.wide.u32 	%rd185, %r1842, 4;
+	add.s64 	%rd186, %rd3, %rd185;
+	st.global.f32 	[%rd186], %f350;
 
-$L__BB0_40:
-	add.s32 	%r79, %r77, 1;
-	setp.le.s32 	%p51, %r95, %r79;
-	or.pred  	%p52, %p51, %p45;
-	@%p52 bra 	$L__BB0_45;
+$L__BB0_59:
+	add.s32 	%r94, %r92, 1;
+	setp.le.s32 	%p84, %r111, %r94;
+	or.pred  	%p85, %p84, %p78;
+	@%p85 bra 	$L__BB0_64;
 
-	setp.eq.s32 	%p57, %r97, 0;
-	mov.u32 	%r1651, %ctaid.z;
-	mad.lo.s32 	%r1646, %r95, %r1651, %r79;
-	mad.lo.s32 	%r80, %r1646, %r96, %r23;
-	@%p57 bra 	$L__BB0_43;
+	setp.eq.s32 	%p90, %r113, 0;
+	mov.u32 	%r1849, %ctaid.z;
+	mad.lo.s32 	%r1844, %r111, %r1849, %r94;
+	mad.lo.s32 	%r95, %r1844, %r112, %r24;
+	@%p90 bra 	$L__BB0_62;
 
-	setp.eq.s32 	%p54, %r97, 1;
+	setp.eq.s32 	%p87, %r113, 1;
 	mul.f32 	%f310, %f349, 0f3D922278;
 	fma.rn.f32 	%f311, %f349, %f310, 0f3FCC422A;
 	mul.f32 	%f312, %f349, %f311;
-	selp.f32 	%f313, %f349, %f312, %p54;
+	selp.f32 	%f313, %f349, %f312, %p87;
 	mul.f32 	%f308, %f313, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f307, %f308;
@@ -2165,24 +2356,24 @@ $L__BB0_40:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs2, %f309;
 	// end inline asm
-	mul.wide.u32 	%rd142, %r80, 2;
-	add.s64 	%rd143, %rd3, %rd142;
-	st.global.u16 	[%rd143], %rs2;
-	bra.uni 	$L__BB0_45;
+	mul.wide.u32 	%rd187, %r95, 2;
+	add.s64 	%rd188, %rd3, %rd187;
+	st.global.u16 	[%rd188], %rs2;
+	bra.uni 	$L__BB0_64;
 
-$L__BB0_43:
-	mul.wide.u32 	%rd144, %r80, 4;
-	add.s64 	%rd145, %rd3, %rd144;
-	st.global.f32 	[%rd145], %f349;
-	setp.lt.s32 	%p55, %r24, 9;
-	@%p55 bra 	$L__BB0_45;
+$L__BB0_62:
+	mul.wide.u32 	%rd189, %r95, 4;
+	add.s64 	%rd190, %rd3, %rd189;
+	st.global.f32 	[%rd190], %f349;
+	setp.lt.s32 	%p88, %r25, 9;
+	@%p88 bra 	$L__BB0_64;
 
-	add.s32 	%r1647, %r80, 8;
-	mul.wide.u32 	%rd146, %r1647, 4;
-	add.s64 	%rd147, %rd3, %rd146;
-	st.global.f32 	[%rd147], %f351;
+	add.s32 	%r1845, %r95, 8;
+	mul.wide.u32 	%rd191, %r1845, 4;
+	add.s64 	%rd192, %rd3, %rd191;
+	st.global.f32 	[%rd192], %f351;
 
-$L__BB0_45:
+$L__BB0_64:
 	ret;
 
 }
@@ -9696,6 +9887,7 @@ export const productMxfp4Module = {
   kernels: {
     "product8": { symbol: "product8", parameters: [
       {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
+      {"cpp":"u32 ahead","type":"u32"},
     ] },
     "product32": { symbol: "product32", parameters: [
       {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},

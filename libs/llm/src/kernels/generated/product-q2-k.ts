@@ -124,257 +124,430 @@ const sm_80: string = `.version 8.0
 .extern .shared .align 128 .b8 shared[];
 
 .visible .entry product8(
-	.param .align 8 .b8 product8_param_0[72]
+	.param .align 8 .b8 product8_param_0[72],
+	.param .u32 product8_param_1
 )
 .maxntid 256, 1, 1
-.minnctapersm 3
+.minnctapersm 4
 {
-	.reg .pred 	%p<42>;
+	.reg .pred 	%p<77>;
 	.reg .b16 	%rs<3>;
 	.reg .f32 	%f<320>;
-	.reg .b32 	%r<1401>;
-	.reg .b64 	%rd<154>;
+	.reg .b32 	%r<1534>;
+	.reg .b64 	%rd<197>;
 
 
-	ld.param.v2.u32 	{%r1393, %r69}, [product8_param_0+24];
-	ld.param.v2.u32 	{%r70, %r71}, [product8_param_0+32];
-	ld.param.v2.u32 	{%r72, %r73}, [product8_param_0+48];
-	ld.param.v2.u32 	{%r74, %r75}, [product8_param_0+64];
-	ld.param.u64 	%rd27, [product8_param_0+56];
-	ld.param.u64 	%rd26, [product8_param_0+40];
-	ld.param.u64 	%rd25, [product8_param_0+16];
-	ld.param.u64 	%rd24, [product8_param_0+8];
-	ld.param.u64 	%rd152, [product8_param_0];
-	cvta.to.global.u64 	%rd3, %rd27;
+	ld.param.v2.u32 	{%r1521, %r105}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r106, %r107}, [product8_param_0+32];
+	ld.param.v2.u32 	{%r108, %r109}, [product8_param_0+48];
+	ld.param.v2.u32 	{%r110, %r111}, [product8_param_0+64];
+	ld.param.u64 	%rd35, [product8_param_0+56];
+	ld.param.u64 	%rd34, [product8_param_0+40];
+	ld.param.u64 	%rd33, [product8_param_0+16];
+	ld.param.u64 	%rd32, [product8_param_0+8];
+	ld.param.u64 	%rd195, [product8_param_0];
+	cvta.to.global.u64 	%rd3, %rd35;
 	// begin inline asm
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
-	mov.u32 	%r4, %tid.x;
-	shr.u32 	%r5, %r4, 5;
-	mov.u32 	%r1392, %ctaid.x;
-	and.b32  	%r76, %r4, 28;
-	shr.u32 	%r7, %r76, 2;
-	setp.ne.s32 	%p1, %r75, 0;
-	mov.u32 	%r1391, 0;
-	setp.eq.s32 	%p2, %r69, 0;
-	or.pred  	%p3, %p1, %p2;
-	mov.u32 	%r1388, %r1391;
-	@%p3 bra 	$L__BB0_2;
+	mov.u32 	%r6, %tid.x;
+	mov.u32 	%r1516, %ctaid.x;
+	and.b32  	%r112, %r6, 28;
+	shr.u32 	%r8, %r112, 2;
+	setp.ne.s32 	%p3, %r111, 0;
+	mov.u32 	%r1515, 0;
+	setp.eq.s32 	%p4, %r105, 0;
+	or.pred  	%p5, %p3, %p4;
+	mov.u64 	%rd192, %rd195;
+	mov.u32 	%r1512, %r1515;
+	mov.u32 	%r1517, %r1521;
+	@%p5 bra 	$L__BB0_2;
 
-	add.s32 	%r77, %r1393, 15;
-	shr.s32 	%r78, %r77, 4;
-	setp.lt.s32 	%p4, %r1392, %r78;
-	selp.b64 	%rd152, %rd152, %rd24, %p4;
-	selp.b32 	%r1388, 0, %r1393, %p4;
-	selp.b32 	%r79, 0, %r78, %p4;
-	sub.s32 	%r1392, %r1392, %r79;
-	selp.b32 	%r1393, %r1393, %r69, %p4;
+	add.s32 	%r113, %r1521, 15;
+	shr.s32 	%r114, %r113, 4;
+	setp.lt.s32 	%p6, %r1516, %r114;
+	selp.b64 	%rd192, %rd195, %rd32, %p6;
+	selp.b32 	%r1512, 0, %r1521, %p6;
+	selp.b32 	%r115, 0, %r114, %p6;
+	sub.s32 	%r1516, %r1516, %r115;
+	selp.b32 	%r1517, %r1521, %r105, %p6;
 
 $L__BB0_2:
-	setp.eq.s32 	%p5, %r1388, 0;
-	@%p5 bra 	$L__BB0_6;
+	setp.eq.s32 	%p7, %r1512, 0;
+	@%p7 bra 	$L__BB0_6;
 
-	setp.eq.s32 	%p7, %r70, 0;
-	or.pred  	%p8, %p1, %p7;
-	mov.u32 	%r1391, %r1388;
-	@%p8 bra 	$L__BB0_6;
+	setp.eq.s32 	%p9, %r106, 0;
+	or.pred  	%p10, %p3, %p9;
+	mov.u32 	%r1515, %r1512;
+	@%p10 bra 	$L__BB0_6;
 
-	add.s32 	%r81, %r1393, 15;
-	shr.s32 	%r15, %r81, 4;
-	setp.lt.s32 	%p9, %r1392, %r15;
-	mov.u32 	%r1391, %r1388;
-	@%p9 bra 	$L__BB0_6;
+	add.s32 	%r117, %r1517, 15;
+	shr.s32 	%r16, %r117, 4;
+	setp.lt.s32 	%p11, %r1516, %r16;
+	mov.u32 	%r1515, %r1512;
+	@%p11 bra 	$L__BB0_6;
 
-	sub.s32 	%r1392, %r1392, %r15;
-	add.s32 	%r1391, %r1393, %r1388;
-	mov.u64 	%rd152, %rd25;
-	mov.u32 	%r1393, %r70;
+	sub.s32 	%r1516, %r1516, %r16;
+	add.s32 	%r1515, %r1517, %r1512;
+	mov.u64 	%rd192, %rd33;
+	mov.u32 	%r1517, %r106;
 
 $L__BB0_6:
-	setp.eq.s32 	%p10, %r75, 0;
-	selp.b32 	%r82, 16, 8, %p10;
-	mul.lo.s32 	%r83, %r1392, %r82;
-	or.b32  	%r22, %r83, %r7;
-	shr.u32 	%r84, %r71, 8;
-	mul.lo.s32 	%r85, %r84, 84;
-	add.s32 	%r86, %r1393, -1;
-	min.s32 	%r87, %r22, %r86;
-	cvt.u64.u32 	%rd8, %r85;
-	mul.wide.u32 	%rd9, %r87, %r85;
-	@%p10 bra 	$L__BB0_8;
+	setp.eq.s32 	%p12, %r111, 0;
+	selp.b32 	%r118, 16, 8, %p12;
+	mul.lo.s32 	%r119, %r1516, %r118;
+	or.b32  	%r22, %r119, %r8;
+	shr.u32 	%r120, %r107, 8;
+	mul.lo.s32 	%r121, %r120, 84;
+	add.s32 	%r122, %r1517, -1;
+	min.s32 	%r123, %r22, %r122;
+	cvt.u64.u32 	%rd8, %r121;
+	mul.wide.u32 	%rd9, %r123, %r121;
+	@%p12 bra 	$L__BB0_8;
 
-	add.s64 	%rd153, %rd24, %rd9;
+	add.s64 	%rd193, %rd32, %rd9;
 	bra.uni 	$L__BB0_9;
 
 $L__BB0_8:
-	add.s32 	%r88, %r22, 8;
-	min.s32 	%r90, %r88, %r86;
-	cvt.u64.u32 	%rd28, %r90;
-	mul.lo.s64 	%rd29, %rd28, %rd8;
-	add.s64 	%rd153, %rd152, %rd29;
+	add.s32 	%r124, %r22, 8;
+	min.s32 	%r126, %r124, %r122;
+	cvt.u64.u32 	%rd36, %r126;
+	mul.lo.s64 	%rd37, %rd36, %rd8;
+	add.s64 	%rd193, %rd192, %rd37;
 
 $L__BB0_9:
-	add.s64 	%rd13, %rd152, %rd9;
-	add.s32 	%r23, %r22, %r1391;
-	sub.s32 	%r24, %r1393, %r22;
-	add.s32 	%r91, %r71, 255;
-	shr.u32 	%r92, %r91, 8;
-	mov.u32 	%r93, %ctaid.z;
-	mul.lo.s32 	%r94, %r92, %r93;
-	mov.u32 	%r95, %nctaid.z;
-	div.u32 	%r96, %r94, %r95;
-	add.s32 	%r1395, %r96, %r5;
-	add.s32 	%r97, %r94, %r92;
-	div.u32 	%r26, %r97, %r95;
-	setp.le.s32 	%p11, %r26, %r1395;
-	@%p11 bra 	$L__BB0_14;
+	shr.u32 	%r127, %r6, 5;
+	add.s32 	%r23, %r22, %r1515;
+	sub.s32 	%r24, %r1517, %r22;
+	add.s32 	%r128, %r107, 255;
+	shr.u32 	%r129, %r128, 8;
+	mov.u32 	%r130, %ctaid.z;
+	mul.lo.s32 	%r131, %r129, %r130;
+	mov.u32 	%r132, %nctaid.z;
+	div.u32 	%r133, %r131, %r132;
+	add.s32 	%r1526, %r133, %r127;
+	add.s32 	%r134, %r131, %r129;
+	div.u32 	%r26, %r134, %r132;
+	add.s64 	%rd38, %rd192, %rd9;
+	cvt.u32.u64 	%r27, %rd38;
+	cvta.to.global.u64 	%rd13, %rd192;
+	setp.le.s32 	%p13, %r26, %r1526;
+	@%p13 bra 	$L__BB0_14;
 
-	cvt.u32.u64 	%r99, %rd13;
-	mul.lo.s32 	%r100, %r1395, 84;
-	mov.u32 	%r101, 84;
-	add.s32 	%r102, %r100, %r99;
-	and.b32  	%r103, %r102, 31;
-	and.b32  	%r104, %r4, 3;
-	shl.b32 	%r105, %r4, 4;
-	and.b32  	%r106, %r105, 48;
-	add.s32 	%r107, %r100, %r106;
-	sub.s32 	%r108, %r107, %r103;
-	cvt.s64.s32 	%rd31, %r108;
-	mul.lo.s32 	%r109, %r5, 3584;
-	or.b32  	%r110, %r106, %r109;
-	mad.lo.s32 	%r111, %r7, 112, %r110;
-	add.s64 	%rd32, %rd9, %rd31;
-	sub.s32 	%r112, %r101, %r106;
-	add.s32 	%r27, %r112, %r103;
-	mov.u64 	%rd33, shared;
-	cvt.u32.u64 	%r113, %rd33;
-	add.s32 	%r98, %r111, %r113;
-	cvta.to.global.u64 	%rd34, %rd152;
-	add.s64 	%rd30, %rd34, %rd32;
+	mul.lo.s32 	%r136, %r1526, 84;
+	mov.u32 	%r137, 84;
+	add.s32 	%r138, %r136, %r27;
+	and.b32  	%r139, %r138, 31;
+	and.b32  	%r141, %r6, 3;
+	shl.b32 	%r142, %r6, 4;
+	and.b32  	%r143, %r142, 48;
+	add.s32 	%r144, %r136, %r143;
+	sub.s32 	%r145, %r144, %r139;
+	cvt.s64.s32 	%rd40, %r145;
+	mad.lo.s32 	%r148, %r8, 112, %r143;
+	mad.lo.s32 	%r149, %r109, 576, 1792;
+	shr.u32 	%r150, %r6, 4;
+	and.b32  	%r151, %r150, 268435454;
+	mad.lo.s32 	%r152, %r149, %r151, %r148;
+	add.s64 	%rd41, %rd9, %rd40;
+	sub.s32 	%r153, %r137, %r143;
+	add.s32 	%r28, %r153, %r139;
+	mov.u64 	%rd42, shared;
+	cvt.u32.u64 	%r154, %rd42;
+	add.s32 	%r135, %r152, %r154;
+	add.s64 	%rd39, %rd13, %rd41;
 	// begin inline asm
-	cp.async.cg.shared.global [%r98], [%rd30], 16;
+	cp.async.cg.shared.global [%r135], [%rd39], 16;
 	// end inline asm
-	setp.eq.s32 	%p12, %r104, 3;
-	@%p12 bra 	$L__BB0_12;
+	setp.eq.s32 	%p14, %r141, 3;
+	@%p14 bra 	$L__BB0_12;
 
-	add.s32 	%r116, %r27, -64;
-	min.s32 	%r117, %r116, 16;
-	max.s32 	%r115, %r117, 0;
-	add.s32 	%r114, %r98, 64;
-	add.s64 	%rd35, %rd30, 64;
+	add.s32 	%r157, %r28, -64;
+	min.s32 	%r158, %r157, 16;
+	max.s32 	%r156, %r158, 0;
+	add.s32 	%r155, %r135, 64;
+	add.s64 	%rd43, %rd39, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r114], [%rd35], 16, %r115;
+	cp.async.cg.shared.global [%r155], [%rd43], 16, %r156;
 	// end inline asm
 
 $L__BB0_12:
-	cvt.u32.u64 	%r132, %rd153;
-	add.s32 	%r135, %r100, %r132;
-	and.b32  	%r136, %r135, 31;
-	sub.s32 	%r140, %r107, %r136;
-	cvt.s64.s32 	%rd38, %r140;
-	add.s32 	%r28, %r111, 896;
-	add.s32 	%r29, %r112, %r136;
-	add.s32 	%r129, %r28, %r113;
-	cvta.to.global.u64 	%rd40, %rd153;
-	add.s64 	%rd37, %rd40, %rd38;
+	cvt.u32.u64 	%r174, %rd193;
+	add.s32 	%r177, %r136, %r174;
+	and.b32  	%r178, %r177, 31;
+	sub.s32 	%r182, %r144, %r178;
+	cvt.s64.s32 	%rd46, %r182;
+	add.s32 	%r189, %r148, 896;
+	mad.lo.s32 	%r29, %r149, %r151, %r189;
+	add.s32 	%r30, %r153, %r178;
+	add.s32 	%r171, %r29, %r154;
+	cvta.to.global.u64 	%rd48, %rd193;
+	add.s64 	%rd45, %rd48, %rd46;
 	// begin inline asm
-	cp.async.cg.shared.global [%r129], [%rd37], 16;
+	cp.async.cg.shared.global [%r171], [%rd45], 16;
 	// end inline asm
-	@%p12 bra 	$L__BB0_14;
+	@%p14 bra 	$L__BB0_14;
 
-	add.s32 	%r151, %r29, -64;
-	min.s32 	%r152, %r151, 16;
-	max.s32 	%r150, %r152, 0;
-	add.s64 	%rd41, %rd37, 64;
-	add.s32 	%r149, %r129, 64;
+	add.s32 	%r194, %r30, -64;
+	min.s32 	%r195, %r194, 16;
+	max.s32 	%r193, %r195, 0;
+	add.s64 	%rd49, %rd45, 64;
+	add.s32 	%r192, %r171, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r149], [%rd41], 16, %r150;
+	cp.async.cg.shared.global [%r192], [%rd49], 16, %r193;
 	// end inline asm
 
 $L__BB0_14:
-	// begin inline asm
-	cp.async.commit_group;
-	// end inline asm
-	mov.u32 	%r155, %ntid.x;
-	shr.u32 	%r156, %r155, 5;
-	add.s32 	%r30, %r1395, %r156;
-	setp.gt.s32 	%p14, %r26, %r30;
-	@%p14 bra 	$L__BB0_15;
-	bra.uni 	$L__BB0_19;
+	mov.u32 	%r198, %ntid.x;
+	shr.u32 	%r199, %r198, 5;
+	add.s32 	%r31, %r199, %r1526;
+	setp.le.s32 	%p16, %r26, %r31;
+	@%p16 bra 	$L__BB0_19;
 
-$L__BB0_15:
-	mul.lo.s32 	%r160, %r5, 3584;
-	shl.b32 	%r161, %r4, 4;
-	and.b32  	%r162, %r161, 48;
-	or.b32  	%r163, %r160, %r162;
-	and.b32  	%r166, %r4, 3;
-	cvt.u32.u64 	%r167, %rd13;
-	mul.lo.s32 	%r168, %r30, 84;
-	mov.u32 	%r169, 84;
-	add.s32 	%r170, %r168, %r167;
-	and.b32  	%r171, %r170, 31;
-	add.s32 	%r172, %r168, %r162;
-	sub.s32 	%r173, %r172, %r171;
-	cvt.s64.s32 	%rd44, %r173;
-	add.s32 	%r174, %r163, 1792;
-	mad.lo.s32 	%r175, %r7, 112, %r174;
-	add.s64 	%rd45, %rd9, %rd44;
-	sub.s32 	%r176, %r169, %r162;
-	add.s32 	%r31, %r176, %r171;
-	mov.u64 	%rd46, shared;
-	cvt.u32.u64 	%r177, %rd46;
-	add.s32 	%r157, %r175, %r177;
-	cvta.to.global.u64 	%rd47, %rd152;
-	add.s64 	%rd43, %rd47, %rd45;
+	mul.lo.s32 	%r201, %r31, 84;
+	mov.u32 	%r202, 84;
+	add.s32 	%r203, %r201, %r27;
+	and.b32  	%r204, %r203, 31;
+	and.b32  	%r206, %r6, 3;
+	shl.b32 	%r207, %r6, 4;
+	and.b32  	%r208, %r207, 48;
+	add.s32 	%r209, %r201, %r208;
+	sub.s32 	%r210, %r209, %r204;
+	cvt.s64.s32 	%rd52, %r210;
+	mad.lo.s32 	%r213, %r8, 112, %r208;
+	shr.u32 	%r214, %r6, 4;
+	and.b32  	%r215, %r214, 268435454;
+	mad.lo.s32 	%r216, %r109, 576, 1792;
+	mad.lo.s32 	%r217, %r216, %r215, %r216;
+	add.s32 	%r218, %r213, %r217;
+	add.s64 	%rd53, %rd9, %rd52;
+	sub.s32 	%r219, %r202, %r208;
+	add.s32 	%r32, %r219, %r204;
+	mov.u64 	%rd54, shared;
+	cvt.u32.u64 	%r220, %rd54;
+	add.s32 	%r200, %r218, %r220;
+	add.s64 	%rd51, %rd13, %rd53;
 	// begin inline asm
-	cp.async.cg.shared.global [%r157], [%rd43], 16;
+	cp.async.cg.shared.global [%r200], [%rd51], 16;
 	// end inline asm
-	setp.eq.s32 	%p15, %r166, 3;
-	@%p15 bra 	$L__BB0_17;
+	setp.eq.s32 	%p17, %r206, 3;
+	@%p17 bra 	$L__BB0_17;
 
-	add.s32 	%r180, %r31, -64;
-	min.s32 	%r181, %r180, 16;
-	max.s32 	%r179, %r181, 0;
-	add.s32 	%r178, %r157, 64;
-	add.s64 	%rd48, %rd43, 64;
+	add.s32 	%r223, %r32, -64;
+	min.s32 	%r224, %r223, 16;
+	max.s32 	%r222, %r224, 0;
+	add.s32 	%r221, %r200, 64;
+	add.s64 	%rd55, %rd51, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r178], [%rd48], 16, %r179;
+	cp.async.cg.shared.global [%r221], [%rd55], 16, %r222;
 	// end inline asm
 
 $L__BB0_17:
-	cvt.u32.u64 	%r197, %rd153;
-	add.s32 	%r203, %r168, %r197;
-	and.b32  	%r204, %r203, 31;
-	sub.s32 	%r208, %r172, %r204;
-	cvt.s64.s32 	%rd51, %r208;
-	mad.lo.s32 	%r211, %r7, 112, %r162;
-	add.s32 	%r212, %r211, 896;
-	mad.lo.s32 	%r214, %r5, 3584, %r212;
-	add.s32 	%r32, %r214, 1792;
-	add.s32 	%r33, %r176, %r204;
-	add.s32 	%r194, %r32, %r177;
-	cvta.to.global.u64 	%rd53, %rd153;
-	add.s64 	%rd50, %rd53, %rd51;
+	cvt.u32.u64 	%r241, %rd193;
+	add.s32 	%r244, %r201, %r241;
+	and.b32  	%r245, %r244, 31;
+	sub.s32 	%r249, %r209, %r245;
+	cvt.s64.s32 	%rd58, %r249;
+	add.s32 	%r33, %r218, 896;
+	add.s32 	%r34, %r219, %r245;
+	add.s32 	%r238, %r33, %r220;
+	cvta.to.global.u64 	%rd60, %rd193;
+	add.s64 	%rd57, %rd60, %rd58;
 	// begin inline asm
-	cp.async.cg.shared.global [%r194], [%rd50], 16;
+	cp.async.cg.shared.global [%r238], [%rd57], 16;
 	// end inline asm
-	@%p15 bra 	$L__BB0_19;
+	@%p17 bra 	$L__BB0_19;
 
-	add.s32 	%r219, %r33, -64;
-	min.s32 	%r220, %r219, 16;
-	max.s32 	%r218, %r220, 0;
-	add.s64 	%rd54, %rd50, 64;
-	add.s32 	%r217, %r194, 64;
+	add.s32 	%r262, %r34, -64;
+	min.s32 	%r263, %r262, 16;
+	max.s32 	%r261, %r263, 0;
+	add.s64 	%rd61, %rd57, 64;
+	add.s32 	%r260, %r238, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r217], [%rd54], 16, %r218;
+	cp.async.cg.shared.global [%r260], [%rd61], 16, %r261;
 	// end inline asm
 
 $L__BB0_19:
+	mov.u32 	%r1507, %nctaid.z;
+	shr.u32 	%r1506, %r6, 5;
+	ld.param.u32 	%r1505, [product8_param_1];
+	mov.u32 	%r1504, %ctaid.z;
+	mov.u32 	%r35, %nctaid.x;
+	mov.u32 	%r267, %ctaid.x;
+	mad.lo.s32 	%r268, %r1504, %r35, %r267;
+	add.s32 	%r36, %r268, %r1505;
+	add.s32 	%r271, %r199, -1;
+	setp.ne.s32 	%p19, %r1506, %r271;
+	shr.u32 	%r274, %r6, 1;
+	and.b32  	%r275, %r274, 1;
+	setp.eq.b32 	%p20, %r275, 1;
+	or.pred  	%p21, %p20, %p19;
+	mul.lo.s32 	%r277, %r1507, %r35;
+	setp.ge.u32 	%p22, %r36, %r277;
+	or.pred  	%p23, %p21, %p22;
+	@%p23 bra 	$L__BB0_29;
+
+	rem.u32 	%r1520, %r36, %r35;
+	mov.pred 	%p76, -1;
+	@%p5 bra 	$L__BB0_22;
+
+	add.s32 	%r278, %r1521, 15;
+	shr.s32 	%r279, %r278, 4;
+	setp.lt.s32 	%p28, %r1520, %r279;
+	selp.b64 	%rd195, %rd195, %rd32, %p28;
+	selp.b32 	%r280, 0, %r279, %p28;
+	sub.s32 	%r1520, %r1520, %r280;
+	selp.b32 	%r39, %r1521, %r105, %p28;
+	setp.eq.s32 	%p29, %r1521, 0;
+	or.pred  	%p76, %p29, %p28;
+	mov.u32 	%r1521, %r39;
+
+$L__BB0_22:
+	setp.eq.s32 	%p30, %r106, 0;
+	or.pred  	%p32, %p3, %p30;
+	or.pred  	%p33, %p32, %p76;
+	@%p33 bra 	$L__BB0_24;
+
+	ld.param.u64 	%rd190, [product8_param_0+16];
+	add.s32 	%r281, %r1521, 15;
+	shr.s32 	%r282, %r281, 4;
+	setp.lt.s32 	%p34, %r1520, %r282;
+	selp.b64 	%rd195, %rd195, %rd190, %p34;
+	selp.b32 	%r283, 0, %r282, %p34;
+	sub.s32 	%r1520, %r1520, %r283;
+	selp.b32 	%r1521, %r1521, %r106, %p34;
+
+$L__BB0_24:
+	setp.eq.s32 	%p75, %r111, 0;
+	mul.lo.s32 	%r285, %r1520, %r118;
+	or.b32  	%r46, %r285, %r8;
+	add.s32 	%r47, %r1521, -1;
+	min.s32 	%r289, %r46, %r47;
+	mul.wide.u32 	%rd22, %r289, %r121;
+	@%p75 bra 	$L__BB0_26;
+
+	add.s64 	%rd196, %rd32, %rd22;
+	bra.uni 	$L__BB0_27;
+
+$L__BB0_26:
+	add.s32 	%r292, %r46, 8;
+	min.s32 	%r293, %r292, %r47;
+	mul.wide.u32 	%rd63, %r293, %r121;
+	add.s64 	%rd196, %rd195, %rd63;
+
+$L__BB0_27:
+	add.s32 	%r1511, %r107, 255;
+	shr.u32 	%r1510, %r1511, 8;
+	mov.u32 	%r1509, %nctaid.z;
+	div.u32 	%r298, %r36, %r35;
+	mul.lo.s32 	%r299, %r298, %r1510;
+	div.u32 	%r301, %r299, %r1509;
+	add.s32 	%r302, %r299, %r1510;
+	div.u32 	%r303, %r302, %r1509;
+	and.b32  	%r305, %r6, 1;
+	setp.eq.b32 	%p36, %r305, 1;
+	add.s64 	%rd64, %rd195, %rd22;
+	selp.b64 	%rd65, %rd196, %rd64, %p36;
+	cvta.to.global.u64 	%rd66, %rd65;
+	mul.lo.s32 	%r306, %r301, 84;
+	cvt.s64.s32 	%rd67, %r306;
+	add.s64 	%rd68, %rd67, %rd66;
+	and.b64  	%rd26, %rd68, -16;
+	mul.lo.s32 	%r307, %r303, 84;
+	shr.s32 	%r308, %r107, 31;
+	shr.u32 	%r309, %r308, 24;
+	add.s32 	%r310, %r107, %r309;
+	shr.s32 	%r311, %r310, 8;
+	mul.lo.s32 	%r312, %r311, 84;
+	min.s32 	%r313, %r307, %r312;
+	cvt.s64.s32 	%rd69, %r313;
+	add.s64 	%rd70, %rd69, %rd66;
+	and.b64  	%rd27, %rd70, -16;
+	setp.le.u64 	%p37, %rd27, %rd26;
+	@%p37 bra 	$L__BB0_29;
+
+	sub.s64 	%rd72, %rd27, %rd26;
+	cvt.u32.u64 	%r314, %rd72;
+	// begin inline asm
+	// sm_90: cp.async.bulk.prefetch.L2.global [%rd26], %r314;
+	// end inline asm
+
+$L__BB0_29:
+	bar.warp.sync 	-1;
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+	shl.b32 	%r316, %r6, 4;
+	and.b32  	%r49, %r316, 496;
+	shl.b32 	%r317, %r6, 3;
+	and.b32  	%r50, %r317, 248;
+	cvta.to.global.u64 	%rd28, %rd34;
+	setp.lt.s32 	%p39, %r109, 1;
+	or.pred  	%p40, %p13, %p39;
+	@%p40 bra 	$L__BB0_32;
+
+	shl.b32 	%r319, %r1526, 8;
+	or.b32  	%r51, %r319, %r50;
+	mad.lo.s32 	%r320, %r109, 576, 1792;
+	shr.u32 	%r322, %r6, 4;
+	and.b32  	%r323, %r322, 268435454;
+	mov.u64 	%rd73, shared;
+	cvt.u32.u64 	%r324, %rd73;
+	mad.lo.s32 	%r325, %r320, %r323, %r324;
+	add.s32 	%r326, %r325, %r49;
+	add.s32 	%r1522, %r326, 1792;
+	mov.u32 	%r1523, 0;
+
+$L__BB0_31:
+	.pragma "nounroll";
+	mad.lo.s32 	%r328, %r1523, %r108, %r51;
+	mul.wide.u32 	%rd75, %r328, 2;
+	add.s64 	%rd74, %rd28, %rd75;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1522], [%rd74], 16;
+	// end inline asm
+	add.s32 	%r1522, %r1522, 576;
+	add.s32 	%r1523, %r1523, 1;
+	setp.lt.s32 	%p41, %r1523, %r109;
+	@%p41 bra 	$L__BB0_31;
+
+$L__BB0_32:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
+	or.pred  	%p44, %p16, %p39;
+	@%p44 bra 	$L__BB0_35;
+
+	shl.b32 	%r336, %r31, 8;
+	or.b32  	%r57, %r336, %r50;
+	mul.lo.s32 	%r337, %r109, 576;
+	add.s32 	%r338, %r337, 1792;
+	shr.u32 	%r340, %r6, 4;
+	and.b32  	%r341, %r340, 268435454;
+	mov.u64 	%rd76, shared;
+	cvt.u32.u64 	%r342, %rd76;
+	mad.lo.s32 	%r343, %r338, %r341, %r342;
+	add.s32 	%r344, %r343, %r49;
+	add.s32 	%r345, %r344, %r337;
+	add.s32 	%r1524, %r345, 3584;
+	mov.u32 	%r1525, 0;
+
+$L__BB0_34:
+	.pragma "nounroll";
+	mad.lo.s32 	%r347, %r1525, %r108, %r57;
+	mul.wide.u32 	%rd78, %r347, 2;
+	add.s64 	%rd77, %rd28, %rd78;
 	// begin inline asm
-	// sm_90: griddepcontrol.wait;
+	cp.async.cg.shared.global [%r1524], [%rd77], 16;
+	// end inline asm
+	add.s32 	%r1524, %r1524, 576;
+	add.s32 	%r1525, %r1525, 1;
+	setp.lt.s32 	%p45, %r1525, %r109;
+	@%p45 bra 	$L__BB0_34;
+
+$L__BB0_35:
+	// begin inline asm
+	cp.async.commit_group;
 	// end inline asm
 	mov.f32 	%f291, 0f00000000;
 	mov.f32 	%f290, %f291;
@@ -384,1258 +557,1303 @@ $L__BB0_19:
 	mov.f32 	%f286, %f291;
 	mov.f32 	%f285, %f291;
 	mov.f32 	%f284, %f291;
-	@%p11 bra 	$L__BB0_27;
+	@%p13 bra 	$L__BB0_46;
 
-	and.b32  	%r225, %r4, 31;
-	shr.u32 	%r226, %r225, 2;
-	add.s32 	%r227, %r73, -1;
-	cvt.u32.u64 	%r35, %rd13;
-	cvta.to.global.u64 	%rd18, %rd152;
-	cvt.u32.u64 	%r36, %rd153;
-	cvta.to.global.u64 	%rd19, %rd153;
-	cvta.to.global.u64 	%rd56, %rd26;
-	min.s32 	%r228, %r226, %r227;
-	mul.lo.s32 	%r229, %r228, %r72;
-	mul.wide.s32 	%rd57, %r229, 2;
-	add.s64 	%rd20, %rd56, %rd57;
-	mov.u32 	%r223, 0;
-	mov.u32 	%r1394, %r223;
+	shr.u32 	%r1508, %r6, 5;
+	mad.lo.s32 	%r348, %r109, 576, 1792;
+	mul.lo.s32 	%r351, %r1508, %r348;
+	shl.b32 	%r1527, %r351, 1;
+	mov.u64 	%rd80, shared;
 
-$L__BB0_21:
+$L__BB0_37:
 	.pragma "nounroll";
-	and.b32  	%r1047, %r4, 3;
-	bfi.b32 	%r1048, %r1395, %r1047, 5, 27;
-	mul.wide.s32 	%rd58, %r1048, 16;
-	add.s64 	%rd59, %rd20, %rd58;
-	ld.global.v4.u32 	{%r1049, %r1050, %r1051, %r1052}, [%rd59];
-	mov.u32 	%r792, 2;
-	ld.global.v4.u32 	{%r1053, %r1054, %r1055, %r1056}, [%rd59+64];
-	ld.global.v4.u32 	{%r1057, %r1058, %r1059, %r1060}, [%rd59+128];
-	ld.global.v4.u32 	{%r1061, %r1062, %r1063, %r1064}, [%rd59+192];
-	ld.global.v4.u32 	{%r1065, %r1066, %r1067, %r1068}, [%rd59+256];
-	ld.global.v4.u32 	{%r1069, %r1070, %r1071, %r1072}, [%rd59+320];
-	ld.global.v4.u32 	{%r1073, %r1074, %r1075, %r1076}, [%rd59+384];
-	ld.global.v4.u32 	{%r1077, %r1078, %r1079, %r1080}, [%rd59+448];
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.warp.sync 	-1;
-	shr.u32 	%r1081, %r4, 4;
-	and.b32  	%r1082, %r1081, 268435454;
-	add.s32 	%r1083, %r1394, %r1082;
-	mul.lo.s32 	%r1086, %r7, 112;
-	mad.lo.s32 	%r1087, %r1083, 1792, %r1086;
-	mul.lo.s32 	%r1088, %r1395, 84;
-	add.s32 	%r1089, %r1088, %r35;
-	and.b32  	%r1090, %r1089, 31;
-	add.s32 	%r1091, %r1087, %r1090;
-	shl.b32 	%r1092, %r4, 3;
-	and.b32  	%r1093, %r1092, 24;
-	add.s32 	%r1094, %r1093, 16;
-	add.s32 	%r1095, %r1094, %r1091;
-	cvt.u64.u32 	%rd60, %r1095;
-	mov.u64 	%rd61, shared;
-	add.s64 	%rd62, %rd61, %rd60;
-	ld.shared.u32 	%r231, [%rd62];
-	add.s32 	%r1096, %r1093, 20;
-	add.s32 	%r1097, %r1096, %r1091;
-	cvt.u64.u32 	%rd63, %r1097;
-	add.s64 	%rd64, %rd61, %rd63;
-	ld.shared.u32 	%r235, [%rd64];
+	mov.u32 	%r914, 2;
+	mad.lo.s32 	%r1171, %r8, 112, %r1527;
+	mul.lo.s32 	%r1172, %r1526, 84;
+	add.s32 	%r1173, %r1172, %r27;
+	and.b32  	%r1174, %r1173, 31;
+	add.s32 	%r1175, %r1171, %r1174;
+	and.b32  	%r1176, %r6, 2;
+	and.b32  	%r1178, %r317, 24;
+	add.s32 	%r1179, %r1178, 16;
+	add.s32 	%r1180, %r1179, %r1175;
+	cvt.u64.u32 	%rd79, %r1180;
+	add.s64 	%rd81, %rd80, %rd79;
+	ld.shared.u32 	%r353, [%rd81];
+	add.s32 	%r1181, %r1178, 20;
+	add.s32 	%r1182, %r1181, %r1175;
+	cvt.u64.u32 	%rd82, %r1182;
+	add.s64 	%rd83, %rd80, %rd82;
+	ld.shared.u32 	%r357, [%rd83];
+	mov.u32 	%r812, 0;
 	// begin inline asm
-	shf.r.wrap.b32 %r230, %r231, %r231, %r223;
+	shf.r.wrap.b32 %r352, %r353, %r353, %r812;
 	// end inline asm
-	and.b32  	%r1098, %r230, 50529027;
+	and.b32  	%r1183, %r352, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r234, %r235, %r235, %r223;
+	shf.r.wrap.b32 %r356, %r357, %r357, %r812;
 	// end inline asm
-	and.b32  	%r1099, %r234, 50529027;
-	shr.u32 	%r1100, %r1047, 1;
-	add.s32 	%r1101, %r1100, %r1091;
-	cvt.u64.u32 	%rd65, %r1101;
-	add.s64 	%rd66, %rd61, %rd65;
-	ld.shared.u8 	%r1102, [%rd66];
-	add.s32 	%r1103, %r1091, 80;
-	cvt.u64.u32 	%rd67, %r1103;
-	add.s64 	%rd68, %rd61, %rd67;
-	ld.shared.u32 	%r1104, [%rd68];
-	xor.b32  	%r242, %r1104, -2147483648;
-	and.b32  	%r1105, %r1102, 15;
-	shr.u32 	%r1106, %r1102, 4;
-	mov.u32 	%r894, 4;
-	prmt.b32 	%r1107, %r1106, %r1105, 8452;
-	mov.u32 	%r1108, 16704;
-	mov.u32 	%r1109, 1684300900;
-	prmt.b32 	%r239, %r1107, %r1109, %r1108;
-	mov.u32 	%r1029, 1677747200;
+	and.b32  	%r1184, %r356, 50529027;
+	shr.u32 	%r1185, %r1176, 1;
+	add.s32 	%r1186, %r1185, %r1175;
+	cvt.u64.u32 	%rd84, %r1186;
+	add.s64 	%rd85, %rd80, %rd84;
+	ld.shared.u8 	%r1187, [%rd85];
+	add.s32 	%r1188, %r1175, 80;
+	cvt.u64.u32 	%rd86, %r1188;
+	add.s64 	%rd87, %rd80, %rd86;
+	ld.shared.u32 	%r1189, [%rd87];
+	xor.b32  	%r364, %r1189, -2147483648;
+	and.b32  	%r1190, %r1187, 15;
+	shr.u32 	%r1191, %r1187, 4;
+	mov.u32 	%r1016, 4;
+	prmt.b32 	%r1192, %r1191, %r1190, 8452;
+	mov.u32 	%r1193, 16704;
+	mov.u32 	%r1194, 1684300900;
+	prmt.b32 	%r361, %r1192, %r1194, %r1193;
+	mov.u32 	%r1151, 1677747200;
 	// begin inline asm
-	sub.rn.f16x2 %r238, %r239, %r1029;
+	sub.rn.f16x2 %r360, %r361, %r1151;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r241, %r242, %r238;
+	mul.rn.f16x2 %r363, %r364, %r360;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r241; mov.b32 %r244, {a, a}; mov.b32 %r245, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r363; mov.b32 %r366, {a, a}; mov.b32 %r367, {b, b};}
 	// end inline asm
-	prmt.b32 	%r248, %r1098, %r1109, %r1108;
+	prmt.b32 	%r370, %r1183, %r1194, %r1193;
 	// begin inline asm
-	sub.rn.f16x2 %r247, %r248, %r1029;
+	sub.rn.f16x2 %r369, %r370, %r1151;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r250, %r247, %r244, %r245;
+	fma.rn.f16x2 %r372, %r369, %r366, %r367;
 	// end inline asm
-	mov.u32 	%r1110, 17218;
-	prmt.b32 	%r255, %r1098, %r1109, %r1110;
+	mov.u32 	%r1195, 17218;
+	prmt.b32 	%r377, %r1183, %r1194, %r1195;
 	// begin inline asm
-	sub.rn.f16x2 %r254, %r255, %r1029;
+	sub.rn.f16x2 %r376, %r377, %r1151;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r257, %r254, %r244, %r245;
+	fma.rn.f16x2 %r379, %r376, %r366, %r367;
 	// end inline asm
-	prmt.b32 	%r262, %r1099, %r1109, %r1108;
+	prmt.b32 	%r384, %r1184, %r1194, %r1193;
 	// begin inline asm
-	sub.rn.f16x2 %r261, %r262, %r1029;
+	sub.rn.f16x2 %r383, %r384, %r1151;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r264, %r261, %r244, %r245;
+	fma.rn.f16x2 %r386, %r383, %r366, %r367;
 	// end inline asm
-	prmt.b32 	%r269, %r1099, %r1109, %r1110;
+	prmt.b32 	%r391, %r1184, %r1194, %r1195;
 	// begin inline asm
-	sub.rn.f16x2 %r268, %r269, %r1029;
+	sub.rn.f16x2 %r390, %r391, %r1151;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r271, %r268, %r244, %r245;
+	fma.rn.f16x2 %r393, %r390, %r366, %r367;
 	// end inline asm
-	add.s32 	%r1111, %r1088, %r36;
-	and.b32  	%r1112, %r1111, 31;
-	add.s32 	%r1113, %r1087, %r1112;
-	add.s32 	%r1114, %r1113, 896;
-	add.s32 	%r1115, %r1094, %r1114;
-	cvt.u64.u32 	%rd69, %r1115;
-	add.s64 	%rd70, %rd61, %rd69;
-	ld.shared.u32 	%r277, [%rd70];
-	add.s32 	%r1116, %r1096, %r1114;
-	cvt.u64.u32 	%rd71, %r1116;
-	add.s64 	%rd72, %rd61, %rd71;
-	ld.shared.u32 	%r281, [%rd72];
+	cvt.u32.u64 	%r1196, %rd193;
+	add.s32 	%r1197, %r1172, %r1196;
+	and.b32  	%r1198, %r1197, 31;
+	add.s32 	%r1199, %r1171, %r1198;
+	add.s32 	%r1200, %r1199, 896;
+	add.s32 	%r1201, %r1179, %r1200;
+	cvt.u64.u32 	%rd88, %r1201;
+	add.s64 	%rd89, %rd80, %rd88;
+	ld.shared.u32 	%r399, [%rd89];
+	add.s32 	%r1202, %r1181, %r1200;
+	cvt.u64.u32 	%rd90, %r1202;
+	add.s64 	%rd91, %rd80, %rd90;
+	ld.shared.u32 	%r403, [%rd91];
 	// begin inline asm
-	shf.r.wrap.b32 %r275, %r277, %r277, %r223;
+	shf.r.wrap.b32 %r397, %r399, %r399, %r812;
 	// end inline asm
-	and.b32  	%r1117, %r275, 50529027;
+	and.b32  	%r1203, %r397, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r279, %r281, %r281, %r223;
+	shf.r.wrap.b32 %r401, %r403, %r403, %r812;
 	// end inline asm
-	and.b32  	%r1118, %r279, 50529027;
-	add.s32 	%r1119, %r1100, %r1114;
-	cvt.u64.u32 	%rd73, %r1119;
-	add.s64 	%rd74, %rd61, %rd73;
-	ld.shared.u8 	%r1120, [%rd74];
-	add.s32 	%r1121, %r1113, 976;
-	cvt.u64.u32 	%rd75, %r1121;
-	add.s64 	%rd76, %rd61, %rd75;
-	ld.shared.u32 	%r1122, [%rd76];
-	xor.b32  	%r287, %r1122, -2147483648;
-	and.b32  	%r1123, %r1120, 15;
-	shr.u32 	%r1124, %r1120, 4;
-	prmt.b32 	%r1125, %r1124, %r1123, 8452;
-	prmt.b32 	%r284, %r1125, %r1109, %r1108;
+	and.b32  	%r1204, %r401, 50529027;
+	add.s32 	%r1205, %r1185, %r1200;
+	cvt.u64.u32 	%rd92, %r1205;
+	add.s64 	%rd93, %rd80, %rd92;
+	ld.shared.u8 	%r1206, [%rd93];
+	add.s32 	%r1207, %r1199, 976;
+	cvt.u64.u32 	%rd94, %r1207;
+	add.s64 	%rd95, %rd80, %rd94;
+	ld.shared.u32 	%r1208, [%rd95];
+	xor.b32  	%r409, %r1208, -2147483648;
+	and.b32  	%r1209, %r1206, 15;
+	shr.u32 	%r1210, %r1206, 4;
+	prmt.b32 	%r1211, %r1210, %r1209, 8452;
+	prmt.b32 	%r406, %r1211, %r1194, %r1193;
 	// begin inline asm
-	sub.rn.f16x2 %r283, %r284, %r1029;
+	sub.rn.f16x2 %r405, %r406, %r1151;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r286, %r287, %r283;
+	mul.rn.f16x2 %r408, %r409, %r405;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r286; mov.b32 %r289, {a, a}; mov.b32 %r290, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r408; mov.b32 %r411, {a, a}; mov.b32 %r412, {b, b};}
 	// end inline asm
-	prmt.b32 	%r293, %r1117, %r1109, %r1108;
+	prmt.b32 	%r415, %r1203, %r1194, %r1193;
 	// begin inline asm
-	sub.rn.f16x2 %r292, %r293, %r1029;
+	sub.rn.f16x2 %r414, %r415, %r1151;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r295, %r292, %r289, %r290;
+	fma.rn.f16x2 %r417, %r414, %r411, %r412;
 	// end inline asm
-	prmt.b32 	%r300, %r1117, %r1109, %r1110;
+	prmt.b32 	%r422, %r1203, %r1194, %r1195;
 	// begin inline asm
-	sub.rn.f16x2 %r299, %r300, %r1029;
+	sub.rn.f16x2 %r421, %r422, %r1151;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r302, %r299, %r289, %r290;
+	fma.rn.f16x2 %r424, %r421, %r411, %r412;
 	// end inline asm
-	prmt.b32 	%r307, %r1118, %r1109, %r1108;
+	prmt.b32 	%r429, %r1204, %r1194, %r1193;
 	// begin inline asm
-	sub.rn.f16x2 %r306, %r307, %r1029;
+	sub.rn.f16x2 %r428, %r429, %r1151;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r309, %r306, %r289, %r290;
+	fma.rn.f16x2 %r431, %r428, %r411, %r412;
 	// end inline asm
-	prmt.b32 	%r314, %r1118, %r1109, %r1110;
+	prmt.b32 	%r436, %r1204, %r1194, %r1195;
 	// begin inline asm
-	sub.rn.f16x2 %r313, %r314, %r1029;
+	sub.rn.f16x2 %r435, %r436, %r1151;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r316, %r313, %r289, %r290;
+	fma.rn.f16x2 %r438, %r435, %r411, %r412;
 	// end inline asm
+	and.b32  	%r1213, %r316, 48;
+	and.b32  	%r1214, %r6, 31;
+	shr.u32 	%r1215, %r1214, 2;
+	add.s32 	%r1216, %r109, -1;
+	min.s32 	%r1217, %r1215, %r1216;
+	mul.lo.s32 	%r1218, %r1217, 576;
+	or.b32  	%r1219, %r1213, %r1218;
+	add.s32 	%r1220, %r1219, %r1527;
+	add.s32 	%r1221, %r1220, 1792;
+	cvt.u64.u32 	%rd96, %r1221;
+	add.s64 	%rd97, %rd80, %rd96;
+	ld.shared.v4.u32 	{%r1222, %r1223, %r1224, %r1225}, [%rd97];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r250,%r295,%r257,%r302}, {%r1049,%r1050}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r372,%r417,%r379,%r424}, {%r1222,%r1223}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r264,%r309,%r271,%r316}, {%r1051,%r1052}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r386,%r431,%r393,%r438}, {%r1224,%r1225}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	ld.shared.u32 	%r334, [%rd62];
-	ld.shared.u32 	%r338, [%rd64];
+	ld.shared.u32 	%r456, [%rd81];
+	ld.shared.u32 	%r460, [%rd83];
 	// begin inline asm
-	shf.r.wrap.b32 %r332, %r334, %r334, %r792;
+	shf.r.wrap.b32 %r454, %r456, %r456, %r914;
 	// end inline asm
-	and.b32  	%r1126, %r332, 50529027;
+	and.b32  	%r1226, %r454, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r336, %r338, %r338, %r792;
+	shf.r.wrap.b32 %r458, %r460, %r460, %r914;
 	// end inline asm
-	and.b32  	%r1127, %r336, 50529027;
-	or.b32  	%r1128, %r1100, 2;
-	add.s32 	%r1129, %r1128, %r1091;
-	cvt.u64.u32 	%rd77, %r1129;
-	add.s64 	%rd78, %rd61, %rd77;
-	ld.shared.u8 	%r1130, [%rd78];
-	ld.shared.u32 	%r1131, [%rd68];
-	xor.b32  	%r344, %r1131, -2147483648;
-	and.b32  	%r1132, %r1130, 15;
-	shr.u32 	%r1133, %r1130, 4;
-	prmt.b32 	%r1134, %r1133, %r1132, 8452;
-	prmt.b32 	%r341, %r1134, %r1109, %r1108;
+	and.b32  	%r1227, %r458, 50529027;
+	or.b32  	%r1228, %r1185, 2;
+	add.s32 	%r1229, %r1228, %r1175;
+	cvt.u64.u32 	%rd98, %r1229;
+	add.s64 	%rd99, %rd80, %rd98;
+	ld.shared.u8 	%r1230, [%rd99];
+	ld.shared.u32 	%r1231, [%rd87];
+	xor.b32  	%r466, %r1231, -2147483648;
+	and.b32  	%r1232, %r1230, 15;
+	shr.u32 	%r1233, %r1230, 4;
+	prmt.b32 	%r1234, %r1233, %r1232, 8452;
+	prmt.b32 	%r463, %r1234, %r1194, %r1193;
 	// begin inline asm
-	sub.rn.f16x2 %r340, %r341, %r1029;
+	sub.rn.f16x2 %r462, %r463, %r1151;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r343, %r344, %r340;
+	mul.rn.f16x2 %r465, %r466, %r462;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r343; mov.b32 %r346, {a, a}; mov.b32 %r347, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r465; mov.b32 %r468, {a, a}; mov.b32 %r469, {b, b};}
 	// end inline asm
-	prmt.b32 	%r350, %r1126, %r1109, %r1108;
+	prmt.b32 	%r472, %r1226, %r1194, %r1193;
 	// begin inline asm
-	sub.rn.f16x2 %r349, %r350, %r1029;
+	sub.rn.f16x2 %r471, %r472, %r1151;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r352, %r349, %r346, %r347;
+	fma.rn.f16x2 %r474, %r471, %r468, %r469;
 	// end inline asm
-	prmt.b32 	%r357, %r1126, %r1109, %r1110;
+	prmt.b32 	%r479, %r1226, %r1194, %r1195;
 	// begin inline asm
-	sub.rn.f16x2 %r356, %r357, %r1029;
+	sub.rn.f16x2 %r478, %r479, %r1151;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r359, %r356, %r346, %r347;
+	fma.rn.f16x2 %r481, %r478, %r468, %r469;
 	// end inline asm
-	prmt.b32 	%r364, %r1127, %r1109, %r1108;
+	prmt.b32 	%r486, %r1227, %r1194, %r1193;
 	// begin inline asm
-	sub.rn.f16x2 %r363, %r364, %r1029;
+	sub.rn.f16x2 %r485, %r486, %r1151;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r366, %r363, %r346, %r347;
+	fma.rn.f16x2 %r488, %r485, %r468, %r469;
 	// end inline asm
-	prmt.b32 	%r371, %r1127, %r1109, %r1110;
+	prmt.b32 	%r493, %r1227, %r1194, %r1195;
 	// begin inline asm
-	sub.rn.f16x2 %r370, %r371, %r1029;
+	sub.rn.f16x2 %r492, %r493, %r1151;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r373, %r370, %r346, %r347;
+	fma.rn.f16x2 %r495, %r492, %r468, %r469;
 	// end inline asm
-	ld.shared.u32 	%r379, [%rd70];
-	ld.shared.u32 	%r383, [%rd72];
+	ld.shared.u32 	%r501, [%rd89];
+	ld.shared.u32 	%r505, [%rd91];
 	// begin inline asm
-	shf.r.wrap.b32 %r377, %r379, %r379, %r792;
+	shf.r.wrap.b32 %r499, %r501, %r501, %r914;
 	// end inline asm
-	and.b32  	%r1135, %r377, 50529027;
+	and.b32  	%r1235, %r499, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r381, %r383, %r383, %r792;
+	shf.r.wrap.b32 %r503, %r505, %r505, %r914;
 	// end inline asm
-	and.b32  	%r1136, %r381, 50529027;
-	add.s32 	%r1137, %r1128, %r1114;
-	cvt.u64.u32 	%rd79, %r1137;
-	add.s64 	%rd80, %rd61, %rd79;
-	ld.shared.u8 	%r1138, [%rd80];
-	ld.shared.u32 	%r1139, [%rd76];
-	xor.b32  	%r389, %r1139, -2147483648;
-	and.b32  	%r1140, %r1138, 15;
-	shr.u32 	%r1141, %r1138, 4;
-	prmt.b32 	%r1142, %r1141, %r1140, 8452;
-	prmt.b32 	%r386, %r1142, %r1109, %r1108;
-	// begin inline asm
-	sub.rn.f16x2 %r385, %r386, %r1029;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r388, %r389, %r385;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r388; mov.b32 %r391, {a, a}; mov.b32 %r392, {b, b};}
-	// end inline asm
-	prmt.b32 	%r395, %r1135, %r1109, %r1108;
-	// begin inline asm
-	sub.rn.f16x2 %r394, %r395, %r1029;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r397, %r394, %r391, %r392;
-	// end inline asm
-	prmt.b32 	%r402, %r1135, %r1109, %r1110;
-	// begin inline asm
-	sub.rn.f16x2 %r401, %r402, %r1029;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r404, %r401, %r391, %r392;
-	// end inline asm
-	prmt.b32 	%r409, %r1136, %r1109, %r1108;
-	// begin inline asm
-	sub.rn.f16x2 %r408, %r409, %r1029;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r411, %r408, %r391, %r392;
-	// end inline asm
-	prmt.b32 	%r416, %r1136, %r1109, %r1110;
-	// begin inline asm
-	sub.rn.f16x2 %r415, %r416, %r1029;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r418, %r415, %r391, %r392;
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r352,%r397,%r359,%r404}, {%r1053,%r1054}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r366,%r411,%r373,%r418}, {%r1055,%r1056}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r436, [%rd62];
-	ld.shared.u32 	%r440, [%rd64];
-	// begin inline asm
-	shf.r.wrap.b32 %r434, %r436, %r436, %r894;
-	// end inline asm
-	and.b32  	%r1143, %r434, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r438, %r440, %r440, %r894;
-	// end inline asm
-	and.b32  	%r1144, %r438, 50529027;
-	or.b32  	%r1145, %r1100, 4;
-	add.s32 	%r1146, %r1145, %r1091;
-	cvt.u64.u32 	%rd81, %r1146;
-	add.s64 	%rd82, %rd61, %rd81;
-	ld.shared.u8 	%r1147, [%rd82];
-	ld.shared.u32 	%r1148, [%rd68];
-	xor.b32  	%r446, %r1148, -2147483648;
-	and.b32  	%r1149, %r1147, 15;
-	shr.u32 	%r1150, %r1147, 4;
-	prmt.b32 	%r1151, %r1150, %r1149, 8452;
-	prmt.b32 	%r443, %r1151, %r1109, %r1108;
-	// begin inline asm
-	sub.rn.f16x2 %r442, %r443, %r1029;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r445, %r446, %r442;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r445; mov.b32 %r448, {a, a}; mov.b32 %r449, {b, b};}
-	// end inline asm
-	prmt.b32 	%r452, %r1143, %r1109, %r1108;
-	// begin inline asm
-	sub.rn.f16x2 %r451, %r452, %r1029;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r454, %r451, %r448, %r449;
-	// end inline asm
-	prmt.b32 	%r459, %r1143, %r1109, %r1110;
-	// begin inline asm
-	sub.rn.f16x2 %r458, %r459, %r1029;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r461, %r458, %r448, %r449;
-	// end inline asm
-	prmt.b32 	%r466, %r1144, %r1109, %r1108;
-	// begin inline asm
-	sub.rn.f16x2 %r465, %r466, %r1029;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r468, %r465, %r448, %r449;
-	// end inline asm
-	prmt.b32 	%r473, %r1144, %r1109, %r1110;
-	// begin inline asm
-	sub.rn.f16x2 %r472, %r473, %r1029;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r475, %r472, %r448, %r449;
-	// end inline asm
-	ld.shared.u32 	%r481, [%rd70];
-	ld.shared.u32 	%r485, [%rd72];
-	// begin inline asm
-	shf.r.wrap.b32 %r479, %r481, %r481, %r894;
-	// end inline asm
-	and.b32  	%r1152, %r479, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r483, %r485, %r485, %r894;
-	// end inline asm
-	and.b32  	%r1153, %r483, 50529027;
-	add.s32 	%r1154, %r1145, %r1114;
-	cvt.u64.u32 	%rd83, %r1154;
-	add.s64 	%rd84, %rd61, %rd83;
-	ld.shared.u8 	%r1155, [%rd84];
-	ld.shared.u32 	%r1156, [%rd76];
-	xor.b32  	%r491, %r1156, -2147483648;
-	and.b32  	%r1157, %r1155, 15;
-	shr.u32 	%r1158, %r1155, 4;
-	prmt.b32 	%r1159, %r1158, %r1157, 8452;
-	prmt.b32 	%r488, %r1159, %r1109, %r1108;
-	// begin inline asm
-	sub.rn.f16x2 %r487, %r488, %r1029;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r490, %r491, %r487;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r490; mov.b32 %r493, {a, a}; mov.b32 %r494, {b, b};}
-	// end inline asm
-	prmt.b32 	%r497, %r1152, %r1109, %r1108;
-	// begin inline asm
-	sub.rn.f16x2 %r496, %r497, %r1029;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r499, %r496, %r493, %r494;
-	// end inline asm
-	prmt.b32 	%r504, %r1152, %r1109, %r1110;
-	// begin inline asm
-	sub.rn.f16x2 %r503, %r504, %r1029;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r506, %r503, %r493, %r494;
-	// end inline asm
-	prmt.b32 	%r511, %r1153, %r1109, %r1108;
-	// begin inline asm
-	sub.rn.f16x2 %r510, %r511, %r1029;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r513, %r510, %r493, %r494;
-	// end inline asm
-	prmt.b32 	%r518, %r1153, %r1109, %r1110;
-	// begin inline asm
-	sub.rn.f16x2 %r517, %r518, %r1029;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r520, %r517, %r493, %r494;
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r454,%r499,%r461,%r506}, {%r1057,%r1058}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r468,%r513,%r475,%r520}, {%r1059,%r1060}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r538, [%rd62];
-	ld.shared.u32 	%r542, [%rd64];
-	mov.u32 	%r996, 6;
-	// begin inline asm
-	shf.r.wrap.b32 %r536, %r538, %r538, %r996;
-	// end inline asm
-	and.b32  	%r1160, %r536, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r540, %r542, %r542, %r996;
-	// end inline asm
-	and.b32  	%r1161, %r540, 50529027;
-	or.b32  	%r1162, %r1100, 6;
-	add.s32 	%r1163, %r1162, %r1091;
-	cvt.u64.u32 	%rd85, %r1163;
-	add.s64 	%rd86, %rd61, %rd85;
-	ld.shared.u8 	%r1164, [%rd86];
-	ld.shared.u32 	%r1165, [%rd68];
-	xor.b32  	%r548, %r1165, -2147483648;
-	and.b32  	%r1166, %r1164, 15;
-	shr.u32 	%r1167, %r1164, 4;
-	prmt.b32 	%r1168, %r1167, %r1166, 8452;
-	prmt.b32 	%r545, %r1168, %r1109, %r1108;
-	// begin inline asm
-	sub.rn.f16x2 %r544, %r545, %r1029;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r547, %r548, %r544;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r547; mov.b32 %r550, {a, a}; mov.b32 %r551, {b, b};}
-	// end inline asm
-	prmt.b32 	%r554, %r1160, %r1109, %r1108;
-	// begin inline asm
-	sub.rn.f16x2 %r553, %r554, %r1029;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r556, %r553, %r550, %r551;
-	// end inline asm
-	prmt.b32 	%r561, %r1160, %r1109, %r1110;
-	// begin inline asm
-	sub.rn.f16x2 %r560, %r561, %r1029;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r563, %r560, %r550, %r551;
-	// end inline asm
-	prmt.b32 	%r568, %r1161, %r1109, %r1108;
-	// begin inline asm
-	sub.rn.f16x2 %r567, %r568, %r1029;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r570, %r567, %r550, %r551;
-	// end inline asm
-	prmt.b32 	%r575, %r1161, %r1109, %r1110;
-	// begin inline asm
-	sub.rn.f16x2 %r574, %r575, %r1029;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r577, %r574, %r550, %r551;
-	// end inline asm
-	ld.shared.u32 	%r583, [%rd70];
-	ld.shared.u32 	%r587, [%rd72];
-	// begin inline asm
-	shf.r.wrap.b32 %r581, %r583, %r583, %r996;
-	// end inline asm
-	and.b32  	%r1169, %r581, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r585, %r587, %r587, %r996;
-	// end inline asm
-	and.b32  	%r1170, %r585, 50529027;
-	add.s32 	%r1171, %r1162, %r1114;
-	cvt.u64.u32 	%rd87, %r1171;
-	add.s64 	%rd88, %rd61, %rd87;
-	ld.shared.u8 	%r1172, [%rd88];
-	ld.shared.u32 	%r1173, [%rd76];
-	xor.b32  	%r593, %r1173, -2147483648;
-	and.b32  	%r1174, %r1172, 15;
-	shr.u32 	%r1175, %r1172, 4;
-	prmt.b32 	%r1176, %r1175, %r1174, 8452;
-	prmt.b32 	%r590, %r1176, %r1109, %r1108;
-	// begin inline asm
-	sub.rn.f16x2 %r589, %r590, %r1029;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r592, %r593, %r589;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r592; mov.b32 %r595, {a, a}; mov.b32 %r596, {b, b};}
-	// end inline asm
-	prmt.b32 	%r599, %r1169, %r1109, %r1108;
-	// begin inline asm
-	sub.rn.f16x2 %r598, %r599, %r1029;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r601, %r598, %r595, %r596;
-	// end inline asm
-	prmt.b32 	%r606, %r1169, %r1109, %r1110;
-	// begin inline asm
-	sub.rn.f16x2 %r605, %r606, %r1029;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r608, %r605, %r595, %r596;
-	// end inline asm
-	prmt.b32 	%r613, %r1170, %r1109, %r1108;
-	// begin inline asm
-	sub.rn.f16x2 %r612, %r613, %r1029;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r615, %r612, %r595, %r596;
-	// end inline asm
-	prmt.b32 	%r620, %r1170, %r1109, %r1110;
-	// begin inline asm
-	sub.rn.f16x2 %r619, %r620, %r1029;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r622, %r619, %r595, %r596;
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r556,%r601,%r563,%r608}, {%r1061,%r1062}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r570,%r615,%r577,%r622}, {%r1063,%r1064}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	add.s32 	%r1177, %r1093, 48;
-	add.s32 	%r1178, %r1177, %r1091;
-	cvt.u64.u32 	%rd89, %r1178;
-	add.s64 	%rd90, %rd61, %rd89;
-	ld.shared.u32 	%r640, [%rd90];
-	add.s32 	%r1179, %r1093, 52;
-	add.s32 	%r1180, %r1179, %r1091;
-	cvt.u64.u32 	%rd91, %r1180;
-	add.s64 	%rd92, %rd61, %rd91;
-	ld.shared.u32 	%r644, [%rd92];
-	// begin inline asm
-	shf.r.wrap.b32 %r638, %r640, %r640, %r223;
-	// end inline asm
-	and.b32  	%r1181, %r638, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r642, %r644, %r644, %r223;
-	// end inline asm
-	and.b32  	%r1182, %r642, 50529027;
-	or.b32  	%r1183, %r1100, 8;
-	add.s32 	%r1184, %r1183, %r1091;
-	cvt.u64.u32 	%rd93, %r1184;
-	add.s64 	%rd94, %rd61, %rd93;
-	ld.shared.u8 	%r1185, [%rd94];
-	ld.shared.u32 	%r1186, [%rd68];
-	xor.b32  	%r650, %r1186, -2147483648;
-	and.b32  	%r1187, %r1185, 15;
-	shr.u32 	%r1188, %r1185, 4;
-	prmt.b32 	%r1189, %r1188, %r1187, 8452;
-	prmt.b32 	%r647, %r1189, %r1109, %r1108;
-	// begin inline asm
-	sub.rn.f16x2 %r646, %r647, %r1029;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r649, %r650, %r646;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r649; mov.b32 %r652, {a, a}; mov.b32 %r653, {b, b};}
-	// end inline asm
-	prmt.b32 	%r656, %r1181, %r1109, %r1108;
-	// begin inline asm
-	sub.rn.f16x2 %r655, %r656, %r1029;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r658, %r655, %r652, %r653;
-	// end inline asm
-	prmt.b32 	%r663, %r1181, %r1109, %r1110;
-	// begin inline asm
-	sub.rn.f16x2 %r662, %r663, %r1029;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r665, %r662, %r652, %r653;
-	// end inline asm
-	prmt.b32 	%r670, %r1182, %r1109, %r1108;
-	// begin inline asm
-	sub.rn.f16x2 %r669, %r670, %r1029;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r672, %r669, %r652, %r653;
-	// end inline asm
-	prmt.b32 	%r677, %r1182, %r1109, %r1110;
-	// begin inline asm
-	sub.rn.f16x2 %r676, %r677, %r1029;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r679, %r676, %r652, %r653;
-	// end inline asm
-	add.s32 	%r1190, %r1177, %r1114;
-	cvt.u64.u32 	%rd95, %r1190;
-	add.s64 	%rd96, %rd61, %rd95;
-	ld.shared.u32 	%r685, [%rd96];
-	add.s32 	%r1191, %r1179, %r1114;
-	cvt.u64.u32 	%rd97, %r1191;
-	add.s64 	%rd98, %rd61, %rd97;
-	ld.shared.u32 	%r689, [%rd98];
-	// begin inline asm
-	shf.r.wrap.b32 %r683, %r685, %r685, %r223;
-	// end inline asm
-	and.b32  	%r1192, %r683, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r687, %r689, %r689, %r223;
-	// end inline asm
-	and.b32  	%r1193, %r687, 50529027;
-	add.s32 	%r1194, %r1183, %r1114;
-	cvt.u64.u32 	%rd99, %r1194;
-	add.s64 	%rd100, %rd61, %rd99;
-	ld.shared.u8 	%r1195, [%rd100];
-	ld.shared.u32 	%r1196, [%rd76];
-	xor.b32  	%r695, %r1196, -2147483648;
-	and.b32  	%r1197, %r1195, 15;
-	shr.u32 	%r1198, %r1195, 4;
-	prmt.b32 	%r1199, %r1198, %r1197, 8452;
-	prmt.b32 	%r692, %r1199, %r1109, %r1108;
-	// begin inline asm
-	sub.rn.f16x2 %r691, %r692, %r1029;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r694, %r695, %r691;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r694; mov.b32 %r697, {a, a}; mov.b32 %r698, {b, b};}
-	// end inline asm
-	prmt.b32 	%r701, %r1192, %r1109, %r1108;
-	// begin inline asm
-	sub.rn.f16x2 %r700, %r701, %r1029;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r703, %r700, %r697, %r698;
-	// end inline asm
-	prmt.b32 	%r708, %r1192, %r1109, %r1110;
-	// begin inline asm
-	sub.rn.f16x2 %r707, %r708, %r1029;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r710, %r707, %r697, %r698;
-	// end inline asm
-	prmt.b32 	%r715, %r1193, %r1109, %r1108;
-	// begin inline asm
-	sub.rn.f16x2 %r714, %r715, %r1029;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r717, %r714, %r697, %r698;
-	// end inline asm
-	prmt.b32 	%r722, %r1193, %r1109, %r1110;
-	// begin inline asm
-	sub.rn.f16x2 %r721, %r722, %r1029;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r724, %r721, %r697, %r698;
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r658,%r703,%r665,%r710}, {%r1065,%r1066}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r672,%r717,%r679,%r724}, {%r1067,%r1068}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r742, [%rd90];
-	ld.shared.u32 	%r746, [%rd92];
-	// begin inline asm
-	shf.r.wrap.b32 %r740, %r742, %r742, %r792;
-	// end inline asm
-	and.b32  	%r1200, %r740, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r744, %r746, %r746, %r792;
-	// end inline asm
-	and.b32  	%r1201, %r744, 50529027;
-	or.b32  	%r1202, %r1100, 10;
-	add.s32 	%r1203, %r1202, %r1091;
-	cvt.u64.u32 	%rd101, %r1203;
-	add.s64 	%rd102, %rd61, %rd101;
-	ld.shared.u8 	%r1204, [%rd102];
-	ld.shared.u32 	%r1205, [%rd68];
-	xor.b32  	%r752, %r1205, -2147483648;
-	and.b32  	%r1206, %r1204, 15;
-	shr.u32 	%r1207, %r1204, 4;
-	prmt.b32 	%r1208, %r1207, %r1206, 8452;
-	prmt.b32 	%r749, %r1208, %r1109, %r1108;
-	// begin inline asm
-	sub.rn.f16x2 %r748, %r749, %r1029;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r751, %r752, %r748;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r751; mov.b32 %r754, {a, a}; mov.b32 %r755, {b, b};}
-	// end inline asm
-	prmt.b32 	%r758, %r1200, %r1109, %r1108;
-	// begin inline asm
-	sub.rn.f16x2 %r757, %r758, %r1029;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r760, %r757, %r754, %r755;
-	// end inline asm
-	prmt.b32 	%r765, %r1200, %r1109, %r1110;
-	// begin inline asm
-	sub.rn.f16x2 %r764, %r765, %r1029;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r767, %r764, %r754, %r755;
-	// end inline asm
-	prmt.b32 	%r772, %r1201, %r1109, %r1108;
-	// begin inline asm
-	sub.rn.f16x2 %r771, %r772, %r1029;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r774, %r771, %r754, %r755;
-	// end inline asm
-	prmt.b32 	%r779, %r1201, %r1109, %r1110;
-	// begin inline asm
-	sub.rn.f16x2 %r778, %r779, %r1029;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r781, %r778, %r754, %r755;
-	// end inline asm
-	ld.shared.u32 	%r787, [%rd96];
-	ld.shared.u32 	%r791, [%rd98];
-	// begin inline asm
-	shf.r.wrap.b32 %r785, %r787, %r787, %r792;
-	// end inline asm
-	and.b32  	%r1209, %r785, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r789, %r791, %r791, %r792;
-	// end inline asm
-	and.b32  	%r1210, %r789, 50529027;
-	add.s32 	%r1211, %r1202, %r1114;
-	cvt.u64.u32 	%rd103, %r1211;
-	add.s64 	%rd104, %rd61, %rd103;
-	ld.shared.u8 	%r1212, [%rd104];
-	ld.shared.u32 	%r1213, [%rd76];
-	xor.b32  	%r797, %r1213, -2147483648;
-	and.b32  	%r1214, %r1212, 15;
-	shr.u32 	%r1215, %r1212, 4;
-	prmt.b32 	%r1216, %r1215, %r1214, 8452;
-	prmt.b32 	%r794, %r1216, %r1109, %r1108;
-	// begin inline asm
-	sub.rn.f16x2 %r793, %r794, %r1029;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r796, %r797, %r793;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r796; mov.b32 %r799, {a, a}; mov.b32 %r800, {b, b};}
-	// end inline asm
-	prmt.b32 	%r803, %r1209, %r1109, %r1108;
-	// begin inline asm
-	sub.rn.f16x2 %r802, %r803, %r1029;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r805, %r802, %r799, %r800;
-	// end inline asm
-	prmt.b32 	%r810, %r1209, %r1109, %r1110;
-	// begin inline asm
-	sub.rn.f16x2 %r809, %r810, %r1029;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r812, %r809, %r799, %r800;
-	// end inline asm
-	prmt.b32 	%r817, %r1210, %r1109, %r1108;
-	// begin inline asm
-	sub.rn.f16x2 %r816, %r817, %r1029;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r819, %r816, %r799, %r800;
-	// end inline asm
-	prmt.b32 	%r824, %r1210, %r1109, %r1110;
-	// begin inline asm
-	sub.rn.f16x2 %r823, %r824, %r1029;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r826, %r823, %r799, %r800;
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r760,%r805,%r767,%r812}, {%r1069,%r1070}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r774,%r819,%r781,%r826}, {%r1071,%r1072}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r844, [%rd90];
-	ld.shared.u32 	%r848, [%rd92];
-	// begin inline asm
-	shf.r.wrap.b32 %r842, %r844, %r844, %r894;
-	// end inline asm
-	and.b32  	%r1217, %r842, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r846, %r848, %r848, %r894;
-	// end inline asm
-	and.b32  	%r1218, %r846, 50529027;
-	or.b32  	%r1219, %r1100, 12;
-	add.s32 	%r1220, %r1219, %r1091;
-	cvt.u64.u32 	%rd105, %r1220;
-	add.s64 	%rd106, %rd61, %rd105;
-	ld.shared.u8 	%r1221, [%rd106];
-	ld.shared.u32 	%r1222, [%rd68];
-	xor.b32  	%r854, %r1222, -2147483648;
-	and.b32  	%r1223, %r1221, 15;
-	shr.u32 	%r1224, %r1221, 4;
-	prmt.b32 	%r1225, %r1224, %r1223, 8452;
-	prmt.b32 	%r851, %r1225, %r1109, %r1108;
-	// begin inline asm
-	sub.rn.f16x2 %r850, %r851, %r1029;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r853, %r854, %r850;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r853; mov.b32 %r856, {a, a}; mov.b32 %r857, {b, b};}
-	// end inline asm
-	prmt.b32 	%r860, %r1217, %r1109, %r1108;
-	// begin inline asm
-	sub.rn.f16x2 %r859, %r860, %r1029;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r862, %r859, %r856, %r857;
-	// end inline asm
-	prmt.b32 	%r867, %r1217, %r1109, %r1110;
-	// begin inline asm
-	sub.rn.f16x2 %r866, %r867, %r1029;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r869, %r866, %r856, %r857;
-	// end inline asm
-	prmt.b32 	%r874, %r1218, %r1109, %r1108;
-	// begin inline asm
-	sub.rn.f16x2 %r873, %r874, %r1029;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r876, %r873, %r856, %r857;
-	// end inline asm
-	prmt.b32 	%r881, %r1218, %r1109, %r1110;
-	// begin inline asm
-	sub.rn.f16x2 %r880, %r881, %r1029;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r883, %r880, %r856, %r857;
-	// end inline asm
-	ld.shared.u32 	%r889, [%rd96];
-	ld.shared.u32 	%r893, [%rd98];
-	// begin inline asm
-	shf.r.wrap.b32 %r887, %r889, %r889, %r894;
-	// end inline asm
-	and.b32  	%r1226, %r887, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r891, %r893, %r893, %r894;
-	// end inline asm
-	and.b32  	%r1227, %r891, 50529027;
-	add.s32 	%r1228, %r1219, %r1114;
-	cvt.u64.u32 	%rd107, %r1228;
-	add.s64 	%rd108, %rd61, %rd107;
-	ld.shared.u8 	%r1229, [%rd108];
-	ld.shared.u32 	%r1230, [%rd76];
-	xor.b32  	%r899, %r1230, -2147483648;
-	and.b32  	%r1231, %r1229, 15;
-	shr.u32 	%r1232, %r1229, 4;
-	prmt.b32 	%r1233, %r1232, %r1231, 8452;
-	prmt.b32 	%r896, %r1233, %r1109, %r1108;
-	// begin inline asm
-	sub.rn.f16x2 %r895, %r896, %r1029;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r898, %r899, %r895;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r898; mov.b32 %r901, {a, a}; mov.b32 %r902, {b, b};}
-	// end inline asm
-	prmt.b32 	%r905, %r1226, %r1109, %r1108;
-	// begin inline asm
-	sub.rn.f16x2 %r904, %r905, %r1029;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r907, %r904, %r901, %r902;
-	// end inline asm
-	prmt.b32 	%r912, %r1226, %r1109, %r1110;
-	// begin inline asm
-	sub.rn.f16x2 %r911, %r912, %r1029;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r914, %r911, %r901, %r902;
-	// end inline asm
-	prmt.b32 	%r919, %r1227, %r1109, %r1108;
-	// begin inline asm
-	sub.rn.f16x2 %r918, %r919, %r1029;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r921, %r918, %r901, %r902;
-	// end inline asm
-	prmt.b32 	%r926, %r1227, %r1109, %r1110;
-	// begin inline asm
-	sub.rn.f16x2 %r925, %r926, %r1029;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r928, %r925, %r901, %r902;
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r862,%r907,%r869,%r914}, {%r1073,%r1074}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r876,%r921,%r883,%r928}, {%r1075,%r1076}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r946, [%rd90];
-	ld.shared.u32 	%r950, [%rd92];
-	// begin inline asm
-	shf.r.wrap.b32 %r944, %r946, %r946, %r996;
-	// end inline asm
-	and.b32  	%r1234, %r944, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r948, %r950, %r950, %r996;
-	// end inline asm
-	and.b32  	%r1235, %r948, 50529027;
-	or.b32  	%r1236, %r1100, 14;
-	add.s32 	%r1237, %r1236, %r1091;
-	cvt.u64.u32 	%rd109, %r1237;
-	add.s64 	%rd110, %rd61, %rd109;
-	ld.shared.u8 	%r1238, [%rd110];
-	ld.shared.u32 	%r1239, [%rd68];
-	xor.b32  	%r956, %r1239, -2147483648;
+	and.b32  	%r1236, %r503, 50529027;
+	add.s32 	%r1237, %r1228, %r1200;
+	cvt.u64.u32 	%rd100, %r1237;
+	add.s64 	%rd101, %rd80, %rd100;
+	ld.shared.u8 	%r1238, [%rd101];
+	ld.shared.u32 	%r1239, [%rd95];
+	xor.b32  	%r511, %r1239, -2147483648;
 	and.b32  	%r1240, %r1238, 15;
 	shr.u32 	%r1241, %r1238, 4;
 	prmt.b32 	%r1242, %r1241, %r1240, 8452;
-	prmt.b32 	%r953, %r1242, %r1109, %r1108;
+	prmt.b32 	%r508, %r1242, %r1194, %r1193;
 	// begin inline asm
-	sub.rn.f16x2 %r952, %r953, %r1029;
+	sub.rn.f16x2 %r507, %r508, %r1151;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r955, %r956, %r952;
+	mul.rn.f16x2 %r510, %r511, %r507;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r955; mov.b32 %r958, {a, a}; mov.b32 %r959, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r510; mov.b32 %r513, {a, a}; mov.b32 %r514, {b, b};}
 	// end inline asm
-	prmt.b32 	%r962, %r1234, %r1109, %r1108;
+	prmt.b32 	%r517, %r1235, %r1194, %r1193;
 	// begin inline asm
-	sub.rn.f16x2 %r961, %r962, %r1029;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r964, %r961, %r958, %r959;
-	// end inline asm
-	prmt.b32 	%r969, %r1234, %r1109, %r1110;
-	// begin inline asm
-	sub.rn.f16x2 %r968, %r969, %r1029;
+	sub.rn.f16x2 %r516, %r517, %r1151;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r971, %r968, %r958, %r959;
+	fma.rn.f16x2 %r519, %r516, %r513, %r514;
 	// end inline asm
-	prmt.b32 	%r976, %r1235, %r1109, %r1108;
+	prmt.b32 	%r524, %r1235, %r1194, %r1195;
 	// begin inline asm
-	sub.rn.f16x2 %r975, %r976, %r1029;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r978, %r975, %r958, %r959;
-	// end inline asm
-	prmt.b32 	%r983, %r1235, %r1109, %r1110;
-	// begin inline asm
-	sub.rn.f16x2 %r982, %r983, %r1029;
+	sub.rn.f16x2 %r523, %r524, %r1151;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r985, %r982, %r958, %r959;
+	fma.rn.f16x2 %r526, %r523, %r513, %r514;
 	// end inline asm
-	ld.shared.u32 	%r991, [%rd96];
-	ld.shared.u32 	%r995, [%rd98];
+	prmt.b32 	%r531, %r1236, %r1194, %r1193;
 	// begin inline asm
-	shf.r.wrap.b32 %r989, %r991, %r991, %r996;
-	// end inline asm
-	and.b32  	%r1243, %r989, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r993, %r995, %r995, %r996;
-	// end inline asm
-	and.b32  	%r1244, %r993, 50529027;
-	add.s32 	%r1245, %r1236, %r1114;
-	cvt.u64.u32 	%rd111, %r1245;
-	add.s64 	%rd112, %rd61, %rd111;
-	ld.shared.u8 	%r1246, [%rd112];
-	ld.shared.u32 	%r1247, [%rd76];
-	xor.b32  	%r1001, %r1247, -2147483648;
-	and.b32  	%r1248, %r1246, 15;
-	shr.u32 	%r1249, %r1246, 4;
-	prmt.b32 	%r1250, %r1249, %r1248, 8452;
-	prmt.b32 	%r998, %r1250, %r1109, %r1108;
-	// begin inline asm
-	sub.rn.f16x2 %r997, %r998, %r1029;
+	sub.rn.f16x2 %r530, %r531, %r1151;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1000, %r1001, %r997;
+	fma.rn.f16x2 %r533, %r530, %r513, %r514;
+	// end inline asm
+	prmt.b32 	%r538, %r1236, %r1194, %r1195;
+	// begin inline asm
+	sub.rn.f16x2 %r537, %r538, %r1151;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1000; mov.b32 %r1003, {a, a}; mov.b32 %r1004, {b, b};}
+	fma.rn.f16x2 %r540, %r537, %r513, %r514;
 	// end inline asm
-	prmt.b32 	%r1007, %r1243, %r1109, %r1108;
+	add.s32 	%r1243, %r1220, 1856;
+	cvt.u64.u32 	%rd102, %r1243;
+	add.s64 	%rd103, %rd80, %rd102;
+	ld.shared.v4.u32 	{%r1244, %r1245, %r1246, %r1247}, [%rd103];
 	// begin inline asm
-	sub.rn.f16x2 %r1006, %r1007, %r1029;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1009, %r1006, %r1003, %r1004;
-	// end inline asm
-	prmt.b32 	%r1014, %r1243, %r1109, %r1110;
-	// begin inline asm
-	sub.rn.f16x2 %r1013, %r1014, %r1029;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r474,%r519,%r481,%r526}, {%r1244,%r1245}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1016, %r1013, %r1003, %r1004;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r488,%r533,%r495,%r540}, {%r1246,%r1247}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	prmt.b32 	%r1021, %r1244, %r1109, %r1108;
+	ld.shared.u32 	%r558, [%rd81];
+	ld.shared.u32 	%r562, [%rd83];
 	// begin inline asm
-	sub.rn.f16x2 %r1020, %r1021, %r1029;
+	shf.r.wrap.b32 %r556, %r558, %r558, %r1016;
+	// end inline asm
+	and.b32  	%r1248, %r556, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r560, %r562, %r562, %r1016;
+	// end inline asm
+	and.b32  	%r1249, %r560, 50529027;
+	or.b32  	%r1250, %r1185, 4;
+	add.s32 	%r1251, %r1250, %r1175;
+	cvt.u64.u32 	%rd104, %r1251;
+	add.s64 	%rd105, %rd80, %rd104;
+	ld.shared.u8 	%r1252, [%rd105];
+	ld.shared.u32 	%r1253, [%rd87];
+	xor.b32  	%r568, %r1253, -2147483648;
+	and.b32  	%r1254, %r1252, 15;
+	shr.u32 	%r1255, %r1252, 4;
+	prmt.b32 	%r1256, %r1255, %r1254, 8452;
+	prmt.b32 	%r565, %r1256, %r1194, %r1193;
+	// begin inline asm
+	sub.rn.f16x2 %r564, %r565, %r1151;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1023, %r1020, %r1003, %r1004;
-	// end inline asm
-	prmt.b32 	%r1028, %r1244, %r1109, %r1110;
-	// begin inline asm
-	sub.rn.f16x2 %r1027, %r1028, %r1029;
+	mul.rn.f16x2 %r567, %r568, %r564;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1030, %r1027, %r1003, %r1004;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r567; mov.b32 %r570, {a, a}; mov.b32 %r571, {b, b};}
+	// end inline asm
+	prmt.b32 	%r574, %r1248, %r1194, %r1193;
+	// begin inline asm
+	sub.rn.f16x2 %r573, %r574, %r1151;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r964,%r1009,%r971,%r1016}, {%r1077,%r1078}, {%f291,%f290,%f289,%f288};
+	fma.rn.f16x2 %r576, %r573, %r570, %r571;
+	// end inline asm
+	prmt.b32 	%r581, %r1248, %r1194, %r1195;
+	// begin inline asm
+	sub.rn.f16x2 %r580, %r581, %r1151;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r978,%r1023,%r985,%r1030}, {%r1079,%r1080}, {%f287,%f286,%f285,%f284};
+	fma.rn.f16x2 %r583, %r580, %r570, %r571;
+	// end inline asm
+	prmt.b32 	%r588, %r1249, %r1194, %r1193;
+	// begin inline asm
+	sub.rn.f16x2 %r587, %r588, %r1151;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r590, %r587, %r570, %r571;
+	// end inline asm
+	prmt.b32 	%r595, %r1249, %r1194, %r1195;
+	// begin inline asm
+	sub.rn.f16x2 %r594, %r595, %r1151;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r597, %r594, %r570, %r571;
+	// end inline asm
+	ld.shared.u32 	%r603, [%rd89];
+	ld.shared.u32 	%r607, [%rd91];
+	// begin inline asm
+	shf.r.wrap.b32 %r601, %r603, %r603, %r1016;
+	// end inline asm
+	and.b32  	%r1257, %r601, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r605, %r607, %r607, %r1016;
+	// end inline asm
+	and.b32  	%r1258, %r605, 50529027;
+	add.s32 	%r1259, %r1250, %r1200;
+	cvt.u64.u32 	%rd106, %r1259;
+	add.s64 	%rd107, %rd80, %rd106;
+	ld.shared.u8 	%r1260, [%rd107];
+	ld.shared.u32 	%r1261, [%rd95];
+	xor.b32  	%r613, %r1261, -2147483648;
+	and.b32  	%r1262, %r1260, 15;
+	shr.u32 	%r1263, %r1260, 4;
+	prmt.b32 	%r1264, %r1263, %r1262, 8452;
+	prmt.b32 	%r610, %r1264, %r1194, %r1193;
+	// begin inline asm
+	sub.rn.f16x2 %r609, %r610, %r1151;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r612, %r613, %r609;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r612; mov.b32 %r615, {a, a}; mov.b32 %r616, {b, b};}
+	// end inline asm
+	prmt.b32 	%r619, %r1257, %r1194, %r1193;
+	// begin inline asm
+	sub.rn.f16x2 %r618, %r619, %r1151;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r621, %r618, %r615, %r616;
+	// end inline asm
+	prmt.b32 	%r626, %r1257, %r1194, %r1195;
+	// begin inline asm
+	sub.rn.f16x2 %r625, %r626, %r1151;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r628, %r625, %r615, %r616;
+	// end inline asm
+	prmt.b32 	%r633, %r1258, %r1194, %r1193;
+	// begin inline asm
+	sub.rn.f16x2 %r632, %r633, %r1151;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r635, %r632, %r615, %r616;
+	// end inline asm
+	prmt.b32 	%r640, %r1258, %r1194, %r1195;
+	// begin inline asm
+	sub.rn.f16x2 %r639, %r640, %r1151;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r642, %r639, %r615, %r616;
+	// end inline asm
+	add.s32 	%r1265, %r1220, 1920;
+	cvt.u64.u32 	%rd108, %r1265;
+	add.s64 	%rd109, %rd80, %rd108;
+	ld.shared.v4.u32 	{%r1266, %r1267, %r1268, %r1269}, [%rd109];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r576,%r621,%r583,%r628}, {%r1266,%r1267}, {%f291,%f290,%f289,%f288};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r590,%r635,%r597,%r642}, {%r1268,%r1269}, {%f287,%f286,%f285,%f284};
+	// end inline asm
+	ld.shared.u32 	%r660, [%rd81];
+	ld.shared.u32 	%r664, [%rd83];
+	mov.u32 	%r1118, 6;
+	// begin inline asm
+	shf.r.wrap.b32 %r658, %r660, %r660, %r1118;
+	// end inline asm
+	and.b32  	%r1270, %r658, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r662, %r664, %r664, %r1118;
+	// end inline asm
+	and.b32  	%r1271, %r662, 50529027;
+	or.b32  	%r1272, %r1185, 6;
+	add.s32 	%r1273, %r1272, %r1175;
+	cvt.u64.u32 	%rd110, %r1273;
+	add.s64 	%rd111, %rd80, %rd110;
+	ld.shared.u8 	%r1274, [%rd111];
+	ld.shared.u32 	%r1275, [%rd87];
+	xor.b32  	%r670, %r1275, -2147483648;
+	and.b32  	%r1276, %r1274, 15;
+	shr.u32 	%r1277, %r1274, 4;
+	prmt.b32 	%r1278, %r1277, %r1276, 8452;
+	prmt.b32 	%r667, %r1278, %r1194, %r1193;
+	// begin inline asm
+	sub.rn.f16x2 %r666, %r667, %r1151;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r669, %r670, %r666;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r669; mov.b32 %r672, {a, a}; mov.b32 %r673, {b, b};}
+	// end inline asm
+	prmt.b32 	%r676, %r1270, %r1194, %r1193;
+	// begin inline asm
+	sub.rn.f16x2 %r675, %r676, %r1151;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r678, %r675, %r672, %r673;
+	// end inline asm
+	prmt.b32 	%r683, %r1270, %r1194, %r1195;
+	// begin inline asm
+	sub.rn.f16x2 %r682, %r683, %r1151;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r685, %r682, %r672, %r673;
+	// end inline asm
+	prmt.b32 	%r690, %r1271, %r1194, %r1193;
+	// begin inline asm
+	sub.rn.f16x2 %r689, %r690, %r1151;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r692, %r689, %r672, %r673;
+	// end inline asm
+	prmt.b32 	%r697, %r1271, %r1194, %r1195;
+	// begin inline asm
+	sub.rn.f16x2 %r696, %r697, %r1151;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r699, %r696, %r672, %r673;
+	// end inline asm
+	ld.shared.u32 	%r705, [%rd89];
+	ld.shared.u32 	%r709, [%rd91];
+	// begin inline asm
+	shf.r.wrap.b32 %r703, %r705, %r705, %r1118;
+	// end inline asm
+	and.b32  	%r1279, %r703, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r707, %r709, %r709, %r1118;
+	// end inline asm
+	and.b32  	%r1280, %r707, 50529027;
+	add.s32 	%r1281, %r1272, %r1200;
+	cvt.u64.u32 	%rd112, %r1281;
+	add.s64 	%rd113, %rd80, %rd112;
+	ld.shared.u8 	%r1282, [%rd113];
+	ld.shared.u32 	%r1283, [%rd95];
+	xor.b32  	%r715, %r1283, -2147483648;
+	and.b32  	%r1284, %r1282, 15;
+	shr.u32 	%r1285, %r1282, 4;
+	prmt.b32 	%r1286, %r1285, %r1284, 8452;
+	prmt.b32 	%r712, %r1286, %r1194, %r1193;
+	// begin inline asm
+	sub.rn.f16x2 %r711, %r712, %r1151;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r714, %r715, %r711;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r714; mov.b32 %r717, {a, a}; mov.b32 %r718, {b, b};}
+	// end inline asm
+	prmt.b32 	%r721, %r1279, %r1194, %r1193;
+	// begin inline asm
+	sub.rn.f16x2 %r720, %r721, %r1151;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r723, %r720, %r717, %r718;
+	// end inline asm
+	prmt.b32 	%r728, %r1279, %r1194, %r1195;
+	// begin inline asm
+	sub.rn.f16x2 %r727, %r728, %r1151;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r730, %r727, %r717, %r718;
+	// end inline asm
+	prmt.b32 	%r735, %r1280, %r1194, %r1193;
+	// begin inline asm
+	sub.rn.f16x2 %r734, %r735, %r1151;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r737, %r734, %r717, %r718;
+	// end inline asm
+	prmt.b32 	%r742, %r1280, %r1194, %r1195;
+	// begin inline asm
+	sub.rn.f16x2 %r741, %r742, %r1151;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r744, %r741, %r717, %r718;
+	// end inline asm
+	add.s32 	%r1287, %r1220, 1984;
+	cvt.u64.u32 	%rd114, %r1287;
+	add.s64 	%rd115, %rd80, %rd114;
+	ld.shared.v4.u32 	{%r1288, %r1289, %r1290, %r1291}, [%rd115];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r678,%r723,%r685,%r730}, {%r1288,%r1289}, {%f291,%f290,%f289,%f288};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r692,%r737,%r699,%r744}, {%r1290,%r1291}, {%f287,%f286,%f285,%f284};
+	// end inline asm
+	add.s32 	%r1292, %r1178, 48;
+	add.s32 	%r1293, %r1292, %r1175;
+	cvt.u64.u32 	%rd116, %r1293;
+	add.s64 	%rd117, %rd80, %rd116;
+	ld.shared.u32 	%r762, [%rd117];
+	add.s32 	%r1294, %r1178, 52;
+	add.s32 	%r1295, %r1294, %r1175;
+	cvt.u64.u32 	%rd118, %r1295;
+	add.s64 	%rd119, %rd80, %rd118;
+	ld.shared.u32 	%r766, [%rd119];
+	// begin inline asm
+	shf.r.wrap.b32 %r760, %r762, %r762, %r812;
+	// end inline asm
+	and.b32  	%r1296, %r760, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r764, %r766, %r766, %r812;
+	// end inline asm
+	and.b32  	%r1297, %r764, 50529027;
+	or.b32  	%r1298, %r1185, 8;
+	add.s32 	%r1299, %r1298, %r1175;
+	cvt.u64.u32 	%rd120, %r1299;
+	add.s64 	%rd121, %rd80, %rd120;
+	ld.shared.u8 	%r1300, [%rd121];
+	ld.shared.u32 	%r1301, [%rd87];
+	xor.b32  	%r772, %r1301, -2147483648;
+	and.b32  	%r1302, %r1300, 15;
+	shr.u32 	%r1303, %r1300, 4;
+	prmt.b32 	%r1304, %r1303, %r1302, 8452;
+	prmt.b32 	%r769, %r1304, %r1194, %r1193;
+	// begin inline asm
+	sub.rn.f16x2 %r768, %r769, %r1151;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r771, %r772, %r768;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r771; mov.b32 %r774, {a, a}; mov.b32 %r775, {b, b};}
+	// end inline asm
+	prmt.b32 	%r778, %r1296, %r1194, %r1193;
+	// begin inline asm
+	sub.rn.f16x2 %r777, %r778, %r1151;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r780, %r777, %r774, %r775;
+	// end inline asm
+	prmt.b32 	%r785, %r1296, %r1194, %r1195;
+	// begin inline asm
+	sub.rn.f16x2 %r784, %r785, %r1151;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r787, %r784, %r774, %r775;
+	// end inline asm
+	prmt.b32 	%r792, %r1297, %r1194, %r1193;
+	// begin inline asm
+	sub.rn.f16x2 %r791, %r792, %r1151;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r794, %r791, %r774, %r775;
+	// end inline asm
+	prmt.b32 	%r799, %r1297, %r1194, %r1195;
+	// begin inline asm
+	sub.rn.f16x2 %r798, %r799, %r1151;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r801, %r798, %r774, %r775;
+	// end inline asm
+	add.s32 	%r1305, %r1292, %r1200;
+	cvt.u64.u32 	%rd122, %r1305;
+	add.s64 	%rd123, %rd80, %rd122;
+	ld.shared.u32 	%r807, [%rd123];
+	add.s32 	%r1306, %r1294, %r1200;
+	cvt.u64.u32 	%rd124, %r1306;
+	add.s64 	%rd125, %rd80, %rd124;
+	ld.shared.u32 	%r811, [%rd125];
+	// begin inline asm
+	shf.r.wrap.b32 %r805, %r807, %r807, %r812;
+	// end inline asm
+	and.b32  	%r1307, %r805, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r809, %r811, %r811, %r812;
+	// end inline asm
+	and.b32  	%r1308, %r809, 50529027;
+	add.s32 	%r1309, %r1298, %r1200;
+	cvt.u64.u32 	%rd126, %r1309;
+	add.s64 	%rd127, %rd80, %rd126;
+	ld.shared.u8 	%r1310, [%rd127];
+	ld.shared.u32 	%r1311, [%rd95];
+	xor.b32  	%r817, %r1311, -2147483648;
+	and.b32  	%r1312, %r1310, 15;
+	shr.u32 	%r1313, %r1310, 4;
+	prmt.b32 	%r1314, %r1313, %r1312, 8452;
+	prmt.b32 	%r814, %r1314, %r1194, %r1193;
+	// begin inline asm
+	sub.rn.f16x2 %r813, %r814, %r1151;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r816, %r817, %r813;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r816; mov.b32 %r819, {a, a}; mov.b32 %r820, {b, b};}
+	// end inline asm
+	prmt.b32 	%r823, %r1307, %r1194, %r1193;
+	// begin inline asm
+	sub.rn.f16x2 %r822, %r823, %r1151;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r825, %r822, %r819, %r820;
+	// end inline asm
+	prmt.b32 	%r830, %r1307, %r1194, %r1195;
+	// begin inline asm
+	sub.rn.f16x2 %r829, %r830, %r1151;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r832, %r829, %r819, %r820;
+	// end inline asm
+	prmt.b32 	%r837, %r1308, %r1194, %r1193;
+	// begin inline asm
+	sub.rn.f16x2 %r836, %r837, %r1151;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r839, %r836, %r819, %r820;
+	// end inline asm
+	prmt.b32 	%r844, %r1308, %r1194, %r1195;
+	// begin inline asm
+	sub.rn.f16x2 %r843, %r844, %r1151;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r846, %r843, %r819, %r820;
+	// end inline asm
+	add.s32 	%r1315, %r1220, 2048;
+	cvt.u64.u32 	%rd128, %r1315;
+	add.s64 	%rd129, %rd80, %rd128;
+	ld.shared.v4.u32 	{%r1316, %r1317, %r1318, %r1319}, [%rd129];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r780,%r825,%r787,%r832}, {%r1316,%r1317}, {%f291,%f290,%f289,%f288};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r794,%r839,%r801,%r846}, {%r1318,%r1319}, {%f287,%f286,%f285,%f284};
+	// end inline asm
+	ld.shared.u32 	%r864, [%rd117];
+	ld.shared.u32 	%r868, [%rd119];
+	// begin inline asm
+	shf.r.wrap.b32 %r862, %r864, %r864, %r914;
+	// end inline asm
+	and.b32  	%r1320, %r862, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r866, %r868, %r868, %r914;
+	// end inline asm
+	and.b32  	%r1321, %r866, 50529027;
+	or.b32  	%r1322, %r1185, 10;
+	add.s32 	%r1323, %r1322, %r1175;
+	cvt.u64.u32 	%rd130, %r1323;
+	add.s64 	%rd131, %rd80, %rd130;
+	ld.shared.u8 	%r1324, [%rd131];
+	ld.shared.u32 	%r1325, [%rd87];
+	xor.b32  	%r874, %r1325, -2147483648;
+	and.b32  	%r1326, %r1324, 15;
+	shr.u32 	%r1327, %r1324, 4;
+	prmt.b32 	%r1328, %r1327, %r1326, 8452;
+	prmt.b32 	%r871, %r1328, %r1194, %r1193;
+	// begin inline asm
+	sub.rn.f16x2 %r870, %r871, %r1151;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r873, %r874, %r870;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r873; mov.b32 %r876, {a, a}; mov.b32 %r877, {b, b};}
+	// end inline asm
+	prmt.b32 	%r880, %r1320, %r1194, %r1193;
+	// begin inline asm
+	sub.rn.f16x2 %r879, %r880, %r1151;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r882, %r879, %r876, %r877;
+	// end inline asm
+	prmt.b32 	%r887, %r1320, %r1194, %r1195;
+	// begin inline asm
+	sub.rn.f16x2 %r886, %r887, %r1151;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r889, %r886, %r876, %r877;
+	// end inline asm
+	prmt.b32 	%r894, %r1321, %r1194, %r1193;
+	// begin inline asm
+	sub.rn.f16x2 %r893, %r894, %r1151;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r896, %r893, %r876, %r877;
+	// end inline asm
+	prmt.b32 	%r901, %r1321, %r1194, %r1195;
+	// begin inline asm
+	sub.rn.f16x2 %r900, %r901, %r1151;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r903, %r900, %r876, %r877;
+	// end inline asm
+	ld.shared.u32 	%r909, [%rd123];
+	ld.shared.u32 	%r913, [%rd125];
+	// begin inline asm
+	shf.r.wrap.b32 %r907, %r909, %r909, %r914;
+	// end inline asm
+	and.b32  	%r1329, %r907, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r911, %r913, %r913, %r914;
+	// end inline asm
+	and.b32  	%r1330, %r911, 50529027;
+	add.s32 	%r1331, %r1322, %r1200;
+	cvt.u64.u32 	%rd132, %r1331;
+	add.s64 	%rd133, %rd80, %rd132;
+	ld.shared.u8 	%r1332, [%rd133];
+	ld.shared.u32 	%r1333, [%rd95];
+	xor.b32  	%r919, %r1333, -2147483648;
+	and.b32  	%r1334, %r1332, 15;
+	shr.u32 	%r1335, %r1332, 4;
+	prmt.b32 	%r1336, %r1335, %r1334, 8452;
+	prmt.b32 	%r916, %r1336, %r1194, %r1193;
+	// begin inline asm
+	sub.rn.f16x2 %r915, %r916, %r1151;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r918, %r919, %r915;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r918; mov.b32 %r921, {a, a}; mov.b32 %r922, {b, b};}
+	// end inline asm
+	prmt.b32 	%r925, %r1329, %r1194, %r1193;
+	// begin inline asm
+	sub.rn.f16x2 %r924, %r925, %r1151;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r927, %r924, %r921, %r922;
+	// end inline asm
+	prmt.b32 	%r932, %r1329, %r1194, %r1195;
+	// begin inline asm
+	sub.rn.f16x2 %r931, %r932, %r1151;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r934, %r931, %r921, %r922;
+	// end inline asm
+	prmt.b32 	%r939, %r1330, %r1194, %r1193;
+	// begin inline asm
+	sub.rn.f16x2 %r938, %r939, %r1151;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r941, %r938, %r921, %r922;
+	// end inline asm
+	prmt.b32 	%r946, %r1330, %r1194, %r1195;
+	// begin inline asm
+	sub.rn.f16x2 %r945, %r946, %r1151;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r948, %r945, %r921, %r922;
+	// end inline asm
+	add.s32 	%r1337, %r1220, 2112;
+	cvt.u64.u32 	%rd134, %r1337;
+	add.s64 	%rd135, %rd80, %rd134;
+	ld.shared.v4.u32 	{%r1338, %r1339, %r1340, %r1341}, [%rd135];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r882,%r927,%r889,%r934}, {%r1338,%r1339}, {%f291,%f290,%f289,%f288};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r896,%r941,%r903,%r948}, {%r1340,%r1341}, {%f287,%f286,%f285,%f284};
+	// end inline asm
+	ld.shared.u32 	%r966, [%rd117];
+	ld.shared.u32 	%r970, [%rd119];
+	// begin inline asm
+	shf.r.wrap.b32 %r964, %r966, %r966, %r1016;
+	// end inline asm
+	and.b32  	%r1342, %r964, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r968, %r970, %r970, %r1016;
+	// end inline asm
+	and.b32  	%r1343, %r968, 50529027;
+	or.b32  	%r1344, %r1185, 12;
+	add.s32 	%r1345, %r1344, %r1175;
+	cvt.u64.u32 	%rd136, %r1345;
+	add.s64 	%rd137, %rd80, %rd136;
+	ld.shared.u8 	%r1346, [%rd137];
+	ld.shared.u32 	%r1347, [%rd87];
+	xor.b32  	%r976, %r1347, -2147483648;
+	and.b32  	%r1348, %r1346, 15;
+	shr.u32 	%r1349, %r1346, 4;
+	prmt.b32 	%r1350, %r1349, %r1348, 8452;
+	prmt.b32 	%r973, %r1350, %r1194, %r1193;
+	// begin inline asm
+	sub.rn.f16x2 %r972, %r973, %r1151;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r975, %r976, %r972;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r975; mov.b32 %r978, {a, a}; mov.b32 %r979, {b, b};}
+	// end inline asm
+	prmt.b32 	%r982, %r1342, %r1194, %r1193;
+	// begin inline asm
+	sub.rn.f16x2 %r981, %r982, %r1151;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r984, %r981, %r978, %r979;
+	// end inline asm
+	prmt.b32 	%r989, %r1342, %r1194, %r1195;
+	// begin inline asm
+	sub.rn.f16x2 %r988, %r989, %r1151;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r991, %r988, %r978, %r979;
+	// end inline asm
+	prmt.b32 	%r996, %r1343, %r1194, %r1193;
+	// begin inline asm
+	sub.rn.f16x2 %r995, %r996, %r1151;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r998, %r995, %r978, %r979;
+	// end inline asm
+	prmt.b32 	%r1003, %r1343, %r1194, %r1195;
+	// begin inline asm
+	sub.rn.f16x2 %r1002, %r1003, %r1151;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1005, %r1002, %r978, %r979;
+	// end inline asm
+	ld.shared.u32 	%r1011, [%rd123];
+	ld.shared.u32 	%r1015, [%rd125];
+	// begin inline asm
+	shf.r.wrap.b32 %r1009, %r1011, %r1011, %r1016;
+	// end inline asm
+	and.b32  	%r1351, %r1009, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1013, %r1015, %r1015, %r1016;
+	// end inline asm
+	and.b32  	%r1352, %r1013, 50529027;
+	add.s32 	%r1353, %r1344, %r1200;
+	cvt.u64.u32 	%rd138, %r1353;
+	add.s64 	%rd139, %rd80, %rd138;
+	ld.shared.u8 	%r1354, [%rd139];
+	ld.shared.u32 	%r1355, [%rd95];
+	xor.b32  	%r1021, %r1355, -2147483648;
+	and.b32  	%r1356, %r1354, 15;
+	shr.u32 	%r1357, %r1354, 4;
+	prmt.b32 	%r1358, %r1357, %r1356, 8452;
+	prmt.b32 	%r1018, %r1358, %r1194, %r1193;
+	// begin inline asm
+	sub.rn.f16x2 %r1017, %r1018, %r1151;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1020, %r1021, %r1017;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1020; mov.b32 %r1023, {a, a}; mov.b32 %r1024, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1027, %r1351, %r1194, %r1193;
+	// begin inline asm
+	sub.rn.f16x2 %r1026, %r1027, %r1151;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1029, %r1026, %r1023, %r1024;
+	// end inline asm
+	prmt.b32 	%r1034, %r1351, %r1194, %r1195;
+	// begin inline asm
+	sub.rn.f16x2 %r1033, %r1034, %r1151;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1036, %r1033, %r1023, %r1024;
+	// end inline asm
+	prmt.b32 	%r1041, %r1352, %r1194, %r1193;
+	// begin inline asm
+	sub.rn.f16x2 %r1040, %r1041, %r1151;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1043, %r1040, %r1023, %r1024;
+	// end inline asm
+	prmt.b32 	%r1048, %r1352, %r1194, %r1195;
+	// begin inline asm
+	sub.rn.f16x2 %r1047, %r1048, %r1151;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1050, %r1047, %r1023, %r1024;
+	// end inline asm
+	add.s32 	%r1359, %r1220, 2176;
+	cvt.u64.u32 	%rd140, %r1359;
+	add.s64 	%rd141, %rd80, %rd140;
+	ld.shared.v4.u32 	{%r1360, %r1361, %r1362, %r1363}, [%rd141];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r984,%r1029,%r991,%r1036}, {%r1360,%r1361}, {%f291,%f290,%f289,%f288};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r998,%r1043,%r1005,%r1050}, {%r1362,%r1363}, {%f287,%f286,%f285,%f284};
+	// end inline asm
+	ld.shared.u32 	%r1068, [%rd117];
+	ld.shared.u32 	%r1072, [%rd119];
+	// begin inline asm
+	shf.r.wrap.b32 %r1066, %r1068, %r1068, %r1118;
+	// end inline asm
+	and.b32  	%r1364, %r1066, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1070, %r1072, %r1072, %r1118;
+	// end inline asm
+	and.b32  	%r1365, %r1070, 50529027;
+	or.b32  	%r1366, %r1185, 14;
+	add.s32 	%r1367, %r1366, %r1175;
+	cvt.u64.u32 	%rd142, %r1367;
+	add.s64 	%rd143, %rd80, %rd142;
+	ld.shared.u8 	%r1368, [%rd143];
+	ld.shared.u32 	%r1369, [%rd87];
+	xor.b32  	%r1078, %r1369, -2147483648;
+	and.b32  	%r1370, %r1368, 15;
+	shr.u32 	%r1371, %r1368, 4;
+	prmt.b32 	%r1372, %r1371, %r1370, 8452;
+	prmt.b32 	%r1075, %r1372, %r1194, %r1193;
+	// begin inline asm
+	sub.rn.f16x2 %r1074, %r1075, %r1151;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1077, %r1078, %r1074;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1077; mov.b32 %r1080, {a, a}; mov.b32 %r1081, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1084, %r1364, %r1194, %r1193;
+	// begin inline asm
+	sub.rn.f16x2 %r1083, %r1084, %r1151;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1086, %r1083, %r1080, %r1081;
+	// end inline asm
+	prmt.b32 	%r1091, %r1364, %r1194, %r1195;
+	// begin inline asm
+	sub.rn.f16x2 %r1090, %r1091, %r1151;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1093, %r1090, %r1080, %r1081;
+	// end inline asm
+	prmt.b32 	%r1098, %r1365, %r1194, %r1193;
+	// begin inline asm
+	sub.rn.f16x2 %r1097, %r1098, %r1151;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1100, %r1097, %r1080, %r1081;
+	// end inline asm
+	prmt.b32 	%r1105, %r1365, %r1194, %r1195;
+	// begin inline asm
+	sub.rn.f16x2 %r1104, %r1105, %r1151;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1107, %r1104, %r1080, %r1081;
+	// end inline asm
+	ld.shared.u32 	%r1113, [%rd123];
+	ld.shared.u32 	%r1117, [%rd125];
+	// begin inline asm
+	shf.r.wrap.b32 %r1111, %r1113, %r1113, %r1118;
+	// end inline asm
+	and.b32  	%r1373, %r1111, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1115, %r1117, %r1117, %r1118;
+	// end inline asm
+	and.b32  	%r1374, %r1115, 50529027;
+	add.s32 	%r1375, %r1366, %r1200;
+	cvt.u64.u32 	%rd144, %r1375;
+	add.s64 	%rd145, %rd80, %rd144;
+	ld.shared.u8 	%r1376, [%rd145];
+	ld.shared.u32 	%r1377, [%rd95];
+	xor.b32  	%r1123, %r1377, -2147483648;
+	and.b32  	%r1378, %r1376, 15;
+	shr.u32 	%r1379, %r1376, 4;
+	prmt.b32 	%r1380, %r1379, %r1378, 8452;
+	prmt.b32 	%r1120, %r1380, %r1194, %r1193;
+	// begin inline asm
+	sub.rn.f16x2 %r1119, %r1120, %r1151;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1122, %r1123, %r1119;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1122; mov.b32 %r1125, {a, a}; mov.b32 %r1126, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1129, %r1373, %r1194, %r1193;
+	// begin inline asm
+	sub.rn.f16x2 %r1128, %r1129, %r1151;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1131, %r1128, %r1125, %r1126;
+	// end inline asm
+	prmt.b32 	%r1136, %r1373, %r1194, %r1195;
+	// begin inline asm
+	sub.rn.f16x2 %r1135, %r1136, %r1151;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1138, %r1135, %r1125, %r1126;
+	// end inline asm
+	prmt.b32 	%r1143, %r1374, %r1194, %r1193;
+	// begin inline asm
+	sub.rn.f16x2 %r1142, %r1143, %r1151;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1145, %r1142, %r1125, %r1126;
+	// end inline asm
+	prmt.b32 	%r1150, %r1374, %r1194, %r1195;
+	// begin inline asm
+	sub.rn.f16x2 %r1149, %r1150, %r1151;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1152, %r1149, %r1125, %r1126;
+	// end inline asm
+	add.s32 	%r1381, %r1220, 2240;
+	cvt.u64.u32 	%rd146, %r1381;
+	add.s64 	%rd147, %rd80, %rd146;
+	ld.shared.v4.u32 	{%r1382, %r1383, %r1384, %r1385}, [%rd147];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r1086,%r1131,%r1093,%r1138}, {%r1382,%r1383}, {%f291,%f290,%f289,%f288};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r1100,%r1145,%r1107,%r1152}, {%r1384,%r1385}, {%f287,%f286,%f285,%f284};
 	// end inline asm
 	bar.warp.sync 	-1;
-	shr.u32 	%r1252, %r155, 4;
-	and.b32  	%r1253, %r1252, 268435454;
-	add.s32 	%r1254, %r1395, %r1253;
-	setp.le.s32 	%p18, %r26, %r1254;
-	@%p18 bra 	$L__BB0_26;
+	shr.u32 	%r1387, %r198, 4;
+	and.b32  	%r1388, %r1387, 268435454;
+	add.s32 	%r66, %r1526, %r1388;
+	setp.le.s32 	%p47, %r26, %r66;
+	@%p47 bra 	$L__BB0_42;
 
-	setp.eq.s32 	%p19, %r1047, 3;
-	mul.lo.s32 	%r1262, %r1254, 84;
-	add.s32 	%r1263, %r1262, %r35;
-	and.b32  	%r1264, %r1263, 31;
-	shl.b32 	%r1265, %r4, 4;
-	and.b32  	%r1266, %r1265, 48;
-	add.s32 	%r1267, %r1262, %r1266;
-	sub.s32 	%r1268, %r1267, %r1264;
-	cvt.s64.s32 	%rd114, %r1268;
-	add.s64 	%rd115, %rd9, %rd114;
-	add.s32 	%r1276, %r1087, %r1266;
-	cvt.u32.u64 	%r1277, %rd61;
-	add.s32 	%r1255, %r1276, %r1277;
-	add.s64 	%rd113, %rd18, %rd115;
+	and.b32  	%r1500, %r316, 48;
+	and.b32  	%r1391, %r6, 3;
+	setp.eq.s32 	%p48, %r1391, 3;
+	mul.lo.s32 	%r1392, %r66, 84;
+	add.s32 	%r1393, %r1392, %r27;
+	and.b32  	%r1394, %r1393, 31;
+	add.s32 	%r1397, %r1392, %r1500;
+	sub.s32 	%r1398, %r1397, %r1394;
+	cvt.s64.s32 	%rd149, %r1398;
+	add.s64 	%rd150, %rd9, %rd149;
+	mad.lo.s32 	%r1401, %r8, 112, %r1500;
+	add.s32 	%r1402, %r1401, %r1527;
+	cvt.u32.u64 	%r1403, %rd80;
+	add.s32 	%r1389, %r1402, %r1403;
+	add.s64 	%rd148, %rd13, %rd150;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1255], [%rd113], 16;
+	cp.async.cg.shared.global [%r1389], [%rd148], 16;
 	// end inline asm
-	@%p19 bra 	$L__BB0_24;
+	@%p48 bra 	$L__BB0_40;
 
-	mov.u32 	%r1283, 84;
-	sub.s32 	%r1284, %r1283, %r1266;
-	mad.lo.s32 	%r1289, %r1254, 84, %r35;
-	and.b32  	%r1290, %r1289, 31;
-	add.s32 	%r1291, %r1284, %r1290;
-	add.s32 	%r1292, %r1291, -64;
-	min.s32 	%r1293, %r1292, 16;
-	max.s32 	%r1279, %r1293, 0;
-	add.s32 	%r1278, %r1255, 64;
-	add.s64 	%rd117, %rd113, 64;
+	and.b32  	%r1501, %r316, 48;
+	mov.u32 	%r1409, 84;
+	sub.s32 	%r1410, %r1409, %r1501;
+	mad.lo.s32 	%r1411, %r66, 84, %r27;
+	and.b32  	%r1412, %r1411, 31;
+	add.s32 	%r1413, %r1410, %r1412;
+	add.s32 	%r1414, %r1413, -64;
+	min.s32 	%r1415, %r1414, 16;
+	max.s32 	%r1405, %r1415, 0;
+	add.s32 	%r1404, %r1389, 64;
+	add.s64 	%rd152, %rd148, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1278], [%rd117], 16, %r1279;
-	// end inline asm
-
-$L__BB0_24:
-	add.s32 	%r1312, %r1262, %r36;
-	and.b32  	%r1313, %r1312, 31;
-	sub.s32 	%r1317, %r1267, %r1313;
-	cvt.s64.s32 	%rd120, %r1317;
-	add.s32 	%r1304, %r1255, 896;
-	add.s64 	%rd119, %rd19, %rd120;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1304], [%rd119], 16;
-	// end inline asm
-	@%p19 bra 	$L__BB0_26;
-
-	mov.u32 	%r1333, 84;
-	sub.s32 	%r1334, %r1333, %r1266;
-	mad.lo.s32 	%r1339, %r1254, 84, %r36;
-	and.b32  	%r1340, %r1339, 31;
-	add.s32 	%r1341, %r1334, %r1340;
-	add.s32 	%r1342, %r1341, -64;
-	min.s32 	%r1343, %r1342, 16;
-	max.s32 	%r1329, %r1343, 0;
-	add.s32 	%r1328, %r1255, 960;
-	add.s64 	%rd122, %rd119, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1328], [%rd122], 16, %r1329;
+	cp.async.cg.shared.global [%r1404], [%rd152], 16, %r1405;
 	// end inline asm
 
-$L__BB0_26:
+$L__BB0_40:
+	cvt.u32.u64 	%r1503, %rd193;
+	and.b32  	%r1502, %r316, 48;
+	mov.u32 	%r1427, 84;
+	add.s32 	%r1428, %r1392, %r1503;
+	and.b32  	%r1429, %r1428, 31;
+	sub.s32 	%r1433, %r1397, %r1429;
+	cvt.s64.s32 	%rd155, %r1433;
+	add.s32 	%r67, %r1402, 896;
+	sub.s32 	%r1438, %r1427, %r1502;
+	add.s32 	%r68, %r1438, %r1429;
+	add.s32 	%r1422, %r67, %r1403;
+	cvta.to.global.u64 	%rd157, %rd193;
+	add.s64 	%rd154, %rd157, %rd155;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1422], [%rd154], 16;
+	// end inline asm
+	@%p48 bra 	$L__BB0_42;
+
+	add.s32 	%r1442, %r68, -64;
+	min.s32 	%r1443, %r1442, 16;
+	max.s32 	%r1441, %r1443, 0;
+	add.s64 	%rd158, %rd154, 64;
+	add.s32 	%r1440, %r1422, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1440], [%rd158], 16, %r1441;
+	// end inline asm
+
+$L__BB0_42:
+	or.pred  	%p52, %p39, %p47;
+	@%p52 bra 	$L__BB0_45;
+
+	shl.b32 	%r1447, %r66, 8;
+	or.b32  	%r69, %r1447, %r50;
+	cvt.u32.u64 	%r1453, %rd80;
+	add.s32 	%r1454, %r49, %r1453;
+	add.s32 	%r1455, %r1454, %r1527;
+	add.s32 	%r70, %r1455, 1792;
+	mov.u32 	%r1528, 0;
+
+$L__BB0_44:
+	.pragma "nounroll";
+	mad.lo.s32 	%r1457, %r1528, %r108, %r69;
+	mad.lo.s32 	%r1456, %r1528, 576, %r70;
+	mul.wide.u32 	%rd162, %r1457, 2;
+	add.s64 	%rd161, %rd28, %rd162;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1456], [%rd161], 16;
+	// end inline asm
+	add.s32 	%r1528, %r1528, 1;
+	setp.lt.s32 	%p53, %r1528, %r109;
+	@%p53 bra 	$L__BB0_44;
+
+$L__BB0_45:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r1395, %r1395, %r156;
-	xor.b32  	%r1394, %r1394, 1;
-	setp.lt.s32 	%p21, %r1395, %r26;
-	@%p21 bra 	$L__BB0_21;
+	add.s32 	%r1526, %r1526, %r199;
+	shl.b32 	%r1464, %r351, 2;
+	add.s32 	%r1465, %r1464, %r348;
+	sub.s32 	%r1527, %r1465, %r1527;
+	setp.lt.s32 	%p54, %r1526, %r26;
+	@%p54 bra 	$L__BB0_37;
 
-$L__BB0_27:
-	mov.u32 	%r1385, %tid.x;
-	shr.u32 	%r1384, %r1385, 5;
-	mul.lo.s32 	%r1358, %r1384, 3584;
-	shl.b32 	%r1359, %r1385, 4;
-	and.b32  	%r41, %r1359, 496;
-	or.b32  	%r1360, %r1358, %r41;
-	cvt.u64.u32 	%rd124, %r1360;
-	mov.u64 	%rd125, shared;
-	add.s64 	%rd126, %rd125, %rd124;
+$L__BB0_46:
+	shr.u32 	%r1496, %r6, 5;
+	mad.lo.s32 	%r1466, %r109, 576, 1792;
+	shl.b32 	%r1469, %r1496, 1;
+	mad.lo.s32 	%r1471, %r1466, %r1469, %r49;
+	cvt.u64.u32 	%rd163, %r1471;
+	mov.u64 	%rd164, shared;
+	add.s64 	%rd165, %rd164, %rd163;
 	add.f32 	%f197, %f288, %f284;
 	add.f32 	%f198, %f289, %f285;
 	add.f32 	%f199, %f290, %f286;
 	add.f32 	%f200, %f291, %f287;
-	st.shared.v4.f32 	[%rd126], {%f200, %f199, %f198, %f197};
+	st.shared.v4.f32 	[%rd165], {%f200, %f199, %f198, %f197};
 	bar.sync 	0;
-	setp.ne.s32 	%p22, %r1384, 0;
-	@%p22 bra 	$L__BB0_45;
+	setp.ne.s32 	%p55, %r1496, 0;
+	@%p55 bra 	$L__BB0_64;
 
-	setp.eq.s32 	%p23, %r156, 0;
+	setp.eq.s32 	%p56, %r199, 0;
 	mov.f32 	%f316, 0f00000000;
 	mov.f32 	%f317, %f316;
 	mov.f32 	%f318, %f316;
 	mov.f32 	%f319, %f316;
-	@%p23 bra 	$L__BB0_35;
+	@%p56 bra 	$L__BB0_54;
 
-	add.s32 	%r1366, %r156, -1;
-	and.b32  	%r1400, %r156, 3;
-	setp.lt.u32 	%p24, %r1366, 3;
+	add.s32 	%r1497, %r199, -1;
+	mad.lo.s32 	%r76, %r109, 1152, 3584;
+	and.b32  	%r1533, %r199, 3;
+	setp.lt.u32 	%p57, %r1497, 3;
 	mov.f32 	%f319, 0f00000000;
-	mov.u32 	%r1398, 0;
+	mov.u32 	%r1531, 0;
 	mov.f32 	%f318, %f319;
 	mov.f32 	%f317, %f319;
 	mov.f32 	%f316, %f319;
-	@%p24 bra 	$L__BB0_32;
+	@%p57 bra 	$L__BB0_51;
 
-	sub.s32 	%r1397, %r156, %r1400;
+	sub.s32 	%r1530, %r199, %r1533;
 
-$L__BB0_31:
-	mul.lo.s32 	%r1370, %r1398, 3584;
-	or.b32  	%r1371, %r1370, %r41;
-	cvt.u64.u32 	%rd127, %r1371;
-	add.s64 	%rd129, %rd125, %rd127;
-	ld.shared.v4.f32 	{%f214, %f215, %f216, %f217}, [%rd129];
+$L__BB0_50:
+	.pragma "nounroll";
+	mad.lo.s32 	%r1481, %r76, %r1531, %r49;
+	cvt.u64.u32 	%rd166, %r1481;
+	add.s64 	%rd168, %rd164, %rd166;
+	ld.shared.v4.f32 	{%f214, %f215, %f216, %f217}, [%rd168];
 	add.f32 	%f222, %f316, %f214;
 	add.f32 	%f223, %f317, %f215;
 	add.f32 	%f224, %f318, %f216;
 	add.f32 	%f225, %f319, %f217;
-	add.s32 	%r1372, %r1371, 3584;
-	cvt.u64.u32 	%rd130, %r1372;
-	add.s64 	%rd131, %rd125, %rd130;
-	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd131];
+	add.s32 	%r1482, %r1481, %r76;
+	cvt.u64.u32 	%rd169, %r1482;
+	add.s64 	%rd170, %rd164, %rd169;
+	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd170];
 	add.f32 	%f234, %f222, %f226;
 	add.f32 	%f235, %f223, %f227;
 	add.f32 	%f236, %f224, %f228;
 	add.f32 	%f237, %f225, %f229;
-	add.s32 	%r1373, %r1371, 7168;
-	cvt.u64.u32 	%rd132, %r1373;
-	add.s64 	%rd133, %rd125, %rd132;
-	ld.shared.v4.f32 	{%f238, %f239, %f240, %f241}, [%rd133];
+	add.s32 	%r1483, %r1482, %r76;
+	cvt.u64.u32 	%rd171, %r1483;
+	add.s64 	%rd172, %rd164, %rd171;
+	ld.shared.v4.f32 	{%f238, %f239, %f240, %f241}, [%rd172];
 	add.f32 	%f246, %f234, %f238;
 	add.f32 	%f247, %f235, %f239;
 	add.f32 	%f248, %f236, %f240;
 	add.f32 	%f249, %f237, %f241;
-	add.s32 	%r1374, %r1371, 10752;
-	cvt.u64.u32 	%rd134, %r1374;
-	add.s64 	%rd135, %rd125, %rd134;
-	ld.shared.v4.f32 	{%f250, %f251, %f252, %f253}, [%rd135];
+	add.s32 	%r1484, %r1483, %r76;
+	cvt.u64.u32 	%rd173, %r1484;
+	add.s64 	%rd174, %rd164, %rd173;
+	ld.shared.v4.f32 	{%f250, %f251, %f252, %f253}, [%rd174];
 	add.f32 	%f316, %f246, %f250;
 	add.f32 	%f317, %f247, %f251;
 	add.f32 	%f318, %f248, %f252;
 	add.f32 	%f319, %f249, %f253;
-	add.s32 	%r1398, %r1398, 4;
-	add.s32 	%r1397, %r1397, -4;
-	setp.ne.s32 	%p25, %r1397, 0;
-	@%p25 bra 	$L__BB0_31;
+	add.s32 	%r1531, %r1531, 4;
+	add.s32 	%r1530, %r1530, -4;
+	setp.ne.s32 	%p58, %r1530, 0;
+	@%p58 bra 	$L__BB0_50;
 
-$L__BB0_32:
-	setp.eq.s32 	%p26, %r1400, 0;
-	@%p26 bra 	$L__BB0_35;
+$L__BB0_51:
+	setp.eq.s32 	%p59, %r1533, 0;
+	@%p59 bra 	$L__BB0_54;
 
-	mul.lo.s32 	%r1375, %r1398, 3584;
-	or.b32  	%r1399, %r41, %r1375;
+	mad.lo.s32 	%r1532, %r1531, %r76, %r49;
 
-$L__BB0_34:
+$L__BB0_53:
 	.pragma "nounroll";
-	cvt.u64.u32 	%rd136, %r1399;
-	add.s64 	%rd138, %rd125, %rd136;
-	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd138];
+	cvt.u64.u32 	%rd175, %r1532;
+	add.s64 	%rd177, %rd164, %rd175;
+	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd177];
 	add.f32 	%f316, %f316, %f258;
 	add.f32 	%f317, %f317, %f259;
 	add.f32 	%f318, %f318, %f260;
 	add.f32 	%f319, %f319, %f261;
-	add.s32 	%r1399, %r1399, 3584;
-	add.s32 	%r1400, %r1400, -1;
-	setp.ne.s32 	%p27, %r1400, 0;
-	@%p27 bra 	$L__BB0_34;
+	add.s32 	%r1532, %r1532, %r76;
+	add.s32 	%r1533, %r1533, -1;
+	setp.ne.s32 	%p60, %r1533, 0;
+	@%p60 bra 	$L__BB0_53;
 
-$L__BB0_35:
-	shl.b32 	%r1377, %r4, 1;
-	and.b32  	%r55, %r1377, 6;
-	setp.le.s32 	%p28, %r73, %r55;
-	setp.lt.s32 	%p29, %r24, 1;
-	or.pred  	%p30, %p28, %p29;
-	@%p30 bra 	$L__BB0_40;
+$L__BB0_54:
+	shl.b32 	%r1489, %r6, 1;
+	and.b32  	%r90, %r1489, 6;
+	setp.le.s32 	%p61, %r109, %r90;
+	setp.lt.s32 	%p62, %r24, 1;
+	or.pred  	%p63, %p61, %p62;
+	@%p63 bra 	$L__BB0_59;
 
-	setp.eq.s32 	%p40, %r75, 0;
-	mov.u32 	%r1386, %ctaid.z;
-	mad.lo.s32 	%r1379, %r73, %r1386, %r55;
-	mad.lo.s32 	%r56, %r1379, %r74, %r23;
-	@%p40 bra 	$L__BB0_38;
+	setp.eq.s32 	%p73, %r111, 0;
+	mov.u32 	%r1498, %ctaid.z;
+	mad.lo.s32 	%r1491, %r109, %r1498, %r90;
+	mad.lo.s32 	%r91, %r1491, %r110, %r23;
+	@%p73 bra 	$L__BB0_57;
 
-	setp.eq.s32 	%p32, %r75, 1;
+	setp.eq.s32 	%p65, %r111, 1;
 	mul.f32 	%f269, %f316, 0f3D922278;
 	fma.rn.f32 	%f270, %f316, %f269, 0f3FCC422A;
 	mul.f32 	%f271, %f316, %f270;
-	selp.f32 	%f272, %f316, %f271, %p32;
+	selp.f32 	%f272, %f316, %f271, %p65;
 	mul.f32 	%f267, %f272, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f266, %f267;
@@ -1646,40 +1864,40 @@ $L__BB0_35:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs1, %f268;
 	// end inline asm
-	mul.wide.u32 	%rd139, %r56, 2;
-	add.s64 	%rd140, %rd3, %rd139;
-	st.global.u16 	[%rd140], %rs1;
-	bra.uni 	$L__BB0_40;
+	mul.wide.u32 	%rd178, %r91, 2;
+	add.s64 	%rd179, %rd3, %rd178;
+	st.global.u16 	[%rd179], %rs1;
+	bra.uni 	$L__BB0_59;
 
-$L__BB0_38:
-	mul.wide.u32 	%rd141, %r56, 4;
-	add.s64 	%rd142, %rd3, %rd141;
-	st.global.f32 	[%rd142], %f316;
-	setp.lt.s32 	%p33, %r24, 9;
-	@%p33 bra 	$L__BB0_40;
+$L__BB0_57:
+	mul.wide.u32 	%rd180, %r91, 4;
+	add.s64 	%rd181, %rd3, %rd180;
+	st.global.f32 	[%rd181], %f316;
+	setp.lt.s32 	%p66, %r24, 9;
+	@%p66 bra 	$L__BB0_59;
 
-	add.s32 	%r1380, %r56, 8;
-	mul.wide.u32 	%rd143, %r1380, 4;
-	add.s64 	%rd144, %rd3, %rd143;
-	st.global.f32 	[%rd144], %f318;
+	add.s32 	%r1492, %r91, 8;
+	mul.wide.u32 	%rd182, %r1492, 4;
+	add.s64 	%rd183, %rd3, %rd182;
+	st.global.f32 	[%rd183], %f318;
 
-$L__BB0_40:
-	add.s32 	%r57, %r55, 1;
-	setp.le.s32 	%p35, %r73, %r57;
-	or.pred  	%p36, %p35, %p29;
-	@%p36 bra 	$L__BB0_45;
+$L__BB0_59:
+	add.s32 	%r92, %r90, 1;
+	setp.le.s32 	%p68, %r109, %r92;
+	or.pred  	%p69, %p68, %p62;
+	@%p69 bra 	$L__BB0_64;
 
-	setp.eq.s32 	%p41, %r75, 0;
-	mov.u32 	%r1387, %ctaid.z;
-	mad.lo.s32 	%r1382, %r73, %r1387, %r57;
-	mad.lo.s32 	%r58, %r1382, %r74, %r23;
-	@%p41 bra 	$L__BB0_43;
+	setp.eq.s32 	%p74, %r111, 0;
+	mov.u32 	%r1499, %ctaid.z;
+	mad.lo.s32 	%r1494, %r109, %r1499, %r92;
+	mad.lo.s32 	%r93, %r1494, %r110, %r23;
+	@%p74 bra 	$L__BB0_62;
 
-	setp.eq.s32 	%p38, %r75, 1;
+	setp.eq.s32 	%p71, %r111, 1;
 	mul.f32 	%f278, %f317, 0f3D922278;
 	fma.rn.f32 	%f279, %f317, %f278, 0f3FCC422A;
 	mul.f32 	%f280, %f317, %f279;
-	selp.f32 	%f281, %f317, %f280, %p38;
+	selp.f32 	%f281, %f317, %f280, %p71;
 	mul.f32 	%f276, %f281, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f275, %f276;
@@ -1690,24 +1908,24 @@ $L__BB0_40:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs2, %f277;
 	// end inline asm
-	mul.wide.u32 	%rd145, %r58, 2;
-	add.s64 	%rd146, %rd3, %rd145;
-	st.global.u16 	[%rd146], %rs2;
-	bra.uni 	$L__BB0_45;
+	mul.wide.u32 	%rd184, %r93, 2;
+	add.s64 	%rd185, %rd3, %rd184;
+	st.global.u16 	[%rd185], %rs2;
+	bra.uni 	$L__BB0_64;
 
-$L__BB0_43:
-	mul.wide.u32 	%rd147, %r58, 4;
-	add.s64 	%rd148, %rd3, %rd147;
-	st.global.f32 	[%rd148], %f317;
-	setp.lt.s32 	%p39, %r24, 9;
-	@%p39 bra 	$L__BB0_45;
+$L__BB0_62:
+	mul.wide.u32 	%rd186, %r93, 4;
+	add.s64 	%rd187, %rd3, %rd186;
+	st.global.f32 	[%rd187], %f317;
+	setp.lt.s32 	%p72, %r24, 9;
+	@%p72 bra 	$L__BB0_64;
 
-	add.s32 	%r1383, %r58, 8;
-	mul.wide.u32 	%rd149, %r1383, 4;
-	add.s64 	%rd150, %rd3, %rd149;
-	st.global.f32 	[%rd150], %f319;
+	add.s32 	%r1495, %r93, 8;
+	mul.wide.u32 	%rd188, %r1495, 4;
+	add.s64 	%rd189, %rd3, %rd188;
+	st.global.f32 	[%rd189], %f319;
 
-$L__BB0_45:
+$L__BB0_64:
 	ret;
 
 }
@@ -8022,6 +8240,7 @@ export const productQ2KModule = {
   kernels: {
     "product8": { symbol: "product8", parameters: [
       {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
+      {"cpp":"u32 ahead","type":"u32"},
     ] },
     "product32": { symbol: "product32", parameters: [
       {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},

@@ -124,289 +124,454 @@ const sm_80: string = `.version 8.0
 .extern .shared .align 128 .b8 shared[];
 
 .visible .entry product8(
-	.param .align 8 .b8 product8_param_0[72]
+	.param .align 8 .b8 product8_param_0[72],
+	.param .u32 product8_param_1
 )
 .maxntid 256, 1, 1
-.minnctapersm 3
+.minnctapersm 4
 {
-	.reg .pred 	%p<42>;
+	.reg .pred 	%p<76>;
 	.reg .b16 	%rs<95>;
 	.reg .f32 	%f<320>;
-	.reg .b32 	%r<1738>;
-	.reg .b64 	%rd<140>;
+	.reg .b32 	%r<1857>;
+	.reg .b64 	%rd<182>;
 
 
-	ld.param.v2.u32 	{%r1730, %r69}, [product8_param_0+24];
-	ld.param.v2.u32 	{%r70, %r71}, [product8_param_0+32];
-	ld.param.v2.u32 	{%r72, %r73}, [product8_param_0+48];
-	ld.param.v2.u32 	{%r74, %r75}, [product8_param_0+64];
-	ld.param.u64 	%rd27, [product8_param_0+56];
-	ld.param.u64 	%rd26, [product8_param_0+40];
-	ld.param.u64 	%rd25, [product8_param_0+16];
-	ld.param.u64 	%rd24, [product8_param_0+8];
-	ld.param.u64 	%rd138, [product8_param_0];
-	cvta.to.global.u64 	%rd3, %rd27;
+	ld.param.v2.u32 	{%r1844, %r105}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r106, %r107}, [product8_param_0+32];
+	ld.param.v2.u32 	{%r108, %r109}, [product8_param_0+48];
+	ld.param.v2.u32 	{%r110, %r111}, [product8_param_0+64];
+	ld.param.u32 	%r102, [product8_param_1];
+	ld.param.u64 	%rd35, [product8_param_0+56];
+	ld.param.u64 	%rd34, [product8_param_0+40];
+	ld.param.u64 	%rd33, [product8_param_0+16];
+	ld.param.u64 	%rd32, [product8_param_0+8];
+	ld.param.u64 	%rd180, [product8_param_0];
+	cvta.to.global.u64 	%rd3, %rd35;
 	// begin inline asm
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
-	mov.u32 	%r4, %tid.x;
-	shr.u32 	%r5, %r4, 5;
-	mov.u32 	%r1729, %ctaid.x;
-	and.b32  	%r76, %r4, 28;
-	shr.u32 	%r7, %r76, 2;
-	setp.ne.s32 	%p1, %r75, 0;
-	mov.u32 	%r1728, 0;
-	setp.eq.s32 	%p2, %r69, 0;
-	or.pred  	%p3, %p1, %p2;
-	mov.u32 	%r1725, %r1728;
-	@%p3 bra 	$L__BB0_2;
+	mov.u32 	%r6, %tid.x;
+	mov.u32 	%r1839, %ctaid.x;
+	and.b32  	%r112, %r6, 28;
+	shr.u32 	%r8, %r112, 2;
+	setp.ne.s32 	%p3, %r111, 0;
+	mov.u32 	%r1838, 0;
+	setp.eq.s32 	%p4, %r105, 0;
+	or.pred  	%p5, %p3, %p4;
+	mov.u64 	%rd177, %rd180;
+	mov.u32 	%r1835, %r1838;
+	mov.u32 	%r1840, %r1844;
+	@%p5 bra 	$L__BB0_2;
 
-	add.s32 	%r77, %r1730, 15;
-	shr.s32 	%r78, %r77, 4;
-	setp.lt.s32 	%p4, %r1729, %r78;
-	selp.b64 	%rd138, %rd138, %rd24, %p4;
-	selp.b32 	%r1725, 0, %r1730, %p4;
-	selp.b32 	%r79, 0, %r78, %p4;
-	sub.s32 	%r1729, %r1729, %r79;
-	selp.b32 	%r1730, %r1730, %r69, %p4;
+	add.s32 	%r113, %r1844, 15;
+	shr.s32 	%r114, %r113, 4;
+	setp.lt.s32 	%p6, %r1839, %r114;
+	selp.b64 	%rd177, %rd180, %rd32, %p6;
+	selp.b32 	%r1835, 0, %r1844, %p6;
+	selp.b32 	%r115, 0, %r114, %p6;
+	sub.s32 	%r1839, %r1839, %r115;
+	selp.b32 	%r1840, %r1844, %r105, %p6;
 
 $L__BB0_2:
-	setp.eq.s32 	%p5, %r1725, 0;
-	@%p5 bra 	$L__BB0_6;
+	setp.eq.s32 	%p7, %r1835, 0;
+	@%p7 bra 	$L__BB0_6;
 
-	setp.eq.s32 	%p7, %r70, 0;
-	or.pred  	%p8, %p1, %p7;
-	mov.u32 	%r1728, %r1725;
-	@%p8 bra 	$L__BB0_6;
+	setp.eq.s32 	%p9, %r106, 0;
+	or.pred  	%p10, %p3, %p9;
+	mov.u32 	%r1838, %r1835;
+	@%p10 bra 	$L__BB0_6;
 
-	add.s32 	%r81, %r1730, 15;
-	shr.s32 	%r15, %r81, 4;
-	setp.lt.s32 	%p9, %r1729, %r15;
-	mov.u32 	%r1728, %r1725;
-	@%p9 bra 	$L__BB0_6;
+	add.s32 	%r117, %r1840, 15;
+	shr.s32 	%r16, %r117, 4;
+	setp.lt.s32 	%p11, %r1839, %r16;
+	mov.u32 	%r1838, %r1835;
+	@%p11 bra 	$L__BB0_6;
 
-	sub.s32 	%r1729, %r1729, %r15;
-	add.s32 	%r1728, %r1730, %r1725;
-	mov.u64 	%rd138, %rd25;
-	mov.u32 	%r1730, %r70;
+	sub.s32 	%r1839, %r1839, %r16;
+	add.s32 	%r1838, %r1840, %r1835;
+	mov.u64 	%rd177, %rd33;
+	mov.u32 	%r1840, %r106;
 
 $L__BB0_6:
-	setp.eq.s32 	%p10, %r75, 0;
-	selp.b32 	%r82, 16, 8, %p10;
-	mul.lo.s32 	%r83, %r1729, %r82;
-	or.b32  	%r22, %r83, %r7;
-	shr.u32 	%r84, %r71, 8;
-	mul.lo.s32 	%r85, %r84, 110;
-	add.s32 	%r86, %r1730, -1;
-	min.s32 	%r87, %r22, %r86;
-	cvt.u64.u32 	%rd8, %r85;
-	mul.wide.u32 	%rd9, %r87, %r85;
-	@%p10 bra 	$L__BB0_8;
+	setp.eq.s32 	%p12, %r111, 0;
+	selp.b32 	%r118, 16, 8, %p12;
+	mul.lo.s32 	%r119, %r1839, %r118;
+	or.b32  	%r22, %r119, %r8;
+	shr.u32 	%r120, %r107, 8;
+	mul.lo.s32 	%r121, %r120, 110;
+	add.s32 	%r122, %r1840, -1;
+	min.s32 	%r123, %r22, %r122;
+	cvt.u64.u32 	%rd8, %r121;
+	mul.wide.u32 	%rd9, %r123, %r121;
+	@%p12 bra 	$L__BB0_8;
 
-	add.s64 	%rd139, %rd24, %rd9;
+	add.s64 	%rd178, %rd32, %rd9;
 	bra.uni 	$L__BB0_9;
 
 $L__BB0_8:
-	add.s32 	%r88, %r22, 8;
-	min.s32 	%r90, %r88, %r86;
-	cvt.u64.u32 	%rd28, %r90;
-	mul.lo.s64 	%rd29, %rd28, %rd8;
-	add.s64 	%rd139, %rd138, %rd29;
+	add.s32 	%r124, %r22, 8;
+	min.s32 	%r126, %r124, %r122;
+	cvt.u64.u32 	%rd36, %r126;
+	mul.lo.s64 	%rd37, %rd36, %rd8;
+	add.s64 	%rd178, %rd177, %rd37;
 
 $L__BB0_9:
-	add.s64 	%rd13, %rd138, %rd9;
-	add.s32 	%r23, %r22, %r1728;
-	sub.s32 	%r24, %r1730, %r22;
-	add.s32 	%r91, %r71, 255;
-	shr.u32 	%r92, %r91, 8;
-	mov.u32 	%r93, %ctaid.z;
-	mul.lo.s32 	%r94, %r92, %r93;
-	mov.u32 	%r95, %nctaid.z;
-	div.u32 	%r96, %r94, %r95;
-	add.s32 	%r1732, %r96, %r5;
-	add.s32 	%r97, %r94, %r92;
-	div.u32 	%r26, %r97, %r95;
-	setp.le.s32 	%p11, %r26, %r1732;
-	@%p11 bra 	$L__BB0_14;
+	shr.u32 	%r127, %r6, 5;
+	add.s32 	%r23, %r22, %r1838;
+	sub.s32 	%r24, %r1840, %r22;
+	add.s32 	%r128, %r107, 255;
+	shr.u32 	%r129, %r128, 8;
+	mov.u32 	%r130, %ctaid.z;
+	mul.lo.s32 	%r131, %r129, %r130;
+	mov.u32 	%r132, %nctaid.z;
+	div.u32 	%r133, %r131, %r132;
+	add.s32 	%r1849, %r133, %r127;
+	add.s32 	%r134, %r131, %r129;
+	div.u32 	%r26, %r134, %r132;
+	add.s64 	%rd38, %rd177, %rd9;
+	cvt.u32.u64 	%r27, %rd38;
+	cvta.to.global.u64 	%rd13, %rd177;
+	setp.le.s32 	%p13, %r26, %r1849;
+	@%p13 bra 	$L__BB0_14;
 
-	cvt.u32.u64 	%r101, %rd13;
-	mul.lo.s32 	%r102, %r1732, 110;
-	mov.u32 	%r103, 110;
-	add.s32 	%r104, %r102, %r101;
-	and.b32  	%r105, %r104, 31;
-	shl.b32 	%r106, %r4, 4;
-	and.b32  	%r107, %r106, 48;
-	add.s32 	%r108, %r102, %r107;
-	sub.s32 	%r109, %r108, %r105;
-	cvt.s64.s32 	%rd32, %r109;
-	mul.lo.s32 	%r110, %r5, 4608;
-	or.b32  	%r111, %r107, %r110;
-	mad.lo.s32 	%r112, %r7, 144, %r111;
-	add.s64 	%rd33, %rd9, %rd32;
-	sub.s32 	%r113, %r103, %r107;
-	add.s32 	%r27, %r113, %r105;
-	mov.u64 	%rd34, shared;
-	cvt.u32.u64 	%r114, %rd34;
-	add.s32 	%r98, %r112, %r114;
-	cvta.to.global.u64 	%rd35, %rd138;
-	add.s64 	%rd30, %rd35, %rd33;
+	mul.lo.s32 	%r138, %r1849, 110;
+	mov.u32 	%r139, 110;
+	add.s32 	%r140, %r138, %r27;
+	and.b32  	%r141, %r140, 31;
+	shl.b32 	%r143, %r6, 4;
+	and.b32  	%r144, %r143, 48;
+	add.s32 	%r145, %r138, %r144;
+	sub.s32 	%r146, %r145, %r141;
+	cvt.s64.s32 	%rd41, %r146;
+	mad.lo.s32 	%r147, %r109, 576, 2304;
+	shr.u32 	%r148, %r6, 4;
+	and.b32  	%r149, %r148, 268435454;
+	mad.lo.s32 	%r152, %r8, 144, %r144;
+	mad.lo.s32 	%r153, %r147, %r149, %r152;
+	add.s64 	%rd42, %rd9, %rd41;
+	sub.s32 	%r154, %r139, %r144;
+	add.s32 	%r28, %r154, %r141;
+	mov.u64 	%rd43, shared;
+	cvt.u32.u64 	%r155, %rd43;
+	add.s32 	%r135, %r153, %r155;
+	add.s64 	%rd39, %rd13, %rd42;
 	// begin inline asm
-	cp.async.cg.shared.global [%r98], [%rd30], 16;
+	cp.async.cg.shared.global [%r135], [%rd39], 16;
 	// end inline asm
-	add.s32 	%r115, %r27, -64;
-	min.s32 	%r116, %r115, 16;
-	max.s32 	%r100, %r116, 0;
-	add.s32 	%r99, %r98, 64;
-	add.s64 	%rd31, %rd30, 64;
+	add.s32 	%r156, %r28, -64;
+	min.s32 	%r157, %r156, 16;
+	max.s32 	%r137, %r157, 0;
+	add.s32 	%r136, %r135, 64;
+	add.s64 	%rd40, %rd39, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r99], [%rd31], 16, %r100;
+	cp.async.cg.shared.global [%r136], [%rd40], 16, %r137;
 	// end inline asm
-	or.b32  	%r117, %r107, 128;
-	setp.gt.u32 	%p12, %r117, 143;
-	@%p12 bra 	$L__BB0_12;
+	or.b32  	%r158, %r144, 128;
+	setp.gt.u32 	%p14, %r158, 143;
+	@%p14 bra 	$L__BB0_12;
 
-	add.s32 	%r120, %r27, -128;
-	min.s32 	%r121, %r120, 16;
-	max.s32 	%r119, %r121, 0;
-	add.s32 	%r118, %r98, 128;
-	add.s64 	%rd36, %rd30, 128;
+	add.s32 	%r161, %r28, -128;
+	min.s32 	%r162, %r161, 16;
+	max.s32 	%r160, %r162, 0;
+	add.s32 	%r159, %r135, 128;
+	add.s64 	%rd44, %rd39, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r118], [%rd36], 16, %r119;
+	cp.async.cg.shared.global [%r159], [%rd44], 16, %r160;
 	// end inline asm
 
 $L__BB0_12:
-	cvt.u32.u64 	%r140, %rd139;
-	add.s32 	%r143, %r102, %r140;
-	and.b32  	%r144, %r143, 31;
-	sub.s32 	%r146, %r108, %r144;
-	cvt.s64.s32 	%rd40, %r146;
-	add.s32 	%r28, %r112, 1152;
-	add.s32 	%r29, %r113, %r144;
-	add.s32 	%r133, %r28, %r114;
-	cvta.to.global.u64 	%rd42, %rd139;
-	add.s64 	%rd38, %rd42, %rd40;
+	cvt.u32.u64 	%r182, %rd178;
+	add.s32 	%r185, %r138, %r182;
+	and.b32  	%r186, %r185, 31;
+	sub.s32 	%r188, %r145, %r186;
+	cvt.s64.s32 	%rd48, %r188;
+	add.s32 	%r195, %r152, 1152;
+	mad.lo.s32 	%r29, %r147, %r149, %r195;
+	add.s32 	%r30, %r154, %r186;
+	add.s32 	%r175, %r29, %r155;
+	cvta.to.global.u64 	%rd50, %rd178;
+	add.s64 	%rd46, %rd50, %rd48;
 	// begin inline asm
-	cp.async.cg.shared.global [%r133], [%rd38], 16;
+	cp.async.cg.shared.global [%r175], [%rd46], 16;
 	// end inline asm
-	add.s32 	%r155, %r29, -64;
-	min.s32 	%r156, %r155, 16;
-	max.s32 	%r135, %r156, 0;
-	add.s32 	%r134, %r133, 64;
-	add.s64 	%rd39, %rd38, 64;
+	add.s32 	%r198, %r30, -64;
+	min.s32 	%r199, %r198, 16;
+	max.s32 	%r177, %r199, 0;
+	add.s32 	%r176, %r175, 64;
+	add.s64 	%rd47, %rd46, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r134], [%rd39], 16, %r135;
+	cp.async.cg.shared.global [%r176], [%rd47], 16, %r177;
 	// end inline asm
-	@%p12 bra 	$L__BB0_14;
+	@%p14 bra 	$L__BB0_14;
 
-	add.s32 	%r159, %r29, -128;
-	min.s32 	%r160, %r159, 16;
-	max.s32 	%r158, %r160, 0;
-	add.s64 	%rd43, %rd38, 128;
-	add.s32 	%r157, %r133, 128;
+	add.s32 	%r202, %r30, -128;
+	min.s32 	%r203, %r202, 16;
+	max.s32 	%r201, %r203, 0;
+	add.s64 	%rd51, %rd46, 128;
+	add.s32 	%r200, %r175, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r157], [%rd43], 16, %r158;
+	cp.async.cg.shared.global [%r200], [%rd51], 16, %r201;
 	// end inline asm
 
 $L__BB0_14:
-	// begin inline asm
-	cp.async.commit_group;
-	// end inline asm
-	mov.u32 	%r163, %ntid.x;
-	shr.u32 	%r164, %r163, 5;
-	add.s32 	%r30, %r1732, %r164;
-	setp.gt.s32 	%p14, %r26, %r30;
-	@%p14 bra 	$L__BB0_15;
-	bra.uni 	$L__BB0_19;
+	mov.u32 	%r206, %ntid.x;
+	shr.u32 	%r207, %r206, 5;
+	add.s32 	%r31, %r207, %r1849;
+	setp.le.s32 	%p16, %r26, %r31;
+	@%p16 bra 	$L__BB0_19;
 
-$L__BB0_15:
-	mul.lo.s32 	%r170, %r5, 4608;
-	shl.b32 	%r171, %r4, 4;
-	and.b32  	%r172, %r171, 48;
-	or.b32  	%r173, %r170, %r172;
-	cvt.u32.u64 	%r176, %rd13;
-	mul.lo.s32 	%r177, %r30, 110;
-	mov.u32 	%r178, 110;
-	add.s32 	%r179, %r177, %r176;
-	and.b32  	%r180, %r179, 31;
-	add.s32 	%r181, %r177, %r172;
-	sub.s32 	%r182, %r181, %r180;
-	cvt.s64.s32 	%rd47, %r182;
-	add.s32 	%r183, %r173, 2304;
-	mad.lo.s32 	%r184, %r7, 144, %r183;
-	add.s64 	%rd48, %rd9, %rd47;
-	sub.s32 	%r185, %r178, %r172;
-	add.s32 	%r31, %r185, %r180;
-	mov.u64 	%rd49, shared;
-	cvt.u32.u64 	%r186, %rd49;
-	add.s32 	%r165, %r184, %r186;
-	cvta.to.global.u64 	%rd50, %rd138;
-	add.s64 	%rd45, %rd50, %rd48;
+	mul.lo.s32 	%r211, %r31, 110;
+	mov.u32 	%r212, 110;
+	add.s32 	%r213, %r211, %r27;
+	and.b32  	%r214, %r213, 31;
+	shl.b32 	%r216, %r6, 4;
+	and.b32  	%r217, %r216, 48;
+	add.s32 	%r218, %r211, %r217;
+	sub.s32 	%r219, %r218, %r214;
+	cvt.s64.s32 	%rd55, %r219;
+	mad.lo.s32 	%r222, %r8, 144, %r217;
+	shr.u32 	%r223, %r6, 4;
+	and.b32  	%r224, %r223, 268435454;
+	mad.lo.s32 	%r225, %r109, 576, 2304;
+	mad.lo.s32 	%r226, %r225, %r224, %r225;
+	add.s32 	%r227, %r222, %r226;
+	add.s64 	%rd56, %rd9, %rd55;
+	sub.s32 	%r228, %r212, %r217;
+	add.s32 	%r32, %r228, %r214;
+	mov.u64 	%rd57, shared;
+	cvt.u32.u64 	%r229, %rd57;
+	add.s32 	%r208, %r227, %r229;
+	add.s64 	%rd53, %rd13, %rd56;
 	// begin inline asm
-	cp.async.cg.shared.global [%r165], [%rd45], 16;
+	cp.async.cg.shared.global [%r208], [%rd53], 16;
 	// end inline asm
-	add.s32 	%r187, %r31, -64;
-	min.s32 	%r188, %r187, 16;
-	max.s32 	%r167, %r188, 0;
-	add.s32 	%r166, %r165, 64;
-	add.s64 	%rd46, %rd45, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r166], [%rd46], 16, %r167;
-	// end inline asm
-	or.b32  	%r189, %r172, 128;
-	setp.gt.u32 	%p15, %r189, 143;
-	@%p15 bra 	$L__BB0_17;
-
-	add.s32 	%r192, %r31, -128;
-	min.s32 	%r193, %r192, 16;
-	max.s32 	%r191, %r193, 0;
-	add.s32 	%r190, %r165, 128;
-	add.s64 	%rd51, %rd45, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r190], [%rd51], 16, %r191;
-	// end inline asm
-
-$L__BB0_17:
-	cvt.u32.u64 	%r213, %rd139;
-	add.s32 	%r219, %r177, %r213;
-	and.b32  	%r220, %r219, 31;
-	sub.s32 	%r222, %r181, %r220;
-	cvt.s64.s32 	%rd55, %r222;
-	mad.lo.s32 	%r225, %r7, 144, %r172;
-	add.s32 	%r226, %r225, 1152;
-	mad.lo.s32 	%r228, %r5, 4608, %r226;
-	add.s32 	%r32, %r228, 2304;
-	add.s32 	%r33, %r185, %r220;
-	add.s32 	%r206, %r32, %r186;
-	cvta.to.global.u64 	%rd57, %rd139;
-	add.s64 	%rd53, %rd57, %rd55;
-	// begin inline asm
-	cp.async.cg.shared.global [%r206], [%rd53], 16;
-	// end inline asm
-	add.s32 	%r231, %r33, -64;
-	min.s32 	%r232, %r231, 16;
-	max.s32 	%r208, %r232, 0;
-	add.s32 	%r207, %r206, 64;
+	add.s32 	%r230, %r32, -64;
+	min.s32 	%r231, %r230, 16;
+	max.s32 	%r210, %r231, 0;
+	add.s32 	%r209, %r208, 64;
 	add.s64 	%rd54, %rd53, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r207], [%rd54], 16, %r208;
+	cp.async.cg.shared.global [%r209], [%rd54], 16, %r210;
 	// end inline asm
-	@%p15 bra 	$L__BB0_19;
+	or.b32  	%r232, %r217, 128;
+	setp.gt.u32 	%p17, %r232, 143;
+	@%p17 bra 	$L__BB0_17;
 
-	add.s32 	%r235, %r33, -128;
+	add.s32 	%r235, %r32, -128;
 	min.s32 	%r236, %r235, 16;
 	max.s32 	%r234, %r236, 0;
+	add.s32 	%r233, %r208, 128;
 	add.s64 	%rd58, %rd53, 128;
-	add.s32 	%r233, %r206, 128;
 	// begin inline asm
 	cp.async.cg.shared.global [%r233], [%rd58], 16, %r234;
 	// end inline asm
 
+$L__BB0_17:
+	cvt.u32.u64 	%r257, %rd178;
+	add.s32 	%r260, %r211, %r257;
+	and.b32  	%r261, %r260, 31;
+	sub.s32 	%r263, %r218, %r261;
+	cvt.s64.s32 	%rd62, %r263;
+	add.s32 	%r33, %r227, 1152;
+	add.s32 	%r34, %r228, %r261;
+	add.s32 	%r250, %r33, %r229;
+	cvta.to.global.u64 	%rd64, %rd178;
+	add.s64 	%rd60, %rd64, %rd62;
+	// begin inline asm
+	cp.async.cg.shared.global [%r250], [%rd60], 16;
+	// end inline asm
+	add.s32 	%r274, %r34, -64;
+	min.s32 	%r275, %r274, 16;
+	max.s32 	%r252, %r275, 0;
+	add.s32 	%r251, %r250, 64;
+	add.s64 	%rd61, %rd60, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r251], [%rd61], 16, %r252;
+	// end inline asm
+	@%p17 bra 	$L__BB0_19;
+
+	add.s32 	%r278, %r34, -128;
+	min.s32 	%r279, %r278, 16;
+	max.s32 	%r277, %r279, 0;
+	add.s64 	%rd65, %rd60, 128;
+	add.s32 	%r276, %r250, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r276], [%rd65], 16, %r277;
+	// end inline asm
+
 $L__BB0_19:
+	mov.u32 	%r35, %nctaid.x;
+	mov.u32 	%r283, %ctaid.x;
+	mad.lo.s32 	%r284, %r130, %r35, %r283;
+	add.s32 	%r36, %r284, %r102;
+	add.s32 	%r287, %r207, -1;
+	setp.ne.s32 	%p19, %r127, %r287;
+	shr.u32 	%r290, %r6, 1;
+	and.b32  	%r291, %r290, 1;
+	setp.eq.b32 	%p20, %r291, 1;
+	or.pred  	%p21, %p20, %p19;
+	mul.lo.s32 	%r293, %r132, %r35;
+	setp.ge.u32 	%p22, %r36, %r293;
+	or.pred  	%p23, %p21, %p22;
+	@%p23 bra 	$L__BB0_29;
+
+	rem.u32 	%r1843, %r36, %r35;
+	mov.pred 	%p75, -1;
+	@%p5 bra 	$L__BB0_22;
+
+	add.s32 	%r294, %r1844, 15;
+	shr.s32 	%r295, %r294, 4;
+	setp.lt.s32 	%p28, %r1843, %r295;
+	selp.b64 	%rd180, %rd180, %rd32, %p28;
+	selp.b32 	%r296, 0, %r295, %p28;
+	sub.s32 	%r1843, %r1843, %r296;
+	selp.b32 	%r39, %r1844, %r105, %p28;
+	setp.eq.s32 	%p29, %r1844, 0;
+	or.pred  	%p75, %p29, %p28;
+	mov.u32 	%r1844, %r39;
+
+$L__BB0_22:
+	setp.eq.s32 	%p30, %r106, 0;
+	or.pred  	%p32, %p3, %p30;
+	or.pred  	%p33, %p32, %p75;
+	@%p33 bra 	$L__BB0_24;
+
+	add.s32 	%r297, %r1844, 15;
+	shr.s32 	%r298, %r297, 4;
+	setp.lt.s32 	%p34, %r1843, %r298;
+	selp.b64 	%rd180, %rd180, %rd33, %p34;
+	selp.b32 	%r299, 0, %r298, %p34;
+	sub.s32 	%r1843, %r1843, %r299;
+	selp.b32 	%r1844, %r1844, %r106, %p34;
+
+$L__BB0_24:
+	mul.lo.s32 	%r301, %r1843, %r118;
+	or.b32  	%r46, %r301, %r8;
+	add.s32 	%r47, %r1844, -1;
+	min.s32 	%r305, %r46, %r47;
+	mul.wide.u32 	%rd22, %r305, %r121;
+	@%p12 bra 	$L__BB0_26;
+
+	add.s64 	%rd181, %rd32, %rd22;
+	bra.uni 	$L__BB0_27;
+
+$L__BB0_26:
+	add.s32 	%r308, %r46, 8;
+	min.s32 	%r309, %r308, %r47;
+	mul.wide.u32 	%rd67, %r309, %r121;
+	add.s64 	%rd181, %rd180, %rd67;
+
+$L__BB0_27:
+	div.u32 	%r314, %r36, %r35;
+	mul.lo.s32 	%r315, %r314, %r129;
+	div.u32 	%r317, %r315, %r132;
+	add.s32 	%r318, %r315, %r129;
+	div.u32 	%r319, %r318, %r132;
+	and.b32  	%r321, %r6, 1;
+	setp.eq.b32 	%p36, %r321, 1;
+	add.s64 	%rd68, %rd180, %rd22;
+	selp.b64 	%rd69, %rd181, %rd68, %p36;
+	cvta.to.global.u64 	%rd70, %rd69;
+	mul.lo.s32 	%r322, %r317, 110;
+	cvt.s64.s32 	%rd71, %r322;
+	add.s64 	%rd72, %rd71, %rd70;
+	and.b64  	%rd26, %rd72, -16;
+	mul.lo.s32 	%r323, %r319, 110;
+	shr.s32 	%r324, %r107, 31;
+	shr.u32 	%r325, %r324, 24;
+	add.s32 	%r326, %r107, %r325;
+	shr.s32 	%r327, %r326, 8;
+	mul.lo.s32 	%r328, %r327, 110;
+	min.s32 	%r329, %r323, %r328;
+	cvt.s64.s32 	%rd73, %r329;
+	add.s64 	%rd74, %rd73, %rd70;
+	and.b64  	%rd27, %rd74, -16;
+	setp.le.u64 	%p37, %rd27, %rd26;
+	@%p37 bra 	$L__BB0_29;
+
+	sub.s64 	%rd76, %rd27, %rd26;
+	cvt.u32.u64 	%r330, %rd76;
+	// begin inline asm
+	// sm_90: cp.async.bulk.prefetch.L2.global [%rd26], %r330;
+	// end inline asm
+
+$L__BB0_29:
+	bar.warp.sync 	-1;
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+	shl.b32 	%r332, %r6, 4;
+	and.b32  	%r49, %r332, 496;
+	shl.b32 	%r333, %r6, 3;
+	and.b32  	%r50, %r333, 248;
+	cvta.to.global.u64 	%rd28, %rd34;
+	setp.lt.s32 	%p39, %r109, 1;
+	or.pred  	%p40, %p13, %p39;
+	@%p40 bra 	$L__BB0_32;
+
+	shl.b32 	%r335, %r1849, 8;
+	or.b32  	%r51, %r335, %r50;
+	mad.lo.s32 	%r336, %r109, 576, 2304;
+	shr.u32 	%r338, %r6, 4;
+	and.b32  	%r339, %r338, 268435454;
+	mov.u64 	%rd77, shared;
+	cvt.u32.u64 	%r340, %rd77;
+	mad.lo.s32 	%r341, %r336, %r339, %r340;
+	add.s32 	%r342, %r341, %r49;
+	add.s32 	%r1845, %r342, 2304;
+	mov.u32 	%r1846, 0;
+
+$L__BB0_31:
+	.pragma "nounroll";
+	mad.lo.s32 	%r344, %r1846, %r108, %r51;
+	mul.wide.u32 	%rd79, %r344, 2;
+	add.s64 	%rd78, %rd28, %rd79;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1845], [%rd78], 16;
+	// end inline asm
+	add.s32 	%r1845, %r1845, 576;
+	add.s32 	%r1846, %r1846, 1;
+	setp.lt.s32 	%p41, %r1846, %r109;
+	@%p41 bra 	$L__BB0_31;
+
+$L__BB0_32:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
+	or.pred  	%p44, %p16, %p39;
+	@%p44 bra 	$L__BB0_35;
+
+	shl.b32 	%r352, %r31, 8;
+	or.b32  	%r57, %r352, %r50;
+	mul.lo.s32 	%r353, %r109, 576;
+	add.s32 	%r354, %r353, 2304;
+	shr.u32 	%r356, %r6, 4;
+	and.b32  	%r357, %r356, 268435454;
+	mov.u64 	%rd80, shared;
+	cvt.u32.u64 	%r358, %rd80;
+	mad.lo.s32 	%r359, %r354, %r357, %r358;
+	add.s32 	%r360, %r359, %r49;
+	add.s32 	%r361, %r360, %r353;
+	add.s32 	%r1847, %r361, 4608;
+	mov.u32 	%r1848, 0;
+
+$L__BB0_34:
+	.pragma "nounroll";
+	mad.lo.s32 	%r363, %r1848, %r108, %r57;
+	mul.wide.u32 	%rd82, %r363, 2;
+	add.s64 	%rd81, %rd28, %rd82;
 	// begin inline asm
-	// sm_90: griddepcontrol.wait;
+	cp.async.cg.shared.global [%r1847], [%rd81], 16;
+	// end inline asm
+	add.s32 	%r1847, %r1847, 576;
+	add.s32 	%r1848, %r1848, 1;
+	setp.lt.s32 	%p45, %r1848, %r109;
+	@%p45 bra 	$L__BB0_34;
+
+$L__BB0_35:
+	// begin inline asm
+	cp.async.commit_group;
 	// end inline asm
 	mov.f32 	%f291, 0f00000000;
 	mov.f32 	%f290, %f291;
@@ -416,1728 +581,1766 @@ $L__BB0_19:
 	mov.f32 	%f286, %f291;
 	mov.f32 	%f285, %f291;
 	mov.f32 	%f284, %f291;
-	@%p11 bra 	$L__BB0_27;
+	@%p13 bra 	$L__BB0_46;
 
-	and.b32  	%r241, %r4, 31;
-	shr.u32 	%r242, %r241, 2;
-	add.s32 	%r243, %r73, -1;
-	cvt.u32.u64 	%r35, %rd13;
-	cvta.to.global.u64 	%rd18, %rd138;
-	cvt.u32.u64 	%r36, %rd139;
-	cvta.to.global.u64 	%rd19, %rd139;
-	cvta.to.global.u64 	%rd60, %rd26;
-	min.s32 	%r244, %r242, %r243;
-	mul.lo.s32 	%r245, %r244, %r72;
-	mul.wide.s32 	%rd61, %r245, 2;
-	add.s64 	%rd20, %rd60, %rd61;
-	mov.u32 	%r239, 0;
-	mov.u32 	%r1731, %r239;
+	mad.lo.s32 	%r364, %r109, 576, 2304;
+	mul.lo.s32 	%r367, %r127, %r364;
+	shl.b32 	%r1850, %r367, 1;
+	mov.u64 	%rd84, shared;
 
-$L__BB0_21:
+$L__BB0_37:
 	.pragma "nounroll";
-	and.b32  	%r1383, %r4, 3;
-	mov.u32 	%r1052, 3;
-	mov.u32 	%r1336, 5;
-	bfi.b32 	%r1384, %r1732, %r1383, 5, 27;
-	mul.wide.s32 	%rd62, %r1384, 16;
-	add.s64 	%rd63, %rd20, %rd62;
-	ld.global.v4.u32 	{%r1385, %r1386, %r1387, %r1388}, [%rd63];
-	mov.u32 	%r768, 1;
-	mov.u32 	%r1036, 2;
-	ld.global.v4.u32 	{%r1389, %r1390, %r1391, %r1392}, [%rd63+64];
-	ld.global.v4.u32 	{%r1393, %r1394, %r1395, %r1396}, [%rd63+128];
-	ld.global.v4.u32 	{%r1397, %r1398, %r1399, %r1400}, [%rd63+192];
-	ld.global.v4.u32 	{%r1401, %r1402, %r1403, %r1404}, [%rd63+256];
-	ld.global.v4.u32 	{%r1405, %r1406, %r1407, %r1408}, [%rd63+320];
-	ld.global.v4.u32 	{%r1409, %r1410, %r1411, %r1412}, [%rd63+384];
-	ld.global.v4.u32 	{%r1413, %r1414, %r1415, %r1416}, [%rd63+448];
+	mov.u32 	%r890, 1;
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
-	mov.u32 	%r484, -1;
+	mov.u32 	%r606, -1;
 	bar.warp.sync 	-1;
-	shr.u32 	%r1417, %r4, 4;
-	and.b32  	%r1418, %r1417, 268435454;
-	add.s32 	%r1419, %r1731, %r1418;
-	mul.lo.s32 	%r1422, %r7, 144;
-	mad.lo.s32 	%r1423, %r1419, 2304, %r1422;
-	mul.lo.s32 	%r1424, %r1732, 110;
-	add.s32 	%r1425, %r1424, %r35;
-	and.b32  	%r1426, %r1425, 31;
-	add.s32 	%r1427, %r1423, %r1426;
-	shl.b32 	%r1428, %r4, 3;
-	and.b32  	%r1429, %r1428, 24;
-	add.s32 	%r1430, %r1427, %r1429;
-	and.b32  	%r1431, %r1430, -4;
-	cvt.u64.u32 	%rd64, %r1431;
-	mov.u64 	%rd65, shared;
-	add.s64 	%rd66, %rd65, %rd64;
-	ld.shared.u32 	%r247, [%rd66+32];
-	ld.shared.u32 	%r248, [%rd66+36];
-	shl.b32 	%r1263, %r1430, 3;
+	mov.u32 	%r1158, 2;
+	mad.lo.s32 	%r1507, %r8, 144, %r1850;
+	mul.lo.s32 	%r1508, %r1849, 110;
+	add.s32 	%r1509, %r1508, %r27;
+	and.b32  	%r1510, %r1509, 31;
+	add.s32 	%r1511, %r1507, %r1510;
+	and.b32  	%r1512, %r6, 2;
+	mov.u32 	%r1174, 3;
+	and.b32  	%r1514, %r333, 24;
+	add.s32 	%r1515, %r1511, %r1514;
+	and.b32  	%r1516, %r1515, -4;
+	cvt.u64.u32 	%rd83, %r1516;
+	add.s64 	%rd85, %rd84, %rd83;
+	ld.shared.u32 	%r369, [%rd85+32];
+	ld.shared.u32 	%r370, [%rd85+36];
+	shl.b32 	%r1385, %r1515, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r246, %r247, %r248, %r1263;
+	shf.r.wrap.b32 %r368, %r369, %r370, %r1385;
 	// end inline asm
-	ld.shared.u32 	%r251, [%rd66+36];
-	ld.shared.u32 	%r252, [%rd66+40];
+	ld.shared.u32 	%r373, [%rd85+36];
+	ld.shared.u32 	%r374, [%rd85+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r250, %r251, %r252, %r1263;
+	shf.r.wrap.b32 %r372, %r373, %r374, %r1385;
 	// end inline asm
+	mov.u32 	%r1016, 0;
 	// begin inline asm
-	shf.r.wrap.b32 %r254, %r246, %r246, %r239;
+	shf.r.wrap.b32 %r376, %r368, %r368, %r1016;
 	// end inline asm
-	and.b32  	%r1432, %r254, 50529027;
+	and.b32  	%r1517, %r376, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r258, %r250, %r250, %r239;
+	shf.r.wrap.b32 %r380, %r372, %r372, %r1016;
 	// end inline asm
-	and.b32  	%r1433, %r258, 50529027;
-	ld.shared.u32 	%r263, [%rd66];
-	ld.shared.u32 	%r264, [%rd66+4];
+	and.b32  	%r1518, %r380, 50529027;
+	ld.shared.u32 	%r385, [%rd85];
+	ld.shared.u32 	%r386, [%rd85+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r262, %r263, %r264, %r1263;
+	shf.r.wrap.b32 %r384, %r385, %r386, %r1385;
 	// end inline asm
-	ld.shared.u32 	%r267, [%rd66+4];
-	ld.shared.u32 	%r268, [%rd66+8];
+	ld.shared.u32 	%r389, [%rd85+4];
+	ld.shared.u32 	%r390, [%rd85+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r266, %r267, %r268, %r1263;
+	shf.r.wrap.b32 %r388, %r389, %r390, %r1385;
 	// end inline asm
-	mov.u32 	%r342, -2;
+	mov.u32 	%r464, -2;
 	// begin inline asm
-	shf.r.wrap.b32 %r270, %r262, %r262, %r342;
+	shf.r.wrap.b32 %r392, %r384, %r384, %r464;
 	// end inline asm
-	and.b32  	%r1434, %r270, 67372036;
+	and.b32  	%r1519, %r392, 67372036;
 	// begin inline asm
-	shf.r.wrap.b32 %r274, %r266, %r266, %r342;
+	shf.r.wrap.b32 %r396, %r388, %r388, %r464;
 	// end inline asm
-	and.b32  	%r1435, %r274, 67372036;
-	or.b32  	%r1436, %r1434, %r1432;
-	or.b32  	%r1437, %r1435, %r1433;
-	shr.u32 	%r1438, %r1383, 1;
-	or.b32  	%r1439, %r1438, 96;
-	add.s32 	%r1440, %r1439, %r1427;
-	cvt.u64.u32 	%rd67, %r1440;
-	add.s64 	%rd68, %rd65, %rd67;
-	ld.shared.u8 	%rs1, [%rd68];
+	and.b32  	%r1520, %r396, 67372036;
+	or.b32  	%r1521, %r1519, %r1517;
+	or.b32  	%r1522, %r1520, %r1518;
+	shr.u32 	%r1523, %r1512, 1;
+	or.b32  	%r1524, %r1523, 96;
+	add.s32 	%r1525, %r1524, %r1511;
+	cvt.u64.u32 	%rd86, %r1525;
+	add.s64 	%rd87, %rd84, %rd86;
+	ld.shared.u8 	%rs1, [%rd87];
 	and.b16  	%rs2, %rs1, 15;
-	or.b32  	%r1441, %r1438, 104;
-	add.s32 	%r1442, %r1441, %r1427;
-	cvt.u64.u32 	%rd69, %r1442;
-	add.s64 	%rd70, %rd65, %rd69;
-	ld.shared.u8 	%rs3, [%rd70];
-	add.s32 	%r1443, %r1427, 108;
-	cvt.u64.u32 	%rd71, %r1443;
-	add.s64 	%rd72, %rd65, %rd71;
-	ld.shared.u16 	%r282, [%rd72];
+	or.b32  	%r1526, %r1523, 104;
+	add.s32 	%r1527, %r1526, %r1511;
+	cvt.u64.u32 	%rd88, %r1527;
+	add.s64 	%rd89, %rd84, %rd88;
+	ld.shared.u8 	%rs3, [%rd89];
+	add.s32 	%r1528, %r1511, 108;
+	cvt.u64.u32 	%rd90, %r1528;
+	add.s64 	%rd91, %rd84, %rd90;
+	ld.shared.u16 	%r404, [%rd91];
 	shl.b16 	%rs4, %rs3, 4;
 	and.b16  	%rs5, %rs4, 48;
-	mov.u32 	%r1194, 4;
+	mov.u32 	%r1316, 4;
 	or.b16  	%rs6, %rs5, %rs2;
-	cvt.u32.u16 	%r1444, %rs6;
-	mov.u32 	%r1445, 16704;
-	mov.u32 	%r1446, 1684300900;
-	prmt.b32 	%r279, %r1444, %r1446, %r1445;
-	mov.u32 	%r1339, 1679844384;
+	cvt.u32.u16 	%r1529, %rs6;
+	mov.u32 	%r1530, 16704;
+	mov.u32 	%r1531, 1684300900;
+	prmt.b32 	%r401, %r1529, %r1531, %r1530;
+	mov.u32 	%r1461, 1679844384;
 	// begin inline asm
-	sub.rn.f16x2 %r278, %r279, %r1339;
+	sub.rn.f16x2 %r400, %r401, %r1461;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r281, %r282, %r278;
+	mul.rn.f16x2 %r403, %r404, %r400;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r281; mov.b32 %r284, {a, a}; mov.b32 %r285, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r403; mov.b32 %r406, {a, a}; mov.b32 %r407, {b, b};}
 	// end inline asm
-	prmt.b32 	%r288, %r1436, %r1446, %r1445;
-	mov.u32 	%r1366, 1678009348;
+	prmt.b32 	%r410, %r1521, %r1531, %r1530;
+	mov.u32 	%r1488, 1678009348;
 	// begin inline asm
-	sub.rn.f16x2 %r287, %r288, %r1366;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r290, %r287, %r284;
-	// end inline asm
-	mov.u32 	%r1447, 17218;
-	prmt.b32 	%r294, %r1436, %r1446, %r1447;
-	// begin inline asm
-	sub.rn.f16x2 %r293, %r294, %r1366;
+	sub.rn.f16x2 %r409, %r410, %r1488;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r296, %r293, %r284;
+	mul.rn.f16x2 %r412, %r409, %r406;
 	// end inline asm
-	prmt.b32 	%r300, %r1437, %r1446, %r1445;
+	mov.u32 	%r1532, 17218;
+	prmt.b32 	%r416, %r1521, %r1531, %r1532;
 	// begin inline asm
-	sub.rn.f16x2 %r299, %r300, %r1366;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r302, %r299, %r284;
-	// end inline asm
-	prmt.b32 	%r306, %r1437, %r1446, %r1447;
-	// begin inline asm
-	sub.rn.f16x2 %r305, %r306, %r1366;
+	sub.rn.f16x2 %r415, %r416, %r1488;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r308, %r305, %r284;
+	mul.rn.f16x2 %r418, %r415, %r406;
 	// end inline asm
-	add.s32 	%r1448, %r1424, %r36;
-	and.b32  	%r1449, %r1448, 31;
-	add.s32 	%r1450, %r1423, %r1449;
-	add.s32 	%r1451, %r1450, 1152;
-	add.s32 	%r1452, %r1451, %r1429;
-	and.b32  	%r1453, %r1452, -4;
-	cvt.u64.u32 	%rd73, %r1453;
-	add.s64 	%rd74, %rd65, %rd73;
-	ld.shared.u32 	%r312, [%rd74+32];
-	ld.shared.u32 	%r313, [%rd74+36];
-	shl.b32 	%r1328, %r1452, 3;
+	prmt.b32 	%r422, %r1522, %r1531, %r1530;
 	// begin inline asm
-	shf.r.wrap.b32 %r311, %r312, %r313, %r1328;
-	// end inline asm
-	ld.shared.u32 	%r316, [%rd74+36];
-	ld.shared.u32 	%r317, [%rd74+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r315, %r316, %r317, %r1328;
+	sub.rn.f16x2 %r421, %r422, %r1488;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r319, %r311, %r311, %r239;
+	mul.rn.f16x2 %r424, %r421, %r406;
 	// end inline asm
-	and.b32  	%r1454, %r319, 50529027;
+	prmt.b32 	%r428, %r1522, %r1531, %r1532;
 	// begin inline asm
-	shf.r.wrap.b32 %r323, %r315, %r315, %r239;
-	// end inline asm
-	and.b32  	%r1455, %r323, 50529027;
-	ld.shared.u32 	%r328, [%rd74];
-	ld.shared.u32 	%r329, [%rd74+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r327, %r328, %r329, %r1328;
-	// end inline asm
-	ld.shared.u32 	%r332, [%rd74+4];
-	ld.shared.u32 	%r333, [%rd74+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r331, %r332, %r333, %r1328;
+	sub.rn.f16x2 %r427, %r428, %r1488;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r335, %r327, %r327, %r342;
+	mul.rn.f16x2 %r430, %r427, %r406;
 	// end inline asm
-	and.b32  	%r1456, %r335, 67372036;
+	cvt.u32.u64 	%r1533, %rd178;
+	add.s32 	%r1534, %r1508, %r1533;
+	and.b32  	%r1535, %r1534, 31;
+	add.s32 	%r1536, %r1507, %r1535;
+	add.s32 	%r1537, %r1536, 1152;
+	add.s32 	%r1538, %r1537, %r1514;
+	and.b32  	%r1539, %r1538, -4;
+	cvt.u64.u32 	%rd92, %r1539;
+	add.s64 	%rd93, %rd84, %rd92;
+	ld.shared.u32 	%r434, [%rd93+32];
+	ld.shared.u32 	%r435, [%rd93+36];
+	shl.b32 	%r1450, %r1538, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r339, %r331, %r331, %r342;
+	shf.r.wrap.b32 %r433, %r434, %r435, %r1450;
 	// end inline asm
-	and.b32  	%r1457, %r339, 67372036;
-	or.b32  	%r1458, %r1456, %r1454;
-	or.b32  	%r1459, %r1457, %r1455;
-	add.s32 	%r1460, %r1439, %r1451;
-	cvt.u64.u32 	%rd75, %r1460;
-	add.s64 	%rd76, %rd65, %rd75;
-	ld.shared.u8 	%rs7, [%rd76];
+	ld.shared.u32 	%r438, [%rd93+36];
+	ld.shared.u32 	%r439, [%rd93+40];
+	// begin inline asm
+	shf.r.wrap.b32 %r437, %r438, %r439, %r1450;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r441, %r433, %r433, %r1016;
+	// end inline asm
+	and.b32  	%r1540, %r441, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r445, %r437, %r437, %r1016;
+	// end inline asm
+	and.b32  	%r1541, %r445, 50529027;
+	ld.shared.u32 	%r450, [%rd93];
+	ld.shared.u32 	%r451, [%rd93+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r449, %r450, %r451, %r1450;
+	// end inline asm
+	ld.shared.u32 	%r454, [%rd93+4];
+	ld.shared.u32 	%r455, [%rd93+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r453, %r454, %r455, %r1450;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r457, %r449, %r449, %r464;
+	// end inline asm
+	and.b32  	%r1542, %r457, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r461, %r453, %r453, %r464;
+	// end inline asm
+	and.b32  	%r1543, %r461, 67372036;
+	or.b32  	%r1544, %r1542, %r1540;
+	or.b32  	%r1545, %r1543, %r1541;
+	add.s32 	%r1546, %r1524, %r1537;
+	cvt.u64.u32 	%rd94, %r1546;
+	add.s64 	%rd95, %rd84, %rd94;
+	ld.shared.u8 	%rs7, [%rd95];
 	and.b16  	%rs8, %rs7, 15;
-	add.s32 	%r1461, %r1441, %r1451;
-	cvt.u64.u32 	%rd77, %r1461;
-	add.s64 	%rd78, %rd65, %rd77;
-	ld.shared.u8 	%rs9, [%rd78];
-	add.s32 	%r1462, %r1450, 1260;
-	cvt.u64.u32 	%rd79, %r1462;
-	add.s64 	%rd80, %rd65, %rd79;
-	ld.shared.u16 	%r347, [%rd80];
+	add.s32 	%r1547, %r1526, %r1537;
+	cvt.u64.u32 	%rd96, %r1547;
+	add.s64 	%rd97, %rd84, %rd96;
+	ld.shared.u8 	%rs9, [%rd97];
+	add.s32 	%r1548, %r1536, 1260;
+	cvt.u64.u32 	%rd98, %r1548;
+	add.s64 	%rd99, %rd84, %rd98;
+	ld.shared.u16 	%r469, [%rd99];
 	shl.b16 	%rs10, %rs9, 4;
 	and.b16  	%rs11, %rs10, 48;
 	or.b16  	%rs12, %rs11, %rs8;
-	cvt.u32.u16 	%r1463, %rs12;
-	prmt.b32 	%r344, %r1463, %r1446, %r1445;
+	cvt.u32.u16 	%r1549, %rs12;
+	prmt.b32 	%r466, %r1549, %r1531, %r1530;
 	// begin inline asm
-	sub.rn.f16x2 %r343, %r344, %r1339;
+	sub.rn.f16x2 %r465, %r466, %r1461;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r346, %r347, %r343;
+	mul.rn.f16x2 %r468, %r469, %r465;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r346; mov.b32 %r349, {a, a}; mov.b32 %r350, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r468; mov.b32 %r471, {a, a}; mov.b32 %r472, {b, b};}
 	// end inline asm
-	prmt.b32 	%r353, %r1458, %r1446, %r1445;
+	prmt.b32 	%r475, %r1544, %r1531, %r1530;
 	// begin inline asm
-	sub.rn.f16x2 %r352, %r353, %r1366;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r355, %r352, %r349;
-	// end inline asm
-	prmt.b32 	%r359, %r1458, %r1446, %r1447;
-	// begin inline asm
-	sub.rn.f16x2 %r358, %r359, %r1366;
+	sub.rn.f16x2 %r474, %r475, %r1488;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r361, %r358, %r349;
+	mul.rn.f16x2 %r477, %r474, %r471;
 	// end inline asm
-	prmt.b32 	%r365, %r1459, %r1446, %r1445;
+	prmt.b32 	%r481, %r1544, %r1531, %r1532;
 	// begin inline asm
-	sub.rn.f16x2 %r364, %r365, %r1366;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r367, %r364, %r349;
-	// end inline asm
-	prmt.b32 	%r371, %r1459, %r1446, %r1447;
-	// begin inline asm
-	sub.rn.f16x2 %r370, %r371, %r1366;
+	sub.rn.f16x2 %r480, %r481, %r1488;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r373, %r370, %r349;
+	mul.rn.f16x2 %r483, %r480, %r471;
+	// end inline asm
+	prmt.b32 	%r487, %r1545, %r1531, %r1530;
+	// begin inline asm
+	sub.rn.f16x2 %r486, %r487, %r1488;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r290,%r355,%r296,%r361}, {%r1385,%r1386}, {%f291,%f290,%f289,%f288};
+	mul.rn.f16x2 %r489, %r486, %r471;
+	// end inline asm
+	prmt.b32 	%r493, %r1545, %r1531, %r1532;
+	// begin inline asm
+	sub.rn.f16x2 %r492, %r493, %r1488;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r302,%r367,%r308,%r373}, {%r1387,%r1388}, {%f287,%f286,%f285,%f284};
+	mul.rn.f16x2 %r495, %r492, %r471;
 	// end inline asm
-	ld.shared.u32 	%r389, [%rd66+32];
-	ld.shared.u32 	%r390, [%rd66+36];
+	and.b32  	%r1551, %r332, 48;
+	and.b32  	%r1552, %r6, 31;
+	shr.u32 	%r1553, %r1552, 2;
+	add.s32 	%r1554, %r109, -1;
+	min.s32 	%r1555, %r1553, %r1554;
+	mul.lo.s32 	%r1556, %r1555, 576;
+	or.b32  	%r1557, %r1551, %r1556;
+	add.s32 	%r1558, %r1557, %r1850;
+	add.s32 	%r1559, %r1558, 2304;
+	cvt.u64.u32 	%rd100, %r1559;
+	add.s64 	%rd101, %rd84, %rd100;
+	ld.shared.v4.u32 	{%r1560, %r1561, %r1562, %r1563}, [%rd101];
 	// begin inline asm
-	shf.r.wrap.b32 %r388, %r389, %r390, %r1263;
-	// end inline asm
-	ld.shared.u32 	%r393, [%rd66+36];
-	ld.shared.u32 	%r394, [%rd66+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r392, %r393, %r394, %r1263;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r396, %r388, %r388, %r1036;
-	// end inline asm
-	and.b32  	%r1464, %r396, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r400, %r392, %r392, %r1036;
-	// end inline asm
-	and.b32  	%r1465, %r400, 50529027;
-	ld.shared.u32 	%r405, [%rd66];
-	ld.shared.u32 	%r406, [%rd66+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r404, %r405, %r406, %r1263;
-	// end inline asm
-	ld.shared.u32 	%r409, [%rd66+4];
-	ld.shared.u32 	%r410, [%rd66+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r408, %r409, %r410, %r1263;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r412,%r477,%r418,%r483}, {%r1560,%r1561}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r412, %r404, %r404, %r484;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r424,%r489,%r430,%r495}, {%r1562,%r1563}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	and.b32  	%r1466, %r412, 67372036;
+	ld.shared.u32 	%r511, [%rd85+32];
+	ld.shared.u32 	%r512, [%rd85+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r416, %r408, %r408, %r484;
+	shf.r.wrap.b32 %r510, %r511, %r512, %r1385;
 	// end inline asm
-	and.b32  	%r1467, %r416, 67372036;
-	or.b32  	%r1468, %r1466, %r1464;
-	or.b32  	%r1469, %r1467, %r1465;
-	or.b32  	%r1470, %r1438, 98;
-	add.s32 	%r1471, %r1470, %r1427;
-	cvt.u64.u32 	%rd81, %r1471;
-	add.s64 	%rd82, %rd65, %rd81;
-	ld.shared.u8 	%rs13, [%rd82];
+	ld.shared.u32 	%r515, [%rd85+36];
+	ld.shared.u32 	%r516, [%rd85+40];
+	// begin inline asm
+	shf.r.wrap.b32 %r514, %r515, %r516, %r1385;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r518, %r510, %r510, %r1158;
+	// end inline asm
+	and.b32  	%r1564, %r518, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r522, %r514, %r514, %r1158;
+	// end inline asm
+	and.b32  	%r1565, %r522, 50529027;
+	ld.shared.u32 	%r527, [%rd85];
+	ld.shared.u32 	%r528, [%rd85+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r526, %r527, %r528, %r1385;
+	// end inline asm
+	ld.shared.u32 	%r531, [%rd85+4];
+	ld.shared.u32 	%r532, [%rd85+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r530, %r531, %r532, %r1385;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r534, %r526, %r526, %r606;
+	// end inline asm
+	and.b32  	%r1566, %r534, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r538, %r530, %r530, %r606;
+	// end inline asm
+	and.b32  	%r1567, %r538, 67372036;
+	or.b32  	%r1568, %r1566, %r1564;
+	or.b32  	%r1569, %r1567, %r1565;
+	or.b32  	%r1570, %r1523, 98;
+	add.s32 	%r1571, %r1570, %r1511;
+	cvt.u64.u32 	%rd102, %r1571;
+	add.s64 	%rd103, %rd84, %rd102;
+	ld.shared.u8 	%rs13, [%rd103];
 	and.b16  	%rs14, %rs13, 15;
-	or.b32  	%r1472, %r1438, 106;
-	add.s32 	%r1473, %r1472, %r1427;
-	cvt.u64.u32 	%rd83, %r1473;
-	add.s64 	%rd84, %rd65, %rd83;
-	ld.shared.u8 	%rs15, [%rd84];
-	ld.shared.u16 	%r424, [%rd72];
+	or.b32  	%r1572, %r1523, 106;
+	add.s32 	%r1573, %r1572, %r1511;
+	cvt.u64.u32 	%rd104, %r1573;
+	add.s64 	%rd105, %rd84, %rd104;
+	ld.shared.u8 	%rs15, [%rd105];
+	ld.shared.u16 	%r546, [%rd91];
 	shl.b16 	%rs16, %rs15, 4;
 	and.b16  	%rs17, %rs16, 48;
 	or.b16  	%rs18, %rs17, %rs14;
-	cvt.u32.u16 	%r1474, %rs18;
-	prmt.b32 	%r421, %r1474, %r1446, %r1445;
+	cvt.u32.u16 	%r1574, %rs18;
+	prmt.b32 	%r543, %r1574, %r1531, %r1530;
 	// begin inline asm
-	sub.rn.f16x2 %r420, %r421, %r1339;
+	sub.rn.f16x2 %r542, %r543, %r1461;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r423, %r424, %r420;
+	mul.rn.f16x2 %r545, %r546, %r542;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r423; mov.b32 %r426, {a, a}; mov.b32 %r427, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r545; mov.b32 %r548, {a, a}; mov.b32 %r549, {b, b};}
 	// end inline asm
-	prmt.b32 	%r430, %r1468, %r1446, %r1445;
+	prmt.b32 	%r552, %r1568, %r1531, %r1530;
 	// begin inline asm
-	sub.rn.f16x2 %r429, %r430, %r1366;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r432, %r429, %r426;
-	// end inline asm
-	prmt.b32 	%r436, %r1468, %r1446, %r1447;
-	// begin inline asm
-	sub.rn.f16x2 %r435, %r436, %r1366;
+	sub.rn.f16x2 %r551, %r552, %r1488;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r438, %r435, %r426;
+	mul.rn.f16x2 %r554, %r551, %r548;
 	// end inline asm
-	prmt.b32 	%r442, %r1469, %r1446, %r1445;
+	prmt.b32 	%r558, %r1568, %r1531, %r1532;
 	// begin inline asm
-	sub.rn.f16x2 %r441, %r442, %r1366;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r444, %r441, %r426;
-	// end inline asm
-	prmt.b32 	%r448, %r1469, %r1446, %r1447;
-	// begin inline asm
-	sub.rn.f16x2 %r447, %r448, %r1366;
+	sub.rn.f16x2 %r557, %r558, %r1488;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r450, %r447, %r426;
+	mul.rn.f16x2 %r560, %r557, %r548;
 	// end inline asm
-	ld.shared.u32 	%r454, [%rd74+32];
-	ld.shared.u32 	%r455, [%rd74+36];
+	prmt.b32 	%r564, %r1569, %r1531, %r1530;
 	// begin inline asm
-	shf.r.wrap.b32 %r453, %r454, %r455, %r1328;
-	// end inline asm
-	ld.shared.u32 	%r458, [%rd74+36];
-	ld.shared.u32 	%r459, [%rd74+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r457, %r458, %r459, %r1328;
+	sub.rn.f16x2 %r563, %r564, %r1488;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r461, %r453, %r453, %r1036;
+	mul.rn.f16x2 %r566, %r563, %r548;
 	// end inline asm
-	and.b32  	%r1475, %r461, 50529027;
+	prmt.b32 	%r570, %r1569, %r1531, %r1532;
 	// begin inline asm
-	shf.r.wrap.b32 %r465, %r457, %r457, %r1036;
-	// end inline asm
-	and.b32  	%r1476, %r465, 50529027;
-	ld.shared.u32 	%r470, [%rd74];
-	ld.shared.u32 	%r471, [%rd74+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r469, %r470, %r471, %r1328;
-	// end inline asm
-	ld.shared.u32 	%r474, [%rd74+4];
-	ld.shared.u32 	%r475, [%rd74+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r473, %r474, %r475, %r1328;
+	sub.rn.f16x2 %r569, %r570, %r1488;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r477, %r469, %r469, %r484;
+	mul.rn.f16x2 %r572, %r569, %r548;
 	// end inline asm
-	and.b32  	%r1477, %r477, 67372036;
+	ld.shared.u32 	%r576, [%rd93+32];
+	ld.shared.u32 	%r577, [%rd93+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r481, %r473, %r473, %r484;
+	shf.r.wrap.b32 %r575, %r576, %r577, %r1450;
 	// end inline asm
-	and.b32  	%r1478, %r481, 67372036;
-	or.b32  	%r1479, %r1477, %r1475;
-	or.b32  	%r1480, %r1478, %r1476;
-	add.s32 	%r1481, %r1470, %r1451;
-	cvt.u64.u32 	%rd85, %r1481;
-	add.s64 	%rd86, %rd65, %rd85;
-	ld.shared.u8 	%rs19, [%rd86];
+	ld.shared.u32 	%r580, [%rd93+36];
+	ld.shared.u32 	%r581, [%rd93+40];
+	// begin inline asm
+	shf.r.wrap.b32 %r579, %r580, %r581, %r1450;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r583, %r575, %r575, %r1158;
+	// end inline asm
+	and.b32  	%r1575, %r583, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r587, %r579, %r579, %r1158;
+	// end inline asm
+	and.b32  	%r1576, %r587, 50529027;
+	ld.shared.u32 	%r592, [%rd93];
+	ld.shared.u32 	%r593, [%rd93+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r591, %r592, %r593, %r1450;
+	// end inline asm
+	ld.shared.u32 	%r596, [%rd93+4];
+	ld.shared.u32 	%r597, [%rd93+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r595, %r596, %r597, %r1450;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r599, %r591, %r591, %r606;
+	// end inline asm
+	and.b32  	%r1577, %r599, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r603, %r595, %r595, %r606;
+	// end inline asm
+	and.b32  	%r1578, %r603, 67372036;
+	or.b32  	%r1579, %r1577, %r1575;
+	or.b32  	%r1580, %r1578, %r1576;
+	add.s32 	%r1581, %r1570, %r1537;
+	cvt.u64.u32 	%rd106, %r1581;
+	add.s64 	%rd107, %rd84, %rd106;
+	ld.shared.u8 	%rs19, [%rd107];
 	and.b16  	%rs20, %rs19, 15;
-	add.s32 	%r1482, %r1472, %r1451;
-	cvt.u64.u32 	%rd87, %r1482;
-	add.s64 	%rd88, %rd65, %rd87;
-	ld.shared.u8 	%rs21, [%rd88];
-	ld.shared.u16 	%r489, [%rd80];
+	add.s32 	%r1582, %r1572, %r1537;
+	cvt.u64.u32 	%rd108, %r1582;
+	add.s64 	%rd109, %rd84, %rd108;
+	ld.shared.u8 	%rs21, [%rd109];
+	ld.shared.u16 	%r611, [%rd99];
 	shl.b16 	%rs22, %rs21, 4;
 	and.b16  	%rs23, %rs22, 48;
 	or.b16  	%rs24, %rs23, %rs20;
-	cvt.u32.u16 	%r1483, %rs24;
-	prmt.b32 	%r486, %r1483, %r1446, %r1445;
+	cvt.u32.u16 	%r1583, %rs24;
+	prmt.b32 	%r608, %r1583, %r1531, %r1530;
 	// begin inline asm
-	sub.rn.f16x2 %r485, %r486, %r1339;
+	sub.rn.f16x2 %r607, %r608, %r1461;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r488, %r489, %r485;
+	mul.rn.f16x2 %r610, %r611, %r607;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r488; mov.b32 %r491, {a, a}; mov.b32 %r492, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r610; mov.b32 %r613, {a, a}; mov.b32 %r614, {b, b};}
 	// end inline asm
-	prmt.b32 	%r495, %r1479, %r1446, %r1445;
+	prmt.b32 	%r617, %r1579, %r1531, %r1530;
 	// begin inline asm
-	sub.rn.f16x2 %r494, %r495, %r1366;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r497, %r494, %r491;
-	// end inline asm
-	prmt.b32 	%r501, %r1479, %r1446, %r1447;
-	// begin inline asm
-	sub.rn.f16x2 %r500, %r501, %r1366;
+	sub.rn.f16x2 %r616, %r617, %r1488;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r503, %r500, %r491;
+	mul.rn.f16x2 %r619, %r616, %r613;
 	// end inline asm
-	prmt.b32 	%r507, %r1480, %r1446, %r1445;
+	prmt.b32 	%r623, %r1579, %r1531, %r1532;
 	// begin inline asm
-	sub.rn.f16x2 %r506, %r507, %r1366;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r509, %r506, %r491;
-	// end inline asm
-	prmt.b32 	%r513, %r1480, %r1446, %r1447;
-	// begin inline asm
-	sub.rn.f16x2 %r512, %r513, %r1366;
+	sub.rn.f16x2 %r622, %r623, %r1488;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r515, %r512, %r491;
+	mul.rn.f16x2 %r625, %r622, %r613;
+	// end inline asm
+	prmt.b32 	%r629, %r1580, %r1531, %r1530;
+	// begin inline asm
+	sub.rn.f16x2 %r628, %r629, %r1488;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r432,%r497,%r438,%r503}, {%r1389,%r1390}, {%f291,%f290,%f289,%f288};
+	mul.rn.f16x2 %r631, %r628, %r613;
+	// end inline asm
+	prmt.b32 	%r635, %r1580, %r1531, %r1532;
+	// begin inline asm
+	sub.rn.f16x2 %r634, %r635, %r1488;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r444,%r509,%r450,%r515}, {%r1391,%r1392}, {%f287,%f286,%f285,%f284};
+	mul.rn.f16x2 %r637, %r634, %r613;
 	// end inline asm
-	ld.shared.u32 	%r531, [%rd66+32];
-	ld.shared.u32 	%r532, [%rd66+36];
+	add.s32 	%r1584, %r1558, 2368;
+	cvt.u64.u32 	%rd110, %r1584;
+	add.s64 	%rd111, %rd84, %rd110;
+	ld.shared.v4.u32 	{%r1585, %r1586, %r1587, %r1588}, [%rd111];
 	// begin inline asm
-	shf.r.wrap.b32 %r530, %r531, %r532, %r1263;
-	// end inline asm
-	ld.shared.u32 	%r535, [%rd66+36];
-	ld.shared.u32 	%r536, [%rd66+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r534, %r535, %r536, %r1263;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r554,%r619,%r560,%r625}, {%r1585,%r1586}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r538, %r530, %r530, %r1194;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r566,%r631,%r572,%r637}, {%r1587,%r1588}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	and.b32  	%r1484, %r538, 50529027;
+	ld.shared.u32 	%r653, [%rd85+32];
+	ld.shared.u32 	%r654, [%rd85+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r542, %r534, %r534, %r1194;
+	shf.r.wrap.b32 %r652, %r653, %r654, %r1385;
 	// end inline asm
-	and.b32  	%r1485, %r542, 50529027;
-	ld.shared.u32 	%r547, [%rd66];
-	ld.shared.u32 	%r548, [%rd66+4];
+	ld.shared.u32 	%r657, [%rd85+36];
+	ld.shared.u32 	%r658, [%rd85+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r546, %r547, %r548, %r1263;
-	// end inline asm
-	ld.shared.u32 	%r551, [%rd66+4];
-	ld.shared.u32 	%r552, [%rd66+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r550, %r551, %r552, %r1263;
+	shf.r.wrap.b32 %r656, %r657, %r658, %r1385;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r554, %r546, %r546, %r239;
+	shf.r.wrap.b32 %r660, %r652, %r652, %r1316;
 	// end inline asm
-	and.b32  	%r1486, %r554, 67372036;
+	and.b32  	%r1589, %r660, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r558, %r550, %r550, %r239;
+	shf.r.wrap.b32 %r664, %r656, %r656, %r1316;
 	// end inline asm
-	and.b32  	%r1487, %r558, 67372036;
-	or.b32  	%r1488, %r1486, %r1484;
-	or.b32  	%r1489, %r1487, %r1485;
-	or.b32  	%r1490, %r1438, 100;
-	add.s32 	%r1491, %r1490, %r1427;
-	cvt.u64.u32 	%rd89, %r1491;
-	add.s64 	%rd90, %rd65, %rd89;
-	ld.shared.u8 	%rs25, [%rd90];
+	and.b32  	%r1590, %r664, 50529027;
+	ld.shared.u32 	%r669, [%rd85];
+	ld.shared.u32 	%r670, [%rd85+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r668, %r669, %r670, %r1385;
+	// end inline asm
+	ld.shared.u32 	%r673, [%rd85+4];
+	ld.shared.u32 	%r674, [%rd85+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r672, %r673, %r674, %r1385;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r676, %r668, %r668, %r1016;
+	// end inline asm
+	and.b32  	%r1591, %r676, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r680, %r672, %r672, %r1016;
+	// end inline asm
+	and.b32  	%r1592, %r680, 67372036;
+	or.b32  	%r1593, %r1591, %r1589;
+	or.b32  	%r1594, %r1592, %r1590;
+	or.b32  	%r1595, %r1523, 100;
+	add.s32 	%r1596, %r1595, %r1511;
+	cvt.u64.u32 	%rd112, %r1596;
+	add.s64 	%rd113, %rd84, %rd112;
+	ld.shared.u8 	%rs25, [%rd113];
 	and.b16  	%rs26, %rs25, 15;
-	ld.shared.u8 	%rs27, [%rd70];
-	ld.shared.u16 	%r566, [%rd72];
+	ld.shared.u8 	%rs27, [%rd89];
+	ld.shared.u16 	%r688, [%rd91];
 	shl.b16 	%rs28, %rs27, 2;
 	and.b16  	%rs29, %rs28, 48;
 	or.b16  	%rs30, %rs29, %rs26;
-	cvt.u32.u16 	%r1492, %rs30;
-	prmt.b32 	%r563, %r1492, %r1446, %r1445;
+	cvt.u32.u16 	%r1597, %rs30;
+	prmt.b32 	%r685, %r1597, %r1531, %r1530;
 	// begin inline asm
-	sub.rn.f16x2 %r562, %r563, %r1339;
+	sub.rn.f16x2 %r684, %r685, %r1461;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r565, %r566, %r562;
+	mul.rn.f16x2 %r687, %r688, %r684;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r565; mov.b32 %r568, {a, a}; mov.b32 %r569, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r687; mov.b32 %r690, {a, a}; mov.b32 %r691, {b, b};}
 	// end inline asm
-	prmt.b32 	%r572, %r1488, %r1446, %r1445;
+	prmt.b32 	%r694, %r1593, %r1531, %r1530;
 	// begin inline asm
-	sub.rn.f16x2 %r571, %r572, %r1366;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r574, %r571, %r568;
-	// end inline asm
-	prmt.b32 	%r578, %r1488, %r1446, %r1447;
-	// begin inline asm
-	sub.rn.f16x2 %r577, %r578, %r1366;
+	sub.rn.f16x2 %r693, %r694, %r1488;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r580, %r577, %r568;
+	mul.rn.f16x2 %r696, %r693, %r690;
 	// end inline asm
-	prmt.b32 	%r584, %r1489, %r1446, %r1445;
+	prmt.b32 	%r700, %r1593, %r1531, %r1532;
 	// begin inline asm
-	sub.rn.f16x2 %r583, %r584, %r1366;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r586, %r583, %r568;
-	// end inline asm
-	prmt.b32 	%r590, %r1489, %r1446, %r1447;
-	// begin inline asm
-	sub.rn.f16x2 %r589, %r590, %r1366;
+	sub.rn.f16x2 %r699, %r700, %r1488;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r592, %r589, %r568;
+	mul.rn.f16x2 %r702, %r699, %r690;
 	// end inline asm
-	ld.shared.u32 	%r596, [%rd74+32];
-	ld.shared.u32 	%r597, [%rd74+36];
+	prmt.b32 	%r706, %r1594, %r1531, %r1530;
 	// begin inline asm
-	shf.r.wrap.b32 %r595, %r596, %r597, %r1328;
-	// end inline asm
-	ld.shared.u32 	%r600, [%rd74+36];
-	ld.shared.u32 	%r601, [%rd74+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r599, %r600, %r601, %r1328;
+	sub.rn.f16x2 %r705, %r706, %r1488;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r603, %r595, %r595, %r1194;
+	mul.rn.f16x2 %r708, %r705, %r690;
 	// end inline asm
-	and.b32  	%r1493, %r603, 50529027;
+	prmt.b32 	%r712, %r1594, %r1531, %r1532;
 	// begin inline asm
-	shf.r.wrap.b32 %r607, %r599, %r599, %r1194;
-	// end inline asm
-	and.b32  	%r1494, %r607, 50529027;
-	ld.shared.u32 	%r612, [%rd74];
-	ld.shared.u32 	%r613, [%rd74+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r611, %r612, %r613, %r1328;
-	// end inline asm
-	ld.shared.u32 	%r616, [%rd74+4];
-	ld.shared.u32 	%r617, [%rd74+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r615, %r616, %r617, %r1328;
+	sub.rn.f16x2 %r711, %r712, %r1488;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r619, %r611, %r611, %r239;
+	mul.rn.f16x2 %r714, %r711, %r690;
 	// end inline asm
-	and.b32  	%r1495, %r619, 67372036;
+	ld.shared.u32 	%r718, [%rd93+32];
+	ld.shared.u32 	%r719, [%rd93+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r623, %r615, %r615, %r239;
+	shf.r.wrap.b32 %r717, %r718, %r719, %r1450;
 	// end inline asm
-	and.b32  	%r1496, %r623, 67372036;
-	or.b32  	%r1497, %r1495, %r1493;
-	or.b32  	%r1498, %r1496, %r1494;
-	add.s32 	%r1499, %r1490, %r1451;
-	cvt.u64.u32 	%rd91, %r1499;
-	add.s64 	%rd92, %rd65, %rd91;
-	ld.shared.u8 	%rs31, [%rd92];
+	ld.shared.u32 	%r722, [%rd93+36];
+	ld.shared.u32 	%r723, [%rd93+40];
+	// begin inline asm
+	shf.r.wrap.b32 %r721, %r722, %r723, %r1450;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r725, %r717, %r717, %r1316;
+	// end inline asm
+	and.b32  	%r1598, %r725, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r729, %r721, %r721, %r1316;
+	// end inline asm
+	and.b32  	%r1599, %r729, 50529027;
+	ld.shared.u32 	%r734, [%rd93];
+	ld.shared.u32 	%r735, [%rd93+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r733, %r734, %r735, %r1450;
+	// end inline asm
+	ld.shared.u32 	%r738, [%rd93+4];
+	ld.shared.u32 	%r739, [%rd93+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r737, %r738, %r739, %r1450;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r741, %r733, %r733, %r1016;
+	// end inline asm
+	and.b32  	%r1600, %r741, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r745, %r737, %r737, %r1016;
+	// end inline asm
+	and.b32  	%r1601, %r745, 67372036;
+	or.b32  	%r1602, %r1600, %r1598;
+	or.b32  	%r1603, %r1601, %r1599;
+	add.s32 	%r1604, %r1595, %r1537;
+	cvt.u64.u32 	%rd114, %r1604;
+	add.s64 	%rd115, %rd84, %rd114;
+	ld.shared.u8 	%rs31, [%rd115];
 	and.b16  	%rs32, %rs31, 15;
-	ld.shared.u8 	%rs33, [%rd78];
-	ld.shared.u16 	%r631, [%rd80];
+	ld.shared.u8 	%rs33, [%rd97];
+	ld.shared.u16 	%r753, [%rd99];
 	shl.b16 	%rs34, %rs33, 2;
 	and.b16  	%rs35, %rs34, 48;
 	or.b16  	%rs36, %rs35, %rs32;
-	cvt.u32.u16 	%r1500, %rs36;
-	prmt.b32 	%r628, %r1500, %r1446, %r1445;
+	cvt.u32.u16 	%r1605, %rs36;
+	prmt.b32 	%r750, %r1605, %r1531, %r1530;
 	// begin inline asm
-	sub.rn.f16x2 %r627, %r628, %r1339;
+	sub.rn.f16x2 %r749, %r750, %r1461;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r630, %r631, %r627;
+	mul.rn.f16x2 %r752, %r753, %r749;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r630; mov.b32 %r633, {a, a}; mov.b32 %r634, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r752; mov.b32 %r755, {a, a}; mov.b32 %r756, {b, b};}
 	// end inline asm
-	prmt.b32 	%r637, %r1497, %r1446, %r1445;
+	prmt.b32 	%r759, %r1602, %r1531, %r1530;
 	// begin inline asm
-	sub.rn.f16x2 %r636, %r637, %r1366;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r639, %r636, %r633;
-	// end inline asm
-	prmt.b32 	%r643, %r1497, %r1446, %r1447;
-	// begin inline asm
-	sub.rn.f16x2 %r642, %r643, %r1366;
+	sub.rn.f16x2 %r758, %r759, %r1488;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r645, %r642, %r633;
+	mul.rn.f16x2 %r761, %r758, %r755;
 	// end inline asm
-	prmt.b32 	%r649, %r1498, %r1446, %r1445;
+	prmt.b32 	%r765, %r1602, %r1531, %r1532;
 	// begin inline asm
-	sub.rn.f16x2 %r648, %r649, %r1366;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r651, %r648, %r633;
-	// end inline asm
-	prmt.b32 	%r655, %r1498, %r1446, %r1447;
-	// begin inline asm
-	sub.rn.f16x2 %r654, %r655, %r1366;
+	sub.rn.f16x2 %r764, %r765, %r1488;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r657, %r654, %r633;
+	mul.rn.f16x2 %r767, %r764, %r755;
+	// end inline asm
+	prmt.b32 	%r771, %r1603, %r1531, %r1530;
+	// begin inline asm
+	sub.rn.f16x2 %r770, %r771, %r1488;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r574,%r639,%r580,%r645}, {%r1393,%r1394}, {%f291,%f290,%f289,%f288};
+	mul.rn.f16x2 %r773, %r770, %r755;
+	// end inline asm
+	prmt.b32 	%r777, %r1603, %r1531, %r1532;
+	// begin inline asm
+	sub.rn.f16x2 %r776, %r777, %r1488;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r586,%r651,%r592,%r657}, {%r1395,%r1396}, {%f287,%f286,%f285,%f284};
+	mul.rn.f16x2 %r779, %r776, %r755;
 	// end inline asm
-	ld.shared.u32 	%r673, [%rd66+32];
-	ld.shared.u32 	%r674, [%rd66+36];
+	add.s32 	%r1606, %r1558, 2432;
+	cvt.u64.u32 	%rd116, %r1606;
+	add.s64 	%rd117, %rd84, %rd116;
+	ld.shared.v4.u32 	{%r1607, %r1608, %r1609, %r1610}, [%rd117];
 	// begin inline asm
-	shf.r.wrap.b32 %r672, %r673, %r674, %r1263;
-	// end inline asm
-	ld.shared.u32 	%r677, [%rd66+36];
-	ld.shared.u32 	%r678, [%rd66+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r676, %r677, %r678, %r1263;
-	// end inline asm
-	mov.u32 	%r1320, 6;
-	// begin inline asm
-	shf.r.wrap.b32 %r680, %r672, %r672, %r1320;
-	// end inline asm
-	and.b32  	%r1501, %r680, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r684, %r676, %r676, %r1320;
-	// end inline asm
-	and.b32  	%r1502, %r684, 50529027;
-	ld.shared.u32 	%r689, [%rd66];
-	ld.shared.u32 	%r690, [%rd66+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r688, %r689, %r690, %r1263;
-	// end inline asm
-	ld.shared.u32 	%r693, [%rd66+4];
-	ld.shared.u32 	%r694, [%rd66+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r692, %r693, %r694, %r1263;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r696,%r761,%r702,%r767}, {%r1607,%r1608}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r696, %r688, %r688, %r768;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r708,%r773,%r714,%r779}, {%r1609,%r1610}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	and.b32  	%r1503, %r696, 67372036;
+	ld.shared.u32 	%r795, [%rd85+32];
+	ld.shared.u32 	%r796, [%rd85+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r700, %r692, %r692, %r768;
+	shf.r.wrap.b32 %r794, %r795, %r796, %r1385;
 	// end inline asm
-	and.b32  	%r1504, %r700, 67372036;
-	or.b32  	%r1505, %r1503, %r1501;
-	or.b32  	%r1506, %r1504, %r1502;
-	or.b32  	%r1507, %r1438, 102;
-	add.s32 	%r1508, %r1507, %r1427;
-	cvt.u64.u32 	%rd93, %r1508;
-	add.s64 	%rd94, %rd65, %rd93;
-	ld.shared.u8 	%rs37, [%rd94];
+	ld.shared.u32 	%r799, [%rd85+36];
+	ld.shared.u32 	%r800, [%rd85+40];
+	// begin inline asm
+	shf.r.wrap.b32 %r798, %r799, %r800, %r1385;
+	// end inline asm
+	mov.u32 	%r1442, 6;
+	// begin inline asm
+	shf.r.wrap.b32 %r802, %r794, %r794, %r1442;
+	// end inline asm
+	and.b32  	%r1611, %r802, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r806, %r798, %r798, %r1442;
+	// end inline asm
+	and.b32  	%r1612, %r806, 50529027;
+	ld.shared.u32 	%r811, [%rd85];
+	ld.shared.u32 	%r812, [%rd85+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r810, %r811, %r812, %r1385;
+	// end inline asm
+	ld.shared.u32 	%r815, [%rd85+4];
+	ld.shared.u32 	%r816, [%rd85+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r814, %r815, %r816, %r1385;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r818, %r810, %r810, %r890;
+	// end inline asm
+	and.b32  	%r1613, %r818, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r822, %r814, %r814, %r890;
+	// end inline asm
+	and.b32  	%r1614, %r822, 67372036;
+	or.b32  	%r1615, %r1613, %r1611;
+	or.b32  	%r1616, %r1614, %r1612;
+	or.b32  	%r1617, %r1523, 102;
+	add.s32 	%r1618, %r1617, %r1511;
+	cvt.u64.u32 	%rd118, %r1618;
+	add.s64 	%rd119, %rd84, %rd118;
+	ld.shared.u8 	%rs37, [%rd119];
 	and.b16  	%rs38, %rs37, 15;
-	ld.shared.u8 	%rs39, [%rd84];
-	ld.shared.u16 	%r708, [%rd72];
+	ld.shared.u8 	%rs39, [%rd105];
+	ld.shared.u16 	%r830, [%rd91];
 	shl.b16 	%rs40, %rs39, 2;
 	and.b16  	%rs41, %rs40, 48;
 	or.b16  	%rs42, %rs41, %rs38;
-	cvt.u32.u16 	%r1509, %rs42;
-	prmt.b32 	%r705, %r1509, %r1446, %r1445;
+	cvt.u32.u16 	%r1619, %rs42;
+	prmt.b32 	%r827, %r1619, %r1531, %r1530;
 	// begin inline asm
-	sub.rn.f16x2 %r704, %r705, %r1339;
+	sub.rn.f16x2 %r826, %r827, %r1461;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r707, %r708, %r704;
+	mul.rn.f16x2 %r829, %r830, %r826;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r707; mov.b32 %r710, {a, a}; mov.b32 %r711, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r829; mov.b32 %r832, {a, a}; mov.b32 %r833, {b, b};}
 	// end inline asm
-	prmt.b32 	%r714, %r1505, %r1446, %r1445;
+	prmt.b32 	%r836, %r1615, %r1531, %r1530;
 	// begin inline asm
-	sub.rn.f16x2 %r713, %r714, %r1366;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r716, %r713, %r710;
-	// end inline asm
-	prmt.b32 	%r720, %r1505, %r1446, %r1447;
-	// begin inline asm
-	sub.rn.f16x2 %r719, %r720, %r1366;
+	sub.rn.f16x2 %r835, %r836, %r1488;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r722, %r719, %r710;
+	mul.rn.f16x2 %r838, %r835, %r832;
 	// end inline asm
-	prmt.b32 	%r726, %r1506, %r1446, %r1445;
+	prmt.b32 	%r842, %r1615, %r1531, %r1532;
 	// begin inline asm
-	sub.rn.f16x2 %r725, %r726, %r1366;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r728, %r725, %r710;
-	// end inline asm
-	prmt.b32 	%r732, %r1506, %r1446, %r1447;
-	// begin inline asm
-	sub.rn.f16x2 %r731, %r732, %r1366;
+	sub.rn.f16x2 %r841, %r842, %r1488;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r734, %r731, %r710;
+	mul.rn.f16x2 %r844, %r841, %r832;
 	// end inline asm
-	ld.shared.u32 	%r738, [%rd74+32];
-	ld.shared.u32 	%r739, [%rd74+36];
+	prmt.b32 	%r848, %r1616, %r1531, %r1530;
 	// begin inline asm
-	shf.r.wrap.b32 %r737, %r738, %r739, %r1328;
-	// end inline asm
-	ld.shared.u32 	%r742, [%rd74+36];
-	ld.shared.u32 	%r743, [%rd74+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r741, %r742, %r743, %r1328;
+	sub.rn.f16x2 %r847, %r848, %r1488;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r745, %r737, %r737, %r1320;
+	mul.rn.f16x2 %r850, %r847, %r832;
 	// end inline asm
-	and.b32  	%r1510, %r745, 50529027;
+	prmt.b32 	%r854, %r1616, %r1531, %r1532;
 	// begin inline asm
-	shf.r.wrap.b32 %r749, %r741, %r741, %r1320;
-	// end inline asm
-	and.b32  	%r1511, %r749, 50529027;
-	ld.shared.u32 	%r754, [%rd74];
-	ld.shared.u32 	%r755, [%rd74+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r753, %r754, %r755, %r1328;
-	// end inline asm
-	ld.shared.u32 	%r758, [%rd74+4];
-	ld.shared.u32 	%r759, [%rd74+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r757, %r758, %r759, %r1328;
+	sub.rn.f16x2 %r853, %r854, %r1488;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r761, %r753, %r753, %r768;
+	mul.rn.f16x2 %r856, %r853, %r832;
 	// end inline asm
-	and.b32  	%r1512, %r761, 67372036;
+	ld.shared.u32 	%r860, [%rd93+32];
+	ld.shared.u32 	%r861, [%rd93+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r765, %r757, %r757, %r768;
+	shf.r.wrap.b32 %r859, %r860, %r861, %r1450;
 	// end inline asm
-	and.b32  	%r1513, %r765, 67372036;
-	or.b32  	%r1514, %r1512, %r1510;
-	or.b32  	%r1515, %r1513, %r1511;
-	add.s32 	%r1516, %r1507, %r1451;
-	cvt.u64.u32 	%rd95, %r1516;
-	add.s64 	%rd96, %rd65, %rd95;
-	ld.shared.u8 	%rs43, [%rd96];
+	ld.shared.u32 	%r864, [%rd93+36];
+	ld.shared.u32 	%r865, [%rd93+40];
+	// begin inline asm
+	shf.r.wrap.b32 %r863, %r864, %r865, %r1450;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r867, %r859, %r859, %r1442;
+	// end inline asm
+	and.b32  	%r1620, %r867, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r871, %r863, %r863, %r1442;
+	// end inline asm
+	and.b32  	%r1621, %r871, 50529027;
+	ld.shared.u32 	%r876, [%rd93];
+	ld.shared.u32 	%r877, [%rd93+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r875, %r876, %r877, %r1450;
+	// end inline asm
+	ld.shared.u32 	%r880, [%rd93+4];
+	ld.shared.u32 	%r881, [%rd93+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r879, %r880, %r881, %r1450;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r883, %r875, %r875, %r890;
+	// end inline asm
+	and.b32  	%r1622, %r883, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r887, %r879, %r879, %r890;
+	// end inline asm
+	and.b32  	%r1623, %r887, 67372036;
+	or.b32  	%r1624, %r1622, %r1620;
+	or.b32  	%r1625, %r1623, %r1621;
+	add.s32 	%r1626, %r1617, %r1537;
+	cvt.u64.u32 	%rd120, %r1626;
+	add.s64 	%rd121, %rd84, %rd120;
+	ld.shared.u8 	%rs43, [%rd121];
 	and.b16  	%rs44, %rs43, 15;
-	ld.shared.u8 	%rs45, [%rd88];
-	ld.shared.u16 	%r773, [%rd80];
+	ld.shared.u8 	%rs45, [%rd109];
+	ld.shared.u16 	%r895, [%rd99];
 	shl.b16 	%rs46, %rs45, 2;
 	and.b16  	%rs47, %rs46, 48;
 	or.b16  	%rs48, %rs47, %rs44;
-	cvt.u32.u16 	%r1517, %rs48;
-	prmt.b32 	%r770, %r1517, %r1446, %r1445;
+	cvt.u32.u16 	%r1627, %rs48;
+	prmt.b32 	%r892, %r1627, %r1531, %r1530;
 	// begin inline asm
-	sub.rn.f16x2 %r769, %r770, %r1339;
+	sub.rn.f16x2 %r891, %r892, %r1461;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r772, %r773, %r769;
+	mul.rn.f16x2 %r894, %r895, %r891;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r772; mov.b32 %r775, {a, a}; mov.b32 %r776, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r894; mov.b32 %r897, {a, a}; mov.b32 %r898, {b, b};}
 	// end inline asm
-	prmt.b32 	%r779, %r1514, %r1446, %r1445;
+	prmt.b32 	%r901, %r1624, %r1531, %r1530;
 	// begin inline asm
-	sub.rn.f16x2 %r778, %r779, %r1366;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r781, %r778, %r775;
-	// end inline asm
-	prmt.b32 	%r785, %r1514, %r1446, %r1447;
-	// begin inline asm
-	sub.rn.f16x2 %r784, %r785, %r1366;
+	sub.rn.f16x2 %r900, %r901, %r1488;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r787, %r784, %r775;
+	mul.rn.f16x2 %r903, %r900, %r897;
 	// end inline asm
-	prmt.b32 	%r791, %r1515, %r1446, %r1445;
+	prmt.b32 	%r907, %r1624, %r1531, %r1532;
 	// begin inline asm
-	sub.rn.f16x2 %r790, %r791, %r1366;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r793, %r790, %r775;
-	// end inline asm
-	prmt.b32 	%r797, %r1515, %r1446, %r1447;
-	// begin inline asm
-	sub.rn.f16x2 %r796, %r797, %r1366;
+	sub.rn.f16x2 %r906, %r907, %r1488;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r799, %r796, %r775;
+	mul.rn.f16x2 %r909, %r906, %r897;
+	// end inline asm
+	prmt.b32 	%r913, %r1625, %r1531, %r1530;
+	// begin inline asm
+	sub.rn.f16x2 %r912, %r913, %r1488;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r716,%r781,%r722,%r787}, {%r1397,%r1398}, {%f291,%f290,%f289,%f288};
+	mul.rn.f16x2 %r915, %r912, %r897;
+	// end inline asm
+	prmt.b32 	%r919, %r1625, %r1531, %r1532;
+	// begin inline asm
+	sub.rn.f16x2 %r918, %r919, %r1488;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r728,%r793,%r734,%r799}, {%r1399,%r1400}, {%f287,%f286,%f285,%f284};
+	mul.rn.f16x2 %r921, %r918, %r897;
 	// end inline asm
-	ld.shared.u32 	%r815, [%rd66+64];
-	ld.shared.u32 	%r816, [%rd66+68];
+	add.s32 	%r1628, %r1558, 2496;
+	cvt.u64.u32 	%rd122, %r1628;
+	add.s64 	%rd123, %rd84, %rd122;
+	ld.shared.v4.u32 	{%r1629, %r1630, %r1631, %r1632}, [%rd123];
 	// begin inline asm
-	shf.r.wrap.b32 %r814, %r815, %r816, %r1263;
-	// end inline asm
-	ld.shared.u32 	%r819, [%rd66+68];
-	ld.shared.u32 	%r820, [%rd66+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r818, %r819, %r820, %r1263;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r838,%r903,%r844,%r909}, {%r1629,%r1630}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r822, %r814, %r814, %r239;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r850,%r915,%r856,%r921}, {%r1631,%r1632}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	and.b32  	%r1518, %r822, 50529027;
+	ld.shared.u32 	%r937, [%rd85+64];
+	ld.shared.u32 	%r938, [%rd85+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r826, %r818, %r818, %r239;
+	shf.r.wrap.b32 %r936, %r937, %r938, %r1385;
 	// end inline asm
-	and.b32  	%r1519, %r826, 50529027;
-	ld.shared.u32 	%r831, [%rd66];
-	ld.shared.u32 	%r832, [%rd66+4];
+	ld.shared.u32 	%r941, [%rd85+68];
+	ld.shared.u32 	%r942, [%rd85+72];
 	// begin inline asm
-	shf.r.wrap.b32 %r830, %r831, %r832, %r1263;
-	// end inline asm
-	ld.shared.u32 	%r835, [%rd66+4];
-	ld.shared.u32 	%r836, [%rd66+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r834, %r835, %r836, %r1263;
+	shf.r.wrap.b32 %r940, %r941, %r942, %r1385;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r838, %r830, %r830, %r1036;
+	shf.r.wrap.b32 %r944, %r936, %r936, %r1016;
 	// end inline asm
-	and.b32  	%r1520, %r838, 67372036;
+	and.b32  	%r1633, %r944, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r842, %r834, %r834, %r1036;
+	shf.r.wrap.b32 %r948, %r940, %r940, %r1016;
 	// end inline asm
-	and.b32  	%r1521, %r842, 67372036;
-	or.b32  	%r1522, %r1520, %r1518;
-	or.b32  	%r1523, %r1521, %r1519;
-	ld.shared.u8 	%rs49, [%rd68];
+	and.b32  	%r1634, %r948, 50529027;
+	ld.shared.u32 	%r953, [%rd85];
+	ld.shared.u32 	%r954, [%rd85+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r952, %r953, %r954, %r1385;
+	// end inline asm
+	ld.shared.u32 	%r957, [%rd85+4];
+	ld.shared.u32 	%r958, [%rd85+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r956, %r957, %r958, %r1385;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r960, %r952, %r952, %r1158;
+	// end inline asm
+	and.b32  	%r1635, %r960, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r964, %r956, %r956, %r1158;
+	// end inline asm
+	and.b32  	%r1636, %r964, 67372036;
+	or.b32  	%r1637, %r1635, %r1633;
+	or.b32  	%r1638, %r1636, %r1634;
+	ld.shared.u8 	%rs49, [%rd87];
 	shr.u16 	%rs50, %rs49, 4;
-	ld.shared.u8 	%rs51, [%rd70];
+	ld.shared.u8 	%rs51, [%rd89];
 	and.b16  	%rs52, %rs51, 48;
-	ld.shared.u16 	%r850, [%rd72];
+	ld.shared.u16 	%r972, [%rd91];
 	or.b16  	%rs53, %rs52, %rs50;
-	cvt.u32.u16 	%r1524, %rs53;
-	prmt.b32 	%r847, %r1524, %r1446, %r1445;
+	cvt.u32.u16 	%r1639, %rs53;
+	prmt.b32 	%r969, %r1639, %r1531, %r1530;
 	// begin inline asm
-	sub.rn.f16x2 %r846, %r847, %r1339;
+	sub.rn.f16x2 %r968, %r969, %r1461;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r849, %r850, %r846;
+	mul.rn.f16x2 %r971, %r972, %r968;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r849; mov.b32 %r852, {a, a}; mov.b32 %r853, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r971; mov.b32 %r974, {a, a}; mov.b32 %r975, {b, b};}
 	// end inline asm
-	prmt.b32 	%r856, %r1522, %r1446, %r1445;
+	prmt.b32 	%r978, %r1637, %r1531, %r1530;
 	// begin inline asm
-	sub.rn.f16x2 %r855, %r856, %r1366;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r858, %r855, %r852;
-	// end inline asm
-	prmt.b32 	%r862, %r1522, %r1446, %r1447;
-	// begin inline asm
-	sub.rn.f16x2 %r861, %r862, %r1366;
+	sub.rn.f16x2 %r977, %r978, %r1488;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r864, %r861, %r852;
+	mul.rn.f16x2 %r980, %r977, %r974;
 	// end inline asm
-	prmt.b32 	%r868, %r1523, %r1446, %r1445;
+	prmt.b32 	%r984, %r1637, %r1531, %r1532;
 	// begin inline asm
-	sub.rn.f16x2 %r867, %r868, %r1366;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r870, %r867, %r852;
-	// end inline asm
-	prmt.b32 	%r874, %r1523, %r1446, %r1447;
-	// begin inline asm
-	sub.rn.f16x2 %r873, %r874, %r1366;
+	sub.rn.f16x2 %r983, %r984, %r1488;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r876, %r873, %r852;
+	mul.rn.f16x2 %r986, %r983, %r974;
 	// end inline asm
-	ld.shared.u32 	%r880, [%rd74+64];
-	ld.shared.u32 	%r881, [%rd74+68];
+	prmt.b32 	%r990, %r1638, %r1531, %r1530;
 	// begin inline asm
-	shf.r.wrap.b32 %r879, %r880, %r881, %r1328;
-	// end inline asm
-	ld.shared.u32 	%r884, [%rd74+68];
-	ld.shared.u32 	%r885, [%rd74+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r883, %r884, %r885, %r1328;
+	sub.rn.f16x2 %r989, %r990, %r1488;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r887, %r879, %r879, %r239;
+	mul.rn.f16x2 %r992, %r989, %r974;
 	// end inline asm
-	and.b32  	%r1525, %r887, 50529027;
+	prmt.b32 	%r996, %r1638, %r1531, %r1532;
 	// begin inline asm
-	shf.r.wrap.b32 %r891, %r883, %r883, %r239;
-	// end inline asm
-	and.b32  	%r1526, %r891, 50529027;
-	ld.shared.u32 	%r896, [%rd74];
-	ld.shared.u32 	%r897, [%rd74+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r895, %r896, %r897, %r1328;
-	// end inline asm
-	ld.shared.u32 	%r900, [%rd74+4];
-	ld.shared.u32 	%r901, [%rd74+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r899, %r900, %r901, %r1328;
+	sub.rn.f16x2 %r995, %r996, %r1488;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r903, %r895, %r895, %r1036;
+	mul.rn.f16x2 %r998, %r995, %r974;
 	// end inline asm
-	and.b32  	%r1527, %r903, 67372036;
+	ld.shared.u32 	%r1002, [%rd93+64];
+	ld.shared.u32 	%r1003, [%rd93+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r907, %r899, %r899, %r1036;
+	shf.r.wrap.b32 %r1001, %r1002, %r1003, %r1450;
 	// end inline asm
-	and.b32  	%r1528, %r907, 67372036;
-	or.b32  	%r1529, %r1527, %r1525;
-	or.b32  	%r1530, %r1528, %r1526;
-	ld.shared.u8 	%rs54, [%rd76];
+	ld.shared.u32 	%r1006, [%rd93+68];
+	ld.shared.u32 	%r1007, [%rd93+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r1005, %r1006, %r1007, %r1450;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1009, %r1001, %r1001, %r1016;
+	// end inline asm
+	and.b32  	%r1640, %r1009, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1013, %r1005, %r1005, %r1016;
+	// end inline asm
+	and.b32  	%r1641, %r1013, 50529027;
+	ld.shared.u32 	%r1018, [%rd93];
+	ld.shared.u32 	%r1019, [%rd93+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r1017, %r1018, %r1019, %r1450;
+	// end inline asm
+	ld.shared.u32 	%r1022, [%rd93+4];
+	ld.shared.u32 	%r1023, [%rd93+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r1021, %r1022, %r1023, %r1450;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1025, %r1017, %r1017, %r1158;
+	// end inline asm
+	and.b32  	%r1642, %r1025, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r1029, %r1021, %r1021, %r1158;
+	// end inline asm
+	and.b32  	%r1643, %r1029, 67372036;
+	or.b32  	%r1644, %r1642, %r1640;
+	or.b32  	%r1645, %r1643, %r1641;
+	ld.shared.u8 	%rs54, [%rd95];
 	shr.u16 	%rs55, %rs54, 4;
-	ld.shared.u8 	%rs56, [%rd78];
+	ld.shared.u8 	%rs56, [%rd97];
 	and.b16  	%rs57, %rs56, 48;
-	ld.shared.u16 	%r915, [%rd80];
+	ld.shared.u16 	%r1037, [%rd99];
 	or.b16  	%rs58, %rs57, %rs55;
-	cvt.u32.u16 	%r1531, %rs58;
-	prmt.b32 	%r912, %r1531, %r1446, %r1445;
+	cvt.u32.u16 	%r1646, %rs58;
+	prmt.b32 	%r1034, %r1646, %r1531, %r1530;
 	// begin inline asm
-	sub.rn.f16x2 %r911, %r912, %r1339;
+	sub.rn.f16x2 %r1033, %r1034, %r1461;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r914, %r915, %r911;
+	mul.rn.f16x2 %r1036, %r1037, %r1033;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r914; mov.b32 %r917, {a, a}; mov.b32 %r918, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1036; mov.b32 %r1039, {a, a}; mov.b32 %r1040, {b, b};}
 	// end inline asm
-	prmt.b32 	%r921, %r1529, %r1446, %r1445;
+	prmt.b32 	%r1043, %r1644, %r1531, %r1530;
 	// begin inline asm
-	sub.rn.f16x2 %r920, %r921, %r1366;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r923, %r920, %r917;
-	// end inline asm
-	prmt.b32 	%r927, %r1529, %r1446, %r1447;
-	// begin inline asm
-	sub.rn.f16x2 %r926, %r927, %r1366;
+	sub.rn.f16x2 %r1042, %r1043, %r1488;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r929, %r926, %r917;
+	mul.rn.f16x2 %r1045, %r1042, %r1039;
 	// end inline asm
-	prmt.b32 	%r933, %r1530, %r1446, %r1445;
+	prmt.b32 	%r1049, %r1644, %r1531, %r1532;
 	// begin inline asm
-	sub.rn.f16x2 %r932, %r933, %r1366;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r935, %r932, %r917;
-	// end inline asm
-	prmt.b32 	%r939, %r1530, %r1446, %r1447;
-	// begin inline asm
-	sub.rn.f16x2 %r938, %r939, %r1366;
+	sub.rn.f16x2 %r1048, %r1049, %r1488;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r941, %r938, %r917;
+	mul.rn.f16x2 %r1051, %r1048, %r1039;
+	// end inline asm
+	prmt.b32 	%r1055, %r1645, %r1531, %r1530;
+	// begin inline asm
+	sub.rn.f16x2 %r1054, %r1055, %r1488;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r858,%r923,%r864,%r929}, {%r1401,%r1402}, {%f291,%f290,%f289,%f288};
+	mul.rn.f16x2 %r1057, %r1054, %r1039;
+	// end inline asm
+	prmt.b32 	%r1061, %r1645, %r1531, %r1532;
+	// begin inline asm
+	sub.rn.f16x2 %r1060, %r1061, %r1488;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r870,%r935,%r876,%r941}, {%r1403,%r1404}, {%f287,%f286,%f285,%f284};
+	mul.rn.f16x2 %r1063, %r1060, %r1039;
 	// end inline asm
-	ld.shared.u32 	%r957, [%rd66+64];
-	ld.shared.u32 	%r958, [%rd66+68];
+	add.s32 	%r1647, %r1558, 2560;
+	cvt.u64.u32 	%rd124, %r1647;
+	add.s64 	%rd125, %rd84, %rd124;
+	ld.shared.v2.u32 	{%r1648, %r1649}, [%rd125];
+	ld.shared.v2.u32 	{%r1650, %r1651}, [%rd125+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r956, %r957, %r958, %r1263;
-	// end inline asm
-	ld.shared.u32 	%r961, [%rd66+68];
-	ld.shared.u32 	%r962, [%rd66+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r960, %r961, %r962, %r1263;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r980,%r1045,%r986,%r1051}, {%r1648,%r1649}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r964, %r956, %r956, %r1036;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r992,%r1057,%r998,%r1063}, {%r1650,%r1651}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	and.b32  	%r1532, %r964, 50529027;
+	ld.shared.u32 	%r1079, [%rd85+64];
+	ld.shared.u32 	%r1080, [%rd85+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r968, %r960, %r960, %r1036;
+	shf.r.wrap.b32 %r1078, %r1079, %r1080, %r1385;
 	// end inline asm
-	and.b32  	%r1533, %r968, 50529027;
-	ld.shared.u32 	%r973, [%rd66];
-	ld.shared.u32 	%r974, [%rd66+4];
+	ld.shared.u32 	%r1083, [%rd85+68];
+	ld.shared.u32 	%r1084, [%rd85+72];
 	// begin inline asm
-	shf.r.wrap.b32 %r972, %r973, %r974, %r1263;
-	// end inline asm
-	ld.shared.u32 	%r977, [%rd66+4];
-	ld.shared.u32 	%r978, [%rd66+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r976, %r977, %r978, %r1263;
+	shf.r.wrap.b32 %r1082, %r1083, %r1084, %r1385;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r980, %r972, %r972, %r1052;
+	shf.r.wrap.b32 %r1086, %r1078, %r1078, %r1158;
 	// end inline asm
-	and.b32  	%r1534, %r980, 67372036;
+	and.b32  	%r1652, %r1086, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r984, %r976, %r976, %r1052;
+	shf.r.wrap.b32 %r1090, %r1082, %r1082, %r1158;
 	// end inline asm
-	and.b32  	%r1535, %r984, 67372036;
-	or.b32  	%r1536, %r1534, %r1532;
-	or.b32  	%r1537, %r1535, %r1533;
-	ld.shared.u8 	%rs59, [%rd82];
+	and.b32  	%r1653, %r1090, 50529027;
+	ld.shared.u32 	%r1095, [%rd85];
+	ld.shared.u32 	%r1096, [%rd85+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r1094, %r1095, %r1096, %r1385;
+	// end inline asm
+	ld.shared.u32 	%r1099, [%rd85+4];
+	ld.shared.u32 	%r1100, [%rd85+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r1098, %r1099, %r1100, %r1385;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1102, %r1094, %r1094, %r1174;
+	// end inline asm
+	and.b32  	%r1654, %r1102, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r1106, %r1098, %r1098, %r1174;
+	// end inline asm
+	and.b32  	%r1655, %r1106, 67372036;
+	or.b32  	%r1656, %r1654, %r1652;
+	or.b32  	%r1657, %r1655, %r1653;
+	ld.shared.u8 	%rs59, [%rd103];
 	shr.u16 	%rs60, %rs59, 4;
-	ld.shared.u8 	%rs61, [%rd84];
+	ld.shared.u8 	%rs61, [%rd105];
 	and.b16  	%rs62, %rs61, 48;
-	ld.shared.u16 	%r992, [%rd72];
+	ld.shared.u16 	%r1114, [%rd91];
 	or.b16  	%rs63, %rs62, %rs60;
-	cvt.u32.u16 	%r1538, %rs63;
-	prmt.b32 	%r989, %r1538, %r1446, %r1445;
+	cvt.u32.u16 	%r1658, %rs63;
+	prmt.b32 	%r1111, %r1658, %r1531, %r1530;
 	// begin inline asm
-	sub.rn.f16x2 %r988, %r989, %r1339;
+	sub.rn.f16x2 %r1110, %r1111, %r1461;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r991, %r992, %r988;
+	mul.rn.f16x2 %r1113, %r1114, %r1110;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r991; mov.b32 %r994, {a, a}; mov.b32 %r995, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1113; mov.b32 %r1116, {a, a}; mov.b32 %r1117, {b, b};}
 	// end inline asm
-	prmt.b32 	%r998, %r1536, %r1446, %r1445;
+	prmt.b32 	%r1120, %r1656, %r1531, %r1530;
 	// begin inline asm
-	sub.rn.f16x2 %r997, %r998, %r1366;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1000, %r997, %r994;
-	// end inline asm
-	prmt.b32 	%r1004, %r1536, %r1446, %r1447;
-	// begin inline asm
-	sub.rn.f16x2 %r1003, %r1004, %r1366;
+	sub.rn.f16x2 %r1119, %r1120, %r1488;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1006, %r1003, %r994;
+	mul.rn.f16x2 %r1122, %r1119, %r1116;
 	// end inline asm
-	prmt.b32 	%r1010, %r1537, %r1446, %r1445;
+	prmt.b32 	%r1126, %r1656, %r1531, %r1532;
 	// begin inline asm
-	sub.rn.f16x2 %r1009, %r1010, %r1366;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1012, %r1009, %r994;
-	// end inline asm
-	prmt.b32 	%r1016, %r1537, %r1446, %r1447;
-	// begin inline asm
-	sub.rn.f16x2 %r1015, %r1016, %r1366;
+	sub.rn.f16x2 %r1125, %r1126, %r1488;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1018, %r1015, %r994;
+	mul.rn.f16x2 %r1128, %r1125, %r1116;
 	// end inline asm
-	ld.shared.u32 	%r1022, [%rd74+64];
-	ld.shared.u32 	%r1023, [%rd74+68];
+	prmt.b32 	%r1132, %r1657, %r1531, %r1530;
 	// begin inline asm
-	shf.r.wrap.b32 %r1021, %r1022, %r1023, %r1328;
-	// end inline asm
-	ld.shared.u32 	%r1026, [%rd74+68];
-	ld.shared.u32 	%r1027, [%rd74+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r1025, %r1026, %r1027, %r1328;
+	sub.rn.f16x2 %r1131, %r1132, %r1488;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1029, %r1021, %r1021, %r1036;
+	mul.rn.f16x2 %r1134, %r1131, %r1116;
 	// end inline asm
-	and.b32  	%r1539, %r1029, 50529027;
+	prmt.b32 	%r1138, %r1657, %r1531, %r1532;
 	// begin inline asm
-	shf.r.wrap.b32 %r1033, %r1025, %r1025, %r1036;
-	// end inline asm
-	and.b32  	%r1540, %r1033, 50529027;
-	ld.shared.u32 	%r1038, [%rd74];
-	ld.shared.u32 	%r1039, [%rd74+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r1037, %r1038, %r1039, %r1328;
-	// end inline asm
-	ld.shared.u32 	%r1042, [%rd74+4];
-	ld.shared.u32 	%r1043, [%rd74+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r1041, %r1042, %r1043, %r1328;
+	sub.rn.f16x2 %r1137, %r1138, %r1488;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1045, %r1037, %r1037, %r1052;
+	mul.rn.f16x2 %r1140, %r1137, %r1116;
 	// end inline asm
-	and.b32  	%r1541, %r1045, 67372036;
+	ld.shared.u32 	%r1144, [%rd93+64];
+	ld.shared.u32 	%r1145, [%rd93+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r1049, %r1041, %r1041, %r1052;
+	shf.r.wrap.b32 %r1143, %r1144, %r1145, %r1450;
 	// end inline asm
-	and.b32  	%r1542, %r1049, 67372036;
-	or.b32  	%r1543, %r1541, %r1539;
-	or.b32  	%r1544, %r1542, %r1540;
-	ld.shared.u8 	%rs64, [%rd86];
+	ld.shared.u32 	%r1148, [%rd93+68];
+	ld.shared.u32 	%r1149, [%rd93+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r1147, %r1148, %r1149, %r1450;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1151, %r1143, %r1143, %r1158;
+	// end inline asm
+	and.b32  	%r1659, %r1151, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1155, %r1147, %r1147, %r1158;
+	// end inline asm
+	and.b32  	%r1660, %r1155, 50529027;
+	ld.shared.u32 	%r1160, [%rd93];
+	ld.shared.u32 	%r1161, [%rd93+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r1159, %r1160, %r1161, %r1450;
+	// end inline asm
+	ld.shared.u32 	%r1164, [%rd93+4];
+	ld.shared.u32 	%r1165, [%rd93+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r1163, %r1164, %r1165, %r1450;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1167, %r1159, %r1159, %r1174;
+	// end inline asm
+	and.b32  	%r1661, %r1167, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r1171, %r1163, %r1163, %r1174;
+	// end inline asm
+	and.b32  	%r1662, %r1171, 67372036;
+	or.b32  	%r1663, %r1661, %r1659;
+	or.b32  	%r1664, %r1662, %r1660;
+	ld.shared.u8 	%rs64, [%rd107];
 	shr.u16 	%rs65, %rs64, 4;
-	ld.shared.u8 	%rs66, [%rd88];
+	ld.shared.u8 	%rs66, [%rd109];
 	and.b16  	%rs67, %rs66, 48;
-	ld.shared.u16 	%r1057, [%rd80];
+	ld.shared.u16 	%r1179, [%rd99];
 	or.b16  	%rs68, %rs67, %rs65;
-	cvt.u32.u16 	%r1545, %rs68;
-	prmt.b32 	%r1054, %r1545, %r1446, %r1445;
+	cvt.u32.u16 	%r1665, %rs68;
+	prmt.b32 	%r1176, %r1665, %r1531, %r1530;
 	// begin inline asm
-	sub.rn.f16x2 %r1053, %r1054, %r1339;
+	sub.rn.f16x2 %r1175, %r1176, %r1461;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1056, %r1057, %r1053;
+	mul.rn.f16x2 %r1178, %r1179, %r1175;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1056; mov.b32 %r1059, {a, a}; mov.b32 %r1060, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1178; mov.b32 %r1181, {a, a}; mov.b32 %r1182, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1063, %r1543, %r1446, %r1445;
+	prmt.b32 	%r1185, %r1663, %r1531, %r1530;
 	// begin inline asm
-	sub.rn.f16x2 %r1062, %r1063, %r1366;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1065, %r1062, %r1059;
-	// end inline asm
-	prmt.b32 	%r1069, %r1543, %r1446, %r1447;
-	// begin inline asm
-	sub.rn.f16x2 %r1068, %r1069, %r1366;
+	sub.rn.f16x2 %r1184, %r1185, %r1488;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1071, %r1068, %r1059;
+	mul.rn.f16x2 %r1187, %r1184, %r1181;
 	// end inline asm
-	prmt.b32 	%r1075, %r1544, %r1446, %r1445;
+	prmt.b32 	%r1191, %r1663, %r1531, %r1532;
 	// begin inline asm
-	sub.rn.f16x2 %r1074, %r1075, %r1366;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1077, %r1074, %r1059;
-	// end inline asm
-	prmt.b32 	%r1081, %r1544, %r1446, %r1447;
-	// begin inline asm
-	sub.rn.f16x2 %r1080, %r1081, %r1366;
+	sub.rn.f16x2 %r1190, %r1191, %r1488;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1083, %r1080, %r1059;
+	mul.rn.f16x2 %r1193, %r1190, %r1181;
+	// end inline asm
+	prmt.b32 	%r1197, %r1664, %r1531, %r1530;
+	// begin inline asm
+	sub.rn.f16x2 %r1196, %r1197, %r1488;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r1000,%r1065,%r1006,%r1071}, {%r1405,%r1406}, {%f291,%f290,%f289,%f288};
+	mul.rn.f16x2 %r1199, %r1196, %r1181;
+	// end inline asm
+	prmt.b32 	%r1203, %r1664, %r1531, %r1532;
+	// begin inline asm
+	sub.rn.f16x2 %r1202, %r1203, %r1488;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r1012,%r1077,%r1018,%r1083}, {%r1407,%r1408}, {%f287,%f286,%f285,%f284};
+	mul.rn.f16x2 %r1205, %r1202, %r1181;
 	// end inline asm
-	ld.shared.u32 	%r1099, [%rd66+64];
-	ld.shared.u32 	%r1100, [%rd66+68];
+	add.s32 	%r1666, %r1558, 2624;
+	cvt.u64.u32 	%rd126, %r1666;
+	add.s64 	%rd127, %rd84, %rd126;
+	ld.shared.v4.u32 	{%r1667, %r1668, %r1669, %r1670}, [%rd127];
 	// begin inline asm
-	shf.r.wrap.b32 %r1098, %r1099, %r1100, %r1263;
-	// end inline asm
-	ld.shared.u32 	%r1103, [%rd66+68];
-	ld.shared.u32 	%r1104, [%rd66+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r1102, %r1103, %r1104, %r1263;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r1122,%r1187,%r1128,%r1193}, {%r1667,%r1668}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1106, %r1098, %r1098, %r1194;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r1134,%r1199,%r1140,%r1205}, {%r1669,%r1670}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	and.b32  	%r1546, %r1106, 50529027;
+	ld.shared.u32 	%r1221, [%rd85+64];
+	ld.shared.u32 	%r1222, [%rd85+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r1110, %r1102, %r1102, %r1194;
+	shf.r.wrap.b32 %r1220, %r1221, %r1222, %r1385;
 	// end inline asm
-	and.b32  	%r1547, %r1110, 50529027;
-	ld.shared.u32 	%r1115, [%rd66];
-	ld.shared.u32 	%r1116, [%rd66+4];
+	ld.shared.u32 	%r1225, [%rd85+68];
+	ld.shared.u32 	%r1226, [%rd85+72];
 	// begin inline asm
-	shf.r.wrap.b32 %r1114, %r1115, %r1116, %r1263;
-	// end inline asm
-	ld.shared.u32 	%r1119, [%rd66+4];
-	ld.shared.u32 	%r1120, [%rd66+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r1118, %r1119, %r1120, %r1263;
+	shf.r.wrap.b32 %r1224, %r1225, %r1226, %r1385;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1122, %r1114, %r1114, %r1194;
+	shf.r.wrap.b32 %r1228, %r1220, %r1220, %r1316;
 	// end inline asm
-	and.b32  	%r1548, %r1122, 67372036;
+	and.b32  	%r1671, %r1228, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r1126, %r1118, %r1118, %r1194;
+	shf.r.wrap.b32 %r1232, %r1224, %r1224, %r1316;
 	// end inline asm
-	and.b32  	%r1549, %r1126, 67372036;
-	or.b32  	%r1550, %r1548, %r1546;
-	or.b32  	%r1551, %r1549, %r1547;
-	ld.shared.u8 	%rs69, [%rd90];
+	and.b32  	%r1672, %r1232, 50529027;
+	ld.shared.u32 	%r1237, [%rd85];
+	ld.shared.u32 	%r1238, [%rd85+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r1236, %r1237, %r1238, %r1385;
+	// end inline asm
+	ld.shared.u32 	%r1241, [%rd85+4];
+	ld.shared.u32 	%r1242, [%rd85+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r1240, %r1241, %r1242, %r1385;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1244, %r1236, %r1236, %r1316;
+	// end inline asm
+	and.b32  	%r1673, %r1244, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r1248, %r1240, %r1240, %r1316;
+	// end inline asm
+	and.b32  	%r1674, %r1248, 67372036;
+	or.b32  	%r1675, %r1673, %r1671;
+	or.b32  	%r1676, %r1674, %r1672;
+	ld.shared.u8 	%rs69, [%rd113];
 	shr.u16 	%rs70, %rs69, 4;
-	ld.shared.u8 	%rs71, [%rd70];
-	ld.shared.u16 	%r1134, [%rd72];
+	ld.shared.u8 	%rs71, [%rd89];
+	ld.shared.u16 	%r1256, [%rd91];
 	shr.u16 	%rs72, %rs71, 2;
 	and.b16  	%rs73, %rs72, 48;
 	or.b16  	%rs74, %rs73, %rs70;
-	cvt.u32.u16 	%r1552, %rs74;
-	prmt.b32 	%r1131, %r1552, %r1446, %r1445;
+	cvt.u32.u16 	%r1677, %rs74;
+	prmt.b32 	%r1253, %r1677, %r1531, %r1530;
 	// begin inline asm
-	sub.rn.f16x2 %r1130, %r1131, %r1339;
+	sub.rn.f16x2 %r1252, %r1253, %r1461;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1133, %r1134, %r1130;
+	mul.rn.f16x2 %r1255, %r1256, %r1252;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1133; mov.b32 %r1136, {a, a}; mov.b32 %r1137, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1255; mov.b32 %r1258, {a, a}; mov.b32 %r1259, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1140, %r1550, %r1446, %r1445;
+	prmt.b32 	%r1262, %r1675, %r1531, %r1530;
 	// begin inline asm
-	sub.rn.f16x2 %r1139, %r1140, %r1366;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1142, %r1139, %r1136;
-	// end inline asm
-	prmt.b32 	%r1146, %r1550, %r1446, %r1447;
-	// begin inline asm
-	sub.rn.f16x2 %r1145, %r1146, %r1366;
+	sub.rn.f16x2 %r1261, %r1262, %r1488;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1148, %r1145, %r1136;
+	mul.rn.f16x2 %r1264, %r1261, %r1258;
 	// end inline asm
-	prmt.b32 	%r1152, %r1551, %r1446, %r1445;
+	prmt.b32 	%r1268, %r1675, %r1531, %r1532;
 	// begin inline asm
-	sub.rn.f16x2 %r1151, %r1152, %r1366;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1154, %r1151, %r1136;
-	// end inline asm
-	prmt.b32 	%r1158, %r1551, %r1446, %r1447;
-	// begin inline asm
-	sub.rn.f16x2 %r1157, %r1158, %r1366;
+	sub.rn.f16x2 %r1267, %r1268, %r1488;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1160, %r1157, %r1136;
+	mul.rn.f16x2 %r1270, %r1267, %r1258;
 	// end inline asm
-	ld.shared.u32 	%r1164, [%rd74+64];
-	ld.shared.u32 	%r1165, [%rd74+68];
+	prmt.b32 	%r1274, %r1676, %r1531, %r1530;
 	// begin inline asm
-	shf.r.wrap.b32 %r1163, %r1164, %r1165, %r1328;
-	// end inline asm
-	ld.shared.u32 	%r1168, [%rd74+68];
-	ld.shared.u32 	%r1169, [%rd74+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r1167, %r1168, %r1169, %r1328;
+	sub.rn.f16x2 %r1273, %r1274, %r1488;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1171, %r1163, %r1163, %r1194;
+	mul.rn.f16x2 %r1276, %r1273, %r1258;
 	// end inline asm
-	and.b32  	%r1553, %r1171, 50529027;
+	prmt.b32 	%r1280, %r1676, %r1531, %r1532;
 	// begin inline asm
-	shf.r.wrap.b32 %r1175, %r1167, %r1167, %r1194;
-	// end inline asm
-	and.b32  	%r1554, %r1175, 50529027;
-	ld.shared.u32 	%r1180, [%rd74];
-	ld.shared.u32 	%r1181, [%rd74+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r1179, %r1180, %r1181, %r1328;
-	// end inline asm
-	ld.shared.u32 	%r1184, [%rd74+4];
-	ld.shared.u32 	%r1185, [%rd74+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r1183, %r1184, %r1185, %r1328;
+	sub.rn.f16x2 %r1279, %r1280, %r1488;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1187, %r1179, %r1179, %r1194;
+	mul.rn.f16x2 %r1282, %r1279, %r1258;
 	// end inline asm
-	and.b32  	%r1555, %r1187, 67372036;
+	ld.shared.u32 	%r1286, [%rd93+64];
+	ld.shared.u32 	%r1287, [%rd93+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r1191, %r1183, %r1183, %r1194;
+	shf.r.wrap.b32 %r1285, %r1286, %r1287, %r1450;
 	// end inline asm
-	and.b32  	%r1556, %r1191, 67372036;
-	or.b32  	%r1557, %r1555, %r1553;
-	or.b32  	%r1558, %r1556, %r1554;
-	ld.shared.u8 	%rs75, [%rd92];
+	ld.shared.u32 	%r1290, [%rd93+68];
+	ld.shared.u32 	%r1291, [%rd93+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r1289, %r1290, %r1291, %r1450;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1293, %r1285, %r1285, %r1316;
+	// end inline asm
+	and.b32  	%r1678, %r1293, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1297, %r1289, %r1289, %r1316;
+	// end inline asm
+	and.b32  	%r1679, %r1297, 50529027;
+	ld.shared.u32 	%r1302, [%rd93];
+	ld.shared.u32 	%r1303, [%rd93+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r1301, %r1302, %r1303, %r1450;
+	// end inline asm
+	ld.shared.u32 	%r1306, [%rd93+4];
+	ld.shared.u32 	%r1307, [%rd93+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r1305, %r1306, %r1307, %r1450;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1309, %r1301, %r1301, %r1316;
+	// end inline asm
+	and.b32  	%r1680, %r1309, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r1313, %r1305, %r1305, %r1316;
+	// end inline asm
+	and.b32  	%r1681, %r1313, 67372036;
+	or.b32  	%r1682, %r1680, %r1678;
+	or.b32  	%r1683, %r1681, %r1679;
+	ld.shared.u8 	%rs75, [%rd115];
 	shr.u16 	%rs76, %rs75, 4;
-	ld.shared.u8 	%rs77, [%rd78];
-	ld.shared.u16 	%r1199, [%rd80];
+	ld.shared.u8 	%rs77, [%rd97];
+	ld.shared.u16 	%r1321, [%rd99];
 	shr.u16 	%rs78, %rs77, 2;
 	and.b16  	%rs79, %rs78, 48;
 	or.b16  	%rs80, %rs79, %rs76;
-	cvt.u32.u16 	%r1559, %rs80;
-	prmt.b32 	%r1196, %r1559, %r1446, %r1445;
+	cvt.u32.u16 	%r1684, %rs80;
+	prmt.b32 	%r1318, %r1684, %r1531, %r1530;
 	// begin inline asm
-	sub.rn.f16x2 %r1195, %r1196, %r1339;
+	sub.rn.f16x2 %r1317, %r1318, %r1461;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1198, %r1199, %r1195;
+	mul.rn.f16x2 %r1320, %r1321, %r1317;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1198; mov.b32 %r1201, {a, a}; mov.b32 %r1202, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1320; mov.b32 %r1323, {a, a}; mov.b32 %r1324, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1205, %r1557, %r1446, %r1445;
+	prmt.b32 	%r1327, %r1682, %r1531, %r1530;
 	// begin inline asm
-	sub.rn.f16x2 %r1204, %r1205, %r1366;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1207, %r1204, %r1201;
-	// end inline asm
-	prmt.b32 	%r1211, %r1557, %r1446, %r1447;
-	// begin inline asm
-	sub.rn.f16x2 %r1210, %r1211, %r1366;
+	sub.rn.f16x2 %r1326, %r1327, %r1488;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1213, %r1210, %r1201;
+	mul.rn.f16x2 %r1329, %r1326, %r1323;
 	// end inline asm
-	prmt.b32 	%r1217, %r1558, %r1446, %r1445;
+	prmt.b32 	%r1333, %r1682, %r1531, %r1532;
 	// begin inline asm
-	sub.rn.f16x2 %r1216, %r1217, %r1366;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1219, %r1216, %r1201;
-	// end inline asm
-	prmt.b32 	%r1223, %r1558, %r1446, %r1447;
-	// begin inline asm
-	sub.rn.f16x2 %r1222, %r1223, %r1366;
+	sub.rn.f16x2 %r1332, %r1333, %r1488;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1225, %r1222, %r1201;
+	mul.rn.f16x2 %r1335, %r1332, %r1323;
+	// end inline asm
+	prmt.b32 	%r1339, %r1683, %r1531, %r1530;
+	// begin inline asm
+	sub.rn.f16x2 %r1338, %r1339, %r1488;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r1142,%r1207,%r1148,%r1213}, {%r1409,%r1410}, {%f291,%f290,%f289,%f288};
+	mul.rn.f16x2 %r1341, %r1338, %r1323;
+	// end inline asm
+	prmt.b32 	%r1345, %r1683, %r1531, %r1532;
+	// begin inline asm
+	sub.rn.f16x2 %r1344, %r1345, %r1488;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r1154,%r1219,%r1160,%r1225}, {%r1411,%r1412}, {%f287,%f286,%f285,%f284};
+	mul.rn.f16x2 %r1347, %r1344, %r1323;
 	// end inline asm
-	ld.shared.u32 	%r1241, [%rd66+64];
-	ld.shared.u32 	%r1242, [%rd66+68];
+	add.s32 	%r1685, %r1558, 2688;
+	cvt.u64.u32 	%rd128, %r1685;
+	add.s64 	%rd129, %rd84, %rd128;
+	ld.shared.v4.u32 	{%r1686, %r1687, %r1688, %r1689}, [%rd129];
 	// begin inline asm
-	shf.r.wrap.b32 %r1240, %r1241, %r1242, %r1263;
-	// end inline asm
-	ld.shared.u32 	%r1245, [%rd66+68];
-	ld.shared.u32 	%r1246, [%rd66+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r1244, %r1245, %r1246, %r1263;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r1264,%r1329,%r1270,%r1335}, {%r1686,%r1687}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1248, %r1240, %r1240, %r1320;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r1276,%r1341,%r1282,%r1347}, {%r1688,%r1689}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	and.b32  	%r1560, %r1248, 50529027;
+	ld.shared.u32 	%r1363, [%rd85+64];
+	ld.shared.u32 	%r1364, [%rd85+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r1252, %r1244, %r1244, %r1320;
+	shf.r.wrap.b32 %r1362, %r1363, %r1364, %r1385;
 	// end inline asm
-	and.b32  	%r1561, %r1252, 50529027;
-	ld.shared.u32 	%r1257, [%rd66];
-	ld.shared.u32 	%r1258, [%rd66+4];
+	ld.shared.u32 	%r1367, [%rd85+68];
+	ld.shared.u32 	%r1368, [%rd85+72];
 	// begin inline asm
-	shf.r.wrap.b32 %r1256, %r1257, %r1258, %r1263;
-	// end inline asm
-	ld.shared.u32 	%r1261, [%rd66+4];
-	ld.shared.u32 	%r1262, [%rd66+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r1260, %r1261, %r1262, %r1263;
+	shf.r.wrap.b32 %r1366, %r1367, %r1368, %r1385;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1264, %r1256, %r1256, %r1336;
+	shf.r.wrap.b32 %r1370, %r1362, %r1362, %r1442;
 	// end inline asm
-	and.b32  	%r1562, %r1264, 67372036;
+	and.b32  	%r1690, %r1370, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r1268, %r1260, %r1260, %r1336;
+	shf.r.wrap.b32 %r1374, %r1366, %r1366, %r1442;
 	// end inline asm
-	and.b32  	%r1563, %r1268, 67372036;
-	or.b32  	%r1564, %r1562, %r1560;
-	or.b32  	%r1565, %r1563, %r1561;
-	ld.shared.u8 	%rs81, [%rd94];
+	and.b32  	%r1691, %r1374, 50529027;
+	ld.shared.u32 	%r1379, [%rd85];
+	ld.shared.u32 	%r1380, [%rd85+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r1378, %r1379, %r1380, %r1385;
+	// end inline asm
+	ld.shared.u32 	%r1383, [%rd85+4];
+	ld.shared.u32 	%r1384, [%rd85+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r1382, %r1383, %r1384, %r1385;
+	// end inline asm
+	mov.u32 	%r1458, 5;
+	// begin inline asm
+	shf.r.wrap.b32 %r1386, %r1378, %r1378, %r1458;
+	// end inline asm
+	and.b32  	%r1692, %r1386, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r1390, %r1382, %r1382, %r1458;
+	// end inline asm
+	and.b32  	%r1693, %r1390, 67372036;
+	or.b32  	%r1694, %r1692, %r1690;
+	or.b32  	%r1695, %r1693, %r1691;
+	ld.shared.u8 	%rs81, [%rd119];
 	shr.u16 	%rs82, %rs81, 4;
-	ld.shared.u8 	%rs83, [%rd84];
-	ld.shared.u16 	%r1276, [%rd72];
+	ld.shared.u8 	%rs83, [%rd105];
+	ld.shared.u16 	%r1398, [%rd91];
 	shr.u16 	%rs84, %rs83, 2;
 	and.b16  	%rs85, %rs84, 48;
 	or.b16  	%rs86, %rs85, %rs82;
-	cvt.u32.u16 	%r1566, %rs86;
-	prmt.b32 	%r1273, %r1566, %r1446, %r1445;
+	cvt.u32.u16 	%r1696, %rs86;
+	prmt.b32 	%r1395, %r1696, %r1531, %r1530;
 	// begin inline asm
-	sub.rn.f16x2 %r1272, %r1273, %r1339;
+	sub.rn.f16x2 %r1394, %r1395, %r1461;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1275, %r1276, %r1272;
+	mul.rn.f16x2 %r1397, %r1398, %r1394;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1275; mov.b32 %r1278, {a, a}; mov.b32 %r1279, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1397; mov.b32 %r1400, {a, a}; mov.b32 %r1401, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1282, %r1564, %r1446, %r1445;
+	prmt.b32 	%r1404, %r1694, %r1531, %r1530;
 	// begin inline asm
-	sub.rn.f16x2 %r1281, %r1282, %r1366;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1284, %r1281, %r1278;
-	// end inline asm
-	prmt.b32 	%r1288, %r1564, %r1446, %r1447;
-	// begin inline asm
-	sub.rn.f16x2 %r1287, %r1288, %r1366;
+	sub.rn.f16x2 %r1403, %r1404, %r1488;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1290, %r1287, %r1278;
+	mul.rn.f16x2 %r1406, %r1403, %r1400;
 	// end inline asm
-	prmt.b32 	%r1294, %r1565, %r1446, %r1445;
+	prmt.b32 	%r1410, %r1694, %r1531, %r1532;
 	// begin inline asm
-	sub.rn.f16x2 %r1293, %r1294, %r1366;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1296, %r1293, %r1278;
-	// end inline asm
-	prmt.b32 	%r1300, %r1565, %r1446, %r1447;
-	// begin inline asm
-	sub.rn.f16x2 %r1299, %r1300, %r1366;
+	sub.rn.f16x2 %r1409, %r1410, %r1488;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1302, %r1299, %r1278;
+	mul.rn.f16x2 %r1412, %r1409, %r1400;
 	// end inline asm
-	ld.shared.u32 	%r1306, [%rd74+64];
-	ld.shared.u32 	%r1307, [%rd74+68];
+	prmt.b32 	%r1416, %r1695, %r1531, %r1530;
 	// begin inline asm
-	shf.r.wrap.b32 %r1305, %r1306, %r1307, %r1328;
-	// end inline asm
-	ld.shared.u32 	%r1310, [%rd74+68];
-	ld.shared.u32 	%r1311, [%rd74+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r1309, %r1310, %r1311, %r1328;
+	sub.rn.f16x2 %r1415, %r1416, %r1488;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1313, %r1305, %r1305, %r1320;
+	mul.rn.f16x2 %r1418, %r1415, %r1400;
 	// end inline asm
-	and.b32  	%r1567, %r1313, 50529027;
+	prmt.b32 	%r1422, %r1695, %r1531, %r1532;
 	// begin inline asm
-	shf.r.wrap.b32 %r1317, %r1309, %r1309, %r1320;
-	// end inline asm
-	and.b32  	%r1568, %r1317, 50529027;
-	ld.shared.u32 	%r1322, [%rd74];
-	ld.shared.u32 	%r1323, [%rd74+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r1321, %r1322, %r1323, %r1328;
-	// end inline asm
-	ld.shared.u32 	%r1326, [%rd74+4];
-	ld.shared.u32 	%r1327, [%rd74+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r1325, %r1326, %r1327, %r1328;
+	sub.rn.f16x2 %r1421, %r1422, %r1488;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1329, %r1321, %r1321, %r1336;
+	mul.rn.f16x2 %r1424, %r1421, %r1400;
 	// end inline asm
-	and.b32  	%r1569, %r1329, 67372036;
+	ld.shared.u32 	%r1428, [%rd93+64];
+	ld.shared.u32 	%r1429, [%rd93+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r1333, %r1325, %r1325, %r1336;
+	shf.r.wrap.b32 %r1427, %r1428, %r1429, %r1450;
 	// end inline asm
-	and.b32  	%r1570, %r1333, 67372036;
-	or.b32  	%r1571, %r1569, %r1567;
-	or.b32  	%r1572, %r1570, %r1568;
-	ld.shared.u8 	%rs87, [%rd96];
+	ld.shared.u32 	%r1432, [%rd93+68];
+	ld.shared.u32 	%r1433, [%rd93+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r1431, %r1432, %r1433, %r1450;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1435, %r1427, %r1427, %r1442;
+	// end inline asm
+	and.b32  	%r1697, %r1435, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1439, %r1431, %r1431, %r1442;
+	// end inline asm
+	and.b32  	%r1698, %r1439, 50529027;
+	ld.shared.u32 	%r1444, [%rd93];
+	ld.shared.u32 	%r1445, [%rd93+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r1443, %r1444, %r1445, %r1450;
+	// end inline asm
+	ld.shared.u32 	%r1448, [%rd93+4];
+	ld.shared.u32 	%r1449, [%rd93+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r1447, %r1448, %r1449, %r1450;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1451, %r1443, %r1443, %r1458;
+	// end inline asm
+	and.b32  	%r1699, %r1451, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r1455, %r1447, %r1447, %r1458;
+	// end inline asm
+	and.b32  	%r1700, %r1455, 67372036;
+	or.b32  	%r1701, %r1699, %r1697;
+	or.b32  	%r1702, %r1700, %r1698;
+	ld.shared.u8 	%rs87, [%rd121];
 	shr.u16 	%rs88, %rs87, 4;
-	ld.shared.u8 	%rs89, [%rd88];
-	ld.shared.u16 	%r1341, [%rd80];
+	ld.shared.u8 	%rs89, [%rd109];
+	ld.shared.u16 	%r1463, [%rd99];
 	shr.u16 	%rs90, %rs89, 2;
 	and.b16  	%rs91, %rs90, 48;
 	or.b16  	%rs92, %rs91, %rs88;
-	cvt.u32.u16 	%r1573, %rs92;
-	prmt.b32 	%r1338, %r1573, %r1446, %r1445;
+	cvt.u32.u16 	%r1703, %rs92;
+	prmt.b32 	%r1460, %r1703, %r1531, %r1530;
 	// begin inline asm
-	sub.rn.f16x2 %r1337, %r1338, %r1339;
+	sub.rn.f16x2 %r1459, %r1460, %r1461;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1340, %r1341, %r1337;
+	mul.rn.f16x2 %r1462, %r1463, %r1459;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1340; mov.b32 %r1343, {a, a}; mov.b32 %r1344, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1462; mov.b32 %r1465, {a, a}; mov.b32 %r1466, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1347, %r1571, %r1446, %r1445;
+	prmt.b32 	%r1469, %r1701, %r1531, %r1530;
 	// begin inline asm
-	sub.rn.f16x2 %r1346, %r1347, %r1366;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1349, %r1346, %r1343;
-	// end inline asm
-	prmt.b32 	%r1353, %r1571, %r1446, %r1447;
-	// begin inline asm
-	sub.rn.f16x2 %r1352, %r1353, %r1366;
+	sub.rn.f16x2 %r1468, %r1469, %r1488;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1355, %r1352, %r1343;
+	mul.rn.f16x2 %r1471, %r1468, %r1465;
 	// end inline asm
-	prmt.b32 	%r1359, %r1572, %r1446, %r1445;
+	prmt.b32 	%r1475, %r1701, %r1531, %r1532;
 	// begin inline asm
-	sub.rn.f16x2 %r1358, %r1359, %r1366;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1361, %r1358, %r1343;
-	// end inline asm
-	prmt.b32 	%r1365, %r1572, %r1446, %r1447;
-	// begin inline asm
-	sub.rn.f16x2 %r1364, %r1365, %r1366;
+	sub.rn.f16x2 %r1474, %r1475, %r1488;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1367, %r1364, %r1343;
+	mul.rn.f16x2 %r1477, %r1474, %r1465;
+	// end inline asm
+	prmt.b32 	%r1481, %r1702, %r1531, %r1530;
+	// begin inline asm
+	sub.rn.f16x2 %r1480, %r1481, %r1488;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r1284,%r1349,%r1290,%r1355}, {%r1413,%r1414}, {%f291,%f290,%f289,%f288};
+	mul.rn.f16x2 %r1483, %r1480, %r1465;
+	// end inline asm
+	prmt.b32 	%r1487, %r1702, %r1531, %r1532;
+	// begin inline asm
+	sub.rn.f16x2 %r1486, %r1487, %r1488;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r1296,%r1361,%r1302,%r1367}, {%r1415,%r1416}, {%f287,%f286,%f285,%f284};
+	mul.rn.f16x2 %r1489, %r1486, %r1465;
+	// end inline asm
+	add.s32 	%r1704, %r1558, 2752;
+	cvt.u64.u32 	%rd130, %r1704;
+	add.s64 	%rd131, %rd84, %rd130;
+	ld.shared.v4.u32 	{%r1705, %r1706, %r1707, %r1708}, [%rd131];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r1406,%r1471,%r1412,%r1477}, {%r1705,%r1706}, {%f291,%f290,%f289,%f288};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r1418,%r1483,%r1424,%r1489}, {%r1707,%r1708}, {%f287,%f286,%f285,%f284};
 	// end inline asm
 	bar.warp.sync 	-1;
-	shr.u32 	%r1575, %r163, 4;
-	and.b32  	%r1576, %r1575, 268435454;
-	add.s32 	%r1577, %r1732, %r1576;
-	setp.le.s32 	%p18, %r26, %r1577;
-	@%p18 bra 	$L__BB0_26;
+	shr.u32 	%r1710, %r206, 4;
+	and.b32  	%r1711, %r1710, 268435454;
+	add.s32 	%r66, %r1849, %r1711;
+	setp.le.s32 	%p47, %r26, %r66;
+	@%p47 bra 	$L__BB0_42;
 
-	shl.b32 	%r1582, %r4, 4;
-	and.b32  	%r1583, %r1582, 48;
-	or.b32  	%r1584, %r1583, 128;
-	setp.gt.u32 	%p19, %r1584, 143;
-	mul.lo.s32 	%r1589, %r1577, 110;
-	mov.u32 	%r1590, 110;
-	add.s32 	%r1591, %r1589, %r35;
-	and.b32  	%r1592, %r1591, 31;
-	add.s32 	%r1593, %r1589, %r1583;
-	sub.s32 	%r1594, %r1593, %r1592;
-	cvt.s64.s32 	%rd99, %r1594;
-	add.s64 	%rd100, %rd9, %rd99;
-	add.s32 	%r1602, %r1423, %r1583;
-	cvt.u32.u64 	%r1603, %rd65;
-	add.s32 	%r1578, %r1602, %r1603;
-	add.s64 	%rd97, %rd18, %rd100;
+	or.b32  	%r1718, %r1551, 128;
+	setp.gt.u32 	%p48, %r1718, 143;
+	mul.lo.s32 	%r1719, %r66, 110;
+	mov.u32 	%r1720, 110;
+	add.s32 	%r1721, %r1719, %r27;
+	and.b32  	%r1722, %r1721, 31;
+	add.s32 	%r1723, %r1719, %r1551;
+	sub.s32 	%r1724, %r1723, %r1722;
+	cvt.s64.s32 	%rd134, %r1724;
+	add.s64 	%rd135, %rd9, %rd134;
+	mad.lo.s32 	%r1727, %r8, 144, %r1551;
+	add.s32 	%r1728, %r1727, %r1850;
+	cvt.u32.u64 	%r1729, %rd84;
+	add.s32 	%r1712, %r1728, %r1729;
+	add.s64 	%rd132, %rd13, %rd135;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1578], [%rd97], 16;
+	cp.async.cg.shared.global [%r1712], [%rd132], 16;
 	// end inline asm
-	sub.s32 	%r1604, %r1590, %r1583;
-	add.s32 	%r1605, %r1604, %r1592;
-	add.s32 	%r1606, %r1605, -64;
-	min.s32 	%r1607, %r1606, 16;
-	max.s32 	%r1580, %r1607, 0;
-	add.s32 	%r1579, %r1578, 64;
-	add.s64 	%rd98, %rd97, 64;
+	sub.s32 	%r1730, %r1720, %r1551;
+	add.s32 	%r1731, %r1730, %r1722;
+	add.s32 	%r1732, %r1731, -64;
+	min.s32 	%r1733, %r1732, 16;
+	max.s32 	%r1714, %r1733, 0;
+	add.s32 	%r1713, %r1712, 64;
+	add.s64 	%rd133, %rd132, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1579], [%rd98], 16, %r1580;
+	cp.async.cg.shared.global [%r1713], [%rd133], 16, %r1714;
 	// end inline asm
-	@%p19 bra 	$L__BB0_24;
+	@%p48 bra 	$L__BB0_40;
 
-	mad.lo.s32 	%r1619, %r1577, 110, %r35;
-	and.b32  	%r1620, %r1619, 31;
-	add.s32 	%r1621, %r1604, %r1620;
-	add.s32 	%r1622, %r1621, -128;
-	min.s32 	%r1623, %r1622, 16;
-	max.s32 	%r1609, %r1623, 0;
-	add.s32 	%r1608, %r1578, 128;
-	add.s64 	%rd102, %rd97, 128;
+	mad.lo.s32 	%r1741, %r66, 110, %r27;
+	and.b32  	%r1742, %r1741, 31;
+	add.s32 	%r1743, %r1730, %r1742;
+	add.s32 	%r1744, %r1743, -128;
+	min.s32 	%r1745, %r1744, 16;
+	max.s32 	%r1735, %r1745, 0;
+	add.s32 	%r1734, %r1712, 128;
+	add.s64 	%rd137, %rd132, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1608], [%rd102], 16, %r1609;
-	// end inline asm
-
-$L__BB0_24:
-	add.s32 	%r1647, %r1589, %r36;
-	and.b32  	%r1648, %r1647, 31;
-	sub.s32 	%r1650, %r1593, %r1648;
-	cvt.s64.s32 	%rd106, %r1650;
-	add.s32 	%r1662, %r1604, %r1648;
-	add.s32 	%r1634, %r1578, 1152;
-	add.s64 	%rd104, %rd19, %rd106;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1634], [%rd104], 16;
-	// end inline asm
-	add.s32 	%r1663, %r1662, -64;
-	min.s32 	%r1664, %r1663, 16;
-	max.s32 	%r1636, %r1664, 0;
-	add.s32 	%r1635, %r1578, 1216;
-	add.s64 	%rd105, %rd104, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1635], [%rd105], 16, %r1636;
-	// end inline asm
-	@%p19 bra 	$L__BB0_26;
-
-	mov.u32 	%r1670, 110;
-	sub.s32 	%r1671, %r1670, %r1583;
-	mad.lo.s32 	%r1676, %r1577, 110, %r36;
-	and.b32  	%r1677, %r1676, 31;
-	add.s32 	%r1678, %r1671, %r1677;
-	add.s32 	%r1679, %r1678, -128;
-	min.s32 	%r1680, %r1679, 16;
-	max.s32 	%r1666, %r1680, 0;
-	add.s32 	%r1665, %r1578, 1280;
-	add.s64 	%rd108, %rd104, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1665], [%rd108], 16, %r1666;
+	cp.async.cg.shared.global [%r1734], [%rd137], 16, %r1735;
 	// end inline asm
 
-$L__BB0_26:
+$L__BB0_40:
+	cvt.u32.u64 	%r1834, %rd178;
+	add.s32 	%r1762, %r1719, %r1834;
+	and.b32  	%r1763, %r1762, 31;
+	sub.s32 	%r1765, %r1723, %r1763;
+	cvt.s64.s32 	%rd141, %r1765;
+	add.s32 	%r67, %r1728, 1152;
+	add.s32 	%r68, %r1730, %r1763;
+	add.s32 	%r1752, %r67, %r1729;
+	cvta.to.global.u64 	%rd143, %rd178;
+	add.s64 	%rd139, %rd143, %rd141;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1752], [%rd139], 16;
+	// end inline asm
+	add.s32 	%r1772, %r68, -64;
+	min.s32 	%r1773, %r1772, 16;
+	max.s32 	%r1754, %r1773, 0;
+	add.s32 	%r1753, %r1752, 64;
+	add.s64 	%rd140, %rd139, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1753], [%rd140], 16, %r1754;
+	// end inline asm
+	@%p48 bra 	$L__BB0_42;
+
+	add.s32 	%r1776, %r68, -128;
+	min.s32 	%r1777, %r1776, 16;
+	max.s32 	%r1775, %r1777, 0;
+	add.s64 	%rd144, %rd139, 128;
+	add.s32 	%r1774, %r1752, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1774], [%rd144], 16, %r1775;
+	// end inline asm
+
+$L__BB0_42:
+	or.pred  	%p52, %p39, %p47;
+	@%p52 bra 	$L__BB0_45;
+
+	shl.b32 	%r1781, %r66, 8;
+	or.b32  	%r69, %r1781, %r50;
+	cvt.u32.u64 	%r1787, %rd84;
+	add.s32 	%r1788, %r49, %r1787;
+	add.s32 	%r1789, %r1788, %r1850;
+	add.s32 	%r70, %r1789, 2304;
+	mov.u32 	%r1851, 0;
+
+$L__BB0_44:
+	.pragma "nounroll";
+	mad.lo.s32 	%r1791, %r1851, %r108, %r69;
+	mad.lo.s32 	%r1790, %r1851, 576, %r70;
+	mul.wide.u32 	%rd148, %r1791, 2;
+	add.s64 	%rd147, %rd28, %rd148;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1790], [%rd147], 16;
+	// end inline asm
+	add.s32 	%r1851, %r1851, 1;
+	setp.lt.s32 	%p53, %r1851, %r109;
+	@%p53 bra 	$L__BB0_44;
+
+$L__BB0_45:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r1732, %r1732, %r164;
-	xor.b32  	%r1731, %r1731, 1;
-	setp.lt.s32 	%p21, %r1732, %r26;
-	@%p21 bra 	$L__BB0_21;
+	add.s32 	%r1849, %r1849, %r207;
+	shl.b32 	%r1798, %r367, 2;
+	add.s32 	%r1799, %r1798, %r364;
+	sub.s32 	%r1850, %r1799, %r1850;
+	setp.lt.s32 	%p54, %r1849, %r26;
+	@%p54 bra 	$L__BB0_37;
 
-$L__BB0_27:
-	mov.u32 	%r1722, %tid.x;
-	shr.u32 	%r1721, %r1722, 5;
-	mul.lo.s32 	%r1695, %r1721, 4608;
-	shl.b32 	%r1696, %r1722, 4;
-	and.b32  	%r41, %r1696, 496;
-	or.b32  	%r1697, %r1695, %r41;
-	cvt.u64.u32 	%rd110, %r1697;
-	mov.u64 	%rd111, shared;
-	add.s64 	%rd112, %rd111, %rd110;
+$L__BB0_46:
+	shr.u32 	%r1830, %r6, 5;
+	mad.lo.s32 	%r1800, %r109, 576, 2304;
+	shl.b32 	%r1803, %r1830, 1;
+	mad.lo.s32 	%r1805, %r1800, %r1803, %r49;
+	cvt.u64.u32 	%rd149, %r1805;
+	mov.u64 	%rd150, shared;
+	add.s64 	%rd151, %rd150, %rd149;
 	add.f32 	%f197, %f288, %f284;
 	add.f32 	%f198, %f289, %f285;
 	add.f32 	%f199, %f290, %f286;
 	add.f32 	%f200, %f291, %f287;
-	st.shared.v4.f32 	[%rd112], {%f200, %f199, %f198, %f197};
+	st.shared.v4.f32 	[%rd151], {%f200, %f199, %f198, %f197};
 	bar.sync 	0;
-	setp.ne.s32 	%p22, %r1721, 0;
-	@%p22 bra 	$L__BB0_45;
+	setp.ne.s32 	%p55, %r1830, 0;
+	@%p55 bra 	$L__BB0_64;
 
-	setp.eq.s32 	%p23, %r164, 0;
+	setp.eq.s32 	%p56, %r207, 0;
 	mov.f32 	%f316, 0f00000000;
 	mov.f32 	%f317, %f316;
 	mov.f32 	%f318, %f316;
 	mov.f32 	%f319, %f316;
-	@%p23 bra 	$L__BB0_35;
+	@%p56 bra 	$L__BB0_54;
 
-	add.s32 	%r1703, %r164, -1;
-	and.b32  	%r1737, %r164, 3;
-	setp.lt.u32 	%p24, %r1703, 3;
+	add.s32 	%r1831, %r207, -1;
+	mad.lo.s32 	%r76, %r109, 1152, 4608;
+	and.b32  	%r1856, %r207, 3;
+	setp.lt.u32 	%p57, %r1831, 3;
 	mov.f32 	%f319, 0f00000000;
-	mov.u32 	%r1735, 0;
+	mov.u32 	%r1854, 0;
 	mov.f32 	%f318, %f319;
 	mov.f32 	%f317, %f319;
 	mov.f32 	%f316, %f319;
-	@%p24 bra 	$L__BB0_32;
+	@%p57 bra 	$L__BB0_51;
 
-	sub.s32 	%r1734, %r164, %r1737;
+	sub.s32 	%r1853, %r207, %r1856;
 
-$L__BB0_31:
-	mul.lo.s32 	%r1707, %r1735, 4608;
-	or.b32  	%r1708, %r1707, %r41;
-	cvt.u64.u32 	%rd113, %r1708;
-	add.s64 	%rd115, %rd111, %rd113;
-	ld.shared.v4.f32 	{%f214, %f215, %f216, %f217}, [%rd115];
+$L__BB0_50:
+	.pragma "nounroll";
+	mad.lo.s32 	%r1815, %r76, %r1854, %r49;
+	cvt.u64.u32 	%rd152, %r1815;
+	add.s64 	%rd154, %rd150, %rd152;
+	ld.shared.v4.f32 	{%f214, %f215, %f216, %f217}, [%rd154];
 	add.f32 	%f222, %f316, %f214;
 	add.f32 	%f223, %f317, %f215;
 	add.f32 	%f224, %f318, %f216;
 	add.f32 	%f225, %f319, %f217;
-	add.s32 	%r1709, %r1708, 4608;
-	cvt.u64.u32 	%rd116, %r1709;
-	add.s64 	%rd117, %rd111, %rd116;
-	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd117];
+	add.s32 	%r1816, %r1815, %r76;
+	cvt.u64.u32 	%rd155, %r1816;
+	add.s64 	%rd156, %rd150, %rd155;
+	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd156];
 	add.f32 	%f234, %f222, %f226;
 	add.f32 	%f235, %f223, %f227;
 	add.f32 	%f236, %f224, %f228;
 	add.f32 	%f237, %f225, %f229;
-	add.s32 	%r1710, %r1708, 9216;
-	cvt.u64.u32 	%rd118, %r1710;
-	add.s64 	%rd119, %rd111, %rd118;
-	ld.shared.v4.f32 	{%f238, %f239, %f240, %f241}, [%rd119];
+	add.s32 	%r1817, %r1816, %r76;
+	cvt.u64.u32 	%rd157, %r1817;
+	add.s64 	%rd158, %rd150, %rd157;
+	ld.shared.v4.f32 	{%f238, %f239, %f240, %f241}, [%rd158];
 	add.f32 	%f246, %f234, %f238;
 	add.f32 	%f247, %f235, %f239;
 	add.f32 	%f248, %f236, %f240;
 	add.f32 	%f249, %f237, %f241;
-	add.s32 	%r1711, %r1708, 13824;
-	cvt.u64.u32 	%rd120, %r1711;
-	add.s64 	%rd121, %rd111, %rd120;
-	ld.shared.v4.f32 	{%f250, %f251, %f252, %f253}, [%rd121];
+	add.s32 	%r1818, %r1817, %r76;
+	cvt.u64.u32 	%rd159, %r1818;
+	add.s64 	%rd160, %rd150, %rd159;
+	ld.shared.v4.f32 	{%f250, %f251, %f252, %f253}, [%rd160];
 	add.f32 	%f316, %f246, %f250;
 	add.f32 	%f317, %f247, %f251;
 	add.f32 	%f318, %f248, %f252;
 	add.f32 	%f319, %f249, %f253;
-	add.s32 	%r1735, %r1735, 4;
-	add.s32 	%r1734, %r1734, -4;
-	setp.ne.s32 	%p25, %r1734, 0;
-	@%p25 bra 	$L__BB0_31;
+	add.s32 	%r1854, %r1854, 4;
+	add.s32 	%r1853, %r1853, -4;
+	setp.ne.s32 	%p58, %r1853, 0;
+	@%p58 bra 	$L__BB0_50;
 
-$L__BB0_32:
-	setp.eq.s32 	%p26, %r1737, 0;
-	@%p26 bra 	$L__BB0_35;
+$L__BB0_51:
+	setp.eq.s32 	%p59, %r1856, 0;
+	@%p59 bra 	$L__BB0_54;
 
-	mul.lo.s32 	%r1712, %r1735, 4608;
-	or.b32  	%r1736, %r41, %r1712;
+	mad.lo.s32 	%r1855, %r1854, %r76, %r49;
 
-$L__BB0_34:
+$L__BB0_53:
 	.pragma "nounroll";
-	cvt.u64.u32 	%rd122, %r1736;
-	add.s64 	%rd124, %rd111, %rd122;
-	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd124];
+	cvt.u64.u32 	%rd161, %r1855;
+	add.s64 	%rd163, %rd150, %rd161;
+	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd163];
 	add.f32 	%f316, %f316, %f258;
 	add.f32 	%f317, %f317, %f259;
 	add.f32 	%f318, %f318, %f260;
 	add.f32 	%f319, %f319, %f261;
-	add.s32 	%r1736, %r1736, 4608;
-	add.s32 	%r1737, %r1737, -1;
-	setp.ne.s32 	%p27, %r1737, 0;
-	@%p27 bra 	$L__BB0_34;
+	add.s32 	%r1855, %r1855, %r76;
+	add.s32 	%r1856, %r1856, -1;
+	setp.ne.s32 	%p60, %r1856, 0;
+	@%p60 bra 	$L__BB0_53;
 
-$L__BB0_35:
-	shl.b32 	%r1714, %r4, 1;
-	and.b32  	%r55, %r1714, 6;
-	setp.le.s32 	%p28, %r73, %r55;
-	setp.lt.s32 	%p29, %r24, 1;
-	or.pred  	%p30, %p28, %p29;
-	@%p30 bra 	$L__BB0_40;
+$L__BB0_54:
+	shl.b32 	%r1823, %r6, 1;
+	and.b32  	%r90, %r1823, 6;
+	setp.le.s32 	%p61, %r109, %r90;
+	setp.lt.s32 	%p62, %r24, 1;
+	or.pred  	%p63, %p61, %p62;
+	@%p63 bra 	$L__BB0_59;
 
-	setp.eq.s32 	%p40, %r75, 0;
-	mov.u32 	%r1723, %ctaid.z;
-	mad.lo.s32 	%r1716, %r73, %r1723, %r55;
-	mad.lo.s32 	%r56, %r1716, %r74, %r23;
-	@%p40 bra 	$L__BB0_38;
+	setp.eq.s32 	%p73, %r111, 0;
+	mov.u32 	%r1832, %ctaid.z;
+	mad.lo.s32 	%r1825, %r109, %r1832, %r90;
+	mad.lo.s32 	%r91, %r1825, %r110, %r23;
+	@%p73 bra 	$L__BB0_57;
 
-	setp.eq.s32 	%p32, %r75, 1;
+	setp.eq.s32 	%p65, %r111, 1;
 	mul.f32 	%f269, %f316, 0f3D922278;
 	fma.rn.f32 	%f270, %f316, %f269, 0f3FCC422A;
 	mul.f32 	%f271, %f316, %f270;
-	selp.f32 	%f272, %f316, %f271, %p32;
+	selp.f32 	%f272, %f316, %f271, %p65;
 	mul.f32 	%f267, %f272, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f266, %f267;
@@ -2148,40 +2351,40 @@ $L__BB0_35:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs93, %f268;
 	// end inline asm
-	mul.wide.u32 	%rd125, %r56, 2;
-	add.s64 	%rd126, %rd3, %rd125;
-	st.global.u16 	[%rd126], %rs93;
-	bra.uni 	$L__BB0_40;
+	mul.wide.u32 	%rd164, %r91, 2;
+	add.s64 	%rd165, %rd3, %rd164;
+	st.global.u16 	[%rd165], %rs93;
+	bra.uni 	$L__BB0_59;
 
-$L__BB0_38:
-	mul.wide.u32 	%rd127, %r56, 4;
-	add.s64 	%rd128, %rd3, %rd127;
-	st.global.f32 	[%rd128], %f316;
-	setp.lt.s32 	%p33, %r24, 9;
-	@%p33 bra 	$L__BB0_40;
+$L__BB0_57:
+	mul.wide.u32 	%rd166, %r91, 4;
+	add.s64 	%rd167, %rd3, %rd166;
+	st.global.f32 	[%rd167], %f316;
+	setp.lt.s32 	%p66, %r24, 9;
+	@%p66 bra 	$L__BB0_59;
 
-	add.s32 	%r1717, %r56, 8;
-	mul.wide.u32 	%rd129, %r1717, 4;
-	add.s64 	%rd130, %rd3, %rd129;
-	st.global.f32 	[%rd130], %f318;
+	add.s32 	%r1826, %r91, 8;
+	mul.wide.u32 	%rd168, %r1826, 4;
+	add.s64 	%rd169, %rd3, %rd168;
+	st.global.f32 	[%rd169], %f318;
 
-$L__BB0_40:
-	add.s32 	%r57, %r55, 1;
-	setp.le.s32 	%p35, %r73, %r57;
-	or.pred  	%p36, %p35, %p29;
-	@%p36 bra 	$L__BB0_45;
+$L__BB0_59:
+	add.s32 	%r92, %r90, 1;
+	setp.le.s32 	%p68, %r109, %r92;
+	or.pred  	%p69, %p68, %p62;
+	@%p69 bra 	$L__BB0_64;
 
-	setp.eq.s32 	%p41, %r75, 0;
-	mov.u32 	%r1724, %ctaid.z;
-	mad.lo.s32 	%r1719, %r73, %r1724, %r57;
-	mad.lo.s32 	%r58, %r1719, %r74, %r23;
-	@%p41 bra 	$L__BB0_43;
+	setp.eq.s32 	%p74, %r111, 0;
+	mov.u32 	%r1833, %ctaid.z;
+	mad.lo.s32 	%r1828, %r109, %r1833, %r92;
+	mad.lo.s32 	%r93, %r1828, %r110, %r23;
+	@%p74 bra 	$L__BB0_62;
 
-	setp.eq.s32 	%p38, %r75, 1;
+	setp.eq.s32 	%p71, %r111, 1;
 	mul.f32 	%f278, %f317, 0f3D922278;
 	fma.rn.f32 	%f279, %f317, %f278, 0f3FCC422A;
 	mul.f32 	%f280, %f317, %f279;
-	selp.f32 	%f281, %f317, %f280, %p38;
+	selp.f32 	%f281, %f317, %f280, %p71;
 	mul.f32 	%f276, %f281, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f275, %f276;
@@ -2192,24 +2395,24 @@ $L__BB0_40:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs94, %f277;
 	// end inline asm
-	mul.wide.u32 	%rd131, %r58, 2;
-	add.s64 	%rd132, %rd3, %rd131;
-	st.global.u16 	[%rd132], %rs94;
-	bra.uni 	$L__BB0_45;
+	mul.wide.u32 	%rd170, %r93, 2;
+	add.s64 	%rd171, %rd3, %rd170;
+	st.global.u16 	[%rd171], %rs94;
+	bra.uni 	$L__BB0_64;
 
-$L__BB0_43:
-	mul.wide.u32 	%rd133, %r58, 4;
-	add.s64 	%rd134, %rd3, %rd133;
-	st.global.f32 	[%rd134], %f317;
-	setp.lt.s32 	%p39, %r24, 9;
-	@%p39 bra 	$L__BB0_45;
+$L__BB0_62:
+	mul.wide.u32 	%rd172, %r93, 4;
+	add.s64 	%rd173, %rd3, %rd172;
+	st.global.f32 	[%rd173], %f317;
+	setp.lt.s32 	%p72, %r24, 9;
+	@%p72 bra 	$L__BB0_64;
 
-	add.s32 	%r1720, %r58, 8;
-	mul.wide.u32 	%rd135, %r1720, 4;
-	add.s64 	%rd136, %rd3, %rd135;
-	st.global.f32 	[%rd136], %f319;
+	add.s32 	%r1829, %r93, 8;
+	mul.wide.u32 	%rd174, %r1829, 4;
+	add.s64 	%rd175, %rd3, %rd174;
+	st.global.f32 	[%rd175], %f319;
 
-$L__BB0_45:
+$L__BB0_64:
 	ret;
 
 }
@@ -9838,6 +10041,7 @@ export const productQ3KModule = {
   kernels: {
     "product8": { symbol: "product8", parameters: [
       {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
+      {"cpp":"u32 ahead","type":"u32"},
     ] },
     "product32": { symbol: "product32", parameters: [
       {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},

@@ -124,309 +124,463 @@ const sm_80: string = `.version 8.0
 .extern .shared .align 128 .b8 shared[];
 
 .visible .entry product8(
-	.param .align 8 .b8 product8_param_0[72]
+	.param .align 8 .b8 product8_param_0[72],
+	.param .u32 product8_param_1
 )
 .maxntid 256, 1, 1
-.minnctapersm 3
+.minnctapersm 4
 {
-	.reg .pred 	%p<42>;
+	.reg .pred 	%p<76>;
 	.reg .b16 	%rs<3>;
 	.reg .f32 	%f<320>;
-	.reg .b32 	%r<1234>;
-	.reg .b64 	%rd<143>;
+	.reg .b32 	%r<1444>;
+	.reg .b64 	%rd<191>;
 
 
-	ld.param.v2.u32 	{%r1226, %r91}, [product8_param_0+24];
-	ld.param.v2.u32 	{%r92, %r93}, [product8_param_0+32];
-	ld.param.v2.u32 	{%r94, %r95}, [product8_param_0+48];
-	ld.param.v2.u32 	{%r96, %r97}, [product8_param_0+64];
-	ld.param.u64 	%rd27, [product8_param_0+56];
-	ld.param.u64 	%rd26, [product8_param_0+40];
-	ld.param.u64 	%rd25, [product8_param_0+16];
-	ld.param.u64 	%rd24, [product8_param_0+8];
-	ld.param.u64 	%rd141, [product8_param_0];
-	cvta.to.global.u64 	%rd3, %rd27;
+	ld.param.v2.u32 	{%r1431, %r107}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r108, %r109}, [product8_param_0+32];
+	ld.param.v2.u32 	{%r110, %r111}, [product8_param_0+48];
+	ld.param.v2.u32 	{%r112, %r113}, [product8_param_0+64];
+	ld.param.u32 	%r104, [product8_param_1];
+	ld.param.u64 	%rd34, [product8_param_0+56];
+	ld.param.u64 	%rd33, [product8_param_0+40];
+	ld.param.u64 	%rd32, [product8_param_0+16];
+	ld.param.u64 	%rd31, [product8_param_0+8];
+	ld.param.u64 	%rd189, [product8_param_0];
+	cvta.to.global.u64 	%rd3, %rd34;
 	// begin inline asm
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
-	mov.u32 	%r5, %tid.x;
-	shr.u32 	%r6, %r5, 5;
-	mov.u32 	%r1225, %ctaid.x;
-	and.b32  	%r98, %r5, 28;
-	shr.u32 	%r8, %r98, 2;
-	setp.ne.s32 	%p1, %r97, 0;
-	mov.u32 	%r1224, 0;
-	setp.eq.s32 	%p2, %r91, 0;
-	or.pred  	%p3, %p1, %p2;
-	mov.u32 	%r1221, %r1224;
-	@%p3 bra 	$L__BB0_2;
+	mov.u32 	%r6, %tid.x;
+	mov.u32 	%r1426, %ctaid.x;
+	and.b32  	%r114, %r6, 28;
+	shr.u32 	%r8, %r114, 2;
+	setp.ne.s32 	%p3, %r113, 0;
+	mov.u32 	%r1425, 0;
+	setp.eq.s32 	%p4, %r107, 0;
+	or.pred  	%p5, %p3, %p4;
+	mov.u64 	%rd186, %rd189;
+	mov.u32 	%r1422, %r1425;
+	mov.u32 	%r1427, %r1431;
+	@%p5 bra 	$L__BB0_2;
 
-	add.s32 	%r99, %r1226, 15;
-	shr.s32 	%r100, %r99, 4;
-	setp.lt.s32 	%p4, %r1225, %r100;
-	selp.b64 	%rd141, %rd141, %rd24, %p4;
-	selp.b32 	%r1221, 0, %r1226, %p4;
-	selp.b32 	%r101, 0, %r100, %p4;
-	sub.s32 	%r1225, %r1225, %r101;
-	selp.b32 	%r1226, %r1226, %r91, %p4;
+	add.s32 	%r115, %r1431, 15;
+	shr.s32 	%r116, %r115, 4;
+	setp.lt.s32 	%p6, %r1426, %r116;
+	selp.b64 	%rd186, %rd189, %rd31, %p6;
+	selp.b32 	%r1422, 0, %r1431, %p6;
+	selp.b32 	%r117, 0, %r116, %p6;
+	sub.s32 	%r1426, %r1426, %r117;
+	selp.b32 	%r1427, %r1431, %r107, %p6;
 
 $L__BB0_2:
-	setp.eq.s32 	%p5, %r1221, 0;
-	@%p5 bra 	$L__BB0_6;
+	setp.eq.s32 	%p7, %r1422, 0;
+	@%p7 bra 	$L__BB0_6;
 
-	setp.eq.s32 	%p7, %r92, 0;
-	or.pred  	%p8, %p1, %p7;
-	mov.u32 	%r1224, %r1221;
-	@%p8 bra 	$L__BB0_6;
+	setp.eq.s32 	%p9, %r108, 0;
+	or.pred  	%p10, %p3, %p9;
+	mov.u32 	%r1425, %r1422;
+	@%p10 bra 	$L__BB0_6;
 
-	add.s32 	%r103, %r1226, 15;
-	shr.s32 	%r16, %r103, 4;
-	setp.lt.s32 	%p9, %r1225, %r16;
-	mov.u32 	%r1224, %r1221;
-	@%p9 bra 	$L__BB0_6;
+	add.s32 	%r119, %r1427, 15;
+	shr.s32 	%r16, %r119, 4;
+	setp.lt.s32 	%p11, %r1426, %r16;
+	mov.u32 	%r1425, %r1422;
+	@%p11 bra 	$L__BB0_6;
 
-	sub.s32 	%r1225, %r1225, %r16;
-	add.s32 	%r1224, %r1226, %r1221;
-	mov.u64 	%rd141, %rd25;
-	mov.u32 	%r1226, %r92;
+	sub.s32 	%r1426, %r1426, %r16;
+	add.s32 	%r1425, %r1427, %r1422;
+	mov.u64 	%rd186, %rd32;
+	mov.u32 	%r1427, %r108;
 
 $L__BB0_6:
-	setp.eq.s32 	%p10, %r97, 0;
-	selp.b32 	%r104, 16, 8, %p10;
-	mul.lo.s32 	%r105, %r1225, %r104;
-	or.b32  	%r22, %r105, %r8;
-	shr.u32 	%r106, %r93, 5;
-	mul.lo.s32 	%r107, %r106, 18;
-	add.s32 	%r108, %r1226, -1;
-	min.s32 	%r109, %r22, %r108;
-	cvt.u64.u32 	%rd8, %r107;
-	mul.wide.u32 	%rd9, %r109, %r107;
-	@%p10 bra 	$L__BB0_8;
+	setp.eq.s32 	%p12, %r113, 0;
+	selp.b32 	%r120, 16, 8, %p12;
+	mul.lo.s32 	%r121, %r1426, %r120;
+	or.b32  	%r23, %r121, %r8;
+	shr.u32 	%r122, %r109, 5;
+	mul.lo.s32 	%r123, %r122, 18;
+	add.s32 	%r124, %r1427, -1;
+	min.s32 	%r125, %r23, %r124;
+	cvt.u64.u32 	%rd8, %r123;
+	mul.wide.u32 	%rd9, %r125, %r123;
+	@%p12 bra 	$L__BB0_8;
 
-	add.s64 	%rd142, %rd24, %rd9;
+	add.s64 	%rd187, %rd31, %rd9;
 	bra.uni 	$L__BB0_9;
 
 $L__BB0_8:
-	add.s32 	%r110, %r22, 8;
-	min.s32 	%r112, %r110, %r108;
-	cvt.u64.u32 	%rd28, %r112;
-	mul.lo.s64 	%rd29, %rd28, %rd8;
-	add.s64 	%rd142, %rd141, %rd29;
+	add.s32 	%r126, %r23, 8;
+	min.s32 	%r128, %r126, %r124;
+	cvt.u64.u32 	%rd35, %r128;
+	mul.lo.s64 	%rd36, %rd35, %rd8;
+	add.s64 	%rd187, %rd186, %rd36;
 
 $L__BB0_9:
-	add.s64 	%rd13, %rd141, %rd9;
-	add.s32 	%r23, %r22, %r1224;
-	sub.s32 	%r24, %r1226, %r22;
-	add.s32 	%r113, %r93, 255;
-	shr.u32 	%r114, %r113, 8;
-	mov.u32 	%r115, %ctaid.z;
-	mul.lo.s32 	%r116, %r114, %r115;
-	mov.u32 	%r117, %nctaid.z;
-	div.u32 	%r118, %r116, %r117;
-	add.s32 	%r1228, %r118, %r6;
-	add.s32 	%r119, %r116, %r114;
-	div.u32 	%r26, %r119, %r117;
-	setp.le.s32 	%p11, %r26, %r1228;
-	@%p11 bra 	$L__BB0_14;
+	shr.u32 	%r129, %r6, 5;
+	add.s32 	%r24, %r23, %r1425;
+	sub.s32 	%r25, %r1427, %r23;
+	add.s32 	%r130, %r109, 255;
+	shr.u32 	%r26, %r130, 8;
+	mov.u32 	%r131, %ctaid.z;
+	mul.lo.s32 	%r132, %r26, %r131;
+	mov.u32 	%r133, %nctaid.z;
+	div.u32 	%r134, %r132, %r133;
+	add.s32 	%r1434, %r134, %r129;
+	add.s32 	%r135, %r132, %r26;
+	div.u32 	%r28, %r135, %r133;
+	shr.s32 	%r136, %r109, 31;
+	shr.u32 	%r137, %r136, 27;
+	add.s32 	%r138, %r109, %r137;
+	shr.s32 	%r139, %r138, 5;
+	mul.lo.s32 	%r29, %r139, 18;
+	add.s64 	%rd37, %rd186, %rd9;
+	cvt.u32.u64 	%r30, %rd37;
+	cvta.to.global.u64 	%rd13, %rd186;
+	setp.le.s32 	%p13, %r28, %r1434;
+	@%p13 bra 	$L__BB0_14;
 
-	shr.s32 	%r124, %r93, 31;
-	shr.u32 	%r125, %r124, 27;
-	add.s32 	%r126, %r93, %r125;
-	shr.s32 	%r127, %r126, 5;
-	mul.lo.s32 	%r128, %r127, 18;
-	mad.lo.s32 	%r129, %r1228, -144, %r128;
-	min.s32 	%r27, %r129, 144;
-	cvt.u32.u64 	%r130, %rd13;
-	mul.lo.s32 	%r28, %r1228, 144;
-	add.s32 	%r131, %r28, %r130;
-	and.b32  	%r132, %r131, 31;
-	and.b32  	%r29, %r5, 3;
-	shl.b32 	%r133, %r5, 4;
-	and.b32  	%r30, %r133, 48;
-	add.s32 	%r31, %r28, %r30;
-	sub.s32 	%r134, %r31, %r132;
-	cvt.s64.s32 	%rd32, %r134;
-	add.s64 	%rd33, %rd9, %rd32;
-	sub.s32 	%r135, %r132, %r30;
-	add.s32 	%r32, %r135, %r27;
-	mul.lo.s32 	%r33, %r6, 5632;
-	mov.u64 	%rd34, shared;
-	cvt.u32.u64 	%r136, %rd34;
-	add.s32 	%r137, %r33, %r136;
-	add.s32 	%r138, %r137, %r30;
-	mul.lo.s32 	%r34, %r8, 176;
-	add.s32 	%r120, %r138, %r34;
-	min.s32 	%r139, %r32, 16;
-	max.s32 	%r121, %r139, 0;
-	cvta.to.global.u64 	%rd35, %rd141;
-	add.s64 	%rd30, %rd35, %rd33;
+	mad.lo.s32 	%r144, %r1434, -144, %r29;
+	min.s32 	%r31, %r144, 144;
+	mul.lo.s32 	%r145, %r1434, 144;
+	add.s32 	%r146, %r145, %r30;
+	and.b32  	%r147, %r146, 31;
+	and.b32  	%r149, %r6, 3;
+	shl.b32 	%r150, %r6, 4;
+	and.b32  	%r151, %r150, 48;
+	add.s32 	%r152, %r145, %r151;
+	sub.s32 	%r153, %r152, %r147;
+	cvt.s64.s32 	%rd40, %r153;
+	add.s64 	%rd41, %rd9, %rd40;
+	sub.s32 	%r154, %r147, %r151;
+	add.s32 	%r32, %r154, %r31;
+	mov.u64 	%rd42, shared;
+	cvt.u32.u64 	%r155, %rd42;
+	add.s32 	%r156, %r151, %r155;
+	mad.lo.s32 	%r159, %r8, 176, %r156;
+	mad.lo.s32 	%r160, %r111, 576, 2816;
+	shr.u32 	%r161, %r6, 4;
+	and.b32  	%r162, %r161, 268435454;
+	mad.lo.s32 	%r140, %r160, %r162, %r159;
+	min.s32 	%r163, %r32, 16;
+	max.s32 	%r141, %r163, 0;
+	add.s64 	%rd38, %rd13, %rd41;
 	// begin inline asm
-	cp.async.cg.shared.global [%r120], [%rd30], 16, %r121;
+	cp.async.cg.shared.global [%r140], [%rd38], 16, %r141;
 	// end inline asm
-	add.s32 	%r140, %r32, -64;
-	min.s32 	%r141, %r140, 16;
-	max.s32 	%r123, %r141, 0;
-	add.s32 	%r122, %r120, 64;
-	add.s64 	%rd31, %rd30, 64;
+	add.s32 	%r164, %r32, -64;
+	min.s32 	%r165, %r164, 16;
+	max.s32 	%r143, %r165, 0;
+	add.s32 	%r142, %r140, 64;
+	add.s64 	%rd39, %rd38, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r122], [%rd31], 16, %r123;
+	cp.async.cg.shared.global [%r142], [%rd39], 16, %r143;
 	// end inline asm
-	setp.eq.s32 	%p12, %r29, 3;
-	@%p12 bra 	$L__BB0_12;
+	setp.eq.s32 	%p14, %r149, 3;
+	@%p14 bra 	$L__BB0_12;
 
-	add.s32 	%r144, %r32, -128;
-	min.s32 	%r145, %r144, 16;
-	max.s32 	%r143, %r145, 0;
-	add.s64 	%rd36, %rd30, 128;
-	add.s32 	%r142, %r120, 128;
+	add.s32 	%r168, %r32, -128;
+	min.s32 	%r169, %r168, 16;
+	max.s32 	%r167, %r169, 0;
+	add.s32 	%r166, %r140, 128;
+	add.s64 	%rd43, %rd38, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r142], [%rd36], 16, %r143;
+	cp.async.cg.shared.global [%r166], [%rd43], 16, %r167;
 	// end inline asm
 
 $L__BB0_12:
-	cvt.u32.u64 	%r150, %rd142;
-	add.s32 	%r151, %r28, %r150;
-	and.b32  	%r152, %r151, 31;
-	sub.s32 	%r153, %r31, %r152;
-	cvt.s64.s32 	%rd39, %r153;
-	sub.s32 	%r154, %r152, %r30;
-	add.s32 	%r36, %r154, %r27;
-	add.s32 	%r37, %r120, 1408;
-	min.s32 	%r159, %r36, 16;
-	max.s32 	%r147, %r159, 0;
-	cvta.to.global.u64 	%rd41, %rd142;
-	add.s64 	%rd37, %rd41, %rd39;
+	cvt.u32.u64 	%r188, %rd187;
+	add.s32 	%r190, %r145, %r188;
+	and.b32  	%r191, %r190, 31;
+	sub.s32 	%r195, %r152, %r191;
+	cvt.s64.s32 	%rd47, %r195;
+	sub.s32 	%r196, %r191, %r151;
+	add.s32 	%r33, %r196, %r31;
+	mad.lo.s32 	%r202, %r8, 176, %r151;
+	add.s32 	%r204, %r202, %r155;
+	add.s32 	%r205, %r204, 1408;
+	mad.lo.s32 	%r34, %r160, %r162, %r205;
+	min.s32 	%r206, %r33, 16;
+	max.s32 	%r183, %r206, 0;
+	cvta.to.global.u64 	%rd49, %rd187;
+	add.s64 	%rd45, %rd49, %rd47;
 	// begin inline asm
-	cp.async.cg.shared.global [%r37], [%rd37], 16, %r147;
+	cp.async.cg.shared.global [%r34], [%rd45], 16, %r183;
 	// end inline asm
-	add.s32 	%r160, %r36, -64;
-	min.s32 	%r161, %r160, 16;
-	max.s32 	%r149, %r161, 0;
-	add.s32 	%r148, %r120, 1472;
-	add.s64 	%rd38, %rd37, 64;
+	add.s32 	%r207, %r33, -64;
+	min.s32 	%r208, %r207, 16;
+	max.s32 	%r185, %r208, 0;
+	add.s32 	%r184, %r34, 64;
+	add.s64 	%rd46, %rd45, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r148], [%rd38], 16, %r149;
+	cp.async.cg.shared.global [%r184], [%rd46], 16, %r185;
 	// end inline asm
-	@%p12 bra 	$L__BB0_14;
+	@%p14 bra 	$L__BB0_14;
 
-	add.s32 	%r164, %r36, -128;
-	min.s32 	%r165, %r164, 16;
-	max.s32 	%r163, %r165, 0;
-	add.s64 	%rd42, %rd37, 128;
-	add.s32 	%r162, %r37, 128;
+	add.s32 	%r211, %r33, -128;
+	min.s32 	%r212, %r211, 16;
+	max.s32 	%r210, %r212, 0;
+	add.s64 	%rd50, %rd45, 128;
+	add.s32 	%r209, %r34, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r162], [%rd42], 16, %r163;
+	cp.async.cg.shared.global [%r209], [%rd50], 16, %r210;
 	// end inline asm
 
 $L__BB0_14:
-	// begin inline asm
-	cp.async.commit_group;
-	// end inline asm
-	mov.u32 	%r166, %ntid.x;
-	shr.u32 	%r167, %r166, 5;
-	add.s32 	%r38, %r1228, %r167;
-	setp.gt.s32 	%p14, %r26, %r38;
-	@%p14 bra 	$L__BB0_15;
-	bra.uni 	$L__BB0_19;
+	mov.u32 	%r213, %ntid.x;
+	shr.u32 	%r214, %r213, 5;
+	add.s32 	%r35, %r214, %r1434;
+	setp.le.s32 	%p16, %r28, %r35;
+	@%p16 bra 	$L__BB0_19;
 
-$L__BB0_15:
-	mad.lo.s32 	%r39, %r6, 5632, 2816;
-	mul.lo.s32 	%r40, %r8, 176;
-	and.b32  	%r41, %r5, 3;
-	shr.s32 	%r176, %r93, 31;
-	shr.u32 	%r177, %r176, 27;
-	add.s32 	%r178, %r93, %r177;
-	shr.s32 	%r179, %r178, 5;
-	mul.lo.s32 	%r180, %r179, 18;
-	mad.lo.s32 	%r181, %r38, -144, %r180;
-	min.s32 	%r42, %r181, 144;
-	cvt.u32.u64 	%r182, %rd13;
-	mul.lo.s32 	%r43, %r38, 144;
-	add.s32 	%r183, %r43, %r182;
-	and.b32  	%r184, %r183, 31;
-	shl.b32 	%r185, %r5, 4;
-	and.b32  	%r44, %r185, 48;
-	add.s32 	%r45, %r43, %r44;
-	sub.s32 	%r186, %r45, %r184;
-	cvt.s64.s32 	%rd45, %r186;
-	add.s64 	%rd46, %rd9, %rd45;
-	sub.s32 	%r187, %r184, %r44;
-	add.s32 	%r46, %r187, %r42;
-	mov.u64 	%rd47, shared;
-	cvt.u32.u64 	%r188, %rd47;
-	add.s32 	%r189, %r44, %r188;
-	add.s32 	%r190, %r189, %r39;
-	add.s32 	%r168, %r190, %r40;
-	min.s32 	%r191, %r46, 16;
-	max.s32 	%r169, %r191, 0;
-	cvta.to.global.u64 	%rd48, %rd141;
-	add.s64 	%rd43, %rd48, %rd46;
+	mad.lo.s32 	%r219, %r111, 576, 2816;
+	mad.lo.s32 	%r220, %r35, -144, %r29;
+	min.s32 	%r36, %r220, 144;
+	mul.lo.s32 	%r221, %r35, 144;
+	add.s32 	%r222, %r221, %r30;
+	and.b32  	%r223, %r222, 31;
+	and.b32  	%r225, %r6, 3;
+	shl.b32 	%r226, %r6, 4;
+	and.b32  	%r227, %r226, 48;
+	add.s32 	%r228, %r221, %r227;
+	sub.s32 	%r229, %r228, %r223;
+	cvt.s64.s32 	%rd53, %r229;
+	add.s64 	%rd54, %rd9, %rd53;
+	sub.s32 	%r230, %r223, %r227;
+	add.s32 	%r37, %r230, %r36;
+	mov.u64 	%rd55, shared;
+	cvt.u32.u64 	%r231, %rd55;
+	add.s32 	%r232, %r227, %r231;
+	mad.lo.s32 	%r235, %r8, 176, %r232;
+	shr.u32 	%r236, %r6, 4;
+	and.b32  	%r237, %r236, 268435454;
+	mad.lo.s32 	%r238, %r219, %r237, %r219;
+	add.s32 	%r215, %r235, %r238;
+	min.s32 	%r239, %r37, 16;
+	max.s32 	%r216, %r239, 0;
+	add.s64 	%rd51, %rd13, %rd54;
 	// begin inline asm
-	cp.async.cg.shared.global [%r168], [%rd43], 16, %r169;
+	cp.async.cg.shared.global [%r215], [%rd51], 16, %r216;
 	// end inline asm
-	add.s32 	%r192, %r46, -64;
-	min.s32 	%r193, %r192, 16;
-	max.s32 	%r171, %r193, 0;
-	add.s32 	%r170, %r168, 64;
-	add.s64 	%rd44, %rd43, 64;
+	add.s32 	%r240, %r37, -64;
+	min.s32 	%r241, %r240, 16;
+	max.s32 	%r218, %r241, 0;
+	add.s32 	%r217, %r215, 64;
+	add.s64 	%rd52, %rd51, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r170], [%rd44], 16, %r171;
+	cp.async.cg.shared.global [%r217], [%rd52], 16, %r218;
 	// end inline asm
-	setp.eq.s32 	%p15, %r41, 3;
-	@%p15 bra 	$L__BB0_17;
+	setp.eq.s32 	%p17, %r225, 3;
+	@%p17 bra 	$L__BB0_17;
 
-	add.s32 	%r196, %r46, -128;
-	min.s32 	%r197, %r196, 16;
-	max.s32 	%r195, %r197, 0;
-	add.s64 	%rd49, %rd43, 128;
-	add.s32 	%r194, %r168, 128;
+	add.s32 	%r244, %r37, -128;
+	min.s32 	%r245, %r244, 16;
+	max.s32 	%r243, %r245, 0;
+	add.s32 	%r242, %r215, 128;
+	add.s64 	%rd56, %rd51, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r194], [%rd49], 16, %r195;
+	cp.async.cg.shared.global [%r242], [%rd56], 16, %r243;
 	// end inline asm
 
 $L__BB0_17:
-	cvt.u32.u64 	%r202, %rd142;
-	add.s32 	%r203, %r43, %r202;
-	and.b32  	%r204, %r203, 31;
-	sub.s32 	%r205, %r45, %r204;
-	cvt.s64.s32 	%rd52, %r205;
-	sub.s32 	%r206, %r204, %r44;
-	add.s32 	%r48, %r206, %r42;
-	add.s32 	%r209, %r189, %r40;
-	add.s32 	%r210, %r209, %r39;
-	add.s32 	%r49, %r210, 1408;
-	min.s32 	%r211, %r48, 16;
-	max.s32 	%r199, %r211, 0;
-	cvta.to.global.u64 	%rd54, %rd142;
-	add.s64 	%rd50, %rd54, %rd52;
+	cvt.u32.u64 	%r265, %rd187;
+	add.s32 	%r270, %r221, %r265;
+	and.b32  	%r271, %r270, 31;
+	sub.s32 	%r275, %r228, %r271;
+	cvt.s64.s32 	%rd60, %r275;
+	sub.s32 	%r276, %r271, %r227;
+	add.s32 	%r38, %r276, %r36;
+	mad.lo.s32 	%r279, %r8, 176, %r227;
+	add.s32 	%r281, %r279, %r231;
+	add.s32 	%r286, %r281, %r238;
+	add.s32 	%r39, %r286, 1408;
+	min.s32 	%r287, %r38, 16;
+	max.s32 	%r260, %r287, 0;
+	cvta.to.global.u64 	%rd62, %rd187;
+	add.s64 	%rd58, %rd62, %rd60;
 	// begin inline asm
-	cp.async.cg.shared.global [%r49], [%rd50], 16, %r199;
+	cp.async.cg.shared.global [%r39], [%rd58], 16, %r260;
 	// end inline asm
-	add.s32 	%r212, %r48, -64;
-	min.s32 	%r213, %r212, 16;
-	max.s32 	%r201, %r213, 0;
-	add.s32 	%r200, %r210, 1472;
-	add.s64 	%rd51, %rd50, 64;
+	add.s32 	%r288, %r38, -64;
+	min.s32 	%r289, %r288, 16;
+	max.s32 	%r262, %r289, 0;
+	add.s32 	%r261, %r286, 1472;
+	add.s64 	%rd59, %rd58, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r200], [%rd51], 16, %r201;
+	cp.async.cg.shared.global [%r261], [%rd59], 16, %r262;
 	// end inline asm
-	@%p15 bra 	$L__BB0_19;
+	@%p17 bra 	$L__BB0_19;
 
-	add.s32 	%r216, %r48, -128;
-	min.s32 	%r217, %r216, 16;
-	max.s32 	%r215, %r217, 0;
-	add.s64 	%rd55, %rd50, 128;
-	add.s32 	%r214, %r49, 128;
+	add.s32 	%r292, %r38, -128;
+	min.s32 	%r293, %r292, 16;
+	max.s32 	%r291, %r293, 0;
+	add.s64 	%rd63, %rd58, 128;
+	add.s32 	%r290, %r39, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r214], [%rd55], 16, %r215;
+	cp.async.cg.shared.global [%r290], [%rd63], 16, %r291;
 	// end inline asm
 
 $L__BB0_19:
+	mov.u32 	%r40, %nctaid.x;
+	mov.u32 	%r295, %ctaid.x;
+	mad.lo.s32 	%r296, %r131, %r40, %r295;
+	add.s32 	%r41, %r296, %r104;
+	add.s32 	%r299, %r214, -1;
+	setp.ne.s32 	%p19, %r129, %r299;
+	shr.u32 	%r302, %r6, 1;
+	and.b32  	%r303, %r302, 1;
+	setp.eq.b32 	%p20, %r303, 1;
+	or.pred  	%p21, %p20, %p19;
+	mul.lo.s32 	%r305, %r133, %r40;
+	setp.ge.u32 	%p22, %r41, %r305;
+	or.pred  	%p23, %p21, %p22;
+	@%p23 bra 	$L__BB0_29;
+
+	rem.u32 	%r1430, %r41, %r40;
+	mov.pred 	%p75, -1;
+	@%p5 bra 	$L__BB0_22;
+
+	add.s32 	%r306, %r1431, 15;
+	shr.s32 	%r307, %r306, 4;
+	setp.lt.s32 	%p28, %r1430, %r307;
+	selp.b64 	%rd189, %rd189, %rd31, %p28;
+	selp.b32 	%r308, 0, %r307, %p28;
+	sub.s32 	%r1430, %r1430, %r308;
+	selp.b32 	%r44, %r1431, %r107, %p28;
+	setp.eq.s32 	%p29, %r1431, 0;
+	or.pred  	%p75, %p29, %p28;
+	mov.u32 	%r1431, %r44;
+
+$L__BB0_22:
+	setp.eq.s32 	%p30, %r108, 0;
+	or.pred  	%p32, %p3, %p30;
+	or.pred  	%p33, %p32, %p75;
+	@%p33 bra 	$L__BB0_24;
+
+	add.s32 	%r309, %r1431, 15;
+	shr.s32 	%r310, %r309, 4;
+	setp.lt.s32 	%p34, %r1430, %r310;
+	selp.b64 	%rd189, %rd189, %rd32, %p34;
+	selp.b32 	%r311, 0, %r310, %p34;
+	sub.s32 	%r1430, %r1430, %r311;
+	selp.b32 	%r1431, %r1431, %r108, %p34;
+
+$L__BB0_24:
+	mul.lo.s32 	%r313, %r1430, %r120;
+	or.b32  	%r51, %r313, %r8;
+	add.s32 	%r52, %r1431, -1;
+	min.s32 	%r317, %r51, %r52;
+	cvt.u64.u32 	%rd64, %r317;
+	mul.lo.s64 	%rd22, %rd64, %rd8;
+	@%p12 bra 	$L__BB0_26;
+
+	add.s64 	%rd190, %rd31, %rd22;
+	bra.uni 	$L__BB0_27;
+
+$L__BB0_26:
+	add.s32 	%r318, %r51, 8;
+	min.s32 	%r319, %r318, %r52;
+	cvt.u64.u32 	%rd65, %r319;
+	mul.lo.s64 	%rd66, %rd65, %rd8;
+	add.s64 	%rd190, %rd189, %rd66;
+
+$L__BB0_27:
+	div.u32 	%r325, %r41, %r40;
+	mul.lo.s32 	%r326, %r325, %r26;
+	div.u32 	%r328, %r326, %r133;
+	add.s32 	%r329, %r326, %r26;
+	div.u32 	%r330, %r329, %r133;
+	and.b32  	%r332, %r6, 1;
+	setp.eq.b32 	%p36, %r332, 1;
+	add.s64 	%rd67, %rd189, %rd22;
+	selp.b64 	%rd68, %rd190, %rd67, %p36;
+	cvta.to.global.u64 	%rd69, %rd68;
+	mul.lo.s32 	%r333, %r328, 144;
+	cvt.s64.s32 	%rd70, %r333;
+	add.s64 	%rd71, %rd70, %rd69;
+	and.b64  	%rd26, %rd71, -16;
+	mul.lo.s32 	%r334, %r330, 144;
+	min.s32 	%r335, %r334, %r29;
+	cvt.s64.s32 	%rd72, %r335;
+	add.s64 	%rd73, %rd72, %rd69;
+	and.b64  	%rd27, %rd73, -16;
+	setp.le.u64 	%p37, %rd27, %rd26;
+	@%p37 bra 	$L__BB0_29;
+
+	sub.s64 	%rd75, %rd27, %rd26;
+	cvt.u32.u64 	%r336, %rd75;
+	// begin inline asm
+	// sm_90: cp.async.bulk.prefetch.L2.global [%rd26], %r336;
+	// end inline asm
+
+$L__BB0_29:
+	bar.warp.sync 	-1;
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+	shl.b32 	%r338, %r6, 4;
+	and.b32  	%r339, %r338, 496;
+	shl.b32 	%r340, %r6, 3;
+	and.b32  	%r53, %r340, 248;
+	mov.u64 	%rd76, shared;
+	cvt.u32.u64 	%r341, %rd76;
+	add.s32 	%r342, %r339, %r341;
+	add.s32 	%r343, %r342, 2816;
+	mad.lo.s32 	%r344, %r111, 576, 2816;
+	shr.u32 	%r345, %r6, 4;
+	and.b32  	%r346, %r345, 268435454;
+	mad.lo.s32 	%r54, %r344, %r346, %r343;
+	cvta.to.global.u64 	%rd28, %rd33;
+	setp.lt.s32 	%p39, %r111, 1;
+	or.pred  	%p40, %p13, %p39;
+	@%p40 bra 	$L__BB0_32;
+
+	shl.b32 	%r348, %r1434, 8;
+	or.b32  	%r55, %r348, %r53;
+	mov.u32 	%r1432, 0;
+
+$L__BB0_31:
+	.pragma "nounroll";
+	mad.lo.s32 	%r350, %r1432, %r110, %r55;
+	mad.lo.s32 	%r349, %r1432, 576, %r54;
+	mul.wide.u32 	%rd78, %r350, 2;
+	add.s64 	%rd77, %rd28, %rd78;
+	// begin inline asm
+	cp.async.cg.shared.global [%r349], [%rd77], 16;
+	// end inline asm
+	add.s32 	%r1432, %r1432, 1;
+	setp.lt.s32 	%p41, %r1432, %r111;
+	@%p41 bra 	$L__BB0_31;
+
+$L__BB0_32:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
+	or.pred  	%p44, %p16, %p39;
+	@%p44 bra 	$L__BB0_35;
+
+	shl.b32 	%r358, %r35, 8;
+	or.b32  	%r58, %r358, %r53;
+	mad.lo.s32 	%r359, %r111, 576, %r54;
+	add.s32 	%r59, %r359, 2816;
+	mov.u32 	%r1433, 0;
+
+$L__BB0_34:
+	.pragma "nounroll";
+	mad.lo.s32 	%r361, %r1433, %r110, %r58;
+	mad.lo.s32 	%r360, %r1433, 576, %r59;
+	mul.wide.u32 	%rd80, %r361, 2;
+	add.s64 	%rd79, %rd28, %rd80;
 	// begin inline asm
-	// sm_90: griddepcontrol.wait;
+	cp.async.cg.shared.global [%r360], [%rd79], 16;
+	// end inline asm
+	add.s32 	%r1433, %r1433, 1;
+	setp.lt.s32 	%p45, %r1433, %r111;
+	@%p45 bra 	$L__BB0_34;
+
+$L__BB0_35:
+	// begin inline asm
+	cp.async.commit_group;
 	// end inline asm
 	mov.f32 	%f291, 0f00000000;
 	mov.f32 	%f290, %f291;
@@ -436,1189 +590,1226 @@ $L__BB0_19:
 	mov.f32 	%f286, %f291;
 	mov.f32 	%f285, %f291;
 	mov.f32 	%f284, %f291;
-	@%p11 bra 	$L__BB0_27;
+	@%p13 bra 	$L__BB0_46;
 
-	and.b32  	%r220, %r5, 31;
-	shr.u32 	%r221, %r220, 2;
-	add.s32 	%r222, %r95, -1;
-	shr.s32 	%r223, %r93, 31;
-	shr.u32 	%r224, %r223, 27;
-	add.s32 	%r225, %r93, %r224;
-	shr.s32 	%r226, %r225, 5;
-	mul.lo.s32 	%r51, %r226, 18;
-	cvt.u32.u64 	%r52, %rd13;
-	cvta.to.global.u64 	%rd18, %rd141;
-	cvt.u32.u64 	%r53, %rd142;
-	cvta.to.global.u64 	%rd19, %rd142;
-	cvta.to.global.u64 	%rd56, %rd26;
-	min.s32 	%r227, %r221, %r222;
-	mul.lo.s32 	%r228, %r227, %r94;
-	mul.wide.s32 	%rd57, %r228, 2;
-	add.s64 	%rd20, %rd56, %rd57;
-	mov.u32 	%r1227, 0;
+	mul.lo.s32 	%r365, %r129, %r344;
+	shl.b32 	%r1435, %r365, 1;
 
-$L__BB0_21:
+$L__BB0_37:
 	.pragma "nounroll";
-	and.b32  	%r1014, %r5, 3;
-	bfi.b32 	%r1015, %r1228, %r1014, 5, 27;
-	mul.wide.s32 	%rd58, %r1015, 16;
-	add.s64 	%rd59, %rd20, %rd58;
-	ld.global.v4.u32 	{%r1016, %r1017, %r1018, %r1019}, [%rd59];
-	ld.global.v4.u32 	{%r1020, %r1021, %r1022, %r1023}, [%rd59+64];
-	ld.global.v4.u32 	{%r1024, %r1025, %r1026, %r1027}, [%rd59+128];
-	ld.global.v4.u32 	{%r1028, %r1029, %r1030, %r1031}, [%rd59+192];
-	ld.global.v4.u32 	{%r1032, %r1033, %r1034, %r1035}, [%rd59+256];
-	ld.global.v4.u32 	{%r1036, %r1037, %r1038, %r1039}, [%rd59+320];
-	ld.global.v4.u32 	{%r1040, %r1041, %r1042, %r1043}, [%rd59+384];
-	ld.global.v4.u32 	{%r1044, %r1045, %r1046, %r1047}, [%rd59+448];
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.warp.sync 	-1;
-	shr.u32 	%r1048, %r5, 4;
-	and.b32  	%r1049, %r1048, 268435454;
-	add.s32 	%r1050, %r1227, %r1049;
-	mul.lo.s32 	%r1053, %r8, 176;
-	mad.lo.s32 	%r56, %r1050, 2816, %r1053;
-	mul.lo.s32 	%r1054, %r1228, 144;
-	add.s32 	%r1055, %r1054, %r52;
-	and.b32  	%r1056, %r1055, 31;
-	add.s32 	%r1057, %r56, %r1056;
-	shl.b32 	%r1058, %r5, 3;
-	and.b32  	%r1059, %r1058, 8;
-	add.s32 	%r1060, %r1057, %r1059;
-	add.s32 	%r1061, %r1060, 2;
-	and.b32  	%r1062, %r1061, -4;
-	cvt.u64.u32 	%rd60, %r1062;
-	mov.u64 	%rd61, shared;
-	add.s64 	%rd62, %rd61, %rd60;
-	ld.shared.u32 	%r230, [%rd62];
-	ld.shared.u32 	%r231, [%rd62+4];
-	shl.b32 	%r824, %r1061, 3;
+	mad.lo.s32 	%r1153, %r8, 176, %r1435;
+	mul.lo.s32 	%r1154, %r1434, 144;
+	add.s32 	%r1155, %r1154, %r30;
+	and.b32  	%r1156, %r1155, 31;
+	add.s32 	%r1157, %r1153, %r1156;
+	and.b32  	%r1159, %r340, 8;
+	add.s32 	%r1160, %r1157, %r1159;
+	add.s32 	%r1161, %r1160, 2;
+	and.b32  	%r1162, %r1161, -4;
+	cvt.u64.u32 	%rd81, %r1162;
+	add.s64 	%rd83, %rd76, %rd81;
+	ld.shared.u32 	%r367, [%rd83];
+	ld.shared.u32 	%r368, [%rd83+4];
+	shl.b32 	%r961, %r1161, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r229, %r230, %r231, %r824;
+	shf.r.wrap.b32 %r366, %r367, %r368, %r961;
 	// end inline asm
-	ld.shared.u32 	%r234, [%rd62+4];
-	ld.shared.u32 	%r235, [%rd62+8];
+	ld.shared.u32 	%r371, [%rd83+4];
+	ld.shared.u32 	%r372, [%rd83+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r233, %r234, %r235, %r824;
+	shf.r.wrap.b32 %r370, %r371, %r372, %r961;
 	// end inline asm
-	shl.b32 	%r1063, %r5, 1;
-	and.b32  	%r240, %r1063, 4;
+	shl.b32 	%r1163, %r6, 1;
+	and.b32  	%r377, %r1163, 4;
 	// begin inline asm
-	shf.r.wrap.b32 %r237, %r229, %r229, %r240;
+	shf.r.wrap.b32 %r374, %r366, %r366, %r377;
 	// end inline asm
-	and.b32  	%r1064, %r237, 252645135;
+	and.b32  	%r1164, %r374, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r241, %r233, %r233, %r240;
+	shf.r.wrap.b32 %r378, %r370, %r370, %r377;
 	// end inline asm
-	and.b32  	%r1065, %r241, 252645135;
-	cvt.u64.u32 	%rd63, %r1057;
-	add.s64 	%rd64, %rd61, %rd63;
-	ld.shared.u16 	%r247, [%rd64];
+	and.b32  	%r1165, %r378, 252645135;
+	cvt.u64.u32 	%rd84, %r1157;
+	add.s64 	%rd85, %rd76, %rd84;
+	ld.shared.u16 	%r384, [%rd85];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r247; mov.b32 %r245, {a, a}; mov.b32 %r246, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r384; mov.b32 %r382, {a, a}; mov.b32 %r383, {b, b};}
 	// end inline asm
-	mov.u32 	%r1066, 16704;
-	mov.u32 	%r1067, 1684300900;
-	prmt.b32 	%r249, %r1064, %r1067, %r1066;
-	mov.u32 	%r997, 1678271496;
+	mov.u32 	%r1166, 16704;
+	mov.u32 	%r1167, 1684300900;
+	prmt.b32 	%r386, %r1164, %r1167, %r1166;
+	mov.u32 	%r1134, 1678271496;
 	// begin inline asm
-	sub.rn.f16x2 %r248, %r249, %r997;
+	sub.rn.f16x2 %r385, %r386, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r251, %r248, %r245;
+	mul.rn.f16x2 %r388, %r385, %r382;
 	// end inline asm
-	mov.u32 	%r1068, 17218;
-	prmt.b32 	%r255, %r1064, %r1067, %r1068;
+	mov.u32 	%r1168, 17218;
+	prmt.b32 	%r392, %r1164, %r1167, %r1168;
 	// begin inline asm
-	sub.rn.f16x2 %r254, %r255, %r997;
+	sub.rn.f16x2 %r391, %r392, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r257, %r254, %r245;
+	mul.rn.f16x2 %r394, %r391, %r382;
 	// end inline asm
-	prmt.b32 	%r261, %r1065, %r1067, %r1066;
+	prmt.b32 	%r398, %r1165, %r1167, %r1166;
 	// begin inline asm
-	sub.rn.f16x2 %r260, %r261, %r997;
+	sub.rn.f16x2 %r397, %r398, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r263, %r260, %r245;
+	mul.rn.f16x2 %r400, %r397, %r382;
 	// end inline asm
-	prmt.b32 	%r267, %r1065, %r1067, %r1068;
+	prmt.b32 	%r404, %r1165, %r1167, %r1168;
 	// begin inline asm
-	sub.rn.f16x2 %r266, %r267, %r997;
+	sub.rn.f16x2 %r403, %r404, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r269, %r266, %r245;
+	mul.rn.f16x2 %r406, %r403, %r382;
 	// end inline asm
-	add.s32 	%r1069, %r1054, %r53;
-	and.b32  	%r1070, %r1069, 31;
-	add.s32 	%r1071, %r56, %r1070;
-	add.s32 	%r1072, %r1071, 1408;
-	add.s32 	%r1073, %r1072, %r1059;
-	add.s32 	%r1074, %r1073, 2;
-	and.b32  	%r1075, %r1074, -4;
-	cvt.u64.u32 	%rd65, %r1075;
-	add.s64 	%rd66, %rd61, %rd65;
-	ld.shared.u32 	%r273, [%rd66];
-	ld.shared.u32 	%r274, [%rd66+4];
-	shl.b32 	%r867, %r1074, 3;
+	cvt.u32.u64 	%r1169, %rd187;
+	add.s32 	%r1170, %r1154, %r1169;
+	and.b32  	%r1171, %r1170, 31;
+	add.s32 	%r1172, %r1153, %r1171;
+	add.s32 	%r1173, %r1172, 1408;
+	add.s32 	%r1174, %r1173, %r1159;
+	add.s32 	%r1175, %r1174, 2;
+	and.b32  	%r1176, %r1175, -4;
+	cvt.u64.u32 	%rd86, %r1176;
+	add.s64 	%rd87, %rd76, %rd86;
+	ld.shared.u32 	%r410, [%rd87];
+	ld.shared.u32 	%r411, [%rd87+4];
+	shl.b32 	%r1004, %r1175, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r272, %r273, %r274, %r867;
+	shf.r.wrap.b32 %r409, %r410, %r411, %r1004;
 	// end inline asm
-	ld.shared.u32 	%r277, [%rd66+4];
-	ld.shared.u32 	%r278, [%rd66+8];
+	ld.shared.u32 	%r414, [%rd87+4];
+	ld.shared.u32 	%r415, [%rd87+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r276, %r277, %r278, %r867;
+	shf.r.wrap.b32 %r413, %r414, %r415, %r1004;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r280, %r272, %r272, %r240;
+	shf.r.wrap.b32 %r417, %r409, %r409, %r377;
 	// end inline asm
-	and.b32  	%r1076, %r280, 252645135;
+	and.b32  	%r1177, %r417, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r284, %r276, %r276, %r240;
+	shf.r.wrap.b32 %r421, %r413, %r413, %r377;
 	// end inline asm
-	and.b32  	%r1077, %r284, 252645135;
-	cvt.u64.u32 	%rd67, %r1072;
-	add.s64 	%rd68, %rd61, %rd67;
-	ld.shared.u16 	%r290, [%rd68];
+	and.b32  	%r1178, %r421, 252645135;
+	cvt.u64.u32 	%rd88, %r1173;
+	add.s64 	%rd89, %rd76, %rd88;
+	ld.shared.u16 	%r427, [%rd89];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r290; mov.b32 %r288, {a, a}; mov.b32 %r289, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r427; mov.b32 %r425, {a, a}; mov.b32 %r426, {b, b};}
 	// end inline asm
-	prmt.b32 	%r292, %r1076, %r1067, %r1066;
+	prmt.b32 	%r429, %r1177, %r1167, %r1166;
 	// begin inline asm
-	sub.rn.f16x2 %r291, %r292, %r997;
+	sub.rn.f16x2 %r428, %r429, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r294, %r291, %r288;
+	mul.rn.f16x2 %r431, %r428, %r425;
 	// end inline asm
-	prmt.b32 	%r298, %r1076, %r1067, %r1068;
+	prmt.b32 	%r435, %r1177, %r1167, %r1168;
 	// begin inline asm
-	sub.rn.f16x2 %r297, %r298, %r997;
+	sub.rn.f16x2 %r434, %r435, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r300, %r297, %r288;
+	mul.rn.f16x2 %r437, %r434, %r425;
 	// end inline asm
-	prmt.b32 	%r304, %r1077, %r1067, %r1066;
+	prmt.b32 	%r441, %r1178, %r1167, %r1166;
 	// begin inline asm
-	sub.rn.f16x2 %r303, %r304, %r997;
+	sub.rn.f16x2 %r440, %r441, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r306, %r303, %r288;
+	mul.rn.f16x2 %r443, %r440, %r425;
 	// end inline asm
-	prmt.b32 	%r310, %r1077, %r1067, %r1068;
+	prmt.b32 	%r447, %r1178, %r1167, %r1168;
 	// begin inline asm
-	sub.rn.f16x2 %r309, %r310, %r997;
+	sub.rn.f16x2 %r446, %r447, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r312, %r309, %r288;
+	mul.rn.f16x2 %r449, %r446, %r425;
 	// end inline asm
+	and.b32  	%r1180, %r338, 48;
+	and.b32  	%r1181, %r6, 31;
+	shr.u32 	%r1182, %r1181, 2;
+	add.s32 	%r1183, %r111, -1;
+	min.s32 	%r1184, %r1182, %r1183;
+	mul.lo.s32 	%r1185, %r1184, 576;
+	or.b32  	%r1186, %r1180, %r1185;
+	add.s32 	%r1187, %r1186, %r1435;
+	add.s32 	%r1188, %r1187, 2816;
+	cvt.u64.u32 	%rd90, %r1188;
+	add.s64 	%rd91, %rd76, %rd90;
+	ld.shared.v4.u32 	{%r1189, %r1190, %r1191, %r1192}, [%rd91];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r251,%r294,%r257,%r300}, {%r1016,%r1017}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r388,%r431,%r394,%r437}, {%r1189,%r1190}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r263,%r306,%r269,%r312}, {%r1018,%r1019}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r400,%r443,%r406,%r449}, {%r1191,%r1192}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	and.b32  	%r1078, %r1060, -4;
-	cvt.u64.u32 	%rd69, %r1078;
-	add.s64 	%rd70, %rd61, %rd69;
-	ld.shared.u32 	%r328, [%rd70+20];
-	ld.shared.u32 	%r329, [%rd70+24];
-	shl.b32 	%r922, %r1060, 3;
+	and.b32  	%r1193, %r1160, -4;
+	cvt.u64.u32 	%rd92, %r1193;
+	add.s64 	%rd93, %rd76, %rd92;
+	ld.shared.u32 	%r465, [%rd93+20];
+	ld.shared.u32 	%r466, [%rd93+24];
+	shl.b32 	%r1059, %r1160, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r327, %r328, %r329, %r922;
+	shf.r.wrap.b32 %r464, %r465, %r466, %r1059;
 	// end inline asm
-	ld.shared.u32 	%r332, [%rd70+24];
-	ld.shared.u32 	%r333, [%rd70+28];
+	ld.shared.u32 	%r469, [%rd93+24];
+	ld.shared.u32 	%r470, [%rd93+28];
 	// begin inline asm
-	shf.r.wrap.b32 %r331, %r332, %r333, %r922;
+	shf.r.wrap.b32 %r468, %r469, %r470, %r1059;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r335, %r327, %r327, %r240;
+	shf.r.wrap.b32 %r472, %r464, %r464, %r377;
 	// end inline asm
-	and.b32  	%r1079, %r335, 252645135;
+	and.b32  	%r1194, %r472, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r339, %r331, %r331, %r240;
+	shf.r.wrap.b32 %r476, %r468, %r468, %r377;
 	// end inline asm
-	and.b32  	%r1080, %r339, 252645135;
-	add.s32 	%r1081, %r1057, 18;
-	cvt.u64.u32 	%rd71, %r1081;
-	add.s64 	%rd72, %rd61, %rd71;
-	ld.shared.u16 	%r345, [%rd72];
+	and.b32  	%r1195, %r476, 252645135;
+	add.s32 	%r1196, %r1157, 18;
+	cvt.u64.u32 	%rd94, %r1196;
+	add.s64 	%rd95, %rd76, %rd94;
+	ld.shared.u16 	%r482, [%rd95];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r345; mov.b32 %r343, {a, a}; mov.b32 %r344, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r482; mov.b32 %r480, {a, a}; mov.b32 %r481, {b, b};}
 	// end inline asm
-	prmt.b32 	%r347, %r1079, %r1067, %r1066;
+	prmt.b32 	%r484, %r1194, %r1167, %r1166;
 	// begin inline asm
-	sub.rn.f16x2 %r346, %r347, %r997;
+	sub.rn.f16x2 %r483, %r484, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r349, %r346, %r343;
+	mul.rn.f16x2 %r486, %r483, %r480;
 	// end inline asm
-	prmt.b32 	%r353, %r1079, %r1067, %r1068;
+	prmt.b32 	%r490, %r1194, %r1167, %r1168;
 	// begin inline asm
-	sub.rn.f16x2 %r352, %r353, %r997;
+	sub.rn.f16x2 %r489, %r490, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r355, %r352, %r343;
+	mul.rn.f16x2 %r492, %r489, %r480;
 	// end inline asm
-	prmt.b32 	%r359, %r1080, %r1067, %r1066;
+	prmt.b32 	%r496, %r1195, %r1167, %r1166;
 	// begin inline asm
-	sub.rn.f16x2 %r358, %r359, %r997;
+	sub.rn.f16x2 %r495, %r496, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r361, %r358, %r343;
+	mul.rn.f16x2 %r498, %r495, %r480;
 	// end inline asm
-	prmt.b32 	%r365, %r1080, %r1067, %r1068;
+	prmt.b32 	%r502, %r1195, %r1167, %r1168;
 	// begin inline asm
-	sub.rn.f16x2 %r364, %r365, %r997;
+	sub.rn.f16x2 %r501, %r502, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r367, %r364, %r343;
+	mul.rn.f16x2 %r504, %r501, %r480;
 	// end inline asm
-	and.b32  	%r1082, %r1073, -4;
-	cvt.u64.u32 	%rd73, %r1082;
-	add.s64 	%rd74, %rd61, %rd73;
-	ld.shared.u32 	%r371, [%rd74+20];
-	ld.shared.u32 	%r372, [%rd74+24];
-	shl.b32 	%r965, %r1073, 3;
+	and.b32  	%r1197, %r1174, -4;
+	cvt.u64.u32 	%rd96, %r1197;
+	add.s64 	%rd97, %rd76, %rd96;
+	ld.shared.u32 	%r508, [%rd97+20];
+	ld.shared.u32 	%r509, [%rd97+24];
+	shl.b32 	%r1102, %r1174, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r370, %r371, %r372, %r965;
+	shf.r.wrap.b32 %r507, %r508, %r509, %r1102;
 	// end inline asm
-	ld.shared.u32 	%r375, [%rd74+24];
-	ld.shared.u32 	%r376, [%rd74+28];
+	ld.shared.u32 	%r512, [%rd97+24];
+	ld.shared.u32 	%r513, [%rd97+28];
 	// begin inline asm
-	shf.r.wrap.b32 %r374, %r375, %r376, %r965;
+	shf.r.wrap.b32 %r511, %r512, %r513, %r1102;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r378, %r370, %r370, %r240;
+	shf.r.wrap.b32 %r515, %r507, %r507, %r377;
 	// end inline asm
-	and.b32  	%r1083, %r378, 252645135;
+	and.b32  	%r1198, %r515, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r382, %r374, %r374, %r240;
+	shf.r.wrap.b32 %r519, %r511, %r511, %r377;
 	// end inline asm
-	and.b32  	%r1084, %r382, 252645135;
-	add.s32 	%r1085, %r1071, 1426;
-	cvt.u64.u32 	%rd75, %r1085;
-	add.s64 	%rd76, %rd61, %rd75;
-	ld.shared.u16 	%r388, [%rd76];
+	and.b32  	%r1199, %r519, 252645135;
+	add.s32 	%r1200, %r1172, 1426;
+	cvt.u64.u32 	%rd98, %r1200;
+	add.s64 	%rd99, %rd76, %rd98;
+	ld.shared.u16 	%r525, [%rd99];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r388; mov.b32 %r386, {a, a}; mov.b32 %r387, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r525; mov.b32 %r523, {a, a}; mov.b32 %r524, {b, b};}
 	// end inline asm
-	prmt.b32 	%r390, %r1083, %r1067, %r1066;
+	prmt.b32 	%r527, %r1198, %r1167, %r1166;
 	// begin inline asm
-	sub.rn.f16x2 %r389, %r390, %r997;
+	sub.rn.f16x2 %r526, %r527, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r392, %r389, %r386;
+	mul.rn.f16x2 %r529, %r526, %r523;
 	// end inline asm
-	prmt.b32 	%r396, %r1083, %r1067, %r1068;
+	prmt.b32 	%r533, %r1198, %r1167, %r1168;
 	// begin inline asm
-	sub.rn.f16x2 %r395, %r396, %r997;
+	sub.rn.f16x2 %r532, %r533, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r398, %r395, %r386;
+	mul.rn.f16x2 %r535, %r532, %r523;
 	// end inline asm
-	prmt.b32 	%r402, %r1084, %r1067, %r1066;
+	prmt.b32 	%r539, %r1199, %r1167, %r1166;
 	// begin inline asm
-	sub.rn.f16x2 %r401, %r402, %r997;
+	sub.rn.f16x2 %r538, %r539, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r404, %r401, %r386;
+	mul.rn.f16x2 %r541, %r538, %r523;
 	// end inline asm
-	prmt.b32 	%r408, %r1084, %r1067, %r1068;
+	prmt.b32 	%r545, %r1199, %r1167, %r1168;
 	// begin inline asm
-	sub.rn.f16x2 %r407, %r408, %r997;
+	sub.rn.f16x2 %r544, %r545, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r410, %r407, %r386;
+	mul.rn.f16x2 %r547, %r544, %r523;
 	// end inline asm
+	add.s32 	%r1201, %r1187, 2880;
+	cvt.u64.u32 	%rd100, %r1201;
+	add.s64 	%rd101, %rd76, %rd100;
+	ld.shared.v4.u32 	{%r1202, %r1203, %r1204, %r1205}, [%rd101];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r349,%r392,%r355,%r398}, {%r1020,%r1021}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r486,%r529,%r492,%r535}, {%r1202,%r1203}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r361,%r404,%r367,%r410}, {%r1022,%r1023}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r498,%r541,%r504,%r547}, {%r1204,%r1205}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	ld.shared.u32 	%r426, [%rd62+36];
-	ld.shared.u32 	%r427, [%rd62+40];
+	ld.shared.u32 	%r563, [%rd83+36];
+	ld.shared.u32 	%r564, [%rd83+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r425, %r426, %r427, %r824;
+	shf.r.wrap.b32 %r562, %r563, %r564, %r961;
 	// end inline asm
-	ld.shared.u32 	%r430, [%rd62+40];
-	ld.shared.u32 	%r431, [%rd62+44];
+	ld.shared.u32 	%r567, [%rd83+40];
+	ld.shared.u32 	%r568, [%rd83+44];
 	// begin inline asm
-	shf.r.wrap.b32 %r429, %r430, %r431, %r824;
+	shf.r.wrap.b32 %r566, %r567, %r568, %r961;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r433, %r425, %r425, %r240;
+	shf.r.wrap.b32 %r570, %r562, %r562, %r377;
 	// end inline asm
-	and.b32  	%r1086, %r433, 252645135;
+	and.b32  	%r1206, %r570, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r437, %r429, %r429, %r240;
+	shf.r.wrap.b32 %r574, %r566, %r566, %r377;
 	// end inline asm
-	and.b32  	%r1087, %r437, 252645135;
-	add.s32 	%r1088, %r1057, 36;
-	cvt.u64.u32 	%rd77, %r1088;
-	add.s64 	%rd78, %rd61, %rd77;
-	ld.shared.u16 	%r443, [%rd78];
+	and.b32  	%r1207, %r574, 252645135;
+	add.s32 	%r1208, %r1157, 36;
+	cvt.u64.u32 	%rd102, %r1208;
+	add.s64 	%rd103, %rd76, %rd102;
+	ld.shared.u16 	%r580, [%rd103];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r443; mov.b32 %r441, {a, a}; mov.b32 %r442, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r580; mov.b32 %r578, {a, a}; mov.b32 %r579, {b, b};}
 	// end inline asm
-	prmt.b32 	%r445, %r1086, %r1067, %r1066;
+	prmt.b32 	%r582, %r1206, %r1167, %r1166;
 	// begin inline asm
-	sub.rn.f16x2 %r444, %r445, %r997;
+	sub.rn.f16x2 %r581, %r582, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r447, %r444, %r441;
+	mul.rn.f16x2 %r584, %r581, %r578;
 	// end inline asm
-	prmt.b32 	%r451, %r1086, %r1067, %r1068;
+	prmt.b32 	%r588, %r1206, %r1167, %r1168;
 	// begin inline asm
-	sub.rn.f16x2 %r450, %r451, %r997;
+	sub.rn.f16x2 %r587, %r588, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r453, %r450, %r441;
+	mul.rn.f16x2 %r590, %r587, %r578;
 	// end inline asm
-	prmt.b32 	%r457, %r1087, %r1067, %r1066;
+	prmt.b32 	%r594, %r1207, %r1167, %r1166;
 	// begin inline asm
-	sub.rn.f16x2 %r456, %r457, %r997;
+	sub.rn.f16x2 %r593, %r594, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r459, %r456, %r441;
+	mul.rn.f16x2 %r596, %r593, %r578;
 	// end inline asm
-	prmt.b32 	%r463, %r1087, %r1067, %r1068;
+	prmt.b32 	%r600, %r1207, %r1167, %r1168;
 	// begin inline asm
-	sub.rn.f16x2 %r462, %r463, %r997;
+	sub.rn.f16x2 %r599, %r600, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r465, %r462, %r441;
+	mul.rn.f16x2 %r602, %r599, %r578;
 	// end inline asm
-	ld.shared.u32 	%r469, [%rd66+36];
-	ld.shared.u32 	%r470, [%rd66+40];
+	ld.shared.u32 	%r606, [%rd87+36];
+	ld.shared.u32 	%r607, [%rd87+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r468, %r469, %r470, %r867;
+	shf.r.wrap.b32 %r605, %r606, %r607, %r1004;
 	// end inline asm
-	ld.shared.u32 	%r473, [%rd66+40];
-	ld.shared.u32 	%r474, [%rd66+44];
+	ld.shared.u32 	%r610, [%rd87+40];
+	ld.shared.u32 	%r611, [%rd87+44];
 	// begin inline asm
-	shf.r.wrap.b32 %r472, %r473, %r474, %r867;
+	shf.r.wrap.b32 %r609, %r610, %r611, %r1004;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r476, %r468, %r468, %r240;
+	shf.r.wrap.b32 %r613, %r605, %r605, %r377;
 	// end inline asm
-	and.b32  	%r1089, %r476, 252645135;
+	and.b32  	%r1209, %r613, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r480, %r472, %r472, %r240;
+	shf.r.wrap.b32 %r617, %r609, %r609, %r377;
 	// end inline asm
-	and.b32  	%r1090, %r480, 252645135;
-	add.s32 	%r1091, %r1071, 1444;
-	cvt.u64.u32 	%rd79, %r1091;
-	add.s64 	%rd80, %rd61, %rd79;
-	ld.shared.u16 	%r486, [%rd80];
+	and.b32  	%r1210, %r617, 252645135;
+	add.s32 	%r1211, %r1172, 1444;
+	cvt.u64.u32 	%rd104, %r1211;
+	add.s64 	%rd105, %rd76, %rd104;
+	ld.shared.u16 	%r623, [%rd105];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r486; mov.b32 %r484, {a, a}; mov.b32 %r485, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r623; mov.b32 %r621, {a, a}; mov.b32 %r622, {b, b};}
 	// end inline asm
-	prmt.b32 	%r488, %r1089, %r1067, %r1066;
+	prmt.b32 	%r625, %r1209, %r1167, %r1166;
 	// begin inline asm
-	sub.rn.f16x2 %r487, %r488, %r997;
+	sub.rn.f16x2 %r624, %r625, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r490, %r487, %r484;
+	mul.rn.f16x2 %r627, %r624, %r621;
 	// end inline asm
-	prmt.b32 	%r494, %r1089, %r1067, %r1068;
+	prmt.b32 	%r631, %r1209, %r1167, %r1168;
 	// begin inline asm
-	sub.rn.f16x2 %r493, %r494, %r997;
+	sub.rn.f16x2 %r630, %r631, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r496, %r493, %r484;
+	mul.rn.f16x2 %r633, %r630, %r621;
 	// end inline asm
-	prmt.b32 	%r500, %r1090, %r1067, %r1066;
+	prmt.b32 	%r637, %r1210, %r1167, %r1166;
 	// begin inline asm
-	sub.rn.f16x2 %r499, %r500, %r997;
+	sub.rn.f16x2 %r636, %r637, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r502, %r499, %r484;
+	mul.rn.f16x2 %r639, %r636, %r621;
 	// end inline asm
-	prmt.b32 	%r506, %r1090, %r1067, %r1068;
+	prmt.b32 	%r643, %r1210, %r1167, %r1168;
 	// begin inline asm
-	sub.rn.f16x2 %r505, %r506, %r997;
+	sub.rn.f16x2 %r642, %r643, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r508, %r505, %r484;
+	mul.rn.f16x2 %r645, %r642, %r621;
 	// end inline asm
+	add.s32 	%r1212, %r1187, 2944;
+	cvt.u64.u32 	%rd106, %r1212;
+	add.s64 	%rd107, %rd76, %rd106;
+	ld.shared.v4.u32 	{%r1213, %r1214, %r1215, %r1216}, [%rd107];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r447,%r490,%r453,%r496}, {%r1024,%r1025}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r584,%r627,%r590,%r633}, {%r1213,%r1214}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r459,%r502,%r465,%r508}, {%r1026,%r1027}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r596,%r639,%r602,%r645}, {%r1215,%r1216}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	ld.shared.u32 	%r524, [%rd70+56];
-	ld.shared.u32 	%r525, [%rd70+60];
+	ld.shared.u32 	%r661, [%rd93+56];
+	ld.shared.u32 	%r662, [%rd93+60];
 	// begin inline asm
-	shf.r.wrap.b32 %r523, %r524, %r525, %r922;
+	shf.r.wrap.b32 %r660, %r661, %r662, %r1059;
 	// end inline asm
-	ld.shared.u32 	%r528, [%rd70+60];
-	ld.shared.u32 	%r529, [%rd70+64];
+	ld.shared.u32 	%r665, [%rd93+60];
+	ld.shared.u32 	%r666, [%rd93+64];
 	// begin inline asm
-	shf.r.wrap.b32 %r527, %r528, %r529, %r922;
+	shf.r.wrap.b32 %r664, %r665, %r666, %r1059;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r531, %r523, %r523, %r240;
+	shf.r.wrap.b32 %r668, %r660, %r660, %r377;
 	// end inline asm
-	and.b32  	%r1092, %r531, 252645135;
+	and.b32  	%r1217, %r668, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r535, %r527, %r527, %r240;
+	shf.r.wrap.b32 %r672, %r664, %r664, %r377;
 	// end inline asm
-	and.b32  	%r1093, %r535, 252645135;
-	add.s32 	%r1094, %r1057, 54;
-	cvt.u64.u32 	%rd81, %r1094;
-	add.s64 	%rd82, %rd61, %rd81;
-	ld.shared.u16 	%r541, [%rd82];
+	and.b32  	%r1218, %r672, 252645135;
+	add.s32 	%r1219, %r1157, 54;
+	cvt.u64.u32 	%rd108, %r1219;
+	add.s64 	%rd109, %rd76, %rd108;
+	ld.shared.u16 	%r678, [%rd109];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r541; mov.b32 %r539, {a, a}; mov.b32 %r540, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r678; mov.b32 %r676, {a, a}; mov.b32 %r677, {b, b};}
 	// end inline asm
-	prmt.b32 	%r543, %r1092, %r1067, %r1066;
+	prmt.b32 	%r680, %r1217, %r1167, %r1166;
 	// begin inline asm
-	sub.rn.f16x2 %r542, %r543, %r997;
+	sub.rn.f16x2 %r679, %r680, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r545, %r542, %r539;
+	mul.rn.f16x2 %r682, %r679, %r676;
 	// end inline asm
-	prmt.b32 	%r549, %r1092, %r1067, %r1068;
+	prmt.b32 	%r686, %r1217, %r1167, %r1168;
 	// begin inline asm
-	sub.rn.f16x2 %r548, %r549, %r997;
+	sub.rn.f16x2 %r685, %r686, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r551, %r548, %r539;
+	mul.rn.f16x2 %r688, %r685, %r676;
 	// end inline asm
-	prmt.b32 	%r555, %r1093, %r1067, %r1066;
+	prmt.b32 	%r692, %r1218, %r1167, %r1166;
 	// begin inline asm
-	sub.rn.f16x2 %r554, %r555, %r997;
+	sub.rn.f16x2 %r691, %r692, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r557, %r554, %r539;
+	mul.rn.f16x2 %r694, %r691, %r676;
 	// end inline asm
-	prmt.b32 	%r561, %r1093, %r1067, %r1068;
+	prmt.b32 	%r698, %r1218, %r1167, %r1168;
 	// begin inline asm
-	sub.rn.f16x2 %r560, %r561, %r997;
+	sub.rn.f16x2 %r697, %r698, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r563, %r560, %r539;
+	mul.rn.f16x2 %r700, %r697, %r676;
 	// end inline asm
-	ld.shared.u32 	%r567, [%rd74+56];
-	ld.shared.u32 	%r568, [%rd74+60];
+	ld.shared.u32 	%r704, [%rd97+56];
+	ld.shared.u32 	%r705, [%rd97+60];
 	// begin inline asm
-	shf.r.wrap.b32 %r566, %r567, %r568, %r965;
+	shf.r.wrap.b32 %r703, %r704, %r705, %r1102;
 	// end inline asm
-	ld.shared.u32 	%r571, [%rd74+60];
-	ld.shared.u32 	%r572, [%rd74+64];
+	ld.shared.u32 	%r708, [%rd97+60];
+	ld.shared.u32 	%r709, [%rd97+64];
 	// begin inline asm
-	shf.r.wrap.b32 %r570, %r571, %r572, %r965;
+	shf.r.wrap.b32 %r707, %r708, %r709, %r1102;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r574, %r566, %r566, %r240;
+	shf.r.wrap.b32 %r711, %r703, %r703, %r377;
 	// end inline asm
-	and.b32  	%r1095, %r574, 252645135;
+	and.b32  	%r1220, %r711, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r578, %r570, %r570, %r240;
+	shf.r.wrap.b32 %r715, %r707, %r707, %r377;
 	// end inline asm
-	and.b32  	%r1096, %r578, 252645135;
-	add.s32 	%r1097, %r1071, 1462;
-	cvt.u64.u32 	%rd83, %r1097;
-	add.s64 	%rd84, %rd61, %rd83;
-	ld.shared.u16 	%r584, [%rd84];
+	and.b32  	%r1221, %r715, 252645135;
+	add.s32 	%r1222, %r1172, 1462;
+	cvt.u64.u32 	%rd110, %r1222;
+	add.s64 	%rd111, %rd76, %rd110;
+	ld.shared.u16 	%r721, [%rd111];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r584; mov.b32 %r582, {a, a}; mov.b32 %r583, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r721; mov.b32 %r719, {a, a}; mov.b32 %r720, {b, b};}
 	// end inline asm
-	prmt.b32 	%r586, %r1095, %r1067, %r1066;
+	prmt.b32 	%r723, %r1220, %r1167, %r1166;
 	// begin inline asm
-	sub.rn.f16x2 %r585, %r586, %r997;
+	sub.rn.f16x2 %r722, %r723, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r588, %r585, %r582;
+	mul.rn.f16x2 %r725, %r722, %r719;
 	// end inline asm
-	prmt.b32 	%r592, %r1095, %r1067, %r1068;
+	prmt.b32 	%r729, %r1220, %r1167, %r1168;
 	// begin inline asm
-	sub.rn.f16x2 %r591, %r592, %r997;
+	sub.rn.f16x2 %r728, %r729, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r594, %r591, %r582;
+	mul.rn.f16x2 %r731, %r728, %r719;
 	// end inline asm
-	prmt.b32 	%r598, %r1096, %r1067, %r1066;
+	prmt.b32 	%r735, %r1221, %r1167, %r1166;
 	// begin inline asm
-	sub.rn.f16x2 %r597, %r598, %r997;
+	sub.rn.f16x2 %r734, %r735, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r600, %r597, %r582;
+	mul.rn.f16x2 %r737, %r734, %r719;
 	// end inline asm
-	prmt.b32 	%r604, %r1096, %r1067, %r1068;
+	prmt.b32 	%r741, %r1221, %r1167, %r1168;
 	// begin inline asm
-	sub.rn.f16x2 %r603, %r604, %r997;
+	sub.rn.f16x2 %r740, %r741, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r606, %r603, %r582;
+	mul.rn.f16x2 %r743, %r740, %r719;
 	// end inline asm
+	add.s32 	%r1223, %r1187, 3008;
+	cvt.u64.u32 	%rd112, %r1223;
+	add.s64 	%rd113, %rd76, %rd112;
+	ld.shared.v4.u32 	{%r1224, %r1225, %r1226, %r1227}, [%rd113];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r545,%r588,%r551,%r594}, {%r1028,%r1029}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r682,%r725,%r688,%r731}, {%r1224,%r1225}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r557,%r600,%r563,%r606}, {%r1030,%r1031}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r694,%r737,%r700,%r743}, {%r1226,%r1227}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	ld.shared.u32 	%r622, [%rd62+72];
-	ld.shared.u32 	%r623, [%rd62+76];
+	ld.shared.u32 	%r759, [%rd83+72];
+	ld.shared.u32 	%r760, [%rd83+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r621, %r622, %r623, %r824;
+	shf.r.wrap.b32 %r758, %r759, %r760, %r961;
 	// end inline asm
-	ld.shared.u32 	%r626, [%rd62+76];
-	ld.shared.u32 	%r627, [%rd62+80];
+	ld.shared.u32 	%r763, [%rd83+76];
+	ld.shared.u32 	%r764, [%rd83+80];
 	// begin inline asm
-	shf.r.wrap.b32 %r625, %r626, %r627, %r824;
+	shf.r.wrap.b32 %r762, %r763, %r764, %r961;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r629, %r621, %r621, %r240;
+	shf.r.wrap.b32 %r766, %r758, %r758, %r377;
 	// end inline asm
-	and.b32  	%r1098, %r629, 252645135;
+	and.b32  	%r1228, %r766, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r633, %r625, %r625, %r240;
+	shf.r.wrap.b32 %r770, %r762, %r762, %r377;
 	// end inline asm
-	and.b32  	%r1099, %r633, 252645135;
-	add.s32 	%r1100, %r1057, 72;
-	cvt.u64.u32 	%rd85, %r1100;
-	add.s64 	%rd86, %rd61, %rd85;
-	ld.shared.u16 	%r639, [%rd86];
+	and.b32  	%r1229, %r770, 252645135;
+	add.s32 	%r1230, %r1157, 72;
+	cvt.u64.u32 	%rd114, %r1230;
+	add.s64 	%rd115, %rd76, %rd114;
+	ld.shared.u16 	%r776, [%rd115];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r639; mov.b32 %r637, {a, a}; mov.b32 %r638, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r776; mov.b32 %r774, {a, a}; mov.b32 %r775, {b, b};}
 	// end inline asm
-	prmt.b32 	%r641, %r1098, %r1067, %r1066;
+	prmt.b32 	%r778, %r1228, %r1167, %r1166;
 	// begin inline asm
-	sub.rn.f16x2 %r640, %r641, %r997;
+	sub.rn.f16x2 %r777, %r778, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r643, %r640, %r637;
+	mul.rn.f16x2 %r780, %r777, %r774;
 	// end inline asm
-	prmt.b32 	%r647, %r1098, %r1067, %r1068;
+	prmt.b32 	%r784, %r1228, %r1167, %r1168;
 	// begin inline asm
-	sub.rn.f16x2 %r646, %r647, %r997;
+	sub.rn.f16x2 %r783, %r784, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r649, %r646, %r637;
+	mul.rn.f16x2 %r786, %r783, %r774;
 	// end inline asm
-	prmt.b32 	%r653, %r1099, %r1067, %r1066;
+	prmt.b32 	%r790, %r1229, %r1167, %r1166;
 	// begin inline asm
-	sub.rn.f16x2 %r652, %r653, %r997;
+	sub.rn.f16x2 %r789, %r790, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r655, %r652, %r637;
+	mul.rn.f16x2 %r792, %r789, %r774;
 	// end inline asm
-	prmt.b32 	%r659, %r1099, %r1067, %r1068;
+	prmt.b32 	%r796, %r1229, %r1167, %r1168;
 	// begin inline asm
-	sub.rn.f16x2 %r658, %r659, %r997;
+	sub.rn.f16x2 %r795, %r796, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r661, %r658, %r637;
+	mul.rn.f16x2 %r798, %r795, %r774;
 	// end inline asm
-	ld.shared.u32 	%r665, [%rd66+72];
-	ld.shared.u32 	%r666, [%rd66+76];
+	ld.shared.u32 	%r802, [%rd87+72];
+	ld.shared.u32 	%r803, [%rd87+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r664, %r665, %r666, %r867;
+	shf.r.wrap.b32 %r801, %r802, %r803, %r1004;
 	// end inline asm
-	ld.shared.u32 	%r669, [%rd66+76];
-	ld.shared.u32 	%r670, [%rd66+80];
+	ld.shared.u32 	%r806, [%rd87+76];
+	ld.shared.u32 	%r807, [%rd87+80];
 	// begin inline asm
-	shf.r.wrap.b32 %r668, %r669, %r670, %r867;
+	shf.r.wrap.b32 %r805, %r806, %r807, %r1004;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r672, %r664, %r664, %r240;
+	shf.r.wrap.b32 %r809, %r801, %r801, %r377;
 	// end inline asm
-	and.b32  	%r1101, %r672, 252645135;
+	and.b32  	%r1231, %r809, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r676, %r668, %r668, %r240;
+	shf.r.wrap.b32 %r813, %r805, %r805, %r377;
 	// end inline asm
-	and.b32  	%r1102, %r676, 252645135;
-	add.s32 	%r1103, %r1071, 1480;
-	cvt.u64.u32 	%rd87, %r1103;
-	add.s64 	%rd88, %rd61, %rd87;
-	ld.shared.u16 	%r682, [%rd88];
+	and.b32  	%r1232, %r813, 252645135;
+	add.s32 	%r1233, %r1172, 1480;
+	cvt.u64.u32 	%rd116, %r1233;
+	add.s64 	%rd117, %rd76, %rd116;
+	ld.shared.u16 	%r819, [%rd117];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r682; mov.b32 %r680, {a, a}; mov.b32 %r681, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r819; mov.b32 %r817, {a, a}; mov.b32 %r818, {b, b};}
 	// end inline asm
-	prmt.b32 	%r684, %r1101, %r1067, %r1066;
+	prmt.b32 	%r821, %r1231, %r1167, %r1166;
 	// begin inline asm
-	sub.rn.f16x2 %r683, %r684, %r997;
+	sub.rn.f16x2 %r820, %r821, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r686, %r683, %r680;
+	mul.rn.f16x2 %r823, %r820, %r817;
 	// end inline asm
-	prmt.b32 	%r690, %r1101, %r1067, %r1068;
+	prmt.b32 	%r827, %r1231, %r1167, %r1168;
 	// begin inline asm
-	sub.rn.f16x2 %r689, %r690, %r997;
+	sub.rn.f16x2 %r826, %r827, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r692, %r689, %r680;
+	mul.rn.f16x2 %r829, %r826, %r817;
 	// end inline asm
-	prmt.b32 	%r696, %r1102, %r1067, %r1066;
+	prmt.b32 	%r833, %r1232, %r1167, %r1166;
 	// begin inline asm
-	sub.rn.f16x2 %r695, %r696, %r997;
+	sub.rn.f16x2 %r832, %r833, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r698, %r695, %r680;
+	mul.rn.f16x2 %r835, %r832, %r817;
 	// end inline asm
-	prmt.b32 	%r702, %r1102, %r1067, %r1068;
+	prmt.b32 	%r839, %r1232, %r1167, %r1168;
 	// begin inline asm
-	sub.rn.f16x2 %r701, %r702, %r997;
+	sub.rn.f16x2 %r838, %r839, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r704, %r701, %r680;
+	mul.rn.f16x2 %r841, %r838, %r817;
 	// end inline asm
+	add.s32 	%r1234, %r1187, 3072;
+	cvt.u64.u32 	%rd118, %r1234;
+	add.s64 	%rd119, %rd76, %rd118;
+	ld.shared.v4.u32 	{%r1235, %r1236, %r1237, %r1238}, [%rd119];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r643,%r686,%r649,%r692}, {%r1032,%r1033}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r780,%r823,%r786,%r829}, {%r1235,%r1236}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r655,%r698,%r661,%r704}, {%r1034,%r1035}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r792,%r835,%r798,%r841}, {%r1237,%r1238}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	ld.shared.u32 	%r720, [%rd70+92];
-	ld.shared.u32 	%r721, [%rd70+96];
+	ld.shared.u32 	%r857, [%rd93+92];
+	ld.shared.u32 	%r858, [%rd93+96];
 	// begin inline asm
-	shf.r.wrap.b32 %r719, %r720, %r721, %r922;
+	shf.r.wrap.b32 %r856, %r857, %r858, %r1059;
 	// end inline asm
-	ld.shared.u32 	%r724, [%rd70+96];
-	ld.shared.u32 	%r725, [%rd70+100];
+	ld.shared.u32 	%r861, [%rd93+96];
+	ld.shared.u32 	%r862, [%rd93+100];
 	// begin inline asm
-	shf.r.wrap.b32 %r723, %r724, %r725, %r922;
+	shf.r.wrap.b32 %r860, %r861, %r862, %r1059;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r727, %r719, %r719, %r240;
+	shf.r.wrap.b32 %r864, %r856, %r856, %r377;
 	// end inline asm
-	and.b32  	%r1104, %r727, 252645135;
+	and.b32  	%r1239, %r864, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r731, %r723, %r723, %r240;
+	shf.r.wrap.b32 %r868, %r860, %r860, %r377;
 	// end inline asm
-	and.b32  	%r1105, %r731, 252645135;
-	add.s32 	%r1106, %r1057, 90;
-	cvt.u64.u32 	%rd89, %r1106;
-	add.s64 	%rd90, %rd61, %rd89;
-	ld.shared.u16 	%r737, [%rd90];
+	and.b32  	%r1240, %r868, 252645135;
+	add.s32 	%r1241, %r1157, 90;
+	cvt.u64.u32 	%rd120, %r1241;
+	add.s64 	%rd121, %rd76, %rd120;
+	ld.shared.u16 	%r874, [%rd121];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r737; mov.b32 %r735, {a, a}; mov.b32 %r736, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r874; mov.b32 %r872, {a, a}; mov.b32 %r873, {b, b};}
 	// end inline asm
-	prmt.b32 	%r739, %r1104, %r1067, %r1066;
+	prmt.b32 	%r876, %r1239, %r1167, %r1166;
 	// begin inline asm
-	sub.rn.f16x2 %r738, %r739, %r997;
+	sub.rn.f16x2 %r875, %r876, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r741, %r738, %r735;
+	mul.rn.f16x2 %r878, %r875, %r872;
 	// end inline asm
-	prmt.b32 	%r745, %r1104, %r1067, %r1068;
+	prmt.b32 	%r882, %r1239, %r1167, %r1168;
 	// begin inline asm
-	sub.rn.f16x2 %r744, %r745, %r997;
+	sub.rn.f16x2 %r881, %r882, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r747, %r744, %r735;
+	mul.rn.f16x2 %r884, %r881, %r872;
 	// end inline asm
-	prmt.b32 	%r751, %r1105, %r1067, %r1066;
+	prmt.b32 	%r888, %r1240, %r1167, %r1166;
 	// begin inline asm
-	sub.rn.f16x2 %r750, %r751, %r997;
+	sub.rn.f16x2 %r887, %r888, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r753, %r750, %r735;
+	mul.rn.f16x2 %r890, %r887, %r872;
 	// end inline asm
-	prmt.b32 	%r757, %r1105, %r1067, %r1068;
+	prmt.b32 	%r894, %r1240, %r1167, %r1168;
 	// begin inline asm
-	sub.rn.f16x2 %r756, %r757, %r997;
+	sub.rn.f16x2 %r893, %r894, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r759, %r756, %r735;
+	mul.rn.f16x2 %r896, %r893, %r872;
 	// end inline asm
-	ld.shared.u32 	%r763, [%rd74+92];
-	ld.shared.u32 	%r764, [%rd74+96];
+	ld.shared.u32 	%r900, [%rd97+92];
+	ld.shared.u32 	%r901, [%rd97+96];
 	// begin inline asm
-	shf.r.wrap.b32 %r762, %r763, %r764, %r965;
+	shf.r.wrap.b32 %r899, %r900, %r901, %r1102;
 	// end inline asm
-	ld.shared.u32 	%r767, [%rd74+96];
-	ld.shared.u32 	%r768, [%rd74+100];
+	ld.shared.u32 	%r904, [%rd97+96];
+	ld.shared.u32 	%r905, [%rd97+100];
 	// begin inline asm
-	shf.r.wrap.b32 %r766, %r767, %r768, %r965;
+	shf.r.wrap.b32 %r903, %r904, %r905, %r1102;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r770, %r762, %r762, %r240;
+	shf.r.wrap.b32 %r907, %r899, %r899, %r377;
 	// end inline asm
-	and.b32  	%r1107, %r770, 252645135;
+	and.b32  	%r1242, %r907, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r774, %r766, %r766, %r240;
+	shf.r.wrap.b32 %r911, %r903, %r903, %r377;
 	// end inline asm
-	and.b32  	%r1108, %r774, 252645135;
-	add.s32 	%r1109, %r1071, 1498;
-	cvt.u64.u32 	%rd91, %r1109;
-	add.s64 	%rd92, %rd61, %rd91;
-	ld.shared.u16 	%r780, [%rd92];
+	and.b32  	%r1243, %r911, 252645135;
+	add.s32 	%r1244, %r1172, 1498;
+	cvt.u64.u32 	%rd122, %r1244;
+	add.s64 	%rd123, %rd76, %rd122;
+	ld.shared.u16 	%r917, [%rd123];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r780; mov.b32 %r778, {a, a}; mov.b32 %r779, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r917; mov.b32 %r915, {a, a}; mov.b32 %r916, {b, b};}
 	// end inline asm
-	prmt.b32 	%r782, %r1107, %r1067, %r1066;
+	prmt.b32 	%r919, %r1242, %r1167, %r1166;
 	// begin inline asm
-	sub.rn.f16x2 %r781, %r782, %r997;
+	sub.rn.f16x2 %r918, %r919, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r784, %r781, %r778;
+	mul.rn.f16x2 %r921, %r918, %r915;
 	// end inline asm
-	prmt.b32 	%r788, %r1107, %r1067, %r1068;
+	prmt.b32 	%r925, %r1242, %r1167, %r1168;
 	// begin inline asm
-	sub.rn.f16x2 %r787, %r788, %r997;
+	sub.rn.f16x2 %r924, %r925, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r790, %r787, %r778;
+	mul.rn.f16x2 %r927, %r924, %r915;
 	// end inline asm
-	prmt.b32 	%r794, %r1108, %r1067, %r1066;
+	prmt.b32 	%r931, %r1243, %r1167, %r1166;
 	// begin inline asm
-	sub.rn.f16x2 %r793, %r794, %r997;
+	sub.rn.f16x2 %r930, %r931, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r796, %r793, %r778;
+	mul.rn.f16x2 %r933, %r930, %r915;
 	// end inline asm
-	prmt.b32 	%r800, %r1108, %r1067, %r1068;
+	prmt.b32 	%r937, %r1243, %r1167, %r1168;
 	// begin inline asm
-	sub.rn.f16x2 %r799, %r800, %r997;
+	sub.rn.f16x2 %r936, %r937, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r802, %r799, %r778;
+	mul.rn.f16x2 %r939, %r936, %r915;
 	// end inline asm
+	add.s32 	%r1245, %r1187, 3136;
+	cvt.u64.u32 	%rd124, %r1245;
+	add.s64 	%rd125, %rd76, %rd124;
+	ld.shared.v4.u32 	{%r1246, %r1247, %r1248, %r1249}, [%rd125];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r741,%r784,%r747,%r790}, {%r1036,%r1037}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r878,%r921,%r884,%r927}, {%r1246,%r1247}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r753,%r796,%r759,%r802}, {%r1038,%r1039}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r890,%r933,%r896,%r939}, {%r1248,%r1249}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	ld.shared.u32 	%r818, [%rd62+108];
-	ld.shared.u32 	%r819, [%rd62+112];
+	ld.shared.u32 	%r955, [%rd83+108];
+	ld.shared.u32 	%r956, [%rd83+112];
 	// begin inline asm
-	shf.r.wrap.b32 %r817, %r818, %r819, %r824;
+	shf.r.wrap.b32 %r954, %r955, %r956, %r961;
 	// end inline asm
-	ld.shared.u32 	%r822, [%rd62+112];
-	ld.shared.u32 	%r823, [%rd62+116];
+	ld.shared.u32 	%r959, [%rd83+112];
+	ld.shared.u32 	%r960, [%rd83+116];
 	// begin inline asm
-	shf.r.wrap.b32 %r821, %r822, %r823, %r824;
+	shf.r.wrap.b32 %r958, %r959, %r960, %r961;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r825, %r817, %r817, %r240;
+	shf.r.wrap.b32 %r962, %r954, %r954, %r377;
 	// end inline asm
-	and.b32  	%r1110, %r825, 252645135;
+	and.b32  	%r1250, %r962, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r829, %r821, %r821, %r240;
+	shf.r.wrap.b32 %r966, %r958, %r958, %r377;
 	// end inline asm
-	and.b32  	%r1111, %r829, 252645135;
-	add.s32 	%r1112, %r1057, 108;
-	cvt.u64.u32 	%rd93, %r1112;
-	add.s64 	%rd94, %rd61, %rd93;
-	ld.shared.u16 	%r835, [%rd94];
+	and.b32  	%r1251, %r966, 252645135;
+	add.s32 	%r1252, %r1157, 108;
+	cvt.u64.u32 	%rd126, %r1252;
+	add.s64 	%rd127, %rd76, %rd126;
+	ld.shared.u16 	%r972, [%rd127];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r835; mov.b32 %r833, {a, a}; mov.b32 %r834, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r972; mov.b32 %r970, {a, a}; mov.b32 %r971, {b, b};}
 	// end inline asm
-	prmt.b32 	%r837, %r1110, %r1067, %r1066;
+	prmt.b32 	%r974, %r1250, %r1167, %r1166;
 	// begin inline asm
-	sub.rn.f16x2 %r836, %r837, %r997;
+	sub.rn.f16x2 %r973, %r974, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r839, %r836, %r833;
+	mul.rn.f16x2 %r976, %r973, %r970;
 	// end inline asm
-	prmt.b32 	%r843, %r1110, %r1067, %r1068;
+	prmt.b32 	%r980, %r1250, %r1167, %r1168;
 	// begin inline asm
-	sub.rn.f16x2 %r842, %r843, %r997;
+	sub.rn.f16x2 %r979, %r980, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r845, %r842, %r833;
+	mul.rn.f16x2 %r982, %r979, %r970;
 	// end inline asm
-	prmt.b32 	%r849, %r1111, %r1067, %r1066;
+	prmt.b32 	%r986, %r1251, %r1167, %r1166;
 	// begin inline asm
-	sub.rn.f16x2 %r848, %r849, %r997;
+	sub.rn.f16x2 %r985, %r986, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r851, %r848, %r833;
+	mul.rn.f16x2 %r988, %r985, %r970;
 	// end inline asm
-	prmt.b32 	%r855, %r1111, %r1067, %r1068;
+	prmt.b32 	%r992, %r1251, %r1167, %r1168;
 	// begin inline asm
-	sub.rn.f16x2 %r854, %r855, %r997;
+	sub.rn.f16x2 %r991, %r992, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r857, %r854, %r833;
+	mul.rn.f16x2 %r994, %r991, %r970;
 	// end inline asm
-	ld.shared.u32 	%r861, [%rd66+108];
-	ld.shared.u32 	%r862, [%rd66+112];
+	ld.shared.u32 	%r998, [%rd87+108];
+	ld.shared.u32 	%r999, [%rd87+112];
 	// begin inline asm
-	shf.r.wrap.b32 %r860, %r861, %r862, %r867;
+	shf.r.wrap.b32 %r997, %r998, %r999, %r1004;
 	// end inline asm
-	ld.shared.u32 	%r865, [%rd66+112];
-	ld.shared.u32 	%r866, [%rd66+116];
+	ld.shared.u32 	%r1002, [%rd87+112];
+	ld.shared.u32 	%r1003, [%rd87+116];
 	// begin inline asm
-	shf.r.wrap.b32 %r864, %r865, %r866, %r867;
+	shf.r.wrap.b32 %r1001, %r1002, %r1003, %r1004;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r868, %r860, %r860, %r240;
+	shf.r.wrap.b32 %r1005, %r997, %r997, %r377;
 	// end inline asm
-	and.b32  	%r1113, %r868, 252645135;
+	and.b32  	%r1253, %r1005, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r872, %r864, %r864, %r240;
+	shf.r.wrap.b32 %r1009, %r1001, %r1001, %r377;
 	// end inline asm
-	and.b32  	%r1114, %r872, 252645135;
-	add.s32 	%r1115, %r1071, 1516;
-	cvt.u64.u32 	%rd95, %r1115;
-	add.s64 	%rd96, %rd61, %rd95;
-	ld.shared.u16 	%r878, [%rd96];
+	and.b32  	%r1254, %r1009, 252645135;
+	add.s32 	%r1255, %r1172, 1516;
+	cvt.u64.u32 	%rd128, %r1255;
+	add.s64 	%rd129, %rd76, %rd128;
+	ld.shared.u16 	%r1015, [%rd129];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r878; mov.b32 %r876, {a, a}; mov.b32 %r877, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1015; mov.b32 %r1013, {a, a}; mov.b32 %r1014, {b, b};}
 	// end inline asm
-	prmt.b32 	%r880, %r1113, %r1067, %r1066;
+	prmt.b32 	%r1017, %r1253, %r1167, %r1166;
 	// begin inline asm
-	sub.rn.f16x2 %r879, %r880, %r997;
+	sub.rn.f16x2 %r1016, %r1017, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r882, %r879, %r876;
+	mul.rn.f16x2 %r1019, %r1016, %r1013;
 	// end inline asm
-	prmt.b32 	%r886, %r1113, %r1067, %r1068;
+	prmt.b32 	%r1023, %r1253, %r1167, %r1168;
 	// begin inline asm
-	sub.rn.f16x2 %r885, %r886, %r997;
+	sub.rn.f16x2 %r1022, %r1023, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r888, %r885, %r876;
+	mul.rn.f16x2 %r1025, %r1022, %r1013;
 	// end inline asm
-	prmt.b32 	%r892, %r1114, %r1067, %r1066;
+	prmt.b32 	%r1029, %r1254, %r1167, %r1166;
 	// begin inline asm
-	sub.rn.f16x2 %r891, %r892, %r997;
+	sub.rn.f16x2 %r1028, %r1029, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r894, %r891, %r876;
+	mul.rn.f16x2 %r1031, %r1028, %r1013;
 	// end inline asm
-	prmt.b32 	%r898, %r1114, %r1067, %r1068;
+	prmt.b32 	%r1035, %r1254, %r1167, %r1168;
 	// begin inline asm
-	sub.rn.f16x2 %r897, %r898, %r997;
+	sub.rn.f16x2 %r1034, %r1035, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r900, %r897, %r876;
+	mul.rn.f16x2 %r1037, %r1034, %r1013;
 	// end inline asm
+	add.s32 	%r1256, %r1187, 3200;
+	cvt.u64.u32 	%rd130, %r1256;
+	add.s64 	%rd131, %rd76, %rd130;
+	ld.shared.v4.u32 	{%r1257, %r1258, %r1259, %r1260}, [%rd131];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r839,%r882,%r845,%r888}, {%r1040,%r1041}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r976,%r1019,%r982,%r1025}, {%r1257,%r1258}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r851,%r894,%r857,%r900}, {%r1042,%r1043}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r988,%r1031,%r994,%r1037}, {%r1259,%r1260}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	ld.shared.u32 	%r916, [%rd70+128];
-	ld.shared.u32 	%r917, [%rd70+132];
+	ld.shared.u32 	%r1053, [%rd93+128];
+	ld.shared.u32 	%r1054, [%rd93+132];
 	// begin inline asm
-	shf.r.wrap.b32 %r915, %r916, %r917, %r922;
+	shf.r.wrap.b32 %r1052, %r1053, %r1054, %r1059;
 	// end inline asm
-	ld.shared.u32 	%r920, [%rd70+132];
-	ld.shared.u32 	%r921, [%rd70+136];
+	ld.shared.u32 	%r1057, [%rd93+132];
+	ld.shared.u32 	%r1058, [%rd93+136];
 	// begin inline asm
-	shf.r.wrap.b32 %r919, %r920, %r921, %r922;
+	shf.r.wrap.b32 %r1056, %r1057, %r1058, %r1059;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r923, %r915, %r915, %r240;
+	shf.r.wrap.b32 %r1060, %r1052, %r1052, %r377;
 	// end inline asm
-	and.b32  	%r1116, %r923, 252645135;
+	and.b32  	%r1261, %r1060, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r927, %r919, %r919, %r240;
+	shf.r.wrap.b32 %r1064, %r1056, %r1056, %r377;
 	// end inline asm
-	and.b32  	%r1117, %r927, 252645135;
-	add.s32 	%r1118, %r1057, 126;
-	cvt.u64.u32 	%rd97, %r1118;
-	add.s64 	%rd98, %rd61, %rd97;
-	ld.shared.u16 	%r933, [%rd98];
+	and.b32  	%r1262, %r1064, 252645135;
+	add.s32 	%r1263, %r1157, 126;
+	cvt.u64.u32 	%rd132, %r1263;
+	add.s64 	%rd133, %rd76, %rd132;
+	ld.shared.u16 	%r1070, [%rd133];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r933; mov.b32 %r931, {a, a}; mov.b32 %r932, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1070; mov.b32 %r1068, {a, a}; mov.b32 %r1069, {b, b};}
 	// end inline asm
-	prmt.b32 	%r935, %r1116, %r1067, %r1066;
+	prmt.b32 	%r1072, %r1261, %r1167, %r1166;
 	// begin inline asm
-	sub.rn.f16x2 %r934, %r935, %r997;
+	sub.rn.f16x2 %r1071, %r1072, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r937, %r934, %r931;
+	mul.rn.f16x2 %r1074, %r1071, %r1068;
 	// end inline asm
-	prmt.b32 	%r941, %r1116, %r1067, %r1068;
+	prmt.b32 	%r1078, %r1261, %r1167, %r1168;
 	// begin inline asm
-	sub.rn.f16x2 %r940, %r941, %r997;
+	sub.rn.f16x2 %r1077, %r1078, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r943, %r940, %r931;
+	mul.rn.f16x2 %r1080, %r1077, %r1068;
 	// end inline asm
-	prmt.b32 	%r947, %r1117, %r1067, %r1066;
+	prmt.b32 	%r1084, %r1262, %r1167, %r1166;
 	// begin inline asm
-	sub.rn.f16x2 %r946, %r947, %r997;
+	sub.rn.f16x2 %r1083, %r1084, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r949, %r946, %r931;
+	mul.rn.f16x2 %r1086, %r1083, %r1068;
 	// end inline asm
-	prmt.b32 	%r953, %r1117, %r1067, %r1068;
+	prmt.b32 	%r1090, %r1262, %r1167, %r1168;
 	// begin inline asm
-	sub.rn.f16x2 %r952, %r953, %r997;
+	sub.rn.f16x2 %r1089, %r1090, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r955, %r952, %r931;
+	mul.rn.f16x2 %r1092, %r1089, %r1068;
 	// end inline asm
-	ld.shared.u32 	%r959, [%rd74+128];
-	ld.shared.u32 	%r960, [%rd74+132];
+	ld.shared.u32 	%r1096, [%rd97+128];
+	ld.shared.u32 	%r1097, [%rd97+132];
 	// begin inline asm
-	shf.r.wrap.b32 %r958, %r959, %r960, %r965;
+	shf.r.wrap.b32 %r1095, %r1096, %r1097, %r1102;
 	// end inline asm
-	ld.shared.u32 	%r963, [%rd74+132];
-	ld.shared.u32 	%r964, [%rd74+136];
+	ld.shared.u32 	%r1100, [%rd97+132];
+	ld.shared.u32 	%r1101, [%rd97+136];
 	// begin inline asm
-	shf.r.wrap.b32 %r962, %r963, %r964, %r965;
+	shf.r.wrap.b32 %r1099, %r1100, %r1101, %r1102;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r966, %r958, %r958, %r240;
+	shf.r.wrap.b32 %r1103, %r1095, %r1095, %r377;
 	// end inline asm
-	and.b32  	%r1119, %r966, 252645135;
+	and.b32  	%r1264, %r1103, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r970, %r962, %r962, %r240;
+	shf.r.wrap.b32 %r1107, %r1099, %r1099, %r377;
 	// end inline asm
-	and.b32  	%r1120, %r970, 252645135;
-	add.s32 	%r1121, %r1071, 1534;
-	cvt.u64.u32 	%rd99, %r1121;
-	add.s64 	%rd100, %rd61, %rd99;
-	ld.shared.u16 	%r976, [%rd100];
+	and.b32  	%r1265, %r1107, 252645135;
+	add.s32 	%r1266, %r1172, 1534;
+	cvt.u64.u32 	%rd134, %r1266;
+	add.s64 	%rd135, %rd76, %rd134;
+	ld.shared.u16 	%r1113, [%rd135];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r976; mov.b32 %r974, {a, a}; mov.b32 %r975, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1113; mov.b32 %r1111, {a, a}; mov.b32 %r1112, {b, b};}
 	// end inline asm
-	prmt.b32 	%r978, %r1119, %r1067, %r1066;
+	prmt.b32 	%r1115, %r1264, %r1167, %r1166;
 	// begin inline asm
-	sub.rn.f16x2 %r977, %r978, %r997;
+	sub.rn.f16x2 %r1114, %r1115, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r980, %r977, %r974;
+	mul.rn.f16x2 %r1117, %r1114, %r1111;
 	// end inline asm
-	prmt.b32 	%r984, %r1119, %r1067, %r1068;
+	prmt.b32 	%r1121, %r1264, %r1167, %r1168;
 	// begin inline asm
-	sub.rn.f16x2 %r983, %r984, %r997;
+	sub.rn.f16x2 %r1120, %r1121, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r986, %r983, %r974;
+	mul.rn.f16x2 %r1123, %r1120, %r1111;
 	// end inline asm
-	prmt.b32 	%r990, %r1120, %r1067, %r1066;
+	prmt.b32 	%r1127, %r1265, %r1167, %r1166;
 	// begin inline asm
-	sub.rn.f16x2 %r989, %r990, %r997;
+	sub.rn.f16x2 %r1126, %r1127, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r992, %r989, %r974;
+	mul.rn.f16x2 %r1129, %r1126, %r1111;
 	// end inline asm
-	prmt.b32 	%r996, %r1120, %r1067, %r1068;
+	prmt.b32 	%r1133, %r1265, %r1167, %r1168;
 	// begin inline asm
-	sub.rn.f16x2 %r995, %r996, %r997;
+	sub.rn.f16x2 %r1132, %r1133, %r1134;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r998, %r995, %r974;
+	mul.rn.f16x2 %r1135, %r1132, %r1111;
 	// end inline asm
+	add.s32 	%r1267, %r1187, 3264;
+	cvt.u64.u32 	%rd136, %r1267;
+	add.s64 	%rd137, %rd76, %rd136;
+	ld.shared.v4.u32 	{%r1268, %r1269, %r1270, %r1271}, [%rd137];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r937,%r980,%r943,%r986}, {%r1044,%r1045}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r1074,%r1117,%r1080,%r1123}, {%r1268,%r1269}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r949,%r992,%r955,%r998}, {%r1046,%r1047}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r1086,%r1129,%r1092,%r1135}, {%r1270,%r1271}, {%f287,%f286,%f285,%f284};
 	// end inline asm
 	bar.warp.sync 	-1;
-	shr.u32 	%r1123, %r166, 4;
-	and.b32  	%r57, %r1123, 268435454;
-	add.s32 	%r1124, %r1228, %r57;
-	setp.le.s32 	%p18, %r26, %r1124;
-	@%p18 bra 	$L__BB0_26;
+	shr.u32 	%r1273, %r213, 4;
+	and.b32  	%r1274, %r1273, 268435454;
+	add.s32 	%r65, %r1434, %r1274;
+	setp.le.s32 	%p47, %r28, %r65;
+	@%p47 bra 	$L__BB0_42;
 
-	setp.eq.s32 	%p19, %r1014, 3;
-	mad.lo.s32 	%r1132, %r1124, -144, %r51;
-	min.s32 	%r1133, %r1132, 144;
-	mul.lo.s32 	%r1134, %r1124, 144;
-	add.s32 	%r1135, %r1134, %r52;
-	and.b32  	%r1136, %r1135, 31;
-	shl.b32 	%r1137, %r5, 4;
-	and.b32  	%r1138, %r1137, 48;
-	add.s32 	%r1139, %r1134, %r1138;
-	sub.s32 	%r1140, %r1139, %r1136;
-	cvt.s64.s32 	%rd103, %r1140;
-	add.s64 	%rd104, %rd9, %rd103;
-	sub.s32 	%r1141, %r1136, %r1138;
-	add.s32 	%r58, %r1141, %r1133;
-	min.s32 	%r1142, %r58, 16;
-	max.s32 	%r1126, %r1142, 0;
-	add.s64 	%rd101, %rd18, %rd104;
-	cvt.u32.u64 	%r1143, %rd61;
-	add.s32 	%r1144, %r1138, %r1143;
-	add.s32 	%r1125, %r56, %r1144;
+	and.b32  	%r1419, %r338, 48;
+	and.b32  	%r1280, %r6, 3;
+	setp.eq.s32 	%p48, %r1280, 3;
+	mad.lo.s32 	%r1281, %r65, -144, %r29;
+	min.s32 	%r1282, %r1281, 144;
+	mul.lo.s32 	%r1283, %r65, 144;
+	add.s32 	%r1284, %r1283, %r30;
+	and.b32  	%r1285, %r1284, 31;
+	add.s32 	%r1288, %r1283, %r1419;
+	sub.s32 	%r1289, %r1288, %r1285;
+	cvt.s64.s32 	%rd140, %r1289;
+	add.s64 	%rd141, %rd9, %rd140;
+	sub.s32 	%r1290, %r1285, %r1419;
+	add.s32 	%r66, %r1290, %r1282;
+	add.s32 	%r1292, %r1419, %r341;
+	mad.lo.s32 	%r1295, %r8, 176, %r1292;
+	add.s32 	%r1275, %r1295, %r1435;
+	min.s32 	%r1296, %r66, 16;
+	max.s32 	%r1276, %r1296, 0;
+	add.s64 	%rd138, %rd13, %rd141;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1125], [%rd101], 16, %r1126;
+	cp.async.cg.shared.global [%r1275], [%rd138], 16, %r1276;
 	// end inline asm
-	add.s32 	%r1145, %r58, -64;
-	min.s32 	%r1146, %r1145, 16;
-	max.s32 	%r1128, %r1146, 0;
-	add.s32 	%r1127, %r1125, 64;
-	add.s64 	%rd102, %rd101, 64;
+	add.s32 	%r1297, %r66, -64;
+	min.s32 	%r1298, %r1297, 16;
+	max.s32 	%r1278, %r1298, 0;
+	add.s32 	%r1277, %r1275, 64;
+	add.s64 	%rd139, %rd138, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1127], [%rd102], 16, %r1128;
+	cp.async.cg.shared.global [%r1277], [%rd139], 16, %r1278;
 	// end inline asm
-	@%p19 bra 	$L__BB0_24;
+	@%p48 bra 	$L__BB0_40;
 
-	add.s32 	%r1149, %r58, -128;
-	min.s32 	%r1150, %r1149, 16;
-	max.s32 	%r1148, %r1150, 0;
-	add.s32 	%r1147, %r1125, 128;
-	add.s64 	%rd106, %rd101, 128;
+	add.s32 	%r1301, %r66, -128;
+	min.s32 	%r1302, %r1301, 16;
+	max.s32 	%r1300, %r1302, 0;
+	add.s32 	%r1299, %r1275, 128;
+	add.s64 	%rd143, %rd138, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1147], [%rd106], 16, %r1148;
-	// end inline asm
-
-$L__BB0_24:
-	add.s32 	%r1168, %r1134, %r53;
-	and.b32  	%r1169, %r1168, 31;
-	sub.s32 	%r1173, %r1139, %r1169;
-	cvt.s64.s32 	%rd110, %r1173;
-	sub.s32 	%r1174, %r1169, %r1138;
-	add.s32 	%r59, %r1174, %r1133;
-	add.s32 	%r60, %r1125, 1408;
-	min.s32 	%r1180, %r59, 16;
-	max.s32 	%r1158, %r1180, 0;
-	add.s64 	%rd108, %rd19, %rd110;
-	// begin inline asm
-	cp.async.cg.shared.global [%r60], [%rd108], 16, %r1158;
-	// end inline asm
-	add.s32 	%r1181, %r59, -64;
-	min.s32 	%r1182, %r1181, 16;
-	max.s32 	%r1160, %r1182, 0;
-	add.s32 	%r1159, %r1125, 1472;
-	add.s64 	%rd109, %rd108, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1159], [%rd109], 16, %r1160;
-	// end inline asm
-	@%p19 bra 	$L__BB0_26;
-
-	add.s32 	%r1185, %r59, -128;
-	min.s32 	%r1186, %r1185, 16;
-	max.s32 	%r1184, %r1186, 0;
-	add.s64 	%rd112, %rd108, 128;
-	add.s32 	%r1183, %r60, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1183], [%rd112], 16, %r1184;
+	cp.async.cg.shared.global [%r1299], [%rd143], 16, %r1300;
 	// end inline asm
 
-$L__BB0_26:
+$L__BB0_40:
+	cvt.u32.u64 	%r1421, %rd187;
+	and.b32  	%r1420, %r338, 48;
+	add.s32 	%r1320, %r1283, %r1421;
+	and.b32  	%r1321, %r1320, 31;
+	sub.s32 	%r1325, %r1288, %r1321;
+	cvt.s64.s32 	%rd147, %r1325;
+	sub.s32 	%r1326, %r1321, %r1420;
+	add.s32 	%r1329, %r1326, %r1282;
+	mad.lo.s32 	%r1332, %r8, 176, %r1420;
+	add.s32 	%r1334, %r1332, %r341;
+	add.s32 	%r1335, %r1334, %r1435;
+	add.s32 	%r1312, %r1335, 1408;
+	min.s32 	%r1336, %r1329, 16;
+	max.s32 	%r1313, %r1336, 0;
+	cvta.to.global.u64 	%rd149, %rd187;
+	add.s64 	%rd145, %rd149, %rd147;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1312], [%rd145], 16, %r1313;
+	// end inline asm
+	add.s32 	%r1337, %r1329, -64;
+	min.s32 	%r1338, %r1337, 16;
+	max.s32 	%r1315, %r1338, 0;
+	add.s32 	%r1314, %r1335, 1472;
+	add.s64 	%rd146, %rd145, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1314], [%rd146], 16, %r1315;
+	// end inline asm
+	@%p48 bra 	$L__BB0_42;
+
+	add.s32 	%r1352, %r1329, -128;
+	min.s32 	%r1353, %r1352, 16;
+	max.s32 	%r1340, %r1353, 0;
+	add.s32 	%r1339, %r1335, 1536;
+	add.s64 	%rd150, %rd145, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1339], [%rd150], 16, %r1340;
+	// end inline asm
+
+$L__BB0_42:
+	or.pred  	%p52, %p39, %p47;
+	@%p52 bra 	$L__BB0_45;
+
+	add.s32 	%r1368, %r342, %r1435;
+	add.s32 	%r1437, %r1368, 2816;
+	shl.b32 	%r1372, %r213, 4;
+	and.b32  	%r1373, %r1372, -512;
+	or.b32  	%r1374, %r53, %r1373;
+	shl.b32 	%r1375, %r1434, 8;
+	add.s32 	%r1436, %r1374, %r1375;
+	mov.u32 	%r1438, 0;
+
+$L__BB0_44:
+	.pragma "nounroll";
+	mul.wide.u32 	%rd157, %r1436, 2;
+	add.s64 	%rd156, %rd28, %rd157;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1437], [%rd156], 16;
+	// end inline asm
+	add.s32 	%r1437, %r1437, 576;
+	add.s32 	%r1436, %r1436, %r110;
+	add.s32 	%r1438, %r1438, 1;
+	setp.lt.s32 	%p53, %r1438, %r111;
+	@%p53 bra 	$L__BB0_44;
+
+$L__BB0_45:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r1228, %r1228, %r167;
-	xor.b32  	%r1227, %r1227, 1;
-	setp.lt.s32 	%p21, %r1228, %r26;
-	@%p21 bra 	$L__BB0_21;
+	add.s32 	%r1434, %r1434, %r214;
+	shl.b32 	%r1383, %r365, 2;
+	add.s32 	%r1384, %r1383, %r344;
+	sub.s32 	%r1435, %r1384, %r1435;
+	setp.lt.s32 	%p54, %r1434, %r28;
+	@%p54 bra 	$L__BB0_37;
 
-$L__BB0_27:
-	mov.u32 	%r1218, %tid.x;
-	shr.u32 	%r1217, %r1218, 5;
-	mul.lo.s32 	%r1191, %r1217, 5632;
-	shl.b32 	%r1192, %r1218, 4;
-	and.b32  	%r63, %r1192, 496;
-	or.b32  	%r1193, %r1191, %r63;
-	cvt.u64.u32 	%rd113, %r1193;
-	mov.u64 	%rd114, shared;
-	add.s64 	%rd115, %rd114, %rd113;
+$L__BB0_46:
+	shr.u32 	%r1415, %r6, 5;
+	shl.b32 	%r1388, %r1415, 1;
+	mad.lo.s32 	%r1390, %r344, %r1388, %r339;
+	cvt.u64.u32 	%rd158, %r1390;
+	add.s64 	%rd160, %rd76, %rd158;
 	add.f32 	%f197, %f288, %f284;
 	add.f32 	%f198, %f289, %f285;
 	add.f32 	%f199, %f290, %f286;
 	add.f32 	%f200, %f291, %f287;
-	st.shared.v4.f32 	[%rd115], {%f200, %f199, %f198, %f197};
+	st.shared.v4.f32 	[%rd160], {%f200, %f199, %f198, %f197};
 	bar.sync 	0;
-	setp.ne.s32 	%p22, %r1217, 0;
-	@%p22 bra 	$L__BB0_45;
+	setp.ne.s32 	%p55, %r1415, 0;
+	@%p55 bra 	$L__BB0_64;
 
-	setp.eq.s32 	%p23, %r167, 0;
+	setp.eq.s32 	%p56, %r214, 0;
 	mov.f32 	%f316, 0f00000000;
 	mov.f32 	%f317, %f316;
 	mov.f32 	%f318, %f316;
 	mov.f32 	%f319, %f316;
-	@%p23 bra 	$L__BB0_35;
+	@%p56 bra 	$L__BB0_54;
 
-	add.s32 	%r1199, %r167, -1;
-	and.b32  	%r1233, %r167, 3;
-	setp.lt.u32 	%p24, %r1199, 3;
+	add.s32 	%r1416, %r214, -1;
+	mad.lo.s32 	%r78, %r111, 1152, 5632;
+	and.b32  	%r1443, %r214, 3;
+	setp.lt.u32 	%p57, %r1416, 3;
 	mov.f32 	%f319, 0f00000000;
-	mov.u32 	%r1231, 0;
+	mov.u32 	%r1441, 0;
 	mov.f32 	%f318, %f319;
 	mov.f32 	%f317, %f319;
 	mov.f32 	%f316, %f319;
-	@%p24 bra 	$L__BB0_32;
+	@%p57 bra 	$L__BB0_51;
 
-	sub.s32 	%r1230, %r167, %r1233;
+	sub.s32 	%r1440, %r214, %r1443;
 
-$L__BB0_31:
-	mul.lo.s32 	%r1203, %r1231, 5632;
-	or.b32  	%r1204, %r1203, %r63;
-	cvt.u64.u32 	%rd116, %r1204;
-	add.s64 	%rd118, %rd114, %rd116;
-	ld.shared.v4.f32 	{%f214, %f215, %f216, %f217}, [%rd118];
+$L__BB0_50:
+	.pragma "nounroll";
+	mad.lo.s32 	%r1400, %r78, %r1441, %r339;
+	cvt.u64.u32 	%rd161, %r1400;
+	add.s64 	%rd163, %rd76, %rd161;
+	ld.shared.v4.f32 	{%f214, %f215, %f216, %f217}, [%rd163];
 	add.f32 	%f222, %f316, %f214;
 	add.f32 	%f223, %f317, %f215;
 	add.f32 	%f224, %f318, %f216;
 	add.f32 	%f225, %f319, %f217;
-	add.s32 	%r1205, %r1204, 5632;
-	cvt.u64.u32 	%rd119, %r1205;
-	add.s64 	%rd120, %rd114, %rd119;
-	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd120];
+	add.s32 	%r1401, %r1400, %r78;
+	cvt.u64.u32 	%rd164, %r1401;
+	add.s64 	%rd165, %rd76, %rd164;
+	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd165];
 	add.f32 	%f234, %f222, %f226;
 	add.f32 	%f235, %f223, %f227;
 	add.f32 	%f236, %f224, %f228;
 	add.f32 	%f237, %f225, %f229;
-	add.s32 	%r1206, %r1204, 11264;
-	cvt.u64.u32 	%rd121, %r1206;
-	add.s64 	%rd122, %rd114, %rd121;
-	ld.shared.v4.f32 	{%f238, %f239, %f240, %f241}, [%rd122];
+	add.s32 	%r1402, %r1401, %r78;
+	cvt.u64.u32 	%rd166, %r1402;
+	add.s64 	%rd167, %rd76, %rd166;
+	ld.shared.v4.f32 	{%f238, %f239, %f240, %f241}, [%rd167];
 	add.f32 	%f246, %f234, %f238;
 	add.f32 	%f247, %f235, %f239;
 	add.f32 	%f248, %f236, %f240;
 	add.f32 	%f249, %f237, %f241;
-	add.s32 	%r1207, %r1204, 16896;
-	cvt.u64.u32 	%rd123, %r1207;
-	add.s64 	%rd124, %rd114, %rd123;
-	ld.shared.v4.f32 	{%f250, %f251, %f252, %f253}, [%rd124];
+	add.s32 	%r1403, %r1402, %r78;
+	cvt.u64.u32 	%rd168, %r1403;
+	add.s64 	%rd169, %rd76, %rd168;
+	ld.shared.v4.f32 	{%f250, %f251, %f252, %f253}, [%rd169];
 	add.f32 	%f316, %f246, %f250;
 	add.f32 	%f317, %f247, %f251;
 	add.f32 	%f318, %f248, %f252;
 	add.f32 	%f319, %f249, %f253;
-	add.s32 	%r1231, %r1231, 4;
-	add.s32 	%r1230, %r1230, -4;
-	setp.ne.s32 	%p25, %r1230, 0;
-	@%p25 bra 	$L__BB0_31;
+	add.s32 	%r1441, %r1441, 4;
+	add.s32 	%r1440, %r1440, -4;
+	setp.ne.s32 	%p58, %r1440, 0;
+	@%p58 bra 	$L__BB0_50;
 
-$L__BB0_32:
-	setp.eq.s32 	%p26, %r1233, 0;
-	@%p26 bra 	$L__BB0_35;
+$L__BB0_51:
+	setp.eq.s32 	%p59, %r1443, 0;
+	@%p59 bra 	$L__BB0_54;
 
-	mul.lo.s32 	%r1208, %r1231, 5632;
-	or.b32  	%r1232, %r63, %r1208;
+	mad.lo.s32 	%r1442, %r1441, %r78, %r339;
 
-$L__BB0_34:
+$L__BB0_53:
 	.pragma "nounroll";
-	cvt.u64.u32 	%rd125, %r1232;
-	add.s64 	%rd127, %rd114, %rd125;
-	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd127];
+	cvt.u64.u32 	%rd170, %r1442;
+	add.s64 	%rd172, %rd76, %rd170;
+	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd172];
 	add.f32 	%f316, %f316, %f258;
 	add.f32 	%f317, %f317, %f259;
 	add.f32 	%f318, %f318, %f260;
 	add.f32 	%f319, %f319, %f261;
-	add.s32 	%r1232, %r1232, 5632;
-	add.s32 	%r1233, %r1233, -1;
-	setp.ne.s32 	%p27, %r1233, 0;
-	@%p27 bra 	$L__BB0_34;
+	add.s32 	%r1442, %r1442, %r78;
+	add.s32 	%r1443, %r1443, -1;
+	setp.ne.s32 	%p60, %r1443, 0;
+	@%p60 bra 	$L__BB0_53;
 
-$L__BB0_35:
-	shl.b32 	%r1210, %r5, 1;
-	and.b32  	%r77, %r1210, 6;
-	setp.le.s32 	%p28, %r95, %r77;
-	setp.lt.s32 	%p29, %r24, 1;
-	or.pred  	%p30, %p28, %p29;
-	@%p30 bra 	$L__BB0_40;
+$L__BB0_54:
+	shl.b32 	%r1408, %r6, 1;
+	and.b32  	%r92, %r1408, 6;
+	setp.le.s32 	%p61, %r111, %r92;
+	setp.lt.s32 	%p62, %r25, 1;
+	or.pred  	%p63, %p61, %p62;
+	@%p63 bra 	$L__BB0_59;
 
-	setp.eq.s32 	%p40, %r97, 0;
-	mov.u32 	%r1219, %ctaid.z;
-	mad.lo.s32 	%r1212, %r95, %r1219, %r77;
-	mad.lo.s32 	%r78, %r1212, %r96, %r23;
-	@%p40 bra 	$L__BB0_38;
+	setp.eq.s32 	%p73, %r113, 0;
+	mov.u32 	%r1417, %ctaid.z;
+	mad.lo.s32 	%r1410, %r111, %r1417, %r92;
+	mad.lo.s32 	%r93, %r1410, %r112, %r24;
+	@%p73 bra 	$L__BB0_57;
 
-	setp.eq.s32 	%p32, %r97, 1;
+	setp.eq.s32 	%p65, %r113, 1;
 	mul.f32 	%f269, %f316, 0f3D922278;
 	fma.rn.f32 	%f270, %f316, %f269, 0f3FCC422A;
 	mul.f32 	%f271, %f316, %f270;
-	selp.f32 	%f272, %f316, %f271, %p32;
+	selp.f32 	%f272, %f316, %f271, %p65;
 	mul.f32 	%f267, %f272, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f266, %f267;
@@ -1629,40 +1820,40 @@ $L__BB0_35:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs1, %f268;
 	// end inline asm
-	mul.wide.u32 	%rd128, %r78, 2;
-	add.s64 	%rd129, %rd3, %rd128;
-	st.global.u16 	[%rd129], %rs1;
-	bra.uni 	$L__BB0_40;
+	mul.wide.u32 	%rd173, %r93, 2;
+	add.s64 	%rd174, %rd3, %rd173;
+	st.global.u16 	[%rd174], %rs1;
+	bra.uni 	$L__BB0_59;
 
-$L__BB0_38:
-	mul.wide.u32 	%rd130, %r78, 4;
-	add.s64 	%rd131, %rd3, %rd130;
-	st.global.f32 	[%rd131], %f316;
-	setp.lt.s32 	%p33, %r24, 9;
-	@%p33 bra 	$L__BB0_40;
+$L__BB0_57:
+	mul.wide.u32 	%rd175, %r93, 4;
+	add.s64 	%rd176, %rd3, %rd175;
+	st.global.f32 	[%rd176], %f316;
+	setp.lt.s32 	%p66, %r25, 9;
+	@%p66 bra 	$L__BB0_59;
 
-	add.s32 	%r1213, %r78, 8;
-	mul.wide.u32 	%rd132, %r1213, 4;
-	add.s64 	%rd133, %rd3, %rd132;
-	st.global.f32 	[%rd133], %f318;
+	add.s32 	%r1411, %r93, 8;
+	mul.wide.u32 	%rd177, %r1411, 4;
+	add.s64 	%rd178, %rd3, %rd177;
+	st.global.f32 	[%rd178], %f318;
 
-$L__BB0_40:
-	add.s32 	%r79, %r77, 1;
-	setp.le.s32 	%p35, %r95, %r79;
-	or.pred  	%p36, %p35, %p29;
-	@%p36 bra 	$L__BB0_45;
+$L__BB0_59:
+	add.s32 	%r94, %r92, 1;
+	setp.le.s32 	%p68, %r111, %r94;
+	or.pred  	%p69, %p68, %p62;
+	@%p69 bra 	$L__BB0_64;
 
-	setp.eq.s32 	%p41, %r97, 0;
-	mov.u32 	%r1220, %ctaid.z;
-	mad.lo.s32 	%r1215, %r95, %r1220, %r79;
-	mad.lo.s32 	%r80, %r1215, %r96, %r23;
-	@%p41 bra 	$L__BB0_43;
+	setp.eq.s32 	%p74, %r113, 0;
+	mov.u32 	%r1418, %ctaid.z;
+	mad.lo.s32 	%r1413, %r111, %r1418, %r94;
+	mad.lo.s32 	%r95, %r1413, %r112, %r24;
+	@%p74 bra 	$L__BB0_62;
 
-	setp.eq.s32 	%p38, %r97, 1;
+	setp.eq.s32 	%p71, %r113, 1;
 	mul.f32 	%f278, %f317, 0f3D922278;
 	fma.rn.f32 	%f279, %f317, %f278, 0f3FCC422A;
 	mul.f32 	%f280, %f317, %f279;
-	selp.f32 	%f281, %f317, %f280, %p38;
+	selp.f32 	%f281, %f317, %f280, %p71;
 	mul.f32 	%f276, %f281, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f275, %f276;
@@ -1673,24 +1864,24 @@ $L__BB0_40:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs2, %f277;
 	// end inline asm
-	mul.wide.u32 	%rd134, %r80, 2;
-	add.s64 	%rd135, %rd3, %rd134;
-	st.global.u16 	[%rd135], %rs2;
-	bra.uni 	$L__BB0_45;
+	mul.wide.u32 	%rd179, %r95, 2;
+	add.s64 	%rd180, %rd3, %rd179;
+	st.global.u16 	[%rd180], %rs2;
+	bra.uni 	$L__BB0_64;
 
-$L__BB0_43:
-	mul.wide.u32 	%rd136, %r80, 4;
-	add.s64 	%rd137, %rd3, %rd136;
-	st.global.f32 	[%rd137], %f317;
-	setp.lt.s32 	%p39, %r24, 9;
-	@%p39 bra 	$L__BB0_45;
+$L__BB0_62:
+	mul.wide.u32 	%rd181, %r95, 4;
+	add.s64 	%rd182, %rd3, %rd181;
+	st.global.f32 	[%rd182], %f317;
+	setp.lt.s32 	%p72, %r25, 9;
+	@%p72 bra 	$L__BB0_64;
 
-	add.s32 	%r1216, %r80, 8;
-	mul.wide.u32 	%rd138, %r1216, 4;
-	add.s64 	%rd139, %rd3, %rd138;
-	st.global.f32 	[%rd139], %f319;
+	add.s32 	%r1414, %r95, 8;
+	mul.wide.u32 	%rd183, %r1414, 4;
+	add.s64 	%rd184, %rd3, %rd183;
+	st.global.f32 	[%rd184], %f319;
 
-$L__BB0_45:
+$L__BB0_64:
 	ret;
 
 }
@@ -7979,6 +8170,7 @@ export const productQ40Module = {
   kernels: {
     "product8": { symbol: "product8", parameters: [
       {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
+      {"cpp":"u32 ahead","type":"u32"},
     ] },
     "product32": { symbol: "product32", parameters: [
       {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},

@@ -124,285 +124,447 @@ const sm_80: string = `.version 8.0
 .extern .shared .align 128 .b8 shared[];
 
 .visible .entry product8(
-	.param .align 8 .b8 product8_param_0[72]
+	.param .align 8 .b8 product8_param_0[72],
+	.param .u32 product8_param_1
 )
 .maxntid 256, 1, 1
-.minnctapersm 3
+.minnctapersm 4
 {
-	.reg .pred 	%p<36>;
+	.reg .pred 	%p<68>;
 	.reg .b16 	%rs<3>;
 	.reg .f32 	%f<320>;
-	.reg .b32 	%r<1157>;
-	.reg .b64 	%rd<189>;
+	.reg .b32 	%r<1327>;
+	.reg .b64 	%rd<233>;
 
 
-	ld.param.v2.u32 	{%r1149, %r67}, [product8_param_0+24];
-	ld.param.v2.u32 	{%r68, %r69}, [product8_param_0+32];
-	ld.param.v2.u32 	{%r70, %r71}, [product8_param_0+48];
-	ld.param.v2.u32 	{%r72, %r73}, [product8_param_0+64];
-	ld.param.u64 	%rd21, [product8_param_0+56];
-	ld.param.u64 	%rd20, [product8_param_0+40];
-	ld.param.u64 	%rd19, [product8_param_0+16];
-	ld.param.u64 	%rd18, [product8_param_0+8];
-	ld.param.u64 	%rd187, [product8_param_0];
-	cvta.to.global.u64 	%rd3, %rd21;
+	ld.param.v2.u32 	{%r1314, %r95}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r96, %r97}, [product8_param_0+32];
+	ld.param.v2.u32 	{%r98, %r99}, [product8_param_0+48];
+	ld.param.v2.u32 	{%r100, %r101}, [product8_param_0+64];
+	ld.param.u32 	%r92, [product8_param_1];
+	ld.param.u64 	%rd29, [product8_param_0+56];
+	ld.param.u64 	%rd28, [product8_param_0+40];
+	ld.param.u64 	%rd27, [product8_param_0+16];
+	ld.param.u64 	%rd26, [product8_param_0+8];
+	ld.param.u64 	%rd231, [product8_param_0];
+	cvta.to.global.u64 	%rd3, %rd29;
 	// begin inline asm
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
 	mov.u32 	%r5, %tid.x;
-	shr.u32 	%r6, %r5, 5;
-	mov.u32 	%r1148, %ctaid.x;
-	and.b32  	%r74, %r5, 28;
-	shr.u32 	%r8, %r74, 2;
-	setp.ne.s32 	%p1, %r73, 0;
-	mov.u32 	%r1147, 0;
-	setp.eq.s32 	%p2, %r67, 0;
-	or.pred  	%p3, %p1, %p2;
-	mov.u32 	%r1144, %r1147;
-	@%p3 bra 	$L__BB0_2;
+	mov.u32 	%r1309, %ctaid.x;
+	and.b32  	%r102, %r5, 28;
+	shr.u32 	%r7, %r102, 2;
+	setp.ne.s32 	%p3, %r101, 0;
+	mov.u32 	%r1308, 0;
+	setp.eq.s32 	%p4, %r95, 0;
+	or.pred  	%p5, %p3, %p4;
+	mov.u64 	%rd228, %rd231;
+	mov.u32 	%r1305, %r1308;
+	mov.u32 	%r1310, %r1314;
+	@%p5 bra 	$L__BB0_2;
 
-	add.s32 	%r75, %r1149, 15;
-	shr.s32 	%r76, %r75, 4;
-	setp.lt.s32 	%p4, %r1148, %r76;
-	selp.b64 	%rd187, %rd187, %rd18, %p4;
-	selp.b32 	%r1144, 0, %r1149, %p4;
-	selp.b32 	%r77, 0, %r76, %p4;
-	sub.s32 	%r1148, %r1148, %r77;
-	selp.b32 	%r1149, %r1149, %r67, %p4;
+	add.s32 	%r103, %r1314, 15;
+	shr.s32 	%r104, %r103, 4;
+	setp.lt.s32 	%p6, %r1309, %r104;
+	selp.b64 	%rd228, %rd231, %rd26, %p6;
+	selp.b32 	%r1305, 0, %r1314, %p6;
+	selp.b32 	%r105, 0, %r104, %p6;
+	sub.s32 	%r1309, %r1309, %r105;
+	selp.b32 	%r1310, %r1314, %r95, %p6;
 
 $L__BB0_2:
-	setp.eq.s32 	%p5, %r1144, 0;
-	@%p5 bra 	$L__BB0_6;
+	setp.eq.s32 	%p7, %r1305, 0;
+	@%p7 bra 	$L__BB0_6;
 
-	setp.eq.s32 	%p7, %r68, 0;
-	or.pred  	%p8, %p1, %p7;
-	mov.u32 	%r1147, %r1144;
-	@%p8 bra 	$L__BB0_6;
+	setp.eq.s32 	%p9, %r96, 0;
+	or.pred  	%p10, %p3, %p9;
+	mov.u32 	%r1308, %r1305;
+	@%p10 bra 	$L__BB0_6;
 
-	add.s32 	%r79, %r1149, 15;
-	shr.s32 	%r16, %r79, 4;
-	setp.lt.s32 	%p9, %r1148, %r16;
-	mov.u32 	%r1147, %r1144;
-	@%p9 bra 	$L__BB0_6;
+	add.s32 	%r107, %r1310, 15;
+	shr.s32 	%r15, %r107, 4;
+	setp.lt.s32 	%p11, %r1309, %r15;
+	mov.u32 	%r1308, %r1305;
+	@%p11 bra 	$L__BB0_6;
 
-	sub.s32 	%r1148, %r1148, %r16;
-	add.s32 	%r1147, %r1149, %r1144;
-	mov.u64 	%rd187, %rd19;
-	mov.u32 	%r1149, %r68;
+	sub.s32 	%r1309, %r1309, %r15;
+	add.s32 	%r1308, %r1310, %r1305;
+	mov.u64 	%rd228, %rd27;
+	mov.u32 	%r1310, %r96;
 
 $L__BB0_6:
-	setp.eq.s32 	%p10, %r73, 0;
-	selp.b32 	%r80, 16, 8, %p10;
-	mul.lo.s32 	%r81, %r1148, %r80;
-	or.b32  	%r22, %r81, %r8;
-	shr.u32 	%r82, %r69, 5;
-	mul.lo.s32 	%r83, %r82, 20;
-	add.s32 	%r84, %r1149, -1;
-	min.s32 	%r85, %r22, %r84;
-	cvt.u64.u32 	%rd8, %r83;
-	mul.wide.u32 	%rd9, %r85, %r83;
-	@%p10 bra 	$L__BB0_8;
+	setp.eq.s32 	%p12, %r101, 0;
+	selp.b32 	%r108, 16, 8, %p12;
+	mul.lo.s32 	%r109, %r1309, %r108;
+	or.b32  	%r22, %r109, %r7;
+	shr.u32 	%r110, %r97, 5;
+	mul.lo.s32 	%r111, %r110, 20;
+	add.s32 	%r112, %r1310, -1;
+	min.s32 	%r113, %r22, %r112;
+	cvt.u64.u32 	%rd8, %r111;
+	mul.wide.u32 	%rd9, %r113, %r111;
+	@%p12 bra 	$L__BB0_8;
 
-	add.s64 	%rd188, %rd18, %rd9;
+	add.s64 	%rd229, %rd26, %rd9;
 	bra.uni 	$L__BB0_9;
 
 $L__BB0_8:
-	add.s32 	%r86, %r22, 8;
-	min.s32 	%r88, %r86, %r84;
-	cvt.u64.u32 	%rd22, %r88;
-	mul.lo.s64 	%rd23, %rd22, %rd8;
-	add.s64 	%rd188, %rd187, %rd23;
+	add.s32 	%r114, %r22, 8;
+	min.s32 	%r116, %r114, %r112;
+	cvt.u64.u32 	%rd30, %r116;
+	mul.lo.s64 	%rd31, %rd30, %rd8;
+	add.s64 	%rd229, %rd228, %rd31;
 
 $L__BB0_9:
-	add.s64 	%rd13, %rd187, %rd9;
-	add.s32 	%r23, %r22, %r1147;
-	sub.s32 	%r24, %r1149, %r22;
-	add.s32 	%r89, %r69, 255;
-	shr.u32 	%r90, %r89, 8;
-	mov.u32 	%r91, %ctaid.z;
-	mul.lo.s32 	%r92, %r90, %r91;
-	mov.u32 	%r93, %nctaid.z;
-	div.u32 	%r94, %r92, %r93;
-	add.s32 	%r1151, %r94, %r6;
-	add.s32 	%r95, %r92, %r90;
-	div.u32 	%r26, %r95, %r93;
-	setp.le.s32 	%p11, %r26, %r1151;
-	@%p11 bra 	$L__BB0_11;
+	shr.u32 	%r117, %r5, 5;
+	add.s32 	%r23, %r22, %r1308;
+	sub.s32 	%r24, %r1310, %r22;
+	add.s32 	%r118, %r97, 255;
+	shr.u32 	%r25, %r118, 8;
+	mov.u32 	%r119, %ctaid.z;
+	mul.lo.s32 	%r120, %r25, %r119;
+	mov.u32 	%r121, %nctaid.z;
+	div.u32 	%r122, %r120, %r121;
+	add.s32 	%r1319, %r122, %r117;
+	add.s32 	%r123, %r120, %r25;
+	div.u32 	%r27, %r123, %r121;
+	mad.lo.s32 	%r124, %r99, 576, 3328;
+	mul.lo.s32 	%r125, %r117, %r124;
+	shl.b32 	%r1320, %r125, 1;
+	shr.s32 	%r126, %r97, 31;
+	shr.u32 	%r127, %r126, 27;
+	add.s32 	%r128, %r97, %r127;
+	shr.s32 	%r129, %r128, 5;
+	mul.lo.s32 	%r29, %r129, 20;
+	add.s64 	%rd32, %rd228, %rd9;
+	cvt.u32.u64 	%r130, %rd32;
+	and.b32  	%r30, %r130, 31;
+	cvta.to.global.u64 	%rd13, %rd228;
+	setp.le.s32 	%p13, %r27, %r1319;
+	@%p13 bra 	$L__BB0_11;
 
-	shr.s32 	%r108, %r69, 31;
-	shr.u32 	%r109, %r108, 27;
-	add.s32 	%r110, %r69, %r109;
-	shr.s32 	%r111, %r110, 5;
-	mul.lo.s32 	%r112, %r111, 20;
-	mad.lo.s32 	%r113, %r1151, -160, %r112;
-	min.s32 	%r114, %r113, 160;
-	cvt.u32.u64 	%r115, %rd13;
-	and.b32  	%r116, %r115, 31;
-	shl.b32 	%r117, %r5, 4;
-	and.b32  	%r118, %r117, 48;
-	mad.lo.s32 	%r119, %r1151, 160, %r118;
-	sub.s32 	%r120, %r119, %r116;
-	cvt.s64.s32 	%rd30, %r120;
-	add.s64 	%rd31, %rd9, %rd30;
-	sub.s32 	%r121, %r116, %r118;
-	add.s32 	%r122, %r121, %r114;
-	mov.u64 	%rd32, shared;
-	cvt.u32.u64 	%r123, %rd32;
-	mad.lo.s32 	%r124, %r6, 6656, %r123;
-	add.s32 	%r125, %r124, %r118;
-	mad.lo.s32 	%r96, %r8, 208, %r125;
-	min.s32 	%r126, %r122, 16;
-	max.s32 	%r97, %r126, 0;
-	cvta.to.global.u64 	%rd33, %rd187;
-	add.s64 	%rd24, %rd33, %rd31;
+	mad.lo.s32 	%r143, %r1319, -160, %r29;
+	min.s32 	%r144, %r143, 160;
+	shl.b32 	%r146, %r5, 4;
+	and.b32  	%r147, %r146, 48;
+	mad.lo.s32 	%r148, %r1319, 160, %r147;
+	sub.s32 	%r149, %r148, %r30;
+	cvt.s64.s32 	%rd39, %r149;
+	add.s64 	%rd40, %rd9, %rd39;
+	sub.s32 	%r150, %r30, %r147;
+	add.s32 	%r151, %r150, %r144;
+	mov.u64 	%rd41, shared;
+	cvt.u32.u64 	%r152, %rd41;
+	add.s32 	%r153, %r147, %r152;
+	mul.lo.s32 	%r156, %r7, 208;
+	add.s32 	%r157, %r153, %r156;
+	add.s32 	%r131, %r157, %r1320;
+	min.s32 	%r158, %r151, 16;
+	max.s32 	%r132, %r158, 0;
+	add.s64 	%rd33, %rd13, %rd40;
 	// begin inline asm
-	cp.async.cg.shared.global [%r96], [%rd24], 16, %r97;
+	cp.async.cg.shared.global [%r131], [%rd33], 16, %r132;
 	// end inline asm
-	add.s32 	%r127, %r122, -64;
-	min.s32 	%r128, %r127, 16;
-	max.s32 	%r99, %r128, 0;
-	add.s32 	%r98, %r96, 64;
-	add.s64 	%rd25, %rd24, 64;
+	add.s32 	%r159, %r151, -64;
+	min.s32 	%r160, %r159, 16;
+	max.s32 	%r134, %r160, 0;
+	add.s32 	%r133, %r131, 64;
+	add.s64 	%rd34, %rd33, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r98], [%rd25], 16, %r99;
+	cp.async.cg.shared.global [%r133], [%rd34], 16, %r134;
 	// end inline asm
-	add.s32 	%r129, %r122, -128;
-	min.s32 	%r130, %r129, 16;
-	max.s32 	%r101, %r130, 0;
-	add.s32 	%r100, %r96, 128;
-	add.s64 	%rd26, %rd24, 128;
+	add.s32 	%r161, %r151, -128;
+	min.s32 	%r162, %r161, 16;
+	max.s32 	%r136, %r162, 0;
+	add.s32 	%r135, %r131, 128;
+	add.s64 	%rd35, %rd33, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r100], [%rd26], 16, %r101;
+	cp.async.cg.shared.global [%r135], [%rd35], 16, %r136;
 	// end inline asm
-	cvt.u32.u64 	%r131, %rd188;
-	and.b32  	%r132, %r131, 31;
-	sub.s32 	%r133, %r119, %r132;
-	cvt.s64.s32 	%rd34, %r133;
-	sub.s32 	%r134, %r132, %r118;
-	add.s32 	%r135, %r134, %r114;
-	add.s32 	%r102, %r96, 1664;
-	min.s32 	%r136, %r135, 16;
-	max.s32 	%r103, %r136, 0;
-	cvta.to.global.u64 	%rd35, %rd188;
-	add.s64 	%rd27, %rd35, %rd34;
+	cvt.u32.u64 	%r163, %rd229;
+	and.b32  	%r164, %r163, 31;
+	sub.s32 	%r165, %r148, %r164;
+	cvt.s64.s32 	%rd42, %r165;
+	sub.s32 	%r166, %r164, %r147;
+	add.s32 	%r167, %r166, %r144;
+	add.s32 	%r168, %r147, %r156;
+	add.s32 	%r169, %r168, %r152;
+	add.s32 	%r170, %r169, %r1320;
+	add.s32 	%r137, %r170, 1664;
+	min.s32 	%r171, %r167, 16;
+	max.s32 	%r138, %r171, 0;
+	cvta.to.global.u64 	%rd43, %rd229;
+	add.s64 	%rd36, %rd43, %rd42;
 	// begin inline asm
-	cp.async.cg.shared.global [%r102], [%rd27], 16, %r103;
+	cp.async.cg.shared.global [%r137], [%rd36], 16, %r138;
 	// end inline asm
-	add.s32 	%r137, %r135, -64;
-	min.s32 	%r138, %r137, 16;
-	max.s32 	%r105, %r138, 0;
-	add.s32 	%r104, %r96, 1728;
-	add.s64 	%rd28, %rd27, 64;
+	add.s32 	%r172, %r167, -64;
+	min.s32 	%r173, %r172, 16;
+	max.s32 	%r140, %r173, 0;
+	add.s32 	%r139, %r170, 1728;
+	add.s64 	%rd37, %rd36, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r104], [%rd28], 16, %r105;
+	cp.async.cg.shared.global [%r139], [%rd37], 16, %r140;
 	// end inline asm
-	add.s32 	%r139, %r135, -128;
-	min.s32 	%r140, %r139, 16;
-	max.s32 	%r107, %r140, 0;
-	add.s32 	%r106, %r96, 1792;
-	add.s64 	%rd29, %rd27, 128;
+	add.s32 	%r174, %r167, -128;
+	min.s32 	%r175, %r174, 16;
+	max.s32 	%r142, %r175, 0;
+	add.s32 	%r141, %r170, 1792;
+	add.s64 	%rd38, %rd36, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r106], [%rd29], 16, %r107;
+	cp.async.cg.shared.global [%r141], [%rd38], 16, %r142;
 	// end inline asm
 
 $L__BB0_11:
-	// begin inline asm
-	cp.async.commit_group;
-	// end inline asm
-	mov.u32 	%r141, %ntid.x;
-	shr.u32 	%r142, %r141, 5;
-	add.s32 	%r27, %r1151, %r142;
-	setp.gt.s32 	%p12, %r26, %r27;
-	@%p12 bra 	$L__BB0_12;
-	bra.uni 	$L__BB0_13;
+	mov.u32 	%r176, %ntid.x;
+	shr.u32 	%r177, %r176, 5;
+	add.s32 	%r178, %r177, %r1319;
+	setp.le.s32 	%p14, %r27, %r178;
+	@%p14 bra 	$L__BB0_13;
 
-$L__BB0_12:
-	mad.lo.s32 	%r155, %r6, 6656, 3328;
-	shr.s32 	%r156, %r69, 31;
-	shr.u32 	%r157, %r156, 27;
-	add.s32 	%r158, %r69, %r157;
-	shr.s32 	%r159, %r158, 5;
-	mul.lo.s32 	%r160, %r159, 20;
-	mad.lo.s32 	%r161, %r27, -160, %r160;
-	min.s32 	%r162, %r161, 160;
-	cvt.u32.u64 	%r163, %rd13;
-	and.b32  	%r164, %r163, 31;
-	shl.b32 	%r165, %r5, 4;
-	and.b32  	%r166, %r165, 48;
-	mad.lo.s32 	%r167, %r27, 160, %r166;
-	sub.s32 	%r168, %r167, %r164;
-	cvt.s64.s32 	%rd42, %r168;
-	add.s64 	%rd43, %rd9, %rd42;
-	sub.s32 	%r169, %r164, %r166;
-	add.s32 	%r170, %r169, %r162;
-	mov.u64 	%rd44, shared;
-	cvt.u32.u64 	%r171, %rd44;
-	add.s32 	%r172, %r166, %r171;
-	add.s32 	%r173, %r172, %r155;
-	mul.lo.s32 	%r174, %r8, 208;
-	add.s32 	%r143, %r173, %r174;
-	min.s32 	%r175, %r170, 16;
-	max.s32 	%r144, %r175, 0;
-	cvta.to.global.u64 	%rd45, %rd187;
-	add.s64 	%rd36, %rd45, %rd43;
+	mad.lo.s32 	%r194, %r178, -160, %r29;
+	min.s32 	%r195, %r194, 160;
+	shl.b32 	%r197, %r5, 4;
+	and.b32  	%r198, %r197, 48;
+	mad.lo.s32 	%r199, %r178, 160, %r198;
+	sub.s32 	%r200, %r199, %r30;
+	cvt.s64.s32 	%rd50, %r200;
+	add.s64 	%rd51, %rd9, %rd50;
+	sub.s32 	%r201, %r30, %r198;
+	add.s32 	%r202, %r201, %r195;
+	mov.u64 	%rd52, shared;
+	cvt.u32.u64 	%r203, %rd52;
+	add.s32 	%r204, %r198, %r203;
+	mul.lo.s32 	%r207, %r7, 208;
+	add.s32 	%r208, %r204, %r207;
+	mad.lo.s32 	%r209, %r99, 576, %r1320;
+	add.s32 	%r210, %r209, 3328;
+	add.s32 	%r179, %r208, %r210;
+	min.s32 	%r211, %r202, 16;
+	max.s32 	%r180, %r211, 0;
+	add.s64 	%rd44, %rd13, %rd51;
 	// begin inline asm
-	cp.async.cg.shared.global [%r143], [%rd36], 16, %r144;
+	cp.async.cg.shared.global [%r179], [%rd44], 16, %r180;
 	// end inline asm
-	add.s32 	%r176, %r170, -64;
-	min.s32 	%r177, %r176, 16;
-	max.s32 	%r146, %r177, 0;
-	add.s32 	%r145, %r143, 64;
-	add.s64 	%rd37, %rd36, 64;
+	add.s32 	%r212, %r202, -64;
+	min.s32 	%r213, %r212, 16;
+	max.s32 	%r182, %r213, 0;
+	add.s32 	%r181, %r179, 64;
+	add.s64 	%rd45, %rd44, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r145], [%rd37], 16, %r146;
+	cp.async.cg.shared.global [%r181], [%rd45], 16, %r182;
 	// end inline asm
-	add.s32 	%r178, %r170, -128;
-	min.s32 	%r179, %r178, 16;
-	max.s32 	%r148, %r179, 0;
-	add.s32 	%r147, %r143, 128;
-	add.s64 	%rd38, %rd36, 128;
+	add.s32 	%r214, %r202, -128;
+	min.s32 	%r215, %r214, 16;
+	max.s32 	%r184, %r215, 0;
+	add.s32 	%r183, %r179, 128;
+	add.s64 	%rd46, %rd44, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r147], [%rd38], 16, %r148;
+	cp.async.cg.shared.global [%r183], [%rd46], 16, %r184;
 	// end inline asm
-	cvt.u32.u64 	%r180, %rd188;
-	and.b32  	%r181, %r180, 31;
-	sub.s32 	%r182, %r167, %r181;
-	cvt.s64.s32 	%rd46, %r182;
-	sub.s32 	%r183, %r181, %r166;
-	add.s32 	%r184, %r183, %r162;
-	add.s32 	%r185, %r172, %r174;
-	add.s32 	%r186, %r185, %r155;
-	add.s32 	%r149, %r186, 1664;
-	min.s32 	%r187, %r184, 16;
-	max.s32 	%r150, %r187, 0;
-	cvta.to.global.u64 	%rd47, %rd188;
-	add.s64 	%rd39, %rd47, %rd46;
+	cvt.u32.u64 	%r216, %rd229;
+	and.b32  	%r217, %r216, 31;
+	sub.s32 	%r218, %r199, %r217;
+	cvt.s64.s32 	%rd53, %r218;
+	sub.s32 	%r219, %r217, %r198;
+	add.s32 	%r220, %r219, %r195;
+	add.s32 	%r221, %r198, %r207;
+	add.s32 	%r222, %r221, %r203;
+	add.s32 	%r223, %r222, %r210;
+	add.s32 	%r185, %r223, 1664;
+	min.s32 	%r224, %r220, 16;
+	max.s32 	%r186, %r224, 0;
+	cvta.to.global.u64 	%rd54, %rd229;
+	add.s64 	%rd47, %rd54, %rd53;
 	// begin inline asm
-	cp.async.cg.shared.global [%r149], [%rd39], 16, %r150;
+	cp.async.cg.shared.global [%r185], [%rd47], 16, %r186;
 	// end inline asm
-	add.s32 	%r188, %r184, -64;
-	min.s32 	%r189, %r188, 16;
-	max.s32 	%r152, %r189, 0;
-	add.s32 	%r151, %r186, 1728;
-	add.s64 	%rd40, %rd39, 64;
+	add.s32 	%r225, %r220, -64;
+	min.s32 	%r226, %r225, 16;
+	max.s32 	%r188, %r226, 0;
+	add.s32 	%r187, %r223, 1728;
+	add.s64 	%rd48, %rd47, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r151], [%rd40], 16, %r152;
+	cp.async.cg.shared.global [%r187], [%rd48], 16, %r188;
 	// end inline asm
-	add.s32 	%r190, %r184, -128;
-	min.s32 	%r191, %r190, 16;
-	max.s32 	%r154, %r191, 0;
-	add.s32 	%r153, %r186, 1792;
-	add.s64 	%rd41, %rd39, 128;
+	add.s32 	%r227, %r220, -128;
+	min.s32 	%r228, %r227, 16;
+	max.s32 	%r190, %r228, 0;
+	add.s32 	%r189, %r223, 1792;
+	add.s64 	%rd49, %rd47, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r153], [%rd41], 16, %r154;
+	cp.async.cg.shared.global [%r189], [%rd49], 16, %r190;
 	// end inline asm
 
 $L__BB0_13:
+	mov.u32 	%r229, %nctaid.x;
+	mov.u32 	%r231, %ctaid.x;
+	mad.lo.s32 	%r232, %r119, %r229, %r231;
+	add.s32 	%r233, %r232, %r92;
+	add.s32 	%r236, %r177, -1;
+	setp.ne.s32 	%p15, %r117, %r236;
+	shr.u32 	%r239, %r5, 1;
+	and.b32  	%r240, %r239, 1;
+	setp.eq.b32 	%p16, %r240, 1;
+	or.pred  	%p17, %p16, %p15;
+	mul.lo.s32 	%r242, %r121, %r229;
+	setp.ge.u32 	%p18, %r233, %r242;
+	or.pred  	%p19, %p17, %p18;
+	@%p19 bra 	$L__BB0_23;
+
+	rem.u32 	%r1313, %r233, %r229;
+	mov.pred 	%p67, -1;
+	@%p5 bra 	$L__BB0_16;
+
+	add.s32 	%r248, %r1314, 15;
+	shr.s32 	%r249, %r248, 4;
+	setp.lt.s32 	%p24, %r1313, %r249;
+	selp.b64 	%rd231, %rd231, %rd26, %p24;
+	selp.b32 	%r250, 0, %r249, %p24;
+	sub.s32 	%r1313, %r1313, %r250;
+	selp.b32 	%r33, %r1314, %r95, %p24;
+	setp.eq.s32 	%p25, %r1314, 0;
+	or.pred  	%p67, %p25, %p24;
+	mov.u32 	%r1314, %r33;
+
+$L__BB0_16:
+	setp.eq.s32 	%p26, %r96, 0;
+	or.pred  	%p28, %p3, %p26;
+	or.pred  	%p29, %p28, %p67;
+	@%p29 bra 	$L__BB0_18;
+
+	add.s32 	%r251, %r1314, 15;
+	shr.s32 	%r252, %r251, 4;
+	setp.lt.s32 	%p30, %r1313, %r252;
+	selp.b64 	%rd231, %rd231, %rd27, %p30;
+	selp.b32 	%r253, 0, %r252, %p30;
+	sub.s32 	%r1313, %r1313, %r253;
+	selp.b32 	%r1314, %r1314, %r96, %p30;
+
+$L__BB0_18:
+	mul.lo.s32 	%r255, %r1313, %r108;
+	or.b32  	%r40, %r255, %r7;
+	add.s32 	%r41, %r1314, -1;
+	min.s32 	%r259, %r40, %r41;
+	cvt.u64.u32 	%rd55, %r259;
+	mul.lo.s64 	%rd18, %rd55, %rd8;
+	@%p12 bra 	$L__BB0_20;
+
+	add.s64 	%rd232, %rd26, %rd18;
+	bra.uni 	$L__BB0_21;
+
+$L__BB0_20:
+	add.s32 	%r260, %r40, 8;
+	min.s32 	%r261, %r260, %r41;
+	cvt.u64.u32 	%rd56, %r261;
+	mul.lo.s64 	%rd57, %rd56, %rd8;
+	add.s64 	%rd232, %rd231, %rd57;
+
+$L__BB0_21:
+	div.u32 	%r267, %r233, %r229;
+	mul.lo.s32 	%r268, %r267, %r25;
+	div.u32 	%r270, %r268, %r121;
+	add.s32 	%r271, %r268, %r25;
+	div.u32 	%r272, %r271, %r121;
+	and.b32  	%r274, %r5, 1;
+	setp.eq.b32 	%p32, %r274, 1;
+	add.s64 	%rd58, %rd231, %rd18;
+	selp.b64 	%rd59, %rd232, %rd58, %p32;
+	cvta.to.global.u64 	%rd60, %rd59;
+	mul.lo.s32 	%r275, %r270, 160;
+	cvt.s64.s32 	%rd61, %r275;
+	add.s64 	%rd62, %rd61, %rd60;
+	and.b64  	%rd22, %rd62, -16;
+	mul.lo.s32 	%r276, %r272, 160;
+	min.s32 	%r277, %r276, %r29;
+	cvt.s64.s32 	%rd63, %r277;
+	add.s64 	%rd64, %rd63, %rd60;
+	and.b64  	%rd23, %rd64, -16;
+	setp.le.u64 	%p33, %rd23, %rd22;
+	@%p33 bra 	$L__BB0_23;
+
+	sub.s64 	%rd66, %rd23, %rd22;
+	cvt.u32.u64 	%r278, %rd66;
+	// begin inline asm
+	// sm_90: cp.async.bulk.prefetch.L2.global [%rd22], %r278;
+	// end inline asm
+
+$L__BB0_23:
+	bar.warp.sync 	-1;
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+	shl.b32 	%r280, %r5, 4;
+	and.b32  	%r43, %r280, 496;
+	shl.b32 	%r281, %r5, 3;
+	and.b32  	%r44, %r281, 248;
+	cvta.to.global.u64 	%rd24, %rd28;
+	setp.lt.s32 	%p35, %r99, 1;
+	or.pred  	%p36, %p13, %p35;
+	@%p36 bra 	$L__BB0_26;
+
+	shl.b32 	%r283, %r1319, 8;
+	or.b32  	%r45, %r283, %r44;
+	shr.u32 	%r286, %r5, 4;
+	and.b32  	%r287, %r286, 268435454;
+	mov.u64 	%rd67, shared;
+	cvt.u32.u64 	%r288, %rd67;
+	mad.lo.s32 	%r289, %r124, %r287, %r288;
+	add.s32 	%r290, %r289, %r43;
+	add.s32 	%r1315, %r290, 3328;
+	mov.u32 	%r1316, 0;
+
+$L__BB0_25:
+	.pragma "nounroll";
+	mad.lo.s32 	%r292, %r1316, %r98, %r45;
+	mul.wide.u32 	%rd69, %r292, 2;
+	add.s64 	%rd68, %rd24, %rd69;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1315], [%rd68], 16;
+	// end inline asm
+	add.s32 	%r1315, %r1315, 576;
+	add.s32 	%r1316, %r1316, 1;
+	setp.lt.s32 	%p37, %r1316, %r99;
+	@%p37 bra 	$L__BB0_25;
+
+$L__BB0_26:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
+	or.pred  	%p40, %p14, %p35;
+	@%p40 bra 	$L__BB0_29;
+
+	shl.b32 	%r300, %r178, 8;
+	or.b32  	%r51, %r300, %r44;
+	mul.lo.s32 	%r301, %r99, 576;
+	add.s32 	%r302, %r301, 3328;
+	shr.u32 	%r304, %r5, 4;
+	and.b32  	%r305, %r304, 268435454;
+	mov.u64 	%rd70, shared;
+	cvt.u32.u64 	%r306, %rd70;
+	mad.lo.s32 	%r307, %r302, %r305, %r306;
+	add.s32 	%r308, %r307, %r43;
+	add.s32 	%r309, %r308, %r301;
+	add.s32 	%r1317, %r309, 6656;
+	mov.u32 	%r1318, 0;
+
+$L__BB0_28:
+	.pragma "nounroll";
+	mad.lo.s32 	%r311, %r1318, %r98, %r51;
+	mul.wide.u32 	%rd72, %r311, 2;
+	add.s64 	%rd71, %rd24, %rd72;
 	// begin inline asm
-	// sm_90: griddepcontrol.wait;
+	cp.async.cg.shared.global [%r1317], [%rd71], 16;
+	// end inline asm
+	add.s32 	%r1317, %r1317, 576;
+	add.s32 	%r1318, %r1318, 1;
+	setp.lt.s32 	%p41, %r1318, %r99;
+	@%p41 bra 	$L__BB0_28;
+
+$L__BB0_29:
+	// begin inline asm
+	cp.async.commit_group;
 	// end inline asm
 	mov.f32 	%f291, 0f00000000;
 	mov.f32 	%f290, %f291;
@@ -412,1140 +574,1171 @@ $L__BB0_13:
 	mov.f32 	%f286, %f291;
 	mov.f32 	%f285, %f291;
 	mov.f32 	%f284, %f291;
-	@%p11 bra 	$L__BB0_18;
+	@%p13 bra 	$L__BB0_36;
 
-	add.s32 	%r193, %r71, -1;
-	and.b32  	%r194, %r5, 31;
-	shr.u32 	%r195, %r194, 2;
-	shr.s32 	%r196, %r69, 31;
-	shr.u32 	%r197, %r196, 27;
-	add.s32 	%r198, %r69, %r197;
-	shr.s32 	%r199, %r198, 5;
-	mul.lo.s32 	%r29, %r199, 20;
-	cvt.u32.u64 	%r200, %rd13;
-	and.b32  	%r30, %r200, 31;
-	cvta.to.global.u64 	%rd14, %rd187;
-	cvt.u32.u64 	%r201, %rd188;
-	and.b32  	%r31, %r201, 31;
-	cvta.to.global.u64 	%rd15, %rd188;
-	mad.lo.s32 	%r202, %r8, 208, %r31;
-	add.s32 	%r32, %r202, 1664;
-	cvta.to.global.u64 	%rd48, %rd20;
-	min.s32 	%r203, %r195, %r193;
-	mul.lo.s32 	%r204, %r203, %r70;
-	mul.wide.s32 	%rd49, %r204, 2;
-	add.s64 	%rd16, %rd48, %rd49;
-	mov.u32 	%r1150, 0;
+	mov.u64 	%rd74, shared;
+	cvta.to.global.u64 	%rd196, %rd229;
 
-$L__BB0_15:
+$L__BB0_31:
 	.pragma "nounroll";
-	and.b32  	%r926, %r5, 3;
-	bfi.b32 	%r927, %r1151, %r926, 5, 27;
-	mul.wide.s32 	%rd50, %r927, 16;
-	add.s64 	%rd51, %rd16, %rd50;
-	ld.global.v4.u32 	{%r928, %r929, %r930, %r931}, [%rd51];
-	ld.global.v4.u32 	{%r932, %r933, %r934, %r935}, [%rd51+64];
-	ld.global.v4.u32 	{%r936, %r937, %r938, %r939}, [%rd51+128];
-	ld.global.v4.u32 	{%r940, %r941, %r942, %r943}, [%rd51+192];
-	ld.global.v4.u32 	{%r944, %r945, %r946, %r947}, [%rd51+256];
-	ld.global.v4.u32 	{%r948, %r949, %r950, %r951}, [%rd51+320];
-	ld.global.v4.u32 	{%r952, %r953, %r954, %r955}, [%rd51+384];
-	ld.global.v4.u32 	{%r956, %r957, %r958, %r959}, [%rd51+448];
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.warp.sync 	-1;
-	shr.u32 	%r960, %r5, 4;
-	and.b32  	%r961, %r960, 268435454;
-	add.s32 	%r962, %r1150, %r961;
-	mul.lo.s32 	%r35, %r962, 3328;
-	mad.lo.s32 	%r965, %r8, 208, %r30;
-	add.s32 	%r966, %r965, %r35;
-	shl.b32 	%r967, %r5, 3;
-	and.b32  	%r968, %r967, 8;
-	or.b32  	%r969, %r968, 4;
-	add.s32 	%r970, %r969, %r966;
-	cvt.u64.u32 	%rd52, %r970;
-	mov.u64 	%rd53, shared;
-	add.s64 	%rd54, %rd53, %rd52;
-	ld.shared.u32 	%r206, [%rd54];
-	add.s32 	%r971, %r968, 8;
-	add.s32 	%r972, %r971, %r966;
-	cvt.u64.u32 	%rd55, %r972;
-	add.s64 	%rd56, %rd53, %rd55;
-	ld.shared.u32 	%r210, [%rd56];
-	shl.b32 	%r973, %r5, 1;
-	and.b32  	%r208, %r973, 4;
+	mul.lo.s32 	%r1039, %r7, 208;
+	add.s32 	%r1040, %r30, %r1039;
+	add.s32 	%r1041, %r1040, %r1320;
+	and.b32  	%r1043, %r281, 8;
+	or.b32  	%r1044, %r1043, 4;
+	add.s32 	%r1045, %r1044, %r1041;
+	cvt.u64.u32 	%rd73, %r1045;
+	add.s64 	%rd75, %rd74, %rd73;
+	ld.shared.u32 	%r317, [%rd75];
+	add.s32 	%r1046, %r1043, 8;
+	add.s32 	%r1047, %r1046, %r1041;
+	cvt.u64.u32 	%rd76, %r1047;
+	add.s64 	%rd77, %rd74, %rd76;
+	ld.shared.u32 	%r321, [%rd77];
+	shl.b32 	%r1048, %r5, 1;
+	and.b32  	%r319, %r1048, 4;
 	// begin inline asm
-	shf.r.wrap.b32 %r205, %r206, %r206, %r208;
+	shf.r.wrap.b32 %r316, %r317, %r317, %r319;
 	// end inline asm
-	and.b32  	%r974, %r205, 252645135;
+	and.b32  	%r1049, %r316, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r209, %r210, %r210, %r208;
+	shf.r.wrap.b32 %r320, %r321, %r321, %r319;
 	// end inline asm
-	and.b32  	%r975, %r209, 252645135;
-	cvt.u64.u32 	%rd57, %r966;
-	add.s64 	%rd58, %rd53, %rd57;
-	ld.shared.u32 	%r215, [%rd58];
+	and.b32  	%r1050, %r320, 252645135;
+	cvt.u64.u32 	%rd78, %r1041;
+	add.s64 	%rd79, %rd74, %rd78;
+	ld.shared.u32 	%r326, [%rd79];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r215; mov.b32 %r213, {a, a}; mov.b32 %r214, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r326; mov.b32 %r324, {a, a}; mov.b32 %r325, {b, b};}
 	// end inline asm
-	mov.u32 	%r976, 16704;
-	mov.u32 	%r977, 1684300900;
-	prmt.b32 	%r217, %r974, %r977, %r976;
-	mov.u32 	%r908, 1677747200;
+	mov.u32 	%r1051, 16704;
+	mov.u32 	%r1052, 1684300900;
+	prmt.b32 	%r328, %r1049, %r1052, %r1051;
+	mov.u32 	%r1019, 1677747200;
 	// begin inline asm
-	sub.rn.f16x2 %r216, %r217, %r908;
+	sub.rn.f16x2 %r327, %r328, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r219, %r216, %r213, %r214;
+	fma.rn.f16x2 %r330, %r327, %r324, %r325;
 	// end inline asm
-	mov.u32 	%r978, 17218;
-	prmt.b32 	%r224, %r974, %r977, %r978;
+	mov.u32 	%r1053, 17218;
+	prmt.b32 	%r335, %r1049, %r1052, %r1053;
 	// begin inline asm
-	sub.rn.f16x2 %r223, %r224, %r908;
+	sub.rn.f16x2 %r334, %r335, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r226, %r223, %r213, %r214;
+	fma.rn.f16x2 %r337, %r334, %r324, %r325;
 	// end inline asm
-	prmt.b32 	%r231, %r975, %r977, %r976;
+	prmt.b32 	%r342, %r1050, %r1052, %r1051;
 	// begin inline asm
-	sub.rn.f16x2 %r230, %r231, %r908;
+	sub.rn.f16x2 %r341, %r342, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r233, %r230, %r213, %r214;
+	fma.rn.f16x2 %r344, %r341, %r324, %r325;
 	// end inline asm
-	prmt.b32 	%r238, %r975, %r977, %r978;
+	prmt.b32 	%r349, %r1050, %r1052, %r1053;
 	// begin inline asm
-	sub.rn.f16x2 %r237, %r238, %r908;
+	sub.rn.f16x2 %r348, %r349, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r240, %r237, %r213, %r214;
+	fma.rn.f16x2 %r351, %r348, %r324, %r325;
 	// end inline asm
-	add.s32 	%r979, %r32, %r35;
-	add.s32 	%r980, %r969, %r979;
-	cvt.u64.u32 	%rd59, %r980;
-	add.s64 	%rd60, %rd53, %rd59;
-	ld.shared.u32 	%r246, [%rd60];
-	add.s32 	%r981, %r971, %r979;
-	cvt.u64.u32 	%rd61, %r981;
-	add.s64 	%rd62, %rd53, %rd61;
-	ld.shared.u32 	%r250, [%rd62];
+	cvt.u32.u64 	%r1054, %rd229;
+	and.b32  	%r1055, %r1054, 31;
+	add.s32 	%r1056, %r1055, %r1039;
+	add.s32 	%r1057, %r1056, %r1320;
+	add.s32 	%r1058, %r1057, 1664;
+	add.s32 	%r1059, %r1044, %r1058;
+	cvt.u64.u32 	%rd80, %r1059;
+	add.s64 	%rd81, %rd74, %rd80;
+	ld.shared.u32 	%r357, [%rd81];
+	add.s32 	%r1060, %r1046, %r1058;
+	cvt.u64.u32 	%rd82, %r1060;
+	add.s64 	%rd83, %rd74, %rd82;
+	ld.shared.u32 	%r361, [%rd83];
 	// begin inline asm
-	shf.r.wrap.b32 %r244, %r246, %r246, %r208;
+	shf.r.wrap.b32 %r355, %r357, %r357, %r319;
 	// end inline asm
-	and.b32  	%r982, %r244, 252645135;
+	and.b32  	%r1061, %r355, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r248, %r250, %r250, %r208;
+	shf.r.wrap.b32 %r359, %r361, %r361, %r319;
 	// end inline asm
-	and.b32  	%r983, %r248, 252645135;
-	cvt.u64.u32 	%rd63, %r979;
-	add.s64 	%rd64, %rd53, %rd63;
-	ld.shared.u32 	%r254, [%rd64];
+	and.b32  	%r1062, %r359, 252645135;
+	cvt.u64.u32 	%rd84, %r1058;
+	add.s64 	%rd85, %rd74, %rd84;
+	ld.shared.u32 	%r365, [%rd85];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r254; mov.b32 %r252, {a, a}; mov.b32 %r253, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r365; mov.b32 %r363, {a, a}; mov.b32 %r364, {b, b};}
 	// end inline asm
-	prmt.b32 	%r256, %r982, %r977, %r976;
+	prmt.b32 	%r367, %r1061, %r1052, %r1051;
 	// begin inline asm
-	sub.rn.f16x2 %r255, %r256, %r908;
+	sub.rn.f16x2 %r366, %r367, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r258, %r255, %r252, %r253;
+	fma.rn.f16x2 %r369, %r366, %r363, %r364;
 	// end inline asm
-	prmt.b32 	%r263, %r982, %r977, %r978;
+	prmt.b32 	%r374, %r1061, %r1052, %r1053;
 	// begin inline asm
-	sub.rn.f16x2 %r262, %r263, %r908;
+	sub.rn.f16x2 %r373, %r374, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r265, %r262, %r252, %r253;
+	fma.rn.f16x2 %r376, %r373, %r363, %r364;
 	// end inline asm
-	prmt.b32 	%r270, %r983, %r977, %r976;
+	prmt.b32 	%r381, %r1062, %r1052, %r1051;
 	// begin inline asm
-	sub.rn.f16x2 %r269, %r270, %r908;
+	sub.rn.f16x2 %r380, %r381, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r272, %r269, %r252, %r253;
+	fma.rn.f16x2 %r383, %r380, %r363, %r364;
 	// end inline asm
-	prmt.b32 	%r277, %r983, %r977, %r978;
+	prmt.b32 	%r388, %r1062, %r1052, %r1053;
 	// begin inline asm
-	sub.rn.f16x2 %r276, %r277, %r908;
+	sub.rn.f16x2 %r387, %r388, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r279, %r276, %r252, %r253;
+	fma.rn.f16x2 %r390, %r387, %r363, %r364;
 	// end inline asm
+	and.b32  	%r1064, %r280, 48;
+	and.b32  	%r1065, %r5, 31;
+	shr.u32 	%r1066, %r1065, 2;
+	add.s32 	%r1067, %r99, -1;
+	min.s32 	%r1068, %r1066, %r1067;
+	mul.lo.s32 	%r1069, %r1068, 576;
+	or.b32  	%r1070, %r1064, %r1069;
+	add.s32 	%r1071, %r1070, %r1320;
+	add.s32 	%r1072, %r1071, 3328;
+	cvt.u64.u32 	%rd86, %r1072;
+	add.s64 	%rd87, %rd74, %rd86;
+	ld.shared.v4.u32 	{%r1073, %r1074, %r1075, %r1076}, [%rd87];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r219,%r258,%r226,%r265}, {%r928,%r929}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r330,%r369,%r337,%r376}, {%r1073,%r1074}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r233,%r272,%r240,%r279}, {%r930,%r931}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r344,%r383,%r351,%r390}, {%r1075,%r1076}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	add.s32 	%r984, %r968, 24;
-	add.s32 	%r985, %r984, %r966;
-	cvt.u64.u32 	%rd65, %r985;
-	add.s64 	%rd66, %rd53, %rd65;
-	ld.shared.u32 	%r297, [%rd66];
-	add.s32 	%r986, %r968, 28;
-	add.s32 	%r987, %r986, %r966;
-	cvt.u64.u32 	%rd67, %r987;
-	add.s64 	%rd68, %rd53, %rd67;
-	ld.shared.u32 	%r301, [%rd68];
+	add.s32 	%r1077, %r1043, 24;
+	add.s32 	%r1078, %r1077, %r1041;
+	cvt.u64.u32 	%rd88, %r1078;
+	add.s64 	%rd89, %rd74, %rd88;
+	ld.shared.u32 	%r408, [%rd89];
+	add.s32 	%r1079, %r1043, 28;
+	add.s32 	%r1080, %r1079, %r1041;
+	cvt.u64.u32 	%rd90, %r1080;
+	add.s64 	%rd91, %rd74, %rd90;
+	ld.shared.u32 	%r412, [%rd91];
 	// begin inline asm
-	shf.r.wrap.b32 %r295, %r297, %r297, %r208;
+	shf.r.wrap.b32 %r406, %r408, %r408, %r319;
 	// end inline asm
-	and.b32  	%r988, %r295, 252645135;
+	and.b32  	%r1081, %r406, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r299, %r301, %r301, %r208;
+	shf.r.wrap.b32 %r410, %r412, %r412, %r319;
 	// end inline asm
-	and.b32  	%r989, %r299, 252645135;
-	add.s32 	%r990, %r966, 20;
-	cvt.u64.u32 	%rd69, %r990;
-	add.s64 	%rd70, %rd53, %rd69;
-	ld.shared.u32 	%r305, [%rd70];
+	and.b32  	%r1082, %r410, 252645135;
+	add.s32 	%r1083, %r1041, 20;
+	cvt.u64.u32 	%rd92, %r1083;
+	add.s64 	%rd93, %rd74, %rd92;
+	ld.shared.u32 	%r416, [%rd93];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r305; mov.b32 %r303, {a, a}; mov.b32 %r304, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r416; mov.b32 %r414, {a, a}; mov.b32 %r415, {b, b};}
 	// end inline asm
-	prmt.b32 	%r307, %r988, %r977, %r976;
+	prmt.b32 	%r418, %r1081, %r1052, %r1051;
 	// begin inline asm
-	sub.rn.f16x2 %r306, %r307, %r908;
+	sub.rn.f16x2 %r417, %r418, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r309, %r306, %r303, %r304;
+	fma.rn.f16x2 %r420, %r417, %r414, %r415;
 	// end inline asm
-	prmt.b32 	%r314, %r988, %r977, %r978;
+	prmt.b32 	%r425, %r1081, %r1052, %r1053;
 	// begin inline asm
-	sub.rn.f16x2 %r313, %r314, %r908;
+	sub.rn.f16x2 %r424, %r425, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r316, %r313, %r303, %r304;
+	fma.rn.f16x2 %r427, %r424, %r414, %r415;
 	// end inline asm
-	prmt.b32 	%r321, %r989, %r977, %r976;
+	prmt.b32 	%r432, %r1082, %r1052, %r1051;
 	// begin inline asm
-	sub.rn.f16x2 %r320, %r321, %r908;
+	sub.rn.f16x2 %r431, %r432, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r323, %r320, %r303, %r304;
+	fma.rn.f16x2 %r434, %r431, %r414, %r415;
 	// end inline asm
-	prmt.b32 	%r328, %r989, %r977, %r978;
+	prmt.b32 	%r439, %r1082, %r1052, %r1053;
 	// begin inline asm
-	sub.rn.f16x2 %r327, %r328, %r908;
+	sub.rn.f16x2 %r438, %r439, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r330, %r327, %r303, %r304;
+	fma.rn.f16x2 %r441, %r438, %r414, %r415;
 	// end inline asm
-	add.s32 	%r991, %r984, %r979;
-	cvt.u64.u32 	%rd71, %r991;
-	add.s64 	%rd72, %rd53, %rd71;
-	ld.shared.u32 	%r336, [%rd72];
-	add.s32 	%r992, %r986, %r979;
-	cvt.u64.u32 	%rd73, %r992;
-	add.s64 	%rd74, %rd53, %rd73;
-	ld.shared.u32 	%r340, [%rd74];
+	add.s32 	%r1084, %r1077, %r1058;
+	cvt.u64.u32 	%rd94, %r1084;
+	add.s64 	%rd95, %rd74, %rd94;
+	ld.shared.u32 	%r447, [%rd95];
+	add.s32 	%r1085, %r1079, %r1058;
+	cvt.u64.u32 	%rd96, %r1085;
+	add.s64 	%rd97, %rd74, %rd96;
+	ld.shared.u32 	%r451, [%rd97];
 	// begin inline asm
-	shf.r.wrap.b32 %r334, %r336, %r336, %r208;
+	shf.r.wrap.b32 %r445, %r447, %r447, %r319;
 	// end inline asm
-	and.b32  	%r993, %r334, 252645135;
+	and.b32  	%r1086, %r445, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r338, %r340, %r340, %r208;
+	shf.r.wrap.b32 %r449, %r451, %r451, %r319;
 	// end inline asm
-	and.b32  	%r994, %r338, 252645135;
-	add.s32 	%r995, %r979, 20;
-	cvt.u64.u32 	%rd75, %r995;
-	add.s64 	%rd76, %rd53, %rd75;
-	ld.shared.u32 	%r344, [%rd76];
+	and.b32  	%r1087, %r449, 252645135;
+	add.s32 	%r1088, %r1057, 1684;
+	cvt.u64.u32 	%rd98, %r1088;
+	add.s64 	%rd99, %rd74, %rd98;
+	ld.shared.u32 	%r455, [%rd99];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r344; mov.b32 %r342, {a, a}; mov.b32 %r343, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r455; mov.b32 %r453, {a, a}; mov.b32 %r454, {b, b};}
 	// end inline asm
-	prmt.b32 	%r346, %r993, %r977, %r976;
+	prmt.b32 	%r457, %r1086, %r1052, %r1051;
 	// begin inline asm
-	sub.rn.f16x2 %r345, %r346, %r908;
+	sub.rn.f16x2 %r456, %r457, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r348, %r345, %r342, %r343;
+	fma.rn.f16x2 %r459, %r456, %r453, %r454;
 	// end inline asm
-	prmt.b32 	%r353, %r993, %r977, %r978;
+	prmt.b32 	%r464, %r1086, %r1052, %r1053;
 	// begin inline asm
-	sub.rn.f16x2 %r352, %r353, %r908;
+	sub.rn.f16x2 %r463, %r464, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r355, %r352, %r342, %r343;
+	fma.rn.f16x2 %r466, %r463, %r453, %r454;
 	// end inline asm
-	prmt.b32 	%r360, %r994, %r977, %r976;
+	prmt.b32 	%r471, %r1087, %r1052, %r1051;
 	// begin inline asm
-	sub.rn.f16x2 %r359, %r360, %r908;
+	sub.rn.f16x2 %r470, %r471, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r362, %r359, %r342, %r343;
+	fma.rn.f16x2 %r473, %r470, %r453, %r454;
 	// end inline asm
-	prmt.b32 	%r367, %r994, %r977, %r978;
+	prmt.b32 	%r478, %r1087, %r1052, %r1053;
 	// begin inline asm
-	sub.rn.f16x2 %r366, %r367, %r908;
+	sub.rn.f16x2 %r477, %r478, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r369, %r366, %r342, %r343;
+	fma.rn.f16x2 %r480, %r477, %r453, %r454;
 	// end inline asm
+	add.s32 	%r1089, %r1071, 3392;
+	cvt.u64.u32 	%rd100, %r1089;
+	add.s64 	%rd101, %rd74, %rd100;
+	ld.shared.v4.u32 	{%r1090, %r1091, %r1092, %r1093}, [%rd101];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r309,%r348,%r316,%r355}, {%r932,%r933}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r420,%r459,%r427,%r466}, {%r1090,%r1091}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r323,%r362,%r330,%r369}, {%r934,%r935}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r434,%r473,%r441,%r480}, {%r1092,%r1093}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	add.s32 	%r996, %r968, 44;
-	add.s32 	%r997, %r996, %r966;
-	cvt.u64.u32 	%rd77, %r997;
-	add.s64 	%rd78, %rd53, %rd77;
-	ld.shared.u32 	%r387, [%rd78];
-	or.b32  	%r998, %r968, 48;
-	add.s32 	%r999, %r998, %r966;
-	cvt.u64.u32 	%rd79, %r999;
-	add.s64 	%rd80, %rd53, %rd79;
-	ld.shared.u32 	%r391, [%rd80];
+	add.s32 	%r1094, %r1043, 44;
+	add.s32 	%r1095, %r1094, %r1041;
+	cvt.u64.u32 	%rd102, %r1095;
+	add.s64 	%rd103, %rd74, %rd102;
+	ld.shared.u32 	%r498, [%rd103];
+	or.b32  	%r1096, %r1043, 48;
+	add.s32 	%r1097, %r1096, %r1041;
+	cvt.u64.u32 	%rd104, %r1097;
+	add.s64 	%rd105, %rd74, %rd104;
+	ld.shared.u32 	%r502, [%rd105];
 	// begin inline asm
-	shf.r.wrap.b32 %r385, %r387, %r387, %r208;
+	shf.r.wrap.b32 %r496, %r498, %r498, %r319;
 	// end inline asm
-	and.b32  	%r1000, %r385, 252645135;
+	and.b32  	%r1098, %r496, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r389, %r391, %r391, %r208;
+	shf.r.wrap.b32 %r500, %r502, %r502, %r319;
 	// end inline asm
-	and.b32  	%r1001, %r389, 252645135;
-	add.s32 	%r1002, %r966, 40;
-	cvt.u64.u32 	%rd81, %r1002;
-	add.s64 	%rd82, %rd53, %rd81;
-	ld.shared.u32 	%r395, [%rd82];
+	and.b32  	%r1099, %r500, 252645135;
+	add.s32 	%r1100, %r1041, 40;
+	cvt.u64.u32 	%rd106, %r1100;
+	add.s64 	%rd107, %rd74, %rd106;
+	ld.shared.u32 	%r506, [%rd107];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r395; mov.b32 %r393, {a, a}; mov.b32 %r394, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r506; mov.b32 %r504, {a, a}; mov.b32 %r505, {b, b};}
 	// end inline asm
-	prmt.b32 	%r397, %r1000, %r977, %r976;
+	prmt.b32 	%r508, %r1098, %r1052, %r1051;
 	// begin inline asm
-	sub.rn.f16x2 %r396, %r397, %r908;
+	sub.rn.f16x2 %r507, %r508, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r399, %r396, %r393, %r394;
+	fma.rn.f16x2 %r510, %r507, %r504, %r505;
 	// end inline asm
-	prmt.b32 	%r404, %r1000, %r977, %r978;
+	prmt.b32 	%r515, %r1098, %r1052, %r1053;
 	// begin inline asm
-	sub.rn.f16x2 %r403, %r404, %r908;
+	sub.rn.f16x2 %r514, %r515, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r406, %r403, %r393, %r394;
+	fma.rn.f16x2 %r517, %r514, %r504, %r505;
 	// end inline asm
-	prmt.b32 	%r411, %r1001, %r977, %r976;
+	prmt.b32 	%r522, %r1099, %r1052, %r1051;
 	// begin inline asm
-	sub.rn.f16x2 %r410, %r411, %r908;
+	sub.rn.f16x2 %r521, %r522, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r413, %r410, %r393, %r394;
+	fma.rn.f16x2 %r524, %r521, %r504, %r505;
 	// end inline asm
-	prmt.b32 	%r418, %r1001, %r977, %r978;
+	prmt.b32 	%r529, %r1099, %r1052, %r1053;
 	// begin inline asm
-	sub.rn.f16x2 %r417, %r418, %r908;
+	sub.rn.f16x2 %r528, %r529, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r420, %r417, %r393, %r394;
+	fma.rn.f16x2 %r531, %r528, %r504, %r505;
 	// end inline asm
-	add.s32 	%r1003, %r996, %r979;
-	cvt.u64.u32 	%rd83, %r1003;
-	add.s64 	%rd84, %rd53, %rd83;
-	ld.shared.u32 	%r426, [%rd84];
-	add.s32 	%r1004, %r998, %r979;
-	cvt.u64.u32 	%rd85, %r1004;
-	add.s64 	%rd86, %rd53, %rd85;
-	ld.shared.u32 	%r430, [%rd86];
+	add.s32 	%r1101, %r1094, %r1058;
+	cvt.u64.u32 	%rd108, %r1101;
+	add.s64 	%rd109, %rd74, %rd108;
+	ld.shared.u32 	%r537, [%rd109];
+	add.s32 	%r1102, %r1096, %r1058;
+	cvt.u64.u32 	%rd110, %r1102;
+	add.s64 	%rd111, %rd74, %rd110;
+	ld.shared.u32 	%r541, [%rd111];
 	// begin inline asm
-	shf.r.wrap.b32 %r424, %r426, %r426, %r208;
+	shf.r.wrap.b32 %r535, %r537, %r537, %r319;
 	// end inline asm
-	and.b32  	%r1005, %r424, 252645135;
+	and.b32  	%r1103, %r535, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r428, %r430, %r430, %r208;
+	shf.r.wrap.b32 %r539, %r541, %r541, %r319;
 	// end inline asm
-	and.b32  	%r1006, %r428, 252645135;
-	add.s32 	%r1007, %r979, 40;
-	cvt.u64.u32 	%rd87, %r1007;
-	add.s64 	%rd88, %rd53, %rd87;
-	ld.shared.u32 	%r434, [%rd88];
+	and.b32  	%r1104, %r539, 252645135;
+	add.s32 	%r1105, %r1057, 1704;
+	cvt.u64.u32 	%rd112, %r1105;
+	add.s64 	%rd113, %rd74, %rd112;
+	ld.shared.u32 	%r545, [%rd113];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r434; mov.b32 %r432, {a, a}; mov.b32 %r433, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r545; mov.b32 %r543, {a, a}; mov.b32 %r544, {b, b};}
 	// end inline asm
-	prmt.b32 	%r436, %r1005, %r977, %r976;
+	prmt.b32 	%r547, %r1103, %r1052, %r1051;
 	// begin inline asm
-	sub.rn.f16x2 %r435, %r436, %r908;
+	sub.rn.f16x2 %r546, %r547, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r438, %r435, %r432, %r433;
+	fma.rn.f16x2 %r549, %r546, %r543, %r544;
 	// end inline asm
-	prmt.b32 	%r443, %r1005, %r977, %r978;
+	prmt.b32 	%r554, %r1103, %r1052, %r1053;
 	// begin inline asm
-	sub.rn.f16x2 %r442, %r443, %r908;
+	sub.rn.f16x2 %r553, %r554, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r445, %r442, %r432, %r433;
+	fma.rn.f16x2 %r556, %r553, %r543, %r544;
 	// end inline asm
-	prmt.b32 	%r450, %r1006, %r977, %r976;
+	prmt.b32 	%r561, %r1104, %r1052, %r1051;
 	// begin inline asm
-	sub.rn.f16x2 %r449, %r450, %r908;
+	sub.rn.f16x2 %r560, %r561, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r452, %r449, %r432, %r433;
+	fma.rn.f16x2 %r563, %r560, %r543, %r544;
 	// end inline asm
-	prmt.b32 	%r457, %r1006, %r977, %r978;
+	prmt.b32 	%r568, %r1104, %r1052, %r1053;
 	// begin inline asm
-	sub.rn.f16x2 %r456, %r457, %r908;
+	sub.rn.f16x2 %r567, %r568, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r459, %r456, %r432, %r433;
+	fma.rn.f16x2 %r570, %r567, %r543, %r544;
 	// end inline asm
+	add.s32 	%r1106, %r1071, 3456;
+	cvt.u64.u32 	%rd114, %r1106;
+	add.s64 	%rd115, %rd74, %rd114;
+	ld.shared.v4.u32 	{%r1107, %r1108, %r1109, %r1110}, [%rd115];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r399,%r438,%r406,%r445}, {%r936,%r937}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r510,%r549,%r517,%r556}, {%r1107,%r1108}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r413,%r452,%r420,%r459}, {%r938,%r939}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r524,%r563,%r531,%r570}, {%r1109,%r1110}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	or.b32  	%r1008, %r968, 64;
-	add.s32 	%r1009, %r1008, %r966;
-	cvt.u64.u32 	%rd89, %r1009;
-	add.s64 	%rd90, %rd53, %rd89;
-	ld.shared.u32 	%r477, [%rd90];
-	or.b32  	%r1010, %r968, 68;
-	add.s32 	%r1011, %r1010, %r966;
-	cvt.u64.u32 	%rd91, %r1011;
-	add.s64 	%rd92, %rd53, %rd91;
-	ld.shared.u32 	%r481, [%rd92];
+	or.b32  	%r1111, %r1043, 64;
+	add.s32 	%r1112, %r1111, %r1041;
+	cvt.u64.u32 	%rd116, %r1112;
+	add.s64 	%rd117, %rd74, %rd116;
+	ld.shared.u32 	%r588, [%rd117];
+	or.b32  	%r1113, %r1043, 68;
+	add.s32 	%r1114, %r1113, %r1041;
+	cvt.u64.u32 	%rd118, %r1114;
+	add.s64 	%rd119, %rd74, %rd118;
+	ld.shared.u32 	%r592, [%rd119];
 	// begin inline asm
-	shf.r.wrap.b32 %r475, %r477, %r477, %r208;
+	shf.r.wrap.b32 %r586, %r588, %r588, %r319;
 	// end inline asm
-	and.b32  	%r1012, %r475, 252645135;
+	and.b32  	%r1115, %r586, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r479, %r481, %r481, %r208;
+	shf.r.wrap.b32 %r590, %r592, %r592, %r319;
 	// end inline asm
-	and.b32  	%r1013, %r479, 252645135;
-	add.s32 	%r1014, %r966, 60;
-	cvt.u64.u32 	%rd93, %r1014;
-	add.s64 	%rd94, %rd53, %rd93;
-	ld.shared.u32 	%r485, [%rd94];
+	and.b32  	%r1116, %r590, 252645135;
+	add.s32 	%r1117, %r1041, 60;
+	cvt.u64.u32 	%rd120, %r1117;
+	add.s64 	%rd121, %rd74, %rd120;
+	ld.shared.u32 	%r596, [%rd121];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r485; mov.b32 %r483, {a, a}; mov.b32 %r484, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r596; mov.b32 %r594, {a, a}; mov.b32 %r595, {b, b};}
 	// end inline asm
-	prmt.b32 	%r487, %r1012, %r977, %r976;
+	prmt.b32 	%r598, %r1115, %r1052, %r1051;
 	// begin inline asm
-	sub.rn.f16x2 %r486, %r487, %r908;
+	sub.rn.f16x2 %r597, %r598, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r489, %r486, %r483, %r484;
+	fma.rn.f16x2 %r600, %r597, %r594, %r595;
 	// end inline asm
-	prmt.b32 	%r494, %r1012, %r977, %r978;
+	prmt.b32 	%r605, %r1115, %r1052, %r1053;
 	// begin inline asm
-	sub.rn.f16x2 %r493, %r494, %r908;
+	sub.rn.f16x2 %r604, %r605, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r496, %r493, %r483, %r484;
+	fma.rn.f16x2 %r607, %r604, %r594, %r595;
 	// end inline asm
-	prmt.b32 	%r501, %r1013, %r977, %r976;
+	prmt.b32 	%r612, %r1116, %r1052, %r1051;
 	// begin inline asm
-	sub.rn.f16x2 %r500, %r501, %r908;
+	sub.rn.f16x2 %r611, %r612, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r503, %r500, %r483, %r484;
+	fma.rn.f16x2 %r614, %r611, %r594, %r595;
 	// end inline asm
-	prmt.b32 	%r508, %r1013, %r977, %r978;
+	prmt.b32 	%r619, %r1116, %r1052, %r1053;
 	// begin inline asm
-	sub.rn.f16x2 %r507, %r508, %r908;
+	sub.rn.f16x2 %r618, %r619, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r510, %r507, %r483, %r484;
+	fma.rn.f16x2 %r621, %r618, %r594, %r595;
 	// end inline asm
-	add.s32 	%r1015, %r1008, %r979;
-	cvt.u64.u32 	%rd95, %r1015;
-	add.s64 	%rd96, %rd53, %rd95;
-	ld.shared.u32 	%r516, [%rd96];
-	add.s32 	%r1016, %r1010, %r979;
-	cvt.u64.u32 	%rd97, %r1016;
-	add.s64 	%rd98, %rd53, %rd97;
-	ld.shared.u32 	%r520, [%rd98];
+	add.s32 	%r1118, %r1111, %r1058;
+	cvt.u64.u32 	%rd122, %r1118;
+	add.s64 	%rd123, %rd74, %rd122;
+	ld.shared.u32 	%r627, [%rd123];
+	add.s32 	%r1119, %r1113, %r1058;
+	cvt.u64.u32 	%rd124, %r1119;
+	add.s64 	%rd125, %rd74, %rd124;
+	ld.shared.u32 	%r631, [%rd125];
 	// begin inline asm
-	shf.r.wrap.b32 %r514, %r516, %r516, %r208;
+	shf.r.wrap.b32 %r625, %r627, %r627, %r319;
 	// end inline asm
-	and.b32  	%r1017, %r514, 252645135;
+	and.b32  	%r1120, %r625, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r518, %r520, %r520, %r208;
+	shf.r.wrap.b32 %r629, %r631, %r631, %r319;
 	// end inline asm
-	and.b32  	%r1018, %r518, 252645135;
-	add.s32 	%r1019, %r979, 60;
-	cvt.u64.u32 	%rd99, %r1019;
-	add.s64 	%rd100, %rd53, %rd99;
-	ld.shared.u32 	%r524, [%rd100];
+	and.b32  	%r1121, %r629, 252645135;
+	add.s32 	%r1122, %r1057, 1724;
+	cvt.u64.u32 	%rd126, %r1122;
+	add.s64 	%rd127, %rd74, %rd126;
+	ld.shared.u32 	%r635, [%rd127];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r524; mov.b32 %r522, {a, a}; mov.b32 %r523, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r635; mov.b32 %r633, {a, a}; mov.b32 %r634, {b, b};}
 	// end inline asm
-	prmt.b32 	%r526, %r1017, %r977, %r976;
+	prmt.b32 	%r637, %r1120, %r1052, %r1051;
 	// begin inline asm
-	sub.rn.f16x2 %r525, %r526, %r908;
+	sub.rn.f16x2 %r636, %r637, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r528, %r525, %r522, %r523;
+	fma.rn.f16x2 %r639, %r636, %r633, %r634;
 	// end inline asm
-	prmt.b32 	%r533, %r1017, %r977, %r978;
+	prmt.b32 	%r644, %r1120, %r1052, %r1053;
 	// begin inline asm
-	sub.rn.f16x2 %r532, %r533, %r908;
+	sub.rn.f16x2 %r643, %r644, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r535, %r532, %r522, %r523;
+	fma.rn.f16x2 %r646, %r643, %r633, %r634;
 	// end inline asm
-	prmt.b32 	%r540, %r1018, %r977, %r976;
+	prmt.b32 	%r651, %r1121, %r1052, %r1051;
 	// begin inline asm
-	sub.rn.f16x2 %r539, %r540, %r908;
+	sub.rn.f16x2 %r650, %r651, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r542, %r539, %r522, %r523;
+	fma.rn.f16x2 %r653, %r650, %r633, %r634;
 	// end inline asm
-	prmt.b32 	%r547, %r1018, %r977, %r978;
+	prmt.b32 	%r658, %r1121, %r1052, %r1053;
 	// begin inline asm
-	sub.rn.f16x2 %r546, %r547, %r908;
+	sub.rn.f16x2 %r657, %r658, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r549, %r546, %r522, %r523;
+	fma.rn.f16x2 %r660, %r657, %r633, %r634;
 	// end inline asm
+	add.s32 	%r1123, %r1071, 3520;
+	cvt.u64.u32 	%rd128, %r1123;
+	add.s64 	%rd129, %rd74, %rd128;
+	ld.shared.v4.u32 	{%r1124, %r1125, %r1126, %r1127}, [%rd129];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r489,%r528,%r496,%r535}, {%r940,%r941}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r600,%r639,%r607,%r646}, {%r1124,%r1125}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r503,%r542,%r510,%r549}, {%r942,%r943}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r614,%r653,%r621,%r660}, {%r1126,%r1127}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	or.b32  	%r1020, %r968, 84;
-	add.s32 	%r1021, %r1020, %r966;
-	cvt.u64.u32 	%rd101, %r1021;
-	add.s64 	%rd102, %rd53, %rd101;
-	ld.shared.u32 	%r567, [%rd102];
-	add.s32 	%r1022, %r968, 88;
-	add.s32 	%r1023, %r1022, %r966;
-	cvt.u64.u32 	%rd103, %r1023;
-	add.s64 	%rd104, %rd53, %rd103;
-	ld.shared.u32 	%r571, [%rd104];
+	or.b32  	%r1128, %r1043, 84;
+	add.s32 	%r1129, %r1128, %r1041;
+	cvt.u64.u32 	%rd130, %r1129;
+	add.s64 	%rd131, %rd74, %rd130;
+	ld.shared.u32 	%r678, [%rd131];
+	add.s32 	%r1130, %r1043, 88;
+	add.s32 	%r1131, %r1130, %r1041;
+	cvt.u64.u32 	%rd132, %r1131;
+	add.s64 	%rd133, %rd74, %rd132;
+	ld.shared.u32 	%r682, [%rd133];
 	// begin inline asm
-	shf.r.wrap.b32 %r565, %r567, %r567, %r208;
+	shf.r.wrap.b32 %r676, %r678, %r678, %r319;
 	// end inline asm
-	and.b32  	%r1024, %r565, 252645135;
+	and.b32  	%r1132, %r676, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r569, %r571, %r571, %r208;
+	shf.r.wrap.b32 %r680, %r682, %r682, %r319;
 	// end inline asm
-	and.b32  	%r1025, %r569, 252645135;
-	add.s32 	%r1026, %r966, 80;
-	cvt.u64.u32 	%rd105, %r1026;
-	add.s64 	%rd106, %rd53, %rd105;
-	ld.shared.u32 	%r575, [%rd106];
+	and.b32  	%r1133, %r680, 252645135;
+	add.s32 	%r1134, %r1041, 80;
+	cvt.u64.u32 	%rd134, %r1134;
+	add.s64 	%rd135, %rd74, %rd134;
+	ld.shared.u32 	%r686, [%rd135];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r575; mov.b32 %r573, {a, a}; mov.b32 %r574, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r686; mov.b32 %r684, {a, a}; mov.b32 %r685, {b, b};}
 	// end inline asm
-	prmt.b32 	%r577, %r1024, %r977, %r976;
+	prmt.b32 	%r688, %r1132, %r1052, %r1051;
 	// begin inline asm
-	sub.rn.f16x2 %r576, %r577, %r908;
+	sub.rn.f16x2 %r687, %r688, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r579, %r576, %r573, %r574;
+	fma.rn.f16x2 %r690, %r687, %r684, %r685;
 	// end inline asm
-	prmt.b32 	%r584, %r1024, %r977, %r978;
+	prmt.b32 	%r695, %r1132, %r1052, %r1053;
 	// begin inline asm
-	sub.rn.f16x2 %r583, %r584, %r908;
+	sub.rn.f16x2 %r694, %r695, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r586, %r583, %r573, %r574;
+	fma.rn.f16x2 %r697, %r694, %r684, %r685;
 	// end inline asm
-	prmt.b32 	%r591, %r1025, %r977, %r976;
+	prmt.b32 	%r702, %r1133, %r1052, %r1051;
 	// begin inline asm
-	sub.rn.f16x2 %r590, %r591, %r908;
+	sub.rn.f16x2 %r701, %r702, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r593, %r590, %r573, %r574;
+	fma.rn.f16x2 %r704, %r701, %r684, %r685;
 	// end inline asm
-	prmt.b32 	%r598, %r1025, %r977, %r978;
+	prmt.b32 	%r709, %r1133, %r1052, %r1053;
 	// begin inline asm
-	sub.rn.f16x2 %r597, %r598, %r908;
+	sub.rn.f16x2 %r708, %r709, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r600, %r597, %r573, %r574;
+	fma.rn.f16x2 %r711, %r708, %r684, %r685;
 	// end inline asm
-	add.s32 	%r1027, %r1020, %r979;
-	cvt.u64.u32 	%rd107, %r1027;
-	add.s64 	%rd108, %rd53, %rd107;
-	ld.shared.u32 	%r606, [%rd108];
-	add.s32 	%r1028, %r1022, %r979;
-	cvt.u64.u32 	%rd109, %r1028;
-	add.s64 	%rd110, %rd53, %rd109;
-	ld.shared.u32 	%r610, [%rd110];
+	add.s32 	%r1135, %r1128, %r1058;
+	cvt.u64.u32 	%rd136, %r1135;
+	add.s64 	%rd137, %rd74, %rd136;
+	ld.shared.u32 	%r717, [%rd137];
+	add.s32 	%r1136, %r1130, %r1058;
+	cvt.u64.u32 	%rd138, %r1136;
+	add.s64 	%rd139, %rd74, %rd138;
+	ld.shared.u32 	%r721, [%rd139];
 	// begin inline asm
-	shf.r.wrap.b32 %r604, %r606, %r606, %r208;
+	shf.r.wrap.b32 %r715, %r717, %r717, %r319;
 	// end inline asm
-	and.b32  	%r1029, %r604, 252645135;
+	and.b32  	%r1137, %r715, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r608, %r610, %r610, %r208;
+	shf.r.wrap.b32 %r719, %r721, %r721, %r319;
 	// end inline asm
-	and.b32  	%r1030, %r608, 252645135;
-	add.s32 	%r1031, %r979, 80;
-	cvt.u64.u32 	%rd111, %r1031;
-	add.s64 	%rd112, %rd53, %rd111;
-	ld.shared.u32 	%r614, [%rd112];
+	and.b32  	%r1138, %r719, 252645135;
+	add.s32 	%r1139, %r1057, 1744;
+	cvt.u64.u32 	%rd140, %r1139;
+	add.s64 	%rd141, %rd74, %rd140;
+	ld.shared.u32 	%r725, [%rd141];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r614; mov.b32 %r612, {a, a}; mov.b32 %r613, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r725; mov.b32 %r723, {a, a}; mov.b32 %r724, {b, b};}
 	// end inline asm
-	prmt.b32 	%r616, %r1029, %r977, %r976;
+	prmt.b32 	%r727, %r1137, %r1052, %r1051;
 	// begin inline asm
-	sub.rn.f16x2 %r615, %r616, %r908;
+	sub.rn.f16x2 %r726, %r727, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r618, %r615, %r612, %r613;
+	fma.rn.f16x2 %r729, %r726, %r723, %r724;
 	// end inline asm
-	prmt.b32 	%r623, %r1029, %r977, %r978;
+	prmt.b32 	%r734, %r1137, %r1052, %r1053;
 	// begin inline asm
-	sub.rn.f16x2 %r622, %r623, %r908;
+	sub.rn.f16x2 %r733, %r734, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r625, %r622, %r612, %r613;
+	fma.rn.f16x2 %r736, %r733, %r723, %r724;
 	// end inline asm
-	prmt.b32 	%r630, %r1030, %r977, %r976;
+	prmt.b32 	%r741, %r1138, %r1052, %r1051;
 	// begin inline asm
-	sub.rn.f16x2 %r629, %r630, %r908;
+	sub.rn.f16x2 %r740, %r741, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r632, %r629, %r612, %r613;
+	fma.rn.f16x2 %r743, %r740, %r723, %r724;
 	// end inline asm
-	prmt.b32 	%r637, %r1030, %r977, %r978;
+	prmt.b32 	%r748, %r1138, %r1052, %r1053;
 	// begin inline asm
-	sub.rn.f16x2 %r636, %r637, %r908;
+	sub.rn.f16x2 %r747, %r748, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r639, %r636, %r612, %r613;
+	fma.rn.f16x2 %r750, %r747, %r723, %r724;
 	// end inline asm
+	add.s32 	%r1140, %r1071, 3584;
+	cvt.u64.u32 	%rd142, %r1140;
+	add.s64 	%rd143, %rd74, %rd142;
+	ld.shared.v4.u32 	{%r1141, %r1142, %r1143, %r1144}, [%rd143];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r579,%r618,%r586,%r625}, {%r944,%r945}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r690,%r729,%r697,%r736}, {%r1141,%r1142}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r593,%r632,%r600,%r639}, {%r946,%r947}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r704,%r743,%r711,%r750}, {%r1143,%r1144}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	add.s32 	%r1032, %r968, 104;
-	add.s32 	%r1033, %r1032, %r966;
-	cvt.u64.u32 	%rd113, %r1033;
-	add.s64 	%rd114, %rd53, %rd113;
-	ld.shared.u32 	%r657, [%rd114];
-	add.s32 	%r1034, %r968, 108;
-	add.s32 	%r1035, %r1034, %r966;
-	cvt.u64.u32 	%rd115, %r1035;
-	add.s64 	%rd116, %rd53, %rd115;
-	ld.shared.u32 	%r661, [%rd116];
+	add.s32 	%r1145, %r1043, 104;
+	add.s32 	%r1146, %r1145, %r1041;
+	cvt.u64.u32 	%rd144, %r1146;
+	add.s64 	%rd145, %rd74, %rd144;
+	ld.shared.u32 	%r768, [%rd145];
+	add.s32 	%r1147, %r1043, 108;
+	add.s32 	%r1148, %r1147, %r1041;
+	cvt.u64.u32 	%rd146, %r1148;
+	add.s64 	%rd147, %rd74, %rd146;
+	ld.shared.u32 	%r772, [%rd147];
 	// begin inline asm
-	shf.r.wrap.b32 %r655, %r657, %r657, %r208;
+	shf.r.wrap.b32 %r766, %r768, %r768, %r319;
 	// end inline asm
-	and.b32  	%r1036, %r655, 252645135;
+	and.b32  	%r1149, %r766, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r659, %r661, %r661, %r208;
+	shf.r.wrap.b32 %r770, %r772, %r772, %r319;
 	// end inline asm
-	and.b32  	%r1037, %r659, 252645135;
-	add.s32 	%r1038, %r966, 100;
-	cvt.u64.u32 	%rd117, %r1038;
-	add.s64 	%rd118, %rd53, %rd117;
-	ld.shared.u32 	%r665, [%rd118];
+	and.b32  	%r1150, %r770, 252645135;
+	add.s32 	%r1151, %r1041, 100;
+	cvt.u64.u32 	%rd148, %r1151;
+	add.s64 	%rd149, %rd74, %rd148;
+	ld.shared.u32 	%r776, [%rd149];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r665; mov.b32 %r663, {a, a}; mov.b32 %r664, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r776; mov.b32 %r774, {a, a}; mov.b32 %r775, {b, b};}
 	// end inline asm
-	prmt.b32 	%r667, %r1036, %r977, %r976;
+	prmt.b32 	%r778, %r1149, %r1052, %r1051;
 	// begin inline asm
-	sub.rn.f16x2 %r666, %r667, %r908;
+	sub.rn.f16x2 %r777, %r778, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r669, %r666, %r663, %r664;
+	fma.rn.f16x2 %r780, %r777, %r774, %r775;
 	// end inline asm
-	prmt.b32 	%r674, %r1036, %r977, %r978;
+	prmt.b32 	%r785, %r1149, %r1052, %r1053;
 	// begin inline asm
-	sub.rn.f16x2 %r673, %r674, %r908;
+	sub.rn.f16x2 %r784, %r785, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r676, %r673, %r663, %r664;
+	fma.rn.f16x2 %r787, %r784, %r774, %r775;
 	// end inline asm
-	prmt.b32 	%r681, %r1037, %r977, %r976;
+	prmt.b32 	%r792, %r1150, %r1052, %r1051;
 	// begin inline asm
-	sub.rn.f16x2 %r680, %r681, %r908;
+	sub.rn.f16x2 %r791, %r792, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r683, %r680, %r663, %r664;
+	fma.rn.f16x2 %r794, %r791, %r774, %r775;
 	// end inline asm
-	prmt.b32 	%r688, %r1037, %r977, %r978;
+	prmt.b32 	%r799, %r1150, %r1052, %r1053;
 	// begin inline asm
-	sub.rn.f16x2 %r687, %r688, %r908;
+	sub.rn.f16x2 %r798, %r799, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r690, %r687, %r663, %r664;
+	fma.rn.f16x2 %r801, %r798, %r774, %r775;
 	// end inline asm
-	add.s32 	%r1039, %r1032, %r979;
-	cvt.u64.u32 	%rd119, %r1039;
-	add.s64 	%rd120, %rd53, %rd119;
-	ld.shared.u32 	%r696, [%rd120];
-	add.s32 	%r1040, %r1034, %r979;
-	cvt.u64.u32 	%rd121, %r1040;
-	add.s64 	%rd122, %rd53, %rd121;
-	ld.shared.u32 	%r700, [%rd122];
+	add.s32 	%r1152, %r1145, %r1058;
+	cvt.u64.u32 	%rd150, %r1152;
+	add.s64 	%rd151, %rd74, %rd150;
+	ld.shared.u32 	%r807, [%rd151];
+	add.s32 	%r1153, %r1147, %r1058;
+	cvt.u64.u32 	%rd152, %r1153;
+	add.s64 	%rd153, %rd74, %rd152;
+	ld.shared.u32 	%r811, [%rd153];
 	// begin inline asm
-	shf.r.wrap.b32 %r694, %r696, %r696, %r208;
+	shf.r.wrap.b32 %r805, %r807, %r807, %r319;
 	// end inline asm
-	and.b32  	%r1041, %r694, 252645135;
+	and.b32  	%r1154, %r805, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r698, %r700, %r700, %r208;
+	shf.r.wrap.b32 %r809, %r811, %r811, %r319;
 	// end inline asm
-	and.b32  	%r1042, %r698, 252645135;
-	add.s32 	%r1043, %r979, 100;
-	cvt.u64.u32 	%rd123, %r1043;
-	add.s64 	%rd124, %rd53, %rd123;
-	ld.shared.u32 	%r704, [%rd124];
+	and.b32  	%r1155, %r809, 252645135;
+	add.s32 	%r1156, %r1057, 1764;
+	cvt.u64.u32 	%rd154, %r1156;
+	add.s64 	%rd155, %rd74, %rd154;
+	ld.shared.u32 	%r815, [%rd155];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r704; mov.b32 %r702, {a, a}; mov.b32 %r703, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r815; mov.b32 %r813, {a, a}; mov.b32 %r814, {b, b};}
 	// end inline asm
-	prmt.b32 	%r706, %r1041, %r977, %r976;
+	prmt.b32 	%r817, %r1154, %r1052, %r1051;
 	// begin inline asm
-	sub.rn.f16x2 %r705, %r706, %r908;
+	sub.rn.f16x2 %r816, %r817, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r708, %r705, %r702, %r703;
+	fma.rn.f16x2 %r819, %r816, %r813, %r814;
 	// end inline asm
-	prmt.b32 	%r713, %r1041, %r977, %r978;
+	prmt.b32 	%r824, %r1154, %r1052, %r1053;
 	// begin inline asm
-	sub.rn.f16x2 %r712, %r713, %r908;
+	sub.rn.f16x2 %r823, %r824, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r715, %r712, %r702, %r703;
+	fma.rn.f16x2 %r826, %r823, %r813, %r814;
 	// end inline asm
-	prmt.b32 	%r720, %r1042, %r977, %r976;
+	prmt.b32 	%r831, %r1155, %r1052, %r1051;
 	// begin inline asm
-	sub.rn.f16x2 %r719, %r720, %r908;
+	sub.rn.f16x2 %r830, %r831, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r722, %r719, %r702, %r703;
+	fma.rn.f16x2 %r833, %r830, %r813, %r814;
 	// end inline asm
-	prmt.b32 	%r727, %r1042, %r977, %r978;
+	prmt.b32 	%r838, %r1155, %r1052, %r1053;
 	// begin inline asm
-	sub.rn.f16x2 %r726, %r727, %r908;
+	sub.rn.f16x2 %r837, %r838, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r729, %r726, %r702, %r703;
+	fma.rn.f16x2 %r840, %r837, %r813, %r814;
 	// end inline asm
+	add.s32 	%r1157, %r1071, 3648;
+	cvt.u64.u32 	%rd156, %r1157;
+	add.s64 	%rd157, %rd74, %rd156;
+	ld.shared.v4.u32 	{%r1158, %r1159, %r1160, %r1161}, [%rd157];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r669,%r708,%r676,%r715}, {%r948,%r949}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r780,%r819,%r787,%r826}, {%r1158,%r1159}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r683,%r722,%r690,%r729}, {%r950,%r951}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r794,%r833,%r801,%r840}, {%r1160,%r1161}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	add.s32 	%r1044, %r968, 124;
-	add.s32 	%r1045, %r1044, %r966;
-	cvt.u64.u32 	%rd125, %r1045;
-	add.s64 	%rd126, %rd53, %rd125;
-	ld.shared.u32 	%r747, [%rd126];
-	or.b32  	%r1046, %r968, 128;
-	add.s32 	%r1047, %r1046, %r966;
-	cvt.u64.u32 	%rd127, %r1047;
-	add.s64 	%rd128, %rd53, %rd127;
-	ld.shared.u32 	%r751, [%rd128];
+	add.s32 	%r1162, %r1043, 124;
+	add.s32 	%r1163, %r1162, %r1041;
+	cvt.u64.u32 	%rd158, %r1163;
+	add.s64 	%rd159, %rd74, %rd158;
+	ld.shared.u32 	%r858, [%rd159];
+	or.b32  	%r1164, %r1043, 128;
+	add.s32 	%r1165, %r1164, %r1041;
+	cvt.u64.u32 	%rd160, %r1165;
+	add.s64 	%rd161, %rd74, %rd160;
+	ld.shared.u32 	%r862, [%rd161];
 	// begin inline asm
-	shf.r.wrap.b32 %r745, %r747, %r747, %r208;
+	shf.r.wrap.b32 %r856, %r858, %r858, %r319;
 	// end inline asm
-	and.b32  	%r1048, %r745, 252645135;
+	and.b32  	%r1166, %r856, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r749, %r751, %r751, %r208;
+	shf.r.wrap.b32 %r860, %r862, %r862, %r319;
 	// end inline asm
-	and.b32  	%r1049, %r749, 252645135;
-	add.s32 	%r1050, %r966, 120;
-	cvt.u64.u32 	%rd129, %r1050;
-	add.s64 	%rd130, %rd53, %rd129;
-	ld.shared.u32 	%r755, [%rd130];
+	and.b32  	%r1167, %r860, 252645135;
+	add.s32 	%r1168, %r1041, 120;
+	cvt.u64.u32 	%rd162, %r1168;
+	add.s64 	%rd163, %rd74, %rd162;
+	ld.shared.u32 	%r866, [%rd163];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r755; mov.b32 %r753, {a, a}; mov.b32 %r754, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r866; mov.b32 %r864, {a, a}; mov.b32 %r865, {b, b};}
 	// end inline asm
-	prmt.b32 	%r757, %r1048, %r977, %r976;
+	prmt.b32 	%r868, %r1166, %r1052, %r1051;
 	// begin inline asm
-	sub.rn.f16x2 %r756, %r757, %r908;
+	sub.rn.f16x2 %r867, %r868, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r759, %r756, %r753, %r754;
+	fma.rn.f16x2 %r870, %r867, %r864, %r865;
 	// end inline asm
-	prmt.b32 	%r764, %r1048, %r977, %r978;
+	prmt.b32 	%r875, %r1166, %r1052, %r1053;
 	// begin inline asm
-	sub.rn.f16x2 %r763, %r764, %r908;
+	sub.rn.f16x2 %r874, %r875, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r766, %r763, %r753, %r754;
+	fma.rn.f16x2 %r877, %r874, %r864, %r865;
 	// end inline asm
-	prmt.b32 	%r771, %r1049, %r977, %r976;
+	prmt.b32 	%r882, %r1167, %r1052, %r1051;
 	// begin inline asm
-	sub.rn.f16x2 %r770, %r771, %r908;
+	sub.rn.f16x2 %r881, %r882, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r773, %r770, %r753, %r754;
+	fma.rn.f16x2 %r884, %r881, %r864, %r865;
 	// end inline asm
-	prmt.b32 	%r778, %r1049, %r977, %r978;
+	prmt.b32 	%r889, %r1167, %r1052, %r1053;
 	// begin inline asm
-	sub.rn.f16x2 %r777, %r778, %r908;
+	sub.rn.f16x2 %r888, %r889, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r780, %r777, %r753, %r754;
+	fma.rn.f16x2 %r891, %r888, %r864, %r865;
 	// end inline asm
-	add.s32 	%r1051, %r1044, %r979;
-	cvt.u64.u32 	%rd131, %r1051;
-	add.s64 	%rd132, %rd53, %rd131;
-	ld.shared.u32 	%r786, [%rd132];
-	add.s32 	%r1052, %r1046, %r979;
-	cvt.u64.u32 	%rd133, %r1052;
-	add.s64 	%rd134, %rd53, %rd133;
-	ld.shared.u32 	%r790, [%rd134];
+	add.s32 	%r1169, %r1162, %r1058;
+	cvt.u64.u32 	%rd164, %r1169;
+	add.s64 	%rd165, %rd74, %rd164;
+	ld.shared.u32 	%r897, [%rd165];
+	add.s32 	%r1170, %r1164, %r1058;
+	cvt.u64.u32 	%rd166, %r1170;
+	add.s64 	%rd167, %rd74, %rd166;
+	ld.shared.u32 	%r901, [%rd167];
 	// begin inline asm
-	shf.r.wrap.b32 %r784, %r786, %r786, %r208;
+	shf.r.wrap.b32 %r895, %r897, %r897, %r319;
 	// end inline asm
-	and.b32  	%r1053, %r784, 252645135;
+	and.b32  	%r1171, %r895, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r788, %r790, %r790, %r208;
+	shf.r.wrap.b32 %r899, %r901, %r901, %r319;
 	// end inline asm
-	and.b32  	%r1054, %r788, 252645135;
-	add.s32 	%r1055, %r979, 120;
-	cvt.u64.u32 	%rd135, %r1055;
-	add.s64 	%rd136, %rd53, %rd135;
-	ld.shared.u32 	%r794, [%rd136];
+	and.b32  	%r1172, %r899, 252645135;
+	add.s32 	%r1173, %r1057, 1784;
+	cvt.u64.u32 	%rd168, %r1173;
+	add.s64 	%rd169, %rd74, %rd168;
+	ld.shared.u32 	%r905, [%rd169];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r794; mov.b32 %r792, {a, a}; mov.b32 %r793, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r905; mov.b32 %r903, {a, a}; mov.b32 %r904, {b, b};}
 	// end inline asm
-	prmt.b32 	%r796, %r1053, %r977, %r976;
+	prmt.b32 	%r907, %r1171, %r1052, %r1051;
 	// begin inline asm
-	sub.rn.f16x2 %r795, %r796, %r908;
+	sub.rn.f16x2 %r906, %r907, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r798, %r795, %r792, %r793;
+	fma.rn.f16x2 %r909, %r906, %r903, %r904;
 	// end inline asm
-	prmt.b32 	%r803, %r1053, %r977, %r978;
+	prmt.b32 	%r914, %r1171, %r1052, %r1053;
 	// begin inline asm
-	sub.rn.f16x2 %r802, %r803, %r908;
+	sub.rn.f16x2 %r913, %r914, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r805, %r802, %r792, %r793;
+	fma.rn.f16x2 %r916, %r913, %r903, %r904;
 	// end inline asm
-	prmt.b32 	%r810, %r1054, %r977, %r976;
+	prmt.b32 	%r921, %r1172, %r1052, %r1051;
 	// begin inline asm
-	sub.rn.f16x2 %r809, %r810, %r908;
+	sub.rn.f16x2 %r920, %r921, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r812, %r809, %r792, %r793;
+	fma.rn.f16x2 %r923, %r920, %r903, %r904;
 	// end inline asm
-	prmt.b32 	%r817, %r1054, %r977, %r978;
+	prmt.b32 	%r928, %r1172, %r1052, %r1053;
 	// begin inline asm
-	sub.rn.f16x2 %r816, %r817, %r908;
+	sub.rn.f16x2 %r927, %r928, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r819, %r816, %r792, %r793;
+	fma.rn.f16x2 %r930, %r927, %r903, %r904;
 	// end inline asm
+	add.s32 	%r1174, %r1071, 3712;
+	cvt.u64.u32 	%rd170, %r1174;
+	add.s64 	%rd171, %rd74, %rd170;
+	ld.shared.v4.u32 	{%r1175, %r1176, %r1177, %r1178}, [%rd171];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r759,%r798,%r766,%r805}, {%r952,%r953}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r870,%r909,%r877,%r916}, {%r1175,%r1176}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r773,%r812,%r780,%r819}, {%r954,%r955}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r884,%r923,%r891,%r930}, {%r1177,%r1178}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	or.b32  	%r1056, %r968, 144;
-	add.s32 	%r1057, %r1056, %r966;
-	cvt.u64.u32 	%rd137, %r1057;
-	add.s64 	%rd138, %rd53, %rd137;
-	ld.shared.u32 	%r837, [%rd138];
-	or.b32  	%r1058, %r968, 148;
-	add.s32 	%r1059, %r1058, %r966;
-	cvt.u64.u32 	%rd139, %r1059;
-	add.s64 	%rd140, %rd53, %rd139;
-	ld.shared.u32 	%r841, [%rd140];
+	or.b32  	%r1179, %r1043, 144;
+	add.s32 	%r1180, %r1179, %r1041;
+	cvt.u64.u32 	%rd172, %r1180;
+	add.s64 	%rd173, %rd74, %rd172;
+	ld.shared.u32 	%r948, [%rd173];
+	or.b32  	%r1181, %r1043, 148;
+	add.s32 	%r1182, %r1181, %r1041;
+	cvt.u64.u32 	%rd174, %r1182;
+	add.s64 	%rd175, %rd74, %rd174;
+	ld.shared.u32 	%r952, [%rd175];
 	// begin inline asm
-	shf.r.wrap.b32 %r835, %r837, %r837, %r208;
+	shf.r.wrap.b32 %r946, %r948, %r948, %r319;
 	// end inline asm
-	and.b32  	%r1060, %r835, 252645135;
+	and.b32  	%r1183, %r946, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r839, %r841, %r841, %r208;
+	shf.r.wrap.b32 %r950, %r952, %r952, %r319;
 	// end inline asm
-	and.b32  	%r1061, %r839, 252645135;
-	add.s32 	%r1062, %r966, 140;
-	cvt.u64.u32 	%rd141, %r1062;
-	add.s64 	%rd142, %rd53, %rd141;
-	ld.shared.u32 	%r845, [%rd142];
+	and.b32  	%r1184, %r950, 252645135;
+	add.s32 	%r1185, %r1041, 140;
+	cvt.u64.u32 	%rd176, %r1185;
+	add.s64 	%rd177, %rd74, %rd176;
+	ld.shared.u32 	%r956, [%rd177];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r845; mov.b32 %r843, {a, a}; mov.b32 %r844, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r956; mov.b32 %r954, {a, a}; mov.b32 %r955, {b, b};}
 	// end inline asm
-	prmt.b32 	%r847, %r1060, %r977, %r976;
+	prmt.b32 	%r958, %r1183, %r1052, %r1051;
 	// begin inline asm
-	sub.rn.f16x2 %r846, %r847, %r908;
+	sub.rn.f16x2 %r957, %r958, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r849, %r846, %r843, %r844;
+	fma.rn.f16x2 %r960, %r957, %r954, %r955;
 	// end inline asm
-	prmt.b32 	%r854, %r1060, %r977, %r978;
+	prmt.b32 	%r965, %r1183, %r1052, %r1053;
 	// begin inline asm
-	sub.rn.f16x2 %r853, %r854, %r908;
+	sub.rn.f16x2 %r964, %r965, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r856, %r853, %r843, %r844;
+	fma.rn.f16x2 %r967, %r964, %r954, %r955;
 	// end inline asm
-	prmt.b32 	%r861, %r1061, %r977, %r976;
+	prmt.b32 	%r972, %r1184, %r1052, %r1051;
 	// begin inline asm
-	sub.rn.f16x2 %r860, %r861, %r908;
+	sub.rn.f16x2 %r971, %r972, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r863, %r860, %r843, %r844;
+	fma.rn.f16x2 %r974, %r971, %r954, %r955;
 	// end inline asm
-	prmt.b32 	%r868, %r1061, %r977, %r978;
+	prmt.b32 	%r979, %r1184, %r1052, %r1053;
 	// begin inline asm
-	sub.rn.f16x2 %r867, %r868, %r908;
+	sub.rn.f16x2 %r978, %r979, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r870, %r867, %r843, %r844;
+	fma.rn.f16x2 %r981, %r978, %r954, %r955;
 	// end inline asm
-	add.s32 	%r1063, %r1056, %r979;
-	cvt.u64.u32 	%rd143, %r1063;
-	add.s64 	%rd144, %rd53, %rd143;
-	ld.shared.u32 	%r876, [%rd144];
-	add.s32 	%r1064, %r1058, %r979;
-	cvt.u64.u32 	%rd145, %r1064;
-	add.s64 	%rd146, %rd53, %rd145;
-	ld.shared.u32 	%r880, [%rd146];
+	add.s32 	%r1186, %r1179, %r1058;
+	cvt.u64.u32 	%rd178, %r1186;
+	add.s64 	%rd179, %rd74, %rd178;
+	ld.shared.u32 	%r987, [%rd179];
+	add.s32 	%r1187, %r1181, %r1058;
+	cvt.u64.u32 	%rd180, %r1187;
+	add.s64 	%rd181, %rd74, %rd180;
+	ld.shared.u32 	%r991, [%rd181];
 	// begin inline asm
-	shf.r.wrap.b32 %r874, %r876, %r876, %r208;
+	shf.r.wrap.b32 %r985, %r987, %r987, %r319;
 	// end inline asm
-	and.b32  	%r1065, %r874, 252645135;
+	and.b32  	%r1188, %r985, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r878, %r880, %r880, %r208;
+	shf.r.wrap.b32 %r989, %r991, %r991, %r319;
 	// end inline asm
-	and.b32  	%r1066, %r878, 252645135;
-	add.s32 	%r1067, %r979, 140;
-	cvt.u64.u32 	%rd147, %r1067;
-	add.s64 	%rd148, %rd53, %rd147;
-	ld.shared.u32 	%r884, [%rd148];
+	and.b32  	%r1189, %r989, 252645135;
+	add.s32 	%r1190, %r1057, 1804;
+	cvt.u64.u32 	%rd182, %r1190;
+	add.s64 	%rd183, %rd74, %rd182;
+	ld.shared.u32 	%r995, [%rd183];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r884; mov.b32 %r882, {a, a}; mov.b32 %r883, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r995; mov.b32 %r993, {a, a}; mov.b32 %r994, {b, b};}
 	// end inline asm
-	prmt.b32 	%r886, %r1065, %r977, %r976;
+	prmt.b32 	%r997, %r1188, %r1052, %r1051;
 	// begin inline asm
-	sub.rn.f16x2 %r885, %r886, %r908;
+	sub.rn.f16x2 %r996, %r997, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r888, %r885, %r882, %r883;
+	fma.rn.f16x2 %r999, %r996, %r993, %r994;
 	// end inline asm
-	prmt.b32 	%r893, %r1065, %r977, %r978;
+	prmt.b32 	%r1004, %r1188, %r1052, %r1053;
 	// begin inline asm
-	sub.rn.f16x2 %r892, %r893, %r908;
+	sub.rn.f16x2 %r1003, %r1004, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r895, %r892, %r882, %r883;
+	fma.rn.f16x2 %r1006, %r1003, %r993, %r994;
 	// end inline asm
-	prmt.b32 	%r900, %r1066, %r977, %r976;
+	prmt.b32 	%r1011, %r1189, %r1052, %r1051;
 	// begin inline asm
-	sub.rn.f16x2 %r899, %r900, %r908;
+	sub.rn.f16x2 %r1010, %r1011, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r902, %r899, %r882, %r883;
+	fma.rn.f16x2 %r1013, %r1010, %r993, %r994;
 	// end inline asm
-	prmt.b32 	%r907, %r1066, %r977, %r978;
+	prmt.b32 	%r1018, %r1189, %r1052, %r1053;
 	// begin inline asm
-	sub.rn.f16x2 %r906, %r907, %r908;
+	sub.rn.f16x2 %r1017, %r1018, %r1019;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r909, %r906, %r882, %r883;
+	fma.rn.f16x2 %r1020, %r1017, %r993, %r994;
 	// end inline asm
+	add.s32 	%r1191, %r1071, 3776;
+	cvt.u64.u32 	%rd184, %r1191;
+	add.s64 	%rd185, %rd74, %rd184;
+	ld.shared.v4.u32 	{%r1192, %r1193, %r1194, %r1195}, [%rd185];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r849,%r888,%r856,%r895}, {%r956,%r957}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r960,%r999,%r967,%r1006}, {%r1192,%r1193}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r863,%r902,%r870,%r909}, {%r958,%r959}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r974,%r1013,%r981,%r1020}, {%r1194,%r1195}, {%f287,%f286,%f285,%f284};
 	// end inline asm
 	bar.warp.sync 	-1;
-	shr.u32 	%r1069, %r141, 4;
-	and.b32  	%r1070, %r1069, 268435454;
-	add.s32 	%r36, %r1151, %r1070;
-	setp.le.s32 	%p14, %r26, %r36;
-	@%p14 bra 	$L__BB0_17;
+	shr.u32 	%r1197, %r176, 4;
+	and.b32  	%r1198, %r1197, 268435454;
+	add.s32 	%r60, %r1319, %r1198;
+	setp.le.s32 	%p43, %r27, %r60;
+	@%p43 bra 	$L__BB0_35;
 
-	mad.lo.s32 	%r1083, %r36, -160, %r29;
-	min.s32 	%r1084, %r1083, 160;
-	shl.b32 	%r1086, %r5, 4;
-	and.b32  	%r1087, %r1086, 48;
-	mad.lo.s32 	%r1088, %r36, 160, %r1087;
-	sub.s32 	%r1089, %r1088, %r30;
-	cvt.s64.s32 	%rd155, %r1089;
-	add.s64 	%rd156, %rd9, %rd155;
-	sub.s32 	%r1090, %r30, %r1087;
-	add.s32 	%r1091, %r1090, %r1084;
-	cvt.u32.u64 	%r1092, %rd53;
-	add.s32 	%r1093, %r1087, %r1092;
-	mad.lo.s32 	%r1096, %r8, 208, %r1093;
-	add.s32 	%r1071, %r1096, %r35;
-	min.s32 	%r1097, %r1091, 16;
-	max.s32 	%r1072, %r1097, 0;
-	add.s64 	%rd149, %rd14, %rd156;
+	mad.lo.s32 	%r1211, %r60, -160, %r29;
+	min.s32 	%r1212, %r1211, 160;
+	mad.lo.s32 	%r1216, %r60, 160, %r1064;
+	sub.s32 	%r1217, %r1216, %r30;
+	cvt.s64.s32 	%rd192, %r1217;
+	add.s64 	%rd193, %rd9, %rd192;
+	sub.s32 	%r1218, %r30, %r1064;
+	add.s32 	%r1219, %r1218, %r1212;
+	cvt.u32.u64 	%r1220, %rd74;
+	add.s32 	%r1221, %r1064, %r1220;
+	add.s32 	%r1225, %r1221, %r1039;
+	add.s32 	%r1199, %r1225, %r1320;
+	min.s32 	%r1226, %r1219, 16;
+	max.s32 	%r1200, %r1226, 0;
+	add.s64 	%rd186, %rd13, %rd193;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1071], [%rd149], 16, %r1072;
+	cp.async.cg.shared.global [%r1199], [%rd186], 16, %r1200;
 	// end inline asm
-	add.s32 	%r1098, %r1091, -64;
-	min.s32 	%r1099, %r1098, 16;
-	max.s32 	%r1074, %r1099, 0;
-	add.s32 	%r1073, %r1071, 64;
-	add.s64 	%rd150, %rd149, 64;
+	add.s32 	%r1227, %r1219, -64;
+	min.s32 	%r1228, %r1227, 16;
+	max.s32 	%r1202, %r1228, 0;
+	add.s32 	%r1201, %r1199, 64;
+	add.s64 	%rd187, %rd186, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1073], [%rd150], 16, %r1074;
+	cp.async.cg.shared.global [%r1201], [%rd187], 16, %r1202;
 	// end inline asm
-	add.s32 	%r1100, %r1091, -128;
-	min.s32 	%r1101, %r1100, 16;
-	max.s32 	%r1076, %r1101, 0;
-	add.s32 	%r1075, %r1071, 128;
-	add.s64 	%rd151, %rd149, 128;
+	add.s32 	%r1229, %r1219, -128;
+	min.s32 	%r1230, %r1229, 16;
+	max.s32 	%r1204, %r1230, 0;
+	add.s32 	%r1203, %r1199, 128;
+	add.s64 	%rd188, %rd186, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1075], [%rd151], 16, %r1076;
+	cp.async.cg.shared.global [%r1203], [%rd188], 16, %r1204;
 	// end inline asm
-	sub.s32 	%r1102, %r1088, %r31;
-	cvt.s64.s32 	%rd158, %r1102;
-	sub.s32 	%r1103, %r31, %r1087;
-	add.s32 	%r1104, %r1103, %r1084;
-	add.s32 	%r1077, %r1071, 1664;
-	min.s32 	%r1105, %r1104, 16;
-	max.s32 	%r1078, %r1105, 0;
-	add.s64 	%rd152, %rd15, %rd158;
+	sub.s32 	%r1233, %r1216, %r1055;
+	cvt.s64.s32 	%rd195, %r1233;
+	sub.s32 	%r1234, %r1055, %r1064;
+	add.s32 	%r1235, %r1234, %r1212;
+	add.s32 	%r1236, %r1064, %r1039;
+	add.s32 	%r1237, %r1236, %r1220;
+	add.s32 	%r1238, %r1237, %r1320;
+	add.s32 	%r1205, %r1238, 1664;
+	min.s32 	%r1239, %r1235, 16;
+	max.s32 	%r1206, %r1239, 0;
+	add.s64 	%rd189, %rd196, %rd195;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1077], [%rd152], 16, %r1078;
+	cp.async.cg.shared.global [%r1205], [%rd189], 16, %r1206;
 	// end inline asm
-	add.s32 	%r1106, %r1104, -64;
-	min.s32 	%r1107, %r1106, 16;
-	max.s32 	%r1080, %r1107, 0;
-	add.s32 	%r1079, %r1071, 1728;
-	add.s64 	%rd153, %rd152, 64;
+	add.s32 	%r1240, %r1235, -64;
+	min.s32 	%r1241, %r1240, 16;
+	max.s32 	%r1208, %r1241, 0;
+	add.s32 	%r1207, %r1238, 1728;
+	add.s64 	%rd190, %rd189, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1079], [%rd153], 16, %r1080;
+	cp.async.cg.shared.global [%r1207], [%rd190], 16, %r1208;
 	// end inline asm
-	add.s32 	%r1108, %r1104, -128;
-	min.s32 	%r1109, %r1108, 16;
-	max.s32 	%r1082, %r1109, 0;
-	add.s32 	%r1081, %r1071, 1792;
-	add.s64 	%rd154, %rd152, 128;
+	add.s32 	%r1242, %r1235, -128;
+	min.s32 	%r1243, %r1242, 16;
+	max.s32 	%r1210, %r1243, 0;
+	add.s32 	%r1209, %r1238, 1792;
+	add.s64 	%rd191, %rd189, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1081], [%rd154], 16, %r1082;
+	cp.async.cg.shared.global [%r1209], [%rd191], 16, %r1210;
 	// end inline asm
+	@%p35 bra 	$L__BB0_35;
 
-$L__BB0_17:
+	mov.u32 	%r1321, 0;
+
+$L__BB0_34:
+	.pragma "nounroll";
+	shr.u32 	%r1304, %r176, 4;
+	and.b32  	%r1248, %r1304, 16777214;
+	add.s32 	%r1249, %r1319, %r1248;
+	shl.b32 	%r1250, %r1249, 8;
+	or.b32  	%r1254, %r1250, %r44;
+	mad.lo.s32 	%r1255, %r1321, %r98, %r1254;
+	add.s32 	%r1259, %r43, %r1220;
+	add.s32 	%r1260, %r1259, %r1320;
+	add.s32 	%r1261, %r1260, 3328;
+	mad.lo.s32 	%r1245, %r1321, 576, %r1261;
+	mul.wide.u32 	%rd199, %r1255, 2;
+	add.s64 	%rd197, %rd24, %rd199;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1245], [%rd197], 16;
+	// end inline asm
+	add.s32 	%r1321, %r1321, 1;
+	setp.lt.s32 	%p45, %r1321, %r99;
+	@%p45 bra 	$L__BB0_34;
+
+$L__BB0_35:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r1151, %r1151, %r142;
-	xor.b32  	%r1150, %r1150, 1;
-	setp.lt.s32 	%p15, %r1151, %r26;
-	@%p15 bra 	$L__BB0_15;
+	add.s32 	%r1319, %r1319, %r177;
+	shl.b32 	%r1268, %r125, 2;
+	add.s32 	%r1269, %r1268, %r124;
+	sub.s32 	%r1320, %r1269, %r1320;
+	setp.lt.s32 	%p46, %r1319, %r27;
+	@%p46 bra 	$L__BB0_31;
 
-$L__BB0_18:
-	mov.u32 	%r1141, %tid.x;
-	shr.u32 	%r1140, %r1141, 5;
-	mul.lo.s32 	%r1114, %r1140, 6656;
-	shl.b32 	%r1115, %r1141, 4;
-	and.b32  	%r39, %r1115, 496;
-	or.b32  	%r1116, %r1114, %r39;
-	cvt.u64.u32 	%rd159, %r1116;
-	mov.u64 	%rd160, shared;
-	add.s64 	%rd161, %rd160, %rd159;
+$L__BB0_36:
+	shr.u32 	%r1300, %r5, 5;
+	shl.b32 	%r1273, %r1300, 1;
+	mad.lo.s32 	%r1275, %r124, %r1273, %r43;
+	cvt.u64.u32 	%rd200, %r1275;
+	mov.u64 	%rd201, shared;
+	add.s64 	%rd202, %rd201, %rd200;
 	add.f32 	%f197, %f288, %f284;
 	add.f32 	%f198, %f289, %f285;
 	add.f32 	%f199, %f290, %f286;
 	add.f32 	%f200, %f291, %f287;
-	st.shared.v4.f32 	[%rd161], {%f200, %f199, %f198, %f197};
+	st.shared.v4.f32 	[%rd202], {%f200, %f199, %f198, %f197};
 	bar.sync 	0;
-	setp.ne.s32 	%p16, %r1140, 0;
-	@%p16 bra 	$L__BB0_36;
+	setp.ne.s32 	%p47, %r1300, 0;
+	@%p47 bra 	$L__BB0_54;
 
-	setp.eq.s32 	%p17, %r142, 0;
+	setp.eq.s32 	%p48, %r177, 0;
 	mov.f32 	%f316, 0f00000000;
 	mov.f32 	%f317, %f316;
 	mov.f32 	%f318, %f316;
 	mov.f32 	%f319, %f316;
-	@%p17 bra 	$L__BB0_26;
+	@%p48 bra 	$L__BB0_44;
 
-	add.s32 	%r1122, %r142, -1;
-	and.b32  	%r1156, %r142, 3;
-	setp.lt.u32 	%p18, %r1122, 3;
+	add.s32 	%r1301, %r177, -1;
+	mad.lo.s32 	%r66, %r99, 1152, 6656;
+	and.b32  	%r1326, %r177, 3;
+	setp.lt.u32 	%p49, %r1301, 3;
 	mov.f32 	%f319, 0f00000000;
-	mov.u32 	%r1154, 0;
+	mov.u32 	%r1324, 0;
 	mov.f32 	%f318, %f319;
 	mov.f32 	%f317, %f319;
 	mov.f32 	%f316, %f319;
-	@%p18 bra 	$L__BB0_23;
+	@%p49 bra 	$L__BB0_41;
 
-	sub.s32 	%r1153, %r142, %r1156;
+	sub.s32 	%r1323, %r177, %r1326;
 
-$L__BB0_22:
-	mul.lo.s32 	%r1126, %r1154, 6656;
-	or.b32  	%r1127, %r1126, %r39;
-	cvt.u64.u32 	%rd162, %r1127;
-	add.s64 	%rd164, %rd160, %rd162;
-	ld.shared.v4.f32 	{%f214, %f215, %f216, %f217}, [%rd164];
+$L__BB0_40:
+	.pragma "nounroll";
+	mad.lo.s32 	%r1285, %r66, %r1324, %r43;
+	cvt.u64.u32 	%rd203, %r1285;
+	add.s64 	%rd205, %rd201, %rd203;
+	ld.shared.v4.f32 	{%f214, %f215, %f216, %f217}, [%rd205];
 	add.f32 	%f222, %f316, %f214;
 	add.f32 	%f223, %f317, %f215;
 	add.f32 	%f224, %f318, %f216;
 	add.f32 	%f225, %f319, %f217;
-	add.s32 	%r1128, %r1127, 6656;
-	cvt.u64.u32 	%rd165, %r1128;
-	add.s64 	%rd166, %rd160, %rd165;
-	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd166];
+	add.s32 	%r1286, %r1285, %r66;
+	cvt.u64.u32 	%rd206, %r1286;
+	add.s64 	%rd207, %rd201, %rd206;
+	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd207];
 	add.f32 	%f234, %f222, %f226;
 	add.f32 	%f235, %f223, %f227;
 	add.f32 	%f236, %f224, %f228;
 	add.f32 	%f237, %f225, %f229;
-	add.s32 	%r1129, %r1127, 13312;
-	cvt.u64.u32 	%rd167, %r1129;
-	add.s64 	%rd168, %rd160, %rd167;
-	ld.shared.v4.f32 	{%f238, %f239, %f240, %f241}, [%rd168];
+	add.s32 	%r1287, %r1286, %r66;
+	cvt.u64.u32 	%rd208, %r1287;
+	add.s64 	%rd209, %rd201, %rd208;
+	ld.shared.v4.f32 	{%f238, %f239, %f240, %f241}, [%rd209];
 	add.f32 	%f246, %f234, %f238;
 	add.f32 	%f247, %f235, %f239;
 	add.f32 	%f248, %f236, %f240;
 	add.f32 	%f249, %f237, %f241;
-	add.s32 	%r1130, %r1127, 19968;
-	cvt.u64.u32 	%rd169, %r1130;
-	add.s64 	%rd170, %rd160, %rd169;
-	ld.shared.v4.f32 	{%f250, %f251, %f252, %f253}, [%rd170];
+	add.s32 	%r1288, %r1287, %r66;
+	cvt.u64.u32 	%rd210, %r1288;
+	add.s64 	%rd211, %rd201, %rd210;
+	ld.shared.v4.f32 	{%f250, %f251, %f252, %f253}, [%rd211];
 	add.f32 	%f316, %f246, %f250;
 	add.f32 	%f317, %f247, %f251;
 	add.f32 	%f318, %f248, %f252;
 	add.f32 	%f319, %f249, %f253;
-	add.s32 	%r1154, %r1154, 4;
-	add.s32 	%r1153, %r1153, -4;
-	setp.ne.s32 	%p19, %r1153, 0;
-	@%p19 bra 	$L__BB0_22;
+	add.s32 	%r1324, %r1324, 4;
+	add.s32 	%r1323, %r1323, -4;
+	setp.ne.s32 	%p50, %r1323, 0;
+	@%p50 bra 	$L__BB0_40;
 
-$L__BB0_23:
-	setp.eq.s32 	%p20, %r1156, 0;
-	@%p20 bra 	$L__BB0_26;
+$L__BB0_41:
+	setp.eq.s32 	%p51, %r1326, 0;
+	@%p51 bra 	$L__BB0_44;
 
-	mul.lo.s32 	%r1131, %r1154, 6656;
-	or.b32  	%r1155, %r39, %r1131;
+	mad.lo.s32 	%r1325, %r1324, %r66, %r43;
 
-$L__BB0_25:
+$L__BB0_43:
 	.pragma "nounroll";
-	cvt.u64.u32 	%rd171, %r1155;
-	add.s64 	%rd173, %rd160, %rd171;
-	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd173];
+	cvt.u64.u32 	%rd212, %r1325;
+	add.s64 	%rd214, %rd201, %rd212;
+	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd214];
 	add.f32 	%f316, %f316, %f258;
 	add.f32 	%f317, %f317, %f259;
 	add.f32 	%f318, %f318, %f260;
 	add.f32 	%f319, %f319, %f261;
-	add.s32 	%r1155, %r1155, 6656;
-	add.s32 	%r1156, %r1156, -1;
-	setp.ne.s32 	%p21, %r1156, 0;
-	@%p21 bra 	$L__BB0_25;
+	add.s32 	%r1325, %r1325, %r66;
+	add.s32 	%r1326, %r1326, -1;
+	setp.ne.s32 	%p52, %r1326, 0;
+	@%p52 bra 	$L__BB0_43;
 
-$L__BB0_26:
-	shl.b32 	%r1133, %r5, 1;
-	and.b32  	%r53, %r1133, 6;
-	setp.le.s32 	%p22, %r71, %r53;
-	setp.lt.s32 	%p23, %r24, 1;
-	or.pred  	%p24, %p22, %p23;
-	@%p24 bra 	$L__BB0_31;
+$L__BB0_44:
+	shl.b32 	%r1293, %r5, 1;
+	and.b32  	%r80, %r1293, 6;
+	setp.le.s32 	%p53, %r99, %r80;
+	setp.lt.s32 	%p54, %r24, 1;
+	or.pred  	%p55, %p53, %p54;
+	@%p55 bra 	$L__BB0_49;
 
-	setp.eq.s32 	%p34, %r73, 0;
-	mov.u32 	%r1142, %ctaid.z;
-	mad.lo.s32 	%r1135, %r71, %r1142, %r53;
-	mad.lo.s32 	%r54, %r1135, %r72, %r23;
-	@%p34 bra 	$L__BB0_29;
+	setp.eq.s32 	%p65, %r101, 0;
+	mov.u32 	%r1302, %ctaid.z;
+	mad.lo.s32 	%r1295, %r99, %r1302, %r80;
+	mad.lo.s32 	%r81, %r1295, %r100, %r23;
+	@%p65 bra 	$L__BB0_47;
 
-	setp.eq.s32 	%p26, %r73, 1;
+	setp.eq.s32 	%p57, %r101, 1;
 	mul.f32 	%f269, %f316, 0f3D922278;
 	fma.rn.f32 	%f270, %f316, %f269, 0f3FCC422A;
 	mul.f32 	%f271, %f316, %f270;
-	selp.f32 	%f272, %f316, %f271, %p26;
+	selp.f32 	%f272, %f316, %f271, %p57;
 	mul.f32 	%f267, %f272, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f266, %f267;
@@ -1556,40 +1749,40 @@ $L__BB0_26:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs1, %f268;
 	// end inline asm
-	mul.wide.u32 	%rd174, %r54, 2;
-	add.s64 	%rd175, %rd3, %rd174;
-	st.global.u16 	[%rd175], %rs1;
-	bra.uni 	$L__BB0_31;
+	mul.wide.u32 	%rd215, %r81, 2;
+	add.s64 	%rd216, %rd3, %rd215;
+	st.global.u16 	[%rd216], %rs1;
+	bra.uni 	$L__BB0_49;
 
-$L__BB0_29:
-	mul.wide.u32 	%rd176, %r54, 4;
-	add.s64 	%rd177, %rd3, %rd176;
-	st.global.f32 	[%rd177], %f316;
-	setp.lt.s32 	%p27, %r24, 9;
-	@%p27 bra 	$L__BB0_31;
+$L__BB0_47:
+	mul.wide.u32 	%rd217, %r81, 4;
+	add.s64 	%rd218, %rd3, %rd217;
+	st.global.f32 	[%rd218], %f316;
+	setp.lt.s32 	%p58, %r24, 9;
+	@%p58 bra 	$L__BB0_49;
 
-	add.s32 	%r1136, %r54, 8;
-	mul.wide.u32 	%rd178, %r1136, 4;
-	add.s64 	%rd179, %rd3, %rd178;
-	st.global.f32 	[%rd179], %f318;
+	add.s32 	%r1296, %r81, 8;
+	mul.wide.u32 	%rd219, %r1296, 4;
+	add.s64 	%rd220, %rd3, %rd219;
+	st.global.f32 	[%rd220], %f318;
 
-$L__BB0_31:
-	add.s32 	%r55, %r53, 1;
-	setp.le.s32 	%p29, %r71, %r55;
-	or.pred  	%p30, %p29, %p23;
-	@%p30 bra 	$L__BB0_36;
+$L__BB0_49:
+	add.s32 	%r82, %r80, 1;
+	setp.le.s32 	%p60, %r99, %r82;
+	or.pred  	%p61, %p60, %p54;
+	@%p61 bra 	$L__BB0_54;
 
-	setp.eq.s32 	%p35, %r73, 0;
-	mov.u32 	%r1143, %ctaid.z;
-	mad.lo.s32 	%r1138, %r71, %r1143, %r55;
-	mad.lo.s32 	%r56, %r1138, %r72, %r23;
-	@%p35 bra 	$L__BB0_34;
+	setp.eq.s32 	%p66, %r101, 0;
+	mov.u32 	%r1303, %ctaid.z;
+	mad.lo.s32 	%r1298, %r99, %r1303, %r82;
+	mad.lo.s32 	%r83, %r1298, %r100, %r23;
+	@%p66 bra 	$L__BB0_52;
 
-	setp.eq.s32 	%p32, %r73, 1;
+	setp.eq.s32 	%p63, %r101, 1;
 	mul.f32 	%f278, %f317, 0f3D922278;
 	fma.rn.f32 	%f279, %f317, %f278, 0f3FCC422A;
 	mul.f32 	%f280, %f317, %f279;
-	selp.f32 	%f281, %f317, %f280, %p32;
+	selp.f32 	%f281, %f317, %f280, %p63;
 	mul.f32 	%f276, %f281, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f275, %f276;
@@ -1600,24 +1793,24 @@ $L__BB0_31:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs2, %f277;
 	// end inline asm
-	mul.wide.u32 	%rd180, %r56, 2;
-	add.s64 	%rd181, %rd3, %rd180;
-	st.global.u16 	[%rd181], %rs2;
-	bra.uni 	$L__BB0_36;
+	mul.wide.u32 	%rd221, %r83, 2;
+	add.s64 	%rd222, %rd3, %rd221;
+	st.global.u16 	[%rd222], %rs2;
+	bra.uni 	$L__BB0_54;
 
-$L__BB0_34:
-	mul.wide.u32 	%rd182, %r56, 4;
-	add.s64 	%rd183, %rd3, %rd182;
-	st.global.f32 	[%rd183], %f317;
-	setp.lt.s32 	%p33, %r24, 9;
-	@%p33 bra 	$L__BB0_36;
+$L__BB0_52:
+	mul.wide.u32 	%rd223, %r83, 4;
+	add.s64 	%rd224, %rd3, %rd223;
+	st.global.f32 	[%rd224], %f317;
+	setp.lt.s32 	%p64, %r24, 9;
+	@%p64 bra 	$L__BB0_54;
 
-	add.s32 	%r1139, %r56, 8;
-	mul.wide.u32 	%rd184, %r1139, 4;
-	add.s64 	%rd185, %rd3, %rd184;
-	st.global.f32 	[%rd185], %f319;
+	add.s32 	%r1299, %r83, 8;
+	mul.wide.u32 	%rd225, %r1299, 4;
+	add.s64 	%rd226, %rd3, %rd225;
+	st.global.f32 	[%rd226], %f319;
 
-$L__BB0_36:
+$L__BB0_54:
 	ret;
 
 }
@@ -7644,6 +7837,7 @@ export const productQ41Module = {
   kernels: {
     "product8": { symbol: "product8", parameters: [
       {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
+      {"cpp":"u32 ahead","type":"u32"},
     ] },
     "product32": { symbol: "product32", parameters: [
       {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},

@@ -124,277 +124,435 @@ const sm_80: string = `.version 8.0
 .extern .shared .align 128 .b8 shared[];
 
 .visible .entry product8(
-	.param .align 8 .b8 product8_param_0[72]
+	.param .align 8 .b8 product8_param_0[72],
+	.param .u32 product8_param_1
 )
 .maxntid 256, 1, 1
-.minnctapersm 3
+.minnctapersm 4
 {
-	.reg .pred 	%p<48>;
+	.reg .pred 	%p<82>;
 	.reg .b16 	%rs<9>;
 	.reg .f32 	%f<320>;
-	.reg .b32 	%r<1533>;
-	.reg .b64 	%rd<128>;
+	.reg .b32 	%r<1708>;
+	.reg .b64 	%rd<173>;
 
 
-	ld.param.v2.u32 	{%r1525, %r69}, [product8_param_0+24];
-	ld.param.v2.u32 	{%r70, %r71}, [product8_param_0+32];
-	ld.param.v2.u32 	{%r72, %r73}, [product8_param_0+48];
-	ld.param.v2.u32 	{%r74, %r75}, [product8_param_0+64];
-	ld.param.u64 	%rd27, [product8_param_0+56];
-	ld.param.u64 	%rd26, [product8_param_0+40];
-	ld.param.u64 	%rd25, [product8_param_0+16];
-	ld.param.u64 	%rd24, [product8_param_0+8];
-	ld.param.u64 	%rd126, [product8_param_0];
-	cvta.to.global.u64 	%rd3, %rd27;
+	ld.param.v2.u32 	{%r1695, %r98}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r99, %r100}, [product8_param_0+32];
+	ld.param.v2.u32 	{%r101, %r102}, [product8_param_0+48];
+	ld.param.v2.u32 	{%r103, %r104}, [product8_param_0+64];
+	ld.param.u32 	%r95, [product8_param_1];
+	ld.param.u64 	%rd33, [product8_param_0+56];
+	ld.param.u64 	%rd32, [product8_param_0+40];
+	ld.param.u64 	%rd31, [product8_param_0+16];
+	ld.param.u64 	%rd30, [product8_param_0+8];
+	ld.param.u64 	%rd171, [product8_param_0];
+	cvta.to.global.u64 	%rd3, %rd33;
 	// begin inline asm
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
-	mov.u32 	%r4, %tid.x;
-	shr.u32 	%r5, %r4, 5;
-	mov.u32 	%r1524, %ctaid.x;
-	and.b32  	%r76, %r4, 28;
-	shr.u32 	%r7, %r76, 2;
-	setp.ne.s32 	%p1, %r75, 0;
-	mov.u32 	%r1523, 0;
-	setp.eq.s32 	%p2, %r69, 0;
-	or.pred  	%p3, %p1, %p2;
-	mov.u32 	%r1520, %r1523;
-	@%p3 bra 	$L__BB0_2;
+	mov.u32 	%r7, %tid.x;
+	mov.u32 	%r1690, %ctaid.x;
+	setp.ne.s32 	%p3, %r104, 0;
+	mov.u32 	%r1689, 0;
+	setp.eq.s32 	%p4, %r98, 0;
+	or.pred  	%p5, %p3, %p4;
+	mov.u64 	%rd168, %rd171;
+	mov.u32 	%r1686, %r1689;
+	mov.u32 	%r1691, %r1695;
+	@%p5 bra 	$L__BB0_2;
 
-	add.s32 	%r77, %r1525, 15;
-	shr.s32 	%r78, %r77, 4;
-	setp.lt.s32 	%p4, %r1524, %r78;
-	selp.b64 	%rd126, %rd126, %rd24, %p4;
-	selp.b32 	%r1520, 0, %r1525, %p4;
-	selp.b32 	%r79, 0, %r78, %p4;
-	sub.s32 	%r1524, %r1524, %r79;
-	selp.b32 	%r1525, %r1525, %r69, %p4;
+	add.s32 	%r105, %r1695, 15;
+	shr.s32 	%r106, %r105, 4;
+	setp.lt.s32 	%p6, %r1690, %r106;
+	selp.b64 	%rd168, %rd171, %rd30, %p6;
+	selp.b32 	%r1686, 0, %r1695, %p6;
+	selp.b32 	%r107, 0, %r106, %p6;
+	sub.s32 	%r1690, %r1690, %r107;
+	selp.b32 	%r1691, %r1695, %r98, %p6;
 
 $L__BB0_2:
-	setp.eq.s32 	%p5, %r1520, 0;
-	@%p5 bra 	$L__BB0_6;
+	setp.eq.s32 	%p7, %r1686, 0;
+	@%p7 bra 	$L__BB0_6;
 
-	setp.eq.s32 	%p7, %r70, 0;
-	or.pred  	%p8, %p1, %p7;
-	mov.u32 	%r1523, %r1520;
-	@%p8 bra 	$L__BB0_6;
+	setp.eq.s32 	%p9, %r99, 0;
+	or.pred  	%p10, %p3, %p9;
+	mov.u32 	%r1689, %r1686;
+	@%p10 bra 	$L__BB0_6;
 
-	add.s32 	%r81, %r1525, 15;
-	shr.s32 	%r15, %r81, 4;
-	setp.lt.s32 	%p9, %r1524, %r15;
-	mov.u32 	%r1523, %r1520;
-	@%p9 bra 	$L__BB0_6;
+	add.s32 	%r109, %r1691, 15;
+	shr.s32 	%r16, %r109, 4;
+	setp.lt.s32 	%p11, %r1690, %r16;
+	mov.u32 	%r1689, %r1686;
+	@%p11 bra 	$L__BB0_6;
 
-	sub.s32 	%r1524, %r1524, %r15;
-	add.s32 	%r1523, %r1525, %r1520;
-	mov.u64 	%rd126, %rd25;
-	mov.u32 	%r1525, %r70;
+	sub.s32 	%r1690, %r1690, %r16;
+	add.s32 	%r1689, %r1691, %r1686;
+	mov.u64 	%rd168, %rd31;
+	mov.u32 	%r1691, %r99;
 
 $L__BB0_6:
-	setp.eq.s32 	%p10, %r75, 0;
-	selp.b32 	%r82, 16, 8, %p10;
-	mul.lo.s32 	%r83, %r1524, %r82;
-	or.b32  	%r22, %r83, %r7;
-	shr.u32 	%r84, %r71, 8;
-	mul.lo.s32 	%r85, %r84, 144;
-	add.s32 	%r86, %r1525, -1;
-	min.s32 	%r87, %r22, %r86;
-	cvt.u64.u32 	%rd8, %r85;
-	mul.wide.u32 	%rd9, %r87, %r85;
-	@%p10 bra 	$L__BB0_8;
+	setp.eq.s32 	%p12, %r104, 0;
+	selp.b32 	%r110, 16, 8, %p12;
+	mul.lo.s32 	%r111, %r1690, %r110;
+	and.b32  	%r112, %r7, 28;
+	shr.u32 	%r113, %r112, 2;
+	or.b32  	%r22, %r111, %r113;
+	shr.u32 	%r114, %r100, 8;
+	mul.lo.s32 	%r115, %r114, 144;
+	add.s32 	%r116, %r1691, -1;
+	min.s32 	%r117, %r22, %r116;
+	cvt.u64.u32 	%rd8, %r115;
+	mul.wide.u32 	%rd9, %r117, %r115;
+	@%p12 bra 	$L__BB0_8;
 
-	add.s64 	%rd127, %rd24, %rd9;
+	add.s64 	%rd169, %rd30, %rd9;
 	bra.uni 	$L__BB0_9;
 
 $L__BB0_8:
-	add.s32 	%r88, %r22, 8;
-	min.s32 	%r90, %r88, %r86;
-	cvt.u64.u32 	%rd28, %r90;
-	mul.lo.s64 	%rd29, %rd28, %rd8;
-	add.s64 	%rd127, %rd126, %rd29;
+	add.s32 	%r118, %r22, 8;
+	min.s32 	%r120, %r118, %r116;
+	cvt.u64.u32 	%rd34, %r120;
+	mul.lo.s64 	%rd35, %rd34, %rd8;
+	add.s64 	%rd169, %rd168, %rd35;
 
 $L__BB0_9:
-	add.s64 	%rd13, %rd126, %rd9;
-	add.s32 	%r23, %r22, %r1523;
-	sub.s32 	%r24, %r1525, %r22;
-	add.s32 	%r91, %r71, 255;
-	shr.u32 	%r92, %r91, 8;
-	mov.u32 	%r93, %ctaid.z;
-	mul.lo.s32 	%r94, %r92, %r93;
-	mov.u32 	%r95, %nctaid.z;
-	div.u32 	%r96, %r94, %r95;
-	add.s32 	%r1527, %r96, %r5;
-	add.s32 	%r97, %r94, %r92;
-	div.u32 	%r26, %r97, %r95;
-	setp.le.s32 	%p11, %r26, %r1527;
-	@%p11 bra 	$L__BB0_14;
+	shr.u32 	%r121, %r7, 5;
+	add.s32 	%r23, %r22, %r1689;
+	sub.s32 	%r24, %r1691, %r22;
+	add.s32 	%r122, %r100, 255;
+	shr.u32 	%r123, %r122, 8;
+	mov.u32 	%r124, %ctaid.z;
+	mul.lo.s32 	%r125, %r123, %r124;
+	mov.u32 	%r126, %nctaid.z;
+	div.u32 	%r127, %r125, %r126;
+	add.s32 	%r1698, %r127, %r121;
+	add.s32 	%r128, %r125, %r123;
+	div.u32 	%r26, %r128, %r126;
+	add.s64 	%rd36, %rd168, %rd9;
+	cvt.u32.u64 	%r27, %rd36;
+	cvta.to.global.u64 	%rd13, %rd168;
+	setp.le.s32 	%p13, %r26, %r1698;
+	@%p13 bra 	$L__BB0_14;
 
-	cvt.u32.u64 	%r100, %rd13;
-	mul.lo.s32 	%r101, %r1527, 144;
-	mov.u32 	%r102, 144;
-	add.s32 	%r103, %r101, %r100;
-	and.b32  	%r104, %r103, 31;
-	shl.b32 	%r105, %r4, 4;
-	and.b32  	%r106, %r105, 48;
-	sub.s32 	%r107, %r102, %r106;
-	add.s32 	%r27, %r107, %r104;
-	add.s32 	%r108, %r101, %r106;
-	sub.s32 	%r109, %r108, %r104;
-	cvt.s64.s32 	%rd32, %r109;
-	mul.lo.s32 	%r110, %r5, 5120;
-	or.b32  	%r111, %r106, %r110;
-	mad.lo.s32 	%r112, %r7, 160, %r111;
-	add.s64 	%rd33, %rd9, %rd32;
-	mov.u64 	%rd34, shared;
-	cvt.u32.u64 	%r113, %rd34;
-	add.s32 	%r98, %r112, %r113;
-	cvta.to.global.u64 	%rd35, %rd126;
-	add.s64 	%rd30, %rd35, %rd33;
+	mul.lo.s32 	%r131, %r1698, 144;
+	mov.u32 	%r132, 144;
+	add.s32 	%r133, %r131, %r27;
+	and.b32  	%r134, %r133, 31;
+	shl.b32 	%r136, %r7, 4;
+	and.b32  	%r137, %r136, 48;
+	sub.s32 	%r138, %r132, %r137;
+	add.s32 	%r28, %r138, %r134;
+	add.s32 	%r139, %r131, %r137;
+	sub.s32 	%r140, %r139, %r134;
+	cvt.s64.s32 	%rd39, %r140;
+	mad.lo.s32 	%r143, %r113, 160, %r137;
+	mad.lo.s32 	%r144, %r102, 576, 2560;
+	shr.u32 	%r145, %r7, 4;
+	and.b32  	%r146, %r145, 268435454;
+	mad.lo.s32 	%r147, %r144, %r146, %r143;
+	add.s64 	%rd40, %rd9, %rd39;
+	mov.u64 	%rd41, shared;
+	cvt.u32.u64 	%r148, %rd41;
+	add.s32 	%r129, %r147, %r148;
+	add.s64 	%rd37, %rd13, %rd40;
 	// begin inline asm
-	cp.async.cg.shared.global [%r98], [%rd30], 16;
+	cp.async.cg.shared.global [%r129], [%rd37], 16;
 	// end inline asm
-	add.s32 	%r99, %r98, 64;
-	add.s64 	%rd31, %rd30, 64;
+	add.s32 	%r130, %r129, 64;
+	add.s64 	%rd38, %rd37, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r99], [%rd31], 16;
+	cp.async.cg.shared.global [%r130], [%rd38], 16;
 	// end inline asm
-	or.b32  	%r114, %r106, 128;
-	setp.gt.u32 	%p12, %r114, 159;
-	@%p12 bra 	$L__BB0_12;
+	or.b32  	%r149, %r137, 128;
+	setp.gt.u32 	%p14, %r149, 159;
+	@%p14 bra 	$L__BB0_12;
 
-	setp.gt.u32 	%p13, %r27, 128;
-	selp.u16 	%rs1, 1, 0, %p13;
-	mul.wide.u16 	%r116, %rs1, 16;
-	add.s32 	%r115, %r98, 128;
-	add.s64 	%rd36, %rd30, 128;
+	setp.gt.u32 	%p15, %r28, 128;
+	selp.u16 	%rs1, 1, 0, %p15;
+	mul.wide.u16 	%r151, %rs1, 16;
+	add.s32 	%r150, %r129, 128;
+	add.s64 	%rd42, %rd37, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r115], [%rd36], 16, %r116;
+	cp.async.cg.shared.global [%r150], [%rd42], 16, %r151;
 	// end inline asm
 
 $L__BB0_12:
-	cvt.u32.u64 	%r134, %rd127;
-	add.s32 	%r137, %r101, %r134;
-	and.b32  	%r138, %r137, 31;
-	add.s32 	%r28, %r107, %r138;
-	sub.s32 	%r141, %r108, %r138;
-	cvt.s64.s32 	%rd40, %r141;
-	add.s32 	%r29, %r112, 1280;
-	add.s32 	%r128, %r29, %r113;
-	cvta.to.global.u64 	%rd42, %rd127;
-	add.s64 	%rd38, %rd42, %rd40;
+	cvt.u32.u64 	%r170, %rd169;
+	add.s32 	%r173, %r131, %r170;
+	and.b32  	%r174, %r173, 31;
+	add.s32 	%r29, %r138, %r174;
+	sub.s32 	%r177, %r139, %r174;
+	cvt.s64.s32 	%rd46, %r177;
+	add.s32 	%r184, %r143, 1280;
+	mad.lo.s32 	%r30, %r144, %r146, %r184;
+	add.s32 	%r164, %r30, %r148;
+	cvta.to.global.u64 	%rd48, %rd169;
+	add.s64 	%rd44, %rd48, %rd46;
 	// begin inline asm
-	cp.async.cg.shared.global [%r128], [%rd38], 16;
+	cp.async.cg.shared.global [%r164], [%rd44], 16;
 	// end inline asm
-	add.s32 	%r129, %r128, 64;
-	add.s64 	%rd39, %rd38, 64;
+	add.s32 	%r165, %r164, 64;
+	add.s64 	%rd45, %rd44, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r129], [%rd39], 16;
+	cp.async.cg.shared.global [%r165], [%rd45], 16;
 	// end inline asm
-	@%p12 bra 	$L__BB0_14;
+	@%p14 bra 	$L__BB0_14;
 
-	setp.gt.u32 	%p15, %r28, 128;
-	selp.u16 	%rs2, 1, 0, %p15;
-	mul.wide.u16 	%r150, %rs2, 16;
-	add.s64 	%rd43, %rd38, 128;
-	add.s32 	%r149, %r128, 128;
+	setp.gt.u32 	%p17, %r29, 128;
+	selp.u16 	%rs2, 1, 0, %p17;
+	mul.wide.u16 	%r187, %rs2, 16;
+	add.s64 	%rd49, %rd44, 128;
+	add.s32 	%r186, %r164, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r149], [%rd43], 16, %r150;
+	cp.async.cg.shared.global [%r186], [%rd49], 16, %r187;
 	// end inline asm
 
 $L__BB0_14:
-	// begin inline asm
-	cp.async.commit_group;
-	// end inline asm
-	mov.u32 	%r153, %ntid.x;
-	shr.u32 	%r154, %r153, 5;
-	add.s32 	%r30, %r1527, %r154;
-	setp.gt.s32 	%p16, %r26, %r30;
-	@%p16 bra 	$L__BB0_15;
-	bra.uni 	$L__BB0_19;
+	mov.u32 	%r190, %ntid.x;
+	shr.u32 	%r191, %r190, 5;
+	add.s32 	%r31, %r191, %r1698;
+	setp.le.s32 	%p18, %r26, %r31;
+	@%p18 bra 	$L__BB0_19;
 
-$L__BB0_15:
-	mul.lo.s32 	%r159, %r5, 5120;
-	shl.b32 	%r160, %r4, 4;
-	and.b32  	%r161, %r160, 48;
-	or.b32  	%r162, %r159, %r161;
-	cvt.u32.u64 	%r165, %rd13;
-	mul.lo.s32 	%r166, %r30, 144;
-	mov.u32 	%r167, 144;
-	add.s32 	%r168, %r166, %r165;
-	and.b32  	%r169, %r168, 31;
-	sub.s32 	%r170, %r167, %r161;
-	add.s32 	%r31, %r170, %r169;
-	add.s32 	%r171, %r166, %r161;
-	sub.s32 	%r172, %r171, %r169;
-	cvt.s64.s32 	%rd47, %r172;
-	add.s32 	%r173, %r162, 2560;
-	mad.lo.s32 	%r174, %r7, 160, %r173;
-	add.s64 	%rd48, %rd9, %rd47;
-	mov.u64 	%rd49, shared;
-	cvt.u32.u64 	%r175, %rd49;
-	add.s32 	%r155, %r174, %r175;
-	cvta.to.global.u64 	%rd50, %rd126;
-	add.s64 	%rd45, %rd50, %rd48;
+	mad.lo.s32 	%r194, %r102, 576, 2560;
+	mul.lo.s32 	%r195, %r31, 144;
+	mov.u32 	%r196, 144;
+	add.s32 	%r197, %r195, %r27;
+	and.b32  	%r198, %r197, 31;
+	shl.b32 	%r200, %r7, 4;
+	and.b32  	%r201, %r200, 48;
+	sub.s32 	%r202, %r196, %r201;
+	add.s32 	%r32, %r202, %r198;
+	add.s32 	%r203, %r195, %r201;
+	sub.s32 	%r204, %r203, %r198;
+	cvt.s64.s32 	%rd53, %r204;
+	mad.lo.s32 	%r207, %r113, 160, %r201;
+	shr.u32 	%r208, %r7, 4;
+	and.b32  	%r209, %r208, 268435454;
+	mad.lo.s32 	%r210, %r194, %r209, %r194;
+	add.s32 	%r211, %r207, %r210;
+	add.s64 	%rd54, %rd9, %rd53;
+	mov.u64 	%rd55, shared;
+	cvt.u32.u64 	%r212, %rd55;
+	add.s32 	%r192, %r211, %r212;
+	add.s64 	%rd51, %rd13, %rd54;
 	// begin inline asm
-	cp.async.cg.shared.global [%r155], [%rd45], 16;
+	cp.async.cg.shared.global [%r192], [%rd51], 16;
 	// end inline asm
-	add.s32 	%r156, %r155, 64;
-	add.s64 	%rd46, %rd45, 64;
+	add.s32 	%r193, %r192, 64;
+	add.s64 	%rd52, %rd51, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r156], [%rd46], 16;
+	cp.async.cg.shared.global [%r193], [%rd52], 16;
 	// end inline asm
-	or.b32  	%r176, %r161, 128;
-	setp.gt.u32 	%p17, %r176, 159;
-	@%p17 bra 	$L__BB0_17;
+	or.b32  	%r213, %r201, 128;
+	setp.gt.u32 	%p19, %r213, 159;
+	@%p19 bra 	$L__BB0_17;
 
-	setp.gt.u32 	%p18, %r31, 128;
-	selp.u16 	%rs3, 1, 0, %p18;
-	mul.wide.u16 	%r178, %rs3, 16;
-	add.s32 	%r177, %r155, 128;
-	add.s64 	%rd51, %rd45, 128;
+	setp.gt.u32 	%p20, %r32, 128;
+	selp.u16 	%rs3, 1, 0, %p20;
+	mul.wide.u16 	%r215, %rs3, 16;
+	add.s32 	%r214, %r192, 128;
+	add.s64 	%rd56, %rd51, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r177], [%rd51], 16, %r178;
+	cp.async.cg.shared.global [%r214], [%rd56], 16, %r215;
 	// end inline asm
 
 $L__BB0_17:
-	cvt.u32.u64 	%r197, %rd127;
-	add.s32 	%r203, %r166, %r197;
-	and.b32  	%r204, %r203, 31;
-	add.s32 	%r32, %r170, %r204;
-	sub.s32 	%r207, %r171, %r204;
-	cvt.s64.s32 	%rd55, %r207;
-	mad.lo.s32 	%r210, %r7, 160, %r161;
-	add.s32 	%r211, %r210, 1280;
-	mad.lo.s32 	%r213, %r5, 5120, %r211;
-	add.s32 	%r33, %r213, 2560;
-	add.s32 	%r191, %r33, %r175;
-	cvta.to.global.u64 	%rd57, %rd127;
-	add.s64 	%rd53, %rd57, %rd55;
+	cvt.u32.u64 	%r235, %rd169;
+	add.s32 	%r236, %r195, %r235;
+	and.b32  	%r237, %r236, 31;
+	sub.s32 	%r239, %r203, %r237;
+	cvt.s64.s32 	%rd60, %r239;
+	add.s32 	%r229, %r192, 1280;
+	cvta.to.global.u64 	%rd62, %rd169;
+	add.s64 	%rd58, %rd62, %rd60;
 	// begin inline asm
-	cp.async.cg.shared.global [%r191], [%rd53], 16;
+	cp.async.cg.shared.global [%r229], [%rd58], 16;
 	// end inline asm
-	add.s32 	%r192, %r191, 64;
-	add.s64 	%rd54, %rd53, 64;
+	add.s32 	%r230, %r192, 1344;
+	add.s64 	%rd59, %rd58, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r192], [%rd54], 16;
+	cp.async.cg.shared.global [%r230], [%rd59], 16;
 	// end inline asm
-	@%p17 bra 	$L__BB0_19;
+	@%p19 bra 	$L__BB0_19;
 
-	setp.gt.u32 	%p20, %r32, 128;
-	selp.u16 	%rs4, 1, 0, %p20;
-	mul.wide.u16 	%r216, %rs4, 16;
-	add.s64 	%rd58, %rd53, 128;
-	add.s32 	%r215, %r191, 128;
+	mov.u32 	%r255, 144;
+	sub.s32 	%r256, %r255, %r201;
+	add.s32 	%r260, %r256, %r237;
+	setp.gt.u32 	%p22, %r260, 128;
+	selp.u16 	%rs4, 1, 0, %p22;
+	mul.wide.u16 	%r251, %rs4, 16;
+	add.s32 	%r250, %r192, 1408;
+	add.s64 	%rd63, %rd58, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r215], [%rd58], 16, %r216;
+	cp.async.cg.shared.global [%r250], [%rd63], 16, %r251;
 	// end inline asm
 
 $L__BB0_19:
+	mov.u32 	%r273, %nctaid.x;
+	mov.u32 	%r275, %ctaid.x;
+	mad.lo.s32 	%r276, %r124, %r273, %r275;
+	add.s32 	%r277, %r276, %r95;
+	add.s32 	%r280, %r191, -1;
+	setp.ne.s32 	%p23, %r121, %r280;
+	shr.u32 	%r283, %r7, 1;
+	and.b32  	%r284, %r283, 1;
+	setp.eq.b32 	%p24, %r284, 1;
+	or.pred  	%p25, %p24, %p23;
+	mul.lo.s32 	%r286, %r126, %r273;
+	setp.ge.u32 	%p26, %r277, %r286;
+	or.pred  	%p27, %p25, %p26;
+	@%p27 bra 	$L__BB0_29;
+
+	rem.u32 	%r1694, %r277, %r273;
+	mov.pred 	%p81, -1;
+	@%p5 bra 	$L__BB0_22;
+
+	add.s32 	%r292, %r1695, 15;
+	shr.s32 	%r293, %r292, 4;
+	setp.lt.s32 	%p32, %r1694, %r293;
+	selp.b64 	%rd171, %rd171, %rd30, %p32;
+	selp.b32 	%r294, 0, %r293, %p32;
+	sub.s32 	%r1694, %r1694, %r294;
+	selp.b32 	%r36, %r1695, %r98, %p32;
+	setp.eq.s32 	%p33, %r1695, 0;
+	or.pred  	%p81, %p33, %p32;
+	mov.u32 	%r1695, %r36;
+
+$L__BB0_22:
+	setp.eq.s32 	%p34, %r99, 0;
+	or.pred  	%p36, %p3, %p34;
+	or.pred  	%p37, %p36, %p81;
+	@%p37 bra 	$L__BB0_24;
+
+	add.s32 	%r295, %r1695, 15;
+	shr.s32 	%r296, %r295, 4;
+	setp.lt.s32 	%p38, %r1694, %r296;
+	selp.b64 	%rd171, %rd171, %rd31, %p38;
+	selp.b32 	%r297, 0, %r296, %p38;
+	sub.s32 	%r1694, %r1694, %r297;
+	selp.b32 	%r1695, %r1695, %r99, %p38;
+
+$L__BB0_24:
+	mul.lo.s32 	%r299, %r1694, %r110;
+	or.b32  	%r43, %r299, %r113;
+	add.s32 	%r44, %r1695, -1;
+	min.s32 	%r303, %r43, %r44;
+	mul.wide.u32 	%rd21, %r303, %r115;
+	@%p12 bra 	$L__BB0_26;
+
+	add.s64 	%rd172, %rd30, %rd21;
+	bra.uni 	$L__BB0_27;
+
+$L__BB0_26:
+	add.s32 	%r306, %r43, 8;
+	min.s32 	%r307, %r306, %r44;
+	mul.wide.u32 	%rd68, %r307, %r115;
+	add.s64 	%rd172, %rd171, %rd68;
+
+$L__BB0_27:
+	div.u32 	%r315, %r277, %r273;
+	mul.lo.s32 	%r318, %r315, %r123;
+	div.u32 	%r320, %r318, %r126;
+	add.s32 	%r321, %r318, %r123;
+	div.u32 	%r322, %r321, %r126;
+	and.b32  	%r324, %r7, 1;
+	setp.eq.b32 	%p40, %r324, 1;
+	add.s64 	%rd69, %rd171, %rd21;
+	selp.b64 	%rd70, %rd172, %rd69, %p40;
+	cvta.to.global.u64 	%rd71, %rd70;
+	mul.lo.s32 	%r325, %r320, 144;
+	cvt.s64.s32 	%rd72, %r325;
+	add.s64 	%rd73, %rd72, %rd71;
+	and.b64  	%rd25, %rd73, -16;
+	mul.lo.s32 	%r326, %r322, 144;
+	shr.s32 	%r327, %r100, 31;
+	shr.u32 	%r328, %r327, 24;
+	add.s32 	%r329, %r100, %r328;
+	shr.s32 	%r330, %r329, 8;
+	mul.lo.s32 	%r331, %r330, 144;
+	min.s32 	%r332, %r326, %r331;
+	cvt.s64.s32 	%rd74, %r332;
+	add.s64 	%rd75, %rd74, %rd71;
+	and.b64  	%rd26, %rd75, -16;
+	setp.le.u64 	%p41, %rd26, %rd25;
+	@%p41 bra 	$L__BB0_29;
+
+	sub.s64 	%rd77, %rd26, %rd25;
+	cvt.u32.u64 	%r333, %rd77;
+	// begin inline asm
+	// sm_90: cp.async.bulk.prefetch.L2.global [%rd25], %r333;
+	// end inline asm
+
+$L__BB0_29:
+	bar.warp.sync 	-1;
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+	shl.b32 	%r335, %r7, 4;
+	and.b32  	%r336, %r335, 496;
+	shl.b32 	%r337, %r7, 3;
+	and.b32  	%r45, %r337, 248;
+	mov.u64 	%rd78, shared;
+	cvt.u32.u64 	%r338, %rd78;
+	add.s32 	%r339, %r336, %r338;
+	add.s32 	%r340, %r339, 2560;
+	mad.lo.s32 	%r341, %r102, 576, 2560;
+	shr.u32 	%r342, %r7, 4;
+	and.b32  	%r343, %r342, 268435454;
+	mad.lo.s32 	%r46, %r341, %r343, %r340;
+	cvta.to.global.u64 	%rd27, %rd32;
+	setp.lt.s32 	%p43, %r102, 1;
+	or.pred  	%p44, %p13, %p43;
+	@%p44 bra 	$L__BB0_32;
+
+	shl.b32 	%r345, %r1698, 8;
+	or.b32  	%r47, %r345, %r45;
+	mov.u32 	%r1696, 0;
+
+$L__BB0_31:
+	.pragma "nounroll";
+	mad.lo.s32 	%r347, %r1696, %r101, %r47;
+	mad.lo.s32 	%r346, %r1696, 576, %r46;
+	mul.wide.u32 	%rd80, %r347, 2;
+	add.s64 	%rd79, %rd27, %rd80;
+	// begin inline asm
+	cp.async.cg.shared.global [%r346], [%rd79], 16;
+	// end inline asm
+	add.s32 	%r1696, %r1696, 1;
+	setp.lt.s32 	%p45, %r1696, %r102;
+	@%p45 bra 	$L__BB0_31;
+
+$L__BB0_32:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
+	or.pred  	%p48, %p18, %p43;
+	@%p48 bra 	$L__BB0_35;
+
+	shl.b32 	%r355, %r31, 8;
+	or.b32  	%r50, %r355, %r45;
+	mad.lo.s32 	%r356, %r102, 576, %r46;
+	add.s32 	%r51, %r356, 2560;
+	mov.u32 	%r1697, 0;
+
+$L__BB0_34:
+	.pragma "nounroll";
+	mad.lo.s32 	%r358, %r1697, %r101, %r50;
+	mad.lo.s32 	%r357, %r1697, 576, %r51;
+	mul.wide.u32 	%rd82, %r358, 2;
+	add.s64 	%rd81, %rd27, %rd82;
 	// begin inline asm
-	// sm_90: griddepcontrol.wait;
+	cp.async.cg.shared.global [%r357], [%rd81], 16;
+	// end inline asm
+	add.s32 	%r1697, %r1697, 1;
+	setp.lt.s32 	%p49, %r1697, %r102;
+	@%p49 bra 	$L__BB0_34;
+
+$L__BB0_35:
+	// begin inline asm
+	cp.async.commit_group;
 	// end inline asm
 	mov.f32 	%f291, 0f00000000;
 	mov.f32 	%f290, %f291;
@@ -404,1246 +562,1276 @@ $L__BB0_19:
 	mov.f32 	%f286, %f291;
 	mov.f32 	%f285, %f291;
 	mov.f32 	%f284, %f291;
-	@%p11 bra 	$L__BB0_27;
+	@%p13 bra 	$L__BB0_46;
 
-	and.b32  	%r221, %r4, 31;
-	shr.u32 	%r222, %r221, 2;
-	add.s32 	%r223, %r73, -1;
-	cvt.u32.u64 	%r35, %rd13;
-	cvta.to.global.u64 	%rd18, %rd126;
-	cvt.u32.u64 	%r36, %rd127;
-	cvta.to.global.u64 	%rd19, %rd127;
-	cvta.to.global.u64 	%rd60, %rd26;
-	min.s32 	%r224, %r222, %r223;
-	mul.lo.s32 	%r225, %r224, %r72;
-	mul.wide.s32 	%rd61, %r225, 2;
-	add.s64 	%rd20, %rd60, %rd61;
-	mov.u32 	%r219, 0;
-	mov.u32 	%r1526, %r219;
+	mul.lo.s32 	%r362, %r121, %r341;
+	shl.b32 	%r1699, %r362, 1;
 
-$L__BB0_21:
+$L__BB0_37:
 	.pragma "nounroll";
-	and.b32  	%r1043, %r4, 3;
-	bfi.b32 	%r1044, %r1527, %r1043, 5, 27;
-	mul.wide.s32 	%rd62, %r1044, 16;
-	add.s64 	%rd63, %rd20, %rd62;
-	ld.global.v4.u32 	{%r1045, %r1046, %r1047, %r1048}, [%rd63];
-	ld.global.v4.u32 	{%r1049, %r1050, %r1051, %r1052}, [%rd63+64];
-	ld.global.v4.u32 	{%r1053, %r1054, %r1055, %r1056}, [%rd63+128];
-	ld.global.v4.u32 	{%r1057, %r1058, %r1059, %r1060}, [%rd63+192];
-	ld.global.v4.u32 	{%r1061, %r1062, %r1063, %r1064}, [%rd63+256];
-	ld.global.v4.u32 	{%r1065, %r1066, %r1067, %r1068}, [%rd63+320];
-	ld.global.v4.u32 	{%r1069, %r1070, %r1071, %r1072}, [%rd63+384];
-	ld.global.v4.u32 	{%r1073, %r1074, %r1075, %r1076}, [%rd63+448];
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.warp.sync 	-1;
-	shr.u32 	%r1077, %r4, 4;
-	and.b32  	%r1078, %r1077, 268435454;
-	add.s32 	%r1079, %r1526, %r1078;
-	mul.lo.s32 	%r1082, %r7, 160;
-	mad.lo.s32 	%r1083, %r1079, 2560, %r1082;
-	mul.lo.s32 	%r1084, %r1527, 144;
-	add.s32 	%r1085, %r1084, %r35;
-	and.b32  	%r1086, %r1085, 31;
-	or.b32  	%r1087, %r1083, %r1086;
-	shl.b32 	%r1088, %r4, 3;
-	and.b32  	%r1089, %r1088, 24;
-	add.s32 	%r1090, %r1087, %r1089;
-	add.s32 	%r1091, %r1090, 16;
-	cvt.u64.u32 	%rd64, %r1091;
-	mov.u64 	%rd65, shared;
-	add.s64 	%rd66, %rd65, %rd64;
-	ld.shared.v2.u32 	{%r1092, %r1093}, [%rd66];
+	mad.lo.s32 	%r1182, %r113, 160, %r1699;
+	mul.lo.s32 	%r1183, %r1698, 144;
+	add.s32 	%r1184, %r1183, %r27;
+	and.b32  	%r1185, %r1184, 31;
+	add.s32 	%r1186, %r1182, %r1185;
+	and.b32  	%r1188, %r337, 24;
+	add.s32 	%r1189, %r1186, %r1188;
+	add.s32 	%r1190, %r1189, 16;
+	cvt.u64.u32 	%rd83, %r1190;
+	add.s64 	%rd85, %rd78, %rd83;
+	ld.shared.v2.u32 	{%r1191, %r1192}, [%rd85];
+	mov.u32 	%r1027, 0;
 	// begin inline asm
-	shf.r.wrap.b32 %r226, %r1092, %r1092, %r219;
+	shf.r.wrap.b32 %r363, %r1191, %r1191, %r1027;
 	// end inline asm
-	and.b32  	%r1094, %r226, 252645135;
+	and.b32  	%r1193, %r363, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r230, %r1093, %r1093, %r219;
+	shf.r.wrap.b32 %r367, %r1192, %r1192, %r1027;
 	// end inline asm
-	and.b32  	%r1095, %r230, 252645135;
-	cvt.u64.u32 	%rd67, %r1087;
-	add.s64 	%rd68, %rd65, %rd67;
-	ld.shared.v4.u32 	{%r1096, %r1097, %r1098, %r1099}, [%rd68];
-	and.b32  	%r1103, %r1097, 1061109567;
-	and.b32  	%r1104, %r1098, 1061109567;
-	mov.u32 	%r1105, 20800;
-	prmt.b32 	%r1106, %r1103, %r1104, %r1105;
-	xor.b32  	%r238, %r1096, -2147483648;
-	mov.u32 	%r1107, 16704;
-	mov.u32 	%r1108, 1684300900;
-	prmt.b32 	%r235, %r1106, %r1108, %r1107;
-	mov.u32 	%r1025, 1677747200;
+	and.b32  	%r1194, %r367, 252645135;
+	cvt.u64.u32 	%rd86, %r1186;
+	add.s64 	%rd87, %rd78, %rd86;
+	ld.shared.v4.u32 	{%r1195, %r1196, %r1197, %r1198}, [%rd87];
+	and.b32  	%r1202, %r1196, 1061109567;
+	and.b32  	%r1203, %r1197, 1061109567;
+	mov.u32 	%r1204, 20800;
+	prmt.b32 	%r1205, %r1202, %r1203, %r1204;
+	xor.b32  	%r375, %r1195, -2147483648;
+	mov.u32 	%r1206, 16704;
+	mov.u32 	%r1207, 1684300900;
+	prmt.b32 	%r372, %r1205, %r1207, %r1206;
+	mov.u32 	%r1162, 1677747200;
 	// begin inline asm
-	sub.rn.f16x2 %r234, %r235, %r1025;
+	sub.rn.f16x2 %r371, %r372, %r1162;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r237, %r238, %r234;
+	mul.rn.f16x2 %r374, %r375, %r371;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r237; mov.b32 %r240, {a, a}; mov.b32 %r241, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r374; mov.b32 %r377, {a, a}; mov.b32 %r378, {b, b};}
 	// end inline asm
-	prmt.b32 	%r244, %r1094, %r1108, %r1107;
+	prmt.b32 	%r381, %r1193, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r243, %r244, %r1025;
+	sub.rn.f16x2 %r380, %r381, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r246, %r243, %r240, %r241;
+	fma.rn.f16x2 %r383, %r380, %r377, %r378;
 	// end inline asm
-	mov.u32 	%r1109, 17218;
-	prmt.b32 	%r251, %r1094, %r1108, %r1109;
+	mov.u32 	%r1208, 17218;
+	prmt.b32 	%r388, %r1193, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r250, %r251, %r1025;
+	sub.rn.f16x2 %r387, %r388, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r253, %r250, %r240, %r241;
+	fma.rn.f16x2 %r390, %r387, %r377, %r378;
 	// end inline asm
-	prmt.b32 	%r258, %r1095, %r1108, %r1107;
+	prmt.b32 	%r395, %r1194, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r257, %r258, %r1025;
+	sub.rn.f16x2 %r394, %r395, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r260, %r257, %r240, %r241;
+	fma.rn.f16x2 %r397, %r394, %r377, %r378;
 	// end inline asm
-	prmt.b32 	%r265, %r1095, %r1108, %r1109;
+	prmt.b32 	%r402, %r1194, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r264, %r265, %r1025;
+	sub.rn.f16x2 %r401, %r402, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r267, %r264, %r240, %r241;
+	fma.rn.f16x2 %r404, %r401, %r377, %r378;
 	// end inline asm
-	add.s32 	%r1110, %r1084, %r36;
-	and.b32  	%r1111, %r1110, 31;
-	or.b32  	%r1112, %r1083, %r1111;
-	add.s32 	%r1113, %r1112, 1280;
-	add.s32 	%r1114, %r1113, %r1089;
-	add.s32 	%r1115, %r1114, 16;
-	cvt.u64.u32 	%rd69, %r1115;
-	add.s64 	%rd70, %rd65, %rd69;
-	ld.shared.v2.u32 	{%r1116, %r1117}, [%rd70];
+	cvt.u32.u64 	%r1209, %rd169;
+	add.s32 	%r1210, %r1183, %r1209;
+	and.b32  	%r1211, %r1210, 31;
+	add.s32 	%r1212, %r1182, %r1211;
+	add.s32 	%r1213, %r1212, 1280;
+	add.s32 	%r1214, %r1213, %r1188;
+	add.s32 	%r1215, %r1214, 16;
+	cvt.u64.u32 	%rd88, %r1215;
+	add.s64 	%rd89, %rd78, %rd88;
+	ld.shared.v2.u32 	{%r1216, %r1217}, [%rd89];
 	// begin inline asm
-	shf.r.wrap.b32 %r271, %r1116, %r1116, %r219;
+	shf.r.wrap.b32 %r408, %r1216, %r1216, %r1027;
 	// end inline asm
-	and.b32  	%r1118, %r271, 252645135;
+	and.b32  	%r1218, %r408, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r275, %r1117, %r1117, %r219;
+	shf.r.wrap.b32 %r412, %r1217, %r1217, %r1027;
 	// end inline asm
-	and.b32  	%r1119, %r275, 252645135;
-	cvt.u64.u32 	%rd71, %r1113;
-	add.s64 	%rd72, %rd65, %rd71;
-	ld.shared.v4.u32 	{%r1120, %r1121, %r1122, %r1123}, [%rd72];
-	and.b32  	%r1127, %r1121, 1061109567;
-	and.b32  	%r1128, %r1122, 1061109567;
-	prmt.b32 	%r1129, %r1127, %r1128, %r1105;
-	xor.b32  	%r283, %r1120, -2147483648;
-	prmt.b32 	%r280, %r1129, %r1108, %r1107;
+	and.b32  	%r1219, %r412, 252645135;
+	cvt.u64.u32 	%rd90, %r1213;
+	add.s64 	%rd91, %rd78, %rd90;
+	ld.shared.v4.u32 	{%r1220, %r1221, %r1222, %r1223}, [%rd91];
+	and.b32  	%r1227, %r1221, 1061109567;
+	and.b32  	%r1228, %r1222, 1061109567;
+	prmt.b32 	%r1229, %r1227, %r1228, %r1204;
+	xor.b32  	%r420, %r1220, -2147483648;
+	prmt.b32 	%r417, %r1229, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r279, %r280, %r1025;
+	sub.rn.f16x2 %r416, %r417, %r1162;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r282, %r283, %r279;
+	mul.rn.f16x2 %r419, %r420, %r416;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r282; mov.b32 %r285, {a, a}; mov.b32 %r286, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r419; mov.b32 %r422, {a, a}; mov.b32 %r423, {b, b};}
 	// end inline asm
-	prmt.b32 	%r289, %r1118, %r1108, %r1107;
+	prmt.b32 	%r426, %r1218, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r288, %r289, %r1025;
+	sub.rn.f16x2 %r425, %r426, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r291, %r288, %r285, %r286;
+	fma.rn.f16x2 %r428, %r425, %r422, %r423;
 	// end inline asm
-	prmt.b32 	%r296, %r1118, %r1108, %r1109;
+	prmt.b32 	%r433, %r1218, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r295, %r296, %r1025;
+	sub.rn.f16x2 %r432, %r433, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r298, %r295, %r285, %r286;
+	fma.rn.f16x2 %r435, %r432, %r422, %r423;
 	// end inline asm
-	prmt.b32 	%r303, %r1119, %r1108, %r1107;
+	prmt.b32 	%r440, %r1219, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r302, %r303, %r1025;
+	sub.rn.f16x2 %r439, %r440, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r305, %r302, %r285, %r286;
+	fma.rn.f16x2 %r442, %r439, %r422, %r423;
 	// end inline asm
-	prmt.b32 	%r310, %r1119, %r1108, %r1109;
+	prmt.b32 	%r447, %r1219, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r309, %r310, %r1025;
+	sub.rn.f16x2 %r446, %r447, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r312, %r309, %r285, %r286;
+	fma.rn.f16x2 %r449, %r446, %r422, %r423;
 	// end inline asm
+	and.b32  	%r1231, %r335, 48;
+	mov.u32 	%r1129, 4;
+	and.b32  	%r1232, %r7, 31;
+	shr.u32 	%r1233, %r1232, 2;
+	add.s32 	%r1234, %r102, -1;
+	min.s32 	%r1235, %r1233, %r1234;
+	mul.lo.s32 	%r1236, %r1235, 576;
+	or.b32  	%r1237, %r1231, %r1236;
+	add.s32 	%r1238, %r1237, %r1699;
+	add.s32 	%r1239, %r1238, 2560;
+	cvt.u64.u32 	%rd92, %r1239;
+	add.s64 	%rd93, %rd78, %rd92;
+	ld.shared.v4.u32 	{%r1240, %r1241, %r1242, %r1243}, [%rd93];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r246,%r291,%r253,%r298}, {%r1045,%r1046}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r383,%r428,%r390,%r435}, {%r1240,%r1241}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r260,%r305,%r267,%r312}, {%r1047,%r1048}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r397,%r442,%r404,%r449}, {%r1242,%r1243}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	ld.shared.v2.u32 	{%r1130, %r1131}, [%rd66];
-	mov.u32 	%r992, 4;
+	ld.shared.v2.u32 	{%r1244, %r1245}, [%rd85];
 	// begin inline asm
-	shf.r.wrap.b32 %r328, %r1130, %r1130, %r992;
+	shf.r.wrap.b32 %r465, %r1244, %r1244, %r1129;
 	// end inline asm
-	and.b32  	%r1132, %r328, 252645135;
+	and.b32  	%r1246, %r465, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r332, %r1131, %r1131, %r992;
+	shf.r.wrap.b32 %r469, %r1245, %r1245, %r1129;
 	// end inline asm
-	and.b32  	%r1133, %r332, 252645135;
-	ld.shared.v4.u32 	{%r1134, %r1135, %r1136, %r1137}, [%rd68];
-	and.b32  	%r1141, %r1135, 1061109567;
-	and.b32  	%r1142, %r1136, 1061109567;
-	prmt.b32 	%r1143, %r1141, %r1142, %r1105;
-	xor.b32  	%r340, %r1134, -2147483648;
-	prmt.b32 	%r337, %r1143, %r1108, %r1109;
+	and.b32  	%r1247, %r469, 252645135;
+	ld.shared.v4.u32 	{%r1248, %r1249, %r1250, %r1251}, [%rd87];
+	and.b32  	%r1255, %r1249, 1061109567;
+	and.b32  	%r1256, %r1250, 1061109567;
+	prmt.b32 	%r1257, %r1255, %r1256, %r1204;
+	xor.b32  	%r477, %r1248, -2147483648;
+	prmt.b32 	%r474, %r1257, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r336, %r337, %r1025;
+	sub.rn.f16x2 %r473, %r474, %r1162;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r339, %r340, %r336;
+	mul.rn.f16x2 %r476, %r477, %r473;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r339; mov.b32 %r342, {a, a}; mov.b32 %r343, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r476; mov.b32 %r479, {a, a}; mov.b32 %r480, {b, b};}
 	// end inline asm
-	prmt.b32 	%r346, %r1132, %r1108, %r1107;
+	prmt.b32 	%r483, %r1246, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r345, %r346, %r1025;
+	sub.rn.f16x2 %r482, %r483, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r348, %r345, %r342, %r343;
+	fma.rn.f16x2 %r485, %r482, %r479, %r480;
 	// end inline asm
-	prmt.b32 	%r353, %r1132, %r1108, %r1109;
+	prmt.b32 	%r490, %r1246, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r352, %r353, %r1025;
+	sub.rn.f16x2 %r489, %r490, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r355, %r352, %r342, %r343;
+	fma.rn.f16x2 %r492, %r489, %r479, %r480;
 	// end inline asm
-	prmt.b32 	%r360, %r1133, %r1108, %r1107;
+	prmt.b32 	%r497, %r1247, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r359, %r360, %r1025;
+	sub.rn.f16x2 %r496, %r497, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r362, %r359, %r342, %r343;
+	fma.rn.f16x2 %r499, %r496, %r479, %r480;
 	// end inline asm
-	prmt.b32 	%r367, %r1133, %r1108, %r1109;
+	prmt.b32 	%r504, %r1247, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r366, %r367, %r1025;
+	sub.rn.f16x2 %r503, %r504, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r369, %r366, %r342, %r343;
+	fma.rn.f16x2 %r506, %r503, %r479, %r480;
 	// end inline asm
-	ld.shared.v2.u32 	{%r1144, %r1145}, [%rd70];
+	ld.shared.v2.u32 	{%r1258, %r1259}, [%rd89];
 	// begin inline asm
-	shf.r.wrap.b32 %r373, %r1144, %r1144, %r992;
+	shf.r.wrap.b32 %r510, %r1258, %r1258, %r1129;
 	// end inline asm
-	and.b32  	%r1146, %r373, 252645135;
+	and.b32  	%r1260, %r510, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r377, %r1145, %r1145, %r992;
+	shf.r.wrap.b32 %r514, %r1259, %r1259, %r1129;
 	// end inline asm
-	and.b32  	%r1147, %r377, 252645135;
-	ld.shared.v4.u32 	{%r1148, %r1149, %r1150, %r1151}, [%rd72];
-	and.b32  	%r1155, %r1149, 1061109567;
-	and.b32  	%r1156, %r1150, 1061109567;
-	prmt.b32 	%r1157, %r1155, %r1156, %r1105;
-	xor.b32  	%r385, %r1148, -2147483648;
-	prmt.b32 	%r382, %r1157, %r1108, %r1109;
+	and.b32  	%r1261, %r514, 252645135;
+	ld.shared.v4.u32 	{%r1262, %r1263, %r1264, %r1265}, [%rd91];
+	and.b32  	%r1269, %r1263, 1061109567;
+	and.b32  	%r1270, %r1264, 1061109567;
+	prmt.b32 	%r1271, %r1269, %r1270, %r1204;
+	xor.b32  	%r522, %r1262, -2147483648;
+	prmt.b32 	%r519, %r1271, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r381, %r382, %r1025;
+	sub.rn.f16x2 %r518, %r519, %r1162;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r384, %r385, %r381;
+	mul.rn.f16x2 %r521, %r522, %r518;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r384; mov.b32 %r387, {a, a}; mov.b32 %r388, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r521; mov.b32 %r524, {a, a}; mov.b32 %r525, {b, b};}
 	// end inline asm
-	prmt.b32 	%r391, %r1146, %r1108, %r1107;
+	prmt.b32 	%r528, %r1260, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r390, %r391, %r1025;
+	sub.rn.f16x2 %r527, %r528, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r393, %r390, %r387, %r388;
+	fma.rn.f16x2 %r530, %r527, %r524, %r525;
 	// end inline asm
-	prmt.b32 	%r398, %r1146, %r1108, %r1109;
+	prmt.b32 	%r535, %r1260, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r397, %r398, %r1025;
+	sub.rn.f16x2 %r534, %r535, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r400, %r397, %r387, %r388;
+	fma.rn.f16x2 %r537, %r534, %r524, %r525;
 	// end inline asm
-	prmt.b32 	%r405, %r1147, %r1108, %r1107;
+	prmt.b32 	%r542, %r1261, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r404, %r405, %r1025;
+	sub.rn.f16x2 %r541, %r542, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r407, %r404, %r387, %r388;
+	fma.rn.f16x2 %r544, %r541, %r524, %r525;
 	// end inline asm
-	prmt.b32 	%r412, %r1147, %r1108, %r1109;
+	prmt.b32 	%r549, %r1261, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r411, %r412, %r1025;
+	sub.rn.f16x2 %r548, %r549, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r414, %r411, %r387, %r388;
+	fma.rn.f16x2 %r551, %r548, %r524, %r525;
 	// end inline asm
+	add.s32 	%r1272, %r1238, 2624;
+	cvt.u64.u32 	%rd94, %r1272;
+	add.s64 	%rd95, %rd78, %rd94;
+	ld.shared.v4.u32 	{%r1273, %r1274, %r1275, %r1276}, [%rd95];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r348,%r393,%r355,%r400}, {%r1049,%r1050}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r485,%r530,%r492,%r537}, {%r1273,%r1274}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r362,%r407,%r369,%r414}, {%r1051,%r1052}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r499,%r544,%r506,%r551}, {%r1275,%r1276}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	add.s32 	%r1158, %r1090, 48;
-	cvt.u64.u32 	%rd73, %r1158;
-	add.s64 	%rd74, %rd65, %rd73;
-	ld.shared.v2.u32 	{%r1159, %r1160}, [%rd74];
+	add.s32 	%r1277, %r1189, 48;
+	cvt.u64.u32 	%rd96, %r1277;
+	add.s64 	%rd97, %rd78, %rd96;
+	ld.shared.v2.u32 	{%r1278, %r1279}, [%rd97];
 	// begin inline asm
-	shf.r.wrap.b32 %r430, %r1159, %r1159, %r219;
+	shf.r.wrap.b32 %r567, %r1278, %r1278, %r1027;
 	// end inline asm
-	and.b32  	%r1161, %r430, 252645135;
+	and.b32  	%r1280, %r567, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r434, %r1160, %r1160, %r219;
+	shf.r.wrap.b32 %r571, %r1279, %r1279, %r1027;
 	// end inline asm
-	and.b32  	%r1162, %r434, 252645135;
-	ld.shared.v4.u32 	{%r1163, %r1164, %r1165, %r1166}, [%rd68];
-	and.b32  	%r1170, %r1164, 1061109567;
-	and.b32  	%r1171, %r1165, 1061109567;
-	mov.u32 	%r1172, 29538;
-	prmt.b32 	%r1173, %r1170, %r1171, %r1172;
-	xor.b32  	%r442, %r1163, -2147483648;
-	prmt.b32 	%r439, %r1173, %r1108, %r1107;
+	and.b32  	%r1281, %r571, 252645135;
+	ld.shared.v4.u32 	{%r1282, %r1283, %r1284, %r1285}, [%rd87];
+	and.b32  	%r1289, %r1283, 1061109567;
+	and.b32  	%r1290, %r1284, 1061109567;
+	mov.u32 	%r1291, 29538;
+	prmt.b32 	%r1292, %r1289, %r1290, %r1291;
+	xor.b32  	%r579, %r1282, -2147483648;
+	prmt.b32 	%r576, %r1292, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r438, %r439, %r1025;
+	sub.rn.f16x2 %r575, %r576, %r1162;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r441, %r442, %r438;
+	mul.rn.f16x2 %r578, %r579, %r575;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r441; mov.b32 %r444, {a, a}; mov.b32 %r445, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r578; mov.b32 %r581, {a, a}; mov.b32 %r582, {b, b};}
 	// end inline asm
-	prmt.b32 	%r448, %r1161, %r1108, %r1107;
+	prmt.b32 	%r585, %r1280, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r447, %r448, %r1025;
+	sub.rn.f16x2 %r584, %r585, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r450, %r447, %r444, %r445;
+	fma.rn.f16x2 %r587, %r584, %r581, %r582;
 	// end inline asm
-	prmt.b32 	%r455, %r1161, %r1108, %r1109;
+	prmt.b32 	%r592, %r1280, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r454, %r455, %r1025;
+	sub.rn.f16x2 %r591, %r592, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r457, %r454, %r444, %r445;
+	fma.rn.f16x2 %r594, %r591, %r581, %r582;
 	// end inline asm
-	prmt.b32 	%r462, %r1162, %r1108, %r1107;
+	prmt.b32 	%r599, %r1281, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r461, %r462, %r1025;
+	sub.rn.f16x2 %r598, %r599, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r464, %r461, %r444, %r445;
+	fma.rn.f16x2 %r601, %r598, %r581, %r582;
 	// end inline asm
-	prmt.b32 	%r469, %r1162, %r1108, %r1109;
+	prmt.b32 	%r606, %r1281, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r468, %r469, %r1025;
+	sub.rn.f16x2 %r605, %r606, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r471, %r468, %r444, %r445;
+	fma.rn.f16x2 %r608, %r605, %r581, %r582;
 	// end inline asm
-	add.s32 	%r1174, %r1114, 48;
-	cvt.u64.u32 	%rd75, %r1174;
-	add.s64 	%rd76, %rd65, %rd75;
-	ld.shared.v2.u32 	{%r1175, %r1176}, [%rd76];
+	add.s32 	%r1293, %r1214, 48;
+	cvt.u64.u32 	%rd98, %r1293;
+	add.s64 	%rd99, %rd78, %rd98;
+	ld.shared.v2.u32 	{%r1294, %r1295}, [%rd99];
 	// begin inline asm
-	shf.r.wrap.b32 %r475, %r1175, %r1175, %r219;
+	shf.r.wrap.b32 %r612, %r1294, %r1294, %r1027;
 	// end inline asm
-	and.b32  	%r1177, %r475, 252645135;
+	and.b32  	%r1296, %r612, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r479, %r1176, %r1176, %r219;
+	shf.r.wrap.b32 %r616, %r1295, %r1295, %r1027;
 	// end inline asm
-	and.b32  	%r1178, %r479, 252645135;
-	ld.shared.v4.u32 	{%r1179, %r1180, %r1181, %r1182}, [%rd72];
-	and.b32  	%r1186, %r1180, 1061109567;
-	and.b32  	%r1187, %r1181, 1061109567;
-	prmt.b32 	%r1188, %r1186, %r1187, %r1172;
-	xor.b32  	%r487, %r1179, -2147483648;
-	prmt.b32 	%r484, %r1188, %r1108, %r1107;
+	and.b32  	%r1297, %r616, 252645135;
+	ld.shared.v4.u32 	{%r1298, %r1299, %r1300, %r1301}, [%rd91];
+	and.b32  	%r1305, %r1299, 1061109567;
+	and.b32  	%r1306, %r1300, 1061109567;
+	prmt.b32 	%r1307, %r1305, %r1306, %r1291;
+	xor.b32  	%r624, %r1298, -2147483648;
+	prmt.b32 	%r621, %r1307, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r483, %r484, %r1025;
+	sub.rn.f16x2 %r620, %r621, %r1162;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r486, %r487, %r483;
+	mul.rn.f16x2 %r623, %r624, %r620;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r486; mov.b32 %r489, {a, a}; mov.b32 %r490, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r623; mov.b32 %r626, {a, a}; mov.b32 %r627, {b, b};}
 	// end inline asm
-	prmt.b32 	%r493, %r1177, %r1108, %r1107;
+	prmt.b32 	%r630, %r1296, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r492, %r493, %r1025;
+	sub.rn.f16x2 %r629, %r630, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r495, %r492, %r489, %r490;
+	fma.rn.f16x2 %r632, %r629, %r626, %r627;
 	// end inline asm
-	prmt.b32 	%r500, %r1177, %r1108, %r1109;
+	prmt.b32 	%r637, %r1296, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r499, %r500, %r1025;
+	sub.rn.f16x2 %r636, %r637, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r502, %r499, %r489, %r490;
+	fma.rn.f16x2 %r639, %r636, %r626, %r627;
 	// end inline asm
-	prmt.b32 	%r507, %r1178, %r1108, %r1107;
+	prmt.b32 	%r644, %r1297, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r506, %r507, %r1025;
+	sub.rn.f16x2 %r643, %r644, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r509, %r506, %r489, %r490;
+	fma.rn.f16x2 %r646, %r643, %r626, %r627;
 	// end inline asm
-	prmt.b32 	%r514, %r1178, %r1108, %r1109;
+	prmt.b32 	%r651, %r1297, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r513, %r514, %r1025;
+	sub.rn.f16x2 %r650, %r651, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r516, %r513, %r489, %r490;
+	fma.rn.f16x2 %r653, %r650, %r626, %r627;
 	// end inline asm
+	add.s32 	%r1308, %r1238, 2688;
+	cvt.u64.u32 	%rd100, %r1308;
+	add.s64 	%rd101, %rd78, %rd100;
+	ld.shared.v4.u32 	{%r1309, %r1310, %r1311, %r1312}, [%rd101];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r450,%r495,%r457,%r502}, {%r1053,%r1054}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r587,%r632,%r594,%r639}, {%r1309,%r1310}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r464,%r509,%r471,%r516}, {%r1055,%r1056}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r601,%r646,%r608,%r653}, {%r1311,%r1312}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	ld.shared.v2.u32 	{%r1189, %r1190}, [%rd74];
+	ld.shared.v2.u32 	{%r1313, %r1314}, [%rd97];
 	// begin inline asm
-	shf.r.wrap.b32 %r532, %r1189, %r1189, %r992;
+	shf.r.wrap.b32 %r669, %r1313, %r1313, %r1129;
 	// end inline asm
-	and.b32  	%r1191, %r532, 252645135;
+	and.b32  	%r1315, %r669, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r536, %r1190, %r1190, %r992;
+	shf.r.wrap.b32 %r673, %r1314, %r1314, %r1129;
 	// end inline asm
-	and.b32  	%r1192, %r536, 252645135;
-	ld.shared.v4.u32 	{%r1193, %r1194, %r1195, %r1196}, [%rd68];
-	and.b32  	%r1200, %r1194, 1061109567;
-	and.b32  	%r1201, %r1195, 1061109567;
-	prmt.b32 	%r1202, %r1200, %r1201, %r1172;
-	xor.b32  	%r544, %r1193, -2147483648;
-	prmt.b32 	%r541, %r1202, %r1108, %r1109;
+	and.b32  	%r1316, %r673, 252645135;
+	ld.shared.v4.u32 	{%r1317, %r1318, %r1319, %r1320}, [%rd87];
+	and.b32  	%r1324, %r1318, 1061109567;
+	and.b32  	%r1325, %r1319, 1061109567;
+	prmt.b32 	%r1326, %r1324, %r1325, %r1291;
+	xor.b32  	%r681, %r1317, -2147483648;
+	prmt.b32 	%r678, %r1326, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r540, %r541, %r1025;
+	sub.rn.f16x2 %r677, %r678, %r1162;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r543, %r544, %r540;
+	mul.rn.f16x2 %r680, %r681, %r677;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r543; mov.b32 %r546, {a, a}; mov.b32 %r547, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r680; mov.b32 %r683, {a, a}; mov.b32 %r684, {b, b};}
 	// end inline asm
-	prmt.b32 	%r550, %r1191, %r1108, %r1107;
+	prmt.b32 	%r687, %r1315, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r549, %r550, %r1025;
+	sub.rn.f16x2 %r686, %r687, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r552, %r549, %r546, %r547;
+	fma.rn.f16x2 %r689, %r686, %r683, %r684;
 	// end inline asm
-	prmt.b32 	%r557, %r1191, %r1108, %r1109;
+	prmt.b32 	%r694, %r1315, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r556, %r557, %r1025;
+	sub.rn.f16x2 %r693, %r694, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r559, %r556, %r546, %r547;
+	fma.rn.f16x2 %r696, %r693, %r683, %r684;
 	// end inline asm
-	prmt.b32 	%r564, %r1192, %r1108, %r1107;
+	prmt.b32 	%r701, %r1316, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r563, %r564, %r1025;
+	sub.rn.f16x2 %r700, %r701, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r566, %r563, %r546, %r547;
+	fma.rn.f16x2 %r703, %r700, %r683, %r684;
 	// end inline asm
-	prmt.b32 	%r571, %r1192, %r1108, %r1109;
+	prmt.b32 	%r708, %r1316, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r570, %r571, %r1025;
+	sub.rn.f16x2 %r707, %r708, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r573, %r570, %r546, %r547;
+	fma.rn.f16x2 %r710, %r707, %r683, %r684;
 	// end inline asm
-	ld.shared.v2.u32 	{%r1203, %r1204}, [%rd76];
+	ld.shared.v2.u32 	{%r1327, %r1328}, [%rd99];
 	// begin inline asm
-	shf.r.wrap.b32 %r577, %r1203, %r1203, %r992;
+	shf.r.wrap.b32 %r714, %r1327, %r1327, %r1129;
 	// end inline asm
-	and.b32  	%r1205, %r577, 252645135;
+	and.b32  	%r1329, %r714, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r581, %r1204, %r1204, %r992;
+	shf.r.wrap.b32 %r718, %r1328, %r1328, %r1129;
 	// end inline asm
-	and.b32  	%r1206, %r581, 252645135;
-	ld.shared.v4.u32 	{%r1207, %r1208, %r1209, %r1210}, [%rd72];
-	and.b32  	%r1214, %r1208, 1061109567;
-	and.b32  	%r1215, %r1209, 1061109567;
-	prmt.b32 	%r1216, %r1214, %r1215, %r1172;
-	xor.b32  	%r589, %r1207, -2147483648;
-	prmt.b32 	%r586, %r1216, %r1108, %r1109;
+	and.b32  	%r1330, %r718, 252645135;
+	ld.shared.v4.u32 	{%r1331, %r1332, %r1333, %r1334}, [%rd91];
+	and.b32  	%r1338, %r1332, 1061109567;
+	and.b32  	%r1339, %r1333, 1061109567;
+	prmt.b32 	%r1340, %r1338, %r1339, %r1291;
+	xor.b32  	%r726, %r1331, -2147483648;
+	prmt.b32 	%r723, %r1340, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r585, %r586, %r1025;
+	sub.rn.f16x2 %r722, %r723, %r1162;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r588, %r589, %r585;
+	mul.rn.f16x2 %r725, %r726, %r722;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r588; mov.b32 %r591, {a, a}; mov.b32 %r592, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r725; mov.b32 %r728, {a, a}; mov.b32 %r729, {b, b};}
 	// end inline asm
-	prmt.b32 	%r595, %r1205, %r1108, %r1107;
+	prmt.b32 	%r732, %r1329, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r594, %r595, %r1025;
+	sub.rn.f16x2 %r731, %r732, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r597, %r594, %r591, %r592;
+	fma.rn.f16x2 %r734, %r731, %r728, %r729;
 	// end inline asm
-	prmt.b32 	%r602, %r1205, %r1108, %r1109;
+	prmt.b32 	%r739, %r1329, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r601, %r602, %r1025;
+	sub.rn.f16x2 %r738, %r739, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r604, %r601, %r591, %r592;
+	fma.rn.f16x2 %r741, %r738, %r728, %r729;
 	// end inline asm
-	prmt.b32 	%r609, %r1206, %r1108, %r1107;
+	prmt.b32 	%r746, %r1330, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r608, %r609, %r1025;
+	sub.rn.f16x2 %r745, %r746, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r611, %r608, %r591, %r592;
+	fma.rn.f16x2 %r748, %r745, %r728, %r729;
 	// end inline asm
-	prmt.b32 	%r616, %r1206, %r1108, %r1109;
+	prmt.b32 	%r753, %r1330, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r615, %r616, %r1025;
+	sub.rn.f16x2 %r752, %r753, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r618, %r615, %r591, %r592;
+	fma.rn.f16x2 %r755, %r752, %r728, %r729;
 	// end inline asm
+	add.s32 	%r1341, %r1238, 2752;
+	cvt.u64.u32 	%rd102, %r1341;
+	add.s64 	%rd103, %rd78, %rd102;
+	ld.shared.v4.u32 	{%r1342, %r1343, %r1344, %r1345}, [%rd103];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r552,%r597,%r559,%r604}, {%r1057,%r1058}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r689,%r734,%r696,%r741}, {%r1342,%r1343}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r566,%r611,%r573,%r618}, {%r1059,%r1060}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r703,%r748,%r710,%r755}, {%r1344,%r1345}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	add.s32 	%r1217, %r1090, 80;
-	cvt.u64.u32 	%rd77, %r1217;
-	add.s64 	%rd78, %rd65, %rd77;
-	ld.shared.v2.u32 	{%r1218, %r1219}, [%rd78];
+	add.s32 	%r1346, %r1189, 80;
+	cvt.u64.u32 	%rd104, %r1346;
+	add.s64 	%rd105, %rd78, %rd104;
+	ld.shared.v2.u32 	{%r1347, %r1348}, [%rd105];
 	// begin inline asm
-	shf.r.wrap.b32 %r634, %r1218, %r1218, %r219;
+	shf.r.wrap.b32 %r771, %r1347, %r1347, %r1027;
 	// end inline asm
-	and.b32  	%r1220, %r634, 252645135;
+	and.b32  	%r1349, %r771, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r638, %r1219, %r1219, %r219;
+	shf.r.wrap.b32 %r775, %r1348, %r1348, %r1027;
 	// end inline asm
-	and.b32  	%r1221, %r638, 252645135;
-	ld.shared.v4.u32 	{%r1222, %r1223, %r1224, %r1225}, [%rd68];
-	and.b32  	%r1230, %r1225, 252645135;
-	shr.u32 	%r1231, %r1223, 2;
-	and.b32  	%r1232, %r1231, 808464432;
-	or.b32  	%r1233, %r1232, %r1230;
-	shr.u32 	%r1234, %r1225, 4;
-	and.b32  	%r1235, %r1234, 252645135;
-	shr.u32 	%r1236, %r1224, 2;
-	and.b32  	%r1237, %r1236, 808464432;
-	or.b32  	%r1238, %r1235, %r1237;
-	prmt.b32 	%r1239, %r1233, %r1238, %r1105;
-	xor.b32  	%r646, %r1222, -2147483648;
-	prmt.b32 	%r643, %r1239, %r1108, %r1107;
+	and.b32  	%r1350, %r775, 252645135;
+	ld.shared.v4.u32 	{%r1351, %r1352, %r1353, %r1354}, [%rd87];
+	and.b32  	%r1359, %r1354, 252645135;
+	shr.u32 	%r1360, %r1352, 2;
+	and.b32  	%r1361, %r1360, 808464432;
+	or.b32  	%r1362, %r1361, %r1359;
+	shr.u32 	%r1363, %r1354, 4;
+	and.b32  	%r1364, %r1363, 252645135;
+	shr.u32 	%r1365, %r1353, 2;
+	and.b32  	%r1366, %r1365, 808464432;
+	or.b32  	%r1367, %r1364, %r1366;
+	prmt.b32 	%r1368, %r1362, %r1367, %r1204;
+	xor.b32  	%r783, %r1351, -2147483648;
+	prmt.b32 	%r780, %r1368, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r642, %r643, %r1025;
+	sub.rn.f16x2 %r779, %r780, %r1162;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r645, %r646, %r642;
+	mul.rn.f16x2 %r782, %r783, %r779;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r645; mov.b32 %r648, {a, a}; mov.b32 %r649, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r782; mov.b32 %r785, {a, a}; mov.b32 %r786, {b, b};}
 	// end inline asm
-	prmt.b32 	%r652, %r1220, %r1108, %r1107;
+	prmt.b32 	%r789, %r1349, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r651, %r652, %r1025;
+	sub.rn.f16x2 %r788, %r789, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r654, %r651, %r648, %r649;
+	fma.rn.f16x2 %r791, %r788, %r785, %r786;
 	// end inline asm
-	prmt.b32 	%r659, %r1220, %r1108, %r1109;
+	prmt.b32 	%r796, %r1349, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r658, %r659, %r1025;
+	sub.rn.f16x2 %r795, %r796, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r661, %r658, %r648, %r649;
+	fma.rn.f16x2 %r798, %r795, %r785, %r786;
 	// end inline asm
-	prmt.b32 	%r666, %r1221, %r1108, %r1107;
+	prmt.b32 	%r803, %r1350, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r665, %r666, %r1025;
+	sub.rn.f16x2 %r802, %r803, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r668, %r665, %r648, %r649;
+	fma.rn.f16x2 %r805, %r802, %r785, %r786;
 	// end inline asm
-	prmt.b32 	%r673, %r1221, %r1108, %r1109;
+	prmt.b32 	%r810, %r1350, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r672, %r673, %r1025;
+	sub.rn.f16x2 %r809, %r810, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r675, %r672, %r648, %r649;
+	fma.rn.f16x2 %r812, %r809, %r785, %r786;
 	// end inline asm
-	add.s32 	%r1240, %r1114, 80;
-	cvt.u64.u32 	%rd79, %r1240;
-	add.s64 	%rd80, %rd65, %rd79;
-	ld.shared.v2.u32 	{%r1241, %r1242}, [%rd80];
+	add.s32 	%r1369, %r1214, 80;
+	cvt.u64.u32 	%rd106, %r1369;
+	add.s64 	%rd107, %rd78, %rd106;
+	ld.shared.v2.u32 	{%r1370, %r1371}, [%rd107];
 	// begin inline asm
-	shf.r.wrap.b32 %r679, %r1241, %r1241, %r219;
+	shf.r.wrap.b32 %r816, %r1370, %r1370, %r1027;
 	// end inline asm
-	and.b32  	%r1243, %r679, 252645135;
+	and.b32  	%r1372, %r816, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r683, %r1242, %r1242, %r219;
+	shf.r.wrap.b32 %r820, %r1371, %r1371, %r1027;
 	// end inline asm
-	and.b32  	%r1244, %r683, 252645135;
-	ld.shared.v4.u32 	{%r1245, %r1246, %r1247, %r1248}, [%rd72];
-	and.b32  	%r1253, %r1248, 252645135;
-	shr.u32 	%r1254, %r1246, 2;
-	and.b32  	%r1255, %r1254, 808464432;
-	or.b32  	%r1256, %r1255, %r1253;
-	shr.u32 	%r1257, %r1248, 4;
-	and.b32  	%r1258, %r1257, 252645135;
-	shr.u32 	%r1259, %r1247, 2;
-	and.b32  	%r1260, %r1259, 808464432;
-	or.b32  	%r1261, %r1258, %r1260;
-	prmt.b32 	%r1262, %r1256, %r1261, %r1105;
-	xor.b32  	%r691, %r1245, -2147483648;
-	prmt.b32 	%r688, %r1262, %r1108, %r1107;
+	and.b32  	%r1373, %r820, 252645135;
+	ld.shared.v4.u32 	{%r1374, %r1375, %r1376, %r1377}, [%rd91];
+	and.b32  	%r1382, %r1377, 252645135;
+	shr.u32 	%r1383, %r1375, 2;
+	and.b32  	%r1384, %r1383, 808464432;
+	or.b32  	%r1385, %r1384, %r1382;
+	shr.u32 	%r1386, %r1377, 4;
+	and.b32  	%r1387, %r1386, 252645135;
+	shr.u32 	%r1388, %r1376, 2;
+	and.b32  	%r1389, %r1388, 808464432;
+	or.b32  	%r1390, %r1387, %r1389;
+	prmt.b32 	%r1391, %r1385, %r1390, %r1204;
+	xor.b32  	%r828, %r1374, -2147483648;
+	prmt.b32 	%r825, %r1391, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r687, %r688, %r1025;
+	sub.rn.f16x2 %r824, %r825, %r1162;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r690, %r691, %r687;
+	mul.rn.f16x2 %r827, %r828, %r824;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r690; mov.b32 %r693, {a, a}; mov.b32 %r694, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r827; mov.b32 %r830, {a, a}; mov.b32 %r831, {b, b};}
 	// end inline asm
-	prmt.b32 	%r697, %r1243, %r1108, %r1107;
+	prmt.b32 	%r834, %r1372, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r696, %r697, %r1025;
+	sub.rn.f16x2 %r833, %r834, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r699, %r696, %r693, %r694;
+	fma.rn.f16x2 %r836, %r833, %r830, %r831;
 	// end inline asm
-	prmt.b32 	%r704, %r1243, %r1108, %r1109;
+	prmt.b32 	%r841, %r1372, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r703, %r704, %r1025;
+	sub.rn.f16x2 %r840, %r841, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r706, %r703, %r693, %r694;
+	fma.rn.f16x2 %r843, %r840, %r830, %r831;
 	// end inline asm
-	prmt.b32 	%r711, %r1244, %r1108, %r1107;
+	prmt.b32 	%r848, %r1373, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r710, %r711, %r1025;
+	sub.rn.f16x2 %r847, %r848, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r713, %r710, %r693, %r694;
+	fma.rn.f16x2 %r850, %r847, %r830, %r831;
 	// end inline asm
-	prmt.b32 	%r718, %r1244, %r1108, %r1109;
+	prmt.b32 	%r855, %r1373, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r717, %r718, %r1025;
+	sub.rn.f16x2 %r854, %r855, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r720, %r717, %r693, %r694;
+	fma.rn.f16x2 %r857, %r854, %r830, %r831;
 	// end inline asm
+	add.s32 	%r1392, %r1238, 2816;
+	cvt.u64.u32 	%rd108, %r1392;
+	add.s64 	%rd109, %rd78, %rd108;
+	ld.shared.v4.u32 	{%r1393, %r1394, %r1395, %r1396}, [%rd109];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r654,%r699,%r661,%r706}, {%r1061,%r1062}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r791,%r836,%r798,%r843}, {%r1393,%r1394}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r668,%r713,%r675,%r720}, {%r1063,%r1064}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r805,%r850,%r812,%r857}, {%r1395,%r1396}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	ld.shared.v2.u32 	{%r1263, %r1264}, [%rd78];
+	ld.shared.v2.u32 	{%r1397, %r1398}, [%rd105];
 	// begin inline asm
-	shf.r.wrap.b32 %r736, %r1263, %r1263, %r992;
+	shf.r.wrap.b32 %r873, %r1397, %r1397, %r1129;
 	// end inline asm
-	and.b32  	%r1265, %r736, 252645135;
+	and.b32  	%r1399, %r873, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r740, %r1264, %r1264, %r992;
+	shf.r.wrap.b32 %r877, %r1398, %r1398, %r1129;
 	// end inline asm
-	and.b32  	%r1266, %r740, 252645135;
-	ld.shared.v2.u32 	{%r1267, %r1268}, [%rd68];
-	ld.shared.v2.u32 	{%r1271, %r1272}, [%rd68+8];
-	and.b32  	%r1275, %r1272, 252645135;
-	shr.u32 	%r1276, %r1268, 2;
-	and.b32  	%r1277, %r1276, 808464432;
-	or.b32  	%r1278, %r1277, %r1275;
-	shr.u32 	%r1279, %r1272, 4;
-	and.b32  	%r1280, %r1279, 252645135;
-	shr.u32 	%r1281, %r1271, 2;
-	and.b32  	%r1282, %r1281, 808464432;
-	or.b32  	%r1283, %r1280, %r1282;
-	prmt.b32 	%r1284, %r1278, %r1283, %r1105;
-	xor.b32  	%r748, %r1267, -2147483648;
-	prmt.b32 	%r745, %r1284, %r1108, %r1109;
+	and.b32  	%r1400, %r877, 252645135;
+	ld.shared.v4.u32 	{%r1401, %r1402, %r1403, %r1404}, [%rd87];
+	and.b32  	%r1409, %r1404, 252645135;
+	shr.u32 	%r1410, %r1402, 2;
+	and.b32  	%r1411, %r1410, 808464432;
+	or.b32  	%r1412, %r1411, %r1409;
+	shr.u32 	%r1413, %r1404, 4;
+	and.b32  	%r1414, %r1413, 252645135;
+	shr.u32 	%r1415, %r1403, 2;
+	and.b32  	%r1416, %r1415, 808464432;
+	or.b32  	%r1417, %r1414, %r1416;
+	prmt.b32 	%r1418, %r1412, %r1417, %r1204;
+	xor.b32  	%r885, %r1401, -2147483648;
+	prmt.b32 	%r882, %r1418, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r744, %r745, %r1025;
+	sub.rn.f16x2 %r881, %r882, %r1162;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r747, %r748, %r744;
+	mul.rn.f16x2 %r884, %r885, %r881;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r747; mov.b32 %r750, {a, a}; mov.b32 %r751, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r884; mov.b32 %r887, {a, a}; mov.b32 %r888, {b, b};}
 	// end inline asm
-	prmt.b32 	%r754, %r1265, %r1108, %r1107;
+	prmt.b32 	%r891, %r1399, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r753, %r754, %r1025;
+	sub.rn.f16x2 %r890, %r891, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r756, %r753, %r750, %r751;
+	fma.rn.f16x2 %r893, %r890, %r887, %r888;
 	// end inline asm
-	prmt.b32 	%r761, %r1265, %r1108, %r1109;
+	prmt.b32 	%r898, %r1399, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r760, %r761, %r1025;
+	sub.rn.f16x2 %r897, %r898, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r763, %r760, %r750, %r751;
+	fma.rn.f16x2 %r900, %r897, %r887, %r888;
 	// end inline asm
-	prmt.b32 	%r768, %r1266, %r1108, %r1107;
+	prmt.b32 	%r905, %r1400, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r767, %r768, %r1025;
+	sub.rn.f16x2 %r904, %r905, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r770, %r767, %r750, %r751;
+	fma.rn.f16x2 %r907, %r904, %r887, %r888;
 	// end inline asm
-	prmt.b32 	%r775, %r1266, %r1108, %r1109;
+	prmt.b32 	%r912, %r1400, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r774, %r775, %r1025;
+	sub.rn.f16x2 %r911, %r912, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r777, %r774, %r750, %r751;
+	fma.rn.f16x2 %r914, %r911, %r887, %r888;
 	// end inline asm
-	ld.shared.v2.u32 	{%r1285, %r1286}, [%rd80];
+	ld.shared.v2.u32 	{%r1419, %r1420}, [%rd107];
 	// begin inline asm
-	shf.r.wrap.b32 %r781, %r1285, %r1285, %r992;
+	shf.r.wrap.b32 %r918, %r1419, %r1419, %r1129;
 	// end inline asm
-	and.b32  	%r1287, %r781, 252645135;
+	and.b32  	%r1421, %r918, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r785, %r1286, %r1286, %r992;
+	shf.r.wrap.b32 %r922, %r1420, %r1420, %r1129;
 	// end inline asm
-	and.b32  	%r1288, %r785, 252645135;
-	ld.shared.u32 	%r1289, [%rd72+12];
-	and.b32  	%r1290, %r1289, 252645135;
-	ld.shared.u32 	%r1291, [%rd72+4];
-	shr.u32 	%r1292, %r1291, 2;
-	and.b32  	%r1293, %r1292, 808464432;
-	or.b32  	%r1294, %r1293, %r1290;
-	shr.u32 	%r1295, %r1289, 4;
-	and.b32  	%r1296, %r1295, 252645135;
-	ld.shared.u32 	%r1297, [%rd72+8];
-	shr.u32 	%r1298, %r1297, 2;
-	and.b32  	%r1299, %r1298, 808464432;
-	or.b32  	%r1300, %r1296, %r1299;
-	prmt.b32 	%r1301, %r1294, %r1300, %r1105;
-	ld.shared.u32 	%r1302, [%rd72];
-	xor.b32  	%r793, %r1302, -2147483648;
-	prmt.b32 	%r790, %r1301, %r1108, %r1109;
+	and.b32  	%r1422, %r922, 252645135;
+	ld.shared.v4.u32 	{%r1423, %r1424, %r1425, %r1426}, [%rd91];
+	and.b32  	%r1431, %r1426, 252645135;
+	shr.u32 	%r1432, %r1424, 2;
+	and.b32  	%r1433, %r1432, 808464432;
+	or.b32  	%r1434, %r1433, %r1431;
+	shr.u32 	%r1435, %r1426, 4;
+	and.b32  	%r1436, %r1435, 252645135;
+	shr.u32 	%r1437, %r1425, 2;
+	and.b32  	%r1438, %r1437, 808464432;
+	or.b32  	%r1439, %r1436, %r1438;
+	prmt.b32 	%r1440, %r1434, %r1439, %r1204;
+	xor.b32  	%r930, %r1423, -2147483648;
+	prmt.b32 	%r927, %r1440, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r789, %r790, %r1025;
+	sub.rn.f16x2 %r926, %r927, %r1162;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r792, %r793, %r789;
+	mul.rn.f16x2 %r929, %r930, %r926;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r792; mov.b32 %r795, {a, a}; mov.b32 %r796, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r929; mov.b32 %r932, {a, a}; mov.b32 %r933, {b, b};}
 	// end inline asm
-	prmt.b32 	%r799, %r1287, %r1108, %r1107;
+	prmt.b32 	%r936, %r1421, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r798, %r799, %r1025;
+	sub.rn.f16x2 %r935, %r936, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r801, %r798, %r795, %r796;
+	fma.rn.f16x2 %r938, %r935, %r932, %r933;
 	// end inline asm
-	prmt.b32 	%r806, %r1287, %r1108, %r1109;
+	prmt.b32 	%r943, %r1421, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r805, %r806, %r1025;
+	sub.rn.f16x2 %r942, %r943, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r808, %r805, %r795, %r796;
+	fma.rn.f16x2 %r945, %r942, %r932, %r933;
 	// end inline asm
-	prmt.b32 	%r813, %r1288, %r1108, %r1107;
+	prmt.b32 	%r950, %r1422, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r812, %r813, %r1025;
+	sub.rn.f16x2 %r949, %r950, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r815, %r812, %r795, %r796;
+	fma.rn.f16x2 %r952, %r949, %r932, %r933;
 	// end inline asm
-	prmt.b32 	%r820, %r1288, %r1108, %r1109;
+	prmt.b32 	%r957, %r1422, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r819, %r820, %r1025;
+	sub.rn.f16x2 %r956, %r957, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r822, %r819, %r795, %r796;
+	fma.rn.f16x2 %r959, %r956, %r932, %r933;
 	// end inline asm
+	add.s32 	%r1441, %r1238, 2880;
+	cvt.u64.u32 	%rd110, %r1441;
+	add.s64 	%rd111, %rd78, %rd110;
+	ld.shared.v4.u32 	{%r1442, %r1443, %r1444, %r1445}, [%rd111];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r756,%r801,%r763,%r808}, {%r1065,%r1066}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r893,%r938,%r900,%r945}, {%r1442,%r1443}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r770,%r815,%r777,%r822}, {%r1067,%r1068}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r907,%r952,%r914,%r959}, {%r1444,%r1445}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	add.s32 	%r1303, %r1090, 112;
-	cvt.u64.u32 	%rd81, %r1303;
-	add.s64 	%rd82, %rd65, %rd81;
-	ld.shared.v2.u32 	{%r1304, %r1305}, [%rd82];
+	add.s32 	%r1446, %r1189, 112;
+	cvt.u64.u32 	%rd112, %r1446;
+	add.s64 	%rd113, %rd78, %rd112;
+	ld.shared.v2.u32 	{%r1447, %r1448}, [%rd113];
 	// begin inline asm
-	shf.r.wrap.b32 %r838, %r1304, %r1304, %r219;
+	shf.r.wrap.b32 %r975, %r1447, %r1447, %r1027;
 	// end inline asm
-	and.b32  	%r1306, %r838, 252645135;
+	and.b32  	%r1449, %r975, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r842, %r1305, %r1305, %r219;
+	shf.r.wrap.b32 %r979, %r1448, %r1448, %r1027;
 	// end inline asm
-	and.b32  	%r1307, %r842, 252645135;
-	ld.shared.v2.u32 	{%r1308, %r1309}, [%rd68+8];
-	and.b32  	%r1312, %r1309, 252645135;
-	ld.shared.u32 	%r1313, [%rd68+4];
-	shr.u32 	%r1314, %r1313, 2;
-	and.b32  	%r1315, %r1314, 808464432;
-	or.b32  	%r1316, %r1315, %r1312;
-	shr.u32 	%r1317, %r1309, 4;
-	and.b32  	%r1318, %r1317, 252645135;
-	shr.u32 	%r1319, %r1308, 2;
-	and.b32  	%r1320, %r1319, 808464432;
-	or.b32  	%r1321, %r1318, %r1320;
-	prmt.b32 	%r1322, %r1316, %r1321, %r1172;
-	ld.shared.u32 	%r1323, [%rd68];
-	xor.b32  	%r850, %r1323, -2147483648;
-	prmt.b32 	%r847, %r1322, %r1108, %r1107;
+	and.b32  	%r1450, %r979, 252645135;
+	ld.shared.v4.u32 	{%r1451, %r1452, %r1453, %r1454}, [%rd87];
+	and.b32  	%r1459, %r1454, 252645135;
+	shr.u32 	%r1460, %r1452, 2;
+	and.b32  	%r1461, %r1460, 808464432;
+	or.b32  	%r1462, %r1461, %r1459;
+	shr.u32 	%r1463, %r1454, 4;
+	and.b32  	%r1464, %r1463, 252645135;
+	shr.u32 	%r1465, %r1453, 2;
+	and.b32  	%r1466, %r1465, 808464432;
+	or.b32  	%r1467, %r1464, %r1466;
+	prmt.b32 	%r1468, %r1462, %r1467, %r1291;
+	xor.b32  	%r987, %r1451, -2147483648;
+	prmt.b32 	%r984, %r1468, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r846, %r847, %r1025;
+	sub.rn.f16x2 %r983, %r984, %r1162;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r849, %r850, %r846;
+	mul.rn.f16x2 %r986, %r987, %r983;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r849; mov.b32 %r852, {a, a}; mov.b32 %r853, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r986; mov.b32 %r989, {a, a}; mov.b32 %r990, {b, b};}
 	// end inline asm
-	prmt.b32 	%r856, %r1306, %r1108, %r1107;
+	prmt.b32 	%r993, %r1449, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r855, %r856, %r1025;
+	sub.rn.f16x2 %r992, %r993, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r858, %r855, %r852, %r853;
+	fma.rn.f16x2 %r995, %r992, %r989, %r990;
 	// end inline asm
-	prmt.b32 	%r863, %r1306, %r1108, %r1109;
+	prmt.b32 	%r1000, %r1449, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r862, %r863, %r1025;
+	sub.rn.f16x2 %r999, %r1000, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r865, %r862, %r852, %r853;
+	fma.rn.f16x2 %r1002, %r999, %r989, %r990;
 	// end inline asm
-	prmt.b32 	%r870, %r1307, %r1108, %r1107;
+	prmt.b32 	%r1007, %r1450, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r869, %r870, %r1025;
+	sub.rn.f16x2 %r1006, %r1007, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r872, %r869, %r852, %r853;
+	fma.rn.f16x2 %r1009, %r1006, %r989, %r990;
 	// end inline asm
-	prmt.b32 	%r877, %r1307, %r1108, %r1109;
+	prmt.b32 	%r1014, %r1450, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r876, %r877, %r1025;
+	sub.rn.f16x2 %r1013, %r1014, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r879, %r876, %r852, %r853;
+	fma.rn.f16x2 %r1016, %r1013, %r989, %r990;
 	// end inline asm
-	add.s32 	%r1324, %r1114, 112;
-	cvt.u64.u32 	%rd83, %r1324;
-	add.s64 	%rd84, %rd65, %rd83;
-	ld.shared.v2.u32 	{%r1325, %r1326}, [%rd84];
+	add.s32 	%r1469, %r1214, 112;
+	cvt.u64.u32 	%rd114, %r1469;
+	add.s64 	%rd115, %rd78, %rd114;
+	ld.shared.v2.u32 	{%r1470, %r1471}, [%rd115];
 	// begin inline asm
-	shf.r.wrap.b32 %r883, %r1325, %r1325, %r219;
+	shf.r.wrap.b32 %r1020, %r1470, %r1470, %r1027;
 	// end inline asm
-	and.b32  	%r1327, %r883, 252645135;
+	and.b32  	%r1472, %r1020, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r887, %r1326, %r1326, %r219;
+	shf.r.wrap.b32 %r1024, %r1471, %r1471, %r1027;
 	// end inline asm
-	and.b32  	%r1328, %r887, 252645135;
-	ld.shared.u32 	%r1329, [%rd72+12];
-	and.b32  	%r1330, %r1329, 252645135;
-	ld.shared.u32 	%r1331, [%rd72+4];
-	shr.u32 	%r1332, %r1331, 2;
-	and.b32  	%r1333, %r1332, 808464432;
-	or.b32  	%r1334, %r1333, %r1330;
-	shr.u32 	%r1335, %r1329, 4;
-	and.b32  	%r1336, %r1335, 252645135;
-	ld.shared.u32 	%r1337, [%rd72+8];
-	shr.u32 	%r1338, %r1337, 2;
-	and.b32  	%r1339, %r1338, 808464432;
-	or.b32  	%r1340, %r1336, %r1339;
-	prmt.b32 	%r1341, %r1334, %r1340, %r1172;
-	ld.shared.u32 	%r1342, [%rd72];
-	xor.b32  	%r895, %r1342, -2147483648;
-	prmt.b32 	%r892, %r1341, %r1108, %r1107;
+	and.b32  	%r1473, %r1024, 252645135;
+	ld.shared.v4.u32 	{%r1474, %r1475, %r1476, %r1477}, [%rd91];
+	and.b32  	%r1482, %r1477, 252645135;
+	shr.u32 	%r1483, %r1475, 2;
+	and.b32  	%r1484, %r1483, 808464432;
+	or.b32  	%r1485, %r1484, %r1482;
+	shr.u32 	%r1486, %r1477, 4;
+	and.b32  	%r1487, %r1486, 252645135;
+	shr.u32 	%r1488, %r1476, 2;
+	and.b32  	%r1489, %r1488, 808464432;
+	or.b32  	%r1490, %r1487, %r1489;
+	prmt.b32 	%r1491, %r1485, %r1490, %r1291;
+	xor.b32  	%r1032, %r1474, -2147483648;
+	prmt.b32 	%r1029, %r1491, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r891, %r892, %r1025;
+	sub.rn.f16x2 %r1028, %r1029, %r1162;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r894, %r895, %r891;
+	mul.rn.f16x2 %r1031, %r1032, %r1028;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r894; mov.b32 %r897, {a, a}; mov.b32 %r898, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1031; mov.b32 %r1034, {a, a}; mov.b32 %r1035, {b, b};}
 	// end inline asm
-	prmt.b32 	%r901, %r1327, %r1108, %r1107;
+	prmt.b32 	%r1038, %r1472, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r900, %r901, %r1025;
+	sub.rn.f16x2 %r1037, %r1038, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r903, %r900, %r897, %r898;
+	fma.rn.f16x2 %r1040, %r1037, %r1034, %r1035;
 	// end inline asm
-	prmt.b32 	%r908, %r1327, %r1108, %r1109;
+	prmt.b32 	%r1045, %r1472, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r907, %r908, %r1025;
+	sub.rn.f16x2 %r1044, %r1045, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r910, %r907, %r897, %r898;
+	fma.rn.f16x2 %r1047, %r1044, %r1034, %r1035;
 	// end inline asm
-	prmt.b32 	%r915, %r1328, %r1108, %r1107;
+	prmt.b32 	%r1052, %r1473, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r914, %r915, %r1025;
+	sub.rn.f16x2 %r1051, %r1052, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r917, %r914, %r897, %r898;
+	fma.rn.f16x2 %r1054, %r1051, %r1034, %r1035;
 	// end inline asm
-	prmt.b32 	%r922, %r1328, %r1108, %r1109;
+	prmt.b32 	%r1059, %r1473, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r921, %r922, %r1025;
+	sub.rn.f16x2 %r1058, %r1059, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r924, %r921, %r897, %r898;
+	fma.rn.f16x2 %r1061, %r1058, %r1034, %r1035;
 	// end inline asm
+	add.s32 	%r1492, %r1238, 2944;
+	cvt.u64.u32 	%rd116, %r1492;
+	add.s64 	%rd117, %rd78, %rd116;
+	ld.shared.v4.u32 	{%r1493, %r1494, %r1495, %r1496}, [%rd117];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r858,%r903,%r865,%r910}, {%r1069,%r1070}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r995,%r1040,%r1002,%r1047}, {%r1493,%r1494}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r872,%r917,%r879,%r924}, {%r1071,%r1072}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r1009,%r1054,%r1016,%r1061}, {%r1495,%r1496}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	ld.shared.v2.u32 	{%r1343, %r1344}, [%rd82];
+	ld.shared.v2.u32 	{%r1497, %r1498}, [%rd113];
 	// begin inline asm
-	shf.r.wrap.b32 %r940, %r1343, %r1343, %r992;
+	shf.r.wrap.b32 %r1077, %r1497, %r1497, %r1129;
 	// end inline asm
-	and.b32  	%r1345, %r940, 252645135;
+	and.b32  	%r1499, %r1077, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r944, %r1344, %r1344, %r992;
+	shf.r.wrap.b32 %r1081, %r1498, %r1498, %r1129;
 	// end inline asm
-	and.b32  	%r1346, %r944, 252645135;
-	ld.shared.v2.u32 	{%r1347, %r1348}, [%rd68];
-	ld.shared.v2.u32 	{%r1350, %r1351}, [%rd68+8];
-	and.b32  	%r1354, %r1351, 252645135;
-	ld.shared.u32 	%r1355, [%rd68+4];
-	shr.u32 	%r1356, %r1355, 2;
-	and.b32  	%r1357, %r1356, 808464432;
-	or.b32  	%r1358, %r1357, %r1354;
-	shr.u32 	%r1359, %r1351, 4;
-	and.b32  	%r1360, %r1359, 252645135;
-	shr.u32 	%r1361, %r1350, 2;
-	and.b32  	%r1362, %r1361, 808464432;
-	or.b32  	%r1363, %r1360, %r1362;
-	prmt.b32 	%r1364, %r1358, %r1363, %r1172;
-	xor.b32  	%r952, %r1347, -2147483648;
-	prmt.b32 	%r949, %r1364, %r1108, %r1109;
+	and.b32  	%r1500, %r1081, 252645135;
+	ld.shared.v4.u32 	{%r1501, %r1502, %r1503, %r1504}, [%rd87];
+	and.b32  	%r1509, %r1504, 252645135;
+	shr.u32 	%r1510, %r1502, 2;
+	and.b32  	%r1511, %r1510, 808464432;
+	or.b32  	%r1512, %r1511, %r1509;
+	shr.u32 	%r1513, %r1504, 4;
+	and.b32  	%r1514, %r1513, 252645135;
+	shr.u32 	%r1515, %r1503, 2;
+	and.b32  	%r1516, %r1515, 808464432;
+	or.b32  	%r1517, %r1514, %r1516;
+	prmt.b32 	%r1518, %r1512, %r1517, %r1291;
+	xor.b32  	%r1089, %r1501, -2147483648;
+	prmt.b32 	%r1086, %r1518, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r948, %r949, %r1025;
+	sub.rn.f16x2 %r1085, %r1086, %r1162;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r951, %r952, %r948;
+	mul.rn.f16x2 %r1088, %r1089, %r1085;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r951; mov.b32 %r954, {a, a}; mov.b32 %r955, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1088; mov.b32 %r1091, {a, a}; mov.b32 %r1092, {b, b};}
 	// end inline asm
-	prmt.b32 	%r958, %r1345, %r1108, %r1107;
+	prmt.b32 	%r1095, %r1499, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r957, %r958, %r1025;
+	sub.rn.f16x2 %r1094, %r1095, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r960, %r957, %r954, %r955;
+	fma.rn.f16x2 %r1097, %r1094, %r1091, %r1092;
 	// end inline asm
-	prmt.b32 	%r965, %r1345, %r1108, %r1109;
+	prmt.b32 	%r1102, %r1499, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r964, %r965, %r1025;
+	sub.rn.f16x2 %r1101, %r1102, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r967, %r964, %r954, %r955;
+	fma.rn.f16x2 %r1104, %r1101, %r1091, %r1092;
 	// end inline asm
-	prmt.b32 	%r972, %r1346, %r1108, %r1107;
+	prmt.b32 	%r1109, %r1500, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r971, %r972, %r1025;
+	sub.rn.f16x2 %r1108, %r1109, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r974, %r971, %r954, %r955;
+	fma.rn.f16x2 %r1111, %r1108, %r1091, %r1092;
 	// end inline asm
-	prmt.b32 	%r979, %r1346, %r1108, %r1109;
+	prmt.b32 	%r1116, %r1500, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r978, %r979, %r1025;
+	sub.rn.f16x2 %r1115, %r1116, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r981, %r978, %r954, %r955;
+	fma.rn.f16x2 %r1118, %r1115, %r1091, %r1092;
 	// end inline asm
-	ld.shared.v2.u32 	{%r1365, %r1366}, [%rd84];
+	ld.shared.v2.u32 	{%r1519, %r1520}, [%rd115];
 	// begin inline asm
-	shf.r.wrap.b32 %r985, %r1365, %r1365, %r992;
+	shf.r.wrap.b32 %r1122, %r1519, %r1519, %r1129;
 	// end inline asm
-	and.b32  	%r1367, %r985, 252645135;
+	and.b32  	%r1521, %r1122, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r989, %r1366, %r1366, %r992;
+	shf.r.wrap.b32 %r1126, %r1520, %r1520, %r1129;
 	// end inline asm
-	and.b32  	%r1368, %r989, 252645135;
-	ld.shared.v2.u32 	{%r1369, %r1370}, [%rd72+8];
-	and.b32  	%r1373, %r1370, 252645135;
-	ld.shared.u32 	%r1374, [%rd72+4];
-	shr.u32 	%r1375, %r1374, 2;
-	and.b32  	%r1376, %r1375, 808464432;
-	or.b32  	%r1377, %r1376, %r1373;
-	shr.u32 	%r1378, %r1370, 4;
-	and.b32  	%r1379, %r1378, 252645135;
-	shr.u32 	%r1380, %r1369, 2;
-	and.b32  	%r1381, %r1380, 808464432;
-	or.b32  	%r1382, %r1379, %r1381;
-	prmt.b32 	%r1383, %r1377, %r1382, %r1172;
-	ld.shared.u32 	%r1384, [%rd72];
-	xor.b32  	%r997, %r1384, -2147483648;
-	prmt.b32 	%r994, %r1383, %r1108, %r1109;
+	and.b32  	%r1522, %r1126, 252645135;
+	ld.shared.v4.u32 	{%r1523, %r1524, %r1525, %r1526}, [%rd91];
+	and.b32  	%r1531, %r1526, 252645135;
+	shr.u32 	%r1532, %r1524, 2;
+	and.b32  	%r1533, %r1532, 808464432;
+	or.b32  	%r1534, %r1533, %r1531;
+	shr.u32 	%r1535, %r1526, 4;
+	and.b32  	%r1536, %r1535, 252645135;
+	shr.u32 	%r1537, %r1525, 2;
+	and.b32  	%r1538, %r1537, 808464432;
+	or.b32  	%r1539, %r1536, %r1538;
+	prmt.b32 	%r1540, %r1534, %r1539, %r1291;
+	xor.b32  	%r1134, %r1523, -2147483648;
+	prmt.b32 	%r1131, %r1540, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r993, %r994, %r1025;
+	sub.rn.f16x2 %r1130, %r1131, %r1162;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r996, %r997, %r993;
+	mul.rn.f16x2 %r1133, %r1134, %r1130;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r996; mov.b32 %r999, {a, a}; mov.b32 %r1000, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1133; mov.b32 %r1136, {a, a}; mov.b32 %r1137, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1003, %r1367, %r1108, %r1107;
+	prmt.b32 	%r1140, %r1521, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r1002, %r1003, %r1025;
+	sub.rn.f16x2 %r1139, %r1140, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1005, %r1002, %r999, %r1000;
+	fma.rn.f16x2 %r1142, %r1139, %r1136, %r1137;
 	// end inline asm
-	prmt.b32 	%r1010, %r1367, %r1108, %r1109;
+	prmt.b32 	%r1147, %r1521, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r1009, %r1010, %r1025;
+	sub.rn.f16x2 %r1146, %r1147, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1012, %r1009, %r999, %r1000;
+	fma.rn.f16x2 %r1149, %r1146, %r1136, %r1137;
 	// end inline asm
-	prmt.b32 	%r1017, %r1368, %r1108, %r1107;
+	prmt.b32 	%r1154, %r1522, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r1016, %r1017, %r1025;
+	sub.rn.f16x2 %r1153, %r1154, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1019, %r1016, %r999, %r1000;
+	fma.rn.f16x2 %r1156, %r1153, %r1136, %r1137;
 	// end inline asm
-	prmt.b32 	%r1024, %r1368, %r1108, %r1109;
+	prmt.b32 	%r1161, %r1522, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r1023, %r1024, %r1025;
+	sub.rn.f16x2 %r1160, %r1161, %r1162;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1026, %r1023, %r999, %r1000;
+	fma.rn.f16x2 %r1163, %r1160, %r1136, %r1137;
 	// end inline asm
+	add.s32 	%r1541, %r1238, 3008;
+	cvt.u64.u32 	%rd118, %r1541;
+	add.s64 	%rd119, %rd78, %rd118;
+	ld.shared.v4.u32 	{%r1542, %r1543, %r1544, %r1545}, [%rd119];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r960,%r1005,%r967,%r1012}, {%r1073,%r1074}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r1097,%r1142,%r1104,%r1149}, {%r1542,%r1543}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r974,%r1019,%r981,%r1026}, {%r1075,%r1076}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r1111,%r1156,%r1118,%r1163}, {%r1544,%r1545}, {%f287,%f286,%f285,%f284};
 	// end inline asm
 	bar.warp.sync 	-1;
-	shr.u32 	%r1386, %r153, 4;
-	and.b32  	%r1387, %r1386, 268435454;
-	add.s32 	%r1388, %r1527, %r1387;
-	setp.le.s32 	%p22, %r26, %r1388;
-	@%p22 bra 	$L__BB0_26;
+	shr.u32 	%r1547, %r190, 4;
+	and.b32  	%r1548, %r1547, 268435454;
+	add.s32 	%r57, %r1698, %r1548;
+	setp.le.s32 	%p51, %r26, %r57;
+	@%p51 bra 	$L__BB0_42;
 
-	shl.b32 	%r1392, %r4, 4;
-	and.b32  	%r1393, %r1392, 48;
-	or.b32  	%r1394, %r1393, 128;
-	setp.gt.u32 	%p23, %r1394, 159;
-	mul.lo.s32 	%r1399, %r1388, 144;
-	add.s32 	%r1400, %r1399, %r35;
-	and.b32  	%r1401, %r1400, 31;
-	add.s32 	%r1402, %r1399, %r1393;
-	sub.s32 	%r1403, %r1402, %r1401;
-	cvt.s64.s32 	%rd87, %r1403;
-	add.s64 	%rd88, %rd9, %rd87;
-	add.s32 	%r1411, %r1083, %r1393;
-	cvt.u32.u64 	%r1412, %rd65;
-	add.s32 	%r1389, %r1411, %r1412;
-	add.s64 	%rd85, %rd18, %rd88;
+	shr.u32 	%r1679, %r190, 4;
+	and.b32  	%r1678, %r1679, 268435454;
+	add.s32 	%r1677, %r1698, %r1678;
+	and.b32  	%r1676, %r335, 48;
+	or.b32  	%r1554, %r1676, 128;
+	setp.gt.u32 	%p52, %r1554, 159;
+	mul.lo.s32 	%r1555, %r1677, 144;
+	add.s32 	%r1556, %r1555, %r27;
+	and.b32  	%r1557, %r1556, 31;
+	add.s32 	%r1558, %r1555, %r1676;
+	sub.s32 	%r1559, %r1558, %r1557;
+	cvt.s64.s32 	%rd122, %r1559;
+	mad.lo.s32 	%r1562, %r113, 160, %r1676;
+	add.s32 	%r1563, %r1562, %r1699;
+	add.s64 	%rd123, %rd9, %rd122;
+	add.s32 	%r1549, %r1563, %r338;
+	add.s64 	%rd120, %rd13, %rd123;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1389], [%rd85], 16;
+	cp.async.cg.shared.global [%r1549], [%rd120], 16;
 	// end inline asm
-	add.s32 	%r1390, %r1389, 64;
-	add.s64 	%rd86, %rd85, 64;
+	add.s32 	%r1550, %r1549, 64;
+	add.s64 	%rd121, %rd120, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1390], [%rd86], 16;
+	cp.async.cg.shared.global [%r1550], [%rd121], 16;
 	// end inline asm
-	@%p23 bra 	$L__BB0_24;
+	@%p52 bra 	$L__BB0_40;
 
-	mov.u32 	%r1418, 144;
-	sub.s32 	%r1419, %r1418, %r1393;
-	mad.lo.s32 	%r1424, %r1388, 144, %r35;
-	and.b32  	%r1425, %r1424, 31;
-	add.s32 	%r1426, %r1419, %r1425;
-	setp.gt.u32 	%p24, %r1426, 128;
-	selp.u16 	%rs5, 1, 0, %p24;
-	mul.wide.u16 	%r1414, %rs5, 16;
-	add.s32 	%r1413, %r1389, 128;
-	add.s64 	%rd90, %rd85, 128;
+	shr.u32 	%r1683, %r190, 4;
+	and.b32  	%r1682, %r1683, 268435454;
+	add.s32 	%r1681, %r1698, %r1682;
+	and.b32  	%r1680, %r335, 48;
+	mov.u32 	%r1570, 144;
+	sub.s32 	%r1571, %r1570, %r1680;
+	mad.lo.s32 	%r1572, %r1681, 144, %r27;
+	and.b32  	%r1573, %r1572, 31;
+	add.s32 	%r1574, %r1571, %r1573;
+	setp.gt.u32 	%p53, %r1574, 128;
+	selp.u16 	%rs5, 1, 0, %p53;
+	mul.wide.u16 	%r1566, %rs5, 16;
+	add.s32 	%r1565, %r1549, 128;
+	add.s64 	%rd125, %rd120, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1413], [%rd90], 16, %r1414;
-	// end inline asm
-
-$L__BB0_24:
-	add.s32 	%r1448, %r1399, %r36;
-	and.b32  	%r1449, %r1448, 31;
-	sub.s32 	%r1451, %r1402, %r1449;
-	cvt.s64.s32 	%rd94, %r1451;
-	add.s32 	%r1437, %r1389, 1280;
-	add.s64 	%rd92, %rd19, %rd94;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1437], [%rd92], 16;
-	// end inline asm
-	add.s32 	%r1438, %r1389, 1344;
-	add.s64 	%rd93, %rd92, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1438], [%rd93], 16;
-	// end inline asm
-	@%p23 bra 	$L__BB0_26;
-
-	mov.u32 	%r1467, 144;
-	sub.s32 	%r1468, %r1467, %r1393;
-	mad.lo.s32 	%r1473, %r1388, 144, %r36;
-	and.b32  	%r1474, %r1473, 31;
-	add.s32 	%r1475, %r1468, %r1474;
-	setp.gt.u32 	%p26, %r1475, 128;
-	selp.u16 	%rs6, 1, 0, %p26;
-	mul.wide.u16 	%r1463, %rs6, 16;
-	add.s32 	%r1462, %r1389, 1408;
-	add.s64 	%rd96, %rd92, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1462], [%rd96], 16, %r1463;
+	cp.async.cg.shared.global [%r1565], [%rd125], 16, %r1566;
 	// end inline asm
 
-$L__BB0_26:
+$L__BB0_40:
+	cvt.u32.u64 	%r1684, %rd169;
+	add.s32 	%r1589, %r1555, %r1684;
+	and.b32  	%r1590, %r1589, 31;
+	sub.s32 	%r1592, %r1558, %r1590;
+	cvt.s64.s32 	%rd129, %r1592;
+	add.s32 	%r1581, %r1549, 1280;
+	cvta.to.global.u64 	%rd131, %rd169;
+	add.s64 	%rd127, %rd131, %rd129;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1581], [%rd127], 16;
+	// end inline asm
+	add.s32 	%r1582, %r1549, 1344;
+	add.s64 	%rd128, %rd127, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1582], [%rd128], 16;
+	// end inline asm
+	@%p52 bra 	$L__BB0_42;
+
+	and.b32  	%r1685, %r335, 48;
+	mov.u32 	%r1604, 144;
+	sub.s32 	%r1605, %r1604, %r1685;
+	add.s32 	%r1610, %r1605, %r1590;
+	setp.gt.u32 	%p55, %r1610, 128;
+	selp.u16 	%rs6, 1, 0, %p55;
+	mul.wide.u16 	%r1600, %rs6, 16;
+	add.s32 	%r1599, %r1549, 1408;
+	add.s64 	%rd132, %rd127, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1599], [%rd132], 16, %r1600;
+	// end inline asm
+
+$L__BB0_42:
+	or.pred  	%p58, %p43, %p51;
+	@%p58 bra 	$L__BB0_45;
+
+	add.s32 	%r1625, %r339, %r1699;
+	add.s32 	%r1701, %r1625, 2560;
+	shl.b32 	%r1629, %r190, 4;
+	and.b32  	%r1630, %r1629, -512;
+	or.b32  	%r1631, %r45, %r1630;
+	shl.b32 	%r1632, %r1698, 8;
+	add.s32 	%r1700, %r1631, %r1632;
+	mov.u32 	%r1702, 0;
+
+$L__BB0_44:
+	.pragma "nounroll";
+	mul.wide.u32 	%rd139, %r1700, 2;
+	add.s64 	%rd138, %rd27, %rd139;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1701], [%rd138], 16;
+	// end inline asm
+	add.s32 	%r1701, %r1701, 576;
+	add.s32 	%r1700, %r1700, %r101;
+	add.s32 	%r1702, %r1702, 1;
+	setp.lt.s32 	%p59, %r1702, %r102;
+	@%p59 bra 	$L__BB0_44;
+
+$L__BB0_45:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r1527, %r1527, %r154;
-	xor.b32  	%r1526, %r1526, 1;
-	setp.lt.s32 	%p27, %r1527, %r26;
-	@%p27 bra 	$L__BB0_21;
+	add.s32 	%r1698, %r1698, %r191;
+	shl.b32 	%r1640, %r362, 2;
+	add.s32 	%r1641, %r1640, %r341;
+	sub.s32 	%r1699, %r1641, %r1699;
+	setp.lt.s32 	%p60, %r1698, %r26;
+	@%p60 bra 	$L__BB0_37;
 
-$L__BB0_27:
-	mov.u32 	%r1517, %tid.x;
-	shr.u32 	%r1516, %r1517, 5;
-	mul.lo.s32 	%r1490, %r1516, 5120;
-	shl.b32 	%r1491, %r1517, 4;
-	and.b32  	%r41, %r1491, 496;
-	or.b32  	%r1492, %r1490, %r41;
-	cvt.u64.u32 	%rd98, %r1492;
-	mov.u64 	%rd99, shared;
-	add.s64 	%rd100, %rd99, %rd98;
+$L__BB0_46:
+	shr.u32 	%r1672, %r7, 5;
+	shl.b32 	%r1645, %r1672, 1;
+	mad.lo.s32 	%r1647, %r341, %r1645, %r336;
+	cvt.u64.u32 	%rd140, %r1647;
+	add.s64 	%rd142, %rd78, %rd140;
 	add.f32 	%f197, %f288, %f284;
 	add.f32 	%f198, %f289, %f285;
 	add.f32 	%f199, %f290, %f286;
 	add.f32 	%f200, %f291, %f287;
-	st.shared.v4.f32 	[%rd100], {%f200, %f199, %f198, %f197};
+	st.shared.v4.f32 	[%rd142], {%f200, %f199, %f198, %f197};
 	bar.sync 	0;
-	setp.ne.s32 	%p28, %r1516, 0;
-	@%p28 bra 	$L__BB0_45;
+	setp.ne.s32 	%p61, %r1672, 0;
+	@%p61 bra 	$L__BB0_64;
 
-	setp.eq.s32 	%p29, %r154, 0;
+	setp.eq.s32 	%p62, %r191, 0;
 	mov.f32 	%f316, 0f00000000;
 	mov.f32 	%f317, %f316;
 	mov.f32 	%f318, %f316;
 	mov.f32 	%f319, %f316;
-	@%p29 bra 	$L__BB0_35;
+	@%p62 bra 	$L__BB0_54;
 
-	add.s32 	%r1498, %r154, -1;
-	and.b32  	%r1532, %r154, 3;
-	setp.lt.u32 	%p30, %r1498, 3;
+	add.s32 	%r1673, %r191, -1;
+	mad.lo.s32 	%r69, %r102, 1152, 5120;
+	and.b32  	%r1707, %r191, 3;
+	setp.lt.u32 	%p63, %r1673, 3;
 	mov.f32 	%f319, 0f00000000;
-	mov.u32 	%r1530, 0;
+	mov.u32 	%r1705, 0;
 	mov.f32 	%f318, %f319;
 	mov.f32 	%f317, %f319;
 	mov.f32 	%f316, %f319;
-	@%p30 bra 	$L__BB0_32;
+	@%p63 bra 	$L__BB0_51;
 
-	sub.s32 	%r1529, %r154, %r1532;
+	sub.s32 	%r1704, %r191, %r1707;
 
-$L__BB0_31:
-	mul.lo.s32 	%r1502, %r1530, 5120;
-	or.b32  	%r1503, %r1502, %r41;
-	cvt.u64.u32 	%rd101, %r1503;
-	add.s64 	%rd103, %rd99, %rd101;
-	ld.shared.v4.f32 	{%f214, %f215, %f216, %f217}, [%rd103];
+$L__BB0_50:
+	.pragma "nounroll";
+	mad.lo.s32 	%r1657, %r69, %r1705, %r336;
+	cvt.u64.u32 	%rd143, %r1657;
+	add.s64 	%rd145, %rd78, %rd143;
+	ld.shared.v4.f32 	{%f214, %f215, %f216, %f217}, [%rd145];
 	add.f32 	%f222, %f316, %f214;
 	add.f32 	%f223, %f317, %f215;
 	add.f32 	%f224, %f318, %f216;
 	add.f32 	%f225, %f319, %f217;
-	add.s32 	%r1504, %r1503, 5120;
-	cvt.u64.u32 	%rd104, %r1504;
-	add.s64 	%rd105, %rd99, %rd104;
-	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd105];
+	add.s32 	%r1658, %r1657, %r69;
+	cvt.u64.u32 	%rd146, %r1658;
+	add.s64 	%rd147, %rd78, %rd146;
+	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd147];
 	add.f32 	%f234, %f222, %f226;
 	add.f32 	%f235, %f223, %f227;
 	add.f32 	%f236, %f224, %f228;
 	add.f32 	%f237, %f225, %f229;
-	add.s32 	%r1505, %r1503, 10240;
-	cvt.u64.u32 	%rd106, %r1505;
-	add.s64 	%rd107, %rd99, %rd106;
-	ld.shared.v4.f32 	{%f238, %f239, %f240, %f241}, [%rd107];
+	add.s32 	%r1659, %r1658, %r69;
+	cvt.u64.u32 	%rd148, %r1659;
+	add.s64 	%rd149, %rd78, %rd148;
+	ld.shared.v4.f32 	{%f238, %f239, %f240, %f241}, [%rd149];
 	add.f32 	%f246, %f234, %f238;
 	add.f32 	%f247, %f235, %f239;
 	add.f32 	%f248, %f236, %f240;
 	add.f32 	%f249, %f237, %f241;
-	add.s32 	%r1506, %r1503, 15360;
-	cvt.u64.u32 	%rd108, %r1506;
-	add.s64 	%rd109, %rd99, %rd108;
-	ld.shared.v4.f32 	{%f250, %f251, %f252, %f253}, [%rd109];
+	add.s32 	%r1660, %r1659, %r69;
+	cvt.u64.u32 	%rd150, %r1660;
+	add.s64 	%rd151, %rd78, %rd150;
+	ld.shared.v4.f32 	{%f250, %f251, %f252, %f253}, [%rd151];
 	add.f32 	%f316, %f246, %f250;
 	add.f32 	%f317, %f247, %f251;
 	add.f32 	%f318, %f248, %f252;
 	add.f32 	%f319, %f249, %f253;
-	add.s32 	%r1530, %r1530, 4;
-	add.s32 	%r1529, %r1529, -4;
-	setp.ne.s32 	%p31, %r1529, 0;
-	@%p31 bra 	$L__BB0_31;
+	add.s32 	%r1705, %r1705, 4;
+	add.s32 	%r1704, %r1704, -4;
+	setp.ne.s32 	%p64, %r1704, 0;
+	@%p64 bra 	$L__BB0_50;
 
-$L__BB0_32:
-	setp.eq.s32 	%p32, %r1532, 0;
-	@%p32 bra 	$L__BB0_35;
+$L__BB0_51:
+	setp.eq.s32 	%p65, %r1707, 0;
+	@%p65 bra 	$L__BB0_54;
 
-	mul.lo.s32 	%r1507, %r1530, 5120;
-	or.b32  	%r1531, %r41, %r1507;
+	mad.lo.s32 	%r1706, %r1705, %r69, %r336;
 
-$L__BB0_34:
+$L__BB0_53:
 	.pragma "nounroll";
-	cvt.u64.u32 	%rd110, %r1531;
-	add.s64 	%rd112, %rd99, %rd110;
-	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd112];
+	cvt.u64.u32 	%rd152, %r1706;
+	add.s64 	%rd154, %rd78, %rd152;
+	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd154];
 	add.f32 	%f316, %f316, %f258;
 	add.f32 	%f317, %f317, %f259;
 	add.f32 	%f318, %f318, %f260;
 	add.f32 	%f319, %f319, %f261;
-	add.s32 	%r1531, %r1531, 5120;
-	add.s32 	%r1532, %r1532, -1;
-	setp.ne.s32 	%p33, %r1532, 0;
-	@%p33 bra 	$L__BB0_34;
+	add.s32 	%r1706, %r1706, %r69;
+	add.s32 	%r1707, %r1707, -1;
+	setp.ne.s32 	%p66, %r1707, 0;
+	@%p66 bra 	$L__BB0_53;
 
-$L__BB0_35:
-	shl.b32 	%r1509, %r4, 1;
-	and.b32  	%r55, %r1509, 6;
-	setp.le.s32 	%p34, %r73, %r55;
-	setp.lt.s32 	%p35, %r24, 1;
-	or.pred  	%p36, %p34, %p35;
-	@%p36 bra 	$L__BB0_40;
+$L__BB0_54:
+	shl.b32 	%r1665, %r7, 1;
+	and.b32  	%r83, %r1665, 6;
+	setp.le.s32 	%p67, %r102, %r83;
+	setp.lt.s32 	%p68, %r24, 1;
+	or.pred  	%p69, %p67, %p68;
+	@%p69 bra 	$L__BB0_59;
 
-	setp.eq.s32 	%p46, %r75, 0;
-	mov.u32 	%r1518, %ctaid.z;
-	mad.lo.s32 	%r1511, %r73, %r1518, %r55;
-	mad.lo.s32 	%r56, %r1511, %r74, %r23;
-	@%p46 bra 	$L__BB0_38;
+	setp.eq.s32 	%p79, %r104, 0;
+	mov.u32 	%r1674, %ctaid.z;
+	mad.lo.s32 	%r1667, %r102, %r1674, %r83;
+	mad.lo.s32 	%r84, %r1667, %r103, %r23;
+	@%p79 bra 	$L__BB0_57;
 
-	setp.eq.s32 	%p38, %r75, 1;
+	setp.eq.s32 	%p71, %r104, 1;
 	mul.f32 	%f269, %f316, 0f3D922278;
 	fma.rn.f32 	%f270, %f316, %f269, 0f3FCC422A;
 	mul.f32 	%f271, %f316, %f270;
-	selp.f32 	%f272, %f316, %f271, %p38;
+	selp.f32 	%f272, %f316, %f271, %p71;
 	mul.f32 	%f267, %f272, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f266, %f267;
@@ -1654,40 +1842,40 @@ $L__BB0_35:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs7, %f268;
 	// end inline asm
-	mul.wide.u32 	%rd113, %r56, 2;
-	add.s64 	%rd114, %rd3, %rd113;
-	st.global.u16 	[%rd114], %rs7;
-	bra.uni 	$L__BB0_40;
+	mul.wide.u32 	%rd155, %r84, 2;
+	add.s64 	%rd156, %rd3, %rd155;
+	st.global.u16 	[%rd156], %rs7;
+	bra.uni 	$L__BB0_59;
 
-$L__BB0_38:
-	mul.wide.u32 	%rd115, %r56, 4;
-	add.s64 	%rd116, %rd3, %rd115;
-	st.global.f32 	[%rd116], %f316;
-	setp.lt.s32 	%p39, %r24, 9;
-	@%p39 bra 	$L__BB0_40;
+$L__BB0_57:
+	mul.wide.u32 	%rd157, %r84, 4;
+	add.s64 	%rd158, %rd3, %rd157;
+	st.global.f32 	[%rd158], %f316;
+	setp.lt.s32 	%p72, %r24, 9;
+	@%p72 bra 	$L__BB0_59;
 
-	add.s32 	%r1512, %r56, 8;
-	mul.wide.u32 	%rd117, %r1512, 4;
-	add.s64 	%rd118, %rd3, %rd117;
-	st.global.f32 	[%rd118], %f318;
+	add.s32 	%r1668, %r84, 8;
+	mul.wide.u32 	%rd159, %r1668, 4;
+	add.s64 	%rd160, %rd3, %rd159;
+	st.global.f32 	[%rd160], %f318;
 
-$L__BB0_40:
-	add.s32 	%r57, %r55, 1;
-	setp.le.s32 	%p41, %r73, %r57;
-	or.pred  	%p42, %p41, %p35;
-	@%p42 bra 	$L__BB0_45;
+$L__BB0_59:
+	add.s32 	%r85, %r83, 1;
+	setp.le.s32 	%p74, %r102, %r85;
+	or.pred  	%p75, %p74, %p68;
+	@%p75 bra 	$L__BB0_64;
 
-	setp.eq.s32 	%p47, %r75, 0;
-	mov.u32 	%r1519, %ctaid.z;
-	mad.lo.s32 	%r1514, %r73, %r1519, %r57;
-	mad.lo.s32 	%r58, %r1514, %r74, %r23;
-	@%p47 bra 	$L__BB0_43;
+	setp.eq.s32 	%p80, %r104, 0;
+	mov.u32 	%r1675, %ctaid.z;
+	mad.lo.s32 	%r1670, %r102, %r1675, %r85;
+	mad.lo.s32 	%r86, %r1670, %r103, %r23;
+	@%p80 bra 	$L__BB0_62;
 
-	setp.eq.s32 	%p44, %r75, 1;
+	setp.eq.s32 	%p77, %r104, 1;
 	mul.f32 	%f278, %f317, 0f3D922278;
 	fma.rn.f32 	%f279, %f317, %f278, 0f3FCC422A;
 	mul.f32 	%f280, %f317, %f279;
-	selp.f32 	%f281, %f317, %f280, %p44;
+	selp.f32 	%f281, %f317, %f280, %p77;
 	mul.f32 	%f276, %f281, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f275, %f276;
@@ -1698,24 +1886,24 @@ $L__BB0_40:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs8, %f277;
 	// end inline asm
-	mul.wide.u32 	%rd119, %r58, 2;
-	add.s64 	%rd120, %rd3, %rd119;
-	st.global.u16 	[%rd120], %rs8;
-	bra.uni 	$L__BB0_45;
+	mul.wide.u32 	%rd161, %r86, 2;
+	add.s64 	%rd162, %rd3, %rd161;
+	st.global.u16 	[%rd162], %rs8;
+	bra.uni 	$L__BB0_64;
 
-$L__BB0_43:
-	mul.wide.u32 	%rd121, %r58, 4;
-	add.s64 	%rd122, %rd3, %rd121;
-	st.global.f32 	[%rd122], %f317;
-	setp.lt.s32 	%p45, %r24, 9;
-	@%p45 bra 	$L__BB0_45;
+$L__BB0_62:
+	mul.wide.u32 	%rd163, %r86, 4;
+	add.s64 	%rd164, %rd3, %rd163;
+	st.global.f32 	[%rd164], %f317;
+	setp.lt.s32 	%p78, %r24, 9;
+	@%p78 bra 	$L__BB0_64;
 
-	add.s32 	%r1515, %r58, 8;
-	mul.wide.u32 	%rd123, %r1515, 4;
-	add.s64 	%rd124, %rd3, %rd123;
-	st.global.f32 	[%rd124], %f319;
+	add.s32 	%r1671, %r86, 8;
+	mul.wide.u32 	%rd165, %r1671, 4;
+	add.s64 	%rd166, %rd3, %rd165;
+	st.global.f32 	[%rd166], %f319;
 
-$L__BB0_45:
+$L__BB0_64:
 	ret;
 
 }
@@ -8093,6 +8281,7 @@ export const productQ4KModule = {
   kernels: {
     "product8": { symbol: "product8", parameters: [
       {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
+      {"cpp":"u32 ahead","type":"u32"},
     ] },
     "product32": { symbol: "product32", parameters: [
       {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},

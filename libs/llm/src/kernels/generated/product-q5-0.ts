@@ -124,341 +124,511 @@ const sm_80: string = `.version 8.0
 .extern .shared .align 128 .b8 shared[];
 
 .visible .entry product8(
-	.param .align 8 .b8 product8_param_0[72]
+	.param .align 8 .b8 product8_param_0[72],
+	.param .u32 product8_param_1
 )
 .maxntid 256, 1, 1
-.minnctapersm 3
+.minnctapersm 4
 {
-	.reg .pred 	%p<42>;
+	.reg .pred 	%p<77>;
 	.reg .b16 	%rs<3>;
 	.reg .f32 	%f<320>;
-	.reg .b32 	%r<1428>;
-	.reg .b64 	%rd<181>;
+	.reg .b32 	%r<1632>;
+	.reg .b64 	%rd<231>;
 
 
-	ld.param.v2.u32 	{%r1420, %r89}, [product8_param_0+24];
-	ld.param.v2.u32 	{%r90, %r91}, [product8_param_0+32];
-	ld.param.v2.u32 	{%r92, %r93}, [product8_param_0+48];
-	ld.param.v2.u32 	{%r94, %r95}, [product8_param_0+64];
-	ld.param.u64 	%rd27, [product8_param_0+56];
-	ld.param.u64 	%rd26, [product8_param_0+40];
-	ld.param.u64 	%rd25, [product8_param_0+16];
-	ld.param.u64 	%rd24, [product8_param_0+8];
-	ld.param.u64 	%rd179, [product8_param_0];
-	cvta.to.global.u64 	%rd3, %rd27;
+	ld.param.v2.u32 	{%r1619, %r110}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r111, %r112}, [product8_param_0+32];
+	ld.param.v2.u32 	{%r113, %r114}, [product8_param_0+48];
+	ld.param.v2.u32 	{%r115, %r116}, [product8_param_0+64];
+	ld.param.u64 	%rd35, [product8_param_0+56];
+	ld.param.u64 	%rd33, [product8_param_0+16];
+	ld.param.u64 	%rd32, [product8_param_0+8];
+	ld.param.u64 	%rd229, [product8_param_0];
+	cvta.to.global.u64 	%rd3, %rd35;
 	// begin inline asm
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
 	mov.u32 	%r5, %tid.x;
-	shr.u32 	%r6, %r5, 5;
-	mov.u32 	%r1419, %ctaid.x;
-	and.b32  	%r96, %r5, 28;
-	shr.u32 	%r8, %r96, 2;
-	setp.ne.s32 	%p1, %r95, 0;
-	mov.u32 	%r1418, 0;
-	setp.eq.s32 	%p2, %r89, 0;
-	or.pred  	%p3, %p1, %p2;
-	mov.u32 	%r1415, %r1418;
-	@%p3 bra 	$L__BB0_2;
+	mov.u32 	%r1614, %ctaid.x;
+	and.b32  	%r117, %r5, 28;
+	shr.u32 	%r7, %r117, 2;
+	setp.ne.s32 	%p3, %r116, 0;
+	mov.u32 	%r1613, 0;
+	setp.eq.s32 	%p4, %r110, 0;
+	or.pred  	%p5, %p3, %p4;
+	mov.u64 	%rd226, %rd229;
+	mov.u32 	%r1610, %r1613;
+	mov.u32 	%r1615, %r1619;
+	@%p5 bra 	$L__BB0_2;
 
-	add.s32 	%r97, %r1420, 15;
-	shr.s32 	%r98, %r97, 4;
-	setp.lt.s32 	%p4, %r1419, %r98;
-	selp.b64 	%rd179, %rd179, %rd24, %p4;
-	selp.b32 	%r1415, 0, %r1420, %p4;
-	selp.b32 	%r99, 0, %r98, %p4;
-	sub.s32 	%r1419, %r1419, %r99;
-	selp.b32 	%r1420, %r1420, %r89, %p4;
+	add.s32 	%r118, %r1619, 15;
+	shr.s32 	%r119, %r118, 4;
+	setp.lt.s32 	%p6, %r1614, %r119;
+	selp.b64 	%rd226, %rd229, %rd32, %p6;
+	selp.b32 	%r1610, 0, %r1619, %p6;
+	selp.b32 	%r120, 0, %r119, %p6;
+	sub.s32 	%r1614, %r1614, %r120;
+	selp.b32 	%r1615, %r1619, %r110, %p6;
 
 $L__BB0_2:
-	setp.eq.s32 	%p5, %r1415, 0;
-	@%p5 bra 	$L__BB0_6;
+	setp.eq.s32 	%p7, %r1610, 0;
+	@%p7 bra 	$L__BB0_6;
 
-	setp.eq.s32 	%p7, %r90, 0;
-	or.pred  	%p8, %p1, %p7;
-	mov.u32 	%r1418, %r1415;
-	@%p8 bra 	$L__BB0_6;
+	setp.eq.s32 	%p9, %r111, 0;
+	or.pred  	%p10, %p3, %p9;
+	mov.u32 	%r1613, %r1610;
+	@%p10 bra 	$L__BB0_6;
 
-	add.s32 	%r101, %r1420, 15;
-	shr.s32 	%r16, %r101, 4;
-	setp.lt.s32 	%p9, %r1419, %r16;
-	mov.u32 	%r1418, %r1415;
-	@%p9 bra 	$L__BB0_6;
+	add.s32 	%r122, %r1615, 15;
+	shr.s32 	%r15, %r122, 4;
+	setp.lt.s32 	%p11, %r1614, %r15;
+	mov.u32 	%r1613, %r1610;
+	@%p11 bra 	$L__BB0_6;
 
-	sub.s32 	%r1419, %r1419, %r16;
-	add.s32 	%r1418, %r1420, %r1415;
-	mov.u64 	%rd179, %rd25;
-	mov.u32 	%r1420, %r90;
+	sub.s32 	%r1614, %r1614, %r15;
+	add.s32 	%r1613, %r1615, %r1610;
+	mov.u64 	%rd226, %rd33;
+	mov.u32 	%r1615, %r111;
 
 $L__BB0_6:
-	setp.eq.s32 	%p10, %r95, 0;
-	selp.b32 	%r102, 16, 8, %p10;
-	mul.lo.s32 	%r103, %r1419, %r102;
-	or.b32  	%r22, %r103, %r8;
-	shr.u32 	%r104, %r91, 5;
-	mul.lo.s32 	%r105, %r104, 22;
-	add.s32 	%r106, %r1420, -1;
-	min.s32 	%r107, %r22, %r106;
-	cvt.u64.u32 	%rd8, %r105;
-	mul.wide.u32 	%rd9, %r107, %r105;
-	@%p10 bra 	$L__BB0_8;
+	setp.eq.s32 	%p12, %r116, 0;
+	selp.b32 	%r123, 16, 8, %p12;
+	mul.lo.s32 	%r124, %r1614, %r123;
+	or.b32  	%r22, %r124, %r7;
+	shr.u32 	%r125, %r112, 5;
+	mul.lo.s32 	%r126, %r125, 22;
+	add.s32 	%r127, %r1615, -1;
+	min.s32 	%r128, %r22, %r127;
+	cvt.u64.u32 	%rd8, %r126;
+	mul.wide.u32 	%rd9, %r128, %r126;
+	@%p12 bra 	$L__BB0_8;
 
-	add.s64 	%rd180, %rd24, %rd9;
+	add.s64 	%rd227, %rd32, %rd9;
 	bra.uni 	$L__BB0_9;
 
 $L__BB0_8:
-	add.s32 	%r108, %r22, 8;
-	min.s32 	%r110, %r108, %r106;
-	cvt.u64.u32 	%rd28, %r110;
-	mul.lo.s64 	%rd29, %rd28, %rd8;
-	add.s64 	%rd180, %rd179, %rd29;
+	add.s32 	%r129, %r22, 8;
+	min.s32 	%r131, %r129, %r127;
+	cvt.u64.u32 	%rd36, %r131;
+	mul.lo.s64 	%rd37, %rd36, %rd8;
+	add.s64 	%rd227, %rd226, %rd37;
 
 $L__BB0_9:
-	add.s64 	%rd13, %rd179, %rd9;
-	add.s32 	%r23, %r22, %r1418;
-	sub.s32 	%r24, %r1420, %r22;
-	add.s32 	%r111, %r91, 255;
-	shr.u32 	%r112, %r111, 8;
-	mov.u32 	%r113, %ctaid.z;
-	mul.lo.s32 	%r114, %r112, %r113;
-	mov.u32 	%r115, %nctaid.z;
-	div.u32 	%r116, %r114, %r115;
-	add.s32 	%r1422, %r116, %r6;
-	add.s32 	%r117, %r114, %r112;
-	div.u32 	%r26, %r117, %r115;
-	setp.le.s32 	%p11, %r26, %r1422;
-	@%p11 bra 	$L__BB0_14;
+	shr.u32 	%r132, %r5, 5;
+	add.s32 	%r23, %r22, %r1613;
+	sub.s32 	%r24, %r1615, %r22;
+	add.s32 	%r133, %r112, 255;
+	shr.u32 	%r25, %r133, 8;
+	mov.u32 	%r134, %ctaid.z;
+	mul.lo.s32 	%r135, %r25, %r134;
+	mov.u32 	%r136, %nctaid.z;
+	div.u32 	%r137, %r135, %r136;
+	add.s32 	%r1624, %r137, %r132;
+	add.s32 	%r138, %r135, %r25;
+	div.u32 	%r27, %r138, %r136;
+	shr.s32 	%r139, %r112, 31;
+	shr.u32 	%r140, %r139, 27;
+	add.s32 	%r141, %r112, %r140;
+	shr.s32 	%r142, %r141, 5;
+	mul.lo.s32 	%r28, %r142, 22;
+	add.s64 	%rd38, %rd226, %rd9;
+	cvt.u32.u64 	%r29, %rd38;
+	cvta.to.global.u64 	%rd13, %rd226;
+	setp.le.s32 	%p13, %r27, %r1624;
+	@%p13 bra 	$L__BB0_14;
 
-	shr.s32 	%r124, %r91, 31;
-	shr.u32 	%r125, %r124, 27;
-	add.s32 	%r126, %r91, %r125;
-	shr.s32 	%r127, %r126, 5;
-	mul.lo.s32 	%r128, %r127, 22;
-	mad.lo.s32 	%r129, %r1422, -176, %r128;
-	min.s32 	%r27, %r129, 176;
-	cvt.u32.u64 	%r130, %rd13;
-	mul.lo.s32 	%r28, %r1422, 176;
-	add.s32 	%r131, %r28, %r130;
-	and.b32  	%r132, %r131, 31;
-	shl.b32 	%r133, %r5, 4;
-	and.b32  	%r29, %r133, 48;
-	add.s32 	%r30, %r28, %r29;
-	sub.s32 	%r134, %r30, %r132;
-	cvt.s64.s32 	%rd33, %r134;
-	add.s64 	%rd34, %rd9, %rd33;
-	sub.s32 	%r135, %r132, %r29;
-	add.s32 	%r31, %r135, %r27;
-	mul.lo.s32 	%r32, %r6, 6656;
-	mov.u64 	%rd35, shared;
-	cvt.u32.u64 	%r136, %rd35;
-	add.s32 	%r137, %r32, %r136;
-	add.s32 	%r138, %r137, %r29;
-	mul.lo.s32 	%r33, %r8, 208;
-	add.s32 	%r118, %r138, %r33;
-	min.s32 	%r139, %r31, 16;
-	max.s32 	%r119, %r139, 0;
-	cvta.to.global.u64 	%rd36, %rd179;
-	add.s64 	%rd30, %rd36, %rd34;
+	mad.lo.s32 	%r149, %r1624, -176, %r28;
+	min.s32 	%r30, %r149, 176;
+	mul.lo.s32 	%r150, %r1624, 176;
+	add.s32 	%r151, %r150, %r29;
+	and.b32  	%r152, %r151, 31;
+	shl.b32 	%r154, %r5, 4;
+	and.b32  	%r155, %r154, 48;
+	add.s32 	%r156, %r150, %r155;
+	sub.s32 	%r157, %r156, %r152;
+	cvt.s64.s32 	%rd42, %r157;
+	add.s64 	%rd43, %rd9, %rd42;
+	sub.s32 	%r158, %r152, %r155;
+	add.s32 	%r31, %r158, %r30;
+	mad.lo.s32 	%r159, %r114, 576, 3328;
+	shr.u32 	%r160, %r5, 4;
+	and.b32  	%r161, %r160, 268435454;
+	mov.u64 	%rd44, shared;
+	cvt.u32.u64 	%r162, %rd44;
+	add.s32 	%r163, %r155, %r162;
+	mad.lo.s32 	%r166, %r7, 208, %r163;
+	mad.lo.s32 	%r143, %r159, %r161, %r166;
+	min.s32 	%r167, %r31, 16;
+	max.s32 	%r144, %r167, 0;
+	add.s64 	%rd39, %rd13, %rd43;
 	// begin inline asm
-	cp.async.cg.shared.global [%r118], [%rd30], 16, %r119;
+	cp.async.cg.shared.global [%r143], [%rd39], 16, %r144;
 	// end inline asm
-	add.s32 	%r140, %r31, -64;
-	min.s32 	%r141, %r140, 16;
-	max.s32 	%r121, %r141, 0;
-	add.s32 	%r120, %r118, 64;
-	add.s64 	%rd31, %rd30, 64;
+	add.s32 	%r168, %r31, -64;
+	min.s32 	%r169, %r168, 16;
+	max.s32 	%r146, %r169, 0;
+	add.s32 	%r145, %r143, 64;
+	add.s64 	%rd40, %rd39, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r120], [%rd31], 16, %r121;
+	cp.async.cg.shared.global [%r145], [%rd40], 16, %r146;
 	// end inline asm
-	add.s32 	%r142, %r31, -128;
-	min.s32 	%r143, %r142, 16;
-	max.s32 	%r123, %r143, 0;
-	add.s32 	%r122, %r118, 128;
-	add.s64 	%rd32, %rd30, 128;
+	add.s32 	%r170, %r31, -128;
+	min.s32 	%r171, %r170, 16;
+	max.s32 	%r148, %r171, 0;
+	add.s32 	%r147, %r143, 128;
+	add.s64 	%rd41, %rd39, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r122], [%rd32], 16, %r123;
+	cp.async.cg.shared.global [%r147], [%rd41], 16, %r148;
 	// end inline asm
-	or.b32  	%r144, %r29, 192;
-	setp.gt.u32 	%p12, %r144, 207;
-	@%p12 bra 	$L__BB0_12;
+	or.b32  	%r172, %r155, 192;
+	setp.gt.u32 	%p14, %r172, 207;
+	@%p14 bra 	$L__BB0_12;
 
-	add.s32 	%r147, %r31, -192;
-	min.s32 	%r148, %r147, 16;
-	max.s32 	%r146, %r148, 0;
-	add.s64 	%rd37, %rd30, 192;
-	add.s32 	%r145, %r118, 192;
+	add.s32 	%r175, %r31, -192;
+	min.s32 	%r176, %r175, 16;
+	max.s32 	%r174, %r176, 0;
+	add.s32 	%r173, %r143, 192;
+	add.s64 	%rd45, %rd39, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r145], [%rd37], 16, %r146;
+	cp.async.cg.shared.global [%r173], [%rd45], 16, %r174;
 	// end inline asm
 
 $L__BB0_12:
-	cvt.u32.u64 	%r156, %rd180;
-	add.s32 	%r157, %r28, %r156;
-	and.b32  	%r158, %r157, 31;
-	sub.s32 	%r159, %r30, %r158;
-	cvt.s64.s32 	%rd41, %r159;
-	sub.s32 	%r160, %r158, %r29;
-	add.s32 	%r35, %r160, %r27;
-	add.s32 	%r36, %r118, 1664;
-	min.s32 	%r165, %r35, 16;
-	max.s32 	%r150, %r165, 0;
-	cvta.to.global.u64 	%rd43, %rd180;
-	add.s64 	%rd38, %rd43, %rd41;
+	cvt.u32.u64 	%r199, %rd227;
+	add.s32 	%r201, %r150, %r199;
+	and.b32  	%r202, %r201, 31;
+	sub.s32 	%r204, %r156, %r202;
+	cvt.s64.s32 	%rd50, %r204;
+	sub.s32 	%r205, %r202, %r155;
+	add.s32 	%r32, %r205, %r30;
+	mad.lo.s32 	%r211, %r7, 208, %r155;
+	add.s32 	%r213, %r211, %r162;
+	add.s32 	%r214, %r213, 1664;
+	mad.lo.s32 	%r33, %r159, %r161, %r214;
+	min.s32 	%r215, %r32, 16;
+	max.s32 	%r190, %r215, 0;
+	cvta.to.global.u64 	%rd52, %rd227;
+	add.s64 	%rd47, %rd52, %rd50;
 	// begin inline asm
-	cp.async.cg.shared.global [%r36], [%rd38], 16, %r150;
+	cp.async.cg.shared.global [%r33], [%rd47], 16, %r190;
 	// end inline asm
-	add.s32 	%r166, %r35, -64;
-	min.s32 	%r167, %r166, 16;
-	max.s32 	%r152, %r167, 0;
-	add.s32 	%r151, %r118, 1728;
-	add.s64 	%rd39, %rd38, 64;
+	add.s32 	%r216, %r32, -64;
+	min.s32 	%r217, %r216, 16;
+	max.s32 	%r192, %r217, 0;
+	add.s32 	%r191, %r33, 64;
+	add.s64 	%rd48, %rd47, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r151], [%rd39], 16, %r152;
+	cp.async.cg.shared.global [%r191], [%rd48], 16, %r192;
 	// end inline asm
-	add.s32 	%r168, %r35, -128;
-	min.s32 	%r169, %r168, 16;
-	max.s32 	%r154, %r169, 0;
-	add.s32 	%r153, %r118, 1792;
-	add.s64 	%rd40, %rd38, 128;
+	add.s32 	%r218, %r32, -128;
+	min.s32 	%r219, %r218, 16;
+	max.s32 	%r194, %r219, 0;
+	add.s32 	%r193, %r33, 128;
+	add.s64 	%rd49, %rd47, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r153], [%rd40], 16, %r154;
+	cp.async.cg.shared.global [%r193], [%rd49], 16, %r194;
 	// end inline asm
-	@%p12 bra 	$L__BB0_14;
+	@%p14 bra 	$L__BB0_14;
 
-	add.s32 	%r172, %r35, -192;
-	min.s32 	%r173, %r172, 16;
-	max.s32 	%r171, %r173, 0;
-	add.s64 	%rd44, %rd38, 192;
-	add.s32 	%r170, %r36, 192;
+	add.s32 	%r222, %r32, -192;
+	min.s32 	%r223, %r222, 16;
+	max.s32 	%r221, %r223, 0;
+	add.s64 	%rd53, %rd47, 192;
+	add.s32 	%r220, %r33, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r170], [%rd44], 16, %r171;
+	cp.async.cg.shared.global [%r220], [%rd53], 16, %r221;
 	// end inline asm
 
 $L__BB0_14:
-	// begin inline asm
-	cp.async.commit_group;
-	// end inline asm
-	mov.u32 	%r174, %ntid.x;
-	shr.u32 	%r175, %r174, 5;
-	add.s32 	%r37, %r1422, %r175;
-	setp.gt.s32 	%p14, %r26, %r37;
-	@%p14 bra 	$L__BB0_15;
-	bra.uni 	$L__BB0_19;
+	mov.u32 	%r224, %ntid.x;
+	shr.u32 	%r225, %r224, 5;
+	add.s32 	%r34, %r225, %r1624;
+	setp.le.s32 	%p16, %r27, %r34;
+	@%p16 bra 	$L__BB0_19;
 
-$L__BB0_15:
-	mad.lo.s32 	%r38, %r6, 6656, 3328;
-	mul.lo.s32 	%r39, %r8, 208;
-	shr.s32 	%r186, %r91, 31;
-	shr.u32 	%r187, %r186, 27;
-	add.s32 	%r188, %r91, %r187;
-	shr.s32 	%r189, %r188, 5;
-	mul.lo.s32 	%r190, %r189, 22;
-	mad.lo.s32 	%r191, %r37, -176, %r190;
-	min.s32 	%r40, %r191, 176;
-	cvt.u32.u64 	%r192, %rd13;
-	mul.lo.s32 	%r41, %r37, 176;
-	add.s32 	%r193, %r41, %r192;
-	and.b32  	%r194, %r193, 31;
-	shl.b32 	%r195, %r5, 4;
-	and.b32  	%r42, %r195, 48;
-	add.s32 	%r43, %r41, %r42;
-	sub.s32 	%r196, %r43, %r194;
-	cvt.s64.s32 	%rd48, %r196;
-	add.s64 	%rd49, %rd9, %rd48;
-	sub.s32 	%r197, %r194, %r42;
-	add.s32 	%r44, %r197, %r40;
-	mov.u64 	%rd50, shared;
-	cvt.u32.u64 	%r198, %rd50;
-	add.s32 	%r199, %r42, %r198;
-	add.s32 	%r200, %r199, %r38;
-	add.s32 	%r176, %r200, %r39;
-	min.s32 	%r201, %r44, 16;
-	max.s32 	%r177, %r201, 0;
-	cvta.to.global.u64 	%rd51, %rd179;
-	add.s64 	%rd45, %rd51, %rd49;
+	mad.lo.s32 	%r232, %r34, -176, %r28;
+	min.s32 	%r35, %r232, 176;
+	mul.lo.s32 	%r233, %r34, 176;
+	add.s32 	%r234, %r233, %r29;
+	and.b32  	%r235, %r234, 31;
+	shl.b32 	%r237, %r5, 4;
+	and.b32  	%r238, %r237, 48;
+	add.s32 	%r239, %r233, %r238;
+	sub.s32 	%r240, %r239, %r235;
+	cvt.s64.s32 	%rd57, %r240;
+	add.s64 	%rd58, %rd9, %rd57;
+	sub.s32 	%r241, %r235, %r238;
+	add.s32 	%r36, %r241, %r35;
+	mov.u64 	%rd59, shared;
+	cvt.u32.u64 	%r242, %rd59;
+	add.s32 	%r243, %r238, %r242;
+	mad.lo.s32 	%r246, %r7, 208, %r243;
+	shr.u32 	%r247, %r5, 4;
+	and.b32  	%r248, %r247, 268435454;
+	mad.lo.s32 	%r249, %r114, 576, 3328;
+	mad.lo.s32 	%r250, %r249, %r248, %r249;
+	add.s32 	%r226, %r246, %r250;
+	min.s32 	%r251, %r36, 16;
+	max.s32 	%r227, %r251, 0;
+	add.s64 	%rd54, %rd13, %rd58;
 	// begin inline asm
-	cp.async.cg.shared.global [%r176], [%rd45], 16, %r177;
+	cp.async.cg.shared.global [%r226], [%rd54], 16, %r227;
 	// end inline asm
-	add.s32 	%r202, %r44, -64;
-	min.s32 	%r203, %r202, 16;
-	max.s32 	%r179, %r203, 0;
-	add.s32 	%r178, %r176, 64;
-	add.s64 	%rd46, %rd45, 64;
+	add.s32 	%r252, %r36, -64;
+	min.s32 	%r253, %r252, 16;
+	max.s32 	%r229, %r253, 0;
+	add.s32 	%r228, %r226, 64;
+	add.s64 	%rd55, %rd54, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r178], [%rd46], 16, %r179;
+	cp.async.cg.shared.global [%r228], [%rd55], 16, %r229;
 	// end inline asm
-	add.s32 	%r204, %r44, -128;
-	min.s32 	%r205, %r204, 16;
-	max.s32 	%r181, %r205, 0;
-	add.s32 	%r180, %r176, 128;
-	add.s64 	%rd47, %rd45, 128;
+	add.s32 	%r254, %r36, -128;
+	min.s32 	%r255, %r254, 16;
+	max.s32 	%r231, %r255, 0;
+	add.s32 	%r230, %r226, 128;
+	add.s64 	%rd56, %rd54, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r180], [%rd47], 16, %r181;
+	cp.async.cg.shared.global [%r230], [%rd56], 16, %r231;
 	// end inline asm
-	or.b32  	%r206, %r42, 192;
-	setp.gt.u32 	%p15, %r206, 207;
-	@%p15 bra 	$L__BB0_17;
+	or.b32  	%r256, %r238, 192;
+	setp.gt.u32 	%p17, %r256, 207;
+	@%p17 bra 	$L__BB0_17;
 
-	add.s32 	%r209, %r44, -192;
-	min.s32 	%r210, %r209, 16;
-	max.s32 	%r208, %r210, 0;
-	add.s64 	%rd52, %rd45, 192;
-	add.s32 	%r207, %r176, 192;
+	add.s32 	%r259, %r36, -192;
+	min.s32 	%r260, %r259, 16;
+	max.s32 	%r258, %r260, 0;
+	add.s32 	%r257, %r226, 192;
+	add.s64 	%rd60, %rd54, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r207], [%rd52], 16, %r208;
+	cp.async.cg.shared.global [%r257], [%rd60], 16, %r258;
 	// end inline asm
 
 $L__BB0_17:
-	cvt.u32.u64 	%r218, %rd180;
-	add.s32 	%r219, %r41, %r218;
-	and.b32  	%r220, %r219, 31;
-	sub.s32 	%r221, %r43, %r220;
-	cvt.s64.s32 	%rd56, %r221;
-	sub.s32 	%r222, %r220, %r42;
-	add.s32 	%r46, %r222, %r40;
-	add.s32 	%r225, %r199, %r39;
-	add.s32 	%r226, %r225, %r38;
-	add.s32 	%r47, %r226, 1664;
-	min.s32 	%r227, %r46, 16;
-	max.s32 	%r212, %r227, 0;
-	cvta.to.global.u64 	%rd58, %rd180;
-	add.s64 	%rd53, %rd58, %rd56;
+	cvt.u32.u64 	%r284, %rd227;
+	add.s32 	%r289, %r233, %r284;
+	and.b32  	%r290, %r289, 31;
+	sub.s32 	%r292, %r239, %r290;
+	cvt.s64.s32 	%rd65, %r292;
+	sub.s32 	%r293, %r290, %r238;
+	add.s32 	%r37, %r293, %r35;
+	mad.lo.s32 	%r296, %r7, 208, %r238;
+	add.s32 	%r298, %r296, %r242;
+	add.s32 	%r303, %r298, %r250;
+	add.s32 	%r38, %r303, 1664;
+	min.s32 	%r304, %r37, 16;
+	max.s32 	%r275, %r304, 0;
+	cvta.to.global.u64 	%rd67, %rd227;
+	add.s64 	%rd62, %rd67, %rd65;
 	// begin inline asm
-	cp.async.cg.shared.global [%r47], [%rd53], 16, %r212;
+	cp.async.cg.shared.global [%r38], [%rd62], 16, %r275;
 	// end inline asm
-	add.s32 	%r228, %r46, -64;
-	min.s32 	%r229, %r228, 16;
-	max.s32 	%r214, %r229, 0;
-	add.s32 	%r213, %r226, 1728;
-	add.s64 	%rd54, %rd53, 64;
+	add.s32 	%r305, %r37, -64;
+	min.s32 	%r306, %r305, 16;
+	max.s32 	%r277, %r306, 0;
+	add.s32 	%r276, %r303, 1728;
+	add.s64 	%rd63, %rd62, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r213], [%rd54], 16, %r214;
+	cp.async.cg.shared.global [%r276], [%rd63], 16, %r277;
 	// end inline asm
-	add.s32 	%r230, %r46, -128;
-	min.s32 	%r231, %r230, 16;
-	max.s32 	%r216, %r231, 0;
-	add.s32 	%r215, %r226, 1792;
-	add.s64 	%rd55, %rd53, 128;
+	add.s32 	%r307, %r37, -128;
+	min.s32 	%r308, %r307, 16;
+	max.s32 	%r279, %r308, 0;
+	add.s32 	%r278, %r303, 1792;
+	add.s64 	%rd64, %rd62, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r215], [%rd55], 16, %r216;
+	cp.async.cg.shared.global [%r278], [%rd64], 16, %r279;
 	// end inline asm
-	@%p15 bra 	$L__BB0_19;
+	@%p17 bra 	$L__BB0_19;
 
-	add.s32 	%r234, %r46, -192;
-	min.s32 	%r235, %r234, 16;
-	max.s32 	%r233, %r235, 0;
-	add.s64 	%rd59, %rd53, 192;
-	add.s32 	%r232, %r47, 192;
+	add.s32 	%r311, %r37, -192;
+	min.s32 	%r312, %r311, 16;
+	max.s32 	%r310, %r312, 0;
+	add.s64 	%rd68, %rd62, 192;
+	add.s32 	%r309, %r38, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r232], [%rd59], 16, %r233;
+	cp.async.cg.shared.global [%r309], [%rd68], 16, %r310;
 	// end inline asm
 
 $L__BB0_19:
+	mov.u32 	%r1607, %nctaid.z;
+	shr.u32 	%r1606, %r5, 5;
+	ld.param.u32 	%r1605, [product8_param_1];
+	mov.u32 	%r1604, %ctaid.z;
+	mov.u32 	%r39, %nctaid.x;
+	mov.u32 	%r314, %ctaid.x;
+	mad.lo.s32 	%r315, %r1604, %r39, %r314;
+	add.s32 	%r40, %r315, %r1605;
+	add.s32 	%r318, %r225, -1;
+	setp.ne.s32 	%p19, %r1606, %r318;
+	shr.u32 	%r321, %r5, 1;
+	and.b32  	%r322, %r321, 1;
+	setp.eq.b32 	%p20, %r322, 1;
+	or.pred  	%p21, %p20, %p19;
+	mul.lo.s32 	%r324, %r1607, %r39;
+	setp.ge.u32 	%p22, %r40, %r324;
+	or.pred  	%p23, %p21, %p22;
+	@%p23 bra 	$L__BB0_29;
+
+	rem.u32 	%r1618, %r40, %r39;
+	mov.pred 	%p76, -1;
+	@%p5 bra 	$L__BB0_22;
+
+	ld.param.u64 	%rd222, [product8_param_0+8];
+	add.s32 	%r325, %r1619, 15;
+	shr.s32 	%r326, %r325, 4;
+	setp.lt.s32 	%p28, %r1618, %r326;
+	selp.b64 	%rd229, %rd229, %rd222, %p28;
+	selp.b32 	%r327, 0, %r326, %p28;
+	sub.s32 	%r1618, %r1618, %r327;
+	selp.b32 	%r43, %r1619, %r110, %p28;
+	setp.eq.s32 	%p29, %r1619, 0;
+	or.pred  	%p76, %p29, %p28;
+	mov.u32 	%r1619, %r43;
+
+$L__BB0_22:
+	setp.eq.s32 	%p30, %r111, 0;
+	or.pred  	%p32, %p3, %p30;
+	or.pred  	%p33, %p32, %p76;
+	@%p33 bra 	$L__BB0_24;
+
+	ld.param.u64 	%rd223, [product8_param_0+16];
+	add.s32 	%r328, %r1619, 15;
+	shr.s32 	%r329, %r328, 4;
+	setp.lt.s32 	%p34, %r1618, %r329;
+	selp.b64 	%rd229, %rd229, %rd223, %p34;
+	selp.b32 	%r330, 0, %r329, %p34;
+	sub.s32 	%r1618, %r1618, %r330;
+	selp.b32 	%r1619, %r1619, %r111, %p34;
+
+$L__BB0_24:
+	setp.eq.s32 	%p75, %r116, 0;
+	mul.lo.s32 	%r332, %r1618, %r123;
+	or.b32  	%r50, %r332, %r7;
+	add.s32 	%r51, %r1619, -1;
+	min.s32 	%r336, %r50, %r51;
+	cvt.u64.u32 	%rd69, %r336;
+	mul.lo.s64 	%rd22, %rd69, %rd8;
+	@%p75 bra 	$L__BB0_26;
+
+	ld.param.u64 	%rd224, [product8_param_0+8];
+	add.s64 	%rd230, %rd224, %rd22;
+	bra.uni 	$L__BB0_27;
+
+$L__BB0_26:
+	add.s32 	%r337, %r50, 8;
+	min.s32 	%r338, %r337, %r51;
+	cvt.u64.u32 	%rd70, %r338;
+	mul.lo.s64 	%rd71, %rd70, %rd8;
+	add.s64 	%rd230, %rd229, %rd71;
+
+$L__BB0_27:
+	mov.u32 	%r1609, %nctaid.z;
+	div.u32 	%r339, %r40, %r39;
+	mul.lo.s32 	%r340, %r339, %r25;
+	div.u32 	%r342, %r340, %r1609;
+	add.s32 	%r343, %r340, %r25;
+	div.u32 	%r344, %r343, %r1609;
+	and.b32  	%r346, %r5, 1;
+	setp.eq.b32 	%p36, %r346, 1;
+	add.s64 	%rd72, %rd229, %rd22;
+	selp.b64 	%rd73, %rd230, %rd72, %p36;
+	cvta.to.global.u64 	%rd74, %rd73;
+	mul.lo.s32 	%r347, %r342, 176;
+	cvt.s64.s32 	%rd75, %r347;
+	add.s64 	%rd76, %rd75, %rd74;
+	and.b64  	%rd26, %rd76, -16;
+	mul.lo.s32 	%r348, %r344, 176;
+	min.s32 	%r349, %r348, %r28;
+	cvt.s64.s32 	%rd77, %r349;
+	add.s64 	%rd78, %rd77, %rd74;
+	and.b64  	%rd27, %rd78, -16;
+	setp.le.u64 	%p37, %rd27, %rd26;
+	@%p37 bra 	$L__BB0_29;
+
+	sub.s64 	%rd80, %rd27, %rd26;
+	cvt.u32.u64 	%r350, %rd80;
+	// begin inline asm
+	// sm_90: cp.async.bulk.prefetch.L2.global [%rd26], %r350;
+	// end inline asm
+
+$L__BB0_29:
+	ld.param.u64 	%rd221, [product8_param_0+40];
+	bar.warp.sync 	-1;
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+	shl.b32 	%r352, %r5, 4;
+	and.b32  	%r53, %r352, 496;
+	shl.b32 	%r353, %r5, 3;
+	and.b32  	%r54, %r353, 248;
+	cvta.to.global.u64 	%rd28, %rd221;
+	setp.lt.s32 	%p39, %r114, 1;
+	or.pred  	%p40, %p13, %p39;
+	@%p40 bra 	$L__BB0_32;
+
+	shl.b32 	%r355, %r1624, 8;
+	or.b32  	%r55, %r355, %r54;
+	mad.lo.s32 	%r356, %r114, 576, 3328;
+	shr.u32 	%r358, %r5, 4;
+	and.b32  	%r359, %r358, 268435454;
+	mov.u64 	%rd81, shared;
+	cvt.u32.u64 	%r360, %rd81;
+	mad.lo.s32 	%r361, %r356, %r359, %r360;
+	add.s32 	%r362, %r361, %r53;
+	add.s32 	%r1620, %r362, 3328;
+	mov.u32 	%r1621, 0;
+
+$L__BB0_31:
+	.pragma "nounroll";
+	mad.lo.s32 	%r364, %r1621, %r113, %r55;
+	mul.wide.u32 	%rd83, %r364, 2;
+	add.s64 	%rd82, %rd28, %rd83;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1620], [%rd82], 16;
+	// end inline asm
+	add.s32 	%r1620, %r1620, 576;
+	add.s32 	%r1621, %r1621, 1;
+	setp.lt.s32 	%p41, %r1621, %r114;
+	@%p41 bra 	$L__BB0_31;
+
+$L__BB0_32:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
+	or.pred  	%p44, %p16, %p39;
+	@%p44 bra 	$L__BB0_35;
+
+	shl.b32 	%r372, %r34, 8;
+	or.b32  	%r61, %r372, %r54;
+	mul.lo.s32 	%r373, %r114, 576;
+	add.s32 	%r374, %r373, 3328;
+	shr.u32 	%r376, %r5, 4;
+	and.b32  	%r377, %r376, 268435454;
+	mov.u64 	%rd84, shared;
+	cvt.u32.u64 	%r378, %rd84;
+	mad.lo.s32 	%r379, %r374, %r377, %r378;
+	add.s32 	%r380, %r379, %r53;
+	add.s32 	%r381, %r380, %r373;
+	add.s32 	%r1622, %r381, 6656;
+	mov.u32 	%r1623, 0;
+
+$L__BB0_34:
+	.pragma "nounroll";
+	mad.lo.s32 	%r383, %r1623, %r113, %r61;
+	mul.wide.u32 	%rd86, %r383, 2;
+	add.s64 	%rd85, %rd28, %rd86;
 	// begin inline asm
-	// sm_90: griddepcontrol.wait;
+	cp.async.cg.shared.global [%r1622], [%rd85], 16;
+	// end inline asm
+	add.s32 	%r1622, %r1622, 576;
+	add.s32 	%r1623, %r1623, 1;
+	setp.lt.s32 	%p45, %r1623, %r114;
+	@%p45 bra 	$L__BB0_34;
+
+$L__BB0_35:
+	// begin inline asm
+	cp.async.commit_group;
 	// end inline asm
 	mov.f32 	%f291, 0f00000000;
 	mov.f32 	%f290, %f291;
@@ -468,1406 +638,1454 @@ $L__BB0_19:
 	mov.f32 	%f286, %f291;
 	mov.f32 	%f285, %f291;
 	mov.f32 	%f284, %f291;
-	@%p11 bra 	$L__BB0_27;
+	@%p13 bra 	$L__BB0_46;
 
-	and.b32  	%r238, %r5, 31;
-	shr.u32 	%r239, %r238, 2;
-	add.s32 	%r240, %r93, -1;
-	shr.s32 	%r241, %r91, 31;
-	shr.u32 	%r242, %r241, 27;
-	add.s32 	%r243, %r91, %r242;
-	shr.s32 	%r244, %r243, 5;
-	mul.lo.s32 	%r49, %r244, 22;
-	cvt.u32.u64 	%r50, %rd13;
-	cvta.to.global.u64 	%rd18, %rd179;
-	cvt.u32.u64 	%r51, %rd180;
-	cvta.to.global.u64 	%rd19, %rd180;
-	cvta.to.global.u64 	%rd60, %rd26;
-	min.s32 	%r245, %r239, %r240;
-	mul.lo.s32 	%r246, %r245, %r92;
-	mul.wide.s32 	%rd61, %r246, 2;
-	add.s64 	%rd20, %rd60, %rd61;
-	mov.u32 	%r1421, 0;
+	shr.u32 	%r1608, %r5, 5;
+	mad.lo.s32 	%r384, %r114, 576, 3328;
+	mul.lo.s32 	%r387, %r1608, %r384;
+	shl.b32 	%r1625, %r387, 1;
+	mov.u64 	%rd88, shared;
 
-$L__BB0_21:
+$L__BB0_37:
 	.pragma "nounroll";
-	and.b32  	%r1032, %r5, 3;
-	bfi.b32 	%r1033, %r1422, %r1032, 5, 27;
-	mul.wide.s32 	%rd62, %r1033, 16;
-	add.s64 	%rd63, %rd20, %rd62;
-	ld.global.v4.u32 	{%r1034, %r1035, %r1036, %r1037}, [%rd63];
-	ld.global.v4.u32 	{%r1038, %r1039, %r1040, %r1041}, [%rd63+64];
-	ld.global.v4.u32 	{%r1042, %r1043, %r1044, %r1045}, [%rd63+128];
-	ld.global.v4.u32 	{%r1046, %r1047, %r1048, %r1049}, [%rd63+192];
-	ld.global.v4.u32 	{%r1050, %r1051, %r1052, %r1053}, [%rd63+256];
-	ld.global.v4.u32 	{%r1054, %r1055, %r1056, %r1057}, [%rd63+320];
-	ld.global.v4.u32 	{%r1058, %r1059, %r1060, %r1061}, [%rd63+384];
-	ld.global.v4.u32 	{%r1062, %r1063, %r1064, %r1065}, [%rd63+448];
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.warp.sync 	-1;
-	shr.u32 	%r1066, %r5, 4;
-	and.b32  	%r1067, %r1066, 268435454;
-	add.s32 	%r1068, %r1421, %r1067;
-	mul.lo.s32 	%r1071, %r8, 208;
-	mad.lo.s32 	%r54, %r1068, 3328, %r1071;
-	mul.lo.s32 	%r1072, %r1422, 176;
-	add.s32 	%r1073, %r1072, %r50;
-	and.b32  	%r1074, %r1073, 31;
-	add.s32 	%r1075, %r54, %r1074;
-	shl.b32 	%r1076, %r5, 3;
-	and.b32  	%r1077, %r1076, 8;
-	add.s32 	%r1078, %r1075, %r1077;
-	add.s32 	%r1079, %r1078, 2;
-	and.b32  	%r1080, %r1079, -4;
-	cvt.u64.u32 	%rd64, %r1080;
-	mov.u64 	%rd65, shared;
-	add.s64 	%rd66, %rd65, %rd64;
-	ld.shared.u32 	%r248, [%rd66+4];
-	ld.shared.u32 	%r249, [%rd66+8];
-	shl.b32 	%r842, %r1079, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r247, %r248, %r249, %r842;
-	// end inline asm
-	ld.shared.u32 	%r252, [%rd66+8];
-	ld.shared.u32 	%r253, [%rd66+12];
-	// begin inline asm
-	shf.r.wrap.b32 %r251, %r252, %r253, %r842;
-	// end inline asm
-	shl.b32 	%r1081, %r5, 1;
-	and.b32  	%r258, %r1081, 4;
-	// begin inline asm
-	shf.r.wrap.b32 %r255, %r247, %r247, %r258;
-	// end inline asm
-	and.b32  	%r1082, %r255, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r259, %r251, %r251, %r258;
-	// end inline asm
-	and.b32  	%r1083, %r259, 252645135;
-	add.s32 	%r1084, %r1032, 2;
-	add.s32 	%r1085, %r1084, %r1075;
-	cvt.u64.u32 	%rd67, %r1085;
-	add.s64 	%rd68, %rd65, %rd67;
-	ld.shared.u8 	%r1086, [%rd68];
-	and.b32  	%r1087, %r1086, 15;
-	mul.lo.s32 	%r1088, %r1087, 33818640;
-	and.b32  	%r1089, %r1088, 269488144;
-	shr.u32 	%r1090, %r1086, 4;
-	mul.lo.s32 	%r1091, %r1090, 33818640;
-	and.b32  	%r1092, %r1091, 269488144;
-	or.b32  	%r1093, %r1089, %r1082;
-	or.b32  	%r1094, %r1092, %r1083;
-	cvt.u64.u32 	%rd69, %r1075;
-	add.s64 	%rd70, %rd65, %rd69;
-	ld.shared.u16 	%r265, [%rd70];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r265; mov.b32 %r263, {a, a}; mov.b32 %r264, {b, b};}
-	// end inline asm
-	mov.u32 	%r1095, 16704;
-	mov.u32 	%r1096, 1684300900;
-	prmt.b32 	%r267, %r1093, %r1096, %r1095;
-	mov.u32 	%r1015, 1678795792;
-	// begin inline asm
-	sub.rn.f16x2 %r266, %r267, %r1015;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r269, %r266, %r263;
-	// end inline asm
-	mov.u32 	%r1097, 17218;
-	prmt.b32 	%r273, %r1093, %r1096, %r1097;
-	// begin inline asm
-	sub.rn.f16x2 %r272, %r273, %r1015;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r275, %r272, %r263;
-	// end inline asm
-	prmt.b32 	%r279, %r1094, %r1096, %r1095;
-	// begin inline asm
-	sub.rn.f16x2 %r278, %r279, %r1015;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r281, %r278, %r263;
-	// end inline asm
-	prmt.b32 	%r285, %r1094, %r1096, %r1097;
-	// begin inline asm
-	sub.rn.f16x2 %r284, %r285, %r1015;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r287, %r284, %r263;
-	// end inline asm
-	add.s32 	%r1098, %r1072, %r51;
-	and.b32  	%r1099, %r1098, 31;
-	add.s32 	%r1100, %r54, %r1099;
-	add.s32 	%r1101, %r1100, 1664;
-	add.s32 	%r1102, %r1101, %r1077;
-	add.s32 	%r1103, %r1102, 2;
-	and.b32  	%r1104, %r1103, -4;
-	cvt.u64.u32 	%rd71, %r1104;
-	add.s64 	%rd72, %rd65, %rd71;
-	ld.shared.u32 	%r291, [%rd72+4];
-	ld.shared.u32 	%r292, [%rd72+8];
-	shl.b32 	%r885, %r1103, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r290, %r291, %r292, %r885;
-	// end inline asm
-	ld.shared.u32 	%r295, [%rd72+8];
-	ld.shared.u32 	%r296, [%rd72+12];
-	// begin inline asm
-	shf.r.wrap.b32 %r294, %r295, %r296, %r885;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r298, %r290, %r290, %r258;
-	// end inline asm
-	and.b32  	%r1105, %r298, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r302, %r294, %r294, %r258;
-	// end inline asm
-	and.b32  	%r1106, %r302, 252645135;
-	add.s32 	%r1107, %r1084, %r1101;
-	cvt.u64.u32 	%rd73, %r1107;
-	add.s64 	%rd74, %rd65, %rd73;
-	ld.shared.u8 	%r1108, [%rd74];
-	and.b32  	%r1109, %r1108, 15;
-	mul.lo.s32 	%r1110, %r1109, 33818640;
-	and.b32  	%r1111, %r1110, 269488144;
-	shr.u32 	%r1112, %r1108, 4;
-	mul.lo.s32 	%r1113, %r1112, 33818640;
-	and.b32  	%r1114, %r1113, 269488144;
-	or.b32  	%r1115, %r1111, %r1105;
-	or.b32  	%r1116, %r1114, %r1106;
-	cvt.u64.u32 	%rd75, %r1101;
-	add.s64 	%rd76, %rd65, %rd75;
-	ld.shared.u16 	%r308, [%rd76];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r308; mov.b32 %r306, {a, a}; mov.b32 %r307, {b, b};}
-	// end inline asm
-	prmt.b32 	%r310, %r1115, %r1096, %r1095;
-	// begin inline asm
-	sub.rn.f16x2 %r309, %r310, %r1015;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r312, %r309, %r306;
-	// end inline asm
-	prmt.b32 	%r316, %r1115, %r1096, %r1097;
-	// begin inline asm
-	sub.rn.f16x2 %r315, %r316, %r1015;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r318, %r315, %r306;
-	// end inline asm
-	prmt.b32 	%r322, %r1116, %r1096, %r1095;
-	// begin inline asm
-	sub.rn.f16x2 %r321, %r322, %r1015;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r324, %r321, %r306;
-	// end inline asm
-	prmt.b32 	%r328, %r1116, %r1096, %r1097;
-	// begin inline asm
-	sub.rn.f16x2 %r327, %r328, %r1015;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r330, %r327, %r306;
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r269,%r312,%r275,%r318}, {%r1034,%r1035}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r281,%r324,%r287,%r330}, {%r1036,%r1037}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	and.b32  	%r1117, %r1078, -4;
-	cvt.u64.u32 	%rd77, %r1117;
-	add.s64 	%rd78, %rd65, %rd77;
-	ld.shared.u32 	%r346, [%rd78+28];
-	ld.shared.u32 	%r347, [%rd78+32];
-	shl.b32 	%r940, %r1078, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r345, %r346, %r347, %r940;
-	// end inline asm
-	ld.shared.u32 	%r350, [%rd78+32];
-	ld.shared.u32 	%r351, [%rd78+36];
-	// begin inline asm
-	shf.r.wrap.b32 %r349, %r350, %r351, %r940;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r353, %r345, %r345, %r258;
-	// end inline asm
-	and.b32  	%r1118, %r353, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r357, %r349, %r349, %r258;
-	// end inline asm
-	and.b32  	%r1119, %r357, 252645135;
-	or.b32  	%r1120, %r1032, 24;
-	add.s32 	%r1121, %r1120, %r1075;
-	cvt.u64.u32 	%rd79, %r1121;
-	add.s64 	%rd80, %rd65, %rd79;
-	ld.shared.u8 	%r1122, [%rd80];
-	and.b32  	%r1123, %r1122, 15;
-	mul.lo.s32 	%r1124, %r1123, 33818640;
-	and.b32  	%r1125, %r1124, 269488144;
-	shr.u32 	%r1126, %r1122, 4;
-	mul.lo.s32 	%r1127, %r1126, 33818640;
-	and.b32  	%r1128, %r1127, 269488144;
-	or.b32  	%r1129, %r1125, %r1118;
-	or.b32  	%r1130, %r1128, %r1119;
-	add.s32 	%r1131, %r1075, 22;
-	cvt.u64.u32 	%rd81, %r1131;
-	add.s64 	%rd82, %rd65, %rd81;
-	ld.shared.u16 	%r363, [%rd82];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r363; mov.b32 %r361, {a, a}; mov.b32 %r362, {b, b};}
-	// end inline asm
-	prmt.b32 	%r365, %r1129, %r1096, %r1095;
-	// begin inline asm
-	sub.rn.f16x2 %r364, %r365, %r1015;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r367, %r364, %r361;
-	// end inline asm
-	prmt.b32 	%r371, %r1129, %r1096, %r1097;
-	// begin inline asm
-	sub.rn.f16x2 %r370, %r371, %r1015;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r373, %r370, %r361;
-	// end inline asm
-	prmt.b32 	%r377, %r1130, %r1096, %r1095;
-	// begin inline asm
-	sub.rn.f16x2 %r376, %r377, %r1015;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r379, %r376, %r361;
-	// end inline asm
-	prmt.b32 	%r383, %r1130, %r1096, %r1097;
-	// begin inline asm
-	sub.rn.f16x2 %r382, %r383, %r1015;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r385, %r382, %r361;
-	// end inline asm
-	and.b32  	%r1132, %r1102, -4;
-	cvt.u64.u32 	%rd83, %r1132;
-	add.s64 	%rd84, %rd65, %rd83;
-	ld.shared.u32 	%r389, [%rd84+28];
-	ld.shared.u32 	%r390, [%rd84+32];
-	shl.b32 	%r983, %r1102, 3;
+	mad.lo.s32 	%r1175, %r7, 208, %r1625;
+	mul.lo.s32 	%r1176, %r1624, 176;
+	add.s32 	%r1177, %r1176, %r29;
+	and.b32  	%r1178, %r1177, 31;
+	add.s32 	%r1179, %r1175, %r1178;
+	and.b32  	%r1181, %r353, 8;
+	add.s32 	%r1182, %r1179, %r1181;
+	add.s32 	%r1183, %r1182, 2;
+	and.b32  	%r1184, %r1183, -4;
+	cvt.u64.u32 	%rd87, %r1184;
+	add.s64 	%rd89, %rd88, %rd87;
+	ld.shared.u32 	%r389, [%rd89+4];
+	ld.shared.u32 	%r390, [%rd89+8];
+	shl.b32 	%r983, %r1183, 3;
 	// begin inline asm
 	shf.r.wrap.b32 %r388, %r389, %r390, %r983;
 	// end inline asm
-	ld.shared.u32 	%r393, [%rd84+32];
-	ld.shared.u32 	%r394, [%rd84+36];
+	ld.shared.u32 	%r393, [%rd89+8];
+	ld.shared.u32 	%r394, [%rd89+12];
 	// begin inline asm
 	shf.r.wrap.b32 %r392, %r393, %r394, %r983;
 	// end inline asm
+	and.b32  	%r1185, %r5, 3;
+	shl.b32 	%r1186, %r5, 1;
+	and.b32  	%r399, %r1186, 4;
 	// begin inline asm
-	shf.r.wrap.b32 %r396, %r388, %r388, %r258;
+	shf.r.wrap.b32 %r396, %r388, %r388, %r399;
 	// end inline asm
-	and.b32  	%r1133, %r396, 252645135;
+	and.b32  	%r1187, %r396, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r400, %r392, %r392, %r258;
+	shf.r.wrap.b32 %r400, %r392, %r392, %r399;
 	// end inline asm
-	and.b32  	%r1134, %r400, 252645135;
-	add.s32 	%r1135, %r1120, %r1101;
-	cvt.u64.u32 	%rd85, %r1135;
-	add.s64 	%rd86, %rd65, %rd85;
-	ld.shared.u8 	%r1136, [%rd86];
-	and.b32  	%r1137, %r1136, 15;
-	mul.lo.s32 	%r1138, %r1137, 33818640;
-	and.b32  	%r1139, %r1138, 269488144;
-	shr.u32 	%r1140, %r1136, 4;
-	mul.lo.s32 	%r1141, %r1140, 33818640;
-	and.b32  	%r1142, %r1141, 269488144;
-	or.b32  	%r1143, %r1139, %r1133;
-	or.b32  	%r1144, %r1142, %r1134;
-	add.s32 	%r1145, %r1100, 1686;
-	cvt.u64.u32 	%rd87, %r1145;
-	add.s64 	%rd88, %rd65, %rd87;
-	ld.shared.u16 	%r406, [%rd88];
+	and.b32  	%r1188, %r400, 252645135;
+	add.s32 	%r1189, %r1185, 2;
+	add.s32 	%r1190, %r1189, %r1179;
+	cvt.u64.u32 	%rd90, %r1190;
+	add.s64 	%rd91, %rd88, %rd90;
+	ld.shared.u8 	%r1191, [%rd91];
+	and.b32  	%r1192, %r1191, 15;
+	mul.lo.s32 	%r1193, %r1192, 33818640;
+	and.b32  	%r1194, %r1193, 269488144;
+	shr.u32 	%r1195, %r1191, 4;
+	mul.lo.s32 	%r1196, %r1195, 33818640;
+	and.b32  	%r1197, %r1196, 269488144;
+	or.b32  	%r1198, %r1194, %r1187;
+	or.b32  	%r1199, %r1197, %r1188;
+	cvt.u64.u32 	%rd92, %r1179;
+	add.s64 	%rd93, %rd88, %rd92;
+	ld.shared.u16 	%r406, [%rd93];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r406; mov.b32 %r404, {a, a}; mov.b32 %r405, {b, b};}
 	// end inline asm
-	prmt.b32 	%r408, %r1143, %r1096, %r1095;
+	mov.u32 	%r1200, 16704;
+	mov.u32 	%r1201, 1684300900;
+	prmt.b32 	%r408, %r1198, %r1201, %r1200;
+	mov.u32 	%r1156, 1678795792;
 	// begin inline asm
-	sub.rn.f16x2 %r407, %r408, %r1015;
+	sub.rn.f16x2 %r407, %r408, %r1156;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r410, %r407, %r404;
 	// end inline asm
-	prmt.b32 	%r414, %r1143, %r1096, %r1097;
+	mov.u32 	%r1202, 17218;
+	prmt.b32 	%r414, %r1198, %r1201, %r1202;
 	// begin inline asm
-	sub.rn.f16x2 %r413, %r414, %r1015;
+	sub.rn.f16x2 %r413, %r414, %r1156;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r416, %r413, %r404;
 	// end inline asm
-	prmt.b32 	%r420, %r1144, %r1096, %r1095;
+	prmt.b32 	%r420, %r1199, %r1201, %r1200;
 	// begin inline asm
-	sub.rn.f16x2 %r419, %r420, %r1015;
+	sub.rn.f16x2 %r419, %r420, %r1156;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r422, %r419, %r404;
 	// end inline asm
-	prmt.b32 	%r426, %r1144, %r1096, %r1097;
+	prmt.b32 	%r426, %r1199, %r1201, %r1202;
 	// begin inline asm
-	sub.rn.f16x2 %r425, %r426, %r1015;
+	sub.rn.f16x2 %r425, %r426, %r1156;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r428, %r425, %r404;
 	// end inline asm
+	cvt.u32.u64 	%r1203, %rd227;
+	add.s32 	%r1204, %r1176, %r1203;
+	and.b32  	%r1205, %r1204, 31;
+	add.s32 	%r1206, %r1175, %r1205;
+	add.s32 	%r1207, %r1206, 1664;
+	add.s32 	%r1208, %r1207, %r1181;
+	add.s32 	%r1209, %r1208, 2;
+	and.b32  	%r1210, %r1209, -4;
+	cvt.u64.u32 	%rd94, %r1210;
+	add.s64 	%rd95, %rd88, %rd94;
+	ld.shared.u32 	%r432, [%rd95+4];
+	ld.shared.u32 	%r433, [%rd95+8];
+	shl.b32 	%r1026, %r1209, 3;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r367,%r410,%r373,%r416}, {%r1038,%r1039}, {%f291,%f290,%f289,%f288};
+	shf.r.wrap.b32 %r431, %r432, %r433, %r1026;
+	// end inline asm
+	ld.shared.u32 	%r436, [%rd95+8];
+	ld.shared.u32 	%r437, [%rd95+12];
+	// begin inline asm
+	shf.r.wrap.b32 %r435, %r436, %r437, %r1026;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r379,%r422,%r385,%r428}, {%r1040,%r1041}, {%f287,%f286,%f285,%f284};
+	shf.r.wrap.b32 %r439, %r431, %r431, %r399;
 	// end inline asm
-	ld.shared.u32 	%r444, [%rd66+48];
-	ld.shared.u32 	%r445, [%rd66+52];
+	and.b32  	%r1211, %r439, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r443, %r444, %r445, %r842;
+	shf.r.wrap.b32 %r443, %r435, %r435, %r399;
 	// end inline asm
-	ld.shared.u32 	%r448, [%rd66+52];
-	ld.shared.u32 	%r449, [%rd66+56];
+	and.b32  	%r1212, %r443, 252645135;
+	add.s32 	%r1213, %r1189, %r1207;
+	cvt.u64.u32 	%rd96, %r1213;
+	add.s64 	%rd97, %rd88, %rd96;
+	ld.shared.u8 	%r1214, [%rd97];
+	and.b32  	%r1215, %r1214, 15;
+	mul.lo.s32 	%r1216, %r1215, 33818640;
+	and.b32  	%r1217, %r1216, 269488144;
+	shr.u32 	%r1218, %r1214, 4;
+	mul.lo.s32 	%r1219, %r1218, 33818640;
+	and.b32  	%r1220, %r1219, 269488144;
+	or.b32  	%r1221, %r1217, %r1211;
+	or.b32  	%r1222, %r1220, %r1212;
+	cvt.u64.u32 	%rd98, %r1207;
+	add.s64 	%rd99, %rd88, %rd98;
+	ld.shared.u16 	%r449, [%rd99];
 	// begin inline asm
-	shf.r.wrap.b32 %r447, %r448, %r449, %r842;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r449; mov.b32 %r447, {a, a}; mov.b32 %r448, {b, b};}
 	// end inline asm
+	prmt.b32 	%r451, %r1221, %r1201, %r1200;
 	// begin inline asm
-	shf.r.wrap.b32 %r451, %r443, %r443, %r258;
-	// end inline asm
-	and.b32  	%r1146, %r451, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r455, %r447, %r447, %r258;
-	// end inline asm
-	and.b32  	%r1147, %r455, 252645135;
-	add.s32 	%r1148, %r1032, 46;
-	add.s32 	%r1149, %r1148, %r1075;
-	cvt.u64.u32 	%rd89, %r1149;
-	add.s64 	%rd90, %rd65, %rd89;
-	ld.shared.u8 	%r1150, [%rd90];
-	and.b32  	%r1151, %r1150, 15;
-	mul.lo.s32 	%r1152, %r1151, 33818640;
-	and.b32  	%r1153, %r1152, 269488144;
-	shr.u32 	%r1154, %r1150, 4;
-	mul.lo.s32 	%r1155, %r1154, 33818640;
-	and.b32  	%r1156, %r1155, 269488144;
-	or.b32  	%r1157, %r1153, %r1146;
-	or.b32  	%r1158, %r1156, %r1147;
-	add.s32 	%r1159, %r1075, 44;
-	cvt.u64.u32 	%rd91, %r1159;
-	add.s64 	%rd92, %rd65, %rd91;
-	ld.shared.u16 	%r461, [%rd92];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r461; mov.b32 %r459, {a, a}; mov.b32 %r460, {b, b};}
-	// end inline asm
-	prmt.b32 	%r463, %r1157, %r1096, %r1095;
-	// begin inline asm
-	sub.rn.f16x2 %r462, %r463, %r1015;
+	sub.rn.f16x2 %r450, %r451, %r1156;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r465, %r462, %r459;
+	mul.rn.f16x2 %r453, %r450, %r447;
 	// end inline asm
-	prmt.b32 	%r469, %r1157, %r1096, %r1097;
+	prmt.b32 	%r457, %r1221, %r1201, %r1202;
 	// begin inline asm
-	sub.rn.f16x2 %r468, %r469, %r1015;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r471, %r468, %r459;
-	// end inline asm
-	prmt.b32 	%r475, %r1158, %r1096, %r1095;
-	// begin inline asm
-	sub.rn.f16x2 %r474, %r475, %r1015;
+	sub.rn.f16x2 %r456, %r457, %r1156;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r477, %r474, %r459;
+	mul.rn.f16x2 %r459, %r456, %r447;
 	// end inline asm
-	prmt.b32 	%r481, %r1158, %r1096, %r1097;
+	prmt.b32 	%r463, %r1222, %r1201, %r1200;
 	// begin inline asm
-	sub.rn.f16x2 %r480, %r481, %r1015;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r483, %r480, %r459;
-	// end inline asm
-	ld.shared.u32 	%r487, [%rd72+48];
-	ld.shared.u32 	%r488, [%rd72+52];
-	// begin inline asm
-	shf.r.wrap.b32 %r486, %r487, %r488, %r885;
-	// end inline asm
-	ld.shared.u32 	%r491, [%rd72+52];
-	ld.shared.u32 	%r492, [%rd72+56];
-	// begin inline asm
-	shf.r.wrap.b32 %r490, %r491, %r492, %r885;
+	sub.rn.f16x2 %r462, %r463, %r1156;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r494, %r486, %r486, %r258;
+	mul.rn.f16x2 %r465, %r462, %r447;
 	// end inline asm
-	and.b32  	%r1160, %r494, 252645135;
+	prmt.b32 	%r469, %r1222, %r1201, %r1202;
 	// begin inline asm
-	shf.r.wrap.b32 %r498, %r490, %r490, %r258;
+	sub.rn.f16x2 %r468, %r469, %r1156;
 	// end inline asm
-	and.b32  	%r1161, %r498, 252645135;
-	add.s32 	%r1162, %r1148, %r1101;
-	cvt.u64.u32 	%rd93, %r1162;
-	add.s64 	%rd94, %rd65, %rd93;
-	ld.shared.u8 	%r1163, [%rd94];
-	and.b32  	%r1164, %r1163, 15;
-	mul.lo.s32 	%r1165, %r1164, 33818640;
-	and.b32  	%r1166, %r1165, 269488144;
-	shr.u32 	%r1167, %r1163, 4;
-	mul.lo.s32 	%r1168, %r1167, 33818640;
-	and.b32  	%r1169, %r1168, 269488144;
-	or.b32  	%r1170, %r1166, %r1160;
-	or.b32  	%r1171, %r1169, %r1161;
-	add.s32 	%r1172, %r1100, 1708;
-	cvt.u64.u32 	%rd95, %r1172;
-	add.s64 	%rd96, %rd65, %rd95;
-	ld.shared.u16 	%r504, [%rd96];
+	// begin inline asm
+	mul.rn.f16x2 %r471, %r468, %r447;
+	// end inline asm
+	and.b32  	%r1224, %r352, 48;
+	and.b32  	%r1225, %r5, 31;
+	shr.u32 	%r1226, %r1225, 2;
+	add.s32 	%r1227, %r114, -1;
+	min.s32 	%r1228, %r1226, %r1227;
+	mul.lo.s32 	%r1229, %r1228, 576;
+	or.b32  	%r1230, %r1224, %r1229;
+	add.s32 	%r1231, %r1230, %r1625;
+	add.s32 	%r1232, %r1231, 3328;
+	cvt.u64.u32 	%rd100, %r1232;
+	add.s64 	%rd101, %rd88, %rd100;
+	ld.shared.v4.u32 	{%r1233, %r1234, %r1235, %r1236}, [%rd101];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r410,%r453,%r416,%r459}, {%r1233,%r1234}, {%f291,%f290,%f289,%f288};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r422,%r465,%r428,%r471}, {%r1235,%r1236}, {%f287,%f286,%f285,%f284};
+	// end inline asm
+	and.b32  	%r1237, %r1182, -4;
+	cvt.u64.u32 	%rd102, %r1237;
+	add.s64 	%rd103, %rd88, %rd102;
+	ld.shared.u32 	%r487, [%rd103+28];
+	ld.shared.u32 	%r488, [%rd103+32];
+	shl.b32 	%r1081, %r1182, 3;
+	// begin inline asm
+	shf.r.wrap.b32 %r486, %r487, %r488, %r1081;
+	// end inline asm
+	ld.shared.u32 	%r491, [%rd103+32];
+	ld.shared.u32 	%r492, [%rd103+36];
+	// begin inline asm
+	shf.r.wrap.b32 %r490, %r491, %r492, %r1081;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r494, %r486, %r486, %r399;
+	// end inline asm
+	and.b32  	%r1238, %r494, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r498, %r490, %r490, %r399;
+	// end inline asm
+	and.b32  	%r1239, %r498, 252645135;
+	or.b32  	%r1240, %r1185, 24;
+	add.s32 	%r1241, %r1240, %r1179;
+	cvt.u64.u32 	%rd104, %r1241;
+	add.s64 	%rd105, %rd88, %rd104;
+	ld.shared.u8 	%r1242, [%rd105];
+	and.b32  	%r1243, %r1242, 15;
+	mul.lo.s32 	%r1244, %r1243, 33818640;
+	and.b32  	%r1245, %r1244, 269488144;
+	shr.u32 	%r1246, %r1242, 4;
+	mul.lo.s32 	%r1247, %r1246, 33818640;
+	and.b32  	%r1248, %r1247, 269488144;
+	or.b32  	%r1249, %r1245, %r1238;
+	or.b32  	%r1250, %r1248, %r1239;
+	add.s32 	%r1251, %r1179, 22;
+	cvt.u64.u32 	%rd106, %r1251;
+	add.s64 	%rd107, %rd88, %rd106;
+	ld.shared.u16 	%r504, [%rd107];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r504; mov.b32 %r502, {a, a}; mov.b32 %r503, {b, b};}
 	// end inline asm
-	prmt.b32 	%r506, %r1170, %r1096, %r1095;
+	prmt.b32 	%r506, %r1249, %r1201, %r1200;
 	// begin inline asm
-	sub.rn.f16x2 %r505, %r506, %r1015;
+	sub.rn.f16x2 %r505, %r506, %r1156;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r508, %r505, %r502;
 	// end inline asm
-	prmt.b32 	%r512, %r1170, %r1096, %r1097;
+	prmt.b32 	%r512, %r1249, %r1201, %r1202;
 	// begin inline asm
-	sub.rn.f16x2 %r511, %r512, %r1015;
+	sub.rn.f16x2 %r511, %r512, %r1156;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r514, %r511, %r502;
 	// end inline asm
-	prmt.b32 	%r518, %r1171, %r1096, %r1095;
+	prmt.b32 	%r518, %r1250, %r1201, %r1200;
 	// begin inline asm
-	sub.rn.f16x2 %r517, %r518, %r1015;
+	sub.rn.f16x2 %r517, %r518, %r1156;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r520, %r517, %r502;
 	// end inline asm
-	prmt.b32 	%r524, %r1171, %r1096, %r1097;
+	prmt.b32 	%r524, %r1250, %r1201, %r1202;
 	// begin inline asm
-	sub.rn.f16x2 %r523, %r524, %r1015;
+	sub.rn.f16x2 %r523, %r524, %r1156;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r526, %r523, %r502;
 	// end inline asm
+	and.b32  	%r1252, %r1208, -4;
+	cvt.u64.u32 	%rd108, %r1252;
+	add.s64 	%rd109, %rd88, %rd108;
+	ld.shared.u32 	%r530, [%rd109+28];
+	ld.shared.u32 	%r531, [%rd109+32];
+	shl.b32 	%r1124, %r1208, 3;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r465,%r508,%r471,%r514}, {%r1042,%r1043}, {%f291,%f290,%f289,%f288};
+	shf.r.wrap.b32 %r529, %r530, %r531, %r1124;
+	// end inline asm
+	ld.shared.u32 	%r534, [%rd109+32];
+	ld.shared.u32 	%r535, [%rd109+36];
+	// begin inline asm
+	shf.r.wrap.b32 %r533, %r534, %r535, %r1124;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r477,%r520,%r483,%r526}, {%r1044,%r1045}, {%f287,%f286,%f285,%f284};
+	shf.r.wrap.b32 %r537, %r529, %r529, %r399;
 	// end inline asm
-	ld.shared.u32 	%r542, [%rd78+72];
-	ld.shared.u32 	%r543, [%rd78+76];
+	and.b32  	%r1253, %r537, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r541, %r542, %r543, %r940;
+	shf.r.wrap.b32 %r541, %r533, %r533, %r399;
 	// end inline asm
-	ld.shared.u32 	%r546, [%rd78+76];
-	ld.shared.u32 	%r547, [%rd78+80];
+	and.b32  	%r1254, %r541, 252645135;
+	add.s32 	%r1255, %r1240, %r1207;
+	cvt.u64.u32 	%rd110, %r1255;
+	add.s64 	%rd111, %rd88, %rd110;
+	ld.shared.u8 	%r1256, [%rd111];
+	and.b32  	%r1257, %r1256, 15;
+	mul.lo.s32 	%r1258, %r1257, 33818640;
+	and.b32  	%r1259, %r1258, 269488144;
+	shr.u32 	%r1260, %r1256, 4;
+	mul.lo.s32 	%r1261, %r1260, 33818640;
+	and.b32  	%r1262, %r1261, 269488144;
+	or.b32  	%r1263, %r1259, %r1253;
+	or.b32  	%r1264, %r1262, %r1254;
+	add.s32 	%r1265, %r1206, 1686;
+	cvt.u64.u32 	%rd112, %r1265;
+	add.s64 	%rd113, %rd88, %rd112;
+	ld.shared.u16 	%r547, [%rd113];
 	// begin inline asm
-	shf.r.wrap.b32 %r545, %r546, %r547, %r940;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r547; mov.b32 %r545, {a, a}; mov.b32 %r546, {b, b};}
 	// end inline asm
+	prmt.b32 	%r549, %r1263, %r1201, %r1200;
 	// begin inline asm
-	shf.r.wrap.b32 %r549, %r541, %r541, %r258;
-	// end inline asm
-	and.b32  	%r1173, %r549, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r553, %r545, %r545, %r258;
-	// end inline asm
-	and.b32  	%r1174, %r553, 252645135;
-	or.b32  	%r1175, %r1032, 68;
-	add.s32 	%r1176, %r1175, %r1075;
-	cvt.u64.u32 	%rd97, %r1176;
-	add.s64 	%rd98, %rd65, %rd97;
-	ld.shared.u8 	%r1177, [%rd98];
-	and.b32  	%r1178, %r1177, 15;
-	mul.lo.s32 	%r1179, %r1178, 33818640;
-	and.b32  	%r1180, %r1179, 269488144;
-	shr.u32 	%r1181, %r1177, 4;
-	mul.lo.s32 	%r1182, %r1181, 33818640;
-	and.b32  	%r1183, %r1182, 269488144;
-	or.b32  	%r1184, %r1180, %r1173;
-	or.b32  	%r1185, %r1183, %r1174;
-	add.s32 	%r1186, %r1075, 66;
-	cvt.u64.u32 	%rd99, %r1186;
-	add.s64 	%rd100, %rd65, %rd99;
-	ld.shared.u16 	%r559, [%rd100];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r559; mov.b32 %r557, {a, a}; mov.b32 %r558, {b, b};}
-	// end inline asm
-	prmt.b32 	%r561, %r1184, %r1096, %r1095;
-	// begin inline asm
-	sub.rn.f16x2 %r560, %r561, %r1015;
+	sub.rn.f16x2 %r548, %r549, %r1156;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r563, %r560, %r557;
+	mul.rn.f16x2 %r551, %r548, %r545;
 	// end inline asm
-	prmt.b32 	%r567, %r1184, %r1096, %r1097;
+	prmt.b32 	%r555, %r1263, %r1201, %r1202;
 	// begin inline asm
-	sub.rn.f16x2 %r566, %r567, %r1015;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r569, %r566, %r557;
-	// end inline asm
-	prmt.b32 	%r573, %r1185, %r1096, %r1095;
-	// begin inline asm
-	sub.rn.f16x2 %r572, %r573, %r1015;
+	sub.rn.f16x2 %r554, %r555, %r1156;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r575, %r572, %r557;
+	mul.rn.f16x2 %r557, %r554, %r545;
 	// end inline asm
-	prmt.b32 	%r579, %r1185, %r1096, %r1097;
+	prmt.b32 	%r561, %r1264, %r1201, %r1200;
 	// begin inline asm
-	sub.rn.f16x2 %r578, %r579, %r1015;
+	sub.rn.f16x2 %r560, %r561, %r1156;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r581, %r578, %r557;
+	mul.rn.f16x2 %r563, %r560, %r545;
 	// end inline asm
-	ld.shared.u32 	%r585, [%rd84+72];
-	ld.shared.u32 	%r586, [%rd84+76];
+	prmt.b32 	%r567, %r1264, %r1201, %r1202;
+	// begin inline asm
+	sub.rn.f16x2 %r566, %r567, %r1156;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r569, %r566, %r545;
+	// end inline asm
+	add.s32 	%r1266, %r1231, 3392;
+	cvt.u64.u32 	%rd114, %r1266;
+	add.s64 	%rd115, %rd88, %rd114;
+	ld.shared.v4.u32 	{%r1267, %r1268, %r1269, %r1270}, [%rd115];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r508,%r551,%r514,%r557}, {%r1267,%r1268}, {%f291,%f290,%f289,%f288};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r520,%r563,%r526,%r569}, {%r1269,%r1270}, {%f287,%f286,%f285,%f284};
+	// end inline asm
+	ld.shared.u32 	%r585, [%rd89+48];
+	ld.shared.u32 	%r586, [%rd89+52];
 	// begin inline asm
 	shf.r.wrap.b32 %r584, %r585, %r586, %r983;
 	// end inline asm
-	ld.shared.u32 	%r589, [%rd84+76];
-	ld.shared.u32 	%r590, [%rd84+80];
+	ld.shared.u32 	%r589, [%rd89+52];
+	ld.shared.u32 	%r590, [%rd89+56];
 	// begin inline asm
 	shf.r.wrap.b32 %r588, %r589, %r590, %r983;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r592, %r584, %r584, %r258;
+	shf.r.wrap.b32 %r592, %r584, %r584, %r399;
 	// end inline asm
-	and.b32  	%r1187, %r592, 252645135;
+	and.b32  	%r1271, %r592, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r596, %r588, %r588, %r258;
+	shf.r.wrap.b32 %r596, %r588, %r588, %r399;
 	// end inline asm
-	and.b32  	%r1188, %r596, 252645135;
-	add.s32 	%r1189, %r1175, %r1101;
-	cvt.u64.u32 	%rd101, %r1189;
-	add.s64 	%rd102, %rd65, %rd101;
-	ld.shared.u8 	%r1190, [%rd102];
-	and.b32  	%r1191, %r1190, 15;
-	mul.lo.s32 	%r1192, %r1191, 33818640;
-	and.b32  	%r1193, %r1192, 269488144;
-	shr.u32 	%r1194, %r1190, 4;
-	mul.lo.s32 	%r1195, %r1194, 33818640;
-	and.b32  	%r1196, %r1195, 269488144;
-	or.b32  	%r1197, %r1193, %r1187;
-	or.b32  	%r1198, %r1196, %r1188;
-	add.s32 	%r1199, %r1100, 1730;
-	cvt.u64.u32 	%rd103, %r1199;
-	add.s64 	%rd104, %rd65, %rd103;
-	ld.shared.u16 	%r602, [%rd104];
+	and.b32  	%r1272, %r596, 252645135;
+	add.s32 	%r1273, %r1185, 46;
+	add.s32 	%r1274, %r1273, %r1179;
+	cvt.u64.u32 	%rd116, %r1274;
+	add.s64 	%rd117, %rd88, %rd116;
+	ld.shared.u8 	%r1275, [%rd117];
+	and.b32  	%r1276, %r1275, 15;
+	mul.lo.s32 	%r1277, %r1276, 33818640;
+	and.b32  	%r1278, %r1277, 269488144;
+	shr.u32 	%r1279, %r1275, 4;
+	mul.lo.s32 	%r1280, %r1279, 33818640;
+	and.b32  	%r1281, %r1280, 269488144;
+	or.b32  	%r1282, %r1278, %r1271;
+	or.b32  	%r1283, %r1281, %r1272;
+	add.s32 	%r1284, %r1179, 44;
+	cvt.u64.u32 	%rd118, %r1284;
+	add.s64 	%rd119, %rd88, %rd118;
+	ld.shared.u16 	%r602, [%rd119];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r602; mov.b32 %r600, {a, a}; mov.b32 %r601, {b, b};}
 	// end inline asm
-	prmt.b32 	%r604, %r1197, %r1096, %r1095;
+	prmt.b32 	%r604, %r1282, %r1201, %r1200;
 	// begin inline asm
-	sub.rn.f16x2 %r603, %r604, %r1015;
+	sub.rn.f16x2 %r603, %r604, %r1156;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r606, %r603, %r600;
 	// end inline asm
-	prmt.b32 	%r610, %r1197, %r1096, %r1097;
+	prmt.b32 	%r610, %r1282, %r1201, %r1202;
 	// begin inline asm
-	sub.rn.f16x2 %r609, %r610, %r1015;
+	sub.rn.f16x2 %r609, %r610, %r1156;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r612, %r609, %r600;
 	// end inline asm
-	prmt.b32 	%r616, %r1198, %r1096, %r1095;
+	prmt.b32 	%r616, %r1283, %r1201, %r1200;
 	// begin inline asm
-	sub.rn.f16x2 %r615, %r616, %r1015;
+	sub.rn.f16x2 %r615, %r616, %r1156;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r618, %r615, %r600;
 	// end inline asm
-	prmt.b32 	%r622, %r1198, %r1096, %r1097;
+	prmt.b32 	%r622, %r1283, %r1201, %r1202;
 	// begin inline asm
-	sub.rn.f16x2 %r621, %r622, %r1015;
+	sub.rn.f16x2 %r621, %r622, %r1156;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r624, %r621, %r600;
 	// end inline asm
+	ld.shared.u32 	%r628, [%rd95+48];
+	ld.shared.u32 	%r629, [%rd95+52];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r563,%r606,%r569,%r612}, {%r1046,%r1047}, {%f291,%f290,%f289,%f288};
+	shf.r.wrap.b32 %r627, %r628, %r629, %r1026;
+	// end inline asm
+	ld.shared.u32 	%r632, [%rd95+52];
+	ld.shared.u32 	%r633, [%rd95+56];
+	// begin inline asm
+	shf.r.wrap.b32 %r631, %r632, %r633, %r1026;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r575,%r618,%r581,%r624}, {%r1048,%r1049}, {%f287,%f286,%f285,%f284};
+	shf.r.wrap.b32 %r635, %r627, %r627, %r399;
 	// end inline asm
-	ld.shared.u32 	%r640, [%rd66+92];
-	ld.shared.u32 	%r641, [%rd66+96];
+	and.b32  	%r1285, %r635, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r639, %r640, %r641, %r842;
+	shf.r.wrap.b32 %r639, %r631, %r631, %r399;
 	// end inline asm
-	ld.shared.u32 	%r644, [%rd66+96];
-	ld.shared.u32 	%r645, [%rd66+100];
+	and.b32  	%r1286, %r639, 252645135;
+	add.s32 	%r1287, %r1273, %r1207;
+	cvt.u64.u32 	%rd120, %r1287;
+	add.s64 	%rd121, %rd88, %rd120;
+	ld.shared.u8 	%r1288, [%rd121];
+	and.b32  	%r1289, %r1288, 15;
+	mul.lo.s32 	%r1290, %r1289, 33818640;
+	and.b32  	%r1291, %r1290, 269488144;
+	shr.u32 	%r1292, %r1288, 4;
+	mul.lo.s32 	%r1293, %r1292, 33818640;
+	and.b32  	%r1294, %r1293, 269488144;
+	or.b32  	%r1295, %r1291, %r1285;
+	or.b32  	%r1296, %r1294, %r1286;
+	add.s32 	%r1297, %r1206, 1708;
+	cvt.u64.u32 	%rd122, %r1297;
+	add.s64 	%rd123, %rd88, %rd122;
+	ld.shared.u16 	%r645, [%rd123];
 	// begin inline asm
-	shf.r.wrap.b32 %r643, %r644, %r645, %r842;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r645; mov.b32 %r643, {a, a}; mov.b32 %r644, {b, b};}
 	// end inline asm
+	prmt.b32 	%r647, %r1295, %r1201, %r1200;
 	// begin inline asm
-	shf.r.wrap.b32 %r647, %r639, %r639, %r258;
-	// end inline asm
-	and.b32  	%r1200, %r647, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r651, %r643, %r643, %r258;
-	// end inline asm
-	and.b32  	%r1201, %r651, 252645135;
-	add.s32 	%r1202, %r1032, 90;
-	add.s32 	%r1203, %r1202, %r1075;
-	cvt.u64.u32 	%rd105, %r1203;
-	add.s64 	%rd106, %rd65, %rd105;
-	ld.shared.u8 	%r1204, [%rd106];
-	and.b32  	%r1205, %r1204, 15;
-	mul.lo.s32 	%r1206, %r1205, 33818640;
-	and.b32  	%r1207, %r1206, 269488144;
-	shr.u32 	%r1208, %r1204, 4;
-	mul.lo.s32 	%r1209, %r1208, 33818640;
-	and.b32  	%r1210, %r1209, 269488144;
-	or.b32  	%r1211, %r1207, %r1200;
-	or.b32  	%r1212, %r1210, %r1201;
-	add.s32 	%r1213, %r1075, 88;
-	cvt.u64.u32 	%rd107, %r1213;
-	add.s64 	%rd108, %rd65, %rd107;
-	ld.shared.u16 	%r657, [%rd108];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r657; mov.b32 %r655, {a, a}; mov.b32 %r656, {b, b};}
-	// end inline asm
-	prmt.b32 	%r659, %r1211, %r1096, %r1095;
-	// begin inline asm
-	sub.rn.f16x2 %r658, %r659, %r1015;
+	sub.rn.f16x2 %r646, %r647, %r1156;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r661, %r658, %r655;
+	mul.rn.f16x2 %r649, %r646, %r643;
 	// end inline asm
-	prmt.b32 	%r665, %r1211, %r1096, %r1097;
+	prmt.b32 	%r653, %r1295, %r1201, %r1202;
 	// begin inline asm
-	sub.rn.f16x2 %r664, %r665, %r1015;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r667, %r664, %r655;
-	// end inline asm
-	prmt.b32 	%r671, %r1212, %r1096, %r1095;
-	// begin inline asm
-	sub.rn.f16x2 %r670, %r671, %r1015;
+	sub.rn.f16x2 %r652, %r653, %r1156;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r673, %r670, %r655;
+	mul.rn.f16x2 %r655, %r652, %r643;
 	// end inline asm
-	prmt.b32 	%r677, %r1212, %r1096, %r1097;
+	prmt.b32 	%r659, %r1296, %r1201, %r1200;
 	// begin inline asm
-	sub.rn.f16x2 %r676, %r677, %r1015;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r679, %r676, %r655;
-	// end inline asm
-	ld.shared.u32 	%r683, [%rd72+92];
-	ld.shared.u32 	%r684, [%rd72+96];
-	// begin inline asm
-	shf.r.wrap.b32 %r682, %r683, %r684, %r885;
-	// end inline asm
-	ld.shared.u32 	%r687, [%rd72+96];
-	ld.shared.u32 	%r688, [%rd72+100];
-	// begin inline asm
-	shf.r.wrap.b32 %r686, %r687, %r688, %r885;
+	sub.rn.f16x2 %r658, %r659, %r1156;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r690, %r682, %r682, %r258;
+	mul.rn.f16x2 %r661, %r658, %r643;
 	// end inline asm
-	and.b32  	%r1214, %r690, 252645135;
+	prmt.b32 	%r665, %r1296, %r1201, %r1202;
 	// begin inline asm
-	shf.r.wrap.b32 %r694, %r686, %r686, %r258;
+	sub.rn.f16x2 %r664, %r665, %r1156;
 	// end inline asm
-	and.b32  	%r1215, %r694, 252645135;
-	add.s32 	%r1216, %r1202, %r1101;
-	cvt.u64.u32 	%rd109, %r1216;
-	add.s64 	%rd110, %rd65, %rd109;
-	ld.shared.u8 	%r1217, [%rd110];
-	and.b32  	%r1218, %r1217, 15;
-	mul.lo.s32 	%r1219, %r1218, 33818640;
-	and.b32  	%r1220, %r1219, 269488144;
-	shr.u32 	%r1221, %r1217, 4;
-	mul.lo.s32 	%r1222, %r1221, 33818640;
-	and.b32  	%r1223, %r1222, 269488144;
-	or.b32  	%r1224, %r1220, %r1214;
-	or.b32  	%r1225, %r1223, %r1215;
-	add.s32 	%r1226, %r1100, 1752;
-	cvt.u64.u32 	%rd111, %r1226;
-	add.s64 	%rd112, %rd65, %rd111;
-	ld.shared.u16 	%r700, [%rd112];
+	// begin inline asm
+	mul.rn.f16x2 %r667, %r664, %r643;
+	// end inline asm
+	add.s32 	%r1298, %r1231, 3456;
+	cvt.u64.u32 	%rd124, %r1298;
+	add.s64 	%rd125, %rd88, %rd124;
+	ld.shared.v4.u32 	{%r1299, %r1300, %r1301, %r1302}, [%rd125];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r606,%r649,%r612,%r655}, {%r1299,%r1300}, {%f291,%f290,%f289,%f288};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r618,%r661,%r624,%r667}, {%r1301,%r1302}, {%f287,%f286,%f285,%f284};
+	// end inline asm
+	ld.shared.u32 	%r683, [%rd103+72];
+	ld.shared.u32 	%r684, [%rd103+76];
+	// begin inline asm
+	shf.r.wrap.b32 %r682, %r683, %r684, %r1081;
+	// end inline asm
+	ld.shared.u32 	%r687, [%rd103+76];
+	ld.shared.u32 	%r688, [%rd103+80];
+	// begin inline asm
+	shf.r.wrap.b32 %r686, %r687, %r688, %r1081;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r690, %r682, %r682, %r399;
+	// end inline asm
+	and.b32  	%r1303, %r690, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r694, %r686, %r686, %r399;
+	// end inline asm
+	and.b32  	%r1304, %r694, 252645135;
+	or.b32  	%r1305, %r1185, 68;
+	add.s32 	%r1306, %r1305, %r1179;
+	cvt.u64.u32 	%rd126, %r1306;
+	add.s64 	%rd127, %rd88, %rd126;
+	ld.shared.u8 	%r1307, [%rd127];
+	and.b32  	%r1308, %r1307, 15;
+	mul.lo.s32 	%r1309, %r1308, 33818640;
+	and.b32  	%r1310, %r1309, 269488144;
+	shr.u32 	%r1311, %r1307, 4;
+	mul.lo.s32 	%r1312, %r1311, 33818640;
+	and.b32  	%r1313, %r1312, 269488144;
+	or.b32  	%r1314, %r1310, %r1303;
+	or.b32  	%r1315, %r1313, %r1304;
+	add.s32 	%r1316, %r1179, 66;
+	cvt.u64.u32 	%rd128, %r1316;
+	add.s64 	%rd129, %rd88, %rd128;
+	ld.shared.u16 	%r700, [%rd129];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r700; mov.b32 %r698, {a, a}; mov.b32 %r699, {b, b};}
 	// end inline asm
-	prmt.b32 	%r702, %r1224, %r1096, %r1095;
+	prmt.b32 	%r702, %r1314, %r1201, %r1200;
 	// begin inline asm
-	sub.rn.f16x2 %r701, %r702, %r1015;
+	sub.rn.f16x2 %r701, %r702, %r1156;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r704, %r701, %r698;
 	// end inline asm
-	prmt.b32 	%r708, %r1224, %r1096, %r1097;
+	prmt.b32 	%r708, %r1314, %r1201, %r1202;
 	// begin inline asm
-	sub.rn.f16x2 %r707, %r708, %r1015;
+	sub.rn.f16x2 %r707, %r708, %r1156;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r710, %r707, %r698;
 	// end inline asm
-	prmt.b32 	%r714, %r1225, %r1096, %r1095;
+	prmt.b32 	%r714, %r1315, %r1201, %r1200;
 	// begin inline asm
-	sub.rn.f16x2 %r713, %r714, %r1015;
+	sub.rn.f16x2 %r713, %r714, %r1156;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r716, %r713, %r698;
 	// end inline asm
-	prmt.b32 	%r720, %r1225, %r1096, %r1097;
+	prmt.b32 	%r720, %r1315, %r1201, %r1202;
 	// begin inline asm
-	sub.rn.f16x2 %r719, %r720, %r1015;
+	sub.rn.f16x2 %r719, %r720, %r1156;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r722, %r719, %r698;
 	// end inline asm
+	ld.shared.u32 	%r726, [%rd109+72];
+	ld.shared.u32 	%r727, [%rd109+76];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r661,%r704,%r667,%r710}, {%r1050,%r1051}, {%f291,%f290,%f289,%f288};
+	shf.r.wrap.b32 %r725, %r726, %r727, %r1124;
+	// end inline asm
+	ld.shared.u32 	%r730, [%rd109+76];
+	ld.shared.u32 	%r731, [%rd109+80];
+	// begin inline asm
+	shf.r.wrap.b32 %r729, %r730, %r731, %r1124;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r673,%r716,%r679,%r722}, {%r1052,%r1053}, {%f287,%f286,%f285,%f284};
+	shf.r.wrap.b32 %r733, %r725, %r725, %r399;
 	// end inline asm
-	ld.shared.u32 	%r738, [%rd78+116];
-	ld.shared.u32 	%r739, [%rd78+120];
+	and.b32  	%r1317, %r733, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r737, %r738, %r739, %r940;
+	shf.r.wrap.b32 %r737, %r729, %r729, %r399;
 	// end inline asm
-	ld.shared.u32 	%r742, [%rd78+120];
-	ld.shared.u32 	%r743, [%rd78+124];
+	and.b32  	%r1318, %r737, 252645135;
+	add.s32 	%r1319, %r1305, %r1207;
+	cvt.u64.u32 	%rd130, %r1319;
+	add.s64 	%rd131, %rd88, %rd130;
+	ld.shared.u8 	%r1320, [%rd131];
+	and.b32  	%r1321, %r1320, 15;
+	mul.lo.s32 	%r1322, %r1321, 33818640;
+	and.b32  	%r1323, %r1322, 269488144;
+	shr.u32 	%r1324, %r1320, 4;
+	mul.lo.s32 	%r1325, %r1324, 33818640;
+	and.b32  	%r1326, %r1325, 269488144;
+	or.b32  	%r1327, %r1323, %r1317;
+	or.b32  	%r1328, %r1326, %r1318;
+	add.s32 	%r1329, %r1206, 1730;
+	cvt.u64.u32 	%rd132, %r1329;
+	add.s64 	%rd133, %rd88, %rd132;
+	ld.shared.u16 	%r743, [%rd133];
 	// begin inline asm
-	shf.r.wrap.b32 %r741, %r742, %r743, %r940;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r743; mov.b32 %r741, {a, a}; mov.b32 %r742, {b, b};}
 	// end inline asm
+	prmt.b32 	%r745, %r1327, %r1201, %r1200;
 	// begin inline asm
-	shf.r.wrap.b32 %r745, %r737, %r737, %r258;
-	// end inline asm
-	and.b32  	%r1227, %r745, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r749, %r741, %r741, %r258;
-	// end inline asm
-	and.b32  	%r1228, %r749, 252645135;
-	or.b32  	%r1229, %r1032, 112;
-	add.s32 	%r1230, %r1229, %r1075;
-	cvt.u64.u32 	%rd113, %r1230;
-	add.s64 	%rd114, %rd65, %rd113;
-	ld.shared.u8 	%r1231, [%rd114];
-	and.b32  	%r1232, %r1231, 15;
-	mul.lo.s32 	%r1233, %r1232, 33818640;
-	and.b32  	%r1234, %r1233, 269488144;
-	shr.u32 	%r1235, %r1231, 4;
-	mul.lo.s32 	%r1236, %r1235, 33818640;
-	and.b32  	%r1237, %r1236, 269488144;
-	or.b32  	%r1238, %r1234, %r1227;
-	or.b32  	%r1239, %r1237, %r1228;
-	add.s32 	%r1240, %r1075, 110;
-	cvt.u64.u32 	%rd115, %r1240;
-	add.s64 	%rd116, %rd65, %rd115;
-	ld.shared.u16 	%r755, [%rd116];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r755; mov.b32 %r753, {a, a}; mov.b32 %r754, {b, b};}
-	// end inline asm
-	prmt.b32 	%r757, %r1238, %r1096, %r1095;
-	// begin inline asm
-	sub.rn.f16x2 %r756, %r757, %r1015;
+	sub.rn.f16x2 %r744, %r745, %r1156;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r759, %r756, %r753;
+	mul.rn.f16x2 %r747, %r744, %r741;
 	// end inline asm
-	prmt.b32 	%r763, %r1238, %r1096, %r1097;
+	prmt.b32 	%r751, %r1327, %r1201, %r1202;
 	// begin inline asm
-	sub.rn.f16x2 %r762, %r763, %r1015;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r765, %r762, %r753;
-	// end inline asm
-	prmt.b32 	%r769, %r1239, %r1096, %r1095;
-	// begin inline asm
-	sub.rn.f16x2 %r768, %r769, %r1015;
+	sub.rn.f16x2 %r750, %r751, %r1156;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r771, %r768, %r753;
+	mul.rn.f16x2 %r753, %r750, %r741;
 	// end inline asm
-	prmt.b32 	%r775, %r1239, %r1096, %r1097;
+	prmt.b32 	%r757, %r1328, %r1201, %r1200;
 	// begin inline asm
-	sub.rn.f16x2 %r774, %r775, %r1015;
+	sub.rn.f16x2 %r756, %r757, %r1156;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r777, %r774, %r753;
+	mul.rn.f16x2 %r759, %r756, %r741;
 	// end inline asm
-	ld.shared.u32 	%r781, [%rd84+116];
-	ld.shared.u32 	%r782, [%rd84+120];
+	prmt.b32 	%r763, %r1328, %r1201, %r1202;
+	// begin inline asm
+	sub.rn.f16x2 %r762, %r763, %r1156;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r765, %r762, %r741;
+	// end inline asm
+	add.s32 	%r1330, %r1231, 3520;
+	cvt.u64.u32 	%rd134, %r1330;
+	add.s64 	%rd135, %rd88, %rd134;
+	ld.shared.v4.u32 	{%r1331, %r1332, %r1333, %r1334}, [%rd135];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r704,%r747,%r710,%r753}, {%r1331,%r1332}, {%f291,%f290,%f289,%f288};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r716,%r759,%r722,%r765}, {%r1333,%r1334}, {%f287,%f286,%f285,%f284};
+	// end inline asm
+	ld.shared.u32 	%r781, [%rd89+92];
+	ld.shared.u32 	%r782, [%rd89+96];
 	// begin inline asm
 	shf.r.wrap.b32 %r780, %r781, %r782, %r983;
 	// end inline asm
-	ld.shared.u32 	%r785, [%rd84+120];
-	ld.shared.u32 	%r786, [%rd84+124];
+	ld.shared.u32 	%r785, [%rd89+96];
+	ld.shared.u32 	%r786, [%rd89+100];
 	// begin inline asm
 	shf.r.wrap.b32 %r784, %r785, %r786, %r983;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r788, %r780, %r780, %r258;
+	shf.r.wrap.b32 %r788, %r780, %r780, %r399;
 	// end inline asm
-	and.b32  	%r1241, %r788, 252645135;
+	and.b32  	%r1335, %r788, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r792, %r784, %r784, %r258;
+	shf.r.wrap.b32 %r792, %r784, %r784, %r399;
 	// end inline asm
-	and.b32  	%r1242, %r792, 252645135;
-	add.s32 	%r1243, %r1229, %r1101;
-	cvt.u64.u32 	%rd117, %r1243;
-	add.s64 	%rd118, %rd65, %rd117;
-	ld.shared.u8 	%r1244, [%rd118];
-	and.b32  	%r1245, %r1244, 15;
-	mul.lo.s32 	%r1246, %r1245, 33818640;
-	and.b32  	%r1247, %r1246, 269488144;
-	shr.u32 	%r1248, %r1244, 4;
-	mul.lo.s32 	%r1249, %r1248, 33818640;
-	and.b32  	%r1250, %r1249, 269488144;
-	or.b32  	%r1251, %r1247, %r1241;
-	or.b32  	%r1252, %r1250, %r1242;
-	add.s32 	%r1253, %r1100, 1774;
-	cvt.u64.u32 	%rd119, %r1253;
-	add.s64 	%rd120, %rd65, %rd119;
-	ld.shared.u16 	%r798, [%rd120];
+	and.b32  	%r1336, %r792, 252645135;
+	add.s32 	%r1337, %r1185, 90;
+	add.s32 	%r1338, %r1337, %r1179;
+	cvt.u64.u32 	%rd136, %r1338;
+	add.s64 	%rd137, %rd88, %rd136;
+	ld.shared.u8 	%r1339, [%rd137];
+	and.b32  	%r1340, %r1339, 15;
+	mul.lo.s32 	%r1341, %r1340, 33818640;
+	and.b32  	%r1342, %r1341, 269488144;
+	shr.u32 	%r1343, %r1339, 4;
+	mul.lo.s32 	%r1344, %r1343, 33818640;
+	and.b32  	%r1345, %r1344, 269488144;
+	or.b32  	%r1346, %r1342, %r1335;
+	or.b32  	%r1347, %r1345, %r1336;
+	add.s32 	%r1348, %r1179, 88;
+	cvt.u64.u32 	%rd138, %r1348;
+	add.s64 	%rd139, %rd88, %rd138;
+	ld.shared.u16 	%r798, [%rd139];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r798; mov.b32 %r796, {a, a}; mov.b32 %r797, {b, b};}
 	// end inline asm
-	prmt.b32 	%r800, %r1251, %r1096, %r1095;
+	prmt.b32 	%r800, %r1346, %r1201, %r1200;
 	// begin inline asm
-	sub.rn.f16x2 %r799, %r800, %r1015;
+	sub.rn.f16x2 %r799, %r800, %r1156;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r802, %r799, %r796;
 	// end inline asm
-	prmt.b32 	%r806, %r1251, %r1096, %r1097;
+	prmt.b32 	%r806, %r1346, %r1201, %r1202;
 	// begin inline asm
-	sub.rn.f16x2 %r805, %r806, %r1015;
+	sub.rn.f16x2 %r805, %r806, %r1156;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r808, %r805, %r796;
 	// end inline asm
-	prmt.b32 	%r812, %r1252, %r1096, %r1095;
+	prmt.b32 	%r812, %r1347, %r1201, %r1200;
 	// begin inline asm
-	sub.rn.f16x2 %r811, %r812, %r1015;
+	sub.rn.f16x2 %r811, %r812, %r1156;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r814, %r811, %r796;
 	// end inline asm
-	prmt.b32 	%r818, %r1252, %r1096, %r1097;
+	prmt.b32 	%r818, %r1347, %r1201, %r1202;
 	// begin inline asm
-	sub.rn.f16x2 %r817, %r818, %r1015;
+	sub.rn.f16x2 %r817, %r818, %r1156;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r820, %r817, %r796;
 	// end inline asm
+	ld.shared.u32 	%r824, [%rd95+92];
+	ld.shared.u32 	%r825, [%rd95+96];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r759,%r802,%r765,%r808}, {%r1054,%r1055}, {%f291,%f290,%f289,%f288};
+	shf.r.wrap.b32 %r823, %r824, %r825, %r1026;
+	// end inline asm
+	ld.shared.u32 	%r828, [%rd95+96];
+	ld.shared.u32 	%r829, [%rd95+100];
+	// begin inline asm
+	shf.r.wrap.b32 %r827, %r828, %r829, %r1026;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r771,%r814,%r777,%r820}, {%r1056,%r1057}, {%f287,%f286,%f285,%f284};
+	shf.r.wrap.b32 %r831, %r823, %r823, %r399;
 	// end inline asm
-	ld.shared.u32 	%r836, [%rd66+136];
-	ld.shared.u32 	%r837, [%rd66+140];
+	and.b32  	%r1349, %r831, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r835, %r836, %r837, %r842;
+	shf.r.wrap.b32 %r835, %r827, %r827, %r399;
 	// end inline asm
-	ld.shared.u32 	%r840, [%rd66+140];
-	ld.shared.u32 	%r841, [%rd66+144];
+	and.b32  	%r1350, %r835, 252645135;
+	add.s32 	%r1351, %r1337, %r1207;
+	cvt.u64.u32 	%rd140, %r1351;
+	add.s64 	%rd141, %rd88, %rd140;
+	ld.shared.u8 	%r1352, [%rd141];
+	and.b32  	%r1353, %r1352, 15;
+	mul.lo.s32 	%r1354, %r1353, 33818640;
+	and.b32  	%r1355, %r1354, 269488144;
+	shr.u32 	%r1356, %r1352, 4;
+	mul.lo.s32 	%r1357, %r1356, 33818640;
+	and.b32  	%r1358, %r1357, 269488144;
+	or.b32  	%r1359, %r1355, %r1349;
+	or.b32  	%r1360, %r1358, %r1350;
+	add.s32 	%r1361, %r1206, 1752;
+	cvt.u64.u32 	%rd142, %r1361;
+	add.s64 	%rd143, %rd88, %rd142;
+	ld.shared.u16 	%r841, [%rd143];
 	// begin inline asm
-	shf.r.wrap.b32 %r839, %r840, %r841, %r842;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r841; mov.b32 %r839, {a, a}; mov.b32 %r840, {b, b};}
 	// end inline asm
+	prmt.b32 	%r843, %r1359, %r1201, %r1200;
 	// begin inline asm
-	shf.r.wrap.b32 %r843, %r835, %r835, %r258;
-	// end inline asm
-	and.b32  	%r1254, %r843, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r847, %r839, %r839, %r258;
-	// end inline asm
-	and.b32  	%r1255, %r847, 252645135;
-	add.s32 	%r1256, %r1032, 134;
-	add.s32 	%r1257, %r1256, %r1075;
-	cvt.u64.u32 	%rd121, %r1257;
-	add.s64 	%rd122, %rd65, %rd121;
-	ld.shared.u8 	%r1258, [%rd122];
-	and.b32  	%r1259, %r1258, 15;
-	mul.lo.s32 	%r1260, %r1259, 33818640;
-	and.b32  	%r1261, %r1260, 269488144;
-	shr.u32 	%r1262, %r1258, 4;
-	mul.lo.s32 	%r1263, %r1262, 33818640;
-	and.b32  	%r1264, %r1263, 269488144;
-	or.b32  	%r1265, %r1261, %r1254;
-	or.b32  	%r1266, %r1264, %r1255;
-	add.s32 	%r1267, %r1075, 132;
-	cvt.u64.u32 	%rd123, %r1267;
-	add.s64 	%rd124, %rd65, %rd123;
-	ld.shared.u16 	%r853, [%rd124];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r853; mov.b32 %r851, {a, a}; mov.b32 %r852, {b, b};}
-	// end inline asm
-	prmt.b32 	%r855, %r1265, %r1096, %r1095;
-	// begin inline asm
-	sub.rn.f16x2 %r854, %r855, %r1015;
+	sub.rn.f16x2 %r842, %r843, %r1156;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r857, %r854, %r851;
+	mul.rn.f16x2 %r845, %r842, %r839;
 	// end inline asm
-	prmt.b32 	%r861, %r1265, %r1096, %r1097;
+	prmt.b32 	%r849, %r1359, %r1201, %r1202;
 	// begin inline asm
-	sub.rn.f16x2 %r860, %r861, %r1015;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r863, %r860, %r851;
-	// end inline asm
-	prmt.b32 	%r867, %r1266, %r1096, %r1095;
-	// begin inline asm
-	sub.rn.f16x2 %r866, %r867, %r1015;
+	sub.rn.f16x2 %r848, %r849, %r1156;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r869, %r866, %r851;
+	mul.rn.f16x2 %r851, %r848, %r839;
 	// end inline asm
-	prmt.b32 	%r873, %r1266, %r1096, %r1097;
+	prmt.b32 	%r855, %r1360, %r1201, %r1200;
 	// begin inline asm
-	sub.rn.f16x2 %r872, %r873, %r1015;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r875, %r872, %r851;
-	// end inline asm
-	ld.shared.u32 	%r879, [%rd72+136];
-	ld.shared.u32 	%r880, [%rd72+140];
-	// begin inline asm
-	shf.r.wrap.b32 %r878, %r879, %r880, %r885;
-	// end inline asm
-	ld.shared.u32 	%r883, [%rd72+140];
-	ld.shared.u32 	%r884, [%rd72+144];
-	// begin inline asm
-	shf.r.wrap.b32 %r882, %r883, %r884, %r885;
+	sub.rn.f16x2 %r854, %r855, %r1156;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r886, %r878, %r878, %r258;
+	mul.rn.f16x2 %r857, %r854, %r839;
 	// end inline asm
-	and.b32  	%r1268, %r886, 252645135;
+	prmt.b32 	%r861, %r1360, %r1201, %r1202;
 	// begin inline asm
-	shf.r.wrap.b32 %r890, %r882, %r882, %r258;
+	sub.rn.f16x2 %r860, %r861, %r1156;
 	// end inline asm
-	and.b32  	%r1269, %r890, 252645135;
-	add.s32 	%r1270, %r1256, %r1101;
-	cvt.u64.u32 	%rd125, %r1270;
-	add.s64 	%rd126, %rd65, %rd125;
-	ld.shared.u8 	%r1271, [%rd126];
-	and.b32  	%r1272, %r1271, 15;
-	mul.lo.s32 	%r1273, %r1272, 33818640;
-	and.b32  	%r1274, %r1273, 269488144;
-	shr.u32 	%r1275, %r1271, 4;
-	mul.lo.s32 	%r1276, %r1275, 33818640;
-	and.b32  	%r1277, %r1276, 269488144;
-	or.b32  	%r1278, %r1274, %r1268;
-	or.b32  	%r1279, %r1277, %r1269;
-	add.s32 	%r1280, %r1100, 1796;
-	cvt.u64.u32 	%rd127, %r1280;
-	add.s64 	%rd128, %rd65, %rd127;
-	ld.shared.u16 	%r896, [%rd128];
+	// begin inline asm
+	mul.rn.f16x2 %r863, %r860, %r839;
+	// end inline asm
+	add.s32 	%r1362, %r1231, 3584;
+	cvt.u64.u32 	%rd144, %r1362;
+	add.s64 	%rd145, %rd88, %rd144;
+	ld.shared.v4.u32 	{%r1363, %r1364, %r1365, %r1366}, [%rd145];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r802,%r845,%r808,%r851}, {%r1363,%r1364}, {%f291,%f290,%f289,%f288};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r814,%r857,%r820,%r863}, {%r1365,%r1366}, {%f287,%f286,%f285,%f284};
+	// end inline asm
+	ld.shared.u32 	%r879, [%rd103+116];
+	ld.shared.u32 	%r880, [%rd103+120];
+	// begin inline asm
+	shf.r.wrap.b32 %r878, %r879, %r880, %r1081;
+	// end inline asm
+	ld.shared.u32 	%r883, [%rd103+120];
+	ld.shared.u32 	%r884, [%rd103+124];
+	// begin inline asm
+	shf.r.wrap.b32 %r882, %r883, %r884, %r1081;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r886, %r878, %r878, %r399;
+	// end inline asm
+	and.b32  	%r1367, %r886, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r890, %r882, %r882, %r399;
+	// end inline asm
+	and.b32  	%r1368, %r890, 252645135;
+	or.b32  	%r1369, %r1185, 112;
+	add.s32 	%r1370, %r1369, %r1179;
+	cvt.u64.u32 	%rd146, %r1370;
+	add.s64 	%rd147, %rd88, %rd146;
+	ld.shared.u8 	%r1371, [%rd147];
+	and.b32  	%r1372, %r1371, 15;
+	mul.lo.s32 	%r1373, %r1372, 33818640;
+	and.b32  	%r1374, %r1373, 269488144;
+	shr.u32 	%r1375, %r1371, 4;
+	mul.lo.s32 	%r1376, %r1375, 33818640;
+	and.b32  	%r1377, %r1376, 269488144;
+	or.b32  	%r1378, %r1374, %r1367;
+	or.b32  	%r1379, %r1377, %r1368;
+	add.s32 	%r1380, %r1179, 110;
+	cvt.u64.u32 	%rd148, %r1380;
+	add.s64 	%rd149, %rd88, %rd148;
+	ld.shared.u16 	%r896, [%rd149];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r896; mov.b32 %r894, {a, a}; mov.b32 %r895, {b, b};}
 	// end inline asm
-	prmt.b32 	%r898, %r1278, %r1096, %r1095;
+	prmt.b32 	%r898, %r1378, %r1201, %r1200;
 	// begin inline asm
-	sub.rn.f16x2 %r897, %r898, %r1015;
+	sub.rn.f16x2 %r897, %r898, %r1156;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r900, %r897, %r894;
 	// end inline asm
-	prmt.b32 	%r904, %r1278, %r1096, %r1097;
+	prmt.b32 	%r904, %r1378, %r1201, %r1202;
 	// begin inline asm
-	sub.rn.f16x2 %r903, %r904, %r1015;
+	sub.rn.f16x2 %r903, %r904, %r1156;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r906, %r903, %r894;
 	// end inline asm
-	prmt.b32 	%r910, %r1279, %r1096, %r1095;
+	prmt.b32 	%r910, %r1379, %r1201, %r1200;
 	// begin inline asm
-	sub.rn.f16x2 %r909, %r910, %r1015;
+	sub.rn.f16x2 %r909, %r910, %r1156;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r912, %r909, %r894;
 	// end inline asm
-	prmt.b32 	%r916, %r1279, %r1096, %r1097;
+	prmt.b32 	%r916, %r1379, %r1201, %r1202;
 	// begin inline asm
-	sub.rn.f16x2 %r915, %r916, %r1015;
+	sub.rn.f16x2 %r915, %r916, %r1156;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r918, %r915, %r894;
 	// end inline asm
+	ld.shared.u32 	%r922, [%rd109+116];
+	ld.shared.u32 	%r923, [%rd109+120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r857,%r900,%r863,%r906}, {%r1058,%r1059}, {%f291,%f290,%f289,%f288};
+	shf.r.wrap.b32 %r921, %r922, %r923, %r1124;
+	// end inline asm
+	ld.shared.u32 	%r926, [%rd109+120];
+	ld.shared.u32 	%r927, [%rd109+124];
+	// begin inline asm
+	shf.r.wrap.b32 %r925, %r926, %r927, %r1124;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r869,%r912,%r875,%r918}, {%r1060,%r1061}, {%f287,%f286,%f285,%f284};
+	shf.r.wrap.b32 %r929, %r921, %r921, %r399;
 	// end inline asm
-	ld.shared.u32 	%r934, [%rd78+160];
-	ld.shared.u32 	%r935, [%rd78+164];
+	and.b32  	%r1381, %r929, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r933, %r934, %r935, %r940;
+	shf.r.wrap.b32 %r933, %r925, %r925, %r399;
 	// end inline asm
-	ld.shared.u32 	%r938, [%rd78+164];
-	ld.shared.u32 	%r939, [%rd78+168];
+	and.b32  	%r1382, %r933, 252645135;
+	add.s32 	%r1383, %r1369, %r1207;
+	cvt.u64.u32 	%rd150, %r1383;
+	add.s64 	%rd151, %rd88, %rd150;
+	ld.shared.u8 	%r1384, [%rd151];
+	and.b32  	%r1385, %r1384, 15;
+	mul.lo.s32 	%r1386, %r1385, 33818640;
+	and.b32  	%r1387, %r1386, 269488144;
+	shr.u32 	%r1388, %r1384, 4;
+	mul.lo.s32 	%r1389, %r1388, 33818640;
+	and.b32  	%r1390, %r1389, 269488144;
+	or.b32  	%r1391, %r1387, %r1381;
+	or.b32  	%r1392, %r1390, %r1382;
+	add.s32 	%r1393, %r1206, 1774;
+	cvt.u64.u32 	%rd152, %r1393;
+	add.s64 	%rd153, %rd88, %rd152;
+	ld.shared.u16 	%r939, [%rd153];
 	// begin inline asm
-	shf.r.wrap.b32 %r937, %r938, %r939, %r940;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r939; mov.b32 %r937, {a, a}; mov.b32 %r938, {b, b};}
 	// end inline asm
+	prmt.b32 	%r941, %r1391, %r1201, %r1200;
 	// begin inline asm
-	shf.r.wrap.b32 %r941, %r933, %r933, %r258;
-	// end inline asm
-	and.b32  	%r1281, %r941, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r945, %r937, %r937, %r258;
-	// end inline asm
-	and.b32  	%r1282, %r945, 252645135;
-	or.b32  	%r1283, %r1032, 156;
-	add.s32 	%r1284, %r1283, %r1075;
-	cvt.u64.u32 	%rd129, %r1284;
-	add.s64 	%rd130, %rd65, %rd129;
-	ld.shared.u8 	%r1285, [%rd130];
-	and.b32  	%r1286, %r1285, 15;
-	mul.lo.s32 	%r1287, %r1286, 33818640;
-	and.b32  	%r1288, %r1287, 269488144;
-	shr.u32 	%r1289, %r1285, 4;
-	mul.lo.s32 	%r1290, %r1289, 33818640;
-	and.b32  	%r1291, %r1290, 269488144;
-	or.b32  	%r1292, %r1288, %r1281;
-	or.b32  	%r1293, %r1291, %r1282;
-	add.s32 	%r1294, %r1075, 154;
-	cvt.u64.u32 	%rd131, %r1294;
-	add.s64 	%rd132, %rd65, %rd131;
-	ld.shared.u16 	%r951, [%rd132];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r951; mov.b32 %r949, {a, a}; mov.b32 %r950, {b, b};}
-	// end inline asm
-	prmt.b32 	%r953, %r1292, %r1096, %r1095;
-	// begin inline asm
-	sub.rn.f16x2 %r952, %r953, %r1015;
+	sub.rn.f16x2 %r940, %r941, %r1156;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r955, %r952, %r949;
+	mul.rn.f16x2 %r943, %r940, %r937;
 	// end inline asm
-	prmt.b32 	%r959, %r1292, %r1096, %r1097;
+	prmt.b32 	%r947, %r1391, %r1201, %r1202;
 	// begin inline asm
-	sub.rn.f16x2 %r958, %r959, %r1015;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r961, %r958, %r949;
-	// end inline asm
-	prmt.b32 	%r965, %r1293, %r1096, %r1095;
-	// begin inline asm
-	sub.rn.f16x2 %r964, %r965, %r1015;
+	sub.rn.f16x2 %r946, %r947, %r1156;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r967, %r964, %r949;
+	mul.rn.f16x2 %r949, %r946, %r937;
 	// end inline asm
-	prmt.b32 	%r971, %r1293, %r1096, %r1097;
+	prmt.b32 	%r953, %r1392, %r1201, %r1200;
 	// begin inline asm
-	sub.rn.f16x2 %r970, %r971, %r1015;
+	sub.rn.f16x2 %r952, %r953, %r1156;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r973, %r970, %r949;
+	mul.rn.f16x2 %r955, %r952, %r937;
 	// end inline asm
-	ld.shared.u32 	%r977, [%rd84+160];
-	ld.shared.u32 	%r978, [%rd84+164];
+	prmt.b32 	%r959, %r1392, %r1201, %r1202;
+	// begin inline asm
+	sub.rn.f16x2 %r958, %r959, %r1156;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r961, %r958, %r937;
+	// end inline asm
+	add.s32 	%r1394, %r1231, 3648;
+	cvt.u64.u32 	%rd154, %r1394;
+	add.s64 	%rd155, %rd88, %rd154;
+	ld.shared.v4.u32 	{%r1395, %r1396, %r1397, %r1398}, [%rd155];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r900,%r943,%r906,%r949}, {%r1395,%r1396}, {%f291,%f290,%f289,%f288};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r912,%r955,%r918,%r961}, {%r1397,%r1398}, {%f287,%f286,%f285,%f284};
+	// end inline asm
+	ld.shared.u32 	%r977, [%rd89+136];
+	ld.shared.u32 	%r978, [%rd89+140];
 	// begin inline asm
 	shf.r.wrap.b32 %r976, %r977, %r978, %r983;
 	// end inline asm
-	ld.shared.u32 	%r981, [%rd84+164];
-	ld.shared.u32 	%r982, [%rd84+168];
+	ld.shared.u32 	%r981, [%rd89+140];
+	ld.shared.u32 	%r982, [%rd89+144];
 	// begin inline asm
 	shf.r.wrap.b32 %r980, %r981, %r982, %r983;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r984, %r976, %r976, %r258;
+	shf.r.wrap.b32 %r984, %r976, %r976, %r399;
 	// end inline asm
-	and.b32  	%r1295, %r984, 252645135;
+	and.b32  	%r1399, %r984, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r988, %r980, %r980, %r258;
+	shf.r.wrap.b32 %r988, %r980, %r980, %r399;
 	// end inline asm
-	and.b32  	%r1296, %r988, 252645135;
-	add.s32 	%r1297, %r1283, %r1101;
-	cvt.u64.u32 	%rd133, %r1297;
-	add.s64 	%rd134, %rd65, %rd133;
-	ld.shared.u8 	%r1298, [%rd134];
-	and.b32  	%r1299, %r1298, 15;
-	mul.lo.s32 	%r1300, %r1299, 33818640;
-	and.b32  	%r1301, %r1300, 269488144;
-	shr.u32 	%r1302, %r1298, 4;
-	mul.lo.s32 	%r1303, %r1302, 33818640;
-	and.b32  	%r1304, %r1303, 269488144;
-	or.b32  	%r1305, %r1301, %r1295;
-	or.b32  	%r1306, %r1304, %r1296;
-	add.s32 	%r1307, %r1100, 1818;
-	cvt.u64.u32 	%rd135, %r1307;
-	add.s64 	%rd136, %rd65, %rd135;
-	ld.shared.u16 	%r994, [%rd136];
+	and.b32  	%r1400, %r988, 252645135;
+	add.s32 	%r1401, %r1185, 134;
+	add.s32 	%r1402, %r1401, %r1179;
+	cvt.u64.u32 	%rd156, %r1402;
+	add.s64 	%rd157, %rd88, %rd156;
+	ld.shared.u8 	%r1403, [%rd157];
+	and.b32  	%r1404, %r1403, 15;
+	mul.lo.s32 	%r1405, %r1404, 33818640;
+	and.b32  	%r1406, %r1405, 269488144;
+	shr.u32 	%r1407, %r1403, 4;
+	mul.lo.s32 	%r1408, %r1407, 33818640;
+	and.b32  	%r1409, %r1408, 269488144;
+	or.b32  	%r1410, %r1406, %r1399;
+	or.b32  	%r1411, %r1409, %r1400;
+	add.s32 	%r1412, %r1179, 132;
+	cvt.u64.u32 	%rd158, %r1412;
+	add.s64 	%rd159, %rd88, %rd158;
+	ld.shared.u16 	%r994, [%rd159];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r994; mov.b32 %r992, {a, a}; mov.b32 %r993, {b, b};}
 	// end inline asm
-	prmt.b32 	%r996, %r1305, %r1096, %r1095;
+	prmt.b32 	%r996, %r1410, %r1201, %r1200;
 	// begin inline asm
-	sub.rn.f16x2 %r995, %r996, %r1015;
+	sub.rn.f16x2 %r995, %r996, %r1156;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r998, %r995, %r992;
 	// end inline asm
-	prmt.b32 	%r1002, %r1305, %r1096, %r1097;
+	prmt.b32 	%r1002, %r1410, %r1201, %r1202;
 	// begin inline asm
-	sub.rn.f16x2 %r1001, %r1002, %r1015;
+	sub.rn.f16x2 %r1001, %r1002, %r1156;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r1004, %r1001, %r992;
 	// end inline asm
-	prmt.b32 	%r1008, %r1306, %r1096, %r1095;
+	prmt.b32 	%r1008, %r1411, %r1201, %r1200;
 	// begin inline asm
-	sub.rn.f16x2 %r1007, %r1008, %r1015;
+	sub.rn.f16x2 %r1007, %r1008, %r1156;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r1010, %r1007, %r992;
 	// end inline asm
-	prmt.b32 	%r1014, %r1306, %r1096, %r1097;
+	prmt.b32 	%r1014, %r1411, %r1201, %r1202;
 	// begin inline asm
-	sub.rn.f16x2 %r1013, %r1014, %r1015;
+	sub.rn.f16x2 %r1013, %r1014, %r1156;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r1016, %r1013, %r992;
 	// end inline asm
+	ld.shared.u32 	%r1020, [%rd95+136];
+	ld.shared.u32 	%r1021, [%rd95+140];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r955,%r998,%r961,%r1004}, {%r1062,%r1063}, {%f291,%f290,%f289,%f288};
+	shf.r.wrap.b32 %r1019, %r1020, %r1021, %r1026;
+	// end inline asm
+	ld.shared.u32 	%r1024, [%rd95+140];
+	ld.shared.u32 	%r1025, [%rd95+144];
+	// begin inline asm
+	shf.r.wrap.b32 %r1023, %r1024, %r1025, %r1026;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r967,%r1010,%r973,%r1016}, {%r1064,%r1065}, {%f287,%f286,%f285,%f284};
+	shf.r.wrap.b32 %r1027, %r1019, %r1019, %r399;
+	// end inline asm
+	and.b32  	%r1413, %r1027, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1031, %r1023, %r1023, %r399;
+	// end inline asm
+	and.b32  	%r1414, %r1031, 252645135;
+	add.s32 	%r1415, %r1401, %r1207;
+	cvt.u64.u32 	%rd160, %r1415;
+	add.s64 	%rd161, %rd88, %rd160;
+	ld.shared.u8 	%r1416, [%rd161];
+	and.b32  	%r1417, %r1416, 15;
+	mul.lo.s32 	%r1418, %r1417, 33818640;
+	and.b32  	%r1419, %r1418, 269488144;
+	shr.u32 	%r1420, %r1416, 4;
+	mul.lo.s32 	%r1421, %r1420, 33818640;
+	and.b32  	%r1422, %r1421, 269488144;
+	or.b32  	%r1423, %r1419, %r1413;
+	or.b32  	%r1424, %r1422, %r1414;
+	add.s32 	%r1425, %r1206, 1796;
+	cvt.u64.u32 	%rd162, %r1425;
+	add.s64 	%rd163, %rd88, %rd162;
+	ld.shared.u16 	%r1037, [%rd163];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1037; mov.b32 %r1035, {a, a}; mov.b32 %r1036, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1039, %r1423, %r1201, %r1200;
+	// begin inline asm
+	sub.rn.f16x2 %r1038, %r1039, %r1156;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1041, %r1038, %r1035;
+	// end inline asm
+	prmt.b32 	%r1045, %r1423, %r1201, %r1202;
+	// begin inline asm
+	sub.rn.f16x2 %r1044, %r1045, %r1156;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1047, %r1044, %r1035;
+	// end inline asm
+	prmt.b32 	%r1051, %r1424, %r1201, %r1200;
+	// begin inline asm
+	sub.rn.f16x2 %r1050, %r1051, %r1156;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1053, %r1050, %r1035;
+	// end inline asm
+	prmt.b32 	%r1057, %r1424, %r1201, %r1202;
+	// begin inline asm
+	sub.rn.f16x2 %r1056, %r1057, %r1156;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1059, %r1056, %r1035;
+	// end inline asm
+	add.s32 	%r1426, %r1231, 3712;
+	cvt.u64.u32 	%rd164, %r1426;
+	add.s64 	%rd165, %rd88, %rd164;
+	ld.shared.v4.u32 	{%r1427, %r1428, %r1429, %r1430}, [%rd165];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r998,%r1041,%r1004,%r1047}, {%r1427,%r1428}, {%f291,%f290,%f289,%f288};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r1010,%r1053,%r1016,%r1059}, {%r1429,%r1430}, {%f287,%f286,%f285,%f284};
+	// end inline asm
+	ld.shared.u32 	%r1075, [%rd103+160];
+	ld.shared.u32 	%r1076, [%rd103+164];
+	// begin inline asm
+	shf.r.wrap.b32 %r1074, %r1075, %r1076, %r1081;
+	// end inline asm
+	ld.shared.u32 	%r1079, [%rd103+164];
+	ld.shared.u32 	%r1080, [%rd103+168];
+	// begin inline asm
+	shf.r.wrap.b32 %r1078, %r1079, %r1080, %r1081;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1082, %r1074, %r1074, %r399;
+	// end inline asm
+	and.b32  	%r1431, %r1082, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1086, %r1078, %r1078, %r399;
+	// end inline asm
+	and.b32  	%r1432, %r1086, 252645135;
+	or.b32  	%r1433, %r1185, 156;
+	add.s32 	%r1434, %r1433, %r1179;
+	cvt.u64.u32 	%rd166, %r1434;
+	add.s64 	%rd167, %rd88, %rd166;
+	ld.shared.u8 	%r1435, [%rd167];
+	and.b32  	%r1436, %r1435, 15;
+	mul.lo.s32 	%r1437, %r1436, 33818640;
+	and.b32  	%r1438, %r1437, 269488144;
+	shr.u32 	%r1439, %r1435, 4;
+	mul.lo.s32 	%r1440, %r1439, 33818640;
+	and.b32  	%r1441, %r1440, 269488144;
+	or.b32  	%r1442, %r1438, %r1431;
+	or.b32  	%r1443, %r1441, %r1432;
+	add.s32 	%r1444, %r1179, 154;
+	cvt.u64.u32 	%rd168, %r1444;
+	add.s64 	%rd169, %rd88, %rd168;
+	ld.shared.u16 	%r1092, [%rd169];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1092; mov.b32 %r1090, {a, a}; mov.b32 %r1091, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1094, %r1442, %r1201, %r1200;
+	// begin inline asm
+	sub.rn.f16x2 %r1093, %r1094, %r1156;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1096, %r1093, %r1090;
+	// end inline asm
+	prmt.b32 	%r1100, %r1442, %r1201, %r1202;
+	// begin inline asm
+	sub.rn.f16x2 %r1099, %r1100, %r1156;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1102, %r1099, %r1090;
+	// end inline asm
+	prmt.b32 	%r1106, %r1443, %r1201, %r1200;
+	// begin inline asm
+	sub.rn.f16x2 %r1105, %r1106, %r1156;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1108, %r1105, %r1090;
+	// end inline asm
+	prmt.b32 	%r1112, %r1443, %r1201, %r1202;
+	// begin inline asm
+	sub.rn.f16x2 %r1111, %r1112, %r1156;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1114, %r1111, %r1090;
+	// end inline asm
+	ld.shared.u32 	%r1118, [%rd109+160];
+	ld.shared.u32 	%r1119, [%rd109+164];
+	// begin inline asm
+	shf.r.wrap.b32 %r1117, %r1118, %r1119, %r1124;
+	// end inline asm
+	ld.shared.u32 	%r1122, [%rd109+164];
+	ld.shared.u32 	%r1123, [%rd109+168];
+	// begin inline asm
+	shf.r.wrap.b32 %r1121, %r1122, %r1123, %r1124;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1125, %r1117, %r1117, %r399;
+	// end inline asm
+	and.b32  	%r1445, %r1125, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1129, %r1121, %r1121, %r399;
+	// end inline asm
+	and.b32  	%r1446, %r1129, 252645135;
+	add.s32 	%r1447, %r1433, %r1207;
+	cvt.u64.u32 	%rd170, %r1447;
+	add.s64 	%rd171, %rd88, %rd170;
+	ld.shared.u8 	%r1448, [%rd171];
+	and.b32  	%r1449, %r1448, 15;
+	mul.lo.s32 	%r1450, %r1449, 33818640;
+	and.b32  	%r1451, %r1450, 269488144;
+	shr.u32 	%r1452, %r1448, 4;
+	mul.lo.s32 	%r1453, %r1452, 33818640;
+	and.b32  	%r1454, %r1453, 269488144;
+	or.b32  	%r1455, %r1451, %r1445;
+	or.b32  	%r1456, %r1454, %r1446;
+	add.s32 	%r1457, %r1206, 1818;
+	cvt.u64.u32 	%rd172, %r1457;
+	add.s64 	%rd173, %rd88, %rd172;
+	ld.shared.u16 	%r1135, [%rd173];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1135; mov.b32 %r1133, {a, a}; mov.b32 %r1134, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1137, %r1455, %r1201, %r1200;
+	// begin inline asm
+	sub.rn.f16x2 %r1136, %r1137, %r1156;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1139, %r1136, %r1133;
+	// end inline asm
+	prmt.b32 	%r1143, %r1455, %r1201, %r1202;
+	// begin inline asm
+	sub.rn.f16x2 %r1142, %r1143, %r1156;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1145, %r1142, %r1133;
+	// end inline asm
+	prmt.b32 	%r1149, %r1456, %r1201, %r1200;
+	// begin inline asm
+	sub.rn.f16x2 %r1148, %r1149, %r1156;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1151, %r1148, %r1133;
+	// end inline asm
+	prmt.b32 	%r1155, %r1456, %r1201, %r1202;
+	// begin inline asm
+	sub.rn.f16x2 %r1154, %r1155, %r1156;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1157, %r1154, %r1133;
+	// end inline asm
+	add.s32 	%r1458, %r1231, 3776;
+	cvt.u64.u32 	%rd174, %r1458;
+	add.s64 	%rd175, %rd88, %rd174;
+	ld.shared.v4.u32 	{%r1459, %r1460, %r1461, %r1462}, [%rd175];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r1096,%r1139,%r1102,%r1145}, {%r1459,%r1460}, {%f291,%f290,%f289,%f288};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r1108,%r1151,%r1114,%r1157}, {%r1461,%r1462}, {%f287,%f286,%f285,%f284};
 	// end inline asm
 	bar.warp.sync 	-1;
-	shr.u32 	%r1309, %r174, 4;
-	and.b32  	%r55, %r1309, 268435454;
-	add.s32 	%r1310, %r1422, %r55;
-	setp.le.s32 	%p18, %r26, %r1310;
-	@%p18 bra 	$L__BB0_26;
+	shr.u32 	%r1464, %r224, 4;
+	and.b32  	%r1465, %r1464, 268435454;
+	add.s32 	%r70, %r1624, %r1465;
+	setp.le.s32 	%p47, %r27, %r70;
+	@%p47 bra 	$L__BB0_42;
 
-	shl.b32 	%r1318, %r5, 4;
-	and.b32  	%r1319, %r1318, 48;
-	or.b32  	%r1320, %r1319, 192;
-	setp.gt.u32 	%p19, %r1320, 207;
-	mad.lo.s32 	%r1322, %r1310, -176, %r49;
-	min.s32 	%r1323, %r1322, 176;
-	mul.lo.s32 	%r1324, %r1310, 176;
-	add.s32 	%r1325, %r1324, %r50;
-	and.b32  	%r1326, %r1325, 31;
-	add.s32 	%r1327, %r1324, %r1319;
-	sub.s32 	%r1328, %r1327, %r1326;
-	cvt.s64.s32 	%rd140, %r1328;
-	add.s64 	%rd141, %rd9, %rd140;
-	sub.s32 	%r1329, %r1326, %r1319;
-	add.s32 	%r56, %r1329, %r1323;
-	min.s32 	%r1330, %r56, 16;
-	max.s32 	%r1312, %r1330, 0;
-	add.s64 	%rd137, %rd18, %rd141;
-	cvt.u32.u64 	%r1331, %rd65;
-	add.s32 	%r1332, %r1319, %r1331;
-	add.s32 	%r1311, %r54, %r1332;
+	shr.u32 	%r1601, %r224, 4;
+	and.b32  	%r1600, %r1601, 268435454;
+	add.s32 	%r1599, %r1624, %r1600;
+	and.b32  	%r1598, %r352, 48;
+	or.b32  	%r1475, %r1598, 192;
+	setp.gt.u32 	%p48, %r1475, 207;
+	mad.lo.s32 	%r1476, %r1599, -176, %r28;
+	min.s32 	%r1477, %r1476, 176;
+	mul.lo.s32 	%r1478, %r1599, 176;
+	add.s32 	%r1479, %r1478, %r29;
+	and.b32  	%r1480, %r1479, 31;
+	add.s32 	%r1481, %r1478, %r1598;
+	sub.s32 	%r1482, %r1481, %r1480;
+	cvt.s64.s32 	%rd179, %r1482;
+	add.s64 	%rd180, %rd9, %rd179;
+	sub.s32 	%r1483, %r1480, %r1598;
+	add.s32 	%r71, %r1483, %r1477;
+	min.s32 	%r1484, %r71, 16;
+	max.s32 	%r1467, %r1484, 0;
+	add.s64 	%rd176, %rd13, %rd180;
+	cvt.u32.u64 	%r1485, %rd88;
+	add.s32 	%r1486, %r1598, %r1485;
+	mad.lo.s32 	%r1489, %r7, 208, %r1486;
+	add.s32 	%r1466, %r1489, %r1625;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1311], [%rd137], 16, %r1312;
+	cp.async.cg.shared.global [%r1466], [%rd176], 16, %r1467;
 	// end inline asm
-	add.s32 	%r1333, %r56, -64;
-	min.s32 	%r1334, %r1333, 16;
-	max.s32 	%r1314, %r1334, 0;
-	add.s32 	%r1313, %r1311, 64;
-	add.s64 	%rd138, %rd137, 64;
+	add.s32 	%r1490, %r71, -64;
+	min.s32 	%r1491, %r1490, 16;
+	max.s32 	%r1469, %r1491, 0;
+	add.s32 	%r1468, %r1466, 64;
+	add.s64 	%rd177, %rd176, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1313], [%rd138], 16, %r1314;
+	cp.async.cg.shared.global [%r1468], [%rd177], 16, %r1469;
 	// end inline asm
-	add.s32 	%r1335, %r56, -128;
-	min.s32 	%r1336, %r1335, 16;
-	max.s32 	%r1316, %r1336, 0;
-	add.s32 	%r1315, %r1311, 128;
-	add.s64 	%rd139, %rd137, 128;
+	add.s32 	%r1492, %r71, -128;
+	min.s32 	%r1493, %r1492, 16;
+	max.s32 	%r1471, %r1493, 0;
+	add.s32 	%r1470, %r1466, 128;
+	add.s64 	%rd178, %rd176, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1315], [%rd139], 16, %r1316;
+	cp.async.cg.shared.global [%r1470], [%rd178], 16, %r1471;
 	// end inline asm
-	@%p19 bra 	$L__BB0_24;
+	@%p48 bra 	$L__BB0_40;
 
-	add.s32 	%r1339, %r56, -192;
-	min.s32 	%r1340, %r1339, 16;
-	max.s32 	%r1338, %r1340, 0;
-	add.s32 	%r1337, %r1311, 192;
-	add.s64 	%rd143, %rd137, 192;
+	add.s32 	%r1496, %r71, -192;
+	min.s32 	%r1497, %r1496, 16;
+	max.s32 	%r1495, %r1497, 0;
+	add.s32 	%r1494, %r1466, 192;
+	add.s64 	%rd182, %rd176, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1337], [%rd143], 16, %r1338;
-	// end inline asm
-
-$L__BB0_24:
-	add.s32 	%r1362, %r1324, %r51;
-	and.b32  	%r1363, %r1362, 31;
-	sub.s32 	%r1365, %r1327, %r1363;
-	cvt.s64.s32 	%rd148, %r1365;
-	sub.s32 	%r1366, %r1363, %r1319;
-	add.s32 	%r57, %r1366, %r1323;
-	add.s32 	%r58, %r1311, 1664;
-	min.s32 	%r1372, %r57, 16;
-	max.s32 	%r1348, %r1372, 0;
-	add.s64 	%rd145, %rd19, %rd148;
-	// begin inline asm
-	cp.async.cg.shared.global [%r58], [%rd145], 16, %r1348;
-	// end inline asm
-	add.s32 	%r1373, %r57, -64;
-	min.s32 	%r1374, %r1373, 16;
-	max.s32 	%r1350, %r1374, 0;
-	add.s32 	%r1349, %r1311, 1728;
-	add.s64 	%rd146, %rd145, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1349], [%rd146], 16, %r1350;
-	// end inline asm
-	add.s32 	%r1375, %r57, -128;
-	min.s32 	%r1376, %r1375, 16;
-	max.s32 	%r1352, %r1376, 0;
-	add.s32 	%r1351, %r1311, 1792;
-	add.s64 	%rd147, %rd145, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1351], [%rd147], 16, %r1352;
-	// end inline asm
-	@%p19 bra 	$L__BB0_26;
-
-	add.s32 	%r1379, %r57, -192;
-	min.s32 	%r1380, %r1379, 16;
-	max.s32 	%r1378, %r1380, 0;
-	add.s64 	%rd150, %rd145, 192;
-	add.s32 	%r1377, %r58, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1377], [%rd150], 16, %r1378;
+	cp.async.cg.shared.global [%r1494], [%rd182], 16, %r1495;
 	// end inline asm
 
-$L__BB0_26:
+$L__BB0_40:
+	cvt.u32.u64 	%r1603, %rd227;
+	and.b32  	%r1602, %r352, 48;
+	add.s32 	%r1519, %r1478, %r1603;
+	and.b32  	%r1520, %r1519, 31;
+	sub.s32 	%r1522, %r1481, %r1520;
+	cvt.s64.s32 	%rd187, %r1522;
+	sub.s32 	%r1523, %r1520, %r1602;
+	add.s32 	%r72, %r1523, %r1477;
+	mad.lo.s32 	%r1528, %r7, 208, %r1602;
+	add.s32 	%r1530, %r1528, %r1485;
+	add.s32 	%r1531, %r1530, %r1625;
+	add.s32 	%r73, %r1531, 1664;
+	min.s32 	%r1532, %r72, 16;
+	max.s32 	%r1508, %r1532, 0;
+	cvta.to.global.u64 	%rd189, %rd227;
+	add.s64 	%rd184, %rd189, %rd187;
+	// begin inline asm
+	cp.async.cg.shared.global [%r73], [%rd184], 16, %r1508;
+	// end inline asm
+	add.s32 	%r1533, %r72, -64;
+	min.s32 	%r1534, %r1533, 16;
+	max.s32 	%r1510, %r1534, 0;
+	add.s32 	%r1509, %r1531, 1728;
+	add.s64 	%rd185, %rd184, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1509], [%rd185], 16, %r1510;
+	// end inline asm
+	add.s32 	%r1535, %r72, -128;
+	min.s32 	%r1536, %r1535, 16;
+	max.s32 	%r1512, %r1536, 0;
+	add.s32 	%r1511, %r1531, 1792;
+	add.s64 	%rd186, %rd184, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1511], [%rd186], 16, %r1512;
+	// end inline asm
+	@%p48 bra 	$L__BB0_42;
+
+	add.s32 	%r1539, %r72, -192;
+	min.s32 	%r1540, %r1539, 16;
+	max.s32 	%r1538, %r1540, 0;
+	add.s64 	%rd190, %rd184, 192;
+	add.s32 	%r1537, %r73, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1537], [%rd190], 16, %r1538;
+	// end inline asm
+
+$L__BB0_42:
+	or.pred  	%p52, %p39, %p47;
+	@%p52 bra 	$L__BB0_45;
+
+	shr.u32 	%r1593, %r224, 4;
+	and.b32  	%r1592, %r1593, 268435454;
+	add.s32 	%r1591, %r1624, %r1592;
+	shl.b32 	%r1542, %r1591, 8;
+	or.b32  	%r74, %r1542, %r54;
+	cvt.u32.u64 	%r1548, %rd88;
+	add.s32 	%r1549, %r53, %r1548;
+	add.s32 	%r1550, %r1549, %r1625;
+	add.s32 	%r75, %r1550, 3328;
+	mov.u32 	%r1626, 0;
+
+$L__BB0_44:
+	.pragma "nounroll";
+	mad.lo.s32 	%r1552, %r1626, %r113, %r74;
+	mad.lo.s32 	%r1551, %r1626, 576, %r75;
+	mul.wide.u32 	%rd193, %r1552, 2;
+	add.s64 	%rd192, %rd28, %rd193;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1551], [%rd192], 16;
+	// end inline asm
+	add.s32 	%r1626, %r1626, 1;
+	setp.lt.s32 	%p53, %r1626, %r114;
+	@%p53 bra 	$L__BB0_44;
+
+$L__BB0_45:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r1422, %r1422, %r175;
-	xor.b32  	%r1421, %r1421, 1;
-	setp.lt.s32 	%p21, %r1422, %r26;
-	@%p21 bra 	$L__BB0_21;
+	add.s32 	%r1624, %r1624, %r225;
+	shl.b32 	%r1559, %r387, 2;
+	add.s32 	%r1560, %r1559, %r384;
+	sub.s32 	%r1625, %r1560, %r1625;
+	setp.lt.s32 	%p54, %r1624, %r27;
+	@%p54 bra 	$L__BB0_37;
 
-$L__BB0_27:
-	mov.u32 	%r1412, %tid.x;
-	shr.u32 	%r1411, %r1412, 5;
-	mul.lo.s32 	%r1385, %r1411, 6656;
-	shl.b32 	%r1386, %r1412, 4;
-	and.b32  	%r61, %r1386, 496;
-	or.b32  	%r1387, %r1385, %r61;
-	cvt.u64.u32 	%rd151, %r1387;
-	mov.u64 	%rd152, shared;
-	add.s64 	%rd153, %rd152, %rd151;
+$L__BB0_46:
+	shr.u32 	%r1594, %r5, 5;
+	mad.lo.s32 	%r1561, %r114, 576, 3328;
+	shl.b32 	%r1564, %r1594, 1;
+	mad.lo.s32 	%r1566, %r1561, %r1564, %r53;
+	cvt.u64.u32 	%rd194, %r1566;
+	mov.u64 	%rd195, shared;
+	add.s64 	%rd196, %rd195, %rd194;
 	add.f32 	%f197, %f288, %f284;
 	add.f32 	%f198, %f289, %f285;
 	add.f32 	%f199, %f290, %f286;
 	add.f32 	%f200, %f291, %f287;
-	st.shared.v4.f32 	[%rd153], {%f200, %f199, %f198, %f197};
+	st.shared.v4.f32 	[%rd196], {%f200, %f199, %f198, %f197};
 	bar.sync 	0;
-	setp.ne.s32 	%p22, %r1411, 0;
-	@%p22 bra 	$L__BB0_45;
+	setp.ne.s32 	%p55, %r1594, 0;
+	@%p55 bra 	$L__BB0_64;
 
-	setp.eq.s32 	%p23, %r175, 0;
+	setp.eq.s32 	%p56, %r225, 0;
 	mov.f32 	%f316, 0f00000000;
 	mov.f32 	%f317, %f316;
 	mov.f32 	%f318, %f316;
 	mov.f32 	%f319, %f316;
-	@%p23 bra 	$L__BB0_35;
+	@%p56 bra 	$L__BB0_54;
 
-	add.s32 	%r1393, %r175, -1;
-	and.b32  	%r1427, %r175, 3;
-	setp.lt.u32 	%p24, %r1393, 3;
+	add.s32 	%r1595, %r225, -1;
+	mad.lo.s32 	%r81, %r114, 1152, 6656;
+	and.b32  	%r1631, %r225, 3;
+	setp.lt.u32 	%p57, %r1595, 3;
 	mov.f32 	%f319, 0f00000000;
-	mov.u32 	%r1425, 0;
+	mov.u32 	%r1629, 0;
 	mov.f32 	%f318, %f319;
 	mov.f32 	%f317, %f319;
 	mov.f32 	%f316, %f319;
-	@%p24 bra 	$L__BB0_32;
+	@%p57 bra 	$L__BB0_51;
 
-	sub.s32 	%r1424, %r175, %r1427;
+	sub.s32 	%r1628, %r225, %r1631;
 
-$L__BB0_31:
-	mul.lo.s32 	%r1397, %r1425, 6656;
-	or.b32  	%r1398, %r1397, %r61;
-	cvt.u64.u32 	%rd154, %r1398;
-	add.s64 	%rd156, %rd152, %rd154;
-	ld.shared.v4.f32 	{%f214, %f215, %f216, %f217}, [%rd156];
+$L__BB0_50:
+	.pragma "nounroll";
+	mad.lo.s32 	%r1576, %r81, %r1629, %r53;
+	cvt.u64.u32 	%rd197, %r1576;
+	add.s64 	%rd199, %rd195, %rd197;
+	ld.shared.v4.f32 	{%f214, %f215, %f216, %f217}, [%rd199];
 	add.f32 	%f222, %f316, %f214;
 	add.f32 	%f223, %f317, %f215;
 	add.f32 	%f224, %f318, %f216;
 	add.f32 	%f225, %f319, %f217;
-	add.s32 	%r1399, %r1398, 6656;
-	cvt.u64.u32 	%rd157, %r1399;
-	add.s64 	%rd158, %rd152, %rd157;
-	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd158];
+	add.s32 	%r1577, %r1576, %r81;
+	cvt.u64.u32 	%rd200, %r1577;
+	add.s64 	%rd201, %rd195, %rd200;
+	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd201];
 	add.f32 	%f234, %f222, %f226;
 	add.f32 	%f235, %f223, %f227;
 	add.f32 	%f236, %f224, %f228;
 	add.f32 	%f237, %f225, %f229;
-	add.s32 	%r1400, %r1398, 13312;
-	cvt.u64.u32 	%rd159, %r1400;
-	add.s64 	%rd160, %rd152, %rd159;
-	ld.shared.v4.f32 	{%f238, %f239, %f240, %f241}, [%rd160];
+	add.s32 	%r1578, %r1577, %r81;
+	cvt.u64.u32 	%rd202, %r1578;
+	add.s64 	%rd203, %rd195, %rd202;
+	ld.shared.v4.f32 	{%f238, %f239, %f240, %f241}, [%rd203];
 	add.f32 	%f246, %f234, %f238;
 	add.f32 	%f247, %f235, %f239;
 	add.f32 	%f248, %f236, %f240;
 	add.f32 	%f249, %f237, %f241;
-	add.s32 	%r1401, %r1398, 19968;
-	cvt.u64.u32 	%rd161, %r1401;
-	add.s64 	%rd162, %rd152, %rd161;
-	ld.shared.v4.f32 	{%f250, %f251, %f252, %f253}, [%rd162];
+	add.s32 	%r1579, %r1578, %r81;
+	cvt.u64.u32 	%rd204, %r1579;
+	add.s64 	%rd205, %rd195, %rd204;
+	ld.shared.v4.f32 	{%f250, %f251, %f252, %f253}, [%rd205];
 	add.f32 	%f316, %f246, %f250;
 	add.f32 	%f317, %f247, %f251;
 	add.f32 	%f318, %f248, %f252;
 	add.f32 	%f319, %f249, %f253;
-	add.s32 	%r1425, %r1425, 4;
-	add.s32 	%r1424, %r1424, -4;
-	setp.ne.s32 	%p25, %r1424, 0;
-	@%p25 bra 	$L__BB0_31;
+	add.s32 	%r1629, %r1629, 4;
+	add.s32 	%r1628, %r1628, -4;
+	setp.ne.s32 	%p58, %r1628, 0;
+	@%p58 bra 	$L__BB0_50;
 
-$L__BB0_32:
-	setp.eq.s32 	%p26, %r1427, 0;
-	@%p26 bra 	$L__BB0_35;
+$L__BB0_51:
+	setp.eq.s32 	%p59, %r1631, 0;
+	@%p59 bra 	$L__BB0_54;
 
-	mul.lo.s32 	%r1402, %r1425, 6656;
-	or.b32  	%r1426, %r61, %r1402;
+	mad.lo.s32 	%r1630, %r1629, %r81, %r53;
 
-$L__BB0_34:
+$L__BB0_53:
 	.pragma "nounroll";
-	cvt.u64.u32 	%rd163, %r1426;
-	add.s64 	%rd165, %rd152, %rd163;
-	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd165];
+	cvt.u64.u32 	%rd206, %r1630;
+	add.s64 	%rd208, %rd195, %rd206;
+	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd208];
 	add.f32 	%f316, %f316, %f258;
 	add.f32 	%f317, %f317, %f259;
 	add.f32 	%f318, %f318, %f260;
 	add.f32 	%f319, %f319, %f261;
-	add.s32 	%r1426, %r1426, 6656;
-	add.s32 	%r1427, %r1427, -1;
-	setp.ne.s32 	%p27, %r1427, 0;
-	@%p27 bra 	$L__BB0_34;
+	add.s32 	%r1630, %r1630, %r81;
+	add.s32 	%r1631, %r1631, -1;
+	setp.ne.s32 	%p60, %r1631, 0;
+	@%p60 bra 	$L__BB0_53;
 
-$L__BB0_35:
-	shl.b32 	%r1404, %r5, 1;
-	and.b32  	%r75, %r1404, 6;
-	setp.le.s32 	%p28, %r93, %r75;
-	setp.lt.s32 	%p29, %r24, 1;
-	or.pred  	%p30, %p28, %p29;
-	@%p30 bra 	$L__BB0_40;
+$L__BB0_54:
+	shl.b32 	%r1584, %r5, 1;
+	and.b32  	%r95, %r1584, 6;
+	setp.le.s32 	%p61, %r114, %r95;
+	setp.lt.s32 	%p62, %r24, 1;
+	or.pred  	%p63, %p61, %p62;
+	@%p63 bra 	$L__BB0_59;
 
-	setp.eq.s32 	%p40, %r95, 0;
-	mov.u32 	%r1413, %ctaid.z;
-	mad.lo.s32 	%r1406, %r93, %r1413, %r75;
-	mad.lo.s32 	%r76, %r1406, %r94, %r23;
-	@%p40 bra 	$L__BB0_38;
+	setp.eq.s32 	%p73, %r116, 0;
+	mov.u32 	%r1596, %ctaid.z;
+	mad.lo.s32 	%r1586, %r114, %r1596, %r95;
+	mad.lo.s32 	%r96, %r1586, %r115, %r23;
+	@%p73 bra 	$L__BB0_57;
 
-	setp.eq.s32 	%p32, %r95, 1;
+	setp.eq.s32 	%p65, %r116, 1;
 	mul.f32 	%f269, %f316, 0f3D922278;
 	fma.rn.f32 	%f270, %f316, %f269, 0f3FCC422A;
 	mul.f32 	%f271, %f316, %f270;
-	selp.f32 	%f272, %f316, %f271, %p32;
+	selp.f32 	%f272, %f316, %f271, %p65;
 	mul.f32 	%f267, %f272, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f266, %f267;
@@ -1878,40 +2096,40 @@ $L__BB0_35:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs1, %f268;
 	// end inline asm
-	mul.wide.u32 	%rd166, %r76, 2;
-	add.s64 	%rd167, %rd3, %rd166;
-	st.global.u16 	[%rd167], %rs1;
-	bra.uni 	$L__BB0_40;
+	mul.wide.u32 	%rd209, %r96, 2;
+	add.s64 	%rd210, %rd3, %rd209;
+	st.global.u16 	[%rd210], %rs1;
+	bra.uni 	$L__BB0_59;
 
-$L__BB0_38:
-	mul.wide.u32 	%rd168, %r76, 4;
-	add.s64 	%rd169, %rd3, %rd168;
-	st.global.f32 	[%rd169], %f316;
-	setp.lt.s32 	%p33, %r24, 9;
-	@%p33 bra 	$L__BB0_40;
+$L__BB0_57:
+	mul.wide.u32 	%rd211, %r96, 4;
+	add.s64 	%rd212, %rd3, %rd211;
+	st.global.f32 	[%rd212], %f316;
+	setp.lt.s32 	%p66, %r24, 9;
+	@%p66 bra 	$L__BB0_59;
 
-	add.s32 	%r1407, %r76, 8;
-	mul.wide.u32 	%rd170, %r1407, 4;
-	add.s64 	%rd171, %rd3, %rd170;
-	st.global.f32 	[%rd171], %f318;
+	add.s32 	%r1587, %r96, 8;
+	mul.wide.u32 	%rd213, %r1587, 4;
+	add.s64 	%rd214, %rd3, %rd213;
+	st.global.f32 	[%rd214], %f318;
 
-$L__BB0_40:
-	add.s32 	%r77, %r75, 1;
-	setp.le.s32 	%p35, %r93, %r77;
-	or.pred  	%p36, %p35, %p29;
-	@%p36 bra 	$L__BB0_45;
+$L__BB0_59:
+	add.s32 	%r97, %r95, 1;
+	setp.le.s32 	%p68, %r114, %r97;
+	or.pred  	%p69, %p68, %p62;
+	@%p69 bra 	$L__BB0_64;
 
-	setp.eq.s32 	%p41, %r95, 0;
-	mov.u32 	%r1414, %ctaid.z;
-	mad.lo.s32 	%r1409, %r93, %r1414, %r77;
-	mad.lo.s32 	%r78, %r1409, %r94, %r23;
-	@%p41 bra 	$L__BB0_43;
+	setp.eq.s32 	%p74, %r116, 0;
+	mov.u32 	%r1597, %ctaid.z;
+	mad.lo.s32 	%r1589, %r114, %r1597, %r97;
+	mad.lo.s32 	%r98, %r1589, %r115, %r23;
+	@%p74 bra 	$L__BB0_62;
 
-	setp.eq.s32 	%p38, %r95, 1;
+	setp.eq.s32 	%p71, %r116, 1;
 	mul.f32 	%f278, %f317, 0f3D922278;
 	fma.rn.f32 	%f279, %f317, %f278, 0f3FCC422A;
 	mul.f32 	%f280, %f317, %f279;
-	selp.f32 	%f281, %f317, %f280, %p38;
+	selp.f32 	%f281, %f317, %f280, %p71;
 	mul.f32 	%f276, %f281, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f275, %f276;
@@ -1922,24 +2140,24 @@ $L__BB0_40:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs2, %f277;
 	// end inline asm
-	mul.wide.u32 	%rd172, %r78, 2;
-	add.s64 	%rd173, %rd3, %rd172;
-	st.global.u16 	[%rd173], %rs2;
-	bra.uni 	$L__BB0_45;
+	mul.wide.u32 	%rd215, %r98, 2;
+	add.s64 	%rd216, %rd3, %rd215;
+	st.global.u16 	[%rd216], %rs2;
+	bra.uni 	$L__BB0_64;
 
-$L__BB0_43:
-	mul.wide.u32 	%rd174, %r78, 4;
-	add.s64 	%rd175, %rd3, %rd174;
-	st.global.f32 	[%rd175], %f317;
-	setp.lt.s32 	%p39, %r24, 9;
-	@%p39 bra 	$L__BB0_45;
+$L__BB0_62:
+	mul.wide.u32 	%rd217, %r98, 4;
+	add.s64 	%rd218, %rd3, %rd217;
+	st.global.f32 	[%rd218], %f317;
+	setp.lt.s32 	%p72, %r24, 9;
+	@%p72 bra 	$L__BB0_64;
 
-	add.s32 	%r1410, %r78, 8;
-	mul.wide.u32 	%rd176, %r1410, 4;
-	add.s64 	%rd177, %rd3, %rd176;
-	st.global.f32 	[%rd177], %f319;
+	add.s32 	%r1590, %r98, 8;
+	mul.wide.u32 	%rd219, %r1590, 4;
+	add.s64 	%rd220, %rd3, %rd219;
+	st.global.f32 	[%rd220], %f319;
 
-$L__BB0_45:
+$L__BB0_64:
 	ret;
 
 }
@@ -8851,6 +9069,7 @@ export const productQ50Module = {
   kernels: {
     "product8": { symbol: "product8", parameters: [
       {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
+      {"cpp":"u32 ahead","type":"u32"},
     ] },
     "product32": { symbol: "product32", parameters: [
       {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},

@@ -124,337 +124,504 @@ const sm_80: string = `.version 8.0
 .extern .shared .align 128 .b8 shared[];
 
 .visible .entry product8(
-	.param .align 8 .b8 product8_param_0[72]
+	.param .align 8 .b8 product8_param_0[72],
+	.param .u32 product8_param_1
 )
 .maxntid 256, 1, 1
-.minnctapersm 3
+.minnctapersm 4
 {
-	.reg .pred 	%p<42>;
+	.reg .pred 	%p<77>;
 	.reg .b16 	%rs<3>;
 	.reg .f32 	%f<320>;
-	.reg .b32 	%r<1409>;
-	.reg .b64 	%rd<205>;
+	.reg .b32 	%r<1601>;
+	.reg .b64 	%rd<253>;
 
 
-	ld.param.v2.u32 	{%r1401, %r88}, [product8_param_0+24];
-	ld.param.v2.u32 	{%r89, %r90}, [product8_param_0+32];
-	ld.param.v2.u32 	{%r91, %r92}, [product8_param_0+48];
-	ld.param.v2.u32 	{%r93, %r94}, [product8_param_0+64];
-	ld.param.u64 	%rd27, [product8_param_0+56];
-	ld.param.u64 	%rd26, [product8_param_0+40];
-	ld.param.u64 	%rd25, [product8_param_0+16];
-	ld.param.u64 	%rd24, [product8_param_0+8];
-	ld.param.u64 	%rd203, [product8_param_0];
-	cvta.to.global.u64 	%rd3, %rd27;
+	ld.param.v2.u32 	{%r1588, %r110}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r111, %r112}, [product8_param_0+32];
+	ld.param.v2.u32 	{%r113, %r114}, [product8_param_0+48];
+	ld.param.v2.u32 	{%r115, %r116}, [product8_param_0+64];
+	ld.param.u64 	%rd35, [product8_param_0+56];
+	ld.param.u64 	%rd33, [product8_param_0+16];
+	ld.param.u64 	%rd32, [product8_param_0+8];
+	ld.param.u64 	%rd251, [product8_param_0];
+	cvta.to.global.u64 	%rd3, %rd35;
 	// begin inline asm
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
 	mov.u32 	%r5, %tid.x;
-	shr.u32 	%r6, %r5, 5;
-	mov.u32 	%r1400, %ctaid.x;
-	and.b32  	%r95, %r5, 28;
-	shr.u32 	%r8, %r95, 2;
-	setp.ne.s32 	%p1, %r94, 0;
-	mov.u32 	%r1399, 0;
-	setp.eq.s32 	%p2, %r88, 0;
-	or.pred  	%p3, %p1, %p2;
-	mov.u32 	%r1396, %r1399;
-	@%p3 bra 	$L__BB0_2;
+	mov.u32 	%r1583, %ctaid.x;
+	and.b32  	%r117, %r5, 28;
+	shr.u32 	%r7, %r117, 2;
+	setp.ne.s32 	%p3, %r116, 0;
+	mov.u32 	%r1582, 0;
+	setp.eq.s32 	%p4, %r110, 0;
+	or.pred  	%p5, %p3, %p4;
+	mov.u64 	%rd248, %rd251;
+	mov.u32 	%r1579, %r1582;
+	mov.u32 	%r1584, %r1588;
+	@%p5 bra 	$L__BB0_2;
 
-	add.s32 	%r96, %r1401, 15;
-	shr.s32 	%r97, %r96, 4;
-	setp.lt.s32 	%p4, %r1400, %r97;
-	selp.b64 	%rd203, %rd203, %rd24, %p4;
-	selp.b32 	%r1396, 0, %r1401, %p4;
-	selp.b32 	%r98, 0, %r97, %p4;
-	sub.s32 	%r1400, %r1400, %r98;
-	selp.b32 	%r1401, %r1401, %r88, %p4;
+	add.s32 	%r118, %r1588, 15;
+	shr.s32 	%r119, %r118, 4;
+	setp.lt.s32 	%p6, %r1583, %r119;
+	selp.b64 	%rd248, %rd251, %rd32, %p6;
+	selp.b32 	%r1579, 0, %r1588, %p6;
+	selp.b32 	%r120, 0, %r119, %p6;
+	sub.s32 	%r1583, %r1583, %r120;
+	selp.b32 	%r1584, %r1588, %r110, %p6;
 
 $L__BB0_2:
-	setp.eq.s32 	%p5, %r1396, 0;
-	@%p5 bra 	$L__BB0_6;
+	setp.eq.s32 	%p7, %r1579, 0;
+	@%p7 bra 	$L__BB0_6;
 
-	setp.eq.s32 	%p7, %r89, 0;
-	or.pred  	%p8, %p1, %p7;
-	mov.u32 	%r1399, %r1396;
-	@%p8 bra 	$L__BB0_6;
+	setp.eq.s32 	%p9, %r111, 0;
+	or.pred  	%p10, %p3, %p9;
+	mov.u32 	%r1582, %r1579;
+	@%p10 bra 	$L__BB0_6;
 
-	add.s32 	%r100, %r1401, 15;
-	shr.s32 	%r16, %r100, 4;
-	setp.lt.s32 	%p9, %r1400, %r16;
-	mov.u32 	%r1399, %r1396;
-	@%p9 bra 	$L__BB0_6;
+	add.s32 	%r122, %r1584, 15;
+	shr.s32 	%r15, %r122, 4;
+	setp.lt.s32 	%p11, %r1583, %r15;
+	mov.u32 	%r1582, %r1579;
+	@%p11 bra 	$L__BB0_6;
 
-	sub.s32 	%r1400, %r1400, %r16;
-	add.s32 	%r1399, %r1401, %r1396;
-	mov.u64 	%rd203, %rd25;
-	mov.u32 	%r1401, %r89;
+	sub.s32 	%r1583, %r1583, %r15;
+	add.s32 	%r1582, %r1584, %r1579;
+	mov.u64 	%rd248, %rd33;
+	mov.u32 	%r1584, %r111;
 
 $L__BB0_6:
-	setp.eq.s32 	%p10, %r94, 0;
-	selp.b32 	%r101, 16, 8, %p10;
-	mul.lo.s32 	%r102, %r1400, %r101;
-	or.b32  	%r22, %r102, %r8;
-	shr.u32 	%r103, %r90, 5;
-	mul.lo.s32 	%r104, %r103, 24;
-	add.s32 	%r105, %r1401, -1;
-	min.s32 	%r106, %r22, %r105;
-	cvt.u64.u32 	%rd8, %r104;
-	mul.wide.u32 	%rd9, %r106, %r104;
-	@%p10 bra 	$L__BB0_8;
+	setp.eq.s32 	%p12, %r116, 0;
+	selp.b32 	%r123, 16, 8, %p12;
+	mul.lo.s32 	%r124, %r1583, %r123;
+	or.b32  	%r22, %r124, %r7;
+	shr.u32 	%r125, %r112, 5;
+	mul.lo.s32 	%r126, %r125, 24;
+	add.s32 	%r127, %r1584, -1;
+	min.s32 	%r128, %r22, %r127;
+	cvt.u64.u32 	%rd8, %r126;
+	mul.wide.u32 	%rd9, %r128, %r126;
+	@%p12 bra 	$L__BB0_8;
 
-	add.s64 	%rd204, %rd24, %rd9;
+	add.s64 	%rd249, %rd32, %rd9;
 	bra.uni 	$L__BB0_9;
 
 $L__BB0_8:
-	add.s32 	%r107, %r22, 8;
-	min.s32 	%r109, %r107, %r105;
-	cvt.u64.u32 	%rd28, %r109;
-	mul.lo.s64 	%rd29, %rd28, %rd8;
-	add.s64 	%rd204, %rd203, %rd29;
+	add.s32 	%r129, %r22, 8;
+	min.s32 	%r131, %r129, %r127;
+	cvt.u64.u32 	%rd36, %r131;
+	mul.lo.s64 	%rd37, %rd36, %rd8;
+	add.s64 	%rd249, %rd248, %rd37;
 
 $L__BB0_9:
-	add.s64 	%rd13, %rd203, %rd9;
-	add.s32 	%r23, %r22, %r1399;
-	sub.s32 	%r24, %r1401, %r22;
-	add.s32 	%r110, %r90, 255;
-	shr.u32 	%r111, %r110, 8;
-	mov.u32 	%r112, %ctaid.z;
-	mul.lo.s32 	%r113, %r111, %r112;
-	mov.u32 	%r114, %nctaid.z;
-	div.u32 	%r115, %r113, %r114;
-	add.s32 	%r1403, %r115, %r6;
-	add.s32 	%r116, %r113, %r111;
-	div.u32 	%r26, %r116, %r114;
-	setp.le.s32 	%p11, %r26, %r1403;
-	@%p11 bra 	$L__BB0_14;
+	shr.u32 	%r132, %r5, 5;
+	add.s32 	%r25, %r22, %r1582;
+	sub.s32 	%r26, %r1584, %r22;
+	add.s32 	%r133, %r112, 255;
+	shr.u32 	%r27, %r133, 8;
+	mov.u32 	%r134, %ctaid.z;
+	mul.lo.s32 	%r135, %r27, %r134;
+	mov.u32 	%r136, %nctaid.z;
+	div.u32 	%r137, %r135, %r136;
+	add.s32 	%r1593, %r137, %r132;
+	add.s32 	%r138, %r135, %r27;
+	div.u32 	%r29, %r138, %r136;
+	shr.s32 	%r139, %r112, 31;
+	shr.u32 	%r140, %r139, 27;
+	add.s32 	%r141, %r112, %r140;
+	shr.s32 	%r142, %r141, 5;
+	mul.lo.s32 	%r30, %r142, 24;
+	add.s64 	%rd38, %rd248, %rd9;
+	cvt.u32.u64 	%r143, %rd38;
+	and.b32  	%r31, %r143, 31;
+	cvta.to.global.u64 	%rd13, %rd248;
+	setp.le.s32 	%p13, %r29, %r1593;
+	@%p13 bra 	$L__BB0_14;
 
-	shr.s32 	%r123, %r90, 31;
-	shr.u32 	%r124, %r123, 27;
-	add.s32 	%r125, %r90, %r124;
-	shr.s32 	%r126, %r125, 5;
-	mul.lo.s32 	%r127, %r126, 24;
-	mad.lo.s32 	%r128, %r1403, -192, %r127;
-	min.s32 	%r27, %r128, 192;
-	cvt.u32.u64 	%r129, %rd13;
-	and.b32  	%r130, %r129, 31;
-	shl.b32 	%r131, %r5, 4;
-	and.b32  	%r28, %r131, 48;
-	mul.lo.s32 	%r132, %r1403, 192;
-	or.b32  	%r29, %r132, %r28;
-	sub.s32 	%r133, %r29, %r130;
-	cvt.s64.s32 	%rd33, %r133;
-	add.s64 	%rd34, %rd9, %rd33;
-	sub.s32 	%r134, %r130, %r28;
-	add.s32 	%r30, %r134, %r27;
-	mul.lo.s32 	%r31, %r6, 7168;
-	mov.u64 	%rd35, shared;
-	cvt.u32.u64 	%r135, %rd35;
-	add.s32 	%r136, %r31, %r135;
-	add.s32 	%r137, %r136, %r28;
-	mul.lo.s32 	%r32, %r8, 224;
-	add.s32 	%r117, %r137, %r32;
-	min.s32 	%r138, %r30, 16;
-	max.s32 	%r118, %r138, 0;
-	cvta.to.global.u64 	%rd36, %rd203;
-	add.s64 	%rd30, %rd36, %rd34;
+	mad.lo.s32 	%r150, %r1593, -192, %r30;
+	min.s32 	%r32, %r150, 192;
+	shl.b32 	%r152, %r5, 4;
+	and.b32  	%r153, %r152, 48;
+	mul.lo.s32 	%r154, %r1593, 192;
+	or.b32  	%r155, %r154, %r153;
+	sub.s32 	%r156, %r155, %r31;
+	cvt.s64.s32 	%rd42, %r156;
+	add.s64 	%rd43, %rd9, %rd42;
+	sub.s32 	%r157, %r31, %r153;
+	add.s32 	%r33, %r157, %r32;
+	mad.lo.s32 	%r158, %r114, 576, 3584;
+	shr.u32 	%r159, %r5, 4;
+	and.b32  	%r160, %r159, 268435454;
+	mov.u64 	%rd44, shared;
+	cvt.u32.u64 	%r161, %rd44;
+	add.s32 	%r162, %r153, %r161;
+	mad.lo.s32 	%r165, %r7, 224, %r162;
+	mad.lo.s32 	%r144, %r158, %r160, %r165;
+	min.s32 	%r166, %r33, 16;
+	max.s32 	%r145, %r166, 0;
+	add.s64 	%rd39, %rd13, %rd43;
 	// begin inline asm
-	cp.async.cg.shared.global [%r117], [%rd30], 16, %r118;
+	cp.async.cg.shared.global [%r144], [%rd39], 16, %r145;
 	// end inline asm
-	add.s32 	%r139, %r30, -64;
-	min.s32 	%r140, %r139, 16;
-	max.s32 	%r120, %r140, 0;
-	add.s32 	%r119, %r117, 64;
-	add.s64 	%rd31, %rd30, 64;
+	add.s32 	%r167, %r33, -64;
+	min.s32 	%r168, %r167, 16;
+	max.s32 	%r147, %r168, 0;
+	add.s32 	%r146, %r144, 64;
+	add.s64 	%rd40, %rd39, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r119], [%rd31], 16, %r120;
+	cp.async.cg.shared.global [%r146], [%rd40], 16, %r147;
 	// end inline asm
-	add.s32 	%r141, %r30, -128;
-	min.s32 	%r142, %r141, 16;
-	max.s32 	%r122, %r142, 0;
-	add.s32 	%r121, %r117, 128;
-	add.s64 	%rd32, %rd30, 128;
+	add.s32 	%r169, %r33, -128;
+	min.s32 	%r170, %r169, 16;
+	max.s32 	%r149, %r170, 0;
+	add.s32 	%r148, %r144, 128;
+	add.s64 	%rd41, %rd39, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r121], [%rd32], 16, %r122;
+	cp.async.cg.shared.global [%r148], [%rd41], 16, %r149;
 	// end inline asm
-	or.b32  	%r143, %r28, 192;
-	setp.gt.u32 	%p12, %r143, 223;
-	@%p12 bra 	$L__BB0_12;
+	or.b32  	%r171, %r153, 192;
+	setp.gt.u32 	%p14, %r171, 223;
+	@%p14 bra 	$L__BB0_12;
 
-	add.s32 	%r146, %r30, -192;
-	min.s32 	%r147, %r146, 16;
-	max.s32 	%r145, %r147, 0;
-	add.s64 	%rd37, %rd30, 192;
-	add.s32 	%r144, %r117, 192;
+	add.s32 	%r174, %r33, -192;
+	min.s32 	%r175, %r174, 16;
+	max.s32 	%r173, %r175, 0;
+	add.s32 	%r172, %r144, 192;
+	add.s64 	%rd45, %rd39, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r144], [%rd37], 16, %r145;
+	cp.async.cg.shared.global [%r172], [%rd45], 16, %r173;
 	// end inline asm
 
 $L__BB0_12:
-	cvt.u32.u64 	%r155, %rd204;
-	and.b32  	%r156, %r155, 31;
-	sub.s32 	%r157, %r29, %r156;
-	cvt.s64.s32 	%rd41, %r157;
-	sub.s32 	%r158, %r156, %r28;
-	add.s32 	%r34, %r158, %r27;
-	add.s32 	%r35, %r117, 1792;
-	min.s32 	%r163, %r34, 16;
-	max.s32 	%r149, %r163, 0;
-	cvta.to.global.u64 	%rd43, %rd204;
-	add.s64 	%rd38, %rd43, %rd41;
+	cvt.u32.u64 	%r200, %rd249;
+	and.b32  	%r201, %r200, 31;
+	sub.s32 	%r202, %r155, %r201;
+	cvt.s64.s32 	%rd50, %r202;
+	sub.s32 	%r203, %r201, %r153;
+	add.s32 	%r34, %r203, %r32;
+	mad.lo.s32 	%r209, %r7, 224, %r153;
+	add.s32 	%r211, %r209, %r161;
+	add.s32 	%r212, %r211, 1792;
+	mad.lo.s32 	%r35, %r158, %r160, %r212;
+	min.s32 	%r213, %r34, 16;
+	max.s32 	%r189, %r213, 0;
+	cvta.to.global.u64 	%rd52, %rd249;
+	add.s64 	%rd47, %rd52, %rd50;
 	// begin inline asm
-	cp.async.cg.shared.global [%r35], [%rd38], 16, %r149;
+	cp.async.cg.shared.global [%r35], [%rd47], 16, %r189;
 	// end inline asm
-	add.s32 	%r164, %r34, -64;
-	min.s32 	%r165, %r164, 16;
-	max.s32 	%r151, %r165, 0;
-	add.s32 	%r150, %r117, 1856;
-	add.s64 	%rd39, %rd38, 64;
+	add.s32 	%r214, %r34, -64;
+	min.s32 	%r215, %r214, 16;
+	max.s32 	%r191, %r215, 0;
+	add.s32 	%r190, %r35, 64;
+	add.s64 	%rd48, %rd47, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r150], [%rd39], 16, %r151;
+	cp.async.cg.shared.global [%r190], [%rd48], 16, %r191;
 	// end inline asm
-	add.s32 	%r166, %r34, -128;
-	min.s32 	%r167, %r166, 16;
-	max.s32 	%r153, %r167, 0;
-	add.s32 	%r152, %r117, 1920;
-	add.s64 	%rd40, %rd38, 128;
+	add.s32 	%r216, %r34, -128;
+	min.s32 	%r217, %r216, 16;
+	max.s32 	%r193, %r217, 0;
+	add.s32 	%r192, %r35, 128;
+	add.s64 	%rd49, %rd47, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r152], [%rd40], 16, %r153;
+	cp.async.cg.shared.global [%r192], [%rd49], 16, %r193;
 	// end inline asm
-	@%p12 bra 	$L__BB0_14;
+	@%p14 bra 	$L__BB0_14;
 
-	add.s32 	%r170, %r34, -192;
-	min.s32 	%r171, %r170, 16;
-	max.s32 	%r169, %r171, 0;
-	add.s64 	%rd44, %rd38, 192;
-	add.s32 	%r168, %r35, 192;
+	add.s32 	%r220, %r34, -192;
+	min.s32 	%r221, %r220, 16;
+	max.s32 	%r219, %r221, 0;
+	add.s64 	%rd53, %rd47, 192;
+	add.s32 	%r218, %r35, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r168], [%rd44], 16, %r169;
+	cp.async.cg.shared.global [%r218], [%rd53], 16, %r219;
 	// end inline asm
 
 $L__BB0_14:
-	// begin inline asm
-	cp.async.commit_group;
-	// end inline asm
-	mov.u32 	%r172, %ntid.x;
-	shr.u32 	%r173, %r172, 5;
-	add.s32 	%r36, %r1403, %r173;
-	setp.gt.s32 	%p14, %r26, %r36;
-	@%p14 bra 	$L__BB0_15;
-	bra.uni 	$L__BB0_19;
+	mov.u32 	%r222, %ntid.x;
+	shr.u32 	%r223, %r222, 5;
+	add.s32 	%r36, %r223, %r1593;
+	setp.le.s32 	%p16, %r29, %r36;
+	@%p16 bra 	$L__BB0_19;
 
-$L__BB0_15:
-	mad.lo.s32 	%r37, %r6, 7168, 3584;
-	mul.lo.s32 	%r38, %r8, 224;
-	shr.s32 	%r184, %r90, 31;
-	shr.u32 	%r185, %r184, 27;
-	add.s32 	%r186, %r90, %r185;
-	shr.s32 	%r187, %r186, 5;
-	mul.lo.s32 	%r188, %r187, 24;
-	mad.lo.s32 	%r189, %r36, -192, %r188;
-	min.s32 	%r39, %r189, 192;
-	cvt.u32.u64 	%r190, %rd13;
-	and.b32  	%r191, %r190, 31;
-	shl.b32 	%r192, %r5, 4;
-	and.b32  	%r40, %r192, 48;
-	mul.lo.s32 	%r193, %r36, 192;
-	or.b32  	%r41, %r193, %r40;
-	sub.s32 	%r194, %r41, %r191;
-	cvt.s64.s32 	%rd48, %r194;
-	add.s64 	%rd49, %rd9, %rd48;
-	sub.s32 	%r195, %r191, %r40;
-	add.s32 	%r42, %r195, %r39;
-	mov.u64 	%rd50, shared;
-	cvt.u32.u64 	%r196, %rd50;
-	add.s32 	%r197, %r40, %r196;
-	add.s32 	%r198, %r197, %r37;
-	add.s32 	%r174, %r198, %r38;
-	min.s32 	%r199, %r42, 16;
-	max.s32 	%r175, %r199, 0;
-	cvta.to.global.u64 	%rd51, %rd203;
-	add.s64 	%rd45, %rd51, %rd49;
+	mad.lo.s32 	%r230, %r36, -192, %r30;
+	min.s32 	%r37, %r230, 192;
+	shl.b32 	%r232, %r5, 4;
+	and.b32  	%r233, %r232, 48;
+	mul.lo.s32 	%r234, %r36, 192;
+	or.b32  	%r235, %r234, %r233;
+	sub.s32 	%r236, %r235, %r31;
+	cvt.s64.s32 	%rd57, %r236;
+	add.s64 	%rd58, %rd9, %rd57;
+	sub.s32 	%r237, %r31, %r233;
+	add.s32 	%r38, %r237, %r37;
+	mov.u64 	%rd59, shared;
+	cvt.u32.u64 	%r238, %rd59;
+	add.s32 	%r239, %r233, %r238;
+	mad.lo.s32 	%r242, %r7, 224, %r239;
+	shr.u32 	%r243, %r5, 4;
+	and.b32  	%r244, %r243, 268435454;
+	mad.lo.s32 	%r245, %r114, 576, 3584;
+	mad.lo.s32 	%r246, %r245, %r244, %r245;
+	add.s32 	%r224, %r242, %r246;
+	min.s32 	%r247, %r38, 16;
+	max.s32 	%r225, %r247, 0;
+	add.s64 	%rd54, %rd13, %rd58;
 	// begin inline asm
-	cp.async.cg.shared.global [%r174], [%rd45], 16, %r175;
+	cp.async.cg.shared.global [%r224], [%rd54], 16, %r225;
 	// end inline asm
-	add.s32 	%r200, %r42, -64;
-	min.s32 	%r201, %r200, 16;
-	max.s32 	%r177, %r201, 0;
-	add.s32 	%r176, %r174, 64;
-	add.s64 	%rd46, %rd45, 64;
+	add.s32 	%r248, %r38, -64;
+	min.s32 	%r249, %r248, 16;
+	max.s32 	%r227, %r249, 0;
+	add.s32 	%r226, %r224, 64;
+	add.s64 	%rd55, %rd54, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r176], [%rd46], 16, %r177;
+	cp.async.cg.shared.global [%r226], [%rd55], 16, %r227;
 	// end inline asm
-	add.s32 	%r202, %r42, -128;
-	min.s32 	%r203, %r202, 16;
-	max.s32 	%r179, %r203, 0;
-	add.s32 	%r178, %r174, 128;
-	add.s64 	%rd47, %rd45, 128;
+	add.s32 	%r250, %r38, -128;
+	min.s32 	%r251, %r250, 16;
+	max.s32 	%r229, %r251, 0;
+	add.s32 	%r228, %r224, 128;
+	add.s64 	%rd56, %rd54, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r178], [%rd47], 16, %r179;
+	cp.async.cg.shared.global [%r228], [%rd56], 16, %r229;
 	// end inline asm
-	or.b32  	%r204, %r40, 192;
-	setp.gt.u32 	%p15, %r204, 223;
-	@%p15 bra 	$L__BB0_17;
+	or.b32  	%r252, %r233, 192;
+	setp.gt.u32 	%p17, %r252, 223;
+	@%p17 bra 	$L__BB0_17;
 
-	add.s32 	%r207, %r42, -192;
-	min.s32 	%r208, %r207, 16;
-	max.s32 	%r206, %r208, 0;
-	add.s64 	%rd52, %rd45, 192;
-	add.s32 	%r205, %r174, 192;
+	add.s32 	%r255, %r38, -192;
+	min.s32 	%r256, %r255, 16;
+	max.s32 	%r254, %r256, 0;
+	add.s32 	%r253, %r224, 192;
+	add.s64 	%rd60, %rd54, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r205], [%rd52], 16, %r206;
+	cp.async.cg.shared.global [%r253], [%rd60], 16, %r254;
 	// end inline asm
 
 $L__BB0_17:
-	cvt.u32.u64 	%r216, %rd204;
-	and.b32  	%r217, %r216, 31;
-	sub.s32 	%r218, %r41, %r217;
-	cvt.s64.s32 	%rd56, %r218;
-	sub.s32 	%r219, %r217, %r40;
-	add.s32 	%r44, %r219, %r39;
-	add.s32 	%r222, %r197, %r38;
-	add.s32 	%r223, %r222, %r37;
-	add.s32 	%r45, %r223, 1792;
-	min.s32 	%r224, %r44, 16;
-	max.s32 	%r210, %r224, 0;
-	cvta.to.global.u64 	%rd58, %rd204;
-	add.s64 	%rd53, %rd58, %rd56;
+	cvt.u32.u64 	%r285, %rd249;
+	and.b32  	%r286, %r285, 31;
+	sub.s32 	%r287, %r235, %r286;
+	cvt.s64.s32 	%rd65, %r287;
+	sub.s32 	%r288, %r286, %r233;
+	add.s32 	%r39, %r288, %r37;
+	mad.lo.s32 	%r291, %r7, 224, %r233;
+	add.s32 	%r293, %r291, %r238;
+	add.s32 	%r298, %r293, %r246;
+	add.s32 	%r40, %r298, 1792;
+	min.s32 	%r299, %r39, 16;
+	max.s32 	%r271, %r299, 0;
+	cvta.to.global.u64 	%rd67, %rd249;
+	add.s64 	%rd62, %rd67, %rd65;
 	// begin inline asm
-	cp.async.cg.shared.global [%r45], [%rd53], 16, %r210;
+	cp.async.cg.shared.global [%r40], [%rd62], 16, %r271;
 	// end inline asm
-	add.s32 	%r225, %r44, -64;
-	min.s32 	%r226, %r225, 16;
-	max.s32 	%r212, %r226, 0;
-	add.s32 	%r211, %r223, 1856;
-	add.s64 	%rd54, %rd53, 64;
+	add.s32 	%r300, %r39, -64;
+	min.s32 	%r301, %r300, 16;
+	max.s32 	%r273, %r301, 0;
+	add.s32 	%r272, %r298, 1856;
+	add.s64 	%rd63, %rd62, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r211], [%rd54], 16, %r212;
+	cp.async.cg.shared.global [%r272], [%rd63], 16, %r273;
 	// end inline asm
-	add.s32 	%r227, %r44, -128;
-	min.s32 	%r228, %r227, 16;
-	max.s32 	%r214, %r228, 0;
-	add.s32 	%r213, %r223, 1920;
-	add.s64 	%rd55, %rd53, 128;
+	add.s32 	%r302, %r39, -128;
+	min.s32 	%r303, %r302, 16;
+	max.s32 	%r275, %r303, 0;
+	add.s32 	%r274, %r298, 1920;
+	add.s64 	%rd64, %rd62, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r213], [%rd55], 16, %r214;
+	cp.async.cg.shared.global [%r274], [%rd64], 16, %r275;
 	// end inline asm
-	@%p15 bra 	$L__BB0_19;
+	@%p17 bra 	$L__BB0_19;
 
-	add.s32 	%r231, %r44, -192;
-	min.s32 	%r232, %r231, 16;
-	max.s32 	%r230, %r232, 0;
-	add.s64 	%rd59, %rd53, 192;
-	add.s32 	%r229, %r45, 192;
+	add.s32 	%r306, %r39, -192;
+	min.s32 	%r307, %r306, 16;
+	max.s32 	%r305, %r307, 0;
+	add.s64 	%rd68, %rd62, 192;
+	add.s32 	%r304, %r40, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r229], [%rd59], 16, %r230;
+	cp.async.cg.shared.global [%r304], [%rd68], 16, %r305;
 	// end inline asm
 
 $L__BB0_19:
+	mov.u32 	%r1576, %nctaid.z;
+	shr.u32 	%r1575, %r5, 5;
+	ld.param.u32 	%r1574, [product8_param_1];
+	mov.u32 	%r1573, %ctaid.z;
+	mov.u32 	%r41, %nctaid.x;
+	mov.u32 	%r309, %ctaid.x;
+	mad.lo.s32 	%r310, %r1573, %r41, %r309;
+	add.s32 	%r42, %r310, %r1574;
+	add.s32 	%r313, %r223, -1;
+	setp.ne.s32 	%p19, %r1575, %r313;
+	shr.u32 	%r316, %r5, 1;
+	and.b32  	%r317, %r316, 1;
+	setp.eq.b32 	%p20, %r317, 1;
+	or.pred  	%p21, %p20, %p19;
+	mul.lo.s32 	%r319, %r1576, %r41;
+	setp.ge.u32 	%p22, %r42, %r319;
+	or.pred  	%p23, %p21, %p22;
+	@%p23 bra 	$L__BB0_29;
+
+	rem.u32 	%r1587, %r42, %r41;
+	mov.pred 	%p76, -1;
+	@%p5 bra 	$L__BB0_22;
+
+	add.s32 	%r320, %r1588, 15;
+	shr.s32 	%r321, %r320, 4;
+	setp.lt.s32 	%p28, %r1587, %r321;
+	selp.b64 	%rd251, %rd251, %rd32, %p28;
+	selp.b32 	%r322, 0, %r321, %p28;
+	sub.s32 	%r1587, %r1587, %r322;
+	selp.b32 	%r45, %r1588, %r110, %p28;
+	setp.eq.s32 	%p29, %r1588, 0;
+	or.pred  	%p76, %p29, %p28;
+	mov.u32 	%r1588, %r45;
+
+$L__BB0_22:
+	setp.eq.s32 	%p30, %r111, 0;
+	or.pred  	%p32, %p3, %p30;
+	or.pred  	%p33, %p32, %p76;
+	@%p33 bra 	$L__BB0_24;
+
+	ld.param.u64 	%rd246, [product8_param_0+16];
+	add.s32 	%r323, %r1588, 15;
+	shr.s32 	%r324, %r323, 4;
+	setp.lt.s32 	%p34, %r1587, %r324;
+	selp.b64 	%rd251, %rd251, %rd246, %p34;
+	selp.b32 	%r325, 0, %r324, %p34;
+	sub.s32 	%r1587, %r1587, %r325;
+	selp.b32 	%r1588, %r1588, %r111, %p34;
+
+$L__BB0_24:
+	setp.eq.s32 	%p75, %r116, 0;
+	mul.lo.s32 	%r327, %r1587, %r123;
+	or.b32  	%r52, %r327, %r7;
+	add.s32 	%r53, %r1588, -1;
+	min.s32 	%r331, %r52, %r53;
+	cvt.u64.u32 	%rd69, %r331;
+	mul.lo.s64 	%rd22, %rd69, %rd8;
+	@%p75 bra 	$L__BB0_26;
+
+	add.s64 	%rd252, %rd32, %rd22;
+	bra.uni 	$L__BB0_27;
+
+$L__BB0_26:
+	add.s32 	%r332, %r52, 8;
+	min.s32 	%r333, %r332, %r53;
+	cvt.u64.u32 	%rd70, %r333;
+	mul.lo.s64 	%rd71, %rd70, %rd8;
+	add.s64 	%rd252, %rd251, %rd71;
+
+$L__BB0_27:
+	mov.u32 	%r1578, %nctaid.z;
+	div.u32 	%r334, %r42, %r41;
+	mul.lo.s32 	%r335, %r334, %r27;
+	div.u32 	%r337, %r335, %r1578;
+	add.s32 	%r338, %r335, %r27;
+	div.u32 	%r339, %r338, %r1578;
+	and.b32  	%r341, %r5, 1;
+	setp.eq.b32 	%p36, %r341, 1;
+	add.s64 	%rd72, %rd251, %rd22;
+	selp.b64 	%rd73, %rd252, %rd72, %p36;
+	cvta.to.global.u64 	%rd74, %rd73;
+	mul.lo.s32 	%r342, %r337, 192;
+	cvt.s64.s32 	%rd75, %r342;
+	add.s64 	%rd76, %rd75, %rd74;
+	and.b64  	%rd26, %rd76, -16;
+	mul.lo.s32 	%r343, %r339, 192;
+	min.s32 	%r344, %r343, %r30;
+	cvt.s64.s32 	%rd77, %r344;
+	add.s64 	%rd78, %rd77, %rd74;
+	and.b64  	%rd27, %rd78, -16;
+	setp.le.u64 	%p37, %rd27, %rd26;
+	@%p37 bra 	$L__BB0_29;
+
+	sub.s64 	%rd80, %rd27, %rd26;
+	cvt.u32.u64 	%r345, %rd80;
+	// begin inline asm
+	// sm_90: cp.async.bulk.prefetch.L2.global [%rd26], %r345;
+	// end inline asm
+
+$L__BB0_29:
+	ld.param.u64 	%rd245, [product8_param_0+40];
+	bar.warp.sync 	-1;
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+	shl.b32 	%r347, %r5, 4;
+	and.b32  	%r54, %r347, 496;
+	shl.b32 	%r348, %r5, 3;
+	and.b32  	%r55, %r348, 248;
+	cvta.to.global.u64 	%rd28, %rd245;
+	setp.lt.s32 	%p39, %r114, 1;
+	or.pred  	%p40, %p13, %p39;
+	@%p40 bra 	$L__BB0_32;
+
+	shl.b32 	%r350, %r1593, 8;
+	or.b32  	%r56, %r350, %r55;
+	mad.lo.s32 	%r351, %r114, 576, 3584;
+	shr.u32 	%r353, %r5, 4;
+	and.b32  	%r354, %r353, 268435454;
+	mov.u64 	%rd81, shared;
+	cvt.u32.u64 	%r355, %rd81;
+	mad.lo.s32 	%r356, %r351, %r354, %r355;
+	add.s32 	%r357, %r356, %r54;
+	add.s32 	%r1589, %r357, 3584;
+	mov.u32 	%r1590, 0;
+
+$L__BB0_31:
+	.pragma "nounroll";
+	mad.lo.s32 	%r359, %r1590, %r113, %r56;
+	mul.wide.u32 	%rd83, %r359, 2;
+	add.s64 	%rd82, %rd28, %rd83;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1589], [%rd82], 16;
+	// end inline asm
+	add.s32 	%r1589, %r1589, 576;
+	add.s32 	%r1590, %r1590, 1;
+	setp.lt.s32 	%p41, %r1590, %r114;
+	@%p41 bra 	$L__BB0_31;
+
+$L__BB0_32:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
+	or.pred  	%p44, %p16, %p39;
+	@%p44 bra 	$L__BB0_35;
+
+	shl.b32 	%r367, %r36, 8;
+	or.b32  	%r62, %r367, %r55;
+	mul.lo.s32 	%r368, %r114, 576;
+	add.s32 	%r369, %r368, 3584;
+	shr.u32 	%r371, %r5, 4;
+	and.b32  	%r372, %r371, 268435454;
+	mov.u64 	%rd84, shared;
+	cvt.u32.u64 	%r373, %rd84;
+	mad.lo.s32 	%r374, %r369, %r372, %r373;
+	add.s32 	%r375, %r374, %r54;
+	add.s32 	%r376, %r375, %r368;
+	add.s32 	%r1591, %r376, 7168;
+	mov.u32 	%r1592, 0;
+
+$L__BB0_34:
+	.pragma "nounroll";
+	mad.lo.s32 	%r378, %r1592, %r113, %r62;
+	mul.wide.u32 	%rd86, %r378, 2;
+	add.s64 	%rd85, %rd28, %rd86;
 	// begin inline asm
-	// sm_90: griddepcontrol.wait;
+	cp.async.cg.shared.global [%r1591], [%rd85], 16;
+	// end inline asm
+	add.s32 	%r1591, %r1591, 576;
+	add.s32 	%r1592, %r1592, 1;
+	setp.lt.s32 	%p45, %r1592, %r114;
+	@%p45 bra 	$L__BB0_34;
+
+$L__BB0_35:
+	// begin inline asm
+	cp.async.commit_group;
 	// end inline asm
 	mov.f32 	%f291, 0f00000000;
 	mov.f32 	%f290, %f291;
@@ -464,1290 +631,1335 @@ $L__BB0_19:
 	mov.f32 	%f286, %f291;
 	mov.f32 	%f285, %f291;
 	mov.f32 	%f284, %f291;
-	@%p11 bra 	$L__BB0_27;
+	@%p13 bra 	$L__BB0_46;
 
-	and.b32  	%r235, %r5, 31;
-	shr.u32 	%r236, %r235, 2;
-	add.s32 	%r237, %r92, -1;
-	mul.lo.s32 	%r240, %r8, 224;
-	shr.s32 	%r241, %r90, 31;
-	shr.u32 	%r242, %r241, 27;
-	add.s32 	%r243, %r90, %r242;
-	shr.s32 	%r244, %r243, 5;
-	mul.lo.s32 	%r47, %r244, 24;
-	cvt.u32.u64 	%r245, %rd13;
-	and.b32  	%r48, %r245, 31;
-	cvta.to.global.u64 	%rd18, %rd203;
-	cvt.u32.u64 	%r246, %rd204;
-	and.b32  	%r49, %r246, 31;
-	cvta.to.global.u64 	%rd19, %rd204;
-	or.b32  	%r247, %r240, %r49;
-	add.s32 	%r50, %r247, 1792;
-	cvta.to.global.u64 	%rd60, %rd26;
-	min.s32 	%r248, %r236, %r237;
-	mul.lo.s32 	%r249, %r248, %r91;
-	mul.wide.s32 	%rd61, %r249, 2;
-	add.s64 	%rd20, %rd60, %rd61;
-	mov.u32 	%r1402, 0;
+	shr.u32 	%r1577, %r5, 5;
+	mad.lo.s32 	%r379, %r114, 576, 3584;
+	mul.lo.s32 	%r382, %r1577, %r379;
+	shl.b32 	%r1594, %r382, 1;
+	mov.u64 	%rd88, shared;
 
-$L__BB0_21:
+$L__BB0_37:
 	.pragma "nounroll";
-	and.b32  	%r971, %r5, 3;
-	bfi.b32 	%r972, %r1403, %r971, 5, 27;
-	mul.wide.s32 	%rd62, %r972, 16;
-	add.s64 	%rd63, %rd20, %rd62;
-	ld.global.v4.u32 	{%r973, %r974, %r975, %r976}, [%rd63];
-	ld.global.v4.u32 	{%r977, %r978, %r979, %r980}, [%rd63+64];
-	ld.global.v4.u32 	{%r981, %r982, %r983, %r984}, [%rd63+128];
-	ld.global.v4.u32 	{%r985, %r986, %r987, %r988}, [%rd63+192];
-	ld.global.v4.u32 	{%r989, %r990, %r991, %r992}, [%rd63+256];
-	ld.global.v4.u32 	{%r993, %r994, %r995, %r996}, [%rd63+320];
-	ld.global.v4.u32 	{%r997, %r998, %r999, %r1000}, [%rd63+384];
-	ld.global.v4.u32 	{%r1001, %r1002, %r1003, %r1004}, [%rd63+448];
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.warp.sync 	-1;
-	shr.u32 	%r1005, %r5, 4;
-	and.b32  	%r1006, %r1005, 268435454;
-	add.s32 	%r1007, %r1402, %r1006;
-	mul.lo.s32 	%r53, %r1007, 3584;
-	or.b32  	%r1011, %r48, %r240;
-	add.s32 	%r1012, %r1011, %r53;
-	shl.b32 	%r1013, %r5, 3;
-	and.b32  	%r1014, %r1013, 8;
-	add.s32 	%r1015, %r1012, %r1014;
-	add.s32 	%r1016, %r1015, 8;
-	cvt.u64.u32 	%rd64, %r1016;
-	mov.u64 	%rd65, shared;
-	add.s64 	%rd66, %rd65, %rd64;
-	ld.shared.v2.u32 	{%r1017, %r1018}, [%rd66];
-	shl.b32 	%r1019, %r5, 1;
-	and.b32  	%r253, %r1019, 4;
+	mul.lo.s32 	%r1106, %r7, 224;
+	or.b32  	%r1107, %r31, %r1106;
+	add.s32 	%r1108, %r1107, %r1594;
+	and.b32  	%r1110, %r348, 8;
+	add.s32 	%r1111, %r1108, %r1110;
+	add.s32 	%r1112, %r1111, 8;
+	cvt.u64.u32 	%rd87, %r1112;
+	add.s64 	%rd89, %rd88, %rd87;
+	ld.shared.v2.u32 	{%r1113, %r1114}, [%rd89];
+	and.b32  	%r1115, %r5, 3;
+	shl.b32 	%r1116, %r5, 1;
+	and.b32  	%r386, %r1116, 4;
 	// begin inline asm
-	shf.r.wrap.b32 %r250, %r1017, %r1017, %r253;
+	shf.r.wrap.b32 %r383, %r1113, %r1113, %r386;
 	// end inline asm
-	and.b32  	%r1020, %r250, 252645135;
+	and.b32  	%r1117, %r383, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r254, %r1018, %r1018, %r253;
+	shf.r.wrap.b32 %r387, %r1114, %r1114, %r386;
 	// end inline asm
-	and.b32  	%r1021, %r254, 252645135;
-	or.b32  	%r1022, %r971, 4;
-	add.s32 	%r1023, %r1022, %r1012;
-	cvt.u64.u32 	%rd67, %r1023;
-	add.s64 	%rd68, %rd65, %rd67;
-	ld.shared.u8 	%r1024, [%rd68];
-	and.b32  	%r1025, %r1024, 15;
-	mul.lo.s32 	%r1026, %r1025, 33818640;
-	and.b32  	%r1027, %r1026, 269488144;
-	shr.u32 	%r1028, %r1024, 4;
-	mul.lo.s32 	%r1029, %r1028, 33818640;
-	and.b32  	%r1030, %r1029, 269488144;
-	or.b32  	%r1031, %r1027, %r1020;
-	or.b32  	%r1032, %r1030, %r1021;
-	cvt.u64.u32 	%rd69, %r1012;
-	add.s64 	%rd70, %rd65, %rd69;
-	ld.shared.u32 	%r260, [%rd70];
+	and.b32  	%r1118, %r387, 252645135;
+	or.b32  	%r1119, %r1115, 4;
+	add.s32 	%r1120, %r1119, %r1108;
+	cvt.u64.u32 	%rd90, %r1120;
+	add.s64 	%rd91, %rd88, %rd90;
+	ld.shared.u8 	%r1121, [%rd91];
+	and.b32  	%r1122, %r1121, 15;
+	mul.lo.s32 	%r1123, %r1122, 33818640;
+	and.b32  	%r1124, %r1123, 269488144;
+	shr.u32 	%r1125, %r1121, 4;
+	mul.lo.s32 	%r1126, %r1125, 33818640;
+	and.b32  	%r1127, %r1126, 269488144;
+	or.b32  	%r1128, %r1124, %r1117;
+	or.b32  	%r1129, %r1127, %r1118;
+	cvt.u64.u32 	%rd92, %r1108;
+	add.s64 	%rd93, %rd88, %rd92;
+	ld.shared.u32 	%r393, [%rd93];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r260; mov.b32 %r258, {a, a}; mov.b32 %r259, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r393; mov.b32 %r391, {a, a}; mov.b32 %r392, {b, b};}
 	// end inline asm
-	mov.u32 	%r1033, 16704;
-	mov.u32 	%r1034, 1684300900;
-	prmt.b32 	%r262, %r1031, %r1034, %r1033;
-	mov.u32 	%r953, 1677747200;
+	mov.u32 	%r1130, 16704;
+	mov.u32 	%r1131, 1684300900;
+	prmt.b32 	%r395, %r1128, %r1131, %r1130;
+	mov.u32 	%r1086, 1677747200;
 	// begin inline asm
-	sub.rn.f16x2 %r261, %r262, %r953;
+	sub.rn.f16x2 %r394, %r395, %r1086;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r264, %r261, %r258, %r259;
+	fma.rn.f16x2 %r397, %r394, %r391, %r392;
 	// end inline asm
-	mov.u32 	%r1035, 17218;
-	prmt.b32 	%r269, %r1031, %r1034, %r1035;
+	mov.u32 	%r1132, 17218;
+	prmt.b32 	%r402, %r1128, %r1131, %r1132;
 	// begin inline asm
-	sub.rn.f16x2 %r268, %r269, %r953;
+	sub.rn.f16x2 %r401, %r402, %r1086;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r271, %r268, %r258, %r259;
+	fma.rn.f16x2 %r404, %r401, %r391, %r392;
 	// end inline asm
-	prmt.b32 	%r276, %r1032, %r1034, %r1033;
+	prmt.b32 	%r409, %r1129, %r1131, %r1130;
 	// begin inline asm
-	sub.rn.f16x2 %r275, %r276, %r953;
+	sub.rn.f16x2 %r408, %r409, %r1086;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r278, %r275, %r258, %r259;
+	fma.rn.f16x2 %r411, %r408, %r391, %r392;
 	// end inline asm
-	prmt.b32 	%r283, %r1032, %r1034, %r1035;
+	prmt.b32 	%r416, %r1129, %r1131, %r1132;
 	// begin inline asm
-	sub.rn.f16x2 %r282, %r283, %r953;
+	sub.rn.f16x2 %r415, %r416, %r1086;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r285, %r282, %r258, %r259;
+	fma.rn.f16x2 %r418, %r415, %r391, %r392;
 	// end inline asm
-	add.s32 	%r1036, %r50, %r53;
-	add.s32 	%r1037, %r1036, %r1014;
-	add.s32 	%r1038, %r1037, 8;
-	cvt.u64.u32 	%rd71, %r1038;
-	add.s64 	%rd72, %rd65, %rd71;
-	ld.shared.v2.u32 	{%r1039, %r1040}, [%rd72];
+	cvt.u32.u64 	%r1133, %rd249;
+	and.b32  	%r1134, %r1133, 31;
+	or.b32  	%r1135, %r1134, %r1106;
+	add.s32 	%r1136, %r1135, %r1594;
+	add.s32 	%r1137, %r1136, 1792;
+	add.s32 	%r1138, %r1137, %r1110;
+	add.s32 	%r1139, %r1138, 8;
+	cvt.u64.u32 	%rd94, %r1139;
+	add.s64 	%rd95, %rd88, %rd94;
+	ld.shared.v2.u32 	{%r1140, %r1141}, [%rd95];
 	// begin inline asm
-	shf.r.wrap.b32 %r289, %r1039, %r1039, %r253;
+	shf.r.wrap.b32 %r422, %r1140, %r1140, %r386;
 	// end inline asm
-	and.b32  	%r1041, %r289, 252645135;
+	and.b32  	%r1142, %r422, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r293, %r1040, %r1040, %r253;
+	shf.r.wrap.b32 %r426, %r1141, %r1141, %r386;
 	// end inline asm
-	and.b32  	%r1042, %r293, 252645135;
-	add.s32 	%r1043, %r1022, %r1036;
-	cvt.u64.u32 	%rd73, %r1043;
-	add.s64 	%rd74, %rd65, %rd73;
-	ld.shared.u8 	%r1044, [%rd74];
-	and.b32  	%r1045, %r1044, 15;
-	mul.lo.s32 	%r1046, %r1045, 33818640;
-	and.b32  	%r1047, %r1046, 269488144;
-	shr.u32 	%r1048, %r1044, 4;
-	mul.lo.s32 	%r1049, %r1048, 33818640;
-	and.b32  	%r1050, %r1049, 269488144;
-	or.b32  	%r1051, %r1047, %r1041;
-	or.b32  	%r1052, %r1050, %r1042;
-	cvt.u64.u32 	%rd75, %r1036;
-	add.s64 	%rd76, %rd65, %rd75;
-	ld.shared.u32 	%r299, [%rd76];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r299; mov.b32 %r297, {a, a}; mov.b32 %r298, {b, b};}
-	// end inline asm
-	prmt.b32 	%r301, %r1051, %r1034, %r1033;
-	// begin inline asm
-	sub.rn.f16x2 %r300, %r301, %r953;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r303, %r300, %r297, %r298;
-	// end inline asm
-	prmt.b32 	%r308, %r1051, %r1034, %r1035;
-	// begin inline asm
-	sub.rn.f16x2 %r307, %r308, %r953;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r310, %r307, %r297, %r298;
-	// end inline asm
-	prmt.b32 	%r315, %r1052, %r1034, %r1033;
-	// begin inline asm
-	sub.rn.f16x2 %r314, %r315, %r953;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r317, %r314, %r297, %r298;
-	// end inline asm
-	prmt.b32 	%r322, %r1052, %r1034, %r1035;
-	// begin inline asm
-	sub.rn.f16x2 %r321, %r322, %r953;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r324, %r321, %r297, %r298;
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r264,%r303,%r271,%r310}, {%r973,%r974}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r278,%r317,%r285,%r324}, {%r975,%r976}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	add.s32 	%r1053, %r1015, 32;
-	cvt.u64.u32 	%rd77, %r1053;
-	add.s64 	%rd78, %rd65, %rd77;
-	ld.shared.v2.u32 	{%r1054, %r1055}, [%rd78];
-	// begin inline asm
-	shf.r.wrap.b32 %r340, %r1054, %r1054, %r253;
-	// end inline asm
-	and.b32  	%r1056, %r340, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r344, %r1055, %r1055, %r253;
-	// end inline asm
-	and.b32  	%r1057, %r344, 252645135;
-	or.b32  	%r1058, %r971, 28;
-	add.s32 	%r1059, %r1058, %r1012;
-	cvt.u64.u32 	%rd79, %r1059;
-	add.s64 	%rd80, %rd65, %rd79;
-	ld.shared.u8 	%r1060, [%rd80];
-	and.b32  	%r1061, %r1060, 15;
-	mul.lo.s32 	%r1062, %r1061, 33818640;
-	and.b32  	%r1063, %r1062, 269488144;
-	shr.u32 	%r1064, %r1060, 4;
-	mul.lo.s32 	%r1065, %r1064, 33818640;
-	and.b32  	%r1066, %r1065, 269488144;
-	or.b32  	%r1067, %r1063, %r1056;
-	or.b32  	%r1068, %r1066, %r1057;
-	add.s32 	%r1069, %r1012, 24;
-	cvt.u64.u32 	%rd81, %r1069;
-	add.s64 	%rd82, %rd65, %rd81;
-	ld.shared.u32 	%r350, [%rd82];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r350; mov.b32 %r348, {a, a}; mov.b32 %r349, {b, b};}
-	// end inline asm
-	prmt.b32 	%r352, %r1067, %r1034, %r1033;
-	// begin inline asm
-	sub.rn.f16x2 %r351, %r352, %r953;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r354, %r351, %r348, %r349;
-	// end inline asm
-	prmt.b32 	%r359, %r1067, %r1034, %r1035;
-	// begin inline asm
-	sub.rn.f16x2 %r358, %r359, %r953;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r361, %r358, %r348, %r349;
-	// end inline asm
-	prmt.b32 	%r366, %r1068, %r1034, %r1033;
-	// begin inline asm
-	sub.rn.f16x2 %r365, %r366, %r953;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r368, %r365, %r348, %r349;
-	// end inline asm
-	prmt.b32 	%r373, %r1068, %r1034, %r1035;
-	// begin inline asm
-	sub.rn.f16x2 %r372, %r373, %r953;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r375, %r372, %r348, %r349;
-	// end inline asm
-	add.s32 	%r1070, %r1037, 32;
-	cvt.u64.u32 	%rd83, %r1070;
-	add.s64 	%rd84, %rd65, %rd83;
-	ld.shared.v2.u32 	{%r1071, %r1072}, [%rd84];
-	// begin inline asm
-	shf.r.wrap.b32 %r379, %r1071, %r1071, %r253;
-	// end inline asm
-	and.b32  	%r1073, %r379, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r383, %r1072, %r1072, %r253;
-	// end inline asm
-	and.b32  	%r1074, %r383, 252645135;
-	add.s32 	%r1075, %r1058, %r1036;
-	cvt.u64.u32 	%rd85, %r1075;
-	add.s64 	%rd86, %rd65, %rd85;
-	ld.shared.u8 	%r1076, [%rd86];
-	and.b32  	%r1077, %r1076, 15;
-	mul.lo.s32 	%r1078, %r1077, 33818640;
-	and.b32  	%r1079, %r1078, 269488144;
-	shr.u32 	%r1080, %r1076, 4;
-	mul.lo.s32 	%r1081, %r1080, 33818640;
-	and.b32  	%r1082, %r1081, 269488144;
-	or.b32  	%r1083, %r1079, %r1073;
-	or.b32  	%r1084, %r1082, %r1074;
-	add.s32 	%r1085, %r1036, 24;
-	cvt.u64.u32 	%rd87, %r1085;
-	add.s64 	%rd88, %rd65, %rd87;
-	ld.shared.u32 	%r389, [%rd88];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r389; mov.b32 %r387, {a, a}; mov.b32 %r388, {b, b};}
-	// end inline asm
-	prmt.b32 	%r391, %r1083, %r1034, %r1033;
-	// begin inline asm
-	sub.rn.f16x2 %r390, %r391, %r953;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r393, %r390, %r387, %r388;
-	// end inline asm
-	prmt.b32 	%r398, %r1083, %r1034, %r1035;
-	// begin inline asm
-	sub.rn.f16x2 %r397, %r398, %r953;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r400, %r397, %r387, %r388;
-	// end inline asm
-	prmt.b32 	%r405, %r1084, %r1034, %r1033;
-	// begin inline asm
-	sub.rn.f16x2 %r404, %r405, %r953;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r407, %r404, %r387, %r388;
-	// end inline asm
-	prmt.b32 	%r412, %r1084, %r1034, %r1035;
-	// begin inline asm
-	sub.rn.f16x2 %r411, %r412, %r953;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r414, %r411, %r387, %r388;
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r354,%r393,%r361,%r400}, {%r977,%r978}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r368,%r407,%r375,%r414}, {%r979,%r980}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	add.s32 	%r1086, %r1015, 56;
-	cvt.u64.u32 	%rd89, %r1086;
-	add.s64 	%rd90, %rd65, %rd89;
-	ld.shared.v2.u32 	{%r1087, %r1088}, [%rd90];
-	// begin inline asm
-	shf.r.wrap.b32 %r430, %r1087, %r1087, %r253;
-	// end inline asm
-	and.b32  	%r1089, %r430, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r434, %r1088, %r1088, %r253;
-	// end inline asm
-	and.b32  	%r1090, %r434, 252645135;
-	or.b32  	%r1091, %r971, 52;
-	add.s32 	%r1092, %r1091, %r1012;
-	cvt.u64.u32 	%rd91, %r1092;
-	add.s64 	%rd92, %rd65, %rd91;
-	ld.shared.u8 	%r1093, [%rd92];
-	and.b32  	%r1094, %r1093, 15;
-	mul.lo.s32 	%r1095, %r1094, 33818640;
-	and.b32  	%r1096, %r1095, 269488144;
-	shr.u32 	%r1097, %r1093, 4;
-	mul.lo.s32 	%r1098, %r1097, 33818640;
-	and.b32  	%r1099, %r1098, 269488144;
-	or.b32  	%r1100, %r1096, %r1089;
-	or.b32  	%r1101, %r1099, %r1090;
-	add.s32 	%r1102, %r1012, 48;
-	cvt.u64.u32 	%rd93, %r1102;
-	add.s64 	%rd94, %rd65, %rd93;
-	ld.shared.u32 	%r440, [%rd94];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r440; mov.b32 %r438, {a, a}; mov.b32 %r439, {b, b};}
-	// end inline asm
-	prmt.b32 	%r442, %r1100, %r1034, %r1033;
-	// begin inline asm
-	sub.rn.f16x2 %r441, %r442, %r953;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r444, %r441, %r438, %r439;
-	// end inline asm
-	prmt.b32 	%r449, %r1100, %r1034, %r1035;
-	// begin inline asm
-	sub.rn.f16x2 %r448, %r449, %r953;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r451, %r448, %r438, %r439;
-	// end inline asm
-	prmt.b32 	%r456, %r1101, %r1034, %r1033;
-	// begin inline asm
-	sub.rn.f16x2 %r455, %r456, %r953;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r458, %r455, %r438, %r439;
-	// end inline asm
-	prmt.b32 	%r463, %r1101, %r1034, %r1035;
-	// begin inline asm
-	sub.rn.f16x2 %r462, %r463, %r953;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r465, %r462, %r438, %r439;
-	// end inline asm
-	add.s32 	%r1103, %r1037, 56;
-	cvt.u64.u32 	%rd95, %r1103;
-	add.s64 	%rd96, %rd65, %rd95;
-	ld.shared.v2.u32 	{%r1104, %r1105}, [%rd96];
-	// begin inline asm
-	shf.r.wrap.b32 %r469, %r1104, %r1104, %r253;
-	// end inline asm
-	and.b32  	%r1106, %r469, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r473, %r1105, %r1105, %r253;
-	// end inline asm
-	and.b32  	%r1107, %r473, 252645135;
-	add.s32 	%r1108, %r1091, %r1036;
-	cvt.u64.u32 	%rd97, %r1108;
-	add.s64 	%rd98, %rd65, %rd97;
-	ld.shared.u8 	%r1109, [%rd98];
-	and.b32  	%r1110, %r1109, 15;
-	mul.lo.s32 	%r1111, %r1110, 33818640;
-	and.b32  	%r1112, %r1111, 269488144;
-	shr.u32 	%r1113, %r1109, 4;
-	mul.lo.s32 	%r1114, %r1113, 33818640;
-	and.b32  	%r1115, %r1114, 269488144;
-	or.b32  	%r1116, %r1112, %r1106;
-	or.b32  	%r1117, %r1115, %r1107;
-	add.s32 	%r1118, %r1036, 48;
-	cvt.u64.u32 	%rd99, %r1118;
-	add.s64 	%rd100, %rd65, %rd99;
-	ld.shared.u32 	%r479, [%rd100];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r479; mov.b32 %r477, {a, a}; mov.b32 %r478, {b, b};}
-	// end inline asm
-	prmt.b32 	%r481, %r1116, %r1034, %r1033;
-	// begin inline asm
-	sub.rn.f16x2 %r480, %r481, %r953;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r483, %r480, %r477, %r478;
-	// end inline asm
-	prmt.b32 	%r488, %r1116, %r1034, %r1035;
-	// begin inline asm
-	sub.rn.f16x2 %r487, %r488, %r953;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r490, %r487, %r477, %r478;
-	// end inline asm
-	prmt.b32 	%r495, %r1117, %r1034, %r1033;
-	// begin inline asm
-	sub.rn.f16x2 %r494, %r495, %r953;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r497, %r494, %r477, %r478;
-	// end inline asm
-	prmt.b32 	%r502, %r1117, %r1034, %r1035;
-	// begin inline asm
-	sub.rn.f16x2 %r501, %r502, %r953;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r504, %r501, %r477, %r478;
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r444,%r483,%r451,%r490}, {%r981,%r982}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r458,%r497,%r465,%r504}, {%r983,%r984}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	add.s32 	%r1119, %r1015, 80;
-	cvt.u64.u32 	%rd101, %r1119;
-	add.s64 	%rd102, %rd65, %rd101;
-	ld.shared.v2.u32 	{%r1120, %r1121}, [%rd102];
-	// begin inline asm
-	shf.r.wrap.b32 %r520, %r1120, %r1120, %r253;
-	// end inline asm
-	and.b32  	%r1122, %r520, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r524, %r1121, %r1121, %r253;
-	// end inline asm
-	and.b32  	%r1123, %r524, 252645135;
-	or.b32  	%r1124, %r971, 76;
-	add.s32 	%r1125, %r1124, %r1012;
-	cvt.u64.u32 	%rd103, %r1125;
-	add.s64 	%rd104, %rd65, %rd103;
-	ld.shared.u8 	%r1126, [%rd104];
-	and.b32  	%r1127, %r1126, 15;
-	mul.lo.s32 	%r1128, %r1127, 33818640;
-	and.b32  	%r1129, %r1128, 269488144;
-	shr.u32 	%r1130, %r1126, 4;
-	mul.lo.s32 	%r1131, %r1130, 33818640;
-	and.b32  	%r1132, %r1131, 269488144;
-	or.b32  	%r1133, %r1129, %r1122;
-	or.b32  	%r1134, %r1132, %r1123;
-	add.s32 	%r1135, %r1012, 72;
-	cvt.u64.u32 	%rd105, %r1135;
-	add.s64 	%rd106, %rd65, %rd105;
-	ld.shared.u32 	%r530, [%rd106];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r530; mov.b32 %r528, {a, a}; mov.b32 %r529, {b, b};}
-	// end inline asm
-	prmt.b32 	%r532, %r1133, %r1034, %r1033;
-	// begin inline asm
-	sub.rn.f16x2 %r531, %r532, %r953;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r534, %r531, %r528, %r529;
-	// end inline asm
-	prmt.b32 	%r539, %r1133, %r1034, %r1035;
-	// begin inline asm
-	sub.rn.f16x2 %r538, %r539, %r953;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r541, %r538, %r528, %r529;
-	// end inline asm
-	prmt.b32 	%r546, %r1134, %r1034, %r1033;
-	// begin inline asm
-	sub.rn.f16x2 %r545, %r546, %r953;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r548, %r545, %r528, %r529;
-	// end inline asm
-	prmt.b32 	%r553, %r1134, %r1034, %r1035;
-	// begin inline asm
-	sub.rn.f16x2 %r552, %r553, %r953;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r555, %r552, %r528, %r529;
-	// end inline asm
-	add.s32 	%r1136, %r1037, 80;
-	cvt.u64.u32 	%rd107, %r1136;
-	add.s64 	%rd108, %rd65, %rd107;
-	ld.shared.v2.u32 	{%r1137, %r1138}, [%rd108];
-	// begin inline asm
-	shf.r.wrap.b32 %r559, %r1137, %r1137, %r253;
-	// end inline asm
-	and.b32  	%r1139, %r559, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r563, %r1138, %r1138, %r253;
-	// end inline asm
-	and.b32  	%r1140, %r563, 252645135;
-	add.s32 	%r1141, %r1124, %r1036;
-	cvt.u64.u32 	%rd109, %r1141;
-	add.s64 	%rd110, %rd65, %rd109;
-	ld.shared.u8 	%r1142, [%rd110];
-	and.b32  	%r1143, %r1142, 15;
-	mul.lo.s32 	%r1144, %r1143, 33818640;
-	and.b32  	%r1145, %r1144, 269488144;
-	shr.u32 	%r1146, %r1142, 4;
+	and.b32  	%r1143, %r426, 252645135;
+	add.s32 	%r1144, %r1119, %r1137;
+	cvt.u64.u32 	%rd96, %r1144;
+	add.s64 	%rd97, %rd88, %rd96;
+	ld.shared.u8 	%r1145, [%rd97];
+	and.b32  	%r1146, %r1145, 15;
 	mul.lo.s32 	%r1147, %r1146, 33818640;
 	and.b32  	%r1148, %r1147, 269488144;
-	or.b32  	%r1149, %r1145, %r1139;
-	or.b32  	%r1150, %r1148, %r1140;
-	add.s32 	%r1151, %r1036, 72;
-	cvt.u64.u32 	%rd111, %r1151;
-	add.s64 	%rd112, %rd65, %rd111;
-	ld.shared.u32 	%r569, [%rd112];
+	shr.u32 	%r1149, %r1145, 4;
+	mul.lo.s32 	%r1150, %r1149, 33818640;
+	and.b32  	%r1151, %r1150, 269488144;
+	or.b32  	%r1152, %r1148, %r1142;
+	or.b32  	%r1153, %r1151, %r1143;
+	cvt.u64.u32 	%rd98, %r1137;
+	add.s64 	%rd99, %rd88, %rd98;
+	ld.shared.u32 	%r432, [%rd99];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r569; mov.b32 %r567, {a, a}; mov.b32 %r568, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r432; mov.b32 %r430, {a, a}; mov.b32 %r431, {b, b};}
 	// end inline asm
-	prmt.b32 	%r571, %r1149, %r1034, %r1033;
+	prmt.b32 	%r434, %r1152, %r1131, %r1130;
 	// begin inline asm
-	sub.rn.f16x2 %r570, %r571, %r953;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r573, %r570, %r567, %r568;
-	// end inline asm
-	prmt.b32 	%r578, %r1149, %r1034, %r1035;
-	// begin inline asm
-	sub.rn.f16x2 %r577, %r578, %r953;
+	sub.rn.f16x2 %r433, %r434, %r1086;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r580, %r577, %r567, %r568;
+	fma.rn.f16x2 %r436, %r433, %r430, %r431;
 	// end inline asm
-	prmt.b32 	%r585, %r1150, %r1034, %r1033;
+	prmt.b32 	%r441, %r1152, %r1131, %r1132;
 	// begin inline asm
-	sub.rn.f16x2 %r584, %r585, %r953;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r587, %r584, %r567, %r568;
-	// end inline asm
-	prmt.b32 	%r592, %r1150, %r1034, %r1035;
-	// begin inline asm
-	sub.rn.f16x2 %r591, %r592, %r953;
+	sub.rn.f16x2 %r440, %r441, %r1086;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r594, %r591, %r567, %r568;
+	fma.rn.f16x2 %r443, %r440, %r430, %r431;
+	// end inline asm
+	prmt.b32 	%r448, %r1153, %r1131, %r1130;
+	// begin inline asm
+	sub.rn.f16x2 %r447, %r448, %r1086;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r534,%r573,%r541,%r580}, {%r985,%r986}, {%f291,%f290,%f289,%f288};
+	fma.rn.f16x2 %r450, %r447, %r430, %r431;
+	// end inline asm
+	prmt.b32 	%r455, %r1153, %r1131, %r1132;
+	// begin inline asm
+	sub.rn.f16x2 %r454, %r455, %r1086;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r548,%r587,%r555,%r594}, {%r987,%r988}, {%f287,%f286,%f285,%f284};
+	fma.rn.f16x2 %r457, %r454, %r430, %r431;
 	// end inline asm
-	add.s32 	%r1152, %r1015, 104;
-	cvt.u64.u32 	%rd113, %r1152;
-	add.s64 	%rd114, %rd65, %rd113;
-	ld.shared.v2.u32 	{%r1153, %r1154}, [%rd114];
+	and.b32  	%r1155, %r347, 48;
+	and.b32  	%r1156, %r5, 31;
+	shr.u32 	%r1157, %r1156, 2;
+	add.s32 	%r1158, %r114, -1;
+	min.s32 	%r1159, %r1157, %r1158;
+	mul.lo.s32 	%r1160, %r1159, 576;
+	or.b32  	%r1161, %r1155, %r1160;
+	add.s32 	%r1162, %r1161, %r1594;
+	add.s32 	%r1163, %r1162, 3584;
+	cvt.u64.u32 	%rd100, %r1163;
+	add.s64 	%rd101, %rd88, %rd100;
+	ld.shared.v4.u32 	{%r1164, %r1165, %r1166, %r1167}, [%rd101];
 	// begin inline asm
-	shf.r.wrap.b32 %r610, %r1153, %r1153, %r253;
-	// end inline asm
-	and.b32  	%r1155, %r610, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r614, %r1154, %r1154, %r253;
-	// end inline asm
-	and.b32  	%r1156, %r614, 252645135;
-	or.b32  	%r1157, %r971, 100;
-	add.s32 	%r1158, %r1157, %r1012;
-	cvt.u64.u32 	%rd115, %r1158;
-	add.s64 	%rd116, %rd65, %rd115;
-	ld.shared.u8 	%r1159, [%rd116];
-	and.b32  	%r1160, %r1159, 15;
-	mul.lo.s32 	%r1161, %r1160, 33818640;
-	and.b32  	%r1162, %r1161, 269488144;
-	shr.u32 	%r1163, %r1159, 4;
-	mul.lo.s32 	%r1164, %r1163, 33818640;
-	and.b32  	%r1165, %r1164, 269488144;
-	or.b32  	%r1166, %r1162, %r1155;
-	or.b32  	%r1167, %r1165, %r1156;
-	add.s32 	%r1168, %r1012, 96;
-	cvt.u64.u32 	%rd117, %r1168;
-	add.s64 	%rd118, %rd65, %rd117;
-	ld.shared.u32 	%r620, [%rd118];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r620; mov.b32 %r618, {a, a}; mov.b32 %r619, {b, b};}
-	// end inline asm
-	prmt.b32 	%r622, %r1166, %r1034, %r1033;
-	// begin inline asm
-	sub.rn.f16x2 %r621, %r622, %r953;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r397,%r436,%r404,%r443}, {%r1164,%r1165}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r624, %r621, %r618, %r619;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r411,%r450,%r418,%r457}, {%r1166,%r1167}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	prmt.b32 	%r629, %r1166, %r1034, %r1035;
+	add.s32 	%r1168, %r1111, 32;
+	cvt.u64.u32 	%rd102, %r1168;
+	add.s64 	%rd103, %rd88, %rd102;
+	ld.shared.v2.u32 	{%r1169, %r1170}, [%rd103];
 	// begin inline asm
-	sub.rn.f16x2 %r628, %r629, %r953;
+	shf.r.wrap.b32 %r473, %r1169, %r1169, %r386;
 	// end inline asm
+	and.b32  	%r1171, %r473, 252645135;
 	// begin inline asm
-	fma.rn.f16x2 %r631, %r628, %r618, %r619;
+	shf.r.wrap.b32 %r477, %r1170, %r1170, %r386;
 	// end inline asm
-	prmt.b32 	%r636, %r1167, %r1034, %r1033;
-	// begin inline asm
-	sub.rn.f16x2 %r635, %r636, %r953;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r638, %r635, %r618, %r619;
-	// end inline asm
-	prmt.b32 	%r643, %r1167, %r1034, %r1035;
-	// begin inline asm
-	sub.rn.f16x2 %r642, %r643, %r953;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r645, %r642, %r618, %r619;
-	// end inline asm
-	add.s32 	%r1169, %r1037, 104;
-	cvt.u64.u32 	%rd119, %r1169;
-	add.s64 	%rd120, %rd65, %rd119;
-	ld.shared.v2.u32 	{%r1170, %r1171}, [%rd120];
-	// begin inline asm
-	shf.r.wrap.b32 %r649, %r1170, %r1170, %r253;
-	// end inline asm
-	and.b32  	%r1172, %r649, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r653, %r1171, %r1171, %r253;
-	// end inline asm
-	and.b32  	%r1173, %r653, 252645135;
-	add.s32 	%r1174, %r1157, %r1036;
-	cvt.u64.u32 	%rd121, %r1174;
-	add.s64 	%rd122, %rd65, %rd121;
-	ld.shared.u8 	%r1175, [%rd122];
+	and.b32  	%r1172, %r477, 252645135;
+	or.b32  	%r1173, %r1115, 28;
+	add.s32 	%r1174, %r1173, %r1108;
+	cvt.u64.u32 	%rd104, %r1174;
+	add.s64 	%rd105, %rd88, %rd104;
+	ld.shared.u8 	%r1175, [%rd105];
 	and.b32  	%r1176, %r1175, 15;
 	mul.lo.s32 	%r1177, %r1176, 33818640;
 	and.b32  	%r1178, %r1177, 269488144;
 	shr.u32 	%r1179, %r1175, 4;
 	mul.lo.s32 	%r1180, %r1179, 33818640;
 	and.b32  	%r1181, %r1180, 269488144;
-	or.b32  	%r1182, %r1178, %r1172;
-	or.b32  	%r1183, %r1181, %r1173;
-	add.s32 	%r1184, %r1036, 96;
-	cvt.u64.u32 	%rd123, %r1184;
-	add.s64 	%rd124, %rd65, %rd123;
-	ld.shared.u32 	%r659, [%rd124];
+	or.b32  	%r1182, %r1178, %r1171;
+	or.b32  	%r1183, %r1181, %r1172;
+	add.s32 	%r1184, %r1108, 24;
+	cvt.u64.u32 	%rd106, %r1184;
+	add.s64 	%rd107, %rd88, %rd106;
+	ld.shared.u32 	%r483, [%rd107];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r659; mov.b32 %r657, {a, a}; mov.b32 %r658, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r483; mov.b32 %r481, {a, a}; mov.b32 %r482, {b, b};}
 	// end inline asm
-	prmt.b32 	%r661, %r1182, %r1034, %r1033;
+	prmt.b32 	%r485, %r1182, %r1131, %r1130;
 	// begin inline asm
-	sub.rn.f16x2 %r660, %r661, %r953;
+	sub.rn.f16x2 %r484, %r485, %r1086;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r663, %r660, %r657, %r658;
+	fma.rn.f16x2 %r487, %r484, %r481, %r482;
 	// end inline asm
-	prmt.b32 	%r668, %r1182, %r1034, %r1035;
+	prmt.b32 	%r492, %r1182, %r1131, %r1132;
 	// begin inline asm
-	sub.rn.f16x2 %r667, %r668, %r953;
+	sub.rn.f16x2 %r491, %r492, %r1086;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r670, %r667, %r657, %r658;
+	fma.rn.f16x2 %r494, %r491, %r481, %r482;
 	// end inline asm
-	prmt.b32 	%r675, %r1183, %r1034, %r1033;
+	prmt.b32 	%r499, %r1183, %r1131, %r1130;
 	// begin inline asm
-	sub.rn.f16x2 %r674, %r675, %r953;
+	sub.rn.f16x2 %r498, %r499, %r1086;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r677, %r674, %r657, %r658;
+	fma.rn.f16x2 %r501, %r498, %r481, %r482;
 	// end inline asm
-	prmt.b32 	%r682, %r1183, %r1034, %r1035;
+	prmt.b32 	%r506, %r1183, %r1131, %r1132;
 	// begin inline asm
-	sub.rn.f16x2 %r681, %r682, %r953;
+	sub.rn.f16x2 %r505, %r506, %r1086;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r684, %r681, %r657, %r658;
+	fma.rn.f16x2 %r508, %r505, %r481, %r482;
 	// end inline asm
+	add.s32 	%r1185, %r1138, 32;
+	cvt.u64.u32 	%rd108, %r1185;
+	add.s64 	%rd109, %rd88, %rd108;
+	ld.shared.v2.u32 	{%r1186, %r1187}, [%rd109];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r624,%r663,%r631,%r670}, {%r989,%r990}, {%f291,%f290,%f289,%f288};
+	shf.r.wrap.b32 %r512, %r1186, %r1186, %r386;
 	// end inline asm
+	and.b32  	%r1188, %r512, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r638,%r677,%r645,%r684}, {%r991,%r992}, {%f287,%f286,%f285,%f284};
+	shf.r.wrap.b32 %r516, %r1187, %r1187, %r386;
 	// end inline asm
-	add.s32 	%r1185, %r1015, 128;
-	cvt.u64.u32 	%rd125, %r1185;
-	add.s64 	%rd126, %rd65, %rd125;
-	ld.shared.v2.u32 	{%r1186, %r1187}, [%rd126];
+	and.b32  	%r1189, %r516, 252645135;
+	add.s32 	%r1190, %r1173, %r1137;
+	cvt.u64.u32 	%rd110, %r1190;
+	add.s64 	%rd111, %rd88, %rd110;
+	ld.shared.u8 	%r1191, [%rd111];
+	and.b32  	%r1192, %r1191, 15;
+	mul.lo.s32 	%r1193, %r1192, 33818640;
+	and.b32  	%r1194, %r1193, 269488144;
+	shr.u32 	%r1195, %r1191, 4;
+	mul.lo.s32 	%r1196, %r1195, 33818640;
+	and.b32  	%r1197, %r1196, 269488144;
+	or.b32  	%r1198, %r1194, %r1188;
+	or.b32  	%r1199, %r1197, %r1189;
+	add.s32 	%r1200, %r1136, 1816;
+	cvt.u64.u32 	%rd112, %r1200;
+	add.s64 	%rd113, %rd88, %rd112;
+	ld.shared.u32 	%r522, [%rd113];
 	// begin inline asm
-	shf.r.wrap.b32 %r700, %r1186, %r1186, %r253;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r522; mov.b32 %r520, {a, a}; mov.b32 %r521, {b, b};}
 	// end inline asm
-	and.b32  	%r1188, %r700, 252645135;
+	prmt.b32 	%r524, %r1198, %r1131, %r1130;
 	// begin inline asm
-	shf.r.wrap.b32 %r704, %r1187, %r1187, %r253;
+	sub.rn.f16x2 %r523, %r524, %r1086;
 	// end inline asm
-	and.b32  	%r1189, %r704, 252645135;
-	or.b32  	%r1190, %r971, 124;
-	add.s32 	%r1191, %r1190, %r1012;
-	cvt.u64.u32 	%rd127, %r1191;
-	add.s64 	%rd128, %rd65, %rd127;
-	ld.shared.u8 	%r1192, [%rd128];
-	and.b32  	%r1193, %r1192, 15;
-	mul.lo.s32 	%r1194, %r1193, 33818640;
-	and.b32  	%r1195, %r1194, 269488144;
-	shr.u32 	%r1196, %r1192, 4;
-	mul.lo.s32 	%r1197, %r1196, 33818640;
-	and.b32  	%r1198, %r1197, 269488144;
-	or.b32  	%r1199, %r1195, %r1188;
-	or.b32  	%r1200, %r1198, %r1189;
-	add.s32 	%r1201, %r1012, 120;
-	cvt.u64.u32 	%rd129, %r1201;
-	add.s64 	%rd130, %rd65, %rd129;
-	ld.shared.u32 	%r710, [%rd130];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r710; mov.b32 %r708, {a, a}; mov.b32 %r709, {b, b};}
+	fma.rn.f16x2 %r526, %r523, %r520, %r521;
 	// end inline asm
-	prmt.b32 	%r712, %r1199, %r1034, %r1033;
+	prmt.b32 	%r531, %r1198, %r1131, %r1132;
 	// begin inline asm
-	sub.rn.f16x2 %r711, %r712, %r953;
+	sub.rn.f16x2 %r530, %r531, %r1086;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r714, %r711, %r708, %r709;
+	fma.rn.f16x2 %r533, %r530, %r520, %r521;
 	// end inline asm
-	prmt.b32 	%r719, %r1199, %r1034, %r1035;
+	prmt.b32 	%r538, %r1199, %r1131, %r1130;
 	// begin inline asm
-	sub.rn.f16x2 %r718, %r719, %r953;
+	sub.rn.f16x2 %r537, %r538, %r1086;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r721, %r718, %r708, %r709;
+	fma.rn.f16x2 %r540, %r537, %r520, %r521;
 	// end inline asm
-	prmt.b32 	%r726, %r1200, %r1034, %r1033;
+	prmt.b32 	%r545, %r1199, %r1131, %r1132;
 	// begin inline asm
-	sub.rn.f16x2 %r725, %r726, %r953;
+	sub.rn.f16x2 %r544, %r545, %r1086;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r728, %r725, %r708, %r709;
+	fma.rn.f16x2 %r547, %r544, %r520, %r521;
 	// end inline asm
-	prmt.b32 	%r733, %r1200, %r1034, %r1035;
+	add.s32 	%r1201, %r1162, 3648;
+	cvt.u64.u32 	%rd114, %r1201;
+	add.s64 	%rd115, %rd88, %rd114;
+	ld.shared.v4.u32 	{%r1202, %r1203, %r1204, %r1205}, [%rd115];
 	// begin inline asm
-	sub.rn.f16x2 %r732, %r733, %r953;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r487,%r526,%r494,%r533}, {%r1202,%r1203}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r735, %r732, %r708, %r709;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r501,%r540,%r508,%r547}, {%r1204,%r1205}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	add.s32 	%r1202, %r1037, 128;
-	cvt.u64.u32 	%rd131, %r1202;
-	add.s64 	%rd132, %rd65, %rd131;
-	ld.shared.v2.u32 	{%r1203, %r1204}, [%rd132];
+	add.s32 	%r1206, %r1111, 56;
+	cvt.u64.u32 	%rd116, %r1206;
+	add.s64 	%rd117, %rd88, %rd116;
+	ld.shared.v2.u32 	{%r1207, %r1208}, [%rd117];
 	// begin inline asm
-	shf.r.wrap.b32 %r739, %r1203, %r1203, %r253;
+	shf.r.wrap.b32 %r563, %r1207, %r1207, %r386;
 	// end inline asm
-	and.b32  	%r1205, %r739, 252645135;
+	and.b32  	%r1209, %r563, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r743, %r1204, %r1204, %r253;
+	shf.r.wrap.b32 %r567, %r1208, %r1208, %r386;
 	// end inline asm
-	and.b32  	%r1206, %r743, 252645135;
-	add.s32 	%r1207, %r1190, %r1036;
-	cvt.u64.u32 	%rd133, %r1207;
-	add.s64 	%rd134, %rd65, %rd133;
-	ld.shared.u8 	%r1208, [%rd134];
-	and.b32  	%r1209, %r1208, 15;
-	mul.lo.s32 	%r1210, %r1209, 33818640;
-	and.b32  	%r1211, %r1210, 269488144;
-	shr.u32 	%r1212, %r1208, 4;
-	mul.lo.s32 	%r1213, %r1212, 33818640;
-	and.b32  	%r1214, %r1213, 269488144;
-	or.b32  	%r1215, %r1211, %r1205;
-	or.b32  	%r1216, %r1214, %r1206;
-	add.s32 	%r1217, %r1036, 120;
-	cvt.u64.u32 	%rd135, %r1217;
-	add.s64 	%rd136, %rd65, %rd135;
-	ld.shared.u32 	%r749, [%rd136];
+	and.b32  	%r1210, %r567, 252645135;
+	or.b32  	%r1211, %r1115, 52;
+	add.s32 	%r1212, %r1211, %r1108;
+	cvt.u64.u32 	%rd118, %r1212;
+	add.s64 	%rd119, %rd88, %rd118;
+	ld.shared.u8 	%r1213, [%rd119];
+	and.b32  	%r1214, %r1213, 15;
+	mul.lo.s32 	%r1215, %r1214, 33818640;
+	and.b32  	%r1216, %r1215, 269488144;
+	shr.u32 	%r1217, %r1213, 4;
+	mul.lo.s32 	%r1218, %r1217, 33818640;
+	and.b32  	%r1219, %r1218, 269488144;
+	or.b32  	%r1220, %r1216, %r1209;
+	or.b32  	%r1221, %r1219, %r1210;
+	add.s32 	%r1222, %r1108, 48;
+	cvt.u64.u32 	%rd120, %r1222;
+	add.s64 	%rd121, %rd88, %rd120;
+	ld.shared.u32 	%r573, [%rd121];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r749; mov.b32 %r747, {a, a}; mov.b32 %r748, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r573; mov.b32 %r571, {a, a}; mov.b32 %r572, {b, b};}
 	// end inline asm
-	prmt.b32 	%r751, %r1215, %r1034, %r1033;
+	prmt.b32 	%r575, %r1220, %r1131, %r1130;
 	// begin inline asm
-	sub.rn.f16x2 %r750, %r751, %r953;
+	sub.rn.f16x2 %r574, %r575, %r1086;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r753, %r750, %r747, %r748;
+	fma.rn.f16x2 %r577, %r574, %r571, %r572;
 	// end inline asm
-	prmt.b32 	%r758, %r1215, %r1034, %r1035;
+	prmt.b32 	%r582, %r1220, %r1131, %r1132;
 	// begin inline asm
-	sub.rn.f16x2 %r757, %r758, %r953;
+	sub.rn.f16x2 %r581, %r582, %r1086;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r760, %r757, %r747, %r748;
+	fma.rn.f16x2 %r584, %r581, %r571, %r572;
 	// end inline asm
-	prmt.b32 	%r765, %r1216, %r1034, %r1033;
+	prmt.b32 	%r589, %r1221, %r1131, %r1130;
 	// begin inline asm
-	sub.rn.f16x2 %r764, %r765, %r953;
+	sub.rn.f16x2 %r588, %r589, %r1086;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r767, %r764, %r747, %r748;
+	fma.rn.f16x2 %r591, %r588, %r571, %r572;
 	// end inline asm
-	prmt.b32 	%r772, %r1216, %r1034, %r1035;
+	prmt.b32 	%r596, %r1221, %r1131, %r1132;
 	// begin inline asm
-	sub.rn.f16x2 %r771, %r772, %r953;
+	sub.rn.f16x2 %r595, %r596, %r1086;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r774, %r771, %r747, %r748;
+	fma.rn.f16x2 %r598, %r595, %r571, %r572;
 	// end inline asm
+	add.s32 	%r1223, %r1138, 56;
+	cvt.u64.u32 	%rd122, %r1223;
+	add.s64 	%rd123, %rd88, %rd122;
+	ld.shared.v2.u32 	{%r1224, %r1225}, [%rd123];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r714,%r753,%r721,%r760}, {%r993,%r994}, {%f291,%f290,%f289,%f288};
+	shf.r.wrap.b32 %r602, %r1224, %r1224, %r386;
 	// end inline asm
+	and.b32  	%r1226, %r602, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r728,%r767,%r735,%r774}, {%r995,%r996}, {%f287,%f286,%f285,%f284};
+	shf.r.wrap.b32 %r606, %r1225, %r1225, %r386;
 	// end inline asm
-	add.s32 	%r1218, %r1015, 152;
-	cvt.u64.u32 	%rd137, %r1218;
-	add.s64 	%rd138, %rd65, %rd137;
-	ld.shared.v2.u32 	{%r1219, %r1220}, [%rd138];
+	and.b32  	%r1227, %r606, 252645135;
+	add.s32 	%r1228, %r1211, %r1137;
+	cvt.u64.u32 	%rd124, %r1228;
+	add.s64 	%rd125, %rd88, %rd124;
+	ld.shared.u8 	%r1229, [%rd125];
+	and.b32  	%r1230, %r1229, 15;
+	mul.lo.s32 	%r1231, %r1230, 33818640;
+	and.b32  	%r1232, %r1231, 269488144;
+	shr.u32 	%r1233, %r1229, 4;
+	mul.lo.s32 	%r1234, %r1233, 33818640;
+	and.b32  	%r1235, %r1234, 269488144;
+	or.b32  	%r1236, %r1232, %r1226;
+	or.b32  	%r1237, %r1235, %r1227;
+	add.s32 	%r1238, %r1136, 1840;
+	cvt.u64.u32 	%rd126, %r1238;
+	add.s64 	%rd127, %rd88, %rd126;
+	ld.shared.u32 	%r612, [%rd127];
 	// begin inline asm
-	shf.r.wrap.b32 %r790, %r1219, %r1219, %r253;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r612; mov.b32 %r610, {a, a}; mov.b32 %r611, {b, b};}
 	// end inline asm
-	and.b32  	%r1221, %r790, 252645135;
+	prmt.b32 	%r614, %r1236, %r1131, %r1130;
 	// begin inline asm
-	shf.r.wrap.b32 %r794, %r1220, %r1220, %r253;
+	sub.rn.f16x2 %r613, %r614, %r1086;
 	// end inline asm
-	and.b32  	%r1222, %r794, 252645135;
-	or.b32  	%r1223, %r971, 148;
-	add.s32 	%r1224, %r1223, %r1012;
-	cvt.u64.u32 	%rd139, %r1224;
-	add.s64 	%rd140, %rd65, %rd139;
-	ld.shared.u8 	%r1225, [%rd140];
-	and.b32  	%r1226, %r1225, 15;
-	mul.lo.s32 	%r1227, %r1226, 33818640;
-	and.b32  	%r1228, %r1227, 269488144;
-	shr.u32 	%r1229, %r1225, 4;
-	mul.lo.s32 	%r1230, %r1229, 33818640;
-	and.b32  	%r1231, %r1230, 269488144;
-	or.b32  	%r1232, %r1228, %r1221;
-	or.b32  	%r1233, %r1231, %r1222;
-	add.s32 	%r1234, %r1012, 144;
-	cvt.u64.u32 	%rd141, %r1234;
-	add.s64 	%rd142, %rd65, %rd141;
-	ld.shared.u32 	%r800, [%rd142];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r800; mov.b32 %r798, {a, a}; mov.b32 %r799, {b, b};}
+	fma.rn.f16x2 %r616, %r613, %r610, %r611;
 	// end inline asm
-	prmt.b32 	%r802, %r1232, %r1034, %r1033;
+	prmt.b32 	%r621, %r1236, %r1131, %r1132;
 	// begin inline asm
-	sub.rn.f16x2 %r801, %r802, %r953;
+	sub.rn.f16x2 %r620, %r621, %r1086;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r804, %r801, %r798, %r799;
+	fma.rn.f16x2 %r623, %r620, %r610, %r611;
 	// end inline asm
-	prmt.b32 	%r809, %r1232, %r1034, %r1035;
+	prmt.b32 	%r628, %r1237, %r1131, %r1130;
 	// begin inline asm
-	sub.rn.f16x2 %r808, %r809, %r953;
+	sub.rn.f16x2 %r627, %r628, %r1086;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r811, %r808, %r798, %r799;
+	fma.rn.f16x2 %r630, %r627, %r610, %r611;
 	// end inline asm
-	prmt.b32 	%r816, %r1233, %r1034, %r1033;
+	prmt.b32 	%r635, %r1237, %r1131, %r1132;
 	// begin inline asm
-	sub.rn.f16x2 %r815, %r816, %r953;
+	sub.rn.f16x2 %r634, %r635, %r1086;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r818, %r815, %r798, %r799;
+	fma.rn.f16x2 %r637, %r634, %r610, %r611;
 	// end inline asm
-	prmt.b32 	%r823, %r1233, %r1034, %r1035;
+	add.s32 	%r1239, %r1162, 3712;
+	cvt.u64.u32 	%rd128, %r1239;
+	add.s64 	%rd129, %rd88, %rd128;
+	ld.shared.v4.u32 	{%r1240, %r1241, %r1242, %r1243}, [%rd129];
 	// begin inline asm
-	sub.rn.f16x2 %r822, %r823, %r953;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r577,%r616,%r584,%r623}, {%r1240,%r1241}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r825, %r822, %r798, %r799;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r591,%r630,%r598,%r637}, {%r1242,%r1243}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	add.s32 	%r1235, %r1037, 152;
-	cvt.u64.u32 	%rd143, %r1235;
-	add.s64 	%rd144, %rd65, %rd143;
-	ld.shared.v2.u32 	{%r1236, %r1237}, [%rd144];
+	add.s32 	%r1244, %r1111, 80;
+	cvt.u64.u32 	%rd130, %r1244;
+	add.s64 	%rd131, %rd88, %rd130;
+	ld.shared.v2.u32 	{%r1245, %r1246}, [%rd131];
 	// begin inline asm
-	shf.r.wrap.b32 %r829, %r1236, %r1236, %r253;
+	shf.r.wrap.b32 %r653, %r1245, %r1245, %r386;
 	// end inline asm
-	and.b32  	%r1238, %r829, 252645135;
+	and.b32  	%r1247, %r653, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r833, %r1237, %r1237, %r253;
+	shf.r.wrap.b32 %r657, %r1246, %r1246, %r386;
 	// end inline asm
-	and.b32  	%r1239, %r833, 252645135;
-	add.s32 	%r1240, %r1223, %r1036;
-	cvt.u64.u32 	%rd145, %r1240;
-	add.s64 	%rd146, %rd65, %rd145;
-	ld.shared.u8 	%r1241, [%rd146];
-	and.b32  	%r1242, %r1241, 15;
-	mul.lo.s32 	%r1243, %r1242, 33818640;
-	and.b32  	%r1244, %r1243, 269488144;
-	shr.u32 	%r1245, %r1241, 4;
-	mul.lo.s32 	%r1246, %r1245, 33818640;
-	and.b32  	%r1247, %r1246, 269488144;
-	or.b32  	%r1248, %r1244, %r1238;
-	or.b32  	%r1249, %r1247, %r1239;
-	add.s32 	%r1250, %r1036, 144;
-	cvt.u64.u32 	%rd147, %r1250;
-	add.s64 	%rd148, %rd65, %rd147;
-	ld.shared.u32 	%r839, [%rd148];
+	and.b32  	%r1248, %r657, 252645135;
+	or.b32  	%r1249, %r1115, 76;
+	add.s32 	%r1250, %r1249, %r1108;
+	cvt.u64.u32 	%rd132, %r1250;
+	add.s64 	%rd133, %rd88, %rd132;
+	ld.shared.u8 	%r1251, [%rd133];
+	and.b32  	%r1252, %r1251, 15;
+	mul.lo.s32 	%r1253, %r1252, 33818640;
+	and.b32  	%r1254, %r1253, 269488144;
+	shr.u32 	%r1255, %r1251, 4;
+	mul.lo.s32 	%r1256, %r1255, 33818640;
+	and.b32  	%r1257, %r1256, 269488144;
+	or.b32  	%r1258, %r1254, %r1247;
+	or.b32  	%r1259, %r1257, %r1248;
+	add.s32 	%r1260, %r1108, 72;
+	cvt.u64.u32 	%rd134, %r1260;
+	add.s64 	%rd135, %rd88, %rd134;
+	ld.shared.u32 	%r663, [%rd135];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r839; mov.b32 %r837, {a, a}; mov.b32 %r838, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r663; mov.b32 %r661, {a, a}; mov.b32 %r662, {b, b};}
 	// end inline asm
-	prmt.b32 	%r841, %r1248, %r1034, %r1033;
+	prmt.b32 	%r665, %r1258, %r1131, %r1130;
 	// begin inline asm
-	sub.rn.f16x2 %r840, %r841, %r953;
+	sub.rn.f16x2 %r664, %r665, %r1086;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r843, %r840, %r837, %r838;
+	fma.rn.f16x2 %r667, %r664, %r661, %r662;
 	// end inline asm
-	prmt.b32 	%r848, %r1248, %r1034, %r1035;
+	prmt.b32 	%r672, %r1258, %r1131, %r1132;
 	// begin inline asm
-	sub.rn.f16x2 %r847, %r848, %r953;
+	sub.rn.f16x2 %r671, %r672, %r1086;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r850, %r847, %r837, %r838;
+	fma.rn.f16x2 %r674, %r671, %r661, %r662;
 	// end inline asm
-	prmt.b32 	%r855, %r1249, %r1034, %r1033;
+	prmt.b32 	%r679, %r1259, %r1131, %r1130;
 	// begin inline asm
-	sub.rn.f16x2 %r854, %r855, %r953;
+	sub.rn.f16x2 %r678, %r679, %r1086;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r857, %r854, %r837, %r838;
+	fma.rn.f16x2 %r681, %r678, %r661, %r662;
 	// end inline asm
-	prmt.b32 	%r862, %r1249, %r1034, %r1035;
+	prmt.b32 	%r686, %r1259, %r1131, %r1132;
 	// begin inline asm
-	sub.rn.f16x2 %r861, %r862, %r953;
+	sub.rn.f16x2 %r685, %r686, %r1086;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r864, %r861, %r837, %r838;
+	fma.rn.f16x2 %r688, %r685, %r661, %r662;
 	// end inline asm
+	add.s32 	%r1261, %r1138, 80;
+	cvt.u64.u32 	%rd136, %r1261;
+	add.s64 	%rd137, %rd88, %rd136;
+	ld.shared.v2.u32 	{%r1262, %r1263}, [%rd137];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r804,%r843,%r811,%r850}, {%r997,%r998}, {%f291,%f290,%f289,%f288};
+	shf.r.wrap.b32 %r692, %r1262, %r1262, %r386;
 	// end inline asm
+	and.b32  	%r1264, %r692, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r818,%r857,%r825,%r864}, {%r999,%r1000}, {%f287,%f286,%f285,%f284};
+	shf.r.wrap.b32 %r696, %r1263, %r1263, %r386;
 	// end inline asm
-	add.s32 	%r1251, %r1015, 176;
-	cvt.u64.u32 	%rd149, %r1251;
-	add.s64 	%rd150, %rd65, %rd149;
-	ld.shared.v2.u32 	{%r1252, %r1253}, [%rd150];
+	and.b32  	%r1265, %r696, 252645135;
+	add.s32 	%r1266, %r1249, %r1137;
+	cvt.u64.u32 	%rd138, %r1266;
+	add.s64 	%rd139, %rd88, %rd138;
+	ld.shared.u8 	%r1267, [%rd139];
+	and.b32  	%r1268, %r1267, 15;
+	mul.lo.s32 	%r1269, %r1268, 33818640;
+	and.b32  	%r1270, %r1269, 269488144;
+	shr.u32 	%r1271, %r1267, 4;
+	mul.lo.s32 	%r1272, %r1271, 33818640;
+	and.b32  	%r1273, %r1272, 269488144;
+	or.b32  	%r1274, %r1270, %r1264;
+	or.b32  	%r1275, %r1273, %r1265;
+	add.s32 	%r1276, %r1136, 1864;
+	cvt.u64.u32 	%rd140, %r1276;
+	add.s64 	%rd141, %rd88, %rd140;
+	ld.shared.u32 	%r702, [%rd141];
 	// begin inline asm
-	shf.r.wrap.b32 %r880, %r1252, %r1252, %r253;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r702; mov.b32 %r700, {a, a}; mov.b32 %r701, {b, b};}
 	// end inline asm
-	and.b32  	%r1254, %r880, 252645135;
+	prmt.b32 	%r704, %r1274, %r1131, %r1130;
 	// begin inline asm
-	shf.r.wrap.b32 %r884, %r1253, %r1253, %r253;
+	sub.rn.f16x2 %r703, %r704, %r1086;
 	// end inline asm
-	and.b32  	%r1255, %r884, 252645135;
-	or.b32  	%r1256, %r971, 172;
-	add.s32 	%r1257, %r1256, %r1012;
-	cvt.u64.u32 	%rd151, %r1257;
-	add.s64 	%rd152, %rd65, %rd151;
-	ld.shared.u8 	%r1258, [%rd152];
-	and.b32  	%r1259, %r1258, 15;
-	mul.lo.s32 	%r1260, %r1259, 33818640;
-	and.b32  	%r1261, %r1260, 269488144;
-	shr.u32 	%r1262, %r1258, 4;
-	mul.lo.s32 	%r1263, %r1262, 33818640;
-	and.b32  	%r1264, %r1263, 269488144;
-	or.b32  	%r1265, %r1261, %r1254;
-	or.b32  	%r1266, %r1264, %r1255;
-	add.s32 	%r1267, %r1012, 168;
-	cvt.u64.u32 	%rd153, %r1267;
-	add.s64 	%rd154, %rd65, %rd153;
-	ld.shared.u32 	%r890, [%rd154];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r890; mov.b32 %r888, {a, a}; mov.b32 %r889, {b, b};}
+	fma.rn.f16x2 %r706, %r703, %r700, %r701;
 	// end inline asm
-	prmt.b32 	%r892, %r1265, %r1034, %r1033;
+	prmt.b32 	%r711, %r1274, %r1131, %r1132;
 	// begin inline asm
-	sub.rn.f16x2 %r891, %r892, %r953;
+	sub.rn.f16x2 %r710, %r711, %r1086;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r894, %r891, %r888, %r889;
+	fma.rn.f16x2 %r713, %r710, %r700, %r701;
 	// end inline asm
-	prmt.b32 	%r899, %r1265, %r1034, %r1035;
+	prmt.b32 	%r718, %r1275, %r1131, %r1130;
 	// begin inline asm
-	sub.rn.f16x2 %r898, %r899, %r953;
+	sub.rn.f16x2 %r717, %r718, %r1086;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r901, %r898, %r888, %r889;
+	fma.rn.f16x2 %r720, %r717, %r700, %r701;
 	// end inline asm
-	prmt.b32 	%r906, %r1266, %r1034, %r1033;
+	prmt.b32 	%r725, %r1275, %r1131, %r1132;
 	// begin inline asm
-	sub.rn.f16x2 %r905, %r906, %r953;
+	sub.rn.f16x2 %r724, %r725, %r1086;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r908, %r905, %r888, %r889;
+	fma.rn.f16x2 %r727, %r724, %r700, %r701;
 	// end inline asm
-	prmt.b32 	%r913, %r1266, %r1034, %r1035;
+	add.s32 	%r1277, %r1162, 3776;
+	cvt.u64.u32 	%rd142, %r1277;
+	add.s64 	%rd143, %rd88, %rd142;
+	ld.shared.v4.u32 	{%r1278, %r1279, %r1280, %r1281}, [%rd143];
 	// begin inline asm
-	sub.rn.f16x2 %r912, %r913, %r953;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r667,%r706,%r674,%r713}, {%r1278,%r1279}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r915, %r912, %r888, %r889;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r681,%r720,%r688,%r727}, {%r1280,%r1281}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	add.s32 	%r1268, %r1037, 176;
-	cvt.u64.u32 	%rd155, %r1268;
-	add.s64 	%rd156, %rd65, %rd155;
-	ld.shared.v2.u32 	{%r1269, %r1270}, [%rd156];
+	add.s32 	%r1282, %r1111, 104;
+	cvt.u64.u32 	%rd144, %r1282;
+	add.s64 	%rd145, %rd88, %rd144;
+	ld.shared.v2.u32 	{%r1283, %r1284}, [%rd145];
 	// begin inline asm
-	shf.r.wrap.b32 %r919, %r1269, %r1269, %r253;
+	shf.r.wrap.b32 %r743, %r1283, %r1283, %r386;
 	// end inline asm
-	and.b32  	%r1271, %r919, 252645135;
+	and.b32  	%r1285, %r743, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r923, %r1270, %r1270, %r253;
+	shf.r.wrap.b32 %r747, %r1284, %r1284, %r386;
 	// end inline asm
-	and.b32  	%r1272, %r923, 252645135;
-	add.s32 	%r1273, %r1256, %r1036;
-	cvt.u64.u32 	%rd157, %r1273;
-	add.s64 	%rd158, %rd65, %rd157;
-	ld.shared.u8 	%r1274, [%rd158];
-	and.b32  	%r1275, %r1274, 15;
-	mul.lo.s32 	%r1276, %r1275, 33818640;
-	and.b32  	%r1277, %r1276, 269488144;
-	shr.u32 	%r1278, %r1274, 4;
-	mul.lo.s32 	%r1279, %r1278, 33818640;
-	and.b32  	%r1280, %r1279, 269488144;
-	or.b32  	%r1281, %r1277, %r1271;
-	or.b32  	%r1282, %r1280, %r1272;
-	add.s32 	%r1283, %r1036, 168;
-	cvt.u64.u32 	%rd159, %r1283;
-	add.s64 	%rd160, %rd65, %rd159;
-	ld.shared.u32 	%r929, [%rd160];
+	and.b32  	%r1286, %r747, 252645135;
+	or.b32  	%r1287, %r1115, 100;
+	add.s32 	%r1288, %r1287, %r1108;
+	cvt.u64.u32 	%rd146, %r1288;
+	add.s64 	%rd147, %rd88, %rd146;
+	ld.shared.u8 	%r1289, [%rd147];
+	and.b32  	%r1290, %r1289, 15;
+	mul.lo.s32 	%r1291, %r1290, 33818640;
+	and.b32  	%r1292, %r1291, 269488144;
+	shr.u32 	%r1293, %r1289, 4;
+	mul.lo.s32 	%r1294, %r1293, 33818640;
+	and.b32  	%r1295, %r1294, 269488144;
+	or.b32  	%r1296, %r1292, %r1285;
+	or.b32  	%r1297, %r1295, %r1286;
+	add.s32 	%r1298, %r1108, 96;
+	cvt.u64.u32 	%rd148, %r1298;
+	add.s64 	%rd149, %rd88, %rd148;
+	ld.shared.u32 	%r753, [%rd149];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r929; mov.b32 %r927, {a, a}; mov.b32 %r928, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r753; mov.b32 %r751, {a, a}; mov.b32 %r752, {b, b};}
 	// end inline asm
-	prmt.b32 	%r931, %r1281, %r1034, %r1033;
+	prmt.b32 	%r755, %r1296, %r1131, %r1130;
 	// begin inline asm
-	sub.rn.f16x2 %r930, %r931, %r953;
+	sub.rn.f16x2 %r754, %r755, %r1086;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r933, %r930, %r927, %r928;
+	fma.rn.f16x2 %r757, %r754, %r751, %r752;
 	// end inline asm
-	prmt.b32 	%r938, %r1281, %r1034, %r1035;
+	prmt.b32 	%r762, %r1296, %r1131, %r1132;
 	// begin inline asm
-	sub.rn.f16x2 %r937, %r938, %r953;
+	sub.rn.f16x2 %r761, %r762, %r1086;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r940, %r937, %r927, %r928;
+	fma.rn.f16x2 %r764, %r761, %r751, %r752;
 	// end inline asm
-	prmt.b32 	%r945, %r1282, %r1034, %r1033;
+	prmt.b32 	%r769, %r1297, %r1131, %r1130;
 	// begin inline asm
-	sub.rn.f16x2 %r944, %r945, %r953;
+	sub.rn.f16x2 %r768, %r769, %r1086;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r947, %r944, %r927, %r928;
+	fma.rn.f16x2 %r771, %r768, %r751, %r752;
 	// end inline asm
-	prmt.b32 	%r952, %r1282, %r1034, %r1035;
+	prmt.b32 	%r776, %r1297, %r1131, %r1132;
 	// begin inline asm
-	sub.rn.f16x2 %r951, %r952, %r953;
+	sub.rn.f16x2 %r775, %r776, %r1086;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r954, %r951, %r927, %r928;
+	fma.rn.f16x2 %r778, %r775, %r751, %r752;
 	// end inline asm
+	add.s32 	%r1299, %r1138, 104;
+	cvt.u64.u32 	%rd150, %r1299;
+	add.s64 	%rd151, %rd88, %rd150;
+	ld.shared.v2.u32 	{%r1300, %r1301}, [%rd151];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r894,%r933,%r901,%r940}, {%r1001,%r1002}, {%f291,%f290,%f289,%f288};
+	shf.r.wrap.b32 %r782, %r1300, %r1300, %r386;
 	// end inline asm
+	and.b32  	%r1302, %r782, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r908,%r947,%r915,%r954}, {%r1003,%r1004}, {%f287,%f286,%f285,%f284};
+	shf.r.wrap.b32 %r786, %r1301, %r1301, %r386;
+	// end inline asm
+	and.b32  	%r1303, %r786, 252645135;
+	add.s32 	%r1304, %r1287, %r1137;
+	cvt.u64.u32 	%rd152, %r1304;
+	add.s64 	%rd153, %rd88, %rd152;
+	ld.shared.u8 	%r1305, [%rd153];
+	and.b32  	%r1306, %r1305, 15;
+	mul.lo.s32 	%r1307, %r1306, 33818640;
+	and.b32  	%r1308, %r1307, 269488144;
+	shr.u32 	%r1309, %r1305, 4;
+	mul.lo.s32 	%r1310, %r1309, 33818640;
+	and.b32  	%r1311, %r1310, 269488144;
+	or.b32  	%r1312, %r1308, %r1302;
+	or.b32  	%r1313, %r1311, %r1303;
+	add.s32 	%r1314, %r1136, 1888;
+	cvt.u64.u32 	%rd154, %r1314;
+	add.s64 	%rd155, %rd88, %rd154;
+	ld.shared.u32 	%r792, [%rd155];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r792; mov.b32 %r790, {a, a}; mov.b32 %r791, {b, b};}
+	// end inline asm
+	prmt.b32 	%r794, %r1312, %r1131, %r1130;
+	// begin inline asm
+	sub.rn.f16x2 %r793, %r794, %r1086;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r796, %r793, %r790, %r791;
+	// end inline asm
+	prmt.b32 	%r801, %r1312, %r1131, %r1132;
+	// begin inline asm
+	sub.rn.f16x2 %r800, %r801, %r1086;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r803, %r800, %r790, %r791;
+	// end inline asm
+	prmt.b32 	%r808, %r1313, %r1131, %r1130;
+	// begin inline asm
+	sub.rn.f16x2 %r807, %r808, %r1086;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r810, %r807, %r790, %r791;
+	// end inline asm
+	prmt.b32 	%r815, %r1313, %r1131, %r1132;
+	// begin inline asm
+	sub.rn.f16x2 %r814, %r815, %r1086;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r817, %r814, %r790, %r791;
+	// end inline asm
+	add.s32 	%r1315, %r1162, 3840;
+	cvt.u64.u32 	%rd156, %r1315;
+	add.s64 	%rd157, %rd88, %rd156;
+	ld.shared.v4.u32 	{%r1316, %r1317, %r1318, %r1319}, [%rd157];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r757,%r796,%r764,%r803}, {%r1316,%r1317}, {%f291,%f290,%f289,%f288};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r771,%r810,%r778,%r817}, {%r1318,%r1319}, {%f287,%f286,%f285,%f284};
+	// end inline asm
+	add.s32 	%r1320, %r1111, 128;
+	cvt.u64.u32 	%rd158, %r1320;
+	add.s64 	%rd159, %rd88, %rd158;
+	ld.shared.v2.u32 	{%r1321, %r1322}, [%rd159];
+	// begin inline asm
+	shf.r.wrap.b32 %r833, %r1321, %r1321, %r386;
+	// end inline asm
+	and.b32  	%r1323, %r833, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r837, %r1322, %r1322, %r386;
+	// end inline asm
+	and.b32  	%r1324, %r837, 252645135;
+	or.b32  	%r1325, %r1115, 124;
+	add.s32 	%r1326, %r1325, %r1108;
+	cvt.u64.u32 	%rd160, %r1326;
+	add.s64 	%rd161, %rd88, %rd160;
+	ld.shared.u8 	%r1327, [%rd161];
+	and.b32  	%r1328, %r1327, 15;
+	mul.lo.s32 	%r1329, %r1328, 33818640;
+	and.b32  	%r1330, %r1329, 269488144;
+	shr.u32 	%r1331, %r1327, 4;
+	mul.lo.s32 	%r1332, %r1331, 33818640;
+	and.b32  	%r1333, %r1332, 269488144;
+	or.b32  	%r1334, %r1330, %r1323;
+	or.b32  	%r1335, %r1333, %r1324;
+	add.s32 	%r1336, %r1108, 120;
+	cvt.u64.u32 	%rd162, %r1336;
+	add.s64 	%rd163, %rd88, %rd162;
+	ld.shared.u32 	%r843, [%rd163];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r843; mov.b32 %r841, {a, a}; mov.b32 %r842, {b, b};}
+	// end inline asm
+	prmt.b32 	%r845, %r1334, %r1131, %r1130;
+	// begin inline asm
+	sub.rn.f16x2 %r844, %r845, %r1086;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r847, %r844, %r841, %r842;
+	// end inline asm
+	prmt.b32 	%r852, %r1334, %r1131, %r1132;
+	// begin inline asm
+	sub.rn.f16x2 %r851, %r852, %r1086;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r854, %r851, %r841, %r842;
+	// end inline asm
+	prmt.b32 	%r859, %r1335, %r1131, %r1130;
+	// begin inline asm
+	sub.rn.f16x2 %r858, %r859, %r1086;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r861, %r858, %r841, %r842;
+	// end inline asm
+	prmt.b32 	%r866, %r1335, %r1131, %r1132;
+	// begin inline asm
+	sub.rn.f16x2 %r865, %r866, %r1086;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r868, %r865, %r841, %r842;
+	// end inline asm
+	add.s32 	%r1337, %r1138, 128;
+	cvt.u64.u32 	%rd164, %r1337;
+	add.s64 	%rd165, %rd88, %rd164;
+	ld.shared.v2.u32 	{%r1338, %r1339}, [%rd165];
+	// begin inline asm
+	shf.r.wrap.b32 %r872, %r1338, %r1338, %r386;
+	// end inline asm
+	and.b32  	%r1340, %r872, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r876, %r1339, %r1339, %r386;
+	// end inline asm
+	and.b32  	%r1341, %r876, 252645135;
+	add.s32 	%r1342, %r1325, %r1137;
+	cvt.u64.u32 	%rd166, %r1342;
+	add.s64 	%rd167, %rd88, %rd166;
+	ld.shared.u8 	%r1343, [%rd167];
+	and.b32  	%r1344, %r1343, 15;
+	mul.lo.s32 	%r1345, %r1344, 33818640;
+	and.b32  	%r1346, %r1345, 269488144;
+	shr.u32 	%r1347, %r1343, 4;
+	mul.lo.s32 	%r1348, %r1347, 33818640;
+	and.b32  	%r1349, %r1348, 269488144;
+	or.b32  	%r1350, %r1346, %r1340;
+	or.b32  	%r1351, %r1349, %r1341;
+	add.s32 	%r1352, %r1136, 1912;
+	cvt.u64.u32 	%rd168, %r1352;
+	add.s64 	%rd169, %rd88, %rd168;
+	ld.shared.u32 	%r882, [%rd169];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r882; mov.b32 %r880, {a, a}; mov.b32 %r881, {b, b};}
+	// end inline asm
+	prmt.b32 	%r884, %r1350, %r1131, %r1130;
+	// begin inline asm
+	sub.rn.f16x2 %r883, %r884, %r1086;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r886, %r883, %r880, %r881;
+	// end inline asm
+	prmt.b32 	%r891, %r1350, %r1131, %r1132;
+	// begin inline asm
+	sub.rn.f16x2 %r890, %r891, %r1086;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r893, %r890, %r880, %r881;
+	// end inline asm
+	prmt.b32 	%r898, %r1351, %r1131, %r1130;
+	// begin inline asm
+	sub.rn.f16x2 %r897, %r898, %r1086;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r900, %r897, %r880, %r881;
+	// end inline asm
+	prmt.b32 	%r905, %r1351, %r1131, %r1132;
+	// begin inline asm
+	sub.rn.f16x2 %r904, %r905, %r1086;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r907, %r904, %r880, %r881;
+	// end inline asm
+	add.s32 	%r1353, %r1162, 3904;
+	cvt.u64.u32 	%rd170, %r1353;
+	add.s64 	%rd171, %rd88, %rd170;
+	ld.shared.v4.u32 	{%r1354, %r1355, %r1356, %r1357}, [%rd171];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r847,%r886,%r854,%r893}, {%r1354,%r1355}, {%f291,%f290,%f289,%f288};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r861,%r900,%r868,%r907}, {%r1356,%r1357}, {%f287,%f286,%f285,%f284};
+	// end inline asm
+	add.s32 	%r1358, %r1111, 152;
+	cvt.u64.u32 	%rd172, %r1358;
+	add.s64 	%rd173, %rd88, %rd172;
+	ld.shared.v2.u32 	{%r1359, %r1360}, [%rd173];
+	// begin inline asm
+	shf.r.wrap.b32 %r923, %r1359, %r1359, %r386;
+	// end inline asm
+	and.b32  	%r1361, %r923, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r927, %r1360, %r1360, %r386;
+	// end inline asm
+	and.b32  	%r1362, %r927, 252645135;
+	or.b32  	%r1363, %r1115, 148;
+	add.s32 	%r1364, %r1363, %r1108;
+	cvt.u64.u32 	%rd174, %r1364;
+	add.s64 	%rd175, %rd88, %rd174;
+	ld.shared.u8 	%r1365, [%rd175];
+	and.b32  	%r1366, %r1365, 15;
+	mul.lo.s32 	%r1367, %r1366, 33818640;
+	and.b32  	%r1368, %r1367, 269488144;
+	shr.u32 	%r1369, %r1365, 4;
+	mul.lo.s32 	%r1370, %r1369, 33818640;
+	and.b32  	%r1371, %r1370, 269488144;
+	or.b32  	%r1372, %r1368, %r1361;
+	or.b32  	%r1373, %r1371, %r1362;
+	add.s32 	%r1374, %r1108, 144;
+	cvt.u64.u32 	%rd176, %r1374;
+	add.s64 	%rd177, %rd88, %rd176;
+	ld.shared.u32 	%r933, [%rd177];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r933; mov.b32 %r931, {a, a}; mov.b32 %r932, {b, b};}
+	// end inline asm
+	prmt.b32 	%r935, %r1372, %r1131, %r1130;
+	// begin inline asm
+	sub.rn.f16x2 %r934, %r935, %r1086;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r937, %r934, %r931, %r932;
+	// end inline asm
+	prmt.b32 	%r942, %r1372, %r1131, %r1132;
+	// begin inline asm
+	sub.rn.f16x2 %r941, %r942, %r1086;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r944, %r941, %r931, %r932;
+	// end inline asm
+	prmt.b32 	%r949, %r1373, %r1131, %r1130;
+	// begin inline asm
+	sub.rn.f16x2 %r948, %r949, %r1086;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r951, %r948, %r931, %r932;
+	// end inline asm
+	prmt.b32 	%r956, %r1373, %r1131, %r1132;
+	// begin inline asm
+	sub.rn.f16x2 %r955, %r956, %r1086;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r958, %r955, %r931, %r932;
+	// end inline asm
+	add.s32 	%r1375, %r1138, 152;
+	cvt.u64.u32 	%rd178, %r1375;
+	add.s64 	%rd179, %rd88, %rd178;
+	ld.shared.v2.u32 	{%r1376, %r1377}, [%rd179];
+	// begin inline asm
+	shf.r.wrap.b32 %r962, %r1376, %r1376, %r386;
+	// end inline asm
+	and.b32  	%r1378, %r962, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r966, %r1377, %r1377, %r386;
+	// end inline asm
+	and.b32  	%r1379, %r966, 252645135;
+	add.s32 	%r1380, %r1363, %r1137;
+	cvt.u64.u32 	%rd180, %r1380;
+	add.s64 	%rd181, %rd88, %rd180;
+	ld.shared.u8 	%r1381, [%rd181];
+	and.b32  	%r1382, %r1381, 15;
+	mul.lo.s32 	%r1383, %r1382, 33818640;
+	and.b32  	%r1384, %r1383, 269488144;
+	shr.u32 	%r1385, %r1381, 4;
+	mul.lo.s32 	%r1386, %r1385, 33818640;
+	and.b32  	%r1387, %r1386, 269488144;
+	or.b32  	%r1388, %r1384, %r1378;
+	or.b32  	%r1389, %r1387, %r1379;
+	add.s32 	%r1390, %r1136, 1936;
+	cvt.u64.u32 	%rd182, %r1390;
+	add.s64 	%rd183, %rd88, %rd182;
+	ld.shared.u32 	%r972, [%rd183];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r972; mov.b32 %r970, {a, a}; mov.b32 %r971, {b, b};}
+	// end inline asm
+	prmt.b32 	%r974, %r1388, %r1131, %r1130;
+	// begin inline asm
+	sub.rn.f16x2 %r973, %r974, %r1086;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r976, %r973, %r970, %r971;
+	// end inline asm
+	prmt.b32 	%r981, %r1388, %r1131, %r1132;
+	// begin inline asm
+	sub.rn.f16x2 %r980, %r981, %r1086;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r983, %r980, %r970, %r971;
+	// end inline asm
+	prmt.b32 	%r988, %r1389, %r1131, %r1130;
+	// begin inline asm
+	sub.rn.f16x2 %r987, %r988, %r1086;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r990, %r987, %r970, %r971;
+	// end inline asm
+	prmt.b32 	%r995, %r1389, %r1131, %r1132;
+	// begin inline asm
+	sub.rn.f16x2 %r994, %r995, %r1086;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r997, %r994, %r970, %r971;
+	// end inline asm
+	add.s32 	%r1391, %r1162, 3968;
+	cvt.u64.u32 	%rd184, %r1391;
+	add.s64 	%rd185, %rd88, %rd184;
+	ld.shared.v4.u32 	{%r1392, %r1393, %r1394, %r1395}, [%rd185];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r937,%r976,%r944,%r983}, {%r1392,%r1393}, {%f291,%f290,%f289,%f288};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r951,%r990,%r958,%r997}, {%r1394,%r1395}, {%f287,%f286,%f285,%f284};
+	// end inline asm
+	add.s32 	%r1396, %r1111, 176;
+	cvt.u64.u32 	%rd186, %r1396;
+	add.s64 	%rd187, %rd88, %rd186;
+	ld.shared.v2.u32 	{%r1397, %r1398}, [%rd187];
+	// begin inline asm
+	shf.r.wrap.b32 %r1013, %r1397, %r1397, %r386;
+	// end inline asm
+	and.b32  	%r1399, %r1013, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1017, %r1398, %r1398, %r386;
+	// end inline asm
+	and.b32  	%r1400, %r1017, 252645135;
+	or.b32  	%r1401, %r1115, 172;
+	add.s32 	%r1402, %r1401, %r1108;
+	cvt.u64.u32 	%rd188, %r1402;
+	add.s64 	%rd189, %rd88, %rd188;
+	ld.shared.u8 	%r1403, [%rd189];
+	and.b32  	%r1404, %r1403, 15;
+	mul.lo.s32 	%r1405, %r1404, 33818640;
+	and.b32  	%r1406, %r1405, 269488144;
+	shr.u32 	%r1407, %r1403, 4;
+	mul.lo.s32 	%r1408, %r1407, 33818640;
+	and.b32  	%r1409, %r1408, 269488144;
+	or.b32  	%r1410, %r1406, %r1399;
+	or.b32  	%r1411, %r1409, %r1400;
+	add.s32 	%r1412, %r1108, 168;
+	cvt.u64.u32 	%rd190, %r1412;
+	add.s64 	%rd191, %rd88, %rd190;
+	ld.shared.u32 	%r1023, [%rd191];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1023; mov.b32 %r1021, {a, a}; mov.b32 %r1022, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1025, %r1410, %r1131, %r1130;
+	// begin inline asm
+	sub.rn.f16x2 %r1024, %r1025, %r1086;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1027, %r1024, %r1021, %r1022;
+	// end inline asm
+	prmt.b32 	%r1032, %r1410, %r1131, %r1132;
+	// begin inline asm
+	sub.rn.f16x2 %r1031, %r1032, %r1086;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1034, %r1031, %r1021, %r1022;
+	// end inline asm
+	prmt.b32 	%r1039, %r1411, %r1131, %r1130;
+	// begin inline asm
+	sub.rn.f16x2 %r1038, %r1039, %r1086;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1041, %r1038, %r1021, %r1022;
+	// end inline asm
+	prmt.b32 	%r1046, %r1411, %r1131, %r1132;
+	// begin inline asm
+	sub.rn.f16x2 %r1045, %r1046, %r1086;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1048, %r1045, %r1021, %r1022;
+	// end inline asm
+	add.s32 	%r1413, %r1138, 176;
+	cvt.u64.u32 	%rd192, %r1413;
+	add.s64 	%rd193, %rd88, %rd192;
+	ld.shared.v2.u32 	{%r1414, %r1415}, [%rd193];
+	// begin inline asm
+	shf.r.wrap.b32 %r1052, %r1414, %r1414, %r386;
+	// end inline asm
+	and.b32  	%r1416, %r1052, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1056, %r1415, %r1415, %r386;
+	// end inline asm
+	and.b32  	%r1417, %r1056, 252645135;
+	add.s32 	%r1418, %r1401, %r1137;
+	cvt.u64.u32 	%rd194, %r1418;
+	add.s64 	%rd195, %rd88, %rd194;
+	ld.shared.u8 	%r1419, [%rd195];
+	and.b32  	%r1420, %r1419, 15;
+	mul.lo.s32 	%r1421, %r1420, 33818640;
+	and.b32  	%r1422, %r1421, 269488144;
+	shr.u32 	%r1423, %r1419, 4;
+	mul.lo.s32 	%r1424, %r1423, 33818640;
+	and.b32  	%r1425, %r1424, 269488144;
+	or.b32  	%r1426, %r1422, %r1416;
+	or.b32  	%r1427, %r1425, %r1417;
+	add.s32 	%r1428, %r1136, 1960;
+	cvt.u64.u32 	%rd196, %r1428;
+	add.s64 	%rd197, %rd88, %rd196;
+	ld.shared.u32 	%r1062, [%rd197];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1062; mov.b32 %r1060, {a, a}; mov.b32 %r1061, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1064, %r1426, %r1131, %r1130;
+	// begin inline asm
+	sub.rn.f16x2 %r1063, %r1064, %r1086;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1066, %r1063, %r1060, %r1061;
+	// end inline asm
+	prmt.b32 	%r1071, %r1426, %r1131, %r1132;
+	// begin inline asm
+	sub.rn.f16x2 %r1070, %r1071, %r1086;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1073, %r1070, %r1060, %r1061;
+	// end inline asm
+	prmt.b32 	%r1078, %r1427, %r1131, %r1130;
+	// begin inline asm
+	sub.rn.f16x2 %r1077, %r1078, %r1086;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1080, %r1077, %r1060, %r1061;
+	// end inline asm
+	prmt.b32 	%r1085, %r1427, %r1131, %r1132;
+	// begin inline asm
+	sub.rn.f16x2 %r1084, %r1085, %r1086;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1087, %r1084, %r1060, %r1061;
+	// end inline asm
+	add.s32 	%r1429, %r1162, 4032;
+	cvt.u64.u32 	%rd198, %r1429;
+	add.s64 	%rd199, %rd88, %rd198;
+	ld.shared.v4.u32 	{%r1430, %r1431, %r1432, %r1433}, [%rd199];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r1027,%r1066,%r1034,%r1073}, {%r1430,%r1431}, {%f291,%f290,%f289,%f288};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r1041,%r1080,%r1048,%r1087}, {%r1432,%r1433}, {%f287,%f286,%f285,%f284};
 	// end inline asm
 	bar.warp.sync 	-1;
-	shr.u32 	%r1285, %r172, 4;
-	and.b32  	%r54, %r1285, 268435454;
-	add.s32 	%r1286, %r1403, %r54;
-	setp.le.s32 	%p18, %r26, %r1286;
-	@%p18 bra 	$L__BB0_26;
+	shr.u32 	%r1435, %r222, 4;
+	and.b32  	%r1436, %r1435, 268435454;
+	add.s32 	%r71, %r1593, %r1436;
+	setp.le.s32 	%p47, %r29, %r71;
+	@%p47 bra 	$L__BB0_42;
 
-	shl.b32 	%r1294, %r5, 4;
-	and.b32  	%r1295, %r1294, 48;
-	or.b32  	%r1296, %r1295, 192;
-	setp.gt.u32 	%p19, %r1296, 223;
-	mad.lo.s32 	%r1298, %r1286, -192, %r47;
-	min.s32 	%r1299, %r1298, 192;
-	mul.lo.s32 	%r1300, %r1286, 192;
-	or.b32  	%r1301, %r1300, %r1295;
-	sub.s32 	%r1302, %r1301, %r48;
-	cvt.s64.s32 	%rd164, %r1302;
-	add.s64 	%rd165, %rd9, %rd164;
-	sub.s32 	%r1303, %r48, %r1295;
-	add.s32 	%r55, %r1303, %r1299;
-	min.s32 	%r1304, %r55, 16;
-	max.s32 	%r1288, %r1304, 0;
-	add.s64 	%rd161, %rd18, %rd165;
-	cvt.u32.u64 	%r1305, %rd65;
-	add.s32 	%r1306, %r1295, %r1305;
-	mad.lo.s32 	%r1309, %r8, 224, %r1306;
-	add.s32 	%r1287, %r1309, %r53;
+	shr.u32 	%r1569, %r222, 4;
+	and.b32  	%r1568, %r1569, 268435454;
+	add.s32 	%r1567, %r1593, %r1568;
+	and.b32  	%r1566, %r347, 48;
+	or.b32  	%r1446, %r1566, 192;
+	setp.gt.u32 	%p48, %r1446, 223;
+	mad.lo.s32 	%r1447, %r1567, -192, %r30;
+	min.s32 	%r1448, %r1447, 192;
+	mul.lo.s32 	%r1449, %r1567, 192;
+	or.b32  	%r1450, %r1449, %r1566;
+	sub.s32 	%r1451, %r1450, %r31;
+	cvt.s64.s32 	%rd203, %r1451;
+	add.s64 	%rd204, %rd9, %rd203;
+	sub.s32 	%r1452, %r31, %r1566;
+	add.s32 	%r72, %r1452, %r1448;
+	min.s32 	%r1453, %r72, 16;
+	max.s32 	%r1438, %r1453, 0;
+	add.s64 	%rd200, %rd13, %rd204;
+	cvt.u32.u64 	%r1454, %rd88;
+	add.s32 	%r1455, %r1566, %r1454;
+	mad.lo.s32 	%r1458, %r7, 224, %r1455;
+	add.s32 	%r1437, %r1458, %r1594;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1287], [%rd161], 16, %r1288;
+	cp.async.cg.shared.global [%r1437], [%rd200], 16, %r1438;
 	// end inline asm
-	add.s32 	%r1310, %r55, -64;
-	min.s32 	%r1311, %r1310, 16;
-	max.s32 	%r1290, %r1311, 0;
-	add.s32 	%r1289, %r1287, 64;
-	add.s64 	%rd162, %rd161, 64;
+	add.s32 	%r1459, %r72, -64;
+	min.s32 	%r1460, %r1459, 16;
+	max.s32 	%r1440, %r1460, 0;
+	add.s32 	%r1439, %r1437, 64;
+	add.s64 	%rd201, %rd200, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1289], [%rd162], 16, %r1290;
+	cp.async.cg.shared.global [%r1439], [%rd201], 16, %r1440;
 	// end inline asm
-	add.s32 	%r1312, %r55, -128;
-	min.s32 	%r1313, %r1312, 16;
-	max.s32 	%r1292, %r1313, 0;
-	add.s32 	%r1291, %r1287, 128;
-	add.s64 	%rd163, %rd161, 128;
+	add.s32 	%r1461, %r72, -128;
+	min.s32 	%r1462, %r1461, 16;
+	max.s32 	%r1442, %r1462, 0;
+	add.s32 	%r1441, %r1437, 128;
+	add.s64 	%rd202, %rd200, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1291], [%rd163], 16, %r1292;
+	cp.async.cg.shared.global [%r1441], [%rd202], 16, %r1442;
 	// end inline asm
-	@%p19 bra 	$L__BB0_24;
+	@%p48 bra 	$L__BB0_40;
 
-	add.s32 	%r1316, %r55, -192;
-	min.s32 	%r1317, %r1316, 16;
-	max.s32 	%r1315, %r1317, 0;
-	add.s32 	%r1314, %r1287, 192;
-	add.s64 	%rd167, %rd161, 192;
+	add.s32 	%r1465, %r72, -192;
+	min.s32 	%r1466, %r1465, 16;
+	max.s32 	%r1464, %r1466, 0;
+	add.s32 	%r1463, %r1437, 192;
+	add.s64 	%rd206, %rd200, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1314], [%rd167], 16, %r1315;
-	// end inline asm
-
-$L__BB0_24:
-	sub.s32 	%r1343, %r1301, %r49;
-	cvt.s64.s32 	%rd172, %r1343;
-	sub.s32 	%r1344, %r49, %r1295;
-	add.s32 	%r56, %r1344, %r1299;
-	add.s32 	%r1349, %r1306, 1792;
-	mad.lo.s32 	%r1352, %r8, 224, %r1349;
-	add.s32 	%r1327, %r1352, %r53;
-	min.s32 	%r1353, %r56, 16;
-	max.s32 	%r1328, %r1353, 0;
-	add.s64 	%rd169, %rd19, %rd172;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1327], [%rd169], 16, %r1328;
-	// end inline asm
-	add.s32 	%r1354, %r56, -64;
-	min.s32 	%r1355, %r1354, 16;
-	max.s32 	%r1330, %r1355, 0;
-	add.s32 	%r1329, %r1327, 64;
-	add.s64 	%rd170, %rd169, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1329], [%rd170], 16, %r1330;
-	// end inline asm
-	add.s32 	%r1356, %r56, -128;
-	min.s32 	%r1357, %r1356, 16;
-	max.s32 	%r1332, %r1357, 0;
-	add.s32 	%r1331, %r1327, 128;
-	add.s64 	%rd171, %rd169, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1331], [%rd171], 16, %r1332;
-	// end inline asm
-	@%p19 bra 	$L__BB0_26;
-
-	add.s32 	%r1360, %r56, -192;
-	min.s32 	%r1361, %r1360, 16;
-	max.s32 	%r1359, %r1361, 0;
-	add.s64 	%rd174, %rd169, 192;
-	add.s32 	%r1358, %r1327, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1358], [%rd174], 16, %r1359;
+	cp.async.cg.shared.global [%r1463], [%rd206], 16, %r1464;
 	// end inline asm
 
-$L__BB0_26:
+$L__BB0_40:
+	cvt.u32.u64 	%r1572, %rd249;
+	and.b32  	%r1571, %r1572, 31;
+	and.b32  	%r1570, %r347, 48;
+	sub.s32 	%r1490, %r1450, %r1571;
+	cvt.s64.s32 	%rd211, %r1490;
+	sub.s32 	%r1491, %r1571, %r1570;
+	add.s32 	%r73, %r1491, %r1448;
+	mad.lo.s32 	%r1496, %r7, 224, %r1570;
+	add.s32 	%r1498, %r1496, %r1454;
+	add.s32 	%r1499, %r1498, %r1594;
+	add.s32 	%r74, %r1499, 1792;
+	min.s32 	%r1500, %r73, 16;
+	max.s32 	%r1477, %r1500, 0;
+	cvta.to.global.u64 	%rd213, %rd249;
+	add.s64 	%rd208, %rd213, %rd211;
+	// begin inline asm
+	cp.async.cg.shared.global [%r74], [%rd208], 16, %r1477;
+	// end inline asm
+	add.s32 	%r1501, %r73, -64;
+	min.s32 	%r1502, %r1501, 16;
+	max.s32 	%r1479, %r1502, 0;
+	add.s32 	%r1478, %r1499, 1856;
+	add.s64 	%rd209, %rd208, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1478], [%rd209], 16, %r1479;
+	// end inline asm
+	add.s32 	%r1503, %r73, -128;
+	min.s32 	%r1504, %r1503, 16;
+	max.s32 	%r1481, %r1504, 0;
+	add.s32 	%r1480, %r1499, 1920;
+	add.s64 	%rd210, %rd208, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1480], [%rd210], 16, %r1481;
+	// end inline asm
+	@%p48 bra 	$L__BB0_42;
+
+	add.s32 	%r1507, %r73, -192;
+	min.s32 	%r1508, %r1507, 16;
+	max.s32 	%r1506, %r1508, 0;
+	add.s64 	%rd214, %rd208, 192;
+	add.s32 	%r1505, %r74, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1505], [%rd214], 16, %r1506;
+	// end inline asm
+
+$L__BB0_42:
+	or.pred  	%p52, %p39, %p47;
+	@%p52 bra 	$L__BB0_45;
+
+	shr.u32 	%r1561, %r222, 4;
+	and.b32  	%r1560, %r1561, 268435454;
+	add.s32 	%r1559, %r1593, %r1560;
+	shl.b32 	%r1510, %r1559, 8;
+	or.b32  	%r75, %r1510, %r55;
+	cvt.u32.u64 	%r1516, %rd88;
+	add.s32 	%r1517, %r54, %r1516;
+	add.s32 	%r1518, %r1517, %r1594;
+	add.s32 	%r76, %r1518, 3584;
+	mov.u32 	%r1595, 0;
+
+$L__BB0_44:
+	.pragma "nounroll";
+	mad.lo.s32 	%r1520, %r1595, %r113, %r75;
+	mad.lo.s32 	%r1519, %r1595, 576, %r76;
+	mul.wide.u32 	%rd217, %r1520, 2;
+	add.s64 	%rd216, %rd28, %rd217;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1519], [%rd216], 16;
+	// end inline asm
+	add.s32 	%r1595, %r1595, 1;
+	setp.lt.s32 	%p53, %r1595, %r114;
+	@%p53 bra 	$L__BB0_44;
+
+$L__BB0_45:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r1403, %r1403, %r173;
-	xor.b32  	%r1402, %r1402, 1;
-	setp.lt.s32 	%p21, %r1403, %r26;
-	@%p21 bra 	$L__BB0_21;
+	add.s32 	%r1593, %r1593, %r223;
+	shl.b32 	%r1527, %r382, 2;
+	add.s32 	%r1528, %r1527, %r379;
+	sub.s32 	%r1594, %r1528, %r1594;
+	setp.lt.s32 	%p54, %r1593, %r29;
+	@%p54 bra 	$L__BB0_37;
 
-$L__BB0_27:
-	mov.u32 	%r1393, %tid.x;
-	shr.u32 	%r1392, %r1393, 5;
-	mul.lo.s32 	%r1366, %r1392, 7168;
-	shl.b32 	%r1367, %r1393, 4;
-	and.b32  	%r60, %r1367, 496;
-	or.b32  	%r1368, %r1366, %r60;
-	cvt.u64.u32 	%rd175, %r1368;
-	mov.u64 	%rd176, shared;
-	add.s64 	%rd177, %rd176, %rd175;
+$L__BB0_46:
+	shr.u32 	%r1562, %r5, 5;
+	mad.lo.s32 	%r1529, %r114, 576, 3584;
+	shl.b32 	%r1532, %r1562, 1;
+	mad.lo.s32 	%r1534, %r1529, %r1532, %r54;
+	cvt.u64.u32 	%rd218, %r1534;
+	mov.u64 	%rd219, shared;
+	add.s64 	%rd220, %rd219, %rd218;
 	add.f32 	%f197, %f288, %f284;
 	add.f32 	%f198, %f289, %f285;
 	add.f32 	%f199, %f290, %f286;
 	add.f32 	%f200, %f291, %f287;
-	st.shared.v4.f32 	[%rd177], {%f200, %f199, %f198, %f197};
+	st.shared.v4.f32 	[%rd220], {%f200, %f199, %f198, %f197};
 	bar.sync 	0;
-	setp.ne.s32 	%p22, %r1392, 0;
-	@%p22 bra 	$L__BB0_45;
+	setp.ne.s32 	%p55, %r1562, 0;
+	@%p55 bra 	$L__BB0_64;
 
-	setp.eq.s32 	%p23, %r173, 0;
+	setp.eq.s32 	%p56, %r223, 0;
 	mov.f32 	%f316, 0f00000000;
 	mov.f32 	%f317, %f316;
 	mov.f32 	%f318, %f316;
 	mov.f32 	%f319, %f316;
-	@%p23 bra 	$L__BB0_35;
+	@%p56 bra 	$L__BB0_54;
 
-	add.s32 	%r1374, %r173, -1;
-	and.b32  	%r1408, %r173, 3;
-	setp.lt.u32 	%p24, %r1374, 3;
+	add.s32 	%r1563, %r223, -1;
+	mad.lo.s32 	%r82, %r114, 1152, 7168;
+	and.b32  	%r1600, %r223, 3;
+	setp.lt.u32 	%p57, %r1563, 3;
 	mov.f32 	%f319, 0f00000000;
-	mov.u32 	%r1406, 0;
+	mov.u32 	%r1598, 0;
 	mov.f32 	%f318, %f319;
 	mov.f32 	%f317, %f319;
 	mov.f32 	%f316, %f319;
-	@%p24 bra 	$L__BB0_32;
+	@%p57 bra 	$L__BB0_51;
 
-	sub.s32 	%r1405, %r173, %r1408;
+	sub.s32 	%r1597, %r223, %r1600;
 
-$L__BB0_31:
-	mul.lo.s32 	%r1378, %r1406, 7168;
-	or.b32  	%r1379, %r1378, %r60;
-	cvt.u64.u32 	%rd178, %r1379;
-	add.s64 	%rd180, %rd176, %rd178;
-	ld.shared.v4.f32 	{%f214, %f215, %f216, %f217}, [%rd180];
+$L__BB0_50:
+	.pragma "nounroll";
+	mad.lo.s32 	%r1544, %r82, %r1598, %r54;
+	cvt.u64.u32 	%rd221, %r1544;
+	add.s64 	%rd223, %rd219, %rd221;
+	ld.shared.v4.f32 	{%f214, %f215, %f216, %f217}, [%rd223];
 	add.f32 	%f222, %f316, %f214;
 	add.f32 	%f223, %f317, %f215;
 	add.f32 	%f224, %f318, %f216;
 	add.f32 	%f225, %f319, %f217;
-	add.s32 	%r1380, %r1379, 7168;
-	cvt.u64.u32 	%rd181, %r1380;
-	add.s64 	%rd182, %rd176, %rd181;
-	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd182];
+	add.s32 	%r1545, %r1544, %r82;
+	cvt.u64.u32 	%rd224, %r1545;
+	add.s64 	%rd225, %rd219, %rd224;
+	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd225];
 	add.f32 	%f234, %f222, %f226;
 	add.f32 	%f235, %f223, %f227;
 	add.f32 	%f236, %f224, %f228;
 	add.f32 	%f237, %f225, %f229;
-	add.s32 	%r1381, %r1379, 14336;
-	cvt.u64.u32 	%rd183, %r1381;
-	add.s64 	%rd184, %rd176, %rd183;
-	ld.shared.v4.f32 	{%f238, %f239, %f240, %f241}, [%rd184];
+	add.s32 	%r1546, %r1545, %r82;
+	cvt.u64.u32 	%rd226, %r1546;
+	add.s64 	%rd227, %rd219, %rd226;
+	ld.shared.v4.f32 	{%f238, %f239, %f240, %f241}, [%rd227];
 	add.f32 	%f246, %f234, %f238;
 	add.f32 	%f247, %f235, %f239;
 	add.f32 	%f248, %f236, %f240;
 	add.f32 	%f249, %f237, %f241;
-	add.s32 	%r1382, %r1379, 21504;
-	cvt.u64.u32 	%rd185, %r1382;
-	add.s64 	%rd186, %rd176, %rd185;
-	ld.shared.v4.f32 	{%f250, %f251, %f252, %f253}, [%rd186];
+	add.s32 	%r1547, %r1546, %r82;
+	cvt.u64.u32 	%rd228, %r1547;
+	add.s64 	%rd229, %rd219, %rd228;
+	ld.shared.v4.f32 	{%f250, %f251, %f252, %f253}, [%rd229];
 	add.f32 	%f316, %f246, %f250;
 	add.f32 	%f317, %f247, %f251;
 	add.f32 	%f318, %f248, %f252;
 	add.f32 	%f319, %f249, %f253;
-	add.s32 	%r1406, %r1406, 4;
-	add.s32 	%r1405, %r1405, -4;
-	setp.ne.s32 	%p25, %r1405, 0;
-	@%p25 bra 	$L__BB0_31;
+	add.s32 	%r1598, %r1598, 4;
+	add.s32 	%r1597, %r1597, -4;
+	setp.ne.s32 	%p58, %r1597, 0;
+	@%p58 bra 	$L__BB0_50;
 
-$L__BB0_32:
-	setp.eq.s32 	%p26, %r1408, 0;
-	@%p26 bra 	$L__BB0_35;
+$L__BB0_51:
+	setp.eq.s32 	%p59, %r1600, 0;
+	@%p59 bra 	$L__BB0_54;
 
-	mul.lo.s32 	%r1383, %r1406, 7168;
-	or.b32  	%r1407, %r60, %r1383;
+	mad.lo.s32 	%r1599, %r1598, %r82, %r54;
 
-$L__BB0_34:
+$L__BB0_53:
 	.pragma "nounroll";
-	cvt.u64.u32 	%rd187, %r1407;
-	add.s64 	%rd189, %rd176, %rd187;
-	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd189];
+	cvt.u64.u32 	%rd230, %r1599;
+	add.s64 	%rd232, %rd219, %rd230;
+	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd232];
 	add.f32 	%f316, %f316, %f258;
 	add.f32 	%f317, %f317, %f259;
 	add.f32 	%f318, %f318, %f260;
 	add.f32 	%f319, %f319, %f261;
-	add.s32 	%r1407, %r1407, 7168;
-	add.s32 	%r1408, %r1408, -1;
-	setp.ne.s32 	%p27, %r1408, 0;
-	@%p27 bra 	$L__BB0_34;
+	add.s32 	%r1599, %r1599, %r82;
+	add.s32 	%r1600, %r1600, -1;
+	setp.ne.s32 	%p60, %r1600, 0;
+	@%p60 bra 	$L__BB0_53;
 
-$L__BB0_35:
-	shl.b32 	%r1385, %r5, 1;
-	and.b32  	%r74, %r1385, 6;
-	setp.le.s32 	%p28, %r92, %r74;
-	setp.lt.s32 	%p29, %r24, 1;
-	or.pred  	%p30, %p28, %p29;
-	@%p30 bra 	$L__BB0_40;
+$L__BB0_54:
+	shl.b32 	%r1552, %r5, 1;
+	and.b32  	%r95, %r1552, 6;
+	setp.le.s32 	%p61, %r114, %r95;
+	setp.lt.s32 	%p62, %r26, 1;
+	or.pred  	%p63, %p61, %p62;
+	@%p63 bra 	$L__BB0_59;
 
-	setp.eq.s32 	%p40, %r94, 0;
-	mov.u32 	%r1394, %ctaid.z;
-	mad.lo.s32 	%r1387, %r92, %r1394, %r74;
-	mad.lo.s32 	%r75, %r1387, %r93, %r23;
-	@%p40 bra 	$L__BB0_38;
+	setp.eq.s32 	%p73, %r116, 0;
+	mov.u32 	%r1564, %ctaid.z;
+	mad.lo.s32 	%r1554, %r114, %r1564, %r95;
+	mad.lo.s32 	%r96, %r1554, %r115, %r25;
+	@%p73 bra 	$L__BB0_57;
 
-	setp.eq.s32 	%p32, %r94, 1;
+	setp.eq.s32 	%p65, %r116, 1;
 	mul.f32 	%f269, %f316, 0f3D922278;
 	fma.rn.f32 	%f270, %f316, %f269, 0f3FCC422A;
 	mul.f32 	%f271, %f316, %f270;
-	selp.f32 	%f272, %f316, %f271, %p32;
+	selp.f32 	%f272, %f316, %f271, %p65;
 	mul.f32 	%f267, %f272, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f266, %f267;
@@ -1758,40 +1970,40 @@ $L__BB0_35:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs1, %f268;
 	// end inline asm
-	mul.wide.u32 	%rd190, %r75, 2;
-	add.s64 	%rd191, %rd3, %rd190;
-	st.global.u16 	[%rd191], %rs1;
-	bra.uni 	$L__BB0_40;
+	mul.wide.u32 	%rd233, %r96, 2;
+	add.s64 	%rd234, %rd3, %rd233;
+	st.global.u16 	[%rd234], %rs1;
+	bra.uni 	$L__BB0_59;
 
-$L__BB0_38:
-	mul.wide.u32 	%rd192, %r75, 4;
-	add.s64 	%rd193, %rd3, %rd192;
-	st.global.f32 	[%rd193], %f316;
-	setp.lt.s32 	%p33, %r24, 9;
-	@%p33 bra 	$L__BB0_40;
+$L__BB0_57:
+	mul.wide.u32 	%rd235, %r96, 4;
+	add.s64 	%rd236, %rd3, %rd235;
+	st.global.f32 	[%rd236], %f316;
+	setp.lt.s32 	%p66, %r26, 9;
+	@%p66 bra 	$L__BB0_59;
 
-	add.s32 	%r1388, %r75, 8;
-	mul.wide.u32 	%rd194, %r1388, 4;
-	add.s64 	%rd195, %rd3, %rd194;
-	st.global.f32 	[%rd195], %f318;
+	add.s32 	%r1555, %r96, 8;
+	mul.wide.u32 	%rd237, %r1555, 4;
+	add.s64 	%rd238, %rd3, %rd237;
+	st.global.f32 	[%rd238], %f318;
 
-$L__BB0_40:
-	add.s32 	%r76, %r74, 1;
-	setp.le.s32 	%p35, %r92, %r76;
-	or.pred  	%p36, %p35, %p29;
-	@%p36 bra 	$L__BB0_45;
+$L__BB0_59:
+	add.s32 	%r97, %r95, 1;
+	setp.le.s32 	%p68, %r114, %r97;
+	or.pred  	%p69, %p68, %p62;
+	@%p69 bra 	$L__BB0_64;
 
-	setp.eq.s32 	%p41, %r94, 0;
-	mov.u32 	%r1395, %ctaid.z;
-	mad.lo.s32 	%r1390, %r92, %r1395, %r76;
-	mad.lo.s32 	%r77, %r1390, %r93, %r23;
-	@%p41 bra 	$L__BB0_43;
+	setp.eq.s32 	%p74, %r116, 0;
+	mov.u32 	%r1565, %ctaid.z;
+	mad.lo.s32 	%r1557, %r114, %r1565, %r97;
+	mad.lo.s32 	%r98, %r1557, %r115, %r25;
+	@%p74 bra 	$L__BB0_62;
 
-	setp.eq.s32 	%p38, %r94, 1;
+	setp.eq.s32 	%p71, %r116, 1;
 	mul.f32 	%f278, %f317, 0f3D922278;
 	fma.rn.f32 	%f279, %f317, %f278, 0f3FCC422A;
 	mul.f32 	%f280, %f317, %f279;
-	selp.f32 	%f281, %f317, %f280, %p38;
+	selp.f32 	%f281, %f317, %f280, %p71;
 	mul.f32 	%f276, %f281, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f275, %f276;
@@ -1802,24 +2014,24 @@ $L__BB0_40:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs2, %f277;
 	// end inline asm
-	mul.wide.u32 	%rd196, %r77, 2;
-	add.s64 	%rd197, %rd3, %rd196;
-	st.global.u16 	[%rd197], %rs2;
-	bra.uni 	$L__BB0_45;
+	mul.wide.u32 	%rd239, %r98, 2;
+	add.s64 	%rd240, %rd3, %rd239;
+	st.global.u16 	[%rd240], %rs2;
+	bra.uni 	$L__BB0_64;
 
-$L__BB0_43:
-	mul.wide.u32 	%rd198, %r77, 4;
-	add.s64 	%rd199, %rd3, %rd198;
-	st.global.f32 	[%rd199], %f317;
-	setp.lt.s32 	%p39, %r24, 9;
-	@%p39 bra 	$L__BB0_45;
+$L__BB0_62:
+	mul.wide.u32 	%rd241, %r98, 4;
+	add.s64 	%rd242, %rd3, %rd241;
+	st.global.f32 	[%rd242], %f317;
+	setp.lt.s32 	%p72, %r26, 9;
+	@%p72 bra 	$L__BB0_64;
 
-	add.s32 	%r1391, %r77, 8;
-	mul.wide.u32 	%rd200, %r1391, 4;
-	add.s64 	%rd201, %rd3, %rd200;
-	st.global.f32 	[%rd201], %f319;
+	add.s32 	%r1558, %r98, 8;
+	mul.wide.u32 	%rd243, %r1558, 4;
+	add.s64 	%rd244, %rd3, %rd243;
+	st.global.f32 	[%rd244], %f319;
 
-$L__BB0_45:
+$L__BB0_64:
 	ret;
 
 }
@@ -8365,6 +8577,7 @@ export const productQ51Module = {
   kernels: {
     "product8": { symbol: "product8", parameters: [
       {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
+      {"cpp":"u32 ahead","type":"u32"},
     ] },
     "product32": { symbol: "product32", parameters: [
       {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},

@@ -124,264 +124,416 @@ const sm_80: string = `.version 8.0
 .extern .shared .align 128 .b8 shared[];
 
 .visible .entry product8(
-	.param .align 8 .b8 product8_param_0[72]
+	.param .align 8 .b8 product8_param_0[72],
+	.param .u32 product8_param_1
 )
 .maxntid 256, 1, 1
-.minnctapersm 3
+.minnctapersm 4
 {
-	.reg .pred 	%p<42>;
+	.reg .pred 	%p<74>;
 	.reg .b16 	%rs<9>;
 	.reg .f32 	%f<320>;
-	.reg .b32 	%r<1641>;
-	.reg .b64 	%rd<117>;
+	.reg .b32 	%r<1814>;
+	.reg .b64 	%rd<156>;
 
 
-	ld.param.v2.u32 	{%r1633, %r65}, [product8_param_0+24];
-	ld.param.v2.u32 	{%r66, %r67}, [product8_param_0+32];
-	ld.param.v2.u32 	{%r68, %r69}, [product8_param_0+48];
-	ld.param.v2.u32 	{%r70, %r71}, [product8_param_0+64];
-	ld.param.u64 	%rd21, [product8_param_0+56];
-	ld.param.u64 	%rd20, [product8_param_0+40];
-	ld.param.u64 	%rd19, [product8_param_0+16];
-	ld.param.u64 	%rd18, [product8_param_0+8];
-	ld.param.u64 	%rd115, [product8_param_0];
-	cvta.to.global.u64 	%rd3, %rd21;
+	ld.param.v2.u32 	{%r1801, %r92}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r93, %r94}, [product8_param_0+32];
+	ld.param.v2.u32 	{%r95, %r96}, [product8_param_0+48];
+	ld.param.v2.u32 	{%r97, %r98}, [product8_param_0+64];
+	ld.param.u32 	%r89, [product8_param_1];
+	ld.param.u64 	%rd28, [product8_param_0+56];
+	ld.param.u64 	%rd27, [product8_param_0+40];
+	ld.param.u64 	%rd26, [product8_param_0+16];
+	ld.param.u64 	%rd25, [product8_param_0+8];
+	ld.param.u64 	%rd154, [product8_param_0];
+	cvta.to.global.u64 	%rd3, %rd28;
 	// begin inline asm
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
-	mov.u32 	%r4, %tid.x;
-	shr.u32 	%r5, %r4, 5;
-	mov.u32 	%r1632, %ctaid.x;
-	and.b32  	%r72, %r4, 28;
-	shr.u32 	%r7, %r72, 2;
-	setp.ne.s32 	%p1, %r71, 0;
-	mov.u32 	%r1631, 0;
-	setp.eq.s32 	%p2, %r65, 0;
-	or.pred  	%p3, %p1, %p2;
-	mov.u32 	%r1628, %r1631;
-	@%p3 bra 	$L__BB0_2;
+	mov.u32 	%r1796, %ctaid.x;
+	setp.ne.s32 	%p3, %r98, 0;
+	mov.u32 	%r1795, 0;
+	setp.eq.s32 	%p4, %r92, 0;
+	or.pred  	%p5, %p3, %p4;
+	mov.u64 	%rd151, %rd154;
+	mov.u32 	%r1792, %r1795;
+	mov.u32 	%r1797, %r1801;
+	@%p5 bra 	$L__BB0_2;
 
-	add.s32 	%r73, %r1633, 15;
-	shr.s32 	%r74, %r73, 4;
-	setp.lt.s32 	%p4, %r1632, %r74;
-	selp.b64 	%rd115, %rd115, %rd18, %p4;
-	selp.b32 	%r1628, 0, %r1633, %p4;
-	selp.b32 	%r75, 0, %r74, %p4;
-	sub.s32 	%r1632, %r1632, %r75;
-	selp.b32 	%r1633, %r1633, %r65, %p4;
+	add.s32 	%r99, %r1801, 15;
+	shr.s32 	%r100, %r99, 4;
+	setp.lt.s32 	%p6, %r1796, %r100;
+	selp.b64 	%rd151, %rd154, %rd25, %p6;
+	selp.b32 	%r1792, 0, %r1801, %p6;
+	selp.b32 	%r101, 0, %r100, %p6;
+	sub.s32 	%r1796, %r1796, %r101;
+	selp.b32 	%r1797, %r1801, %r92, %p6;
 
 $L__BB0_2:
-	setp.eq.s32 	%p5, %r1628, 0;
-	@%p5 bra 	$L__BB0_6;
+	setp.eq.s32 	%p7, %r1792, 0;
+	@%p7 bra 	$L__BB0_6;
 
-	setp.eq.s32 	%p7, %r66, 0;
-	or.pred  	%p8, %p1, %p7;
-	mov.u32 	%r1631, %r1628;
-	@%p8 bra 	$L__BB0_6;
+	setp.eq.s32 	%p9, %r93, 0;
+	or.pred  	%p10, %p3, %p9;
+	mov.u32 	%r1795, %r1792;
+	@%p10 bra 	$L__BB0_6;
 
-	add.s32 	%r77, %r1633, 15;
-	shr.s32 	%r15, %r77, 4;
-	setp.lt.s32 	%p9, %r1632, %r15;
-	mov.u32 	%r1631, %r1628;
-	@%p9 bra 	$L__BB0_6;
+	add.s32 	%r103, %r1797, 15;
+	shr.s32 	%r15, %r103, 4;
+	setp.lt.s32 	%p11, %r1796, %r15;
+	mov.u32 	%r1795, %r1792;
+	@%p11 bra 	$L__BB0_6;
 
-	sub.s32 	%r1632, %r1632, %r15;
-	add.s32 	%r1631, %r1633, %r1628;
-	mov.u64 	%rd115, %rd19;
-	mov.u32 	%r1633, %r66;
+	sub.s32 	%r1796, %r1796, %r15;
+	add.s32 	%r1795, %r1797, %r1792;
+	mov.u64 	%rd151, %rd26;
+	mov.u32 	%r1797, %r93;
 
 $L__BB0_6:
-	setp.eq.s32 	%p10, %r71, 0;
-	selp.b32 	%r78, 16, 8, %p10;
-	mul.lo.s32 	%r79, %r1632, %r78;
-	or.b32  	%r22, %r79, %r7;
-	shr.u32 	%r80, %r67, 8;
-	mul.lo.s32 	%r81, %r80, 176;
-	add.s32 	%r82, %r1633, -1;
-	min.s32 	%r83, %r22, %r82;
-	cvt.u64.u32 	%rd8, %r81;
-	mul.wide.u32 	%rd9, %r83, %r81;
-	@%p10 bra 	$L__BB0_8;
+	setp.eq.s32 	%p12, %r98, 0;
+	selp.b32 	%r104, 16, 8, %p12;
+	mul.lo.s32 	%r105, %r1796, %r104;
+	mov.u32 	%r106, %tid.x;
+	and.b32  	%r107, %r106, 28;
+	shr.u32 	%r108, %r107, 2;
+	or.b32  	%r21, %r105, %r108;
+	shr.u32 	%r109, %r94, 8;
+	mul.lo.s32 	%r110, %r109, 176;
+	add.s32 	%r111, %r1797, -1;
+	min.s32 	%r112, %r21, %r111;
+	mul.wide.u32 	%rd8, %r112, %r110;
+	@%p12 bra 	$L__BB0_8;
 
-	add.s64 	%rd116, %rd18, %rd9;
+	add.s64 	%rd152, %rd25, %rd8;
 	bra.uni 	$L__BB0_9;
 
 $L__BB0_8:
-	add.s32 	%r84, %r22, 8;
-	min.s32 	%r86, %r84, %r82;
-	cvt.u64.u32 	%rd22, %r86;
-	mul.lo.s64 	%rd23, %rd22, %rd8;
-	add.s64 	%rd116, %rd115, %rd23;
+	add.s32 	%r113, %r21, 8;
+	min.s32 	%r115, %r113, %r111;
+	mul.wide.u32 	%rd29, %r115, %r110;
+	add.s64 	%rd152, %rd151, %rd29;
 
 $L__BB0_9:
-	add.s64 	%rd13, %rd115, %rd9;
-	add.s32 	%r23, %r22, %r1631;
-	sub.s32 	%r24, %r1633, %r22;
-	add.s32 	%r87, %r67, 255;
-	shr.u32 	%r88, %r87, 8;
-	mov.u32 	%r89, %ctaid.z;
-	mul.lo.s32 	%r90, %r88, %r89;
-	mov.u32 	%r91, %nctaid.z;
-	div.u32 	%r92, %r90, %r91;
-	add.s32 	%r1635, %r92, %r5;
-	add.s32 	%r93, %r90, %r88;
-	div.u32 	%r26, %r93, %r91;
-	setp.le.s32 	%p11, %r26, %r1635;
-	@%p11 bra 	$L__BB0_11;
+	add.s64 	%rd30, %rd151, %rd8;
+	add.s32 	%r22, %r21, %r1795;
+	sub.s32 	%r23, %r1797, %r21;
+	add.s32 	%r118, %r94, 255;
+	shr.u32 	%r119, %r118, 8;
+	mov.u32 	%r120, %ctaid.z;
+	mul.lo.s32 	%r121, %r119, %r120;
+	mov.u32 	%r122, %nctaid.z;
+	div.u32 	%r123, %r121, %r122;
+	shr.u32 	%r125, %r106, 5;
+	add.s32 	%r1804, %r123, %r125;
+	add.s32 	%r126, %r121, %r119;
+	div.u32 	%r25, %r126, %r122;
+	mad.lo.s32 	%r127, %r96, 576, 3328;
+	mul.lo.s32 	%r128, %r125, %r127;
+	shl.b32 	%r1805, %r128, 1;
+	cvt.u32.u64 	%r27, %rd30;
+	cvta.to.global.u64 	%rd12, %rd151;
+	setp.le.s32 	%p13, %r25, %r1804;
+	@%p13 bra 	$L__BB0_11;
 
-	cvt.u32.u64 	%r102, %rd13;
-	mul.lo.s32 	%r103, %r1635, 176;
-	mov.u32 	%r104, 176;
-	add.s32 	%r105, %r103, %r102;
-	and.b32  	%r106, %r105, 31;
-	shl.b32 	%r107, %r4, 4;
-	and.b32  	%r108, %r107, 48;
-	sub.s32 	%r109, %r104, %r108;
-	add.s32 	%r110, %r109, %r106;
-	add.s32 	%r111, %r103, %r108;
-	sub.s32 	%r112, %r111, %r106;
-	cvt.s64.s32 	%rd30, %r112;
-	mul.lo.s32 	%r113, %r5, 6656;
-	or.b32  	%r114, %r108, %r113;
-	mad.lo.s32 	%r115, %r7, 208, %r114;
-	add.s64 	%rd31, %rd9, %rd30;
-	mov.u64 	%rd32, shared;
-	cvt.u32.u64 	%r116, %rd32;
-	add.s32 	%r94, %r115, %r116;
-	cvta.to.global.u64 	%rd33, %rd115;
-	add.s64 	%rd24, %rd33, %rd31;
+	mul.lo.s32 	%r137, %r1804, 176;
+	mov.u32 	%r138, 176;
+	add.s32 	%r139, %r137, %r27;
+	and.b32  	%r140, %r139, 31;
+	shl.b32 	%r142, %r106, 4;
+	and.b32  	%r143, %r142, 48;
+	sub.s32 	%r144, %r138, %r143;
+	add.s32 	%r145, %r144, %r140;
+	add.s32 	%r146, %r137, %r143;
+	sub.s32 	%r147, %r146, %r140;
+	cvt.s64.s32 	%rd37, %r147;
+	mad.lo.s32 	%r150, %r108, 208, %r143;
+	add.s32 	%r151, %r150, %r1805;
+	add.s64 	%rd38, %rd8, %rd37;
+	mov.u64 	%rd39, shared;
+	cvt.u32.u64 	%r152, %rd39;
+	add.s32 	%r129, %r151, %r152;
+	add.s64 	%rd31, %rd12, %rd38;
 	// begin inline asm
-	cp.async.cg.shared.global [%r94], [%rd24], 16;
+	cp.async.cg.shared.global [%r129], [%rd31], 16;
 	// end inline asm
-	add.s32 	%r117, %r116, 64;
-	add.s32 	%r95, %r115, %r117;
-	add.s64 	%rd25, %rd24, 64;
+	add.s32 	%r153, %r152, 64;
+	add.s32 	%r130, %r151, %r153;
+	add.s64 	%rd32, %rd31, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r95], [%rd25], 16;
+	cp.async.cg.shared.global [%r130], [%rd32], 16;
 	// end inline asm
-	setp.ne.s32 	%p12, %r110, 128;
-	selp.u16 	%rs1, 1, 0, %p12;
-	mul.wide.u16 	%r97, %rs1, 16;
-	add.s32 	%r118, %r116, 128;
-	add.s32 	%r96, %r115, %r118;
-	add.s64 	%rd26, %rd24, 128;
+	setp.ne.s32 	%p14, %r145, 128;
+	selp.u16 	%rs1, 1, 0, %p14;
+	mul.wide.u16 	%r132, %rs1, 16;
+	add.s32 	%r154, %r152, 128;
+	add.s32 	%r131, %r151, %r154;
+	add.s64 	%rd33, %rd31, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r96], [%rd26], 16, %r97;
+	cp.async.cg.shared.global [%r131], [%rd33], 16, %r132;
 	// end inline asm
-	cvt.u32.u64 	%r119, %rd116;
-	add.s32 	%r120, %r103, %r119;
-	and.b32  	%r121, %r120, 31;
-	add.s32 	%r122, %r109, %r121;
-	sub.s32 	%r123, %r111, %r121;
-	cvt.s64.s32 	%rd34, %r123;
-	add.s32 	%r124, %r115, 1664;
-	add.s32 	%r98, %r124, %r116;
-	cvta.to.global.u64 	%rd35, %rd116;
-	add.s64 	%rd27, %rd35, %rd34;
+	cvt.u32.u64 	%r155, %rd152;
+	add.s32 	%r156, %r137, %r155;
+	and.b32  	%r157, %r156, 31;
+	add.s32 	%r158, %r144, %r157;
+	sub.s32 	%r159, %r146, %r157;
+	cvt.s64.s32 	%rd40, %r159;
+	add.s32 	%r160, %r151, 1664;
+	add.s32 	%r133, %r160, %r152;
+	cvta.to.global.u64 	%rd41, %rd152;
+	add.s64 	%rd34, %rd41, %rd40;
 	// begin inline asm
-	cp.async.cg.shared.global [%r98], [%rd27], 16;
+	cp.async.cg.shared.global [%r133], [%rd34], 16;
 	// end inline asm
-	add.s32 	%r99, %r124, %r117;
-	add.s64 	%rd28, %rd27, 64;
+	add.s32 	%r134, %r160, %r153;
+	add.s64 	%rd35, %rd34, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r99], [%rd28], 16;
+	cp.async.cg.shared.global [%r134], [%rd35], 16;
 	// end inline asm
-	setp.ne.s32 	%p13, %r122, 128;
-	selp.u16 	%rs2, 1, 0, %p13;
-	mul.wide.u16 	%r101, %rs2, 16;
-	add.s32 	%r100, %r124, %r118;
-	add.s64 	%rd29, %rd27, 128;
+	setp.ne.s32 	%p15, %r158, 128;
+	selp.u16 	%rs2, 1, 0, %p15;
+	mul.wide.u16 	%r136, %rs2, 16;
+	add.s32 	%r135, %r160, %r154;
+	add.s64 	%rd36, %rd34, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r100], [%rd29], 16, %r101;
+	cp.async.cg.shared.global [%r135], [%rd36], 16, %r136;
 	// end inline asm
 
 $L__BB0_11:
-	// begin inline asm
-	cp.async.commit_group;
-	// end inline asm
-	mov.u32 	%r125, %ntid.x;
-	shr.u32 	%r126, %r125, 5;
-	add.s32 	%r27, %r1635, %r126;
-	setp.gt.s32 	%p14, %r26, %r27;
-	@%p14 bra 	$L__BB0_12;
-	bra.uni 	$L__BB0_13;
+	mov.u32 	%r161, %ntid.x;
+	shr.u32 	%r162, %r161, 5;
+	add.s32 	%r163, %r162, %r1804;
+	setp.le.s32 	%p16, %r25, %r163;
+	@%p16 bra 	$L__BB0_13;
 
-$L__BB0_12:
-	mad.lo.s32 	%r135, %r5, 6656, 3328;
-	cvt.u32.u64 	%r136, %rd13;
-	mul.lo.s32 	%r137, %r27, 176;
-	mov.u32 	%r138, 176;
-	add.s32 	%r139, %r137, %r136;
-	and.b32  	%r140, %r139, 31;
-	shl.b32 	%r141, %r4, 4;
-	and.b32  	%r142, %r141, 48;
-	sub.s32 	%r143, %r138, %r142;
-	add.s32 	%r144, %r143, %r140;
-	add.s32 	%r145, %r137, %r142;
-	sub.s32 	%r146, %r145, %r140;
-	cvt.s64.s32 	%rd42, %r146;
-	or.b32  	%r147, %r135, %r142;
-	mul.lo.s32 	%r148, %r7, 208;
-	add.s32 	%r149, %r147, %r148;
-	add.s64 	%rd43, %rd9, %rd42;
-	mov.u64 	%rd44, shared;
-	cvt.u32.u64 	%r150, %rd44;
-	add.s32 	%r127, %r149, %r150;
-	cvta.to.global.u64 	%rd45, %rd115;
-	add.s64 	%rd36, %rd45, %rd43;
+	mul.lo.s32 	%r175, %r163, 176;
+	mov.u32 	%r176, 176;
+	add.s32 	%r177, %r175, %r27;
+	and.b32  	%r178, %r177, 31;
+	shl.b32 	%r180, %r106, 4;
+	and.b32  	%r181, %r180, 48;
+	sub.s32 	%r182, %r176, %r181;
+	add.s32 	%r183, %r182, %r178;
+	add.s32 	%r184, %r175, %r181;
+	sub.s32 	%r185, %r184, %r178;
+	cvt.s64.s32 	%rd48, %r185;
+	mad.lo.s32 	%r188, %r108, 208, %r181;
+	mad.lo.s32 	%r189, %r96, 576, %r1805;
+	add.s32 	%r190, %r188, %r189;
+	add.s32 	%r191, %r190, 3328;
+	add.s64 	%rd49, %rd8, %rd48;
+	mov.u64 	%rd50, shared;
+	cvt.u32.u64 	%r192, %rd50;
+	add.s32 	%r164, %r191, %r192;
+	add.s64 	%rd42, %rd12, %rd49;
 	// begin inline asm
-	cp.async.cg.shared.global [%r127], [%rd36], 16;
+	cp.async.cg.shared.global [%r164], [%rd42], 16;
 	// end inline asm
-	add.s32 	%r151, %r150, 64;
-	add.s32 	%r128, %r149, %r151;
-	add.s64 	%rd37, %rd36, 64;
+	add.s32 	%r193, %r192, 64;
+	add.s32 	%r165, %r191, %r193;
+	add.s64 	%rd43, %rd42, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r128], [%rd37], 16;
+	cp.async.cg.shared.global [%r165], [%rd43], 16;
 	// end inline asm
-	setp.ne.s32 	%p15, %r144, 128;
-	selp.u16 	%rs3, 1, 0, %p15;
-	mul.wide.u16 	%r130, %rs3, 16;
-	add.s32 	%r152, %r150, 128;
-	add.s32 	%r129, %r149, %r152;
-	add.s64 	%rd38, %rd36, 128;
+	setp.ne.s32 	%p17, %r183, 128;
+	selp.u16 	%rs3, 1, 0, %p17;
+	mul.wide.u16 	%r167, %rs3, 16;
+	add.s32 	%r194, %r192, 128;
+	add.s32 	%r166, %r191, %r194;
+	add.s64 	%rd44, %rd42, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r129], [%rd38], 16, %r130;
+	cp.async.cg.shared.global [%r166], [%rd44], 16, %r167;
 	// end inline asm
-	cvt.u32.u64 	%r153, %rd116;
-	add.s32 	%r154, %r137, %r153;
-	and.b32  	%r155, %r154, 31;
-	add.s32 	%r156, %r143, %r155;
-	sub.s32 	%r157, %r145, %r155;
-	cvt.s64.s32 	%rd46, %r157;
-	add.s32 	%r158, %r142, %r148;
-	add.s32 	%r159, %r158, %r135;
-	add.s32 	%r160, %r159, 1664;
-	add.s32 	%r131, %r160, %r150;
-	cvta.to.global.u64 	%rd47, %rd116;
-	add.s64 	%rd39, %rd47, %rd46;
+	cvt.u32.u64 	%r195, %rd152;
+	add.s32 	%r196, %r175, %r195;
+	and.b32  	%r197, %r196, 31;
+	add.s32 	%r198, %r182, %r197;
+	sub.s32 	%r199, %r184, %r197;
+	cvt.s64.s32 	%rd51, %r199;
+	add.s32 	%r200, %r190, 4992;
+	add.s32 	%r168, %r200, %r192;
+	cvta.to.global.u64 	%rd52, %rd152;
+	add.s64 	%rd45, %rd52, %rd51;
 	// begin inline asm
-	cp.async.cg.shared.global [%r131], [%rd39], 16;
+	cp.async.cg.shared.global [%r168], [%rd45], 16;
 	// end inline asm
-	add.s32 	%r132, %r160, %r151;
-	add.s64 	%rd40, %rd39, 64;
+	add.s32 	%r169, %r200, %r193;
+	add.s64 	%rd46, %rd45, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r132], [%rd40], 16;
+	cp.async.cg.shared.global [%r169], [%rd46], 16;
 	// end inline asm
-	setp.ne.s32 	%p16, %r156, 128;
-	selp.u16 	%rs4, 1, 0, %p16;
-	mul.wide.u16 	%r134, %rs4, 16;
-	add.s32 	%r133, %r160, %r152;
-	add.s64 	%rd41, %rd39, 128;
+	setp.ne.s32 	%p18, %r198, 128;
+	selp.u16 	%rs4, 1, 0, %p18;
+	mul.wide.u16 	%r171, %rs4, 16;
+	add.s32 	%r170, %r200, %r194;
+	add.s64 	%rd47, %rd45, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r133], [%rd41], 16, %r134;
+	cp.async.cg.shared.global [%r170], [%rd47], 16, %r171;
 	// end inline asm
 
 $L__BB0_13:
+	mov.u32 	%r201, %nctaid.x;
+	mov.u32 	%r203, %ctaid.x;
+	mad.lo.s32 	%r204, %r120, %r201, %r203;
+	add.s32 	%r205, %r204, %r89;
+	add.s32 	%r208, %r162, -1;
+	setp.ne.s32 	%p19, %r125, %r208;
+	shr.u32 	%r211, %r106, 1;
+	and.b32  	%r212, %r211, 1;
+	setp.eq.b32 	%p20, %r212, 1;
+	or.pred  	%p21, %p20, %p19;
+	mul.lo.s32 	%r214, %r122, %r201;
+	setp.ge.u32 	%p22, %r205, %r214;
+	or.pred  	%p23, %p21, %p22;
+	@%p23 bra 	$L__BB0_23;
+
+	rem.u32 	%r1800, %r205, %r201;
+	mov.pred 	%p73, -1;
+	@%p5 bra 	$L__BB0_16;
+
+	add.s32 	%r220, %r1801, 15;
+	shr.s32 	%r221, %r220, 4;
+	setp.lt.s32 	%p28, %r1800, %r221;
+	selp.b64 	%rd154, %rd154, %rd25, %p28;
+	selp.b32 	%r222, 0, %r221, %p28;
+	sub.s32 	%r1800, %r1800, %r222;
+	selp.b32 	%r30, %r1801, %r92, %p28;
+	setp.eq.s32 	%p29, %r1801, 0;
+	or.pred  	%p73, %p29, %p28;
+	mov.u32 	%r1801, %r30;
+
+$L__BB0_16:
+	setp.eq.s32 	%p30, %r93, 0;
+	or.pred  	%p32, %p3, %p30;
+	or.pred  	%p33, %p32, %p73;
+	@%p33 bra 	$L__BB0_18;
+
+	add.s32 	%r223, %r1801, 15;
+	shr.s32 	%r224, %r223, 4;
+	setp.lt.s32 	%p34, %r1800, %r224;
+	selp.b64 	%rd154, %rd154, %rd26, %p34;
+	selp.b32 	%r225, 0, %r224, %p34;
+	sub.s32 	%r1800, %r1800, %r225;
+	selp.b32 	%r1801, %r1801, %r93, %p34;
+
+$L__BB0_18:
+	mul.lo.s32 	%r227, %r1800, %r104;
+	or.b32  	%r37, %r227, %r108;
+	add.s32 	%r38, %r1801, -1;
+	min.s32 	%r231, %r37, %r38;
+	mul.wide.u32 	%rd17, %r231, %r110;
+	@%p12 bra 	$L__BB0_20;
+
+	add.s64 	%rd155, %rd25, %rd17;
+	bra.uni 	$L__BB0_21;
+
+$L__BB0_20:
+	add.s32 	%r234, %r37, 8;
+	min.s32 	%r235, %r234, %r38;
+	mul.wide.u32 	%rd53, %r235, %r110;
+	add.s64 	%rd155, %rd154, %rd53;
+
+$L__BB0_21:
+	div.u32 	%r243, %r205, %r201;
+	mul.lo.s32 	%r246, %r243, %r119;
+	div.u32 	%r248, %r246, %r122;
+	add.s32 	%r249, %r246, %r119;
+	div.u32 	%r250, %r249, %r122;
+	and.b32  	%r252, %r106, 1;
+	setp.eq.b32 	%p36, %r252, 1;
+	add.s64 	%rd54, %rd154, %rd17;
+	selp.b64 	%rd55, %rd155, %rd54, %p36;
+	cvta.to.global.u64 	%rd56, %rd55;
+	mul.lo.s32 	%r253, %r248, 176;
+	cvt.s64.s32 	%rd57, %r253;
+	add.s64 	%rd58, %rd57, %rd56;
+	and.b64  	%rd21, %rd58, -16;
+	mul.lo.s32 	%r254, %r250, 176;
+	shr.s32 	%r255, %r94, 31;
+	shr.u32 	%r256, %r255, 24;
+	add.s32 	%r257, %r94, %r256;
+	shr.s32 	%r258, %r257, 8;
+	mul.lo.s32 	%r259, %r258, 176;
+	min.s32 	%r260, %r254, %r259;
+	cvt.s64.s32 	%rd59, %r260;
+	add.s64 	%rd60, %rd59, %rd56;
+	and.b64  	%rd22, %rd60, -16;
+	setp.le.u64 	%p37, %rd22, %rd21;
+	@%p37 bra 	$L__BB0_23;
+
+	sub.s64 	%rd62, %rd22, %rd21;
+	cvt.u32.u64 	%r261, %rd62;
+	// begin inline asm
+	// sm_90: cp.async.bulk.prefetch.L2.global [%rd21], %r261;
+	// end inline asm
+
+$L__BB0_23:
+	bar.warp.sync 	-1;
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+	shl.b32 	%r263, %r106, 4;
+	and.b32  	%r264, %r263, 496;
+	shl.b32 	%r265, %r106, 3;
+	and.b32  	%r39, %r265, 248;
+	mov.u64 	%rd63, shared;
+	cvt.u32.u64 	%r266, %rd63;
+	add.s32 	%r267, %r264, %r266;
+	add.s32 	%r268, %r267, 3328;
+	shr.u32 	%r270, %r106, 4;
+	and.b32  	%r271, %r270, 268435454;
+	mad.lo.s32 	%r40, %r127, %r271, %r268;
+	cvta.to.global.u64 	%rd23, %rd27;
+	setp.lt.s32 	%p39, %r96, 1;
+	or.pred  	%p40, %p13, %p39;
+	@%p40 bra 	$L__BB0_26;
+
+	shl.b32 	%r273, %r1804, 8;
+	or.b32  	%r41, %r273, %r39;
+	mov.u32 	%r1802, 0;
+
+$L__BB0_25:
+	.pragma "nounroll";
+	mad.lo.s32 	%r275, %r1802, %r95, %r41;
+	mad.lo.s32 	%r274, %r1802, 576, %r40;
+	mul.wide.u32 	%rd65, %r275, 2;
+	add.s64 	%rd64, %rd23, %rd65;
+	// begin inline asm
+	cp.async.cg.shared.global [%r274], [%rd64], 16;
+	// end inline asm
+	add.s32 	%r1802, %r1802, 1;
+	setp.lt.s32 	%p41, %r1802, %r96;
+	@%p41 bra 	$L__BB0_25;
+
+$L__BB0_26:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
+	or.pred  	%p44, %p16, %p39;
+	@%p44 bra 	$L__BB0_29;
+
+	shl.b32 	%r283, %r163, 8;
+	or.b32  	%r44, %r283, %r39;
+	mad.lo.s32 	%r284, %r96, 576, %r40;
+	add.s32 	%r45, %r284, 3328;
+	mov.u32 	%r1803, 0;
+
+$L__BB0_28:
+	.pragma "nounroll";
+	mad.lo.s32 	%r286, %r1803, %r95, %r44;
+	mad.lo.s32 	%r285, %r1803, 576, %r45;
+	mul.wide.u32 	%rd67, %r286, 2;
+	add.s64 	%rd66, %rd23, %rd67;
 	// begin inline asm
-	// sm_90: griddepcontrol.wait;
+	cp.async.cg.shared.global [%r285], [%rd66], 16;
+	// end inline asm
+	add.s32 	%r1803, %r1803, 1;
+	setp.lt.s32 	%p45, %r1803, %r96;
+	@%p45 bra 	$L__BB0_28;
+
+$L__BB0_29:
+	// begin inline asm
+	cp.async.commit_group;
 	// end inline asm
 	mov.f32 	%f291, 0f00000000;
 	mov.f32 	%f290, %f291;
@@ -391,1411 +543,1440 @@ $L__BB0_13:
 	mov.f32 	%f286, %f291;
 	mov.f32 	%f285, %f291;
 	mov.f32 	%f284, %f291;
-	@%p11 bra 	$L__BB0_18;
+	@%p13 bra 	$L__BB0_36;
 
-	add.s32 	%r162, %r69, -1;
-	and.b32  	%r163, %r4, 31;
-	shr.u32 	%r164, %r163, 2;
-	cvt.u32.u64 	%r29, %rd13;
-	cvta.to.global.u64 	%rd14, %rd115;
-	cvt.u32.u64 	%r30, %rd116;
-	cvta.to.global.u64 	%rd15, %rd116;
-	cvta.to.global.u64 	%rd48, %rd20;
-	min.s32 	%r165, %r164, %r162;
-	mul.lo.s32 	%r166, %r165, %r68;
-	mul.wide.s32 	%rd49, %r166, 2;
-	add.s64 	%rd16, %rd48, %rd49;
-	mov.u32 	%r161, 0;
-	mov.u32 	%r1634, %r161;
-
-$L__BB0_15:
+$L__BB0_31:
 	.pragma "nounroll";
-	and.b32  	%r1112, %r4, 3;
-	mov.u32 	%r1061, 3;
-	bfi.b32 	%r1113, %r1635, %r1112, 5, 27;
-	mul.wide.s32 	%rd50, %r1113, 16;
-	add.s64 	%rd51, %rd16, %rd50;
-	ld.global.v4.u32 	{%r1114, %r1115, %r1116, %r1117}, [%rd51];
-	mov.u32 	%r825, 1;
-	mov.u32 	%r943, 2;
-	ld.global.v4.u32 	{%r1118, %r1119, %r1120, %r1121}, [%rd51+64];
-	ld.global.v4.u32 	{%r1122, %r1123, %r1124, %r1125}, [%rd51+128];
-	ld.global.v4.u32 	{%r1126, %r1127, %r1128, %r1129}, [%rd51+192];
-	ld.global.v4.u32 	{%r1130, %r1131, %r1132, %r1133}, [%rd51+256];
-	ld.global.v4.u32 	{%r1134, %r1135, %r1136, %r1137}, [%rd51+320];
-	ld.global.v4.u32 	{%r1138, %r1139, %r1140, %r1141}, [%rd51+384];
-	ld.global.v4.u32 	{%r1142, %r1143, %r1144, %r1145}, [%rd51+448];
+	mov.u32 	%r949, 1;
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
-	mov.u32 	%r589, -1;
+	mov.u32 	%r713, -1;
 	bar.warp.sync 	-1;
-	shr.u32 	%r1146, %r4, 4;
-	and.b32  	%r1147, %r1146, 268435454;
-	add.s32 	%r1148, %r1634, %r1147;
-	mul.lo.s32 	%r1151, %r7, 208;
-	mad.lo.s32 	%r33, %r1148, 3328, %r1151;
-	mul.lo.s32 	%r1152, %r1635, 176;
-	add.s32 	%r1153, %r1152, %r29;
-	and.b32  	%r1154, %r1153, 31;
-	add.s32 	%r1155, %r33, %r1154;
-	shl.b32 	%r1156, %r4, 3;
-	and.b32  	%r1157, %r1156, 24;
-	add.s32 	%r1158, %r1155, %r1157;
-	add.s32 	%r1159, %r1158, 48;
-	cvt.u64.u32 	%rd52, %r1159;
-	mov.u64 	%rd53, shared;
-	add.s64 	%rd54, %rd53, %rd52;
-	ld.shared.v2.u32 	{%r1160, %r1161}, [%rd54];
+	mov.u32 	%r1067, 2;
+	mad.lo.s32 	%r1238, %r108, 208, %r1805;
+	mul.lo.s32 	%r1239, %r1804, 176;
+	add.s32 	%r1240, %r1239, %r27;
+	and.b32  	%r1241, %r1240, 31;
+	add.s32 	%r1242, %r1238, %r1241;
+	mov.u32 	%r1185, 3;
+	and.b32  	%r1244, %r265, 24;
+	add.s32 	%r1245, %r1242, %r1244;
+	add.s32 	%r1246, %r1245, 48;
+	cvt.u64.u32 	%rd68, %r1246;
+	add.s64 	%rd70, %rd63, %rd68;
+	ld.shared.v2.u32 	{%r1247, %r1248}, [%rd70];
+	mov.u32 	%r1059, 0;
 	// begin inline asm
-	shf.r.wrap.b32 %r167, %r1160, %r1160, %r161;
+	shf.r.wrap.b32 %r291, %r1247, %r1247, %r1059;
 	// end inline asm
-	and.b32  	%r1162, %r167, 252645135;
+	and.b32  	%r1249, %r291, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r171, %r1161, %r1161, %r161;
+	shf.r.wrap.b32 %r295, %r1248, %r1248, %r1059;
 	// end inline asm
-	and.b32  	%r1163, %r171, 252645135;
-	add.s32 	%r1164, %r1158, 16;
-	cvt.u64.u32 	%rd55, %r1164;
-	add.s64 	%rd56, %rd53, %rd55;
-	ld.shared.v2.u32 	{%r1165, %r1166}, [%rd56];
-	mov.u32 	%r235, -4;
+	and.b32  	%r1250, %r295, 252645135;
+	add.s32 	%r1251, %r1245, 16;
+	cvt.u64.u32 	%rd71, %r1251;
+	add.s64 	%rd72, %rd63, %rd71;
+	ld.shared.v2.u32 	{%r1252, %r1253}, [%rd72];
+	mov.u32 	%r359, -4;
 	// begin inline asm
-	shf.r.wrap.b32 %r175, %r1165, %r1165, %r235;
+	shf.r.wrap.b32 %r299, %r1252, %r1252, %r359;
 	// end inline asm
-	and.b32  	%r1167, %r175, 269488144;
+	and.b32  	%r1254, %r299, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r179, %r1166, %r1166, %r235;
+	shf.r.wrap.b32 %r303, %r1253, %r1253, %r359;
 	// end inline asm
-	and.b32  	%r1168, %r179, 269488144;
-	or.b32  	%r1169, %r1167, %r1162;
-	or.b32  	%r1170, %r1168, %r1163;
-	cvt.u64.u32 	%rd57, %r1155;
-	add.s64 	%rd58, %rd53, %rd57;
-	ld.shared.v4.u32 	{%r1171, %r1172, %r1173, %r1174}, [%rd58];
-	and.b32  	%r1178, %r1172, 1061109567;
-	and.b32  	%r1179, %r1173, 1061109567;
-	mov.u32 	%r1180, 20800;
-	prmt.b32 	%r1181, %r1178, %r1179, %r1180;
-	xor.b32  	%r187, %r1171, -2147483648;
-	mov.u32 	%r1182, 16704;
-	mov.u32 	%r1183, 1684300900;
-	prmt.b32 	%r184, %r1181, %r1183, %r1182;
-	mov.u32 	%r1094, 1677747200;
+	and.b32  	%r1255, %r303, 269488144;
+	or.b32  	%r1256, %r1254, %r1249;
+	or.b32  	%r1257, %r1255, %r1250;
+	cvt.u64.u32 	%rd73, %r1242;
+	add.s64 	%rd74, %rd63, %rd73;
+	ld.shared.v4.u32 	{%r1258, %r1259, %r1260, %r1261}, [%rd74];
+	and.b32  	%r1265, %r1259, 1061109567;
+	and.b32  	%r1266, %r1260, 1061109567;
+	mov.u32 	%r1267, 20800;
+	prmt.b32 	%r1268, %r1265, %r1266, %r1267;
+	xor.b32  	%r311, %r1258, -2147483648;
+	mov.u32 	%r1269, 16704;
+	mov.u32 	%r1270, 1684300900;
+	prmt.b32 	%r308, %r1268, %r1270, %r1269;
+	mov.u32 	%r1218, 1677747200;
 	// begin inline asm
-	sub.rn.f16x2 %r183, %r184, %r1094;
+	sub.rn.f16x2 %r307, %r308, %r1218;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r186, %r187, %r183;
+	mul.rn.f16x2 %r310, %r311, %r307;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r186; mov.b32 %r189, {a, a}; mov.b32 %r190, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r310; mov.b32 %r313, {a, a}; mov.b32 %r314, {b, b};}
 	// end inline asm
-	prmt.b32 	%r193, %r1169, %r1183, %r1182;
+	prmt.b32 	%r317, %r1256, %r1270, %r1269;
 	// begin inline asm
-	sub.rn.f16x2 %r192, %r193, %r1094;
+	sub.rn.f16x2 %r316, %r317, %r1218;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r195, %r192, %r189, %r190;
+	fma.rn.f16x2 %r319, %r316, %r313, %r314;
 	// end inline asm
-	mov.u32 	%r1184, 17218;
-	prmt.b32 	%r200, %r1169, %r1183, %r1184;
+	mov.u32 	%r1271, 17218;
+	prmt.b32 	%r324, %r1256, %r1270, %r1271;
 	// begin inline asm
-	sub.rn.f16x2 %r199, %r200, %r1094;
+	sub.rn.f16x2 %r323, %r324, %r1218;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r202, %r199, %r189, %r190;
+	fma.rn.f16x2 %r326, %r323, %r313, %r314;
 	// end inline asm
-	prmt.b32 	%r207, %r1170, %r1183, %r1182;
+	prmt.b32 	%r331, %r1257, %r1270, %r1269;
 	// begin inline asm
-	sub.rn.f16x2 %r206, %r207, %r1094;
+	sub.rn.f16x2 %r330, %r331, %r1218;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r209, %r206, %r189, %r190;
+	fma.rn.f16x2 %r333, %r330, %r313, %r314;
 	// end inline asm
-	prmt.b32 	%r214, %r1170, %r1183, %r1184;
+	prmt.b32 	%r338, %r1257, %r1270, %r1271;
 	// begin inline asm
-	sub.rn.f16x2 %r213, %r214, %r1094;
+	sub.rn.f16x2 %r337, %r338, %r1218;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r216, %r213, %r189, %r190;
+	fma.rn.f16x2 %r340, %r337, %r313, %r314;
 	// end inline asm
-	add.s32 	%r1185, %r1152, %r30;
-	and.b32  	%r1186, %r1185, 31;
-	add.s32 	%r1187, %r33, %r1186;
-	add.s32 	%r1188, %r1187, 1664;
-	add.s32 	%r1189, %r1188, %r1157;
-	add.s32 	%r1190, %r1189, 48;
-	cvt.u64.u32 	%rd59, %r1190;
-	add.s64 	%rd60, %rd53, %rd59;
-	ld.shared.v2.u32 	{%r1191, %r1192}, [%rd60];
+	cvt.u32.u64 	%r1272, %rd152;
+	add.s32 	%r1273, %r1239, %r1272;
+	and.b32  	%r1274, %r1273, 31;
+	add.s32 	%r1275, %r1238, %r1274;
+	add.s32 	%r1276, %r1275, 1664;
+	add.s32 	%r1277, %r1276, %r1244;
+	add.s32 	%r1278, %r1277, 48;
+	cvt.u64.u32 	%rd75, %r1278;
+	add.s64 	%rd76, %rd63, %rd75;
+	ld.shared.v2.u32 	{%r1279, %r1280}, [%rd76];
 	// begin inline asm
-	shf.r.wrap.b32 %r220, %r1191, %r1191, %r161;
+	shf.r.wrap.b32 %r344, %r1279, %r1279, %r1059;
 	// end inline asm
-	and.b32  	%r1193, %r220, 252645135;
+	and.b32  	%r1281, %r344, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r224, %r1192, %r1192, %r161;
+	shf.r.wrap.b32 %r348, %r1280, %r1280, %r1059;
 	// end inline asm
-	and.b32  	%r1194, %r224, 252645135;
-	add.s32 	%r1195, %r1189, 16;
-	cvt.u64.u32 	%rd61, %r1195;
-	add.s64 	%rd62, %rd53, %rd61;
-	ld.shared.v2.u32 	{%r1196, %r1197}, [%rd62];
+	and.b32  	%r1282, %r348, 252645135;
+	add.s32 	%r1283, %r1277, 16;
+	cvt.u64.u32 	%rd77, %r1283;
+	add.s64 	%rd78, %rd63, %rd77;
+	ld.shared.v2.u32 	{%r1284, %r1285}, [%rd78];
 	// begin inline asm
-	shf.r.wrap.b32 %r228, %r1196, %r1196, %r235;
+	shf.r.wrap.b32 %r352, %r1284, %r1284, %r359;
 	// end inline asm
-	and.b32  	%r1198, %r228, 269488144;
+	and.b32  	%r1286, %r352, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r232, %r1197, %r1197, %r235;
+	shf.r.wrap.b32 %r356, %r1285, %r1285, %r359;
 	// end inline asm
-	and.b32  	%r1199, %r232, 269488144;
-	or.b32  	%r1200, %r1198, %r1193;
-	or.b32  	%r1201, %r1199, %r1194;
-	cvt.u64.u32 	%rd63, %r1188;
-	add.s64 	%rd64, %rd53, %rd63;
-	ld.shared.v4.u32 	{%r1202, %r1203, %r1204, %r1205}, [%rd64];
-	and.b32  	%r1209, %r1203, 1061109567;
-	and.b32  	%r1210, %r1204, 1061109567;
-	prmt.b32 	%r1211, %r1209, %r1210, %r1180;
-	xor.b32  	%r240, %r1202, -2147483648;
-	prmt.b32 	%r237, %r1211, %r1183, %r1182;
+	and.b32  	%r1287, %r356, 269488144;
+	or.b32  	%r1288, %r1286, %r1281;
+	or.b32  	%r1289, %r1287, %r1282;
+	cvt.u64.u32 	%rd79, %r1276;
+	add.s64 	%rd80, %rd63, %rd79;
+	ld.shared.v4.u32 	{%r1290, %r1291, %r1292, %r1293}, [%rd80];
+	and.b32  	%r1297, %r1291, 1061109567;
+	and.b32  	%r1298, %r1292, 1061109567;
+	prmt.b32 	%r1299, %r1297, %r1298, %r1267;
+	xor.b32  	%r364, %r1290, -2147483648;
+	prmt.b32 	%r361, %r1299, %r1270, %r1269;
 	// begin inline asm
-	sub.rn.f16x2 %r236, %r237, %r1094;
+	sub.rn.f16x2 %r360, %r361, %r1218;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r239, %r240, %r236;
+	mul.rn.f16x2 %r363, %r364, %r360;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r239; mov.b32 %r242, {a, a}; mov.b32 %r243, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r363; mov.b32 %r366, {a, a}; mov.b32 %r367, {b, b};}
 	// end inline asm
-	prmt.b32 	%r246, %r1200, %r1183, %r1182;
+	prmt.b32 	%r370, %r1288, %r1270, %r1269;
 	// begin inline asm
-	sub.rn.f16x2 %r245, %r246, %r1094;
+	sub.rn.f16x2 %r369, %r370, %r1218;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r248, %r245, %r242, %r243;
+	fma.rn.f16x2 %r372, %r369, %r366, %r367;
 	// end inline asm
-	prmt.b32 	%r253, %r1200, %r1183, %r1184;
+	prmt.b32 	%r377, %r1288, %r1270, %r1271;
 	// begin inline asm
-	sub.rn.f16x2 %r252, %r253, %r1094;
+	sub.rn.f16x2 %r376, %r377, %r1218;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r255, %r252, %r242, %r243;
+	fma.rn.f16x2 %r379, %r376, %r366, %r367;
 	// end inline asm
-	prmt.b32 	%r260, %r1201, %r1183, %r1182;
+	prmt.b32 	%r384, %r1289, %r1270, %r1269;
 	// begin inline asm
-	sub.rn.f16x2 %r259, %r260, %r1094;
+	sub.rn.f16x2 %r383, %r384, %r1218;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r262, %r259, %r242, %r243;
+	fma.rn.f16x2 %r386, %r383, %r366, %r367;
 	// end inline asm
-	prmt.b32 	%r267, %r1201, %r1183, %r1184;
+	prmt.b32 	%r391, %r1289, %r1270, %r1271;
 	// begin inline asm
-	sub.rn.f16x2 %r266, %r267, %r1094;
+	sub.rn.f16x2 %r390, %r391, %r1218;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r269, %r266, %r242, %r243;
+	fma.rn.f16x2 %r393, %r390, %r366, %r367;
 	// end inline asm
+	and.b32  	%r1301, %r263, 48;
+	mov.u32 	%r1177, 4;
+	and.b32  	%r1302, %r106, 31;
+	shr.u32 	%r1303, %r1302, 2;
+	add.s32 	%r1304, %r96, -1;
+	min.s32 	%r1305, %r1303, %r1304;
+	mul.lo.s32 	%r1306, %r1305, 576;
+	or.b32  	%r1307, %r1301, %r1306;
+	add.s32 	%r1308, %r1307, %r1805;
+	add.s32 	%r1309, %r1308, 3328;
+	cvt.u64.u32 	%rd81, %r1309;
+	add.s64 	%rd82, %rd63, %rd81;
+	ld.shared.v4.u32 	{%r1310, %r1311, %r1312, %r1313}, [%rd82];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r195,%r248,%r202,%r255}, {%r1114,%r1115}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r319,%r372,%r326,%r379}, {%r1310,%r1311}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r209,%r262,%r216,%r269}, {%r1116,%r1117}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r333,%r386,%r340,%r393}, {%r1312,%r1313}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	ld.shared.v2.u32 	{%r1212, %r1213}, [%rd54];
-	mov.u32 	%r1053, 4;
+	ld.shared.v2.u32 	{%r1314, %r1315}, [%rd70];
 	// begin inline asm
-	shf.r.wrap.b32 %r285, %r1212, %r1212, %r1053;
+	shf.r.wrap.b32 %r409, %r1314, %r1314, %r1177;
 	// end inline asm
-	and.b32  	%r1214, %r285, 252645135;
+	and.b32  	%r1316, %r409, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r289, %r1213, %r1213, %r1053;
+	shf.r.wrap.b32 %r413, %r1315, %r1315, %r1177;
 	// end inline asm
-	and.b32  	%r1215, %r289, 252645135;
-	ld.shared.v2.u32 	{%r1216, %r1217}, [%rd56];
-	mov.u32 	%r353, -3;
+	and.b32  	%r1317, %r413, 252645135;
+	ld.shared.v2.u32 	{%r1318, %r1319}, [%rd72];
+	mov.u32 	%r477, -3;
 	// begin inline asm
-	shf.r.wrap.b32 %r293, %r1216, %r1216, %r353;
+	shf.r.wrap.b32 %r417, %r1318, %r1318, %r477;
 	// end inline asm
-	and.b32  	%r1218, %r293, 269488144;
+	and.b32  	%r1320, %r417, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r297, %r1217, %r1217, %r353;
+	shf.r.wrap.b32 %r421, %r1319, %r1319, %r477;
 	// end inline asm
-	and.b32  	%r1219, %r297, 269488144;
-	or.b32  	%r1220, %r1218, %r1214;
-	or.b32  	%r1221, %r1219, %r1215;
-	ld.shared.v4.u32 	{%r1222, %r1223, %r1224, %r1225}, [%rd58];
-	and.b32  	%r1229, %r1223, 1061109567;
-	and.b32  	%r1230, %r1224, 1061109567;
-	prmt.b32 	%r1231, %r1229, %r1230, %r1180;
-	xor.b32  	%r305, %r1222, -2147483648;
-	prmt.b32 	%r302, %r1231, %r1183, %r1184;
-	// begin inline asm
-	sub.rn.f16x2 %r301, %r302, %r1094;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r304, %r305, %r301;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r304; mov.b32 %r307, {a, a}; mov.b32 %r308, {b, b};}
-	// end inline asm
-	prmt.b32 	%r311, %r1220, %r1183, %r1182;
-	// begin inline asm
-	sub.rn.f16x2 %r310, %r311, %r1094;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r313, %r310, %r307, %r308;
-	// end inline asm
-	prmt.b32 	%r318, %r1220, %r1183, %r1184;
-	// begin inline asm
-	sub.rn.f16x2 %r317, %r318, %r1094;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r320, %r317, %r307, %r308;
-	// end inline asm
-	prmt.b32 	%r325, %r1221, %r1183, %r1182;
-	// begin inline asm
-	sub.rn.f16x2 %r324, %r325, %r1094;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r327, %r324, %r307, %r308;
-	// end inline asm
-	prmt.b32 	%r332, %r1221, %r1183, %r1184;
-	// begin inline asm
-	sub.rn.f16x2 %r331, %r332, %r1094;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r334, %r331, %r307, %r308;
-	// end inline asm
-	ld.shared.v2.u32 	{%r1232, %r1233}, [%rd60];
-	// begin inline asm
-	shf.r.wrap.b32 %r338, %r1232, %r1232, %r1053;
-	// end inline asm
-	and.b32  	%r1234, %r338, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r342, %r1233, %r1233, %r1053;
-	// end inline asm
-	and.b32  	%r1235, %r342, 252645135;
-	ld.shared.v2.u32 	{%r1236, %r1237}, [%rd62];
-	// begin inline asm
-	shf.r.wrap.b32 %r346, %r1236, %r1236, %r353;
-	// end inline asm
-	and.b32  	%r1238, %r346, 269488144;
-	// begin inline asm
-	shf.r.wrap.b32 %r350, %r1237, %r1237, %r353;
-	// end inline asm
-	and.b32  	%r1239, %r350, 269488144;
-	or.b32  	%r1240, %r1238, %r1234;
-	or.b32  	%r1241, %r1239, %r1235;
-	ld.shared.v4.u32 	{%r1242, %r1243, %r1244, %r1245}, [%rd64];
-	and.b32  	%r1249, %r1243, 1061109567;
-	and.b32  	%r1250, %r1244, 1061109567;
-	prmt.b32 	%r1251, %r1249, %r1250, %r1180;
-	xor.b32  	%r358, %r1242, -2147483648;
-	prmt.b32 	%r355, %r1251, %r1183, %r1184;
-	// begin inline asm
-	sub.rn.f16x2 %r354, %r355, %r1094;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r357, %r358, %r354;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r357; mov.b32 %r360, {a, a}; mov.b32 %r361, {b, b};}
-	// end inline asm
-	prmt.b32 	%r364, %r1240, %r1183, %r1182;
-	// begin inline asm
-	sub.rn.f16x2 %r363, %r364, %r1094;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r366, %r363, %r360, %r361;
-	// end inline asm
-	prmt.b32 	%r371, %r1240, %r1183, %r1184;
-	// begin inline asm
-	sub.rn.f16x2 %r370, %r371, %r1094;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r373, %r370, %r360, %r361;
-	// end inline asm
-	prmt.b32 	%r378, %r1241, %r1183, %r1182;
-	// begin inline asm
-	sub.rn.f16x2 %r377, %r378, %r1094;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r380, %r377, %r360, %r361;
-	// end inline asm
-	prmt.b32 	%r385, %r1241, %r1183, %r1184;
-	// begin inline asm
-	sub.rn.f16x2 %r384, %r385, %r1094;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r387, %r384, %r360, %r361;
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r313,%r366,%r320,%r373}, {%r1118,%r1119}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r327,%r380,%r334,%r387}, {%r1120,%r1121}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	add.s32 	%r1252, %r1158, 80;
-	cvt.u64.u32 	%rd65, %r1252;
-	add.s64 	%rd66, %rd53, %rd65;
-	ld.shared.v2.u32 	{%r1253, %r1254}, [%rd66];
-	// begin inline asm
-	shf.r.wrap.b32 %r403, %r1253, %r1253, %r161;
-	// end inline asm
-	and.b32  	%r1255, %r403, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r407, %r1254, %r1254, %r161;
-	// end inline asm
-	and.b32  	%r1256, %r407, 252645135;
-	ld.shared.v2.u32 	{%r1257, %r1258}, [%rd56];
-	mov.u32 	%r471, -2;
-	// begin inline asm
-	shf.r.wrap.b32 %r411, %r1257, %r1257, %r471;
-	// end inline asm
-	and.b32  	%r1259, %r411, 269488144;
-	// begin inline asm
-	shf.r.wrap.b32 %r415, %r1258, %r1258, %r471;
-	// end inline asm
-	and.b32  	%r1260, %r415, 269488144;
-	or.b32  	%r1261, %r1259, %r1255;
-	or.b32  	%r1262, %r1260, %r1256;
-	ld.shared.v4.u32 	{%r1263, %r1264, %r1265, %r1266}, [%rd58];
-	and.b32  	%r1270, %r1264, 1061109567;
-	and.b32  	%r1271, %r1265, 1061109567;
-	mov.u32 	%r1272, 29538;
-	prmt.b32 	%r1273, %r1270, %r1271, %r1272;
-	xor.b32  	%r423, %r1263, -2147483648;
-	prmt.b32 	%r420, %r1273, %r1183, %r1182;
-	// begin inline asm
-	sub.rn.f16x2 %r419, %r420, %r1094;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r422, %r423, %r419;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r422; mov.b32 %r425, {a, a}; mov.b32 %r426, {b, b};}
-	// end inline asm
-	prmt.b32 	%r429, %r1261, %r1183, %r1182;
-	// begin inline asm
-	sub.rn.f16x2 %r428, %r429, %r1094;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r431, %r428, %r425, %r426;
-	// end inline asm
-	prmt.b32 	%r436, %r1261, %r1183, %r1184;
-	// begin inline asm
-	sub.rn.f16x2 %r435, %r436, %r1094;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r438, %r435, %r425, %r426;
-	// end inline asm
-	prmt.b32 	%r443, %r1262, %r1183, %r1182;
-	// begin inline asm
-	sub.rn.f16x2 %r442, %r443, %r1094;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r445, %r442, %r425, %r426;
-	// end inline asm
-	prmt.b32 	%r450, %r1262, %r1183, %r1184;
-	// begin inline asm
-	sub.rn.f16x2 %r449, %r450, %r1094;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r452, %r449, %r425, %r426;
-	// end inline asm
-	add.s32 	%r1274, %r1189, 80;
-	cvt.u64.u32 	%rd67, %r1274;
-	add.s64 	%rd68, %rd53, %rd67;
-	ld.shared.v2.u32 	{%r1275, %r1276}, [%rd68];
-	// begin inline asm
-	shf.r.wrap.b32 %r456, %r1275, %r1275, %r161;
-	// end inline asm
-	and.b32  	%r1277, %r456, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r460, %r1276, %r1276, %r161;
-	// end inline asm
-	and.b32  	%r1278, %r460, 252645135;
-	ld.shared.v2.u32 	{%r1279, %r1280}, [%rd62];
-	// begin inline asm
-	shf.r.wrap.b32 %r464, %r1279, %r1279, %r471;
-	// end inline asm
-	and.b32  	%r1281, %r464, 269488144;
-	// begin inline asm
-	shf.r.wrap.b32 %r468, %r1280, %r1280, %r471;
-	// end inline asm
-	and.b32  	%r1282, %r468, 269488144;
-	or.b32  	%r1283, %r1281, %r1277;
-	or.b32  	%r1284, %r1282, %r1278;
-	ld.shared.v4.u32 	{%r1285, %r1286, %r1287, %r1288}, [%rd64];
-	and.b32  	%r1292, %r1286, 1061109567;
-	and.b32  	%r1293, %r1287, 1061109567;
-	prmt.b32 	%r1294, %r1292, %r1293, %r1272;
-	xor.b32  	%r476, %r1285, -2147483648;
-	prmt.b32 	%r473, %r1294, %r1183, %r1182;
-	// begin inline asm
-	sub.rn.f16x2 %r472, %r473, %r1094;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r475, %r476, %r472;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r475; mov.b32 %r478, {a, a}; mov.b32 %r479, {b, b};}
-	// end inline asm
-	prmt.b32 	%r482, %r1283, %r1183, %r1182;
-	// begin inline asm
-	sub.rn.f16x2 %r481, %r482, %r1094;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r484, %r481, %r478, %r479;
-	// end inline asm
-	prmt.b32 	%r489, %r1283, %r1183, %r1184;
-	// begin inline asm
-	sub.rn.f16x2 %r488, %r489, %r1094;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r491, %r488, %r478, %r479;
-	// end inline asm
-	prmt.b32 	%r496, %r1284, %r1183, %r1182;
-	// begin inline asm
-	sub.rn.f16x2 %r495, %r496, %r1094;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r498, %r495, %r478, %r479;
-	// end inline asm
-	prmt.b32 	%r503, %r1284, %r1183, %r1184;
-	// begin inline asm
-	sub.rn.f16x2 %r502, %r503, %r1094;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r505, %r502, %r478, %r479;
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r431,%r484,%r438,%r491}, {%r1122,%r1123}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r445,%r498,%r452,%r505}, {%r1124,%r1125}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.v2.u32 	{%r1295, %r1296}, [%rd66];
-	// begin inline asm
-	shf.r.wrap.b32 %r521, %r1295, %r1295, %r1053;
-	// end inline asm
-	and.b32  	%r1297, %r521, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r525, %r1296, %r1296, %r1053;
-	// end inline asm
-	and.b32  	%r1298, %r525, 252645135;
-	ld.shared.v2.u32 	{%r1299, %r1300}, [%rd56];
-	// begin inline asm
-	shf.r.wrap.b32 %r529, %r1299, %r1299, %r589;
-	// end inline asm
-	and.b32  	%r1301, %r529, 269488144;
-	// begin inline asm
-	shf.r.wrap.b32 %r533, %r1300, %r1300, %r589;
-	// end inline asm
-	and.b32  	%r1302, %r533, 269488144;
-	or.b32  	%r1303, %r1301, %r1297;
-	or.b32  	%r1304, %r1302, %r1298;
-	ld.shared.v4.u32 	{%r1305, %r1306, %r1307, %r1308}, [%rd58];
-	and.b32  	%r1312, %r1306, 1061109567;
-	and.b32  	%r1313, %r1307, 1061109567;
-	prmt.b32 	%r1314, %r1312, %r1313, %r1272;
-	xor.b32  	%r541, %r1305, -2147483648;
-	prmt.b32 	%r538, %r1314, %r1183, %r1184;
-	// begin inline asm
-	sub.rn.f16x2 %r537, %r538, %r1094;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r540, %r541, %r537;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r540; mov.b32 %r543, {a, a}; mov.b32 %r544, {b, b};}
-	// end inline asm
-	prmt.b32 	%r547, %r1303, %r1183, %r1182;
-	// begin inline asm
-	sub.rn.f16x2 %r546, %r547, %r1094;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r549, %r546, %r543, %r544;
-	// end inline asm
-	prmt.b32 	%r554, %r1303, %r1183, %r1184;
-	// begin inline asm
-	sub.rn.f16x2 %r553, %r554, %r1094;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r556, %r553, %r543, %r544;
-	// end inline asm
-	prmt.b32 	%r561, %r1304, %r1183, %r1182;
-	// begin inline asm
-	sub.rn.f16x2 %r560, %r561, %r1094;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r563, %r560, %r543, %r544;
-	// end inline asm
-	prmt.b32 	%r568, %r1304, %r1183, %r1184;
-	// begin inline asm
-	sub.rn.f16x2 %r567, %r568, %r1094;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r570, %r567, %r543, %r544;
-	// end inline asm
-	ld.shared.v2.u32 	{%r1315, %r1316}, [%rd68];
-	// begin inline asm
-	shf.r.wrap.b32 %r574, %r1315, %r1315, %r1053;
-	// end inline asm
-	and.b32  	%r1317, %r574, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r578, %r1316, %r1316, %r1053;
-	// end inline asm
-	and.b32  	%r1318, %r578, 252645135;
-	ld.shared.v2.u32 	{%r1319, %r1320}, [%rd62];
-	// begin inline asm
-	shf.r.wrap.b32 %r582, %r1319, %r1319, %r589;
-	// end inline asm
-	and.b32  	%r1321, %r582, 269488144;
-	// begin inline asm
-	shf.r.wrap.b32 %r586, %r1320, %r1320, %r589;
-	// end inline asm
-	and.b32  	%r1322, %r586, 269488144;
+	and.b32  	%r1321, %r421, 269488144;
+	or.b32  	%r1322, %r1320, %r1316;
 	or.b32  	%r1323, %r1321, %r1317;
-	or.b32  	%r1324, %r1322, %r1318;
-	ld.shared.v4.u32 	{%r1325, %r1326, %r1327, %r1328}, [%rd64];
+	ld.shared.v4.u32 	{%r1324, %r1325, %r1326, %r1327}, [%rd74];
+	and.b32  	%r1331, %r1325, 1061109567;
 	and.b32  	%r1332, %r1326, 1061109567;
-	and.b32  	%r1333, %r1327, 1061109567;
-	prmt.b32 	%r1334, %r1332, %r1333, %r1272;
-	xor.b32  	%r594, %r1325, -2147483648;
-	prmt.b32 	%r591, %r1334, %r1183, %r1184;
+	prmt.b32 	%r1333, %r1331, %r1332, %r1267;
+	xor.b32  	%r429, %r1324, -2147483648;
+	prmt.b32 	%r426, %r1333, %r1270, %r1271;
 	// begin inline asm
-	sub.rn.f16x2 %r590, %r591, %r1094;
+	sub.rn.f16x2 %r425, %r426, %r1218;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r593, %r594, %r590;
+	mul.rn.f16x2 %r428, %r429, %r425;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r593; mov.b32 %r596, {a, a}; mov.b32 %r597, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r428; mov.b32 %r431, {a, a}; mov.b32 %r432, {b, b};}
 	// end inline asm
-	prmt.b32 	%r600, %r1323, %r1183, %r1182;
+	prmt.b32 	%r435, %r1322, %r1270, %r1269;
 	// begin inline asm
-	sub.rn.f16x2 %r599, %r600, %r1094;
+	sub.rn.f16x2 %r434, %r435, %r1218;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r602, %r599, %r596, %r597;
+	fma.rn.f16x2 %r437, %r434, %r431, %r432;
 	// end inline asm
-	prmt.b32 	%r607, %r1323, %r1183, %r1184;
+	prmt.b32 	%r442, %r1322, %r1270, %r1271;
 	// begin inline asm
-	sub.rn.f16x2 %r606, %r607, %r1094;
+	sub.rn.f16x2 %r441, %r442, %r1218;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r609, %r606, %r596, %r597;
+	fma.rn.f16x2 %r444, %r441, %r431, %r432;
 	// end inline asm
-	prmt.b32 	%r614, %r1324, %r1183, %r1182;
+	prmt.b32 	%r449, %r1323, %r1270, %r1269;
 	// begin inline asm
-	sub.rn.f16x2 %r613, %r614, %r1094;
+	sub.rn.f16x2 %r448, %r449, %r1218;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r616, %r613, %r596, %r597;
+	fma.rn.f16x2 %r451, %r448, %r431, %r432;
 	// end inline asm
-	prmt.b32 	%r621, %r1324, %r1183, %r1184;
+	prmt.b32 	%r456, %r1323, %r1270, %r1271;
 	// begin inline asm
-	sub.rn.f16x2 %r620, %r621, %r1094;
+	sub.rn.f16x2 %r455, %r456, %r1218;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r623, %r620, %r596, %r597;
+	fma.rn.f16x2 %r458, %r455, %r431, %r432;
 	// end inline asm
+	ld.shared.v2.u32 	{%r1334, %r1335}, [%rd76];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r549,%r602,%r556,%r609}, {%r1126,%r1127}, {%f291,%f290,%f289,%f288};
+	shf.r.wrap.b32 %r462, %r1334, %r1334, %r1177;
 	// end inline asm
+	and.b32  	%r1336, %r462, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r563,%r616,%r570,%r623}, {%r1128,%r1129}, {%f287,%f286,%f285,%f284};
+	shf.r.wrap.b32 %r466, %r1335, %r1335, %r1177;
 	// end inline asm
-	add.s32 	%r1335, %r1158, 112;
-	cvt.u64.u32 	%rd69, %r1335;
-	add.s64 	%rd70, %rd53, %rd69;
-	ld.shared.v2.u32 	{%r1336, %r1337}, [%rd70];
+	and.b32  	%r1337, %r466, 252645135;
+	ld.shared.v2.u32 	{%r1338, %r1339}, [%rd78];
 	// begin inline asm
-	shf.r.wrap.b32 %r639, %r1336, %r1336, %r161;
+	shf.r.wrap.b32 %r470, %r1338, %r1338, %r477;
 	// end inline asm
-	and.b32  	%r1338, %r639, 252645135;
+	and.b32  	%r1340, %r470, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r643, %r1337, %r1337, %r161;
+	shf.r.wrap.b32 %r474, %r1339, %r1339, %r477;
 	// end inline asm
-	and.b32  	%r1339, %r643, 252645135;
-	ld.shared.v2.u32 	{%r1340, %r1341}, [%rd56];
+	and.b32  	%r1341, %r474, 269488144;
+	or.b32  	%r1342, %r1340, %r1336;
+	or.b32  	%r1343, %r1341, %r1337;
+	ld.shared.v4.u32 	{%r1344, %r1345, %r1346, %r1347}, [%rd80];
+	and.b32  	%r1351, %r1345, 1061109567;
+	and.b32  	%r1352, %r1346, 1061109567;
+	prmt.b32 	%r1353, %r1351, %r1352, %r1267;
+	xor.b32  	%r482, %r1344, -2147483648;
+	prmt.b32 	%r479, %r1353, %r1270, %r1271;
 	// begin inline asm
-	shf.r.wrap.b32 %r647, %r1340, %r1340, %r161;
+	sub.rn.f16x2 %r478, %r479, %r1218;
 	// end inline asm
-	and.b32  	%r1342, %r647, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r651, %r1341, %r1341, %r161;
+	mul.rn.f16x2 %r481, %r482, %r478;
 	// end inline asm
-	and.b32  	%r1343, %r651, 269488144;
-	or.b32  	%r1344, %r1342, %r1338;
-	or.b32  	%r1345, %r1343, %r1339;
-	ld.shared.v4.u32 	{%r1346, %r1347, %r1348, %r1349}, [%rd58];
-	and.b32  	%r1354, %r1349, 252645135;
-	shr.u32 	%r1355, %r1347, 2;
-	and.b32  	%r1356, %r1355, 808464432;
-	or.b32  	%r1357, %r1356, %r1354;
-	shr.u32 	%r1358, %r1349, 4;
-	and.b32  	%r1359, %r1358, 252645135;
-	shr.u32 	%r1360, %r1348, 2;
-	and.b32  	%r1361, %r1360, 808464432;
-	or.b32  	%r1362, %r1359, %r1361;
-	prmt.b32 	%r1363, %r1357, %r1362, %r1180;
-	xor.b32  	%r659, %r1346, -2147483648;
-	prmt.b32 	%r656, %r1363, %r1183, %r1182;
 	// begin inline asm
-	sub.rn.f16x2 %r655, %r656, %r1094;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r481; mov.b32 %r484, {a, a}; mov.b32 %r485, {b, b};}
 	// end inline asm
+	prmt.b32 	%r488, %r1342, %r1270, %r1269;
 	// begin inline asm
-	mul.rn.f16x2 %r658, %r659, %r655;
+	sub.rn.f16x2 %r487, %r488, %r1218;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r658; mov.b32 %r661, {a, a}; mov.b32 %r662, {b, b};}
+	fma.rn.f16x2 %r490, %r487, %r484, %r485;
 	// end inline asm
-	prmt.b32 	%r665, %r1344, %r1183, %r1182;
+	prmt.b32 	%r495, %r1342, %r1270, %r1271;
 	// begin inline asm
-	sub.rn.f16x2 %r664, %r665, %r1094;
+	sub.rn.f16x2 %r494, %r495, %r1218;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r667, %r664, %r661, %r662;
+	fma.rn.f16x2 %r497, %r494, %r484, %r485;
 	// end inline asm
-	prmt.b32 	%r672, %r1344, %r1183, %r1184;
+	prmt.b32 	%r502, %r1343, %r1270, %r1269;
 	// begin inline asm
-	sub.rn.f16x2 %r671, %r672, %r1094;
+	sub.rn.f16x2 %r501, %r502, %r1218;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r674, %r671, %r661, %r662;
+	fma.rn.f16x2 %r504, %r501, %r484, %r485;
 	// end inline asm
-	prmt.b32 	%r679, %r1345, %r1183, %r1182;
+	prmt.b32 	%r509, %r1343, %r1270, %r1271;
 	// begin inline asm
-	sub.rn.f16x2 %r678, %r679, %r1094;
+	sub.rn.f16x2 %r508, %r509, %r1218;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r681, %r678, %r661, %r662;
+	fma.rn.f16x2 %r511, %r508, %r484, %r485;
 	// end inline asm
-	prmt.b32 	%r686, %r1345, %r1183, %r1184;
+	add.s32 	%r1354, %r1308, 3392;
+	cvt.u64.u32 	%rd83, %r1354;
+	add.s64 	%rd84, %rd63, %rd83;
+	ld.shared.v4.u32 	{%r1355, %r1356, %r1357, %r1358}, [%rd84];
 	// begin inline asm
-	sub.rn.f16x2 %r685, %r686, %r1094;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r437,%r490,%r444,%r497}, {%r1355,%r1356}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r688, %r685, %r661, %r662;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r451,%r504,%r458,%r511}, {%r1357,%r1358}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	add.s32 	%r1364, %r1189, 112;
-	cvt.u64.u32 	%rd71, %r1364;
-	add.s64 	%rd72, %rd53, %rd71;
-	ld.shared.v2.u32 	{%r1365, %r1366}, [%rd72];
+	add.s32 	%r1359, %r1245, 80;
+	cvt.u64.u32 	%rd85, %r1359;
+	add.s64 	%rd86, %rd63, %rd85;
+	ld.shared.v2.u32 	{%r1360, %r1361}, [%rd86];
 	// begin inline asm
-	shf.r.wrap.b32 %r692, %r1365, %r1365, %r161;
+	shf.r.wrap.b32 %r527, %r1360, %r1360, %r1059;
 	// end inline asm
-	and.b32  	%r1367, %r692, 252645135;
+	and.b32  	%r1362, %r527, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r696, %r1366, %r1366, %r161;
+	shf.r.wrap.b32 %r531, %r1361, %r1361, %r1059;
 	// end inline asm
-	and.b32  	%r1368, %r696, 252645135;
-	ld.shared.v2.u32 	{%r1369, %r1370}, [%rd62];
+	and.b32  	%r1363, %r531, 252645135;
+	ld.shared.v2.u32 	{%r1364, %r1365}, [%rd72];
+	mov.u32 	%r595, -2;
 	// begin inline asm
-	shf.r.wrap.b32 %r700, %r1369, %r1369, %r161;
+	shf.r.wrap.b32 %r535, %r1364, %r1364, %r595;
 	// end inline asm
-	and.b32  	%r1371, %r700, 269488144;
+	and.b32  	%r1366, %r535, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r704, %r1370, %r1370, %r161;
+	shf.r.wrap.b32 %r539, %r1365, %r1365, %r595;
 	// end inline asm
-	and.b32  	%r1372, %r704, 269488144;
-	or.b32  	%r1373, %r1371, %r1367;
-	or.b32  	%r1374, %r1372, %r1368;
-	ld.shared.v4.u32 	{%r1375, %r1376, %r1377, %r1378}, [%rd64];
-	and.b32  	%r1383, %r1378, 252645135;
-	shr.u32 	%r1384, %r1376, 2;
-	and.b32  	%r1385, %r1384, 808464432;
-	or.b32  	%r1386, %r1385, %r1383;
-	shr.u32 	%r1387, %r1378, 4;
-	and.b32  	%r1388, %r1387, 252645135;
-	shr.u32 	%r1389, %r1377, 2;
-	and.b32  	%r1390, %r1389, 808464432;
-	or.b32  	%r1391, %r1388, %r1390;
-	prmt.b32 	%r1392, %r1386, %r1391, %r1180;
-	xor.b32  	%r712, %r1375, -2147483648;
-	prmt.b32 	%r709, %r1392, %r1183, %r1182;
+	and.b32  	%r1367, %r539, 269488144;
+	or.b32  	%r1368, %r1366, %r1362;
+	or.b32  	%r1369, %r1367, %r1363;
+	ld.shared.v4.u32 	{%r1370, %r1371, %r1372, %r1373}, [%rd74];
+	and.b32  	%r1377, %r1371, 1061109567;
+	and.b32  	%r1378, %r1372, 1061109567;
+	mov.u32 	%r1379, 29538;
+	prmt.b32 	%r1380, %r1377, %r1378, %r1379;
+	xor.b32  	%r547, %r1370, -2147483648;
+	prmt.b32 	%r544, %r1380, %r1270, %r1269;
 	// begin inline asm
-	sub.rn.f16x2 %r708, %r709, %r1094;
+	sub.rn.f16x2 %r543, %r544, %r1218;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r711, %r712, %r708;
+	mul.rn.f16x2 %r546, %r547, %r543;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r711; mov.b32 %r714, {a, a}; mov.b32 %r715, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r546; mov.b32 %r549, {a, a}; mov.b32 %r550, {b, b};}
 	// end inline asm
-	prmt.b32 	%r718, %r1373, %r1183, %r1182;
+	prmt.b32 	%r553, %r1368, %r1270, %r1269;
 	// begin inline asm
-	sub.rn.f16x2 %r717, %r718, %r1094;
+	sub.rn.f16x2 %r552, %r553, %r1218;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r720, %r717, %r714, %r715;
+	fma.rn.f16x2 %r555, %r552, %r549, %r550;
 	// end inline asm
-	prmt.b32 	%r725, %r1373, %r1183, %r1184;
+	prmt.b32 	%r560, %r1368, %r1270, %r1271;
 	// begin inline asm
-	sub.rn.f16x2 %r724, %r725, %r1094;
+	sub.rn.f16x2 %r559, %r560, %r1218;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r727, %r724, %r714, %r715;
+	fma.rn.f16x2 %r562, %r559, %r549, %r550;
 	// end inline asm
-	prmt.b32 	%r732, %r1374, %r1183, %r1182;
+	prmt.b32 	%r567, %r1369, %r1270, %r1269;
 	// begin inline asm
-	sub.rn.f16x2 %r731, %r732, %r1094;
+	sub.rn.f16x2 %r566, %r567, %r1218;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r734, %r731, %r714, %r715;
+	fma.rn.f16x2 %r569, %r566, %r549, %r550;
 	// end inline asm
-	prmt.b32 	%r739, %r1374, %r1183, %r1184;
+	prmt.b32 	%r574, %r1369, %r1270, %r1271;
 	// begin inline asm
-	sub.rn.f16x2 %r738, %r739, %r1094;
+	sub.rn.f16x2 %r573, %r574, %r1218;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r741, %r738, %r714, %r715;
+	fma.rn.f16x2 %r576, %r573, %r549, %r550;
 	// end inline asm
+	add.s32 	%r1381, %r1277, 80;
+	cvt.u64.u32 	%rd87, %r1381;
+	add.s64 	%rd88, %rd63, %rd87;
+	ld.shared.v2.u32 	{%r1382, %r1383}, [%rd88];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r667,%r720,%r674,%r727}, {%r1130,%r1131}, {%f291,%f290,%f289,%f288};
+	shf.r.wrap.b32 %r580, %r1382, %r1382, %r1059;
 	// end inline asm
+	and.b32  	%r1384, %r580, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r681,%r734,%r688,%r741}, {%r1132,%r1133}, {%f287,%f286,%f285,%f284};
+	shf.r.wrap.b32 %r584, %r1383, %r1383, %r1059;
 	// end inline asm
-	ld.shared.v2.u32 	{%r1393, %r1394}, [%rd70];
+	and.b32  	%r1385, %r584, 252645135;
+	ld.shared.v2.u32 	{%r1386, %r1387}, [%rd78];
 	// begin inline asm
-	shf.r.wrap.b32 %r757, %r1393, %r1393, %r1053;
+	shf.r.wrap.b32 %r588, %r1386, %r1386, %r595;
 	// end inline asm
-	and.b32  	%r1395, %r757, 252645135;
+	and.b32  	%r1388, %r588, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r761, %r1394, %r1394, %r1053;
+	shf.r.wrap.b32 %r592, %r1387, %r1387, %r595;
 	// end inline asm
-	and.b32  	%r1396, %r761, 252645135;
-	ld.shared.v2.u32 	{%r1397, %r1398}, [%rd56];
+	and.b32  	%r1389, %r592, 269488144;
+	or.b32  	%r1390, %r1388, %r1384;
+	or.b32  	%r1391, %r1389, %r1385;
+	ld.shared.v4.u32 	{%r1392, %r1393, %r1394, %r1395}, [%rd80];
+	and.b32  	%r1399, %r1393, 1061109567;
+	and.b32  	%r1400, %r1394, 1061109567;
+	prmt.b32 	%r1401, %r1399, %r1400, %r1379;
+	xor.b32  	%r600, %r1392, -2147483648;
+	prmt.b32 	%r597, %r1401, %r1270, %r1269;
 	// begin inline asm
-	shf.r.wrap.b32 %r765, %r1397, %r1397, %r825;
+	sub.rn.f16x2 %r596, %r597, %r1218;
 	// end inline asm
-	and.b32  	%r1399, %r765, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r769, %r1398, %r1398, %r825;
+	mul.rn.f16x2 %r599, %r600, %r596;
 	// end inline asm
-	and.b32  	%r1400, %r769, 269488144;
-	or.b32  	%r1401, %r1399, %r1395;
-	or.b32  	%r1402, %r1400, %r1396;
-	ld.shared.v4.u32 	{%r1403, %r1404, %r1405, %r1406}, [%rd58];
-	and.b32  	%r1411, %r1406, 252645135;
-	shr.u32 	%r1412, %r1404, 2;
-	and.b32  	%r1413, %r1412, 808464432;
-	or.b32  	%r1414, %r1413, %r1411;
-	shr.u32 	%r1415, %r1406, 4;
-	and.b32  	%r1416, %r1415, 252645135;
-	shr.u32 	%r1417, %r1405, 2;
-	and.b32  	%r1418, %r1417, 808464432;
-	or.b32  	%r1419, %r1416, %r1418;
-	prmt.b32 	%r1420, %r1414, %r1419, %r1180;
-	xor.b32  	%r777, %r1403, -2147483648;
-	prmt.b32 	%r774, %r1420, %r1183, %r1184;
 	// begin inline asm
-	sub.rn.f16x2 %r773, %r774, %r1094;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r599; mov.b32 %r602, {a, a}; mov.b32 %r603, {b, b};}
 	// end inline asm
+	prmt.b32 	%r606, %r1390, %r1270, %r1269;
 	// begin inline asm
-	mul.rn.f16x2 %r776, %r777, %r773;
+	sub.rn.f16x2 %r605, %r606, %r1218;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r776; mov.b32 %r779, {a, a}; mov.b32 %r780, {b, b};}
+	fma.rn.f16x2 %r608, %r605, %r602, %r603;
 	// end inline asm
-	prmt.b32 	%r783, %r1401, %r1183, %r1182;
+	prmt.b32 	%r613, %r1390, %r1270, %r1271;
 	// begin inline asm
-	sub.rn.f16x2 %r782, %r783, %r1094;
+	sub.rn.f16x2 %r612, %r613, %r1218;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r785, %r782, %r779, %r780;
+	fma.rn.f16x2 %r615, %r612, %r602, %r603;
 	// end inline asm
-	prmt.b32 	%r790, %r1401, %r1183, %r1184;
+	prmt.b32 	%r620, %r1391, %r1270, %r1269;
 	// begin inline asm
-	sub.rn.f16x2 %r789, %r790, %r1094;
+	sub.rn.f16x2 %r619, %r620, %r1218;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r792, %r789, %r779, %r780;
+	fma.rn.f16x2 %r622, %r619, %r602, %r603;
 	// end inline asm
-	prmt.b32 	%r797, %r1402, %r1183, %r1182;
+	prmt.b32 	%r627, %r1391, %r1270, %r1271;
 	// begin inline asm
-	sub.rn.f16x2 %r796, %r797, %r1094;
+	sub.rn.f16x2 %r626, %r627, %r1218;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r799, %r796, %r779, %r780;
+	fma.rn.f16x2 %r629, %r626, %r602, %r603;
 	// end inline asm
-	prmt.b32 	%r804, %r1402, %r1183, %r1184;
+	add.s32 	%r1402, %r1308, 3456;
+	cvt.u64.u32 	%rd89, %r1402;
+	add.s64 	%rd90, %rd63, %rd89;
+	ld.shared.v4.u32 	{%r1403, %r1404, %r1405, %r1406}, [%rd90];
 	// begin inline asm
-	sub.rn.f16x2 %r803, %r804, %r1094;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r555,%r608,%r562,%r615}, {%r1403,%r1404}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r806, %r803, %r779, %r780;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r569,%r622,%r576,%r629}, {%r1405,%r1406}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	ld.shared.v2.u32 	{%r1421, %r1422}, [%rd72];
+	ld.shared.v2.u32 	{%r1407, %r1408}, [%rd86];
 	// begin inline asm
-	shf.r.wrap.b32 %r810, %r1421, %r1421, %r1053;
+	shf.r.wrap.b32 %r645, %r1407, %r1407, %r1177;
 	// end inline asm
-	and.b32  	%r1423, %r810, 252645135;
+	and.b32  	%r1409, %r645, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r814, %r1422, %r1422, %r1053;
+	shf.r.wrap.b32 %r649, %r1408, %r1408, %r1177;
 	// end inline asm
-	and.b32  	%r1424, %r814, 252645135;
-	ld.shared.v2.u32 	{%r1425, %r1426}, [%rd62];
+	and.b32  	%r1410, %r649, 252645135;
+	ld.shared.v2.u32 	{%r1411, %r1412}, [%rd72];
 	// begin inline asm
-	shf.r.wrap.b32 %r818, %r1425, %r1425, %r825;
+	shf.r.wrap.b32 %r653, %r1411, %r1411, %r713;
 	// end inline asm
-	and.b32  	%r1427, %r818, 269488144;
+	and.b32  	%r1413, %r653, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r822, %r1426, %r1426, %r825;
+	shf.r.wrap.b32 %r657, %r1412, %r1412, %r713;
 	// end inline asm
-	and.b32  	%r1428, %r822, 269488144;
-	or.b32  	%r1429, %r1427, %r1423;
-	or.b32  	%r1430, %r1428, %r1424;
-	ld.shared.v4.u32 	{%r1431, %r1432, %r1433, %r1434}, [%rd64];
-	and.b32  	%r1439, %r1434, 252645135;
-	shr.u32 	%r1440, %r1432, 2;
-	and.b32  	%r1441, %r1440, 808464432;
-	or.b32  	%r1442, %r1441, %r1439;
-	shr.u32 	%r1443, %r1434, 4;
-	and.b32  	%r1444, %r1443, 252645135;
-	shr.u32 	%r1445, %r1433, 2;
-	and.b32  	%r1446, %r1445, 808464432;
-	or.b32  	%r1447, %r1444, %r1446;
-	prmt.b32 	%r1448, %r1442, %r1447, %r1180;
-	xor.b32  	%r830, %r1431, -2147483648;
-	prmt.b32 	%r827, %r1448, %r1183, %r1184;
+	and.b32  	%r1414, %r657, 269488144;
+	or.b32  	%r1415, %r1413, %r1409;
+	or.b32  	%r1416, %r1414, %r1410;
+	ld.shared.v4.u32 	{%r1417, %r1418, %r1419, %r1420}, [%rd74];
+	and.b32  	%r1424, %r1418, 1061109567;
+	and.b32  	%r1425, %r1419, 1061109567;
+	prmt.b32 	%r1426, %r1424, %r1425, %r1379;
+	xor.b32  	%r665, %r1417, -2147483648;
+	prmt.b32 	%r662, %r1426, %r1270, %r1271;
 	// begin inline asm
-	sub.rn.f16x2 %r826, %r827, %r1094;
+	sub.rn.f16x2 %r661, %r662, %r1218;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r829, %r830, %r826;
+	mul.rn.f16x2 %r664, %r665, %r661;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r829; mov.b32 %r832, {a, a}; mov.b32 %r833, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r664; mov.b32 %r667, {a, a}; mov.b32 %r668, {b, b};}
 	// end inline asm
-	prmt.b32 	%r836, %r1429, %r1183, %r1182;
+	prmt.b32 	%r671, %r1415, %r1270, %r1269;
 	// begin inline asm
-	sub.rn.f16x2 %r835, %r836, %r1094;
+	sub.rn.f16x2 %r670, %r671, %r1218;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r838, %r835, %r832, %r833;
+	fma.rn.f16x2 %r673, %r670, %r667, %r668;
 	// end inline asm
-	prmt.b32 	%r843, %r1429, %r1183, %r1184;
+	prmt.b32 	%r678, %r1415, %r1270, %r1271;
 	// begin inline asm
-	sub.rn.f16x2 %r842, %r843, %r1094;
+	sub.rn.f16x2 %r677, %r678, %r1218;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r845, %r842, %r832, %r833;
+	fma.rn.f16x2 %r680, %r677, %r667, %r668;
 	// end inline asm
-	prmt.b32 	%r850, %r1430, %r1183, %r1182;
+	prmt.b32 	%r685, %r1416, %r1270, %r1269;
 	// begin inline asm
-	sub.rn.f16x2 %r849, %r850, %r1094;
+	sub.rn.f16x2 %r684, %r685, %r1218;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r852, %r849, %r832, %r833;
+	fma.rn.f16x2 %r687, %r684, %r667, %r668;
 	// end inline asm
-	prmt.b32 	%r857, %r1430, %r1183, %r1184;
+	prmt.b32 	%r692, %r1416, %r1270, %r1271;
 	// begin inline asm
-	sub.rn.f16x2 %r856, %r857, %r1094;
+	sub.rn.f16x2 %r691, %r692, %r1218;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r859, %r856, %r832, %r833;
+	fma.rn.f16x2 %r694, %r691, %r667, %r668;
 	// end inline asm
+	ld.shared.v2.u32 	{%r1427, %r1428}, [%rd88];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r785,%r838,%r792,%r845}, {%r1134,%r1135}, {%f291,%f290,%f289,%f288};
+	shf.r.wrap.b32 %r698, %r1427, %r1427, %r1177;
 	// end inline asm
+	and.b32  	%r1429, %r698, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r799,%r852,%r806,%r859}, {%r1136,%r1137}, {%f287,%f286,%f285,%f284};
+	shf.r.wrap.b32 %r702, %r1428, %r1428, %r1177;
 	// end inline asm
-	add.s32 	%r1449, %r1158, 144;
-	cvt.u64.u32 	%rd73, %r1449;
-	add.s64 	%rd74, %rd53, %rd73;
-	ld.shared.v2.u32 	{%r1450, %r1451}, [%rd74];
+	and.b32  	%r1430, %r702, 252645135;
+	ld.shared.v2.u32 	{%r1431, %r1432}, [%rd78];
 	// begin inline asm
-	shf.r.wrap.b32 %r875, %r1450, %r1450, %r161;
+	shf.r.wrap.b32 %r706, %r1431, %r1431, %r713;
 	// end inline asm
-	and.b32  	%r1452, %r875, 252645135;
+	and.b32  	%r1433, %r706, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r879, %r1451, %r1451, %r161;
+	shf.r.wrap.b32 %r710, %r1432, %r1432, %r713;
 	// end inline asm
-	and.b32  	%r1453, %r879, 252645135;
-	ld.shared.v2.u32 	{%r1454, %r1455}, [%rd56];
+	and.b32  	%r1434, %r710, 269488144;
+	or.b32  	%r1435, %r1433, %r1429;
+	or.b32  	%r1436, %r1434, %r1430;
+	ld.shared.v4.u32 	{%r1437, %r1438, %r1439, %r1440}, [%rd80];
+	and.b32  	%r1444, %r1438, 1061109567;
+	and.b32  	%r1445, %r1439, 1061109567;
+	prmt.b32 	%r1446, %r1444, %r1445, %r1379;
+	xor.b32  	%r718, %r1437, -2147483648;
+	prmt.b32 	%r715, %r1446, %r1270, %r1271;
 	// begin inline asm
-	shf.r.wrap.b32 %r883, %r1454, %r1454, %r943;
+	sub.rn.f16x2 %r714, %r715, %r1218;
 	// end inline asm
-	and.b32  	%r1456, %r883, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r887, %r1455, %r1455, %r943;
+	mul.rn.f16x2 %r717, %r718, %r714;
 	// end inline asm
-	and.b32  	%r1457, %r887, 269488144;
-	or.b32  	%r1458, %r1456, %r1452;
-	or.b32  	%r1459, %r1457, %r1453;
-	ld.shared.v4.u32 	{%r1460, %r1461, %r1462, %r1463}, [%rd58];
-	and.b32  	%r1468, %r1463, 252645135;
-	shr.u32 	%r1469, %r1461, 2;
-	and.b32  	%r1470, %r1469, 808464432;
-	or.b32  	%r1471, %r1470, %r1468;
-	shr.u32 	%r1472, %r1463, 4;
-	and.b32  	%r1473, %r1472, 252645135;
-	shr.u32 	%r1474, %r1462, 2;
-	and.b32  	%r1475, %r1474, 808464432;
-	or.b32  	%r1476, %r1473, %r1475;
-	prmt.b32 	%r1477, %r1471, %r1476, %r1272;
-	xor.b32  	%r895, %r1460, -2147483648;
-	prmt.b32 	%r892, %r1477, %r1183, %r1182;
 	// begin inline asm
-	sub.rn.f16x2 %r891, %r892, %r1094;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r717; mov.b32 %r720, {a, a}; mov.b32 %r721, {b, b};}
 	// end inline asm
+	prmt.b32 	%r724, %r1435, %r1270, %r1269;
 	// begin inline asm
-	mul.rn.f16x2 %r894, %r895, %r891;
+	sub.rn.f16x2 %r723, %r724, %r1218;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r894; mov.b32 %r897, {a, a}; mov.b32 %r898, {b, b};}
+	fma.rn.f16x2 %r726, %r723, %r720, %r721;
 	// end inline asm
-	prmt.b32 	%r901, %r1458, %r1183, %r1182;
+	prmt.b32 	%r731, %r1435, %r1270, %r1271;
 	// begin inline asm
-	sub.rn.f16x2 %r900, %r901, %r1094;
+	sub.rn.f16x2 %r730, %r731, %r1218;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r903, %r900, %r897, %r898;
+	fma.rn.f16x2 %r733, %r730, %r720, %r721;
 	// end inline asm
-	prmt.b32 	%r908, %r1458, %r1183, %r1184;
+	prmt.b32 	%r738, %r1436, %r1270, %r1269;
 	// begin inline asm
-	sub.rn.f16x2 %r907, %r908, %r1094;
+	sub.rn.f16x2 %r737, %r738, %r1218;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r910, %r907, %r897, %r898;
+	fma.rn.f16x2 %r740, %r737, %r720, %r721;
 	// end inline asm
-	prmt.b32 	%r915, %r1459, %r1183, %r1182;
+	prmt.b32 	%r745, %r1436, %r1270, %r1271;
 	// begin inline asm
-	sub.rn.f16x2 %r914, %r915, %r1094;
+	sub.rn.f16x2 %r744, %r745, %r1218;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r917, %r914, %r897, %r898;
+	fma.rn.f16x2 %r747, %r744, %r720, %r721;
 	// end inline asm
-	prmt.b32 	%r922, %r1459, %r1183, %r1184;
+	add.s32 	%r1447, %r1308, 3520;
+	cvt.u64.u32 	%rd91, %r1447;
+	add.s64 	%rd92, %rd63, %rd91;
+	ld.shared.v4.u32 	{%r1448, %r1449, %r1450, %r1451}, [%rd92];
 	// begin inline asm
-	sub.rn.f16x2 %r921, %r922, %r1094;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r673,%r726,%r680,%r733}, {%r1448,%r1449}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r924, %r921, %r897, %r898;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r687,%r740,%r694,%r747}, {%r1450,%r1451}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	add.s32 	%r1478, %r1189, 144;
-	cvt.u64.u32 	%rd75, %r1478;
-	add.s64 	%rd76, %rd53, %rd75;
-	ld.shared.v2.u32 	{%r1479, %r1480}, [%rd76];
+	add.s32 	%r1452, %r1245, 112;
+	cvt.u64.u32 	%rd93, %r1452;
+	add.s64 	%rd94, %rd63, %rd93;
+	ld.shared.v2.u32 	{%r1453, %r1454}, [%rd94];
 	// begin inline asm
-	shf.r.wrap.b32 %r928, %r1479, %r1479, %r161;
+	shf.r.wrap.b32 %r763, %r1453, %r1453, %r1059;
 	// end inline asm
-	and.b32  	%r1481, %r928, 252645135;
+	and.b32  	%r1455, %r763, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r932, %r1480, %r1480, %r161;
+	shf.r.wrap.b32 %r767, %r1454, %r1454, %r1059;
 	// end inline asm
-	and.b32  	%r1482, %r932, 252645135;
-	ld.shared.v2.u32 	{%r1483, %r1484}, [%rd62];
+	and.b32  	%r1456, %r767, 252645135;
+	ld.shared.v2.u32 	{%r1457, %r1458}, [%rd72];
 	// begin inline asm
-	shf.r.wrap.b32 %r936, %r1483, %r1483, %r943;
+	shf.r.wrap.b32 %r771, %r1457, %r1457, %r1059;
 	// end inline asm
-	and.b32  	%r1485, %r936, 269488144;
+	and.b32  	%r1459, %r771, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r940, %r1484, %r1484, %r943;
+	shf.r.wrap.b32 %r775, %r1458, %r1458, %r1059;
 	// end inline asm
-	and.b32  	%r1486, %r940, 269488144;
-	or.b32  	%r1487, %r1485, %r1481;
-	or.b32  	%r1488, %r1486, %r1482;
-	ld.shared.v4.u32 	{%r1489, %r1490, %r1491, %r1492}, [%rd64];
-	and.b32  	%r1497, %r1492, 252645135;
-	shr.u32 	%r1498, %r1490, 2;
-	and.b32  	%r1499, %r1498, 808464432;
-	or.b32  	%r1500, %r1499, %r1497;
-	shr.u32 	%r1501, %r1492, 4;
-	and.b32  	%r1502, %r1501, 252645135;
-	shr.u32 	%r1503, %r1491, 2;
-	and.b32  	%r1504, %r1503, 808464432;
-	or.b32  	%r1505, %r1502, %r1504;
-	prmt.b32 	%r1506, %r1500, %r1505, %r1272;
-	xor.b32  	%r948, %r1489, -2147483648;
-	prmt.b32 	%r945, %r1506, %r1183, %r1182;
+	and.b32  	%r1460, %r775, 269488144;
+	or.b32  	%r1461, %r1459, %r1455;
+	or.b32  	%r1462, %r1460, %r1456;
+	ld.shared.v4.u32 	{%r1463, %r1464, %r1465, %r1466}, [%rd74];
+	and.b32  	%r1471, %r1466, 252645135;
+	shr.u32 	%r1472, %r1464, 2;
+	and.b32  	%r1473, %r1472, 808464432;
+	or.b32  	%r1474, %r1473, %r1471;
+	shr.u32 	%r1475, %r1466, 4;
+	and.b32  	%r1476, %r1475, 252645135;
+	shr.u32 	%r1477, %r1465, 2;
+	and.b32  	%r1478, %r1477, 808464432;
+	or.b32  	%r1479, %r1476, %r1478;
+	prmt.b32 	%r1480, %r1474, %r1479, %r1267;
+	xor.b32  	%r783, %r1463, -2147483648;
+	prmt.b32 	%r780, %r1480, %r1270, %r1269;
 	// begin inline asm
-	sub.rn.f16x2 %r944, %r945, %r1094;
+	sub.rn.f16x2 %r779, %r780, %r1218;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r947, %r948, %r944;
+	mul.rn.f16x2 %r782, %r783, %r779;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r947; mov.b32 %r950, {a, a}; mov.b32 %r951, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r782; mov.b32 %r785, {a, a}; mov.b32 %r786, {b, b};}
 	// end inline asm
-	prmt.b32 	%r954, %r1487, %r1183, %r1182;
+	prmt.b32 	%r789, %r1461, %r1270, %r1269;
 	// begin inline asm
-	sub.rn.f16x2 %r953, %r954, %r1094;
+	sub.rn.f16x2 %r788, %r789, %r1218;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r956, %r953, %r950, %r951;
+	fma.rn.f16x2 %r791, %r788, %r785, %r786;
 	// end inline asm
-	prmt.b32 	%r961, %r1487, %r1183, %r1184;
+	prmt.b32 	%r796, %r1461, %r1270, %r1271;
 	// begin inline asm
-	sub.rn.f16x2 %r960, %r961, %r1094;
+	sub.rn.f16x2 %r795, %r796, %r1218;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r963, %r960, %r950, %r951;
+	fma.rn.f16x2 %r798, %r795, %r785, %r786;
 	// end inline asm
-	prmt.b32 	%r968, %r1488, %r1183, %r1182;
+	prmt.b32 	%r803, %r1462, %r1270, %r1269;
 	// begin inline asm
-	sub.rn.f16x2 %r967, %r968, %r1094;
+	sub.rn.f16x2 %r802, %r803, %r1218;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r970, %r967, %r950, %r951;
+	fma.rn.f16x2 %r805, %r802, %r785, %r786;
 	// end inline asm
-	prmt.b32 	%r975, %r1488, %r1183, %r1184;
+	prmt.b32 	%r810, %r1462, %r1270, %r1271;
 	// begin inline asm
-	sub.rn.f16x2 %r974, %r975, %r1094;
+	sub.rn.f16x2 %r809, %r810, %r1218;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r977, %r974, %r950, %r951;
+	fma.rn.f16x2 %r812, %r809, %r785, %r786;
 	// end inline asm
+	add.s32 	%r1481, %r1277, 112;
+	cvt.u64.u32 	%rd95, %r1481;
+	add.s64 	%rd96, %rd63, %rd95;
+	ld.shared.v2.u32 	{%r1482, %r1483}, [%rd96];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r903,%r956,%r910,%r963}, {%r1138,%r1139}, {%f291,%f290,%f289,%f288};
+	shf.r.wrap.b32 %r816, %r1482, %r1482, %r1059;
 	// end inline asm
+	and.b32  	%r1484, %r816, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r917,%r970,%r924,%r977}, {%r1140,%r1141}, {%f287,%f286,%f285,%f284};
+	shf.r.wrap.b32 %r820, %r1483, %r1483, %r1059;
 	// end inline asm
-	ld.shared.v2.u32 	{%r1507, %r1508}, [%rd74];
+	and.b32  	%r1485, %r820, 252645135;
+	ld.shared.v2.u32 	{%r1486, %r1487}, [%rd78];
 	// begin inline asm
-	shf.r.wrap.b32 %r993, %r1507, %r1507, %r1053;
+	shf.r.wrap.b32 %r824, %r1486, %r1486, %r1059;
 	// end inline asm
-	and.b32  	%r1509, %r993, 252645135;
+	and.b32  	%r1488, %r824, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r997, %r1508, %r1508, %r1053;
+	shf.r.wrap.b32 %r828, %r1487, %r1487, %r1059;
 	// end inline asm
-	and.b32  	%r1510, %r997, 252645135;
-	ld.shared.v2.u32 	{%r1511, %r1512}, [%rd56];
+	and.b32  	%r1489, %r828, 269488144;
+	or.b32  	%r1490, %r1488, %r1484;
+	or.b32  	%r1491, %r1489, %r1485;
+	ld.shared.v4.u32 	{%r1492, %r1493, %r1494, %r1495}, [%rd80];
+	and.b32  	%r1500, %r1495, 252645135;
+	shr.u32 	%r1501, %r1493, 2;
+	and.b32  	%r1502, %r1501, 808464432;
+	or.b32  	%r1503, %r1502, %r1500;
+	shr.u32 	%r1504, %r1495, 4;
+	and.b32  	%r1505, %r1504, 252645135;
+	shr.u32 	%r1506, %r1494, 2;
+	and.b32  	%r1507, %r1506, 808464432;
+	or.b32  	%r1508, %r1505, %r1507;
+	prmt.b32 	%r1509, %r1503, %r1508, %r1267;
+	xor.b32  	%r836, %r1492, -2147483648;
+	prmt.b32 	%r833, %r1509, %r1270, %r1269;
 	// begin inline asm
-	shf.r.wrap.b32 %r1001, %r1511, %r1511, %r1061;
+	sub.rn.f16x2 %r832, %r833, %r1218;
 	// end inline asm
-	and.b32  	%r1513, %r1001, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r1005, %r1512, %r1512, %r1061;
+	mul.rn.f16x2 %r835, %r836, %r832;
 	// end inline asm
-	and.b32  	%r1514, %r1005, 269488144;
-	or.b32  	%r1515, %r1513, %r1509;
-	or.b32  	%r1516, %r1514, %r1510;
-	ld.shared.v4.u32 	{%r1517, %r1518, %r1519, %r1520}, [%rd58];
-	and.b32  	%r1525, %r1520, 252645135;
-	shr.u32 	%r1526, %r1518, 2;
-	and.b32  	%r1527, %r1526, 808464432;
-	or.b32  	%r1528, %r1527, %r1525;
-	shr.u32 	%r1529, %r1520, 4;
-	and.b32  	%r1530, %r1529, 252645135;
-	shr.u32 	%r1531, %r1519, 2;
-	and.b32  	%r1532, %r1531, 808464432;
-	or.b32  	%r1533, %r1530, %r1532;
-	prmt.b32 	%r1534, %r1528, %r1533, %r1272;
-	xor.b32  	%r1013, %r1517, -2147483648;
-	prmt.b32 	%r1010, %r1534, %r1183, %r1184;
 	// begin inline asm
-	sub.rn.f16x2 %r1009, %r1010, %r1094;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r835; mov.b32 %r838, {a, a}; mov.b32 %r839, {b, b};}
 	// end inline asm
+	prmt.b32 	%r842, %r1490, %r1270, %r1269;
 	// begin inline asm
-	mul.rn.f16x2 %r1012, %r1013, %r1009;
+	sub.rn.f16x2 %r841, %r842, %r1218;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1012; mov.b32 %r1015, {a, a}; mov.b32 %r1016, {b, b};}
+	fma.rn.f16x2 %r844, %r841, %r838, %r839;
 	// end inline asm
-	prmt.b32 	%r1019, %r1515, %r1183, %r1182;
+	prmt.b32 	%r849, %r1490, %r1270, %r1271;
 	// begin inline asm
-	sub.rn.f16x2 %r1018, %r1019, %r1094;
+	sub.rn.f16x2 %r848, %r849, %r1218;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1021, %r1018, %r1015, %r1016;
+	fma.rn.f16x2 %r851, %r848, %r838, %r839;
 	// end inline asm
-	prmt.b32 	%r1026, %r1515, %r1183, %r1184;
+	prmt.b32 	%r856, %r1491, %r1270, %r1269;
 	// begin inline asm
-	sub.rn.f16x2 %r1025, %r1026, %r1094;
+	sub.rn.f16x2 %r855, %r856, %r1218;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1028, %r1025, %r1015, %r1016;
+	fma.rn.f16x2 %r858, %r855, %r838, %r839;
 	// end inline asm
-	prmt.b32 	%r1033, %r1516, %r1183, %r1182;
+	prmt.b32 	%r863, %r1491, %r1270, %r1271;
 	// begin inline asm
-	sub.rn.f16x2 %r1032, %r1033, %r1094;
+	sub.rn.f16x2 %r862, %r863, %r1218;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1035, %r1032, %r1015, %r1016;
+	fma.rn.f16x2 %r865, %r862, %r838, %r839;
 	// end inline asm
-	prmt.b32 	%r1040, %r1516, %r1183, %r1184;
+	add.s32 	%r1510, %r1308, 3584;
+	cvt.u64.u32 	%rd97, %r1510;
+	add.s64 	%rd98, %rd63, %rd97;
+	ld.shared.v4.u32 	{%r1511, %r1512, %r1513, %r1514}, [%rd98];
 	// begin inline asm
-	sub.rn.f16x2 %r1039, %r1040, %r1094;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r791,%r844,%r798,%r851}, {%r1511,%r1512}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1042, %r1039, %r1015, %r1016;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r805,%r858,%r812,%r865}, {%r1513,%r1514}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	ld.shared.v2.u32 	{%r1535, %r1536}, [%rd76];
+	ld.shared.v2.u32 	{%r1515, %r1516}, [%rd94];
 	// begin inline asm
-	shf.r.wrap.b32 %r1046, %r1535, %r1535, %r1053;
+	shf.r.wrap.b32 %r881, %r1515, %r1515, %r1177;
 	// end inline asm
-	and.b32  	%r1537, %r1046, 252645135;
+	and.b32  	%r1517, %r881, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1050, %r1536, %r1536, %r1053;
+	shf.r.wrap.b32 %r885, %r1516, %r1516, %r1177;
 	// end inline asm
-	and.b32  	%r1538, %r1050, 252645135;
-	ld.shared.v2.u32 	{%r1539, %r1540}, [%rd62];
+	and.b32  	%r1518, %r885, 252645135;
+	ld.shared.v2.u32 	{%r1519, %r1520}, [%rd72];
 	// begin inline asm
-	shf.r.wrap.b32 %r1054, %r1539, %r1539, %r1061;
+	shf.r.wrap.b32 %r889, %r1519, %r1519, %r949;
 	// end inline asm
-	and.b32  	%r1541, %r1054, 269488144;
+	and.b32  	%r1521, %r889, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r1058, %r1540, %r1540, %r1061;
+	shf.r.wrap.b32 %r893, %r1520, %r1520, %r949;
 	// end inline asm
-	and.b32  	%r1542, %r1058, 269488144;
-	or.b32  	%r1543, %r1541, %r1537;
-	or.b32  	%r1544, %r1542, %r1538;
-	ld.shared.v4.u32 	{%r1545, %r1546, %r1547, %r1548}, [%rd64];
-	and.b32  	%r1553, %r1548, 252645135;
-	shr.u32 	%r1554, %r1546, 2;
-	and.b32  	%r1555, %r1554, 808464432;
-	or.b32  	%r1556, %r1555, %r1553;
-	shr.u32 	%r1557, %r1548, 4;
-	and.b32  	%r1558, %r1557, 252645135;
-	shr.u32 	%r1559, %r1547, 2;
-	and.b32  	%r1560, %r1559, 808464432;
-	or.b32  	%r1561, %r1558, %r1560;
-	prmt.b32 	%r1562, %r1556, %r1561, %r1272;
-	xor.b32  	%r1066, %r1545, -2147483648;
-	prmt.b32 	%r1063, %r1562, %r1183, %r1184;
+	and.b32  	%r1522, %r893, 269488144;
+	or.b32  	%r1523, %r1521, %r1517;
+	or.b32  	%r1524, %r1522, %r1518;
+	ld.shared.v4.u32 	{%r1525, %r1526, %r1527, %r1528}, [%rd74];
+	and.b32  	%r1533, %r1528, 252645135;
+	shr.u32 	%r1534, %r1526, 2;
+	and.b32  	%r1535, %r1534, 808464432;
+	or.b32  	%r1536, %r1535, %r1533;
+	shr.u32 	%r1537, %r1528, 4;
+	and.b32  	%r1538, %r1537, 252645135;
+	shr.u32 	%r1539, %r1527, 2;
+	and.b32  	%r1540, %r1539, 808464432;
+	or.b32  	%r1541, %r1538, %r1540;
+	prmt.b32 	%r1542, %r1536, %r1541, %r1267;
+	xor.b32  	%r901, %r1525, -2147483648;
+	prmt.b32 	%r898, %r1542, %r1270, %r1271;
 	// begin inline asm
-	sub.rn.f16x2 %r1062, %r1063, %r1094;
+	sub.rn.f16x2 %r897, %r898, %r1218;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1065, %r1066, %r1062;
+	mul.rn.f16x2 %r900, %r901, %r897;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1065; mov.b32 %r1068, {a, a}; mov.b32 %r1069, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r900; mov.b32 %r903, {a, a}; mov.b32 %r904, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1072, %r1543, %r1183, %r1182;
+	prmt.b32 	%r907, %r1523, %r1270, %r1269;
 	// begin inline asm
-	sub.rn.f16x2 %r1071, %r1072, %r1094;
+	sub.rn.f16x2 %r906, %r907, %r1218;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1074, %r1071, %r1068, %r1069;
+	fma.rn.f16x2 %r909, %r906, %r903, %r904;
 	// end inline asm
-	prmt.b32 	%r1079, %r1543, %r1183, %r1184;
+	prmt.b32 	%r914, %r1523, %r1270, %r1271;
 	// begin inline asm
-	sub.rn.f16x2 %r1078, %r1079, %r1094;
+	sub.rn.f16x2 %r913, %r914, %r1218;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1081, %r1078, %r1068, %r1069;
+	fma.rn.f16x2 %r916, %r913, %r903, %r904;
 	// end inline asm
-	prmt.b32 	%r1086, %r1544, %r1183, %r1182;
+	prmt.b32 	%r921, %r1524, %r1270, %r1269;
 	// begin inline asm
-	sub.rn.f16x2 %r1085, %r1086, %r1094;
+	sub.rn.f16x2 %r920, %r921, %r1218;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1088, %r1085, %r1068, %r1069;
+	fma.rn.f16x2 %r923, %r920, %r903, %r904;
 	// end inline asm
-	prmt.b32 	%r1093, %r1544, %r1183, %r1184;
+	prmt.b32 	%r928, %r1524, %r1270, %r1271;
 	// begin inline asm
-	sub.rn.f16x2 %r1092, %r1093, %r1094;
+	sub.rn.f16x2 %r927, %r928, %r1218;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1095, %r1092, %r1068, %r1069;
+	fma.rn.f16x2 %r930, %r927, %r903, %r904;
 	// end inline asm
+	ld.shared.v2.u32 	{%r1543, %r1544}, [%rd96];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r1021,%r1074,%r1028,%r1081}, {%r1142,%r1143}, {%f291,%f290,%f289,%f288};
+	shf.r.wrap.b32 %r934, %r1543, %r1543, %r1177;
 	// end inline asm
+	and.b32  	%r1545, %r934, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r1035,%r1088,%r1042,%r1095}, {%r1144,%r1145}, {%f287,%f286,%f285,%f284};
+	shf.r.wrap.b32 %r938, %r1544, %r1544, %r1177;
+	// end inline asm
+	and.b32  	%r1546, %r938, 252645135;
+	ld.shared.v2.u32 	{%r1547, %r1548}, [%rd78];
+	// begin inline asm
+	shf.r.wrap.b32 %r942, %r1547, %r1547, %r949;
+	// end inline asm
+	and.b32  	%r1549, %r942, 269488144;
+	// begin inline asm
+	shf.r.wrap.b32 %r946, %r1548, %r1548, %r949;
+	// end inline asm
+	and.b32  	%r1550, %r946, 269488144;
+	or.b32  	%r1551, %r1549, %r1545;
+	or.b32  	%r1552, %r1550, %r1546;
+	ld.shared.v4.u32 	{%r1553, %r1554, %r1555, %r1556}, [%rd80];
+	and.b32  	%r1561, %r1556, 252645135;
+	shr.u32 	%r1562, %r1554, 2;
+	and.b32  	%r1563, %r1562, 808464432;
+	or.b32  	%r1564, %r1563, %r1561;
+	shr.u32 	%r1565, %r1556, 4;
+	and.b32  	%r1566, %r1565, 252645135;
+	shr.u32 	%r1567, %r1555, 2;
+	and.b32  	%r1568, %r1567, 808464432;
+	or.b32  	%r1569, %r1566, %r1568;
+	prmt.b32 	%r1570, %r1564, %r1569, %r1267;
+	xor.b32  	%r954, %r1553, -2147483648;
+	prmt.b32 	%r951, %r1570, %r1270, %r1271;
+	// begin inline asm
+	sub.rn.f16x2 %r950, %r951, %r1218;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r953, %r954, %r950;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r953; mov.b32 %r956, {a, a}; mov.b32 %r957, {b, b};}
+	// end inline asm
+	prmt.b32 	%r960, %r1551, %r1270, %r1269;
+	// begin inline asm
+	sub.rn.f16x2 %r959, %r960, %r1218;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r962, %r959, %r956, %r957;
+	// end inline asm
+	prmt.b32 	%r967, %r1551, %r1270, %r1271;
+	// begin inline asm
+	sub.rn.f16x2 %r966, %r967, %r1218;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r969, %r966, %r956, %r957;
+	// end inline asm
+	prmt.b32 	%r974, %r1552, %r1270, %r1269;
+	// begin inline asm
+	sub.rn.f16x2 %r973, %r974, %r1218;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r976, %r973, %r956, %r957;
+	// end inline asm
+	prmt.b32 	%r981, %r1552, %r1270, %r1271;
+	// begin inline asm
+	sub.rn.f16x2 %r980, %r981, %r1218;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r983, %r980, %r956, %r957;
+	// end inline asm
+	add.s32 	%r1571, %r1308, 3648;
+	cvt.u64.u32 	%rd99, %r1571;
+	add.s64 	%rd100, %rd63, %rd99;
+	ld.shared.v4.u32 	{%r1572, %r1573, %r1574, %r1575}, [%rd100];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r909,%r962,%r916,%r969}, {%r1572,%r1573}, {%f291,%f290,%f289,%f288};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r923,%r976,%r930,%r983}, {%r1574,%r1575}, {%f287,%f286,%f285,%f284};
+	// end inline asm
+	add.s32 	%r1576, %r1245, 144;
+	cvt.u64.u32 	%rd101, %r1576;
+	add.s64 	%rd102, %rd63, %rd101;
+	ld.shared.v2.u32 	{%r1577, %r1578}, [%rd102];
+	// begin inline asm
+	shf.r.wrap.b32 %r999, %r1577, %r1577, %r1059;
+	// end inline asm
+	and.b32  	%r1579, %r999, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1003, %r1578, %r1578, %r1059;
+	// end inline asm
+	and.b32  	%r1580, %r1003, 252645135;
+	ld.shared.v2.u32 	{%r1581, %r1582}, [%rd72];
+	// begin inline asm
+	shf.r.wrap.b32 %r1007, %r1581, %r1581, %r1067;
+	// end inline asm
+	and.b32  	%r1583, %r1007, 269488144;
+	// begin inline asm
+	shf.r.wrap.b32 %r1011, %r1582, %r1582, %r1067;
+	// end inline asm
+	and.b32  	%r1584, %r1011, 269488144;
+	or.b32  	%r1585, %r1583, %r1579;
+	or.b32  	%r1586, %r1584, %r1580;
+	ld.shared.v4.u32 	{%r1587, %r1588, %r1589, %r1590}, [%rd74];
+	and.b32  	%r1595, %r1590, 252645135;
+	shr.u32 	%r1596, %r1588, 2;
+	and.b32  	%r1597, %r1596, 808464432;
+	or.b32  	%r1598, %r1597, %r1595;
+	shr.u32 	%r1599, %r1590, 4;
+	and.b32  	%r1600, %r1599, 252645135;
+	shr.u32 	%r1601, %r1589, 2;
+	and.b32  	%r1602, %r1601, 808464432;
+	or.b32  	%r1603, %r1600, %r1602;
+	prmt.b32 	%r1604, %r1598, %r1603, %r1379;
+	xor.b32  	%r1019, %r1587, -2147483648;
+	prmt.b32 	%r1016, %r1604, %r1270, %r1269;
+	// begin inline asm
+	sub.rn.f16x2 %r1015, %r1016, %r1218;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1018, %r1019, %r1015;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1018; mov.b32 %r1021, {a, a}; mov.b32 %r1022, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1025, %r1585, %r1270, %r1269;
+	// begin inline asm
+	sub.rn.f16x2 %r1024, %r1025, %r1218;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1027, %r1024, %r1021, %r1022;
+	// end inline asm
+	prmt.b32 	%r1032, %r1585, %r1270, %r1271;
+	// begin inline asm
+	sub.rn.f16x2 %r1031, %r1032, %r1218;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1034, %r1031, %r1021, %r1022;
+	// end inline asm
+	prmt.b32 	%r1039, %r1586, %r1270, %r1269;
+	// begin inline asm
+	sub.rn.f16x2 %r1038, %r1039, %r1218;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1041, %r1038, %r1021, %r1022;
+	// end inline asm
+	prmt.b32 	%r1046, %r1586, %r1270, %r1271;
+	// begin inline asm
+	sub.rn.f16x2 %r1045, %r1046, %r1218;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1048, %r1045, %r1021, %r1022;
+	// end inline asm
+	add.s32 	%r1605, %r1277, 144;
+	cvt.u64.u32 	%rd103, %r1605;
+	add.s64 	%rd104, %rd63, %rd103;
+	ld.shared.v2.u32 	{%r1606, %r1607}, [%rd104];
+	// begin inline asm
+	shf.r.wrap.b32 %r1052, %r1606, %r1606, %r1059;
+	// end inline asm
+	and.b32  	%r1608, %r1052, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1056, %r1607, %r1607, %r1059;
+	// end inline asm
+	and.b32  	%r1609, %r1056, 252645135;
+	ld.shared.v2.u32 	{%r1610, %r1611}, [%rd78];
+	// begin inline asm
+	shf.r.wrap.b32 %r1060, %r1610, %r1610, %r1067;
+	// end inline asm
+	and.b32  	%r1612, %r1060, 269488144;
+	// begin inline asm
+	shf.r.wrap.b32 %r1064, %r1611, %r1611, %r1067;
+	// end inline asm
+	and.b32  	%r1613, %r1064, 269488144;
+	or.b32  	%r1614, %r1612, %r1608;
+	or.b32  	%r1615, %r1613, %r1609;
+	ld.shared.v4.u32 	{%r1616, %r1617, %r1618, %r1619}, [%rd80];
+	and.b32  	%r1624, %r1619, 252645135;
+	shr.u32 	%r1625, %r1617, 2;
+	and.b32  	%r1626, %r1625, 808464432;
+	or.b32  	%r1627, %r1626, %r1624;
+	shr.u32 	%r1628, %r1619, 4;
+	and.b32  	%r1629, %r1628, 252645135;
+	shr.u32 	%r1630, %r1618, 2;
+	and.b32  	%r1631, %r1630, 808464432;
+	or.b32  	%r1632, %r1629, %r1631;
+	prmt.b32 	%r1633, %r1627, %r1632, %r1379;
+	xor.b32  	%r1072, %r1616, -2147483648;
+	prmt.b32 	%r1069, %r1633, %r1270, %r1269;
+	// begin inline asm
+	sub.rn.f16x2 %r1068, %r1069, %r1218;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1071, %r1072, %r1068;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1071; mov.b32 %r1074, {a, a}; mov.b32 %r1075, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1078, %r1614, %r1270, %r1269;
+	// begin inline asm
+	sub.rn.f16x2 %r1077, %r1078, %r1218;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1080, %r1077, %r1074, %r1075;
+	// end inline asm
+	prmt.b32 	%r1085, %r1614, %r1270, %r1271;
+	// begin inline asm
+	sub.rn.f16x2 %r1084, %r1085, %r1218;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1087, %r1084, %r1074, %r1075;
+	// end inline asm
+	prmt.b32 	%r1092, %r1615, %r1270, %r1269;
+	// begin inline asm
+	sub.rn.f16x2 %r1091, %r1092, %r1218;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1094, %r1091, %r1074, %r1075;
+	// end inline asm
+	prmt.b32 	%r1099, %r1615, %r1270, %r1271;
+	// begin inline asm
+	sub.rn.f16x2 %r1098, %r1099, %r1218;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1101, %r1098, %r1074, %r1075;
+	// end inline asm
+	add.s32 	%r1634, %r1308, 3712;
+	cvt.u64.u32 	%rd105, %r1634;
+	add.s64 	%rd106, %rd63, %rd105;
+	ld.shared.v4.u32 	{%r1635, %r1636, %r1637, %r1638}, [%rd106];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r1027,%r1080,%r1034,%r1087}, {%r1635,%r1636}, {%f291,%f290,%f289,%f288};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r1041,%r1094,%r1048,%r1101}, {%r1637,%r1638}, {%f287,%f286,%f285,%f284};
+	// end inline asm
+	ld.shared.v2.u32 	{%r1639, %r1640}, [%rd102];
+	// begin inline asm
+	shf.r.wrap.b32 %r1117, %r1639, %r1639, %r1177;
+	// end inline asm
+	and.b32  	%r1641, %r1117, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1121, %r1640, %r1640, %r1177;
+	// end inline asm
+	and.b32  	%r1642, %r1121, 252645135;
+	ld.shared.v2.u32 	{%r1643, %r1644}, [%rd72];
+	// begin inline asm
+	shf.r.wrap.b32 %r1125, %r1643, %r1643, %r1185;
+	// end inline asm
+	and.b32  	%r1645, %r1125, 269488144;
+	// begin inline asm
+	shf.r.wrap.b32 %r1129, %r1644, %r1644, %r1185;
+	// end inline asm
+	and.b32  	%r1646, %r1129, 269488144;
+	or.b32  	%r1647, %r1645, %r1641;
+	or.b32  	%r1648, %r1646, %r1642;
+	ld.shared.v4.u32 	{%r1649, %r1650, %r1651, %r1652}, [%rd74];
+	and.b32  	%r1657, %r1652, 252645135;
+	shr.u32 	%r1658, %r1650, 2;
+	and.b32  	%r1659, %r1658, 808464432;
+	or.b32  	%r1660, %r1659, %r1657;
+	shr.u32 	%r1661, %r1652, 4;
+	and.b32  	%r1662, %r1661, 252645135;
+	shr.u32 	%r1663, %r1651, 2;
+	and.b32  	%r1664, %r1663, 808464432;
+	or.b32  	%r1665, %r1662, %r1664;
+	prmt.b32 	%r1666, %r1660, %r1665, %r1379;
+	xor.b32  	%r1137, %r1649, -2147483648;
+	prmt.b32 	%r1134, %r1666, %r1270, %r1271;
+	// begin inline asm
+	sub.rn.f16x2 %r1133, %r1134, %r1218;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1136, %r1137, %r1133;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1136; mov.b32 %r1139, {a, a}; mov.b32 %r1140, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1143, %r1647, %r1270, %r1269;
+	// begin inline asm
+	sub.rn.f16x2 %r1142, %r1143, %r1218;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1145, %r1142, %r1139, %r1140;
+	// end inline asm
+	prmt.b32 	%r1150, %r1647, %r1270, %r1271;
+	// begin inline asm
+	sub.rn.f16x2 %r1149, %r1150, %r1218;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1152, %r1149, %r1139, %r1140;
+	// end inline asm
+	prmt.b32 	%r1157, %r1648, %r1270, %r1269;
+	// begin inline asm
+	sub.rn.f16x2 %r1156, %r1157, %r1218;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1159, %r1156, %r1139, %r1140;
+	// end inline asm
+	prmt.b32 	%r1164, %r1648, %r1270, %r1271;
+	// begin inline asm
+	sub.rn.f16x2 %r1163, %r1164, %r1218;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1166, %r1163, %r1139, %r1140;
+	// end inline asm
+	ld.shared.v2.u32 	{%r1667, %r1668}, [%rd104];
+	// begin inline asm
+	shf.r.wrap.b32 %r1170, %r1667, %r1667, %r1177;
+	// end inline asm
+	and.b32  	%r1669, %r1170, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1174, %r1668, %r1668, %r1177;
+	// end inline asm
+	and.b32  	%r1670, %r1174, 252645135;
+	ld.shared.v2.u32 	{%r1671, %r1672}, [%rd78];
+	// begin inline asm
+	shf.r.wrap.b32 %r1178, %r1671, %r1671, %r1185;
+	// end inline asm
+	and.b32  	%r1673, %r1178, 269488144;
+	// begin inline asm
+	shf.r.wrap.b32 %r1182, %r1672, %r1672, %r1185;
+	// end inline asm
+	and.b32  	%r1674, %r1182, 269488144;
+	or.b32  	%r1675, %r1673, %r1669;
+	or.b32  	%r1676, %r1674, %r1670;
+	ld.shared.v4.u32 	{%r1677, %r1678, %r1679, %r1680}, [%rd80];
+	and.b32  	%r1685, %r1680, 252645135;
+	shr.u32 	%r1686, %r1678, 2;
+	and.b32  	%r1687, %r1686, 808464432;
+	or.b32  	%r1688, %r1687, %r1685;
+	shr.u32 	%r1689, %r1680, 4;
+	and.b32  	%r1690, %r1689, 252645135;
+	shr.u32 	%r1691, %r1679, 2;
+	and.b32  	%r1692, %r1691, 808464432;
+	or.b32  	%r1693, %r1690, %r1692;
+	prmt.b32 	%r1694, %r1688, %r1693, %r1379;
+	xor.b32  	%r1190, %r1677, -2147483648;
+	prmt.b32 	%r1187, %r1694, %r1270, %r1271;
+	// begin inline asm
+	sub.rn.f16x2 %r1186, %r1187, %r1218;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1189, %r1190, %r1186;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1189; mov.b32 %r1192, {a, a}; mov.b32 %r1193, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1196, %r1675, %r1270, %r1269;
+	// begin inline asm
+	sub.rn.f16x2 %r1195, %r1196, %r1218;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1198, %r1195, %r1192, %r1193;
+	// end inline asm
+	prmt.b32 	%r1203, %r1675, %r1270, %r1271;
+	// begin inline asm
+	sub.rn.f16x2 %r1202, %r1203, %r1218;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1205, %r1202, %r1192, %r1193;
+	// end inline asm
+	prmt.b32 	%r1210, %r1676, %r1270, %r1269;
+	// begin inline asm
+	sub.rn.f16x2 %r1209, %r1210, %r1218;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1212, %r1209, %r1192, %r1193;
+	// end inline asm
+	prmt.b32 	%r1217, %r1676, %r1270, %r1271;
+	// begin inline asm
+	sub.rn.f16x2 %r1216, %r1217, %r1218;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1219, %r1216, %r1192, %r1193;
+	// end inline asm
+	add.s32 	%r1695, %r1308, 3776;
+	cvt.u64.u32 	%rd107, %r1695;
+	add.s64 	%rd108, %rd63, %rd107;
+	ld.shared.v4.u32 	{%r1696, %r1697, %r1698, %r1699}, [%rd108];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r1145,%r1198,%r1152,%r1205}, {%r1696,%r1697}, {%f291,%f290,%f289,%f288};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r1159,%r1212,%r1166,%r1219}, {%r1698,%r1699}, {%f287,%f286,%f285,%f284};
 	// end inline asm
 	bar.warp.sync 	-1;
-	shr.u32 	%r1564, %r125, 4;
-	and.b32  	%r1565, %r1564, 268435454;
-	add.s32 	%r34, %r1635, %r1565;
-	setp.le.s32 	%p18, %r26, %r34;
-	@%p18 bra 	$L__BB0_17;
+	shr.u32 	%r1701, %r161, 4;
+	and.b32  	%r1702, %r1701, 268435454;
+	add.s32 	%r51, %r1804, %r1702;
+	setp.le.s32 	%p47, %r25, %r51;
+	@%p47 bra 	$L__BB0_35;
 
-	mul.lo.s32 	%r1574, %r34, 176;
-	mov.u32 	%r1575, 176;
-	add.s32 	%r1576, %r1574, %r29;
-	and.b32  	%r1577, %r1576, 31;
-	shl.b32 	%r1579, %r4, 4;
-	and.b32  	%r1580, %r1579, 48;
-	sub.s32 	%r1581, %r1575, %r1580;
-	add.s32 	%r1582, %r1581, %r1577;
-	add.s32 	%r1583, %r1574, %r1580;
-	sub.s32 	%r1584, %r1583, %r1577;
-	cvt.s64.s32 	%rd83, %r1584;
-	add.s32 	%r1585, %r33, %r1580;
-	add.s64 	%rd84, %rd9, %rd83;
-	cvt.u32.u64 	%r1586, %rd53;
-	add.s32 	%r1566, %r1585, %r1586;
-	add.s64 	%rd77, %rd14, %rd84;
+	mul.lo.s32 	%r1711, %r51, 176;
+	mov.u32 	%r1712, 176;
+	add.s32 	%r1713, %r1711, %r27;
+	and.b32  	%r1714, %r1713, 31;
+	sub.s32 	%r1718, %r1712, %r1301;
+	add.s32 	%r1719, %r1718, %r1714;
+	add.s32 	%r1720, %r1711, %r1301;
+	sub.s32 	%r1721, %r1720, %r1714;
+	cvt.s64.s32 	%rd115, %r1721;
+	mad.lo.s32 	%r1724, %r108, 208, %r1301;
+	add.s32 	%r1725, %r1724, %r1805;
+	add.s64 	%rd116, %rd8, %rd115;
+	add.s32 	%r1703, %r1725, %r266;
+	add.s64 	%rd109, %rd12, %rd116;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1566], [%rd77], 16;
+	cp.async.cg.shared.global [%r1703], [%rd109], 16;
 	// end inline asm
-	add.s32 	%r1587, %r1586, 64;
-	add.s32 	%r1567, %r1585, %r1587;
-	add.s64 	%rd78, %rd77, 64;
+	add.s32 	%r1727, %r266, 64;
+	add.s32 	%r1704, %r1725, %r1727;
+	add.s64 	%rd110, %rd109, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1567], [%rd78], 16;
+	cp.async.cg.shared.global [%r1704], [%rd110], 16;
 	// end inline asm
-	setp.ne.s32 	%p19, %r1582, 128;
-	selp.u16 	%rs5, 1, 0, %p19;
-	mul.wide.u16 	%r1569, %rs5, 16;
-	add.s32 	%r1588, %r1586, 128;
-	add.s32 	%r1568, %r1585, %r1588;
-	add.s64 	%rd79, %rd77, 128;
+	setp.ne.s32 	%p49, %r1719, 128;
+	selp.u16 	%rs5, 1, 0, %p49;
+	mul.wide.u16 	%r1706, %rs5, 16;
+	add.s32 	%r1728, %r266, 128;
+	add.s32 	%r1705, %r1725, %r1728;
+	add.s64 	%rd111, %rd109, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1568], [%rd79], 16, %r1569;
+	cp.async.cg.shared.global [%r1705], [%rd111], 16, %r1706;
 	// end inline asm
-	add.s32 	%r1589, %r1574, %r30;
-	and.b32  	%r1590, %r1589, 31;
-	add.s32 	%r1591, %r1581, %r1590;
-	sub.s32 	%r1592, %r1583, %r1590;
-	cvt.s64.s32 	%rd86, %r1592;
-	add.s32 	%r1593, %r1585, 1664;
-	add.s32 	%r1570, %r1593, %r1586;
-	add.s64 	%rd80, %rd15, %rd86;
+	add.s32 	%r1730, %r1711, %r1272;
+	and.b32  	%r1731, %r1730, 31;
+	add.s32 	%r1732, %r1718, %r1731;
+	sub.s32 	%r1733, %r1720, %r1731;
+	cvt.s64.s32 	%rd118, %r1733;
+	add.s32 	%r1734, %r1725, 1664;
+	add.s32 	%r1707, %r1734, %r266;
+	cvta.to.global.u64 	%rd119, %rd152;
+	add.s64 	%rd112, %rd119, %rd118;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1570], [%rd80], 16;
+	cp.async.cg.shared.global [%r1707], [%rd112], 16;
 	// end inline asm
-	add.s32 	%r1571, %r1593, %r1587;
-	add.s64 	%rd81, %rd80, 64;
+	add.s32 	%r1708, %r1734, %r1727;
+	add.s64 	%rd113, %rd112, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1571], [%rd81], 16;
+	cp.async.cg.shared.global [%r1708], [%rd113], 16;
 	// end inline asm
-	setp.ne.s32 	%p20, %r1591, 128;
-	selp.u16 	%rs6, 1, 0, %p20;
-	mul.wide.u16 	%r1573, %rs6, 16;
-	add.s32 	%r1572, %r1593, %r1588;
-	add.s64 	%rd82, %rd80, 128;
+	setp.ne.s32 	%p50, %r1732, 128;
+	selp.u16 	%rs6, 1, 0, %p50;
+	mul.wide.u16 	%r1710, %rs6, 16;
+	add.s32 	%r1709, %r1734, %r1728;
+	add.s64 	%rd114, %rd112, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1572], [%rd82], 16, %r1573;
+	cp.async.cg.shared.global [%r1709], [%rd114], 16, %r1710;
 	// end inline asm
+	@%p39 bra 	$L__BB0_35;
 
-$L__BB0_17:
+	add.s32 	%r1741, %r267, %r1805;
+	add.s32 	%r1807, %r1741, 3328;
+	shl.b32 	%r1745, %r161, 4;
+	and.b32  	%r1746, %r1745, -512;
+	or.b32  	%r1747, %r39, %r1746;
+	shl.b32 	%r1748, %r1804, 8;
+	add.s32 	%r1806, %r1747, %r1748;
+	mov.u32 	%r1808, 0;
+
+$L__BB0_34:
+	.pragma "nounroll";
+	mul.wide.u32 	%rd122, %r1806, 2;
+	add.s64 	%rd121, %rd23, %rd122;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1807], [%rd121], 16;
+	// end inline asm
+	add.s32 	%r1807, %r1807, 576;
+	add.s32 	%r1806, %r1806, %r95;
+	add.s32 	%r1808, %r1808, 1;
+	setp.lt.s32 	%p51, %r1808, %r96;
+	@%p51 bra 	$L__BB0_34;
+
+$L__BB0_35:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r1635, %r1635, %r126;
-	xor.b32  	%r1634, %r1634, 1;
-	setp.lt.s32 	%p21, %r1635, %r26;
-	@%p21 bra 	$L__BB0_15;
+	add.s32 	%r1804, %r1804, %r162;
+	shl.b32 	%r1756, %r128, 2;
+	add.s32 	%r1757, %r1756, %r127;
+	sub.s32 	%r1805, %r1757, %r1805;
+	setp.lt.s32 	%p52, %r1804, %r25;
+	@%p52 bra 	$L__BB0_31;
 
-$L__BB0_18:
-	mov.u32 	%r1625, %tid.x;
-	shr.u32 	%r1624, %r1625, 5;
-	mul.lo.s32 	%r1598, %r1624, 6656;
-	shl.b32 	%r1599, %r1625, 4;
-	and.b32  	%r37, %r1599, 496;
-	or.b32  	%r1600, %r1598, %r37;
-	cvt.u64.u32 	%rd87, %r1600;
-	mov.u64 	%rd88, shared;
-	add.s64 	%rd89, %rd88, %rd87;
+$L__BB0_36:
+	shr.u32 	%r1788, %r106, 5;
+	shl.b32 	%r1761, %r1788, 1;
+	mad.lo.s32 	%r1763, %r127, %r1761, %r264;
+	cvt.u64.u32 	%rd123, %r1763;
+	add.s64 	%rd125, %rd63, %rd123;
 	add.f32 	%f197, %f288, %f284;
 	add.f32 	%f198, %f289, %f285;
 	add.f32 	%f199, %f290, %f286;
 	add.f32 	%f200, %f291, %f287;
-	st.shared.v4.f32 	[%rd89], {%f200, %f199, %f198, %f197};
+	st.shared.v4.f32 	[%rd125], {%f200, %f199, %f198, %f197};
 	bar.sync 	0;
-	setp.ne.s32 	%p22, %r1624, 0;
-	@%p22 bra 	$L__BB0_36;
+	setp.ne.s32 	%p53, %r1788, 0;
+	@%p53 bra 	$L__BB0_54;
 
-	setp.eq.s32 	%p23, %r126, 0;
+	setp.eq.s32 	%p54, %r162, 0;
 	mov.f32 	%f316, 0f00000000;
 	mov.f32 	%f317, %f316;
 	mov.f32 	%f318, %f316;
 	mov.f32 	%f319, %f316;
-	@%p23 bra 	$L__BB0_26;
+	@%p54 bra 	$L__BB0_44;
 
-	add.s32 	%r1606, %r126, -1;
-	and.b32  	%r1640, %r126, 3;
-	setp.lt.u32 	%p24, %r1606, 3;
+	add.s32 	%r1789, %r162, -1;
+	mad.lo.s32 	%r63, %r96, 1152, 6656;
+	and.b32  	%r1813, %r162, 3;
+	setp.lt.u32 	%p55, %r1789, 3;
 	mov.f32 	%f319, 0f00000000;
-	mov.u32 	%r1638, 0;
+	mov.u32 	%r1811, 0;
 	mov.f32 	%f318, %f319;
 	mov.f32 	%f317, %f319;
 	mov.f32 	%f316, %f319;
-	@%p24 bra 	$L__BB0_23;
+	@%p55 bra 	$L__BB0_41;
 
-	sub.s32 	%r1637, %r126, %r1640;
+	sub.s32 	%r1810, %r162, %r1813;
 
-$L__BB0_22:
-	mul.lo.s32 	%r1610, %r1638, 6656;
-	or.b32  	%r1611, %r1610, %r37;
-	cvt.u64.u32 	%rd90, %r1611;
-	add.s64 	%rd92, %rd88, %rd90;
-	ld.shared.v4.f32 	{%f214, %f215, %f216, %f217}, [%rd92];
+$L__BB0_40:
+	.pragma "nounroll";
+	mad.lo.s32 	%r1773, %r63, %r1811, %r264;
+	cvt.u64.u32 	%rd126, %r1773;
+	add.s64 	%rd128, %rd63, %rd126;
+	ld.shared.v4.f32 	{%f214, %f215, %f216, %f217}, [%rd128];
 	add.f32 	%f222, %f316, %f214;
 	add.f32 	%f223, %f317, %f215;
 	add.f32 	%f224, %f318, %f216;
 	add.f32 	%f225, %f319, %f217;
-	add.s32 	%r1612, %r1611, 6656;
-	cvt.u64.u32 	%rd93, %r1612;
-	add.s64 	%rd94, %rd88, %rd93;
-	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd94];
+	add.s32 	%r1774, %r1773, %r63;
+	cvt.u64.u32 	%rd129, %r1774;
+	add.s64 	%rd130, %rd63, %rd129;
+	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd130];
 	add.f32 	%f234, %f222, %f226;
 	add.f32 	%f235, %f223, %f227;
 	add.f32 	%f236, %f224, %f228;
 	add.f32 	%f237, %f225, %f229;
-	add.s32 	%r1613, %r1611, 13312;
-	cvt.u64.u32 	%rd95, %r1613;
-	add.s64 	%rd96, %rd88, %rd95;
-	ld.shared.v4.f32 	{%f238, %f239, %f240, %f241}, [%rd96];
+	add.s32 	%r1775, %r1774, %r63;
+	cvt.u64.u32 	%rd131, %r1775;
+	add.s64 	%rd132, %rd63, %rd131;
+	ld.shared.v4.f32 	{%f238, %f239, %f240, %f241}, [%rd132];
 	add.f32 	%f246, %f234, %f238;
 	add.f32 	%f247, %f235, %f239;
 	add.f32 	%f248, %f236, %f240;
 	add.f32 	%f249, %f237, %f241;
-	add.s32 	%r1614, %r1611, 19968;
-	cvt.u64.u32 	%rd97, %r1614;
-	add.s64 	%rd98, %rd88, %rd97;
-	ld.shared.v4.f32 	{%f250, %f251, %f252, %f253}, [%rd98];
+	add.s32 	%r1776, %r1775, %r63;
+	cvt.u64.u32 	%rd133, %r1776;
+	add.s64 	%rd134, %rd63, %rd133;
+	ld.shared.v4.f32 	{%f250, %f251, %f252, %f253}, [%rd134];
 	add.f32 	%f316, %f246, %f250;
 	add.f32 	%f317, %f247, %f251;
 	add.f32 	%f318, %f248, %f252;
 	add.f32 	%f319, %f249, %f253;
-	add.s32 	%r1638, %r1638, 4;
-	add.s32 	%r1637, %r1637, -4;
-	setp.ne.s32 	%p25, %r1637, 0;
-	@%p25 bra 	$L__BB0_22;
+	add.s32 	%r1811, %r1811, 4;
+	add.s32 	%r1810, %r1810, -4;
+	setp.ne.s32 	%p56, %r1810, 0;
+	@%p56 bra 	$L__BB0_40;
 
-$L__BB0_23:
-	setp.eq.s32 	%p26, %r1640, 0;
-	@%p26 bra 	$L__BB0_26;
+$L__BB0_41:
+	setp.eq.s32 	%p57, %r1813, 0;
+	@%p57 bra 	$L__BB0_44;
 
-	mul.lo.s32 	%r1615, %r1638, 6656;
-	or.b32  	%r1639, %r37, %r1615;
+	mad.lo.s32 	%r1812, %r1811, %r63, %r264;
 
-$L__BB0_25:
+$L__BB0_43:
 	.pragma "nounroll";
-	cvt.u64.u32 	%rd99, %r1639;
-	add.s64 	%rd101, %rd88, %rd99;
-	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd101];
+	cvt.u64.u32 	%rd135, %r1812;
+	add.s64 	%rd137, %rd63, %rd135;
+	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd137];
 	add.f32 	%f316, %f316, %f258;
 	add.f32 	%f317, %f317, %f259;
 	add.f32 	%f318, %f318, %f260;
 	add.f32 	%f319, %f319, %f261;
-	add.s32 	%r1639, %r1639, 6656;
-	add.s32 	%r1640, %r1640, -1;
-	setp.ne.s32 	%p27, %r1640, 0;
-	@%p27 bra 	$L__BB0_25;
+	add.s32 	%r1812, %r1812, %r63;
+	add.s32 	%r1813, %r1813, -1;
+	setp.ne.s32 	%p58, %r1813, 0;
+	@%p58 bra 	$L__BB0_43;
 
-$L__BB0_26:
-	shl.b32 	%r1617, %r4, 1;
-	and.b32  	%r51, %r1617, 6;
-	setp.le.s32 	%p28, %r69, %r51;
-	setp.lt.s32 	%p29, %r24, 1;
-	or.pred  	%p30, %p28, %p29;
-	@%p30 bra 	$L__BB0_31;
+$L__BB0_44:
+	shl.b32 	%r1781, %r106, 1;
+	and.b32  	%r77, %r1781, 6;
+	setp.le.s32 	%p59, %r96, %r77;
+	setp.lt.s32 	%p60, %r23, 1;
+	or.pred  	%p61, %p59, %p60;
+	@%p61 bra 	$L__BB0_49;
 
-	setp.eq.s32 	%p40, %r71, 0;
-	mov.u32 	%r1626, %ctaid.z;
-	mad.lo.s32 	%r1619, %r69, %r1626, %r51;
-	mad.lo.s32 	%r52, %r1619, %r70, %r23;
-	@%p40 bra 	$L__BB0_29;
+	setp.eq.s32 	%p71, %r98, 0;
+	mov.u32 	%r1790, %ctaid.z;
+	mad.lo.s32 	%r1783, %r96, %r1790, %r77;
+	mad.lo.s32 	%r78, %r1783, %r97, %r22;
+	@%p71 bra 	$L__BB0_47;
 
-	setp.eq.s32 	%p32, %r71, 1;
+	setp.eq.s32 	%p63, %r98, 1;
 	mul.f32 	%f269, %f316, 0f3D922278;
 	fma.rn.f32 	%f270, %f316, %f269, 0f3FCC422A;
 	mul.f32 	%f271, %f316, %f270;
-	selp.f32 	%f272, %f316, %f271, %p32;
+	selp.f32 	%f272, %f316, %f271, %p63;
 	mul.f32 	%f267, %f272, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f266, %f267;
@@ -1806,40 +1987,40 @@ $L__BB0_26:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs7, %f268;
 	// end inline asm
-	mul.wide.u32 	%rd102, %r52, 2;
-	add.s64 	%rd103, %rd3, %rd102;
-	st.global.u16 	[%rd103], %rs7;
-	bra.uni 	$L__BB0_31;
+	mul.wide.u32 	%rd138, %r78, 2;
+	add.s64 	%rd139, %rd3, %rd138;
+	st.global.u16 	[%rd139], %rs7;
+	bra.uni 	$L__BB0_49;
 
-$L__BB0_29:
-	mul.wide.u32 	%rd104, %r52, 4;
-	add.s64 	%rd105, %rd3, %rd104;
-	st.global.f32 	[%rd105], %f316;
-	setp.lt.s32 	%p33, %r24, 9;
-	@%p33 bra 	$L__BB0_31;
+$L__BB0_47:
+	mul.wide.u32 	%rd140, %r78, 4;
+	add.s64 	%rd141, %rd3, %rd140;
+	st.global.f32 	[%rd141], %f316;
+	setp.lt.s32 	%p64, %r23, 9;
+	@%p64 bra 	$L__BB0_49;
 
-	add.s32 	%r1620, %r52, 8;
-	mul.wide.u32 	%rd106, %r1620, 4;
-	add.s64 	%rd107, %rd3, %rd106;
-	st.global.f32 	[%rd107], %f318;
+	add.s32 	%r1784, %r78, 8;
+	mul.wide.u32 	%rd142, %r1784, 4;
+	add.s64 	%rd143, %rd3, %rd142;
+	st.global.f32 	[%rd143], %f318;
 
-$L__BB0_31:
-	add.s32 	%r53, %r51, 1;
-	setp.le.s32 	%p35, %r69, %r53;
-	or.pred  	%p36, %p35, %p29;
-	@%p36 bra 	$L__BB0_36;
+$L__BB0_49:
+	add.s32 	%r79, %r77, 1;
+	setp.le.s32 	%p66, %r96, %r79;
+	or.pred  	%p67, %p66, %p60;
+	@%p67 bra 	$L__BB0_54;
 
-	setp.eq.s32 	%p41, %r71, 0;
-	mov.u32 	%r1627, %ctaid.z;
-	mad.lo.s32 	%r1622, %r69, %r1627, %r53;
-	mad.lo.s32 	%r54, %r1622, %r70, %r23;
-	@%p41 bra 	$L__BB0_34;
+	setp.eq.s32 	%p72, %r98, 0;
+	mov.u32 	%r1791, %ctaid.z;
+	mad.lo.s32 	%r1786, %r96, %r1791, %r79;
+	mad.lo.s32 	%r80, %r1786, %r97, %r22;
+	@%p72 bra 	$L__BB0_52;
 
-	setp.eq.s32 	%p38, %r71, 1;
+	setp.eq.s32 	%p69, %r98, 1;
 	mul.f32 	%f278, %f317, 0f3D922278;
 	fma.rn.f32 	%f279, %f317, %f278, 0f3FCC422A;
 	mul.f32 	%f280, %f317, %f279;
-	selp.f32 	%f281, %f317, %f280, %p38;
+	selp.f32 	%f281, %f317, %f280, %p69;
 	mul.f32 	%f276, %f281, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f275, %f276;
@@ -1850,24 +2031,24 @@ $L__BB0_31:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs8, %f277;
 	// end inline asm
-	mul.wide.u32 	%rd108, %r54, 2;
-	add.s64 	%rd109, %rd3, %rd108;
-	st.global.u16 	[%rd109], %rs8;
-	bra.uni 	$L__BB0_36;
+	mul.wide.u32 	%rd144, %r80, 2;
+	add.s64 	%rd145, %rd3, %rd144;
+	st.global.u16 	[%rd145], %rs8;
+	bra.uni 	$L__BB0_54;
 
-$L__BB0_34:
-	mul.wide.u32 	%rd110, %r54, 4;
-	add.s64 	%rd111, %rd3, %rd110;
-	st.global.f32 	[%rd111], %f317;
-	setp.lt.s32 	%p39, %r24, 9;
-	@%p39 bra 	$L__BB0_36;
+$L__BB0_52:
+	mul.wide.u32 	%rd146, %r80, 4;
+	add.s64 	%rd147, %rd3, %rd146;
+	st.global.f32 	[%rd147], %f317;
+	setp.lt.s32 	%p70, %r23, 9;
+	@%p70 bra 	$L__BB0_54;
 
-	add.s32 	%r1623, %r54, 8;
-	mul.wide.u32 	%rd112, %r1623, 4;
-	add.s64 	%rd113, %rd3, %rd112;
-	st.global.f32 	[%rd113], %f319;
+	add.s32 	%r1787, %r80, 8;
+	mul.wide.u32 	%rd148, %r1787, 4;
+	add.s64 	%rd149, %rd3, %rd148;
+	st.global.f32 	[%rd149], %f319;
 
-$L__BB0_36:
+$L__BB0_54:
 	ret;
 
 }
@@ -8654,6 +8835,7 @@ export const productQ5KModule = {
   kernels: {
     "product8": { symbol: "product8", parameters: [
       {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
+      {"cpp":"u32 ahead","type":"u32"},
     ] },
     "product32": { symbol: "product32", parameters: [
       {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},

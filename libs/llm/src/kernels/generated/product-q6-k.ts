@@ -124,297 +124,462 @@ const sm_80: string = `.version 8.0
 .extern .shared .align 128 .b8 shared[];
 
 .visible .entry product8(
-	.param .align 8 .b8 product8_param_0[72]
+	.param .align 8 .b8 product8_param_0[72],
+	.param .u32 product8_param_1
 )
 .maxntid 256, 1, 1
-.minnctapersm 3
+.minnctapersm 4
 {
-	.reg .pred 	%p<42>;
+	.reg .pred 	%p<76>;
 	.reg .b16 	%rs<3>;
 	.reg .f32 	%f<320>;
-	.reg .b32 	%r<1742>;
-	.reg .b64 	%rd<154>;
+	.reg .b32 	%r<1867>;
+	.reg .b64 	%rd<196>;
 
 
-	ld.param.v2.u32 	{%r1734, %r69}, [product8_param_0+24];
-	ld.param.v2.u32 	{%r70, %r71}, [product8_param_0+32];
-	ld.param.v2.u32 	{%r72, %r73}, [product8_param_0+48];
-	ld.param.v2.u32 	{%r74, %r75}, [product8_param_0+64];
-	ld.param.u64 	%rd27, [product8_param_0+56];
-	ld.param.u64 	%rd26, [product8_param_0+40];
-	ld.param.u64 	%rd25, [product8_param_0+16];
-	ld.param.u64 	%rd24, [product8_param_0+8];
-	ld.param.u64 	%rd152, [product8_param_0];
-	cvta.to.global.u64 	%rd3, %rd27;
+	ld.param.v2.u32 	{%r1854, %r105}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r106, %r107}, [product8_param_0+32];
+	ld.param.v2.u32 	{%r108, %r109}, [product8_param_0+48];
+	ld.param.v2.u32 	{%r110, %r111}, [product8_param_0+64];
+	ld.param.u32 	%r102, [product8_param_1];
+	ld.param.u64 	%rd35, [product8_param_0+56];
+	ld.param.u64 	%rd34, [product8_param_0+40];
+	ld.param.u64 	%rd33, [product8_param_0+16];
+	ld.param.u64 	%rd32, [product8_param_0+8];
+	ld.param.u64 	%rd194, [product8_param_0];
+	cvta.to.global.u64 	%rd3, %rd35;
 	// begin inline asm
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
-	mov.u32 	%r4, %tid.x;
-	shr.u32 	%r5, %r4, 5;
-	mov.u32 	%r1733, %ctaid.x;
-	and.b32  	%r76, %r4, 28;
-	shr.u32 	%r7, %r76, 2;
-	setp.ne.s32 	%p1, %r75, 0;
-	mov.u32 	%r1732, 0;
-	setp.eq.s32 	%p2, %r69, 0;
-	or.pred  	%p3, %p1, %p2;
-	mov.u32 	%r1729, %r1732;
-	@%p3 bra 	$L__BB0_2;
+	mov.u32 	%r6, %tid.x;
+	mov.u32 	%r1849, %ctaid.x;
+	and.b32  	%r112, %r6, 28;
+	shr.u32 	%r8, %r112, 2;
+	setp.ne.s32 	%p3, %r111, 0;
+	mov.u32 	%r1848, 0;
+	setp.eq.s32 	%p4, %r105, 0;
+	or.pred  	%p5, %p3, %p4;
+	mov.u64 	%rd191, %rd194;
+	mov.u32 	%r1845, %r1848;
+	mov.u32 	%r1850, %r1854;
+	@%p5 bra 	$L__BB0_2;
 
-	add.s32 	%r77, %r1734, 15;
-	shr.s32 	%r78, %r77, 4;
-	setp.lt.s32 	%p4, %r1733, %r78;
-	selp.b64 	%rd152, %rd152, %rd24, %p4;
-	selp.b32 	%r1729, 0, %r1734, %p4;
-	selp.b32 	%r79, 0, %r78, %p4;
-	sub.s32 	%r1733, %r1733, %r79;
-	selp.b32 	%r1734, %r1734, %r69, %p4;
+	add.s32 	%r113, %r1854, 15;
+	shr.s32 	%r114, %r113, 4;
+	setp.lt.s32 	%p6, %r1849, %r114;
+	selp.b64 	%rd191, %rd194, %rd32, %p6;
+	selp.b32 	%r1845, 0, %r1854, %p6;
+	selp.b32 	%r115, 0, %r114, %p6;
+	sub.s32 	%r1849, %r1849, %r115;
+	selp.b32 	%r1850, %r1854, %r105, %p6;
 
 $L__BB0_2:
-	setp.eq.s32 	%p5, %r1729, 0;
-	@%p5 bra 	$L__BB0_6;
+	setp.eq.s32 	%p7, %r1845, 0;
+	@%p7 bra 	$L__BB0_6;
 
-	setp.eq.s32 	%p7, %r70, 0;
-	or.pred  	%p8, %p1, %p7;
-	mov.u32 	%r1732, %r1729;
-	@%p8 bra 	$L__BB0_6;
+	setp.eq.s32 	%p9, %r106, 0;
+	or.pred  	%p10, %p3, %p9;
+	mov.u32 	%r1848, %r1845;
+	@%p10 bra 	$L__BB0_6;
 
-	add.s32 	%r81, %r1734, 15;
-	shr.s32 	%r15, %r81, 4;
-	setp.lt.s32 	%p9, %r1733, %r15;
-	mov.u32 	%r1732, %r1729;
-	@%p9 bra 	$L__BB0_6;
+	add.s32 	%r117, %r1850, 15;
+	shr.s32 	%r16, %r117, 4;
+	setp.lt.s32 	%p11, %r1849, %r16;
+	mov.u32 	%r1848, %r1845;
+	@%p11 bra 	$L__BB0_6;
 
-	sub.s32 	%r1733, %r1733, %r15;
-	add.s32 	%r1732, %r1734, %r1729;
-	mov.u64 	%rd152, %rd25;
-	mov.u32 	%r1734, %r70;
+	sub.s32 	%r1849, %r1849, %r16;
+	add.s32 	%r1848, %r1850, %r1845;
+	mov.u64 	%rd191, %rd33;
+	mov.u32 	%r1850, %r106;
 
 $L__BB0_6:
-	setp.eq.s32 	%p10, %r75, 0;
-	selp.b32 	%r82, 16, 8, %p10;
-	mul.lo.s32 	%r83, %r1733, %r82;
-	or.b32  	%r22, %r83, %r7;
-	shr.u32 	%r84, %r71, 8;
-	mul.lo.s32 	%r85, %r84, 210;
-	add.s32 	%r86, %r1734, -1;
-	min.s32 	%r87, %r22, %r86;
-	cvt.u64.u32 	%rd8, %r85;
-	mul.wide.u32 	%rd9, %r87, %r85;
-	@%p10 bra 	$L__BB0_8;
+	setp.eq.s32 	%p12, %r111, 0;
+	selp.b32 	%r118, 16, 8, %p12;
+	mul.lo.s32 	%r119, %r1849, %r118;
+	or.b32  	%r22, %r119, %r8;
+	shr.u32 	%r120, %r107, 8;
+	mul.lo.s32 	%r121, %r120, 210;
+	add.s32 	%r122, %r1850, -1;
+	min.s32 	%r123, %r22, %r122;
+	cvt.u64.u32 	%rd8, %r121;
+	mul.wide.u32 	%rd9, %r123, %r121;
+	@%p12 bra 	$L__BB0_8;
 
-	add.s64 	%rd153, %rd24, %rd9;
+	add.s64 	%rd192, %rd32, %rd9;
 	bra.uni 	$L__BB0_9;
 
 $L__BB0_8:
-	add.s32 	%r88, %r22, 8;
-	min.s32 	%r90, %r88, %r86;
-	cvt.u64.u32 	%rd28, %r90;
-	mul.lo.s64 	%rd29, %rd28, %rd8;
-	add.s64 	%rd153, %rd152, %rd29;
+	add.s32 	%r124, %r22, 8;
+	min.s32 	%r126, %r124, %r122;
+	cvt.u64.u32 	%rd36, %r126;
+	mul.lo.s64 	%rd37, %rd36, %rd8;
+	add.s64 	%rd192, %rd191, %rd37;
 
 $L__BB0_9:
-	add.s64 	%rd13, %rd152, %rd9;
-	add.s32 	%r23, %r22, %r1732;
-	sub.s32 	%r24, %r1734, %r22;
-	add.s32 	%r91, %r71, 255;
-	shr.u32 	%r92, %r91, 8;
-	mov.u32 	%r93, %ctaid.z;
-	mul.lo.s32 	%r94, %r92, %r93;
-	mov.u32 	%r95, %nctaid.z;
-	div.u32 	%r96, %r94, %r95;
-	add.s32 	%r1736, %r96, %r5;
-	add.s32 	%r97, %r94, %r92;
-	div.u32 	%r26, %r97, %r95;
-	setp.le.s32 	%p11, %r26, %r1736;
-	@%p11 bra 	$L__BB0_14;
+	shr.u32 	%r127, %r6, 5;
+	add.s32 	%r23, %r22, %r1848;
+	sub.s32 	%r24, %r1850, %r22;
+	add.s32 	%r128, %r107, 255;
+	shr.u32 	%r129, %r128, 8;
+	mov.u32 	%r130, %ctaid.z;
+	mul.lo.s32 	%r131, %r129, %r130;
+	mov.u32 	%r132, %nctaid.z;
+	div.u32 	%r133, %r131, %r132;
+	add.s32 	%r1859, %r133, %r127;
+	add.s32 	%r134, %r131, %r129;
+	div.u32 	%r26, %r134, %r132;
+	add.s64 	%rd38, %rd191, %rd9;
+	cvt.u32.u64 	%r27, %rd38;
+	cvta.to.global.u64 	%rd13, %rd191;
+	setp.le.s32 	%p13, %r26, %r1859;
+	@%p13 bra 	$L__BB0_14;
 
-	cvt.u32.u64 	%r101, %rd13;
-	mul.lo.s32 	%r102, %r1736, 210;
-	mov.u32 	%r103, 210;
-	add.s32 	%r104, %r102, %r101;
-	and.b32  	%r105, %r104, 31;
-	and.b32  	%r106, %r4, 3;
-	shl.b32 	%r107, %r4, 4;
-	and.b32  	%r108, %r107, 48;
-	add.s32 	%r109, %r102, %r108;
-	sub.s32 	%r110, %r109, %r105;
-	cvt.s64.s32 	%rd33, %r110;
-	mul.lo.s32 	%r111, %r5, 7680;
-	or.b32  	%r112, %r108, %r111;
-	mad.lo.s32 	%r113, %r7, 240, %r112;
-	add.s64 	%rd34, %rd9, %rd33;
-	sub.s32 	%r114, %r103, %r108;
-	add.s32 	%r27, %r114, %r105;
-	mov.u64 	%rd35, shared;
-	cvt.u32.u64 	%r115, %rd35;
-	add.s32 	%r98, %r113, %r115;
-	cvta.to.global.u64 	%rd36, %rd152;
-	add.s64 	%rd30, %rd36, %rd34;
+	mul.lo.s32 	%r138, %r1859, 210;
+	mov.u32 	%r139, 210;
+	add.s32 	%r140, %r138, %r27;
+	and.b32  	%r141, %r140, 31;
+	and.b32  	%r143, %r6, 3;
+	shl.b32 	%r144, %r6, 4;
+	and.b32  	%r145, %r144, 48;
+	add.s32 	%r146, %r138, %r145;
+	sub.s32 	%r147, %r146, %r141;
+	cvt.s64.s32 	%rd42, %r147;
+	mad.lo.s32 	%r150, %r8, 240, %r145;
+	mad.lo.s32 	%r151, %r109, 576, 3840;
+	shr.u32 	%r152, %r6, 4;
+	and.b32  	%r153, %r152, 268435454;
+	mad.lo.s32 	%r154, %r151, %r153, %r150;
+	add.s64 	%rd43, %rd9, %rd42;
+	sub.s32 	%r155, %r139, %r145;
+	add.s32 	%r28, %r155, %r141;
+	mov.u64 	%rd44, shared;
+	cvt.u32.u64 	%r156, %rd44;
+	add.s32 	%r135, %r154, %r156;
+	add.s64 	%rd39, %rd13, %rd43;
 	// begin inline asm
-	cp.async.cg.shared.global [%r98], [%rd30], 16;
+	cp.async.cg.shared.global [%r135], [%rd39], 16;
 	// end inline asm
-	add.s32 	%r99, %r98, 64;
-	add.s64 	%rd31, %rd30, 64;
+	add.s32 	%r136, %r135, 64;
+	add.s64 	%rd40, %rd39, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r99], [%rd31], 16;
+	cp.async.cg.shared.global [%r136], [%rd40], 16;
 	// end inline asm
-	add.s32 	%r100, %r98, 128;
-	add.s64 	%rd32, %rd30, 128;
+	add.s32 	%r137, %r135, 128;
+	add.s64 	%rd41, %rd39, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r100], [%rd32], 16;
+	cp.async.cg.shared.global [%r137], [%rd41], 16;
 	// end inline asm
-	setp.eq.s32 	%p12, %r106, 3;
-	@%p12 bra 	$L__BB0_12;
+	setp.eq.s32 	%p14, %r143, 3;
+	@%p14 bra 	$L__BB0_12;
 
-	add.s32 	%r118, %r27, -192;
-	min.s32 	%r119, %r118, 16;
-	max.s32 	%r117, %r119, 0;
-	add.s32 	%r116, %r98, 192;
-	add.s64 	%rd37, %rd30, 192;
+	add.s32 	%r159, %r28, -192;
+	min.s32 	%r160, %r159, 16;
+	max.s32 	%r158, %r160, 0;
+	add.s32 	%r157, %r135, 192;
+	add.s64 	%rd45, %rd39, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r116], [%rd37], 16, %r117;
+	cp.async.cg.shared.global [%r157], [%rd45], 16, %r158;
 	// end inline asm
 
 $L__BB0_12:
-	cvt.u32.u64 	%r136, %rd153;
-	add.s32 	%r139, %r102, %r136;
-	and.b32  	%r140, %r139, 31;
-	sub.s32 	%r144, %r109, %r140;
-	cvt.s64.s32 	%rd42, %r144;
-	add.s32 	%r28, %r113, 1920;
-	add.s32 	%r29, %r114, %r140;
-	add.s32 	%r131, %r28, %r115;
-	cvta.to.global.u64 	%rd44, %rd153;
-	add.s64 	%rd39, %rd44, %rd42;
+	cvt.u32.u64 	%r178, %rd192;
+	add.s32 	%r181, %r138, %r178;
+	and.b32  	%r182, %r181, 31;
+	sub.s32 	%r186, %r146, %r182;
+	cvt.s64.s32 	%rd50, %r186;
+	add.s32 	%r193, %r150, 1920;
+	mad.lo.s32 	%r29, %r151, %r153, %r193;
+	add.s32 	%r30, %r155, %r182;
+	add.s32 	%r173, %r29, %r156;
+	cvta.to.global.u64 	%rd52, %rd192;
+	add.s64 	%rd47, %rd52, %rd50;
 	// begin inline asm
-	cp.async.cg.shared.global [%r131], [%rd39], 16;
+	cp.async.cg.shared.global [%r173], [%rd47], 16;
 	// end inline asm
-	add.s32 	%r132, %r131, 64;
-	add.s64 	%rd40, %rd39, 64;
+	add.s32 	%r174, %r173, 64;
+	add.s64 	%rd48, %rd47, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r132], [%rd40], 16;
+	cp.async.cg.shared.global [%r174], [%rd48], 16;
 	// end inline asm
-	add.s32 	%r133, %r131, 128;
-	add.s64 	%rd41, %rd39, 128;
+	add.s32 	%r175, %r173, 128;
+	add.s64 	%rd49, %rd47, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r133], [%rd41], 16;
+	cp.async.cg.shared.global [%r175], [%rd49], 16;
 	// end inline asm
-	@%p12 bra 	$L__BB0_14;
+	@%p14 bra 	$L__BB0_14;
 
-	add.s32 	%r155, %r29, -192;
-	min.s32 	%r156, %r155, 16;
-	max.s32 	%r154, %r156, 0;
-	add.s64 	%rd45, %rd39, 192;
-	add.s32 	%r153, %r131, 192;
+	add.s32 	%r198, %r30, -192;
+	min.s32 	%r199, %r198, 16;
+	max.s32 	%r197, %r199, 0;
+	add.s64 	%rd53, %rd47, 192;
+	add.s32 	%r196, %r173, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r153], [%rd45], 16, %r154;
+	cp.async.cg.shared.global [%r196], [%rd53], 16, %r197;
 	// end inline asm
 
 $L__BB0_14:
-	// begin inline asm
-	cp.async.commit_group;
-	// end inline asm
-	mov.u32 	%r159, %ntid.x;
-	shr.u32 	%r160, %r159, 5;
-	add.s32 	%r30, %r1736, %r160;
-	setp.gt.s32 	%p14, %r26, %r30;
-	@%p14 bra 	$L__BB0_15;
-	bra.uni 	$L__BB0_19;
+	mov.u32 	%r202, %ntid.x;
+	shr.u32 	%r203, %r202, 5;
+	add.s32 	%r31, %r203, %r1859;
+	setp.le.s32 	%p16, %r26, %r31;
+	@%p16 bra 	$L__BB0_19;
 
-$L__BB0_15:
-	mul.lo.s32 	%r166, %r5, 7680;
-	shl.b32 	%r167, %r4, 4;
-	and.b32  	%r168, %r167, 48;
-	or.b32  	%r169, %r166, %r168;
-	and.b32  	%r172, %r4, 3;
-	cvt.u32.u64 	%r173, %rd13;
-	mul.lo.s32 	%r174, %r30, 210;
-	mov.u32 	%r175, 210;
-	add.s32 	%r176, %r174, %r173;
-	and.b32  	%r177, %r176, 31;
-	add.s32 	%r178, %r174, %r168;
-	sub.s32 	%r179, %r178, %r177;
-	cvt.s64.s32 	%rd50, %r179;
-	add.s32 	%r180, %r169, 3840;
-	mad.lo.s32 	%r181, %r7, 240, %r180;
-	add.s64 	%rd51, %rd9, %rd50;
-	sub.s32 	%r182, %r175, %r168;
-	add.s32 	%r31, %r182, %r177;
-	mov.u64 	%rd52, shared;
-	cvt.u32.u64 	%r183, %rd52;
-	add.s32 	%r161, %r181, %r183;
-	cvta.to.global.u64 	%rd53, %rd152;
-	add.s64 	%rd47, %rd53, %rd51;
+	mul.lo.s32 	%r207, %r31, 210;
+	mov.u32 	%r208, 210;
+	add.s32 	%r209, %r207, %r27;
+	and.b32  	%r210, %r209, 31;
+	and.b32  	%r212, %r6, 3;
+	shl.b32 	%r213, %r6, 4;
+	and.b32  	%r214, %r213, 48;
+	add.s32 	%r215, %r207, %r214;
+	sub.s32 	%r216, %r215, %r210;
+	cvt.s64.s32 	%rd58, %r216;
+	mad.lo.s32 	%r219, %r8, 240, %r214;
+	shr.u32 	%r220, %r6, 4;
+	and.b32  	%r221, %r220, 268435454;
+	mad.lo.s32 	%r222, %r109, 576, 3840;
+	mad.lo.s32 	%r223, %r222, %r221, %r222;
+	add.s32 	%r224, %r219, %r223;
+	add.s64 	%rd59, %rd9, %rd58;
+	sub.s32 	%r225, %r208, %r214;
+	add.s32 	%r32, %r225, %r210;
+	mov.u64 	%rd60, shared;
+	cvt.u32.u64 	%r226, %rd60;
+	add.s32 	%r204, %r224, %r226;
+	add.s64 	%rd55, %rd13, %rd59;
 	// begin inline asm
-	cp.async.cg.shared.global [%r161], [%rd47], 16;
+	cp.async.cg.shared.global [%r204], [%rd55], 16;
 	// end inline asm
-	add.s32 	%r162, %r161, 64;
-	add.s64 	%rd48, %rd47, 64;
+	add.s32 	%r205, %r204, 64;
+	add.s64 	%rd56, %rd55, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r162], [%rd48], 16;
+	cp.async.cg.shared.global [%r205], [%rd56], 16;
 	// end inline asm
-	add.s32 	%r163, %r161, 128;
-	add.s64 	%rd49, %rd47, 128;
+	add.s32 	%r206, %r204, 128;
+	add.s64 	%rd57, %rd55, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r163], [%rd49], 16;
+	cp.async.cg.shared.global [%r206], [%rd57], 16;
 	// end inline asm
-	setp.eq.s32 	%p15, %r172, 3;
-	@%p15 bra 	$L__BB0_17;
+	setp.eq.s32 	%p17, %r212, 3;
+	@%p17 bra 	$L__BB0_17;
 
-	add.s32 	%r186, %r31, -192;
-	min.s32 	%r187, %r186, 16;
-	max.s32 	%r185, %r187, 0;
-	add.s32 	%r184, %r161, 192;
-	add.s64 	%rd54, %rd47, 192;
+	add.s32 	%r229, %r32, -192;
+	min.s32 	%r230, %r229, 16;
+	max.s32 	%r228, %r230, 0;
+	add.s32 	%r227, %r204, 192;
+	add.s64 	%rd61, %rd55, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r184], [%rd54], 16, %r185;
+	cp.async.cg.shared.global [%r227], [%rd61], 16, %r228;
 	// end inline asm
 
 $L__BB0_17:
-	cvt.u32.u64 	%r205, %rd153;
-	add.s32 	%r211, %r174, %r205;
-	and.b32  	%r212, %r211, 31;
-	sub.s32 	%r216, %r178, %r212;
-	cvt.s64.s32 	%rd59, %r216;
-	mad.lo.s32 	%r219, %r7, 240, %r168;
-	add.s32 	%r220, %r219, 1920;
-	mad.lo.s32 	%r222, %r5, 7680, %r220;
-	add.s32 	%r32, %r222, 3840;
-	add.s32 	%r33, %r182, %r212;
-	add.s32 	%r200, %r32, %r183;
-	cvta.to.global.u64 	%rd61, %rd153;
-	add.s64 	%rd56, %rd61, %rd59;
+	cvt.u32.u64 	%r249, %rd192;
+	add.s32 	%r252, %r207, %r249;
+	and.b32  	%r253, %r252, 31;
+	sub.s32 	%r257, %r215, %r253;
+	cvt.s64.s32 	%rd66, %r257;
+	add.s32 	%r33, %r224, 1920;
+	add.s32 	%r34, %r225, %r253;
+	add.s32 	%r244, %r33, %r226;
+	cvta.to.global.u64 	%rd68, %rd192;
+	add.s64 	%rd63, %rd68, %rd66;
 	// begin inline asm
-	cp.async.cg.shared.global [%r200], [%rd56], 16;
+	cp.async.cg.shared.global [%r244], [%rd63], 16;
 	// end inline asm
-	add.s32 	%r201, %r200, 64;
-	add.s64 	%rd57, %rd56, 64;
+	add.s32 	%r245, %r244, 64;
+	add.s64 	%rd64, %rd63, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r201], [%rd57], 16;
+	cp.async.cg.shared.global [%r245], [%rd64], 16;
 	// end inline asm
-	add.s32 	%r202, %r200, 128;
-	add.s64 	%rd58, %rd56, 128;
+	add.s32 	%r246, %r244, 128;
+	add.s64 	%rd65, %rd63, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r202], [%rd58], 16;
+	cp.async.cg.shared.global [%r246], [%rd65], 16;
 	// end inline asm
-	@%p15 bra 	$L__BB0_19;
+	@%p17 bra 	$L__BB0_19;
 
-	add.s32 	%r227, %r33, -192;
-	min.s32 	%r228, %r227, 16;
-	max.s32 	%r226, %r228, 0;
-	add.s64 	%rd62, %rd56, 192;
-	add.s32 	%r225, %r200, 192;
+	add.s32 	%r270, %r34, -192;
+	min.s32 	%r271, %r270, 16;
+	max.s32 	%r269, %r271, 0;
+	add.s64 	%rd69, %rd63, 192;
+	add.s32 	%r268, %r244, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r225], [%rd62], 16, %r226;
+	cp.async.cg.shared.global [%r268], [%rd69], 16, %r269;
 	// end inline asm
 
 $L__BB0_19:
+	mov.u32 	%r35, %nctaid.x;
+	mov.u32 	%r275, %ctaid.x;
+	mad.lo.s32 	%r276, %r130, %r35, %r275;
+	add.s32 	%r36, %r276, %r102;
+	add.s32 	%r279, %r203, -1;
+	setp.ne.s32 	%p19, %r127, %r279;
+	shr.u32 	%r282, %r6, 1;
+	and.b32  	%r283, %r282, 1;
+	setp.eq.b32 	%p20, %r283, 1;
+	or.pred  	%p21, %p20, %p19;
+	mul.lo.s32 	%r285, %r132, %r35;
+	setp.ge.u32 	%p22, %r36, %r285;
+	or.pred  	%p23, %p21, %p22;
+	@%p23 bra 	$L__BB0_29;
+
+	rem.u32 	%r1853, %r36, %r35;
+	mov.pred 	%p75, -1;
+	@%p5 bra 	$L__BB0_22;
+
+	add.s32 	%r286, %r1854, 15;
+	shr.s32 	%r287, %r286, 4;
+	setp.lt.s32 	%p28, %r1853, %r287;
+	selp.b64 	%rd194, %rd194, %rd32, %p28;
+	selp.b32 	%r288, 0, %r287, %p28;
+	sub.s32 	%r1853, %r1853, %r288;
+	selp.b32 	%r39, %r1854, %r105, %p28;
+	setp.eq.s32 	%p29, %r1854, 0;
+	or.pred  	%p75, %p29, %p28;
+	mov.u32 	%r1854, %r39;
+
+$L__BB0_22:
+	setp.eq.s32 	%p30, %r106, 0;
+	or.pred  	%p32, %p3, %p30;
+	or.pred  	%p33, %p32, %p75;
+	@%p33 bra 	$L__BB0_24;
+
+	add.s32 	%r289, %r1854, 15;
+	shr.s32 	%r290, %r289, 4;
+	setp.lt.s32 	%p34, %r1853, %r290;
+	selp.b64 	%rd194, %rd194, %rd33, %p34;
+	selp.b32 	%r291, 0, %r290, %p34;
+	sub.s32 	%r1853, %r1853, %r291;
+	selp.b32 	%r1854, %r1854, %r106, %p34;
+
+$L__BB0_24:
+	mul.lo.s32 	%r293, %r1853, %r118;
+	or.b32  	%r46, %r293, %r8;
+	add.s32 	%r47, %r1854, -1;
+	min.s32 	%r297, %r46, %r47;
+	mul.wide.u32 	%rd22, %r297, %r121;
+	@%p12 bra 	$L__BB0_26;
+
+	add.s64 	%rd195, %rd32, %rd22;
+	bra.uni 	$L__BB0_27;
+
+$L__BB0_26:
+	add.s32 	%r300, %r46, 8;
+	min.s32 	%r301, %r300, %r47;
+	mul.wide.u32 	%rd71, %r301, %r121;
+	add.s64 	%rd195, %rd194, %rd71;
+
+$L__BB0_27:
+	div.u32 	%r306, %r36, %r35;
+	mul.lo.s32 	%r307, %r306, %r129;
+	div.u32 	%r309, %r307, %r132;
+	add.s32 	%r310, %r307, %r129;
+	div.u32 	%r311, %r310, %r132;
+	and.b32  	%r313, %r6, 1;
+	setp.eq.b32 	%p36, %r313, 1;
+	add.s64 	%rd72, %rd194, %rd22;
+	selp.b64 	%rd73, %rd195, %rd72, %p36;
+	cvta.to.global.u64 	%rd74, %rd73;
+	mul.lo.s32 	%r314, %r309, 210;
+	cvt.s64.s32 	%rd75, %r314;
+	add.s64 	%rd76, %rd75, %rd74;
+	and.b64  	%rd26, %rd76, -16;
+	mul.lo.s32 	%r315, %r311, 210;
+	shr.s32 	%r316, %r107, 31;
+	shr.u32 	%r317, %r316, 24;
+	add.s32 	%r318, %r107, %r317;
+	shr.s32 	%r319, %r318, 8;
+	mul.lo.s32 	%r320, %r319, 210;
+	min.s32 	%r321, %r315, %r320;
+	cvt.s64.s32 	%rd77, %r321;
+	add.s64 	%rd78, %rd77, %rd74;
+	and.b64  	%rd27, %rd78, -16;
+	setp.le.u64 	%p37, %rd27, %rd26;
+	@%p37 bra 	$L__BB0_29;
+
+	sub.s64 	%rd80, %rd27, %rd26;
+	cvt.u32.u64 	%r322, %rd80;
+	// begin inline asm
+	// sm_90: cp.async.bulk.prefetch.L2.global [%rd26], %r322;
+	// end inline asm
+
+$L__BB0_29:
+	bar.warp.sync 	-1;
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+	shl.b32 	%r324, %r6, 4;
+	and.b32  	%r49, %r324, 496;
+	shl.b32 	%r325, %r6, 3;
+	and.b32  	%r50, %r325, 248;
+	cvta.to.global.u64 	%rd28, %rd34;
+	setp.lt.s32 	%p39, %r109, 1;
+	or.pred  	%p40, %p13, %p39;
+	@%p40 bra 	$L__BB0_32;
+
+	shl.b32 	%r327, %r1859, 8;
+	or.b32  	%r51, %r327, %r50;
+	mad.lo.s32 	%r328, %r109, 576, 3840;
+	shr.u32 	%r330, %r6, 4;
+	and.b32  	%r331, %r330, 268435454;
+	mov.u64 	%rd81, shared;
+	cvt.u32.u64 	%r332, %rd81;
+	mad.lo.s32 	%r333, %r328, %r331, %r332;
+	add.s32 	%r334, %r333, %r49;
+	add.s32 	%r1855, %r334, 3840;
+	mov.u32 	%r1856, 0;
+
+$L__BB0_31:
+	.pragma "nounroll";
+	mad.lo.s32 	%r336, %r1856, %r108, %r51;
+	mul.wide.u32 	%rd83, %r336, 2;
+	add.s64 	%rd82, %rd28, %rd83;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1855], [%rd82], 16;
+	// end inline asm
+	add.s32 	%r1855, %r1855, 576;
+	add.s32 	%r1856, %r1856, 1;
+	setp.lt.s32 	%p41, %r1856, %r109;
+	@%p41 bra 	$L__BB0_31;
+
+$L__BB0_32:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
+	or.pred  	%p44, %p16, %p39;
+	@%p44 bra 	$L__BB0_35;
+
+	shl.b32 	%r344, %r31, 8;
+	or.b32  	%r57, %r344, %r50;
+	mul.lo.s32 	%r345, %r109, 576;
+	add.s32 	%r346, %r345, 3840;
+	shr.u32 	%r348, %r6, 4;
+	and.b32  	%r349, %r348, 268435454;
+	mov.u64 	%rd84, shared;
+	cvt.u32.u64 	%r350, %rd84;
+	mad.lo.s32 	%r351, %r346, %r349, %r350;
+	add.s32 	%r352, %r351, %r49;
+	add.s32 	%r353, %r352, %r345;
+	add.s32 	%r1857, %r353, 7680;
+	mov.u32 	%r1858, 0;
+
+$L__BB0_34:
+	.pragma "nounroll";
+	mad.lo.s32 	%r355, %r1858, %r108, %r57;
+	mul.wide.u32 	%rd86, %r355, 2;
+	add.s64 	%rd85, %rd28, %rd86;
 	// begin inline asm
-	// sm_90: griddepcontrol.wait;
+	cp.async.cg.shared.global [%r1857], [%rd85], 16;
+	// end inline asm
+	add.s32 	%r1857, %r1857, 576;
+	add.s32 	%r1858, %r1858, 1;
+	setp.lt.s32 	%p45, %r1858, %r109;
+	@%p45 bra 	$L__BB0_34;
+
+$L__BB0_35:
+	// begin inline asm
+	cp.async.commit_group;
 	// end inline asm
 	mov.f32 	%f291, 0f00000000;
 	mov.f32 	%f290, %f291;
@@ -424,1663 +589,1707 @@ $L__BB0_19:
 	mov.f32 	%f286, %f291;
 	mov.f32 	%f285, %f291;
 	mov.f32 	%f284, %f291;
-	@%p11 bra 	$L__BB0_27;
+	@%p13 bra 	$L__BB0_46;
 
-	and.b32  	%r233, %r4, 31;
-	shr.u32 	%r234, %r233, 2;
-	add.s32 	%r235, %r73, -1;
-	cvt.u32.u64 	%r35, %rd13;
-	cvta.to.global.u64 	%rd18, %rd152;
-	cvt.u32.u64 	%r36, %rd153;
-	cvta.to.global.u64 	%rd19, %rd153;
-	cvta.to.global.u64 	%rd64, %rd26;
-	min.s32 	%r236, %r234, %r235;
-	mul.lo.s32 	%r237, %r236, %r72;
-	mul.wide.s32 	%rd65, %r237, 2;
-	add.s64 	%rd20, %rd64, %rd65;
-	mov.u32 	%r231, 0;
-	mov.u32 	%r1735, %r231;
+	mad.lo.s32 	%r356, %r109, 576, 3840;
+	mul.lo.s32 	%r359, %r127, %r356;
+	shl.b32 	%r1860, %r359, 1;
+	mov.u64 	%rd88, shared;
 
-$L__BB0_21:
+$L__BB0_37:
 	.pragma "nounroll";
-	and.b32  	%r1375, %r4, 3;
-	bfi.b32 	%r1376, %r1736, %r1375, 5, 27;
-	mul.wide.s32 	%rd66, %r1376, 16;
-	add.s64 	%rd67, %rd20, %rd66;
-	ld.global.v4.u32 	{%r1377, %r1378, %r1379, %r1380}, [%rd67];
-	mov.u32 	%r1328, 2;
-	ld.global.v4.u32 	{%r1381, %r1382, %r1383, %r1384}, [%rd67+64];
-	ld.global.v4.u32 	{%r1385, %r1386, %r1387, %r1388}, [%rd67+128];
-	ld.global.v4.u32 	{%r1389, %r1390, %r1391, %r1392}, [%rd67+192];
-	ld.global.v4.u32 	{%r1393, %r1394, %r1395, %r1396}, [%rd67+256];
-	ld.global.v4.u32 	{%r1397, %r1398, %r1399, %r1400}, [%rd67+320];
-	ld.global.v4.u32 	{%r1401, %r1402, %r1403, %r1404}, [%rd67+384];
-	ld.global.v4.u32 	{%r1405, %r1406, %r1407, %r1408}, [%rd67+448];
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.warp.sync 	-1;
-	shr.u32 	%r1409, %r4, 4;
-	and.b32  	%r1410, %r1409, 268435454;
-	add.s32 	%r1411, %r1735, %r1410;
-	mul.lo.s32 	%r1414, %r7, 240;
-	mad.lo.s32 	%r1415, %r1411, 3840, %r1414;
-	mul.lo.s32 	%r1416, %r1736, 210;
-	add.s32 	%r1417, %r1416, %r35;
-	and.b32  	%r1418, %r1417, 31;
-	add.s32 	%r1419, %r1415, %r1418;
-	shl.b32 	%r1420, %r4, 3;
-	and.b32  	%r1421, %r1420, 24;
-	add.s32 	%r1422, %r1419, %r1421;
-	and.b32  	%r1423, %r1422, -4;
-	mov.u32 	%r902, -4;
-	cvt.u64.u32 	%rd68, %r1423;
-	mov.u64 	%rd69, shared;
-	add.s64 	%rd70, %rd69, %rd68;
-	ld.shared.u32 	%r239, [%rd70];
-	ld.shared.u32 	%r240, [%rd70+4];
-	shl.b32 	%r1255, %r1422, 3;
+	mov.u32 	%r1450, 2;
+	mad.lo.s32 	%r1499, %r8, 240, %r1860;
+	mul.lo.s32 	%r1500, %r1859, 210;
+	add.s32 	%r1501, %r1500, %r27;
+	and.b32  	%r1502, %r1501, 31;
+	add.s32 	%r1503, %r1499, %r1502;
+	and.b32  	%r1504, %r6, 2;
+	and.b32  	%r1506, %r325, 24;
+	add.s32 	%r1507, %r1503, %r1506;
+	and.b32  	%r1508, %r1507, -4;
+	mov.u32 	%r1024, -4;
+	cvt.u64.u32 	%rd87, %r1508;
+	add.s64 	%rd89, %rd88, %rd87;
+	ld.shared.u32 	%r361, [%rd89];
+	ld.shared.u32 	%r362, [%rd89+4];
+	shl.b32 	%r1377, %r1507, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r238, %r239, %r240, %r1255;
+	shf.r.wrap.b32 %r360, %r361, %r362, %r1377;
 	// end inline asm
-	ld.shared.u32 	%r243, [%rd70+4];
-	ld.shared.u32 	%r244, [%rd70+8];
+	ld.shared.u32 	%r365, [%rd89+4];
+	ld.shared.u32 	%r366, [%rd89+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r242, %r243, %r244, %r1255;
+	shf.r.wrap.b32 %r364, %r365, %r366, %r1377;
 	// end inline asm
+	mov.u32 	%r1308, 0;
 	// begin inline asm
-	shf.r.wrap.b32 %r246, %r238, %r238, %r231;
+	shf.r.wrap.b32 %r368, %r360, %r360, %r1308;
 	// end inline asm
-	and.b32  	%r1424, %r246, 252645135;
+	and.b32  	%r1509, %r368, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r250, %r242, %r242, %r231;
+	shf.r.wrap.b32 %r372, %r364, %r364, %r1308;
 	// end inline asm
-	and.b32  	%r1425, %r250, 252645135;
-	ld.shared.u32 	%r255, [%rd70+128];
-	ld.shared.u32 	%r256, [%rd70+132];
+	and.b32  	%r1510, %r372, 252645135;
+	ld.shared.u32 	%r377, [%rd89+128];
+	ld.shared.u32 	%r378, [%rd89+132];
 	// begin inline asm
-	shf.r.wrap.b32 %r254, %r255, %r256, %r1255;
+	shf.r.wrap.b32 %r376, %r377, %r378, %r1377;
 	// end inline asm
-	ld.shared.u32 	%r259, [%rd70+132];
-	ld.shared.u32 	%r260, [%rd70+136];
+	ld.shared.u32 	%r381, [%rd89+132];
+	ld.shared.u32 	%r382, [%rd89+136];
 	// begin inline asm
-	shf.r.wrap.b32 %r258, %r259, %r260, %r1255;
+	shf.r.wrap.b32 %r380, %r381, %r382, %r1377;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r262, %r254, %r254, %r902;
+	shf.r.wrap.b32 %r384, %r376, %r376, %r1024;
 	// end inline asm
-	and.b32  	%r1426, %r262, 808464432;
+	and.b32  	%r1511, %r384, 808464432;
 	// begin inline asm
-	shf.r.wrap.b32 %r266, %r258, %r258, %r902;
+	shf.r.wrap.b32 %r388, %r380, %r380, %r1024;
 	// end inline asm
-	and.b32  	%r1427, %r266, 808464432;
-	or.b32  	%r1428, %r1426, %r1424;
-	or.b32  	%r1429, %r1427, %r1425;
-	add.s32 	%r1430, %r1419, 208;
-	cvt.u64.u32 	%rd71, %r1430;
-	add.s64 	%rd72, %rd69, %rd71;
-	ld.shared.u16 	%r274, [%rd72];
-	shr.u32 	%r1431, %r1375, 1;
-	or.b32  	%r1432, %r1431, 192;
-	add.s32 	%r1433, %r1432, %r1419;
-	cvt.u64.u32 	%rd73, %r1433;
-	add.s64 	%rd74, %rd69, %rd73;
-	ld.shared.u8 	%r1434, [%rd74];
-	xor.b32  	%r1435, %r1434, 128;
-	mov.u32 	%r1436, 16704;
-	mov.u32 	%r1437, 1684300900;
-	prmt.b32 	%r271, %r1435, %r1437, %r1436;
-	mov.u32 	%r1331, 1686135936;
+	and.b32  	%r1512, %r388, 808464432;
+	or.b32  	%r1513, %r1511, %r1509;
+	or.b32  	%r1514, %r1512, %r1510;
+	add.s32 	%r1515, %r1503, 208;
+	cvt.u64.u32 	%rd90, %r1515;
+	add.s64 	%rd91, %rd88, %rd90;
+	ld.shared.u16 	%r396, [%rd91];
+	shr.u32 	%r1516, %r1504, 1;
+	or.b32  	%r1517, %r1516, 192;
+	add.s32 	%r1518, %r1517, %r1503;
+	cvt.u64.u32 	%rd92, %r1518;
+	add.s64 	%rd93, %rd88, %rd92;
+	ld.shared.u8 	%r1519, [%rd93];
+	xor.b32  	%r1520, %r1519, 128;
+	mov.u32 	%r1521, 16704;
+	mov.u32 	%r1522, 1684300900;
+	prmt.b32 	%r393, %r1520, %r1522, %r1521;
+	mov.u32 	%r1453, 1686135936;
 	// begin inline asm
-	sub.rn.f16x2 %r270, %r271, %r1331;
+	sub.rn.f16x2 %r392, %r393, %r1453;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r273, %r274, %r270;
+	mul.rn.f16x2 %r395, %r396, %r392;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r273; mov.b32 %r276, {a, a}; mov.b32 %r277, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r395; mov.b32 %r398, {a, a}; mov.b32 %r399, {b, b};}
 	// end inline asm
-	prmt.b32 	%r280, %r1428, %r1437, %r1436;
-	mov.u32 	%r1358, 1679844384;
+	prmt.b32 	%r402, %r1513, %r1522, %r1521;
+	mov.u32 	%r1480, 1679844384;
 	// begin inline asm
-	sub.rn.f16x2 %r279, %r280, %r1358;
+	sub.rn.f16x2 %r401, %r402, %r1480;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r282, %r279, %r276;
+	mul.rn.f16x2 %r404, %r401, %r398;
 	// end inline asm
-	mov.u32 	%r1438, 17218;
-	prmt.b32 	%r286, %r1428, %r1437, %r1438;
+	mov.u32 	%r1523, 17218;
+	prmt.b32 	%r408, %r1513, %r1522, %r1523;
 	// begin inline asm
-	sub.rn.f16x2 %r285, %r286, %r1358;
+	sub.rn.f16x2 %r407, %r408, %r1480;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r288, %r285, %r276;
+	mul.rn.f16x2 %r410, %r407, %r398;
 	// end inline asm
-	prmt.b32 	%r292, %r1429, %r1437, %r1436;
+	prmt.b32 	%r414, %r1514, %r1522, %r1521;
 	// begin inline asm
-	sub.rn.f16x2 %r291, %r292, %r1358;
+	sub.rn.f16x2 %r413, %r414, %r1480;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r294, %r291, %r276;
+	mul.rn.f16x2 %r416, %r413, %r398;
 	// end inline asm
-	prmt.b32 	%r298, %r1429, %r1437, %r1438;
+	prmt.b32 	%r420, %r1514, %r1522, %r1523;
 	// begin inline asm
-	sub.rn.f16x2 %r297, %r298, %r1358;
+	sub.rn.f16x2 %r419, %r420, %r1480;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r300, %r297, %r276;
+	mul.rn.f16x2 %r422, %r419, %r398;
 	// end inline asm
-	add.s32 	%r1439, %r1416, %r36;
-	and.b32  	%r1440, %r1439, 31;
-	add.s32 	%r1441, %r1415, %r1440;
-	add.s32 	%r1442, %r1441, 1920;
-	add.s32 	%r1443, %r1442, %r1421;
-	and.b32  	%r1444, %r1443, -4;
-	cvt.u64.u32 	%rd75, %r1444;
-	add.s64 	%rd76, %rd69, %rd75;
-	ld.shared.u32 	%r304, [%rd76];
-	ld.shared.u32 	%r305, [%rd76+4];
-	shl.b32 	%r1320, %r1443, 3;
+	cvt.u32.u64 	%r1524, %rd192;
+	add.s32 	%r1525, %r1500, %r1524;
+	and.b32  	%r1526, %r1525, 31;
+	add.s32 	%r1527, %r1499, %r1526;
+	add.s32 	%r1528, %r1527, 1920;
+	add.s32 	%r1529, %r1528, %r1506;
+	and.b32  	%r1530, %r1529, -4;
+	cvt.u64.u32 	%rd94, %r1530;
+	add.s64 	%rd95, %rd88, %rd94;
+	ld.shared.u32 	%r426, [%rd95];
+	ld.shared.u32 	%r427, [%rd95+4];
+	shl.b32 	%r1442, %r1529, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r303, %r304, %r305, %r1320;
+	shf.r.wrap.b32 %r425, %r426, %r427, %r1442;
 	// end inline asm
-	ld.shared.u32 	%r308, [%rd76+4];
-	ld.shared.u32 	%r309, [%rd76+8];
+	ld.shared.u32 	%r430, [%rd95+4];
+	ld.shared.u32 	%r431, [%rd95+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r307, %r308, %r309, %r1320;
+	shf.r.wrap.b32 %r429, %r430, %r431, %r1442;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r311, %r303, %r303, %r231;
+	shf.r.wrap.b32 %r433, %r425, %r425, %r1308;
 	// end inline asm
-	and.b32  	%r1445, %r311, 252645135;
+	and.b32  	%r1531, %r433, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r315, %r307, %r307, %r231;
+	shf.r.wrap.b32 %r437, %r429, %r429, %r1308;
 	// end inline asm
-	and.b32  	%r1446, %r315, 252645135;
-	ld.shared.u32 	%r320, [%rd76+128];
-	ld.shared.u32 	%r321, [%rd76+132];
+	and.b32  	%r1532, %r437, 252645135;
+	ld.shared.u32 	%r442, [%rd95+128];
+	ld.shared.u32 	%r443, [%rd95+132];
 	// begin inline asm
-	shf.r.wrap.b32 %r319, %r320, %r321, %r1320;
+	shf.r.wrap.b32 %r441, %r442, %r443, %r1442;
 	// end inline asm
-	ld.shared.u32 	%r324, [%rd76+132];
-	ld.shared.u32 	%r325, [%rd76+136];
+	ld.shared.u32 	%r446, [%rd95+132];
+	ld.shared.u32 	%r447, [%rd95+136];
 	// begin inline asm
-	shf.r.wrap.b32 %r323, %r324, %r325, %r1320;
+	shf.r.wrap.b32 %r445, %r446, %r447, %r1442;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r327, %r319, %r319, %r902;
+	shf.r.wrap.b32 %r449, %r441, %r441, %r1024;
 	// end inline asm
-	and.b32  	%r1447, %r327, 808464432;
+	and.b32  	%r1533, %r449, 808464432;
 	// begin inline asm
-	shf.r.wrap.b32 %r331, %r323, %r323, %r902;
+	shf.r.wrap.b32 %r453, %r445, %r445, %r1024;
 	// end inline asm
-	and.b32  	%r1448, %r331, 808464432;
-	or.b32  	%r1449, %r1447, %r1445;
-	or.b32  	%r1450, %r1448, %r1446;
-	add.s32 	%r1451, %r1441, 2128;
-	cvt.u64.u32 	%rd77, %r1451;
-	add.s64 	%rd78, %rd69, %rd77;
-	ld.shared.u16 	%r339, [%rd78];
-	add.s32 	%r1452, %r1432, %r1442;
-	cvt.u64.u32 	%rd79, %r1452;
-	add.s64 	%rd80, %rd69, %rd79;
-	ld.shared.u8 	%r1453, [%rd80];
-	xor.b32  	%r1454, %r1453, 128;
-	prmt.b32 	%r336, %r1454, %r1437, %r1436;
-	// begin inline asm
-	sub.rn.f16x2 %r335, %r336, %r1331;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r338, %r339, %r335;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r338; mov.b32 %r341, {a, a}; mov.b32 %r342, {b, b};}
-	// end inline asm
-	prmt.b32 	%r345, %r1449, %r1437, %r1436;
-	// begin inline asm
-	sub.rn.f16x2 %r344, %r345, %r1358;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r347, %r344, %r341;
-	// end inline asm
-	prmt.b32 	%r351, %r1449, %r1437, %r1438;
-	// begin inline asm
-	sub.rn.f16x2 %r350, %r351, %r1358;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r353, %r350, %r341;
-	// end inline asm
-	prmt.b32 	%r357, %r1450, %r1437, %r1436;
-	// begin inline asm
-	sub.rn.f16x2 %r356, %r357, %r1358;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r359, %r356, %r341;
-	// end inline asm
-	prmt.b32 	%r363, %r1450, %r1437, %r1438;
-	// begin inline asm
-	sub.rn.f16x2 %r362, %r363, %r1358;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r365, %r362, %r341;
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r282,%r347,%r288,%r353}, {%r1377,%r1378}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r294,%r359,%r300,%r365}, {%r1379,%r1380}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r381, [%rd70+32];
-	ld.shared.u32 	%r382, [%rd70+36];
-	// begin inline asm
-	shf.r.wrap.b32 %r380, %r381, %r382, %r1255;
-	// end inline asm
-	ld.shared.u32 	%r385, [%rd70+36];
-	ld.shared.u32 	%r386, [%rd70+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r384, %r385, %r386, %r1255;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r388, %r380, %r380, %r231;
-	// end inline asm
-	and.b32  	%r1455, %r388, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r392, %r384, %r384, %r231;
-	// end inline asm
-	and.b32  	%r1456, %r392, 252645135;
-	ld.shared.u32 	%r397, [%rd70+128];
-	ld.shared.u32 	%r398, [%rd70+132];
-	// begin inline asm
-	shf.r.wrap.b32 %r396, %r397, %r398, %r1255;
-	// end inline asm
-	ld.shared.u32 	%r401, [%rd70+132];
-	ld.shared.u32 	%r402, [%rd70+136];
-	// begin inline asm
-	shf.r.wrap.b32 %r400, %r401, %r402, %r1255;
-	// end inline asm
-	mov.u32 	%r1044, -2;
-	// begin inline asm
-	shf.r.wrap.b32 %r404, %r396, %r396, %r1044;
-	// end inline asm
-	and.b32  	%r1457, %r404, 808464432;
-	// begin inline asm
-	shf.r.wrap.b32 %r408, %r400, %r400, %r1044;
-	// end inline asm
-	and.b32  	%r1458, %r408, 808464432;
-	or.b32  	%r1459, %r1457, %r1455;
-	or.b32  	%r1460, %r1458, %r1456;
-	ld.shared.u16 	%r416, [%rd72];
-	or.b32  	%r1461, %r1431, 194;
-	add.s32 	%r1462, %r1461, %r1419;
-	cvt.u64.u32 	%rd81, %r1462;
-	add.s64 	%rd82, %rd69, %rd81;
-	ld.shared.u8 	%r1463, [%rd82];
-	xor.b32  	%r1464, %r1463, 128;
-	prmt.b32 	%r413, %r1464, %r1437, %r1436;
-	// begin inline asm
-	sub.rn.f16x2 %r412, %r413, %r1331;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r415, %r416, %r412;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r415; mov.b32 %r418, {a, a}; mov.b32 %r419, {b, b};}
-	// end inline asm
-	prmt.b32 	%r422, %r1459, %r1437, %r1436;
-	// begin inline asm
-	sub.rn.f16x2 %r421, %r422, %r1358;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r424, %r421, %r418;
-	// end inline asm
-	prmt.b32 	%r428, %r1459, %r1437, %r1438;
-	// begin inline asm
-	sub.rn.f16x2 %r427, %r428, %r1358;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r430, %r427, %r418;
-	// end inline asm
-	prmt.b32 	%r434, %r1460, %r1437, %r1436;
-	// begin inline asm
-	sub.rn.f16x2 %r433, %r434, %r1358;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r436, %r433, %r418;
-	// end inline asm
-	prmt.b32 	%r440, %r1460, %r1437, %r1438;
-	// begin inline asm
-	sub.rn.f16x2 %r439, %r440, %r1358;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r442, %r439, %r418;
-	// end inline asm
-	ld.shared.u32 	%r446, [%rd76+32];
-	ld.shared.u32 	%r447, [%rd76+36];
-	// begin inline asm
-	shf.r.wrap.b32 %r445, %r446, %r447, %r1320;
-	// end inline asm
-	ld.shared.u32 	%r450, [%rd76+36];
-	ld.shared.u32 	%r451, [%rd76+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r449, %r450, %r451, %r1320;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r453, %r445, %r445, %r231;
-	// end inline asm
-	and.b32  	%r1465, %r453, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r457, %r449, %r449, %r231;
-	// end inline asm
-	and.b32  	%r1466, %r457, 252645135;
-	ld.shared.u32 	%r462, [%rd76+128];
-	ld.shared.u32 	%r463, [%rd76+132];
-	// begin inline asm
-	shf.r.wrap.b32 %r461, %r462, %r463, %r1320;
-	// end inline asm
-	ld.shared.u32 	%r466, [%rd76+132];
-	ld.shared.u32 	%r467, [%rd76+136];
-	// begin inline asm
-	shf.r.wrap.b32 %r465, %r466, %r467, %r1320;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r469, %r461, %r461, %r1044;
-	// end inline asm
-	and.b32  	%r1467, %r469, 808464432;
-	// begin inline asm
-	shf.r.wrap.b32 %r473, %r465, %r465, %r1044;
-	// end inline asm
-	and.b32  	%r1468, %r473, 808464432;
-	or.b32  	%r1469, %r1467, %r1465;
-	or.b32  	%r1470, %r1468, %r1466;
-	ld.shared.u16 	%r481, [%rd78];
-	add.s32 	%r1471, %r1461, %r1442;
-	cvt.u64.u32 	%rd83, %r1471;
-	add.s64 	%rd84, %rd69, %rd83;
-	ld.shared.u8 	%r1472, [%rd84];
-	xor.b32  	%r1473, %r1472, 128;
-	prmt.b32 	%r478, %r1473, %r1437, %r1436;
-	// begin inline asm
-	sub.rn.f16x2 %r477, %r478, %r1331;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r480, %r481, %r477;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r480; mov.b32 %r483, {a, a}; mov.b32 %r484, {b, b};}
-	// end inline asm
-	prmt.b32 	%r487, %r1469, %r1437, %r1436;
-	// begin inline asm
-	sub.rn.f16x2 %r486, %r487, %r1358;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r489, %r486, %r483;
-	// end inline asm
-	prmt.b32 	%r493, %r1469, %r1437, %r1438;
-	// begin inline asm
-	sub.rn.f16x2 %r492, %r493, %r1358;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r495, %r492, %r483;
-	// end inline asm
-	prmt.b32 	%r499, %r1470, %r1437, %r1436;
-	// begin inline asm
-	sub.rn.f16x2 %r498, %r499, %r1358;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r501, %r498, %r483;
-	// end inline asm
-	prmt.b32 	%r505, %r1470, %r1437, %r1438;
-	// begin inline asm
-	sub.rn.f16x2 %r504, %r505, %r1358;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r507, %r504, %r483;
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r424,%r489,%r430,%r495}, {%r1381,%r1382}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r436,%r501,%r442,%r507}, {%r1383,%r1384}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r523, [%rd70];
-	ld.shared.u32 	%r524, [%rd70+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r522, %r523, %r524, %r1255;
-	// end inline asm
-	ld.shared.u32 	%r527, [%rd70+4];
-	ld.shared.u32 	%r528, [%rd70+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r526, %r527, %r528, %r1255;
-	// end inline asm
-	mov.u32 	%r1312, 4;
-	// begin inline asm
-	shf.r.wrap.b32 %r530, %r522, %r522, %r1312;
-	// end inline asm
-	and.b32  	%r1474, %r530, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r534, %r526, %r526, %r1312;
-	// end inline asm
-	and.b32  	%r1475, %r534, 252645135;
-	ld.shared.u32 	%r539, [%rd70+128];
-	ld.shared.u32 	%r540, [%rd70+132];
-	// begin inline asm
-	shf.r.wrap.b32 %r538, %r539, %r540, %r1255;
-	// end inline asm
-	ld.shared.u32 	%r543, [%rd70+132];
-	ld.shared.u32 	%r544, [%rd70+136];
-	// begin inline asm
-	shf.r.wrap.b32 %r542, %r543, %r544, %r1255;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r546, %r538, %r538, %r231;
-	// end inline asm
-	and.b32  	%r1476, %r546, 808464432;
-	// begin inline asm
-	shf.r.wrap.b32 %r550, %r542, %r542, %r231;
-	// end inline asm
-	and.b32  	%r1477, %r550, 808464432;
-	or.b32  	%r1478, %r1476, %r1474;
-	or.b32  	%r1479, %r1477, %r1475;
-	ld.shared.u16 	%r558, [%rd72];
-	or.b32  	%r1480, %r1431, 196;
-	add.s32 	%r1481, %r1480, %r1419;
-	cvt.u64.u32 	%rd85, %r1481;
-	add.s64 	%rd86, %rd69, %rd85;
-	ld.shared.u8 	%r1482, [%rd86];
-	xor.b32  	%r1483, %r1482, 128;
-	prmt.b32 	%r555, %r1483, %r1437, %r1436;
-	// begin inline asm
-	sub.rn.f16x2 %r554, %r555, %r1331;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r557, %r558, %r554;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r557; mov.b32 %r560, {a, a}; mov.b32 %r561, {b, b};}
-	// end inline asm
-	prmt.b32 	%r564, %r1478, %r1437, %r1436;
-	// begin inline asm
-	sub.rn.f16x2 %r563, %r564, %r1358;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r566, %r563, %r560;
-	// end inline asm
-	prmt.b32 	%r570, %r1478, %r1437, %r1438;
-	// begin inline asm
-	sub.rn.f16x2 %r569, %r570, %r1358;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r572, %r569, %r560;
-	// end inline asm
-	prmt.b32 	%r576, %r1479, %r1437, %r1436;
-	// begin inline asm
-	sub.rn.f16x2 %r575, %r576, %r1358;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r578, %r575, %r560;
-	// end inline asm
-	prmt.b32 	%r582, %r1479, %r1437, %r1438;
-	// begin inline asm
-	sub.rn.f16x2 %r581, %r582, %r1358;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r584, %r581, %r560;
-	// end inline asm
-	ld.shared.u32 	%r588, [%rd76];
-	ld.shared.u32 	%r589, [%rd76+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r587, %r588, %r589, %r1320;
-	// end inline asm
-	ld.shared.u32 	%r592, [%rd76+4];
-	ld.shared.u32 	%r593, [%rd76+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r591, %r592, %r593, %r1320;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r595, %r587, %r587, %r1312;
-	// end inline asm
-	and.b32  	%r1484, %r595, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r599, %r591, %r591, %r1312;
-	// end inline asm
-	and.b32  	%r1485, %r599, 252645135;
-	ld.shared.u32 	%r604, [%rd76+128];
-	ld.shared.u32 	%r605, [%rd76+132];
-	// begin inline asm
-	shf.r.wrap.b32 %r603, %r604, %r605, %r1320;
-	// end inline asm
-	ld.shared.u32 	%r608, [%rd76+132];
-	ld.shared.u32 	%r609, [%rd76+136];
-	// begin inline asm
-	shf.r.wrap.b32 %r607, %r608, %r609, %r1320;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r611, %r603, %r603, %r231;
-	// end inline asm
-	and.b32  	%r1486, %r611, 808464432;
-	// begin inline asm
-	shf.r.wrap.b32 %r615, %r607, %r607, %r231;
-	// end inline asm
-	and.b32  	%r1487, %r615, 808464432;
-	or.b32  	%r1488, %r1486, %r1484;
-	or.b32  	%r1489, %r1487, %r1485;
-	ld.shared.u16 	%r623, [%rd78];
-	add.s32 	%r1490, %r1480, %r1442;
-	cvt.u64.u32 	%rd87, %r1490;
-	add.s64 	%rd88, %rd69, %rd87;
-	ld.shared.u8 	%r1491, [%rd88];
-	xor.b32  	%r1492, %r1491, 128;
-	prmt.b32 	%r620, %r1492, %r1437, %r1436;
-	// begin inline asm
-	sub.rn.f16x2 %r619, %r620, %r1331;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r622, %r623, %r619;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r622; mov.b32 %r625, {a, a}; mov.b32 %r626, {b, b};}
-	// end inline asm
-	prmt.b32 	%r629, %r1488, %r1437, %r1436;
-	// begin inline asm
-	sub.rn.f16x2 %r628, %r629, %r1358;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r631, %r628, %r625;
-	// end inline asm
-	prmt.b32 	%r635, %r1488, %r1437, %r1438;
-	// begin inline asm
-	sub.rn.f16x2 %r634, %r635, %r1358;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r637, %r634, %r625;
-	// end inline asm
-	prmt.b32 	%r641, %r1489, %r1437, %r1436;
-	// begin inline asm
-	sub.rn.f16x2 %r640, %r641, %r1358;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r643, %r640, %r625;
-	// end inline asm
-	prmt.b32 	%r647, %r1489, %r1437, %r1438;
-	// begin inline asm
-	sub.rn.f16x2 %r646, %r647, %r1358;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r649, %r646, %r625;
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r566,%r631,%r572,%r637}, {%r1385,%r1386}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r578,%r643,%r584,%r649}, {%r1387,%r1388}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r665, [%rd70+32];
-	ld.shared.u32 	%r666, [%rd70+36];
-	// begin inline asm
-	shf.r.wrap.b32 %r664, %r665, %r666, %r1255;
-	// end inline asm
-	ld.shared.u32 	%r669, [%rd70+36];
-	ld.shared.u32 	%r670, [%rd70+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r668, %r669, %r670, %r1255;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r672, %r664, %r664, %r1312;
-	// end inline asm
-	and.b32  	%r1493, %r672, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r676, %r668, %r668, %r1312;
-	// end inline asm
-	and.b32  	%r1494, %r676, 252645135;
-	ld.shared.u32 	%r681, [%rd70+128];
-	ld.shared.u32 	%r682, [%rd70+132];
-	// begin inline asm
-	shf.r.wrap.b32 %r680, %r681, %r682, %r1255;
-	// end inline asm
-	ld.shared.u32 	%r685, [%rd70+132];
-	ld.shared.u32 	%r686, [%rd70+136];
-	// begin inline asm
-	shf.r.wrap.b32 %r684, %r685, %r686, %r1255;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r688, %r680, %r680, %r1328;
-	// end inline asm
-	and.b32  	%r1495, %r688, 808464432;
-	// begin inline asm
-	shf.r.wrap.b32 %r692, %r684, %r684, %r1328;
-	// end inline asm
-	and.b32  	%r1496, %r692, 808464432;
-	or.b32  	%r1497, %r1495, %r1493;
-	or.b32  	%r1498, %r1496, %r1494;
-	ld.shared.u16 	%r700, [%rd72];
-	or.b32  	%r1499, %r1431, 198;
-	add.s32 	%r1500, %r1499, %r1419;
-	cvt.u64.u32 	%rd89, %r1500;
-	add.s64 	%rd90, %rd69, %rd89;
-	ld.shared.u8 	%r1501, [%rd90];
-	xor.b32  	%r1502, %r1501, 128;
-	prmt.b32 	%r697, %r1502, %r1437, %r1436;
-	// begin inline asm
-	sub.rn.f16x2 %r696, %r697, %r1331;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r699, %r700, %r696;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r699; mov.b32 %r702, {a, a}; mov.b32 %r703, {b, b};}
-	// end inline asm
-	prmt.b32 	%r706, %r1497, %r1437, %r1436;
-	// begin inline asm
-	sub.rn.f16x2 %r705, %r706, %r1358;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r708, %r705, %r702;
-	// end inline asm
-	prmt.b32 	%r712, %r1497, %r1437, %r1438;
-	// begin inline asm
-	sub.rn.f16x2 %r711, %r712, %r1358;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r714, %r711, %r702;
-	// end inline asm
-	prmt.b32 	%r718, %r1498, %r1437, %r1436;
-	// begin inline asm
-	sub.rn.f16x2 %r717, %r718, %r1358;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r720, %r717, %r702;
-	// end inline asm
-	prmt.b32 	%r724, %r1498, %r1437, %r1438;
-	// begin inline asm
-	sub.rn.f16x2 %r723, %r724, %r1358;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r726, %r723, %r702;
-	// end inline asm
-	ld.shared.u32 	%r730, [%rd76+32];
-	ld.shared.u32 	%r731, [%rd76+36];
-	// begin inline asm
-	shf.r.wrap.b32 %r729, %r730, %r731, %r1320;
-	// end inline asm
-	ld.shared.u32 	%r734, [%rd76+36];
-	ld.shared.u32 	%r735, [%rd76+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r733, %r734, %r735, %r1320;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r737, %r729, %r729, %r1312;
-	// end inline asm
-	and.b32  	%r1503, %r737, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r741, %r733, %r733, %r1312;
-	// end inline asm
-	and.b32  	%r1504, %r741, 252645135;
-	ld.shared.u32 	%r746, [%rd76+128];
-	ld.shared.u32 	%r747, [%rd76+132];
-	// begin inline asm
-	shf.r.wrap.b32 %r745, %r746, %r747, %r1320;
-	// end inline asm
-	ld.shared.u32 	%r750, [%rd76+132];
-	ld.shared.u32 	%r751, [%rd76+136];
-	// begin inline asm
-	shf.r.wrap.b32 %r749, %r750, %r751, %r1320;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r753, %r745, %r745, %r1328;
-	// end inline asm
-	and.b32  	%r1505, %r753, 808464432;
-	// begin inline asm
-	shf.r.wrap.b32 %r757, %r749, %r749, %r1328;
-	// end inline asm
-	and.b32  	%r1506, %r757, 808464432;
-	or.b32  	%r1507, %r1505, %r1503;
-	or.b32  	%r1508, %r1506, %r1504;
-	ld.shared.u16 	%r765, [%rd78];
-	add.s32 	%r1509, %r1499, %r1442;
-	cvt.u64.u32 	%rd91, %r1509;
-	add.s64 	%rd92, %rd69, %rd91;
-	ld.shared.u8 	%r1510, [%rd92];
-	xor.b32  	%r1511, %r1510, 128;
-	prmt.b32 	%r762, %r1511, %r1437, %r1436;
-	// begin inline asm
-	sub.rn.f16x2 %r761, %r762, %r1331;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r764, %r765, %r761;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r764; mov.b32 %r767, {a, a}; mov.b32 %r768, {b, b};}
-	// end inline asm
-	prmt.b32 	%r771, %r1507, %r1437, %r1436;
-	// begin inline asm
-	sub.rn.f16x2 %r770, %r771, %r1358;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r773, %r770, %r767;
-	// end inline asm
-	prmt.b32 	%r777, %r1507, %r1437, %r1438;
-	// begin inline asm
-	sub.rn.f16x2 %r776, %r777, %r1358;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r779, %r776, %r767;
-	// end inline asm
-	prmt.b32 	%r783, %r1508, %r1437, %r1436;
-	// begin inline asm
-	sub.rn.f16x2 %r782, %r783, %r1358;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r785, %r782, %r767;
-	// end inline asm
-	prmt.b32 	%r789, %r1508, %r1437, %r1438;
-	// begin inline asm
-	sub.rn.f16x2 %r788, %r789, %r1358;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r791, %r788, %r767;
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r708,%r773,%r714,%r779}, {%r1389,%r1390}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r720,%r785,%r726,%r791}, {%r1391,%r1392}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r807, [%rd70+64];
-	ld.shared.u32 	%r808, [%rd70+68];
-	// begin inline asm
-	shf.r.wrap.b32 %r806, %r807, %r808, %r1255;
-	// end inline asm
-	ld.shared.u32 	%r811, [%rd70+68];
-	ld.shared.u32 	%r812, [%rd70+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r810, %r811, %r812, %r1255;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r814, %r806, %r806, %r231;
-	// end inline asm
-	and.b32  	%r1512, %r814, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r818, %r810, %r810, %r231;
-	// end inline asm
-	and.b32  	%r1513, %r818, 252645135;
-	ld.shared.u32 	%r823, [%rd70+160];
-	ld.shared.u32 	%r824, [%rd70+164];
-	// begin inline asm
-	shf.r.wrap.b32 %r822, %r823, %r824, %r1255;
-	// end inline asm
-	ld.shared.u32 	%r827, [%rd70+164];
-	ld.shared.u32 	%r828, [%rd70+168];
-	// begin inline asm
-	shf.r.wrap.b32 %r826, %r827, %r828, %r1255;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r830, %r822, %r822, %r902;
-	// end inline asm
-	and.b32  	%r1514, %r830, 808464432;
-	// begin inline asm
-	shf.r.wrap.b32 %r834, %r826, %r826, %r902;
-	// end inline asm
-	and.b32  	%r1515, %r834, 808464432;
-	or.b32  	%r1516, %r1514, %r1512;
-	or.b32  	%r1517, %r1515, %r1513;
-	ld.shared.u16 	%r842, [%rd72];
-	or.b32  	%r1518, %r1431, 200;
-	add.s32 	%r1519, %r1518, %r1419;
-	cvt.u64.u32 	%rd93, %r1519;
-	add.s64 	%rd94, %rd69, %rd93;
-	ld.shared.u8 	%r1520, [%rd94];
-	xor.b32  	%r1521, %r1520, 128;
-	prmt.b32 	%r839, %r1521, %r1437, %r1436;
-	// begin inline asm
-	sub.rn.f16x2 %r838, %r839, %r1331;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r841, %r842, %r838;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r841; mov.b32 %r844, {a, a}; mov.b32 %r845, {b, b};}
-	// end inline asm
-	prmt.b32 	%r848, %r1516, %r1437, %r1436;
-	// begin inline asm
-	sub.rn.f16x2 %r847, %r848, %r1358;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r850, %r847, %r844;
-	// end inline asm
-	prmt.b32 	%r854, %r1516, %r1437, %r1438;
-	// begin inline asm
-	sub.rn.f16x2 %r853, %r854, %r1358;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r856, %r853, %r844;
-	// end inline asm
-	prmt.b32 	%r860, %r1517, %r1437, %r1436;
-	// begin inline asm
-	sub.rn.f16x2 %r859, %r860, %r1358;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r862, %r859, %r844;
-	// end inline asm
-	prmt.b32 	%r866, %r1517, %r1437, %r1438;
-	// begin inline asm
-	sub.rn.f16x2 %r865, %r866, %r1358;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r868, %r865, %r844;
-	// end inline asm
-	ld.shared.u32 	%r872, [%rd76+64];
-	ld.shared.u32 	%r873, [%rd76+68];
-	// begin inline asm
-	shf.r.wrap.b32 %r871, %r872, %r873, %r1320;
-	// end inline asm
-	ld.shared.u32 	%r876, [%rd76+68];
-	ld.shared.u32 	%r877, [%rd76+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r875, %r876, %r877, %r1320;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r879, %r871, %r871, %r231;
-	// end inline asm
-	and.b32  	%r1522, %r879, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r883, %r875, %r875, %r231;
-	// end inline asm
-	and.b32  	%r1523, %r883, 252645135;
-	ld.shared.u32 	%r888, [%rd76+160];
-	ld.shared.u32 	%r889, [%rd76+164];
-	// begin inline asm
-	shf.r.wrap.b32 %r887, %r888, %r889, %r1320;
-	// end inline asm
-	ld.shared.u32 	%r892, [%rd76+164];
-	ld.shared.u32 	%r893, [%rd76+168];
-	// begin inline asm
-	shf.r.wrap.b32 %r891, %r892, %r893, %r1320;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r895, %r887, %r887, %r902;
-	// end inline asm
-	and.b32  	%r1524, %r895, 808464432;
-	// begin inline asm
-	shf.r.wrap.b32 %r899, %r891, %r891, %r902;
-	// end inline asm
-	and.b32  	%r1525, %r899, 808464432;
-	or.b32  	%r1526, %r1524, %r1522;
-	or.b32  	%r1527, %r1525, %r1523;
-	ld.shared.u16 	%r907, [%rd78];
-	add.s32 	%r1528, %r1518, %r1442;
-	cvt.u64.u32 	%rd95, %r1528;
-	add.s64 	%rd96, %rd69, %rd95;
-	ld.shared.u8 	%r1529, [%rd96];
-	xor.b32  	%r1530, %r1529, 128;
-	prmt.b32 	%r904, %r1530, %r1437, %r1436;
-	// begin inline asm
-	sub.rn.f16x2 %r903, %r904, %r1331;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r906, %r907, %r903;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r906; mov.b32 %r909, {a, a}; mov.b32 %r910, {b, b};}
-	// end inline asm
-	prmt.b32 	%r913, %r1526, %r1437, %r1436;
-	// begin inline asm
-	sub.rn.f16x2 %r912, %r913, %r1358;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r915, %r912, %r909;
-	// end inline asm
-	prmt.b32 	%r919, %r1526, %r1437, %r1438;
-	// begin inline asm
-	sub.rn.f16x2 %r918, %r919, %r1358;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r921, %r918, %r909;
-	// end inline asm
-	prmt.b32 	%r925, %r1527, %r1437, %r1436;
-	// begin inline asm
-	sub.rn.f16x2 %r924, %r925, %r1358;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r927, %r924, %r909;
-	// end inline asm
-	prmt.b32 	%r931, %r1527, %r1437, %r1438;
-	// begin inline asm
-	sub.rn.f16x2 %r930, %r931, %r1358;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r933, %r930, %r909;
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r850,%r915,%r856,%r921}, {%r1393,%r1394}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r862,%r927,%r868,%r933}, {%r1395,%r1396}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r949, [%rd70+96];
-	ld.shared.u32 	%r950, [%rd70+100];
-	// begin inline asm
-	shf.r.wrap.b32 %r948, %r949, %r950, %r1255;
-	// end inline asm
-	ld.shared.u32 	%r953, [%rd70+100];
-	ld.shared.u32 	%r954, [%rd70+104];
-	// begin inline asm
-	shf.r.wrap.b32 %r952, %r953, %r954, %r1255;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r956, %r948, %r948, %r231;
-	// end inline asm
-	and.b32  	%r1531, %r956, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r960, %r952, %r952, %r231;
-	// end inline asm
-	and.b32  	%r1532, %r960, 252645135;
-	ld.shared.u32 	%r965, [%rd70+160];
-	ld.shared.u32 	%r966, [%rd70+164];
-	// begin inline asm
-	shf.r.wrap.b32 %r964, %r965, %r966, %r1255;
-	// end inline asm
-	ld.shared.u32 	%r969, [%rd70+164];
-	ld.shared.u32 	%r970, [%rd70+168];
-	// begin inline asm
-	shf.r.wrap.b32 %r968, %r969, %r970, %r1255;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r972, %r964, %r964, %r1044;
-	// end inline asm
-	and.b32  	%r1533, %r972, 808464432;
-	// begin inline asm
-	shf.r.wrap.b32 %r976, %r968, %r968, %r1044;
-	// end inline asm
-	and.b32  	%r1534, %r976, 808464432;
+	and.b32  	%r1534, %r453, 808464432;
 	or.b32  	%r1535, %r1533, %r1531;
 	or.b32  	%r1536, %r1534, %r1532;
-	ld.shared.u16 	%r984, [%rd72];
-	or.b32  	%r1537, %r1431, 202;
-	add.s32 	%r1538, %r1537, %r1419;
-	cvt.u64.u32 	%rd97, %r1538;
-	add.s64 	%rd98, %rd69, %rd97;
-	ld.shared.u8 	%r1539, [%rd98];
+	add.s32 	%r1537, %r1527, 2128;
+	cvt.u64.u32 	%rd96, %r1537;
+	add.s64 	%rd97, %rd88, %rd96;
+	ld.shared.u16 	%r461, [%rd97];
+	add.s32 	%r1538, %r1517, %r1528;
+	cvt.u64.u32 	%rd98, %r1538;
+	add.s64 	%rd99, %rd88, %rd98;
+	ld.shared.u8 	%r1539, [%rd99];
 	xor.b32  	%r1540, %r1539, 128;
-	prmt.b32 	%r981, %r1540, %r1437, %r1436;
+	prmt.b32 	%r458, %r1540, %r1522, %r1521;
 	// begin inline asm
-	sub.rn.f16x2 %r980, %r981, %r1331;
+	sub.rn.f16x2 %r457, %r458, %r1453;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r983, %r984, %r980;
+	mul.rn.f16x2 %r460, %r461, %r457;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r983; mov.b32 %r986, {a, a}; mov.b32 %r987, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r460; mov.b32 %r463, {a, a}; mov.b32 %r464, {b, b};}
 	// end inline asm
-	prmt.b32 	%r990, %r1535, %r1437, %r1436;
+	prmt.b32 	%r467, %r1535, %r1522, %r1521;
 	// begin inline asm
-	sub.rn.f16x2 %r989, %r990, %r1358;
+	sub.rn.f16x2 %r466, %r467, %r1480;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r992, %r989, %r986;
+	mul.rn.f16x2 %r469, %r466, %r463;
 	// end inline asm
-	prmt.b32 	%r996, %r1535, %r1437, %r1438;
+	prmt.b32 	%r473, %r1535, %r1522, %r1523;
 	// begin inline asm
-	sub.rn.f16x2 %r995, %r996, %r1358;
+	sub.rn.f16x2 %r472, %r473, %r1480;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r998, %r995, %r986;
+	mul.rn.f16x2 %r475, %r472, %r463;
 	// end inline asm
-	prmt.b32 	%r1002, %r1536, %r1437, %r1436;
+	prmt.b32 	%r479, %r1536, %r1522, %r1521;
 	// begin inline asm
-	sub.rn.f16x2 %r1001, %r1002, %r1358;
+	sub.rn.f16x2 %r478, %r479, %r1480;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1004, %r1001, %r986;
+	mul.rn.f16x2 %r481, %r478, %r463;
 	// end inline asm
-	prmt.b32 	%r1008, %r1536, %r1437, %r1438;
+	prmt.b32 	%r485, %r1536, %r1522, %r1523;
 	// begin inline asm
-	sub.rn.f16x2 %r1007, %r1008, %r1358;
+	sub.rn.f16x2 %r484, %r485, %r1480;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1010, %r1007, %r986;
+	mul.rn.f16x2 %r487, %r484, %r463;
 	// end inline asm
-	ld.shared.u32 	%r1014, [%rd76+96];
-	ld.shared.u32 	%r1015, [%rd76+100];
+	and.b32  	%r1542, %r324, 48;
+	mov.u32 	%r1434, 4;
+	and.b32  	%r1543, %r6, 31;
+	shr.u32 	%r1544, %r1543, 2;
+	add.s32 	%r1545, %r109, -1;
+	min.s32 	%r1546, %r1544, %r1545;
+	mul.lo.s32 	%r1547, %r1546, 576;
+	or.b32  	%r1548, %r1542, %r1547;
+	add.s32 	%r1549, %r1548, %r1860;
+	add.s32 	%r1550, %r1549, 3840;
+	cvt.u64.u32 	%rd100, %r1550;
+	add.s64 	%rd101, %rd88, %rd100;
+	ld.shared.v4.u32 	{%r1551, %r1552, %r1553, %r1554}, [%rd101];
 	// begin inline asm
-	shf.r.wrap.b32 %r1013, %r1014, %r1015, %r1320;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r404,%r469,%r410,%r475}, {%r1551,%r1552}, {%f291,%f290,%f289,%f288};
 	// end inline asm
-	ld.shared.u32 	%r1018, [%rd76+100];
-	ld.shared.u32 	%r1019, [%rd76+104];
 	// begin inline asm
-	shf.r.wrap.b32 %r1017, %r1018, %r1019, %r1320;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r416,%r481,%r422,%r487}, {%r1553,%r1554}, {%f287,%f286,%f285,%f284};
 	// end inline asm
+	ld.shared.u32 	%r503, [%rd89+32];
+	ld.shared.u32 	%r504, [%rd89+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r1021, %r1013, %r1013, %r231;
+	shf.r.wrap.b32 %r502, %r503, %r504, %r1377;
 	// end inline asm
-	and.b32  	%r1541, %r1021, 252645135;
+	ld.shared.u32 	%r507, [%rd89+36];
+	ld.shared.u32 	%r508, [%rd89+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r1025, %r1017, %r1017, %r231;
+	shf.r.wrap.b32 %r506, %r507, %r508, %r1377;
 	// end inline asm
-	and.b32  	%r1542, %r1025, 252645135;
-	ld.shared.u32 	%r1030, [%rd76+160];
-	ld.shared.u32 	%r1031, [%rd76+164];
 	// begin inline asm
-	shf.r.wrap.b32 %r1029, %r1030, %r1031, %r1320;
+	shf.r.wrap.b32 %r510, %r502, %r502, %r1308;
 	// end inline asm
-	ld.shared.u32 	%r1034, [%rd76+164];
-	ld.shared.u32 	%r1035, [%rd76+168];
+	and.b32  	%r1555, %r510, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1033, %r1034, %r1035, %r1320;
+	shf.r.wrap.b32 %r514, %r506, %r506, %r1308;
 	// end inline asm
+	and.b32  	%r1556, %r514, 252645135;
+	ld.shared.u32 	%r519, [%rd89+128];
+	ld.shared.u32 	%r520, [%rd89+132];
 	// begin inline asm
-	shf.r.wrap.b32 %r1037, %r1029, %r1029, %r1044;
+	shf.r.wrap.b32 %r518, %r519, %r520, %r1377;
 	// end inline asm
-	and.b32  	%r1543, %r1037, 808464432;
+	ld.shared.u32 	%r523, [%rd89+132];
+	ld.shared.u32 	%r524, [%rd89+136];
 	// begin inline asm
-	shf.r.wrap.b32 %r1041, %r1033, %r1033, %r1044;
+	shf.r.wrap.b32 %r522, %r523, %r524, %r1377;
 	// end inline asm
-	and.b32  	%r1544, %r1041, 808464432;
-	or.b32  	%r1545, %r1543, %r1541;
-	or.b32  	%r1546, %r1544, %r1542;
-	ld.shared.u16 	%r1049, [%rd78];
-	add.s32 	%r1547, %r1537, %r1442;
-	cvt.u64.u32 	%rd99, %r1547;
-	add.s64 	%rd100, %rd69, %rd99;
-	ld.shared.u8 	%r1548, [%rd100];
-	xor.b32  	%r1549, %r1548, 128;
-	prmt.b32 	%r1046, %r1549, %r1437, %r1436;
+	mov.u32 	%r1166, -2;
 	// begin inline asm
-	sub.rn.f16x2 %r1045, %r1046, %r1331;
+	shf.r.wrap.b32 %r526, %r518, %r518, %r1166;
 	// end inline asm
+	and.b32  	%r1557, %r526, 808464432;
 	// begin inline asm
-	mul.rn.f16x2 %r1048, %r1049, %r1045;
+	shf.r.wrap.b32 %r530, %r522, %r522, %r1166;
 	// end inline asm
+	and.b32  	%r1558, %r530, 808464432;
+	or.b32  	%r1559, %r1557, %r1555;
+	or.b32  	%r1560, %r1558, %r1556;
+	ld.shared.u16 	%r538, [%rd91];
+	or.b32  	%r1561, %r1516, 194;
+	add.s32 	%r1562, %r1561, %r1503;
+	cvt.u64.u32 	%rd102, %r1562;
+	add.s64 	%rd103, %rd88, %rd102;
+	ld.shared.u8 	%r1563, [%rd103];
+	xor.b32  	%r1564, %r1563, 128;
+	prmt.b32 	%r535, %r1564, %r1522, %r1521;
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1048; mov.b32 %r1051, {a, a}; mov.b32 %r1052, {b, b};}
+	sub.rn.f16x2 %r534, %r535, %r1453;
 	// end inline asm
-	prmt.b32 	%r1055, %r1545, %r1437, %r1436;
 	// begin inline asm
-	sub.rn.f16x2 %r1054, %r1055, %r1358;
+	mul.rn.f16x2 %r537, %r538, %r534;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1057, %r1054, %r1051;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r537; mov.b32 %r540, {a, a}; mov.b32 %r541, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1061, %r1545, %r1437, %r1438;
+	prmt.b32 	%r544, %r1559, %r1522, %r1521;
 	// begin inline asm
-	sub.rn.f16x2 %r1060, %r1061, %r1358;
+	sub.rn.f16x2 %r543, %r544, %r1480;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1063, %r1060, %r1051;
+	mul.rn.f16x2 %r546, %r543, %r540;
 	// end inline asm
-	prmt.b32 	%r1067, %r1546, %r1437, %r1436;
+	prmt.b32 	%r550, %r1559, %r1522, %r1523;
 	// begin inline asm
-	sub.rn.f16x2 %r1066, %r1067, %r1358;
+	sub.rn.f16x2 %r549, %r550, %r1480;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1069, %r1066, %r1051;
+	mul.rn.f16x2 %r552, %r549, %r540;
 	// end inline asm
-	prmt.b32 	%r1073, %r1546, %r1437, %r1438;
+	prmt.b32 	%r556, %r1560, %r1522, %r1521;
 	// begin inline asm
-	sub.rn.f16x2 %r1072, %r1073, %r1358;
+	sub.rn.f16x2 %r555, %r556, %r1480;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1075, %r1072, %r1051;
+	mul.rn.f16x2 %r558, %r555, %r540;
 	// end inline asm
+	prmt.b32 	%r562, %r1560, %r1522, %r1523;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r992,%r1057,%r998,%r1063}, {%r1397,%r1398}, {%f291,%f290,%f289,%f288};
+	sub.rn.f16x2 %r561, %r562, %r1480;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r1004,%r1069,%r1010,%r1075}, {%r1399,%r1400}, {%f287,%f286,%f285,%f284};
+	mul.rn.f16x2 %r564, %r561, %r540;
 	// end inline asm
-	ld.shared.u32 	%r1091, [%rd70+64];
-	ld.shared.u32 	%r1092, [%rd70+68];
+	ld.shared.u32 	%r568, [%rd95+32];
+	ld.shared.u32 	%r569, [%rd95+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r1090, %r1091, %r1092, %r1255;
+	shf.r.wrap.b32 %r567, %r568, %r569, %r1442;
 	// end inline asm
-	ld.shared.u32 	%r1095, [%rd70+68];
-	ld.shared.u32 	%r1096, [%rd70+72];
+	ld.shared.u32 	%r572, [%rd95+36];
+	ld.shared.u32 	%r573, [%rd95+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r1094, %r1095, %r1096, %r1255;
+	shf.r.wrap.b32 %r571, %r572, %r573, %r1442;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1098, %r1090, %r1090, %r1312;
+	shf.r.wrap.b32 %r575, %r567, %r567, %r1308;
 	// end inline asm
-	and.b32  	%r1550, %r1098, 252645135;
+	and.b32  	%r1565, %r575, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1102, %r1094, %r1094, %r1312;
+	shf.r.wrap.b32 %r579, %r571, %r571, %r1308;
 	// end inline asm
-	and.b32  	%r1551, %r1102, 252645135;
-	ld.shared.u32 	%r1107, [%rd70+160];
-	ld.shared.u32 	%r1108, [%rd70+164];
+	and.b32  	%r1566, %r579, 252645135;
+	ld.shared.u32 	%r584, [%rd95+128];
+	ld.shared.u32 	%r585, [%rd95+132];
 	// begin inline asm
-	shf.r.wrap.b32 %r1106, %r1107, %r1108, %r1255;
+	shf.r.wrap.b32 %r583, %r584, %r585, %r1442;
 	// end inline asm
-	ld.shared.u32 	%r1111, [%rd70+164];
-	ld.shared.u32 	%r1112, [%rd70+168];
+	ld.shared.u32 	%r588, [%rd95+132];
+	ld.shared.u32 	%r589, [%rd95+136];
 	// begin inline asm
-	shf.r.wrap.b32 %r1110, %r1111, %r1112, %r1255;
+	shf.r.wrap.b32 %r587, %r588, %r589, %r1442;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1114, %r1106, %r1106, %r231;
+	shf.r.wrap.b32 %r591, %r583, %r583, %r1166;
 	// end inline asm
-	and.b32  	%r1552, %r1114, 808464432;
+	and.b32  	%r1567, %r591, 808464432;
 	// begin inline asm
-	shf.r.wrap.b32 %r1118, %r1110, %r1110, %r231;
+	shf.r.wrap.b32 %r595, %r587, %r587, %r1166;
 	// end inline asm
-	and.b32  	%r1553, %r1118, 808464432;
-	or.b32  	%r1554, %r1552, %r1550;
-	or.b32  	%r1555, %r1553, %r1551;
-	ld.shared.u16 	%r1126, [%rd72];
-	or.b32  	%r1556, %r1431, 204;
-	add.s32 	%r1557, %r1556, %r1419;
-	cvt.u64.u32 	%rd101, %r1557;
-	add.s64 	%rd102, %rd69, %rd101;
-	ld.shared.u8 	%r1558, [%rd102];
-	xor.b32  	%r1559, %r1558, 128;
-	prmt.b32 	%r1123, %r1559, %r1437, %r1436;
+	and.b32  	%r1568, %r595, 808464432;
+	or.b32  	%r1569, %r1567, %r1565;
+	or.b32  	%r1570, %r1568, %r1566;
+	ld.shared.u16 	%r603, [%rd97];
+	add.s32 	%r1571, %r1561, %r1528;
+	cvt.u64.u32 	%rd104, %r1571;
+	add.s64 	%rd105, %rd88, %rd104;
+	ld.shared.u8 	%r1572, [%rd105];
+	xor.b32  	%r1573, %r1572, 128;
+	prmt.b32 	%r600, %r1573, %r1522, %r1521;
 	// begin inline asm
-	sub.rn.f16x2 %r1122, %r1123, %r1331;
+	sub.rn.f16x2 %r599, %r600, %r1453;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1125, %r1126, %r1122;
+	mul.rn.f16x2 %r602, %r603, %r599;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1125; mov.b32 %r1128, {a, a}; mov.b32 %r1129, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r602; mov.b32 %r605, {a, a}; mov.b32 %r606, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1132, %r1554, %r1437, %r1436;
+	prmt.b32 	%r609, %r1569, %r1522, %r1521;
 	// begin inline asm
-	sub.rn.f16x2 %r1131, %r1132, %r1358;
+	sub.rn.f16x2 %r608, %r609, %r1480;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1134, %r1131, %r1128;
+	mul.rn.f16x2 %r611, %r608, %r605;
 	// end inline asm
-	prmt.b32 	%r1138, %r1554, %r1437, %r1438;
+	prmt.b32 	%r615, %r1569, %r1522, %r1523;
 	// begin inline asm
-	sub.rn.f16x2 %r1137, %r1138, %r1358;
+	sub.rn.f16x2 %r614, %r615, %r1480;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1140, %r1137, %r1128;
+	mul.rn.f16x2 %r617, %r614, %r605;
 	// end inline asm
-	prmt.b32 	%r1144, %r1555, %r1437, %r1436;
+	prmt.b32 	%r621, %r1570, %r1522, %r1521;
 	// begin inline asm
-	sub.rn.f16x2 %r1143, %r1144, %r1358;
+	sub.rn.f16x2 %r620, %r621, %r1480;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1146, %r1143, %r1128;
+	mul.rn.f16x2 %r623, %r620, %r605;
 	// end inline asm
-	prmt.b32 	%r1150, %r1555, %r1437, %r1438;
+	prmt.b32 	%r627, %r1570, %r1522, %r1523;
 	// begin inline asm
-	sub.rn.f16x2 %r1149, %r1150, %r1358;
+	sub.rn.f16x2 %r626, %r627, %r1480;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1152, %r1149, %r1128;
+	mul.rn.f16x2 %r629, %r626, %r605;
 	// end inline asm
-	ld.shared.u32 	%r1156, [%rd76+64];
-	ld.shared.u32 	%r1157, [%rd76+68];
+	add.s32 	%r1574, %r1549, 3904;
+	cvt.u64.u32 	%rd106, %r1574;
+	add.s64 	%rd107, %rd88, %rd106;
+	ld.shared.v4.u32 	{%r1575, %r1576, %r1577, %r1578}, [%rd107];
 	// begin inline asm
-	shf.r.wrap.b32 %r1155, %r1156, %r1157, %r1320;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r546,%r611,%r552,%r617}, {%r1575,%r1576}, {%f291,%f290,%f289,%f288};
 	// end inline asm
-	ld.shared.u32 	%r1160, [%rd76+68];
-	ld.shared.u32 	%r1161, [%rd76+72];
 	// begin inline asm
-	shf.r.wrap.b32 %r1159, %r1160, %r1161, %r1320;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r558,%r623,%r564,%r629}, {%r1577,%r1578}, {%f287,%f286,%f285,%f284};
 	// end inline asm
+	ld.shared.u32 	%r645, [%rd89];
+	ld.shared.u32 	%r646, [%rd89+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r1163, %r1155, %r1155, %r1312;
+	shf.r.wrap.b32 %r644, %r645, %r646, %r1377;
 	// end inline asm
-	and.b32  	%r1560, %r1163, 252645135;
+	ld.shared.u32 	%r649, [%rd89+4];
+	ld.shared.u32 	%r650, [%rd89+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1167, %r1159, %r1159, %r1312;
+	shf.r.wrap.b32 %r648, %r649, %r650, %r1377;
 	// end inline asm
-	and.b32  	%r1561, %r1167, 252645135;
-	ld.shared.u32 	%r1172, [%rd76+160];
-	ld.shared.u32 	%r1173, [%rd76+164];
 	// begin inline asm
-	shf.r.wrap.b32 %r1171, %r1172, %r1173, %r1320;
+	shf.r.wrap.b32 %r652, %r644, %r644, %r1434;
 	// end inline asm
-	ld.shared.u32 	%r1176, [%rd76+164];
-	ld.shared.u32 	%r1177, [%rd76+168];
+	and.b32  	%r1579, %r652, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1175, %r1176, %r1177, %r1320;
+	shf.r.wrap.b32 %r656, %r648, %r648, %r1434;
 	// end inline asm
+	and.b32  	%r1580, %r656, 252645135;
+	ld.shared.u32 	%r661, [%rd89+128];
+	ld.shared.u32 	%r662, [%rd89+132];
 	// begin inline asm
-	shf.r.wrap.b32 %r1179, %r1171, %r1171, %r231;
+	shf.r.wrap.b32 %r660, %r661, %r662, %r1377;
 	// end inline asm
-	and.b32  	%r1562, %r1179, 808464432;
+	ld.shared.u32 	%r665, [%rd89+132];
+	ld.shared.u32 	%r666, [%rd89+136];
 	// begin inline asm
-	shf.r.wrap.b32 %r1183, %r1175, %r1175, %r231;
+	shf.r.wrap.b32 %r664, %r665, %r666, %r1377;
 	// end inline asm
-	and.b32  	%r1563, %r1183, 808464432;
-	or.b32  	%r1564, %r1562, %r1560;
-	or.b32  	%r1565, %r1563, %r1561;
-	ld.shared.u16 	%r1191, [%rd78];
-	add.s32 	%r1566, %r1556, %r1442;
-	cvt.u64.u32 	%rd103, %r1566;
-	add.s64 	%rd104, %rd69, %rd103;
-	ld.shared.u8 	%r1567, [%rd104];
-	xor.b32  	%r1568, %r1567, 128;
-	prmt.b32 	%r1188, %r1568, %r1437, %r1436;
 	// begin inline asm
-	sub.rn.f16x2 %r1187, %r1188, %r1331;
+	shf.r.wrap.b32 %r668, %r660, %r660, %r1308;
 	// end inline asm
+	and.b32  	%r1581, %r668, 808464432;
 	// begin inline asm
-	mul.rn.f16x2 %r1190, %r1191, %r1187;
+	shf.r.wrap.b32 %r672, %r664, %r664, %r1308;
 	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1190; mov.b32 %r1193, {a, a}; mov.b32 %r1194, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1197, %r1564, %r1437, %r1436;
-	// begin inline asm
-	sub.rn.f16x2 %r1196, %r1197, %r1358;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1199, %r1196, %r1193;
-	// end inline asm
-	prmt.b32 	%r1203, %r1564, %r1437, %r1438;
-	// begin inline asm
-	sub.rn.f16x2 %r1202, %r1203, %r1358;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1205, %r1202, %r1193;
-	// end inline asm
-	prmt.b32 	%r1209, %r1565, %r1437, %r1436;
-	// begin inline asm
-	sub.rn.f16x2 %r1208, %r1209, %r1358;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1211, %r1208, %r1193;
-	// end inline asm
-	prmt.b32 	%r1215, %r1565, %r1437, %r1438;
-	// begin inline asm
-	sub.rn.f16x2 %r1214, %r1215, %r1358;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1217, %r1214, %r1193;
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r1134,%r1199,%r1140,%r1205}, {%r1401,%r1402}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r1146,%r1211,%r1152,%r1217}, {%r1403,%r1404}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r1233, [%rd70+96];
-	ld.shared.u32 	%r1234, [%rd70+100];
-	// begin inline asm
-	shf.r.wrap.b32 %r1232, %r1233, %r1234, %r1255;
-	// end inline asm
-	ld.shared.u32 	%r1237, [%rd70+100];
-	ld.shared.u32 	%r1238, [%rd70+104];
-	// begin inline asm
-	shf.r.wrap.b32 %r1236, %r1237, %r1238, %r1255;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r1240, %r1232, %r1232, %r1312;
-	// end inline asm
-	and.b32  	%r1569, %r1240, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r1244, %r1236, %r1236, %r1312;
-	// end inline asm
-	and.b32  	%r1570, %r1244, 252645135;
-	ld.shared.u32 	%r1249, [%rd70+160];
-	ld.shared.u32 	%r1250, [%rd70+164];
-	// begin inline asm
-	shf.r.wrap.b32 %r1248, %r1249, %r1250, %r1255;
-	// end inline asm
-	ld.shared.u32 	%r1253, [%rd70+164];
-	ld.shared.u32 	%r1254, [%rd70+168];
-	// begin inline asm
-	shf.r.wrap.b32 %r1252, %r1253, %r1254, %r1255;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r1256, %r1248, %r1248, %r1328;
-	// end inline asm
-	and.b32  	%r1571, %r1256, 808464432;
-	// begin inline asm
-	shf.r.wrap.b32 %r1260, %r1252, %r1252, %r1328;
-	// end inline asm
-	and.b32  	%r1572, %r1260, 808464432;
-	or.b32  	%r1573, %r1571, %r1569;
-	or.b32  	%r1574, %r1572, %r1570;
-	ld.shared.u16 	%r1268, [%rd72];
-	or.b32  	%r1575, %r1431, 206;
-	add.s32 	%r1576, %r1575, %r1419;
-	cvt.u64.u32 	%rd105, %r1576;
-	add.s64 	%rd106, %rd69, %rd105;
-	ld.shared.u8 	%r1577, [%rd106];
-	xor.b32  	%r1578, %r1577, 128;
-	prmt.b32 	%r1265, %r1578, %r1437, %r1436;
-	// begin inline asm
-	sub.rn.f16x2 %r1264, %r1265, %r1331;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1267, %r1268, %r1264;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1267; mov.b32 %r1270, {a, a}; mov.b32 %r1271, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1274, %r1573, %r1437, %r1436;
-	// begin inline asm
-	sub.rn.f16x2 %r1273, %r1274, %r1358;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1276, %r1273, %r1270;
-	// end inline asm
-	prmt.b32 	%r1280, %r1573, %r1437, %r1438;
-	// begin inline asm
-	sub.rn.f16x2 %r1279, %r1280, %r1358;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1282, %r1279, %r1270;
-	// end inline asm
-	prmt.b32 	%r1286, %r1574, %r1437, %r1436;
-	// begin inline asm
-	sub.rn.f16x2 %r1285, %r1286, %r1358;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1288, %r1285, %r1270;
-	// end inline asm
-	prmt.b32 	%r1292, %r1574, %r1437, %r1438;
-	// begin inline asm
-	sub.rn.f16x2 %r1291, %r1292, %r1358;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1294, %r1291, %r1270;
-	// end inline asm
-	ld.shared.u32 	%r1298, [%rd76+96];
-	ld.shared.u32 	%r1299, [%rd76+100];
-	// begin inline asm
-	shf.r.wrap.b32 %r1297, %r1298, %r1299, %r1320;
-	// end inline asm
-	ld.shared.u32 	%r1302, [%rd76+100];
-	ld.shared.u32 	%r1303, [%rd76+104];
-	// begin inline asm
-	shf.r.wrap.b32 %r1301, %r1302, %r1303, %r1320;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r1305, %r1297, %r1297, %r1312;
-	// end inline asm
-	and.b32  	%r1579, %r1305, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r1309, %r1301, %r1301, %r1312;
-	// end inline asm
-	and.b32  	%r1580, %r1309, 252645135;
-	ld.shared.u32 	%r1314, [%rd76+160];
-	ld.shared.u32 	%r1315, [%rd76+164];
-	// begin inline asm
-	shf.r.wrap.b32 %r1313, %r1314, %r1315, %r1320;
-	// end inline asm
-	ld.shared.u32 	%r1318, [%rd76+164];
-	ld.shared.u32 	%r1319, [%rd76+168];
-	// begin inline asm
-	shf.r.wrap.b32 %r1317, %r1318, %r1319, %r1320;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r1321, %r1313, %r1313, %r1328;
-	// end inline asm
-	and.b32  	%r1581, %r1321, 808464432;
-	// begin inline asm
-	shf.r.wrap.b32 %r1325, %r1317, %r1317, %r1328;
-	// end inline asm
-	and.b32  	%r1582, %r1325, 808464432;
+	and.b32  	%r1582, %r672, 808464432;
 	or.b32  	%r1583, %r1581, %r1579;
 	or.b32  	%r1584, %r1582, %r1580;
-	ld.shared.u16 	%r1333, [%rd78];
-	add.s32 	%r1585, %r1575, %r1442;
-	cvt.u64.u32 	%rd107, %r1585;
-	add.s64 	%rd108, %rd69, %rd107;
-	ld.shared.u8 	%r1586, [%rd108];
-	xor.b32  	%r1587, %r1586, 128;
-	prmt.b32 	%r1330, %r1587, %r1437, %r1436;
+	ld.shared.u16 	%r680, [%rd91];
+	or.b32  	%r1585, %r1516, 196;
+	add.s32 	%r1586, %r1585, %r1503;
+	cvt.u64.u32 	%rd108, %r1586;
+	add.s64 	%rd109, %rd88, %rd108;
+	ld.shared.u8 	%r1587, [%rd109];
+	xor.b32  	%r1588, %r1587, 128;
+	prmt.b32 	%r677, %r1588, %r1522, %r1521;
 	// begin inline asm
-	sub.rn.f16x2 %r1329, %r1330, %r1331;
+	sub.rn.f16x2 %r676, %r677, %r1453;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1332, %r1333, %r1329;
+	mul.rn.f16x2 %r679, %r680, %r676;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1332; mov.b32 %r1335, {a, a}; mov.b32 %r1336, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r679; mov.b32 %r682, {a, a}; mov.b32 %r683, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1339, %r1583, %r1437, %r1436;
+	prmt.b32 	%r686, %r1583, %r1522, %r1521;
 	// begin inline asm
-	sub.rn.f16x2 %r1338, %r1339, %r1358;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1341, %r1338, %r1335;
-	// end inline asm
-	prmt.b32 	%r1345, %r1583, %r1437, %r1438;
-	// begin inline asm
-	sub.rn.f16x2 %r1344, %r1345, %r1358;
+	sub.rn.f16x2 %r685, %r686, %r1480;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1347, %r1344, %r1335;
+	mul.rn.f16x2 %r688, %r685, %r682;
 	// end inline asm
-	prmt.b32 	%r1351, %r1584, %r1437, %r1436;
+	prmt.b32 	%r692, %r1583, %r1522, %r1523;
 	// begin inline asm
-	sub.rn.f16x2 %r1350, %r1351, %r1358;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1353, %r1350, %r1335;
-	// end inline asm
-	prmt.b32 	%r1357, %r1584, %r1437, %r1438;
-	// begin inline asm
-	sub.rn.f16x2 %r1356, %r1357, %r1358;
+	sub.rn.f16x2 %r691, %r692, %r1480;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1359, %r1356, %r1335;
+	mul.rn.f16x2 %r694, %r691, %r682;
+	// end inline asm
+	prmt.b32 	%r698, %r1584, %r1522, %r1521;
+	// begin inline asm
+	sub.rn.f16x2 %r697, %r698, %r1480;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r1276,%r1341,%r1282,%r1347}, {%r1405,%r1406}, {%f291,%f290,%f289,%f288};
+	mul.rn.f16x2 %r700, %r697, %r682;
+	// end inline asm
+	prmt.b32 	%r704, %r1584, %r1522, %r1523;
+	// begin inline asm
+	sub.rn.f16x2 %r703, %r704, %r1480;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r1288,%r1353,%r1294,%r1359}, {%r1407,%r1408}, {%f287,%f286,%f285,%f284};
+	mul.rn.f16x2 %r706, %r703, %r682;
+	// end inline asm
+	ld.shared.u32 	%r710, [%rd95];
+	ld.shared.u32 	%r711, [%rd95+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r709, %r710, %r711, %r1442;
+	// end inline asm
+	ld.shared.u32 	%r714, [%rd95+4];
+	ld.shared.u32 	%r715, [%rd95+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r713, %r714, %r715, %r1442;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r717, %r709, %r709, %r1434;
+	// end inline asm
+	and.b32  	%r1589, %r717, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r721, %r713, %r713, %r1434;
+	// end inline asm
+	and.b32  	%r1590, %r721, 252645135;
+	ld.shared.u32 	%r726, [%rd95+128];
+	ld.shared.u32 	%r727, [%rd95+132];
+	// begin inline asm
+	shf.r.wrap.b32 %r725, %r726, %r727, %r1442;
+	// end inline asm
+	ld.shared.u32 	%r730, [%rd95+132];
+	ld.shared.u32 	%r731, [%rd95+136];
+	// begin inline asm
+	shf.r.wrap.b32 %r729, %r730, %r731, %r1442;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r733, %r725, %r725, %r1308;
+	// end inline asm
+	and.b32  	%r1591, %r733, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r737, %r729, %r729, %r1308;
+	// end inline asm
+	and.b32  	%r1592, %r737, 808464432;
+	or.b32  	%r1593, %r1591, %r1589;
+	or.b32  	%r1594, %r1592, %r1590;
+	ld.shared.u16 	%r745, [%rd97];
+	add.s32 	%r1595, %r1585, %r1528;
+	cvt.u64.u32 	%rd110, %r1595;
+	add.s64 	%rd111, %rd88, %rd110;
+	ld.shared.u8 	%r1596, [%rd111];
+	xor.b32  	%r1597, %r1596, 128;
+	prmt.b32 	%r742, %r1597, %r1522, %r1521;
+	// begin inline asm
+	sub.rn.f16x2 %r741, %r742, %r1453;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r744, %r745, %r741;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r744; mov.b32 %r747, {a, a}; mov.b32 %r748, {b, b};}
+	// end inline asm
+	prmt.b32 	%r751, %r1593, %r1522, %r1521;
+	// begin inline asm
+	sub.rn.f16x2 %r750, %r751, %r1480;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r753, %r750, %r747;
+	// end inline asm
+	prmt.b32 	%r757, %r1593, %r1522, %r1523;
+	// begin inline asm
+	sub.rn.f16x2 %r756, %r757, %r1480;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r759, %r756, %r747;
+	// end inline asm
+	prmt.b32 	%r763, %r1594, %r1522, %r1521;
+	// begin inline asm
+	sub.rn.f16x2 %r762, %r763, %r1480;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r765, %r762, %r747;
+	// end inline asm
+	prmt.b32 	%r769, %r1594, %r1522, %r1523;
+	// begin inline asm
+	sub.rn.f16x2 %r768, %r769, %r1480;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r771, %r768, %r747;
+	// end inline asm
+	add.s32 	%r1598, %r1549, 3968;
+	cvt.u64.u32 	%rd112, %r1598;
+	add.s64 	%rd113, %rd88, %rd112;
+	ld.shared.v4.u32 	{%r1599, %r1600, %r1601, %r1602}, [%rd113];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r688,%r753,%r694,%r759}, {%r1599,%r1600}, {%f291,%f290,%f289,%f288};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r700,%r765,%r706,%r771}, {%r1601,%r1602}, {%f287,%f286,%f285,%f284};
+	// end inline asm
+	ld.shared.u32 	%r787, [%rd89+32];
+	ld.shared.u32 	%r788, [%rd89+36];
+	// begin inline asm
+	shf.r.wrap.b32 %r786, %r787, %r788, %r1377;
+	// end inline asm
+	ld.shared.u32 	%r791, [%rd89+36];
+	ld.shared.u32 	%r792, [%rd89+40];
+	// begin inline asm
+	shf.r.wrap.b32 %r790, %r791, %r792, %r1377;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r794, %r786, %r786, %r1434;
+	// end inline asm
+	and.b32  	%r1603, %r794, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r798, %r790, %r790, %r1434;
+	// end inline asm
+	and.b32  	%r1604, %r798, 252645135;
+	ld.shared.u32 	%r803, [%rd89+128];
+	ld.shared.u32 	%r804, [%rd89+132];
+	// begin inline asm
+	shf.r.wrap.b32 %r802, %r803, %r804, %r1377;
+	// end inline asm
+	ld.shared.u32 	%r807, [%rd89+132];
+	ld.shared.u32 	%r808, [%rd89+136];
+	// begin inline asm
+	shf.r.wrap.b32 %r806, %r807, %r808, %r1377;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r810, %r802, %r802, %r1450;
+	// end inline asm
+	and.b32  	%r1605, %r810, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r814, %r806, %r806, %r1450;
+	// end inline asm
+	and.b32  	%r1606, %r814, 808464432;
+	or.b32  	%r1607, %r1605, %r1603;
+	or.b32  	%r1608, %r1606, %r1604;
+	ld.shared.u16 	%r822, [%rd91];
+	or.b32  	%r1609, %r1516, 198;
+	add.s32 	%r1610, %r1609, %r1503;
+	cvt.u64.u32 	%rd114, %r1610;
+	add.s64 	%rd115, %rd88, %rd114;
+	ld.shared.u8 	%r1611, [%rd115];
+	xor.b32  	%r1612, %r1611, 128;
+	prmt.b32 	%r819, %r1612, %r1522, %r1521;
+	// begin inline asm
+	sub.rn.f16x2 %r818, %r819, %r1453;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r821, %r822, %r818;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r821; mov.b32 %r824, {a, a}; mov.b32 %r825, {b, b};}
+	// end inline asm
+	prmt.b32 	%r828, %r1607, %r1522, %r1521;
+	// begin inline asm
+	sub.rn.f16x2 %r827, %r828, %r1480;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r830, %r827, %r824;
+	// end inline asm
+	prmt.b32 	%r834, %r1607, %r1522, %r1523;
+	// begin inline asm
+	sub.rn.f16x2 %r833, %r834, %r1480;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r836, %r833, %r824;
+	// end inline asm
+	prmt.b32 	%r840, %r1608, %r1522, %r1521;
+	// begin inline asm
+	sub.rn.f16x2 %r839, %r840, %r1480;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r842, %r839, %r824;
+	// end inline asm
+	prmt.b32 	%r846, %r1608, %r1522, %r1523;
+	// begin inline asm
+	sub.rn.f16x2 %r845, %r846, %r1480;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r848, %r845, %r824;
+	// end inline asm
+	ld.shared.u32 	%r852, [%rd95+32];
+	ld.shared.u32 	%r853, [%rd95+36];
+	// begin inline asm
+	shf.r.wrap.b32 %r851, %r852, %r853, %r1442;
+	// end inline asm
+	ld.shared.u32 	%r856, [%rd95+36];
+	ld.shared.u32 	%r857, [%rd95+40];
+	// begin inline asm
+	shf.r.wrap.b32 %r855, %r856, %r857, %r1442;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r859, %r851, %r851, %r1434;
+	// end inline asm
+	and.b32  	%r1613, %r859, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r863, %r855, %r855, %r1434;
+	// end inline asm
+	and.b32  	%r1614, %r863, 252645135;
+	ld.shared.u32 	%r868, [%rd95+128];
+	ld.shared.u32 	%r869, [%rd95+132];
+	// begin inline asm
+	shf.r.wrap.b32 %r867, %r868, %r869, %r1442;
+	// end inline asm
+	ld.shared.u32 	%r872, [%rd95+132];
+	ld.shared.u32 	%r873, [%rd95+136];
+	// begin inline asm
+	shf.r.wrap.b32 %r871, %r872, %r873, %r1442;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r875, %r867, %r867, %r1450;
+	// end inline asm
+	and.b32  	%r1615, %r875, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r879, %r871, %r871, %r1450;
+	// end inline asm
+	and.b32  	%r1616, %r879, 808464432;
+	or.b32  	%r1617, %r1615, %r1613;
+	or.b32  	%r1618, %r1616, %r1614;
+	ld.shared.u16 	%r887, [%rd97];
+	add.s32 	%r1619, %r1609, %r1528;
+	cvt.u64.u32 	%rd116, %r1619;
+	add.s64 	%rd117, %rd88, %rd116;
+	ld.shared.u8 	%r1620, [%rd117];
+	xor.b32  	%r1621, %r1620, 128;
+	prmt.b32 	%r884, %r1621, %r1522, %r1521;
+	// begin inline asm
+	sub.rn.f16x2 %r883, %r884, %r1453;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r886, %r887, %r883;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r886; mov.b32 %r889, {a, a}; mov.b32 %r890, {b, b};}
+	// end inline asm
+	prmt.b32 	%r893, %r1617, %r1522, %r1521;
+	// begin inline asm
+	sub.rn.f16x2 %r892, %r893, %r1480;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r895, %r892, %r889;
+	// end inline asm
+	prmt.b32 	%r899, %r1617, %r1522, %r1523;
+	// begin inline asm
+	sub.rn.f16x2 %r898, %r899, %r1480;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r901, %r898, %r889;
+	// end inline asm
+	prmt.b32 	%r905, %r1618, %r1522, %r1521;
+	// begin inline asm
+	sub.rn.f16x2 %r904, %r905, %r1480;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r907, %r904, %r889;
+	// end inline asm
+	prmt.b32 	%r911, %r1618, %r1522, %r1523;
+	// begin inline asm
+	sub.rn.f16x2 %r910, %r911, %r1480;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r913, %r910, %r889;
+	// end inline asm
+	add.s32 	%r1622, %r1549, 4032;
+	cvt.u64.u32 	%rd118, %r1622;
+	add.s64 	%rd119, %rd88, %rd118;
+	ld.shared.v4.u32 	{%r1623, %r1624, %r1625, %r1626}, [%rd119];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r830,%r895,%r836,%r901}, {%r1623,%r1624}, {%f291,%f290,%f289,%f288};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r842,%r907,%r848,%r913}, {%r1625,%r1626}, {%f287,%f286,%f285,%f284};
+	// end inline asm
+	ld.shared.u32 	%r929, [%rd89+64];
+	ld.shared.u32 	%r930, [%rd89+68];
+	// begin inline asm
+	shf.r.wrap.b32 %r928, %r929, %r930, %r1377;
+	// end inline asm
+	ld.shared.u32 	%r933, [%rd89+68];
+	ld.shared.u32 	%r934, [%rd89+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r932, %r933, %r934, %r1377;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r936, %r928, %r928, %r1308;
+	// end inline asm
+	and.b32  	%r1627, %r936, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r940, %r932, %r932, %r1308;
+	// end inline asm
+	and.b32  	%r1628, %r940, 252645135;
+	ld.shared.u32 	%r945, [%rd89+160];
+	ld.shared.u32 	%r946, [%rd89+164];
+	// begin inline asm
+	shf.r.wrap.b32 %r944, %r945, %r946, %r1377;
+	// end inline asm
+	ld.shared.u32 	%r949, [%rd89+164];
+	ld.shared.u32 	%r950, [%rd89+168];
+	// begin inline asm
+	shf.r.wrap.b32 %r948, %r949, %r950, %r1377;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r952, %r944, %r944, %r1024;
+	// end inline asm
+	and.b32  	%r1629, %r952, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r956, %r948, %r948, %r1024;
+	// end inline asm
+	and.b32  	%r1630, %r956, 808464432;
+	or.b32  	%r1631, %r1629, %r1627;
+	or.b32  	%r1632, %r1630, %r1628;
+	ld.shared.u16 	%r964, [%rd91];
+	or.b32  	%r1633, %r1516, 200;
+	add.s32 	%r1634, %r1633, %r1503;
+	cvt.u64.u32 	%rd120, %r1634;
+	add.s64 	%rd121, %rd88, %rd120;
+	ld.shared.u8 	%r1635, [%rd121];
+	xor.b32  	%r1636, %r1635, 128;
+	prmt.b32 	%r961, %r1636, %r1522, %r1521;
+	// begin inline asm
+	sub.rn.f16x2 %r960, %r961, %r1453;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r963, %r964, %r960;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r963; mov.b32 %r966, {a, a}; mov.b32 %r967, {b, b};}
+	// end inline asm
+	prmt.b32 	%r970, %r1631, %r1522, %r1521;
+	// begin inline asm
+	sub.rn.f16x2 %r969, %r970, %r1480;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r972, %r969, %r966;
+	// end inline asm
+	prmt.b32 	%r976, %r1631, %r1522, %r1523;
+	// begin inline asm
+	sub.rn.f16x2 %r975, %r976, %r1480;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r978, %r975, %r966;
+	// end inline asm
+	prmt.b32 	%r982, %r1632, %r1522, %r1521;
+	// begin inline asm
+	sub.rn.f16x2 %r981, %r982, %r1480;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r984, %r981, %r966;
+	// end inline asm
+	prmt.b32 	%r988, %r1632, %r1522, %r1523;
+	// begin inline asm
+	sub.rn.f16x2 %r987, %r988, %r1480;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r990, %r987, %r966;
+	// end inline asm
+	ld.shared.u32 	%r994, [%rd95+64];
+	ld.shared.u32 	%r995, [%rd95+68];
+	// begin inline asm
+	shf.r.wrap.b32 %r993, %r994, %r995, %r1442;
+	// end inline asm
+	ld.shared.u32 	%r998, [%rd95+68];
+	ld.shared.u32 	%r999, [%rd95+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r997, %r998, %r999, %r1442;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1001, %r993, %r993, %r1308;
+	// end inline asm
+	and.b32  	%r1637, %r1001, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1005, %r997, %r997, %r1308;
+	// end inline asm
+	and.b32  	%r1638, %r1005, 252645135;
+	ld.shared.u32 	%r1010, [%rd95+160];
+	ld.shared.u32 	%r1011, [%rd95+164];
+	// begin inline asm
+	shf.r.wrap.b32 %r1009, %r1010, %r1011, %r1442;
+	// end inline asm
+	ld.shared.u32 	%r1014, [%rd95+164];
+	ld.shared.u32 	%r1015, [%rd95+168];
+	// begin inline asm
+	shf.r.wrap.b32 %r1013, %r1014, %r1015, %r1442;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1017, %r1009, %r1009, %r1024;
+	// end inline asm
+	and.b32  	%r1639, %r1017, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r1021, %r1013, %r1013, %r1024;
+	// end inline asm
+	and.b32  	%r1640, %r1021, 808464432;
+	or.b32  	%r1641, %r1639, %r1637;
+	or.b32  	%r1642, %r1640, %r1638;
+	ld.shared.u16 	%r1029, [%rd97];
+	add.s32 	%r1643, %r1633, %r1528;
+	cvt.u64.u32 	%rd122, %r1643;
+	add.s64 	%rd123, %rd88, %rd122;
+	ld.shared.u8 	%r1644, [%rd123];
+	xor.b32  	%r1645, %r1644, 128;
+	prmt.b32 	%r1026, %r1645, %r1522, %r1521;
+	// begin inline asm
+	sub.rn.f16x2 %r1025, %r1026, %r1453;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1028, %r1029, %r1025;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1028; mov.b32 %r1031, {a, a}; mov.b32 %r1032, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1035, %r1641, %r1522, %r1521;
+	// begin inline asm
+	sub.rn.f16x2 %r1034, %r1035, %r1480;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1037, %r1034, %r1031;
+	// end inline asm
+	prmt.b32 	%r1041, %r1641, %r1522, %r1523;
+	// begin inline asm
+	sub.rn.f16x2 %r1040, %r1041, %r1480;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1043, %r1040, %r1031;
+	// end inline asm
+	prmt.b32 	%r1047, %r1642, %r1522, %r1521;
+	// begin inline asm
+	sub.rn.f16x2 %r1046, %r1047, %r1480;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1049, %r1046, %r1031;
+	// end inline asm
+	prmt.b32 	%r1053, %r1642, %r1522, %r1523;
+	// begin inline asm
+	sub.rn.f16x2 %r1052, %r1053, %r1480;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1055, %r1052, %r1031;
+	// end inline asm
+	add.s32 	%r1646, %r1549, 4096;
+	cvt.u64.u32 	%rd124, %r1646;
+	add.s64 	%rd125, %rd88, %rd124;
+	ld.shared.v4.u32 	{%r1647, %r1648, %r1649, %r1650}, [%rd125];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r972,%r1037,%r978,%r1043}, {%r1647,%r1648}, {%f291,%f290,%f289,%f288};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r984,%r1049,%r990,%r1055}, {%r1649,%r1650}, {%f287,%f286,%f285,%f284};
+	// end inline asm
+	ld.shared.u32 	%r1071, [%rd89+96];
+	ld.shared.u32 	%r1072, [%rd89+100];
+	// begin inline asm
+	shf.r.wrap.b32 %r1070, %r1071, %r1072, %r1377;
+	// end inline asm
+	ld.shared.u32 	%r1075, [%rd89+100];
+	ld.shared.u32 	%r1076, [%rd89+104];
+	// begin inline asm
+	shf.r.wrap.b32 %r1074, %r1075, %r1076, %r1377;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1078, %r1070, %r1070, %r1308;
+	// end inline asm
+	and.b32  	%r1651, %r1078, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1082, %r1074, %r1074, %r1308;
+	// end inline asm
+	and.b32  	%r1652, %r1082, 252645135;
+	ld.shared.u32 	%r1087, [%rd89+160];
+	ld.shared.u32 	%r1088, [%rd89+164];
+	// begin inline asm
+	shf.r.wrap.b32 %r1086, %r1087, %r1088, %r1377;
+	// end inline asm
+	ld.shared.u32 	%r1091, [%rd89+164];
+	ld.shared.u32 	%r1092, [%rd89+168];
+	// begin inline asm
+	shf.r.wrap.b32 %r1090, %r1091, %r1092, %r1377;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1094, %r1086, %r1086, %r1166;
+	// end inline asm
+	and.b32  	%r1653, %r1094, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r1098, %r1090, %r1090, %r1166;
+	// end inline asm
+	and.b32  	%r1654, %r1098, 808464432;
+	or.b32  	%r1655, %r1653, %r1651;
+	or.b32  	%r1656, %r1654, %r1652;
+	ld.shared.u16 	%r1106, [%rd91];
+	or.b32  	%r1657, %r1516, 202;
+	add.s32 	%r1658, %r1657, %r1503;
+	cvt.u64.u32 	%rd126, %r1658;
+	add.s64 	%rd127, %rd88, %rd126;
+	ld.shared.u8 	%r1659, [%rd127];
+	xor.b32  	%r1660, %r1659, 128;
+	prmt.b32 	%r1103, %r1660, %r1522, %r1521;
+	// begin inline asm
+	sub.rn.f16x2 %r1102, %r1103, %r1453;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1105, %r1106, %r1102;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1105; mov.b32 %r1108, {a, a}; mov.b32 %r1109, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1112, %r1655, %r1522, %r1521;
+	// begin inline asm
+	sub.rn.f16x2 %r1111, %r1112, %r1480;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1114, %r1111, %r1108;
+	// end inline asm
+	prmt.b32 	%r1118, %r1655, %r1522, %r1523;
+	// begin inline asm
+	sub.rn.f16x2 %r1117, %r1118, %r1480;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1120, %r1117, %r1108;
+	// end inline asm
+	prmt.b32 	%r1124, %r1656, %r1522, %r1521;
+	// begin inline asm
+	sub.rn.f16x2 %r1123, %r1124, %r1480;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1126, %r1123, %r1108;
+	// end inline asm
+	prmt.b32 	%r1130, %r1656, %r1522, %r1523;
+	// begin inline asm
+	sub.rn.f16x2 %r1129, %r1130, %r1480;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1132, %r1129, %r1108;
+	// end inline asm
+	ld.shared.u32 	%r1136, [%rd95+96];
+	ld.shared.u32 	%r1137, [%rd95+100];
+	// begin inline asm
+	shf.r.wrap.b32 %r1135, %r1136, %r1137, %r1442;
+	// end inline asm
+	ld.shared.u32 	%r1140, [%rd95+100];
+	ld.shared.u32 	%r1141, [%rd95+104];
+	// begin inline asm
+	shf.r.wrap.b32 %r1139, %r1140, %r1141, %r1442;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1143, %r1135, %r1135, %r1308;
+	// end inline asm
+	and.b32  	%r1661, %r1143, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1147, %r1139, %r1139, %r1308;
+	// end inline asm
+	and.b32  	%r1662, %r1147, 252645135;
+	ld.shared.u32 	%r1152, [%rd95+160];
+	ld.shared.u32 	%r1153, [%rd95+164];
+	// begin inline asm
+	shf.r.wrap.b32 %r1151, %r1152, %r1153, %r1442;
+	// end inline asm
+	ld.shared.u32 	%r1156, [%rd95+164];
+	ld.shared.u32 	%r1157, [%rd95+168];
+	// begin inline asm
+	shf.r.wrap.b32 %r1155, %r1156, %r1157, %r1442;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1159, %r1151, %r1151, %r1166;
+	// end inline asm
+	and.b32  	%r1663, %r1159, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r1163, %r1155, %r1155, %r1166;
+	// end inline asm
+	and.b32  	%r1664, %r1163, 808464432;
+	or.b32  	%r1665, %r1663, %r1661;
+	or.b32  	%r1666, %r1664, %r1662;
+	ld.shared.u16 	%r1171, [%rd97];
+	add.s32 	%r1667, %r1657, %r1528;
+	cvt.u64.u32 	%rd128, %r1667;
+	add.s64 	%rd129, %rd88, %rd128;
+	ld.shared.u8 	%r1668, [%rd129];
+	xor.b32  	%r1669, %r1668, 128;
+	prmt.b32 	%r1168, %r1669, %r1522, %r1521;
+	// begin inline asm
+	sub.rn.f16x2 %r1167, %r1168, %r1453;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1170, %r1171, %r1167;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1170; mov.b32 %r1173, {a, a}; mov.b32 %r1174, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1177, %r1665, %r1522, %r1521;
+	// begin inline asm
+	sub.rn.f16x2 %r1176, %r1177, %r1480;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1179, %r1176, %r1173;
+	// end inline asm
+	prmt.b32 	%r1183, %r1665, %r1522, %r1523;
+	// begin inline asm
+	sub.rn.f16x2 %r1182, %r1183, %r1480;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1185, %r1182, %r1173;
+	// end inline asm
+	prmt.b32 	%r1189, %r1666, %r1522, %r1521;
+	// begin inline asm
+	sub.rn.f16x2 %r1188, %r1189, %r1480;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1191, %r1188, %r1173;
+	// end inline asm
+	prmt.b32 	%r1195, %r1666, %r1522, %r1523;
+	// begin inline asm
+	sub.rn.f16x2 %r1194, %r1195, %r1480;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1197, %r1194, %r1173;
+	// end inline asm
+	add.s32 	%r1670, %r1549, 4160;
+	cvt.u64.u32 	%rd130, %r1670;
+	add.s64 	%rd131, %rd88, %rd130;
+	ld.shared.v4.u32 	{%r1671, %r1672, %r1673, %r1674}, [%rd131];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r1114,%r1179,%r1120,%r1185}, {%r1671,%r1672}, {%f291,%f290,%f289,%f288};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r1126,%r1191,%r1132,%r1197}, {%r1673,%r1674}, {%f287,%f286,%f285,%f284};
+	// end inline asm
+	ld.shared.u32 	%r1213, [%rd89+64];
+	ld.shared.u32 	%r1214, [%rd89+68];
+	// begin inline asm
+	shf.r.wrap.b32 %r1212, %r1213, %r1214, %r1377;
+	// end inline asm
+	ld.shared.u32 	%r1217, [%rd89+68];
+	ld.shared.u32 	%r1218, [%rd89+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r1216, %r1217, %r1218, %r1377;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1220, %r1212, %r1212, %r1434;
+	// end inline asm
+	and.b32  	%r1675, %r1220, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1224, %r1216, %r1216, %r1434;
+	// end inline asm
+	and.b32  	%r1676, %r1224, 252645135;
+	ld.shared.u32 	%r1229, [%rd89+160];
+	ld.shared.u32 	%r1230, [%rd89+164];
+	// begin inline asm
+	shf.r.wrap.b32 %r1228, %r1229, %r1230, %r1377;
+	// end inline asm
+	ld.shared.u32 	%r1233, [%rd89+164];
+	ld.shared.u32 	%r1234, [%rd89+168];
+	// begin inline asm
+	shf.r.wrap.b32 %r1232, %r1233, %r1234, %r1377;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1236, %r1228, %r1228, %r1308;
+	// end inline asm
+	and.b32  	%r1677, %r1236, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r1240, %r1232, %r1232, %r1308;
+	// end inline asm
+	and.b32  	%r1678, %r1240, 808464432;
+	or.b32  	%r1679, %r1677, %r1675;
+	or.b32  	%r1680, %r1678, %r1676;
+	ld.shared.u16 	%r1248, [%rd91];
+	or.b32  	%r1681, %r1516, 204;
+	add.s32 	%r1682, %r1681, %r1503;
+	cvt.u64.u32 	%rd132, %r1682;
+	add.s64 	%rd133, %rd88, %rd132;
+	ld.shared.u8 	%r1683, [%rd133];
+	xor.b32  	%r1684, %r1683, 128;
+	prmt.b32 	%r1245, %r1684, %r1522, %r1521;
+	// begin inline asm
+	sub.rn.f16x2 %r1244, %r1245, %r1453;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1247, %r1248, %r1244;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1247; mov.b32 %r1250, {a, a}; mov.b32 %r1251, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1254, %r1679, %r1522, %r1521;
+	// begin inline asm
+	sub.rn.f16x2 %r1253, %r1254, %r1480;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1256, %r1253, %r1250;
+	// end inline asm
+	prmt.b32 	%r1260, %r1679, %r1522, %r1523;
+	// begin inline asm
+	sub.rn.f16x2 %r1259, %r1260, %r1480;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1262, %r1259, %r1250;
+	// end inline asm
+	prmt.b32 	%r1266, %r1680, %r1522, %r1521;
+	// begin inline asm
+	sub.rn.f16x2 %r1265, %r1266, %r1480;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1268, %r1265, %r1250;
+	// end inline asm
+	prmt.b32 	%r1272, %r1680, %r1522, %r1523;
+	// begin inline asm
+	sub.rn.f16x2 %r1271, %r1272, %r1480;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1274, %r1271, %r1250;
+	// end inline asm
+	ld.shared.u32 	%r1278, [%rd95+64];
+	ld.shared.u32 	%r1279, [%rd95+68];
+	// begin inline asm
+	shf.r.wrap.b32 %r1277, %r1278, %r1279, %r1442;
+	// end inline asm
+	ld.shared.u32 	%r1282, [%rd95+68];
+	ld.shared.u32 	%r1283, [%rd95+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r1281, %r1282, %r1283, %r1442;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1285, %r1277, %r1277, %r1434;
+	// end inline asm
+	and.b32  	%r1685, %r1285, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1289, %r1281, %r1281, %r1434;
+	// end inline asm
+	and.b32  	%r1686, %r1289, 252645135;
+	ld.shared.u32 	%r1294, [%rd95+160];
+	ld.shared.u32 	%r1295, [%rd95+164];
+	// begin inline asm
+	shf.r.wrap.b32 %r1293, %r1294, %r1295, %r1442;
+	// end inline asm
+	ld.shared.u32 	%r1298, [%rd95+164];
+	ld.shared.u32 	%r1299, [%rd95+168];
+	// begin inline asm
+	shf.r.wrap.b32 %r1297, %r1298, %r1299, %r1442;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1301, %r1293, %r1293, %r1308;
+	// end inline asm
+	and.b32  	%r1687, %r1301, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r1305, %r1297, %r1297, %r1308;
+	// end inline asm
+	and.b32  	%r1688, %r1305, 808464432;
+	or.b32  	%r1689, %r1687, %r1685;
+	or.b32  	%r1690, %r1688, %r1686;
+	ld.shared.u16 	%r1313, [%rd97];
+	add.s32 	%r1691, %r1681, %r1528;
+	cvt.u64.u32 	%rd134, %r1691;
+	add.s64 	%rd135, %rd88, %rd134;
+	ld.shared.u8 	%r1692, [%rd135];
+	xor.b32  	%r1693, %r1692, 128;
+	prmt.b32 	%r1310, %r1693, %r1522, %r1521;
+	// begin inline asm
+	sub.rn.f16x2 %r1309, %r1310, %r1453;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1312, %r1313, %r1309;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1312; mov.b32 %r1315, {a, a}; mov.b32 %r1316, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1319, %r1689, %r1522, %r1521;
+	// begin inline asm
+	sub.rn.f16x2 %r1318, %r1319, %r1480;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1321, %r1318, %r1315;
+	// end inline asm
+	prmt.b32 	%r1325, %r1689, %r1522, %r1523;
+	// begin inline asm
+	sub.rn.f16x2 %r1324, %r1325, %r1480;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1327, %r1324, %r1315;
+	// end inline asm
+	prmt.b32 	%r1331, %r1690, %r1522, %r1521;
+	// begin inline asm
+	sub.rn.f16x2 %r1330, %r1331, %r1480;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1333, %r1330, %r1315;
+	// end inline asm
+	prmt.b32 	%r1337, %r1690, %r1522, %r1523;
+	// begin inline asm
+	sub.rn.f16x2 %r1336, %r1337, %r1480;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1339, %r1336, %r1315;
+	// end inline asm
+	add.s32 	%r1694, %r1549, 4224;
+	cvt.u64.u32 	%rd136, %r1694;
+	add.s64 	%rd137, %rd88, %rd136;
+	ld.shared.v4.u32 	{%r1695, %r1696, %r1697, %r1698}, [%rd137];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r1256,%r1321,%r1262,%r1327}, {%r1695,%r1696}, {%f291,%f290,%f289,%f288};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r1268,%r1333,%r1274,%r1339}, {%r1697,%r1698}, {%f287,%f286,%f285,%f284};
+	// end inline asm
+	ld.shared.u32 	%r1355, [%rd89+96];
+	ld.shared.u32 	%r1356, [%rd89+100];
+	// begin inline asm
+	shf.r.wrap.b32 %r1354, %r1355, %r1356, %r1377;
+	// end inline asm
+	ld.shared.u32 	%r1359, [%rd89+100];
+	ld.shared.u32 	%r1360, [%rd89+104];
+	// begin inline asm
+	shf.r.wrap.b32 %r1358, %r1359, %r1360, %r1377;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1362, %r1354, %r1354, %r1434;
+	// end inline asm
+	and.b32  	%r1699, %r1362, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1366, %r1358, %r1358, %r1434;
+	// end inline asm
+	and.b32  	%r1700, %r1366, 252645135;
+	ld.shared.u32 	%r1371, [%rd89+160];
+	ld.shared.u32 	%r1372, [%rd89+164];
+	// begin inline asm
+	shf.r.wrap.b32 %r1370, %r1371, %r1372, %r1377;
+	// end inline asm
+	ld.shared.u32 	%r1375, [%rd89+164];
+	ld.shared.u32 	%r1376, [%rd89+168];
+	// begin inline asm
+	shf.r.wrap.b32 %r1374, %r1375, %r1376, %r1377;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1378, %r1370, %r1370, %r1450;
+	// end inline asm
+	and.b32  	%r1701, %r1378, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r1382, %r1374, %r1374, %r1450;
+	// end inline asm
+	and.b32  	%r1702, %r1382, 808464432;
+	or.b32  	%r1703, %r1701, %r1699;
+	or.b32  	%r1704, %r1702, %r1700;
+	ld.shared.u16 	%r1390, [%rd91];
+	or.b32  	%r1705, %r1516, 206;
+	add.s32 	%r1706, %r1705, %r1503;
+	cvt.u64.u32 	%rd138, %r1706;
+	add.s64 	%rd139, %rd88, %rd138;
+	ld.shared.u8 	%r1707, [%rd139];
+	xor.b32  	%r1708, %r1707, 128;
+	prmt.b32 	%r1387, %r1708, %r1522, %r1521;
+	// begin inline asm
+	sub.rn.f16x2 %r1386, %r1387, %r1453;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1389, %r1390, %r1386;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1389; mov.b32 %r1392, {a, a}; mov.b32 %r1393, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1396, %r1703, %r1522, %r1521;
+	// begin inline asm
+	sub.rn.f16x2 %r1395, %r1396, %r1480;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1398, %r1395, %r1392;
+	// end inline asm
+	prmt.b32 	%r1402, %r1703, %r1522, %r1523;
+	// begin inline asm
+	sub.rn.f16x2 %r1401, %r1402, %r1480;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1404, %r1401, %r1392;
+	// end inline asm
+	prmt.b32 	%r1408, %r1704, %r1522, %r1521;
+	// begin inline asm
+	sub.rn.f16x2 %r1407, %r1408, %r1480;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1410, %r1407, %r1392;
+	// end inline asm
+	prmt.b32 	%r1414, %r1704, %r1522, %r1523;
+	// begin inline asm
+	sub.rn.f16x2 %r1413, %r1414, %r1480;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1416, %r1413, %r1392;
+	// end inline asm
+	ld.shared.u32 	%r1420, [%rd95+96];
+	ld.shared.u32 	%r1421, [%rd95+100];
+	// begin inline asm
+	shf.r.wrap.b32 %r1419, %r1420, %r1421, %r1442;
+	// end inline asm
+	ld.shared.u32 	%r1424, [%rd95+100];
+	ld.shared.u32 	%r1425, [%rd95+104];
+	// begin inline asm
+	shf.r.wrap.b32 %r1423, %r1424, %r1425, %r1442;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1427, %r1419, %r1419, %r1434;
+	// end inline asm
+	and.b32  	%r1709, %r1427, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1431, %r1423, %r1423, %r1434;
+	// end inline asm
+	and.b32  	%r1710, %r1431, 252645135;
+	ld.shared.u32 	%r1436, [%rd95+160];
+	ld.shared.u32 	%r1437, [%rd95+164];
+	// begin inline asm
+	shf.r.wrap.b32 %r1435, %r1436, %r1437, %r1442;
+	// end inline asm
+	ld.shared.u32 	%r1440, [%rd95+164];
+	ld.shared.u32 	%r1441, [%rd95+168];
+	// begin inline asm
+	shf.r.wrap.b32 %r1439, %r1440, %r1441, %r1442;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1443, %r1435, %r1435, %r1450;
+	// end inline asm
+	and.b32  	%r1711, %r1443, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r1447, %r1439, %r1439, %r1450;
+	// end inline asm
+	and.b32  	%r1712, %r1447, 808464432;
+	or.b32  	%r1713, %r1711, %r1709;
+	or.b32  	%r1714, %r1712, %r1710;
+	ld.shared.u16 	%r1455, [%rd97];
+	add.s32 	%r1715, %r1705, %r1528;
+	cvt.u64.u32 	%rd140, %r1715;
+	add.s64 	%rd141, %rd88, %rd140;
+	ld.shared.u8 	%r1716, [%rd141];
+	xor.b32  	%r1717, %r1716, 128;
+	prmt.b32 	%r1452, %r1717, %r1522, %r1521;
+	// begin inline asm
+	sub.rn.f16x2 %r1451, %r1452, %r1453;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1454, %r1455, %r1451;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1454; mov.b32 %r1457, {a, a}; mov.b32 %r1458, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1461, %r1713, %r1522, %r1521;
+	// begin inline asm
+	sub.rn.f16x2 %r1460, %r1461, %r1480;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1463, %r1460, %r1457;
+	// end inline asm
+	prmt.b32 	%r1467, %r1713, %r1522, %r1523;
+	// begin inline asm
+	sub.rn.f16x2 %r1466, %r1467, %r1480;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1469, %r1466, %r1457;
+	// end inline asm
+	prmt.b32 	%r1473, %r1714, %r1522, %r1521;
+	// begin inline asm
+	sub.rn.f16x2 %r1472, %r1473, %r1480;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1475, %r1472, %r1457;
+	// end inline asm
+	prmt.b32 	%r1479, %r1714, %r1522, %r1523;
+	// begin inline asm
+	sub.rn.f16x2 %r1478, %r1479, %r1480;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1481, %r1478, %r1457;
+	// end inline asm
+	add.s32 	%r1718, %r1549, 4288;
+	cvt.u64.u32 	%rd142, %r1718;
+	add.s64 	%rd143, %rd88, %rd142;
+	ld.shared.v4.u32 	{%r1719, %r1720, %r1721, %r1722}, [%rd143];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r1398,%r1463,%r1404,%r1469}, {%r1719,%r1720}, {%f291,%f290,%f289,%f288};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r1410,%r1475,%r1416,%r1481}, {%r1721,%r1722}, {%f287,%f286,%f285,%f284};
 	// end inline asm
 	bar.warp.sync 	-1;
-	shr.u32 	%r1589, %r159, 4;
-	and.b32  	%r1590, %r1589, 268435454;
-	add.s32 	%r1591, %r1736, %r1590;
-	setp.le.s32 	%p18, %r26, %r1591;
-	@%p18 bra 	$L__BB0_26;
+	shr.u32 	%r1724, %r202, 4;
+	and.b32  	%r1725, %r1724, 268435454;
+	add.s32 	%r66, %r1859, %r1725;
+	setp.le.s32 	%p47, %r26, %r66;
+	@%p47 bra 	$L__BB0_42;
 
-	setp.eq.s32 	%p19, %r1375, 3;
-	mul.lo.s32 	%r1601, %r1591, 210;
-	add.s32 	%r1602, %r1601, %r35;
-	and.b32  	%r1603, %r1602, 31;
-	shl.b32 	%r1604, %r4, 4;
-	and.b32  	%r1605, %r1604, 48;
-	add.s32 	%r1606, %r1601, %r1605;
-	sub.s32 	%r1607, %r1606, %r1603;
-	cvt.s64.s32 	%rd112, %r1607;
-	add.s64 	%rd113, %rd9, %rd112;
-	add.s32 	%r1615, %r1415, %r1605;
-	cvt.u32.u64 	%r1616, %rd69;
-	add.s32 	%r1592, %r1615, %r1616;
-	add.s64 	%rd109, %rd18, %rd113;
+	and.b32  	%r1841, %r324, 48;
+	and.b32  	%r1730, %r6, 3;
+	setp.eq.s32 	%p48, %r1730, 3;
+	mul.lo.s32 	%r1731, %r66, 210;
+	add.s32 	%r1732, %r1731, %r27;
+	and.b32  	%r1733, %r1732, 31;
+	add.s32 	%r1736, %r1731, %r1841;
+	sub.s32 	%r1737, %r1736, %r1733;
+	cvt.s64.s32 	%rd147, %r1737;
+	add.s64 	%rd148, %rd9, %rd147;
+	mad.lo.s32 	%r1740, %r8, 240, %r1841;
+	add.s32 	%r1741, %r1740, %r1860;
+	cvt.u32.u64 	%r1742, %rd88;
+	add.s32 	%r1726, %r1741, %r1742;
+	add.s64 	%rd144, %rd13, %rd148;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1592], [%rd109], 16;
+	cp.async.cg.shared.global [%r1726], [%rd144], 16;
 	// end inline asm
-	add.s32 	%r1593, %r1592, 64;
-	add.s64 	%rd110, %rd109, 64;
+	add.s32 	%r1727, %r1726, 64;
+	add.s64 	%rd145, %rd144, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1593], [%rd110], 16;
+	cp.async.cg.shared.global [%r1727], [%rd145], 16;
 	// end inline asm
-	add.s32 	%r1594, %r1592, 128;
-	add.s64 	%rd111, %rd109, 128;
+	add.s32 	%r1728, %r1726, 128;
+	add.s64 	%rd146, %rd144, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1594], [%rd111], 16;
+	cp.async.cg.shared.global [%r1728], [%rd146], 16;
 	// end inline asm
-	@%p19 bra 	$L__BB0_24;
+	@%p48 bra 	$L__BB0_40;
 
-	mov.u32 	%r1622, 210;
-	sub.s32 	%r1623, %r1622, %r1605;
-	mad.lo.s32 	%r1628, %r1591, 210, %r35;
-	and.b32  	%r1629, %r1628, 31;
-	add.s32 	%r1630, %r1623, %r1629;
-	add.s32 	%r1631, %r1630, -192;
-	min.s32 	%r1632, %r1631, 16;
-	max.s32 	%r1618, %r1632, 0;
-	add.s32 	%r1617, %r1592, 192;
-	add.s64 	%rd115, %rd109, 192;
+	and.b32  	%r1842, %r324, 48;
+	mov.u32 	%r1748, 210;
+	sub.s32 	%r1749, %r1748, %r1842;
+	mad.lo.s32 	%r1750, %r66, 210, %r27;
+	and.b32  	%r1751, %r1750, 31;
+	add.s32 	%r1752, %r1749, %r1751;
+	add.s32 	%r1753, %r1752, -192;
+	min.s32 	%r1754, %r1753, 16;
+	max.s32 	%r1744, %r1754, 0;
+	add.s32 	%r1743, %r1726, 192;
+	add.s64 	%rd150, %rd144, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1617], [%rd115], 16, %r1618;
-	// end inline asm
-
-$L__BB0_24:
-	add.s32 	%r1653, %r1601, %r36;
-	and.b32  	%r1654, %r1653, 31;
-	sub.s32 	%r1658, %r1606, %r1654;
-	cvt.s64.s32 	%rd120, %r1658;
-	add.s32 	%r1643, %r1592, 1920;
-	add.s64 	%rd117, %rd19, %rd120;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1643], [%rd117], 16;
-	// end inline asm
-	add.s32 	%r1644, %r1592, 1984;
-	add.s64 	%rd118, %rd117, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1644], [%rd118], 16;
-	// end inline asm
-	add.s32 	%r1645, %r1592, 2048;
-	add.s64 	%rd119, %rd117, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1645], [%rd119], 16;
-	// end inline asm
-	@%p19 bra 	$L__BB0_26;
-
-	mov.u32 	%r1674, 210;
-	sub.s32 	%r1675, %r1674, %r1605;
-	mad.lo.s32 	%r1680, %r1591, 210, %r36;
-	and.b32  	%r1681, %r1680, 31;
-	add.s32 	%r1682, %r1675, %r1681;
-	add.s32 	%r1683, %r1682, -192;
-	min.s32 	%r1684, %r1683, 16;
-	max.s32 	%r1670, %r1684, 0;
-	add.s32 	%r1669, %r1592, 2112;
-	add.s64 	%rd122, %rd117, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1669], [%rd122], 16, %r1670;
+	cp.async.cg.shared.global [%r1743], [%rd150], 16, %r1744;
 	// end inline asm
 
-$L__BB0_26:
+$L__BB0_40:
+	cvt.u32.u64 	%r1844, %rd192;
+	and.b32  	%r1843, %r324, 48;
+	mov.u32 	%r1768, 210;
+	add.s32 	%r1769, %r1731, %r1844;
+	and.b32  	%r1770, %r1769, 31;
+	sub.s32 	%r1774, %r1736, %r1770;
+	cvt.s64.s32 	%rd155, %r1774;
+	add.s32 	%r67, %r1741, 1920;
+	sub.s32 	%r1779, %r1768, %r1843;
+	add.s32 	%r68, %r1779, %r1770;
+	add.s32 	%r1761, %r67, %r1742;
+	cvta.to.global.u64 	%rd157, %rd192;
+	add.s64 	%rd152, %rd157, %rd155;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1761], [%rd152], 16;
+	// end inline asm
+	add.s32 	%r1762, %r1761, 64;
+	add.s64 	%rd153, %rd152, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1762], [%rd153], 16;
+	// end inline asm
+	add.s32 	%r1763, %r1761, 128;
+	add.s64 	%rd154, %rd152, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1763], [%rd154], 16;
+	// end inline asm
+	@%p48 bra 	$L__BB0_42;
+
+	add.s32 	%r1783, %r68, -192;
+	min.s32 	%r1784, %r1783, 16;
+	max.s32 	%r1782, %r1784, 0;
+	add.s64 	%rd158, %rd152, 192;
+	add.s32 	%r1781, %r1761, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1781], [%rd158], 16, %r1782;
+	// end inline asm
+
+$L__BB0_42:
+	or.pred  	%p52, %p39, %p47;
+	@%p52 bra 	$L__BB0_45;
+
+	shl.b32 	%r1788, %r66, 8;
+	or.b32  	%r69, %r1788, %r50;
+	cvt.u32.u64 	%r1794, %rd88;
+	add.s32 	%r1795, %r49, %r1794;
+	add.s32 	%r1796, %r1795, %r1860;
+	add.s32 	%r70, %r1796, 3840;
+	mov.u32 	%r1861, 0;
+
+$L__BB0_44:
+	.pragma "nounroll";
+	mad.lo.s32 	%r1798, %r1861, %r108, %r69;
+	mad.lo.s32 	%r1797, %r1861, 576, %r70;
+	mul.wide.u32 	%rd162, %r1798, 2;
+	add.s64 	%rd161, %rd28, %rd162;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1797], [%rd161], 16;
+	// end inline asm
+	add.s32 	%r1861, %r1861, 1;
+	setp.lt.s32 	%p53, %r1861, %r109;
+	@%p53 bra 	$L__BB0_44;
+
+$L__BB0_45:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r1736, %r1736, %r160;
-	xor.b32  	%r1735, %r1735, 1;
-	setp.lt.s32 	%p21, %r1736, %r26;
-	@%p21 bra 	$L__BB0_21;
+	add.s32 	%r1859, %r1859, %r203;
+	shl.b32 	%r1805, %r359, 2;
+	add.s32 	%r1806, %r1805, %r356;
+	sub.s32 	%r1860, %r1806, %r1860;
+	setp.lt.s32 	%p54, %r1859, %r26;
+	@%p54 bra 	$L__BB0_37;
 
-$L__BB0_27:
-	mov.u32 	%r1726, %tid.x;
-	shr.u32 	%r1725, %r1726, 5;
-	mul.lo.s32 	%r1699, %r1725, 7680;
-	shl.b32 	%r1700, %r1726, 4;
-	and.b32  	%r41, %r1700, 496;
-	or.b32  	%r1701, %r1699, %r41;
-	cvt.u64.u32 	%rd124, %r1701;
-	mov.u64 	%rd125, shared;
-	add.s64 	%rd126, %rd125, %rd124;
+$L__BB0_46:
+	shr.u32 	%r1837, %r6, 5;
+	mad.lo.s32 	%r1807, %r109, 576, 3840;
+	shl.b32 	%r1810, %r1837, 1;
+	mad.lo.s32 	%r1812, %r1807, %r1810, %r49;
+	cvt.u64.u32 	%rd163, %r1812;
+	mov.u64 	%rd164, shared;
+	add.s64 	%rd165, %rd164, %rd163;
 	add.f32 	%f197, %f288, %f284;
 	add.f32 	%f198, %f289, %f285;
 	add.f32 	%f199, %f290, %f286;
 	add.f32 	%f200, %f291, %f287;
-	st.shared.v4.f32 	[%rd126], {%f200, %f199, %f198, %f197};
+	st.shared.v4.f32 	[%rd165], {%f200, %f199, %f198, %f197};
 	bar.sync 	0;
-	setp.ne.s32 	%p22, %r1725, 0;
-	@%p22 bra 	$L__BB0_45;
+	setp.ne.s32 	%p55, %r1837, 0;
+	@%p55 bra 	$L__BB0_64;
 
-	setp.eq.s32 	%p23, %r160, 0;
+	setp.eq.s32 	%p56, %r203, 0;
 	mov.f32 	%f316, 0f00000000;
 	mov.f32 	%f317, %f316;
 	mov.f32 	%f318, %f316;
 	mov.f32 	%f319, %f316;
-	@%p23 bra 	$L__BB0_35;
+	@%p56 bra 	$L__BB0_54;
 
-	add.s32 	%r1707, %r160, -1;
-	and.b32  	%r1741, %r160, 3;
-	setp.lt.u32 	%p24, %r1707, 3;
+	add.s32 	%r1838, %r203, -1;
+	mad.lo.s32 	%r76, %r109, 1152, 7680;
+	and.b32  	%r1866, %r203, 3;
+	setp.lt.u32 	%p57, %r1838, 3;
 	mov.f32 	%f319, 0f00000000;
-	mov.u32 	%r1739, 0;
+	mov.u32 	%r1864, 0;
 	mov.f32 	%f318, %f319;
 	mov.f32 	%f317, %f319;
 	mov.f32 	%f316, %f319;
-	@%p24 bra 	$L__BB0_32;
+	@%p57 bra 	$L__BB0_51;
 
-	sub.s32 	%r1738, %r160, %r1741;
+	sub.s32 	%r1863, %r203, %r1866;
 
-$L__BB0_31:
-	mul.lo.s32 	%r1711, %r1739, 7680;
-	or.b32  	%r1712, %r1711, %r41;
-	cvt.u64.u32 	%rd127, %r1712;
-	add.s64 	%rd129, %rd125, %rd127;
-	ld.shared.v4.f32 	{%f214, %f215, %f216, %f217}, [%rd129];
+$L__BB0_50:
+	.pragma "nounroll";
+	mad.lo.s32 	%r1822, %r76, %r1864, %r49;
+	cvt.u64.u32 	%rd166, %r1822;
+	add.s64 	%rd168, %rd164, %rd166;
+	ld.shared.v4.f32 	{%f214, %f215, %f216, %f217}, [%rd168];
 	add.f32 	%f222, %f316, %f214;
 	add.f32 	%f223, %f317, %f215;
 	add.f32 	%f224, %f318, %f216;
 	add.f32 	%f225, %f319, %f217;
-	add.s32 	%r1713, %r1712, 7680;
-	cvt.u64.u32 	%rd130, %r1713;
-	add.s64 	%rd131, %rd125, %rd130;
-	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd131];
+	add.s32 	%r1823, %r1822, %r76;
+	cvt.u64.u32 	%rd169, %r1823;
+	add.s64 	%rd170, %rd164, %rd169;
+	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd170];
 	add.f32 	%f234, %f222, %f226;
 	add.f32 	%f235, %f223, %f227;
 	add.f32 	%f236, %f224, %f228;
 	add.f32 	%f237, %f225, %f229;
-	add.s32 	%r1714, %r1712, 15360;
-	cvt.u64.u32 	%rd132, %r1714;
-	add.s64 	%rd133, %rd125, %rd132;
-	ld.shared.v4.f32 	{%f238, %f239, %f240, %f241}, [%rd133];
+	add.s32 	%r1824, %r1823, %r76;
+	cvt.u64.u32 	%rd171, %r1824;
+	add.s64 	%rd172, %rd164, %rd171;
+	ld.shared.v4.f32 	{%f238, %f239, %f240, %f241}, [%rd172];
 	add.f32 	%f246, %f234, %f238;
 	add.f32 	%f247, %f235, %f239;
 	add.f32 	%f248, %f236, %f240;
 	add.f32 	%f249, %f237, %f241;
-	add.s32 	%r1715, %r1712, 23040;
-	cvt.u64.u32 	%rd134, %r1715;
-	add.s64 	%rd135, %rd125, %rd134;
-	ld.shared.v4.f32 	{%f250, %f251, %f252, %f253}, [%rd135];
+	add.s32 	%r1825, %r1824, %r76;
+	cvt.u64.u32 	%rd173, %r1825;
+	add.s64 	%rd174, %rd164, %rd173;
+	ld.shared.v4.f32 	{%f250, %f251, %f252, %f253}, [%rd174];
 	add.f32 	%f316, %f246, %f250;
 	add.f32 	%f317, %f247, %f251;
 	add.f32 	%f318, %f248, %f252;
 	add.f32 	%f319, %f249, %f253;
-	add.s32 	%r1739, %r1739, 4;
-	add.s32 	%r1738, %r1738, -4;
-	setp.ne.s32 	%p25, %r1738, 0;
-	@%p25 bra 	$L__BB0_31;
+	add.s32 	%r1864, %r1864, 4;
+	add.s32 	%r1863, %r1863, -4;
+	setp.ne.s32 	%p58, %r1863, 0;
+	@%p58 bra 	$L__BB0_50;
 
-$L__BB0_32:
-	setp.eq.s32 	%p26, %r1741, 0;
-	@%p26 bra 	$L__BB0_35;
+$L__BB0_51:
+	setp.eq.s32 	%p59, %r1866, 0;
+	@%p59 bra 	$L__BB0_54;
 
-	mul.lo.s32 	%r1716, %r1739, 7680;
-	or.b32  	%r1740, %r41, %r1716;
+	mad.lo.s32 	%r1865, %r1864, %r76, %r49;
 
-$L__BB0_34:
+$L__BB0_53:
 	.pragma "nounroll";
-	cvt.u64.u32 	%rd136, %r1740;
-	add.s64 	%rd138, %rd125, %rd136;
-	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd138];
+	cvt.u64.u32 	%rd175, %r1865;
+	add.s64 	%rd177, %rd164, %rd175;
+	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd177];
 	add.f32 	%f316, %f316, %f258;
 	add.f32 	%f317, %f317, %f259;
 	add.f32 	%f318, %f318, %f260;
 	add.f32 	%f319, %f319, %f261;
-	add.s32 	%r1740, %r1740, 7680;
-	add.s32 	%r1741, %r1741, -1;
-	setp.ne.s32 	%p27, %r1741, 0;
-	@%p27 bra 	$L__BB0_34;
+	add.s32 	%r1865, %r1865, %r76;
+	add.s32 	%r1866, %r1866, -1;
+	setp.ne.s32 	%p60, %r1866, 0;
+	@%p60 bra 	$L__BB0_53;
 
-$L__BB0_35:
-	shl.b32 	%r1718, %r4, 1;
-	and.b32  	%r55, %r1718, 6;
-	setp.le.s32 	%p28, %r73, %r55;
-	setp.lt.s32 	%p29, %r24, 1;
-	or.pred  	%p30, %p28, %p29;
-	@%p30 bra 	$L__BB0_40;
+$L__BB0_54:
+	shl.b32 	%r1830, %r6, 1;
+	and.b32  	%r90, %r1830, 6;
+	setp.le.s32 	%p61, %r109, %r90;
+	setp.lt.s32 	%p62, %r24, 1;
+	or.pred  	%p63, %p61, %p62;
+	@%p63 bra 	$L__BB0_59;
 
-	setp.eq.s32 	%p40, %r75, 0;
-	mov.u32 	%r1727, %ctaid.z;
-	mad.lo.s32 	%r1720, %r73, %r1727, %r55;
-	mad.lo.s32 	%r56, %r1720, %r74, %r23;
-	@%p40 bra 	$L__BB0_38;
+	setp.eq.s32 	%p73, %r111, 0;
+	mov.u32 	%r1839, %ctaid.z;
+	mad.lo.s32 	%r1832, %r109, %r1839, %r90;
+	mad.lo.s32 	%r91, %r1832, %r110, %r23;
+	@%p73 bra 	$L__BB0_57;
 
-	setp.eq.s32 	%p32, %r75, 1;
+	setp.eq.s32 	%p65, %r111, 1;
 	mul.f32 	%f269, %f316, 0f3D922278;
 	fma.rn.f32 	%f270, %f316, %f269, 0f3FCC422A;
 	mul.f32 	%f271, %f316, %f270;
-	selp.f32 	%f272, %f316, %f271, %p32;
+	selp.f32 	%f272, %f316, %f271, %p65;
 	mul.f32 	%f267, %f272, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f266, %f267;
@@ -2091,40 +2300,40 @@ $L__BB0_35:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs1, %f268;
 	// end inline asm
-	mul.wide.u32 	%rd139, %r56, 2;
-	add.s64 	%rd140, %rd3, %rd139;
-	st.global.u16 	[%rd140], %rs1;
-	bra.uni 	$L__BB0_40;
+	mul.wide.u32 	%rd178, %r91, 2;
+	add.s64 	%rd179, %rd3, %rd178;
+	st.global.u16 	[%rd179], %rs1;
+	bra.uni 	$L__BB0_59;
 
-$L__BB0_38:
-	mul.wide.u32 	%rd141, %r56, 4;
-	add.s64 	%rd142, %rd3, %rd141;
-	st.global.f32 	[%rd142], %f316;
-	setp.lt.s32 	%p33, %r24, 9;
-	@%p33 bra 	$L__BB0_40;
+$L__BB0_57:
+	mul.wide.u32 	%rd180, %r91, 4;
+	add.s64 	%rd181, %rd3, %rd180;
+	st.global.f32 	[%rd181], %f316;
+	setp.lt.s32 	%p66, %r24, 9;
+	@%p66 bra 	$L__BB0_59;
 
-	add.s32 	%r1721, %r56, 8;
-	mul.wide.u32 	%rd143, %r1721, 4;
-	add.s64 	%rd144, %rd3, %rd143;
-	st.global.f32 	[%rd144], %f318;
+	add.s32 	%r1833, %r91, 8;
+	mul.wide.u32 	%rd182, %r1833, 4;
+	add.s64 	%rd183, %rd3, %rd182;
+	st.global.f32 	[%rd183], %f318;
 
-$L__BB0_40:
-	add.s32 	%r57, %r55, 1;
-	setp.le.s32 	%p35, %r73, %r57;
-	or.pred  	%p36, %p35, %p29;
-	@%p36 bra 	$L__BB0_45;
+$L__BB0_59:
+	add.s32 	%r92, %r90, 1;
+	setp.le.s32 	%p68, %r109, %r92;
+	or.pred  	%p69, %p68, %p62;
+	@%p69 bra 	$L__BB0_64;
 
-	setp.eq.s32 	%p41, %r75, 0;
-	mov.u32 	%r1728, %ctaid.z;
-	mad.lo.s32 	%r1723, %r73, %r1728, %r57;
-	mad.lo.s32 	%r58, %r1723, %r74, %r23;
-	@%p41 bra 	$L__BB0_43;
+	setp.eq.s32 	%p74, %r111, 0;
+	mov.u32 	%r1840, %ctaid.z;
+	mad.lo.s32 	%r1835, %r109, %r1840, %r92;
+	mad.lo.s32 	%r93, %r1835, %r110, %r23;
+	@%p74 bra 	$L__BB0_62;
 
-	setp.eq.s32 	%p38, %r75, 1;
+	setp.eq.s32 	%p71, %r111, 1;
 	mul.f32 	%f278, %f317, 0f3D922278;
 	fma.rn.f32 	%f279, %f317, %f278, 0f3FCC422A;
 	mul.f32 	%f280, %f317, %f279;
-	selp.f32 	%f281, %f317, %f280, %p38;
+	selp.f32 	%f281, %f317, %f280, %p71;
 	mul.f32 	%f276, %f281, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f275, %f276;
@@ -2135,24 +2344,24 @@ $L__BB0_40:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs2, %f277;
 	// end inline asm
-	mul.wide.u32 	%rd145, %r58, 2;
-	add.s64 	%rd146, %rd3, %rd145;
-	st.global.u16 	[%rd146], %rs2;
-	bra.uni 	$L__BB0_45;
+	mul.wide.u32 	%rd184, %r93, 2;
+	add.s64 	%rd185, %rd3, %rd184;
+	st.global.u16 	[%rd185], %rs2;
+	bra.uni 	$L__BB0_64;
 
-$L__BB0_43:
-	mul.wide.u32 	%rd147, %r58, 4;
-	add.s64 	%rd148, %rd3, %rd147;
-	st.global.f32 	[%rd148], %f317;
-	setp.lt.s32 	%p39, %r24, 9;
-	@%p39 bra 	$L__BB0_45;
+$L__BB0_62:
+	mul.wide.u32 	%rd186, %r93, 4;
+	add.s64 	%rd187, %rd3, %rd186;
+	st.global.f32 	[%rd187], %f317;
+	setp.lt.s32 	%p72, %r24, 9;
+	@%p72 bra 	$L__BB0_64;
 
-	add.s32 	%r1724, %r58, 8;
-	mul.wide.u32 	%rd149, %r1724, 4;
-	add.s64 	%rd150, %rd3, %rd149;
-	st.global.f32 	[%rd150], %f319;
+	add.s32 	%r1836, %r93, 8;
+	mul.wide.u32 	%rd188, %r1836, 4;
+	add.s64 	%rd189, %rd3, %rd188;
+	st.global.f32 	[%rd189], %f319;
 
-$L__BB0_45:
+$L__BB0_64:
 	ret;
 
 }
@@ -9616,6 +9825,7 @@ export const productQ6KModule = {
   kernels: {
     "product8": { symbol: "product8", parameters: [
       {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
+      {"cpp":"u32 ahead","type":"u32"},
     ] },
     "product32": { symbol: "product32", parameters: [
       {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},

@@ -124,373 +124,527 @@ const sm_80: string = `.version 8.0
 .extern .shared .align 128 .b8 shared[];
 
 .visible .entry product8(
-	.param .align 8 .b8 product8_param_0[72]
+	.param .align 8 .b8 product8_param_0[72],
+	.param .u32 product8_param_1
 )
 .maxntid 256, 1, 1
-.minnctapersm 3
+.minnctapersm 4
 {
-	.reg .pred 	%p<42>;
+	.reg .pred 	%p<76>;
 	.reg .b16 	%rs<3>;
 	.reg .f32 	%f<320>;
-	.reg .b32 	%r<1153>;
-	.reg .b64 	%rd<155>;
+	.reg .b32 	%r<1363>;
+	.reg .b64 	%rd<203>;
 
 
-	ld.param.v2.u32 	{%r1145, %r91}, [product8_param_0+24];
-	ld.param.v2.u32 	{%r92, %r93}, [product8_param_0+32];
-	ld.param.v2.u32 	{%r94, %r95}, [product8_param_0+48];
-	ld.param.v2.u32 	{%r96, %r97}, [product8_param_0+64];
-	ld.param.u64 	%rd27, [product8_param_0+56];
-	ld.param.u64 	%rd26, [product8_param_0+40];
-	ld.param.u64 	%rd25, [product8_param_0+16];
-	ld.param.u64 	%rd24, [product8_param_0+8];
-	ld.param.u64 	%rd153, [product8_param_0];
-	cvta.to.global.u64 	%rd3, %rd27;
+	ld.param.v2.u32 	{%r1349, %r107}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r108, %r109}, [product8_param_0+32];
+	ld.param.v2.u32 	{%r110, %r111}, [product8_param_0+48];
+	ld.param.v2.u32 	{%r112, %r113}, [product8_param_0+64];
+	ld.param.u32 	%r104, [product8_param_1];
+	ld.param.u64 	%rd34, [product8_param_0+56];
+	ld.param.u64 	%rd33, [product8_param_0+40];
+	ld.param.u64 	%rd32, [product8_param_0+16];
+	ld.param.u64 	%rd31, [product8_param_0+8];
+	ld.param.u64 	%rd201, [product8_param_0];
+	cvta.to.global.u64 	%rd3, %rd34;
 	// begin inline asm
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
-	mov.u32 	%r5, %tid.x;
-	shr.u32 	%r6, %r5, 5;
-	mov.u32 	%r1144, %ctaid.x;
-	and.b32  	%r98, %r5, 28;
-	shr.u32 	%r8, %r98, 2;
-	setp.ne.s32 	%p1, %r97, 0;
-	mov.u32 	%r1143, 0;
-	setp.eq.s32 	%p2, %r91, 0;
-	or.pred  	%p3, %p1, %p2;
-	mov.u32 	%r1140, %r1143;
-	@%p3 bra 	$L__BB0_2;
+	mov.u32 	%r6, %tid.x;
+	mov.u32 	%r1345, %ctaid.x;
+	and.b32  	%r114, %r6, 28;
+	shr.u32 	%r8, %r114, 2;
+	setp.ne.s32 	%p3, %r113, 0;
+	mov.u32 	%r1344, 0;
+	setp.eq.s32 	%p4, %r107, 0;
+	or.pred  	%p5, %p3, %p4;
+	mov.u64 	%rd198, %rd201;
+	mov.u32 	%r1341, %r1344;
+	mov.u32 	%r1346, %r1349;
+	@%p5 bra 	$L__BB0_2;
 
-	add.s32 	%r99, %r1145, 15;
-	shr.s32 	%r100, %r99, 4;
-	setp.lt.s32 	%p4, %r1144, %r100;
-	selp.b64 	%rd153, %rd153, %rd24, %p4;
-	selp.b32 	%r1140, 0, %r1145, %p4;
-	selp.b32 	%r101, 0, %r100, %p4;
-	sub.s32 	%r1144, %r1144, %r101;
-	selp.b32 	%r1145, %r1145, %r91, %p4;
+	add.s32 	%r115, %r1349, 15;
+	shr.s32 	%r116, %r115, 4;
+	setp.lt.s32 	%p6, %r1345, %r116;
+	selp.b64 	%rd198, %rd201, %rd31, %p6;
+	selp.b32 	%r1341, 0, %r1349, %p6;
+	selp.b32 	%r117, 0, %r116, %p6;
+	sub.s32 	%r1345, %r1345, %r117;
+	selp.b32 	%r1346, %r1349, %r107, %p6;
 
 $L__BB0_2:
-	setp.eq.s32 	%p5, %r1140, 0;
-	@%p5 bra 	$L__BB0_6;
+	setp.eq.s32 	%p7, %r1341, 0;
+	@%p7 bra 	$L__BB0_6;
 
-	setp.eq.s32 	%p7, %r92, 0;
-	or.pred  	%p8, %p1, %p7;
-	mov.u32 	%r1143, %r1140;
-	@%p8 bra 	$L__BB0_6;
+	setp.eq.s32 	%p9, %r108, 0;
+	or.pred  	%p10, %p3, %p9;
+	mov.u32 	%r1344, %r1341;
+	@%p10 bra 	$L__BB0_6;
 
-	add.s32 	%r103, %r1145, 15;
-	shr.s32 	%r16, %r103, 4;
-	setp.lt.s32 	%p9, %r1144, %r16;
-	mov.u32 	%r1143, %r1140;
-	@%p9 bra 	$L__BB0_6;
+	add.s32 	%r119, %r1346, 15;
+	shr.s32 	%r16, %r119, 4;
+	setp.lt.s32 	%p11, %r1345, %r16;
+	mov.u32 	%r1344, %r1341;
+	@%p11 bra 	$L__BB0_6;
 
-	sub.s32 	%r1144, %r1144, %r16;
-	add.s32 	%r1143, %r1145, %r1140;
-	mov.u64 	%rd153, %rd25;
-	mov.u32 	%r1145, %r92;
+	sub.s32 	%r1345, %r1345, %r16;
+	add.s32 	%r1344, %r1346, %r1341;
+	mov.u64 	%rd198, %rd32;
+	mov.u32 	%r1346, %r108;
 
 $L__BB0_6:
-	setp.eq.s32 	%p10, %r97, 0;
-	selp.b32 	%r104, 16, 8, %p10;
-	mul.lo.s32 	%r105, %r1144, %r104;
-	or.b32  	%r22, %r105, %r8;
-	shr.u32 	%r106, %r93, 5;
-	mul.lo.s32 	%r107, %r106, 34;
-	add.s32 	%r108, %r1145, -1;
-	min.s32 	%r109, %r22, %r108;
-	cvt.u64.u32 	%rd8, %r107;
-	mul.wide.u32 	%rd9, %r109, %r107;
-	@%p10 bra 	$L__BB0_8;
+	setp.eq.s32 	%p12, %r113, 0;
+	selp.b32 	%r120, 16, 8, %p12;
+	mul.lo.s32 	%r121, %r1345, %r120;
+	or.b32  	%r23, %r121, %r8;
+	shr.u32 	%r122, %r109, 5;
+	mul.lo.s32 	%r123, %r122, 34;
+	add.s32 	%r124, %r1346, -1;
+	min.s32 	%r125, %r23, %r124;
+	cvt.u64.u32 	%rd8, %r123;
+	mul.wide.u32 	%rd9, %r125, %r123;
+	@%p12 bra 	$L__BB0_8;
 
-	add.s64 	%rd154, %rd24, %rd9;
+	add.s64 	%rd199, %rd31, %rd9;
 	bra.uni 	$L__BB0_9;
 
 $L__BB0_8:
-	add.s32 	%r110, %r22, 8;
-	min.s32 	%r112, %r110, %r108;
-	cvt.u64.u32 	%rd28, %r112;
-	mul.lo.s64 	%rd29, %rd28, %rd8;
-	add.s64 	%rd154, %rd153, %rd29;
+	add.s32 	%r126, %r23, 8;
+	min.s32 	%r128, %r126, %r124;
+	cvt.u64.u32 	%rd35, %r128;
+	mul.lo.s64 	%rd36, %rd35, %rd8;
+	add.s64 	%rd199, %rd198, %rd36;
 
 $L__BB0_9:
-	add.s64 	%rd13, %rd153, %rd9;
-	add.s32 	%r23, %r22, %r1143;
-	sub.s32 	%r24, %r1145, %r22;
-	add.s32 	%r113, %r93, 255;
-	shr.u32 	%r114, %r113, 8;
-	mov.u32 	%r115, %ctaid.z;
-	mul.lo.s32 	%r116, %r114, %r115;
-	mov.u32 	%r117, %nctaid.z;
-	div.u32 	%r118, %r116, %r117;
-	add.s32 	%r1147, %r118, %r6;
-	add.s32 	%r119, %r116, %r114;
-	div.u32 	%r26, %r119, %r117;
-	setp.le.s32 	%p11, %r26, %r1147;
-	@%p11 bra 	$L__BB0_14;
+	shr.u32 	%r129, %r6, 5;
+	add.s32 	%r24, %r23, %r1344;
+	sub.s32 	%r25, %r1346, %r23;
+	add.s32 	%r130, %r109, 255;
+	shr.u32 	%r26, %r130, 8;
+	mov.u32 	%r131, %ctaid.z;
+	mul.lo.s32 	%r132, %r26, %r131;
+	mov.u32 	%r133, %nctaid.z;
+	div.u32 	%r134, %r132, %r133;
+	add.s32 	%r1353, %r134, %r129;
+	add.s32 	%r135, %r132, %r26;
+	div.u32 	%r28, %r135, %r133;
+	shr.s32 	%r136, %r109, 31;
+	shr.u32 	%r137, %r136, 27;
+	add.s32 	%r138, %r109, %r137;
+	shr.s32 	%r139, %r138, 5;
+	mul.lo.s32 	%r29, %r139, 34;
+	add.s64 	%rd37, %rd198, %rd9;
+	cvt.u32.u64 	%r30, %rd37;
+	cvta.to.global.u64 	%rd13, %rd198;
+	setp.le.s32 	%p13, %r28, %r1353;
+	@%p13 bra 	$L__BB0_14;
 
-	shr.s32 	%r128, %r93, 31;
-	shr.u32 	%r129, %r128, 27;
-	add.s32 	%r130, %r93, %r129;
-	shr.s32 	%r131, %r130, 5;
-	mul.lo.s32 	%r132, %r131, 34;
-	mad.lo.s32 	%r133, %r1147, -272, %r132;
-	min.s32 	%r27, %r133, 272;
-	cvt.u32.u64 	%r134, %rd13;
-	mul.lo.s32 	%r28, %r1147, 272;
-	add.s32 	%r135, %r28, %r134;
-	and.b32  	%r136, %r135, 31;
-	and.b32  	%r29, %r5, 3;
-	shl.b32 	%r137, %r5, 4;
-	and.b32  	%r30, %r137, 48;
-	add.s32 	%r31, %r28, %r30;
-	sub.s32 	%r138, %r31, %r136;
-	cvt.s64.s32 	%rd34, %r138;
-	add.s64 	%rd35, %rd9, %rd34;
-	sub.s32 	%r139, %r136, %r30;
-	add.s32 	%r32, %r139, %r27;
-	mul.lo.s32 	%r33, %r6, 9728;
-	mov.u64 	%rd36, shared;
-	cvt.u32.u64 	%r140, %rd36;
-	add.s32 	%r141, %r33, %r140;
-	add.s32 	%r142, %r141, %r30;
-	mul.lo.s32 	%r34, %r8, 304;
-	add.s32 	%r120, %r142, %r34;
-	min.s32 	%r143, %r32, 16;
-	max.s32 	%r121, %r143, 0;
-	cvta.to.global.u64 	%rd37, %rd153;
-	add.s64 	%rd30, %rd37, %rd35;
+	mad.lo.s32 	%r148, %r1353, -272, %r29;
+	min.s32 	%r31, %r148, 272;
+	mul.lo.s32 	%r149, %r1353, 272;
+	add.s32 	%r150, %r149, %r30;
+	and.b32  	%r151, %r150, 31;
+	and.b32  	%r153, %r6, 3;
+	shl.b32 	%r154, %r6, 4;
+	and.b32  	%r155, %r154, 48;
+	add.s32 	%r156, %r149, %r155;
+	sub.s32 	%r157, %r156, %r151;
+	cvt.s64.s32 	%rd42, %r157;
+	add.s64 	%rd43, %rd9, %rd42;
+	sub.s32 	%r158, %r151, %r155;
+	add.s32 	%r32, %r158, %r31;
+	mov.u64 	%rd44, shared;
+	cvt.u32.u64 	%r159, %rd44;
+	add.s32 	%r160, %r155, %r159;
+	mad.lo.s32 	%r163, %r8, 304, %r160;
+	mad.lo.s32 	%r164, %r111, 576, 4864;
+	shr.u32 	%r165, %r6, 4;
+	and.b32  	%r166, %r165, 268435454;
+	mad.lo.s32 	%r140, %r164, %r166, %r163;
+	min.s32 	%r167, %r32, 16;
+	max.s32 	%r141, %r167, 0;
+	add.s64 	%rd38, %rd13, %rd43;
 	// begin inline asm
-	cp.async.cg.shared.global [%r120], [%rd30], 16, %r121;
+	cp.async.cg.shared.global [%r140], [%rd38], 16, %r141;
 	// end inline asm
-	add.s32 	%r144, %r32, -64;
-	min.s32 	%r145, %r144, 16;
-	max.s32 	%r123, %r145, 0;
-	add.s32 	%r122, %r120, 64;
-	add.s64 	%rd31, %rd30, 64;
+	add.s32 	%r168, %r32, -64;
+	min.s32 	%r169, %r168, 16;
+	max.s32 	%r143, %r169, 0;
+	add.s32 	%r142, %r140, 64;
+	add.s64 	%rd39, %rd38, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r122], [%rd31], 16, %r123;
+	cp.async.cg.shared.global [%r142], [%rd39], 16, %r143;
 	// end inline asm
-	add.s32 	%r146, %r32, -128;
-	min.s32 	%r147, %r146, 16;
-	max.s32 	%r125, %r147, 0;
-	add.s32 	%r124, %r120, 128;
-	add.s64 	%rd32, %rd30, 128;
+	add.s32 	%r170, %r32, -128;
+	min.s32 	%r171, %r170, 16;
+	max.s32 	%r145, %r171, 0;
+	add.s32 	%r144, %r140, 128;
+	add.s64 	%rd40, %rd38, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r124], [%rd32], 16, %r125;
+	cp.async.cg.shared.global [%r144], [%rd40], 16, %r145;
 	// end inline asm
-	add.s32 	%r148, %r32, -192;
-	min.s32 	%r149, %r148, 16;
-	max.s32 	%r127, %r149, 0;
-	add.s32 	%r126, %r120, 192;
-	add.s64 	%rd33, %rd30, 192;
+	add.s32 	%r172, %r32, -192;
+	min.s32 	%r173, %r172, 16;
+	max.s32 	%r147, %r173, 0;
+	add.s32 	%r146, %r140, 192;
+	add.s64 	%rd41, %rd38, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r126], [%rd33], 16, %r127;
+	cp.async.cg.shared.global [%r146], [%rd41], 16, %r147;
 	// end inline asm
-	setp.eq.s32 	%p12, %r29, 3;
-	@%p12 bra 	$L__BB0_12;
+	setp.eq.s32 	%p14, %r153, 3;
+	@%p14 bra 	$L__BB0_12;
 
-	add.s32 	%r152, %r32, -256;
-	min.s32 	%r153, %r152, 16;
-	max.s32 	%r151, %r153, 0;
-	add.s64 	%rd38, %rd30, 256;
-	add.s32 	%r150, %r120, 256;
+	add.s32 	%r176, %r32, -256;
+	min.s32 	%r177, %r176, 16;
+	max.s32 	%r175, %r177, 0;
+	add.s32 	%r174, %r140, 256;
+	add.s64 	%rd45, %rd38, 256;
 	// begin inline asm
-	cp.async.cg.shared.global [%r150], [%rd38], 16, %r151;
+	cp.async.cg.shared.global [%r174], [%rd45], 16, %r175;
 	// end inline asm
 
 $L__BB0_12:
-	cvt.u32.u64 	%r162, %rd154;
-	add.s32 	%r163, %r28, %r162;
-	and.b32  	%r164, %r163, 31;
-	sub.s32 	%r165, %r31, %r164;
-	cvt.s64.s32 	%rd43, %r165;
-	sub.s32 	%r166, %r164, %r30;
-	add.s32 	%r36, %r166, %r27;
-	add.s32 	%r37, %r120, 2432;
-	min.s32 	%r171, %r36, 16;
-	max.s32 	%r155, %r171, 0;
-	cvta.to.global.u64 	%rd45, %rd154;
-	add.s64 	%rd39, %rd45, %rd43;
+	cvt.u32.u64 	%r200, %rd199;
+	add.s32 	%r202, %r149, %r200;
+	and.b32  	%r203, %r202, 31;
+	sub.s32 	%r207, %r156, %r203;
+	cvt.s64.s32 	%rd51, %r207;
+	sub.s32 	%r208, %r203, %r155;
+	add.s32 	%r33, %r208, %r31;
+	mad.lo.s32 	%r214, %r8, 304, %r155;
+	add.s32 	%r216, %r214, %r159;
+	add.s32 	%r217, %r216, 2432;
+	mad.lo.s32 	%r34, %r164, %r166, %r217;
+	min.s32 	%r218, %r33, 16;
+	max.s32 	%r191, %r218, 0;
+	cvta.to.global.u64 	%rd53, %rd199;
+	add.s64 	%rd47, %rd53, %rd51;
 	// begin inline asm
-	cp.async.cg.shared.global [%r37], [%rd39], 16, %r155;
+	cp.async.cg.shared.global [%r34], [%rd47], 16, %r191;
 	// end inline asm
-	add.s32 	%r172, %r36, -64;
-	min.s32 	%r173, %r172, 16;
-	max.s32 	%r157, %r173, 0;
-	add.s32 	%r156, %r120, 2496;
-	add.s64 	%rd40, %rd39, 64;
+	add.s32 	%r219, %r33, -64;
+	min.s32 	%r220, %r219, 16;
+	max.s32 	%r193, %r220, 0;
+	add.s32 	%r192, %r34, 64;
+	add.s64 	%rd48, %rd47, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r156], [%rd40], 16, %r157;
+	cp.async.cg.shared.global [%r192], [%rd48], 16, %r193;
 	// end inline asm
-	add.s32 	%r174, %r36, -128;
-	min.s32 	%r175, %r174, 16;
-	max.s32 	%r159, %r175, 0;
-	add.s32 	%r158, %r120, 2560;
-	add.s64 	%rd41, %rd39, 128;
+	add.s32 	%r221, %r33, -128;
+	min.s32 	%r222, %r221, 16;
+	max.s32 	%r195, %r222, 0;
+	add.s32 	%r194, %r34, 128;
+	add.s64 	%rd49, %rd47, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r158], [%rd41], 16, %r159;
+	cp.async.cg.shared.global [%r194], [%rd49], 16, %r195;
 	// end inline asm
-	add.s32 	%r176, %r36, -192;
-	min.s32 	%r177, %r176, 16;
-	max.s32 	%r161, %r177, 0;
-	add.s32 	%r160, %r120, 2624;
-	add.s64 	%rd42, %rd39, 192;
+	add.s32 	%r223, %r33, -192;
+	min.s32 	%r224, %r223, 16;
+	max.s32 	%r197, %r224, 0;
+	add.s32 	%r196, %r34, 192;
+	add.s64 	%rd50, %rd47, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r160], [%rd42], 16, %r161;
+	cp.async.cg.shared.global [%r196], [%rd50], 16, %r197;
 	// end inline asm
-	@%p12 bra 	$L__BB0_14;
+	@%p14 bra 	$L__BB0_14;
 
-	add.s32 	%r180, %r36, -256;
-	min.s32 	%r181, %r180, 16;
-	max.s32 	%r179, %r181, 0;
-	add.s64 	%rd46, %rd39, 256;
-	add.s32 	%r178, %r37, 256;
+	add.s32 	%r227, %r33, -256;
+	min.s32 	%r228, %r227, 16;
+	max.s32 	%r226, %r228, 0;
+	add.s64 	%rd54, %rd47, 256;
+	add.s32 	%r225, %r34, 256;
 	// begin inline asm
-	cp.async.cg.shared.global [%r178], [%rd46], 16, %r179;
+	cp.async.cg.shared.global [%r225], [%rd54], 16, %r226;
 	// end inline asm
 
 $L__BB0_14:
-	// begin inline asm
-	cp.async.commit_group;
-	// end inline asm
-	mov.u32 	%r182, %ntid.x;
-	shr.u32 	%r183, %r182, 5;
-	add.s32 	%r38, %r1147, %r183;
-	setp.gt.s32 	%p14, %r26, %r38;
-	@%p14 bra 	$L__BB0_15;
-	bra.uni 	$L__BB0_19;
+	mov.u32 	%r229, %ntid.x;
+	shr.u32 	%r230, %r229, 5;
+	add.s32 	%r35, %r230, %r1353;
+	setp.le.s32 	%p16, %r28, %r35;
+	@%p16 bra 	$L__BB0_19;
 
-$L__BB0_15:
-	mad.lo.s32 	%r39, %r6, 9728, 4864;
-	mul.lo.s32 	%r40, %r8, 304;
-	and.b32  	%r41, %r5, 3;
-	shr.s32 	%r196, %r93, 31;
-	shr.u32 	%r197, %r196, 27;
-	add.s32 	%r198, %r93, %r197;
-	shr.s32 	%r199, %r198, 5;
-	mul.lo.s32 	%r200, %r199, 34;
-	mad.lo.s32 	%r201, %r38, -272, %r200;
-	min.s32 	%r42, %r201, 272;
-	cvt.u32.u64 	%r202, %rd13;
-	mul.lo.s32 	%r43, %r38, 272;
-	add.s32 	%r203, %r43, %r202;
-	and.b32  	%r204, %r203, 31;
-	shl.b32 	%r205, %r5, 4;
-	and.b32  	%r44, %r205, 48;
-	add.s32 	%r45, %r43, %r44;
-	sub.s32 	%r206, %r45, %r204;
-	cvt.s64.s32 	%rd51, %r206;
-	add.s64 	%rd52, %rd9, %rd51;
-	sub.s32 	%r207, %r204, %r44;
-	add.s32 	%r46, %r207, %r42;
-	mov.u64 	%rd53, shared;
-	cvt.u32.u64 	%r208, %rd53;
-	add.s32 	%r209, %r44, %r208;
-	add.s32 	%r210, %r209, %r39;
-	add.s32 	%r184, %r210, %r40;
-	min.s32 	%r211, %r46, 16;
-	max.s32 	%r185, %r211, 0;
-	cvta.to.global.u64 	%rd54, %rd153;
-	add.s64 	%rd47, %rd54, %rd52;
+	mad.lo.s32 	%r239, %r111, 576, 4864;
+	mad.lo.s32 	%r240, %r35, -272, %r29;
+	min.s32 	%r36, %r240, 272;
+	mul.lo.s32 	%r241, %r35, 272;
+	add.s32 	%r242, %r241, %r30;
+	and.b32  	%r243, %r242, 31;
+	and.b32  	%r245, %r6, 3;
+	shl.b32 	%r246, %r6, 4;
+	and.b32  	%r247, %r246, 48;
+	add.s32 	%r248, %r241, %r247;
+	sub.s32 	%r249, %r248, %r243;
+	cvt.s64.s32 	%rd59, %r249;
+	add.s64 	%rd60, %rd9, %rd59;
+	sub.s32 	%r250, %r243, %r247;
+	add.s32 	%r37, %r250, %r36;
+	mov.u64 	%rd61, shared;
+	cvt.u32.u64 	%r251, %rd61;
+	add.s32 	%r252, %r247, %r251;
+	mad.lo.s32 	%r255, %r8, 304, %r252;
+	shr.u32 	%r256, %r6, 4;
+	and.b32  	%r257, %r256, 268435454;
+	mad.lo.s32 	%r258, %r239, %r257, %r239;
+	add.s32 	%r231, %r255, %r258;
+	min.s32 	%r259, %r37, 16;
+	max.s32 	%r232, %r259, 0;
+	add.s64 	%rd55, %rd13, %rd60;
 	// begin inline asm
-	cp.async.cg.shared.global [%r184], [%rd47], 16, %r185;
+	cp.async.cg.shared.global [%r231], [%rd55], 16, %r232;
 	// end inline asm
-	add.s32 	%r212, %r46, -64;
-	min.s32 	%r213, %r212, 16;
-	max.s32 	%r187, %r213, 0;
-	add.s32 	%r186, %r184, 64;
-	add.s64 	%rd48, %rd47, 64;
+	add.s32 	%r260, %r37, -64;
+	min.s32 	%r261, %r260, 16;
+	max.s32 	%r234, %r261, 0;
+	add.s32 	%r233, %r231, 64;
+	add.s64 	%rd56, %rd55, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r186], [%rd48], 16, %r187;
+	cp.async.cg.shared.global [%r233], [%rd56], 16, %r234;
 	// end inline asm
-	add.s32 	%r214, %r46, -128;
-	min.s32 	%r215, %r214, 16;
-	max.s32 	%r189, %r215, 0;
-	add.s32 	%r188, %r184, 128;
-	add.s64 	%rd49, %rd47, 128;
+	add.s32 	%r262, %r37, -128;
+	min.s32 	%r263, %r262, 16;
+	max.s32 	%r236, %r263, 0;
+	add.s32 	%r235, %r231, 128;
+	add.s64 	%rd57, %rd55, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r188], [%rd49], 16, %r189;
+	cp.async.cg.shared.global [%r235], [%rd57], 16, %r236;
 	// end inline asm
-	add.s32 	%r216, %r46, -192;
-	min.s32 	%r217, %r216, 16;
-	max.s32 	%r191, %r217, 0;
-	add.s32 	%r190, %r184, 192;
-	add.s64 	%rd50, %rd47, 192;
+	add.s32 	%r264, %r37, -192;
+	min.s32 	%r265, %r264, 16;
+	max.s32 	%r238, %r265, 0;
+	add.s32 	%r237, %r231, 192;
+	add.s64 	%rd58, %rd55, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r190], [%rd50], 16, %r191;
+	cp.async.cg.shared.global [%r237], [%rd58], 16, %r238;
 	// end inline asm
-	setp.eq.s32 	%p15, %r41, 3;
-	@%p15 bra 	$L__BB0_17;
+	setp.eq.s32 	%p17, %r245, 3;
+	@%p17 bra 	$L__BB0_17;
 
-	add.s32 	%r220, %r46, -256;
-	min.s32 	%r221, %r220, 16;
-	max.s32 	%r219, %r221, 0;
-	add.s64 	%rd55, %rd47, 256;
-	add.s32 	%r218, %r184, 256;
+	add.s32 	%r268, %r37, -256;
+	min.s32 	%r269, %r268, 16;
+	max.s32 	%r267, %r269, 0;
+	add.s32 	%r266, %r231, 256;
+	add.s64 	%rd62, %rd55, 256;
 	// begin inline asm
-	cp.async.cg.shared.global [%r218], [%rd55], 16, %r219;
+	cp.async.cg.shared.global [%r266], [%rd62], 16, %r267;
 	// end inline asm
 
 $L__BB0_17:
-	cvt.u32.u64 	%r230, %rd154;
-	add.s32 	%r231, %r43, %r230;
-	and.b32  	%r232, %r231, 31;
-	sub.s32 	%r233, %r45, %r232;
-	cvt.s64.s32 	%rd60, %r233;
-	sub.s32 	%r234, %r232, %r44;
-	add.s32 	%r48, %r234, %r42;
-	add.s32 	%r237, %r209, %r40;
-	add.s32 	%r238, %r237, %r39;
-	add.s32 	%r49, %r238, 2432;
-	min.s32 	%r239, %r48, 16;
-	max.s32 	%r223, %r239, 0;
-	cvta.to.global.u64 	%rd62, %rd154;
-	add.s64 	%rd56, %rd62, %rd60;
+	cvt.u32.u64 	%r293, %rd199;
+	add.s32 	%r298, %r241, %r293;
+	and.b32  	%r299, %r298, 31;
+	sub.s32 	%r303, %r248, %r299;
+	cvt.s64.s32 	%rd68, %r303;
+	sub.s32 	%r304, %r299, %r247;
+	add.s32 	%r38, %r304, %r36;
+	mad.lo.s32 	%r307, %r8, 304, %r247;
+	add.s32 	%r309, %r307, %r251;
+	add.s32 	%r314, %r309, %r258;
+	add.s32 	%r39, %r314, 2432;
+	min.s32 	%r315, %r38, 16;
+	max.s32 	%r284, %r315, 0;
+	cvta.to.global.u64 	%rd70, %rd199;
+	add.s64 	%rd64, %rd70, %rd68;
 	// begin inline asm
-	cp.async.cg.shared.global [%r49], [%rd56], 16, %r223;
+	cp.async.cg.shared.global [%r39], [%rd64], 16, %r284;
 	// end inline asm
-	add.s32 	%r240, %r48, -64;
-	min.s32 	%r241, %r240, 16;
-	max.s32 	%r225, %r241, 0;
-	add.s32 	%r224, %r238, 2496;
-	add.s64 	%rd57, %rd56, 64;
+	add.s32 	%r316, %r38, -64;
+	min.s32 	%r317, %r316, 16;
+	max.s32 	%r286, %r317, 0;
+	add.s32 	%r285, %r314, 2496;
+	add.s64 	%rd65, %rd64, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r224], [%rd57], 16, %r225;
+	cp.async.cg.shared.global [%r285], [%rd65], 16, %r286;
 	// end inline asm
-	add.s32 	%r242, %r48, -128;
-	min.s32 	%r243, %r242, 16;
-	max.s32 	%r227, %r243, 0;
-	add.s32 	%r226, %r238, 2560;
-	add.s64 	%rd58, %rd56, 128;
+	add.s32 	%r318, %r38, -128;
+	min.s32 	%r319, %r318, 16;
+	max.s32 	%r288, %r319, 0;
+	add.s32 	%r287, %r314, 2560;
+	add.s64 	%rd66, %rd64, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r226], [%rd58], 16, %r227;
+	cp.async.cg.shared.global [%r287], [%rd66], 16, %r288;
 	// end inline asm
-	add.s32 	%r244, %r48, -192;
-	min.s32 	%r245, %r244, 16;
-	max.s32 	%r229, %r245, 0;
-	add.s32 	%r228, %r238, 2624;
-	add.s64 	%rd59, %rd56, 192;
+	add.s32 	%r320, %r38, -192;
+	min.s32 	%r321, %r320, 16;
+	max.s32 	%r290, %r321, 0;
+	add.s32 	%r289, %r314, 2624;
+	add.s64 	%rd67, %rd64, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r228], [%rd59], 16, %r229;
+	cp.async.cg.shared.global [%r289], [%rd67], 16, %r290;
 	// end inline asm
-	@%p15 bra 	$L__BB0_19;
+	@%p17 bra 	$L__BB0_19;
 
-	add.s32 	%r248, %r48, -256;
-	min.s32 	%r249, %r248, 16;
-	max.s32 	%r247, %r249, 0;
-	add.s64 	%rd63, %rd56, 256;
-	add.s32 	%r246, %r49, 256;
+	add.s32 	%r324, %r38, -256;
+	min.s32 	%r325, %r324, 16;
+	max.s32 	%r323, %r325, 0;
+	add.s64 	%rd71, %rd64, 256;
+	add.s32 	%r322, %r39, 256;
 	// begin inline asm
-	cp.async.cg.shared.global [%r246], [%rd63], 16, %r247;
+	cp.async.cg.shared.global [%r322], [%rd71], 16, %r323;
 	// end inline asm
 
 $L__BB0_19:
+	mov.u32 	%r40, %nctaid.x;
+	mov.u32 	%r327, %ctaid.x;
+	mad.lo.s32 	%r328, %r131, %r40, %r327;
+	add.s32 	%r41, %r328, %r104;
+	add.s32 	%r331, %r230, -1;
+	setp.ne.s32 	%p19, %r129, %r331;
+	shr.u32 	%r334, %r6, 1;
+	and.b32  	%r335, %r334, 1;
+	setp.eq.b32 	%p20, %r335, 1;
+	or.pred  	%p21, %p20, %p19;
+	mul.lo.s32 	%r337, %r133, %r40;
+	setp.ge.u32 	%p22, %r41, %r337;
+	or.pred  	%p23, %p21, %p22;
+	@%p23 bra 	$L__BB0_29;
+
+	rem.u32 	%r1350, %r41, %r40;
+	mov.pred 	%p75, -1;
+	@%p5 bra 	$L__BB0_22;
+
+	add.s32 	%r338, %r1349, 15;
+	shr.s32 	%r339, %r338, 4;
+	setp.lt.s32 	%p28, %r1350, %r339;
+	selp.b32 	%r43, %r1349, %r107, %p28;
+	selp.b32 	%r340, 0, %r339, %p28;
+	sub.s32 	%r1350, %r1350, %r340;
+	selp.b64 	%rd201, %rd201, %rd31, %p28;
+	setp.eq.s32 	%p29, %r1349, 0;
+	or.pred  	%p75, %p29, %p28;
+	mov.u32 	%r1349, %r43;
+
+$L__BB0_22:
+	setp.eq.s32 	%p30, %r108, 0;
+	or.pred  	%p32, %p3, %p30;
+	or.pred  	%p33, %p32, %p75;
+	@%p33 bra 	$L__BB0_24;
+
+	add.s32 	%r341, %r1349, 15;
+	shr.s32 	%r342, %r341, 4;
+	setp.lt.s32 	%p34, %r1350, %r342;
+	selp.b32 	%r1349, %r1349, %r108, %p34;
+	selp.b32 	%r343, 0, %r342, %p34;
+	sub.s32 	%r1350, %r1350, %r343;
+	selp.b64 	%rd201, %rd201, %rd32, %p34;
+
+$L__BB0_24:
+	mul.lo.s32 	%r345, %r1350, %r120;
+	or.b32  	%r51, %r345, %r8;
+	add.s32 	%r52, %r1349, -1;
+	min.s32 	%r349, %r51, %r52;
+	cvt.u64.u32 	%rd72, %r349;
+	mul.lo.s64 	%rd22, %rd72, %rd8;
+	@%p12 bra 	$L__BB0_26;
+
+	add.s64 	%rd202, %rd31, %rd22;
+	bra.uni 	$L__BB0_27;
+
+$L__BB0_26:
+	add.s32 	%r350, %r51, 8;
+	min.s32 	%r351, %r350, %r52;
+	cvt.u64.u32 	%rd73, %r351;
+	mul.lo.s64 	%rd74, %rd73, %rd8;
+	add.s64 	%rd202, %rd201, %rd74;
+
+$L__BB0_27:
+	div.u32 	%r357, %r41, %r40;
+	mul.lo.s32 	%r358, %r357, %r26;
+	div.u32 	%r360, %r358, %r133;
+	add.s32 	%r361, %r358, %r26;
+	div.u32 	%r362, %r361, %r133;
+	and.b32  	%r364, %r6, 1;
+	setp.eq.b32 	%p36, %r364, 1;
+	add.s64 	%rd75, %rd201, %rd22;
+	selp.b64 	%rd76, %rd202, %rd75, %p36;
+	cvta.to.global.u64 	%rd77, %rd76;
+	mul.lo.s32 	%r365, %r360, 272;
+	cvt.s64.s32 	%rd78, %r365;
+	add.s64 	%rd79, %rd78, %rd77;
+	and.b64  	%rd26, %rd79, -16;
+	mul.lo.s32 	%r366, %r362, 272;
+	min.s32 	%r367, %r366, %r29;
+	cvt.s64.s32 	%rd80, %r367;
+	add.s64 	%rd81, %rd80, %rd77;
+	and.b64  	%rd27, %rd81, -16;
+	setp.le.u64 	%p37, %rd27, %rd26;
+	@%p37 bra 	$L__BB0_29;
+
+	sub.s64 	%rd83, %rd27, %rd26;
+	cvt.u32.u64 	%r368, %rd83;
+	// begin inline asm
+	// sm_90: cp.async.bulk.prefetch.L2.global [%rd26], %r368;
+	// end inline asm
+
+$L__BB0_29:
+	bar.warp.sync 	-1;
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+	shl.b32 	%r370, %r6, 4;
+	and.b32  	%r371, %r370, 496;
+	shl.b32 	%r372, %r6, 3;
+	and.b32  	%r53, %r372, 248;
+	mov.u64 	%rd84, shared;
+	cvt.u32.u64 	%r373, %rd84;
+	add.s32 	%r374, %r371, %r373;
+	add.s32 	%r375, %r374, 4864;
+	mad.lo.s32 	%r376, %r111, 576, 4864;
+	shr.u32 	%r377, %r6, 4;
+	and.b32  	%r378, %r377, 268435454;
+	mad.lo.s32 	%r54, %r376, %r378, %r375;
+	cvta.to.global.u64 	%rd28, %rd33;
+	setp.lt.s32 	%p39, %r111, 1;
+	or.pred  	%p40, %p13, %p39;
+	@%p40 bra 	$L__BB0_32;
+
+	shl.b32 	%r380, %r1353, 8;
+	or.b32  	%r55, %r380, %r53;
+	mov.u32 	%r1351, 0;
+
+$L__BB0_31:
+	.pragma "nounroll";
+	mad.lo.s32 	%r382, %r1351, %r110, %r55;
+	mad.lo.s32 	%r381, %r1351, 576, %r54;
+	mul.wide.u32 	%rd86, %r382, 2;
+	add.s64 	%rd85, %rd28, %rd86;
+	// begin inline asm
+	cp.async.cg.shared.global [%r381], [%rd85], 16;
+	// end inline asm
+	add.s32 	%r1351, %r1351, 1;
+	setp.lt.s32 	%p41, %r1351, %r111;
+	@%p41 bra 	$L__BB0_31;
+
+$L__BB0_32:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
+	or.pred  	%p44, %p16, %p39;
+	@%p44 bra 	$L__BB0_35;
+
+	shl.b32 	%r390, %r35, 8;
+	or.b32  	%r58, %r390, %r53;
+	mad.lo.s32 	%r391, %r111, 576, %r54;
+	add.s32 	%r59, %r391, 4864;
+	mov.u32 	%r1352, 0;
+
+$L__BB0_34:
+	.pragma "nounroll";
+	mad.lo.s32 	%r393, %r1352, %r110, %r58;
+	mad.lo.s32 	%r392, %r1352, 576, %r59;
+	mul.wide.u32 	%rd88, %r393, 2;
+	add.s64 	%rd87, %rd28, %rd88;
 	// begin inline asm
-	// sm_90: griddepcontrol.wait;
+	cp.async.cg.shared.global [%r392], [%rd87], 16;
+	// end inline asm
+	add.s32 	%r1352, %r1352, 1;
+	setp.lt.s32 	%p45, %r1352, %r111;
+	@%p45 bra 	$L__BB0_34;
+
+$L__BB0_35:
+	// begin inline asm
+	cp.async.commit_group;
 	// end inline asm
 	mov.f32 	%f291, 0f00000000;
 	mov.f32 	%f290, %f291;
@@ -500,1123 +654,1160 @@ $L__BB0_19:
 	mov.f32 	%f286, %f291;
 	mov.f32 	%f285, %f291;
 	mov.f32 	%f284, %f291;
-	@%p11 bra 	$L__BB0_27;
+	@%p13 bra 	$L__BB0_46;
 
-	and.b32  	%r252, %r5, 31;
-	shr.u32 	%r253, %r252, 2;
-	add.s32 	%r254, %r95, -1;
-	shr.s32 	%r255, %r93, 31;
-	shr.u32 	%r256, %r255, 27;
-	add.s32 	%r257, %r93, %r256;
-	shr.s32 	%r258, %r257, 5;
-	mul.lo.s32 	%r51, %r258, 34;
-	cvt.u32.u64 	%r52, %rd13;
-	cvta.to.global.u64 	%rd18, %rd153;
-	cvt.u32.u64 	%r53, %rd154;
-	cvta.to.global.u64 	%rd19, %rd154;
-	cvta.to.global.u64 	%rd64, %rd26;
-	min.s32 	%r259, %r253, %r254;
-	mul.lo.s32 	%r260, %r259, %r94;
-	mul.wide.s32 	%rd65, %r260, 2;
-	add.s64 	%rd20, %rd64, %rd65;
-	mov.u32 	%r1146, 0;
+	mul.lo.s32 	%r397, %r129, %r376;
+	shl.b32 	%r1354, %r397, 1;
 
-$L__BB0_21:
+$L__BB0_37:
 	.pragma "nounroll";
-	and.b32  	%r918, %r5, 3;
-	bfi.b32 	%r919, %r1147, %r918, 5, 27;
-	mul.wide.s32 	%rd66, %r919, 16;
-	add.s64 	%rd67, %rd20, %rd66;
-	ld.global.v4.u32 	{%r920, %r921, %r922, %r923}, [%rd67];
-	ld.global.v4.u32 	{%r924, %r925, %r926, %r927}, [%rd67+64];
-	ld.global.v4.u32 	{%r928, %r929, %r930, %r931}, [%rd67+128];
-	ld.global.v4.u32 	{%r932, %r933, %r934, %r935}, [%rd67+192];
-	ld.global.v4.u32 	{%r936, %r937, %r938, %r939}, [%rd67+256];
-	ld.global.v4.u32 	{%r940, %r941, %r942, %r943}, [%rd67+320];
-	ld.global.v4.u32 	{%r944, %r945, %r946, %r947}, [%rd67+384];
-	ld.global.v4.u32 	{%r948, %r949, %r950, %r951}, [%rd67+448];
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.warp.sync 	-1;
-	shr.u32 	%r952, %r5, 4;
-	and.b32  	%r953, %r952, 268435454;
-	add.s32 	%r954, %r1146, %r953;
-	mul.lo.s32 	%r957, %r8, 304;
-	mad.lo.s32 	%r56, %r954, 4864, %r957;
-	mul.lo.s32 	%r958, %r1147, 272;
-	add.s32 	%r959, %r958, %r52;
-	and.b32  	%r960, %r959, 31;
-	add.s32 	%r961, %r56, %r960;
-	shl.b32 	%r962, %r5, 3;
-	and.b32  	%r963, %r962, 24;
-	add.s32 	%r964, %r961, %r963;
-	add.s32 	%r965, %r964, 2;
-	and.b32  	%r966, %r965, -4;
-	cvt.u64.u32 	%rd68, %r966;
-	mov.u64 	%rd69, shared;
-	add.s64 	%rd70, %rd69, %rd68;
-	ld.shared.u32 	%r262, [%rd70];
-	ld.shared.u32 	%r263, [%rd70+4];
-	shl.b32 	%r760, %r965, 3;
+	mad.lo.s32 	%r1057, %r8, 304, %r1354;
+	mul.lo.s32 	%r1058, %r1353, 272;
+	add.s32 	%r1059, %r1058, %r30;
+	and.b32  	%r1060, %r1059, 31;
+	add.s32 	%r1061, %r1057, %r1060;
+	and.b32  	%r1063, %r372, 24;
+	add.s32 	%r1064, %r1061, %r1063;
+	add.s32 	%r1065, %r1064, 2;
+	and.b32  	%r1066, %r1065, -4;
+	cvt.u64.u32 	%rd89, %r1066;
+	add.s64 	%rd91, %rd84, %rd89;
+	ld.shared.u32 	%r399, [%rd91];
+	ld.shared.u32 	%r400, [%rd91+4];
+	shl.b32 	%r897, %r1065, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r261, %r262, %r263, %r760;
+	shf.r.wrap.b32 %r398, %r399, %r400, %r897;
 	// end inline asm
-	ld.shared.u32 	%r266, [%rd70+4];
-	ld.shared.u32 	%r267, [%rd70+8];
+	ld.shared.u32 	%r403, [%rd91+4];
+	ld.shared.u32 	%r404, [%rd91+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r265, %r266, %r267, %r760;
+	shf.r.wrap.b32 %r402, %r403, %r404, %r897;
 	// end inline asm
-	xor.b32  	%r967, %r261, -2139062144;
-	xor.b32  	%r968, %r265, -2139062144;
-	cvt.u64.u32 	%rd71, %r961;
-	add.s64 	%rd72, %rd69, %rd71;
-	ld.shared.u16 	%r271, [%rd72];
+	xor.b32  	%r1067, %r398, -2139062144;
+	xor.b32  	%r1068, %r402, -2139062144;
+	cvt.u64.u32 	%rd92, %r1061;
+	add.s64 	%rd93, %rd84, %rd92;
+	ld.shared.u16 	%r408, [%rd93];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r271; mov.b32 %r269, {a, a}; mov.b32 %r270, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r408; mov.b32 %r406, {a, a}; mov.b32 %r407, {b, b};}
 	// end inline asm
-	mov.u32 	%r969, 16704;
-	mov.u32 	%r970, 1684300900;
-	prmt.b32 	%r273, %r967, %r970, %r969;
-	mov.u32 	%r901, 1686135936;
+	mov.u32 	%r1069, 16704;
+	mov.u32 	%r1070, 1684300900;
+	prmt.b32 	%r410, %r1067, %r1070, %r1069;
+	mov.u32 	%r1038, 1686135936;
 	// begin inline asm
-	sub.rn.f16x2 %r272, %r273, %r901;
+	sub.rn.f16x2 %r409, %r410, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r275, %r272, %r269;
+	mul.rn.f16x2 %r412, %r409, %r406;
 	// end inline asm
-	mov.u32 	%r971, 17218;
-	prmt.b32 	%r279, %r967, %r970, %r971;
+	mov.u32 	%r1071, 17218;
+	prmt.b32 	%r416, %r1067, %r1070, %r1071;
 	// begin inline asm
-	sub.rn.f16x2 %r278, %r279, %r901;
+	sub.rn.f16x2 %r415, %r416, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r281, %r278, %r269;
+	mul.rn.f16x2 %r418, %r415, %r406;
 	// end inline asm
-	prmt.b32 	%r285, %r968, %r970, %r969;
+	prmt.b32 	%r422, %r1068, %r1070, %r1069;
 	// begin inline asm
-	sub.rn.f16x2 %r284, %r285, %r901;
+	sub.rn.f16x2 %r421, %r422, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r287, %r284, %r269;
+	mul.rn.f16x2 %r424, %r421, %r406;
 	// end inline asm
-	prmt.b32 	%r291, %r968, %r970, %r971;
+	prmt.b32 	%r428, %r1068, %r1070, %r1071;
 	// begin inline asm
-	sub.rn.f16x2 %r290, %r291, %r901;
+	sub.rn.f16x2 %r427, %r428, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r293, %r290, %r269;
+	mul.rn.f16x2 %r430, %r427, %r406;
 	// end inline asm
-	add.s32 	%r972, %r958, %r53;
-	and.b32  	%r973, %r972, 31;
-	add.s32 	%r974, %r56, %r973;
-	add.s32 	%r975, %r974, 2432;
-	add.s32 	%r976, %r975, %r963;
-	add.s32 	%r977, %r976, 2;
-	and.b32  	%r978, %r977, -4;
-	cvt.u64.u32 	%rd73, %r978;
-	add.s64 	%rd74, %rd69, %rd73;
-	ld.shared.u32 	%r297, [%rd74];
-	ld.shared.u32 	%r298, [%rd74+4];
-	shl.b32 	%r795, %r977, 3;
+	cvt.u32.u64 	%r1072, %rd199;
+	add.s32 	%r1073, %r1058, %r1072;
+	and.b32  	%r1074, %r1073, 31;
+	add.s32 	%r1075, %r1057, %r1074;
+	add.s32 	%r1076, %r1075, 2432;
+	add.s32 	%r1077, %r1076, %r1063;
+	add.s32 	%r1078, %r1077, 2;
+	and.b32  	%r1079, %r1078, -4;
+	cvt.u64.u32 	%rd94, %r1079;
+	add.s64 	%rd95, %rd84, %rd94;
+	ld.shared.u32 	%r434, [%rd95];
+	ld.shared.u32 	%r435, [%rd95+4];
+	shl.b32 	%r932, %r1078, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r296, %r297, %r298, %r795;
+	shf.r.wrap.b32 %r433, %r434, %r435, %r932;
 	// end inline asm
-	ld.shared.u32 	%r301, [%rd74+4];
-	ld.shared.u32 	%r302, [%rd74+8];
+	ld.shared.u32 	%r438, [%rd95+4];
+	ld.shared.u32 	%r439, [%rd95+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r300, %r301, %r302, %r795;
+	shf.r.wrap.b32 %r437, %r438, %r439, %r932;
 	// end inline asm
-	xor.b32  	%r979, %r296, -2139062144;
-	xor.b32  	%r980, %r300, -2139062144;
-	cvt.u64.u32 	%rd75, %r975;
-	add.s64 	%rd76, %rd69, %rd75;
-	ld.shared.u16 	%r306, [%rd76];
+	xor.b32  	%r1080, %r433, -2139062144;
+	xor.b32  	%r1081, %r437, -2139062144;
+	cvt.u64.u32 	%rd96, %r1076;
+	add.s64 	%rd97, %rd84, %rd96;
+	ld.shared.u16 	%r443, [%rd97];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r306; mov.b32 %r304, {a, a}; mov.b32 %r305, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r443; mov.b32 %r441, {a, a}; mov.b32 %r442, {b, b};}
 	// end inline asm
-	prmt.b32 	%r308, %r979, %r970, %r969;
+	prmt.b32 	%r445, %r1080, %r1070, %r1069;
 	// begin inline asm
-	sub.rn.f16x2 %r307, %r308, %r901;
+	sub.rn.f16x2 %r444, %r445, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r310, %r307, %r304;
+	mul.rn.f16x2 %r447, %r444, %r441;
 	// end inline asm
-	prmt.b32 	%r314, %r979, %r970, %r971;
+	prmt.b32 	%r451, %r1080, %r1070, %r1071;
 	// begin inline asm
-	sub.rn.f16x2 %r313, %r314, %r901;
+	sub.rn.f16x2 %r450, %r451, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r316, %r313, %r304;
+	mul.rn.f16x2 %r453, %r450, %r441;
 	// end inline asm
-	prmt.b32 	%r320, %r980, %r970, %r969;
+	prmt.b32 	%r457, %r1081, %r1070, %r1069;
 	// begin inline asm
-	sub.rn.f16x2 %r319, %r320, %r901;
+	sub.rn.f16x2 %r456, %r457, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r322, %r319, %r304;
+	mul.rn.f16x2 %r459, %r456, %r441;
 	// end inline asm
-	prmt.b32 	%r326, %r980, %r970, %r971;
+	prmt.b32 	%r463, %r1081, %r1070, %r1071;
 	// begin inline asm
-	sub.rn.f16x2 %r325, %r326, %r901;
+	sub.rn.f16x2 %r462, %r463, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r328, %r325, %r304;
+	mul.rn.f16x2 %r465, %r462, %r441;
 	// end inline asm
+	and.b32  	%r1083, %r370, 48;
+	and.b32  	%r1084, %r6, 31;
+	shr.u32 	%r1085, %r1084, 2;
+	add.s32 	%r1086, %r111, -1;
+	min.s32 	%r1087, %r1085, %r1086;
+	mul.lo.s32 	%r1088, %r1087, 576;
+	or.b32  	%r1089, %r1083, %r1088;
+	add.s32 	%r1090, %r1089, %r1354;
+	add.s32 	%r1091, %r1090, 4864;
+	cvt.u64.u32 	%rd98, %r1091;
+	add.s64 	%rd99, %rd84, %rd98;
+	ld.shared.v4.u32 	{%r1092, %r1093, %r1094, %r1095}, [%rd99];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r275,%r310,%r281,%r316}, {%r920,%r921}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r412,%r447,%r418,%r453}, {%r1092,%r1093}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r287,%r322,%r293,%r328}, {%r922,%r923}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r424,%r459,%r430,%r465}, {%r1094,%r1095}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	and.b32  	%r981, %r964, -4;
-	cvt.u64.u32 	%rd77, %r981;
-	add.s64 	%rd78, %rd69, %rd77;
-	ld.shared.u32 	%r344, [%rd78+36];
-	ld.shared.u32 	%r345, [%rd78+40];
-	shl.b32 	%r842, %r964, 3;
+	and.b32  	%r1096, %r1064, -4;
+	cvt.u64.u32 	%rd100, %r1096;
+	add.s64 	%rd101, %rd84, %rd100;
+	ld.shared.u32 	%r481, [%rd101+36];
+	ld.shared.u32 	%r482, [%rd101+40];
+	shl.b32 	%r979, %r1064, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r343, %r344, %r345, %r842;
+	shf.r.wrap.b32 %r480, %r481, %r482, %r979;
 	// end inline asm
-	ld.shared.u32 	%r348, [%rd78+40];
-	ld.shared.u32 	%r349, [%rd78+44];
+	ld.shared.u32 	%r485, [%rd101+40];
+	ld.shared.u32 	%r486, [%rd101+44];
 	// begin inline asm
-	shf.r.wrap.b32 %r347, %r348, %r349, %r842;
+	shf.r.wrap.b32 %r484, %r485, %r486, %r979;
 	// end inline asm
-	xor.b32  	%r982, %r343, -2139062144;
-	xor.b32  	%r983, %r347, -2139062144;
-	add.s32 	%r984, %r961, 34;
-	cvt.u64.u32 	%rd79, %r984;
-	add.s64 	%rd80, %rd69, %rd79;
-	ld.shared.u16 	%r353, [%rd80];
+	xor.b32  	%r1097, %r480, -2139062144;
+	xor.b32  	%r1098, %r484, -2139062144;
+	add.s32 	%r1099, %r1061, 34;
+	cvt.u64.u32 	%rd102, %r1099;
+	add.s64 	%rd103, %rd84, %rd102;
+	ld.shared.u16 	%r490, [%rd103];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r353; mov.b32 %r351, {a, a}; mov.b32 %r352, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r490; mov.b32 %r488, {a, a}; mov.b32 %r489, {b, b};}
 	// end inline asm
-	prmt.b32 	%r355, %r982, %r970, %r969;
+	prmt.b32 	%r492, %r1097, %r1070, %r1069;
 	// begin inline asm
-	sub.rn.f16x2 %r354, %r355, %r901;
+	sub.rn.f16x2 %r491, %r492, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r357, %r354, %r351;
+	mul.rn.f16x2 %r494, %r491, %r488;
 	// end inline asm
-	prmt.b32 	%r361, %r982, %r970, %r971;
+	prmt.b32 	%r498, %r1097, %r1070, %r1071;
 	// begin inline asm
-	sub.rn.f16x2 %r360, %r361, %r901;
+	sub.rn.f16x2 %r497, %r498, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r363, %r360, %r351;
+	mul.rn.f16x2 %r500, %r497, %r488;
 	// end inline asm
-	prmt.b32 	%r367, %r983, %r970, %r969;
+	prmt.b32 	%r504, %r1098, %r1070, %r1069;
 	// begin inline asm
-	sub.rn.f16x2 %r366, %r367, %r901;
+	sub.rn.f16x2 %r503, %r504, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r369, %r366, %r351;
+	mul.rn.f16x2 %r506, %r503, %r488;
 	// end inline asm
-	prmt.b32 	%r373, %r983, %r970, %r971;
+	prmt.b32 	%r510, %r1098, %r1070, %r1071;
 	// begin inline asm
-	sub.rn.f16x2 %r372, %r373, %r901;
+	sub.rn.f16x2 %r509, %r510, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r375, %r372, %r351;
+	mul.rn.f16x2 %r512, %r509, %r488;
 	// end inline asm
-	and.b32  	%r985, %r976, -4;
-	cvt.u64.u32 	%rd81, %r985;
-	add.s64 	%rd82, %rd69, %rd81;
-	ld.shared.u32 	%r379, [%rd82+36];
-	ld.shared.u32 	%r380, [%rd82+40];
-	shl.b32 	%r877, %r976, 3;
+	and.b32  	%r1100, %r1077, -4;
+	cvt.u64.u32 	%rd104, %r1100;
+	add.s64 	%rd105, %rd84, %rd104;
+	ld.shared.u32 	%r516, [%rd105+36];
+	ld.shared.u32 	%r517, [%rd105+40];
+	shl.b32 	%r1014, %r1077, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r378, %r379, %r380, %r877;
+	shf.r.wrap.b32 %r515, %r516, %r517, %r1014;
 	// end inline asm
-	ld.shared.u32 	%r383, [%rd82+40];
-	ld.shared.u32 	%r384, [%rd82+44];
+	ld.shared.u32 	%r520, [%rd105+40];
+	ld.shared.u32 	%r521, [%rd105+44];
 	// begin inline asm
-	shf.r.wrap.b32 %r382, %r383, %r384, %r877;
+	shf.r.wrap.b32 %r519, %r520, %r521, %r1014;
 	// end inline asm
-	xor.b32  	%r986, %r378, -2139062144;
-	xor.b32  	%r987, %r382, -2139062144;
-	add.s32 	%r988, %r974, 2466;
-	cvt.u64.u32 	%rd83, %r988;
-	add.s64 	%rd84, %rd69, %rd83;
-	ld.shared.u16 	%r388, [%rd84];
+	xor.b32  	%r1101, %r515, -2139062144;
+	xor.b32  	%r1102, %r519, -2139062144;
+	add.s32 	%r1103, %r1075, 2466;
+	cvt.u64.u32 	%rd106, %r1103;
+	add.s64 	%rd107, %rd84, %rd106;
+	ld.shared.u16 	%r525, [%rd107];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r388; mov.b32 %r386, {a, a}; mov.b32 %r387, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r525; mov.b32 %r523, {a, a}; mov.b32 %r524, {b, b};}
 	// end inline asm
-	prmt.b32 	%r390, %r986, %r970, %r969;
+	prmt.b32 	%r527, %r1101, %r1070, %r1069;
 	// begin inline asm
-	sub.rn.f16x2 %r389, %r390, %r901;
+	sub.rn.f16x2 %r526, %r527, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r392, %r389, %r386;
+	mul.rn.f16x2 %r529, %r526, %r523;
 	// end inline asm
-	prmt.b32 	%r396, %r986, %r970, %r971;
+	prmt.b32 	%r533, %r1101, %r1070, %r1071;
 	// begin inline asm
-	sub.rn.f16x2 %r395, %r396, %r901;
+	sub.rn.f16x2 %r532, %r533, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r398, %r395, %r386;
+	mul.rn.f16x2 %r535, %r532, %r523;
 	// end inline asm
-	prmt.b32 	%r402, %r987, %r970, %r969;
+	prmt.b32 	%r539, %r1102, %r1070, %r1069;
 	// begin inline asm
-	sub.rn.f16x2 %r401, %r402, %r901;
+	sub.rn.f16x2 %r538, %r539, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r404, %r401, %r386;
+	mul.rn.f16x2 %r541, %r538, %r523;
 	// end inline asm
-	prmt.b32 	%r408, %r987, %r970, %r971;
+	prmt.b32 	%r545, %r1102, %r1070, %r1071;
 	// begin inline asm
-	sub.rn.f16x2 %r407, %r408, %r901;
+	sub.rn.f16x2 %r544, %r545, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r410, %r407, %r386;
+	mul.rn.f16x2 %r547, %r544, %r523;
 	// end inline asm
+	add.s32 	%r1104, %r1090, 4928;
+	cvt.u64.u32 	%rd108, %r1104;
+	add.s64 	%rd109, %rd84, %rd108;
+	ld.shared.v4.u32 	{%r1105, %r1106, %r1107, %r1108}, [%rd109];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r357,%r392,%r363,%r398}, {%r924,%r925}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r494,%r529,%r500,%r535}, {%r1105,%r1106}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r369,%r404,%r375,%r410}, {%r926,%r927}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r506,%r541,%r512,%r547}, {%r1107,%r1108}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	ld.shared.u32 	%r426, [%rd70+68];
-	ld.shared.u32 	%r427, [%rd70+72];
+	ld.shared.u32 	%r563, [%rd91+68];
+	ld.shared.u32 	%r564, [%rd91+72];
 	// begin inline asm
-	shf.r.wrap.b32 %r425, %r426, %r427, %r760;
+	shf.r.wrap.b32 %r562, %r563, %r564, %r897;
 	// end inline asm
-	ld.shared.u32 	%r430, [%rd70+72];
-	ld.shared.u32 	%r431, [%rd70+76];
+	ld.shared.u32 	%r567, [%rd91+72];
+	ld.shared.u32 	%r568, [%rd91+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r429, %r430, %r431, %r760;
+	shf.r.wrap.b32 %r566, %r567, %r568, %r897;
 	// end inline asm
-	xor.b32  	%r989, %r425, -2139062144;
-	xor.b32  	%r990, %r429, -2139062144;
-	add.s32 	%r991, %r961, 68;
-	cvt.u64.u32 	%rd85, %r991;
-	add.s64 	%rd86, %rd69, %rd85;
-	ld.shared.u16 	%r435, [%rd86];
+	xor.b32  	%r1109, %r562, -2139062144;
+	xor.b32  	%r1110, %r566, -2139062144;
+	add.s32 	%r1111, %r1061, 68;
+	cvt.u64.u32 	%rd110, %r1111;
+	add.s64 	%rd111, %rd84, %rd110;
+	ld.shared.u16 	%r572, [%rd111];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r435; mov.b32 %r433, {a, a}; mov.b32 %r434, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r572; mov.b32 %r570, {a, a}; mov.b32 %r571, {b, b};}
 	// end inline asm
-	prmt.b32 	%r437, %r989, %r970, %r969;
+	prmt.b32 	%r574, %r1109, %r1070, %r1069;
 	// begin inline asm
-	sub.rn.f16x2 %r436, %r437, %r901;
+	sub.rn.f16x2 %r573, %r574, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r439, %r436, %r433;
+	mul.rn.f16x2 %r576, %r573, %r570;
 	// end inline asm
-	prmt.b32 	%r443, %r989, %r970, %r971;
+	prmt.b32 	%r580, %r1109, %r1070, %r1071;
 	// begin inline asm
-	sub.rn.f16x2 %r442, %r443, %r901;
+	sub.rn.f16x2 %r579, %r580, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r445, %r442, %r433;
+	mul.rn.f16x2 %r582, %r579, %r570;
 	// end inline asm
-	prmt.b32 	%r449, %r990, %r970, %r969;
+	prmt.b32 	%r586, %r1110, %r1070, %r1069;
 	// begin inline asm
-	sub.rn.f16x2 %r448, %r449, %r901;
+	sub.rn.f16x2 %r585, %r586, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r451, %r448, %r433;
+	mul.rn.f16x2 %r588, %r585, %r570;
 	// end inline asm
-	prmt.b32 	%r455, %r990, %r970, %r971;
+	prmt.b32 	%r592, %r1110, %r1070, %r1071;
 	// begin inline asm
-	sub.rn.f16x2 %r454, %r455, %r901;
+	sub.rn.f16x2 %r591, %r592, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r457, %r454, %r433;
+	mul.rn.f16x2 %r594, %r591, %r570;
 	// end inline asm
-	ld.shared.u32 	%r461, [%rd74+68];
-	ld.shared.u32 	%r462, [%rd74+72];
+	ld.shared.u32 	%r598, [%rd95+68];
+	ld.shared.u32 	%r599, [%rd95+72];
 	// begin inline asm
-	shf.r.wrap.b32 %r460, %r461, %r462, %r795;
+	shf.r.wrap.b32 %r597, %r598, %r599, %r932;
 	// end inline asm
-	ld.shared.u32 	%r465, [%rd74+72];
-	ld.shared.u32 	%r466, [%rd74+76];
+	ld.shared.u32 	%r602, [%rd95+72];
+	ld.shared.u32 	%r603, [%rd95+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r464, %r465, %r466, %r795;
+	shf.r.wrap.b32 %r601, %r602, %r603, %r932;
 	// end inline asm
-	xor.b32  	%r992, %r460, -2139062144;
-	xor.b32  	%r993, %r464, -2139062144;
-	add.s32 	%r994, %r974, 2500;
-	cvt.u64.u32 	%rd87, %r994;
-	add.s64 	%rd88, %rd69, %rd87;
-	ld.shared.u16 	%r470, [%rd88];
+	xor.b32  	%r1112, %r597, -2139062144;
+	xor.b32  	%r1113, %r601, -2139062144;
+	add.s32 	%r1114, %r1075, 2500;
+	cvt.u64.u32 	%rd112, %r1114;
+	add.s64 	%rd113, %rd84, %rd112;
+	ld.shared.u16 	%r607, [%rd113];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r470; mov.b32 %r468, {a, a}; mov.b32 %r469, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r607; mov.b32 %r605, {a, a}; mov.b32 %r606, {b, b};}
 	// end inline asm
-	prmt.b32 	%r472, %r992, %r970, %r969;
+	prmt.b32 	%r609, %r1112, %r1070, %r1069;
 	// begin inline asm
-	sub.rn.f16x2 %r471, %r472, %r901;
+	sub.rn.f16x2 %r608, %r609, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r474, %r471, %r468;
+	mul.rn.f16x2 %r611, %r608, %r605;
 	// end inline asm
-	prmt.b32 	%r478, %r992, %r970, %r971;
+	prmt.b32 	%r615, %r1112, %r1070, %r1071;
 	// begin inline asm
-	sub.rn.f16x2 %r477, %r478, %r901;
+	sub.rn.f16x2 %r614, %r615, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r480, %r477, %r468;
+	mul.rn.f16x2 %r617, %r614, %r605;
 	// end inline asm
-	prmt.b32 	%r484, %r993, %r970, %r969;
+	prmt.b32 	%r621, %r1113, %r1070, %r1069;
 	// begin inline asm
-	sub.rn.f16x2 %r483, %r484, %r901;
+	sub.rn.f16x2 %r620, %r621, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r486, %r483, %r468;
+	mul.rn.f16x2 %r623, %r620, %r605;
 	// end inline asm
-	prmt.b32 	%r490, %r993, %r970, %r971;
+	prmt.b32 	%r627, %r1113, %r1070, %r1071;
 	// begin inline asm
-	sub.rn.f16x2 %r489, %r490, %r901;
+	sub.rn.f16x2 %r626, %r627, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r492, %r489, %r468;
+	mul.rn.f16x2 %r629, %r626, %r605;
 	// end inline asm
+	add.s32 	%r1115, %r1090, 4992;
+	cvt.u64.u32 	%rd114, %r1115;
+	add.s64 	%rd115, %rd84, %rd114;
+	ld.shared.v4.u32 	{%r1116, %r1117, %r1118, %r1119}, [%rd115];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r439,%r474,%r445,%r480}, {%r928,%r929}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r576,%r611,%r582,%r617}, {%r1116,%r1117}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r451,%r486,%r457,%r492}, {%r930,%r931}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r588,%r623,%r594,%r629}, {%r1118,%r1119}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	ld.shared.u32 	%r508, [%rd78+104];
-	ld.shared.u32 	%r509, [%rd78+108];
+	ld.shared.u32 	%r645, [%rd101+104];
+	ld.shared.u32 	%r646, [%rd101+108];
 	// begin inline asm
-	shf.r.wrap.b32 %r507, %r508, %r509, %r842;
+	shf.r.wrap.b32 %r644, %r645, %r646, %r979;
 	// end inline asm
-	ld.shared.u32 	%r512, [%rd78+108];
-	ld.shared.u32 	%r513, [%rd78+112];
+	ld.shared.u32 	%r649, [%rd101+108];
+	ld.shared.u32 	%r650, [%rd101+112];
 	// begin inline asm
-	shf.r.wrap.b32 %r511, %r512, %r513, %r842;
+	shf.r.wrap.b32 %r648, %r649, %r650, %r979;
 	// end inline asm
-	xor.b32  	%r995, %r507, -2139062144;
-	xor.b32  	%r996, %r511, -2139062144;
-	add.s32 	%r997, %r961, 102;
-	cvt.u64.u32 	%rd89, %r997;
-	add.s64 	%rd90, %rd69, %rd89;
-	ld.shared.u16 	%r517, [%rd90];
+	xor.b32  	%r1120, %r644, -2139062144;
+	xor.b32  	%r1121, %r648, -2139062144;
+	add.s32 	%r1122, %r1061, 102;
+	cvt.u64.u32 	%rd116, %r1122;
+	add.s64 	%rd117, %rd84, %rd116;
+	ld.shared.u16 	%r654, [%rd117];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r517; mov.b32 %r515, {a, a}; mov.b32 %r516, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r654; mov.b32 %r652, {a, a}; mov.b32 %r653, {b, b};}
 	// end inline asm
-	prmt.b32 	%r519, %r995, %r970, %r969;
+	prmt.b32 	%r656, %r1120, %r1070, %r1069;
 	// begin inline asm
-	sub.rn.f16x2 %r518, %r519, %r901;
+	sub.rn.f16x2 %r655, %r656, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r521, %r518, %r515;
+	mul.rn.f16x2 %r658, %r655, %r652;
 	// end inline asm
-	prmt.b32 	%r525, %r995, %r970, %r971;
+	prmt.b32 	%r662, %r1120, %r1070, %r1071;
 	// begin inline asm
-	sub.rn.f16x2 %r524, %r525, %r901;
+	sub.rn.f16x2 %r661, %r662, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r527, %r524, %r515;
+	mul.rn.f16x2 %r664, %r661, %r652;
 	// end inline asm
-	prmt.b32 	%r531, %r996, %r970, %r969;
+	prmt.b32 	%r668, %r1121, %r1070, %r1069;
 	// begin inline asm
-	sub.rn.f16x2 %r530, %r531, %r901;
+	sub.rn.f16x2 %r667, %r668, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r533, %r530, %r515;
+	mul.rn.f16x2 %r670, %r667, %r652;
 	// end inline asm
-	prmt.b32 	%r537, %r996, %r970, %r971;
+	prmt.b32 	%r674, %r1121, %r1070, %r1071;
 	// begin inline asm
-	sub.rn.f16x2 %r536, %r537, %r901;
+	sub.rn.f16x2 %r673, %r674, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r539, %r536, %r515;
+	mul.rn.f16x2 %r676, %r673, %r652;
 	// end inline asm
-	ld.shared.u32 	%r543, [%rd82+104];
-	ld.shared.u32 	%r544, [%rd82+108];
+	ld.shared.u32 	%r680, [%rd105+104];
+	ld.shared.u32 	%r681, [%rd105+108];
 	// begin inline asm
-	shf.r.wrap.b32 %r542, %r543, %r544, %r877;
+	shf.r.wrap.b32 %r679, %r680, %r681, %r1014;
 	// end inline asm
-	ld.shared.u32 	%r547, [%rd82+108];
-	ld.shared.u32 	%r548, [%rd82+112];
+	ld.shared.u32 	%r684, [%rd105+108];
+	ld.shared.u32 	%r685, [%rd105+112];
 	// begin inline asm
-	shf.r.wrap.b32 %r546, %r547, %r548, %r877;
+	shf.r.wrap.b32 %r683, %r684, %r685, %r1014;
 	// end inline asm
-	xor.b32  	%r998, %r542, -2139062144;
-	xor.b32  	%r999, %r546, -2139062144;
-	add.s32 	%r1000, %r974, 2534;
-	cvt.u64.u32 	%rd91, %r1000;
-	add.s64 	%rd92, %rd69, %rd91;
-	ld.shared.u16 	%r552, [%rd92];
+	xor.b32  	%r1123, %r679, -2139062144;
+	xor.b32  	%r1124, %r683, -2139062144;
+	add.s32 	%r1125, %r1075, 2534;
+	cvt.u64.u32 	%rd118, %r1125;
+	add.s64 	%rd119, %rd84, %rd118;
+	ld.shared.u16 	%r689, [%rd119];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r552; mov.b32 %r550, {a, a}; mov.b32 %r551, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r689; mov.b32 %r687, {a, a}; mov.b32 %r688, {b, b};}
 	// end inline asm
-	prmt.b32 	%r554, %r998, %r970, %r969;
+	prmt.b32 	%r691, %r1123, %r1070, %r1069;
 	// begin inline asm
-	sub.rn.f16x2 %r553, %r554, %r901;
+	sub.rn.f16x2 %r690, %r691, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r556, %r553, %r550;
+	mul.rn.f16x2 %r693, %r690, %r687;
 	// end inline asm
-	prmt.b32 	%r560, %r998, %r970, %r971;
+	prmt.b32 	%r697, %r1123, %r1070, %r1071;
 	// begin inline asm
-	sub.rn.f16x2 %r559, %r560, %r901;
+	sub.rn.f16x2 %r696, %r697, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r562, %r559, %r550;
+	mul.rn.f16x2 %r699, %r696, %r687;
 	// end inline asm
-	prmt.b32 	%r566, %r999, %r970, %r969;
+	prmt.b32 	%r703, %r1124, %r1070, %r1069;
 	// begin inline asm
-	sub.rn.f16x2 %r565, %r566, %r901;
+	sub.rn.f16x2 %r702, %r703, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r568, %r565, %r550;
+	mul.rn.f16x2 %r705, %r702, %r687;
 	// end inline asm
-	prmt.b32 	%r572, %r999, %r970, %r971;
+	prmt.b32 	%r709, %r1124, %r1070, %r1071;
 	// begin inline asm
-	sub.rn.f16x2 %r571, %r572, %r901;
+	sub.rn.f16x2 %r708, %r709, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r574, %r571, %r550;
+	mul.rn.f16x2 %r711, %r708, %r687;
 	// end inline asm
+	add.s32 	%r1126, %r1090, 5056;
+	cvt.u64.u32 	%rd120, %r1126;
+	add.s64 	%rd121, %rd84, %rd120;
+	ld.shared.v4.u32 	{%r1127, %r1128, %r1129, %r1130}, [%rd121];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r521,%r556,%r527,%r562}, {%r932,%r933}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r658,%r693,%r664,%r699}, {%r1127,%r1128}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r533,%r568,%r539,%r574}, {%r934,%r935}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r670,%r705,%r676,%r711}, {%r1129,%r1130}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	ld.shared.u32 	%r590, [%rd70+136];
-	ld.shared.u32 	%r591, [%rd70+140];
+	ld.shared.u32 	%r727, [%rd91+136];
+	ld.shared.u32 	%r728, [%rd91+140];
 	// begin inline asm
-	shf.r.wrap.b32 %r589, %r590, %r591, %r760;
+	shf.r.wrap.b32 %r726, %r727, %r728, %r897;
 	// end inline asm
-	ld.shared.u32 	%r594, [%rd70+140];
-	ld.shared.u32 	%r595, [%rd70+144];
+	ld.shared.u32 	%r731, [%rd91+140];
+	ld.shared.u32 	%r732, [%rd91+144];
 	// begin inline asm
-	shf.r.wrap.b32 %r593, %r594, %r595, %r760;
+	shf.r.wrap.b32 %r730, %r731, %r732, %r897;
 	// end inline asm
-	xor.b32  	%r1001, %r589, -2139062144;
-	xor.b32  	%r1002, %r593, -2139062144;
-	add.s32 	%r1003, %r961, 136;
-	cvt.u64.u32 	%rd93, %r1003;
-	add.s64 	%rd94, %rd69, %rd93;
-	ld.shared.u16 	%r599, [%rd94];
+	xor.b32  	%r1131, %r726, -2139062144;
+	xor.b32  	%r1132, %r730, -2139062144;
+	add.s32 	%r1133, %r1061, 136;
+	cvt.u64.u32 	%rd122, %r1133;
+	add.s64 	%rd123, %rd84, %rd122;
+	ld.shared.u16 	%r736, [%rd123];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r599; mov.b32 %r597, {a, a}; mov.b32 %r598, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r736; mov.b32 %r734, {a, a}; mov.b32 %r735, {b, b};}
 	// end inline asm
-	prmt.b32 	%r601, %r1001, %r970, %r969;
+	prmt.b32 	%r738, %r1131, %r1070, %r1069;
 	// begin inline asm
-	sub.rn.f16x2 %r600, %r601, %r901;
+	sub.rn.f16x2 %r737, %r738, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r603, %r600, %r597;
+	mul.rn.f16x2 %r740, %r737, %r734;
 	// end inline asm
-	prmt.b32 	%r607, %r1001, %r970, %r971;
+	prmt.b32 	%r744, %r1131, %r1070, %r1071;
 	// begin inline asm
-	sub.rn.f16x2 %r606, %r607, %r901;
+	sub.rn.f16x2 %r743, %r744, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r609, %r606, %r597;
+	mul.rn.f16x2 %r746, %r743, %r734;
 	// end inline asm
-	prmt.b32 	%r613, %r1002, %r970, %r969;
+	prmt.b32 	%r750, %r1132, %r1070, %r1069;
 	// begin inline asm
-	sub.rn.f16x2 %r612, %r613, %r901;
+	sub.rn.f16x2 %r749, %r750, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r615, %r612, %r597;
+	mul.rn.f16x2 %r752, %r749, %r734;
 	// end inline asm
-	prmt.b32 	%r619, %r1002, %r970, %r971;
+	prmt.b32 	%r756, %r1132, %r1070, %r1071;
 	// begin inline asm
-	sub.rn.f16x2 %r618, %r619, %r901;
+	sub.rn.f16x2 %r755, %r756, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r621, %r618, %r597;
+	mul.rn.f16x2 %r758, %r755, %r734;
 	// end inline asm
-	ld.shared.u32 	%r625, [%rd74+136];
-	ld.shared.u32 	%r626, [%rd74+140];
+	ld.shared.u32 	%r762, [%rd95+136];
+	ld.shared.u32 	%r763, [%rd95+140];
 	// begin inline asm
-	shf.r.wrap.b32 %r624, %r625, %r626, %r795;
+	shf.r.wrap.b32 %r761, %r762, %r763, %r932;
 	// end inline asm
-	ld.shared.u32 	%r629, [%rd74+140];
-	ld.shared.u32 	%r630, [%rd74+144];
+	ld.shared.u32 	%r766, [%rd95+140];
+	ld.shared.u32 	%r767, [%rd95+144];
 	// begin inline asm
-	shf.r.wrap.b32 %r628, %r629, %r630, %r795;
+	shf.r.wrap.b32 %r765, %r766, %r767, %r932;
 	// end inline asm
-	xor.b32  	%r1004, %r624, -2139062144;
-	xor.b32  	%r1005, %r628, -2139062144;
-	add.s32 	%r1006, %r974, 2568;
-	cvt.u64.u32 	%rd95, %r1006;
-	add.s64 	%rd96, %rd69, %rd95;
-	ld.shared.u16 	%r634, [%rd96];
+	xor.b32  	%r1134, %r761, -2139062144;
+	xor.b32  	%r1135, %r765, -2139062144;
+	add.s32 	%r1136, %r1075, 2568;
+	cvt.u64.u32 	%rd124, %r1136;
+	add.s64 	%rd125, %rd84, %rd124;
+	ld.shared.u16 	%r771, [%rd125];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r634; mov.b32 %r632, {a, a}; mov.b32 %r633, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r771; mov.b32 %r769, {a, a}; mov.b32 %r770, {b, b};}
 	// end inline asm
-	prmt.b32 	%r636, %r1004, %r970, %r969;
+	prmt.b32 	%r773, %r1134, %r1070, %r1069;
 	// begin inline asm
-	sub.rn.f16x2 %r635, %r636, %r901;
+	sub.rn.f16x2 %r772, %r773, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r638, %r635, %r632;
+	mul.rn.f16x2 %r775, %r772, %r769;
 	// end inline asm
-	prmt.b32 	%r642, %r1004, %r970, %r971;
+	prmt.b32 	%r779, %r1134, %r1070, %r1071;
 	// begin inline asm
-	sub.rn.f16x2 %r641, %r642, %r901;
+	sub.rn.f16x2 %r778, %r779, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r644, %r641, %r632;
+	mul.rn.f16x2 %r781, %r778, %r769;
 	// end inline asm
-	prmt.b32 	%r648, %r1005, %r970, %r969;
+	prmt.b32 	%r785, %r1135, %r1070, %r1069;
 	// begin inline asm
-	sub.rn.f16x2 %r647, %r648, %r901;
+	sub.rn.f16x2 %r784, %r785, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r650, %r647, %r632;
+	mul.rn.f16x2 %r787, %r784, %r769;
 	// end inline asm
-	prmt.b32 	%r654, %r1005, %r970, %r971;
+	prmt.b32 	%r791, %r1135, %r1070, %r1071;
 	// begin inline asm
-	sub.rn.f16x2 %r653, %r654, %r901;
+	sub.rn.f16x2 %r790, %r791, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r656, %r653, %r632;
+	mul.rn.f16x2 %r793, %r790, %r769;
 	// end inline asm
+	add.s32 	%r1137, %r1090, 5120;
+	cvt.u64.u32 	%rd126, %r1137;
+	add.s64 	%rd127, %rd84, %rd126;
+	ld.shared.v4.u32 	{%r1138, %r1139, %r1140, %r1141}, [%rd127];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r603,%r638,%r609,%r644}, {%r936,%r937}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r740,%r775,%r746,%r781}, {%r1138,%r1139}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r615,%r650,%r621,%r656}, {%r938,%r939}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r752,%r787,%r758,%r793}, {%r1140,%r1141}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	ld.shared.u32 	%r672, [%rd78+172];
-	ld.shared.u32 	%r673, [%rd78+176];
+	ld.shared.u32 	%r809, [%rd101+172];
+	ld.shared.u32 	%r810, [%rd101+176];
 	// begin inline asm
-	shf.r.wrap.b32 %r671, %r672, %r673, %r842;
+	shf.r.wrap.b32 %r808, %r809, %r810, %r979;
 	// end inline asm
-	ld.shared.u32 	%r676, [%rd78+176];
-	ld.shared.u32 	%r677, [%rd78+180];
+	ld.shared.u32 	%r813, [%rd101+176];
+	ld.shared.u32 	%r814, [%rd101+180];
 	// begin inline asm
-	shf.r.wrap.b32 %r675, %r676, %r677, %r842;
+	shf.r.wrap.b32 %r812, %r813, %r814, %r979;
 	// end inline asm
-	xor.b32  	%r1007, %r671, -2139062144;
-	xor.b32  	%r1008, %r675, -2139062144;
-	add.s32 	%r1009, %r961, 170;
-	cvt.u64.u32 	%rd97, %r1009;
-	add.s64 	%rd98, %rd69, %rd97;
-	ld.shared.u16 	%r681, [%rd98];
+	xor.b32  	%r1142, %r808, -2139062144;
+	xor.b32  	%r1143, %r812, -2139062144;
+	add.s32 	%r1144, %r1061, 170;
+	cvt.u64.u32 	%rd128, %r1144;
+	add.s64 	%rd129, %rd84, %rd128;
+	ld.shared.u16 	%r818, [%rd129];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r681; mov.b32 %r679, {a, a}; mov.b32 %r680, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r818; mov.b32 %r816, {a, a}; mov.b32 %r817, {b, b};}
 	// end inline asm
-	prmt.b32 	%r683, %r1007, %r970, %r969;
+	prmt.b32 	%r820, %r1142, %r1070, %r1069;
 	// begin inline asm
-	sub.rn.f16x2 %r682, %r683, %r901;
+	sub.rn.f16x2 %r819, %r820, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r685, %r682, %r679;
+	mul.rn.f16x2 %r822, %r819, %r816;
 	// end inline asm
-	prmt.b32 	%r689, %r1007, %r970, %r971;
+	prmt.b32 	%r826, %r1142, %r1070, %r1071;
 	// begin inline asm
-	sub.rn.f16x2 %r688, %r689, %r901;
+	sub.rn.f16x2 %r825, %r826, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r691, %r688, %r679;
+	mul.rn.f16x2 %r828, %r825, %r816;
 	// end inline asm
-	prmt.b32 	%r695, %r1008, %r970, %r969;
+	prmt.b32 	%r832, %r1143, %r1070, %r1069;
 	// begin inline asm
-	sub.rn.f16x2 %r694, %r695, %r901;
+	sub.rn.f16x2 %r831, %r832, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r697, %r694, %r679;
+	mul.rn.f16x2 %r834, %r831, %r816;
 	// end inline asm
-	prmt.b32 	%r701, %r1008, %r970, %r971;
+	prmt.b32 	%r838, %r1143, %r1070, %r1071;
 	// begin inline asm
-	sub.rn.f16x2 %r700, %r701, %r901;
+	sub.rn.f16x2 %r837, %r838, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r703, %r700, %r679;
+	mul.rn.f16x2 %r840, %r837, %r816;
 	// end inline asm
-	ld.shared.u32 	%r707, [%rd82+172];
-	ld.shared.u32 	%r708, [%rd82+176];
+	ld.shared.u32 	%r844, [%rd105+172];
+	ld.shared.u32 	%r845, [%rd105+176];
 	// begin inline asm
-	shf.r.wrap.b32 %r706, %r707, %r708, %r877;
+	shf.r.wrap.b32 %r843, %r844, %r845, %r1014;
 	// end inline asm
-	ld.shared.u32 	%r711, [%rd82+176];
-	ld.shared.u32 	%r712, [%rd82+180];
+	ld.shared.u32 	%r848, [%rd105+176];
+	ld.shared.u32 	%r849, [%rd105+180];
 	// begin inline asm
-	shf.r.wrap.b32 %r710, %r711, %r712, %r877;
+	shf.r.wrap.b32 %r847, %r848, %r849, %r1014;
 	// end inline asm
-	xor.b32  	%r1010, %r706, -2139062144;
-	xor.b32  	%r1011, %r710, -2139062144;
-	add.s32 	%r1012, %r974, 2602;
-	cvt.u64.u32 	%rd99, %r1012;
-	add.s64 	%rd100, %rd69, %rd99;
-	ld.shared.u16 	%r716, [%rd100];
+	xor.b32  	%r1145, %r843, -2139062144;
+	xor.b32  	%r1146, %r847, -2139062144;
+	add.s32 	%r1147, %r1075, 2602;
+	cvt.u64.u32 	%rd130, %r1147;
+	add.s64 	%rd131, %rd84, %rd130;
+	ld.shared.u16 	%r853, [%rd131];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r716; mov.b32 %r714, {a, a}; mov.b32 %r715, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r853; mov.b32 %r851, {a, a}; mov.b32 %r852, {b, b};}
 	// end inline asm
-	prmt.b32 	%r718, %r1010, %r970, %r969;
+	prmt.b32 	%r855, %r1145, %r1070, %r1069;
 	// begin inline asm
-	sub.rn.f16x2 %r717, %r718, %r901;
+	sub.rn.f16x2 %r854, %r855, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r720, %r717, %r714;
+	mul.rn.f16x2 %r857, %r854, %r851;
 	// end inline asm
-	prmt.b32 	%r724, %r1010, %r970, %r971;
+	prmt.b32 	%r861, %r1145, %r1070, %r1071;
 	// begin inline asm
-	sub.rn.f16x2 %r723, %r724, %r901;
+	sub.rn.f16x2 %r860, %r861, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r726, %r723, %r714;
+	mul.rn.f16x2 %r863, %r860, %r851;
 	// end inline asm
-	prmt.b32 	%r730, %r1011, %r970, %r969;
+	prmt.b32 	%r867, %r1146, %r1070, %r1069;
 	// begin inline asm
-	sub.rn.f16x2 %r729, %r730, %r901;
+	sub.rn.f16x2 %r866, %r867, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r732, %r729, %r714;
+	mul.rn.f16x2 %r869, %r866, %r851;
 	// end inline asm
-	prmt.b32 	%r736, %r1011, %r970, %r971;
+	prmt.b32 	%r873, %r1146, %r1070, %r1071;
 	// begin inline asm
-	sub.rn.f16x2 %r735, %r736, %r901;
+	sub.rn.f16x2 %r872, %r873, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r738, %r735, %r714;
+	mul.rn.f16x2 %r875, %r872, %r851;
 	// end inline asm
+	add.s32 	%r1148, %r1090, 5184;
+	cvt.u64.u32 	%rd132, %r1148;
+	add.s64 	%rd133, %rd84, %rd132;
+	ld.shared.v4.u32 	{%r1149, %r1150, %r1151, %r1152}, [%rd133];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r685,%r720,%r691,%r726}, {%r940,%r941}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r822,%r857,%r828,%r863}, {%r1149,%r1150}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r697,%r732,%r703,%r738}, {%r942,%r943}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r834,%r869,%r840,%r875}, {%r1151,%r1152}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	ld.shared.u32 	%r754, [%rd70+204];
-	ld.shared.u32 	%r755, [%rd70+208];
+	ld.shared.u32 	%r891, [%rd91+204];
+	ld.shared.u32 	%r892, [%rd91+208];
 	// begin inline asm
-	shf.r.wrap.b32 %r753, %r754, %r755, %r760;
+	shf.r.wrap.b32 %r890, %r891, %r892, %r897;
 	// end inline asm
-	ld.shared.u32 	%r758, [%rd70+208];
-	ld.shared.u32 	%r759, [%rd70+212];
+	ld.shared.u32 	%r895, [%rd91+208];
+	ld.shared.u32 	%r896, [%rd91+212];
 	// begin inline asm
-	shf.r.wrap.b32 %r757, %r758, %r759, %r760;
+	shf.r.wrap.b32 %r894, %r895, %r896, %r897;
 	// end inline asm
-	xor.b32  	%r1013, %r753, -2139062144;
-	xor.b32  	%r1014, %r757, -2139062144;
-	add.s32 	%r1015, %r961, 204;
-	cvt.u64.u32 	%rd101, %r1015;
-	add.s64 	%rd102, %rd69, %rd101;
-	ld.shared.u16 	%r763, [%rd102];
+	xor.b32  	%r1153, %r890, -2139062144;
+	xor.b32  	%r1154, %r894, -2139062144;
+	add.s32 	%r1155, %r1061, 204;
+	cvt.u64.u32 	%rd134, %r1155;
+	add.s64 	%rd135, %rd84, %rd134;
+	ld.shared.u16 	%r900, [%rd135];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r763; mov.b32 %r761, {a, a}; mov.b32 %r762, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r900; mov.b32 %r898, {a, a}; mov.b32 %r899, {b, b};}
 	// end inline asm
-	prmt.b32 	%r765, %r1013, %r970, %r969;
+	prmt.b32 	%r902, %r1153, %r1070, %r1069;
 	// begin inline asm
-	sub.rn.f16x2 %r764, %r765, %r901;
+	sub.rn.f16x2 %r901, %r902, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r767, %r764, %r761;
+	mul.rn.f16x2 %r904, %r901, %r898;
 	// end inline asm
-	prmt.b32 	%r771, %r1013, %r970, %r971;
+	prmt.b32 	%r908, %r1153, %r1070, %r1071;
 	// begin inline asm
-	sub.rn.f16x2 %r770, %r771, %r901;
+	sub.rn.f16x2 %r907, %r908, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r773, %r770, %r761;
+	mul.rn.f16x2 %r910, %r907, %r898;
 	// end inline asm
-	prmt.b32 	%r777, %r1014, %r970, %r969;
+	prmt.b32 	%r914, %r1154, %r1070, %r1069;
 	// begin inline asm
-	sub.rn.f16x2 %r776, %r777, %r901;
+	sub.rn.f16x2 %r913, %r914, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r779, %r776, %r761;
+	mul.rn.f16x2 %r916, %r913, %r898;
 	// end inline asm
-	prmt.b32 	%r783, %r1014, %r970, %r971;
+	prmt.b32 	%r920, %r1154, %r1070, %r1071;
 	// begin inline asm
-	sub.rn.f16x2 %r782, %r783, %r901;
+	sub.rn.f16x2 %r919, %r920, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r785, %r782, %r761;
+	mul.rn.f16x2 %r922, %r919, %r898;
 	// end inline asm
-	ld.shared.u32 	%r789, [%rd74+204];
-	ld.shared.u32 	%r790, [%rd74+208];
+	ld.shared.u32 	%r926, [%rd95+204];
+	ld.shared.u32 	%r927, [%rd95+208];
 	// begin inline asm
-	shf.r.wrap.b32 %r788, %r789, %r790, %r795;
+	shf.r.wrap.b32 %r925, %r926, %r927, %r932;
 	// end inline asm
-	ld.shared.u32 	%r793, [%rd74+208];
-	ld.shared.u32 	%r794, [%rd74+212];
+	ld.shared.u32 	%r930, [%rd95+208];
+	ld.shared.u32 	%r931, [%rd95+212];
 	// begin inline asm
-	shf.r.wrap.b32 %r792, %r793, %r794, %r795;
+	shf.r.wrap.b32 %r929, %r930, %r931, %r932;
 	// end inline asm
-	xor.b32  	%r1016, %r788, -2139062144;
-	xor.b32  	%r1017, %r792, -2139062144;
-	add.s32 	%r1018, %r974, 2636;
-	cvt.u64.u32 	%rd103, %r1018;
-	add.s64 	%rd104, %rd69, %rd103;
-	ld.shared.u16 	%r798, [%rd104];
+	xor.b32  	%r1156, %r925, -2139062144;
+	xor.b32  	%r1157, %r929, -2139062144;
+	add.s32 	%r1158, %r1075, 2636;
+	cvt.u64.u32 	%rd136, %r1158;
+	add.s64 	%rd137, %rd84, %rd136;
+	ld.shared.u16 	%r935, [%rd137];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r798; mov.b32 %r796, {a, a}; mov.b32 %r797, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r935; mov.b32 %r933, {a, a}; mov.b32 %r934, {b, b};}
 	// end inline asm
-	prmt.b32 	%r800, %r1016, %r970, %r969;
+	prmt.b32 	%r937, %r1156, %r1070, %r1069;
 	// begin inline asm
-	sub.rn.f16x2 %r799, %r800, %r901;
+	sub.rn.f16x2 %r936, %r937, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r802, %r799, %r796;
+	mul.rn.f16x2 %r939, %r936, %r933;
 	// end inline asm
-	prmt.b32 	%r806, %r1016, %r970, %r971;
+	prmt.b32 	%r943, %r1156, %r1070, %r1071;
 	// begin inline asm
-	sub.rn.f16x2 %r805, %r806, %r901;
+	sub.rn.f16x2 %r942, %r943, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r808, %r805, %r796;
+	mul.rn.f16x2 %r945, %r942, %r933;
 	// end inline asm
-	prmt.b32 	%r812, %r1017, %r970, %r969;
+	prmt.b32 	%r949, %r1157, %r1070, %r1069;
 	// begin inline asm
-	sub.rn.f16x2 %r811, %r812, %r901;
+	sub.rn.f16x2 %r948, %r949, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r814, %r811, %r796;
+	mul.rn.f16x2 %r951, %r948, %r933;
 	// end inline asm
-	prmt.b32 	%r818, %r1017, %r970, %r971;
+	prmt.b32 	%r955, %r1157, %r1070, %r1071;
 	// begin inline asm
-	sub.rn.f16x2 %r817, %r818, %r901;
+	sub.rn.f16x2 %r954, %r955, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r820, %r817, %r796;
+	mul.rn.f16x2 %r957, %r954, %r933;
 	// end inline asm
+	add.s32 	%r1159, %r1090, 5248;
+	cvt.u64.u32 	%rd138, %r1159;
+	add.s64 	%rd139, %rd84, %rd138;
+	ld.shared.v4.u32 	{%r1160, %r1161, %r1162, %r1163}, [%rd139];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r767,%r802,%r773,%r808}, {%r944,%r945}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r904,%r939,%r910,%r945}, {%r1160,%r1161}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r779,%r814,%r785,%r820}, {%r946,%r947}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r916,%r951,%r922,%r957}, {%r1162,%r1163}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	ld.shared.u32 	%r836, [%rd78+240];
-	ld.shared.u32 	%r837, [%rd78+244];
+	ld.shared.u32 	%r973, [%rd101+240];
+	ld.shared.u32 	%r974, [%rd101+244];
 	// begin inline asm
-	shf.r.wrap.b32 %r835, %r836, %r837, %r842;
+	shf.r.wrap.b32 %r972, %r973, %r974, %r979;
 	// end inline asm
-	ld.shared.u32 	%r840, [%rd78+244];
-	ld.shared.u32 	%r841, [%rd78+248];
+	ld.shared.u32 	%r977, [%rd101+244];
+	ld.shared.u32 	%r978, [%rd101+248];
 	// begin inline asm
-	shf.r.wrap.b32 %r839, %r840, %r841, %r842;
+	shf.r.wrap.b32 %r976, %r977, %r978, %r979;
 	// end inline asm
-	xor.b32  	%r1019, %r835, -2139062144;
-	xor.b32  	%r1020, %r839, -2139062144;
-	add.s32 	%r1021, %r961, 238;
-	cvt.u64.u32 	%rd105, %r1021;
-	add.s64 	%rd106, %rd69, %rd105;
-	ld.shared.u16 	%r845, [%rd106];
+	xor.b32  	%r1164, %r972, -2139062144;
+	xor.b32  	%r1165, %r976, -2139062144;
+	add.s32 	%r1166, %r1061, 238;
+	cvt.u64.u32 	%rd140, %r1166;
+	add.s64 	%rd141, %rd84, %rd140;
+	ld.shared.u16 	%r982, [%rd141];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r845; mov.b32 %r843, {a, a}; mov.b32 %r844, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r982; mov.b32 %r980, {a, a}; mov.b32 %r981, {b, b};}
 	// end inline asm
-	prmt.b32 	%r847, %r1019, %r970, %r969;
+	prmt.b32 	%r984, %r1164, %r1070, %r1069;
 	// begin inline asm
-	sub.rn.f16x2 %r846, %r847, %r901;
+	sub.rn.f16x2 %r983, %r984, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r849, %r846, %r843;
+	mul.rn.f16x2 %r986, %r983, %r980;
 	// end inline asm
-	prmt.b32 	%r853, %r1019, %r970, %r971;
+	prmt.b32 	%r990, %r1164, %r1070, %r1071;
 	// begin inline asm
-	sub.rn.f16x2 %r852, %r853, %r901;
+	sub.rn.f16x2 %r989, %r990, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r855, %r852, %r843;
+	mul.rn.f16x2 %r992, %r989, %r980;
 	// end inline asm
-	prmt.b32 	%r859, %r1020, %r970, %r969;
+	prmt.b32 	%r996, %r1165, %r1070, %r1069;
 	// begin inline asm
-	sub.rn.f16x2 %r858, %r859, %r901;
+	sub.rn.f16x2 %r995, %r996, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r861, %r858, %r843;
+	mul.rn.f16x2 %r998, %r995, %r980;
 	// end inline asm
-	prmt.b32 	%r865, %r1020, %r970, %r971;
+	prmt.b32 	%r1002, %r1165, %r1070, %r1071;
 	// begin inline asm
-	sub.rn.f16x2 %r864, %r865, %r901;
+	sub.rn.f16x2 %r1001, %r1002, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r867, %r864, %r843;
+	mul.rn.f16x2 %r1004, %r1001, %r980;
 	// end inline asm
-	ld.shared.u32 	%r871, [%rd82+240];
-	ld.shared.u32 	%r872, [%rd82+244];
+	ld.shared.u32 	%r1008, [%rd105+240];
+	ld.shared.u32 	%r1009, [%rd105+244];
 	// begin inline asm
-	shf.r.wrap.b32 %r870, %r871, %r872, %r877;
+	shf.r.wrap.b32 %r1007, %r1008, %r1009, %r1014;
 	// end inline asm
-	ld.shared.u32 	%r875, [%rd82+244];
-	ld.shared.u32 	%r876, [%rd82+248];
+	ld.shared.u32 	%r1012, [%rd105+244];
+	ld.shared.u32 	%r1013, [%rd105+248];
 	// begin inline asm
-	shf.r.wrap.b32 %r874, %r875, %r876, %r877;
+	shf.r.wrap.b32 %r1011, %r1012, %r1013, %r1014;
 	// end inline asm
-	xor.b32  	%r1022, %r870, -2139062144;
-	xor.b32  	%r1023, %r874, -2139062144;
-	add.s32 	%r1024, %r974, 2670;
-	cvt.u64.u32 	%rd107, %r1024;
-	add.s64 	%rd108, %rd69, %rd107;
-	ld.shared.u16 	%r880, [%rd108];
+	xor.b32  	%r1167, %r1007, -2139062144;
+	xor.b32  	%r1168, %r1011, -2139062144;
+	add.s32 	%r1169, %r1075, 2670;
+	cvt.u64.u32 	%rd142, %r1169;
+	add.s64 	%rd143, %rd84, %rd142;
+	ld.shared.u16 	%r1017, [%rd143];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r880; mov.b32 %r878, {a, a}; mov.b32 %r879, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1017; mov.b32 %r1015, {a, a}; mov.b32 %r1016, {b, b};}
 	// end inline asm
-	prmt.b32 	%r882, %r1022, %r970, %r969;
+	prmt.b32 	%r1019, %r1167, %r1070, %r1069;
 	// begin inline asm
-	sub.rn.f16x2 %r881, %r882, %r901;
+	sub.rn.f16x2 %r1018, %r1019, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r884, %r881, %r878;
+	mul.rn.f16x2 %r1021, %r1018, %r1015;
 	// end inline asm
-	prmt.b32 	%r888, %r1022, %r970, %r971;
+	prmt.b32 	%r1025, %r1167, %r1070, %r1071;
 	// begin inline asm
-	sub.rn.f16x2 %r887, %r888, %r901;
+	sub.rn.f16x2 %r1024, %r1025, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r890, %r887, %r878;
+	mul.rn.f16x2 %r1027, %r1024, %r1015;
 	// end inline asm
-	prmt.b32 	%r894, %r1023, %r970, %r969;
+	prmt.b32 	%r1031, %r1168, %r1070, %r1069;
 	// begin inline asm
-	sub.rn.f16x2 %r893, %r894, %r901;
+	sub.rn.f16x2 %r1030, %r1031, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r896, %r893, %r878;
+	mul.rn.f16x2 %r1033, %r1030, %r1015;
 	// end inline asm
-	prmt.b32 	%r900, %r1023, %r970, %r971;
+	prmt.b32 	%r1037, %r1168, %r1070, %r1071;
 	// begin inline asm
-	sub.rn.f16x2 %r899, %r900, %r901;
+	sub.rn.f16x2 %r1036, %r1037, %r1038;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r902, %r899, %r878;
+	mul.rn.f16x2 %r1039, %r1036, %r1015;
 	// end inline asm
+	add.s32 	%r1170, %r1090, 5312;
+	cvt.u64.u32 	%rd144, %r1170;
+	add.s64 	%rd145, %rd84, %rd144;
+	ld.shared.v4.u32 	{%r1171, %r1172, %r1173, %r1174}, [%rd145];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r849,%r884,%r855,%r890}, {%r948,%r949}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r986,%r1021,%r992,%r1027}, {%r1171,%r1172}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r861,%r896,%r867,%r902}, {%r950,%r951}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r998,%r1033,%r1004,%r1039}, {%r1173,%r1174}, {%f287,%f286,%f285,%f284};
 	// end inline asm
 	bar.warp.sync 	-1;
-	shr.u32 	%r1026, %r182, 4;
-	and.b32  	%r57, %r1026, 268435454;
-	add.s32 	%r1027, %r1147, %r57;
-	setp.le.s32 	%p18, %r26, %r1027;
-	@%p18 bra 	$L__BB0_26;
+	shr.u32 	%r1176, %r229, 4;
+	and.b32  	%r1177, %r1176, 268435454;
+	add.s32 	%r65, %r1353, %r1177;
+	setp.le.s32 	%p47, %r28, %r65;
+	@%p47 bra 	$L__BB0_42;
 
-	setp.eq.s32 	%p19, %r918, 3;
-	mad.lo.s32 	%r1039, %r1027, -272, %r51;
-	min.s32 	%r1040, %r1039, 272;
-	mul.lo.s32 	%r1041, %r1027, 272;
-	add.s32 	%r1042, %r1041, %r52;
-	and.b32  	%r1043, %r1042, 31;
-	shl.b32 	%r1044, %r5, 4;
-	and.b32  	%r1045, %r1044, 48;
-	add.s32 	%r1046, %r1041, %r1045;
-	sub.s32 	%r1047, %r1046, %r1043;
-	cvt.s64.s32 	%rd113, %r1047;
-	add.s64 	%rd114, %rd9, %rd113;
-	sub.s32 	%r1048, %r1043, %r1045;
-	add.s32 	%r58, %r1048, %r1040;
-	min.s32 	%r1049, %r58, 16;
-	max.s32 	%r1029, %r1049, 0;
-	add.s64 	%rd109, %rd18, %rd114;
-	cvt.u32.u64 	%r1050, %rd69;
-	add.s32 	%r1051, %r1045, %r1050;
-	add.s32 	%r1028, %r56, %r1051;
+	and.b32  	%r1338, %r370, 48;
+	and.b32  	%r1187, %r6, 3;
+	setp.eq.s32 	%p48, %r1187, 3;
+	mad.lo.s32 	%r1188, %r65, -272, %r29;
+	min.s32 	%r1189, %r1188, 272;
+	mul.lo.s32 	%r1190, %r65, 272;
+	add.s32 	%r1191, %r1190, %r30;
+	and.b32  	%r1192, %r1191, 31;
+	add.s32 	%r1195, %r1190, %r1338;
+	sub.s32 	%r1196, %r1195, %r1192;
+	cvt.s64.s32 	%rd150, %r1196;
+	add.s64 	%rd151, %rd9, %rd150;
+	sub.s32 	%r1197, %r1192, %r1338;
+	add.s32 	%r66, %r1197, %r1189;
+	add.s32 	%r1199, %r1338, %r373;
+	mad.lo.s32 	%r1202, %r8, 304, %r1199;
+	add.s32 	%r1178, %r1202, %r1354;
+	min.s32 	%r1203, %r66, 16;
+	max.s32 	%r1179, %r1203, 0;
+	add.s64 	%rd146, %rd13, %rd151;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1028], [%rd109], 16, %r1029;
+	cp.async.cg.shared.global [%r1178], [%rd146], 16, %r1179;
 	// end inline asm
-	add.s32 	%r1052, %r58, -64;
-	min.s32 	%r1053, %r1052, 16;
-	max.s32 	%r1031, %r1053, 0;
-	add.s32 	%r1030, %r1028, 64;
-	add.s64 	%rd110, %rd109, 64;
+	add.s32 	%r1204, %r66, -64;
+	min.s32 	%r1205, %r1204, 16;
+	max.s32 	%r1181, %r1205, 0;
+	add.s32 	%r1180, %r1178, 64;
+	add.s64 	%rd147, %rd146, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1030], [%rd110], 16, %r1031;
+	cp.async.cg.shared.global [%r1180], [%rd147], 16, %r1181;
 	// end inline asm
-	add.s32 	%r1054, %r58, -128;
-	min.s32 	%r1055, %r1054, 16;
-	max.s32 	%r1033, %r1055, 0;
-	add.s32 	%r1032, %r1028, 128;
-	add.s64 	%rd111, %rd109, 128;
+	add.s32 	%r1206, %r66, -128;
+	min.s32 	%r1207, %r1206, 16;
+	max.s32 	%r1183, %r1207, 0;
+	add.s32 	%r1182, %r1178, 128;
+	add.s64 	%rd148, %rd146, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1032], [%rd111], 16, %r1033;
+	cp.async.cg.shared.global [%r1182], [%rd148], 16, %r1183;
 	// end inline asm
-	add.s32 	%r1056, %r58, -192;
-	min.s32 	%r1057, %r1056, 16;
-	max.s32 	%r1035, %r1057, 0;
-	add.s32 	%r1034, %r1028, 192;
-	add.s64 	%rd112, %rd109, 192;
+	add.s32 	%r1208, %r66, -192;
+	min.s32 	%r1209, %r1208, 16;
+	max.s32 	%r1185, %r1209, 0;
+	add.s32 	%r1184, %r1178, 192;
+	add.s64 	%rd149, %rd146, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1034], [%rd112], 16, %r1035;
+	cp.async.cg.shared.global [%r1184], [%rd149], 16, %r1185;
 	// end inline asm
-	@%p19 bra 	$L__BB0_24;
+	@%p48 bra 	$L__BB0_40;
 
-	add.s32 	%r1060, %r58, -256;
-	min.s32 	%r1061, %r1060, 16;
-	max.s32 	%r1059, %r1061, 0;
-	add.s32 	%r1058, %r1028, 256;
-	add.s64 	%rd116, %rd109, 256;
+	add.s32 	%r1212, %r66, -256;
+	min.s32 	%r1213, %r1212, 16;
+	max.s32 	%r1211, %r1213, 0;
+	add.s32 	%r1210, %r1178, 256;
+	add.s64 	%rd153, %rd146, 256;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1058], [%rd116], 16, %r1059;
-	// end inline asm
-
-$L__BB0_24:
-	add.s32 	%r1083, %r1041, %r53;
-	and.b32  	%r1084, %r1083, 31;
-	sub.s32 	%r1088, %r1046, %r1084;
-	cvt.s64.s32 	%rd122, %r1088;
-	sub.s32 	%r1089, %r1084, %r1045;
-	add.s32 	%r59, %r1089, %r1040;
-	add.s32 	%r60, %r1028, 2432;
-	min.s32 	%r1095, %r59, 16;
-	max.s32 	%r1069, %r1095, 0;
-	add.s64 	%rd118, %rd19, %rd122;
-	// begin inline asm
-	cp.async.cg.shared.global [%r60], [%rd118], 16, %r1069;
-	// end inline asm
-	add.s32 	%r1096, %r59, -64;
-	min.s32 	%r1097, %r1096, 16;
-	max.s32 	%r1071, %r1097, 0;
-	add.s32 	%r1070, %r1028, 2496;
-	add.s64 	%rd119, %rd118, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1070], [%rd119], 16, %r1071;
-	// end inline asm
-	add.s32 	%r1098, %r59, -128;
-	min.s32 	%r1099, %r1098, 16;
-	max.s32 	%r1073, %r1099, 0;
-	add.s32 	%r1072, %r1028, 2560;
-	add.s64 	%rd120, %rd118, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1072], [%rd120], 16, %r1073;
-	// end inline asm
-	add.s32 	%r1100, %r59, -192;
-	min.s32 	%r1101, %r1100, 16;
-	max.s32 	%r1075, %r1101, 0;
-	add.s32 	%r1074, %r1028, 2624;
-	add.s64 	%rd121, %rd118, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1074], [%rd121], 16, %r1075;
-	// end inline asm
-	@%p19 bra 	$L__BB0_26;
-
-	add.s32 	%r1104, %r59, -256;
-	min.s32 	%r1105, %r1104, 16;
-	max.s32 	%r1103, %r1105, 0;
-	add.s64 	%rd124, %rd118, 256;
-	add.s32 	%r1102, %r60, 256;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1102], [%rd124], 16, %r1103;
+	cp.async.cg.shared.global [%r1210], [%rd153], 16, %r1211;
 	// end inline asm
 
-$L__BB0_26:
+$L__BB0_40:
+	cvt.u32.u64 	%r1340, %rd199;
+	and.b32  	%r1339, %r370, 48;
+	add.s32 	%r1235, %r1190, %r1340;
+	and.b32  	%r1236, %r1235, 31;
+	sub.s32 	%r1240, %r1195, %r1236;
+	cvt.s64.s32 	%rd159, %r1240;
+	sub.s32 	%r1241, %r1236, %r1339;
+	add.s32 	%r1244, %r1241, %r1189;
+	mad.lo.s32 	%r1247, %r8, 304, %r1339;
+	add.s32 	%r1249, %r1247, %r373;
+	add.s32 	%r1250, %r1249, %r1354;
+	add.s32 	%r1223, %r1250, 2432;
+	min.s32 	%r1251, %r1244, 16;
+	max.s32 	%r1224, %r1251, 0;
+	cvta.to.global.u64 	%rd161, %rd199;
+	add.s64 	%rd155, %rd161, %rd159;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1223], [%rd155], 16, %r1224;
+	// end inline asm
+	add.s32 	%r1252, %r1244, -64;
+	min.s32 	%r1253, %r1252, 16;
+	max.s32 	%r1226, %r1253, 0;
+	add.s32 	%r1225, %r1250, 2496;
+	add.s64 	%rd156, %rd155, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1225], [%rd156], 16, %r1226;
+	// end inline asm
+	add.s32 	%r1254, %r1244, -128;
+	min.s32 	%r1255, %r1254, 16;
+	max.s32 	%r1228, %r1255, 0;
+	add.s32 	%r1227, %r1250, 2560;
+	add.s64 	%rd157, %rd155, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1227], [%rd157], 16, %r1228;
+	// end inline asm
+	add.s32 	%r1256, %r1244, -192;
+	min.s32 	%r1257, %r1256, 16;
+	max.s32 	%r1230, %r1257, 0;
+	add.s32 	%r1229, %r1250, 2624;
+	add.s64 	%rd158, %rd155, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1229], [%rd158], 16, %r1230;
+	// end inline asm
+	@%p48 bra 	$L__BB0_42;
+
+	add.s32 	%r1271, %r1244, -256;
+	min.s32 	%r1272, %r1271, 16;
+	max.s32 	%r1259, %r1272, 0;
+	add.s32 	%r1258, %r1250, 2688;
+	add.s64 	%rd162, %rd155, 256;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1258], [%rd162], 16, %r1259;
+	// end inline asm
+
+$L__BB0_42:
+	or.pred  	%p52, %p39, %p47;
+	@%p52 bra 	$L__BB0_45;
+
+	add.s32 	%r1287, %r374, %r1354;
+	add.s32 	%r1356, %r1287, 4864;
+	shl.b32 	%r1291, %r229, 4;
+	and.b32  	%r1292, %r1291, -512;
+	or.b32  	%r1293, %r53, %r1292;
+	shl.b32 	%r1294, %r1353, 8;
+	add.s32 	%r1355, %r1293, %r1294;
+	mov.u32 	%r1357, 0;
+
+$L__BB0_44:
+	.pragma "nounroll";
+	mul.wide.u32 	%rd169, %r1355, 2;
+	add.s64 	%rd168, %rd28, %rd169;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1356], [%rd168], 16;
+	// end inline asm
+	add.s32 	%r1356, %r1356, 576;
+	add.s32 	%r1355, %r1355, %r110;
+	add.s32 	%r1357, %r1357, 1;
+	setp.lt.s32 	%p53, %r1357, %r111;
+	@%p53 bra 	$L__BB0_44;
+
+$L__BB0_45:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r1147, %r1147, %r183;
-	xor.b32  	%r1146, %r1146, 1;
-	setp.lt.s32 	%p21, %r1147, %r26;
-	@%p21 bra 	$L__BB0_21;
+	add.s32 	%r1353, %r1353, %r230;
+	shl.b32 	%r1302, %r397, 2;
+	add.s32 	%r1303, %r1302, %r376;
+	sub.s32 	%r1354, %r1303, %r1354;
+	setp.lt.s32 	%p54, %r1353, %r28;
+	@%p54 bra 	$L__BB0_37;
 
-$L__BB0_27:
-	mov.u32 	%r1137, %tid.x;
-	shr.u32 	%r1136, %r1137, 5;
-	mul.lo.s32 	%r1110, %r1136, 9728;
-	shl.b32 	%r1111, %r1137, 4;
-	and.b32  	%r63, %r1111, 496;
-	or.b32  	%r1112, %r1110, %r63;
-	cvt.u64.u32 	%rd125, %r1112;
-	mov.u64 	%rd126, shared;
-	add.s64 	%rd127, %rd126, %rd125;
+$L__BB0_46:
+	shr.u32 	%r1334, %r6, 5;
+	shl.b32 	%r1307, %r1334, 1;
+	mad.lo.s32 	%r1309, %r376, %r1307, %r371;
+	cvt.u64.u32 	%rd170, %r1309;
+	add.s64 	%rd172, %rd84, %rd170;
 	add.f32 	%f197, %f288, %f284;
 	add.f32 	%f198, %f289, %f285;
 	add.f32 	%f199, %f290, %f286;
 	add.f32 	%f200, %f291, %f287;
-	st.shared.v4.f32 	[%rd127], {%f200, %f199, %f198, %f197};
+	st.shared.v4.f32 	[%rd172], {%f200, %f199, %f198, %f197};
 	bar.sync 	0;
-	setp.ne.s32 	%p22, %r1136, 0;
-	@%p22 bra 	$L__BB0_45;
+	setp.ne.s32 	%p55, %r1334, 0;
+	@%p55 bra 	$L__BB0_64;
 
-	setp.eq.s32 	%p23, %r183, 0;
+	setp.eq.s32 	%p56, %r230, 0;
 	mov.f32 	%f316, 0f00000000;
 	mov.f32 	%f317, %f316;
 	mov.f32 	%f318, %f316;
 	mov.f32 	%f319, %f316;
-	@%p23 bra 	$L__BB0_35;
+	@%p56 bra 	$L__BB0_54;
 
-	add.s32 	%r1118, %r183, -1;
-	and.b32  	%r1152, %r183, 3;
-	setp.lt.u32 	%p24, %r1118, 3;
+	add.s32 	%r1335, %r230, -1;
+	mad.lo.s32 	%r78, %r111, 1152, 9728;
+	and.b32  	%r1362, %r230, 3;
+	setp.lt.u32 	%p57, %r1335, 3;
 	mov.f32 	%f319, 0f00000000;
-	mov.u32 	%r1150, 0;
+	mov.u32 	%r1360, 0;
 	mov.f32 	%f318, %f319;
 	mov.f32 	%f317, %f319;
 	mov.f32 	%f316, %f319;
-	@%p24 bra 	$L__BB0_32;
+	@%p57 bra 	$L__BB0_51;
 
-	sub.s32 	%r1149, %r183, %r1152;
+	sub.s32 	%r1359, %r230, %r1362;
 
-$L__BB0_31:
-	mul.lo.s32 	%r1122, %r1150, 9728;
-	or.b32  	%r1123, %r1122, %r63;
-	cvt.u64.u32 	%rd128, %r1123;
-	add.s64 	%rd130, %rd126, %rd128;
-	ld.shared.v4.f32 	{%f214, %f215, %f216, %f217}, [%rd130];
+$L__BB0_50:
+	.pragma "nounroll";
+	mad.lo.s32 	%r1319, %r78, %r1360, %r371;
+	cvt.u64.u32 	%rd173, %r1319;
+	add.s64 	%rd175, %rd84, %rd173;
+	ld.shared.v4.f32 	{%f214, %f215, %f216, %f217}, [%rd175];
 	add.f32 	%f222, %f316, %f214;
 	add.f32 	%f223, %f317, %f215;
 	add.f32 	%f224, %f318, %f216;
 	add.f32 	%f225, %f319, %f217;
-	add.s32 	%r1124, %r1123, 9728;
-	cvt.u64.u32 	%rd131, %r1124;
-	add.s64 	%rd132, %rd126, %rd131;
-	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd132];
+	add.s32 	%r1320, %r1319, %r78;
+	cvt.u64.u32 	%rd176, %r1320;
+	add.s64 	%rd177, %rd84, %rd176;
+	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd177];
 	add.f32 	%f234, %f222, %f226;
 	add.f32 	%f235, %f223, %f227;
 	add.f32 	%f236, %f224, %f228;
 	add.f32 	%f237, %f225, %f229;
-	add.s32 	%r1125, %r1123, 19456;
-	cvt.u64.u32 	%rd133, %r1125;
-	add.s64 	%rd134, %rd126, %rd133;
-	ld.shared.v4.f32 	{%f238, %f239, %f240, %f241}, [%rd134];
+	add.s32 	%r1321, %r1320, %r78;
+	cvt.u64.u32 	%rd178, %r1321;
+	add.s64 	%rd179, %rd84, %rd178;
+	ld.shared.v4.f32 	{%f238, %f239, %f240, %f241}, [%rd179];
 	add.f32 	%f246, %f234, %f238;
 	add.f32 	%f247, %f235, %f239;
 	add.f32 	%f248, %f236, %f240;
 	add.f32 	%f249, %f237, %f241;
-	add.s32 	%r1126, %r1123, 29184;
-	cvt.u64.u32 	%rd135, %r1126;
-	add.s64 	%rd136, %rd126, %rd135;
-	ld.shared.v4.f32 	{%f250, %f251, %f252, %f253}, [%rd136];
+	add.s32 	%r1322, %r1321, %r78;
+	cvt.u64.u32 	%rd180, %r1322;
+	add.s64 	%rd181, %rd84, %rd180;
+	ld.shared.v4.f32 	{%f250, %f251, %f252, %f253}, [%rd181];
 	add.f32 	%f316, %f246, %f250;
 	add.f32 	%f317, %f247, %f251;
 	add.f32 	%f318, %f248, %f252;
 	add.f32 	%f319, %f249, %f253;
-	add.s32 	%r1150, %r1150, 4;
-	add.s32 	%r1149, %r1149, -4;
-	setp.ne.s32 	%p25, %r1149, 0;
-	@%p25 bra 	$L__BB0_31;
+	add.s32 	%r1360, %r1360, 4;
+	add.s32 	%r1359, %r1359, -4;
+	setp.ne.s32 	%p58, %r1359, 0;
+	@%p58 bra 	$L__BB0_50;
 
-$L__BB0_32:
-	setp.eq.s32 	%p26, %r1152, 0;
-	@%p26 bra 	$L__BB0_35;
+$L__BB0_51:
+	setp.eq.s32 	%p59, %r1362, 0;
+	@%p59 bra 	$L__BB0_54;
 
-	mul.lo.s32 	%r1127, %r1150, 9728;
-	or.b32  	%r1151, %r63, %r1127;
+	mad.lo.s32 	%r1361, %r1360, %r78, %r371;
 
-$L__BB0_34:
+$L__BB0_53:
 	.pragma "nounroll";
-	cvt.u64.u32 	%rd137, %r1151;
-	add.s64 	%rd139, %rd126, %rd137;
-	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd139];
+	cvt.u64.u32 	%rd182, %r1361;
+	add.s64 	%rd184, %rd84, %rd182;
+	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd184];
 	add.f32 	%f316, %f316, %f258;
 	add.f32 	%f317, %f317, %f259;
 	add.f32 	%f318, %f318, %f260;
 	add.f32 	%f319, %f319, %f261;
-	add.s32 	%r1151, %r1151, 9728;
-	add.s32 	%r1152, %r1152, -1;
-	setp.ne.s32 	%p27, %r1152, 0;
-	@%p27 bra 	$L__BB0_34;
+	add.s32 	%r1361, %r1361, %r78;
+	add.s32 	%r1362, %r1362, -1;
+	setp.ne.s32 	%p60, %r1362, 0;
+	@%p60 bra 	$L__BB0_53;
 
-$L__BB0_35:
-	shl.b32 	%r1129, %r5, 1;
-	and.b32  	%r77, %r1129, 6;
-	setp.le.s32 	%p28, %r95, %r77;
-	setp.lt.s32 	%p29, %r24, 1;
-	or.pred  	%p30, %p28, %p29;
-	@%p30 bra 	$L__BB0_40;
+$L__BB0_54:
+	shl.b32 	%r1327, %r6, 1;
+	and.b32  	%r92, %r1327, 6;
+	setp.le.s32 	%p61, %r111, %r92;
+	setp.lt.s32 	%p62, %r25, 1;
+	or.pred  	%p63, %p61, %p62;
+	@%p63 bra 	$L__BB0_59;
 
-	setp.eq.s32 	%p40, %r97, 0;
-	mov.u32 	%r1138, %ctaid.z;
-	mad.lo.s32 	%r1131, %r95, %r1138, %r77;
-	mad.lo.s32 	%r78, %r1131, %r96, %r23;
-	@%p40 bra 	$L__BB0_38;
+	setp.eq.s32 	%p73, %r113, 0;
+	mov.u32 	%r1336, %ctaid.z;
+	mad.lo.s32 	%r1329, %r111, %r1336, %r92;
+	mad.lo.s32 	%r93, %r1329, %r112, %r24;
+	@%p73 bra 	$L__BB0_57;
 
-	setp.eq.s32 	%p32, %r97, 1;
+	setp.eq.s32 	%p65, %r113, 1;
 	mul.f32 	%f269, %f316, 0f3D922278;
 	fma.rn.f32 	%f270, %f316, %f269, 0f3FCC422A;
 	mul.f32 	%f271, %f316, %f270;
-	selp.f32 	%f272, %f316, %f271, %p32;
+	selp.f32 	%f272, %f316, %f271, %p65;
 	mul.f32 	%f267, %f272, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f266, %f267;
@@ -1627,40 +1818,40 @@ $L__BB0_35:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs1, %f268;
 	// end inline asm
-	mul.wide.u32 	%rd140, %r78, 2;
-	add.s64 	%rd141, %rd3, %rd140;
-	st.global.u16 	[%rd141], %rs1;
-	bra.uni 	$L__BB0_40;
+	mul.wide.u32 	%rd185, %r93, 2;
+	add.s64 	%rd186, %rd3, %rd185;
+	st.global.u16 	[%rd186], %rs1;
+	bra.uni 	$L__BB0_59;
 
-$L__BB0_38:
-	mul.wide.u32 	%rd142, %r78, 4;
-	add.s64 	%rd143, %rd3, %rd142;
-	st.global.f32 	[%rd143], %f316;
-	setp.lt.s32 	%p33, %r24, 9;
-	@%p33 bra 	$L__BB0_40;
+$L__BB0_57:
+	mul.wide.u32 	%rd187, %r93, 4;
+	add.s64 	%rd188, %rd3, %rd187;
+	st.global.f32 	[%rd188], %f316;
+	setp.lt.s32 	%p66, %r25, 9;
+	@%p66 bra 	$L__BB0_59;
 
-	add.s32 	%r1132, %r78, 8;
-	mul.wide.u32 	%rd144, %r1132, 4;
-	add.s64 	%rd145, %rd3, %rd144;
-	st.global.f32 	[%rd145], %f318;
+	add.s32 	%r1330, %r93, 8;
+	mul.wide.u32 	%rd189, %r1330, 4;
+	add.s64 	%rd190, %rd3, %rd189;
+	st.global.f32 	[%rd190], %f318;
 
-$L__BB0_40:
-	add.s32 	%r79, %r77, 1;
-	setp.le.s32 	%p35, %r95, %r79;
-	or.pred  	%p36, %p35, %p29;
-	@%p36 bra 	$L__BB0_45;
+$L__BB0_59:
+	add.s32 	%r94, %r92, 1;
+	setp.le.s32 	%p68, %r111, %r94;
+	or.pred  	%p69, %p68, %p62;
+	@%p69 bra 	$L__BB0_64;
 
-	setp.eq.s32 	%p41, %r97, 0;
-	mov.u32 	%r1139, %ctaid.z;
-	mad.lo.s32 	%r1134, %r95, %r1139, %r79;
-	mad.lo.s32 	%r80, %r1134, %r96, %r23;
-	@%p41 bra 	$L__BB0_43;
+	setp.eq.s32 	%p74, %r113, 0;
+	mov.u32 	%r1337, %ctaid.z;
+	mad.lo.s32 	%r1332, %r111, %r1337, %r94;
+	mad.lo.s32 	%r95, %r1332, %r112, %r24;
+	@%p74 bra 	$L__BB0_62;
 
-	setp.eq.s32 	%p38, %r97, 1;
+	setp.eq.s32 	%p71, %r113, 1;
 	mul.f32 	%f278, %f317, 0f3D922278;
 	fma.rn.f32 	%f279, %f317, %f278, 0f3FCC422A;
 	mul.f32 	%f280, %f317, %f279;
-	selp.f32 	%f281, %f317, %f280, %p38;
+	selp.f32 	%f281, %f317, %f280, %p71;
 	mul.f32 	%f276, %f281, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f275, %f276;
@@ -1671,24 +1862,24 @@ $L__BB0_40:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs2, %f277;
 	// end inline asm
-	mul.wide.u32 	%rd146, %r80, 2;
-	add.s64 	%rd147, %rd3, %rd146;
-	st.global.u16 	[%rd147], %rs2;
-	bra.uni 	$L__BB0_45;
+	mul.wide.u32 	%rd191, %r95, 2;
+	add.s64 	%rd192, %rd3, %rd191;
+	st.global.u16 	[%rd192], %rs2;
+	bra.uni 	$L__BB0_64;
 
-$L__BB0_43:
-	mul.wide.u32 	%rd148, %r80, 4;
-	add.s64 	%rd149, %rd3, %rd148;
-	st.global.f32 	[%rd149], %f317;
-	setp.lt.s32 	%p39, %r24, 9;
-	@%p39 bra 	$L__BB0_45;
+$L__BB0_62:
+	mul.wide.u32 	%rd193, %r95, 4;
+	add.s64 	%rd194, %rd3, %rd193;
+	st.global.f32 	[%rd194], %f317;
+	setp.lt.s32 	%p72, %r25, 9;
+	@%p72 bra 	$L__BB0_64;
 
-	add.s32 	%r1135, %r80, 8;
-	mul.wide.u32 	%rd150, %r1135, 4;
-	add.s64 	%rd151, %rd3, %rd150;
-	st.global.f32 	[%rd151], %f319;
+	add.s32 	%r1333, %r95, 8;
+	mul.wide.u32 	%rd195, %r1333, 4;
+	add.s64 	%rd196, %rd3, %rd195;
+	st.global.f32 	[%rd196], %f319;
 
-$L__BB0_45:
+$L__BB0_64:
 	ret;
 
 }
@@ -7989,6 +8180,7 @@ export const productQ80Module = {
   kernels: {
     "product8": { symbol: "product8", parameters: [
       {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
+      {"cpp":"u32 ahead","type":"u32"},
     ] },
     "product32": { symbol: "product32", parameters: [
       {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},

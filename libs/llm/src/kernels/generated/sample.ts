@@ -4742,7 +4742,7 @@ export const sampleModule = {
       {"cpp":"u32 *counts","type":{"pointer":"u32"}},
       {"cpp":"int vocabulary","type":"i32"},
       {"cpp":"int stride","type":"i32"},
-      {"cpp":"const u32 *batch","type":{"pointer":"u32","const":true}},
+      {"cpp":"const int *batch","type":{"pointer":"i32","const":true}},
       {"cpp":"const Choice *choices","type":{"pointer":"void","const":true}},
       {"cpp":"int *latest","type":{"pointer":"i32"}},
       {"cpp":"Scored *results","type":{"pointer":"void"}},

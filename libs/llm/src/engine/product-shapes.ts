@@ -1,0 +1,56 @@
+import type { Device } from '@warpline/cuda-core';
+import type { Format } from './formats';
+
+// How products are launched. kernels/product.cuh explains the shared memory; the rest was tuned on an H100.
+
+/** A product of `tiles` tiles of 16 rows, whose columns may be cut into up to `mostShares` runs. */
+export type ProductSize = Readonly<Record<'tiles' | 'columns' | 'tokens' | 'mostShares', number>>;
+
+/** What starting and ending a block costs, as a number of columns. */
+const BLOCK_OVERHEAD = 384;
+
+/** For up to 8 tokens. */
+export function narrowShape(device: Device, { chunk, pitch }: Format, size: ProductSize) {
+  const { tiles, columns, tokens, mostShares } = size;
+  const warpBytes = 2 * (16 * pitch + tokens * (2 * chunk + 64));
+  const chunks = Math.ceil(columns / chunk);
+  const warps = Math.min(chunks, 8 * warpBytes > device.limits.sharedBytesPerBlock ? 4 : 8);
+  // Long rows are cut until there are about four blocks for each SM.
+  const wanted = columns > 4096 ? Math.min(4, Math.floor((4 * device.sms) / tiles)) : 1;
+  const shares = Math.max(1, Math.min(mostShares, wanted));
+  return { grid: [tiles, 1, shares], block: 32 * warps, sharedBytes: warps * warpBytes } as const;
+}
+
+/** For more. `width` is the tokens in a block, which names the kernel. */
+export function tiledShape(device: Device, { chunk, pitch }: Format, size: ProductSize) {
+  const { tiles, columns, tokens, mostShares } = size;
+  const width = tokens <= 64 ? 32 : 128;
+  const step = Math.min(8192 / width, chunk);
+  const inputSlots = width === 32 ? 2 : 3;
+  const weightSlots = step < chunk ? 2 : inputSlots;
+  const bytesFor = (warps: number) =>
+    inputSlots * width * step * 2 + warps * weightSlots * 32 * pitch;
+  const blocksOnSm = (warps: number) =>
+    Math.min(2, Math.floor(device.limits.sharedBytesPerSm / (bytesFor(warps) + 1024)));
+  // Two blocks of four warps hide each other's barriers. Where only one fits, it had better be of eight.
+  let warps = blocksOnSm(4) > 1 ? 4 : 8;
+  if (width === 32 && mostShares === 1 && tiles < 16 * device.sms) warps = 2;
+  while (warps > 1 && (bytesFor(warps) > device.limits.sharedBytesPerBlock || warps >= tiles))
+    warps /= 2;
+
+  const [across, down] = [Math.ceil(tokens / width), Math.ceil(tiles / (2 * warps))];
+  const chunks = Math.ceil(columns / chunk);
+  const cost = (shares: number) =>
+    Math.ceil((across * down * shares) / (device.sms * blocksOnSm(warps))) *
+    (Math.ceil(chunks / shares) * chunk + BLOCK_OVERHEAD);
+  let shares = 1;
+  for (let more = 2; more <= Math.min(mostShares, chunks, 8); more++) {
+    if (cost(more) < cost(shares)) shares = more;
+  }
+  return {
+    width,
+    grid: [across, down, shares],
+    block: 32 * warps,
+    sharedBytes: bytesFor(warps),
+  } as const;
+}

@@ -1,0 +1,123 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { writeFileSync } from 'node:fs';
+import { cpus } from 'node:os';
+import { join } from 'node:path';
+import { type Context, openCuda } from '@warpline/cuda-core';
+import { loadLlm } from '@warpline/llm';
+import { openModel } from '@warpline/model-cache';
+import { program } from 'commander';
+import { describe, Report } from '../gpu/report';
+import { median } from '../statistics';
+import { LlamaCpp } from './llama-cpp';
+import { overheadOf, shareOfToken, speedOf } from './warpline';
+import { METRICS, MODELS, PEER, shareOf, WORKS } from './works';
+
+const PROMPT = 'Hello';
+const COMMAND = join(__dirname, '../../../../bin/warpline.js');
+/** llama.cpp rounds activations to 8 bits, which moves logits by a few per cent. Unrelated ones differ by 141. */
+const MAX_DIFFERENCE = 25;
+
+interface Options {
+  models: string;
+  llamaCpp: string;
+  rounds: number;
+  output: string;
+}
+
+/** Seconds until a command prints something beyond the prompt. */
+async function firstToken([file, ...flags]: string[]): Promise<number> {
+  const start = performance.now();
+  const child = spawn(file, flags, { stdio: ['ignore', 'pipe', 'ignore'] });
+  let [output, seconds] = ['', 0];
+  child.stdout.on('data', (text) => {
+    if ((output += text).replace(PROMPT, '').trim()) seconds ||= (performance.now() - start) / 1000;
+  });
+  const [status] = await once(child, 'close');
+  if (status !== 0 || !seconds) throw new Error(`${file} ${flags.join(' ')} gave no token`);
+  return seconds;
+}
+
+async function measureStart(report: Report, peer: LlamaCpp, file: string, rounds: number) {
+  const ours = [
+    process.execPath,
+    COMMAND,
+    'generate',
+    file,
+    '--prompt',
+    PROMPT,
+    '--tokens',
+    '1',
+    '--temperature',
+    '0',
+  ];
+  const commands = [ours, ...peer.starts(file, PROMPT)];
+  const times = commands.map((): number[] => []);
+  for (let round = 0; round < rounds; round++) {
+    for (const [i, command] of commands.entries()) times[i].push(await firstToken(command));
+  }
+  const [best] = times.slice(1).sort((a, b) => median(a) - median(b));
+  for (const firstToken of times[0]) report.add('Warpline', { firstToken });
+  for (const firstToken of best) report.add(PEER, { firstToken });
+}
+
+async function measureModel(
+  report: Report,
+  peer: LlamaCpp,
+  on: Context,
+  name: string,
+  options: Options,
+) {
+  const file = join(options.models, `${name}.gguf`);
+  await using model = await openModel(file);
+  await using llm = await loadLlm(model, { on });
+  if (name === MODELS[0]) report.add('Warpline', { overhead: await overheadOf(llm, model, on) });
+
+  const { tokens, logits } = peer.logits(file, PROMPT);
+  const length = (values: Float32Array) =>
+    Math.sqrt(values.reduce((sum, value) => sum + value ** 2, 0));
+  const difference =
+    (100 * length((await llm.logits(tokens)).map((logit, i) => logit - logits[i]))) /
+    length(logits);
+  if (!(difference < MAX_DIFFERENCE))
+    throw new Error(`The logits of ${name} are ${difference}% from ${PEER}'s`);
+  report.add('Warpline', { difference });
+
+  for (const work of WORKS.filter((one) => one.model === name)) {
+    const add = (contender: string, speed: number) => {
+      report.add(contender, {
+        [work.title]: speed,
+        [shareOf(work)]: speed * shareOfToken(model, on, work),
+      });
+      console.error(contender, work.title, speed);
+    };
+    await speedOf(llm, work);
+    for (let round = 0; round < options.rounds; round++) add('Warpline', await speedOf(llm, work));
+    for (const speed of peer.speeds(file, work, options.rounds)) add(PEER, speed);
+  }
+}
+
+async function run(options: Options): Promise<void> {
+  const cuda = openCuda();
+  if (cuda.backend !== 'cuda') program.error('This benchmark is for real GPUs');
+  const [report, peer] = [new Report(METRICS), new LlamaCpp(options.llamaCpp)];
+  using on = cuda.device(0).primaryContext();
+  for (const name of MODELS) await measureModel(report, peer, on, name, options);
+  await measureStart(report, peer, join(options.models, `${MODELS[0]}.gguf`), options.rounds);
+
+  const rows = report.rows();
+  console.log(rows.map(describe).join('\n'));
+  const host = { cpu: cpus()[0].model, cores: cpus().length, node: process.version };
+  const json = { device: on.device.name, driverVersion: cuda.driverVersion, ...host, rows };
+  writeFileSync(join(options.output, 'benchmark-llm.json'), `${JSON.stringify(json, null, 2)}\n`);
+  if (rows.some(({ targets }) => targets.some(({ met }) => !met))) process.exitCode = 1;
+}
+
+void program
+  .description('Times text generation beside llama.cpp. Exits 1 if a target is missed.')
+  .requiredOption('--models <folder>', `holds ${MODELS.map((name) => `${name}.gguf`).join(', ')}`)
+  .requiredOption('--llama-cpp <folder>', "llama.cpp's programs, built for this GPU")
+  .option('--rounds <count>', 'rounds of each work', Number, 5)
+  .option('--output <folder>', 'where to write benchmark-llm.json', '.')
+  .action(run)
+  .parseAsync();
