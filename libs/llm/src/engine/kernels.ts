@@ -1,11 +1,16 @@
 import type { Context, Owned } from '@warpline/cuda-core';
-import * as generated from '../kernels/generated';
+import { attention128Module } from '../kernels/generated/attention-128';
+import { attention256Module } from '../kernels/generated/attention-256';
+import { attention64Module } from '../kernels/generated/attention-64';
+import { portableModule } from '../kernels/generated/portable';
+import { sampleModule } from '../kernels/generated/sample';
+import { stepsModule } from '../kernels/generated/steps';
 import { formatOf } from './formats';
 
 const ATTENTION = {
-  64: generated.attention64Module,
-  128: generated.attention128Module,
-  256: generated.attention256Module,
+  64: attention64Module,
+  128: attention128Module,
+  256: attention256Module,
 };
 
 /** The head sizes that have kernels. */
@@ -31,7 +36,7 @@ export function kernelsOf(context: Context, own: Own) {
   return {
     hasTensorCores: major >= 8,
     steps: once(() => {
-      const module = own(context.loadModule(suited(generated.stepsModule)));
+      const module = own(context.loadModule(suited(stepsModule)));
       return {
         embed: module.kernel('embed'),
         normalize: module.kernel('normalize'),
@@ -39,13 +44,13 @@ export function kernelsOf(context: Context, own: Own) {
         activate: module.kernel('activate'),
       };
     }),
-    sample: once(() => own(context.loadModule(suited(generated.sampleModule))).kernel('sample')),
+    sample: once(() => own(context.loadModule(suited(sampleModule))).kernel('sample')),
     portable: once(() => {
-      const module = own(context.loadModule(suited(generated.portableModule)));
+      const module = own(context.loadModule(suited(portableModule)));
       return { product: module.kernel('product'), attend: module.kernel('attend') };
     }),
     products: once((dtype: string) => {
-      const module = own(context.loadModule(suited(formatOf(dtype).module)));
+      const module = own(context.loadModule(suited(formatOf(dtype).module())));
       return {
         8: module.kernel('product8'),
         32: module.kernel('product32'),

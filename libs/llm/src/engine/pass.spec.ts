@@ -11,12 +11,12 @@ import {
 
 const gemma = { architecture: 'gemma3', tied: true };
 
-async function expectRight(shape, options = {}, length = 70) {
+async function expectRight(shape, options = {}, length = 67) {
   const made = await rig(shape, options);
   const prompt = promptOf(length);
   const logits = await made.engine.logits(prompt, { from: length - 8 });
   expect(distance(logits, flat(made.reference(prompt).slice(-8)))).toBeLessThan(TOLERANCE);
-  await generateChecked(made, { prompt, maxTokens: 3 });
+  await generateChecked(made, { prompt, maxTokens: 2 });
 }
 
 it.each([

@@ -124,373 +124,287 @@ const sm_80: string = `.version 8.0
 .extern .shared .align 128 .b8 shared[];
 
 .visible .entry product8(
-	.param .align 8 .b8 product8_param_0[72],
-	.param .u32 product8_param_1
+	.param .align 8 .b8 product8_param_0[72]
 )
 .maxntid 256, 1, 1
 .minnctapersm 4
 {
-	.reg .pred 	%p<81>;
+	.reg .pred 	%p<58>;
 	.reg .b16 	%rs<9>;
 	.reg .f32 	%f<224>;
-	.reg .b32 	%r<435>;
-	.reg .b64 	%rd<120>;
+	.reg .b32 	%r<377>;
+	.reg .b64 	%rd<96>;
 
 
-	ld.param.v2.u32 	{%r421, %r92}, [product8_param_0+24];
-	ld.param.v2.u32 	{%r93, %r94}, [product8_param_0+32];
-	ld.param.v2.u32 	{%r95, %r96}, [product8_param_0+48];
-	ld.param.v2.u32 	{%r97, %r98}, [product8_param_0+64];
-	ld.param.u32 	%r89, [product8_param_1];
-	ld.param.u64 	%rd30, [product8_param_0+56];
-	ld.param.u64 	%rd29, [product8_param_0+40];
-	ld.param.u64 	%rd28, [product8_param_0+16];
-	ld.param.u64 	%rd27, [product8_param_0+8];
-	ld.param.u64 	%rd118, [product8_param_0];
-	cvta.to.global.u64 	%rd3, %rd30;
+	ld.param.v2.u32 	{%r362, %r77}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r78, %r79}, [product8_param_0+32];
+	ld.param.v2.u32 	{%r80, %r81}, [product8_param_0+48];
+	ld.param.v2.u32 	{%r82, %r83}, [product8_param_0+64];
+	ld.param.u64 	%rd20, [product8_param_0+56];
+	ld.param.u64 	%rd19, [product8_param_0+40];
+	ld.param.u64 	%rd18, [product8_param_0+16];
+	ld.param.u64 	%rd17, [product8_param_0+8];
+	ld.param.u64 	%rd94, [product8_param_0];
+	cvta.to.global.u64 	%rd3, %rd20;
 	// begin inline asm
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
-	mov.u32 	%r416, %ctaid.x;
-	setp.ne.s32 	%p3, %r98, 0;
-	mov.u32 	%r417, 0;
-	setp.eq.s32 	%p4, %r92, 0;
-	or.pred  	%p5, %p3, %p4;
-	mov.u32 	%r414, %r417;
-	mov.u64 	%rd115, %rd118;
-	mov.u32 	%r418, %r421;
-	@%p5 bra 	$L__BB0_2;
+	mov.u32 	%r6, %tid.x;
+	mov.u32 	%r363, %ctaid.x;
+	setp.ne.s32 	%p1, %r83, 0;
+	mov.u32 	%r364, 0;
+	setp.eq.s32 	%p2, %r77, 0;
+	or.pred  	%p3, %p1, %p2;
+	mov.u32 	%r361, %r364;
+	@%p3 bra 	$L__BB0_2;
 
-	add.s32 	%r99, %r421, 15;
-	shr.s32 	%r100, %r99, 4;
-	setp.lt.s32 	%p6, %r416, %r100;
-	selp.b32 	%r101, 0, %r100, %p6;
-	sub.s32 	%r416, %r416, %r101;
-	selp.b32 	%r414, 0, %r421, %p6;
-	selp.b64 	%rd115, %rd118, %rd27, %p6;
-	selp.b32 	%r418, %r421, %r92, %p6;
+	add.s32 	%r84, %r362, 15;
+	shr.s32 	%r85, %r84, 4;
+	setp.lt.s32 	%p4, %r363, %r85;
+	selp.b32 	%r8, %r362, %r77, %p4;
+	selp.b32 	%r86, 0, %r85, %p4;
+	sub.s32 	%r363, %r363, %r86;
+	selp.b32 	%r361, 0, %r362, %p4;
+	selp.b64 	%rd94, %rd94, %rd17, %p4;
+	mov.u32 	%r362, %r8;
 
 $L__BB0_2:
-	setp.eq.s32 	%p7, %r414, 0;
-	@%p7 bra 	$L__BB0_6;
+	setp.eq.s32 	%p5, %r361, 0;
+	@%p5 bra 	$L__BB0_6;
 
-	setp.eq.s32 	%p9, %r93, 0;
-	or.pred  	%p10, %p3, %p9;
-	mov.u32 	%r417, %r414;
-	@%p10 bra 	$L__BB0_6;
+	setp.eq.s32 	%p7, %r78, 0;
+	or.pred  	%p8, %p1, %p7;
+	mov.u32 	%r364, %r361;
+	@%p8 bra 	$L__BB0_6;
 
-	add.s32 	%r103, %r418, 15;
-	shr.s32 	%r14, %r103, 4;
-	setp.lt.s32 	%p11, %r416, %r14;
-	mov.u32 	%r417, %r414;
-	@%p11 bra 	$L__BB0_6;
+	add.s32 	%r88, %r362, 15;
+	shr.s32 	%r15, %r88, 4;
+	setp.lt.s32 	%p9, %r363, %r15;
+	mov.u32 	%r364, %r361;
+	@%p9 bra 	$L__BB0_6;
 
-	sub.s32 	%r416, %r416, %r14;
-	add.s32 	%r417, %r418, %r414;
-	mov.u64 	%rd115, %rd28;
-	mov.u32 	%r418, %r93;
+	sub.s32 	%r363, %r363, %r15;
+	add.s32 	%r364, %r361, %r362;
+	mov.u32 	%r362, %r78;
+	mov.u64 	%rd94, %rd18;
 
 $L__BB0_6:
-	setp.eq.s32 	%p12, %r98, 0;
-	selp.b32 	%r104, 16, 8, %p12;
-	mul.lo.s32 	%r105, %r416, %r104;
-	mov.u32 	%r106, %tid.x;
-	and.b32  	%r107, %r106, 28;
-	shr.u32 	%r108, %r107, 2;
-	or.b32  	%r21, %r105, %r108;
-	add.s32 	%r109, %r418, -1;
-	min.s32 	%r110, %r21, %r109;
-	shl.b32 	%r111, %r94, 1;
-	cvt.u64.u32 	%rd8, %r111;
-	mul.wide.u32 	%rd9, %r110, %r111;
-	@%p12 bra 	$L__BB0_8;
+	setp.eq.s32 	%p10, %r83, 0;
+	selp.b32 	%r89, 16, 8, %p10;
+	mul.lo.s32 	%r90, %r363, %r89;
+	and.b32  	%r91, %r6, 28;
+	shr.u32 	%r92, %r91, 2;
+	or.b32  	%r22, %r90, %r92;
+	add.s32 	%r93, %r362, -1;
+	min.s32 	%r94, %r22, %r93;
+	shl.b32 	%r95, %r79, 1;
+	cvt.u64.u32 	%rd8, %r95;
+	mul.wide.u32 	%rd9, %r94, %r95;
+	@%p10 bra 	$L__BB0_8;
 
-	add.s64 	%rd116, %rd27, %rd9;
+	add.s64 	%rd95, %rd17, %rd9;
 	bra.uni 	$L__BB0_9;
 
 $L__BB0_8:
-	add.s32 	%r112, %r21, 8;
-	min.s32 	%r114, %r112, %r109;
-	cvt.u64.u32 	%rd31, %r114;
-	mul.lo.s64 	%rd32, %rd31, %rd8;
-	add.s64 	%rd116, %rd115, %rd32;
+	add.s32 	%r96, %r22, 8;
+	min.s32 	%r98, %r96, %r93;
+	cvt.u64.u32 	%rd21, %r98;
+	mul.lo.s64 	%rd22, %rd21, %rd8;
+	add.s64 	%rd95, %rd94, %rd22;
 
 $L__BB0_9:
-	add.s32 	%r22, %r21, %r417;
-	sub.s32 	%r23, %r418, %r21;
-	add.s32 	%r115, %r94, 63;
-	shr.u32 	%r24, %r115, 6;
-	mov.u32 	%r116, %ctaid.z;
-	mul.lo.s32 	%r117, %r24, %r116;
-	mov.u32 	%r118, %nctaid.z;
-	div.u32 	%r119, %r117, %r118;
-	shr.u32 	%r121, %r106, 5;
-	add.s32 	%r425, %r119, %r121;
-	add.s32 	%r122, %r117, %r24;
-	div.u32 	%r26, %r122, %r118;
-	mad.lo.s32 	%r123, %r96, 192, 3072;
-	mul.lo.s32 	%r124, %r121, %r123;
-	shl.b32 	%r426, %r124, 1;
-	cvta.to.global.u64 	%rd13, %rd115;
-	cvta.to.global.u64 	%rd14, %rd116;
-	setp.le.s32 	%p13, %r26, %r425;
-	@%p13 bra 	$L__BB0_11;
+	shr.u32 	%r99, %r6, 5;
+	add.s32 	%r23, %r22, %r364;
+	sub.s32 	%r24, %r362, %r22;
+	add.s32 	%r100, %r79, 63;
+	shr.u32 	%r101, %r100, 6;
+	mov.u32 	%r102, %ctaid.z;
+	mul.lo.s32 	%r103, %r101, %r102;
+	mov.u32 	%r104, %nctaid.z;
+	div.u32 	%r105, %r103, %r104;
+	add.s32 	%r367, %r105, %r99;
+	add.s32 	%r106, %r103, %r101;
+	div.u32 	%r26, %r106, %r104;
+	cvta.to.global.u64 	%rd13, %rd94;
+	cvta.to.global.u64 	%rd14, %rd95;
+	setp.le.s32 	%p11, %r26, %r367;
+	@%p11 bra 	$L__BB0_11;
 
-	cvt.u32.u64 	%r133, %rd8;
-	shl.b32 	%r134, %r425, 7;
-	sub.s32 	%r135, %r133, %r134;
-	min.s32 	%r136, %r135, 128;
-	shl.b32 	%r138, %r106, 4;
-	and.b32  	%r139, %r138, 48;
-	sub.s32 	%r140, %r136, %r139;
-	or.b32  	%r141, %r134, %r139;
-	cvt.s64.s32 	%rd37, %r141;
-	add.s64 	%rd38, %rd9, %rd37;
-	mov.u64 	%rd39, shared;
-	cvt.u32.u64 	%r142, %rd39;
-	add.s32 	%r143, %r139, %r142;
-	mad.lo.s32 	%r146, %r108, 192, %r143;
-	add.s32 	%r125, %r146, %r426;
-	setp.gt.s32 	%p14, %r140, 0;
-	selp.u16 	%rs1, 1, 0, %p14;
-	mul.wide.u16 	%r126, %rs1, 16;
-	add.s64 	%rd33, %rd13, %rd38;
+	cvt.u32.u64 	%r115, %rd8;
+	shl.b32 	%r116, %r367, 7;
+	sub.s32 	%r117, %r115, %r116;
+	min.s32 	%r118, %r117, 128;
+	shl.b32 	%r120, %r6, 4;
+	and.b32  	%r121, %r120, 48;
+	sub.s32 	%r122, %r118, %r121;
+	or.b32  	%r123, %r116, %r121;
+	cvt.s64.s32 	%rd27, %r123;
+	add.s64 	%rd28, %rd9, %rd27;
+	mov.u64 	%rd29, shared;
+	cvt.u32.u64 	%r124, %rd29;
+	add.s32 	%r125, %r121, %r124;
+	mad.lo.s32 	%r128, %r92, 192, %r125;
+	mad.lo.s32 	%r129, %r81, 192, 3072;
+	shr.u32 	%r130, %r6, 4;
+	and.b32  	%r131, %r130, 268435454;
+	mad.lo.s32 	%r107, %r129, %r131, %r128;
+	setp.gt.s32 	%p12, %r122, 0;
+	selp.u16 	%rs1, 1, 0, %p12;
+	mul.wide.u16 	%r108, %rs1, 16;
+	add.s64 	%rd23, %rd13, %rd28;
 	// begin inline asm
-	cp.async.cg.shared.global [%r125], [%rd33], 16, %r126;
+	cp.async.cg.shared.global [%r107], [%rd23], 16, %r108;
 	// end inline asm
-	setp.gt.s32 	%p15, %r140, 64;
-	selp.u16 	%rs2, 1, 0, %p15;
-	mul.wide.u16 	%r128, %rs2, 16;
-	add.s32 	%r127, %r125, 64;
-	add.s64 	%rd34, %rd33, 64;
+	setp.gt.s32 	%p13, %r122, 64;
+	selp.u16 	%rs2, 1, 0, %p13;
+	mul.wide.u16 	%r110, %rs2, 16;
+	add.s32 	%r109, %r107, 64;
+	add.s64 	%rd24, %rd23, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r127], [%rd34], 16, %r128;
+	cp.async.cg.shared.global [%r109], [%rd24], 16, %r110;
 	// end inline asm
-	add.s32 	%r129, %r125, 1536;
-	add.s64 	%rd35, %rd14, %rd37;
+	add.s32 	%r111, %r107, 1536;
+	add.s64 	%rd25, %rd14, %rd27;
 	// begin inline asm
-	cp.async.cg.shared.global [%r129], [%rd35], 16, %r126;
+	cp.async.cg.shared.global [%r111], [%rd25], 16, %r108;
 	// end inline asm
-	add.s32 	%r131, %r125, 1600;
-	add.s64 	%rd36, %rd35, 64;
+	add.s32 	%r113, %r107, 1600;
+	add.s64 	%rd26, %rd25, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r131], [%rd36], 16, %r128;
+	cp.async.cg.shared.global [%r113], [%rd26], 16, %r110;
 	// end inline asm
 
 $L__BB0_11:
-	mov.u32 	%r147, %ntid.x;
-	shr.u32 	%r148, %r147, 5;
-	add.s32 	%r149, %r148, %r425;
-	setp.le.s32 	%p16, %r26, %r149;
-	@%p16 bra 	$L__BB0_13;
+	mov.u32 	%r132, %ntid.x;
+	shr.u32 	%r133, %r132, 5;
+	add.s32 	%r134, %r133, %r367;
+	setp.le.s32 	%p14, %r26, %r134;
+	@%p14 bra 	$L__BB0_13;
 
-	cvt.u32.u64 	%r158, %rd8;
-	shl.b32 	%r162, %r149, 7;
-	sub.s32 	%r163, %r158, %r162;
-	min.s32 	%r164, %r163, 128;
-	shl.b32 	%r166, %r106, 4;
-	and.b32  	%r167, %r166, 48;
-	sub.s32 	%r168, %r164, %r167;
-	or.b32  	%r169, %r162, %r167;
-	cvt.s64.s32 	%rd44, %r169;
-	add.s64 	%rd45, %rd9, %rd44;
-	mov.u64 	%rd46, shared;
-	cvt.u32.u64 	%r170, %rd46;
-	add.s32 	%r171, %r167, %r170;
-	mad.lo.s32 	%r174, %r108, 192, %r171;
-	mad.lo.s32 	%r175, %r96, 192, %r426;
-	add.s32 	%r176, %r174, %r175;
-	add.s32 	%r150, %r176, 3072;
-	setp.gt.s32 	%p17, %r168, 0;
-	selp.u16 	%rs3, 1, 0, %p17;
-	mul.wide.u16 	%r151, %rs3, 16;
-	add.s64 	%rd40, %rd13, %rd45;
+	cvt.u32.u64 	%r143, %rd8;
+	shl.b32 	%r147, %r134, 7;
+	sub.s32 	%r148, %r143, %r147;
+	min.s32 	%r149, %r148, 128;
+	shl.b32 	%r151, %r6, 4;
+	and.b32  	%r152, %r151, 48;
+	sub.s32 	%r153, %r149, %r152;
+	or.b32  	%r154, %r147, %r152;
+	cvt.s64.s32 	%rd34, %r154;
+	add.s64 	%rd35, %rd9, %rd34;
+	mov.u64 	%rd36, shared;
+	cvt.u32.u64 	%r155, %rd36;
+	add.s32 	%r156, %r152, %r155;
+	mad.lo.s32 	%r159, %r92, 192, %r156;
+	shr.u32 	%r160, %r6, 4;
+	and.b32  	%r161, %r160, 268435454;
+	mad.lo.s32 	%r162, %r81, 192, 3072;
+	mad.lo.s32 	%r163, %r162, %r161, %r162;
+	add.s32 	%r135, %r159, %r163;
+	setp.gt.s32 	%p15, %r153, 0;
+	selp.u16 	%rs3, 1, 0, %p15;
+	mul.wide.u16 	%r136, %rs3, 16;
+	add.s64 	%rd30, %rd13, %rd35;
 	// begin inline asm
-	cp.async.cg.shared.global [%r150], [%rd40], 16, %r151;
+	cp.async.cg.shared.global [%r135], [%rd30], 16, %r136;
 	// end inline asm
-	setp.gt.s32 	%p18, %r168, 64;
-	selp.u16 	%rs4, 1, 0, %p18;
-	mul.wide.u16 	%r153, %rs4, 16;
-	add.s32 	%r152, %r176, 3136;
-	add.s64 	%rd41, %rd40, 64;
+	setp.gt.s32 	%p16, %r153, 64;
+	selp.u16 	%rs4, 1, 0, %p16;
+	mul.wide.u16 	%r138, %rs4, 16;
+	add.s32 	%r137, %r135, 64;
+	add.s64 	%rd31, %rd30, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r152], [%rd41], 16, %r153;
+	cp.async.cg.shared.global [%r137], [%rd31], 16, %r138;
 	// end inline asm
-	add.s32 	%r154, %r176, 4608;
-	add.s64 	%rd42, %rd14, %rd44;
+	add.s32 	%r139, %r135, 1536;
+	add.s64 	%rd32, %rd14, %rd34;
 	// begin inline asm
-	cp.async.cg.shared.global [%r154], [%rd42], 16, %r151;
+	cp.async.cg.shared.global [%r139], [%rd32], 16, %r136;
 	// end inline asm
-	add.s32 	%r156, %r176, 4672;
-	add.s64 	%rd43, %rd42, 64;
+	add.s32 	%r141, %r135, 1600;
+	add.s64 	%rd33, %rd32, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r156], [%rd43], 16, %r153;
+	cp.async.cg.shared.global [%r141], [%rd33], 16, %r138;
 	// end inline asm
 
 $L__BB0_13:
-	mov.u32 	%r177, %nctaid.x;
-	mov.u32 	%r179, %ctaid.x;
-	mad.lo.s32 	%r180, %r116, %r177, %r179;
-	add.s32 	%r181, %r180, %r89;
-	add.s32 	%r184, %r148, -1;
-	setp.ne.s32 	%p19, %r121, %r184;
-	shr.u32 	%r187, %r106, 1;
-	and.b32  	%r188, %r187, 1;
-	setp.eq.b32 	%p20, %r188, 1;
-	or.pred  	%p21, %p20, %p19;
-	mul.lo.s32 	%r190, %r118, %r177;
-	setp.ge.u32 	%p22, %r181, %r190;
-	or.pred  	%p23, %p21, %p22;
-	@%p23 bra 	$L__BB0_23;
-
-	rem.u32 	%r422, %r181, %r177;
-	mov.pred 	%p80, -1;
-	@%p5 bra 	$L__BB0_16;
-
-	add.s32 	%r196, %r421, 15;
-	shr.s32 	%r197, %r196, 4;
-	setp.lt.s32 	%p28, %r422, %r197;
-	selp.b32 	%r29, %r421, %r92, %p28;
-	selp.b32 	%r198, 0, %r197, %p28;
-	sub.s32 	%r422, %r422, %r198;
-	selp.b64 	%rd118, %rd118, %rd27, %p28;
-	setp.eq.s32 	%p29, %r421, 0;
-	or.pred  	%p80, %p29, %p28;
-	mov.u32 	%r421, %r29;
-
-$L__BB0_16:
-	setp.eq.s32 	%p30, %r93, 0;
-	or.pred  	%p32, %p3, %p30;
-	or.pred  	%p33, %p32, %p80;
-	@%p33 bra 	$L__BB0_18;
-
-	add.s32 	%r199, %r421, 15;
-	shr.s32 	%r200, %r199, 4;
-	setp.lt.s32 	%p34, %r422, %r200;
-	selp.b32 	%r421, %r421, %r93, %p34;
-	selp.b32 	%r201, 0, %r200, %p34;
-	sub.s32 	%r422, %r422, %r201;
-	selp.b64 	%rd118, %rd118, %rd28, %p34;
-
-$L__BB0_18:
-	mul.lo.s32 	%r203, %r422, %r104;
-	or.b32  	%r37, %r203, %r108;
-	add.s32 	%r38, %r421, -1;
-	min.s32 	%r207, %r37, %r38;
-	cvt.u64.u32 	%rd47, %r207;
-	mul.lo.s64 	%rd19, %rd47, %rd8;
-	@%p12 bra 	$L__BB0_20;
-
-	add.s64 	%rd119, %rd27, %rd19;
-	bra.uni 	$L__BB0_21;
-
-$L__BB0_20:
-	add.s32 	%r208, %r37, 8;
-	min.s32 	%r209, %r208, %r38;
-	cvt.u64.u32 	%rd48, %r209;
-	mul.lo.s64 	%rd49, %rd48, %rd8;
-	add.s64 	%rd119, %rd118, %rd49;
-
-$L__BB0_21:
-	div.u32 	%r215, %r181, %r177;
-	mul.lo.s32 	%r216, %r215, %r24;
-	div.u32 	%r218, %r216, %r118;
-	add.s32 	%r219, %r216, %r24;
-	div.u32 	%r220, %r219, %r118;
-	and.b32  	%r222, %r106, 1;
-	setp.eq.b32 	%p36, %r222, 1;
-	add.s64 	%rd50, %rd118, %rd19;
-	selp.b64 	%rd51, %rd119, %rd50, %p36;
-	cvta.to.global.u64 	%rd52, %rd51;
-	shl.b32 	%r223, %r218, 7;
-	cvt.s64.s32 	%rd53, %r223;
-	add.s64 	%rd54, %rd53, %rd52;
-	and.b64  	%rd23, %rd54, -16;
-	shl.b32 	%r224, %r220, 7;
-	cvt.u32.u64 	%r225, %rd8;
-	setp.gt.s32 	%p37, %r224, %r225;
-	selp.b32 	%r226, %r225, %r224, %p37;
-	cvt.s64.s32 	%rd55, %r226;
-	add.s64 	%rd56, %rd55, %rd52;
-	and.b64  	%rd24, %rd56, -16;
-	setp.le.u64 	%p38, %rd24, %rd23;
-	@%p38 bra 	$L__BB0_23;
-
-	sub.s64 	%rd58, %rd24, %rd23;
-	cvt.u32.u64 	%r227, %rd58;
-	// begin inline asm
-	// sm_90: cp.async.bulk.prefetch.L2.global [%rd23], %r227;
-	// end inline asm
-
-$L__BB0_23:
-	bar.warp.sync 	-1;
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	and.b32  	%r229, %r106, 31;
-	setp.gt.u32 	%p40, %r229, 7;
-	shl.b32 	%r230, %r106, 4;
-	and.b32  	%r231, %r230, 496;
-	shl.b32 	%r232, %r106, 3;
-	and.b32  	%r39, %r232, 248;
-	mov.u64 	%rd59, shared;
-	cvt.u32.u64 	%r233, %rd59;
-	add.s32 	%r234, %r231, %r233;
-	add.s32 	%r235, %r234, 3072;
-	shr.u32 	%r237, %r106, 4;
-	and.b32  	%r238, %r237, 268435454;
-	mad.lo.s32 	%r40, %r123, %r238, %r235;
-	cvta.to.global.u64 	%rd25, %rd29;
-	or.pred  	%p41, %p40, %p13;
-	setp.lt.s32 	%p42, %r96, 1;
-	or.pred  	%p43, %p41, %p42;
-	@%p43 bra 	$L__BB0_26;
+	and.b32  	%r165, %r6, 31;
+	setp.gt.u32 	%p18, %r165, 7;
+	cvta.to.global.u64 	%rd15, %rd19;
+	or.pred  	%p19, %p18, %p11;
+	setp.lt.s32 	%p20, %r81, 1;
+	or.pred  	%p21, %p19, %p20;
+	@%p21 bra 	$L__BB0_16;
 
-	shl.b32 	%r240, %r425, 6;
-	add.s32 	%r41, %r240, %r39;
-	mov.u32 	%r423, 0;
+	mov.u32 	%r365, 0;
+	mov.u64 	%rd38, shared;
+	shl.b32 	%r180, %r99, 1;
 
-$L__BB0_25:
+$L__BB0_15:
 	.pragma "nounroll";
-	mad.lo.s32 	%r242, %r423, %r95, %r41;
-	mad.lo.s32 	%r241, %r423, 192, %r40;
-	mul.wide.u32 	%rd61, %r242, 2;
-	add.s64 	%rd60, %rd25, %rd61;
+	shl.b32 	%r169, %r6, 3;
+	and.b32  	%r170, %r169, 248;
+	shl.b32 	%r171, %r367, 6;
+	add.s32 	%r172, %r171, %r170;
+	mad.lo.s32 	%r173, %r365, %r80, %r172;
+	shl.b32 	%r174, %r6, 4;
+	and.b32  	%r175, %r174, 496;
+	cvt.u32.u64 	%r176, %rd38;
+	add.s32 	%r177, %r175, %r176;
+	add.s32 	%r178, %r177, 3072;
+	mad.lo.s32 	%r179, %r81, 192, 3072;
+	mad.lo.s32 	%r181, %r179, %r180, %r178;
+	mad.lo.s32 	%r167, %r365, 192, %r181;
+	mul.wide.u32 	%rd39, %r173, 2;
+	add.s64 	%rd37, %rd15, %rd39;
 	// begin inline asm
-	cp.async.cg.shared.global [%r241], [%rd60], 16;
+	cp.async.cg.shared.global [%r167], [%rd37], 16;
 	// end inline asm
-	add.s32 	%r423, %r423, 1;
-	setp.lt.s32 	%p44, %r423, %r96;
-	@%p44 bra 	$L__BB0_25;
+	add.s32 	%r365, %r365, 1;
+	setp.lt.s32 	%p22, %r365, %r81;
+	@%p22 bra 	$L__BB0_15;
 
-$L__BB0_26:
+$L__BB0_16:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	or.pred  	%p48, %p40, %p16;
-	or.pred  	%p49, %p48, %p42;
-	@%p49 bra 	$L__BB0_29;
+	or.pred  	%p26, %p18, %p14;
+	or.pred  	%p27, %p26, %p20;
+	@%p27 bra 	$L__BB0_19;
 
-	shl.b32 	%r252, %r149, 6;
-	add.s32 	%r44, %r252, %r39;
-	mad.lo.s32 	%r253, %r96, 192, %r40;
-	add.s32 	%r45, %r253, 3072;
-	mov.u32 	%r424, 0;
+	shl.b32 	%r191, %r134, 6;
+	shl.b32 	%r193, %r6, 3;
+	and.b32  	%r194, %r193, 248;
+	add.s32 	%r30, %r191, %r194;
+	shl.b32 	%r195, %r6, 4;
+	and.b32  	%r196, %r195, 496;
+	mov.u64 	%rd40, shared;
+	cvt.u32.u64 	%r197, %rd40;
+	add.s32 	%r198, %r196, %r197;
+	add.s32 	%r199, %r198, 3072;
+	shr.u32 	%r200, %r6, 4;
+	and.b32  	%r201, %r200, 268435454;
+	mad.lo.s32 	%r202, %r81, 192, 3072;
+	mad.lo.s32 	%r203, %r202, %r201, %r199;
+	add.s32 	%r31, %r203, %r202;
+	mov.u32 	%r366, 0;
 
-$L__BB0_28:
+$L__BB0_18:
 	.pragma "nounroll";
-	mad.lo.s32 	%r255, %r424, %r95, %r44;
-	mad.lo.s32 	%r254, %r424, 192, %r45;
-	mul.wide.u32 	%rd63, %r255, 2;
-	add.s64 	%rd62, %rd25, %rd63;
+	mad.lo.s32 	%r205, %r366, %r80, %r30;
+	mad.lo.s32 	%r204, %r366, 192, %r31;
+	mul.wide.u32 	%rd42, %r205, 2;
+	add.s64 	%rd41, %rd15, %rd42;
 	// begin inline asm
-	cp.async.cg.shared.global [%r254], [%rd62], 16;
+	cp.async.cg.shared.global [%r204], [%rd41], 16;
 	// end inline asm
-	add.s32 	%r424, %r424, 1;
-	setp.lt.s32 	%p50, %r424, %r96;
-	@%p50 bra 	$L__BB0_28;
+	add.s32 	%r366, %r366, 1;
+	setp.lt.s32 	%p28, %r366, %r81;
+	@%p28 bra 	$L__BB0_18;
 
-$L__BB0_29:
+$L__BB0_19:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
@@ -502,255 +416,268 @@ $L__BB0_29:
 	mov.f32 	%f190, %f195;
 	mov.f32 	%f189, %f195;
 	mov.f32 	%f188, %f195;
-	@%p13 bra 	$L__BB0_37;
+	@%p11 bra 	$L__BB0_27;
 
-$L__BB0_31:
+	mad.lo.s32 	%r206, %r81, 192, 3072;
+	mul.lo.s32 	%r209, %r99, %r206;
+	shl.b32 	%r368, %r209, 1;
+	mov.u64 	%rd44, shared;
+
+$L__BB0_21:
 	.pragma "nounroll";
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.warp.sync 	-1;
-	mad.lo.s32 	%r287, %r108, 192, %r426;
-	add.s32 	%r288, %r287, 1536;
-	and.b32  	%r290, %r230, 48;
-	shr.u32 	%r292, %r229, 2;
-	add.s32 	%r293, %r96, -1;
-	min.s32 	%r294, %r292, %r293;
-	mul.lo.s32 	%r295, %r294, 192;
-	or.b32  	%r296, %r290, %r295;
-	add.s32 	%r297, %r296, %r426;
-	add.s32 	%r298, %r297, 3072;
-	add.s32 	%r299, %r287, %r290;
-	cvt.u64.u32 	%rd64, %r299;
-	add.s64 	%rd66, %rd59, %rd64;
-	ld.shared.v4.u32 	{%r300, %r301, %r302, %r303}, [%rd66];
-	add.s32 	%r304, %r288, %r290;
-	cvt.u64.u32 	%rd67, %r304;
-	add.s64 	%rd68, %rd59, %rd67;
-	ld.shared.v4.u32 	{%r305, %r306, %r307, %r308}, [%rd68];
-	cvt.u64.u32 	%rd69, %r298;
-	add.s64 	%rd70, %rd59, %rd69;
-	ld.shared.v4.u32 	{%r309, %r310, %r311, %r312}, [%rd70];
+	mad.lo.s32 	%r237, %r92, 192, %r368;
+	add.s32 	%r238, %r237, 1536;
+	shl.b32 	%r239, %r6, 4;
+	and.b32  	%r240, %r239, 48;
+	shr.u32 	%r242, %r165, 2;
+	add.s32 	%r243, %r81, -1;
+	min.s32 	%r244, %r242, %r243;
+	mul.lo.s32 	%r245, %r244, 192;
+	or.b32  	%r246, %r240, %r245;
+	add.s32 	%r247, %r246, %r368;
+	add.s32 	%r248, %r247, 3072;
+	add.s32 	%r249, %r237, %r240;
+	cvt.u64.u32 	%rd43, %r249;
+	add.s64 	%rd45, %rd44, %rd43;
+	ld.shared.v4.u32 	{%r250, %r251, %r252, %r253}, [%rd45];
+	add.s32 	%r254, %r238, %r240;
+	cvt.u64.u32 	%rd46, %r254;
+	add.s64 	%rd47, %rd44, %rd46;
+	ld.shared.v4.u32 	{%r255, %r256, %r257, %r258}, [%rd47];
+	cvt.u64.u32 	%rd48, %r248;
+	add.s64 	%rd49, %rd44, %rd48;
+	ld.shared.v4.u32 	{%r259, %r260, %r261, %r262}, [%rd49];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f195,%f194,%f193,%f192}, {%r300,%r305,%r301,%r306}, {%r309,%r310}, {%f195,%f194,%f193,%f192};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f195,%f194,%f193,%f192}, {%r250,%r255,%r251,%r256}, {%r259,%r260}, {%f195,%f194,%f193,%f192};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f191,%f190,%f189,%f188}, {%r302,%r307,%r303,%r308}, {%r311,%r312}, {%f191,%f190,%f189,%f188};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f191,%f190,%f189,%f188}, {%r252,%r257,%r253,%r258}, {%r261,%r262}, {%f191,%f190,%f189,%f188};
 	// end inline asm
-	or.b32  	%r313, %r290, 64;
-	add.s32 	%r314, %r287, %r313;
-	cvt.u64.u32 	%rd71, %r314;
-	add.s64 	%rd72, %rd59, %rd71;
-	ld.shared.v4.u32 	{%r315, %r316, %r317, %r318}, [%rd72];
-	add.s32 	%r319, %r288, %r313;
-	cvt.u64.u32 	%rd73, %r319;
-	add.s64 	%rd74, %rd59, %rd73;
-	ld.shared.v4.u32 	{%r320, %r321, %r322, %r323}, [%rd74];
-	add.s32 	%r324, %r297, 3136;
-	cvt.u64.u32 	%rd75, %r324;
-	add.s64 	%rd76, %rd59, %rd75;
-	ld.shared.v4.u32 	{%r325, %r326, %r327, %r328}, [%rd76];
+	or.b32  	%r263, %r240, 64;
+	add.s32 	%r264, %r237, %r263;
+	cvt.u64.u32 	%rd50, %r264;
+	add.s64 	%rd51, %rd44, %rd50;
+	ld.shared.v4.u32 	{%r265, %r266, %r267, %r268}, [%rd51];
+	add.s32 	%r269, %r238, %r263;
+	cvt.u64.u32 	%rd52, %r269;
+	add.s64 	%rd53, %rd44, %rd52;
+	ld.shared.v4.u32 	{%r270, %r271, %r272, %r273}, [%rd53];
+	add.s32 	%r274, %r247, 3136;
+	cvt.u64.u32 	%rd54, %r274;
+	add.s64 	%rd55, %rd44, %rd54;
+	ld.shared.v4.u32 	{%r275, %r276, %r277, %r278}, [%rd55];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f195,%f194,%f193,%f192}, {%r315,%r320,%r316,%r321}, {%r325,%r326}, {%f195,%f194,%f193,%f192};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f195,%f194,%f193,%f192}, {%r265,%r270,%r266,%r271}, {%r275,%r276}, {%f195,%f194,%f193,%f192};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f191,%f190,%f189,%f188}, {%r317,%r322,%r318,%r323}, {%r327,%r328}, {%f191,%f190,%f189,%f188};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f191,%f190,%f189,%f188}, {%r267,%r272,%r268,%r273}, {%r277,%r278}, {%f191,%f190,%f189,%f188};
 	// end inline asm
 	bar.warp.sync 	-1;
-	shr.u32 	%r330, %r147, 4;
-	and.b32  	%r331, %r330, 268435454;
-	add.s32 	%r51, %r425, %r331;
-	setp.le.s32 	%p52, %r26, %r51;
-	@%p52 bra 	$L__BB0_33;
+	shr.u32 	%r280, %r132, 4;
+	and.b32  	%r281, %r280, 268435454;
+	add.s32 	%r37, %r367, %r281;
+	setp.le.s32 	%p30, %r26, %r37;
+	@%p30 bra 	$L__BB0_23;
 
-	cvt.u32.u64 	%r340, %rd8;
-	shl.b32 	%r341, %r51, 7;
-	sub.s32 	%r342, %r340, %r341;
-	min.s32 	%r343, %r342, 128;
-	sub.s32 	%r347, %r343, %r290;
-	or.b32  	%r348, %r341, %r290;
-	cvt.s64.s32 	%rd81, %r348;
-	add.s64 	%rd82, %rd9, %rd81;
-	add.s32 	%r350, %r290, %r233;
-	mad.lo.s32 	%r353, %r108, 192, %r350;
-	add.s32 	%r332, %r353, %r426;
-	setp.gt.s32 	%p53, %r347, 0;
-	selp.u16 	%rs5, 1, 0, %p53;
-	mul.wide.u16 	%r333, %rs5, 16;
-	add.s64 	%rd77, %rd13, %rd82;
+	cvt.u32.u64 	%r290, %rd8;
+	shl.b32 	%r291, %r37, 7;
+	sub.s32 	%r292, %r290, %r291;
+	min.s32 	%r293, %r292, 128;
+	sub.s32 	%r297, %r293, %r240;
+	or.b32  	%r298, %r291, %r240;
+	cvt.s64.s32 	%rd60, %r298;
+	add.s64 	%rd61, %rd9, %rd60;
+	cvt.u32.u64 	%r299, %rd44;
+	add.s32 	%r300, %r240, %r299;
+	mad.lo.s32 	%r303, %r92, 192, %r300;
+	add.s32 	%r282, %r303, %r368;
+	setp.gt.s32 	%p31, %r297, 0;
+	selp.u16 	%rs5, 1, 0, %p31;
+	mul.wide.u16 	%r283, %rs5, 16;
+	add.s64 	%rd56, %rd13, %rd61;
 	// begin inline asm
-	cp.async.cg.shared.global [%r332], [%rd77], 16, %r333;
+	cp.async.cg.shared.global [%r282], [%rd56], 16, %r283;
 	// end inline asm
-	setp.gt.s32 	%p54, %r347, 64;
-	selp.u16 	%rs6, 1, 0, %p54;
-	mul.wide.u16 	%r335, %rs6, 16;
-	add.s32 	%r334, %r332, 64;
-	add.s64 	%rd78, %rd77, 64;
+	setp.gt.s32 	%p32, %r297, 64;
+	selp.u16 	%rs6, 1, 0, %p32;
+	mul.wide.u16 	%r285, %rs6, 16;
+	add.s32 	%r284, %r282, 64;
+	add.s64 	%rd57, %rd56, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r334], [%rd78], 16, %r335;
+	cp.async.cg.shared.global [%r284], [%rd57], 16, %r285;
 	// end inline asm
-	add.s32 	%r336, %r332, 1536;
-	add.s64 	%rd79, %rd14, %rd81;
+	add.s32 	%r286, %r282, 1536;
+	add.s64 	%rd58, %rd14, %rd60;
 	// begin inline asm
-	cp.async.cg.shared.global [%r336], [%rd79], 16, %r333;
+	cp.async.cg.shared.global [%r286], [%rd58], 16, %r283;
 	// end inline asm
-	add.s32 	%r338, %r332, 1600;
-	add.s64 	%rd80, %rd79, 64;
+	add.s32 	%r288, %r282, 1600;
+	add.s64 	%rd59, %rd58, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r338], [%rd80], 16, %r335;
+	cp.async.cg.shared.global [%r288], [%rd59], 16, %r285;
 	// end inline asm
 
-$L__BB0_33:
-	or.pred  	%p57, %p40, %p52;
-	or.pred  	%p59, %p42, %p57;
-	@%p59 bra 	$L__BB0_36;
+$L__BB0_23:
+	or.pred  	%p35, %p18, %p30;
+	or.pred  	%p37, %p20, %p35;
+	@%p37 bra 	$L__BB0_26;
 
-	add.s32 	%r362, %r234, %r426;
-	add.s32 	%r428, %r362, 3072;
-	shl.b32 	%r366, %r147, 2;
-	and.b32  	%r367, %r366, -128;
-	add.s32 	%r368, %r39, %r367;
-	shl.b32 	%r369, %r425, 6;
-	add.s32 	%r427, %r368, %r369;
-	mov.u32 	%r429, 0;
+	and.b32  	%r309, %r239, 496;
+	cvt.u32.u64 	%r310, %rd44;
+	add.s32 	%r311, %r309, %r310;
+	add.s32 	%r312, %r311, %r368;
+	add.s32 	%r370, %r312, 3072;
+	shl.b32 	%r313, %r6, 3;
+	and.b32  	%r314, %r313, 248;
+	shl.b32 	%r316, %r132, 2;
+	and.b32  	%r317, %r316, -128;
+	add.s32 	%r318, %r314, %r317;
+	shl.b32 	%r319, %r367, 6;
+	add.s32 	%r369, %r318, %r319;
+	mov.u32 	%r371, 0;
 
-$L__BB0_35:
+$L__BB0_25:
 	.pragma "nounroll";
-	mul.wide.u32 	%rd86, %r427, 2;
-	add.s64 	%rd85, %rd25, %rd86;
+	mul.wide.u32 	%rd65, %r369, 2;
+	add.s64 	%rd64, %rd15, %rd65;
 	// begin inline asm
-	cp.async.cg.shared.global [%r428], [%rd85], 16;
+	cp.async.cg.shared.global [%r370], [%rd64], 16;
 	// end inline asm
-	add.s32 	%r428, %r428, 192;
-	add.s32 	%r427, %r427, %r95;
-	add.s32 	%r429, %r429, 1;
-	setp.lt.s32 	%p60, %r429, %r96;
-	@%p60 bra 	$L__BB0_35;
+	add.s32 	%r370, %r370, 192;
+	add.s32 	%r369, %r369, %r80;
+	add.s32 	%r371, %r371, 1;
+	setp.lt.s32 	%p38, %r371, %r81;
+	@%p38 bra 	$L__BB0_25;
 
-$L__BB0_36:
+$L__BB0_26:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r425, %r425, %r148;
-	shl.b32 	%r377, %r124, 2;
-	add.s32 	%r378, %r377, %r123;
-	sub.s32 	%r426, %r378, %r426;
-	setp.lt.s32 	%p61, %r425, %r26;
-	@%p61 bra 	$L__BB0_31;
+	add.s32 	%r367, %r367, %r133;
+	shl.b32 	%r327, %r209, 2;
+	add.s32 	%r328, %r327, %r206;
+	sub.s32 	%r368, %r328, %r368;
+	setp.lt.s32 	%p39, %r367, %r26;
+	@%p39 bra 	$L__BB0_21;
 
-$L__BB0_37:
-	mov.u32 	%r410, %tid.x;
-	shr.u32 	%r409, %r410, 5;
-	shl.b32 	%r382, %r409, 1;
-	mad.lo.s32 	%r384, %r123, %r382, %r231;
-	cvt.u64.u32 	%rd87, %r384;
-	add.s64 	%rd89, %rd59, %rd87;
+$L__BB0_27:
+	mad.lo.s32 	%r329, %r81, 192, 3072;
+	shl.b32 	%r332, %r99, 1;
+	shl.b32 	%r333, %r6, 4;
+	and.b32  	%r48, %r333, 496;
+	mad.lo.s32 	%r334, %r329, %r332, %r48;
+	cvt.u64.u32 	%rd66, %r334;
+	mov.u64 	%rd67, shared;
+	add.s64 	%rd68, %rd67, %rd66;
 	add.f32 	%f101, %f192, %f188;
 	add.f32 	%f102, %f193, %f189;
 	add.f32 	%f103, %f194, %f190;
 	add.f32 	%f104, %f195, %f191;
-	st.shared.v4.f32 	[%rd89], {%f104, %f103, %f102, %f101};
+	st.shared.v4.f32 	[%rd68], {%f104, %f103, %f102, %f101};
 	bar.sync 	0;
-	setp.ne.s32 	%p62, %r409, 0;
-	@%p62 bra 	$L__BB0_55;
+	setp.ne.s32 	%p40, %r99, 0;
+	@%p40 bra 	$L__BB0_45;
 
-	setp.eq.s32 	%p63, %r148, 0;
+	setp.eq.s32 	%p41, %r133, 0;
 	mov.f32 	%f220, 0f00000000;
 	mov.f32 	%f221, %f220;
 	mov.f32 	%f222, %f220;
 	mov.f32 	%f223, %f220;
-	@%p63 bra 	$L__BB0_45;
+	@%p41 bra 	$L__BB0_35;
 
-	add.s32 	%r411, %r148, -1;
-	mad.lo.s32 	%r63, %r96, 384, 6144;
-	and.b32  	%r434, %r148, 3;
-	setp.lt.u32 	%p64, %r411, 3;
+	mad.lo.s32 	%r49, %r81, 384, 6144;
+	add.s32 	%r340, %r133, -1;
+	and.b32  	%r376, %r133, 3;
+	setp.lt.u32 	%p42, %r340, 3;
 	mov.f32 	%f223, 0f00000000;
-	mov.u32 	%r432, 0;
+	mov.u32 	%r374, 0;
 	mov.f32 	%f222, %f223;
 	mov.f32 	%f221, %f223;
 	mov.f32 	%f220, %f223;
-	@%p64 bra 	$L__BB0_42;
+	@%p42 bra 	$L__BB0_32;
 
-	sub.s32 	%r431, %r148, %r434;
+	sub.s32 	%r373, %r133, %r376;
 
-$L__BB0_41:
+$L__BB0_31:
 	.pragma "nounroll";
-	mad.lo.s32 	%r394, %r63, %r432, %r231;
-	cvt.u64.u32 	%rd90, %r394;
-	add.s64 	%rd92, %rd59, %rd90;
-	ld.shared.v4.f32 	{%f118, %f119, %f120, %f121}, [%rd92];
+	mad.lo.s32 	%r344, %r49, %r374, %r48;
+	cvt.u64.u32 	%rd69, %r344;
+	add.s64 	%rd71, %rd67, %rd69;
+	ld.shared.v4.f32 	{%f118, %f119, %f120, %f121}, [%rd71];
 	add.f32 	%f126, %f220, %f118;
 	add.f32 	%f127, %f221, %f119;
 	add.f32 	%f128, %f222, %f120;
 	add.f32 	%f129, %f223, %f121;
-	add.s32 	%r395, %r394, %r63;
-	cvt.u64.u32 	%rd93, %r395;
-	add.s64 	%rd94, %rd59, %rd93;
-	ld.shared.v4.f32 	{%f130, %f131, %f132, %f133}, [%rd94];
+	add.s32 	%r345, %r344, %r49;
+	cvt.u64.u32 	%rd72, %r345;
+	add.s64 	%rd73, %rd67, %rd72;
+	ld.shared.v4.f32 	{%f130, %f131, %f132, %f133}, [%rd73];
 	add.f32 	%f138, %f126, %f130;
 	add.f32 	%f139, %f127, %f131;
 	add.f32 	%f140, %f128, %f132;
 	add.f32 	%f141, %f129, %f133;
-	add.s32 	%r396, %r395, %r63;
-	cvt.u64.u32 	%rd95, %r396;
-	add.s64 	%rd96, %rd59, %rd95;
-	ld.shared.v4.f32 	{%f142, %f143, %f144, %f145}, [%rd96];
+	add.s32 	%r346, %r345, %r49;
+	cvt.u64.u32 	%rd74, %r346;
+	add.s64 	%rd75, %rd67, %rd74;
+	ld.shared.v4.f32 	{%f142, %f143, %f144, %f145}, [%rd75];
 	add.f32 	%f150, %f138, %f142;
 	add.f32 	%f151, %f139, %f143;
 	add.f32 	%f152, %f140, %f144;
 	add.f32 	%f153, %f141, %f145;
-	add.s32 	%r397, %r396, %r63;
-	cvt.u64.u32 	%rd97, %r397;
-	add.s64 	%rd98, %rd59, %rd97;
-	ld.shared.v4.f32 	{%f154, %f155, %f156, %f157}, [%rd98];
+	add.s32 	%r347, %r346, %r49;
+	cvt.u64.u32 	%rd76, %r347;
+	add.s64 	%rd77, %rd67, %rd76;
+	ld.shared.v4.f32 	{%f154, %f155, %f156, %f157}, [%rd77];
 	add.f32 	%f220, %f150, %f154;
 	add.f32 	%f221, %f151, %f155;
 	add.f32 	%f222, %f152, %f156;
 	add.f32 	%f223, %f153, %f157;
-	add.s32 	%r432, %r432, 4;
-	add.s32 	%r431, %r431, -4;
-	setp.ne.s32 	%p65, %r431, 0;
-	@%p65 bra 	$L__BB0_41;
+	add.s32 	%r374, %r374, 4;
+	add.s32 	%r373, %r373, -4;
+	setp.ne.s32 	%p43, %r373, 0;
+	@%p43 bra 	$L__BB0_31;
 
-$L__BB0_42:
-	setp.eq.s32 	%p66, %r434, 0;
-	@%p66 bra 	$L__BB0_45;
+$L__BB0_32:
+	setp.eq.s32 	%p44, %r376, 0;
+	@%p44 bra 	$L__BB0_35;
 
-	mad.lo.s32 	%r433, %r432, %r63, %r231;
+	mad.lo.s32 	%r375, %r374, %r49, %r48;
 
-$L__BB0_44:
+$L__BB0_34:
 	.pragma "nounroll";
-	cvt.u64.u32 	%rd99, %r433;
-	add.s64 	%rd101, %rd59, %rd99;
-	ld.shared.v4.f32 	{%f162, %f163, %f164, %f165}, [%rd101];
+	cvt.u64.u32 	%rd78, %r375;
+	add.s64 	%rd80, %rd67, %rd78;
+	ld.shared.v4.f32 	{%f162, %f163, %f164, %f165}, [%rd80];
 	add.f32 	%f220, %f220, %f162;
 	add.f32 	%f221, %f221, %f163;
 	add.f32 	%f222, %f222, %f164;
 	add.f32 	%f223, %f223, %f165;
-	add.s32 	%r433, %r433, %r63;
-	add.s32 	%r434, %r434, -1;
-	setp.ne.s32 	%p67, %r434, 0;
-	@%p67 bra 	$L__BB0_44;
+	add.s32 	%r375, %r375, %r49;
+	add.s32 	%r376, %r376, -1;
+	setp.ne.s32 	%p45, %r376, 0;
+	@%p45 bra 	$L__BB0_34;
 
-$L__BB0_45:
-	mov.u32 	%r412, %tid.x;
-	shl.b32 	%r402, %r412, 1;
-	and.b32  	%r77, %r402, 6;
-	setp.le.s32 	%p68, %r96, %r77;
-	setp.lt.s32 	%p69, %r23, 1;
-	or.pred  	%p70, %p68, %p69;
-	@%p70 bra 	$L__BB0_50;
+$L__BB0_35:
+	shl.b32 	%r352, %r6, 1;
+	and.b32  	%r63, %r352, 6;
+	setp.le.s32 	%p46, %r81, %r63;
+	setp.lt.s32 	%p47, %r24, 1;
+	or.pred  	%p48, %p46, %p47;
+	@%p48 bra 	$L__BB0_40;
 
-	mad.lo.s32 	%r404, %r96, %r116, %r77;
-	mad.lo.s32 	%r78, %r404, %r97, %r22;
-	@%p12 bra 	$L__BB0_48;
+	mad.lo.s32 	%r354, %r81, %r102, %r63;
+	mad.lo.s32 	%r64, %r354, %r82, %r23;
+	@%p10 bra 	$L__BB0_38;
 
-	setp.eq.s32 	%p72, %r98, 1;
+	setp.eq.s32 	%p50, %r83, 1;
 	mul.f32 	%f173, %f220, 0f3D922278;
 	fma.rn.f32 	%f174, %f220, %f173, 0f3FCC422A;
 	mul.f32 	%f175, %f220, %f174;
-	selp.f32 	%f176, %f220, %f175, %p72;
+	selp.f32 	%f176, %f220, %f175, %p50;
 	mul.f32 	%f171, %f176, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f170, %f171;
@@ -761,38 +688,38 @@ $L__BB0_45:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs7, %f172;
 	// end inline asm
-	mul.wide.u32 	%rd102, %r78, 2;
-	add.s64 	%rd103, %rd3, %rd102;
-	st.global.u16 	[%rd103], %rs7;
-	bra.uni 	$L__BB0_50;
+	mul.wide.u32 	%rd81, %r64, 2;
+	add.s64 	%rd82, %rd3, %rd81;
+	st.global.u16 	[%rd82], %rs7;
+	bra.uni 	$L__BB0_40;
 
-$L__BB0_48:
-	mul.wide.u32 	%rd104, %r78, 4;
-	add.s64 	%rd105, %rd3, %rd104;
-	st.global.f32 	[%rd105], %f220;
-	setp.lt.s32 	%p73, %r23, 9;
-	@%p73 bra 	$L__BB0_50;
+$L__BB0_38:
+	mul.wide.u32 	%rd83, %r64, 4;
+	add.s64 	%rd84, %rd3, %rd83;
+	st.global.f32 	[%rd84], %f220;
+	setp.lt.s32 	%p51, %r24, 9;
+	@%p51 bra 	$L__BB0_40;
 
-	add.s32 	%r405, %r78, 8;
-	mul.wide.u32 	%rd106, %r405, 4;
-	add.s64 	%rd107, %rd3, %rd106;
-	st.global.f32 	[%rd107], %f222;
+	add.s32 	%r355, %r64, 8;
+	mul.wide.u32 	%rd85, %r355, 4;
+	add.s64 	%rd86, %rd3, %rd85;
+	st.global.f32 	[%rd86], %f222;
 
-$L__BB0_50:
-	add.s32 	%r79, %r77, 1;
-	setp.le.s32 	%p75, %r96, %r79;
-	or.pred  	%p76, %p75, %p69;
-	@%p76 bra 	$L__BB0_55;
+$L__BB0_40:
+	add.s32 	%r65, %r63, 1;
+	setp.le.s32 	%p53, %r81, %r65;
+	or.pred  	%p54, %p53, %p47;
+	@%p54 bra 	$L__BB0_45;
 
-	mad.lo.s32 	%r407, %r96, %r116, %r79;
-	mad.lo.s32 	%r80, %r407, %r97, %r22;
-	@%p12 bra 	$L__BB0_53;
+	mad.lo.s32 	%r357, %r81, %r102, %r65;
+	mad.lo.s32 	%r66, %r357, %r82, %r23;
+	@%p10 bra 	$L__BB0_43;
 
-	setp.eq.s32 	%p78, %r98, 1;
+	setp.eq.s32 	%p56, %r83, 1;
 	mul.f32 	%f182, %f221, 0f3D922278;
 	fma.rn.f32 	%f183, %f221, %f182, 0f3FCC422A;
 	mul.f32 	%f184, %f221, %f183;
-	selp.f32 	%f185, %f221, %f184, %p78;
+	selp.f32 	%f185, %f221, %f184, %p56;
 	mul.f32 	%f180, %f185, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f179, %f180;
@@ -803,24 +730,24 @@ $L__BB0_50:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs8, %f181;
 	// end inline asm
-	mul.wide.u32 	%rd108, %r80, 2;
-	add.s64 	%rd109, %rd3, %rd108;
-	st.global.u16 	[%rd109], %rs8;
-	bra.uni 	$L__BB0_55;
+	mul.wide.u32 	%rd87, %r66, 2;
+	add.s64 	%rd88, %rd3, %rd87;
+	st.global.u16 	[%rd88], %rs8;
+	bra.uni 	$L__BB0_45;
 
-$L__BB0_53:
-	mul.wide.u32 	%rd110, %r80, 4;
-	add.s64 	%rd111, %rd3, %rd110;
-	st.global.f32 	[%rd111], %f221;
-	setp.lt.s32 	%p79, %r23, 9;
-	@%p79 bra 	$L__BB0_55;
+$L__BB0_43:
+	mul.wide.u32 	%rd89, %r66, 4;
+	add.s64 	%rd90, %rd3, %rd89;
+	st.global.f32 	[%rd90], %f221;
+	setp.lt.s32 	%p57, %r24, 9;
+	@%p57 bra 	$L__BB0_45;
 
-	add.s32 	%r408, %r80, 8;
-	mul.wide.u32 	%rd112, %r408, 4;
-	add.s64 	%rd113, %rd3, %rd112;
-	st.global.f32 	[%rd113], %f223;
+	add.s32 	%r358, %r66, 8;
+	mul.wide.u32 	%rd91, %r358, 4;
+	add.s64 	%rd92, %rd3, %rd91;
+	st.global.f32 	[%rd92], %f223;
 
-$L__BB0_55:
+$L__BB0_45:
 	ret;
 
 }
@@ -4252,7 +4179,6 @@ export const productF16Module = {
   kernels: {
     "product8": { symbol: "product8", parameters: [
       {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
-      {"cpp":"u32 ahead","type":"u32"},
     ] },
     "product32": { symbol: "product32", parameters: [
       {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},

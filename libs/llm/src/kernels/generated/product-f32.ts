@@ -124,425 +124,339 @@ const sm_80: string = `.version 8.0
 .extern .shared .align 128 .b8 shared[];
 
 .visible .entry product8(
-	.param .align 8 .b8 product8_param_0[72],
-	.param .u32 product8_param_1
+	.param .align 8 .b8 product8_param_0[72]
 )
 .maxntid 256, 1, 1
 .minnctapersm 4
 {
-	.reg .pred 	%p<87>;
+	.reg .pred 	%p<64>;
 	.reg .b16 	%rs<15>;
 	.reg .f32 	%f<288>;
-	.reg .b32 	%r<466>;
-	.reg .b64 	%rd<140>;
+	.reg .b32 	%r<409>;
+	.reg .b64 	%rd<116>;
 
 
-	ld.param.v2.u32 	{%r452, %r93}, [product8_param_0+24];
-	ld.param.v2.u32 	{%r94, %r95}, [product8_param_0+32];
-	ld.param.v2.u32 	{%r96, %r97}, [product8_param_0+48];
-	ld.param.v2.u32 	{%r98, %r99}, [product8_param_0+64];
-	ld.param.u32 	%r90, [product8_param_1];
-	ld.param.u64 	%rd30, [product8_param_0+56];
-	ld.param.u64 	%rd29, [product8_param_0+40];
-	ld.param.u64 	%rd28, [product8_param_0+16];
-	ld.param.u64 	%rd27, [product8_param_0+8];
-	ld.param.u64 	%rd138, [product8_param_0];
-	cvta.to.global.u64 	%rd3, %rd30;
+	ld.param.v2.u32 	{%r394, %r77}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r78, %r79}, [product8_param_0+32];
+	ld.param.v2.u32 	{%r80, %r81}, [product8_param_0+48];
+	ld.param.v2.u32 	{%r82, %r83}, [product8_param_0+64];
+	ld.param.u64 	%rd20, [product8_param_0+56];
+	ld.param.u64 	%rd19, [product8_param_0+40];
+	ld.param.u64 	%rd18, [product8_param_0+16];
+	ld.param.u64 	%rd17, [product8_param_0+8];
+	ld.param.u64 	%rd114, [product8_param_0];
+	cvta.to.global.u64 	%rd3, %rd20;
 	// begin inline asm
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
 	mov.u32 	%r6, %tid.x;
-	mov.u32 	%r447, %ctaid.x;
-	setp.ne.s32 	%p3, %r99, 0;
-	mov.u32 	%r448, 0;
-	setp.eq.s32 	%p4, %r93, 0;
-	or.pred  	%p5, %p3, %p4;
-	mov.u32 	%r445, %r448;
-	mov.u64 	%rd135, %rd138;
-	mov.u32 	%r449, %r452;
-	@%p5 bra 	$L__BB0_2;
+	mov.u32 	%r395, %ctaid.x;
+	setp.ne.s32 	%p1, %r83, 0;
+	mov.u32 	%r396, 0;
+	setp.eq.s32 	%p2, %r77, 0;
+	or.pred  	%p3, %p1, %p2;
+	mov.u32 	%r393, %r396;
+	@%p3 bra 	$L__BB0_2;
 
-	add.s32 	%r100, %r452, 15;
-	shr.s32 	%r101, %r100, 4;
-	setp.lt.s32 	%p6, %r447, %r101;
-	selp.b32 	%r102, 0, %r101, %p6;
-	sub.s32 	%r447, %r447, %r102;
-	selp.b32 	%r445, 0, %r452, %p6;
-	selp.b64 	%rd135, %rd138, %rd27, %p6;
-	selp.b32 	%r449, %r452, %r93, %p6;
+	add.s32 	%r84, %r394, 15;
+	shr.s32 	%r85, %r84, 4;
+	setp.lt.s32 	%p4, %r395, %r85;
+	selp.b32 	%r8, %r394, %r77, %p4;
+	selp.b32 	%r86, 0, %r85, %p4;
+	sub.s32 	%r395, %r395, %r86;
+	selp.b32 	%r393, 0, %r394, %p4;
+	selp.b64 	%rd114, %rd114, %rd17, %p4;
+	mov.u32 	%r394, %r8;
 
 $L__BB0_2:
-	setp.eq.s32 	%p7, %r445, 0;
-	@%p7 bra 	$L__BB0_6;
+	setp.eq.s32 	%p5, %r393, 0;
+	@%p5 bra 	$L__BB0_6;
 
-	setp.eq.s32 	%p9, %r94, 0;
-	or.pred  	%p10, %p3, %p9;
-	mov.u32 	%r448, %r445;
-	@%p10 bra 	$L__BB0_6;
+	setp.eq.s32 	%p7, %r78, 0;
+	or.pred  	%p8, %p1, %p7;
+	mov.u32 	%r396, %r393;
+	@%p8 bra 	$L__BB0_6;
 
-	add.s32 	%r104, %r449, 15;
-	shr.s32 	%r15, %r104, 4;
-	setp.lt.s32 	%p11, %r447, %r15;
-	mov.u32 	%r448, %r445;
-	@%p11 bra 	$L__BB0_6;
+	add.s32 	%r88, %r394, 15;
+	shr.s32 	%r15, %r88, 4;
+	setp.lt.s32 	%p9, %r395, %r15;
+	mov.u32 	%r396, %r393;
+	@%p9 bra 	$L__BB0_6;
 
-	sub.s32 	%r447, %r447, %r15;
-	add.s32 	%r448, %r449, %r445;
-	mov.u64 	%rd135, %rd28;
-	mov.u32 	%r449, %r94;
+	sub.s32 	%r395, %r395, %r15;
+	add.s32 	%r396, %r393, %r394;
+	mov.u32 	%r394, %r78;
+	mov.u64 	%rd114, %rd18;
 
 $L__BB0_6:
-	setp.eq.s32 	%p12, %r99, 0;
-	selp.b32 	%r105, 16, 8, %p12;
-	mul.lo.s32 	%r106, %r447, %r105;
-	and.b32  	%r107, %r6, 28;
-	shr.u32 	%r108, %r107, 2;
-	or.b32  	%r22, %r106, %r108;
-	add.s32 	%r109, %r449, -1;
-	min.s32 	%r110, %r22, %r109;
-	shl.b32 	%r111, %r95, 2;
-	cvt.u64.u32 	%rd8, %r111;
-	mul.wide.u32 	%rd9, %r110, %r111;
-	@%p12 bra 	$L__BB0_8;
+	setp.eq.s32 	%p10, %r83, 0;
+	selp.b32 	%r89, 16, 8, %p10;
+	mul.lo.s32 	%r90, %r395, %r89;
+	and.b32  	%r91, %r6, 28;
+	shr.u32 	%r92, %r91, 2;
+	or.b32  	%r22, %r90, %r92;
+	add.s32 	%r93, %r394, -1;
+	min.s32 	%r94, %r22, %r93;
+	shl.b32 	%r95, %r79, 2;
+	cvt.u64.u32 	%rd8, %r95;
+	mul.wide.u32 	%rd9, %r94, %r95;
+	@%p10 bra 	$L__BB0_8;
 
-	add.s64 	%rd136, %rd27, %rd9;
+	add.s64 	%rd115, %rd17, %rd9;
 	bra.uni 	$L__BB0_9;
 
 $L__BB0_8:
-	add.s32 	%r112, %r22, 8;
-	min.s32 	%r114, %r112, %r109;
-	cvt.u64.u32 	%rd31, %r114;
-	mul.lo.s64 	%rd32, %rd31, %rd8;
-	add.s64 	%rd136, %rd135, %rd32;
+	add.s32 	%r96, %r22, 8;
+	min.s32 	%r98, %r96, %r93;
+	cvt.u64.u32 	%rd21, %r98;
+	mul.lo.s64 	%rd22, %rd21, %rd8;
+	add.s64 	%rd115, %rd114, %rd22;
 
 $L__BB0_9:
-	shr.u32 	%r115, %r6, 5;
-	add.s32 	%r23, %r22, %r448;
-	sub.s32 	%r24, %r449, %r22;
-	add.s32 	%r116, %r95, 63;
-	shr.u32 	%r25, %r116, 6;
-	mov.u32 	%r117, %ctaid.z;
-	mul.lo.s32 	%r118, %r25, %r117;
-	mov.u32 	%r119, %nctaid.z;
-	div.u32 	%r120, %r118, %r119;
-	add.s32 	%r456, %r120, %r115;
-	add.s32 	%r121, %r118, %r25;
-	div.u32 	%r27, %r121, %r119;
-	mad.lo.s32 	%r122, %r97, 192, 4352;
-	mul.lo.s32 	%r123, %r115, %r122;
-	shl.b32 	%r457, %r123, 1;
-	cvta.to.global.u64 	%rd13, %rd135;
-	cvta.to.global.u64 	%rd14, %rd136;
-	setp.le.s32 	%p13, %r27, %r456;
-	@%p13 bra 	$L__BB0_11;
+	shr.u32 	%r99, %r6, 5;
+	add.s32 	%r23, %r22, %r396;
+	sub.s32 	%r24, %r394, %r22;
+	add.s32 	%r100, %r79, 63;
+	shr.u32 	%r101, %r100, 6;
+	mov.u32 	%r102, %ctaid.z;
+	mul.lo.s32 	%r103, %r101, %r102;
+	mov.u32 	%r104, %nctaid.z;
+	div.u32 	%r105, %r103, %r104;
+	add.s32 	%r399, %r105, %r99;
+	add.s32 	%r106, %r103, %r101;
+	div.u32 	%r26, %r106, %r104;
+	cvta.to.global.u64 	%rd13, %rd114;
+	cvta.to.global.u64 	%rd14, %rd115;
+	setp.le.s32 	%p11, %r26, %r399;
+	@%p11 bra 	$L__BB0_11;
 
-	cvt.u32.u64 	%r140, %rd8;
-	shl.b32 	%r141, %r456, 8;
-	sub.s32 	%r142, %r140, %r141;
-	min.s32 	%r143, %r142, 256;
-	shl.b32 	%r145, %r6, 4;
-	and.b32  	%r146, %r145, 48;
-	sub.s32 	%r147, %r143, %r146;
-	or.b32  	%r148, %r141, %r146;
-	cvt.s64.s32 	%rd41, %r148;
-	add.s64 	%rd42, %rd9, %rd41;
-	mov.u64 	%rd43, shared;
-	cvt.u32.u64 	%r149, %rd43;
-	add.s32 	%r150, %r146, %r149;
-	mad.lo.s32 	%r153, %r108, 272, %r150;
-	add.s32 	%r124, %r153, %r457;
-	setp.gt.s32 	%p14, %r147, 0;
-	selp.u16 	%rs1, 1, 0, %p14;
-	mul.wide.u16 	%r125, %rs1, 16;
-	add.s64 	%rd33, %rd13, %rd42;
+	cvt.u32.u64 	%r123, %rd8;
+	shl.b32 	%r124, %r399, 8;
+	sub.s32 	%r125, %r123, %r124;
+	min.s32 	%r126, %r125, 256;
+	shl.b32 	%r128, %r6, 4;
+	and.b32  	%r129, %r128, 48;
+	sub.s32 	%r130, %r126, %r129;
+	or.b32  	%r131, %r124, %r129;
+	cvt.s64.s32 	%rd31, %r131;
+	add.s64 	%rd32, %rd9, %rd31;
+	mov.u64 	%rd33, shared;
+	cvt.u32.u64 	%r132, %rd33;
+	add.s32 	%r133, %r129, %r132;
+	mad.lo.s32 	%r136, %r92, 272, %r133;
+	mad.lo.s32 	%r137, %r81, 192, 4352;
+	shr.u32 	%r138, %r6, 4;
+	and.b32  	%r139, %r138, 268435454;
+	mad.lo.s32 	%r107, %r137, %r139, %r136;
+	setp.gt.s32 	%p12, %r130, 0;
+	selp.u16 	%rs1, 1, 0, %p12;
+	mul.wide.u16 	%r108, %rs1, 16;
+	add.s64 	%rd23, %rd13, %rd32;
 	// begin inline asm
-	cp.async.cg.shared.global [%r124], [%rd33], 16, %r125;
+	cp.async.cg.shared.global [%r107], [%rd23], 16, %r108;
 	// end inline asm
-	setp.gt.s32 	%p15, %r147, 64;
-	selp.u16 	%rs2, 1, 0, %p15;
-	mul.wide.u16 	%r127, %rs2, 16;
-	add.s32 	%r126, %r124, 64;
-	add.s64 	%rd34, %rd33, 64;
+	setp.gt.s32 	%p13, %r130, 64;
+	selp.u16 	%rs2, 1, 0, %p13;
+	mul.wide.u16 	%r110, %rs2, 16;
+	add.s32 	%r109, %r107, 64;
+	add.s64 	%rd24, %rd23, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r126], [%rd34], 16, %r127;
+	cp.async.cg.shared.global [%r109], [%rd24], 16, %r110;
 	// end inline asm
-	setp.gt.s32 	%p16, %r147, 128;
-	selp.u16 	%rs3, 1, 0, %p16;
-	mul.wide.u16 	%r129, %rs3, 16;
-	add.s32 	%r128, %r124, 128;
-	add.s64 	%rd35, %rd33, 128;
+	setp.gt.s32 	%p14, %r130, 128;
+	selp.u16 	%rs3, 1, 0, %p14;
+	mul.wide.u16 	%r112, %rs3, 16;
+	add.s32 	%r111, %r107, 128;
+	add.s64 	%rd25, %rd23, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r128], [%rd35], 16, %r129;
+	cp.async.cg.shared.global [%r111], [%rd25], 16, %r112;
 	// end inline asm
-	setp.gt.s32 	%p17, %r147, 192;
-	selp.u16 	%rs4, 1, 0, %p17;
-	mul.wide.u16 	%r131, %rs4, 16;
-	add.s32 	%r130, %r124, 192;
-	add.s64 	%rd36, %rd33, 192;
+	setp.gt.s32 	%p15, %r130, 192;
+	selp.u16 	%rs4, 1, 0, %p15;
+	mul.wide.u16 	%r114, %rs4, 16;
+	add.s32 	%r113, %r107, 192;
+	add.s64 	%rd26, %rd23, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r130], [%rd36], 16, %r131;
+	cp.async.cg.shared.global [%r113], [%rd26], 16, %r114;
 	// end inline asm
-	add.s32 	%r132, %r124, 2176;
-	add.s64 	%rd37, %rd14, %rd41;
+	add.s32 	%r115, %r107, 2176;
+	add.s64 	%rd27, %rd14, %rd31;
 	// begin inline asm
-	cp.async.cg.shared.global [%r132], [%rd37], 16, %r125;
+	cp.async.cg.shared.global [%r115], [%rd27], 16, %r108;
 	// end inline asm
-	add.s32 	%r134, %r124, 2240;
-	add.s64 	%rd38, %rd37, 64;
+	add.s32 	%r117, %r107, 2240;
+	add.s64 	%rd28, %rd27, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r134], [%rd38], 16, %r127;
+	cp.async.cg.shared.global [%r117], [%rd28], 16, %r110;
 	// end inline asm
-	add.s32 	%r136, %r124, 2304;
-	add.s64 	%rd39, %rd37, 128;
+	add.s32 	%r119, %r107, 2304;
+	add.s64 	%rd29, %rd27, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r136], [%rd39], 16, %r129;
+	cp.async.cg.shared.global [%r119], [%rd29], 16, %r112;
 	// end inline asm
-	add.s32 	%r138, %r124, 2368;
-	add.s64 	%rd40, %rd37, 192;
+	add.s32 	%r121, %r107, 2368;
+	add.s64 	%rd30, %rd27, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r138], [%rd40], 16, %r131;
+	cp.async.cg.shared.global [%r121], [%rd30], 16, %r114;
 	// end inline asm
 
 $L__BB0_11:
-	mov.u32 	%r154, %ntid.x;
-	shr.u32 	%r155, %r154, 5;
-	add.s32 	%r156, %r155, %r456;
-	setp.le.s32 	%p18, %r27, %r156;
-	@%p18 bra 	$L__BB0_13;
+	mov.u32 	%r140, %ntid.x;
+	shr.u32 	%r141, %r140, 5;
+	add.s32 	%r142, %r141, %r399;
+	setp.le.s32 	%p16, %r26, %r142;
+	@%p16 bra 	$L__BB0_13;
 
-	cvt.u32.u64 	%r173, %rd8;
-	shl.b32 	%r177, %r156, 8;
-	sub.s32 	%r178, %r173, %r177;
-	min.s32 	%r179, %r178, 256;
-	shl.b32 	%r181, %r6, 4;
-	and.b32  	%r182, %r181, 48;
-	sub.s32 	%r183, %r179, %r182;
-	or.b32  	%r184, %r177, %r182;
-	cvt.s64.s32 	%rd52, %r184;
-	add.s64 	%rd53, %rd9, %rd52;
-	mov.u64 	%rd54, shared;
-	cvt.u32.u64 	%r185, %rd54;
-	add.s32 	%r186, %r182, %r185;
-	mad.lo.s32 	%r189, %r108, 272, %r186;
-	mad.lo.s32 	%r190, %r97, 192, %r457;
-	add.s32 	%r191, %r189, %r190;
-	add.s32 	%r157, %r191, 4352;
-	setp.gt.s32 	%p19, %r183, 0;
-	selp.u16 	%rs5, 1, 0, %p19;
-	mul.wide.u16 	%r158, %rs5, 16;
-	add.s64 	%rd44, %rd13, %rd53;
+	cvt.u32.u64 	%r159, %rd8;
+	shl.b32 	%r163, %r142, 8;
+	sub.s32 	%r164, %r159, %r163;
+	min.s32 	%r165, %r164, 256;
+	shl.b32 	%r167, %r6, 4;
+	and.b32  	%r168, %r167, 48;
+	sub.s32 	%r169, %r165, %r168;
+	or.b32  	%r170, %r163, %r168;
+	cvt.s64.s32 	%rd42, %r170;
+	add.s64 	%rd43, %rd9, %rd42;
+	mov.u64 	%rd44, shared;
+	cvt.u32.u64 	%r171, %rd44;
+	add.s32 	%r172, %r168, %r171;
+	mad.lo.s32 	%r175, %r92, 272, %r172;
+	shr.u32 	%r176, %r6, 4;
+	and.b32  	%r177, %r176, 268435454;
+	mad.lo.s32 	%r178, %r81, 192, 4352;
+	mad.lo.s32 	%r179, %r178, %r177, %r178;
+	add.s32 	%r143, %r175, %r179;
+	setp.gt.s32 	%p17, %r169, 0;
+	selp.u16 	%rs5, 1, 0, %p17;
+	mul.wide.u16 	%r144, %rs5, 16;
+	add.s64 	%rd34, %rd13, %rd43;
 	// begin inline asm
-	cp.async.cg.shared.global [%r157], [%rd44], 16, %r158;
+	cp.async.cg.shared.global [%r143], [%rd34], 16, %r144;
 	// end inline asm
-	setp.gt.s32 	%p20, %r183, 64;
-	selp.u16 	%rs6, 1, 0, %p20;
-	mul.wide.u16 	%r160, %rs6, 16;
-	add.s32 	%r159, %r191, 4416;
-	add.s64 	%rd45, %rd44, 64;
+	setp.gt.s32 	%p18, %r169, 64;
+	selp.u16 	%rs6, 1, 0, %p18;
+	mul.wide.u16 	%r146, %rs6, 16;
+	add.s32 	%r145, %r143, 64;
+	add.s64 	%rd35, %rd34, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r159], [%rd45], 16, %r160;
+	cp.async.cg.shared.global [%r145], [%rd35], 16, %r146;
 	// end inline asm
-	setp.gt.s32 	%p21, %r183, 128;
-	selp.u16 	%rs7, 1, 0, %p21;
-	mul.wide.u16 	%r162, %rs7, 16;
-	add.s32 	%r161, %r191, 4480;
-	add.s64 	%rd46, %rd44, 128;
+	setp.gt.s32 	%p19, %r169, 128;
+	selp.u16 	%rs7, 1, 0, %p19;
+	mul.wide.u16 	%r148, %rs7, 16;
+	add.s32 	%r147, %r143, 128;
+	add.s64 	%rd36, %rd34, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r161], [%rd46], 16, %r162;
+	cp.async.cg.shared.global [%r147], [%rd36], 16, %r148;
 	// end inline asm
-	setp.gt.s32 	%p22, %r183, 192;
-	selp.u16 	%rs8, 1, 0, %p22;
-	mul.wide.u16 	%r164, %rs8, 16;
-	add.s32 	%r163, %r191, 4544;
-	add.s64 	%rd47, %rd44, 192;
+	setp.gt.s32 	%p20, %r169, 192;
+	selp.u16 	%rs8, 1, 0, %p20;
+	mul.wide.u16 	%r150, %rs8, 16;
+	add.s32 	%r149, %r143, 192;
+	add.s64 	%rd37, %rd34, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r163], [%rd47], 16, %r164;
+	cp.async.cg.shared.global [%r149], [%rd37], 16, %r150;
 	// end inline asm
-	add.s32 	%r165, %r191, 6528;
-	add.s64 	%rd48, %rd14, %rd52;
+	add.s32 	%r151, %r143, 2176;
+	add.s64 	%rd38, %rd14, %rd42;
 	// begin inline asm
-	cp.async.cg.shared.global [%r165], [%rd48], 16, %r158;
+	cp.async.cg.shared.global [%r151], [%rd38], 16, %r144;
 	// end inline asm
-	add.s32 	%r167, %r191, 6592;
-	add.s64 	%rd49, %rd48, 64;
+	add.s32 	%r153, %r143, 2240;
+	add.s64 	%rd39, %rd38, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r167], [%rd49], 16, %r160;
+	cp.async.cg.shared.global [%r153], [%rd39], 16, %r146;
 	// end inline asm
-	add.s32 	%r169, %r191, 6656;
-	add.s64 	%rd50, %rd48, 128;
+	add.s32 	%r155, %r143, 2304;
+	add.s64 	%rd40, %rd38, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r169], [%rd50], 16, %r162;
+	cp.async.cg.shared.global [%r155], [%rd40], 16, %r148;
 	// end inline asm
-	add.s32 	%r171, %r191, 6720;
-	add.s64 	%rd51, %rd48, 192;
+	add.s32 	%r157, %r143, 2368;
+	add.s64 	%rd41, %rd38, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r171], [%rd51], 16, %r164;
+	cp.async.cg.shared.global [%r157], [%rd41], 16, %r150;
 	// end inline asm
 
 $L__BB0_13:
-	mov.u32 	%r192, %nctaid.x;
-	mov.u32 	%r194, %ctaid.x;
-	mad.lo.s32 	%r195, %r117, %r192, %r194;
-	add.s32 	%r196, %r195, %r90;
-	add.s32 	%r199, %r155, -1;
-	setp.ne.s32 	%p23, %r115, %r199;
-	shr.u32 	%r202, %r6, 1;
-	and.b32  	%r203, %r202, 1;
-	setp.eq.b32 	%p24, %r203, 1;
-	or.pred  	%p25, %p24, %p23;
-	mul.lo.s32 	%r205, %r119, %r192;
-	setp.ge.u32 	%p26, %r196, %r205;
-	or.pred  	%p27, %p25, %p26;
-	@%p27 bra 	$L__BB0_23;
-
-	rem.u32 	%r453, %r196, %r192;
-	mov.pred 	%p86, -1;
-	@%p5 bra 	$L__BB0_16;
-
-	add.s32 	%r211, %r452, 15;
-	shr.s32 	%r212, %r211, 4;
-	setp.lt.s32 	%p32, %r453, %r212;
-	selp.b32 	%r30, %r452, %r93, %p32;
-	selp.b32 	%r213, 0, %r212, %p32;
-	sub.s32 	%r453, %r453, %r213;
-	selp.b64 	%rd138, %rd138, %rd27, %p32;
-	setp.eq.s32 	%p33, %r452, 0;
-	or.pred  	%p86, %p33, %p32;
-	mov.u32 	%r452, %r30;
-
-$L__BB0_16:
-	setp.eq.s32 	%p34, %r94, 0;
-	or.pred  	%p36, %p3, %p34;
-	or.pred  	%p37, %p36, %p86;
-	@%p37 bra 	$L__BB0_18;
-
-	add.s32 	%r214, %r452, 15;
-	shr.s32 	%r215, %r214, 4;
-	setp.lt.s32 	%p38, %r453, %r215;
-	selp.b32 	%r452, %r452, %r94, %p38;
-	selp.b32 	%r216, 0, %r215, %p38;
-	sub.s32 	%r453, %r453, %r216;
-	selp.b64 	%rd138, %rd138, %rd28, %p38;
-
-$L__BB0_18:
-	mul.lo.s32 	%r218, %r453, %r105;
-	or.b32  	%r38, %r218, %r108;
-	add.s32 	%r39, %r452, -1;
-	min.s32 	%r222, %r38, %r39;
-	cvt.u64.u32 	%rd55, %r222;
-	mul.lo.s64 	%rd19, %rd55, %rd8;
-	@%p12 bra 	$L__BB0_20;
-
-	add.s64 	%rd139, %rd27, %rd19;
-	bra.uni 	$L__BB0_21;
-
-$L__BB0_20:
-	add.s32 	%r223, %r38, 8;
-	min.s32 	%r224, %r223, %r39;
-	cvt.u64.u32 	%rd56, %r224;
-	mul.lo.s64 	%rd57, %rd56, %rd8;
-	add.s64 	%rd139, %rd138, %rd57;
-
-$L__BB0_21:
-	div.u32 	%r230, %r196, %r192;
-	mul.lo.s32 	%r231, %r230, %r25;
-	div.u32 	%r233, %r231, %r119;
-	add.s32 	%r234, %r231, %r25;
-	div.u32 	%r235, %r234, %r119;
-	and.b32  	%r237, %r6, 1;
-	setp.eq.b32 	%p40, %r237, 1;
-	add.s64 	%rd58, %rd138, %rd19;
-	selp.b64 	%rd59, %rd139, %rd58, %p40;
-	cvta.to.global.u64 	%rd60, %rd59;
-	shl.b32 	%r238, %r233, 8;
-	cvt.s64.s32 	%rd61, %r238;
-	add.s64 	%rd62, %rd61, %rd60;
-	and.b64  	%rd23, %rd62, -16;
-	shl.b32 	%r239, %r235, 8;
-	cvt.u32.u64 	%r240, %rd8;
-	setp.gt.s32 	%p41, %r239, %r240;
-	selp.b32 	%r241, %r240, %r239, %p41;
-	cvt.s64.s32 	%rd63, %r241;
-	add.s64 	%rd64, %rd63, %rd60;
-	and.b64  	%rd24, %rd64, -16;
-	setp.le.u64 	%p42, %rd24, %rd23;
-	@%p42 bra 	$L__BB0_23;
-
-	sub.s64 	%rd66, %rd24, %rd23;
-	cvt.u32.u64 	%r242, %rd66;
-	// begin inline asm
-	// sm_90: cp.async.bulk.prefetch.L2.global [%rd23], %r242;
-	// end inline asm
-
-$L__BB0_23:
-	bar.warp.sync 	-1;
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	and.b32  	%r244, %r6, 31;
-	setp.gt.u32 	%p44, %r244, 7;
-	shl.b32 	%r245, %r6, 4;
-	and.b32  	%r246, %r245, 496;
-	shl.b32 	%r247, %r6, 3;
-	and.b32  	%r40, %r247, 248;
-	mov.u64 	%rd67, shared;
-	cvt.u32.u64 	%r248, %rd67;
-	add.s32 	%r249, %r246, %r248;
-	add.s32 	%r250, %r249, 4352;
-	shr.u32 	%r252, %r6, 4;
-	and.b32  	%r253, %r252, 268435454;
-	mad.lo.s32 	%r41, %r122, %r253, %r250;
-	cvta.to.global.u64 	%rd25, %rd29;
-	or.pred  	%p45, %p44, %p13;
-	setp.lt.s32 	%p46, %r97, 1;
-	or.pred  	%p47, %p45, %p46;
-	@%p47 bra 	$L__BB0_26;
+	and.b32  	%r181, %r6, 31;
+	setp.gt.u32 	%p22, %r181, 7;
+	cvta.to.global.u64 	%rd15, %rd19;
+	or.pred  	%p23, %p22, %p11;
+	setp.lt.s32 	%p24, %r81, 1;
+	or.pred  	%p25, %p23, %p24;
+	@%p25 bra 	$L__BB0_16;
 
-	shl.b32 	%r255, %r456, 6;
-	add.s32 	%r42, %r255, %r40;
-	mov.u32 	%r454, 0;
+	mov.u32 	%r397, 0;
+	mov.u64 	%rd46, shared;
+	shl.b32 	%r196, %r99, 1;
 
-$L__BB0_25:
+$L__BB0_15:
 	.pragma "nounroll";
-	mad.lo.s32 	%r257, %r454, %r96, %r42;
-	mad.lo.s32 	%r256, %r454, 192, %r41;
-	mul.wide.u32 	%rd69, %r257, 2;
-	add.s64 	%rd68, %rd25, %rd69;
+	shl.b32 	%r185, %r6, 3;
+	and.b32  	%r186, %r185, 248;
+	shl.b32 	%r187, %r399, 6;
+	add.s32 	%r188, %r187, %r186;
+	mad.lo.s32 	%r189, %r397, %r80, %r188;
+	shl.b32 	%r190, %r6, 4;
+	and.b32  	%r191, %r190, 496;
+	cvt.u32.u64 	%r192, %rd46;
+	add.s32 	%r193, %r191, %r192;
+	add.s32 	%r194, %r193, 4352;
+	mad.lo.s32 	%r195, %r81, 192, 4352;
+	mad.lo.s32 	%r197, %r195, %r196, %r194;
+	mad.lo.s32 	%r183, %r397, 192, %r197;
+	mul.wide.u32 	%rd47, %r189, 2;
+	add.s64 	%rd45, %rd15, %rd47;
 	// begin inline asm
-	cp.async.cg.shared.global [%r256], [%rd68], 16;
+	cp.async.cg.shared.global [%r183], [%rd45], 16;
 	// end inline asm
-	add.s32 	%r454, %r454, 1;
-	setp.lt.s32 	%p48, %r454, %r97;
-	@%p48 bra 	$L__BB0_25;
+	add.s32 	%r397, %r397, 1;
+	setp.lt.s32 	%p26, %r397, %r81;
+	@%p26 bra 	$L__BB0_15;
 
-$L__BB0_26:
+$L__BB0_16:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	or.pred  	%p52, %p44, %p18;
-	or.pred  	%p53, %p52, %p46;
-	@%p53 bra 	$L__BB0_29;
+	or.pred  	%p30, %p22, %p16;
+	or.pred  	%p31, %p30, %p24;
+	@%p31 bra 	$L__BB0_19;
 
-	shl.b32 	%r267, %r156, 6;
-	add.s32 	%r45, %r267, %r40;
-	mad.lo.s32 	%r268, %r97, 192, %r41;
-	add.s32 	%r46, %r268, 4352;
-	mov.u32 	%r455, 0;
+	shl.b32 	%r207, %r142, 6;
+	shl.b32 	%r209, %r6, 3;
+	and.b32  	%r210, %r209, 248;
+	add.s32 	%r30, %r207, %r210;
+	shl.b32 	%r211, %r6, 4;
+	and.b32  	%r212, %r211, 496;
+	mov.u64 	%rd48, shared;
+	cvt.u32.u64 	%r213, %rd48;
+	add.s32 	%r214, %r212, %r213;
+	add.s32 	%r215, %r214, 4352;
+	shr.u32 	%r216, %r6, 4;
+	and.b32  	%r217, %r216, 268435454;
+	mad.lo.s32 	%r218, %r81, 192, 4352;
+	mad.lo.s32 	%r219, %r218, %r217, %r215;
+	add.s32 	%r31, %r219, %r218;
+	mov.u32 	%r398, 0;
 
-$L__BB0_28:
+$L__BB0_18:
 	.pragma "nounroll";
-	mad.lo.s32 	%r270, %r455, %r96, %r45;
-	mad.lo.s32 	%r269, %r455, 192, %r46;
-	mul.wide.u32 	%rd71, %r270, 2;
-	add.s64 	%rd70, %rd25, %rd71;
+	mad.lo.s32 	%r221, %r398, %r80, %r30;
+	mad.lo.s32 	%r220, %r398, 192, %r31;
+	mul.wide.u32 	%rd50, %r221, 2;
+	add.s64 	%rd49, %rd15, %rd50;
 	// begin inline asm
-	cp.async.cg.shared.global [%r269], [%rd70], 16;
+	cp.async.cg.shared.global [%r220], [%rd49], 16;
 	// end inline asm
-	add.s32 	%r455, %r455, 1;
-	setp.lt.s32 	%p54, %r455, %r97;
-	@%p54 bra 	$L__BB0_28;
+	add.s32 	%r398, %r398, 1;
+	setp.lt.s32 	%p32, %r398, %r81;
+	@%p32 bra 	$L__BB0_18;
 
-$L__BB0_29:
+$L__BB0_19:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
@@ -554,348 +468,362 @@ $L__BB0_29:
 	mov.f32 	%f254, %f259;
 	mov.f32 	%f253, %f259;
 	mov.f32 	%f252, %f259;
-	@%p13 bra 	$L__BB0_37;
+	@%p11 bra 	$L__BB0_27;
 
-$L__BB0_31:
+	mad.lo.s32 	%r222, %r81, 192, 4352;
+	mul.lo.s32 	%r225, %r99, %r222;
+	shl.b32 	%r400, %r225, 1;
+	mov.u64 	%rd52, shared;
+
+$L__BB0_21:
 	.pragma "nounroll";
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.warp.sync 	-1;
-	mad.lo.s32 	%r318, %r108, 272, %r457;
-	add.s32 	%r319, %r318, 2176;
-	and.b32  	%r321, %r245, 48;
-	shr.u32 	%r323, %r244, 2;
-	add.s32 	%r324, %r97, -1;
-	min.s32 	%r325, %r323, %r324;
-	mul.lo.s32 	%r326, %r325, 192;
-	or.b32  	%r327, %r321, %r326;
-	add.s32 	%r328, %r327, %r457;
-	add.s32 	%r329, %r328, 4352;
-	shl.b32 	%r330, %r6, 5;
-	and.b32  	%r331, %r330, 96;
-	add.s32 	%r332, %r331, %r318;
-	cvt.u64.u32 	%rd72, %r332;
-	add.s64 	%rd74, %rd67, %rd72;
-	or.b32  	%r333, %r331, 16;
-	add.s32 	%r334, %r333, %r318;
-	cvt.u64.u32 	%rd75, %r334;
-	add.s64 	%rd76, %rd67, %rd75;
-	ld.shared.v4.f32 	{%f133, %f134, %f135, %f136}, [%rd74];
+	mad.lo.s32 	%r269, %r92, 272, %r400;
+	add.s32 	%r270, %r269, 2176;
+	shl.b32 	%r271, %r6, 4;
+	and.b32  	%r272, %r271, 48;
+	shr.u32 	%r274, %r181, 2;
+	add.s32 	%r275, %r81, -1;
+	min.s32 	%r276, %r274, %r275;
+	mul.lo.s32 	%r277, %r276, 192;
+	or.b32  	%r278, %r272, %r277;
+	add.s32 	%r279, %r278, %r400;
+	add.s32 	%r280, %r279, 4352;
+	shl.b32 	%r281, %r6, 5;
+	and.b32  	%r282, %r281, 96;
+	add.s32 	%r283, %r282, %r269;
+	cvt.u64.u32 	%rd51, %r283;
+	add.s64 	%rd53, %rd52, %rd51;
+	or.b32  	%r284, %r282, 16;
+	add.s32 	%r285, %r284, %r269;
+	cvt.u64.u32 	%rd54, %r285;
+	add.s64 	%rd55, %rd52, %rd54;
+	ld.shared.v4.f32 	{%f133, %f134, %f135, %f136}, [%rd53];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r275, %f134, %f133;
+	cvt.rn.f16x2.f32 %r226, %f134, %f133;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r276, %f136, %f135;
+	cvt.rn.f16x2.f32 %r227, %f136, %f135;
 	// end inline asm
-	ld.shared.v4.f32 	{%f137, %f138, %f139, %f140}, [%rd76];
+	ld.shared.v4.f32 	{%f137, %f138, %f139, %f140}, [%rd55];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r277, %f138, %f137;
-	// end inline asm
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r278, %f140, %f139;
-	// end inline asm
-	add.s32 	%r335, %r331, %r319;
-	cvt.u64.u32 	%rd77, %r335;
-	add.s64 	%rd78, %rd67, %rd77;
-	add.s32 	%r336, %r333, %r319;
-	cvt.u64.u32 	%rd79, %r336;
-	add.s64 	%rd80, %rd67, %rd79;
-	ld.shared.v4.f32 	{%f141, %f142, %f143, %f144}, [%rd78];
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r279, %f142, %f141;
+	cvt.rn.f16x2.f32 %r228, %f138, %f137;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r280, %f144, %f143;
+	cvt.rn.f16x2.f32 %r229, %f140, %f139;
 	// end inline asm
-	ld.shared.v4.f32 	{%f145, %f146, %f147, %f148}, [%rd80];
+	add.s32 	%r286, %r282, %r270;
+	cvt.u64.u32 	%rd56, %r286;
+	add.s64 	%rd57, %rd52, %rd56;
+	add.s32 	%r287, %r284, %r270;
+	cvt.u64.u32 	%rd58, %r287;
+	add.s64 	%rd59, %rd52, %rd58;
+	ld.shared.v4.f32 	{%f141, %f142, %f143, %f144}, [%rd57];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r281, %f146, %f145;
-	// end inline asm
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r282, %f148, %f147;
-	// end inline asm
-	cvt.u64.u32 	%rd81, %r329;
-	add.s64 	%rd82, %rd67, %rd81;
-	ld.shared.v4.u32 	{%r337, %r338, %r339, %r340}, [%rd82];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f259,%f258,%f257,%f256}, {%r275,%r279,%r276,%r280}, {%r337,%r338}, {%f259,%f258,%f257,%f256};
+	cvt.rn.f16x2.f32 %r230, %f142, %f141;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f255,%f254,%f253,%f252}, {%r277,%r281,%r278,%r282}, {%r339,%r340}, {%f255,%f254,%f253,%f252};
+	cvt.rn.f16x2.f32 %r231, %f144, %f143;
 	// end inline asm
-	or.b32  	%r341, %r331, 128;
-	add.s32 	%r342, %r341, %r318;
-	cvt.u64.u32 	%rd83, %r342;
-	add.s64 	%rd84, %rd67, %rd83;
-	or.b32  	%r343, %r331, 144;
-	add.s32 	%r344, %r343, %r318;
-	cvt.u64.u32 	%rd85, %r344;
-	add.s64 	%rd86, %rd67, %rd85;
-	ld.shared.v4.f32 	{%f149, %f150, %f151, %f152}, [%rd84];
+	ld.shared.v4.f32 	{%f145, %f146, %f147, %f148}, [%rd59];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r295, %f150, %f149;
+	cvt.rn.f16x2.f32 %r232, %f146, %f145;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r296, %f152, %f151;
+	cvt.rn.f16x2.f32 %r233, %f148, %f147;
 	// end inline asm
-	ld.shared.v4.f32 	{%f153, %f154, %f155, %f156}, [%rd86];
+	cvt.u64.u32 	%rd60, %r280;
+	add.s64 	%rd61, %rd52, %rd60;
+	ld.shared.v4.u32 	{%r288, %r289, %r290, %r291}, [%rd61];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r297, %f154, %f153;
-	// end inline asm
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r298, %f156, %f155;
-	// end inline asm
-	add.s32 	%r345, %r341, %r319;
-	cvt.u64.u32 	%rd87, %r345;
-	add.s64 	%rd88, %rd67, %rd87;
-	add.s32 	%r346, %r343, %r319;
-	cvt.u64.u32 	%rd89, %r346;
-	add.s64 	%rd90, %rd67, %rd89;
-	ld.shared.v4.f32 	{%f157, %f158, %f159, %f160}, [%rd88];
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r299, %f158, %f157;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f259,%f258,%f257,%f256}, {%r226,%r230,%r227,%r231}, {%r288,%r289}, {%f259,%f258,%f257,%f256};
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r300, %f160, %f159;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f255,%f254,%f253,%f252}, {%r228,%r232,%r229,%r233}, {%r290,%r291}, {%f255,%f254,%f253,%f252};
 	// end inline asm
-	ld.shared.v4.f32 	{%f161, %f162, %f163, %f164}, [%rd90];
+	or.b32  	%r292, %r282, 128;
+	add.s32 	%r293, %r292, %r269;
+	cvt.u64.u32 	%rd62, %r293;
+	add.s64 	%rd63, %rd52, %rd62;
+	or.b32  	%r294, %r282, 144;
+	add.s32 	%r295, %r294, %r269;
+	cvt.u64.u32 	%rd64, %r295;
+	add.s64 	%rd65, %rd52, %rd64;
+	ld.shared.v4.f32 	{%f149, %f150, %f151, %f152}, [%rd63];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r301, %f162, %f161;
-	// end inline asm
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r302, %f164, %f163;
-	// end inline asm
-	add.s32 	%r347, %r328, 4416;
-	cvt.u64.u32 	%rd91, %r347;
-	add.s64 	%rd92, %rd67, %rd91;
-	ld.shared.v4.u32 	{%r348, %r349, %r350, %r351}, [%rd92];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f259,%f258,%f257,%f256}, {%r295,%r299,%r296,%r300}, {%r348,%r349}, {%f259,%f258,%f257,%f256};
+	cvt.rn.f16x2.f32 %r246, %f150, %f149;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f255,%f254,%f253,%f252}, {%r297,%r301,%r298,%r302}, {%r350,%r351}, {%f255,%f254,%f253,%f252};
+	cvt.rn.f16x2.f32 %r247, %f152, %f151;
+	// end inline asm
+	ld.shared.v4.f32 	{%f153, %f154, %f155, %f156}, [%rd65];
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r248, %f154, %f153;
+	// end inline asm
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r249, %f156, %f155;
+	// end inline asm
+	add.s32 	%r296, %r292, %r270;
+	cvt.u64.u32 	%rd66, %r296;
+	add.s64 	%rd67, %rd52, %rd66;
+	add.s32 	%r297, %r294, %r270;
+	cvt.u64.u32 	%rd68, %r297;
+	add.s64 	%rd69, %rd52, %rd68;
+	ld.shared.v4.f32 	{%f157, %f158, %f159, %f160}, [%rd67];
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r250, %f158, %f157;
+	// end inline asm
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r251, %f160, %f159;
+	// end inline asm
+	ld.shared.v4.f32 	{%f161, %f162, %f163, %f164}, [%rd69];
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r252, %f162, %f161;
+	// end inline asm
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r253, %f164, %f163;
+	// end inline asm
+	add.s32 	%r298, %r279, 4416;
+	cvt.u64.u32 	%rd70, %r298;
+	add.s64 	%rd71, %rd52, %rd70;
+	ld.shared.v4.u32 	{%r299, %r300, %r301, %r302}, [%rd71];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f259,%f258,%f257,%f256}, {%r246,%r250,%r247,%r251}, {%r299,%r300}, {%f259,%f258,%f257,%f256};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f255,%f254,%f253,%f252}, {%r248,%r252,%r249,%r253}, {%r301,%r302}, {%f255,%f254,%f253,%f252};
 	// end inline asm
 	bar.warp.sync 	-1;
-	shr.u32 	%r353, %r154, 4;
-	and.b32  	%r354, %r353, 268435454;
-	add.s32 	%r52, %r456, %r354;
-	setp.le.s32 	%p56, %r27, %r52;
-	@%p56 bra 	$L__BB0_33;
+	shr.u32 	%r304, %r140, 4;
+	and.b32  	%r305, %r304, 268435454;
+	add.s32 	%r37, %r399, %r305;
+	setp.le.s32 	%p34, %r26, %r37;
+	@%p34 bra 	$L__BB0_23;
 
-	cvt.u32.u64 	%r371, %rd8;
-	shl.b32 	%r372, %r52, 8;
-	sub.s32 	%r373, %r371, %r372;
-	min.s32 	%r374, %r373, 256;
-	sub.s32 	%r378, %r374, %r321;
-	or.b32  	%r379, %r372, %r321;
-	cvt.s64.s32 	%rd101, %r379;
-	add.s64 	%rd102, %rd9, %rd101;
-	add.s32 	%r381, %r321, %r248;
-	mad.lo.s32 	%r384, %r108, 272, %r381;
-	add.s32 	%r355, %r384, %r457;
-	setp.gt.s32 	%p57, %r378, 0;
-	selp.u16 	%rs9, 1, 0, %p57;
-	mul.wide.u16 	%r356, %rs9, 16;
-	add.s64 	%rd93, %rd13, %rd102;
+	cvt.u32.u64 	%r322, %rd8;
+	shl.b32 	%r323, %r37, 8;
+	sub.s32 	%r324, %r322, %r323;
+	min.s32 	%r325, %r324, 256;
+	sub.s32 	%r329, %r325, %r272;
+	or.b32  	%r330, %r323, %r272;
+	cvt.s64.s32 	%rd80, %r330;
+	add.s64 	%rd81, %rd9, %rd80;
+	cvt.u32.u64 	%r331, %rd52;
+	add.s32 	%r332, %r272, %r331;
+	mad.lo.s32 	%r335, %r92, 272, %r332;
+	add.s32 	%r306, %r335, %r400;
+	setp.gt.s32 	%p35, %r329, 0;
+	selp.u16 	%rs9, 1, 0, %p35;
+	mul.wide.u16 	%r307, %rs9, 16;
+	add.s64 	%rd72, %rd13, %rd81;
 	// begin inline asm
-	cp.async.cg.shared.global [%r355], [%rd93], 16, %r356;
+	cp.async.cg.shared.global [%r306], [%rd72], 16, %r307;
 	// end inline asm
-	setp.gt.s32 	%p58, %r378, 64;
-	selp.u16 	%rs10, 1, 0, %p58;
-	mul.wide.u16 	%r358, %rs10, 16;
-	add.s32 	%r357, %r355, 64;
-	add.s64 	%rd94, %rd93, 64;
+	setp.gt.s32 	%p36, %r329, 64;
+	selp.u16 	%rs10, 1, 0, %p36;
+	mul.wide.u16 	%r309, %rs10, 16;
+	add.s32 	%r308, %r306, 64;
+	add.s64 	%rd73, %rd72, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r357], [%rd94], 16, %r358;
+	cp.async.cg.shared.global [%r308], [%rd73], 16, %r309;
 	// end inline asm
-	setp.gt.s32 	%p59, %r378, 128;
-	selp.u16 	%rs11, 1, 0, %p59;
-	mul.wide.u16 	%r360, %rs11, 16;
-	add.s32 	%r359, %r355, 128;
-	add.s64 	%rd95, %rd93, 128;
+	setp.gt.s32 	%p37, %r329, 128;
+	selp.u16 	%rs11, 1, 0, %p37;
+	mul.wide.u16 	%r311, %rs11, 16;
+	add.s32 	%r310, %r306, 128;
+	add.s64 	%rd74, %rd72, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r359], [%rd95], 16, %r360;
+	cp.async.cg.shared.global [%r310], [%rd74], 16, %r311;
 	// end inline asm
-	setp.gt.s32 	%p60, %r378, 192;
-	selp.u16 	%rs12, 1, 0, %p60;
-	mul.wide.u16 	%r362, %rs12, 16;
-	add.s32 	%r361, %r355, 192;
-	add.s64 	%rd96, %rd93, 192;
+	setp.gt.s32 	%p38, %r329, 192;
+	selp.u16 	%rs12, 1, 0, %p38;
+	mul.wide.u16 	%r313, %rs12, 16;
+	add.s32 	%r312, %r306, 192;
+	add.s64 	%rd75, %rd72, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r361], [%rd96], 16, %r362;
+	cp.async.cg.shared.global [%r312], [%rd75], 16, %r313;
 	// end inline asm
-	add.s32 	%r363, %r355, 2176;
-	add.s64 	%rd97, %rd14, %rd101;
+	add.s32 	%r314, %r306, 2176;
+	add.s64 	%rd76, %rd14, %rd80;
 	// begin inline asm
-	cp.async.cg.shared.global [%r363], [%rd97], 16, %r356;
+	cp.async.cg.shared.global [%r314], [%rd76], 16, %r307;
 	// end inline asm
-	add.s32 	%r365, %r355, 2240;
-	add.s64 	%rd98, %rd97, 64;
+	add.s32 	%r316, %r306, 2240;
+	add.s64 	%rd77, %rd76, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r365], [%rd98], 16, %r358;
+	cp.async.cg.shared.global [%r316], [%rd77], 16, %r309;
 	// end inline asm
-	add.s32 	%r367, %r355, 2304;
-	add.s64 	%rd99, %rd97, 128;
+	add.s32 	%r318, %r306, 2304;
+	add.s64 	%rd78, %rd76, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r367], [%rd99], 16, %r360;
+	cp.async.cg.shared.global [%r318], [%rd78], 16, %r311;
 	// end inline asm
-	add.s32 	%r369, %r355, 2368;
-	add.s64 	%rd100, %rd97, 192;
+	add.s32 	%r320, %r306, 2368;
+	add.s64 	%rd79, %rd76, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r369], [%rd100], 16, %r362;
+	cp.async.cg.shared.global [%r320], [%rd79], 16, %r313;
 	// end inline asm
 
-$L__BB0_33:
-	or.pred  	%p63, %p44, %p56;
-	or.pred  	%p65, %p46, %p63;
-	@%p65 bra 	$L__BB0_36;
+$L__BB0_23:
+	or.pred  	%p41, %p22, %p34;
+	or.pred  	%p43, %p24, %p41;
+	@%p43 bra 	$L__BB0_26;
 
-	add.s32 	%r393, %r249, %r457;
-	add.s32 	%r459, %r393, 4352;
-	shl.b32 	%r397, %r154, 2;
-	and.b32  	%r398, %r397, -128;
-	add.s32 	%r399, %r40, %r398;
-	shl.b32 	%r400, %r456, 6;
-	add.s32 	%r458, %r399, %r400;
-	mov.u32 	%r460, 0;
+	and.b32  	%r341, %r271, 496;
+	cvt.u32.u64 	%r342, %rd52;
+	add.s32 	%r343, %r341, %r342;
+	add.s32 	%r344, %r343, %r400;
+	add.s32 	%r402, %r344, 4352;
+	shl.b32 	%r345, %r6, 3;
+	and.b32  	%r346, %r345, 248;
+	shl.b32 	%r348, %r140, 2;
+	and.b32  	%r349, %r348, -128;
+	add.s32 	%r350, %r346, %r349;
+	shl.b32 	%r351, %r399, 6;
+	add.s32 	%r401, %r350, %r351;
+	mov.u32 	%r403, 0;
 
-$L__BB0_35:
+$L__BB0_25:
 	.pragma "nounroll";
-	mul.wide.u32 	%rd106, %r458, 2;
-	add.s64 	%rd105, %rd25, %rd106;
+	mul.wide.u32 	%rd85, %r401, 2;
+	add.s64 	%rd84, %rd15, %rd85;
 	// begin inline asm
-	cp.async.cg.shared.global [%r459], [%rd105], 16;
+	cp.async.cg.shared.global [%r402], [%rd84], 16;
 	// end inline asm
-	add.s32 	%r459, %r459, 192;
-	add.s32 	%r458, %r458, %r96;
-	add.s32 	%r460, %r460, 1;
-	setp.lt.s32 	%p66, %r460, %r97;
-	@%p66 bra 	$L__BB0_35;
+	add.s32 	%r402, %r402, 192;
+	add.s32 	%r401, %r401, %r80;
+	add.s32 	%r403, %r403, 1;
+	setp.lt.s32 	%p44, %r403, %r81;
+	@%p44 bra 	$L__BB0_25;
 
-$L__BB0_36:
+$L__BB0_26:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r456, %r456, %r155;
-	shl.b32 	%r408, %r123, 2;
-	add.s32 	%r409, %r408, %r122;
-	sub.s32 	%r457, %r409, %r457;
-	setp.lt.s32 	%p67, %r456, %r27;
-	@%p67 bra 	$L__BB0_31;
+	add.s32 	%r399, %r399, %r141;
+	shl.b32 	%r359, %r225, 2;
+	add.s32 	%r360, %r359, %r222;
+	sub.s32 	%r400, %r360, %r400;
+	setp.lt.s32 	%p45, %r399, %r26;
+	@%p45 bra 	$L__BB0_21;
 
-$L__BB0_37:
-	shr.u32 	%r440, %r6, 5;
-	shl.b32 	%r413, %r440, 1;
-	mad.lo.s32 	%r415, %r122, %r413, %r246;
-	cvt.u64.u32 	%rd107, %r415;
-	add.s64 	%rd109, %rd67, %rd107;
+$L__BB0_27:
+	mad.lo.s32 	%r361, %r81, 192, 4352;
+	shl.b32 	%r364, %r99, 1;
+	shl.b32 	%r365, %r6, 4;
+	and.b32  	%r48, %r365, 496;
+	mad.lo.s32 	%r366, %r361, %r364, %r48;
+	cvt.u64.u32 	%rd86, %r366;
+	mov.u64 	%rd87, shared;
+	add.s64 	%rd88, %rd87, %rd86;
 	add.f32 	%f165, %f256, %f252;
 	add.f32 	%f166, %f257, %f253;
 	add.f32 	%f167, %f258, %f254;
 	add.f32 	%f168, %f259, %f255;
-	st.shared.v4.f32 	[%rd109], {%f168, %f167, %f166, %f165};
+	st.shared.v4.f32 	[%rd88], {%f168, %f167, %f166, %f165};
 	bar.sync 	0;
-	setp.ne.s32 	%p68, %r440, 0;
-	@%p68 bra 	$L__BB0_55;
+	setp.ne.s32 	%p46, %r99, 0;
+	@%p46 bra 	$L__BB0_45;
 
-	setp.eq.s32 	%p69, %r155, 0;
+	setp.eq.s32 	%p47, %r141, 0;
 	mov.f32 	%f284, 0f00000000;
 	mov.f32 	%f285, %f284;
 	mov.f32 	%f286, %f284;
 	mov.f32 	%f287, %f284;
-	@%p69 bra 	$L__BB0_45;
+	@%p47 bra 	$L__BB0_35;
 
-	add.s32 	%r441, %r155, -1;
-	mad.lo.s32 	%r64, %r97, 384, 8704;
-	and.b32  	%r465, %r155, 3;
-	setp.lt.u32 	%p70, %r441, 3;
+	mad.lo.s32 	%r49, %r81, 384, 8704;
+	add.s32 	%r372, %r141, -1;
+	and.b32  	%r408, %r141, 3;
+	setp.lt.u32 	%p48, %r372, 3;
 	mov.f32 	%f287, 0f00000000;
-	mov.u32 	%r463, 0;
+	mov.u32 	%r406, 0;
 	mov.f32 	%f286, %f287;
 	mov.f32 	%f285, %f287;
 	mov.f32 	%f284, %f287;
-	@%p70 bra 	$L__BB0_42;
+	@%p48 bra 	$L__BB0_32;
 
-	sub.s32 	%r462, %r155, %r465;
+	sub.s32 	%r405, %r141, %r408;
 
-$L__BB0_41:
+$L__BB0_31:
 	.pragma "nounroll";
-	mad.lo.s32 	%r425, %r64, %r463, %r246;
-	cvt.u64.u32 	%rd110, %r425;
-	add.s64 	%rd112, %rd67, %rd110;
-	ld.shared.v4.f32 	{%f182, %f183, %f184, %f185}, [%rd112];
+	mad.lo.s32 	%r376, %r49, %r406, %r48;
+	cvt.u64.u32 	%rd89, %r376;
+	add.s64 	%rd91, %rd87, %rd89;
+	ld.shared.v4.f32 	{%f182, %f183, %f184, %f185}, [%rd91];
 	add.f32 	%f190, %f284, %f182;
 	add.f32 	%f191, %f285, %f183;
 	add.f32 	%f192, %f286, %f184;
 	add.f32 	%f193, %f287, %f185;
-	add.s32 	%r426, %r425, %r64;
-	cvt.u64.u32 	%rd113, %r426;
-	add.s64 	%rd114, %rd67, %rd113;
-	ld.shared.v4.f32 	{%f194, %f195, %f196, %f197}, [%rd114];
+	add.s32 	%r377, %r376, %r49;
+	cvt.u64.u32 	%rd92, %r377;
+	add.s64 	%rd93, %rd87, %rd92;
+	ld.shared.v4.f32 	{%f194, %f195, %f196, %f197}, [%rd93];
 	add.f32 	%f202, %f190, %f194;
 	add.f32 	%f203, %f191, %f195;
 	add.f32 	%f204, %f192, %f196;
 	add.f32 	%f205, %f193, %f197;
-	add.s32 	%r427, %r426, %r64;
-	cvt.u64.u32 	%rd115, %r427;
-	add.s64 	%rd116, %rd67, %rd115;
-	ld.shared.v4.f32 	{%f206, %f207, %f208, %f209}, [%rd116];
+	add.s32 	%r378, %r377, %r49;
+	cvt.u64.u32 	%rd94, %r378;
+	add.s64 	%rd95, %rd87, %rd94;
+	ld.shared.v4.f32 	{%f206, %f207, %f208, %f209}, [%rd95];
 	add.f32 	%f214, %f202, %f206;
 	add.f32 	%f215, %f203, %f207;
 	add.f32 	%f216, %f204, %f208;
 	add.f32 	%f217, %f205, %f209;
-	add.s32 	%r428, %r427, %r64;
-	cvt.u64.u32 	%rd117, %r428;
-	add.s64 	%rd118, %rd67, %rd117;
-	ld.shared.v4.f32 	{%f218, %f219, %f220, %f221}, [%rd118];
+	add.s32 	%r379, %r378, %r49;
+	cvt.u64.u32 	%rd96, %r379;
+	add.s64 	%rd97, %rd87, %rd96;
+	ld.shared.v4.f32 	{%f218, %f219, %f220, %f221}, [%rd97];
 	add.f32 	%f284, %f214, %f218;
 	add.f32 	%f285, %f215, %f219;
 	add.f32 	%f286, %f216, %f220;
 	add.f32 	%f287, %f217, %f221;
-	add.s32 	%r463, %r463, 4;
-	add.s32 	%r462, %r462, -4;
-	setp.ne.s32 	%p71, %r462, 0;
-	@%p71 bra 	$L__BB0_41;
+	add.s32 	%r406, %r406, 4;
+	add.s32 	%r405, %r405, -4;
+	setp.ne.s32 	%p49, %r405, 0;
+	@%p49 bra 	$L__BB0_31;
 
-$L__BB0_42:
-	setp.eq.s32 	%p72, %r465, 0;
-	@%p72 bra 	$L__BB0_45;
+$L__BB0_32:
+	setp.eq.s32 	%p50, %r408, 0;
+	@%p50 bra 	$L__BB0_35;
 
-	mad.lo.s32 	%r464, %r463, %r64, %r246;
+	mad.lo.s32 	%r407, %r406, %r49, %r48;
 
-$L__BB0_44:
+$L__BB0_34:
 	.pragma "nounroll";
-	cvt.u64.u32 	%rd119, %r464;
-	add.s64 	%rd121, %rd67, %rd119;
-	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd121];
+	cvt.u64.u32 	%rd98, %r407;
+	add.s64 	%rd100, %rd87, %rd98;
+	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd100];
 	add.f32 	%f284, %f284, %f226;
 	add.f32 	%f285, %f285, %f227;
 	add.f32 	%f286, %f286, %f228;
 	add.f32 	%f287, %f287, %f229;
-	add.s32 	%r464, %r464, %r64;
-	add.s32 	%r465, %r465, -1;
-	setp.ne.s32 	%p73, %r465, 0;
-	@%p73 bra 	$L__BB0_44;
+	add.s32 	%r407, %r407, %r49;
+	add.s32 	%r408, %r408, -1;
+	setp.ne.s32 	%p51, %r408, 0;
+	@%p51 bra 	$L__BB0_34;
 
-$L__BB0_45:
-	shl.b32 	%r433, %r6, 1;
-	and.b32  	%r78, %r433, 6;
-	setp.le.s32 	%p74, %r97, %r78;
-	setp.lt.s32 	%p75, %r24, 1;
-	or.pred  	%p76, %p74, %p75;
-	@%p76 bra 	$L__BB0_50;
+$L__BB0_35:
+	shl.b32 	%r384, %r6, 1;
+	and.b32  	%r63, %r384, 6;
+	setp.le.s32 	%p52, %r81, %r63;
+	setp.lt.s32 	%p53, %r24, 1;
+	or.pred  	%p54, %p52, %p53;
+	@%p54 bra 	$L__BB0_40;
 
-	mov.u32 	%r442, %ctaid.z;
-	mad.lo.s32 	%r435, %r97, %r442, %r78;
-	mad.lo.s32 	%r79, %r435, %r98, %r23;
-	@%p12 bra 	$L__BB0_48;
+	mad.lo.s32 	%r386, %r81, %r102, %r63;
+	mad.lo.s32 	%r64, %r386, %r82, %r23;
+	@%p10 bra 	$L__BB0_38;
 
-	setp.eq.s32 	%p78, %r99, 1;
+	setp.eq.s32 	%p56, %r83, 1;
 	mul.f32 	%f237, %f284, 0f3D922278;
 	fma.rn.f32 	%f238, %f284, %f237, 0f3FCC422A;
 	mul.f32 	%f239, %f284, %f238;
-	selp.f32 	%f240, %f284, %f239, %p78;
+	selp.f32 	%f240, %f284, %f239, %p56;
 	mul.f32 	%f235, %f240, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f234, %f235;
@@ -906,39 +834,38 @@ $L__BB0_45:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs13, %f236;
 	// end inline asm
-	mul.wide.u32 	%rd122, %r79, 2;
-	add.s64 	%rd123, %rd3, %rd122;
-	st.global.u16 	[%rd123], %rs13;
-	bra.uni 	$L__BB0_50;
+	mul.wide.u32 	%rd101, %r64, 2;
+	add.s64 	%rd102, %rd3, %rd101;
+	st.global.u16 	[%rd102], %rs13;
+	bra.uni 	$L__BB0_40;
 
-$L__BB0_48:
-	mul.wide.u32 	%rd124, %r79, 4;
-	add.s64 	%rd125, %rd3, %rd124;
-	st.global.f32 	[%rd125], %f284;
-	setp.lt.s32 	%p79, %r24, 9;
-	@%p79 bra 	$L__BB0_50;
+$L__BB0_38:
+	mul.wide.u32 	%rd103, %r64, 4;
+	add.s64 	%rd104, %rd3, %rd103;
+	st.global.f32 	[%rd104], %f284;
+	setp.lt.s32 	%p57, %r24, 9;
+	@%p57 bra 	$L__BB0_40;
 
-	add.s32 	%r436, %r79, 8;
-	mul.wide.u32 	%rd126, %r436, 4;
-	add.s64 	%rd127, %rd3, %rd126;
-	st.global.f32 	[%rd127], %f286;
+	add.s32 	%r387, %r64, 8;
+	mul.wide.u32 	%rd105, %r387, 4;
+	add.s64 	%rd106, %rd3, %rd105;
+	st.global.f32 	[%rd106], %f286;
 
-$L__BB0_50:
-	add.s32 	%r80, %r78, 1;
-	setp.le.s32 	%p81, %r97, %r80;
-	or.pred  	%p82, %p81, %p75;
-	@%p82 bra 	$L__BB0_55;
+$L__BB0_40:
+	add.s32 	%r65, %r63, 1;
+	setp.le.s32 	%p59, %r81, %r65;
+	or.pred  	%p60, %p59, %p53;
+	@%p60 bra 	$L__BB0_45;
 
-	mov.u32 	%r443, %ctaid.z;
-	mad.lo.s32 	%r438, %r97, %r443, %r80;
-	mad.lo.s32 	%r81, %r438, %r98, %r23;
-	@%p12 bra 	$L__BB0_53;
+	mad.lo.s32 	%r389, %r81, %r102, %r65;
+	mad.lo.s32 	%r66, %r389, %r82, %r23;
+	@%p10 bra 	$L__BB0_43;
 
-	setp.eq.s32 	%p84, %r99, 1;
+	setp.eq.s32 	%p62, %r83, 1;
 	mul.f32 	%f246, %f285, 0f3D922278;
 	fma.rn.f32 	%f247, %f285, %f246, 0f3FCC422A;
 	mul.f32 	%f248, %f285, %f247;
-	selp.f32 	%f249, %f285, %f248, %p84;
+	selp.f32 	%f249, %f285, %f248, %p62;
 	mul.f32 	%f244, %f249, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f243, %f244;
@@ -949,24 +876,24 @@ $L__BB0_50:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs14, %f245;
 	// end inline asm
-	mul.wide.u32 	%rd128, %r81, 2;
-	add.s64 	%rd129, %rd3, %rd128;
-	st.global.u16 	[%rd129], %rs14;
-	bra.uni 	$L__BB0_55;
+	mul.wide.u32 	%rd107, %r66, 2;
+	add.s64 	%rd108, %rd3, %rd107;
+	st.global.u16 	[%rd108], %rs14;
+	bra.uni 	$L__BB0_45;
 
-$L__BB0_53:
-	mul.wide.u32 	%rd130, %r81, 4;
-	add.s64 	%rd131, %rd3, %rd130;
-	st.global.f32 	[%rd131], %f285;
-	setp.lt.s32 	%p85, %r24, 9;
-	@%p85 bra 	$L__BB0_55;
+$L__BB0_43:
+	mul.wide.u32 	%rd109, %r66, 4;
+	add.s64 	%rd110, %rd3, %rd109;
+	st.global.f32 	[%rd110], %f285;
+	setp.lt.s32 	%p63, %r24, 9;
+	@%p63 bra 	$L__BB0_45;
 
-	add.s32 	%r439, %r81, 8;
-	mul.wide.u32 	%rd132, %r439, 4;
-	add.s64 	%rd133, %rd3, %rd132;
-	st.global.f32 	[%rd133], %f287;
+	add.s32 	%r390, %r66, 8;
+	mul.wide.u32 	%rd111, %r390, 4;
+	add.s64 	%rd112, %rd3, %rd111;
+	st.global.f32 	[%rd112], %f287;
 
-$L__BB0_55:
+$L__BB0_45:
 	ret;
 
 }
@@ -4829,7 +4756,6 @@ export const productF32Module = {
   kernels: {
     "product8": { symbol: "product8", parameters: [
       {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
-      {"cpp":"u32 ahead","type":"u32"},
     ] },
     "product32": { symbol: "product32", parameters: [
       {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},

@@ -124,461 +124,367 @@ const sm_80: string = `.version 8.0
 .extern .shared .align 128 .b8 shared[];
 
 .visible .entry product8(
-	.param .align 8 .b8 product8_param_0[72],
-	.param .u32 product8_param_1
+	.param .align 8 .b8 product8_param_0[72]
 )
 .maxntid 256, 1, 1
 .minnctapersm 4
 {
-	.reg .pred 	%p<76>;
+	.reg .pred 	%p<54>;
 	.reg .b16 	%rs<3>;
 	.reg .f32 	%f<320>;
-	.reg .b32 	%r<1770>;
-	.reg .b64 	%rd<191>;
+	.reg .b32 	%r<1689>;
+	.reg .b64 	%rd<164>;
 
 
-	ld.param.v2.u32 	{%r1757, %r107}, [product8_param_0+24];
-	ld.param.v2.u32 	{%r108, %r109}, [product8_param_0+32];
-	ld.param.v2.u32 	{%r110, %r111}, [product8_param_0+48];
-	ld.param.v2.u32 	{%r112, %r113}, [product8_param_0+64];
-	ld.param.u32 	%r104, [product8_param_1];
-	ld.param.u64 	%rd34, [product8_param_0+56];
-	ld.param.u64 	%rd33, [product8_param_0+40];
-	ld.param.u64 	%rd32, [product8_param_0+16];
-	ld.param.u64 	%rd31, [product8_param_0+8];
-	ld.param.u64 	%rd189, [product8_param_0];
-	cvta.to.global.u64 	%rd3, %rd34;
+	ld.param.v2.u32 	{%r1676, %r93}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r94, %r95}, [product8_param_0+32];
+	ld.param.v2.u32 	{%r96, %r97}, [product8_param_0+48];
+	ld.param.v2.u32 	{%r98, %r99}, [product8_param_0+64];
+	ld.param.u64 	%rd25, [product8_param_0+56];
+	ld.param.u64 	%rd24, [product8_param_0+40];
+	ld.param.u64 	%rd23, [product8_param_0+16];
+	ld.param.u64 	%rd22, [product8_param_0+8];
+	ld.param.u64 	%rd162, [product8_param_0];
+	cvta.to.global.u64 	%rd3, %rd25;
 	// begin inline asm
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
-	mov.u32 	%r6, %tid.x;
-	mov.u32 	%r1752, %ctaid.x;
-	and.b32  	%r114, %r6, 28;
-	shr.u32 	%r8, %r114, 2;
-	setp.ne.s32 	%p3, %r113, 0;
-	mov.u32 	%r1751, 0;
-	setp.eq.s32 	%p4, %r107, 0;
-	or.pred  	%p5, %p3, %p4;
-	mov.u64 	%rd186, %rd189;
-	mov.u32 	%r1748, %r1751;
-	mov.u32 	%r1753, %r1757;
-	@%p5 bra 	$L__BB0_2;
+	mov.u32 	%r100, %tid.x;
+	shr.u32 	%r6, %r100, 5;
+	mov.u32 	%r1675, %ctaid.x;
+	and.b32  	%r101, %r100, 28;
+	shr.u32 	%r8, %r101, 2;
+	setp.ne.s32 	%p1, %r99, 0;
+	mov.u32 	%r1674, 0;
+	setp.eq.s32 	%p2, %r93, 0;
+	or.pred  	%p3, %p1, %p2;
+	mov.u32 	%r1671, %r1674;
+	@%p3 bra 	$L__BB0_2;
 
-	add.s32 	%r115, %r1757, 15;
-	shr.s32 	%r116, %r115, 4;
-	setp.lt.s32 	%p6, %r1752, %r116;
-	selp.b64 	%rd186, %rd189, %rd31, %p6;
-	selp.b32 	%r1748, 0, %r1757, %p6;
-	selp.b32 	%r117, 0, %r116, %p6;
-	sub.s32 	%r1752, %r1752, %r117;
-	selp.b32 	%r1753, %r1757, %r107, %p6;
+	add.s32 	%r102, %r1676, 15;
+	shr.s32 	%r103, %r102, 4;
+	setp.lt.s32 	%p4, %r1675, %r103;
+	selp.b64 	%rd162, %rd162, %rd22, %p4;
+	selp.b32 	%r1671, 0, %r1676, %p4;
+	selp.b32 	%r104, 0, %r103, %p4;
+	sub.s32 	%r1675, %r1675, %r104;
+	selp.b32 	%r1676, %r1676, %r93, %p4;
 
 $L__BB0_2:
-	setp.eq.s32 	%p7, %r1748, 0;
-	@%p7 bra 	$L__BB0_6;
+	setp.eq.s32 	%p5, %r1671, 0;
+	@%p5 bra 	$L__BB0_6;
 
-	setp.eq.s32 	%p9, %r108, 0;
-	or.pred  	%p10, %p3, %p9;
-	mov.u32 	%r1751, %r1748;
-	@%p10 bra 	$L__BB0_6;
+	setp.eq.s32 	%p7, %r94, 0;
+	or.pred  	%p8, %p1, %p7;
+	mov.u32 	%r1674, %r1671;
+	@%p8 bra 	$L__BB0_6;
 
-	add.s32 	%r119, %r1753, 15;
-	shr.s32 	%r16, %r119, 4;
-	setp.lt.s32 	%p11, %r1752, %r16;
-	mov.u32 	%r1751, %r1748;
-	@%p11 bra 	$L__BB0_6;
+	add.s32 	%r106, %r1676, 15;
+	shr.s32 	%r16, %r106, 4;
+	setp.lt.s32 	%p9, %r1675, %r16;
+	mov.u32 	%r1674, %r1671;
+	@%p9 bra 	$L__BB0_6;
 
-	sub.s32 	%r1752, %r1752, %r16;
-	add.s32 	%r1751, %r1753, %r1748;
-	mov.u64 	%rd186, %rd32;
-	mov.u32 	%r1753, %r108;
+	sub.s32 	%r1675, %r1675, %r16;
+	add.s32 	%r1674, %r1676, %r1671;
+	mov.u64 	%rd162, %rd23;
+	mov.u32 	%r1676, %r94;
 
 $L__BB0_6:
-	setp.eq.s32 	%p12, %r113, 0;
-	selp.b32 	%r120, 16, 8, %p12;
-	mul.lo.s32 	%r121, %r1752, %r120;
-	or.b32  	%r23, %r121, %r8;
-	shr.u32 	%r122, %r109, 5;
-	mul.lo.s32 	%r123, %r122, 18;
-	add.s32 	%r124, %r1753, -1;
-	min.s32 	%r125, %r23, %r124;
-	cvt.u64.u32 	%rd8, %r123;
-	mul.wide.u32 	%rd9, %r125, %r123;
-	@%p12 bra 	$L__BB0_8;
+	setp.eq.s32 	%p10, %r99, 0;
+	selp.b32 	%r107, 16, 8, %p10;
+	mul.lo.s32 	%r108, %r1675, %r107;
+	or.b32  	%r23, %r108, %r8;
+	shr.u32 	%r109, %r95, 5;
+	mul.lo.s32 	%r110, %r109, 18;
+	add.s32 	%r111, %r1676, -1;
+	min.s32 	%r112, %r23, %r111;
+	cvt.u64.u32 	%rd8, %r110;
+	mul.wide.u32 	%rd9, %r112, %r110;
+	@%p10 bra 	$L__BB0_8;
 
-	add.s64 	%rd187, %rd31, %rd9;
+	add.s64 	%rd163, %rd22, %rd9;
 	bra.uni 	$L__BB0_9;
 
 $L__BB0_8:
-	add.s32 	%r126, %r23, 8;
-	min.s32 	%r128, %r126, %r124;
-	cvt.u64.u32 	%rd35, %r128;
-	mul.lo.s64 	%rd36, %rd35, %rd8;
-	add.s64 	%rd187, %rd186, %rd36;
+	add.s32 	%r113, %r23, 8;
+	min.s32 	%r115, %r113, %r111;
+	cvt.u64.u32 	%rd26, %r115;
+	mul.lo.s64 	%rd27, %rd26, %rd8;
+	add.s64 	%rd163, %rd162, %rd27;
 
 $L__BB0_9:
-	shr.u32 	%r129, %r6, 5;
-	add.s32 	%r24, %r23, %r1751;
-	sub.s32 	%r25, %r1753, %r23;
-	add.s32 	%r130, %r109, 255;
-	shr.u32 	%r26, %r130, 8;
-	mov.u32 	%r131, %ctaid.z;
-	mul.lo.s32 	%r132, %r26, %r131;
-	mov.u32 	%r133, %nctaid.z;
-	div.u32 	%r134, %r132, %r133;
-	add.s32 	%r1760, %r134, %r129;
-	add.s32 	%r135, %r132, %r26;
-	div.u32 	%r28, %r135, %r133;
-	shr.s32 	%r136, %r109, 31;
-	shr.u32 	%r137, %r136, 27;
-	add.s32 	%r138, %r109, %r137;
-	shr.s32 	%r139, %r138, 5;
-	mul.lo.s32 	%r29, %r139, 18;
-	add.s64 	%rd37, %rd186, %rd9;
-	cvt.u32.u64 	%r30, %rd37;
-	cvta.to.global.u64 	%rd13, %rd186;
-	setp.le.s32 	%p13, %r28, %r1760;
-	@%p13 bra 	$L__BB0_14;
+	add.s32 	%r24, %r23, %r1674;
+	sub.s32 	%r25, %r1676, %r23;
+	add.s32 	%r116, %r95, 255;
+	shr.u32 	%r117, %r116, 8;
+	mov.u32 	%r118, %ctaid.z;
+	mul.lo.s32 	%r119, %r117, %r118;
+	mov.u32 	%r120, %nctaid.z;
+	div.u32 	%r121, %r119, %r120;
+	add.s32 	%r1679, %r121, %r6;
+	add.s32 	%r122, %r119, %r117;
+	div.u32 	%r27, %r122, %r120;
+	shr.s32 	%r123, %r95, 31;
+	shr.u32 	%r124, %r123, 27;
+	add.s32 	%r125, %r95, %r124;
+	shr.s32 	%r126, %r125, 5;
+	mul.lo.s32 	%r28, %r126, 18;
+	add.s64 	%rd28, %rd162, %rd9;
+	cvt.u32.u64 	%r29, %rd28;
+	cvta.to.global.u64 	%rd13, %rd162;
+	setp.le.s32 	%p11, %r27, %r1679;
+	@%p11 bra 	$L__BB0_14;
 
-	mad.lo.s32 	%r144, %r1760, -144, %r29;
-	min.s32 	%r31, %r144, 144;
-	mul.lo.s32 	%r145, %r1760, 144;
-	add.s32 	%r146, %r145, %r30;
-	and.b32  	%r147, %r146, 31;
-	and.b32  	%r149, %r6, 3;
-	shl.b32 	%r150, %r6, 4;
-	and.b32  	%r151, %r150, 48;
-	add.s32 	%r152, %r145, %r151;
-	sub.s32 	%r153, %r152, %r147;
-	cvt.s64.s32 	%rd40, %r153;
-	add.s64 	%rd41, %rd9, %rd40;
-	sub.s32 	%r154, %r147, %r151;
-	add.s32 	%r32, %r154, %r31;
-	mov.u64 	%rd42, shared;
-	cvt.u32.u64 	%r155, %rd42;
-	add.s32 	%r156, %r151, %r155;
-	mad.lo.s32 	%r159, %r8, 176, %r156;
-	mad.lo.s32 	%r160, %r111, 576, 2816;
-	shr.u32 	%r161, %r6, 4;
-	and.b32  	%r162, %r161, 268435454;
-	mad.lo.s32 	%r140, %r160, %r162, %r159;
-	min.s32 	%r163, %r32, 16;
-	max.s32 	%r141, %r163, 0;
-	add.s64 	%rd38, %rd13, %rd41;
+	mad.lo.s32 	%r131, %r1679, -144, %r28;
+	min.s32 	%r30, %r131, 144;
+	mul.lo.s32 	%r132, %r1679, 144;
+	add.s32 	%r133, %r132, %r29;
+	and.b32  	%r134, %r133, 31;
+	and.b32  	%r136, %r100, 3;
+	shl.b32 	%r137, %r100, 4;
+	and.b32  	%r138, %r137, 48;
+	add.s32 	%r139, %r132, %r138;
+	sub.s32 	%r140, %r139, %r134;
+	cvt.s64.s32 	%rd31, %r140;
+	add.s64 	%rd32, %rd9, %rd31;
+	sub.s32 	%r141, %r134, %r138;
+	add.s32 	%r31, %r141, %r30;
+	mov.u64 	%rd33, shared;
+	cvt.u32.u64 	%r142, %rd33;
+	add.s32 	%r143, %r138, %r142;
+	mad.lo.s32 	%r146, %r8, 176, %r143;
+	mad.lo.s32 	%r147, %r97, 576, 2816;
+	shl.b32 	%r148, %r6, 1;
+	mad.lo.s32 	%r127, %r147, %r148, %r146;
+	min.s32 	%r149, %r31, 16;
+	max.s32 	%r128, %r149, 0;
+	add.s64 	%rd29, %rd13, %rd32;
 	// begin inline asm
-	cp.async.cg.shared.global [%r140], [%rd38], 16, %r141;
+	cp.async.cg.shared.global [%r127], [%rd29], 16, %r128;
 	// end inline asm
-	add.s32 	%r164, %r32, -64;
-	min.s32 	%r165, %r164, 16;
-	max.s32 	%r143, %r165, 0;
-	add.s32 	%r142, %r140, 64;
-	add.s64 	%rd39, %rd38, 64;
+	add.s32 	%r150, %r31, -64;
+	min.s32 	%r151, %r150, 16;
+	max.s32 	%r130, %r151, 0;
+	add.s32 	%r129, %r127, 64;
+	add.s64 	%rd30, %rd29, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r142], [%rd39], 16, %r143;
+	cp.async.cg.shared.global [%r129], [%rd30], 16, %r130;
 	// end inline asm
-	setp.eq.s32 	%p14, %r149, 3;
-	@%p14 bra 	$L__BB0_12;
+	setp.eq.s32 	%p12, %r136, 3;
+	@%p12 bra 	$L__BB0_12;
 
-	add.s32 	%r168, %r32, -128;
-	min.s32 	%r169, %r168, 16;
-	max.s32 	%r167, %r169, 0;
-	add.s32 	%r166, %r140, 128;
-	add.s64 	%rd43, %rd38, 128;
+	add.s32 	%r154, %r31, -128;
+	min.s32 	%r155, %r154, 16;
+	max.s32 	%r153, %r155, 0;
+	shr.u32 	%r165, %r100, 4;
+	and.b32  	%r166, %r165, 268435454;
+	mad.lo.s32 	%r167, %r147, %r166, %r146;
+	add.s32 	%r152, %r167, 128;
+	add.s64 	%rd34, %rd29, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r166], [%rd43], 16, %r167;
+	cp.async.cg.shared.global [%r152], [%rd34], 16, %r153;
 	// end inline asm
 
 $L__BB0_12:
-	cvt.u32.u64 	%r188, %rd187;
-	add.s32 	%r190, %r145, %r188;
-	and.b32  	%r191, %r190, 31;
-	sub.s32 	%r195, %r152, %r191;
-	cvt.s64.s32 	%rd47, %r195;
-	sub.s32 	%r196, %r191, %r151;
-	add.s32 	%r33, %r196, %r31;
-	mad.lo.s32 	%r202, %r8, 176, %r151;
-	add.s32 	%r204, %r202, %r155;
-	add.s32 	%r205, %r204, 1408;
-	mad.lo.s32 	%r34, %r160, %r162, %r205;
-	min.s32 	%r206, %r33, 16;
-	max.s32 	%r183, %r206, 0;
-	cvta.to.global.u64 	%rd49, %rd187;
-	add.s64 	%rd45, %rd49, %rd47;
+	cvt.u32.u64 	%r174, %rd163;
+	add.s32 	%r176, %r132, %r174;
+	and.b32  	%r177, %r176, 31;
+	sub.s32 	%r181, %r139, %r177;
+	cvt.s64.s32 	%rd38, %r181;
+	sub.s32 	%r182, %r177, %r138;
+	add.s32 	%r32, %r182, %r30;
+	shr.u32 	%r184, %r100, 4;
+	and.b32  	%r185, %r184, 268435454;
+	mad.lo.s32 	%r188, %r8, 176, %r138;
+	add.s32 	%r190, %r188, %r142;
+	add.s32 	%r191, %r190, 1408;
+	mad.lo.s32 	%r33, %r147, %r185, %r191;
+	min.s32 	%r192, %r32, 16;
+	max.s32 	%r169, %r192, 0;
+	cvta.to.global.u64 	%rd40, %rd163;
+	add.s64 	%rd36, %rd40, %rd38;
 	// begin inline asm
-	cp.async.cg.shared.global [%r34], [%rd45], 16, %r183;
+	cp.async.cg.shared.global [%r33], [%rd36], 16, %r169;
 	// end inline asm
-	add.s32 	%r207, %r33, -64;
-	min.s32 	%r208, %r207, 16;
-	max.s32 	%r185, %r208, 0;
-	add.s32 	%r184, %r34, 64;
-	add.s64 	%rd46, %rd45, 64;
+	add.s32 	%r193, %r32, -64;
+	min.s32 	%r194, %r193, 16;
+	max.s32 	%r171, %r194, 0;
+	add.s32 	%r170, %r33, 64;
+	add.s64 	%rd37, %rd36, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r184], [%rd46], 16, %r185;
+	cp.async.cg.shared.global [%r170], [%rd37], 16, %r171;
 	// end inline asm
-	@%p14 bra 	$L__BB0_14;
+	@%p12 bra 	$L__BB0_14;
 
-	add.s32 	%r211, %r33, -128;
-	min.s32 	%r212, %r211, 16;
-	max.s32 	%r210, %r212, 0;
-	add.s64 	%rd50, %rd45, 128;
-	add.s32 	%r209, %r34, 128;
+	add.s32 	%r197, %r32, -128;
+	min.s32 	%r198, %r197, 16;
+	max.s32 	%r196, %r198, 0;
+	add.s64 	%rd41, %rd36, 128;
+	add.s32 	%r195, %r33, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r209], [%rd50], 16, %r210;
+	cp.async.cg.shared.global [%r195], [%rd41], 16, %r196;
 	// end inline asm
 
 $L__BB0_14:
-	mov.u32 	%r213, %ntid.x;
-	shr.u32 	%r214, %r213, 5;
-	add.s32 	%r35, %r214, %r1760;
-	setp.le.s32 	%p16, %r28, %r35;
-	@%p16 bra 	$L__BB0_19;
+	mov.u32 	%r199, %ntid.x;
+	shr.u32 	%r200, %r199, 5;
+	add.s32 	%r34, %r200, %r1679;
+	setp.le.s32 	%p14, %r27, %r34;
+	@%p14 bra 	$L__BB0_19;
 
-	mad.lo.s32 	%r219, %r111, 576, 2816;
-	mad.lo.s32 	%r220, %r35, -144, %r29;
-	min.s32 	%r36, %r220, 144;
-	mul.lo.s32 	%r221, %r35, 144;
-	add.s32 	%r222, %r221, %r30;
-	and.b32  	%r223, %r222, 31;
-	and.b32  	%r225, %r6, 3;
-	shl.b32 	%r226, %r6, 4;
-	and.b32  	%r227, %r226, 48;
-	add.s32 	%r228, %r221, %r227;
-	sub.s32 	%r229, %r228, %r223;
-	cvt.s64.s32 	%rd53, %r229;
-	add.s64 	%rd54, %rd9, %rd53;
-	sub.s32 	%r230, %r223, %r227;
-	add.s32 	%r37, %r230, %r36;
-	mov.u64 	%rd55, shared;
-	cvt.u32.u64 	%r231, %rd55;
-	add.s32 	%r232, %r227, %r231;
-	mad.lo.s32 	%r235, %r8, 176, %r232;
-	shr.u32 	%r236, %r6, 4;
-	and.b32  	%r237, %r236, 268435454;
-	mad.lo.s32 	%r238, %r219, %r237, %r219;
-	add.s32 	%r215, %r235, %r238;
-	min.s32 	%r239, %r37, 16;
-	max.s32 	%r216, %r239, 0;
-	add.s64 	%rd51, %rd13, %rd54;
+	mad.lo.s32 	%r205, %r97, 576, 2816;
+	mad.lo.s32 	%r206, %r34, -144, %r28;
+	min.s32 	%r35, %r206, 144;
+	mul.lo.s32 	%r207, %r34, 144;
+	add.s32 	%r208, %r207, %r29;
+	and.b32  	%r209, %r208, 31;
+	and.b32  	%r211, %r100, 3;
+	shl.b32 	%r212, %r100, 4;
+	and.b32  	%r213, %r212, 48;
+	add.s32 	%r214, %r207, %r213;
+	sub.s32 	%r215, %r214, %r209;
+	cvt.s64.s32 	%rd44, %r215;
+	add.s64 	%rd45, %rd9, %rd44;
+	sub.s32 	%r216, %r209, %r213;
+	add.s32 	%r36, %r216, %r35;
+	mov.u64 	%rd46, shared;
+	cvt.u32.u64 	%r217, %rd46;
+	add.s32 	%r218, %r213, %r217;
+	mad.lo.s32 	%r221, %r8, 176, %r218;
+	shr.u32 	%r222, %r100, 4;
+	and.b32  	%r223, %r222, 268435454;
+	mad.lo.s32 	%r224, %r205, %r223, %r205;
+	add.s32 	%r201, %r221, %r224;
+	min.s32 	%r225, %r36, 16;
+	max.s32 	%r202, %r225, 0;
+	add.s64 	%rd42, %rd13, %rd45;
 	// begin inline asm
-	cp.async.cg.shared.global [%r215], [%rd51], 16, %r216;
+	cp.async.cg.shared.global [%r201], [%rd42], 16, %r202;
 	// end inline asm
-	add.s32 	%r240, %r37, -64;
-	min.s32 	%r241, %r240, 16;
-	max.s32 	%r218, %r241, 0;
-	add.s32 	%r217, %r215, 64;
-	add.s64 	%rd52, %rd51, 64;
+	add.s32 	%r226, %r36, -64;
+	min.s32 	%r227, %r226, 16;
+	max.s32 	%r204, %r227, 0;
+	add.s32 	%r203, %r201, 64;
+	add.s64 	%rd43, %rd42, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r217], [%rd52], 16, %r218;
+	cp.async.cg.shared.global [%r203], [%rd43], 16, %r204;
 	// end inline asm
-	setp.eq.s32 	%p17, %r225, 3;
-	@%p17 bra 	$L__BB0_17;
+	setp.eq.s32 	%p15, %r211, 3;
+	@%p15 bra 	$L__BB0_17;
 
-	add.s32 	%r244, %r37, -128;
-	min.s32 	%r245, %r244, 16;
-	max.s32 	%r243, %r245, 0;
-	add.s32 	%r242, %r215, 128;
-	add.s64 	%rd56, %rd51, 128;
+	add.s32 	%r230, %r36, -128;
+	min.s32 	%r231, %r230, 16;
+	max.s32 	%r229, %r231, 0;
+	add.s32 	%r228, %r201, 128;
+	add.s64 	%rd47, %rd42, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r242], [%rd56], 16, %r243;
+	cp.async.cg.shared.global [%r228], [%rd47], 16, %r229;
 	// end inline asm
 
 $L__BB0_17:
-	cvt.u32.u64 	%r265, %rd187;
-	add.s32 	%r270, %r221, %r265;
-	and.b32  	%r271, %r270, 31;
-	sub.s32 	%r275, %r228, %r271;
-	cvt.s64.s32 	%rd60, %r275;
-	sub.s32 	%r276, %r271, %r227;
-	add.s32 	%r38, %r276, %r36;
-	mad.lo.s32 	%r279, %r8, 176, %r227;
-	add.s32 	%r281, %r279, %r231;
-	add.s32 	%r286, %r281, %r238;
-	add.s32 	%r39, %r286, 1408;
-	min.s32 	%r287, %r38, 16;
-	max.s32 	%r260, %r287, 0;
-	cvta.to.global.u64 	%rd62, %rd187;
-	add.s64 	%rd58, %rd62, %rd60;
+	cvt.u32.u64 	%r251, %rd163;
+	add.s32 	%r253, %r207, %r251;
+	and.b32  	%r254, %r253, 31;
+	sub.s32 	%r258, %r214, %r254;
+	cvt.s64.s32 	%rd51, %r258;
+	sub.s32 	%r259, %r254, %r213;
+	add.s32 	%r37, %r259, %r35;
+	mad.lo.s32 	%r262, %r8, 176, %r213;
+	add.s32 	%r264, %r262, %r217;
+	add.s32 	%r269, %r264, %r224;
+	add.s32 	%r38, %r269, 1408;
+	min.s32 	%r270, %r37, 16;
+	max.s32 	%r246, %r270, 0;
+	cvta.to.global.u64 	%rd53, %rd163;
+	add.s64 	%rd49, %rd53, %rd51;
 	// begin inline asm
-	cp.async.cg.shared.global [%r39], [%rd58], 16, %r260;
+	cp.async.cg.shared.global [%r38], [%rd49], 16, %r246;
 	// end inline asm
-	add.s32 	%r288, %r38, -64;
-	min.s32 	%r289, %r288, 16;
-	max.s32 	%r262, %r289, 0;
-	add.s32 	%r261, %r286, 1472;
-	add.s64 	%rd59, %rd58, 64;
+	add.s32 	%r271, %r37, -64;
+	min.s32 	%r272, %r271, 16;
+	max.s32 	%r248, %r272, 0;
+	add.s32 	%r247, %r269, 1472;
+	add.s64 	%rd50, %rd49, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r261], [%rd59], 16, %r262;
+	cp.async.cg.shared.global [%r247], [%rd50], 16, %r248;
 	// end inline asm
-	@%p17 bra 	$L__BB0_19;
+	@%p15 bra 	$L__BB0_19;
 
-	add.s32 	%r292, %r38, -128;
-	min.s32 	%r293, %r292, 16;
-	max.s32 	%r291, %r293, 0;
-	add.s64 	%rd63, %rd58, 128;
-	add.s32 	%r290, %r39, 128;
+	add.s32 	%r275, %r37, -128;
+	min.s32 	%r276, %r275, 16;
+	max.s32 	%r274, %r276, 0;
+	add.s64 	%rd54, %rd49, 128;
+	add.s32 	%r273, %r38, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r290], [%rd63], 16, %r291;
+	cp.async.cg.shared.global [%r273], [%rd54], 16, %r274;
 	// end inline asm
 
 $L__BB0_19:
-	mov.u32 	%r40, %nctaid.x;
-	mov.u32 	%r295, %ctaid.x;
-	mad.lo.s32 	%r296, %r131, %r40, %r295;
-	add.s32 	%r41, %r296, %r104;
-	add.s32 	%r299, %r214, -1;
-	setp.ne.s32 	%p19, %r129, %r299;
-	shr.u32 	%r302, %r6, 1;
-	and.b32  	%r303, %r302, 1;
-	setp.eq.b32 	%p20, %r303, 1;
-	or.pred  	%p21, %p20, %p19;
-	mul.lo.s32 	%r305, %r133, %r40;
-	setp.ge.u32 	%p22, %r41, %r305;
-	or.pred  	%p23, %p21, %p22;
-	@%p23 bra 	$L__BB0_29;
-
-	rem.u32 	%r1756, %r41, %r40;
-	mov.pred 	%p75, -1;
-	@%p5 bra 	$L__BB0_22;
-
-	add.s32 	%r306, %r1757, 15;
-	shr.s32 	%r307, %r306, 4;
-	setp.lt.s32 	%p28, %r1756, %r307;
-	selp.b64 	%rd189, %rd189, %rd31, %p28;
-	selp.b32 	%r308, 0, %r307, %p28;
-	sub.s32 	%r1756, %r1756, %r308;
-	selp.b32 	%r44, %r1757, %r107, %p28;
-	setp.eq.s32 	%p29, %r1757, 0;
-	or.pred  	%p75, %p29, %p28;
-	mov.u32 	%r1757, %r44;
-
-$L__BB0_22:
-	setp.eq.s32 	%p30, %r108, 0;
-	or.pred  	%p32, %p3, %p30;
-	or.pred  	%p33, %p32, %p75;
-	@%p33 bra 	$L__BB0_24;
-
-	add.s32 	%r309, %r1757, 15;
-	shr.s32 	%r310, %r309, 4;
-	setp.lt.s32 	%p34, %r1756, %r310;
-	selp.b64 	%rd189, %rd189, %rd32, %p34;
-	selp.b32 	%r311, 0, %r310, %p34;
-	sub.s32 	%r1756, %r1756, %r311;
-	selp.b32 	%r1757, %r1757, %r108, %p34;
-
-$L__BB0_24:
-	mul.lo.s32 	%r313, %r1756, %r120;
-	or.b32  	%r51, %r313, %r8;
-	add.s32 	%r52, %r1757, -1;
-	min.s32 	%r317, %r51, %r52;
-	cvt.u64.u32 	%rd64, %r317;
-	mul.lo.s64 	%rd22, %rd64, %rd8;
-	@%p12 bra 	$L__BB0_26;
-
-	add.s64 	%rd190, %rd31, %rd22;
-	bra.uni 	$L__BB0_27;
-
-$L__BB0_26:
-	add.s32 	%r318, %r51, 8;
-	min.s32 	%r319, %r318, %r52;
-	cvt.u64.u32 	%rd65, %r319;
-	mul.lo.s64 	%rd66, %rd65, %rd8;
-	add.s64 	%rd190, %rd189, %rd66;
-
-$L__BB0_27:
-	div.u32 	%r325, %r41, %r40;
-	mul.lo.s32 	%r326, %r325, %r26;
-	div.u32 	%r328, %r326, %r133;
-	add.s32 	%r329, %r326, %r26;
-	div.u32 	%r330, %r329, %r133;
-	and.b32  	%r332, %r6, 1;
-	setp.eq.b32 	%p36, %r332, 1;
-	add.s64 	%rd67, %rd189, %rd22;
-	selp.b64 	%rd68, %rd190, %rd67, %p36;
-	cvta.to.global.u64 	%rd69, %rd68;
-	mul.lo.s32 	%r333, %r328, 144;
-	cvt.s64.s32 	%rd70, %r333;
-	add.s64 	%rd71, %rd70, %rd69;
-	and.b64  	%rd26, %rd71, -16;
-	mul.lo.s32 	%r334, %r330, 144;
-	min.s32 	%r335, %r334, %r29;
-	cvt.s64.s32 	%rd72, %r335;
-	add.s64 	%rd73, %rd72, %rd69;
-	and.b64  	%rd27, %rd73, -16;
-	setp.le.u64 	%p37, %rd27, %rd26;
-	@%p37 bra 	$L__BB0_29;
-
-	sub.s64 	%rd75, %rd27, %rd26;
-	cvt.u32.u64 	%r336, %rd75;
-	// begin inline asm
-	// sm_90: cp.async.bulk.prefetch.L2.global [%rd26], %r336;
-	// end inline asm
-
-$L__BB0_29:
-	bar.warp.sync 	-1;
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	shl.b32 	%r338, %r6, 4;
-	and.b32  	%r339, %r338, 496;
-	shl.b32 	%r340, %r6, 3;
-	and.b32  	%r53, %r340, 248;
-	mov.u64 	%rd76, shared;
-	cvt.u32.u64 	%r341, %rd76;
-	add.s32 	%r342, %r339, %r341;
-	add.s32 	%r343, %r342, 2816;
-	mad.lo.s32 	%r344, %r111, 576, 2816;
-	shr.u32 	%r345, %r6, 4;
-	and.b32  	%r346, %r345, 268435454;
-	mad.lo.s32 	%r54, %r344, %r346, %r343;
-	cvta.to.global.u64 	%rd28, %rd33;
-	setp.lt.s32 	%p39, %r111, 1;
-	or.pred  	%p40, %p13, %p39;
-	@%p40 bra 	$L__BB0_32;
+	shl.b32 	%r278, %r100, 4;
+	and.b32  	%r279, %r278, 496;
+	shl.b32 	%r280, %r100, 3;
+	and.b32  	%r39, %r280, 248;
+	mov.u64 	%rd55, shared;
+	cvt.u32.u64 	%r281, %rd55;
+	add.s32 	%r282, %r279, %r281;
+	add.s32 	%r283, %r282, 2816;
+	mad.lo.s32 	%r284, %r97, 576, 2816;
+	shr.u32 	%r285, %r100, 4;
+	and.b32  	%r286, %r285, 268435454;
+	mad.lo.s32 	%r40, %r284, %r286, %r283;
+	cvta.to.global.u64 	%rd18, %rd24;
+	setp.lt.s32 	%p18, %r97, 1;
+	or.pred  	%p19, %p11, %p18;
+	@%p19 bra 	$L__BB0_22;
 
-	shl.b32 	%r348, %r1760, 8;
-	or.b32  	%r55, %r348, %r53;
-	mov.u32 	%r1758, 0;
+	shl.b32 	%r288, %r1679, 8;
+	or.b32  	%r41, %r288, %r39;
+	mov.u32 	%r1677, 0;
 
-$L__BB0_31:
+$L__BB0_21:
 	.pragma "nounroll";
-	mad.lo.s32 	%r350, %r1758, %r110, %r55;
-	mad.lo.s32 	%r349, %r1758, 576, %r54;
-	mul.wide.u32 	%rd78, %r350, 2;
-	add.s64 	%rd77, %rd28, %rd78;
+	mad.lo.s32 	%r290, %r1677, %r96, %r41;
+	mad.lo.s32 	%r289, %r1677, 576, %r40;
+	mul.wide.u32 	%rd57, %r290, 2;
+	add.s64 	%rd56, %rd18, %rd57;
 	// begin inline asm
-	cp.async.cg.shared.global [%r349], [%rd77], 16;
+	cp.async.cg.shared.global [%r289], [%rd56], 16;
 	// end inline asm
-	add.s32 	%r1758, %r1758, 1;
-	setp.lt.s32 	%p41, %r1758, %r111;
-	@%p41 bra 	$L__BB0_31;
+	add.s32 	%r1677, %r1677, 1;
+	setp.lt.s32 	%p20, %r1677, %r97;
+	@%p20 bra 	$L__BB0_21;
 
-$L__BB0_32:
+$L__BB0_22:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	or.pred  	%p44, %p16, %p39;
-	@%p44 bra 	$L__BB0_35;
+	or.pred  	%p23, %p14, %p18;
+	@%p23 bra 	$L__BB0_25;
 
-	shl.b32 	%r358, %r35, 8;
-	or.b32  	%r58, %r358, %r53;
-	mad.lo.s32 	%r359, %r111, 576, %r54;
-	add.s32 	%r59, %r359, 2816;
-	mov.u32 	%r1759, 0;
+	shl.b32 	%r292, %r34, 8;
+	or.b32  	%r44, %r292, %r39;
+	mad.lo.s32 	%r293, %r97, 576, %r40;
+	add.s32 	%r45, %r293, 2816;
+	mov.u32 	%r1678, 0;
 
-$L__BB0_34:
+$L__BB0_24:
 	.pragma "nounroll";
-	mad.lo.s32 	%r361, %r1759, %r110, %r58;
-	mad.lo.s32 	%r360, %r1759, 576, %r59;
-	mul.wide.u32 	%rd80, %r361, 2;
-	add.s64 	%rd79, %rd28, %rd80;
+	mad.lo.s32 	%r295, %r1678, %r96, %r44;
+	mad.lo.s32 	%r294, %r1678, 576, %r45;
+	mul.wide.u32 	%rd59, %r295, 2;
+	add.s64 	%rd58, %rd18, %rd59;
 	// begin inline asm
-	cp.async.cg.shared.global [%r360], [%rd79], 16;
+	cp.async.cg.shared.global [%r294], [%rd58], 16;
 	// end inline asm
-	add.s32 	%r1759, %r1759, 1;
-	setp.lt.s32 	%p45, %r1759, %r111;
-	@%p45 bra 	$L__BB0_34;
+	add.s32 	%r1678, %r1678, 1;
+	setp.lt.s32 	%p24, %r1678, %r97;
+	@%p24 bra 	$L__BB0_24;
 
-$L__BB0_35:
+$L__BB0_25:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
@@ -590,1552 +496,1553 @@ $L__BB0_35:
 	mov.f32 	%f286, %f291;
 	mov.f32 	%f285, %f291;
 	mov.f32 	%f284, %f291;
-	@%p13 bra 	$L__BB0_46;
+	@%p11 bra 	$L__BB0_36;
 
-	mul.lo.s32 	%r365, %r129, %r344;
-	shl.b32 	%r1761, %r365, 1;
+	mul.lo.s32 	%r299, %r6, %r284;
+	shl.b32 	%r1680, %r299, 1;
 
-$L__BB0_37:
+$L__BB0_27:
 	.pragma "nounroll";
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.warp.sync 	-1;
-	mad.lo.s32 	%r1153, %r8, 176, %r1761;
-	mul.lo.s32 	%r1154, %r1760, 144;
-	add.s32 	%r1155, %r1154, %r30;
-	and.b32  	%r1156, %r1155, 31;
-	add.s32 	%r1157, %r1153, %r1156;
-	and.b32  	%r1159, %r340, 8;
-	add.s32 	%r1160, %r1157, %r1159;
-	add.s32 	%r1161, %r1160, 2;
-	and.b32  	%r1162, %r1161, -4;
-	cvt.u64.u32 	%rd81, %r1162;
-	add.s64 	%rd83, %rd76, %rd81;
-	ld.shared.u32 	%r367, [%rd83];
-	ld.shared.u32 	%r368, [%rd83+4];
-	shl.b32 	%r961, %r1161, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r366, %r367, %r368, %r961;
+	mad.lo.s32 	%r1087, %r8, 176, %r1680;
+	mul.lo.s32 	%r1088, %r1679, 144;
+	add.s32 	%r1089, %r1088, %r29;
+	and.b32  	%r1090, %r1089, 31;
+	add.s32 	%r1091, %r1087, %r1090;
+	and.b32  	%r1093, %r280, 8;
+	add.s32 	%r1094, %r1091, %r1093;
+	add.s32 	%r1095, %r1094, 2;
+	and.b32  	%r1096, %r1095, -4;
+	cvt.u64.u32 	%rd60, %r1096;
+	add.s64 	%rd62, %rd55, %rd60;
+	ld.shared.u32 	%r301, [%rd62];
+	ld.shared.u32 	%r302, [%rd62+4];
+	shl.b32 	%r895, %r1095, 3;
+	// begin inline asm
+	shf.r.wrap.b32 %r300, %r301, %r302, %r895;
 	// end inline asm
-	ld.shared.u32 	%r371, [%rd83+4];
-	ld.shared.u32 	%r372, [%rd83+8];
+	ld.shared.u32 	%r305, [%rd62+4];
+	ld.shared.u32 	%r306, [%rd62+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r370, %r371, %r372, %r961;
+	shf.r.wrap.b32 %r304, %r305, %r306, %r895;
 	// end inline asm
-	shl.b32 	%r1163, %r6, 1;
-	and.b32  	%r377, %r1163, 4;
+	shl.b32 	%r1097, %r100, 1;
+	and.b32  	%r311, %r1097, 4;
 	// begin inline asm
-	shf.r.wrap.b32 %r374, %r366, %r366, %r377;
+	shf.r.wrap.b32 %r308, %r300, %r300, %r311;
 	// end inline asm
-	and.b32  	%r1164, %r374, 252645135;
+	and.b32  	%r1098, %r308, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r378, %r370, %r370, %r377;
+	shf.r.wrap.b32 %r312, %r304, %r304, %r311;
 	// end inline asm
-	and.b32  	%r1165, %r378, 252645135;
-	shr.u32 	%r1166, %r1164, 4;
-	or.b32  	%r1167, %r1166, %r1164;
-	mov.u32 	%r1168, 17440;
-	mov.u32 	%r1169, 0;
-	prmt.b32 	%r1170, %r1167, %r1169, %r1168;
-	and.b32  	%r1171, %r1170, 30583;
-	mov.u32 	%r1172, 1986682191;
-	mov.u32 	%r1173, 1059919873;
-	prmt.b32 	%r1174, %r1173, %r1172, %r1171;
-	mov.u32 	%r1175, -237386315;
-	mov.u32 	%r1176, -1499886207;
-	prmt.b32 	%r1177, %r1176, %r1175, %r1171;
-	and.b32  	%r1178, %r1170, 34952;
-	shr.u32 	%r1179, %r1178, 1;
-	or.b32  	%r1180, %r1179, 12816;
-	prmt.b32 	%r1181, %r1174, %r1177, %r1180;
-	shr.u32 	%r1182, %r1165, 4;
-	or.b32  	%r1183, %r1182, %r1165;
-	prmt.b32 	%r1184, %r1183, %r1169, %r1168;
-	and.b32  	%r1185, %r1184, 30583;
-	prmt.b32 	%r1186, %r1173, %r1172, %r1185;
-	prmt.b32 	%r1187, %r1176, %r1175, %r1185;
-	and.b32  	%r1188, %r1184, 34952;
-	shr.u32 	%r1189, %r1188, 1;
-	or.b32  	%r1190, %r1189, 12816;
-	prmt.b32 	%r1191, %r1186, %r1187, %r1190;
-	cvt.u64.u32 	%rd84, %r1157;
-	add.s64 	%rd85, %rd76, %rd84;
-	ld.shared.u16 	%r384, [%rd85];
+	and.b32  	%r1099, %r312, 252645135;
+	shr.u32 	%r1100, %r1098, 4;
+	or.b32  	%r1101, %r1100, %r1098;
+	mov.u32 	%r1102, 17440;
+	mov.u32 	%r1103, 0;
+	prmt.b32 	%r1104, %r1101, %r1103, %r1102;
+	and.b32  	%r1105, %r1104, 30583;
+	mov.u32 	%r1106, 1986682191;
+	mov.u32 	%r1107, 1059919873;
+	prmt.b32 	%r1108, %r1107, %r1106, %r1105;
+	mov.u32 	%r1109, -237386315;
+	mov.u32 	%r1110, -1499886207;
+	prmt.b32 	%r1111, %r1110, %r1109, %r1105;
+	and.b32  	%r1112, %r1104, 34952;
+	shr.u32 	%r1113, %r1112, 1;
+	or.b32  	%r1114, %r1113, 12816;
+	prmt.b32 	%r1115, %r1108, %r1111, %r1114;
+	shr.u32 	%r1116, %r1099, 4;
+	or.b32  	%r1117, %r1116, %r1099;
+	prmt.b32 	%r1118, %r1117, %r1103, %r1102;
+	and.b32  	%r1119, %r1118, 30583;
+	prmt.b32 	%r1120, %r1107, %r1106, %r1119;
+	prmt.b32 	%r1121, %r1110, %r1109, %r1119;
+	and.b32  	%r1122, %r1118, 34952;
+	shr.u32 	%r1123, %r1122, 1;
+	or.b32  	%r1124, %r1123, 12816;
+	prmt.b32 	%r1125, %r1120, %r1121, %r1124;
+	cvt.u64.u32 	%rd63, %r1091;
+	add.s64 	%rd64, %rd55, %rd63;
+	ld.shared.u16 	%r318, [%rd64];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r384; mov.b32 %r382, {a, a}; mov.b32 %r383, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r318; mov.b32 %r316, {a, a}; mov.b32 %r317, {b, b};}
 	// end inline asm
-	mov.u32 	%r1192, 16704;
-	mov.u32 	%r1193, 1684300900;
-	prmt.b32 	%r386, %r1181, %r1193, %r1192;
-	mov.u32 	%r1134, 1686135936;
+	mov.u32 	%r1126, 16704;
+	mov.u32 	%r1127, 1684300900;
+	prmt.b32 	%r320, %r1115, %r1127, %r1126;
+	mov.u32 	%r1068, 1686135936;
 	// begin inline asm
-	sub.rn.f16x2 %r385, %r386, %r1134;
+	sub.rn.f16x2 %r319, %r320, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r388, %r385, %r382;
+	mul.rn.f16x2 %r322, %r319, %r316;
 	// end inline asm
-	mov.u32 	%r1194, 17218;
-	prmt.b32 	%r392, %r1181, %r1193, %r1194;
+	mov.u32 	%r1128, 17218;
+	prmt.b32 	%r326, %r1115, %r1127, %r1128;
 	// begin inline asm
-	sub.rn.f16x2 %r391, %r392, %r1134;
+	sub.rn.f16x2 %r325, %r326, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r394, %r391, %r382;
+	mul.rn.f16x2 %r328, %r325, %r316;
 	// end inline asm
-	prmt.b32 	%r398, %r1191, %r1193, %r1192;
+	prmt.b32 	%r332, %r1125, %r1127, %r1126;
 	// begin inline asm
-	sub.rn.f16x2 %r397, %r398, %r1134;
+	sub.rn.f16x2 %r331, %r332, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r400, %r397, %r382;
+	mul.rn.f16x2 %r334, %r331, %r316;
 	// end inline asm
-	prmt.b32 	%r404, %r1191, %r1193, %r1194;
+	prmt.b32 	%r338, %r1125, %r1127, %r1128;
 	// begin inline asm
-	sub.rn.f16x2 %r403, %r404, %r1134;
+	sub.rn.f16x2 %r337, %r338, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r406, %r403, %r382;
+	mul.rn.f16x2 %r340, %r337, %r316;
 	// end inline asm
-	cvt.u32.u64 	%r1195, %rd187;
-	add.s32 	%r1196, %r1154, %r1195;
-	and.b32  	%r1197, %r1196, 31;
-	add.s32 	%r1198, %r1153, %r1197;
-	add.s32 	%r1199, %r1198, 1408;
-	add.s32 	%r1200, %r1199, %r1159;
-	add.s32 	%r1201, %r1200, 2;
-	and.b32  	%r1202, %r1201, -4;
-	cvt.u64.u32 	%rd86, %r1202;
-	add.s64 	%rd87, %rd76, %rd86;
-	ld.shared.u32 	%r410, [%rd87];
-	ld.shared.u32 	%r411, [%rd87+4];
-	shl.b32 	%r1004, %r1201, 3;
+	cvt.u32.u64 	%r1129, %rd163;
+	add.s32 	%r1130, %r1088, %r1129;
+	and.b32  	%r1131, %r1130, 31;
+	add.s32 	%r1132, %r1087, %r1131;
+	add.s32 	%r1133, %r1132, 1408;
+	add.s32 	%r1134, %r1133, %r1093;
+	add.s32 	%r1135, %r1134, 2;
+	and.b32  	%r1136, %r1135, -4;
+	cvt.u64.u32 	%rd65, %r1136;
+	add.s64 	%rd66, %rd55, %rd65;
+	ld.shared.u32 	%r344, [%rd66];
+	ld.shared.u32 	%r345, [%rd66+4];
+	shl.b32 	%r938, %r1135, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r409, %r410, %r411, %r1004;
+	shf.r.wrap.b32 %r343, %r344, %r345, %r938;
 	// end inline asm
-	ld.shared.u32 	%r414, [%rd87+4];
-	ld.shared.u32 	%r415, [%rd87+8];
+	ld.shared.u32 	%r348, [%rd66+4];
+	ld.shared.u32 	%r349, [%rd66+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r413, %r414, %r415, %r1004;
+	shf.r.wrap.b32 %r347, %r348, %r349, %r938;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r417, %r409, %r409, %r377;
+	shf.r.wrap.b32 %r351, %r343, %r343, %r311;
 	// end inline asm
-	and.b32  	%r1203, %r417, 252645135;
+	and.b32  	%r1137, %r351, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r421, %r413, %r413, %r377;
+	shf.r.wrap.b32 %r355, %r347, %r347, %r311;
 	// end inline asm
-	and.b32  	%r1204, %r421, 252645135;
-	shr.u32 	%r1205, %r1203, 4;
-	or.b32  	%r1206, %r1205, %r1203;
-	prmt.b32 	%r1207, %r1206, %r1169, %r1168;
-	and.b32  	%r1208, %r1207, 30583;
-	prmt.b32 	%r1209, %r1173, %r1172, %r1208;
-	prmt.b32 	%r1210, %r1176, %r1175, %r1208;
-	and.b32  	%r1211, %r1207, 34952;
-	shr.u32 	%r1212, %r1211, 1;
-	or.b32  	%r1213, %r1212, 12816;
-	prmt.b32 	%r1214, %r1209, %r1210, %r1213;
-	shr.u32 	%r1215, %r1204, 4;
-	or.b32  	%r1216, %r1215, %r1204;
-	prmt.b32 	%r1217, %r1216, %r1169, %r1168;
-	and.b32  	%r1218, %r1217, 30583;
-	prmt.b32 	%r1219, %r1173, %r1172, %r1218;
-	prmt.b32 	%r1220, %r1176, %r1175, %r1218;
-	and.b32  	%r1221, %r1217, 34952;
-	shr.u32 	%r1222, %r1221, 1;
-	or.b32  	%r1223, %r1222, 12816;
-	prmt.b32 	%r1224, %r1219, %r1220, %r1223;
-	cvt.u64.u32 	%rd88, %r1199;
-	add.s64 	%rd89, %rd76, %rd88;
-	ld.shared.u16 	%r427, [%rd89];
+	and.b32  	%r1138, %r355, 252645135;
+	shr.u32 	%r1139, %r1137, 4;
+	or.b32  	%r1140, %r1139, %r1137;
+	prmt.b32 	%r1141, %r1140, %r1103, %r1102;
+	and.b32  	%r1142, %r1141, 30583;
+	prmt.b32 	%r1143, %r1107, %r1106, %r1142;
+	prmt.b32 	%r1144, %r1110, %r1109, %r1142;
+	and.b32  	%r1145, %r1141, 34952;
+	shr.u32 	%r1146, %r1145, 1;
+	or.b32  	%r1147, %r1146, 12816;
+	prmt.b32 	%r1148, %r1143, %r1144, %r1147;
+	shr.u32 	%r1149, %r1138, 4;
+	or.b32  	%r1150, %r1149, %r1138;
+	prmt.b32 	%r1151, %r1150, %r1103, %r1102;
+	and.b32  	%r1152, %r1151, 30583;
+	prmt.b32 	%r1153, %r1107, %r1106, %r1152;
+	prmt.b32 	%r1154, %r1110, %r1109, %r1152;
+	and.b32  	%r1155, %r1151, 34952;
+	shr.u32 	%r1156, %r1155, 1;
+	or.b32  	%r1157, %r1156, 12816;
+	prmt.b32 	%r1158, %r1153, %r1154, %r1157;
+	cvt.u64.u32 	%rd67, %r1133;
+	add.s64 	%rd68, %rd55, %rd67;
+	ld.shared.u16 	%r361, [%rd68];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r427; mov.b32 %r425, {a, a}; mov.b32 %r426, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r361; mov.b32 %r359, {a, a}; mov.b32 %r360, {b, b};}
 	// end inline asm
-	prmt.b32 	%r429, %r1214, %r1193, %r1192;
+	prmt.b32 	%r363, %r1148, %r1127, %r1126;
 	// begin inline asm
-	sub.rn.f16x2 %r428, %r429, %r1134;
+	sub.rn.f16x2 %r362, %r363, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r431, %r428, %r425;
+	mul.rn.f16x2 %r365, %r362, %r359;
 	// end inline asm
-	prmt.b32 	%r435, %r1214, %r1193, %r1194;
+	prmt.b32 	%r369, %r1148, %r1127, %r1128;
 	// begin inline asm
-	sub.rn.f16x2 %r434, %r435, %r1134;
+	sub.rn.f16x2 %r368, %r369, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r437, %r434, %r425;
+	mul.rn.f16x2 %r371, %r368, %r359;
 	// end inline asm
-	prmt.b32 	%r441, %r1224, %r1193, %r1192;
+	prmt.b32 	%r375, %r1158, %r1127, %r1126;
 	// begin inline asm
-	sub.rn.f16x2 %r440, %r441, %r1134;
+	sub.rn.f16x2 %r374, %r375, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r443, %r440, %r425;
+	mul.rn.f16x2 %r377, %r374, %r359;
 	// end inline asm
-	prmt.b32 	%r447, %r1224, %r1193, %r1194;
+	prmt.b32 	%r381, %r1158, %r1127, %r1128;
 	// begin inline asm
-	sub.rn.f16x2 %r446, %r447, %r1134;
+	sub.rn.f16x2 %r380, %r381, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r449, %r446, %r425;
+	mul.rn.f16x2 %r383, %r380, %r359;
 	// end inline asm
-	and.b32  	%r1226, %r338, 48;
-	and.b32  	%r1227, %r6, 31;
-	shr.u32 	%r1228, %r1227, 2;
-	add.s32 	%r1229, %r111, -1;
-	min.s32 	%r1230, %r1228, %r1229;
-	mul.lo.s32 	%r1231, %r1230, 576;
-	or.b32  	%r1232, %r1226, %r1231;
-	add.s32 	%r1233, %r1232, %r1761;
-	add.s32 	%r1234, %r1233, 2816;
-	cvt.u64.u32 	%rd90, %r1234;
-	add.s64 	%rd91, %rd76, %rd90;
-	ld.shared.v4.u32 	{%r1235, %r1236, %r1237, %r1238}, [%rd91];
+	and.b32  	%r1160, %r278, 48;
+	and.b32  	%r1161, %r100, 31;
+	shr.u32 	%r1162, %r1161, 2;
+	add.s32 	%r1163, %r97, -1;
+	min.s32 	%r1164, %r1162, %r1163;
+	mul.lo.s32 	%r1165, %r1164, 576;
+	or.b32  	%r1166, %r1160, %r1165;
+	add.s32 	%r1167, %r1166, %r1680;
+	add.s32 	%r1168, %r1167, 2816;
+	cvt.u64.u32 	%rd69, %r1168;
+	add.s64 	%rd70, %rd55, %rd69;
+	ld.shared.v4.u32 	{%r1169, %r1170, %r1171, %r1172}, [%rd70];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r388,%r431,%r394,%r437}, {%r1235,%r1236}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r322,%r365,%r328,%r371}, {%r1169,%r1170}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r400,%r443,%r406,%r449}, {%r1237,%r1238}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r334,%r377,%r340,%r383}, {%r1171,%r1172}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	and.b32  	%r1239, %r1160, -4;
-	cvt.u64.u32 	%rd92, %r1239;
-	add.s64 	%rd93, %rd76, %rd92;
-	ld.shared.u32 	%r465, [%rd93+20];
-	ld.shared.u32 	%r466, [%rd93+24];
-	shl.b32 	%r1059, %r1160, 3;
+	and.b32  	%r1173, %r1094, -4;
+	cvt.u64.u32 	%rd71, %r1173;
+	add.s64 	%rd72, %rd55, %rd71;
+	ld.shared.u32 	%r399, [%rd72+20];
+	ld.shared.u32 	%r400, [%rd72+24];
+	shl.b32 	%r993, %r1094, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r464, %r465, %r466, %r1059;
+	shf.r.wrap.b32 %r398, %r399, %r400, %r993;
 	// end inline asm
-	ld.shared.u32 	%r469, [%rd93+24];
-	ld.shared.u32 	%r470, [%rd93+28];
+	ld.shared.u32 	%r403, [%rd72+24];
+	ld.shared.u32 	%r404, [%rd72+28];
 	// begin inline asm
-	shf.r.wrap.b32 %r468, %r469, %r470, %r1059;
+	shf.r.wrap.b32 %r402, %r403, %r404, %r993;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r472, %r464, %r464, %r377;
+	shf.r.wrap.b32 %r406, %r398, %r398, %r311;
 	// end inline asm
-	and.b32  	%r1240, %r472, 252645135;
+	and.b32  	%r1174, %r406, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r476, %r468, %r468, %r377;
+	shf.r.wrap.b32 %r410, %r402, %r402, %r311;
 	// end inline asm
-	and.b32  	%r1241, %r476, 252645135;
-	shr.u32 	%r1242, %r1240, 4;
-	or.b32  	%r1243, %r1242, %r1240;
-	prmt.b32 	%r1244, %r1243, %r1169, %r1168;
-	and.b32  	%r1245, %r1244, 30583;
-	prmt.b32 	%r1246, %r1173, %r1172, %r1245;
-	prmt.b32 	%r1247, %r1176, %r1175, %r1245;
-	and.b32  	%r1248, %r1244, 34952;
-	shr.u32 	%r1249, %r1248, 1;
-	or.b32  	%r1250, %r1249, 12816;
-	prmt.b32 	%r1251, %r1246, %r1247, %r1250;
-	shr.u32 	%r1252, %r1241, 4;
-	or.b32  	%r1253, %r1252, %r1241;
-	prmt.b32 	%r1254, %r1253, %r1169, %r1168;
-	and.b32  	%r1255, %r1254, 30583;
-	prmt.b32 	%r1256, %r1173, %r1172, %r1255;
-	prmt.b32 	%r1257, %r1176, %r1175, %r1255;
-	and.b32  	%r1258, %r1254, 34952;
-	shr.u32 	%r1259, %r1258, 1;
-	or.b32  	%r1260, %r1259, 12816;
-	prmt.b32 	%r1261, %r1256, %r1257, %r1260;
-	add.s32 	%r1262, %r1157, 18;
-	cvt.u64.u32 	%rd94, %r1262;
-	add.s64 	%rd95, %rd76, %rd94;
-	ld.shared.u16 	%r482, [%rd95];
+	and.b32  	%r1175, %r410, 252645135;
+	shr.u32 	%r1176, %r1174, 4;
+	or.b32  	%r1177, %r1176, %r1174;
+	prmt.b32 	%r1178, %r1177, %r1103, %r1102;
+	and.b32  	%r1179, %r1178, 30583;
+	prmt.b32 	%r1180, %r1107, %r1106, %r1179;
+	prmt.b32 	%r1181, %r1110, %r1109, %r1179;
+	and.b32  	%r1182, %r1178, 34952;
+	shr.u32 	%r1183, %r1182, 1;
+	or.b32  	%r1184, %r1183, 12816;
+	prmt.b32 	%r1185, %r1180, %r1181, %r1184;
+	shr.u32 	%r1186, %r1175, 4;
+	or.b32  	%r1187, %r1186, %r1175;
+	prmt.b32 	%r1188, %r1187, %r1103, %r1102;
+	and.b32  	%r1189, %r1188, 30583;
+	prmt.b32 	%r1190, %r1107, %r1106, %r1189;
+	prmt.b32 	%r1191, %r1110, %r1109, %r1189;
+	and.b32  	%r1192, %r1188, 34952;
+	shr.u32 	%r1193, %r1192, 1;
+	or.b32  	%r1194, %r1193, 12816;
+	prmt.b32 	%r1195, %r1190, %r1191, %r1194;
+	add.s32 	%r1196, %r1091, 18;
+	cvt.u64.u32 	%rd73, %r1196;
+	add.s64 	%rd74, %rd55, %rd73;
+	ld.shared.u16 	%r416, [%rd74];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r482; mov.b32 %r480, {a, a}; mov.b32 %r481, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r416; mov.b32 %r414, {a, a}; mov.b32 %r415, {b, b};}
 	// end inline asm
-	prmt.b32 	%r484, %r1251, %r1193, %r1192;
+	prmt.b32 	%r418, %r1185, %r1127, %r1126;
 	// begin inline asm
-	sub.rn.f16x2 %r483, %r484, %r1134;
+	sub.rn.f16x2 %r417, %r418, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r486, %r483, %r480;
+	mul.rn.f16x2 %r420, %r417, %r414;
 	// end inline asm
-	prmt.b32 	%r490, %r1251, %r1193, %r1194;
+	prmt.b32 	%r424, %r1185, %r1127, %r1128;
 	// begin inline asm
-	sub.rn.f16x2 %r489, %r490, %r1134;
+	sub.rn.f16x2 %r423, %r424, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r492, %r489, %r480;
+	mul.rn.f16x2 %r426, %r423, %r414;
 	// end inline asm
-	prmt.b32 	%r496, %r1261, %r1193, %r1192;
+	prmt.b32 	%r430, %r1195, %r1127, %r1126;
 	// begin inline asm
-	sub.rn.f16x2 %r495, %r496, %r1134;
+	sub.rn.f16x2 %r429, %r430, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r498, %r495, %r480;
+	mul.rn.f16x2 %r432, %r429, %r414;
 	// end inline asm
-	prmt.b32 	%r502, %r1261, %r1193, %r1194;
+	prmt.b32 	%r436, %r1195, %r1127, %r1128;
 	// begin inline asm
-	sub.rn.f16x2 %r501, %r502, %r1134;
+	sub.rn.f16x2 %r435, %r436, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r504, %r501, %r480;
+	mul.rn.f16x2 %r438, %r435, %r414;
 	// end inline asm
-	and.b32  	%r1263, %r1200, -4;
-	cvt.u64.u32 	%rd96, %r1263;
-	add.s64 	%rd97, %rd76, %rd96;
-	ld.shared.u32 	%r508, [%rd97+20];
-	ld.shared.u32 	%r509, [%rd97+24];
-	shl.b32 	%r1102, %r1200, 3;
+	and.b32  	%r1197, %r1134, -4;
+	cvt.u64.u32 	%rd75, %r1197;
+	add.s64 	%rd76, %rd55, %rd75;
+	ld.shared.u32 	%r442, [%rd76+20];
+	ld.shared.u32 	%r443, [%rd76+24];
+	shl.b32 	%r1036, %r1134, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r507, %r508, %r509, %r1102;
+	shf.r.wrap.b32 %r441, %r442, %r443, %r1036;
 	// end inline asm
-	ld.shared.u32 	%r512, [%rd97+24];
-	ld.shared.u32 	%r513, [%rd97+28];
+	ld.shared.u32 	%r446, [%rd76+24];
+	ld.shared.u32 	%r447, [%rd76+28];
 	// begin inline asm
-	shf.r.wrap.b32 %r511, %r512, %r513, %r1102;
+	shf.r.wrap.b32 %r445, %r446, %r447, %r1036;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r515, %r507, %r507, %r377;
+	shf.r.wrap.b32 %r449, %r441, %r441, %r311;
 	// end inline asm
-	and.b32  	%r1264, %r515, 252645135;
+	and.b32  	%r1198, %r449, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r519, %r511, %r511, %r377;
+	shf.r.wrap.b32 %r453, %r445, %r445, %r311;
 	// end inline asm
-	and.b32  	%r1265, %r519, 252645135;
-	shr.u32 	%r1266, %r1264, 4;
-	or.b32  	%r1267, %r1266, %r1264;
-	prmt.b32 	%r1268, %r1267, %r1169, %r1168;
-	and.b32  	%r1269, %r1268, 30583;
-	prmt.b32 	%r1270, %r1173, %r1172, %r1269;
-	prmt.b32 	%r1271, %r1176, %r1175, %r1269;
-	and.b32  	%r1272, %r1268, 34952;
-	shr.u32 	%r1273, %r1272, 1;
-	or.b32  	%r1274, %r1273, 12816;
-	prmt.b32 	%r1275, %r1270, %r1271, %r1274;
-	shr.u32 	%r1276, %r1265, 4;
-	or.b32  	%r1277, %r1276, %r1265;
-	prmt.b32 	%r1278, %r1277, %r1169, %r1168;
-	and.b32  	%r1279, %r1278, 30583;
-	prmt.b32 	%r1280, %r1173, %r1172, %r1279;
-	prmt.b32 	%r1281, %r1176, %r1175, %r1279;
-	and.b32  	%r1282, %r1278, 34952;
-	shr.u32 	%r1283, %r1282, 1;
-	or.b32  	%r1284, %r1283, 12816;
-	prmt.b32 	%r1285, %r1280, %r1281, %r1284;
-	add.s32 	%r1286, %r1198, 1426;
-	cvt.u64.u32 	%rd98, %r1286;
-	add.s64 	%rd99, %rd76, %rd98;
-	ld.shared.u16 	%r525, [%rd99];
+	and.b32  	%r1199, %r453, 252645135;
+	shr.u32 	%r1200, %r1198, 4;
+	or.b32  	%r1201, %r1200, %r1198;
+	prmt.b32 	%r1202, %r1201, %r1103, %r1102;
+	and.b32  	%r1203, %r1202, 30583;
+	prmt.b32 	%r1204, %r1107, %r1106, %r1203;
+	prmt.b32 	%r1205, %r1110, %r1109, %r1203;
+	and.b32  	%r1206, %r1202, 34952;
+	shr.u32 	%r1207, %r1206, 1;
+	or.b32  	%r1208, %r1207, 12816;
+	prmt.b32 	%r1209, %r1204, %r1205, %r1208;
+	shr.u32 	%r1210, %r1199, 4;
+	or.b32  	%r1211, %r1210, %r1199;
+	prmt.b32 	%r1212, %r1211, %r1103, %r1102;
+	and.b32  	%r1213, %r1212, 30583;
+	prmt.b32 	%r1214, %r1107, %r1106, %r1213;
+	prmt.b32 	%r1215, %r1110, %r1109, %r1213;
+	and.b32  	%r1216, %r1212, 34952;
+	shr.u32 	%r1217, %r1216, 1;
+	or.b32  	%r1218, %r1217, 12816;
+	prmt.b32 	%r1219, %r1214, %r1215, %r1218;
+	add.s32 	%r1220, %r1132, 1426;
+	cvt.u64.u32 	%rd77, %r1220;
+	add.s64 	%rd78, %rd55, %rd77;
+	ld.shared.u16 	%r459, [%rd78];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r525; mov.b32 %r523, {a, a}; mov.b32 %r524, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r459; mov.b32 %r457, {a, a}; mov.b32 %r458, {b, b};}
 	// end inline asm
-	prmt.b32 	%r527, %r1275, %r1193, %r1192;
+	prmt.b32 	%r461, %r1209, %r1127, %r1126;
 	// begin inline asm
-	sub.rn.f16x2 %r526, %r527, %r1134;
+	sub.rn.f16x2 %r460, %r461, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r529, %r526, %r523;
+	mul.rn.f16x2 %r463, %r460, %r457;
 	// end inline asm
-	prmt.b32 	%r533, %r1275, %r1193, %r1194;
+	prmt.b32 	%r467, %r1209, %r1127, %r1128;
 	// begin inline asm
-	sub.rn.f16x2 %r532, %r533, %r1134;
+	sub.rn.f16x2 %r466, %r467, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r535, %r532, %r523;
+	mul.rn.f16x2 %r469, %r466, %r457;
 	// end inline asm
-	prmt.b32 	%r539, %r1285, %r1193, %r1192;
+	prmt.b32 	%r473, %r1219, %r1127, %r1126;
 	// begin inline asm
-	sub.rn.f16x2 %r538, %r539, %r1134;
+	sub.rn.f16x2 %r472, %r473, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r541, %r538, %r523;
+	mul.rn.f16x2 %r475, %r472, %r457;
 	// end inline asm
-	prmt.b32 	%r545, %r1285, %r1193, %r1194;
+	prmt.b32 	%r479, %r1219, %r1127, %r1128;
 	// begin inline asm
-	sub.rn.f16x2 %r544, %r545, %r1134;
+	sub.rn.f16x2 %r478, %r479, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r547, %r544, %r523;
+	mul.rn.f16x2 %r481, %r478, %r457;
 	// end inline asm
-	add.s32 	%r1287, %r1233, 2880;
-	cvt.u64.u32 	%rd100, %r1287;
-	add.s64 	%rd101, %rd76, %rd100;
-	ld.shared.v4.u32 	{%r1288, %r1289, %r1290, %r1291}, [%rd101];
+	add.s32 	%r1221, %r1167, 2880;
+	cvt.u64.u32 	%rd79, %r1221;
+	add.s64 	%rd80, %rd55, %rd79;
+	ld.shared.v4.u32 	{%r1222, %r1223, %r1224, %r1225}, [%rd80];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r486,%r529,%r492,%r535}, {%r1288,%r1289}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r420,%r463,%r426,%r469}, {%r1222,%r1223}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r498,%r541,%r504,%r547}, {%r1290,%r1291}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r432,%r475,%r438,%r481}, {%r1224,%r1225}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	ld.shared.u32 	%r563, [%rd83+36];
-	ld.shared.u32 	%r564, [%rd83+40];
+	ld.shared.u32 	%r497, [%rd62+36];
+	ld.shared.u32 	%r498, [%rd62+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r562, %r563, %r564, %r961;
+	shf.r.wrap.b32 %r496, %r497, %r498, %r895;
 	// end inline asm
-	ld.shared.u32 	%r567, [%rd83+40];
-	ld.shared.u32 	%r568, [%rd83+44];
+	ld.shared.u32 	%r501, [%rd62+40];
+	ld.shared.u32 	%r502, [%rd62+44];
 	// begin inline asm
-	shf.r.wrap.b32 %r566, %r567, %r568, %r961;
+	shf.r.wrap.b32 %r500, %r501, %r502, %r895;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r570, %r562, %r562, %r377;
+	shf.r.wrap.b32 %r504, %r496, %r496, %r311;
 	// end inline asm
-	and.b32  	%r1292, %r570, 252645135;
+	and.b32  	%r1226, %r504, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r574, %r566, %r566, %r377;
+	shf.r.wrap.b32 %r508, %r500, %r500, %r311;
 	// end inline asm
-	and.b32  	%r1293, %r574, 252645135;
-	shr.u32 	%r1294, %r1292, 4;
-	or.b32  	%r1295, %r1294, %r1292;
-	prmt.b32 	%r1296, %r1295, %r1169, %r1168;
-	and.b32  	%r1297, %r1296, 30583;
-	prmt.b32 	%r1298, %r1173, %r1172, %r1297;
-	prmt.b32 	%r1299, %r1176, %r1175, %r1297;
-	and.b32  	%r1300, %r1296, 34952;
-	shr.u32 	%r1301, %r1300, 1;
-	or.b32  	%r1302, %r1301, 12816;
-	prmt.b32 	%r1303, %r1298, %r1299, %r1302;
-	shr.u32 	%r1304, %r1293, 4;
-	or.b32  	%r1305, %r1304, %r1293;
-	prmt.b32 	%r1306, %r1305, %r1169, %r1168;
-	and.b32  	%r1307, %r1306, 30583;
-	prmt.b32 	%r1308, %r1173, %r1172, %r1307;
-	prmt.b32 	%r1309, %r1176, %r1175, %r1307;
-	and.b32  	%r1310, %r1306, 34952;
-	shr.u32 	%r1311, %r1310, 1;
-	or.b32  	%r1312, %r1311, 12816;
-	prmt.b32 	%r1313, %r1308, %r1309, %r1312;
-	add.s32 	%r1314, %r1157, 36;
-	cvt.u64.u32 	%rd102, %r1314;
-	add.s64 	%rd103, %rd76, %rd102;
-	ld.shared.u16 	%r580, [%rd103];
+	and.b32  	%r1227, %r508, 252645135;
+	shr.u32 	%r1228, %r1226, 4;
+	or.b32  	%r1229, %r1228, %r1226;
+	prmt.b32 	%r1230, %r1229, %r1103, %r1102;
+	and.b32  	%r1231, %r1230, 30583;
+	prmt.b32 	%r1232, %r1107, %r1106, %r1231;
+	prmt.b32 	%r1233, %r1110, %r1109, %r1231;
+	and.b32  	%r1234, %r1230, 34952;
+	shr.u32 	%r1235, %r1234, 1;
+	or.b32  	%r1236, %r1235, 12816;
+	prmt.b32 	%r1237, %r1232, %r1233, %r1236;
+	shr.u32 	%r1238, %r1227, 4;
+	or.b32  	%r1239, %r1238, %r1227;
+	prmt.b32 	%r1240, %r1239, %r1103, %r1102;
+	and.b32  	%r1241, %r1240, 30583;
+	prmt.b32 	%r1242, %r1107, %r1106, %r1241;
+	prmt.b32 	%r1243, %r1110, %r1109, %r1241;
+	and.b32  	%r1244, %r1240, 34952;
+	shr.u32 	%r1245, %r1244, 1;
+	or.b32  	%r1246, %r1245, 12816;
+	prmt.b32 	%r1247, %r1242, %r1243, %r1246;
+	add.s32 	%r1248, %r1091, 36;
+	cvt.u64.u32 	%rd81, %r1248;
+	add.s64 	%rd82, %rd55, %rd81;
+	ld.shared.u16 	%r514, [%rd82];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r580; mov.b32 %r578, {a, a}; mov.b32 %r579, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r514; mov.b32 %r512, {a, a}; mov.b32 %r513, {b, b};}
 	// end inline asm
-	prmt.b32 	%r582, %r1303, %r1193, %r1192;
+	prmt.b32 	%r516, %r1237, %r1127, %r1126;
 	// begin inline asm
-	sub.rn.f16x2 %r581, %r582, %r1134;
+	sub.rn.f16x2 %r515, %r516, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r584, %r581, %r578;
+	mul.rn.f16x2 %r518, %r515, %r512;
 	// end inline asm
-	prmt.b32 	%r588, %r1303, %r1193, %r1194;
+	prmt.b32 	%r522, %r1237, %r1127, %r1128;
 	// begin inline asm
-	sub.rn.f16x2 %r587, %r588, %r1134;
+	sub.rn.f16x2 %r521, %r522, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r590, %r587, %r578;
+	mul.rn.f16x2 %r524, %r521, %r512;
 	// end inline asm
-	prmt.b32 	%r594, %r1313, %r1193, %r1192;
+	prmt.b32 	%r528, %r1247, %r1127, %r1126;
 	// begin inline asm
-	sub.rn.f16x2 %r593, %r594, %r1134;
+	sub.rn.f16x2 %r527, %r528, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r596, %r593, %r578;
+	mul.rn.f16x2 %r530, %r527, %r512;
 	// end inline asm
-	prmt.b32 	%r600, %r1313, %r1193, %r1194;
+	prmt.b32 	%r534, %r1247, %r1127, %r1128;
 	// begin inline asm
-	sub.rn.f16x2 %r599, %r600, %r1134;
+	sub.rn.f16x2 %r533, %r534, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r602, %r599, %r578;
+	mul.rn.f16x2 %r536, %r533, %r512;
 	// end inline asm
-	ld.shared.u32 	%r606, [%rd87+36];
-	ld.shared.u32 	%r607, [%rd87+40];
+	ld.shared.u32 	%r540, [%rd66+36];
+	ld.shared.u32 	%r541, [%rd66+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r605, %r606, %r607, %r1004;
+	shf.r.wrap.b32 %r539, %r540, %r541, %r938;
 	// end inline asm
-	ld.shared.u32 	%r610, [%rd87+40];
-	ld.shared.u32 	%r611, [%rd87+44];
+	ld.shared.u32 	%r544, [%rd66+40];
+	ld.shared.u32 	%r545, [%rd66+44];
 	// begin inline asm
-	shf.r.wrap.b32 %r609, %r610, %r611, %r1004;
+	shf.r.wrap.b32 %r543, %r544, %r545, %r938;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r613, %r605, %r605, %r377;
+	shf.r.wrap.b32 %r547, %r539, %r539, %r311;
 	// end inline asm
-	and.b32  	%r1315, %r613, 252645135;
+	and.b32  	%r1249, %r547, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r617, %r609, %r609, %r377;
+	shf.r.wrap.b32 %r551, %r543, %r543, %r311;
 	// end inline asm
-	and.b32  	%r1316, %r617, 252645135;
-	shr.u32 	%r1317, %r1315, 4;
-	or.b32  	%r1318, %r1317, %r1315;
-	prmt.b32 	%r1319, %r1318, %r1169, %r1168;
-	and.b32  	%r1320, %r1319, 30583;
-	prmt.b32 	%r1321, %r1173, %r1172, %r1320;
-	prmt.b32 	%r1322, %r1176, %r1175, %r1320;
-	and.b32  	%r1323, %r1319, 34952;
-	shr.u32 	%r1324, %r1323, 1;
-	or.b32  	%r1325, %r1324, 12816;
-	prmt.b32 	%r1326, %r1321, %r1322, %r1325;
-	shr.u32 	%r1327, %r1316, 4;
-	or.b32  	%r1328, %r1327, %r1316;
-	prmt.b32 	%r1329, %r1328, %r1169, %r1168;
-	and.b32  	%r1330, %r1329, 30583;
-	prmt.b32 	%r1331, %r1173, %r1172, %r1330;
-	prmt.b32 	%r1332, %r1176, %r1175, %r1330;
-	and.b32  	%r1333, %r1329, 34952;
-	shr.u32 	%r1334, %r1333, 1;
-	or.b32  	%r1335, %r1334, 12816;
-	prmt.b32 	%r1336, %r1331, %r1332, %r1335;
-	add.s32 	%r1337, %r1198, 1444;
-	cvt.u64.u32 	%rd104, %r1337;
-	add.s64 	%rd105, %rd76, %rd104;
-	ld.shared.u16 	%r623, [%rd105];
+	and.b32  	%r1250, %r551, 252645135;
+	shr.u32 	%r1251, %r1249, 4;
+	or.b32  	%r1252, %r1251, %r1249;
+	prmt.b32 	%r1253, %r1252, %r1103, %r1102;
+	and.b32  	%r1254, %r1253, 30583;
+	prmt.b32 	%r1255, %r1107, %r1106, %r1254;
+	prmt.b32 	%r1256, %r1110, %r1109, %r1254;
+	and.b32  	%r1257, %r1253, 34952;
+	shr.u32 	%r1258, %r1257, 1;
+	or.b32  	%r1259, %r1258, 12816;
+	prmt.b32 	%r1260, %r1255, %r1256, %r1259;
+	shr.u32 	%r1261, %r1250, 4;
+	or.b32  	%r1262, %r1261, %r1250;
+	prmt.b32 	%r1263, %r1262, %r1103, %r1102;
+	and.b32  	%r1264, %r1263, 30583;
+	prmt.b32 	%r1265, %r1107, %r1106, %r1264;
+	prmt.b32 	%r1266, %r1110, %r1109, %r1264;
+	and.b32  	%r1267, %r1263, 34952;
+	shr.u32 	%r1268, %r1267, 1;
+	or.b32  	%r1269, %r1268, 12816;
+	prmt.b32 	%r1270, %r1265, %r1266, %r1269;
+	add.s32 	%r1271, %r1132, 1444;
+	cvt.u64.u32 	%rd83, %r1271;
+	add.s64 	%rd84, %rd55, %rd83;
+	ld.shared.u16 	%r557, [%rd84];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r623; mov.b32 %r621, {a, a}; mov.b32 %r622, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r557; mov.b32 %r555, {a, a}; mov.b32 %r556, {b, b};}
 	// end inline asm
-	prmt.b32 	%r625, %r1326, %r1193, %r1192;
+	prmt.b32 	%r559, %r1260, %r1127, %r1126;
 	// begin inline asm
-	sub.rn.f16x2 %r624, %r625, %r1134;
+	sub.rn.f16x2 %r558, %r559, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r627, %r624, %r621;
+	mul.rn.f16x2 %r561, %r558, %r555;
 	// end inline asm
-	prmt.b32 	%r631, %r1326, %r1193, %r1194;
+	prmt.b32 	%r565, %r1260, %r1127, %r1128;
 	// begin inline asm
-	sub.rn.f16x2 %r630, %r631, %r1134;
+	sub.rn.f16x2 %r564, %r565, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r633, %r630, %r621;
+	mul.rn.f16x2 %r567, %r564, %r555;
 	// end inline asm
-	prmt.b32 	%r637, %r1336, %r1193, %r1192;
+	prmt.b32 	%r571, %r1270, %r1127, %r1126;
 	// begin inline asm
-	sub.rn.f16x2 %r636, %r637, %r1134;
+	sub.rn.f16x2 %r570, %r571, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r639, %r636, %r621;
+	mul.rn.f16x2 %r573, %r570, %r555;
 	// end inline asm
-	prmt.b32 	%r643, %r1336, %r1193, %r1194;
+	prmt.b32 	%r577, %r1270, %r1127, %r1128;
 	// begin inline asm
-	sub.rn.f16x2 %r642, %r643, %r1134;
+	sub.rn.f16x2 %r576, %r577, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r645, %r642, %r621;
+	mul.rn.f16x2 %r579, %r576, %r555;
 	// end inline asm
-	add.s32 	%r1338, %r1233, 2944;
-	cvt.u64.u32 	%rd106, %r1338;
-	add.s64 	%rd107, %rd76, %rd106;
-	ld.shared.v4.u32 	{%r1339, %r1340, %r1341, %r1342}, [%rd107];
+	add.s32 	%r1272, %r1167, 2944;
+	cvt.u64.u32 	%rd85, %r1272;
+	add.s64 	%rd86, %rd55, %rd85;
+	ld.shared.v4.u32 	{%r1273, %r1274, %r1275, %r1276}, [%rd86];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r584,%r627,%r590,%r633}, {%r1339,%r1340}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r518,%r561,%r524,%r567}, {%r1273,%r1274}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r596,%r639,%r602,%r645}, {%r1341,%r1342}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r530,%r573,%r536,%r579}, {%r1275,%r1276}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	ld.shared.u32 	%r661, [%rd93+56];
-	ld.shared.u32 	%r662, [%rd93+60];
+	ld.shared.u32 	%r595, [%rd72+56];
+	ld.shared.u32 	%r596, [%rd72+60];
 	// begin inline asm
-	shf.r.wrap.b32 %r660, %r661, %r662, %r1059;
+	shf.r.wrap.b32 %r594, %r595, %r596, %r993;
 	// end inline asm
-	ld.shared.u32 	%r665, [%rd93+60];
-	ld.shared.u32 	%r666, [%rd93+64];
+	ld.shared.u32 	%r599, [%rd72+60];
+	ld.shared.u32 	%r600, [%rd72+64];
 	// begin inline asm
-	shf.r.wrap.b32 %r664, %r665, %r666, %r1059;
+	shf.r.wrap.b32 %r598, %r599, %r600, %r993;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r668, %r660, %r660, %r377;
+	shf.r.wrap.b32 %r602, %r594, %r594, %r311;
 	// end inline asm
-	and.b32  	%r1343, %r668, 252645135;
+	and.b32  	%r1277, %r602, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r672, %r664, %r664, %r377;
+	shf.r.wrap.b32 %r606, %r598, %r598, %r311;
 	// end inline asm
-	and.b32  	%r1344, %r672, 252645135;
-	shr.u32 	%r1345, %r1343, 4;
-	or.b32  	%r1346, %r1345, %r1343;
-	prmt.b32 	%r1347, %r1346, %r1169, %r1168;
-	and.b32  	%r1348, %r1347, 30583;
-	prmt.b32 	%r1349, %r1173, %r1172, %r1348;
-	prmt.b32 	%r1350, %r1176, %r1175, %r1348;
-	and.b32  	%r1351, %r1347, 34952;
-	shr.u32 	%r1352, %r1351, 1;
-	or.b32  	%r1353, %r1352, 12816;
-	prmt.b32 	%r1354, %r1349, %r1350, %r1353;
-	shr.u32 	%r1355, %r1344, 4;
-	or.b32  	%r1356, %r1355, %r1344;
-	prmt.b32 	%r1357, %r1356, %r1169, %r1168;
-	and.b32  	%r1358, %r1357, 30583;
-	prmt.b32 	%r1359, %r1173, %r1172, %r1358;
-	prmt.b32 	%r1360, %r1176, %r1175, %r1358;
-	and.b32  	%r1361, %r1357, 34952;
-	shr.u32 	%r1362, %r1361, 1;
-	or.b32  	%r1363, %r1362, 12816;
-	prmt.b32 	%r1364, %r1359, %r1360, %r1363;
-	add.s32 	%r1365, %r1157, 54;
-	cvt.u64.u32 	%rd108, %r1365;
-	add.s64 	%rd109, %rd76, %rd108;
-	ld.shared.u16 	%r678, [%rd109];
+	and.b32  	%r1278, %r606, 252645135;
+	shr.u32 	%r1279, %r1277, 4;
+	or.b32  	%r1280, %r1279, %r1277;
+	prmt.b32 	%r1281, %r1280, %r1103, %r1102;
+	and.b32  	%r1282, %r1281, 30583;
+	prmt.b32 	%r1283, %r1107, %r1106, %r1282;
+	prmt.b32 	%r1284, %r1110, %r1109, %r1282;
+	and.b32  	%r1285, %r1281, 34952;
+	shr.u32 	%r1286, %r1285, 1;
+	or.b32  	%r1287, %r1286, 12816;
+	prmt.b32 	%r1288, %r1283, %r1284, %r1287;
+	shr.u32 	%r1289, %r1278, 4;
+	or.b32  	%r1290, %r1289, %r1278;
+	prmt.b32 	%r1291, %r1290, %r1103, %r1102;
+	and.b32  	%r1292, %r1291, 30583;
+	prmt.b32 	%r1293, %r1107, %r1106, %r1292;
+	prmt.b32 	%r1294, %r1110, %r1109, %r1292;
+	and.b32  	%r1295, %r1291, 34952;
+	shr.u32 	%r1296, %r1295, 1;
+	or.b32  	%r1297, %r1296, 12816;
+	prmt.b32 	%r1298, %r1293, %r1294, %r1297;
+	add.s32 	%r1299, %r1091, 54;
+	cvt.u64.u32 	%rd87, %r1299;
+	add.s64 	%rd88, %rd55, %rd87;
+	ld.shared.u16 	%r612, [%rd88];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r678; mov.b32 %r676, {a, a}; mov.b32 %r677, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r612; mov.b32 %r610, {a, a}; mov.b32 %r611, {b, b};}
 	// end inline asm
-	prmt.b32 	%r680, %r1354, %r1193, %r1192;
+	prmt.b32 	%r614, %r1288, %r1127, %r1126;
 	// begin inline asm
-	sub.rn.f16x2 %r679, %r680, %r1134;
+	sub.rn.f16x2 %r613, %r614, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r682, %r679, %r676;
+	mul.rn.f16x2 %r616, %r613, %r610;
 	// end inline asm
-	prmt.b32 	%r686, %r1354, %r1193, %r1194;
+	prmt.b32 	%r620, %r1288, %r1127, %r1128;
 	// begin inline asm
-	sub.rn.f16x2 %r685, %r686, %r1134;
+	sub.rn.f16x2 %r619, %r620, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r688, %r685, %r676;
+	mul.rn.f16x2 %r622, %r619, %r610;
 	// end inline asm
-	prmt.b32 	%r692, %r1364, %r1193, %r1192;
+	prmt.b32 	%r626, %r1298, %r1127, %r1126;
 	// begin inline asm
-	sub.rn.f16x2 %r691, %r692, %r1134;
+	sub.rn.f16x2 %r625, %r626, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r694, %r691, %r676;
+	mul.rn.f16x2 %r628, %r625, %r610;
 	// end inline asm
-	prmt.b32 	%r698, %r1364, %r1193, %r1194;
+	prmt.b32 	%r632, %r1298, %r1127, %r1128;
 	// begin inline asm
-	sub.rn.f16x2 %r697, %r698, %r1134;
+	sub.rn.f16x2 %r631, %r632, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r700, %r697, %r676;
+	mul.rn.f16x2 %r634, %r631, %r610;
 	// end inline asm
-	ld.shared.u32 	%r704, [%rd97+56];
-	ld.shared.u32 	%r705, [%rd97+60];
+	ld.shared.u32 	%r638, [%rd76+56];
+	ld.shared.u32 	%r639, [%rd76+60];
 	// begin inline asm
-	shf.r.wrap.b32 %r703, %r704, %r705, %r1102;
+	shf.r.wrap.b32 %r637, %r638, %r639, %r1036;
 	// end inline asm
-	ld.shared.u32 	%r708, [%rd97+60];
-	ld.shared.u32 	%r709, [%rd97+64];
+	ld.shared.u32 	%r642, [%rd76+60];
+	ld.shared.u32 	%r643, [%rd76+64];
 	// begin inline asm
-	shf.r.wrap.b32 %r707, %r708, %r709, %r1102;
+	shf.r.wrap.b32 %r641, %r642, %r643, %r1036;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r711, %r703, %r703, %r377;
+	shf.r.wrap.b32 %r645, %r637, %r637, %r311;
 	// end inline asm
-	and.b32  	%r1366, %r711, 252645135;
+	and.b32  	%r1300, %r645, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r715, %r707, %r707, %r377;
+	shf.r.wrap.b32 %r649, %r641, %r641, %r311;
 	// end inline asm
-	and.b32  	%r1367, %r715, 252645135;
-	shr.u32 	%r1368, %r1366, 4;
-	or.b32  	%r1369, %r1368, %r1366;
-	prmt.b32 	%r1370, %r1369, %r1169, %r1168;
-	and.b32  	%r1371, %r1370, 30583;
-	prmt.b32 	%r1372, %r1173, %r1172, %r1371;
-	prmt.b32 	%r1373, %r1176, %r1175, %r1371;
-	and.b32  	%r1374, %r1370, 34952;
-	shr.u32 	%r1375, %r1374, 1;
-	or.b32  	%r1376, %r1375, 12816;
-	prmt.b32 	%r1377, %r1372, %r1373, %r1376;
-	shr.u32 	%r1378, %r1367, 4;
-	or.b32  	%r1379, %r1378, %r1367;
-	prmt.b32 	%r1380, %r1379, %r1169, %r1168;
-	and.b32  	%r1381, %r1380, 30583;
-	prmt.b32 	%r1382, %r1173, %r1172, %r1381;
-	prmt.b32 	%r1383, %r1176, %r1175, %r1381;
-	and.b32  	%r1384, %r1380, 34952;
-	shr.u32 	%r1385, %r1384, 1;
-	or.b32  	%r1386, %r1385, 12816;
-	prmt.b32 	%r1387, %r1382, %r1383, %r1386;
-	add.s32 	%r1388, %r1198, 1462;
-	cvt.u64.u32 	%rd110, %r1388;
-	add.s64 	%rd111, %rd76, %rd110;
-	ld.shared.u16 	%r721, [%rd111];
+	and.b32  	%r1301, %r649, 252645135;
+	shr.u32 	%r1302, %r1300, 4;
+	or.b32  	%r1303, %r1302, %r1300;
+	prmt.b32 	%r1304, %r1303, %r1103, %r1102;
+	and.b32  	%r1305, %r1304, 30583;
+	prmt.b32 	%r1306, %r1107, %r1106, %r1305;
+	prmt.b32 	%r1307, %r1110, %r1109, %r1305;
+	and.b32  	%r1308, %r1304, 34952;
+	shr.u32 	%r1309, %r1308, 1;
+	or.b32  	%r1310, %r1309, 12816;
+	prmt.b32 	%r1311, %r1306, %r1307, %r1310;
+	shr.u32 	%r1312, %r1301, 4;
+	or.b32  	%r1313, %r1312, %r1301;
+	prmt.b32 	%r1314, %r1313, %r1103, %r1102;
+	and.b32  	%r1315, %r1314, 30583;
+	prmt.b32 	%r1316, %r1107, %r1106, %r1315;
+	prmt.b32 	%r1317, %r1110, %r1109, %r1315;
+	and.b32  	%r1318, %r1314, 34952;
+	shr.u32 	%r1319, %r1318, 1;
+	or.b32  	%r1320, %r1319, 12816;
+	prmt.b32 	%r1321, %r1316, %r1317, %r1320;
+	add.s32 	%r1322, %r1132, 1462;
+	cvt.u64.u32 	%rd89, %r1322;
+	add.s64 	%rd90, %rd55, %rd89;
+	ld.shared.u16 	%r655, [%rd90];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r721; mov.b32 %r719, {a, a}; mov.b32 %r720, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r655; mov.b32 %r653, {a, a}; mov.b32 %r654, {b, b};}
 	// end inline asm
-	prmt.b32 	%r723, %r1377, %r1193, %r1192;
+	prmt.b32 	%r657, %r1311, %r1127, %r1126;
 	// begin inline asm
-	sub.rn.f16x2 %r722, %r723, %r1134;
+	sub.rn.f16x2 %r656, %r657, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r725, %r722, %r719;
+	mul.rn.f16x2 %r659, %r656, %r653;
 	// end inline asm
-	prmt.b32 	%r729, %r1377, %r1193, %r1194;
+	prmt.b32 	%r663, %r1311, %r1127, %r1128;
 	// begin inline asm
-	sub.rn.f16x2 %r728, %r729, %r1134;
+	sub.rn.f16x2 %r662, %r663, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r731, %r728, %r719;
+	mul.rn.f16x2 %r665, %r662, %r653;
 	// end inline asm
-	prmt.b32 	%r735, %r1387, %r1193, %r1192;
+	prmt.b32 	%r669, %r1321, %r1127, %r1126;
 	// begin inline asm
-	sub.rn.f16x2 %r734, %r735, %r1134;
+	sub.rn.f16x2 %r668, %r669, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r737, %r734, %r719;
+	mul.rn.f16x2 %r671, %r668, %r653;
 	// end inline asm
-	prmt.b32 	%r741, %r1387, %r1193, %r1194;
+	prmt.b32 	%r675, %r1321, %r1127, %r1128;
 	// begin inline asm
-	sub.rn.f16x2 %r740, %r741, %r1134;
+	sub.rn.f16x2 %r674, %r675, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r743, %r740, %r719;
+	mul.rn.f16x2 %r677, %r674, %r653;
 	// end inline asm
-	add.s32 	%r1389, %r1233, 3008;
-	cvt.u64.u32 	%rd112, %r1389;
-	add.s64 	%rd113, %rd76, %rd112;
-	ld.shared.v4.u32 	{%r1390, %r1391, %r1392, %r1393}, [%rd113];
+	add.s32 	%r1323, %r1167, 3008;
+	cvt.u64.u32 	%rd91, %r1323;
+	add.s64 	%rd92, %rd55, %rd91;
+	ld.shared.v4.u32 	{%r1324, %r1325, %r1326, %r1327}, [%rd92];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r682,%r725,%r688,%r731}, {%r1390,%r1391}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r616,%r659,%r622,%r665}, {%r1324,%r1325}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r694,%r737,%r700,%r743}, {%r1392,%r1393}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r628,%r671,%r634,%r677}, {%r1326,%r1327}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	ld.shared.u32 	%r759, [%rd83+72];
-	ld.shared.u32 	%r760, [%rd83+76];
+	ld.shared.u32 	%r693, [%rd62+72];
+	ld.shared.u32 	%r694, [%rd62+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r758, %r759, %r760, %r961;
+	shf.r.wrap.b32 %r692, %r693, %r694, %r895;
 	// end inline asm
-	ld.shared.u32 	%r763, [%rd83+76];
-	ld.shared.u32 	%r764, [%rd83+80];
+	ld.shared.u32 	%r697, [%rd62+76];
+	ld.shared.u32 	%r698, [%rd62+80];
 	// begin inline asm
-	shf.r.wrap.b32 %r762, %r763, %r764, %r961;
+	shf.r.wrap.b32 %r696, %r697, %r698, %r895;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r766, %r758, %r758, %r377;
+	shf.r.wrap.b32 %r700, %r692, %r692, %r311;
 	// end inline asm
-	and.b32  	%r1394, %r766, 252645135;
+	and.b32  	%r1328, %r700, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r770, %r762, %r762, %r377;
+	shf.r.wrap.b32 %r704, %r696, %r696, %r311;
 	// end inline asm
-	and.b32  	%r1395, %r770, 252645135;
-	shr.u32 	%r1396, %r1394, 4;
-	or.b32  	%r1397, %r1396, %r1394;
-	prmt.b32 	%r1398, %r1397, %r1169, %r1168;
-	and.b32  	%r1399, %r1398, 30583;
-	prmt.b32 	%r1400, %r1173, %r1172, %r1399;
-	prmt.b32 	%r1401, %r1176, %r1175, %r1399;
-	and.b32  	%r1402, %r1398, 34952;
-	shr.u32 	%r1403, %r1402, 1;
-	or.b32  	%r1404, %r1403, 12816;
-	prmt.b32 	%r1405, %r1400, %r1401, %r1404;
-	shr.u32 	%r1406, %r1395, 4;
-	or.b32  	%r1407, %r1406, %r1395;
-	prmt.b32 	%r1408, %r1407, %r1169, %r1168;
-	and.b32  	%r1409, %r1408, 30583;
-	prmt.b32 	%r1410, %r1173, %r1172, %r1409;
-	prmt.b32 	%r1411, %r1176, %r1175, %r1409;
-	and.b32  	%r1412, %r1408, 34952;
-	shr.u32 	%r1413, %r1412, 1;
-	or.b32  	%r1414, %r1413, 12816;
-	prmt.b32 	%r1415, %r1410, %r1411, %r1414;
-	add.s32 	%r1416, %r1157, 72;
-	cvt.u64.u32 	%rd114, %r1416;
-	add.s64 	%rd115, %rd76, %rd114;
-	ld.shared.u16 	%r776, [%rd115];
+	and.b32  	%r1329, %r704, 252645135;
+	shr.u32 	%r1330, %r1328, 4;
+	or.b32  	%r1331, %r1330, %r1328;
+	prmt.b32 	%r1332, %r1331, %r1103, %r1102;
+	and.b32  	%r1333, %r1332, 30583;
+	prmt.b32 	%r1334, %r1107, %r1106, %r1333;
+	prmt.b32 	%r1335, %r1110, %r1109, %r1333;
+	and.b32  	%r1336, %r1332, 34952;
+	shr.u32 	%r1337, %r1336, 1;
+	or.b32  	%r1338, %r1337, 12816;
+	prmt.b32 	%r1339, %r1334, %r1335, %r1338;
+	shr.u32 	%r1340, %r1329, 4;
+	or.b32  	%r1341, %r1340, %r1329;
+	prmt.b32 	%r1342, %r1341, %r1103, %r1102;
+	and.b32  	%r1343, %r1342, 30583;
+	prmt.b32 	%r1344, %r1107, %r1106, %r1343;
+	prmt.b32 	%r1345, %r1110, %r1109, %r1343;
+	and.b32  	%r1346, %r1342, 34952;
+	shr.u32 	%r1347, %r1346, 1;
+	or.b32  	%r1348, %r1347, 12816;
+	prmt.b32 	%r1349, %r1344, %r1345, %r1348;
+	add.s32 	%r1350, %r1091, 72;
+	cvt.u64.u32 	%rd93, %r1350;
+	add.s64 	%rd94, %rd55, %rd93;
+	ld.shared.u16 	%r710, [%rd94];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r776; mov.b32 %r774, {a, a}; mov.b32 %r775, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r710; mov.b32 %r708, {a, a}; mov.b32 %r709, {b, b};}
 	// end inline asm
-	prmt.b32 	%r778, %r1405, %r1193, %r1192;
+	prmt.b32 	%r712, %r1339, %r1127, %r1126;
 	// begin inline asm
-	sub.rn.f16x2 %r777, %r778, %r1134;
+	sub.rn.f16x2 %r711, %r712, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r780, %r777, %r774;
+	mul.rn.f16x2 %r714, %r711, %r708;
 	// end inline asm
-	prmt.b32 	%r784, %r1405, %r1193, %r1194;
+	prmt.b32 	%r718, %r1339, %r1127, %r1128;
 	// begin inline asm
-	sub.rn.f16x2 %r783, %r784, %r1134;
+	sub.rn.f16x2 %r717, %r718, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r786, %r783, %r774;
+	mul.rn.f16x2 %r720, %r717, %r708;
 	// end inline asm
-	prmt.b32 	%r790, %r1415, %r1193, %r1192;
+	prmt.b32 	%r724, %r1349, %r1127, %r1126;
 	// begin inline asm
-	sub.rn.f16x2 %r789, %r790, %r1134;
+	sub.rn.f16x2 %r723, %r724, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r792, %r789, %r774;
+	mul.rn.f16x2 %r726, %r723, %r708;
 	// end inline asm
-	prmt.b32 	%r796, %r1415, %r1193, %r1194;
+	prmt.b32 	%r730, %r1349, %r1127, %r1128;
 	// begin inline asm
-	sub.rn.f16x2 %r795, %r796, %r1134;
+	sub.rn.f16x2 %r729, %r730, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r798, %r795, %r774;
+	mul.rn.f16x2 %r732, %r729, %r708;
 	// end inline asm
-	ld.shared.u32 	%r802, [%rd87+72];
-	ld.shared.u32 	%r803, [%rd87+76];
+	ld.shared.u32 	%r736, [%rd66+72];
+	ld.shared.u32 	%r737, [%rd66+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r801, %r802, %r803, %r1004;
+	shf.r.wrap.b32 %r735, %r736, %r737, %r938;
 	// end inline asm
-	ld.shared.u32 	%r806, [%rd87+76];
-	ld.shared.u32 	%r807, [%rd87+80];
+	ld.shared.u32 	%r740, [%rd66+76];
+	ld.shared.u32 	%r741, [%rd66+80];
 	// begin inline asm
-	shf.r.wrap.b32 %r805, %r806, %r807, %r1004;
+	shf.r.wrap.b32 %r739, %r740, %r741, %r938;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r809, %r801, %r801, %r377;
+	shf.r.wrap.b32 %r743, %r735, %r735, %r311;
 	// end inline asm
-	and.b32  	%r1417, %r809, 252645135;
+	and.b32  	%r1351, %r743, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r813, %r805, %r805, %r377;
+	shf.r.wrap.b32 %r747, %r739, %r739, %r311;
 	// end inline asm
-	and.b32  	%r1418, %r813, 252645135;
-	shr.u32 	%r1419, %r1417, 4;
-	or.b32  	%r1420, %r1419, %r1417;
-	prmt.b32 	%r1421, %r1420, %r1169, %r1168;
-	and.b32  	%r1422, %r1421, 30583;
-	prmt.b32 	%r1423, %r1173, %r1172, %r1422;
-	prmt.b32 	%r1424, %r1176, %r1175, %r1422;
-	and.b32  	%r1425, %r1421, 34952;
-	shr.u32 	%r1426, %r1425, 1;
-	or.b32  	%r1427, %r1426, 12816;
-	prmt.b32 	%r1428, %r1423, %r1424, %r1427;
-	shr.u32 	%r1429, %r1418, 4;
-	or.b32  	%r1430, %r1429, %r1418;
-	prmt.b32 	%r1431, %r1430, %r1169, %r1168;
-	and.b32  	%r1432, %r1431, 30583;
-	prmt.b32 	%r1433, %r1173, %r1172, %r1432;
-	prmt.b32 	%r1434, %r1176, %r1175, %r1432;
-	and.b32  	%r1435, %r1431, 34952;
-	shr.u32 	%r1436, %r1435, 1;
-	or.b32  	%r1437, %r1436, 12816;
-	prmt.b32 	%r1438, %r1433, %r1434, %r1437;
-	add.s32 	%r1439, %r1198, 1480;
-	cvt.u64.u32 	%rd116, %r1439;
-	add.s64 	%rd117, %rd76, %rd116;
-	ld.shared.u16 	%r819, [%rd117];
+	and.b32  	%r1352, %r747, 252645135;
+	shr.u32 	%r1353, %r1351, 4;
+	or.b32  	%r1354, %r1353, %r1351;
+	prmt.b32 	%r1355, %r1354, %r1103, %r1102;
+	and.b32  	%r1356, %r1355, 30583;
+	prmt.b32 	%r1357, %r1107, %r1106, %r1356;
+	prmt.b32 	%r1358, %r1110, %r1109, %r1356;
+	and.b32  	%r1359, %r1355, 34952;
+	shr.u32 	%r1360, %r1359, 1;
+	or.b32  	%r1361, %r1360, 12816;
+	prmt.b32 	%r1362, %r1357, %r1358, %r1361;
+	shr.u32 	%r1363, %r1352, 4;
+	or.b32  	%r1364, %r1363, %r1352;
+	prmt.b32 	%r1365, %r1364, %r1103, %r1102;
+	and.b32  	%r1366, %r1365, 30583;
+	prmt.b32 	%r1367, %r1107, %r1106, %r1366;
+	prmt.b32 	%r1368, %r1110, %r1109, %r1366;
+	and.b32  	%r1369, %r1365, 34952;
+	shr.u32 	%r1370, %r1369, 1;
+	or.b32  	%r1371, %r1370, 12816;
+	prmt.b32 	%r1372, %r1367, %r1368, %r1371;
+	add.s32 	%r1373, %r1132, 1480;
+	cvt.u64.u32 	%rd95, %r1373;
+	add.s64 	%rd96, %rd55, %rd95;
+	ld.shared.u16 	%r753, [%rd96];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r819; mov.b32 %r817, {a, a}; mov.b32 %r818, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r753; mov.b32 %r751, {a, a}; mov.b32 %r752, {b, b};}
 	// end inline asm
-	prmt.b32 	%r821, %r1428, %r1193, %r1192;
+	prmt.b32 	%r755, %r1362, %r1127, %r1126;
 	// begin inline asm
-	sub.rn.f16x2 %r820, %r821, %r1134;
+	sub.rn.f16x2 %r754, %r755, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r823, %r820, %r817;
+	mul.rn.f16x2 %r757, %r754, %r751;
 	// end inline asm
-	prmt.b32 	%r827, %r1428, %r1193, %r1194;
+	prmt.b32 	%r761, %r1362, %r1127, %r1128;
 	// begin inline asm
-	sub.rn.f16x2 %r826, %r827, %r1134;
+	sub.rn.f16x2 %r760, %r761, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r829, %r826, %r817;
+	mul.rn.f16x2 %r763, %r760, %r751;
 	// end inline asm
-	prmt.b32 	%r833, %r1438, %r1193, %r1192;
+	prmt.b32 	%r767, %r1372, %r1127, %r1126;
 	// begin inline asm
-	sub.rn.f16x2 %r832, %r833, %r1134;
+	sub.rn.f16x2 %r766, %r767, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r835, %r832, %r817;
+	mul.rn.f16x2 %r769, %r766, %r751;
 	// end inline asm
-	prmt.b32 	%r839, %r1438, %r1193, %r1194;
+	prmt.b32 	%r773, %r1372, %r1127, %r1128;
 	// begin inline asm
-	sub.rn.f16x2 %r838, %r839, %r1134;
+	sub.rn.f16x2 %r772, %r773, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r841, %r838, %r817;
+	mul.rn.f16x2 %r775, %r772, %r751;
 	// end inline asm
-	add.s32 	%r1440, %r1233, 3072;
-	cvt.u64.u32 	%rd118, %r1440;
-	add.s64 	%rd119, %rd76, %rd118;
-	ld.shared.v4.u32 	{%r1441, %r1442, %r1443, %r1444}, [%rd119];
+	add.s32 	%r1374, %r1167, 3072;
+	cvt.u64.u32 	%rd97, %r1374;
+	add.s64 	%rd98, %rd55, %rd97;
+	ld.shared.v4.u32 	{%r1375, %r1376, %r1377, %r1378}, [%rd98];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r780,%r823,%r786,%r829}, {%r1441,%r1442}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r714,%r757,%r720,%r763}, {%r1375,%r1376}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r792,%r835,%r798,%r841}, {%r1443,%r1444}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r726,%r769,%r732,%r775}, {%r1377,%r1378}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	ld.shared.u32 	%r857, [%rd93+92];
-	ld.shared.u32 	%r858, [%rd93+96];
+	ld.shared.u32 	%r791, [%rd72+92];
+	ld.shared.u32 	%r792, [%rd72+96];
 	// begin inline asm
-	shf.r.wrap.b32 %r856, %r857, %r858, %r1059;
+	shf.r.wrap.b32 %r790, %r791, %r792, %r993;
 	// end inline asm
-	ld.shared.u32 	%r861, [%rd93+96];
-	ld.shared.u32 	%r862, [%rd93+100];
+	ld.shared.u32 	%r795, [%rd72+96];
+	ld.shared.u32 	%r796, [%rd72+100];
 	// begin inline asm
-	shf.r.wrap.b32 %r860, %r861, %r862, %r1059;
+	shf.r.wrap.b32 %r794, %r795, %r796, %r993;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r864, %r856, %r856, %r377;
+	shf.r.wrap.b32 %r798, %r790, %r790, %r311;
 	// end inline asm
-	and.b32  	%r1445, %r864, 252645135;
+	and.b32  	%r1379, %r798, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r868, %r860, %r860, %r377;
+	shf.r.wrap.b32 %r802, %r794, %r794, %r311;
 	// end inline asm
-	and.b32  	%r1446, %r868, 252645135;
-	shr.u32 	%r1447, %r1445, 4;
-	or.b32  	%r1448, %r1447, %r1445;
-	prmt.b32 	%r1449, %r1448, %r1169, %r1168;
-	and.b32  	%r1450, %r1449, 30583;
-	prmt.b32 	%r1451, %r1173, %r1172, %r1450;
-	prmt.b32 	%r1452, %r1176, %r1175, %r1450;
-	and.b32  	%r1453, %r1449, 34952;
-	shr.u32 	%r1454, %r1453, 1;
-	or.b32  	%r1455, %r1454, 12816;
-	prmt.b32 	%r1456, %r1451, %r1452, %r1455;
-	shr.u32 	%r1457, %r1446, 4;
-	or.b32  	%r1458, %r1457, %r1446;
-	prmt.b32 	%r1459, %r1458, %r1169, %r1168;
-	and.b32  	%r1460, %r1459, 30583;
-	prmt.b32 	%r1461, %r1173, %r1172, %r1460;
-	prmt.b32 	%r1462, %r1176, %r1175, %r1460;
-	and.b32  	%r1463, %r1459, 34952;
-	shr.u32 	%r1464, %r1463, 1;
-	or.b32  	%r1465, %r1464, 12816;
-	prmt.b32 	%r1466, %r1461, %r1462, %r1465;
-	add.s32 	%r1467, %r1157, 90;
-	cvt.u64.u32 	%rd120, %r1467;
-	add.s64 	%rd121, %rd76, %rd120;
-	ld.shared.u16 	%r874, [%rd121];
+	and.b32  	%r1380, %r802, 252645135;
+	shr.u32 	%r1381, %r1379, 4;
+	or.b32  	%r1382, %r1381, %r1379;
+	prmt.b32 	%r1383, %r1382, %r1103, %r1102;
+	and.b32  	%r1384, %r1383, 30583;
+	prmt.b32 	%r1385, %r1107, %r1106, %r1384;
+	prmt.b32 	%r1386, %r1110, %r1109, %r1384;
+	and.b32  	%r1387, %r1383, 34952;
+	shr.u32 	%r1388, %r1387, 1;
+	or.b32  	%r1389, %r1388, 12816;
+	prmt.b32 	%r1390, %r1385, %r1386, %r1389;
+	shr.u32 	%r1391, %r1380, 4;
+	or.b32  	%r1392, %r1391, %r1380;
+	prmt.b32 	%r1393, %r1392, %r1103, %r1102;
+	and.b32  	%r1394, %r1393, 30583;
+	prmt.b32 	%r1395, %r1107, %r1106, %r1394;
+	prmt.b32 	%r1396, %r1110, %r1109, %r1394;
+	and.b32  	%r1397, %r1393, 34952;
+	shr.u32 	%r1398, %r1397, 1;
+	or.b32  	%r1399, %r1398, 12816;
+	prmt.b32 	%r1400, %r1395, %r1396, %r1399;
+	add.s32 	%r1401, %r1091, 90;
+	cvt.u64.u32 	%rd99, %r1401;
+	add.s64 	%rd100, %rd55, %rd99;
+	ld.shared.u16 	%r808, [%rd100];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r874; mov.b32 %r872, {a, a}; mov.b32 %r873, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r808; mov.b32 %r806, {a, a}; mov.b32 %r807, {b, b};}
 	// end inline asm
-	prmt.b32 	%r876, %r1456, %r1193, %r1192;
+	prmt.b32 	%r810, %r1390, %r1127, %r1126;
 	// begin inline asm
-	sub.rn.f16x2 %r875, %r876, %r1134;
+	sub.rn.f16x2 %r809, %r810, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r878, %r875, %r872;
+	mul.rn.f16x2 %r812, %r809, %r806;
 	// end inline asm
-	prmt.b32 	%r882, %r1456, %r1193, %r1194;
+	prmt.b32 	%r816, %r1390, %r1127, %r1128;
 	// begin inline asm
-	sub.rn.f16x2 %r881, %r882, %r1134;
+	sub.rn.f16x2 %r815, %r816, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r884, %r881, %r872;
+	mul.rn.f16x2 %r818, %r815, %r806;
 	// end inline asm
-	prmt.b32 	%r888, %r1466, %r1193, %r1192;
+	prmt.b32 	%r822, %r1400, %r1127, %r1126;
 	// begin inline asm
-	sub.rn.f16x2 %r887, %r888, %r1134;
+	sub.rn.f16x2 %r821, %r822, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r890, %r887, %r872;
+	mul.rn.f16x2 %r824, %r821, %r806;
 	// end inline asm
-	prmt.b32 	%r894, %r1466, %r1193, %r1194;
+	prmt.b32 	%r828, %r1400, %r1127, %r1128;
 	// begin inline asm
-	sub.rn.f16x2 %r893, %r894, %r1134;
+	sub.rn.f16x2 %r827, %r828, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r896, %r893, %r872;
+	mul.rn.f16x2 %r830, %r827, %r806;
 	// end inline asm
-	ld.shared.u32 	%r900, [%rd97+92];
-	ld.shared.u32 	%r901, [%rd97+96];
+	ld.shared.u32 	%r834, [%rd76+92];
+	ld.shared.u32 	%r835, [%rd76+96];
 	// begin inline asm
-	shf.r.wrap.b32 %r899, %r900, %r901, %r1102;
+	shf.r.wrap.b32 %r833, %r834, %r835, %r1036;
 	// end inline asm
-	ld.shared.u32 	%r904, [%rd97+96];
-	ld.shared.u32 	%r905, [%rd97+100];
+	ld.shared.u32 	%r838, [%rd76+96];
+	ld.shared.u32 	%r839, [%rd76+100];
 	// begin inline asm
-	shf.r.wrap.b32 %r903, %r904, %r905, %r1102;
+	shf.r.wrap.b32 %r837, %r838, %r839, %r1036;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r907, %r899, %r899, %r377;
+	shf.r.wrap.b32 %r841, %r833, %r833, %r311;
 	// end inline asm
-	and.b32  	%r1468, %r907, 252645135;
+	and.b32  	%r1402, %r841, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r911, %r903, %r903, %r377;
+	shf.r.wrap.b32 %r845, %r837, %r837, %r311;
 	// end inline asm
-	and.b32  	%r1469, %r911, 252645135;
-	shr.u32 	%r1470, %r1468, 4;
-	or.b32  	%r1471, %r1470, %r1468;
-	prmt.b32 	%r1472, %r1471, %r1169, %r1168;
-	and.b32  	%r1473, %r1472, 30583;
-	prmt.b32 	%r1474, %r1173, %r1172, %r1473;
-	prmt.b32 	%r1475, %r1176, %r1175, %r1473;
-	and.b32  	%r1476, %r1472, 34952;
-	shr.u32 	%r1477, %r1476, 1;
-	or.b32  	%r1478, %r1477, 12816;
-	prmt.b32 	%r1479, %r1474, %r1475, %r1478;
-	shr.u32 	%r1480, %r1469, 4;
-	or.b32  	%r1481, %r1480, %r1469;
-	prmt.b32 	%r1482, %r1481, %r1169, %r1168;
-	and.b32  	%r1483, %r1482, 30583;
-	prmt.b32 	%r1484, %r1173, %r1172, %r1483;
-	prmt.b32 	%r1485, %r1176, %r1175, %r1483;
-	and.b32  	%r1486, %r1482, 34952;
-	shr.u32 	%r1487, %r1486, 1;
-	or.b32  	%r1488, %r1487, 12816;
-	prmt.b32 	%r1489, %r1484, %r1485, %r1488;
-	add.s32 	%r1490, %r1198, 1498;
-	cvt.u64.u32 	%rd122, %r1490;
-	add.s64 	%rd123, %rd76, %rd122;
-	ld.shared.u16 	%r917, [%rd123];
+	and.b32  	%r1403, %r845, 252645135;
+	shr.u32 	%r1404, %r1402, 4;
+	or.b32  	%r1405, %r1404, %r1402;
+	prmt.b32 	%r1406, %r1405, %r1103, %r1102;
+	and.b32  	%r1407, %r1406, 30583;
+	prmt.b32 	%r1408, %r1107, %r1106, %r1407;
+	prmt.b32 	%r1409, %r1110, %r1109, %r1407;
+	and.b32  	%r1410, %r1406, 34952;
+	shr.u32 	%r1411, %r1410, 1;
+	or.b32  	%r1412, %r1411, 12816;
+	prmt.b32 	%r1413, %r1408, %r1409, %r1412;
+	shr.u32 	%r1414, %r1403, 4;
+	or.b32  	%r1415, %r1414, %r1403;
+	prmt.b32 	%r1416, %r1415, %r1103, %r1102;
+	and.b32  	%r1417, %r1416, 30583;
+	prmt.b32 	%r1418, %r1107, %r1106, %r1417;
+	prmt.b32 	%r1419, %r1110, %r1109, %r1417;
+	and.b32  	%r1420, %r1416, 34952;
+	shr.u32 	%r1421, %r1420, 1;
+	or.b32  	%r1422, %r1421, 12816;
+	prmt.b32 	%r1423, %r1418, %r1419, %r1422;
+	add.s32 	%r1424, %r1132, 1498;
+	cvt.u64.u32 	%rd101, %r1424;
+	add.s64 	%rd102, %rd55, %rd101;
+	ld.shared.u16 	%r851, [%rd102];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r917; mov.b32 %r915, {a, a}; mov.b32 %r916, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r851; mov.b32 %r849, {a, a}; mov.b32 %r850, {b, b};}
 	// end inline asm
-	prmt.b32 	%r919, %r1479, %r1193, %r1192;
+	prmt.b32 	%r853, %r1413, %r1127, %r1126;
 	// begin inline asm
-	sub.rn.f16x2 %r918, %r919, %r1134;
+	sub.rn.f16x2 %r852, %r853, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r921, %r918, %r915;
+	mul.rn.f16x2 %r855, %r852, %r849;
 	// end inline asm
-	prmt.b32 	%r925, %r1479, %r1193, %r1194;
+	prmt.b32 	%r859, %r1413, %r1127, %r1128;
 	// begin inline asm
-	sub.rn.f16x2 %r924, %r925, %r1134;
+	sub.rn.f16x2 %r858, %r859, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r927, %r924, %r915;
+	mul.rn.f16x2 %r861, %r858, %r849;
 	// end inline asm
-	prmt.b32 	%r931, %r1489, %r1193, %r1192;
+	prmt.b32 	%r865, %r1423, %r1127, %r1126;
 	// begin inline asm
-	sub.rn.f16x2 %r930, %r931, %r1134;
+	sub.rn.f16x2 %r864, %r865, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r933, %r930, %r915;
+	mul.rn.f16x2 %r867, %r864, %r849;
 	// end inline asm
-	prmt.b32 	%r937, %r1489, %r1193, %r1194;
+	prmt.b32 	%r871, %r1423, %r1127, %r1128;
 	// begin inline asm
-	sub.rn.f16x2 %r936, %r937, %r1134;
+	sub.rn.f16x2 %r870, %r871, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r939, %r936, %r915;
+	mul.rn.f16x2 %r873, %r870, %r849;
 	// end inline asm
-	add.s32 	%r1491, %r1233, 3136;
-	cvt.u64.u32 	%rd124, %r1491;
-	add.s64 	%rd125, %rd76, %rd124;
-	ld.shared.v4.u32 	{%r1492, %r1493, %r1494, %r1495}, [%rd125];
+	add.s32 	%r1425, %r1167, 3136;
+	cvt.u64.u32 	%rd103, %r1425;
+	add.s64 	%rd104, %rd55, %rd103;
+	ld.shared.v4.u32 	{%r1426, %r1427, %r1428, %r1429}, [%rd104];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r878,%r921,%r884,%r927}, {%r1492,%r1493}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r812,%r855,%r818,%r861}, {%r1426,%r1427}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r890,%r933,%r896,%r939}, {%r1494,%r1495}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r824,%r867,%r830,%r873}, {%r1428,%r1429}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	ld.shared.u32 	%r955, [%rd83+108];
-	ld.shared.u32 	%r956, [%rd83+112];
+	ld.shared.u32 	%r889, [%rd62+108];
+	ld.shared.u32 	%r890, [%rd62+112];
 	// begin inline asm
-	shf.r.wrap.b32 %r954, %r955, %r956, %r961;
+	shf.r.wrap.b32 %r888, %r889, %r890, %r895;
 	// end inline asm
-	ld.shared.u32 	%r959, [%rd83+112];
-	ld.shared.u32 	%r960, [%rd83+116];
+	ld.shared.u32 	%r893, [%rd62+112];
+	ld.shared.u32 	%r894, [%rd62+116];
 	// begin inline asm
-	shf.r.wrap.b32 %r958, %r959, %r960, %r961;
+	shf.r.wrap.b32 %r892, %r893, %r894, %r895;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r962, %r954, %r954, %r377;
+	shf.r.wrap.b32 %r896, %r888, %r888, %r311;
 	// end inline asm
-	and.b32  	%r1496, %r962, 252645135;
+	and.b32  	%r1430, %r896, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r966, %r958, %r958, %r377;
+	shf.r.wrap.b32 %r900, %r892, %r892, %r311;
 	// end inline asm
-	and.b32  	%r1497, %r966, 252645135;
-	shr.u32 	%r1498, %r1496, 4;
-	or.b32  	%r1499, %r1498, %r1496;
-	prmt.b32 	%r1500, %r1499, %r1169, %r1168;
-	and.b32  	%r1501, %r1500, 30583;
-	prmt.b32 	%r1502, %r1173, %r1172, %r1501;
-	prmt.b32 	%r1503, %r1176, %r1175, %r1501;
-	and.b32  	%r1504, %r1500, 34952;
-	shr.u32 	%r1505, %r1504, 1;
-	or.b32  	%r1506, %r1505, 12816;
-	prmt.b32 	%r1507, %r1502, %r1503, %r1506;
-	shr.u32 	%r1508, %r1497, 4;
-	or.b32  	%r1509, %r1508, %r1497;
-	prmt.b32 	%r1510, %r1509, %r1169, %r1168;
-	and.b32  	%r1511, %r1510, 30583;
-	prmt.b32 	%r1512, %r1173, %r1172, %r1511;
-	prmt.b32 	%r1513, %r1176, %r1175, %r1511;
-	and.b32  	%r1514, %r1510, 34952;
-	shr.u32 	%r1515, %r1514, 1;
-	or.b32  	%r1516, %r1515, 12816;
-	prmt.b32 	%r1517, %r1512, %r1513, %r1516;
-	add.s32 	%r1518, %r1157, 108;
-	cvt.u64.u32 	%rd126, %r1518;
-	add.s64 	%rd127, %rd76, %rd126;
-	ld.shared.u16 	%r972, [%rd127];
+	and.b32  	%r1431, %r900, 252645135;
+	shr.u32 	%r1432, %r1430, 4;
+	or.b32  	%r1433, %r1432, %r1430;
+	prmt.b32 	%r1434, %r1433, %r1103, %r1102;
+	and.b32  	%r1435, %r1434, 30583;
+	prmt.b32 	%r1436, %r1107, %r1106, %r1435;
+	prmt.b32 	%r1437, %r1110, %r1109, %r1435;
+	and.b32  	%r1438, %r1434, 34952;
+	shr.u32 	%r1439, %r1438, 1;
+	or.b32  	%r1440, %r1439, 12816;
+	prmt.b32 	%r1441, %r1436, %r1437, %r1440;
+	shr.u32 	%r1442, %r1431, 4;
+	or.b32  	%r1443, %r1442, %r1431;
+	prmt.b32 	%r1444, %r1443, %r1103, %r1102;
+	and.b32  	%r1445, %r1444, 30583;
+	prmt.b32 	%r1446, %r1107, %r1106, %r1445;
+	prmt.b32 	%r1447, %r1110, %r1109, %r1445;
+	and.b32  	%r1448, %r1444, 34952;
+	shr.u32 	%r1449, %r1448, 1;
+	or.b32  	%r1450, %r1449, 12816;
+	prmt.b32 	%r1451, %r1446, %r1447, %r1450;
+	add.s32 	%r1452, %r1091, 108;
+	cvt.u64.u32 	%rd105, %r1452;
+	add.s64 	%rd106, %rd55, %rd105;
+	ld.shared.u16 	%r906, [%rd106];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r972; mov.b32 %r970, {a, a}; mov.b32 %r971, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r906; mov.b32 %r904, {a, a}; mov.b32 %r905, {b, b};}
 	// end inline asm
-	prmt.b32 	%r974, %r1507, %r1193, %r1192;
+	prmt.b32 	%r908, %r1441, %r1127, %r1126;
 	// begin inline asm
-	sub.rn.f16x2 %r973, %r974, %r1134;
+	sub.rn.f16x2 %r907, %r908, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r976, %r973, %r970;
+	mul.rn.f16x2 %r910, %r907, %r904;
 	// end inline asm
-	prmt.b32 	%r980, %r1507, %r1193, %r1194;
+	prmt.b32 	%r914, %r1441, %r1127, %r1128;
 	// begin inline asm
-	sub.rn.f16x2 %r979, %r980, %r1134;
+	sub.rn.f16x2 %r913, %r914, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r982, %r979, %r970;
+	mul.rn.f16x2 %r916, %r913, %r904;
 	// end inline asm
-	prmt.b32 	%r986, %r1517, %r1193, %r1192;
+	prmt.b32 	%r920, %r1451, %r1127, %r1126;
 	// begin inline asm
-	sub.rn.f16x2 %r985, %r986, %r1134;
+	sub.rn.f16x2 %r919, %r920, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r988, %r985, %r970;
+	mul.rn.f16x2 %r922, %r919, %r904;
 	// end inline asm
-	prmt.b32 	%r992, %r1517, %r1193, %r1194;
+	prmt.b32 	%r926, %r1451, %r1127, %r1128;
 	// begin inline asm
-	sub.rn.f16x2 %r991, %r992, %r1134;
+	sub.rn.f16x2 %r925, %r926, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r994, %r991, %r970;
+	mul.rn.f16x2 %r928, %r925, %r904;
 	// end inline asm
-	ld.shared.u32 	%r998, [%rd87+108];
-	ld.shared.u32 	%r999, [%rd87+112];
+	ld.shared.u32 	%r932, [%rd66+108];
+	ld.shared.u32 	%r933, [%rd66+112];
 	// begin inline asm
-	shf.r.wrap.b32 %r997, %r998, %r999, %r1004;
+	shf.r.wrap.b32 %r931, %r932, %r933, %r938;
 	// end inline asm
-	ld.shared.u32 	%r1002, [%rd87+112];
-	ld.shared.u32 	%r1003, [%rd87+116];
+	ld.shared.u32 	%r936, [%rd66+112];
+	ld.shared.u32 	%r937, [%rd66+116];
 	// begin inline asm
-	shf.r.wrap.b32 %r1001, %r1002, %r1003, %r1004;
+	shf.r.wrap.b32 %r935, %r936, %r937, %r938;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1005, %r997, %r997, %r377;
+	shf.r.wrap.b32 %r939, %r931, %r931, %r311;
 	// end inline asm
-	and.b32  	%r1519, %r1005, 252645135;
+	and.b32  	%r1453, %r939, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1009, %r1001, %r1001, %r377;
+	shf.r.wrap.b32 %r943, %r935, %r935, %r311;
 	// end inline asm
-	and.b32  	%r1520, %r1009, 252645135;
-	shr.u32 	%r1521, %r1519, 4;
-	or.b32  	%r1522, %r1521, %r1519;
-	prmt.b32 	%r1523, %r1522, %r1169, %r1168;
-	and.b32  	%r1524, %r1523, 30583;
-	prmt.b32 	%r1525, %r1173, %r1172, %r1524;
-	prmt.b32 	%r1526, %r1176, %r1175, %r1524;
-	and.b32  	%r1527, %r1523, 34952;
-	shr.u32 	%r1528, %r1527, 1;
-	or.b32  	%r1529, %r1528, 12816;
-	prmt.b32 	%r1530, %r1525, %r1526, %r1529;
-	shr.u32 	%r1531, %r1520, 4;
-	or.b32  	%r1532, %r1531, %r1520;
-	prmt.b32 	%r1533, %r1532, %r1169, %r1168;
-	and.b32  	%r1534, %r1533, 30583;
-	prmt.b32 	%r1535, %r1173, %r1172, %r1534;
-	prmt.b32 	%r1536, %r1176, %r1175, %r1534;
-	and.b32  	%r1537, %r1533, 34952;
-	shr.u32 	%r1538, %r1537, 1;
-	or.b32  	%r1539, %r1538, 12816;
-	prmt.b32 	%r1540, %r1535, %r1536, %r1539;
-	add.s32 	%r1541, %r1198, 1516;
-	cvt.u64.u32 	%rd128, %r1541;
-	add.s64 	%rd129, %rd76, %rd128;
-	ld.shared.u16 	%r1015, [%rd129];
+	and.b32  	%r1454, %r943, 252645135;
+	shr.u32 	%r1455, %r1453, 4;
+	or.b32  	%r1456, %r1455, %r1453;
+	prmt.b32 	%r1457, %r1456, %r1103, %r1102;
+	and.b32  	%r1458, %r1457, 30583;
+	prmt.b32 	%r1459, %r1107, %r1106, %r1458;
+	prmt.b32 	%r1460, %r1110, %r1109, %r1458;
+	and.b32  	%r1461, %r1457, 34952;
+	shr.u32 	%r1462, %r1461, 1;
+	or.b32  	%r1463, %r1462, 12816;
+	prmt.b32 	%r1464, %r1459, %r1460, %r1463;
+	shr.u32 	%r1465, %r1454, 4;
+	or.b32  	%r1466, %r1465, %r1454;
+	prmt.b32 	%r1467, %r1466, %r1103, %r1102;
+	and.b32  	%r1468, %r1467, 30583;
+	prmt.b32 	%r1469, %r1107, %r1106, %r1468;
+	prmt.b32 	%r1470, %r1110, %r1109, %r1468;
+	and.b32  	%r1471, %r1467, 34952;
+	shr.u32 	%r1472, %r1471, 1;
+	or.b32  	%r1473, %r1472, 12816;
+	prmt.b32 	%r1474, %r1469, %r1470, %r1473;
+	add.s32 	%r1475, %r1132, 1516;
+	cvt.u64.u32 	%rd107, %r1475;
+	add.s64 	%rd108, %rd55, %rd107;
+	ld.shared.u16 	%r949, [%rd108];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1015; mov.b32 %r1013, {a, a}; mov.b32 %r1014, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r949; mov.b32 %r947, {a, a}; mov.b32 %r948, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1017, %r1530, %r1193, %r1192;
+	prmt.b32 	%r951, %r1464, %r1127, %r1126;
 	// begin inline asm
-	sub.rn.f16x2 %r1016, %r1017, %r1134;
+	sub.rn.f16x2 %r950, %r951, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1019, %r1016, %r1013;
+	mul.rn.f16x2 %r953, %r950, %r947;
 	// end inline asm
-	prmt.b32 	%r1023, %r1530, %r1193, %r1194;
+	prmt.b32 	%r957, %r1464, %r1127, %r1128;
 	// begin inline asm
-	sub.rn.f16x2 %r1022, %r1023, %r1134;
+	sub.rn.f16x2 %r956, %r957, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1025, %r1022, %r1013;
+	mul.rn.f16x2 %r959, %r956, %r947;
 	// end inline asm
-	prmt.b32 	%r1029, %r1540, %r1193, %r1192;
+	prmt.b32 	%r963, %r1474, %r1127, %r1126;
 	// begin inline asm
-	sub.rn.f16x2 %r1028, %r1029, %r1134;
+	sub.rn.f16x2 %r962, %r963, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1031, %r1028, %r1013;
+	mul.rn.f16x2 %r965, %r962, %r947;
 	// end inline asm
-	prmt.b32 	%r1035, %r1540, %r1193, %r1194;
+	prmt.b32 	%r969, %r1474, %r1127, %r1128;
 	// begin inline asm
-	sub.rn.f16x2 %r1034, %r1035, %r1134;
+	sub.rn.f16x2 %r968, %r969, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1037, %r1034, %r1013;
+	mul.rn.f16x2 %r971, %r968, %r947;
 	// end inline asm
-	add.s32 	%r1542, %r1233, 3200;
-	cvt.u64.u32 	%rd130, %r1542;
-	add.s64 	%rd131, %rd76, %rd130;
-	ld.shared.v4.u32 	{%r1543, %r1544, %r1545, %r1546}, [%rd131];
+	add.s32 	%r1476, %r1167, 3200;
+	cvt.u64.u32 	%rd109, %r1476;
+	add.s64 	%rd110, %rd55, %rd109;
+	ld.shared.v4.u32 	{%r1477, %r1478, %r1479, %r1480}, [%rd110];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r976,%r1019,%r982,%r1025}, {%r1543,%r1544}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r910,%r953,%r916,%r959}, {%r1477,%r1478}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r988,%r1031,%r994,%r1037}, {%r1545,%r1546}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r922,%r965,%r928,%r971}, {%r1479,%r1480}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	ld.shared.u32 	%r1053, [%rd93+128];
-	ld.shared.u32 	%r1054, [%rd93+132];
+	ld.shared.u32 	%r987, [%rd72+128];
+	ld.shared.u32 	%r988, [%rd72+132];
 	// begin inline asm
-	shf.r.wrap.b32 %r1052, %r1053, %r1054, %r1059;
+	shf.r.wrap.b32 %r986, %r987, %r988, %r993;
 	// end inline asm
-	ld.shared.u32 	%r1057, [%rd93+132];
-	ld.shared.u32 	%r1058, [%rd93+136];
+	ld.shared.u32 	%r991, [%rd72+132];
+	ld.shared.u32 	%r992, [%rd72+136];
 	// begin inline asm
-	shf.r.wrap.b32 %r1056, %r1057, %r1058, %r1059;
+	shf.r.wrap.b32 %r990, %r991, %r992, %r993;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1060, %r1052, %r1052, %r377;
+	shf.r.wrap.b32 %r994, %r986, %r986, %r311;
 	// end inline asm
-	and.b32  	%r1547, %r1060, 252645135;
+	and.b32  	%r1481, %r994, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1064, %r1056, %r1056, %r377;
+	shf.r.wrap.b32 %r998, %r990, %r990, %r311;
 	// end inline asm
-	and.b32  	%r1548, %r1064, 252645135;
-	shr.u32 	%r1549, %r1547, 4;
-	or.b32  	%r1550, %r1549, %r1547;
-	prmt.b32 	%r1551, %r1550, %r1169, %r1168;
-	and.b32  	%r1552, %r1551, 30583;
-	prmt.b32 	%r1553, %r1173, %r1172, %r1552;
-	prmt.b32 	%r1554, %r1176, %r1175, %r1552;
-	and.b32  	%r1555, %r1551, 34952;
-	shr.u32 	%r1556, %r1555, 1;
-	or.b32  	%r1557, %r1556, 12816;
-	prmt.b32 	%r1558, %r1553, %r1554, %r1557;
-	shr.u32 	%r1559, %r1548, 4;
-	or.b32  	%r1560, %r1559, %r1548;
-	prmt.b32 	%r1561, %r1560, %r1169, %r1168;
-	and.b32  	%r1562, %r1561, 30583;
-	prmt.b32 	%r1563, %r1173, %r1172, %r1562;
-	prmt.b32 	%r1564, %r1176, %r1175, %r1562;
-	and.b32  	%r1565, %r1561, 34952;
-	shr.u32 	%r1566, %r1565, 1;
-	or.b32  	%r1567, %r1566, 12816;
-	prmt.b32 	%r1568, %r1563, %r1564, %r1567;
-	add.s32 	%r1569, %r1157, 126;
-	cvt.u64.u32 	%rd132, %r1569;
-	add.s64 	%rd133, %rd76, %rd132;
-	ld.shared.u16 	%r1070, [%rd133];
+	and.b32  	%r1482, %r998, 252645135;
+	shr.u32 	%r1483, %r1481, 4;
+	or.b32  	%r1484, %r1483, %r1481;
+	prmt.b32 	%r1485, %r1484, %r1103, %r1102;
+	and.b32  	%r1486, %r1485, 30583;
+	prmt.b32 	%r1487, %r1107, %r1106, %r1486;
+	prmt.b32 	%r1488, %r1110, %r1109, %r1486;
+	and.b32  	%r1489, %r1485, 34952;
+	shr.u32 	%r1490, %r1489, 1;
+	or.b32  	%r1491, %r1490, 12816;
+	prmt.b32 	%r1492, %r1487, %r1488, %r1491;
+	shr.u32 	%r1493, %r1482, 4;
+	or.b32  	%r1494, %r1493, %r1482;
+	prmt.b32 	%r1495, %r1494, %r1103, %r1102;
+	and.b32  	%r1496, %r1495, 30583;
+	prmt.b32 	%r1497, %r1107, %r1106, %r1496;
+	prmt.b32 	%r1498, %r1110, %r1109, %r1496;
+	and.b32  	%r1499, %r1495, 34952;
+	shr.u32 	%r1500, %r1499, 1;
+	or.b32  	%r1501, %r1500, 12816;
+	prmt.b32 	%r1502, %r1497, %r1498, %r1501;
+	add.s32 	%r1503, %r1091, 126;
+	cvt.u64.u32 	%rd111, %r1503;
+	add.s64 	%rd112, %rd55, %rd111;
+	ld.shared.u16 	%r1004, [%rd112];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1070; mov.b32 %r1068, {a, a}; mov.b32 %r1069, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1004; mov.b32 %r1002, {a, a}; mov.b32 %r1003, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1072, %r1558, %r1193, %r1192;
+	prmt.b32 	%r1006, %r1492, %r1127, %r1126;
 	// begin inline asm
-	sub.rn.f16x2 %r1071, %r1072, %r1134;
+	sub.rn.f16x2 %r1005, %r1006, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1074, %r1071, %r1068;
+	mul.rn.f16x2 %r1008, %r1005, %r1002;
 	// end inline asm
-	prmt.b32 	%r1078, %r1558, %r1193, %r1194;
+	prmt.b32 	%r1012, %r1492, %r1127, %r1128;
 	// begin inline asm
-	sub.rn.f16x2 %r1077, %r1078, %r1134;
+	sub.rn.f16x2 %r1011, %r1012, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1080, %r1077, %r1068;
+	mul.rn.f16x2 %r1014, %r1011, %r1002;
 	// end inline asm
-	prmt.b32 	%r1084, %r1568, %r1193, %r1192;
+	prmt.b32 	%r1018, %r1502, %r1127, %r1126;
 	// begin inline asm
-	sub.rn.f16x2 %r1083, %r1084, %r1134;
+	sub.rn.f16x2 %r1017, %r1018, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1086, %r1083, %r1068;
+	mul.rn.f16x2 %r1020, %r1017, %r1002;
 	// end inline asm
-	prmt.b32 	%r1090, %r1568, %r1193, %r1194;
+	prmt.b32 	%r1024, %r1502, %r1127, %r1128;
 	// begin inline asm
-	sub.rn.f16x2 %r1089, %r1090, %r1134;
+	sub.rn.f16x2 %r1023, %r1024, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1092, %r1089, %r1068;
+	mul.rn.f16x2 %r1026, %r1023, %r1002;
 	// end inline asm
-	ld.shared.u32 	%r1096, [%rd97+128];
-	ld.shared.u32 	%r1097, [%rd97+132];
+	ld.shared.u32 	%r1030, [%rd76+128];
+	ld.shared.u32 	%r1031, [%rd76+132];
 	// begin inline asm
-	shf.r.wrap.b32 %r1095, %r1096, %r1097, %r1102;
+	shf.r.wrap.b32 %r1029, %r1030, %r1031, %r1036;
 	// end inline asm
-	ld.shared.u32 	%r1100, [%rd97+132];
-	ld.shared.u32 	%r1101, [%rd97+136];
+	ld.shared.u32 	%r1034, [%rd76+132];
+	ld.shared.u32 	%r1035, [%rd76+136];
 	// begin inline asm
-	shf.r.wrap.b32 %r1099, %r1100, %r1101, %r1102;
+	shf.r.wrap.b32 %r1033, %r1034, %r1035, %r1036;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1103, %r1095, %r1095, %r377;
+	shf.r.wrap.b32 %r1037, %r1029, %r1029, %r311;
 	// end inline asm
-	and.b32  	%r1570, %r1103, 252645135;
+	and.b32  	%r1504, %r1037, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1107, %r1099, %r1099, %r377;
+	shf.r.wrap.b32 %r1041, %r1033, %r1033, %r311;
 	// end inline asm
-	and.b32  	%r1571, %r1107, 252645135;
-	shr.u32 	%r1572, %r1570, 4;
-	or.b32  	%r1573, %r1572, %r1570;
-	prmt.b32 	%r1574, %r1573, %r1169, %r1168;
-	and.b32  	%r1575, %r1574, 30583;
-	prmt.b32 	%r1576, %r1173, %r1172, %r1575;
-	prmt.b32 	%r1577, %r1176, %r1175, %r1575;
-	and.b32  	%r1578, %r1574, 34952;
-	shr.u32 	%r1579, %r1578, 1;
-	or.b32  	%r1580, %r1579, 12816;
-	prmt.b32 	%r1581, %r1576, %r1577, %r1580;
-	shr.u32 	%r1582, %r1571, 4;
-	or.b32  	%r1583, %r1582, %r1571;
-	prmt.b32 	%r1584, %r1583, %r1169, %r1168;
-	and.b32  	%r1585, %r1584, 30583;
-	prmt.b32 	%r1586, %r1173, %r1172, %r1585;
-	prmt.b32 	%r1587, %r1176, %r1175, %r1585;
-	and.b32  	%r1588, %r1584, 34952;
-	shr.u32 	%r1589, %r1588, 1;
-	or.b32  	%r1590, %r1589, 12816;
-	prmt.b32 	%r1591, %r1586, %r1587, %r1590;
-	add.s32 	%r1592, %r1198, 1534;
-	cvt.u64.u32 	%rd134, %r1592;
-	add.s64 	%rd135, %rd76, %rd134;
-	ld.shared.u16 	%r1113, [%rd135];
+	and.b32  	%r1505, %r1041, 252645135;
+	shr.u32 	%r1506, %r1504, 4;
+	or.b32  	%r1507, %r1506, %r1504;
+	prmt.b32 	%r1508, %r1507, %r1103, %r1102;
+	and.b32  	%r1509, %r1508, 30583;
+	prmt.b32 	%r1510, %r1107, %r1106, %r1509;
+	prmt.b32 	%r1511, %r1110, %r1109, %r1509;
+	and.b32  	%r1512, %r1508, 34952;
+	shr.u32 	%r1513, %r1512, 1;
+	or.b32  	%r1514, %r1513, 12816;
+	prmt.b32 	%r1515, %r1510, %r1511, %r1514;
+	shr.u32 	%r1516, %r1505, 4;
+	or.b32  	%r1517, %r1516, %r1505;
+	prmt.b32 	%r1518, %r1517, %r1103, %r1102;
+	and.b32  	%r1519, %r1518, 30583;
+	prmt.b32 	%r1520, %r1107, %r1106, %r1519;
+	prmt.b32 	%r1521, %r1110, %r1109, %r1519;
+	and.b32  	%r1522, %r1518, 34952;
+	shr.u32 	%r1523, %r1522, 1;
+	or.b32  	%r1524, %r1523, 12816;
+	prmt.b32 	%r1525, %r1520, %r1521, %r1524;
+	add.s32 	%r1526, %r1132, 1534;
+	cvt.u64.u32 	%rd113, %r1526;
+	add.s64 	%rd114, %rd55, %rd113;
+	ld.shared.u16 	%r1047, [%rd114];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1113; mov.b32 %r1111, {a, a}; mov.b32 %r1112, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1047; mov.b32 %r1045, {a, a}; mov.b32 %r1046, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1115, %r1581, %r1193, %r1192;
+	prmt.b32 	%r1049, %r1515, %r1127, %r1126;
 	// begin inline asm
-	sub.rn.f16x2 %r1114, %r1115, %r1134;
+	sub.rn.f16x2 %r1048, %r1049, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1117, %r1114, %r1111;
+	mul.rn.f16x2 %r1051, %r1048, %r1045;
 	// end inline asm
-	prmt.b32 	%r1121, %r1581, %r1193, %r1194;
+	prmt.b32 	%r1055, %r1515, %r1127, %r1128;
 	// begin inline asm
-	sub.rn.f16x2 %r1120, %r1121, %r1134;
+	sub.rn.f16x2 %r1054, %r1055, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1123, %r1120, %r1111;
+	mul.rn.f16x2 %r1057, %r1054, %r1045;
 	// end inline asm
-	prmt.b32 	%r1127, %r1591, %r1193, %r1192;
+	prmt.b32 	%r1061, %r1525, %r1127, %r1126;
 	// begin inline asm
-	sub.rn.f16x2 %r1126, %r1127, %r1134;
+	sub.rn.f16x2 %r1060, %r1061, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1129, %r1126, %r1111;
+	mul.rn.f16x2 %r1063, %r1060, %r1045;
 	// end inline asm
-	prmt.b32 	%r1133, %r1591, %r1193, %r1194;
+	prmt.b32 	%r1067, %r1525, %r1127, %r1128;
 	// begin inline asm
-	sub.rn.f16x2 %r1132, %r1133, %r1134;
+	sub.rn.f16x2 %r1066, %r1067, %r1068;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1135, %r1132, %r1111;
+	mul.rn.f16x2 %r1069, %r1066, %r1045;
 	// end inline asm
-	add.s32 	%r1593, %r1233, 3264;
-	cvt.u64.u32 	%rd136, %r1593;
-	add.s64 	%rd137, %rd76, %rd136;
-	ld.shared.v4.u32 	{%r1594, %r1595, %r1596, %r1597}, [%rd137];
+	add.s32 	%r1527, %r1167, 3264;
+	cvt.u64.u32 	%rd115, %r1527;
+	add.s64 	%rd116, %rd55, %rd115;
+	ld.shared.v4.u32 	{%r1528, %r1529, %r1530, %r1531}, [%rd116];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r1074,%r1117,%r1080,%r1123}, {%r1594,%r1595}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r1008,%r1051,%r1014,%r1057}, {%r1528,%r1529}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r1086,%r1129,%r1092,%r1135}, {%r1596,%r1597}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r1020,%r1063,%r1026,%r1069}, {%r1530,%r1531}, {%f287,%f286,%f285,%f284};
 	// end inline asm
 	bar.warp.sync 	-1;
-	shr.u32 	%r1599, %r213, 4;
-	and.b32  	%r1600, %r1599, 268435454;
-	add.s32 	%r65, %r1760, %r1600;
-	setp.le.s32 	%p47, %r28, %r65;
-	@%p47 bra 	$L__BB0_42;
+	shr.u32 	%r1533, %r199, 4;
+	and.b32  	%r1534, %r1533, 268435454;
+	add.s32 	%r51, %r1679, %r1534;
+	setp.le.s32 	%p26, %r27, %r51;
+	@%p26 bra 	$L__BB0_32;
 
-	and.b32  	%r1745, %r338, 48;
-	and.b32  	%r1606, %r6, 3;
-	setp.eq.s32 	%p48, %r1606, 3;
-	mad.lo.s32 	%r1607, %r65, -144, %r29;
-	min.s32 	%r1608, %r1607, 144;
-	mul.lo.s32 	%r1609, %r65, 144;
-	add.s32 	%r1610, %r1609, %r30;
-	and.b32  	%r1611, %r1610, 31;
-	add.s32 	%r1614, %r1609, %r1745;
-	sub.s32 	%r1615, %r1614, %r1611;
-	cvt.s64.s32 	%rd140, %r1615;
-	add.s64 	%rd141, %rd9, %rd140;
-	sub.s32 	%r1616, %r1611, %r1745;
-	add.s32 	%r66, %r1616, %r1608;
-	add.s32 	%r1618, %r1745, %r341;
-	mad.lo.s32 	%r1621, %r8, 176, %r1618;
-	add.s32 	%r1601, %r1621, %r1761;
-	min.s32 	%r1622, %r66, 16;
-	max.s32 	%r1602, %r1622, 0;
-	add.s64 	%rd138, %rd13, %rd141;
+	and.b32  	%r1668, %r278, 48;
+	and.b32  	%r1540, %r100, 3;
+	setp.eq.s32 	%p27, %r1540, 3;
+	mad.lo.s32 	%r1541, %r51, -144, %r28;
+	min.s32 	%r1542, %r1541, 144;
+	mul.lo.s32 	%r1543, %r51, 144;
+	add.s32 	%r1544, %r1543, %r29;
+	and.b32  	%r1545, %r1544, 31;
+	add.s32 	%r1548, %r1543, %r1668;
+	sub.s32 	%r1549, %r1548, %r1545;
+	cvt.s64.s32 	%rd119, %r1549;
+	add.s64 	%rd120, %rd9, %rd119;
+	sub.s32 	%r1550, %r1545, %r1668;
+	add.s32 	%r52, %r1550, %r1542;
+	min.s32 	%r1551, %r52, 16;
+	max.s32 	%r1536, %r1551, 0;
+	add.s64 	%rd117, %rd13, %rd120;
+	add.s32 	%r1553, %r1668, %r281;
+	mad.lo.s32 	%r1556, %r8, 176, %r1553;
+	add.s32 	%r1535, %r1556, %r1680;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1601], [%rd138], 16, %r1602;
+	cp.async.cg.shared.global [%r1535], [%rd117], 16, %r1536;
 	// end inline asm
-	add.s32 	%r1623, %r66, -64;
-	min.s32 	%r1624, %r1623, 16;
-	max.s32 	%r1604, %r1624, 0;
-	add.s32 	%r1603, %r1601, 64;
-	add.s64 	%rd139, %rd138, 64;
+	add.s32 	%r1557, %r52, -64;
+	min.s32 	%r1558, %r1557, 16;
+	max.s32 	%r1538, %r1558, 0;
+	add.s32 	%r1537, %r1535, 64;
+	add.s64 	%rd118, %rd117, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1603], [%rd139], 16, %r1604;
+	cp.async.cg.shared.global [%r1537], [%rd118], 16, %r1538;
 	// end inline asm
-	@%p48 bra 	$L__BB0_40;
+	@%p27 bra 	$L__BB0_30;
 
-	add.s32 	%r1627, %r66, -128;
-	min.s32 	%r1628, %r1627, 16;
-	max.s32 	%r1626, %r1628, 0;
-	add.s32 	%r1625, %r1601, 128;
-	add.s64 	%rd143, %rd138, 128;
+	add.s32 	%r1561, %r52, -128;
+	min.s32 	%r1562, %r1561, 16;
+	max.s32 	%r1560, %r1562, 0;
+	add.s32 	%r1559, %r1535, 128;
+	add.s64 	%rd122, %rd117, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1625], [%rd143], 16, %r1626;
-	// end inline asm
-
-$L__BB0_40:
-	cvt.u32.u64 	%r1747, %rd187;
-	and.b32  	%r1746, %r338, 48;
-	add.s32 	%r1646, %r1609, %r1747;
-	and.b32  	%r1647, %r1646, 31;
-	sub.s32 	%r1651, %r1614, %r1647;
-	cvt.s64.s32 	%rd147, %r1651;
-	sub.s32 	%r1652, %r1647, %r1746;
-	add.s32 	%r1655, %r1652, %r1608;
-	mad.lo.s32 	%r1658, %r8, 176, %r1746;
-	add.s32 	%r1660, %r1658, %r341;
-	add.s32 	%r1661, %r1660, %r1761;
-	add.s32 	%r1638, %r1661, 1408;
-	min.s32 	%r1662, %r1655, 16;
-	max.s32 	%r1639, %r1662, 0;
-	cvta.to.global.u64 	%rd149, %rd187;
-	add.s64 	%rd145, %rd149, %rd147;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1638], [%rd145], 16, %r1639;
-	// end inline asm
-	add.s32 	%r1663, %r1655, -64;
-	min.s32 	%r1664, %r1663, 16;
-	max.s32 	%r1641, %r1664, 0;
-	add.s32 	%r1640, %r1661, 1472;
-	add.s64 	%rd146, %rd145, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1640], [%rd146], 16, %r1641;
-	// end inline asm
-	@%p48 bra 	$L__BB0_42;
-
-	add.s32 	%r1678, %r1655, -128;
-	min.s32 	%r1679, %r1678, 16;
-	max.s32 	%r1666, %r1679, 0;
-	add.s32 	%r1665, %r1661, 1536;
-	add.s64 	%rd150, %rd145, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1665], [%rd150], 16, %r1666;
+	cp.async.cg.shared.global [%r1559], [%rd122], 16, %r1560;
 	// end inline asm
 
-$L__BB0_42:
-	or.pred  	%p52, %p39, %p47;
-	@%p52 bra 	$L__BB0_45;
+$L__BB0_30:
+	cvt.u32.u64 	%r1670, %rd163;
+	and.b32  	%r1669, %r278, 48;
+	add.s32 	%r1580, %r1543, %r1670;
+	and.b32  	%r1581, %r1580, 31;
+	sub.s32 	%r1585, %r1548, %r1581;
+	cvt.s64.s32 	%rd126, %r1585;
+	sub.s32 	%r1586, %r1581, %r1669;
+	add.s32 	%r53, %r1586, %r1542;
+	mad.lo.s32 	%r1591, %r8, 176, %r1669;
+	add.s32 	%r1593, %r1591, %r281;
+	add.s32 	%r1594, %r1593, %r1680;
+	add.s32 	%r1572, %r1594, 1408;
+	min.s32 	%r1595, %r53, 16;
+	max.s32 	%r1573, %r1595, 0;
+	cvta.to.global.u64 	%rd128, %rd163;
+	add.s64 	%rd124, %rd128, %rd126;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1572], [%rd124], 16, %r1573;
+	// end inline asm
+	add.s32 	%r1596, %r53, -64;
+	min.s32 	%r1597, %r1596, 16;
+	max.s32 	%r1575, %r1597, 0;
+	add.s32 	%r1574, %r1594, 1472;
+	add.s64 	%rd125, %rd124, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1574], [%rd125], 16, %r1575;
+	// end inline asm
+	@%p27 bra 	$L__BB0_32;
 
-	add.s32 	%r1694, %r342, %r1761;
-	add.s32 	%r1763, %r1694, 2816;
-	shl.b32 	%r1698, %r213, 4;
-	and.b32  	%r1699, %r1698, -512;
-	or.b32  	%r1700, %r53, %r1699;
-	shl.b32 	%r1701, %r1760, 8;
-	add.s32 	%r1762, %r1700, %r1701;
-	mov.u32 	%r1764, 0;
+	add.s32 	%r1600, %r53, -128;
+	min.s32 	%r1601, %r1600, 16;
+	max.s32 	%r1599, %r1601, 0;
+	add.s32 	%r1598, %r1594, 1536;
+	add.s64 	%rd129, %rd124, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1598], [%rd129], 16, %r1599;
+	// end inline asm
 
-$L__BB0_44:
+$L__BB0_32:
+	or.pred  	%p31, %p18, %p26;
+	@%p31 bra 	$L__BB0_35;
+
+	add.s32 	%r1617, %r282, %r1680;
+	add.s32 	%r1682, %r1617, 2816;
+	shl.b32 	%r1621, %r199, 4;
+	and.b32  	%r1622, %r1621, -512;
+	or.b32  	%r1623, %r39, %r1622;
+	shl.b32 	%r1624, %r1679, 8;
+	add.s32 	%r1681, %r1623, %r1624;
+	mov.u32 	%r1683, 0;
+
+$L__BB0_34:
 	.pragma "nounroll";
-	mul.wide.u32 	%rd157, %r1762, 2;
-	add.s64 	%rd156, %rd28, %rd157;
+	mul.wide.u32 	%rd133, %r1681, 2;
+	add.s64 	%rd132, %rd18, %rd133;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1763], [%rd156], 16;
+	cp.async.cg.shared.global [%r1682], [%rd132], 16;
 	// end inline asm
-	add.s32 	%r1763, %r1763, 576;
-	add.s32 	%r1762, %r1762, %r110;
-	add.s32 	%r1764, %r1764, 1;
-	setp.lt.s32 	%p53, %r1764, %r111;
-	@%p53 bra 	$L__BB0_44;
+	add.s32 	%r1682, %r1682, 576;
+	add.s32 	%r1681, %r1681, %r96;
+	add.s32 	%r1683, %r1683, 1;
+	setp.lt.s32 	%p32, %r1683, %r97;
+	@%p32 bra 	$L__BB0_34;
 
-$L__BB0_45:
+$L__BB0_35:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r1760, %r1760, %r214;
-	shl.b32 	%r1709, %r365, 2;
-	add.s32 	%r1710, %r1709, %r344;
-	sub.s32 	%r1761, %r1710, %r1761;
-	setp.lt.s32 	%p54, %r1760, %r28;
-	@%p54 bra 	$L__BB0_37;
+	add.s32 	%r1679, %r1679, %r200;
+	shl.b32 	%r1632, %r299, 2;
+	add.s32 	%r1633, %r1632, %r284;
+	sub.s32 	%r1680, %r1633, %r1680;
+	setp.lt.s32 	%p33, %r1679, %r27;
+	@%p33 bra 	$L__BB0_27;
 
-$L__BB0_46:
-	shr.u32 	%r1741, %r6, 5;
-	shl.b32 	%r1714, %r1741, 1;
-	mad.lo.s32 	%r1716, %r344, %r1714, %r339;
-	cvt.u64.u32 	%rd158, %r1716;
-	add.s64 	%rd160, %rd76, %rd158;
+$L__BB0_36:
+	mov.u32 	%r1665, %tid.x;
+	shr.u32 	%r1664, %r1665, 5;
+	shl.b32 	%r1637, %r1664, 1;
+	mad.lo.s32 	%r1639, %r284, %r1637, %r279;
+	cvt.u64.u32 	%rd134, %r1639;
+	add.s64 	%rd136, %rd55, %rd134;
 	add.f32 	%f197, %f288, %f284;
 	add.f32 	%f198, %f289, %f285;
 	add.f32 	%f199, %f290, %f286;
 	add.f32 	%f200, %f291, %f287;
-	st.shared.v4.f32 	[%rd160], {%f200, %f199, %f198, %f197};
+	st.shared.v4.f32 	[%rd136], {%f200, %f199, %f198, %f197};
 	bar.sync 	0;
-	setp.ne.s32 	%p55, %r1741, 0;
-	@%p55 bra 	$L__BB0_64;
+	setp.ne.s32 	%p34, %r1664, 0;
+	@%p34 bra 	$L__BB0_54;
 
-	setp.eq.s32 	%p56, %r214, 0;
+	setp.eq.s32 	%p35, %r200, 0;
 	mov.f32 	%f316, 0f00000000;
 	mov.f32 	%f317, %f316;
 	mov.f32 	%f318, %f316;
 	mov.f32 	%f319, %f316;
-	@%p56 bra 	$L__BB0_54;
+	@%p35 bra 	$L__BB0_44;
 
-	add.s32 	%r1742, %r214, -1;
-	mad.lo.s32 	%r78, %r111, 1152, 5632;
-	and.b32  	%r1769, %r214, 3;
-	setp.lt.u32 	%p57, %r1742, 3;
+	mad.lo.s32 	%r65, %r97, 1152, 5632;
+	add.s32 	%r1645, %r200, -1;
+	and.b32  	%r1688, %r200, 3;
+	setp.lt.u32 	%p36, %r1645, 3;
 	mov.f32 	%f319, 0f00000000;
-	mov.u32 	%r1767, 0;
+	mov.u32 	%r1686, 0;
 	mov.f32 	%f318, %f319;
 	mov.f32 	%f317, %f319;
 	mov.f32 	%f316, %f319;
-	@%p57 bra 	$L__BB0_51;
+	@%p36 bra 	$L__BB0_41;
 
-	sub.s32 	%r1766, %r214, %r1769;
+	sub.s32 	%r1685, %r200, %r1688;
 
-$L__BB0_50:
+$L__BB0_40:
 	.pragma "nounroll";
-	mad.lo.s32 	%r1726, %r78, %r1767, %r339;
-	cvt.u64.u32 	%rd161, %r1726;
-	add.s64 	%rd163, %rd76, %rd161;
-	ld.shared.v4.f32 	{%f214, %f215, %f216, %f217}, [%rd163];
+	mad.lo.s32 	%r1649, %r65, %r1686, %r279;
+	cvt.u64.u32 	%rd137, %r1649;
+	add.s64 	%rd139, %rd55, %rd137;
+	ld.shared.v4.f32 	{%f214, %f215, %f216, %f217}, [%rd139];
 	add.f32 	%f222, %f316, %f214;
 	add.f32 	%f223, %f317, %f215;
 	add.f32 	%f224, %f318, %f216;
 	add.f32 	%f225, %f319, %f217;
-	add.s32 	%r1727, %r1726, %r78;
-	cvt.u64.u32 	%rd164, %r1727;
-	add.s64 	%rd165, %rd76, %rd164;
-	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd165];
+	add.s32 	%r1650, %r1649, %r65;
+	cvt.u64.u32 	%rd140, %r1650;
+	add.s64 	%rd141, %rd55, %rd140;
+	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd141];
 	add.f32 	%f234, %f222, %f226;
 	add.f32 	%f235, %f223, %f227;
 	add.f32 	%f236, %f224, %f228;
 	add.f32 	%f237, %f225, %f229;
-	add.s32 	%r1728, %r1727, %r78;
-	cvt.u64.u32 	%rd166, %r1728;
-	add.s64 	%rd167, %rd76, %rd166;
-	ld.shared.v4.f32 	{%f238, %f239, %f240, %f241}, [%rd167];
+	add.s32 	%r1651, %r1650, %r65;
+	cvt.u64.u32 	%rd142, %r1651;
+	add.s64 	%rd143, %rd55, %rd142;
+	ld.shared.v4.f32 	{%f238, %f239, %f240, %f241}, [%rd143];
 	add.f32 	%f246, %f234, %f238;
 	add.f32 	%f247, %f235, %f239;
 	add.f32 	%f248, %f236, %f240;
 	add.f32 	%f249, %f237, %f241;
-	add.s32 	%r1729, %r1728, %r78;
-	cvt.u64.u32 	%rd168, %r1729;
-	add.s64 	%rd169, %rd76, %rd168;
-	ld.shared.v4.f32 	{%f250, %f251, %f252, %f253}, [%rd169];
+	add.s32 	%r1652, %r1651, %r65;
+	cvt.u64.u32 	%rd144, %r1652;
+	add.s64 	%rd145, %rd55, %rd144;
+	ld.shared.v4.f32 	{%f250, %f251, %f252, %f253}, [%rd145];
 	add.f32 	%f316, %f246, %f250;
 	add.f32 	%f317, %f247, %f251;
 	add.f32 	%f318, %f248, %f252;
 	add.f32 	%f319, %f249, %f253;
-	add.s32 	%r1767, %r1767, 4;
-	add.s32 	%r1766, %r1766, -4;
-	setp.ne.s32 	%p58, %r1766, 0;
-	@%p58 bra 	$L__BB0_50;
+	add.s32 	%r1686, %r1686, 4;
+	add.s32 	%r1685, %r1685, -4;
+	setp.ne.s32 	%p37, %r1685, 0;
+	@%p37 bra 	$L__BB0_40;
 
-$L__BB0_51:
-	setp.eq.s32 	%p59, %r1769, 0;
-	@%p59 bra 	$L__BB0_54;
+$L__BB0_41:
+	setp.eq.s32 	%p38, %r1688, 0;
+	@%p38 bra 	$L__BB0_44;
 
-	mad.lo.s32 	%r1768, %r1767, %r78, %r339;
+	mad.lo.s32 	%r1687, %r1686, %r65, %r279;
 
-$L__BB0_53:
+$L__BB0_43:
 	.pragma "nounroll";
-	cvt.u64.u32 	%rd170, %r1768;
-	add.s64 	%rd172, %rd76, %rd170;
-	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd172];
+	cvt.u64.u32 	%rd146, %r1687;
+	add.s64 	%rd148, %rd55, %rd146;
+	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd148];
 	add.f32 	%f316, %f316, %f258;
 	add.f32 	%f317, %f317, %f259;
 	add.f32 	%f318, %f318, %f260;
 	add.f32 	%f319, %f319, %f261;
-	add.s32 	%r1768, %r1768, %r78;
-	add.s32 	%r1769, %r1769, -1;
-	setp.ne.s32 	%p60, %r1769, 0;
-	@%p60 bra 	$L__BB0_53;
+	add.s32 	%r1687, %r1687, %r65;
+	add.s32 	%r1688, %r1688, -1;
+	setp.ne.s32 	%p39, %r1688, 0;
+	@%p39 bra 	$L__BB0_43;
 
-$L__BB0_54:
-	shl.b32 	%r1734, %r6, 1;
-	and.b32  	%r92, %r1734, 6;
-	setp.le.s32 	%p61, %r111, %r92;
-	setp.lt.s32 	%p62, %r25, 1;
-	or.pred  	%p63, %p61, %p62;
-	@%p63 bra 	$L__BB0_59;
+$L__BB0_44:
+	shl.b32 	%r1657, %r100, 1;
+	and.b32  	%r79, %r1657, 6;
+	setp.le.s32 	%p40, %r97, %r79;
+	setp.lt.s32 	%p41, %r25, 1;
+	or.pred  	%p42, %p40, %p41;
+	@%p42 bra 	$L__BB0_49;
 
-	setp.eq.s32 	%p73, %r113, 0;
-	mov.u32 	%r1743, %ctaid.z;
-	mad.lo.s32 	%r1736, %r111, %r1743, %r92;
-	mad.lo.s32 	%r93, %r1736, %r112, %r24;
-	@%p73 bra 	$L__BB0_57;
+	setp.eq.s32 	%p52, %r99, 0;
+	mov.u32 	%r1666, %ctaid.z;
+	mad.lo.s32 	%r1659, %r97, %r1666, %r79;
+	mad.lo.s32 	%r80, %r1659, %r98, %r24;
+	@%p52 bra 	$L__BB0_47;
 
-	setp.eq.s32 	%p65, %r113, 1;
+	setp.eq.s32 	%p44, %r99, 1;
 	mul.f32 	%f269, %f316, 0f3D922278;
 	fma.rn.f32 	%f270, %f316, %f269, 0f3FCC422A;
 	mul.f32 	%f271, %f316, %f270;
-	selp.f32 	%f272, %f316, %f271, %p65;
+	selp.f32 	%f272, %f316, %f271, %p44;
 	mul.f32 	%f267, %f272, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f266, %f267;
@@ -2146,40 +2053,40 @@ $L__BB0_54:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs1, %f268;
 	// end inline asm
-	mul.wide.u32 	%rd173, %r93, 2;
-	add.s64 	%rd174, %rd3, %rd173;
-	st.global.u16 	[%rd174], %rs1;
-	bra.uni 	$L__BB0_59;
+	mul.wide.u32 	%rd149, %r80, 2;
+	add.s64 	%rd150, %rd3, %rd149;
+	st.global.u16 	[%rd150], %rs1;
+	bra.uni 	$L__BB0_49;
 
-$L__BB0_57:
-	mul.wide.u32 	%rd175, %r93, 4;
-	add.s64 	%rd176, %rd3, %rd175;
-	st.global.f32 	[%rd176], %f316;
-	setp.lt.s32 	%p66, %r25, 9;
-	@%p66 bra 	$L__BB0_59;
+$L__BB0_47:
+	mul.wide.u32 	%rd151, %r80, 4;
+	add.s64 	%rd152, %rd3, %rd151;
+	st.global.f32 	[%rd152], %f316;
+	setp.lt.s32 	%p45, %r25, 9;
+	@%p45 bra 	$L__BB0_49;
 
-	add.s32 	%r1737, %r93, 8;
-	mul.wide.u32 	%rd177, %r1737, 4;
-	add.s64 	%rd178, %rd3, %rd177;
-	st.global.f32 	[%rd178], %f318;
+	add.s32 	%r1660, %r80, 8;
+	mul.wide.u32 	%rd153, %r1660, 4;
+	add.s64 	%rd154, %rd3, %rd153;
+	st.global.f32 	[%rd154], %f318;
 
-$L__BB0_59:
-	add.s32 	%r94, %r92, 1;
-	setp.le.s32 	%p68, %r111, %r94;
-	or.pred  	%p69, %p68, %p62;
-	@%p69 bra 	$L__BB0_64;
+$L__BB0_49:
+	add.s32 	%r81, %r79, 1;
+	setp.le.s32 	%p47, %r97, %r81;
+	or.pred  	%p48, %p47, %p41;
+	@%p48 bra 	$L__BB0_54;
 
-	setp.eq.s32 	%p74, %r113, 0;
-	mov.u32 	%r1744, %ctaid.z;
-	mad.lo.s32 	%r1739, %r111, %r1744, %r94;
-	mad.lo.s32 	%r95, %r1739, %r112, %r24;
-	@%p74 bra 	$L__BB0_62;
+	setp.eq.s32 	%p53, %r99, 0;
+	mov.u32 	%r1667, %ctaid.z;
+	mad.lo.s32 	%r1662, %r97, %r1667, %r81;
+	mad.lo.s32 	%r82, %r1662, %r98, %r24;
+	@%p53 bra 	$L__BB0_52;
 
-	setp.eq.s32 	%p71, %r113, 1;
+	setp.eq.s32 	%p50, %r99, 1;
 	mul.f32 	%f278, %f317, 0f3D922278;
 	fma.rn.f32 	%f279, %f317, %f278, 0f3FCC422A;
 	mul.f32 	%f280, %f317, %f279;
-	selp.f32 	%f281, %f317, %f280, %p71;
+	selp.f32 	%f281, %f317, %f280, %p50;
 	mul.f32 	%f276, %f281, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f275, %f276;
@@ -2190,24 +2097,24 @@ $L__BB0_59:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs2, %f277;
 	// end inline asm
-	mul.wide.u32 	%rd179, %r95, 2;
-	add.s64 	%rd180, %rd3, %rd179;
-	st.global.u16 	[%rd180], %rs2;
-	bra.uni 	$L__BB0_64;
+	mul.wide.u32 	%rd155, %r82, 2;
+	add.s64 	%rd156, %rd3, %rd155;
+	st.global.u16 	[%rd156], %rs2;
+	bra.uni 	$L__BB0_54;
 
-$L__BB0_62:
-	mul.wide.u32 	%rd181, %r95, 4;
-	add.s64 	%rd182, %rd3, %rd181;
-	st.global.f32 	[%rd182], %f317;
-	setp.lt.s32 	%p72, %r25, 9;
-	@%p72 bra 	$L__BB0_64;
+$L__BB0_52:
+	mul.wide.u32 	%rd157, %r82, 4;
+	add.s64 	%rd158, %rd3, %rd157;
+	st.global.f32 	[%rd158], %f317;
+	setp.lt.s32 	%p51, %r25, 9;
+	@%p51 bra 	$L__BB0_54;
 
-	add.s32 	%r1740, %r95, 8;
-	mul.wide.u32 	%rd183, %r1740, 4;
-	add.s64 	%rd184, %rd3, %rd183;
-	st.global.f32 	[%rd184], %f319;
+	add.s32 	%r1663, %r82, 8;
+	mul.wide.u32 	%rd159, %r1663, 4;
+	add.s64 	%rd160, %rd3, %rd159;
+	st.global.f32 	[%rd160], %f319;
 
-$L__BB0_64:
+$L__BB0_54:
 	ret;
 
 }
@@ -9308,7 +9215,6 @@ export const productIq4NlModule = {
   kernels: {
     "product8": { symbol: "product8", parameters: [
       {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
-      {"cpp":"u32 ahead","type":"u32"},
     ] },
     "product32": { symbol: "product32", parameters: [
       {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},

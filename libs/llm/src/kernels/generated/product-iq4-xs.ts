@@ -124,434 +124,336 @@ const sm_80: string = `.version 8.0
 .extern .shared .align 128 .b8 shared[];
 
 .visible .entry product8(
-	.param .align 8 .b8 product8_param_0[72],
-	.param .u32 product8_param_1
+	.param .align 8 .b8 product8_param_0[72]
 )
 .maxntid 256, 1, 1
 .minnctapersm 4
 {
-	.reg .pred 	%p<76>;
+	.reg .pred 	%p<54>;
 	.reg .b16 	%rs<3>;
 	.reg .f32 	%f<320>;
-	.reg .b32 	%r<1864>;
-	.reg .b64 	%rd<197>;
+	.reg .b32 	%r<1769>;
+	.reg .b64 	%rd<172>;
 
 
-	ld.param.v2.u32 	{%r1851, %r100}, [product8_param_0+24];
-	ld.param.v2.u32 	{%r101, %r102}, [product8_param_0+32];
-	ld.param.v2.u32 	{%r103, %r104}, [product8_param_0+48];
-	ld.param.v2.u32 	{%r105, %r106}, [product8_param_0+64];
-	ld.param.u32 	%r97, [product8_param_1];
-	ld.param.u64 	%rd33, [product8_param_0+56];
-	ld.param.u64 	%rd32, [product8_param_0+40];
-	ld.param.u64 	%rd31, [product8_param_0+16];
-	ld.param.u64 	%rd30, [product8_param_0+8];
-	ld.param.u64 	%rd195, [product8_param_0];
-	cvta.to.global.u64 	%rd3, %rd33;
+	ld.param.v2.u32 	{%r1756, %r88}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r89, %r90}, [product8_param_0+32];
+	ld.param.v2.u32 	{%r91, %r92}, [product8_param_0+48];
+	ld.param.v2.u32 	{%r93, %r94}, [product8_param_0+64];
+	ld.param.u64 	%rd24, [product8_param_0+56];
+	ld.param.u64 	%rd23, [product8_param_0+40];
+	ld.param.u64 	%rd22, [product8_param_0+16];
+	ld.param.u64 	%rd21, [product8_param_0+8];
+	ld.param.u64 	%rd170, [product8_param_0];
+	cvta.to.global.u64 	%rd3, %rd24;
 	// begin inline asm
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
-	mov.u32 	%r7, %tid.x;
-	mov.u32 	%r1846, %ctaid.x;
-	setp.ne.s32 	%p3, %r106, 0;
-	mov.u32 	%r1845, 0;
-	setp.eq.s32 	%p4, %r100, 0;
-	or.pred  	%p5, %p3, %p4;
-	mov.u64 	%rd192, %rd195;
-	mov.u32 	%r1842, %r1845;
-	mov.u32 	%r1847, %r1851;
-	@%p5 bra 	$L__BB0_2;
+	mov.u32 	%r95, %tid.x;
+	shr.u32 	%r6, %r95, 5;
+	mov.u32 	%r1755, %ctaid.x;
+	and.b32  	%r96, %r95, 28;
+	shr.u32 	%r8, %r96, 2;
+	setp.ne.s32 	%p1, %r94, 0;
+	mov.u32 	%r1754, 0;
+	setp.eq.s32 	%p2, %r88, 0;
+	or.pred  	%p3, %p1, %p2;
+	mov.u32 	%r1751, %r1754;
+	@%p3 bra 	$L__BB0_2;
 
-	add.s32 	%r107, %r1851, 15;
-	shr.s32 	%r108, %r107, 4;
-	setp.lt.s32 	%p6, %r1846, %r108;
-	selp.b64 	%rd192, %rd195, %rd30, %p6;
-	selp.b32 	%r1842, 0, %r1851, %p6;
-	selp.b32 	%r109, 0, %r108, %p6;
-	sub.s32 	%r1846, %r1846, %r109;
-	selp.b32 	%r1847, %r1851, %r100, %p6;
+	add.s32 	%r97, %r1756, 15;
+	shr.s32 	%r98, %r97, 4;
+	setp.lt.s32 	%p4, %r1755, %r98;
+	selp.b64 	%rd170, %rd170, %rd21, %p4;
+	selp.b32 	%r1751, 0, %r1756, %p4;
+	selp.b32 	%r99, 0, %r98, %p4;
+	sub.s32 	%r1755, %r1755, %r99;
+	selp.b32 	%r1756, %r1756, %r88, %p4;
 
 $L__BB0_2:
-	setp.eq.s32 	%p7, %r1842, 0;
-	@%p7 bra 	$L__BB0_6;
+	setp.eq.s32 	%p5, %r1751, 0;
+	@%p5 bra 	$L__BB0_6;
 
-	setp.eq.s32 	%p9, %r101, 0;
-	or.pred  	%p10, %p3, %p9;
-	mov.u32 	%r1845, %r1842;
-	@%p10 bra 	$L__BB0_6;
+	setp.eq.s32 	%p7, %r89, 0;
+	or.pred  	%p8, %p1, %p7;
+	mov.u32 	%r1754, %r1751;
+	@%p8 bra 	$L__BB0_6;
 
-	add.s32 	%r111, %r1847, 15;
-	shr.s32 	%r16, %r111, 4;
-	setp.lt.s32 	%p11, %r1846, %r16;
-	mov.u32 	%r1845, %r1842;
-	@%p11 bra 	$L__BB0_6;
+	add.s32 	%r101, %r1756, 15;
+	shr.s32 	%r16, %r101, 4;
+	setp.lt.s32 	%p9, %r1755, %r16;
+	mov.u32 	%r1754, %r1751;
+	@%p9 bra 	$L__BB0_6;
 
-	sub.s32 	%r1846, %r1846, %r16;
-	add.s32 	%r1845, %r1847, %r1842;
-	mov.u64 	%rd192, %rd31;
-	mov.u32 	%r1847, %r101;
+	sub.s32 	%r1755, %r1755, %r16;
+	add.s32 	%r1754, %r1756, %r1751;
+	mov.u64 	%rd170, %rd22;
+	mov.u32 	%r1756, %r89;
 
 $L__BB0_6:
-	setp.eq.s32 	%p12, %r106, 0;
-	selp.b32 	%r112, 16, 8, %p12;
-	mul.lo.s32 	%r113, %r1846, %r112;
-	and.b32  	%r114, %r7, 28;
-	shr.u32 	%r115, %r114, 2;
-	or.b32  	%r22, %r113, %r115;
-	shr.u32 	%r116, %r102, 8;
-	mul.lo.s32 	%r117, %r116, 136;
-	add.s32 	%r118, %r1847, -1;
-	min.s32 	%r119, %r22, %r118;
-	cvt.u64.u32 	%rd8, %r117;
-	mul.wide.u32 	%rd9, %r119, %r117;
-	@%p12 bra 	$L__BB0_8;
+	setp.eq.s32 	%p10, %r94, 0;
+	selp.b32 	%r102, 16, 8, %p10;
+	mul.lo.s32 	%r103, %r1755, %r102;
+	or.b32  	%r23, %r103, %r8;
+	shr.u32 	%r104, %r90, 8;
+	mul.lo.s32 	%r105, %r104, 136;
+	add.s32 	%r106, %r1756, -1;
+	min.s32 	%r107, %r23, %r106;
+	cvt.u64.u32 	%rd8, %r105;
+	mul.wide.u32 	%rd9, %r107, %r105;
+	@%p10 bra 	$L__BB0_8;
 
-	add.s64 	%rd193, %rd30, %rd9;
+	add.s64 	%rd171, %rd21, %rd9;
 	bra.uni 	$L__BB0_9;
 
 $L__BB0_8:
-	add.s32 	%r120, %r22, 8;
-	min.s32 	%r122, %r120, %r118;
-	cvt.u64.u32 	%rd34, %r122;
-	mul.lo.s64 	%rd35, %rd34, %rd8;
-	add.s64 	%rd193, %rd192, %rd35;
+	add.s32 	%r108, %r23, 8;
+	min.s32 	%r110, %r108, %r106;
+	cvt.u64.u32 	%rd25, %r110;
+	mul.lo.s64 	%rd26, %rd25, %rd8;
+	add.s64 	%rd171, %rd170, %rd26;
 
 $L__BB0_9:
-	shr.u32 	%r123, %r7, 5;
-	add.s32 	%r23, %r22, %r1845;
-	sub.s32 	%r24, %r1847, %r22;
-	add.s32 	%r124, %r102, 255;
-	shr.u32 	%r125, %r124, 8;
-	mov.u32 	%r126, %ctaid.z;
-	mul.lo.s32 	%r127, %r125, %r126;
-	mov.u32 	%r128, %nctaid.z;
-	div.u32 	%r129, %r127, %r128;
-	add.s32 	%r1854, %r129, %r123;
-	add.s32 	%r130, %r127, %r125;
-	div.u32 	%r26, %r130, %r128;
-	add.s64 	%rd36, %rd192, %rd9;
-	cvt.u32.u64 	%r27, %rd36;
-	cvta.to.global.u64 	%rd13, %rd192;
-	setp.le.s32 	%p13, %r26, %r1854;
-	@%p13 bra 	$L__BB0_14;
+	add.s32 	%r24, %r23, %r1754;
+	sub.s32 	%r25, %r1756, %r23;
+	add.s32 	%r111, %r90, 255;
+	shr.u32 	%r112, %r111, 8;
+	mov.u32 	%r113, %ctaid.z;
+	mul.lo.s32 	%r114, %r112, %r113;
+	mov.u32 	%r115, %nctaid.z;
+	div.u32 	%r116, %r114, %r115;
+	add.s32 	%r1759, %r116, %r6;
+	add.s32 	%r117, %r114, %r112;
+	div.u32 	%r27, %r117, %r115;
+	add.s64 	%rd27, %rd170, %rd9;
+	cvt.u32.u64 	%r28, %rd27;
+	cvta.to.global.u64 	%rd13, %rd170;
+	setp.le.s32 	%p11, %r27, %r1759;
+	@%p11 bra 	$L__BB0_14;
 
-	mul.lo.s32 	%r133, %r1854, 136;
-	mov.u32 	%r134, 136;
-	add.s32 	%r135, %r133, %r27;
-	and.b32  	%r136, %r135, 31;
-	shl.b32 	%r138, %r7, 4;
-	and.b32  	%r139, %r138, 48;
-	add.s32 	%r140, %r133, %r139;
-	sub.s32 	%r141, %r140, %r136;
-	cvt.s64.s32 	%rd39, %r141;
-	mad.lo.s32 	%r144, %r115, 160, %r139;
-	mad.lo.s32 	%r145, %r104, 576, 2560;
-	shr.u32 	%r146, %r7, 4;
-	and.b32  	%r147, %r146, 268435454;
-	mad.lo.s32 	%r148, %r145, %r147, %r144;
-	add.s64 	%rd40, %rd9, %rd39;
-	sub.s32 	%r149, %r134, %r139;
-	add.s32 	%r28, %r149, %r136;
-	mov.u64 	%rd41, shared;
-	cvt.u32.u64 	%r150, %rd41;
-	add.s32 	%r131, %r148, %r150;
-	add.s64 	%rd37, %rd13, %rd40;
+	mul.lo.s32 	%r120, %r1759, 136;
+	mov.u32 	%r121, 136;
+	add.s32 	%r122, %r120, %r28;
+	and.b32  	%r123, %r122, 31;
+	shl.b32 	%r125, %r95, 4;
+	and.b32  	%r126, %r125, 48;
+	add.s32 	%r127, %r120, %r126;
+	sub.s32 	%r128, %r127, %r123;
+	cvt.s64.s32 	%rd30, %r128;
+	mad.lo.s32 	%r131, %r8, 160, %r126;
+	mad.lo.s32 	%r132, %r92, 576, 2560;
+	shl.b32 	%r133, %r6, 1;
+	mad.lo.s32 	%r134, %r132, %r133, %r131;
+	add.s64 	%rd31, %rd9, %rd30;
+	sub.s32 	%r135, %r121, %r126;
+	add.s32 	%r29, %r135, %r123;
+	mov.u64 	%rd32, shared;
+	cvt.u32.u64 	%r136, %rd32;
+	add.s32 	%r118, %r134, %r136;
+	add.s64 	%rd28, %rd13, %rd31;
 	// begin inline asm
-	cp.async.cg.shared.global [%r131], [%rd37], 16;
+	cp.async.cg.shared.global [%r118], [%rd28], 16;
 	// end inline asm
-	add.s32 	%r132, %r131, 64;
-	add.s64 	%rd38, %rd37, 64;
+	add.s32 	%r119, %r118, 64;
+	add.s64 	%rd29, %rd28, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r132], [%rd38], 16;
+	cp.async.cg.shared.global [%r119], [%rd29], 16;
 	// end inline asm
-	or.b32  	%r151, %r139, 128;
-	setp.gt.u32 	%p14, %r151, 159;
-	@%p14 bra 	$L__BB0_12;
+	or.b32  	%r137, %r126, 128;
+	setp.gt.u32 	%p12, %r137, 159;
+	@%p12 bra 	$L__BB0_12;
 
-	add.s32 	%r154, %r28, -128;
-	min.s32 	%r155, %r154, 16;
-	max.s32 	%r153, %r155, 0;
-	add.s32 	%r152, %r131, 128;
-	add.s64 	%rd42, %rd37, 128;
+	add.s32 	%r140, %r29, -128;
+	min.s32 	%r141, %r140, 16;
+	max.s32 	%r139, %r141, 0;
+	shr.u32 	%r144, %r95, 4;
+	and.b32  	%r145, %r144, 268435454;
+	mad.lo.s32 	%r151, %r132, %r145, %r131;
+	add.s32 	%r153, %r151, %r136;
+	add.s32 	%r138, %r153, 128;
+	add.s64 	%rd33, %rd28, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r152], [%rd42], 16, %r153;
+	cp.async.cg.shared.global [%r138], [%rd33], 16, %r139;
 	// end inline asm
 
 $L__BB0_12:
-	cvt.u32.u64 	%r174, %rd193;
-	add.s32 	%r175, %r133, %r174;
-	and.b32  	%r176, %r175, 31;
-	sub.s32 	%r178, %r140, %r176;
-	cvt.s64.s32 	%rd46, %r178;
-	add.s32 	%r185, %r144, 1280;
-	mad.lo.s32 	%r186, %r145, %r147, %r185;
-	add.s32 	%r168, %r186, %r150;
-	cvta.to.global.u64 	%rd48, %rd193;
-	add.s64 	%rd44, %rd48, %rd46;
+	cvt.u32.u64 	%r160, %rd171;
+	add.s32 	%r163, %r120, %r160;
+	and.b32  	%r164, %r163, 31;
+	sub.s32 	%r166, %r127, %r164;
+	cvt.s64.s32 	%rd37, %r166;
+	shr.u32 	%r168, %r95, 4;
+	and.b32  	%r169, %r168, 268435454;
+	add.s32 	%r173, %r131, 1280;
+	mad.lo.s32 	%r30, %r132, %r169, %r173;
+	add.s32 	%r31, %r135, %r164;
+	add.s32 	%r154, %r30, %r136;
+	cvta.to.global.u64 	%rd39, %rd171;
+	add.s64 	%rd35, %rd39, %rd37;
 	// begin inline asm
-	cp.async.cg.shared.global [%r168], [%rd44], 16;
+	cp.async.cg.shared.global [%r154], [%rd35], 16;
 	// end inline asm
-	add.s32 	%r169, %r168, 64;
-	add.s64 	%rd45, %rd44, 64;
+	add.s32 	%r155, %r154, 64;
+	add.s64 	%rd36, %rd35, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r169], [%rd45], 16;
+	cp.async.cg.shared.global [%r155], [%rd36], 16;
 	// end inline asm
-	@%p14 bra 	$L__BB0_14;
+	@%p12 bra 	$L__BB0_14;
 
-	mov.u32 	%r193, 136;
-	sub.s32 	%r194, %r193, %r139;
-	add.s32 	%r198, %r194, %r176;
-	add.s32 	%r199, %r198, -128;
-	min.s32 	%r200, %r199, 16;
-	max.s32 	%r189, %r200, 0;
-	add.s32 	%r188, %r168, 128;
-	add.s64 	%rd49, %rd44, 128;
+	add.s32 	%r178, %r31, -128;
+	min.s32 	%r179, %r178, 16;
+	max.s32 	%r177, %r179, 0;
+	add.s64 	%rd40, %rd35, 128;
+	add.s32 	%r176, %r154, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r188], [%rd49], 16, %r189;
+	cp.async.cg.shared.global [%r176], [%rd40], 16, %r177;
 	// end inline asm
 
 $L__BB0_14:
-	mov.u32 	%r213, %ntid.x;
-	shr.u32 	%r214, %r213, 5;
-	add.s32 	%r30, %r214, %r1854;
-	setp.le.s32 	%p16, %r26, %r30;
-	@%p16 bra 	$L__BB0_19;
+	mov.u32 	%r182, %ntid.x;
+	shr.u32 	%r183, %r182, 5;
+	add.s32 	%r32, %r183, %r1759;
+	setp.le.s32 	%p14, %r27, %r32;
+	@%p14 bra 	$L__BB0_19;
 
-	mad.lo.s32 	%r217, %r104, 576, 2560;
-	mul.lo.s32 	%r218, %r30, 136;
-	mov.u32 	%r219, 136;
-	add.s32 	%r220, %r218, %r27;
-	and.b32  	%r221, %r220, 31;
-	shl.b32 	%r223, %r7, 4;
-	and.b32  	%r224, %r223, 48;
-	add.s32 	%r225, %r218, %r224;
-	sub.s32 	%r226, %r225, %r221;
-	cvt.s64.s32 	%rd56, %r226;
-	mad.lo.s32 	%r229, %r115, 160, %r224;
-	shr.u32 	%r230, %r7, 4;
-	and.b32  	%r231, %r230, 268435454;
-	mad.lo.s32 	%r232, %r217, %r231, %r217;
-	add.s32 	%r233, %r229, %r232;
-	add.s64 	%rd57, %rd9, %rd56;
-	sub.s32 	%r234, %r219, %r224;
-	add.s32 	%r31, %r234, %r221;
-	mov.u64 	%rd58, shared;
-	cvt.u32.u64 	%r235, %rd58;
-	add.s32 	%r215, %r233, %r235;
-	add.s64 	%rd54, %rd13, %rd57;
+	mad.lo.s32 	%r186, %r92, 576, 2560;
+	mul.lo.s32 	%r187, %r32, 136;
+	mov.u32 	%r188, 136;
+	add.s32 	%r189, %r187, %r28;
+	and.b32  	%r190, %r189, 31;
+	shl.b32 	%r192, %r95, 4;
+	and.b32  	%r193, %r192, 48;
+	add.s32 	%r194, %r187, %r193;
+	sub.s32 	%r195, %r194, %r190;
+	cvt.s64.s32 	%rd44, %r195;
+	mad.lo.s32 	%r198, %r8, 160, %r193;
+	shr.u32 	%r199, %r95, 4;
+	and.b32  	%r200, %r199, 268435454;
+	mad.lo.s32 	%r201, %r186, %r200, %r186;
+	add.s32 	%r202, %r198, %r201;
+	add.s64 	%rd45, %rd9, %rd44;
+	sub.s32 	%r203, %r188, %r193;
+	add.s32 	%r33, %r203, %r190;
+	mov.u64 	%rd46, shared;
+	cvt.u32.u64 	%r204, %rd46;
+	add.s32 	%r184, %r202, %r204;
+	add.s64 	%rd42, %rd13, %rd45;
 	// begin inline asm
-	cp.async.cg.shared.global [%r215], [%rd54], 16;
+	cp.async.cg.shared.global [%r184], [%rd42], 16;
 	// end inline asm
-	add.s32 	%r216, %r215, 64;
-	add.s64 	%rd55, %rd54, 64;
+	add.s32 	%r185, %r184, 64;
+	add.s64 	%rd43, %rd42, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r216], [%rd55], 16;
+	cp.async.cg.shared.global [%r185], [%rd43], 16;
 	// end inline asm
-	or.b32  	%r236, %r224, 128;
-	setp.gt.u32 	%p17, %r236, 159;
-	@%p17 bra 	$L__BB0_17;
+	or.b32  	%r205, %r193, 128;
+	setp.gt.u32 	%p15, %r205, 159;
+	@%p15 bra 	$L__BB0_17;
 
-	add.s32 	%r239, %r31, -128;
-	min.s32 	%r240, %r239, 16;
-	max.s32 	%r238, %r240, 0;
-	add.s32 	%r237, %r215, 128;
-	add.s64 	%rd59, %rd54, 128;
+	add.s32 	%r208, %r33, -128;
+	min.s32 	%r209, %r208, 16;
+	max.s32 	%r207, %r209, 0;
+	add.s32 	%r206, %r184, 128;
+	add.s64 	%rd47, %rd42, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r237], [%rd59], 16, %r238;
+	cp.async.cg.shared.global [%r206], [%rd47], 16, %r207;
 	// end inline asm
 
 $L__BB0_17:
-	cvt.u32.u64 	%r260, %rd193;
-	add.s32 	%r263, %r218, %r260;
-	and.b32  	%r264, %r263, 31;
-	sub.s32 	%r266, %r225, %r264;
-	cvt.s64.s32 	%rd63, %r266;
-	add.s32 	%r32, %r233, 1280;
-	add.s32 	%r33, %r234, %r264;
-	add.s32 	%r254, %r32, %r235;
-	cvta.to.global.u64 	%rd65, %rd193;
-	add.s64 	%rd61, %rd65, %rd63;
+	cvt.u32.u64 	%r229, %rd171;
+	add.s32 	%r232, %r187, %r229;
+	and.b32  	%r233, %r232, 31;
+	sub.s32 	%r235, %r194, %r233;
+	cvt.s64.s32 	%rd51, %r235;
+	add.s32 	%r34, %r202, 1280;
+	add.s32 	%r35, %r203, %r233;
+	add.s32 	%r223, %r34, %r204;
+	cvta.to.global.u64 	%rd53, %rd171;
+	add.s64 	%rd49, %rd53, %rd51;
 	// begin inline asm
-	cp.async.cg.shared.global [%r254], [%rd61], 16;
+	cp.async.cg.shared.global [%r223], [%rd49], 16;
 	// end inline asm
-	add.s32 	%r255, %r254, 64;
-	add.s64 	%rd62, %rd61, 64;
+	add.s32 	%r224, %r223, 64;
+	add.s64 	%rd50, %rd49, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r255], [%rd62], 16;
+	cp.async.cg.shared.global [%r224], [%rd50], 16;
 	// end inline asm
-	@%p17 bra 	$L__BB0_19;
+	@%p15 bra 	$L__BB0_19;
 
-	add.s32 	%r279, %r33, -128;
-	min.s32 	%r280, %r279, 16;
-	max.s32 	%r278, %r280, 0;
-	add.s64 	%rd66, %rd61, 128;
-	add.s32 	%r277, %r254, 128;
+	add.s32 	%r248, %r35, -128;
+	min.s32 	%r249, %r248, 16;
+	max.s32 	%r247, %r249, 0;
+	add.s64 	%rd54, %rd49, 128;
+	add.s32 	%r246, %r223, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r277], [%rd66], 16, %r278;
+	cp.async.cg.shared.global [%r246], [%rd54], 16, %r247;
 	// end inline asm
 
 $L__BB0_19:
-	mov.u32 	%r34, %nctaid.x;
-	mov.u32 	%r284, %ctaid.x;
-	mad.lo.s32 	%r285, %r126, %r34, %r284;
-	add.s32 	%r35, %r285, %r97;
-	add.s32 	%r288, %r214, -1;
-	setp.ne.s32 	%p19, %r123, %r288;
-	shr.u32 	%r291, %r7, 1;
-	and.b32  	%r292, %r291, 1;
-	setp.eq.b32 	%p20, %r292, 1;
-	or.pred  	%p21, %p20, %p19;
-	mul.lo.s32 	%r294, %r128, %r34;
-	setp.ge.u32 	%p22, %r35, %r294;
-	or.pred  	%p23, %p21, %p22;
-	@%p23 bra 	$L__BB0_29;
-
-	rem.u32 	%r1850, %r35, %r34;
-	mov.pred 	%p75, -1;
-	@%p5 bra 	$L__BB0_22;
-
-	add.s32 	%r295, %r1851, 15;
-	shr.s32 	%r296, %r295, 4;
-	setp.lt.s32 	%p28, %r1850, %r296;
-	selp.b64 	%rd195, %rd195, %rd30, %p28;
-	selp.b32 	%r297, 0, %r296, %p28;
-	sub.s32 	%r1850, %r1850, %r297;
-	selp.b32 	%r38, %r1851, %r100, %p28;
-	setp.eq.s32 	%p29, %r1851, 0;
-	or.pred  	%p75, %p29, %p28;
-	mov.u32 	%r1851, %r38;
-
-$L__BB0_22:
-	setp.eq.s32 	%p30, %r101, 0;
-	or.pred  	%p32, %p3, %p30;
-	or.pred  	%p33, %p32, %p75;
-	@%p33 bra 	$L__BB0_24;
-
-	add.s32 	%r298, %r1851, 15;
-	shr.s32 	%r299, %r298, 4;
-	setp.lt.s32 	%p34, %r1850, %r299;
-	selp.b64 	%rd195, %rd195, %rd31, %p34;
-	selp.b32 	%r300, 0, %r299, %p34;
-	sub.s32 	%r1850, %r1850, %r300;
-	selp.b32 	%r1851, %r1851, %r101, %p34;
-
-$L__BB0_24:
-	mul.lo.s32 	%r302, %r1850, %r112;
-	or.b32  	%r45, %r302, %r115;
-	add.s32 	%r46, %r1851, -1;
-	min.s32 	%r306, %r45, %r46;
-	mul.wide.u32 	%rd21, %r306, %r117;
-	@%p12 bra 	$L__BB0_26;
-
-	add.s64 	%rd196, %rd30, %rd21;
-	bra.uni 	$L__BB0_27;
-
-$L__BB0_26:
-	add.s32 	%r309, %r45, 8;
-	min.s32 	%r310, %r309, %r46;
-	mul.wide.u32 	%rd68, %r310, %r117;
-	add.s64 	%rd196, %rd195, %rd68;
-
-$L__BB0_27:
-	div.u32 	%r318, %r35, %r34;
-	mul.lo.s32 	%r321, %r318, %r125;
-	div.u32 	%r323, %r321, %r128;
-	add.s32 	%r324, %r321, %r125;
-	div.u32 	%r325, %r324, %r128;
-	and.b32  	%r327, %r7, 1;
-	setp.eq.b32 	%p36, %r327, 1;
-	add.s64 	%rd69, %rd195, %rd21;
-	selp.b64 	%rd70, %rd196, %rd69, %p36;
-	cvta.to.global.u64 	%rd71, %rd70;
-	mul.lo.s32 	%r328, %r323, 136;
-	cvt.s64.s32 	%rd72, %r328;
-	add.s64 	%rd73, %rd72, %rd71;
-	and.b64  	%rd25, %rd73, -16;
-	mul.lo.s32 	%r329, %r325, 136;
-	shr.s32 	%r330, %r102, 31;
-	shr.u32 	%r331, %r330, 24;
-	add.s32 	%r332, %r102, %r331;
-	shr.s32 	%r333, %r332, 8;
-	mul.lo.s32 	%r334, %r333, 136;
-	min.s32 	%r335, %r329, %r334;
-	cvt.s64.s32 	%rd74, %r335;
-	add.s64 	%rd75, %rd74, %rd71;
-	and.b64  	%rd26, %rd75, -16;
-	setp.le.u64 	%p37, %rd26, %rd25;
-	@%p37 bra 	$L__BB0_29;
-
-	sub.s64 	%rd77, %rd26, %rd25;
-	cvt.u32.u64 	%r336, %rd77;
-	// begin inline asm
-	// sm_90: cp.async.bulk.prefetch.L2.global [%rd25], %r336;
-	// end inline asm
-
-$L__BB0_29:
-	bar.warp.sync 	-1;
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	shl.b32 	%r338, %r7, 4;
-	and.b32  	%r339, %r338, 496;
-	shl.b32 	%r340, %r7, 3;
-	and.b32  	%r47, %r340, 248;
-	mov.u64 	%rd78, shared;
-	cvt.u32.u64 	%r341, %rd78;
-	add.s32 	%r342, %r339, %r341;
-	add.s32 	%r343, %r342, 2560;
-	mad.lo.s32 	%r344, %r104, 576, 2560;
-	shr.u32 	%r345, %r7, 4;
-	and.b32  	%r346, %r345, 268435454;
-	mad.lo.s32 	%r48, %r344, %r346, %r343;
-	cvta.to.global.u64 	%rd27, %rd32;
-	setp.lt.s32 	%p39, %r104, 1;
-	or.pred  	%p40, %p13, %p39;
-	@%p40 bra 	$L__BB0_32;
+	shl.b32 	%r253, %r95, 4;
+	and.b32  	%r254, %r253, 496;
+	shl.b32 	%r255, %r95, 3;
+	and.b32  	%r36, %r255, 248;
+	mov.u64 	%rd56, shared;
+	cvt.u32.u64 	%r256, %rd56;
+	add.s32 	%r257, %r254, %r256;
+	add.s32 	%r258, %r257, 2560;
+	mad.lo.s32 	%r259, %r92, 576, 2560;
+	shr.u32 	%r260, %r95, 4;
+	and.b32  	%r261, %r260, 268435454;
+	mad.lo.s32 	%r37, %r259, %r261, %r258;
+	cvta.to.global.u64 	%rd18, %rd23;
+	setp.lt.s32 	%p18, %r92, 1;
+	or.pred  	%p19, %p11, %p18;
+	@%p19 bra 	$L__BB0_22;
 
-	shl.b32 	%r348, %r1854, 8;
-	or.b32  	%r49, %r348, %r47;
-	mov.u32 	%r1852, 0;
+	shl.b32 	%r263, %r1759, 8;
+	or.b32  	%r38, %r263, %r36;
+	mov.u32 	%r1757, 0;
 
-$L__BB0_31:
+$L__BB0_21:
 	.pragma "nounroll";
-	mad.lo.s32 	%r350, %r1852, %r103, %r49;
-	mad.lo.s32 	%r349, %r1852, 576, %r48;
-	mul.wide.u32 	%rd80, %r350, 2;
-	add.s64 	%rd79, %rd27, %rd80;
+	mad.lo.s32 	%r265, %r1757, %r91, %r38;
+	mad.lo.s32 	%r264, %r1757, 576, %r37;
+	mul.wide.u32 	%rd58, %r265, 2;
+	add.s64 	%rd57, %rd18, %rd58;
 	// begin inline asm
-	cp.async.cg.shared.global [%r349], [%rd79], 16;
+	cp.async.cg.shared.global [%r264], [%rd57], 16;
 	// end inline asm
-	add.s32 	%r1852, %r1852, 1;
-	setp.lt.s32 	%p41, %r1852, %r104;
-	@%p41 bra 	$L__BB0_31;
+	add.s32 	%r1757, %r1757, 1;
+	setp.lt.s32 	%p20, %r1757, %r92;
+	@%p20 bra 	$L__BB0_21;
 
-$L__BB0_32:
+$L__BB0_22:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	or.pred  	%p44, %p16, %p39;
-	@%p44 bra 	$L__BB0_35;
+	or.pred  	%p23, %p14, %p18;
+	@%p23 bra 	$L__BB0_25;
 
-	shl.b32 	%r358, %r30, 8;
-	or.b32  	%r52, %r358, %r47;
-	mad.lo.s32 	%r359, %r104, 576, %r48;
-	add.s32 	%r53, %r359, 2560;
-	mov.u32 	%r1853, 0;
+	shl.b32 	%r267, %r32, 8;
+	or.b32  	%r41, %r267, %r36;
+	mad.lo.s32 	%r268, %r92, 576, %r37;
+	add.s32 	%r42, %r268, 2560;
+	mov.u32 	%r1758, 0;
 
-$L__BB0_34:
+$L__BB0_24:
 	.pragma "nounroll";
-	mad.lo.s32 	%r361, %r1853, %r103, %r52;
-	mad.lo.s32 	%r360, %r1853, 576, %r53;
-	mul.wide.u32 	%rd82, %r361, 2;
-	add.s64 	%rd81, %rd27, %rd82;
+	mad.lo.s32 	%r270, %r1758, %r91, %r41;
+	mad.lo.s32 	%r269, %r1758, 576, %r42;
+	mul.wide.u32 	%rd60, %r270, 2;
+	add.s64 	%rd59, %rd18, %rd60;
 	// begin inline asm
-	cp.async.cg.shared.global [%r360], [%rd81], 16;
+	cp.async.cg.shared.global [%r269], [%rd59], 16;
 	// end inline asm
-	add.s32 	%r1853, %r1853, 1;
-	setp.lt.s32 	%p45, %r1853, %r104;
-	@%p45 bra 	$L__BB0_34;
+	add.s32 	%r1758, %r1758, 1;
+	setp.lt.s32 	%p24, %r1758, %r92;
+	@%p24 bra 	$L__BB0_24;
 
-$L__BB0_35:
+$L__BB0_25:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
@@ -563,1617 +465,1618 @@ $L__BB0_35:
 	mov.f32 	%f286, %f291;
 	mov.f32 	%f285, %f291;
 	mov.f32 	%f284, %f291;
-	@%p13 bra 	$L__BB0_46;
+	@%p11 bra 	$L__BB0_36;
 
-	mul.lo.s32 	%r365, %r123, %r344;
-	shl.b32 	%r1855, %r365, 1;
+	mul.lo.s32 	%r274, %r6, %r259;
+	shl.b32 	%r1760, %r274, 1;
 
-$L__BB0_37:
+$L__BB0_27:
 	.pragma "nounroll";
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.warp.sync 	-1;
-	mad.lo.s32 	%r1121, %r115, 160, %r1855;
-	mul.lo.s32 	%r1122, %r1854, 136;
-	add.s32 	%r1123, %r1122, %r27;
-	and.b32  	%r1124, %r1123, 31;
-	add.s32 	%r1125, %r1121, %r1124;
-	and.b32  	%r1127, %r340, 8;
-	add.s32 	%r1128, %r1125, %r1127;
-	add.s32 	%r1129, %r1128, 8;
-	cvt.u64.u32 	%rd83, %r1129;
-	add.s64 	%rd85, %rd78, %rd83;
-	ld.shared.v2.u32 	{%r1130, %r1131}, [%rd85];
-	mov.u32 	%r1132, 0;
-	shl.b32 	%r1133, %r7, 1;
-	and.b32  	%r369, %r1133, 4;
-	// begin inline asm
-	shf.r.wrap.b32 %r366, %r1130, %r1130, %r369;
-	// end inline asm
-	and.b32  	%r1134, %r366, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r370, %r1131, %r1131, %r369;
-	// end inline asm
-	and.b32  	%r1135, %r370, 252645135;
-	shr.u32 	%r1136, %r1134, 4;
-	or.b32  	%r1137, %r1136, %r1134;
-	mov.u32 	%r1138, 17440;
-	prmt.b32 	%r1139, %r1137, %r1132, %r1138;
-	and.b32  	%r1140, %r1139, 30583;
-	mov.u32 	%r1141, 1986682191;
-	mov.u32 	%r1142, 1059919873;
-	prmt.b32 	%r1143, %r1142, %r1141, %r1140;
-	mov.u32 	%r1144, -237386315;
-	mov.u32 	%r1145, -1499886207;
-	prmt.b32 	%r1146, %r1145, %r1144, %r1140;
-	and.b32  	%r1147, %r1139, 34952;
-	shr.u32 	%r1148, %r1147, 1;
-	or.b32  	%r1149, %r1148, 12816;
-	prmt.b32 	%r1150, %r1143, %r1146, %r1149;
-	shr.u32 	%r1151, %r1135, 4;
-	or.b32  	%r1152, %r1151, %r1135;
-	prmt.b32 	%r1153, %r1152, %r1132, %r1138;
-	and.b32  	%r1154, %r1153, 30583;
-	prmt.b32 	%r1155, %r1142, %r1141, %r1154;
-	prmt.b32 	%r1156, %r1145, %r1144, %r1154;
-	and.b32  	%r1157, %r1153, 34952;
-	shr.u32 	%r1158, %r1157, 1;
-	or.b32  	%r1159, %r1158, 12816;
-	prmt.b32 	%r1160, %r1155, %r1156, %r1159;
-	add.s32 	%r1161, %r1125, 4;
-	cvt.u64.u32 	%rd86, %r1161;
-	add.s64 	%rd87, %rd78, %rd86;
-	ld.shared.u32 	%r1162, [%rd87];
-	and.b32  	%r1163, %r1162, 15;
-	add.s32 	%r1164, %r1125, 2;
-	cvt.u64.u32 	%rd88, %r1164;
-	add.s64 	%rd89, %rd78, %rd88;
-	ld.shared.u16 	%r1165, [%rd89];
-	shl.b32 	%r1166, %r1165, 4;
-	and.b32  	%r1167, %r1166, 48;
-	or.b32  	%r1168, %r1163, %r1167;
-	cvt.u64.u32 	%rd90, %r1125;
-	add.s64 	%rd91, %rd78, %rd90;
-	ld.shared.u16 	%r378, [%rd91];
-	mov.u32 	%r1169, 16704;
-	mov.u32 	%r1170, 1684300900;
-	prmt.b32 	%r375, %r1168, %r1170, %r1169;
-	mov.u32 	%r1075, 1679844384;
-	// begin inline asm
-	sub.rn.f16x2 %r374, %r375, %r1075;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r377, %r378, %r374;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r377; mov.b32 %r380, {a, a}; mov.b32 %r381, {b, b};}
-	// end inline asm
-	prmt.b32 	%r384, %r1150, %r1170, %r1169;
-	mov.u32 	%r1102, 1686135936;
-	// begin inline asm
-	sub.rn.f16x2 %r383, %r384, %r1102;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r386, %r383, %r380;
-	// end inline asm
-	mov.u32 	%r1171, 17218;
-	prmt.b32 	%r390, %r1150, %r1170, %r1171;
-	// begin inline asm
-	sub.rn.f16x2 %r389, %r390, %r1102;
+	mad.lo.s32 	%r1030, %r8, 160, %r1760;
+	mul.lo.s32 	%r1031, %r1759, 136;
+	add.s32 	%r1032, %r1031, %r28;
+	and.b32  	%r1033, %r1032, 31;
+	add.s32 	%r1034, %r1030, %r1033;
+	and.b32  	%r1036, %r255, 8;
+	add.s32 	%r1037, %r1034, %r1036;
+	add.s32 	%r1038, %r1037, 8;
+	cvt.u64.u32 	%rd61, %r1038;
+	add.s64 	%rd63, %rd56, %rd61;
+	ld.shared.v2.u32 	{%r1039, %r1040}, [%rd63];
+	mov.u32 	%r1041, 0;
+	shl.b32 	%r1042, %r95, 1;
+	and.b32  	%r278, %r1042, 4;
+	// begin inline asm
+	shf.r.wrap.b32 %r275, %r1039, %r1039, %r278;
+	// end inline asm
+	and.b32  	%r1043, %r275, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r279, %r1040, %r1040, %r278;
+	// end inline asm
+	and.b32  	%r1044, %r279, 252645135;
+	shr.u32 	%r1045, %r1043, 4;
+	or.b32  	%r1046, %r1045, %r1043;
+	mov.u32 	%r1047, 17440;
+	prmt.b32 	%r1048, %r1046, %r1041, %r1047;
+	and.b32  	%r1049, %r1048, 30583;
+	mov.u32 	%r1050, 1986682191;
+	mov.u32 	%r1051, 1059919873;
+	prmt.b32 	%r1052, %r1051, %r1050, %r1049;
+	mov.u32 	%r1053, -237386315;
+	mov.u32 	%r1054, -1499886207;
+	prmt.b32 	%r1055, %r1054, %r1053, %r1049;
+	and.b32  	%r1056, %r1048, 34952;
+	shr.u32 	%r1057, %r1056, 1;
+	or.b32  	%r1058, %r1057, 12816;
+	prmt.b32 	%r1059, %r1052, %r1055, %r1058;
+	shr.u32 	%r1060, %r1044, 4;
+	or.b32  	%r1061, %r1060, %r1044;
+	prmt.b32 	%r1062, %r1061, %r1041, %r1047;
+	and.b32  	%r1063, %r1062, 30583;
+	prmt.b32 	%r1064, %r1051, %r1050, %r1063;
+	prmt.b32 	%r1065, %r1054, %r1053, %r1063;
+	and.b32  	%r1066, %r1062, 34952;
+	shr.u32 	%r1067, %r1066, 1;
+	or.b32  	%r1068, %r1067, 12816;
+	prmt.b32 	%r1069, %r1064, %r1065, %r1068;
+	add.s32 	%r1070, %r1034, 4;
+	cvt.u64.u32 	%rd64, %r1070;
+	add.s64 	%rd65, %rd56, %rd64;
+	ld.shared.u32 	%r1071, [%rd65];
+	and.b32  	%r1072, %r1071, 15;
+	add.s32 	%r1073, %r1034, 2;
+	cvt.u64.u32 	%rd66, %r1073;
+	add.s64 	%rd67, %rd56, %rd66;
+	ld.shared.u16 	%r1074, [%rd67];
+	shl.b32 	%r1075, %r1074, 4;
+	and.b32  	%r1076, %r1075, 48;
+	or.b32  	%r1077, %r1072, %r1076;
+	cvt.u64.u32 	%rd68, %r1034;
+	add.s64 	%rd69, %rd56, %rd68;
+	ld.shared.u16 	%r287, [%rd69];
+	mov.u32 	%r1078, 16704;
+	mov.u32 	%r1079, 1684300900;
+	prmt.b32 	%r284, %r1077, %r1079, %r1078;
+	mov.u32 	%r984, 1679844384;
+	// begin inline asm
+	sub.rn.f16x2 %r283, %r284, %r984;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r286, %r287, %r283;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r286; mov.b32 %r289, {a, a}; mov.b32 %r290, {b, b};}
+	// end inline asm
+	prmt.b32 	%r293, %r1059, %r1079, %r1078;
+	mov.u32 	%r1011, 1686135936;
+	// begin inline asm
+	sub.rn.f16x2 %r292, %r293, %r1011;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r295, %r292, %r289;
+	// end inline asm
+	mov.u32 	%r1080, 17218;
+	prmt.b32 	%r299, %r1059, %r1079, %r1080;
+	// begin inline asm
+	sub.rn.f16x2 %r298, %r299, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r392, %r389, %r380;
+	mul.rn.f16x2 %r301, %r298, %r289;
 	// end inline asm
-	prmt.b32 	%r396, %r1160, %r1170, %r1169;
+	prmt.b32 	%r305, %r1069, %r1079, %r1078;
 	// begin inline asm
-	sub.rn.f16x2 %r395, %r396, %r1102;
+	sub.rn.f16x2 %r304, %r305, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r398, %r395, %r380;
+	mul.rn.f16x2 %r307, %r304, %r289;
 	// end inline asm
-	prmt.b32 	%r402, %r1160, %r1170, %r1171;
+	prmt.b32 	%r311, %r1069, %r1079, %r1080;
 	// begin inline asm
-	sub.rn.f16x2 %r401, %r402, %r1102;
+	sub.rn.f16x2 %r310, %r311, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r404, %r401, %r380;
+	mul.rn.f16x2 %r313, %r310, %r289;
 	// end inline asm
-	cvt.u32.u64 	%r1172, %rd193;
-	add.s32 	%r1173, %r1122, %r1172;
-	and.b32  	%r1174, %r1173, 31;
-	add.s32 	%r1175, %r1121, %r1174;
-	add.s32 	%r1176, %r1175, 1280;
-	add.s32 	%r1177, %r1176, %r1127;
-	add.s32 	%r1178, %r1177, 8;
-	cvt.u64.u32 	%rd92, %r1178;
-	add.s64 	%rd93, %rd78, %rd92;
-	ld.shared.v2.u32 	{%r1179, %r1180}, [%rd93];
+	cvt.u32.u64 	%r1081, %rd171;
+	add.s32 	%r1082, %r1031, %r1081;
+	and.b32  	%r1083, %r1082, 31;
+	add.s32 	%r1084, %r1030, %r1083;
+	add.s32 	%r1085, %r1084, 1280;
+	add.s32 	%r1086, %r1085, %r1036;
+	add.s32 	%r1087, %r1086, 8;
+	cvt.u64.u32 	%rd70, %r1087;
+	add.s64 	%rd71, %rd56, %rd70;
+	ld.shared.v2.u32 	{%r1088, %r1089}, [%rd71];
 	// begin inline asm
-	shf.r.wrap.b32 %r407, %r1179, %r1179, %r369;
+	shf.r.wrap.b32 %r316, %r1088, %r1088, %r278;
 	// end inline asm
-	and.b32  	%r1181, %r407, 252645135;
+	and.b32  	%r1090, %r316, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r411, %r1180, %r1180, %r369;
+	shf.r.wrap.b32 %r320, %r1089, %r1089, %r278;
 	// end inline asm
-	and.b32  	%r1182, %r411, 252645135;
-	shr.u32 	%r1183, %r1181, 4;
-	or.b32  	%r1184, %r1183, %r1181;
-	prmt.b32 	%r1185, %r1184, %r1132, %r1138;
-	and.b32  	%r1186, %r1185, 30583;
-	prmt.b32 	%r1187, %r1142, %r1141, %r1186;
-	prmt.b32 	%r1188, %r1145, %r1144, %r1186;
-	and.b32  	%r1189, %r1185, 34952;
-	shr.u32 	%r1190, %r1189, 1;
-	or.b32  	%r1191, %r1190, 12816;
-	prmt.b32 	%r1192, %r1187, %r1188, %r1191;
-	shr.u32 	%r1193, %r1182, 4;
-	or.b32  	%r1194, %r1193, %r1182;
-	prmt.b32 	%r1195, %r1194, %r1132, %r1138;
-	and.b32  	%r1196, %r1195, 30583;
-	prmt.b32 	%r1197, %r1142, %r1141, %r1196;
-	prmt.b32 	%r1198, %r1145, %r1144, %r1196;
-	and.b32  	%r1199, %r1195, 34952;
-	shr.u32 	%r1200, %r1199, 1;
-	or.b32  	%r1201, %r1200, 12816;
-	prmt.b32 	%r1202, %r1197, %r1198, %r1201;
-	add.s32 	%r1203, %r1175, 1284;
-	cvt.u64.u32 	%rd94, %r1203;
-	add.s64 	%rd95, %rd78, %rd94;
-	ld.shared.u32 	%r1204, [%rd95];
-	and.b32  	%r1205, %r1204, 15;
-	add.s32 	%r1206, %r1175, 1282;
-	cvt.u64.u32 	%rd96, %r1206;
-	add.s64 	%rd97, %rd78, %rd96;
-	ld.shared.u16 	%r1207, [%rd97];
-	shl.b32 	%r1208, %r1207, 4;
-	and.b32  	%r1209, %r1208, 48;
-	or.b32  	%r1210, %r1205, %r1209;
-	cvt.u64.u32 	%rd98, %r1176;
-	add.s64 	%rd99, %rd78, %rd98;
-	ld.shared.u16 	%r419, [%rd99];
-	prmt.b32 	%r416, %r1210, %r1170, %r1169;
+	and.b32  	%r1091, %r320, 252645135;
+	shr.u32 	%r1092, %r1090, 4;
+	or.b32  	%r1093, %r1092, %r1090;
+	prmt.b32 	%r1094, %r1093, %r1041, %r1047;
+	and.b32  	%r1095, %r1094, 30583;
+	prmt.b32 	%r1096, %r1051, %r1050, %r1095;
+	prmt.b32 	%r1097, %r1054, %r1053, %r1095;
+	and.b32  	%r1098, %r1094, 34952;
+	shr.u32 	%r1099, %r1098, 1;
+	or.b32  	%r1100, %r1099, 12816;
+	prmt.b32 	%r1101, %r1096, %r1097, %r1100;
+	shr.u32 	%r1102, %r1091, 4;
+	or.b32  	%r1103, %r1102, %r1091;
+	prmt.b32 	%r1104, %r1103, %r1041, %r1047;
+	and.b32  	%r1105, %r1104, 30583;
+	prmt.b32 	%r1106, %r1051, %r1050, %r1105;
+	prmt.b32 	%r1107, %r1054, %r1053, %r1105;
+	and.b32  	%r1108, %r1104, 34952;
+	shr.u32 	%r1109, %r1108, 1;
+	or.b32  	%r1110, %r1109, 12816;
+	prmt.b32 	%r1111, %r1106, %r1107, %r1110;
+	add.s32 	%r1112, %r1084, 1284;
+	cvt.u64.u32 	%rd72, %r1112;
+	add.s64 	%rd73, %rd56, %rd72;
+	ld.shared.u32 	%r1113, [%rd73];
+	and.b32  	%r1114, %r1113, 15;
+	add.s32 	%r1115, %r1084, 1282;
+	cvt.u64.u32 	%rd74, %r1115;
+	add.s64 	%rd75, %rd56, %rd74;
+	ld.shared.u16 	%r1116, [%rd75];
+	shl.b32 	%r1117, %r1116, 4;
+	and.b32  	%r1118, %r1117, 48;
+	or.b32  	%r1119, %r1114, %r1118;
+	cvt.u64.u32 	%rd76, %r1085;
+	add.s64 	%rd77, %rd56, %rd76;
+	ld.shared.u16 	%r328, [%rd77];
+	prmt.b32 	%r325, %r1119, %r1079, %r1078;
 	// begin inline asm
-	sub.rn.f16x2 %r415, %r416, %r1075;
+	sub.rn.f16x2 %r324, %r325, %r984;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r418, %r419, %r415;
+	mul.rn.f16x2 %r327, %r328, %r324;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r418; mov.b32 %r421, {a, a}; mov.b32 %r422, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r327; mov.b32 %r330, {a, a}; mov.b32 %r331, {b, b};}
 	// end inline asm
-	prmt.b32 	%r425, %r1192, %r1170, %r1169;
+	prmt.b32 	%r334, %r1101, %r1079, %r1078;
 	// begin inline asm
-	sub.rn.f16x2 %r424, %r425, %r1102;
+	sub.rn.f16x2 %r333, %r334, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r427, %r424, %r421;
+	mul.rn.f16x2 %r336, %r333, %r330;
 	// end inline asm
-	prmt.b32 	%r431, %r1192, %r1170, %r1171;
+	prmt.b32 	%r340, %r1101, %r1079, %r1080;
 	// begin inline asm
-	sub.rn.f16x2 %r430, %r431, %r1102;
+	sub.rn.f16x2 %r339, %r340, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r433, %r430, %r421;
+	mul.rn.f16x2 %r342, %r339, %r330;
 	// end inline asm
-	prmt.b32 	%r437, %r1202, %r1170, %r1169;
+	prmt.b32 	%r346, %r1111, %r1079, %r1078;
 	// begin inline asm
-	sub.rn.f16x2 %r436, %r437, %r1102;
+	sub.rn.f16x2 %r345, %r346, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r439, %r436, %r421;
+	mul.rn.f16x2 %r348, %r345, %r330;
 	// end inline asm
-	prmt.b32 	%r443, %r1202, %r1170, %r1171;
+	prmt.b32 	%r352, %r1111, %r1079, %r1080;
 	// begin inline asm
-	sub.rn.f16x2 %r442, %r443, %r1102;
+	sub.rn.f16x2 %r351, %r352, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r445, %r442, %r421;
+	mul.rn.f16x2 %r354, %r351, %r330;
 	// end inline asm
-	and.b32  	%r1212, %r338, 48;
-	and.b32  	%r1213, %r7, 31;
-	shr.u32 	%r1214, %r1213, 2;
-	add.s32 	%r1215, %r104, -1;
-	min.s32 	%r1216, %r1214, %r1215;
-	mul.lo.s32 	%r1217, %r1216, 576;
-	or.b32  	%r1218, %r1212, %r1217;
-	add.s32 	%r1219, %r1218, %r1855;
-	add.s32 	%r1220, %r1219, 2560;
-	cvt.u64.u32 	%rd100, %r1220;
-	add.s64 	%rd101, %rd78, %rd100;
-	ld.shared.v4.u32 	{%r1221, %r1222, %r1223, %r1224}, [%rd101];
+	and.b32  	%r1121, %r253, 48;
+	and.b32  	%r1122, %r95, 31;
+	shr.u32 	%r1123, %r1122, 2;
+	add.s32 	%r1124, %r92, -1;
+	min.s32 	%r1125, %r1123, %r1124;
+	mul.lo.s32 	%r1126, %r1125, 576;
+	or.b32  	%r1127, %r1121, %r1126;
+	add.s32 	%r1128, %r1127, %r1760;
+	add.s32 	%r1129, %r1128, 2560;
+	cvt.u64.u32 	%rd78, %r1129;
+	add.s64 	%rd79, %rd56, %rd78;
+	ld.shared.v4.u32 	{%r1130, %r1131, %r1132, %r1133}, [%rd79];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r386,%r427,%r392,%r433}, {%r1221,%r1222}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r295,%r336,%r301,%r342}, {%r1130,%r1131}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r398,%r439,%r404,%r445}, {%r1223,%r1224}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r307,%r348,%r313,%r354}, {%r1132,%r1133}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	add.s32 	%r1225, %r1128, 24;
-	cvt.u64.u32 	%rd102, %r1225;
-	add.s64 	%rd103, %rd78, %rd102;
-	ld.shared.v2.u32 	{%r1226, %r1227}, [%rd103];
+	add.s32 	%r1134, %r1037, 24;
+	cvt.u64.u32 	%rd80, %r1134;
+	add.s64 	%rd81, %rd56, %rd80;
+	ld.shared.v2.u32 	{%r1135, %r1136}, [%rd81];
 	// begin inline asm
-	shf.r.wrap.b32 %r460, %r1226, %r1226, %r369;
+	shf.r.wrap.b32 %r369, %r1135, %r1135, %r278;
 	// end inline asm
-	and.b32  	%r1228, %r460, 252645135;
+	and.b32  	%r1137, %r369, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r464, %r1227, %r1227, %r369;
+	shf.r.wrap.b32 %r373, %r1136, %r1136, %r278;
 	// end inline asm
-	and.b32  	%r1229, %r464, 252645135;
-	shr.u32 	%r1230, %r1228, 4;
-	or.b32  	%r1231, %r1230, %r1228;
-	prmt.b32 	%r1232, %r1231, %r1132, %r1138;
-	and.b32  	%r1233, %r1232, 30583;
-	prmt.b32 	%r1234, %r1142, %r1141, %r1233;
-	prmt.b32 	%r1235, %r1145, %r1144, %r1233;
-	and.b32  	%r1236, %r1232, 34952;
-	shr.u32 	%r1237, %r1236, 1;
-	or.b32  	%r1238, %r1237, 12816;
-	prmt.b32 	%r1239, %r1234, %r1235, %r1238;
-	shr.u32 	%r1240, %r1229, 4;
-	or.b32  	%r1241, %r1240, %r1229;
-	prmt.b32 	%r1242, %r1241, %r1132, %r1138;
-	and.b32  	%r1243, %r1242, 30583;
-	prmt.b32 	%r1244, %r1142, %r1141, %r1243;
-	prmt.b32 	%r1245, %r1145, %r1144, %r1243;
-	and.b32  	%r1246, %r1242, 34952;
-	shr.u32 	%r1247, %r1246, 1;
-	or.b32  	%r1248, %r1247, 12816;
-	prmt.b32 	%r1249, %r1244, %r1245, %r1248;
-	ld.shared.u32 	%r1250, [%rd87];
-	shr.u32 	%r1251, %r1250, 4;
-	and.b32  	%r1252, %r1251, 15;
-	ld.shared.u16 	%r1253, [%rd89];
-	shl.b32 	%r1254, %r1253, 2;
-	and.b32  	%r1255, %r1254, 48;
-	or.b32  	%r1256, %r1252, %r1255;
-	ld.shared.u16 	%r472, [%rd91];
-	prmt.b32 	%r469, %r1256, %r1170, %r1169;
+	and.b32  	%r1138, %r373, 252645135;
+	shr.u32 	%r1139, %r1137, 4;
+	or.b32  	%r1140, %r1139, %r1137;
+	prmt.b32 	%r1141, %r1140, %r1041, %r1047;
+	and.b32  	%r1142, %r1141, 30583;
+	prmt.b32 	%r1143, %r1051, %r1050, %r1142;
+	prmt.b32 	%r1144, %r1054, %r1053, %r1142;
+	and.b32  	%r1145, %r1141, 34952;
+	shr.u32 	%r1146, %r1145, 1;
+	or.b32  	%r1147, %r1146, 12816;
+	prmt.b32 	%r1148, %r1143, %r1144, %r1147;
+	shr.u32 	%r1149, %r1138, 4;
+	or.b32  	%r1150, %r1149, %r1138;
+	prmt.b32 	%r1151, %r1150, %r1041, %r1047;
+	and.b32  	%r1152, %r1151, 30583;
+	prmt.b32 	%r1153, %r1051, %r1050, %r1152;
+	prmt.b32 	%r1154, %r1054, %r1053, %r1152;
+	and.b32  	%r1155, %r1151, 34952;
+	shr.u32 	%r1156, %r1155, 1;
+	or.b32  	%r1157, %r1156, 12816;
+	prmt.b32 	%r1158, %r1153, %r1154, %r1157;
+	ld.shared.u32 	%r1159, [%rd65];
+	shr.u32 	%r1160, %r1159, 4;
+	and.b32  	%r1161, %r1160, 15;
+	ld.shared.u16 	%r1162, [%rd67];
+	shl.b32 	%r1163, %r1162, 2;
+	and.b32  	%r1164, %r1163, 48;
+	or.b32  	%r1165, %r1161, %r1164;
+	ld.shared.u16 	%r381, [%rd69];
+	prmt.b32 	%r378, %r1165, %r1079, %r1078;
 	// begin inline asm
-	sub.rn.f16x2 %r468, %r469, %r1075;
+	sub.rn.f16x2 %r377, %r378, %r984;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r471, %r472, %r468;
+	mul.rn.f16x2 %r380, %r381, %r377;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r471; mov.b32 %r474, {a, a}; mov.b32 %r475, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r380; mov.b32 %r383, {a, a}; mov.b32 %r384, {b, b};}
 	// end inline asm
-	prmt.b32 	%r478, %r1239, %r1170, %r1169;
+	prmt.b32 	%r387, %r1148, %r1079, %r1078;
 	// begin inline asm
-	sub.rn.f16x2 %r477, %r478, %r1102;
+	sub.rn.f16x2 %r386, %r387, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r480, %r477, %r474;
+	mul.rn.f16x2 %r389, %r386, %r383;
 	// end inline asm
-	prmt.b32 	%r484, %r1239, %r1170, %r1171;
+	prmt.b32 	%r393, %r1148, %r1079, %r1080;
 	// begin inline asm
-	sub.rn.f16x2 %r483, %r484, %r1102;
+	sub.rn.f16x2 %r392, %r393, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r486, %r483, %r474;
+	mul.rn.f16x2 %r395, %r392, %r383;
 	// end inline asm
-	prmt.b32 	%r490, %r1249, %r1170, %r1169;
+	prmt.b32 	%r399, %r1158, %r1079, %r1078;
 	// begin inline asm
-	sub.rn.f16x2 %r489, %r490, %r1102;
+	sub.rn.f16x2 %r398, %r399, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r492, %r489, %r474;
+	mul.rn.f16x2 %r401, %r398, %r383;
 	// end inline asm
-	prmt.b32 	%r496, %r1249, %r1170, %r1171;
+	prmt.b32 	%r405, %r1158, %r1079, %r1080;
 	// begin inline asm
-	sub.rn.f16x2 %r495, %r496, %r1102;
+	sub.rn.f16x2 %r404, %r405, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r498, %r495, %r474;
+	mul.rn.f16x2 %r407, %r404, %r383;
 	// end inline asm
-	add.s32 	%r1257, %r1177, 24;
-	cvt.u64.u32 	%rd104, %r1257;
-	add.s64 	%rd105, %rd78, %rd104;
-	ld.shared.v2.u32 	{%r1258, %r1259}, [%rd105];
+	add.s32 	%r1166, %r1086, 24;
+	cvt.u64.u32 	%rd82, %r1166;
+	add.s64 	%rd83, %rd56, %rd82;
+	ld.shared.v2.u32 	{%r1167, %r1168}, [%rd83];
 	// begin inline asm
-	shf.r.wrap.b32 %r501, %r1258, %r1258, %r369;
+	shf.r.wrap.b32 %r410, %r1167, %r1167, %r278;
 	// end inline asm
-	and.b32  	%r1260, %r501, 252645135;
+	and.b32  	%r1169, %r410, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r505, %r1259, %r1259, %r369;
+	shf.r.wrap.b32 %r414, %r1168, %r1168, %r278;
 	// end inline asm
-	and.b32  	%r1261, %r505, 252645135;
-	shr.u32 	%r1262, %r1260, 4;
-	or.b32  	%r1263, %r1262, %r1260;
-	prmt.b32 	%r1264, %r1263, %r1132, %r1138;
-	and.b32  	%r1265, %r1264, 30583;
-	prmt.b32 	%r1266, %r1142, %r1141, %r1265;
-	prmt.b32 	%r1267, %r1145, %r1144, %r1265;
-	and.b32  	%r1268, %r1264, 34952;
-	shr.u32 	%r1269, %r1268, 1;
-	or.b32  	%r1270, %r1269, 12816;
-	prmt.b32 	%r1271, %r1266, %r1267, %r1270;
-	shr.u32 	%r1272, %r1261, 4;
-	or.b32  	%r1273, %r1272, %r1261;
-	prmt.b32 	%r1274, %r1273, %r1132, %r1138;
-	and.b32  	%r1275, %r1274, 30583;
-	prmt.b32 	%r1276, %r1142, %r1141, %r1275;
-	prmt.b32 	%r1277, %r1145, %r1144, %r1275;
-	and.b32  	%r1278, %r1274, 34952;
-	shr.u32 	%r1279, %r1278, 1;
-	or.b32  	%r1280, %r1279, 12816;
-	prmt.b32 	%r1281, %r1276, %r1277, %r1280;
-	ld.shared.u32 	%r1282, [%rd95];
-	shr.u32 	%r1283, %r1282, 4;
-	and.b32  	%r1284, %r1283, 15;
-	ld.shared.u16 	%r1285, [%rd97];
-	shl.b32 	%r1286, %r1285, 2;
-	and.b32  	%r1287, %r1286, 48;
-	or.b32  	%r1288, %r1284, %r1287;
-	ld.shared.u16 	%r513, [%rd99];
-	prmt.b32 	%r510, %r1288, %r1170, %r1169;
+	and.b32  	%r1170, %r414, 252645135;
+	shr.u32 	%r1171, %r1169, 4;
+	or.b32  	%r1172, %r1171, %r1169;
+	prmt.b32 	%r1173, %r1172, %r1041, %r1047;
+	and.b32  	%r1174, %r1173, 30583;
+	prmt.b32 	%r1175, %r1051, %r1050, %r1174;
+	prmt.b32 	%r1176, %r1054, %r1053, %r1174;
+	and.b32  	%r1177, %r1173, 34952;
+	shr.u32 	%r1178, %r1177, 1;
+	or.b32  	%r1179, %r1178, 12816;
+	prmt.b32 	%r1180, %r1175, %r1176, %r1179;
+	shr.u32 	%r1181, %r1170, 4;
+	or.b32  	%r1182, %r1181, %r1170;
+	prmt.b32 	%r1183, %r1182, %r1041, %r1047;
+	and.b32  	%r1184, %r1183, 30583;
+	prmt.b32 	%r1185, %r1051, %r1050, %r1184;
+	prmt.b32 	%r1186, %r1054, %r1053, %r1184;
+	and.b32  	%r1187, %r1183, 34952;
+	shr.u32 	%r1188, %r1187, 1;
+	or.b32  	%r1189, %r1188, 12816;
+	prmt.b32 	%r1190, %r1185, %r1186, %r1189;
+	ld.shared.u32 	%r1191, [%rd73];
+	shr.u32 	%r1192, %r1191, 4;
+	and.b32  	%r1193, %r1192, 15;
+	ld.shared.u16 	%r1194, [%rd75];
+	shl.b32 	%r1195, %r1194, 2;
+	and.b32  	%r1196, %r1195, 48;
+	or.b32  	%r1197, %r1193, %r1196;
+	ld.shared.u16 	%r422, [%rd77];
+	prmt.b32 	%r419, %r1197, %r1079, %r1078;
 	// begin inline asm
-	sub.rn.f16x2 %r509, %r510, %r1075;
+	sub.rn.f16x2 %r418, %r419, %r984;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r512, %r513, %r509;
+	mul.rn.f16x2 %r421, %r422, %r418;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r512; mov.b32 %r515, {a, a}; mov.b32 %r516, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r421; mov.b32 %r424, {a, a}; mov.b32 %r425, {b, b};}
 	// end inline asm
-	prmt.b32 	%r519, %r1271, %r1170, %r1169;
+	prmt.b32 	%r428, %r1180, %r1079, %r1078;
 	// begin inline asm
-	sub.rn.f16x2 %r518, %r519, %r1102;
+	sub.rn.f16x2 %r427, %r428, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r521, %r518, %r515;
+	mul.rn.f16x2 %r430, %r427, %r424;
 	// end inline asm
-	prmt.b32 	%r525, %r1271, %r1170, %r1171;
+	prmt.b32 	%r434, %r1180, %r1079, %r1080;
 	// begin inline asm
-	sub.rn.f16x2 %r524, %r525, %r1102;
+	sub.rn.f16x2 %r433, %r434, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r527, %r524, %r515;
+	mul.rn.f16x2 %r436, %r433, %r424;
 	// end inline asm
-	prmt.b32 	%r531, %r1281, %r1170, %r1169;
+	prmt.b32 	%r440, %r1190, %r1079, %r1078;
 	// begin inline asm
-	sub.rn.f16x2 %r530, %r531, %r1102;
+	sub.rn.f16x2 %r439, %r440, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r533, %r530, %r515;
+	mul.rn.f16x2 %r442, %r439, %r424;
 	// end inline asm
-	prmt.b32 	%r537, %r1281, %r1170, %r1171;
+	prmt.b32 	%r446, %r1190, %r1079, %r1080;
 	// begin inline asm
-	sub.rn.f16x2 %r536, %r537, %r1102;
+	sub.rn.f16x2 %r445, %r446, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r539, %r536, %r515;
+	mul.rn.f16x2 %r448, %r445, %r424;
 	// end inline asm
-	add.s32 	%r1289, %r1219, 2624;
-	cvt.u64.u32 	%rd106, %r1289;
-	add.s64 	%rd107, %rd78, %rd106;
-	ld.shared.v4.u32 	{%r1290, %r1291, %r1292, %r1293}, [%rd107];
+	add.s32 	%r1198, %r1128, 2624;
+	cvt.u64.u32 	%rd84, %r1198;
+	add.s64 	%rd85, %rd56, %rd84;
+	ld.shared.v4.u32 	{%r1199, %r1200, %r1201, %r1202}, [%rd85];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r480,%r521,%r486,%r527}, {%r1290,%r1291}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r389,%r430,%r395,%r436}, {%r1199,%r1200}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r492,%r533,%r498,%r539}, {%r1292,%r1293}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r401,%r442,%r407,%r448}, {%r1201,%r1202}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	add.s32 	%r1294, %r1128, 40;
-	cvt.u64.u32 	%rd108, %r1294;
-	add.s64 	%rd109, %rd78, %rd108;
-	ld.shared.v2.u32 	{%r1295, %r1296}, [%rd109];
+	add.s32 	%r1203, %r1037, 40;
+	cvt.u64.u32 	%rd86, %r1203;
+	add.s64 	%rd87, %rd56, %rd86;
+	ld.shared.v2.u32 	{%r1204, %r1205}, [%rd87];
 	// begin inline asm
-	shf.r.wrap.b32 %r554, %r1295, %r1295, %r369;
+	shf.r.wrap.b32 %r463, %r1204, %r1204, %r278;
 	// end inline asm
-	and.b32  	%r1297, %r554, 252645135;
+	and.b32  	%r1206, %r463, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r558, %r1296, %r1296, %r369;
+	shf.r.wrap.b32 %r467, %r1205, %r1205, %r278;
 	// end inline asm
-	and.b32  	%r1298, %r558, 252645135;
-	shr.u32 	%r1299, %r1297, 4;
-	or.b32  	%r1300, %r1299, %r1297;
-	prmt.b32 	%r1301, %r1300, %r1132, %r1138;
-	and.b32  	%r1302, %r1301, 30583;
-	prmt.b32 	%r1303, %r1142, %r1141, %r1302;
-	prmt.b32 	%r1304, %r1145, %r1144, %r1302;
-	and.b32  	%r1305, %r1301, 34952;
-	shr.u32 	%r1306, %r1305, 1;
-	or.b32  	%r1307, %r1306, 12816;
-	prmt.b32 	%r1308, %r1303, %r1304, %r1307;
-	shr.u32 	%r1309, %r1298, 4;
-	or.b32  	%r1310, %r1309, %r1298;
-	prmt.b32 	%r1311, %r1310, %r1132, %r1138;
-	and.b32  	%r1312, %r1311, 30583;
-	prmt.b32 	%r1313, %r1142, %r1141, %r1312;
-	prmt.b32 	%r1314, %r1145, %r1144, %r1312;
-	and.b32  	%r1315, %r1311, 34952;
-	shr.u32 	%r1316, %r1315, 1;
-	or.b32  	%r1317, %r1316, 12816;
-	prmt.b32 	%r1318, %r1313, %r1314, %r1317;
-	ld.shared.u32 	%r1319, [%rd87];
-	shr.u32 	%r1320, %r1319, 8;
-	and.b32  	%r1321, %r1320, 15;
-	ld.shared.u16 	%r1322, [%rd89];
-	and.b32  	%r1323, %r1322, 48;
-	or.b32  	%r1324, %r1321, %r1323;
-	ld.shared.u16 	%r566, [%rd91];
-	prmt.b32 	%r563, %r1324, %r1170, %r1169;
+	and.b32  	%r1207, %r467, 252645135;
+	shr.u32 	%r1208, %r1206, 4;
+	or.b32  	%r1209, %r1208, %r1206;
+	prmt.b32 	%r1210, %r1209, %r1041, %r1047;
+	and.b32  	%r1211, %r1210, 30583;
+	prmt.b32 	%r1212, %r1051, %r1050, %r1211;
+	prmt.b32 	%r1213, %r1054, %r1053, %r1211;
+	and.b32  	%r1214, %r1210, 34952;
+	shr.u32 	%r1215, %r1214, 1;
+	or.b32  	%r1216, %r1215, 12816;
+	prmt.b32 	%r1217, %r1212, %r1213, %r1216;
+	shr.u32 	%r1218, %r1207, 4;
+	or.b32  	%r1219, %r1218, %r1207;
+	prmt.b32 	%r1220, %r1219, %r1041, %r1047;
+	and.b32  	%r1221, %r1220, 30583;
+	prmt.b32 	%r1222, %r1051, %r1050, %r1221;
+	prmt.b32 	%r1223, %r1054, %r1053, %r1221;
+	and.b32  	%r1224, %r1220, 34952;
+	shr.u32 	%r1225, %r1224, 1;
+	or.b32  	%r1226, %r1225, 12816;
+	prmt.b32 	%r1227, %r1222, %r1223, %r1226;
+	ld.shared.u32 	%r1228, [%rd65];
+	shr.u32 	%r1229, %r1228, 8;
+	and.b32  	%r1230, %r1229, 15;
+	ld.shared.u16 	%r1231, [%rd67];
+	and.b32  	%r1232, %r1231, 48;
+	or.b32  	%r1233, %r1230, %r1232;
+	ld.shared.u16 	%r475, [%rd69];
+	prmt.b32 	%r472, %r1233, %r1079, %r1078;
 	// begin inline asm
-	sub.rn.f16x2 %r562, %r563, %r1075;
+	sub.rn.f16x2 %r471, %r472, %r984;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r565, %r566, %r562;
+	mul.rn.f16x2 %r474, %r475, %r471;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r565; mov.b32 %r568, {a, a}; mov.b32 %r569, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r474; mov.b32 %r477, {a, a}; mov.b32 %r478, {b, b};}
 	// end inline asm
-	prmt.b32 	%r572, %r1308, %r1170, %r1169;
+	prmt.b32 	%r481, %r1217, %r1079, %r1078;
 	// begin inline asm
-	sub.rn.f16x2 %r571, %r572, %r1102;
+	sub.rn.f16x2 %r480, %r481, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r574, %r571, %r568;
+	mul.rn.f16x2 %r483, %r480, %r477;
 	// end inline asm
-	prmt.b32 	%r578, %r1308, %r1170, %r1171;
+	prmt.b32 	%r487, %r1217, %r1079, %r1080;
 	// begin inline asm
-	sub.rn.f16x2 %r577, %r578, %r1102;
+	sub.rn.f16x2 %r486, %r487, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r580, %r577, %r568;
+	mul.rn.f16x2 %r489, %r486, %r477;
 	// end inline asm
-	prmt.b32 	%r584, %r1318, %r1170, %r1169;
+	prmt.b32 	%r493, %r1227, %r1079, %r1078;
 	// begin inline asm
-	sub.rn.f16x2 %r583, %r584, %r1102;
+	sub.rn.f16x2 %r492, %r493, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r586, %r583, %r568;
+	mul.rn.f16x2 %r495, %r492, %r477;
 	// end inline asm
-	prmt.b32 	%r590, %r1318, %r1170, %r1171;
+	prmt.b32 	%r499, %r1227, %r1079, %r1080;
 	// begin inline asm
-	sub.rn.f16x2 %r589, %r590, %r1102;
+	sub.rn.f16x2 %r498, %r499, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r592, %r589, %r568;
+	mul.rn.f16x2 %r501, %r498, %r477;
 	// end inline asm
-	add.s32 	%r1325, %r1177, 40;
-	cvt.u64.u32 	%rd110, %r1325;
-	add.s64 	%rd111, %rd78, %rd110;
-	ld.shared.v2.u32 	{%r1326, %r1327}, [%rd111];
+	add.s32 	%r1234, %r1086, 40;
+	cvt.u64.u32 	%rd88, %r1234;
+	add.s64 	%rd89, %rd56, %rd88;
+	ld.shared.v2.u32 	{%r1235, %r1236}, [%rd89];
 	// begin inline asm
-	shf.r.wrap.b32 %r595, %r1326, %r1326, %r369;
+	shf.r.wrap.b32 %r504, %r1235, %r1235, %r278;
 	// end inline asm
-	and.b32  	%r1328, %r595, 252645135;
+	and.b32  	%r1237, %r504, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r599, %r1327, %r1327, %r369;
+	shf.r.wrap.b32 %r508, %r1236, %r1236, %r278;
 	// end inline asm
-	and.b32  	%r1329, %r599, 252645135;
-	shr.u32 	%r1330, %r1328, 4;
-	or.b32  	%r1331, %r1330, %r1328;
-	prmt.b32 	%r1332, %r1331, %r1132, %r1138;
-	and.b32  	%r1333, %r1332, 30583;
-	prmt.b32 	%r1334, %r1142, %r1141, %r1333;
-	prmt.b32 	%r1335, %r1145, %r1144, %r1333;
-	and.b32  	%r1336, %r1332, 34952;
-	shr.u32 	%r1337, %r1336, 1;
-	or.b32  	%r1338, %r1337, 12816;
-	prmt.b32 	%r1339, %r1334, %r1335, %r1338;
-	shr.u32 	%r1340, %r1329, 4;
-	or.b32  	%r1341, %r1340, %r1329;
-	prmt.b32 	%r1342, %r1341, %r1132, %r1138;
-	and.b32  	%r1343, %r1342, 30583;
-	prmt.b32 	%r1344, %r1142, %r1141, %r1343;
-	prmt.b32 	%r1345, %r1145, %r1144, %r1343;
-	and.b32  	%r1346, %r1342, 34952;
-	shr.u32 	%r1347, %r1346, 1;
-	or.b32  	%r1348, %r1347, 12816;
-	prmt.b32 	%r1349, %r1344, %r1345, %r1348;
-	ld.shared.u32 	%r1350, [%rd95];
-	shr.u32 	%r1351, %r1350, 8;
-	and.b32  	%r1352, %r1351, 15;
-	ld.shared.u16 	%r1353, [%rd97];
-	and.b32  	%r1354, %r1353, 48;
-	or.b32  	%r1355, %r1352, %r1354;
-	ld.shared.u16 	%r607, [%rd99];
-	prmt.b32 	%r604, %r1355, %r1170, %r1169;
+	and.b32  	%r1238, %r508, 252645135;
+	shr.u32 	%r1239, %r1237, 4;
+	or.b32  	%r1240, %r1239, %r1237;
+	prmt.b32 	%r1241, %r1240, %r1041, %r1047;
+	and.b32  	%r1242, %r1241, 30583;
+	prmt.b32 	%r1243, %r1051, %r1050, %r1242;
+	prmt.b32 	%r1244, %r1054, %r1053, %r1242;
+	and.b32  	%r1245, %r1241, 34952;
+	shr.u32 	%r1246, %r1245, 1;
+	or.b32  	%r1247, %r1246, 12816;
+	prmt.b32 	%r1248, %r1243, %r1244, %r1247;
+	shr.u32 	%r1249, %r1238, 4;
+	or.b32  	%r1250, %r1249, %r1238;
+	prmt.b32 	%r1251, %r1250, %r1041, %r1047;
+	and.b32  	%r1252, %r1251, 30583;
+	prmt.b32 	%r1253, %r1051, %r1050, %r1252;
+	prmt.b32 	%r1254, %r1054, %r1053, %r1252;
+	and.b32  	%r1255, %r1251, 34952;
+	shr.u32 	%r1256, %r1255, 1;
+	or.b32  	%r1257, %r1256, 12816;
+	prmt.b32 	%r1258, %r1253, %r1254, %r1257;
+	ld.shared.u32 	%r1259, [%rd73];
+	shr.u32 	%r1260, %r1259, 8;
+	and.b32  	%r1261, %r1260, 15;
+	ld.shared.u16 	%r1262, [%rd75];
+	and.b32  	%r1263, %r1262, 48;
+	or.b32  	%r1264, %r1261, %r1263;
+	ld.shared.u16 	%r516, [%rd77];
+	prmt.b32 	%r513, %r1264, %r1079, %r1078;
 	// begin inline asm
-	sub.rn.f16x2 %r603, %r604, %r1075;
+	sub.rn.f16x2 %r512, %r513, %r984;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r606, %r607, %r603;
+	mul.rn.f16x2 %r515, %r516, %r512;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r606; mov.b32 %r609, {a, a}; mov.b32 %r610, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r515; mov.b32 %r518, {a, a}; mov.b32 %r519, {b, b};}
 	// end inline asm
-	prmt.b32 	%r613, %r1339, %r1170, %r1169;
+	prmt.b32 	%r522, %r1248, %r1079, %r1078;
 	// begin inline asm
-	sub.rn.f16x2 %r612, %r613, %r1102;
+	sub.rn.f16x2 %r521, %r522, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r615, %r612, %r609;
+	mul.rn.f16x2 %r524, %r521, %r518;
 	// end inline asm
-	prmt.b32 	%r619, %r1339, %r1170, %r1171;
+	prmt.b32 	%r528, %r1248, %r1079, %r1080;
 	// begin inline asm
-	sub.rn.f16x2 %r618, %r619, %r1102;
+	sub.rn.f16x2 %r527, %r528, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r621, %r618, %r609;
+	mul.rn.f16x2 %r530, %r527, %r518;
 	// end inline asm
-	prmt.b32 	%r625, %r1349, %r1170, %r1169;
+	prmt.b32 	%r534, %r1258, %r1079, %r1078;
 	// begin inline asm
-	sub.rn.f16x2 %r624, %r625, %r1102;
+	sub.rn.f16x2 %r533, %r534, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r627, %r624, %r609;
+	mul.rn.f16x2 %r536, %r533, %r518;
 	// end inline asm
-	prmt.b32 	%r631, %r1349, %r1170, %r1171;
+	prmt.b32 	%r540, %r1258, %r1079, %r1080;
 	// begin inline asm
-	sub.rn.f16x2 %r630, %r631, %r1102;
+	sub.rn.f16x2 %r539, %r540, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r633, %r630, %r609;
+	mul.rn.f16x2 %r542, %r539, %r518;
 	// end inline asm
-	add.s32 	%r1356, %r1219, 2688;
-	cvt.u64.u32 	%rd112, %r1356;
-	add.s64 	%rd113, %rd78, %rd112;
-	ld.shared.v4.u32 	{%r1357, %r1358, %r1359, %r1360}, [%rd113];
+	add.s32 	%r1265, %r1128, 2688;
+	cvt.u64.u32 	%rd90, %r1265;
+	add.s64 	%rd91, %rd56, %rd90;
+	ld.shared.v4.u32 	{%r1266, %r1267, %r1268, %r1269}, [%rd91];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r574,%r615,%r580,%r621}, {%r1357,%r1358}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r483,%r524,%r489,%r530}, {%r1266,%r1267}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r586,%r627,%r592,%r633}, {%r1359,%r1360}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r495,%r536,%r501,%r542}, {%r1268,%r1269}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	add.s32 	%r1361, %r1128, 56;
-	cvt.u64.u32 	%rd114, %r1361;
-	add.s64 	%rd115, %rd78, %rd114;
-	ld.shared.v2.u32 	{%r1362, %r1363}, [%rd115];
+	add.s32 	%r1270, %r1037, 56;
+	cvt.u64.u32 	%rd92, %r1270;
+	add.s64 	%rd93, %rd56, %rd92;
+	ld.shared.v2.u32 	{%r1271, %r1272}, [%rd93];
 	// begin inline asm
-	shf.r.wrap.b32 %r648, %r1362, %r1362, %r369;
+	shf.r.wrap.b32 %r557, %r1271, %r1271, %r278;
 	// end inline asm
-	and.b32  	%r1364, %r648, 252645135;
+	and.b32  	%r1273, %r557, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r652, %r1363, %r1363, %r369;
+	shf.r.wrap.b32 %r561, %r1272, %r1272, %r278;
 	// end inline asm
-	and.b32  	%r1365, %r652, 252645135;
-	shr.u32 	%r1366, %r1364, 4;
-	or.b32  	%r1367, %r1366, %r1364;
-	prmt.b32 	%r1368, %r1367, %r1132, %r1138;
-	and.b32  	%r1369, %r1368, 30583;
-	prmt.b32 	%r1370, %r1142, %r1141, %r1369;
-	prmt.b32 	%r1371, %r1145, %r1144, %r1369;
-	and.b32  	%r1372, %r1368, 34952;
-	shr.u32 	%r1373, %r1372, 1;
-	or.b32  	%r1374, %r1373, 12816;
-	prmt.b32 	%r1375, %r1370, %r1371, %r1374;
-	shr.u32 	%r1376, %r1365, 4;
-	or.b32  	%r1377, %r1376, %r1365;
-	prmt.b32 	%r1378, %r1377, %r1132, %r1138;
-	and.b32  	%r1379, %r1378, 30583;
-	prmt.b32 	%r1380, %r1142, %r1141, %r1379;
-	prmt.b32 	%r1381, %r1145, %r1144, %r1379;
-	and.b32  	%r1382, %r1378, 34952;
-	shr.u32 	%r1383, %r1382, 1;
-	or.b32  	%r1384, %r1383, 12816;
-	prmt.b32 	%r1385, %r1380, %r1381, %r1384;
-	ld.shared.u32 	%r1386, [%rd87];
-	shr.u32 	%r1387, %r1386, 12;
-	and.b32  	%r1388, %r1387, 15;
-	ld.shared.u16 	%r1389, [%rd89];
-	shr.u32 	%r1390, %r1389, 2;
-	and.b32  	%r1391, %r1390, 48;
-	or.b32  	%r1392, %r1388, %r1391;
-	ld.shared.u16 	%r660, [%rd91];
-	prmt.b32 	%r657, %r1392, %r1170, %r1169;
+	and.b32  	%r1274, %r561, 252645135;
+	shr.u32 	%r1275, %r1273, 4;
+	or.b32  	%r1276, %r1275, %r1273;
+	prmt.b32 	%r1277, %r1276, %r1041, %r1047;
+	and.b32  	%r1278, %r1277, 30583;
+	prmt.b32 	%r1279, %r1051, %r1050, %r1278;
+	prmt.b32 	%r1280, %r1054, %r1053, %r1278;
+	and.b32  	%r1281, %r1277, 34952;
+	shr.u32 	%r1282, %r1281, 1;
+	or.b32  	%r1283, %r1282, 12816;
+	prmt.b32 	%r1284, %r1279, %r1280, %r1283;
+	shr.u32 	%r1285, %r1274, 4;
+	or.b32  	%r1286, %r1285, %r1274;
+	prmt.b32 	%r1287, %r1286, %r1041, %r1047;
+	and.b32  	%r1288, %r1287, 30583;
+	prmt.b32 	%r1289, %r1051, %r1050, %r1288;
+	prmt.b32 	%r1290, %r1054, %r1053, %r1288;
+	and.b32  	%r1291, %r1287, 34952;
+	shr.u32 	%r1292, %r1291, 1;
+	or.b32  	%r1293, %r1292, 12816;
+	prmt.b32 	%r1294, %r1289, %r1290, %r1293;
+	ld.shared.u32 	%r1295, [%rd65];
+	shr.u32 	%r1296, %r1295, 12;
+	and.b32  	%r1297, %r1296, 15;
+	ld.shared.u16 	%r1298, [%rd67];
+	shr.u32 	%r1299, %r1298, 2;
+	and.b32  	%r1300, %r1299, 48;
+	or.b32  	%r1301, %r1297, %r1300;
+	ld.shared.u16 	%r569, [%rd69];
+	prmt.b32 	%r566, %r1301, %r1079, %r1078;
 	// begin inline asm
-	sub.rn.f16x2 %r656, %r657, %r1075;
+	sub.rn.f16x2 %r565, %r566, %r984;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r659, %r660, %r656;
+	mul.rn.f16x2 %r568, %r569, %r565;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r659; mov.b32 %r662, {a, a}; mov.b32 %r663, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r568; mov.b32 %r571, {a, a}; mov.b32 %r572, {b, b};}
 	// end inline asm
-	prmt.b32 	%r666, %r1375, %r1170, %r1169;
+	prmt.b32 	%r575, %r1284, %r1079, %r1078;
 	// begin inline asm
-	sub.rn.f16x2 %r665, %r666, %r1102;
+	sub.rn.f16x2 %r574, %r575, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r668, %r665, %r662;
+	mul.rn.f16x2 %r577, %r574, %r571;
 	// end inline asm
-	prmt.b32 	%r672, %r1375, %r1170, %r1171;
+	prmt.b32 	%r581, %r1284, %r1079, %r1080;
 	// begin inline asm
-	sub.rn.f16x2 %r671, %r672, %r1102;
+	sub.rn.f16x2 %r580, %r581, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r674, %r671, %r662;
+	mul.rn.f16x2 %r583, %r580, %r571;
 	// end inline asm
-	prmt.b32 	%r678, %r1385, %r1170, %r1169;
+	prmt.b32 	%r587, %r1294, %r1079, %r1078;
 	// begin inline asm
-	sub.rn.f16x2 %r677, %r678, %r1102;
+	sub.rn.f16x2 %r586, %r587, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r680, %r677, %r662;
+	mul.rn.f16x2 %r589, %r586, %r571;
 	// end inline asm
-	prmt.b32 	%r684, %r1385, %r1170, %r1171;
+	prmt.b32 	%r593, %r1294, %r1079, %r1080;
 	// begin inline asm
-	sub.rn.f16x2 %r683, %r684, %r1102;
+	sub.rn.f16x2 %r592, %r593, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r686, %r683, %r662;
+	mul.rn.f16x2 %r595, %r592, %r571;
 	// end inline asm
-	add.s32 	%r1393, %r1177, 56;
-	cvt.u64.u32 	%rd116, %r1393;
-	add.s64 	%rd117, %rd78, %rd116;
-	ld.shared.v2.u32 	{%r1394, %r1395}, [%rd117];
+	add.s32 	%r1302, %r1086, 56;
+	cvt.u64.u32 	%rd94, %r1302;
+	add.s64 	%rd95, %rd56, %rd94;
+	ld.shared.v2.u32 	{%r1303, %r1304}, [%rd95];
 	// begin inline asm
-	shf.r.wrap.b32 %r689, %r1394, %r1394, %r369;
+	shf.r.wrap.b32 %r598, %r1303, %r1303, %r278;
 	// end inline asm
-	and.b32  	%r1396, %r689, 252645135;
+	and.b32  	%r1305, %r598, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r693, %r1395, %r1395, %r369;
+	shf.r.wrap.b32 %r602, %r1304, %r1304, %r278;
 	// end inline asm
-	and.b32  	%r1397, %r693, 252645135;
-	shr.u32 	%r1398, %r1396, 4;
-	or.b32  	%r1399, %r1398, %r1396;
-	prmt.b32 	%r1400, %r1399, %r1132, %r1138;
-	and.b32  	%r1401, %r1400, 30583;
-	prmt.b32 	%r1402, %r1142, %r1141, %r1401;
-	prmt.b32 	%r1403, %r1145, %r1144, %r1401;
-	and.b32  	%r1404, %r1400, 34952;
-	shr.u32 	%r1405, %r1404, 1;
-	or.b32  	%r1406, %r1405, 12816;
-	prmt.b32 	%r1407, %r1402, %r1403, %r1406;
-	shr.u32 	%r1408, %r1397, 4;
-	or.b32  	%r1409, %r1408, %r1397;
-	prmt.b32 	%r1410, %r1409, %r1132, %r1138;
-	and.b32  	%r1411, %r1410, 30583;
-	prmt.b32 	%r1412, %r1142, %r1141, %r1411;
-	prmt.b32 	%r1413, %r1145, %r1144, %r1411;
-	and.b32  	%r1414, %r1410, 34952;
-	shr.u32 	%r1415, %r1414, 1;
-	or.b32  	%r1416, %r1415, 12816;
-	prmt.b32 	%r1417, %r1412, %r1413, %r1416;
-	ld.shared.u32 	%r1418, [%rd95];
-	shr.u32 	%r1419, %r1418, 12;
-	and.b32  	%r1420, %r1419, 15;
-	ld.shared.u16 	%r1421, [%rd97];
-	shr.u32 	%r1422, %r1421, 2;
-	and.b32  	%r1423, %r1422, 48;
-	or.b32  	%r1424, %r1420, %r1423;
-	ld.shared.u16 	%r701, [%rd99];
-	prmt.b32 	%r698, %r1424, %r1170, %r1169;
+	and.b32  	%r1306, %r602, 252645135;
+	shr.u32 	%r1307, %r1305, 4;
+	or.b32  	%r1308, %r1307, %r1305;
+	prmt.b32 	%r1309, %r1308, %r1041, %r1047;
+	and.b32  	%r1310, %r1309, 30583;
+	prmt.b32 	%r1311, %r1051, %r1050, %r1310;
+	prmt.b32 	%r1312, %r1054, %r1053, %r1310;
+	and.b32  	%r1313, %r1309, 34952;
+	shr.u32 	%r1314, %r1313, 1;
+	or.b32  	%r1315, %r1314, 12816;
+	prmt.b32 	%r1316, %r1311, %r1312, %r1315;
+	shr.u32 	%r1317, %r1306, 4;
+	or.b32  	%r1318, %r1317, %r1306;
+	prmt.b32 	%r1319, %r1318, %r1041, %r1047;
+	and.b32  	%r1320, %r1319, 30583;
+	prmt.b32 	%r1321, %r1051, %r1050, %r1320;
+	prmt.b32 	%r1322, %r1054, %r1053, %r1320;
+	and.b32  	%r1323, %r1319, 34952;
+	shr.u32 	%r1324, %r1323, 1;
+	or.b32  	%r1325, %r1324, 12816;
+	prmt.b32 	%r1326, %r1321, %r1322, %r1325;
+	ld.shared.u32 	%r1327, [%rd73];
+	shr.u32 	%r1328, %r1327, 12;
+	and.b32  	%r1329, %r1328, 15;
+	ld.shared.u16 	%r1330, [%rd75];
+	shr.u32 	%r1331, %r1330, 2;
+	and.b32  	%r1332, %r1331, 48;
+	or.b32  	%r1333, %r1329, %r1332;
+	ld.shared.u16 	%r610, [%rd77];
+	prmt.b32 	%r607, %r1333, %r1079, %r1078;
 	// begin inline asm
-	sub.rn.f16x2 %r697, %r698, %r1075;
+	sub.rn.f16x2 %r606, %r607, %r984;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r700, %r701, %r697;
+	mul.rn.f16x2 %r609, %r610, %r606;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r700; mov.b32 %r703, {a, a}; mov.b32 %r704, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r609; mov.b32 %r612, {a, a}; mov.b32 %r613, {b, b};}
 	// end inline asm
-	prmt.b32 	%r707, %r1407, %r1170, %r1169;
+	prmt.b32 	%r616, %r1316, %r1079, %r1078;
 	// begin inline asm
-	sub.rn.f16x2 %r706, %r707, %r1102;
+	sub.rn.f16x2 %r615, %r616, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r709, %r706, %r703;
+	mul.rn.f16x2 %r618, %r615, %r612;
 	// end inline asm
-	prmt.b32 	%r713, %r1407, %r1170, %r1171;
+	prmt.b32 	%r622, %r1316, %r1079, %r1080;
 	// begin inline asm
-	sub.rn.f16x2 %r712, %r713, %r1102;
+	sub.rn.f16x2 %r621, %r622, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r715, %r712, %r703;
+	mul.rn.f16x2 %r624, %r621, %r612;
 	// end inline asm
-	prmt.b32 	%r719, %r1417, %r1170, %r1169;
+	prmt.b32 	%r628, %r1326, %r1079, %r1078;
 	// begin inline asm
-	sub.rn.f16x2 %r718, %r719, %r1102;
+	sub.rn.f16x2 %r627, %r628, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r721, %r718, %r703;
+	mul.rn.f16x2 %r630, %r627, %r612;
 	// end inline asm
-	prmt.b32 	%r725, %r1417, %r1170, %r1171;
+	prmt.b32 	%r634, %r1326, %r1079, %r1080;
 	// begin inline asm
-	sub.rn.f16x2 %r724, %r725, %r1102;
+	sub.rn.f16x2 %r633, %r634, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r727, %r724, %r703;
+	mul.rn.f16x2 %r636, %r633, %r612;
 	// end inline asm
-	add.s32 	%r1425, %r1219, 2752;
-	cvt.u64.u32 	%rd118, %r1425;
-	add.s64 	%rd119, %rd78, %rd118;
-	ld.shared.v4.u32 	{%r1426, %r1427, %r1428, %r1429}, [%rd119];
+	add.s32 	%r1334, %r1128, 2752;
+	cvt.u64.u32 	%rd96, %r1334;
+	add.s64 	%rd97, %rd56, %rd96;
+	ld.shared.v4.u32 	{%r1335, %r1336, %r1337, %r1338}, [%rd97];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r668,%r709,%r674,%r715}, {%r1426,%r1427}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r577,%r618,%r583,%r624}, {%r1335,%r1336}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r680,%r721,%r686,%r727}, {%r1428,%r1429}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r589,%r630,%r595,%r636}, {%r1337,%r1338}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	add.s32 	%r1430, %r1128, 72;
-	cvt.u64.u32 	%rd120, %r1430;
-	add.s64 	%rd121, %rd78, %rd120;
-	ld.shared.v2.u32 	{%r1431, %r1432}, [%rd121];
+	add.s32 	%r1339, %r1037, 72;
+	cvt.u64.u32 	%rd98, %r1339;
+	add.s64 	%rd99, %rd56, %rd98;
+	ld.shared.v2.u32 	{%r1340, %r1341}, [%rd99];
 	// begin inline asm
-	shf.r.wrap.b32 %r742, %r1431, %r1431, %r369;
+	shf.r.wrap.b32 %r651, %r1340, %r1340, %r278;
 	// end inline asm
-	and.b32  	%r1433, %r742, 252645135;
+	and.b32  	%r1342, %r651, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r746, %r1432, %r1432, %r369;
+	shf.r.wrap.b32 %r655, %r1341, %r1341, %r278;
 	// end inline asm
-	and.b32  	%r1434, %r746, 252645135;
-	shr.u32 	%r1435, %r1433, 4;
-	or.b32  	%r1436, %r1435, %r1433;
-	prmt.b32 	%r1437, %r1436, %r1132, %r1138;
-	and.b32  	%r1438, %r1437, 30583;
-	prmt.b32 	%r1439, %r1142, %r1141, %r1438;
-	prmt.b32 	%r1440, %r1145, %r1144, %r1438;
-	and.b32  	%r1441, %r1437, 34952;
-	shr.u32 	%r1442, %r1441, 1;
-	or.b32  	%r1443, %r1442, 12816;
-	prmt.b32 	%r1444, %r1439, %r1440, %r1443;
-	shr.u32 	%r1445, %r1434, 4;
-	or.b32  	%r1446, %r1445, %r1434;
-	prmt.b32 	%r1447, %r1446, %r1132, %r1138;
-	and.b32  	%r1448, %r1447, 30583;
-	prmt.b32 	%r1449, %r1142, %r1141, %r1448;
-	prmt.b32 	%r1450, %r1145, %r1144, %r1448;
-	and.b32  	%r1451, %r1447, 34952;
-	shr.u32 	%r1452, %r1451, 1;
-	or.b32  	%r1453, %r1452, 12816;
-	prmt.b32 	%r1454, %r1449, %r1450, %r1453;
-	ld.shared.u16 	%r1455, [%rd87+2];
-	and.b32  	%r1456, %r1455, 15;
-	ld.shared.u16 	%r1457, [%rd89];
-	shr.u32 	%r1458, %r1457, 4;
-	and.b32  	%r1459, %r1458, 48;
-	or.b32  	%r1460, %r1456, %r1459;
-	ld.shared.u16 	%r754, [%rd91];
-	prmt.b32 	%r751, %r1460, %r1170, %r1169;
+	and.b32  	%r1343, %r655, 252645135;
+	shr.u32 	%r1344, %r1342, 4;
+	or.b32  	%r1345, %r1344, %r1342;
+	prmt.b32 	%r1346, %r1345, %r1041, %r1047;
+	and.b32  	%r1347, %r1346, 30583;
+	prmt.b32 	%r1348, %r1051, %r1050, %r1347;
+	prmt.b32 	%r1349, %r1054, %r1053, %r1347;
+	and.b32  	%r1350, %r1346, 34952;
+	shr.u32 	%r1351, %r1350, 1;
+	or.b32  	%r1352, %r1351, 12816;
+	prmt.b32 	%r1353, %r1348, %r1349, %r1352;
+	shr.u32 	%r1354, %r1343, 4;
+	or.b32  	%r1355, %r1354, %r1343;
+	prmt.b32 	%r1356, %r1355, %r1041, %r1047;
+	and.b32  	%r1357, %r1356, 30583;
+	prmt.b32 	%r1358, %r1051, %r1050, %r1357;
+	prmt.b32 	%r1359, %r1054, %r1053, %r1357;
+	and.b32  	%r1360, %r1356, 34952;
+	shr.u32 	%r1361, %r1360, 1;
+	or.b32  	%r1362, %r1361, 12816;
+	prmt.b32 	%r1363, %r1358, %r1359, %r1362;
+	ld.shared.u16 	%r1364, [%rd65+2];
+	and.b32  	%r1365, %r1364, 15;
+	ld.shared.u16 	%r1366, [%rd67];
+	shr.u32 	%r1367, %r1366, 4;
+	and.b32  	%r1368, %r1367, 48;
+	or.b32  	%r1369, %r1365, %r1368;
+	ld.shared.u16 	%r663, [%rd69];
+	prmt.b32 	%r660, %r1369, %r1079, %r1078;
 	// begin inline asm
-	sub.rn.f16x2 %r750, %r751, %r1075;
+	sub.rn.f16x2 %r659, %r660, %r984;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r753, %r754, %r750;
+	mul.rn.f16x2 %r662, %r663, %r659;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r753; mov.b32 %r756, {a, a}; mov.b32 %r757, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r662; mov.b32 %r665, {a, a}; mov.b32 %r666, {b, b};}
 	// end inline asm
-	prmt.b32 	%r760, %r1444, %r1170, %r1169;
+	prmt.b32 	%r669, %r1353, %r1079, %r1078;
 	// begin inline asm
-	sub.rn.f16x2 %r759, %r760, %r1102;
+	sub.rn.f16x2 %r668, %r669, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r762, %r759, %r756;
+	mul.rn.f16x2 %r671, %r668, %r665;
 	// end inline asm
-	prmt.b32 	%r766, %r1444, %r1170, %r1171;
+	prmt.b32 	%r675, %r1353, %r1079, %r1080;
 	// begin inline asm
-	sub.rn.f16x2 %r765, %r766, %r1102;
+	sub.rn.f16x2 %r674, %r675, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r768, %r765, %r756;
+	mul.rn.f16x2 %r677, %r674, %r665;
 	// end inline asm
-	prmt.b32 	%r772, %r1454, %r1170, %r1169;
+	prmt.b32 	%r681, %r1363, %r1079, %r1078;
 	// begin inline asm
-	sub.rn.f16x2 %r771, %r772, %r1102;
+	sub.rn.f16x2 %r680, %r681, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r774, %r771, %r756;
+	mul.rn.f16x2 %r683, %r680, %r665;
 	// end inline asm
-	prmt.b32 	%r778, %r1454, %r1170, %r1171;
+	prmt.b32 	%r687, %r1363, %r1079, %r1080;
 	// begin inline asm
-	sub.rn.f16x2 %r777, %r778, %r1102;
+	sub.rn.f16x2 %r686, %r687, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r780, %r777, %r756;
+	mul.rn.f16x2 %r689, %r686, %r665;
 	// end inline asm
-	add.s32 	%r1461, %r1177, 72;
-	cvt.u64.u32 	%rd122, %r1461;
-	add.s64 	%rd123, %rd78, %rd122;
-	ld.shared.v2.u32 	{%r1462, %r1463}, [%rd123];
+	add.s32 	%r1370, %r1086, 72;
+	cvt.u64.u32 	%rd100, %r1370;
+	add.s64 	%rd101, %rd56, %rd100;
+	ld.shared.v2.u32 	{%r1371, %r1372}, [%rd101];
 	// begin inline asm
-	shf.r.wrap.b32 %r783, %r1462, %r1462, %r369;
+	shf.r.wrap.b32 %r692, %r1371, %r1371, %r278;
 	// end inline asm
-	and.b32  	%r1464, %r783, 252645135;
+	and.b32  	%r1373, %r692, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r787, %r1463, %r1463, %r369;
+	shf.r.wrap.b32 %r696, %r1372, %r1372, %r278;
 	// end inline asm
-	and.b32  	%r1465, %r787, 252645135;
-	shr.u32 	%r1466, %r1464, 4;
-	or.b32  	%r1467, %r1466, %r1464;
-	prmt.b32 	%r1468, %r1467, %r1132, %r1138;
-	and.b32  	%r1469, %r1468, 30583;
-	prmt.b32 	%r1470, %r1142, %r1141, %r1469;
-	prmt.b32 	%r1471, %r1145, %r1144, %r1469;
-	and.b32  	%r1472, %r1468, 34952;
-	shr.u32 	%r1473, %r1472, 1;
-	or.b32  	%r1474, %r1473, 12816;
-	prmt.b32 	%r1475, %r1470, %r1471, %r1474;
-	shr.u32 	%r1476, %r1465, 4;
-	or.b32  	%r1477, %r1476, %r1465;
-	prmt.b32 	%r1478, %r1477, %r1132, %r1138;
-	and.b32  	%r1479, %r1478, 30583;
-	prmt.b32 	%r1480, %r1142, %r1141, %r1479;
-	prmt.b32 	%r1481, %r1145, %r1144, %r1479;
-	and.b32  	%r1482, %r1478, 34952;
-	shr.u32 	%r1483, %r1482, 1;
-	or.b32  	%r1484, %r1483, 12816;
-	prmt.b32 	%r1485, %r1480, %r1481, %r1484;
-	ld.shared.u16 	%r1486, [%rd95+2];
-	and.b32  	%r1487, %r1486, 15;
-	ld.shared.u16 	%r1488, [%rd97];
-	shr.u32 	%r1489, %r1488, 4;
-	and.b32  	%r1490, %r1489, 48;
-	or.b32  	%r1491, %r1487, %r1490;
-	ld.shared.u16 	%r795, [%rd99];
-	prmt.b32 	%r792, %r1491, %r1170, %r1169;
+	and.b32  	%r1374, %r696, 252645135;
+	shr.u32 	%r1375, %r1373, 4;
+	or.b32  	%r1376, %r1375, %r1373;
+	prmt.b32 	%r1377, %r1376, %r1041, %r1047;
+	and.b32  	%r1378, %r1377, 30583;
+	prmt.b32 	%r1379, %r1051, %r1050, %r1378;
+	prmt.b32 	%r1380, %r1054, %r1053, %r1378;
+	and.b32  	%r1381, %r1377, 34952;
+	shr.u32 	%r1382, %r1381, 1;
+	or.b32  	%r1383, %r1382, 12816;
+	prmt.b32 	%r1384, %r1379, %r1380, %r1383;
+	shr.u32 	%r1385, %r1374, 4;
+	or.b32  	%r1386, %r1385, %r1374;
+	prmt.b32 	%r1387, %r1386, %r1041, %r1047;
+	and.b32  	%r1388, %r1387, 30583;
+	prmt.b32 	%r1389, %r1051, %r1050, %r1388;
+	prmt.b32 	%r1390, %r1054, %r1053, %r1388;
+	and.b32  	%r1391, %r1387, 34952;
+	shr.u32 	%r1392, %r1391, 1;
+	or.b32  	%r1393, %r1392, 12816;
+	prmt.b32 	%r1394, %r1389, %r1390, %r1393;
+	ld.shared.u16 	%r1395, [%rd73+2];
+	and.b32  	%r1396, %r1395, 15;
+	ld.shared.u16 	%r1397, [%rd75];
+	shr.u32 	%r1398, %r1397, 4;
+	and.b32  	%r1399, %r1398, 48;
+	or.b32  	%r1400, %r1396, %r1399;
+	ld.shared.u16 	%r704, [%rd77];
+	prmt.b32 	%r701, %r1400, %r1079, %r1078;
 	// begin inline asm
-	sub.rn.f16x2 %r791, %r792, %r1075;
+	sub.rn.f16x2 %r700, %r701, %r984;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r794, %r795, %r791;
+	mul.rn.f16x2 %r703, %r704, %r700;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r794; mov.b32 %r797, {a, a}; mov.b32 %r798, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r703; mov.b32 %r706, {a, a}; mov.b32 %r707, {b, b};}
 	// end inline asm
-	prmt.b32 	%r801, %r1475, %r1170, %r1169;
+	prmt.b32 	%r710, %r1384, %r1079, %r1078;
 	// begin inline asm
-	sub.rn.f16x2 %r800, %r801, %r1102;
+	sub.rn.f16x2 %r709, %r710, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r803, %r800, %r797;
+	mul.rn.f16x2 %r712, %r709, %r706;
 	// end inline asm
-	prmt.b32 	%r807, %r1475, %r1170, %r1171;
+	prmt.b32 	%r716, %r1384, %r1079, %r1080;
 	// begin inline asm
-	sub.rn.f16x2 %r806, %r807, %r1102;
+	sub.rn.f16x2 %r715, %r716, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r809, %r806, %r797;
+	mul.rn.f16x2 %r718, %r715, %r706;
 	// end inline asm
-	prmt.b32 	%r813, %r1485, %r1170, %r1169;
+	prmt.b32 	%r722, %r1394, %r1079, %r1078;
 	// begin inline asm
-	sub.rn.f16x2 %r812, %r813, %r1102;
+	sub.rn.f16x2 %r721, %r722, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r815, %r812, %r797;
+	mul.rn.f16x2 %r724, %r721, %r706;
 	// end inline asm
-	prmt.b32 	%r819, %r1485, %r1170, %r1171;
+	prmt.b32 	%r728, %r1394, %r1079, %r1080;
 	// begin inline asm
-	sub.rn.f16x2 %r818, %r819, %r1102;
+	sub.rn.f16x2 %r727, %r728, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r821, %r818, %r797;
+	mul.rn.f16x2 %r730, %r727, %r706;
 	// end inline asm
-	add.s32 	%r1492, %r1219, 2816;
-	cvt.u64.u32 	%rd124, %r1492;
-	add.s64 	%rd125, %rd78, %rd124;
-	ld.shared.v4.u32 	{%r1493, %r1494, %r1495, %r1496}, [%rd125];
+	add.s32 	%r1401, %r1128, 2816;
+	cvt.u64.u32 	%rd102, %r1401;
+	add.s64 	%rd103, %rd56, %rd102;
+	ld.shared.v4.u32 	{%r1402, %r1403, %r1404, %r1405}, [%rd103];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r762,%r803,%r768,%r809}, {%r1493,%r1494}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r671,%r712,%r677,%r718}, {%r1402,%r1403}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r774,%r815,%r780,%r821}, {%r1495,%r1496}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r683,%r724,%r689,%r730}, {%r1404,%r1405}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	add.s32 	%r1497, %r1128, 88;
-	cvt.u64.u32 	%rd126, %r1497;
-	add.s64 	%rd127, %rd78, %rd126;
-	ld.shared.v2.u32 	{%r1498, %r1499}, [%rd127];
+	add.s32 	%r1406, %r1037, 88;
+	cvt.u64.u32 	%rd104, %r1406;
+	add.s64 	%rd105, %rd56, %rd104;
+	ld.shared.v2.u32 	{%r1407, %r1408}, [%rd105];
 	// begin inline asm
-	shf.r.wrap.b32 %r836, %r1498, %r1498, %r369;
+	shf.r.wrap.b32 %r745, %r1407, %r1407, %r278;
 	// end inline asm
-	and.b32  	%r1500, %r836, 252645135;
+	and.b32  	%r1409, %r745, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r840, %r1499, %r1499, %r369;
+	shf.r.wrap.b32 %r749, %r1408, %r1408, %r278;
 	// end inline asm
-	and.b32  	%r1501, %r840, 252645135;
-	shr.u32 	%r1502, %r1500, 4;
-	or.b32  	%r1503, %r1502, %r1500;
-	prmt.b32 	%r1504, %r1503, %r1132, %r1138;
-	and.b32  	%r1505, %r1504, 30583;
-	prmt.b32 	%r1506, %r1142, %r1141, %r1505;
-	prmt.b32 	%r1507, %r1145, %r1144, %r1505;
-	and.b32  	%r1508, %r1504, 34952;
-	shr.u32 	%r1509, %r1508, 1;
-	or.b32  	%r1510, %r1509, 12816;
-	prmt.b32 	%r1511, %r1506, %r1507, %r1510;
-	shr.u32 	%r1512, %r1501, 4;
-	or.b32  	%r1513, %r1512, %r1501;
-	prmt.b32 	%r1514, %r1513, %r1132, %r1138;
-	and.b32  	%r1515, %r1514, 30583;
-	prmt.b32 	%r1516, %r1142, %r1141, %r1515;
-	prmt.b32 	%r1517, %r1145, %r1144, %r1515;
-	and.b32  	%r1518, %r1514, 34952;
-	shr.u32 	%r1519, %r1518, 1;
-	or.b32  	%r1520, %r1519, 12816;
-	prmt.b32 	%r1521, %r1516, %r1517, %r1520;
-	ld.shared.u32 	%r1522, [%rd87];
-	shr.u32 	%r1523, %r1522, 20;
-	and.b32  	%r1524, %r1523, 15;
-	ld.shared.u16 	%r1525, [%rd89];
-	shr.u32 	%r1526, %r1525, 6;
-	and.b32  	%r1527, %r1526, 48;
-	or.b32  	%r1528, %r1524, %r1527;
-	ld.shared.u16 	%r848, [%rd91];
-	prmt.b32 	%r845, %r1528, %r1170, %r1169;
+	and.b32  	%r1410, %r749, 252645135;
+	shr.u32 	%r1411, %r1409, 4;
+	or.b32  	%r1412, %r1411, %r1409;
+	prmt.b32 	%r1413, %r1412, %r1041, %r1047;
+	and.b32  	%r1414, %r1413, 30583;
+	prmt.b32 	%r1415, %r1051, %r1050, %r1414;
+	prmt.b32 	%r1416, %r1054, %r1053, %r1414;
+	and.b32  	%r1417, %r1413, 34952;
+	shr.u32 	%r1418, %r1417, 1;
+	or.b32  	%r1419, %r1418, 12816;
+	prmt.b32 	%r1420, %r1415, %r1416, %r1419;
+	shr.u32 	%r1421, %r1410, 4;
+	or.b32  	%r1422, %r1421, %r1410;
+	prmt.b32 	%r1423, %r1422, %r1041, %r1047;
+	and.b32  	%r1424, %r1423, 30583;
+	prmt.b32 	%r1425, %r1051, %r1050, %r1424;
+	prmt.b32 	%r1426, %r1054, %r1053, %r1424;
+	and.b32  	%r1427, %r1423, 34952;
+	shr.u32 	%r1428, %r1427, 1;
+	or.b32  	%r1429, %r1428, 12816;
+	prmt.b32 	%r1430, %r1425, %r1426, %r1429;
+	ld.shared.u32 	%r1431, [%rd65];
+	shr.u32 	%r1432, %r1431, 20;
+	and.b32  	%r1433, %r1432, 15;
+	ld.shared.u16 	%r1434, [%rd67];
+	shr.u32 	%r1435, %r1434, 6;
+	and.b32  	%r1436, %r1435, 48;
+	or.b32  	%r1437, %r1433, %r1436;
+	ld.shared.u16 	%r757, [%rd69];
+	prmt.b32 	%r754, %r1437, %r1079, %r1078;
 	// begin inline asm
-	sub.rn.f16x2 %r844, %r845, %r1075;
+	sub.rn.f16x2 %r753, %r754, %r984;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r847, %r848, %r844;
+	mul.rn.f16x2 %r756, %r757, %r753;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r847; mov.b32 %r850, {a, a}; mov.b32 %r851, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r756; mov.b32 %r759, {a, a}; mov.b32 %r760, {b, b};}
 	// end inline asm
-	prmt.b32 	%r854, %r1511, %r1170, %r1169;
+	prmt.b32 	%r763, %r1420, %r1079, %r1078;
 	// begin inline asm
-	sub.rn.f16x2 %r853, %r854, %r1102;
+	sub.rn.f16x2 %r762, %r763, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r856, %r853, %r850;
+	mul.rn.f16x2 %r765, %r762, %r759;
 	// end inline asm
-	prmt.b32 	%r860, %r1511, %r1170, %r1171;
+	prmt.b32 	%r769, %r1420, %r1079, %r1080;
 	// begin inline asm
-	sub.rn.f16x2 %r859, %r860, %r1102;
+	sub.rn.f16x2 %r768, %r769, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r862, %r859, %r850;
+	mul.rn.f16x2 %r771, %r768, %r759;
 	// end inline asm
-	prmt.b32 	%r866, %r1521, %r1170, %r1169;
+	prmt.b32 	%r775, %r1430, %r1079, %r1078;
 	// begin inline asm
-	sub.rn.f16x2 %r865, %r866, %r1102;
+	sub.rn.f16x2 %r774, %r775, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r868, %r865, %r850;
+	mul.rn.f16x2 %r777, %r774, %r759;
 	// end inline asm
-	prmt.b32 	%r872, %r1521, %r1170, %r1171;
+	prmt.b32 	%r781, %r1430, %r1079, %r1080;
 	// begin inline asm
-	sub.rn.f16x2 %r871, %r872, %r1102;
+	sub.rn.f16x2 %r780, %r781, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r874, %r871, %r850;
+	mul.rn.f16x2 %r783, %r780, %r759;
 	// end inline asm
-	add.s32 	%r1529, %r1177, 88;
-	cvt.u64.u32 	%rd128, %r1529;
-	add.s64 	%rd129, %rd78, %rd128;
-	ld.shared.v2.u32 	{%r1530, %r1531}, [%rd129];
+	add.s32 	%r1438, %r1086, 88;
+	cvt.u64.u32 	%rd106, %r1438;
+	add.s64 	%rd107, %rd56, %rd106;
+	ld.shared.v2.u32 	{%r1439, %r1440}, [%rd107];
 	// begin inline asm
-	shf.r.wrap.b32 %r877, %r1530, %r1530, %r369;
+	shf.r.wrap.b32 %r786, %r1439, %r1439, %r278;
 	// end inline asm
-	and.b32  	%r1532, %r877, 252645135;
+	and.b32  	%r1441, %r786, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r881, %r1531, %r1531, %r369;
+	shf.r.wrap.b32 %r790, %r1440, %r1440, %r278;
 	// end inline asm
-	and.b32  	%r1533, %r881, 252645135;
-	shr.u32 	%r1534, %r1532, 4;
-	or.b32  	%r1535, %r1534, %r1532;
-	prmt.b32 	%r1536, %r1535, %r1132, %r1138;
-	and.b32  	%r1537, %r1536, 30583;
-	prmt.b32 	%r1538, %r1142, %r1141, %r1537;
-	prmt.b32 	%r1539, %r1145, %r1144, %r1537;
-	and.b32  	%r1540, %r1536, 34952;
-	shr.u32 	%r1541, %r1540, 1;
-	or.b32  	%r1542, %r1541, 12816;
-	prmt.b32 	%r1543, %r1538, %r1539, %r1542;
-	shr.u32 	%r1544, %r1533, 4;
-	or.b32  	%r1545, %r1544, %r1533;
-	prmt.b32 	%r1546, %r1545, %r1132, %r1138;
-	and.b32  	%r1547, %r1546, 30583;
-	prmt.b32 	%r1548, %r1142, %r1141, %r1547;
-	prmt.b32 	%r1549, %r1145, %r1144, %r1547;
-	and.b32  	%r1550, %r1546, 34952;
-	shr.u32 	%r1551, %r1550, 1;
-	or.b32  	%r1552, %r1551, 12816;
-	prmt.b32 	%r1553, %r1548, %r1549, %r1552;
-	ld.shared.u32 	%r1554, [%rd95];
-	shr.u32 	%r1555, %r1554, 20;
-	and.b32  	%r1556, %r1555, 15;
-	ld.shared.u16 	%r1557, [%rd97];
-	shr.u32 	%r1558, %r1557, 6;
-	and.b32  	%r1559, %r1558, 48;
-	or.b32  	%r1560, %r1556, %r1559;
-	ld.shared.u16 	%r889, [%rd99];
-	prmt.b32 	%r886, %r1560, %r1170, %r1169;
+	and.b32  	%r1442, %r790, 252645135;
+	shr.u32 	%r1443, %r1441, 4;
+	or.b32  	%r1444, %r1443, %r1441;
+	prmt.b32 	%r1445, %r1444, %r1041, %r1047;
+	and.b32  	%r1446, %r1445, 30583;
+	prmt.b32 	%r1447, %r1051, %r1050, %r1446;
+	prmt.b32 	%r1448, %r1054, %r1053, %r1446;
+	and.b32  	%r1449, %r1445, 34952;
+	shr.u32 	%r1450, %r1449, 1;
+	or.b32  	%r1451, %r1450, 12816;
+	prmt.b32 	%r1452, %r1447, %r1448, %r1451;
+	shr.u32 	%r1453, %r1442, 4;
+	or.b32  	%r1454, %r1453, %r1442;
+	prmt.b32 	%r1455, %r1454, %r1041, %r1047;
+	and.b32  	%r1456, %r1455, 30583;
+	prmt.b32 	%r1457, %r1051, %r1050, %r1456;
+	prmt.b32 	%r1458, %r1054, %r1053, %r1456;
+	and.b32  	%r1459, %r1455, 34952;
+	shr.u32 	%r1460, %r1459, 1;
+	or.b32  	%r1461, %r1460, 12816;
+	prmt.b32 	%r1462, %r1457, %r1458, %r1461;
+	ld.shared.u32 	%r1463, [%rd73];
+	shr.u32 	%r1464, %r1463, 20;
+	and.b32  	%r1465, %r1464, 15;
+	ld.shared.u16 	%r1466, [%rd75];
+	shr.u32 	%r1467, %r1466, 6;
+	and.b32  	%r1468, %r1467, 48;
+	or.b32  	%r1469, %r1465, %r1468;
+	ld.shared.u16 	%r798, [%rd77];
+	prmt.b32 	%r795, %r1469, %r1079, %r1078;
 	// begin inline asm
-	sub.rn.f16x2 %r885, %r886, %r1075;
+	sub.rn.f16x2 %r794, %r795, %r984;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r888, %r889, %r885;
+	mul.rn.f16x2 %r797, %r798, %r794;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r888; mov.b32 %r891, {a, a}; mov.b32 %r892, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r797; mov.b32 %r800, {a, a}; mov.b32 %r801, {b, b};}
 	// end inline asm
-	prmt.b32 	%r895, %r1543, %r1170, %r1169;
+	prmt.b32 	%r804, %r1452, %r1079, %r1078;
 	// begin inline asm
-	sub.rn.f16x2 %r894, %r895, %r1102;
+	sub.rn.f16x2 %r803, %r804, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r897, %r894, %r891;
+	mul.rn.f16x2 %r806, %r803, %r800;
 	// end inline asm
-	prmt.b32 	%r901, %r1543, %r1170, %r1171;
+	prmt.b32 	%r810, %r1452, %r1079, %r1080;
 	// begin inline asm
-	sub.rn.f16x2 %r900, %r901, %r1102;
+	sub.rn.f16x2 %r809, %r810, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r903, %r900, %r891;
+	mul.rn.f16x2 %r812, %r809, %r800;
 	// end inline asm
-	prmt.b32 	%r907, %r1553, %r1170, %r1169;
+	prmt.b32 	%r816, %r1462, %r1079, %r1078;
 	// begin inline asm
-	sub.rn.f16x2 %r906, %r907, %r1102;
+	sub.rn.f16x2 %r815, %r816, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r909, %r906, %r891;
+	mul.rn.f16x2 %r818, %r815, %r800;
 	// end inline asm
-	prmt.b32 	%r913, %r1553, %r1170, %r1171;
+	prmt.b32 	%r822, %r1462, %r1079, %r1080;
 	// begin inline asm
-	sub.rn.f16x2 %r912, %r913, %r1102;
+	sub.rn.f16x2 %r821, %r822, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r915, %r912, %r891;
+	mul.rn.f16x2 %r824, %r821, %r800;
 	// end inline asm
-	add.s32 	%r1561, %r1219, 2880;
-	cvt.u64.u32 	%rd130, %r1561;
-	add.s64 	%rd131, %rd78, %rd130;
-	ld.shared.v4.u32 	{%r1562, %r1563, %r1564, %r1565}, [%rd131];
+	add.s32 	%r1470, %r1128, 2880;
+	cvt.u64.u32 	%rd108, %r1470;
+	add.s64 	%rd109, %rd56, %rd108;
+	ld.shared.v4.u32 	{%r1471, %r1472, %r1473, %r1474}, [%rd109];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r856,%r897,%r862,%r903}, {%r1562,%r1563}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r765,%r806,%r771,%r812}, {%r1471,%r1472}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r868,%r909,%r874,%r915}, {%r1564,%r1565}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r777,%r818,%r783,%r824}, {%r1473,%r1474}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	add.s32 	%r1566, %r1128, 104;
-	cvt.u64.u32 	%rd132, %r1566;
-	add.s64 	%rd133, %rd78, %rd132;
-	ld.shared.v2.u32 	{%r1567, %r1568}, [%rd133];
+	add.s32 	%r1475, %r1037, 104;
+	cvt.u64.u32 	%rd110, %r1475;
+	add.s64 	%rd111, %rd56, %rd110;
+	ld.shared.v2.u32 	{%r1476, %r1477}, [%rd111];
 	// begin inline asm
-	shf.r.wrap.b32 %r930, %r1567, %r1567, %r369;
+	shf.r.wrap.b32 %r839, %r1476, %r1476, %r278;
 	// end inline asm
-	and.b32  	%r1569, %r930, 252645135;
+	and.b32  	%r1478, %r839, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r934, %r1568, %r1568, %r369;
+	shf.r.wrap.b32 %r843, %r1477, %r1477, %r278;
 	// end inline asm
-	and.b32  	%r1570, %r934, 252645135;
-	shr.u32 	%r1571, %r1569, 4;
-	or.b32  	%r1572, %r1571, %r1569;
-	prmt.b32 	%r1573, %r1572, %r1132, %r1138;
-	and.b32  	%r1574, %r1573, 30583;
-	prmt.b32 	%r1575, %r1142, %r1141, %r1574;
-	prmt.b32 	%r1576, %r1145, %r1144, %r1574;
-	and.b32  	%r1577, %r1573, 34952;
-	shr.u32 	%r1578, %r1577, 1;
-	or.b32  	%r1579, %r1578, 12816;
-	prmt.b32 	%r1580, %r1575, %r1576, %r1579;
-	shr.u32 	%r1581, %r1570, 4;
-	or.b32  	%r1582, %r1581, %r1570;
-	prmt.b32 	%r1583, %r1582, %r1132, %r1138;
-	and.b32  	%r1584, %r1583, 30583;
-	prmt.b32 	%r1585, %r1142, %r1141, %r1584;
-	prmt.b32 	%r1586, %r1145, %r1144, %r1584;
-	and.b32  	%r1587, %r1583, 34952;
-	shr.u32 	%r1588, %r1587, 1;
-	or.b32  	%r1589, %r1588, 12816;
-	prmt.b32 	%r1590, %r1585, %r1586, %r1589;
-	ld.shared.u8 	%r1591, [%rd87+3];
-	and.b32  	%r1592, %r1591, 15;
-	ld.shared.u8 	%r1593, [%rd89+1];
-	and.b32  	%r1594, %r1593, 48;
-	or.b32  	%r1595, %r1592, %r1594;
-	ld.shared.u16 	%r942, [%rd91];
-	prmt.b32 	%r939, %r1595, %r1170, %r1169;
+	and.b32  	%r1479, %r843, 252645135;
+	shr.u32 	%r1480, %r1478, 4;
+	or.b32  	%r1481, %r1480, %r1478;
+	prmt.b32 	%r1482, %r1481, %r1041, %r1047;
+	and.b32  	%r1483, %r1482, 30583;
+	prmt.b32 	%r1484, %r1051, %r1050, %r1483;
+	prmt.b32 	%r1485, %r1054, %r1053, %r1483;
+	and.b32  	%r1486, %r1482, 34952;
+	shr.u32 	%r1487, %r1486, 1;
+	or.b32  	%r1488, %r1487, 12816;
+	prmt.b32 	%r1489, %r1484, %r1485, %r1488;
+	shr.u32 	%r1490, %r1479, 4;
+	or.b32  	%r1491, %r1490, %r1479;
+	prmt.b32 	%r1492, %r1491, %r1041, %r1047;
+	and.b32  	%r1493, %r1492, 30583;
+	prmt.b32 	%r1494, %r1051, %r1050, %r1493;
+	prmt.b32 	%r1495, %r1054, %r1053, %r1493;
+	and.b32  	%r1496, %r1492, 34952;
+	shr.u32 	%r1497, %r1496, 1;
+	or.b32  	%r1498, %r1497, 12816;
+	prmt.b32 	%r1499, %r1494, %r1495, %r1498;
+	ld.shared.u8 	%r1500, [%rd65+3];
+	and.b32  	%r1501, %r1500, 15;
+	ld.shared.u8 	%r1502, [%rd67+1];
+	and.b32  	%r1503, %r1502, 48;
+	or.b32  	%r1504, %r1501, %r1503;
+	ld.shared.u16 	%r851, [%rd69];
+	prmt.b32 	%r848, %r1504, %r1079, %r1078;
 	// begin inline asm
-	sub.rn.f16x2 %r938, %r939, %r1075;
+	sub.rn.f16x2 %r847, %r848, %r984;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r941, %r942, %r938;
+	mul.rn.f16x2 %r850, %r851, %r847;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r941; mov.b32 %r944, {a, a}; mov.b32 %r945, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r850; mov.b32 %r853, {a, a}; mov.b32 %r854, {b, b};}
 	// end inline asm
-	prmt.b32 	%r948, %r1580, %r1170, %r1169;
+	prmt.b32 	%r857, %r1489, %r1079, %r1078;
 	// begin inline asm
-	sub.rn.f16x2 %r947, %r948, %r1102;
+	sub.rn.f16x2 %r856, %r857, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r950, %r947, %r944;
+	mul.rn.f16x2 %r859, %r856, %r853;
 	// end inline asm
-	prmt.b32 	%r954, %r1580, %r1170, %r1171;
+	prmt.b32 	%r863, %r1489, %r1079, %r1080;
 	// begin inline asm
-	sub.rn.f16x2 %r953, %r954, %r1102;
+	sub.rn.f16x2 %r862, %r863, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r956, %r953, %r944;
+	mul.rn.f16x2 %r865, %r862, %r853;
 	// end inline asm
-	prmt.b32 	%r960, %r1590, %r1170, %r1169;
+	prmt.b32 	%r869, %r1499, %r1079, %r1078;
 	// begin inline asm
-	sub.rn.f16x2 %r959, %r960, %r1102;
+	sub.rn.f16x2 %r868, %r869, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r962, %r959, %r944;
+	mul.rn.f16x2 %r871, %r868, %r853;
 	// end inline asm
-	prmt.b32 	%r966, %r1590, %r1170, %r1171;
+	prmt.b32 	%r875, %r1499, %r1079, %r1080;
 	// begin inline asm
-	sub.rn.f16x2 %r965, %r966, %r1102;
+	sub.rn.f16x2 %r874, %r875, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r968, %r965, %r944;
+	mul.rn.f16x2 %r877, %r874, %r853;
 	// end inline asm
-	add.s32 	%r1596, %r1177, 104;
-	cvt.u64.u32 	%rd134, %r1596;
-	add.s64 	%rd135, %rd78, %rd134;
-	ld.shared.v2.u32 	{%r1597, %r1598}, [%rd135];
+	add.s32 	%r1505, %r1086, 104;
+	cvt.u64.u32 	%rd112, %r1505;
+	add.s64 	%rd113, %rd56, %rd112;
+	ld.shared.v2.u32 	{%r1506, %r1507}, [%rd113];
 	// begin inline asm
-	shf.r.wrap.b32 %r971, %r1597, %r1597, %r369;
+	shf.r.wrap.b32 %r880, %r1506, %r1506, %r278;
 	// end inline asm
-	and.b32  	%r1599, %r971, 252645135;
+	and.b32  	%r1508, %r880, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r975, %r1598, %r1598, %r369;
+	shf.r.wrap.b32 %r884, %r1507, %r1507, %r278;
 	// end inline asm
-	and.b32  	%r1600, %r975, 252645135;
-	shr.u32 	%r1601, %r1599, 4;
-	or.b32  	%r1602, %r1601, %r1599;
-	prmt.b32 	%r1603, %r1602, %r1132, %r1138;
-	and.b32  	%r1604, %r1603, 30583;
-	prmt.b32 	%r1605, %r1142, %r1141, %r1604;
-	prmt.b32 	%r1606, %r1145, %r1144, %r1604;
-	and.b32  	%r1607, %r1603, 34952;
-	shr.u32 	%r1608, %r1607, 1;
-	or.b32  	%r1609, %r1608, 12816;
-	prmt.b32 	%r1610, %r1605, %r1606, %r1609;
-	shr.u32 	%r1611, %r1600, 4;
-	or.b32  	%r1612, %r1611, %r1600;
-	prmt.b32 	%r1613, %r1612, %r1132, %r1138;
-	and.b32  	%r1614, %r1613, 30583;
-	prmt.b32 	%r1615, %r1142, %r1141, %r1614;
-	prmt.b32 	%r1616, %r1145, %r1144, %r1614;
-	and.b32  	%r1617, %r1613, 34952;
-	shr.u32 	%r1618, %r1617, 1;
-	or.b32  	%r1619, %r1618, 12816;
-	prmt.b32 	%r1620, %r1615, %r1616, %r1619;
-	ld.shared.u8 	%r1621, [%rd95+3];
-	and.b32  	%r1622, %r1621, 15;
-	ld.shared.u8 	%r1623, [%rd97+1];
-	and.b32  	%r1624, %r1623, 48;
-	or.b32  	%r1625, %r1622, %r1624;
-	ld.shared.u16 	%r983, [%rd99];
-	prmt.b32 	%r980, %r1625, %r1170, %r1169;
+	and.b32  	%r1509, %r884, 252645135;
+	shr.u32 	%r1510, %r1508, 4;
+	or.b32  	%r1511, %r1510, %r1508;
+	prmt.b32 	%r1512, %r1511, %r1041, %r1047;
+	and.b32  	%r1513, %r1512, 30583;
+	prmt.b32 	%r1514, %r1051, %r1050, %r1513;
+	prmt.b32 	%r1515, %r1054, %r1053, %r1513;
+	and.b32  	%r1516, %r1512, 34952;
+	shr.u32 	%r1517, %r1516, 1;
+	or.b32  	%r1518, %r1517, 12816;
+	prmt.b32 	%r1519, %r1514, %r1515, %r1518;
+	shr.u32 	%r1520, %r1509, 4;
+	or.b32  	%r1521, %r1520, %r1509;
+	prmt.b32 	%r1522, %r1521, %r1041, %r1047;
+	and.b32  	%r1523, %r1522, 30583;
+	prmt.b32 	%r1524, %r1051, %r1050, %r1523;
+	prmt.b32 	%r1525, %r1054, %r1053, %r1523;
+	and.b32  	%r1526, %r1522, 34952;
+	shr.u32 	%r1527, %r1526, 1;
+	or.b32  	%r1528, %r1527, 12816;
+	prmt.b32 	%r1529, %r1524, %r1525, %r1528;
+	ld.shared.u8 	%r1530, [%rd73+3];
+	and.b32  	%r1531, %r1530, 15;
+	ld.shared.u8 	%r1532, [%rd75+1];
+	and.b32  	%r1533, %r1532, 48;
+	or.b32  	%r1534, %r1531, %r1533;
+	ld.shared.u16 	%r892, [%rd77];
+	prmt.b32 	%r889, %r1534, %r1079, %r1078;
 	// begin inline asm
-	sub.rn.f16x2 %r979, %r980, %r1075;
+	sub.rn.f16x2 %r888, %r889, %r984;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r982, %r983, %r979;
+	mul.rn.f16x2 %r891, %r892, %r888;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r982; mov.b32 %r985, {a, a}; mov.b32 %r986, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r891; mov.b32 %r894, {a, a}; mov.b32 %r895, {b, b};}
 	// end inline asm
-	prmt.b32 	%r989, %r1610, %r1170, %r1169;
+	prmt.b32 	%r898, %r1519, %r1079, %r1078;
 	// begin inline asm
-	sub.rn.f16x2 %r988, %r989, %r1102;
+	sub.rn.f16x2 %r897, %r898, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r991, %r988, %r985;
+	mul.rn.f16x2 %r900, %r897, %r894;
 	// end inline asm
-	prmt.b32 	%r995, %r1610, %r1170, %r1171;
+	prmt.b32 	%r904, %r1519, %r1079, %r1080;
 	// begin inline asm
-	sub.rn.f16x2 %r994, %r995, %r1102;
+	sub.rn.f16x2 %r903, %r904, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r997, %r994, %r985;
+	mul.rn.f16x2 %r906, %r903, %r894;
 	// end inline asm
-	prmt.b32 	%r1001, %r1620, %r1170, %r1169;
+	prmt.b32 	%r910, %r1529, %r1079, %r1078;
 	// begin inline asm
-	sub.rn.f16x2 %r1000, %r1001, %r1102;
+	sub.rn.f16x2 %r909, %r910, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1003, %r1000, %r985;
+	mul.rn.f16x2 %r912, %r909, %r894;
 	// end inline asm
-	prmt.b32 	%r1007, %r1620, %r1170, %r1171;
+	prmt.b32 	%r916, %r1529, %r1079, %r1080;
 	// begin inline asm
-	sub.rn.f16x2 %r1006, %r1007, %r1102;
+	sub.rn.f16x2 %r915, %r916, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1009, %r1006, %r985;
+	mul.rn.f16x2 %r918, %r915, %r894;
 	// end inline asm
-	add.s32 	%r1626, %r1219, 2944;
-	cvt.u64.u32 	%rd136, %r1626;
-	add.s64 	%rd137, %rd78, %rd136;
-	ld.shared.v4.u32 	{%r1627, %r1628, %r1629, %r1630}, [%rd137];
+	add.s32 	%r1535, %r1128, 2944;
+	cvt.u64.u32 	%rd114, %r1535;
+	add.s64 	%rd115, %rd56, %rd114;
+	ld.shared.v4.u32 	{%r1536, %r1537, %r1538, %r1539}, [%rd115];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r950,%r991,%r956,%r997}, {%r1627,%r1628}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r859,%r900,%r865,%r906}, {%r1536,%r1537}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r962,%r1003,%r968,%r1009}, {%r1629,%r1630}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r871,%r912,%r877,%r918}, {%r1538,%r1539}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	add.s32 	%r1631, %r1128, 120;
-	cvt.u64.u32 	%rd138, %r1631;
-	add.s64 	%rd139, %rd78, %rd138;
-	ld.shared.v2.u32 	{%r1632, %r1633}, [%rd139];
+	add.s32 	%r1540, %r1037, 120;
+	cvt.u64.u32 	%rd116, %r1540;
+	add.s64 	%rd117, %rd56, %rd116;
+	ld.shared.v2.u32 	{%r1541, %r1542}, [%rd117];
 	// begin inline asm
-	shf.r.wrap.b32 %r1024, %r1632, %r1632, %r369;
+	shf.r.wrap.b32 %r933, %r1541, %r1541, %r278;
 	// end inline asm
-	and.b32  	%r1634, %r1024, 252645135;
+	and.b32  	%r1543, %r933, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1028, %r1633, %r1633, %r369;
+	shf.r.wrap.b32 %r937, %r1542, %r1542, %r278;
 	// end inline asm
-	and.b32  	%r1635, %r1028, 252645135;
-	shr.u32 	%r1636, %r1634, 4;
-	or.b32  	%r1637, %r1636, %r1634;
-	prmt.b32 	%r1638, %r1637, %r1132, %r1138;
-	and.b32  	%r1639, %r1638, 30583;
-	prmt.b32 	%r1640, %r1142, %r1141, %r1639;
-	prmt.b32 	%r1641, %r1145, %r1144, %r1639;
-	and.b32  	%r1642, %r1638, 34952;
-	shr.u32 	%r1643, %r1642, 1;
-	or.b32  	%r1644, %r1643, 12816;
-	prmt.b32 	%r1645, %r1640, %r1641, %r1644;
-	shr.u32 	%r1646, %r1635, 4;
-	or.b32  	%r1647, %r1646, %r1635;
-	prmt.b32 	%r1648, %r1647, %r1132, %r1138;
-	and.b32  	%r1649, %r1648, 30583;
-	prmt.b32 	%r1650, %r1142, %r1141, %r1649;
-	prmt.b32 	%r1651, %r1145, %r1144, %r1649;
-	and.b32  	%r1652, %r1648, 34952;
-	shr.u32 	%r1653, %r1652, 1;
-	or.b32  	%r1654, %r1653, 12816;
-	prmt.b32 	%r1655, %r1650, %r1651, %r1654;
-	ld.shared.u32 	%r1656, [%rd87];
-	shr.u32 	%r1657, %r1656, 28;
-	ld.shared.u16 	%r1658, [%rd89];
-	shr.u32 	%r1659, %r1658, 10;
-	and.b32  	%r1660, %r1659, 48;
-	or.b32  	%r1661, %r1657, %r1660;
-	ld.shared.u16 	%r1036, [%rd91];
-	prmt.b32 	%r1033, %r1661, %r1170, %r1169;
+	and.b32  	%r1544, %r937, 252645135;
+	shr.u32 	%r1545, %r1543, 4;
+	or.b32  	%r1546, %r1545, %r1543;
+	prmt.b32 	%r1547, %r1546, %r1041, %r1047;
+	and.b32  	%r1548, %r1547, 30583;
+	prmt.b32 	%r1549, %r1051, %r1050, %r1548;
+	prmt.b32 	%r1550, %r1054, %r1053, %r1548;
+	and.b32  	%r1551, %r1547, 34952;
+	shr.u32 	%r1552, %r1551, 1;
+	or.b32  	%r1553, %r1552, 12816;
+	prmt.b32 	%r1554, %r1549, %r1550, %r1553;
+	shr.u32 	%r1555, %r1544, 4;
+	or.b32  	%r1556, %r1555, %r1544;
+	prmt.b32 	%r1557, %r1556, %r1041, %r1047;
+	and.b32  	%r1558, %r1557, 30583;
+	prmt.b32 	%r1559, %r1051, %r1050, %r1558;
+	prmt.b32 	%r1560, %r1054, %r1053, %r1558;
+	and.b32  	%r1561, %r1557, 34952;
+	shr.u32 	%r1562, %r1561, 1;
+	or.b32  	%r1563, %r1562, 12816;
+	prmt.b32 	%r1564, %r1559, %r1560, %r1563;
+	ld.shared.u32 	%r1565, [%rd65];
+	shr.u32 	%r1566, %r1565, 28;
+	ld.shared.u16 	%r1567, [%rd67];
+	shr.u32 	%r1568, %r1567, 10;
+	and.b32  	%r1569, %r1568, 48;
+	or.b32  	%r1570, %r1566, %r1569;
+	ld.shared.u16 	%r945, [%rd69];
+	prmt.b32 	%r942, %r1570, %r1079, %r1078;
 	// begin inline asm
-	sub.rn.f16x2 %r1032, %r1033, %r1075;
+	sub.rn.f16x2 %r941, %r942, %r984;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1035, %r1036, %r1032;
+	mul.rn.f16x2 %r944, %r945, %r941;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1035; mov.b32 %r1038, {a, a}; mov.b32 %r1039, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r944; mov.b32 %r947, {a, a}; mov.b32 %r948, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1042, %r1645, %r1170, %r1169;
+	prmt.b32 	%r951, %r1554, %r1079, %r1078;
 	// begin inline asm
-	sub.rn.f16x2 %r1041, %r1042, %r1102;
+	sub.rn.f16x2 %r950, %r951, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1044, %r1041, %r1038;
+	mul.rn.f16x2 %r953, %r950, %r947;
 	// end inline asm
-	prmt.b32 	%r1048, %r1645, %r1170, %r1171;
+	prmt.b32 	%r957, %r1554, %r1079, %r1080;
 	// begin inline asm
-	sub.rn.f16x2 %r1047, %r1048, %r1102;
+	sub.rn.f16x2 %r956, %r957, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1050, %r1047, %r1038;
+	mul.rn.f16x2 %r959, %r956, %r947;
 	// end inline asm
-	prmt.b32 	%r1054, %r1655, %r1170, %r1169;
+	prmt.b32 	%r963, %r1564, %r1079, %r1078;
 	// begin inline asm
-	sub.rn.f16x2 %r1053, %r1054, %r1102;
+	sub.rn.f16x2 %r962, %r963, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1056, %r1053, %r1038;
+	mul.rn.f16x2 %r965, %r962, %r947;
 	// end inline asm
-	prmt.b32 	%r1060, %r1655, %r1170, %r1171;
+	prmt.b32 	%r969, %r1564, %r1079, %r1080;
 	// begin inline asm
-	sub.rn.f16x2 %r1059, %r1060, %r1102;
+	sub.rn.f16x2 %r968, %r969, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1062, %r1059, %r1038;
+	mul.rn.f16x2 %r971, %r968, %r947;
 	// end inline asm
-	add.s32 	%r1662, %r1177, 120;
-	cvt.u64.u32 	%rd140, %r1662;
-	add.s64 	%rd141, %rd78, %rd140;
-	ld.shared.v2.u32 	{%r1663, %r1664}, [%rd141];
+	add.s32 	%r1571, %r1086, 120;
+	cvt.u64.u32 	%rd118, %r1571;
+	add.s64 	%rd119, %rd56, %rd118;
+	ld.shared.v2.u32 	{%r1572, %r1573}, [%rd119];
 	// begin inline asm
-	shf.r.wrap.b32 %r1065, %r1663, %r1663, %r369;
+	shf.r.wrap.b32 %r974, %r1572, %r1572, %r278;
 	// end inline asm
-	and.b32  	%r1665, %r1065, 252645135;
+	and.b32  	%r1574, %r974, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1069, %r1664, %r1664, %r369;
+	shf.r.wrap.b32 %r978, %r1573, %r1573, %r278;
 	// end inline asm
-	and.b32  	%r1666, %r1069, 252645135;
-	shr.u32 	%r1667, %r1665, 4;
-	or.b32  	%r1668, %r1667, %r1665;
-	prmt.b32 	%r1669, %r1668, %r1132, %r1138;
-	and.b32  	%r1670, %r1669, 30583;
-	prmt.b32 	%r1671, %r1142, %r1141, %r1670;
-	prmt.b32 	%r1672, %r1145, %r1144, %r1670;
-	and.b32  	%r1673, %r1669, 34952;
-	shr.u32 	%r1674, %r1673, 1;
-	or.b32  	%r1675, %r1674, 12816;
-	prmt.b32 	%r1676, %r1671, %r1672, %r1675;
-	shr.u32 	%r1677, %r1666, 4;
-	or.b32  	%r1678, %r1677, %r1666;
-	prmt.b32 	%r1679, %r1678, %r1132, %r1138;
-	and.b32  	%r1680, %r1679, 30583;
-	prmt.b32 	%r1681, %r1142, %r1141, %r1680;
-	prmt.b32 	%r1682, %r1145, %r1144, %r1680;
-	and.b32  	%r1683, %r1679, 34952;
-	shr.u32 	%r1684, %r1683, 1;
-	or.b32  	%r1685, %r1684, 12816;
-	prmt.b32 	%r1686, %r1681, %r1682, %r1685;
-	ld.shared.u32 	%r1687, [%rd95];
-	shr.u32 	%r1688, %r1687, 28;
-	ld.shared.u16 	%r1689, [%rd97];
-	shr.u32 	%r1690, %r1689, 10;
-	and.b32  	%r1691, %r1690, 48;
-	or.b32  	%r1692, %r1688, %r1691;
-	ld.shared.u16 	%r1077, [%rd99];
-	prmt.b32 	%r1074, %r1692, %r1170, %r1169;
+	and.b32  	%r1575, %r978, 252645135;
+	shr.u32 	%r1576, %r1574, 4;
+	or.b32  	%r1577, %r1576, %r1574;
+	prmt.b32 	%r1578, %r1577, %r1041, %r1047;
+	and.b32  	%r1579, %r1578, 30583;
+	prmt.b32 	%r1580, %r1051, %r1050, %r1579;
+	prmt.b32 	%r1581, %r1054, %r1053, %r1579;
+	and.b32  	%r1582, %r1578, 34952;
+	shr.u32 	%r1583, %r1582, 1;
+	or.b32  	%r1584, %r1583, 12816;
+	prmt.b32 	%r1585, %r1580, %r1581, %r1584;
+	shr.u32 	%r1586, %r1575, 4;
+	or.b32  	%r1587, %r1586, %r1575;
+	prmt.b32 	%r1588, %r1587, %r1041, %r1047;
+	and.b32  	%r1589, %r1588, 30583;
+	prmt.b32 	%r1590, %r1051, %r1050, %r1589;
+	prmt.b32 	%r1591, %r1054, %r1053, %r1589;
+	and.b32  	%r1592, %r1588, 34952;
+	shr.u32 	%r1593, %r1592, 1;
+	or.b32  	%r1594, %r1593, 12816;
+	prmt.b32 	%r1595, %r1590, %r1591, %r1594;
+	ld.shared.u32 	%r1596, [%rd73];
+	shr.u32 	%r1597, %r1596, 28;
+	ld.shared.u16 	%r1598, [%rd75];
+	shr.u32 	%r1599, %r1598, 10;
+	and.b32  	%r1600, %r1599, 48;
+	or.b32  	%r1601, %r1597, %r1600;
+	ld.shared.u16 	%r986, [%rd77];
+	prmt.b32 	%r983, %r1601, %r1079, %r1078;
 	// begin inline asm
-	sub.rn.f16x2 %r1073, %r1074, %r1075;
+	sub.rn.f16x2 %r982, %r983, %r984;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1076, %r1077, %r1073;
+	mul.rn.f16x2 %r985, %r986, %r982;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1076; mov.b32 %r1079, {a, a}; mov.b32 %r1080, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r985; mov.b32 %r988, {a, a}; mov.b32 %r989, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1083, %r1676, %r1170, %r1169;
+	prmt.b32 	%r992, %r1585, %r1079, %r1078;
 	// begin inline asm
-	sub.rn.f16x2 %r1082, %r1083, %r1102;
+	sub.rn.f16x2 %r991, %r992, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1085, %r1082, %r1079;
+	mul.rn.f16x2 %r994, %r991, %r988;
 	// end inline asm
-	prmt.b32 	%r1089, %r1676, %r1170, %r1171;
+	prmt.b32 	%r998, %r1585, %r1079, %r1080;
 	// begin inline asm
-	sub.rn.f16x2 %r1088, %r1089, %r1102;
+	sub.rn.f16x2 %r997, %r998, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1091, %r1088, %r1079;
+	mul.rn.f16x2 %r1000, %r997, %r988;
 	// end inline asm
-	prmt.b32 	%r1095, %r1686, %r1170, %r1169;
+	prmt.b32 	%r1004, %r1595, %r1079, %r1078;
 	// begin inline asm
-	sub.rn.f16x2 %r1094, %r1095, %r1102;
+	sub.rn.f16x2 %r1003, %r1004, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1097, %r1094, %r1079;
+	mul.rn.f16x2 %r1006, %r1003, %r988;
 	// end inline asm
-	prmt.b32 	%r1101, %r1686, %r1170, %r1171;
+	prmt.b32 	%r1010, %r1595, %r1079, %r1080;
 	// begin inline asm
-	sub.rn.f16x2 %r1100, %r1101, %r1102;
+	sub.rn.f16x2 %r1009, %r1010, %r1011;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1103, %r1100, %r1079;
+	mul.rn.f16x2 %r1012, %r1009, %r988;
 	// end inline asm
-	add.s32 	%r1693, %r1219, 3008;
-	cvt.u64.u32 	%rd142, %r1693;
-	add.s64 	%rd143, %rd78, %rd142;
-	ld.shared.v4.u32 	{%r1694, %r1695, %r1696, %r1697}, [%rd143];
+	add.s32 	%r1602, %r1128, 3008;
+	cvt.u64.u32 	%rd120, %r1602;
+	add.s64 	%rd121, %rd56, %rd120;
+	ld.shared.v4.u32 	{%r1603, %r1604, %r1605, %r1606}, [%rd121];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r1044,%r1085,%r1050,%r1091}, {%r1694,%r1695}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r953,%r994,%r959,%r1000}, {%r1603,%r1604}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r1056,%r1097,%r1062,%r1103}, {%r1696,%r1697}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r965,%r1006,%r971,%r1012}, {%r1605,%r1606}, {%f287,%f286,%f285,%f284};
 	// end inline asm
 	bar.warp.sync 	-1;
-	shr.u32 	%r1699, %r213, 4;
-	and.b32  	%r1700, %r1699, 268435454;
-	add.s32 	%r59, %r1854, %r1700;
-	setp.le.s32 	%p47, %r26, %r59;
-	@%p47 bra 	$L__BB0_42;
+	shr.u32 	%r1608, %r182, 4;
+	and.b32  	%r1609, %r1608, 268435454;
+	add.s32 	%r48, %r1759, %r1609;
+	setp.le.s32 	%p26, %r27, %r48;
+	@%p26 bra 	$L__BB0_32;
 
-	shr.u32 	%r1835, %r213, 4;
-	and.b32  	%r1834, %r1835, 268435454;
-	add.s32 	%r1833, %r1854, %r1834;
-	and.b32  	%r1832, %r338, 48;
-	or.b32  	%r1706, %r1832, 128;
-	setp.gt.u32 	%p48, %r1706, 159;
-	mul.lo.s32 	%r1707, %r1833, 136;
-	add.s32 	%r1708, %r1707, %r27;
-	and.b32  	%r1709, %r1708, 31;
-	add.s32 	%r1710, %r1707, %r1832;
-	sub.s32 	%r1711, %r1710, %r1709;
-	cvt.s64.s32 	%rd146, %r1711;
-	mad.lo.s32 	%r1714, %r115, 160, %r1832;
-	add.s32 	%r1715, %r1714, %r1855;
-	add.s64 	%rd147, %rd9, %rd146;
-	add.s32 	%r1701, %r1715, %r341;
-	add.s64 	%rd144, %rd13, %rd147;
+	shr.u32 	%r1744, %r182, 4;
+	and.b32  	%r1743, %r1744, 268435454;
+	add.s32 	%r1742, %r1759, %r1743;
+	and.b32  	%r1741, %r253, 48;
+	or.b32  	%r1615, %r1741, 128;
+	setp.gt.u32 	%p27, %r1615, 159;
+	mul.lo.s32 	%r1616, %r1742, 136;
+	add.s32 	%r1617, %r1616, %r28;
+	and.b32  	%r1618, %r1617, 31;
+	add.s32 	%r1619, %r1616, %r1741;
+	sub.s32 	%r1620, %r1619, %r1618;
+	cvt.s64.s32 	%rd124, %r1620;
+	add.s64 	%rd125, %rd9, %rd124;
+	mad.lo.s32 	%r1623, %r8, 160, %r1741;
+	add.s32 	%r1624, %r1623, %r1760;
+	add.s32 	%r1610, %r1624, %r256;
+	add.s64 	%rd122, %rd13, %rd125;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1701], [%rd144], 16;
+	cp.async.cg.shared.global [%r1610], [%rd122], 16;
 	// end inline asm
-	add.s32 	%r1702, %r1701, 64;
-	add.s64 	%rd145, %rd144, 64;
+	add.s32 	%r1611, %r1610, 64;
+	add.s64 	%rd123, %rd122, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1702], [%rd145], 16;
+	cp.async.cg.shared.global [%r1611], [%rd123], 16;
 	// end inline asm
-	@%p48 bra 	$L__BB0_40;
+	@%p27 bra 	$L__BB0_30;
 
-	shr.u32 	%r1839, %r213, 4;
-	and.b32  	%r1838, %r1839, 268435454;
-	add.s32 	%r1837, %r1854, %r1838;
-	and.b32  	%r1836, %r338, 48;
-	mov.u32 	%r1722, 136;
-	sub.s32 	%r1723, %r1722, %r1836;
-	mad.lo.s32 	%r1724, %r1837, 136, %r27;
-	and.b32  	%r1725, %r1724, 31;
-	add.s32 	%r1726, %r1723, %r1725;
-	add.s32 	%r1727, %r1726, -128;
-	min.s32 	%r1728, %r1727, 16;
-	max.s32 	%r1718, %r1728, 0;
-	add.s32 	%r1717, %r1701, 128;
-	add.s64 	%rd149, %rd144, 128;
+	shr.u32 	%r1748, %r182, 4;
+	and.b32  	%r1747, %r1748, 268435454;
+	add.s32 	%r1746, %r1759, %r1747;
+	and.b32  	%r1745, %r253, 48;
+	mov.u32 	%r1631, 136;
+	sub.s32 	%r1632, %r1631, %r1745;
+	mad.lo.s32 	%r1633, %r1746, 136, %r28;
+	and.b32  	%r1634, %r1633, 31;
+	add.s32 	%r1635, %r1632, %r1634;
+	add.s32 	%r1636, %r1635, -128;
+	min.s32 	%r1637, %r1636, 16;
+	max.s32 	%r1627, %r1637, 0;
+	add.s32 	%r1626, %r1610, 128;
+	add.s64 	%rd127, %rd122, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1717], [%rd149], 16, %r1718;
-	// end inline asm
-
-$L__BB0_40:
-	cvt.u32.u64 	%r1840, %rd193;
-	add.s32 	%r1743, %r1707, %r1840;
-	and.b32  	%r1744, %r1743, 31;
-	sub.s32 	%r1746, %r1710, %r1744;
-	cvt.s64.s32 	%rd153, %r1746;
-	add.s32 	%r1735, %r1701, 1280;
-	cvta.to.global.u64 	%rd155, %rd193;
-	add.s64 	%rd151, %rd155, %rd153;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1735], [%rd151], 16;
-	// end inline asm
-	add.s32 	%r1736, %r1701, 1344;
-	add.s64 	%rd152, %rd151, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1736], [%rd152], 16;
-	// end inline asm
-	@%p48 bra 	$L__BB0_42;
-
-	and.b32  	%r1841, %r338, 48;
-	mov.u32 	%r1758, 136;
-	sub.s32 	%r1759, %r1758, %r1841;
-	add.s32 	%r1764, %r1759, %r1744;
-	add.s32 	%r1765, %r1764, -128;
-	min.s32 	%r1766, %r1765, 16;
-	max.s32 	%r1754, %r1766, 0;
-	add.s32 	%r1753, %r1701, 1408;
-	add.s64 	%rd156, %rd151, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1753], [%rd156], 16, %r1754;
+	cp.async.cg.shared.global [%r1626], [%rd127], 16, %r1627;
 	// end inline asm
 
-$L__BB0_42:
-	or.pred  	%p52, %p39, %p47;
-	@%p52 bra 	$L__BB0_45;
+$L__BB0_30:
+	cvt.u32.u64 	%r1749, %rd171;
+	add.s32 	%r1652, %r1616, %r1749;
+	and.b32  	%r1653, %r1652, 31;
+	sub.s32 	%r1655, %r1619, %r1653;
+	cvt.s64.s32 	%rd131, %r1655;
+	add.s32 	%r1644, %r1610, 1280;
+	cvta.to.global.u64 	%rd133, %rd171;
+	add.s64 	%rd129, %rd133, %rd131;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1644], [%rd129], 16;
+	// end inline asm
+	add.s32 	%r1645, %r1610, 1344;
+	add.s64 	%rd130, %rd129, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1645], [%rd130], 16;
+	// end inline asm
+	@%p27 bra 	$L__BB0_32;
 
-	add.s32 	%r1781, %r342, %r1855;
-	add.s32 	%r1857, %r1781, 2560;
-	shl.b32 	%r1785, %r213, 4;
-	and.b32  	%r1786, %r1785, -512;
-	or.b32  	%r1787, %r47, %r1786;
-	shl.b32 	%r1788, %r1854, 8;
-	add.s32 	%r1856, %r1787, %r1788;
-	mov.u32 	%r1858, 0;
+	and.b32  	%r1750, %r253, 48;
+	mov.u32 	%r1667, 136;
+	sub.s32 	%r1668, %r1667, %r1750;
+	add.s32 	%r1673, %r1668, %r1653;
+	add.s32 	%r1674, %r1673, -128;
+	min.s32 	%r1675, %r1674, 16;
+	max.s32 	%r1663, %r1675, 0;
+	add.s32 	%r1662, %r1610, 1408;
+	add.s64 	%rd134, %rd129, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1662], [%rd134], 16, %r1663;
+	// end inline asm
 
-$L__BB0_44:
+$L__BB0_32:
+	or.pred  	%p31, %p18, %p26;
+	@%p31 bra 	$L__BB0_35;
+
+	add.s32 	%r1690, %r257, %r1760;
+	add.s32 	%r1762, %r1690, 2560;
+	shl.b32 	%r1694, %r182, 4;
+	and.b32  	%r1695, %r1694, -512;
+	or.b32  	%r1696, %r36, %r1695;
+	shl.b32 	%r1697, %r1759, 8;
+	add.s32 	%r1761, %r1696, %r1697;
+	mov.u32 	%r1763, 0;
+
+$L__BB0_34:
 	.pragma "nounroll";
-	mul.wide.u32 	%rd163, %r1856, 2;
-	add.s64 	%rd162, %rd27, %rd163;
+	mul.wide.u32 	%rd141, %r1761, 2;
+	add.s64 	%rd140, %rd18, %rd141;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1857], [%rd162], 16;
+	cp.async.cg.shared.global [%r1762], [%rd140], 16;
 	// end inline asm
-	add.s32 	%r1857, %r1857, 576;
-	add.s32 	%r1856, %r1856, %r103;
-	add.s32 	%r1858, %r1858, 1;
-	setp.lt.s32 	%p53, %r1858, %r104;
-	@%p53 bra 	$L__BB0_44;
+	add.s32 	%r1762, %r1762, 576;
+	add.s32 	%r1761, %r1761, %r91;
+	add.s32 	%r1763, %r1763, 1;
+	setp.lt.s32 	%p32, %r1763, %r92;
+	@%p32 bra 	$L__BB0_34;
 
-$L__BB0_45:
+$L__BB0_35:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r1854, %r1854, %r214;
-	shl.b32 	%r1796, %r365, 2;
-	add.s32 	%r1797, %r1796, %r344;
-	sub.s32 	%r1855, %r1797, %r1855;
-	setp.lt.s32 	%p54, %r1854, %r26;
-	@%p54 bra 	$L__BB0_37;
+	add.s32 	%r1759, %r1759, %r183;
+	shl.b32 	%r1705, %r274, 2;
+	add.s32 	%r1706, %r1705, %r259;
+	sub.s32 	%r1760, %r1706, %r1760;
+	setp.lt.s32 	%p33, %r1759, %r27;
+	@%p33 bra 	$L__BB0_27;
 
-$L__BB0_46:
-	shr.u32 	%r1828, %r7, 5;
-	shl.b32 	%r1801, %r1828, 1;
-	mad.lo.s32 	%r1803, %r344, %r1801, %r339;
-	cvt.u64.u32 	%rd164, %r1803;
-	add.s64 	%rd166, %rd78, %rd164;
+$L__BB0_36:
+	mov.u32 	%r1738, %tid.x;
+	shr.u32 	%r1737, %r1738, 5;
+	shl.b32 	%r1710, %r1737, 1;
+	mad.lo.s32 	%r1712, %r259, %r1710, %r254;
+	cvt.u64.u32 	%rd142, %r1712;
+	add.s64 	%rd144, %rd56, %rd142;
 	add.f32 	%f197, %f288, %f284;
 	add.f32 	%f198, %f289, %f285;
 	add.f32 	%f199, %f290, %f286;
 	add.f32 	%f200, %f291, %f287;
-	st.shared.v4.f32 	[%rd166], {%f200, %f199, %f198, %f197};
+	st.shared.v4.f32 	[%rd144], {%f200, %f199, %f198, %f197};
 	bar.sync 	0;
-	setp.ne.s32 	%p55, %r1828, 0;
-	@%p55 bra 	$L__BB0_64;
+	setp.ne.s32 	%p34, %r1737, 0;
+	@%p34 bra 	$L__BB0_54;
 
-	setp.eq.s32 	%p56, %r214, 0;
+	setp.eq.s32 	%p35, %r183, 0;
 	mov.f32 	%f316, 0f00000000;
 	mov.f32 	%f317, %f316;
 	mov.f32 	%f318, %f316;
 	mov.f32 	%f319, %f316;
-	@%p56 bra 	$L__BB0_54;
+	@%p35 bra 	$L__BB0_44;
 
-	add.s32 	%r1829, %r214, -1;
-	mad.lo.s32 	%r71, %r104, 1152, 5120;
-	and.b32  	%r1863, %r214, 3;
-	setp.lt.u32 	%p57, %r1829, 3;
+	mad.lo.s32 	%r60, %r92, 1152, 5120;
+	add.s32 	%r1718, %r183, -1;
+	and.b32  	%r1768, %r183, 3;
+	setp.lt.u32 	%p36, %r1718, 3;
 	mov.f32 	%f319, 0f00000000;
-	mov.u32 	%r1861, 0;
+	mov.u32 	%r1766, 0;
 	mov.f32 	%f318, %f319;
 	mov.f32 	%f317, %f319;
 	mov.f32 	%f316, %f319;
-	@%p57 bra 	$L__BB0_51;
+	@%p36 bra 	$L__BB0_41;
 
-	sub.s32 	%r1860, %r214, %r1863;
+	sub.s32 	%r1765, %r183, %r1768;
 
-$L__BB0_50:
+$L__BB0_40:
 	.pragma "nounroll";
-	mad.lo.s32 	%r1813, %r71, %r1861, %r339;
-	cvt.u64.u32 	%rd167, %r1813;
-	add.s64 	%rd169, %rd78, %rd167;
-	ld.shared.v4.f32 	{%f214, %f215, %f216, %f217}, [%rd169];
+	mad.lo.s32 	%r1722, %r60, %r1766, %r254;
+	cvt.u64.u32 	%rd145, %r1722;
+	add.s64 	%rd147, %rd56, %rd145;
+	ld.shared.v4.f32 	{%f214, %f215, %f216, %f217}, [%rd147];
 	add.f32 	%f222, %f316, %f214;
 	add.f32 	%f223, %f317, %f215;
 	add.f32 	%f224, %f318, %f216;
 	add.f32 	%f225, %f319, %f217;
-	add.s32 	%r1814, %r1813, %r71;
-	cvt.u64.u32 	%rd170, %r1814;
-	add.s64 	%rd171, %rd78, %rd170;
-	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd171];
+	add.s32 	%r1723, %r1722, %r60;
+	cvt.u64.u32 	%rd148, %r1723;
+	add.s64 	%rd149, %rd56, %rd148;
+	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd149];
 	add.f32 	%f234, %f222, %f226;
 	add.f32 	%f235, %f223, %f227;
 	add.f32 	%f236, %f224, %f228;
 	add.f32 	%f237, %f225, %f229;
-	add.s32 	%r1815, %r1814, %r71;
-	cvt.u64.u32 	%rd172, %r1815;
-	add.s64 	%rd173, %rd78, %rd172;
-	ld.shared.v4.f32 	{%f238, %f239, %f240, %f241}, [%rd173];
+	add.s32 	%r1724, %r1723, %r60;
+	cvt.u64.u32 	%rd150, %r1724;
+	add.s64 	%rd151, %rd56, %rd150;
+	ld.shared.v4.f32 	{%f238, %f239, %f240, %f241}, [%rd151];
 	add.f32 	%f246, %f234, %f238;
 	add.f32 	%f247, %f235, %f239;
 	add.f32 	%f248, %f236, %f240;
 	add.f32 	%f249, %f237, %f241;
-	add.s32 	%r1816, %r1815, %r71;
-	cvt.u64.u32 	%rd174, %r1816;
-	add.s64 	%rd175, %rd78, %rd174;
-	ld.shared.v4.f32 	{%f250, %f251, %f252, %f253}, [%rd175];
+	add.s32 	%r1725, %r1724, %r60;
+	cvt.u64.u32 	%rd152, %r1725;
+	add.s64 	%rd153, %rd56, %rd152;
+	ld.shared.v4.f32 	{%f250, %f251, %f252, %f253}, [%rd153];
 	add.f32 	%f316, %f246, %f250;
 	add.f32 	%f317, %f247, %f251;
 	add.f32 	%f318, %f248, %f252;
 	add.f32 	%f319, %f249, %f253;
-	add.s32 	%r1861, %r1861, 4;
-	add.s32 	%r1860, %r1860, -4;
-	setp.ne.s32 	%p58, %r1860, 0;
-	@%p58 bra 	$L__BB0_50;
+	add.s32 	%r1766, %r1766, 4;
+	add.s32 	%r1765, %r1765, -4;
+	setp.ne.s32 	%p37, %r1765, 0;
+	@%p37 bra 	$L__BB0_40;
 
-$L__BB0_51:
-	setp.eq.s32 	%p59, %r1863, 0;
-	@%p59 bra 	$L__BB0_54;
+$L__BB0_41:
+	setp.eq.s32 	%p38, %r1768, 0;
+	@%p38 bra 	$L__BB0_44;
 
-	mad.lo.s32 	%r1862, %r1861, %r71, %r339;
+	mad.lo.s32 	%r1767, %r1766, %r60, %r254;
 
-$L__BB0_53:
+$L__BB0_43:
 	.pragma "nounroll";
-	cvt.u64.u32 	%rd176, %r1862;
-	add.s64 	%rd178, %rd78, %rd176;
-	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd178];
+	cvt.u64.u32 	%rd154, %r1767;
+	add.s64 	%rd156, %rd56, %rd154;
+	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd156];
 	add.f32 	%f316, %f316, %f258;
 	add.f32 	%f317, %f317, %f259;
 	add.f32 	%f318, %f318, %f260;
 	add.f32 	%f319, %f319, %f261;
-	add.s32 	%r1862, %r1862, %r71;
-	add.s32 	%r1863, %r1863, -1;
-	setp.ne.s32 	%p60, %r1863, 0;
-	@%p60 bra 	$L__BB0_53;
+	add.s32 	%r1767, %r1767, %r60;
+	add.s32 	%r1768, %r1768, -1;
+	setp.ne.s32 	%p39, %r1768, 0;
+	@%p39 bra 	$L__BB0_43;
 
-$L__BB0_54:
-	shl.b32 	%r1821, %r7, 1;
-	and.b32  	%r85, %r1821, 6;
-	setp.le.s32 	%p61, %r104, %r85;
-	setp.lt.s32 	%p62, %r24, 1;
-	or.pred  	%p63, %p61, %p62;
-	@%p63 bra 	$L__BB0_59;
+$L__BB0_44:
+	shl.b32 	%r1730, %r95, 1;
+	and.b32  	%r74, %r1730, 6;
+	setp.le.s32 	%p40, %r92, %r74;
+	setp.lt.s32 	%p41, %r25, 1;
+	or.pred  	%p42, %p40, %p41;
+	@%p42 bra 	$L__BB0_49;
 
-	setp.eq.s32 	%p73, %r106, 0;
-	mov.u32 	%r1830, %ctaid.z;
-	mad.lo.s32 	%r1823, %r104, %r1830, %r85;
-	mad.lo.s32 	%r86, %r1823, %r105, %r23;
-	@%p73 bra 	$L__BB0_57;
+	setp.eq.s32 	%p52, %r94, 0;
+	mov.u32 	%r1739, %ctaid.z;
+	mad.lo.s32 	%r1732, %r92, %r1739, %r74;
+	mad.lo.s32 	%r75, %r1732, %r93, %r24;
+	@%p52 bra 	$L__BB0_47;
 
-	setp.eq.s32 	%p65, %r106, 1;
+	setp.eq.s32 	%p44, %r94, 1;
 	mul.f32 	%f269, %f316, 0f3D922278;
 	fma.rn.f32 	%f270, %f316, %f269, 0f3FCC422A;
 	mul.f32 	%f271, %f316, %f270;
-	selp.f32 	%f272, %f316, %f271, %p65;
+	selp.f32 	%f272, %f316, %f271, %p44;
 	mul.f32 	%f267, %f272, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f266, %f267;
@@ -2184,40 +2087,40 @@ $L__BB0_54:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs1, %f268;
 	// end inline asm
-	mul.wide.u32 	%rd179, %r86, 2;
-	add.s64 	%rd180, %rd3, %rd179;
-	st.global.u16 	[%rd180], %rs1;
-	bra.uni 	$L__BB0_59;
+	mul.wide.u32 	%rd157, %r75, 2;
+	add.s64 	%rd158, %rd3, %rd157;
+	st.global.u16 	[%rd158], %rs1;
+	bra.uni 	$L__BB0_49;
 
-$L__BB0_57:
-	mul.wide.u32 	%rd181, %r86, 4;
-	add.s64 	%rd182, %rd3, %rd181;
-	st.global.f32 	[%rd182], %f316;
-	setp.lt.s32 	%p66, %r24, 9;
-	@%p66 bra 	$L__BB0_59;
+$L__BB0_47:
+	mul.wide.u32 	%rd159, %r75, 4;
+	add.s64 	%rd160, %rd3, %rd159;
+	st.global.f32 	[%rd160], %f316;
+	setp.lt.s32 	%p45, %r25, 9;
+	@%p45 bra 	$L__BB0_49;
 
-	add.s32 	%r1824, %r86, 8;
-	mul.wide.u32 	%rd183, %r1824, 4;
-	add.s64 	%rd184, %rd3, %rd183;
-	st.global.f32 	[%rd184], %f318;
+	add.s32 	%r1733, %r75, 8;
+	mul.wide.u32 	%rd161, %r1733, 4;
+	add.s64 	%rd162, %rd3, %rd161;
+	st.global.f32 	[%rd162], %f318;
 
-$L__BB0_59:
-	add.s32 	%r87, %r85, 1;
-	setp.le.s32 	%p68, %r104, %r87;
-	or.pred  	%p69, %p68, %p62;
-	@%p69 bra 	$L__BB0_64;
+$L__BB0_49:
+	add.s32 	%r76, %r74, 1;
+	setp.le.s32 	%p47, %r92, %r76;
+	or.pred  	%p48, %p47, %p41;
+	@%p48 bra 	$L__BB0_54;
 
-	setp.eq.s32 	%p74, %r106, 0;
-	mov.u32 	%r1831, %ctaid.z;
-	mad.lo.s32 	%r1826, %r104, %r1831, %r87;
-	mad.lo.s32 	%r88, %r1826, %r105, %r23;
-	@%p74 bra 	$L__BB0_62;
+	setp.eq.s32 	%p53, %r94, 0;
+	mov.u32 	%r1740, %ctaid.z;
+	mad.lo.s32 	%r1735, %r92, %r1740, %r76;
+	mad.lo.s32 	%r77, %r1735, %r93, %r24;
+	@%p53 bra 	$L__BB0_52;
 
-	setp.eq.s32 	%p71, %r106, 1;
+	setp.eq.s32 	%p50, %r94, 1;
 	mul.f32 	%f278, %f317, 0f3D922278;
 	fma.rn.f32 	%f279, %f317, %f278, 0f3FCC422A;
 	mul.f32 	%f280, %f317, %f279;
-	selp.f32 	%f281, %f317, %f280, %p71;
+	selp.f32 	%f281, %f317, %f280, %p50;
 	mul.f32 	%f276, %f281, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f275, %f276;
@@ -2228,24 +2131,24 @@ $L__BB0_59:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs2, %f277;
 	// end inline asm
-	mul.wide.u32 	%rd185, %r88, 2;
-	add.s64 	%rd186, %rd3, %rd185;
-	st.global.u16 	[%rd186], %rs2;
-	bra.uni 	$L__BB0_64;
+	mul.wide.u32 	%rd163, %r77, 2;
+	add.s64 	%rd164, %rd3, %rd163;
+	st.global.u16 	[%rd164], %rs2;
+	bra.uni 	$L__BB0_54;
 
-$L__BB0_62:
-	mul.wide.u32 	%rd187, %r88, 4;
-	add.s64 	%rd188, %rd3, %rd187;
-	st.global.f32 	[%rd188], %f317;
-	setp.lt.s32 	%p72, %r24, 9;
-	@%p72 bra 	$L__BB0_64;
+$L__BB0_52:
+	mul.wide.u32 	%rd165, %r77, 4;
+	add.s64 	%rd166, %rd3, %rd165;
+	st.global.f32 	[%rd166], %f317;
+	setp.lt.s32 	%p51, %r25, 9;
+	@%p51 bra 	$L__BB0_54;
 
-	add.s32 	%r1827, %r88, 8;
-	mul.wide.u32 	%rd189, %r1827, 4;
-	add.s64 	%rd190, %rd3, %rd189;
-	st.global.f32 	[%rd190], %f319;
+	add.s32 	%r1736, %r77, 8;
+	mul.wide.u32 	%rd167, %r1736, 4;
+	add.s64 	%rd168, %rd3, %rd167;
+	st.global.f32 	[%rd168], %f319;
 
-$L__BB0_64:
+$L__BB0_54:
 	ret;
 
 }
@@ -9438,7 +9341,6 @@ export const productIq4XsModule = {
   kernels: {
     "product8": { symbol: "product8", parameters: [
       {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
-      {"cpp":"u32 ahead","type":"u32"},
     ] },
     "product32": { symbol: "product32", parameters: [
       {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},

@@ -124,461 +124,367 @@ const sm_80: string = `.version 8.0
 .extern .shared .align 128 .b8 shared[];
 
 .visible .entry product8(
-	.param .align 8 .b8 product8_param_0[72],
-	.param .u32 product8_param_1
+	.param .align 8 .b8 product8_param_0[72]
 )
 .maxntid 256, 1, 1
 .minnctapersm 4
 {
-	.reg .pred 	%p<92>;
+	.reg .pred 	%p<70>;
 	.reg .b16 	%rs<3>;
 	.reg .f32 	%f<352>;
-	.reg .b32 	%r<1875>;
-	.reg .b64 	%rd<199>;
+	.reg .b32 	%r<1794>;
+	.reg .b64 	%rd<172>;
 
 
-	ld.param.v2.u32 	{%r1862, %r107}, [product8_param_0+24];
-	ld.param.v2.u32 	{%r108, %r109}, [product8_param_0+32];
-	ld.param.v2.u32 	{%r110, %r111}, [product8_param_0+48];
-	ld.param.v2.u32 	{%r112, %r113}, [product8_param_0+64];
-	ld.param.u32 	%r104, [product8_param_1];
-	ld.param.u64 	%rd34, [product8_param_0+56];
-	ld.param.u64 	%rd33, [product8_param_0+40];
-	ld.param.u64 	%rd32, [product8_param_0+16];
-	ld.param.u64 	%rd31, [product8_param_0+8];
-	ld.param.u64 	%rd197, [product8_param_0];
-	cvta.to.global.u64 	%rd3, %rd34;
+	ld.param.v2.u32 	{%r1781, %r93}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r94, %r95}, [product8_param_0+32];
+	ld.param.v2.u32 	{%r96, %r97}, [product8_param_0+48];
+	ld.param.v2.u32 	{%r98, %r99}, [product8_param_0+64];
+	ld.param.u64 	%rd25, [product8_param_0+56];
+	ld.param.u64 	%rd24, [product8_param_0+40];
+	ld.param.u64 	%rd23, [product8_param_0+16];
+	ld.param.u64 	%rd22, [product8_param_0+8];
+	ld.param.u64 	%rd170, [product8_param_0];
+	cvta.to.global.u64 	%rd3, %rd25;
 	// begin inline asm
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
-	mov.u32 	%r6, %tid.x;
-	mov.u32 	%r1857, %ctaid.x;
-	and.b32  	%r114, %r6, 28;
-	shr.u32 	%r8, %r114, 2;
-	setp.ne.s32 	%p3, %r113, 0;
-	mov.u32 	%r1856, 0;
-	setp.eq.s32 	%p4, %r107, 0;
-	or.pred  	%p5, %p3, %p4;
-	mov.u64 	%rd194, %rd197;
-	mov.u32 	%r1853, %r1856;
-	mov.u32 	%r1858, %r1862;
-	@%p5 bra 	$L__BB0_2;
+	mov.u32 	%r100, %tid.x;
+	shr.u32 	%r6, %r100, 5;
+	mov.u32 	%r1780, %ctaid.x;
+	and.b32  	%r101, %r100, 28;
+	shr.u32 	%r8, %r101, 2;
+	setp.ne.s32 	%p1, %r99, 0;
+	mov.u32 	%r1779, 0;
+	setp.eq.s32 	%p2, %r93, 0;
+	or.pred  	%p3, %p1, %p2;
+	mov.u32 	%r1776, %r1779;
+	@%p3 bra 	$L__BB0_2;
 
-	add.s32 	%r115, %r1862, 15;
-	shr.s32 	%r116, %r115, 4;
-	setp.lt.s32 	%p6, %r1857, %r116;
-	selp.b64 	%rd194, %rd197, %rd31, %p6;
-	selp.b32 	%r1853, 0, %r1862, %p6;
-	selp.b32 	%r117, 0, %r116, %p6;
-	sub.s32 	%r1857, %r1857, %r117;
-	selp.b32 	%r1858, %r1862, %r107, %p6;
+	add.s32 	%r102, %r1781, 15;
+	shr.s32 	%r103, %r102, 4;
+	setp.lt.s32 	%p4, %r1780, %r103;
+	selp.b64 	%rd170, %rd170, %rd22, %p4;
+	selp.b32 	%r1776, 0, %r1781, %p4;
+	selp.b32 	%r104, 0, %r103, %p4;
+	sub.s32 	%r1780, %r1780, %r104;
+	selp.b32 	%r1781, %r1781, %r93, %p4;
 
 $L__BB0_2:
-	setp.eq.s32 	%p7, %r1853, 0;
-	@%p7 bra 	$L__BB0_6;
+	setp.eq.s32 	%p5, %r1776, 0;
+	@%p5 bra 	$L__BB0_6;
 
-	setp.eq.s32 	%p9, %r108, 0;
-	or.pred  	%p10, %p3, %p9;
-	mov.u32 	%r1856, %r1853;
-	@%p10 bra 	$L__BB0_6;
+	setp.eq.s32 	%p7, %r94, 0;
+	or.pred  	%p8, %p1, %p7;
+	mov.u32 	%r1779, %r1776;
+	@%p8 bra 	$L__BB0_6;
 
-	add.s32 	%r119, %r1858, 15;
-	shr.s32 	%r16, %r119, 4;
-	setp.lt.s32 	%p11, %r1857, %r16;
-	mov.u32 	%r1856, %r1853;
-	@%p11 bra 	$L__BB0_6;
+	add.s32 	%r106, %r1781, 15;
+	shr.s32 	%r16, %r106, 4;
+	setp.lt.s32 	%p9, %r1780, %r16;
+	mov.u32 	%r1779, %r1776;
+	@%p9 bra 	$L__BB0_6;
 
-	sub.s32 	%r1857, %r1857, %r16;
-	add.s32 	%r1856, %r1858, %r1853;
-	mov.u64 	%rd194, %rd32;
-	mov.u32 	%r1858, %r108;
+	sub.s32 	%r1780, %r1780, %r16;
+	add.s32 	%r1779, %r1781, %r1776;
+	mov.u64 	%rd170, %rd23;
+	mov.u32 	%r1781, %r94;
 
 $L__BB0_6:
-	setp.eq.s32 	%p12, %r113, 0;
-	selp.b32 	%r120, 16, 8, %p12;
-	mul.lo.s32 	%r121, %r1857, %r120;
-	or.b32  	%r23, %r121, %r8;
-	shr.u32 	%r122, %r109, 5;
-	mul.lo.s32 	%r123, %r122, 17;
-	add.s32 	%r124, %r1858, -1;
-	min.s32 	%r125, %r23, %r124;
-	cvt.u64.u32 	%rd8, %r123;
-	mul.wide.u32 	%rd9, %r125, %r123;
-	@%p12 bra 	$L__BB0_8;
+	setp.eq.s32 	%p10, %r99, 0;
+	selp.b32 	%r107, 16, 8, %p10;
+	mul.lo.s32 	%r108, %r1780, %r107;
+	or.b32  	%r23, %r108, %r8;
+	shr.u32 	%r109, %r95, 5;
+	mul.lo.s32 	%r110, %r109, 17;
+	add.s32 	%r111, %r1781, -1;
+	min.s32 	%r112, %r23, %r111;
+	cvt.u64.u32 	%rd8, %r110;
+	mul.wide.u32 	%rd9, %r112, %r110;
+	@%p10 bra 	$L__BB0_8;
 
-	add.s64 	%rd195, %rd31, %rd9;
+	add.s64 	%rd171, %rd22, %rd9;
 	bra.uni 	$L__BB0_9;
 
 $L__BB0_8:
-	add.s32 	%r126, %r23, 8;
-	min.s32 	%r128, %r126, %r124;
-	cvt.u64.u32 	%rd35, %r128;
-	mul.lo.s64 	%rd36, %rd35, %rd8;
-	add.s64 	%rd195, %rd194, %rd36;
+	add.s32 	%r113, %r23, 8;
+	min.s32 	%r115, %r113, %r111;
+	cvt.u64.u32 	%rd26, %r115;
+	mul.lo.s64 	%rd27, %rd26, %rd8;
+	add.s64 	%rd171, %rd170, %rd27;
 
 $L__BB0_9:
-	shr.u32 	%r129, %r6, 5;
-	add.s32 	%r24, %r23, %r1856;
-	sub.s32 	%r25, %r1858, %r23;
-	add.s32 	%r130, %r109, 255;
-	shr.u32 	%r26, %r130, 8;
-	mov.u32 	%r131, %ctaid.z;
-	mul.lo.s32 	%r132, %r26, %r131;
-	mov.u32 	%r133, %nctaid.z;
-	div.u32 	%r134, %r132, %r133;
-	add.s32 	%r1865, %r134, %r129;
-	add.s32 	%r135, %r132, %r26;
-	div.u32 	%r28, %r135, %r133;
-	shr.s32 	%r136, %r109, 31;
-	shr.u32 	%r137, %r136, 27;
-	add.s32 	%r138, %r109, %r137;
-	shr.s32 	%r139, %r138, 5;
-	mul.lo.s32 	%r29, %r139, 17;
-	add.s64 	%rd37, %rd194, %rd9;
-	cvt.u32.u64 	%r30, %rd37;
-	cvta.to.global.u64 	%rd13, %rd194;
-	setp.le.s32 	%p13, %r28, %r1865;
-	@%p13 bra 	$L__BB0_14;
+	add.s32 	%r24, %r23, %r1779;
+	sub.s32 	%r25, %r1781, %r23;
+	add.s32 	%r116, %r95, 255;
+	shr.u32 	%r117, %r116, 8;
+	mov.u32 	%r118, %ctaid.z;
+	mul.lo.s32 	%r119, %r117, %r118;
+	mov.u32 	%r120, %nctaid.z;
+	div.u32 	%r121, %r119, %r120;
+	add.s32 	%r1784, %r121, %r6;
+	add.s32 	%r122, %r119, %r117;
+	div.u32 	%r27, %r122, %r120;
+	shr.s32 	%r123, %r95, 31;
+	shr.u32 	%r124, %r123, 27;
+	add.s32 	%r125, %r95, %r124;
+	shr.s32 	%r126, %r125, 5;
+	mul.lo.s32 	%r28, %r126, 17;
+	add.s64 	%rd28, %rd170, %rd9;
+	cvt.u32.u64 	%r29, %rd28;
+	cvta.to.global.u64 	%rd13, %rd170;
+	setp.le.s32 	%p11, %r27, %r1784;
+	@%p11 bra 	$L__BB0_14;
 
-	mad.lo.s32 	%r144, %r1865, -136, %r29;
-	min.s32 	%r31, %r144, 136;
-	mul.lo.s32 	%r145, %r1865, 136;
-	add.s32 	%r146, %r145, %r30;
-	and.b32  	%r147, %r146, 31;
-	and.b32  	%r149, %r6, 3;
-	shl.b32 	%r150, %r6, 4;
-	and.b32  	%r151, %r150, 48;
-	add.s32 	%r152, %r145, %r151;
-	sub.s32 	%r153, %r152, %r147;
-	cvt.s64.s32 	%rd40, %r153;
-	add.s64 	%rd41, %rd9, %rd40;
-	sub.s32 	%r154, %r147, %r151;
-	add.s32 	%r32, %r154, %r31;
-	mov.u64 	%rd42, shared;
-	cvt.u32.u64 	%r155, %rd42;
-	add.s32 	%r156, %r151, %r155;
-	mad.lo.s32 	%r159, %r8, 176, %r156;
-	mad.lo.s32 	%r160, %r111, 576, 2816;
-	shr.u32 	%r161, %r6, 4;
-	and.b32  	%r162, %r161, 268435454;
-	mad.lo.s32 	%r140, %r160, %r162, %r159;
-	min.s32 	%r163, %r32, 16;
-	max.s32 	%r141, %r163, 0;
-	add.s64 	%rd38, %rd13, %rd41;
+	mad.lo.s32 	%r131, %r1784, -136, %r28;
+	min.s32 	%r30, %r131, 136;
+	mul.lo.s32 	%r132, %r1784, 136;
+	add.s32 	%r133, %r132, %r29;
+	and.b32  	%r134, %r133, 31;
+	and.b32  	%r136, %r100, 3;
+	shl.b32 	%r137, %r100, 4;
+	and.b32  	%r138, %r137, 48;
+	add.s32 	%r139, %r132, %r138;
+	sub.s32 	%r140, %r139, %r134;
+	cvt.s64.s32 	%rd31, %r140;
+	add.s64 	%rd32, %rd9, %rd31;
+	sub.s32 	%r141, %r134, %r138;
+	add.s32 	%r31, %r141, %r30;
+	mov.u64 	%rd33, shared;
+	cvt.u32.u64 	%r142, %rd33;
+	add.s32 	%r143, %r138, %r142;
+	mad.lo.s32 	%r146, %r8, 176, %r143;
+	mad.lo.s32 	%r147, %r97, 576, 2816;
+	shl.b32 	%r148, %r6, 1;
+	mad.lo.s32 	%r127, %r147, %r148, %r146;
+	min.s32 	%r149, %r31, 16;
+	max.s32 	%r128, %r149, 0;
+	add.s64 	%rd29, %rd13, %rd32;
 	// begin inline asm
-	cp.async.cg.shared.global [%r140], [%rd38], 16, %r141;
+	cp.async.cg.shared.global [%r127], [%rd29], 16, %r128;
 	// end inline asm
-	add.s32 	%r164, %r32, -64;
-	min.s32 	%r165, %r164, 16;
-	max.s32 	%r143, %r165, 0;
-	add.s32 	%r142, %r140, 64;
-	add.s64 	%rd39, %rd38, 64;
+	add.s32 	%r150, %r31, -64;
+	min.s32 	%r151, %r150, 16;
+	max.s32 	%r130, %r151, 0;
+	add.s32 	%r129, %r127, 64;
+	add.s64 	%rd30, %rd29, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r142], [%rd39], 16, %r143;
+	cp.async.cg.shared.global [%r129], [%rd30], 16, %r130;
 	// end inline asm
-	setp.eq.s32 	%p14, %r149, 3;
-	@%p14 bra 	$L__BB0_12;
+	setp.eq.s32 	%p12, %r136, 3;
+	@%p12 bra 	$L__BB0_12;
 
-	add.s32 	%r168, %r32, -128;
-	min.s32 	%r169, %r168, 16;
-	max.s32 	%r167, %r169, 0;
-	add.s32 	%r166, %r140, 128;
-	add.s64 	%rd43, %rd38, 128;
+	add.s32 	%r154, %r31, -128;
+	min.s32 	%r155, %r154, 16;
+	max.s32 	%r153, %r155, 0;
+	shr.u32 	%r165, %r100, 4;
+	and.b32  	%r166, %r165, 268435454;
+	mad.lo.s32 	%r167, %r147, %r166, %r146;
+	add.s32 	%r152, %r167, 128;
+	add.s64 	%rd34, %rd29, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r166], [%rd43], 16, %r167;
+	cp.async.cg.shared.global [%r152], [%rd34], 16, %r153;
 	// end inline asm
 
 $L__BB0_12:
-	cvt.u32.u64 	%r188, %rd195;
-	add.s32 	%r190, %r145, %r188;
-	and.b32  	%r191, %r190, 31;
-	sub.s32 	%r195, %r152, %r191;
-	cvt.s64.s32 	%rd47, %r195;
-	sub.s32 	%r196, %r191, %r151;
-	add.s32 	%r33, %r196, %r31;
-	mad.lo.s32 	%r202, %r8, 176, %r151;
-	add.s32 	%r204, %r202, %r155;
-	add.s32 	%r205, %r204, 1408;
-	mad.lo.s32 	%r34, %r160, %r162, %r205;
-	min.s32 	%r206, %r33, 16;
-	max.s32 	%r183, %r206, 0;
-	cvta.to.global.u64 	%rd49, %rd195;
-	add.s64 	%rd45, %rd49, %rd47;
+	cvt.u32.u64 	%r174, %rd171;
+	add.s32 	%r176, %r132, %r174;
+	and.b32  	%r177, %r176, 31;
+	sub.s32 	%r181, %r139, %r177;
+	cvt.s64.s32 	%rd38, %r181;
+	sub.s32 	%r182, %r177, %r138;
+	add.s32 	%r32, %r182, %r30;
+	shr.u32 	%r184, %r100, 4;
+	and.b32  	%r185, %r184, 268435454;
+	mad.lo.s32 	%r188, %r8, 176, %r138;
+	add.s32 	%r190, %r188, %r142;
+	add.s32 	%r191, %r190, 1408;
+	mad.lo.s32 	%r33, %r147, %r185, %r191;
+	min.s32 	%r192, %r32, 16;
+	max.s32 	%r169, %r192, 0;
+	cvta.to.global.u64 	%rd40, %rd171;
+	add.s64 	%rd36, %rd40, %rd38;
 	// begin inline asm
-	cp.async.cg.shared.global [%r34], [%rd45], 16, %r183;
+	cp.async.cg.shared.global [%r33], [%rd36], 16, %r169;
 	// end inline asm
-	add.s32 	%r207, %r33, -64;
-	min.s32 	%r208, %r207, 16;
-	max.s32 	%r185, %r208, 0;
-	add.s32 	%r184, %r34, 64;
-	add.s64 	%rd46, %rd45, 64;
+	add.s32 	%r193, %r32, -64;
+	min.s32 	%r194, %r193, 16;
+	max.s32 	%r171, %r194, 0;
+	add.s32 	%r170, %r33, 64;
+	add.s64 	%rd37, %rd36, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r184], [%rd46], 16, %r185;
+	cp.async.cg.shared.global [%r170], [%rd37], 16, %r171;
 	// end inline asm
-	@%p14 bra 	$L__BB0_14;
+	@%p12 bra 	$L__BB0_14;
 
-	add.s32 	%r211, %r33, -128;
-	min.s32 	%r212, %r211, 16;
-	max.s32 	%r210, %r212, 0;
-	add.s64 	%rd50, %rd45, 128;
-	add.s32 	%r209, %r34, 128;
+	add.s32 	%r197, %r32, -128;
+	min.s32 	%r198, %r197, 16;
+	max.s32 	%r196, %r198, 0;
+	add.s64 	%rd41, %rd36, 128;
+	add.s32 	%r195, %r33, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r209], [%rd50], 16, %r210;
+	cp.async.cg.shared.global [%r195], [%rd41], 16, %r196;
 	// end inline asm
 
 $L__BB0_14:
-	mov.u32 	%r213, %ntid.x;
-	shr.u32 	%r214, %r213, 5;
-	add.s32 	%r35, %r214, %r1865;
-	setp.le.s32 	%p16, %r28, %r35;
-	@%p16 bra 	$L__BB0_19;
+	mov.u32 	%r199, %ntid.x;
+	shr.u32 	%r200, %r199, 5;
+	add.s32 	%r34, %r200, %r1784;
+	setp.le.s32 	%p14, %r27, %r34;
+	@%p14 bra 	$L__BB0_19;
 
-	mad.lo.s32 	%r219, %r111, 576, 2816;
-	mad.lo.s32 	%r220, %r35, -136, %r29;
-	min.s32 	%r36, %r220, 136;
-	mul.lo.s32 	%r221, %r35, 136;
-	add.s32 	%r222, %r221, %r30;
-	and.b32  	%r223, %r222, 31;
-	and.b32  	%r225, %r6, 3;
-	shl.b32 	%r226, %r6, 4;
-	and.b32  	%r227, %r226, 48;
-	add.s32 	%r228, %r221, %r227;
-	sub.s32 	%r229, %r228, %r223;
-	cvt.s64.s32 	%rd53, %r229;
-	add.s64 	%rd54, %rd9, %rd53;
-	sub.s32 	%r230, %r223, %r227;
-	add.s32 	%r37, %r230, %r36;
-	mov.u64 	%rd55, shared;
-	cvt.u32.u64 	%r231, %rd55;
-	add.s32 	%r232, %r227, %r231;
-	mad.lo.s32 	%r235, %r8, 176, %r232;
-	shr.u32 	%r236, %r6, 4;
-	and.b32  	%r237, %r236, 268435454;
-	mad.lo.s32 	%r238, %r219, %r237, %r219;
-	add.s32 	%r215, %r235, %r238;
-	min.s32 	%r239, %r37, 16;
-	max.s32 	%r216, %r239, 0;
-	add.s64 	%rd51, %rd13, %rd54;
+	mad.lo.s32 	%r205, %r97, 576, 2816;
+	mad.lo.s32 	%r206, %r34, -136, %r28;
+	min.s32 	%r35, %r206, 136;
+	mul.lo.s32 	%r207, %r34, 136;
+	add.s32 	%r208, %r207, %r29;
+	and.b32  	%r209, %r208, 31;
+	and.b32  	%r211, %r100, 3;
+	shl.b32 	%r212, %r100, 4;
+	and.b32  	%r213, %r212, 48;
+	add.s32 	%r214, %r207, %r213;
+	sub.s32 	%r215, %r214, %r209;
+	cvt.s64.s32 	%rd44, %r215;
+	add.s64 	%rd45, %rd9, %rd44;
+	sub.s32 	%r216, %r209, %r213;
+	add.s32 	%r36, %r216, %r35;
+	mov.u64 	%rd46, shared;
+	cvt.u32.u64 	%r217, %rd46;
+	add.s32 	%r218, %r213, %r217;
+	mad.lo.s32 	%r221, %r8, 176, %r218;
+	shr.u32 	%r222, %r100, 4;
+	and.b32  	%r223, %r222, 268435454;
+	mad.lo.s32 	%r224, %r205, %r223, %r205;
+	add.s32 	%r201, %r221, %r224;
+	min.s32 	%r225, %r36, 16;
+	max.s32 	%r202, %r225, 0;
+	add.s64 	%rd42, %rd13, %rd45;
 	// begin inline asm
-	cp.async.cg.shared.global [%r215], [%rd51], 16, %r216;
+	cp.async.cg.shared.global [%r201], [%rd42], 16, %r202;
 	// end inline asm
-	add.s32 	%r240, %r37, -64;
-	min.s32 	%r241, %r240, 16;
-	max.s32 	%r218, %r241, 0;
-	add.s32 	%r217, %r215, 64;
-	add.s64 	%rd52, %rd51, 64;
+	add.s32 	%r226, %r36, -64;
+	min.s32 	%r227, %r226, 16;
+	max.s32 	%r204, %r227, 0;
+	add.s32 	%r203, %r201, 64;
+	add.s64 	%rd43, %rd42, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r217], [%rd52], 16, %r218;
+	cp.async.cg.shared.global [%r203], [%rd43], 16, %r204;
 	// end inline asm
-	setp.eq.s32 	%p17, %r225, 3;
-	@%p17 bra 	$L__BB0_17;
+	setp.eq.s32 	%p15, %r211, 3;
+	@%p15 bra 	$L__BB0_17;
 
-	add.s32 	%r244, %r37, -128;
-	min.s32 	%r245, %r244, 16;
-	max.s32 	%r243, %r245, 0;
-	add.s32 	%r242, %r215, 128;
-	add.s64 	%rd56, %rd51, 128;
+	add.s32 	%r230, %r36, -128;
+	min.s32 	%r231, %r230, 16;
+	max.s32 	%r229, %r231, 0;
+	add.s32 	%r228, %r201, 128;
+	add.s64 	%rd47, %rd42, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r242], [%rd56], 16, %r243;
+	cp.async.cg.shared.global [%r228], [%rd47], 16, %r229;
 	// end inline asm
 
 $L__BB0_17:
-	cvt.u32.u64 	%r265, %rd195;
-	add.s32 	%r270, %r221, %r265;
-	and.b32  	%r271, %r270, 31;
-	sub.s32 	%r275, %r228, %r271;
-	cvt.s64.s32 	%rd60, %r275;
-	sub.s32 	%r276, %r271, %r227;
-	add.s32 	%r38, %r276, %r36;
-	mad.lo.s32 	%r279, %r8, 176, %r227;
-	add.s32 	%r281, %r279, %r231;
-	add.s32 	%r286, %r281, %r238;
-	add.s32 	%r39, %r286, 1408;
-	min.s32 	%r287, %r38, 16;
-	max.s32 	%r260, %r287, 0;
-	cvta.to.global.u64 	%rd62, %rd195;
-	add.s64 	%rd58, %rd62, %rd60;
+	cvt.u32.u64 	%r251, %rd171;
+	add.s32 	%r253, %r207, %r251;
+	and.b32  	%r254, %r253, 31;
+	sub.s32 	%r258, %r214, %r254;
+	cvt.s64.s32 	%rd51, %r258;
+	sub.s32 	%r259, %r254, %r213;
+	add.s32 	%r37, %r259, %r35;
+	mad.lo.s32 	%r262, %r8, 176, %r213;
+	add.s32 	%r264, %r262, %r217;
+	add.s32 	%r269, %r264, %r224;
+	add.s32 	%r38, %r269, 1408;
+	min.s32 	%r270, %r37, 16;
+	max.s32 	%r246, %r270, 0;
+	cvta.to.global.u64 	%rd53, %rd171;
+	add.s64 	%rd49, %rd53, %rd51;
 	// begin inline asm
-	cp.async.cg.shared.global [%r39], [%rd58], 16, %r260;
+	cp.async.cg.shared.global [%r38], [%rd49], 16, %r246;
 	// end inline asm
-	add.s32 	%r288, %r38, -64;
-	min.s32 	%r289, %r288, 16;
-	max.s32 	%r262, %r289, 0;
-	add.s32 	%r261, %r286, 1472;
-	add.s64 	%rd59, %rd58, 64;
+	add.s32 	%r271, %r37, -64;
+	min.s32 	%r272, %r271, 16;
+	max.s32 	%r248, %r272, 0;
+	add.s32 	%r247, %r269, 1472;
+	add.s64 	%rd50, %rd49, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r261], [%rd59], 16, %r262;
+	cp.async.cg.shared.global [%r247], [%rd50], 16, %r248;
 	// end inline asm
-	@%p17 bra 	$L__BB0_19;
+	@%p15 bra 	$L__BB0_19;
 
-	add.s32 	%r292, %r38, -128;
-	min.s32 	%r293, %r292, 16;
-	max.s32 	%r291, %r293, 0;
-	add.s64 	%rd63, %rd58, 128;
-	add.s32 	%r290, %r39, 128;
+	add.s32 	%r275, %r37, -128;
+	min.s32 	%r276, %r275, 16;
+	max.s32 	%r274, %r276, 0;
+	add.s64 	%rd54, %rd49, 128;
+	add.s32 	%r273, %r38, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r290], [%rd63], 16, %r291;
+	cp.async.cg.shared.global [%r273], [%rd54], 16, %r274;
 	// end inline asm
 
 $L__BB0_19:
-	mov.u32 	%r40, %nctaid.x;
-	mov.u32 	%r295, %ctaid.x;
-	mad.lo.s32 	%r296, %r131, %r40, %r295;
-	add.s32 	%r41, %r296, %r104;
-	add.s32 	%r299, %r214, -1;
-	setp.ne.s32 	%p19, %r129, %r299;
-	shr.u32 	%r302, %r6, 1;
-	and.b32  	%r303, %r302, 1;
-	setp.eq.b32 	%p20, %r303, 1;
-	or.pred  	%p21, %p20, %p19;
-	mul.lo.s32 	%r305, %r133, %r40;
-	setp.ge.u32 	%p22, %r41, %r305;
-	or.pred  	%p23, %p21, %p22;
-	@%p23 bra 	$L__BB0_29;
-
-	rem.u32 	%r1861, %r41, %r40;
-	mov.pred 	%p91, -1;
-	@%p5 bra 	$L__BB0_22;
-
-	add.s32 	%r306, %r1862, 15;
-	shr.s32 	%r307, %r306, 4;
-	setp.lt.s32 	%p28, %r1861, %r307;
-	selp.b64 	%rd197, %rd197, %rd31, %p28;
-	selp.b32 	%r308, 0, %r307, %p28;
-	sub.s32 	%r1861, %r1861, %r308;
-	selp.b32 	%r44, %r1862, %r107, %p28;
-	setp.eq.s32 	%p29, %r1862, 0;
-	or.pred  	%p91, %p29, %p28;
-	mov.u32 	%r1862, %r44;
-
-$L__BB0_22:
-	setp.eq.s32 	%p30, %r108, 0;
-	or.pred  	%p32, %p3, %p30;
-	or.pred  	%p33, %p32, %p91;
-	@%p33 bra 	$L__BB0_24;
-
-	add.s32 	%r309, %r1862, 15;
-	shr.s32 	%r310, %r309, 4;
-	setp.lt.s32 	%p34, %r1861, %r310;
-	selp.b64 	%rd197, %rd197, %rd32, %p34;
-	selp.b32 	%r311, 0, %r310, %p34;
-	sub.s32 	%r1861, %r1861, %r311;
-	selp.b32 	%r1862, %r1862, %r108, %p34;
-
-$L__BB0_24:
-	mul.lo.s32 	%r313, %r1861, %r120;
-	or.b32  	%r51, %r313, %r8;
-	add.s32 	%r52, %r1862, -1;
-	min.s32 	%r317, %r51, %r52;
-	cvt.u64.u32 	%rd64, %r317;
-	mul.lo.s64 	%rd22, %rd64, %rd8;
-	@%p12 bra 	$L__BB0_26;
-
-	add.s64 	%rd198, %rd31, %rd22;
-	bra.uni 	$L__BB0_27;
-
-$L__BB0_26:
-	add.s32 	%r318, %r51, 8;
-	min.s32 	%r319, %r318, %r52;
-	cvt.u64.u32 	%rd65, %r319;
-	mul.lo.s64 	%rd66, %rd65, %rd8;
-	add.s64 	%rd198, %rd197, %rd66;
-
-$L__BB0_27:
-	div.u32 	%r325, %r41, %r40;
-	mul.lo.s32 	%r326, %r325, %r26;
-	div.u32 	%r328, %r326, %r133;
-	add.s32 	%r329, %r326, %r26;
-	div.u32 	%r330, %r329, %r133;
-	and.b32  	%r332, %r6, 1;
-	setp.eq.b32 	%p36, %r332, 1;
-	add.s64 	%rd67, %rd197, %rd22;
-	selp.b64 	%rd68, %rd198, %rd67, %p36;
-	cvta.to.global.u64 	%rd69, %rd68;
-	mul.lo.s32 	%r333, %r328, 136;
-	cvt.s64.s32 	%rd70, %r333;
-	add.s64 	%rd71, %rd70, %rd69;
-	and.b64  	%rd26, %rd71, -16;
-	mul.lo.s32 	%r334, %r330, 136;
-	min.s32 	%r335, %r334, %r29;
-	cvt.s64.s32 	%rd72, %r335;
-	add.s64 	%rd73, %rd72, %rd69;
-	and.b64  	%rd27, %rd73, -16;
-	setp.le.u64 	%p37, %rd27, %rd26;
-	@%p37 bra 	$L__BB0_29;
-
-	sub.s64 	%rd75, %rd27, %rd26;
-	cvt.u32.u64 	%r336, %rd75;
-	// begin inline asm
-	// sm_90: cp.async.bulk.prefetch.L2.global [%rd26], %r336;
-	// end inline asm
-
-$L__BB0_29:
-	bar.warp.sync 	-1;
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	shl.b32 	%r338, %r6, 4;
-	and.b32  	%r339, %r338, 496;
-	shl.b32 	%r340, %r6, 3;
-	and.b32  	%r53, %r340, 248;
-	mov.u64 	%rd76, shared;
-	cvt.u32.u64 	%r341, %rd76;
-	add.s32 	%r342, %r339, %r341;
-	add.s32 	%r343, %r342, 2816;
-	mad.lo.s32 	%r344, %r111, 576, 2816;
-	shr.u32 	%r345, %r6, 4;
-	and.b32  	%r346, %r345, 268435454;
-	mad.lo.s32 	%r54, %r344, %r346, %r343;
-	cvta.to.global.u64 	%rd28, %rd33;
-	setp.lt.s32 	%p39, %r111, 1;
-	or.pred  	%p40, %p13, %p39;
-	@%p40 bra 	$L__BB0_32;
+	shl.b32 	%r278, %r100, 4;
+	and.b32  	%r279, %r278, 496;
+	shl.b32 	%r280, %r100, 3;
+	and.b32  	%r39, %r280, 248;
+	mov.u64 	%rd55, shared;
+	cvt.u32.u64 	%r281, %rd55;
+	add.s32 	%r282, %r279, %r281;
+	add.s32 	%r283, %r282, 2816;
+	mad.lo.s32 	%r284, %r97, 576, 2816;
+	shr.u32 	%r285, %r100, 4;
+	and.b32  	%r286, %r285, 268435454;
+	mad.lo.s32 	%r40, %r284, %r286, %r283;
+	cvta.to.global.u64 	%rd18, %rd24;
+	setp.lt.s32 	%p18, %r97, 1;
+	or.pred  	%p19, %p11, %p18;
+	@%p19 bra 	$L__BB0_22;
 
-	shl.b32 	%r348, %r1865, 8;
-	or.b32  	%r55, %r348, %r53;
-	mov.u32 	%r1863, 0;
+	shl.b32 	%r288, %r1784, 8;
+	or.b32  	%r41, %r288, %r39;
+	mov.u32 	%r1782, 0;
 
-$L__BB0_31:
+$L__BB0_21:
 	.pragma "nounroll";
-	mad.lo.s32 	%r350, %r1863, %r110, %r55;
-	mad.lo.s32 	%r349, %r1863, 576, %r54;
-	mul.wide.u32 	%rd78, %r350, 2;
-	add.s64 	%rd77, %rd28, %rd78;
+	mad.lo.s32 	%r290, %r1782, %r96, %r41;
+	mad.lo.s32 	%r289, %r1782, 576, %r40;
+	mul.wide.u32 	%rd57, %r290, 2;
+	add.s64 	%rd56, %rd18, %rd57;
 	// begin inline asm
-	cp.async.cg.shared.global [%r349], [%rd77], 16;
+	cp.async.cg.shared.global [%r289], [%rd56], 16;
 	// end inline asm
-	add.s32 	%r1863, %r1863, 1;
-	setp.lt.s32 	%p41, %r1863, %r111;
-	@%p41 bra 	$L__BB0_31;
+	add.s32 	%r1782, %r1782, 1;
+	setp.lt.s32 	%p20, %r1782, %r97;
+	@%p20 bra 	$L__BB0_21;
 
-$L__BB0_32:
+$L__BB0_22:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	or.pred  	%p44, %p16, %p39;
-	@%p44 bra 	$L__BB0_35;
+	or.pred  	%p23, %p14, %p18;
+	@%p23 bra 	$L__BB0_25;
 
-	shl.b32 	%r358, %r35, 8;
-	or.b32  	%r58, %r358, %r53;
-	mad.lo.s32 	%r359, %r111, 576, %r54;
-	add.s32 	%r59, %r359, 2816;
-	mov.u32 	%r1864, 0;
+	shl.b32 	%r292, %r34, 8;
+	or.b32  	%r44, %r292, %r39;
+	mad.lo.s32 	%r293, %r97, 576, %r40;
+	add.s32 	%r45, %r293, 2816;
+	mov.u32 	%r1783, 0;
 
-$L__BB0_34:
+$L__BB0_24:
 	.pragma "nounroll";
-	mad.lo.s32 	%r361, %r1864, %r110, %r58;
-	mad.lo.s32 	%r360, %r1864, 576, %r59;
-	mul.wide.u32 	%rd80, %r361, 2;
-	add.s64 	%rd79, %rd28, %rd80;
+	mad.lo.s32 	%r295, %r1783, %r96, %r44;
+	mad.lo.s32 	%r294, %r1783, 576, %r45;
+	mul.wide.u32 	%rd59, %r295, 2;
+	add.s64 	%rd58, %rd18, %rd59;
 	// begin inline asm
-	cp.async.cg.shared.global [%r360], [%rd79], 16;
+	cp.async.cg.shared.global [%r294], [%rd58], 16;
 	// end inline asm
-	add.s32 	%r1864, %r1864, 1;
-	setp.lt.s32 	%p45, %r1864, %r111;
-	@%p45 bra 	$L__BB0_34;
+	add.s32 	%r1783, %r1783, 1;
+	setp.lt.s32 	%p24, %r1783, %r97;
+	@%p24 bra 	$L__BB0_24;
 
-$L__BB0_35:
+$L__BB0_25:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
@@ -590,1718 +496,1719 @@ $L__BB0_35:
 	mov.f32 	%f318, %f323;
 	mov.f32 	%f317, %f323;
 	mov.f32 	%f316, %f323;
-	@%p13 bra 	$L__BB0_46;
+	@%p11 bra 	$L__BB0_36;
 
-	mul.lo.s32 	%r365, %r129, %r344;
-	shl.b32 	%r1866, %r365, 1;
+	mul.lo.s32 	%r299, %r6, %r284;
+	shl.b32 	%r1785, %r299, 1;
 
-$L__BB0_37:
+$L__BB0_27:
 	.pragma "nounroll";
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.warp.sync 	-1;
-	mad.lo.s32 	%r1169, %r8, 176, %r1866;
-	mul.lo.s32 	%r1170, %r1865, 136;
-	add.s32 	%r1171, %r1170, %r30;
-	and.b32  	%r1172, %r1171, 31;
-	add.s32 	%r1173, %r1169, %r1172;
-	and.b32  	%r1175, %r340, 8;
-	add.s32 	%r1176, %r1173, %r1175;
-	add.s32 	%r1177, %r1176, 1;
-	and.b32  	%r1178, %r1177, -4;
-	cvt.u64.u32 	%rd81, %r1178;
-	add.s64 	%rd83, %rd76, %rd81;
-	ld.shared.u32 	%r367, [%rd83];
-	ld.shared.u32 	%r368, [%rd83+4];
-	shl.b32 	%r773, %r1177, 3;
+	mad.lo.s32 	%r1103, %r8, 176, %r1785;
+	mul.lo.s32 	%r1104, %r1784, 136;
+	add.s32 	%r1105, %r1104, %r29;
+	and.b32  	%r1106, %r1105, 31;
+	add.s32 	%r1107, %r1103, %r1106;
+	and.b32  	%r1109, %r280, 8;
+	add.s32 	%r1110, %r1107, %r1109;
+	add.s32 	%r1111, %r1110, 1;
+	and.b32  	%r1112, %r1111, -4;
+	cvt.u64.u32 	%rd60, %r1112;
+	add.s64 	%rd62, %rd55, %rd60;
+	ld.shared.u32 	%r301, [%rd62];
+	ld.shared.u32 	%r302, [%rd62+4];
+	shl.b32 	%r707, %r1111, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r366, %r367, %r368, %r773;
+	shf.r.wrap.b32 %r300, %r301, %r302, %r707;
 	// end inline asm
-	ld.shared.u32 	%r371, [%rd83+4];
-	ld.shared.u32 	%r372, [%rd83+8];
+	ld.shared.u32 	%r305, [%rd62+4];
+	ld.shared.u32 	%r306, [%rd62+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r370, %r371, %r372, %r773;
+	shf.r.wrap.b32 %r304, %r305, %r306, %r707;
 	// end inline asm
-	shl.b32 	%r1179, %r6, 1;
-	and.b32  	%r377, %r1179, 4;
+	shl.b32 	%r1113, %r100, 1;
+	and.b32  	%r311, %r1113, 4;
 	// begin inline asm
-	shf.r.wrap.b32 %r374, %r366, %r366, %r377;
+	shf.r.wrap.b32 %r308, %r300, %r300, %r311;
 	// end inline asm
-	and.b32  	%r1180, %r374, 252645135;
+	and.b32  	%r1114, %r308, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r378, %r370, %r370, %r377;
+	shf.r.wrap.b32 %r312, %r304, %r304, %r311;
 	// end inline asm
-	and.b32  	%r1181, %r378, 252645135;
-	shr.u32 	%r1182, %r1180, 4;
-	or.b32  	%r1183, %r1182, %r1180;
-	mov.u32 	%r1184, 17440;
-	mov.u32 	%r1185, 0;
-	prmt.b32 	%r1186, %r1183, %r1185, %r1184;
-	and.b32  	%r1187, %r1186, 30583;
-	mov.u32 	%r1188, -1937209724;
-	mov.u32 	%r1189, -2088599168;
-	prmt.b32 	%r1190, %r1189, %r1188, %r1187;
-	mov.u32 	%r1191, 1954052732;
-	mov.u32 	%r1192, 2105442176;
-	prmt.b32 	%r1193, %r1192, %r1191, %r1187;
-	and.b32  	%r1194, %r1186, 34952;
-	shr.u32 	%r1195, %r1194, 1;
-	or.b32  	%r1196, %r1195, 12816;
-	prmt.b32 	%r1197, %r1190, %r1193, %r1196;
-	shr.u32 	%r1198, %r1181, 4;
-	or.b32  	%r1199, %r1198, %r1181;
-	prmt.b32 	%r1200, %r1199, %r1185, %r1184;
-	and.b32  	%r1201, %r1200, 30583;
-	prmt.b32 	%r1202, %r1189, %r1188, %r1201;
-	prmt.b32 	%r1203, %r1192, %r1191, %r1201;
-	and.b32  	%r1204, %r1200, 34952;
-	shr.u32 	%r1205, %r1204, 1;
-	or.b32  	%r1206, %r1205, 12816;
-	prmt.b32 	%r1207, %r1202, %r1203, %r1206;
-	cvt.u64.u32 	%rd84, %r1173;
-	add.s64 	%rd85, %rd76, %rd84;
-	ld.shared.u8 	%r1208, [%rd85];
-	setp.lt.u32 	%p47, %r1208, 2;
-	mov.u32 	%r1209, 2097152;
-	shl.b32 	%r1210, %r1209, %r1208;
-	shl.b32 	%r1211, %r1208, 23;
-	add.s32 	%r1212, %r1211, -8388608;
-	selp.b32 	%r1213, %r1210, %r1212, %p47;
-	mov.b32 	%f69, %r1213;
+	and.b32  	%r1115, %r312, 252645135;
+	shr.u32 	%r1116, %r1114, 4;
+	or.b32  	%r1117, %r1116, %r1114;
+	mov.u32 	%r1118, 17440;
+	mov.u32 	%r1119, 0;
+	prmt.b32 	%r1120, %r1117, %r1119, %r1118;
+	and.b32  	%r1121, %r1120, 30583;
+	mov.u32 	%r1122, -1937209724;
+	mov.u32 	%r1123, -2088599168;
+	prmt.b32 	%r1124, %r1123, %r1122, %r1121;
+	mov.u32 	%r1125, 1954052732;
+	mov.u32 	%r1126, 2105442176;
+	prmt.b32 	%r1127, %r1126, %r1125, %r1121;
+	and.b32  	%r1128, %r1120, 34952;
+	shr.u32 	%r1129, %r1128, 1;
+	or.b32  	%r1130, %r1129, 12816;
+	prmt.b32 	%r1131, %r1124, %r1127, %r1130;
+	shr.u32 	%r1132, %r1115, 4;
+	or.b32  	%r1133, %r1132, %r1115;
+	prmt.b32 	%r1134, %r1133, %r1119, %r1118;
+	and.b32  	%r1135, %r1134, 30583;
+	prmt.b32 	%r1136, %r1123, %r1122, %r1135;
+	prmt.b32 	%r1137, %r1126, %r1125, %r1135;
+	and.b32  	%r1138, %r1134, 34952;
+	shr.u32 	%r1139, %r1138, 1;
+	or.b32  	%r1140, %r1139, 12816;
+	prmt.b32 	%r1141, %r1136, %r1137, %r1140;
+	cvt.u64.u32 	%rd63, %r1107;
+	add.s64 	%rd64, %rd55, %rd63;
+	ld.shared.u8 	%r1142, [%rd64];
+	setp.lt.u32 	%p26, %r1142, 2;
+	mov.u32 	%r1143, 2097152;
+	shl.b32 	%r1144, %r1143, %r1142;
+	shl.b32 	%r1145, %r1142, 23;
+	add.s32 	%r1146, %r1145, -8388608;
+	selp.b32 	%r1147, %r1144, %r1146, %p26;
+	mov.b32 	%f69, %r1147;
 	mov.f32 	%f212, 0f00000000;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r382, %f212, %f69;
+	cvt.rn.f16x2.f32 %r316, %f212, %f69;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r382; mov.b32 %r383, {a, a}; mov.b32 %r384, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r316; mov.b32 %r317, {a, a}; mov.b32 %r318, {b, b};}
 	// end inline asm
-	mov.u32 	%r1214, 16704;
-	mov.u32 	%r1215, 1684300900;
-	prmt.b32 	%r387, %r1197, %r1215, %r1214;
-	mov.u32 	%r1150, 1686135936;
+	mov.u32 	%r1148, 16704;
+	mov.u32 	%r1149, 1684300900;
+	prmt.b32 	%r321, %r1131, %r1149, %r1148;
+	mov.u32 	%r1084, 1686135936;
 	// begin inline asm
-	sub.rn.f16x2 %r386, %r387, %r1150;
+	sub.rn.f16x2 %r320, %r321, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r389, %r386, %r383;
+	mul.rn.f16x2 %r323, %r320, %r317;
 	// end inline asm
-	mov.u32 	%r1216, 17218;
-	prmt.b32 	%r393, %r1197, %r1215, %r1216;
+	mov.u32 	%r1150, 17218;
+	prmt.b32 	%r327, %r1131, %r1149, %r1150;
 	// begin inline asm
-	sub.rn.f16x2 %r392, %r393, %r1150;
+	sub.rn.f16x2 %r326, %r327, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r395, %r392, %r383;
+	mul.rn.f16x2 %r329, %r326, %r317;
 	// end inline asm
-	prmt.b32 	%r399, %r1207, %r1215, %r1214;
+	prmt.b32 	%r333, %r1141, %r1149, %r1148;
 	// begin inline asm
-	sub.rn.f16x2 %r398, %r399, %r1150;
+	sub.rn.f16x2 %r332, %r333, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r401, %r398, %r383;
+	mul.rn.f16x2 %r335, %r332, %r317;
 	// end inline asm
-	prmt.b32 	%r405, %r1207, %r1215, %r1216;
+	prmt.b32 	%r339, %r1141, %r1149, %r1150;
 	// begin inline asm
-	sub.rn.f16x2 %r404, %r405, %r1150;
+	sub.rn.f16x2 %r338, %r339, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r407, %r404, %r383;
+	mul.rn.f16x2 %r341, %r338, %r317;
 	// end inline asm
-	cvt.u32.u64 	%r1217, %rd195;
-	add.s32 	%r1218, %r1170, %r1217;
-	and.b32  	%r1219, %r1218, 31;
-	add.s32 	%r1220, %r1169, %r1219;
-	add.s32 	%r1221, %r1220, 1408;
-	add.s32 	%r1222, %r1221, %r1175;
-	add.s32 	%r1223, %r1222, 1;
-	and.b32  	%r1224, %r1223, -4;
-	cvt.u64.u32 	%rd86, %r1224;
-	add.s64 	%rd87, %rd76, %rd86;
-	ld.shared.u32 	%r411, [%rd87];
-	ld.shared.u32 	%r412, [%rd87+4];
-	shl.b32 	%r817, %r1223, 3;
+	cvt.u32.u64 	%r1151, %rd171;
+	add.s32 	%r1152, %r1104, %r1151;
+	and.b32  	%r1153, %r1152, 31;
+	add.s32 	%r1154, %r1103, %r1153;
+	add.s32 	%r1155, %r1154, 1408;
+	add.s32 	%r1156, %r1155, %r1109;
+	add.s32 	%r1157, %r1156, 1;
+	and.b32  	%r1158, %r1157, -4;
+	cvt.u64.u32 	%rd65, %r1158;
+	add.s64 	%rd66, %rd55, %rd65;
+	ld.shared.u32 	%r345, [%rd66];
+	ld.shared.u32 	%r346, [%rd66+4];
+	shl.b32 	%r751, %r1157, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r410, %r411, %r412, %r817;
+	shf.r.wrap.b32 %r344, %r345, %r346, %r751;
 	// end inline asm
-	ld.shared.u32 	%r415, [%rd87+4];
-	ld.shared.u32 	%r416, [%rd87+8];
+	ld.shared.u32 	%r349, [%rd66+4];
+	ld.shared.u32 	%r350, [%rd66+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r414, %r415, %r416, %r817;
+	shf.r.wrap.b32 %r348, %r349, %r350, %r751;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r418, %r410, %r410, %r377;
+	shf.r.wrap.b32 %r352, %r344, %r344, %r311;
 	// end inline asm
-	and.b32  	%r1225, %r418, 252645135;
+	and.b32  	%r1159, %r352, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r422, %r414, %r414, %r377;
+	shf.r.wrap.b32 %r356, %r348, %r348, %r311;
 	// end inline asm
-	and.b32  	%r1226, %r422, 252645135;
-	shr.u32 	%r1227, %r1225, 4;
-	or.b32  	%r1228, %r1227, %r1225;
-	prmt.b32 	%r1229, %r1228, %r1185, %r1184;
-	and.b32  	%r1230, %r1229, 30583;
-	prmt.b32 	%r1231, %r1189, %r1188, %r1230;
-	prmt.b32 	%r1232, %r1192, %r1191, %r1230;
-	and.b32  	%r1233, %r1229, 34952;
-	shr.u32 	%r1234, %r1233, 1;
-	or.b32  	%r1235, %r1234, 12816;
-	prmt.b32 	%r1236, %r1231, %r1232, %r1235;
-	shr.u32 	%r1237, %r1226, 4;
-	or.b32  	%r1238, %r1237, %r1226;
-	prmt.b32 	%r1239, %r1238, %r1185, %r1184;
-	and.b32  	%r1240, %r1239, 30583;
-	prmt.b32 	%r1241, %r1189, %r1188, %r1240;
-	prmt.b32 	%r1242, %r1192, %r1191, %r1240;
-	and.b32  	%r1243, %r1239, 34952;
-	shr.u32 	%r1244, %r1243, 1;
-	or.b32  	%r1245, %r1244, 12816;
-	prmt.b32 	%r1246, %r1241, %r1242, %r1245;
-	cvt.u64.u32 	%rd88, %r1221;
-	add.s64 	%rd89, %rd76, %rd88;
-	ld.shared.u8 	%r1247, [%rd89];
-	setp.lt.u32 	%p48, %r1247, 2;
-	shl.b32 	%r1248, %r1209, %r1247;
-	shl.b32 	%r1249, %r1247, 23;
-	add.s32 	%r1250, %r1249, -8388608;
-	selp.b32 	%r1251, %r1248, %r1250, %p48;
-	mov.b32 	%f71, %r1251;
+	and.b32  	%r1160, %r356, 252645135;
+	shr.u32 	%r1161, %r1159, 4;
+	or.b32  	%r1162, %r1161, %r1159;
+	prmt.b32 	%r1163, %r1162, %r1119, %r1118;
+	and.b32  	%r1164, %r1163, 30583;
+	prmt.b32 	%r1165, %r1123, %r1122, %r1164;
+	prmt.b32 	%r1166, %r1126, %r1125, %r1164;
+	and.b32  	%r1167, %r1163, 34952;
+	shr.u32 	%r1168, %r1167, 1;
+	or.b32  	%r1169, %r1168, 12816;
+	prmt.b32 	%r1170, %r1165, %r1166, %r1169;
+	shr.u32 	%r1171, %r1160, 4;
+	or.b32  	%r1172, %r1171, %r1160;
+	prmt.b32 	%r1173, %r1172, %r1119, %r1118;
+	and.b32  	%r1174, %r1173, 30583;
+	prmt.b32 	%r1175, %r1123, %r1122, %r1174;
+	prmt.b32 	%r1176, %r1126, %r1125, %r1174;
+	and.b32  	%r1177, %r1173, 34952;
+	shr.u32 	%r1178, %r1177, 1;
+	or.b32  	%r1179, %r1178, 12816;
+	prmt.b32 	%r1180, %r1175, %r1176, %r1179;
+	cvt.u64.u32 	%rd67, %r1155;
+	add.s64 	%rd68, %rd55, %rd67;
+	ld.shared.u8 	%r1181, [%rd68];
+	setp.lt.u32 	%p27, %r1181, 2;
+	shl.b32 	%r1182, %r1143, %r1181;
+	shl.b32 	%r1183, %r1181, 23;
+	add.s32 	%r1184, %r1183, -8388608;
+	selp.b32 	%r1185, %r1182, %r1184, %p27;
+	mov.b32 	%f71, %r1185;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r426, %f212, %f71;
+	cvt.rn.f16x2.f32 %r360, %f212, %f71;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r426; mov.b32 %r427, {a, a}; mov.b32 %r428, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r360; mov.b32 %r361, {a, a}; mov.b32 %r362, {b, b};}
 	// end inline asm
-	prmt.b32 	%r431, %r1236, %r1215, %r1214;
+	prmt.b32 	%r365, %r1170, %r1149, %r1148;
 	// begin inline asm
-	sub.rn.f16x2 %r430, %r431, %r1150;
+	sub.rn.f16x2 %r364, %r365, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r433, %r430, %r427;
+	mul.rn.f16x2 %r367, %r364, %r361;
 	// end inline asm
-	prmt.b32 	%r437, %r1236, %r1215, %r1216;
+	prmt.b32 	%r371, %r1170, %r1149, %r1150;
 	// begin inline asm
-	sub.rn.f16x2 %r436, %r437, %r1150;
+	sub.rn.f16x2 %r370, %r371, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r439, %r436, %r427;
+	mul.rn.f16x2 %r373, %r370, %r361;
 	// end inline asm
-	prmt.b32 	%r443, %r1246, %r1215, %r1214;
+	prmt.b32 	%r377, %r1180, %r1149, %r1148;
 	// begin inline asm
-	sub.rn.f16x2 %r442, %r443, %r1150;
+	sub.rn.f16x2 %r376, %r377, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r445, %r442, %r427;
+	mul.rn.f16x2 %r379, %r376, %r361;
 	// end inline asm
-	prmt.b32 	%r449, %r1246, %r1215, %r1216;
+	prmt.b32 	%r383, %r1180, %r1149, %r1150;
 	// begin inline asm
-	sub.rn.f16x2 %r448, %r449, %r1150;
+	sub.rn.f16x2 %r382, %r383, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r451, %r448, %r427;
+	mul.rn.f16x2 %r385, %r382, %r361;
 	// end inline asm
-	and.b32  	%r1253, %r338, 48;
-	and.b32  	%r1254, %r6, 31;
-	shr.u32 	%r1255, %r1254, 2;
-	add.s32 	%r1256, %r111, -1;
-	min.s32 	%r1257, %r1255, %r1256;
-	mul.lo.s32 	%r1258, %r1257, 576;
-	or.b32  	%r1259, %r1253, %r1258;
-	add.s32 	%r1260, %r1259, %r1866;
-	add.s32 	%r1261, %r1260, 2816;
-	cvt.u64.u32 	%rd90, %r1261;
-	add.s64 	%rd91, %rd76, %rd90;
-	ld.shared.v4.u32 	{%r1262, %r1263, %r1264, %r1265}, [%rd91];
+	and.b32  	%r1187, %r278, 48;
+	and.b32  	%r1188, %r100, 31;
+	shr.u32 	%r1189, %r1188, 2;
+	add.s32 	%r1190, %r97, -1;
+	min.s32 	%r1191, %r1189, %r1190;
+	mul.lo.s32 	%r1192, %r1191, 576;
+	or.b32  	%r1193, %r1187, %r1192;
+	add.s32 	%r1194, %r1193, %r1785;
+	add.s32 	%r1195, %r1194, 2816;
+	cvt.u64.u32 	%rd69, %r1195;
+	add.s64 	%rd70, %rd55, %rd69;
+	ld.shared.v4.u32 	{%r1196, %r1197, %r1198, %r1199}, [%rd70];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f323,%f322,%f321,%f320}, {%r389,%r433,%r395,%r439}, {%r1262,%r1263}, {%f323,%f322,%f321,%f320};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f323,%f322,%f321,%f320}, {%r323,%r367,%r329,%r373}, {%r1196,%r1197}, {%f323,%f322,%f321,%f320};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f319,%f318,%f317,%f316}, {%r401,%r445,%r407,%r451}, {%r1264,%r1265}, {%f319,%f318,%f317,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f319,%f318,%f317,%f316}, {%r335,%r379,%r341,%r385}, {%r1198,%r1199}, {%f319,%f318,%f317,%f316};
 	// end inline asm
-	add.s32 	%r1266, %r1176, 2;
-	and.b32  	%r1267, %r1266, -4;
-	cvt.u64.u32 	%rd92, %r1267;
-	add.s64 	%rd93, %rd76, %rd92;
-	ld.shared.u32 	%r467, [%rd93+16];
-	ld.shared.u32 	%r468, [%rd93+20];
-	shl.b32 	%r873, %r1266, 3;
+	add.s32 	%r1200, %r1110, 2;
+	and.b32  	%r1201, %r1200, -4;
+	cvt.u64.u32 	%rd71, %r1201;
+	add.s64 	%rd72, %rd55, %rd71;
+	ld.shared.u32 	%r401, [%rd72+16];
+	ld.shared.u32 	%r402, [%rd72+20];
+	shl.b32 	%r807, %r1200, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r466, %r467, %r468, %r873;
+	shf.r.wrap.b32 %r400, %r401, %r402, %r807;
 	// end inline asm
-	ld.shared.u32 	%r471, [%rd93+20];
-	ld.shared.u32 	%r472, [%rd93+24];
+	ld.shared.u32 	%r405, [%rd72+20];
+	ld.shared.u32 	%r406, [%rd72+24];
 	// begin inline asm
-	shf.r.wrap.b32 %r470, %r471, %r472, %r873;
+	shf.r.wrap.b32 %r404, %r405, %r406, %r807;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r474, %r466, %r466, %r377;
+	shf.r.wrap.b32 %r408, %r400, %r400, %r311;
 	// end inline asm
-	and.b32  	%r1268, %r474, 252645135;
+	and.b32  	%r1202, %r408, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r478, %r470, %r470, %r377;
+	shf.r.wrap.b32 %r412, %r404, %r404, %r311;
 	// end inline asm
-	and.b32  	%r1269, %r478, 252645135;
-	shr.u32 	%r1270, %r1268, 4;
-	or.b32  	%r1271, %r1270, %r1268;
-	prmt.b32 	%r1272, %r1271, %r1185, %r1184;
-	and.b32  	%r1273, %r1272, 30583;
-	prmt.b32 	%r1274, %r1189, %r1188, %r1273;
-	prmt.b32 	%r1275, %r1192, %r1191, %r1273;
-	and.b32  	%r1276, %r1272, 34952;
-	shr.u32 	%r1277, %r1276, 1;
-	or.b32  	%r1278, %r1277, 12816;
-	prmt.b32 	%r1279, %r1274, %r1275, %r1278;
-	shr.u32 	%r1280, %r1269, 4;
-	or.b32  	%r1281, %r1280, %r1269;
-	prmt.b32 	%r1282, %r1281, %r1185, %r1184;
-	and.b32  	%r1283, %r1282, 30583;
-	prmt.b32 	%r1284, %r1189, %r1188, %r1283;
-	prmt.b32 	%r1285, %r1192, %r1191, %r1283;
-	and.b32  	%r1286, %r1282, 34952;
-	shr.u32 	%r1287, %r1286, 1;
-	or.b32  	%r1288, %r1287, 12816;
-	prmt.b32 	%r1289, %r1284, %r1285, %r1288;
-	add.s32 	%r1290, %r1173, 17;
-	cvt.u64.u32 	%rd94, %r1290;
-	add.s64 	%rd95, %rd76, %rd94;
-	ld.shared.u8 	%r1291, [%rd95];
-	setp.lt.u32 	%p49, %r1291, 2;
-	shl.b32 	%r1292, %r1209, %r1291;
-	shl.b32 	%r1293, %r1291, 23;
-	add.s32 	%r1294, %r1293, -8388608;
-	selp.b32 	%r1295, %r1292, %r1294, %p49;
-	mov.b32 	%f89, %r1295;
+	and.b32  	%r1203, %r412, 252645135;
+	shr.u32 	%r1204, %r1202, 4;
+	or.b32  	%r1205, %r1204, %r1202;
+	prmt.b32 	%r1206, %r1205, %r1119, %r1118;
+	and.b32  	%r1207, %r1206, 30583;
+	prmt.b32 	%r1208, %r1123, %r1122, %r1207;
+	prmt.b32 	%r1209, %r1126, %r1125, %r1207;
+	and.b32  	%r1210, %r1206, 34952;
+	shr.u32 	%r1211, %r1210, 1;
+	or.b32  	%r1212, %r1211, 12816;
+	prmt.b32 	%r1213, %r1208, %r1209, %r1212;
+	shr.u32 	%r1214, %r1203, 4;
+	or.b32  	%r1215, %r1214, %r1203;
+	prmt.b32 	%r1216, %r1215, %r1119, %r1118;
+	and.b32  	%r1217, %r1216, 30583;
+	prmt.b32 	%r1218, %r1123, %r1122, %r1217;
+	prmt.b32 	%r1219, %r1126, %r1125, %r1217;
+	and.b32  	%r1220, %r1216, 34952;
+	shr.u32 	%r1221, %r1220, 1;
+	or.b32  	%r1222, %r1221, 12816;
+	prmt.b32 	%r1223, %r1218, %r1219, %r1222;
+	add.s32 	%r1224, %r1107, 17;
+	cvt.u64.u32 	%rd73, %r1224;
+	add.s64 	%rd74, %rd55, %rd73;
+	ld.shared.u8 	%r1225, [%rd74];
+	setp.lt.u32 	%p28, %r1225, 2;
+	shl.b32 	%r1226, %r1143, %r1225;
+	shl.b32 	%r1227, %r1225, 23;
+	add.s32 	%r1228, %r1227, -8388608;
+	selp.b32 	%r1229, %r1226, %r1228, %p28;
+	mov.b32 	%f89, %r1229;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r482, %f212, %f89;
+	cvt.rn.f16x2.f32 %r416, %f212, %f89;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r482; mov.b32 %r483, {a, a}; mov.b32 %r484, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r416; mov.b32 %r417, {a, a}; mov.b32 %r418, {b, b};}
 	// end inline asm
-	prmt.b32 	%r487, %r1279, %r1215, %r1214;
+	prmt.b32 	%r421, %r1213, %r1149, %r1148;
 	// begin inline asm
-	sub.rn.f16x2 %r486, %r487, %r1150;
+	sub.rn.f16x2 %r420, %r421, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r489, %r486, %r483;
+	mul.rn.f16x2 %r423, %r420, %r417;
 	// end inline asm
-	prmt.b32 	%r493, %r1279, %r1215, %r1216;
+	prmt.b32 	%r427, %r1213, %r1149, %r1150;
 	// begin inline asm
-	sub.rn.f16x2 %r492, %r493, %r1150;
+	sub.rn.f16x2 %r426, %r427, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r495, %r492, %r483;
+	mul.rn.f16x2 %r429, %r426, %r417;
 	// end inline asm
-	prmt.b32 	%r499, %r1289, %r1215, %r1214;
+	prmt.b32 	%r433, %r1223, %r1149, %r1148;
 	// begin inline asm
-	sub.rn.f16x2 %r498, %r499, %r1150;
+	sub.rn.f16x2 %r432, %r433, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r501, %r498, %r483;
+	mul.rn.f16x2 %r435, %r432, %r417;
 	// end inline asm
-	prmt.b32 	%r505, %r1289, %r1215, %r1216;
+	prmt.b32 	%r439, %r1223, %r1149, %r1150;
 	// begin inline asm
-	sub.rn.f16x2 %r504, %r505, %r1150;
+	sub.rn.f16x2 %r438, %r439, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r507, %r504, %r483;
+	mul.rn.f16x2 %r441, %r438, %r417;
 	// end inline asm
-	add.s32 	%r1296, %r1222, 2;
-	and.b32  	%r1297, %r1296, -4;
-	cvt.u64.u32 	%rd96, %r1297;
-	add.s64 	%rd97, %rd76, %rd96;
-	ld.shared.u32 	%r511, [%rd97+16];
-	ld.shared.u32 	%r512, [%rd97+20];
-	shl.b32 	%r917, %r1296, 3;
+	add.s32 	%r1230, %r1156, 2;
+	and.b32  	%r1231, %r1230, -4;
+	cvt.u64.u32 	%rd75, %r1231;
+	add.s64 	%rd76, %rd55, %rd75;
+	ld.shared.u32 	%r445, [%rd76+16];
+	ld.shared.u32 	%r446, [%rd76+20];
+	shl.b32 	%r851, %r1230, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r510, %r511, %r512, %r917;
+	shf.r.wrap.b32 %r444, %r445, %r446, %r851;
 	// end inline asm
-	ld.shared.u32 	%r515, [%rd97+20];
-	ld.shared.u32 	%r516, [%rd97+24];
+	ld.shared.u32 	%r449, [%rd76+20];
+	ld.shared.u32 	%r450, [%rd76+24];
 	// begin inline asm
-	shf.r.wrap.b32 %r514, %r515, %r516, %r917;
+	shf.r.wrap.b32 %r448, %r449, %r450, %r851;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r518, %r510, %r510, %r377;
+	shf.r.wrap.b32 %r452, %r444, %r444, %r311;
 	// end inline asm
-	and.b32  	%r1298, %r518, 252645135;
+	and.b32  	%r1232, %r452, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r522, %r514, %r514, %r377;
+	shf.r.wrap.b32 %r456, %r448, %r448, %r311;
 	// end inline asm
-	and.b32  	%r1299, %r522, 252645135;
-	shr.u32 	%r1300, %r1298, 4;
-	or.b32  	%r1301, %r1300, %r1298;
-	prmt.b32 	%r1302, %r1301, %r1185, %r1184;
-	and.b32  	%r1303, %r1302, 30583;
-	prmt.b32 	%r1304, %r1189, %r1188, %r1303;
-	prmt.b32 	%r1305, %r1192, %r1191, %r1303;
-	and.b32  	%r1306, %r1302, 34952;
-	shr.u32 	%r1307, %r1306, 1;
-	or.b32  	%r1308, %r1307, 12816;
-	prmt.b32 	%r1309, %r1304, %r1305, %r1308;
-	shr.u32 	%r1310, %r1299, 4;
-	or.b32  	%r1311, %r1310, %r1299;
-	prmt.b32 	%r1312, %r1311, %r1185, %r1184;
-	and.b32  	%r1313, %r1312, 30583;
-	prmt.b32 	%r1314, %r1189, %r1188, %r1313;
-	prmt.b32 	%r1315, %r1192, %r1191, %r1313;
-	and.b32  	%r1316, %r1312, 34952;
-	shr.u32 	%r1317, %r1316, 1;
-	or.b32  	%r1318, %r1317, 12816;
-	prmt.b32 	%r1319, %r1314, %r1315, %r1318;
-	add.s32 	%r1320, %r1220, 1425;
-	cvt.u64.u32 	%rd98, %r1320;
-	add.s64 	%rd99, %rd76, %rd98;
-	ld.shared.u8 	%r1321, [%rd99];
-	setp.lt.u32 	%p50, %r1321, 2;
-	shl.b32 	%r1322, %r1209, %r1321;
-	shl.b32 	%r1323, %r1321, 23;
-	add.s32 	%r1324, %r1323, -8388608;
-	selp.b32 	%r1325, %r1322, %r1324, %p50;
-	mov.b32 	%f91, %r1325;
+	and.b32  	%r1233, %r456, 252645135;
+	shr.u32 	%r1234, %r1232, 4;
+	or.b32  	%r1235, %r1234, %r1232;
+	prmt.b32 	%r1236, %r1235, %r1119, %r1118;
+	and.b32  	%r1237, %r1236, 30583;
+	prmt.b32 	%r1238, %r1123, %r1122, %r1237;
+	prmt.b32 	%r1239, %r1126, %r1125, %r1237;
+	and.b32  	%r1240, %r1236, 34952;
+	shr.u32 	%r1241, %r1240, 1;
+	or.b32  	%r1242, %r1241, 12816;
+	prmt.b32 	%r1243, %r1238, %r1239, %r1242;
+	shr.u32 	%r1244, %r1233, 4;
+	or.b32  	%r1245, %r1244, %r1233;
+	prmt.b32 	%r1246, %r1245, %r1119, %r1118;
+	and.b32  	%r1247, %r1246, 30583;
+	prmt.b32 	%r1248, %r1123, %r1122, %r1247;
+	prmt.b32 	%r1249, %r1126, %r1125, %r1247;
+	and.b32  	%r1250, %r1246, 34952;
+	shr.u32 	%r1251, %r1250, 1;
+	or.b32  	%r1252, %r1251, 12816;
+	prmt.b32 	%r1253, %r1248, %r1249, %r1252;
+	add.s32 	%r1254, %r1154, 1425;
+	cvt.u64.u32 	%rd77, %r1254;
+	add.s64 	%rd78, %rd55, %rd77;
+	ld.shared.u8 	%r1255, [%rd78];
+	setp.lt.u32 	%p29, %r1255, 2;
+	shl.b32 	%r1256, %r1143, %r1255;
+	shl.b32 	%r1257, %r1255, 23;
+	add.s32 	%r1258, %r1257, -8388608;
+	selp.b32 	%r1259, %r1256, %r1258, %p29;
+	mov.b32 	%f91, %r1259;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r526, %f212, %f91;
+	cvt.rn.f16x2.f32 %r460, %f212, %f91;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r526; mov.b32 %r527, {a, a}; mov.b32 %r528, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r460; mov.b32 %r461, {a, a}; mov.b32 %r462, {b, b};}
 	// end inline asm
-	prmt.b32 	%r531, %r1309, %r1215, %r1214;
+	prmt.b32 	%r465, %r1243, %r1149, %r1148;
 	// begin inline asm
-	sub.rn.f16x2 %r530, %r531, %r1150;
+	sub.rn.f16x2 %r464, %r465, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r533, %r530, %r527;
+	mul.rn.f16x2 %r467, %r464, %r461;
 	// end inline asm
-	prmt.b32 	%r537, %r1309, %r1215, %r1216;
+	prmt.b32 	%r471, %r1243, %r1149, %r1150;
 	// begin inline asm
-	sub.rn.f16x2 %r536, %r537, %r1150;
+	sub.rn.f16x2 %r470, %r471, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r539, %r536, %r527;
+	mul.rn.f16x2 %r473, %r470, %r461;
 	// end inline asm
-	prmt.b32 	%r543, %r1319, %r1215, %r1214;
+	prmt.b32 	%r477, %r1253, %r1149, %r1148;
 	// begin inline asm
-	sub.rn.f16x2 %r542, %r543, %r1150;
+	sub.rn.f16x2 %r476, %r477, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r545, %r542, %r527;
+	mul.rn.f16x2 %r479, %r476, %r461;
 	// end inline asm
-	prmt.b32 	%r549, %r1319, %r1215, %r1216;
+	prmt.b32 	%r483, %r1253, %r1149, %r1150;
 	// begin inline asm
-	sub.rn.f16x2 %r548, %r549, %r1150;
+	sub.rn.f16x2 %r482, %r483, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r551, %r548, %r527;
+	mul.rn.f16x2 %r485, %r482, %r461;
 	// end inline asm
-	add.s32 	%r1326, %r1260, 2880;
-	cvt.u64.u32 	%rd100, %r1326;
-	add.s64 	%rd101, %rd76, %rd100;
-	ld.shared.v4.u32 	{%r1327, %r1328, %r1329, %r1330}, [%rd101];
+	add.s32 	%r1260, %r1194, 2880;
+	cvt.u64.u32 	%rd79, %r1260;
+	add.s64 	%rd80, %rd55, %rd79;
+	ld.shared.v4.u32 	{%r1261, %r1262, %r1263, %r1264}, [%rd80];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f323,%f322,%f321,%f320}, {%r489,%r533,%r495,%r539}, {%r1327,%r1328}, {%f323,%f322,%f321,%f320};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f323,%f322,%f321,%f320}, {%r423,%r467,%r429,%r473}, {%r1261,%r1262}, {%f323,%f322,%f321,%f320};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f319,%f318,%f317,%f316}, {%r501,%r545,%r507,%r551}, {%r1329,%r1330}, {%f319,%f318,%f317,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f319,%f318,%f317,%f316}, {%r435,%r479,%r441,%r485}, {%r1263,%r1264}, {%f319,%f318,%f317,%f316};
 	// end inline asm
-	add.s32 	%r1331, %r1176, 3;
-	and.b32  	%r1332, %r1331, -4;
-	cvt.u64.u32 	%rd102, %r1332;
-	add.s64 	%rd103, %rd76, %rd102;
-	ld.shared.u32 	%r567, [%rd103+32];
-	ld.shared.u32 	%r568, [%rd103+36];
-	shl.b32 	%r973, %r1331, 3;
+	add.s32 	%r1265, %r1110, 3;
+	and.b32  	%r1266, %r1265, -4;
+	cvt.u64.u32 	%rd81, %r1266;
+	add.s64 	%rd82, %rd55, %rd81;
+	ld.shared.u32 	%r501, [%rd82+32];
+	ld.shared.u32 	%r502, [%rd82+36];
+	shl.b32 	%r907, %r1265, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r566, %r567, %r568, %r973;
+	shf.r.wrap.b32 %r500, %r501, %r502, %r907;
 	// end inline asm
-	ld.shared.u32 	%r571, [%rd103+36];
-	ld.shared.u32 	%r572, [%rd103+40];
+	ld.shared.u32 	%r505, [%rd82+36];
+	ld.shared.u32 	%r506, [%rd82+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r570, %r571, %r572, %r973;
+	shf.r.wrap.b32 %r504, %r505, %r506, %r907;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r574, %r566, %r566, %r377;
+	shf.r.wrap.b32 %r508, %r500, %r500, %r311;
 	// end inline asm
-	and.b32  	%r1333, %r574, 252645135;
+	and.b32  	%r1267, %r508, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r578, %r570, %r570, %r377;
+	shf.r.wrap.b32 %r512, %r504, %r504, %r311;
 	// end inline asm
-	and.b32  	%r1334, %r578, 252645135;
-	shr.u32 	%r1335, %r1333, 4;
-	or.b32  	%r1336, %r1335, %r1333;
-	prmt.b32 	%r1337, %r1336, %r1185, %r1184;
-	and.b32  	%r1338, %r1337, 30583;
-	prmt.b32 	%r1339, %r1189, %r1188, %r1338;
-	prmt.b32 	%r1340, %r1192, %r1191, %r1338;
-	and.b32  	%r1341, %r1337, 34952;
-	shr.u32 	%r1342, %r1341, 1;
-	or.b32  	%r1343, %r1342, 12816;
-	prmt.b32 	%r1344, %r1339, %r1340, %r1343;
-	shr.u32 	%r1345, %r1334, 4;
-	or.b32  	%r1346, %r1345, %r1334;
-	prmt.b32 	%r1347, %r1346, %r1185, %r1184;
-	and.b32  	%r1348, %r1347, 30583;
-	prmt.b32 	%r1349, %r1189, %r1188, %r1348;
-	prmt.b32 	%r1350, %r1192, %r1191, %r1348;
-	and.b32  	%r1351, %r1347, 34952;
-	shr.u32 	%r1352, %r1351, 1;
-	or.b32  	%r1353, %r1352, 12816;
-	prmt.b32 	%r1354, %r1349, %r1350, %r1353;
-	add.s32 	%r1355, %r1173, 34;
-	cvt.u64.u32 	%rd104, %r1355;
-	add.s64 	%rd105, %rd76, %rd104;
-	ld.shared.u8 	%r1356, [%rd105];
-	setp.lt.u32 	%p51, %r1356, 2;
-	shl.b32 	%r1357, %r1209, %r1356;
-	shl.b32 	%r1358, %r1356, 23;
-	add.s32 	%r1359, %r1358, -8388608;
-	selp.b32 	%r1360, %r1357, %r1359, %p51;
-	mov.b32 	%f109, %r1360;
+	and.b32  	%r1268, %r512, 252645135;
+	shr.u32 	%r1269, %r1267, 4;
+	or.b32  	%r1270, %r1269, %r1267;
+	prmt.b32 	%r1271, %r1270, %r1119, %r1118;
+	and.b32  	%r1272, %r1271, 30583;
+	prmt.b32 	%r1273, %r1123, %r1122, %r1272;
+	prmt.b32 	%r1274, %r1126, %r1125, %r1272;
+	and.b32  	%r1275, %r1271, 34952;
+	shr.u32 	%r1276, %r1275, 1;
+	or.b32  	%r1277, %r1276, 12816;
+	prmt.b32 	%r1278, %r1273, %r1274, %r1277;
+	shr.u32 	%r1279, %r1268, 4;
+	or.b32  	%r1280, %r1279, %r1268;
+	prmt.b32 	%r1281, %r1280, %r1119, %r1118;
+	and.b32  	%r1282, %r1281, 30583;
+	prmt.b32 	%r1283, %r1123, %r1122, %r1282;
+	prmt.b32 	%r1284, %r1126, %r1125, %r1282;
+	and.b32  	%r1285, %r1281, 34952;
+	shr.u32 	%r1286, %r1285, 1;
+	or.b32  	%r1287, %r1286, 12816;
+	prmt.b32 	%r1288, %r1283, %r1284, %r1287;
+	add.s32 	%r1289, %r1107, 34;
+	cvt.u64.u32 	%rd83, %r1289;
+	add.s64 	%rd84, %rd55, %rd83;
+	ld.shared.u8 	%r1290, [%rd84];
+	setp.lt.u32 	%p30, %r1290, 2;
+	shl.b32 	%r1291, %r1143, %r1290;
+	shl.b32 	%r1292, %r1290, 23;
+	add.s32 	%r1293, %r1292, -8388608;
+	selp.b32 	%r1294, %r1291, %r1293, %p30;
+	mov.b32 	%f109, %r1294;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r582, %f212, %f109;
+	cvt.rn.f16x2.f32 %r516, %f212, %f109;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r582; mov.b32 %r583, {a, a}; mov.b32 %r584, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r516; mov.b32 %r517, {a, a}; mov.b32 %r518, {b, b};}
 	// end inline asm
-	prmt.b32 	%r587, %r1344, %r1215, %r1214;
+	prmt.b32 	%r521, %r1278, %r1149, %r1148;
 	// begin inline asm
-	sub.rn.f16x2 %r586, %r587, %r1150;
+	sub.rn.f16x2 %r520, %r521, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r589, %r586, %r583;
+	mul.rn.f16x2 %r523, %r520, %r517;
 	// end inline asm
-	prmt.b32 	%r593, %r1344, %r1215, %r1216;
+	prmt.b32 	%r527, %r1278, %r1149, %r1150;
 	// begin inline asm
-	sub.rn.f16x2 %r592, %r593, %r1150;
+	sub.rn.f16x2 %r526, %r527, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r595, %r592, %r583;
+	mul.rn.f16x2 %r529, %r526, %r517;
 	// end inline asm
-	prmt.b32 	%r599, %r1354, %r1215, %r1214;
+	prmt.b32 	%r533, %r1288, %r1149, %r1148;
 	// begin inline asm
-	sub.rn.f16x2 %r598, %r599, %r1150;
+	sub.rn.f16x2 %r532, %r533, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r601, %r598, %r583;
+	mul.rn.f16x2 %r535, %r532, %r517;
 	// end inline asm
-	prmt.b32 	%r605, %r1354, %r1215, %r1216;
+	prmt.b32 	%r539, %r1288, %r1149, %r1150;
 	// begin inline asm
-	sub.rn.f16x2 %r604, %r605, %r1150;
+	sub.rn.f16x2 %r538, %r539, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r607, %r604, %r583;
+	mul.rn.f16x2 %r541, %r538, %r517;
 	// end inline asm
-	add.s32 	%r1361, %r1222, 3;
-	and.b32  	%r1362, %r1361, -4;
-	cvt.u64.u32 	%rd106, %r1362;
-	add.s64 	%rd107, %rd76, %rd106;
-	ld.shared.u32 	%r611, [%rd107+32];
-	ld.shared.u32 	%r612, [%rd107+36];
-	shl.b32 	%r1017, %r1361, 3;
+	add.s32 	%r1295, %r1156, 3;
+	and.b32  	%r1296, %r1295, -4;
+	cvt.u64.u32 	%rd85, %r1296;
+	add.s64 	%rd86, %rd55, %rd85;
+	ld.shared.u32 	%r545, [%rd86+32];
+	ld.shared.u32 	%r546, [%rd86+36];
+	shl.b32 	%r951, %r1295, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r610, %r611, %r612, %r1017;
+	shf.r.wrap.b32 %r544, %r545, %r546, %r951;
 	// end inline asm
-	ld.shared.u32 	%r615, [%rd107+36];
-	ld.shared.u32 	%r616, [%rd107+40];
+	ld.shared.u32 	%r549, [%rd86+36];
+	ld.shared.u32 	%r550, [%rd86+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r614, %r615, %r616, %r1017;
+	shf.r.wrap.b32 %r548, %r549, %r550, %r951;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r618, %r610, %r610, %r377;
+	shf.r.wrap.b32 %r552, %r544, %r544, %r311;
 	// end inline asm
-	and.b32  	%r1363, %r618, 252645135;
+	and.b32  	%r1297, %r552, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r622, %r614, %r614, %r377;
+	shf.r.wrap.b32 %r556, %r548, %r548, %r311;
 	// end inline asm
-	and.b32  	%r1364, %r622, 252645135;
-	shr.u32 	%r1365, %r1363, 4;
-	or.b32  	%r1366, %r1365, %r1363;
-	prmt.b32 	%r1367, %r1366, %r1185, %r1184;
-	and.b32  	%r1368, %r1367, 30583;
-	prmt.b32 	%r1369, %r1189, %r1188, %r1368;
-	prmt.b32 	%r1370, %r1192, %r1191, %r1368;
-	and.b32  	%r1371, %r1367, 34952;
-	shr.u32 	%r1372, %r1371, 1;
-	or.b32  	%r1373, %r1372, 12816;
-	prmt.b32 	%r1374, %r1369, %r1370, %r1373;
-	shr.u32 	%r1375, %r1364, 4;
-	or.b32  	%r1376, %r1375, %r1364;
-	prmt.b32 	%r1377, %r1376, %r1185, %r1184;
-	and.b32  	%r1378, %r1377, 30583;
-	prmt.b32 	%r1379, %r1189, %r1188, %r1378;
-	prmt.b32 	%r1380, %r1192, %r1191, %r1378;
-	and.b32  	%r1381, %r1377, 34952;
-	shr.u32 	%r1382, %r1381, 1;
-	or.b32  	%r1383, %r1382, 12816;
-	prmt.b32 	%r1384, %r1379, %r1380, %r1383;
-	add.s32 	%r1385, %r1220, 1442;
-	cvt.u64.u32 	%rd108, %r1385;
-	add.s64 	%rd109, %rd76, %rd108;
-	ld.shared.u8 	%r1386, [%rd109];
-	setp.lt.u32 	%p52, %r1386, 2;
-	shl.b32 	%r1387, %r1209, %r1386;
-	shl.b32 	%r1388, %r1386, 23;
-	add.s32 	%r1389, %r1388, -8388608;
-	selp.b32 	%r1390, %r1387, %r1389, %p52;
-	mov.b32 	%f111, %r1390;
+	and.b32  	%r1298, %r556, 252645135;
+	shr.u32 	%r1299, %r1297, 4;
+	or.b32  	%r1300, %r1299, %r1297;
+	prmt.b32 	%r1301, %r1300, %r1119, %r1118;
+	and.b32  	%r1302, %r1301, 30583;
+	prmt.b32 	%r1303, %r1123, %r1122, %r1302;
+	prmt.b32 	%r1304, %r1126, %r1125, %r1302;
+	and.b32  	%r1305, %r1301, 34952;
+	shr.u32 	%r1306, %r1305, 1;
+	or.b32  	%r1307, %r1306, 12816;
+	prmt.b32 	%r1308, %r1303, %r1304, %r1307;
+	shr.u32 	%r1309, %r1298, 4;
+	or.b32  	%r1310, %r1309, %r1298;
+	prmt.b32 	%r1311, %r1310, %r1119, %r1118;
+	and.b32  	%r1312, %r1311, 30583;
+	prmt.b32 	%r1313, %r1123, %r1122, %r1312;
+	prmt.b32 	%r1314, %r1126, %r1125, %r1312;
+	and.b32  	%r1315, %r1311, 34952;
+	shr.u32 	%r1316, %r1315, 1;
+	or.b32  	%r1317, %r1316, 12816;
+	prmt.b32 	%r1318, %r1313, %r1314, %r1317;
+	add.s32 	%r1319, %r1154, 1442;
+	cvt.u64.u32 	%rd87, %r1319;
+	add.s64 	%rd88, %rd55, %rd87;
+	ld.shared.u8 	%r1320, [%rd88];
+	setp.lt.u32 	%p31, %r1320, 2;
+	shl.b32 	%r1321, %r1143, %r1320;
+	shl.b32 	%r1322, %r1320, 23;
+	add.s32 	%r1323, %r1322, -8388608;
+	selp.b32 	%r1324, %r1321, %r1323, %p31;
+	mov.b32 	%f111, %r1324;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r626, %f212, %f111;
+	cvt.rn.f16x2.f32 %r560, %f212, %f111;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r626; mov.b32 %r627, {a, a}; mov.b32 %r628, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r560; mov.b32 %r561, {a, a}; mov.b32 %r562, {b, b};}
 	// end inline asm
-	prmt.b32 	%r631, %r1374, %r1215, %r1214;
+	prmt.b32 	%r565, %r1308, %r1149, %r1148;
 	// begin inline asm
-	sub.rn.f16x2 %r630, %r631, %r1150;
+	sub.rn.f16x2 %r564, %r565, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r633, %r630, %r627;
+	mul.rn.f16x2 %r567, %r564, %r561;
 	// end inline asm
-	prmt.b32 	%r637, %r1374, %r1215, %r1216;
+	prmt.b32 	%r571, %r1308, %r1149, %r1150;
 	// begin inline asm
-	sub.rn.f16x2 %r636, %r637, %r1150;
+	sub.rn.f16x2 %r570, %r571, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r639, %r636, %r627;
+	mul.rn.f16x2 %r573, %r570, %r561;
 	// end inline asm
-	prmt.b32 	%r643, %r1384, %r1215, %r1214;
+	prmt.b32 	%r577, %r1318, %r1149, %r1148;
 	// begin inline asm
-	sub.rn.f16x2 %r642, %r643, %r1150;
+	sub.rn.f16x2 %r576, %r577, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r645, %r642, %r627;
+	mul.rn.f16x2 %r579, %r576, %r561;
 	// end inline asm
-	prmt.b32 	%r649, %r1384, %r1215, %r1216;
+	prmt.b32 	%r583, %r1318, %r1149, %r1150;
 	// begin inline asm
-	sub.rn.f16x2 %r648, %r649, %r1150;
+	sub.rn.f16x2 %r582, %r583, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r651, %r648, %r627;
+	mul.rn.f16x2 %r585, %r582, %r561;
 	// end inline asm
-	add.s32 	%r1391, %r1260, 2944;
-	cvt.u64.u32 	%rd110, %r1391;
-	add.s64 	%rd111, %rd76, %rd110;
-	ld.shared.v4.u32 	{%r1392, %r1393, %r1394, %r1395}, [%rd111];
+	add.s32 	%r1325, %r1194, 2944;
+	cvt.u64.u32 	%rd89, %r1325;
+	add.s64 	%rd90, %rd55, %rd89;
+	ld.shared.v4.u32 	{%r1326, %r1327, %r1328, %r1329}, [%rd90];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f323,%f322,%f321,%f320}, {%r589,%r633,%r595,%r639}, {%r1392,%r1393}, {%f323,%f322,%f321,%f320};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f323,%f322,%f321,%f320}, {%r523,%r567,%r529,%r573}, {%r1326,%r1327}, {%f323,%f322,%f321,%f320};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f319,%f318,%f317,%f316}, {%r601,%r645,%r607,%r651}, {%r1394,%r1395}, {%f319,%f318,%f317,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f319,%f318,%f317,%f316}, {%r535,%r579,%r541,%r585}, {%r1328,%r1329}, {%f319,%f318,%f317,%f316};
 	// end inline asm
-	and.b32  	%r1396, %r1176, -4;
-	cvt.u64.u32 	%rd112, %r1396;
-	add.s64 	%rd113, %rd76, %rd112;
-	ld.shared.u32 	%r667, [%rd113+52];
-	ld.shared.u32 	%r668, [%rd113+56];
-	shl.b32 	%r1073, %r1176, 3;
+	and.b32  	%r1330, %r1110, -4;
+	cvt.u64.u32 	%rd91, %r1330;
+	add.s64 	%rd92, %rd55, %rd91;
+	ld.shared.u32 	%r601, [%rd92+52];
+	ld.shared.u32 	%r602, [%rd92+56];
+	shl.b32 	%r1007, %r1110, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r666, %r667, %r668, %r1073;
+	shf.r.wrap.b32 %r600, %r601, %r602, %r1007;
 	// end inline asm
-	ld.shared.u32 	%r671, [%rd113+56];
-	ld.shared.u32 	%r672, [%rd113+60];
+	ld.shared.u32 	%r605, [%rd92+56];
+	ld.shared.u32 	%r606, [%rd92+60];
 	// begin inline asm
-	shf.r.wrap.b32 %r670, %r671, %r672, %r1073;
+	shf.r.wrap.b32 %r604, %r605, %r606, %r1007;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r674, %r666, %r666, %r377;
+	shf.r.wrap.b32 %r608, %r600, %r600, %r311;
 	// end inline asm
-	and.b32  	%r1397, %r674, 252645135;
+	and.b32  	%r1331, %r608, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r678, %r670, %r670, %r377;
+	shf.r.wrap.b32 %r612, %r604, %r604, %r311;
 	// end inline asm
-	and.b32  	%r1398, %r678, 252645135;
-	shr.u32 	%r1399, %r1397, 4;
-	or.b32  	%r1400, %r1399, %r1397;
-	prmt.b32 	%r1401, %r1400, %r1185, %r1184;
-	and.b32  	%r1402, %r1401, 30583;
-	prmt.b32 	%r1403, %r1189, %r1188, %r1402;
-	prmt.b32 	%r1404, %r1192, %r1191, %r1402;
-	and.b32  	%r1405, %r1401, 34952;
-	shr.u32 	%r1406, %r1405, 1;
-	or.b32  	%r1407, %r1406, 12816;
-	prmt.b32 	%r1408, %r1403, %r1404, %r1407;
-	shr.u32 	%r1409, %r1398, 4;
-	or.b32  	%r1410, %r1409, %r1398;
-	prmt.b32 	%r1411, %r1410, %r1185, %r1184;
-	and.b32  	%r1412, %r1411, 30583;
-	prmt.b32 	%r1413, %r1189, %r1188, %r1412;
-	prmt.b32 	%r1414, %r1192, %r1191, %r1412;
-	and.b32  	%r1415, %r1411, 34952;
-	shr.u32 	%r1416, %r1415, 1;
-	or.b32  	%r1417, %r1416, 12816;
-	prmt.b32 	%r1418, %r1413, %r1414, %r1417;
-	add.s32 	%r1419, %r1173, 51;
-	cvt.u64.u32 	%rd114, %r1419;
-	add.s64 	%rd115, %rd76, %rd114;
-	ld.shared.u8 	%r1420, [%rd115];
-	setp.lt.u32 	%p53, %r1420, 2;
-	shl.b32 	%r1421, %r1209, %r1420;
-	shl.b32 	%r1422, %r1420, 23;
-	add.s32 	%r1423, %r1422, -8388608;
-	selp.b32 	%r1424, %r1421, %r1423, %p53;
-	mov.b32 	%f129, %r1424;
+	and.b32  	%r1332, %r612, 252645135;
+	shr.u32 	%r1333, %r1331, 4;
+	or.b32  	%r1334, %r1333, %r1331;
+	prmt.b32 	%r1335, %r1334, %r1119, %r1118;
+	and.b32  	%r1336, %r1335, 30583;
+	prmt.b32 	%r1337, %r1123, %r1122, %r1336;
+	prmt.b32 	%r1338, %r1126, %r1125, %r1336;
+	and.b32  	%r1339, %r1335, 34952;
+	shr.u32 	%r1340, %r1339, 1;
+	or.b32  	%r1341, %r1340, 12816;
+	prmt.b32 	%r1342, %r1337, %r1338, %r1341;
+	shr.u32 	%r1343, %r1332, 4;
+	or.b32  	%r1344, %r1343, %r1332;
+	prmt.b32 	%r1345, %r1344, %r1119, %r1118;
+	and.b32  	%r1346, %r1345, 30583;
+	prmt.b32 	%r1347, %r1123, %r1122, %r1346;
+	prmt.b32 	%r1348, %r1126, %r1125, %r1346;
+	and.b32  	%r1349, %r1345, 34952;
+	shr.u32 	%r1350, %r1349, 1;
+	or.b32  	%r1351, %r1350, 12816;
+	prmt.b32 	%r1352, %r1347, %r1348, %r1351;
+	add.s32 	%r1353, %r1107, 51;
+	cvt.u64.u32 	%rd93, %r1353;
+	add.s64 	%rd94, %rd55, %rd93;
+	ld.shared.u8 	%r1354, [%rd94];
+	setp.lt.u32 	%p32, %r1354, 2;
+	shl.b32 	%r1355, %r1143, %r1354;
+	shl.b32 	%r1356, %r1354, 23;
+	add.s32 	%r1357, %r1356, -8388608;
+	selp.b32 	%r1358, %r1355, %r1357, %p32;
+	mov.b32 	%f129, %r1358;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r682, %f212, %f129;
+	cvt.rn.f16x2.f32 %r616, %f212, %f129;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r682; mov.b32 %r683, {a, a}; mov.b32 %r684, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r616; mov.b32 %r617, {a, a}; mov.b32 %r618, {b, b};}
 	// end inline asm
-	prmt.b32 	%r687, %r1408, %r1215, %r1214;
+	prmt.b32 	%r621, %r1342, %r1149, %r1148;
 	// begin inline asm
-	sub.rn.f16x2 %r686, %r687, %r1150;
+	sub.rn.f16x2 %r620, %r621, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r689, %r686, %r683;
+	mul.rn.f16x2 %r623, %r620, %r617;
 	// end inline asm
-	prmt.b32 	%r693, %r1408, %r1215, %r1216;
+	prmt.b32 	%r627, %r1342, %r1149, %r1150;
 	// begin inline asm
-	sub.rn.f16x2 %r692, %r693, %r1150;
+	sub.rn.f16x2 %r626, %r627, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r695, %r692, %r683;
+	mul.rn.f16x2 %r629, %r626, %r617;
 	// end inline asm
-	prmt.b32 	%r699, %r1418, %r1215, %r1214;
+	prmt.b32 	%r633, %r1352, %r1149, %r1148;
 	// begin inline asm
-	sub.rn.f16x2 %r698, %r699, %r1150;
+	sub.rn.f16x2 %r632, %r633, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r701, %r698, %r683;
+	mul.rn.f16x2 %r635, %r632, %r617;
 	// end inline asm
-	prmt.b32 	%r705, %r1418, %r1215, %r1216;
+	prmt.b32 	%r639, %r1352, %r1149, %r1150;
 	// begin inline asm
-	sub.rn.f16x2 %r704, %r705, %r1150;
+	sub.rn.f16x2 %r638, %r639, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r707, %r704, %r683;
+	mul.rn.f16x2 %r641, %r638, %r617;
 	// end inline asm
-	and.b32  	%r1425, %r1222, -4;
-	cvt.u64.u32 	%rd116, %r1425;
-	add.s64 	%rd117, %rd76, %rd116;
-	ld.shared.u32 	%r711, [%rd117+52];
-	ld.shared.u32 	%r712, [%rd117+56];
-	shl.b32 	%r1117, %r1222, 3;
+	and.b32  	%r1359, %r1156, -4;
+	cvt.u64.u32 	%rd95, %r1359;
+	add.s64 	%rd96, %rd55, %rd95;
+	ld.shared.u32 	%r645, [%rd96+52];
+	ld.shared.u32 	%r646, [%rd96+56];
+	shl.b32 	%r1051, %r1156, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r710, %r711, %r712, %r1117;
+	shf.r.wrap.b32 %r644, %r645, %r646, %r1051;
 	// end inline asm
-	ld.shared.u32 	%r715, [%rd117+56];
-	ld.shared.u32 	%r716, [%rd117+60];
+	ld.shared.u32 	%r649, [%rd96+56];
+	ld.shared.u32 	%r650, [%rd96+60];
 	// begin inline asm
-	shf.r.wrap.b32 %r714, %r715, %r716, %r1117;
+	shf.r.wrap.b32 %r648, %r649, %r650, %r1051;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r718, %r710, %r710, %r377;
+	shf.r.wrap.b32 %r652, %r644, %r644, %r311;
 	// end inline asm
-	and.b32  	%r1426, %r718, 252645135;
+	and.b32  	%r1360, %r652, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r722, %r714, %r714, %r377;
+	shf.r.wrap.b32 %r656, %r648, %r648, %r311;
 	// end inline asm
-	and.b32  	%r1427, %r722, 252645135;
-	shr.u32 	%r1428, %r1426, 4;
-	or.b32  	%r1429, %r1428, %r1426;
-	prmt.b32 	%r1430, %r1429, %r1185, %r1184;
-	and.b32  	%r1431, %r1430, 30583;
-	prmt.b32 	%r1432, %r1189, %r1188, %r1431;
-	prmt.b32 	%r1433, %r1192, %r1191, %r1431;
-	and.b32  	%r1434, %r1430, 34952;
-	shr.u32 	%r1435, %r1434, 1;
-	or.b32  	%r1436, %r1435, 12816;
-	prmt.b32 	%r1437, %r1432, %r1433, %r1436;
-	shr.u32 	%r1438, %r1427, 4;
-	or.b32  	%r1439, %r1438, %r1427;
-	prmt.b32 	%r1440, %r1439, %r1185, %r1184;
-	and.b32  	%r1441, %r1440, 30583;
-	prmt.b32 	%r1442, %r1189, %r1188, %r1441;
-	prmt.b32 	%r1443, %r1192, %r1191, %r1441;
-	and.b32  	%r1444, %r1440, 34952;
-	shr.u32 	%r1445, %r1444, 1;
-	or.b32  	%r1446, %r1445, 12816;
-	prmt.b32 	%r1447, %r1442, %r1443, %r1446;
-	add.s32 	%r1448, %r1220, 1459;
-	cvt.u64.u32 	%rd118, %r1448;
-	add.s64 	%rd119, %rd76, %rd118;
-	ld.shared.u8 	%r1449, [%rd119];
-	setp.lt.u32 	%p54, %r1449, 2;
-	shl.b32 	%r1450, %r1209, %r1449;
-	shl.b32 	%r1451, %r1449, 23;
-	add.s32 	%r1452, %r1451, -8388608;
-	selp.b32 	%r1453, %r1450, %r1452, %p54;
-	mov.b32 	%f131, %r1453;
+	and.b32  	%r1361, %r656, 252645135;
+	shr.u32 	%r1362, %r1360, 4;
+	or.b32  	%r1363, %r1362, %r1360;
+	prmt.b32 	%r1364, %r1363, %r1119, %r1118;
+	and.b32  	%r1365, %r1364, 30583;
+	prmt.b32 	%r1366, %r1123, %r1122, %r1365;
+	prmt.b32 	%r1367, %r1126, %r1125, %r1365;
+	and.b32  	%r1368, %r1364, 34952;
+	shr.u32 	%r1369, %r1368, 1;
+	or.b32  	%r1370, %r1369, 12816;
+	prmt.b32 	%r1371, %r1366, %r1367, %r1370;
+	shr.u32 	%r1372, %r1361, 4;
+	or.b32  	%r1373, %r1372, %r1361;
+	prmt.b32 	%r1374, %r1373, %r1119, %r1118;
+	and.b32  	%r1375, %r1374, 30583;
+	prmt.b32 	%r1376, %r1123, %r1122, %r1375;
+	prmt.b32 	%r1377, %r1126, %r1125, %r1375;
+	and.b32  	%r1378, %r1374, 34952;
+	shr.u32 	%r1379, %r1378, 1;
+	or.b32  	%r1380, %r1379, 12816;
+	prmt.b32 	%r1381, %r1376, %r1377, %r1380;
+	add.s32 	%r1382, %r1154, 1459;
+	cvt.u64.u32 	%rd97, %r1382;
+	add.s64 	%rd98, %rd55, %rd97;
+	ld.shared.u8 	%r1383, [%rd98];
+	setp.lt.u32 	%p33, %r1383, 2;
+	shl.b32 	%r1384, %r1143, %r1383;
+	shl.b32 	%r1385, %r1383, 23;
+	add.s32 	%r1386, %r1385, -8388608;
+	selp.b32 	%r1387, %r1384, %r1386, %p33;
+	mov.b32 	%f131, %r1387;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r726, %f212, %f131;
+	cvt.rn.f16x2.f32 %r660, %f212, %f131;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r726; mov.b32 %r727, {a, a}; mov.b32 %r728, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r660; mov.b32 %r661, {a, a}; mov.b32 %r662, {b, b};}
 	// end inline asm
-	prmt.b32 	%r731, %r1437, %r1215, %r1214;
+	prmt.b32 	%r665, %r1371, %r1149, %r1148;
 	// begin inline asm
-	sub.rn.f16x2 %r730, %r731, %r1150;
+	sub.rn.f16x2 %r664, %r665, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r733, %r730, %r727;
+	mul.rn.f16x2 %r667, %r664, %r661;
 	// end inline asm
-	prmt.b32 	%r737, %r1437, %r1215, %r1216;
+	prmt.b32 	%r671, %r1371, %r1149, %r1150;
 	// begin inline asm
-	sub.rn.f16x2 %r736, %r737, %r1150;
+	sub.rn.f16x2 %r670, %r671, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r739, %r736, %r727;
+	mul.rn.f16x2 %r673, %r670, %r661;
 	// end inline asm
-	prmt.b32 	%r743, %r1447, %r1215, %r1214;
+	prmt.b32 	%r677, %r1381, %r1149, %r1148;
 	// begin inline asm
-	sub.rn.f16x2 %r742, %r743, %r1150;
+	sub.rn.f16x2 %r676, %r677, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r745, %r742, %r727;
+	mul.rn.f16x2 %r679, %r676, %r661;
 	// end inline asm
-	prmt.b32 	%r749, %r1447, %r1215, %r1216;
+	prmt.b32 	%r683, %r1381, %r1149, %r1150;
 	// begin inline asm
-	sub.rn.f16x2 %r748, %r749, %r1150;
+	sub.rn.f16x2 %r682, %r683, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r751, %r748, %r727;
+	mul.rn.f16x2 %r685, %r682, %r661;
 	// end inline asm
-	add.s32 	%r1454, %r1260, 3008;
-	cvt.u64.u32 	%rd120, %r1454;
-	add.s64 	%rd121, %rd76, %rd120;
-	ld.shared.v4.u32 	{%r1455, %r1456, %r1457, %r1458}, [%rd121];
+	add.s32 	%r1388, %r1194, 3008;
+	cvt.u64.u32 	%rd99, %r1388;
+	add.s64 	%rd100, %rd55, %rd99;
+	ld.shared.v4.u32 	{%r1389, %r1390, %r1391, %r1392}, [%rd100];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f323,%f322,%f321,%f320}, {%r689,%r733,%r695,%r739}, {%r1455,%r1456}, {%f323,%f322,%f321,%f320};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f323,%f322,%f321,%f320}, {%r623,%r667,%r629,%r673}, {%r1389,%r1390}, {%f323,%f322,%f321,%f320};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f319,%f318,%f317,%f316}, {%r701,%r745,%r707,%r751}, {%r1457,%r1458}, {%f319,%f318,%f317,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f319,%f318,%f317,%f316}, {%r635,%r679,%r641,%r685}, {%r1391,%r1392}, {%f319,%f318,%f317,%f316};
 	// end inline asm
-	ld.shared.u32 	%r767, [%rd83+68];
-	ld.shared.u32 	%r768, [%rd83+72];
+	ld.shared.u32 	%r701, [%rd62+68];
+	ld.shared.u32 	%r702, [%rd62+72];
 	// begin inline asm
-	shf.r.wrap.b32 %r766, %r767, %r768, %r773;
+	shf.r.wrap.b32 %r700, %r701, %r702, %r707;
 	// end inline asm
-	ld.shared.u32 	%r771, [%rd83+72];
-	ld.shared.u32 	%r772, [%rd83+76];
+	ld.shared.u32 	%r705, [%rd62+72];
+	ld.shared.u32 	%r706, [%rd62+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r770, %r771, %r772, %r773;
+	shf.r.wrap.b32 %r704, %r705, %r706, %r707;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r774, %r766, %r766, %r377;
+	shf.r.wrap.b32 %r708, %r700, %r700, %r311;
 	// end inline asm
-	and.b32  	%r1459, %r774, 252645135;
+	and.b32  	%r1393, %r708, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r778, %r770, %r770, %r377;
+	shf.r.wrap.b32 %r712, %r704, %r704, %r311;
 	// end inline asm
-	and.b32  	%r1460, %r778, 252645135;
-	shr.u32 	%r1461, %r1459, 4;
-	or.b32  	%r1462, %r1461, %r1459;
-	prmt.b32 	%r1463, %r1462, %r1185, %r1184;
-	and.b32  	%r1464, %r1463, 30583;
-	prmt.b32 	%r1465, %r1189, %r1188, %r1464;
-	prmt.b32 	%r1466, %r1192, %r1191, %r1464;
-	and.b32  	%r1467, %r1463, 34952;
-	shr.u32 	%r1468, %r1467, 1;
-	or.b32  	%r1469, %r1468, 12816;
-	prmt.b32 	%r1470, %r1465, %r1466, %r1469;
-	shr.u32 	%r1471, %r1460, 4;
-	or.b32  	%r1472, %r1471, %r1460;
-	prmt.b32 	%r1473, %r1472, %r1185, %r1184;
-	and.b32  	%r1474, %r1473, 30583;
-	prmt.b32 	%r1475, %r1189, %r1188, %r1474;
-	prmt.b32 	%r1476, %r1192, %r1191, %r1474;
-	and.b32  	%r1477, %r1473, 34952;
-	shr.u32 	%r1478, %r1477, 1;
-	or.b32  	%r1479, %r1478, 12816;
-	prmt.b32 	%r1480, %r1475, %r1476, %r1479;
-	add.s32 	%r1481, %r1173, 68;
-	cvt.u64.u32 	%rd122, %r1481;
-	add.s64 	%rd123, %rd76, %rd122;
-	ld.shared.u8 	%r1482, [%rd123];
-	setp.lt.u32 	%p55, %r1482, 2;
-	shl.b32 	%r1483, %r1209, %r1482;
-	shl.b32 	%r1484, %r1482, 23;
-	add.s32 	%r1485, %r1484, -8388608;
-	selp.b32 	%r1486, %r1483, %r1485, %p55;
-	mov.b32 	%f149, %r1486;
+	and.b32  	%r1394, %r712, 252645135;
+	shr.u32 	%r1395, %r1393, 4;
+	or.b32  	%r1396, %r1395, %r1393;
+	prmt.b32 	%r1397, %r1396, %r1119, %r1118;
+	and.b32  	%r1398, %r1397, 30583;
+	prmt.b32 	%r1399, %r1123, %r1122, %r1398;
+	prmt.b32 	%r1400, %r1126, %r1125, %r1398;
+	and.b32  	%r1401, %r1397, 34952;
+	shr.u32 	%r1402, %r1401, 1;
+	or.b32  	%r1403, %r1402, 12816;
+	prmt.b32 	%r1404, %r1399, %r1400, %r1403;
+	shr.u32 	%r1405, %r1394, 4;
+	or.b32  	%r1406, %r1405, %r1394;
+	prmt.b32 	%r1407, %r1406, %r1119, %r1118;
+	and.b32  	%r1408, %r1407, 30583;
+	prmt.b32 	%r1409, %r1123, %r1122, %r1408;
+	prmt.b32 	%r1410, %r1126, %r1125, %r1408;
+	and.b32  	%r1411, %r1407, 34952;
+	shr.u32 	%r1412, %r1411, 1;
+	or.b32  	%r1413, %r1412, 12816;
+	prmt.b32 	%r1414, %r1409, %r1410, %r1413;
+	add.s32 	%r1415, %r1107, 68;
+	cvt.u64.u32 	%rd101, %r1415;
+	add.s64 	%rd102, %rd55, %rd101;
+	ld.shared.u8 	%r1416, [%rd102];
+	setp.lt.u32 	%p34, %r1416, 2;
+	shl.b32 	%r1417, %r1143, %r1416;
+	shl.b32 	%r1418, %r1416, 23;
+	add.s32 	%r1419, %r1418, -8388608;
+	selp.b32 	%r1420, %r1417, %r1419, %p34;
+	mov.b32 	%f149, %r1420;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r782, %f212, %f149;
+	cvt.rn.f16x2.f32 %r716, %f212, %f149;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r782; mov.b32 %r783, {a, a}; mov.b32 %r784, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r716; mov.b32 %r717, {a, a}; mov.b32 %r718, {b, b};}
 	// end inline asm
-	prmt.b32 	%r787, %r1470, %r1215, %r1214;
+	prmt.b32 	%r721, %r1404, %r1149, %r1148;
 	// begin inline asm
-	sub.rn.f16x2 %r786, %r787, %r1150;
+	sub.rn.f16x2 %r720, %r721, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r789, %r786, %r783;
+	mul.rn.f16x2 %r723, %r720, %r717;
 	// end inline asm
-	prmt.b32 	%r793, %r1470, %r1215, %r1216;
+	prmt.b32 	%r727, %r1404, %r1149, %r1150;
 	// begin inline asm
-	sub.rn.f16x2 %r792, %r793, %r1150;
+	sub.rn.f16x2 %r726, %r727, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r795, %r792, %r783;
+	mul.rn.f16x2 %r729, %r726, %r717;
 	// end inline asm
-	prmt.b32 	%r799, %r1480, %r1215, %r1214;
+	prmt.b32 	%r733, %r1414, %r1149, %r1148;
 	// begin inline asm
-	sub.rn.f16x2 %r798, %r799, %r1150;
+	sub.rn.f16x2 %r732, %r733, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r801, %r798, %r783;
+	mul.rn.f16x2 %r735, %r732, %r717;
 	// end inline asm
-	prmt.b32 	%r805, %r1480, %r1215, %r1216;
+	prmt.b32 	%r739, %r1414, %r1149, %r1150;
 	// begin inline asm
-	sub.rn.f16x2 %r804, %r805, %r1150;
+	sub.rn.f16x2 %r738, %r739, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r807, %r804, %r783;
+	mul.rn.f16x2 %r741, %r738, %r717;
 	// end inline asm
-	ld.shared.u32 	%r811, [%rd87+68];
-	ld.shared.u32 	%r812, [%rd87+72];
+	ld.shared.u32 	%r745, [%rd66+68];
+	ld.shared.u32 	%r746, [%rd66+72];
 	// begin inline asm
-	shf.r.wrap.b32 %r810, %r811, %r812, %r817;
+	shf.r.wrap.b32 %r744, %r745, %r746, %r751;
 	// end inline asm
-	ld.shared.u32 	%r815, [%rd87+72];
-	ld.shared.u32 	%r816, [%rd87+76];
+	ld.shared.u32 	%r749, [%rd66+72];
+	ld.shared.u32 	%r750, [%rd66+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r814, %r815, %r816, %r817;
+	shf.r.wrap.b32 %r748, %r749, %r750, %r751;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r818, %r810, %r810, %r377;
+	shf.r.wrap.b32 %r752, %r744, %r744, %r311;
 	// end inline asm
-	and.b32  	%r1487, %r818, 252645135;
+	and.b32  	%r1421, %r752, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r822, %r814, %r814, %r377;
+	shf.r.wrap.b32 %r756, %r748, %r748, %r311;
 	// end inline asm
-	and.b32  	%r1488, %r822, 252645135;
-	shr.u32 	%r1489, %r1487, 4;
-	or.b32  	%r1490, %r1489, %r1487;
-	prmt.b32 	%r1491, %r1490, %r1185, %r1184;
-	and.b32  	%r1492, %r1491, 30583;
-	prmt.b32 	%r1493, %r1189, %r1188, %r1492;
-	prmt.b32 	%r1494, %r1192, %r1191, %r1492;
-	and.b32  	%r1495, %r1491, 34952;
-	shr.u32 	%r1496, %r1495, 1;
-	or.b32  	%r1497, %r1496, 12816;
-	prmt.b32 	%r1498, %r1493, %r1494, %r1497;
-	shr.u32 	%r1499, %r1488, 4;
-	or.b32  	%r1500, %r1499, %r1488;
-	prmt.b32 	%r1501, %r1500, %r1185, %r1184;
-	and.b32  	%r1502, %r1501, 30583;
-	prmt.b32 	%r1503, %r1189, %r1188, %r1502;
-	prmt.b32 	%r1504, %r1192, %r1191, %r1502;
-	and.b32  	%r1505, %r1501, 34952;
-	shr.u32 	%r1506, %r1505, 1;
-	or.b32  	%r1507, %r1506, 12816;
-	prmt.b32 	%r1508, %r1503, %r1504, %r1507;
-	add.s32 	%r1509, %r1220, 1476;
-	cvt.u64.u32 	%rd124, %r1509;
-	add.s64 	%rd125, %rd76, %rd124;
-	ld.shared.u8 	%r1510, [%rd125];
-	setp.lt.u32 	%p56, %r1510, 2;
-	shl.b32 	%r1511, %r1209, %r1510;
-	shl.b32 	%r1512, %r1510, 23;
-	add.s32 	%r1513, %r1512, -8388608;
-	selp.b32 	%r1514, %r1511, %r1513, %p56;
-	mov.b32 	%f151, %r1514;
+	and.b32  	%r1422, %r756, 252645135;
+	shr.u32 	%r1423, %r1421, 4;
+	or.b32  	%r1424, %r1423, %r1421;
+	prmt.b32 	%r1425, %r1424, %r1119, %r1118;
+	and.b32  	%r1426, %r1425, 30583;
+	prmt.b32 	%r1427, %r1123, %r1122, %r1426;
+	prmt.b32 	%r1428, %r1126, %r1125, %r1426;
+	and.b32  	%r1429, %r1425, 34952;
+	shr.u32 	%r1430, %r1429, 1;
+	or.b32  	%r1431, %r1430, 12816;
+	prmt.b32 	%r1432, %r1427, %r1428, %r1431;
+	shr.u32 	%r1433, %r1422, 4;
+	or.b32  	%r1434, %r1433, %r1422;
+	prmt.b32 	%r1435, %r1434, %r1119, %r1118;
+	and.b32  	%r1436, %r1435, 30583;
+	prmt.b32 	%r1437, %r1123, %r1122, %r1436;
+	prmt.b32 	%r1438, %r1126, %r1125, %r1436;
+	and.b32  	%r1439, %r1435, 34952;
+	shr.u32 	%r1440, %r1439, 1;
+	or.b32  	%r1441, %r1440, 12816;
+	prmt.b32 	%r1442, %r1437, %r1438, %r1441;
+	add.s32 	%r1443, %r1154, 1476;
+	cvt.u64.u32 	%rd103, %r1443;
+	add.s64 	%rd104, %rd55, %rd103;
+	ld.shared.u8 	%r1444, [%rd104];
+	setp.lt.u32 	%p35, %r1444, 2;
+	shl.b32 	%r1445, %r1143, %r1444;
+	shl.b32 	%r1446, %r1444, 23;
+	add.s32 	%r1447, %r1446, -8388608;
+	selp.b32 	%r1448, %r1445, %r1447, %p35;
+	mov.b32 	%f151, %r1448;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r826, %f212, %f151;
+	cvt.rn.f16x2.f32 %r760, %f212, %f151;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r826; mov.b32 %r827, {a, a}; mov.b32 %r828, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r760; mov.b32 %r761, {a, a}; mov.b32 %r762, {b, b};}
 	// end inline asm
-	prmt.b32 	%r831, %r1498, %r1215, %r1214;
+	prmt.b32 	%r765, %r1432, %r1149, %r1148;
 	// begin inline asm
-	sub.rn.f16x2 %r830, %r831, %r1150;
+	sub.rn.f16x2 %r764, %r765, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r833, %r830, %r827;
+	mul.rn.f16x2 %r767, %r764, %r761;
 	// end inline asm
-	prmt.b32 	%r837, %r1498, %r1215, %r1216;
+	prmt.b32 	%r771, %r1432, %r1149, %r1150;
 	// begin inline asm
-	sub.rn.f16x2 %r836, %r837, %r1150;
+	sub.rn.f16x2 %r770, %r771, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r839, %r836, %r827;
+	mul.rn.f16x2 %r773, %r770, %r761;
 	// end inline asm
-	prmt.b32 	%r843, %r1508, %r1215, %r1214;
+	prmt.b32 	%r777, %r1442, %r1149, %r1148;
 	// begin inline asm
-	sub.rn.f16x2 %r842, %r843, %r1150;
+	sub.rn.f16x2 %r776, %r777, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r845, %r842, %r827;
+	mul.rn.f16x2 %r779, %r776, %r761;
 	// end inline asm
-	prmt.b32 	%r849, %r1508, %r1215, %r1216;
+	prmt.b32 	%r783, %r1442, %r1149, %r1150;
 	// begin inline asm
-	sub.rn.f16x2 %r848, %r849, %r1150;
+	sub.rn.f16x2 %r782, %r783, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r851, %r848, %r827;
+	mul.rn.f16x2 %r785, %r782, %r761;
 	// end inline asm
-	add.s32 	%r1515, %r1260, 3072;
-	cvt.u64.u32 	%rd126, %r1515;
-	add.s64 	%rd127, %rd76, %rd126;
-	ld.shared.v4.u32 	{%r1516, %r1517, %r1518, %r1519}, [%rd127];
+	add.s32 	%r1449, %r1194, 3072;
+	cvt.u64.u32 	%rd105, %r1449;
+	add.s64 	%rd106, %rd55, %rd105;
+	ld.shared.v4.u32 	{%r1450, %r1451, %r1452, %r1453}, [%rd106];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f323,%f322,%f321,%f320}, {%r789,%r833,%r795,%r839}, {%r1516,%r1517}, {%f323,%f322,%f321,%f320};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f323,%f322,%f321,%f320}, {%r723,%r767,%r729,%r773}, {%r1450,%r1451}, {%f323,%f322,%f321,%f320};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f319,%f318,%f317,%f316}, {%r801,%r845,%r807,%r851}, {%r1518,%r1519}, {%f319,%f318,%f317,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f319,%f318,%f317,%f316}, {%r735,%r779,%r741,%r785}, {%r1452,%r1453}, {%f319,%f318,%f317,%f316};
 	// end inline asm
-	ld.shared.u32 	%r867, [%rd93+84];
-	ld.shared.u32 	%r868, [%rd93+88];
+	ld.shared.u32 	%r801, [%rd72+84];
+	ld.shared.u32 	%r802, [%rd72+88];
 	// begin inline asm
-	shf.r.wrap.b32 %r866, %r867, %r868, %r873;
+	shf.r.wrap.b32 %r800, %r801, %r802, %r807;
 	// end inline asm
-	ld.shared.u32 	%r871, [%rd93+88];
-	ld.shared.u32 	%r872, [%rd93+92];
+	ld.shared.u32 	%r805, [%rd72+88];
+	ld.shared.u32 	%r806, [%rd72+92];
 	// begin inline asm
-	shf.r.wrap.b32 %r870, %r871, %r872, %r873;
+	shf.r.wrap.b32 %r804, %r805, %r806, %r807;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r874, %r866, %r866, %r377;
+	shf.r.wrap.b32 %r808, %r800, %r800, %r311;
 	// end inline asm
-	and.b32  	%r1520, %r874, 252645135;
+	and.b32  	%r1454, %r808, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r878, %r870, %r870, %r377;
+	shf.r.wrap.b32 %r812, %r804, %r804, %r311;
 	// end inline asm
-	and.b32  	%r1521, %r878, 252645135;
-	shr.u32 	%r1522, %r1520, 4;
-	or.b32  	%r1523, %r1522, %r1520;
-	prmt.b32 	%r1524, %r1523, %r1185, %r1184;
-	and.b32  	%r1525, %r1524, 30583;
-	prmt.b32 	%r1526, %r1189, %r1188, %r1525;
-	prmt.b32 	%r1527, %r1192, %r1191, %r1525;
-	and.b32  	%r1528, %r1524, 34952;
-	shr.u32 	%r1529, %r1528, 1;
-	or.b32  	%r1530, %r1529, 12816;
-	prmt.b32 	%r1531, %r1526, %r1527, %r1530;
-	shr.u32 	%r1532, %r1521, 4;
-	or.b32  	%r1533, %r1532, %r1521;
-	prmt.b32 	%r1534, %r1533, %r1185, %r1184;
-	and.b32  	%r1535, %r1534, 30583;
-	prmt.b32 	%r1536, %r1189, %r1188, %r1535;
-	prmt.b32 	%r1537, %r1192, %r1191, %r1535;
-	and.b32  	%r1538, %r1534, 34952;
-	shr.u32 	%r1539, %r1538, 1;
-	or.b32  	%r1540, %r1539, 12816;
-	prmt.b32 	%r1541, %r1536, %r1537, %r1540;
-	add.s32 	%r1542, %r1173, 85;
-	cvt.u64.u32 	%rd128, %r1542;
-	add.s64 	%rd129, %rd76, %rd128;
-	ld.shared.u8 	%r1543, [%rd129];
-	setp.lt.u32 	%p57, %r1543, 2;
-	shl.b32 	%r1544, %r1209, %r1543;
-	shl.b32 	%r1545, %r1543, 23;
-	add.s32 	%r1546, %r1545, -8388608;
-	selp.b32 	%r1547, %r1544, %r1546, %p57;
-	mov.b32 	%f169, %r1547;
+	and.b32  	%r1455, %r812, 252645135;
+	shr.u32 	%r1456, %r1454, 4;
+	or.b32  	%r1457, %r1456, %r1454;
+	prmt.b32 	%r1458, %r1457, %r1119, %r1118;
+	and.b32  	%r1459, %r1458, 30583;
+	prmt.b32 	%r1460, %r1123, %r1122, %r1459;
+	prmt.b32 	%r1461, %r1126, %r1125, %r1459;
+	and.b32  	%r1462, %r1458, 34952;
+	shr.u32 	%r1463, %r1462, 1;
+	or.b32  	%r1464, %r1463, 12816;
+	prmt.b32 	%r1465, %r1460, %r1461, %r1464;
+	shr.u32 	%r1466, %r1455, 4;
+	or.b32  	%r1467, %r1466, %r1455;
+	prmt.b32 	%r1468, %r1467, %r1119, %r1118;
+	and.b32  	%r1469, %r1468, 30583;
+	prmt.b32 	%r1470, %r1123, %r1122, %r1469;
+	prmt.b32 	%r1471, %r1126, %r1125, %r1469;
+	and.b32  	%r1472, %r1468, 34952;
+	shr.u32 	%r1473, %r1472, 1;
+	or.b32  	%r1474, %r1473, 12816;
+	prmt.b32 	%r1475, %r1470, %r1471, %r1474;
+	add.s32 	%r1476, %r1107, 85;
+	cvt.u64.u32 	%rd107, %r1476;
+	add.s64 	%rd108, %rd55, %rd107;
+	ld.shared.u8 	%r1477, [%rd108];
+	setp.lt.u32 	%p36, %r1477, 2;
+	shl.b32 	%r1478, %r1143, %r1477;
+	shl.b32 	%r1479, %r1477, 23;
+	add.s32 	%r1480, %r1479, -8388608;
+	selp.b32 	%r1481, %r1478, %r1480, %p36;
+	mov.b32 	%f169, %r1481;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r882, %f212, %f169;
+	cvt.rn.f16x2.f32 %r816, %f212, %f169;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r882; mov.b32 %r883, {a, a}; mov.b32 %r884, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r816; mov.b32 %r817, {a, a}; mov.b32 %r818, {b, b};}
 	// end inline asm
-	prmt.b32 	%r887, %r1531, %r1215, %r1214;
+	prmt.b32 	%r821, %r1465, %r1149, %r1148;
 	// begin inline asm
-	sub.rn.f16x2 %r886, %r887, %r1150;
+	sub.rn.f16x2 %r820, %r821, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r889, %r886, %r883;
+	mul.rn.f16x2 %r823, %r820, %r817;
 	// end inline asm
-	prmt.b32 	%r893, %r1531, %r1215, %r1216;
+	prmt.b32 	%r827, %r1465, %r1149, %r1150;
 	// begin inline asm
-	sub.rn.f16x2 %r892, %r893, %r1150;
+	sub.rn.f16x2 %r826, %r827, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r895, %r892, %r883;
+	mul.rn.f16x2 %r829, %r826, %r817;
 	// end inline asm
-	prmt.b32 	%r899, %r1541, %r1215, %r1214;
+	prmt.b32 	%r833, %r1475, %r1149, %r1148;
 	// begin inline asm
-	sub.rn.f16x2 %r898, %r899, %r1150;
+	sub.rn.f16x2 %r832, %r833, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r901, %r898, %r883;
+	mul.rn.f16x2 %r835, %r832, %r817;
 	// end inline asm
-	prmt.b32 	%r905, %r1541, %r1215, %r1216;
+	prmt.b32 	%r839, %r1475, %r1149, %r1150;
 	// begin inline asm
-	sub.rn.f16x2 %r904, %r905, %r1150;
+	sub.rn.f16x2 %r838, %r839, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r907, %r904, %r883;
+	mul.rn.f16x2 %r841, %r838, %r817;
 	// end inline asm
-	ld.shared.u32 	%r911, [%rd97+84];
-	ld.shared.u32 	%r912, [%rd97+88];
+	ld.shared.u32 	%r845, [%rd76+84];
+	ld.shared.u32 	%r846, [%rd76+88];
 	// begin inline asm
-	shf.r.wrap.b32 %r910, %r911, %r912, %r917;
+	shf.r.wrap.b32 %r844, %r845, %r846, %r851;
 	// end inline asm
-	ld.shared.u32 	%r915, [%rd97+88];
-	ld.shared.u32 	%r916, [%rd97+92];
+	ld.shared.u32 	%r849, [%rd76+88];
+	ld.shared.u32 	%r850, [%rd76+92];
 	// begin inline asm
-	shf.r.wrap.b32 %r914, %r915, %r916, %r917;
+	shf.r.wrap.b32 %r848, %r849, %r850, %r851;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r918, %r910, %r910, %r377;
+	shf.r.wrap.b32 %r852, %r844, %r844, %r311;
 	// end inline asm
-	and.b32  	%r1548, %r918, 252645135;
+	and.b32  	%r1482, %r852, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r922, %r914, %r914, %r377;
+	shf.r.wrap.b32 %r856, %r848, %r848, %r311;
 	// end inline asm
-	and.b32  	%r1549, %r922, 252645135;
-	shr.u32 	%r1550, %r1548, 4;
-	or.b32  	%r1551, %r1550, %r1548;
-	prmt.b32 	%r1552, %r1551, %r1185, %r1184;
-	and.b32  	%r1553, %r1552, 30583;
-	prmt.b32 	%r1554, %r1189, %r1188, %r1553;
-	prmt.b32 	%r1555, %r1192, %r1191, %r1553;
-	and.b32  	%r1556, %r1552, 34952;
-	shr.u32 	%r1557, %r1556, 1;
-	or.b32  	%r1558, %r1557, 12816;
-	prmt.b32 	%r1559, %r1554, %r1555, %r1558;
-	shr.u32 	%r1560, %r1549, 4;
-	or.b32  	%r1561, %r1560, %r1549;
-	prmt.b32 	%r1562, %r1561, %r1185, %r1184;
-	and.b32  	%r1563, %r1562, 30583;
-	prmt.b32 	%r1564, %r1189, %r1188, %r1563;
-	prmt.b32 	%r1565, %r1192, %r1191, %r1563;
-	and.b32  	%r1566, %r1562, 34952;
-	shr.u32 	%r1567, %r1566, 1;
-	or.b32  	%r1568, %r1567, 12816;
-	prmt.b32 	%r1569, %r1564, %r1565, %r1568;
-	add.s32 	%r1570, %r1220, 1493;
-	cvt.u64.u32 	%rd130, %r1570;
-	add.s64 	%rd131, %rd76, %rd130;
-	ld.shared.u8 	%r1571, [%rd131];
-	setp.lt.u32 	%p58, %r1571, 2;
-	shl.b32 	%r1572, %r1209, %r1571;
-	shl.b32 	%r1573, %r1571, 23;
-	add.s32 	%r1574, %r1573, -8388608;
-	selp.b32 	%r1575, %r1572, %r1574, %p58;
-	mov.b32 	%f171, %r1575;
+	and.b32  	%r1483, %r856, 252645135;
+	shr.u32 	%r1484, %r1482, 4;
+	or.b32  	%r1485, %r1484, %r1482;
+	prmt.b32 	%r1486, %r1485, %r1119, %r1118;
+	and.b32  	%r1487, %r1486, 30583;
+	prmt.b32 	%r1488, %r1123, %r1122, %r1487;
+	prmt.b32 	%r1489, %r1126, %r1125, %r1487;
+	and.b32  	%r1490, %r1486, 34952;
+	shr.u32 	%r1491, %r1490, 1;
+	or.b32  	%r1492, %r1491, 12816;
+	prmt.b32 	%r1493, %r1488, %r1489, %r1492;
+	shr.u32 	%r1494, %r1483, 4;
+	or.b32  	%r1495, %r1494, %r1483;
+	prmt.b32 	%r1496, %r1495, %r1119, %r1118;
+	and.b32  	%r1497, %r1496, 30583;
+	prmt.b32 	%r1498, %r1123, %r1122, %r1497;
+	prmt.b32 	%r1499, %r1126, %r1125, %r1497;
+	and.b32  	%r1500, %r1496, 34952;
+	shr.u32 	%r1501, %r1500, 1;
+	or.b32  	%r1502, %r1501, 12816;
+	prmt.b32 	%r1503, %r1498, %r1499, %r1502;
+	add.s32 	%r1504, %r1154, 1493;
+	cvt.u64.u32 	%rd109, %r1504;
+	add.s64 	%rd110, %rd55, %rd109;
+	ld.shared.u8 	%r1505, [%rd110];
+	setp.lt.u32 	%p37, %r1505, 2;
+	shl.b32 	%r1506, %r1143, %r1505;
+	shl.b32 	%r1507, %r1505, 23;
+	add.s32 	%r1508, %r1507, -8388608;
+	selp.b32 	%r1509, %r1506, %r1508, %p37;
+	mov.b32 	%f171, %r1509;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r926, %f212, %f171;
+	cvt.rn.f16x2.f32 %r860, %f212, %f171;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r926; mov.b32 %r927, {a, a}; mov.b32 %r928, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r860; mov.b32 %r861, {a, a}; mov.b32 %r862, {b, b};}
 	// end inline asm
-	prmt.b32 	%r931, %r1559, %r1215, %r1214;
+	prmt.b32 	%r865, %r1493, %r1149, %r1148;
 	// begin inline asm
-	sub.rn.f16x2 %r930, %r931, %r1150;
+	sub.rn.f16x2 %r864, %r865, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r933, %r930, %r927;
+	mul.rn.f16x2 %r867, %r864, %r861;
 	// end inline asm
-	prmt.b32 	%r937, %r1559, %r1215, %r1216;
+	prmt.b32 	%r871, %r1493, %r1149, %r1150;
 	// begin inline asm
-	sub.rn.f16x2 %r936, %r937, %r1150;
+	sub.rn.f16x2 %r870, %r871, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r939, %r936, %r927;
+	mul.rn.f16x2 %r873, %r870, %r861;
 	// end inline asm
-	prmt.b32 	%r943, %r1569, %r1215, %r1214;
+	prmt.b32 	%r877, %r1503, %r1149, %r1148;
 	// begin inline asm
-	sub.rn.f16x2 %r942, %r943, %r1150;
+	sub.rn.f16x2 %r876, %r877, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r945, %r942, %r927;
+	mul.rn.f16x2 %r879, %r876, %r861;
 	// end inline asm
-	prmt.b32 	%r949, %r1569, %r1215, %r1216;
+	prmt.b32 	%r883, %r1503, %r1149, %r1150;
 	// begin inline asm
-	sub.rn.f16x2 %r948, %r949, %r1150;
+	sub.rn.f16x2 %r882, %r883, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r951, %r948, %r927;
+	mul.rn.f16x2 %r885, %r882, %r861;
 	// end inline asm
-	add.s32 	%r1576, %r1260, 3136;
-	cvt.u64.u32 	%rd132, %r1576;
-	add.s64 	%rd133, %rd76, %rd132;
-	ld.shared.v4.u32 	{%r1577, %r1578, %r1579, %r1580}, [%rd133];
+	add.s32 	%r1510, %r1194, 3136;
+	cvt.u64.u32 	%rd111, %r1510;
+	add.s64 	%rd112, %rd55, %rd111;
+	ld.shared.v4.u32 	{%r1511, %r1512, %r1513, %r1514}, [%rd112];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f323,%f322,%f321,%f320}, {%r889,%r933,%r895,%r939}, {%r1577,%r1578}, {%f323,%f322,%f321,%f320};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f323,%f322,%f321,%f320}, {%r823,%r867,%r829,%r873}, {%r1511,%r1512}, {%f323,%f322,%f321,%f320};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f319,%f318,%f317,%f316}, {%r901,%r945,%r907,%r951}, {%r1579,%r1580}, {%f319,%f318,%f317,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f319,%f318,%f317,%f316}, {%r835,%r879,%r841,%r885}, {%r1513,%r1514}, {%f319,%f318,%f317,%f316};
 	// end inline asm
-	ld.shared.u32 	%r967, [%rd103+100];
-	ld.shared.u32 	%r968, [%rd103+104];
+	ld.shared.u32 	%r901, [%rd82+100];
+	ld.shared.u32 	%r902, [%rd82+104];
 	// begin inline asm
-	shf.r.wrap.b32 %r966, %r967, %r968, %r973;
+	shf.r.wrap.b32 %r900, %r901, %r902, %r907;
 	// end inline asm
-	ld.shared.u32 	%r971, [%rd103+104];
-	ld.shared.u32 	%r972, [%rd103+108];
+	ld.shared.u32 	%r905, [%rd82+104];
+	ld.shared.u32 	%r906, [%rd82+108];
 	// begin inline asm
-	shf.r.wrap.b32 %r970, %r971, %r972, %r973;
+	shf.r.wrap.b32 %r904, %r905, %r906, %r907;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r974, %r966, %r966, %r377;
+	shf.r.wrap.b32 %r908, %r900, %r900, %r311;
 	// end inline asm
-	and.b32  	%r1581, %r974, 252645135;
+	and.b32  	%r1515, %r908, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r978, %r970, %r970, %r377;
+	shf.r.wrap.b32 %r912, %r904, %r904, %r311;
 	// end inline asm
-	and.b32  	%r1582, %r978, 252645135;
-	shr.u32 	%r1583, %r1581, 4;
-	or.b32  	%r1584, %r1583, %r1581;
-	prmt.b32 	%r1585, %r1584, %r1185, %r1184;
-	and.b32  	%r1586, %r1585, 30583;
-	prmt.b32 	%r1587, %r1189, %r1188, %r1586;
-	prmt.b32 	%r1588, %r1192, %r1191, %r1586;
-	and.b32  	%r1589, %r1585, 34952;
-	shr.u32 	%r1590, %r1589, 1;
-	or.b32  	%r1591, %r1590, 12816;
-	prmt.b32 	%r1592, %r1587, %r1588, %r1591;
-	shr.u32 	%r1593, %r1582, 4;
-	or.b32  	%r1594, %r1593, %r1582;
-	prmt.b32 	%r1595, %r1594, %r1185, %r1184;
-	and.b32  	%r1596, %r1595, 30583;
-	prmt.b32 	%r1597, %r1189, %r1188, %r1596;
-	prmt.b32 	%r1598, %r1192, %r1191, %r1596;
-	and.b32  	%r1599, %r1595, 34952;
-	shr.u32 	%r1600, %r1599, 1;
-	or.b32  	%r1601, %r1600, 12816;
-	prmt.b32 	%r1602, %r1597, %r1598, %r1601;
-	add.s32 	%r1603, %r1173, 102;
-	cvt.u64.u32 	%rd134, %r1603;
-	add.s64 	%rd135, %rd76, %rd134;
-	ld.shared.u8 	%r1604, [%rd135];
-	setp.lt.u32 	%p59, %r1604, 2;
-	shl.b32 	%r1605, %r1209, %r1604;
-	shl.b32 	%r1606, %r1604, 23;
-	add.s32 	%r1607, %r1606, -8388608;
-	selp.b32 	%r1608, %r1605, %r1607, %p59;
-	mov.b32 	%f189, %r1608;
+	and.b32  	%r1516, %r912, 252645135;
+	shr.u32 	%r1517, %r1515, 4;
+	or.b32  	%r1518, %r1517, %r1515;
+	prmt.b32 	%r1519, %r1518, %r1119, %r1118;
+	and.b32  	%r1520, %r1519, 30583;
+	prmt.b32 	%r1521, %r1123, %r1122, %r1520;
+	prmt.b32 	%r1522, %r1126, %r1125, %r1520;
+	and.b32  	%r1523, %r1519, 34952;
+	shr.u32 	%r1524, %r1523, 1;
+	or.b32  	%r1525, %r1524, 12816;
+	prmt.b32 	%r1526, %r1521, %r1522, %r1525;
+	shr.u32 	%r1527, %r1516, 4;
+	or.b32  	%r1528, %r1527, %r1516;
+	prmt.b32 	%r1529, %r1528, %r1119, %r1118;
+	and.b32  	%r1530, %r1529, 30583;
+	prmt.b32 	%r1531, %r1123, %r1122, %r1530;
+	prmt.b32 	%r1532, %r1126, %r1125, %r1530;
+	and.b32  	%r1533, %r1529, 34952;
+	shr.u32 	%r1534, %r1533, 1;
+	or.b32  	%r1535, %r1534, 12816;
+	prmt.b32 	%r1536, %r1531, %r1532, %r1535;
+	add.s32 	%r1537, %r1107, 102;
+	cvt.u64.u32 	%rd113, %r1537;
+	add.s64 	%rd114, %rd55, %rd113;
+	ld.shared.u8 	%r1538, [%rd114];
+	setp.lt.u32 	%p38, %r1538, 2;
+	shl.b32 	%r1539, %r1143, %r1538;
+	shl.b32 	%r1540, %r1538, 23;
+	add.s32 	%r1541, %r1540, -8388608;
+	selp.b32 	%r1542, %r1539, %r1541, %p38;
+	mov.b32 	%f189, %r1542;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r982, %f212, %f189;
+	cvt.rn.f16x2.f32 %r916, %f212, %f189;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r982; mov.b32 %r983, {a, a}; mov.b32 %r984, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r916; mov.b32 %r917, {a, a}; mov.b32 %r918, {b, b};}
 	// end inline asm
-	prmt.b32 	%r987, %r1592, %r1215, %r1214;
+	prmt.b32 	%r921, %r1526, %r1149, %r1148;
 	// begin inline asm
-	sub.rn.f16x2 %r986, %r987, %r1150;
+	sub.rn.f16x2 %r920, %r921, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r989, %r986, %r983;
+	mul.rn.f16x2 %r923, %r920, %r917;
 	// end inline asm
-	prmt.b32 	%r993, %r1592, %r1215, %r1216;
+	prmt.b32 	%r927, %r1526, %r1149, %r1150;
 	// begin inline asm
-	sub.rn.f16x2 %r992, %r993, %r1150;
+	sub.rn.f16x2 %r926, %r927, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r995, %r992, %r983;
+	mul.rn.f16x2 %r929, %r926, %r917;
 	// end inline asm
-	prmt.b32 	%r999, %r1602, %r1215, %r1214;
+	prmt.b32 	%r933, %r1536, %r1149, %r1148;
 	// begin inline asm
-	sub.rn.f16x2 %r998, %r999, %r1150;
+	sub.rn.f16x2 %r932, %r933, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1001, %r998, %r983;
+	mul.rn.f16x2 %r935, %r932, %r917;
 	// end inline asm
-	prmt.b32 	%r1005, %r1602, %r1215, %r1216;
+	prmt.b32 	%r939, %r1536, %r1149, %r1150;
 	// begin inline asm
-	sub.rn.f16x2 %r1004, %r1005, %r1150;
+	sub.rn.f16x2 %r938, %r939, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1007, %r1004, %r983;
+	mul.rn.f16x2 %r941, %r938, %r917;
 	// end inline asm
-	ld.shared.u32 	%r1011, [%rd107+100];
-	ld.shared.u32 	%r1012, [%rd107+104];
+	ld.shared.u32 	%r945, [%rd86+100];
+	ld.shared.u32 	%r946, [%rd86+104];
 	// begin inline asm
-	shf.r.wrap.b32 %r1010, %r1011, %r1012, %r1017;
+	shf.r.wrap.b32 %r944, %r945, %r946, %r951;
 	// end inline asm
-	ld.shared.u32 	%r1015, [%rd107+104];
-	ld.shared.u32 	%r1016, [%rd107+108];
+	ld.shared.u32 	%r949, [%rd86+104];
+	ld.shared.u32 	%r950, [%rd86+108];
 	// begin inline asm
-	shf.r.wrap.b32 %r1014, %r1015, %r1016, %r1017;
+	shf.r.wrap.b32 %r948, %r949, %r950, %r951;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1018, %r1010, %r1010, %r377;
+	shf.r.wrap.b32 %r952, %r944, %r944, %r311;
 	// end inline asm
-	and.b32  	%r1609, %r1018, 252645135;
+	and.b32  	%r1543, %r952, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1022, %r1014, %r1014, %r377;
+	shf.r.wrap.b32 %r956, %r948, %r948, %r311;
 	// end inline asm
-	and.b32  	%r1610, %r1022, 252645135;
-	shr.u32 	%r1611, %r1609, 4;
-	or.b32  	%r1612, %r1611, %r1609;
-	prmt.b32 	%r1613, %r1612, %r1185, %r1184;
-	and.b32  	%r1614, %r1613, 30583;
-	prmt.b32 	%r1615, %r1189, %r1188, %r1614;
-	prmt.b32 	%r1616, %r1192, %r1191, %r1614;
-	and.b32  	%r1617, %r1613, 34952;
-	shr.u32 	%r1618, %r1617, 1;
-	or.b32  	%r1619, %r1618, 12816;
-	prmt.b32 	%r1620, %r1615, %r1616, %r1619;
-	shr.u32 	%r1621, %r1610, 4;
-	or.b32  	%r1622, %r1621, %r1610;
-	prmt.b32 	%r1623, %r1622, %r1185, %r1184;
-	and.b32  	%r1624, %r1623, 30583;
-	prmt.b32 	%r1625, %r1189, %r1188, %r1624;
-	prmt.b32 	%r1626, %r1192, %r1191, %r1624;
-	and.b32  	%r1627, %r1623, 34952;
-	shr.u32 	%r1628, %r1627, 1;
-	or.b32  	%r1629, %r1628, 12816;
-	prmt.b32 	%r1630, %r1625, %r1626, %r1629;
-	add.s32 	%r1631, %r1220, 1510;
-	cvt.u64.u32 	%rd136, %r1631;
-	add.s64 	%rd137, %rd76, %rd136;
-	ld.shared.u8 	%r1632, [%rd137];
-	setp.lt.u32 	%p60, %r1632, 2;
-	shl.b32 	%r1633, %r1209, %r1632;
-	shl.b32 	%r1634, %r1632, 23;
-	add.s32 	%r1635, %r1634, -8388608;
-	selp.b32 	%r1636, %r1633, %r1635, %p60;
-	mov.b32 	%f191, %r1636;
+	and.b32  	%r1544, %r956, 252645135;
+	shr.u32 	%r1545, %r1543, 4;
+	or.b32  	%r1546, %r1545, %r1543;
+	prmt.b32 	%r1547, %r1546, %r1119, %r1118;
+	and.b32  	%r1548, %r1547, 30583;
+	prmt.b32 	%r1549, %r1123, %r1122, %r1548;
+	prmt.b32 	%r1550, %r1126, %r1125, %r1548;
+	and.b32  	%r1551, %r1547, 34952;
+	shr.u32 	%r1552, %r1551, 1;
+	or.b32  	%r1553, %r1552, 12816;
+	prmt.b32 	%r1554, %r1549, %r1550, %r1553;
+	shr.u32 	%r1555, %r1544, 4;
+	or.b32  	%r1556, %r1555, %r1544;
+	prmt.b32 	%r1557, %r1556, %r1119, %r1118;
+	and.b32  	%r1558, %r1557, 30583;
+	prmt.b32 	%r1559, %r1123, %r1122, %r1558;
+	prmt.b32 	%r1560, %r1126, %r1125, %r1558;
+	and.b32  	%r1561, %r1557, 34952;
+	shr.u32 	%r1562, %r1561, 1;
+	or.b32  	%r1563, %r1562, 12816;
+	prmt.b32 	%r1564, %r1559, %r1560, %r1563;
+	add.s32 	%r1565, %r1154, 1510;
+	cvt.u64.u32 	%rd115, %r1565;
+	add.s64 	%rd116, %rd55, %rd115;
+	ld.shared.u8 	%r1566, [%rd116];
+	setp.lt.u32 	%p39, %r1566, 2;
+	shl.b32 	%r1567, %r1143, %r1566;
+	shl.b32 	%r1568, %r1566, 23;
+	add.s32 	%r1569, %r1568, -8388608;
+	selp.b32 	%r1570, %r1567, %r1569, %p39;
+	mov.b32 	%f191, %r1570;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r1026, %f212, %f191;
+	cvt.rn.f16x2.f32 %r960, %f212, %f191;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1026; mov.b32 %r1027, {a, a}; mov.b32 %r1028, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r960; mov.b32 %r961, {a, a}; mov.b32 %r962, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1031, %r1620, %r1215, %r1214;
+	prmt.b32 	%r965, %r1554, %r1149, %r1148;
 	// begin inline asm
-	sub.rn.f16x2 %r1030, %r1031, %r1150;
+	sub.rn.f16x2 %r964, %r965, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1033, %r1030, %r1027;
+	mul.rn.f16x2 %r967, %r964, %r961;
 	// end inline asm
-	prmt.b32 	%r1037, %r1620, %r1215, %r1216;
+	prmt.b32 	%r971, %r1554, %r1149, %r1150;
 	// begin inline asm
-	sub.rn.f16x2 %r1036, %r1037, %r1150;
+	sub.rn.f16x2 %r970, %r971, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1039, %r1036, %r1027;
+	mul.rn.f16x2 %r973, %r970, %r961;
 	// end inline asm
-	prmt.b32 	%r1043, %r1630, %r1215, %r1214;
+	prmt.b32 	%r977, %r1564, %r1149, %r1148;
 	// begin inline asm
-	sub.rn.f16x2 %r1042, %r1043, %r1150;
+	sub.rn.f16x2 %r976, %r977, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1045, %r1042, %r1027;
+	mul.rn.f16x2 %r979, %r976, %r961;
 	// end inline asm
-	prmt.b32 	%r1049, %r1630, %r1215, %r1216;
+	prmt.b32 	%r983, %r1564, %r1149, %r1150;
 	// begin inline asm
-	sub.rn.f16x2 %r1048, %r1049, %r1150;
+	sub.rn.f16x2 %r982, %r983, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1051, %r1048, %r1027;
+	mul.rn.f16x2 %r985, %r982, %r961;
 	// end inline asm
-	add.s32 	%r1637, %r1260, 3200;
-	cvt.u64.u32 	%rd138, %r1637;
-	add.s64 	%rd139, %rd76, %rd138;
-	ld.shared.v4.u32 	{%r1638, %r1639, %r1640, %r1641}, [%rd139];
+	add.s32 	%r1571, %r1194, 3200;
+	cvt.u64.u32 	%rd117, %r1571;
+	add.s64 	%rd118, %rd55, %rd117;
+	ld.shared.v4.u32 	{%r1572, %r1573, %r1574, %r1575}, [%rd118];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f323,%f322,%f321,%f320}, {%r989,%r1033,%r995,%r1039}, {%r1638,%r1639}, {%f323,%f322,%f321,%f320};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f323,%f322,%f321,%f320}, {%r923,%r967,%r929,%r973}, {%r1572,%r1573}, {%f323,%f322,%f321,%f320};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f319,%f318,%f317,%f316}, {%r1001,%r1045,%r1007,%r1051}, {%r1640,%r1641}, {%f319,%f318,%f317,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f319,%f318,%f317,%f316}, {%r935,%r979,%r941,%r985}, {%r1574,%r1575}, {%f319,%f318,%f317,%f316};
 	// end inline asm
-	ld.shared.u32 	%r1067, [%rd113+120];
-	ld.shared.u32 	%r1068, [%rd113+124];
+	ld.shared.u32 	%r1001, [%rd92+120];
+	ld.shared.u32 	%r1002, [%rd92+124];
 	// begin inline asm
-	shf.r.wrap.b32 %r1066, %r1067, %r1068, %r1073;
+	shf.r.wrap.b32 %r1000, %r1001, %r1002, %r1007;
 	// end inline asm
-	ld.shared.u32 	%r1071, [%rd113+124];
-	ld.shared.u32 	%r1072, [%rd113+128];
+	ld.shared.u32 	%r1005, [%rd92+124];
+	ld.shared.u32 	%r1006, [%rd92+128];
 	// begin inline asm
-	shf.r.wrap.b32 %r1070, %r1071, %r1072, %r1073;
+	shf.r.wrap.b32 %r1004, %r1005, %r1006, %r1007;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1074, %r1066, %r1066, %r377;
+	shf.r.wrap.b32 %r1008, %r1000, %r1000, %r311;
 	// end inline asm
-	and.b32  	%r1642, %r1074, 252645135;
+	and.b32  	%r1576, %r1008, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1078, %r1070, %r1070, %r377;
+	shf.r.wrap.b32 %r1012, %r1004, %r1004, %r311;
 	// end inline asm
-	and.b32  	%r1643, %r1078, 252645135;
-	shr.u32 	%r1644, %r1642, 4;
-	or.b32  	%r1645, %r1644, %r1642;
-	prmt.b32 	%r1646, %r1645, %r1185, %r1184;
-	and.b32  	%r1647, %r1646, 30583;
-	prmt.b32 	%r1648, %r1189, %r1188, %r1647;
-	prmt.b32 	%r1649, %r1192, %r1191, %r1647;
-	and.b32  	%r1650, %r1646, 34952;
-	shr.u32 	%r1651, %r1650, 1;
-	or.b32  	%r1652, %r1651, 12816;
-	prmt.b32 	%r1653, %r1648, %r1649, %r1652;
-	shr.u32 	%r1654, %r1643, 4;
-	or.b32  	%r1655, %r1654, %r1643;
-	prmt.b32 	%r1656, %r1655, %r1185, %r1184;
-	and.b32  	%r1657, %r1656, 30583;
-	prmt.b32 	%r1658, %r1189, %r1188, %r1657;
-	prmt.b32 	%r1659, %r1192, %r1191, %r1657;
-	and.b32  	%r1660, %r1656, 34952;
-	shr.u32 	%r1661, %r1660, 1;
-	or.b32  	%r1662, %r1661, 12816;
-	prmt.b32 	%r1663, %r1658, %r1659, %r1662;
-	add.s32 	%r1664, %r1173, 119;
-	cvt.u64.u32 	%rd140, %r1664;
-	add.s64 	%rd141, %rd76, %rd140;
-	ld.shared.u8 	%r1665, [%rd141];
-	setp.lt.u32 	%p61, %r1665, 2;
-	shl.b32 	%r1666, %r1209, %r1665;
-	shl.b32 	%r1667, %r1665, 23;
-	add.s32 	%r1668, %r1667, -8388608;
-	selp.b32 	%r1669, %r1666, %r1668, %p61;
-	mov.b32 	%f209, %r1669;
+	and.b32  	%r1577, %r1012, 252645135;
+	shr.u32 	%r1578, %r1576, 4;
+	or.b32  	%r1579, %r1578, %r1576;
+	prmt.b32 	%r1580, %r1579, %r1119, %r1118;
+	and.b32  	%r1581, %r1580, 30583;
+	prmt.b32 	%r1582, %r1123, %r1122, %r1581;
+	prmt.b32 	%r1583, %r1126, %r1125, %r1581;
+	and.b32  	%r1584, %r1580, 34952;
+	shr.u32 	%r1585, %r1584, 1;
+	or.b32  	%r1586, %r1585, 12816;
+	prmt.b32 	%r1587, %r1582, %r1583, %r1586;
+	shr.u32 	%r1588, %r1577, 4;
+	or.b32  	%r1589, %r1588, %r1577;
+	prmt.b32 	%r1590, %r1589, %r1119, %r1118;
+	and.b32  	%r1591, %r1590, 30583;
+	prmt.b32 	%r1592, %r1123, %r1122, %r1591;
+	prmt.b32 	%r1593, %r1126, %r1125, %r1591;
+	and.b32  	%r1594, %r1590, 34952;
+	shr.u32 	%r1595, %r1594, 1;
+	or.b32  	%r1596, %r1595, 12816;
+	prmt.b32 	%r1597, %r1592, %r1593, %r1596;
+	add.s32 	%r1598, %r1107, 119;
+	cvt.u64.u32 	%rd119, %r1598;
+	add.s64 	%rd120, %rd55, %rd119;
+	ld.shared.u8 	%r1599, [%rd120];
+	setp.lt.u32 	%p40, %r1599, 2;
+	shl.b32 	%r1600, %r1143, %r1599;
+	shl.b32 	%r1601, %r1599, 23;
+	add.s32 	%r1602, %r1601, -8388608;
+	selp.b32 	%r1603, %r1600, %r1602, %p40;
+	mov.b32 	%f209, %r1603;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r1082, %f212, %f209;
+	cvt.rn.f16x2.f32 %r1016, %f212, %f209;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1082; mov.b32 %r1083, {a, a}; mov.b32 %r1084, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1016; mov.b32 %r1017, {a, a}; mov.b32 %r1018, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1087, %r1653, %r1215, %r1214;
+	prmt.b32 	%r1021, %r1587, %r1149, %r1148;
 	// begin inline asm
-	sub.rn.f16x2 %r1086, %r1087, %r1150;
+	sub.rn.f16x2 %r1020, %r1021, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1089, %r1086, %r1083;
+	mul.rn.f16x2 %r1023, %r1020, %r1017;
 	// end inline asm
-	prmt.b32 	%r1093, %r1653, %r1215, %r1216;
+	prmt.b32 	%r1027, %r1587, %r1149, %r1150;
 	// begin inline asm
-	sub.rn.f16x2 %r1092, %r1093, %r1150;
+	sub.rn.f16x2 %r1026, %r1027, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1095, %r1092, %r1083;
+	mul.rn.f16x2 %r1029, %r1026, %r1017;
 	// end inline asm
-	prmt.b32 	%r1099, %r1663, %r1215, %r1214;
+	prmt.b32 	%r1033, %r1597, %r1149, %r1148;
 	// begin inline asm
-	sub.rn.f16x2 %r1098, %r1099, %r1150;
+	sub.rn.f16x2 %r1032, %r1033, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1101, %r1098, %r1083;
+	mul.rn.f16x2 %r1035, %r1032, %r1017;
 	// end inline asm
-	prmt.b32 	%r1105, %r1663, %r1215, %r1216;
+	prmt.b32 	%r1039, %r1597, %r1149, %r1150;
 	// begin inline asm
-	sub.rn.f16x2 %r1104, %r1105, %r1150;
+	sub.rn.f16x2 %r1038, %r1039, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1107, %r1104, %r1083;
+	mul.rn.f16x2 %r1041, %r1038, %r1017;
 	// end inline asm
-	ld.shared.u32 	%r1111, [%rd117+120];
-	ld.shared.u32 	%r1112, [%rd117+124];
+	ld.shared.u32 	%r1045, [%rd96+120];
+	ld.shared.u32 	%r1046, [%rd96+124];
 	// begin inline asm
-	shf.r.wrap.b32 %r1110, %r1111, %r1112, %r1117;
+	shf.r.wrap.b32 %r1044, %r1045, %r1046, %r1051;
 	// end inline asm
-	ld.shared.u32 	%r1115, [%rd117+124];
-	ld.shared.u32 	%r1116, [%rd117+128];
+	ld.shared.u32 	%r1049, [%rd96+124];
+	ld.shared.u32 	%r1050, [%rd96+128];
 	// begin inline asm
-	shf.r.wrap.b32 %r1114, %r1115, %r1116, %r1117;
+	shf.r.wrap.b32 %r1048, %r1049, %r1050, %r1051;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1118, %r1110, %r1110, %r377;
+	shf.r.wrap.b32 %r1052, %r1044, %r1044, %r311;
 	// end inline asm
-	and.b32  	%r1670, %r1118, 252645135;
+	and.b32  	%r1604, %r1052, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1122, %r1114, %r1114, %r377;
+	shf.r.wrap.b32 %r1056, %r1048, %r1048, %r311;
 	// end inline asm
-	and.b32  	%r1671, %r1122, 252645135;
-	shr.u32 	%r1672, %r1670, 4;
-	or.b32  	%r1673, %r1672, %r1670;
-	prmt.b32 	%r1674, %r1673, %r1185, %r1184;
-	and.b32  	%r1675, %r1674, 30583;
-	prmt.b32 	%r1676, %r1189, %r1188, %r1675;
-	prmt.b32 	%r1677, %r1192, %r1191, %r1675;
-	and.b32  	%r1678, %r1674, 34952;
-	shr.u32 	%r1679, %r1678, 1;
-	or.b32  	%r1680, %r1679, 12816;
-	prmt.b32 	%r1681, %r1676, %r1677, %r1680;
-	shr.u32 	%r1682, %r1671, 4;
-	or.b32  	%r1683, %r1682, %r1671;
-	prmt.b32 	%r1684, %r1683, %r1185, %r1184;
-	and.b32  	%r1685, %r1684, 30583;
-	prmt.b32 	%r1686, %r1189, %r1188, %r1685;
-	prmt.b32 	%r1687, %r1192, %r1191, %r1685;
-	and.b32  	%r1688, %r1684, 34952;
-	shr.u32 	%r1689, %r1688, 1;
-	or.b32  	%r1690, %r1689, 12816;
-	prmt.b32 	%r1691, %r1686, %r1687, %r1690;
-	add.s32 	%r1692, %r1220, 1527;
-	cvt.u64.u32 	%rd142, %r1692;
-	add.s64 	%rd143, %rd76, %rd142;
-	ld.shared.u8 	%r1693, [%rd143];
-	setp.lt.u32 	%p62, %r1693, 2;
-	shl.b32 	%r1694, %r1209, %r1693;
-	shl.b32 	%r1695, %r1693, 23;
-	add.s32 	%r1696, %r1695, -8388608;
-	selp.b32 	%r1697, %r1694, %r1696, %p62;
-	mov.b32 	%f211, %r1697;
+	and.b32  	%r1605, %r1056, 252645135;
+	shr.u32 	%r1606, %r1604, 4;
+	or.b32  	%r1607, %r1606, %r1604;
+	prmt.b32 	%r1608, %r1607, %r1119, %r1118;
+	and.b32  	%r1609, %r1608, 30583;
+	prmt.b32 	%r1610, %r1123, %r1122, %r1609;
+	prmt.b32 	%r1611, %r1126, %r1125, %r1609;
+	and.b32  	%r1612, %r1608, 34952;
+	shr.u32 	%r1613, %r1612, 1;
+	or.b32  	%r1614, %r1613, 12816;
+	prmt.b32 	%r1615, %r1610, %r1611, %r1614;
+	shr.u32 	%r1616, %r1605, 4;
+	or.b32  	%r1617, %r1616, %r1605;
+	prmt.b32 	%r1618, %r1617, %r1119, %r1118;
+	and.b32  	%r1619, %r1618, 30583;
+	prmt.b32 	%r1620, %r1123, %r1122, %r1619;
+	prmt.b32 	%r1621, %r1126, %r1125, %r1619;
+	and.b32  	%r1622, %r1618, 34952;
+	shr.u32 	%r1623, %r1622, 1;
+	or.b32  	%r1624, %r1623, 12816;
+	prmt.b32 	%r1625, %r1620, %r1621, %r1624;
+	add.s32 	%r1626, %r1154, 1527;
+	cvt.u64.u32 	%rd121, %r1626;
+	add.s64 	%rd122, %rd55, %rd121;
+	ld.shared.u8 	%r1627, [%rd122];
+	setp.lt.u32 	%p41, %r1627, 2;
+	shl.b32 	%r1628, %r1143, %r1627;
+	shl.b32 	%r1629, %r1627, 23;
+	add.s32 	%r1630, %r1629, -8388608;
+	selp.b32 	%r1631, %r1628, %r1630, %p41;
+	mov.b32 	%f211, %r1631;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r1126, %f212, %f211;
+	cvt.rn.f16x2.f32 %r1060, %f212, %f211;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1126; mov.b32 %r1127, {a, a}; mov.b32 %r1128, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1060; mov.b32 %r1061, {a, a}; mov.b32 %r1062, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1131, %r1681, %r1215, %r1214;
+	prmt.b32 	%r1065, %r1615, %r1149, %r1148;
 	// begin inline asm
-	sub.rn.f16x2 %r1130, %r1131, %r1150;
+	sub.rn.f16x2 %r1064, %r1065, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1133, %r1130, %r1127;
+	mul.rn.f16x2 %r1067, %r1064, %r1061;
 	// end inline asm
-	prmt.b32 	%r1137, %r1681, %r1215, %r1216;
+	prmt.b32 	%r1071, %r1615, %r1149, %r1150;
 	// begin inline asm
-	sub.rn.f16x2 %r1136, %r1137, %r1150;
+	sub.rn.f16x2 %r1070, %r1071, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1139, %r1136, %r1127;
+	mul.rn.f16x2 %r1073, %r1070, %r1061;
 	// end inline asm
-	prmt.b32 	%r1143, %r1691, %r1215, %r1214;
+	prmt.b32 	%r1077, %r1625, %r1149, %r1148;
 	// begin inline asm
-	sub.rn.f16x2 %r1142, %r1143, %r1150;
+	sub.rn.f16x2 %r1076, %r1077, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1145, %r1142, %r1127;
+	mul.rn.f16x2 %r1079, %r1076, %r1061;
 	// end inline asm
-	prmt.b32 	%r1149, %r1691, %r1215, %r1216;
+	prmt.b32 	%r1083, %r1625, %r1149, %r1150;
 	// begin inline asm
-	sub.rn.f16x2 %r1148, %r1149, %r1150;
+	sub.rn.f16x2 %r1082, %r1083, %r1084;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1151, %r1148, %r1127;
+	mul.rn.f16x2 %r1085, %r1082, %r1061;
 	// end inline asm
-	add.s32 	%r1698, %r1260, 3264;
-	cvt.u64.u32 	%rd144, %r1698;
-	add.s64 	%rd145, %rd76, %rd144;
-	ld.shared.v4.u32 	{%r1699, %r1700, %r1701, %r1702}, [%rd145];
+	add.s32 	%r1632, %r1194, 3264;
+	cvt.u64.u32 	%rd123, %r1632;
+	add.s64 	%rd124, %rd55, %rd123;
+	ld.shared.v4.u32 	{%r1633, %r1634, %r1635, %r1636}, [%rd124];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f323,%f322,%f321,%f320}, {%r1089,%r1133,%r1095,%r1139}, {%r1699,%r1700}, {%f323,%f322,%f321,%f320};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f323,%f322,%f321,%f320}, {%r1023,%r1067,%r1029,%r1073}, {%r1633,%r1634}, {%f323,%f322,%f321,%f320};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f319,%f318,%f317,%f316}, {%r1101,%r1145,%r1107,%r1151}, {%r1701,%r1702}, {%f319,%f318,%f317,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f319,%f318,%f317,%f316}, {%r1035,%r1079,%r1041,%r1085}, {%r1635,%r1636}, {%f319,%f318,%f317,%f316};
 	// end inline asm
 	bar.warp.sync 	-1;
-	shr.u32 	%r1704, %r213, 4;
-	and.b32  	%r1705, %r1704, 268435454;
-	add.s32 	%r65, %r1865, %r1705;
-	setp.le.s32 	%p63, %r28, %r65;
-	@%p63 bra 	$L__BB0_42;
+	shr.u32 	%r1638, %r199, 4;
+	and.b32  	%r1639, %r1638, 268435454;
+	add.s32 	%r51, %r1784, %r1639;
+	setp.le.s32 	%p42, %r27, %r51;
+	@%p42 bra 	$L__BB0_32;
 
-	and.b32  	%r1850, %r338, 48;
-	and.b32  	%r1711, %r6, 3;
-	setp.eq.s32 	%p64, %r1711, 3;
-	mad.lo.s32 	%r1712, %r65, -136, %r29;
-	min.s32 	%r1713, %r1712, 136;
-	mul.lo.s32 	%r1714, %r65, 136;
-	add.s32 	%r1715, %r1714, %r30;
-	and.b32  	%r1716, %r1715, 31;
-	add.s32 	%r1719, %r1714, %r1850;
-	sub.s32 	%r1720, %r1719, %r1716;
-	cvt.s64.s32 	%rd148, %r1720;
-	add.s64 	%rd149, %rd9, %rd148;
-	sub.s32 	%r1721, %r1716, %r1850;
-	add.s32 	%r66, %r1721, %r1713;
-	add.s32 	%r1723, %r1850, %r341;
-	mad.lo.s32 	%r1726, %r8, 176, %r1723;
-	add.s32 	%r1706, %r1726, %r1866;
-	min.s32 	%r1727, %r66, 16;
-	max.s32 	%r1707, %r1727, 0;
-	add.s64 	%rd146, %rd13, %rd149;
+	and.b32  	%r1773, %r278, 48;
+	and.b32  	%r1645, %r100, 3;
+	setp.eq.s32 	%p43, %r1645, 3;
+	mad.lo.s32 	%r1646, %r51, -136, %r28;
+	min.s32 	%r1647, %r1646, 136;
+	mul.lo.s32 	%r1648, %r51, 136;
+	add.s32 	%r1649, %r1648, %r29;
+	and.b32  	%r1650, %r1649, 31;
+	add.s32 	%r1653, %r1648, %r1773;
+	sub.s32 	%r1654, %r1653, %r1650;
+	cvt.s64.s32 	%rd127, %r1654;
+	add.s64 	%rd128, %rd9, %rd127;
+	sub.s32 	%r1655, %r1650, %r1773;
+	add.s32 	%r52, %r1655, %r1647;
+	min.s32 	%r1656, %r52, 16;
+	max.s32 	%r1641, %r1656, 0;
+	add.s64 	%rd125, %rd13, %rd128;
+	add.s32 	%r1658, %r1773, %r281;
+	mad.lo.s32 	%r1661, %r8, 176, %r1658;
+	add.s32 	%r1640, %r1661, %r1785;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1706], [%rd146], 16, %r1707;
+	cp.async.cg.shared.global [%r1640], [%rd125], 16, %r1641;
 	// end inline asm
-	add.s32 	%r1728, %r66, -64;
-	min.s32 	%r1729, %r1728, 16;
-	max.s32 	%r1709, %r1729, 0;
-	add.s32 	%r1708, %r1706, 64;
-	add.s64 	%rd147, %rd146, 64;
+	add.s32 	%r1662, %r52, -64;
+	min.s32 	%r1663, %r1662, 16;
+	max.s32 	%r1643, %r1663, 0;
+	add.s32 	%r1642, %r1640, 64;
+	add.s64 	%rd126, %rd125, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1708], [%rd147], 16, %r1709;
+	cp.async.cg.shared.global [%r1642], [%rd126], 16, %r1643;
 	// end inline asm
-	@%p64 bra 	$L__BB0_40;
+	@%p43 bra 	$L__BB0_30;
 
-	add.s32 	%r1732, %r66, -128;
-	min.s32 	%r1733, %r1732, 16;
-	max.s32 	%r1731, %r1733, 0;
-	add.s32 	%r1730, %r1706, 128;
-	add.s64 	%rd151, %rd146, 128;
+	add.s32 	%r1666, %r52, -128;
+	min.s32 	%r1667, %r1666, 16;
+	max.s32 	%r1665, %r1667, 0;
+	add.s32 	%r1664, %r1640, 128;
+	add.s64 	%rd130, %rd125, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1730], [%rd151], 16, %r1731;
-	// end inline asm
-
-$L__BB0_40:
-	cvt.u32.u64 	%r1852, %rd195;
-	and.b32  	%r1851, %r338, 48;
-	add.s32 	%r1751, %r1714, %r1852;
-	and.b32  	%r1752, %r1751, 31;
-	sub.s32 	%r1756, %r1719, %r1752;
-	cvt.s64.s32 	%rd155, %r1756;
-	sub.s32 	%r1757, %r1752, %r1851;
-	add.s32 	%r1760, %r1757, %r1713;
-	mad.lo.s32 	%r1763, %r8, 176, %r1851;
-	add.s32 	%r1765, %r1763, %r341;
-	add.s32 	%r1766, %r1765, %r1866;
-	add.s32 	%r1743, %r1766, 1408;
-	min.s32 	%r1767, %r1760, 16;
-	max.s32 	%r1744, %r1767, 0;
-	cvta.to.global.u64 	%rd157, %rd195;
-	add.s64 	%rd153, %rd157, %rd155;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1743], [%rd153], 16, %r1744;
-	// end inline asm
-	add.s32 	%r1768, %r1760, -64;
-	min.s32 	%r1769, %r1768, 16;
-	max.s32 	%r1746, %r1769, 0;
-	add.s32 	%r1745, %r1766, 1472;
-	add.s64 	%rd154, %rd153, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1745], [%rd154], 16, %r1746;
-	// end inline asm
-	@%p64 bra 	$L__BB0_42;
-
-	add.s32 	%r1783, %r1760, -128;
-	min.s32 	%r1784, %r1783, 16;
-	max.s32 	%r1771, %r1784, 0;
-	add.s32 	%r1770, %r1766, 1536;
-	add.s64 	%rd158, %rd153, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1770], [%rd158], 16, %r1771;
+	cp.async.cg.shared.global [%r1664], [%rd130], 16, %r1665;
 	// end inline asm
 
-$L__BB0_42:
-	or.pred  	%p68, %p39, %p63;
-	@%p68 bra 	$L__BB0_45;
+$L__BB0_30:
+	cvt.u32.u64 	%r1775, %rd171;
+	and.b32  	%r1774, %r278, 48;
+	add.s32 	%r1685, %r1648, %r1775;
+	and.b32  	%r1686, %r1685, 31;
+	sub.s32 	%r1690, %r1653, %r1686;
+	cvt.s64.s32 	%rd134, %r1690;
+	sub.s32 	%r1691, %r1686, %r1774;
+	add.s32 	%r53, %r1691, %r1647;
+	mad.lo.s32 	%r1696, %r8, 176, %r1774;
+	add.s32 	%r1698, %r1696, %r281;
+	add.s32 	%r1699, %r1698, %r1785;
+	add.s32 	%r1677, %r1699, 1408;
+	min.s32 	%r1700, %r53, 16;
+	max.s32 	%r1678, %r1700, 0;
+	cvta.to.global.u64 	%rd136, %rd171;
+	add.s64 	%rd132, %rd136, %rd134;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1677], [%rd132], 16, %r1678;
+	// end inline asm
+	add.s32 	%r1701, %r53, -64;
+	min.s32 	%r1702, %r1701, 16;
+	max.s32 	%r1680, %r1702, 0;
+	add.s32 	%r1679, %r1699, 1472;
+	add.s64 	%rd133, %rd132, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1679], [%rd133], 16, %r1680;
+	// end inline asm
+	@%p43 bra 	$L__BB0_32;
 
-	add.s32 	%r1799, %r342, %r1866;
-	add.s32 	%r1868, %r1799, 2816;
-	shl.b32 	%r1803, %r213, 4;
-	and.b32  	%r1804, %r1803, -512;
-	or.b32  	%r1805, %r53, %r1804;
-	shl.b32 	%r1806, %r1865, 8;
-	add.s32 	%r1867, %r1805, %r1806;
-	mov.u32 	%r1869, 0;
+	add.s32 	%r1705, %r53, -128;
+	min.s32 	%r1706, %r1705, 16;
+	max.s32 	%r1704, %r1706, 0;
+	add.s32 	%r1703, %r1699, 1536;
+	add.s64 	%rd137, %rd132, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1703], [%rd137], 16, %r1704;
+	// end inline asm
 
-$L__BB0_44:
+$L__BB0_32:
+	or.pred  	%p47, %p18, %p42;
+	@%p47 bra 	$L__BB0_35;
+
+	add.s32 	%r1722, %r282, %r1785;
+	add.s32 	%r1787, %r1722, 2816;
+	shl.b32 	%r1726, %r199, 4;
+	and.b32  	%r1727, %r1726, -512;
+	or.b32  	%r1728, %r39, %r1727;
+	shl.b32 	%r1729, %r1784, 8;
+	add.s32 	%r1786, %r1728, %r1729;
+	mov.u32 	%r1788, 0;
+
+$L__BB0_34:
 	.pragma "nounroll";
-	mul.wide.u32 	%rd165, %r1867, 2;
-	add.s64 	%rd164, %rd28, %rd165;
+	mul.wide.u32 	%rd141, %r1786, 2;
+	add.s64 	%rd140, %rd18, %rd141;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1868], [%rd164], 16;
+	cp.async.cg.shared.global [%r1787], [%rd140], 16;
 	// end inline asm
-	add.s32 	%r1868, %r1868, 576;
-	add.s32 	%r1867, %r1867, %r110;
-	add.s32 	%r1869, %r1869, 1;
-	setp.lt.s32 	%p69, %r1869, %r111;
-	@%p69 bra 	$L__BB0_44;
+	add.s32 	%r1787, %r1787, 576;
+	add.s32 	%r1786, %r1786, %r96;
+	add.s32 	%r1788, %r1788, 1;
+	setp.lt.s32 	%p48, %r1788, %r97;
+	@%p48 bra 	$L__BB0_34;
 
-$L__BB0_45:
+$L__BB0_35:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r1865, %r1865, %r214;
-	shl.b32 	%r1814, %r365, 2;
-	add.s32 	%r1815, %r1814, %r344;
-	sub.s32 	%r1866, %r1815, %r1866;
-	setp.lt.s32 	%p70, %r1865, %r28;
-	@%p70 bra 	$L__BB0_37;
+	add.s32 	%r1784, %r1784, %r200;
+	shl.b32 	%r1737, %r299, 2;
+	add.s32 	%r1738, %r1737, %r284;
+	sub.s32 	%r1785, %r1738, %r1785;
+	setp.lt.s32 	%p49, %r1784, %r27;
+	@%p49 bra 	$L__BB0_27;
 
-$L__BB0_46:
-	shr.u32 	%r1846, %r6, 5;
-	shl.b32 	%r1819, %r1846, 1;
-	mad.lo.s32 	%r1821, %r344, %r1819, %r339;
-	cvt.u64.u32 	%rd166, %r1821;
-	add.s64 	%rd168, %rd76, %rd166;
+$L__BB0_36:
+	mov.u32 	%r1770, %tid.x;
+	shr.u32 	%r1769, %r1770, 5;
+	shl.b32 	%r1742, %r1769, 1;
+	mad.lo.s32 	%r1744, %r284, %r1742, %r279;
+	cvt.u64.u32 	%rd142, %r1744;
+	add.s64 	%rd144, %rd55, %rd142;
 	add.f32 	%f229, %f320, %f316;
 	add.f32 	%f230, %f321, %f317;
 	add.f32 	%f231, %f322, %f318;
 	add.f32 	%f232, %f323, %f319;
-	st.shared.v4.f32 	[%rd168], {%f232, %f231, %f230, %f229};
+	st.shared.v4.f32 	[%rd144], {%f232, %f231, %f230, %f229};
 	bar.sync 	0;
-	setp.ne.s32 	%p71, %r1846, 0;
-	@%p71 bra 	$L__BB0_64;
+	setp.ne.s32 	%p50, %r1769, 0;
+	@%p50 bra 	$L__BB0_54;
 
-	setp.eq.s32 	%p72, %r214, 0;
+	setp.eq.s32 	%p51, %r200, 0;
 	mov.f32 	%f348, 0f00000000;
 	mov.f32 	%f349, %f348;
 	mov.f32 	%f350, %f348;
 	mov.f32 	%f351, %f348;
-	@%p72 bra 	$L__BB0_54;
+	@%p51 bra 	$L__BB0_44;
 
-	add.s32 	%r1847, %r214, -1;
-	mad.lo.s32 	%r78, %r111, 1152, 5632;
-	and.b32  	%r1874, %r214, 3;
-	setp.lt.u32 	%p73, %r1847, 3;
+	mad.lo.s32 	%r65, %r97, 1152, 5632;
+	add.s32 	%r1750, %r200, -1;
+	and.b32  	%r1793, %r200, 3;
+	setp.lt.u32 	%p52, %r1750, 3;
 	mov.f32 	%f351, 0f00000000;
-	mov.u32 	%r1872, 0;
+	mov.u32 	%r1791, 0;
 	mov.f32 	%f350, %f351;
 	mov.f32 	%f349, %f351;
 	mov.f32 	%f348, %f351;
-	@%p73 bra 	$L__BB0_51;
+	@%p52 bra 	$L__BB0_41;
 
-	sub.s32 	%r1871, %r214, %r1874;
+	sub.s32 	%r1790, %r200, %r1793;
 
-$L__BB0_50:
+$L__BB0_40:
 	.pragma "nounroll";
-	mad.lo.s32 	%r1831, %r78, %r1872, %r339;
-	cvt.u64.u32 	%rd169, %r1831;
-	add.s64 	%rd171, %rd76, %rd169;
-	ld.shared.v4.f32 	{%f246, %f247, %f248, %f249}, [%rd171];
+	mad.lo.s32 	%r1754, %r65, %r1791, %r279;
+	cvt.u64.u32 	%rd145, %r1754;
+	add.s64 	%rd147, %rd55, %rd145;
+	ld.shared.v4.f32 	{%f246, %f247, %f248, %f249}, [%rd147];
 	add.f32 	%f254, %f348, %f246;
 	add.f32 	%f255, %f349, %f247;
 	add.f32 	%f256, %f350, %f248;
 	add.f32 	%f257, %f351, %f249;
-	add.s32 	%r1832, %r1831, %r78;
-	cvt.u64.u32 	%rd172, %r1832;
-	add.s64 	%rd173, %rd76, %rd172;
-	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd173];
+	add.s32 	%r1755, %r1754, %r65;
+	cvt.u64.u32 	%rd148, %r1755;
+	add.s64 	%rd149, %rd55, %rd148;
+	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd149];
 	add.f32 	%f266, %f254, %f258;
 	add.f32 	%f267, %f255, %f259;
 	add.f32 	%f268, %f256, %f260;
 	add.f32 	%f269, %f257, %f261;
-	add.s32 	%r1833, %r1832, %r78;
-	cvt.u64.u32 	%rd174, %r1833;
-	add.s64 	%rd175, %rd76, %rd174;
-	ld.shared.v4.f32 	{%f270, %f271, %f272, %f273}, [%rd175];
+	add.s32 	%r1756, %r1755, %r65;
+	cvt.u64.u32 	%rd150, %r1756;
+	add.s64 	%rd151, %rd55, %rd150;
+	ld.shared.v4.f32 	{%f270, %f271, %f272, %f273}, [%rd151];
 	add.f32 	%f278, %f266, %f270;
 	add.f32 	%f279, %f267, %f271;
 	add.f32 	%f280, %f268, %f272;
 	add.f32 	%f281, %f269, %f273;
-	add.s32 	%r1834, %r1833, %r78;
-	cvt.u64.u32 	%rd176, %r1834;
-	add.s64 	%rd177, %rd76, %rd176;
-	ld.shared.v4.f32 	{%f282, %f283, %f284, %f285}, [%rd177];
+	add.s32 	%r1757, %r1756, %r65;
+	cvt.u64.u32 	%rd152, %r1757;
+	add.s64 	%rd153, %rd55, %rd152;
+	ld.shared.v4.f32 	{%f282, %f283, %f284, %f285}, [%rd153];
 	add.f32 	%f348, %f278, %f282;
 	add.f32 	%f349, %f279, %f283;
 	add.f32 	%f350, %f280, %f284;
 	add.f32 	%f351, %f281, %f285;
-	add.s32 	%r1872, %r1872, 4;
-	add.s32 	%r1871, %r1871, -4;
-	setp.ne.s32 	%p74, %r1871, 0;
-	@%p74 bra 	$L__BB0_50;
+	add.s32 	%r1791, %r1791, 4;
+	add.s32 	%r1790, %r1790, -4;
+	setp.ne.s32 	%p53, %r1790, 0;
+	@%p53 bra 	$L__BB0_40;
 
-$L__BB0_51:
-	setp.eq.s32 	%p75, %r1874, 0;
-	@%p75 bra 	$L__BB0_54;
+$L__BB0_41:
+	setp.eq.s32 	%p54, %r1793, 0;
+	@%p54 bra 	$L__BB0_44;
 
-	mad.lo.s32 	%r1873, %r1872, %r78, %r339;
+	mad.lo.s32 	%r1792, %r1791, %r65, %r279;
 
-$L__BB0_53:
+$L__BB0_43:
 	.pragma "nounroll";
-	cvt.u64.u32 	%rd178, %r1873;
-	add.s64 	%rd180, %rd76, %rd178;
-	ld.shared.v4.f32 	{%f290, %f291, %f292, %f293}, [%rd180];
+	cvt.u64.u32 	%rd154, %r1792;
+	add.s64 	%rd156, %rd55, %rd154;
+	ld.shared.v4.f32 	{%f290, %f291, %f292, %f293}, [%rd156];
 	add.f32 	%f348, %f348, %f290;
 	add.f32 	%f349, %f349, %f291;
 	add.f32 	%f350, %f350, %f292;
 	add.f32 	%f351, %f351, %f293;
-	add.s32 	%r1873, %r1873, %r78;
-	add.s32 	%r1874, %r1874, -1;
-	setp.ne.s32 	%p76, %r1874, 0;
-	@%p76 bra 	$L__BB0_53;
+	add.s32 	%r1792, %r1792, %r65;
+	add.s32 	%r1793, %r1793, -1;
+	setp.ne.s32 	%p55, %r1793, 0;
+	@%p55 bra 	$L__BB0_43;
 
-$L__BB0_54:
-	shl.b32 	%r1839, %r6, 1;
-	and.b32  	%r92, %r1839, 6;
-	setp.le.s32 	%p77, %r111, %r92;
-	setp.lt.s32 	%p78, %r25, 1;
-	or.pred  	%p79, %p77, %p78;
-	@%p79 bra 	$L__BB0_59;
+$L__BB0_44:
+	shl.b32 	%r1762, %r100, 1;
+	and.b32  	%r79, %r1762, 6;
+	setp.le.s32 	%p56, %r97, %r79;
+	setp.lt.s32 	%p57, %r25, 1;
+	or.pred  	%p58, %p56, %p57;
+	@%p58 bra 	$L__BB0_49;
 
-	setp.eq.s32 	%p89, %r113, 0;
-	mov.u32 	%r1848, %ctaid.z;
-	mad.lo.s32 	%r1841, %r111, %r1848, %r92;
-	mad.lo.s32 	%r93, %r1841, %r112, %r24;
-	@%p89 bra 	$L__BB0_57;
+	setp.eq.s32 	%p68, %r99, 0;
+	mov.u32 	%r1771, %ctaid.z;
+	mad.lo.s32 	%r1764, %r97, %r1771, %r79;
+	mad.lo.s32 	%r80, %r1764, %r98, %r24;
+	@%p68 bra 	$L__BB0_47;
 
-	setp.eq.s32 	%p81, %r113, 1;
+	setp.eq.s32 	%p60, %r99, 1;
 	mul.f32 	%f301, %f348, 0f3D922278;
 	fma.rn.f32 	%f302, %f348, %f301, 0f3FCC422A;
 	mul.f32 	%f303, %f348, %f302;
-	selp.f32 	%f304, %f348, %f303, %p81;
+	selp.f32 	%f304, %f348, %f303, %p60;
 	mul.f32 	%f299, %f304, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f298, %f299;
@@ -2312,40 +2219,40 @@ $L__BB0_54:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs1, %f300;
 	// end inline asm
-	mul.wide.u32 	%rd181, %r93, 2;
-	add.s64 	%rd182, %rd3, %rd181;
-	st.global.u16 	[%rd182], %rs1;
-	bra.uni 	$L__BB0_59;
+	mul.wide.u32 	%rd157, %r80, 2;
+	add.s64 	%rd158, %rd3, %rd157;
+	st.global.u16 	[%rd158], %rs1;
+	bra.uni 	$L__BB0_49;
 
-$L__BB0_57:
-	mul.wide.u32 	%rd183, %r93, 4;
-	add.s64 	%rd184, %rd3, %rd183;
-	st.global.f32 	[%rd184], %f348;
-	setp.lt.s32 	%p82, %r25, 9;
-	@%p82 bra 	$L__BB0_59;
+$L__BB0_47:
+	mul.wide.u32 	%rd159, %r80, 4;
+	add.s64 	%rd160, %rd3, %rd159;
+	st.global.f32 	[%rd160], %f348;
+	setp.lt.s32 	%p61, %r25, 9;
+	@%p61 bra 	$L__BB0_49;
 
-	add.s32 	%r1842, %r93, 8;
-	mul.wide.u32 	%rd185, %r1842, 4;
-	add.s64 	%rd186, %rd3, %rd185;
-	st.global.f32 	[%rd186], %f350;
+	add.s32 	%r1765, %r80, 8;
+	mul.wide.u32 	%rd161, %r1765, 4;
+	add.s64 	%rd162, %rd3, %rd161;
+	st.global.f32 	[%rd162], %f350;
 
-$L__BB0_59:
-	add.s32 	%r94, %r92, 1;
-	setp.le.s32 	%p84, %r111, %r94;
-	or.pred  	%p85, %p84, %p78;
-	@%p85 bra 	$L__BB0_64;
+$L__BB0_49:
+	add.s32 	%r81, %r79, 1;
+	setp.le.s32 	%p63, %r97, %r81;
+	or.pred  	%p64, %p63, %p57;
+	@%p64 bra 	$L__BB0_54;
 
-	setp.eq.s32 	%p90, %r113, 0;
-	mov.u32 	%r1849, %ctaid.z;
-	mad.lo.s32 	%r1844, %r111, %r1849, %r94;
-	mad.lo.s32 	%r95, %r1844, %r112, %r24;
-	@%p90 bra 	$L__BB0_62;
+	setp.eq.s32 	%p69, %r99, 0;
+	mov.u32 	%r1772, %ctaid.z;
+	mad.lo.s32 	%r1767, %r97, %r1772, %r81;
+	mad.lo.s32 	%r82, %r1767, %r98, %r24;
+	@%p69 bra 	$L__BB0_52;
 
-	setp.eq.s32 	%p87, %r113, 1;
+	setp.eq.s32 	%p66, %r99, 1;
 	mul.f32 	%f310, %f349, 0f3D922278;
 	fma.rn.f32 	%f311, %f349, %f310, 0f3FCC422A;
 	mul.f32 	%f312, %f349, %f311;
-	selp.f32 	%f313, %f349, %f312, %p87;
+	selp.f32 	%f313, %f349, %f312, %p66;
 	mul.f32 	%f308, %f313, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f307, %f308;
@@ -2356,24 +2263,24 @@ $L__BB0_59:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs2, %f309;
 	// end inline asm
-	mul.wide.u32 	%rd187, %r95, 2;
-	add.s64 	%rd188, %rd3, %rd187;
-	st.global.u16 	[%rd188], %rs2;
-	bra.uni 	$L__BB0_64;
+	mul.wide.u32 	%rd163, %r82, 2;
+	add.s64 	%rd164, %rd3, %rd163;
+	st.global.u16 	[%rd164], %rs2;
+	bra.uni 	$L__BB0_54;
 
-$L__BB0_62:
-	mul.wide.u32 	%rd189, %r95, 4;
-	add.s64 	%rd190, %rd3, %rd189;
-	st.global.f32 	[%rd190], %f349;
-	setp.lt.s32 	%p88, %r25, 9;
-	@%p88 bra 	$L__BB0_64;
+$L__BB0_52:
+	mul.wide.u32 	%rd165, %r82, 4;
+	add.s64 	%rd166, %rd3, %rd165;
+	st.global.f32 	[%rd166], %f349;
+	setp.lt.s32 	%p67, %r25, 9;
+	@%p67 bra 	$L__BB0_54;
 
-	add.s32 	%r1845, %r95, 8;
-	mul.wide.u32 	%rd191, %r1845, 4;
-	add.s64 	%rd192, %rd3, %rd191;
-	st.global.f32 	[%rd192], %f351;
+	add.s32 	%r1768, %r82, 8;
+	mul.wide.u32 	%rd167, %r1768, 4;
+	add.s64 	%rd168, %rd3, %rd167;
+	st.global.f32 	[%rd168], %f351;
 
-$L__BB0_64:
+$L__BB0_54:
 	ret;
 
 }
@@ -9887,7 +9794,6 @@ export const productMxfp4Module = {
   kernels: {
     "product8": { symbol: "product8", parameters: [
       {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
-      {"cpp":"u32 ahead","type":"u32"},
     ] },
     "product32": { symbol: "product32", parameters: [
       {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},

@@ -124,428 +124,324 @@ const sm_80: string = `.version 8.0
 .extern .shared .align 128 .b8 shared[];
 
 .visible .entry product8(
-	.param .align 8 .b8 product8_param_0[72],
-	.param .u32 product8_param_1
+	.param .align 8 .b8 product8_param_0[72]
 )
 .maxntid 256, 1, 1
 .minnctapersm 4
 {
-	.reg .pred 	%p<77>;
+	.reg .pred 	%p<54>;
 	.reg .b16 	%rs<3>;
 	.reg .f32 	%f<320>;
-	.reg .b32 	%r<1534>;
-	.reg .b64 	%rd<197>;
+	.reg .b32 	%r<1465>;
+	.reg .b64 	%rd<175>;
 
 
-	ld.param.v2.u32 	{%r1521, %r105}, [product8_param_0+24];
-	ld.param.v2.u32 	{%r106, %r107}, [product8_param_0+32];
-	ld.param.v2.u32 	{%r108, %r109}, [product8_param_0+48];
-	ld.param.v2.u32 	{%r110, %r111}, [product8_param_0+64];
-	ld.param.u64 	%rd35, [product8_param_0+56];
-	ld.param.u64 	%rd34, [product8_param_0+40];
-	ld.param.u64 	%rd33, [product8_param_0+16];
-	ld.param.u64 	%rd32, [product8_param_0+8];
-	ld.param.u64 	%rd195, [product8_param_0];
-	cvta.to.global.u64 	%rd3, %rd35;
+	ld.param.v2.u32 	{%r1452, %r89}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r90, %r91}, [product8_param_0+32];
+	ld.param.v2.u32 	{%r92, %r93}, [product8_param_0+48];
+	ld.param.v2.u32 	{%r94, %r95}, [product8_param_0+64];
+	ld.param.u64 	%rd24, [product8_param_0+56];
+	ld.param.u64 	%rd23, [product8_param_0+40];
+	ld.param.u64 	%rd22, [product8_param_0+16];
+	ld.param.u64 	%rd21, [product8_param_0+8];
+	ld.param.u64 	%rd173, [product8_param_0];
+	cvta.to.global.u64 	%rd3, %rd24;
 	// begin inline asm
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
-	mov.u32 	%r6, %tid.x;
-	mov.u32 	%r1516, %ctaid.x;
-	and.b32  	%r112, %r6, 28;
-	shr.u32 	%r8, %r112, 2;
-	setp.ne.s32 	%p3, %r111, 0;
-	mov.u32 	%r1515, 0;
-	setp.eq.s32 	%p4, %r105, 0;
-	or.pred  	%p5, %p3, %p4;
-	mov.u64 	%rd192, %rd195;
-	mov.u32 	%r1512, %r1515;
-	mov.u32 	%r1517, %r1521;
-	@%p5 bra 	$L__BB0_2;
+	mov.u32 	%r96, %tid.x;
+	shr.u32 	%r5, %r96, 5;
+	mov.u32 	%r1451, %ctaid.x;
+	and.b32  	%r97, %r96, 28;
+	shr.u32 	%r7, %r97, 2;
+	setp.ne.s32 	%p1, %r95, 0;
+	mov.u32 	%r1450, 0;
+	setp.eq.s32 	%p2, %r89, 0;
+	or.pred  	%p3, %p1, %p2;
+	mov.u32 	%r1447, %r1450;
+	@%p3 bra 	$L__BB0_2;
 
-	add.s32 	%r113, %r1521, 15;
-	shr.s32 	%r114, %r113, 4;
-	setp.lt.s32 	%p6, %r1516, %r114;
-	selp.b64 	%rd192, %rd195, %rd32, %p6;
-	selp.b32 	%r1512, 0, %r1521, %p6;
-	selp.b32 	%r115, 0, %r114, %p6;
-	sub.s32 	%r1516, %r1516, %r115;
-	selp.b32 	%r1517, %r1521, %r105, %p6;
+	add.s32 	%r98, %r1452, 15;
+	shr.s32 	%r99, %r98, 4;
+	setp.lt.s32 	%p4, %r1451, %r99;
+	selp.b64 	%rd173, %rd173, %rd21, %p4;
+	selp.b32 	%r1447, 0, %r1452, %p4;
+	selp.b32 	%r100, 0, %r99, %p4;
+	sub.s32 	%r1451, %r1451, %r100;
+	selp.b32 	%r1452, %r1452, %r89, %p4;
 
 $L__BB0_2:
-	setp.eq.s32 	%p7, %r1512, 0;
-	@%p7 bra 	$L__BB0_6;
+	setp.eq.s32 	%p5, %r1447, 0;
+	@%p5 bra 	$L__BB0_6;
 
-	setp.eq.s32 	%p9, %r106, 0;
-	or.pred  	%p10, %p3, %p9;
-	mov.u32 	%r1515, %r1512;
-	@%p10 bra 	$L__BB0_6;
+	setp.eq.s32 	%p7, %r90, 0;
+	or.pred  	%p8, %p1, %p7;
+	mov.u32 	%r1450, %r1447;
+	@%p8 bra 	$L__BB0_6;
 
-	add.s32 	%r117, %r1517, 15;
-	shr.s32 	%r16, %r117, 4;
-	setp.lt.s32 	%p11, %r1516, %r16;
-	mov.u32 	%r1515, %r1512;
-	@%p11 bra 	$L__BB0_6;
+	add.s32 	%r102, %r1452, 15;
+	shr.s32 	%r15, %r102, 4;
+	setp.lt.s32 	%p9, %r1451, %r15;
+	mov.u32 	%r1450, %r1447;
+	@%p9 bra 	$L__BB0_6;
 
-	sub.s32 	%r1516, %r1516, %r16;
-	add.s32 	%r1515, %r1517, %r1512;
-	mov.u64 	%rd192, %rd33;
-	mov.u32 	%r1517, %r106;
+	sub.s32 	%r1451, %r1451, %r15;
+	add.s32 	%r1450, %r1452, %r1447;
+	mov.u64 	%rd173, %rd22;
+	mov.u32 	%r1452, %r90;
 
 $L__BB0_6:
-	setp.eq.s32 	%p12, %r111, 0;
-	selp.b32 	%r118, 16, 8, %p12;
-	mul.lo.s32 	%r119, %r1516, %r118;
-	or.b32  	%r22, %r119, %r8;
-	shr.u32 	%r120, %r107, 8;
-	mul.lo.s32 	%r121, %r120, 84;
-	add.s32 	%r122, %r1517, -1;
-	min.s32 	%r123, %r22, %r122;
-	cvt.u64.u32 	%rd8, %r121;
-	mul.wide.u32 	%rd9, %r123, %r121;
-	@%p12 bra 	$L__BB0_8;
+	setp.eq.s32 	%p10, %r95, 0;
+	selp.b32 	%r103, 16, 8, %p10;
+	mul.lo.s32 	%r104, %r1451, %r103;
+	or.b32  	%r22, %r104, %r7;
+	shr.u32 	%r105, %r91, 8;
+	mul.lo.s32 	%r106, %r105, 84;
+	add.s32 	%r107, %r1452, -1;
+	min.s32 	%r108, %r22, %r107;
+	cvt.u64.u32 	%rd8, %r106;
+	mul.wide.u32 	%rd9, %r108, %r106;
+	@%p10 bra 	$L__BB0_8;
 
-	add.s64 	%rd193, %rd32, %rd9;
+	add.s64 	%rd174, %rd21, %rd9;
 	bra.uni 	$L__BB0_9;
 
 $L__BB0_8:
-	add.s32 	%r124, %r22, 8;
-	min.s32 	%r126, %r124, %r122;
-	cvt.u64.u32 	%rd36, %r126;
-	mul.lo.s64 	%rd37, %rd36, %rd8;
-	add.s64 	%rd193, %rd192, %rd37;
+	add.s32 	%r109, %r22, 8;
+	min.s32 	%r111, %r109, %r107;
+	cvt.u64.u32 	%rd25, %r111;
+	mul.lo.s64 	%rd26, %rd25, %rd8;
+	add.s64 	%rd174, %rd173, %rd26;
 
 $L__BB0_9:
-	shr.u32 	%r127, %r6, 5;
-	add.s32 	%r23, %r22, %r1515;
-	sub.s32 	%r24, %r1517, %r22;
-	add.s32 	%r128, %r107, 255;
-	shr.u32 	%r129, %r128, 8;
-	mov.u32 	%r130, %ctaid.z;
-	mul.lo.s32 	%r131, %r129, %r130;
-	mov.u32 	%r132, %nctaid.z;
-	div.u32 	%r133, %r131, %r132;
-	add.s32 	%r1526, %r133, %r127;
-	add.s32 	%r134, %r131, %r129;
-	div.u32 	%r26, %r134, %r132;
-	add.s64 	%rd38, %rd192, %rd9;
-	cvt.u32.u64 	%r27, %rd38;
-	cvta.to.global.u64 	%rd13, %rd192;
-	setp.le.s32 	%p13, %r26, %r1526;
-	@%p13 bra 	$L__BB0_14;
+	add.s32 	%r23, %r22, %r1450;
+	sub.s32 	%r24, %r1452, %r22;
+	add.s32 	%r112, %r91, 255;
+	shr.u32 	%r113, %r112, 8;
+	mov.u32 	%r114, %ctaid.z;
+	mul.lo.s32 	%r115, %r113, %r114;
+	mov.u32 	%r116, %nctaid.z;
+	div.u32 	%r117, %r115, %r116;
+	add.s32 	%r1457, %r117, %r5;
+	add.s32 	%r118, %r115, %r113;
+	div.u32 	%r26, %r118, %r116;
+	add.s64 	%rd27, %rd173, %rd9;
+	cvt.u32.u64 	%r27, %rd27;
+	cvta.to.global.u64 	%rd13, %rd173;
+	setp.le.s32 	%p11, %r26, %r1457;
+	@%p11 bra 	$L__BB0_14;
 
-	mul.lo.s32 	%r136, %r1526, 84;
-	mov.u32 	%r137, 84;
-	add.s32 	%r138, %r136, %r27;
-	and.b32  	%r139, %r138, 31;
-	and.b32  	%r141, %r6, 3;
-	shl.b32 	%r142, %r6, 4;
-	and.b32  	%r143, %r142, 48;
-	add.s32 	%r144, %r136, %r143;
-	sub.s32 	%r145, %r144, %r139;
-	cvt.s64.s32 	%rd40, %r145;
-	mad.lo.s32 	%r148, %r8, 112, %r143;
-	mad.lo.s32 	%r149, %r109, 576, 1792;
-	shr.u32 	%r150, %r6, 4;
-	and.b32  	%r151, %r150, 268435454;
-	mad.lo.s32 	%r152, %r149, %r151, %r148;
-	add.s64 	%rd41, %rd9, %rd40;
-	sub.s32 	%r153, %r137, %r143;
-	add.s32 	%r28, %r153, %r139;
-	mov.u64 	%rd42, shared;
-	cvt.u32.u64 	%r154, %rd42;
-	add.s32 	%r135, %r152, %r154;
-	add.s64 	%rd39, %rd13, %rd41;
+	mul.lo.s32 	%r120, %r1457, 84;
+	mov.u32 	%r121, 84;
+	add.s32 	%r122, %r120, %r27;
+	and.b32  	%r123, %r122, 31;
+	and.b32  	%r125, %r96, 3;
+	shl.b32 	%r126, %r96, 4;
+	and.b32  	%r127, %r126, 48;
+	add.s32 	%r128, %r120, %r127;
+	sub.s32 	%r129, %r128, %r123;
+	cvt.s64.s32 	%rd29, %r129;
+	mad.lo.s32 	%r132, %r7, 112, %r127;
+	mad.lo.s32 	%r133, %r93, 576, 1792;
+	shl.b32 	%r134, %r5, 1;
+	mad.lo.s32 	%r135, %r133, %r134, %r132;
+	add.s64 	%rd30, %rd9, %rd29;
+	sub.s32 	%r136, %r121, %r127;
+	add.s32 	%r28, %r136, %r123;
+	mov.u64 	%rd31, shared;
+	cvt.u32.u64 	%r137, %rd31;
+	add.s32 	%r119, %r135, %r137;
+	add.s64 	%rd28, %rd13, %rd30;
 	// begin inline asm
-	cp.async.cg.shared.global [%r135], [%rd39], 16;
+	cp.async.cg.shared.global [%r119], [%rd28], 16;
 	// end inline asm
-	setp.eq.s32 	%p14, %r141, 3;
-	@%p14 bra 	$L__BB0_12;
+	setp.eq.s32 	%p12, %r125, 3;
+	@%p12 bra 	$L__BB0_12;
 
-	add.s32 	%r157, %r28, -64;
-	min.s32 	%r158, %r157, 16;
-	max.s32 	%r156, %r158, 0;
-	add.s32 	%r155, %r135, 64;
-	add.s64 	%rd43, %rd39, 64;
+	add.s32 	%r140, %r28, -64;
+	min.s32 	%r141, %r140, 16;
+	max.s32 	%r139, %r141, 0;
+	shr.u32 	%r149, %r96, 4;
+	and.b32  	%r150, %r149, 268435454;
+	mad.lo.s32 	%r151, %r133, %r150, %r132;
+	add.s32 	%r153, %r151, %r137;
+	add.s32 	%r138, %r153, 64;
+	add.s64 	%rd32, %rd28, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r155], [%rd43], 16, %r156;
+	cp.async.cg.shared.global [%r138], [%rd32], 16, %r139;
 	// end inline asm
 
 $L__BB0_12:
-	cvt.u32.u64 	%r174, %rd193;
-	add.s32 	%r177, %r136, %r174;
-	and.b32  	%r178, %r177, 31;
-	sub.s32 	%r182, %r144, %r178;
-	cvt.s64.s32 	%rd46, %r182;
-	add.s32 	%r189, %r148, 896;
-	mad.lo.s32 	%r29, %r149, %r151, %r189;
-	add.s32 	%r30, %r153, %r178;
-	add.s32 	%r171, %r29, %r154;
-	cvta.to.global.u64 	%rd48, %rd193;
-	add.s64 	%rd45, %rd48, %rd46;
+	cvt.u32.u64 	%r157, %rd174;
+	add.s32 	%r160, %r120, %r157;
+	and.b32  	%r161, %r160, 31;
+	sub.s32 	%r165, %r128, %r161;
+	cvt.s64.s32 	%rd35, %r165;
+	shr.u32 	%r167, %r96, 4;
+	and.b32  	%r168, %r167, 268435454;
+	add.s32 	%r172, %r132, 896;
+	mad.lo.s32 	%r29, %r133, %r168, %r172;
+	add.s32 	%r30, %r136, %r161;
+	add.s32 	%r154, %r29, %r137;
+	cvta.to.global.u64 	%rd37, %rd174;
+	add.s64 	%rd34, %rd37, %rd35;
 	// begin inline asm
-	cp.async.cg.shared.global [%r171], [%rd45], 16;
+	cp.async.cg.shared.global [%r154], [%rd34], 16;
 	// end inline asm
-	@%p14 bra 	$L__BB0_14;
+	@%p12 bra 	$L__BB0_14;
 
-	add.s32 	%r194, %r30, -64;
-	min.s32 	%r195, %r194, 16;
-	max.s32 	%r193, %r195, 0;
-	add.s64 	%rd49, %rd45, 64;
-	add.s32 	%r192, %r171, 64;
+	add.s32 	%r177, %r30, -64;
+	min.s32 	%r178, %r177, 16;
+	max.s32 	%r176, %r178, 0;
+	add.s64 	%rd38, %rd34, 64;
+	add.s32 	%r175, %r154, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r192], [%rd49], 16, %r193;
+	cp.async.cg.shared.global [%r175], [%rd38], 16, %r176;
 	// end inline asm
 
 $L__BB0_14:
-	mov.u32 	%r198, %ntid.x;
-	shr.u32 	%r199, %r198, 5;
-	add.s32 	%r31, %r199, %r1526;
-	setp.le.s32 	%p16, %r26, %r31;
-	@%p16 bra 	$L__BB0_19;
+	mov.u32 	%r181, %ntid.x;
+	shr.u32 	%r182, %r181, 5;
+	add.s32 	%r31, %r182, %r1457;
+	setp.le.s32 	%p14, %r26, %r31;
+	@%p14 bra 	$L__BB0_19;
 
-	mul.lo.s32 	%r201, %r31, 84;
-	mov.u32 	%r202, 84;
-	add.s32 	%r203, %r201, %r27;
-	and.b32  	%r204, %r203, 31;
-	and.b32  	%r206, %r6, 3;
-	shl.b32 	%r207, %r6, 4;
-	and.b32  	%r208, %r207, 48;
-	add.s32 	%r209, %r201, %r208;
-	sub.s32 	%r210, %r209, %r204;
-	cvt.s64.s32 	%rd52, %r210;
-	mad.lo.s32 	%r213, %r8, 112, %r208;
-	shr.u32 	%r214, %r6, 4;
-	and.b32  	%r215, %r214, 268435454;
-	mad.lo.s32 	%r216, %r109, 576, 1792;
-	mad.lo.s32 	%r217, %r216, %r215, %r216;
-	add.s32 	%r218, %r213, %r217;
-	add.s64 	%rd53, %rd9, %rd52;
-	sub.s32 	%r219, %r202, %r208;
-	add.s32 	%r32, %r219, %r204;
-	mov.u64 	%rd54, shared;
-	cvt.u32.u64 	%r220, %rd54;
-	add.s32 	%r200, %r218, %r220;
-	add.s64 	%rd51, %rd13, %rd53;
+	mul.lo.s32 	%r184, %r31, 84;
+	mov.u32 	%r185, 84;
+	add.s32 	%r186, %r184, %r27;
+	and.b32  	%r187, %r186, 31;
+	and.b32  	%r189, %r96, 3;
+	shl.b32 	%r190, %r96, 4;
+	and.b32  	%r191, %r190, 48;
+	add.s32 	%r192, %r184, %r191;
+	sub.s32 	%r193, %r192, %r187;
+	cvt.s64.s32 	%rd41, %r193;
+	mad.lo.s32 	%r196, %r7, 112, %r191;
+	shr.u32 	%r197, %r96, 4;
+	and.b32  	%r198, %r197, 268435454;
+	mad.lo.s32 	%r199, %r93, 576, 1792;
+	mad.lo.s32 	%r200, %r199, %r198, %r199;
+	add.s32 	%r201, %r196, %r200;
+	add.s64 	%rd42, %rd9, %rd41;
+	sub.s32 	%r202, %r185, %r191;
+	add.s32 	%r32, %r202, %r187;
+	mov.u64 	%rd43, shared;
+	cvt.u32.u64 	%r203, %rd43;
+	add.s32 	%r183, %r201, %r203;
+	add.s64 	%rd40, %rd13, %rd42;
 	// begin inline asm
-	cp.async.cg.shared.global [%r200], [%rd51], 16;
+	cp.async.cg.shared.global [%r183], [%rd40], 16;
 	// end inline asm
-	setp.eq.s32 	%p17, %r206, 3;
-	@%p17 bra 	$L__BB0_17;
+	setp.eq.s32 	%p15, %r189, 3;
+	@%p15 bra 	$L__BB0_17;
 
-	add.s32 	%r223, %r32, -64;
-	min.s32 	%r224, %r223, 16;
-	max.s32 	%r222, %r224, 0;
-	add.s32 	%r221, %r200, 64;
-	add.s64 	%rd55, %rd51, 64;
+	add.s32 	%r206, %r32, -64;
+	min.s32 	%r207, %r206, 16;
+	max.s32 	%r205, %r207, 0;
+	add.s32 	%r204, %r183, 64;
+	add.s64 	%rd44, %rd40, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r221], [%rd55], 16, %r222;
+	cp.async.cg.shared.global [%r204], [%rd44], 16, %r205;
 	// end inline asm
 
 $L__BB0_17:
-	cvt.u32.u64 	%r241, %rd193;
-	add.s32 	%r244, %r201, %r241;
-	and.b32  	%r245, %r244, 31;
-	sub.s32 	%r249, %r209, %r245;
-	cvt.s64.s32 	%rd58, %r249;
-	add.s32 	%r33, %r218, 896;
-	add.s32 	%r34, %r219, %r245;
-	add.s32 	%r238, %r33, %r220;
-	cvta.to.global.u64 	%rd60, %rd193;
-	add.s64 	%rd57, %rd60, %rd58;
+	cvt.u32.u64 	%r224, %rd174;
+	add.s32 	%r227, %r184, %r224;
+	and.b32  	%r228, %r227, 31;
+	sub.s32 	%r232, %r192, %r228;
+	cvt.s64.s32 	%rd47, %r232;
+	add.s32 	%r33, %r201, 896;
+	add.s32 	%r34, %r202, %r228;
+	add.s32 	%r221, %r33, %r203;
+	cvta.to.global.u64 	%rd49, %rd174;
+	add.s64 	%rd46, %rd49, %rd47;
 	// begin inline asm
-	cp.async.cg.shared.global [%r238], [%rd57], 16;
+	cp.async.cg.shared.global [%r221], [%rd46], 16;
 	// end inline asm
-	@%p17 bra 	$L__BB0_19;
+	@%p15 bra 	$L__BB0_19;
 
-	add.s32 	%r262, %r34, -64;
-	min.s32 	%r263, %r262, 16;
-	max.s32 	%r261, %r263, 0;
-	add.s64 	%rd61, %rd57, 64;
-	add.s32 	%r260, %r238, 64;
+	add.s32 	%r245, %r34, -64;
+	min.s32 	%r246, %r245, 16;
+	max.s32 	%r244, %r246, 0;
+	add.s64 	%rd50, %rd46, 64;
+	add.s32 	%r243, %r221, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r260], [%rd61], 16, %r261;
+	cp.async.cg.shared.global [%r243], [%rd50], 16, %r244;
 	// end inline asm
 
 $L__BB0_19:
-	mov.u32 	%r1507, %nctaid.z;
-	shr.u32 	%r1506, %r6, 5;
-	ld.param.u32 	%r1505, [product8_param_1];
-	mov.u32 	%r1504, %ctaid.z;
-	mov.u32 	%r35, %nctaid.x;
-	mov.u32 	%r267, %ctaid.x;
-	mad.lo.s32 	%r268, %r1504, %r35, %r267;
-	add.s32 	%r36, %r268, %r1505;
-	add.s32 	%r271, %r199, -1;
-	setp.ne.s32 	%p19, %r1506, %r271;
-	shr.u32 	%r274, %r6, 1;
-	and.b32  	%r275, %r274, 1;
-	setp.eq.b32 	%p20, %r275, 1;
-	or.pred  	%p21, %p20, %p19;
-	mul.lo.s32 	%r277, %r1507, %r35;
-	setp.ge.u32 	%p22, %r36, %r277;
-	or.pred  	%p23, %p21, %p22;
-	@%p23 bra 	$L__BB0_29;
-
-	rem.u32 	%r1520, %r36, %r35;
-	mov.pred 	%p76, -1;
-	@%p5 bra 	$L__BB0_22;
-
-	add.s32 	%r278, %r1521, 15;
-	shr.s32 	%r279, %r278, 4;
-	setp.lt.s32 	%p28, %r1520, %r279;
-	selp.b64 	%rd195, %rd195, %rd32, %p28;
-	selp.b32 	%r280, 0, %r279, %p28;
-	sub.s32 	%r1520, %r1520, %r280;
-	selp.b32 	%r39, %r1521, %r105, %p28;
-	setp.eq.s32 	%p29, %r1521, 0;
-	or.pred  	%p76, %p29, %p28;
-	mov.u32 	%r1521, %r39;
-
-$L__BB0_22:
-	setp.eq.s32 	%p30, %r106, 0;
-	or.pred  	%p32, %p3, %p30;
-	or.pred  	%p33, %p32, %p76;
-	@%p33 bra 	$L__BB0_24;
-
-	ld.param.u64 	%rd190, [product8_param_0+16];
-	add.s32 	%r281, %r1521, 15;
-	shr.s32 	%r282, %r281, 4;
-	setp.lt.s32 	%p34, %r1520, %r282;
-	selp.b64 	%rd195, %rd195, %rd190, %p34;
-	selp.b32 	%r283, 0, %r282, %p34;
-	sub.s32 	%r1520, %r1520, %r283;
-	selp.b32 	%r1521, %r1521, %r106, %p34;
-
-$L__BB0_24:
-	setp.eq.s32 	%p75, %r111, 0;
-	mul.lo.s32 	%r285, %r1520, %r118;
-	or.b32  	%r46, %r285, %r8;
-	add.s32 	%r47, %r1521, -1;
-	min.s32 	%r289, %r46, %r47;
-	mul.wide.u32 	%rd22, %r289, %r121;
-	@%p75 bra 	$L__BB0_26;
-
-	add.s64 	%rd196, %rd32, %rd22;
-	bra.uni 	$L__BB0_27;
-
-$L__BB0_26:
-	add.s32 	%r292, %r46, 8;
-	min.s32 	%r293, %r292, %r47;
-	mul.wide.u32 	%rd63, %r293, %r121;
-	add.s64 	%rd196, %rd195, %rd63;
-
-$L__BB0_27:
-	add.s32 	%r1511, %r107, 255;
-	shr.u32 	%r1510, %r1511, 8;
-	mov.u32 	%r1509, %nctaid.z;
-	div.u32 	%r298, %r36, %r35;
-	mul.lo.s32 	%r299, %r298, %r1510;
-	div.u32 	%r301, %r299, %r1509;
-	add.s32 	%r302, %r299, %r1510;
-	div.u32 	%r303, %r302, %r1509;
-	and.b32  	%r305, %r6, 1;
-	setp.eq.b32 	%p36, %r305, 1;
-	add.s64 	%rd64, %rd195, %rd22;
-	selp.b64 	%rd65, %rd196, %rd64, %p36;
-	cvta.to.global.u64 	%rd66, %rd65;
-	mul.lo.s32 	%r306, %r301, 84;
-	cvt.s64.s32 	%rd67, %r306;
-	add.s64 	%rd68, %rd67, %rd66;
-	and.b64  	%rd26, %rd68, -16;
-	mul.lo.s32 	%r307, %r303, 84;
-	shr.s32 	%r308, %r107, 31;
-	shr.u32 	%r309, %r308, 24;
-	add.s32 	%r310, %r107, %r309;
-	shr.s32 	%r311, %r310, 8;
-	mul.lo.s32 	%r312, %r311, 84;
-	min.s32 	%r313, %r307, %r312;
-	cvt.s64.s32 	%rd69, %r313;
-	add.s64 	%rd70, %rd69, %rd66;
-	and.b64  	%rd27, %rd70, -16;
-	setp.le.u64 	%p37, %rd27, %rd26;
-	@%p37 bra 	$L__BB0_29;
-
-	sub.s64 	%rd72, %rd27, %rd26;
-	cvt.u32.u64 	%r314, %rd72;
-	// begin inline asm
-	// sm_90: cp.async.bulk.prefetch.L2.global [%rd26], %r314;
-	// end inline asm
-
-$L__BB0_29:
-	bar.warp.sync 	-1;
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	shl.b32 	%r316, %r6, 4;
-	and.b32  	%r49, %r316, 496;
-	shl.b32 	%r317, %r6, 3;
-	and.b32  	%r50, %r317, 248;
-	cvta.to.global.u64 	%rd28, %rd34;
-	setp.lt.s32 	%p39, %r109, 1;
-	or.pred  	%p40, %p13, %p39;
-	@%p40 bra 	$L__BB0_32;
+	shl.b32 	%r250, %r96, 4;
+	and.b32  	%r36, %r250, 496;
+	shl.b32 	%r251, %r96, 3;
+	and.b32  	%r37, %r251, 248;
+	cvta.to.global.u64 	%rd18, %rd23;
+	setp.lt.s32 	%p18, %r93, 1;
+	or.pred  	%p19, %p11, %p18;
+	@%p19 bra 	$L__BB0_22;
 
-	shl.b32 	%r319, %r1526, 8;
-	or.b32  	%r51, %r319, %r50;
-	mad.lo.s32 	%r320, %r109, 576, 1792;
-	shr.u32 	%r322, %r6, 4;
-	and.b32  	%r323, %r322, 268435454;
-	mov.u64 	%rd73, shared;
-	cvt.u32.u64 	%r324, %rd73;
-	mad.lo.s32 	%r325, %r320, %r323, %r324;
-	add.s32 	%r326, %r325, %r49;
-	add.s32 	%r1522, %r326, 1792;
-	mov.u32 	%r1523, 0;
+	shl.b32 	%r253, %r1457, 8;
+	or.b32  	%r38, %r253, %r37;
+	mad.lo.s32 	%r254, %r93, 576, 1792;
+	shr.u32 	%r256, %r96, 4;
+	and.b32  	%r257, %r256, 268435454;
+	mov.u64 	%rd52, shared;
+	cvt.u32.u64 	%r258, %rd52;
+	mad.lo.s32 	%r259, %r254, %r257, %r258;
+	add.s32 	%r260, %r259, %r36;
+	add.s32 	%r1453, %r260, 1792;
+	mov.u32 	%r1454, 0;
 
-$L__BB0_31:
+$L__BB0_21:
 	.pragma "nounroll";
-	mad.lo.s32 	%r328, %r1523, %r108, %r51;
-	mul.wide.u32 	%rd75, %r328, 2;
-	add.s64 	%rd74, %rd28, %rd75;
+	mad.lo.s32 	%r262, %r1454, %r92, %r38;
+	mul.wide.u32 	%rd54, %r262, 2;
+	add.s64 	%rd53, %rd18, %rd54;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1522], [%rd74], 16;
+	cp.async.cg.shared.global [%r1453], [%rd53], 16;
 	// end inline asm
-	add.s32 	%r1522, %r1522, 576;
-	add.s32 	%r1523, %r1523, 1;
-	setp.lt.s32 	%p41, %r1523, %r109;
-	@%p41 bra 	$L__BB0_31;
+	add.s32 	%r1453, %r1453, 576;
+	add.s32 	%r1454, %r1454, 1;
+	setp.lt.s32 	%p20, %r1454, %r93;
+	@%p20 bra 	$L__BB0_21;
 
-$L__BB0_32:
+$L__BB0_22:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	or.pred  	%p44, %p16, %p39;
-	@%p44 bra 	$L__BB0_35;
+	or.pred  	%p23, %p14, %p18;
+	@%p23 bra 	$L__BB0_25;
 
-	shl.b32 	%r336, %r31, 8;
-	or.b32  	%r57, %r336, %r50;
-	mul.lo.s32 	%r337, %r109, 576;
-	add.s32 	%r338, %r337, 1792;
-	shr.u32 	%r340, %r6, 4;
-	and.b32  	%r341, %r340, 268435454;
-	mov.u64 	%rd76, shared;
-	cvt.u32.u64 	%r342, %rd76;
-	mad.lo.s32 	%r343, %r338, %r341, %r342;
-	add.s32 	%r344, %r343, %r49;
-	add.s32 	%r345, %r344, %r337;
-	add.s32 	%r1524, %r345, 3584;
-	mov.u32 	%r1525, 0;
+	shl.b32 	%r264, %r31, 8;
+	or.b32  	%r44, %r264, %r37;
+	mul.lo.s32 	%r265, %r93, 576;
+	add.s32 	%r266, %r265, 1792;
+	shr.u32 	%r268, %r96, 4;
+	and.b32  	%r269, %r268, 268435454;
+	mov.u64 	%rd55, shared;
+	cvt.u32.u64 	%r270, %rd55;
+	mad.lo.s32 	%r271, %r266, %r269, %r270;
+	add.s32 	%r272, %r271, %r36;
+	add.s32 	%r273, %r272, %r265;
+	add.s32 	%r1455, %r273, 3584;
+	mov.u32 	%r1456, 0;
 
-$L__BB0_34:
+$L__BB0_24:
 	.pragma "nounroll";
-	mad.lo.s32 	%r347, %r1525, %r108, %r57;
-	mul.wide.u32 	%rd78, %r347, 2;
-	add.s64 	%rd77, %rd28, %rd78;
+	mad.lo.s32 	%r275, %r1456, %r92, %r44;
+	mul.wide.u32 	%rd57, %r275, 2;
+	add.s64 	%rd56, %rd18, %rd57;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1524], [%rd77], 16;
+	cp.async.cg.shared.global [%r1455], [%rd56], 16;
 	// end inline asm
-	add.s32 	%r1524, %r1524, 576;
-	add.s32 	%r1525, %r1525, 1;
-	setp.lt.s32 	%p45, %r1525, %r109;
-	@%p45 bra 	$L__BB0_34;
+	add.s32 	%r1455, %r1455, 576;
+	add.s32 	%r1456, %r1456, 1;
+	setp.lt.s32 	%p24, %r1456, %r93;
+	@%p24 bra 	$L__BB0_24;
 
-$L__BB0_35:
+$L__BB0_25:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
@@ -557,1303 +453,1302 @@ $L__BB0_35:
 	mov.f32 	%f286, %f291;
 	mov.f32 	%f285, %f291;
 	mov.f32 	%f284, %f291;
-	@%p13 bra 	$L__BB0_46;
+	@%p11 bra 	$L__BB0_36;
 
-	shr.u32 	%r1508, %r6, 5;
-	mad.lo.s32 	%r348, %r109, 576, 1792;
-	mul.lo.s32 	%r351, %r1508, %r348;
-	shl.b32 	%r1527, %r351, 1;
-	mov.u64 	%rd80, shared;
+	mad.lo.s32 	%r276, %r93, 576, 1792;
+	mul.lo.s32 	%r279, %r5, %r276;
+	shl.b32 	%r1458, %r279, 1;
+	mov.u64 	%rd59, shared;
 
-$L__BB0_37:
+$L__BB0_27:
 	.pragma "nounroll";
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.warp.sync 	-1;
-	mov.u32 	%r914, 2;
-	mad.lo.s32 	%r1171, %r8, 112, %r1527;
-	mul.lo.s32 	%r1172, %r1526, 84;
-	add.s32 	%r1173, %r1172, %r27;
-	and.b32  	%r1174, %r1173, 31;
-	add.s32 	%r1175, %r1171, %r1174;
-	and.b32  	%r1176, %r6, 2;
-	and.b32  	%r1178, %r317, 24;
-	add.s32 	%r1179, %r1178, 16;
-	add.s32 	%r1180, %r1179, %r1175;
-	cvt.u64.u32 	%rd79, %r1180;
-	add.s64 	%rd81, %rd80, %rd79;
-	ld.shared.u32 	%r353, [%rd81];
-	add.s32 	%r1181, %r1178, 20;
-	add.s32 	%r1182, %r1181, %r1175;
-	cvt.u64.u32 	%rd82, %r1182;
-	add.s64 	%rd83, %rd80, %rd82;
-	ld.shared.u32 	%r357, [%rd83];
-	mov.u32 	%r812, 0;
+	mov.u32 	%r842, 2;
+	mad.lo.s32 	%r1099, %r7, 112, %r1458;
+	mul.lo.s32 	%r1100, %r1457, 84;
+	add.s32 	%r1101, %r1100, %r27;
+	and.b32  	%r1102, %r1101, 31;
+	add.s32 	%r1103, %r1099, %r1102;
+	and.b32  	%r1104, %r96, 2;
+	and.b32  	%r1106, %r251, 24;
+	add.s32 	%r1107, %r1106, 16;
+	add.s32 	%r1108, %r1107, %r1103;
+	cvt.u64.u32 	%rd58, %r1108;
+	add.s64 	%rd60, %rd59, %rd58;
+	ld.shared.u32 	%r281, [%rd60];
+	add.s32 	%r1109, %r1106, 20;
+	add.s32 	%r1110, %r1109, %r1103;
+	cvt.u64.u32 	%rd61, %r1110;
+	add.s64 	%rd62, %rd59, %rd61;
+	ld.shared.u32 	%r285, [%rd62];
+	mov.u32 	%r740, 0;
 	// begin inline asm
-	shf.r.wrap.b32 %r352, %r353, %r353, %r812;
+	shf.r.wrap.b32 %r280, %r281, %r281, %r740;
 	// end inline asm
-	and.b32  	%r1183, %r352, 50529027;
+	and.b32  	%r1111, %r280, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r356, %r357, %r357, %r812;
+	shf.r.wrap.b32 %r284, %r285, %r285, %r740;
 	// end inline asm
-	and.b32  	%r1184, %r356, 50529027;
-	shr.u32 	%r1185, %r1176, 1;
-	add.s32 	%r1186, %r1185, %r1175;
-	cvt.u64.u32 	%rd84, %r1186;
-	add.s64 	%rd85, %rd80, %rd84;
-	ld.shared.u8 	%r1187, [%rd85];
-	add.s32 	%r1188, %r1175, 80;
-	cvt.u64.u32 	%rd86, %r1188;
-	add.s64 	%rd87, %rd80, %rd86;
-	ld.shared.u32 	%r1189, [%rd87];
-	xor.b32  	%r364, %r1189, -2147483648;
-	and.b32  	%r1190, %r1187, 15;
-	shr.u32 	%r1191, %r1187, 4;
-	mov.u32 	%r1016, 4;
+	and.b32  	%r1112, %r284, 50529027;
+	shr.u32 	%r1113, %r1104, 1;
+	add.s32 	%r1114, %r1113, %r1103;
+	cvt.u64.u32 	%rd63, %r1114;
+	add.s64 	%rd64, %rd59, %rd63;
+	ld.shared.u8 	%r1115, [%rd64];
+	add.s32 	%r1116, %r1103, 80;
+	cvt.u64.u32 	%rd65, %r1116;
+	add.s64 	%rd66, %rd59, %rd65;
+	ld.shared.u32 	%r1117, [%rd66];
+	xor.b32  	%r292, %r1117, -2147483648;
+	and.b32  	%r1118, %r1115, 15;
+	shr.u32 	%r1119, %r1115, 4;
+	mov.u32 	%r944, 4;
+	prmt.b32 	%r1120, %r1119, %r1118, 8452;
+	mov.u32 	%r1121, 16704;
+	mov.u32 	%r1122, 1684300900;
+	prmt.b32 	%r289, %r1120, %r1122, %r1121;
+	mov.u32 	%r1079, 1677747200;
+	// begin inline asm
+	sub.rn.f16x2 %r288, %r289, %r1079;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r291, %r292, %r288;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r291; mov.b32 %r294, {a, a}; mov.b32 %r295, {b, b};}
+	// end inline asm
+	prmt.b32 	%r298, %r1111, %r1122, %r1121;
+	// begin inline asm
+	sub.rn.f16x2 %r297, %r298, %r1079;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r300, %r297, %r294, %r295;
+	// end inline asm
+	mov.u32 	%r1123, 17218;
+	prmt.b32 	%r305, %r1111, %r1122, %r1123;
+	// begin inline asm
+	sub.rn.f16x2 %r304, %r305, %r1079;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r307, %r304, %r294, %r295;
+	// end inline asm
+	prmt.b32 	%r312, %r1112, %r1122, %r1121;
+	// begin inline asm
+	sub.rn.f16x2 %r311, %r312, %r1079;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r314, %r311, %r294, %r295;
+	// end inline asm
+	prmt.b32 	%r319, %r1112, %r1122, %r1123;
+	// begin inline asm
+	sub.rn.f16x2 %r318, %r319, %r1079;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r321, %r318, %r294, %r295;
+	// end inline asm
+	cvt.u32.u64 	%r1124, %rd174;
+	add.s32 	%r1125, %r1100, %r1124;
+	and.b32  	%r1126, %r1125, 31;
+	add.s32 	%r1127, %r1099, %r1126;
+	add.s32 	%r1128, %r1127, 896;
+	add.s32 	%r1129, %r1107, %r1128;
+	cvt.u64.u32 	%rd67, %r1129;
+	add.s64 	%rd68, %rd59, %rd67;
+	ld.shared.u32 	%r327, [%rd68];
+	add.s32 	%r1130, %r1109, %r1128;
+	cvt.u64.u32 	%rd69, %r1130;
+	add.s64 	%rd70, %rd59, %rd69;
+	ld.shared.u32 	%r331, [%rd70];
+	// begin inline asm
+	shf.r.wrap.b32 %r325, %r327, %r327, %r740;
+	// end inline asm
+	and.b32  	%r1131, %r325, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r329, %r331, %r331, %r740;
+	// end inline asm
+	and.b32  	%r1132, %r329, 50529027;
+	add.s32 	%r1133, %r1113, %r1128;
+	cvt.u64.u32 	%rd71, %r1133;
+	add.s64 	%rd72, %rd59, %rd71;
+	ld.shared.u8 	%r1134, [%rd72];
+	add.s32 	%r1135, %r1127, 976;
+	cvt.u64.u32 	%rd73, %r1135;
+	add.s64 	%rd74, %rd59, %rd73;
+	ld.shared.u32 	%r1136, [%rd74];
+	xor.b32  	%r337, %r1136, -2147483648;
+	and.b32  	%r1137, %r1134, 15;
+	shr.u32 	%r1138, %r1134, 4;
+	prmt.b32 	%r1139, %r1138, %r1137, 8452;
+	prmt.b32 	%r334, %r1139, %r1122, %r1121;
+	// begin inline asm
+	sub.rn.f16x2 %r333, %r334, %r1079;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r336, %r337, %r333;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r336; mov.b32 %r339, {a, a}; mov.b32 %r340, {b, b};}
+	// end inline asm
+	prmt.b32 	%r343, %r1131, %r1122, %r1121;
+	// begin inline asm
+	sub.rn.f16x2 %r342, %r343, %r1079;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r345, %r342, %r339, %r340;
+	// end inline asm
+	prmt.b32 	%r350, %r1131, %r1122, %r1123;
+	// begin inline asm
+	sub.rn.f16x2 %r349, %r350, %r1079;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r352, %r349, %r339, %r340;
+	// end inline asm
+	prmt.b32 	%r357, %r1132, %r1122, %r1121;
+	// begin inline asm
+	sub.rn.f16x2 %r356, %r357, %r1079;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r359, %r356, %r339, %r340;
+	// end inline asm
+	prmt.b32 	%r364, %r1132, %r1122, %r1123;
+	// begin inline asm
+	sub.rn.f16x2 %r363, %r364, %r1079;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r366, %r363, %r339, %r340;
+	// end inline asm
+	and.b32  	%r1141, %r250, 48;
+	and.b32  	%r1142, %r96, 31;
+	shr.u32 	%r1143, %r1142, 2;
+	add.s32 	%r1144, %r93, -1;
+	min.s32 	%r1145, %r1143, %r1144;
+	mul.lo.s32 	%r1146, %r1145, 576;
+	or.b32  	%r1147, %r1141, %r1146;
+	add.s32 	%r1148, %r1147, %r1458;
+	add.s32 	%r1149, %r1148, 1792;
+	cvt.u64.u32 	%rd75, %r1149;
+	add.s64 	%rd76, %rd59, %rd75;
+	ld.shared.v4.u32 	{%r1150, %r1151, %r1152, %r1153}, [%rd76];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r300,%r345,%r307,%r352}, {%r1150,%r1151}, {%f291,%f290,%f289,%f288};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r314,%r359,%r321,%r366}, {%r1152,%r1153}, {%f287,%f286,%f285,%f284};
+	// end inline asm
+	ld.shared.u32 	%r384, [%rd60];
+	ld.shared.u32 	%r388, [%rd62];
+	// begin inline asm
+	shf.r.wrap.b32 %r382, %r384, %r384, %r842;
+	// end inline asm
+	and.b32  	%r1154, %r382, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r386, %r388, %r388, %r842;
+	// end inline asm
+	and.b32  	%r1155, %r386, 50529027;
+	or.b32  	%r1156, %r1113, 2;
+	add.s32 	%r1157, %r1156, %r1103;
+	cvt.u64.u32 	%rd77, %r1157;
+	add.s64 	%rd78, %rd59, %rd77;
+	ld.shared.u8 	%r1158, [%rd78];
+	ld.shared.u32 	%r1159, [%rd66];
+	xor.b32  	%r394, %r1159, -2147483648;
+	and.b32  	%r1160, %r1158, 15;
+	shr.u32 	%r1161, %r1158, 4;
+	prmt.b32 	%r1162, %r1161, %r1160, 8452;
+	prmt.b32 	%r391, %r1162, %r1122, %r1121;
+	// begin inline asm
+	sub.rn.f16x2 %r390, %r391, %r1079;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r393, %r394, %r390;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r393; mov.b32 %r396, {a, a}; mov.b32 %r397, {b, b};}
+	// end inline asm
+	prmt.b32 	%r400, %r1154, %r1122, %r1121;
+	// begin inline asm
+	sub.rn.f16x2 %r399, %r400, %r1079;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r402, %r399, %r396, %r397;
+	// end inline asm
+	prmt.b32 	%r407, %r1154, %r1122, %r1123;
+	// begin inline asm
+	sub.rn.f16x2 %r406, %r407, %r1079;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r409, %r406, %r396, %r397;
+	// end inline asm
+	prmt.b32 	%r414, %r1155, %r1122, %r1121;
+	// begin inline asm
+	sub.rn.f16x2 %r413, %r414, %r1079;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r416, %r413, %r396, %r397;
+	// end inline asm
+	prmt.b32 	%r421, %r1155, %r1122, %r1123;
+	// begin inline asm
+	sub.rn.f16x2 %r420, %r421, %r1079;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r423, %r420, %r396, %r397;
+	// end inline asm
+	ld.shared.u32 	%r429, [%rd68];
+	ld.shared.u32 	%r433, [%rd70];
+	// begin inline asm
+	shf.r.wrap.b32 %r427, %r429, %r429, %r842;
+	// end inline asm
+	and.b32  	%r1163, %r427, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r431, %r433, %r433, %r842;
+	// end inline asm
+	and.b32  	%r1164, %r431, 50529027;
+	add.s32 	%r1165, %r1156, %r1128;
+	cvt.u64.u32 	%rd79, %r1165;
+	add.s64 	%rd80, %rd59, %rd79;
+	ld.shared.u8 	%r1166, [%rd80];
+	ld.shared.u32 	%r1167, [%rd74];
+	xor.b32  	%r439, %r1167, -2147483648;
+	and.b32  	%r1168, %r1166, 15;
+	shr.u32 	%r1169, %r1166, 4;
+	prmt.b32 	%r1170, %r1169, %r1168, 8452;
+	prmt.b32 	%r436, %r1170, %r1122, %r1121;
+	// begin inline asm
+	sub.rn.f16x2 %r435, %r436, %r1079;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r438, %r439, %r435;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r438; mov.b32 %r441, {a, a}; mov.b32 %r442, {b, b};}
+	// end inline asm
+	prmt.b32 	%r445, %r1163, %r1122, %r1121;
+	// begin inline asm
+	sub.rn.f16x2 %r444, %r445, %r1079;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r447, %r444, %r441, %r442;
+	// end inline asm
+	prmt.b32 	%r452, %r1163, %r1122, %r1123;
+	// begin inline asm
+	sub.rn.f16x2 %r451, %r452, %r1079;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r454, %r451, %r441, %r442;
+	// end inline asm
+	prmt.b32 	%r459, %r1164, %r1122, %r1121;
+	// begin inline asm
+	sub.rn.f16x2 %r458, %r459, %r1079;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r461, %r458, %r441, %r442;
+	// end inline asm
+	prmt.b32 	%r466, %r1164, %r1122, %r1123;
+	// begin inline asm
+	sub.rn.f16x2 %r465, %r466, %r1079;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r468, %r465, %r441, %r442;
+	// end inline asm
+	add.s32 	%r1171, %r1148, 1856;
+	cvt.u64.u32 	%rd81, %r1171;
+	add.s64 	%rd82, %rd59, %rd81;
+	ld.shared.v4.u32 	{%r1172, %r1173, %r1174, %r1175}, [%rd82];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r402,%r447,%r409,%r454}, {%r1172,%r1173}, {%f291,%f290,%f289,%f288};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r416,%r461,%r423,%r468}, {%r1174,%r1175}, {%f287,%f286,%f285,%f284};
+	// end inline asm
+	ld.shared.u32 	%r486, [%rd60];
+	ld.shared.u32 	%r490, [%rd62];
+	// begin inline asm
+	shf.r.wrap.b32 %r484, %r486, %r486, %r944;
+	// end inline asm
+	and.b32  	%r1176, %r484, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r488, %r490, %r490, %r944;
+	// end inline asm
+	and.b32  	%r1177, %r488, 50529027;
+	or.b32  	%r1178, %r1113, 4;
+	add.s32 	%r1179, %r1178, %r1103;
+	cvt.u64.u32 	%rd83, %r1179;
+	add.s64 	%rd84, %rd59, %rd83;
+	ld.shared.u8 	%r1180, [%rd84];
+	ld.shared.u32 	%r1181, [%rd66];
+	xor.b32  	%r496, %r1181, -2147483648;
+	and.b32  	%r1182, %r1180, 15;
+	shr.u32 	%r1183, %r1180, 4;
+	prmt.b32 	%r1184, %r1183, %r1182, 8452;
+	prmt.b32 	%r493, %r1184, %r1122, %r1121;
+	// begin inline asm
+	sub.rn.f16x2 %r492, %r493, %r1079;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r495, %r496, %r492;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r495; mov.b32 %r498, {a, a}; mov.b32 %r499, {b, b};}
+	// end inline asm
+	prmt.b32 	%r502, %r1176, %r1122, %r1121;
+	// begin inline asm
+	sub.rn.f16x2 %r501, %r502, %r1079;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r504, %r501, %r498, %r499;
+	// end inline asm
+	prmt.b32 	%r509, %r1176, %r1122, %r1123;
+	// begin inline asm
+	sub.rn.f16x2 %r508, %r509, %r1079;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r511, %r508, %r498, %r499;
+	// end inline asm
+	prmt.b32 	%r516, %r1177, %r1122, %r1121;
+	// begin inline asm
+	sub.rn.f16x2 %r515, %r516, %r1079;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r518, %r515, %r498, %r499;
+	// end inline asm
+	prmt.b32 	%r523, %r1177, %r1122, %r1123;
+	// begin inline asm
+	sub.rn.f16x2 %r522, %r523, %r1079;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r525, %r522, %r498, %r499;
+	// end inline asm
+	ld.shared.u32 	%r531, [%rd68];
+	ld.shared.u32 	%r535, [%rd70];
+	// begin inline asm
+	shf.r.wrap.b32 %r529, %r531, %r531, %r944;
+	// end inline asm
+	and.b32  	%r1185, %r529, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r533, %r535, %r535, %r944;
+	// end inline asm
+	and.b32  	%r1186, %r533, 50529027;
+	add.s32 	%r1187, %r1178, %r1128;
+	cvt.u64.u32 	%rd85, %r1187;
+	add.s64 	%rd86, %rd59, %rd85;
+	ld.shared.u8 	%r1188, [%rd86];
+	ld.shared.u32 	%r1189, [%rd74];
+	xor.b32  	%r541, %r1189, -2147483648;
+	and.b32  	%r1190, %r1188, 15;
+	shr.u32 	%r1191, %r1188, 4;
 	prmt.b32 	%r1192, %r1191, %r1190, 8452;
-	mov.u32 	%r1193, 16704;
-	mov.u32 	%r1194, 1684300900;
-	prmt.b32 	%r361, %r1192, %r1194, %r1193;
-	mov.u32 	%r1151, 1677747200;
+	prmt.b32 	%r538, %r1192, %r1122, %r1121;
 	// begin inline asm
-	sub.rn.f16x2 %r360, %r361, %r1151;
+	sub.rn.f16x2 %r537, %r538, %r1079;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r363, %r364, %r360;
+	mul.rn.f16x2 %r540, %r541, %r537;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r363; mov.b32 %r366, {a, a}; mov.b32 %r367, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r540; mov.b32 %r543, {a, a}; mov.b32 %r544, {b, b};}
 	// end inline asm
-	prmt.b32 	%r370, %r1183, %r1194, %r1193;
+	prmt.b32 	%r547, %r1185, %r1122, %r1121;
 	// begin inline asm
-	sub.rn.f16x2 %r369, %r370, %r1151;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r372, %r369, %r366, %r367;
-	// end inline asm
-	mov.u32 	%r1195, 17218;
-	prmt.b32 	%r377, %r1183, %r1194, %r1195;
-	// begin inline asm
-	sub.rn.f16x2 %r376, %r377, %r1151;
+	sub.rn.f16x2 %r546, %r547, %r1079;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r379, %r376, %r366, %r367;
+	fma.rn.f16x2 %r549, %r546, %r543, %r544;
 	// end inline asm
-	prmt.b32 	%r384, %r1184, %r1194, %r1193;
+	prmt.b32 	%r554, %r1185, %r1122, %r1123;
 	// begin inline asm
-	sub.rn.f16x2 %r383, %r384, %r1151;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r386, %r383, %r366, %r367;
-	// end inline asm
-	prmt.b32 	%r391, %r1184, %r1194, %r1195;
-	// begin inline asm
-	sub.rn.f16x2 %r390, %r391, %r1151;
+	sub.rn.f16x2 %r553, %r554, %r1079;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r393, %r390, %r366, %r367;
+	fma.rn.f16x2 %r556, %r553, %r543, %r544;
 	// end inline asm
-	cvt.u32.u64 	%r1196, %rd193;
-	add.s32 	%r1197, %r1172, %r1196;
-	and.b32  	%r1198, %r1197, 31;
-	add.s32 	%r1199, %r1171, %r1198;
-	add.s32 	%r1200, %r1199, 896;
-	add.s32 	%r1201, %r1179, %r1200;
-	cvt.u64.u32 	%rd88, %r1201;
-	add.s64 	%rd89, %rd80, %rd88;
-	ld.shared.u32 	%r399, [%rd89];
-	add.s32 	%r1202, %r1181, %r1200;
-	cvt.u64.u32 	%rd90, %r1202;
-	add.s64 	%rd91, %rd80, %rd90;
-	ld.shared.u32 	%r403, [%rd91];
+	prmt.b32 	%r561, %r1186, %r1122, %r1121;
 	// begin inline asm
-	shf.r.wrap.b32 %r397, %r399, %r399, %r812;
-	// end inline asm
-	and.b32  	%r1203, %r397, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r401, %r403, %r403, %r812;
-	// end inline asm
-	and.b32  	%r1204, %r401, 50529027;
-	add.s32 	%r1205, %r1185, %r1200;
-	cvt.u64.u32 	%rd92, %r1205;
-	add.s64 	%rd93, %rd80, %rd92;
-	ld.shared.u8 	%r1206, [%rd93];
-	add.s32 	%r1207, %r1199, 976;
-	cvt.u64.u32 	%rd94, %r1207;
-	add.s64 	%rd95, %rd80, %rd94;
-	ld.shared.u32 	%r1208, [%rd95];
-	xor.b32  	%r409, %r1208, -2147483648;
-	and.b32  	%r1209, %r1206, 15;
-	shr.u32 	%r1210, %r1206, 4;
-	prmt.b32 	%r1211, %r1210, %r1209, 8452;
-	prmt.b32 	%r406, %r1211, %r1194, %r1193;
-	// begin inline asm
-	sub.rn.f16x2 %r405, %r406, %r1151;
+	sub.rn.f16x2 %r560, %r561, %r1079;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r408, %r409, %r405;
+	fma.rn.f16x2 %r563, %r560, %r543, %r544;
+	// end inline asm
+	prmt.b32 	%r568, %r1186, %r1122, %r1123;
+	// begin inline asm
+	sub.rn.f16x2 %r567, %r568, %r1079;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r408; mov.b32 %r411, {a, a}; mov.b32 %r412, {b, b};}
+	fma.rn.f16x2 %r570, %r567, %r543, %r544;
 	// end inline asm
-	prmt.b32 	%r415, %r1203, %r1194, %r1193;
+	add.s32 	%r1193, %r1148, 1920;
+	cvt.u64.u32 	%rd87, %r1193;
+	add.s64 	%rd88, %rd59, %rd87;
+	ld.shared.v4.u32 	{%r1194, %r1195, %r1196, %r1197}, [%rd88];
 	// begin inline asm
-	sub.rn.f16x2 %r414, %r415, %r1151;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r417, %r414, %r411, %r412;
-	// end inline asm
-	prmt.b32 	%r422, %r1203, %r1194, %r1195;
-	// begin inline asm
-	sub.rn.f16x2 %r421, %r422, %r1151;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r504,%r549,%r511,%r556}, {%r1194,%r1195}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r424, %r421, %r411, %r412;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r518,%r563,%r525,%r570}, {%r1196,%r1197}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	prmt.b32 	%r429, %r1204, %r1194, %r1193;
+	ld.shared.u32 	%r588, [%rd60];
+	ld.shared.u32 	%r592, [%rd62];
+	mov.u32 	%r1046, 6;
 	// begin inline asm
-	sub.rn.f16x2 %r428, %r429, %r1151;
+	shf.r.wrap.b32 %r586, %r588, %r588, %r1046;
 	// end inline asm
+	and.b32  	%r1198, %r586, 50529027;
 	// begin inline asm
-	fma.rn.f16x2 %r431, %r428, %r411, %r412;
+	shf.r.wrap.b32 %r590, %r592, %r592, %r1046;
 	// end inline asm
-	prmt.b32 	%r436, %r1204, %r1194, %r1195;
+	and.b32  	%r1199, %r590, 50529027;
+	or.b32  	%r1200, %r1113, 6;
+	add.s32 	%r1201, %r1200, %r1103;
+	cvt.u64.u32 	%rd89, %r1201;
+	add.s64 	%rd90, %rd59, %rd89;
+	ld.shared.u8 	%r1202, [%rd90];
+	ld.shared.u32 	%r1203, [%rd66];
+	xor.b32  	%r598, %r1203, -2147483648;
+	and.b32  	%r1204, %r1202, 15;
+	shr.u32 	%r1205, %r1202, 4;
+	prmt.b32 	%r1206, %r1205, %r1204, 8452;
+	prmt.b32 	%r595, %r1206, %r1122, %r1121;
 	// begin inline asm
-	sub.rn.f16x2 %r435, %r436, %r1151;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r438, %r435, %r411, %r412;
-	// end inline asm
-	and.b32  	%r1213, %r316, 48;
-	and.b32  	%r1214, %r6, 31;
-	shr.u32 	%r1215, %r1214, 2;
-	add.s32 	%r1216, %r109, -1;
-	min.s32 	%r1217, %r1215, %r1216;
-	mul.lo.s32 	%r1218, %r1217, 576;
-	or.b32  	%r1219, %r1213, %r1218;
-	add.s32 	%r1220, %r1219, %r1527;
-	add.s32 	%r1221, %r1220, 1792;
-	cvt.u64.u32 	%rd96, %r1221;
-	add.s64 	%rd97, %rd80, %rd96;
-	ld.shared.v4.u32 	{%r1222, %r1223, %r1224, %r1225}, [%rd97];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r372,%r417,%r379,%r424}, {%r1222,%r1223}, {%f291,%f290,%f289,%f288};
+	sub.rn.f16x2 %r594, %r595, %r1079;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r386,%r431,%r393,%r438}, {%r1224,%r1225}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r456, [%rd81];
-	ld.shared.u32 	%r460, [%rd83];
-	// begin inline asm
-	shf.r.wrap.b32 %r454, %r456, %r456, %r914;
-	// end inline asm
-	and.b32  	%r1226, %r454, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r458, %r460, %r460, %r914;
-	// end inline asm
-	and.b32  	%r1227, %r458, 50529027;
-	or.b32  	%r1228, %r1185, 2;
-	add.s32 	%r1229, %r1228, %r1175;
-	cvt.u64.u32 	%rd98, %r1229;
-	add.s64 	%rd99, %rd80, %rd98;
-	ld.shared.u8 	%r1230, [%rd99];
-	ld.shared.u32 	%r1231, [%rd87];
-	xor.b32  	%r466, %r1231, -2147483648;
-	and.b32  	%r1232, %r1230, 15;
-	shr.u32 	%r1233, %r1230, 4;
-	prmt.b32 	%r1234, %r1233, %r1232, 8452;
-	prmt.b32 	%r463, %r1234, %r1194, %r1193;
-	// begin inline asm
-	sub.rn.f16x2 %r462, %r463, %r1151;
+	mul.rn.f16x2 %r597, %r598, %r594;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r465, %r466, %r462;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r597; mov.b32 %r600, {a, a}; mov.b32 %r601, {b, b};}
+	// end inline asm
+	prmt.b32 	%r604, %r1198, %r1122, %r1121;
+	// begin inline asm
+	sub.rn.f16x2 %r603, %r604, %r1079;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r465; mov.b32 %r468, {a, a}; mov.b32 %r469, {b, b};}
+	fma.rn.f16x2 %r606, %r603, %r600, %r601;
 	// end inline asm
-	prmt.b32 	%r472, %r1226, %r1194, %r1193;
+	prmt.b32 	%r611, %r1198, %r1122, %r1123;
 	// begin inline asm
-	sub.rn.f16x2 %r471, %r472, %r1151;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r474, %r471, %r468, %r469;
-	// end inline asm
-	prmt.b32 	%r479, %r1226, %r1194, %r1195;
-	// begin inline asm
-	sub.rn.f16x2 %r478, %r479, %r1151;
+	sub.rn.f16x2 %r610, %r611, %r1079;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r481, %r478, %r468, %r469;
+	fma.rn.f16x2 %r613, %r610, %r600, %r601;
 	// end inline asm
-	prmt.b32 	%r486, %r1227, %r1194, %r1193;
+	prmt.b32 	%r618, %r1199, %r1122, %r1121;
 	// begin inline asm
-	sub.rn.f16x2 %r485, %r486, %r1151;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r488, %r485, %r468, %r469;
-	// end inline asm
-	prmt.b32 	%r493, %r1227, %r1194, %r1195;
-	// begin inline asm
-	sub.rn.f16x2 %r492, %r493, %r1151;
+	sub.rn.f16x2 %r617, %r618, %r1079;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r495, %r492, %r468, %r469;
+	fma.rn.f16x2 %r620, %r617, %r600, %r601;
 	// end inline asm
-	ld.shared.u32 	%r501, [%rd89];
-	ld.shared.u32 	%r505, [%rd91];
+	prmt.b32 	%r625, %r1199, %r1122, %r1123;
 	// begin inline asm
-	shf.r.wrap.b32 %r499, %r501, %r501, %r914;
+	sub.rn.f16x2 %r624, %r625, %r1079;
 	// end inline asm
-	and.b32  	%r1235, %r499, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r503, %r505, %r505, %r914;
+	fma.rn.f16x2 %r627, %r624, %r600, %r601;
 	// end inline asm
-	and.b32  	%r1236, %r503, 50529027;
-	add.s32 	%r1237, %r1228, %r1200;
-	cvt.u64.u32 	%rd100, %r1237;
-	add.s64 	%rd101, %rd80, %rd100;
-	ld.shared.u8 	%r1238, [%rd101];
-	ld.shared.u32 	%r1239, [%rd95];
-	xor.b32  	%r511, %r1239, -2147483648;
+	ld.shared.u32 	%r633, [%rd68];
+	ld.shared.u32 	%r637, [%rd70];
+	// begin inline asm
+	shf.r.wrap.b32 %r631, %r633, %r633, %r1046;
+	// end inline asm
+	and.b32  	%r1207, %r631, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r635, %r637, %r637, %r1046;
+	// end inline asm
+	and.b32  	%r1208, %r635, 50529027;
+	add.s32 	%r1209, %r1200, %r1128;
+	cvt.u64.u32 	%rd91, %r1209;
+	add.s64 	%rd92, %rd59, %rd91;
+	ld.shared.u8 	%r1210, [%rd92];
+	ld.shared.u32 	%r1211, [%rd74];
+	xor.b32  	%r643, %r1211, -2147483648;
+	and.b32  	%r1212, %r1210, 15;
+	shr.u32 	%r1213, %r1210, 4;
+	prmt.b32 	%r1214, %r1213, %r1212, 8452;
+	prmt.b32 	%r640, %r1214, %r1122, %r1121;
+	// begin inline asm
+	sub.rn.f16x2 %r639, %r640, %r1079;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r642, %r643, %r639;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r642; mov.b32 %r645, {a, a}; mov.b32 %r646, {b, b};}
+	// end inline asm
+	prmt.b32 	%r649, %r1207, %r1122, %r1121;
+	// begin inline asm
+	sub.rn.f16x2 %r648, %r649, %r1079;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r651, %r648, %r645, %r646;
+	// end inline asm
+	prmt.b32 	%r656, %r1207, %r1122, %r1123;
+	// begin inline asm
+	sub.rn.f16x2 %r655, %r656, %r1079;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r658, %r655, %r645, %r646;
+	// end inline asm
+	prmt.b32 	%r663, %r1208, %r1122, %r1121;
+	// begin inline asm
+	sub.rn.f16x2 %r662, %r663, %r1079;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r665, %r662, %r645, %r646;
+	// end inline asm
+	prmt.b32 	%r670, %r1208, %r1122, %r1123;
+	// begin inline asm
+	sub.rn.f16x2 %r669, %r670, %r1079;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r672, %r669, %r645, %r646;
+	// end inline asm
+	add.s32 	%r1215, %r1148, 1984;
+	cvt.u64.u32 	%rd93, %r1215;
+	add.s64 	%rd94, %rd59, %rd93;
+	ld.shared.v4.u32 	{%r1216, %r1217, %r1218, %r1219}, [%rd94];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r606,%r651,%r613,%r658}, {%r1216,%r1217}, {%f291,%f290,%f289,%f288};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r620,%r665,%r627,%r672}, {%r1218,%r1219}, {%f287,%f286,%f285,%f284};
+	// end inline asm
+	add.s32 	%r1220, %r1106, 48;
+	add.s32 	%r1221, %r1220, %r1103;
+	cvt.u64.u32 	%rd95, %r1221;
+	add.s64 	%rd96, %rd59, %rd95;
+	ld.shared.u32 	%r690, [%rd96];
+	add.s32 	%r1222, %r1106, 52;
+	add.s32 	%r1223, %r1222, %r1103;
+	cvt.u64.u32 	%rd97, %r1223;
+	add.s64 	%rd98, %rd59, %rd97;
+	ld.shared.u32 	%r694, [%rd98];
+	// begin inline asm
+	shf.r.wrap.b32 %r688, %r690, %r690, %r740;
+	// end inline asm
+	and.b32  	%r1224, %r688, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r692, %r694, %r694, %r740;
+	// end inline asm
+	and.b32  	%r1225, %r692, 50529027;
+	or.b32  	%r1226, %r1113, 8;
+	add.s32 	%r1227, %r1226, %r1103;
+	cvt.u64.u32 	%rd99, %r1227;
+	add.s64 	%rd100, %rd59, %rd99;
+	ld.shared.u8 	%r1228, [%rd100];
+	ld.shared.u32 	%r1229, [%rd66];
+	xor.b32  	%r700, %r1229, -2147483648;
+	and.b32  	%r1230, %r1228, 15;
+	shr.u32 	%r1231, %r1228, 4;
+	prmt.b32 	%r1232, %r1231, %r1230, 8452;
+	prmt.b32 	%r697, %r1232, %r1122, %r1121;
+	// begin inline asm
+	sub.rn.f16x2 %r696, %r697, %r1079;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r699, %r700, %r696;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r699; mov.b32 %r702, {a, a}; mov.b32 %r703, {b, b};}
+	// end inline asm
+	prmt.b32 	%r706, %r1224, %r1122, %r1121;
+	// begin inline asm
+	sub.rn.f16x2 %r705, %r706, %r1079;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r708, %r705, %r702, %r703;
+	// end inline asm
+	prmt.b32 	%r713, %r1224, %r1122, %r1123;
+	// begin inline asm
+	sub.rn.f16x2 %r712, %r713, %r1079;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r715, %r712, %r702, %r703;
+	// end inline asm
+	prmt.b32 	%r720, %r1225, %r1122, %r1121;
+	// begin inline asm
+	sub.rn.f16x2 %r719, %r720, %r1079;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r722, %r719, %r702, %r703;
+	// end inline asm
+	prmt.b32 	%r727, %r1225, %r1122, %r1123;
+	// begin inline asm
+	sub.rn.f16x2 %r726, %r727, %r1079;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r729, %r726, %r702, %r703;
+	// end inline asm
+	add.s32 	%r1233, %r1220, %r1128;
+	cvt.u64.u32 	%rd101, %r1233;
+	add.s64 	%rd102, %rd59, %rd101;
+	ld.shared.u32 	%r735, [%rd102];
+	add.s32 	%r1234, %r1222, %r1128;
+	cvt.u64.u32 	%rd103, %r1234;
+	add.s64 	%rd104, %rd59, %rd103;
+	ld.shared.u32 	%r739, [%rd104];
+	// begin inline asm
+	shf.r.wrap.b32 %r733, %r735, %r735, %r740;
+	// end inline asm
+	and.b32  	%r1235, %r733, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r737, %r739, %r739, %r740;
+	// end inline asm
+	and.b32  	%r1236, %r737, 50529027;
+	add.s32 	%r1237, %r1226, %r1128;
+	cvt.u64.u32 	%rd105, %r1237;
+	add.s64 	%rd106, %rd59, %rd105;
+	ld.shared.u8 	%r1238, [%rd106];
+	ld.shared.u32 	%r1239, [%rd74];
+	xor.b32  	%r745, %r1239, -2147483648;
 	and.b32  	%r1240, %r1238, 15;
 	shr.u32 	%r1241, %r1238, 4;
 	prmt.b32 	%r1242, %r1241, %r1240, 8452;
-	prmt.b32 	%r508, %r1242, %r1194, %r1193;
+	prmt.b32 	%r742, %r1242, %r1122, %r1121;
 	// begin inline asm
-	sub.rn.f16x2 %r507, %r508, %r1151;
+	sub.rn.f16x2 %r741, %r742, %r1079;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r510, %r511, %r507;
+	mul.rn.f16x2 %r744, %r745, %r741;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r510; mov.b32 %r513, {a, a}; mov.b32 %r514, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r744; mov.b32 %r747, {a, a}; mov.b32 %r748, {b, b};}
 	// end inline asm
-	prmt.b32 	%r517, %r1235, %r1194, %r1193;
+	prmt.b32 	%r751, %r1235, %r1122, %r1121;
 	// begin inline asm
-	sub.rn.f16x2 %r516, %r517, %r1151;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r519, %r516, %r513, %r514;
-	// end inline asm
-	prmt.b32 	%r524, %r1235, %r1194, %r1195;
-	// begin inline asm
-	sub.rn.f16x2 %r523, %r524, %r1151;
+	sub.rn.f16x2 %r750, %r751, %r1079;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r526, %r523, %r513, %r514;
+	fma.rn.f16x2 %r753, %r750, %r747, %r748;
 	// end inline asm
-	prmt.b32 	%r531, %r1236, %r1194, %r1193;
+	prmt.b32 	%r758, %r1235, %r1122, %r1123;
 	// begin inline asm
-	sub.rn.f16x2 %r530, %r531, %r1151;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r533, %r530, %r513, %r514;
-	// end inline asm
-	prmt.b32 	%r538, %r1236, %r1194, %r1195;
-	// begin inline asm
-	sub.rn.f16x2 %r537, %r538, %r1151;
+	sub.rn.f16x2 %r757, %r758, %r1079;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r540, %r537, %r513, %r514;
+	fma.rn.f16x2 %r760, %r757, %r747, %r748;
 	// end inline asm
-	add.s32 	%r1243, %r1220, 1856;
-	cvt.u64.u32 	%rd102, %r1243;
-	add.s64 	%rd103, %rd80, %rd102;
-	ld.shared.v4.u32 	{%r1244, %r1245, %r1246, %r1247}, [%rd103];
+	prmt.b32 	%r765, %r1236, %r1122, %r1121;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r474,%r519,%r481,%r526}, {%r1244,%r1245}, {%f291,%f290,%f289,%f288};
+	sub.rn.f16x2 %r764, %r765, %r1079;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r488,%r533,%r495,%r540}, {%r1246,%r1247}, {%f287,%f286,%f285,%f284};
+	fma.rn.f16x2 %r767, %r764, %r747, %r748;
 	// end inline asm
-	ld.shared.u32 	%r558, [%rd81];
-	ld.shared.u32 	%r562, [%rd83];
+	prmt.b32 	%r772, %r1236, %r1122, %r1123;
 	// begin inline asm
-	shf.r.wrap.b32 %r556, %r558, %r558, %r1016;
+	sub.rn.f16x2 %r771, %r772, %r1079;
 	// end inline asm
-	and.b32  	%r1248, %r556, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r560, %r562, %r562, %r1016;
+	fma.rn.f16x2 %r774, %r771, %r747, %r748;
 	// end inline asm
-	and.b32  	%r1249, %r560, 50529027;
-	or.b32  	%r1250, %r1185, 4;
-	add.s32 	%r1251, %r1250, %r1175;
-	cvt.u64.u32 	%rd104, %r1251;
-	add.s64 	%rd105, %rd80, %rd104;
-	ld.shared.u8 	%r1252, [%rd105];
-	ld.shared.u32 	%r1253, [%rd87];
-	xor.b32  	%r568, %r1253, -2147483648;
+	add.s32 	%r1243, %r1148, 2048;
+	cvt.u64.u32 	%rd107, %r1243;
+	add.s64 	%rd108, %rd59, %rd107;
+	ld.shared.v4.u32 	{%r1244, %r1245, %r1246, %r1247}, [%rd108];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r708,%r753,%r715,%r760}, {%r1244,%r1245}, {%f291,%f290,%f289,%f288};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r722,%r767,%r729,%r774}, {%r1246,%r1247}, {%f287,%f286,%f285,%f284};
+	// end inline asm
+	ld.shared.u32 	%r792, [%rd96];
+	ld.shared.u32 	%r796, [%rd98];
+	// begin inline asm
+	shf.r.wrap.b32 %r790, %r792, %r792, %r842;
+	// end inline asm
+	and.b32  	%r1248, %r790, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r794, %r796, %r796, %r842;
+	// end inline asm
+	and.b32  	%r1249, %r794, 50529027;
+	or.b32  	%r1250, %r1113, 10;
+	add.s32 	%r1251, %r1250, %r1103;
+	cvt.u64.u32 	%rd109, %r1251;
+	add.s64 	%rd110, %rd59, %rd109;
+	ld.shared.u8 	%r1252, [%rd110];
+	ld.shared.u32 	%r1253, [%rd66];
+	xor.b32  	%r802, %r1253, -2147483648;
 	and.b32  	%r1254, %r1252, 15;
 	shr.u32 	%r1255, %r1252, 4;
 	prmt.b32 	%r1256, %r1255, %r1254, 8452;
-	prmt.b32 	%r565, %r1256, %r1194, %r1193;
+	prmt.b32 	%r799, %r1256, %r1122, %r1121;
 	// begin inline asm
-	sub.rn.f16x2 %r564, %r565, %r1151;
+	sub.rn.f16x2 %r798, %r799, %r1079;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r567, %r568, %r564;
+	mul.rn.f16x2 %r801, %r802, %r798;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r567; mov.b32 %r570, {a, a}; mov.b32 %r571, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r801; mov.b32 %r804, {a, a}; mov.b32 %r805, {b, b};}
 	// end inline asm
-	prmt.b32 	%r574, %r1248, %r1194, %r1193;
+	prmt.b32 	%r808, %r1248, %r1122, %r1121;
 	// begin inline asm
-	sub.rn.f16x2 %r573, %r574, %r1151;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r576, %r573, %r570, %r571;
-	// end inline asm
-	prmt.b32 	%r581, %r1248, %r1194, %r1195;
-	// begin inline asm
-	sub.rn.f16x2 %r580, %r581, %r1151;
+	sub.rn.f16x2 %r807, %r808, %r1079;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r583, %r580, %r570, %r571;
+	fma.rn.f16x2 %r810, %r807, %r804, %r805;
 	// end inline asm
-	prmt.b32 	%r588, %r1249, %r1194, %r1193;
+	prmt.b32 	%r815, %r1248, %r1122, %r1123;
 	// begin inline asm
-	sub.rn.f16x2 %r587, %r588, %r1151;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r590, %r587, %r570, %r571;
-	// end inline asm
-	prmt.b32 	%r595, %r1249, %r1194, %r1195;
-	// begin inline asm
-	sub.rn.f16x2 %r594, %r595, %r1151;
+	sub.rn.f16x2 %r814, %r815, %r1079;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r597, %r594, %r570, %r571;
+	fma.rn.f16x2 %r817, %r814, %r804, %r805;
 	// end inline asm
-	ld.shared.u32 	%r603, [%rd89];
-	ld.shared.u32 	%r607, [%rd91];
+	prmt.b32 	%r822, %r1249, %r1122, %r1121;
 	// begin inline asm
-	shf.r.wrap.b32 %r601, %r603, %r603, %r1016;
+	sub.rn.f16x2 %r821, %r822, %r1079;
 	// end inline asm
-	and.b32  	%r1257, %r601, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r605, %r607, %r607, %r1016;
+	fma.rn.f16x2 %r824, %r821, %r804, %r805;
 	// end inline asm
-	and.b32  	%r1258, %r605, 50529027;
-	add.s32 	%r1259, %r1250, %r1200;
-	cvt.u64.u32 	%rd106, %r1259;
-	add.s64 	%rd107, %rd80, %rd106;
-	ld.shared.u8 	%r1260, [%rd107];
-	ld.shared.u32 	%r1261, [%rd95];
-	xor.b32  	%r613, %r1261, -2147483648;
+	prmt.b32 	%r829, %r1249, %r1122, %r1123;
+	// begin inline asm
+	sub.rn.f16x2 %r828, %r829, %r1079;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r831, %r828, %r804, %r805;
+	// end inline asm
+	ld.shared.u32 	%r837, [%rd102];
+	ld.shared.u32 	%r841, [%rd104];
+	// begin inline asm
+	shf.r.wrap.b32 %r835, %r837, %r837, %r842;
+	// end inline asm
+	and.b32  	%r1257, %r835, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r839, %r841, %r841, %r842;
+	// end inline asm
+	and.b32  	%r1258, %r839, 50529027;
+	add.s32 	%r1259, %r1250, %r1128;
+	cvt.u64.u32 	%rd111, %r1259;
+	add.s64 	%rd112, %rd59, %rd111;
+	ld.shared.u8 	%r1260, [%rd112];
+	ld.shared.u32 	%r1261, [%rd74];
+	xor.b32  	%r847, %r1261, -2147483648;
 	and.b32  	%r1262, %r1260, 15;
 	shr.u32 	%r1263, %r1260, 4;
 	prmt.b32 	%r1264, %r1263, %r1262, 8452;
-	prmt.b32 	%r610, %r1264, %r1194, %r1193;
+	prmt.b32 	%r844, %r1264, %r1122, %r1121;
 	// begin inline asm
-	sub.rn.f16x2 %r609, %r610, %r1151;
+	sub.rn.f16x2 %r843, %r844, %r1079;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r612, %r613, %r609;
+	mul.rn.f16x2 %r846, %r847, %r843;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r612; mov.b32 %r615, {a, a}; mov.b32 %r616, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r846; mov.b32 %r849, {a, a}; mov.b32 %r850, {b, b};}
 	// end inline asm
-	prmt.b32 	%r619, %r1257, %r1194, %r1193;
+	prmt.b32 	%r853, %r1257, %r1122, %r1121;
 	// begin inline asm
-	sub.rn.f16x2 %r618, %r619, %r1151;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r621, %r618, %r615, %r616;
-	// end inline asm
-	prmt.b32 	%r626, %r1257, %r1194, %r1195;
-	// begin inline asm
-	sub.rn.f16x2 %r625, %r626, %r1151;
+	sub.rn.f16x2 %r852, %r853, %r1079;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r628, %r625, %r615, %r616;
+	fma.rn.f16x2 %r855, %r852, %r849, %r850;
 	// end inline asm
-	prmt.b32 	%r633, %r1258, %r1194, %r1193;
+	prmt.b32 	%r860, %r1257, %r1122, %r1123;
 	// begin inline asm
-	sub.rn.f16x2 %r632, %r633, %r1151;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r635, %r632, %r615, %r616;
-	// end inline asm
-	prmt.b32 	%r640, %r1258, %r1194, %r1195;
-	// begin inline asm
-	sub.rn.f16x2 %r639, %r640, %r1151;
+	sub.rn.f16x2 %r859, %r860, %r1079;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r642, %r639, %r615, %r616;
+	fma.rn.f16x2 %r862, %r859, %r849, %r850;
 	// end inline asm
-	add.s32 	%r1265, %r1220, 1920;
-	cvt.u64.u32 	%rd108, %r1265;
-	add.s64 	%rd109, %rd80, %rd108;
-	ld.shared.v4.u32 	{%r1266, %r1267, %r1268, %r1269}, [%rd109];
+	prmt.b32 	%r867, %r1258, %r1122, %r1121;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r576,%r621,%r583,%r628}, {%r1266,%r1267}, {%f291,%f290,%f289,%f288};
+	sub.rn.f16x2 %r866, %r867, %r1079;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r590,%r635,%r597,%r642}, {%r1268,%r1269}, {%f287,%f286,%f285,%f284};
+	fma.rn.f16x2 %r869, %r866, %r849, %r850;
 	// end inline asm
-	ld.shared.u32 	%r660, [%rd81];
-	ld.shared.u32 	%r664, [%rd83];
-	mov.u32 	%r1118, 6;
+	prmt.b32 	%r874, %r1258, %r1122, %r1123;
 	// begin inline asm
-	shf.r.wrap.b32 %r658, %r660, %r660, %r1118;
+	sub.rn.f16x2 %r873, %r874, %r1079;
 	// end inline asm
-	and.b32  	%r1270, %r658, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r662, %r664, %r664, %r1118;
+	fma.rn.f16x2 %r876, %r873, %r849, %r850;
 	// end inline asm
-	and.b32  	%r1271, %r662, 50529027;
-	or.b32  	%r1272, %r1185, 6;
-	add.s32 	%r1273, %r1272, %r1175;
-	cvt.u64.u32 	%rd110, %r1273;
-	add.s64 	%rd111, %rd80, %rd110;
-	ld.shared.u8 	%r1274, [%rd111];
-	ld.shared.u32 	%r1275, [%rd87];
-	xor.b32  	%r670, %r1275, -2147483648;
+	add.s32 	%r1265, %r1148, 2112;
+	cvt.u64.u32 	%rd113, %r1265;
+	add.s64 	%rd114, %rd59, %rd113;
+	ld.shared.v4.u32 	{%r1266, %r1267, %r1268, %r1269}, [%rd114];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r810,%r855,%r817,%r862}, {%r1266,%r1267}, {%f291,%f290,%f289,%f288};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r824,%r869,%r831,%r876}, {%r1268,%r1269}, {%f287,%f286,%f285,%f284};
+	// end inline asm
+	ld.shared.u32 	%r894, [%rd96];
+	ld.shared.u32 	%r898, [%rd98];
+	// begin inline asm
+	shf.r.wrap.b32 %r892, %r894, %r894, %r944;
+	// end inline asm
+	and.b32  	%r1270, %r892, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r896, %r898, %r898, %r944;
+	// end inline asm
+	and.b32  	%r1271, %r896, 50529027;
+	or.b32  	%r1272, %r1113, 12;
+	add.s32 	%r1273, %r1272, %r1103;
+	cvt.u64.u32 	%rd115, %r1273;
+	add.s64 	%rd116, %rd59, %rd115;
+	ld.shared.u8 	%r1274, [%rd116];
+	ld.shared.u32 	%r1275, [%rd66];
+	xor.b32  	%r904, %r1275, -2147483648;
 	and.b32  	%r1276, %r1274, 15;
 	shr.u32 	%r1277, %r1274, 4;
 	prmt.b32 	%r1278, %r1277, %r1276, 8452;
-	prmt.b32 	%r667, %r1278, %r1194, %r1193;
+	prmt.b32 	%r901, %r1278, %r1122, %r1121;
 	// begin inline asm
-	sub.rn.f16x2 %r666, %r667, %r1151;
+	sub.rn.f16x2 %r900, %r901, %r1079;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r669, %r670, %r666;
+	mul.rn.f16x2 %r903, %r904, %r900;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r669; mov.b32 %r672, {a, a}; mov.b32 %r673, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r903; mov.b32 %r906, {a, a}; mov.b32 %r907, {b, b};}
 	// end inline asm
-	prmt.b32 	%r676, %r1270, %r1194, %r1193;
+	prmt.b32 	%r910, %r1270, %r1122, %r1121;
 	// begin inline asm
-	sub.rn.f16x2 %r675, %r676, %r1151;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r678, %r675, %r672, %r673;
-	// end inline asm
-	prmt.b32 	%r683, %r1270, %r1194, %r1195;
-	// begin inline asm
-	sub.rn.f16x2 %r682, %r683, %r1151;
+	sub.rn.f16x2 %r909, %r910, %r1079;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r685, %r682, %r672, %r673;
+	fma.rn.f16x2 %r912, %r909, %r906, %r907;
 	// end inline asm
-	prmt.b32 	%r690, %r1271, %r1194, %r1193;
+	prmt.b32 	%r917, %r1270, %r1122, %r1123;
 	// begin inline asm
-	sub.rn.f16x2 %r689, %r690, %r1151;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r692, %r689, %r672, %r673;
-	// end inline asm
-	prmt.b32 	%r697, %r1271, %r1194, %r1195;
-	// begin inline asm
-	sub.rn.f16x2 %r696, %r697, %r1151;
+	sub.rn.f16x2 %r916, %r917, %r1079;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r699, %r696, %r672, %r673;
+	fma.rn.f16x2 %r919, %r916, %r906, %r907;
 	// end inline asm
-	ld.shared.u32 	%r705, [%rd89];
-	ld.shared.u32 	%r709, [%rd91];
+	prmt.b32 	%r924, %r1271, %r1122, %r1121;
 	// begin inline asm
-	shf.r.wrap.b32 %r703, %r705, %r705, %r1118;
+	sub.rn.f16x2 %r923, %r924, %r1079;
 	// end inline asm
-	and.b32  	%r1279, %r703, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r707, %r709, %r709, %r1118;
+	fma.rn.f16x2 %r926, %r923, %r906, %r907;
 	// end inline asm
-	and.b32  	%r1280, %r707, 50529027;
-	add.s32 	%r1281, %r1272, %r1200;
-	cvt.u64.u32 	%rd112, %r1281;
-	add.s64 	%rd113, %rd80, %rd112;
-	ld.shared.u8 	%r1282, [%rd113];
-	ld.shared.u32 	%r1283, [%rd95];
-	xor.b32  	%r715, %r1283, -2147483648;
+	prmt.b32 	%r931, %r1271, %r1122, %r1123;
+	// begin inline asm
+	sub.rn.f16x2 %r930, %r931, %r1079;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r933, %r930, %r906, %r907;
+	// end inline asm
+	ld.shared.u32 	%r939, [%rd102];
+	ld.shared.u32 	%r943, [%rd104];
+	// begin inline asm
+	shf.r.wrap.b32 %r937, %r939, %r939, %r944;
+	// end inline asm
+	and.b32  	%r1279, %r937, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r941, %r943, %r943, %r944;
+	// end inline asm
+	and.b32  	%r1280, %r941, 50529027;
+	add.s32 	%r1281, %r1272, %r1128;
+	cvt.u64.u32 	%rd117, %r1281;
+	add.s64 	%rd118, %rd59, %rd117;
+	ld.shared.u8 	%r1282, [%rd118];
+	ld.shared.u32 	%r1283, [%rd74];
+	xor.b32  	%r949, %r1283, -2147483648;
 	and.b32  	%r1284, %r1282, 15;
 	shr.u32 	%r1285, %r1282, 4;
 	prmt.b32 	%r1286, %r1285, %r1284, 8452;
-	prmt.b32 	%r712, %r1286, %r1194, %r1193;
+	prmt.b32 	%r946, %r1286, %r1122, %r1121;
 	// begin inline asm
-	sub.rn.f16x2 %r711, %r712, %r1151;
+	sub.rn.f16x2 %r945, %r946, %r1079;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r714, %r715, %r711;
+	mul.rn.f16x2 %r948, %r949, %r945;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r714; mov.b32 %r717, {a, a}; mov.b32 %r718, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r948; mov.b32 %r951, {a, a}; mov.b32 %r952, {b, b};}
 	// end inline asm
-	prmt.b32 	%r721, %r1279, %r1194, %r1193;
+	prmt.b32 	%r955, %r1279, %r1122, %r1121;
 	// begin inline asm
-	sub.rn.f16x2 %r720, %r721, %r1151;
+	sub.rn.f16x2 %r954, %r955, %r1079;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r723, %r720, %r717, %r718;
+	fma.rn.f16x2 %r957, %r954, %r951, %r952;
 	// end inline asm
-	prmt.b32 	%r728, %r1279, %r1194, %r1195;
+	prmt.b32 	%r962, %r1279, %r1122, %r1123;
 	// begin inline asm
-	sub.rn.f16x2 %r727, %r728, %r1151;
+	sub.rn.f16x2 %r961, %r962, %r1079;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r730, %r727, %r717, %r718;
+	fma.rn.f16x2 %r964, %r961, %r951, %r952;
 	// end inline asm
-	prmt.b32 	%r735, %r1280, %r1194, %r1193;
+	prmt.b32 	%r969, %r1280, %r1122, %r1121;
 	// begin inline asm
-	sub.rn.f16x2 %r734, %r735, %r1151;
+	sub.rn.f16x2 %r968, %r969, %r1079;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r737, %r734, %r717, %r718;
+	fma.rn.f16x2 %r971, %r968, %r951, %r952;
 	// end inline asm
-	prmt.b32 	%r742, %r1280, %r1194, %r1195;
+	prmt.b32 	%r976, %r1280, %r1122, %r1123;
 	// begin inline asm
-	sub.rn.f16x2 %r741, %r742, %r1151;
+	sub.rn.f16x2 %r975, %r976, %r1079;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r744, %r741, %r717, %r718;
+	fma.rn.f16x2 %r978, %r975, %r951, %r952;
 	// end inline asm
-	add.s32 	%r1287, %r1220, 1984;
-	cvt.u64.u32 	%rd114, %r1287;
-	add.s64 	%rd115, %rd80, %rd114;
-	ld.shared.v4.u32 	{%r1288, %r1289, %r1290, %r1291}, [%rd115];
+	add.s32 	%r1287, %r1148, 2176;
+	cvt.u64.u32 	%rd119, %r1287;
+	add.s64 	%rd120, %rd59, %rd119;
+	ld.shared.v4.u32 	{%r1288, %r1289, %r1290, %r1291}, [%rd120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r678,%r723,%r685,%r730}, {%r1288,%r1289}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r912,%r957,%r919,%r964}, {%r1288,%r1289}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r692,%r737,%r699,%r744}, {%r1290,%r1291}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r926,%r971,%r933,%r978}, {%r1290,%r1291}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	add.s32 	%r1292, %r1178, 48;
-	add.s32 	%r1293, %r1292, %r1175;
-	cvt.u64.u32 	%rd116, %r1293;
-	add.s64 	%rd117, %rd80, %rd116;
-	ld.shared.u32 	%r762, [%rd117];
-	add.s32 	%r1294, %r1178, 52;
-	add.s32 	%r1295, %r1294, %r1175;
-	cvt.u64.u32 	%rd118, %r1295;
-	add.s64 	%rd119, %rd80, %rd118;
-	ld.shared.u32 	%r766, [%rd119];
+	ld.shared.u32 	%r996, [%rd96];
+	ld.shared.u32 	%r1000, [%rd98];
 	// begin inline asm
-	shf.r.wrap.b32 %r760, %r762, %r762, %r812;
+	shf.r.wrap.b32 %r994, %r996, %r996, %r1046;
 	// end inline asm
-	and.b32  	%r1296, %r760, 50529027;
+	and.b32  	%r1292, %r994, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r764, %r766, %r766, %r812;
+	shf.r.wrap.b32 %r998, %r1000, %r1000, %r1046;
 	// end inline asm
-	and.b32  	%r1297, %r764, 50529027;
-	or.b32  	%r1298, %r1185, 8;
-	add.s32 	%r1299, %r1298, %r1175;
-	cvt.u64.u32 	%rd120, %r1299;
-	add.s64 	%rd121, %rd80, %rd120;
-	ld.shared.u8 	%r1300, [%rd121];
-	ld.shared.u32 	%r1301, [%rd87];
-	xor.b32  	%r772, %r1301, -2147483648;
-	and.b32  	%r1302, %r1300, 15;
-	shr.u32 	%r1303, %r1300, 4;
-	prmt.b32 	%r1304, %r1303, %r1302, 8452;
-	prmt.b32 	%r769, %r1304, %r1194, %r1193;
+	and.b32  	%r1293, %r998, 50529027;
+	or.b32  	%r1294, %r1113, 14;
+	add.s32 	%r1295, %r1294, %r1103;
+	cvt.u64.u32 	%rd121, %r1295;
+	add.s64 	%rd122, %rd59, %rd121;
+	ld.shared.u8 	%r1296, [%rd122];
+	ld.shared.u32 	%r1297, [%rd66];
+	xor.b32  	%r1006, %r1297, -2147483648;
+	and.b32  	%r1298, %r1296, 15;
+	shr.u32 	%r1299, %r1296, 4;
+	prmt.b32 	%r1300, %r1299, %r1298, 8452;
+	prmt.b32 	%r1003, %r1300, %r1122, %r1121;
 	// begin inline asm
-	sub.rn.f16x2 %r768, %r769, %r1151;
+	sub.rn.f16x2 %r1002, %r1003, %r1079;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r771, %r772, %r768;
+	mul.rn.f16x2 %r1005, %r1006, %r1002;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r771; mov.b32 %r774, {a, a}; mov.b32 %r775, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1005; mov.b32 %r1008, {a, a}; mov.b32 %r1009, {b, b};}
 	// end inline asm
-	prmt.b32 	%r778, %r1296, %r1194, %r1193;
+	prmt.b32 	%r1012, %r1292, %r1122, %r1121;
 	// begin inline asm
-	sub.rn.f16x2 %r777, %r778, %r1151;
+	sub.rn.f16x2 %r1011, %r1012, %r1079;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r780, %r777, %r774, %r775;
+	fma.rn.f16x2 %r1014, %r1011, %r1008, %r1009;
 	// end inline asm
-	prmt.b32 	%r785, %r1296, %r1194, %r1195;
+	prmt.b32 	%r1019, %r1292, %r1122, %r1123;
 	// begin inline asm
-	sub.rn.f16x2 %r784, %r785, %r1151;
+	sub.rn.f16x2 %r1018, %r1019, %r1079;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r787, %r784, %r774, %r775;
+	fma.rn.f16x2 %r1021, %r1018, %r1008, %r1009;
 	// end inline asm
-	prmt.b32 	%r792, %r1297, %r1194, %r1193;
+	prmt.b32 	%r1026, %r1293, %r1122, %r1121;
 	// begin inline asm
-	sub.rn.f16x2 %r791, %r792, %r1151;
+	sub.rn.f16x2 %r1025, %r1026, %r1079;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r794, %r791, %r774, %r775;
+	fma.rn.f16x2 %r1028, %r1025, %r1008, %r1009;
 	// end inline asm
-	prmt.b32 	%r799, %r1297, %r1194, %r1195;
+	prmt.b32 	%r1033, %r1293, %r1122, %r1123;
 	// begin inline asm
-	sub.rn.f16x2 %r798, %r799, %r1151;
+	sub.rn.f16x2 %r1032, %r1033, %r1079;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r801, %r798, %r774, %r775;
+	fma.rn.f16x2 %r1035, %r1032, %r1008, %r1009;
 	// end inline asm
-	add.s32 	%r1305, %r1292, %r1200;
-	cvt.u64.u32 	%rd122, %r1305;
-	add.s64 	%rd123, %rd80, %rd122;
-	ld.shared.u32 	%r807, [%rd123];
-	add.s32 	%r1306, %r1294, %r1200;
-	cvt.u64.u32 	%rd124, %r1306;
-	add.s64 	%rd125, %rd80, %rd124;
-	ld.shared.u32 	%r811, [%rd125];
+	ld.shared.u32 	%r1041, [%rd102];
+	ld.shared.u32 	%r1045, [%rd104];
 	// begin inline asm
-	shf.r.wrap.b32 %r805, %r807, %r807, %r812;
+	shf.r.wrap.b32 %r1039, %r1041, %r1041, %r1046;
 	// end inline asm
-	and.b32  	%r1307, %r805, 50529027;
+	and.b32  	%r1301, %r1039, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r809, %r811, %r811, %r812;
+	shf.r.wrap.b32 %r1043, %r1045, %r1045, %r1046;
 	// end inline asm
-	and.b32  	%r1308, %r809, 50529027;
-	add.s32 	%r1309, %r1298, %r1200;
-	cvt.u64.u32 	%rd126, %r1309;
-	add.s64 	%rd127, %rd80, %rd126;
-	ld.shared.u8 	%r1310, [%rd127];
-	ld.shared.u32 	%r1311, [%rd95];
-	xor.b32  	%r817, %r1311, -2147483648;
-	and.b32  	%r1312, %r1310, 15;
-	shr.u32 	%r1313, %r1310, 4;
-	prmt.b32 	%r1314, %r1313, %r1312, 8452;
-	prmt.b32 	%r814, %r1314, %r1194, %r1193;
+	and.b32  	%r1302, %r1043, 50529027;
+	add.s32 	%r1303, %r1294, %r1128;
+	cvt.u64.u32 	%rd123, %r1303;
+	add.s64 	%rd124, %rd59, %rd123;
+	ld.shared.u8 	%r1304, [%rd124];
+	ld.shared.u32 	%r1305, [%rd74];
+	xor.b32  	%r1051, %r1305, -2147483648;
+	and.b32  	%r1306, %r1304, 15;
+	shr.u32 	%r1307, %r1304, 4;
+	prmt.b32 	%r1308, %r1307, %r1306, 8452;
+	prmt.b32 	%r1048, %r1308, %r1122, %r1121;
 	// begin inline asm
-	sub.rn.f16x2 %r813, %r814, %r1151;
+	sub.rn.f16x2 %r1047, %r1048, %r1079;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r816, %r817, %r813;
+	mul.rn.f16x2 %r1050, %r1051, %r1047;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r816; mov.b32 %r819, {a, a}; mov.b32 %r820, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1050; mov.b32 %r1053, {a, a}; mov.b32 %r1054, {b, b};}
 	// end inline asm
-	prmt.b32 	%r823, %r1307, %r1194, %r1193;
+	prmt.b32 	%r1057, %r1301, %r1122, %r1121;
 	// begin inline asm
-	sub.rn.f16x2 %r822, %r823, %r1151;
+	sub.rn.f16x2 %r1056, %r1057, %r1079;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r825, %r822, %r819, %r820;
+	fma.rn.f16x2 %r1059, %r1056, %r1053, %r1054;
 	// end inline asm
-	prmt.b32 	%r830, %r1307, %r1194, %r1195;
+	prmt.b32 	%r1064, %r1301, %r1122, %r1123;
 	// begin inline asm
-	sub.rn.f16x2 %r829, %r830, %r1151;
+	sub.rn.f16x2 %r1063, %r1064, %r1079;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r832, %r829, %r819, %r820;
+	fma.rn.f16x2 %r1066, %r1063, %r1053, %r1054;
 	// end inline asm
-	prmt.b32 	%r837, %r1308, %r1194, %r1193;
+	prmt.b32 	%r1071, %r1302, %r1122, %r1121;
 	// begin inline asm
-	sub.rn.f16x2 %r836, %r837, %r1151;
+	sub.rn.f16x2 %r1070, %r1071, %r1079;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r839, %r836, %r819, %r820;
+	fma.rn.f16x2 %r1073, %r1070, %r1053, %r1054;
 	// end inline asm
-	prmt.b32 	%r844, %r1308, %r1194, %r1195;
+	prmt.b32 	%r1078, %r1302, %r1122, %r1123;
 	// begin inline asm
-	sub.rn.f16x2 %r843, %r844, %r1151;
+	sub.rn.f16x2 %r1077, %r1078, %r1079;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r846, %r843, %r819, %r820;
+	fma.rn.f16x2 %r1080, %r1077, %r1053, %r1054;
 	// end inline asm
-	add.s32 	%r1315, %r1220, 2048;
-	cvt.u64.u32 	%rd128, %r1315;
-	add.s64 	%rd129, %rd80, %rd128;
-	ld.shared.v4.u32 	{%r1316, %r1317, %r1318, %r1319}, [%rd129];
+	add.s32 	%r1309, %r1148, 2240;
+	cvt.u64.u32 	%rd125, %r1309;
+	add.s64 	%rd126, %rd59, %rd125;
+	ld.shared.v4.u32 	{%r1310, %r1311, %r1312, %r1313}, [%rd126];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r780,%r825,%r787,%r832}, {%r1316,%r1317}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r1014,%r1059,%r1021,%r1066}, {%r1310,%r1311}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r794,%r839,%r801,%r846}, {%r1318,%r1319}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r864, [%rd117];
-	ld.shared.u32 	%r868, [%rd119];
-	// begin inline asm
-	shf.r.wrap.b32 %r862, %r864, %r864, %r914;
-	// end inline asm
-	and.b32  	%r1320, %r862, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r866, %r868, %r868, %r914;
-	// end inline asm
-	and.b32  	%r1321, %r866, 50529027;
-	or.b32  	%r1322, %r1185, 10;
-	add.s32 	%r1323, %r1322, %r1175;
-	cvt.u64.u32 	%rd130, %r1323;
-	add.s64 	%rd131, %rd80, %rd130;
-	ld.shared.u8 	%r1324, [%rd131];
-	ld.shared.u32 	%r1325, [%rd87];
-	xor.b32  	%r874, %r1325, -2147483648;
-	and.b32  	%r1326, %r1324, 15;
-	shr.u32 	%r1327, %r1324, 4;
-	prmt.b32 	%r1328, %r1327, %r1326, 8452;
-	prmt.b32 	%r871, %r1328, %r1194, %r1193;
-	// begin inline asm
-	sub.rn.f16x2 %r870, %r871, %r1151;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r873, %r874, %r870;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r873; mov.b32 %r876, {a, a}; mov.b32 %r877, {b, b};}
-	// end inline asm
-	prmt.b32 	%r880, %r1320, %r1194, %r1193;
-	// begin inline asm
-	sub.rn.f16x2 %r879, %r880, %r1151;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r882, %r879, %r876, %r877;
-	// end inline asm
-	prmt.b32 	%r887, %r1320, %r1194, %r1195;
-	// begin inline asm
-	sub.rn.f16x2 %r886, %r887, %r1151;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r889, %r886, %r876, %r877;
-	// end inline asm
-	prmt.b32 	%r894, %r1321, %r1194, %r1193;
-	// begin inline asm
-	sub.rn.f16x2 %r893, %r894, %r1151;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r896, %r893, %r876, %r877;
-	// end inline asm
-	prmt.b32 	%r901, %r1321, %r1194, %r1195;
-	// begin inline asm
-	sub.rn.f16x2 %r900, %r901, %r1151;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r903, %r900, %r876, %r877;
-	// end inline asm
-	ld.shared.u32 	%r909, [%rd123];
-	ld.shared.u32 	%r913, [%rd125];
-	// begin inline asm
-	shf.r.wrap.b32 %r907, %r909, %r909, %r914;
-	// end inline asm
-	and.b32  	%r1329, %r907, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r911, %r913, %r913, %r914;
-	// end inline asm
-	and.b32  	%r1330, %r911, 50529027;
-	add.s32 	%r1331, %r1322, %r1200;
-	cvt.u64.u32 	%rd132, %r1331;
-	add.s64 	%rd133, %rd80, %rd132;
-	ld.shared.u8 	%r1332, [%rd133];
-	ld.shared.u32 	%r1333, [%rd95];
-	xor.b32  	%r919, %r1333, -2147483648;
-	and.b32  	%r1334, %r1332, 15;
-	shr.u32 	%r1335, %r1332, 4;
-	prmt.b32 	%r1336, %r1335, %r1334, 8452;
-	prmt.b32 	%r916, %r1336, %r1194, %r1193;
-	// begin inline asm
-	sub.rn.f16x2 %r915, %r916, %r1151;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r918, %r919, %r915;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r918; mov.b32 %r921, {a, a}; mov.b32 %r922, {b, b};}
-	// end inline asm
-	prmt.b32 	%r925, %r1329, %r1194, %r1193;
-	// begin inline asm
-	sub.rn.f16x2 %r924, %r925, %r1151;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r927, %r924, %r921, %r922;
-	// end inline asm
-	prmt.b32 	%r932, %r1329, %r1194, %r1195;
-	// begin inline asm
-	sub.rn.f16x2 %r931, %r932, %r1151;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r934, %r931, %r921, %r922;
-	// end inline asm
-	prmt.b32 	%r939, %r1330, %r1194, %r1193;
-	// begin inline asm
-	sub.rn.f16x2 %r938, %r939, %r1151;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r941, %r938, %r921, %r922;
-	// end inline asm
-	prmt.b32 	%r946, %r1330, %r1194, %r1195;
-	// begin inline asm
-	sub.rn.f16x2 %r945, %r946, %r1151;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r948, %r945, %r921, %r922;
-	// end inline asm
-	add.s32 	%r1337, %r1220, 2112;
-	cvt.u64.u32 	%rd134, %r1337;
-	add.s64 	%rd135, %rd80, %rd134;
-	ld.shared.v4.u32 	{%r1338, %r1339, %r1340, %r1341}, [%rd135];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r882,%r927,%r889,%r934}, {%r1338,%r1339}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r896,%r941,%r903,%r948}, {%r1340,%r1341}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r966, [%rd117];
-	ld.shared.u32 	%r970, [%rd119];
-	// begin inline asm
-	shf.r.wrap.b32 %r964, %r966, %r966, %r1016;
-	// end inline asm
-	and.b32  	%r1342, %r964, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r968, %r970, %r970, %r1016;
-	// end inline asm
-	and.b32  	%r1343, %r968, 50529027;
-	or.b32  	%r1344, %r1185, 12;
-	add.s32 	%r1345, %r1344, %r1175;
-	cvt.u64.u32 	%rd136, %r1345;
-	add.s64 	%rd137, %rd80, %rd136;
-	ld.shared.u8 	%r1346, [%rd137];
-	ld.shared.u32 	%r1347, [%rd87];
-	xor.b32  	%r976, %r1347, -2147483648;
-	and.b32  	%r1348, %r1346, 15;
-	shr.u32 	%r1349, %r1346, 4;
-	prmt.b32 	%r1350, %r1349, %r1348, 8452;
-	prmt.b32 	%r973, %r1350, %r1194, %r1193;
-	// begin inline asm
-	sub.rn.f16x2 %r972, %r973, %r1151;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r975, %r976, %r972;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r975; mov.b32 %r978, {a, a}; mov.b32 %r979, {b, b};}
-	// end inline asm
-	prmt.b32 	%r982, %r1342, %r1194, %r1193;
-	// begin inline asm
-	sub.rn.f16x2 %r981, %r982, %r1151;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r984, %r981, %r978, %r979;
-	// end inline asm
-	prmt.b32 	%r989, %r1342, %r1194, %r1195;
-	// begin inline asm
-	sub.rn.f16x2 %r988, %r989, %r1151;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r991, %r988, %r978, %r979;
-	// end inline asm
-	prmt.b32 	%r996, %r1343, %r1194, %r1193;
-	// begin inline asm
-	sub.rn.f16x2 %r995, %r996, %r1151;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r998, %r995, %r978, %r979;
-	// end inline asm
-	prmt.b32 	%r1003, %r1343, %r1194, %r1195;
-	// begin inline asm
-	sub.rn.f16x2 %r1002, %r1003, %r1151;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1005, %r1002, %r978, %r979;
-	// end inline asm
-	ld.shared.u32 	%r1011, [%rd123];
-	ld.shared.u32 	%r1015, [%rd125];
-	// begin inline asm
-	shf.r.wrap.b32 %r1009, %r1011, %r1011, %r1016;
-	// end inline asm
-	and.b32  	%r1351, %r1009, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r1013, %r1015, %r1015, %r1016;
-	// end inline asm
-	and.b32  	%r1352, %r1013, 50529027;
-	add.s32 	%r1353, %r1344, %r1200;
-	cvt.u64.u32 	%rd138, %r1353;
-	add.s64 	%rd139, %rd80, %rd138;
-	ld.shared.u8 	%r1354, [%rd139];
-	ld.shared.u32 	%r1355, [%rd95];
-	xor.b32  	%r1021, %r1355, -2147483648;
-	and.b32  	%r1356, %r1354, 15;
-	shr.u32 	%r1357, %r1354, 4;
-	prmt.b32 	%r1358, %r1357, %r1356, 8452;
-	prmt.b32 	%r1018, %r1358, %r1194, %r1193;
-	// begin inline asm
-	sub.rn.f16x2 %r1017, %r1018, %r1151;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1020, %r1021, %r1017;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1020; mov.b32 %r1023, {a, a}; mov.b32 %r1024, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1027, %r1351, %r1194, %r1193;
-	// begin inline asm
-	sub.rn.f16x2 %r1026, %r1027, %r1151;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1029, %r1026, %r1023, %r1024;
-	// end inline asm
-	prmt.b32 	%r1034, %r1351, %r1194, %r1195;
-	// begin inline asm
-	sub.rn.f16x2 %r1033, %r1034, %r1151;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1036, %r1033, %r1023, %r1024;
-	// end inline asm
-	prmt.b32 	%r1041, %r1352, %r1194, %r1193;
-	// begin inline asm
-	sub.rn.f16x2 %r1040, %r1041, %r1151;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1043, %r1040, %r1023, %r1024;
-	// end inline asm
-	prmt.b32 	%r1048, %r1352, %r1194, %r1195;
-	// begin inline asm
-	sub.rn.f16x2 %r1047, %r1048, %r1151;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1050, %r1047, %r1023, %r1024;
-	// end inline asm
-	add.s32 	%r1359, %r1220, 2176;
-	cvt.u64.u32 	%rd140, %r1359;
-	add.s64 	%rd141, %rd80, %rd140;
-	ld.shared.v4.u32 	{%r1360, %r1361, %r1362, %r1363}, [%rd141];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r984,%r1029,%r991,%r1036}, {%r1360,%r1361}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r998,%r1043,%r1005,%r1050}, {%r1362,%r1363}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r1068, [%rd117];
-	ld.shared.u32 	%r1072, [%rd119];
-	// begin inline asm
-	shf.r.wrap.b32 %r1066, %r1068, %r1068, %r1118;
-	// end inline asm
-	and.b32  	%r1364, %r1066, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r1070, %r1072, %r1072, %r1118;
-	// end inline asm
-	and.b32  	%r1365, %r1070, 50529027;
-	or.b32  	%r1366, %r1185, 14;
-	add.s32 	%r1367, %r1366, %r1175;
-	cvt.u64.u32 	%rd142, %r1367;
-	add.s64 	%rd143, %rd80, %rd142;
-	ld.shared.u8 	%r1368, [%rd143];
-	ld.shared.u32 	%r1369, [%rd87];
-	xor.b32  	%r1078, %r1369, -2147483648;
-	and.b32  	%r1370, %r1368, 15;
-	shr.u32 	%r1371, %r1368, 4;
-	prmt.b32 	%r1372, %r1371, %r1370, 8452;
-	prmt.b32 	%r1075, %r1372, %r1194, %r1193;
-	// begin inline asm
-	sub.rn.f16x2 %r1074, %r1075, %r1151;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1077, %r1078, %r1074;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1077; mov.b32 %r1080, {a, a}; mov.b32 %r1081, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1084, %r1364, %r1194, %r1193;
-	// begin inline asm
-	sub.rn.f16x2 %r1083, %r1084, %r1151;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1086, %r1083, %r1080, %r1081;
-	// end inline asm
-	prmt.b32 	%r1091, %r1364, %r1194, %r1195;
-	// begin inline asm
-	sub.rn.f16x2 %r1090, %r1091, %r1151;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1093, %r1090, %r1080, %r1081;
-	// end inline asm
-	prmt.b32 	%r1098, %r1365, %r1194, %r1193;
-	// begin inline asm
-	sub.rn.f16x2 %r1097, %r1098, %r1151;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1100, %r1097, %r1080, %r1081;
-	// end inline asm
-	prmt.b32 	%r1105, %r1365, %r1194, %r1195;
-	// begin inline asm
-	sub.rn.f16x2 %r1104, %r1105, %r1151;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1107, %r1104, %r1080, %r1081;
-	// end inline asm
-	ld.shared.u32 	%r1113, [%rd123];
-	ld.shared.u32 	%r1117, [%rd125];
-	// begin inline asm
-	shf.r.wrap.b32 %r1111, %r1113, %r1113, %r1118;
-	// end inline asm
-	and.b32  	%r1373, %r1111, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r1115, %r1117, %r1117, %r1118;
-	// end inline asm
-	and.b32  	%r1374, %r1115, 50529027;
-	add.s32 	%r1375, %r1366, %r1200;
-	cvt.u64.u32 	%rd144, %r1375;
-	add.s64 	%rd145, %rd80, %rd144;
-	ld.shared.u8 	%r1376, [%rd145];
-	ld.shared.u32 	%r1377, [%rd95];
-	xor.b32  	%r1123, %r1377, -2147483648;
-	and.b32  	%r1378, %r1376, 15;
-	shr.u32 	%r1379, %r1376, 4;
-	prmt.b32 	%r1380, %r1379, %r1378, 8452;
-	prmt.b32 	%r1120, %r1380, %r1194, %r1193;
-	// begin inline asm
-	sub.rn.f16x2 %r1119, %r1120, %r1151;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1122, %r1123, %r1119;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1122; mov.b32 %r1125, {a, a}; mov.b32 %r1126, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1129, %r1373, %r1194, %r1193;
-	// begin inline asm
-	sub.rn.f16x2 %r1128, %r1129, %r1151;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1131, %r1128, %r1125, %r1126;
-	// end inline asm
-	prmt.b32 	%r1136, %r1373, %r1194, %r1195;
-	// begin inline asm
-	sub.rn.f16x2 %r1135, %r1136, %r1151;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1138, %r1135, %r1125, %r1126;
-	// end inline asm
-	prmt.b32 	%r1143, %r1374, %r1194, %r1193;
-	// begin inline asm
-	sub.rn.f16x2 %r1142, %r1143, %r1151;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1145, %r1142, %r1125, %r1126;
-	// end inline asm
-	prmt.b32 	%r1150, %r1374, %r1194, %r1195;
-	// begin inline asm
-	sub.rn.f16x2 %r1149, %r1150, %r1151;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1152, %r1149, %r1125, %r1126;
-	// end inline asm
-	add.s32 	%r1381, %r1220, 2240;
-	cvt.u64.u32 	%rd146, %r1381;
-	add.s64 	%rd147, %rd80, %rd146;
-	ld.shared.v4.u32 	{%r1382, %r1383, %r1384, %r1385}, [%rd147];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r1086,%r1131,%r1093,%r1138}, {%r1382,%r1383}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r1100,%r1145,%r1107,%r1152}, {%r1384,%r1385}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r1028,%r1073,%r1035,%r1080}, {%r1312,%r1313}, {%f287,%f286,%f285,%f284};
 	// end inline asm
 	bar.warp.sync 	-1;
-	shr.u32 	%r1387, %r198, 4;
-	and.b32  	%r1388, %r1387, 268435454;
-	add.s32 	%r66, %r1526, %r1388;
-	setp.le.s32 	%p47, %r26, %r66;
-	@%p47 bra 	$L__BB0_42;
+	shr.u32 	%r1315, %r181, 4;
+	and.b32  	%r1316, %r1315, 268435454;
+	add.s32 	%r53, %r1457, %r1316;
+	setp.le.s32 	%p26, %r26, %r53;
+	@%p26 bra 	$L__BB0_32;
 
-	and.b32  	%r1500, %r316, 48;
-	and.b32  	%r1391, %r6, 3;
-	setp.eq.s32 	%p48, %r1391, 3;
-	mul.lo.s32 	%r1392, %r66, 84;
-	add.s32 	%r1393, %r1392, %r27;
-	and.b32  	%r1394, %r1393, 31;
-	add.s32 	%r1397, %r1392, %r1500;
-	sub.s32 	%r1398, %r1397, %r1394;
-	cvt.s64.s32 	%rd149, %r1398;
-	add.s64 	%rd150, %rd9, %rd149;
-	mad.lo.s32 	%r1401, %r8, 112, %r1500;
-	add.s32 	%r1402, %r1401, %r1527;
-	cvt.u32.u64 	%r1403, %rd80;
-	add.s32 	%r1389, %r1402, %r1403;
-	add.s64 	%rd148, %rd13, %rd150;
+	and.b32  	%r1443, %r250, 48;
+	and.b32  	%r1319, %r96, 3;
+	setp.eq.s32 	%p27, %r1319, 3;
+	mul.lo.s32 	%r1320, %r53, 84;
+	add.s32 	%r1321, %r1320, %r27;
+	and.b32  	%r1322, %r1321, 31;
+	add.s32 	%r1325, %r1320, %r1443;
+	sub.s32 	%r1326, %r1325, %r1322;
+	cvt.s64.s32 	%rd128, %r1326;
+	add.s64 	%rd129, %rd9, %rd128;
+	mad.lo.s32 	%r1329, %r7, 112, %r1443;
+	add.s32 	%r1330, %r1329, %r1458;
+	cvt.u32.u64 	%r1331, %rd59;
+	add.s32 	%r1317, %r1330, %r1331;
+	add.s64 	%rd127, %rd13, %rd129;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1389], [%rd148], 16;
+	cp.async.cg.shared.global [%r1317], [%rd127], 16;
 	// end inline asm
-	@%p48 bra 	$L__BB0_40;
+	@%p27 bra 	$L__BB0_30;
 
-	and.b32  	%r1501, %r316, 48;
-	mov.u32 	%r1409, 84;
-	sub.s32 	%r1410, %r1409, %r1501;
-	mad.lo.s32 	%r1411, %r66, 84, %r27;
-	and.b32  	%r1412, %r1411, 31;
-	add.s32 	%r1413, %r1410, %r1412;
-	add.s32 	%r1414, %r1413, -64;
-	min.s32 	%r1415, %r1414, 16;
-	max.s32 	%r1405, %r1415, 0;
-	add.s32 	%r1404, %r1389, 64;
-	add.s64 	%rd152, %rd148, 64;
+	and.b32  	%r1444, %r250, 48;
+	mov.u32 	%r1337, 84;
+	sub.s32 	%r1338, %r1337, %r1444;
+	mad.lo.s32 	%r1339, %r53, 84, %r27;
+	and.b32  	%r1340, %r1339, 31;
+	add.s32 	%r1341, %r1338, %r1340;
+	add.s32 	%r1342, %r1341, -64;
+	min.s32 	%r1343, %r1342, 16;
+	max.s32 	%r1333, %r1343, 0;
+	add.s32 	%r1332, %r1317, 64;
+	add.s64 	%rd131, %rd127, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1404], [%rd152], 16, %r1405;
-	// end inline asm
-
-$L__BB0_40:
-	cvt.u32.u64 	%r1503, %rd193;
-	and.b32  	%r1502, %r316, 48;
-	mov.u32 	%r1427, 84;
-	add.s32 	%r1428, %r1392, %r1503;
-	and.b32  	%r1429, %r1428, 31;
-	sub.s32 	%r1433, %r1397, %r1429;
-	cvt.s64.s32 	%rd155, %r1433;
-	add.s32 	%r67, %r1402, 896;
-	sub.s32 	%r1438, %r1427, %r1502;
-	add.s32 	%r68, %r1438, %r1429;
-	add.s32 	%r1422, %r67, %r1403;
-	cvta.to.global.u64 	%rd157, %rd193;
-	add.s64 	%rd154, %rd157, %rd155;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1422], [%rd154], 16;
-	// end inline asm
-	@%p48 bra 	$L__BB0_42;
-
-	add.s32 	%r1442, %r68, -64;
-	min.s32 	%r1443, %r1442, 16;
-	max.s32 	%r1441, %r1443, 0;
-	add.s64 	%rd158, %rd154, 64;
-	add.s32 	%r1440, %r1422, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1440], [%rd158], 16, %r1441;
+	cp.async.cg.shared.global [%r1332], [%rd131], 16, %r1333;
 	// end inline asm
 
-$L__BB0_42:
-	or.pred  	%p52, %p39, %p47;
-	@%p52 bra 	$L__BB0_45;
+$L__BB0_30:
+	cvt.u32.u64 	%r1445, %rd174;
+	add.s32 	%r1355, %r1320, %r1445;
+	and.b32  	%r1356, %r1355, 31;
+	sub.s32 	%r1360, %r1325, %r1356;
+	cvt.s64.s32 	%rd134, %r1360;
+	add.s32 	%r1350, %r1317, 896;
+	cvta.to.global.u64 	%rd136, %rd174;
+	add.s64 	%rd133, %rd136, %rd134;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1350], [%rd133], 16;
+	// end inline asm
+	@%p27 bra 	$L__BB0_32;
 
-	shl.b32 	%r1447, %r66, 8;
-	or.b32  	%r69, %r1447, %r50;
-	cvt.u32.u64 	%r1453, %rd80;
-	add.s32 	%r1454, %r49, %r1453;
-	add.s32 	%r1455, %r1454, %r1527;
-	add.s32 	%r70, %r1455, 1792;
-	mov.u32 	%r1528, 0;
+	and.b32  	%r1446, %r250, 48;
+	mov.u32 	%r1372, 84;
+	sub.s32 	%r1373, %r1372, %r1446;
+	add.s32 	%r1378, %r1373, %r1356;
+	add.s32 	%r1379, %r1378, -64;
+	min.s32 	%r1380, %r1379, 16;
+	max.s32 	%r1368, %r1380, 0;
+	add.s32 	%r1367, %r1317, 960;
+	add.s64 	%rd137, %rd133, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1367], [%rd137], 16, %r1368;
+	// end inline asm
 
-$L__BB0_44:
+$L__BB0_32:
+	or.pred  	%p31, %p18, %p26;
+	@%p31 bra 	$L__BB0_35;
+
+	shl.b32 	%r1390, %r53, 8;
+	or.b32  	%r54, %r1390, %r37;
+	cvt.u32.u64 	%r1396, %rd59;
+	add.s32 	%r1397, %r36, %r1396;
+	add.s32 	%r1398, %r1397, %r1458;
+	add.s32 	%r55, %r1398, 1792;
+	mov.u32 	%r1459, 0;
+
+$L__BB0_34:
 	.pragma "nounroll";
-	mad.lo.s32 	%r1457, %r1528, %r108, %r69;
-	mad.lo.s32 	%r1456, %r1528, 576, %r70;
-	mul.wide.u32 	%rd162, %r1457, 2;
-	add.s64 	%rd161, %rd28, %rd162;
+	mad.lo.s32 	%r1400, %r1459, %r92, %r54;
+	mad.lo.s32 	%r1399, %r1459, 576, %r55;
+	mul.wide.u32 	%rd144, %r1400, 2;
+	add.s64 	%rd143, %rd18, %rd144;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1456], [%rd161], 16;
+	cp.async.cg.shared.global [%r1399], [%rd143], 16;
 	// end inline asm
-	add.s32 	%r1528, %r1528, 1;
-	setp.lt.s32 	%p53, %r1528, %r109;
-	@%p53 bra 	$L__BB0_44;
+	add.s32 	%r1459, %r1459, 1;
+	setp.lt.s32 	%p32, %r1459, %r93;
+	@%p32 bra 	$L__BB0_34;
 
-$L__BB0_45:
+$L__BB0_35:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r1526, %r1526, %r199;
-	shl.b32 	%r1464, %r351, 2;
-	add.s32 	%r1465, %r1464, %r348;
-	sub.s32 	%r1527, %r1465, %r1527;
-	setp.lt.s32 	%p54, %r1526, %r26;
-	@%p54 bra 	$L__BB0_37;
+	add.s32 	%r1457, %r1457, %r182;
+	shl.b32 	%r1407, %r279, 2;
+	add.s32 	%r1408, %r1407, %r276;
+	sub.s32 	%r1458, %r1408, %r1458;
+	setp.lt.s32 	%p33, %r1457, %r26;
+	@%p33 bra 	$L__BB0_27;
 
-$L__BB0_46:
-	shr.u32 	%r1496, %r6, 5;
-	mad.lo.s32 	%r1466, %r109, 576, 1792;
-	shl.b32 	%r1469, %r1496, 1;
-	mad.lo.s32 	%r1471, %r1466, %r1469, %r49;
-	cvt.u64.u32 	%rd163, %r1471;
-	mov.u64 	%rd164, shared;
-	add.s64 	%rd165, %rd164, %rd163;
+$L__BB0_36:
+	mov.u32 	%r1440, %tid.x;
+	shr.u32 	%r1439, %r1440, 5;
+	mad.lo.s32 	%r1409, %r93, 576, 1792;
+	shl.b32 	%r1412, %r1439, 1;
+	mad.lo.s32 	%r1414, %r1409, %r1412, %r36;
+	cvt.u64.u32 	%rd145, %r1414;
+	mov.u64 	%rd146, shared;
+	add.s64 	%rd147, %rd146, %rd145;
 	add.f32 	%f197, %f288, %f284;
 	add.f32 	%f198, %f289, %f285;
 	add.f32 	%f199, %f290, %f286;
 	add.f32 	%f200, %f291, %f287;
-	st.shared.v4.f32 	[%rd165], {%f200, %f199, %f198, %f197};
+	st.shared.v4.f32 	[%rd147], {%f200, %f199, %f198, %f197};
 	bar.sync 	0;
-	setp.ne.s32 	%p55, %r1496, 0;
-	@%p55 bra 	$L__BB0_64;
+	setp.ne.s32 	%p34, %r1439, 0;
+	@%p34 bra 	$L__BB0_54;
 
-	setp.eq.s32 	%p56, %r199, 0;
+	setp.eq.s32 	%p35, %r182, 0;
 	mov.f32 	%f316, 0f00000000;
 	mov.f32 	%f317, %f316;
 	mov.f32 	%f318, %f316;
 	mov.f32 	%f319, %f316;
-	@%p56 bra 	$L__BB0_54;
+	@%p35 bra 	$L__BB0_44;
 
-	add.s32 	%r1497, %r199, -1;
-	mad.lo.s32 	%r76, %r109, 1152, 3584;
-	and.b32  	%r1533, %r199, 3;
-	setp.lt.u32 	%p57, %r1497, 3;
+	mad.lo.s32 	%r61, %r93, 1152, 3584;
+	add.s32 	%r1420, %r182, -1;
+	and.b32  	%r1464, %r182, 3;
+	setp.lt.u32 	%p36, %r1420, 3;
 	mov.f32 	%f319, 0f00000000;
-	mov.u32 	%r1531, 0;
+	mov.u32 	%r1462, 0;
 	mov.f32 	%f318, %f319;
 	mov.f32 	%f317, %f319;
 	mov.f32 	%f316, %f319;
-	@%p57 bra 	$L__BB0_51;
+	@%p36 bra 	$L__BB0_41;
 
-	sub.s32 	%r1530, %r199, %r1533;
+	sub.s32 	%r1461, %r182, %r1464;
 
-$L__BB0_50:
+$L__BB0_40:
 	.pragma "nounroll";
-	mad.lo.s32 	%r1481, %r76, %r1531, %r49;
-	cvt.u64.u32 	%rd166, %r1481;
-	add.s64 	%rd168, %rd164, %rd166;
-	ld.shared.v4.f32 	{%f214, %f215, %f216, %f217}, [%rd168];
+	mad.lo.s32 	%r1424, %r61, %r1462, %r36;
+	cvt.u64.u32 	%rd148, %r1424;
+	add.s64 	%rd150, %rd146, %rd148;
+	ld.shared.v4.f32 	{%f214, %f215, %f216, %f217}, [%rd150];
 	add.f32 	%f222, %f316, %f214;
 	add.f32 	%f223, %f317, %f215;
 	add.f32 	%f224, %f318, %f216;
 	add.f32 	%f225, %f319, %f217;
-	add.s32 	%r1482, %r1481, %r76;
-	cvt.u64.u32 	%rd169, %r1482;
-	add.s64 	%rd170, %rd164, %rd169;
-	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd170];
+	add.s32 	%r1425, %r1424, %r61;
+	cvt.u64.u32 	%rd151, %r1425;
+	add.s64 	%rd152, %rd146, %rd151;
+	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd152];
 	add.f32 	%f234, %f222, %f226;
 	add.f32 	%f235, %f223, %f227;
 	add.f32 	%f236, %f224, %f228;
 	add.f32 	%f237, %f225, %f229;
-	add.s32 	%r1483, %r1482, %r76;
-	cvt.u64.u32 	%rd171, %r1483;
-	add.s64 	%rd172, %rd164, %rd171;
-	ld.shared.v4.f32 	{%f238, %f239, %f240, %f241}, [%rd172];
+	add.s32 	%r1426, %r1425, %r61;
+	cvt.u64.u32 	%rd153, %r1426;
+	add.s64 	%rd154, %rd146, %rd153;
+	ld.shared.v4.f32 	{%f238, %f239, %f240, %f241}, [%rd154];
 	add.f32 	%f246, %f234, %f238;
 	add.f32 	%f247, %f235, %f239;
 	add.f32 	%f248, %f236, %f240;
 	add.f32 	%f249, %f237, %f241;
-	add.s32 	%r1484, %r1483, %r76;
-	cvt.u64.u32 	%rd173, %r1484;
-	add.s64 	%rd174, %rd164, %rd173;
-	ld.shared.v4.f32 	{%f250, %f251, %f252, %f253}, [%rd174];
+	add.s32 	%r1427, %r1426, %r61;
+	cvt.u64.u32 	%rd155, %r1427;
+	add.s64 	%rd156, %rd146, %rd155;
+	ld.shared.v4.f32 	{%f250, %f251, %f252, %f253}, [%rd156];
 	add.f32 	%f316, %f246, %f250;
 	add.f32 	%f317, %f247, %f251;
 	add.f32 	%f318, %f248, %f252;
 	add.f32 	%f319, %f249, %f253;
-	add.s32 	%r1531, %r1531, 4;
-	add.s32 	%r1530, %r1530, -4;
-	setp.ne.s32 	%p58, %r1530, 0;
-	@%p58 bra 	$L__BB0_50;
+	add.s32 	%r1462, %r1462, 4;
+	add.s32 	%r1461, %r1461, -4;
+	setp.ne.s32 	%p37, %r1461, 0;
+	@%p37 bra 	$L__BB0_40;
 
-$L__BB0_51:
-	setp.eq.s32 	%p59, %r1533, 0;
-	@%p59 bra 	$L__BB0_54;
+$L__BB0_41:
+	setp.eq.s32 	%p38, %r1464, 0;
+	@%p38 bra 	$L__BB0_44;
 
-	mad.lo.s32 	%r1532, %r1531, %r76, %r49;
+	mad.lo.s32 	%r1463, %r1462, %r61, %r36;
 
-$L__BB0_53:
+$L__BB0_43:
 	.pragma "nounroll";
-	cvt.u64.u32 	%rd175, %r1532;
-	add.s64 	%rd177, %rd164, %rd175;
-	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd177];
+	cvt.u64.u32 	%rd157, %r1463;
+	add.s64 	%rd159, %rd146, %rd157;
+	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd159];
 	add.f32 	%f316, %f316, %f258;
 	add.f32 	%f317, %f317, %f259;
 	add.f32 	%f318, %f318, %f260;
 	add.f32 	%f319, %f319, %f261;
-	add.s32 	%r1532, %r1532, %r76;
-	add.s32 	%r1533, %r1533, -1;
-	setp.ne.s32 	%p60, %r1533, 0;
-	@%p60 bra 	$L__BB0_53;
+	add.s32 	%r1463, %r1463, %r61;
+	add.s32 	%r1464, %r1464, -1;
+	setp.ne.s32 	%p39, %r1464, 0;
+	@%p39 bra 	$L__BB0_43;
 
-$L__BB0_54:
-	shl.b32 	%r1489, %r6, 1;
-	and.b32  	%r90, %r1489, 6;
-	setp.le.s32 	%p61, %r109, %r90;
-	setp.lt.s32 	%p62, %r24, 1;
-	or.pred  	%p63, %p61, %p62;
-	@%p63 bra 	$L__BB0_59;
+$L__BB0_44:
+	shl.b32 	%r1432, %r96, 1;
+	and.b32  	%r75, %r1432, 6;
+	setp.le.s32 	%p40, %r93, %r75;
+	setp.lt.s32 	%p41, %r24, 1;
+	or.pred  	%p42, %p40, %p41;
+	@%p42 bra 	$L__BB0_49;
 
-	setp.eq.s32 	%p73, %r111, 0;
-	mov.u32 	%r1498, %ctaid.z;
-	mad.lo.s32 	%r1491, %r109, %r1498, %r90;
-	mad.lo.s32 	%r91, %r1491, %r110, %r23;
-	@%p73 bra 	$L__BB0_57;
+	setp.eq.s32 	%p52, %r95, 0;
+	mov.u32 	%r1441, %ctaid.z;
+	mad.lo.s32 	%r1434, %r93, %r1441, %r75;
+	mad.lo.s32 	%r76, %r1434, %r94, %r23;
+	@%p52 bra 	$L__BB0_47;
 
-	setp.eq.s32 	%p65, %r111, 1;
+	setp.eq.s32 	%p44, %r95, 1;
 	mul.f32 	%f269, %f316, 0f3D922278;
 	fma.rn.f32 	%f270, %f316, %f269, 0f3FCC422A;
 	mul.f32 	%f271, %f316, %f270;
-	selp.f32 	%f272, %f316, %f271, %p65;
+	selp.f32 	%f272, %f316, %f271, %p44;
 	mul.f32 	%f267, %f272, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f266, %f267;
@@ -1864,40 +1759,40 @@ $L__BB0_54:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs1, %f268;
 	// end inline asm
-	mul.wide.u32 	%rd178, %r91, 2;
-	add.s64 	%rd179, %rd3, %rd178;
-	st.global.u16 	[%rd179], %rs1;
-	bra.uni 	$L__BB0_59;
+	mul.wide.u32 	%rd160, %r76, 2;
+	add.s64 	%rd161, %rd3, %rd160;
+	st.global.u16 	[%rd161], %rs1;
+	bra.uni 	$L__BB0_49;
 
-$L__BB0_57:
-	mul.wide.u32 	%rd180, %r91, 4;
-	add.s64 	%rd181, %rd3, %rd180;
-	st.global.f32 	[%rd181], %f316;
-	setp.lt.s32 	%p66, %r24, 9;
-	@%p66 bra 	$L__BB0_59;
+$L__BB0_47:
+	mul.wide.u32 	%rd162, %r76, 4;
+	add.s64 	%rd163, %rd3, %rd162;
+	st.global.f32 	[%rd163], %f316;
+	setp.lt.s32 	%p45, %r24, 9;
+	@%p45 bra 	$L__BB0_49;
 
-	add.s32 	%r1492, %r91, 8;
-	mul.wide.u32 	%rd182, %r1492, 4;
-	add.s64 	%rd183, %rd3, %rd182;
-	st.global.f32 	[%rd183], %f318;
+	add.s32 	%r1435, %r76, 8;
+	mul.wide.u32 	%rd164, %r1435, 4;
+	add.s64 	%rd165, %rd3, %rd164;
+	st.global.f32 	[%rd165], %f318;
 
-$L__BB0_59:
-	add.s32 	%r92, %r90, 1;
-	setp.le.s32 	%p68, %r109, %r92;
-	or.pred  	%p69, %p68, %p62;
-	@%p69 bra 	$L__BB0_64;
+$L__BB0_49:
+	add.s32 	%r77, %r75, 1;
+	setp.le.s32 	%p47, %r93, %r77;
+	or.pred  	%p48, %p47, %p41;
+	@%p48 bra 	$L__BB0_54;
 
-	setp.eq.s32 	%p74, %r111, 0;
-	mov.u32 	%r1499, %ctaid.z;
-	mad.lo.s32 	%r1494, %r109, %r1499, %r92;
-	mad.lo.s32 	%r93, %r1494, %r110, %r23;
-	@%p74 bra 	$L__BB0_62;
+	setp.eq.s32 	%p53, %r95, 0;
+	mov.u32 	%r1442, %ctaid.z;
+	mad.lo.s32 	%r1437, %r93, %r1442, %r77;
+	mad.lo.s32 	%r78, %r1437, %r94, %r23;
+	@%p53 bra 	$L__BB0_52;
 
-	setp.eq.s32 	%p71, %r111, 1;
+	setp.eq.s32 	%p50, %r95, 1;
 	mul.f32 	%f278, %f317, 0f3D922278;
 	fma.rn.f32 	%f279, %f317, %f278, 0f3FCC422A;
 	mul.f32 	%f280, %f317, %f279;
-	selp.f32 	%f281, %f317, %f280, %p71;
+	selp.f32 	%f281, %f317, %f280, %p50;
 	mul.f32 	%f276, %f281, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f275, %f276;
@@ -1908,24 +1803,24 @@ $L__BB0_59:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs2, %f277;
 	// end inline asm
-	mul.wide.u32 	%rd184, %r93, 2;
-	add.s64 	%rd185, %rd3, %rd184;
-	st.global.u16 	[%rd185], %rs2;
-	bra.uni 	$L__BB0_64;
+	mul.wide.u32 	%rd166, %r78, 2;
+	add.s64 	%rd167, %rd3, %rd166;
+	st.global.u16 	[%rd167], %rs2;
+	bra.uni 	$L__BB0_54;
 
-$L__BB0_62:
-	mul.wide.u32 	%rd186, %r93, 4;
-	add.s64 	%rd187, %rd3, %rd186;
-	st.global.f32 	[%rd187], %f317;
-	setp.lt.s32 	%p72, %r24, 9;
-	@%p72 bra 	$L__BB0_64;
+$L__BB0_52:
+	mul.wide.u32 	%rd168, %r78, 4;
+	add.s64 	%rd169, %rd3, %rd168;
+	st.global.f32 	[%rd169], %f317;
+	setp.lt.s32 	%p51, %r24, 9;
+	@%p51 bra 	$L__BB0_54;
 
-	add.s32 	%r1495, %r93, 8;
-	mul.wide.u32 	%rd188, %r1495, 4;
-	add.s64 	%rd189, %rd3, %rd188;
-	st.global.f32 	[%rd189], %f319;
+	add.s32 	%r1438, %r78, 8;
+	mul.wide.u32 	%rd170, %r1438, 4;
+	add.s64 	%rd171, %rd3, %rd170;
+	st.global.f32 	[%rd171], %f319;
 
-$L__BB0_64:
+$L__BB0_54:
 	ret;
 
 }
@@ -8240,7 +8135,6 @@ export const productQ2KModule = {
   kernels: {
     "product8": { symbol: "product8", parameters: [
       {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
-      {"cpp":"u32 ahead","type":"u32"},
     ] },
     "product32": { symbol: "product32", parameters: [
       {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},

@@ -124,452 +124,356 @@ const sm_80: string = `.version 8.0
 .extern .shared .align 128 .b8 shared[];
 
 .visible .entry product8(
-	.param .align 8 .b8 product8_param_0[72],
-	.param .u32 product8_param_1
+	.param .align 8 .b8 product8_param_0[72]
 )
 .maxntid 256, 1, 1
 .minnctapersm 4
 {
-	.reg .pred 	%p<76>;
+	.reg .pred 	%p<54>;
 	.reg .b16 	%rs<95>;
 	.reg .f32 	%f<320>;
-	.reg .b32 	%r<1857>;
-	.reg .b64 	%rd<182>;
+	.reg .b32 	%r<1801>;
+	.reg .b64 	%rd<161>;
 
 
-	ld.param.v2.u32 	{%r1844, %r105}, [product8_param_0+24];
-	ld.param.v2.u32 	{%r106, %r107}, [product8_param_0+32];
-	ld.param.v2.u32 	{%r108, %r109}, [product8_param_0+48];
-	ld.param.v2.u32 	{%r110, %r111}, [product8_param_0+64];
-	ld.param.u32 	%r102, [product8_param_1];
-	ld.param.u64 	%rd35, [product8_param_0+56];
-	ld.param.u64 	%rd34, [product8_param_0+40];
-	ld.param.u64 	%rd33, [product8_param_0+16];
-	ld.param.u64 	%rd32, [product8_param_0+8];
-	ld.param.u64 	%rd180, [product8_param_0];
-	cvta.to.global.u64 	%rd3, %rd35;
+	ld.param.v2.u32 	{%r1788, %r89}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r90, %r91}, [product8_param_0+32];
+	ld.param.v2.u32 	{%r92, %r93}, [product8_param_0+48];
+	ld.param.v2.u32 	{%r94, %r95}, [product8_param_0+64];
+	ld.param.u64 	%rd24, [product8_param_0+56];
+	ld.param.u64 	%rd23, [product8_param_0+40];
+	ld.param.u64 	%rd22, [product8_param_0+16];
+	ld.param.u64 	%rd21, [product8_param_0+8];
+	ld.param.u64 	%rd159, [product8_param_0];
+	cvta.to.global.u64 	%rd3, %rd24;
 	// begin inline asm
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
-	mov.u32 	%r6, %tid.x;
-	mov.u32 	%r1839, %ctaid.x;
-	and.b32  	%r112, %r6, 28;
-	shr.u32 	%r8, %r112, 2;
-	setp.ne.s32 	%p3, %r111, 0;
-	mov.u32 	%r1838, 0;
-	setp.eq.s32 	%p4, %r105, 0;
-	or.pred  	%p5, %p3, %p4;
-	mov.u64 	%rd177, %rd180;
-	mov.u32 	%r1835, %r1838;
-	mov.u32 	%r1840, %r1844;
-	@%p5 bra 	$L__BB0_2;
+	mov.u32 	%r96, %tid.x;
+	shr.u32 	%r5, %r96, 5;
+	mov.u32 	%r1787, %ctaid.x;
+	and.b32  	%r97, %r96, 28;
+	shr.u32 	%r7, %r97, 2;
+	setp.ne.s32 	%p1, %r95, 0;
+	mov.u32 	%r1786, 0;
+	setp.eq.s32 	%p2, %r89, 0;
+	or.pred  	%p3, %p1, %p2;
+	mov.u32 	%r1783, %r1786;
+	@%p3 bra 	$L__BB0_2;
 
-	add.s32 	%r113, %r1844, 15;
-	shr.s32 	%r114, %r113, 4;
-	setp.lt.s32 	%p6, %r1839, %r114;
-	selp.b64 	%rd177, %rd180, %rd32, %p6;
-	selp.b32 	%r1835, 0, %r1844, %p6;
-	selp.b32 	%r115, 0, %r114, %p6;
-	sub.s32 	%r1839, %r1839, %r115;
-	selp.b32 	%r1840, %r1844, %r105, %p6;
+	add.s32 	%r98, %r1788, 15;
+	shr.s32 	%r99, %r98, 4;
+	setp.lt.s32 	%p4, %r1787, %r99;
+	selp.b64 	%rd159, %rd159, %rd21, %p4;
+	selp.b32 	%r1783, 0, %r1788, %p4;
+	selp.b32 	%r100, 0, %r99, %p4;
+	sub.s32 	%r1787, %r1787, %r100;
+	selp.b32 	%r1788, %r1788, %r89, %p4;
 
 $L__BB0_2:
-	setp.eq.s32 	%p7, %r1835, 0;
-	@%p7 bra 	$L__BB0_6;
+	setp.eq.s32 	%p5, %r1783, 0;
+	@%p5 bra 	$L__BB0_6;
 
-	setp.eq.s32 	%p9, %r106, 0;
-	or.pred  	%p10, %p3, %p9;
-	mov.u32 	%r1838, %r1835;
-	@%p10 bra 	$L__BB0_6;
+	setp.eq.s32 	%p7, %r90, 0;
+	or.pred  	%p8, %p1, %p7;
+	mov.u32 	%r1786, %r1783;
+	@%p8 bra 	$L__BB0_6;
 
-	add.s32 	%r117, %r1840, 15;
-	shr.s32 	%r16, %r117, 4;
-	setp.lt.s32 	%p11, %r1839, %r16;
-	mov.u32 	%r1838, %r1835;
-	@%p11 bra 	$L__BB0_6;
+	add.s32 	%r102, %r1788, 15;
+	shr.s32 	%r15, %r102, 4;
+	setp.lt.s32 	%p9, %r1787, %r15;
+	mov.u32 	%r1786, %r1783;
+	@%p9 bra 	$L__BB0_6;
 
-	sub.s32 	%r1839, %r1839, %r16;
-	add.s32 	%r1838, %r1840, %r1835;
-	mov.u64 	%rd177, %rd33;
-	mov.u32 	%r1840, %r106;
+	sub.s32 	%r1787, %r1787, %r15;
+	add.s32 	%r1786, %r1788, %r1783;
+	mov.u64 	%rd159, %rd22;
+	mov.u32 	%r1788, %r90;
 
 $L__BB0_6:
-	setp.eq.s32 	%p12, %r111, 0;
-	selp.b32 	%r118, 16, 8, %p12;
-	mul.lo.s32 	%r119, %r1839, %r118;
-	or.b32  	%r22, %r119, %r8;
-	shr.u32 	%r120, %r107, 8;
-	mul.lo.s32 	%r121, %r120, 110;
-	add.s32 	%r122, %r1840, -1;
-	min.s32 	%r123, %r22, %r122;
-	cvt.u64.u32 	%rd8, %r121;
-	mul.wide.u32 	%rd9, %r123, %r121;
-	@%p12 bra 	$L__BB0_8;
+	setp.eq.s32 	%p10, %r95, 0;
+	selp.b32 	%r103, 16, 8, %p10;
+	mul.lo.s32 	%r104, %r1787, %r103;
+	or.b32  	%r22, %r104, %r7;
+	shr.u32 	%r105, %r91, 8;
+	mul.lo.s32 	%r106, %r105, 110;
+	add.s32 	%r107, %r1788, -1;
+	min.s32 	%r108, %r22, %r107;
+	cvt.u64.u32 	%rd8, %r106;
+	mul.wide.u32 	%rd9, %r108, %r106;
+	@%p10 bra 	$L__BB0_8;
 
-	add.s64 	%rd178, %rd32, %rd9;
+	add.s64 	%rd160, %rd21, %rd9;
 	bra.uni 	$L__BB0_9;
 
 $L__BB0_8:
-	add.s32 	%r124, %r22, 8;
-	min.s32 	%r126, %r124, %r122;
-	cvt.u64.u32 	%rd36, %r126;
-	mul.lo.s64 	%rd37, %rd36, %rd8;
-	add.s64 	%rd178, %rd177, %rd37;
+	add.s32 	%r109, %r22, 8;
+	min.s32 	%r111, %r109, %r107;
+	cvt.u64.u32 	%rd25, %r111;
+	mul.lo.s64 	%rd26, %rd25, %rd8;
+	add.s64 	%rd160, %rd159, %rd26;
 
 $L__BB0_9:
-	shr.u32 	%r127, %r6, 5;
-	add.s32 	%r23, %r22, %r1838;
-	sub.s32 	%r24, %r1840, %r22;
-	add.s32 	%r128, %r107, 255;
-	shr.u32 	%r129, %r128, 8;
-	mov.u32 	%r130, %ctaid.z;
-	mul.lo.s32 	%r131, %r129, %r130;
-	mov.u32 	%r132, %nctaid.z;
-	div.u32 	%r133, %r131, %r132;
-	add.s32 	%r1849, %r133, %r127;
-	add.s32 	%r134, %r131, %r129;
-	div.u32 	%r26, %r134, %r132;
-	add.s64 	%rd38, %rd177, %rd9;
-	cvt.u32.u64 	%r27, %rd38;
-	cvta.to.global.u64 	%rd13, %rd177;
-	setp.le.s32 	%p13, %r26, %r1849;
-	@%p13 bra 	$L__BB0_14;
+	add.s32 	%r23, %r22, %r1786;
+	sub.s32 	%r24, %r1788, %r22;
+	add.s32 	%r112, %r91, 255;
+	shr.u32 	%r113, %r112, 8;
+	mov.u32 	%r114, %ctaid.z;
+	mul.lo.s32 	%r115, %r113, %r114;
+	mov.u32 	%r116, %nctaid.z;
+	div.u32 	%r117, %r115, %r116;
+	add.s32 	%r1793, %r117, %r5;
+	add.s32 	%r118, %r115, %r113;
+	div.u32 	%r26, %r118, %r116;
+	add.s64 	%rd27, %rd159, %rd9;
+	cvt.u32.u64 	%r27, %rd27;
+	cvta.to.global.u64 	%rd13, %rd159;
+	setp.le.s32 	%p11, %r26, %r1793;
+	@%p11 bra 	$L__BB0_14;
 
-	mul.lo.s32 	%r138, %r1849, 110;
-	mov.u32 	%r139, 110;
-	add.s32 	%r140, %r138, %r27;
-	and.b32  	%r141, %r140, 31;
-	shl.b32 	%r143, %r6, 4;
-	and.b32  	%r144, %r143, 48;
-	add.s32 	%r145, %r138, %r144;
-	sub.s32 	%r146, %r145, %r141;
-	cvt.s64.s32 	%rd41, %r146;
-	mad.lo.s32 	%r147, %r109, 576, 2304;
-	shr.u32 	%r148, %r6, 4;
-	and.b32  	%r149, %r148, 268435454;
-	mad.lo.s32 	%r152, %r8, 144, %r144;
-	mad.lo.s32 	%r153, %r147, %r149, %r152;
-	add.s64 	%rd42, %rd9, %rd41;
-	sub.s32 	%r154, %r139, %r144;
-	add.s32 	%r28, %r154, %r141;
-	mov.u64 	%rd43, shared;
-	cvt.u32.u64 	%r155, %rd43;
-	add.s32 	%r135, %r153, %r155;
-	add.s64 	%rd39, %rd13, %rd42;
+	mul.lo.s32 	%r122, %r1793, 110;
+	mov.u32 	%r123, 110;
+	add.s32 	%r124, %r122, %r27;
+	and.b32  	%r125, %r124, 31;
+	shl.b32 	%r127, %r96, 4;
+	and.b32  	%r128, %r127, 48;
+	add.s32 	%r129, %r122, %r128;
+	sub.s32 	%r130, %r129, %r125;
+	cvt.s64.s32 	%rd30, %r130;
+	mad.lo.s32 	%r133, %r7, 144, %r128;
+	mad.lo.s32 	%r134, %r93, 576, 2304;
+	shl.b32 	%r135, %r5, 1;
+	mad.lo.s32 	%r136, %r134, %r135, %r133;
+	add.s64 	%rd31, %rd9, %rd30;
+	sub.s32 	%r137, %r123, %r128;
+	add.s32 	%r28, %r137, %r125;
+	mov.u64 	%rd32, shared;
+	cvt.u32.u64 	%r138, %rd32;
+	add.s32 	%r119, %r136, %r138;
+	add.s64 	%rd28, %rd13, %rd31;
 	// begin inline asm
-	cp.async.cg.shared.global [%r135], [%rd39], 16;
+	cp.async.cg.shared.global [%r119], [%rd28], 16;
 	// end inline asm
-	add.s32 	%r156, %r28, -64;
-	min.s32 	%r157, %r156, 16;
-	max.s32 	%r137, %r157, 0;
-	add.s32 	%r136, %r135, 64;
-	add.s64 	%rd40, %rd39, 64;
+	add.s32 	%r139, %r28, -64;
+	min.s32 	%r140, %r139, 16;
+	max.s32 	%r121, %r140, 0;
+	add.s32 	%r120, %r119, 64;
+	add.s64 	%rd29, %rd28, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r136], [%rd40], 16, %r137;
+	cp.async.cg.shared.global [%r120], [%rd29], 16, %r121;
 	// end inline asm
-	or.b32  	%r158, %r144, 128;
-	setp.gt.u32 	%p14, %r158, 143;
-	@%p14 bra 	$L__BB0_12;
+	or.b32  	%r141, %r128, 128;
+	setp.gt.u32 	%p12, %r141, 143;
+	@%p12 bra 	$L__BB0_12;
 
-	add.s32 	%r161, %r28, -128;
-	min.s32 	%r162, %r161, 16;
-	max.s32 	%r160, %r162, 0;
-	add.s32 	%r159, %r135, 128;
-	add.s64 	%rd44, %rd39, 128;
+	add.s32 	%r144, %r28, -128;
+	min.s32 	%r145, %r144, 16;
+	max.s32 	%r143, %r145, 0;
+	shr.u32 	%r153, %r96, 4;
+	and.b32  	%r154, %r153, 268435454;
+	mad.lo.s32 	%r155, %r134, %r154, %r133;
+	add.s32 	%r157, %r155, %r138;
+	add.s32 	%r142, %r157, 128;
+	add.s64 	%rd33, %rd28, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r159], [%rd44], 16, %r160;
+	cp.async.cg.shared.global [%r142], [%rd33], 16, %r143;
 	// end inline asm
 
 $L__BB0_12:
-	cvt.u32.u64 	%r182, %rd178;
-	add.s32 	%r185, %r138, %r182;
-	and.b32  	%r186, %r185, 31;
-	sub.s32 	%r188, %r145, %r186;
-	cvt.s64.s32 	%rd48, %r188;
-	add.s32 	%r195, %r152, 1152;
-	mad.lo.s32 	%r29, %r147, %r149, %r195;
-	add.s32 	%r30, %r154, %r186;
-	add.s32 	%r175, %r29, %r155;
-	cvta.to.global.u64 	%rd50, %rd178;
-	add.s64 	%rd46, %rd50, %rd48;
+	cvt.u32.u64 	%r165, %rd160;
+	add.s32 	%r168, %r122, %r165;
+	and.b32  	%r169, %r168, 31;
+	sub.s32 	%r171, %r129, %r169;
+	cvt.s64.s32 	%rd37, %r171;
+	shr.u32 	%r173, %r96, 4;
+	and.b32  	%r174, %r173, 268435454;
+	add.s32 	%r178, %r133, 1152;
+	mad.lo.s32 	%r29, %r134, %r174, %r178;
+	add.s32 	%r30, %r137, %r169;
+	add.s32 	%r158, %r29, %r138;
+	cvta.to.global.u64 	%rd39, %rd160;
+	add.s64 	%rd35, %rd39, %rd37;
 	// begin inline asm
-	cp.async.cg.shared.global [%r175], [%rd46], 16;
+	cp.async.cg.shared.global [%r158], [%rd35], 16;
 	// end inline asm
-	add.s32 	%r198, %r30, -64;
-	min.s32 	%r199, %r198, 16;
-	max.s32 	%r177, %r199, 0;
-	add.s32 	%r176, %r175, 64;
-	add.s64 	%rd47, %rd46, 64;
+	add.s32 	%r181, %r30, -64;
+	min.s32 	%r182, %r181, 16;
+	max.s32 	%r160, %r182, 0;
+	add.s32 	%r159, %r158, 64;
+	add.s64 	%rd36, %rd35, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r176], [%rd47], 16, %r177;
+	cp.async.cg.shared.global [%r159], [%rd36], 16, %r160;
 	// end inline asm
-	@%p14 bra 	$L__BB0_14;
+	@%p12 bra 	$L__BB0_14;
 
-	add.s32 	%r202, %r30, -128;
-	min.s32 	%r203, %r202, 16;
-	max.s32 	%r201, %r203, 0;
-	add.s64 	%rd51, %rd46, 128;
-	add.s32 	%r200, %r175, 128;
+	add.s32 	%r185, %r30, -128;
+	min.s32 	%r186, %r185, 16;
+	max.s32 	%r184, %r186, 0;
+	add.s64 	%rd40, %rd35, 128;
+	add.s32 	%r183, %r158, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r200], [%rd51], 16, %r201;
+	cp.async.cg.shared.global [%r183], [%rd40], 16, %r184;
 	// end inline asm
 
 $L__BB0_14:
-	mov.u32 	%r206, %ntid.x;
-	shr.u32 	%r207, %r206, 5;
-	add.s32 	%r31, %r207, %r1849;
-	setp.le.s32 	%p16, %r26, %r31;
-	@%p16 bra 	$L__BB0_19;
+	mov.u32 	%r189, %ntid.x;
+	shr.u32 	%r190, %r189, 5;
+	add.s32 	%r31, %r190, %r1793;
+	setp.le.s32 	%p14, %r26, %r31;
+	@%p14 bra 	$L__BB0_19;
 
-	mul.lo.s32 	%r211, %r31, 110;
-	mov.u32 	%r212, 110;
-	add.s32 	%r213, %r211, %r27;
-	and.b32  	%r214, %r213, 31;
-	shl.b32 	%r216, %r6, 4;
-	and.b32  	%r217, %r216, 48;
-	add.s32 	%r218, %r211, %r217;
-	sub.s32 	%r219, %r218, %r214;
-	cvt.s64.s32 	%rd55, %r219;
-	mad.lo.s32 	%r222, %r8, 144, %r217;
-	shr.u32 	%r223, %r6, 4;
-	and.b32  	%r224, %r223, 268435454;
-	mad.lo.s32 	%r225, %r109, 576, 2304;
-	mad.lo.s32 	%r226, %r225, %r224, %r225;
-	add.s32 	%r227, %r222, %r226;
-	add.s64 	%rd56, %rd9, %rd55;
-	sub.s32 	%r228, %r212, %r217;
-	add.s32 	%r32, %r228, %r214;
-	mov.u64 	%rd57, shared;
-	cvt.u32.u64 	%r229, %rd57;
-	add.s32 	%r208, %r227, %r229;
-	add.s64 	%rd53, %rd13, %rd56;
+	mul.lo.s32 	%r194, %r31, 110;
+	mov.u32 	%r195, 110;
+	add.s32 	%r196, %r194, %r27;
+	and.b32  	%r197, %r196, 31;
+	shl.b32 	%r199, %r96, 4;
+	and.b32  	%r200, %r199, 48;
+	add.s32 	%r201, %r194, %r200;
+	sub.s32 	%r202, %r201, %r197;
+	cvt.s64.s32 	%rd44, %r202;
+	mad.lo.s32 	%r205, %r7, 144, %r200;
+	shr.u32 	%r206, %r96, 4;
+	and.b32  	%r207, %r206, 268435454;
+	mad.lo.s32 	%r208, %r93, 576, 2304;
+	mad.lo.s32 	%r209, %r208, %r207, %r208;
+	add.s32 	%r210, %r205, %r209;
+	add.s64 	%rd45, %rd9, %rd44;
+	sub.s32 	%r211, %r195, %r200;
+	add.s32 	%r32, %r211, %r197;
+	mov.u64 	%rd46, shared;
+	cvt.u32.u64 	%r212, %rd46;
+	add.s32 	%r191, %r210, %r212;
+	add.s64 	%rd42, %rd13, %rd45;
 	// begin inline asm
-	cp.async.cg.shared.global [%r208], [%rd53], 16;
+	cp.async.cg.shared.global [%r191], [%rd42], 16;
 	// end inline asm
-	add.s32 	%r230, %r32, -64;
-	min.s32 	%r231, %r230, 16;
-	max.s32 	%r210, %r231, 0;
-	add.s32 	%r209, %r208, 64;
-	add.s64 	%rd54, %rd53, 64;
+	add.s32 	%r213, %r32, -64;
+	min.s32 	%r214, %r213, 16;
+	max.s32 	%r193, %r214, 0;
+	add.s32 	%r192, %r191, 64;
+	add.s64 	%rd43, %rd42, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r209], [%rd54], 16, %r210;
+	cp.async.cg.shared.global [%r192], [%rd43], 16, %r193;
 	// end inline asm
-	or.b32  	%r232, %r217, 128;
-	setp.gt.u32 	%p17, %r232, 143;
-	@%p17 bra 	$L__BB0_17;
+	or.b32  	%r215, %r200, 128;
+	setp.gt.u32 	%p15, %r215, 143;
+	@%p15 bra 	$L__BB0_17;
 
-	add.s32 	%r235, %r32, -128;
-	min.s32 	%r236, %r235, 16;
-	max.s32 	%r234, %r236, 0;
-	add.s32 	%r233, %r208, 128;
-	add.s64 	%rd58, %rd53, 128;
+	add.s32 	%r218, %r32, -128;
+	min.s32 	%r219, %r218, 16;
+	max.s32 	%r217, %r219, 0;
+	add.s32 	%r216, %r191, 128;
+	add.s64 	%rd47, %rd42, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r233], [%rd58], 16, %r234;
+	cp.async.cg.shared.global [%r216], [%rd47], 16, %r217;
 	// end inline asm
 
 $L__BB0_17:
-	cvt.u32.u64 	%r257, %rd178;
-	add.s32 	%r260, %r211, %r257;
-	and.b32  	%r261, %r260, 31;
-	sub.s32 	%r263, %r218, %r261;
-	cvt.s64.s32 	%rd62, %r263;
-	add.s32 	%r33, %r227, 1152;
-	add.s32 	%r34, %r228, %r261;
-	add.s32 	%r250, %r33, %r229;
-	cvta.to.global.u64 	%rd64, %rd178;
-	add.s64 	%rd60, %rd64, %rd62;
+	cvt.u32.u64 	%r240, %rd160;
+	add.s32 	%r243, %r194, %r240;
+	and.b32  	%r244, %r243, 31;
+	sub.s32 	%r246, %r201, %r244;
+	cvt.s64.s32 	%rd51, %r246;
+	add.s32 	%r33, %r210, 1152;
+	add.s32 	%r34, %r211, %r244;
+	add.s32 	%r233, %r33, %r212;
+	cvta.to.global.u64 	%rd53, %rd160;
+	add.s64 	%rd49, %rd53, %rd51;
 	// begin inline asm
-	cp.async.cg.shared.global [%r250], [%rd60], 16;
+	cp.async.cg.shared.global [%r233], [%rd49], 16;
 	// end inline asm
-	add.s32 	%r274, %r34, -64;
-	min.s32 	%r275, %r274, 16;
-	max.s32 	%r252, %r275, 0;
-	add.s32 	%r251, %r250, 64;
-	add.s64 	%rd61, %rd60, 64;
+	add.s32 	%r257, %r34, -64;
+	min.s32 	%r258, %r257, 16;
+	max.s32 	%r235, %r258, 0;
+	add.s32 	%r234, %r233, 64;
+	add.s64 	%rd50, %rd49, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r251], [%rd61], 16, %r252;
+	cp.async.cg.shared.global [%r234], [%rd50], 16, %r235;
 	// end inline asm
-	@%p17 bra 	$L__BB0_19;
+	@%p15 bra 	$L__BB0_19;
 
-	add.s32 	%r278, %r34, -128;
-	min.s32 	%r279, %r278, 16;
-	max.s32 	%r277, %r279, 0;
-	add.s64 	%rd65, %rd60, 128;
-	add.s32 	%r276, %r250, 128;
+	add.s32 	%r261, %r34, -128;
+	min.s32 	%r262, %r261, 16;
+	max.s32 	%r260, %r262, 0;
+	add.s64 	%rd54, %rd49, 128;
+	add.s32 	%r259, %r233, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r276], [%rd65], 16, %r277;
+	cp.async.cg.shared.global [%r259], [%rd54], 16, %r260;
 	// end inline asm
 
 $L__BB0_19:
-	mov.u32 	%r35, %nctaid.x;
-	mov.u32 	%r283, %ctaid.x;
-	mad.lo.s32 	%r284, %r130, %r35, %r283;
-	add.s32 	%r36, %r284, %r102;
-	add.s32 	%r287, %r207, -1;
-	setp.ne.s32 	%p19, %r127, %r287;
-	shr.u32 	%r290, %r6, 1;
-	and.b32  	%r291, %r290, 1;
-	setp.eq.b32 	%p20, %r291, 1;
-	or.pred  	%p21, %p20, %p19;
-	mul.lo.s32 	%r293, %r132, %r35;
-	setp.ge.u32 	%p22, %r36, %r293;
-	or.pred  	%p23, %p21, %p22;
-	@%p23 bra 	$L__BB0_29;
-
-	rem.u32 	%r1843, %r36, %r35;
-	mov.pred 	%p75, -1;
-	@%p5 bra 	$L__BB0_22;
-
-	add.s32 	%r294, %r1844, 15;
-	shr.s32 	%r295, %r294, 4;
-	setp.lt.s32 	%p28, %r1843, %r295;
-	selp.b64 	%rd180, %rd180, %rd32, %p28;
-	selp.b32 	%r296, 0, %r295, %p28;
-	sub.s32 	%r1843, %r1843, %r296;
-	selp.b32 	%r39, %r1844, %r105, %p28;
-	setp.eq.s32 	%p29, %r1844, 0;
-	or.pred  	%p75, %p29, %p28;
-	mov.u32 	%r1844, %r39;
-
-$L__BB0_22:
-	setp.eq.s32 	%p30, %r106, 0;
-	or.pred  	%p32, %p3, %p30;
-	or.pred  	%p33, %p32, %p75;
-	@%p33 bra 	$L__BB0_24;
-
-	add.s32 	%r297, %r1844, 15;
-	shr.s32 	%r298, %r297, 4;
-	setp.lt.s32 	%p34, %r1843, %r298;
-	selp.b64 	%rd180, %rd180, %rd33, %p34;
-	selp.b32 	%r299, 0, %r298, %p34;
-	sub.s32 	%r1843, %r1843, %r299;
-	selp.b32 	%r1844, %r1844, %r106, %p34;
-
-$L__BB0_24:
-	mul.lo.s32 	%r301, %r1843, %r118;
-	or.b32  	%r46, %r301, %r8;
-	add.s32 	%r47, %r1844, -1;
-	min.s32 	%r305, %r46, %r47;
-	mul.wide.u32 	%rd22, %r305, %r121;
-	@%p12 bra 	$L__BB0_26;
-
-	add.s64 	%rd181, %rd32, %rd22;
-	bra.uni 	$L__BB0_27;
-
-$L__BB0_26:
-	add.s32 	%r308, %r46, 8;
-	min.s32 	%r309, %r308, %r47;
-	mul.wide.u32 	%rd67, %r309, %r121;
-	add.s64 	%rd181, %rd180, %rd67;
-
-$L__BB0_27:
-	div.u32 	%r314, %r36, %r35;
-	mul.lo.s32 	%r315, %r314, %r129;
-	div.u32 	%r317, %r315, %r132;
-	add.s32 	%r318, %r315, %r129;
-	div.u32 	%r319, %r318, %r132;
-	and.b32  	%r321, %r6, 1;
-	setp.eq.b32 	%p36, %r321, 1;
-	add.s64 	%rd68, %rd180, %rd22;
-	selp.b64 	%rd69, %rd181, %rd68, %p36;
-	cvta.to.global.u64 	%rd70, %rd69;
-	mul.lo.s32 	%r322, %r317, 110;
-	cvt.s64.s32 	%rd71, %r322;
-	add.s64 	%rd72, %rd71, %rd70;
-	and.b64  	%rd26, %rd72, -16;
-	mul.lo.s32 	%r323, %r319, 110;
-	shr.s32 	%r324, %r107, 31;
-	shr.u32 	%r325, %r324, 24;
-	add.s32 	%r326, %r107, %r325;
-	shr.s32 	%r327, %r326, 8;
-	mul.lo.s32 	%r328, %r327, 110;
-	min.s32 	%r329, %r323, %r328;
-	cvt.s64.s32 	%rd73, %r329;
-	add.s64 	%rd74, %rd73, %rd70;
-	and.b64  	%rd27, %rd74, -16;
-	setp.le.u64 	%p37, %rd27, %rd26;
-	@%p37 bra 	$L__BB0_29;
-
-	sub.s64 	%rd76, %rd27, %rd26;
-	cvt.u32.u64 	%r330, %rd76;
-	// begin inline asm
-	// sm_90: cp.async.bulk.prefetch.L2.global [%rd26], %r330;
-	// end inline asm
-
-$L__BB0_29:
-	bar.warp.sync 	-1;
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	shl.b32 	%r332, %r6, 4;
-	and.b32  	%r49, %r332, 496;
-	shl.b32 	%r333, %r6, 3;
-	and.b32  	%r50, %r333, 248;
-	cvta.to.global.u64 	%rd28, %rd34;
-	setp.lt.s32 	%p39, %r109, 1;
-	or.pred  	%p40, %p13, %p39;
-	@%p40 bra 	$L__BB0_32;
+	shl.b32 	%r266, %r96, 4;
+	and.b32  	%r36, %r266, 496;
+	shl.b32 	%r267, %r96, 3;
+	and.b32  	%r37, %r267, 248;
+	cvta.to.global.u64 	%rd18, %rd23;
+	setp.lt.s32 	%p18, %r93, 1;
+	or.pred  	%p19, %p11, %p18;
+	@%p19 bra 	$L__BB0_22;
 
-	shl.b32 	%r335, %r1849, 8;
-	or.b32  	%r51, %r335, %r50;
-	mad.lo.s32 	%r336, %r109, 576, 2304;
-	shr.u32 	%r338, %r6, 4;
-	and.b32  	%r339, %r338, 268435454;
-	mov.u64 	%rd77, shared;
-	cvt.u32.u64 	%r340, %rd77;
-	mad.lo.s32 	%r341, %r336, %r339, %r340;
-	add.s32 	%r342, %r341, %r49;
-	add.s32 	%r1845, %r342, 2304;
-	mov.u32 	%r1846, 0;
+	shl.b32 	%r269, %r1793, 8;
+	or.b32  	%r38, %r269, %r37;
+	mad.lo.s32 	%r270, %r93, 576, 2304;
+	shr.u32 	%r272, %r96, 4;
+	and.b32  	%r273, %r272, 268435454;
+	mov.u64 	%rd56, shared;
+	cvt.u32.u64 	%r274, %rd56;
+	mad.lo.s32 	%r275, %r270, %r273, %r274;
+	add.s32 	%r276, %r275, %r36;
+	add.s32 	%r1789, %r276, 2304;
+	mov.u32 	%r1790, 0;
 
-$L__BB0_31:
+$L__BB0_21:
 	.pragma "nounroll";
-	mad.lo.s32 	%r344, %r1846, %r108, %r51;
-	mul.wide.u32 	%rd79, %r344, 2;
-	add.s64 	%rd78, %rd28, %rd79;
+	mad.lo.s32 	%r278, %r1790, %r92, %r38;
+	mul.wide.u32 	%rd58, %r278, 2;
+	add.s64 	%rd57, %rd18, %rd58;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1845], [%rd78], 16;
+	cp.async.cg.shared.global [%r1789], [%rd57], 16;
 	// end inline asm
-	add.s32 	%r1845, %r1845, 576;
-	add.s32 	%r1846, %r1846, 1;
-	setp.lt.s32 	%p41, %r1846, %r109;
-	@%p41 bra 	$L__BB0_31;
+	add.s32 	%r1789, %r1789, 576;
+	add.s32 	%r1790, %r1790, 1;
+	setp.lt.s32 	%p20, %r1790, %r93;
+	@%p20 bra 	$L__BB0_21;
 
-$L__BB0_32:
+$L__BB0_22:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	or.pred  	%p44, %p16, %p39;
-	@%p44 bra 	$L__BB0_35;
+	or.pred  	%p23, %p14, %p18;
+	@%p23 bra 	$L__BB0_25;
 
-	shl.b32 	%r352, %r31, 8;
-	or.b32  	%r57, %r352, %r50;
-	mul.lo.s32 	%r353, %r109, 576;
-	add.s32 	%r354, %r353, 2304;
-	shr.u32 	%r356, %r6, 4;
-	and.b32  	%r357, %r356, 268435454;
-	mov.u64 	%rd80, shared;
-	cvt.u32.u64 	%r358, %rd80;
-	mad.lo.s32 	%r359, %r354, %r357, %r358;
-	add.s32 	%r360, %r359, %r49;
-	add.s32 	%r361, %r360, %r353;
-	add.s32 	%r1847, %r361, 4608;
-	mov.u32 	%r1848, 0;
+	shl.b32 	%r280, %r31, 8;
+	or.b32  	%r44, %r280, %r37;
+	mul.lo.s32 	%r281, %r93, 576;
+	add.s32 	%r282, %r281, 2304;
+	shr.u32 	%r284, %r96, 4;
+	and.b32  	%r285, %r284, 268435454;
+	mov.u64 	%rd59, shared;
+	cvt.u32.u64 	%r286, %rd59;
+	mad.lo.s32 	%r287, %r282, %r285, %r286;
+	add.s32 	%r288, %r287, %r36;
+	add.s32 	%r289, %r288, %r281;
+	add.s32 	%r1791, %r289, 4608;
+	mov.u32 	%r1792, 0;
 
-$L__BB0_34:
+$L__BB0_24:
 	.pragma "nounroll";
-	mad.lo.s32 	%r363, %r1848, %r108, %r57;
-	mul.wide.u32 	%rd82, %r363, 2;
-	add.s64 	%rd81, %rd28, %rd82;
+	mad.lo.s32 	%r291, %r1792, %r92, %r44;
+	mul.wide.u32 	%rd61, %r291, 2;
+	add.s64 	%rd60, %rd18, %rd61;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1847], [%rd81], 16;
+	cp.async.cg.shared.global [%r1791], [%rd60], 16;
 	// end inline asm
-	add.s32 	%r1847, %r1847, 576;
-	add.s32 	%r1848, %r1848, 1;
-	setp.lt.s32 	%p45, %r1848, %r109;
-	@%p45 bra 	$L__BB0_34;
+	add.s32 	%r1791, %r1791, 576;
+	add.s32 	%r1792, %r1792, 1;
+	setp.lt.s32 	%p24, %r1792, %r93;
+	@%p24 bra 	$L__BB0_24;
 
-$L__BB0_35:
+$L__BB0_25:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
@@ -581,1766 +485,1771 @@ $L__BB0_35:
 	mov.f32 	%f286, %f291;
 	mov.f32 	%f285, %f291;
 	mov.f32 	%f284, %f291;
-	@%p13 bra 	$L__BB0_46;
+	@%p11 bra 	$L__BB0_36;
 
-	mad.lo.s32 	%r364, %r109, 576, 2304;
-	mul.lo.s32 	%r367, %r127, %r364;
-	shl.b32 	%r1850, %r367, 1;
-	mov.u64 	%rd84, shared;
+	mad.lo.s32 	%r292, %r93, 576, 2304;
+	mul.lo.s32 	%r295, %r5, %r292;
+	shl.b32 	%r1794, %r295, 1;
+	mov.u64 	%rd63, shared;
 
-$L__BB0_37:
+$L__BB0_27:
 	.pragma "nounroll";
-	mov.u32 	%r890, 1;
+	mov.u32 	%r818, 1;
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
-	mov.u32 	%r606, -1;
+	mov.u32 	%r534, -1;
 	bar.warp.sync 	-1;
-	mov.u32 	%r1158, 2;
-	mad.lo.s32 	%r1507, %r8, 144, %r1850;
-	mul.lo.s32 	%r1508, %r1849, 110;
-	add.s32 	%r1509, %r1508, %r27;
-	and.b32  	%r1510, %r1509, 31;
-	add.s32 	%r1511, %r1507, %r1510;
-	and.b32  	%r1512, %r6, 2;
-	mov.u32 	%r1174, 3;
-	and.b32  	%r1514, %r333, 24;
-	add.s32 	%r1515, %r1511, %r1514;
-	and.b32  	%r1516, %r1515, -4;
-	cvt.u64.u32 	%rd83, %r1516;
-	add.s64 	%rd85, %rd84, %rd83;
-	ld.shared.u32 	%r369, [%rd85+32];
-	ld.shared.u32 	%r370, [%rd85+36];
-	shl.b32 	%r1385, %r1515, 3;
+	mov.u32 	%r1086, 2;
+	mad.lo.s32 	%r1435, %r7, 144, %r1794;
+	mul.lo.s32 	%r1436, %r1793, 110;
+	add.s32 	%r1437, %r1436, %r27;
+	and.b32  	%r1438, %r1437, 31;
+	add.s32 	%r1439, %r1435, %r1438;
+	and.b32  	%r1440, %r96, 2;
+	mov.u32 	%r1102, 3;
+	and.b32  	%r1442, %r267, 24;
+	add.s32 	%r1443, %r1439, %r1442;
+	and.b32  	%r1444, %r1443, -4;
+	cvt.u64.u32 	%rd62, %r1444;
+	add.s64 	%rd64, %rd63, %rd62;
+	ld.shared.u32 	%r297, [%rd64+32];
+	ld.shared.u32 	%r298, [%rd64+36];
+	shl.b32 	%r1313, %r1443, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r368, %r369, %r370, %r1385;
+	shf.r.wrap.b32 %r296, %r297, %r298, %r1313;
 	// end inline asm
-	ld.shared.u32 	%r373, [%rd85+36];
-	ld.shared.u32 	%r374, [%rd85+40];
+	ld.shared.u32 	%r301, [%rd64+36];
+	ld.shared.u32 	%r302, [%rd64+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r372, %r373, %r374, %r1385;
+	shf.r.wrap.b32 %r300, %r301, %r302, %r1313;
 	// end inline asm
-	mov.u32 	%r1016, 0;
+	mov.u32 	%r944, 0;
 	// begin inline asm
-	shf.r.wrap.b32 %r376, %r368, %r368, %r1016;
+	shf.r.wrap.b32 %r304, %r296, %r296, %r944;
 	// end inline asm
-	and.b32  	%r1517, %r376, 50529027;
+	and.b32  	%r1445, %r304, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r380, %r372, %r372, %r1016;
+	shf.r.wrap.b32 %r308, %r300, %r300, %r944;
 	// end inline asm
-	and.b32  	%r1518, %r380, 50529027;
-	ld.shared.u32 	%r385, [%rd85];
-	ld.shared.u32 	%r386, [%rd85+4];
+	and.b32  	%r1446, %r308, 50529027;
+	ld.shared.u32 	%r313, [%rd64];
+	ld.shared.u32 	%r314, [%rd64+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r384, %r385, %r386, %r1385;
+	shf.r.wrap.b32 %r312, %r313, %r314, %r1313;
 	// end inline asm
-	ld.shared.u32 	%r389, [%rd85+4];
-	ld.shared.u32 	%r390, [%rd85+8];
+	ld.shared.u32 	%r317, [%rd64+4];
+	ld.shared.u32 	%r318, [%rd64+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r388, %r389, %r390, %r1385;
+	shf.r.wrap.b32 %r316, %r317, %r318, %r1313;
 	// end inline asm
-	mov.u32 	%r464, -2;
+	mov.u32 	%r392, -2;
 	// begin inline asm
-	shf.r.wrap.b32 %r392, %r384, %r384, %r464;
+	shf.r.wrap.b32 %r320, %r312, %r312, %r392;
 	// end inline asm
-	and.b32  	%r1519, %r392, 67372036;
+	and.b32  	%r1447, %r320, 67372036;
 	// begin inline asm
-	shf.r.wrap.b32 %r396, %r388, %r388, %r464;
+	shf.r.wrap.b32 %r324, %r316, %r316, %r392;
 	// end inline asm
-	and.b32  	%r1520, %r396, 67372036;
-	or.b32  	%r1521, %r1519, %r1517;
-	or.b32  	%r1522, %r1520, %r1518;
-	shr.u32 	%r1523, %r1512, 1;
-	or.b32  	%r1524, %r1523, 96;
-	add.s32 	%r1525, %r1524, %r1511;
-	cvt.u64.u32 	%rd86, %r1525;
-	add.s64 	%rd87, %rd84, %rd86;
-	ld.shared.u8 	%rs1, [%rd87];
+	and.b32  	%r1448, %r324, 67372036;
+	or.b32  	%r1449, %r1447, %r1445;
+	or.b32  	%r1450, %r1448, %r1446;
+	shr.u32 	%r1451, %r1440, 1;
+	or.b32  	%r1452, %r1451, 96;
+	add.s32 	%r1453, %r1452, %r1439;
+	cvt.u64.u32 	%rd65, %r1453;
+	add.s64 	%rd66, %rd63, %rd65;
+	ld.shared.u8 	%rs1, [%rd66];
 	and.b16  	%rs2, %rs1, 15;
-	or.b32  	%r1526, %r1523, 104;
-	add.s32 	%r1527, %r1526, %r1511;
-	cvt.u64.u32 	%rd88, %r1527;
-	add.s64 	%rd89, %rd84, %rd88;
-	ld.shared.u8 	%rs3, [%rd89];
-	add.s32 	%r1528, %r1511, 108;
-	cvt.u64.u32 	%rd90, %r1528;
-	add.s64 	%rd91, %rd84, %rd90;
-	ld.shared.u16 	%r404, [%rd91];
+	or.b32  	%r1454, %r1451, 104;
+	add.s32 	%r1455, %r1454, %r1439;
+	cvt.u64.u32 	%rd67, %r1455;
+	add.s64 	%rd68, %rd63, %rd67;
+	ld.shared.u8 	%rs3, [%rd68];
+	add.s32 	%r1456, %r1439, 108;
+	cvt.u64.u32 	%rd69, %r1456;
+	add.s64 	%rd70, %rd63, %rd69;
+	ld.shared.u16 	%r332, [%rd70];
 	shl.b16 	%rs4, %rs3, 4;
 	and.b16  	%rs5, %rs4, 48;
-	mov.u32 	%r1316, 4;
+	mov.u32 	%r1244, 4;
 	or.b16  	%rs6, %rs5, %rs2;
-	cvt.u32.u16 	%r1529, %rs6;
-	mov.u32 	%r1530, 16704;
-	mov.u32 	%r1531, 1684300900;
-	prmt.b32 	%r401, %r1529, %r1531, %r1530;
-	mov.u32 	%r1461, 1679844384;
+	cvt.u32.u16 	%r1457, %rs6;
+	mov.u32 	%r1458, 16704;
+	mov.u32 	%r1459, 1684300900;
+	prmt.b32 	%r329, %r1457, %r1459, %r1458;
+	mov.u32 	%r1389, 1679844384;
 	// begin inline asm
-	sub.rn.f16x2 %r400, %r401, %r1461;
+	sub.rn.f16x2 %r328, %r329, %r1389;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r403, %r404, %r400;
+	mul.rn.f16x2 %r331, %r332, %r328;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r403; mov.b32 %r406, {a, a}; mov.b32 %r407, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r331; mov.b32 %r334, {a, a}; mov.b32 %r335, {b, b};}
 	// end inline asm
-	prmt.b32 	%r410, %r1521, %r1531, %r1530;
-	mov.u32 	%r1488, 1678009348;
+	prmt.b32 	%r338, %r1449, %r1459, %r1458;
+	mov.u32 	%r1416, 1678009348;
 	// begin inline asm
-	sub.rn.f16x2 %r409, %r410, %r1488;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r412, %r409, %r406;
-	// end inline asm
-	mov.u32 	%r1532, 17218;
-	prmt.b32 	%r416, %r1521, %r1531, %r1532;
-	// begin inline asm
-	sub.rn.f16x2 %r415, %r416, %r1488;
+	sub.rn.f16x2 %r337, %r338, %r1416;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r418, %r415, %r406;
+	mul.rn.f16x2 %r340, %r337, %r334;
 	// end inline asm
-	prmt.b32 	%r422, %r1522, %r1531, %r1530;
+	mov.u32 	%r1460, 17218;
+	prmt.b32 	%r344, %r1449, %r1459, %r1460;
 	// begin inline asm
-	sub.rn.f16x2 %r421, %r422, %r1488;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r424, %r421, %r406;
-	// end inline asm
-	prmt.b32 	%r428, %r1522, %r1531, %r1532;
-	// begin inline asm
-	sub.rn.f16x2 %r427, %r428, %r1488;
+	sub.rn.f16x2 %r343, %r344, %r1416;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r430, %r427, %r406;
+	mul.rn.f16x2 %r346, %r343, %r334;
 	// end inline asm
-	cvt.u32.u64 	%r1533, %rd178;
-	add.s32 	%r1534, %r1508, %r1533;
-	and.b32  	%r1535, %r1534, 31;
-	add.s32 	%r1536, %r1507, %r1535;
-	add.s32 	%r1537, %r1536, 1152;
-	add.s32 	%r1538, %r1537, %r1514;
-	and.b32  	%r1539, %r1538, -4;
-	cvt.u64.u32 	%rd92, %r1539;
-	add.s64 	%rd93, %rd84, %rd92;
-	ld.shared.u32 	%r434, [%rd93+32];
-	ld.shared.u32 	%r435, [%rd93+36];
-	shl.b32 	%r1450, %r1538, 3;
+	prmt.b32 	%r350, %r1450, %r1459, %r1458;
 	// begin inline asm
-	shf.r.wrap.b32 %r433, %r434, %r435, %r1450;
-	// end inline asm
-	ld.shared.u32 	%r438, [%rd93+36];
-	ld.shared.u32 	%r439, [%rd93+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r437, %r438, %r439, %r1450;
+	sub.rn.f16x2 %r349, %r350, %r1416;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r441, %r433, %r433, %r1016;
+	mul.rn.f16x2 %r352, %r349, %r334;
 	// end inline asm
-	and.b32  	%r1540, %r441, 50529027;
+	prmt.b32 	%r356, %r1450, %r1459, %r1460;
 	// begin inline asm
-	shf.r.wrap.b32 %r445, %r437, %r437, %r1016;
-	// end inline asm
-	and.b32  	%r1541, %r445, 50529027;
-	ld.shared.u32 	%r450, [%rd93];
-	ld.shared.u32 	%r451, [%rd93+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r449, %r450, %r451, %r1450;
-	// end inline asm
-	ld.shared.u32 	%r454, [%rd93+4];
-	ld.shared.u32 	%r455, [%rd93+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r453, %r454, %r455, %r1450;
+	sub.rn.f16x2 %r355, %r356, %r1416;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r457, %r449, %r449, %r464;
+	mul.rn.f16x2 %r358, %r355, %r334;
 	// end inline asm
-	and.b32  	%r1542, %r457, 67372036;
+	cvt.u32.u64 	%r1461, %rd160;
+	add.s32 	%r1462, %r1436, %r1461;
+	and.b32  	%r1463, %r1462, 31;
+	add.s32 	%r1464, %r1435, %r1463;
+	add.s32 	%r1465, %r1464, 1152;
+	add.s32 	%r1466, %r1465, %r1442;
+	and.b32  	%r1467, %r1466, -4;
+	cvt.u64.u32 	%rd71, %r1467;
+	add.s64 	%rd72, %rd63, %rd71;
+	ld.shared.u32 	%r362, [%rd72+32];
+	ld.shared.u32 	%r363, [%rd72+36];
+	shl.b32 	%r1378, %r1466, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r461, %r453, %r453, %r464;
+	shf.r.wrap.b32 %r361, %r362, %r363, %r1378;
 	// end inline asm
-	and.b32  	%r1543, %r461, 67372036;
-	or.b32  	%r1544, %r1542, %r1540;
-	or.b32  	%r1545, %r1543, %r1541;
-	add.s32 	%r1546, %r1524, %r1537;
-	cvt.u64.u32 	%rd94, %r1546;
-	add.s64 	%rd95, %rd84, %rd94;
-	ld.shared.u8 	%rs7, [%rd95];
+	ld.shared.u32 	%r366, [%rd72+36];
+	ld.shared.u32 	%r367, [%rd72+40];
+	// begin inline asm
+	shf.r.wrap.b32 %r365, %r366, %r367, %r1378;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r369, %r361, %r361, %r944;
+	// end inline asm
+	and.b32  	%r1468, %r369, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r373, %r365, %r365, %r944;
+	// end inline asm
+	and.b32  	%r1469, %r373, 50529027;
+	ld.shared.u32 	%r378, [%rd72];
+	ld.shared.u32 	%r379, [%rd72+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r377, %r378, %r379, %r1378;
+	// end inline asm
+	ld.shared.u32 	%r382, [%rd72+4];
+	ld.shared.u32 	%r383, [%rd72+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r381, %r382, %r383, %r1378;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r385, %r377, %r377, %r392;
+	// end inline asm
+	and.b32  	%r1470, %r385, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r389, %r381, %r381, %r392;
+	// end inline asm
+	and.b32  	%r1471, %r389, 67372036;
+	or.b32  	%r1472, %r1470, %r1468;
+	or.b32  	%r1473, %r1471, %r1469;
+	add.s32 	%r1474, %r1452, %r1465;
+	cvt.u64.u32 	%rd73, %r1474;
+	add.s64 	%rd74, %rd63, %rd73;
+	ld.shared.u8 	%rs7, [%rd74];
 	and.b16  	%rs8, %rs7, 15;
-	add.s32 	%r1547, %r1526, %r1537;
-	cvt.u64.u32 	%rd96, %r1547;
-	add.s64 	%rd97, %rd84, %rd96;
-	ld.shared.u8 	%rs9, [%rd97];
-	add.s32 	%r1548, %r1536, 1260;
-	cvt.u64.u32 	%rd98, %r1548;
-	add.s64 	%rd99, %rd84, %rd98;
-	ld.shared.u16 	%r469, [%rd99];
+	add.s32 	%r1475, %r1454, %r1465;
+	cvt.u64.u32 	%rd75, %r1475;
+	add.s64 	%rd76, %rd63, %rd75;
+	ld.shared.u8 	%rs9, [%rd76];
+	add.s32 	%r1476, %r1464, 1260;
+	cvt.u64.u32 	%rd77, %r1476;
+	add.s64 	%rd78, %rd63, %rd77;
+	ld.shared.u16 	%r397, [%rd78];
 	shl.b16 	%rs10, %rs9, 4;
 	and.b16  	%rs11, %rs10, 48;
 	or.b16  	%rs12, %rs11, %rs8;
-	cvt.u32.u16 	%r1549, %rs12;
-	prmt.b32 	%r466, %r1549, %r1531, %r1530;
+	cvt.u32.u16 	%r1477, %rs12;
+	prmt.b32 	%r394, %r1477, %r1459, %r1458;
 	// begin inline asm
-	sub.rn.f16x2 %r465, %r466, %r1461;
+	sub.rn.f16x2 %r393, %r394, %r1389;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r468, %r469, %r465;
+	mul.rn.f16x2 %r396, %r397, %r393;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r468; mov.b32 %r471, {a, a}; mov.b32 %r472, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r396; mov.b32 %r399, {a, a}; mov.b32 %r400, {b, b};}
 	// end inline asm
-	prmt.b32 	%r475, %r1544, %r1531, %r1530;
+	prmt.b32 	%r403, %r1472, %r1459, %r1458;
 	// begin inline asm
-	sub.rn.f16x2 %r474, %r475, %r1488;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r477, %r474, %r471;
-	// end inline asm
-	prmt.b32 	%r481, %r1544, %r1531, %r1532;
-	// begin inline asm
-	sub.rn.f16x2 %r480, %r481, %r1488;
+	sub.rn.f16x2 %r402, %r403, %r1416;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r483, %r480, %r471;
+	mul.rn.f16x2 %r405, %r402, %r399;
 	// end inline asm
-	prmt.b32 	%r487, %r1545, %r1531, %r1530;
+	prmt.b32 	%r409, %r1472, %r1459, %r1460;
 	// begin inline asm
-	sub.rn.f16x2 %r486, %r487, %r1488;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r489, %r486, %r471;
-	// end inline asm
-	prmt.b32 	%r493, %r1545, %r1531, %r1532;
-	// begin inline asm
-	sub.rn.f16x2 %r492, %r493, %r1488;
+	sub.rn.f16x2 %r408, %r409, %r1416;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r495, %r492, %r471;
+	mul.rn.f16x2 %r411, %r408, %r399;
 	// end inline asm
-	and.b32  	%r1551, %r332, 48;
-	and.b32  	%r1552, %r6, 31;
-	shr.u32 	%r1553, %r1552, 2;
-	add.s32 	%r1554, %r109, -1;
-	min.s32 	%r1555, %r1553, %r1554;
-	mul.lo.s32 	%r1556, %r1555, 576;
-	or.b32  	%r1557, %r1551, %r1556;
-	add.s32 	%r1558, %r1557, %r1850;
-	add.s32 	%r1559, %r1558, 2304;
-	cvt.u64.u32 	%rd100, %r1559;
-	add.s64 	%rd101, %rd84, %rd100;
-	ld.shared.v4.u32 	{%r1560, %r1561, %r1562, %r1563}, [%rd101];
+	prmt.b32 	%r415, %r1473, %r1459, %r1458;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r412,%r477,%r418,%r483}, {%r1560,%r1561}, {%f291,%f290,%f289,%f288};
+	sub.rn.f16x2 %r414, %r415, %r1416;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r424,%r489,%r430,%r495}, {%r1562,%r1563}, {%f287,%f286,%f285,%f284};
+	mul.rn.f16x2 %r417, %r414, %r399;
 	// end inline asm
-	ld.shared.u32 	%r511, [%rd85+32];
-	ld.shared.u32 	%r512, [%rd85+36];
+	prmt.b32 	%r421, %r1473, %r1459, %r1460;
 	// begin inline asm
-	shf.r.wrap.b32 %r510, %r511, %r512, %r1385;
-	// end inline asm
-	ld.shared.u32 	%r515, [%rd85+36];
-	ld.shared.u32 	%r516, [%rd85+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r514, %r515, %r516, %r1385;
+	sub.rn.f16x2 %r420, %r421, %r1416;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r518, %r510, %r510, %r1158;
+	mul.rn.f16x2 %r423, %r420, %r399;
 	// end inline asm
-	and.b32  	%r1564, %r518, 50529027;
+	and.b32  	%r1479, %r266, 48;
+	and.b32  	%r1480, %r96, 31;
+	shr.u32 	%r1481, %r1480, 2;
+	add.s32 	%r1482, %r93, -1;
+	min.s32 	%r1483, %r1481, %r1482;
+	mul.lo.s32 	%r1484, %r1483, 576;
+	or.b32  	%r1485, %r1479, %r1484;
+	add.s32 	%r1486, %r1485, %r1794;
+	add.s32 	%r1487, %r1486, 2304;
+	cvt.u64.u32 	%rd79, %r1487;
+	add.s64 	%rd80, %rd63, %rd79;
+	ld.shared.v4.u32 	{%r1488, %r1489, %r1490, %r1491}, [%rd80];
 	// begin inline asm
-	shf.r.wrap.b32 %r522, %r514, %r514, %r1158;
-	// end inline asm
-	and.b32  	%r1565, %r522, 50529027;
-	ld.shared.u32 	%r527, [%rd85];
-	ld.shared.u32 	%r528, [%rd85+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r526, %r527, %r528, %r1385;
-	// end inline asm
-	ld.shared.u32 	%r531, [%rd85+4];
-	ld.shared.u32 	%r532, [%rd85+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r530, %r531, %r532, %r1385;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r340,%r405,%r346,%r411}, {%r1488,%r1489}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r534, %r526, %r526, %r606;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r352,%r417,%r358,%r423}, {%r1490,%r1491}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	and.b32  	%r1566, %r534, 67372036;
+	ld.shared.u32 	%r439, [%rd64+32];
+	ld.shared.u32 	%r440, [%rd64+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r538, %r530, %r530, %r606;
+	shf.r.wrap.b32 %r438, %r439, %r440, %r1313;
 	// end inline asm
-	and.b32  	%r1567, %r538, 67372036;
-	or.b32  	%r1568, %r1566, %r1564;
-	or.b32  	%r1569, %r1567, %r1565;
-	or.b32  	%r1570, %r1523, 98;
-	add.s32 	%r1571, %r1570, %r1511;
-	cvt.u64.u32 	%rd102, %r1571;
-	add.s64 	%rd103, %rd84, %rd102;
-	ld.shared.u8 	%rs13, [%rd103];
+	ld.shared.u32 	%r443, [%rd64+36];
+	ld.shared.u32 	%r444, [%rd64+40];
+	// begin inline asm
+	shf.r.wrap.b32 %r442, %r443, %r444, %r1313;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r446, %r438, %r438, %r1086;
+	// end inline asm
+	and.b32  	%r1492, %r446, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r450, %r442, %r442, %r1086;
+	// end inline asm
+	and.b32  	%r1493, %r450, 50529027;
+	ld.shared.u32 	%r455, [%rd64];
+	ld.shared.u32 	%r456, [%rd64+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r454, %r455, %r456, %r1313;
+	// end inline asm
+	ld.shared.u32 	%r459, [%rd64+4];
+	ld.shared.u32 	%r460, [%rd64+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r458, %r459, %r460, %r1313;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r462, %r454, %r454, %r534;
+	// end inline asm
+	and.b32  	%r1494, %r462, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r466, %r458, %r458, %r534;
+	// end inline asm
+	and.b32  	%r1495, %r466, 67372036;
+	or.b32  	%r1496, %r1494, %r1492;
+	or.b32  	%r1497, %r1495, %r1493;
+	or.b32  	%r1498, %r1451, 98;
+	add.s32 	%r1499, %r1498, %r1439;
+	cvt.u64.u32 	%rd81, %r1499;
+	add.s64 	%rd82, %rd63, %rd81;
+	ld.shared.u8 	%rs13, [%rd82];
 	and.b16  	%rs14, %rs13, 15;
-	or.b32  	%r1572, %r1523, 106;
-	add.s32 	%r1573, %r1572, %r1511;
-	cvt.u64.u32 	%rd104, %r1573;
-	add.s64 	%rd105, %rd84, %rd104;
-	ld.shared.u8 	%rs15, [%rd105];
-	ld.shared.u16 	%r546, [%rd91];
+	or.b32  	%r1500, %r1451, 106;
+	add.s32 	%r1501, %r1500, %r1439;
+	cvt.u64.u32 	%rd83, %r1501;
+	add.s64 	%rd84, %rd63, %rd83;
+	ld.shared.u8 	%rs15, [%rd84];
+	ld.shared.u16 	%r474, [%rd70];
 	shl.b16 	%rs16, %rs15, 4;
 	and.b16  	%rs17, %rs16, 48;
 	or.b16  	%rs18, %rs17, %rs14;
-	cvt.u32.u16 	%r1574, %rs18;
-	prmt.b32 	%r543, %r1574, %r1531, %r1530;
+	cvt.u32.u16 	%r1502, %rs18;
+	prmt.b32 	%r471, %r1502, %r1459, %r1458;
 	// begin inline asm
-	sub.rn.f16x2 %r542, %r543, %r1461;
+	sub.rn.f16x2 %r470, %r471, %r1389;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r545, %r546, %r542;
+	mul.rn.f16x2 %r473, %r474, %r470;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r545; mov.b32 %r548, {a, a}; mov.b32 %r549, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r473; mov.b32 %r476, {a, a}; mov.b32 %r477, {b, b};}
 	// end inline asm
-	prmt.b32 	%r552, %r1568, %r1531, %r1530;
+	prmt.b32 	%r480, %r1496, %r1459, %r1458;
 	// begin inline asm
-	sub.rn.f16x2 %r551, %r552, %r1488;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r554, %r551, %r548;
-	// end inline asm
-	prmt.b32 	%r558, %r1568, %r1531, %r1532;
-	// begin inline asm
-	sub.rn.f16x2 %r557, %r558, %r1488;
+	sub.rn.f16x2 %r479, %r480, %r1416;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r560, %r557, %r548;
+	mul.rn.f16x2 %r482, %r479, %r476;
 	// end inline asm
-	prmt.b32 	%r564, %r1569, %r1531, %r1530;
+	prmt.b32 	%r486, %r1496, %r1459, %r1460;
 	// begin inline asm
-	sub.rn.f16x2 %r563, %r564, %r1488;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r566, %r563, %r548;
-	// end inline asm
-	prmt.b32 	%r570, %r1569, %r1531, %r1532;
-	// begin inline asm
-	sub.rn.f16x2 %r569, %r570, %r1488;
+	sub.rn.f16x2 %r485, %r486, %r1416;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r572, %r569, %r548;
+	mul.rn.f16x2 %r488, %r485, %r476;
 	// end inline asm
-	ld.shared.u32 	%r576, [%rd93+32];
-	ld.shared.u32 	%r577, [%rd93+36];
+	prmt.b32 	%r492, %r1497, %r1459, %r1458;
 	// begin inline asm
-	shf.r.wrap.b32 %r575, %r576, %r577, %r1450;
-	// end inline asm
-	ld.shared.u32 	%r580, [%rd93+36];
-	ld.shared.u32 	%r581, [%rd93+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r579, %r580, %r581, %r1450;
+	sub.rn.f16x2 %r491, %r492, %r1416;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r583, %r575, %r575, %r1158;
+	mul.rn.f16x2 %r494, %r491, %r476;
 	// end inline asm
-	and.b32  	%r1575, %r583, 50529027;
+	prmt.b32 	%r498, %r1497, %r1459, %r1460;
 	// begin inline asm
-	shf.r.wrap.b32 %r587, %r579, %r579, %r1158;
-	// end inline asm
-	and.b32  	%r1576, %r587, 50529027;
-	ld.shared.u32 	%r592, [%rd93];
-	ld.shared.u32 	%r593, [%rd93+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r591, %r592, %r593, %r1450;
-	// end inline asm
-	ld.shared.u32 	%r596, [%rd93+4];
-	ld.shared.u32 	%r597, [%rd93+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r595, %r596, %r597, %r1450;
+	sub.rn.f16x2 %r497, %r498, %r1416;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r599, %r591, %r591, %r606;
+	mul.rn.f16x2 %r500, %r497, %r476;
 	// end inline asm
-	and.b32  	%r1577, %r599, 67372036;
+	ld.shared.u32 	%r504, [%rd72+32];
+	ld.shared.u32 	%r505, [%rd72+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r603, %r595, %r595, %r606;
+	shf.r.wrap.b32 %r503, %r504, %r505, %r1378;
 	// end inline asm
-	and.b32  	%r1578, %r603, 67372036;
-	or.b32  	%r1579, %r1577, %r1575;
-	or.b32  	%r1580, %r1578, %r1576;
-	add.s32 	%r1581, %r1570, %r1537;
-	cvt.u64.u32 	%rd106, %r1581;
-	add.s64 	%rd107, %rd84, %rd106;
-	ld.shared.u8 	%rs19, [%rd107];
+	ld.shared.u32 	%r508, [%rd72+36];
+	ld.shared.u32 	%r509, [%rd72+40];
+	// begin inline asm
+	shf.r.wrap.b32 %r507, %r508, %r509, %r1378;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r511, %r503, %r503, %r1086;
+	// end inline asm
+	and.b32  	%r1503, %r511, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r515, %r507, %r507, %r1086;
+	// end inline asm
+	and.b32  	%r1504, %r515, 50529027;
+	ld.shared.u32 	%r520, [%rd72];
+	ld.shared.u32 	%r521, [%rd72+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r519, %r520, %r521, %r1378;
+	// end inline asm
+	ld.shared.u32 	%r524, [%rd72+4];
+	ld.shared.u32 	%r525, [%rd72+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r523, %r524, %r525, %r1378;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r527, %r519, %r519, %r534;
+	// end inline asm
+	and.b32  	%r1505, %r527, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r531, %r523, %r523, %r534;
+	// end inline asm
+	and.b32  	%r1506, %r531, 67372036;
+	or.b32  	%r1507, %r1505, %r1503;
+	or.b32  	%r1508, %r1506, %r1504;
+	add.s32 	%r1509, %r1498, %r1465;
+	cvt.u64.u32 	%rd85, %r1509;
+	add.s64 	%rd86, %rd63, %rd85;
+	ld.shared.u8 	%rs19, [%rd86];
 	and.b16  	%rs20, %rs19, 15;
-	add.s32 	%r1582, %r1572, %r1537;
-	cvt.u64.u32 	%rd108, %r1582;
-	add.s64 	%rd109, %rd84, %rd108;
-	ld.shared.u8 	%rs21, [%rd109];
-	ld.shared.u16 	%r611, [%rd99];
+	add.s32 	%r1510, %r1500, %r1465;
+	cvt.u64.u32 	%rd87, %r1510;
+	add.s64 	%rd88, %rd63, %rd87;
+	ld.shared.u8 	%rs21, [%rd88];
+	ld.shared.u16 	%r539, [%rd78];
 	shl.b16 	%rs22, %rs21, 4;
 	and.b16  	%rs23, %rs22, 48;
 	or.b16  	%rs24, %rs23, %rs20;
-	cvt.u32.u16 	%r1583, %rs24;
-	prmt.b32 	%r608, %r1583, %r1531, %r1530;
+	cvt.u32.u16 	%r1511, %rs24;
+	prmt.b32 	%r536, %r1511, %r1459, %r1458;
 	// begin inline asm
-	sub.rn.f16x2 %r607, %r608, %r1461;
+	sub.rn.f16x2 %r535, %r536, %r1389;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r610, %r611, %r607;
+	mul.rn.f16x2 %r538, %r539, %r535;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r610; mov.b32 %r613, {a, a}; mov.b32 %r614, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r538; mov.b32 %r541, {a, a}; mov.b32 %r542, {b, b};}
 	// end inline asm
-	prmt.b32 	%r617, %r1579, %r1531, %r1530;
+	prmt.b32 	%r545, %r1507, %r1459, %r1458;
 	// begin inline asm
-	sub.rn.f16x2 %r616, %r617, %r1488;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r619, %r616, %r613;
-	// end inline asm
-	prmt.b32 	%r623, %r1579, %r1531, %r1532;
-	// begin inline asm
-	sub.rn.f16x2 %r622, %r623, %r1488;
+	sub.rn.f16x2 %r544, %r545, %r1416;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r625, %r622, %r613;
+	mul.rn.f16x2 %r547, %r544, %r541;
 	// end inline asm
-	prmt.b32 	%r629, %r1580, %r1531, %r1530;
+	prmt.b32 	%r551, %r1507, %r1459, %r1460;
 	// begin inline asm
-	sub.rn.f16x2 %r628, %r629, %r1488;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r631, %r628, %r613;
-	// end inline asm
-	prmt.b32 	%r635, %r1580, %r1531, %r1532;
-	// begin inline asm
-	sub.rn.f16x2 %r634, %r635, %r1488;
+	sub.rn.f16x2 %r550, %r551, %r1416;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r637, %r634, %r613;
+	mul.rn.f16x2 %r553, %r550, %r541;
 	// end inline asm
-	add.s32 	%r1584, %r1558, 2368;
-	cvt.u64.u32 	%rd110, %r1584;
-	add.s64 	%rd111, %rd84, %rd110;
-	ld.shared.v4.u32 	{%r1585, %r1586, %r1587, %r1588}, [%rd111];
+	prmt.b32 	%r557, %r1508, %r1459, %r1458;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r554,%r619,%r560,%r625}, {%r1585,%r1586}, {%f291,%f290,%f289,%f288};
+	sub.rn.f16x2 %r556, %r557, %r1416;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r566,%r631,%r572,%r637}, {%r1587,%r1588}, {%f287,%f286,%f285,%f284};
+	mul.rn.f16x2 %r559, %r556, %r541;
 	// end inline asm
-	ld.shared.u32 	%r653, [%rd85+32];
-	ld.shared.u32 	%r654, [%rd85+36];
+	prmt.b32 	%r563, %r1508, %r1459, %r1460;
 	// begin inline asm
-	shf.r.wrap.b32 %r652, %r653, %r654, %r1385;
-	// end inline asm
-	ld.shared.u32 	%r657, [%rd85+36];
-	ld.shared.u32 	%r658, [%rd85+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r656, %r657, %r658, %r1385;
+	sub.rn.f16x2 %r562, %r563, %r1416;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r660, %r652, %r652, %r1316;
+	mul.rn.f16x2 %r565, %r562, %r541;
 	// end inline asm
-	and.b32  	%r1589, %r660, 50529027;
+	add.s32 	%r1512, %r1486, 2368;
+	cvt.u64.u32 	%rd89, %r1512;
+	add.s64 	%rd90, %rd63, %rd89;
+	ld.shared.v4.u32 	{%r1513, %r1514, %r1515, %r1516}, [%rd90];
 	// begin inline asm
-	shf.r.wrap.b32 %r664, %r656, %r656, %r1316;
-	// end inline asm
-	and.b32  	%r1590, %r664, 50529027;
-	ld.shared.u32 	%r669, [%rd85];
-	ld.shared.u32 	%r670, [%rd85+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r668, %r669, %r670, %r1385;
-	// end inline asm
-	ld.shared.u32 	%r673, [%rd85+4];
-	ld.shared.u32 	%r674, [%rd85+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r672, %r673, %r674, %r1385;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r482,%r547,%r488,%r553}, {%r1513,%r1514}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r676, %r668, %r668, %r1016;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r494,%r559,%r500,%r565}, {%r1515,%r1516}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	and.b32  	%r1591, %r676, 67372036;
+	ld.shared.u32 	%r581, [%rd64+32];
+	ld.shared.u32 	%r582, [%rd64+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r680, %r672, %r672, %r1016;
+	shf.r.wrap.b32 %r580, %r581, %r582, %r1313;
 	// end inline asm
-	and.b32  	%r1592, %r680, 67372036;
-	or.b32  	%r1593, %r1591, %r1589;
-	or.b32  	%r1594, %r1592, %r1590;
-	or.b32  	%r1595, %r1523, 100;
-	add.s32 	%r1596, %r1595, %r1511;
-	cvt.u64.u32 	%rd112, %r1596;
-	add.s64 	%rd113, %rd84, %rd112;
-	ld.shared.u8 	%rs25, [%rd113];
+	ld.shared.u32 	%r585, [%rd64+36];
+	ld.shared.u32 	%r586, [%rd64+40];
+	// begin inline asm
+	shf.r.wrap.b32 %r584, %r585, %r586, %r1313;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r588, %r580, %r580, %r1244;
+	// end inline asm
+	and.b32  	%r1517, %r588, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r592, %r584, %r584, %r1244;
+	// end inline asm
+	and.b32  	%r1518, %r592, 50529027;
+	ld.shared.u32 	%r597, [%rd64];
+	ld.shared.u32 	%r598, [%rd64+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r596, %r597, %r598, %r1313;
+	// end inline asm
+	ld.shared.u32 	%r601, [%rd64+4];
+	ld.shared.u32 	%r602, [%rd64+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r600, %r601, %r602, %r1313;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r604, %r596, %r596, %r944;
+	// end inline asm
+	and.b32  	%r1519, %r604, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r608, %r600, %r600, %r944;
+	// end inline asm
+	and.b32  	%r1520, %r608, 67372036;
+	or.b32  	%r1521, %r1519, %r1517;
+	or.b32  	%r1522, %r1520, %r1518;
+	or.b32  	%r1523, %r1451, 100;
+	add.s32 	%r1524, %r1523, %r1439;
+	cvt.u64.u32 	%rd91, %r1524;
+	add.s64 	%rd92, %rd63, %rd91;
+	ld.shared.u8 	%rs25, [%rd92];
 	and.b16  	%rs26, %rs25, 15;
-	ld.shared.u8 	%rs27, [%rd89];
-	ld.shared.u16 	%r688, [%rd91];
+	ld.shared.u8 	%rs27, [%rd68];
+	ld.shared.u16 	%r616, [%rd70];
 	shl.b16 	%rs28, %rs27, 2;
 	and.b16  	%rs29, %rs28, 48;
 	or.b16  	%rs30, %rs29, %rs26;
-	cvt.u32.u16 	%r1597, %rs30;
-	prmt.b32 	%r685, %r1597, %r1531, %r1530;
+	cvt.u32.u16 	%r1525, %rs30;
+	prmt.b32 	%r613, %r1525, %r1459, %r1458;
 	// begin inline asm
-	sub.rn.f16x2 %r684, %r685, %r1461;
+	sub.rn.f16x2 %r612, %r613, %r1389;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r687, %r688, %r684;
+	mul.rn.f16x2 %r615, %r616, %r612;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r687; mov.b32 %r690, {a, a}; mov.b32 %r691, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r615; mov.b32 %r618, {a, a}; mov.b32 %r619, {b, b};}
 	// end inline asm
-	prmt.b32 	%r694, %r1593, %r1531, %r1530;
+	prmt.b32 	%r622, %r1521, %r1459, %r1458;
 	// begin inline asm
-	sub.rn.f16x2 %r693, %r694, %r1488;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r696, %r693, %r690;
-	// end inline asm
-	prmt.b32 	%r700, %r1593, %r1531, %r1532;
-	// begin inline asm
-	sub.rn.f16x2 %r699, %r700, %r1488;
+	sub.rn.f16x2 %r621, %r622, %r1416;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r702, %r699, %r690;
+	mul.rn.f16x2 %r624, %r621, %r618;
 	// end inline asm
-	prmt.b32 	%r706, %r1594, %r1531, %r1530;
+	prmt.b32 	%r628, %r1521, %r1459, %r1460;
 	// begin inline asm
-	sub.rn.f16x2 %r705, %r706, %r1488;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r708, %r705, %r690;
-	// end inline asm
-	prmt.b32 	%r712, %r1594, %r1531, %r1532;
-	// begin inline asm
-	sub.rn.f16x2 %r711, %r712, %r1488;
+	sub.rn.f16x2 %r627, %r628, %r1416;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r714, %r711, %r690;
+	mul.rn.f16x2 %r630, %r627, %r618;
 	// end inline asm
-	ld.shared.u32 	%r718, [%rd93+32];
-	ld.shared.u32 	%r719, [%rd93+36];
+	prmt.b32 	%r634, %r1522, %r1459, %r1458;
 	// begin inline asm
-	shf.r.wrap.b32 %r717, %r718, %r719, %r1450;
-	// end inline asm
-	ld.shared.u32 	%r722, [%rd93+36];
-	ld.shared.u32 	%r723, [%rd93+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r721, %r722, %r723, %r1450;
+	sub.rn.f16x2 %r633, %r634, %r1416;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r725, %r717, %r717, %r1316;
+	mul.rn.f16x2 %r636, %r633, %r618;
 	// end inline asm
-	and.b32  	%r1598, %r725, 50529027;
+	prmt.b32 	%r640, %r1522, %r1459, %r1460;
 	// begin inline asm
-	shf.r.wrap.b32 %r729, %r721, %r721, %r1316;
-	// end inline asm
-	and.b32  	%r1599, %r729, 50529027;
-	ld.shared.u32 	%r734, [%rd93];
-	ld.shared.u32 	%r735, [%rd93+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r733, %r734, %r735, %r1450;
-	// end inline asm
-	ld.shared.u32 	%r738, [%rd93+4];
-	ld.shared.u32 	%r739, [%rd93+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r737, %r738, %r739, %r1450;
+	sub.rn.f16x2 %r639, %r640, %r1416;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r741, %r733, %r733, %r1016;
+	mul.rn.f16x2 %r642, %r639, %r618;
 	// end inline asm
-	and.b32  	%r1600, %r741, 67372036;
+	ld.shared.u32 	%r646, [%rd72+32];
+	ld.shared.u32 	%r647, [%rd72+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r745, %r737, %r737, %r1016;
+	shf.r.wrap.b32 %r645, %r646, %r647, %r1378;
 	// end inline asm
-	and.b32  	%r1601, %r745, 67372036;
-	or.b32  	%r1602, %r1600, %r1598;
-	or.b32  	%r1603, %r1601, %r1599;
-	add.s32 	%r1604, %r1595, %r1537;
-	cvt.u64.u32 	%rd114, %r1604;
-	add.s64 	%rd115, %rd84, %rd114;
-	ld.shared.u8 	%rs31, [%rd115];
+	ld.shared.u32 	%r650, [%rd72+36];
+	ld.shared.u32 	%r651, [%rd72+40];
+	// begin inline asm
+	shf.r.wrap.b32 %r649, %r650, %r651, %r1378;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r653, %r645, %r645, %r1244;
+	// end inline asm
+	and.b32  	%r1526, %r653, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r657, %r649, %r649, %r1244;
+	// end inline asm
+	and.b32  	%r1527, %r657, 50529027;
+	ld.shared.u32 	%r662, [%rd72];
+	ld.shared.u32 	%r663, [%rd72+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r661, %r662, %r663, %r1378;
+	// end inline asm
+	ld.shared.u32 	%r666, [%rd72+4];
+	ld.shared.u32 	%r667, [%rd72+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r665, %r666, %r667, %r1378;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r669, %r661, %r661, %r944;
+	// end inline asm
+	and.b32  	%r1528, %r669, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r673, %r665, %r665, %r944;
+	// end inline asm
+	and.b32  	%r1529, %r673, 67372036;
+	or.b32  	%r1530, %r1528, %r1526;
+	or.b32  	%r1531, %r1529, %r1527;
+	add.s32 	%r1532, %r1523, %r1465;
+	cvt.u64.u32 	%rd93, %r1532;
+	add.s64 	%rd94, %rd63, %rd93;
+	ld.shared.u8 	%rs31, [%rd94];
 	and.b16  	%rs32, %rs31, 15;
-	ld.shared.u8 	%rs33, [%rd97];
-	ld.shared.u16 	%r753, [%rd99];
+	ld.shared.u8 	%rs33, [%rd76];
+	ld.shared.u16 	%r681, [%rd78];
 	shl.b16 	%rs34, %rs33, 2;
 	and.b16  	%rs35, %rs34, 48;
 	or.b16  	%rs36, %rs35, %rs32;
-	cvt.u32.u16 	%r1605, %rs36;
-	prmt.b32 	%r750, %r1605, %r1531, %r1530;
+	cvt.u32.u16 	%r1533, %rs36;
+	prmt.b32 	%r678, %r1533, %r1459, %r1458;
 	// begin inline asm
-	sub.rn.f16x2 %r749, %r750, %r1461;
+	sub.rn.f16x2 %r677, %r678, %r1389;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r752, %r753, %r749;
+	mul.rn.f16x2 %r680, %r681, %r677;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r752; mov.b32 %r755, {a, a}; mov.b32 %r756, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r680; mov.b32 %r683, {a, a}; mov.b32 %r684, {b, b};}
 	// end inline asm
-	prmt.b32 	%r759, %r1602, %r1531, %r1530;
+	prmt.b32 	%r687, %r1530, %r1459, %r1458;
 	// begin inline asm
-	sub.rn.f16x2 %r758, %r759, %r1488;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r761, %r758, %r755;
-	// end inline asm
-	prmt.b32 	%r765, %r1602, %r1531, %r1532;
-	// begin inline asm
-	sub.rn.f16x2 %r764, %r765, %r1488;
+	sub.rn.f16x2 %r686, %r687, %r1416;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r767, %r764, %r755;
+	mul.rn.f16x2 %r689, %r686, %r683;
 	// end inline asm
-	prmt.b32 	%r771, %r1603, %r1531, %r1530;
+	prmt.b32 	%r693, %r1530, %r1459, %r1460;
 	// begin inline asm
-	sub.rn.f16x2 %r770, %r771, %r1488;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r773, %r770, %r755;
-	// end inline asm
-	prmt.b32 	%r777, %r1603, %r1531, %r1532;
-	// begin inline asm
-	sub.rn.f16x2 %r776, %r777, %r1488;
+	sub.rn.f16x2 %r692, %r693, %r1416;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r779, %r776, %r755;
+	mul.rn.f16x2 %r695, %r692, %r683;
 	// end inline asm
-	add.s32 	%r1606, %r1558, 2432;
-	cvt.u64.u32 	%rd116, %r1606;
-	add.s64 	%rd117, %rd84, %rd116;
-	ld.shared.v4.u32 	{%r1607, %r1608, %r1609, %r1610}, [%rd117];
+	prmt.b32 	%r699, %r1531, %r1459, %r1458;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r696,%r761,%r702,%r767}, {%r1607,%r1608}, {%f291,%f290,%f289,%f288};
+	sub.rn.f16x2 %r698, %r699, %r1416;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r708,%r773,%r714,%r779}, {%r1609,%r1610}, {%f287,%f286,%f285,%f284};
+	mul.rn.f16x2 %r701, %r698, %r683;
 	// end inline asm
-	ld.shared.u32 	%r795, [%rd85+32];
-	ld.shared.u32 	%r796, [%rd85+36];
+	prmt.b32 	%r705, %r1531, %r1459, %r1460;
 	// begin inline asm
-	shf.r.wrap.b32 %r794, %r795, %r796, %r1385;
-	// end inline asm
-	ld.shared.u32 	%r799, [%rd85+36];
-	ld.shared.u32 	%r800, [%rd85+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r798, %r799, %r800, %r1385;
-	// end inline asm
-	mov.u32 	%r1442, 6;
-	// begin inline asm
-	shf.r.wrap.b32 %r802, %r794, %r794, %r1442;
-	// end inline asm
-	and.b32  	%r1611, %r802, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r806, %r798, %r798, %r1442;
-	// end inline asm
-	and.b32  	%r1612, %r806, 50529027;
-	ld.shared.u32 	%r811, [%rd85];
-	ld.shared.u32 	%r812, [%rd85+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r810, %r811, %r812, %r1385;
-	// end inline asm
-	ld.shared.u32 	%r815, [%rd85+4];
-	ld.shared.u32 	%r816, [%rd85+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r814, %r815, %r816, %r1385;
+	sub.rn.f16x2 %r704, %r705, %r1416;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r818, %r810, %r810, %r890;
+	mul.rn.f16x2 %r707, %r704, %r683;
 	// end inline asm
-	and.b32  	%r1613, %r818, 67372036;
+	add.s32 	%r1534, %r1486, 2432;
+	cvt.u64.u32 	%rd95, %r1534;
+	add.s64 	%rd96, %rd63, %rd95;
+	ld.shared.v4.u32 	{%r1535, %r1536, %r1537, %r1538}, [%rd96];
 	// begin inline asm
-	shf.r.wrap.b32 %r822, %r814, %r814, %r890;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r624,%r689,%r630,%r695}, {%r1535,%r1536}, {%f291,%f290,%f289,%f288};
 	// end inline asm
-	and.b32  	%r1614, %r822, 67372036;
-	or.b32  	%r1615, %r1613, %r1611;
-	or.b32  	%r1616, %r1614, %r1612;
-	or.b32  	%r1617, %r1523, 102;
-	add.s32 	%r1618, %r1617, %r1511;
-	cvt.u64.u32 	%rd118, %r1618;
-	add.s64 	%rd119, %rd84, %rd118;
-	ld.shared.u8 	%rs37, [%rd119];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r636,%r701,%r642,%r707}, {%r1537,%r1538}, {%f287,%f286,%f285,%f284};
+	// end inline asm
+	ld.shared.u32 	%r723, [%rd64+32];
+	ld.shared.u32 	%r724, [%rd64+36];
+	// begin inline asm
+	shf.r.wrap.b32 %r722, %r723, %r724, %r1313;
+	// end inline asm
+	ld.shared.u32 	%r727, [%rd64+36];
+	ld.shared.u32 	%r728, [%rd64+40];
+	// begin inline asm
+	shf.r.wrap.b32 %r726, %r727, %r728, %r1313;
+	// end inline asm
+	mov.u32 	%r1370, 6;
+	// begin inline asm
+	shf.r.wrap.b32 %r730, %r722, %r722, %r1370;
+	// end inline asm
+	and.b32  	%r1539, %r730, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r734, %r726, %r726, %r1370;
+	// end inline asm
+	and.b32  	%r1540, %r734, 50529027;
+	ld.shared.u32 	%r739, [%rd64];
+	ld.shared.u32 	%r740, [%rd64+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r738, %r739, %r740, %r1313;
+	// end inline asm
+	ld.shared.u32 	%r743, [%rd64+4];
+	ld.shared.u32 	%r744, [%rd64+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r742, %r743, %r744, %r1313;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r746, %r738, %r738, %r818;
+	// end inline asm
+	and.b32  	%r1541, %r746, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r750, %r742, %r742, %r818;
+	// end inline asm
+	and.b32  	%r1542, %r750, 67372036;
+	or.b32  	%r1543, %r1541, %r1539;
+	or.b32  	%r1544, %r1542, %r1540;
+	or.b32  	%r1545, %r1451, 102;
+	add.s32 	%r1546, %r1545, %r1439;
+	cvt.u64.u32 	%rd97, %r1546;
+	add.s64 	%rd98, %rd63, %rd97;
+	ld.shared.u8 	%rs37, [%rd98];
 	and.b16  	%rs38, %rs37, 15;
-	ld.shared.u8 	%rs39, [%rd105];
-	ld.shared.u16 	%r830, [%rd91];
+	ld.shared.u8 	%rs39, [%rd84];
+	ld.shared.u16 	%r758, [%rd70];
 	shl.b16 	%rs40, %rs39, 2;
 	and.b16  	%rs41, %rs40, 48;
 	or.b16  	%rs42, %rs41, %rs38;
-	cvt.u32.u16 	%r1619, %rs42;
-	prmt.b32 	%r827, %r1619, %r1531, %r1530;
+	cvt.u32.u16 	%r1547, %rs42;
+	prmt.b32 	%r755, %r1547, %r1459, %r1458;
 	// begin inline asm
-	sub.rn.f16x2 %r826, %r827, %r1461;
+	sub.rn.f16x2 %r754, %r755, %r1389;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r829, %r830, %r826;
+	mul.rn.f16x2 %r757, %r758, %r754;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r829; mov.b32 %r832, {a, a}; mov.b32 %r833, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r757; mov.b32 %r760, {a, a}; mov.b32 %r761, {b, b};}
 	// end inline asm
-	prmt.b32 	%r836, %r1615, %r1531, %r1530;
+	prmt.b32 	%r764, %r1543, %r1459, %r1458;
 	// begin inline asm
-	sub.rn.f16x2 %r835, %r836, %r1488;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r838, %r835, %r832;
-	// end inline asm
-	prmt.b32 	%r842, %r1615, %r1531, %r1532;
-	// begin inline asm
-	sub.rn.f16x2 %r841, %r842, %r1488;
+	sub.rn.f16x2 %r763, %r764, %r1416;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r844, %r841, %r832;
+	mul.rn.f16x2 %r766, %r763, %r760;
 	// end inline asm
-	prmt.b32 	%r848, %r1616, %r1531, %r1530;
+	prmt.b32 	%r770, %r1543, %r1459, %r1460;
 	// begin inline asm
-	sub.rn.f16x2 %r847, %r848, %r1488;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r850, %r847, %r832;
-	// end inline asm
-	prmt.b32 	%r854, %r1616, %r1531, %r1532;
-	// begin inline asm
-	sub.rn.f16x2 %r853, %r854, %r1488;
+	sub.rn.f16x2 %r769, %r770, %r1416;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r856, %r853, %r832;
+	mul.rn.f16x2 %r772, %r769, %r760;
 	// end inline asm
-	ld.shared.u32 	%r860, [%rd93+32];
-	ld.shared.u32 	%r861, [%rd93+36];
+	prmt.b32 	%r776, %r1544, %r1459, %r1458;
 	// begin inline asm
-	shf.r.wrap.b32 %r859, %r860, %r861, %r1450;
-	// end inline asm
-	ld.shared.u32 	%r864, [%rd93+36];
-	ld.shared.u32 	%r865, [%rd93+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r863, %r864, %r865, %r1450;
+	sub.rn.f16x2 %r775, %r776, %r1416;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r867, %r859, %r859, %r1442;
+	mul.rn.f16x2 %r778, %r775, %r760;
 	// end inline asm
-	and.b32  	%r1620, %r867, 50529027;
+	prmt.b32 	%r782, %r1544, %r1459, %r1460;
 	// begin inline asm
-	shf.r.wrap.b32 %r871, %r863, %r863, %r1442;
-	// end inline asm
-	and.b32  	%r1621, %r871, 50529027;
-	ld.shared.u32 	%r876, [%rd93];
-	ld.shared.u32 	%r877, [%rd93+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r875, %r876, %r877, %r1450;
-	// end inline asm
-	ld.shared.u32 	%r880, [%rd93+4];
-	ld.shared.u32 	%r881, [%rd93+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r879, %r880, %r881, %r1450;
+	sub.rn.f16x2 %r781, %r782, %r1416;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r883, %r875, %r875, %r890;
+	mul.rn.f16x2 %r784, %r781, %r760;
 	// end inline asm
-	and.b32  	%r1622, %r883, 67372036;
+	ld.shared.u32 	%r788, [%rd72+32];
+	ld.shared.u32 	%r789, [%rd72+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r887, %r879, %r879, %r890;
+	shf.r.wrap.b32 %r787, %r788, %r789, %r1378;
 	// end inline asm
-	and.b32  	%r1623, %r887, 67372036;
-	or.b32  	%r1624, %r1622, %r1620;
-	or.b32  	%r1625, %r1623, %r1621;
-	add.s32 	%r1626, %r1617, %r1537;
-	cvt.u64.u32 	%rd120, %r1626;
-	add.s64 	%rd121, %rd84, %rd120;
-	ld.shared.u8 	%rs43, [%rd121];
+	ld.shared.u32 	%r792, [%rd72+36];
+	ld.shared.u32 	%r793, [%rd72+40];
+	// begin inline asm
+	shf.r.wrap.b32 %r791, %r792, %r793, %r1378;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r795, %r787, %r787, %r1370;
+	// end inline asm
+	and.b32  	%r1548, %r795, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r799, %r791, %r791, %r1370;
+	// end inline asm
+	and.b32  	%r1549, %r799, 50529027;
+	ld.shared.u32 	%r804, [%rd72];
+	ld.shared.u32 	%r805, [%rd72+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r803, %r804, %r805, %r1378;
+	// end inline asm
+	ld.shared.u32 	%r808, [%rd72+4];
+	ld.shared.u32 	%r809, [%rd72+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r807, %r808, %r809, %r1378;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r811, %r803, %r803, %r818;
+	// end inline asm
+	and.b32  	%r1550, %r811, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r815, %r807, %r807, %r818;
+	// end inline asm
+	and.b32  	%r1551, %r815, 67372036;
+	or.b32  	%r1552, %r1550, %r1548;
+	or.b32  	%r1553, %r1551, %r1549;
+	add.s32 	%r1554, %r1545, %r1465;
+	cvt.u64.u32 	%rd99, %r1554;
+	add.s64 	%rd100, %rd63, %rd99;
+	ld.shared.u8 	%rs43, [%rd100];
 	and.b16  	%rs44, %rs43, 15;
-	ld.shared.u8 	%rs45, [%rd109];
-	ld.shared.u16 	%r895, [%rd99];
+	ld.shared.u8 	%rs45, [%rd88];
+	ld.shared.u16 	%r823, [%rd78];
 	shl.b16 	%rs46, %rs45, 2;
 	and.b16  	%rs47, %rs46, 48;
 	or.b16  	%rs48, %rs47, %rs44;
-	cvt.u32.u16 	%r1627, %rs48;
-	prmt.b32 	%r892, %r1627, %r1531, %r1530;
+	cvt.u32.u16 	%r1555, %rs48;
+	prmt.b32 	%r820, %r1555, %r1459, %r1458;
 	// begin inline asm
-	sub.rn.f16x2 %r891, %r892, %r1461;
+	sub.rn.f16x2 %r819, %r820, %r1389;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r894, %r895, %r891;
+	mul.rn.f16x2 %r822, %r823, %r819;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r894; mov.b32 %r897, {a, a}; mov.b32 %r898, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r822; mov.b32 %r825, {a, a}; mov.b32 %r826, {b, b};}
 	// end inline asm
-	prmt.b32 	%r901, %r1624, %r1531, %r1530;
+	prmt.b32 	%r829, %r1552, %r1459, %r1458;
 	// begin inline asm
-	sub.rn.f16x2 %r900, %r901, %r1488;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r903, %r900, %r897;
-	// end inline asm
-	prmt.b32 	%r907, %r1624, %r1531, %r1532;
-	// begin inline asm
-	sub.rn.f16x2 %r906, %r907, %r1488;
+	sub.rn.f16x2 %r828, %r829, %r1416;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r909, %r906, %r897;
+	mul.rn.f16x2 %r831, %r828, %r825;
 	// end inline asm
-	prmt.b32 	%r913, %r1625, %r1531, %r1530;
+	prmt.b32 	%r835, %r1552, %r1459, %r1460;
 	// begin inline asm
-	sub.rn.f16x2 %r912, %r913, %r1488;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r915, %r912, %r897;
-	// end inline asm
-	prmt.b32 	%r919, %r1625, %r1531, %r1532;
-	// begin inline asm
-	sub.rn.f16x2 %r918, %r919, %r1488;
+	sub.rn.f16x2 %r834, %r835, %r1416;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r921, %r918, %r897;
+	mul.rn.f16x2 %r837, %r834, %r825;
 	// end inline asm
-	add.s32 	%r1628, %r1558, 2496;
-	cvt.u64.u32 	%rd122, %r1628;
-	add.s64 	%rd123, %rd84, %rd122;
-	ld.shared.v4.u32 	{%r1629, %r1630, %r1631, %r1632}, [%rd123];
+	prmt.b32 	%r841, %r1553, %r1459, %r1458;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r838,%r903,%r844,%r909}, {%r1629,%r1630}, {%f291,%f290,%f289,%f288};
+	sub.rn.f16x2 %r840, %r841, %r1416;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r850,%r915,%r856,%r921}, {%r1631,%r1632}, {%f287,%f286,%f285,%f284};
+	mul.rn.f16x2 %r843, %r840, %r825;
 	// end inline asm
-	ld.shared.u32 	%r937, [%rd85+64];
-	ld.shared.u32 	%r938, [%rd85+68];
+	prmt.b32 	%r847, %r1553, %r1459, %r1460;
 	// begin inline asm
-	shf.r.wrap.b32 %r936, %r937, %r938, %r1385;
-	// end inline asm
-	ld.shared.u32 	%r941, [%rd85+68];
-	ld.shared.u32 	%r942, [%rd85+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r940, %r941, %r942, %r1385;
+	sub.rn.f16x2 %r846, %r847, %r1416;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r944, %r936, %r936, %r1016;
+	mul.rn.f16x2 %r849, %r846, %r825;
 	// end inline asm
-	and.b32  	%r1633, %r944, 50529027;
+	add.s32 	%r1556, %r1486, 2496;
+	cvt.u64.u32 	%rd101, %r1556;
+	add.s64 	%rd102, %rd63, %rd101;
+	ld.shared.v4.u32 	{%r1557, %r1558, %r1559, %r1560}, [%rd102];
 	// begin inline asm
-	shf.r.wrap.b32 %r948, %r940, %r940, %r1016;
-	// end inline asm
-	and.b32  	%r1634, %r948, 50529027;
-	ld.shared.u32 	%r953, [%rd85];
-	ld.shared.u32 	%r954, [%rd85+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r952, %r953, %r954, %r1385;
-	// end inline asm
-	ld.shared.u32 	%r957, [%rd85+4];
-	ld.shared.u32 	%r958, [%rd85+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r956, %r957, %r958, %r1385;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r766,%r831,%r772,%r837}, {%r1557,%r1558}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r960, %r952, %r952, %r1158;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r778,%r843,%r784,%r849}, {%r1559,%r1560}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	and.b32  	%r1635, %r960, 67372036;
+	ld.shared.u32 	%r865, [%rd64+64];
+	ld.shared.u32 	%r866, [%rd64+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r964, %r956, %r956, %r1158;
+	shf.r.wrap.b32 %r864, %r865, %r866, %r1313;
 	// end inline asm
-	and.b32  	%r1636, %r964, 67372036;
-	or.b32  	%r1637, %r1635, %r1633;
-	or.b32  	%r1638, %r1636, %r1634;
-	ld.shared.u8 	%rs49, [%rd87];
+	ld.shared.u32 	%r869, [%rd64+68];
+	ld.shared.u32 	%r870, [%rd64+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r868, %r869, %r870, %r1313;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r872, %r864, %r864, %r944;
+	// end inline asm
+	and.b32  	%r1561, %r872, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r876, %r868, %r868, %r944;
+	// end inline asm
+	and.b32  	%r1562, %r876, 50529027;
+	ld.shared.u32 	%r881, [%rd64];
+	ld.shared.u32 	%r882, [%rd64+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r880, %r881, %r882, %r1313;
+	// end inline asm
+	ld.shared.u32 	%r885, [%rd64+4];
+	ld.shared.u32 	%r886, [%rd64+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r884, %r885, %r886, %r1313;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r888, %r880, %r880, %r1086;
+	// end inline asm
+	and.b32  	%r1563, %r888, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r892, %r884, %r884, %r1086;
+	// end inline asm
+	and.b32  	%r1564, %r892, 67372036;
+	or.b32  	%r1565, %r1563, %r1561;
+	or.b32  	%r1566, %r1564, %r1562;
+	ld.shared.u8 	%rs49, [%rd66];
 	shr.u16 	%rs50, %rs49, 4;
-	ld.shared.u8 	%rs51, [%rd89];
+	ld.shared.u8 	%rs51, [%rd68];
 	and.b16  	%rs52, %rs51, 48;
-	ld.shared.u16 	%r972, [%rd91];
+	ld.shared.u16 	%r900, [%rd70];
 	or.b16  	%rs53, %rs52, %rs50;
-	cvt.u32.u16 	%r1639, %rs53;
-	prmt.b32 	%r969, %r1639, %r1531, %r1530;
+	cvt.u32.u16 	%r1567, %rs53;
+	prmt.b32 	%r897, %r1567, %r1459, %r1458;
 	// begin inline asm
-	sub.rn.f16x2 %r968, %r969, %r1461;
+	sub.rn.f16x2 %r896, %r897, %r1389;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r971, %r972, %r968;
+	mul.rn.f16x2 %r899, %r900, %r896;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r971; mov.b32 %r974, {a, a}; mov.b32 %r975, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r899; mov.b32 %r902, {a, a}; mov.b32 %r903, {b, b};}
 	// end inline asm
-	prmt.b32 	%r978, %r1637, %r1531, %r1530;
+	prmt.b32 	%r906, %r1565, %r1459, %r1458;
 	// begin inline asm
-	sub.rn.f16x2 %r977, %r978, %r1488;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r980, %r977, %r974;
-	// end inline asm
-	prmt.b32 	%r984, %r1637, %r1531, %r1532;
-	// begin inline asm
-	sub.rn.f16x2 %r983, %r984, %r1488;
+	sub.rn.f16x2 %r905, %r906, %r1416;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r986, %r983, %r974;
+	mul.rn.f16x2 %r908, %r905, %r902;
 	// end inline asm
-	prmt.b32 	%r990, %r1638, %r1531, %r1530;
+	prmt.b32 	%r912, %r1565, %r1459, %r1460;
 	// begin inline asm
-	sub.rn.f16x2 %r989, %r990, %r1488;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r992, %r989, %r974;
-	// end inline asm
-	prmt.b32 	%r996, %r1638, %r1531, %r1532;
-	// begin inline asm
-	sub.rn.f16x2 %r995, %r996, %r1488;
+	sub.rn.f16x2 %r911, %r912, %r1416;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r998, %r995, %r974;
+	mul.rn.f16x2 %r914, %r911, %r902;
 	// end inline asm
-	ld.shared.u32 	%r1002, [%rd93+64];
-	ld.shared.u32 	%r1003, [%rd93+68];
+	prmt.b32 	%r918, %r1566, %r1459, %r1458;
 	// begin inline asm
-	shf.r.wrap.b32 %r1001, %r1002, %r1003, %r1450;
-	// end inline asm
-	ld.shared.u32 	%r1006, [%rd93+68];
-	ld.shared.u32 	%r1007, [%rd93+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r1005, %r1006, %r1007, %r1450;
+	sub.rn.f16x2 %r917, %r918, %r1416;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1009, %r1001, %r1001, %r1016;
+	mul.rn.f16x2 %r920, %r917, %r902;
 	// end inline asm
-	and.b32  	%r1640, %r1009, 50529027;
+	prmt.b32 	%r924, %r1566, %r1459, %r1460;
 	// begin inline asm
-	shf.r.wrap.b32 %r1013, %r1005, %r1005, %r1016;
-	// end inline asm
-	and.b32  	%r1641, %r1013, 50529027;
-	ld.shared.u32 	%r1018, [%rd93];
-	ld.shared.u32 	%r1019, [%rd93+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r1017, %r1018, %r1019, %r1450;
-	// end inline asm
-	ld.shared.u32 	%r1022, [%rd93+4];
-	ld.shared.u32 	%r1023, [%rd93+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r1021, %r1022, %r1023, %r1450;
+	sub.rn.f16x2 %r923, %r924, %r1416;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1025, %r1017, %r1017, %r1158;
+	mul.rn.f16x2 %r926, %r923, %r902;
 	// end inline asm
-	and.b32  	%r1642, %r1025, 67372036;
+	ld.shared.u32 	%r930, [%rd72+64];
+	ld.shared.u32 	%r931, [%rd72+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r1029, %r1021, %r1021, %r1158;
+	shf.r.wrap.b32 %r929, %r930, %r931, %r1378;
 	// end inline asm
-	and.b32  	%r1643, %r1029, 67372036;
-	or.b32  	%r1644, %r1642, %r1640;
-	or.b32  	%r1645, %r1643, %r1641;
-	ld.shared.u8 	%rs54, [%rd95];
+	ld.shared.u32 	%r934, [%rd72+68];
+	ld.shared.u32 	%r935, [%rd72+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r933, %r934, %r935, %r1378;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r937, %r929, %r929, %r944;
+	// end inline asm
+	and.b32  	%r1568, %r937, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r941, %r933, %r933, %r944;
+	// end inline asm
+	and.b32  	%r1569, %r941, 50529027;
+	ld.shared.u32 	%r946, [%rd72];
+	ld.shared.u32 	%r947, [%rd72+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r945, %r946, %r947, %r1378;
+	// end inline asm
+	ld.shared.u32 	%r950, [%rd72+4];
+	ld.shared.u32 	%r951, [%rd72+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r949, %r950, %r951, %r1378;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r953, %r945, %r945, %r1086;
+	// end inline asm
+	and.b32  	%r1570, %r953, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r957, %r949, %r949, %r1086;
+	// end inline asm
+	and.b32  	%r1571, %r957, 67372036;
+	or.b32  	%r1572, %r1570, %r1568;
+	or.b32  	%r1573, %r1571, %r1569;
+	ld.shared.u8 	%rs54, [%rd74];
 	shr.u16 	%rs55, %rs54, 4;
-	ld.shared.u8 	%rs56, [%rd97];
+	ld.shared.u8 	%rs56, [%rd76];
 	and.b16  	%rs57, %rs56, 48;
-	ld.shared.u16 	%r1037, [%rd99];
+	ld.shared.u16 	%r965, [%rd78];
 	or.b16  	%rs58, %rs57, %rs55;
-	cvt.u32.u16 	%r1646, %rs58;
-	prmt.b32 	%r1034, %r1646, %r1531, %r1530;
+	cvt.u32.u16 	%r1574, %rs58;
+	prmt.b32 	%r962, %r1574, %r1459, %r1458;
 	// begin inline asm
-	sub.rn.f16x2 %r1033, %r1034, %r1461;
+	sub.rn.f16x2 %r961, %r962, %r1389;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1036, %r1037, %r1033;
+	mul.rn.f16x2 %r964, %r965, %r961;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1036; mov.b32 %r1039, {a, a}; mov.b32 %r1040, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r964; mov.b32 %r967, {a, a}; mov.b32 %r968, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1043, %r1644, %r1531, %r1530;
+	prmt.b32 	%r971, %r1572, %r1459, %r1458;
 	// begin inline asm
-	sub.rn.f16x2 %r1042, %r1043, %r1488;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1045, %r1042, %r1039;
-	// end inline asm
-	prmt.b32 	%r1049, %r1644, %r1531, %r1532;
-	// begin inline asm
-	sub.rn.f16x2 %r1048, %r1049, %r1488;
+	sub.rn.f16x2 %r970, %r971, %r1416;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1051, %r1048, %r1039;
+	mul.rn.f16x2 %r973, %r970, %r967;
 	// end inline asm
-	prmt.b32 	%r1055, %r1645, %r1531, %r1530;
+	prmt.b32 	%r977, %r1572, %r1459, %r1460;
 	// begin inline asm
-	sub.rn.f16x2 %r1054, %r1055, %r1488;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1057, %r1054, %r1039;
-	// end inline asm
-	prmt.b32 	%r1061, %r1645, %r1531, %r1532;
-	// begin inline asm
-	sub.rn.f16x2 %r1060, %r1061, %r1488;
+	sub.rn.f16x2 %r976, %r977, %r1416;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1063, %r1060, %r1039;
+	mul.rn.f16x2 %r979, %r976, %r967;
 	// end inline asm
-	add.s32 	%r1647, %r1558, 2560;
-	cvt.u64.u32 	%rd124, %r1647;
-	add.s64 	%rd125, %rd84, %rd124;
-	ld.shared.v2.u32 	{%r1648, %r1649}, [%rd125];
-	ld.shared.v2.u32 	{%r1650, %r1651}, [%rd125+8];
+	prmt.b32 	%r983, %r1573, %r1459, %r1458;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r980,%r1045,%r986,%r1051}, {%r1648,%r1649}, {%f291,%f290,%f289,%f288};
+	sub.rn.f16x2 %r982, %r983, %r1416;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r992,%r1057,%r998,%r1063}, {%r1650,%r1651}, {%f287,%f286,%f285,%f284};
+	mul.rn.f16x2 %r985, %r982, %r967;
 	// end inline asm
-	ld.shared.u32 	%r1079, [%rd85+64];
-	ld.shared.u32 	%r1080, [%rd85+68];
+	prmt.b32 	%r989, %r1573, %r1459, %r1460;
 	// begin inline asm
-	shf.r.wrap.b32 %r1078, %r1079, %r1080, %r1385;
-	// end inline asm
-	ld.shared.u32 	%r1083, [%rd85+68];
-	ld.shared.u32 	%r1084, [%rd85+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r1082, %r1083, %r1084, %r1385;
+	sub.rn.f16x2 %r988, %r989, %r1416;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1086, %r1078, %r1078, %r1158;
+	mul.rn.f16x2 %r991, %r988, %r967;
 	// end inline asm
-	and.b32  	%r1652, %r1086, 50529027;
+	add.s32 	%r1575, %r1486, 2560;
+	cvt.u64.u32 	%rd103, %r1575;
+	add.s64 	%rd104, %rd63, %rd103;
+	ld.shared.v2.u32 	{%r1576, %r1577}, [%rd104];
+	ld.shared.v2.u32 	{%r1578, %r1579}, [%rd104+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1090, %r1082, %r1082, %r1158;
-	// end inline asm
-	and.b32  	%r1653, %r1090, 50529027;
-	ld.shared.u32 	%r1095, [%rd85];
-	ld.shared.u32 	%r1096, [%rd85+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r1094, %r1095, %r1096, %r1385;
-	// end inline asm
-	ld.shared.u32 	%r1099, [%rd85+4];
-	ld.shared.u32 	%r1100, [%rd85+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r1098, %r1099, %r1100, %r1385;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r908,%r973,%r914,%r979}, {%r1576,%r1577}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1102, %r1094, %r1094, %r1174;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r920,%r985,%r926,%r991}, {%r1578,%r1579}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	and.b32  	%r1654, %r1102, 67372036;
+	ld.shared.u32 	%r1007, [%rd64+64];
+	ld.shared.u32 	%r1008, [%rd64+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r1106, %r1098, %r1098, %r1174;
+	shf.r.wrap.b32 %r1006, %r1007, %r1008, %r1313;
 	// end inline asm
-	and.b32  	%r1655, %r1106, 67372036;
-	or.b32  	%r1656, %r1654, %r1652;
-	or.b32  	%r1657, %r1655, %r1653;
-	ld.shared.u8 	%rs59, [%rd103];
+	ld.shared.u32 	%r1011, [%rd64+68];
+	ld.shared.u32 	%r1012, [%rd64+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r1010, %r1011, %r1012, %r1313;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1014, %r1006, %r1006, %r1086;
+	// end inline asm
+	and.b32  	%r1580, %r1014, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1018, %r1010, %r1010, %r1086;
+	// end inline asm
+	and.b32  	%r1581, %r1018, 50529027;
+	ld.shared.u32 	%r1023, [%rd64];
+	ld.shared.u32 	%r1024, [%rd64+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r1022, %r1023, %r1024, %r1313;
+	// end inline asm
+	ld.shared.u32 	%r1027, [%rd64+4];
+	ld.shared.u32 	%r1028, [%rd64+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r1026, %r1027, %r1028, %r1313;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1030, %r1022, %r1022, %r1102;
+	// end inline asm
+	and.b32  	%r1582, %r1030, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r1034, %r1026, %r1026, %r1102;
+	// end inline asm
+	and.b32  	%r1583, %r1034, 67372036;
+	or.b32  	%r1584, %r1582, %r1580;
+	or.b32  	%r1585, %r1583, %r1581;
+	ld.shared.u8 	%rs59, [%rd82];
 	shr.u16 	%rs60, %rs59, 4;
-	ld.shared.u8 	%rs61, [%rd105];
+	ld.shared.u8 	%rs61, [%rd84];
 	and.b16  	%rs62, %rs61, 48;
-	ld.shared.u16 	%r1114, [%rd91];
+	ld.shared.u16 	%r1042, [%rd70];
 	or.b16  	%rs63, %rs62, %rs60;
-	cvt.u32.u16 	%r1658, %rs63;
-	prmt.b32 	%r1111, %r1658, %r1531, %r1530;
+	cvt.u32.u16 	%r1586, %rs63;
+	prmt.b32 	%r1039, %r1586, %r1459, %r1458;
 	// begin inline asm
-	sub.rn.f16x2 %r1110, %r1111, %r1461;
+	sub.rn.f16x2 %r1038, %r1039, %r1389;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1113, %r1114, %r1110;
+	mul.rn.f16x2 %r1041, %r1042, %r1038;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1113; mov.b32 %r1116, {a, a}; mov.b32 %r1117, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1041; mov.b32 %r1044, {a, a}; mov.b32 %r1045, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1120, %r1656, %r1531, %r1530;
+	prmt.b32 	%r1048, %r1584, %r1459, %r1458;
 	// begin inline asm
-	sub.rn.f16x2 %r1119, %r1120, %r1488;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1122, %r1119, %r1116;
-	// end inline asm
-	prmt.b32 	%r1126, %r1656, %r1531, %r1532;
-	// begin inline asm
-	sub.rn.f16x2 %r1125, %r1126, %r1488;
+	sub.rn.f16x2 %r1047, %r1048, %r1416;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1128, %r1125, %r1116;
+	mul.rn.f16x2 %r1050, %r1047, %r1044;
 	// end inline asm
-	prmt.b32 	%r1132, %r1657, %r1531, %r1530;
+	prmt.b32 	%r1054, %r1584, %r1459, %r1460;
 	// begin inline asm
-	sub.rn.f16x2 %r1131, %r1132, %r1488;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1134, %r1131, %r1116;
-	// end inline asm
-	prmt.b32 	%r1138, %r1657, %r1531, %r1532;
-	// begin inline asm
-	sub.rn.f16x2 %r1137, %r1138, %r1488;
+	sub.rn.f16x2 %r1053, %r1054, %r1416;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1140, %r1137, %r1116;
+	mul.rn.f16x2 %r1056, %r1053, %r1044;
 	// end inline asm
-	ld.shared.u32 	%r1144, [%rd93+64];
-	ld.shared.u32 	%r1145, [%rd93+68];
+	prmt.b32 	%r1060, %r1585, %r1459, %r1458;
 	// begin inline asm
-	shf.r.wrap.b32 %r1143, %r1144, %r1145, %r1450;
-	// end inline asm
-	ld.shared.u32 	%r1148, [%rd93+68];
-	ld.shared.u32 	%r1149, [%rd93+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r1147, %r1148, %r1149, %r1450;
+	sub.rn.f16x2 %r1059, %r1060, %r1416;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1151, %r1143, %r1143, %r1158;
+	mul.rn.f16x2 %r1062, %r1059, %r1044;
 	// end inline asm
-	and.b32  	%r1659, %r1151, 50529027;
+	prmt.b32 	%r1066, %r1585, %r1459, %r1460;
 	// begin inline asm
-	shf.r.wrap.b32 %r1155, %r1147, %r1147, %r1158;
-	// end inline asm
-	and.b32  	%r1660, %r1155, 50529027;
-	ld.shared.u32 	%r1160, [%rd93];
-	ld.shared.u32 	%r1161, [%rd93+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r1159, %r1160, %r1161, %r1450;
-	// end inline asm
-	ld.shared.u32 	%r1164, [%rd93+4];
-	ld.shared.u32 	%r1165, [%rd93+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r1163, %r1164, %r1165, %r1450;
+	sub.rn.f16x2 %r1065, %r1066, %r1416;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1167, %r1159, %r1159, %r1174;
+	mul.rn.f16x2 %r1068, %r1065, %r1044;
 	// end inline asm
-	and.b32  	%r1661, %r1167, 67372036;
+	ld.shared.u32 	%r1072, [%rd72+64];
+	ld.shared.u32 	%r1073, [%rd72+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r1171, %r1163, %r1163, %r1174;
+	shf.r.wrap.b32 %r1071, %r1072, %r1073, %r1378;
 	// end inline asm
-	and.b32  	%r1662, %r1171, 67372036;
-	or.b32  	%r1663, %r1661, %r1659;
-	or.b32  	%r1664, %r1662, %r1660;
-	ld.shared.u8 	%rs64, [%rd107];
+	ld.shared.u32 	%r1076, [%rd72+68];
+	ld.shared.u32 	%r1077, [%rd72+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r1075, %r1076, %r1077, %r1378;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1079, %r1071, %r1071, %r1086;
+	// end inline asm
+	and.b32  	%r1587, %r1079, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1083, %r1075, %r1075, %r1086;
+	// end inline asm
+	and.b32  	%r1588, %r1083, 50529027;
+	ld.shared.u32 	%r1088, [%rd72];
+	ld.shared.u32 	%r1089, [%rd72+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r1087, %r1088, %r1089, %r1378;
+	// end inline asm
+	ld.shared.u32 	%r1092, [%rd72+4];
+	ld.shared.u32 	%r1093, [%rd72+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r1091, %r1092, %r1093, %r1378;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1095, %r1087, %r1087, %r1102;
+	// end inline asm
+	and.b32  	%r1589, %r1095, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r1099, %r1091, %r1091, %r1102;
+	// end inline asm
+	and.b32  	%r1590, %r1099, 67372036;
+	or.b32  	%r1591, %r1589, %r1587;
+	or.b32  	%r1592, %r1590, %r1588;
+	ld.shared.u8 	%rs64, [%rd86];
 	shr.u16 	%rs65, %rs64, 4;
-	ld.shared.u8 	%rs66, [%rd109];
+	ld.shared.u8 	%rs66, [%rd88];
 	and.b16  	%rs67, %rs66, 48;
-	ld.shared.u16 	%r1179, [%rd99];
+	ld.shared.u16 	%r1107, [%rd78];
 	or.b16  	%rs68, %rs67, %rs65;
-	cvt.u32.u16 	%r1665, %rs68;
-	prmt.b32 	%r1176, %r1665, %r1531, %r1530;
+	cvt.u32.u16 	%r1593, %rs68;
+	prmt.b32 	%r1104, %r1593, %r1459, %r1458;
 	// begin inline asm
-	sub.rn.f16x2 %r1175, %r1176, %r1461;
+	sub.rn.f16x2 %r1103, %r1104, %r1389;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1178, %r1179, %r1175;
+	mul.rn.f16x2 %r1106, %r1107, %r1103;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1178; mov.b32 %r1181, {a, a}; mov.b32 %r1182, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1106; mov.b32 %r1109, {a, a}; mov.b32 %r1110, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1185, %r1663, %r1531, %r1530;
+	prmt.b32 	%r1113, %r1591, %r1459, %r1458;
 	// begin inline asm
-	sub.rn.f16x2 %r1184, %r1185, %r1488;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1187, %r1184, %r1181;
-	// end inline asm
-	prmt.b32 	%r1191, %r1663, %r1531, %r1532;
-	// begin inline asm
-	sub.rn.f16x2 %r1190, %r1191, %r1488;
+	sub.rn.f16x2 %r1112, %r1113, %r1416;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1193, %r1190, %r1181;
+	mul.rn.f16x2 %r1115, %r1112, %r1109;
 	// end inline asm
-	prmt.b32 	%r1197, %r1664, %r1531, %r1530;
+	prmt.b32 	%r1119, %r1591, %r1459, %r1460;
 	// begin inline asm
-	sub.rn.f16x2 %r1196, %r1197, %r1488;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1199, %r1196, %r1181;
-	// end inline asm
-	prmt.b32 	%r1203, %r1664, %r1531, %r1532;
-	// begin inline asm
-	sub.rn.f16x2 %r1202, %r1203, %r1488;
+	sub.rn.f16x2 %r1118, %r1119, %r1416;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1205, %r1202, %r1181;
+	mul.rn.f16x2 %r1121, %r1118, %r1109;
 	// end inline asm
-	add.s32 	%r1666, %r1558, 2624;
-	cvt.u64.u32 	%rd126, %r1666;
-	add.s64 	%rd127, %rd84, %rd126;
-	ld.shared.v4.u32 	{%r1667, %r1668, %r1669, %r1670}, [%rd127];
+	prmt.b32 	%r1125, %r1592, %r1459, %r1458;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r1122,%r1187,%r1128,%r1193}, {%r1667,%r1668}, {%f291,%f290,%f289,%f288};
+	sub.rn.f16x2 %r1124, %r1125, %r1416;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r1134,%r1199,%r1140,%r1205}, {%r1669,%r1670}, {%f287,%f286,%f285,%f284};
+	mul.rn.f16x2 %r1127, %r1124, %r1109;
 	// end inline asm
-	ld.shared.u32 	%r1221, [%rd85+64];
-	ld.shared.u32 	%r1222, [%rd85+68];
+	prmt.b32 	%r1131, %r1592, %r1459, %r1460;
 	// begin inline asm
-	shf.r.wrap.b32 %r1220, %r1221, %r1222, %r1385;
-	// end inline asm
-	ld.shared.u32 	%r1225, [%rd85+68];
-	ld.shared.u32 	%r1226, [%rd85+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r1224, %r1225, %r1226, %r1385;
+	sub.rn.f16x2 %r1130, %r1131, %r1416;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1228, %r1220, %r1220, %r1316;
+	mul.rn.f16x2 %r1133, %r1130, %r1109;
 	// end inline asm
-	and.b32  	%r1671, %r1228, 50529027;
+	add.s32 	%r1594, %r1486, 2624;
+	cvt.u64.u32 	%rd105, %r1594;
+	add.s64 	%rd106, %rd63, %rd105;
+	ld.shared.v4.u32 	{%r1595, %r1596, %r1597, %r1598}, [%rd106];
 	// begin inline asm
-	shf.r.wrap.b32 %r1232, %r1224, %r1224, %r1316;
-	// end inline asm
-	and.b32  	%r1672, %r1232, 50529027;
-	ld.shared.u32 	%r1237, [%rd85];
-	ld.shared.u32 	%r1238, [%rd85+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r1236, %r1237, %r1238, %r1385;
-	// end inline asm
-	ld.shared.u32 	%r1241, [%rd85+4];
-	ld.shared.u32 	%r1242, [%rd85+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r1240, %r1241, %r1242, %r1385;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r1050,%r1115,%r1056,%r1121}, {%r1595,%r1596}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1244, %r1236, %r1236, %r1316;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r1062,%r1127,%r1068,%r1133}, {%r1597,%r1598}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	and.b32  	%r1673, %r1244, 67372036;
+	ld.shared.u32 	%r1149, [%rd64+64];
+	ld.shared.u32 	%r1150, [%rd64+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r1248, %r1240, %r1240, %r1316;
+	shf.r.wrap.b32 %r1148, %r1149, %r1150, %r1313;
 	// end inline asm
-	and.b32  	%r1674, %r1248, 67372036;
-	or.b32  	%r1675, %r1673, %r1671;
-	or.b32  	%r1676, %r1674, %r1672;
-	ld.shared.u8 	%rs69, [%rd113];
+	ld.shared.u32 	%r1153, [%rd64+68];
+	ld.shared.u32 	%r1154, [%rd64+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r1152, %r1153, %r1154, %r1313;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1156, %r1148, %r1148, %r1244;
+	// end inline asm
+	and.b32  	%r1599, %r1156, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1160, %r1152, %r1152, %r1244;
+	// end inline asm
+	and.b32  	%r1600, %r1160, 50529027;
+	ld.shared.u32 	%r1165, [%rd64];
+	ld.shared.u32 	%r1166, [%rd64+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r1164, %r1165, %r1166, %r1313;
+	// end inline asm
+	ld.shared.u32 	%r1169, [%rd64+4];
+	ld.shared.u32 	%r1170, [%rd64+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r1168, %r1169, %r1170, %r1313;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1172, %r1164, %r1164, %r1244;
+	// end inline asm
+	and.b32  	%r1601, %r1172, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r1176, %r1168, %r1168, %r1244;
+	// end inline asm
+	and.b32  	%r1602, %r1176, 67372036;
+	or.b32  	%r1603, %r1601, %r1599;
+	or.b32  	%r1604, %r1602, %r1600;
+	ld.shared.u8 	%rs69, [%rd92];
 	shr.u16 	%rs70, %rs69, 4;
-	ld.shared.u8 	%rs71, [%rd89];
-	ld.shared.u16 	%r1256, [%rd91];
+	ld.shared.u8 	%rs71, [%rd68];
+	ld.shared.u16 	%r1184, [%rd70];
 	shr.u16 	%rs72, %rs71, 2;
 	and.b16  	%rs73, %rs72, 48;
 	or.b16  	%rs74, %rs73, %rs70;
-	cvt.u32.u16 	%r1677, %rs74;
-	prmt.b32 	%r1253, %r1677, %r1531, %r1530;
+	cvt.u32.u16 	%r1605, %rs74;
+	prmt.b32 	%r1181, %r1605, %r1459, %r1458;
 	// begin inline asm
-	sub.rn.f16x2 %r1252, %r1253, %r1461;
+	sub.rn.f16x2 %r1180, %r1181, %r1389;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1255, %r1256, %r1252;
+	mul.rn.f16x2 %r1183, %r1184, %r1180;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1255; mov.b32 %r1258, {a, a}; mov.b32 %r1259, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1183; mov.b32 %r1186, {a, a}; mov.b32 %r1187, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1262, %r1675, %r1531, %r1530;
+	prmt.b32 	%r1190, %r1603, %r1459, %r1458;
 	// begin inline asm
-	sub.rn.f16x2 %r1261, %r1262, %r1488;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1264, %r1261, %r1258;
-	// end inline asm
-	prmt.b32 	%r1268, %r1675, %r1531, %r1532;
-	// begin inline asm
-	sub.rn.f16x2 %r1267, %r1268, %r1488;
+	sub.rn.f16x2 %r1189, %r1190, %r1416;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1270, %r1267, %r1258;
+	mul.rn.f16x2 %r1192, %r1189, %r1186;
 	// end inline asm
-	prmt.b32 	%r1274, %r1676, %r1531, %r1530;
+	prmt.b32 	%r1196, %r1603, %r1459, %r1460;
 	// begin inline asm
-	sub.rn.f16x2 %r1273, %r1274, %r1488;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1276, %r1273, %r1258;
-	// end inline asm
-	prmt.b32 	%r1280, %r1676, %r1531, %r1532;
-	// begin inline asm
-	sub.rn.f16x2 %r1279, %r1280, %r1488;
+	sub.rn.f16x2 %r1195, %r1196, %r1416;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1282, %r1279, %r1258;
+	mul.rn.f16x2 %r1198, %r1195, %r1186;
 	// end inline asm
-	ld.shared.u32 	%r1286, [%rd93+64];
-	ld.shared.u32 	%r1287, [%rd93+68];
+	prmt.b32 	%r1202, %r1604, %r1459, %r1458;
 	// begin inline asm
-	shf.r.wrap.b32 %r1285, %r1286, %r1287, %r1450;
-	// end inline asm
-	ld.shared.u32 	%r1290, [%rd93+68];
-	ld.shared.u32 	%r1291, [%rd93+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r1289, %r1290, %r1291, %r1450;
+	sub.rn.f16x2 %r1201, %r1202, %r1416;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1293, %r1285, %r1285, %r1316;
+	mul.rn.f16x2 %r1204, %r1201, %r1186;
 	// end inline asm
-	and.b32  	%r1678, %r1293, 50529027;
+	prmt.b32 	%r1208, %r1604, %r1459, %r1460;
 	// begin inline asm
-	shf.r.wrap.b32 %r1297, %r1289, %r1289, %r1316;
-	// end inline asm
-	and.b32  	%r1679, %r1297, 50529027;
-	ld.shared.u32 	%r1302, [%rd93];
-	ld.shared.u32 	%r1303, [%rd93+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r1301, %r1302, %r1303, %r1450;
-	// end inline asm
-	ld.shared.u32 	%r1306, [%rd93+4];
-	ld.shared.u32 	%r1307, [%rd93+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r1305, %r1306, %r1307, %r1450;
+	sub.rn.f16x2 %r1207, %r1208, %r1416;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1309, %r1301, %r1301, %r1316;
+	mul.rn.f16x2 %r1210, %r1207, %r1186;
 	// end inline asm
-	and.b32  	%r1680, %r1309, 67372036;
+	ld.shared.u32 	%r1214, [%rd72+64];
+	ld.shared.u32 	%r1215, [%rd72+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r1313, %r1305, %r1305, %r1316;
+	shf.r.wrap.b32 %r1213, %r1214, %r1215, %r1378;
 	// end inline asm
-	and.b32  	%r1681, %r1313, 67372036;
-	or.b32  	%r1682, %r1680, %r1678;
-	or.b32  	%r1683, %r1681, %r1679;
-	ld.shared.u8 	%rs75, [%rd115];
+	ld.shared.u32 	%r1218, [%rd72+68];
+	ld.shared.u32 	%r1219, [%rd72+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r1217, %r1218, %r1219, %r1378;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1221, %r1213, %r1213, %r1244;
+	// end inline asm
+	and.b32  	%r1606, %r1221, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1225, %r1217, %r1217, %r1244;
+	// end inline asm
+	and.b32  	%r1607, %r1225, 50529027;
+	ld.shared.u32 	%r1230, [%rd72];
+	ld.shared.u32 	%r1231, [%rd72+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r1229, %r1230, %r1231, %r1378;
+	// end inline asm
+	ld.shared.u32 	%r1234, [%rd72+4];
+	ld.shared.u32 	%r1235, [%rd72+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r1233, %r1234, %r1235, %r1378;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1237, %r1229, %r1229, %r1244;
+	// end inline asm
+	and.b32  	%r1608, %r1237, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r1241, %r1233, %r1233, %r1244;
+	// end inline asm
+	and.b32  	%r1609, %r1241, 67372036;
+	or.b32  	%r1610, %r1608, %r1606;
+	or.b32  	%r1611, %r1609, %r1607;
+	ld.shared.u8 	%rs75, [%rd94];
 	shr.u16 	%rs76, %rs75, 4;
-	ld.shared.u8 	%rs77, [%rd97];
-	ld.shared.u16 	%r1321, [%rd99];
+	ld.shared.u8 	%rs77, [%rd76];
+	ld.shared.u16 	%r1249, [%rd78];
 	shr.u16 	%rs78, %rs77, 2;
 	and.b16  	%rs79, %rs78, 48;
 	or.b16  	%rs80, %rs79, %rs76;
-	cvt.u32.u16 	%r1684, %rs80;
-	prmt.b32 	%r1318, %r1684, %r1531, %r1530;
+	cvt.u32.u16 	%r1612, %rs80;
+	prmt.b32 	%r1246, %r1612, %r1459, %r1458;
 	// begin inline asm
-	sub.rn.f16x2 %r1317, %r1318, %r1461;
+	sub.rn.f16x2 %r1245, %r1246, %r1389;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1320, %r1321, %r1317;
+	mul.rn.f16x2 %r1248, %r1249, %r1245;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1320; mov.b32 %r1323, {a, a}; mov.b32 %r1324, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1248; mov.b32 %r1251, {a, a}; mov.b32 %r1252, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1327, %r1682, %r1531, %r1530;
+	prmt.b32 	%r1255, %r1610, %r1459, %r1458;
 	// begin inline asm
-	sub.rn.f16x2 %r1326, %r1327, %r1488;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1329, %r1326, %r1323;
-	// end inline asm
-	prmt.b32 	%r1333, %r1682, %r1531, %r1532;
-	// begin inline asm
-	sub.rn.f16x2 %r1332, %r1333, %r1488;
+	sub.rn.f16x2 %r1254, %r1255, %r1416;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1335, %r1332, %r1323;
+	mul.rn.f16x2 %r1257, %r1254, %r1251;
 	// end inline asm
-	prmt.b32 	%r1339, %r1683, %r1531, %r1530;
+	prmt.b32 	%r1261, %r1610, %r1459, %r1460;
 	// begin inline asm
-	sub.rn.f16x2 %r1338, %r1339, %r1488;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1341, %r1338, %r1323;
-	// end inline asm
-	prmt.b32 	%r1345, %r1683, %r1531, %r1532;
-	// begin inline asm
-	sub.rn.f16x2 %r1344, %r1345, %r1488;
+	sub.rn.f16x2 %r1260, %r1261, %r1416;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1347, %r1344, %r1323;
+	mul.rn.f16x2 %r1263, %r1260, %r1251;
 	// end inline asm
-	add.s32 	%r1685, %r1558, 2688;
-	cvt.u64.u32 	%rd128, %r1685;
-	add.s64 	%rd129, %rd84, %rd128;
-	ld.shared.v4.u32 	{%r1686, %r1687, %r1688, %r1689}, [%rd129];
+	prmt.b32 	%r1267, %r1611, %r1459, %r1458;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r1264,%r1329,%r1270,%r1335}, {%r1686,%r1687}, {%f291,%f290,%f289,%f288};
+	sub.rn.f16x2 %r1266, %r1267, %r1416;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r1276,%r1341,%r1282,%r1347}, {%r1688,%r1689}, {%f287,%f286,%f285,%f284};
+	mul.rn.f16x2 %r1269, %r1266, %r1251;
 	// end inline asm
-	ld.shared.u32 	%r1363, [%rd85+64];
-	ld.shared.u32 	%r1364, [%rd85+68];
+	prmt.b32 	%r1273, %r1611, %r1459, %r1460;
 	// begin inline asm
-	shf.r.wrap.b32 %r1362, %r1363, %r1364, %r1385;
-	// end inline asm
-	ld.shared.u32 	%r1367, [%rd85+68];
-	ld.shared.u32 	%r1368, [%rd85+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r1366, %r1367, %r1368, %r1385;
+	sub.rn.f16x2 %r1272, %r1273, %r1416;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1370, %r1362, %r1362, %r1442;
+	mul.rn.f16x2 %r1275, %r1272, %r1251;
 	// end inline asm
-	and.b32  	%r1690, %r1370, 50529027;
+	add.s32 	%r1613, %r1486, 2688;
+	cvt.u64.u32 	%rd107, %r1613;
+	add.s64 	%rd108, %rd63, %rd107;
+	ld.shared.v4.u32 	{%r1614, %r1615, %r1616, %r1617}, [%rd108];
 	// begin inline asm
-	shf.r.wrap.b32 %r1374, %r1366, %r1366, %r1442;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r1192,%r1257,%r1198,%r1263}, {%r1614,%r1615}, {%f291,%f290,%f289,%f288};
 	// end inline asm
-	and.b32  	%r1691, %r1374, 50529027;
-	ld.shared.u32 	%r1379, [%rd85];
-	ld.shared.u32 	%r1380, [%rd85+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r1378, %r1379, %r1380, %r1385;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r1204,%r1269,%r1210,%r1275}, {%r1616,%r1617}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	ld.shared.u32 	%r1383, [%rd85+4];
-	ld.shared.u32 	%r1384, [%rd85+8];
+	ld.shared.u32 	%r1291, [%rd64+64];
+	ld.shared.u32 	%r1292, [%rd64+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r1382, %r1383, %r1384, %r1385;
+	shf.r.wrap.b32 %r1290, %r1291, %r1292, %r1313;
 	// end inline asm
-	mov.u32 	%r1458, 5;
+	ld.shared.u32 	%r1295, [%rd64+68];
+	ld.shared.u32 	%r1296, [%rd64+72];
 	// begin inline asm
-	shf.r.wrap.b32 %r1386, %r1378, %r1378, %r1458;
+	shf.r.wrap.b32 %r1294, %r1295, %r1296, %r1313;
 	// end inline asm
-	and.b32  	%r1692, %r1386, 67372036;
 	// begin inline asm
-	shf.r.wrap.b32 %r1390, %r1382, %r1382, %r1458;
+	shf.r.wrap.b32 %r1298, %r1290, %r1290, %r1370;
 	// end inline asm
-	and.b32  	%r1693, %r1390, 67372036;
-	or.b32  	%r1694, %r1692, %r1690;
-	or.b32  	%r1695, %r1693, %r1691;
-	ld.shared.u8 	%rs81, [%rd119];
+	and.b32  	%r1618, %r1298, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1302, %r1294, %r1294, %r1370;
+	// end inline asm
+	and.b32  	%r1619, %r1302, 50529027;
+	ld.shared.u32 	%r1307, [%rd64];
+	ld.shared.u32 	%r1308, [%rd64+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r1306, %r1307, %r1308, %r1313;
+	// end inline asm
+	ld.shared.u32 	%r1311, [%rd64+4];
+	ld.shared.u32 	%r1312, [%rd64+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r1310, %r1311, %r1312, %r1313;
+	// end inline asm
+	mov.u32 	%r1386, 5;
+	// begin inline asm
+	shf.r.wrap.b32 %r1314, %r1306, %r1306, %r1386;
+	// end inline asm
+	and.b32  	%r1620, %r1314, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r1318, %r1310, %r1310, %r1386;
+	// end inline asm
+	and.b32  	%r1621, %r1318, 67372036;
+	or.b32  	%r1622, %r1620, %r1618;
+	or.b32  	%r1623, %r1621, %r1619;
+	ld.shared.u8 	%rs81, [%rd98];
 	shr.u16 	%rs82, %rs81, 4;
-	ld.shared.u8 	%rs83, [%rd105];
-	ld.shared.u16 	%r1398, [%rd91];
+	ld.shared.u8 	%rs83, [%rd84];
+	ld.shared.u16 	%r1326, [%rd70];
 	shr.u16 	%rs84, %rs83, 2;
 	and.b16  	%rs85, %rs84, 48;
 	or.b16  	%rs86, %rs85, %rs82;
-	cvt.u32.u16 	%r1696, %rs86;
-	prmt.b32 	%r1395, %r1696, %r1531, %r1530;
+	cvt.u32.u16 	%r1624, %rs86;
+	prmt.b32 	%r1323, %r1624, %r1459, %r1458;
 	// begin inline asm
-	sub.rn.f16x2 %r1394, %r1395, %r1461;
+	sub.rn.f16x2 %r1322, %r1323, %r1389;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1397, %r1398, %r1394;
+	mul.rn.f16x2 %r1325, %r1326, %r1322;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1397; mov.b32 %r1400, {a, a}; mov.b32 %r1401, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1325; mov.b32 %r1328, {a, a}; mov.b32 %r1329, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1404, %r1694, %r1531, %r1530;
+	prmt.b32 	%r1332, %r1622, %r1459, %r1458;
 	// begin inline asm
-	sub.rn.f16x2 %r1403, %r1404, %r1488;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1406, %r1403, %r1400;
-	// end inline asm
-	prmt.b32 	%r1410, %r1694, %r1531, %r1532;
-	// begin inline asm
-	sub.rn.f16x2 %r1409, %r1410, %r1488;
+	sub.rn.f16x2 %r1331, %r1332, %r1416;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1412, %r1409, %r1400;
+	mul.rn.f16x2 %r1334, %r1331, %r1328;
 	// end inline asm
-	prmt.b32 	%r1416, %r1695, %r1531, %r1530;
+	prmt.b32 	%r1338, %r1622, %r1459, %r1460;
 	// begin inline asm
-	sub.rn.f16x2 %r1415, %r1416, %r1488;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1418, %r1415, %r1400;
-	// end inline asm
-	prmt.b32 	%r1422, %r1695, %r1531, %r1532;
-	// begin inline asm
-	sub.rn.f16x2 %r1421, %r1422, %r1488;
+	sub.rn.f16x2 %r1337, %r1338, %r1416;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1424, %r1421, %r1400;
+	mul.rn.f16x2 %r1340, %r1337, %r1328;
 	// end inline asm
-	ld.shared.u32 	%r1428, [%rd93+64];
-	ld.shared.u32 	%r1429, [%rd93+68];
+	prmt.b32 	%r1344, %r1623, %r1459, %r1458;
 	// begin inline asm
-	shf.r.wrap.b32 %r1427, %r1428, %r1429, %r1450;
-	// end inline asm
-	ld.shared.u32 	%r1432, [%rd93+68];
-	ld.shared.u32 	%r1433, [%rd93+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r1431, %r1432, %r1433, %r1450;
+	sub.rn.f16x2 %r1343, %r1344, %r1416;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1435, %r1427, %r1427, %r1442;
+	mul.rn.f16x2 %r1346, %r1343, %r1328;
 	// end inline asm
-	and.b32  	%r1697, %r1435, 50529027;
+	prmt.b32 	%r1350, %r1623, %r1459, %r1460;
 	// begin inline asm
-	shf.r.wrap.b32 %r1439, %r1431, %r1431, %r1442;
-	// end inline asm
-	and.b32  	%r1698, %r1439, 50529027;
-	ld.shared.u32 	%r1444, [%rd93];
-	ld.shared.u32 	%r1445, [%rd93+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r1443, %r1444, %r1445, %r1450;
-	// end inline asm
-	ld.shared.u32 	%r1448, [%rd93+4];
-	ld.shared.u32 	%r1449, [%rd93+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r1447, %r1448, %r1449, %r1450;
+	sub.rn.f16x2 %r1349, %r1350, %r1416;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1451, %r1443, %r1443, %r1458;
+	mul.rn.f16x2 %r1352, %r1349, %r1328;
 	// end inline asm
-	and.b32  	%r1699, %r1451, 67372036;
+	ld.shared.u32 	%r1356, [%rd72+64];
+	ld.shared.u32 	%r1357, [%rd72+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r1455, %r1447, %r1447, %r1458;
+	shf.r.wrap.b32 %r1355, %r1356, %r1357, %r1378;
 	// end inline asm
-	and.b32  	%r1700, %r1455, 67372036;
-	or.b32  	%r1701, %r1699, %r1697;
-	or.b32  	%r1702, %r1700, %r1698;
-	ld.shared.u8 	%rs87, [%rd121];
+	ld.shared.u32 	%r1360, [%rd72+68];
+	ld.shared.u32 	%r1361, [%rd72+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r1359, %r1360, %r1361, %r1378;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1363, %r1355, %r1355, %r1370;
+	// end inline asm
+	and.b32  	%r1625, %r1363, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1367, %r1359, %r1359, %r1370;
+	// end inline asm
+	and.b32  	%r1626, %r1367, 50529027;
+	ld.shared.u32 	%r1372, [%rd72];
+	ld.shared.u32 	%r1373, [%rd72+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r1371, %r1372, %r1373, %r1378;
+	// end inline asm
+	ld.shared.u32 	%r1376, [%rd72+4];
+	ld.shared.u32 	%r1377, [%rd72+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r1375, %r1376, %r1377, %r1378;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1379, %r1371, %r1371, %r1386;
+	// end inline asm
+	and.b32  	%r1627, %r1379, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r1383, %r1375, %r1375, %r1386;
+	// end inline asm
+	and.b32  	%r1628, %r1383, 67372036;
+	or.b32  	%r1629, %r1627, %r1625;
+	or.b32  	%r1630, %r1628, %r1626;
+	ld.shared.u8 	%rs87, [%rd100];
 	shr.u16 	%rs88, %rs87, 4;
-	ld.shared.u8 	%rs89, [%rd109];
-	ld.shared.u16 	%r1463, [%rd99];
+	ld.shared.u8 	%rs89, [%rd88];
+	ld.shared.u16 	%r1391, [%rd78];
 	shr.u16 	%rs90, %rs89, 2;
 	and.b16  	%rs91, %rs90, 48;
 	or.b16  	%rs92, %rs91, %rs88;
-	cvt.u32.u16 	%r1703, %rs92;
-	prmt.b32 	%r1460, %r1703, %r1531, %r1530;
+	cvt.u32.u16 	%r1631, %rs92;
+	prmt.b32 	%r1388, %r1631, %r1459, %r1458;
 	// begin inline asm
-	sub.rn.f16x2 %r1459, %r1460, %r1461;
+	sub.rn.f16x2 %r1387, %r1388, %r1389;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1462, %r1463, %r1459;
+	mul.rn.f16x2 %r1390, %r1391, %r1387;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1462; mov.b32 %r1465, {a, a}; mov.b32 %r1466, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1390; mov.b32 %r1393, {a, a}; mov.b32 %r1394, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1469, %r1701, %r1531, %r1530;
+	prmt.b32 	%r1397, %r1629, %r1459, %r1458;
 	// begin inline asm
-	sub.rn.f16x2 %r1468, %r1469, %r1488;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1471, %r1468, %r1465;
-	// end inline asm
-	prmt.b32 	%r1475, %r1701, %r1531, %r1532;
-	// begin inline asm
-	sub.rn.f16x2 %r1474, %r1475, %r1488;
+	sub.rn.f16x2 %r1396, %r1397, %r1416;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1477, %r1474, %r1465;
+	mul.rn.f16x2 %r1399, %r1396, %r1393;
 	// end inline asm
-	prmt.b32 	%r1481, %r1702, %r1531, %r1530;
+	prmt.b32 	%r1403, %r1629, %r1459, %r1460;
 	// begin inline asm
-	sub.rn.f16x2 %r1480, %r1481, %r1488;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1483, %r1480, %r1465;
-	// end inline asm
-	prmt.b32 	%r1487, %r1702, %r1531, %r1532;
-	// begin inline asm
-	sub.rn.f16x2 %r1486, %r1487, %r1488;
+	sub.rn.f16x2 %r1402, %r1403, %r1416;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1489, %r1486, %r1465;
+	mul.rn.f16x2 %r1405, %r1402, %r1393;
 	// end inline asm
-	add.s32 	%r1704, %r1558, 2752;
-	cvt.u64.u32 	%rd130, %r1704;
-	add.s64 	%rd131, %rd84, %rd130;
-	ld.shared.v4.u32 	{%r1705, %r1706, %r1707, %r1708}, [%rd131];
+	prmt.b32 	%r1409, %r1630, %r1459, %r1458;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r1406,%r1471,%r1412,%r1477}, {%r1705,%r1706}, {%f291,%f290,%f289,%f288};
+	sub.rn.f16x2 %r1408, %r1409, %r1416;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r1418,%r1483,%r1424,%r1489}, {%r1707,%r1708}, {%f287,%f286,%f285,%f284};
+	mul.rn.f16x2 %r1411, %r1408, %r1393;
+	// end inline asm
+	prmt.b32 	%r1415, %r1630, %r1459, %r1460;
+	// begin inline asm
+	sub.rn.f16x2 %r1414, %r1415, %r1416;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1417, %r1414, %r1393;
+	// end inline asm
+	add.s32 	%r1632, %r1486, 2752;
+	cvt.u64.u32 	%rd109, %r1632;
+	add.s64 	%rd110, %rd63, %rd109;
+	ld.shared.v4.u32 	{%r1633, %r1634, %r1635, %r1636}, [%rd110];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r1334,%r1399,%r1340,%r1405}, {%r1633,%r1634}, {%f291,%f290,%f289,%f288};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r1346,%r1411,%r1352,%r1417}, {%r1635,%r1636}, {%f287,%f286,%f285,%f284};
 	// end inline asm
 	bar.warp.sync 	-1;
-	shr.u32 	%r1710, %r206, 4;
-	and.b32  	%r1711, %r1710, 268435454;
-	add.s32 	%r66, %r1849, %r1711;
-	setp.le.s32 	%p47, %r26, %r66;
-	@%p47 bra 	$L__BB0_42;
+	shr.u32 	%r1638, %r189, 4;
+	and.b32  	%r1639, %r1638, 268435454;
+	add.s32 	%r53, %r1793, %r1639;
+	setp.le.s32 	%p26, %r26, %r53;
+	@%p26 bra 	$L__BB0_32;
 
-	or.b32  	%r1718, %r1551, 128;
-	setp.gt.u32 	%p48, %r1718, 143;
-	mul.lo.s32 	%r1719, %r66, 110;
-	mov.u32 	%r1720, 110;
-	add.s32 	%r1721, %r1719, %r27;
-	and.b32  	%r1722, %r1721, 31;
-	add.s32 	%r1723, %r1719, %r1551;
-	sub.s32 	%r1724, %r1723, %r1722;
-	cvt.s64.s32 	%rd134, %r1724;
-	add.s64 	%rd135, %rd9, %rd134;
-	mad.lo.s32 	%r1727, %r8, 144, %r1551;
-	add.s32 	%r1728, %r1727, %r1850;
-	cvt.u32.u64 	%r1729, %rd84;
-	add.s32 	%r1712, %r1728, %r1729;
-	add.s64 	%rd132, %rd13, %rd135;
+	and.b32  	%r1780, %r266, 48;
+	or.b32  	%r1646, %r1780, 128;
+	setp.gt.u32 	%p27, %r1646, 143;
+	mul.lo.s32 	%r1647, %r53, 110;
+	mov.u32 	%r1648, 110;
+	add.s32 	%r1649, %r1647, %r27;
+	and.b32  	%r1650, %r1649, 31;
+	add.s32 	%r1651, %r1647, %r1780;
+	sub.s32 	%r1652, %r1651, %r1650;
+	cvt.s64.s32 	%rd113, %r1652;
+	add.s64 	%rd114, %rd9, %rd113;
+	mad.lo.s32 	%r1655, %r7, 144, %r1780;
+	add.s32 	%r1656, %r1655, %r1794;
+	cvt.u32.u64 	%r1657, %rd63;
+	add.s32 	%r1640, %r1656, %r1657;
+	add.s64 	%rd111, %rd13, %rd114;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1712], [%rd132], 16;
+	cp.async.cg.shared.global [%r1640], [%rd111], 16;
 	// end inline asm
-	sub.s32 	%r1730, %r1720, %r1551;
-	add.s32 	%r1731, %r1730, %r1722;
-	add.s32 	%r1732, %r1731, -64;
-	min.s32 	%r1733, %r1732, 16;
-	max.s32 	%r1714, %r1733, 0;
-	add.s32 	%r1713, %r1712, 64;
-	add.s64 	%rd133, %rd132, 64;
+	sub.s32 	%r1658, %r1648, %r1780;
+	add.s32 	%r1659, %r1658, %r1650;
+	add.s32 	%r1660, %r1659, -64;
+	min.s32 	%r1661, %r1660, 16;
+	max.s32 	%r1642, %r1661, 0;
+	add.s32 	%r1641, %r1640, 64;
+	add.s64 	%rd112, %rd111, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1713], [%rd133], 16, %r1714;
+	cp.async.cg.shared.global [%r1641], [%rd112], 16, %r1642;
 	// end inline asm
-	@%p48 bra 	$L__BB0_40;
+	@%p27 bra 	$L__BB0_30;
 
-	mad.lo.s32 	%r1741, %r66, 110, %r27;
-	and.b32  	%r1742, %r1741, 31;
-	add.s32 	%r1743, %r1730, %r1742;
-	add.s32 	%r1744, %r1743, -128;
-	min.s32 	%r1745, %r1744, 16;
-	max.s32 	%r1735, %r1745, 0;
-	add.s32 	%r1734, %r1712, 128;
-	add.s64 	%rd137, %rd132, 128;
+	mad.lo.s32 	%r1669, %r53, 110, %r27;
+	and.b32  	%r1670, %r1669, 31;
+	add.s32 	%r1671, %r1658, %r1670;
+	add.s32 	%r1672, %r1671, -128;
+	min.s32 	%r1673, %r1672, 16;
+	max.s32 	%r1663, %r1673, 0;
+	add.s32 	%r1662, %r1640, 128;
+	add.s64 	%rd116, %rd111, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1734], [%rd137], 16, %r1735;
-	// end inline asm
-
-$L__BB0_40:
-	cvt.u32.u64 	%r1834, %rd178;
-	add.s32 	%r1762, %r1719, %r1834;
-	and.b32  	%r1763, %r1762, 31;
-	sub.s32 	%r1765, %r1723, %r1763;
-	cvt.s64.s32 	%rd141, %r1765;
-	add.s32 	%r67, %r1728, 1152;
-	add.s32 	%r68, %r1730, %r1763;
-	add.s32 	%r1752, %r67, %r1729;
-	cvta.to.global.u64 	%rd143, %rd178;
-	add.s64 	%rd139, %rd143, %rd141;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1752], [%rd139], 16;
-	// end inline asm
-	add.s32 	%r1772, %r68, -64;
-	min.s32 	%r1773, %r1772, 16;
-	max.s32 	%r1754, %r1773, 0;
-	add.s32 	%r1753, %r1752, 64;
-	add.s64 	%rd140, %rd139, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1753], [%rd140], 16, %r1754;
-	// end inline asm
-	@%p48 bra 	$L__BB0_42;
-
-	add.s32 	%r1776, %r68, -128;
-	min.s32 	%r1777, %r1776, 16;
-	max.s32 	%r1775, %r1777, 0;
-	add.s64 	%rd144, %rd139, 128;
-	add.s32 	%r1774, %r1752, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1774], [%rd144], 16, %r1775;
+	cp.async.cg.shared.global [%r1662], [%rd116], 16, %r1663;
 	// end inline asm
 
-$L__BB0_42:
-	or.pred  	%p52, %p39, %p47;
-	@%p52 bra 	$L__BB0_45;
+$L__BB0_30:
+	cvt.u32.u64 	%r1781, %rd160;
+	add.s32 	%r1690, %r1647, %r1781;
+	and.b32  	%r1691, %r1690, 31;
+	sub.s32 	%r1693, %r1651, %r1691;
+	cvt.s64.s32 	%rd120, %r1693;
+	add.s32 	%r1701, %r1658, %r1691;
+	add.s32 	%r1680, %r1640, 1152;
+	cvta.to.global.u64 	%rd122, %rd160;
+	add.s64 	%rd118, %rd122, %rd120;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1680], [%rd118], 16;
+	// end inline asm
+	add.s32 	%r1702, %r1701, -64;
+	min.s32 	%r1703, %r1702, 16;
+	max.s32 	%r1682, %r1703, 0;
+	add.s32 	%r1681, %r1640, 1216;
+	add.s64 	%rd119, %rd118, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1681], [%rd119], 16, %r1682;
+	// end inline asm
+	@%p27 bra 	$L__BB0_32;
 
-	shl.b32 	%r1781, %r66, 8;
-	or.b32  	%r69, %r1781, %r50;
-	cvt.u32.u64 	%r1787, %rd84;
-	add.s32 	%r1788, %r49, %r1787;
-	add.s32 	%r1789, %r1788, %r1850;
-	add.s32 	%r70, %r1789, 2304;
-	mov.u32 	%r1851, 0;
+	and.b32  	%r1782, %r266, 48;
+	mov.u32 	%r1709, 110;
+	sub.s32 	%r1710, %r1709, %r1782;
+	add.s32 	%r1715, %r1710, %r1691;
+	add.s32 	%r1716, %r1715, -128;
+	min.s32 	%r1717, %r1716, 16;
+	max.s32 	%r1705, %r1717, 0;
+	add.s32 	%r1704, %r1640, 1280;
+	add.s64 	%rd123, %rd118, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1704], [%rd123], 16, %r1705;
+	// end inline asm
 
-$L__BB0_44:
+$L__BB0_32:
+	or.pred  	%p31, %p18, %p26;
+	@%p31 bra 	$L__BB0_35;
+
+	shl.b32 	%r1727, %r53, 8;
+	or.b32  	%r54, %r1727, %r37;
+	cvt.u32.u64 	%r1733, %rd63;
+	add.s32 	%r1734, %r36, %r1733;
+	add.s32 	%r1735, %r1734, %r1794;
+	add.s32 	%r55, %r1735, 2304;
+	mov.u32 	%r1795, 0;
+
+$L__BB0_34:
 	.pragma "nounroll";
-	mad.lo.s32 	%r1791, %r1851, %r108, %r69;
-	mad.lo.s32 	%r1790, %r1851, 576, %r70;
-	mul.wide.u32 	%rd148, %r1791, 2;
-	add.s64 	%rd147, %rd28, %rd148;
+	mad.lo.s32 	%r1737, %r1795, %r92, %r54;
+	mad.lo.s32 	%r1736, %r1795, 576, %r55;
+	mul.wide.u32 	%rd130, %r1737, 2;
+	add.s64 	%rd129, %rd18, %rd130;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1790], [%rd147], 16;
+	cp.async.cg.shared.global [%r1736], [%rd129], 16;
 	// end inline asm
-	add.s32 	%r1851, %r1851, 1;
-	setp.lt.s32 	%p53, %r1851, %r109;
-	@%p53 bra 	$L__BB0_44;
+	add.s32 	%r1795, %r1795, 1;
+	setp.lt.s32 	%p32, %r1795, %r93;
+	@%p32 bra 	$L__BB0_34;
 
-$L__BB0_45:
+$L__BB0_35:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r1849, %r1849, %r207;
-	shl.b32 	%r1798, %r367, 2;
-	add.s32 	%r1799, %r1798, %r364;
-	sub.s32 	%r1850, %r1799, %r1850;
-	setp.lt.s32 	%p54, %r1849, %r26;
-	@%p54 bra 	$L__BB0_37;
+	add.s32 	%r1793, %r1793, %r190;
+	shl.b32 	%r1744, %r295, 2;
+	add.s32 	%r1745, %r1744, %r292;
+	sub.s32 	%r1794, %r1745, %r1794;
+	setp.lt.s32 	%p33, %r1793, %r26;
+	@%p33 bra 	$L__BB0_27;
 
-$L__BB0_46:
-	shr.u32 	%r1830, %r6, 5;
-	mad.lo.s32 	%r1800, %r109, 576, 2304;
-	shl.b32 	%r1803, %r1830, 1;
-	mad.lo.s32 	%r1805, %r1800, %r1803, %r49;
-	cvt.u64.u32 	%rd149, %r1805;
-	mov.u64 	%rd150, shared;
-	add.s64 	%rd151, %rd150, %rd149;
+$L__BB0_36:
+	mov.u32 	%r1777, %tid.x;
+	shr.u32 	%r1776, %r1777, 5;
+	mad.lo.s32 	%r1746, %r93, 576, 2304;
+	shl.b32 	%r1749, %r1776, 1;
+	mad.lo.s32 	%r1751, %r1746, %r1749, %r36;
+	cvt.u64.u32 	%rd131, %r1751;
+	mov.u64 	%rd132, shared;
+	add.s64 	%rd133, %rd132, %rd131;
 	add.f32 	%f197, %f288, %f284;
 	add.f32 	%f198, %f289, %f285;
 	add.f32 	%f199, %f290, %f286;
 	add.f32 	%f200, %f291, %f287;
-	st.shared.v4.f32 	[%rd151], {%f200, %f199, %f198, %f197};
+	st.shared.v4.f32 	[%rd133], {%f200, %f199, %f198, %f197};
 	bar.sync 	0;
-	setp.ne.s32 	%p55, %r1830, 0;
-	@%p55 bra 	$L__BB0_64;
+	setp.ne.s32 	%p34, %r1776, 0;
+	@%p34 bra 	$L__BB0_54;
 
-	setp.eq.s32 	%p56, %r207, 0;
+	setp.eq.s32 	%p35, %r190, 0;
 	mov.f32 	%f316, 0f00000000;
 	mov.f32 	%f317, %f316;
 	mov.f32 	%f318, %f316;
 	mov.f32 	%f319, %f316;
-	@%p56 bra 	$L__BB0_54;
+	@%p35 bra 	$L__BB0_44;
 
-	add.s32 	%r1831, %r207, -1;
-	mad.lo.s32 	%r76, %r109, 1152, 4608;
-	and.b32  	%r1856, %r207, 3;
-	setp.lt.u32 	%p57, %r1831, 3;
+	mad.lo.s32 	%r61, %r93, 1152, 4608;
+	add.s32 	%r1757, %r190, -1;
+	and.b32  	%r1800, %r190, 3;
+	setp.lt.u32 	%p36, %r1757, 3;
 	mov.f32 	%f319, 0f00000000;
-	mov.u32 	%r1854, 0;
+	mov.u32 	%r1798, 0;
 	mov.f32 	%f318, %f319;
 	mov.f32 	%f317, %f319;
 	mov.f32 	%f316, %f319;
-	@%p57 bra 	$L__BB0_51;
+	@%p36 bra 	$L__BB0_41;
 
-	sub.s32 	%r1853, %r207, %r1856;
+	sub.s32 	%r1797, %r190, %r1800;
 
-$L__BB0_50:
+$L__BB0_40:
 	.pragma "nounroll";
-	mad.lo.s32 	%r1815, %r76, %r1854, %r49;
-	cvt.u64.u32 	%rd152, %r1815;
-	add.s64 	%rd154, %rd150, %rd152;
-	ld.shared.v4.f32 	{%f214, %f215, %f216, %f217}, [%rd154];
+	mad.lo.s32 	%r1761, %r61, %r1798, %r36;
+	cvt.u64.u32 	%rd134, %r1761;
+	add.s64 	%rd136, %rd132, %rd134;
+	ld.shared.v4.f32 	{%f214, %f215, %f216, %f217}, [%rd136];
 	add.f32 	%f222, %f316, %f214;
 	add.f32 	%f223, %f317, %f215;
 	add.f32 	%f224, %f318, %f216;
 	add.f32 	%f225, %f319, %f217;
-	add.s32 	%r1816, %r1815, %r76;
-	cvt.u64.u32 	%rd155, %r1816;
-	add.s64 	%rd156, %rd150, %rd155;
-	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd156];
+	add.s32 	%r1762, %r1761, %r61;
+	cvt.u64.u32 	%rd137, %r1762;
+	add.s64 	%rd138, %rd132, %rd137;
+	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd138];
 	add.f32 	%f234, %f222, %f226;
 	add.f32 	%f235, %f223, %f227;
 	add.f32 	%f236, %f224, %f228;
 	add.f32 	%f237, %f225, %f229;
-	add.s32 	%r1817, %r1816, %r76;
-	cvt.u64.u32 	%rd157, %r1817;
-	add.s64 	%rd158, %rd150, %rd157;
-	ld.shared.v4.f32 	{%f238, %f239, %f240, %f241}, [%rd158];
+	add.s32 	%r1763, %r1762, %r61;
+	cvt.u64.u32 	%rd139, %r1763;
+	add.s64 	%rd140, %rd132, %rd139;
+	ld.shared.v4.f32 	{%f238, %f239, %f240, %f241}, [%rd140];
 	add.f32 	%f246, %f234, %f238;
 	add.f32 	%f247, %f235, %f239;
 	add.f32 	%f248, %f236, %f240;
 	add.f32 	%f249, %f237, %f241;
-	add.s32 	%r1818, %r1817, %r76;
-	cvt.u64.u32 	%rd159, %r1818;
-	add.s64 	%rd160, %rd150, %rd159;
-	ld.shared.v4.f32 	{%f250, %f251, %f252, %f253}, [%rd160];
+	add.s32 	%r1764, %r1763, %r61;
+	cvt.u64.u32 	%rd141, %r1764;
+	add.s64 	%rd142, %rd132, %rd141;
+	ld.shared.v4.f32 	{%f250, %f251, %f252, %f253}, [%rd142];
 	add.f32 	%f316, %f246, %f250;
 	add.f32 	%f317, %f247, %f251;
 	add.f32 	%f318, %f248, %f252;
 	add.f32 	%f319, %f249, %f253;
-	add.s32 	%r1854, %r1854, 4;
-	add.s32 	%r1853, %r1853, -4;
-	setp.ne.s32 	%p58, %r1853, 0;
-	@%p58 bra 	$L__BB0_50;
+	add.s32 	%r1798, %r1798, 4;
+	add.s32 	%r1797, %r1797, -4;
+	setp.ne.s32 	%p37, %r1797, 0;
+	@%p37 bra 	$L__BB0_40;
 
-$L__BB0_51:
-	setp.eq.s32 	%p59, %r1856, 0;
-	@%p59 bra 	$L__BB0_54;
+$L__BB0_41:
+	setp.eq.s32 	%p38, %r1800, 0;
+	@%p38 bra 	$L__BB0_44;
 
-	mad.lo.s32 	%r1855, %r1854, %r76, %r49;
+	mad.lo.s32 	%r1799, %r1798, %r61, %r36;
 
-$L__BB0_53:
+$L__BB0_43:
 	.pragma "nounroll";
-	cvt.u64.u32 	%rd161, %r1855;
-	add.s64 	%rd163, %rd150, %rd161;
-	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd163];
+	cvt.u64.u32 	%rd143, %r1799;
+	add.s64 	%rd145, %rd132, %rd143;
+	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd145];
 	add.f32 	%f316, %f316, %f258;
 	add.f32 	%f317, %f317, %f259;
 	add.f32 	%f318, %f318, %f260;
 	add.f32 	%f319, %f319, %f261;
-	add.s32 	%r1855, %r1855, %r76;
-	add.s32 	%r1856, %r1856, -1;
-	setp.ne.s32 	%p60, %r1856, 0;
-	@%p60 bra 	$L__BB0_53;
+	add.s32 	%r1799, %r1799, %r61;
+	add.s32 	%r1800, %r1800, -1;
+	setp.ne.s32 	%p39, %r1800, 0;
+	@%p39 bra 	$L__BB0_43;
 
-$L__BB0_54:
-	shl.b32 	%r1823, %r6, 1;
-	and.b32  	%r90, %r1823, 6;
-	setp.le.s32 	%p61, %r109, %r90;
-	setp.lt.s32 	%p62, %r24, 1;
-	or.pred  	%p63, %p61, %p62;
-	@%p63 bra 	$L__BB0_59;
+$L__BB0_44:
+	shl.b32 	%r1769, %r96, 1;
+	and.b32  	%r75, %r1769, 6;
+	setp.le.s32 	%p40, %r93, %r75;
+	setp.lt.s32 	%p41, %r24, 1;
+	or.pred  	%p42, %p40, %p41;
+	@%p42 bra 	$L__BB0_49;
 
-	setp.eq.s32 	%p73, %r111, 0;
-	mov.u32 	%r1832, %ctaid.z;
-	mad.lo.s32 	%r1825, %r109, %r1832, %r90;
-	mad.lo.s32 	%r91, %r1825, %r110, %r23;
-	@%p73 bra 	$L__BB0_57;
+	setp.eq.s32 	%p52, %r95, 0;
+	mov.u32 	%r1778, %ctaid.z;
+	mad.lo.s32 	%r1771, %r93, %r1778, %r75;
+	mad.lo.s32 	%r76, %r1771, %r94, %r23;
+	@%p52 bra 	$L__BB0_47;
 
-	setp.eq.s32 	%p65, %r111, 1;
+	setp.eq.s32 	%p44, %r95, 1;
 	mul.f32 	%f269, %f316, 0f3D922278;
 	fma.rn.f32 	%f270, %f316, %f269, 0f3FCC422A;
 	mul.f32 	%f271, %f316, %f270;
-	selp.f32 	%f272, %f316, %f271, %p65;
+	selp.f32 	%f272, %f316, %f271, %p44;
 	mul.f32 	%f267, %f272, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f266, %f267;
@@ -2351,40 +2260,40 @@ $L__BB0_54:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs93, %f268;
 	// end inline asm
-	mul.wide.u32 	%rd164, %r91, 2;
-	add.s64 	%rd165, %rd3, %rd164;
-	st.global.u16 	[%rd165], %rs93;
-	bra.uni 	$L__BB0_59;
+	mul.wide.u32 	%rd146, %r76, 2;
+	add.s64 	%rd147, %rd3, %rd146;
+	st.global.u16 	[%rd147], %rs93;
+	bra.uni 	$L__BB0_49;
 
-$L__BB0_57:
-	mul.wide.u32 	%rd166, %r91, 4;
-	add.s64 	%rd167, %rd3, %rd166;
-	st.global.f32 	[%rd167], %f316;
-	setp.lt.s32 	%p66, %r24, 9;
-	@%p66 bra 	$L__BB0_59;
+$L__BB0_47:
+	mul.wide.u32 	%rd148, %r76, 4;
+	add.s64 	%rd149, %rd3, %rd148;
+	st.global.f32 	[%rd149], %f316;
+	setp.lt.s32 	%p45, %r24, 9;
+	@%p45 bra 	$L__BB0_49;
 
-	add.s32 	%r1826, %r91, 8;
-	mul.wide.u32 	%rd168, %r1826, 4;
-	add.s64 	%rd169, %rd3, %rd168;
-	st.global.f32 	[%rd169], %f318;
+	add.s32 	%r1772, %r76, 8;
+	mul.wide.u32 	%rd150, %r1772, 4;
+	add.s64 	%rd151, %rd3, %rd150;
+	st.global.f32 	[%rd151], %f318;
 
-$L__BB0_59:
-	add.s32 	%r92, %r90, 1;
-	setp.le.s32 	%p68, %r109, %r92;
-	or.pred  	%p69, %p68, %p62;
-	@%p69 bra 	$L__BB0_64;
+$L__BB0_49:
+	add.s32 	%r77, %r75, 1;
+	setp.le.s32 	%p47, %r93, %r77;
+	or.pred  	%p48, %p47, %p41;
+	@%p48 bra 	$L__BB0_54;
 
-	setp.eq.s32 	%p74, %r111, 0;
-	mov.u32 	%r1833, %ctaid.z;
-	mad.lo.s32 	%r1828, %r109, %r1833, %r92;
-	mad.lo.s32 	%r93, %r1828, %r110, %r23;
-	@%p74 bra 	$L__BB0_62;
+	setp.eq.s32 	%p53, %r95, 0;
+	mov.u32 	%r1779, %ctaid.z;
+	mad.lo.s32 	%r1774, %r93, %r1779, %r77;
+	mad.lo.s32 	%r78, %r1774, %r94, %r23;
+	@%p53 bra 	$L__BB0_52;
 
-	setp.eq.s32 	%p71, %r111, 1;
+	setp.eq.s32 	%p50, %r95, 1;
 	mul.f32 	%f278, %f317, 0f3D922278;
 	fma.rn.f32 	%f279, %f317, %f278, 0f3FCC422A;
 	mul.f32 	%f280, %f317, %f279;
-	selp.f32 	%f281, %f317, %f280, %p71;
+	selp.f32 	%f281, %f317, %f280, %p50;
 	mul.f32 	%f276, %f281, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f275, %f276;
@@ -2395,24 +2304,24 @@ $L__BB0_59:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs94, %f277;
 	// end inline asm
-	mul.wide.u32 	%rd170, %r93, 2;
-	add.s64 	%rd171, %rd3, %rd170;
-	st.global.u16 	[%rd171], %rs94;
-	bra.uni 	$L__BB0_64;
+	mul.wide.u32 	%rd152, %r78, 2;
+	add.s64 	%rd153, %rd3, %rd152;
+	st.global.u16 	[%rd153], %rs94;
+	bra.uni 	$L__BB0_54;
 
-$L__BB0_62:
-	mul.wide.u32 	%rd172, %r93, 4;
-	add.s64 	%rd173, %rd3, %rd172;
-	st.global.f32 	[%rd173], %f317;
-	setp.lt.s32 	%p72, %r24, 9;
-	@%p72 bra 	$L__BB0_64;
+$L__BB0_52:
+	mul.wide.u32 	%rd154, %r78, 4;
+	add.s64 	%rd155, %rd3, %rd154;
+	st.global.f32 	[%rd155], %f317;
+	setp.lt.s32 	%p51, %r24, 9;
+	@%p51 bra 	$L__BB0_54;
 
-	add.s32 	%r1829, %r93, 8;
-	mul.wide.u32 	%rd174, %r1829, 4;
-	add.s64 	%rd175, %rd3, %rd174;
-	st.global.f32 	[%rd175], %f319;
+	add.s32 	%r1775, %r78, 8;
+	mul.wide.u32 	%rd156, %r1775, 4;
+	add.s64 	%rd157, %rd3, %rd156;
+	st.global.f32 	[%rd157], %f319;
 
-$L__BB0_64:
+$L__BB0_54:
 	ret;
 
 }
@@ -10041,7 +9950,6 @@ export const productQ3KModule = {
   kernels: {
     "product8": { symbol: "product8", parameters: [
       {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
-      {"cpp":"u32 ahead","type":"u32"},
     ] },
     "product32": { symbol: "product32", parameters: [
       {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},

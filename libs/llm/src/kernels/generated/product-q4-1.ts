@@ -124,445 +124,353 @@ const sm_80: string = `.version 8.0
 .extern .shared .align 128 .b8 shared[];
 
 .visible .entry product8(
-	.param .align 8 .b8 product8_param_0[72],
-	.param .u32 product8_param_1
+	.param .align 8 .b8 product8_param_0[72]
 )
 .maxntid 256, 1, 1
 .minnctapersm 4
 {
-	.reg .pred 	%p<68>;
+	.reg .pred 	%p<46>;
 	.reg .b16 	%rs<3>;
 	.reg .f32 	%f<320>;
-	.reg .b32 	%r<1327>;
-	.reg .b64 	%rd<233>;
+	.reg .b32 	%r<1267>;
+	.reg .b64 	%rd<208>;
 
 
-	ld.param.v2.u32 	{%r1314, %r95}, [product8_param_0+24];
-	ld.param.v2.u32 	{%r96, %r97}, [product8_param_0+32];
-	ld.param.v2.u32 	{%r98, %r99}, [product8_param_0+48];
-	ld.param.v2.u32 	{%r100, %r101}, [product8_param_0+64];
-	ld.param.u32 	%r92, [product8_param_1];
-	ld.param.u64 	%rd29, [product8_param_0+56];
-	ld.param.u64 	%rd28, [product8_param_0+40];
-	ld.param.u64 	%rd27, [product8_param_0+16];
-	ld.param.u64 	%rd26, [product8_param_0+8];
-	ld.param.u64 	%rd231, [product8_param_0];
-	cvta.to.global.u64 	%rd3, %rd29;
+	ld.param.v2.u32 	{%r1254, %r79}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r80, %r81}, [product8_param_0+32];
+	ld.param.v2.u32 	{%r82, %r83}, [product8_param_0+48];
+	ld.param.v2.u32 	{%r84, %r85}, [product8_param_0+64];
+	ld.param.u64 	%rd19, [product8_param_0+56];
+	ld.param.u64 	%rd18, [product8_param_0+40];
+	ld.param.u64 	%rd17, [product8_param_0+16];
+	ld.param.u64 	%rd16, [product8_param_0+8];
+	ld.param.u64 	%rd206, [product8_param_0];
+	cvta.to.global.u64 	%rd3, %rd19;
 	// begin inline asm
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
 	mov.u32 	%r5, %tid.x;
-	mov.u32 	%r1309, %ctaid.x;
-	and.b32  	%r102, %r5, 28;
-	shr.u32 	%r7, %r102, 2;
-	setp.ne.s32 	%p3, %r101, 0;
-	mov.u32 	%r1308, 0;
-	setp.eq.s32 	%p4, %r95, 0;
-	or.pred  	%p5, %p3, %p4;
-	mov.u64 	%rd228, %rd231;
-	mov.u32 	%r1305, %r1308;
-	mov.u32 	%r1310, %r1314;
-	@%p5 bra 	$L__BB0_2;
+	shr.u32 	%r6, %r5, 5;
+	mov.u32 	%r1253, %ctaid.x;
+	and.b32  	%r86, %r5, 28;
+	shr.u32 	%r8, %r86, 2;
+	setp.ne.s32 	%p1, %r85, 0;
+	mov.u32 	%r1252, 0;
+	setp.eq.s32 	%p2, %r79, 0;
+	or.pred  	%p3, %p1, %p2;
+	mov.u32 	%r1249, %r1252;
+	@%p3 bra 	$L__BB0_2;
 
-	add.s32 	%r103, %r1314, 15;
-	shr.s32 	%r104, %r103, 4;
-	setp.lt.s32 	%p6, %r1309, %r104;
-	selp.b64 	%rd228, %rd231, %rd26, %p6;
-	selp.b32 	%r1305, 0, %r1314, %p6;
-	selp.b32 	%r105, 0, %r104, %p6;
-	sub.s32 	%r1309, %r1309, %r105;
-	selp.b32 	%r1310, %r1314, %r95, %p6;
+	add.s32 	%r87, %r1254, 15;
+	shr.s32 	%r88, %r87, 4;
+	setp.lt.s32 	%p4, %r1253, %r88;
+	selp.b64 	%rd206, %rd206, %rd16, %p4;
+	selp.b32 	%r1249, 0, %r1254, %p4;
+	selp.b32 	%r89, 0, %r88, %p4;
+	sub.s32 	%r1253, %r1253, %r89;
+	selp.b32 	%r1254, %r1254, %r79, %p4;
 
 $L__BB0_2:
-	setp.eq.s32 	%p7, %r1305, 0;
-	@%p7 bra 	$L__BB0_6;
+	setp.eq.s32 	%p5, %r1249, 0;
+	@%p5 bra 	$L__BB0_6;
 
-	setp.eq.s32 	%p9, %r96, 0;
-	or.pred  	%p10, %p3, %p9;
-	mov.u32 	%r1308, %r1305;
-	@%p10 bra 	$L__BB0_6;
+	setp.eq.s32 	%p7, %r80, 0;
+	or.pred  	%p8, %p1, %p7;
+	mov.u32 	%r1252, %r1249;
+	@%p8 bra 	$L__BB0_6;
 
-	add.s32 	%r107, %r1310, 15;
-	shr.s32 	%r15, %r107, 4;
-	setp.lt.s32 	%p11, %r1309, %r15;
-	mov.u32 	%r1308, %r1305;
-	@%p11 bra 	$L__BB0_6;
+	add.s32 	%r91, %r1254, 15;
+	shr.s32 	%r16, %r91, 4;
+	setp.lt.s32 	%p9, %r1253, %r16;
+	mov.u32 	%r1252, %r1249;
+	@%p9 bra 	$L__BB0_6;
 
-	sub.s32 	%r1309, %r1309, %r15;
-	add.s32 	%r1308, %r1310, %r1305;
-	mov.u64 	%rd228, %rd27;
-	mov.u32 	%r1310, %r96;
+	sub.s32 	%r1253, %r1253, %r16;
+	add.s32 	%r1252, %r1254, %r1249;
+	mov.u64 	%rd206, %rd17;
+	mov.u32 	%r1254, %r80;
 
 $L__BB0_6:
-	setp.eq.s32 	%p12, %r101, 0;
-	selp.b32 	%r108, 16, 8, %p12;
-	mul.lo.s32 	%r109, %r1309, %r108;
-	or.b32  	%r22, %r109, %r7;
-	shr.u32 	%r110, %r97, 5;
-	mul.lo.s32 	%r111, %r110, 20;
-	add.s32 	%r112, %r1310, -1;
-	min.s32 	%r113, %r22, %r112;
-	cvt.u64.u32 	%rd8, %r111;
-	mul.wide.u32 	%rd9, %r113, %r111;
-	@%p12 bra 	$L__BB0_8;
+	setp.eq.s32 	%p10, %r85, 0;
+	selp.b32 	%r92, 16, 8, %p10;
+	mul.lo.s32 	%r93, %r1253, %r92;
+	or.b32  	%r23, %r93, %r8;
+	shr.u32 	%r94, %r81, 5;
+	mul.lo.s32 	%r95, %r94, 20;
+	add.s32 	%r96, %r1254, -1;
+	min.s32 	%r97, %r23, %r96;
+	cvt.u64.u32 	%rd8, %r95;
+	mul.wide.u32 	%rd9, %r97, %r95;
+	@%p10 bra 	$L__BB0_8;
 
-	add.s64 	%rd229, %rd26, %rd9;
+	add.s64 	%rd207, %rd16, %rd9;
 	bra.uni 	$L__BB0_9;
 
 $L__BB0_8:
-	add.s32 	%r114, %r22, 8;
-	min.s32 	%r116, %r114, %r112;
-	cvt.u64.u32 	%rd30, %r116;
-	mul.lo.s64 	%rd31, %rd30, %rd8;
-	add.s64 	%rd229, %rd228, %rd31;
+	add.s32 	%r98, %r23, 8;
+	min.s32 	%r100, %r98, %r96;
+	cvt.u64.u32 	%rd20, %r100;
+	mul.lo.s64 	%rd21, %rd20, %rd8;
+	add.s64 	%rd207, %rd206, %rd21;
 
 $L__BB0_9:
-	shr.u32 	%r117, %r5, 5;
-	add.s32 	%r23, %r22, %r1308;
-	sub.s32 	%r24, %r1310, %r22;
-	add.s32 	%r118, %r97, 255;
-	shr.u32 	%r25, %r118, 8;
-	mov.u32 	%r119, %ctaid.z;
-	mul.lo.s32 	%r120, %r25, %r119;
-	mov.u32 	%r121, %nctaid.z;
-	div.u32 	%r122, %r120, %r121;
-	add.s32 	%r1319, %r122, %r117;
-	add.s32 	%r123, %r120, %r25;
-	div.u32 	%r27, %r123, %r121;
-	mad.lo.s32 	%r124, %r99, 576, 3328;
-	mul.lo.s32 	%r125, %r117, %r124;
-	shl.b32 	%r1320, %r125, 1;
-	shr.s32 	%r126, %r97, 31;
-	shr.u32 	%r127, %r126, 27;
-	add.s32 	%r128, %r97, %r127;
-	shr.s32 	%r129, %r128, 5;
-	mul.lo.s32 	%r29, %r129, 20;
-	add.s64 	%rd32, %rd228, %rd9;
-	cvt.u32.u64 	%r130, %rd32;
-	and.b32  	%r30, %r130, 31;
-	cvta.to.global.u64 	%rd13, %rd228;
-	setp.le.s32 	%p13, %r27, %r1319;
-	@%p13 bra 	$L__BB0_11;
+	add.s32 	%r24, %r23, %r1252;
+	sub.s32 	%r25, %r1254, %r23;
+	add.s32 	%r101, %r81, 255;
+	shr.u32 	%r102, %r101, 8;
+	mov.u32 	%r103, %ctaid.z;
+	mul.lo.s32 	%r104, %r102, %r103;
+	mov.u32 	%r105, %nctaid.z;
+	div.u32 	%r106, %r104, %r105;
+	add.s32 	%r1259, %r106, %r6;
+	add.s32 	%r107, %r104, %r102;
+	div.u32 	%r27, %r107, %r105;
+	shr.s32 	%r108, %r81, 31;
+	shr.u32 	%r109, %r108, 27;
+	add.s32 	%r110, %r81, %r109;
+	shr.s32 	%r111, %r110, 5;
+	mul.lo.s32 	%r28, %r111, 20;
+	add.s64 	%rd22, %rd206, %rd9;
+	cvt.u32.u64 	%r112, %rd22;
+	and.b32  	%r29, %r112, 31;
+	cvta.to.global.u64 	%rd13, %rd206;
+	setp.le.s32 	%p11, %r27, %r1259;
+	@%p11 bra 	$L__BB0_11;
 
-	mad.lo.s32 	%r143, %r1319, -160, %r29;
-	min.s32 	%r144, %r143, 160;
-	shl.b32 	%r146, %r5, 4;
-	and.b32  	%r147, %r146, 48;
-	mad.lo.s32 	%r148, %r1319, 160, %r147;
-	sub.s32 	%r149, %r148, %r30;
-	cvt.s64.s32 	%rd39, %r149;
-	add.s64 	%rd40, %rd9, %rd39;
-	sub.s32 	%r150, %r30, %r147;
-	add.s32 	%r151, %r150, %r144;
-	mov.u64 	%rd41, shared;
-	cvt.u32.u64 	%r152, %rd41;
-	add.s32 	%r153, %r147, %r152;
-	mul.lo.s32 	%r156, %r7, 208;
-	add.s32 	%r157, %r153, %r156;
-	add.s32 	%r131, %r157, %r1320;
-	min.s32 	%r158, %r151, 16;
-	max.s32 	%r132, %r158, 0;
-	add.s64 	%rd33, %rd13, %rd40;
+	mad.lo.s32 	%r125, %r1259, -160, %r28;
+	min.s32 	%r126, %r125, 160;
+	shl.b32 	%r127, %r5, 4;
+	and.b32  	%r128, %r127, 48;
+	mad.lo.s32 	%r129, %r1259, 160, %r128;
+	sub.s32 	%r130, %r129, %r29;
+	cvt.s64.s32 	%rd29, %r130;
+	add.s64 	%rd30, %rd9, %rd29;
+	sub.s32 	%r131, %r29, %r128;
+	add.s32 	%r132, %r131, %r126;
+	mov.u64 	%rd31, shared;
+	cvt.u32.u64 	%r133, %rd31;
+	add.s32 	%r134, %r128, %r133;
+	mul.lo.s32 	%r137, %r8, 208;
+	add.s32 	%r138, %r134, %r137;
+	mad.lo.s32 	%r139, %r83, 576, 3328;
+	mul.lo.s32 	%r140, %r6, %r139;
+	shl.b32 	%r141, %r140, 1;
+	add.s32 	%r113, %r138, %r141;
+	min.s32 	%r142, %r132, 16;
+	max.s32 	%r114, %r142, 0;
+	add.s64 	%rd23, %rd13, %rd30;
 	// begin inline asm
-	cp.async.cg.shared.global [%r131], [%rd33], 16, %r132;
+	cp.async.cg.shared.global [%r113], [%rd23], 16, %r114;
 	// end inline asm
-	add.s32 	%r159, %r151, -64;
-	min.s32 	%r160, %r159, 16;
-	max.s32 	%r134, %r160, 0;
-	add.s32 	%r133, %r131, 64;
-	add.s64 	%rd34, %rd33, 64;
+	add.s32 	%r143, %r132, -64;
+	min.s32 	%r144, %r143, 16;
+	max.s32 	%r116, %r144, 0;
+	add.s32 	%r115, %r113, 64;
+	add.s64 	%rd24, %rd23, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r133], [%rd34], 16, %r134;
+	cp.async.cg.shared.global [%r115], [%rd24], 16, %r116;
 	// end inline asm
-	add.s32 	%r161, %r151, -128;
-	min.s32 	%r162, %r161, 16;
-	max.s32 	%r136, %r162, 0;
-	add.s32 	%r135, %r131, 128;
-	add.s64 	%rd35, %rd33, 128;
+	add.s32 	%r145, %r132, -128;
+	min.s32 	%r146, %r145, 16;
+	max.s32 	%r118, %r146, 0;
+	add.s32 	%r117, %r113, 128;
+	add.s64 	%rd25, %rd23, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r135], [%rd35], 16, %r136;
+	cp.async.cg.shared.global [%r117], [%rd25], 16, %r118;
 	// end inline asm
-	cvt.u32.u64 	%r163, %rd229;
-	and.b32  	%r164, %r163, 31;
-	sub.s32 	%r165, %r148, %r164;
-	cvt.s64.s32 	%rd42, %r165;
-	sub.s32 	%r166, %r164, %r147;
-	add.s32 	%r167, %r166, %r144;
-	add.s32 	%r168, %r147, %r156;
-	add.s32 	%r169, %r168, %r152;
-	add.s32 	%r170, %r169, %r1320;
-	add.s32 	%r137, %r170, 1664;
-	min.s32 	%r171, %r167, 16;
-	max.s32 	%r138, %r171, 0;
-	cvta.to.global.u64 	%rd43, %rd229;
-	add.s64 	%rd36, %rd43, %rd42;
+	cvt.u32.u64 	%r147, %rd207;
+	and.b32  	%r148, %r147, 31;
+	sub.s32 	%r149, %r129, %r148;
+	cvt.s64.s32 	%rd32, %r149;
+	sub.s32 	%r150, %r148, %r128;
+	add.s32 	%r151, %r150, %r126;
+	add.s32 	%r152, %r128, %r137;
+	add.s32 	%r153, %r152, %r133;
+	add.s32 	%r154, %r153, %r141;
+	add.s32 	%r119, %r154, 1664;
+	min.s32 	%r155, %r151, 16;
+	max.s32 	%r120, %r155, 0;
+	cvta.to.global.u64 	%rd33, %rd207;
+	add.s64 	%rd26, %rd33, %rd32;
 	// begin inline asm
-	cp.async.cg.shared.global [%r137], [%rd36], 16, %r138;
+	cp.async.cg.shared.global [%r119], [%rd26], 16, %r120;
 	// end inline asm
-	add.s32 	%r172, %r167, -64;
-	min.s32 	%r173, %r172, 16;
-	max.s32 	%r140, %r173, 0;
-	add.s32 	%r139, %r170, 1728;
-	add.s64 	%rd37, %rd36, 64;
+	add.s32 	%r156, %r151, -64;
+	min.s32 	%r157, %r156, 16;
+	max.s32 	%r122, %r157, 0;
+	add.s32 	%r121, %r154, 1728;
+	add.s64 	%rd27, %rd26, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r139], [%rd37], 16, %r140;
+	cp.async.cg.shared.global [%r121], [%rd27], 16, %r122;
 	// end inline asm
-	add.s32 	%r174, %r167, -128;
-	min.s32 	%r175, %r174, 16;
-	max.s32 	%r142, %r175, 0;
-	add.s32 	%r141, %r170, 1792;
-	add.s64 	%rd38, %rd36, 128;
+	add.s32 	%r158, %r151, -128;
+	min.s32 	%r159, %r158, 16;
+	max.s32 	%r124, %r159, 0;
+	add.s32 	%r123, %r154, 1792;
+	add.s64 	%rd28, %rd26, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r141], [%rd38], 16, %r142;
+	cp.async.cg.shared.global [%r123], [%rd28], 16, %r124;
 	// end inline asm
 
 $L__BB0_11:
-	mov.u32 	%r176, %ntid.x;
-	shr.u32 	%r177, %r176, 5;
-	add.s32 	%r178, %r177, %r1319;
-	setp.le.s32 	%p14, %r27, %r178;
-	@%p14 bra 	$L__BB0_13;
+	mov.u32 	%r160, %ntid.x;
+	shr.u32 	%r161, %r160, 5;
+	add.s32 	%r162, %r161, %r1259;
+	setp.le.s32 	%p12, %r27, %r162;
+	@%p12 bra 	$L__BB0_13;
 
-	mad.lo.s32 	%r194, %r178, -160, %r29;
-	min.s32 	%r195, %r194, 160;
-	shl.b32 	%r197, %r5, 4;
-	and.b32  	%r198, %r197, 48;
-	mad.lo.s32 	%r199, %r178, 160, %r198;
-	sub.s32 	%r200, %r199, %r30;
-	cvt.s64.s32 	%rd50, %r200;
-	add.s64 	%rd51, %rd9, %rd50;
-	sub.s32 	%r201, %r30, %r198;
-	add.s32 	%r202, %r201, %r195;
-	mov.u64 	%rd52, shared;
-	cvt.u32.u64 	%r203, %rd52;
-	add.s32 	%r204, %r198, %r203;
-	mul.lo.s32 	%r207, %r7, 208;
-	add.s32 	%r208, %r204, %r207;
-	mad.lo.s32 	%r209, %r99, 576, %r1320;
-	add.s32 	%r210, %r209, 3328;
-	add.s32 	%r179, %r208, %r210;
-	min.s32 	%r211, %r202, 16;
-	max.s32 	%r180, %r211, 0;
-	add.s64 	%rd44, %rd13, %rd51;
+	mad.lo.s32 	%r178, %r162, -160, %r28;
+	min.s32 	%r179, %r178, 160;
+	shl.b32 	%r181, %r5, 4;
+	and.b32  	%r182, %r181, 48;
+	mad.lo.s32 	%r183, %r162, 160, %r182;
+	sub.s32 	%r184, %r183, %r29;
+	cvt.s64.s32 	%rd40, %r184;
+	add.s64 	%rd41, %rd9, %rd40;
+	sub.s32 	%r185, %r29, %r182;
+	add.s32 	%r186, %r185, %r179;
+	mov.u64 	%rd42, shared;
+	cvt.u32.u64 	%r187, %rd42;
+	add.s32 	%r188, %r182, %r187;
+	mul.lo.s32 	%r191, %r8, 208;
+	add.s32 	%r192, %r188, %r191;
+	mad.lo.s32 	%r193, %r83, 576, 3328;
+	shl.b32 	%r194, %r6, 1;
+	mad.lo.s32 	%r195, %r193, %r194, %r193;
+	add.s32 	%r163, %r192, %r195;
+	min.s32 	%r196, %r186, 16;
+	max.s32 	%r164, %r196, 0;
+	add.s64 	%rd34, %rd13, %rd41;
 	// begin inline asm
-	cp.async.cg.shared.global [%r179], [%rd44], 16, %r180;
+	cp.async.cg.shared.global [%r163], [%rd34], 16, %r164;
 	// end inline asm
-	add.s32 	%r212, %r202, -64;
+	add.s32 	%r197, %r186, -64;
+	min.s32 	%r198, %r197, 16;
+	max.s32 	%r166, %r198, 0;
+	add.s32 	%r165, %r163, 64;
+	add.s64 	%rd35, %rd34, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r165], [%rd35], 16, %r166;
+	// end inline asm
+	add.s32 	%r199, %r186, -128;
+	min.s32 	%r200, %r199, 16;
+	max.s32 	%r168, %r200, 0;
+	add.s32 	%r167, %r163, 128;
+	add.s64 	%rd36, %rd34, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r167], [%rd36], 16, %r168;
+	// end inline asm
+	cvt.u32.u64 	%r201, %rd207;
+	and.b32  	%r202, %r201, 31;
+	sub.s32 	%r203, %r183, %r202;
+	cvt.s64.s32 	%rd43, %r203;
+	sub.s32 	%r204, %r202, %r182;
+	add.s32 	%r205, %r204, %r179;
+	add.s32 	%r206, %r182, %r191;
+	add.s32 	%r207, %r206, %r187;
+	add.s32 	%r208, %r207, %r195;
+	add.s32 	%r169, %r208, 1664;
+	min.s32 	%r209, %r205, 16;
+	max.s32 	%r170, %r209, 0;
+	cvta.to.global.u64 	%rd44, %rd207;
+	add.s64 	%rd37, %rd44, %rd43;
+	// begin inline asm
+	cp.async.cg.shared.global [%r169], [%rd37], 16, %r170;
+	// end inline asm
+	add.s32 	%r210, %r205, -64;
+	min.s32 	%r211, %r210, 16;
+	max.s32 	%r172, %r211, 0;
+	add.s32 	%r171, %r208, 1728;
+	add.s64 	%rd38, %rd37, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r171], [%rd38], 16, %r172;
+	// end inline asm
+	add.s32 	%r212, %r205, -128;
 	min.s32 	%r213, %r212, 16;
-	max.s32 	%r182, %r213, 0;
-	add.s32 	%r181, %r179, 64;
-	add.s64 	%rd45, %rd44, 64;
+	max.s32 	%r174, %r213, 0;
+	add.s32 	%r173, %r208, 1792;
+	add.s64 	%rd39, %rd37, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r181], [%rd45], 16, %r182;
-	// end inline asm
-	add.s32 	%r214, %r202, -128;
-	min.s32 	%r215, %r214, 16;
-	max.s32 	%r184, %r215, 0;
-	add.s32 	%r183, %r179, 128;
-	add.s64 	%rd46, %rd44, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r183], [%rd46], 16, %r184;
-	// end inline asm
-	cvt.u32.u64 	%r216, %rd229;
-	and.b32  	%r217, %r216, 31;
-	sub.s32 	%r218, %r199, %r217;
-	cvt.s64.s32 	%rd53, %r218;
-	sub.s32 	%r219, %r217, %r198;
-	add.s32 	%r220, %r219, %r195;
-	add.s32 	%r221, %r198, %r207;
-	add.s32 	%r222, %r221, %r203;
-	add.s32 	%r223, %r222, %r210;
-	add.s32 	%r185, %r223, 1664;
-	min.s32 	%r224, %r220, 16;
-	max.s32 	%r186, %r224, 0;
-	cvta.to.global.u64 	%rd54, %rd229;
-	add.s64 	%rd47, %rd54, %rd53;
-	// begin inline asm
-	cp.async.cg.shared.global [%r185], [%rd47], 16, %r186;
-	// end inline asm
-	add.s32 	%r225, %r220, -64;
-	min.s32 	%r226, %r225, 16;
-	max.s32 	%r188, %r226, 0;
-	add.s32 	%r187, %r223, 1728;
-	add.s64 	%rd48, %rd47, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r187], [%rd48], 16, %r188;
-	// end inline asm
-	add.s32 	%r227, %r220, -128;
-	min.s32 	%r228, %r227, 16;
-	max.s32 	%r190, %r228, 0;
-	add.s32 	%r189, %r223, 1792;
-	add.s64 	%rd49, %rd47, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r189], [%rd49], 16, %r190;
+	cp.async.cg.shared.global [%r173], [%rd39], 16, %r174;
 	// end inline asm
 
 $L__BB0_13:
-	mov.u32 	%r229, %nctaid.x;
-	mov.u32 	%r231, %ctaid.x;
-	mad.lo.s32 	%r232, %r119, %r229, %r231;
-	add.s32 	%r233, %r232, %r92;
-	add.s32 	%r236, %r177, -1;
-	setp.ne.s32 	%p15, %r117, %r236;
-	shr.u32 	%r239, %r5, 1;
-	and.b32  	%r240, %r239, 1;
-	setp.eq.b32 	%p16, %r240, 1;
-	or.pred  	%p17, %p16, %p15;
-	mul.lo.s32 	%r242, %r121, %r229;
-	setp.ge.u32 	%p18, %r233, %r242;
-	or.pred  	%p19, %p17, %p18;
-	@%p19 bra 	$L__BB0_23;
-
-	rem.u32 	%r1313, %r233, %r229;
-	mov.pred 	%p67, -1;
-	@%p5 bra 	$L__BB0_16;
-
-	add.s32 	%r248, %r1314, 15;
-	shr.s32 	%r249, %r248, 4;
-	setp.lt.s32 	%p24, %r1313, %r249;
-	selp.b64 	%rd231, %rd231, %rd26, %p24;
-	selp.b32 	%r250, 0, %r249, %p24;
-	sub.s32 	%r1313, %r1313, %r250;
-	selp.b32 	%r33, %r1314, %r95, %p24;
-	setp.eq.s32 	%p25, %r1314, 0;
-	or.pred  	%p67, %p25, %p24;
-	mov.u32 	%r1314, %r33;
-
-$L__BB0_16:
-	setp.eq.s32 	%p26, %r96, 0;
-	or.pred  	%p28, %p3, %p26;
-	or.pred  	%p29, %p28, %p67;
-	@%p29 bra 	$L__BB0_18;
-
-	add.s32 	%r251, %r1314, 15;
-	shr.s32 	%r252, %r251, 4;
-	setp.lt.s32 	%p30, %r1313, %r252;
-	selp.b64 	%rd231, %rd231, %rd27, %p30;
-	selp.b32 	%r253, 0, %r252, %p30;
-	sub.s32 	%r1313, %r1313, %r253;
-	selp.b32 	%r1314, %r1314, %r96, %p30;
-
-$L__BB0_18:
-	mul.lo.s32 	%r255, %r1313, %r108;
-	or.b32  	%r40, %r255, %r7;
-	add.s32 	%r41, %r1314, -1;
-	min.s32 	%r259, %r40, %r41;
-	cvt.u64.u32 	%rd55, %r259;
-	mul.lo.s64 	%rd18, %rd55, %rd8;
-	@%p12 bra 	$L__BB0_20;
-
-	add.s64 	%rd232, %rd26, %rd18;
-	bra.uni 	$L__BB0_21;
-
-$L__BB0_20:
-	add.s32 	%r260, %r40, 8;
-	min.s32 	%r261, %r260, %r41;
-	cvt.u64.u32 	%rd56, %r261;
-	mul.lo.s64 	%rd57, %rd56, %rd8;
-	add.s64 	%rd232, %rd231, %rd57;
-
-$L__BB0_21:
-	div.u32 	%r267, %r233, %r229;
-	mul.lo.s32 	%r268, %r267, %r25;
-	div.u32 	%r270, %r268, %r121;
-	add.s32 	%r271, %r268, %r25;
-	div.u32 	%r272, %r271, %r121;
-	and.b32  	%r274, %r5, 1;
-	setp.eq.b32 	%p32, %r274, 1;
-	add.s64 	%rd58, %rd231, %rd18;
-	selp.b64 	%rd59, %rd232, %rd58, %p32;
-	cvta.to.global.u64 	%rd60, %rd59;
-	mul.lo.s32 	%r275, %r270, 160;
-	cvt.s64.s32 	%rd61, %r275;
-	add.s64 	%rd62, %rd61, %rd60;
-	and.b64  	%rd22, %rd62, -16;
-	mul.lo.s32 	%r276, %r272, 160;
-	min.s32 	%r277, %r276, %r29;
-	cvt.s64.s32 	%rd63, %r277;
-	add.s64 	%rd64, %rd63, %rd60;
-	and.b64  	%rd23, %rd64, -16;
-	setp.le.u64 	%p33, %rd23, %rd22;
-	@%p33 bra 	$L__BB0_23;
-
-	sub.s64 	%rd66, %rd23, %rd22;
-	cvt.u32.u64 	%r278, %rd66;
-	// begin inline asm
-	// sm_90: cp.async.bulk.prefetch.L2.global [%rd22], %r278;
-	// end inline asm
-
-$L__BB0_23:
-	bar.warp.sync 	-1;
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	shl.b32 	%r280, %r5, 4;
-	and.b32  	%r43, %r280, 496;
-	shl.b32 	%r281, %r5, 3;
-	and.b32  	%r44, %r281, 248;
-	cvta.to.global.u64 	%rd24, %rd28;
-	setp.lt.s32 	%p35, %r99, 1;
-	or.pred  	%p36, %p13, %p35;
-	@%p36 bra 	$L__BB0_26;
+	cvta.to.global.u64 	%rd14, %rd18;
+	setp.lt.s32 	%p14, %r83, 1;
+	or.pred  	%p15, %p11, %p14;
+	@%p15 bra 	$L__BB0_16;
 
-	shl.b32 	%r283, %r1319, 8;
-	or.b32  	%r45, %r283, %r44;
-	shr.u32 	%r286, %r5, 4;
-	and.b32  	%r287, %r286, 268435454;
-	mov.u64 	%rd67, shared;
-	cvt.u32.u64 	%r288, %rd67;
-	mad.lo.s32 	%r289, %r124, %r287, %r288;
-	add.s32 	%r290, %r289, %r43;
-	add.s32 	%r1315, %r290, 3328;
-	mov.u32 	%r1316, 0;
+	mad.lo.s32 	%r215, %r83, 576, 3328;
+	shr.u32 	%r217, %r5, 4;
+	and.b32  	%r218, %r217, 268435454;
+	mov.u64 	%rd45, shared;
+	cvt.u32.u64 	%r219, %rd45;
+	mad.lo.s32 	%r220, %r215, %r218, %r219;
+	shl.b32 	%r221, %r5, 4;
+	and.b32  	%r222, %r221, 496;
+	add.s32 	%r223, %r220, %r222;
+	add.s32 	%r1255, %r223, 3328;
+	mov.u32 	%r1256, 0;
 
-$L__BB0_25:
+$L__BB0_15:
 	.pragma "nounroll";
-	mad.lo.s32 	%r292, %r1316, %r98, %r45;
-	mul.wide.u32 	%rd69, %r292, 2;
-	add.s64 	%rd68, %rd24, %rd69;
+	shl.b32 	%r226, %r5, 3;
+	and.b32  	%r227, %r226, 248;
+	shl.b32 	%r228, %r1259, 8;
+	or.b32  	%r229, %r228, %r227;
+	mad.lo.s32 	%r230, %r1256, %r82, %r229;
+	mul.wide.u32 	%rd47, %r230, 2;
+	add.s64 	%rd46, %rd14, %rd47;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1315], [%rd68], 16;
+	cp.async.cg.shared.global [%r1255], [%rd46], 16;
 	// end inline asm
-	add.s32 	%r1315, %r1315, 576;
-	add.s32 	%r1316, %r1316, 1;
-	setp.lt.s32 	%p37, %r1316, %r99;
-	@%p37 bra 	$L__BB0_25;
+	add.s32 	%r1255, %r1255, 576;
+	add.s32 	%r1256, %r1256, 1;
+	setp.lt.s32 	%p16, %r1256, %r83;
+	@%p16 bra 	$L__BB0_15;
 
-$L__BB0_26:
+$L__BB0_16:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	or.pred  	%p40, %p14, %p35;
-	@%p40 bra 	$L__BB0_29;
+	or.pred  	%p19, %p12, %p14;
+	@%p19 bra 	$L__BB0_19;
 
-	shl.b32 	%r300, %r178, 8;
-	or.b32  	%r51, %r300, %r44;
-	mul.lo.s32 	%r301, %r99, 576;
-	add.s32 	%r302, %r301, 3328;
-	shr.u32 	%r304, %r5, 4;
-	and.b32  	%r305, %r304, 268435454;
-	mov.u64 	%rd70, shared;
-	cvt.u32.u64 	%r306, %rd70;
-	mad.lo.s32 	%r307, %r302, %r305, %r306;
-	add.s32 	%r308, %r307, %r43;
-	add.s32 	%r309, %r308, %r301;
-	add.s32 	%r1317, %r309, 6656;
-	mov.u32 	%r1318, 0;
+	shl.b32 	%r238, %r162, 8;
+	shl.b32 	%r240, %r5, 3;
+	and.b32  	%r241, %r240, 248;
+	or.b32  	%r36, %r238, %r241;
+	mul.lo.s32 	%r242, %r83, 576;
+	add.s32 	%r243, %r242, 3328;
+	shr.u32 	%r244, %r5, 4;
+	and.b32  	%r245, %r244, 268435454;
+	mov.u64 	%rd48, shared;
+	cvt.u32.u64 	%r246, %rd48;
+	mad.lo.s32 	%r247, %r243, %r245, %r246;
+	shl.b32 	%r248, %r5, 4;
+	and.b32  	%r249, %r248, 496;
+	add.s32 	%r250, %r247, %r249;
+	add.s32 	%r251, %r250, %r242;
+	add.s32 	%r1257, %r251, 6656;
+	mov.u32 	%r1258, 0;
 
-$L__BB0_28:
+$L__BB0_18:
 	.pragma "nounroll";
-	mad.lo.s32 	%r311, %r1318, %r98, %r51;
-	mul.wide.u32 	%rd72, %r311, 2;
-	add.s64 	%rd71, %rd24, %rd72;
+	mad.lo.s32 	%r253, %r1258, %r82, %r36;
+	mul.wide.u32 	%rd50, %r253, 2;
+	add.s64 	%rd49, %rd14, %rd50;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1317], [%rd71], 16;
+	cp.async.cg.shared.global [%r1257], [%rd49], 16;
 	// end inline asm
-	add.s32 	%r1317, %r1317, 576;
-	add.s32 	%r1318, %r1318, 1;
-	setp.lt.s32 	%p41, %r1318, %r99;
-	@%p41 bra 	$L__BB0_28;
+	add.s32 	%r1257, %r1257, 576;
+	add.s32 	%r1258, %r1258, 1;
+	setp.lt.s32 	%p20, %r1258, %r83;
+	@%p20 bra 	$L__BB0_18;
 
-$L__BB0_29:
+$L__BB0_19:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
@@ -574,1171 +482,1184 @@ $L__BB0_29:
 	mov.f32 	%f286, %f291;
 	mov.f32 	%f285, %f291;
 	mov.f32 	%f284, %f291;
-	@%p13 bra 	$L__BB0_36;
+	@%p11 bra 	$L__BB0_26;
 
-	mov.u64 	%rd74, shared;
-	cvta.to.global.u64 	%rd196, %rd229;
+	mad.lo.s32 	%r254, %r83, 576, 3328;
+	mul.lo.s32 	%r257, %r6, %r254;
+	shl.b32 	%r1260, %r257, 1;
+	mov.u64 	%rd52, shared;
+	cvta.to.global.u64 	%rd174, %rd207;
 
-$L__BB0_31:
+$L__BB0_21:
 	.pragma "nounroll";
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.warp.sync 	-1;
-	mul.lo.s32 	%r1039, %r7, 208;
-	add.s32 	%r1040, %r30, %r1039;
-	add.s32 	%r1041, %r1040, %r1320;
-	and.b32  	%r1043, %r281, 8;
-	or.b32  	%r1044, %r1043, 4;
-	add.s32 	%r1045, %r1044, %r1041;
-	cvt.u64.u32 	%rd73, %r1045;
-	add.s64 	%rd75, %rd74, %rd73;
-	ld.shared.u32 	%r317, [%rd75];
-	add.s32 	%r1046, %r1043, 8;
-	add.s32 	%r1047, %r1046, %r1041;
-	cvt.u64.u32 	%rd76, %r1047;
-	add.s64 	%rd77, %rd74, %rd76;
-	ld.shared.u32 	%r321, [%rd77];
-	shl.b32 	%r1048, %r5, 1;
-	and.b32  	%r319, %r1048, 4;
+	mul.lo.s32 	%r981, %r8, 208;
+	add.s32 	%r982, %r29, %r981;
+	add.s32 	%r983, %r982, %r1260;
+	shl.b32 	%r984, %r5, 3;
+	and.b32  	%r985, %r984, 8;
+	or.b32  	%r986, %r985, 4;
+	add.s32 	%r987, %r986, %r983;
+	cvt.u64.u32 	%rd51, %r987;
+	add.s64 	%rd53, %rd52, %rd51;
+	ld.shared.u32 	%r259, [%rd53];
+	add.s32 	%r988, %r985, 8;
+	add.s32 	%r989, %r988, %r983;
+	cvt.u64.u32 	%rd54, %r989;
+	add.s64 	%rd55, %rd52, %rd54;
+	ld.shared.u32 	%r263, [%rd55];
+	shl.b32 	%r990, %r5, 1;
+	and.b32  	%r261, %r990, 4;
 	// begin inline asm
-	shf.r.wrap.b32 %r316, %r317, %r317, %r319;
+	shf.r.wrap.b32 %r258, %r259, %r259, %r261;
 	// end inline asm
-	and.b32  	%r1049, %r316, 252645135;
+	and.b32  	%r991, %r258, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r320, %r321, %r321, %r319;
+	shf.r.wrap.b32 %r262, %r263, %r263, %r261;
 	// end inline asm
-	and.b32  	%r1050, %r320, 252645135;
-	cvt.u64.u32 	%rd78, %r1041;
-	add.s64 	%rd79, %rd74, %rd78;
-	ld.shared.u32 	%r326, [%rd79];
+	and.b32  	%r992, %r262, 252645135;
+	cvt.u64.u32 	%rd56, %r983;
+	add.s64 	%rd57, %rd52, %rd56;
+	ld.shared.u32 	%r268, [%rd57];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r326; mov.b32 %r324, {a, a}; mov.b32 %r325, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r268; mov.b32 %r266, {a, a}; mov.b32 %r267, {b, b};}
 	// end inline asm
-	mov.u32 	%r1051, 16704;
-	mov.u32 	%r1052, 1684300900;
-	prmt.b32 	%r328, %r1049, %r1052, %r1051;
-	mov.u32 	%r1019, 1677747200;
+	mov.u32 	%r993, 16704;
+	mov.u32 	%r994, 1684300900;
+	prmt.b32 	%r270, %r991, %r994, %r993;
+	mov.u32 	%r961, 1677747200;
 	// begin inline asm
-	sub.rn.f16x2 %r327, %r328, %r1019;
+	sub.rn.f16x2 %r269, %r270, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r330, %r327, %r324, %r325;
+	fma.rn.f16x2 %r272, %r269, %r266, %r267;
 	// end inline asm
-	mov.u32 	%r1053, 17218;
-	prmt.b32 	%r335, %r1049, %r1052, %r1053;
+	mov.u32 	%r995, 17218;
+	prmt.b32 	%r277, %r991, %r994, %r995;
 	// begin inline asm
-	sub.rn.f16x2 %r334, %r335, %r1019;
+	sub.rn.f16x2 %r276, %r277, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r337, %r334, %r324, %r325;
+	fma.rn.f16x2 %r279, %r276, %r266, %r267;
 	// end inline asm
-	prmt.b32 	%r342, %r1050, %r1052, %r1051;
+	prmt.b32 	%r284, %r992, %r994, %r993;
 	// begin inline asm
-	sub.rn.f16x2 %r341, %r342, %r1019;
+	sub.rn.f16x2 %r283, %r284, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r344, %r341, %r324, %r325;
+	fma.rn.f16x2 %r286, %r283, %r266, %r267;
 	// end inline asm
-	prmt.b32 	%r349, %r1050, %r1052, %r1053;
+	prmt.b32 	%r291, %r992, %r994, %r995;
 	// begin inline asm
-	sub.rn.f16x2 %r348, %r349, %r1019;
+	sub.rn.f16x2 %r290, %r291, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r351, %r348, %r324, %r325;
+	fma.rn.f16x2 %r293, %r290, %r266, %r267;
 	// end inline asm
-	cvt.u32.u64 	%r1054, %rd229;
-	and.b32  	%r1055, %r1054, 31;
-	add.s32 	%r1056, %r1055, %r1039;
-	add.s32 	%r1057, %r1056, %r1320;
-	add.s32 	%r1058, %r1057, 1664;
-	add.s32 	%r1059, %r1044, %r1058;
-	cvt.u64.u32 	%rd80, %r1059;
-	add.s64 	%rd81, %rd74, %rd80;
-	ld.shared.u32 	%r357, [%rd81];
-	add.s32 	%r1060, %r1046, %r1058;
-	cvt.u64.u32 	%rd82, %r1060;
-	add.s64 	%rd83, %rd74, %rd82;
-	ld.shared.u32 	%r361, [%rd83];
+	cvt.u32.u64 	%r996, %rd207;
+	and.b32  	%r997, %r996, 31;
+	add.s32 	%r998, %r997, %r981;
+	add.s32 	%r999, %r998, %r1260;
+	add.s32 	%r1000, %r999, 1664;
+	add.s32 	%r1001, %r986, %r1000;
+	cvt.u64.u32 	%rd58, %r1001;
+	add.s64 	%rd59, %rd52, %rd58;
+	ld.shared.u32 	%r299, [%rd59];
+	add.s32 	%r1002, %r988, %r1000;
+	cvt.u64.u32 	%rd60, %r1002;
+	add.s64 	%rd61, %rd52, %rd60;
+	ld.shared.u32 	%r303, [%rd61];
 	// begin inline asm
-	shf.r.wrap.b32 %r355, %r357, %r357, %r319;
+	shf.r.wrap.b32 %r297, %r299, %r299, %r261;
 	// end inline asm
-	and.b32  	%r1061, %r355, 252645135;
+	and.b32  	%r1003, %r297, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r359, %r361, %r361, %r319;
+	shf.r.wrap.b32 %r301, %r303, %r303, %r261;
 	// end inline asm
-	and.b32  	%r1062, %r359, 252645135;
-	cvt.u64.u32 	%rd84, %r1058;
-	add.s64 	%rd85, %rd74, %rd84;
-	ld.shared.u32 	%r365, [%rd85];
+	and.b32  	%r1004, %r301, 252645135;
+	cvt.u64.u32 	%rd62, %r1000;
+	add.s64 	%rd63, %rd52, %rd62;
+	ld.shared.u32 	%r307, [%rd63];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r365; mov.b32 %r363, {a, a}; mov.b32 %r364, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r307; mov.b32 %r305, {a, a}; mov.b32 %r306, {b, b};}
 	// end inline asm
-	prmt.b32 	%r367, %r1061, %r1052, %r1051;
+	prmt.b32 	%r309, %r1003, %r994, %r993;
 	// begin inline asm
-	sub.rn.f16x2 %r366, %r367, %r1019;
+	sub.rn.f16x2 %r308, %r309, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r369, %r366, %r363, %r364;
+	fma.rn.f16x2 %r311, %r308, %r305, %r306;
 	// end inline asm
-	prmt.b32 	%r374, %r1061, %r1052, %r1053;
+	prmt.b32 	%r316, %r1003, %r994, %r995;
 	// begin inline asm
-	sub.rn.f16x2 %r373, %r374, %r1019;
+	sub.rn.f16x2 %r315, %r316, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r376, %r373, %r363, %r364;
+	fma.rn.f16x2 %r318, %r315, %r305, %r306;
 	// end inline asm
-	prmt.b32 	%r381, %r1062, %r1052, %r1051;
+	prmt.b32 	%r323, %r1004, %r994, %r993;
 	// begin inline asm
-	sub.rn.f16x2 %r380, %r381, %r1019;
+	sub.rn.f16x2 %r322, %r323, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r383, %r380, %r363, %r364;
+	fma.rn.f16x2 %r325, %r322, %r305, %r306;
 	// end inline asm
-	prmt.b32 	%r388, %r1062, %r1052, %r1053;
+	prmt.b32 	%r330, %r1004, %r994, %r995;
 	// begin inline asm
-	sub.rn.f16x2 %r387, %r388, %r1019;
+	sub.rn.f16x2 %r329, %r330, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r390, %r387, %r363, %r364;
+	fma.rn.f16x2 %r332, %r329, %r305, %r306;
 	// end inline asm
-	and.b32  	%r1064, %r280, 48;
-	and.b32  	%r1065, %r5, 31;
-	shr.u32 	%r1066, %r1065, 2;
-	add.s32 	%r1067, %r99, -1;
-	min.s32 	%r1068, %r1066, %r1067;
-	mul.lo.s32 	%r1069, %r1068, 576;
-	or.b32  	%r1070, %r1064, %r1069;
-	add.s32 	%r1071, %r1070, %r1320;
-	add.s32 	%r1072, %r1071, 3328;
-	cvt.u64.u32 	%rd86, %r1072;
-	add.s64 	%rd87, %rd74, %rd86;
-	ld.shared.v4.u32 	{%r1073, %r1074, %r1075, %r1076}, [%rd87];
+	shl.b32 	%r1005, %r5, 4;
+	and.b32  	%r1006, %r1005, 48;
+	and.b32  	%r1007, %r5, 31;
+	shr.u32 	%r1008, %r1007, 2;
+	add.s32 	%r1009, %r83, -1;
+	min.s32 	%r1010, %r1008, %r1009;
+	mul.lo.s32 	%r1011, %r1010, 576;
+	or.b32  	%r1012, %r1006, %r1011;
+	add.s32 	%r1013, %r1012, %r1260;
+	add.s32 	%r1014, %r1013, 3328;
+	cvt.u64.u32 	%rd64, %r1014;
+	add.s64 	%rd65, %rd52, %rd64;
+	ld.shared.v4.u32 	{%r1015, %r1016, %r1017, %r1018}, [%rd65];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r330,%r369,%r337,%r376}, {%r1073,%r1074}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r272,%r311,%r279,%r318}, {%r1015,%r1016}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r344,%r383,%r351,%r390}, {%r1075,%r1076}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r286,%r325,%r293,%r332}, {%r1017,%r1018}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	add.s32 	%r1077, %r1043, 24;
-	add.s32 	%r1078, %r1077, %r1041;
-	cvt.u64.u32 	%rd88, %r1078;
-	add.s64 	%rd89, %rd74, %rd88;
-	ld.shared.u32 	%r408, [%rd89];
-	add.s32 	%r1079, %r1043, 28;
-	add.s32 	%r1080, %r1079, %r1041;
-	cvt.u64.u32 	%rd90, %r1080;
-	add.s64 	%rd91, %rd74, %rd90;
-	ld.shared.u32 	%r412, [%rd91];
+	add.s32 	%r1019, %r985, 24;
+	add.s32 	%r1020, %r1019, %r983;
+	cvt.u64.u32 	%rd66, %r1020;
+	add.s64 	%rd67, %rd52, %rd66;
+	ld.shared.u32 	%r350, [%rd67];
+	add.s32 	%r1021, %r985, 28;
+	add.s32 	%r1022, %r1021, %r983;
+	cvt.u64.u32 	%rd68, %r1022;
+	add.s64 	%rd69, %rd52, %rd68;
+	ld.shared.u32 	%r354, [%rd69];
 	// begin inline asm
-	shf.r.wrap.b32 %r406, %r408, %r408, %r319;
+	shf.r.wrap.b32 %r348, %r350, %r350, %r261;
 	// end inline asm
-	and.b32  	%r1081, %r406, 252645135;
+	and.b32  	%r1023, %r348, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r410, %r412, %r412, %r319;
+	shf.r.wrap.b32 %r352, %r354, %r354, %r261;
 	// end inline asm
-	and.b32  	%r1082, %r410, 252645135;
-	add.s32 	%r1083, %r1041, 20;
-	cvt.u64.u32 	%rd92, %r1083;
-	add.s64 	%rd93, %rd74, %rd92;
-	ld.shared.u32 	%r416, [%rd93];
+	and.b32  	%r1024, %r352, 252645135;
+	add.s32 	%r1025, %r983, 20;
+	cvt.u64.u32 	%rd70, %r1025;
+	add.s64 	%rd71, %rd52, %rd70;
+	ld.shared.u32 	%r358, [%rd71];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r416; mov.b32 %r414, {a, a}; mov.b32 %r415, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r358; mov.b32 %r356, {a, a}; mov.b32 %r357, {b, b};}
 	// end inline asm
-	prmt.b32 	%r418, %r1081, %r1052, %r1051;
+	prmt.b32 	%r360, %r1023, %r994, %r993;
 	// begin inline asm
-	sub.rn.f16x2 %r417, %r418, %r1019;
+	sub.rn.f16x2 %r359, %r360, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r420, %r417, %r414, %r415;
+	fma.rn.f16x2 %r362, %r359, %r356, %r357;
 	// end inline asm
-	prmt.b32 	%r425, %r1081, %r1052, %r1053;
+	prmt.b32 	%r367, %r1023, %r994, %r995;
 	// begin inline asm
-	sub.rn.f16x2 %r424, %r425, %r1019;
+	sub.rn.f16x2 %r366, %r367, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r427, %r424, %r414, %r415;
+	fma.rn.f16x2 %r369, %r366, %r356, %r357;
 	// end inline asm
-	prmt.b32 	%r432, %r1082, %r1052, %r1051;
+	prmt.b32 	%r374, %r1024, %r994, %r993;
 	// begin inline asm
-	sub.rn.f16x2 %r431, %r432, %r1019;
+	sub.rn.f16x2 %r373, %r374, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r434, %r431, %r414, %r415;
+	fma.rn.f16x2 %r376, %r373, %r356, %r357;
 	// end inline asm
-	prmt.b32 	%r439, %r1082, %r1052, %r1053;
+	prmt.b32 	%r381, %r1024, %r994, %r995;
 	// begin inline asm
-	sub.rn.f16x2 %r438, %r439, %r1019;
+	sub.rn.f16x2 %r380, %r381, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r441, %r438, %r414, %r415;
+	fma.rn.f16x2 %r383, %r380, %r356, %r357;
 	// end inline asm
-	add.s32 	%r1084, %r1077, %r1058;
-	cvt.u64.u32 	%rd94, %r1084;
-	add.s64 	%rd95, %rd74, %rd94;
-	ld.shared.u32 	%r447, [%rd95];
-	add.s32 	%r1085, %r1079, %r1058;
-	cvt.u64.u32 	%rd96, %r1085;
-	add.s64 	%rd97, %rd74, %rd96;
-	ld.shared.u32 	%r451, [%rd97];
+	add.s32 	%r1026, %r1019, %r1000;
+	cvt.u64.u32 	%rd72, %r1026;
+	add.s64 	%rd73, %rd52, %rd72;
+	ld.shared.u32 	%r389, [%rd73];
+	add.s32 	%r1027, %r1021, %r1000;
+	cvt.u64.u32 	%rd74, %r1027;
+	add.s64 	%rd75, %rd52, %rd74;
+	ld.shared.u32 	%r393, [%rd75];
 	// begin inline asm
-	shf.r.wrap.b32 %r445, %r447, %r447, %r319;
+	shf.r.wrap.b32 %r387, %r389, %r389, %r261;
 	// end inline asm
-	and.b32  	%r1086, %r445, 252645135;
+	and.b32  	%r1028, %r387, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r449, %r451, %r451, %r319;
+	shf.r.wrap.b32 %r391, %r393, %r393, %r261;
 	// end inline asm
-	and.b32  	%r1087, %r449, 252645135;
-	add.s32 	%r1088, %r1057, 1684;
-	cvt.u64.u32 	%rd98, %r1088;
-	add.s64 	%rd99, %rd74, %rd98;
-	ld.shared.u32 	%r455, [%rd99];
+	and.b32  	%r1029, %r391, 252645135;
+	add.s32 	%r1030, %r999, 1684;
+	cvt.u64.u32 	%rd76, %r1030;
+	add.s64 	%rd77, %rd52, %rd76;
+	ld.shared.u32 	%r397, [%rd77];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r455; mov.b32 %r453, {a, a}; mov.b32 %r454, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r397; mov.b32 %r395, {a, a}; mov.b32 %r396, {b, b};}
 	// end inline asm
-	prmt.b32 	%r457, %r1086, %r1052, %r1051;
+	prmt.b32 	%r399, %r1028, %r994, %r993;
 	// begin inline asm
-	sub.rn.f16x2 %r456, %r457, %r1019;
+	sub.rn.f16x2 %r398, %r399, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r459, %r456, %r453, %r454;
+	fma.rn.f16x2 %r401, %r398, %r395, %r396;
 	// end inline asm
-	prmt.b32 	%r464, %r1086, %r1052, %r1053;
+	prmt.b32 	%r406, %r1028, %r994, %r995;
 	// begin inline asm
-	sub.rn.f16x2 %r463, %r464, %r1019;
+	sub.rn.f16x2 %r405, %r406, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r466, %r463, %r453, %r454;
+	fma.rn.f16x2 %r408, %r405, %r395, %r396;
 	// end inline asm
-	prmt.b32 	%r471, %r1087, %r1052, %r1051;
+	prmt.b32 	%r413, %r1029, %r994, %r993;
 	// begin inline asm
-	sub.rn.f16x2 %r470, %r471, %r1019;
+	sub.rn.f16x2 %r412, %r413, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r473, %r470, %r453, %r454;
+	fma.rn.f16x2 %r415, %r412, %r395, %r396;
 	// end inline asm
-	prmt.b32 	%r478, %r1087, %r1052, %r1053;
+	prmt.b32 	%r420, %r1029, %r994, %r995;
 	// begin inline asm
-	sub.rn.f16x2 %r477, %r478, %r1019;
+	sub.rn.f16x2 %r419, %r420, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r480, %r477, %r453, %r454;
+	fma.rn.f16x2 %r422, %r419, %r395, %r396;
 	// end inline asm
-	add.s32 	%r1089, %r1071, 3392;
-	cvt.u64.u32 	%rd100, %r1089;
-	add.s64 	%rd101, %rd74, %rd100;
-	ld.shared.v4.u32 	{%r1090, %r1091, %r1092, %r1093}, [%rd101];
+	add.s32 	%r1031, %r1013, 3392;
+	cvt.u64.u32 	%rd78, %r1031;
+	add.s64 	%rd79, %rd52, %rd78;
+	ld.shared.v4.u32 	{%r1032, %r1033, %r1034, %r1035}, [%rd79];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r420,%r459,%r427,%r466}, {%r1090,%r1091}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r362,%r401,%r369,%r408}, {%r1032,%r1033}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r434,%r473,%r441,%r480}, {%r1092,%r1093}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r376,%r415,%r383,%r422}, {%r1034,%r1035}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	add.s32 	%r1094, %r1043, 44;
-	add.s32 	%r1095, %r1094, %r1041;
-	cvt.u64.u32 	%rd102, %r1095;
-	add.s64 	%rd103, %rd74, %rd102;
-	ld.shared.u32 	%r498, [%rd103];
-	or.b32  	%r1096, %r1043, 48;
-	add.s32 	%r1097, %r1096, %r1041;
-	cvt.u64.u32 	%rd104, %r1097;
-	add.s64 	%rd105, %rd74, %rd104;
-	ld.shared.u32 	%r502, [%rd105];
+	add.s32 	%r1036, %r985, 44;
+	add.s32 	%r1037, %r1036, %r983;
+	cvt.u64.u32 	%rd80, %r1037;
+	add.s64 	%rd81, %rd52, %rd80;
+	ld.shared.u32 	%r440, [%rd81];
+	or.b32  	%r1038, %r985, 48;
+	add.s32 	%r1039, %r1038, %r983;
+	cvt.u64.u32 	%rd82, %r1039;
+	add.s64 	%rd83, %rd52, %rd82;
+	ld.shared.u32 	%r444, [%rd83];
 	// begin inline asm
-	shf.r.wrap.b32 %r496, %r498, %r498, %r319;
+	shf.r.wrap.b32 %r438, %r440, %r440, %r261;
 	// end inline asm
-	and.b32  	%r1098, %r496, 252645135;
+	and.b32  	%r1040, %r438, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r500, %r502, %r502, %r319;
+	shf.r.wrap.b32 %r442, %r444, %r444, %r261;
 	// end inline asm
-	and.b32  	%r1099, %r500, 252645135;
-	add.s32 	%r1100, %r1041, 40;
-	cvt.u64.u32 	%rd106, %r1100;
-	add.s64 	%rd107, %rd74, %rd106;
-	ld.shared.u32 	%r506, [%rd107];
+	and.b32  	%r1041, %r442, 252645135;
+	add.s32 	%r1042, %r983, 40;
+	cvt.u64.u32 	%rd84, %r1042;
+	add.s64 	%rd85, %rd52, %rd84;
+	ld.shared.u32 	%r448, [%rd85];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r506; mov.b32 %r504, {a, a}; mov.b32 %r505, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r448; mov.b32 %r446, {a, a}; mov.b32 %r447, {b, b};}
 	// end inline asm
-	prmt.b32 	%r508, %r1098, %r1052, %r1051;
+	prmt.b32 	%r450, %r1040, %r994, %r993;
 	// begin inline asm
-	sub.rn.f16x2 %r507, %r508, %r1019;
+	sub.rn.f16x2 %r449, %r450, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r510, %r507, %r504, %r505;
+	fma.rn.f16x2 %r452, %r449, %r446, %r447;
 	// end inline asm
-	prmt.b32 	%r515, %r1098, %r1052, %r1053;
+	prmt.b32 	%r457, %r1040, %r994, %r995;
 	// begin inline asm
-	sub.rn.f16x2 %r514, %r515, %r1019;
+	sub.rn.f16x2 %r456, %r457, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r517, %r514, %r504, %r505;
+	fma.rn.f16x2 %r459, %r456, %r446, %r447;
 	// end inline asm
-	prmt.b32 	%r522, %r1099, %r1052, %r1051;
+	prmt.b32 	%r464, %r1041, %r994, %r993;
 	// begin inline asm
-	sub.rn.f16x2 %r521, %r522, %r1019;
+	sub.rn.f16x2 %r463, %r464, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r524, %r521, %r504, %r505;
+	fma.rn.f16x2 %r466, %r463, %r446, %r447;
 	// end inline asm
-	prmt.b32 	%r529, %r1099, %r1052, %r1053;
+	prmt.b32 	%r471, %r1041, %r994, %r995;
 	// begin inline asm
-	sub.rn.f16x2 %r528, %r529, %r1019;
+	sub.rn.f16x2 %r470, %r471, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r531, %r528, %r504, %r505;
+	fma.rn.f16x2 %r473, %r470, %r446, %r447;
 	// end inline asm
-	add.s32 	%r1101, %r1094, %r1058;
-	cvt.u64.u32 	%rd108, %r1101;
-	add.s64 	%rd109, %rd74, %rd108;
-	ld.shared.u32 	%r537, [%rd109];
-	add.s32 	%r1102, %r1096, %r1058;
-	cvt.u64.u32 	%rd110, %r1102;
-	add.s64 	%rd111, %rd74, %rd110;
-	ld.shared.u32 	%r541, [%rd111];
+	add.s32 	%r1043, %r1036, %r1000;
+	cvt.u64.u32 	%rd86, %r1043;
+	add.s64 	%rd87, %rd52, %rd86;
+	ld.shared.u32 	%r479, [%rd87];
+	add.s32 	%r1044, %r1038, %r1000;
+	cvt.u64.u32 	%rd88, %r1044;
+	add.s64 	%rd89, %rd52, %rd88;
+	ld.shared.u32 	%r483, [%rd89];
 	// begin inline asm
-	shf.r.wrap.b32 %r535, %r537, %r537, %r319;
+	shf.r.wrap.b32 %r477, %r479, %r479, %r261;
 	// end inline asm
-	and.b32  	%r1103, %r535, 252645135;
+	and.b32  	%r1045, %r477, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r539, %r541, %r541, %r319;
+	shf.r.wrap.b32 %r481, %r483, %r483, %r261;
 	// end inline asm
-	and.b32  	%r1104, %r539, 252645135;
-	add.s32 	%r1105, %r1057, 1704;
-	cvt.u64.u32 	%rd112, %r1105;
-	add.s64 	%rd113, %rd74, %rd112;
-	ld.shared.u32 	%r545, [%rd113];
+	and.b32  	%r1046, %r481, 252645135;
+	add.s32 	%r1047, %r999, 1704;
+	cvt.u64.u32 	%rd90, %r1047;
+	add.s64 	%rd91, %rd52, %rd90;
+	ld.shared.u32 	%r487, [%rd91];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r545; mov.b32 %r543, {a, a}; mov.b32 %r544, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r487; mov.b32 %r485, {a, a}; mov.b32 %r486, {b, b};}
 	// end inline asm
-	prmt.b32 	%r547, %r1103, %r1052, %r1051;
+	prmt.b32 	%r489, %r1045, %r994, %r993;
 	// begin inline asm
-	sub.rn.f16x2 %r546, %r547, %r1019;
+	sub.rn.f16x2 %r488, %r489, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r549, %r546, %r543, %r544;
+	fma.rn.f16x2 %r491, %r488, %r485, %r486;
 	// end inline asm
-	prmt.b32 	%r554, %r1103, %r1052, %r1053;
+	prmt.b32 	%r496, %r1045, %r994, %r995;
 	// begin inline asm
-	sub.rn.f16x2 %r553, %r554, %r1019;
+	sub.rn.f16x2 %r495, %r496, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r556, %r553, %r543, %r544;
+	fma.rn.f16x2 %r498, %r495, %r485, %r486;
 	// end inline asm
-	prmt.b32 	%r561, %r1104, %r1052, %r1051;
+	prmt.b32 	%r503, %r1046, %r994, %r993;
 	// begin inline asm
-	sub.rn.f16x2 %r560, %r561, %r1019;
+	sub.rn.f16x2 %r502, %r503, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r563, %r560, %r543, %r544;
+	fma.rn.f16x2 %r505, %r502, %r485, %r486;
 	// end inline asm
-	prmt.b32 	%r568, %r1104, %r1052, %r1053;
+	prmt.b32 	%r510, %r1046, %r994, %r995;
 	// begin inline asm
-	sub.rn.f16x2 %r567, %r568, %r1019;
+	sub.rn.f16x2 %r509, %r510, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r570, %r567, %r543, %r544;
+	fma.rn.f16x2 %r512, %r509, %r485, %r486;
 	// end inline asm
-	add.s32 	%r1106, %r1071, 3456;
-	cvt.u64.u32 	%rd114, %r1106;
-	add.s64 	%rd115, %rd74, %rd114;
-	ld.shared.v4.u32 	{%r1107, %r1108, %r1109, %r1110}, [%rd115];
+	add.s32 	%r1048, %r1013, 3456;
+	cvt.u64.u32 	%rd92, %r1048;
+	add.s64 	%rd93, %rd52, %rd92;
+	ld.shared.v4.u32 	{%r1049, %r1050, %r1051, %r1052}, [%rd93];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r510,%r549,%r517,%r556}, {%r1107,%r1108}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r452,%r491,%r459,%r498}, {%r1049,%r1050}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r524,%r563,%r531,%r570}, {%r1109,%r1110}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r466,%r505,%r473,%r512}, {%r1051,%r1052}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	or.b32  	%r1111, %r1043, 64;
-	add.s32 	%r1112, %r1111, %r1041;
-	cvt.u64.u32 	%rd116, %r1112;
-	add.s64 	%rd117, %rd74, %rd116;
-	ld.shared.u32 	%r588, [%rd117];
-	or.b32  	%r1113, %r1043, 68;
-	add.s32 	%r1114, %r1113, %r1041;
-	cvt.u64.u32 	%rd118, %r1114;
-	add.s64 	%rd119, %rd74, %rd118;
-	ld.shared.u32 	%r592, [%rd119];
+	or.b32  	%r1053, %r985, 64;
+	add.s32 	%r1054, %r1053, %r983;
+	cvt.u64.u32 	%rd94, %r1054;
+	add.s64 	%rd95, %rd52, %rd94;
+	ld.shared.u32 	%r530, [%rd95];
+	or.b32  	%r1055, %r985, 68;
+	add.s32 	%r1056, %r1055, %r983;
+	cvt.u64.u32 	%rd96, %r1056;
+	add.s64 	%rd97, %rd52, %rd96;
+	ld.shared.u32 	%r534, [%rd97];
 	// begin inline asm
-	shf.r.wrap.b32 %r586, %r588, %r588, %r319;
+	shf.r.wrap.b32 %r528, %r530, %r530, %r261;
 	// end inline asm
-	and.b32  	%r1115, %r586, 252645135;
+	and.b32  	%r1057, %r528, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r590, %r592, %r592, %r319;
+	shf.r.wrap.b32 %r532, %r534, %r534, %r261;
 	// end inline asm
-	and.b32  	%r1116, %r590, 252645135;
-	add.s32 	%r1117, %r1041, 60;
-	cvt.u64.u32 	%rd120, %r1117;
-	add.s64 	%rd121, %rd74, %rd120;
-	ld.shared.u32 	%r596, [%rd121];
+	and.b32  	%r1058, %r532, 252645135;
+	add.s32 	%r1059, %r983, 60;
+	cvt.u64.u32 	%rd98, %r1059;
+	add.s64 	%rd99, %rd52, %rd98;
+	ld.shared.u32 	%r538, [%rd99];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r596; mov.b32 %r594, {a, a}; mov.b32 %r595, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r538; mov.b32 %r536, {a, a}; mov.b32 %r537, {b, b};}
 	// end inline asm
-	prmt.b32 	%r598, %r1115, %r1052, %r1051;
+	prmt.b32 	%r540, %r1057, %r994, %r993;
 	// begin inline asm
-	sub.rn.f16x2 %r597, %r598, %r1019;
+	sub.rn.f16x2 %r539, %r540, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r600, %r597, %r594, %r595;
+	fma.rn.f16x2 %r542, %r539, %r536, %r537;
 	// end inline asm
-	prmt.b32 	%r605, %r1115, %r1052, %r1053;
+	prmt.b32 	%r547, %r1057, %r994, %r995;
 	// begin inline asm
-	sub.rn.f16x2 %r604, %r605, %r1019;
+	sub.rn.f16x2 %r546, %r547, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r607, %r604, %r594, %r595;
+	fma.rn.f16x2 %r549, %r546, %r536, %r537;
 	// end inline asm
-	prmt.b32 	%r612, %r1116, %r1052, %r1051;
+	prmt.b32 	%r554, %r1058, %r994, %r993;
 	// begin inline asm
-	sub.rn.f16x2 %r611, %r612, %r1019;
+	sub.rn.f16x2 %r553, %r554, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r614, %r611, %r594, %r595;
+	fma.rn.f16x2 %r556, %r553, %r536, %r537;
 	// end inline asm
-	prmt.b32 	%r619, %r1116, %r1052, %r1053;
+	prmt.b32 	%r561, %r1058, %r994, %r995;
 	// begin inline asm
-	sub.rn.f16x2 %r618, %r619, %r1019;
+	sub.rn.f16x2 %r560, %r561, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r621, %r618, %r594, %r595;
+	fma.rn.f16x2 %r563, %r560, %r536, %r537;
 	// end inline asm
-	add.s32 	%r1118, %r1111, %r1058;
-	cvt.u64.u32 	%rd122, %r1118;
-	add.s64 	%rd123, %rd74, %rd122;
-	ld.shared.u32 	%r627, [%rd123];
-	add.s32 	%r1119, %r1113, %r1058;
-	cvt.u64.u32 	%rd124, %r1119;
-	add.s64 	%rd125, %rd74, %rd124;
-	ld.shared.u32 	%r631, [%rd125];
+	add.s32 	%r1060, %r1053, %r1000;
+	cvt.u64.u32 	%rd100, %r1060;
+	add.s64 	%rd101, %rd52, %rd100;
+	ld.shared.u32 	%r569, [%rd101];
+	add.s32 	%r1061, %r1055, %r1000;
+	cvt.u64.u32 	%rd102, %r1061;
+	add.s64 	%rd103, %rd52, %rd102;
+	ld.shared.u32 	%r573, [%rd103];
 	// begin inline asm
-	shf.r.wrap.b32 %r625, %r627, %r627, %r319;
+	shf.r.wrap.b32 %r567, %r569, %r569, %r261;
 	// end inline asm
-	and.b32  	%r1120, %r625, 252645135;
+	and.b32  	%r1062, %r567, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r629, %r631, %r631, %r319;
+	shf.r.wrap.b32 %r571, %r573, %r573, %r261;
 	// end inline asm
-	and.b32  	%r1121, %r629, 252645135;
-	add.s32 	%r1122, %r1057, 1724;
-	cvt.u64.u32 	%rd126, %r1122;
-	add.s64 	%rd127, %rd74, %rd126;
-	ld.shared.u32 	%r635, [%rd127];
+	and.b32  	%r1063, %r571, 252645135;
+	add.s32 	%r1064, %r999, 1724;
+	cvt.u64.u32 	%rd104, %r1064;
+	add.s64 	%rd105, %rd52, %rd104;
+	ld.shared.u32 	%r577, [%rd105];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r635; mov.b32 %r633, {a, a}; mov.b32 %r634, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r577; mov.b32 %r575, {a, a}; mov.b32 %r576, {b, b};}
 	// end inline asm
-	prmt.b32 	%r637, %r1120, %r1052, %r1051;
+	prmt.b32 	%r579, %r1062, %r994, %r993;
 	// begin inline asm
-	sub.rn.f16x2 %r636, %r637, %r1019;
+	sub.rn.f16x2 %r578, %r579, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r639, %r636, %r633, %r634;
+	fma.rn.f16x2 %r581, %r578, %r575, %r576;
 	// end inline asm
-	prmt.b32 	%r644, %r1120, %r1052, %r1053;
+	prmt.b32 	%r586, %r1062, %r994, %r995;
 	// begin inline asm
-	sub.rn.f16x2 %r643, %r644, %r1019;
+	sub.rn.f16x2 %r585, %r586, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r646, %r643, %r633, %r634;
+	fma.rn.f16x2 %r588, %r585, %r575, %r576;
 	// end inline asm
-	prmt.b32 	%r651, %r1121, %r1052, %r1051;
+	prmt.b32 	%r593, %r1063, %r994, %r993;
 	// begin inline asm
-	sub.rn.f16x2 %r650, %r651, %r1019;
+	sub.rn.f16x2 %r592, %r593, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r653, %r650, %r633, %r634;
+	fma.rn.f16x2 %r595, %r592, %r575, %r576;
 	// end inline asm
-	prmt.b32 	%r658, %r1121, %r1052, %r1053;
+	prmt.b32 	%r600, %r1063, %r994, %r995;
 	// begin inline asm
-	sub.rn.f16x2 %r657, %r658, %r1019;
+	sub.rn.f16x2 %r599, %r600, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r660, %r657, %r633, %r634;
+	fma.rn.f16x2 %r602, %r599, %r575, %r576;
 	// end inline asm
-	add.s32 	%r1123, %r1071, 3520;
-	cvt.u64.u32 	%rd128, %r1123;
-	add.s64 	%rd129, %rd74, %rd128;
-	ld.shared.v4.u32 	{%r1124, %r1125, %r1126, %r1127}, [%rd129];
+	add.s32 	%r1065, %r1013, 3520;
+	cvt.u64.u32 	%rd106, %r1065;
+	add.s64 	%rd107, %rd52, %rd106;
+	ld.shared.v4.u32 	{%r1066, %r1067, %r1068, %r1069}, [%rd107];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r600,%r639,%r607,%r646}, {%r1124,%r1125}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r542,%r581,%r549,%r588}, {%r1066,%r1067}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r614,%r653,%r621,%r660}, {%r1126,%r1127}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r556,%r595,%r563,%r602}, {%r1068,%r1069}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	or.b32  	%r1128, %r1043, 84;
-	add.s32 	%r1129, %r1128, %r1041;
-	cvt.u64.u32 	%rd130, %r1129;
-	add.s64 	%rd131, %rd74, %rd130;
-	ld.shared.u32 	%r678, [%rd131];
-	add.s32 	%r1130, %r1043, 88;
-	add.s32 	%r1131, %r1130, %r1041;
-	cvt.u64.u32 	%rd132, %r1131;
-	add.s64 	%rd133, %rd74, %rd132;
-	ld.shared.u32 	%r682, [%rd133];
+	or.b32  	%r1070, %r985, 84;
+	add.s32 	%r1071, %r1070, %r983;
+	cvt.u64.u32 	%rd108, %r1071;
+	add.s64 	%rd109, %rd52, %rd108;
+	ld.shared.u32 	%r620, [%rd109];
+	add.s32 	%r1072, %r985, 88;
+	add.s32 	%r1073, %r1072, %r983;
+	cvt.u64.u32 	%rd110, %r1073;
+	add.s64 	%rd111, %rd52, %rd110;
+	ld.shared.u32 	%r624, [%rd111];
 	// begin inline asm
-	shf.r.wrap.b32 %r676, %r678, %r678, %r319;
+	shf.r.wrap.b32 %r618, %r620, %r620, %r261;
 	// end inline asm
-	and.b32  	%r1132, %r676, 252645135;
+	and.b32  	%r1074, %r618, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r680, %r682, %r682, %r319;
+	shf.r.wrap.b32 %r622, %r624, %r624, %r261;
 	// end inline asm
-	and.b32  	%r1133, %r680, 252645135;
-	add.s32 	%r1134, %r1041, 80;
-	cvt.u64.u32 	%rd134, %r1134;
-	add.s64 	%rd135, %rd74, %rd134;
-	ld.shared.u32 	%r686, [%rd135];
+	and.b32  	%r1075, %r622, 252645135;
+	add.s32 	%r1076, %r983, 80;
+	cvt.u64.u32 	%rd112, %r1076;
+	add.s64 	%rd113, %rd52, %rd112;
+	ld.shared.u32 	%r628, [%rd113];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r686; mov.b32 %r684, {a, a}; mov.b32 %r685, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r628; mov.b32 %r626, {a, a}; mov.b32 %r627, {b, b};}
 	// end inline asm
-	prmt.b32 	%r688, %r1132, %r1052, %r1051;
+	prmt.b32 	%r630, %r1074, %r994, %r993;
 	// begin inline asm
-	sub.rn.f16x2 %r687, %r688, %r1019;
+	sub.rn.f16x2 %r629, %r630, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r690, %r687, %r684, %r685;
+	fma.rn.f16x2 %r632, %r629, %r626, %r627;
 	// end inline asm
-	prmt.b32 	%r695, %r1132, %r1052, %r1053;
+	prmt.b32 	%r637, %r1074, %r994, %r995;
 	// begin inline asm
-	sub.rn.f16x2 %r694, %r695, %r1019;
+	sub.rn.f16x2 %r636, %r637, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r697, %r694, %r684, %r685;
+	fma.rn.f16x2 %r639, %r636, %r626, %r627;
 	// end inline asm
-	prmt.b32 	%r702, %r1133, %r1052, %r1051;
+	prmt.b32 	%r644, %r1075, %r994, %r993;
 	// begin inline asm
-	sub.rn.f16x2 %r701, %r702, %r1019;
+	sub.rn.f16x2 %r643, %r644, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r704, %r701, %r684, %r685;
+	fma.rn.f16x2 %r646, %r643, %r626, %r627;
 	// end inline asm
-	prmt.b32 	%r709, %r1133, %r1052, %r1053;
+	prmt.b32 	%r651, %r1075, %r994, %r995;
 	// begin inline asm
-	sub.rn.f16x2 %r708, %r709, %r1019;
+	sub.rn.f16x2 %r650, %r651, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r711, %r708, %r684, %r685;
+	fma.rn.f16x2 %r653, %r650, %r626, %r627;
 	// end inline asm
-	add.s32 	%r1135, %r1128, %r1058;
-	cvt.u64.u32 	%rd136, %r1135;
-	add.s64 	%rd137, %rd74, %rd136;
-	ld.shared.u32 	%r717, [%rd137];
-	add.s32 	%r1136, %r1130, %r1058;
-	cvt.u64.u32 	%rd138, %r1136;
-	add.s64 	%rd139, %rd74, %rd138;
-	ld.shared.u32 	%r721, [%rd139];
+	add.s32 	%r1077, %r1070, %r1000;
+	cvt.u64.u32 	%rd114, %r1077;
+	add.s64 	%rd115, %rd52, %rd114;
+	ld.shared.u32 	%r659, [%rd115];
+	add.s32 	%r1078, %r1072, %r1000;
+	cvt.u64.u32 	%rd116, %r1078;
+	add.s64 	%rd117, %rd52, %rd116;
+	ld.shared.u32 	%r663, [%rd117];
 	// begin inline asm
-	shf.r.wrap.b32 %r715, %r717, %r717, %r319;
+	shf.r.wrap.b32 %r657, %r659, %r659, %r261;
 	// end inline asm
-	and.b32  	%r1137, %r715, 252645135;
+	and.b32  	%r1079, %r657, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r719, %r721, %r721, %r319;
+	shf.r.wrap.b32 %r661, %r663, %r663, %r261;
 	// end inline asm
-	and.b32  	%r1138, %r719, 252645135;
-	add.s32 	%r1139, %r1057, 1744;
-	cvt.u64.u32 	%rd140, %r1139;
-	add.s64 	%rd141, %rd74, %rd140;
-	ld.shared.u32 	%r725, [%rd141];
+	and.b32  	%r1080, %r661, 252645135;
+	add.s32 	%r1081, %r999, 1744;
+	cvt.u64.u32 	%rd118, %r1081;
+	add.s64 	%rd119, %rd52, %rd118;
+	ld.shared.u32 	%r667, [%rd119];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r725; mov.b32 %r723, {a, a}; mov.b32 %r724, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r667; mov.b32 %r665, {a, a}; mov.b32 %r666, {b, b};}
 	// end inline asm
-	prmt.b32 	%r727, %r1137, %r1052, %r1051;
+	prmt.b32 	%r669, %r1079, %r994, %r993;
 	// begin inline asm
-	sub.rn.f16x2 %r726, %r727, %r1019;
+	sub.rn.f16x2 %r668, %r669, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r729, %r726, %r723, %r724;
+	fma.rn.f16x2 %r671, %r668, %r665, %r666;
 	// end inline asm
-	prmt.b32 	%r734, %r1137, %r1052, %r1053;
+	prmt.b32 	%r676, %r1079, %r994, %r995;
 	// begin inline asm
-	sub.rn.f16x2 %r733, %r734, %r1019;
+	sub.rn.f16x2 %r675, %r676, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r736, %r733, %r723, %r724;
+	fma.rn.f16x2 %r678, %r675, %r665, %r666;
 	// end inline asm
-	prmt.b32 	%r741, %r1138, %r1052, %r1051;
+	prmt.b32 	%r683, %r1080, %r994, %r993;
 	// begin inline asm
-	sub.rn.f16x2 %r740, %r741, %r1019;
+	sub.rn.f16x2 %r682, %r683, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r743, %r740, %r723, %r724;
+	fma.rn.f16x2 %r685, %r682, %r665, %r666;
 	// end inline asm
-	prmt.b32 	%r748, %r1138, %r1052, %r1053;
+	prmt.b32 	%r690, %r1080, %r994, %r995;
 	// begin inline asm
-	sub.rn.f16x2 %r747, %r748, %r1019;
+	sub.rn.f16x2 %r689, %r690, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r750, %r747, %r723, %r724;
+	fma.rn.f16x2 %r692, %r689, %r665, %r666;
 	// end inline asm
-	add.s32 	%r1140, %r1071, 3584;
-	cvt.u64.u32 	%rd142, %r1140;
-	add.s64 	%rd143, %rd74, %rd142;
-	ld.shared.v4.u32 	{%r1141, %r1142, %r1143, %r1144}, [%rd143];
+	add.s32 	%r1082, %r1013, 3584;
+	cvt.u64.u32 	%rd120, %r1082;
+	add.s64 	%rd121, %rd52, %rd120;
+	ld.shared.v4.u32 	{%r1083, %r1084, %r1085, %r1086}, [%rd121];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r690,%r729,%r697,%r736}, {%r1141,%r1142}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r632,%r671,%r639,%r678}, {%r1083,%r1084}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r704,%r743,%r711,%r750}, {%r1143,%r1144}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r646,%r685,%r653,%r692}, {%r1085,%r1086}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	add.s32 	%r1145, %r1043, 104;
-	add.s32 	%r1146, %r1145, %r1041;
-	cvt.u64.u32 	%rd144, %r1146;
-	add.s64 	%rd145, %rd74, %rd144;
-	ld.shared.u32 	%r768, [%rd145];
-	add.s32 	%r1147, %r1043, 108;
-	add.s32 	%r1148, %r1147, %r1041;
-	cvt.u64.u32 	%rd146, %r1148;
-	add.s64 	%rd147, %rd74, %rd146;
-	ld.shared.u32 	%r772, [%rd147];
+	add.s32 	%r1087, %r985, 104;
+	add.s32 	%r1088, %r1087, %r983;
+	cvt.u64.u32 	%rd122, %r1088;
+	add.s64 	%rd123, %rd52, %rd122;
+	ld.shared.u32 	%r710, [%rd123];
+	add.s32 	%r1089, %r985, 108;
+	add.s32 	%r1090, %r1089, %r983;
+	cvt.u64.u32 	%rd124, %r1090;
+	add.s64 	%rd125, %rd52, %rd124;
+	ld.shared.u32 	%r714, [%rd125];
 	// begin inline asm
-	shf.r.wrap.b32 %r766, %r768, %r768, %r319;
+	shf.r.wrap.b32 %r708, %r710, %r710, %r261;
 	// end inline asm
-	and.b32  	%r1149, %r766, 252645135;
+	and.b32  	%r1091, %r708, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r770, %r772, %r772, %r319;
+	shf.r.wrap.b32 %r712, %r714, %r714, %r261;
 	// end inline asm
-	and.b32  	%r1150, %r770, 252645135;
-	add.s32 	%r1151, %r1041, 100;
-	cvt.u64.u32 	%rd148, %r1151;
-	add.s64 	%rd149, %rd74, %rd148;
-	ld.shared.u32 	%r776, [%rd149];
+	and.b32  	%r1092, %r712, 252645135;
+	add.s32 	%r1093, %r983, 100;
+	cvt.u64.u32 	%rd126, %r1093;
+	add.s64 	%rd127, %rd52, %rd126;
+	ld.shared.u32 	%r718, [%rd127];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r776; mov.b32 %r774, {a, a}; mov.b32 %r775, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r718; mov.b32 %r716, {a, a}; mov.b32 %r717, {b, b};}
 	// end inline asm
-	prmt.b32 	%r778, %r1149, %r1052, %r1051;
+	prmt.b32 	%r720, %r1091, %r994, %r993;
 	// begin inline asm
-	sub.rn.f16x2 %r777, %r778, %r1019;
+	sub.rn.f16x2 %r719, %r720, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r780, %r777, %r774, %r775;
+	fma.rn.f16x2 %r722, %r719, %r716, %r717;
 	// end inline asm
-	prmt.b32 	%r785, %r1149, %r1052, %r1053;
+	prmt.b32 	%r727, %r1091, %r994, %r995;
 	// begin inline asm
-	sub.rn.f16x2 %r784, %r785, %r1019;
+	sub.rn.f16x2 %r726, %r727, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r787, %r784, %r774, %r775;
+	fma.rn.f16x2 %r729, %r726, %r716, %r717;
 	// end inline asm
-	prmt.b32 	%r792, %r1150, %r1052, %r1051;
+	prmt.b32 	%r734, %r1092, %r994, %r993;
 	// begin inline asm
-	sub.rn.f16x2 %r791, %r792, %r1019;
+	sub.rn.f16x2 %r733, %r734, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r794, %r791, %r774, %r775;
+	fma.rn.f16x2 %r736, %r733, %r716, %r717;
 	// end inline asm
-	prmt.b32 	%r799, %r1150, %r1052, %r1053;
+	prmt.b32 	%r741, %r1092, %r994, %r995;
 	// begin inline asm
-	sub.rn.f16x2 %r798, %r799, %r1019;
+	sub.rn.f16x2 %r740, %r741, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r801, %r798, %r774, %r775;
+	fma.rn.f16x2 %r743, %r740, %r716, %r717;
 	// end inline asm
-	add.s32 	%r1152, %r1145, %r1058;
-	cvt.u64.u32 	%rd150, %r1152;
-	add.s64 	%rd151, %rd74, %rd150;
-	ld.shared.u32 	%r807, [%rd151];
-	add.s32 	%r1153, %r1147, %r1058;
-	cvt.u64.u32 	%rd152, %r1153;
-	add.s64 	%rd153, %rd74, %rd152;
-	ld.shared.u32 	%r811, [%rd153];
+	add.s32 	%r1094, %r1087, %r1000;
+	cvt.u64.u32 	%rd128, %r1094;
+	add.s64 	%rd129, %rd52, %rd128;
+	ld.shared.u32 	%r749, [%rd129];
+	add.s32 	%r1095, %r1089, %r1000;
+	cvt.u64.u32 	%rd130, %r1095;
+	add.s64 	%rd131, %rd52, %rd130;
+	ld.shared.u32 	%r753, [%rd131];
 	// begin inline asm
-	shf.r.wrap.b32 %r805, %r807, %r807, %r319;
+	shf.r.wrap.b32 %r747, %r749, %r749, %r261;
 	// end inline asm
-	and.b32  	%r1154, %r805, 252645135;
+	and.b32  	%r1096, %r747, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r809, %r811, %r811, %r319;
+	shf.r.wrap.b32 %r751, %r753, %r753, %r261;
 	// end inline asm
-	and.b32  	%r1155, %r809, 252645135;
-	add.s32 	%r1156, %r1057, 1764;
-	cvt.u64.u32 	%rd154, %r1156;
-	add.s64 	%rd155, %rd74, %rd154;
-	ld.shared.u32 	%r815, [%rd155];
+	and.b32  	%r1097, %r751, 252645135;
+	add.s32 	%r1098, %r999, 1764;
+	cvt.u64.u32 	%rd132, %r1098;
+	add.s64 	%rd133, %rd52, %rd132;
+	ld.shared.u32 	%r757, [%rd133];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r815; mov.b32 %r813, {a, a}; mov.b32 %r814, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r757; mov.b32 %r755, {a, a}; mov.b32 %r756, {b, b};}
 	// end inline asm
-	prmt.b32 	%r817, %r1154, %r1052, %r1051;
+	prmt.b32 	%r759, %r1096, %r994, %r993;
 	// begin inline asm
-	sub.rn.f16x2 %r816, %r817, %r1019;
+	sub.rn.f16x2 %r758, %r759, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r819, %r816, %r813, %r814;
+	fma.rn.f16x2 %r761, %r758, %r755, %r756;
 	// end inline asm
-	prmt.b32 	%r824, %r1154, %r1052, %r1053;
+	prmt.b32 	%r766, %r1096, %r994, %r995;
 	// begin inline asm
-	sub.rn.f16x2 %r823, %r824, %r1019;
+	sub.rn.f16x2 %r765, %r766, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r826, %r823, %r813, %r814;
+	fma.rn.f16x2 %r768, %r765, %r755, %r756;
 	// end inline asm
-	prmt.b32 	%r831, %r1155, %r1052, %r1051;
+	prmt.b32 	%r773, %r1097, %r994, %r993;
 	// begin inline asm
-	sub.rn.f16x2 %r830, %r831, %r1019;
+	sub.rn.f16x2 %r772, %r773, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r833, %r830, %r813, %r814;
+	fma.rn.f16x2 %r775, %r772, %r755, %r756;
 	// end inline asm
-	prmt.b32 	%r838, %r1155, %r1052, %r1053;
+	prmt.b32 	%r780, %r1097, %r994, %r995;
 	// begin inline asm
-	sub.rn.f16x2 %r837, %r838, %r1019;
+	sub.rn.f16x2 %r779, %r780, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r840, %r837, %r813, %r814;
+	fma.rn.f16x2 %r782, %r779, %r755, %r756;
 	// end inline asm
-	add.s32 	%r1157, %r1071, 3648;
-	cvt.u64.u32 	%rd156, %r1157;
-	add.s64 	%rd157, %rd74, %rd156;
-	ld.shared.v4.u32 	{%r1158, %r1159, %r1160, %r1161}, [%rd157];
+	add.s32 	%r1099, %r1013, 3648;
+	cvt.u64.u32 	%rd134, %r1099;
+	add.s64 	%rd135, %rd52, %rd134;
+	ld.shared.v4.u32 	{%r1100, %r1101, %r1102, %r1103}, [%rd135];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r780,%r819,%r787,%r826}, {%r1158,%r1159}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r722,%r761,%r729,%r768}, {%r1100,%r1101}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r794,%r833,%r801,%r840}, {%r1160,%r1161}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r736,%r775,%r743,%r782}, {%r1102,%r1103}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	add.s32 	%r1162, %r1043, 124;
-	add.s32 	%r1163, %r1162, %r1041;
-	cvt.u64.u32 	%rd158, %r1163;
-	add.s64 	%rd159, %rd74, %rd158;
-	ld.shared.u32 	%r858, [%rd159];
-	or.b32  	%r1164, %r1043, 128;
-	add.s32 	%r1165, %r1164, %r1041;
-	cvt.u64.u32 	%rd160, %r1165;
-	add.s64 	%rd161, %rd74, %rd160;
-	ld.shared.u32 	%r862, [%rd161];
+	add.s32 	%r1104, %r985, 124;
+	add.s32 	%r1105, %r1104, %r983;
+	cvt.u64.u32 	%rd136, %r1105;
+	add.s64 	%rd137, %rd52, %rd136;
+	ld.shared.u32 	%r800, [%rd137];
+	or.b32  	%r1106, %r985, 128;
+	add.s32 	%r1107, %r1106, %r983;
+	cvt.u64.u32 	%rd138, %r1107;
+	add.s64 	%rd139, %rd52, %rd138;
+	ld.shared.u32 	%r804, [%rd139];
 	// begin inline asm
-	shf.r.wrap.b32 %r856, %r858, %r858, %r319;
+	shf.r.wrap.b32 %r798, %r800, %r800, %r261;
 	// end inline asm
-	and.b32  	%r1166, %r856, 252645135;
+	and.b32  	%r1108, %r798, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r860, %r862, %r862, %r319;
+	shf.r.wrap.b32 %r802, %r804, %r804, %r261;
 	// end inline asm
-	and.b32  	%r1167, %r860, 252645135;
-	add.s32 	%r1168, %r1041, 120;
-	cvt.u64.u32 	%rd162, %r1168;
-	add.s64 	%rd163, %rd74, %rd162;
-	ld.shared.u32 	%r866, [%rd163];
+	and.b32  	%r1109, %r802, 252645135;
+	add.s32 	%r1110, %r983, 120;
+	cvt.u64.u32 	%rd140, %r1110;
+	add.s64 	%rd141, %rd52, %rd140;
+	ld.shared.u32 	%r808, [%rd141];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r866; mov.b32 %r864, {a, a}; mov.b32 %r865, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r808; mov.b32 %r806, {a, a}; mov.b32 %r807, {b, b};}
 	// end inline asm
-	prmt.b32 	%r868, %r1166, %r1052, %r1051;
+	prmt.b32 	%r810, %r1108, %r994, %r993;
 	// begin inline asm
-	sub.rn.f16x2 %r867, %r868, %r1019;
+	sub.rn.f16x2 %r809, %r810, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r870, %r867, %r864, %r865;
+	fma.rn.f16x2 %r812, %r809, %r806, %r807;
 	// end inline asm
-	prmt.b32 	%r875, %r1166, %r1052, %r1053;
+	prmt.b32 	%r817, %r1108, %r994, %r995;
 	// begin inline asm
-	sub.rn.f16x2 %r874, %r875, %r1019;
+	sub.rn.f16x2 %r816, %r817, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r877, %r874, %r864, %r865;
+	fma.rn.f16x2 %r819, %r816, %r806, %r807;
 	// end inline asm
-	prmt.b32 	%r882, %r1167, %r1052, %r1051;
+	prmt.b32 	%r824, %r1109, %r994, %r993;
 	// begin inline asm
-	sub.rn.f16x2 %r881, %r882, %r1019;
+	sub.rn.f16x2 %r823, %r824, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r884, %r881, %r864, %r865;
+	fma.rn.f16x2 %r826, %r823, %r806, %r807;
 	// end inline asm
-	prmt.b32 	%r889, %r1167, %r1052, %r1053;
+	prmt.b32 	%r831, %r1109, %r994, %r995;
 	// begin inline asm
-	sub.rn.f16x2 %r888, %r889, %r1019;
+	sub.rn.f16x2 %r830, %r831, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r891, %r888, %r864, %r865;
+	fma.rn.f16x2 %r833, %r830, %r806, %r807;
 	// end inline asm
-	add.s32 	%r1169, %r1162, %r1058;
-	cvt.u64.u32 	%rd164, %r1169;
-	add.s64 	%rd165, %rd74, %rd164;
-	ld.shared.u32 	%r897, [%rd165];
-	add.s32 	%r1170, %r1164, %r1058;
-	cvt.u64.u32 	%rd166, %r1170;
-	add.s64 	%rd167, %rd74, %rd166;
-	ld.shared.u32 	%r901, [%rd167];
+	add.s32 	%r1111, %r1104, %r1000;
+	cvt.u64.u32 	%rd142, %r1111;
+	add.s64 	%rd143, %rd52, %rd142;
+	ld.shared.u32 	%r839, [%rd143];
+	add.s32 	%r1112, %r1106, %r1000;
+	cvt.u64.u32 	%rd144, %r1112;
+	add.s64 	%rd145, %rd52, %rd144;
+	ld.shared.u32 	%r843, [%rd145];
 	// begin inline asm
-	shf.r.wrap.b32 %r895, %r897, %r897, %r319;
+	shf.r.wrap.b32 %r837, %r839, %r839, %r261;
 	// end inline asm
-	and.b32  	%r1171, %r895, 252645135;
+	and.b32  	%r1113, %r837, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r899, %r901, %r901, %r319;
+	shf.r.wrap.b32 %r841, %r843, %r843, %r261;
 	// end inline asm
-	and.b32  	%r1172, %r899, 252645135;
-	add.s32 	%r1173, %r1057, 1784;
-	cvt.u64.u32 	%rd168, %r1173;
-	add.s64 	%rd169, %rd74, %rd168;
-	ld.shared.u32 	%r905, [%rd169];
+	and.b32  	%r1114, %r841, 252645135;
+	add.s32 	%r1115, %r999, 1784;
+	cvt.u64.u32 	%rd146, %r1115;
+	add.s64 	%rd147, %rd52, %rd146;
+	ld.shared.u32 	%r847, [%rd147];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r905; mov.b32 %r903, {a, a}; mov.b32 %r904, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r847; mov.b32 %r845, {a, a}; mov.b32 %r846, {b, b};}
 	// end inline asm
-	prmt.b32 	%r907, %r1171, %r1052, %r1051;
+	prmt.b32 	%r849, %r1113, %r994, %r993;
 	// begin inline asm
-	sub.rn.f16x2 %r906, %r907, %r1019;
+	sub.rn.f16x2 %r848, %r849, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r909, %r906, %r903, %r904;
+	fma.rn.f16x2 %r851, %r848, %r845, %r846;
 	// end inline asm
-	prmt.b32 	%r914, %r1171, %r1052, %r1053;
+	prmt.b32 	%r856, %r1113, %r994, %r995;
 	// begin inline asm
-	sub.rn.f16x2 %r913, %r914, %r1019;
+	sub.rn.f16x2 %r855, %r856, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r916, %r913, %r903, %r904;
+	fma.rn.f16x2 %r858, %r855, %r845, %r846;
 	// end inline asm
-	prmt.b32 	%r921, %r1172, %r1052, %r1051;
+	prmt.b32 	%r863, %r1114, %r994, %r993;
 	// begin inline asm
-	sub.rn.f16x2 %r920, %r921, %r1019;
+	sub.rn.f16x2 %r862, %r863, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r923, %r920, %r903, %r904;
+	fma.rn.f16x2 %r865, %r862, %r845, %r846;
 	// end inline asm
-	prmt.b32 	%r928, %r1172, %r1052, %r1053;
+	prmt.b32 	%r870, %r1114, %r994, %r995;
 	// begin inline asm
-	sub.rn.f16x2 %r927, %r928, %r1019;
+	sub.rn.f16x2 %r869, %r870, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r930, %r927, %r903, %r904;
+	fma.rn.f16x2 %r872, %r869, %r845, %r846;
 	// end inline asm
-	add.s32 	%r1174, %r1071, 3712;
-	cvt.u64.u32 	%rd170, %r1174;
-	add.s64 	%rd171, %rd74, %rd170;
-	ld.shared.v4.u32 	{%r1175, %r1176, %r1177, %r1178}, [%rd171];
+	add.s32 	%r1116, %r1013, 3712;
+	cvt.u64.u32 	%rd148, %r1116;
+	add.s64 	%rd149, %rd52, %rd148;
+	ld.shared.v4.u32 	{%r1117, %r1118, %r1119, %r1120}, [%rd149];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r870,%r909,%r877,%r916}, {%r1175,%r1176}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r812,%r851,%r819,%r858}, {%r1117,%r1118}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r884,%r923,%r891,%r930}, {%r1177,%r1178}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r826,%r865,%r833,%r872}, {%r1119,%r1120}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	or.b32  	%r1179, %r1043, 144;
-	add.s32 	%r1180, %r1179, %r1041;
-	cvt.u64.u32 	%rd172, %r1180;
-	add.s64 	%rd173, %rd74, %rd172;
-	ld.shared.u32 	%r948, [%rd173];
-	or.b32  	%r1181, %r1043, 148;
-	add.s32 	%r1182, %r1181, %r1041;
-	cvt.u64.u32 	%rd174, %r1182;
-	add.s64 	%rd175, %rd74, %rd174;
-	ld.shared.u32 	%r952, [%rd175];
+	or.b32  	%r1121, %r985, 144;
+	add.s32 	%r1122, %r1121, %r983;
+	cvt.u64.u32 	%rd150, %r1122;
+	add.s64 	%rd151, %rd52, %rd150;
+	ld.shared.u32 	%r890, [%rd151];
+	or.b32  	%r1123, %r985, 148;
+	add.s32 	%r1124, %r1123, %r983;
+	cvt.u64.u32 	%rd152, %r1124;
+	add.s64 	%rd153, %rd52, %rd152;
+	ld.shared.u32 	%r894, [%rd153];
 	// begin inline asm
-	shf.r.wrap.b32 %r946, %r948, %r948, %r319;
+	shf.r.wrap.b32 %r888, %r890, %r890, %r261;
 	// end inline asm
-	and.b32  	%r1183, %r946, 252645135;
+	and.b32  	%r1125, %r888, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r950, %r952, %r952, %r319;
+	shf.r.wrap.b32 %r892, %r894, %r894, %r261;
 	// end inline asm
-	and.b32  	%r1184, %r950, 252645135;
-	add.s32 	%r1185, %r1041, 140;
-	cvt.u64.u32 	%rd176, %r1185;
-	add.s64 	%rd177, %rd74, %rd176;
-	ld.shared.u32 	%r956, [%rd177];
+	and.b32  	%r1126, %r892, 252645135;
+	add.s32 	%r1127, %r983, 140;
+	cvt.u64.u32 	%rd154, %r1127;
+	add.s64 	%rd155, %rd52, %rd154;
+	ld.shared.u32 	%r898, [%rd155];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r956; mov.b32 %r954, {a, a}; mov.b32 %r955, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r898; mov.b32 %r896, {a, a}; mov.b32 %r897, {b, b};}
 	// end inline asm
-	prmt.b32 	%r958, %r1183, %r1052, %r1051;
+	prmt.b32 	%r900, %r1125, %r994, %r993;
 	// begin inline asm
-	sub.rn.f16x2 %r957, %r958, %r1019;
+	sub.rn.f16x2 %r899, %r900, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r960, %r957, %r954, %r955;
+	fma.rn.f16x2 %r902, %r899, %r896, %r897;
 	// end inline asm
-	prmt.b32 	%r965, %r1183, %r1052, %r1053;
+	prmt.b32 	%r907, %r1125, %r994, %r995;
 	// begin inline asm
-	sub.rn.f16x2 %r964, %r965, %r1019;
+	sub.rn.f16x2 %r906, %r907, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r967, %r964, %r954, %r955;
+	fma.rn.f16x2 %r909, %r906, %r896, %r897;
 	// end inline asm
-	prmt.b32 	%r972, %r1184, %r1052, %r1051;
+	prmt.b32 	%r914, %r1126, %r994, %r993;
 	// begin inline asm
-	sub.rn.f16x2 %r971, %r972, %r1019;
+	sub.rn.f16x2 %r913, %r914, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r974, %r971, %r954, %r955;
+	fma.rn.f16x2 %r916, %r913, %r896, %r897;
 	// end inline asm
-	prmt.b32 	%r979, %r1184, %r1052, %r1053;
+	prmt.b32 	%r921, %r1126, %r994, %r995;
 	// begin inline asm
-	sub.rn.f16x2 %r978, %r979, %r1019;
+	sub.rn.f16x2 %r920, %r921, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r981, %r978, %r954, %r955;
+	fma.rn.f16x2 %r923, %r920, %r896, %r897;
 	// end inline asm
-	add.s32 	%r1186, %r1179, %r1058;
-	cvt.u64.u32 	%rd178, %r1186;
-	add.s64 	%rd179, %rd74, %rd178;
-	ld.shared.u32 	%r987, [%rd179];
-	add.s32 	%r1187, %r1181, %r1058;
-	cvt.u64.u32 	%rd180, %r1187;
-	add.s64 	%rd181, %rd74, %rd180;
-	ld.shared.u32 	%r991, [%rd181];
+	add.s32 	%r1128, %r1121, %r1000;
+	cvt.u64.u32 	%rd156, %r1128;
+	add.s64 	%rd157, %rd52, %rd156;
+	ld.shared.u32 	%r929, [%rd157];
+	add.s32 	%r1129, %r1123, %r1000;
+	cvt.u64.u32 	%rd158, %r1129;
+	add.s64 	%rd159, %rd52, %rd158;
+	ld.shared.u32 	%r933, [%rd159];
 	// begin inline asm
-	shf.r.wrap.b32 %r985, %r987, %r987, %r319;
+	shf.r.wrap.b32 %r927, %r929, %r929, %r261;
 	// end inline asm
-	and.b32  	%r1188, %r985, 252645135;
+	and.b32  	%r1130, %r927, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r989, %r991, %r991, %r319;
+	shf.r.wrap.b32 %r931, %r933, %r933, %r261;
 	// end inline asm
-	and.b32  	%r1189, %r989, 252645135;
-	add.s32 	%r1190, %r1057, 1804;
-	cvt.u64.u32 	%rd182, %r1190;
-	add.s64 	%rd183, %rd74, %rd182;
-	ld.shared.u32 	%r995, [%rd183];
+	and.b32  	%r1131, %r931, 252645135;
+	add.s32 	%r1132, %r999, 1804;
+	cvt.u64.u32 	%rd160, %r1132;
+	add.s64 	%rd161, %rd52, %rd160;
+	ld.shared.u32 	%r937, [%rd161];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r995; mov.b32 %r993, {a, a}; mov.b32 %r994, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r937; mov.b32 %r935, {a, a}; mov.b32 %r936, {b, b};}
 	// end inline asm
-	prmt.b32 	%r997, %r1188, %r1052, %r1051;
+	prmt.b32 	%r939, %r1130, %r994, %r993;
 	// begin inline asm
-	sub.rn.f16x2 %r996, %r997, %r1019;
+	sub.rn.f16x2 %r938, %r939, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r999, %r996, %r993, %r994;
+	fma.rn.f16x2 %r941, %r938, %r935, %r936;
 	// end inline asm
-	prmt.b32 	%r1004, %r1188, %r1052, %r1053;
+	prmt.b32 	%r946, %r1130, %r994, %r995;
 	// begin inline asm
-	sub.rn.f16x2 %r1003, %r1004, %r1019;
+	sub.rn.f16x2 %r945, %r946, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1006, %r1003, %r993, %r994;
+	fma.rn.f16x2 %r948, %r945, %r935, %r936;
 	// end inline asm
-	prmt.b32 	%r1011, %r1189, %r1052, %r1051;
+	prmt.b32 	%r953, %r1131, %r994, %r993;
 	// begin inline asm
-	sub.rn.f16x2 %r1010, %r1011, %r1019;
+	sub.rn.f16x2 %r952, %r953, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1013, %r1010, %r993, %r994;
+	fma.rn.f16x2 %r955, %r952, %r935, %r936;
 	// end inline asm
-	prmt.b32 	%r1018, %r1189, %r1052, %r1053;
+	prmt.b32 	%r960, %r1131, %r994, %r995;
 	// begin inline asm
-	sub.rn.f16x2 %r1017, %r1018, %r1019;
+	sub.rn.f16x2 %r959, %r960, %r961;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1020, %r1017, %r993, %r994;
+	fma.rn.f16x2 %r962, %r959, %r935, %r936;
 	// end inline asm
-	add.s32 	%r1191, %r1071, 3776;
-	cvt.u64.u32 	%rd184, %r1191;
-	add.s64 	%rd185, %rd74, %rd184;
-	ld.shared.v4.u32 	{%r1192, %r1193, %r1194, %r1195}, [%rd185];
+	add.s32 	%r1133, %r1013, 3776;
+	cvt.u64.u32 	%rd162, %r1133;
+	add.s64 	%rd163, %rd52, %rd162;
+	ld.shared.v4.u32 	{%r1134, %r1135, %r1136, %r1137}, [%rd163];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r960,%r999,%r967,%r1006}, {%r1192,%r1193}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r902,%r941,%r909,%r948}, {%r1134,%r1135}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r974,%r1013,%r981,%r1020}, {%r1194,%r1195}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r916,%r955,%r923,%r962}, {%r1136,%r1137}, {%f287,%f286,%f285,%f284};
 	// end inline asm
 	bar.warp.sync 	-1;
-	shr.u32 	%r1197, %r176, 4;
-	and.b32  	%r1198, %r1197, 268435454;
-	add.s32 	%r60, %r1319, %r1198;
-	setp.le.s32 	%p43, %r27, %r60;
-	@%p43 bra 	$L__BB0_35;
+	shr.u32 	%r1139, %r160, 4;
+	and.b32  	%r1140, %r1139, 268435454;
+	add.s32 	%r45, %r1259, %r1140;
+	setp.le.s32 	%p22, %r27, %r45;
+	@%p22 bra 	$L__BB0_25;
 
-	mad.lo.s32 	%r1211, %r60, -160, %r29;
-	min.s32 	%r1212, %r1211, 160;
-	mad.lo.s32 	%r1216, %r60, 160, %r1064;
-	sub.s32 	%r1217, %r1216, %r30;
-	cvt.s64.s32 	%rd192, %r1217;
-	add.s64 	%rd193, %rd9, %rd192;
-	sub.s32 	%r1218, %r30, %r1064;
-	add.s32 	%r1219, %r1218, %r1212;
-	cvt.u32.u64 	%r1220, %rd74;
-	add.s32 	%r1221, %r1064, %r1220;
-	add.s32 	%r1225, %r1221, %r1039;
-	add.s32 	%r1199, %r1225, %r1320;
-	min.s32 	%r1226, %r1219, 16;
-	max.s32 	%r1200, %r1226, 0;
-	add.s64 	%rd186, %rd13, %rd193;
+	mad.lo.s32 	%r1153, %r45, -160, %r28;
+	min.s32 	%r1154, %r1153, 160;
+	mad.lo.s32 	%r1158, %r45, 160, %r1006;
+	sub.s32 	%r1159, %r1158, %r29;
+	cvt.s64.s32 	%rd170, %r1159;
+	add.s64 	%rd171, %rd9, %rd170;
+	sub.s32 	%r1160, %r29, %r1006;
+	add.s32 	%r1161, %r1160, %r1154;
+	cvt.u32.u64 	%r1162, %rd52;
+	add.s32 	%r1163, %r1006, %r1162;
+	add.s32 	%r1167, %r1163, %r981;
+	add.s32 	%r1141, %r1167, %r1260;
+	min.s32 	%r1168, %r1161, 16;
+	max.s32 	%r1142, %r1168, 0;
+	add.s64 	%rd164, %rd13, %rd171;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1199], [%rd186], 16, %r1200;
+	cp.async.cg.shared.global [%r1141], [%rd164], 16, %r1142;
 	// end inline asm
-	add.s32 	%r1227, %r1219, -64;
-	min.s32 	%r1228, %r1227, 16;
-	max.s32 	%r1202, %r1228, 0;
-	add.s32 	%r1201, %r1199, 64;
-	add.s64 	%rd187, %rd186, 64;
+	add.s32 	%r1169, %r1161, -64;
+	min.s32 	%r1170, %r1169, 16;
+	max.s32 	%r1144, %r1170, 0;
+	add.s32 	%r1143, %r1141, 64;
+	add.s64 	%rd165, %rd164, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1201], [%rd187], 16, %r1202;
+	cp.async.cg.shared.global [%r1143], [%rd165], 16, %r1144;
 	// end inline asm
-	add.s32 	%r1229, %r1219, -128;
-	min.s32 	%r1230, %r1229, 16;
-	max.s32 	%r1204, %r1230, 0;
-	add.s32 	%r1203, %r1199, 128;
-	add.s64 	%rd188, %rd186, 128;
+	add.s32 	%r1171, %r1161, -128;
+	min.s32 	%r1172, %r1171, 16;
+	max.s32 	%r1146, %r1172, 0;
+	add.s32 	%r1145, %r1141, 128;
+	add.s64 	%rd166, %rd164, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1203], [%rd188], 16, %r1204;
+	cp.async.cg.shared.global [%r1145], [%rd166], 16, %r1146;
 	// end inline asm
-	sub.s32 	%r1233, %r1216, %r1055;
-	cvt.s64.s32 	%rd195, %r1233;
-	sub.s32 	%r1234, %r1055, %r1064;
-	add.s32 	%r1235, %r1234, %r1212;
-	add.s32 	%r1236, %r1064, %r1039;
-	add.s32 	%r1237, %r1236, %r1220;
-	add.s32 	%r1238, %r1237, %r1320;
-	add.s32 	%r1205, %r1238, 1664;
-	min.s32 	%r1239, %r1235, 16;
-	max.s32 	%r1206, %r1239, 0;
-	add.s64 	%rd189, %rd196, %rd195;
+	sub.s32 	%r1175, %r1158, %r997;
+	cvt.s64.s32 	%rd173, %r1175;
+	sub.s32 	%r1176, %r997, %r1006;
+	add.s32 	%r1177, %r1176, %r1154;
+	add.s32 	%r1178, %r1006, %r981;
+	add.s32 	%r1179, %r1178, %r1162;
+	add.s32 	%r1180, %r1179, %r1260;
+	add.s32 	%r1147, %r1180, 1664;
+	min.s32 	%r1181, %r1177, 16;
+	max.s32 	%r1148, %r1181, 0;
+	add.s64 	%rd167, %rd174, %rd173;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1205], [%rd189], 16, %r1206;
+	cp.async.cg.shared.global [%r1147], [%rd167], 16, %r1148;
 	// end inline asm
-	add.s32 	%r1240, %r1235, -64;
-	min.s32 	%r1241, %r1240, 16;
-	max.s32 	%r1208, %r1241, 0;
-	add.s32 	%r1207, %r1238, 1728;
-	add.s64 	%rd190, %rd189, 64;
+	add.s32 	%r1182, %r1177, -64;
+	min.s32 	%r1183, %r1182, 16;
+	max.s32 	%r1150, %r1183, 0;
+	add.s32 	%r1149, %r1180, 1728;
+	add.s64 	%rd168, %rd167, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1207], [%rd190], 16, %r1208;
+	cp.async.cg.shared.global [%r1149], [%rd168], 16, %r1150;
 	// end inline asm
-	add.s32 	%r1242, %r1235, -128;
-	min.s32 	%r1243, %r1242, 16;
-	max.s32 	%r1210, %r1243, 0;
-	add.s32 	%r1209, %r1238, 1792;
-	add.s64 	%rd191, %rd189, 128;
+	add.s32 	%r1184, %r1177, -128;
+	min.s32 	%r1185, %r1184, 16;
+	max.s32 	%r1152, %r1185, 0;
+	add.s32 	%r1151, %r1180, 1792;
+	add.s64 	%rd169, %rd167, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1209], [%rd191], 16, %r1210;
+	cp.async.cg.shared.global [%r1151], [%rd169], 16, %r1152;
 	// end inline asm
-	@%p35 bra 	$L__BB0_35;
+	@%p14 bra 	$L__BB0_25;
 
-	mov.u32 	%r1321, 0;
+	mov.u32 	%r1261, 0;
 
-$L__BB0_34:
+$L__BB0_24:
 	.pragma "nounroll";
-	shr.u32 	%r1304, %r176, 4;
-	and.b32  	%r1248, %r1304, 16777214;
-	add.s32 	%r1249, %r1319, %r1248;
-	shl.b32 	%r1250, %r1249, 8;
-	or.b32  	%r1254, %r1250, %r44;
-	mad.lo.s32 	%r1255, %r1321, %r98, %r1254;
-	add.s32 	%r1259, %r43, %r1220;
-	add.s32 	%r1260, %r1259, %r1320;
-	add.s32 	%r1261, %r1260, 3328;
-	mad.lo.s32 	%r1245, %r1321, 576, %r1261;
-	mul.wide.u32 	%rd199, %r1255, 2;
-	add.s64 	%rd197, %rd24, %rd199;
+	shl.b32 	%r1248, %r5, 4;
+	shl.b32 	%r1247, %r5, 3;
+	shr.u32 	%r1246, %r160, 4;
+	and.b32  	%r1190, %r1246, 16777214;
+	add.s32 	%r1191, %r1259, %r1190;
+	shl.b32 	%r1192, %r1191, 8;
+	and.b32  	%r1195, %r1247, 248;
+	or.b32  	%r1196, %r1192, %r1195;
+	mad.lo.s32 	%r1197, %r1261, %r82, %r1196;
+	and.b32  	%r1199, %r1248, 496;
+	add.s32 	%r1201, %r1199, %r1162;
+	add.s32 	%r1202, %r1201, %r1260;
+	add.s32 	%r1203, %r1202, 3328;
+	mad.lo.s32 	%r1187, %r1261, 576, %r1203;
+	mul.wide.u32 	%rd177, %r1197, 2;
+	add.s64 	%rd175, %rd14, %rd177;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1245], [%rd197], 16;
+	cp.async.cg.shared.global [%r1187], [%rd175], 16;
 	// end inline asm
-	add.s32 	%r1321, %r1321, 1;
-	setp.lt.s32 	%p45, %r1321, %r99;
-	@%p45 bra 	$L__BB0_34;
+	add.s32 	%r1261, %r1261, 1;
+	setp.lt.s32 	%p24, %r1261, %r83;
+	@%p24 bra 	$L__BB0_24;
 
-$L__BB0_35:
+$L__BB0_25:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r1319, %r1319, %r177;
-	shl.b32 	%r1268, %r125, 2;
-	add.s32 	%r1269, %r1268, %r124;
-	sub.s32 	%r1320, %r1269, %r1320;
-	setp.lt.s32 	%p46, %r1319, %r27;
-	@%p46 bra 	$L__BB0_31;
+	add.s32 	%r1259, %r1259, %r161;
+	shl.b32 	%r1210, %r257, 2;
+	add.s32 	%r1211, %r1210, %r254;
+	sub.s32 	%r1260, %r1211, %r1260;
+	setp.lt.s32 	%p25, %r1259, %r27;
+	@%p25 bra 	$L__BB0_21;
 
-$L__BB0_36:
-	shr.u32 	%r1300, %r5, 5;
-	shl.b32 	%r1273, %r1300, 1;
-	mad.lo.s32 	%r1275, %r124, %r1273, %r43;
-	cvt.u64.u32 	%rd200, %r1275;
-	mov.u64 	%rd201, shared;
-	add.s64 	%rd202, %rd201, %rd200;
+$L__BB0_26:
+	mov.u32 	%r1243, %tid.x;
+	shr.u32 	%r1242, %r1243, 5;
+	mad.lo.s32 	%r1212, %r83, 576, 3328;
+	shl.b32 	%r1215, %r1242, 1;
+	shl.b32 	%r1216, %r1243, 4;
+	and.b32  	%r50, %r1216, 496;
+	mad.lo.s32 	%r1217, %r1212, %r1215, %r50;
+	cvt.u64.u32 	%rd178, %r1217;
+	mov.u64 	%rd179, shared;
+	add.s64 	%rd180, %rd179, %rd178;
 	add.f32 	%f197, %f288, %f284;
 	add.f32 	%f198, %f289, %f285;
 	add.f32 	%f199, %f290, %f286;
 	add.f32 	%f200, %f291, %f287;
-	st.shared.v4.f32 	[%rd202], {%f200, %f199, %f198, %f197};
+	st.shared.v4.f32 	[%rd180], {%f200, %f199, %f198, %f197};
 	bar.sync 	0;
-	setp.ne.s32 	%p47, %r1300, 0;
-	@%p47 bra 	$L__BB0_54;
+	setp.ne.s32 	%p26, %r1242, 0;
+	@%p26 bra 	$L__BB0_44;
 
-	setp.eq.s32 	%p48, %r177, 0;
+	setp.eq.s32 	%p27, %r161, 0;
 	mov.f32 	%f316, 0f00000000;
 	mov.f32 	%f317, %f316;
 	mov.f32 	%f318, %f316;
 	mov.f32 	%f319, %f316;
-	@%p48 bra 	$L__BB0_44;
+	@%p27 bra 	$L__BB0_34;
 
-	add.s32 	%r1301, %r177, -1;
-	mad.lo.s32 	%r66, %r99, 1152, 6656;
-	and.b32  	%r1326, %r177, 3;
-	setp.lt.u32 	%p49, %r1301, 3;
+	mad.lo.s32 	%r51, %r83, 1152, 6656;
+	add.s32 	%r1223, %r161, -1;
+	and.b32  	%r1266, %r161, 3;
+	setp.lt.u32 	%p28, %r1223, 3;
 	mov.f32 	%f319, 0f00000000;
-	mov.u32 	%r1324, 0;
+	mov.u32 	%r1264, 0;
 	mov.f32 	%f318, %f319;
 	mov.f32 	%f317, %f319;
 	mov.f32 	%f316, %f319;
-	@%p49 bra 	$L__BB0_41;
+	@%p28 bra 	$L__BB0_31;
 
-	sub.s32 	%r1323, %r177, %r1326;
+	sub.s32 	%r1263, %r161, %r1266;
 
-$L__BB0_40:
+$L__BB0_30:
 	.pragma "nounroll";
-	mad.lo.s32 	%r1285, %r66, %r1324, %r43;
-	cvt.u64.u32 	%rd203, %r1285;
-	add.s64 	%rd205, %rd201, %rd203;
-	ld.shared.v4.f32 	{%f214, %f215, %f216, %f217}, [%rd205];
+	mad.lo.s32 	%r1227, %r51, %r1264, %r50;
+	cvt.u64.u32 	%rd181, %r1227;
+	add.s64 	%rd183, %rd179, %rd181;
+	ld.shared.v4.f32 	{%f214, %f215, %f216, %f217}, [%rd183];
 	add.f32 	%f222, %f316, %f214;
 	add.f32 	%f223, %f317, %f215;
 	add.f32 	%f224, %f318, %f216;
 	add.f32 	%f225, %f319, %f217;
-	add.s32 	%r1286, %r1285, %r66;
-	cvt.u64.u32 	%rd206, %r1286;
-	add.s64 	%rd207, %rd201, %rd206;
-	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd207];
+	add.s32 	%r1228, %r1227, %r51;
+	cvt.u64.u32 	%rd184, %r1228;
+	add.s64 	%rd185, %rd179, %rd184;
+	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd185];
 	add.f32 	%f234, %f222, %f226;
 	add.f32 	%f235, %f223, %f227;
 	add.f32 	%f236, %f224, %f228;
 	add.f32 	%f237, %f225, %f229;
-	add.s32 	%r1287, %r1286, %r66;
-	cvt.u64.u32 	%rd208, %r1287;
-	add.s64 	%rd209, %rd201, %rd208;
-	ld.shared.v4.f32 	{%f238, %f239, %f240, %f241}, [%rd209];
+	add.s32 	%r1229, %r1228, %r51;
+	cvt.u64.u32 	%rd186, %r1229;
+	add.s64 	%rd187, %rd179, %rd186;
+	ld.shared.v4.f32 	{%f238, %f239, %f240, %f241}, [%rd187];
 	add.f32 	%f246, %f234, %f238;
 	add.f32 	%f247, %f235, %f239;
 	add.f32 	%f248, %f236, %f240;
 	add.f32 	%f249, %f237, %f241;
-	add.s32 	%r1288, %r1287, %r66;
-	cvt.u64.u32 	%rd210, %r1288;
-	add.s64 	%rd211, %rd201, %rd210;
-	ld.shared.v4.f32 	{%f250, %f251, %f252, %f253}, [%rd211];
+	add.s32 	%r1230, %r1229, %r51;
+	cvt.u64.u32 	%rd188, %r1230;
+	add.s64 	%rd189, %rd179, %rd188;
+	ld.shared.v4.f32 	{%f250, %f251, %f252, %f253}, [%rd189];
 	add.f32 	%f316, %f246, %f250;
 	add.f32 	%f317, %f247, %f251;
 	add.f32 	%f318, %f248, %f252;
 	add.f32 	%f319, %f249, %f253;
-	add.s32 	%r1324, %r1324, 4;
-	add.s32 	%r1323, %r1323, -4;
-	setp.ne.s32 	%p50, %r1323, 0;
-	@%p50 bra 	$L__BB0_40;
+	add.s32 	%r1264, %r1264, 4;
+	add.s32 	%r1263, %r1263, -4;
+	setp.ne.s32 	%p29, %r1263, 0;
+	@%p29 bra 	$L__BB0_30;
 
-$L__BB0_41:
-	setp.eq.s32 	%p51, %r1326, 0;
-	@%p51 bra 	$L__BB0_44;
+$L__BB0_31:
+	setp.eq.s32 	%p30, %r1266, 0;
+	@%p30 bra 	$L__BB0_34;
 
-	mad.lo.s32 	%r1325, %r1324, %r66, %r43;
+	mad.lo.s32 	%r1265, %r1264, %r51, %r50;
 
-$L__BB0_43:
+$L__BB0_33:
 	.pragma "nounroll";
-	cvt.u64.u32 	%rd212, %r1325;
-	add.s64 	%rd214, %rd201, %rd212;
-	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd214];
+	cvt.u64.u32 	%rd190, %r1265;
+	add.s64 	%rd192, %rd179, %rd190;
+	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd192];
 	add.f32 	%f316, %f316, %f258;
 	add.f32 	%f317, %f317, %f259;
 	add.f32 	%f318, %f318, %f260;
 	add.f32 	%f319, %f319, %f261;
-	add.s32 	%r1325, %r1325, %r66;
-	add.s32 	%r1326, %r1326, -1;
-	setp.ne.s32 	%p52, %r1326, 0;
-	@%p52 bra 	$L__BB0_43;
+	add.s32 	%r1265, %r1265, %r51;
+	add.s32 	%r1266, %r1266, -1;
+	setp.ne.s32 	%p31, %r1266, 0;
+	@%p31 bra 	$L__BB0_33;
 
-$L__BB0_44:
-	shl.b32 	%r1293, %r5, 1;
-	and.b32  	%r80, %r1293, 6;
-	setp.le.s32 	%p53, %r99, %r80;
-	setp.lt.s32 	%p54, %r24, 1;
-	or.pred  	%p55, %p53, %p54;
-	@%p55 bra 	$L__BB0_49;
+$L__BB0_34:
+	shl.b32 	%r1235, %r5, 1;
+	and.b32  	%r65, %r1235, 6;
+	setp.le.s32 	%p32, %r83, %r65;
+	setp.lt.s32 	%p33, %r25, 1;
+	or.pred  	%p34, %p32, %p33;
+	@%p34 bra 	$L__BB0_39;
 
-	setp.eq.s32 	%p65, %r101, 0;
-	mov.u32 	%r1302, %ctaid.z;
-	mad.lo.s32 	%r1295, %r99, %r1302, %r80;
-	mad.lo.s32 	%r81, %r1295, %r100, %r23;
-	@%p65 bra 	$L__BB0_47;
+	setp.eq.s32 	%p44, %r85, 0;
+	mov.u32 	%r1244, %ctaid.z;
+	mad.lo.s32 	%r1237, %r83, %r1244, %r65;
+	mad.lo.s32 	%r66, %r1237, %r84, %r24;
+	@%p44 bra 	$L__BB0_37;
 
-	setp.eq.s32 	%p57, %r101, 1;
+	setp.eq.s32 	%p36, %r85, 1;
 	mul.f32 	%f269, %f316, 0f3D922278;
 	fma.rn.f32 	%f270, %f316, %f269, 0f3FCC422A;
 	mul.f32 	%f271, %f316, %f270;
-	selp.f32 	%f272, %f316, %f271, %p57;
+	selp.f32 	%f272, %f316, %f271, %p36;
 	mul.f32 	%f267, %f272, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f266, %f267;
@@ -1749,40 +1670,40 @@ $L__BB0_44:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs1, %f268;
 	// end inline asm
-	mul.wide.u32 	%rd215, %r81, 2;
-	add.s64 	%rd216, %rd3, %rd215;
-	st.global.u16 	[%rd216], %rs1;
-	bra.uni 	$L__BB0_49;
+	mul.wide.u32 	%rd193, %r66, 2;
+	add.s64 	%rd194, %rd3, %rd193;
+	st.global.u16 	[%rd194], %rs1;
+	bra.uni 	$L__BB0_39;
 
-$L__BB0_47:
-	mul.wide.u32 	%rd217, %r81, 4;
-	add.s64 	%rd218, %rd3, %rd217;
-	st.global.f32 	[%rd218], %f316;
-	setp.lt.s32 	%p58, %r24, 9;
-	@%p58 bra 	$L__BB0_49;
+$L__BB0_37:
+	mul.wide.u32 	%rd195, %r66, 4;
+	add.s64 	%rd196, %rd3, %rd195;
+	st.global.f32 	[%rd196], %f316;
+	setp.lt.s32 	%p37, %r25, 9;
+	@%p37 bra 	$L__BB0_39;
 
-	add.s32 	%r1296, %r81, 8;
-	mul.wide.u32 	%rd219, %r1296, 4;
-	add.s64 	%rd220, %rd3, %rd219;
-	st.global.f32 	[%rd220], %f318;
+	add.s32 	%r1238, %r66, 8;
+	mul.wide.u32 	%rd197, %r1238, 4;
+	add.s64 	%rd198, %rd3, %rd197;
+	st.global.f32 	[%rd198], %f318;
 
-$L__BB0_49:
-	add.s32 	%r82, %r80, 1;
-	setp.le.s32 	%p60, %r99, %r82;
-	or.pred  	%p61, %p60, %p54;
-	@%p61 bra 	$L__BB0_54;
+$L__BB0_39:
+	add.s32 	%r67, %r65, 1;
+	setp.le.s32 	%p39, %r83, %r67;
+	or.pred  	%p40, %p39, %p33;
+	@%p40 bra 	$L__BB0_44;
 
-	setp.eq.s32 	%p66, %r101, 0;
-	mov.u32 	%r1303, %ctaid.z;
-	mad.lo.s32 	%r1298, %r99, %r1303, %r82;
-	mad.lo.s32 	%r83, %r1298, %r100, %r23;
-	@%p66 bra 	$L__BB0_52;
+	setp.eq.s32 	%p45, %r85, 0;
+	mov.u32 	%r1245, %ctaid.z;
+	mad.lo.s32 	%r1240, %r83, %r1245, %r67;
+	mad.lo.s32 	%r68, %r1240, %r84, %r24;
+	@%p45 bra 	$L__BB0_42;
 
-	setp.eq.s32 	%p63, %r101, 1;
+	setp.eq.s32 	%p42, %r85, 1;
 	mul.f32 	%f278, %f317, 0f3D922278;
 	fma.rn.f32 	%f279, %f317, %f278, 0f3FCC422A;
 	mul.f32 	%f280, %f317, %f279;
-	selp.f32 	%f281, %f317, %f280, %p63;
+	selp.f32 	%f281, %f317, %f280, %p42;
 	mul.f32 	%f276, %f281, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f275, %f276;
@@ -1793,24 +1714,24 @@ $L__BB0_49:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs2, %f277;
 	// end inline asm
-	mul.wide.u32 	%rd221, %r83, 2;
-	add.s64 	%rd222, %rd3, %rd221;
-	st.global.u16 	[%rd222], %rs2;
-	bra.uni 	$L__BB0_54;
+	mul.wide.u32 	%rd199, %r68, 2;
+	add.s64 	%rd200, %rd3, %rd199;
+	st.global.u16 	[%rd200], %rs2;
+	bra.uni 	$L__BB0_44;
 
-$L__BB0_52:
-	mul.wide.u32 	%rd223, %r83, 4;
-	add.s64 	%rd224, %rd3, %rd223;
-	st.global.f32 	[%rd224], %f317;
-	setp.lt.s32 	%p64, %r24, 9;
-	@%p64 bra 	$L__BB0_54;
+$L__BB0_42:
+	mul.wide.u32 	%rd201, %r68, 4;
+	add.s64 	%rd202, %rd3, %rd201;
+	st.global.f32 	[%rd202], %f317;
+	setp.lt.s32 	%p43, %r25, 9;
+	@%p43 bra 	$L__BB0_44;
 
-	add.s32 	%r1299, %r83, 8;
-	mul.wide.u32 	%rd225, %r1299, 4;
-	add.s64 	%rd226, %rd3, %rd225;
-	st.global.f32 	[%rd226], %f319;
+	add.s32 	%r1241, %r68, 8;
+	mul.wide.u32 	%rd203, %r1241, 4;
+	add.s64 	%rd204, %rd3, %rd203;
+	st.global.f32 	[%rd204], %f319;
 
-$L__BB0_54:
+$L__BB0_44:
 	ret;
 
 }
@@ -7837,7 +7758,6 @@ export const productQ41Module = {
   kernels: {
     "product8": { symbol: "product8", parameters: [
       {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
-      {"cpp":"u32 ahead","type":"u32"},
     ] },
     "product32": { symbol: "product32", parameters: [
       {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},

@@ -124,433 +124,336 @@ const sm_80: string = `.version 8.0
 .extern .shared .align 128 .b8 shared[];
 
 .visible .entry product8(
-	.param .align 8 .b8 product8_param_0[72],
-	.param .u32 product8_param_1
+	.param .align 8 .b8 product8_param_0[72]
 )
 .maxntid 256, 1, 1
 .minnctapersm 4
 {
-	.reg .pred 	%p<82>;
+	.reg .pred 	%p<60>;
 	.reg .b16 	%rs<9>;
 	.reg .f32 	%f<320>;
-	.reg .b32 	%r<1708>;
-	.reg .b64 	%rd<173>;
+	.reg .b32 	%r<1608>;
+	.reg .b64 	%rd<148>;
 
 
-	ld.param.v2.u32 	{%r1695, %r98}, [product8_param_0+24];
-	ld.param.v2.u32 	{%r99, %r100}, [product8_param_0+32];
-	ld.param.v2.u32 	{%r101, %r102}, [product8_param_0+48];
-	ld.param.v2.u32 	{%r103, %r104}, [product8_param_0+64];
-	ld.param.u32 	%r95, [product8_param_1];
-	ld.param.u64 	%rd33, [product8_param_0+56];
-	ld.param.u64 	%rd32, [product8_param_0+40];
-	ld.param.u64 	%rd31, [product8_param_0+16];
-	ld.param.u64 	%rd30, [product8_param_0+8];
-	ld.param.u64 	%rd171, [product8_param_0];
-	cvta.to.global.u64 	%rd3, %rd33;
+	ld.param.v2.u32 	{%r1595, %r88}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r89, %r90}, [product8_param_0+32];
+	ld.param.v2.u32 	{%r91, %r92}, [product8_param_0+48];
+	ld.param.v2.u32 	{%r93, %r94}, [product8_param_0+64];
+	ld.param.u64 	%rd24, [product8_param_0+56];
+	ld.param.u64 	%rd23, [product8_param_0+40];
+	ld.param.u64 	%rd22, [product8_param_0+16];
+	ld.param.u64 	%rd21, [product8_param_0+8];
+	ld.param.u64 	%rd146, [product8_param_0];
+	cvta.to.global.u64 	%rd3, %rd24;
 	// begin inline asm
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
-	mov.u32 	%r7, %tid.x;
-	mov.u32 	%r1690, %ctaid.x;
-	setp.ne.s32 	%p3, %r104, 0;
-	mov.u32 	%r1689, 0;
-	setp.eq.s32 	%p4, %r98, 0;
-	or.pred  	%p5, %p3, %p4;
-	mov.u64 	%rd168, %rd171;
-	mov.u32 	%r1686, %r1689;
-	mov.u32 	%r1691, %r1695;
-	@%p5 bra 	$L__BB0_2;
+	mov.u32 	%r95, %tid.x;
+	shr.u32 	%r6, %r95, 5;
+	mov.u32 	%r1594, %ctaid.x;
+	and.b32  	%r96, %r95, 28;
+	shr.u32 	%r8, %r96, 2;
+	setp.ne.s32 	%p1, %r94, 0;
+	mov.u32 	%r1593, 0;
+	setp.eq.s32 	%p2, %r88, 0;
+	or.pred  	%p3, %p1, %p2;
+	mov.u32 	%r1590, %r1593;
+	@%p3 bra 	$L__BB0_2;
 
-	add.s32 	%r105, %r1695, 15;
-	shr.s32 	%r106, %r105, 4;
-	setp.lt.s32 	%p6, %r1690, %r106;
-	selp.b64 	%rd168, %rd171, %rd30, %p6;
-	selp.b32 	%r1686, 0, %r1695, %p6;
-	selp.b32 	%r107, 0, %r106, %p6;
-	sub.s32 	%r1690, %r1690, %r107;
-	selp.b32 	%r1691, %r1695, %r98, %p6;
+	add.s32 	%r97, %r1595, 15;
+	shr.s32 	%r98, %r97, 4;
+	setp.lt.s32 	%p4, %r1594, %r98;
+	selp.b64 	%rd146, %rd146, %rd21, %p4;
+	selp.b32 	%r1590, 0, %r1595, %p4;
+	selp.b32 	%r99, 0, %r98, %p4;
+	sub.s32 	%r1594, %r1594, %r99;
+	selp.b32 	%r1595, %r1595, %r88, %p4;
 
 $L__BB0_2:
-	setp.eq.s32 	%p7, %r1686, 0;
-	@%p7 bra 	$L__BB0_6;
+	setp.eq.s32 	%p5, %r1590, 0;
+	@%p5 bra 	$L__BB0_6;
 
-	setp.eq.s32 	%p9, %r99, 0;
-	or.pred  	%p10, %p3, %p9;
-	mov.u32 	%r1689, %r1686;
-	@%p10 bra 	$L__BB0_6;
+	setp.eq.s32 	%p7, %r89, 0;
+	or.pred  	%p8, %p1, %p7;
+	mov.u32 	%r1593, %r1590;
+	@%p8 bra 	$L__BB0_6;
 
-	add.s32 	%r109, %r1691, 15;
-	shr.s32 	%r16, %r109, 4;
-	setp.lt.s32 	%p11, %r1690, %r16;
-	mov.u32 	%r1689, %r1686;
-	@%p11 bra 	$L__BB0_6;
+	add.s32 	%r101, %r1595, 15;
+	shr.s32 	%r16, %r101, 4;
+	setp.lt.s32 	%p9, %r1594, %r16;
+	mov.u32 	%r1593, %r1590;
+	@%p9 bra 	$L__BB0_6;
 
-	sub.s32 	%r1690, %r1690, %r16;
-	add.s32 	%r1689, %r1691, %r1686;
-	mov.u64 	%rd168, %rd31;
-	mov.u32 	%r1691, %r99;
+	sub.s32 	%r1594, %r1594, %r16;
+	add.s32 	%r1593, %r1595, %r1590;
+	mov.u64 	%rd146, %rd22;
+	mov.u32 	%r1595, %r89;
 
 $L__BB0_6:
-	setp.eq.s32 	%p12, %r104, 0;
-	selp.b32 	%r110, 16, 8, %p12;
-	mul.lo.s32 	%r111, %r1690, %r110;
-	and.b32  	%r112, %r7, 28;
-	shr.u32 	%r113, %r112, 2;
-	or.b32  	%r22, %r111, %r113;
-	shr.u32 	%r114, %r100, 8;
-	mul.lo.s32 	%r115, %r114, 144;
-	add.s32 	%r116, %r1691, -1;
-	min.s32 	%r117, %r22, %r116;
-	cvt.u64.u32 	%rd8, %r115;
-	mul.wide.u32 	%rd9, %r117, %r115;
-	@%p12 bra 	$L__BB0_8;
+	setp.eq.s32 	%p10, %r94, 0;
+	selp.b32 	%r102, 16, 8, %p10;
+	mul.lo.s32 	%r103, %r1594, %r102;
+	or.b32  	%r23, %r103, %r8;
+	shr.u32 	%r104, %r90, 8;
+	mul.lo.s32 	%r105, %r104, 144;
+	add.s32 	%r106, %r1595, -1;
+	min.s32 	%r107, %r23, %r106;
+	cvt.u64.u32 	%rd8, %r105;
+	mul.wide.u32 	%rd9, %r107, %r105;
+	@%p10 bra 	$L__BB0_8;
 
-	add.s64 	%rd169, %rd30, %rd9;
+	add.s64 	%rd147, %rd21, %rd9;
 	bra.uni 	$L__BB0_9;
 
 $L__BB0_8:
-	add.s32 	%r118, %r22, 8;
-	min.s32 	%r120, %r118, %r116;
-	cvt.u64.u32 	%rd34, %r120;
-	mul.lo.s64 	%rd35, %rd34, %rd8;
-	add.s64 	%rd169, %rd168, %rd35;
+	add.s32 	%r108, %r23, 8;
+	min.s32 	%r110, %r108, %r106;
+	cvt.u64.u32 	%rd25, %r110;
+	mul.lo.s64 	%rd26, %rd25, %rd8;
+	add.s64 	%rd147, %rd146, %rd26;
 
 $L__BB0_9:
-	shr.u32 	%r121, %r7, 5;
-	add.s32 	%r23, %r22, %r1689;
-	sub.s32 	%r24, %r1691, %r22;
-	add.s32 	%r122, %r100, 255;
-	shr.u32 	%r123, %r122, 8;
-	mov.u32 	%r124, %ctaid.z;
-	mul.lo.s32 	%r125, %r123, %r124;
-	mov.u32 	%r126, %nctaid.z;
-	div.u32 	%r127, %r125, %r126;
-	add.s32 	%r1698, %r127, %r121;
-	add.s32 	%r128, %r125, %r123;
-	div.u32 	%r26, %r128, %r126;
-	add.s64 	%rd36, %rd168, %rd9;
-	cvt.u32.u64 	%r27, %rd36;
-	cvta.to.global.u64 	%rd13, %rd168;
-	setp.le.s32 	%p13, %r26, %r1698;
-	@%p13 bra 	$L__BB0_14;
+	add.s32 	%r24, %r23, %r1593;
+	sub.s32 	%r25, %r1595, %r23;
+	add.s32 	%r111, %r90, 255;
+	shr.u32 	%r112, %r111, 8;
+	mov.u32 	%r113, %ctaid.z;
+	mul.lo.s32 	%r114, %r112, %r113;
+	mov.u32 	%r115, %nctaid.z;
+	div.u32 	%r116, %r114, %r115;
+	add.s32 	%r1598, %r116, %r6;
+	add.s32 	%r117, %r114, %r112;
+	div.u32 	%r27, %r117, %r115;
+	add.s64 	%rd27, %rd146, %rd9;
+	cvt.u32.u64 	%r28, %rd27;
+	cvta.to.global.u64 	%rd13, %rd146;
+	setp.le.s32 	%p11, %r27, %r1598;
+	@%p11 bra 	$L__BB0_14;
 
-	mul.lo.s32 	%r131, %r1698, 144;
-	mov.u32 	%r132, 144;
-	add.s32 	%r133, %r131, %r27;
-	and.b32  	%r134, %r133, 31;
-	shl.b32 	%r136, %r7, 4;
-	and.b32  	%r137, %r136, 48;
-	sub.s32 	%r138, %r132, %r137;
-	add.s32 	%r28, %r138, %r134;
-	add.s32 	%r139, %r131, %r137;
-	sub.s32 	%r140, %r139, %r134;
-	cvt.s64.s32 	%rd39, %r140;
-	mad.lo.s32 	%r143, %r113, 160, %r137;
-	mad.lo.s32 	%r144, %r102, 576, 2560;
-	shr.u32 	%r145, %r7, 4;
-	and.b32  	%r146, %r145, 268435454;
-	mad.lo.s32 	%r147, %r144, %r146, %r143;
-	add.s64 	%rd40, %rd9, %rd39;
-	mov.u64 	%rd41, shared;
-	cvt.u32.u64 	%r148, %rd41;
-	add.s32 	%r129, %r147, %r148;
-	add.s64 	%rd37, %rd13, %rd40;
+	mul.lo.s32 	%r120, %r1598, 144;
+	mov.u32 	%r121, 144;
+	add.s32 	%r122, %r120, %r28;
+	and.b32  	%r123, %r122, 31;
+	shl.b32 	%r125, %r95, 4;
+	and.b32  	%r126, %r125, 48;
+	sub.s32 	%r127, %r121, %r126;
+	add.s32 	%r29, %r127, %r123;
+	add.s32 	%r128, %r120, %r126;
+	sub.s32 	%r129, %r128, %r123;
+	cvt.s64.s32 	%rd30, %r129;
+	mad.lo.s32 	%r132, %r8, 160, %r126;
+	mad.lo.s32 	%r133, %r92, 576, 2560;
+	shl.b32 	%r134, %r6, 1;
+	mad.lo.s32 	%r135, %r133, %r134, %r132;
+	add.s64 	%rd31, %rd9, %rd30;
+	mov.u64 	%rd32, shared;
+	cvt.u32.u64 	%r136, %rd32;
+	add.s32 	%r118, %r135, %r136;
+	add.s64 	%rd28, %rd13, %rd31;
 	// begin inline asm
-	cp.async.cg.shared.global [%r129], [%rd37], 16;
+	cp.async.cg.shared.global [%r118], [%rd28], 16;
 	// end inline asm
-	add.s32 	%r130, %r129, 64;
-	add.s64 	%rd38, %rd37, 64;
+	add.s32 	%r119, %r118, 64;
+	add.s64 	%rd29, %rd28, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r130], [%rd38], 16;
+	cp.async.cg.shared.global [%r119], [%rd29], 16;
 	// end inline asm
-	or.b32  	%r149, %r137, 128;
-	setp.gt.u32 	%p14, %r149, 159;
-	@%p14 bra 	$L__BB0_12;
+	or.b32  	%r137, %r126, 128;
+	setp.gt.u32 	%p12, %r137, 159;
+	@%p12 bra 	$L__BB0_12;
 
-	setp.gt.u32 	%p15, %r28, 128;
-	selp.u16 	%rs1, 1, 0, %p15;
-	mul.wide.u16 	%r151, %rs1, 16;
-	add.s32 	%r150, %r129, 128;
-	add.s64 	%rd42, %rd37, 128;
+	setp.gt.u32 	%p13, %r29, 128;
+	selp.u16 	%rs1, 1, 0, %p13;
+	mul.wide.u16 	%r139, %rs1, 16;
+	shr.u32 	%r147, %r95, 4;
+	and.b32  	%r148, %r147, 268435454;
+	mad.lo.s32 	%r149, %r133, %r148, %r132;
+	add.s32 	%r151, %r149, %r136;
+	add.s32 	%r138, %r151, 128;
+	add.s64 	%rd33, %rd28, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r150], [%rd42], 16, %r151;
+	cp.async.cg.shared.global [%r138], [%rd33], 16, %r139;
 	// end inline asm
 
 $L__BB0_12:
-	cvt.u32.u64 	%r170, %rd169;
-	add.s32 	%r173, %r131, %r170;
-	and.b32  	%r174, %r173, 31;
-	add.s32 	%r29, %r138, %r174;
-	sub.s32 	%r177, %r139, %r174;
-	cvt.s64.s32 	%rd46, %r177;
-	add.s32 	%r184, %r143, 1280;
-	mad.lo.s32 	%r30, %r144, %r146, %r184;
-	add.s32 	%r164, %r30, %r148;
-	cvta.to.global.u64 	%rd48, %rd169;
-	add.s64 	%rd44, %rd48, %rd46;
+	cvt.u32.u64 	%r158, %rd147;
+	add.s32 	%r161, %r120, %r158;
+	and.b32  	%r162, %r161, 31;
+	add.s32 	%r30, %r127, %r162;
+	sub.s32 	%r165, %r128, %r162;
+	cvt.s64.s32 	%rd37, %r165;
+	shr.u32 	%r167, %r95, 4;
+	and.b32  	%r168, %r167, 268435454;
+	add.s32 	%r172, %r132, 1280;
+	mad.lo.s32 	%r31, %r133, %r168, %r172;
+	add.s32 	%r152, %r31, %r136;
+	cvta.to.global.u64 	%rd39, %rd147;
+	add.s64 	%rd35, %rd39, %rd37;
 	// begin inline asm
-	cp.async.cg.shared.global [%r164], [%rd44], 16;
+	cp.async.cg.shared.global [%r152], [%rd35], 16;
 	// end inline asm
-	add.s32 	%r165, %r164, 64;
-	add.s64 	%rd45, %rd44, 64;
+	add.s32 	%r153, %r152, 64;
+	add.s64 	%rd36, %rd35, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r165], [%rd45], 16;
+	cp.async.cg.shared.global [%r153], [%rd36], 16;
 	// end inline asm
-	@%p14 bra 	$L__BB0_14;
+	@%p12 bra 	$L__BB0_14;
 
-	setp.gt.u32 	%p17, %r29, 128;
-	selp.u16 	%rs2, 1, 0, %p17;
-	mul.wide.u16 	%r187, %rs2, 16;
-	add.s64 	%rd49, %rd44, 128;
-	add.s32 	%r186, %r164, 128;
+	setp.gt.u32 	%p15, %r30, 128;
+	selp.u16 	%rs2, 1, 0, %p15;
+	mul.wide.u16 	%r175, %rs2, 16;
+	add.s64 	%rd40, %rd35, 128;
+	add.s32 	%r174, %r152, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r186], [%rd49], 16, %r187;
+	cp.async.cg.shared.global [%r174], [%rd40], 16, %r175;
 	// end inline asm
 
 $L__BB0_14:
-	mov.u32 	%r190, %ntid.x;
-	shr.u32 	%r191, %r190, 5;
-	add.s32 	%r31, %r191, %r1698;
-	setp.le.s32 	%p18, %r26, %r31;
-	@%p18 bra 	$L__BB0_19;
+	mov.u32 	%r178, %ntid.x;
+	shr.u32 	%r179, %r178, 5;
+	add.s32 	%r32, %r179, %r1598;
+	setp.le.s32 	%p16, %r27, %r32;
+	@%p16 bra 	$L__BB0_19;
 
-	mad.lo.s32 	%r194, %r102, 576, 2560;
-	mul.lo.s32 	%r195, %r31, 144;
-	mov.u32 	%r196, 144;
-	add.s32 	%r197, %r195, %r27;
-	and.b32  	%r198, %r197, 31;
-	shl.b32 	%r200, %r7, 4;
-	and.b32  	%r201, %r200, 48;
-	sub.s32 	%r202, %r196, %r201;
-	add.s32 	%r32, %r202, %r198;
-	add.s32 	%r203, %r195, %r201;
-	sub.s32 	%r204, %r203, %r198;
-	cvt.s64.s32 	%rd53, %r204;
-	mad.lo.s32 	%r207, %r113, 160, %r201;
-	shr.u32 	%r208, %r7, 4;
-	and.b32  	%r209, %r208, 268435454;
-	mad.lo.s32 	%r210, %r194, %r209, %r194;
-	add.s32 	%r211, %r207, %r210;
-	add.s64 	%rd54, %rd9, %rd53;
-	mov.u64 	%rd55, shared;
-	cvt.u32.u64 	%r212, %rd55;
-	add.s32 	%r192, %r211, %r212;
-	add.s64 	%rd51, %rd13, %rd54;
+	mad.lo.s32 	%r182, %r92, 576, 2560;
+	mul.lo.s32 	%r183, %r32, 144;
+	mov.u32 	%r184, 144;
+	add.s32 	%r185, %r183, %r28;
+	and.b32  	%r186, %r185, 31;
+	shl.b32 	%r188, %r95, 4;
+	and.b32  	%r189, %r188, 48;
+	sub.s32 	%r190, %r184, %r189;
+	add.s32 	%r33, %r190, %r186;
+	add.s32 	%r191, %r183, %r189;
+	sub.s32 	%r192, %r191, %r186;
+	cvt.s64.s32 	%rd44, %r192;
+	mad.lo.s32 	%r195, %r8, 160, %r189;
+	shr.u32 	%r196, %r95, 4;
+	and.b32  	%r197, %r196, 268435454;
+	mad.lo.s32 	%r198, %r182, %r197, %r182;
+	add.s32 	%r199, %r195, %r198;
+	add.s64 	%rd45, %rd9, %rd44;
+	mov.u64 	%rd46, shared;
+	cvt.u32.u64 	%r200, %rd46;
+	add.s32 	%r180, %r199, %r200;
+	add.s64 	%rd42, %rd13, %rd45;
 	// begin inline asm
-	cp.async.cg.shared.global [%r192], [%rd51], 16;
+	cp.async.cg.shared.global [%r180], [%rd42], 16;
 	// end inline asm
-	add.s32 	%r193, %r192, 64;
-	add.s64 	%rd52, %rd51, 64;
+	add.s32 	%r181, %r180, 64;
+	add.s64 	%rd43, %rd42, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r193], [%rd52], 16;
+	cp.async.cg.shared.global [%r181], [%rd43], 16;
 	// end inline asm
-	or.b32  	%r213, %r201, 128;
-	setp.gt.u32 	%p19, %r213, 159;
-	@%p19 bra 	$L__BB0_17;
+	or.b32  	%r201, %r189, 128;
+	setp.gt.u32 	%p17, %r201, 159;
+	@%p17 bra 	$L__BB0_17;
 
-	setp.gt.u32 	%p20, %r32, 128;
-	selp.u16 	%rs3, 1, 0, %p20;
-	mul.wide.u16 	%r215, %rs3, 16;
-	add.s32 	%r214, %r192, 128;
-	add.s64 	%rd56, %rd51, 128;
+	setp.gt.u32 	%p18, %r33, 128;
+	selp.u16 	%rs3, 1, 0, %p18;
+	mul.wide.u16 	%r203, %rs3, 16;
+	add.s32 	%r202, %r180, 128;
+	add.s64 	%rd47, %rd42, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r214], [%rd56], 16, %r215;
+	cp.async.cg.shared.global [%r202], [%rd47], 16, %r203;
 	// end inline asm
 
 $L__BB0_17:
-	cvt.u32.u64 	%r235, %rd169;
-	add.s32 	%r236, %r195, %r235;
-	and.b32  	%r237, %r236, 31;
-	sub.s32 	%r239, %r203, %r237;
-	cvt.s64.s32 	%rd60, %r239;
-	add.s32 	%r229, %r192, 1280;
-	cvta.to.global.u64 	%rd62, %rd169;
-	add.s64 	%rd58, %rd62, %rd60;
+	cvt.u32.u64 	%r223, %rd147;
+	add.s32 	%r226, %r183, %r223;
+	and.b32  	%r227, %r226, 31;
+	add.s32 	%r34, %r190, %r227;
+	sub.s32 	%r230, %r191, %r227;
+	cvt.s64.s32 	%rd51, %r230;
+	add.s32 	%r35, %r199, 1280;
+	add.s32 	%r217, %r35, %r200;
+	cvta.to.global.u64 	%rd53, %rd147;
+	add.s64 	%rd49, %rd53, %rd51;
 	// begin inline asm
-	cp.async.cg.shared.global [%r229], [%rd58], 16;
+	cp.async.cg.shared.global [%r217], [%rd49], 16;
 	// end inline asm
-	add.s32 	%r230, %r192, 1344;
-	add.s64 	%rd59, %rd58, 64;
+	add.s32 	%r218, %r217, 64;
+	add.s64 	%rd50, %rd49, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r230], [%rd59], 16;
+	cp.async.cg.shared.global [%r218], [%rd50], 16;
 	// end inline asm
-	@%p19 bra 	$L__BB0_19;
+	@%p17 bra 	$L__BB0_19;
 
-	mov.u32 	%r255, 144;
-	sub.s32 	%r256, %r255, %r201;
-	add.s32 	%r260, %r256, %r237;
-	setp.gt.u32 	%p22, %r260, 128;
-	selp.u16 	%rs4, 1, 0, %p22;
-	mul.wide.u16 	%r251, %rs4, 16;
-	add.s32 	%r250, %r192, 1408;
-	add.s64 	%rd63, %rd58, 128;
+	setp.gt.u32 	%p20, %r34, 128;
+	selp.u16 	%rs4, 1, 0, %p20;
+	mul.wide.u16 	%r241, %rs4, 16;
+	add.s64 	%rd54, %rd49, 128;
+	add.s32 	%r240, %r217, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r250], [%rd63], 16, %r251;
+	cp.async.cg.shared.global [%r240], [%rd54], 16, %r241;
 	// end inline asm
 
 $L__BB0_19:
-	mov.u32 	%r273, %nctaid.x;
-	mov.u32 	%r275, %ctaid.x;
-	mad.lo.s32 	%r276, %r124, %r273, %r275;
-	add.s32 	%r277, %r276, %r95;
-	add.s32 	%r280, %r191, -1;
-	setp.ne.s32 	%p23, %r121, %r280;
-	shr.u32 	%r283, %r7, 1;
-	and.b32  	%r284, %r283, 1;
-	setp.eq.b32 	%p24, %r284, 1;
-	or.pred  	%p25, %p24, %p23;
-	mul.lo.s32 	%r286, %r126, %r273;
-	setp.ge.u32 	%p26, %r277, %r286;
-	or.pred  	%p27, %p25, %p26;
-	@%p27 bra 	$L__BB0_29;
-
-	rem.u32 	%r1694, %r277, %r273;
-	mov.pred 	%p81, -1;
-	@%p5 bra 	$L__BB0_22;
-
-	add.s32 	%r292, %r1695, 15;
-	shr.s32 	%r293, %r292, 4;
-	setp.lt.s32 	%p32, %r1694, %r293;
-	selp.b64 	%rd171, %rd171, %rd30, %p32;
-	selp.b32 	%r294, 0, %r293, %p32;
-	sub.s32 	%r1694, %r1694, %r294;
-	selp.b32 	%r36, %r1695, %r98, %p32;
-	setp.eq.s32 	%p33, %r1695, 0;
-	or.pred  	%p81, %p33, %p32;
-	mov.u32 	%r1695, %r36;
-
-$L__BB0_22:
-	setp.eq.s32 	%p34, %r99, 0;
-	or.pred  	%p36, %p3, %p34;
-	or.pred  	%p37, %p36, %p81;
-	@%p37 bra 	$L__BB0_24;
-
-	add.s32 	%r295, %r1695, 15;
-	shr.s32 	%r296, %r295, 4;
-	setp.lt.s32 	%p38, %r1694, %r296;
-	selp.b64 	%rd171, %rd171, %rd31, %p38;
-	selp.b32 	%r297, 0, %r296, %p38;
-	sub.s32 	%r1694, %r1694, %r297;
-	selp.b32 	%r1695, %r1695, %r99, %p38;
-
-$L__BB0_24:
-	mul.lo.s32 	%r299, %r1694, %r110;
-	or.b32  	%r43, %r299, %r113;
-	add.s32 	%r44, %r1695, -1;
-	min.s32 	%r303, %r43, %r44;
-	mul.wide.u32 	%rd21, %r303, %r115;
-	@%p12 bra 	$L__BB0_26;
-
-	add.s64 	%rd172, %rd30, %rd21;
-	bra.uni 	$L__BB0_27;
-
-$L__BB0_26:
-	add.s32 	%r306, %r43, 8;
-	min.s32 	%r307, %r306, %r44;
-	mul.wide.u32 	%rd68, %r307, %r115;
-	add.s64 	%rd172, %rd171, %rd68;
-
-$L__BB0_27:
-	div.u32 	%r315, %r277, %r273;
-	mul.lo.s32 	%r318, %r315, %r123;
-	div.u32 	%r320, %r318, %r126;
-	add.s32 	%r321, %r318, %r123;
-	div.u32 	%r322, %r321, %r126;
-	and.b32  	%r324, %r7, 1;
-	setp.eq.b32 	%p40, %r324, 1;
-	add.s64 	%rd69, %rd171, %rd21;
-	selp.b64 	%rd70, %rd172, %rd69, %p40;
-	cvta.to.global.u64 	%rd71, %rd70;
-	mul.lo.s32 	%r325, %r320, 144;
-	cvt.s64.s32 	%rd72, %r325;
-	add.s64 	%rd73, %rd72, %rd71;
-	and.b64  	%rd25, %rd73, -16;
-	mul.lo.s32 	%r326, %r322, 144;
-	shr.s32 	%r327, %r100, 31;
-	shr.u32 	%r328, %r327, 24;
-	add.s32 	%r329, %r100, %r328;
-	shr.s32 	%r330, %r329, 8;
-	mul.lo.s32 	%r331, %r330, 144;
-	min.s32 	%r332, %r326, %r331;
-	cvt.s64.s32 	%rd74, %r332;
-	add.s64 	%rd75, %rd74, %rd71;
-	and.b64  	%rd26, %rd75, -16;
-	setp.le.u64 	%p41, %rd26, %rd25;
-	@%p41 bra 	$L__BB0_29;
-
-	sub.s64 	%rd77, %rd26, %rd25;
-	cvt.u32.u64 	%r333, %rd77;
-	// begin inline asm
-	// sm_90: cp.async.bulk.prefetch.L2.global [%rd25], %r333;
-	// end inline asm
-
-$L__BB0_29:
-	bar.warp.sync 	-1;
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	shl.b32 	%r335, %r7, 4;
-	and.b32  	%r336, %r335, 496;
-	shl.b32 	%r337, %r7, 3;
-	and.b32  	%r45, %r337, 248;
-	mov.u64 	%rd78, shared;
-	cvt.u32.u64 	%r338, %rd78;
-	add.s32 	%r339, %r336, %r338;
-	add.s32 	%r340, %r339, 2560;
-	mad.lo.s32 	%r341, %r102, 576, 2560;
-	shr.u32 	%r342, %r7, 4;
-	and.b32  	%r343, %r342, 268435454;
-	mad.lo.s32 	%r46, %r341, %r343, %r340;
-	cvta.to.global.u64 	%rd27, %rd32;
-	setp.lt.s32 	%p43, %r102, 1;
-	or.pred  	%p44, %p13, %p43;
-	@%p44 bra 	$L__BB0_32;
+	shl.b32 	%r245, %r95, 4;
+	and.b32  	%r246, %r245, 496;
+	shl.b32 	%r247, %r95, 3;
+	and.b32  	%r36, %r247, 248;
+	mov.u64 	%rd56, shared;
+	cvt.u32.u64 	%r248, %rd56;
+	add.s32 	%r249, %r246, %r248;
+	add.s32 	%r250, %r249, 2560;
+	mad.lo.s32 	%r251, %r92, 576, 2560;
+	shr.u32 	%r252, %r95, 4;
+	and.b32  	%r253, %r252, 268435454;
+	mad.lo.s32 	%r37, %r251, %r253, %r250;
+	cvta.to.global.u64 	%rd18, %rd23;
+	setp.lt.s32 	%p22, %r92, 1;
+	or.pred  	%p23, %p11, %p22;
+	@%p23 bra 	$L__BB0_22;
 
-	shl.b32 	%r345, %r1698, 8;
-	or.b32  	%r47, %r345, %r45;
-	mov.u32 	%r1696, 0;
+	shl.b32 	%r255, %r1598, 8;
+	or.b32  	%r38, %r255, %r36;
+	mov.u32 	%r1596, 0;
 
-$L__BB0_31:
+$L__BB0_21:
 	.pragma "nounroll";
-	mad.lo.s32 	%r347, %r1696, %r101, %r47;
-	mad.lo.s32 	%r346, %r1696, 576, %r46;
-	mul.wide.u32 	%rd80, %r347, 2;
-	add.s64 	%rd79, %rd27, %rd80;
+	mad.lo.s32 	%r257, %r1596, %r91, %r38;
+	mad.lo.s32 	%r256, %r1596, 576, %r37;
+	mul.wide.u32 	%rd58, %r257, 2;
+	add.s64 	%rd57, %rd18, %rd58;
 	// begin inline asm
-	cp.async.cg.shared.global [%r346], [%rd79], 16;
+	cp.async.cg.shared.global [%r256], [%rd57], 16;
 	// end inline asm
-	add.s32 	%r1696, %r1696, 1;
-	setp.lt.s32 	%p45, %r1696, %r102;
-	@%p45 bra 	$L__BB0_31;
+	add.s32 	%r1596, %r1596, 1;
+	setp.lt.s32 	%p24, %r1596, %r92;
+	@%p24 bra 	$L__BB0_21;
 
-$L__BB0_32:
+$L__BB0_22:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	or.pred  	%p48, %p18, %p43;
-	@%p48 bra 	$L__BB0_35;
+	or.pred  	%p27, %p16, %p22;
+	@%p27 bra 	$L__BB0_25;
 
-	shl.b32 	%r355, %r31, 8;
-	or.b32  	%r50, %r355, %r45;
-	mad.lo.s32 	%r356, %r102, 576, %r46;
-	add.s32 	%r51, %r356, 2560;
-	mov.u32 	%r1697, 0;
+	shl.b32 	%r259, %r32, 8;
+	or.b32  	%r41, %r259, %r36;
+	mad.lo.s32 	%r260, %r92, 576, %r37;
+	add.s32 	%r42, %r260, 2560;
+	mov.u32 	%r1597, 0;
 
-$L__BB0_34:
+$L__BB0_24:
 	.pragma "nounroll";
-	mad.lo.s32 	%r358, %r1697, %r101, %r50;
-	mad.lo.s32 	%r357, %r1697, 576, %r51;
-	mul.wide.u32 	%rd82, %r358, 2;
-	add.s64 	%rd81, %rd27, %rd82;
+	mad.lo.s32 	%r262, %r1597, %r91, %r41;
+	mad.lo.s32 	%r261, %r1597, 576, %r42;
+	mul.wide.u32 	%rd60, %r262, 2;
+	add.s64 	%rd59, %rd18, %rd60;
 	// begin inline asm
-	cp.async.cg.shared.global [%r357], [%rd81], 16;
+	cp.async.cg.shared.global [%r261], [%rd59], 16;
 	// end inline asm
-	add.s32 	%r1697, %r1697, 1;
-	setp.lt.s32 	%p49, %r1697, %r102;
-	@%p49 bra 	$L__BB0_34;
+	add.s32 	%r1597, %r1597, 1;
+	setp.lt.s32 	%p28, %r1597, %r92;
+	@%p28 bra 	$L__BB0_24;
 
-$L__BB0_35:
+$L__BB0_25:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
@@ -562,1276 +465,1277 @@ $L__BB0_35:
 	mov.f32 	%f286, %f291;
 	mov.f32 	%f285, %f291;
 	mov.f32 	%f284, %f291;
-	@%p13 bra 	$L__BB0_46;
+	@%p11 bra 	$L__BB0_36;
 
-	mul.lo.s32 	%r362, %r121, %r341;
-	shl.b32 	%r1699, %r362, 1;
+	mul.lo.s32 	%r266, %r6, %r251;
+	shl.b32 	%r1599, %r266, 1;
 
-$L__BB0_37:
+$L__BB0_27:
 	.pragma "nounroll";
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.warp.sync 	-1;
-	mad.lo.s32 	%r1182, %r113, 160, %r1699;
-	mul.lo.s32 	%r1183, %r1698, 144;
-	add.s32 	%r1184, %r1183, %r27;
-	and.b32  	%r1185, %r1184, 31;
-	add.s32 	%r1186, %r1182, %r1185;
-	and.b32  	%r1188, %r337, 24;
-	add.s32 	%r1189, %r1186, %r1188;
-	add.s32 	%r1190, %r1189, 16;
-	cvt.u64.u32 	%rd83, %r1190;
-	add.s64 	%rd85, %rd78, %rd83;
-	ld.shared.v2.u32 	{%r1191, %r1192}, [%rd85];
-	mov.u32 	%r1027, 0;
+	mad.lo.s32 	%r1086, %r8, 160, %r1599;
+	mul.lo.s32 	%r1087, %r1598, 144;
+	add.s32 	%r1088, %r1087, %r28;
+	and.b32  	%r1089, %r1088, 31;
+	add.s32 	%r1090, %r1086, %r1089;
+	and.b32  	%r1092, %r247, 24;
+	add.s32 	%r1093, %r1090, %r1092;
+	add.s32 	%r1094, %r1093, 16;
+	cvt.u64.u32 	%rd61, %r1094;
+	add.s64 	%rd63, %rd56, %rd61;
+	ld.shared.v2.u32 	{%r1095, %r1096}, [%rd63];
+	mov.u32 	%r931, 0;
 	// begin inline asm
-	shf.r.wrap.b32 %r363, %r1191, %r1191, %r1027;
+	shf.r.wrap.b32 %r267, %r1095, %r1095, %r931;
 	// end inline asm
-	and.b32  	%r1193, %r363, 252645135;
+	and.b32  	%r1097, %r267, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r367, %r1192, %r1192, %r1027;
+	shf.r.wrap.b32 %r271, %r1096, %r1096, %r931;
 	// end inline asm
-	and.b32  	%r1194, %r367, 252645135;
-	cvt.u64.u32 	%rd86, %r1186;
-	add.s64 	%rd87, %rd78, %rd86;
-	ld.shared.v4.u32 	{%r1195, %r1196, %r1197, %r1198}, [%rd87];
-	and.b32  	%r1202, %r1196, 1061109567;
-	and.b32  	%r1203, %r1197, 1061109567;
-	mov.u32 	%r1204, 20800;
-	prmt.b32 	%r1205, %r1202, %r1203, %r1204;
-	xor.b32  	%r375, %r1195, -2147483648;
-	mov.u32 	%r1206, 16704;
-	mov.u32 	%r1207, 1684300900;
-	prmt.b32 	%r372, %r1205, %r1207, %r1206;
-	mov.u32 	%r1162, 1677747200;
+	and.b32  	%r1098, %r271, 252645135;
+	cvt.u64.u32 	%rd64, %r1090;
+	add.s64 	%rd65, %rd56, %rd64;
+	ld.shared.v4.u32 	{%r1099, %r1100, %r1101, %r1102}, [%rd65];
+	and.b32  	%r1106, %r1100, 1061109567;
+	and.b32  	%r1107, %r1101, 1061109567;
+	mov.u32 	%r1108, 20800;
+	prmt.b32 	%r1109, %r1106, %r1107, %r1108;
+	xor.b32  	%r279, %r1099, -2147483648;
+	mov.u32 	%r1110, 16704;
+	mov.u32 	%r1111, 1684300900;
+	prmt.b32 	%r276, %r1109, %r1111, %r1110;
+	mov.u32 	%r1066, 1677747200;
 	// begin inline asm
-	sub.rn.f16x2 %r371, %r372, %r1162;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r374, %r375, %r371;
+	sub.rn.f16x2 %r275, %r276, %r1066;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r374; mov.b32 %r377, {a, a}; mov.b32 %r378, {b, b};}
-	// end inline asm
-	prmt.b32 	%r381, %r1193, %r1207, %r1206;
-	// begin inline asm
-	sub.rn.f16x2 %r380, %r381, %r1162;
+	mul.rn.f16x2 %r278, %r279, %r275;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r383, %r380, %r377, %r378;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r278; mov.b32 %r281, {a, a}; mov.b32 %r282, {b, b};}
 	// end inline asm
-	mov.u32 	%r1208, 17218;
-	prmt.b32 	%r388, %r1193, %r1207, %r1208;
+	prmt.b32 	%r285, %r1097, %r1111, %r1110;
 	// begin inline asm
-	sub.rn.f16x2 %r387, %r388, %r1162;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r390, %r387, %r377, %r378;
-	// end inline asm
-	prmt.b32 	%r395, %r1194, %r1207, %r1206;
-	// begin inline asm
-	sub.rn.f16x2 %r394, %r395, %r1162;
+	sub.rn.f16x2 %r284, %r285, %r1066;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r397, %r394, %r377, %r378;
+	fma.rn.f16x2 %r287, %r284, %r281, %r282;
 	// end inline asm
-	prmt.b32 	%r402, %r1194, %r1207, %r1208;
+	mov.u32 	%r1112, 17218;
+	prmt.b32 	%r292, %r1097, %r1111, %r1112;
 	// begin inline asm
-	sub.rn.f16x2 %r401, %r402, %r1162;
+	sub.rn.f16x2 %r291, %r292, %r1066;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r404, %r401, %r377, %r378;
+	fma.rn.f16x2 %r294, %r291, %r281, %r282;
 	// end inline asm
-	cvt.u32.u64 	%r1209, %rd169;
-	add.s32 	%r1210, %r1183, %r1209;
-	and.b32  	%r1211, %r1210, 31;
-	add.s32 	%r1212, %r1182, %r1211;
-	add.s32 	%r1213, %r1212, 1280;
-	add.s32 	%r1214, %r1213, %r1188;
-	add.s32 	%r1215, %r1214, 16;
-	cvt.u64.u32 	%rd88, %r1215;
-	add.s64 	%rd89, %rd78, %rd88;
-	ld.shared.v2.u32 	{%r1216, %r1217}, [%rd89];
+	prmt.b32 	%r299, %r1098, %r1111, %r1110;
 	// begin inline asm
-	shf.r.wrap.b32 %r408, %r1216, %r1216, %r1027;
+	sub.rn.f16x2 %r298, %r299, %r1066;
 	// end inline asm
-	and.b32  	%r1218, %r408, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r412, %r1217, %r1217, %r1027;
+	fma.rn.f16x2 %r301, %r298, %r281, %r282;
 	// end inline asm
-	and.b32  	%r1219, %r412, 252645135;
-	cvt.u64.u32 	%rd90, %r1213;
-	add.s64 	%rd91, %rd78, %rd90;
-	ld.shared.v4.u32 	{%r1220, %r1221, %r1222, %r1223}, [%rd91];
-	and.b32  	%r1227, %r1221, 1061109567;
+	prmt.b32 	%r306, %r1098, %r1111, %r1112;
+	// begin inline asm
+	sub.rn.f16x2 %r305, %r306, %r1066;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r308, %r305, %r281, %r282;
+	// end inline asm
+	cvt.u32.u64 	%r1113, %rd147;
+	add.s32 	%r1114, %r1087, %r1113;
+	and.b32  	%r1115, %r1114, 31;
+	add.s32 	%r1116, %r1086, %r1115;
+	add.s32 	%r1117, %r1116, 1280;
+	add.s32 	%r1118, %r1117, %r1092;
+	add.s32 	%r1119, %r1118, 16;
+	cvt.u64.u32 	%rd66, %r1119;
+	add.s64 	%rd67, %rd56, %rd66;
+	ld.shared.v2.u32 	{%r1120, %r1121}, [%rd67];
+	// begin inline asm
+	shf.r.wrap.b32 %r312, %r1120, %r1120, %r931;
+	// end inline asm
+	and.b32  	%r1122, %r312, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r316, %r1121, %r1121, %r931;
+	// end inline asm
+	and.b32  	%r1123, %r316, 252645135;
+	cvt.u64.u32 	%rd68, %r1117;
+	add.s64 	%rd69, %rd56, %rd68;
+	ld.shared.v4.u32 	{%r1124, %r1125, %r1126, %r1127}, [%rd69];
+	and.b32  	%r1131, %r1125, 1061109567;
+	and.b32  	%r1132, %r1126, 1061109567;
+	prmt.b32 	%r1133, %r1131, %r1132, %r1108;
+	xor.b32  	%r324, %r1124, -2147483648;
+	prmt.b32 	%r321, %r1133, %r1111, %r1110;
+	// begin inline asm
+	sub.rn.f16x2 %r320, %r321, %r1066;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r323, %r324, %r320;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r323; mov.b32 %r326, {a, a}; mov.b32 %r327, {b, b};}
+	// end inline asm
+	prmt.b32 	%r330, %r1122, %r1111, %r1110;
+	// begin inline asm
+	sub.rn.f16x2 %r329, %r330, %r1066;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r332, %r329, %r326, %r327;
+	// end inline asm
+	prmt.b32 	%r337, %r1122, %r1111, %r1112;
+	// begin inline asm
+	sub.rn.f16x2 %r336, %r337, %r1066;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r339, %r336, %r326, %r327;
+	// end inline asm
+	prmt.b32 	%r344, %r1123, %r1111, %r1110;
+	// begin inline asm
+	sub.rn.f16x2 %r343, %r344, %r1066;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r346, %r343, %r326, %r327;
+	// end inline asm
+	prmt.b32 	%r351, %r1123, %r1111, %r1112;
+	// begin inline asm
+	sub.rn.f16x2 %r350, %r351, %r1066;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r353, %r350, %r326, %r327;
+	// end inline asm
+	and.b32  	%r1135, %r245, 48;
+	mov.u32 	%r1033, 4;
+	and.b32  	%r1136, %r95, 31;
+	shr.u32 	%r1137, %r1136, 2;
+	add.s32 	%r1138, %r92, -1;
+	min.s32 	%r1139, %r1137, %r1138;
+	mul.lo.s32 	%r1140, %r1139, 576;
+	or.b32  	%r1141, %r1135, %r1140;
+	add.s32 	%r1142, %r1141, %r1599;
+	add.s32 	%r1143, %r1142, 2560;
+	cvt.u64.u32 	%rd70, %r1143;
+	add.s64 	%rd71, %rd56, %rd70;
+	ld.shared.v4.u32 	{%r1144, %r1145, %r1146, %r1147}, [%rd71];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r287,%r332,%r294,%r339}, {%r1144,%r1145}, {%f291,%f290,%f289,%f288};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r301,%r346,%r308,%r353}, {%r1146,%r1147}, {%f287,%f286,%f285,%f284};
+	// end inline asm
+	ld.shared.v2.u32 	{%r1148, %r1149}, [%rd63];
+	// begin inline asm
+	shf.r.wrap.b32 %r369, %r1148, %r1148, %r1033;
+	// end inline asm
+	and.b32  	%r1150, %r369, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r373, %r1149, %r1149, %r1033;
+	// end inline asm
+	and.b32  	%r1151, %r373, 252645135;
+	ld.shared.v4.u32 	{%r1152, %r1153, %r1154, %r1155}, [%rd65];
+	and.b32  	%r1159, %r1153, 1061109567;
+	and.b32  	%r1160, %r1154, 1061109567;
+	prmt.b32 	%r1161, %r1159, %r1160, %r1108;
+	xor.b32  	%r381, %r1152, -2147483648;
+	prmt.b32 	%r378, %r1161, %r1111, %r1112;
+	// begin inline asm
+	sub.rn.f16x2 %r377, %r378, %r1066;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r380, %r381, %r377;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r380; mov.b32 %r383, {a, a}; mov.b32 %r384, {b, b};}
+	// end inline asm
+	prmt.b32 	%r387, %r1150, %r1111, %r1110;
+	// begin inline asm
+	sub.rn.f16x2 %r386, %r387, %r1066;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r389, %r386, %r383, %r384;
+	// end inline asm
+	prmt.b32 	%r394, %r1150, %r1111, %r1112;
+	// begin inline asm
+	sub.rn.f16x2 %r393, %r394, %r1066;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r396, %r393, %r383, %r384;
+	// end inline asm
+	prmt.b32 	%r401, %r1151, %r1111, %r1110;
+	// begin inline asm
+	sub.rn.f16x2 %r400, %r401, %r1066;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r403, %r400, %r383, %r384;
+	// end inline asm
+	prmt.b32 	%r408, %r1151, %r1111, %r1112;
+	// begin inline asm
+	sub.rn.f16x2 %r407, %r408, %r1066;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r410, %r407, %r383, %r384;
+	// end inline asm
+	ld.shared.v2.u32 	{%r1162, %r1163}, [%rd67];
+	// begin inline asm
+	shf.r.wrap.b32 %r414, %r1162, %r1162, %r1033;
+	// end inline asm
+	and.b32  	%r1164, %r414, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r418, %r1163, %r1163, %r1033;
+	// end inline asm
+	and.b32  	%r1165, %r418, 252645135;
+	ld.shared.v4.u32 	{%r1166, %r1167, %r1168, %r1169}, [%rd69];
+	and.b32  	%r1173, %r1167, 1061109567;
+	and.b32  	%r1174, %r1168, 1061109567;
+	prmt.b32 	%r1175, %r1173, %r1174, %r1108;
+	xor.b32  	%r426, %r1166, -2147483648;
+	prmt.b32 	%r423, %r1175, %r1111, %r1112;
+	// begin inline asm
+	sub.rn.f16x2 %r422, %r423, %r1066;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r425, %r426, %r422;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r425; mov.b32 %r428, {a, a}; mov.b32 %r429, {b, b};}
+	// end inline asm
+	prmt.b32 	%r432, %r1164, %r1111, %r1110;
+	// begin inline asm
+	sub.rn.f16x2 %r431, %r432, %r1066;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r434, %r431, %r428, %r429;
+	// end inline asm
+	prmt.b32 	%r439, %r1164, %r1111, %r1112;
+	// begin inline asm
+	sub.rn.f16x2 %r438, %r439, %r1066;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r441, %r438, %r428, %r429;
+	// end inline asm
+	prmt.b32 	%r446, %r1165, %r1111, %r1110;
+	// begin inline asm
+	sub.rn.f16x2 %r445, %r446, %r1066;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r448, %r445, %r428, %r429;
+	// end inline asm
+	prmt.b32 	%r453, %r1165, %r1111, %r1112;
+	// begin inline asm
+	sub.rn.f16x2 %r452, %r453, %r1066;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r455, %r452, %r428, %r429;
+	// end inline asm
+	add.s32 	%r1176, %r1142, 2624;
+	cvt.u64.u32 	%rd72, %r1176;
+	add.s64 	%rd73, %rd56, %rd72;
+	ld.shared.v4.u32 	{%r1177, %r1178, %r1179, %r1180}, [%rd73];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r389,%r434,%r396,%r441}, {%r1177,%r1178}, {%f291,%f290,%f289,%f288};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r403,%r448,%r410,%r455}, {%r1179,%r1180}, {%f287,%f286,%f285,%f284};
+	// end inline asm
+	add.s32 	%r1181, %r1093, 48;
+	cvt.u64.u32 	%rd74, %r1181;
+	add.s64 	%rd75, %rd56, %rd74;
+	ld.shared.v2.u32 	{%r1182, %r1183}, [%rd75];
+	// begin inline asm
+	shf.r.wrap.b32 %r471, %r1182, %r1182, %r931;
+	// end inline asm
+	and.b32  	%r1184, %r471, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r475, %r1183, %r1183, %r931;
+	// end inline asm
+	and.b32  	%r1185, %r475, 252645135;
+	ld.shared.v4.u32 	{%r1186, %r1187, %r1188, %r1189}, [%rd65];
+	and.b32  	%r1193, %r1187, 1061109567;
+	and.b32  	%r1194, %r1188, 1061109567;
+	mov.u32 	%r1195, 29538;
+	prmt.b32 	%r1196, %r1193, %r1194, %r1195;
+	xor.b32  	%r483, %r1186, -2147483648;
+	prmt.b32 	%r480, %r1196, %r1111, %r1110;
+	// begin inline asm
+	sub.rn.f16x2 %r479, %r480, %r1066;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r482, %r483, %r479;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r482; mov.b32 %r485, {a, a}; mov.b32 %r486, {b, b};}
+	// end inline asm
+	prmt.b32 	%r489, %r1184, %r1111, %r1110;
+	// begin inline asm
+	sub.rn.f16x2 %r488, %r489, %r1066;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r491, %r488, %r485, %r486;
+	// end inline asm
+	prmt.b32 	%r496, %r1184, %r1111, %r1112;
+	// begin inline asm
+	sub.rn.f16x2 %r495, %r496, %r1066;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r498, %r495, %r485, %r486;
+	// end inline asm
+	prmt.b32 	%r503, %r1185, %r1111, %r1110;
+	// begin inline asm
+	sub.rn.f16x2 %r502, %r503, %r1066;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r505, %r502, %r485, %r486;
+	// end inline asm
+	prmt.b32 	%r510, %r1185, %r1111, %r1112;
+	// begin inline asm
+	sub.rn.f16x2 %r509, %r510, %r1066;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r512, %r509, %r485, %r486;
+	// end inline asm
+	add.s32 	%r1197, %r1118, 48;
+	cvt.u64.u32 	%rd76, %r1197;
+	add.s64 	%rd77, %rd56, %rd76;
+	ld.shared.v2.u32 	{%r1198, %r1199}, [%rd77];
+	// begin inline asm
+	shf.r.wrap.b32 %r516, %r1198, %r1198, %r931;
+	// end inline asm
+	and.b32  	%r1200, %r516, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r520, %r1199, %r1199, %r931;
+	// end inline asm
+	and.b32  	%r1201, %r520, 252645135;
+	ld.shared.v4.u32 	{%r1202, %r1203, %r1204, %r1205}, [%rd69];
+	and.b32  	%r1209, %r1203, 1061109567;
+	and.b32  	%r1210, %r1204, 1061109567;
+	prmt.b32 	%r1211, %r1209, %r1210, %r1195;
+	xor.b32  	%r528, %r1202, -2147483648;
+	prmt.b32 	%r525, %r1211, %r1111, %r1110;
+	// begin inline asm
+	sub.rn.f16x2 %r524, %r525, %r1066;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r527, %r528, %r524;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r527; mov.b32 %r530, {a, a}; mov.b32 %r531, {b, b};}
+	// end inline asm
+	prmt.b32 	%r534, %r1200, %r1111, %r1110;
+	// begin inline asm
+	sub.rn.f16x2 %r533, %r534, %r1066;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r536, %r533, %r530, %r531;
+	// end inline asm
+	prmt.b32 	%r541, %r1200, %r1111, %r1112;
+	// begin inline asm
+	sub.rn.f16x2 %r540, %r541, %r1066;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r543, %r540, %r530, %r531;
+	// end inline asm
+	prmt.b32 	%r548, %r1201, %r1111, %r1110;
+	// begin inline asm
+	sub.rn.f16x2 %r547, %r548, %r1066;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r550, %r547, %r530, %r531;
+	// end inline asm
+	prmt.b32 	%r555, %r1201, %r1111, %r1112;
+	// begin inline asm
+	sub.rn.f16x2 %r554, %r555, %r1066;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r557, %r554, %r530, %r531;
+	// end inline asm
+	add.s32 	%r1212, %r1142, 2688;
+	cvt.u64.u32 	%rd78, %r1212;
+	add.s64 	%rd79, %rd56, %rd78;
+	ld.shared.v4.u32 	{%r1213, %r1214, %r1215, %r1216}, [%rd79];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r491,%r536,%r498,%r543}, {%r1213,%r1214}, {%f291,%f290,%f289,%f288};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r505,%r550,%r512,%r557}, {%r1215,%r1216}, {%f287,%f286,%f285,%f284};
+	// end inline asm
+	ld.shared.v2.u32 	{%r1217, %r1218}, [%rd75];
+	// begin inline asm
+	shf.r.wrap.b32 %r573, %r1217, %r1217, %r1033;
+	// end inline asm
+	and.b32  	%r1219, %r573, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r577, %r1218, %r1218, %r1033;
+	// end inline asm
+	and.b32  	%r1220, %r577, 252645135;
+	ld.shared.v4.u32 	{%r1221, %r1222, %r1223, %r1224}, [%rd65];
 	and.b32  	%r1228, %r1222, 1061109567;
-	prmt.b32 	%r1229, %r1227, %r1228, %r1204;
-	xor.b32  	%r420, %r1220, -2147483648;
-	prmt.b32 	%r417, %r1229, %r1207, %r1206;
+	and.b32  	%r1229, %r1223, 1061109567;
+	prmt.b32 	%r1230, %r1228, %r1229, %r1195;
+	xor.b32  	%r585, %r1221, -2147483648;
+	prmt.b32 	%r582, %r1230, %r1111, %r1112;
 	// begin inline asm
-	sub.rn.f16x2 %r416, %r417, %r1162;
+	sub.rn.f16x2 %r581, %r582, %r1066;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r419, %r420, %r416;
+	mul.rn.f16x2 %r584, %r585, %r581;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r419; mov.b32 %r422, {a, a}; mov.b32 %r423, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r584; mov.b32 %r587, {a, a}; mov.b32 %r588, {b, b};}
 	// end inline asm
-	prmt.b32 	%r426, %r1218, %r1207, %r1206;
+	prmt.b32 	%r591, %r1219, %r1111, %r1110;
 	// begin inline asm
-	sub.rn.f16x2 %r425, %r426, %r1162;
+	sub.rn.f16x2 %r590, %r591, %r1066;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r428, %r425, %r422, %r423;
+	fma.rn.f16x2 %r593, %r590, %r587, %r588;
 	// end inline asm
-	prmt.b32 	%r433, %r1218, %r1207, %r1208;
+	prmt.b32 	%r598, %r1219, %r1111, %r1112;
 	// begin inline asm
-	sub.rn.f16x2 %r432, %r433, %r1162;
+	sub.rn.f16x2 %r597, %r598, %r1066;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r435, %r432, %r422, %r423;
+	fma.rn.f16x2 %r600, %r597, %r587, %r588;
 	// end inline asm
-	prmt.b32 	%r440, %r1219, %r1207, %r1206;
+	prmt.b32 	%r605, %r1220, %r1111, %r1110;
 	// begin inline asm
-	sub.rn.f16x2 %r439, %r440, %r1162;
+	sub.rn.f16x2 %r604, %r605, %r1066;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r442, %r439, %r422, %r423;
+	fma.rn.f16x2 %r607, %r604, %r587, %r588;
 	// end inline asm
-	prmt.b32 	%r447, %r1219, %r1207, %r1208;
+	prmt.b32 	%r612, %r1220, %r1111, %r1112;
 	// begin inline asm
-	sub.rn.f16x2 %r446, %r447, %r1162;
+	sub.rn.f16x2 %r611, %r612, %r1066;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r449, %r446, %r422, %r423;
+	fma.rn.f16x2 %r614, %r611, %r587, %r588;
 	// end inline asm
-	and.b32  	%r1231, %r335, 48;
-	mov.u32 	%r1129, 4;
-	and.b32  	%r1232, %r7, 31;
-	shr.u32 	%r1233, %r1232, 2;
-	add.s32 	%r1234, %r102, -1;
-	min.s32 	%r1235, %r1233, %r1234;
-	mul.lo.s32 	%r1236, %r1235, 576;
-	or.b32  	%r1237, %r1231, %r1236;
-	add.s32 	%r1238, %r1237, %r1699;
-	add.s32 	%r1239, %r1238, 2560;
-	cvt.u64.u32 	%rd92, %r1239;
-	add.s64 	%rd93, %rd78, %rd92;
-	ld.shared.v4.u32 	{%r1240, %r1241, %r1242, %r1243}, [%rd93];
+	ld.shared.v2.u32 	{%r1231, %r1232}, [%rd77];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r383,%r428,%r390,%r435}, {%r1240,%r1241}, {%f291,%f290,%f289,%f288};
+	shf.r.wrap.b32 %r618, %r1231, %r1231, %r1033;
 	// end inline asm
+	and.b32  	%r1233, %r618, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r397,%r442,%r404,%r449}, {%r1242,%r1243}, {%f287,%f286,%f285,%f284};
+	shf.r.wrap.b32 %r622, %r1232, %r1232, %r1033;
 	// end inline asm
-	ld.shared.v2.u32 	{%r1244, %r1245}, [%rd85];
+	and.b32  	%r1234, %r622, 252645135;
+	ld.shared.v4.u32 	{%r1235, %r1236, %r1237, %r1238}, [%rd69];
+	and.b32  	%r1242, %r1236, 1061109567;
+	and.b32  	%r1243, %r1237, 1061109567;
+	prmt.b32 	%r1244, %r1242, %r1243, %r1195;
+	xor.b32  	%r630, %r1235, -2147483648;
+	prmt.b32 	%r627, %r1244, %r1111, %r1112;
 	// begin inline asm
-	shf.r.wrap.b32 %r465, %r1244, %r1244, %r1129;
+	sub.rn.f16x2 %r626, %r627, %r1066;
 	// end inline asm
-	and.b32  	%r1246, %r465, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r469, %r1245, %r1245, %r1129;
+	mul.rn.f16x2 %r629, %r630, %r626;
 	// end inline asm
-	and.b32  	%r1247, %r469, 252645135;
-	ld.shared.v4.u32 	{%r1248, %r1249, %r1250, %r1251}, [%rd87];
-	and.b32  	%r1255, %r1249, 1061109567;
-	and.b32  	%r1256, %r1250, 1061109567;
-	prmt.b32 	%r1257, %r1255, %r1256, %r1204;
-	xor.b32  	%r477, %r1248, -2147483648;
-	prmt.b32 	%r474, %r1257, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r473, %r474, %r1162;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r629; mov.b32 %r632, {a, a}; mov.b32 %r633, {b, b};}
 	// end inline asm
+	prmt.b32 	%r636, %r1233, %r1111, %r1110;
 	// begin inline asm
-	mul.rn.f16x2 %r476, %r477, %r473;
+	sub.rn.f16x2 %r635, %r636, %r1066;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r476; mov.b32 %r479, {a, a}; mov.b32 %r480, {b, b};}
+	fma.rn.f16x2 %r638, %r635, %r632, %r633;
 	// end inline asm
-	prmt.b32 	%r483, %r1246, %r1207, %r1206;
+	prmt.b32 	%r643, %r1233, %r1111, %r1112;
 	// begin inline asm
-	sub.rn.f16x2 %r482, %r483, %r1162;
+	sub.rn.f16x2 %r642, %r643, %r1066;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r485, %r482, %r479, %r480;
+	fma.rn.f16x2 %r645, %r642, %r632, %r633;
 	// end inline asm
-	prmt.b32 	%r490, %r1246, %r1207, %r1208;
+	prmt.b32 	%r650, %r1234, %r1111, %r1110;
 	// begin inline asm
-	sub.rn.f16x2 %r489, %r490, %r1162;
+	sub.rn.f16x2 %r649, %r650, %r1066;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r492, %r489, %r479, %r480;
+	fma.rn.f16x2 %r652, %r649, %r632, %r633;
 	// end inline asm
-	prmt.b32 	%r497, %r1247, %r1207, %r1206;
+	prmt.b32 	%r657, %r1234, %r1111, %r1112;
 	// begin inline asm
-	sub.rn.f16x2 %r496, %r497, %r1162;
+	sub.rn.f16x2 %r656, %r657, %r1066;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r499, %r496, %r479, %r480;
+	fma.rn.f16x2 %r659, %r656, %r632, %r633;
 	// end inline asm
-	prmt.b32 	%r504, %r1247, %r1207, %r1208;
+	add.s32 	%r1245, %r1142, 2752;
+	cvt.u64.u32 	%rd80, %r1245;
+	add.s64 	%rd81, %rd56, %rd80;
+	ld.shared.v4.u32 	{%r1246, %r1247, %r1248, %r1249}, [%rd81];
 	// begin inline asm
-	sub.rn.f16x2 %r503, %r504, %r1162;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r593,%r638,%r600,%r645}, {%r1246,%r1247}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r506, %r503, %r479, %r480;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r607,%r652,%r614,%r659}, {%r1248,%r1249}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	ld.shared.v2.u32 	{%r1258, %r1259}, [%rd89];
+	add.s32 	%r1250, %r1093, 80;
+	cvt.u64.u32 	%rd82, %r1250;
+	add.s64 	%rd83, %rd56, %rd82;
+	ld.shared.v2.u32 	{%r1251, %r1252}, [%rd83];
 	// begin inline asm
-	shf.r.wrap.b32 %r510, %r1258, %r1258, %r1129;
+	shf.r.wrap.b32 %r675, %r1251, %r1251, %r931;
 	// end inline asm
-	and.b32  	%r1260, %r510, 252645135;
+	and.b32  	%r1253, %r675, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r514, %r1259, %r1259, %r1129;
+	shf.r.wrap.b32 %r679, %r1252, %r1252, %r931;
 	// end inline asm
-	and.b32  	%r1261, %r514, 252645135;
-	ld.shared.v4.u32 	{%r1262, %r1263, %r1264, %r1265}, [%rd91];
-	and.b32  	%r1269, %r1263, 1061109567;
-	and.b32  	%r1270, %r1264, 1061109567;
-	prmt.b32 	%r1271, %r1269, %r1270, %r1204;
-	xor.b32  	%r522, %r1262, -2147483648;
-	prmt.b32 	%r519, %r1271, %r1207, %r1208;
+	and.b32  	%r1254, %r679, 252645135;
+	ld.shared.v4.u32 	{%r1255, %r1256, %r1257, %r1258}, [%rd65];
+	and.b32  	%r1263, %r1258, 252645135;
+	shr.u32 	%r1264, %r1256, 2;
+	and.b32  	%r1265, %r1264, 808464432;
+	or.b32  	%r1266, %r1265, %r1263;
+	shr.u32 	%r1267, %r1258, 4;
+	and.b32  	%r1268, %r1267, 252645135;
+	shr.u32 	%r1269, %r1257, 2;
+	and.b32  	%r1270, %r1269, 808464432;
+	or.b32  	%r1271, %r1268, %r1270;
+	prmt.b32 	%r1272, %r1266, %r1271, %r1108;
+	xor.b32  	%r687, %r1255, -2147483648;
+	prmt.b32 	%r684, %r1272, %r1111, %r1110;
 	// begin inline asm
-	sub.rn.f16x2 %r518, %r519, %r1162;
+	sub.rn.f16x2 %r683, %r684, %r1066;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r521, %r522, %r518;
+	mul.rn.f16x2 %r686, %r687, %r683;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r521; mov.b32 %r524, {a, a}; mov.b32 %r525, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r686; mov.b32 %r689, {a, a}; mov.b32 %r690, {b, b};}
 	// end inline asm
-	prmt.b32 	%r528, %r1260, %r1207, %r1206;
+	prmt.b32 	%r693, %r1253, %r1111, %r1110;
 	// begin inline asm
-	sub.rn.f16x2 %r527, %r528, %r1162;
+	sub.rn.f16x2 %r692, %r693, %r1066;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r530, %r527, %r524, %r525;
+	fma.rn.f16x2 %r695, %r692, %r689, %r690;
 	// end inline asm
-	prmt.b32 	%r535, %r1260, %r1207, %r1208;
+	prmt.b32 	%r700, %r1253, %r1111, %r1112;
 	// begin inline asm
-	sub.rn.f16x2 %r534, %r535, %r1162;
+	sub.rn.f16x2 %r699, %r700, %r1066;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r537, %r534, %r524, %r525;
+	fma.rn.f16x2 %r702, %r699, %r689, %r690;
 	// end inline asm
-	prmt.b32 	%r542, %r1261, %r1207, %r1206;
+	prmt.b32 	%r707, %r1254, %r1111, %r1110;
 	// begin inline asm
-	sub.rn.f16x2 %r541, %r542, %r1162;
+	sub.rn.f16x2 %r706, %r707, %r1066;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r544, %r541, %r524, %r525;
+	fma.rn.f16x2 %r709, %r706, %r689, %r690;
 	// end inline asm
-	prmt.b32 	%r549, %r1261, %r1207, %r1208;
+	prmt.b32 	%r714, %r1254, %r1111, %r1112;
 	// begin inline asm
-	sub.rn.f16x2 %r548, %r549, %r1162;
+	sub.rn.f16x2 %r713, %r714, %r1066;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r551, %r548, %r524, %r525;
+	fma.rn.f16x2 %r716, %r713, %r689, %r690;
 	// end inline asm
-	add.s32 	%r1272, %r1238, 2624;
-	cvt.u64.u32 	%rd94, %r1272;
-	add.s64 	%rd95, %rd78, %rd94;
-	ld.shared.v4.u32 	{%r1273, %r1274, %r1275, %r1276}, [%rd95];
+	add.s32 	%r1273, %r1118, 80;
+	cvt.u64.u32 	%rd84, %r1273;
+	add.s64 	%rd85, %rd56, %rd84;
+	ld.shared.v2.u32 	{%r1274, %r1275}, [%rd85];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r485,%r530,%r492,%r537}, {%r1273,%r1274}, {%f291,%f290,%f289,%f288};
+	shf.r.wrap.b32 %r720, %r1274, %r1274, %r931;
 	// end inline asm
+	and.b32  	%r1276, %r720, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r499,%r544,%r506,%r551}, {%r1275,%r1276}, {%f287,%f286,%f285,%f284};
+	shf.r.wrap.b32 %r724, %r1275, %r1275, %r931;
 	// end inline asm
-	add.s32 	%r1277, %r1189, 48;
-	cvt.u64.u32 	%rd96, %r1277;
-	add.s64 	%rd97, %rd78, %rd96;
-	ld.shared.v2.u32 	{%r1278, %r1279}, [%rd97];
+	and.b32  	%r1277, %r724, 252645135;
+	ld.shared.v4.u32 	{%r1278, %r1279, %r1280, %r1281}, [%rd69];
+	and.b32  	%r1286, %r1281, 252645135;
+	shr.u32 	%r1287, %r1279, 2;
+	and.b32  	%r1288, %r1287, 808464432;
+	or.b32  	%r1289, %r1288, %r1286;
+	shr.u32 	%r1290, %r1281, 4;
+	and.b32  	%r1291, %r1290, 252645135;
+	shr.u32 	%r1292, %r1280, 2;
+	and.b32  	%r1293, %r1292, 808464432;
+	or.b32  	%r1294, %r1291, %r1293;
+	prmt.b32 	%r1295, %r1289, %r1294, %r1108;
+	xor.b32  	%r732, %r1278, -2147483648;
+	prmt.b32 	%r729, %r1295, %r1111, %r1110;
 	// begin inline asm
-	shf.r.wrap.b32 %r567, %r1278, %r1278, %r1027;
+	sub.rn.f16x2 %r728, %r729, %r1066;
 	// end inline asm
-	and.b32  	%r1280, %r567, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r571, %r1279, %r1279, %r1027;
+	mul.rn.f16x2 %r731, %r732, %r728;
 	// end inline asm
-	and.b32  	%r1281, %r571, 252645135;
-	ld.shared.v4.u32 	{%r1282, %r1283, %r1284, %r1285}, [%rd87];
-	and.b32  	%r1289, %r1283, 1061109567;
-	and.b32  	%r1290, %r1284, 1061109567;
-	mov.u32 	%r1291, 29538;
-	prmt.b32 	%r1292, %r1289, %r1290, %r1291;
-	xor.b32  	%r579, %r1282, -2147483648;
-	prmt.b32 	%r576, %r1292, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r575, %r576, %r1162;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r731; mov.b32 %r734, {a, a}; mov.b32 %r735, {b, b};}
 	// end inline asm
+	prmt.b32 	%r738, %r1276, %r1111, %r1110;
 	// begin inline asm
-	mul.rn.f16x2 %r578, %r579, %r575;
+	sub.rn.f16x2 %r737, %r738, %r1066;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r578; mov.b32 %r581, {a, a}; mov.b32 %r582, {b, b};}
+	fma.rn.f16x2 %r740, %r737, %r734, %r735;
 	// end inline asm
-	prmt.b32 	%r585, %r1280, %r1207, %r1206;
+	prmt.b32 	%r745, %r1276, %r1111, %r1112;
 	// begin inline asm
-	sub.rn.f16x2 %r584, %r585, %r1162;
+	sub.rn.f16x2 %r744, %r745, %r1066;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r587, %r584, %r581, %r582;
+	fma.rn.f16x2 %r747, %r744, %r734, %r735;
 	// end inline asm
-	prmt.b32 	%r592, %r1280, %r1207, %r1208;
+	prmt.b32 	%r752, %r1277, %r1111, %r1110;
 	// begin inline asm
-	sub.rn.f16x2 %r591, %r592, %r1162;
+	sub.rn.f16x2 %r751, %r752, %r1066;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r594, %r591, %r581, %r582;
+	fma.rn.f16x2 %r754, %r751, %r734, %r735;
 	// end inline asm
-	prmt.b32 	%r599, %r1281, %r1207, %r1206;
+	prmt.b32 	%r759, %r1277, %r1111, %r1112;
 	// begin inline asm
-	sub.rn.f16x2 %r598, %r599, %r1162;
+	sub.rn.f16x2 %r758, %r759, %r1066;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r601, %r598, %r581, %r582;
+	fma.rn.f16x2 %r761, %r758, %r734, %r735;
 	// end inline asm
-	prmt.b32 	%r606, %r1281, %r1207, %r1208;
+	add.s32 	%r1296, %r1142, 2816;
+	cvt.u64.u32 	%rd86, %r1296;
+	add.s64 	%rd87, %rd56, %rd86;
+	ld.shared.v4.u32 	{%r1297, %r1298, %r1299, %r1300}, [%rd87];
 	// begin inline asm
-	sub.rn.f16x2 %r605, %r606, %r1162;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r695,%r740,%r702,%r747}, {%r1297,%r1298}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r608, %r605, %r581, %r582;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r709,%r754,%r716,%r761}, {%r1299,%r1300}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	add.s32 	%r1293, %r1214, 48;
-	cvt.u64.u32 	%rd98, %r1293;
-	add.s64 	%rd99, %rd78, %rd98;
-	ld.shared.v2.u32 	{%r1294, %r1295}, [%rd99];
+	ld.shared.v2.u32 	{%r1301, %r1302}, [%rd83];
 	// begin inline asm
-	shf.r.wrap.b32 %r612, %r1294, %r1294, %r1027;
+	shf.r.wrap.b32 %r777, %r1301, %r1301, %r1033;
 	// end inline asm
-	and.b32  	%r1296, %r612, 252645135;
+	and.b32  	%r1303, %r777, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r616, %r1295, %r1295, %r1027;
+	shf.r.wrap.b32 %r781, %r1302, %r1302, %r1033;
 	// end inline asm
-	and.b32  	%r1297, %r616, 252645135;
-	ld.shared.v4.u32 	{%r1298, %r1299, %r1300, %r1301}, [%rd91];
-	and.b32  	%r1305, %r1299, 1061109567;
-	and.b32  	%r1306, %r1300, 1061109567;
-	prmt.b32 	%r1307, %r1305, %r1306, %r1291;
-	xor.b32  	%r624, %r1298, -2147483648;
-	prmt.b32 	%r621, %r1307, %r1207, %r1206;
+	and.b32  	%r1304, %r781, 252645135;
+	ld.shared.v4.u32 	{%r1305, %r1306, %r1307, %r1308}, [%rd65];
+	and.b32  	%r1313, %r1308, 252645135;
+	shr.u32 	%r1314, %r1306, 2;
+	and.b32  	%r1315, %r1314, 808464432;
+	or.b32  	%r1316, %r1315, %r1313;
+	shr.u32 	%r1317, %r1308, 4;
+	and.b32  	%r1318, %r1317, 252645135;
+	shr.u32 	%r1319, %r1307, 2;
+	and.b32  	%r1320, %r1319, 808464432;
+	or.b32  	%r1321, %r1318, %r1320;
+	prmt.b32 	%r1322, %r1316, %r1321, %r1108;
+	xor.b32  	%r789, %r1305, -2147483648;
+	prmt.b32 	%r786, %r1322, %r1111, %r1112;
 	// begin inline asm
-	sub.rn.f16x2 %r620, %r621, %r1162;
+	sub.rn.f16x2 %r785, %r786, %r1066;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r623, %r624, %r620;
+	mul.rn.f16x2 %r788, %r789, %r785;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r623; mov.b32 %r626, {a, a}; mov.b32 %r627, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r788; mov.b32 %r791, {a, a}; mov.b32 %r792, {b, b};}
 	// end inline asm
-	prmt.b32 	%r630, %r1296, %r1207, %r1206;
+	prmt.b32 	%r795, %r1303, %r1111, %r1110;
 	// begin inline asm
-	sub.rn.f16x2 %r629, %r630, %r1162;
+	sub.rn.f16x2 %r794, %r795, %r1066;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r632, %r629, %r626, %r627;
+	fma.rn.f16x2 %r797, %r794, %r791, %r792;
 	// end inline asm
-	prmt.b32 	%r637, %r1296, %r1207, %r1208;
+	prmt.b32 	%r802, %r1303, %r1111, %r1112;
 	// begin inline asm
-	sub.rn.f16x2 %r636, %r637, %r1162;
+	sub.rn.f16x2 %r801, %r802, %r1066;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r639, %r636, %r626, %r627;
+	fma.rn.f16x2 %r804, %r801, %r791, %r792;
 	// end inline asm
-	prmt.b32 	%r644, %r1297, %r1207, %r1206;
+	prmt.b32 	%r809, %r1304, %r1111, %r1110;
 	// begin inline asm
-	sub.rn.f16x2 %r643, %r644, %r1162;
+	sub.rn.f16x2 %r808, %r809, %r1066;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r646, %r643, %r626, %r627;
+	fma.rn.f16x2 %r811, %r808, %r791, %r792;
 	// end inline asm
-	prmt.b32 	%r651, %r1297, %r1207, %r1208;
+	prmt.b32 	%r816, %r1304, %r1111, %r1112;
 	// begin inline asm
-	sub.rn.f16x2 %r650, %r651, %r1162;
+	sub.rn.f16x2 %r815, %r816, %r1066;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r653, %r650, %r626, %r627;
+	fma.rn.f16x2 %r818, %r815, %r791, %r792;
 	// end inline asm
-	add.s32 	%r1308, %r1238, 2688;
-	cvt.u64.u32 	%rd100, %r1308;
-	add.s64 	%rd101, %rd78, %rd100;
-	ld.shared.v4.u32 	{%r1309, %r1310, %r1311, %r1312}, [%rd101];
+	ld.shared.v2.u32 	{%r1323, %r1324}, [%rd85];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r587,%r632,%r594,%r639}, {%r1309,%r1310}, {%f291,%f290,%f289,%f288};
+	shf.r.wrap.b32 %r822, %r1323, %r1323, %r1033;
 	// end inline asm
+	and.b32  	%r1325, %r822, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r601,%r646,%r608,%r653}, {%r1311,%r1312}, {%f287,%f286,%f285,%f284};
+	shf.r.wrap.b32 %r826, %r1324, %r1324, %r1033;
 	// end inline asm
-	ld.shared.v2.u32 	{%r1313, %r1314}, [%rd97];
+	and.b32  	%r1326, %r826, 252645135;
+	ld.shared.v4.u32 	{%r1327, %r1328, %r1329, %r1330}, [%rd69];
+	and.b32  	%r1335, %r1330, 252645135;
+	shr.u32 	%r1336, %r1328, 2;
+	and.b32  	%r1337, %r1336, 808464432;
+	or.b32  	%r1338, %r1337, %r1335;
+	shr.u32 	%r1339, %r1330, 4;
+	and.b32  	%r1340, %r1339, 252645135;
+	shr.u32 	%r1341, %r1329, 2;
+	and.b32  	%r1342, %r1341, 808464432;
+	or.b32  	%r1343, %r1340, %r1342;
+	prmt.b32 	%r1344, %r1338, %r1343, %r1108;
+	xor.b32  	%r834, %r1327, -2147483648;
+	prmt.b32 	%r831, %r1344, %r1111, %r1112;
 	// begin inline asm
-	shf.r.wrap.b32 %r669, %r1313, %r1313, %r1129;
+	sub.rn.f16x2 %r830, %r831, %r1066;
 	// end inline asm
-	and.b32  	%r1315, %r669, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r673, %r1314, %r1314, %r1129;
+	mul.rn.f16x2 %r833, %r834, %r830;
 	// end inline asm
-	and.b32  	%r1316, %r673, 252645135;
-	ld.shared.v4.u32 	{%r1317, %r1318, %r1319, %r1320}, [%rd87];
-	and.b32  	%r1324, %r1318, 1061109567;
-	and.b32  	%r1325, %r1319, 1061109567;
-	prmt.b32 	%r1326, %r1324, %r1325, %r1291;
-	xor.b32  	%r681, %r1317, -2147483648;
-	prmt.b32 	%r678, %r1326, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r677, %r678, %r1162;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r833; mov.b32 %r836, {a, a}; mov.b32 %r837, {b, b};}
 	// end inline asm
+	prmt.b32 	%r840, %r1325, %r1111, %r1110;
 	// begin inline asm
-	mul.rn.f16x2 %r680, %r681, %r677;
+	sub.rn.f16x2 %r839, %r840, %r1066;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r680; mov.b32 %r683, {a, a}; mov.b32 %r684, {b, b};}
+	fma.rn.f16x2 %r842, %r839, %r836, %r837;
 	// end inline asm
-	prmt.b32 	%r687, %r1315, %r1207, %r1206;
+	prmt.b32 	%r847, %r1325, %r1111, %r1112;
 	// begin inline asm
-	sub.rn.f16x2 %r686, %r687, %r1162;
+	sub.rn.f16x2 %r846, %r847, %r1066;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r689, %r686, %r683, %r684;
+	fma.rn.f16x2 %r849, %r846, %r836, %r837;
 	// end inline asm
-	prmt.b32 	%r694, %r1315, %r1207, %r1208;
+	prmt.b32 	%r854, %r1326, %r1111, %r1110;
 	// begin inline asm
-	sub.rn.f16x2 %r693, %r694, %r1162;
+	sub.rn.f16x2 %r853, %r854, %r1066;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r696, %r693, %r683, %r684;
+	fma.rn.f16x2 %r856, %r853, %r836, %r837;
 	// end inline asm
-	prmt.b32 	%r701, %r1316, %r1207, %r1206;
+	prmt.b32 	%r861, %r1326, %r1111, %r1112;
 	// begin inline asm
-	sub.rn.f16x2 %r700, %r701, %r1162;
+	sub.rn.f16x2 %r860, %r861, %r1066;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r703, %r700, %r683, %r684;
+	fma.rn.f16x2 %r863, %r860, %r836, %r837;
 	// end inline asm
-	prmt.b32 	%r708, %r1316, %r1207, %r1208;
+	add.s32 	%r1345, %r1142, 2880;
+	cvt.u64.u32 	%rd88, %r1345;
+	add.s64 	%rd89, %rd56, %rd88;
+	ld.shared.v4.u32 	{%r1346, %r1347, %r1348, %r1349}, [%rd89];
 	// begin inline asm
-	sub.rn.f16x2 %r707, %r708, %r1162;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r797,%r842,%r804,%r849}, {%r1346,%r1347}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r710, %r707, %r683, %r684;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r811,%r856,%r818,%r863}, {%r1348,%r1349}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	ld.shared.v2.u32 	{%r1327, %r1328}, [%rd99];
+	add.s32 	%r1350, %r1093, 112;
+	cvt.u64.u32 	%rd90, %r1350;
+	add.s64 	%rd91, %rd56, %rd90;
+	ld.shared.v2.u32 	{%r1351, %r1352}, [%rd91];
 	// begin inline asm
-	shf.r.wrap.b32 %r714, %r1327, %r1327, %r1129;
+	shf.r.wrap.b32 %r879, %r1351, %r1351, %r931;
 	// end inline asm
-	and.b32  	%r1329, %r714, 252645135;
+	and.b32  	%r1353, %r879, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r718, %r1328, %r1328, %r1129;
+	shf.r.wrap.b32 %r883, %r1352, %r1352, %r931;
 	// end inline asm
-	and.b32  	%r1330, %r718, 252645135;
-	ld.shared.v4.u32 	{%r1331, %r1332, %r1333, %r1334}, [%rd91];
-	and.b32  	%r1338, %r1332, 1061109567;
-	and.b32  	%r1339, %r1333, 1061109567;
-	prmt.b32 	%r1340, %r1338, %r1339, %r1291;
-	xor.b32  	%r726, %r1331, -2147483648;
-	prmt.b32 	%r723, %r1340, %r1207, %r1208;
+	and.b32  	%r1354, %r883, 252645135;
+	ld.shared.v4.u32 	{%r1355, %r1356, %r1357, %r1358}, [%rd65];
+	and.b32  	%r1363, %r1358, 252645135;
+	shr.u32 	%r1364, %r1356, 2;
+	and.b32  	%r1365, %r1364, 808464432;
+	or.b32  	%r1366, %r1365, %r1363;
+	shr.u32 	%r1367, %r1358, 4;
+	and.b32  	%r1368, %r1367, 252645135;
+	shr.u32 	%r1369, %r1357, 2;
+	and.b32  	%r1370, %r1369, 808464432;
+	or.b32  	%r1371, %r1368, %r1370;
+	prmt.b32 	%r1372, %r1366, %r1371, %r1195;
+	xor.b32  	%r891, %r1355, -2147483648;
+	prmt.b32 	%r888, %r1372, %r1111, %r1110;
 	// begin inline asm
-	sub.rn.f16x2 %r722, %r723, %r1162;
+	sub.rn.f16x2 %r887, %r888, %r1066;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r725, %r726, %r722;
+	mul.rn.f16x2 %r890, %r891, %r887;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r725; mov.b32 %r728, {a, a}; mov.b32 %r729, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r890; mov.b32 %r893, {a, a}; mov.b32 %r894, {b, b};}
 	// end inline asm
-	prmt.b32 	%r732, %r1329, %r1207, %r1206;
+	prmt.b32 	%r897, %r1353, %r1111, %r1110;
 	// begin inline asm
-	sub.rn.f16x2 %r731, %r732, %r1162;
+	sub.rn.f16x2 %r896, %r897, %r1066;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r734, %r731, %r728, %r729;
+	fma.rn.f16x2 %r899, %r896, %r893, %r894;
 	// end inline asm
-	prmt.b32 	%r739, %r1329, %r1207, %r1208;
+	prmt.b32 	%r904, %r1353, %r1111, %r1112;
 	// begin inline asm
-	sub.rn.f16x2 %r738, %r739, %r1162;
+	sub.rn.f16x2 %r903, %r904, %r1066;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r741, %r738, %r728, %r729;
+	fma.rn.f16x2 %r906, %r903, %r893, %r894;
 	// end inline asm
-	prmt.b32 	%r746, %r1330, %r1207, %r1206;
+	prmt.b32 	%r911, %r1354, %r1111, %r1110;
 	// begin inline asm
-	sub.rn.f16x2 %r745, %r746, %r1162;
+	sub.rn.f16x2 %r910, %r911, %r1066;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r748, %r745, %r728, %r729;
+	fma.rn.f16x2 %r913, %r910, %r893, %r894;
 	// end inline asm
-	prmt.b32 	%r753, %r1330, %r1207, %r1208;
+	prmt.b32 	%r918, %r1354, %r1111, %r1112;
 	// begin inline asm
-	sub.rn.f16x2 %r752, %r753, %r1162;
+	sub.rn.f16x2 %r917, %r918, %r1066;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r755, %r752, %r728, %r729;
+	fma.rn.f16x2 %r920, %r917, %r893, %r894;
 	// end inline asm
-	add.s32 	%r1341, %r1238, 2752;
-	cvt.u64.u32 	%rd102, %r1341;
-	add.s64 	%rd103, %rd78, %rd102;
-	ld.shared.v4.u32 	{%r1342, %r1343, %r1344, %r1345}, [%rd103];
+	add.s32 	%r1373, %r1118, 112;
+	cvt.u64.u32 	%rd92, %r1373;
+	add.s64 	%rd93, %rd56, %rd92;
+	ld.shared.v2.u32 	{%r1374, %r1375}, [%rd93];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r689,%r734,%r696,%r741}, {%r1342,%r1343}, {%f291,%f290,%f289,%f288};
+	shf.r.wrap.b32 %r924, %r1374, %r1374, %r931;
 	// end inline asm
+	and.b32  	%r1376, %r924, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r703,%r748,%r710,%r755}, {%r1344,%r1345}, {%f287,%f286,%f285,%f284};
+	shf.r.wrap.b32 %r928, %r1375, %r1375, %r931;
 	// end inline asm
-	add.s32 	%r1346, %r1189, 80;
-	cvt.u64.u32 	%rd104, %r1346;
-	add.s64 	%rd105, %rd78, %rd104;
-	ld.shared.v2.u32 	{%r1347, %r1348}, [%rd105];
+	and.b32  	%r1377, %r928, 252645135;
+	ld.shared.v4.u32 	{%r1378, %r1379, %r1380, %r1381}, [%rd69];
+	and.b32  	%r1386, %r1381, 252645135;
+	shr.u32 	%r1387, %r1379, 2;
+	and.b32  	%r1388, %r1387, 808464432;
+	or.b32  	%r1389, %r1388, %r1386;
+	shr.u32 	%r1390, %r1381, 4;
+	and.b32  	%r1391, %r1390, 252645135;
+	shr.u32 	%r1392, %r1380, 2;
+	and.b32  	%r1393, %r1392, 808464432;
+	or.b32  	%r1394, %r1391, %r1393;
+	prmt.b32 	%r1395, %r1389, %r1394, %r1195;
+	xor.b32  	%r936, %r1378, -2147483648;
+	prmt.b32 	%r933, %r1395, %r1111, %r1110;
 	// begin inline asm
-	shf.r.wrap.b32 %r771, %r1347, %r1347, %r1027;
+	sub.rn.f16x2 %r932, %r933, %r1066;
 	// end inline asm
-	and.b32  	%r1349, %r771, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r775, %r1348, %r1348, %r1027;
+	mul.rn.f16x2 %r935, %r936, %r932;
 	// end inline asm
-	and.b32  	%r1350, %r775, 252645135;
-	ld.shared.v4.u32 	{%r1351, %r1352, %r1353, %r1354}, [%rd87];
-	and.b32  	%r1359, %r1354, 252645135;
-	shr.u32 	%r1360, %r1352, 2;
-	and.b32  	%r1361, %r1360, 808464432;
-	or.b32  	%r1362, %r1361, %r1359;
-	shr.u32 	%r1363, %r1354, 4;
-	and.b32  	%r1364, %r1363, 252645135;
-	shr.u32 	%r1365, %r1353, 2;
-	and.b32  	%r1366, %r1365, 808464432;
-	or.b32  	%r1367, %r1364, %r1366;
-	prmt.b32 	%r1368, %r1362, %r1367, %r1204;
-	xor.b32  	%r783, %r1351, -2147483648;
-	prmt.b32 	%r780, %r1368, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r779, %r780, %r1162;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r935; mov.b32 %r938, {a, a}; mov.b32 %r939, {b, b};}
 	// end inline asm
+	prmt.b32 	%r942, %r1376, %r1111, %r1110;
 	// begin inline asm
-	mul.rn.f16x2 %r782, %r783, %r779;
+	sub.rn.f16x2 %r941, %r942, %r1066;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r782; mov.b32 %r785, {a, a}; mov.b32 %r786, {b, b};}
+	fma.rn.f16x2 %r944, %r941, %r938, %r939;
 	// end inline asm
-	prmt.b32 	%r789, %r1349, %r1207, %r1206;
+	prmt.b32 	%r949, %r1376, %r1111, %r1112;
 	// begin inline asm
-	sub.rn.f16x2 %r788, %r789, %r1162;
+	sub.rn.f16x2 %r948, %r949, %r1066;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r791, %r788, %r785, %r786;
+	fma.rn.f16x2 %r951, %r948, %r938, %r939;
 	// end inline asm
-	prmt.b32 	%r796, %r1349, %r1207, %r1208;
+	prmt.b32 	%r956, %r1377, %r1111, %r1110;
 	// begin inline asm
-	sub.rn.f16x2 %r795, %r796, %r1162;
+	sub.rn.f16x2 %r955, %r956, %r1066;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r798, %r795, %r785, %r786;
+	fma.rn.f16x2 %r958, %r955, %r938, %r939;
 	// end inline asm
-	prmt.b32 	%r803, %r1350, %r1207, %r1206;
+	prmt.b32 	%r963, %r1377, %r1111, %r1112;
 	// begin inline asm
-	sub.rn.f16x2 %r802, %r803, %r1162;
+	sub.rn.f16x2 %r962, %r963, %r1066;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r805, %r802, %r785, %r786;
+	fma.rn.f16x2 %r965, %r962, %r938, %r939;
 	// end inline asm
-	prmt.b32 	%r810, %r1350, %r1207, %r1208;
+	add.s32 	%r1396, %r1142, 2944;
+	cvt.u64.u32 	%rd94, %r1396;
+	add.s64 	%rd95, %rd56, %rd94;
+	ld.shared.v4.u32 	{%r1397, %r1398, %r1399, %r1400}, [%rd95];
 	// begin inline asm
-	sub.rn.f16x2 %r809, %r810, %r1162;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r899,%r944,%r906,%r951}, {%r1397,%r1398}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r812, %r809, %r785, %r786;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r913,%r958,%r920,%r965}, {%r1399,%r1400}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	add.s32 	%r1369, %r1214, 80;
-	cvt.u64.u32 	%rd106, %r1369;
-	add.s64 	%rd107, %rd78, %rd106;
-	ld.shared.v2.u32 	{%r1370, %r1371}, [%rd107];
+	ld.shared.v2.u32 	{%r1401, %r1402}, [%rd91];
 	// begin inline asm
-	shf.r.wrap.b32 %r816, %r1370, %r1370, %r1027;
+	shf.r.wrap.b32 %r981, %r1401, %r1401, %r1033;
 	// end inline asm
-	and.b32  	%r1372, %r816, 252645135;
+	and.b32  	%r1403, %r981, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r820, %r1371, %r1371, %r1027;
+	shf.r.wrap.b32 %r985, %r1402, %r1402, %r1033;
 	// end inline asm
-	and.b32  	%r1373, %r820, 252645135;
-	ld.shared.v4.u32 	{%r1374, %r1375, %r1376, %r1377}, [%rd91];
-	and.b32  	%r1382, %r1377, 252645135;
-	shr.u32 	%r1383, %r1375, 2;
-	and.b32  	%r1384, %r1383, 808464432;
-	or.b32  	%r1385, %r1384, %r1382;
-	shr.u32 	%r1386, %r1377, 4;
-	and.b32  	%r1387, %r1386, 252645135;
-	shr.u32 	%r1388, %r1376, 2;
-	and.b32  	%r1389, %r1388, 808464432;
-	or.b32  	%r1390, %r1387, %r1389;
-	prmt.b32 	%r1391, %r1385, %r1390, %r1204;
-	xor.b32  	%r828, %r1374, -2147483648;
-	prmt.b32 	%r825, %r1391, %r1207, %r1206;
+	and.b32  	%r1404, %r985, 252645135;
+	ld.shared.v4.u32 	{%r1405, %r1406, %r1407, %r1408}, [%rd65];
+	and.b32  	%r1413, %r1408, 252645135;
+	shr.u32 	%r1414, %r1406, 2;
+	and.b32  	%r1415, %r1414, 808464432;
+	or.b32  	%r1416, %r1415, %r1413;
+	shr.u32 	%r1417, %r1408, 4;
+	and.b32  	%r1418, %r1417, 252645135;
+	shr.u32 	%r1419, %r1407, 2;
+	and.b32  	%r1420, %r1419, 808464432;
+	or.b32  	%r1421, %r1418, %r1420;
+	prmt.b32 	%r1422, %r1416, %r1421, %r1195;
+	xor.b32  	%r993, %r1405, -2147483648;
+	prmt.b32 	%r990, %r1422, %r1111, %r1112;
 	// begin inline asm
-	sub.rn.f16x2 %r824, %r825, %r1162;
+	sub.rn.f16x2 %r989, %r990, %r1066;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r827, %r828, %r824;
+	mul.rn.f16x2 %r992, %r993, %r989;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r827; mov.b32 %r830, {a, a}; mov.b32 %r831, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r992; mov.b32 %r995, {a, a}; mov.b32 %r996, {b, b};}
 	// end inline asm
-	prmt.b32 	%r834, %r1372, %r1207, %r1206;
+	prmt.b32 	%r999, %r1403, %r1111, %r1110;
 	// begin inline asm
-	sub.rn.f16x2 %r833, %r834, %r1162;
+	sub.rn.f16x2 %r998, %r999, %r1066;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r836, %r833, %r830, %r831;
+	fma.rn.f16x2 %r1001, %r998, %r995, %r996;
 	// end inline asm
-	prmt.b32 	%r841, %r1372, %r1207, %r1208;
+	prmt.b32 	%r1006, %r1403, %r1111, %r1112;
 	// begin inline asm
-	sub.rn.f16x2 %r840, %r841, %r1162;
+	sub.rn.f16x2 %r1005, %r1006, %r1066;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r843, %r840, %r830, %r831;
+	fma.rn.f16x2 %r1008, %r1005, %r995, %r996;
 	// end inline asm
-	prmt.b32 	%r848, %r1373, %r1207, %r1206;
+	prmt.b32 	%r1013, %r1404, %r1111, %r1110;
 	// begin inline asm
-	sub.rn.f16x2 %r847, %r848, %r1162;
+	sub.rn.f16x2 %r1012, %r1013, %r1066;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r850, %r847, %r830, %r831;
+	fma.rn.f16x2 %r1015, %r1012, %r995, %r996;
 	// end inline asm
-	prmt.b32 	%r855, %r1373, %r1207, %r1208;
+	prmt.b32 	%r1020, %r1404, %r1111, %r1112;
 	// begin inline asm
-	sub.rn.f16x2 %r854, %r855, %r1162;
+	sub.rn.f16x2 %r1019, %r1020, %r1066;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r857, %r854, %r830, %r831;
+	fma.rn.f16x2 %r1022, %r1019, %r995, %r996;
 	// end inline asm
-	add.s32 	%r1392, %r1238, 2816;
-	cvt.u64.u32 	%rd108, %r1392;
-	add.s64 	%rd109, %rd78, %rd108;
-	ld.shared.v4.u32 	{%r1393, %r1394, %r1395, %r1396}, [%rd109];
+	ld.shared.v2.u32 	{%r1423, %r1424}, [%rd93];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r791,%r836,%r798,%r843}, {%r1393,%r1394}, {%f291,%f290,%f289,%f288};
+	shf.r.wrap.b32 %r1026, %r1423, %r1423, %r1033;
 	// end inline asm
+	and.b32  	%r1425, %r1026, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r805,%r850,%r812,%r857}, {%r1395,%r1396}, {%f287,%f286,%f285,%f284};
+	shf.r.wrap.b32 %r1030, %r1424, %r1424, %r1033;
 	// end inline asm
-	ld.shared.v2.u32 	{%r1397, %r1398}, [%rd105];
+	and.b32  	%r1426, %r1030, 252645135;
+	ld.shared.v4.u32 	{%r1427, %r1428, %r1429, %r1430}, [%rd69];
+	and.b32  	%r1435, %r1430, 252645135;
+	shr.u32 	%r1436, %r1428, 2;
+	and.b32  	%r1437, %r1436, 808464432;
+	or.b32  	%r1438, %r1437, %r1435;
+	shr.u32 	%r1439, %r1430, 4;
+	and.b32  	%r1440, %r1439, 252645135;
+	shr.u32 	%r1441, %r1429, 2;
+	and.b32  	%r1442, %r1441, 808464432;
+	or.b32  	%r1443, %r1440, %r1442;
+	prmt.b32 	%r1444, %r1438, %r1443, %r1195;
+	xor.b32  	%r1038, %r1427, -2147483648;
+	prmt.b32 	%r1035, %r1444, %r1111, %r1112;
 	// begin inline asm
-	shf.r.wrap.b32 %r873, %r1397, %r1397, %r1129;
+	sub.rn.f16x2 %r1034, %r1035, %r1066;
 	// end inline asm
-	and.b32  	%r1399, %r873, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r877, %r1398, %r1398, %r1129;
+	mul.rn.f16x2 %r1037, %r1038, %r1034;
 	// end inline asm
-	and.b32  	%r1400, %r877, 252645135;
-	ld.shared.v4.u32 	{%r1401, %r1402, %r1403, %r1404}, [%rd87];
-	and.b32  	%r1409, %r1404, 252645135;
-	shr.u32 	%r1410, %r1402, 2;
-	and.b32  	%r1411, %r1410, 808464432;
-	or.b32  	%r1412, %r1411, %r1409;
-	shr.u32 	%r1413, %r1404, 4;
-	and.b32  	%r1414, %r1413, 252645135;
-	shr.u32 	%r1415, %r1403, 2;
-	and.b32  	%r1416, %r1415, 808464432;
-	or.b32  	%r1417, %r1414, %r1416;
-	prmt.b32 	%r1418, %r1412, %r1417, %r1204;
-	xor.b32  	%r885, %r1401, -2147483648;
-	prmt.b32 	%r882, %r1418, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r881, %r882, %r1162;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1037; mov.b32 %r1040, {a, a}; mov.b32 %r1041, {b, b};}
 	// end inline asm
+	prmt.b32 	%r1044, %r1425, %r1111, %r1110;
 	// begin inline asm
-	mul.rn.f16x2 %r884, %r885, %r881;
+	sub.rn.f16x2 %r1043, %r1044, %r1066;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r884; mov.b32 %r887, {a, a}; mov.b32 %r888, {b, b};}
+	fma.rn.f16x2 %r1046, %r1043, %r1040, %r1041;
 	// end inline asm
-	prmt.b32 	%r891, %r1399, %r1207, %r1206;
+	prmt.b32 	%r1051, %r1425, %r1111, %r1112;
 	// begin inline asm
-	sub.rn.f16x2 %r890, %r891, %r1162;
+	sub.rn.f16x2 %r1050, %r1051, %r1066;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r893, %r890, %r887, %r888;
+	fma.rn.f16x2 %r1053, %r1050, %r1040, %r1041;
 	// end inline asm
-	prmt.b32 	%r898, %r1399, %r1207, %r1208;
+	prmt.b32 	%r1058, %r1426, %r1111, %r1110;
 	// begin inline asm
-	sub.rn.f16x2 %r897, %r898, %r1162;
+	sub.rn.f16x2 %r1057, %r1058, %r1066;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r900, %r897, %r887, %r888;
+	fma.rn.f16x2 %r1060, %r1057, %r1040, %r1041;
 	// end inline asm
-	prmt.b32 	%r905, %r1400, %r1207, %r1206;
+	prmt.b32 	%r1065, %r1426, %r1111, %r1112;
 	// begin inline asm
-	sub.rn.f16x2 %r904, %r905, %r1162;
+	sub.rn.f16x2 %r1064, %r1065, %r1066;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r907, %r904, %r887, %r888;
+	fma.rn.f16x2 %r1067, %r1064, %r1040, %r1041;
 	// end inline asm
-	prmt.b32 	%r912, %r1400, %r1207, %r1208;
+	add.s32 	%r1445, %r1142, 3008;
+	cvt.u64.u32 	%rd96, %r1445;
+	add.s64 	%rd97, %rd56, %rd96;
+	ld.shared.v4.u32 	{%r1446, %r1447, %r1448, %r1449}, [%rd97];
 	// begin inline asm
-	sub.rn.f16x2 %r911, %r912, %r1162;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r1001,%r1046,%r1008,%r1053}, {%r1446,%r1447}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r914, %r911, %r887, %r888;
-	// end inline asm
-	ld.shared.v2.u32 	{%r1419, %r1420}, [%rd107];
-	// begin inline asm
-	shf.r.wrap.b32 %r918, %r1419, %r1419, %r1129;
-	// end inline asm
-	and.b32  	%r1421, %r918, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r922, %r1420, %r1420, %r1129;
-	// end inline asm
-	and.b32  	%r1422, %r922, 252645135;
-	ld.shared.v4.u32 	{%r1423, %r1424, %r1425, %r1426}, [%rd91];
-	and.b32  	%r1431, %r1426, 252645135;
-	shr.u32 	%r1432, %r1424, 2;
-	and.b32  	%r1433, %r1432, 808464432;
-	or.b32  	%r1434, %r1433, %r1431;
-	shr.u32 	%r1435, %r1426, 4;
-	and.b32  	%r1436, %r1435, 252645135;
-	shr.u32 	%r1437, %r1425, 2;
-	and.b32  	%r1438, %r1437, 808464432;
-	or.b32  	%r1439, %r1436, %r1438;
-	prmt.b32 	%r1440, %r1434, %r1439, %r1204;
-	xor.b32  	%r930, %r1423, -2147483648;
-	prmt.b32 	%r927, %r1440, %r1207, %r1208;
-	// begin inline asm
-	sub.rn.f16x2 %r926, %r927, %r1162;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r929, %r930, %r926;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r929; mov.b32 %r932, {a, a}; mov.b32 %r933, {b, b};}
-	// end inline asm
-	prmt.b32 	%r936, %r1421, %r1207, %r1206;
-	// begin inline asm
-	sub.rn.f16x2 %r935, %r936, %r1162;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r938, %r935, %r932, %r933;
-	// end inline asm
-	prmt.b32 	%r943, %r1421, %r1207, %r1208;
-	// begin inline asm
-	sub.rn.f16x2 %r942, %r943, %r1162;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r945, %r942, %r932, %r933;
-	// end inline asm
-	prmt.b32 	%r950, %r1422, %r1207, %r1206;
-	// begin inline asm
-	sub.rn.f16x2 %r949, %r950, %r1162;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r952, %r949, %r932, %r933;
-	// end inline asm
-	prmt.b32 	%r957, %r1422, %r1207, %r1208;
-	// begin inline asm
-	sub.rn.f16x2 %r956, %r957, %r1162;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r959, %r956, %r932, %r933;
-	// end inline asm
-	add.s32 	%r1441, %r1238, 2880;
-	cvt.u64.u32 	%rd110, %r1441;
-	add.s64 	%rd111, %rd78, %rd110;
-	ld.shared.v4.u32 	{%r1442, %r1443, %r1444, %r1445}, [%rd111];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r893,%r938,%r900,%r945}, {%r1442,%r1443}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r907,%r952,%r914,%r959}, {%r1444,%r1445}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	add.s32 	%r1446, %r1189, 112;
-	cvt.u64.u32 	%rd112, %r1446;
-	add.s64 	%rd113, %rd78, %rd112;
-	ld.shared.v2.u32 	{%r1447, %r1448}, [%rd113];
-	// begin inline asm
-	shf.r.wrap.b32 %r975, %r1447, %r1447, %r1027;
-	// end inline asm
-	and.b32  	%r1449, %r975, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r979, %r1448, %r1448, %r1027;
-	// end inline asm
-	and.b32  	%r1450, %r979, 252645135;
-	ld.shared.v4.u32 	{%r1451, %r1452, %r1453, %r1454}, [%rd87];
-	and.b32  	%r1459, %r1454, 252645135;
-	shr.u32 	%r1460, %r1452, 2;
-	and.b32  	%r1461, %r1460, 808464432;
-	or.b32  	%r1462, %r1461, %r1459;
-	shr.u32 	%r1463, %r1454, 4;
-	and.b32  	%r1464, %r1463, 252645135;
-	shr.u32 	%r1465, %r1453, 2;
-	and.b32  	%r1466, %r1465, 808464432;
-	or.b32  	%r1467, %r1464, %r1466;
-	prmt.b32 	%r1468, %r1462, %r1467, %r1291;
-	xor.b32  	%r987, %r1451, -2147483648;
-	prmt.b32 	%r984, %r1468, %r1207, %r1206;
-	// begin inline asm
-	sub.rn.f16x2 %r983, %r984, %r1162;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r986, %r987, %r983;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r986; mov.b32 %r989, {a, a}; mov.b32 %r990, {b, b};}
-	// end inline asm
-	prmt.b32 	%r993, %r1449, %r1207, %r1206;
-	// begin inline asm
-	sub.rn.f16x2 %r992, %r993, %r1162;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r995, %r992, %r989, %r990;
-	// end inline asm
-	prmt.b32 	%r1000, %r1449, %r1207, %r1208;
-	// begin inline asm
-	sub.rn.f16x2 %r999, %r1000, %r1162;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1002, %r999, %r989, %r990;
-	// end inline asm
-	prmt.b32 	%r1007, %r1450, %r1207, %r1206;
-	// begin inline asm
-	sub.rn.f16x2 %r1006, %r1007, %r1162;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1009, %r1006, %r989, %r990;
-	// end inline asm
-	prmt.b32 	%r1014, %r1450, %r1207, %r1208;
-	// begin inline asm
-	sub.rn.f16x2 %r1013, %r1014, %r1162;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1016, %r1013, %r989, %r990;
-	// end inline asm
-	add.s32 	%r1469, %r1214, 112;
-	cvt.u64.u32 	%rd114, %r1469;
-	add.s64 	%rd115, %rd78, %rd114;
-	ld.shared.v2.u32 	{%r1470, %r1471}, [%rd115];
-	// begin inline asm
-	shf.r.wrap.b32 %r1020, %r1470, %r1470, %r1027;
-	// end inline asm
-	and.b32  	%r1472, %r1020, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r1024, %r1471, %r1471, %r1027;
-	// end inline asm
-	and.b32  	%r1473, %r1024, 252645135;
-	ld.shared.v4.u32 	{%r1474, %r1475, %r1476, %r1477}, [%rd91];
-	and.b32  	%r1482, %r1477, 252645135;
-	shr.u32 	%r1483, %r1475, 2;
-	and.b32  	%r1484, %r1483, 808464432;
-	or.b32  	%r1485, %r1484, %r1482;
-	shr.u32 	%r1486, %r1477, 4;
-	and.b32  	%r1487, %r1486, 252645135;
-	shr.u32 	%r1488, %r1476, 2;
-	and.b32  	%r1489, %r1488, 808464432;
-	or.b32  	%r1490, %r1487, %r1489;
-	prmt.b32 	%r1491, %r1485, %r1490, %r1291;
-	xor.b32  	%r1032, %r1474, -2147483648;
-	prmt.b32 	%r1029, %r1491, %r1207, %r1206;
-	// begin inline asm
-	sub.rn.f16x2 %r1028, %r1029, %r1162;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1031, %r1032, %r1028;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1031; mov.b32 %r1034, {a, a}; mov.b32 %r1035, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1038, %r1472, %r1207, %r1206;
-	// begin inline asm
-	sub.rn.f16x2 %r1037, %r1038, %r1162;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1040, %r1037, %r1034, %r1035;
-	// end inline asm
-	prmt.b32 	%r1045, %r1472, %r1207, %r1208;
-	// begin inline asm
-	sub.rn.f16x2 %r1044, %r1045, %r1162;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1047, %r1044, %r1034, %r1035;
-	// end inline asm
-	prmt.b32 	%r1052, %r1473, %r1207, %r1206;
-	// begin inline asm
-	sub.rn.f16x2 %r1051, %r1052, %r1162;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1054, %r1051, %r1034, %r1035;
-	// end inline asm
-	prmt.b32 	%r1059, %r1473, %r1207, %r1208;
-	// begin inline asm
-	sub.rn.f16x2 %r1058, %r1059, %r1162;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1061, %r1058, %r1034, %r1035;
-	// end inline asm
-	add.s32 	%r1492, %r1238, 2944;
-	cvt.u64.u32 	%rd116, %r1492;
-	add.s64 	%rd117, %rd78, %rd116;
-	ld.shared.v4.u32 	{%r1493, %r1494, %r1495, %r1496}, [%rd117];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r995,%r1040,%r1002,%r1047}, {%r1493,%r1494}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r1009,%r1054,%r1016,%r1061}, {%r1495,%r1496}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.v2.u32 	{%r1497, %r1498}, [%rd113];
-	// begin inline asm
-	shf.r.wrap.b32 %r1077, %r1497, %r1497, %r1129;
-	// end inline asm
-	and.b32  	%r1499, %r1077, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r1081, %r1498, %r1498, %r1129;
-	// end inline asm
-	and.b32  	%r1500, %r1081, 252645135;
-	ld.shared.v4.u32 	{%r1501, %r1502, %r1503, %r1504}, [%rd87];
-	and.b32  	%r1509, %r1504, 252645135;
-	shr.u32 	%r1510, %r1502, 2;
-	and.b32  	%r1511, %r1510, 808464432;
-	or.b32  	%r1512, %r1511, %r1509;
-	shr.u32 	%r1513, %r1504, 4;
-	and.b32  	%r1514, %r1513, 252645135;
-	shr.u32 	%r1515, %r1503, 2;
-	and.b32  	%r1516, %r1515, 808464432;
-	or.b32  	%r1517, %r1514, %r1516;
-	prmt.b32 	%r1518, %r1512, %r1517, %r1291;
-	xor.b32  	%r1089, %r1501, -2147483648;
-	prmt.b32 	%r1086, %r1518, %r1207, %r1208;
-	// begin inline asm
-	sub.rn.f16x2 %r1085, %r1086, %r1162;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1088, %r1089, %r1085;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1088; mov.b32 %r1091, {a, a}; mov.b32 %r1092, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1095, %r1499, %r1207, %r1206;
-	// begin inline asm
-	sub.rn.f16x2 %r1094, %r1095, %r1162;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1097, %r1094, %r1091, %r1092;
-	// end inline asm
-	prmt.b32 	%r1102, %r1499, %r1207, %r1208;
-	// begin inline asm
-	sub.rn.f16x2 %r1101, %r1102, %r1162;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1104, %r1101, %r1091, %r1092;
-	// end inline asm
-	prmt.b32 	%r1109, %r1500, %r1207, %r1206;
-	// begin inline asm
-	sub.rn.f16x2 %r1108, %r1109, %r1162;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1111, %r1108, %r1091, %r1092;
-	// end inline asm
-	prmt.b32 	%r1116, %r1500, %r1207, %r1208;
-	// begin inline asm
-	sub.rn.f16x2 %r1115, %r1116, %r1162;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1118, %r1115, %r1091, %r1092;
-	// end inline asm
-	ld.shared.v2.u32 	{%r1519, %r1520}, [%rd115];
-	// begin inline asm
-	shf.r.wrap.b32 %r1122, %r1519, %r1519, %r1129;
-	// end inline asm
-	and.b32  	%r1521, %r1122, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r1126, %r1520, %r1520, %r1129;
-	// end inline asm
-	and.b32  	%r1522, %r1126, 252645135;
-	ld.shared.v4.u32 	{%r1523, %r1524, %r1525, %r1526}, [%rd91];
-	and.b32  	%r1531, %r1526, 252645135;
-	shr.u32 	%r1532, %r1524, 2;
-	and.b32  	%r1533, %r1532, 808464432;
-	or.b32  	%r1534, %r1533, %r1531;
-	shr.u32 	%r1535, %r1526, 4;
-	and.b32  	%r1536, %r1535, 252645135;
-	shr.u32 	%r1537, %r1525, 2;
-	and.b32  	%r1538, %r1537, 808464432;
-	or.b32  	%r1539, %r1536, %r1538;
-	prmt.b32 	%r1540, %r1534, %r1539, %r1291;
-	xor.b32  	%r1134, %r1523, -2147483648;
-	prmt.b32 	%r1131, %r1540, %r1207, %r1208;
-	// begin inline asm
-	sub.rn.f16x2 %r1130, %r1131, %r1162;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1133, %r1134, %r1130;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1133; mov.b32 %r1136, {a, a}; mov.b32 %r1137, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1140, %r1521, %r1207, %r1206;
-	// begin inline asm
-	sub.rn.f16x2 %r1139, %r1140, %r1162;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1142, %r1139, %r1136, %r1137;
-	// end inline asm
-	prmt.b32 	%r1147, %r1521, %r1207, %r1208;
-	// begin inline asm
-	sub.rn.f16x2 %r1146, %r1147, %r1162;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1149, %r1146, %r1136, %r1137;
-	// end inline asm
-	prmt.b32 	%r1154, %r1522, %r1207, %r1206;
-	// begin inline asm
-	sub.rn.f16x2 %r1153, %r1154, %r1162;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1156, %r1153, %r1136, %r1137;
-	// end inline asm
-	prmt.b32 	%r1161, %r1522, %r1207, %r1208;
-	// begin inline asm
-	sub.rn.f16x2 %r1160, %r1161, %r1162;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1163, %r1160, %r1136, %r1137;
-	// end inline asm
-	add.s32 	%r1541, %r1238, 3008;
-	cvt.u64.u32 	%rd118, %r1541;
-	add.s64 	%rd119, %rd78, %rd118;
-	ld.shared.v4.u32 	{%r1542, %r1543, %r1544, %r1545}, [%rd119];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r1097,%r1142,%r1104,%r1149}, {%r1542,%r1543}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r1111,%r1156,%r1118,%r1163}, {%r1544,%r1545}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r1015,%r1060,%r1022,%r1067}, {%r1448,%r1449}, {%f287,%f286,%f285,%f284};
 	// end inline asm
 	bar.warp.sync 	-1;
-	shr.u32 	%r1547, %r190, 4;
-	and.b32  	%r1548, %r1547, 268435454;
-	add.s32 	%r57, %r1698, %r1548;
-	setp.le.s32 	%p51, %r26, %r57;
-	@%p51 bra 	$L__BB0_42;
+	shr.u32 	%r1451, %r178, 4;
+	and.b32  	%r1452, %r1451, 268435454;
+	add.s32 	%r48, %r1598, %r1452;
+	setp.le.s32 	%p30, %r27, %r48;
+	@%p30 bra 	$L__BB0_32;
 
-	shr.u32 	%r1679, %r190, 4;
-	and.b32  	%r1678, %r1679, 268435454;
-	add.s32 	%r1677, %r1698, %r1678;
-	and.b32  	%r1676, %r335, 48;
-	or.b32  	%r1554, %r1676, 128;
-	setp.gt.u32 	%p52, %r1554, 159;
-	mul.lo.s32 	%r1555, %r1677, 144;
-	add.s32 	%r1556, %r1555, %r27;
-	and.b32  	%r1557, %r1556, 31;
-	add.s32 	%r1558, %r1555, %r1676;
-	sub.s32 	%r1559, %r1558, %r1557;
-	cvt.s64.s32 	%rd122, %r1559;
-	mad.lo.s32 	%r1562, %r113, 160, %r1676;
-	add.s32 	%r1563, %r1562, %r1699;
-	add.s64 	%rd123, %rd9, %rd122;
-	add.s32 	%r1549, %r1563, %r338;
-	add.s64 	%rd120, %rd13, %rd123;
+	shr.u32 	%r1583, %r178, 4;
+	and.b32  	%r1582, %r1583, 268435454;
+	add.s32 	%r1581, %r1598, %r1582;
+	and.b32  	%r1580, %r245, 48;
+	or.b32  	%r1458, %r1580, 128;
+	setp.gt.u32 	%p31, %r1458, 159;
+	mul.lo.s32 	%r1459, %r1581, 144;
+	add.s32 	%r1460, %r1459, %r28;
+	and.b32  	%r1461, %r1460, 31;
+	add.s32 	%r1462, %r1459, %r1580;
+	sub.s32 	%r1463, %r1462, %r1461;
+	cvt.s64.s32 	%rd100, %r1463;
+	add.s64 	%rd101, %rd9, %rd100;
+	mad.lo.s32 	%r1466, %r8, 160, %r1580;
+	add.s32 	%r1467, %r1466, %r1599;
+	add.s32 	%r1453, %r1467, %r248;
+	add.s64 	%rd98, %rd13, %rd101;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1549], [%rd120], 16;
+	cp.async.cg.shared.global [%r1453], [%rd98], 16;
 	// end inline asm
-	add.s32 	%r1550, %r1549, 64;
-	add.s64 	%rd121, %rd120, 64;
+	add.s32 	%r1454, %r1453, 64;
+	add.s64 	%rd99, %rd98, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1550], [%rd121], 16;
+	cp.async.cg.shared.global [%r1454], [%rd99], 16;
 	// end inline asm
-	@%p52 bra 	$L__BB0_40;
+	@%p31 bra 	$L__BB0_30;
 
-	shr.u32 	%r1683, %r190, 4;
-	and.b32  	%r1682, %r1683, 268435454;
-	add.s32 	%r1681, %r1698, %r1682;
-	and.b32  	%r1680, %r335, 48;
-	mov.u32 	%r1570, 144;
-	sub.s32 	%r1571, %r1570, %r1680;
-	mad.lo.s32 	%r1572, %r1681, 144, %r27;
-	and.b32  	%r1573, %r1572, 31;
-	add.s32 	%r1574, %r1571, %r1573;
-	setp.gt.u32 	%p53, %r1574, 128;
-	selp.u16 	%rs5, 1, 0, %p53;
-	mul.wide.u16 	%r1566, %rs5, 16;
-	add.s32 	%r1565, %r1549, 128;
-	add.s64 	%rd125, %rd120, 128;
+	shr.u32 	%r1587, %r178, 4;
+	and.b32  	%r1586, %r1587, 268435454;
+	add.s32 	%r1585, %r1598, %r1586;
+	and.b32  	%r1584, %r245, 48;
+	mov.u32 	%r1474, 144;
+	sub.s32 	%r1475, %r1474, %r1584;
+	mad.lo.s32 	%r1476, %r1585, 144, %r28;
+	and.b32  	%r1477, %r1476, 31;
+	add.s32 	%r1478, %r1475, %r1477;
+	setp.gt.u32 	%p32, %r1478, 128;
+	selp.u16 	%rs5, 1, 0, %p32;
+	mul.wide.u16 	%r1470, %rs5, 16;
+	add.s32 	%r1469, %r1453, 128;
+	add.s64 	%rd103, %rd98, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1565], [%rd125], 16, %r1566;
-	// end inline asm
-
-$L__BB0_40:
-	cvt.u32.u64 	%r1684, %rd169;
-	add.s32 	%r1589, %r1555, %r1684;
-	and.b32  	%r1590, %r1589, 31;
-	sub.s32 	%r1592, %r1558, %r1590;
-	cvt.s64.s32 	%rd129, %r1592;
-	add.s32 	%r1581, %r1549, 1280;
-	cvta.to.global.u64 	%rd131, %rd169;
-	add.s64 	%rd127, %rd131, %rd129;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1581], [%rd127], 16;
-	// end inline asm
-	add.s32 	%r1582, %r1549, 1344;
-	add.s64 	%rd128, %rd127, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1582], [%rd128], 16;
-	// end inline asm
-	@%p52 bra 	$L__BB0_42;
-
-	and.b32  	%r1685, %r335, 48;
-	mov.u32 	%r1604, 144;
-	sub.s32 	%r1605, %r1604, %r1685;
-	add.s32 	%r1610, %r1605, %r1590;
-	setp.gt.u32 	%p55, %r1610, 128;
-	selp.u16 	%rs6, 1, 0, %p55;
-	mul.wide.u16 	%r1600, %rs6, 16;
-	add.s32 	%r1599, %r1549, 1408;
-	add.s64 	%rd132, %rd127, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1599], [%rd132], 16, %r1600;
+	cp.async.cg.shared.global [%r1469], [%rd103], 16, %r1470;
 	// end inline asm
 
-$L__BB0_42:
-	or.pred  	%p58, %p43, %p51;
-	@%p58 bra 	$L__BB0_45;
+$L__BB0_30:
+	cvt.u32.u64 	%r1588, %rd147;
+	add.s32 	%r1493, %r1459, %r1588;
+	and.b32  	%r1494, %r1493, 31;
+	sub.s32 	%r1496, %r1462, %r1494;
+	cvt.s64.s32 	%rd107, %r1496;
+	add.s32 	%r1485, %r1453, 1280;
+	cvta.to.global.u64 	%rd109, %rd147;
+	add.s64 	%rd105, %rd109, %rd107;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1485], [%rd105], 16;
+	// end inline asm
+	add.s32 	%r1486, %r1453, 1344;
+	add.s64 	%rd106, %rd105, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1486], [%rd106], 16;
+	// end inline asm
+	@%p31 bra 	$L__BB0_32;
 
-	add.s32 	%r1625, %r339, %r1699;
-	add.s32 	%r1701, %r1625, 2560;
-	shl.b32 	%r1629, %r190, 4;
-	and.b32  	%r1630, %r1629, -512;
-	or.b32  	%r1631, %r45, %r1630;
-	shl.b32 	%r1632, %r1698, 8;
-	add.s32 	%r1700, %r1631, %r1632;
-	mov.u32 	%r1702, 0;
+	and.b32  	%r1589, %r245, 48;
+	mov.u32 	%r1508, 144;
+	sub.s32 	%r1509, %r1508, %r1589;
+	add.s32 	%r1514, %r1509, %r1494;
+	setp.gt.u32 	%p34, %r1514, 128;
+	selp.u16 	%rs6, 1, 0, %p34;
+	mul.wide.u16 	%r1504, %rs6, 16;
+	add.s32 	%r1503, %r1453, 1408;
+	add.s64 	%rd110, %rd105, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1503], [%rd110], 16, %r1504;
+	// end inline asm
 
-$L__BB0_44:
+$L__BB0_32:
+	or.pred  	%p37, %p22, %p30;
+	@%p37 bra 	$L__BB0_35;
+
+	add.s32 	%r1529, %r249, %r1599;
+	add.s32 	%r1601, %r1529, 2560;
+	shl.b32 	%r1533, %r178, 4;
+	and.b32  	%r1534, %r1533, -512;
+	or.b32  	%r1535, %r36, %r1534;
+	shl.b32 	%r1536, %r1598, 8;
+	add.s32 	%r1600, %r1535, %r1536;
+	mov.u32 	%r1602, 0;
+
+$L__BB0_34:
 	.pragma "nounroll";
-	mul.wide.u32 	%rd139, %r1700, 2;
-	add.s64 	%rd138, %rd27, %rd139;
+	mul.wide.u32 	%rd117, %r1600, 2;
+	add.s64 	%rd116, %rd18, %rd117;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1701], [%rd138], 16;
+	cp.async.cg.shared.global [%r1601], [%rd116], 16;
 	// end inline asm
-	add.s32 	%r1701, %r1701, 576;
-	add.s32 	%r1700, %r1700, %r101;
-	add.s32 	%r1702, %r1702, 1;
-	setp.lt.s32 	%p59, %r1702, %r102;
-	@%p59 bra 	$L__BB0_44;
+	add.s32 	%r1601, %r1601, 576;
+	add.s32 	%r1600, %r1600, %r91;
+	add.s32 	%r1602, %r1602, 1;
+	setp.lt.s32 	%p38, %r1602, %r92;
+	@%p38 bra 	$L__BB0_34;
 
-$L__BB0_45:
+$L__BB0_35:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r1698, %r1698, %r191;
-	shl.b32 	%r1640, %r362, 2;
-	add.s32 	%r1641, %r1640, %r341;
-	sub.s32 	%r1699, %r1641, %r1699;
-	setp.lt.s32 	%p60, %r1698, %r26;
-	@%p60 bra 	$L__BB0_37;
+	add.s32 	%r1598, %r1598, %r179;
+	shl.b32 	%r1544, %r266, 2;
+	add.s32 	%r1545, %r1544, %r251;
+	sub.s32 	%r1599, %r1545, %r1599;
+	setp.lt.s32 	%p39, %r1598, %r27;
+	@%p39 bra 	$L__BB0_27;
 
-$L__BB0_46:
-	shr.u32 	%r1672, %r7, 5;
-	shl.b32 	%r1645, %r1672, 1;
-	mad.lo.s32 	%r1647, %r341, %r1645, %r336;
-	cvt.u64.u32 	%rd140, %r1647;
-	add.s64 	%rd142, %rd78, %rd140;
+$L__BB0_36:
+	mov.u32 	%r1577, %tid.x;
+	shr.u32 	%r1576, %r1577, 5;
+	shl.b32 	%r1549, %r1576, 1;
+	mad.lo.s32 	%r1551, %r251, %r1549, %r246;
+	cvt.u64.u32 	%rd118, %r1551;
+	add.s64 	%rd120, %rd56, %rd118;
 	add.f32 	%f197, %f288, %f284;
 	add.f32 	%f198, %f289, %f285;
 	add.f32 	%f199, %f290, %f286;
 	add.f32 	%f200, %f291, %f287;
-	st.shared.v4.f32 	[%rd142], {%f200, %f199, %f198, %f197};
+	st.shared.v4.f32 	[%rd120], {%f200, %f199, %f198, %f197};
 	bar.sync 	0;
-	setp.ne.s32 	%p61, %r1672, 0;
-	@%p61 bra 	$L__BB0_64;
+	setp.ne.s32 	%p40, %r1576, 0;
+	@%p40 bra 	$L__BB0_54;
 
-	setp.eq.s32 	%p62, %r191, 0;
+	setp.eq.s32 	%p41, %r179, 0;
 	mov.f32 	%f316, 0f00000000;
 	mov.f32 	%f317, %f316;
 	mov.f32 	%f318, %f316;
 	mov.f32 	%f319, %f316;
-	@%p62 bra 	$L__BB0_54;
+	@%p41 bra 	$L__BB0_44;
 
-	add.s32 	%r1673, %r191, -1;
-	mad.lo.s32 	%r69, %r102, 1152, 5120;
-	and.b32  	%r1707, %r191, 3;
-	setp.lt.u32 	%p63, %r1673, 3;
+	mad.lo.s32 	%r60, %r92, 1152, 5120;
+	add.s32 	%r1557, %r179, -1;
+	and.b32  	%r1607, %r179, 3;
+	setp.lt.u32 	%p42, %r1557, 3;
 	mov.f32 	%f319, 0f00000000;
-	mov.u32 	%r1705, 0;
+	mov.u32 	%r1605, 0;
 	mov.f32 	%f318, %f319;
 	mov.f32 	%f317, %f319;
 	mov.f32 	%f316, %f319;
-	@%p63 bra 	$L__BB0_51;
+	@%p42 bra 	$L__BB0_41;
 
-	sub.s32 	%r1704, %r191, %r1707;
+	sub.s32 	%r1604, %r179, %r1607;
 
-$L__BB0_50:
+$L__BB0_40:
 	.pragma "nounroll";
-	mad.lo.s32 	%r1657, %r69, %r1705, %r336;
-	cvt.u64.u32 	%rd143, %r1657;
-	add.s64 	%rd145, %rd78, %rd143;
-	ld.shared.v4.f32 	{%f214, %f215, %f216, %f217}, [%rd145];
+	mad.lo.s32 	%r1561, %r60, %r1605, %r246;
+	cvt.u64.u32 	%rd121, %r1561;
+	add.s64 	%rd123, %rd56, %rd121;
+	ld.shared.v4.f32 	{%f214, %f215, %f216, %f217}, [%rd123];
 	add.f32 	%f222, %f316, %f214;
 	add.f32 	%f223, %f317, %f215;
 	add.f32 	%f224, %f318, %f216;
 	add.f32 	%f225, %f319, %f217;
-	add.s32 	%r1658, %r1657, %r69;
-	cvt.u64.u32 	%rd146, %r1658;
-	add.s64 	%rd147, %rd78, %rd146;
-	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd147];
+	add.s32 	%r1562, %r1561, %r60;
+	cvt.u64.u32 	%rd124, %r1562;
+	add.s64 	%rd125, %rd56, %rd124;
+	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd125];
 	add.f32 	%f234, %f222, %f226;
 	add.f32 	%f235, %f223, %f227;
 	add.f32 	%f236, %f224, %f228;
 	add.f32 	%f237, %f225, %f229;
-	add.s32 	%r1659, %r1658, %r69;
-	cvt.u64.u32 	%rd148, %r1659;
-	add.s64 	%rd149, %rd78, %rd148;
-	ld.shared.v4.f32 	{%f238, %f239, %f240, %f241}, [%rd149];
+	add.s32 	%r1563, %r1562, %r60;
+	cvt.u64.u32 	%rd126, %r1563;
+	add.s64 	%rd127, %rd56, %rd126;
+	ld.shared.v4.f32 	{%f238, %f239, %f240, %f241}, [%rd127];
 	add.f32 	%f246, %f234, %f238;
 	add.f32 	%f247, %f235, %f239;
 	add.f32 	%f248, %f236, %f240;
 	add.f32 	%f249, %f237, %f241;
-	add.s32 	%r1660, %r1659, %r69;
-	cvt.u64.u32 	%rd150, %r1660;
-	add.s64 	%rd151, %rd78, %rd150;
-	ld.shared.v4.f32 	{%f250, %f251, %f252, %f253}, [%rd151];
+	add.s32 	%r1564, %r1563, %r60;
+	cvt.u64.u32 	%rd128, %r1564;
+	add.s64 	%rd129, %rd56, %rd128;
+	ld.shared.v4.f32 	{%f250, %f251, %f252, %f253}, [%rd129];
 	add.f32 	%f316, %f246, %f250;
 	add.f32 	%f317, %f247, %f251;
 	add.f32 	%f318, %f248, %f252;
 	add.f32 	%f319, %f249, %f253;
-	add.s32 	%r1705, %r1705, 4;
-	add.s32 	%r1704, %r1704, -4;
-	setp.ne.s32 	%p64, %r1704, 0;
-	@%p64 bra 	$L__BB0_50;
+	add.s32 	%r1605, %r1605, 4;
+	add.s32 	%r1604, %r1604, -4;
+	setp.ne.s32 	%p43, %r1604, 0;
+	@%p43 bra 	$L__BB0_40;
 
-$L__BB0_51:
-	setp.eq.s32 	%p65, %r1707, 0;
-	@%p65 bra 	$L__BB0_54;
+$L__BB0_41:
+	setp.eq.s32 	%p44, %r1607, 0;
+	@%p44 bra 	$L__BB0_44;
 
-	mad.lo.s32 	%r1706, %r1705, %r69, %r336;
+	mad.lo.s32 	%r1606, %r1605, %r60, %r246;
 
-$L__BB0_53:
+$L__BB0_43:
 	.pragma "nounroll";
-	cvt.u64.u32 	%rd152, %r1706;
-	add.s64 	%rd154, %rd78, %rd152;
-	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd154];
+	cvt.u64.u32 	%rd130, %r1606;
+	add.s64 	%rd132, %rd56, %rd130;
+	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd132];
 	add.f32 	%f316, %f316, %f258;
 	add.f32 	%f317, %f317, %f259;
 	add.f32 	%f318, %f318, %f260;
 	add.f32 	%f319, %f319, %f261;
-	add.s32 	%r1706, %r1706, %r69;
-	add.s32 	%r1707, %r1707, -1;
-	setp.ne.s32 	%p66, %r1707, 0;
-	@%p66 bra 	$L__BB0_53;
+	add.s32 	%r1606, %r1606, %r60;
+	add.s32 	%r1607, %r1607, -1;
+	setp.ne.s32 	%p45, %r1607, 0;
+	@%p45 bra 	$L__BB0_43;
 
-$L__BB0_54:
-	shl.b32 	%r1665, %r7, 1;
-	and.b32  	%r83, %r1665, 6;
-	setp.le.s32 	%p67, %r102, %r83;
-	setp.lt.s32 	%p68, %r24, 1;
-	or.pred  	%p69, %p67, %p68;
-	@%p69 bra 	$L__BB0_59;
+$L__BB0_44:
+	shl.b32 	%r1569, %r95, 1;
+	and.b32  	%r74, %r1569, 6;
+	setp.le.s32 	%p46, %r92, %r74;
+	setp.lt.s32 	%p47, %r25, 1;
+	or.pred  	%p48, %p46, %p47;
+	@%p48 bra 	$L__BB0_49;
 
-	setp.eq.s32 	%p79, %r104, 0;
-	mov.u32 	%r1674, %ctaid.z;
-	mad.lo.s32 	%r1667, %r102, %r1674, %r83;
-	mad.lo.s32 	%r84, %r1667, %r103, %r23;
-	@%p79 bra 	$L__BB0_57;
+	setp.eq.s32 	%p58, %r94, 0;
+	mov.u32 	%r1578, %ctaid.z;
+	mad.lo.s32 	%r1571, %r92, %r1578, %r74;
+	mad.lo.s32 	%r75, %r1571, %r93, %r24;
+	@%p58 bra 	$L__BB0_47;
 
-	setp.eq.s32 	%p71, %r104, 1;
+	setp.eq.s32 	%p50, %r94, 1;
 	mul.f32 	%f269, %f316, 0f3D922278;
 	fma.rn.f32 	%f270, %f316, %f269, 0f3FCC422A;
 	mul.f32 	%f271, %f316, %f270;
-	selp.f32 	%f272, %f316, %f271, %p71;
+	selp.f32 	%f272, %f316, %f271, %p50;
 	mul.f32 	%f267, %f272, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f266, %f267;
@@ -1842,40 +1746,40 @@ $L__BB0_54:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs7, %f268;
 	// end inline asm
-	mul.wide.u32 	%rd155, %r84, 2;
-	add.s64 	%rd156, %rd3, %rd155;
-	st.global.u16 	[%rd156], %rs7;
-	bra.uni 	$L__BB0_59;
+	mul.wide.u32 	%rd133, %r75, 2;
+	add.s64 	%rd134, %rd3, %rd133;
+	st.global.u16 	[%rd134], %rs7;
+	bra.uni 	$L__BB0_49;
 
-$L__BB0_57:
-	mul.wide.u32 	%rd157, %r84, 4;
-	add.s64 	%rd158, %rd3, %rd157;
-	st.global.f32 	[%rd158], %f316;
-	setp.lt.s32 	%p72, %r24, 9;
-	@%p72 bra 	$L__BB0_59;
+$L__BB0_47:
+	mul.wide.u32 	%rd135, %r75, 4;
+	add.s64 	%rd136, %rd3, %rd135;
+	st.global.f32 	[%rd136], %f316;
+	setp.lt.s32 	%p51, %r25, 9;
+	@%p51 bra 	$L__BB0_49;
 
-	add.s32 	%r1668, %r84, 8;
-	mul.wide.u32 	%rd159, %r1668, 4;
-	add.s64 	%rd160, %rd3, %rd159;
-	st.global.f32 	[%rd160], %f318;
+	add.s32 	%r1572, %r75, 8;
+	mul.wide.u32 	%rd137, %r1572, 4;
+	add.s64 	%rd138, %rd3, %rd137;
+	st.global.f32 	[%rd138], %f318;
 
-$L__BB0_59:
-	add.s32 	%r85, %r83, 1;
-	setp.le.s32 	%p74, %r102, %r85;
-	or.pred  	%p75, %p74, %p68;
-	@%p75 bra 	$L__BB0_64;
+$L__BB0_49:
+	add.s32 	%r76, %r74, 1;
+	setp.le.s32 	%p53, %r92, %r76;
+	or.pred  	%p54, %p53, %p47;
+	@%p54 bra 	$L__BB0_54;
 
-	setp.eq.s32 	%p80, %r104, 0;
-	mov.u32 	%r1675, %ctaid.z;
-	mad.lo.s32 	%r1670, %r102, %r1675, %r85;
-	mad.lo.s32 	%r86, %r1670, %r103, %r23;
-	@%p80 bra 	$L__BB0_62;
+	setp.eq.s32 	%p59, %r94, 0;
+	mov.u32 	%r1579, %ctaid.z;
+	mad.lo.s32 	%r1574, %r92, %r1579, %r76;
+	mad.lo.s32 	%r77, %r1574, %r93, %r24;
+	@%p59 bra 	$L__BB0_52;
 
-	setp.eq.s32 	%p77, %r104, 1;
+	setp.eq.s32 	%p56, %r94, 1;
 	mul.f32 	%f278, %f317, 0f3D922278;
 	fma.rn.f32 	%f279, %f317, %f278, 0f3FCC422A;
 	mul.f32 	%f280, %f317, %f279;
-	selp.f32 	%f281, %f317, %f280, %p77;
+	selp.f32 	%f281, %f317, %f280, %p56;
 	mul.f32 	%f276, %f281, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f275, %f276;
@@ -1886,24 +1790,24 @@ $L__BB0_59:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs8, %f277;
 	// end inline asm
-	mul.wide.u32 	%rd161, %r86, 2;
-	add.s64 	%rd162, %rd3, %rd161;
-	st.global.u16 	[%rd162], %rs8;
-	bra.uni 	$L__BB0_64;
+	mul.wide.u32 	%rd139, %r77, 2;
+	add.s64 	%rd140, %rd3, %rd139;
+	st.global.u16 	[%rd140], %rs8;
+	bra.uni 	$L__BB0_54;
 
-$L__BB0_62:
-	mul.wide.u32 	%rd163, %r86, 4;
-	add.s64 	%rd164, %rd3, %rd163;
-	st.global.f32 	[%rd164], %f317;
-	setp.lt.s32 	%p78, %r24, 9;
-	@%p78 bra 	$L__BB0_64;
+$L__BB0_52:
+	mul.wide.u32 	%rd141, %r77, 4;
+	add.s64 	%rd142, %rd3, %rd141;
+	st.global.f32 	[%rd142], %f317;
+	setp.lt.s32 	%p57, %r25, 9;
+	@%p57 bra 	$L__BB0_54;
 
-	add.s32 	%r1671, %r86, 8;
-	mul.wide.u32 	%rd165, %r1671, 4;
-	add.s64 	%rd166, %rd3, %rd165;
-	st.global.f32 	[%rd166], %f319;
+	add.s32 	%r1575, %r77, 8;
+	mul.wide.u32 	%rd143, %r1575, 4;
+	add.s64 	%rd144, %rd3, %rd143;
+	st.global.f32 	[%rd144], %f319;
 
-$L__BB0_64:
+$L__BB0_54:
 	ret;
 
 }
@@ -8281,7 +8185,6 @@ export const productQ4KModule = {
   kernels: {
     "product8": { symbol: "product8", parameters: [
       {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
-      {"cpp":"u32 ahead","type":"u32"},
     ] },
     "product32": { symbol: "product32", parameters: [
       {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},

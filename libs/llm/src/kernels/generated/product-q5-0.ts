@@ -124,509 +124,407 @@ const sm_80: string = `.version 8.0
 .extern .shared .align 128 .b8 shared[];
 
 .visible .entry product8(
-	.param .align 8 .b8 product8_param_0[72],
-	.param .u32 product8_param_1
+	.param .align 8 .b8 product8_param_0[72]
 )
 .maxntid 256, 1, 1
 .minnctapersm 4
 {
-	.reg .pred 	%p<77>;
+	.reg .pred 	%p<54>;
 	.reg .b16 	%rs<3>;
 	.reg .f32 	%f<320>;
-	.reg .b32 	%r<1632>;
-	.reg .b64 	%rd<231>;
+	.reg .b32 	%r<1568>;
+	.reg .b64 	%rd<203>;
 
 
-	ld.param.v2.u32 	{%r1619, %r110}, [product8_param_0+24];
-	ld.param.v2.u32 	{%r111, %r112}, [product8_param_0+32];
-	ld.param.v2.u32 	{%r113, %r114}, [product8_param_0+48];
-	ld.param.v2.u32 	{%r115, %r116}, [product8_param_0+64];
-	ld.param.u64 	%rd35, [product8_param_0+56];
-	ld.param.u64 	%rd33, [product8_param_0+16];
-	ld.param.u64 	%rd32, [product8_param_0+8];
-	ld.param.u64 	%rd229, [product8_param_0];
-	cvta.to.global.u64 	%rd3, %rd35;
+	ld.param.v2.u32 	{%r1555, %r94}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r95, %r96}, [product8_param_0+32];
+	ld.param.v2.u32 	{%r97, %r98}, [product8_param_0+48];
+	ld.param.v2.u32 	{%r99, %r100}, [product8_param_0+64];
+	ld.param.u64 	%rd25, [product8_param_0+56];
+	ld.param.u64 	%rd24, [product8_param_0+40];
+	ld.param.u64 	%rd23, [product8_param_0+16];
+	ld.param.u64 	%rd22, [product8_param_0+8];
+	ld.param.u64 	%rd201, [product8_param_0];
+	cvta.to.global.u64 	%rd3, %rd25;
 	// begin inline asm
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
-	mov.u32 	%r5, %tid.x;
-	mov.u32 	%r1614, %ctaid.x;
-	and.b32  	%r117, %r5, 28;
-	shr.u32 	%r7, %r117, 2;
-	setp.ne.s32 	%p3, %r116, 0;
-	mov.u32 	%r1613, 0;
-	setp.eq.s32 	%p4, %r110, 0;
-	or.pred  	%p5, %p3, %p4;
-	mov.u64 	%rd226, %rd229;
-	mov.u32 	%r1610, %r1613;
-	mov.u32 	%r1615, %r1619;
-	@%p5 bra 	$L__BB0_2;
+	mov.u32 	%r101, %tid.x;
+	shr.u32 	%r5, %r101, 5;
+	mov.u32 	%r1554, %ctaid.x;
+	and.b32  	%r102, %r101, 28;
+	shr.u32 	%r7, %r102, 2;
+	setp.ne.s32 	%p1, %r100, 0;
+	mov.u32 	%r1553, 0;
+	setp.eq.s32 	%p2, %r94, 0;
+	or.pred  	%p3, %p1, %p2;
+	mov.u32 	%r1550, %r1553;
+	@%p3 bra 	$L__BB0_2;
 
-	add.s32 	%r118, %r1619, 15;
-	shr.s32 	%r119, %r118, 4;
-	setp.lt.s32 	%p6, %r1614, %r119;
-	selp.b64 	%rd226, %rd229, %rd32, %p6;
-	selp.b32 	%r1610, 0, %r1619, %p6;
-	selp.b32 	%r120, 0, %r119, %p6;
-	sub.s32 	%r1614, %r1614, %r120;
-	selp.b32 	%r1615, %r1619, %r110, %p6;
+	add.s32 	%r103, %r1555, 15;
+	shr.s32 	%r104, %r103, 4;
+	setp.lt.s32 	%p4, %r1554, %r104;
+	selp.b64 	%rd201, %rd201, %rd22, %p4;
+	selp.b32 	%r1550, 0, %r1555, %p4;
+	selp.b32 	%r105, 0, %r104, %p4;
+	sub.s32 	%r1554, %r1554, %r105;
+	selp.b32 	%r1555, %r1555, %r94, %p4;
 
 $L__BB0_2:
-	setp.eq.s32 	%p7, %r1610, 0;
-	@%p7 bra 	$L__BB0_6;
+	setp.eq.s32 	%p5, %r1550, 0;
+	@%p5 bra 	$L__BB0_6;
 
-	setp.eq.s32 	%p9, %r111, 0;
-	or.pred  	%p10, %p3, %p9;
-	mov.u32 	%r1613, %r1610;
-	@%p10 bra 	$L__BB0_6;
+	setp.eq.s32 	%p7, %r95, 0;
+	or.pred  	%p8, %p1, %p7;
+	mov.u32 	%r1553, %r1550;
+	@%p8 bra 	$L__BB0_6;
 
-	add.s32 	%r122, %r1615, 15;
-	shr.s32 	%r15, %r122, 4;
-	setp.lt.s32 	%p11, %r1614, %r15;
-	mov.u32 	%r1613, %r1610;
-	@%p11 bra 	$L__BB0_6;
+	add.s32 	%r107, %r1555, 15;
+	shr.s32 	%r15, %r107, 4;
+	setp.lt.s32 	%p9, %r1554, %r15;
+	mov.u32 	%r1553, %r1550;
+	@%p9 bra 	$L__BB0_6;
 
-	sub.s32 	%r1614, %r1614, %r15;
-	add.s32 	%r1613, %r1615, %r1610;
-	mov.u64 	%rd226, %rd33;
-	mov.u32 	%r1615, %r111;
+	sub.s32 	%r1554, %r1554, %r15;
+	add.s32 	%r1553, %r1555, %r1550;
+	mov.u64 	%rd201, %rd23;
+	mov.u32 	%r1555, %r95;
 
 $L__BB0_6:
-	setp.eq.s32 	%p12, %r116, 0;
-	selp.b32 	%r123, 16, 8, %p12;
-	mul.lo.s32 	%r124, %r1614, %r123;
-	or.b32  	%r22, %r124, %r7;
-	shr.u32 	%r125, %r112, 5;
-	mul.lo.s32 	%r126, %r125, 22;
-	add.s32 	%r127, %r1615, -1;
-	min.s32 	%r128, %r22, %r127;
-	cvt.u64.u32 	%rd8, %r126;
-	mul.wide.u32 	%rd9, %r128, %r126;
-	@%p12 bra 	$L__BB0_8;
+	setp.eq.s32 	%p10, %r100, 0;
+	selp.b32 	%r108, 16, 8, %p10;
+	mul.lo.s32 	%r109, %r1554, %r108;
+	or.b32  	%r22, %r109, %r7;
+	shr.u32 	%r110, %r96, 5;
+	mul.lo.s32 	%r111, %r110, 22;
+	add.s32 	%r112, %r1555, -1;
+	min.s32 	%r113, %r22, %r112;
+	cvt.u64.u32 	%rd8, %r111;
+	mul.wide.u32 	%rd9, %r113, %r111;
+	@%p10 bra 	$L__BB0_8;
 
-	add.s64 	%rd227, %rd32, %rd9;
+	add.s64 	%rd202, %rd22, %rd9;
 	bra.uni 	$L__BB0_9;
 
 $L__BB0_8:
-	add.s32 	%r129, %r22, 8;
-	min.s32 	%r131, %r129, %r127;
-	cvt.u64.u32 	%rd36, %r131;
-	mul.lo.s64 	%rd37, %rd36, %rd8;
-	add.s64 	%rd227, %rd226, %rd37;
+	add.s32 	%r114, %r22, 8;
+	min.s32 	%r116, %r114, %r112;
+	cvt.u64.u32 	%rd26, %r116;
+	mul.lo.s64 	%rd27, %rd26, %rd8;
+	add.s64 	%rd202, %rd201, %rd27;
 
 $L__BB0_9:
-	shr.u32 	%r132, %r5, 5;
-	add.s32 	%r23, %r22, %r1613;
-	sub.s32 	%r24, %r1615, %r22;
-	add.s32 	%r133, %r112, 255;
-	shr.u32 	%r25, %r133, 8;
-	mov.u32 	%r134, %ctaid.z;
-	mul.lo.s32 	%r135, %r25, %r134;
-	mov.u32 	%r136, %nctaid.z;
-	div.u32 	%r137, %r135, %r136;
-	add.s32 	%r1624, %r137, %r132;
-	add.s32 	%r138, %r135, %r25;
-	div.u32 	%r27, %r138, %r136;
-	shr.s32 	%r139, %r112, 31;
-	shr.u32 	%r140, %r139, 27;
-	add.s32 	%r141, %r112, %r140;
-	shr.s32 	%r142, %r141, 5;
-	mul.lo.s32 	%r28, %r142, 22;
-	add.s64 	%rd38, %rd226, %rd9;
-	cvt.u32.u64 	%r29, %rd38;
-	cvta.to.global.u64 	%rd13, %rd226;
-	setp.le.s32 	%p13, %r27, %r1624;
-	@%p13 bra 	$L__BB0_14;
+	add.s32 	%r23, %r22, %r1553;
+	sub.s32 	%r24, %r1555, %r22;
+	add.s32 	%r117, %r96, 255;
+	shr.u32 	%r118, %r117, 8;
+	mov.u32 	%r119, %ctaid.z;
+	mul.lo.s32 	%r120, %r118, %r119;
+	mov.u32 	%r121, %nctaid.z;
+	div.u32 	%r122, %r120, %r121;
+	add.s32 	%r1560, %r122, %r5;
+	add.s32 	%r123, %r120, %r118;
+	div.u32 	%r26, %r123, %r121;
+	shr.s32 	%r124, %r96, 31;
+	shr.u32 	%r125, %r124, 27;
+	add.s32 	%r126, %r96, %r125;
+	shr.s32 	%r127, %r126, 5;
+	mul.lo.s32 	%r27, %r127, 22;
+	add.s64 	%rd28, %rd201, %rd9;
+	cvt.u32.u64 	%r28, %rd28;
+	cvta.to.global.u64 	%rd13, %rd201;
+	setp.le.s32 	%p11, %r26, %r1560;
+	@%p11 bra 	$L__BB0_14;
 
-	mad.lo.s32 	%r149, %r1624, -176, %r28;
-	min.s32 	%r30, %r149, 176;
-	mul.lo.s32 	%r150, %r1624, 176;
-	add.s32 	%r151, %r150, %r29;
-	and.b32  	%r152, %r151, 31;
-	shl.b32 	%r154, %r5, 4;
-	and.b32  	%r155, %r154, 48;
-	add.s32 	%r156, %r150, %r155;
-	sub.s32 	%r157, %r156, %r152;
-	cvt.s64.s32 	%rd42, %r157;
-	add.s64 	%rd43, %rd9, %rd42;
-	sub.s32 	%r158, %r152, %r155;
-	add.s32 	%r31, %r158, %r30;
-	mad.lo.s32 	%r159, %r114, 576, 3328;
-	shr.u32 	%r160, %r5, 4;
-	and.b32  	%r161, %r160, 268435454;
-	mov.u64 	%rd44, shared;
-	cvt.u32.u64 	%r162, %rd44;
-	add.s32 	%r163, %r155, %r162;
-	mad.lo.s32 	%r166, %r7, 208, %r163;
-	mad.lo.s32 	%r143, %r159, %r161, %r166;
-	min.s32 	%r167, %r31, 16;
-	max.s32 	%r144, %r167, 0;
-	add.s64 	%rd39, %rd13, %rd43;
+	mad.lo.s32 	%r134, %r1560, -176, %r27;
+	min.s32 	%r29, %r134, 176;
+	mul.lo.s32 	%r135, %r1560, 176;
+	add.s32 	%r136, %r135, %r28;
+	and.b32  	%r137, %r136, 31;
+	shl.b32 	%r139, %r101, 4;
+	and.b32  	%r140, %r139, 48;
+	add.s32 	%r141, %r135, %r140;
+	sub.s32 	%r142, %r141, %r137;
+	cvt.s64.s32 	%rd32, %r142;
+	add.s64 	%rd33, %rd9, %rd32;
+	sub.s32 	%r143, %r137, %r140;
+	add.s32 	%r30, %r143, %r29;
+	mov.u64 	%rd34, shared;
+	cvt.u32.u64 	%r144, %rd34;
+	add.s32 	%r145, %r140, %r144;
+	mad.lo.s32 	%r148, %r7, 208, %r145;
+	mad.lo.s32 	%r149, %r98, 576, 3328;
+	shl.b32 	%r150, %r5, 1;
+	mad.lo.s32 	%r128, %r149, %r150, %r148;
+	min.s32 	%r151, %r30, 16;
+	max.s32 	%r129, %r151, 0;
+	add.s64 	%rd29, %rd13, %rd33;
 	// begin inline asm
-	cp.async.cg.shared.global [%r143], [%rd39], 16, %r144;
+	cp.async.cg.shared.global [%r128], [%rd29], 16, %r129;
 	// end inline asm
-	add.s32 	%r168, %r31, -64;
-	min.s32 	%r169, %r168, 16;
-	max.s32 	%r146, %r169, 0;
-	add.s32 	%r145, %r143, 64;
-	add.s64 	%rd40, %rd39, 64;
+	add.s32 	%r152, %r30, -64;
+	min.s32 	%r153, %r152, 16;
+	max.s32 	%r131, %r153, 0;
+	add.s32 	%r130, %r128, 64;
+	add.s64 	%rd30, %rd29, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r145], [%rd40], 16, %r146;
+	cp.async.cg.shared.global [%r130], [%rd30], 16, %r131;
 	// end inline asm
-	add.s32 	%r170, %r31, -128;
-	min.s32 	%r171, %r170, 16;
-	max.s32 	%r148, %r171, 0;
-	add.s32 	%r147, %r143, 128;
-	add.s64 	%rd41, %rd39, 128;
+	add.s32 	%r154, %r30, -128;
+	min.s32 	%r155, %r154, 16;
+	max.s32 	%r133, %r155, 0;
+	add.s32 	%r132, %r128, 128;
+	add.s64 	%rd31, %rd29, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r147], [%rd41], 16, %r148;
+	cp.async.cg.shared.global [%r132], [%rd31], 16, %r133;
 	// end inline asm
-	or.b32  	%r172, %r155, 192;
-	setp.gt.u32 	%p14, %r172, 207;
-	@%p14 bra 	$L__BB0_12;
+	or.b32  	%r156, %r140, 192;
+	setp.gt.u32 	%p12, %r156, 207;
+	@%p12 bra 	$L__BB0_12;
 
-	add.s32 	%r175, %r31, -192;
-	min.s32 	%r176, %r175, 16;
-	max.s32 	%r174, %r176, 0;
-	add.s32 	%r173, %r143, 192;
-	add.s64 	%rd45, %rd39, 192;
+	add.s32 	%r159, %r30, -192;
+	min.s32 	%r160, %r159, 16;
+	max.s32 	%r158, %r160, 0;
+	shr.u32 	%r163, %r101, 4;
+	and.b32  	%r164, %r163, 268435454;
+	mad.lo.s32 	%r172, %r149, %r164, %r148;
+	add.s32 	%r157, %r172, 192;
+	add.s64 	%rd35, %rd29, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r173], [%rd45], 16, %r174;
+	cp.async.cg.shared.global [%r157], [%rd35], 16, %r158;
 	// end inline asm
 
 $L__BB0_12:
-	cvt.u32.u64 	%r199, %rd227;
-	add.s32 	%r201, %r150, %r199;
-	and.b32  	%r202, %r201, 31;
-	sub.s32 	%r204, %r156, %r202;
-	cvt.s64.s32 	%rd50, %r204;
-	sub.s32 	%r205, %r202, %r155;
-	add.s32 	%r32, %r205, %r30;
-	mad.lo.s32 	%r211, %r7, 208, %r155;
-	add.s32 	%r213, %r211, %r162;
-	add.s32 	%r214, %r213, 1664;
-	mad.lo.s32 	%r33, %r159, %r161, %r214;
-	min.s32 	%r215, %r32, 16;
-	max.s32 	%r190, %r215, 0;
-	cvta.to.global.u64 	%rd52, %rd227;
-	add.s64 	%rd47, %rd52, %rd50;
+	cvt.u32.u64 	%r183, %rd202;
+	add.s32 	%r185, %r135, %r183;
+	and.b32  	%r186, %r185, 31;
+	sub.s32 	%r188, %r141, %r186;
+	cvt.s64.s32 	%rd40, %r188;
+	sub.s32 	%r189, %r186, %r140;
+	add.s32 	%r31, %r189, %r29;
+	shr.u32 	%r191, %r101, 4;
+	and.b32  	%r192, %r191, 268435454;
+	mad.lo.s32 	%r195, %r7, 208, %r140;
+	add.s32 	%r197, %r195, %r144;
+	add.s32 	%r198, %r197, 1664;
+	mad.lo.s32 	%r32, %r149, %r192, %r198;
+	min.s32 	%r199, %r31, 16;
+	max.s32 	%r174, %r199, 0;
+	cvta.to.global.u64 	%rd42, %rd202;
+	add.s64 	%rd37, %rd42, %rd40;
 	// begin inline asm
-	cp.async.cg.shared.global [%r33], [%rd47], 16, %r190;
+	cp.async.cg.shared.global [%r32], [%rd37], 16, %r174;
 	// end inline asm
-	add.s32 	%r216, %r32, -64;
-	min.s32 	%r217, %r216, 16;
-	max.s32 	%r192, %r217, 0;
-	add.s32 	%r191, %r33, 64;
-	add.s64 	%rd48, %rd47, 64;
+	add.s32 	%r200, %r31, -64;
+	min.s32 	%r201, %r200, 16;
+	max.s32 	%r176, %r201, 0;
+	add.s32 	%r175, %r32, 64;
+	add.s64 	%rd38, %rd37, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r191], [%rd48], 16, %r192;
+	cp.async.cg.shared.global [%r175], [%rd38], 16, %r176;
 	// end inline asm
-	add.s32 	%r218, %r32, -128;
-	min.s32 	%r219, %r218, 16;
-	max.s32 	%r194, %r219, 0;
-	add.s32 	%r193, %r33, 128;
-	add.s64 	%rd49, %rd47, 128;
+	add.s32 	%r202, %r31, -128;
+	min.s32 	%r203, %r202, 16;
+	max.s32 	%r178, %r203, 0;
+	add.s32 	%r177, %r32, 128;
+	add.s64 	%rd39, %rd37, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r193], [%rd49], 16, %r194;
+	cp.async.cg.shared.global [%r177], [%rd39], 16, %r178;
 	// end inline asm
-	@%p14 bra 	$L__BB0_14;
+	@%p12 bra 	$L__BB0_14;
 
-	add.s32 	%r222, %r32, -192;
-	min.s32 	%r223, %r222, 16;
-	max.s32 	%r221, %r223, 0;
-	add.s64 	%rd53, %rd47, 192;
-	add.s32 	%r220, %r33, 192;
+	add.s32 	%r206, %r31, -192;
+	min.s32 	%r207, %r206, 16;
+	max.s32 	%r205, %r207, 0;
+	add.s64 	%rd43, %rd37, 192;
+	add.s32 	%r204, %r32, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r220], [%rd53], 16, %r221;
+	cp.async.cg.shared.global [%r204], [%rd43], 16, %r205;
 	// end inline asm
 
 $L__BB0_14:
-	mov.u32 	%r224, %ntid.x;
-	shr.u32 	%r225, %r224, 5;
-	add.s32 	%r34, %r225, %r1624;
-	setp.le.s32 	%p16, %r27, %r34;
-	@%p16 bra 	$L__BB0_19;
+	mov.u32 	%r208, %ntid.x;
+	shr.u32 	%r209, %r208, 5;
+	add.s32 	%r33, %r209, %r1560;
+	setp.le.s32 	%p14, %r26, %r33;
+	@%p14 bra 	$L__BB0_19;
 
-	mad.lo.s32 	%r232, %r34, -176, %r28;
-	min.s32 	%r35, %r232, 176;
-	mul.lo.s32 	%r233, %r34, 176;
-	add.s32 	%r234, %r233, %r29;
-	and.b32  	%r235, %r234, 31;
-	shl.b32 	%r237, %r5, 4;
-	and.b32  	%r238, %r237, 48;
-	add.s32 	%r239, %r233, %r238;
-	sub.s32 	%r240, %r239, %r235;
-	cvt.s64.s32 	%rd57, %r240;
-	add.s64 	%rd58, %rd9, %rd57;
-	sub.s32 	%r241, %r235, %r238;
-	add.s32 	%r36, %r241, %r35;
-	mov.u64 	%rd59, shared;
-	cvt.u32.u64 	%r242, %rd59;
-	add.s32 	%r243, %r238, %r242;
-	mad.lo.s32 	%r246, %r7, 208, %r243;
-	shr.u32 	%r247, %r5, 4;
-	and.b32  	%r248, %r247, 268435454;
-	mad.lo.s32 	%r249, %r114, 576, 3328;
-	mad.lo.s32 	%r250, %r249, %r248, %r249;
-	add.s32 	%r226, %r246, %r250;
-	min.s32 	%r251, %r36, 16;
-	max.s32 	%r227, %r251, 0;
-	add.s64 	%rd54, %rd13, %rd58;
+	mad.lo.s32 	%r216, %r33, -176, %r27;
+	min.s32 	%r34, %r216, 176;
+	mul.lo.s32 	%r217, %r33, 176;
+	add.s32 	%r218, %r217, %r28;
+	and.b32  	%r219, %r218, 31;
+	shl.b32 	%r221, %r101, 4;
+	and.b32  	%r222, %r221, 48;
+	add.s32 	%r223, %r217, %r222;
+	sub.s32 	%r224, %r223, %r219;
+	cvt.s64.s32 	%rd47, %r224;
+	add.s64 	%rd48, %rd9, %rd47;
+	sub.s32 	%r225, %r219, %r222;
+	add.s32 	%r35, %r225, %r34;
+	mov.u64 	%rd49, shared;
+	cvt.u32.u64 	%r226, %rd49;
+	add.s32 	%r227, %r222, %r226;
+	mad.lo.s32 	%r230, %r7, 208, %r227;
+	shr.u32 	%r231, %r101, 4;
+	and.b32  	%r232, %r231, 268435454;
+	mad.lo.s32 	%r233, %r98, 576, 3328;
+	mad.lo.s32 	%r234, %r233, %r232, %r233;
+	add.s32 	%r210, %r230, %r234;
+	min.s32 	%r235, %r35, 16;
+	max.s32 	%r211, %r235, 0;
+	add.s64 	%rd44, %rd13, %rd48;
 	// begin inline asm
-	cp.async.cg.shared.global [%r226], [%rd54], 16, %r227;
+	cp.async.cg.shared.global [%r210], [%rd44], 16, %r211;
 	// end inline asm
-	add.s32 	%r252, %r36, -64;
-	min.s32 	%r253, %r252, 16;
-	max.s32 	%r229, %r253, 0;
-	add.s32 	%r228, %r226, 64;
-	add.s64 	%rd55, %rd54, 64;
+	add.s32 	%r236, %r35, -64;
+	min.s32 	%r237, %r236, 16;
+	max.s32 	%r213, %r237, 0;
+	add.s32 	%r212, %r210, 64;
+	add.s64 	%rd45, %rd44, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r228], [%rd55], 16, %r229;
+	cp.async.cg.shared.global [%r212], [%rd45], 16, %r213;
 	// end inline asm
-	add.s32 	%r254, %r36, -128;
-	min.s32 	%r255, %r254, 16;
-	max.s32 	%r231, %r255, 0;
-	add.s32 	%r230, %r226, 128;
-	add.s64 	%rd56, %rd54, 128;
+	add.s32 	%r238, %r35, -128;
+	min.s32 	%r239, %r238, 16;
+	max.s32 	%r215, %r239, 0;
+	add.s32 	%r214, %r210, 128;
+	add.s64 	%rd46, %rd44, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r230], [%rd56], 16, %r231;
+	cp.async.cg.shared.global [%r214], [%rd46], 16, %r215;
 	// end inline asm
-	or.b32  	%r256, %r238, 192;
-	setp.gt.u32 	%p17, %r256, 207;
-	@%p17 bra 	$L__BB0_17;
+	or.b32  	%r240, %r222, 192;
+	setp.gt.u32 	%p15, %r240, 207;
+	@%p15 bra 	$L__BB0_17;
 
-	add.s32 	%r259, %r36, -192;
-	min.s32 	%r260, %r259, 16;
-	max.s32 	%r258, %r260, 0;
-	add.s32 	%r257, %r226, 192;
-	add.s64 	%rd60, %rd54, 192;
+	add.s32 	%r243, %r35, -192;
+	min.s32 	%r244, %r243, 16;
+	max.s32 	%r242, %r244, 0;
+	add.s32 	%r241, %r210, 192;
+	add.s64 	%rd50, %rd44, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r257], [%rd60], 16, %r258;
+	cp.async.cg.shared.global [%r241], [%rd50], 16, %r242;
 	// end inline asm
 
 $L__BB0_17:
-	cvt.u32.u64 	%r284, %rd227;
-	add.s32 	%r289, %r233, %r284;
-	and.b32  	%r290, %r289, 31;
-	sub.s32 	%r292, %r239, %r290;
-	cvt.s64.s32 	%rd65, %r292;
-	sub.s32 	%r293, %r290, %r238;
-	add.s32 	%r37, %r293, %r35;
-	mad.lo.s32 	%r296, %r7, 208, %r238;
-	add.s32 	%r298, %r296, %r242;
-	add.s32 	%r303, %r298, %r250;
-	add.s32 	%r38, %r303, 1664;
-	min.s32 	%r304, %r37, 16;
-	max.s32 	%r275, %r304, 0;
-	cvta.to.global.u64 	%rd67, %rd227;
-	add.s64 	%rd62, %rd67, %rd65;
+	cvt.u32.u64 	%r268, %rd202;
+	add.s32 	%r270, %r217, %r268;
+	and.b32  	%r271, %r270, 31;
+	sub.s32 	%r273, %r223, %r271;
+	cvt.s64.s32 	%rd55, %r273;
+	sub.s32 	%r274, %r271, %r222;
+	add.s32 	%r36, %r274, %r34;
+	mad.lo.s32 	%r277, %r7, 208, %r222;
+	add.s32 	%r279, %r277, %r226;
+	add.s32 	%r284, %r279, %r234;
+	add.s32 	%r37, %r284, 1664;
+	min.s32 	%r285, %r36, 16;
+	max.s32 	%r259, %r285, 0;
+	cvta.to.global.u64 	%rd57, %rd202;
+	add.s64 	%rd52, %rd57, %rd55;
 	// begin inline asm
-	cp.async.cg.shared.global [%r38], [%rd62], 16, %r275;
+	cp.async.cg.shared.global [%r37], [%rd52], 16, %r259;
 	// end inline asm
-	add.s32 	%r305, %r37, -64;
-	min.s32 	%r306, %r305, 16;
-	max.s32 	%r277, %r306, 0;
-	add.s32 	%r276, %r303, 1728;
-	add.s64 	%rd63, %rd62, 64;
+	add.s32 	%r286, %r36, -64;
+	min.s32 	%r287, %r286, 16;
+	max.s32 	%r261, %r287, 0;
+	add.s32 	%r260, %r284, 1728;
+	add.s64 	%rd53, %rd52, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r276], [%rd63], 16, %r277;
+	cp.async.cg.shared.global [%r260], [%rd53], 16, %r261;
 	// end inline asm
-	add.s32 	%r307, %r37, -128;
-	min.s32 	%r308, %r307, 16;
-	max.s32 	%r279, %r308, 0;
-	add.s32 	%r278, %r303, 1792;
-	add.s64 	%rd64, %rd62, 128;
+	add.s32 	%r288, %r36, -128;
+	min.s32 	%r289, %r288, 16;
+	max.s32 	%r263, %r289, 0;
+	add.s32 	%r262, %r284, 1792;
+	add.s64 	%rd54, %rd52, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r278], [%rd64], 16, %r279;
+	cp.async.cg.shared.global [%r262], [%rd54], 16, %r263;
 	// end inline asm
-	@%p17 bra 	$L__BB0_19;
+	@%p15 bra 	$L__BB0_19;
 
-	add.s32 	%r311, %r37, -192;
-	min.s32 	%r312, %r311, 16;
-	max.s32 	%r310, %r312, 0;
-	add.s64 	%rd68, %rd62, 192;
-	add.s32 	%r309, %r38, 192;
+	add.s32 	%r292, %r36, -192;
+	min.s32 	%r293, %r292, 16;
+	max.s32 	%r291, %r293, 0;
+	add.s64 	%rd58, %rd52, 192;
+	add.s32 	%r290, %r37, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r309], [%rd68], 16, %r310;
+	cp.async.cg.shared.global [%r290], [%rd58], 16, %r291;
 	// end inline asm
 
 $L__BB0_19:
-	mov.u32 	%r1607, %nctaid.z;
-	shr.u32 	%r1606, %r5, 5;
-	ld.param.u32 	%r1605, [product8_param_1];
-	mov.u32 	%r1604, %ctaid.z;
-	mov.u32 	%r39, %nctaid.x;
-	mov.u32 	%r314, %ctaid.x;
-	mad.lo.s32 	%r315, %r1604, %r39, %r314;
-	add.s32 	%r40, %r315, %r1605;
-	add.s32 	%r318, %r225, -1;
-	setp.ne.s32 	%p19, %r1606, %r318;
-	shr.u32 	%r321, %r5, 1;
-	and.b32  	%r322, %r321, 1;
-	setp.eq.b32 	%p20, %r322, 1;
-	or.pred  	%p21, %p20, %p19;
-	mul.lo.s32 	%r324, %r1607, %r39;
-	setp.ge.u32 	%p22, %r40, %r324;
-	or.pred  	%p23, %p21, %p22;
-	@%p23 bra 	$L__BB0_29;
-
-	rem.u32 	%r1618, %r40, %r39;
-	mov.pred 	%p76, -1;
-	@%p5 bra 	$L__BB0_22;
-
-	ld.param.u64 	%rd222, [product8_param_0+8];
-	add.s32 	%r325, %r1619, 15;
-	shr.s32 	%r326, %r325, 4;
-	setp.lt.s32 	%p28, %r1618, %r326;
-	selp.b64 	%rd229, %rd229, %rd222, %p28;
-	selp.b32 	%r327, 0, %r326, %p28;
-	sub.s32 	%r1618, %r1618, %r327;
-	selp.b32 	%r43, %r1619, %r110, %p28;
-	setp.eq.s32 	%p29, %r1619, 0;
-	or.pred  	%p76, %p29, %p28;
-	mov.u32 	%r1619, %r43;
-
-$L__BB0_22:
-	setp.eq.s32 	%p30, %r111, 0;
-	or.pred  	%p32, %p3, %p30;
-	or.pred  	%p33, %p32, %p76;
-	@%p33 bra 	$L__BB0_24;
-
-	ld.param.u64 	%rd223, [product8_param_0+16];
-	add.s32 	%r328, %r1619, 15;
-	shr.s32 	%r329, %r328, 4;
-	setp.lt.s32 	%p34, %r1618, %r329;
-	selp.b64 	%rd229, %rd229, %rd223, %p34;
-	selp.b32 	%r330, 0, %r329, %p34;
-	sub.s32 	%r1618, %r1618, %r330;
-	selp.b32 	%r1619, %r1619, %r111, %p34;
-
-$L__BB0_24:
-	setp.eq.s32 	%p75, %r116, 0;
-	mul.lo.s32 	%r332, %r1618, %r123;
-	or.b32  	%r50, %r332, %r7;
-	add.s32 	%r51, %r1619, -1;
-	min.s32 	%r336, %r50, %r51;
-	cvt.u64.u32 	%rd69, %r336;
-	mul.lo.s64 	%rd22, %rd69, %rd8;
-	@%p75 bra 	$L__BB0_26;
-
-	ld.param.u64 	%rd224, [product8_param_0+8];
-	add.s64 	%rd230, %rd224, %rd22;
-	bra.uni 	$L__BB0_27;
-
-$L__BB0_26:
-	add.s32 	%r337, %r50, 8;
-	min.s32 	%r338, %r337, %r51;
-	cvt.u64.u32 	%rd70, %r338;
-	mul.lo.s64 	%rd71, %rd70, %rd8;
-	add.s64 	%rd230, %rd229, %rd71;
-
-$L__BB0_27:
-	mov.u32 	%r1609, %nctaid.z;
-	div.u32 	%r339, %r40, %r39;
-	mul.lo.s32 	%r340, %r339, %r25;
-	div.u32 	%r342, %r340, %r1609;
-	add.s32 	%r343, %r340, %r25;
-	div.u32 	%r344, %r343, %r1609;
-	and.b32  	%r346, %r5, 1;
-	setp.eq.b32 	%p36, %r346, 1;
-	add.s64 	%rd72, %rd229, %rd22;
-	selp.b64 	%rd73, %rd230, %rd72, %p36;
-	cvta.to.global.u64 	%rd74, %rd73;
-	mul.lo.s32 	%r347, %r342, 176;
-	cvt.s64.s32 	%rd75, %r347;
-	add.s64 	%rd76, %rd75, %rd74;
-	and.b64  	%rd26, %rd76, -16;
-	mul.lo.s32 	%r348, %r344, 176;
-	min.s32 	%r349, %r348, %r28;
-	cvt.s64.s32 	%rd77, %r349;
-	add.s64 	%rd78, %rd77, %rd74;
-	and.b64  	%rd27, %rd78, -16;
-	setp.le.u64 	%p37, %rd27, %rd26;
-	@%p37 bra 	$L__BB0_29;
-
-	sub.s64 	%rd80, %rd27, %rd26;
-	cvt.u32.u64 	%r350, %rd80;
-	// begin inline asm
-	// sm_90: cp.async.bulk.prefetch.L2.global [%rd26], %r350;
-	// end inline asm
-
-$L__BB0_29:
-	ld.param.u64 	%rd221, [product8_param_0+40];
-	bar.warp.sync 	-1;
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	shl.b32 	%r352, %r5, 4;
-	and.b32  	%r53, %r352, 496;
-	shl.b32 	%r353, %r5, 3;
-	and.b32  	%r54, %r353, 248;
-	cvta.to.global.u64 	%rd28, %rd221;
-	setp.lt.s32 	%p39, %r114, 1;
-	or.pred  	%p40, %p13, %p39;
-	@%p40 bra 	$L__BB0_32;
+	shl.b32 	%r295, %r101, 4;
+	and.b32  	%r39, %r295, 496;
+	shl.b32 	%r296, %r101, 3;
+	and.b32  	%r40, %r296, 248;
+	cvta.to.global.u64 	%rd18, %rd24;
+	setp.lt.s32 	%p18, %r98, 1;
+	or.pred  	%p19, %p11, %p18;
+	@%p19 bra 	$L__BB0_22;
 
-	shl.b32 	%r355, %r1624, 8;
-	or.b32  	%r55, %r355, %r54;
-	mad.lo.s32 	%r356, %r114, 576, 3328;
-	shr.u32 	%r358, %r5, 4;
-	and.b32  	%r359, %r358, 268435454;
-	mov.u64 	%rd81, shared;
-	cvt.u32.u64 	%r360, %rd81;
-	mad.lo.s32 	%r361, %r356, %r359, %r360;
-	add.s32 	%r362, %r361, %r53;
-	add.s32 	%r1620, %r362, 3328;
-	mov.u32 	%r1621, 0;
+	shl.b32 	%r298, %r1560, 8;
+	or.b32  	%r41, %r298, %r40;
+	mad.lo.s32 	%r299, %r98, 576, 3328;
+	shr.u32 	%r301, %r101, 4;
+	and.b32  	%r302, %r301, 268435454;
+	mov.u64 	%rd59, shared;
+	cvt.u32.u64 	%r303, %rd59;
+	mad.lo.s32 	%r304, %r299, %r302, %r303;
+	add.s32 	%r305, %r304, %r39;
+	add.s32 	%r1556, %r305, 3328;
+	mov.u32 	%r1557, 0;
 
-$L__BB0_31:
+$L__BB0_21:
 	.pragma "nounroll";
-	mad.lo.s32 	%r364, %r1621, %r113, %r55;
-	mul.wide.u32 	%rd83, %r364, 2;
-	add.s64 	%rd82, %rd28, %rd83;
+	mad.lo.s32 	%r307, %r1557, %r97, %r41;
+	mul.wide.u32 	%rd61, %r307, 2;
+	add.s64 	%rd60, %rd18, %rd61;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1620], [%rd82], 16;
+	cp.async.cg.shared.global [%r1556], [%rd60], 16;
 	// end inline asm
-	add.s32 	%r1620, %r1620, 576;
-	add.s32 	%r1621, %r1621, 1;
-	setp.lt.s32 	%p41, %r1621, %r114;
-	@%p41 bra 	$L__BB0_31;
+	add.s32 	%r1556, %r1556, 576;
+	add.s32 	%r1557, %r1557, 1;
+	setp.lt.s32 	%p20, %r1557, %r98;
+	@%p20 bra 	$L__BB0_21;
 
-$L__BB0_32:
+$L__BB0_22:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	or.pred  	%p44, %p16, %p39;
-	@%p44 bra 	$L__BB0_35;
+	or.pred  	%p23, %p14, %p18;
+	@%p23 bra 	$L__BB0_25;
 
-	shl.b32 	%r372, %r34, 8;
-	or.b32  	%r61, %r372, %r54;
-	mul.lo.s32 	%r373, %r114, 576;
-	add.s32 	%r374, %r373, 3328;
-	shr.u32 	%r376, %r5, 4;
-	and.b32  	%r377, %r376, 268435454;
-	mov.u64 	%rd84, shared;
-	cvt.u32.u64 	%r378, %rd84;
-	mad.lo.s32 	%r379, %r374, %r377, %r378;
-	add.s32 	%r380, %r379, %r53;
-	add.s32 	%r381, %r380, %r373;
-	add.s32 	%r1622, %r381, 6656;
-	mov.u32 	%r1623, 0;
+	shl.b32 	%r309, %r33, 8;
+	or.b32  	%r47, %r309, %r40;
+	mul.lo.s32 	%r310, %r98, 576;
+	add.s32 	%r311, %r310, 3328;
+	shr.u32 	%r313, %r101, 4;
+	and.b32  	%r314, %r313, 268435454;
+	mov.u64 	%rd62, shared;
+	cvt.u32.u64 	%r315, %rd62;
+	mad.lo.s32 	%r316, %r311, %r314, %r315;
+	add.s32 	%r317, %r316, %r39;
+	add.s32 	%r318, %r317, %r310;
+	add.s32 	%r1558, %r318, 6656;
+	mov.u32 	%r1559, 0;
 
-$L__BB0_34:
+$L__BB0_24:
 	.pragma "nounroll";
-	mad.lo.s32 	%r383, %r1623, %r113, %r61;
-	mul.wide.u32 	%rd86, %r383, 2;
-	add.s64 	%rd85, %rd28, %rd86;
+	mad.lo.s32 	%r320, %r1559, %r97, %r47;
+	mul.wide.u32 	%rd64, %r320, 2;
+	add.s64 	%rd63, %rd18, %rd64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1622], [%rd85], 16;
+	cp.async.cg.shared.global [%r1558], [%rd63], 16;
 	// end inline asm
-	add.s32 	%r1622, %r1622, 576;
-	add.s32 	%r1623, %r1623, 1;
-	setp.lt.s32 	%p45, %r1623, %r114;
-	@%p45 bra 	$L__BB0_34;
+	add.s32 	%r1558, %r1558, 576;
+	add.s32 	%r1559, %r1559, 1;
+	setp.lt.s32 	%p24, %r1559, %r98;
+	@%p24 bra 	$L__BB0_24;
 
-$L__BB0_35:
+$L__BB0_25:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
@@ -638,1454 +536,1454 @@ $L__BB0_35:
 	mov.f32 	%f286, %f291;
 	mov.f32 	%f285, %f291;
 	mov.f32 	%f284, %f291;
-	@%p13 bra 	$L__BB0_46;
+	@%p11 bra 	$L__BB0_36;
 
-	shr.u32 	%r1608, %r5, 5;
-	mad.lo.s32 	%r384, %r114, 576, 3328;
-	mul.lo.s32 	%r387, %r1608, %r384;
-	shl.b32 	%r1625, %r387, 1;
-	mov.u64 	%rd88, shared;
+	mad.lo.s32 	%r321, %r98, 576, 3328;
+	mul.lo.s32 	%r324, %r5, %r321;
+	shl.b32 	%r1561, %r324, 1;
+	mov.u64 	%rd66, shared;
 
-$L__BB0_37:
+$L__BB0_27:
 	.pragma "nounroll";
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.warp.sync 	-1;
-	mad.lo.s32 	%r1175, %r7, 208, %r1625;
-	mul.lo.s32 	%r1176, %r1624, 176;
-	add.s32 	%r1177, %r1176, %r29;
-	and.b32  	%r1178, %r1177, 31;
-	add.s32 	%r1179, %r1175, %r1178;
-	and.b32  	%r1181, %r353, 8;
-	add.s32 	%r1182, %r1179, %r1181;
-	add.s32 	%r1183, %r1182, 2;
-	and.b32  	%r1184, %r1183, -4;
-	cvt.u64.u32 	%rd87, %r1184;
-	add.s64 	%rd89, %rd88, %rd87;
-	ld.shared.u32 	%r389, [%rd89+4];
-	ld.shared.u32 	%r390, [%rd89+8];
-	shl.b32 	%r983, %r1183, 3;
+	mad.lo.s32 	%r1112, %r7, 208, %r1561;
+	mul.lo.s32 	%r1113, %r1560, 176;
+	add.s32 	%r1114, %r1113, %r28;
+	and.b32  	%r1115, %r1114, 31;
+	add.s32 	%r1116, %r1112, %r1115;
+	and.b32  	%r1118, %r296, 8;
+	add.s32 	%r1119, %r1116, %r1118;
+	add.s32 	%r1120, %r1119, 2;
+	and.b32  	%r1121, %r1120, -4;
+	cvt.u64.u32 	%rd65, %r1121;
+	add.s64 	%rd67, %rd66, %rd65;
+	ld.shared.u32 	%r326, [%rd67+4];
+	ld.shared.u32 	%r327, [%rd67+8];
+	shl.b32 	%r920, %r1120, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r388, %r389, %r390, %r983;
+	shf.r.wrap.b32 %r325, %r326, %r327, %r920;
 	// end inline asm
-	ld.shared.u32 	%r393, [%rd89+8];
-	ld.shared.u32 	%r394, [%rd89+12];
+	ld.shared.u32 	%r330, [%rd67+8];
+	ld.shared.u32 	%r331, [%rd67+12];
 	// begin inline asm
-	shf.r.wrap.b32 %r392, %r393, %r394, %r983;
+	shf.r.wrap.b32 %r329, %r330, %r331, %r920;
 	// end inline asm
-	and.b32  	%r1185, %r5, 3;
-	shl.b32 	%r1186, %r5, 1;
-	and.b32  	%r399, %r1186, 4;
+	and.b32  	%r1122, %r101, 3;
+	shl.b32 	%r1123, %r101, 1;
+	and.b32  	%r336, %r1123, 4;
 	// begin inline asm
-	shf.r.wrap.b32 %r396, %r388, %r388, %r399;
+	shf.r.wrap.b32 %r333, %r325, %r325, %r336;
 	// end inline asm
-	and.b32  	%r1187, %r396, 252645135;
+	and.b32  	%r1124, %r333, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r400, %r392, %r392, %r399;
+	shf.r.wrap.b32 %r337, %r329, %r329, %r336;
 	// end inline asm
-	and.b32  	%r1188, %r400, 252645135;
-	add.s32 	%r1189, %r1185, 2;
-	add.s32 	%r1190, %r1189, %r1179;
-	cvt.u64.u32 	%rd90, %r1190;
-	add.s64 	%rd91, %rd88, %rd90;
-	ld.shared.u8 	%r1191, [%rd91];
-	and.b32  	%r1192, %r1191, 15;
-	mul.lo.s32 	%r1193, %r1192, 33818640;
-	and.b32  	%r1194, %r1193, 269488144;
-	shr.u32 	%r1195, %r1191, 4;
-	mul.lo.s32 	%r1196, %r1195, 33818640;
-	and.b32  	%r1197, %r1196, 269488144;
-	or.b32  	%r1198, %r1194, %r1187;
-	or.b32  	%r1199, %r1197, %r1188;
-	cvt.u64.u32 	%rd92, %r1179;
-	add.s64 	%rd93, %rd88, %rd92;
-	ld.shared.u16 	%r406, [%rd93];
+	and.b32  	%r1125, %r337, 252645135;
+	add.s32 	%r1126, %r1122, 2;
+	add.s32 	%r1127, %r1126, %r1116;
+	cvt.u64.u32 	%rd68, %r1127;
+	add.s64 	%rd69, %rd66, %rd68;
+	ld.shared.u8 	%r1128, [%rd69];
+	and.b32  	%r1129, %r1128, 15;
+	mul.lo.s32 	%r1130, %r1129, 33818640;
+	and.b32  	%r1131, %r1130, 269488144;
+	shr.u32 	%r1132, %r1128, 4;
+	mul.lo.s32 	%r1133, %r1132, 33818640;
+	and.b32  	%r1134, %r1133, 269488144;
+	or.b32  	%r1135, %r1131, %r1124;
+	or.b32  	%r1136, %r1134, %r1125;
+	cvt.u64.u32 	%rd70, %r1116;
+	add.s64 	%rd71, %rd66, %rd70;
+	ld.shared.u16 	%r343, [%rd71];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r406; mov.b32 %r404, {a, a}; mov.b32 %r405, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r343; mov.b32 %r341, {a, a}; mov.b32 %r342, {b, b};}
 	// end inline asm
-	mov.u32 	%r1200, 16704;
-	mov.u32 	%r1201, 1684300900;
-	prmt.b32 	%r408, %r1198, %r1201, %r1200;
-	mov.u32 	%r1156, 1678795792;
+	mov.u32 	%r1137, 16704;
+	mov.u32 	%r1138, 1684300900;
+	prmt.b32 	%r345, %r1135, %r1138, %r1137;
+	mov.u32 	%r1093, 1678795792;
 	// begin inline asm
-	sub.rn.f16x2 %r407, %r408, %r1156;
+	sub.rn.f16x2 %r344, %r345, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r410, %r407, %r404;
+	mul.rn.f16x2 %r347, %r344, %r341;
 	// end inline asm
-	mov.u32 	%r1202, 17218;
-	prmt.b32 	%r414, %r1198, %r1201, %r1202;
+	mov.u32 	%r1139, 17218;
+	prmt.b32 	%r351, %r1135, %r1138, %r1139;
 	// begin inline asm
-	sub.rn.f16x2 %r413, %r414, %r1156;
+	sub.rn.f16x2 %r350, %r351, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r416, %r413, %r404;
+	mul.rn.f16x2 %r353, %r350, %r341;
 	// end inline asm
-	prmt.b32 	%r420, %r1199, %r1201, %r1200;
+	prmt.b32 	%r357, %r1136, %r1138, %r1137;
 	// begin inline asm
-	sub.rn.f16x2 %r419, %r420, %r1156;
+	sub.rn.f16x2 %r356, %r357, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r422, %r419, %r404;
+	mul.rn.f16x2 %r359, %r356, %r341;
 	// end inline asm
-	prmt.b32 	%r426, %r1199, %r1201, %r1202;
+	prmt.b32 	%r363, %r1136, %r1138, %r1139;
 	// begin inline asm
-	sub.rn.f16x2 %r425, %r426, %r1156;
+	sub.rn.f16x2 %r362, %r363, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r428, %r425, %r404;
+	mul.rn.f16x2 %r365, %r362, %r341;
 	// end inline asm
-	cvt.u32.u64 	%r1203, %rd227;
-	add.s32 	%r1204, %r1176, %r1203;
-	and.b32  	%r1205, %r1204, 31;
-	add.s32 	%r1206, %r1175, %r1205;
-	add.s32 	%r1207, %r1206, 1664;
-	add.s32 	%r1208, %r1207, %r1181;
-	add.s32 	%r1209, %r1208, 2;
-	and.b32  	%r1210, %r1209, -4;
-	cvt.u64.u32 	%rd94, %r1210;
-	add.s64 	%rd95, %rd88, %rd94;
-	ld.shared.u32 	%r432, [%rd95+4];
-	ld.shared.u32 	%r433, [%rd95+8];
-	shl.b32 	%r1026, %r1209, 3;
+	cvt.u32.u64 	%r1140, %rd202;
+	add.s32 	%r1141, %r1113, %r1140;
+	and.b32  	%r1142, %r1141, 31;
+	add.s32 	%r1143, %r1112, %r1142;
+	add.s32 	%r1144, %r1143, 1664;
+	add.s32 	%r1145, %r1144, %r1118;
+	add.s32 	%r1146, %r1145, 2;
+	and.b32  	%r1147, %r1146, -4;
+	cvt.u64.u32 	%rd72, %r1147;
+	add.s64 	%rd73, %rd66, %rd72;
+	ld.shared.u32 	%r369, [%rd73+4];
+	ld.shared.u32 	%r370, [%rd73+8];
+	shl.b32 	%r963, %r1146, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r431, %r432, %r433, %r1026;
+	shf.r.wrap.b32 %r368, %r369, %r370, %r963;
 	// end inline asm
-	ld.shared.u32 	%r436, [%rd95+8];
-	ld.shared.u32 	%r437, [%rd95+12];
+	ld.shared.u32 	%r373, [%rd73+8];
+	ld.shared.u32 	%r374, [%rd73+12];
 	// begin inline asm
-	shf.r.wrap.b32 %r435, %r436, %r437, %r1026;
+	shf.r.wrap.b32 %r372, %r373, %r374, %r963;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r439, %r431, %r431, %r399;
+	shf.r.wrap.b32 %r376, %r368, %r368, %r336;
 	// end inline asm
-	and.b32  	%r1211, %r439, 252645135;
+	and.b32  	%r1148, %r376, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r443, %r435, %r435, %r399;
+	shf.r.wrap.b32 %r380, %r372, %r372, %r336;
 	// end inline asm
-	and.b32  	%r1212, %r443, 252645135;
-	add.s32 	%r1213, %r1189, %r1207;
-	cvt.u64.u32 	%rd96, %r1213;
-	add.s64 	%rd97, %rd88, %rd96;
-	ld.shared.u8 	%r1214, [%rd97];
-	and.b32  	%r1215, %r1214, 15;
-	mul.lo.s32 	%r1216, %r1215, 33818640;
-	and.b32  	%r1217, %r1216, 269488144;
-	shr.u32 	%r1218, %r1214, 4;
-	mul.lo.s32 	%r1219, %r1218, 33818640;
-	and.b32  	%r1220, %r1219, 269488144;
-	or.b32  	%r1221, %r1217, %r1211;
-	or.b32  	%r1222, %r1220, %r1212;
-	cvt.u64.u32 	%rd98, %r1207;
-	add.s64 	%rd99, %rd88, %rd98;
-	ld.shared.u16 	%r449, [%rd99];
+	and.b32  	%r1149, %r380, 252645135;
+	add.s32 	%r1150, %r1126, %r1144;
+	cvt.u64.u32 	%rd74, %r1150;
+	add.s64 	%rd75, %rd66, %rd74;
+	ld.shared.u8 	%r1151, [%rd75];
+	and.b32  	%r1152, %r1151, 15;
+	mul.lo.s32 	%r1153, %r1152, 33818640;
+	and.b32  	%r1154, %r1153, 269488144;
+	shr.u32 	%r1155, %r1151, 4;
+	mul.lo.s32 	%r1156, %r1155, 33818640;
+	and.b32  	%r1157, %r1156, 269488144;
+	or.b32  	%r1158, %r1154, %r1148;
+	or.b32  	%r1159, %r1157, %r1149;
+	cvt.u64.u32 	%rd76, %r1144;
+	add.s64 	%rd77, %rd66, %rd76;
+	ld.shared.u16 	%r386, [%rd77];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r449; mov.b32 %r447, {a, a}; mov.b32 %r448, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r386; mov.b32 %r384, {a, a}; mov.b32 %r385, {b, b};}
 	// end inline asm
-	prmt.b32 	%r451, %r1221, %r1201, %r1200;
+	prmt.b32 	%r388, %r1158, %r1138, %r1137;
 	// begin inline asm
-	sub.rn.f16x2 %r450, %r451, %r1156;
+	sub.rn.f16x2 %r387, %r388, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r453, %r450, %r447;
+	mul.rn.f16x2 %r390, %r387, %r384;
 	// end inline asm
-	prmt.b32 	%r457, %r1221, %r1201, %r1202;
+	prmt.b32 	%r394, %r1158, %r1138, %r1139;
 	// begin inline asm
-	sub.rn.f16x2 %r456, %r457, %r1156;
+	sub.rn.f16x2 %r393, %r394, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r459, %r456, %r447;
+	mul.rn.f16x2 %r396, %r393, %r384;
 	// end inline asm
-	prmt.b32 	%r463, %r1222, %r1201, %r1200;
+	prmt.b32 	%r400, %r1159, %r1138, %r1137;
 	// begin inline asm
-	sub.rn.f16x2 %r462, %r463, %r1156;
+	sub.rn.f16x2 %r399, %r400, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r465, %r462, %r447;
+	mul.rn.f16x2 %r402, %r399, %r384;
 	// end inline asm
-	prmt.b32 	%r469, %r1222, %r1201, %r1202;
+	prmt.b32 	%r406, %r1159, %r1138, %r1139;
 	// begin inline asm
-	sub.rn.f16x2 %r468, %r469, %r1156;
+	sub.rn.f16x2 %r405, %r406, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r471, %r468, %r447;
+	mul.rn.f16x2 %r408, %r405, %r384;
 	// end inline asm
-	and.b32  	%r1224, %r352, 48;
-	and.b32  	%r1225, %r5, 31;
-	shr.u32 	%r1226, %r1225, 2;
-	add.s32 	%r1227, %r114, -1;
-	min.s32 	%r1228, %r1226, %r1227;
-	mul.lo.s32 	%r1229, %r1228, 576;
-	or.b32  	%r1230, %r1224, %r1229;
-	add.s32 	%r1231, %r1230, %r1625;
-	add.s32 	%r1232, %r1231, 3328;
-	cvt.u64.u32 	%rd100, %r1232;
-	add.s64 	%rd101, %rd88, %rd100;
-	ld.shared.v4.u32 	{%r1233, %r1234, %r1235, %r1236}, [%rd101];
+	and.b32  	%r1161, %r295, 48;
+	and.b32  	%r1162, %r101, 31;
+	shr.u32 	%r1163, %r1162, 2;
+	add.s32 	%r1164, %r98, -1;
+	min.s32 	%r1165, %r1163, %r1164;
+	mul.lo.s32 	%r1166, %r1165, 576;
+	or.b32  	%r1167, %r1161, %r1166;
+	add.s32 	%r1168, %r1167, %r1561;
+	add.s32 	%r1169, %r1168, 3328;
+	cvt.u64.u32 	%rd78, %r1169;
+	add.s64 	%rd79, %rd66, %rd78;
+	ld.shared.v4.u32 	{%r1170, %r1171, %r1172, %r1173}, [%rd79];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r410,%r453,%r416,%r459}, {%r1233,%r1234}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r347,%r390,%r353,%r396}, {%r1170,%r1171}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r422,%r465,%r428,%r471}, {%r1235,%r1236}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r359,%r402,%r365,%r408}, {%r1172,%r1173}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	and.b32  	%r1237, %r1182, -4;
-	cvt.u64.u32 	%rd102, %r1237;
-	add.s64 	%rd103, %rd88, %rd102;
-	ld.shared.u32 	%r487, [%rd103+28];
-	ld.shared.u32 	%r488, [%rd103+32];
-	shl.b32 	%r1081, %r1182, 3;
+	and.b32  	%r1174, %r1119, -4;
+	cvt.u64.u32 	%rd80, %r1174;
+	add.s64 	%rd81, %rd66, %rd80;
+	ld.shared.u32 	%r424, [%rd81+28];
+	ld.shared.u32 	%r425, [%rd81+32];
+	shl.b32 	%r1018, %r1119, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r486, %r487, %r488, %r1081;
+	shf.r.wrap.b32 %r423, %r424, %r425, %r1018;
 	// end inline asm
-	ld.shared.u32 	%r491, [%rd103+32];
-	ld.shared.u32 	%r492, [%rd103+36];
+	ld.shared.u32 	%r428, [%rd81+32];
+	ld.shared.u32 	%r429, [%rd81+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r490, %r491, %r492, %r1081;
+	shf.r.wrap.b32 %r427, %r428, %r429, %r1018;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r494, %r486, %r486, %r399;
+	shf.r.wrap.b32 %r431, %r423, %r423, %r336;
 	// end inline asm
-	and.b32  	%r1238, %r494, 252645135;
+	and.b32  	%r1175, %r431, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r498, %r490, %r490, %r399;
+	shf.r.wrap.b32 %r435, %r427, %r427, %r336;
 	// end inline asm
-	and.b32  	%r1239, %r498, 252645135;
-	or.b32  	%r1240, %r1185, 24;
-	add.s32 	%r1241, %r1240, %r1179;
-	cvt.u64.u32 	%rd104, %r1241;
-	add.s64 	%rd105, %rd88, %rd104;
-	ld.shared.u8 	%r1242, [%rd105];
-	and.b32  	%r1243, %r1242, 15;
-	mul.lo.s32 	%r1244, %r1243, 33818640;
-	and.b32  	%r1245, %r1244, 269488144;
-	shr.u32 	%r1246, %r1242, 4;
-	mul.lo.s32 	%r1247, %r1246, 33818640;
-	and.b32  	%r1248, %r1247, 269488144;
-	or.b32  	%r1249, %r1245, %r1238;
-	or.b32  	%r1250, %r1248, %r1239;
-	add.s32 	%r1251, %r1179, 22;
-	cvt.u64.u32 	%rd106, %r1251;
-	add.s64 	%rd107, %rd88, %rd106;
-	ld.shared.u16 	%r504, [%rd107];
+	and.b32  	%r1176, %r435, 252645135;
+	or.b32  	%r1177, %r1122, 24;
+	add.s32 	%r1178, %r1177, %r1116;
+	cvt.u64.u32 	%rd82, %r1178;
+	add.s64 	%rd83, %rd66, %rd82;
+	ld.shared.u8 	%r1179, [%rd83];
+	and.b32  	%r1180, %r1179, 15;
+	mul.lo.s32 	%r1181, %r1180, 33818640;
+	and.b32  	%r1182, %r1181, 269488144;
+	shr.u32 	%r1183, %r1179, 4;
+	mul.lo.s32 	%r1184, %r1183, 33818640;
+	and.b32  	%r1185, %r1184, 269488144;
+	or.b32  	%r1186, %r1182, %r1175;
+	or.b32  	%r1187, %r1185, %r1176;
+	add.s32 	%r1188, %r1116, 22;
+	cvt.u64.u32 	%rd84, %r1188;
+	add.s64 	%rd85, %rd66, %rd84;
+	ld.shared.u16 	%r441, [%rd85];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r504; mov.b32 %r502, {a, a}; mov.b32 %r503, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r441; mov.b32 %r439, {a, a}; mov.b32 %r440, {b, b};}
 	// end inline asm
-	prmt.b32 	%r506, %r1249, %r1201, %r1200;
+	prmt.b32 	%r443, %r1186, %r1138, %r1137;
 	// begin inline asm
-	sub.rn.f16x2 %r505, %r506, %r1156;
+	sub.rn.f16x2 %r442, %r443, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r508, %r505, %r502;
+	mul.rn.f16x2 %r445, %r442, %r439;
 	// end inline asm
-	prmt.b32 	%r512, %r1249, %r1201, %r1202;
+	prmt.b32 	%r449, %r1186, %r1138, %r1139;
 	// begin inline asm
-	sub.rn.f16x2 %r511, %r512, %r1156;
+	sub.rn.f16x2 %r448, %r449, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r514, %r511, %r502;
+	mul.rn.f16x2 %r451, %r448, %r439;
 	// end inline asm
-	prmt.b32 	%r518, %r1250, %r1201, %r1200;
+	prmt.b32 	%r455, %r1187, %r1138, %r1137;
 	// begin inline asm
-	sub.rn.f16x2 %r517, %r518, %r1156;
+	sub.rn.f16x2 %r454, %r455, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r520, %r517, %r502;
+	mul.rn.f16x2 %r457, %r454, %r439;
 	// end inline asm
-	prmt.b32 	%r524, %r1250, %r1201, %r1202;
+	prmt.b32 	%r461, %r1187, %r1138, %r1139;
 	// begin inline asm
-	sub.rn.f16x2 %r523, %r524, %r1156;
+	sub.rn.f16x2 %r460, %r461, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r526, %r523, %r502;
+	mul.rn.f16x2 %r463, %r460, %r439;
 	// end inline asm
-	and.b32  	%r1252, %r1208, -4;
-	cvt.u64.u32 	%rd108, %r1252;
-	add.s64 	%rd109, %rd88, %rd108;
-	ld.shared.u32 	%r530, [%rd109+28];
-	ld.shared.u32 	%r531, [%rd109+32];
-	shl.b32 	%r1124, %r1208, 3;
+	and.b32  	%r1189, %r1145, -4;
+	cvt.u64.u32 	%rd86, %r1189;
+	add.s64 	%rd87, %rd66, %rd86;
+	ld.shared.u32 	%r467, [%rd87+28];
+	ld.shared.u32 	%r468, [%rd87+32];
+	shl.b32 	%r1061, %r1145, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r529, %r530, %r531, %r1124;
+	shf.r.wrap.b32 %r466, %r467, %r468, %r1061;
 	// end inline asm
-	ld.shared.u32 	%r534, [%rd109+32];
-	ld.shared.u32 	%r535, [%rd109+36];
+	ld.shared.u32 	%r471, [%rd87+32];
+	ld.shared.u32 	%r472, [%rd87+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r533, %r534, %r535, %r1124;
+	shf.r.wrap.b32 %r470, %r471, %r472, %r1061;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r537, %r529, %r529, %r399;
+	shf.r.wrap.b32 %r474, %r466, %r466, %r336;
 	// end inline asm
-	and.b32  	%r1253, %r537, 252645135;
+	and.b32  	%r1190, %r474, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r541, %r533, %r533, %r399;
+	shf.r.wrap.b32 %r478, %r470, %r470, %r336;
 	// end inline asm
-	and.b32  	%r1254, %r541, 252645135;
-	add.s32 	%r1255, %r1240, %r1207;
-	cvt.u64.u32 	%rd110, %r1255;
-	add.s64 	%rd111, %rd88, %rd110;
-	ld.shared.u8 	%r1256, [%rd111];
-	and.b32  	%r1257, %r1256, 15;
-	mul.lo.s32 	%r1258, %r1257, 33818640;
-	and.b32  	%r1259, %r1258, 269488144;
-	shr.u32 	%r1260, %r1256, 4;
-	mul.lo.s32 	%r1261, %r1260, 33818640;
-	and.b32  	%r1262, %r1261, 269488144;
-	or.b32  	%r1263, %r1259, %r1253;
-	or.b32  	%r1264, %r1262, %r1254;
-	add.s32 	%r1265, %r1206, 1686;
-	cvt.u64.u32 	%rd112, %r1265;
-	add.s64 	%rd113, %rd88, %rd112;
-	ld.shared.u16 	%r547, [%rd113];
+	and.b32  	%r1191, %r478, 252645135;
+	add.s32 	%r1192, %r1177, %r1144;
+	cvt.u64.u32 	%rd88, %r1192;
+	add.s64 	%rd89, %rd66, %rd88;
+	ld.shared.u8 	%r1193, [%rd89];
+	and.b32  	%r1194, %r1193, 15;
+	mul.lo.s32 	%r1195, %r1194, 33818640;
+	and.b32  	%r1196, %r1195, 269488144;
+	shr.u32 	%r1197, %r1193, 4;
+	mul.lo.s32 	%r1198, %r1197, 33818640;
+	and.b32  	%r1199, %r1198, 269488144;
+	or.b32  	%r1200, %r1196, %r1190;
+	or.b32  	%r1201, %r1199, %r1191;
+	add.s32 	%r1202, %r1143, 1686;
+	cvt.u64.u32 	%rd90, %r1202;
+	add.s64 	%rd91, %rd66, %rd90;
+	ld.shared.u16 	%r484, [%rd91];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r547; mov.b32 %r545, {a, a}; mov.b32 %r546, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r484; mov.b32 %r482, {a, a}; mov.b32 %r483, {b, b};}
 	// end inline asm
-	prmt.b32 	%r549, %r1263, %r1201, %r1200;
+	prmt.b32 	%r486, %r1200, %r1138, %r1137;
 	// begin inline asm
-	sub.rn.f16x2 %r548, %r549, %r1156;
+	sub.rn.f16x2 %r485, %r486, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r551, %r548, %r545;
+	mul.rn.f16x2 %r488, %r485, %r482;
 	// end inline asm
-	prmt.b32 	%r555, %r1263, %r1201, %r1202;
+	prmt.b32 	%r492, %r1200, %r1138, %r1139;
 	// begin inline asm
-	sub.rn.f16x2 %r554, %r555, %r1156;
+	sub.rn.f16x2 %r491, %r492, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r557, %r554, %r545;
+	mul.rn.f16x2 %r494, %r491, %r482;
 	// end inline asm
-	prmt.b32 	%r561, %r1264, %r1201, %r1200;
+	prmt.b32 	%r498, %r1201, %r1138, %r1137;
 	// begin inline asm
-	sub.rn.f16x2 %r560, %r561, %r1156;
+	sub.rn.f16x2 %r497, %r498, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r563, %r560, %r545;
+	mul.rn.f16x2 %r500, %r497, %r482;
 	// end inline asm
-	prmt.b32 	%r567, %r1264, %r1201, %r1202;
+	prmt.b32 	%r504, %r1201, %r1138, %r1139;
 	// begin inline asm
-	sub.rn.f16x2 %r566, %r567, %r1156;
+	sub.rn.f16x2 %r503, %r504, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r569, %r566, %r545;
+	mul.rn.f16x2 %r506, %r503, %r482;
 	// end inline asm
-	add.s32 	%r1266, %r1231, 3392;
-	cvt.u64.u32 	%rd114, %r1266;
-	add.s64 	%rd115, %rd88, %rd114;
-	ld.shared.v4.u32 	{%r1267, %r1268, %r1269, %r1270}, [%rd115];
+	add.s32 	%r1203, %r1168, 3392;
+	cvt.u64.u32 	%rd92, %r1203;
+	add.s64 	%rd93, %rd66, %rd92;
+	ld.shared.v4.u32 	{%r1204, %r1205, %r1206, %r1207}, [%rd93];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r508,%r551,%r514,%r557}, {%r1267,%r1268}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r445,%r488,%r451,%r494}, {%r1204,%r1205}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r520,%r563,%r526,%r569}, {%r1269,%r1270}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r457,%r500,%r463,%r506}, {%r1206,%r1207}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	ld.shared.u32 	%r585, [%rd89+48];
-	ld.shared.u32 	%r586, [%rd89+52];
+	ld.shared.u32 	%r522, [%rd67+48];
+	ld.shared.u32 	%r523, [%rd67+52];
 	// begin inline asm
-	shf.r.wrap.b32 %r584, %r585, %r586, %r983;
+	shf.r.wrap.b32 %r521, %r522, %r523, %r920;
 	// end inline asm
-	ld.shared.u32 	%r589, [%rd89+52];
-	ld.shared.u32 	%r590, [%rd89+56];
+	ld.shared.u32 	%r526, [%rd67+52];
+	ld.shared.u32 	%r527, [%rd67+56];
 	// begin inline asm
-	shf.r.wrap.b32 %r588, %r589, %r590, %r983;
+	shf.r.wrap.b32 %r525, %r526, %r527, %r920;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r592, %r584, %r584, %r399;
+	shf.r.wrap.b32 %r529, %r521, %r521, %r336;
 	// end inline asm
-	and.b32  	%r1271, %r592, 252645135;
+	and.b32  	%r1208, %r529, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r596, %r588, %r588, %r399;
+	shf.r.wrap.b32 %r533, %r525, %r525, %r336;
 	// end inline asm
-	and.b32  	%r1272, %r596, 252645135;
-	add.s32 	%r1273, %r1185, 46;
-	add.s32 	%r1274, %r1273, %r1179;
-	cvt.u64.u32 	%rd116, %r1274;
-	add.s64 	%rd117, %rd88, %rd116;
-	ld.shared.u8 	%r1275, [%rd117];
-	and.b32  	%r1276, %r1275, 15;
-	mul.lo.s32 	%r1277, %r1276, 33818640;
-	and.b32  	%r1278, %r1277, 269488144;
-	shr.u32 	%r1279, %r1275, 4;
-	mul.lo.s32 	%r1280, %r1279, 33818640;
-	and.b32  	%r1281, %r1280, 269488144;
-	or.b32  	%r1282, %r1278, %r1271;
-	or.b32  	%r1283, %r1281, %r1272;
-	add.s32 	%r1284, %r1179, 44;
-	cvt.u64.u32 	%rd118, %r1284;
-	add.s64 	%rd119, %rd88, %rd118;
-	ld.shared.u16 	%r602, [%rd119];
+	and.b32  	%r1209, %r533, 252645135;
+	add.s32 	%r1210, %r1122, 46;
+	add.s32 	%r1211, %r1210, %r1116;
+	cvt.u64.u32 	%rd94, %r1211;
+	add.s64 	%rd95, %rd66, %rd94;
+	ld.shared.u8 	%r1212, [%rd95];
+	and.b32  	%r1213, %r1212, 15;
+	mul.lo.s32 	%r1214, %r1213, 33818640;
+	and.b32  	%r1215, %r1214, 269488144;
+	shr.u32 	%r1216, %r1212, 4;
+	mul.lo.s32 	%r1217, %r1216, 33818640;
+	and.b32  	%r1218, %r1217, 269488144;
+	or.b32  	%r1219, %r1215, %r1208;
+	or.b32  	%r1220, %r1218, %r1209;
+	add.s32 	%r1221, %r1116, 44;
+	cvt.u64.u32 	%rd96, %r1221;
+	add.s64 	%rd97, %rd66, %rd96;
+	ld.shared.u16 	%r539, [%rd97];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r602; mov.b32 %r600, {a, a}; mov.b32 %r601, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r539; mov.b32 %r537, {a, a}; mov.b32 %r538, {b, b};}
 	// end inline asm
-	prmt.b32 	%r604, %r1282, %r1201, %r1200;
+	prmt.b32 	%r541, %r1219, %r1138, %r1137;
 	// begin inline asm
-	sub.rn.f16x2 %r603, %r604, %r1156;
+	sub.rn.f16x2 %r540, %r541, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r606, %r603, %r600;
+	mul.rn.f16x2 %r543, %r540, %r537;
 	// end inline asm
-	prmt.b32 	%r610, %r1282, %r1201, %r1202;
+	prmt.b32 	%r547, %r1219, %r1138, %r1139;
 	// begin inline asm
-	sub.rn.f16x2 %r609, %r610, %r1156;
+	sub.rn.f16x2 %r546, %r547, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r612, %r609, %r600;
+	mul.rn.f16x2 %r549, %r546, %r537;
 	// end inline asm
-	prmt.b32 	%r616, %r1283, %r1201, %r1200;
+	prmt.b32 	%r553, %r1220, %r1138, %r1137;
 	// begin inline asm
-	sub.rn.f16x2 %r615, %r616, %r1156;
+	sub.rn.f16x2 %r552, %r553, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r618, %r615, %r600;
+	mul.rn.f16x2 %r555, %r552, %r537;
 	// end inline asm
-	prmt.b32 	%r622, %r1283, %r1201, %r1202;
+	prmt.b32 	%r559, %r1220, %r1138, %r1139;
 	// begin inline asm
-	sub.rn.f16x2 %r621, %r622, %r1156;
+	sub.rn.f16x2 %r558, %r559, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r624, %r621, %r600;
+	mul.rn.f16x2 %r561, %r558, %r537;
 	// end inline asm
-	ld.shared.u32 	%r628, [%rd95+48];
-	ld.shared.u32 	%r629, [%rd95+52];
+	ld.shared.u32 	%r565, [%rd73+48];
+	ld.shared.u32 	%r566, [%rd73+52];
 	// begin inline asm
-	shf.r.wrap.b32 %r627, %r628, %r629, %r1026;
+	shf.r.wrap.b32 %r564, %r565, %r566, %r963;
 	// end inline asm
-	ld.shared.u32 	%r632, [%rd95+52];
-	ld.shared.u32 	%r633, [%rd95+56];
+	ld.shared.u32 	%r569, [%rd73+52];
+	ld.shared.u32 	%r570, [%rd73+56];
 	// begin inline asm
-	shf.r.wrap.b32 %r631, %r632, %r633, %r1026;
+	shf.r.wrap.b32 %r568, %r569, %r570, %r963;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r635, %r627, %r627, %r399;
+	shf.r.wrap.b32 %r572, %r564, %r564, %r336;
 	// end inline asm
-	and.b32  	%r1285, %r635, 252645135;
+	and.b32  	%r1222, %r572, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r639, %r631, %r631, %r399;
+	shf.r.wrap.b32 %r576, %r568, %r568, %r336;
 	// end inline asm
-	and.b32  	%r1286, %r639, 252645135;
-	add.s32 	%r1287, %r1273, %r1207;
-	cvt.u64.u32 	%rd120, %r1287;
-	add.s64 	%rd121, %rd88, %rd120;
-	ld.shared.u8 	%r1288, [%rd121];
-	and.b32  	%r1289, %r1288, 15;
-	mul.lo.s32 	%r1290, %r1289, 33818640;
-	and.b32  	%r1291, %r1290, 269488144;
-	shr.u32 	%r1292, %r1288, 4;
-	mul.lo.s32 	%r1293, %r1292, 33818640;
-	and.b32  	%r1294, %r1293, 269488144;
-	or.b32  	%r1295, %r1291, %r1285;
-	or.b32  	%r1296, %r1294, %r1286;
-	add.s32 	%r1297, %r1206, 1708;
-	cvt.u64.u32 	%rd122, %r1297;
-	add.s64 	%rd123, %rd88, %rd122;
-	ld.shared.u16 	%r645, [%rd123];
+	and.b32  	%r1223, %r576, 252645135;
+	add.s32 	%r1224, %r1210, %r1144;
+	cvt.u64.u32 	%rd98, %r1224;
+	add.s64 	%rd99, %rd66, %rd98;
+	ld.shared.u8 	%r1225, [%rd99];
+	and.b32  	%r1226, %r1225, 15;
+	mul.lo.s32 	%r1227, %r1226, 33818640;
+	and.b32  	%r1228, %r1227, 269488144;
+	shr.u32 	%r1229, %r1225, 4;
+	mul.lo.s32 	%r1230, %r1229, 33818640;
+	and.b32  	%r1231, %r1230, 269488144;
+	or.b32  	%r1232, %r1228, %r1222;
+	or.b32  	%r1233, %r1231, %r1223;
+	add.s32 	%r1234, %r1143, 1708;
+	cvt.u64.u32 	%rd100, %r1234;
+	add.s64 	%rd101, %rd66, %rd100;
+	ld.shared.u16 	%r582, [%rd101];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r645; mov.b32 %r643, {a, a}; mov.b32 %r644, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r582; mov.b32 %r580, {a, a}; mov.b32 %r581, {b, b};}
 	// end inline asm
-	prmt.b32 	%r647, %r1295, %r1201, %r1200;
+	prmt.b32 	%r584, %r1232, %r1138, %r1137;
 	// begin inline asm
-	sub.rn.f16x2 %r646, %r647, %r1156;
+	sub.rn.f16x2 %r583, %r584, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r649, %r646, %r643;
+	mul.rn.f16x2 %r586, %r583, %r580;
 	// end inline asm
-	prmt.b32 	%r653, %r1295, %r1201, %r1202;
+	prmt.b32 	%r590, %r1232, %r1138, %r1139;
 	// begin inline asm
-	sub.rn.f16x2 %r652, %r653, %r1156;
+	sub.rn.f16x2 %r589, %r590, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r655, %r652, %r643;
+	mul.rn.f16x2 %r592, %r589, %r580;
 	// end inline asm
-	prmt.b32 	%r659, %r1296, %r1201, %r1200;
+	prmt.b32 	%r596, %r1233, %r1138, %r1137;
 	// begin inline asm
-	sub.rn.f16x2 %r658, %r659, %r1156;
+	sub.rn.f16x2 %r595, %r596, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r661, %r658, %r643;
+	mul.rn.f16x2 %r598, %r595, %r580;
 	// end inline asm
-	prmt.b32 	%r665, %r1296, %r1201, %r1202;
+	prmt.b32 	%r602, %r1233, %r1138, %r1139;
 	// begin inline asm
-	sub.rn.f16x2 %r664, %r665, %r1156;
+	sub.rn.f16x2 %r601, %r602, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r667, %r664, %r643;
+	mul.rn.f16x2 %r604, %r601, %r580;
 	// end inline asm
-	add.s32 	%r1298, %r1231, 3456;
-	cvt.u64.u32 	%rd124, %r1298;
-	add.s64 	%rd125, %rd88, %rd124;
-	ld.shared.v4.u32 	{%r1299, %r1300, %r1301, %r1302}, [%rd125];
+	add.s32 	%r1235, %r1168, 3456;
+	cvt.u64.u32 	%rd102, %r1235;
+	add.s64 	%rd103, %rd66, %rd102;
+	ld.shared.v4.u32 	{%r1236, %r1237, %r1238, %r1239}, [%rd103];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r606,%r649,%r612,%r655}, {%r1299,%r1300}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r543,%r586,%r549,%r592}, {%r1236,%r1237}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r618,%r661,%r624,%r667}, {%r1301,%r1302}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r555,%r598,%r561,%r604}, {%r1238,%r1239}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	ld.shared.u32 	%r683, [%rd103+72];
-	ld.shared.u32 	%r684, [%rd103+76];
+	ld.shared.u32 	%r620, [%rd81+72];
+	ld.shared.u32 	%r621, [%rd81+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r682, %r683, %r684, %r1081;
+	shf.r.wrap.b32 %r619, %r620, %r621, %r1018;
 	// end inline asm
-	ld.shared.u32 	%r687, [%rd103+76];
-	ld.shared.u32 	%r688, [%rd103+80];
+	ld.shared.u32 	%r624, [%rd81+76];
+	ld.shared.u32 	%r625, [%rd81+80];
 	// begin inline asm
-	shf.r.wrap.b32 %r686, %r687, %r688, %r1081;
+	shf.r.wrap.b32 %r623, %r624, %r625, %r1018;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r690, %r682, %r682, %r399;
+	shf.r.wrap.b32 %r627, %r619, %r619, %r336;
 	// end inline asm
-	and.b32  	%r1303, %r690, 252645135;
+	and.b32  	%r1240, %r627, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r694, %r686, %r686, %r399;
+	shf.r.wrap.b32 %r631, %r623, %r623, %r336;
 	// end inline asm
-	and.b32  	%r1304, %r694, 252645135;
-	or.b32  	%r1305, %r1185, 68;
-	add.s32 	%r1306, %r1305, %r1179;
-	cvt.u64.u32 	%rd126, %r1306;
-	add.s64 	%rd127, %rd88, %rd126;
-	ld.shared.u8 	%r1307, [%rd127];
-	and.b32  	%r1308, %r1307, 15;
-	mul.lo.s32 	%r1309, %r1308, 33818640;
-	and.b32  	%r1310, %r1309, 269488144;
-	shr.u32 	%r1311, %r1307, 4;
-	mul.lo.s32 	%r1312, %r1311, 33818640;
-	and.b32  	%r1313, %r1312, 269488144;
-	or.b32  	%r1314, %r1310, %r1303;
-	or.b32  	%r1315, %r1313, %r1304;
-	add.s32 	%r1316, %r1179, 66;
-	cvt.u64.u32 	%rd128, %r1316;
-	add.s64 	%rd129, %rd88, %rd128;
-	ld.shared.u16 	%r700, [%rd129];
+	and.b32  	%r1241, %r631, 252645135;
+	or.b32  	%r1242, %r1122, 68;
+	add.s32 	%r1243, %r1242, %r1116;
+	cvt.u64.u32 	%rd104, %r1243;
+	add.s64 	%rd105, %rd66, %rd104;
+	ld.shared.u8 	%r1244, [%rd105];
+	and.b32  	%r1245, %r1244, 15;
+	mul.lo.s32 	%r1246, %r1245, 33818640;
+	and.b32  	%r1247, %r1246, 269488144;
+	shr.u32 	%r1248, %r1244, 4;
+	mul.lo.s32 	%r1249, %r1248, 33818640;
+	and.b32  	%r1250, %r1249, 269488144;
+	or.b32  	%r1251, %r1247, %r1240;
+	or.b32  	%r1252, %r1250, %r1241;
+	add.s32 	%r1253, %r1116, 66;
+	cvt.u64.u32 	%rd106, %r1253;
+	add.s64 	%rd107, %rd66, %rd106;
+	ld.shared.u16 	%r637, [%rd107];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r700; mov.b32 %r698, {a, a}; mov.b32 %r699, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r637; mov.b32 %r635, {a, a}; mov.b32 %r636, {b, b};}
 	// end inline asm
-	prmt.b32 	%r702, %r1314, %r1201, %r1200;
+	prmt.b32 	%r639, %r1251, %r1138, %r1137;
 	// begin inline asm
-	sub.rn.f16x2 %r701, %r702, %r1156;
+	sub.rn.f16x2 %r638, %r639, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r704, %r701, %r698;
+	mul.rn.f16x2 %r641, %r638, %r635;
 	// end inline asm
-	prmt.b32 	%r708, %r1314, %r1201, %r1202;
+	prmt.b32 	%r645, %r1251, %r1138, %r1139;
 	// begin inline asm
-	sub.rn.f16x2 %r707, %r708, %r1156;
+	sub.rn.f16x2 %r644, %r645, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r710, %r707, %r698;
+	mul.rn.f16x2 %r647, %r644, %r635;
 	// end inline asm
-	prmt.b32 	%r714, %r1315, %r1201, %r1200;
+	prmt.b32 	%r651, %r1252, %r1138, %r1137;
 	// begin inline asm
-	sub.rn.f16x2 %r713, %r714, %r1156;
+	sub.rn.f16x2 %r650, %r651, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r716, %r713, %r698;
+	mul.rn.f16x2 %r653, %r650, %r635;
 	// end inline asm
-	prmt.b32 	%r720, %r1315, %r1201, %r1202;
+	prmt.b32 	%r657, %r1252, %r1138, %r1139;
 	// begin inline asm
-	sub.rn.f16x2 %r719, %r720, %r1156;
+	sub.rn.f16x2 %r656, %r657, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r722, %r719, %r698;
+	mul.rn.f16x2 %r659, %r656, %r635;
 	// end inline asm
-	ld.shared.u32 	%r726, [%rd109+72];
-	ld.shared.u32 	%r727, [%rd109+76];
+	ld.shared.u32 	%r663, [%rd87+72];
+	ld.shared.u32 	%r664, [%rd87+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r725, %r726, %r727, %r1124;
+	shf.r.wrap.b32 %r662, %r663, %r664, %r1061;
 	// end inline asm
-	ld.shared.u32 	%r730, [%rd109+76];
-	ld.shared.u32 	%r731, [%rd109+80];
+	ld.shared.u32 	%r667, [%rd87+76];
+	ld.shared.u32 	%r668, [%rd87+80];
 	// begin inline asm
-	shf.r.wrap.b32 %r729, %r730, %r731, %r1124;
+	shf.r.wrap.b32 %r666, %r667, %r668, %r1061;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r733, %r725, %r725, %r399;
+	shf.r.wrap.b32 %r670, %r662, %r662, %r336;
 	// end inline asm
-	and.b32  	%r1317, %r733, 252645135;
+	and.b32  	%r1254, %r670, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r737, %r729, %r729, %r399;
+	shf.r.wrap.b32 %r674, %r666, %r666, %r336;
 	// end inline asm
-	and.b32  	%r1318, %r737, 252645135;
-	add.s32 	%r1319, %r1305, %r1207;
-	cvt.u64.u32 	%rd130, %r1319;
-	add.s64 	%rd131, %rd88, %rd130;
-	ld.shared.u8 	%r1320, [%rd131];
-	and.b32  	%r1321, %r1320, 15;
-	mul.lo.s32 	%r1322, %r1321, 33818640;
-	and.b32  	%r1323, %r1322, 269488144;
-	shr.u32 	%r1324, %r1320, 4;
-	mul.lo.s32 	%r1325, %r1324, 33818640;
-	and.b32  	%r1326, %r1325, 269488144;
-	or.b32  	%r1327, %r1323, %r1317;
-	or.b32  	%r1328, %r1326, %r1318;
-	add.s32 	%r1329, %r1206, 1730;
-	cvt.u64.u32 	%rd132, %r1329;
-	add.s64 	%rd133, %rd88, %rd132;
-	ld.shared.u16 	%r743, [%rd133];
+	and.b32  	%r1255, %r674, 252645135;
+	add.s32 	%r1256, %r1242, %r1144;
+	cvt.u64.u32 	%rd108, %r1256;
+	add.s64 	%rd109, %rd66, %rd108;
+	ld.shared.u8 	%r1257, [%rd109];
+	and.b32  	%r1258, %r1257, 15;
+	mul.lo.s32 	%r1259, %r1258, 33818640;
+	and.b32  	%r1260, %r1259, 269488144;
+	shr.u32 	%r1261, %r1257, 4;
+	mul.lo.s32 	%r1262, %r1261, 33818640;
+	and.b32  	%r1263, %r1262, 269488144;
+	or.b32  	%r1264, %r1260, %r1254;
+	or.b32  	%r1265, %r1263, %r1255;
+	add.s32 	%r1266, %r1143, 1730;
+	cvt.u64.u32 	%rd110, %r1266;
+	add.s64 	%rd111, %rd66, %rd110;
+	ld.shared.u16 	%r680, [%rd111];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r743; mov.b32 %r741, {a, a}; mov.b32 %r742, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r680; mov.b32 %r678, {a, a}; mov.b32 %r679, {b, b};}
 	// end inline asm
-	prmt.b32 	%r745, %r1327, %r1201, %r1200;
+	prmt.b32 	%r682, %r1264, %r1138, %r1137;
 	// begin inline asm
-	sub.rn.f16x2 %r744, %r745, %r1156;
+	sub.rn.f16x2 %r681, %r682, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r747, %r744, %r741;
+	mul.rn.f16x2 %r684, %r681, %r678;
 	// end inline asm
-	prmt.b32 	%r751, %r1327, %r1201, %r1202;
+	prmt.b32 	%r688, %r1264, %r1138, %r1139;
 	// begin inline asm
-	sub.rn.f16x2 %r750, %r751, %r1156;
+	sub.rn.f16x2 %r687, %r688, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r753, %r750, %r741;
+	mul.rn.f16x2 %r690, %r687, %r678;
 	// end inline asm
-	prmt.b32 	%r757, %r1328, %r1201, %r1200;
+	prmt.b32 	%r694, %r1265, %r1138, %r1137;
 	// begin inline asm
-	sub.rn.f16x2 %r756, %r757, %r1156;
+	sub.rn.f16x2 %r693, %r694, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r759, %r756, %r741;
+	mul.rn.f16x2 %r696, %r693, %r678;
 	// end inline asm
-	prmt.b32 	%r763, %r1328, %r1201, %r1202;
+	prmt.b32 	%r700, %r1265, %r1138, %r1139;
 	// begin inline asm
-	sub.rn.f16x2 %r762, %r763, %r1156;
+	sub.rn.f16x2 %r699, %r700, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r765, %r762, %r741;
+	mul.rn.f16x2 %r702, %r699, %r678;
 	// end inline asm
-	add.s32 	%r1330, %r1231, 3520;
-	cvt.u64.u32 	%rd134, %r1330;
-	add.s64 	%rd135, %rd88, %rd134;
-	ld.shared.v4.u32 	{%r1331, %r1332, %r1333, %r1334}, [%rd135];
+	add.s32 	%r1267, %r1168, 3520;
+	cvt.u64.u32 	%rd112, %r1267;
+	add.s64 	%rd113, %rd66, %rd112;
+	ld.shared.v4.u32 	{%r1268, %r1269, %r1270, %r1271}, [%rd113];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r704,%r747,%r710,%r753}, {%r1331,%r1332}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r641,%r684,%r647,%r690}, {%r1268,%r1269}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r716,%r759,%r722,%r765}, {%r1333,%r1334}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r653,%r696,%r659,%r702}, {%r1270,%r1271}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	ld.shared.u32 	%r781, [%rd89+92];
-	ld.shared.u32 	%r782, [%rd89+96];
+	ld.shared.u32 	%r718, [%rd67+92];
+	ld.shared.u32 	%r719, [%rd67+96];
 	// begin inline asm
-	shf.r.wrap.b32 %r780, %r781, %r782, %r983;
+	shf.r.wrap.b32 %r717, %r718, %r719, %r920;
 	// end inline asm
-	ld.shared.u32 	%r785, [%rd89+96];
-	ld.shared.u32 	%r786, [%rd89+100];
+	ld.shared.u32 	%r722, [%rd67+96];
+	ld.shared.u32 	%r723, [%rd67+100];
 	// begin inline asm
-	shf.r.wrap.b32 %r784, %r785, %r786, %r983;
+	shf.r.wrap.b32 %r721, %r722, %r723, %r920;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r788, %r780, %r780, %r399;
+	shf.r.wrap.b32 %r725, %r717, %r717, %r336;
 	// end inline asm
-	and.b32  	%r1335, %r788, 252645135;
+	and.b32  	%r1272, %r725, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r792, %r784, %r784, %r399;
+	shf.r.wrap.b32 %r729, %r721, %r721, %r336;
 	// end inline asm
-	and.b32  	%r1336, %r792, 252645135;
-	add.s32 	%r1337, %r1185, 90;
-	add.s32 	%r1338, %r1337, %r1179;
-	cvt.u64.u32 	%rd136, %r1338;
-	add.s64 	%rd137, %rd88, %rd136;
-	ld.shared.u8 	%r1339, [%rd137];
-	and.b32  	%r1340, %r1339, 15;
-	mul.lo.s32 	%r1341, %r1340, 33818640;
-	and.b32  	%r1342, %r1341, 269488144;
-	shr.u32 	%r1343, %r1339, 4;
-	mul.lo.s32 	%r1344, %r1343, 33818640;
-	and.b32  	%r1345, %r1344, 269488144;
-	or.b32  	%r1346, %r1342, %r1335;
-	or.b32  	%r1347, %r1345, %r1336;
-	add.s32 	%r1348, %r1179, 88;
-	cvt.u64.u32 	%rd138, %r1348;
-	add.s64 	%rd139, %rd88, %rd138;
-	ld.shared.u16 	%r798, [%rd139];
+	and.b32  	%r1273, %r729, 252645135;
+	add.s32 	%r1274, %r1122, 90;
+	add.s32 	%r1275, %r1274, %r1116;
+	cvt.u64.u32 	%rd114, %r1275;
+	add.s64 	%rd115, %rd66, %rd114;
+	ld.shared.u8 	%r1276, [%rd115];
+	and.b32  	%r1277, %r1276, 15;
+	mul.lo.s32 	%r1278, %r1277, 33818640;
+	and.b32  	%r1279, %r1278, 269488144;
+	shr.u32 	%r1280, %r1276, 4;
+	mul.lo.s32 	%r1281, %r1280, 33818640;
+	and.b32  	%r1282, %r1281, 269488144;
+	or.b32  	%r1283, %r1279, %r1272;
+	or.b32  	%r1284, %r1282, %r1273;
+	add.s32 	%r1285, %r1116, 88;
+	cvt.u64.u32 	%rd116, %r1285;
+	add.s64 	%rd117, %rd66, %rd116;
+	ld.shared.u16 	%r735, [%rd117];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r798; mov.b32 %r796, {a, a}; mov.b32 %r797, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r735; mov.b32 %r733, {a, a}; mov.b32 %r734, {b, b};}
 	// end inline asm
-	prmt.b32 	%r800, %r1346, %r1201, %r1200;
+	prmt.b32 	%r737, %r1283, %r1138, %r1137;
 	// begin inline asm
-	sub.rn.f16x2 %r799, %r800, %r1156;
+	sub.rn.f16x2 %r736, %r737, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r802, %r799, %r796;
+	mul.rn.f16x2 %r739, %r736, %r733;
 	// end inline asm
-	prmt.b32 	%r806, %r1346, %r1201, %r1202;
+	prmt.b32 	%r743, %r1283, %r1138, %r1139;
 	// begin inline asm
-	sub.rn.f16x2 %r805, %r806, %r1156;
+	sub.rn.f16x2 %r742, %r743, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r808, %r805, %r796;
+	mul.rn.f16x2 %r745, %r742, %r733;
 	// end inline asm
-	prmt.b32 	%r812, %r1347, %r1201, %r1200;
+	prmt.b32 	%r749, %r1284, %r1138, %r1137;
 	// begin inline asm
-	sub.rn.f16x2 %r811, %r812, %r1156;
+	sub.rn.f16x2 %r748, %r749, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r814, %r811, %r796;
+	mul.rn.f16x2 %r751, %r748, %r733;
 	// end inline asm
-	prmt.b32 	%r818, %r1347, %r1201, %r1202;
+	prmt.b32 	%r755, %r1284, %r1138, %r1139;
 	// begin inline asm
-	sub.rn.f16x2 %r817, %r818, %r1156;
+	sub.rn.f16x2 %r754, %r755, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r820, %r817, %r796;
+	mul.rn.f16x2 %r757, %r754, %r733;
 	// end inline asm
-	ld.shared.u32 	%r824, [%rd95+92];
-	ld.shared.u32 	%r825, [%rd95+96];
+	ld.shared.u32 	%r761, [%rd73+92];
+	ld.shared.u32 	%r762, [%rd73+96];
 	// begin inline asm
-	shf.r.wrap.b32 %r823, %r824, %r825, %r1026;
+	shf.r.wrap.b32 %r760, %r761, %r762, %r963;
 	// end inline asm
-	ld.shared.u32 	%r828, [%rd95+96];
-	ld.shared.u32 	%r829, [%rd95+100];
+	ld.shared.u32 	%r765, [%rd73+96];
+	ld.shared.u32 	%r766, [%rd73+100];
 	// begin inline asm
-	shf.r.wrap.b32 %r827, %r828, %r829, %r1026;
+	shf.r.wrap.b32 %r764, %r765, %r766, %r963;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r831, %r823, %r823, %r399;
+	shf.r.wrap.b32 %r768, %r760, %r760, %r336;
 	// end inline asm
-	and.b32  	%r1349, %r831, 252645135;
+	and.b32  	%r1286, %r768, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r835, %r827, %r827, %r399;
+	shf.r.wrap.b32 %r772, %r764, %r764, %r336;
 	// end inline asm
-	and.b32  	%r1350, %r835, 252645135;
-	add.s32 	%r1351, %r1337, %r1207;
-	cvt.u64.u32 	%rd140, %r1351;
-	add.s64 	%rd141, %rd88, %rd140;
-	ld.shared.u8 	%r1352, [%rd141];
-	and.b32  	%r1353, %r1352, 15;
-	mul.lo.s32 	%r1354, %r1353, 33818640;
-	and.b32  	%r1355, %r1354, 269488144;
-	shr.u32 	%r1356, %r1352, 4;
-	mul.lo.s32 	%r1357, %r1356, 33818640;
-	and.b32  	%r1358, %r1357, 269488144;
-	or.b32  	%r1359, %r1355, %r1349;
-	or.b32  	%r1360, %r1358, %r1350;
-	add.s32 	%r1361, %r1206, 1752;
-	cvt.u64.u32 	%rd142, %r1361;
-	add.s64 	%rd143, %rd88, %rd142;
-	ld.shared.u16 	%r841, [%rd143];
+	and.b32  	%r1287, %r772, 252645135;
+	add.s32 	%r1288, %r1274, %r1144;
+	cvt.u64.u32 	%rd118, %r1288;
+	add.s64 	%rd119, %rd66, %rd118;
+	ld.shared.u8 	%r1289, [%rd119];
+	and.b32  	%r1290, %r1289, 15;
+	mul.lo.s32 	%r1291, %r1290, 33818640;
+	and.b32  	%r1292, %r1291, 269488144;
+	shr.u32 	%r1293, %r1289, 4;
+	mul.lo.s32 	%r1294, %r1293, 33818640;
+	and.b32  	%r1295, %r1294, 269488144;
+	or.b32  	%r1296, %r1292, %r1286;
+	or.b32  	%r1297, %r1295, %r1287;
+	add.s32 	%r1298, %r1143, 1752;
+	cvt.u64.u32 	%rd120, %r1298;
+	add.s64 	%rd121, %rd66, %rd120;
+	ld.shared.u16 	%r778, [%rd121];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r841; mov.b32 %r839, {a, a}; mov.b32 %r840, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r778; mov.b32 %r776, {a, a}; mov.b32 %r777, {b, b};}
 	// end inline asm
-	prmt.b32 	%r843, %r1359, %r1201, %r1200;
+	prmt.b32 	%r780, %r1296, %r1138, %r1137;
 	// begin inline asm
-	sub.rn.f16x2 %r842, %r843, %r1156;
+	sub.rn.f16x2 %r779, %r780, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r845, %r842, %r839;
+	mul.rn.f16x2 %r782, %r779, %r776;
 	// end inline asm
-	prmt.b32 	%r849, %r1359, %r1201, %r1202;
+	prmt.b32 	%r786, %r1296, %r1138, %r1139;
 	// begin inline asm
-	sub.rn.f16x2 %r848, %r849, %r1156;
+	sub.rn.f16x2 %r785, %r786, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r851, %r848, %r839;
+	mul.rn.f16x2 %r788, %r785, %r776;
 	// end inline asm
-	prmt.b32 	%r855, %r1360, %r1201, %r1200;
+	prmt.b32 	%r792, %r1297, %r1138, %r1137;
 	// begin inline asm
-	sub.rn.f16x2 %r854, %r855, %r1156;
+	sub.rn.f16x2 %r791, %r792, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r857, %r854, %r839;
+	mul.rn.f16x2 %r794, %r791, %r776;
 	// end inline asm
-	prmt.b32 	%r861, %r1360, %r1201, %r1202;
+	prmt.b32 	%r798, %r1297, %r1138, %r1139;
 	// begin inline asm
-	sub.rn.f16x2 %r860, %r861, %r1156;
+	sub.rn.f16x2 %r797, %r798, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r863, %r860, %r839;
+	mul.rn.f16x2 %r800, %r797, %r776;
 	// end inline asm
-	add.s32 	%r1362, %r1231, 3584;
-	cvt.u64.u32 	%rd144, %r1362;
-	add.s64 	%rd145, %rd88, %rd144;
-	ld.shared.v4.u32 	{%r1363, %r1364, %r1365, %r1366}, [%rd145];
+	add.s32 	%r1299, %r1168, 3584;
+	cvt.u64.u32 	%rd122, %r1299;
+	add.s64 	%rd123, %rd66, %rd122;
+	ld.shared.v4.u32 	{%r1300, %r1301, %r1302, %r1303}, [%rd123];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r802,%r845,%r808,%r851}, {%r1363,%r1364}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r739,%r782,%r745,%r788}, {%r1300,%r1301}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r814,%r857,%r820,%r863}, {%r1365,%r1366}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r751,%r794,%r757,%r800}, {%r1302,%r1303}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	ld.shared.u32 	%r879, [%rd103+116];
-	ld.shared.u32 	%r880, [%rd103+120];
+	ld.shared.u32 	%r816, [%rd81+116];
+	ld.shared.u32 	%r817, [%rd81+120];
 	// begin inline asm
-	shf.r.wrap.b32 %r878, %r879, %r880, %r1081;
+	shf.r.wrap.b32 %r815, %r816, %r817, %r1018;
 	// end inline asm
-	ld.shared.u32 	%r883, [%rd103+120];
-	ld.shared.u32 	%r884, [%rd103+124];
+	ld.shared.u32 	%r820, [%rd81+120];
+	ld.shared.u32 	%r821, [%rd81+124];
 	// begin inline asm
-	shf.r.wrap.b32 %r882, %r883, %r884, %r1081;
+	shf.r.wrap.b32 %r819, %r820, %r821, %r1018;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r886, %r878, %r878, %r399;
+	shf.r.wrap.b32 %r823, %r815, %r815, %r336;
 	// end inline asm
-	and.b32  	%r1367, %r886, 252645135;
+	and.b32  	%r1304, %r823, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r890, %r882, %r882, %r399;
+	shf.r.wrap.b32 %r827, %r819, %r819, %r336;
 	// end inline asm
-	and.b32  	%r1368, %r890, 252645135;
-	or.b32  	%r1369, %r1185, 112;
-	add.s32 	%r1370, %r1369, %r1179;
-	cvt.u64.u32 	%rd146, %r1370;
-	add.s64 	%rd147, %rd88, %rd146;
-	ld.shared.u8 	%r1371, [%rd147];
-	and.b32  	%r1372, %r1371, 15;
-	mul.lo.s32 	%r1373, %r1372, 33818640;
-	and.b32  	%r1374, %r1373, 269488144;
-	shr.u32 	%r1375, %r1371, 4;
-	mul.lo.s32 	%r1376, %r1375, 33818640;
-	and.b32  	%r1377, %r1376, 269488144;
-	or.b32  	%r1378, %r1374, %r1367;
-	or.b32  	%r1379, %r1377, %r1368;
-	add.s32 	%r1380, %r1179, 110;
-	cvt.u64.u32 	%rd148, %r1380;
-	add.s64 	%rd149, %rd88, %rd148;
-	ld.shared.u16 	%r896, [%rd149];
+	and.b32  	%r1305, %r827, 252645135;
+	or.b32  	%r1306, %r1122, 112;
+	add.s32 	%r1307, %r1306, %r1116;
+	cvt.u64.u32 	%rd124, %r1307;
+	add.s64 	%rd125, %rd66, %rd124;
+	ld.shared.u8 	%r1308, [%rd125];
+	and.b32  	%r1309, %r1308, 15;
+	mul.lo.s32 	%r1310, %r1309, 33818640;
+	and.b32  	%r1311, %r1310, 269488144;
+	shr.u32 	%r1312, %r1308, 4;
+	mul.lo.s32 	%r1313, %r1312, 33818640;
+	and.b32  	%r1314, %r1313, 269488144;
+	or.b32  	%r1315, %r1311, %r1304;
+	or.b32  	%r1316, %r1314, %r1305;
+	add.s32 	%r1317, %r1116, 110;
+	cvt.u64.u32 	%rd126, %r1317;
+	add.s64 	%rd127, %rd66, %rd126;
+	ld.shared.u16 	%r833, [%rd127];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r896; mov.b32 %r894, {a, a}; mov.b32 %r895, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r833; mov.b32 %r831, {a, a}; mov.b32 %r832, {b, b};}
 	// end inline asm
-	prmt.b32 	%r898, %r1378, %r1201, %r1200;
+	prmt.b32 	%r835, %r1315, %r1138, %r1137;
 	// begin inline asm
-	sub.rn.f16x2 %r897, %r898, %r1156;
+	sub.rn.f16x2 %r834, %r835, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r900, %r897, %r894;
+	mul.rn.f16x2 %r837, %r834, %r831;
 	// end inline asm
-	prmt.b32 	%r904, %r1378, %r1201, %r1202;
+	prmt.b32 	%r841, %r1315, %r1138, %r1139;
 	// begin inline asm
-	sub.rn.f16x2 %r903, %r904, %r1156;
+	sub.rn.f16x2 %r840, %r841, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r906, %r903, %r894;
+	mul.rn.f16x2 %r843, %r840, %r831;
 	// end inline asm
-	prmt.b32 	%r910, %r1379, %r1201, %r1200;
+	prmt.b32 	%r847, %r1316, %r1138, %r1137;
 	// begin inline asm
-	sub.rn.f16x2 %r909, %r910, %r1156;
+	sub.rn.f16x2 %r846, %r847, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r912, %r909, %r894;
+	mul.rn.f16x2 %r849, %r846, %r831;
 	// end inline asm
-	prmt.b32 	%r916, %r1379, %r1201, %r1202;
+	prmt.b32 	%r853, %r1316, %r1138, %r1139;
 	// begin inline asm
-	sub.rn.f16x2 %r915, %r916, %r1156;
+	sub.rn.f16x2 %r852, %r853, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r918, %r915, %r894;
+	mul.rn.f16x2 %r855, %r852, %r831;
 	// end inline asm
-	ld.shared.u32 	%r922, [%rd109+116];
-	ld.shared.u32 	%r923, [%rd109+120];
+	ld.shared.u32 	%r859, [%rd87+116];
+	ld.shared.u32 	%r860, [%rd87+120];
 	// begin inline asm
-	shf.r.wrap.b32 %r921, %r922, %r923, %r1124;
+	shf.r.wrap.b32 %r858, %r859, %r860, %r1061;
 	// end inline asm
-	ld.shared.u32 	%r926, [%rd109+120];
-	ld.shared.u32 	%r927, [%rd109+124];
+	ld.shared.u32 	%r863, [%rd87+120];
+	ld.shared.u32 	%r864, [%rd87+124];
 	// begin inline asm
-	shf.r.wrap.b32 %r925, %r926, %r927, %r1124;
+	shf.r.wrap.b32 %r862, %r863, %r864, %r1061;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r929, %r921, %r921, %r399;
+	shf.r.wrap.b32 %r866, %r858, %r858, %r336;
 	// end inline asm
-	and.b32  	%r1381, %r929, 252645135;
+	and.b32  	%r1318, %r866, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r933, %r925, %r925, %r399;
+	shf.r.wrap.b32 %r870, %r862, %r862, %r336;
 	// end inline asm
-	and.b32  	%r1382, %r933, 252645135;
-	add.s32 	%r1383, %r1369, %r1207;
-	cvt.u64.u32 	%rd150, %r1383;
-	add.s64 	%rd151, %rd88, %rd150;
-	ld.shared.u8 	%r1384, [%rd151];
-	and.b32  	%r1385, %r1384, 15;
-	mul.lo.s32 	%r1386, %r1385, 33818640;
-	and.b32  	%r1387, %r1386, 269488144;
-	shr.u32 	%r1388, %r1384, 4;
-	mul.lo.s32 	%r1389, %r1388, 33818640;
-	and.b32  	%r1390, %r1389, 269488144;
-	or.b32  	%r1391, %r1387, %r1381;
-	or.b32  	%r1392, %r1390, %r1382;
-	add.s32 	%r1393, %r1206, 1774;
-	cvt.u64.u32 	%rd152, %r1393;
-	add.s64 	%rd153, %rd88, %rd152;
-	ld.shared.u16 	%r939, [%rd153];
+	and.b32  	%r1319, %r870, 252645135;
+	add.s32 	%r1320, %r1306, %r1144;
+	cvt.u64.u32 	%rd128, %r1320;
+	add.s64 	%rd129, %rd66, %rd128;
+	ld.shared.u8 	%r1321, [%rd129];
+	and.b32  	%r1322, %r1321, 15;
+	mul.lo.s32 	%r1323, %r1322, 33818640;
+	and.b32  	%r1324, %r1323, 269488144;
+	shr.u32 	%r1325, %r1321, 4;
+	mul.lo.s32 	%r1326, %r1325, 33818640;
+	and.b32  	%r1327, %r1326, 269488144;
+	or.b32  	%r1328, %r1324, %r1318;
+	or.b32  	%r1329, %r1327, %r1319;
+	add.s32 	%r1330, %r1143, 1774;
+	cvt.u64.u32 	%rd130, %r1330;
+	add.s64 	%rd131, %rd66, %rd130;
+	ld.shared.u16 	%r876, [%rd131];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r939; mov.b32 %r937, {a, a}; mov.b32 %r938, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r876; mov.b32 %r874, {a, a}; mov.b32 %r875, {b, b};}
 	// end inline asm
-	prmt.b32 	%r941, %r1391, %r1201, %r1200;
+	prmt.b32 	%r878, %r1328, %r1138, %r1137;
 	// begin inline asm
-	sub.rn.f16x2 %r940, %r941, %r1156;
+	sub.rn.f16x2 %r877, %r878, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r943, %r940, %r937;
+	mul.rn.f16x2 %r880, %r877, %r874;
 	// end inline asm
-	prmt.b32 	%r947, %r1391, %r1201, %r1202;
+	prmt.b32 	%r884, %r1328, %r1138, %r1139;
 	// begin inline asm
-	sub.rn.f16x2 %r946, %r947, %r1156;
+	sub.rn.f16x2 %r883, %r884, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r949, %r946, %r937;
+	mul.rn.f16x2 %r886, %r883, %r874;
 	// end inline asm
-	prmt.b32 	%r953, %r1392, %r1201, %r1200;
+	prmt.b32 	%r890, %r1329, %r1138, %r1137;
 	// begin inline asm
-	sub.rn.f16x2 %r952, %r953, %r1156;
+	sub.rn.f16x2 %r889, %r890, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r955, %r952, %r937;
+	mul.rn.f16x2 %r892, %r889, %r874;
 	// end inline asm
-	prmt.b32 	%r959, %r1392, %r1201, %r1202;
+	prmt.b32 	%r896, %r1329, %r1138, %r1139;
 	// begin inline asm
-	sub.rn.f16x2 %r958, %r959, %r1156;
+	sub.rn.f16x2 %r895, %r896, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r961, %r958, %r937;
+	mul.rn.f16x2 %r898, %r895, %r874;
 	// end inline asm
-	add.s32 	%r1394, %r1231, 3648;
-	cvt.u64.u32 	%rd154, %r1394;
-	add.s64 	%rd155, %rd88, %rd154;
-	ld.shared.v4.u32 	{%r1395, %r1396, %r1397, %r1398}, [%rd155];
+	add.s32 	%r1331, %r1168, 3648;
+	cvt.u64.u32 	%rd132, %r1331;
+	add.s64 	%rd133, %rd66, %rd132;
+	ld.shared.v4.u32 	{%r1332, %r1333, %r1334, %r1335}, [%rd133];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r900,%r943,%r906,%r949}, {%r1395,%r1396}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r837,%r880,%r843,%r886}, {%r1332,%r1333}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r912,%r955,%r918,%r961}, {%r1397,%r1398}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r849,%r892,%r855,%r898}, {%r1334,%r1335}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	ld.shared.u32 	%r977, [%rd89+136];
-	ld.shared.u32 	%r978, [%rd89+140];
+	ld.shared.u32 	%r914, [%rd67+136];
+	ld.shared.u32 	%r915, [%rd67+140];
 	// begin inline asm
-	shf.r.wrap.b32 %r976, %r977, %r978, %r983;
+	shf.r.wrap.b32 %r913, %r914, %r915, %r920;
 	// end inline asm
-	ld.shared.u32 	%r981, [%rd89+140];
-	ld.shared.u32 	%r982, [%rd89+144];
+	ld.shared.u32 	%r918, [%rd67+140];
+	ld.shared.u32 	%r919, [%rd67+144];
 	// begin inline asm
-	shf.r.wrap.b32 %r980, %r981, %r982, %r983;
+	shf.r.wrap.b32 %r917, %r918, %r919, %r920;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r984, %r976, %r976, %r399;
+	shf.r.wrap.b32 %r921, %r913, %r913, %r336;
 	// end inline asm
-	and.b32  	%r1399, %r984, 252645135;
+	and.b32  	%r1336, %r921, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r988, %r980, %r980, %r399;
+	shf.r.wrap.b32 %r925, %r917, %r917, %r336;
 	// end inline asm
-	and.b32  	%r1400, %r988, 252645135;
-	add.s32 	%r1401, %r1185, 134;
-	add.s32 	%r1402, %r1401, %r1179;
-	cvt.u64.u32 	%rd156, %r1402;
-	add.s64 	%rd157, %rd88, %rd156;
-	ld.shared.u8 	%r1403, [%rd157];
-	and.b32  	%r1404, %r1403, 15;
-	mul.lo.s32 	%r1405, %r1404, 33818640;
-	and.b32  	%r1406, %r1405, 269488144;
-	shr.u32 	%r1407, %r1403, 4;
-	mul.lo.s32 	%r1408, %r1407, 33818640;
-	and.b32  	%r1409, %r1408, 269488144;
-	or.b32  	%r1410, %r1406, %r1399;
-	or.b32  	%r1411, %r1409, %r1400;
-	add.s32 	%r1412, %r1179, 132;
-	cvt.u64.u32 	%rd158, %r1412;
-	add.s64 	%rd159, %rd88, %rd158;
-	ld.shared.u16 	%r994, [%rd159];
+	and.b32  	%r1337, %r925, 252645135;
+	add.s32 	%r1338, %r1122, 134;
+	add.s32 	%r1339, %r1338, %r1116;
+	cvt.u64.u32 	%rd134, %r1339;
+	add.s64 	%rd135, %rd66, %rd134;
+	ld.shared.u8 	%r1340, [%rd135];
+	and.b32  	%r1341, %r1340, 15;
+	mul.lo.s32 	%r1342, %r1341, 33818640;
+	and.b32  	%r1343, %r1342, 269488144;
+	shr.u32 	%r1344, %r1340, 4;
+	mul.lo.s32 	%r1345, %r1344, 33818640;
+	and.b32  	%r1346, %r1345, 269488144;
+	or.b32  	%r1347, %r1343, %r1336;
+	or.b32  	%r1348, %r1346, %r1337;
+	add.s32 	%r1349, %r1116, 132;
+	cvt.u64.u32 	%rd136, %r1349;
+	add.s64 	%rd137, %rd66, %rd136;
+	ld.shared.u16 	%r931, [%rd137];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r994; mov.b32 %r992, {a, a}; mov.b32 %r993, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r931; mov.b32 %r929, {a, a}; mov.b32 %r930, {b, b};}
 	// end inline asm
-	prmt.b32 	%r996, %r1410, %r1201, %r1200;
+	prmt.b32 	%r933, %r1347, %r1138, %r1137;
 	// begin inline asm
-	sub.rn.f16x2 %r995, %r996, %r1156;
+	sub.rn.f16x2 %r932, %r933, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r998, %r995, %r992;
+	mul.rn.f16x2 %r935, %r932, %r929;
 	// end inline asm
-	prmt.b32 	%r1002, %r1410, %r1201, %r1202;
+	prmt.b32 	%r939, %r1347, %r1138, %r1139;
 	// begin inline asm
-	sub.rn.f16x2 %r1001, %r1002, %r1156;
+	sub.rn.f16x2 %r938, %r939, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1004, %r1001, %r992;
+	mul.rn.f16x2 %r941, %r938, %r929;
 	// end inline asm
-	prmt.b32 	%r1008, %r1411, %r1201, %r1200;
+	prmt.b32 	%r945, %r1348, %r1138, %r1137;
 	// begin inline asm
-	sub.rn.f16x2 %r1007, %r1008, %r1156;
+	sub.rn.f16x2 %r944, %r945, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1010, %r1007, %r992;
+	mul.rn.f16x2 %r947, %r944, %r929;
 	// end inline asm
-	prmt.b32 	%r1014, %r1411, %r1201, %r1202;
+	prmt.b32 	%r951, %r1348, %r1138, %r1139;
 	// begin inline asm
-	sub.rn.f16x2 %r1013, %r1014, %r1156;
+	sub.rn.f16x2 %r950, %r951, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1016, %r1013, %r992;
+	mul.rn.f16x2 %r953, %r950, %r929;
 	// end inline asm
-	ld.shared.u32 	%r1020, [%rd95+136];
-	ld.shared.u32 	%r1021, [%rd95+140];
+	ld.shared.u32 	%r957, [%rd73+136];
+	ld.shared.u32 	%r958, [%rd73+140];
 	// begin inline asm
-	shf.r.wrap.b32 %r1019, %r1020, %r1021, %r1026;
+	shf.r.wrap.b32 %r956, %r957, %r958, %r963;
 	// end inline asm
-	ld.shared.u32 	%r1024, [%rd95+140];
-	ld.shared.u32 	%r1025, [%rd95+144];
+	ld.shared.u32 	%r961, [%rd73+140];
+	ld.shared.u32 	%r962, [%rd73+144];
 	// begin inline asm
-	shf.r.wrap.b32 %r1023, %r1024, %r1025, %r1026;
+	shf.r.wrap.b32 %r960, %r961, %r962, %r963;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1027, %r1019, %r1019, %r399;
+	shf.r.wrap.b32 %r964, %r956, %r956, %r336;
 	// end inline asm
-	and.b32  	%r1413, %r1027, 252645135;
+	and.b32  	%r1350, %r964, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1031, %r1023, %r1023, %r399;
+	shf.r.wrap.b32 %r968, %r960, %r960, %r336;
 	// end inline asm
-	and.b32  	%r1414, %r1031, 252645135;
-	add.s32 	%r1415, %r1401, %r1207;
-	cvt.u64.u32 	%rd160, %r1415;
-	add.s64 	%rd161, %rd88, %rd160;
-	ld.shared.u8 	%r1416, [%rd161];
-	and.b32  	%r1417, %r1416, 15;
-	mul.lo.s32 	%r1418, %r1417, 33818640;
-	and.b32  	%r1419, %r1418, 269488144;
-	shr.u32 	%r1420, %r1416, 4;
-	mul.lo.s32 	%r1421, %r1420, 33818640;
-	and.b32  	%r1422, %r1421, 269488144;
-	or.b32  	%r1423, %r1419, %r1413;
-	or.b32  	%r1424, %r1422, %r1414;
-	add.s32 	%r1425, %r1206, 1796;
-	cvt.u64.u32 	%rd162, %r1425;
-	add.s64 	%rd163, %rd88, %rd162;
-	ld.shared.u16 	%r1037, [%rd163];
+	and.b32  	%r1351, %r968, 252645135;
+	add.s32 	%r1352, %r1338, %r1144;
+	cvt.u64.u32 	%rd138, %r1352;
+	add.s64 	%rd139, %rd66, %rd138;
+	ld.shared.u8 	%r1353, [%rd139];
+	and.b32  	%r1354, %r1353, 15;
+	mul.lo.s32 	%r1355, %r1354, 33818640;
+	and.b32  	%r1356, %r1355, 269488144;
+	shr.u32 	%r1357, %r1353, 4;
+	mul.lo.s32 	%r1358, %r1357, 33818640;
+	and.b32  	%r1359, %r1358, 269488144;
+	or.b32  	%r1360, %r1356, %r1350;
+	or.b32  	%r1361, %r1359, %r1351;
+	add.s32 	%r1362, %r1143, 1796;
+	cvt.u64.u32 	%rd140, %r1362;
+	add.s64 	%rd141, %rd66, %rd140;
+	ld.shared.u16 	%r974, [%rd141];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1037; mov.b32 %r1035, {a, a}; mov.b32 %r1036, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r974; mov.b32 %r972, {a, a}; mov.b32 %r973, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1039, %r1423, %r1201, %r1200;
+	prmt.b32 	%r976, %r1360, %r1138, %r1137;
 	// begin inline asm
-	sub.rn.f16x2 %r1038, %r1039, %r1156;
+	sub.rn.f16x2 %r975, %r976, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1041, %r1038, %r1035;
+	mul.rn.f16x2 %r978, %r975, %r972;
 	// end inline asm
-	prmt.b32 	%r1045, %r1423, %r1201, %r1202;
+	prmt.b32 	%r982, %r1360, %r1138, %r1139;
 	// begin inline asm
-	sub.rn.f16x2 %r1044, %r1045, %r1156;
+	sub.rn.f16x2 %r981, %r982, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1047, %r1044, %r1035;
+	mul.rn.f16x2 %r984, %r981, %r972;
 	// end inline asm
-	prmt.b32 	%r1051, %r1424, %r1201, %r1200;
+	prmt.b32 	%r988, %r1361, %r1138, %r1137;
 	// begin inline asm
-	sub.rn.f16x2 %r1050, %r1051, %r1156;
+	sub.rn.f16x2 %r987, %r988, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1053, %r1050, %r1035;
+	mul.rn.f16x2 %r990, %r987, %r972;
 	// end inline asm
-	prmt.b32 	%r1057, %r1424, %r1201, %r1202;
+	prmt.b32 	%r994, %r1361, %r1138, %r1139;
 	// begin inline asm
-	sub.rn.f16x2 %r1056, %r1057, %r1156;
+	sub.rn.f16x2 %r993, %r994, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1059, %r1056, %r1035;
+	mul.rn.f16x2 %r996, %r993, %r972;
 	// end inline asm
-	add.s32 	%r1426, %r1231, 3712;
-	cvt.u64.u32 	%rd164, %r1426;
-	add.s64 	%rd165, %rd88, %rd164;
-	ld.shared.v4.u32 	{%r1427, %r1428, %r1429, %r1430}, [%rd165];
+	add.s32 	%r1363, %r1168, 3712;
+	cvt.u64.u32 	%rd142, %r1363;
+	add.s64 	%rd143, %rd66, %rd142;
+	ld.shared.v4.u32 	{%r1364, %r1365, %r1366, %r1367}, [%rd143];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r998,%r1041,%r1004,%r1047}, {%r1427,%r1428}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r935,%r978,%r941,%r984}, {%r1364,%r1365}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r1010,%r1053,%r1016,%r1059}, {%r1429,%r1430}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r947,%r990,%r953,%r996}, {%r1366,%r1367}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	ld.shared.u32 	%r1075, [%rd103+160];
-	ld.shared.u32 	%r1076, [%rd103+164];
+	ld.shared.u32 	%r1012, [%rd81+160];
+	ld.shared.u32 	%r1013, [%rd81+164];
 	// begin inline asm
-	shf.r.wrap.b32 %r1074, %r1075, %r1076, %r1081;
+	shf.r.wrap.b32 %r1011, %r1012, %r1013, %r1018;
 	// end inline asm
-	ld.shared.u32 	%r1079, [%rd103+164];
-	ld.shared.u32 	%r1080, [%rd103+168];
+	ld.shared.u32 	%r1016, [%rd81+164];
+	ld.shared.u32 	%r1017, [%rd81+168];
 	// begin inline asm
-	shf.r.wrap.b32 %r1078, %r1079, %r1080, %r1081;
+	shf.r.wrap.b32 %r1015, %r1016, %r1017, %r1018;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1082, %r1074, %r1074, %r399;
+	shf.r.wrap.b32 %r1019, %r1011, %r1011, %r336;
 	// end inline asm
-	and.b32  	%r1431, %r1082, 252645135;
+	and.b32  	%r1368, %r1019, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1086, %r1078, %r1078, %r399;
+	shf.r.wrap.b32 %r1023, %r1015, %r1015, %r336;
 	// end inline asm
-	and.b32  	%r1432, %r1086, 252645135;
-	or.b32  	%r1433, %r1185, 156;
-	add.s32 	%r1434, %r1433, %r1179;
-	cvt.u64.u32 	%rd166, %r1434;
-	add.s64 	%rd167, %rd88, %rd166;
-	ld.shared.u8 	%r1435, [%rd167];
-	and.b32  	%r1436, %r1435, 15;
-	mul.lo.s32 	%r1437, %r1436, 33818640;
-	and.b32  	%r1438, %r1437, 269488144;
-	shr.u32 	%r1439, %r1435, 4;
-	mul.lo.s32 	%r1440, %r1439, 33818640;
-	and.b32  	%r1441, %r1440, 269488144;
-	or.b32  	%r1442, %r1438, %r1431;
-	or.b32  	%r1443, %r1441, %r1432;
-	add.s32 	%r1444, %r1179, 154;
-	cvt.u64.u32 	%rd168, %r1444;
-	add.s64 	%rd169, %rd88, %rd168;
-	ld.shared.u16 	%r1092, [%rd169];
+	and.b32  	%r1369, %r1023, 252645135;
+	or.b32  	%r1370, %r1122, 156;
+	add.s32 	%r1371, %r1370, %r1116;
+	cvt.u64.u32 	%rd144, %r1371;
+	add.s64 	%rd145, %rd66, %rd144;
+	ld.shared.u8 	%r1372, [%rd145];
+	and.b32  	%r1373, %r1372, 15;
+	mul.lo.s32 	%r1374, %r1373, 33818640;
+	and.b32  	%r1375, %r1374, 269488144;
+	shr.u32 	%r1376, %r1372, 4;
+	mul.lo.s32 	%r1377, %r1376, 33818640;
+	and.b32  	%r1378, %r1377, 269488144;
+	or.b32  	%r1379, %r1375, %r1368;
+	or.b32  	%r1380, %r1378, %r1369;
+	add.s32 	%r1381, %r1116, 154;
+	cvt.u64.u32 	%rd146, %r1381;
+	add.s64 	%rd147, %rd66, %rd146;
+	ld.shared.u16 	%r1029, [%rd147];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1092; mov.b32 %r1090, {a, a}; mov.b32 %r1091, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1029; mov.b32 %r1027, {a, a}; mov.b32 %r1028, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1094, %r1442, %r1201, %r1200;
+	prmt.b32 	%r1031, %r1379, %r1138, %r1137;
 	// begin inline asm
-	sub.rn.f16x2 %r1093, %r1094, %r1156;
+	sub.rn.f16x2 %r1030, %r1031, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1096, %r1093, %r1090;
+	mul.rn.f16x2 %r1033, %r1030, %r1027;
 	// end inline asm
-	prmt.b32 	%r1100, %r1442, %r1201, %r1202;
+	prmt.b32 	%r1037, %r1379, %r1138, %r1139;
 	// begin inline asm
-	sub.rn.f16x2 %r1099, %r1100, %r1156;
+	sub.rn.f16x2 %r1036, %r1037, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1102, %r1099, %r1090;
+	mul.rn.f16x2 %r1039, %r1036, %r1027;
 	// end inline asm
-	prmt.b32 	%r1106, %r1443, %r1201, %r1200;
+	prmt.b32 	%r1043, %r1380, %r1138, %r1137;
 	// begin inline asm
-	sub.rn.f16x2 %r1105, %r1106, %r1156;
+	sub.rn.f16x2 %r1042, %r1043, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1108, %r1105, %r1090;
+	mul.rn.f16x2 %r1045, %r1042, %r1027;
 	// end inline asm
-	prmt.b32 	%r1112, %r1443, %r1201, %r1202;
+	prmt.b32 	%r1049, %r1380, %r1138, %r1139;
 	// begin inline asm
-	sub.rn.f16x2 %r1111, %r1112, %r1156;
+	sub.rn.f16x2 %r1048, %r1049, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1114, %r1111, %r1090;
+	mul.rn.f16x2 %r1051, %r1048, %r1027;
 	// end inline asm
-	ld.shared.u32 	%r1118, [%rd109+160];
-	ld.shared.u32 	%r1119, [%rd109+164];
+	ld.shared.u32 	%r1055, [%rd87+160];
+	ld.shared.u32 	%r1056, [%rd87+164];
 	// begin inline asm
-	shf.r.wrap.b32 %r1117, %r1118, %r1119, %r1124;
+	shf.r.wrap.b32 %r1054, %r1055, %r1056, %r1061;
 	// end inline asm
-	ld.shared.u32 	%r1122, [%rd109+164];
-	ld.shared.u32 	%r1123, [%rd109+168];
+	ld.shared.u32 	%r1059, [%rd87+164];
+	ld.shared.u32 	%r1060, [%rd87+168];
 	// begin inline asm
-	shf.r.wrap.b32 %r1121, %r1122, %r1123, %r1124;
+	shf.r.wrap.b32 %r1058, %r1059, %r1060, %r1061;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1125, %r1117, %r1117, %r399;
+	shf.r.wrap.b32 %r1062, %r1054, %r1054, %r336;
 	// end inline asm
-	and.b32  	%r1445, %r1125, 252645135;
+	and.b32  	%r1382, %r1062, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1129, %r1121, %r1121, %r399;
+	shf.r.wrap.b32 %r1066, %r1058, %r1058, %r336;
 	// end inline asm
-	and.b32  	%r1446, %r1129, 252645135;
-	add.s32 	%r1447, %r1433, %r1207;
-	cvt.u64.u32 	%rd170, %r1447;
-	add.s64 	%rd171, %rd88, %rd170;
-	ld.shared.u8 	%r1448, [%rd171];
-	and.b32  	%r1449, %r1448, 15;
-	mul.lo.s32 	%r1450, %r1449, 33818640;
-	and.b32  	%r1451, %r1450, 269488144;
-	shr.u32 	%r1452, %r1448, 4;
-	mul.lo.s32 	%r1453, %r1452, 33818640;
-	and.b32  	%r1454, %r1453, 269488144;
-	or.b32  	%r1455, %r1451, %r1445;
-	or.b32  	%r1456, %r1454, %r1446;
-	add.s32 	%r1457, %r1206, 1818;
-	cvt.u64.u32 	%rd172, %r1457;
-	add.s64 	%rd173, %rd88, %rd172;
-	ld.shared.u16 	%r1135, [%rd173];
+	and.b32  	%r1383, %r1066, 252645135;
+	add.s32 	%r1384, %r1370, %r1144;
+	cvt.u64.u32 	%rd148, %r1384;
+	add.s64 	%rd149, %rd66, %rd148;
+	ld.shared.u8 	%r1385, [%rd149];
+	and.b32  	%r1386, %r1385, 15;
+	mul.lo.s32 	%r1387, %r1386, 33818640;
+	and.b32  	%r1388, %r1387, 269488144;
+	shr.u32 	%r1389, %r1385, 4;
+	mul.lo.s32 	%r1390, %r1389, 33818640;
+	and.b32  	%r1391, %r1390, 269488144;
+	or.b32  	%r1392, %r1388, %r1382;
+	or.b32  	%r1393, %r1391, %r1383;
+	add.s32 	%r1394, %r1143, 1818;
+	cvt.u64.u32 	%rd150, %r1394;
+	add.s64 	%rd151, %rd66, %rd150;
+	ld.shared.u16 	%r1072, [%rd151];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1135; mov.b32 %r1133, {a, a}; mov.b32 %r1134, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1072; mov.b32 %r1070, {a, a}; mov.b32 %r1071, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1137, %r1455, %r1201, %r1200;
+	prmt.b32 	%r1074, %r1392, %r1138, %r1137;
 	// begin inline asm
-	sub.rn.f16x2 %r1136, %r1137, %r1156;
+	sub.rn.f16x2 %r1073, %r1074, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1139, %r1136, %r1133;
+	mul.rn.f16x2 %r1076, %r1073, %r1070;
 	// end inline asm
-	prmt.b32 	%r1143, %r1455, %r1201, %r1202;
+	prmt.b32 	%r1080, %r1392, %r1138, %r1139;
 	// begin inline asm
-	sub.rn.f16x2 %r1142, %r1143, %r1156;
+	sub.rn.f16x2 %r1079, %r1080, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1145, %r1142, %r1133;
+	mul.rn.f16x2 %r1082, %r1079, %r1070;
 	// end inline asm
-	prmt.b32 	%r1149, %r1456, %r1201, %r1200;
+	prmt.b32 	%r1086, %r1393, %r1138, %r1137;
 	// begin inline asm
-	sub.rn.f16x2 %r1148, %r1149, %r1156;
+	sub.rn.f16x2 %r1085, %r1086, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1151, %r1148, %r1133;
+	mul.rn.f16x2 %r1088, %r1085, %r1070;
 	// end inline asm
-	prmt.b32 	%r1155, %r1456, %r1201, %r1202;
+	prmt.b32 	%r1092, %r1393, %r1138, %r1139;
 	// begin inline asm
-	sub.rn.f16x2 %r1154, %r1155, %r1156;
+	sub.rn.f16x2 %r1091, %r1092, %r1093;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1157, %r1154, %r1133;
+	mul.rn.f16x2 %r1094, %r1091, %r1070;
 	// end inline asm
-	add.s32 	%r1458, %r1231, 3776;
-	cvt.u64.u32 	%rd174, %r1458;
-	add.s64 	%rd175, %rd88, %rd174;
-	ld.shared.v4.u32 	{%r1459, %r1460, %r1461, %r1462}, [%rd175];
+	add.s32 	%r1395, %r1168, 3776;
+	cvt.u64.u32 	%rd152, %r1395;
+	add.s64 	%rd153, %rd66, %rd152;
+	ld.shared.v4.u32 	{%r1396, %r1397, %r1398, %r1399}, [%rd153];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r1096,%r1139,%r1102,%r1145}, {%r1459,%r1460}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r1033,%r1076,%r1039,%r1082}, {%r1396,%r1397}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r1108,%r1151,%r1114,%r1157}, {%r1461,%r1462}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r1045,%r1088,%r1051,%r1094}, {%r1398,%r1399}, {%f287,%f286,%f285,%f284};
 	// end inline asm
 	bar.warp.sync 	-1;
-	shr.u32 	%r1464, %r224, 4;
-	and.b32  	%r1465, %r1464, 268435454;
-	add.s32 	%r70, %r1624, %r1465;
-	setp.le.s32 	%p47, %r27, %r70;
-	@%p47 bra 	$L__BB0_42;
+	shr.u32 	%r1401, %r208, 4;
+	and.b32  	%r1402, %r1401, 268435454;
+	add.s32 	%r56, %r1560, %r1402;
+	setp.le.s32 	%p26, %r26, %r56;
+	@%p26 bra 	$L__BB0_32;
 
-	shr.u32 	%r1601, %r224, 4;
-	and.b32  	%r1600, %r1601, 268435454;
-	add.s32 	%r1599, %r1624, %r1600;
-	and.b32  	%r1598, %r352, 48;
-	or.b32  	%r1475, %r1598, 192;
-	setp.gt.u32 	%p48, %r1475, 207;
-	mad.lo.s32 	%r1476, %r1599, -176, %r28;
-	min.s32 	%r1477, %r1476, 176;
-	mul.lo.s32 	%r1478, %r1599, 176;
-	add.s32 	%r1479, %r1478, %r29;
-	and.b32  	%r1480, %r1479, 31;
-	add.s32 	%r1481, %r1478, %r1598;
-	sub.s32 	%r1482, %r1481, %r1480;
-	cvt.s64.s32 	%rd179, %r1482;
-	add.s64 	%rd180, %rd9, %rd179;
-	sub.s32 	%r1483, %r1480, %r1598;
-	add.s32 	%r71, %r1483, %r1477;
-	min.s32 	%r1484, %r71, 16;
-	max.s32 	%r1467, %r1484, 0;
-	add.s64 	%rd176, %rd13, %rd180;
-	cvt.u32.u64 	%r1485, %rd88;
-	add.s32 	%r1486, %r1598, %r1485;
-	mad.lo.s32 	%r1489, %r7, 208, %r1486;
-	add.s32 	%r1466, %r1489, %r1625;
+	shr.u32 	%r1547, %r208, 4;
+	and.b32  	%r1546, %r1547, 268435454;
+	add.s32 	%r1545, %r1560, %r1546;
+	and.b32  	%r1544, %r295, 48;
+	or.b32  	%r1412, %r1544, 192;
+	setp.gt.u32 	%p27, %r1412, 207;
+	mad.lo.s32 	%r1413, %r1545, -176, %r27;
+	min.s32 	%r1414, %r1413, 176;
+	mul.lo.s32 	%r1415, %r1545, 176;
+	add.s32 	%r1416, %r1415, %r28;
+	and.b32  	%r1417, %r1416, 31;
+	add.s32 	%r1418, %r1415, %r1544;
+	sub.s32 	%r1419, %r1418, %r1417;
+	cvt.s64.s32 	%rd157, %r1419;
+	add.s64 	%rd158, %rd9, %rd157;
+	sub.s32 	%r1420, %r1417, %r1544;
+	add.s32 	%r57, %r1420, %r1414;
+	min.s32 	%r1421, %r57, 16;
+	max.s32 	%r1404, %r1421, 0;
+	add.s64 	%rd154, %rd13, %rd158;
+	cvt.u32.u64 	%r1422, %rd66;
+	add.s32 	%r1423, %r1544, %r1422;
+	mad.lo.s32 	%r1426, %r7, 208, %r1423;
+	add.s32 	%r1403, %r1426, %r1561;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1466], [%rd176], 16, %r1467;
+	cp.async.cg.shared.global [%r1403], [%rd154], 16, %r1404;
 	// end inline asm
-	add.s32 	%r1490, %r71, -64;
-	min.s32 	%r1491, %r1490, 16;
-	max.s32 	%r1469, %r1491, 0;
-	add.s32 	%r1468, %r1466, 64;
-	add.s64 	%rd177, %rd176, 64;
+	add.s32 	%r1427, %r57, -64;
+	min.s32 	%r1428, %r1427, 16;
+	max.s32 	%r1406, %r1428, 0;
+	add.s32 	%r1405, %r1403, 64;
+	add.s64 	%rd155, %rd154, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1468], [%rd177], 16, %r1469;
+	cp.async.cg.shared.global [%r1405], [%rd155], 16, %r1406;
 	// end inline asm
-	add.s32 	%r1492, %r71, -128;
-	min.s32 	%r1493, %r1492, 16;
-	max.s32 	%r1471, %r1493, 0;
-	add.s32 	%r1470, %r1466, 128;
-	add.s64 	%rd178, %rd176, 128;
+	add.s32 	%r1429, %r57, -128;
+	min.s32 	%r1430, %r1429, 16;
+	max.s32 	%r1408, %r1430, 0;
+	add.s32 	%r1407, %r1403, 128;
+	add.s64 	%rd156, %rd154, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1470], [%rd178], 16, %r1471;
+	cp.async.cg.shared.global [%r1407], [%rd156], 16, %r1408;
 	// end inline asm
-	@%p48 bra 	$L__BB0_40;
+	@%p27 bra 	$L__BB0_30;
 
-	add.s32 	%r1496, %r71, -192;
-	min.s32 	%r1497, %r1496, 16;
-	max.s32 	%r1495, %r1497, 0;
-	add.s32 	%r1494, %r1466, 192;
-	add.s64 	%rd182, %rd176, 192;
+	add.s32 	%r1433, %r57, -192;
+	min.s32 	%r1434, %r1433, 16;
+	max.s32 	%r1432, %r1434, 0;
+	add.s32 	%r1431, %r1403, 192;
+	add.s64 	%rd160, %rd154, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1494], [%rd182], 16, %r1495;
-	// end inline asm
-
-$L__BB0_40:
-	cvt.u32.u64 	%r1603, %rd227;
-	and.b32  	%r1602, %r352, 48;
-	add.s32 	%r1519, %r1478, %r1603;
-	and.b32  	%r1520, %r1519, 31;
-	sub.s32 	%r1522, %r1481, %r1520;
-	cvt.s64.s32 	%rd187, %r1522;
-	sub.s32 	%r1523, %r1520, %r1602;
-	add.s32 	%r72, %r1523, %r1477;
-	mad.lo.s32 	%r1528, %r7, 208, %r1602;
-	add.s32 	%r1530, %r1528, %r1485;
-	add.s32 	%r1531, %r1530, %r1625;
-	add.s32 	%r73, %r1531, 1664;
-	min.s32 	%r1532, %r72, 16;
-	max.s32 	%r1508, %r1532, 0;
-	cvta.to.global.u64 	%rd189, %rd227;
-	add.s64 	%rd184, %rd189, %rd187;
-	// begin inline asm
-	cp.async.cg.shared.global [%r73], [%rd184], 16, %r1508;
-	// end inline asm
-	add.s32 	%r1533, %r72, -64;
-	min.s32 	%r1534, %r1533, 16;
-	max.s32 	%r1510, %r1534, 0;
-	add.s32 	%r1509, %r1531, 1728;
-	add.s64 	%rd185, %rd184, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1509], [%rd185], 16, %r1510;
-	// end inline asm
-	add.s32 	%r1535, %r72, -128;
-	min.s32 	%r1536, %r1535, 16;
-	max.s32 	%r1512, %r1536, 0;
-	add.s32 	%r1511, %r1531, 1792;
-	add.s64 	%rd186, %rd184, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1511], [%rd186], 16, %r1512;
-	// end inline asm
-	@%p48 bra 	$L__BB0_42;
-
-	add.s32 	%r1539, %r72, -192;
-	min.s32 	%r1540, %r1539, 16;
-	max.s32 	%r1538, %r1540, 0;
-	add.s64 	%rd190, %rd184, 192;
-	add.s32 	%r1537, %r73, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1537], [%rd190], 16, %r1538;
+	cp.async.cg.shared.global [%r1431], [%rd160], 16, %r1432;
 	// end inline asm
 
-$L__BB0_42:
-	or.pred  	%p52, %p39, %p47;
-	@%p52 bra 	$L__BB0_45;
+$L__BB0_30:
+	cvt.u32.u64 	%r1549, %rd202;
+	and.b32  	%r1548, %r295, 48;
+	add.s32 	%r1456, %r1415, %r1549;
+	and.b32  	%r1457, %r1456, 31;
+	sub.s32 	%r1459, %r1418, %r1457;
+	cvt.s64.s32 	%rd165, %r1459;
+	sub.s32 	%r1460, %r1457, %r1548;
+	add.s32 	%r58, %r1460, %r1414;
+	mad.lo.s32 	%r1465, %r7, 208, %r1548;
+	add.s32 	%r1467, %r1465, %r1422;
+	add.s32 	%r1468, %r1467, %r1561;
+	add.s32 	%r1444, %r1468, 1664;
+	min.s32 	%r1469, %r58, 16;
+	max.s32 	%r1445, %r1469, 0;
+	cvta.to.global.u64 	%rd167, %rd202;
+	add.s64 	%rd162, %rd167, %rd165;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1444], [%rd162], 16, %r1445;
+	// end inline asm
+	add.s32 	%r1470, %r58, -64;
+	min.s32 	%r1471, %r1470, 16;
+	max.s32 	%r1447, %r1471, 0;
+	add.s32 	%r1446, %r1468, 1728;
+	add.s64 	%rd163, %rd162, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1446], [%rd163], 16, %r1447;
+	// end inline asm
+	add.s32 	%r1472, %r58, -128;
+	min.s32 	%r1473, %r1472, 16;
+	max.s32 	%r1449, %r1473, 0;
+	add.s32 	%r1448, %r1468, 1792;
+	add.s64 	%rd164, %rd162, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1448], [%rd164], 16, %r1449;
+	// end inline asm
+	@%p27 bra 	$L__BB0_32;
 
-	shr.u32 	%r1593, %r224, 4;
-	and.b32  	%r1592, %r1593, 268435454;
-	add.s32 	%r1591, %r1624, %r1592;
-	shl.b32 	%r1542, %r1591, 8;
-	or.b32  	%r74, %r1542, %r54;
-	cvt.u32.u64 	%r1548, %rd88;
-	add.s32 	%r1549, %r53, %r1548;
-	add.s32 	%r1550, %r1549, %r1625;
-	add.s32 	%r75, %r1550, 3328;
-	mov.u32 	%r1626, 0;
+	add.s32 	%r1476, %r58, -192;
+	min.s32 	%r1477, %r1476, 16;
+	max.s32 	%r1475, %r1477, 0;
+	add.s32 	%r1474, %r1468, 1856;
+	add.s64 	%rd168, %rd162, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1474], [%rd168], 16, %r1475;
+	// end inline asm
 
-$L__BB0_44:
+$L__BB0_32:
+	or.pred  	%p31, %p18, %p26;
+	@%p31 bra 	$L__BB0_35;
+
+	shr.u32 	%r1539, %r208, 4;
+	and.b32  	%r1538, %r1539, 268435454;
+	add.s32 	%r1537, %r1560, %r1538;
+	shl.b32 	%r1488, %r1537, 8;
+	or.b32  	%r59, %r1488, %r40;
+	cvt.u32.u64 	%r1494, %rd66;
+	add.s32 	%r1495, %r39, %r1494;
+	add.s32 	%r1496, %r1495, %r1561;
+	add.s32 	%r60, %r1496, 3328;
+	mov.u32 	%r1562, 0;
+
+$L__BB0_34:
 	.pragma "nounroll";
-	mad.lo.s32 	%r1552, %r1626, %r113, %r74;
-	mad.lo.s32 	%r1551, %r1626, 576, %r75;
-	mul.wide.u32 	%rd193, %r1552, 2;
-	add.s64 	%rd192, %rd28, %rd193;
+	mad.lo.s32 	%r1498, %r1562, %r97, %r59;
+	mad.lo.s32 	%r1497, %r1562, 576, %r60;
+	mul.wide.u32 	%rd172, %r1498, 2;
+	add.s64 	%rd171, %rd18, %rd172;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1551], [%rd192], 16;
+	cp.async.cg.shared.global [%r1497], [%rd171], 16;
 	// end inline asm
-	add.s32 	%r1626, %r1626, 1;
-	setp.lt.s32 	%p53, %r1626, %r114;
-	@%p53 bra 	$L__BB0_44;
+	add.s32 	%r1562, %r1562, 1;
+	setp.lt.s32 	%p32, %r1562, %r98;
+	@%p32 bra 	$L__BB0_34;
 
-$L__BB0_45:
+$L__BB0_35:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r1624, %r1624, %r225;
-	shl.b32 	%r1559, %r387, 2;
-	add.s32 	%r1560, %r1559, %r384;
-	sub.s32 	%r1625, %r1560, %r1625;
-	setp.lt.s32 	%p54, %r1624, %r27;
-	@%p54 bra 	$L__BB0_37;
+	add.s32 	%r1560, %r1560, %r209;
+	shl.b32 	%r1505, %r324, 2;
+	add.s32 	%r1506, %r1505, %r321;
+	sub.s32 	%r1561, %r1506, %r1561;
+	setp.lt.s32 	%p33, %r1560, %r26;
+	@%p33 bra 	$L__BB0_27;
 
-$L__BB0_46:
-	shr.u32 	%r1594, %r5, 5;
-	mad.lo.s32 	%r1561, %r114, 576, 3328;
-	shl.b32 	%r1564, %r1594, 1;
-	mad.lo.s32 	%r1566, %r1561, %r1564, %r53;
-	cvt.u64.u32 	%rd194, %r1566;
-	mov.u64 	%rd195, shared;
-	add.s64 	%rd196, %rd195, %rd194;
+$L__BB0_36:
+	mov.u32 	%r1541, %tid.x;
+	shr.u32 	%r1540, %r1541, 5;
+	mad.lo.s32 	%r1507, %r98, 576, 3328;
+	shl.b32 	%r1510, %r1540, 1;
+	mad.lo.s32 	%r1512, %r1507, %r1510, %r39;
+	cvt.u64.u32 	%rd173, %r1512;
+	mov.u64 	%rd174, shared;
+	add.s64 	%rd175, %rd174, %rd173;
 	add.f32 	%f197, %f288, %f284;
 	add.f32 	%f198, %f289, %f285;
 	add.f32 	%f199, %f290, %f286;
 	add.f32 	%f200, %f291, %f287;
-	st.shared.v4.f32 	[%rd196], {%f200, %f199, %f198, %f197};
+	st.shared.v4.f32 	[%rd175], {%f200, %f199, %f198, %f197};
 	bar.sync 	0;
-	setp.ne.s32 	%p55, %r1594, 0;
-	@%p55 bra 	$L__BB0_64;
+	setp.ne.s32 	%p34, %r1540, 0;
+	@%p34 bra 	$L__BB0_54;
 
-	setp.eq.s32 	%p56, %r225, 0;
+	setp.eq.s32 	%p35, %r209, 0;
 	mov.f32 	%f316, 0f00000000;
 	mov.f32 	%f317, %f316;
 	mov.f32 	%f318, %f316;
 	mov.f32 	%f319, %f316;
-	@%p56 bra 	$L__BB0_54;
+	@%p35 bra 	$L__BB0_44;
 
-	add.s32 	%r1595, %r225, -1;
-	mad.lo.s32 	%r81, %r114, 1152, 6656;
-	and.b32  	%r1631, %r225, 3;
-	setp.lt.u32 	%p57, %r1595, 3;
+	mad.lo.s32 	%r66, %r98, 1152, 6656;
+	add.s32 	%r1518, %r209, -1;
+	and.b32  	%r1567, %r209, 3;
+	setp.lt.u32 	%p36, %r1518, 3;
 	mov.f32 	%f319, 0f00000000;
-	mov.u32 	%r1629, 0;
+	mov.u32 	%r1565, 0;
 	mov.f32 	%f318, %f319;
 	mov.f32 	%f317, %f319;
 	mov.f32 	%f316, %f319;
-	@%p57 bra 	$L__BB0_51;
+	@%p36 bra 	$L__BB0_41;
 
-	sub.s32 	%r1628, %r225, %r1631;
+	sub.s32 	%r1564, %r209, %r1567;
 
-$L__BB0_50:
+$L__BB0_40:
 	.pragma "nounroll";
-	mad.lo.s32 	%r1576, %r81, %r1629, %r53;
-	cvt.u64.u32 	%rd197, %r1576;
-	add.s64 	%rd199, %rd195, %rd197;
-	ld.shared.v4.f32 	{%f214, %f215, %f216, %f217}, [%rd199];
+	mad.lo.s32 	%r1522, %r66, %r1565, %r39;
+	cvt.u64.u32 	%rd176, %r1522;
+	add.s64 	%rd178, %rd174, %rd176;
+	ld.shared.v4.f32 	{%f214, %f215, %f216, %f217}, [%rd178];
 	add.f32 	%f222, %f316, %f214;
 	add.f32 	%f223, %f317, %f215;
 	add.f32 	%f224, %f318, %f216;
 	add.f32 	%f225, %f319, %f217;
-	add.s32 	%r1577, %r1576, %r81;
-	cvt.u64.u32 	%rd200, %r1577;
-	add.s64 	%rd201, %rd195, %rd200;
-	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd201];
+	add.s32 	%r1523, %r1522, %r66;
+	cvt.u64.u32 	%rd179, %r1523;
+	add.s64 	%rd180, %rd174, %rd179;
+	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd180];
 	add.f32 	%f234, %f222, %f226;
 	add.f32 	%f235, %f223, %f227;
 	add.f32 	%f236, %f224, %f228;
 	add.f32 	%f237, %f225, %f229;
-	add.s32 	%r1578, %r1577, %r81;
-	cvt.u64.u32 	%rd202, %r1578;
-	add.s64 	%rd203, %rd195, %rd202;
-	ld.shared.v4.f32 	{%f238, %f239, %f240, %f241}, [%rd203];
+	add.s32 	%r1524, %r1523, %r66;
+	cvt.u64.u32 	%rd181, %r1524;
+	add.s64 	%rd182, %rd174, %rd181;
+	ld.shared.v4.f32 	{%f238, %f239, %f240, %f241}, [%rd182];
 	add.f32 	%f246, %f234, %f238;
 	add.f32 	%f247, %f235, %f239;
 	add.f32 	%f248, %f236, %f240;
 	add.f32 	%f249, %f237, %f241;
-	add.s32 	%r1579, %r1578, %r81;
-	cvt.u64.u32 	%rd204, %r1579;
-	add.s64 	%rd205, %rd195, %rd204;
-	ld.shared.v4.f32 	{%f250, %f251, %f252, %f253}, [%rd205];
+	add.s32 	%r1525, %r1524, %r66;
+	cvt.u64.u32 	%rd183, %r1525;
+	add.s64 	%rd184, %rd174, %rd183;
+	ld.shared.v4.f32 	{%f250, %f251, %f252, %f253}, [%rd184];
 	add.f32 	%f316, %f246, %f250;
 	add.f32 	%f317, %f247, %f251;
 	add.f32 	%f318, %f248, %f252;
 	add.f32 	%f319, %f249, %f253;
-	add.s32 	%r1629, %r1629, 4;
-	add.s32 	%r1628, %r1628, -4;
-	setp.ne.s32 	%p58, %r1628, 0;
-	@%p58 bra 	$L__BB0_50;
+	add.s32 	%r1565, %r1565, 4;
+	add.s32 	%r1564, %r1564, -4;
+	setp.ne.s32 	%p37, %r1564, 0;
+	@%p37 bra 	$L__BB0_40;
 
-$L__BB0_51:
-	setp.eq.s32 	%p59, %r1631, 0;
-	@%p59 bra 	$L__BB0_54;
+$L__BB0_41:
+	setp.eq.s32 	%p38, %r1567, 0;
+	@%p38 bra 	$L__BB0_44;
 
-	mad.lo.s32 	%r1630, %r1629, %r81, %r53;
+	mad.lo.s32 	%r1566, %r1565, %r66, %r39;
 
-$L__BB0_53:
+$L__BB0_43:
 	.pragma "nounroll";
-	cvt.u64.u32 	%rd206, %r1630;
-	add.s64 	%rd208, %rd195, %rd206;
-	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd208];
+	cvt.u64.u32 	%rd185, %r1566;
+	add.s64 	%rd187, %rd174, %rd185;
+	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd187];
 	add.f32 	%f316, %f316, %f258;
 	add.f32 	%f317, %f317, %f259;
 	add.f32 	%f318, %f318, %f260;
 	add.f32 	%f319, %f319, %f261;
-	add.s32 	%r1630, %r1630, %r81;
-	add.s32 	%r1631, %r1631, -1;
-	setp.ne.s32 	%p60, %r1631, 0;
-	@%p60 bra 	$L__BB0_53;
+	add.s32 	%r1566, %r1566, %r66;
+	add.s32 	%r1567, %r1567, -1;
+	setp.ne.s32 	%p39, %r1567, 0;
+	@%p39 bra 	$L__BB0_43;
 
-$L__BB0_54:
-	shl.b32 	%r1584, %r5, 1;
-	and.b32  	%r95, %r1584, 6;
-	setp.le.s32 	%p61, %r114, %r95;
-	setp.lt.s32 	%p62, %r24, 1;
-	or.pred  	%p63, %p61, %p62;
-	@%p63 bra 	$L__BB0_59;
+$L__BB0_44:
+	shl.b32 	%r1530, %r101, 1;
+	and.b32  	%r80, %r1530, 6;
+	setp.le.s32 	%p40, %r98, %r80;
+	setp.lt.s32 	%p41, %r24, 1;
+	or.pred  	%p42, %p40, %p41;
+	@%p42 bra 	$L__BB0_49;
 
-	setp.eq.s32 	%p73, %r116, 0;
-	mov.u32 	%r1596, %ctaid.z;
-	mad.lo.s32 	%r1586, %r114, %r1596, %r95;
-	mad.lo.s32 	%r96, %r1586, %r115, %r23;
-	@%p73 bra 	$L__BB0_57;
+	setp.eq.s32 	%p52, %r100, 0;
+	mov.u32 	%r1542, %ctaid.z;
+	mad.lo.s32 	%r1532, %r98, %r1542, %r80;
+	mad.lo.s32 	%r81, %r1532, %r99, %r23;
+	@%p52 bra 	$L__BB0_47;
 
-	setp.eq.s32 	%p65, %r116, 1;
+	setp.eq.s32 	%p44, %r100, 1;
 	mul.f32 	%f269, %f316, 0f3D922278;
 	fma.rn.f32 	%f270, %f316, %f269, 0f3FCC422A;
 	mul.f32 	%f271, %f316, %f270;
-	selp.f32 	%f272, %f316, %f271, %p65;
+	selp.f32 	%f272, %f316, %f271, %p44;
 	mul.f32 	%f267, %f272, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f266, %f267;
@@ -2096,40 +1994,40 @@ $L__BB0_54:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs1, %f268;
 	// end inline asm
-	mul.wide.u32 	%rd209, %r96, 2;
-	add.s64 	%rd210, %rd3, %rd209;
-	st.global.u16 	[%rd210], %rs1;
-	bra.uni 	$L__BB0_59;
+	mul.wide.u32 	%rd188, %r81, 2;
+	add.s64 	%rd189, %rd3, %rd188;
+	st.global.u16 	[%rd189], %rs1;
+	bra.uni 	$L__BB0_49;
 
-$L__BB0_57:
-	mul.wide.u32 	%rd211, %r96, 4;
-	add.s64 	%rd212, %rd3, %rd211;
-	st.global.f32 	[%rd212], %f316;
-	setp.lt.s32 	%p66, %r24, 9;
-	@%p66 bra 	$L__BB0_59;
+$L__BB0_47:
+	mul.wide.u32 	%rd190, %r81, 4;
+	add.s64 	%rd191, %rd3, %rd190;
+	st.global.f32 	[%rd191], %f316;
+	setp.lt.s32 	%p45, %r24, 9;
+	@%p45 bra 	$L__BB0_49;
 
-	add.s32 	%r1587, %r96, 8;
-	mul.wide.u32 	%rd213, %r1587, 4;
-	add.s64 	%rd214, %rd3, %rd213;
-	st.global.f32 	[%rd214], %f318;
+	add.s32 	%r1533, %r81, 8;
+	mul.wide.u32 	%rd192, %r1533, 4;
+	add.s64 	%rd193, %rd3, %rd192;
+	st.global.f32 	[%rd193], %f318;
 
-$L__BB0_59:
-	add.s32 	%r97, %r95, 1;
-	setp.le.s32 	%p68, %r114, %r97;
-	or.pred  	%p69, %p68, %p62;
-	@%p69 bra 	$L__BB0_64;
+$L__BB0_49:
+	add.s32 	%r82, %r80, 1;
+	setp.le.s32 	%p47, %r98, %r82;
+	or.pred  	%p48, %p47, %p41;
+	@%p48 bra 	$L__BB0_54;
 
-	setp.eq.s32 	%p74, %r116, 0;
-	mov.u32 	%r1597, %ctaid.z;
-	mad.lo.s32 	%r1589, %r114, %r1597, %r97;
-	mad.lo.s32 	%r98, %r1589, %r115, %r23;
-	@%p74 bra 	$L__BB0_62;
+	setp.eq.s32 	%p53, %r100, 0;
+	mov.u32 	%r1543, %ctaid.z;
+	mad.lo.s32 	%r1535, %r98, %r1543, %r82;
+	mad.lo.s32 	%r83, %r1535, %r99, %r23;
+	@%p53 bra 	$L__BB0_52;
 
-	setp.eq.s32 	%p71, %r116, 1;
+	setp.eq.s32 	%p50, %r100, 1;
 	mul.f32 	%f278, %f317, 0f3D922278;
 	fma.rn.f32 	%f279, %f317, %f278, 0f3FCC422A;
 	mul.f32 	%f280, %f317, %f279;
-	selp.f32 	%f281, %f317, %f280, %p71;
+	selp.f32 	%f281, %f317, %f280, %p50;
 	mul.f32 	%f276, %f281, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f275, %f276;
@@ -2140,24 +2038,24 @@ $L__BB0_59:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs2, %f277;
 	// end inline asm
-	mul.wide.u32 	%rd215, %r98, 2;
-	add.s64 	%rd216, %rd3, %rd215;
-	st.global.u16 	[%rd216], %rs2;
-	bra.uni 	$L__BB0_64;
+	mul.wide.u32 	%rd194, %r83, 2;
+	add.s64 	%rd195, %rd3, %rd194;
+	st.global.u16 	[%rd195], %rs2;
+	bra.uni 	$L__BB0_54;
 
-$L__BB0_62:
-	mul.wide.u32 	%rd217, %r98, 4;
-	add.s64 	%rd218, %rd3, %rd217;
-	st.global.f32 	[%rd218], %f317;
-	setp.lt.s32 	%p72, %r24, 9;
-	@%p72 bra 	$L__BB0_64;
+$L__BB0_52:
+	mul.wide.u32 	%rd196, %r83, 4;
+	add.s64 	%rd197, %rd3, %rd196;
+	st.global.f32 	[%rd197], %f317;
+	setp.lt.s32 	%p51, %r24, 9;
+	@%p51 bra 	$L__BB0_54;
 
-	add.s32 	%r1590, %r98, 8;
-	mul.wide.u32 	%rd219, %r1590, 4;
-	add.s64 	%rd220, %rd3, %rd219;
-	st.global.f32 	[%rd220], %f319;
+	add.s32 	%r1536, %r83, 8;
+	mul.wide.u32 	%rd198, %r1536, 4;
+	add.s64 	%rd199, %rd3, %rd198;
+	st.global.f32 	[%rd199], %f319;
 
-$L__BB0_64:
+$L__BB0_54:
 	ret;
 
 }
@@ -9069,7 +8967,6 @@ export const productQ50Module = {
   kernels: {
     "product8": { symbol: "product8", parameters: [
       {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
-      {"cpp":"u32 ahead","type":"u32"},
     ] },
     "product32": { symbol: "product32", parameters: [
       {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},

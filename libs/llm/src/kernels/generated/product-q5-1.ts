@@ -124,502 +124,402 @@ const sm_80: string = `.version 8.0
 .extern .shared .align 128 .b8 shared[];
 
 .visible .entry product8(
-	.param .align 8 .b8 product8_param_0[72],
-	.param .u32 product8_param_1
+	.param .align 8 .b8 product8_param_0[72]
 )
 .maxntid 256, 1, 1
 .minnctapersm 4
 {
-	.reg .pred 	%p<77>;
+	.reg .pred 	%p<54>;
 	.reg .b16 	%rs<3>;
 	.reg .f32 	%f<320>;
-	.reg .b32 	%r<1601>;
-	.reg .b64 	%rd<253>;
+	.reg .b32 	%r<1543>;
+	.reg .b64 	%rd<227>;
 
 
-	ld.param.v2.u32 	{%r1588, %r110}, [product8_param_0+24];
-	ld.param.v2.u32 	{%r111, %r112}, [product8_param_0+32];
-	ld.param.v2.u32 	{%r113, %r114}, [product8_param_0+48];
-	ld.param.v2.u32 	{%r115, %r116}, [product8_param_0+64];
-	ld.param.u64 	%rd35, [product8_param_0+56];
-	ld.param.u64 	%rd33, [product8_param_0+16];
-	ld.param.u64 	%rd32, [product8_param_0+8];
-	ld.param.u64 	%rd251, [product8_param_0];
-	cvta.to.global.u64 	%rd3, %rd35;
+	ld.param.v2.u32 	{%r1530, %r94}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r95, %r96}, [product8_param_0+32];
+	ld.param.v2.u32 	{%r97, %r98}, [product8_param_0+48];
+	ld.param.v2.u32 	{%r99, %r100}, [product8_param_0+64];
+	ld.param.u64 	%rd25, [product8_param_0+56];
+	ld.param.u64 	%rd24, [product8_param_0+40];
+	ld.param.u64 	%rd23, [product8_param_0+16];
+	ld.param.u64 	%rd22, [product8_param_0+8];
+	ld.param.u64 	%rd225, [product8_param_0];
+	cvta.to.global.u64 	%rd3, %rd25;
 	// begin inline asm
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
-	mov.u32 	%r5, %tid.x;
-	mov.u32 	%r1583, %ctaid.x;
-	and.b32  	%r117, %r5, 28;
-	shr.u32 	%r7, %r117, 2;
-	setp.ne.s32 	%p3, %r116, 0;
-	mov.u32 	%r1582, 0;
-	setp.eq.s32 	%p4, %r110, 0;
-	or.pred  	%p5, %p3, %p4;
-	mov.u64 	%rd248, %rd251;
-	mov.u32 	%r1579, %r1582;
-	mov.u32 	%r1584, %r1588;
-	@%p5 bra 	$L__BB0_2;
+	mov.u32 	%r101, %tid.x;
+	shr.u32 	%r5, %r101, 5;
+	mov.u32 	%r1529, %ctaid.x;
+	and.b32  	%r102, %r101, 28;
+	shr.u32 	%r7, %r102, 2;
+	setp.ne.s32 	%p1, %r100, 0;
+	mov.u32 	%r1528, 0;
+	setp.eq.s32 	%p2, %r94, 0;
+	or.pred  	%p3, %p1, %p2;
+	mov.u32 	%r1525, %r1528;
+	@%p3 bra 	$L__BB0_2;
 
-	add.s32 	%r118, %r1588, 15;
-	shr.s32 	%r119, %r118, 4;
-	setp.lt.s32 	%p6, %r1583, %r119;
-	selp.b64 	%rd248, %rd251, %rd32, %p6;
-	selp.b32 	%r1579, 0, %r1588, %p6;
-	selp.b32 	%r120, 0, %r119, %p6;
-	sub.s32 	%r1583, %r1583, %r120;
-	selp.b32 	%r1584, %r1588, %r110, %p6;
+	add.s32 	%r103, %r1530, 15;
+	shr.s32 	%r104, %r103, 4;
+	setp.lt.s32 	%p4, %r1529, %r104;
+	selp.b64 	%rd225, %rd225, %rd22, %p4;
+	selp.b32 	%r1525, 0, %r1530, %p4;
+	selp.b32 	%r105, 0, %r104, %p4;
+	sub.s32 	%r1529, %r1529, %r105;
+	selp.b32 	%r1530, %r1530, %r94, %p4;
 
 $L__BB0_2:
-	setp.eq.s32 	%p7, %r1579, 0;
-	@%p7 bra 	$L__BB0_6;
+	setp.eq.s32 	%p5, %r1525, 0;
+	@%p5 bra 	$L__BB0_6;
 
-	setp.eq.s32 	%p9, %r111, 0;
-	or.pred  	%p10, %p3, %p9;
-	mov.u32 	%r1582, %r1579;
-	@%p10 bra 	$L__BB0_6;
+	setp.eq.s32 	%p7, %r95, 0;
+	or.pred  	%p8, %p1, %p7;
+	mov.u32 	%r1528, %r1525;
+	@%p8 bra 	$L__BB0_6;
 
-	add.s32 	%r122, %r1584, 15;
-	shr.s32 	%r15, %r122, 4;
-	setp.lt.s32 	%p11, %r1583, %r15;
-	mov.u32 	%r1582, %r1579;
-	@%p11 bra 	$L__BB0_6;
+	add.s32 	%r107, %r1530, 15;
+	shr.s32 	%r15, %r107, 4;
+	setp.lt.s32 	%p9, %r1529, %r15;
+	mov.u32 	%r1528, %r1525;
+	@%p9 bra 	$L__BB0_6;
 
-	sub.s32 	%r1583, %r1583, %r15;
-	add.s32 	%r1582, %r1584, %r1579;
-	mov.u64 	%rd248, %rd33;
-	mov.u32 	%r1584, %r111;
+	sub.s32 	%r1529, %r1529, %r15;
+	add.s32 	%r1528, %r1530, %r1525;
+	mov.u64 	%rd225, %rd23;
+	mov.u32 	%r1530, %r95;
 
 $L__BB0_6:
-	setp.eq.s32 	%p12, %r116, 0;
-	selp.b32 	%r123, 16, 8, %p12;
-	mul.lo.s32 	%r124, %r1583, %r123;
-	or.b32  	%r22, %r124, %r7;
-	shr.u32 	%r125, %r112, 5;
-	mul.lo.s32 	%r126, %r125, 24;
-	add.s32 	%r127, %r1584, -1;
-	min.s32 	%r128, %r22, %r127;
-	cvt.u64.u32 	%rd8, %r126;
-	mul.wide.u32 	%rd9, %r128, %r126;
-	@%p12 bra 	$L__BB0_8;
+	setp.eq.s32 	%p10, %r100, 0;
+	selp.b32 	%r108, 16, 8, %p10;
+	mul.lo.s32 	%r109, %r1529, %r108;
+	or.b32  	%r22, %r109, %r7;
+	shr.u32 	%r110, %r96, 5;
+	mul.lo.s32 	%r111, %r110, 24;
+	add.s32 	%r112, %r1530, -1;
+	min.s32 	%r113, %r22, %r112;
+	cvt.u64.u32 	%rd8, %r111;
+	mul.wide.u32 	%rd9, %r113, %r111;
+	@%p10 bra 	$L__BB0_8;
 
-	add.s64 	%rd249, %rd32, %rd9;
+	add.s64 	%rd226, %rd22, %rd9;
 	bra.uni 	$L__BB0_9;
 
 $L__BB0_8:
-	add.s32 	%r129, %r22, 8;
-	min.s32 	%r131, %r129, %r127;
-	cvt.u64.u32 	%rd36, %r131;
-	mul.lo.s64 	%rd37, %rd36, %rd8;
-	add.s64 	%rd249, %rd248, %rd37;
+	add.s32 	%r114, %r22, 8;
+	min.s32 	%r116, %r114, %r112;
+	cvt.u64.u32 	%rd26, %r116;
+	mul.lo.s64 	%rd27, %rd26, %rd8;
+	add.s64 	%rd226, %rd225, %rd27;
 
 $L__BB0_9:
-	shr.u32 	%r132, %r5, 5;
-	add.s32 	%r25, %r22, %r1582;
-	sub.s32 	%r26, %r1584, %r22;
-	add.s32 	%r133, %r112, 255;
-	shr.u32 	%r27, %r133, 8;
-	mov.u32 	%r134, %ctaid.z;
-	mul.lo.s32 	%r135, %r27, %r134;
-	mov.u32 	%r136, %nctaid.z;
-	div.u32 	%r137, %r135, %r136;
-	add.s32 	%r1593, %r137, %r132;
-	add.s32 	%r138, %r135, %r27;
-	div.u32 	%r29, %r138, %r136;
-	shr.s32 	%r139, %r112, 31;
-	shr.u32 	%r140, %r139, 27;
-	add.s32 	%r141, %r112, %r140;
-	shr.s32 	%r142, %r141, 5;
-	mul.lo.s32 	%r30, %r142, 24;
-	add.s64 	%rd38, %rd248, %rd9;
-	cvt.u32.u64 	%r143, %rd38;
-	and.b32  	%r31, %r143, 31;
-	cvta.to.global.u64 	%rd13, %rd248;
-	setp.le.s32 	%p13, %r29, %r1593;
-	@%p13 bra 	$L__BB0_14;
+	add.s32 	%r23, %r22, %r1528;
+	sub.s32 	%r24, %r1530, %r22;
+	add.s32 	%r117, %r96, 255;
+	shr.u32 	%r118, %r117, 8;
+	mov.u32 	%r119, %ctaid.z;
+	mul.lo.s32 	%r120, %r118, %r119;
+	mov.u32 	%r121, %nctaid.z;
+	div.u32 	%r122, %r120, %r121;
+	add.s32 	%r1535, %r122, %r5;
+	add.s32 	%r123, %r120, %r118;
+	div.u32 	%r26, %r123, %r121;
+	shr.s32 	%r124, %r96, 31;
+	shr.u32 	%r125, %r124, 27;
+	add.s32 	%r126, %r96, %r125;
+	shr.s32 	%r127, %r126, 5;
+	mul.lo.s32 	%r27, %r127, 24;
+	add.s64 	%rd28, %rd225, %rd9;
+	cvt.u32.u64 	%r128, %rd28;
+	and.b32  	%r28, %r128, 31;
+	cvta.to.global.u64 	%rd13, %rd225;
+	setp.le.s32 	%p11, %r26, %r1535;
+	@%p11 bra 	$L__BB0_14;
 
-	mad.lo.s32 	%r150, %r1593, -192, %r30;
-	min.s32 	%r32, %r150, 192;
-	shl.b32 	%r152, %r5, 4;
-	and.b32  	%r153, %r152, 48;
-	mul.lo.s32 	%r154, %r1593, 192;
-	or.b32  	%r155, %r154, %r153;
-	sub.s32 	%r156, %r155, %r31;
-	cvt.s64.s32 	%rd42, %r156;
-	add.s64 	%rd43, %rd9, %rd42;
-	sub.s32 	%r157, %r31, %r153;
-	add.s32 	%r33, %r157, %r32;
-	mad.lo.s32 	%r158, %r114, 576, 3584;
-	shr.u32 	%r159, %r5, 4;
-	and.b32  	%r160, %r159, 268435454;
-	mov.u64 	%rd44, shared;
-	cvt.u32.u64 	%r161, %rd44;
-	add.s32 	%r162, %r153, %r161;
-	mad.lo.s32 	%r165, %r7, 224, %r162;
-	mad.lo.s32 	%r144, %r158, %r160, %r165;
-	min.s32 	%r166, %r33, 16;
-	max.s32 	%r145, %r166, 0;
-	add.s64 	%rd39, %rd13, %rd43;
+	mad.lo.s32 	%r135, %r1535, -192, %r27;
+	min.s32 	%r29, %r135, 192;
+	shl.b32 	%r137, %r101, 4;
+	and.b32  	%r138, %r137, 48;
+	mul.lo.s32 	%r139, %r1535, 192;
+	or.b32  	%r140, %r139, %r138;
+	sub.s32 	%r141, %r140, %r28;
+	cvt.s64.s32 	%rd32, %r141;
+	add.s64 	%rd33, %rd9, %rd32;
+	sub.s32 	%r142, %r28, %r138;
+	add.s32 	%r30, %r142, %r29;
+	mov.u64 	%rd34, shared;
+	cvt.u32.u64 	%r143, %rd34;
+	add.s32 	%r144, %r138, %r143;
+	mad.lo.s32 	%r147, %r7, 224, %r144;
+	mad.lo.s32 	%r148, %r98, 576, 3584;
+	shl.b32 	%r149, %r5, 1;
+	mad.lo.s32 	%r129, %r148, %r149, %r147;
+	min.s32 	%r150, %r30, 16;
+	max.s32 	%r130, %r150, 0;
+	add.s64 	%rd29, %rd13, %rd33;
 	// begin inline asm
-	cp.async.cg.shared.global [%r144], [%rd39], 16, %r145;
+	cp.async.cg.shared.global [%r129], [%rd29], 16, %r130;
 	// end inline asm
-	add.s32 	%r167, %r33, -64;
-	min.s32 	%r168, %r167, 16;
-	max.s32 	%r147, %r168, 0;
-	add.s32 	%r146, %r144, 64;
-	add.s64 	%rd40, %rd39, 64;
+	add.s32 	%r151, %r30, -64;
+	min.s32 	%r152, %r151, 16;
+	max.s32 	%r132, %r152, 0;
+	add.s32 	%r131, %r129, 64;
+	add.s64 	%rd30, %rd29, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r146], [%rd40], 16, %r147;
+	cp.async.cg.shared.global [%r131], [%rd30], 16, %r132;
 	// end inline asm
-	add.s32 	%r169, %r33, -128;
-	min.s32 	%r170, %r169, 16;
-	max.s32 	%r149, %r170, 0;
-	add.s32 	%r148, %r144, 128;
-	add.s64 	%rd41, %rd39, 128;
+	add.s32 	%r153, %r30, -128;
+	min.s32 	%r154, %r153, 16;
+	max.s32 	%r134, %r154, 0;
+	add.s32 	%r133, %r129, 128;
+	add.s64 	%rd31, %rd29, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r148], [%rd41], 16, %r149;
+	cp.async.cg.shared.global [%r133], [%rd31], 16, %r134;
 	// end inline asm
-	or.b32  	%r171, %r153, 192;
-	setp.gt.u32 	%p14, %r171, 223;
-	@%p14 bra 	$L__BB0_12;
+	or.b32  	%r155, %r138, 192;
+	setp.gt.u32 	%p12, %r155, 223;
+	@%p12 bra 	$L__BB0_12;
 
-	add.s32 	%r174, %r33, -192;
-	min.s32 	%r175, %r174, 16;
-	max.s32 	%r173, %r175, 0;
-	add.s32 	%r172, %r144, 192;
-	add.s64 	%rd45, %rd39, 192;
+	add.s32 	%r158, %r30, -192;
+	min.s32 	%r159, %r158, 16;
+	max.s32 	%r157, %r159, 0;
+	shr.u32 	%r162, %r101, 4;
+	and.b32  	%r163, %r162, 268435454;
+	mad.lo.s32 	%r171, %r148, %r163, %r147;
+	add.s32 	%r156, %r171, 192;
+	add.s64 	%rd35, %rd29, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r172], [%rd45], 16, %r173;
+	cp.async.cg.shared.global [%r156], [%rd35], 16, %r157;
 	// end inline asm
 
 $L__BB0_12:
-	cvt.u32.u64 	%r200, %rd249;
-	and.b32  	%r201, %r200, 31;
-	sub.s32 	%r202, %r155, %r201;
-	cvt.s64.s32 	%rd50, %r202;
-	sub.s32 	%r203, %r201, %r153;
-	add.s32 	%r34, %r203, %r32;
-	mad.lo.s32 	%r209, %r7, 224, %r153;
-	add.s32 	%r211, %r209, %r161;
-	add.s32 	%r212, %r211, 1792;
-	mad.lo.s32 	%r35, %r158, %r160, %r212;
-	min.s32 	%r213, %r34, 16;
-	max.s32 	%r189, %r213, 0;
-	cvta.to.global.u64 	%rd52, %rd249;
-	add.s64 	%rd47, %rd52, %rd50;
+	cvt.u32.u64 	%r184, %rd226;
+	and.b32  	%r185, %r184, 31;
+	sub.s32 	%r186, %r140, %r185;
+	cvt.s64.s32 	%rd40, %r186;
+	sub.s32 	%r187, %r185, %r138;
+	add.s32 	%r31, %r187, %r29;
+	shr.u32 	%r189, %r101, 4;
+	and.b32  	%r190, %r189, 268435454;
+	mad.lo.s32 	%r193, %r7, 224, %r138;
+	add.s32 	%r195, %r193, %r143;
+	add.s32 	%r196, %r195, 1792;
+	mad.lo.s32 	%r32, %r148, %r190, %r196;
+	min.s32 	%r197, %r31, 16;
+	max.s32 	%r173, %r197, 0;
+	cvta.to.global.u64 	%rd42, %rd226;
+	add.s64 	%rd37, %rd42, %rd40;
 	// begin inline asm
-	cp.async.cg.shared.global [%r35], [%rd47], 16, %r189;
+	cp.async.cg.shared.global [%r32], [%rd37], 16, %r173;
 	// end inline asm
-	add.s32 	%r214, %r34, -64;
-	min.s32 	%r215, %r214, 16;
-	max.s32 	%r191, %r215, 0;
-	add.s32 	%r190, %r35, 64;
-	add.s64 	%rd48, %rd47, 64;
+	add.s32 	%r198, %r31, -64;
+	min.s32 	%r199, %r198, 16;
+	max.s32 	%r175, %r199, 0;
+	add.s32 	%r174, %r32, 64;
+	add.s64 	%rd38, %rd37, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r190], [%rd48], 16, %r191;
+	cp.async.cg.shared.global [%r174], [%rd38], 16, %r175;
 	// end inline asm
-	add.s32 	%r216, %r34, -128;
-	min.s32 	%r217, %r216, 16;
-	max.s32 	%r193, %r217, 0;
-	add.s32 	%r192, %r35, 128;
-	add.s64 	%rd49, %rd47, 128;
+	add.s32 	%r200, %r31, -128;
+	min.s32 	%r201, %r200, 16;
+	max.s32 	%r177, %r201, 0;
+	add.s32 	%r176, %r32, 128;
+	add.s64 	%rd39, %rd37, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r192], [%rd49], 16, %r193;
+	cp.async.cg.shared.global [%r176], [%rd39], 16, %r177;
 	// end inline asm
-	@%p14 bra 	$L__BB0_14;
+	@%p12 bra 	$L__BB0_14;
 
-	add.s32 	%r220, %r34, -192;
-	min.s32 	%r221, %r220, 16;
-	max.s32 	%r219, %r221, 0;
-	add.s64 	%rd53, %rd47, 192;
-	add.s32 	%r218, %r35, 192;
+	add.s32 	%r204, %r31, -192;
+	min.s32 	%r205, %r204, 16;
+	max.s32 	%r203, %r205, 0;
+	add.s64 	%rd43, %rd37, 192;
+	add.s32 	%r202, %r32, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r218], [%rd53], 16, %r219;
+	cp.async.cg.shared.global [%r202], [%rd43], 16, %r203;
 	// end inline asm
 
 $L__BB0_14:
-	mov.u32 	%r222, %ntid.x;
-	shr.u32 	%r223, %r222, 5;
-	add.s32 	%r36, %r223, %r1593;
-	setp.le.s32 	%p16, %r29, %r36;
-	@%p16 bra 	$L__BB0_19;
+	mov.u32 	%r206, %ntid.x;
+	shr.u32 	%r207, %r206, 5;
+	add.s32 	%r33, %r207, %r1535;
+	setp.le.s32 	%p14, %r26, %r33;
+	@%p14 bra 	$L__BB0_19;
 
-	mad.lo.s32 	%r230, %r36, -192, %r30;
-	min.s32 	%r37, %r230, 192;
-	shl.b32 	%r232, %r5, 4;
-	and.b32  	%r233, %r232, 48;
-	mul.lo.s32 	%r234, %r36, 192;
-	or.b32  	%r235, %r234, %r233;
-	sub.s32 	%r236, %r235, %r31;
-	cvt.s64.s32 	%rd57, %r236;
-	add.s64 	%rd58, %rd9, %rd57;
-	sub.s32 	%r237, %r31, %r233;
-	add.s32 	%r38, %r237, %r37;
-	mov.u64 	%rd59, shared;
-	cvt.u32.u64 	%r238, %rd59;
-	add.s32 	%r239, %r233, %r238;
-	mad.lo.s32 	%r242, %r7, 224, %r239;
-	shr.u32 	%r243, %r5, 4;
-	and.b32  	%r244, %r243, 268435454;
-	mad.lo.s32 	%r245, %r114, 576, 3584;
-	mad.lo.s32 	%r246, %r245, %r244, %r245;
-	add.s32 	%r224, %r242, %r246;
-	min.s32 	%r247, %r38, 16;
-	max.s32 	%r225, %r247, 0;
-	add.s64 	%rd54, %rd13, %rd58;
+	mad.lo.s32 	%r214, %r33, -192, %r27;
+	min.s32 	%r34, %r214, 192;
+	shl.b32 	%r216, %r101, 4;
+	and.b32  	%r217, %r216, 48;
+	mul.lo.s32 	%r218, %r33, 192;
+	or.b32  	%r219, %r218, %r217;
+	sub.s32 	%r220, %r219, %r28;
+	cvt.s64.s32 	%rd47, %r220;
+	add.s64 	%rd48, %rd9, %rd47;
+	sub.s32 	%r221, %r28, %r217;
+	add.s32 	%r35, %r221, %r34;
+	mov.u64 	%rd49, shared;
+	cvt.u32.u64 	%r222, %rd49;
+	add.s32 	%r223, %r217, %r222;
+	mad.lo.s32 	%r226, %r7, 224, %r223;
+	shr.u32 	%r227, %r101, 4;
+	and.b32  	%r228, %r227, 268435454;
+	mad.lo.s32 	%r229, %r98, 576, 3584;
+	mad.lo.s32 	%r230, %r229, %r228, %r229;
+	add.s32 	%r208, %r226, %r230;
+	min.s32 	%r231, %r35, 16;
+	max.s32 	%r209, %r231, 0;
+	add.s64 	%rd44, %rd13, %rd48;
 	// begin inline asm
-	cp.async.cg.shared.global [%r224], [%rd54], 16, %r225;
+	cp.async.cg.shared.global [%r208], [%rd44], 16, %r209;
 	// end inline asm
-	add.s32 	%r248, %r38, -64;
-	min.s32 	%r249, %r248, 16;
-	max.s32 	%r227, %r249, 0;
-	add.s32 	%r226, %r224, 64;
-	add.s64 	%rd55, %rd54, 64;
+	add.s32 	%r232, %r35, -64;
+	min.s32 	%r233, %r232, 16;
+	max.s32 	%r211, %r233, 0;
+	add.s32 	%r210, %r208, 64;
+	add.s64 	%rd45, %rd44, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r226], [%rd55], 16, %r227;
+	cp.async.cg.shared.global [%r210], [%rd45], 16, %r211;
 	// end inline asm
-	add.s32 	%r250, %r38, -128;
-	min.s32 	%r251, %r250, 16;
-	max.s32 	%r229, %r251, 0;
-	add.s32 	%r228, %r224, 128;
-	add.s64 	%rd56, %rd54, 128;
+	add.s32 	%r234, %r35, -128;
+	min.s32 	%r235, %r234, 16;
+	max.s32 	%r213, %r235, 0;
+	add.s32 	%r212, %r208, 128;
+	add.s64 	%rd46, %rd44, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r228], [%rd56], 16, %r229;
+	cp.async.cg.shared.global [%r212], [%rd46], 16, %r213;
 	// end inline asm
-	or.b32  	%r252, %r233, 192;
-	setp.gt.u32 	%p17, %r252, 223;
-	@%p17 bra 	$L__BB0_17;
+	or.b32  	%r236, %r217, 192;
+	setp.gt.u32 	%p15, %r236, 223;
+	@%p15 bra 	$L__BB0_17;
 
-	add.s32 	%r255, %r38, -192;
-	min.s32 	%r256, %r255, 16;
-	max.s32 	%r254, %r256, 0;
-	add.s32 	%r253, %r224, 192;
-	add.s64 	%rd60, %rd54, 192;
+	add.s32 	%r239, %r35, -192;
+	min.s32 	%r240, %r239, 16;
+	max.s32 	%r238, %r240, 0;
+	add.s32 	%r237, %r208, 192;
+	add.s64 	%rd50, %rd44, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r253], [%rd60], 16, %r254;
+	cp.async.cg.shared.global [%r237], [%rd50], 16, %r238;
 	// end inline asm
 
 $L__BB0_17:
-	cvt.u32.u64 	%r285, %rd249;
-	and.b32  	%r286, %r285, 31;
-	sub.s32 	%r287, %r235, %r286;
-	cvt.s64.s32 	%rd65, %r287;
-	sub.s32 	%r288, %r286, %r233;
-	add.s32 	%r39, %r288, %r37;
-	mad.lo.s32 	%r291, %r7, 224, %r233;
-	add.s32 	%r293, %r291, %r238;
-	add.s32 	%r298, %r293, %r246;
-	add.s32 	%r40, %r298, 1792;
-	min.s32 	%r299, %r39, 16;
-	max.s32 	%r271, %r299, 0;
-	cvta.to.global.u64 	%rd67, %rd249;
-	add.s64 	%rd62, %rd67, %rd65;
+	cvt.u32.u64 	%r266, %rd226;
+	and.b32  	%r267, %r266, 31;
+	sub.s32 	%r268, %r219, %r267;
+	cvt.s64.s32 	%rd55, %r268;
+	sub.s32 	%r269, %r267, %r217;
+	add.s32 	%r36, %r269, %r34;
+	mad.lo.s32 	%r272, %r7, 224, %r217;
+	add.s32 	%r274, %r272, %r222;
+	add.s32 	%r279, %r274, %r230;
+	add.s32 	%r37, %r279, 1792;
+	min.s32 	%r280, %r36, 16;
+	max.s32 	%r255, %r280, 0;
+	cvta.to.global.u64 	%rd57, %rd226;
+	add.s64 	%rd52, %rd57, %rd55;
 	// begin inline asm
-	cp.async.cg.shared.global [%r40], [%rd62], 16, %r271;
+	cp.async.cg.shared.global [%r37], [%rd52], 16, %r255;
 	// end inline asm
-	add.s32 	%r300, %r39, -64;
-	min.s32 	%r301, %r300, 16;
-	max.s32 	%r273, %r301, 0;
-	add.s32 	%r272, %r298, 1856;
-	add.s64 	%rd63, %rd62, 64;
+	add.s32 	%r281, %r36, -64;
+	min.s32 	%r282, %r281, 16;
+	max.s32 	%r257, %r282, 0;
+	add.s32 	%r256, %r279, 1856;
+	add.s64 	%rd53, %rd52, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r272], [%rd63], 16, %r273;
+	cp.async.cg.shared.global [%r256], [%rd53], 16, %r257;
 	// end inline asm
-	add.s32 	%r302, %r39, -128;
-	min.s32 	%r303, %r302, 16;
-	max.s32 	%r275, %r303, 0;
-	add.s32 	%r274, %r298, 1920;
-	add.s64 	%rd64, %rd62, 128;
+	add.s32 	%r283, %r36, -128;
+	min.s32 	%r284, %r283, 16;
+	max.s32 	%r259, %r284, 0;
+	add.s32 	%r258, %r279, 1920;
+	add.s64 	%rd54, %rd52, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r274], [%rd64], 16, %r275;
+	cp.async.cg.shared.global [%r258], [%rd54], 16, %r259;
 	// end inline asm
-	@%p17 bra 	$L__BB0_19;
+	@%p15 bra 	$L__BB0_19;
 
-	add.s32 	%r306, %r39, -192;
-	min.s32 	%r307, %r306, 16;
-	max.s32 	%r305, %r307, 0;
-	add.s64 	%rd68, %rd62, 192;
-	add.s32 	%r304, %r40, 192;
+	add.s32 	%r287, %r36, -192;
+	min.s32 	%r288, %r287, 16;
+	max.s32 	%r286, %r288, 0;
+	add.s64 	%rd58, %rd52, 192;
+	add.s32 	%r285, %r37, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r304], [%rd68], 16, %r305;
+	cp.async.cg.shared.global [%r285], [%rd58], 16, %r286;
 	// end inline asm
 
 $L__BB0_19:
-	mov.u32 	%r1576, %nctaid.z;
-	shr.u32 	%r1575, %r5, 5;
-	ld.param.u32 	%r1574, [product8_param_1];
-	mov.u32 	%r1573, %ctaid.z;
-	mov.u32 	%r41, %nctaid.x;
-	mov.u32 	%r309, %ctaid.x;
-	mad.lo.s32 	%r310, %r1573, %r41, %r309;
-	add.s32 	%r42, %r310, %r1574;
-	add.s32 	%r313, %r223, -1;
-	setp.ne.s32 	%p19, %r1575, %r313;
-	shr.u32 	%r316, %r5, 1;
-	and.b32  	%r317, %r316, 1;
-	setp.eq.b32 	%p20, %r317, 1;
-	or.pred  	%p21, %p20, %p19;
-	mul.lo.s32 	%r319, %r1576, %r41;
-	setp.ge.u32 	%p22, %r42, %r319;
-	or.pred  	%p23, %p21, %p22;
-	@%p23 bra 	$L__BB0_29;
-
-	rem.u32 	%r1587, %r42, %r41;
-	mov.pred 	%p76, -1;
-	@%p5 bra 	$L__BB0_22;
-
-	add.s32 	%r320, %r1588, 15;
-	shr.s32 	%r321, %r320, 4;
-	setp.lt.s32 	%p28, %r1587, %r321;
-	selp.b64 	%rd251, %rd251, %rd32, %p28;
-	selp.b32 	%r322, 0, %r321, %p28;
-	sub.s32 	%r1587, %r1587, %r322;
-	selp.b32 	%r45, %r1588, %r110, %p28;
-	setp.eq.s32 	%p29, %r1588, 0;
-	or.pred  	%p76, %p29, %p28;
-	mov.u32 	%r1588, %r45;
-
-$L__BB0_22:
-	setp.eq.s32 	%p30, %r111, 0;
-	or.pred  	%p32, %p3, %p30;
-	or.pred  	%p33, %p32, %p76;
-	@%p33 bra 	$L__BB0_24;
-
-	ld.param.u64 	%rd246, [product8_param_0+16];
-	add.s32 	%r323, %r1588, 15;
-	shr.s32 	%r324, %r323, 4;
-	setp.lt.s32 	%p34, %r1587, %r324;
-	selp.b64 	%rd251, %rd251, %rd246, %p34;
-	selp.b32 	%r325, 0, %r324, %p34;
-	sub.s32 	%r1587, %r1587, %r325;
-	selp.b32 	%r1588, %r1588, %r111, %p34;
-
-$L__BB0_24:
-	setp.eq.s32 	%p75, %r116, 0;
-	mul.lo.s32 	%r327, %r1587, %r123;
-	or.b32  	%r52, %r327, %r7;
-	add.s32 	%r53, %r1588, -1;
-	min.s32 	%r331, %r52, %r53;
-	cvt.u64.u32 	%rd69, %r331;
-	mul.lo.s64 	%rd22, %rd69, %rd8;
-	@%p75 bra 	$L__BB0_26;
-
-	add.s64 	%rd252, %rd32, %rd22;
-	bra.uni 	$L__BB0_27;
-
-$L__BB0_26:
-	add.s32 	%r332, %r52, 8;
-	min.s32 	%r333, %r332, %r53;
-	cvt.u64.u32 	%rd70, %r333;
-	mul.lo.s64 	%rd71, %rd70, %rd8;
-	add.s64 	%rd252, %rd251, %rd71;
-
-$L__BB0_27:
-	mov.u32 	%r1578, %nctaid.z;
-	div.u32 	%r334, %r42, %r41;
-	mul.lo.s32 	%r335, %r334, %r27;
-	div.u32 	%r337, %r335, %r1578;
-	add.s32 	%r338, %r335, %r27;
-	div.u32 	%r339, %r338, %r1578;
-	and.b32  	%r341, %r5, 1;
-	setp.eq.b32 	%p36, %r341, 1;
-	add.s64 	%rd72, %rd251, %rd22;
-	selp.b64 	%rd73, %rd252, %rd72, %p36;
-	cvta.to.global.u64 	%rd74, %rd73;
-	mul.lo.s32 	%r342, %r337, 192;
-	cvt.s64.s32 	%rd75, %r342;
-	add.s64 	%rd76, %rd75, %rd74;
-	and.b64  	%rd26, %rd76, -16;
-	mul.lo.s32 	%r343, %r339, 192;
-	min.s32 	%r344, %r343, %r30;
-	cvt.s64.s32 	%rd77, %r344;
-	add.s64 	%rd78, %rd77, %rd74;
-	and.b64  	%rd27, %rd78, -16;
-	setp.le.u64 	%p37, %rd27, %rd26;
-	@%p37 bra 	$L__BB0_29;
-
-	sub.s64 	%rd80, %rd27, %rd26;
-	cvt.u32.u64 	%r345, %rd80;
-	// begin inline asm
-	// sm_90: cp.async.bulk.prefetch.L2.global [%rd26], %r345;
-	// end inline asm
-
-$L__BB0_29:
-	ld.param.u64 	%rd245, [product8_param_0+40];
-	bar.warp.sync 	-1;
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	shl.b32 	%r347, %r5, 4;
-	and.b32  	%r54, %r347, 496;
-	shl.b32 	%r348, %r5, 3;
-	and.b32  	%r55, %r348, 248;
-	cvta.to.global.u64 	%rd28, %rd245;
-	setp.lt.s32 	%p39, %r114, 1;
-	or.pred  	%p40, %p13, %p39;
-	@%p40 bra 	$L__BB0_32;
+	shl.b32 	%r290, %r101, 4;
+	and.b32  	%r39, %r290, 496;
+	shl.b32 	%r291, %r101, 3;
+	and.b32  	%r40, %r291, 248;
+	cvta.to.global.u64 	%rd18, %rd24;
+	setp.lt.s32 	%p18, %r98, 1;
+	or.pred  	%p19, %p11, %p18;
+	@%p19 bra 	$L__BB0_22;
 
-	shl.b32 	%r350, %r1593, 8;
-	or.b32  	%r56, %r350, %r55;
-	mad.lo.s32 	%r351, %r114, 576, 3584;
-	shr.u32 	%r353, %r5, 4;
-	and.b32  	%r354, %r353, 268435454;
-	mov.u64 	%rd81, shared;
-	cvt.u32.u64 	%r355, %rd81;
-	mad.lo.s32 	%r356, %r351, %r354, %r355;
-	add.s32 	%r357, %r356, %r54;
-	add.s32 	%r1589, %r357, 3584;
-	mov.u32 	%r1590, 0;
+	shl.b32 	%r293, %r1535, 8;
+	or.b32  	%r41, %r293, %r40;
+	mad.lo.s32 	%r294, %r98, 576, 3584;
+	shr.u32 	%r296, %r101, 4;
+	and.b32  	%r297, %r296, 268435454;
+	mov.u64 	%rd59, shared;
+	cvt.u32.u64 	%r298, %rd59;
+	mad.lo.s32 	%r299, %r294, %r297, %r298;
+	add.s32 	%r300, %r299, %r39;
+	add.s32 	%r1531, %r300, 3584;
+	mov.u32 	%r1532, 0;
 
-$L__BB0_31:
+$L__BB0_21:
 	.pragma "nounroll";
-	mad.lo.s32 	%r359, %r1590, %r113, %r56;
-	mul.wide.u32 	%rd83, %r359, 2;
-	add.s64 	%rd82, %rd28, %rd83;
+	mad.lo.s32 	%r302, %r1532, %r97, %r41;
+	mul.wide.u32 	%rd61, %r302, 2;
+	add.s64 	%rd60, %rd18, %rd61;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1589], [%rd82], 16;
+	cp.async.cg.shared.global [%r1531], [%rd60], 16;
 	// end inline asm
-	add.s32 	%r1589, %r1589, 576;
-	add.s32 	%r1590, %r1590, 1;
-	setp.lt.s32 	%p41, %r1590, %r114;
-	@%p41 bra 	$L__BB0_31;
+	add.s32 	%r1531, %r1531, 576;
+	add.s32 	%r1532, %r1532, 1;
+	setp.lt.s32 	%p20, %r1532, %r98;
+	@%p20 bra 	$L__BB0_21;
 
-$L__BB0_32:
+$L__BB0_22:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	or.pred  	%p44, %p16, %p39;
-	@%p44 bra 	$L__BB0_35;
+	or.pred  	%p23, %p14, %p18;
+	@%p23 bra 	$L__BB0_25;
 
-	shl.b32 	%r367, %r36, 8;
-	or.b32  	%r62, %r367, %r55;
-	mul.lo.s32 	%r368, %r114, 576;
-	add.s32 	%r369, %r368, 3584;
-	shr.u32 	%r371, %r5, 4;
-	and.b32  	%r372, %r371, 268435454;
-	mov.u64 	%rd84, shared;
-	cvt.u32.u64 	%r373, %rd84;
-	mad.lo.s32 	%r374, %r369, %r372, %r373;
-	add.s32 	%r375, %r374, %r54;
-	add.s32 	%r376, %r375, %r368;
-	add.s32 	%r1591, %r376, 7168;
-	mov.u32 	%r1592, 0;
+	shl.b32 	%r310, %r33, 8;
+	or.b32  	%r47, %r310, %r40;
+	mul.lo.s32 	%r311, %r98, 576;
+	add.s32 	%r312, %r311, 3584;
+	shr.u32 	%r314, %r101, 4;
+	and.b32  	%r315, %r314, 268435454;
+	mov.u64 	%rd62, shared;
+	cvt.u32.u64 	%r316, %rd62;
+	mad.lo.s32 	%r317, %r312, %r315, %r316;
+	add.s32 	%r318, %r317, %r39;
+	add.s32 	%r319, %r318, %r311;
+	add.s32 	%r1533, %r319, 7168;
+	mov.u32 	%r1534, 0;
 
-$L__BB0_34:
+$L__BB0_24:
 	.pragma "nounroll";
-	mad.lo.s32 	%r378, %r1592, %r113, %r62;
-	mul.wide.u32 	%rd86, %r378, 2;
-	add.s64 	%rd85, %rd28, %rd86;
+	mad.lo.s32 	%r321, %r1534, %r97, %r47;
+	mul.wide.u32 	%rd64, %r321, 2;
+	add.s64 	%rd63, %rd18, %rd64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1591], [%rd85], 16;
+	cp.async.cg.shared.global [%r1533], [%rd63], 16;
 	// end inline asm
-	add.s32 	%r1591, %r1591, 576;
-	add.s32 	%r1592, %r1592, 1;
-	setp.lt.s32 	%p45, %r1592, %r114;
-	@%p45 bra 	$L__BB0_34;
+	add.s32 	%r1533, %r1533, 576;
+	add.s32 	%r1534, %r1534, 1;
+	setp.lt.s32 	%p24, %r1534, %r98;
+	@%p24 bra 	$L__BB0_24;
 
-$L__BB0_35:
+$L__BB0_25:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
@@ -631,1335 +531,1335 @@ $L__BB0_35:
 	mov.f32 	%f286, %f291;
 	mov.f32 	%f285, %f291;
 	mov.f32 	%f284, %f291;
-	@%p13 bra 	$L__BB0_46;
+	@%p11 bra 	$L__BB0_36;
 
-	shr.u32 	%r1577, %r5, 5;
-	mad.lo.s32 	%r379, %r114, 576, 3584;
-	mul.lo.s32 	%r382, %r1577, %r379;
-	shl.b32 	%r1594, %r382, 1;
-	mov.u64 	%rd88, shared;
+	mad.lo.s32 	%r322, %r98, 576, 3584;
+	mul.lo.s32 	%r325, %r5, %r322;
+	shl.b32 	%r1536, %r325, 1;
+	mov.u64 	%rd66, shared;
 
-$L__BB0_37:
+$L__BB0_27:
 	.pragma "nounroll";
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.warp.sync 	-1;
-	mul.lo.s32 	%r1106, %r7, 224;
-	or.b32  	%r1107, %r31, %r1106;
-	add.s32 	%r1108, %r1107, %r1594;
-	and.b32  	%r1110, %r348, 8;
-	add.s32 	%r1111, %r1108, %r1110;
-	add.s32 	%r1112, %r1111, 8;
-	cvt.u64.u32 	%rd87, %r1112;
-	add.s64 	%rd89, %rd88, %rd87;
-	ld.shared.v2.u32 	{%r1113, %r1114}, [%rd89];
-	and.b32  	%r1115, %r5, 3;
-	shl.b32 	%r1116, %r5, 1;
-	and.b32  	%r386, %r1116, 4;
+	mul.lo.s32 	%r1049, %r7, 224;
+	or.b32  	%r1050, %r28, %r1049;
+	add.s32 	%r1051, %r1050, %r1536;
+	and.b32  	%r1053, %r291, 8;
+	add.s32 	%r1054, %r1051, %r1053;
+	add.s32 	%r1055, %r1054, 8;
+	cvt.u64.u32 	%rd65, %r1055;
+	add.s64 	%rd67, %rd66, %rd65;
+	ld.shared.v2.u32 	{%r1056, %r1057}, [%rd67];
+	and.b32  	%r1058, %r101, 3;
+	shl.b32 	%r1059, %r101, 1;
+	and.b32  	%r329, %r1059, 4;
 	// begin inline asm
-	shf.r.wrap.b32 %r383, %r1113, %r1113, %r386;
+	shf.r.wrap.b32 %r326, %r1056, %r1056, %r329;
 	// end inline asm
-	and.b32  	%r1117, %r383, 252645135;
+	and.b32  	%r1060, %r326, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r387, %r1114, %r1114, %r386;
+	shf.r.wrap.b32 %r330, %r1057, %r1057, %r329;
 	// end inline asm
-	and.b32  	%r1118, %r387, 252645135;
-	or.b32  	%r1119, %r1115, 4;
-	add.s32 	%r1120, %r1119, %r1108;
-	cvt.u64.u32 	%rd90, %r1120;
-	add.s64 	%rd91, %rd88, %rd90;
-	ld.shared.u8 	%r1121, [%rd91];
-	and.b32  	%r1122, %r1121, 15;
+	and.b32  	%r1061, %r330, 252645135;
+	or.b32  	%r1062, %r1058, 4;
+	add.s32 	%r1063, %r1062, %r1051;
+	cvt.u64.u32 	%rd68, %r1063;
+	add.s64 	%rd69, %rd66, %rd68;
+	ld.shared.u8 	%r1064, [%rd69];
+	and.b32  	%r1065, %r1064, 15;
+	mul.lo.s32 	%r1066, %r1065, 33818640;
+	and.b32  	%r1067, %r1066, 269488144;
+	shr.u32 	%r1068, %r1064, 4;
+	mul.lo.s32 	%r1069, %r1068, 33818640;
+	and.b32  	%r1070, %r1069, 269488144;
+	or.b32  	%r1071, %r1067, %r1060;
+	or.b32  	%r1072, %r1070, %r1061;
+	cvt.u64.u32 	%rd70, %r1051;
+	add.s64 	%rd71, %rd66, %rd70;
+	ld.shared.u32 	%r336, [%rd71];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r336; mov.b32 %r334, {a, a}; mov.b32 %r335, {b, b};}
+	// end inline asm
+	mov.u32 	%r1073, 16704;
+	mov.u32 	%r1074, 1684300900;
+	prmt.b32 	%r338, %r1071, %r1074, %r1073;
+	mov.u32 	%r1029, 1677747200;
+	// begin inline asm
+	sub.rn.f16x2 %r337, %r338, %r1029;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r340, %r337, %r334, %r335;
+	// end inline asm
+	mov.u32 	%r1075, 17218;
+	prmt.b32 	%r345, %r1071, %r1074, %r1075;
+	// begin inline asm
+	sub.rn.f16x2 %r344, %r345, %r1029;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r347, %r344, %r334, %r335;
+	// end inline asm
+	prmt.b32 	%r352, %r1072, %r1074, %r1073;
+	// begin inline asm
+	sub.rn.f16x2 %r351, %r352, %r1029;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r354, %r351, %r334, %r335;
+	// end inline asm
+	prmt.b32 	%r359, %r1072, %r1074, %r1075;
+	// begin inline asm
+	sub.rn.f16x2 %r358, %r359, %r1029;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r361, %r358, %r334, %r335;
+	// end inline asm
+	cvt.u32.u64 	%r1076, %rd226;
+	and.b32  	%r1077, %r1076, 31;
+	or.b32  	%r1078, %r1077, %r1049;
+	add.s32 	%r1079, %r1078, %r1536;
+	add.s32 	%r1080, %r1079, 1792;
+	add.s32 	%r1081, %r1080, %r1053;
+	add.s32 	%r1082, %r1081, 8;
+	cvt.u64.u32 	%rd72, %r1082;
+	add.s64 	%rd73, %rd66, %rd72;
+	ld.shared.v2.u32 	{%r1083, %r1084}, [%rd73];
+	// begin inline asm
+	shf.r.wrap.b32 %r365, %r1083, %r1083, %r329;
+	// end inline asm
+	and.b32  	%r1085, %r365, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r369, %r1084, %r1084, %r329;
+	// end inline asm
+	and.b32  	%r1086, %r369, 252645135;
+	add.s32 	%r1087, %r1062, %r1080;
+	cvt.u64.u32 	%rd74, %r1087;
+	add.s64 	%rd75, %rd66, %rd74;
+	ld.shared.u8 	%r1088, [%rd75];
+	and.b32  	%r1089, %r1088, 15;
+	mul.lo.s32 	%r1090, %r1089, 33818640;
+	and.b32  	%r1091, %r1090, 269488144;
+	shr.u32 	%r1092, %r1088, 4;
+	mul.lo.s32 	%r1093, %r1092, 33818640;
+	and.b32  	%r1094, %r1093, 269488144;
+	or.b32  	%r1095, %r1091, %r1085;
+	or.b32  	%r1096, %r1094, %r1086;
+	cvt.u64.u32 	%rd76, %r1080;
+	add.s64 	%rd77, %rd66, %rd76;
+	ld.shared.u32 	%r375, [%rd77];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r375; mov.b32 %r373, {a, a}; mov.b32 %r374, {b, b};}
+	// end inline asm
+	prmt.b32 	%r377, %r1095, %r1074, %r1073;
+	// begin inline asm
+	sub.rn.f16x2 %r376, %r377, %r1029;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r379, %r376, %r373, %r374;
+	// end inline asm
+	prmt.b32 	%r384, %r1095, %r1074, %r1075;
+	// begin inline asm
+	sub.rn.f16x2 %r383, %r384, %r1029;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r386, %r383, %r373, %r374;
+	// end inline asm
+	prmt.b32 	%r391, %r1096, %r1074, %r1073;
+	// begin inline asm
+	sub.rn.f16x2 %r390, %r391, %r1029;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r393, %r390, %r373, %r374;
+	// end inline asm
+	prmt.b32 	%r398, %r1096, %r1074, %r1075;
+	// begin inline asm
+	sub.rn.f16x2 %r397, %r398, %r1029;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r400, %r397, %r373, %r374;
+	// end inline asm
+	and.b32  	%r1098, %r290, 48;
+	and.b32  	%r1099, %r101, 31;
+	shr.u32 	%r1100, %r1099, 2;
+	add.s32 	%r1101, %r98, -1;
+	min.s32 	%r1102, %r1100, %r1101;
+	mul.lo.s32 	%r1103, %r1102, 576;
+	or.b32  	%r1104, %r1098, %r1103;
+	add.s32 	%r1105, %r1104, %r1536;
+	add.s32 	%r1106, %r1105, 3584;
+	cvt.u64.u32 	%rd78, %r1106;
+	add.s64 	%rd79, %rd66, %rd78;
+	ld.shared.v4.u32 	{%r1107, %r1108, %r1109, %r1110}, [%rd79];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r340,%r379,%r347,%r386}, {%r1107,%r1108}, {%f291,%f290,%f289,%f288};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r354,%r393,%r361,%r400}, {%r1109,%r1110}, {%f287,%f286,%f285,%f284};
+	// end inline asm
+	add.s32 	%r1111, %r1054, 32;
+	cvt.u64.u32 	%rd80, %r1111;
+	add.s64 	%rd81, %rd66, %rd80;
+	ld.shared.v2.u32 	{%r1112, %r1113}, [%rd81];
+	// begin inline asm
+	shf.r.wrap.b32 %r416, %r1112, %r1112, %r329;
+	// end inline asm
+	and.b32  	%r1114, %r416, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r420, %r1113, %r1113, %r329;
+	// end inline asm
+	and.b32  	%r1115, %r420, 252645135;
+	or.b32  	%r1116, %r1058, 28;
+	add.s32 	%r1117, %r1116, %r1051;
+	cvt.u64.u32 	%rd82, %r1117;
+	add.s64 	%rd83, %rd66, %rd82;
+	ld.shared.u8 	%r1118, [%rd83];
+	and.b32  	%r1119, %r1118, 15;
+	mul.lo.s32 	%r1120, %r1119, 33818640;
+	and.b32  	%r1121, %r1120, 269488144;
+	shr.u32 	%r1122, %r1118, 4;
 	mul.lo.s32 	%r1123, %r1122, 33818640;
 	and.b32  	%r1124, %r1123, 269488144;
-	shr.u32 	%r1125, %r1121, 4;
-	mul.lo.s32 	%r1126, %r1125, 33818640;
-	and.b32  	%r1127, %r1126, 269488144;
-	or.b32  	%r1128, %r1124, %r1117;
-	or.b32  	%r1129, %r1127, %r1118;
-	cvt.u64.u32 	%rd92, %r1108;
-	add.s64 	%rd93, %rd88, %rd92;
-	ld.shared.u32 	%r393, [%rd93];
+	or.b32  	%r1125, %r1121, %r1114;
+	or.b32  	%r1126, %r1124, %r1115;
+	add.s32 	%r1127, %r1051, 24;
+	cvt.u64.u32 	%rd84, %r1127;
+	add.s64 	%rd85, %rd66, %rd84;
+	ld.shared.u32 	%r426, [%rd85];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r393; mov.b32 %r391, {a, a}; mov.b32 %r392, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r426; mov.b32 %r424, {a, a}; mov.b32 %r425, {b, b};}
 	// end inline asm
-	mov.u32 	%r1130, 16704;
-	mov.u32 	%r1131, 1684300900;
-	prmt.b32 	%r395, %r1128, %r1131, %r1130;
-	mov.u32 	%r1086, 1677747200;
+	prmt.b32 	%r428, %r1125, %r1074, %r1073;
 	// begin inline asm
-	sub.rn.f16x2 %r394, %r395, %r1086;
+	sub.rn.f16x2 %r427, %r428, %r1029;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r397, %r394, %r391, %r392;
+	fma.rn.f16x2 %r430, %r427, %r424, %r425;
 	// end inline asm
-	mov.u32 	%r1132, 17218;
-	prmt.b32 	%r402, %r1128, %r1131, %r1132;
+	prmt.b32 	%r435, %r1125, %r1074, %r1075;
 	// begin inline asm
-	sub.rn.f16x2 %r401, %r402, %r1086;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r404, %r401, %r391, %r392;
-	// end inline asm
-	prmt.b32 	%r409, %r1129, %r1131, %r1130;
-	// begin inline asm
-	sub.rn.f16x2 %r408, %r409, %r1086;
+	sub.rn.f16x2 %r434, %r435, %r1029;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r411, %r408, %r391, %r392;
+	fma.rn.f16x2 %r437, %r434, %r424, %r425;
 	// end inline asm
-	prmt.b32 	%r416, %r1129, %r1131, %r1132;
+	prmt.b32 	%r442, %r1126, %r1074, %r1073;
 	// begin inline asm
-	sub.rn.f16x2 %r415, %r416, %r1086;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r418, %r415, %r391, %r392;
-	// end inline asm
-	cvt.u32.u64 	%r1133, %rd249;
-	and.b32  	%r1134, %r1133, 31;
-	or.b32  	%r1135, %r1134, %r1106;
-	add.s32 	%r1136, %r1135, %r1594;
-	add.s32 	%r1137, %r1136, 1792;
-	add.s32 	%r1138, %r1137, %r1110;
-	add.s32 	%r1139, %r1138, 8;
-	cvt.u64.u32 	%rd94, %r1139;
-	add.s64 	%rd95, %rd88, %rd94;
-	ld.shared.v2.u32 	{%r1140, %r1141}, [%rd95];
-	// begin inline asm
-	shf.r.wrap.b32 %r422, %r1140, %r1140, %r386;
-	// end inline asm
-	and.b32  	%r1142, %r422, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r426, %r1141, %r1141, %r386;
-	// end inline asm
-	and.b32  	%r1143, %r426, 252645135;
-	add.s32 	%r1144, %r1119, %r1137;
-	cvt.u64.u32 	%rd96, %r1144;
-	add.s64 	%rd97, %rd88, %rd96;
-	ld.shared.u8 	%r1145, [%rd97];
-	and.b32  	%r1146, %r1145, 15;
-	mul.lo.s32 	%r1147, %r1146, 33818640;
-	and.b32  	%r1148, %r1147, 269488144;
-	shr.u32 	%r1149, %r1145, 4;
-	mul.lo.s32 	%r1150, %r1149, 33818640;
-	and.b32  	%r1151, %r1150, 269488144;
-	or.b32  	%r1152, %r1148, %r1142;
-	or.b32  	%r1153, %r1151, %r1143;
-	cvt.u64.u32 	%rd98, %r1137;
-	add.s64 	%rd99, %rd88, %rd98;
-	ld.shared.u32 	%r432, [%rd99];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r432; mov.b32 %r430, {a, a}; mov.b32 %r431, {b, b};}
-	// end inline asm
-	prmt.b32 	%r434, %r1152, %r1131, %r1130;
-	// begin inline asm
-	sub.rn.f16x2 %r433, %r434, %r1086;
+	sub.rn.f16x2 %r441, %r442, %r1029;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r436, %r433, %r430, %r431;
+	fma.rn.f16x2 %r444, %r441, %r424, %r425;
 	// end inline asm
-	prmt.b32 	%r441, %r1152, %r1131, %r1132;
+	prmt.b32 	%r449, %r1126, %r1074, %r1075;
 	// begin inline asm
-	sub.rn.f16x2 %r440, %r441, %r1086;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r443, %r440, %r430, %r431;
-	// end inline asm
-	prmt.b32 	%r448, %r1153, %r1131, %r1130;
-	// begin inline asm
-	sub.rn.f16x2 %r447, %r448, %r1086;
+	sub.rn.f16x2 %r448, %r449, %r1029;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r450, %r447, %r430, %r431;
+	fma.rn.f16x2 %r451, %r448, %r424, %r425;
 	// end inline asm
-	prmt.b32 	%r455, %r1153, %r1131, %r1132;
+	add.s32 	%r1128, %r1081, 32;
+	cvt.u64.u32 	%rd86, %r1128;
+	add.s64 	%rd87, %rd66, %rd86;
+	ld.shared.v2.u32 	{%r1129, %r1130}, [%rd87];
 	// begin inline asm
-	sub.rn.f16x2 %r454, %r455, %r1086;
+	shf.r.wrap.b32 %r455, %r1129, %r1129, %r329;
+	// end inline asm
+	and.b32  	%r1131, %r455, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r459, %r1130, %r1130, %r329;
+	// end inline asm
+	and.b32  	%r1132, %r459, 252645135;
+	add.s32 	%r1133, %r1116, %r1080;
+	cvt.u64.u32 	%rd88, %r1133;
+	add.s64 	%rd89, %rd66, %rd88;
+	ld.shared.u8 	%r1134, [%rd89];
+	and.b32  	%r1135, %r1134, 15;
+	mul.lo.s32 	%r1136, %r1135, 33818640;
+	and.b32  	%r1137, %r1136, 269488144;
+	shr.u32 	%r1138, %r1134, 4;
+	mul.lo.s32 	%r1139, %r1138, 33818640;
+	and.b32  	%r1140, %r1139, 269488144;
+	or.b32  	%r1141, %r1137, %r1131;
+	or.b32  	%r1142, %r1140, %r1132;
+	add.s32 	%r1143, %r1079, 1816;
+	cvt.u64.u32 	%rd90, %r1143;
+	add.s64 	%rd91, %rd66, %rd90;
+	ld.shared.u32 	%r465, [%rd91];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r465; mov.b32 %r463, {a, a}; mov.b32 %r464, {b, b};}
+	// end inline asm
+	prmt.b32 	%r467, %r1141, %r1074, %r1073;
+	// begin inline asm
+	sub.rn.f16x2 %r466, %r467, %r1029;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r457, %r454, %r430, %r431;
+	fma.rn.f16x2 %r469, %r466, %r463, %r464;
 	// end inline asm
-	and.b32  	%r1155, %r347, 48;
-	and.b32  	%r1156, %r5, 31;
-	shr.u32 	%r1157, %r1156, 2;
-	add.s32 	%r1158, %r114, -1;
-	min.s32 	%r1159, %r1157, %r1158;
-	mul.lo.s32 	%r1160, %r1159, 576;
-	or.b32  	%r1161, %r1155, %r1160;
-	add.s32 	%r1162, %r1161, %r1594;
-	add.s32 	%r1163, %r1162, 3584;
-	cvt.u64.u32 	%rd100, %r1163;
-	add.s64 	%rd101, %rd88, %rd100;
-	ld.shared.v4.u32 	{%r1164, %r1165, %r1166, %r1167}, [%rd101];
+	prmt.b32 	%r474, %r1141, %r1074, %r1075;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r397,%r436,%r404,%r443}, {%r1164,%r1165}, {%f291,%f290,%f289,%f288};
+	sub.rn.f16x2 %r473, %r474, %r1029;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r411,%r450,%r418,%r457}, {%r1166,%r1167}, {%f287,%f286,%f285,%f284};
+	fma.rn.f16x2 %r476, %r473, %r463, %r464;
 	// end inline asm
-	add.s32 	%r1168, %r1111, 32;
-	cvt.u64.u32 	%rd102, %r1168;
-	add.s64 	%rd103, %rd88, %rd102;
-	ld.shared.v2.u32 	{%r1169, %r1170}, [%rd103];
+	prmt.b32 	%r481, %r1142, %r1074, %r1073;
 	// begin inline asm
-	shf.r.wrap.b32 %r473, %r1169, %r1169, %r386;
+	sub.rn.f16x2 %r480, %r481, %r1029;
 	// end inline asm
-	and.b32  	%r1171, %r473, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r477, %r1170, %r1170, %r386;
+	fma.rn.f16x2 %r483, %r480, %r463, %r464;
 	// end inline asm
-	and.b32  	%r1172, %r477, 252645135;
-	or.b32  	%r1173, %r1115, 28;
-	add.s32 	%r1174, %r1173, %r1108;
-	cvt.u64.u32 	%rd104, %r1174;
-	add.s64 	%rd105, %rd88, %rd104;
-	ld.shared.u8 	%r1175, [%rd105];
-	and.b32  	%r1176, %r1175, 15;
+	prmt.b32 	%r488, %r1142, %r1074, %r1075;
+	// begin inline asm
+	sub.rn.f16x2 %r487, %r488, %r1029;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r490, %r487, %r463, %r464;
+	// end inline asm
+	add.s32 	%r1144, %r1105, 3648;
+	cvt.u64.u32 	%rd92, %r1144;
+	add.s64 	%rd93, %rd66, %rd92;
+	ld.shared.v4.u32 	{%r1145, %r1146, %r1147, %r1148}, [%rd93];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r430,%r469,%r437,%r476}, {%r1145,%r1146}, {%f291,%f290,%f289,%f288};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r444,%r483,%r451,%r490}, {%r1147,%r1148}, {%f287,%f286,%f285,%f284};
+	// end inline asm
+	add.s32 	%r1149, %r1054, 56;
+	cvt.u64.u32 	%rd94, %r1149;
+	add.s64 	%rd95, %rd66, %rd94;
+	ld.shared.v2.u32 	{%r1150, %r1151}, [%rd95];
+	// begin inline asm
+	shf.r.wrap.b32 %r506, %r1150, %r1150, %r329;
+	// end inline asm
+	and.b32  	%r1152, %r506, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r510, %r1151, %r1151, %r329;
+	// end inline asm
+	and.b32  	%r1153, %r510, 252645135;
+	or.b32  	%r1154, %r1058, 52;
+	add.s32 	%r1155, %r1154, %r1051;
+	cvt.u64.u32 	%rd96, %r1155;
+	add.s64 	%rd97, %rd66, %rd96;
+	ld.shared.u8 	%r1156, [%rd97];
+	and.b32  	%r1157, %r1156, 15;
+	mul.lo.s32 	%r1158, %r1157, 33818640;
+	and.b32  	%r1159, %r1158, 269488144;
+	shr.u32 	%r1160, %r1156, 4;
+	mul.lo.s32 	%r1161, %r1160, 33818640;
+	and.b32  	%r1162, %r1161, 269488144;
+	or.b32  	%r1163, %r1159, %r1152;
+	or.b32  	%r1164, %r1162, %r1153;
+	add.s32 	%r1165, %r1051, 48;
+	cvt.u64.u32 	%rd98, %r1165;
+	add.s64 	%rd99, %rd66, %rd98;
+	ld.shared.u32 	%r516, [%rd99];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r516; mov.b32 %r514, {a, a}; mov.b32 %r515, {b, b};}
+	// end inline asm
+	prmt.b32 	%r518, %r1163, %r1074, %r1073;
+	// begin inline asm
+	sub.rn.f16x2 %r517, %r518, %r1029;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r520, %r517, %r514, %r515;
+	// end inline asm
+	prmt.b32 	%r525, %r1163, %r1074, %r1075;
+	// begin inline asm
+	sub.rn.f16x2 %r524, %r525, %r1029;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r527, %r524, %r514, %r515;
+	// end inline asm
+	prmt.b32 	%r532, %r1164, %r1074, %r1073;
+	// begin inline asm
+	sub.rn.f16x2 %r531, %r532, %r1029;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r534, %r531, %r514, %r515;
+	// end inline asm
+	prmt.b32 	%r539, %r1164, %r1074, %r1075;
+	// begin inline asm
+	sub.rn.f16x2 %r538, %r539, %r1029;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r541, %r538, %r514, %r515;
+	// end inline asm
+	add.s32 	%r1166, %r1081, 56;
+	cvt.u64.u32 	%rd100, %r1166;
+	add.s64 	%rd101, %rd66, %rd100;
+	ld.shared.v2.u32 	{%r1167, %r1168}, [%rd101];
+	// begin inline asm
+	shf.r.wrap.b32 %r545, %r1167, %r1167, %r329;
+	// end inline asm
+	and.b32  	%r1169, %r545, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r549, %r1168, %r1168, %r329;
+	// end inline asm
+	and.b32  	%r1170, %r549, 252645135;
+	add.s32 	%r1171, %r1154, %r1080;
+	cvt.u64.u32 	%rd102, %r1171;
+	add.s64 	%rd103, %rd66, %rd102;
+	ld.shared.u8 	%r1172, [%rd103];
+	and.b32  	%r1173, %r1172, 15;
+	mul.lo.s32 	%r1174, %r1173, 33818640;
+	and.b32  	%r1175, %r1174, 269488144;
+	shr.u32 	%r1176, %r1172, 4;
 	mul.lo.s32 	%r1177, %r1176, 33818640;
 	and.b32  	%r1178, %r1177, 269488144;
-	shr.u32 	%r1179, %r1175, 4;
-	mul.lo.s32 	%r1180, %r1179, 33818640;
-	and.b32  	%r1181, %r1180, 269488144;
-	or.b32  	%r1182, %r1178, %r1171;
-	or.b32  	%r1183, %r1181, %r1172;
-	add.s32 	%r1184, %r1108, 24;
-	cvt.u64.u32 	%rd106, %r1184;
-	add.s64 	%rd107, %rd88, %rd106;
-	ld.shared.u32 	%r483, [%rd107];
+	or.b32  	%r1179, %r1175, %r1169;
+	or.b32  	%r1180, %r1178, %r1170;
+	add.s32 	%r1181, %r1079, 1840;
+	cvt.u64.u32 	%rd104, %r1181;
+	add.s64 	%rd105, %rd66, %rd104;
+	ld.shared.u32 	%r555, [%rd105];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r483; mov.b32 %r481, {a, a}; mov.b32 %r482, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r555; mov.b32 %r553, {a, a}; mov.b32 %r554, {b, b};}
 	// end inline asm
-	prmt.b32 	%r485, %r1182, %r1131, %r1130;
+	prmt.b32 	%r557, %r1179, %r1074, %r1073;
 	// begin inline asm
-	sub.rn.f16x2 %r484, %r485, %r1086;
+	sub.rn.f16x2 %r556, %r557, %r1029;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r487, %r484, %r481, %r482;
+	fma.rn.f16x2 %r559, %r556, %r553, %r554;
 	// end inline asm
-	prmt.b32 	%r492, %r1182, %r1131, %r1132;
+	prmt.b32 	%r564, %r1179, %r1074, %r1075;
 	// begin inline asm
-	sub.rn.f16x2 %r491, %r492, %r1086;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r494, %r491, %r481, %r482;
-	// end inline asm
-	prmt.b32 	%r499, %r1183, %r1131, %r1130;
-	// begin inline asm
-	sub.rn.f16x2 %r498, %r499, %r1086;
+	sub.rn.f16x2 %r563, %r564, %r1029;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r501, %r498, %r481, %r482;
+	fma.rn.f16x2 %r566, %r563, %r553, %r554;
 	// end inline asm
-	prmt.b32 	%r506, %r1183, %r1131, %r1132;
+	prmt.b32 	%r571, %r1180, %r1074, %r1073;
 	// begin inline asm
-	sub.rn.f16x2 %r505, %r506, %r1086;
+	sub.rn.f16x2 %r570, %r571, %r1029;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r508, %r505, %r481, %r482;
+	fma.rn.f16x2 %r573, %r570, %r553, %r554;
 	// end inline asm
-	add.s32 	%r1185, %r1138, 32;
-	cvt.u64.u32 	%rd108, %r1185;
-	add.s64 	%rd109, %rd88, %rd108;
-	ld.shared.v2.u32 	{%r1186, %r1187}, [%rd109];
+	prmt.b32 	%r578, %r1180, %r1074, %r1075;
 	// begin inline asm
-	shf.r.wrap.b32 %r512, %r1186, %r1186, %r386;
+	sub.rn.f16x2 %r577, %r578, %r1029;
 	// end inline asm
-	and.b32  	%r1188, %r512, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r516, %r1187, %r1187, %r386;
+	fma.rn.f16x2 %r580, %r577, %r553, %r554;
 	// end inline asm
-	and.b32  	%r1189, %r516, 252645135;
-	add.s32 	%r1190, %r1173, %r1137;
-	cvt.u64.u32 	%rd110, %r1190;
-	add.s64 	%rd111, %rd88, %rd110;
-	ld.shared.u8 	%r1191, [%rd111];
-	and.b32  	%r1192, %r1191, 15;
-	mul.lo.s32 	%r1193, %r1192, 33818640;
-	and.b32  	%r1194, %r1193, 269488144;
-	shr.u32 	%r1195, %r1191, 4;
+	add.s32 	%r1182, %r1105, 3712;
+	cvt.u64.u32 	%rd106, %r1182;
+	add.s64 	%rd107, %rd66, %rd106;
+	ld.shared.v4.u32 	{%r1183, %r1184, %r1185, %r1186}, [%rd107];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r520,%r559,%r527,%r566}, {%r1183,%r1184}, {%f291,%f290,%f289,%f288};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r534,%r573,%r541,%r580}, {%r1185,%r1186}, {%f287,%f286,%f285,%f284};
+	// end inline asm
+	add.s32 	%r1187, %r1054, 80;
+	cvt.u64.u32 	%rd108, %r1187;
+	add.s64 	%rd109, %rd66, %rd108;
+	ld.shared.v2.u32 	{%r1188, %r1189}, [%rd109];
+	// begin inline asm
+	shf.r.wrap.b32 %r596, %r1188, %r1188, %r329;
+	// end inline asm
+	and.b32  	%r1190, %r596, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r600, %r1189, %r1189, %r329;
+	// end inline asm
+	and.b32  	%r1191, %r600, 252645135;
+	or.b32  	%r1192, %r1058, 76;
+	add.s32 	%r1193, %r1192, %r1051;
+	cvt.u64.u32 	%rd110, %r1193;
+	add.s64 	%rd111, %rd66, %rd110;
+	ld.shared.u8 	%r1194, [%rd111];
+	and.b32  	%r1195, %r1194, 15;
 	mul.lo.s32 	%r1196, %r1195, 33818640;
 	and.b32  	%r1197, %r1196, 269488144;
-	or.b32  	%r1198, %r1194, %r1188;
-	or.b32  	%r1199, %r1197, %r1189;
-	add.s32 	%r1200, %r1136, 1816;
-	cvt.u64.u32 	%rd112, %r1200;
-	add.s64 	%rd113, %rd88, %rd112;
-	ld.shared.u32 	%r522, [%rd113];
+	shr.u32 	%r1198, %r1194, 4;
+	mul.lo.s32 	%r1199, %r1198, 33818640;
+	and.b32  	%r1200, %r1199, 269488144;
+	or.b32  	%r1201, %r1197, %r1190;
+	or.b32  	%r1202, %r1200, %r1191;
+	add.s32 	%r1203, %r1051, 72;
+	cvt.u64.u32 	%rd112, %r1203;
+	add.s64 	%rd113, %rd66, %rd112;
+	ld.shared.u32 	%r606, [%rd113];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r522; mov.b32 %r520, {a, a}; mov.b32 %r521, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r606; mov.b32 %r604, {a, a}; mov.b32 %r605, {b, b};}
 	// end inline asm
-	prmt.b32 	%r524, %r1198, %r1131, %r1130;
+	prmt.b32 	%r608, %r1201, %r1074, %r1073;
 	// begin inline asm
-	sub.rn.f16x2 %r523, %r524, %r1086;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r526, %r523, %r520, %r521;
-	// end inline asm
-	prmt.b32 	%r531, %r1198, %r1131, %r1132;
-	// begin inline asm
-	sub.rn.f16x2 %r530, %r531, %r1086;
+	sub.rn.f16x2 %r607, %r608, %r1029;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r533, %r530, %r520, %r521;
+	fma.rn.f16x2 %r610, %r607, %r604, %r605;
 	// end inline asm
-	prmt.b32 	%r538, %r1199, %r1131, %r1130;
+	prmt.b32 	%r615, %r1201, %r1074, %r1075;
 	// begin inline asm
-	sub.rn.f16x2 %r537, %r538, %r1086;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r540, %r537, %r520, %r521;
-	// end inline asm
-	prmt.b32 	%r545, %r1199, %r1131, %r1132;
-	// begin inline asm
-	sub.rn.f16x2 %r544, %r545, %r1086;
+	sub.rn.f16x2 %r614, %r615, %r1029;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r547, %r544, %r520, %r521;
+	fma.rn.f16x2 %r617, %r614, %r604, %r605;
 	// end inline asm
-	add.s32 	%r1201, %r1162, 3648;
-	cvt.u64.u32 	%rd114, %r1201;
-	add.s64 	%rd115, %rd88, %rd114;
-	ld.shared.v4.u32 	{%r1202, %r1203, %r1204, %r1205}, [%rd115];
+	prmt.b32 	%r622, %r1202, %r1074, %r1073;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r487,%r526,%r494,%r533}, {%r1202,%r1203}, {%f291,%f290,%f289,%f288};
+	sub.rn.f16x2 %r621, %r622, %r1029;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r501,%r540,%r508,%r547}, {%r1204,%r1205}, {%f287,%f286,%f285,%f284};
+	fma.rn.f16x2 %r624, %r621, %r604, %r605;
 	// end inline asm
-	add.s32 	%r1206, %r1111, 56;
-	cvt.u64.u32 	%rd116, %r1206;
-	add.s64 	%rd117, %rd88, %rd116;
-	ld.shared.v2.u32 	{%r1207, %r1208}, [%rd117];
+	prmt.b32 	%r629, %r1202, %r1074, %r1075;
 	// begin inline asm
-	shf.r.wrap.b32 %r563, %r1207, %r1207, %r386;
+	sub.rn.f16x2 %r628, %r629, %r1029;
 	// end inline asm
-	and.b32  	%r1209, %r563, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r567, %r1208, %r1208, %r386;
+	fma.rn.f16x2 %r631, %r628, %r604, %r605;
 	// end inline asm
-	and.b32  	%r1210, %r567, 252645135;
-	or.b32  	%r1211, %r1115, 52;
-	add.s32 	%r1212, %r1211, %r1108;
-	cvt.u64.u32 	%rd118, %r1212;
-	add.s64 	%rd119, %rd88, %rd118;
-	ld.shared.u8 	%r1213, [%rd119];
-	and.b32  	%r1214, %r1213, 15;
+	add.s32 	%r1204, %r1081, 80;
+	cvt.u64.u32 	%rd114, %r1204;
+	add.s64 	%rd115, %rd66, %rd114;
+	ld.shared.v2.u32 	{%r1205, %r1206}, [%rd115];
+	// begin inline asm
+	shf.r.wrap.b32 %r635, %r1205, %r1205, %r329;
+	// end inline asm
+	and.b32  	%r1207, %r635, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r639, %r1206, %r1206, %r329;
+	// end inline asm
+	and.b32  	%r1208, %r639, 252645135;
+	add.s32 	%r1209, %r1192, %r1080;
+	cvt.u64.u32 	%rd116, %r1209;
+	add.s64 	%rd117, %rd66, %rd116;
+	ld.shared.u8 	%r1210, [%rd117];
+	and.b32  	%r1211, %r1210, 15;
+	mul.lo.s32 	%r1212, %r1211, 33818640;
+	and.b32  	%r1213, %r1212, 269488144;
+	shr.u32 	%r1214, %r1210, 4;
 	mul.lo.s32 	%r1215, %r1214, 33818640;
 	and.b32  	%r1216, %r1215, 269488144;
-	shr.u32 	%r1217, %r1213, 4;
-	mul.lo.s32 	%r1218, %r1217, 33818640;
-	and.b32  	%r1219, %r1218, 269488144;
-	or.b32  	%r1220, %r1216, %r1209;
-	or.b32  	%r1221, %r1219, %r1210;
-	add.s32 	%r1222, %r1108, 48;
-	cvt.u64.u32 	%rd120, %r1222;
-	add.s64 	%rd121, %rd88, %rd120;
-	ld.shared.u32 	%r573, [%rd121];
+	or.b32  	%r1217, %r1213, %r1207;
+	or.b32  	%r1218, %r1216, %r1208;
+	add.s32 	%r1219, %r1079, 1864;
+	cvt.u64.u32 	%rd118, %r1219;
+	add.s64 	%rd119, %rd66, %rd118;
+	ld.shared.u32 	%r645, [%rd119];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r573; mov.b32 %r571, {a, a}; mov.b32 %r572, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r645; mov.b32 %r643, {a, a}; mov.b32 %r644, {b, b};}
 	// end inline asm
-	prmt.b32 	%r575, %r1220, %r1131, %r1130;
+	prmt.b32 	%r647, %r1217, %r1074, %r1073;
 	// begin inline asm
-	sub.rn.f16x2 %r574, %r575, %r1086;
+	sub.rn.f16x2 %r646, %r647, %r1029;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r577, %r574, %r571, %r572;
+	fma.rn.f16x2 %r649, %r646, %r643, %r644;
 	// end inline asm
-	prmt.b32 	%r582, %r1220, %r1131, %r1132;
+	prmt.b32 	%r654, %r1217, %r1074, %r1075;
 	// begin inline asm
-	sub.rn.f16x2 %r581, %r582, %r1086;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r584, %r581, %r571, %r572;
-	// end inline asm
-	prmt.b32 	%r589, %r1221, %r1131, %r1130;
-	// begin inline asm
-	sub.rn.f16x2 %r588, %r589, %r1086;
+	sub.rn.f16x2 %r653, %r654, %r1029;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r591, %r588, %r571, %r572;
+	fma.rn.f16x2 %r656, %r653, %r643, %r644;
 	// end inline asm
-	prmt.b32 	%r596, %r1221, %r1131, %r1132;
+	prmt.b32 	%r661, %r1218, %r1074, %r1073;
 	// begin inline asm
-	sub.rn.f16x2 %r595, %r596, %r1086;
+	sub.rn.f16x2 %r660, %r661, %r1029;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r598, %r595, %r571, %r572;
+	fma.rn.f16x2 %r663, %r660, %r643, %r644;
 	// end inline asm
-	add.s32 	%r1223, %r1138, 56;
-	cvt.u64.u32 	%rd122, %r1223;
-	add.s64 	%rd123, %rd88, %rd122;
-	ld.shared.v2.u32 	{%r1224, %r1225}, [%rd123];
+	prmt.b32 	%r668, %r1218, %r1074, %r1075;
 	// begin inline asm
-	shf.r.wrap.b32 %r602, %r1224, %r1224, %r386;
+	sub.rn.f16x2 %r667, %r668, %r1029;
 	// end inline asm
-	and.b32  	%r1226, %r602, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r606, %r1225, %r1225, %r386;
+	fma.rn.f16x2 %r670, %r667, %r643, %r644;
 	// end inline asm
-	and.b32  	%r1227, %r606, 252645135;
-	add.s32 	%r1228, %r1211, %r1137;
-	cvt.u64.u32 	%rd124, %r1228;
-	add.s64 	%rd125, %rd88, %rd124;
-	ld.shared.u8 	%r1229, [%rd125];
-	and.b32  	%r1230, %r1229, 15;
-	mul.lo.s32 	%r1231, %r1230, 33818640;
-	and.b32  	%r1232, %r1231, 269488144;
-	shr.u32 	%r1233, %r1229, 4;
+	add.s32 	%r1220, %r1105, 3776;
+	cvt.u64.u32 	%rd120, %r1220;
+	add.s64 	%rd121, %rd66, %rd120;
+	ld.shared.v4.u32 	{%r1221, %r1222, %r1223, %r1224}, [%rd121];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r610,%r649,%r617,%r656}, {%r1221,%r1222}, {%f291,%f290,%f289,%f288};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r624,%r663,%r631,%r670}, {%r1223,%r1224}, {%f287,%f286,%f285,%f284};
+	// end inline asm
+	add.s32 	%r1225, %r1054, 104;
+	cvt.u64.u32 	%rd122, %r1225;
+	add.s64 	%rd123, %rd66, %rd122;
+	ld.shared.v2.u32 	{%r1226, %r1227}, [%rd123];
+	// begin inline asm
+	shf.r.wrap.b32 %r686, %r1226, %r1226, %r329;
+	// end inline asm
+	and.b32  	%r1228, %r686, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r690, %r1227, %r1227, %r329;
+	// end inline asm
+	and.b32  	%r1229, %r690, 252645135;
+	or.b32  	%r1230, %r1058, 100;
+	add.s32 	%r1231, %r1230, %r1051;
+	cvt.u64.u32 	%rd124, %r1231;
+	add.s64 	%rd125, %rd66, %rd124;
+	ld.shared.u8 	%r1232, [%rd125];
+	and.b32  	%r1233, %r1232, 15;
 	mul.lo.s32 	%r1234, %r1233, 33818640;
 	and.b32  	%r1235, %r1234, 269488144;
-	or.b32  	%r1236, %r1232, %r1226;
-	or.b32  	%r1237, %r1235, %r1227;
-	add.s32 	%r1238, %r1136, 1840;
-	cvt.u64.u32 	%rd126, %r1238;
-	add.s64 	%rd127, %rd88, %rd126;
-	ld.shared.u32 	%r612, [%rd127];
+	shr.u32 	%r1236, %r1232, 4;
+	mul.lo.s32 	%r1237, %r1236, 33818640;
+	and.b32  	%r1238, %r1237, 269488144;
+	or.b32  	%r1239, %r1235, %r1228;
+	or.b32  	%r1240, %r1238, %r1229;
+	add.s32 	%r1241, %r1051, 96;
+	cvt.u64.u32 	%rd126, %r1241;
+	add.s64 	%rd127, %rd66, %rd126;
+	ld.shared.u32 	%r696, [%rd127];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r612; mov.b32 %r610, {a, a}; mov.b32 %r611, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r696; mov.b32 %r694, {a, a}; mov.b32 %r695, {b, b};}
 	// end inline asm
-	prmt.b32 	%r614, %r1236, %r1131, %r1130;
+	prmt.b32 	%r698, %r1239, %r1074, %r1073;
 	// begin inline asm
-	sub.rn.f16x2 %r613, %r614, %r1086;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r616, %r613, %r610, %r611;
-	// end inline asm
-	prmt.b32 	%r621, %r1236, %r1131, %r1132;
-	// begin inline asm
-	sub.rn.f16x2 %r620, %r621, %r1086;
+	sub.rn.f16x2 %r697, %r698, %r1029;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r623, %r620, %r610, %r611;
+	fma.rn.f16x2 %r700, %r697, %r694, %r695;
 	// end inline asm
-	prmt.b32 	%r628, %r1237, %r1131, %r1130;
+	prmt.b32 	%r705, %r1239, %r1074, %r1075;
 	// begin inline asm
-	sub.rn.f16x2 %r627, %r628, %r1086;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r630, %r627, %r610, %r611;
-	// end inline asm
-	prmt.b32 	%r635, %r1237, %r1131, %r1132;
-	// begin inline asm
-	sub.rn.f16x2 %r634, %r635, %r1086;
+	sub.rn.f16x2 %r704, %r705, %r1029;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r637, %r634, %r610, %r611;
+	fma.rn.f16x2 %r707, %r704, %r694, %r695;
 	// end inline asm
-	add.s32 	%r1239, %r1162, 3712;
-	cvt.u64.u32 	%rd128, %r1239;
-	add.s64 	%rd129, %rd88, %rd128;
-	ld.shared.v4.u32 	{%r1240, %r1241, %r1242, %r1243}, [%rd129];
+	prmt.b32 	%r712, %r1240, %r1074, %r1073;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r577,%r616,%r584,%r623}, {%r1240,%r1241}, {%f291,%f290,%f289,%f288};
+	sub.rn.f16x2 %r711, %r712, %r1029;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r591,%r630,%r598,%r637}, {%r1242,%r1243}, {%f287,%f286,%f285,%f284};
+	fma.rn.f16x2 %r714, %r711, %r694, %r695;
 	// end inline asm
-	add.s32 	%r1244, %r1111, 80;
-	cvt.u64.u32 	%rd130, %r1244;
-	add.s64 	%rd131, %rd88, %rd130;
-	ld.shared.v2.u32 	{%r1245, %r1246}, [%rd131];
+	prmt.b32 	%r719, %r1240, %r1074, %r1075;
 	// begin inline asm
-	shf.r.wrap.b32 %r653, %r1245, %r1245, %r386;
+	sub.rn.f16x2 %r718, %r719, %r1029;
 	// end inline asm
-	and.b32  	%r1247, %r653, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r657, %r1246, %r1246, %r386;
+	fma.rn.f16x2 %r721, %r718, %r694, %r695;
 	// end inline asm
-	and.b32  	%r1248, %r657, 252645135;
-	or.b32  	%r1249, %r1115, 76;
-	add.s32 	%r1250, %r1249, %r1108;
-	cvt.u64.u32 	%rd132, %r1250;
-	add.s64 	%rd133, %rd88, %rd132;
-	ld.shared.u8 	%r1251, [%rd133];
-	and.b32  	%r1252, %r1251, 15;
+	add.s32 	%r1242, %r1081, 104;
+	cvt.u64.u32 	%rd128, %r1242;
+	add.s64 	%rd129, %rd66, %rd128;
+	ld.shared.v2.u32 	{%r1243, %r1244}, [%rd129];
+	// begin inline asm
+	shf.r.wrap.b32 %r725, %r1243, %r1243, %r329;
+	// end inline asm
+	and.b32  	%r1245, %r725, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r729, %r1244, %r1244, %r329;
+	// end inline asm
+	and.b32  	%r1246, %r729, 252645135;
+	add.s32 	%r1247, %r1230, %r1080;
+	cvt.u64.u32 	%rd130, %r1247;
+	add.s64 	%rd131, %rd66, %rd130;
+	ld.shared.u8 	%r1248, [%rd131];
+	and.b32  	%r1249, %r1248, 15;
+	mul.lo.s32 	%r1250, %r1249, 33818640;
+	and.b32  	%r1251, %r1250, 269488144;
+	shr.u32 	%r1252, %r1248, 4;
 	mul.lo.s32 	%r1253, %r1252, 33818640;
 	and.b32  	%r1254, %r1253, 269488144;
-	shr.u32 	%r1255, %r1251, 4;
-	mul.lo.s32 	%r1256, %r1255, 33818640;
-	and.b32  	%r1257, %r1256, 269488144;
-	or.b32  	%r1258, %r1254, %r1247;
-	or.b32  	%r1259, %r1257, %r1248;
-	add.s32 	%r1260, %r1108, 72;
-	cvt.u64.u32 	%rd134, %r1260;
-	add.s64 	%rd135, %rd88, %rd134;
-	ld.shared.u32 	%r663, [%rd135];
+	or.b32  	%r1255, %r1251, %r1245;
+	or.b32  	%r1256, %r1254, %r1246;
+	add.s32 	%r1257, %r1079, 1888;
+	cvt.u64.u32 	%rd132, %r1257;
+	add.s64 	%rd133, %rd66, %rd132;
+	ld.shared.u32 	%r735, [%rd133];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r663; mov.b32 %r661, {a, a}; mov.b32 %r662, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r735; mov.b32 %r733, {a, a}; mov.b32 %r734, {b, b};}
 	// end inline asm
-	prmt.b32 	%r665, %r1258, %r1131, %r1130;
+	prmt.b32 	%r737, %r1255, %r1074, %r1073;
 	// begin inline asm
-	sub.rn.f16x2 %r664, %r665, %r1086;
+	sub.rn.f16x2 %r736, %r737, %r1029;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r667, %r664, %r661, %r662;
+	fma.rn.f16x2 %r739, %r736, %r733, %r734;
 	// end inline asm
-	prmt.b32 	%r672, %r1258, %r1131, %r1132;
+	prmt.b32 	%r744, %r1255, %r1074, %r1075;
 	// begin inline asm
-	sub.rn.f16x2 %r671, %r672, %r1086;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r674, %r671, %r661, %r662;
-	// end inline asm
-	prmt.b32 	%r679, %r1259, %r1131, %r1130;
-	// begin inline asm
-	sub.rn.f16x2 %r678, %r679, %r1086;
+	sub.rn.f16x2 %r743, %r744, %r1029;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r681, %r678, %r661, %r662;
+	fma.rn.f16x2 %r746, %r743, %r733, %r734;
 	// end inline asm
-	prmt.b32 	%r686, %r1259, %r1131, %r1132;
+	prmt.b32 	%r751, %r1256, %r1074, %r1073;
 	// begin inline asm
-	sub.rn.f16x2 %r685, %r686, %r1086;
+	sub.rn.f16x2 %r750, %r751, %r1029;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r688, %r685, %r661, %r662;
+	fma.rn.f16x2 %r753, %r750, %r733, %r734;
 	// end inline asm
-	add.s32 	%r1261, %r1138, 80;
-	cvt.u64.u32 	%rd136, %r1261;
-	add.s64 	%rd137, %rd88, %rd136;
-	ld.shared.v2.u32 	{%r1262, %r1263}, [%rd137];
+	prmt.b32 	%r758, %r1256, %r1074, %r1075;
 	// begin inline asm
-	shf.r.wrap.b32 %r692, %r1262, %r1262, %r386;
+	sub.rn.f16x2 %r757, %r758, %r1029;
 	// end inline asm
-	and.b32  	%r1264, %r692, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r696, %r1263, %r1263, %r386;
+	fma.rn.f16x2 %r760, %r757, %r733, %r734;
 	// end inline asm
-	and.b32  	%r1265, %r696, 252645135;
-	add.s32 	%r1266, %r1249, %r1137;
-	cvt.u64.u32 	%rd138, %r1266;
-	add.s64 	%rd139, %rd88, %rd138;
-	ld.shared.u8 	%r1267, [%rd139];
-	and.b32  	%r1268, %r1267, 15;
-	mul.lo.s32 	%r1269, %r1268, 33818640;
-	and.b32  	%r1270, %r1269, 269488144;
-	shr.u32 	%r1271, %r1267, 4;
+	add.s32 	%r1258, %r1105, 3840;
+	cvt.u64.u32 	%rd134, %r1258;
+	add.s64 	%rd135, %rd66, %rd134;
+	ld.shared.v4.u32 	{%r1259, %r1260, %r1261, %r1262}, [%rd135];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r700,%r739,%r707,%r746}, {%r1259,%r1260}, {%f291,%f290,%f289,%f288};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r714,%r753,%r721,%r760}, {%r1261,%r1262}, {%f287,%f286,%f285,%f284};
+	// end inline asm
+	add.s32 	%r1263, %r1054, 128;
+	cvt.u64.u32 	%rd136, %r1263;
+	add.s64 	%rd137, %rd66, %rd136;
+	ld.shared.v2.u32 	{%r1264, %r1265}, [%rd137];
+	// begin inline asm
+	shf.r.wrap.b32 %r776, %r1264, %r1264, %r329;
+	// end inline asm
+	and.b32  	%r1266, %r776, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r780, %r1265, %r1265, %r329;
+	// end inline asm
+	and.b32  	%r1267, %r780, 252645135;
+	or.b32  	%r1268, %r1058, 124;
+	add.s32 	%r1269, %r1268, %r1051;
+	cvt.u64.u32 	%rd138, %r1269;
+	add.s64 	%rd139, %rd66, %rd138;
+	ld.shared.u8 	%r1270, [%rd139];
+	and.b32  	%r1271, %r1270, 15;
 	mul.lo.s32 	%r1272, %r1271, 33818640;
 	and.b32  	%r1273, %r1272, 269488144;
-	or.b32  	%r1274, %r1270, %r1264;
-	or.b32  	%r1275, %r1273, %r1265;
-	add.s32 	%r1276, %r1136, 1864;
-	cvt.u64.u32 	%rd140, %r1276;
-	add.s64 	%rd141, %rd88, %rd140;
-	ld.shared.u32 	%r702, [%rd141];
+	shr.u32 	%r1274, %r1270, 4;
+	mul.lo.s32 	%r1275, %r1274, 33818640;
+	and.b32  	%r1276, %r1275, 269488144;
+	or.b32  	%r1277, %r1273, %r1266;
+	or.b32  	%r1278, %r1276, %r1267;
+	add.s32 	%r1279, %r1051, 120;
+	cvt.u64.u32 	%rd140, %r1279;
+	add.s64 	%rd141, %rd66, %rd140;
+	ld.shared.u32 	%r786, [%rd141];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r702; mov.b32 %r700, {a, a}; mov.b32 %r701, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r786; mov.b32 %r784, {a, a}; mov.b32 %r785, {b, b};}
 	// end inline asm
-	prmt.b32 	%r704, %r1274, %r1131, %r1130;
+	prmt.b32 	%r788, %r1277, %r1074, %r1073;
 	// begin inline asm
-	sub.rn.f16x2 %r703, %r704, %r1086;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r706, %r703, %r700, %r701;
-	// end inline asm
-	prmt.b32 	%r711, %r1274, %r1131, %r1132;
-	// begin inline asm
-	sub.rn.f16x2 %r710, %r711, %r1086;
+	sub.rn.f16x2 %r787, %r788, %r1029;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r713, %r710, %r700, %r701;
+	fma.rn.f16x2 %r790, %r787, %r784, %r785;
 	// end inline asm
-	prmt.b32 	%r718, %r1275, %r1131, %r1130;
+	prmt.b32 	%r795, %r1277, %r1074, %r1075;
 	// begin inline asm
-	sub.rn.f16x2 %r717, %r718, %r1086;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r720, %r717, %r700, %r701;
-	// end inline asm
-	prmt.b32 	%r725, %r1275, %r1131, %r1132;
-	// begin inline asm
-	sub.rn.f16x2 %r724, %r725, %r1086;
+	sub.rn.f16x2 %r794, %r795, %r1029;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r727, %r724, %r700, %r701;
+	fma.rn.f16x2 %r797, %r794, %r784, %r785;
 	// end inline asm
-	add.s32 	%r1277, %r1162, 3776;
-	cvt.u64.u32 	%rd142, %r1277;
-	add.s64 	%rd143, %rd88, %rd142;
-	ld.shared.v4.u32 	{%r1278, %r1279, %r1280, %r1281}, [%rd143];
+	prmt.b32 	%r802, %r1278, %r1074, %r1073;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r667,%r706,%r674,%r713}, {%r1278,%r1279}, {%f291,%f290,%f289,%f288};
+	sub.rn.f16x2 %r801, %r802, %r1029;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r681,%r720,%r688,%r727}, {%r1280,%r1281}, {%f287,%f286,%f285,%f284};
+	fma.rn.f16x2 %r804, %r801, %r784, %r785;
 	// end inline asm
-	add.s32 	%r1282, %r1111, 104;
-	cvt.u64.u32 	%rd144, %r1282;
-	add.s64 	%rd145, %rd88, %rd144;
-	ld.shared.v2.u32 	{%r1283, %r1284}, [%rd145];
+	prmt.b32 	%r809, %r1278, %r1074, %r1075;
 	// begin inline asm
-	shf.r.wrap.b32 %r743, %r1283, %r1283, %r386;
+	sub.rn.f16x2 %r808, %r809, %r1029;
 	// end inline asm
-	and.b32  	%r1285, %r743, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r747, %r1284, %r1284, %r386;
+	fma.rn.f16x2 %r811, %r808, %r784, %r785;
 	// end inline asm
-	and.b32  	%r1286, %r747, 252645135;
-	or.b32  	%r1287, %r1115, 100;
-	add.s32 	%r1288, %r1287, %r1108;
-	cvt.u64.u32 	%rd146, %r1288;
-	add.s64 	%rd147, %rd88, %rd146;
-	ld.shared.u8 	%r1289, [%rd147];
-	and.b32  	%r1290, %r1289, 15;
+	add.s32 	%r1280, %r1081, 128;
+	cvt.u64.u32 	%rd142, %r1280;
+	add.s64 	%rd143, %rd66, %rd142;
+	ld.shared.v2.u32 	{%r1281, %r1282}, [%rd143];
+	// begin inline asm
+	shf.r.wrap.b32 %r815, %r1281, %r1281, %r329;
+	// end inline asm
+	and.b32  	%r1283, %r815, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r819, %r1282, %r1282, %r329;
+	// end inline asm
+	and.b32  	%r1284, %r819, 252645135;
+	add.s32 	%r1285, %r1268, %r1080;
+	cvt.u64.u32 	%rd144, %r1285;
+	add.s64 	%rd145, %rd66, %rd144;
+	ld.shared.u8 	%r1286, [%rd145];
+	and.b32  	%r1287, %r1286, 15;
+	mul.lo.s32 	%r1288, %r1287, 33818640;
+	and.b32  	%r1289, %r1288, 269488144;
+	shr.u32 	%r1290, %r1286, 4;
 	mul.lo.s32 	%r1291, %r1290, 33818640;
 	and.b32  	%r1292, %r1291, 269488144;
-	shr.u32 	%r1293, %r1289, 4;
-	mul.lo.s32 	%r1294, %r1293, 33818640;
-	and.b32  	%r1295, %r1294, 269488144;
-	or.b32  	%r1296, %r1292, %r1285;
-	or.b32  	%r1297, %r1295, %r1286;
-	add.s32 	%r1298, %r1108, 96;
-	cvt.u64.u32 	%rd148, %r1298;
-	add.s64 	%rd149, %rd88, %rd148;
-	ld.shared.u32 	%r753, [%rd149];
+	or.b32  	%r1293, %r1289, %r1283;
+	or.b32  	%r1294, %r1292, %r1284;
+	add.s32 	%r1295, %r1079, 1912;
+	cvt.u64.u32 	%rd146, %r1295;
+	add.s64 	%rd147, %rd66, %rd146;
+	ld.shared.u32 	%r825, [%rd147];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r753; mov.b32 %r751, {a, a}; mov.b32 %r752, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r825; mov.b32 %r823, {a, a}; mov.b32 %r824, {b, b};}
 	// end inline asm
-	prmt.b32 	%r755, %r1296, %r1131, %r1130;
+	prmt.b32 	%r827, %r1293, %r1074, %r1073;
 	// begin inline asm
-	sub.rn.f16x2 %r754, %r755, %r1086;
+	sub.rn.f16x2 %r826, %r827, %r1029;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r757, %r754, %r751, %r752;
+	fma.rn.f16x2 %r829, %r826, %r823, %r824;
 	// end inline asm
-	prmt.b32 	%r762, %r1296, %r1131, %r1132;
+	prmt.b32 	%r834, %r1293, %r1074, %r1075;
 	// begin inline asm
-	sub.rn.f16x2 %r761, %r762, %r1086;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r764, %r761, %r751, %r752;
-	// end inline asm
-	prmt.b32 	%r769, %r1297, %r1131, %r1130;
-	// begin inline asm
-	sub.rn.f16x2 %r768, %r769, %r1086;
+	sub.rn.f16x2 %r833, %r834, %r1029;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r771, %r768, %r751, %r752;
+	fma.rn.f16x2 %r836, %r833, %r823, %r824;
 	// end inline asm
-	prmt.b32 	%r776, %r1297, %r1131, %r1132;
+	prmt.b32 	%r841, %r1294, %r1074, %r1073;
 	// begin inline asm
-	sub.rn.f16x2 %r775, %r776, %r1086;
+	sub.rn.f16x2 %r840, %r841, %r1029;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r778, %r775, %r751, %r752;
+	fma.rn.f16x2 %r843, %r840, %r823, %r824;
 	// end inline asm
-	add.s32 	%r1299, %r1138, 104;
-	cvt.u64.u32 	%rd150, %r1299;
-	add.s64 	%rd151, %rd88, %rd150;
-	ld.shared.v2.u32 	{%r1300, %r1301}, [%rd151];
+	prmt.b32 	%r848, %r1294, %r1074, %r1075;
 	// begin inline asm
-	shf.r.wrap.b32 %r782, %r1300, %r1300, %r386;
+	sub.rn.f16x2 %r847, %r848, %r1029;
 	// end inline asm
-	and.b32  	%r1302, %r782, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r786, %r1301, %r1301, %r386;
+	fma.rn.f16x2 %r850, %r847, %r823, %r824;
 	// end inline asm
-	and.b32  	%r1303, %r786, 252645135;
-	add.s32 	%r1304, %r1287, %r1137;
-	cvt.u64.u32 	%rd152, %r1304;
-	add.s64 	%rd153, %rd88, %rd152;
-	ld.shared.u8 	%r1305, [%rd153];
-	and.b32  	%r1306, %r1305, 15;
-	mul.lo.s32 	%r1307, %r1306, 33818640;
-	and.b32  	%r1308, %r1307, 269488144;
-	shr.u32 	%r1309, %r1305, 4;
+	add.s32 	%r1296, %r1105, 3904;
+	cvt.u64.u32 	%rd148, %r1296;
+	add.s64 	%rd149, %rd66, %rd148;
+	ld.shared.v4.u32 	{%r1297, %r1298, %r1299, %r1300}, [%rd149];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r790,%r829,%r797,%r836}, {%r1297,%r1298}, {%f291,%f290,%f289,%f288};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r804,%r843,%r811,%r850}, {%r1299,%r1300}, {%f287,%f286,%f285,%f284};
+	// end inline asm
+	add.s32 	%r1301, %r1054, 152;
+	cvt.u64.u32 	%rd150, %r1301;
+	add.s64 	%rd151, %rd66, %rd150;
+	ld.shared.v2.u32 	{%r1302, %r1303}, [%rd151];
+	// begin inline asm
+	shf.r.wrap.b32 %r866, %r1302, %r1302, %r329;
+	// end inline asm
+	and.b32  	%r1304, %r866, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r870, %r1303, %r1303, %r329;
+	// end inline asm
+	and.b32  	%r1305, %r870, 252645135;
+	or.b32  	%r1306, %r1058, 148;
+	add.s32 	%r1307, %r1306, %r1051;
+	cvt.u64.u32 	%rd152, %r1307;
+	add.s64 	%rd153, %rd66, %rd152;
+	ld.shared.u8 	%r1308, [%rd153];
+	and.b32  	%r1309, %r1308, 15;
 	mul.lo.s32 	%r1310, %r1309, 33818640;
 	and.b32  	%r1311, %r1310, 269488144;
-	or.b32  	%r1312, %r1308, %r1302;
-	or.b32  	%r1313, %r1311, %r1303;
-	add.s32 	%r1314, %r1136, 1888;
-	cvt.u64.u32 	%rd154, %r1314;
-	add.s64 	%rd155, %rd88, %rd154;
-	ld.shared.u32 	%r792, [%rd155];
+	shr.u32 	%r1312, %r1308, 4;
+	mul.lo.s32 	%r1313, %r1312, 33818640;
+	and.b32  	%r1314, %r1313, 269488144;
+	or.b32  	%r1315, %r1311, %r1304;
+	or.b32  	%r1316, %r1314, %r1305;
+	add.s32 	%r1317, %r1051, 144;
+	cvt.u64.u32 	%rd154, %r1317;
+	add.s64 	%rd155, %rd66, %rd154;
+	ld.shared.u32 	%r876, [%rd155];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r792; mov.b32 %r790, {a, a}; mov.b32 %r791, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r876; mov.b32 %r874, {a, a}; mov.b32 %r875, {b, b};}
 	// end inline asm
-	prmt.b32 	%r794, %r1312, %r1131, %r1130;
+	prmt.b32 	%r878, %r1315, %r1074, %r1073;
 	// begin inline asm
-	sub.rn.f16x2 %r793, %r794, %r1086;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r796, %r793, %r790, %r791;
-	// end inline asm
-	prmt.b32 	%r801, %r1312, %r1131, %r1132;
-	// begin inline asm
-	sub.rn.f16x2 %r800, %r801, %r1086;
+	sub.rn.f16x2 %r877, %r878, %r1029;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r803, %r800, %r790, %r791;
+	fma.rn.f16x2 %r880, %r877, %r874, %r875;
 	// end inline asm
-	prmt.b32 	%r808, %r1313, %r1131, %r1130;
+	prmt.b32 	%r885, %r1315, %r1074, %r1075;
 	// begin inline asm
-	sub.rn.f16x2 %r807, %r808, %r1086;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r810, %r807, %r790, %r791;
-	// end inline asm
-	prmt.b32 	%r815, %r1313, %r1131, %r1132;
-	// begin inline asm
-	sub.rn.f16x2 %r814, %r815, %r1086;
+	sub.rn.f16x2 %r884, %r885, %r1029;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r817, %r814, %r790, %r791;
+	fma.rn.f16x2 %r887, %r884, %r874, %r875;
 	// end inline asm
-	add.s32 	%r1315, %r1162, 3840;
-	cvt.u64.u32 	%rd156, %r1315;
-	add.s64 	%rd157, %rd88, %rd156;
-	ld.shared.v4.u32 	{%r1316, %r1317, %r1318, %r1319}, [%rd157];
+	prmt.b32 	%r892, %r1316, %r1074, %r1073;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r757,%r796,%r764,%r803}, {%r1316,%r1317}, {%f291,%f290,%f289,%f288};
+	sub.rn.f16x2 %r891, %r892, %r1029;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r771,%r810,%r778,%r817}, {%r1318,%r1319}, {%f287,%f286,%f285,%f284};
+	fma.rn.f16x2 %r894, %r891, %r874, %r875;
 	// end inline asm
-	add.s32 	%r1320, %r1111, 128;
-	cvt.u64.u32 	%rd158, %r1320;
-	add.s64 	%rd159, %rd88, %rd158;
-	ld.shared.v2.u32 	{%r1321, %r1322}, [%rd159];
+	prmt.b32 	%r899, %r1316, %r1074, %r1075;
 	// begin inline asm
-	shf.r.wrap.b32 %r833, %r1321, %r1321, %r386;
+	sub.rn.f16x2 %r898, %r899, %r1029;
 	// end inline asm
-	and.b32  	%r1323, %r833, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r837, %r1322, %r1322, %r386;
+	fma.rn.f16x2 %r901, %r898, %r874, %r875;
 	// end inline asm
-	and.b32  	%r1324, %r837, 252645135;
-	or.b32  	%r1325, %r1115, 124;
-	add.s32 	%r1326, %r1325, %r1108;
-	cvt.u64.u32 	%rd160, %r1326;
-	add.s64 	%rd161, %rd88, %rd160;
-	ld.shared.u8 	%r1327, [%rd161];
-	and.b32  	%r1328, %r1327, 15;
+	add.s32 	%r1318, %r1081, 152;
+	cvt.u64.u32 	%rd156, %r1318;
+	add.s64 	%rd157, %rd66, %rd156;
+	ld.shared.v2.u32 	{%r1319, %r1320}, [%rd157];
+	// begin inline asm
+	shf.r.wrap.b32 %r905, %r1319, %r1319, %r329;
+	// end inline asm
+	and.b32  	%r1321, %r905, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r909, %r1320, %r1320, %r329;
+	// end inline asm
+	and.b32  	%r1322, %r909, 252645135;
+	add.s32 	%r1323, %r1306, %r1080;
+	cvt.u64.u32 	%rd158, %r1323;
+	add.s64 	%rd159, %rd66, %rd158;
+	ld.shared.u8 	%r1324, [%rd159];
+	and.b32  	%r1325, %r1324, 15;
+	mul.lo.s32 	%r1326, %r1325, 33818640;
+	and.b32  	%r1327, %r1326, 269488144;
+	shr.u32 	%r1328, %r1324, 4;
 	mul.lo.s32 	%r1329, %r1328, 33818640;
 	and.b32  	%r1330, %r1329, 269488144;
-	shr.u32 	%r1331, %r1327, 4;
-	mul.lo.s32 	%r1332, %r1331, 33818640;
-	and.b32  	%r1333, %r1332, 269488144;
-	or.b32  	%r1334, %r1330, %r1323;
-	or.b32  	%r1335, %r1333, %r1324;
-	add.s32 	%r1336, %r1108, 120;
-	cvt.u64.u32 	%rd162, %r1336;
-	add.s64 	%rd163, %rd88, %rd162;
-	ld.shared.u32 	%r843, [%rd163];
+	or.b32  	%r1331, %r1327, %r1321;
+	or.b32  	%r1332, %r1330, %r1322;
+	add.s32 	%r1333, %r1079, 1936;
+	cvt.u64.u32 	%rd160, %r1333;
+	add.s64 	%rd161, %rd66, %rd160;
+	ld.shared.u32 	%r915, [%rd161];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r843; mov.b32 %r841, {a, a}; mov.b32 %r842, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r915; mov.b32 %r913, {a, a}; mov.b32 %r914, {b, b};}
 	// end inline asm
-	prmt.b32 	%r845, %r1334, %r1131, %r1130;
+	prmt.b32 	%r917, %r1331, %r1074, %r1073;
 	// begin inline asm
-	sub.rn.f16x2 %r844, %r845, %r1086;
+	sub.rn.f16x2 %r916, %r917, %r1029;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r847, %r844, %r841, %r842;
+	fma.rn.f16x2 %r919, %r916, %r913, %r914;
 	// end inline asm
-	prmt.b32 	%r852, %r1334, %r1131, %r1132;
+	prmt.b32 	%r924, %r1331, %r1074, %r1075;
 	// begin inline asm
-	sub.rn.f16x2 %r851, %r852, %r1086;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r854, %r851, %r841, %r842;
-	// end inline asm
-	prmt.b32 	%r859, %r1335, %r1131, %r1130;
-	// begin inline asm
-	sub.rn.f16x2 %r858, %r859, %r1086;
+	sub.rn.f16x2 %r923, %r924, %r1029;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r861, %r858, %r841, %r842;
+	fma.rn.f16x2 %r926, %r923, %r913, %r914;
 	// end inline asm
-	prmt.b32 	%r866, %r1335, %r1131, %r1132;
+	prmt.b32 	%r931, %r1332, %r1074, %r1073;
 	// begin inline asm
-	sub.rn.f16x2 %r865, %r866, %r1086;
+	sub.rn.f16x2 %r930, %r931, %r1029;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r868, %r865, %r841, %r842;
+	fma.rn.f16x2 %r933, %r930, %r913, %r914;
 	// end inline asm
-	add.s32 	%r1337, %r1138, 128;
-	cvt.u64.u32 	%rd164, %r1337;
-	add.s64 	%rd165, %rd88, %rd164;
-	ld.shared.v2.u32 	{%r1338, %r1339}, [%rd165];
+	prmt.b32 	%r938, %r1332, %r1074, %r1075;
 	// begin inline asm
-	shf.r.wrap.b32 %r872, %r1338, %r1338, %r386;
+	sub.rn.f16x2 %r937, %r938, %r1029;
 	// end inline asm
-	and.b32  	%r1340, %r872, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r876, %r1339, %r1339, %r386;
+	fma.rn.f16x2 %r940, %r937, %r913, %r914;
 	// end inline asm
-	and.b32  	%r1341, %r876, 252645135;
-	add.s32 	%r1342, %r1325, %r1137;
-	cvt.u64.u32 	%rd166, %r1342;
-	add.s64 	%rd167, %rd88, %rd166;
-	ld.shared.u8 	%r1343, [%rd167];
-	and.b32  	%r1344, %r1343, 15;
-	mul.lo.s32 	%r1345, %r1344, 33818640;
-	and.b32  	%r1346, %r1345, 269488144;
-	shr.u32 	%r1347, %r1343, 4;
+	add.s32 	%r1334, %r1105, 3968;
+	cvt.u64.u32 	%rd162, %r1334;
+	add.s64 	%rd163, %rd66, %rd162;
+	ld.shared.v4.u32 	{%r1335, %r1336, %r1337, %r1338}, [%rd163];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r880,%r919,%r887,%r926}, {%r1335,%r1336}, {%f291,%f290,%f289,%f288};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r894,%r933,%r901,%r940}, {%r1337,%r1338}, {%f287,%f286,%f285,%f284};
+	// end inline asm
+	add.s32 	%r1339, %r1054, 176;
+	cvt.u64.u32 	%rd164, %r1339;
+	add.s64 	%rd165, %rd66, %rd164;
+	ld.shared.v2.u32 	{%r1340, %r1341}, [%rd165];
+	// begin inline asm
+	shf.r.wrap.b32 %r956, %r1340, %r1340, %r329;
+	// end inline asm
+	and.b32  	%r1342, %r956, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r960, %r1341, %r1341, %r329;
+	// end inline asm
+	and.b32  	%r1343, %r960, 252645135;
+	or.b32  	%r1344, %r1058, 172;
+	add.s32 	%r1345, %r1344, %r1051;
+	cvt.u64.u32 	%rd166, %r1345;
+	add.s64 	%rd167, %rd66, %rd166;
+	ld.shared.u8 	%r1346, [%rd167];
+	and.b32  	%r1347, %r1346, 15;
 	mul.lo.s32 	%r1348, %r1347, 33818640;
 	and.b32  	%r1349, %r1348, 269488144;
-	or.b32  	%r1350, %r1346, %r1340;
-	or.b32  	%r1351, %r1349, %r1341;
-	add.s32 	%r1352, %r1136, 1912;
-	cvt.u64.u32 	%rd168, %r1352;
-	add.s64 	%rd169, %rd88, %rd168;
-	ld.shared.u32 	%r882, [%rd169];
+	shr.u32 	%r1350, %r1346, 4;
+	mul.lo.s32 	%r1351, %r1350, 33818640;
+	and.b32  	%r1352, %r1351, 269488144;
+	or.b32  	%r1353, %r1349, %r1342;
+	or.b32  	%r1354, %r1352, %r1343;
+	add.s32 	%r1355, %r1051, 168;
+	cvt.u64.u32 	%rd168, %r1355;
+	add.s64 	%rd169, %rd66, %rd168;
+	ld.shared.u32 	%r966, [%rd169];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r882; mov.b32 %r880, {a, a}; mov.b32 %r881, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r966; mov.b32 %r964, {a, a}; mov.b32 %r965, {b, b};}
 	// end inline asm
-	prmt.b32 	%r884, %r1350, %r1131, %r1130;
+	prmt.b32 	%r968, %r1353, %r1074, %r1073;
 	// begin inline asm
-	sub.rn.f16x2 %r883, %r884, %r1086;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r886, %r883, %r880, %r881;
-	// end inline asm
-	prmt.b32 	%r891, %r1350, %r1131, %r1132;
-	// begin inline asm
-	sub.rn.f16x2 %r890, %r891, %r1086;
+	sub.rn.f16x2 %r967, %r968, %r1029;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r893, %r890, %r880, %r881;
+	fma.rn.f16x2 %r970, %r967, %r964, %r965;
 	// end inline asm
-	prmt.b32 	%r898, %r1351, %r1131, %r1130;
+	prmt.b32 	%r975, %r1353, %r1074, %r1075;
 	// begin inline asm
-	sub.rn.f16x2 %r897, %r898, %r1086;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r900, %r897, %r880, %r881;
-	// end inline asm
-	prmt.b32 	%r905, %r1351, %r1131, %r1132;
-	// begin inline asm
-	sub.rn.f16x2 %r904, %r905, %r1086;
+	sub.rn.f16x2 %r974, %r975, %r1029;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r907, %r904, %r880, %r881;
+	fma.rn.f16x2 %r977, %r974, %r964, %r965;
 	// end inline asm
-	add.s32 	%r1353, %r1162, 3904;
-	cvt.u64.u32 	%rd170, %r1353;
-	add.s64 	%rd171, %rd88, %rd170;
-	ld.shared.v4.u32 	{%r1354, %r1355, %r1356, %r1357}, [%rd171];
+	prmt.b32 	%r982, %r1354, %r1074, %r1073;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r847,%r886,%r854,%r893}, {%r1354,%r1355}, {%f291,%f290,%f289,%f288};
+	sub.rn.f16x2 %r981, %r982, %r1029;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r861,%r900,%r868,%r907}, {%r1356,%r1357}, {%f287,%f286,%f285,%f284};
+	fma.rn.f16x2 %r984, %r981, %r964, %r965;
 	// end inline asm
-	add.s32 	%r1358, %r1111, 152;
-	cvt.u64.u32 	%rd172, %r1358;
-	add.s64 	%rd173, %rd88, %rd172;
-	ld.shared.v2.u32 	{%r1359, %r1360}, [%rd173];
+	prmt.b32 	%r989, %r1354, %r1074, %r1075;
 	// begin inline asm
-	shf.r.wrap.b32 %r923, %r1359, %r1359, %r386;
+	sub.rn.f16x2 %r988, %r989, %r1029;
 	// end inline asm
-	and.b32  	%r1361, %r923, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r927, %r1360, %r1360, %r386;
+	fma.rn.f16x2 %r991, %r988, %r964, %r965;
 	// end inline asm
-	and.b32  	%r1362, %r927, 252645135;
-	or.b32  	%r1363, %r1115, 148;
-	add.s32 	%r1364, %r1363, %r1108;
-	cvt.u64.u32 	%rd174, %r1364;
-	add.s64 	%rd175, %rd88, %rd174;
-	ld.shared.u8 	%r1365, [%rd175];
-	and.b32  	%r1366, %r1365, 15;
+	add.s32 	%r1356, %r1081, 176;
+	cvt.u64.u32 	%rd170, %r1356;
+	add.s64 	%rd171, %rd66, %rd170;
+	ld.shared.v2.u32 	{%r1357, %r1358}, [%rd171];
+	// begin inline asm
+	shf.r.wrap.b32 %r995, %r1357, %r1357, %r329;
+	// end inline asm
+	and.b32  	%r1359, %r995, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r999, %r1358, %r1358, %r329;
+	// end inline asm
+	and.b32  	%r1360, %r999, 252645135;
+	add.s32 	%r1361, %r1344, %r1080;
+	cvt.u64.u32 	%rd172, %r1361;
+	add.s64 	%rd173, %rd66, %rd172;
+	ld.shared.u8 	%r1362, [%rd173];
+	and.b32  	%r1363, %r1362, 15;
+	mul.lo.s32 	%r1364, %r1363, 33818640;
+	and.b32  	%r1365, %r1364, 269488144;
+	shr.u32 	%r1366, %r1362, 4;
 	mul.lo.s32 	%r1367, %r1366, 33818640;
 	and.b32  	%r1368, %r1367, 269488144;
-	shr.u32 	%r1369, %r1365, 4;
-	mul.lo.s32 	%r1370, %r1369, 33818640;
-	and.b32  	%r1371, %r1370, 269488144;
-	or.b32  	%r1372, %r1368, %r1361;
-	or.b32  	%r1373, %r1371, %r1362;
-	add.s32 	%r1374, %r1108, 144;
-	cvt.u64.u32 	%rd176, %r1374;
-	add.s64 	%rd177, %rd88, %rd176;
-	ld.shared.u32 	%r933, [%rd177];
+	or.b32  	%r1369, %r1365, %r1359;
+	or.b32  	%r1370, %r1368, %r1360;
+	add.s32 	%r1371, %r1079, 1960;
+	cvt.u64.u32 	%rd174, %r1371;
+	add.s64 	%rd175, %rd66, %rd174;
+	ld.shared.u32 	%r1005, [%rd175];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r933; mov.b32 %r931, {a, a}; mov.b32 %r932, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1005; mov.b32 %r1003, {a, a}; mov.b32 %r1004, {b, b};}
 	// end inline asm
-	prmt.b32 	%r935, %r1372, %r1131, %r1130;
+	prmt.b32 	%r1007, %r1369, %r1074, %r1073;
 	// begin inline asm
-	sub.rn.f16x2 %r934, %r935, %r1086;
+	sub.rn.f16x2 %r1006, %r1007, %r1029;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r937, %r934, %r931, %r932;
+	fma.rn.f16x2 %r1009, %r1006, %r1003, %r1004;
 	// end inline asm
-	prmt.b32 	%r942, %r1372, %r1131, %r1132;
+	prmt.b32 	%r1014, %r1369, %r1074, %r1075;
 	// begin inline asm
-	sub.rn.f16x2 %r941, %r942, %r1086;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r944, %r941, %r931, %r932;
-	// end inline asm
-	prmt.b32 	%r949, %r1373, %r1131, %r1130;
-	// begin inline asm
-	sub.rn.f16x2 %r948, %r949, %r1086;
+	sub.rn.f16x2 %r1013, %r1014, %r1029;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r951, %r948, %r931, %r932;
+	fma.rn.f16x2 %r1016, %r1013, %r1003, %r1004;
 	// end inline asm
-	prmt.b32 	%r956, %r1373, %r1131, %r1132;
+	prmt.b32 	%r1021, %r1370, %r1074, %r1073;
 	// begin inline asm
-	sub.rn.f16x2 %r955, %r956, %r1086;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r958, %r955, %r931, %r932;
-	// end inline asm
-	add.s32 	%r1375, %r1138, 152;
-	cvt.u64.u32 	%rd178, %r1375;
-	add.s64 	%rd179, %rd88, %rd178;
-	ld.shared.v2.u32 	{%r1376, %r1377}, [%rd179];
-	// begin inline asm
-	shf.r.wrap.b32 %r962, %r1376, %r1376, %r386;
-	// end inline asm
-	and.b32  	%r1378, %r962, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r966, %r1377, %r1377, %r386;
-	// end inline asm
-	and.b32  	%r1379, %r966, 252645135;
-	add.s32 	%r1380, %r1363, %r1137;
-	cvt.u64.u32 	%rd180, %r1380;
-	add.s64 	%rd181, %rd88, %rd180;
-	ld.shared.u8 	%r1381, [%rd181];
-	and.b32  	%r1382, %r1381, 15;
-	mul.lo.s32 	%r1383, %r1382, 33818640;
-	and.b32  	%r1384, %r1383, 269488144;
-	shr.u32 	%r1385, %r1381, 4;
-	mul.lo.s32 	%r1386, %r1385, 33818640;
-	and.b32  	%r1387, %r1386, 269488144;
-	or.b32  	%r1388, %r1384, %r1378;
-	or.b32  	%r1389, %r1387, %r1379;
-	add.s32 	%r1390, %r1136, 1936;
-	cvt.u64.u32 	%rd182, %r1390;
-	add.s64 	%rd183, %rd88, %rd182;
-	ld.shared.u32 	%r972, [%rd183];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r972; mov.b32 %r970, {a, a}; mov.b32 %r971, {b, b};}
-	// end inline asm
-	prmt.b32 	%r974, %r1388, %r1131, %r1130;
-	// begin inline asm
-	sub.rn.f16x2 %r973, %r974, %r1086;
+	sub.rn.f16x2 %r1020, %r1021, %r1029;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r976, %r973, %r970, %r971;
+	fma.rn.f16x2 %r1023, %r1020, %r1003, %r1004;
 	// end inline asm
-	prmt.b32 	%r981, %r1388, %r1131, %r1132;
+	prmt.b32 	%r1028, %r1370, %r1074, %r1075;
 	// begin inline asm
-	sub.rn.f16x2 %r980, %r981, %r1086;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r983, %r980, %r970, %r971;
-	// end inline asm
-	prmt.b32 	%r988, %r1389, %r1131, %r1130;
-	// begin inline asm
-	sub.rn.f16x2 %r987, %r988, %r1086;
+	sub.rn.f16x2 %r1027, %r1028, %r1029;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r990, %r987, %r970, %r971;
+	fma.rn.f16x2 %r1030, %r1027, %r1003, %r1004;
 	// end inline asm
-	prmt.b32 	%r995, %r1389, %r1131, %r1132;
+	add.s32 	%r1372, %r1105, 4032;
+	cvt.u64.u32 	%rd176, %r1372;
+	add.s64 	%rd177, %rd66, %rd176;
+	ld.shared.v4.u32 	{%r1373, %r1374, %r1375, %r1376}, [%rd177];
 	// begin inline asm
-	sub.rn.f16x2 %r994, %r995, %r1086;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r997, %r994, %r970, %r971;
-	// end inline asm
-	add.s32 	%r1391, %r1162, 3968;
-	cvt.u64.u32 	%rd184, %r1391;
-	add.s64 	%rd185, %rd88, %rd184;
-	ld.shared.v4.u32 	{%r1392, %r1393, %r1394, %r1395}, [%rd185];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r937,%r976,%r944,%r983}, {%r1392,%r1393}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r970,%r1009,%r977,%r1016}, {%r1373,%r1374}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r951,%r990,%r958,%r997}, {%r1394,%r1395}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	add.s32 	%r1396, %r1111, 176;
-	cvt.u64.u32 	%rd186, %r1396;
-	add.s64 	%rd187, %rd88, %rd186;
-	ld.shared.v2.u32 	{%r1397, %r1398}, [%rd187];
-	// begin inline asm
-	shf.r.wrap.b32 %r1013, %r1397, %r1397, %r386;
-	// end inline asm
-	and.b32  	%r1399, %r1013, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r1017, %r1398, %r1398, %r386;
-	// end inline asm
-	and.b32  	%r1400, %r1017, 252645135;
-	or.b32  	%r1401, %r1115, 172;
-	add.s32 	%r1402, %r1401, %r1108;
-	cvt.u64.u32 	%rd188, %r1402;
-	add.s64 	%rd189, %rd88, %rd188;
-	ld.shared.u8 	%r1403, [%rd189];
-	and.b32  	%r1404, %r1403, 15;
-	mul.lo.s32 	%r1405, %r1404, 33818640;
-	and.b32  	%r1406, %r1405, 269488144;
-	shr.u32 	%r1407, %r1403, 4;
-	mul.lo.s32 	%r1408, %r1407, 33818640;
-	and.b32  	%r1409, %r1408, 269488144;
-	or.b32  	%r1410, %r1406, %r1399;
-	or.b32  	%r1411, %r1409, %r1400;
-	add.s32 	%r1412, %r1108, 168;
-	cvt.u64.u32 	%rd190, %r1412;
-	add.s64 	%rd191, %rd88, %rd190;
-	ld.shared.u32 	%r1023, [%rd191];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1023; mov.b32 %r1021, {a, a}; mov.b32 %r1022, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1025, %r1410, %r1131, %r1130;
-	// begin inline asm
-	sub.rn.f16x2 %r1024, %r1025, %r1086;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1027, %r1024, %r1021, %r1022;
-	// end inline asm
-	prmt.b32 	%r1032, %r1410, %r1131, %r1132;
-	// begin inline asm
-	sub.rn.f16x2 %r1031, %r1032, %r1086;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1034, %r1031, %r1021, %r1022;
-	// end inline asm
-	prmt.b32 	%r1039, %r1411, %r1131, %r1130;
-	// begin inline asm
-	sub.rn.f16x2 %r1038, %r1039, %r1086;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1041, %r1038, %r1021, %r1022;
-	// end inline asm
-	prmt.b32 	%r1046, %r1411, %r1131, %r1132;
-	// begin inline asm
-	sub.rn.f16x2 %r1045, %r1046, %r1086;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1048, %r1045, %r1021, %r1022;
-	// end inline asm
-	add.s32 	%r1413, %r1138, 176;
-	cvt.u64.u32 	%rd192, %r1413;
-	add.s64 	%rd193, %rd88, %rd192;
-	ld.shared.v2.u32 	{%r1414, %r1415}, [%rd193];
-	// begin inline asm
-	shf.r.wrap.b32 %r1052, %r1414, %r1414, %r386;
-	// end inline asm
-	and.b32  	%r1416, %r1052, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r1056, %r1415, %r1415, %r386;
-	// end inline asm
-	and.b32  	%r1417, %r1056, 252645135;
-	add.s32 	%r1418, %r1401, %r1137;
-	cvt.u64.u32 	%rd194, %r1418;
-	add.s64 	%rd195, %rd88, %rd194;
-	ld.shared.u8 	%r1419, [%rd195];
-	and.b32  	%r1420, %r1419, 15;
-	mul.lo.s32 	%r1421, %r1420, 33818640;
-	and.b32  	%r1422, %r1421, 269488144;
-	shr.u32 	%r1423, %r1419, 4;
-	mul.lo.s32 	%r1424, %r1423, 33818640;
-	and.b32  	%r1425, %r1424, 269488144;
-	or.b32  	%r1426, %r1422, %r1416;
-	or.b32  	%r1427, %r1425, %r1417;
-	add.s32 	%r1428, %r1136, 1960;
-	cvt.u64.u32 	%rd196, %r1428;
-	add.s64 	%rd197, %rd88, %rd196;
-	ld.shared.u32 	%r1062, [%rd197];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1062; mov.b32 %r1060, {a, a}; mov.b32 %r1061, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1064, %r1426, %r1131, %r1130;
-	// begin inline asm
-	sub.rn.f16x2 %r1063, %r1064, %r1086;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1066, %r1063, %r1060, %r1061;
-	// end inline asm
-	prmt.b32 	%r1071, %r1426, %r1131, %r1132;
-	// begin inline asm
-	sub.rn.f16x2 %r1070, %r1071, %r1086;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1073, %r1070, %r1060, %r1061;
-	// end inline asm
-	prmt.b32 	%r1078, %r1427, %r1131, %r1130;
-	// begin inline asm
-	sub.rn.f16x2 %r1077, %r1078, %r1086;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1080, %r1077, %r1060, %r1061;
-	// end inline asm
-	prmt.b32 	%r1085, %r1427, %r1131, %r1132;
-	// begin inline asm
-	sub.rn.f16x2 %r1084, %r1085, %r1086;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1087, %r1084, %r1060, %r1061;
-	// end inline asm
-	add.s32 	%r1429, %r1162, 4032;
-	cvt.u64.u32 	%rd198, %r1429;
-	add.s64 	%rd199, %rd88, %rd198;
-	ld.shared.v4.u32 	{%r1430, %r1431, %r1432, %r1433}, [%rd199];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r1027,%r1066,%r1034,%r1073}, {%r1430,%r1431}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r1041,%r1080,%r1048,%r1087}, {%r1432,%r1433}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r984,%r1023,%r991,%r1030}, {%r1375,%r1376}, {%f287,%f286,%f285,%f284};
 	// end inline asm
 	bar.warp.sync 	-1;
-	shr.u32 	%r1435, %r222, 4;
-	and.b32  	%r1436, %r1435, 268435454;
-	add.s32 	%r71, %r1593, %r1436;
-	setp.le.s32 	%p47, %r29, %r71;
-	@%p47 bra 	$L__BB0_42;
+	shr.u32 	%r1378, %r206, 4;
+	and.b32  	%r1379, %r1378, 268435454;
+	add.s32 	%r56, %r1535, %r1379;
+	setp.le.s32 	%p26, %r26, %r56;
+	@%p26 bra 	$L__BB0_32;
 
-	shr.u32 	%r1569, %r222, 4;
-	and.b32  	%r1568, %r1569, 268435454;
-	add.s32 	%r1567, %r1593, %r1568;
-	and.b32  	%r1566, %r347, 48;
-	or.b32  	%r1446, %r1566, 192;
-	setp.gt.u32 	%p48, %r1446, 223;
-	mad.lo.s32 	%r1447, %r1567, -192, %r30;
-	min.s32 	%r1448, %r1447, 192;
-	mul.lo.s32 	%r1449, %r1567, 192;
-	or.b32  	%r1450, %r1449, %r1566;
-	sub.s32 	%r1451, %r1450, %r31;
-	cvt.s64.s32 	%rd203, %r1451;
-	add.s64 	%rd204, %rd9, %rd203;
-	sub.s32 	%r1452, %r31, %r1566;
-	add.s32 	%r72, %r1452, %r1448;
-	min.s32 	%r1453, %r72, 16;
-	max.s32 	%r1438, %r1453, 0;
-	add.s64 	%rd200, %rd13, %rd204;
-	cvt.u32.u64 	%r1454, %rd88;
-	add.s32 	%r1455, %r1566, %r1454;
-	mad.lo.s32 	%r1458, %r7, 224, %r1455;
-	add.s32 	%r1437, %r1458, %r1594;
+	shr.u32 	%r1521, %r206, 4;
+	and.b32  	%r1520, %r1521, 268435454;
+	add.s32 	%r1519, %r1535, %r1520;
+	and.b32  	%r1518, %r290, 48;
+	or.b32  	%r1389, %r1518, 192;
+	setp.gt.u32 	%p27, %r1389, 223;
+	mad.lo.s32 	%r1390, %r1519, -192, %r27;
+	min.s32 	%r1391, %r1390, 192;
+	mul.lo.s32 	%r1392, %r1519, 192;
+	or.b32  	%r1393, %r1392, %r1518;
+	sub.s32 	%r1394, %r1393, %r28;
+	cvt.s64.s32 	%rd181, %r1394;
+	add.s64 	%rd182, %rd9, %rd181;
+	sub.s32 	%r1395, %r28, %r1518;
+	add.s32 	%r57, %r1395, %r1391;
+	min.s32 	%r1396, %r57, 16;
+	max.s32 	%r1381, %r1396, 0;
+	add.s64 	%rd178, %rd13, %rd182;
+	cvt.u32.u64 	%r1397, %rd66;
+	add.s32 	%r1398, %r1518, %r1397;
+	mad.lo.s32 	%r1401, %r7, 224, %r1398;
+	add.s32 	%r1380, %r1401, %r1536;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1437], [%rd200], 16, %r1438;
+	cp.async.cg.shared.global [%r1380], [%rd178], 16, %r1381;
 	// end inline asm
-	add.s32 	%r1459, %r72, -64;
-	min.s32 	%r1460, %r1459, 16;
-	max.s32 	%r1440, %r1460, 0;
-	add.s32 	%r1439, %r1437, 64;
-	add.s64 	%rd201, %rd200, 64;
+	add.s32 	%r1402, %r57, -64;
+	min.s32 	%r1403, %r1402, 16;
+	max.s32 	%r1383, %r1403, 0;
+	add.s32 	%r1382, %r1380, 64;
+	add.s64 	%rd179, %rd178, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1439], [%rd201], 16, %r1440;
+	cp.async.cg.shared.global [%r1382], [%rd179], 16, %r1383;
 	// end inline asm
-	add.s32 	%r1461, %r72, -128;
-	min.s32 	%r1462, %r1461, 16;
-	max.s32 	%r1442, %r1462, 0;
-	add.s32 	%r1441, %r1437, 128;
-	add.s64 	%rd202, %rd200, 128;
+	add.s32 	%r1404, %r57, -128;
+	min.s32 	%r1405, %r1404, 16;
+	max.s32 	%r1385, %r1405, 0;
+	add.s32 	%r1384, %r1380, 128;
+	add.s64 	%rd180, %rd178, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1441], [%rd202], 16, %r1442;
+	cp.async.cg.shared.global [%r1384], [%rd180], 16, %r1385;
 	// end inline asm
-	@%p48 bra 	$L__BB0_40;
+	@%p27 bra 	$L__BB0_30;
 
-	add.s32 	%r1465, %r72, -192;
-	min.s32 	%r1466, %r1465, 16;
-	max.s32 	%r1464, %r1466, 0;
-	add.s32 	%r1463, %r1437, 192;
-	add.s64 	%rd206, %rd200, 192;
+	add.s32 	%r1408, %r57, -192;
+	min.s32 	%r1409, %r1408, 16;
+	max.s32 	%r1407, %r1409, 0;
+	add.s32 	%r1406, %r1380, 192;
+	add.s64 	%rd184, %rd178, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1463], [%rd206], 16, %r1464;
-	// end inline asm
-
-$L__BB0_40:
-	cvt.u32.u64 	%r1572, %rd249;
-	and.b32  	%r1571, %r1572, 31;
-	and.b32  	%r1570, %r347, 48;
-	sub.s32 	%r1490, %r1450, %r1571;
-	cvt.s64.s32 	%rd211, %r1490;
-	sub.s32 	%r1491, %r1571, %r1570;
-	add.s32 	%r73, %r1491, %r1448;
-	mad.lo.s32 	%r1496, %r7, 224, %r1570;
-	add.s32 	%r1498, %r1496, %r1454;
-	add.s32 	%r1499, %r1498, %r1594;
-	add.s32 	%r74, %r1499, 1792;
-	min.s32 	%r1500, %r73, 16;
-	max.s32 	%r1477, %r1500, 0;
-	cvta.to.global.u64 	%rd213, %rd249;
-	add.s64 	%rd208, %rd213, %rd211;
-	// begin inline asm
-	cp.async.cg.shared.global [%r74], [%rd208], 16, %r1477;
-	// end inline asm
-	add.s32 	%r1501, %r73, -64;
-	min.s32 	%r1502, %r1501, 16;
-	max.s32 	%r1479, %r1502, 0;
-	add.s32 	%r1478, %r1499, 1856;
-	add.s64 	%rd209, %rd208, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1478], [%rd209], 16, %r1479;
-	// end inline asm
-	add.s32 	%r1503, %r73, -128;
-	min.s32 	%r1504, %r1503, 16;
-	max.s32 	%r1481, %r1504, 0;
-	add.s32 	%r1480, %r1499, 1920;
-	add.s64 	%rd210, %rd208, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1480], [%rd210], 16, %r1481;
-	// end inline asm
-	@%p48 bra 	$L__BB0_42;
-
-	add.s32 	%r1507, %r73, -192;
-	min.s32 	%r1508, %r1507, 16;
-	max.s32 	%r1506, %r1508, 0;
-	add.s64 	%rd214, %rd208, 192;
-	add.s32 	%r1505, %r74, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1505], [%rd214], 16, %r1506;
+	cp.async.cg.shared.global [%r1406], [%rd184], 16, %r1407;
 	// end inline asm
 
-$L__BB0_42:
-	or.pred  	%p52, %p39, %p47;
-	@%p52 bra 	$L__BB0_45;
+$L__BB0_30:
+	cvt.u32.u64 	%r1524, %rd226;
+	and.b32  	%r1523, %r1524, 31;
+	and.b32  	%r1522, %r290, 48;
+	sub.s32 	%r1433, %r1393, %r1523;
+	cvt.s64.s32 	%rd189, %r1433;
+	sub.s32 	%r1434, %r1523, %r1522;
+	add.s32 	%r58, %r1434, %r1391;
+	mad.lo.s32 	%r1439, %r7, 224, %r1522;
+	add.s32 	%r1441, %r1439, %r1397;
+	add.s32 	%r1442, %r1441, %r1536;
+	add.s32 	%r1419, %r1442, 1792;
+	min.s32 	%r1443, %r58, 16;
+	max.s32 	%r1420, %r1443, 0;
+	cvta.to.global.u64 	%rd191, %rd226;
+	add.s64 	%rd186, %rd191, %rd189;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1419], [%rd186], 16, %r1420;
+	// end inline asm
+	add.s32 	%r1444, %r58, -64;
+	min.s32 	%r1445, %r1444, 16;
+	max.s32 	%r1422, %r1445, 0;
+	add.s32 	%r1421, %r1442, 1856;
+	add.s64 	%rd187, %rd186, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1421], [%rd187], 16, %r1422;
+	// end inline asm
+	add.s32 	%r1446, %r58, -128;
+	min.s32 	%r1447, %r1446, 16;
+	max.s32 	%r1424, %r1447, 0;
+	add.s32 	%r1423, %r1442, 1920;
+	add.s64 	%rd188, %rd186, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1423], [%rd188], 16, %r1424;
+	// end inline asm
+	@%p27 bra 	$L__BB0_32;
 
-	shr.u32 	%r1561, %r222, 4;
-	and.b32  	%r1560, %r1561, 268435454;
-	add.s32 	%r1559, %r1593, %r1560;
-	shl.b32 	%r1510, %r1559, 8;
-	or.b32  	%r75, %r1510, %r55;
-	cvt.u32.u64 	%r1516, %rd88;
-	add.s32 	%r1517, %r54, %r1516;
-	add.s32 	%r1518, %r1517, %r1594;
-	add.s32 	%r76, %r1518, 3584;
-	mov.u32 	%r1595, 0;
+	add.s32 	%r1450, %r58, -192;
+	min.s32 	%r1451, %r1450, 16;
+	max.s32 	%r1449, %r1451, 0;
+	add.s32 	%r1448, %r1442, 1984;
+	add.s64 	%rd192, %rd186, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1448], [%rd192], 16, %r1449;
+	// end inline asm
 
-$L__BB0_44:
+$L__BB0_32:
+	or.pred  	%p31, %p18, %p26;
+	@%p31 bra 	$L__BB0_35;
+
+	shr.u32 	%r1513, %r206, 4;
+	and.b32  	%r1512, %r1513, 268435454;
+	add.s32 	%r1511, %r1535, %r1512;
+	shl.b32 	%r1462, %r1511, 8;
+	or.b32  	%r59, %r1462, %r40;
+	cvt.u32.u64 	%r1468, %rd66;
+	add.s32 	%r1469, %r39, %r1468;
+	add.s32 	%r1470, %r1469, %r1536;
+	add.s32 	%r60, %r1470, 3584;
+	mov.u32 	%r1537, 0;
+
+$L__BB0_34:
 	.pragma "nounroll";
-	mad.lo.s32 	%r1520, %r1595, %r113, %r75;
-	mad.lo.s32 	%r1519, %r1595, 576, %r76;
-	mul.wide.u32 	%rd217, %r1520, 2;
-	add.s64 	%rd216, %rd28, %rd217;
+	mad.lo.s32 	%r1472, %r1537, %r97, %r59;
+	mad.lo.s32 	%r1471, %r1537, 576, %r60;
+	mul.wide.u32 	%rd196, %r1472, 2;
+	add.s64 	%rd195, %rd18, %rd196;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1519], [%rd216], 16;
+	cp.async.cg.shared.global [%r1471], [%rd195], 16;
 	// end inline asm
-	add.s32 	%r1595, %r1595, 1;
-	setp.lt.s32 	%p53, %r1595, %r114;
-	@%p53 bra 	$L__BB0_44;
+	add.s32 	%r1537, %r1537, 1;
+	setp.lt.s32 	%p32, %r1537, %r98;
+	@%p32 bra 	$L__BB0_34;
 
-$L__BB0_45:
+$L__BB0_35:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r1593, %r1593, %r223;
-	shl.b32 	%r1527, %r382, 2;
-	add.s32 	%r1528, %r1527, %r379;
-	sub.s32 	%r1594, %r1528, %r1594;
-	setp.lt.s32 	%p54, %r1593, %r29;
-	@%p54 bra 	$L__BB0_37;
+	add.s32 	%r1535, %r1535, %r207;
+	shl.b32 	%r1479, %r325, 2;
+	add.s32 	%r1480, %r1479, %r322;
+	sub.s32 	%r1536, %r1480, %r1536;
+	setp.lt.s32 	%p33, %r1535, %r26;
+	@%p33 bra 	$L__BB0_27;
 
-$L__BB0_46:
-	shr.u32 	%r1562, %r5, 5;
-	mad.lo.s32 	%r1529, %r114, 576, 3584;
-	shl.b32 	%r1532, %r1562, 1;
-	mad.lo.s32 	%r1534, %r1529, %r1532, %r54;
-	cvt.u64.u32 	%rd218, %r1534;
-	mov.u64 	%rd219, shared;
-	add.s64 	%rd220, %rd219, %rd218;
+$L__BB0_36:
+	mov.u32 	%r1515, %tid.x;
+	shr.u32 	%r1514, %r1515, 5;
+	mad.lo.s32 	%r1481, %r98, 576, 3584;
+	shl.b32 	%r1484, %r1514, 1;
+	mad.lo.s32 	%r1486, %r1481, %r1484, %r39;
+	cvt.u64.u32 	%rd197, %r1486;
+	mov.u64 	%rd198, shared;
+	add.s64 	%rd199, %rd198, %rd197;
 	add.f32 	%f197, %f288, %f284;
 	add.f32 	%f198, %f289, %f285;
 	add.f32 	%f199, %f290, %f286;
 	add.f32 	%f200, %f291, %f287;
-	st.shared.v4.f32 	[%rd220], {%f200, %f199, %f198, %f197};
+	st.shared.v4.f32 	[%rd199], {%f200, %f199, %f198, %f197};
 	bar.sync 	0;
-	setp.ne.s32 	%p55, %r1562, 0;
-	@%p55 bra 	$L__BB0_64;
+	setp.ne.s32 	%p34, %r1514, 0;
+	@%p34 bra 	$L__BB0_54;
 
-	setp.eq.s32 	%p56, %r223, 0;
+	setp.eq.s32 	%p35, %r207, 0;
 	mov.f32 	%f316, 0f00000000;
 	mov.f32 	%f317, %f316;
 	mov.f32 	%f318, %f316;
 	mov.f32 	%f319, %f316;
-	@%p56 bra 	$L__BB0_54;
+	@%p35 bra 	$L__BB0_44;
 
-	add.s32 	%r1563, %r223, -1;
-	mad.lo.s32 	%r82, %r114, 1152, 7168;
-	and.b32  	%r1600, %r223, 3;
-	setp.lt.u32 	%p57, %r1563, 3;
+	mad.lo.s32 	%r66, %r98, 1152, 7168;
+	add.s32 	%r1492, %r207, -1;
+	and.b32  	%r1542, %r207, 3;
+	setp.lt.u32 	%p36, %r1492, 3;
 	mov.f32 	%f319, 0f00000000;
-	mov.u32 	%r1598, 0;
+	mov.u32 	%r1540, 0;
 	mov.f32 	%f318, %f319;
 	mov.f32 	%f317, %f319;
 	mov.f32 	%f316, %f319;
-	@%p57 bra 	$L__BB0_51;
+	@%p36 bra 	$L__BB0_41;
 
-	sub.s32 	%r1597, %r223, %r1600;
+	sub.s32 	%r1539, %r207, %r1542;
 
-$L__BB0_50:
+$L__BB0_40:
 	.pragma "nounroll";
-	mad.lo.s32 	%r1544, %r82, %r1598, %r54;
-	cvt.u64.u32 	%rd221, %r1544;
-	add.s64 	%rd223, %rd219, %rd221;
-	ld.shared.v4.f32 	{%f214, %f215, %f216, %f217}, [%rd223];
+	mad.lo.s32 	%r1496, %r66, %r1540, %r39;
+	cvt.u64.u32 	%rd200, %r1496;
+	add.s64 	%rd202, %rd198, %rd200;
+	ld.shared.v4.f32 	{%f214, %f215, %f216, %f217}, [%rd202];
 	add.f32 	%f222, %f316, %f214;
 	add.f32 	%f223, %f317, %f215;
 	add.f32 	%f224, %f318, %f216;
 	add.f32 	%f225, %f319, %f217;
-	add.s32 	%r1545, %r1544, %r82;
-	cvt.u64.u32 	%rd224, %r1545;
-	add.s64 	%rd225, %rd219, %rd224;
-	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd225];
+	add.s32 	%r1497, %r1496, %r66;
+	cvt.u64.u32 	%rd203, %r1497;
+	add.s64 	%rd204, %rd198, %rd203;
+	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd204];
 	add.f32 	%f234, %f222, %f226;
 	add.f32 	%f235, %f223, %f227;
 	add.f32 	%f236, %f224, %f228;
 	add.f32 	%f237, %f225, %f229;
-	add.s32 	%r1546, %r1545, %r82;
-	cvt.u64.u32 	%rd226, %r1546;
-	add.s64 	%rd227, %rd219, %rd226;
-	ld.shared.v4.f32 	{%f238, %f239, %f240, %f241}, [%rd227];
+	add.s32 	%r1498, %r1497, %r66;
+	cvt.u64.u32 	%rd205, %r1498;
+	add.s64 	%rd206, %rd198, %rd205;
+	ld.shared.v4.f32 	{%f238, %f239, %f240, %f241}, [%rd206];
 	add.f32 	%f246, %f234, %f238;
 	add.f32 	%f247, %f235, %f239;
 	add.f32 	%f248, %f236, %f240;
 	add.f32 	%f249, %f237, %f241;
-	add.s32 	%r1547, %r1546, %r82;
-	cvt.u64.u32 	%rd228, %r1547;
-	add.s64 	%rd229, %rd219, %rd228;
-	ld.shared.v4.f32 	{%f250, %f251, %f252, %f253}, [%rd229];
+	add.s32 	%r1499, %r1498, %r66;
+	cvt.u64.u32 	%rd207, %r1499;
+	add.s64 	%rd208, %rd198, %rd207;
+	ld.shared.v4.f32 	{%f250, %f251, %f252, %f253}, [%rd208];
 	add.f32 	%f316, %f246, %f250;
 	add.f32 	%f317, %f247, %f251;
 	add.f32 	%f318, %f248, %f252;
 	add.f32 	%f319, %f249, %f253;
-	add.s32 	%r1598, %r1598, 4;
-	add.s32 	%r1597, %r1597, -4;
-	setp.ne.s32 	%p58, %r1597, 0;
-	@%p58 bra 	$L__BB0_50;
+	add.s32 	%r1540, %r1540, 4;
+	add.s32 	%r1539, %r1539, -4;
+	setp.ne.s32 	%p37, %r1539, 0;
+	@%p37 bra 	$L__BB0_40;
 
-$L__BB0_51:
-	setp.eq.s32 	%p59, %r1600, 0;
-	@%p59 bra 	$L__BB0_54;
+$L__BB0_41:
+	setp.eq.s32 	%p38, %r1542, 0;
+	@%p38 bra 	$L__BB0_44;
 
-	mad.lo.s32 	%r1599, %r1598, %r82, %r54;
+	mad.lo.s32 	%r1541, %r1540, %r66, %r39;
 
-$L__BB0_53:
+$L__BB0_43:
 	.pragma "nounroll";
-	cvt.u64.u32 	%rd230, %r1599;
-	add.s64 	%rd232, %rd219, %rd230;
-	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd232];
+	cvt.u64.u32 	%rd209, %r1541;
+	add.s64 	%rd211, %rd198, %rd209;
+	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd211];
 	add.f32 	%f316, %f316, %f258;
 	add.f32 	%f317, %f317, %f259;
 	add.f32 	%f318, %f318, %f260;
 	add.f32 	%f319, %f319, %f261;
-	add.s32 	%r1599, %r1599, %r82;
-	add.s32 	%r1600, %r1600, -1;
-	setp.ne.s32 	%p60, %r1600, 0;
-	@%p60 bra 	$L__BB0_53;
+	add.s32 	%r1541, %r1541, %r66;
+	add.s32 	%r1542, %r1542, -1;
+	setp.ne.s32 	%p39, %r1542, 0;
+	@%p39 bra 	$L__BB0_43;
 
-$L__BB0_54:
-	shl.b32 	%r1552, %r5, 1;
-	and.b32  	%r95, %r1552, 6;
-	setp.le.s32 	%p61, %r114, %r95;
-	setp.lt.s32 	%p62, %r26, 1;
-	or.pred  	%p63, %p61, %p62;
-	@%p63 bra 	$L__BB0_59;
+$L__BB0_44:
+	shl.b32 	%r1504, %r101, 1;
+	and.b32  	%r80, %r1504, 6;
+	setp.le.s32 	%p40, %r98, %r80;
+	setp.lt.s32 	%p41, %r24, 1;
+	or.pred  	%p42, %p40, %p41;
+	@%p42 bra 	$L__BB0_49;
 
-	setp.eq.s32 	%p73, %r116, 0;
-	mov.u32 	%r1564, %ctaid.z;
-	mad.lo.s32 	%r1554, %r114, %r1564, %r95;
-	mad.lo.s32 	%r96, %r1554, %r115, %r25;
-	@%p73 bra 	$L__BB0_57;
+	setp.eq.s32 	%p52, %r100, 0;
+	mov.u32 	%r1516, %ctaid.z;
+	mad.lo.s32 	%r1506, %r98, %r1516, %r80;
+	mad.lo.s32 	%r81, %r1506, %r99, %r23;
+	@%p52 bra 	$L__BB0_47;
 
-	setp.eq.s32 	%p65, %r116, 1;
+	setp.eq.s32 	%p44, %r100, 1;
 	mul.f32 	%f269, %f316, 0f3D922278;
 	fma.rn.f32 	%f270, %f316, %f269, 0f3FCC422A;
 	mul.f32 	%f271, %f316, %f270;
-	selp.f32 	%f272, %f316, %f271, %p65;
+	selp.f32 	%f272, %f316, %f271, %p44;
 	mul.f32 	%f267, %f272, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f266, %f267;
@@ -1970,40 +1870,40 @@ $L__BB0_54:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs1, %f268;
 	// end inline asm
-	mul.wide.u32 	%rd233, %r96, 2;
-	add.s64 	%rd234, %rd3, %rd233;
-	st.global.u16 	[%rd234], %rs1;
-	bra.uni 	$L__BB0_59;
+	mul.wide.u32 	%rd212, %r81, 2;
+	add.s64 	%rd213, %rd3, %rd212;
+	st.global.u16 	[%rd213], %rs1;
+	bra.uni 	$L__BB0_49;
 
-$L__BB0_57:
-	mul.wide.u32 	%rd235, %r96, 4;
-	add.s64 	%rd236, %rd3, %rd235;
-	st.global.f32 	[%rd236], %f316;
-	setp.lt.s32 	%p66, %r26, 9;
-	@%p66 bra 	$L__BB0_59;
+$L__BB0_47:
+	mul.wide.u32 	%rd214, %r81, 4;
+	add.s64 	%rd215, %rd3, %rd214;
+	st.global.f32 	[%rd215], %f316;
+	setp.lt.s32 	%p45, %r24, 9;
+	@%p45 bra 	$L__BB0_49;
 
-	add.s32 	%r1555, %r96, 8;
-	mul.wide.u32 	%rd237, %r1555, 4;
-	add.s64 	%rd238, %rd3, %rd237;
-	st.global.f32 	[%rd238], %f318;
+	add.s32 	%r1507, %r81, 8;
+	mul.wide.u32 	%rd216, %r1507, 4;
+	add.s64 	%rd217, %rd3, %rd216;
+	st.global.f32 	[%rd217], %f318;
 
-$L__BB0_59:
-	add.s32 	%r97, %r95, 1;
-	setp.le.s32 	%p68, %r114, %r97;
-	or.pred  	%p69, %p68, %p62;
-	@%p69 bra 	$L__BB0_64;
+$L__BB0_49:
+	add.s32 	%r82, %r80, 1;
+	setp.le.s32 	%p47, %r98, %r82;
+	or.pred  	%p48, %p47, %p41;
+	@%p48 bra 	$L__BB0_54;
 
-	setp.eq.s32 	%p74, %r116, 0;
-	mov.u32 	%r1565, %ctaid.z;
-	mad.lo.s32 	%r1557, %r114, %r1565, %r97;
-	mad.lo.s32 	%r98, %r1557, %r115, %r25;
-	@%p74 bra 	$L__BB0_62;
+	setp.eq.s32 	%p53, %r100, 0;
+	mov.u32 	%r1517, %ctaid.z;
+	mad.lo.s32 	%r1509, %r98, %r1517, %r82;
+	mad.lo.s32 	%r83, %r1509, %r99, %r23;
+	@%p53 bra 	$L__BB0_52;
 
-	setp.eq.s32 	%p71, %r116, 1;
+	setp.eq.s32 	%p50, %r100, 1;
 	mul.f32 	%f278, %f317, 0f3D922278;
 	fma.rn.f32 	%f279, %f317, %f278, 0f3FCC422A;
 	mul.f32 	%f280, %f317, %f279;
-	selp.f32 	%f281, %f317, %f280, %p71;
+	selp.f32 	%f281, %f317, %f280, %p50;
 	mul.f32 	%f276, %f281, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f275, %f276;
@@ -2014,24 +1914,24 @@ $L__BB0_59:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs2, %f277;
 	// end inline asm
-	mul.wide.u32 	%rd239, %r98, 2;
-	add.s64 	%rd240, %rd3, %rd239;
-	st.global.u16 	[%rd240], %rs2;
-	bra.uni 	$L__BB0_64;
+	mul.wide.u32 	%rd218, %r83, 2;
+	add.s64 	%rd219, %rd3, %rd218;
+	st.global.u16 	[%rd219], %rs2;
+	bra.uni 	$L__BB0_54;
 
-$L__BB0_62:
-	mul.wide.u32 	%rd241, %r98, 4;
-	add.s64 	%rd242, %rd3, %rd241;
-	st.global.f32 	[%rd242], %f317;
-	setp.lt.s32 	%p72, %r26, 9;
-	@%p72 bra 	$L__BB0_64;
+$L__BB0_52:
+	mul.wide.u32 	%rd220, %r83, 4;
+	add.s64 	%rd221, %rd3, %rd220;
+	st.global.f32 	[%rd221], %f317;
+	setp.lt.s32 	%p51, %r24, 9;
+	@%p51 bra 	$L__BB0_54;
 
-	add.s32 	%r1558, %r98, 8;
-	mul.wide.u32 	%rd243, %r1558, 4;
-	add.s64 	%rd244, %rd3, %rd243;
-	st.global.f32 	[%rd244], %f319;
+	add.s32 	%r1510, %r83, 8;
+	mul.wide.u32 	%rd222, %r1510, 4;
+	add.s64 	%rd223, %rd3, %rd222;
+	st.global.f32 	[%rd223], %f319;
 
-$L__BB0_64:
+$L__BB0_54:
 	ret;
 
 }
@@ -8577,7 +8477,6 @@ export const productQ51Module = {
   kernels: {
     "product8": { symbol: "product8", parameters: [
       {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
-      {"cpp":"u32 ahead","type":"u32"},
     ] },
     "product32": { symbol: "product32", parameters: [
       {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},

@@ -124,414 +124,328 @@ const sm_80: string = `.version 8.0
 .extern .shared .align 128 .b8 shared[];
 
 .visible .entry product8(
-	.param .align 8 .b8 product8_param_0[72],
-	.param .u32 product8_param_1
+	.param .align 8 .b8 product8_param_0[72]
 )
 .maxntid 256, 1, 1
 .minnctapersm 4
 {
-	.reg .pred 	%p<74>;
+	.reg .pred 	%p<52>;
 	.reg .b16 	%rs<9>;
 	.reg .f32 	%f<320>;
-	.reg .b32 	%r<1814>;
-	.reg .b64 	%rd<156>;
+	.reg .b32 	%r<1748>;
+	.reg .b64 	%rd<136>;
 
 
-	ld.param.v2.u32 	{%r1801, %r92}, [product8_param_0+24];
-	ld.param.v2.u32 	{%r93, %r94}, [product8_param_0+32];
-	ld.param.v2.u32 	{%r95, %r96}, [product8_param_0+48];
-	ld.param.v2.u32 	{%r97, %r98}, [product8_param_0+64];
-	ld.param.u32 	%r89, [product8_param_1];
-	ld.param.u64 	%rd28, [product8_param_0+56];
-	ld.param.u64 	%rd27, [product8_param_0+40];
-	ld.param.u64 	%rd26, [product8_param_0+16];
-	ld.param.u64 	%rd25, [product8_param_0+8];
-	ld.param.u64 	%rd154, [product8_param_0];
-	cvta.to.global.u64 	%rd3, %rd28;
+	ld.param.v2.u32 	{%r1735, %r79}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r80, %r81}, [product8_param_0+32];
+	ld.param.v2.u32 	{%r82, %r83}, [product8_param_0+48];
+	ld.param.v2.u32 	{%r84, %r85}, [product8_param_0+64];
+	ld.param.u64 	%rd19, [product8_param_0+56];
+	ld.param.u64 	%rd18, [product8_param_0+40];
+	ld.param.u64 	%rd17, [product8_param_0+16];
+	ld.param.u64 	%rd16, [product8_param_0+8];
+	ld.param.u64 	%rd134, [product8_param_0];
+	cvta.to.global.u64 	%rd3, %rd19;
 	// begin inline asm
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
-	mov.u32 	%r1796, %ctaid.x;
-	setp.ne.s32 	%p3, %r98, 0;
-	mov.u32 	%r1795, 0;
-	setp.eq.s32 	%p4, %r92, 0;
-	or.pred  	%p5, %p3, %p4;
-	mov.u64 	%rd151, %rd154;
-	mov.u32 	%r1792, %r1795;
-	mov.u32 	%r1797, %r1801;
-	@%p5 bra 	$L__BB0_2;
+	mov.u32 	%r6, %tid.x;
+	mov.u32 	%r1734, %ctaid.x;
+	and.b32  	%r86, %r6, 28;
+	shr.u32 	%r8, %r86, 2;
+	setp.ne.s32 	%p1, %r85, 0;
+	mov.u32 	%r1733, 0;
+	setp.eq.s32 	%p2, %r79, 0;
+	or.pred  	%p3, %p1, %p2;
+	mov.u32 	%r1730, %r1733;
+	@%p3 bra 	$L__BB0_2;
 
-	add.s32 	%r99, %r1801, 15;
-	shr.s32 	%r100, %r99, 4;
-	setp.lt.s32 	%p6, %r1796, %r100;
-	selp.b64 	%rd151, %rd154, %rd25, %p6;
-	selp.b32 	%r1792, 0, %r1801, %p6;
-	selp.b32 	%r101, 0, %r100, %p6;
-	sub.s32 	%r1796, %r1796, %r101;
-	selp.b32 	%r1797, %r1801, %r92, %p6;
+	add.s32 	%r87, %r1735, 15;
+	shr.s32 	%r88, %r87, 4;
+	setp.lt.s32 	%p4, %r1734, %r88;
+	selp.b64 	%rd134, %rd134, %rd16, %p4;
+	selp.b32 	%r1730, 0, %r1735, %p4;
+	selp.b32 	%r89, 0, %r88, %p4;
+	sub.s32 	%r1734, %r1734, %r89;
+	selp.b32 	%r1735, %r1735, %r79, %p4;
 
 $L__BB0_2:
-	setp.eq.s32 	%p7, %r1792, 0;
-	@%p7 bra 	$L__BB0_6;
+	setp.eq.s32 	%p5, %r1730, 0;
+	@%p5 bra 	$L__BB0_6;
 
-	setp.eq.s32 	%p9, %r93, 0;
-	or.pred  	%p10, %p3, %p9;
-	mov.u32 	%r1795, %r1792;
-	@%p10 bra 	$L__BB0_6;
+	setp.eq.s32 	%p7, %r80, 0;
+	or.pred  	%p8, %p1, %p7;
+	mov.u32 	%r1733, %r1730;
+	@%p8 bra 	$L__BB0_6;
 
-	add.s32 	%r103, %r1797, 15;
-	shr.s32 	%r15, %r103, 4;
-	setp.lt.s32 	%p11, %r1796, %r15;
-	mov.u32 	%r1795, %r1792;
-	@%p11 bra 	$L__BB0_6;
+	add.s32 	%r91, %r1735, 15;
+	shr.s32 	%r16, %r91, 4;
+	setp.lt.s32 	%p9, %r1734, %r16;
+	mov.u32 	%r1733, %r1730;
+	@%p9 bra 	$L__BB0_6;
 
-	sub.s32 	%r1796, %r1796, %r15;
-	add.s32 	%r1795, %r1797, %r1792;
-	mov.u64 	%rd151, %rd26;
-	mov.u32 	%r1797, %r93;
+	sub.s32 	%r1734, %r1734, %r16;
+	add.s32 	%r1733, %r1735, %r1730;
+	mov.u64 	%rd134, %rd17;
+	mov.u32 	%r1735, %r80;
 
 $L__BB0_6:
-	setp.eq.s32 	%p12, %r98, 0;
-	selp.b32 	%r104, 16, 8, %p12;
-	mul.lo.s32 	%r105, %r1796, %r104;
-	mov.u32 	%r106, %tid.x;
-	and.b32  	%r107, %r106, 28;
-	shr.u32 	%r108, %r107, 2;
-	or.b32  	%r21, %r105, %r108;
-	shr.u32 	%r109, %r94, 8;
-	mul.lo.s32 	%r110, %r109, 176;
-	add.s32 	%r111, %r1797, -1;
-	min.s32 	%r112, %r21, %r111;
-	mul.wide.u32 	%rd8, %r112, %r110;
-	@%p12 bra 	$L__BB0_8;
+	setp.eq.s32 	%p10, %r85, 0;
+	selp.b32 	%r92, 16, 8, %p10;
+	mul.lo.s32 	%r93, %r1734, %r92;
+	or.b32  	%r23, %r93, %r8;
+	shr.u32 	%r94, %r81, 8;
+	mul.lo.s32 	%r95, %r94, 176;
+	add.s32 	%r96, %r1735, -1;
+	min.s32 	%r97, %r23, %r96;
+	cvt.u64.u32 	%rd8, %r95;
+	mul.wide.u32 	%rd9, %r97, %r95;
+	@%p10 bra 	$L__BB0_8;
 
-	add.s64 	%rd152, %rd25, %rd8;
+	add.s64 	%rd135, %rd16, %rd9;
 	bra.uni 	$L__BB0_9;
 
 $L__BB0_8:
-	add.s32 	%r113, %r21, 8;
-	min.s32 	%r115, %r113, %r111;
-	mul.wide.u32 	%rd29, %r115, %r110;
-	add.s64 	%rd152, %rd151, %rd29;
+	add.s32 	%r98, %r23, 8;
+	min.s32 	%r100, %r98, %r96;
+	cvt.u64.u32 	%rd20, %r100;
+	mul.lo.s64 	%rd21, %rd20, %rd8;
+	add.s64 	%rd135, %rd134, %rd21;
 
 $L__BB0_9:
-	add.s64 	%rd30, %rd151, %rd8;
-	add.s32 	%r22, %r21, %r1795;
-	sub.s32 	%r23, %r1797, %r21;
-	add.s32 	%r118, %r94, 255;
-	shr.u32 	%r119, %r118, 8;
-	mov.u32 	%r120, %ctaid.z;
-	mul.lo.s32 	%r121, %r119, %r120;
-	mov.u32 	%r122, %nctaid.z;
-	div.u32 	%r123, %r121, %r122;
-	shr.u32 	%r125, %r106, 5;
-	add.s32 	%r1804, %r123, %r125;
-	add.s32 	%r126, %r121, %r119;
-	div.u32 	%r25, %r126, %r122;
-	mad.lo.s32 	%r127, %r96, 576, 3328;
-	mul.lo.s32 	%r128, %r125, %r127;
-	shl.b32 	%r1805, %r128, 1;
-	cvt.u32.u64 	%r27, %rd30;
-	cvta.to.global.u64 	%rd12, %rd151;
-	setp.le.s32 	%p13, %r25, %r1804;
-	@%p13 bra 	$L__BB0_11;
+	shr.u32 	%r101, %r6, 5;
+	add.s32 	%r24, %r23, %r1733;
+	sub.s32 	%r25, %r1735, %r23;
+	add.s32 	%r102, %r81, 255;
+	shr.u32 	%r103, %r102, 8;
+	mov.u32 	%r104, %ctaid.z;
+	mul.lo.s32 	%r105, %r103, %r104;
+	mov.u32 	%r106, %nctaid.z;
+	div.u32 	%r107, %r105, %r106;
+	add.s32 	%r1738, %r107, %r101;
+	add.s32 	%r108, %r105, %r103;
+	div.u32 	%r27, %r108, %r106;
+	add.s64 	%rd22, %rd134, %rd9;
+	cvt.u32.u64 	%r28, %rd22;
+	cvta.to.global.u64 	%rd13, %rd134;
+	setp.le.s32 	%p11, %r27, %r1738;
+	@%p11 bra 	$L__BB0_11;
 
-	mul.lo.s32 	%r137, %r1804, 176;
-	mov.u32 	%r138, 176;
-	add.s32 	%r139, %r137, %r27;
+	mul.lo.s32 	%r117, %r1738, 176;
+	mov.u32 	%r118, 176;
+	add.s32 	%r119, %r117, %r28;
+	and.b32  	%r120, %r119, 31;
+	shl.b32 	%r122, %r6, 4;
+	and.b32  	%r123, %r122, 48;
+	sub.s32 	%r124, %r118, %r123;
+	add.s32 	%r125, %r124, %r120;
+	add.s32 	%r126, %r117, %r123;
+	sub.s32 	%r127, %r126, %r120;
+	cvt.s64.s32 	%rd29, %r127;
+	mad.lo.s32 	%r130, %r8, 208, %r123;
+	mad.lo.s32 	%r131, %r83, 576, 3328;
+	shr.u32 	%r132, %r6, 4;
+	and.b32  	%r133, %r132, 268435454;
+	mad.lo.s32 	%r134, %r131, %r133, %r130;
+	add.s64 	%rd30, %rd9, %rd29;
+	mov.u64 	%rd31, shared;
+	cvt.u32.u64 	%r135, %rd31;
+	add.s32 	%r109, %r134, %r135;
+	add.s64 	%rd23, %rd13, %rd30;
+	// begin inline asm
+	cp.async.cg.shared.global [%r109], [%rd23], 16;
+	// end inline asm
+	add.s32 	%r136, %r135, 64;
+	add.s32 	%r110, %r134, %r136;
+	add.s64 	%rd24, %rd23, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r110], [%rd24], 16;
+	// end inline asm
+	setp.ne.s32 	%p12, %r125, 128;
+	selp.u16 	%rs1, 1, 0, %p12;
+	mul.wide.u16 	%r112, %rs1, 16;
+	add.s32 	%r137, %r135, 128;
+	add.s32 	%r111, %r134, %r137;
+	add.s64 	%rd25, %rd23, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r111], [%rd25], 16, %r112;
+	// end inline asm
+	cvt.u32.u64 	%r138, %rd135;
+	add.s32 	%r139, %r117, %r138;
 	and.b32  	%r140, %r139, 31;
-	shl.b32 	%r142, %r106, 4;
-	and.b32  	%r143, %r142, 48;
-	sub.s32 	%r144, %r138, %r143;
-	add.s32 	%r145, %r144, %r140;
-	add.s32 	%r146, %r137, %r143;
-	sub.s32 	%r147, %r146, %r140;
-	cvt.s64.s32 	%rd37, %r147;
-	mad.lo.s32 	%r150, %r108, 208, %r143;
-	add.s32 	%r151, %r150, %r1805;
-	add.s64 	%rd38, %rd8, %rd37;
-	mov.u64 	%rd39, shared;
-	cvt.u32.u64 	%r152, %rd39;
-	add.s32 	%r129, %r151, %r152;
-	add.s64 	%rd31, %rd12, %rd38;
+	add.s32 	%r141, %r124, %r140;
+	sub.s32 	%r142, %r126, %r140;
+	cvt.s64.s32 	%rd32, %r142;
+	add.s32 	%r143, %r134, 1664;
+	add.s32 	%r113, %r143, %r135;
+	cvta.to.global.u64 	%rd33, %rd135;
+	add.s64 	%rd26, %rd33, %rd32;
 	// begin inline asm
-	cp.async.cg.shared.global [%r129], [%rd31], 16;
+	cp.async.cg.shared.global [%r113], [%rd26], 16;
 	// end inline asm
-	add.s32 	%r153, %r152, 64;
-	add.s32 	%r130, %r151, %r153;
-	add.s64 	%rd32, %rd31, 64;
+	add.s32 	%r114, %r143, %r136;
+	add.s64 	%rd27, %rd26, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r130], [%rd32], 16;
+	cp.async.cg.shared.global [%r114], [%rd27], 16;
 	// end inline asm
-	setp.ne.s32 	%p14, %r145, 128;
-	selp.u16 	%rs1, 1, 0, %p14;
-	mul.wide.u16 	%r132, %rs1, 16;
-	add.s32 	%r154, %r152, 128;
-	add.s32 	%r131, %r151, %r154;
-	add.s64 	%rd33, %rd31, 128;
+	setp.ne.s32 	%p13, %r141, 128;
+	selp.u16 	%rs2, 1, 0, %p13;
+	mul.wide.u16 	%r116, %rs2, 16;
+	add.s32 	%r115, %r143, %r137;
+	add.s64 	%rd28, %rd26, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r131], [%rd33], 16, %r132;
-	// end inline asm
-	cvt.u32.u64 	%r155, %rd152;
-	add.s32 	%r156, %r137, %r155;
-	and.b32  	%r157, %r156, 31;
-	add.s32 	%r158, %r144, %r157;
-	sub.s32 	%r159, %r146, %r157;
-	cvt.s64.s32 	%rd40, %r159;
-	add.s32 	%r160, %r151, 1664;
-	add.s32 	%r133, %r160, %r152;
-	cvta.to.global.u64 	%rd41, %rd152;
-	add.s64 	%rd34, %rd41, %rd40;
-	// begin inline asm
-	cp.async.cg.shared.global [%r133], [%rd34], 16;
-	// end inline asm
-	add.s32 	%r134, %r160, %r153;
-	add.s64 	%rd35, %rd34, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r134], [%rd35], 16;
-	// end inline asm
-	setp.ne.s32 	%p15, %r158, 128;
-	selp.u16 	%rs2, 1, 0, %p15;
-	mul.wide.u16 	%r136, %rs2, 16;
-	add.s32 	%r135, %r160, %r154;
-	add.s64 	%rd36, %rd34, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r135], [%rd36], 16, %r136;
+	cp.async.cg.shared.global [%r115], [%rd28], 16, %r116;
 	// end inline asm
 
 $L__BB0_11:
-	mov.u32 	%r161, %ntid.x;
-	shr.u32 	%r162, %r161, 5;
-	add.s32 	%r163, %r162, %r1804;
-	setp.le.s32 	%p16, %r25, %r163;
-	@%p16 bra 	$L__BB0_13;
+	mov.u32 	%r144, %ntid.x;
+	shr.u32 	%r145, %r144, 5;
+	add.s32 	%r146, %r145, %r1738;
+	setp.le.s32 	%p14, %r27, %r146;
+	@%p14 bra 	$L__BB0_13;
 
-	mul.lo.s32 	%r175, %r163, 176;
-	mov.u32 	%r176, 176;
-	add.s32 	%r177, %r175, %r27;
-	and.b32  	%r178, %r177, 31;
-	shl.b32 	%r180, %r106, 4;
-	and.b32  	%r181, %r180, 48;
-	sub.s32 	%r182, %r176, %r181;
-	add.s32 	%r183, %r182, %r178;
-	add.s32 	%r184, %r175, %r181;
-	sub.s32 	%r185, %r184, %r178;
-	cvt.s64.s32 	%rd48, %r185;
-	mad.lo.s32 	%r188, %r108, 208, %r181;
-	mad.lo.s32 	%r189, %r96, 576, %r1805;
-	add.s32 	%r190, %r188, %r189;
-	add.s32 	%r191, %r190, 3328;
-	add.s64 	%rd49, %rd8, %rd48;
-	mov.u64 	%rd50, shared;
-	cvt.u32.u64 	%r192, %rd50;
-	add.s32 	%r164, %r191, %r192;
-	add.s64 	%rd42, %rd12, %rd49;
+	mul.lo.s32 	%r158, %r146, 176;
+	mov.u32 	%r159, 176;
+	add.s32 	%r160, %r158, %r28;
+	and.b32  	%r161, %r160, 31;
+	shl.b32 	%r163, %r6, 4;
+	and.b32  	%r164, %r163, 48;
+	sub.s32 	%r165, %r159, %r164;
+	add.s32 	%r166, %r165, %r161;
+	add.s32 	%r167, %r158, %r164;
+	sub.s32 	%r168, %r167, %r161;
+	cvt.s64.s32 	%rd40, %r168;
+	mad.lo.s32 	%r171, %r8, 208, %r164;
+	shr.u32 	%r172, %r6, 4;
+	and.b32  	%r173, %r172, 268435454;
+	mad.lo.s32 	%r174, %r83, 576, 3328;
+	mad.lo.s32 	%r175, %r174, %r173, %r174;
+	add.s32 	%r176, %r171, %r175;
+	add.s64 	%rd41, %rd9, %rd40;
+	mov.u64 	%rd42, shared;
+	cvt.u32.u64 	%r177, %rd42;
+	add.s32 	%r147, %r176, %r177;
+	add.s64 	%rd34, %rd13, %rd41;
 	// begin inline asm
-	cp.async.cg.shared.global [%r164], [%rd42], 16;
+	cp.async.cg.shared.global [%r147], [%rd34], 16;
 	// end inline asm
-	add.s32 	%r193, %r192, 64;
-	add.s32 	%r165, %r191, %r193;
-	add.s64 	%rd43, %rd42, 64;
+	add.s32 	%r178, %r177, 64;
+	add.s32 	%r148, %r176, %r178;
+	add.s64 	%rd35, %rd34, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r165], [%rd43], 16;
+	cp.async.cg.shared.global [%r148], [%rd35], 16;
 	// end inline asm
-	setp.ne.s32 	%p17, %r183, 128;
-	selp.u16 	%rs3, 1, 0, %p17;
-	mul.wide.u16 	%r167, %rs3, 16;
-	add.s32 	%r194, %r192, 128;
-	add.s32 	%r166, %r191, %r194;
-	add.s64 	%rd44, %rd42, 128;
+	setp.ne.s32 	%p15, %r166, 128;
+	selp.u16 	%rs3, 1, 0, %p15;
+	mul.wide.u16 	%r150, %rs3, 16;
+	add.s32 	%r179, %r177, 128;
+	add.s32 	%r149, %r176, %r179;
+	add.s64 	%rd36, %rd34, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r166], [%rd44], 16, %r167;
+	cp.async.cg.shared.global [%r149], [%rd36], 16, %r150;
 	// end inline asm
-	cvt.u32.u64 	%r195, %rd152;
-	add.s32 	%r196, %r175, %r195;
-	and.b32  	%r197, %r196, 31;
-	add.s32 	%r198, %r182, %r197;
-	sub.s32 	%r199, %r184, %r197;
-	cvt.s64.s32 	%rd51, %r199;
-	add.s32 	%r200, %r190, 4992;
-	add.s32 	%r168, %r200, %r192;
-	cvta.to.global.u64 	%rd52, %rd152;
-	add.s64 	%rd45, %rd52, %rd51;
+	cvt.u32.u64 	%r180, %rd135;
+	add.s32 	%r181, %r158, %r180;
+	and.b32  	%r182, %r181, 31;
+	add.s32 	%r183, %r165, %r182;
+	sub.s32 	%r184, %r167, %r182;
+	cvt.s64.s32 	%rd43, %r184;
+	add.s32 	%r185, %r176, 1664;
+	add.s32 	%r151, %r185, %r177;
+	cvta.to.global.u64 	%rd44, %rd135;
+	add.s64 	%rd37, %rd44, %rd43;
 	// begin inline asm
-	cp.async.cg.shared.global [%r168], [%rd45], 16;
+	cp.async.cg.shared.global [%r151], [%rd37], 16;
 	// end inline asm
-	add.s32 	%r169, %r200, %r193;
-	add.s64 	%rd46, %rd45, 64;
+	add.s32 	%r152, %r185, %r178;
+	add.s64 	%rd38, %rd37, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r169], [%rd46], 16;
+	cp.async.cg.shared.global [%r152], [%rd38], 16;
 	// end inline asm
-	setp.ne.s32 	%p18, %r198, 128;
-	selp.u16 	%rs4, 1, 0, %p18;
-	mul.wide.u16 	%r171, %rs4, 16;
-	add.s32 	%r170, %r200, %r194;
-	add.s64 	%rd47, %rd45, 128;
+	setp.ne.s32 	%p16, %r183, 128;
+	selp.u16 	%rs4, 1, 0, %p16;
+	mul.wide.u16 	%r154, %rs4, 16;
+	add.s32 	%r153, %r185, %r179;
+	add.s64 	%rd39, %rd37, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r170], [%rd47], 16, %r171;
+	cp.async.cg.shared.global [%r153], [%rd39], 16, %r154;
 	// end inline asm
 
 $L__BB0_13:
-	mov.u32 	%r201, %nctaid.x;
-	mov.u32 	%r203, %ctaid.x;
-	mad.lo.s32 	%r204, %r120, %r201, %r203;
-	add.s32 	%r205, %r204, %r89;
-	add.s32 	%r208, %r162, -1;
-	setp.ne.s32 	%p19, %r125, %r208;
-	shr.u32 	%r211, %r106, 1;
-	and.b32  	%r212, %r211, 1;
-	setp.eq.b32 	%p20, %r212, 1;
-	or.pred  	%p21, %p20, %p19;
-	mul.lo.s32 	%r214, %r122, %r201;
-	setp.ge.u32 	%p22, %r205, %r214;
-	or.pred  	%p23, %p21, %p22;
-	@%p23 bra 	$L__BB0_23;
-
-	rem.u32 	%r1800, %r205, %r201;
-	mov.pred 	%p73, -1;
-	@%p5 bra 	$L__BB0_16;
-
-	add.s32 	%r220, %r1801, 15;
-	shr.s32 	%r221, %r220, 4;
-	setp.lt.s32 	%p28, %r1800, %r221;
-	selp.b64 	%rd154, %rd154, %rd25, %p28;
-	selp.b32 	%r222, 0, %r221, %p28;
-	sub.s32 	%r1800, %r1800, %r222;
-	selp.b32 	%r30, %r1801, %r92, %p28;
-	setp.eq.s32 	%p29, %r1801, 0;
-	or.pred  	%p73, %p29, %p28;
-	mov.u32 	%r1801, %r30;
-
-$L__BB0_16:
-	setp.eq.s32 	%p30, %r93, 0;
-	or.pred  	%p32, %p3, %p30;
-	or.pred  	%p33, %p32, %p73;
-	@%p33 bra 	$L__BB0_18;
-
-	add.s32 	%r223, %r1801, 15;
-	shr.s32 	%r224, %r223, 4;
-	setp.lt.s32 	%p34, %r1800, %r224;
-	selp.b64 	%rd154, %rd154, %rd26, %p34;
-	selp.b32 	%r225, 0, %r224, %p34;
-	sub.s32 	%r1800, %r1800, %r225;
-	selp.b32 	%r1801, %r1801, %r93, %p34;
-
-$L__BB0_18:
-	mul.lo.s32 	%r227, %r1800, %r104;
-	or.b32  	%r37, %r227, %r108;
-	add.s32 	%r38, %r1801, -1;
-	min.s32 	%r231, %r37, %r38;
-	mul.wide.u32 	%rd17, %r231, %r110;
-	@%p12 bra 	$L__BB0_20;
-
-	add.s64 	%rd155, %rd25, %rd17;
-	bra.uni 	$L__BB0_21;
-
-$L__BB0_20:
-	add.s32 	%r234, %r37, 8;
-	min.s32 	%r235, %r234, %r38;
-	mul.wide.u32 	%rd53, %r235, %r110;
-	add.s64 	%rd155, %rd154, %rd53;
-
-$L__BB0_21:
-	div.u32 	%r243, %r205, %r201;
-	mul.lo.s32 	%r246, %r243, %r119;
-	div.u32 	%r248, %r246, %r122;
-	add.s32 	%r249, %r246, %r119;
-	div.u32 	%r250, %r249, %r122;
-	and.b32  	%r252, %r106, 1;
-	setp.eq.b32 	%p36, %r252, 1;
-	add.s64 	%rd54, %rd154, %rd17;
-	selp.b64 	%rd55, %rd155, %rd54, %p36;
-	cvta.to.global.u64 	%rd56, %rd55;
-	mul.lo.s32 	%r253, %r248, 176;
-	cvt.s64.s32 	%rd57, %r253;
-	add.s64 	%rd58, %rd57, %rd56;
-	and.b64  	%rd21, %rd58, -16;
-	mul.lo.s32 	%r254, %r250, 176;
-	shr.s32 	%r255, %r94, 31;
-	shr.u32 	%r256, %r255, 24;
-	add.s32 	%r257, %r94, %r256;
-	shr.s32 	%r258, %r257, 8;
-	mul.lo.s32 	%r259, %r258, 176;
-	min.s32 	%r260, %r254, %r259;
-	cvt.s64.s32 	%rd59, %r260;
-	add.s64 	%rd60, %rd59, %rd56;
-	and.b64  	%rd22, %rd60, -16;
-	setp.le.u64 	%p37, %rd22, %rd21;
-	@%p37 bra 	$L__BB0_23;
-
-	sub.s64 	%rd62, %rd22, %rd21;
-	cvt.u32.u64 	%r261, %rd62;
-	// begin inline asm
-	// sm_90: cp.async.bulk.prefetch.L2.global [%rd21], %r261;
-	// end inline asm
-
-$L__BB0_23:
-	bar.warp.sync 	-1;
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	shl.b32 	%r263, %r106, 4;
-	and.b32  	%r264, %r263, 496;
-	shl.b32 	%r265, %r106, 3;
-	and.b32  	%r39, %r265, 248;
-	mov.u64 	%rd63, shared;
-	cvt.u32.u64 	%r266, %rd63;
-	add.s32 	%r267, %r264, %r266;
-	add.s32 	%r268, %r267, 3328;
-	shr.u32 	%r270, %r106, 4;
-	and.b32  	%r271, %r270, 268435454;
-	mad.lo.s32 	%r40, %r127, %r271, %r268;
-	cvta.to.global.u64 	%rd23, %rd27;
-	setp.lt.s32 	%p39, %r96, 1;
-	or.pred  	%p40, %p13, %p39;
-	@%p40 bra 	$L__BB0_26;
+	cvta.to.global.u64 	%rd14, %rd18;
+	setp.lt.s32 	%p18, %r83, 1;
+	or.pred  	%p19, %p11, %p18;
+	@%p19 bra 	$L__BB0_16;
 
-	shl.b32 	%r273, %r1804, 8;
-	or.b32  	%r41, %r273, %r39;
-	mov.u32 	%r1802, 0;
+	mov.u32 	%r1736, 0;
+	mov.u64 	%rd46, shared;
+	shl.b32 	%r200, %r101, 1;
 
-$L__BB0_25:
+$L__BB0_15:
 	.pragma "nounroll";
-	mad.lo.s32 	%r275, %r1802, %r95, %r41;
-	mad.lo.s32 	%r274, %r1802, 576, %r40;
-	mul.wide.u32 	%rd65, %r275, 2;
-	add.s64 	%rd64, %rd23, %rd65;
+	shl.b32 	%r189, %r6, 3;
+	and.b32  	%r190, %r189, 248;
+	shl.b32 	%r191, %r1738, 8;
+	or.b32  	%r192, %r191, %r190;
+	mad.lo.s32 	%r193, %r1736, %r82, %r192;
+	shl.b32 	%r194, %r6, 4;
+	and.b32  	%r195, %r194, 496;
+	cvt.u32.u64 	%r196, %rd46;
+	add.s32 	%r197, %r195, %r196;
+	add.s32 	%r198, %r197, 3328;
+	mad.lo.s32 	%r199, %r83, 576, 3328;
+	mad.lo.s32 	%r201, %r199, %r200, %r198;
+	mad.lo.s32 	%r187, %r1736, 576, %r201;
+	mul.wide.u32 	%rd47, %r193, 2;
+	add.s64 	%rd45, %rd14, %rd47;
 	// begin inline asm
-	cp.async.cg.shared.global [%r274], [%rd64], 16;
+	cp.async.cg.shared.global [%r187], [%rd45], 16;
 	// end inline asm
-	add.s32 	%r1802, %r1802, 1;
-	setp.lt.s32 	%p41, %r1802, %r96;
-	@%p41 bra 	$L__BB0_25;
+	add.s32 	%r1736, %r1736, 1;
+	setp.lt.s32 	%p20, %r1736, %r83;
+	@%p20 bra 	$L__BB0_15;
 
-$L__BB0_26:
+$L__BB0_16:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	or.pred  	%p44, %p16, %p39;
-	@%p44 bra 	$L__BB0_29;
+	or.pred  	%p23, %p14, %p18;
+	@%p23 bra 	$L__BB0_19;
 
-	shl.b32 	%r283, %r163, 8;
-	or.b32  	%r44, %r283, %r39;
-	mad.lo.s32 	%r284, %r96, 576, %r40;
-	add.s32 	%r45, %r284, 3328;
-	mov.u32 	%r1803, 0;
+	shl.b32 	%r209, %r146, 8;
+	shl.b32 	%r211, %r6, 3;
+	and.b32  	%r212, %r211, 248;
+	or.b32  	%r32, %r209, %r212;
+	shl.b32 	%r213, %r6, 4;
+	and.b32  	%r214, %r213, 496;
+	mov.u64 	%rd48, shared;
+	cvt.u32.u64 	%r215, %rd48;
+	add.s32 	%r216, %r214, %r215;
+	add.s32 	%r217, %r216, 3328;
+	shr.u32 	%r218, %r6, 4;
+	and.b32  	%r219, %r218, 268435454;
+	mad.lo.s32 	%r220, %r83, 576, 3328;
+	mad.lo.s32 	%r221, %r220, %r219, %r217;
+	add.s32 	%r33, %r221, %r220;
+	mov.u32 	%r1737, 0;
 
-$L__BB0_28:
+$L__BB0_18:
 	.pragma "nounroll";
-	mad.lo.s32 	%r286, %r1803, %r95, %r44;
-	mad.lo.s32 	%r285, %r1803, 576, %r45;
-	mul.wide.u32 	%rd67, %r286, 2;
-	add.s64 	%rd66, %rd23, %rd67;
+	mad.lo.s32 	%r223, %r1737, %r82, %r32;
+	mad.lo.s32 	%r222, %r1737, 576, %r33;
+	mul.wide.u32 	%rd50, %r223, 2;
+	add.s64 	%rd49, %rd14, %rd50;
 	// begin inline asm
-	cp.async.cg.shared.global [%r285], [%rd66], 16;
+	cp.async.cg.shared.global [%r222], [%rd49], 16;
 	// end inline asm
-	add.s32 	%r1803, %r1803, 1;
-	setp.lt.s32 	%p45, %r1803, %r96;
-	@%p45 bra 	$L__BB0_28;
+	add.s32 	%r1737, %r1737, 1;
+	setp.lt.s32 	%p24, %r1737, %r83;
+	@%p24 bra 	$L__BB0_18;
 
-$L__BB0_29:
+$L__BB0_19:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
@@ -543,863 +457,1026 @@ $L__BB0_29:
 	mov.f32 	%f286, %f291;
 	mov.f32 	%f285, %f291;
 	mov.f32 	%f284, %f291;
-	@%p13 bra 	$L__BB0_36;
+	@%p11 bra 	$L__BB0_26;
 
-$L__BB0_31:
+	mad.lo.s32 	%r224, %r83, 576, 3328;
+	mul.lo.s32 	%r227, %r101, %r224;
+	shl.b32 	%r1739, %r227, 1;
+	mov.u64 	%rd52, shared;
+
+$L__BB0_21:
 	.pragma "nounroll";
-	mov.u32 	%r949, 1;
+	mov.u32 	%r886, 1;
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
-	mov.u32 	%r713, -1;
+	mov.u32 	%r650, -1;
 	bar.warp.sync 	-1;
-	mov.u32 	%r1067, 2;
-	mad.lo.s32 	%r1238, %r108, 208, %r1805;
-	mul.lo.s32 	%r1239, %r1804, 176;
-	add.s32 	%r1240, %r1239, %r27;
-	and.b32  	%r1241, %r1240, 31;
-	add.s32 	%r1242, %r1238, %r1241;
-	mov.u32 	%r1185, 3;
-	and.b32  	%r1244, %r265, 24;
-	add.s32 	%r1245, %r1242, %r1244;
-	add.s32 	%r1246, %r1245, 48;
-	cvt.u64.u32 	%rd68, %r1246;
-	add.s64 	%rd70, %rd63, %rd68;
-	ld.shared.v2.u32 	{%r1247, %r1248}, [%rd70];
-	mov.u32 	%r1059, 0;
+	mov.u32 	%r1004, 2;
+	mad.lo.s32 	%r1175, %r8, 208, %r1739;
+	mul.lo.s32 	%r1176, %r1738, 176;
+	add.s32 	%r1177, %r1176, %r28;
+	and.b32  	%r1178, %r1177, 31;
+	add.s32 	%r1179, %r1175, %r1178;
+	mov.u32 	%r1122, 3;
+	shl.b32 	%r1180, %r6, 3;
+	and.b32  	%r1181, %r1180, 24;
+	add.s32 	%r1182, %r1179, %r1181;
+	add.s32 	%r1183, %r1182, 48;
+	cvt.u64.u32 	%rd51, %r1183;
+	add.s64 	%rd53, %rd52, %rd51;
+	ld.shared.v2.u32 	{%r1184, %r1185}, [%rd53];
+	mov.u32 	%r996, 0;
 	// begin inline asm
-	shf.r.wrap.b32 %r291, %r1247, %r1247, %r1059;
+	shf.r.wrap.b32 %r228, %r1184, %r1184, %r996;
 	// end inline asm
-	and.b32  	%r1249, %r291, 252645135;
+	and.b32  	%r1186, %r228, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r295, %r1248, %r1248, %r1059;
+	shf.r.wrap.b32 %r232, %r1185, %r1185, %r996;
 	// end inline asm
-	and.b32  	%r1250, %r295, 252645135;
-	add.s32 	%r1251, %r1245, 16;
-	cvt.u64.u32 	%rd71, %r1251;
-	add.s64 	%rd72, %rd63, %rd71;
-	ld.shared.v2.u32 	{%r1252, %r1253}, [%rd72];
-	mov.u32 	%r359, -4;
+	and.b32  	%r1187, %r232, 252645135;
+	add.s32 	%r1188, %r1182, 16;
+	cvt.u64.u32 	%rd54, %r1188;
+	add.s64 	%rd55, %rd52, %rd54;
+	ld.shared.v2.u32 	{%r1189, %r1190}, [%rd55];
+	mov.u32 	%r296, -4;
 	// begin inline asm
-	shf.r.wrap.b32 %r299, %r1252, %r1252, %r359;
+	shf.r.wrap.b32 %r236, %r1189, %r1189, %r296;
 	// end inline asm
-	and.b32  	%r1254, %r299, 269488144;
+	and.b32  	%r1191, %r236, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r303, %r1253, %r1253, %r359;
+	shf.r.wrap.b32 %r240, %r1190, %r1190, %r296;
 	// end inline asm
-	and.b32  	%r1255, %r303, 269488144;
-	or.b32  	%r1256, %r1254, %r1249;
-	or.b32  	%r1257, %r1255, %r1250;
-	cvt.u64.u32 	%rd73, %r1242;
-	add.s64 	%rd74, %rd63, %rd73;
-	ld.shared.v4.u32 	{%r1258, %r1259, %r1260, %r1261}, [%rd74];
-	and.b32  	%r1265, %r1259, 1061109567;
-	and.b32  	%r1266, %r1260, 1061109567;
-	mov.u32 	%r1267, 20800;
-	prmt.b32 	%r1268, %r1265, %r1266, %r1267;
-	xor.b32  	%r311, %r1258, -2147483648;
-	mov.u32 	%r1269, 16704;
-	mov.u32 	%r1270, 1684300900;
-	prmt.b32 	%r308, %r1268, %r1270, %r1269;
-	mov.u32 	%r1218, 1677747200;
+	and.b32  	%r1192, %r240, 269488144;
+	or.b32  	%r1193, %r1191, %r1186;
+	or.b32  	%r1194, %r1192, %r1187;
+	cvt.u64.u32 	%rd56, %r1179;
+	add.s64 	%rd57, %rd52, %rd56;
+	ld.shared.v4.u32 	{%r1195, %r1196, %r1197, %r1198}, [%rd57];
+	and.b32  	%r1202, %r1196, 1061109567;
+	and.b32  	%r1203, %r1197, 1061109567;
+	mov.u32 	%r1204, 20800;
+	prmt.b32 	%r1205, %r1202, %r1203, %r1204;
+	xor.b32  	%r248, %r1195, -2147483648;
+	mov.u32 	%r1206, 16704;
+	mov.u32 	%r1207, 1684300900;
+	prmt.b32 	%r245, %r1205, %r1207, %r1206;
+	mov.u32 	%r1155, 1677747200;
 	// begin inline asm
-	sub.rn.f16x2 %r307, %r308, %r1218;
+	sub.rn.f16x2 %r244, %r245, %r1155;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r310, %r311, %r307;
+	mul.rn.f16x2 %r247, %r248, %r244;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r310; mov.b32 %r313, {a, a}; mov.b32 %r314, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r247; mov.b32 %r250, {a, a}; mov.b32 %r251, {b, b};}
 	// end inline asm
-	prmt.b32 	%r317, %r1256, %r1270, %r1269;
+	prmt.b32 	%r254, %r1193, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r316, %r317, %r1218;
+	sub.rn.f16x2 %r253, %r254, %r1155;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r319, %r316, %r313, %r314;
+	fma.rn.f16x2 %r256, %r253, %r250, %r251;
 	// end inline asm
-	mov.u32 	%r1271, 17218;
-	prmt.b32 	%r324, %r1256, %r1270, %r1271;
+	mov.u32 	%r1208, 17218;
+	prmt.b32 	%r261, %r1193, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r323, %r324, %r1218;
+	sub.rn.f16x2 %r260, %r261, %r1155;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r326, %r323, %r313, %r314;
+	fma.rn.f16x2 %r263, %r260, %r250, %r251;
 	// end inline asm
-	prmt.b32 	%r331, %r1257, %r1270, %r1269;
+	prmt.b32 	%r268, %r1194, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r330, %r331, %r1218;
+	sub.rn.f16x2 %r267, %r268, %r1155;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r333, %r330, %r313, %r314;
+	fma.rn.f16x2 %r270, %r267, %r250, %r251;
 	// end inline asm
-	prmt.b32 	%r338, %r1257, %r1270, %r1271;
+	prmt.b32 	%r275, %r1194, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r337, %r338, %r1218;
+	sub.rn.f16x2 %r274, %r275, %r1155;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r340, %r337, %r313, %r314;
+	fma.rn.f16x2 %r277, %r274, %r250, %r251;
 	// end inline asm
-	cvt.u32.u64 	%r1272, %rd152;
-	add.s32 	%r1273, %r1239, %r1272;
-	and.b32  	%r1274, %r1273, 31;
-	add.s32 	%r1275, %r1238, %r1274;
-	add.s32 	%r1276, %r1275, 1664;
-	add.s32 	%r1277, %r1276, %r1244;
-	add.s32 	%r1278, %r1277, 48;
-	cvt.u64.u32 	%rd75, %r1278;
-	add.s64 	%rd76, %rd63, %rd75;
-	ld.shared.v2.u32 	{%r1279, %r1280}, [%rd76];
+	cvt.u32.u64 	%r1209, %rd135;
+	add.s32 	%r1210, %r1176, %r1209;
+	and.b32  	%r1211, %r1210, 31;
+	add.s32 	%r1212, %r1175, %r1211;
+	add.s32 	%r1213, %r1212, 1664;
+	add.s32 	%r1214, %r1213, %r1181;
+	add.s32 	%r1215, %r1214, 48;
+	cvt.u64.u32 	%rd58, %r1215;
+	add.s64 	%rd59, %rd52, %rd58;
+	ld.shared.v2.u32 	{%r1216, %r1217}, [%rd59];
 	// begin inline asm
-	shf.r.wrap.b32 %r344, %r1279, %r1279, %r1059;
+	shf.r.wrap.b32 %r281, %r1216, %r1216, %r996;
 	// end inline asm
-	and.b32  	%r1281, %r344, 252645135;
+	and.b32  	%r1218, %r281, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r348, %r1280, %r1280, %r1059;
+	shf.r.wrap.b32 %r285, %r1217, %r1217, %r996;
 	// end inline asm
-	and.b32  	%r1282, %r348, 252645135;
-	add.s32 	%r1283, %r1277, 16;
-	cvt.u64.u32 	%rd77, %r1283;
-	add.s64 	%rd78, %rd63, %rd77;
-	ld.shared.v2.u32 	{%r1284, %r1285}, [%rd78];
+	and.b32  	%r1219, %r285, 252645135;
+	add.s32 	%r1220, %r1214, 16;
+	cvt.u64.u32 	%rd60, %r1220;
+	add.s64 	%rd61, %rd52, %rd60;
+	ld.shared.v2.u32 	{%r1221, %r1222}, [%rd61];
 	// begin inline asm
-	shf.r.wrap.b32 %r352, %r1284, %r1284, %r359;
+	shf.r.wrap.b32 %r289, %r1221, %r1221, %r296;
 	// end inline asm
-	and.b32  	%r1286, %r352, 269488144;
+	and.b32  	%r1223, %r289, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r356, %r1285, %r1285, %r359;
+	shf.r.wrap.b32 %r293, %r1222, %r1222, %r296;
 	// end inline asm
-	and.b32  	%r1287, %r356, 269488144;
-	or.b32  	%r1288, %r1286, %r1281;
-	or.b32  	%r1289, %r1287, %r1282;
-	cvt.u64.u32 	%rd79, %r1276;
-	add.s64 	%rd80, %rd63, %rd79;
-	ld.shared.v4.u32 	{%r1290, %r1291, %r1292, %r1293}, [%rd80];
-	and.b32  	%r1297, %r1291, 1061109567;
-	and.b32  	%r1298, %r1292, 1061109567;
-	prmt.b32 	%r1299, %r1297, %r1298, %r1267;
-	xor.b32  	%r364, %r1290, -2147483648;
-	prmt.b32 	%r361, %r1299, %r1270, %r1269;
+	and.b32  	%r1224, %r293, 269488144;
+	or.b32  	%r1225, %r1223, %r1218;
+	or.b32  	%r1226, %r1224, %r1219;
+	cvt.u64.u32 	%rd62, %r1213;
+	add.s64 	%rd63, %rd52, %rd62;
+	ld.shared.v4.u32 	{%r1227, %r1228, %r1229, %r1230}, [%rd63];
+	and.b32  	%r1234, %r1228, 1061109567;
+	and.b32  	%r1235, %r1229, 1061109567;
+	prmt.b32 	%r1236, %r1234, %r1235, %r1204;
+	xor.b32  	%r301, %r1227, -2147483648;
+	prmt.b32 	%r298, %r1236, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r360, %r361, %r1218;
+	sub.rn.f16x2 %r297, %r298, %r1155;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r363, %r364, %r360;
+	mul.rn.f16x2 %r300, %r301, %r297;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r363; mov.b32 %r366, {a, a}; mov.b32 %r367, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r300; mov.b32 %r303, {a, a}; mov.b32 %r304, {b, b};}
 	// end inline asm
-	prmt.b32 	%r370, %r1288, %r1270, %r1269;
+	prmt.b32 	%r307, %r1225, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r369, %r370, %r1218;
+	sub.rn.f16x2 %r306, %r307, %r1155;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r372, %r369, %r366, %r367;
+	fma.rn.f16x2 %r309, %r306, %r303, %r304;
 	// end inline asm
-	prmt.b32 	%r377, %r1288, %r1270, %r1271;
+	prmt.b32 	%r314, %r1225, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r376, %r377, %r1218;
+	sub.rn.f16x2 %r313, %r314, %r1155;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r379, %r376, %r366, %r367;
+	fma.rn.f16x2 %r316, %r313, %r303, %r304;
 	// end inline asm
-	prmt.b32 	%r384, %r1289, %r1270, %r1269;
+	prmt.b32 	%r321, %r1226, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r383, %r384, %r1218;
+	sub.rn.f16x2 %r320, %r321, %r1155;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r386, %r383, %r366, %r367;
+	fma.rn.f16x2 %r323, %r320, %r303, %r304;
 	// end inline asm
-	prmt.b32 	%r391, %r1289, %r1270, %r1271;
+	prmt.b32 	%r328, %r1226, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r390, %r391, %r1218;
+	sub.rn.f16x2 %r327, %r328, %r1155;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r393, %r390, %r366, %r367;
+	fma.rn.f16x2 %r330, %r327, %r303, %r304;
 	// end inline asm
-	and.b32  	%r1301, %r263, 48;
-	mov.u32 	%r1177, 4;
-	and.b32  	%r1302, %r106, 31;
-	shr.u32 	%r1303, %r1302, 2;
-	add.s32 	%r1304, %r96, -1;
-	min.s32 	%r1305, %r1303, %r1304;
-	mul.lo.s32 	%r1306, %r1305, 576;
-	or.b32  	%r1307, %r1301, %r1306;
-	add.s32 	%r1308, %r1307, %r1805;
-	add.s32 	%r1309, %r1308, 3328;
-	cvt.u64.u32 	%rd81, %r1309;
-	add.s64 	%rd82, %rd63, %rd81;
-	ld.shared.v4.u32 	{%r1310, %r1311, %r1312, %r1313}, [%rd82];
+	shl.b32 	%r1237, %r6, 4;
+	and.b32  	%r1238, %r1237, 48;
+	mov.u32 	%r1114, 4;
+	and.b32  	%r1239, %r6, 31;
+	shr.u32 	%r1240, %r1239, 2;
+	add.s32 	%r1241, %r83, -1;
+	min.s32 	%r1242, %r1240, %r1241;
+	mul.lo.s32 	%r1243, %r1242, 576;
+	or.b32  	%r1244, %r1238, %r1243;
+	add.s32 	%r1245, %r1244, %r1739;
+	add.s32 	%r1246, %r1245, 3328;
+	cvt.u64.u32 	%rd64, %r1246;
+	add.s64 	%rd65, %rd52, %rd64;
+	ld.shared.v4.u32 	{%r1247, %r1248, %r1249, %r1250}, [%rd65];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r319,%r372,%r326,%r379}, {%r1310,%r1311}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r256,%r309,%r263,%r316}, {%r1247,%r1248}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r333,%r386,%r340,%r393}, {%r1312,%r1313}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r270,%r323,%r277,%r330}, {%r1249,%r1250}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	ld.shared.v2.u32 	{%r1314, %r1315}, [%rd70];
+	ld.shared.v2.u32 	{%r1251, %r1252}, [%rd53];
 	// begin inline asm
-	shf.r.wrap.b32 %r409, %r1314, %r1314, %r1177;
+	shf.r.wrap.b32 %r346, %r1251, %r1251, %r1114;
 	// end inline asm
-	and.b32  	%r1316, %r409, 252645135;
+	and.b32  	%r1253, %r346, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r413, %r1315, %r1315, %r1177;
+	shf.r.wrap.b32 %r350, %r1252, %r1252, %r1114;
 	// end inline asm
-	and.b32  	%r1317, %r413, 252645135;
-	ld.shared.v2.u32 	{%r1318, %r1319}, [%rd72];
-	mov.u32 	%r477, -3;
+	and.b32  	%r1254, %r350, 252645135;
+	ld.shared.v2.u32 	{%r1255, %r1256}, [%rd55];
+	mov.u32 	%r414, -3;
 	// begin inline asm
-	shf.r.wrap.b32 %r417, %r1318, %r1318, %r477;
+	shf.r.wrap.b32 %r354, %r1255, %r1255, %r414;
 	// end inline asm
-	and.b32  	%r1320, %r417, 269488144;
+	and.b32  	%r1257, %r354, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r421, %r1319, %r1319, %r477;
+	shf.r.wrap.b32 %r358, %r1256, %r1256, %r414;
 	// end inline asm
-	and.b32  	%r1321, %r421, 269488144;
-	or.b32  	%r1322, %r1320, %r1316;
-	or.b32  	%r1323, %r1321, %r1317;
-	ld.shared.v4.u32 	{%r1324, %r1325, %r1326, %r1327}, [%rd74];
-	and.b32  	%r1331, %r1325, 1061109567;
-	and.b32  	%r1332, %r1326, 1061109567;
-	prmt.b32 	%r1333, %r1331, %r1332, %r1267;
-	xor.b32  	%r429, %r1324, -2147483648;
-	prmt.b32 	%r426, %r1333, %r1270, %r1271;
+	and.b32  	%r1258, %r358, 269488144;
+	or.b32  	%r1259, %r1257, %r1253;
+	or.b32  	%r1260, %r1258, %r1254;
+	ld.shared.v4.u32 	{%r1261, %r1262, %r1263, %r1264}, [%rd57];
+	and.b32  	%r1268, %r1262, 1061109567;
+	and.b32  	%r1269, %r1263, 1061109567;
+	prmt.b32 	%r1270, %r1268, %r1269, %r1204;
+	xor.b32  	%r366, %r1261, -2147483648;
+	prmt.b32 	%r363, %r1270, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r425, %r426, %r1218;
+	sub.rn.f16x2 %r362, %r363, %r1155;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r428, %r429, %r425;
+	mul.rn.f16x2 %r365, %r366, %r362;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r428; mov.b32 %r431, {a, a}; mov.b32 %r432, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r365; mov.b32 %r368, {a, a}; mov.b32 %r369, {b, b};}
 	// end inline asm
-	prmt.b32 	%r435, %r1322, %r1270, %r1269;
+	prmt.b32 	%r372, %r1259, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r434, %r435, %r1218;
+	sub.rn.f16x2 %r371, %r372, %r1155;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r437, %r434, %r431, %r432;
+	fma.rn.f16x2 %r374, %r371, %r368, %r369;
 	// end inline asm
-	prmt.b32 	%r442, %r1322, %r1270, %r1271;
+	prmt.b32 	%r379, %r1259, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r441, %r442, %r1218;
+	sub.rn.f16x2 %r378, %r379, %r1155;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r444, %r441, %r431, %r432;
+	fma.rn.f16x2 %r381, %r378, %r368, %r369;
 	// end inline asm
-	prmt.b32 	%r449, %r1323, %r1270, %r1269;
+	prmt.b32 	%r386, %r1260, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r448, %r449, %r1218;
+	sub.rn.f16x2 %r385, %r386, %r1155;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r451, %r448, %r431, %r432;
+	fma.rn.f16x2 %r388, %r385, %r368, %r369;
 	// end inline asm
-	prmt.b32 	%r456, %r1323, %r1270, %r1271;
+	prmt.b32 	%r393, %r1260, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r455, %r456, %r1218;
+	sub.rn.f16x2 %r392, %r393, %r1155;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r458, %r455, %r431, %r432;
+	fma.rn.f16x2 %r395, %r392, %r368, %r369;
 	// end inline asm
-	ld.shared.v2.u32 	{%r1334, %r1335}, [%rd76];
+	ld.shared.v2.u32 	{%r1271, %r1272}, [%rd59];
 	// begin inline asm
-	shf.r.wrap.b32 %r462, %r1334, %r1334, %r1177;
+	shf.r.wrap.b32 %r399, %r1271, %r1271, %r1114;
 	// end inline asm
-	and.b32  	%r1336, %r462, 252645135;
+	and.b32  	%r1273, %r399, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r466, %r1335, %r1335, %r1177;
+	shf.r.wrap.b32 %r403, %r1272, %r1272, %r1114;
 	// end inline asm
-	and.b32  	%r1337, %r466, 252645135;
-	ld.shared.v2.u32 	{%r1338, %r1339}, [%rd78];
+	and.b32  	%r1274, %r403, 252645135;
+	ld.shared.v2.u32 	{%r1275, %r1276}, [%rd61];
 	// begin inline asm
-	shf.r.wrap.b32 %r470, %r1338, %r1338, %r477;
+	shf.r.wrap.b32 %r407, %r1275, %r1275, %r414;
 	// end inline asm
-	and.b32  	%r1340, %r470, 269488144;
+	and.b32  	%r1277, %r407, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r474, %r1339, %r1339, %r477;
+	shf.r.wrap.b32 %r411, %r1276, %r1276, %r414;
 	// end inline asm
-	and.b32  	%r1341, %r474, 269488144;
-	or.b32  	%r1342, %r1340, %r1336;
-	or.b32  	%r1343, %r1341, %r1337;
-	ld.shared.v4.u32 	{%r1344, %r1345, %r1346, %r1347}, [%rd80];
-	and.b32  	%r1351, %r1345, 1061109567;
-	and.b32  	%r1352, %r1346, 1061109567;
-	prmt.b32 	%r1353, %r1351, %r1352, %r1267;
-	xor.b32  	%r482, %r1344, -2147483648;
-	prmt.b32 	%r479, %r1353, %r1270, %r1271;
+	and.b32  	%r1278, %r411, 269488144;
+	or.b32  	%r1279, %r1277, %r1273;
+	or.b32  	%r1280, %r1278, %r1274;
+	ld.shared.v4.u32 	{%r1281, %r1282, %r1283, %r1284}, [%rd63];
+	and.b32  	%r1288, %r1282, 1061109567;
+	and.b32  	%r1289, %r1283, 1061109567;
+	prmt.b32 	%r1290, %r1288, %r1289, %r1204;
+	xor.b32  	%r419, %r1281, -2147483648;
+	prmt.b32 	%r416, %r1290, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r478, %r479, %r1218;
+	sub.rn.f16x2 %r415, %r416, %r1155;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r481, %r482, %r478;
+	mul.rn.f16x2 %r418, %r419, %r415;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r481; mov.b32 %r484, {a, a}; mov.b32 %r485, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r418; mov.b32 %r421, {a, a}; mov.b32 %r422, {b, b};}
 	// end inline asm
-	prmt.b32 	%r488, %r1342, %r1270, %r1269;
+	prmt.b32 	%r425, %r1279, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r487, %r488, %r1218;
+	sub.rn.f16x2 %r424, %r425, %r1155;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r490, %r487, %r484, %r485;
+	fma.rn.f16x2 %r427, %r424, %r421, %r422;
 	// end inline asm
-	prmt.b32 	%r495, %r1342, %r1270, %r1271;
+	prmt.b32 	%r432, %r1279, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r494, %r495, %r1218;
+	sub.rn.f16x2 %r431, %r432, %r1155;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r497, %r494, %r484, %r485;
+	fma.rn.f16x2 %r434, %r431, %r421, %r422;
 	// end inline asm
-	prmt.b32 	%r502, %r1343, %r1270, %r1269;
+	prmt.b32 	%r439, %r1280, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r501, %r502, %r1218;
+	sub.rn.f16x2 %r438, %r439, %r1155;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r504, %r501, %r484, %r485;
+	fma.rn.f16x2 %r441, %r438, %r421, %r422;
 	// end inline asm
-	prmt.b32 	%r509, %r1343, %r1270, %r1271;
+	prmt.b32 	%r446, %r1280, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r508, %r509, %r1218;
+	sub.rn.f16x2 %r445, %r446, %r1155;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r511, %r508, %r484, %r485;
+	fma.rn.f16x2 %r448, %r445, %r421, %r422;
 	// end inline asm
-	add.s32 	%r1354, %r1308, 3392;
-	cvt.u64.u32 	%rd83, %r1354;
-	add.s64 	%rd84, %rd63, %rd83;
-	ld.shared.v4.u32 	{%r1355, %r1356, %r1357, %r1358}, [%rd84];
+	add.s32 	%r1291, %r1245, 3392;
+	cvt.u64.u32 	%rd66, %r1291;
+	add.s64 	%rd67, %rd52, %rd66;
+	ld.shared.v4.u32 	{%r1292, %r1293, %r1294, %r1295}, [%rd67];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r437,%r490,%r444,%r497}, {%r1355,%r1356}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r374,%r427,%r381,%r434}, {%r1292,%r1293}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r451,%r504,%r458,%r511}, {%r1357,%r1358}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r388,%r441,%r395,%r448}, {%r1294,%r1295}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	add.s32 	%r1359, %r1245, 80;
-	cvt.u64.u32 	%rd85, %r1359;
-	add.s64 	%rd86, %rd63, %rd85;
-	ld.shared.v2.u32 	{%r1360, %r1361}, [%rd86];
+	add.s32 	%r1296, %r1182, 80;
+	cvt.u64.u32 	%rd68, %r1296;
+	add.s64 	%rd69, %rd52, %rd68;
+	ld.shared.v2.u32 	{%r1297, %r1298}, [%rd69];
 	// begin inline asm
-	shf.r.wrap.b32 %r527, %r1360, %r1360, %r1059;
+	shf.r.wrap.b32 %r464, %r1297, %r1297, %r996;
 	// end inline asm
-	and.b32  	%r1362, %r527, 252645135;
+	and.b32  	%r1299, %r464, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r531, %r1361, %r1361, %r1059;
+	shf.r.wrap.b32 %r468, %r1298, %r1298, %r996;
 	// end inline asm
-	and.b32  	%r1363, %r531, 252645135;
-	ld.shared.v2.u32 	{%r1364, %r1365}, [%rd72];
-	mov.u32 	%r595, -2;
+	and.b32  	%r1300, %r468, 252645135;
+	ld.shared.v2.u32 	{%r1301, %r1302}, [%rd55];
+	mov.u32 	%r532, -2;
 	// begin inline asm
-	shf.r.wrap.b32 %r535, %r1364, %r1364, %r595;
+	shf.r.wrap.b32 %r472, %r1301, %r1301, %r532;
 	// end inline asm
-	and.b32  	%r1366, %r535, 269488144;
+	and.b32  	%r1303, %r472, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r539, %r1365, %r1365, %r595;
+	shf.r.wrap.b32 %r476, %r1302, %r1302, %r532;
 	// end inline asm
-	and.b32  	%r1367, %r539, 269488144;
-	or.b32  	%r1368, %r1366, %r1362;
-	or.b32  	%r1369, %r1367, %r1363;
-	ld.shared.v4.u32 	{%r1370, %r1371, %r1372, %r1373}, [%rd74];
-	and.b32  	%r1377, %r1371, 1061109567;
-	and.b32  	%r1378, %r1372, 1061109567;
-	mov.u32 	%r1379, 29538;
-	prmt.b32 	%r1380, %r1377, %r1378, %r1379;
-	xor.b32  	%r547, %r1370, -2147483648;
-	prmt.b32 	%r544, %r1380, %r1270, %r1269;
+	and.b32  	%r1304, %r476, 269488144;
+	or.b32  	%r1305, %r1303, %r1299;
+	or.b32  	%r1306, %r1304, %r1300;
+	ld.shared.v4.u32 	{%r1307, %r1308, %r1309, %r1310}, [%rd57];
+	and.b32  	%r1314, %r1308, 1061109567;
+	and.b32  	%r1315, %r1309, 1061109567;
+	mov.u32 	%r1316, 29538;
+	prmt.b32 	%r1317, %r1314, %r1315, %r1316;
+	xor.b32  	%r484, %r1307, -2147483648;
+	prmt.b32 	%r481, %r1317, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r543, %r544, %r1218;
+	sub.rn.f16x2 %r480, %r481, %r1155;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r546, %r547, %r543;
+	mul.rn.f16x2 %r483, %r484, %r480;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r546; mov.b32 %r549, {a, a}; mov.b32 %r550, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r483; mov.b32 %r486, {a, a}; mov.b32 %r487, {b, b};}
 	// end inline asm
-	prmt.b32 	%r553, %r1368, %r1270, %r1269;
+	prmt.b32 	%r490, %r1305, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r552, %r553, %r1218;
+	sub.rn.f16x2 %r489, %r490, %r1155;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r555, %r552, %r549, %r550;
+	fma.rn.f16x2 %r492, %r489, %r486, %r487;
 	// end inline asm
-	prmt.b32 	%r560, %r1368, %r1270, %r1271;
+	prmt.b32 	%r497, %r1305, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r559, %r560, %r1218;
+	sub.rn.f16x2 %r496, %r497, %r1155;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r562, %r559, %r549, %r550;
+	fma.rn.f16x2 %r499, %r496, %r486, %r487;
 	// end inline asm
-	prmt.b32 	%r567, %r1369, %r1270, %r1269;
+	prmt.b32 	%r504, %r1306, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r566, %r567, %r1218;
+	sub.rn.f16x2 %r503, %r504, %r1155;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r569, %r566, %r549, %r550;
+	fma.rn.f16x2 %r506, %r503, %r486, %r487;
 	// end inline asm
-	prmt.b32 	%r574, %r1369, %r1270, %r1271;
+	prmt.b32 	%r511, %r1306, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r573, %r574, %r1218;
+	sub.rn.f16x2 %r510, %r511, %r1155;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r576, %r573, %r549, %r550;
+	fma.rn.f16x2 %r513, %r510, %r486, %r487;
 	// end inline asm
-	add.s32 	%r1381, %r1277, 80;
-	cvt.u64.u32 	%rd87, %r1381;
-	add.s64 	%rd88, %rd63, %rd87;
-	ld.shared.v2.u32 	{%r1382, %r1383}, [%rd88];
+	add.s32 	%r1318, %r1214, 80;
+	cvt.u64.u32 	%rd70, %r1318;
+	add.s64 	%rd71, %rd52, %rd70;
+	ld.shared.v2.u32 	{%r1319, %r1320}, [%rd71];
 	// begin inline asm
-	shf.r.wrap.b32 %r580, %r1382, %r1382, %r1059;
+	shf.r.wrap.b32 %r517, %r1319, %r1319, %r996;
 	// end inline asm
-	and.b32  	%r1384, %r580, 252645135;
+	and.b32  	%r1321, %r517, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r584, %r1383, %r1383, %r1059;
+	shf.r.wrap.b32 %r521, %r1320, %r1320, %r996;
 	// end inline asm
-	and.b32  	%r1385, %r584, 252645135;
-	ld.shared.v2.u32 	{%r1386, %r1387}, [%rd78];
+	and.b32  	%r1322, %r521, 252645135;
+	ld.shared.v2.u32 	{%r1323, %r1324}, [%rd61];
 	// begin inline asm
-	shf.r.wrap.b32 %r588, %r1386, %r1386, %r595;
+	shf.r.wrap.b32 %r525, %r1323, %r1323, %r532;
 	// end inline asm
-	and.b32  	%r1388, %r588, 269488144;
+	and.b32  	%r1325, %r525, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r592, %r1387, %r1387, %r595;
+	shf.r.wrap.b32 %r529, %r1324, %r1324, %r532;
 	// end inline asm
-	and.b32  	%r1389, %r592, 269488144;
-	or.b32  	%r1390, %r1388, %r1384;
-	or.b32  	%r1391, %r1389, %r1385;
-	ld.shared.v4.u32 	{%r1392, %r1393, %r1394, %r1395}, [%rd80];
-	and.b32  	%r1399, %r1393, 1061109567;
-	and.b32  	%r1400, %r1394, 1061109567;
-	prmt.b32 	%r1401, %r1399, %r1400, %r1379;
-	xor.b32  	%r600, %r1392, -2147483648;
-	prmt.b32 	%r597, %r1401, %r1270, %r1269;
+	and.b32  	%r1326, %r529, 269488144;
+	or.b32  	%r1327, %r1325, %r1321;
+	or.b32  	%r1328, %r1326, %r1322;
+	ld.shared.v4.u32 	{%r1329, %r1330, %r1331, %r1332}, [%rd63];
+	and.b32  	%r1336, %r1330, 1061109567;
+	and.b32  	%r1337, %r1331, 1061109567;
+	prmt.b32 	%r1338, %r1336, %r1337, %r1316;
+	xor.b32  	%r537, %r1329, -2147483648;
+	prmt.b32 	%r534, %r1338, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r596, %r597, %r1218;
+	sub.rn.f16x2 %r533, %r534, %r1155;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r599, %r600, %r596;
+	mul.rn.f16x2 %r536, %r537, %r533;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r599; mov.b32 %r602, {a, a}; mov.b32 %r603, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r536; mov.b32 %r539, {a, a}; mov.b32 %r540, {b, b};}
 	// end inline asm
-	prmt.b32 	%r606, %r1390, %r1270, %r1269;
+	prmt.b32 	%r543, %r1327, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r605, %r606, %r1218;
+	sub.rn.f16x2 %r542, %r543, %r1155;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r608, %r605, %r602, %r603;
+	fma.rn.f16x2 %r545, %r542, %r539, %r540;
 	// end inline asm
-	prmt.b32 	%r613, %r1390, %r1270, %r1271;
+	prmt.b32 	%r550, %r1327, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r612, %r613, %r1218;
+	sub.rn.f16x2 %r549, %r550, %r1155;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r615, %r612, %r602, %r603;
+	fma.rn.f16x2 %r552, %r549, %r539, %r540;
 	// end inline asm
-	prmt.b32 	%r620, %r1391, %r1270, %r1269;
+	prmt.b32 	%r557, %r1328, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r619, %r620, %r1218;
+	sub.rn.f16x2 %r556, %r557, %r1155;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r622, %r619, %r602, %r603;
+	fma.rn.f16x2 %r559, %r556, %r539, %r540;
 	// end inline asm
-	prmt.b32 	%r627, %r1391, %r1270, %r1271;
+	prmt.b32 	%r564, %r1328, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r626, %r627, %r1218;
+	sub.rn.f16x2 %r563, %r564, %r1155;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r629, %r626, %r602, %r603;
+	fma.rn.f16x2 %r566, %r563, %r539, %r540;
 	// end inline asm
-	add.s32 	%r1402, %r1308, 3456;
-	cvt.u64.u32 	%rd89, %r1402;
-	add.s64 	%rd90, %rd63, %rd89;
-	ld.shared.v4.u32 	{%r1403, %r1404, %r1405, %r1406}, [%rd90];
+	add.s32 	%r1339, %r1245, 3456;
+	cvt.u64.u32 	%rd72, %r1339;
+	add.s64 	%rd73, %rd52, %rd72;
+	ld.shared.v4.u32 	{%r1340, %r1341, %r1342, %r1343}, [%rd73];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r555,%r608,%r562,%r615}, {%r1403,%r1404}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r492,%r545,%r499,%r552}, {%r1340,%r1341}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r569,%r622,%r576,%r629}, {%r1405,%r1406}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r506,%r559,%r513,%r566}, {%r1342,%r1343}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	ld.shared.v2.u32 	{%r1407, %r1408}, [%rd86];
+	ld.shared.v2.u32 	{%r1344, %r1345}, [%rd69];
 	// begin inline asm
-	shf.r.wrap.b32 %r645, %r1407, %r1407, %r1177;
+	shf.r.wrap.b32 %r582, %r1344, %r1344, %r1114;
 	// end inline asm
-	and.b32  	%r1409, %r645, 252645135;
+	and.b32  	%r1346, %r582, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r649, %r1408, %r1408, %r1177;
+	shf.r.wrap.b32 %r586, %r1345, %r1345, %r1114;
 	// end inline asm
-	and.b32  	%r1410, %r649, 252645135;
-	ld.shared.v2.u32 	{%r1411, %r1412}, [%rd72];
+	and.b32  	%r1347, %r586, 252645135;
+	ld.shared.v2.u32 	{%r1348, %r1349}, [%rd55];
 	// begin inline asm
-	shf.r.wrap.b32 %r653, %r1411, %r1411, %r713;
+	shf.r.wrap.b32 %r590, %r1348, %r1348, %r650;
 	// end inline asm
-	and.b32  	%r1413, %r653, 269488144;
+	and.b32  	%r1350, %r590, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r657, %r1412, %r1412, %r713;
+	shf.r.wrap.b32 %r594, %r1349, %r1349, %r650;
 	// end inline asm
-	and.b32  	%r1414, %r657, 269488144;
-	or.b32  	%r1415, %r1413, %r1409;
-	or.b32  	%r1416, %r1414, %r1410;
-	ld.shared.v4.u32 	{%r1417, %r1418, %r1419, %r1420}, [%rd74];
-	and.b32  	%r1424, %r1418, 1061109567;
-	and.b32  	%r1425, %r1419, 1061109567;
-	prmt.b32 	%r1426, %r1424, %r1425, %r1379;
-	xor.b32  	%r665, %r1417, -2147483648;
-	prmt.b32 	%r662, %r1426, %r1270, %r1271;
+	and.b32  	%r1351, %r594, 269488144;
+	or.b32  	%r1352, %r1350, %r1346;
+	or.b32  	%r1353, %r1351, %r1347;
+	ld.shared.v4.u32 	{%r1354, %r1355, %r1356, %r1357}, [%rd57];
+	and.b32  	%r1361, %r1355, 1061109567;
+	and.b32  	%r1362, %r1356, 1061109567;
+	prmt.b32 	%r1363, %r1361, %r1362, %r1316;
+	xor.b32  	%r602, %r1354, -2147483648;
+	prmt.b32 	%r599, %r1363, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r661, %r662, %r1218;
+	sub.rn.f16x2 %r598, %r599, %r1155;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r664, %r665, %r661;
+	mul.rn.f16x2 %r601, %r602, %r598;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r664; mov.b32 %r667, {a, a}; mov.b32 %r668, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r601; mov.b32 %r604, {a, a}; mov.b32 %r605, {b, b};}
 	// end inline asm
-	prmt.b32 	%r671, %r1415, %r1270, %r1269;
+	prmt.b32 	%r608, %r1352, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r670, %r671, %r1218;
+	sub.rn.f16x2 %r607, %r608, %r1155;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r673, %r670, %r667, %r668;
+	fma.rn.f16x2 %r610, %r607, %r604, %r605;
 	// end inline asm
-	prmt.b32 	%r678, %r1415, %r1270, %r1271;
+	prmt.b32 	%r615, %r1352, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r677, %r678, %r1218;
+	sub.rn.f16x2 %r614, %r615, %r1155;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r680, %r677, %r667, %r668;
+	fma.rn.f16x2 %r617, %r614, %r604, %r605;
 	// end inline asm
-	prmt.b32 	%r685, %r1416, %r1270, %r1269;
+	prmt.b32 	%r622, %r1353, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r684, %r685, %r1218;
+	sub.rn.f16x2 %r621, %r622, %r1155;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r687, %r684, %r667, %r668;
+	fma.rn.f16x2 %r624, %r621, %r604, %r605;
 	// end inline asm
-	prmt.b32 	%r692, %r1416, %r1270, %r1271;
+	prmt.b32 	%r629, %r1353, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r691, %r692, %r1218;
+	sub.rn.f16x2 %r628, %r629, %r1155;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r694, %r691, %r667, %r668;
+	fma.rn.f16x2 %r631, %r628, %r604, %r605;
 	// end inline asm
-	ld.shared.v2.u32 	{%r1427, %r1428}, [%rd88];
+	ld.shared.v2.u32 	{%r1364, %r1365}, [%rd71];
 	// begin inline asm
-	shf.r.wrap.b32 %r698, %r1427, %r1427, %r1177;
+	shf.r.wrap.b32 %r635, %r1364, %r1364, %r1114;
 	// end inline asm
-	and.b32  	%r1429, %r698, 252645135;
+	and.b32  	%r1366, %r635, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r702, %r1428, %r1428, %r1177;
+	shf.r.wrap.b32 %r639, %r1365, %r1365, %r1114;
 	// end inline asm
-	and.b32  	%r1430, %r702, 252645135;
-	ld.shared.v2.u32 	{%r1431, %r1432}, [%rd78];
+	and.b32  	%r1367, %r639, 252645135;
+	ld.shared.v2.u32 	{%r1368, %r1369}, [%rd61];
 	// begin inline asm
-	shf.r.wrap.b32 %r706, %r1431, %r1431, %r713;
+	shf.r.wrap.b32 %r643, %r1368, %r1368, %r650;
 	// end inline asm
-	and.b32  	%r1433, %r706, 269488144;
+	and.b32  	%r1370, %r643, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r710, %r1432, %r1432, %r713;
+	shf.r.wrap.b32 %r647, %r1369, %r1369, %r650;
 	// end inline asm
-	and.b32  	%r1434, %r710, 269488144;
-	or.b32  	%r1435, %r1433, %r1429;
-	or.b32  	%r1436, %r1434, %r1430;
-	ld.shared.v4.u32 	{%r1437, %r1438, %r1439, %r1440}, [%rd80];
-	and.b32  	%r1444, %r1438, 1061109567;
-	and.b32  	%r1445, %r1439, 1061109567;
-	prmt.b32 	%r1446, %r1444, %r1445, %r1379;
-	xor.b32  	%r718, %r1437, -2147483648;
-	prmt.b32 	%r715, %r1446, %r1270, %r1271;
+	and.b32  	%r1371, %r647, 269488144;
+	or.b32  	%r1372, %r1370, %r1366;
+	or.b32  	%r1373, %r1371, %r1367;
+	ld.shared.v4.u32 	{%r1374, %r1375, %r1376, %r1377}, [%rd63];
+	and.b32  	%r1381, %r1375, 1061109567;
+	and.b32  	%r1382, %r1376, 1061109567;
+	prmt.b32 	%r1383, %r1381, %r1382, %r1316;
+	xor.b32  	%r655, %r1374, -2147483648;
+	prmt.b32 	%r652, %r1383, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r714, %r715, %r1218;
+	sub.rn.f16x2 %r651, %r652, %r1155;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r717, %r718, %r714;
+	mul.rn.f16x2 %r654, %r655, %r651;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r717; mov.b32 %r720, {a, a}; mov.b32 %r721, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r654; mov.b32 %r657, {a, a}; mov.b32 %r658, {b, b};}
 	// end inline asm
-	prmt.b32 	%r724, %r1435, %r1270, %r1269;
+	prmt.b32 	%r661, %r1372, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r723, %r724, %r1218;
+	sub.rn.f16x2 %r660, %r661, %r1155;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r726, %r723, %r720, %r721;
+	fma.rn.f16x2 %r663, %r660, %r657, %r658;
 	// end inline asm
-	prmt.b32 	%r731, %r1435, %r1270, %r1271;
+	prmt.b32 	%r668, %r1372, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r730, %r731, %r1218;
+	sub.rn.f16x2 %r667, %r668, %r1155;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r733, %r730, %r720, %r721;
+	fma.rn.f16x2 %r670, %r667, %r657, %r658;
 	// end inline asm
-	prmt.b32 	%r738, %r1436, %r1270, %r1269;
+	prmt.b32 	%r675, %r1373, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r737, %r738, %r1218;
+	sub.rn.f16x2 %r674, %r675, %r1155;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r740, %r737, %r720, %r721;
+	fma.rn.f16x2 %r677, %r674, %r657, %r658;
 	// end inline asm
-	prmt.b32 	%r745, %r1436, %r1270, %r1271;
+	prmt.b32 	%r682, %r1373, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r744, %r745, %r1218;
+	sub.rn.f16x2 %r681, %r682, %r1155;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r747, %r744, %r720, %r721;
+	fma.rn.f16x2 %r684, %r681, %r657, %r658;
 	// end inline asm
-	add.s32 	%r1447, %r1308, 3520;
-	cvt.u64.u32 	%rd91, %r1447;
-	add.s64 	%rd92, %rd63, %rd91;
-	ld.shared.v4.u32 	{%r1448, %r1449, %r1450, %r1451}, [%rd92];
+	add.s32 	%r1384, %r1245, 3520;
+	cvt.u64.u32 	%rd74, %r1384;
+	add.s64 	%rd75, %rd52, %rd74;
+	ld.shared.v4.u32 	{%r1385, %r1386, %r1387, %r1388}, [%rd75];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r673,%r726,%r680,%r733}, {%r1448,%r1449}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r610,%r663,%r617,%r670}, {%r1385,%r1386}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r687,%r740,%r694,%r747}, {%r1450,%r1451}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r624,%r677,%r631,%r684}, {%r1387,%r1388}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	add.s32 	%r1452, %r1245, 112;
-	cvt.u64.u32 	%rd93, %r1452;
-	add.s64 	%rd94, %rd63, %rd93;
-	ld.shared.v2.u32 	{%r1453, %r1454}, [%rd94];
+	add.s32 	%r1389, %r1182, 112;
+	cvt.u64.u32 	%rd76, %r1389;
+	add.s64 	%rd77, %rd52, %rd76;
+	ld.shared.v2.u32 	{%r1390, %r1391}, [%rd77];
 	// begin inline asm
-	shf.r.wrap.b32 %r763, %r1453, %r1453, %r1059;
+	shf.r.wrap.b32 %r700, %r1390, %r1390, %r996;
 	// end inline asm
-	and.b32  	%r1455, %r763, 252645135;
+	and.b32  	%r1392, %r700, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r767, %r1454, %r1454, %r1059;
+	shf.r.wrap.b32 %r704, %r1391, %r1391, %r996;
 	// end inline asm
-	and.b32  	%r1456, %r767, 252645135;
-	ld.shared.v2.u32 	{%r1457, %r1458}, [%rd72];
+	and.b32  	%r1393, %r704, 252645135;
+	ld.shared.v2.u32 	{%r1394, %r1395}, [%rd55];
 	// begin inline asm
-	shf.r.wrap.b32 %r771, %r1457, %r1457, %r1059;
+	shf.r.wrap.b32 %r708, %r1394, %r1394, %r996;
 	// end inline asm
-	and.b32  	%r1459, %r771, 269488144;
+	and.b32  	%r1396, %r708, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r775, %r1458, %r1458, %r1059;
+	shf.r.wrap.b32 %r712, %r1395, %r1395, %r996;
 	// end inline asm
-	and.b32  	%r1460, %r775, 269488144;
+	and.b32  	%r1397, %r712, 269488144;
+	or.b32  	%r1398, %r1396, %r1392;
+	or.b32  	%r1399, %r1397, %r1393;
+	ld.shared.v4.u32 	{%r1400, %r1401, %r1402, %r1403}, [%rd57];
+	and.b32  	%r1408, %r1403, 252645135;
+	shr.u32 	%r1409, %r1401, 2;
+	and.b32  	%r1410, %r1409, 808464432;
+	or.b32  	%r1411, %r1410, %r1408;
+	shr.u32 	%r1412, %r1403, 4;
+	and.b32  	%r1413, %r1412, 252645135;
+	shr.u32 	%r1414, %r1402, 2;
+	and.b32  	%r1415, %r1414, 808464432;
+	or.b32  	%r1416, %r1413, %r1415;
+	prmt.b32 	%r1417, %r1411, %r1416, %r1204;
+	xor.b32  	%r720, %r1400, -2147483648;
+	prmt.b32 	%r717, %r1417, %r1207, %r1206;
+	// begin inline asm
+	sub.rn.f16x2 %r716, %r717, %r1155;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r719, %r720, %r716;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r719; mov.b32 %r722, {a, a}; mov.b32 %r723, {b, b};}
+	// end inline asm
+	prmt.b32 	%r726, %r1398, %r1207, %r1206;
+	// begin inline asm
+	sub.rn.f16x2 %r725, %r726, %r1155;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r728, %r725, %r722, %r723;
+	// end inline asm
+	prmt.b32 	%r733, %r1398, %r1207, %r1208;
+	// begin inline asm
+	sub.rn.f16x2 %r732, %r733, %r1155;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r735, %r732, %r722, %r723;
+	// end inline asm
+	prmt.b32 	%r740, %r1399, %r1207, %r1206;
+	// begin inline asm
+	sub.rn.f16x2 %r739, %r740, %r1155;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r742, %r739, %r722, %r723;
+	// end inline asm
+	prmt.b32 	%r747, %r1399, %r1207, %r1208;
+	// begin inline asm
+	sub.rn.f16x2 %r746, %r747, %r1155;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r749, %r746, %r722, %r723;
+	// end inline asm
+	add.s32 	%r1418, %r1214, 112;
+	cvt.u64.u32 	%rd78, %r1418;
+	add.s64 	%rd79, %rd52, %rd78;
+	ld.shared.v2.u32 	{%r1419, %r1420}, [%rd79];
+	// begin inline asm
+	shf.r.wrap.b32 %r753, %r1419, %r1419, %r996;
+	// end inline asm
+	and.b32  	%r1421, %r753, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r757, %r1420, %r1420, %r996;
+	// end inline asm
+	and.b32  	%r1422, %r757, 252645135;
+	ld.shared.v2.u32 	{%r1423, %r1424}, [%rd61];
+	// begin inline asm
+	shf.r.wrap.b32 %r761, %r1423, %r1423, %r996;
+	// end inline asm
+	and.b32  	%r1425, %r761, 269488144;
+	// begin inline asm
+	shf.r.wrap.b32 %r765, %r1424, %r1424, %r996;
+	// end inline asm
+	and.b32  	%r1426, %r765, 269488144;
+	or.b32  	%r1427, %r1425, %r1421;
+	or.b32  	%r1428, %r1426, %r1422;
+	ld.shared.v4.u32 	{%r1429, %r1430, %r1431, %r1432}, [%rd63];
+	and.b32  	%r1437, %r1432, 252645135;
+	shr.u32 	%r1438, %r1430, 2;
+	and.b32  	%r1439, %r1438, 808464432;
+	or.b32  	%r1440, %r1439, %r1437;
+	shr.u32 	%r1441, %r1432, 4;
+	and.b32  	%r1442, %r1441, 252645135;
+	shr.u32 	%r1443, %r1431, 2;
+	and.b32  	%r1444, %r1443, 808464432;
+	or.b32  	%r1445, %r1442, %r1444;
+	prmt.b32 	%r1446, %r1440, %r1445, %r1204;
+	xor.b32  	%r773, %r1429, -2147483648;
+	prmt.b32 	%r770, %r1446, %r1207, %r1206;
+	// begin inline asm
+	sub.rn.f16x2 %r769, %r770, %r1155;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r772, %r773, %r769;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r772; mov.b32 %r775, {a, a}; mov.b32 %r776, {b, b};}
+	// end inline asm
+	prmt.b32 	%r779, %r1427, %r1207, %r1206;
+	// begin inline asm
+	sub.rn.f16x2 %r778, %r779, %r1155;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r781, %r778, %r775, %r776;
+	// end inline asm
+	prmt.b32 	%r786, %r1427, %r1207, %r1208;
+	// begin inline asm
+	sub.rn.f16x2 %r785, %r786, %r1155;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r788, %r785, %r775, %r776;
+	// end inline asm
+	prmt.b32 	%r793, %r1428, %r1207, %r1206;
+	// begin inline asm
+	sub.rn.f16x2 %r792, %r793, %r1155;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r795, %r792, %r775, %r776;
+	// end inline asm
+	prmt.b32 	%r800, %r1428, %r1207, %r1208;
+	// begin inline asm
+	sub.rn.f16x2 %r799, %r800, %r1155;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r802, %r799, %r775, %r776;
+	// end inline asm
+	add.s32 	%r1447, %r1245, 3584;
+	cvt.u64.u32 	%rd80, %r1447;
+	add.s64 	%rd81, %rd52, %rd80;
+	ld.shared.v4.u32 	{%r1448, %r1449, %r1450, %r1451}, [%rd81];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r728,%r781,%r735,%r788}, {%r1448,%r1449}, {%f291,%f290,%f289,%f288};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r742,%r795,%r749,%r802}, {%r1450,%r1451}, {%f287,%f286,%f285,%f284};
+	// end inline asm
+	ld.shared.v2.u32 	{%r1452, %r1453}, [%rd77];
+	// begin inline asm
+	shf.r.wrap.b32 %r818, %r1452, %r1452, %r1114;
+	// end inline asm
+	and.b32  	%r1454, %r818, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r822, %r1453, %r1453, %r1114;
+	// end inline asm
+	and.b32  	%r1455, %r822, 252645135;
+	ld.shared.v2.u32 	{%r1456, %r1457}, [%rd55];
+	// begin inline asm
+	shf.r.wrap.b32 %r826, %r1456, %r1456, %r886;
+	// end inline asm
+	and.b32  	%r1458, %r826, 269488144;
+	// begin inline asm
+	shf.r.wrap.b32 %r830, %r1457, %r1457, %r886;
+	// end inline asm
+	and.b32  	%r1459, %r830, 269488144;
+	or.b32  	%r1460, %r1458, %r1454;
 	or.b32  	%r1461, %r1459, %r1455;
-	or.b32  	%r1462, %r1460, %r1456;
-	ld.shared.v4.u32 	{%r1463, %r1464, %r1465, %r1466}, [%rd74];
-	and.b32  	%r1471, %r1466, 252645135;
-	shr.u32 	%r1472, %r1464, 2;
-	and.b32  	%r1473, %r1472, 808464432;
-	or.b32  	%r1474, %r1473, %r1471;
-	shr.u32 	%r1475, %r1466, 4;
-	and.b32  	%r1476, %r1475, 252645135;
-	shr.u32 	%r1477, %r1465, 2;
-	and.b32  	%r1478, %r1477, 808464432;
-	or.b32  	%r1479, %r1476, %r1478;
-	prmt.b32 	%r1480, %r1474, %r1479, %r1267;
-	xor.b32  	%r783, %r1463, -2147483648;
-	prmt.b32 	%r780, %r1480, %r1270, %r1269;
+	ld.shared.v4.u32 	{%r1462, %r1463, %r1464, %r1465}, [%rd57];
+	and.b32  	%r1470, %r1465, 252645135;
+	shr.u32 	%r1471, %r1463, 2;
+	and.b32  	%r1472, %r1471, 808464432;
+	or.b32  	%r1473, %r1472, %r1470;
+	shr.u32 	%r1474, %r1465, 4;
+	and.b32  	%r1475, %r1474, 252645135;
+	shr.u32 	%r1476, %r1464, 2;
+	and.b32  	%r1477, %r1476, 808464432;
+	or.b32  	%r1478, %r1475, %r1477;
+	prmt.b32 	%r1479, %r1473, %r1478, %r1204;
+	xor.b32  	%r838, %r1462, -2147483648;
+	prmt.b32 	%r835, %r1479, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r779, %r780, %r1218;
+	sub.rn.f16x2 %r834, %r835, %r1155;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r782, %r783, %r779;
+	mul.rn.f16x2 %r837, %r838, %r834;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r782; mov.b32 %r785, {a, a}; mov.b32 %r786, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r837; mov.b32 %r840, {a, a}; mov.b32 %r841, {b, b};}
 	// end inline asm
-	prmt.b32 	%r789, %r1461, %r1270, %r1269;
+	prmt.b32 	%r844, %r1460, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r788, %r789, %r1218;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r791, %r788, %r785, %r786;
-	// end inline asm
-	prmt.b32 	%r796, %r1461, %r1270, %r1271;
-	// begin inline asm
-	sub.rn.f16x2 %r795, %r796, %r1218;
+	sub.rn.f16x2 %r843, %r844, %r1155;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r798, %r795, %r785, %r786;
+	fma.rn.f16x2 %r846, %r843, %r840, %r841;
 	// end inline asm
-	prmt.b32 	%r803, %r1462, %r1270, %r1269;
+	prmt.b32 	%r851, %r1460, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r802, %r803, %r1218;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r805, %r802, %r785, %r786;
-	// end inline asm
-	prmt.b32 	%r810, %r1462, %r1270, %r1271;
-	// begin inline asm
-	sub.rn.f16x2 %r809, %r810, %r1218;
+	sub.rn.f16x2 %r850, %r851, %r1155;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r812, %r809, %r785, %r786;
+	fma.rn.f16x2 %r853, %r850, %r840, %r841;
 	// end inline asm
-	add.s32 	%r1481, %r1277, 112;
-	cvt.u64.u32 	%rd95, %r1481;
-	add.s64 	%rd96, %rd63, %rd95;
-	ld.shared.v2.u32 	{%r1482, %r1483}, [%rd96];
+	prmt.b32 	%r858, %r1461, %r1207, %r1206;
 	// begin inline asm
-	shf.r.wrap.b32 %r816, %r1482, %r1482, %r1059;
-	// end inline asm
-	and.b32  	%r1484, %r816, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r820, %r1483, %r1483, %r1059;
-	// end inline asm
-	and.b32  	%r1485, %r820, 252645135;
-	ld.shared.v2.u32 	{%r1486, %r1487}, [%rd78];
-	// begin inline asm
-	shf.r.wrap.b32 %r824, %r1486, %r1486, %r1059;
-	// end inline asm
-	and.b32  	%r1488, %r824, 269488144;
-	// begin inline asm
-	shf.r.wrap.b32 %r828, %r1487, %r1487, %r1059;
-	// end inline asm
-	and.b32  	%r1489, %r828, 269488144;
-	or.b32  	%r1490, %r1488, %r1484;
-	or.b32  	%r1491, %r1489, %r1485;
-	ld.shared.v4.u32 	{%r1492, %r1493, %r1494, %r1495}, [%rd80];
-	and.b32  	%r1500, %r1495, 252645135;
-	shr.u32 	%r1501, %r1493, 2;
-	and.b32  	%r1502, %r1501, 808464432;
-	or.b32  	%r1503, %r1502, %r1500;
-	shr.u32 	%r1504, %r1495, 4;
-	and.b32  	%r1505, %r1504, 252645135;
-	shr.u32 	%r1506, %r1494, 2;
-	and.b32  	%r1507, %r1506, 808464432;
-	or.b32  	%r1508, %r1505, %r1507;
-	prmt.b32 	%r1509, %r1503, %r1508, %r1267;
-	xor.b32  	%r836, %r1492, -2147483648;
-	prmt.b32 	%r833, %r1509, %r1270, %r1269;
-	// begin inline asm
-	sub.rn.f16x2 %r832, %r833, %r1218;
+	sub.rn.f16x2 %r857, %r858, %r1155;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r835, %r836, %r832;
+	fma.rn.f16x2 %r860, %r857, %r840, %r841;
+	// end inline asm
+	prmt.b32 	%r865, %r1461, %r1207, %r1208;
+	// begin inline asm
+	sub.rn.f16x2 %r864, %r865, %r1155;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r835; mov.b32 %r838, {a, a}; mov.b32 %r839, {b, b};}
+	fma.rn.f16x2 %r867, %r864, %r840, %r841;
 	// end inline asm
-	prmt.b32 	%r842, %r1490, %r1270, %r1269;
+	ld.shared.v2.u32 	{%r1480, %r1481}, [%rd79];
 	// begin inline asm
-	sub.rn.f16x2 %r841, %r842, %r1218;
+	shf.r.wrap.b32 %r871, %r1480, %r1480, %r1114;
+	// end inline asm
+	and.b32  	%r1482, %r871, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r875, %r1481, %r1481, %r1114;
+	// end inline asm
+	and.b32  	%r1483, %r875, 252645135;
+	ld.shared.v2.u32 	{%r1484, %r1485}, [%rd61];
+	// begin inline asm
+	shf.r.wrap.b32 %r879, %r1484, %r1484, %r886;
+	// end inline asm
+	and.b32  	%r1486, %r879, 269488144;
+	// begin inline asm
+	shf.r.wrap.b32 %r883, %r1485, %r1485, %r886;
+	// end inline asm
+	and.b32  	%r1487, %r883, 269488144;
+	or.b32  	%r1488, %r1486, %r1482;
+	or.b32  	%r1489, %r1487, %r1483;
+	ld.shared.v4.u32 	{%r1490, %r1491, %r1492, %r1493}, [%rd63];
+	and.b32  	%r1498, %r1493, 252645135;
+	shr.u32 	%r1499, %r1491, 2;
+	and.b32  	%r1500, %r1499, 808464432;
+	or.b32  	%r1501, %r1500, %r1498;
+	shr.u32 	%r1502, %r1493, 4;
+	and.b32  	%r1503, %r1502, 252645135;
+	shr.u32 	%r1504, %r1492, 2;
+	and.b32  	%r1505, %r1504, 808464432;
+	or.b32  	%r1506, %r1503, %r1505;
+	prmt.b32 	%r1507, %r1501, %r1506, %r1204;
+	xor.b32  	%r891, %r1490, -2147483648;
+	prmt.b32 	%r888, %r1507, %r1207, %r1208;
+	// begin inline asm
+	sub.rn.f16x2 %r887, %r888, %r1155;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r844, %r841, %r838, %r839;
-	// end inline asm
-	prmt.b32 	%r849, %r1490, %r1270, %r1271;
-	// begin inline asm
-	sub.rn.f16x2 %r848, %r849, %r1218;
+	mul.rn.f16x2 %r890, %r891, %r887;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r851, %r848, %r838, %r839;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r890; mov.b32 %r893, {a, a}; mov.b32 %r894, {b, b};}
 	// end inline asm
-	prmt.b32 	%r856, %r1491, %r1270, %r1269;
+	prmt.b32 	%r897, %r1488, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r855, %r856, %r1218;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r858, %r855, %r838, %r839;
-	// end inline asm
-	prmt.b32 	%r863, %r1491, %r1270, %r1271;
-	// begin inline asm
-	sub.rn.f16x2 %r862, %r863, %r1218;
+	sub.rn.f16x2 %r896, %r897, %r1155;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r865, %r862, %r838, %r839;
+	fma.rn.f16x2 %r899, %r896, %r893, %r894;
 	// end inline asm
-	add.s32 	%r1510, %r1308, 3584;
-	cvt.u64.u32 	%rd97, %r1510;
-	add.s64 	%rd98, %rd63, %rd97;
-	ld.shared.v4.u32 	{%r1511, %r1512, %r1513, %r1514}, [%rd98];
+	prmt.b32 	%r904, %r1488, %r1207, %r1208;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r791,%r844,%r798,%r851}, {%r1511,%r1512}, {%f291,%f290,%f289,%f288};
+	sub.rn.f16x2 %r903, %r904, %r1155;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r805,%r858,%r812,%r865}, {%r1513,%r1514}, {%f287,%f286,%f285,%f284};
+	fma.rn.f16x2 %r906, %r903, %r893, %r894;
 	// end inline asm
-	ld.shared.v2.u32 	{%r1515, %r1516}, [%rd94];
+	prmt.b32 	%r911, %r1489, %r1207, %r1206;
 	// begin inline asm
-	shf.r.wrap.b32 %r881, %r1515, %r1515, %r1177;
+	sub.rn.f16x2 %r910, %r911, %r1155;
 	// end inline asm
-	and.b32  	%r1517, %r881, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r885, %r1516, %r1516, %r1177;
+	fma.rn.f16x2 %r913, %r910, %r893, %r894;
 	// end inline asm
-	and.b32  	%r1518, %r885, 252645135;
-	ld.shared.v2.u32 	{%r1519, %r1520}, [%rd72];
+	prmt.b32 	%r918, %r1489, %r1207, %r1208;
 	// begin inline asm
-	shf.r.wrap.b32 %r889, %r1519, %r1519, %r949;
+	sub.rn.f16x2 %r917, %r918, %r1155;
 	// end inline asm
-	and.b32  	%r1521, %r889, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r893, %r1520, %r1520, %r949;
+	fma.rn.f16x2 %r920, %r917, %r893, %r894;
 	// end inline asm
-	and.b32  	%r1522, %r893, 269488144;
+	add.s32 	%r1508, %r1245, 3648;
+	cvt.u64.u32 	%rd82, %r1508;
+	add.s64 	%rd83, %rd52, %rd82;
+	ld.shared.v4.u32 	{%r1509, %r1510, %r1511, %r1512}, [%rd83];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r846,%r899,%r853,%r906}, {%r1509,%r1510}, {%f291,%f290,%f289,%f288};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r860,%r913,%r867,%r920}, {%r1511,%r1512}, {%f287,%f286,%f285,%f284};
+	// end inline asm
+	add.s32 	%r1513, %r1182, 144;
+	cvt.u64.u32 	%rd84, %r1513;
+	add.s64 	%rd85, %rd52, %rd84;
+	ld.shared.v2.u32 	{%r1514, %r1515}, [%rd85];
+	// begin inline asm
+	shf.r.wrap.b32 %r936, %r1514, %r1514, %r996;
+	// end inline asm
+	and.b32  	%r1516, %r936, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r940, %r1515, %r1515, %r996;
+	// end inline asm
+	and.b32  	%r1517, %r940, 252645135;
+	ld.shared.v2.u32 	{%r1518, %r1519}, [%rd55];
+	// begin inline asm
+	shf.r.wrap.b32 %r944, %r1518, %r1518, %r1004;
+	// end inline asm
+	and.b32  	%r1520, %r944, 269488144;
+	// begin inline asm
+	shf.r.wrap.b32 %r948, %r1519, %r1519, %r1004;
+	// end inline asm
+	and.b32  	%r1521, %r948, 269488144;
+	or.b32  	%r1522, %r1520, %r1516;
 	or.b32  	%r1523, %r1521, %r1517;
-	or.b32  	%r1524, %r1522, %r1518;
-	ld.shared.v4.u32 	{%r1525, %r1526, %r1527, %r1528}, [%rd74];
-	and.b32  	%r1533, %r1528, 252645135;
-	shr.u32 	%r1534, %r1526, 2;
-	and.b32  	%r1535, %r1534, 808464432;
-	or.b32  	%r1536, %r1535, %r1533;
-	shr.u32 	%r1537, %r1528, 4;
-	and.b32  	%r1538, %r1537, 252645135;
-	shr.u32 	%r1539, %r1527, 2;
-	and.b32  	%r1540, %r1539, 808464432;
-	or.b32  	%r1541, %r1538, %r1540;
-	prmt.b32 	%r1542, %r1536, %r1541, %r1267;
-	xor.b32  	%r901, %r1525, -2147483648;
-	prmt.b32 	%r898, %r1542, %r1270, %r1271;
+	ld.shared.v4.u32 	{%r1524, %r1525, %r1526, %r1527}, [%rd57];
+	and.b32  	%r1532, %r1527, 252645135;
+	shr.u32 	%r1533, %r1525, 2;
+	and.b32  	%r1534, %r1533, 808464432;
+	or.b32  	%r1535, %r1534, %r1532;
+	shr.u32 	%r1536, %r1527, 4;
+	and.b32  	%r1537, %r1536, 252645135;
+	shr.u32 	%r1538, %r1526, 2;
+	and.b32  	%r1539, %r1538, 808464432;
+	or.b32  	%r1540, %r1537, %r1539;
+	prmt.b32 	%r1541, %r1535, %r1540, %r1316;
+	xor.b32  	%r956, %r1524, -2147483648;
+	prmt.b32 	%r953, %r1541, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r897, %r898, %r1218;
+	sub.rn.f16x2 %r952, %r953, %r1155;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r900, %r901, %r897;
+	mul.rn.f16x2 %r955, %r956, %r952;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r900; mov.b32 %r903, {a, a}; mov.b32 %r904, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r955; mov.b32 %r958, {a, a}; mov.b32 %r959, {b, b};}
 	// end inline asm
-	prmt.b32 	%r907, %r1523, %r1270, %r1269;
+	prmt.b32 	%r962, %r1522, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r906, %r907, %r1218;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r909, %r906, %r903, %r904;
-	// end inline asm
-	prmt.b32 	%r914, %r1523, %r1270, %r1271;
-	// begin inline asm
-	sub.rn.f16x2 %r913, %r914, %r1218;
+	sub.rn.f16x2 %r961, %r962, %r1155;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r916, %r913, %r903, %r904;
+	fma.rn.f16x2 %r964, %r961, %r958, %r959;
 	// end inline asm
-	prmt.b32 	%r921, %r1524, %r1270, %r1269;
+	prmt.b32 	%r969, %r1522, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r920, %r921, %r1218;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r923, %r920, %r903, %r904;
-	// end inline asm
-	prmt.b32 	%r928, %r1524, %r1270, %r1271;
-	// begin inline asm
-	sub.rn.f16x2 %r927, %r928, %r1218;
+	sub.rn.f16x2 %r968, %r969, %r1155;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r930, %r927, %r903, %r904;
+	fma.rn.f16x2 %r971, %r968, %r958, %r959;
 	// end inline asm
-	ld.shared.v2.u32 	{%r1543, %r1544}, [%rd96];
+	prmt.b32 	%r976, %r1523, %r1207, %r1206;
 	// begin inline asm
-	shf.r.wrap.b32 %r934, %r1543, %r1543, %r1177;
+	sub.rn.f16x2 %r975, %r976, %r1155;
 	// end inline asm
-	and.b32  	%r1545, %r934, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r938, %r1544, %r1544, %r1177;
+	fma.rn.f16x2 %r978, %r975, %r958, %r959;
 	// end inline asm
-	and.b32  	%r1546, %r938, 252645135;
-	ld.shared.v2.u32 	{%r1547, %r1548}, [%rd78];
+	prmt.b32 	%r983, %r1523, %r1207, %r1208;
 	// begin inline asm
-	shf.r.wrap.b32 %r942, %r1547, %r1547, %r949;
+	sub.rn.f16x2 %r982, %r983, %r1155;
 	// end inline asm
-	and.b32  	%r1549, %r942, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r946, %r1548, %r1548, %r949;
+	fma.rn.f16x2 %r985, %r982, %r958, %r959;
 	// end inline asm
-	and.b32  	%r1550, %r946, 269488144;
+	add.s32 	%r1542, %r1214, 144;
+	cvt.u64.u32 	%rd86, %r1542;
+	add.s64 	%rd87, %rd52, %rd86;
+	ld.shared.v2.u32 	{%r1543, %r1544}, [%rd87];
+	// begin inline asm
+	shf.r.wrap.b32 %r989, %r1543, %r1543, %r996;
+	// end inline asm
+	and.b32  	%r1545, %r989, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r993, %r1544, %r1544, %r996;
+	// end inline asm
+	and.b32  	%r1546, %r993, 252645135;
+	ld.shared.v2.u32 	{%r1547, %r1548}, [%rd61];
+	// begin inline asm
+	shf.r.wrap.b32 %r997, %r1547, %r1547, %r1004;
+	// end inline asm
+	and.b32  	%r1549, %r997, 269488144;
+	// begin inline asm
+	shf.r.wrap.b32 %r1001, %r1548, %r1548, %r1004;
+	// end inline asm
+	and.b32  	%r1550, %r1001, 269488144;
 	or.b32  	%r1551, %r1549, %r1545;
 	or.b32  	%r1552, %r1550, %r1546;
-	ld.shared.v4.u32 	{%r1553, %r1554, %r1555, %r1556}, [%rd80];
+	ld.shared.v4.u32 	{%r1553, %r1554, %r1555, %r1556}, [%rd63];
 	and.b32  	%r1561, %r1556, 252645135;
 	shr.u32 	%r1562, %r1554, 2;
 	and.b32  	%r1563, %r1562, 808464432;
@@ -1409,574 +1486,428 @@ $L__BB0_31:
 	shr.u32 	%r1567, %r1555, 2;
 	and.b32  	%r1568, %r1567, 808464432;
 	or.b32  	%r1569, %r1566, %r1568;
-	prmt.b32 	%r1570, %r1564, %r1569, %r1267;
-	xor.b32  	%r954, %r1553, -2147483648;
-	prmt.b32 	%r951, %r1570, %r1270, %r1271;
+	prmt.b32 	%r1570, %r1564, %r1569, %r1316;
+	xor.b32  	%r1009, %r1553, -2147483648;
+	prmt.b32 	%r1006, %r1570, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r950, %r951, %r1218;
+	sub.rn.f16x2 %r1005, %r1006, %r1155;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r953, %r954, %r950;
+	mul.rn.f16x2 %r1008, %r1009, %r1005;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r953; mov.b32 %r956, {a, a}; mov.b32 %r957, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1008; mov.b32 %r1011, {a, a}; mov.b32 %r1012, {b, b};}
 	// end inline asm
-	prmt.b32 	%r960, %r1551, %r1270, %r1269;
+	prmt.b32 	%r1015, %r1551, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r959, %r960, %r1218;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r962, %r959, %r956, %r957;
-	// end inline asm
-	prmt.b32 	%r967, %r1551, %r1270, %r1271;
-	// begin inline asm
-	sub.rn.f16x2 %r966, %r967, %r1218;
+	sub.rn.f16x2 %r1014, %r1015, %r1155;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r969, %r966, %r956, %r957;
+	fma.rn.f16x2 %r1017, %r1014, %r1011, %r1012;
 	// end inline asm
-	prmt.b32 	%r974, %r1552, %r1270, %r1269;
+	prmt.b32 	%r1022, %r1551, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r973, %r974, %r1218;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r976, %r973, %r956, %r957;
-	// end inline asm
-	prmt.b32 	%r981, %r1552, %r1270, %r1271;
-	// begin inline asm
-	sub.rn.f16x2 %r980, %r981, %r1218;
+	sub.rn.f16x2 %r1021, %r1022, %r1155;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r983, %r980, %r956, %r957;
+	fma.rn.f16x2 %r1024, %r1021, %r1011, %r1012;
 	// end inline asm
-	add.s32 	%r1571, %r1308, 3648;
-	cvt.u64.u32 	%rd99, %r1571;
-	add.s64 	%rd100, %rd63, %rd99;
-	ld.shared.v4.u32 	{%r1572, %r1573, %r1574, %r1575}, [%rd100];
+	prmt.b32 	%r1029, %r1552, %r1207, %r1206;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r909,%r962,%r916,%r969}, {%r1572,%r1573}, {%f291,%f290,%f289,%f288};
+	sub.rn.f16x2 %r1028, %r1029, %r1155;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r923,%r976,%r930,%r983}, {%r1574,%r1575}, {%f287,%f286,%f285,%f284};
+	fma.rn.f16x2 %r1031, %r1028, %r1011, %r1012;
 	// end inline asm
-	add.s32 	%r1576, %r1245, 144;
-	cvt.u64.u32 	%rd101, %r1576;
-	add.s64 	%rd102, %rd63, %rd101;
-	ld.shared.v2.u32 	{%r1577, %r1578}, [%rd102];
+	prmt.b32 	%r1036, %r1552, %r1207, %r1208;
 	// begin inline asm
-	shf.r.wrap.b32 %r999, %r1577, %r1577, %r1059;
+	sub.rn.f16x2 %r1035, %r1036, %r1155;
 	// end inline asm
-	and.b32  	%r1579, %r999, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1003, %r1578, %r1578, %r1059;
+	fma.rn.f16x2 %r1038, %r1035, %r1011, %r1012;
 	// end inline asm
-	and.b32  	%r1580, %r1003, 252645135;
-	ld.shared.v2.u32 	{%r1581, %r1582}, [%rd72];
+	add.s32 	%r1571, %r1245, 3712;
+	cvt.u64.u32 	%rd88, %r1571;
+	add.s64 	%rd89, %rd52, %rd88;
+	ld.shared.v4.u32 	{%r1572, %r1573, %r1574, %r1575}, [%rd89];
 	// begin inline asm
-	shf.r.wrap.b32 %r1007, %r1581, %r1581, %r1067;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r964,%r1017,%r971,%r1024}, {%r1572,%r1573}, {%f291,%f290,%f289,%f288};
 	// end inline asm
-	and.b32  	%r1583, %r1007, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r1011, %r1582, %r1582, %r1067;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r978,%r1031,%r985,%r1038}, {%r1574,%r1575}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	and.b32  	%r1584, %r1011, 269488144;
+	ld.shared.v2.u32 	{%r1576, %r1577}, [%rd85];
+	// begin inline asm
+	shf.r.wrap.b32 %r1054, %r1576, %r1576, %r1114;
+	// end inline asm
+	and.b32  	%r1578, %r1054, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1058, %r1577, %r1577, %r1114;
+	// end inline asm
+	and.b32  	%r1579, %r1058, 252645135;
+	ld.shared.v2.u32 	{%r1580, %r1581}, [%rd55];
+	// begin inline asm
+	shf.r.wrap.b32 %r1062, %r1580, %r1580, %r1122;
+	// end inline asm
+	and.b32  	%r1582, %r1062, 269488144;
+	// begin inline asm
+	shf.r.wrap.b32 %r1066, %r1581, %r1581, %r1122;
+	// end inline asm
+	and.b32  	%r1583, %r1066, 269488144;
+	or.b32  	%r1584, %r1582, %r1578;
 	or.b32  	%r1585, %r1583, %r1579;
-	or.b32  	%r1586, %r1584, %r1580;
-	ld.shared.v4.u32 	{%r1587, %r1588, %r1589, %r1590}, [%rd74];
-	and.b32  	%r1595, %r1590, 252645135;
-	shr.u32 	%r1596, %r1588, 2;
-	and.b32  	%r1597, %r1596, 808464432;
-	or.b32  	%r1598, %r1597, %r1595;
-	shr.u32 	%r1599, %r1590, 4;
-	and.b32  	%r1600, %r1599, 252645135;
-	shr.u32 	%r1601, %r1589, 2;
-	and.b32  	%r1602, %r1601, 808464432;
-	or.b32  	%r1603, %r1600, %r1602;
-	prmt.b32 	%r1604, %r1598, %r1603, %r1379;
-	xor.b32  	%r1019, %r1587, -2147483648;
-	prmt.b32 	%r1016, %r1604, %r1270, %r1269;
+	ld.shared.v4.u32 	{%r1586, %r1587, %r1588, %r1589}, [%rd57];
+	and.b32  	%r1594, %r1589, 252645135;
+	shr.u32 	%r1595, %r1587, 2;
+	and.b32  	%r1596, %r1595, 808464432;
+	or.b32  	%r1597, %r1596, %r1594;
+	shr.u32 	%r1598, %r1589, 4;
+	and.b32  	%r1599, %r1598, 252645135;
+	shr.u32 	%r1600, %r1588, 2;
+	and.b32  	%r1601, %r1600, 808464432;
+	or.b32  	%r1602, %r1599, %r1601;
+	prmt.b32 	%r1603, %r1597, %r1602, %r1316;
+	xor.b32  	%r1074, %r1586, -2147483648;
+	prmt.b32 	%r1071, %r1603, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r1015, %r1016, %r1218;
+	sub.rn.f16x2 %r1070, %r1071, %r1155;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1018, %r1019, %r1015;
+	mul.rn.f16x2 %r1073, %r1074, %r1070;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1018; mov.b32 %r1021, {a, a}; mov.b32 %r1022, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1073; mov.b32 %r1076, {a, a}; mov.b32 %r1077, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1025, %r1585, %r1270, %r1269;
+	prmt.b32 	%r1080, %r1584, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r1024, %r1025, %r1218;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1027, %r1024, %r1021, %r1022;
-	// end inline asm
-	prmt.b32 	%r1032, %r1585, %r1270, %r1271;
-	// begin inline asm
-	sub.rn.f16x2 %r1031, %r1032, %r1218;
+	sub.rn.f16x2 %r1079, %r1080, %r1155;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1034, %r1031, %r1021, %r1022;
+	fma.rn.f16x2 %r1082, %r1079, %r1076, %r1077;
 	// end inline asm
-	prmt.b32 	%r1039, %r1586, %r1270, %r1269;
+	prmt.b32 	%r1087, %r1584, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r1038, %r1039, %r1218;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1041, %r1038, %r1021, %r1022;
-	// end inline asm
-	prmt.b32 	%r1046, %r1586, %r1270, %r1271;
-	// begin inline asm
-	sub.rn.f16x2 %r1045, %r1046, %r1218;
+	sub.rn.f16x2 %r1086, %r1087, %r1155;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1048, %r1045, %r1021, %r1022;
+	fma.rn.f16x2 %r1089, %r1086, %r1076, %r1077;
 	// end inline asm
-	add.s32 	%r1605, %r1277, 144;
-	cvt.u64.u32 	%rd103, %r1605;
-	add.s64 	%rd104, %rd63, %rd103;
-	ld.shared.v2.u32 	{%r1606, %r1607}, [%rd104];
+	prmt.b32 	%r1094, %r1585, %r1207, %r1206;
 	// begin inline asm
-	shf.r.wrap.b32 %r1052, %r1606, %r1606, %r1059;
-	// end inline asm
-	and.b32  	%r1608, %r1052, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r1056, %r1607, %r1607, %r1059;
-	// end inline asm
-	and.b32  	%r1609, %r1056, 252645135;
-	ld.shared.v2.u32 	{%r1610, %r1611}, [%rd78];
-	// begin inline asm
-	shf.r.wrap.b32 %r1060, %r1610, %r1610, %r1067;
-	// end inline asm
-	and.b32  	%r1612, %r1060, 269488144;
-	// begin inline asm
-	shf.r.wrap.b32 %r1064, %r1611, %r1611, %r1067;
-	// end inline asm
-	and.b32  	%r1613, %r1064, 269488144;
-	or.b32  	%r1614, %r1612, %r1608;
-	or.b32  	%r1615, %r1613, %r1609;
-	ld.shared.v4.u32 	{%r1616, %r1617, %r1618, %r1619}, [%rd80];
-	and.b32  	%r1624, %r1619, 252645135;
-	shr.u32 	%r1625, %r1617, 2;
-	and.b32  	%r1626, %r1625, 808464432;
-	or.b32  	%r1627, %r1626, %r1624;
-	shr.u32 	%r1628, %r1619, 4;
-	and.b32  	%r1629, %r1628, 252645135;
-	shr.u32 	%r1630, %r1618, 2;
-	and.b32  	%r1631, %r1630, 808464432;
-	or.b32  	%r1632, %r1629, %r1631;
-	prmt.b32 	%r1633, %r1627, %r1632, %r1379;
-	xor.b32  	%r1072, %r1616, -2147483648;
-	prmt.b32 	%r1069, %r1633, %r1270, %r1269;
-	// begin inline asm
-	sub.rn.f16x2 %r1068, %r1069, %r1218;
+	sub.rn.f16x2 %r1093, %r1094, %r1155;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1071, %r1072, %r1068;
+	fma.rn.f16x2 %r1096, %r1093, %r1076, %r1077;
+	// end inline asm
+	prmt.b32 	%r1101, %r1585, %r1207, %r1208;
+	// begin inline asm
+	sub.rn.f16x2 %r1100, %r1101, %r1155;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1071; mov.b32 %r1074, {a, a}; mov.b32 %r1075, {b, b};}
+	fma.rn.f16x2 %r1103, %r1100, %r1076, %r1077;
 	// end inline asm
-	prmt.b32 	%r1078, %r1614, %r1270, %r1269;
+	ld.shared.v2.u32 	{%r1604, %r1605}, [%rd87];
 	// begin inline asm
-	sub.rn.f16x2 %r1077, %r1078, %r1218;
+	shf.r.wrap.b32 %r1107, %r1604, %r1604, %r1114;
 	// end inline asm
+	and.b32  	%r1606, %r1107, 252645135;
 	// begin inline asm
-	fma.rn.f16x2 %r1080, %r1077, %r1074, %r1075;
+	shf.r.wrap.b32 %r1111, %r1605, %r1605, %r1114;
 	// end inline asm
-	prmt.b32 	%r1085, %r1614, %r1270, %r1271;
+	and.b32  	%r1607, %r1111, 252645135;
+	ld.shared.v2.u32 	{%r1608, %r1609}, [%rd61];
 	// begin inline asm
-	sub.rn.f16x2 %r1084, %r1085, %r1218;
+	shf.r.wrap.b32 %r1115, %r1608, %r1608, %r1122;
 	// end inline asm
+	and.b32  	%r1610, %r1115, 269488144;
 	// begin inline asm
-	fma.rn.f16x2 %r1087, %r1084, %r1074, %r1075;
+	shf.r.wrap.b32 %r1119, %r1609, %r1609, %r1122;
 	// end inline asm
-	prmt.b32 	%r1092, %r1615, %r1270, %r1269;
+	and.b32  	%r1611, %r1119, 269488144;
+	or.b32  	%r1612, %r1610, %r1606;
+	or.b32  	%r1613, %r1611, %r1607;
+	ld.shared.v4.u32 	{%r1614, %r1615, %r1616, %r1617}, [%rd63];
+	and.b32  	%r1622, %r1617, 252645135;
+	shr.u32 	%r1623, %r1615, 2;
+	and.b32  	%r1624, %r1623, 808464432;
+	or.b32  	%r1625, %r1624, %r1622;
+	shr.u32 	%r1626, %r1617, 4;
+	and.b32  	%r1627, %r1626, 252645135;
+	shr.u32 	%r1628, %r1616, 2;
+	and.b32  	%r1629, %r1628, 808464432;
+	or.b32  	%r1630, %r1627, %r1629;
+	prmt.b32 	%r1631, %r1625, %r1630, %r1316;
+	xor.b32  	%r1127, %r1614, -2147483648;
+	prmt.b32 	%r1124, %r1631, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r1091, %r1092, %r1218;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1094, %r1091, %r1074, %r1075;
-	// end inline asm
-	prmt.b32 	%r1099, %r1615, %r1270, %r1271;
-	// begin inline asm
-	sub.rn.f16x2 %r1098, %r1099, %r1218;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1101, %r1098, %r1074, %r1075;
-	// end inline asm
-	add.s32 	%r1634, %r1308, 3712;
-	cvt.u64.u32 	%rd105, %r1634;
-	add.s64 	%rd106, %rd63, %rd105;
-	ld.shared.v4.u32 	{%r1635, %r1636, %r1637, %r1638}, [%rd106];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r1027,%r1080,%r1034,%r1087}, {%r1635,%r1636}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r1041,%r1094,%r1048,%r1101}, {%r1637,%r1638}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.v2.u32 	{%r1639, %r1640}, [%rd102];
-	// begin inline asm
-	shf.r.wrap.b32 %r1117, %r1639, %r1639, %r1177;
-	// end inline asm
-	and.b32  	%r1641, %r1117, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r1121, %r1640, %r1640, %r1177;
-	// end inline asm
-	and.b32  	%r1642, %r1121, 252645135;
-	ld.shared.v2.u32 	{%r1643, %r1644}, [%rd72];
-	// begin inline asm
-	shf.r.wrap.b32 %r1125, %r1643, %r1643, %r1185;
-	// end inline asm
-	and.b32  	%r1645, %r1125, 269488144;
-	// begin inline asm
-	shf.r.wrap.b32 %r1129, %r1644, %r1644, %r1185;
-	// end inline asm
-	and.b32  	%r1646, %r1129, 269488144;
-	or.b32  	%r1647, %r1645, %r1641;
-	or.b32  	%r1648, %r1646, %r1642;
-	ld.shared.v4.u32 	{%r1649, %r1650, %r1651, %r1652}, [%rd74];
-	and.b32  	%r1657, %r1652, 252645135;
-	shr.u32 	%r1658, %r1650, 2;
-	and.b32  	%r1659, %r1658, 808464432;
-	or.b32  	%r1660, %r1659, %r1657;
-	shr.u32 	%r1661, %r1652, 4;
-	and.b32  	%r1662, %r1661, 252645135;
-	shr.u32 	%r1663, %r1651, 2;
-	and.b32  	%r1664, %r1663, 808464432;
-	or.b32  	%r1665, %r1662, %r1664;
-	prmt.b32 	%r1666, %r1660, %r1665, %r1379;
-	xor.b32  	%r1137, %r1649, -2147483648;
-	prmt.b32 	%r1134, %r1666, %r1270, %r1271;
-	// begin inline asm
-	sub.rn.f16x2 %r1133, %r1134, %r1218;
+	sub.rn.f16x2 %r1123, %r1124, %r1155;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1136, %r1137, %r1133;
+	mul.rn.f16x2 %r1126, %r1127, %r1123;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1136; mov.b32 %r1139, {a, a}; mov.b32 %r1140, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1126; mov.b32 %r1129, {a, a}; mov.b32 %r1130, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1143, %r1647, %r1270, %r1269;
+	prmt.b32 	%r1133, %r1612, %r1207, %r1206;
 	// begin inline asm
-	sub.rn.f16x2 %r1142, %r1143, %r1218;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1145, %r1142, %r1139, %r1140;
-	// end inline asm
-	prmt.b32 	%r1150, %r1647, %r1270, %r1271;
-	// begin inline asm
-	sub.rn.f16x2 %r1149, %r1150, %r1218;
+	sub.rn.f16x2 %r1132, %r1133, %r1155;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1152, %r1149, %r1139, %r1140;
+	fma.rn.f16x2 %r1135, %r1132, %r1129, %r1130;
 	// end inline asm
-	prmt.b32 	%r1157, %r1648, %r1270, %r1269;
+	prmt.b32 	%r1140, %r1612, %r1207, %r1208;
 	// begin inline asm
-	sub.rn.f16x2 %r1156, %r1157, %r1218;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1159, %r1156, %r1139, %r1140;
-	// end inline asm
-	prmt.b32 	%r1164, %r1648, %r1270, %r1271;
-	// begin inline asm
-	sub.rn.f16x2 %r1163, %r1164, %r1218;
+	sub.rn.f16x2 %r1139, %r1140, %r1155;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1166, %r1163, %r1139, %r1140;
+	fma.rn.f16x2 %r1142, %r1139, %r1129, %r1130;
 	// end inline asm
-	ld.shared.v2.u32 	{%r1667, %r1668}, [%rd104];
+	prmt.b32 	%r1147, %r1613, %r1207, %r1206;
 	// begin inline asm
-	shf.r.wrap.b32 %r1170, %r1667, %r1667, %r1177;
-	// end inline asm
-	and.b32  	%r1669, %r1170, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r1174, %r1668, %r1668, %r1177;
-	// end inline asm
-	and.b32  	%r1670, %r1174, 252645135;
-	ld.shared.v2.u32 	{%r1671, %r1672}, [%rd78];
-	// begin inline asm
-	shf.r.wrap.b32 %r1178, %r1671, %r1671, %r1185;
-	// end inline asm
-	and.b32  	%r1673, %r1178, 269488144;
-	// begin inline asm
-	shf.r.wrap.b32 %r1182, %r1672, %r1672, %r1185;
-	// end inline asm
-	and.b32  	%r1674, %r1182, 269488144;
-	or.b32  	%r1675, %r1673, %r1669;
-	or.b32  	%r1676, %r1674, %r1670;
-	ld.shared.v4.u32 	{%r1677, %r1678, %r1679, %r1680}, [%rd80];
-	and.b32  	%r1685, %r1680, 252645135;
-	shr.u32 	%r1686, %r1678, 2;
-	and.b32  	%r1687, %r1686, 808464432;
-	or.b32  	%r1688, %r1687, %r1685;
-	shr.u32 	%r1689, %r1680, 4;
-	and.b32  	%r1690, %r1689, 252645135;
-	shr.u32 	%r1691, %r1679, 2;
-	and.b32  	%r1692, %r1691, 808464432;
-	or.b32  	%r1693, %r1690, %r1692;
-	prmt.b32 	%r1694, %r1688, %r1693, %r1379;
-	xor.b32  	%r1190, %r1677, -2147483648;
-	prmt.b32 	%r1187, %r1694, %r1270, %r1271;
-	// begin inline asm
-	sub.rn.f16x2 %r1186, %r1187, %r1218;
+	sub.rn.f16x2 %r1146, %r1147, %r1155;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1189, %r1190, %r1186;
+	fma.rn.f16x2 %r1149, %r1146, %r1129, %r1130;
+	// end inline asm
+	prmt.b32 	%r1154, %r1613, %r1207, %r1208;
+	// begin inline asm
+	sub.rn.f16x2 %r1153, %r1154, %r1155;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1189; mov.b32 %r1192, {a, a}; mov.b32 %r1193, {b, b};}
+	fma.rn.f16x2 %r1156, %r1153, %r1129, %r1130;
 	// end inline asm
-	prmt.b32 	%r1196, %r1675, %r1270, %r1269;
+	add.s32 	%r1632, %r1245, 3776;
+	cvt.u64.u32 	%rd90, %r1632;
+	add.s64 	%rd91, %rd52, %rd90;
+	ld.shared.v4.u32 	{%r1633, %r1634, %r1635, %r1636}, [%rd91];
 	// begin inline asm
-	sub.rn.f16x2 %r1195, %r1196, %r1218;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1198, %r1195, %r1192, %r1193;
-	// end inline asm
-	prmt.b32 	%r1203, %r1675, %r1270, %r1271;
-	// begin inline asm
-	sub.rn.f16x2 %r1202, %r1203, %r1218;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r1082,%r1135,%r1089,%r1142}, {%r1633,%r1634}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1205, %r1202, %r1192, %r1193;
-	// end inline asm
-	prmt.b32 	%r1210, %r1676, %r1270, %r1269;
-	// begin inline asm
-	sub.rn.f16x2 %r1209, %r1210, %r1218;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1212, %r1209, %r1192, %r1193;
-	// end inline asm
-	prmt.b32 	%r1217, %r1676, %r1270, %r1271;
-	// begin inline asm
-	sub.rn.f16x2 %r1216, %r1217, %r1218;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1219, %r1216, %r1192, %r1193;
-	// end inline asm
-	add.s32 	%r1695, %r1308, 3776;
-	cvt.u64.u32 	%rd107, %r1695;
-	add.s64 	%rd108, %rd63, %rd107;
-	ld.shared.v4.u32 	{%r1696, %r1697, %r1698, %r1699}, [%rd108];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r1145,%r1198,%r1152,%r1205}, {%r1696,%r1697}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r1159,%r1212,%r1166,%r1219}, {%r1698,%r1699}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r1096,%r1149,%r1103,%r1156}, {%r1635,%r1636}, {%f287,%f286,%f285,%f284};
 	// end inline asm
 	bar.warp.sync 	-1;
-	shr.u32 	%r1701, %r161, 4;
-	and.b32  	%r1702, %r1701, 268435454;
-	add.s32 	%r51, %r1804, %r1702;
-	setp.le.s32 	%p47, %r25, %r51;
-	@%p47 bra 	$L__BB0_35;
+	shr.u32 	%r1638, %r144, 4;
+	and.b32  	%r1639, %r1638, 268435454;
+	add.s32 	%r39, %r1738, %r1639;
+	setp.le.s32 	%p26, %r27, %r39;
+	@%p26 bra 	$L__BB0_25;
 
-	mul.lo.s32 	%r1711, %r51, 176;
-	mov.u32 	%r1712, 176;
-	add.s32 	%r1713, %r1711, %r27;
-	and.b32  	%r1714, %r1713, 31;
-	sub.s32 	%r1718, %r1712, %r1301;
-	add.s32 	%r1719, %r1718, %r1714;
-	add.s32 	%r1720, %r1711, %r1301;
-	sub.s32 	%r1721, %r1720, %r1714;
-	cvt.s64.s32 	%rd115, %r1721;
-	mad.lo.s32 	%r1724, %r108, 208, %r1301;
-	add.s32 	%r1725, %r1724, %r1805;
-	add.s64 	%rd116, %rd8, %rd115;
-	add.s32 	%r1703, %r1725, %r266;
-	add.s64 	%rd109, %rd12, %rd116;
+	mul.lo.s32 	%r1648, %r39, 176;
+	mov.u32 	%r1649, 176;
+	add.s32 	%r1650, %r1648, %r28;
+	and.b32  	%r1651, %r1650, 31;
+	sub.s32 	%r1655, %r1649, %r1238;
+	add.s32 	%r1656, %r1655, %r1651;
+	add.s32 	%r1657, %r1648, %r1238;
+	sub.s32 	%r1658, %r1657, %r1651;
+	cvt.s64.s32 	%rd98, %r1658;
+	mad.lo.s32 	%r1661, %r8, 208, %r1238;
+	add.s32 	%r1662, %r1661, %r1739;
+	add.s64 	%rd99, %rd9, %rd98;
+	cvt.u32.u64 	%r1663, %rd52;
+	add.s32 	%r1640, %r1662, %r1663;
+	add.s64 	%rd92, %rd13, %rd99;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1703], [%rd109], 16;
+	cp.async.cg.shared.global [%r1640], [%rd92], 16;
 	// end inline asm
-	add.s32 	%r1727, %r266, 64;
-	add.s32 	%r1704, %r1725, %r1727;
-	add.s64 	%rd110, %rd109, 64;
+	add.s32 	%r1664, %r1663, 64;
+	add.s32 	%r1641, %r1662, %r1664;
+	add.s64 	%rd93, %rd92, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1704], [%rd110], 16;
+	cp.async.cg.shared.global [%r1641], [%rd93], 16;
 	// end inline asm
-	setp.ne.s32 	%p49, %r1719, 128;
-	selp.u16 	%rs5, 1, 0, %p49;
-	mul.wide.u16 	%r1706, %rs5, 16;
-	add.s32 	%r1728, %r266, 128;
-	add.s32 	%r1705, %r1725, %r1728;
-	add.s64 	%rd111, %rd109, 128;
+	setp.ne.s32 	%p28, %r1656, 128;
+	selp.u16 	%rs5, 1, 0, %p28;
+	mul.wide.u16 	%r1643, %rs5, 16;
+	add.s32 	%r1665, %r1663, 128;
+	add.s32 	%r1642, %r1662, %r1665;
+	add.s64 	%rd94, %rd92, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1705], [%rd111], 16, %r1706;
+	cp.async.cg.shared.global [%r1642], [%rd94], 16, %r1643;
 	// end inline asm
-	add.s32 	%r1730, %r1711, %r1272;
-	and.b32  	%r1731, %r1730, 31;
-	add.s32 	%r1732, %r1718, %r1731;
-	sub.s32 	%r1733, %r1720, %r1731;
-	cvt.s64.s32 	%rd118, %r1733;
-	add.s32 	%r1734, %r1725, 1664;
-	add.s32 	%r1707, %r1734, %r266;
-	cvta.to.global.u64 	%rd119, %rd152;
-	add.s64 	%rd112, %rd119, %rd118;
+	add.s32 	%r1667, %r1648, %r1209;
+	and.b32  	%r1668, %r1667, 31;
+	add.s32 	%r1669, %r1655, %r1668;
+	sub.s32 	%r1670, %r1657, %r1668;
+	cvt.s64.s32 	%rd101, %r1670;
+	add.s32 	%r1671, %r1662, 1664;
+	add.s32 	%r1644, %r1671, %r1663;
+	cvta.to.global.u64 	%rd102, %rd135;
+	add.s64 	%rd95, %rd102, %rd101;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1707], [%rd112], 16;
+	cp.async.cg.shared.global [%r1644], [%rd95], 16;
 	// end inline asm
-	add.s32 	%r1708, %r1734, %r1727;
-	add.s64 	%rd113, %rd112, 64;
+	add.s32 	%r1645, %r1671, %r1664;
+	add.s64 	%rd96, %rd95, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1708], [%rd113], 16;
+	cp.async.cg.shared.global [%r1645], [%rd96], 16;
 	// end inline asm
-	setp.ne.s32 	%p50, %r1732, 128;
-	selp.u16 	%rs6, 1, 0, %p50;
-	mul.wide.u16 	%r1710, %rs6, 16;
-	add.s32 	%r1709, %r1734, %r1728;
-	add.s64 	%rd114, %rd112, 128;
+	setp.ne.s32 	%p29, %r1669, 128;
+	selp.u16 	%rs6, 1, 0, %p29;
+	mul.wide.u16 	%r1647, %rs6, 16;
+	add.s32 	%r1646, %r1671, %r1665;
+	add.s64 	%rd97, %rd95, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1709], [%rd114], 16, %r1710;
+	cp.async.cg.shared.global [%r1646], [%rd97], 16, %r1647;
 	// end inline asm
-	@%p39 bra 	$L__BB0_35;
+	@%p18 bra 	$L__BB0_25;
 
-	add.s32 	%r1741, %r267, %r1805;
-	add.s32 	%r1807, %r1741, 3328;
-	shl.b32 	%r1745, %r161, 4;
-	and.b32  	%r1746, %r1745, -512;
-	or.b32  	%r1747, %r39, %r1746;
-	shl.b32 	%r1748, %r1804, 8;
-	add.s32 	%r1806, %r1747, %r1748;
-	mov.u32 	%r1808, 0;
+	shl.b32 	%r1729, %r6, 3;
+	shl.b32 	%r1728, %r6, 4;
+	and.b32  	%r1675, %r1728, 496;
+	add.s32 	%r1677, %r1675, %r1663;
+	add.s32 	%r1678, %r1677, %r1739;
+	add.s32 	%r1741, %r1678, 3328;
+	and.b32  	%r1680, %r1729, 248;
+	shl.b32 	%r1682, %r144, 4;
+	and.b32  	%r1683, %r1682, -512;
+	or.b32  	%r1684, %r1680, %r1683;
+	shl.b32 	%r1685, %r1738, 8;
+	add.s32 	%r1740, %r1684, %r1685;
+	mov.u32 	%r1742, 0;
 
-$L__BB0_34:
+$L__BB0_24:
 	.pragma "nounroll";
-	mul.wide.u32 	%rd122, %r1806, 2;
-	add.s64 	%rd121, %rd23, %rd122;
+	mul.wide.u32 	%rd105, %r1740, 2;
+	add.s64 	%rd104, %rd14, %rd105;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1807], [%rd121], 16;
+	cp.async.cg.shared.global [%r1741], [%rd104], 16;
 	// end inline asm
-	add.s32 	%r1807, %r1807, 576;
-	add.s32 	%r1806, %r1806, %r95;
-	add.s32 	%r1808, %r1808, 1;
-	setp.lt.s32 	%p51, %r1808, %r96;
-	@%p51 bra 	$L__BB0_34;
+	add.s32 	%r1741, %r1741, 576;
+	add.s32 	%r1740, %r1740, %r82;
+	add.s32 	%r1742, %r1742, 1;
+	setp.lt.s32 	%p30, %r1742, %r83;
+	@%p30 bra 	$L__BB0_24;
 
-$L__BB0_35:
+$L__BB0_25:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r1804, %r1804, %r162;
-	shl.b32 	%r1756, %r128, 2;
-	add.s32 	%r1757, %r1756, %r127;
-	sub.s32 	%r1805, %r1757, %r1805;
-	setp.lt.s32 	%p52, %r1804, %r25;
-	@%p52 bra 	$L__BB0_31;
+	add.s32 	%r1738, %r1738, %r145;
+	shl.b32 	%r1693, %r227, 2;
+	add.s32 	%r1694, %r1693, %r224;
+	sub.s32 	%r1739, %r1694, %r1739;
+	setp.lt.s32 	%p31, %r1738, %r27;
+	@%p31 bra 	$L__BB0_21;
 
-$L__BB0_36:
-	shr.u32 	%r1788, %r106, 5;
-	shl.b32 	%r1761, %r1788, 1;
-	mad.lo.s32 	%r1763, %r127, %r1761, %r264;
-	cvt.u64.u32 	%rd123, %r1763;
-	add.s64 	%rd125, %rd63, %rd123;
+$L__BB0_26:
+	shr.u32 	%r1725, %r6, 5;
+	mad.lo.s32 	%r1695, %r83, 576, 3328;
+	shl.b32 	%r1698, %r1725, 1;
+	shl.b32 	%r1699, %r6, 4;
+	and.b32  	%r50, %r1699, 496;
+	mad.lo.s32 	%r1700, %r1695, %r1698, %r50;
+	cvt.u64.u32 	%rd106, %r1700;
+	mov.u64 	%rd107, shared;
+	add.s64 	%rd108, %rd107, %rd106;
 	add.f32 	%f197, %f288, %f284;
 	add.f32 	%f198, %f289, %f285;
 	add.f32 	%f199, %f290, %f286;
 	add.f32 	%f200, %f291, %f287;
-	st.shared.v4.f32 	[%rd125], {%f200, %f199, %f198, %f197};
+	st.shared.v4.f32 	[%rd108], {%f200, %f199, %f198, %f197};
 	bar.sync 	0;
-	setp.ne.s32 	%p53, %r1788, 0;
-	@%p53 bra 	$L__BB0_54;
+	setp.ne.s32 	%p32, %r1725, 0;
+	@%p32 bra 	$L__BB0_44;
 
-	setp.eq.s32 	%p54, %r162, 0;
+	setp.eq.s32 	%p33, %r145, 0;
 	mov.f32 	%f316, 0f00000000;
 	mov.f32 	%f317, %f316;
 	mov.f32 	%f318, %f316;
 	mov.f32 	%f319, %f316;
-	@%p54 bra 	$L__BB0_44;
+	@%p33 bra 	$L__BB0_34;
 
-	add.s32 	%r1789, %r162, -1;
-	mad.lo.s32 	%r63, %r96, 1152, 6656;
-	and.b32  	%r1813, %r162, 3;
-	setp.lt.u32 	%p55, %r1789, 3;
+	mad.lo.s32 	%r51, %r83, 1152, 6656;
+	add.s32 	%r1706, %r145, -1;
+	and.b32  	%r1747, %r145, 3;
+	setp.lt.u32 	%p34, %r1706, 3;
 	mov.f32 	%f319, 0f00000000;
-	mov.u32 	%r1811, 0;
+	mov.u32 	%r1745, 0;
 	mov.f32 	%f318, %f319;
 	mov.f32 	%f317, %f319;
 	mov.f32 	%f316, %f319;
-	@%p55 bra 	$L__BB0_41;
+	@%p34 bra 	$L__BB0_31;
 
-	sub.s32 	%r1810, %r162, %r1813;
+	sub.s32 	%r1744, %r145, %r1747;
 
-$L__BB0_40:
+$L__BB0_30:
 	.pragma "nounroll";
-	mad.lo.s32 	%r1773, %r63, %r1811, %r264;
-	cvt.u64.u32 	%rd126, %r1773;
-	add.s64 	%rd128, %rd63, %rd126;
-	ld.shared.v4.f32 	{%f214, %f215, %f216, %f217}, [%rd128];
+	mad.lo.s32 	%r1710, %r51, %r1745, %r50;
+	cvt.u64.u32 	%rd109, %r1710;
+	add.s64 	%rd111, %rd107, %rd109;
+	ld.shared.v4.f32 	{%f214, %f215, %f216, %f217}, [%rd111];
 	add.f32 	%f222, %f316, %f214;
 	add.f32 	%f223, %f317, %f215;
 	add.f32 	%f224, %f318, %f216;
 	add.f32 	%f225, %f319, %f217;
-	add.s32 	%r1774, %r1773, %r63;
-	cvt.u64.u32 	%rd129, %r1774;
-	add.s64 	%rd130, %rd63, %rd129;
-	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd130];
+	add.s32 	%r1711, %r1710, %r51;
+	cvt.u64.u32 	%rd112, %r1711;
+	add.s64 	%rd113, %rd107, %rd112;
+	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd113];
 	add.f32 	%f234, %f222, %f226;
 	add.f32 	%f235, %f223, %f227;
 	add.f32 	%f236, %f224, %f228;
 	add.f32 	%f237, %f225, %f229;
-	add.s32 	%r1775, %r1774, %r63;
-	cvt.u64.u32 	%rd131, %r1775;
-	add.s64 	%rd132, %rd63, %rd131;
-	ld.shared.v4.f32 	{%f238, %f239, %f240, %f241}, [%rd132];
+	add.s32 	%r1712, %r1711, %r51;
+	cvt.u64.u32 	%rd114, %r1712;
+	add.s64 	%rd115, %rd107, %rd114;
+	ld.shared.v4.f32 	{%f238, %f239, %f240, %f241}, [%rd115];
 	add.f32 	%f246, %f234, %f238;
 	add.f32 	%f247, %f235, %f239;
 	add.f32 	%f248, %f236, %f240;
 	add.f32 	%f249, %f237, %f241;
-	add.s32 	%r1776, %r1775, %r63;
-	cvt.u64.u32 	%rd133, %r1776;
-	add.s64 	%rd134, %rd63, %rd133;
-	ld.shared.v4.f32 	{%f250, %f251, %f252, %f253}, [%rd134];
+	add.s32 	%r1713, %r1712, %r51;
+	cvt.u64.u32 	%rd116, %r1713;
+	add.s64 	%rd117, %rd107, %rd116;
+	ld.shared.v4.f32 	{%f250, %f251, %f252, %f253}, [%rd117];
 	add.f32 	%f316, %f246, %f250;
 	add.f32 	%f317, %f247, %f251;
 	add.f32 	%f318, %f248, %f252;
 	add.f32 	%f319, %f249, %f253;
-	add.s32 	%r1811, %r1811, 4;
-	add.s32 	%r1810, %r1810, -4;
-	setp.ne.s32 	%p56, %r1810, 0;
-	@%p56 bra 	$L__BB0_40;
+	add.s32 	%r1745, %r1745, 4;
+	add.s32 	%r1744, %r1744, -4;
+	setp.ne.s32 	%p35, %r1744, 0;
+	@%p35 bra 	$L__BB0_30;
 
-$L__BB0_41:
-	setp.eq.s32 	%p57, %r1813, 0;
-	@%p57 bra 	$L__BB0_44;
+$L__BB0_31:
+	setp.eq.s32 	%p36, %r1747, 0;
+	@%p36 bra 	$L__BB0_34;
 
-	mad.lo.s32 	%r1812, %r1811, %r63, %r264;
+	mad.lo.s32 	%r1746, %r1745, %r51, %r50;
 
-$L__BB0_43:
+$L__BB0_33:
 	.pragma "nounroll";
-	cvt.u64.u32 	%rd135, %r1812;
-	add.s64 	%rd137, %rd63, %rd135;
-	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd137];
+	cvt.u64.u32 	%rd118, %r1746;
+	add.s64 	%rd120, %rd107, %rd118;
+	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd120];
 	add.f32 	%f316, %f316, %f258;
 	add.f32 	%f317, %f317, %f259;
 	add.f32 	%f318, %f318, %f260;
 	add.f32 	%f319, %f319, %f261;
-	add.s32 	%r1812, %r1812, %r63;
-	add.s32 	%r1813, %r1813, -1;
-	setp.ne.s32 	%p58, %r1813, 0;
-	@%p58 bra 	$L__BB0_43;
+	add.s32 	%r1746, %r1746, %r51;
+	add.s32 	%r1747, %r1747, -1;
+	setp.ne.s32 	%p37, %r1747, 0;
+	@%p37 bra 	$L__BB0_33;
 
-$L__BB0_44:
-	shl.b32 	%r1781, %r106, 1;
-	and.b32  	%r77, %r1781, 6;
-	setp.le.s32 	%p59, %r96, %r77;
-	setp.lt.s32 	%p60, %r23, 1;
-	or.pred  	%p61, %p59, %p60;
-	@%p61 bra 	$L__BB0_49;
+$L__BB0_34:
+	shl.b32 	%r1718, %r6, 1;
+	and.b32  	%r65, %r1718, 6;
+	setp.le.s32 	%p38, %r83, %r65;
+	setp.lt.s32 	%p39, %r25, 1;
+	or.pred  	%p40, %p38, %p39;
+	@%p40 bra 	$L__BB0_39;
 
-	setp.eq.s32 	%p71, %r98, 0;
-	mov.u32 	%r1790, %ctaid.z;
-	mad.lo.s32 	%r1783, %r96, %r1790, %r77;
-	mad.lo.s32 	%r78, %r1783, %r97, %r22;
-	@%p71 bra 	$L__BB0_47;
+	setp.eq.s32 	%p50, %r85, 0;
+	mov.u32 	%r1726, %ctaid.z;
+	mad.lo.s32 	%r1720, %r83, %r1726, %r65;
+	mad.lo.s32 	%r66, %r1720, %r84, %r24;
+	@%p50 bra 	$L__BB0_37;
 
-	setp.eq.s32 	%p63, %r98, 1;
+	setp.eq.s32 	%p42, %r85, 1;
 	mul.f32 	%f269, %f316, 0f3D922278;
 	fma.rn.f32 	%f270, %f316, %f269, 0f3FCC422A;
 	mul.f32 	%f271, %f316, %f270;
-	selp.f32 	%f272, %f316, %f271, %p63;
+	selp.f32 	%f272, %f316, %f271, %p42;
 	mul.f32 	%f267, %f272, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f266, %f267;
@@ -1987,40 +1918,40 @@ $L__BB0_44:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs7, %f268;
 	// end inline asm
-	mul.wide.u32 	%rd138, %r78, 2;
-	add.s64 	%rd139, %rd3, %rd138;
-	st.global.u16 	[%rd139], %rs7;
-	bra.uni 	$L__BB0_49;
+	mul.wide.u32 	%rd121, %r66, 2;
+	add.s64 	%rd122, %rd3, %rd121;
+	st.global.u16 	[%rd122], %rs7;
+	bra.uni 	$L__BB0_39;
 
-$L__BB0_47:
-	mul.wide.u32 	%rd140, %r78, 4;
-	add.s64 	%rd141, %rd3, %rd140;
-	st.global.f32 	[%rd141], %f316;
-	setp.lt.s32 	%p64, %r23, 9;
-	@%p64 bra 	$L__BB0_49;
+$L__BB0_37:
+	mul.wide.u32 	%rd123, %r66, 4;
+	add.s64 	%rd124, %rd3, %rd123;
+	st.global.f32 	[%rd124], %f316;
+	setp.lt.s32 	%p43, %r25, 9;
+	@%p43 bra 	$L__BB0_39;
 
-	add.s32 	%r1784, %r78, 8;
-	mul.wide.u32 	%rd142, %r1784, 4;
-	add.s64 	%rd143, %rd3, %rd142;
-	st.global.f32 	[%rd143], %f318;
+	add.s32 	%r1721, %r66, 8;
+	mul.wide.u32 	%rd125, %r1721, 4;
+	add.s64 	%rd126, %rd3, %rd125;
+	st.global.f32 	[%rd126], %f318;
 
-$L__BB0_49:
-	add.s32 	%r79, %r77, 1;
-	setp.le.s32 	%p66, %r96, %r79;
-	or.pred  	%p67, %p66, %p60;
-	@%p67 bra 	$L__BB0_54;
+$L__BB0_39:
+	add.s32 	%r67, %r65, 1;
+	setp.le.s32 	%p45, %r83, %r67;
+	or.pred  	%p46, %p45, %p39;
+	@%p46 bra 	$L__BB0_44;
 
-	setp.eq.s32 	%p72, %r98, 0;
-	mov.u32 	%r1791, %ctaid.z;
-	mad.lo.s32 	%r1786, %r96, %r1791, %r79;
-	mad.lo.s32 	%r80, %r1786, %r97, %r22;
-	@%p72 bra 	$L__BB0_52;
+	setp.eq.s32 	%p51, %r85, 0;
+	mov.u32 	%r1727, %ctaid.z;
+	mad.lo.s32 	%r1723, %r83, %r1727, %r67;
+	mad.lo.s32 	%r68, %r1723, %r84, %r24;
+	@%p51 bra 	$L__BB0_42;
 
-	setp.eq.s32 	%p69, %r98, 1;
+	setp.eq.s32 	%p48, %r85, 1;
 	mul.f32 	%f278, %f317, 0f3D922278;
 	fma.rn.f32 	%f279, %f317, %f278, 0f3FCC422A;
 	mul.f32 	%f280, %f317, %f279;
-	selp.f32 	%f281, %f317, %f280, %p69;
+	selp.f32 	%f281, %f317, %f280, %p48;
 	mul.f32 	%f276, %f281, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f275, %f276;
@@ -2031,24 +1962,24 @@ $L__BB0_49:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs8, %f277;
 	// end inline asm
-	mul.wide.u32 	%rd144, %r80, 2;
-	add.s64 	%rd145, %rd3, %rd144;
-	st.global.u16 	[%rd145], %rs8;
-	bra.uni 	$L__BB0_54;
+	mul.wide.u32 	%rd127, %r68, 2;
+	add.s64 	%rd128, %rd3, %rd127;
+	st.global.u16 	[%rd128], %rs8;
+	bra.uni 	$L__BB0_44;
 
-$L__BB0_52:
-	mul.wide.u32 	%rd146, %r80, 4;
-	add.s64 	%rd147, %rd3, %rd146;
-	st.global.f32 	[%rd147], %f317;
-	setp.lt.s32 	%p70, %r23, 9;
-	@%p70 bra 	$L__BB0_54;
+$L__BB0_42:
+	mul.wide.u32 	%rd129, %r68, 4;
+	add.s64 	%rd130, %rd3, %rd129;
+	st.global.f32 	[%rd130], %f317;
+	setp.lt.s32 	%p49, %r25, 9;
+	@%p49 bra 	$L__BB0_44;
 
-	add.s32 	%r1787, %r80, 8;
-	mul.wide.u32 	%rd148, %r1787, 4;
-	add.s64 	%rd149, %rd3, %rd148;
-	st.global.f32 	[%rd149], %f319;
+	add.s32 	%r1724, %r68, 8;
+	mul.wide.u32 	%rd131, %r1724, 4;
+	add.s64 	%rd132, %rd3, %rd131;
+	st.global.f32 	[%rd132], %f319;
 
-$L__BB0_54:
+$L__BB0_44:
 	ret;
 
 }
@@ -8835,7 +8766,6 @@ export const productQ5KModule = {
   kernels: {
     "product8": { symbol: "product8", parameters: [
       {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
-      {"cpp":"u32 ahead","type":"u32"},
     ] },
     "product32": { symbol: "product32", parameters: [
       {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},

@@ -124,460 +124,364 @@ const sm_80: string = `.version 8.0
 .extern .shared .align 128 .b8 shared[];
 
 .visible .entry product8(
-	.param .align 8 .b8 product8_param_0[72],
-	.param .u32 product8_param_1
+	.param .align 8 .b8 product8_param_0[72]
 )
 .maxntid 256, 1, 1
 .minnctapersm 4
 {
-	.reg .pred 	%p<76>;
+	.reg .pred 	%p<54>;
 	.reg .b16 	%rs<3>;
 	.reg .f32 	%f<320>;
-	.reg .b32 	%r<1867>;
-	.reg .b64 	%rd<196>;
+	.reg .b32 	%r<1806>;
+	.reg .b64 	%rd<175>;
 
 
-	ld.param.v2.u32 	{%r1854, %r105}, [product8_param_0+24];
-	ld.param.v2.u32 	{%r106, %r107}, [product8_param_0+32];
-	ld.param.v2.u32 	{%r108, %r109}, [product8_param_0+48];
-	ld.param.v2.u32 	{%r110, %r111}, [product8_param_0+64];
-	ld.param.u32 	%r102, [product8_param_1];
-	ld.param.u64 	%rd35, [product8_param_0+56];
-	ld.param.u64 	%rd34, [product8_param_0+40];
-	ld.param.u64 	%rd33, [product8_param_0+16];
-	ld.param.u64 	%rd32, [product8_param_0+8];
-	ld.param.u64 	%rd194, [product8_param_0];
-	cvta.to.global.u64 	%rd3, %rd35;
+	ld.param.v2.u32 	{%r1793, %r89}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r90, %r91}, [product8_param_0+32];
+	ld.param.v2.u32 	{%r92, %r93}, [product8_param_0+48];
+	ld.param.v2.u32 	{%r94, %r95}, [product8_param_0+64];
+	ld.param.u64 	%rd24, [product8_param_0+56];
+	ld.param.u64 	%rd23, [product8_param_0+40];
+	ld.param.u64 	%rd22, [product8_param_0+16];
+	ld.param.u64 	%rd21, [product8_param_0+8];
+	ld.param.u64 	%rd173, [product8_param_0];
+	cvta.to.global.u64 	%rd3, %rd24;
 	// begin inline asm
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
-	mov.u32 	%r6, %tid.x;
-	mov.u32 	%r1849, %ctaid.x;
-	and.b32  	%r112, %r6, 28;
-	shr.u32 	%r8, %r112, 2;
-	setp.ne.s32 	%p3, %r111, 0;
-	mov.u32 	%r1848, 0;
-	setp.eq.s32 	%p4, %r105, 0;
-	or.pred  	%p5, %p3, %p4;
-	mov.u64 	%rd191, %rd194;
-	mov.u32 	%r1845, %r1848;
-	mov.u32 	%r1850, %r1854;
-	@%p5 bra 	$L__BB0_2;
+	mov.u32 	%r96, %tid.x;
+	shr.u32 	%r5, %r96, 5;
+	mov.u32 	%r1792, %ctaid.x;
+	and.b32  	%r97, %r96, 28;
+	shr.u32 	%r7, %r97, 2;
+	setp.ne.s32 	%p1, %r95, 0;
+	mov.u32 	%r1791, 0;
+	setp.eq.s32 	%p2, %r89, 0;
+	or.pred  	%p3, %p1, %p2;
+	mov.u32 	%r1788, %r1791;
+	@%p3 bra 	$L__BB0_2;
 
-	add.s32 	%r113, %r1854, 15;
-	shr.s32 	%r114, %r113, 4;
-	setp.lt.s32 	%p6, %r1849, %r114;
-	selp.b64 	%rd191, %rd194, %rd32, %p6;
-	selp.b32 	%r1845, 0, %r1854, %p6;
-	selp.b32 	%r115, 0, %r114, %p6;
-	sub.s32 	%r1849, %r1849, %r115;
-	selp.b32 	%r1850, %r1854, %r105, %p6;
+	add.s32 	%r98, %r1793, 15;
+	shr.s32 	%r99, %r98, 4;
+	setp.lt.s32 	%p4, %r1792, %r99;
+	selp.b64 	%rd173, %rd173, %rd21, %p4;
+	selp.b32 	%r1788, 0, %r1793, %p4;
+	selp.b32 	%r100, 0, %r99, %p4;
+	sub.s32 	%r1792, %r1792, %r100;
+	selp.b32 	%r1793, %r1793, %r89, %p4;
 
 $L__BB0_2:
-	setp.eq.s32 	%p7, %r1845, 0;
-	@%p7 bra 	$L__BB0_6;
+	setp.eq.s32 	%p5, %r1788, 0;
+	@%p5 bra 	$L__BB0_6;
 
-	setp.eq.s32 	%p9, %r106, 0;
-	or.pred  	%p10, %p3, %p9;
-	mov.u32 	%r1848, %r1845;
-	@%p10 bra 	$L__BB0_6;
+	setp.eq.s32 	%p7, %r90, 0;
+	or.pred  	%p8, %p1, %p7;
+	mov.u32 	%r1791, %r1788;
+	@%p8 bra 	$L__BB0_6;
 
-	add.s32 	%r117, %r1850, 15;
-	shr.s32 	%r16, %r117, 4;
-	setp.lt.s32 	%p11, %r1849, %r16;
-	mov.u32 	%r1848, %r1845;
-	@%p11 bra 	$L__BB0_6;
+	add.s32 	%r102, %r1793, 15;
+	shr.s32 	%r15, %r102, 4;
+	setp.lt.s32 	%p9, %r1792, %r15;
+	mov.u32 	%r1791, %r1788;
+	@%p9 bra 	$L__BB0_6;
 
-	sub.s32 	%r1849, %r1849, %r16;
-	add.s32 	%r1848, %r1850, %r1845;
-	mov.u64 	%rd191, %rd33;
-	mov.u32 	%r1850, %r106;
+	sub.s32 	%r1792, %r1792, %r15;
+	add.s32 	%r1791, %r1793, %r1788;
+	mov.u64 	%rd173, %rd22;
+	mov.u32 	%r1793, %r90;
 
 $L__BB0_6:
-	setp.eq.s32 	%p12, %r111, 0;
-	selp.b32 	%r118, 16, 8, %p12;
-	mul.lo.s32 	%r119, %r1849, %r118;
-	or.b32  	%r22, %r119, %r8;
-	shr.u32 	%r120, %r107, 8;
-	mul.lo.s32 	%r121, %r120, 210;
-	add.s32 	%r122, %r1850, -1;
-	min.s32 	%r123, %r22, %r122;
-	cvt.u64.u32 	%rd8, %r121;
-	mul.wide.u32 	%rd9, %r123, %r121;
-	@%p12 bra 	$L__BB0_8;
+	setp.eq.s32 	%p10, %r95, 0;
+	selp.b32 	%r103, 16, 8, %p10;
+	mul.lo.s32 	%r104, %r1792, %r103;
+	or.b32  	%r22, %r104, %r7;
+	shr.u32 	%r105, %r91, 8;
+	mul.lo.s32 	%r106, %r105, 210;
+	add.s32 	%r107, %r1793, -1;
+	min.s32 	%r108, %r22, %r107;
+	cvt.u64.u32 	%rd8, %r106;
+	mul.wide.u32 	%rd9, %r108, %r106;
+	@%p10 bra 	$L__BB0_8;
 
-	add.s64 	%rd192, %rd32, %rd9;
+	add.s64 	%rd174, %rd21, %rd9;
 	bra.uni 	$L__BB0_9;
 
 $L__BB0_8:
-	add.s32 	%r124, %r22, 8;
-	min.s32 	%r126, %r124, %r122;
-	cvt.u64.u32 	%rd36, %r126;
-	mul.lo.s64 	%rd37, %rd36, %rd8;
-	add.s64 	%rd192, %rd191, %rd37;
+	add.s32 	%r109, %r22, 8;
+	min.s32 	%r111, %r109, %r107;
+	cvt.u64.u32 	%rd25, %r111;
+	mul.lo.s64 	%rd26, %rd25, %rd8;
+	add.s64 	%rd174, %rd173, %rd26;
 
 $L__BB0_9:
-	shr.u32 	%r127, %r6, 5;
-	add.s32 	%r23, %r22, %r1848;
-	sub.s32 	%r24, %r1850, %r22;
-	add.s32 	%r128, %r107, 255;
-	shr.u32 	%r129, %r128, 8;
-	mov.u32 	%r130, %ctaid.z;
-	mul.lo.s32 	%r131, %r129, %r130;
-	mov.u32 	%r132, %nctaid.z;
-	div.u32 	%r133, %r131, %r132;
-	add.s32 	%r1859, %r133, %r127;
-	add.s32 	%r134, %r131, %r129;
-	div.u32 	%r26, %r134, %r132;
-	add.s64 	%rd38, %rd191, %rd9;
-	cvt.u32.u64 	%r27, %rd38;
-	cvta.to.global.u64 	%rd13, %rd191;
-	setp.le.s32 	%p13, %r26, %r1859;
-	@%p13 bra 	$L__BB0_14;
+	add.s32 	%r23, %r22, %r1791;
+	sub.s32 	%r24, %r1793, %r22;
+	add.s32 	%r112, %r91, 255;
+	shr.u32 	%r113, %r112, 8;
+	mov.u32 	%r114, %ctaid.z;
+	mul.lo.s32 	%r115, %r113, %r114;
+	mov.u32 	%r116, %nctaid.z;
+	div.u32 	%r117, %r115, %r116;
+	add.s32 	%r1798, %r117, %r5;
+	add.s32 	%r118, %r115, %r113;
+	div.u32 	%r26, %r118, %r116;
+	add.s64 	%rd27, %rd173, %rd9;
+	cvt.u32.u64 	%r27, %rd27;
+	cvta.to.global.u64 	%rd13, %rd173;
+	setp.le.s32 	%p11, %r26, %r1798;
+	@%p11 bra 	$L__BB0_14;
 
-	mul.lo.s32 	%r138, %r1859, 210;
-	mov.u32 	%r139, 210;
-	add.s32 	%r140, %r138, %r27;
-	and.b32  	%r141, %r140, 31;
-	and.b32  	%r143, %r6, 3;
-	shl.b32 	%r144, %r6, 4;
-	and.b32  	%r145, %r144, 48;
-	add.s32 	%r146, %r138, %r145;
-	sub.s32 	%r147, %r146, %r141;
-	cvt.s64.s32 	%rd42, %r147;
-	mad.lo.s32 	%r150, %r8, 240, %r145;
-	mad.lo.s32 	%r151, %r109, 576, 3840;
-	shr.u32 	%r152, %r6, 4;
-	and.b32  	%r153, %r152, 268435454;
-	mad.lo.s32 	%r154, %r151, %r153, %r150;
-	add.s64 	%rd43, %rd9, %rd42;
-	sub.s32 	%r155, %r139, %r145;
-	add.s32 	%r28, %r155, %r141;
-	mov.u64 	%rd44, shared;
-	cvt.u32.u64 	%r156, %rd44;
-	add.s32 	%r135, %r154, %r156;
-	add.s64 	%rd39, %rd13, %rd43;
+	mul.lo.s32 	%r122, %r1798, 210;
+	mov.u32 	%r123, 210;
+	add.s32 	%r124, %r122, %r27;
+	and.b32  	%r125, %r124, 31;
+	and.b32  	%r127, %r96, 3;
+	shl.b32 	%r128, %r96, 4;
+	and.b32  	%r129, %r128, 48;
+	add.s32 	%r130, %r122, %r129;
+	sub.s32 	%r131, %r130, %r125;
+	cvt.s64.s32 	%rd31, %r131;
+	mad.lo.s32 	%r134, %r7, 240, %r129;
+	mad.lo.s32 	%r135, %r93, 576, 3840;
+	shl.b32 	%r136, %r5, 1;
+	mad.lo.s32 	%r137, %r135, %r136, %r134;
+	add.s64 	%rd32, %rd9, %rd31;
+	sub.s32 	%r138, %r123, %r129;
+	add.s32 	%r28, %r138, %r125;
+	mov.u64 	%rd33, shared;
+	cvt.u32.u64 	%r139, %rd33;
+	add.s32 	%r119, %r137, %r139;
+	add.s64 	%rd28, %rd13, %rd32;
 	// begin inline asm
-	cp.async.cg.shared.global [%r135], [%rd39], 16;
+	cp.async.cg.shared.global [%r119], [%rd28], 16;
 	// end inline asm
-	add.s32 	%r136, %r135, 64;
-	add.s64 	%rd40, %rd39, 64;
+	add.s32 	%r120, %r119, 64;
+	add.s64 	%rd29, %rd28, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r136], [%rd40], 16;
+	cp.async.cg.shared.global [%r120], [%rd29], 16;
 	// end inline asm
-	add.s32 	%r137, %r135, 128;
-	add.s64 	%rd41, %rd39, 128;
+	add.s32 	%r121, %r119, 128;
+	add.s64 	%rd30, %rd28, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r137], [%rd41], 16;
+	cp.async.cg.shared.global [%r121], [%rd30], 16;
 	// end inline asm
-	setp.eq.s32 	%p14, %r143, 3;
-	@%p14 bra 	$L__BB0_12;
+	setp.eq.s32 	%p12, %r127, 3;
+	@%p12 bra 	$L__BB0_12;
 
-	add.s32 	%r159, %r28, -192;
-	min.s32 	%r160, %r159, 16;
-	max.s32 	%r158, %r160, 0;
-	add.s32 	%r157, %r135, 192;
-	add.s64 	%rd45, %rd39, 192;
+	add.s32 	%r142, %r28, -192;
+	min.s32 	%r143, %r142, 16;
+	max.s32 	%r141, %r143, 0;
+	shr.u32 	%r151, %r96, 4;
+	and.b32  	%r152, %r151, 268435454;
+	mad.lo.s32 	%r153, %r135, %r152, %r134;
+	add.s32 	%r155, %r153, %r139;
+	add.s32 	%r140, %r155, 192;
+	add.s64 	%rd34, %rd28, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r157], [%rd45], 16, %r158;
+	cp.async.cg.shared.global [%r140], [%rd34], 16, %r141;
 	// end inline asm
 
 $L__BB0_12:
-	cvt.u32.u64 	%r178, %rd192;
-	add.s32 	%r181, %r138, %r178;
-	and.b32  	%r182, %r181, 31;
-	sub.s32 	%r186, %r146, %r182;
-	cvt.s64.s32 	%rd50, %r186;
-	add.s32 	%r193, %r150, 1920;
-	mad.lo.s32 	%r29, %r151, %r153, %r193;
-	add.s32 	%r30, %r155, %r182;
-	add.s32 	%r173, %r29, %r156;
-	cvta.to.global.u64 	%rd52, %rd192;
-	add.s64 	%rd47, %rd52, %rd50;
+	cvt.u32.u64 	%r161, %rd174;
+	add.s32 	%r164, %r122, %r161;
+	and.b32  	%r165, %r164, 31;
+	sub.s32 	%r169, %r130, %r165;
+	cvt.s64.s32 	%rd39, %r169;
+	shr.u32 	%r171, %r96, 4;
+	and.b32  	%r172, %r171, 268435454;
+	add.s32 	%r176, %r134, 1920;
+	mad.lo.s32 	%r29, %r135, %r172, %r176;
+	add.s32 	%r30, %r138, %r165;
+	add.s32 	%r156, %r29, %r139;
+	cvta.to.global.u64 	%rd41, %rd174;
+	add.s64 	%rd36, %rd41, %rd39;
 	// begin inline asm
-	cp.async.cg.shared.global [%r173], [%rd47], 16;
+	cp.async.cg.shared.global [%r156], [%rd36], 16;
 	// end inline asm
-	add.s32 	%r174, %r173, 64;
-	add.s64 	%rd48, %rd47, 64;
+	add.s32 	%r157, %r156, 64;
+	add.s64 	%rd37, %rd36, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r174], [%rd48], 16;
+	cp.async.cg.shared.global [%r157], [%rd37], 16;
 	// end inline asm
-	add.s32 	%r175, %r173, 128;
-	add.s64 	%rd49, %rd47, 128;
+	add.s32 	%r158, %r156, 128;
+	add.s64 	%rd38, %rd36, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r175], [%rd49], 16;
+	cp.async.cg.shared.global [%r158], [%rd38], 16;
 	// end inline asm
-	@%p14 bra 	$L__BB0_14;
+	@%p12 bra 	$L__BB0_14;
 
-	add.s32 	%r198, %r30, -192;
-	min.s32 	%r199, %r198, 16;
-	max.s32 	%r197, %r199, 0;
-	add.s64 	%rd53, %rd47, 192;
-	add.s32 	%r196, %r173, 192;
+	add.s32 	%r181, %r30, -192;
+	min.s32 	%r182, %r181, 16;
+	max.s32 	%r180, %r182, 0;
+	add.s64 	%rd42, %rd36, 192;
+	add.s32 	%r179, %r156, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r196], [%rd53], 16, %r197;
+	cp.async.cg.shared.global [%r179], [%rd42], 16, %r180;
 	// end inline asm
 
 $L__BB0_14:
-	mov.u32 	%r202, %ntid.x;
-	shr.u32 	%r203, %r202, 5;
-	add.s32 	%r31, %r203, %r1859;
-	setp.le.s32 	%p16, %r26, %r31;
-	@%p16 bra 	$L__BB0_19;
+	mov.u32 	%r185, %ntid.x;
+	shr.u32 	%r186, %r185, 5;
+	add.s32 	%r31, %r186, %r1798;
+	setp.le.s32 	%p14, %r26, %r31;
+	@%p14 bra 	$L__BB0_19;
 
-	mul.lo.s32 	%r207, %r31, 210;
-	mov.u32 	%r208, 210;
-	add.s32 	%r209, %r207, %r27;
-	and.b32  	%r210, %r209, 31;
-	and.b32  	%r212, %r6, 3;
-	shl.b32 	%r213, %r6, 4;
-	and.b32  	%r214, %r213, 48;
-	add.s32 	%r215, %r207, %r214;
-	sub.s32 	%r216, %r215, %r210;
-	cvt.s64.s32 	%rd58, %r216;
-	mad.lo.s32 	%r219, %r8, 240, %r214;
-	shr.u32 	%r220, %r6, 4;
-	and.b32  	%r221, %r220, 268435454;
-	mad.lo.s32 	%r222, %r109, 576, 3840;
-	mad.lo.s32 	%r223, %r222, %r221, %r222;
-	add.s32 	%r224, %r219, %r223;
-	add.s64 	%rd59, %rd9, %rd58;
-	sub.s32 	%r225, %r208, %r214;
-	add.s32 	%r32, %r225, %r210;
-	mov.u64 	%rd60, shared;
-	cvt.u32.u64 	%r226, %rd60;
-	add.s32 	%r204, %r224, %r226;
-	add.s64 	%rd55, %rd13, %rd59;
+	mul.lo.s32 	%r190, %r31, 210;
+	mov.u32 	%r191, 210;
+	add.s32 	%r192, %r190, %r27;
+	and.b32  	%r193, %r192, 31;
+	and.b32  	%r195, %r96, 3;
+	shl.b32 	%r196, %r96, 4;
+	and.b32  	%r197, %r196, 48;
+	add.s32 	%r198, %r190, %r197;
+	sub.s32 	%r199, %r198, %r193;
+	cvt.s64.s32 	%rd47, %r199;
+	mad.lo.s32 	%r202, %r7, 240, %r197;
+	shr.u32 	%r203, %r96, 4;
+	and.b32  	%r204, %r203, 268435454;
+	mad.lo.s32 	%r205, %r93, 576, 3840;
+	mad.lo.s32 	%r206, %r205, %r204, %r205;
+	add.s32 	%r207, %r202, %r206;
+	add.s64 	%rd48, %rd9, %rd47;
+	sub.s32 	%r208, %r191, %r197;
+	add.s32 	%r32, %r208, %r193;
+	mov.u64 	%rd49, shared;
+	cvt.u32.u64 	%r209, %rd49;
+	add.s32 	%r187, %r207, %r209;
+	add.s64 	%rd44, %rd13, %rd48;
 	// begin inline asm
-	cp.async.cg.shared.global [%r204], [%rd55], 16;
+	cp.async.cg.shared.global [%r187], [%rd44], 16;
 	// end inline asm
-	add.s32 	%r205, %r204, 64;
-	add.s64 	%rd56, %rd55, 64;
+	add.s32 	%r188, %r187, 64;
+	add.s64 	%rd45, %rd44, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r205], [%rd56], 16;
+	cp.async.cg.shared.global [%r188], [%rd45], 16;
 	// end inline asm
-	add.s32 	%r206, %r204, 128;
-	add.s64 	%rd57, %rd55, 128;
+	add.s32 	%r189, %r187, 128;
+	add.s64 	%rd46, %rd44, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r206], [%rd57], 16;
+	cp.async.cg.shared.global [%r189], [%rd46], 16;
 	// end inline asm
-	setp.eq.s32 	%p17, %r212, 3;
-	@%p17 bra 	$L__BB0_17;
+	setp.eq.s32 	%p15, %r195, 3;
+	@%p15 bra 	$L__BB0_17;
 
-	add.s32 	%r229, %r32, -192;
-	min.s32 	%r230, %r229, 16;
-	max.s32 	%r228, %r230, 0;
-	add.s32 	%r227, %r204, 192;
-	add.s64 	%rd61, %rd55, 192;
+	add.s32 	%r212, %r32, -192;
+	min.s32 	%r213, %r212, 16;
+	max.s32 	%r211, %r213, 0;
+	add.s32 	%r210, %r187, 192;
+	add.s64 	%rd50, %rd44, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r227], [%rd61], 16, %r228;
+	cp.async.cg.shared.global [%r210], [%rd50], 16, %r211;
 	// end inline asm
 
 $L__BB0_17:
-	cvt.u32.u64 	%r249, %rd192;
-	add.s32 	%r252, %r207, %r249;
-	and.b32  	%r253, %r252, 31;
-	sub.s32 	%r257, %r215, %r253;
-	cvt.s64.s32 	%rd66, %r257;
-	add.s32 	%r33, %r224, 1920;
-	add.s32 	%r34, %r225, %r253;
-	add.s32 	%r244, %r33, %r226;
-	cvta.to.global.u64 	%rd68, %rd192;
-	add.s64 	%rd63, %rd68, %rd66;
+	cvt.u32.u64 	%r232, %rd174;
+	add.s32 	%r235, %r190, %r232;
+	and.b32  	%r236, %r235, 31;
+	sub.s32 	%r240, %r198, %r236;
+	cvt.s64.s32 	%rd55, %r240;
+	add.s32 	%r33, %r207, 1920;
+	add.s32 	%r34, %r208, %r236;
+	add.s32 	%r227, %r33, %r209;
+	cvta.to.global.u64 	%rd57, %rd174;
+	add.s64 	%rd52, %rd57, %rd55;
 	// begin inline asm
-	cp.async.cg.shared.global [%r244], [%rd63], 16;
+	cp.async.cg.shared.global [%r227], [%rd52], 16;
 	// end inline asm
-	add.s32 	%r245, %r244, 64;
-	add.s64 	%rd64, %rd63, 64;
+	add.s32 	%r228, %r227, 64;
+	add.s64 	%rd53, %rd52, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r245], [%rd64], 16;
+	cp.async.cg.shared.global [%r228], [%rd53], 16;
 	// end inline asm
-	add.s32 	%r246, %r244, 128;
-	add.s64 	%rd65, %rd63, 128;
+	add.s32 	%r229, %r227, 128;
+	add.s64 	%rd54, %rd52, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r246], [%rd65], 16;
+	cp.async.cg.shared.global [%r229], [%rd54], 16;
 	// end inline asm
-	@%p17 bra 	$L__BB0_19;
+	@%p15 bra 	$L__BB0_19;
 
-	add.s32 	%r270, %r34, -192;
-	min.s32 	%r271, %r270, 16;
-	max.s32 	%r269, %r271, 0;
-	add.s64 	%rd69, %rd63, 192;
-	add.s32 	%r268, %r244, 192;
+	add.s32 	%r253, %r34, -192;
+	min.s32 	%r254, %r253, 16;
+	max.s32 	%r252, %r254, 0;
+	add.s64 	%rd58, %rd52, 192;
+	add.s32 	%r251, %r227, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r268], [%rd69], 16, %r269;
+	cp.async.cg.shared.global [%r251], [%rd58], 16, %r252;
 	// end inline asm
 
 $L__BB0_19:
-	mov.u32 	%r35, %nctaid.x;
-	mov.u32 	%r275, %ctaid.x;
-	mad.lo.s32 	%r276, %r130, %r35, %r275;
-	add.s32 	%r36, %r276, %r102;
-	add.s32 	%r279, %r203, -1;
-	setp.ne.s32 	%p19, %r127, %r279;
-	shr.u32 	%r282, %r6, 1;
-	and.b32  	%r283, %r282, 1;
-	setp.eq.b32 	%p20, %r283, 1;
-	or.pred  	%p21, %p20, %p19;
-	mul.lo.s32 	%r285, %r132, %r35;
-	setp.ge.u32 	%p22, %r36, %r285;
-	or.pred  	%p23, %p21, %p22;
-	@%p23 bra 	$L__BB0_29;
-
-	rem.u32 	%r1853, %r36, %r35;
-	mov.pred 	%p75, -1;
-	@%p5 bra 	$L__BB0_22;
-
-	add.s32 	%r286, %r1854, 15;
-	shr.s32 	%r287, %r286, 4;
-	setp.lt.s32 	%p28, %r1853, %r287;
-	selp.b64 	%rd194, %rd194, %rd32, %p28;
-	selp.b32 	%r288, 0, %r287, %p28;
-	sub.s32 	%r1853, %r1853, %r288;
-	selp.b32 	%r39, %r1854, %r105, %p28;
-	setp.eq.s32 	%p29, %r1854, 0;
-	or.pred  	%p75, %p29, %p28;
-	mov.u32 	%r1854, %r39;
-
-$L__BB0_22:
-	setp.eq.s32 	%p30, %r106, 0;
-	or.pred  	%p32, %p3, %p30;
-	or.pred  	%p33, %p32, %p75;
-	@%p33 bra 	$L__BB0_24;
-
-	add.s32 	%r289, %r1854, 15;
-	shr.s32 	%r290, %r289, 4;
-	setp.lt.s32 	%p34, %r1853, %r290;
-	selp.b64 	%rd194, %rd194, %rd33, %p34;
-	selp.b32 	%r291, 0, %r290, %p34;
-	sub.s32 	%r1853, %r1853, %r291;
-	selp.b32 	%r1854, %r1854, %r106, %p34;
-
-$L__BB0_24:
-	mul.lo.s32 	%r293, %r1853, %r118;
-	or.b32  	%r46, %r293, %r8;
-	add.s32 	%r47, %r1854, -1;
-	min.s32 	%r297, %r46, %r47;
-	mul.wide.u32 	%rd22, %r297, %r121;
-	@%p12 bra 	$L__BB0_26;
-
-	add.s64 	%rd195, %rd32, %rd22;
-	bra.uni 	$L__BB0_27;
-
-$L__BB0_26:
-	add.s32 	%r300, %r46, 8;
-	min.s32 	%r301, %r300, %r47;
-	mul.wide.u32 	%rd71, %r301, %r121;
-	add.s64 	%rd195, %rd194, %rd71;
-
-$L__BB0_27:
-	div.u32 	%r306, %r36, %r35;
-	mul.lo.s32 	%r307, %r306, %r129;
-	div.u32 	%r309, %r307, %r132;
-	add.s32 	%r310, %r307, %r129;
-	div.u32 	%r311, %r310, %r132;
-	and.b32  	%r313, %r6, 1;
-	setp.eq.b32 	%p36, %r313, 1;
-	add.s64 	%rd72, %rd194, %rd22;
-	selp.b64 	%rd73, %rd195, %rd72, %p36;
-	cvta.to.global.u64 	%rd74, %rd73;
-	mul.lo.s32 	%r314, %r309, 210;
-	cvt.s64.s32 	%rd75, %r314;
-	add.s64 	%rd76, %rd75, %rd74;
-	and.b64  	%rd26, %rd76, -16;
-	mul.lo.s32 	%r315, %r311, 210;
-	shr.s32 	%r316, %r107, 31;
-	shr.u32 	%r317, %r316, 24;
-	add.s32 	%r318, %r107, %r317;
-	shr.s32 	%r319, %r318, 8;
-	mul.lo.s32 	%r320, %r319, 210;
-	min.s32 	%r321, %r315, %r320;
-	cvt.s64.s32 	%rd77, %r321;
-	add.s64 	%rd78, %rd77, %rd74;
-	and.b64  	%rd27, %rd78, -16;
-	setp.le.u64 	%p37, %rd27, %rd26;
-	@%p37 bra 	$L__BB0_29;
-
-	sub.s64 	%rd80, %rd27, %rd26;
-	cvt.u32.u64 	%r322, %rd80;
-	// begin inline asm
-	// sm_90: cp.async.bulk.prefetch.L2.global [%rd26], %r322;
-	// end inline asm
-
-$L__BB0_29:
-	bar.warp.sync 	-1;
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	shl.b32 	%r324, %r6, 4;
-	and.b32  	%r49, %r324, 496;
-	shl.b32 	%r325, %r6, 3;
-	and.b32  	%r50, %r325, 248;
-	cvta.to.global.u64 	%rd28, %rd34;
-	setp.lt.s32 	%p39, %r109, 1;
-	or.pred  	%p40, %p13, %p39;
-	@%p40 bra 	$L__BB0_32;
+	shl.b32 	%r258, %r96, 4;
+	and.b32  	%r36, %r258, 496;
+	shl.b32 	%r259, %r96, 3;
+	and.b32  	%r37, %r259, 248;
+	cvta.to.global.u64 	%rd18, %rd23;
+	setp.lt.s32 	%p18, %r93, 1;
+	or.pred  	%p19, %p11, %p18;
+	@%p19 bra 	$L__BB0_22;
 
-	shl.b32 	%r327, %r1859, 8;
-	or.b32  	%r51, %r327, %r50;
-	mad.lo.s32 	%r328, %r109, 576, 3840;
-	shr.u32 	%r330, %r6, 4;
-	and.b32  	%r331, %r330, 268435454;
-	mov.u64 	%rd81, shared;
-	cvt.u32.u64 	%r332, %rd81;
-	mad.lo.s32 	%r333, %r328, %r331, %r332;
-	add.s32 	%r334, %r333, %r49;
-	add.s32 	%r1855, %r334, 3840;
-	mov.u32 	%r1856, 0;
+	shl.b32 	%r261, %r1798, 8;
+	or.b32  	%r38, %r261, %r37;
+	mad.lo.s32 	%r262, %r93, 576, 3840;
+	shr.u32 	%r264, %r96, 4;
+	and.b32  	%r265, %r264, 268435454;
+	mov.u64 	%rd60, shared;
+	cvt.u32.u64 	%r266, %rd60;
+	mad.lo.s32 	%r267, %r262, %r265, %r266;
+	add.s32 	%r268, %r267, %r36;
+	add.s32 	%r1794, %r268, 3840;
+	mov.u32 	%r1795, 0;
 
-$L__BB0_31:
+$L__BB0_21:
 	.pragma "nounroll";
-	mad.lo.s32 	%r336, %r1856, %r108, %r51;
-	mul.wide.u32 	%rd83, %r336, 2;
-	add.s64 	%rd82, %rd28, %rd83;
+	mad.lo.s32 	%r270, %r1795, %r92, %r38;
+	mul.wide.u32 	%rd62, %r270, 2;
+	add.s64 	%rd61, %rd18, %rd62;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1855], [%rd82], 16;
+	cp.async.cg.shared.global [%r1794], [%rd61], 16;
 	// end inline asm
-	add.s32 	%r1855, %r1855, 576;
-	add.s32 	%r1856, %r1856, 1;
-	setp.lt.s32 	%p41, %r1856, %r109;
-	@%p41 bra 	$L__BB0_31;
+	add.s32 	%r1794, %r1794, 576;
+	add.s32 	%r1795, %r1795, 1;
+	setp.lt.s32 	%p20, %r1795, %r93;
+	@%p20 bra 	$L__BB0_21;
 
-$L__BB0_32:
+$L__BB0_22:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	or.pred  	%p44, %p16, %p39;
-	@%p44 bra 	$L__BB0_35;
+	or.pred  	%p23, %p14, %p18;
+	@%p23 bra 	$L__BB0_25;
 
-	shl.b32 	%r344, %r31, 8;
-	or.b32  	%r57, %r344, %r50;
-	mul.lo.s32 	%r345, %r109, 576;
-	add.s32 	%r346, %r345, 3840;
-	shr.u32 	%r348, %r6, 4;
-	and.b32  	%r349, %r348, 268435454;
-	mov.u64 	%rd84, shared;
-	cvt.u32.u64 	%r350, %rd84;
-	mad.lo.s32 	%r351, %r346, %r349, %r350;
-	add.s32 	%r352, %r351, %r49;
-	add.s32 	%r353, %r352, %r345;
-	add.s32 	%r1857, %r353, 7680;
-	mov.u32 	%r1858, 0;
+	shl.b32 	%r272, %r31, 8;
+	or.b32  	%r44, %r272, %r37;
+	mul.lo.s32 	%r273, %r93, 576;
+	add.s32 	%r274, %r273, 3840;
+	shr.u32 	%r276, %r96, 4;
+	and.b32  	%r277, %r276, 268435454;
+	mov.u64 	%rd63, shared;
+	cvt.u32.u64 	%r278, %rd63;
+	mad.lo.s32 	%r279, %r274, %r277, %r278;
+	add.s32 	%r280, %r279, %r36;
+	add.s32 	%r281, %r280, %r273;
+	add.s32 	%r1796, %r281, 7680;
+	mov.u32 	%r1797, 0;
 
-$L__BB0_34:
+$L__BB0_24:
 	.pragma "nounroll";
-	mad.lo.s32 	%r355, %r1858, %r108, %r57;
-	mul.wide.u32 	%rd86, %r355, 2;
-	add.s64 	%rd85, %rd28, %rd86;
+	mad.lo.s32 	%r283, %r1797, %r92, %r44;
+	mul.wide.u32 	%rd65, %r283, 2;
+	add.s64 	%rd64, %rd18, %rd65;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1857], [%rd85], 16;
+	cp.async.cg.shared.global [%r1796], [%rd64], 16;
 	// end inline asm
-	add.s32 	%r1857, %r1857, 576;
-	add.s32 	%r1858, %r1858, 1;
-	setp.lt.s32 	%p45, %r1858, %r109;
-	@%p45 bra 	$L__BB0_34;
+	add.s32 	%r1796, %r1796, 576;
+	add.s32 	%r1797, %r1797, 1;
+	setp.lt.s32 	%p24, %r1797, %r93;
+	@%p24 bra 	$L__BB0_24;
 
-$L__BB0_35:
+$L__BB0_25:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
@@ -589,1707 +493,1707 @@ $L__BB0_35:
 	mov.f32 	%f286, %f291;
 	mov.f32 	%f285, %f291;
 	mov.f32 	%f284, %f291;
-	@%p13 bra 	$L__BB0_46;
+	@%p11 bra 	$L__BB0_36;
 
-	mad.lo.s32 	%r356, %r109, 576, 3840;
-	mul.lo.s32 	%r359, %r127, %r356;
-	shl.b32 	%r1860, %r359, 1;
-	mov.u64 	%rd88, shared;
+	mad.lo.s32 	%r284, %r93, 576, 3840;
+	mul.lo.s32 	%r287, %r5, %r284;
+	shl.b32 	%r1799, %r287, 1;
+	mov.u64 	%rd67, shared;
 
-$L__BB0_37:
+$L__BB0_27:
 	.pragma "nounroll";
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.warp.sync 	-1;
-	mov.u32 	%r1450, 2;
-	mad.lo.s32 	%r1499, %r8, 240, %r1860;
-	mul.lo.s32 	%r1500, %r1859, 210;
-	add.s32 	%r1501, %r1500, %r27;
-	and.b32  	%r1502, %r1501, 31;
-	add.s32 	%r1503, %r1499, %r1502;
-	and.b32  	%r1504, %r6, 2;
-	and.b32  	%r1506, %r325, 24;
-	add.s32 	%r1507, %r1503, %r1506;
-	and.b32  	%r1508, %r1507, -4;
-	mov.u32 	%r1024, -4;
-	cvt.u64.u32 	%rd87, %r1508;
-	add.s64 	%rd89, %rd88, %rd87;
-	ld.shared.u32 	%r361, [%rd89];
-	ld.shared.u32 	%r362, [%rd89+4];
-	shl.b32 	%r1377, %r1507, 3;
+	mov.u32 	%r1378, 2;
+	mad.lo.s32 	%r1427, %r7, 240, %r1799;
+	mul.lo.s32 	%r1428, %r1798, 210;
+	add.s32 	%r1429, %r1428, %r27;
+	and.b32  	%r1430, %r1429, 31;
+	add.s32 	%r1431, %r1427, %r1430;
+	and.b32  	%r1432, %r96, 2;
+	and.b32  	%r1434, %r259, 24;
+	add.s32 	%r1435, %r1431, %r1434;
+	and.b32  	%r1436, %r1435, -4;
+	mov.u32 	%r952, -4;
+	cvt.u64.u32 	%rd66, %r1436;
+	add.s64 	%rd68, %rd67, %rd66;
+	ld.shared.u32 	%r289, [%rd68];
+	ld.shared.u32 	%r290, [%rd68+4];
+	shl.b32 	%r1305, %r1435, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r360, %r361, %r362, %r1377;
+	shf.r.wrap.b32 %r288, %r289, %r290, %r1305;
 	// end inline asm
-	ld.shared.u32 	%r365, [%rd89+4];
-	ld.shared.u32 	%r366, [%rd89+8];
+	ld.shared.u32 	%r293, [%rd68+4];
+	ld.shared.u32 	%r294, [%rd68+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r364, %r365, %r366, %r1377;
+	shf.r.wrap.b32 %r292, %r293, %r294, %r1305;
 	// end inline asm
-	mov.u32 	%r1308, 0;
+	mov.u32 	%r1236, 0;
 	// begin inline asm
-	shf.r.wrap.b32 %r368, %r360, %r360, %r1308;
+	shf.r.wrap.b32 %r296, %r288, %r288, %r1236;
 	// end inline asm
-	and.b32  	%r1509, %r368, 252645135;
+	and.b32  	%r1437, %r296, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r372, %r364, %r364, %r1308;
+	shf.r.wrap.b32 %r300, %r292, %r292, %r1236;
 	// end inline asm
-	and.b32  	%r1510, %r372, 252645135;
-	ld.shared.u32 	%r377, [%rd89+128];
-	ld.shared.u32 	%r378, [%rd89+132];
+	and.b32  	%r1438, %r300, 252645135;
+	ld.shared.u32 	%r305, [%rd68+128];
+	ld.shared.u32 	%r306, [%rd68+132];
 	// begin inline asm
-	shf.r.wrap.b32 %r376, %r377, %r378, %r1377;
+	shf.r.wrap.b32 %r304, %r305, %r306, %r1305;
 	// end inline asm
-	ld.shared.u32 	%r381, [%rd89+132];
-	ld.shared.u32 	%r382, [%rd89+136];
+	ld.shared.u32 	%r309, [%rd68+132];
+	ld.shared.u32 	%r310, [%rd68+136];
 	// begin inline asm
-	shf.r.wrap.b32 %r380, %r381, %r382, %r1377;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r384, %r376, %r376, %r1024;
-	// end inline asm
-	and.b32  	%r1511, %r384, 808464432;
-	// begin inline asm
-	shf.r.wrap.b32 %r388, %r380, %r380, %r1024;
-	// end inline asm
-	and.b32  	%r1512, %r388, 808464432;
-	or.b32  	%r1513, %r1511, %r1509;
-	or.b32  	%r1514, %r1512, %r1510;
-	add.s32 	%r1515, %r1503, 208;
-	cvt.u64.u32 	%rd90, %r1515;
-	add.s64 	%rd91, %rd88, %rd90;
-	ld.shared.u16 	%r396, [%rd91];
-	shr.u32 	%r1516, %r1504, 1;
-	or.b32  	%r1517, %r1516, 192;
-	add.s32 	%r1518, %r1517, %r1503;
-	cvt.u64.u32 	%rd92, %r1518;
-	add.s64 	%rd93, %rd88, %rd92;
-	ld.shared.u8 	%r1519, [%rd93];
-	xor.b32  	%r1520, %r1519, 128;
-	mov.u32 	%r1521, 16704;
-	mov.u32 	%r1522, 1684300900;
-	prmt.b32 	%r393, %r1520, %r1522, %r1521;
-	mov.u32 	%r1453, 1686135936;
-	// begin inline asm
-	sub.rn.f16x2 %r392, %r393, %r1453;
+	shf.r.wrap.b32 %r308, %r309, %r310, %r1305;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r395, %r396, %r392;
+	shf.r.wrap.b32 %r312, %r304, %r304, %r952;
+	// end inline asm
+	and.b32  	%r1439, %r312, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r316, %r308, %r308, %r952;
+	// end inline asm
+	and.b32  	%r1440, %r316, 808464432;
+	or.b32  	%r1441, %r1439, %r1437;
+	or.b32  	%r1442, %r1440, %r1438;
+	add.s32 	%r1443, %r1431, 208;
+	cvt.u64.u32 	%rd69, %r1443;
+	add.s64 	%rd70, %rd67, %rd69;
+	ld.shared.u16 	%r324, [%rd70];
+	shr.u32 	%r1444, %r1432, 1;
+	or.b32  	%r1445, %r1444, 192;
+	add.s32 	%r1446, %r1445, %r1431;
+	cvt.u64.u32 	%rd71, %r1446;
+	add.s64 	%rd72, %rd67, %rd71;
+	ld.shared.u8 	%r1447, [%rd72];
+	xor.b32  	%r1448, %r1447, 128;
+	mov.u32 	%r1449, 16704;
+	mov.u32 	%r1450, 1684300900;
+	prmt.b32 	%r321, %r1448, %r1450, %r1449;
+	mov.u32 	%r1381, 1686135936;
+	// begin inline asm
+	sub.rn.f16x2 %r320, %r321, %r1381;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r395; mov.b32 %r398, {a, a}; mov.b32 %r399, {b, b};}
-	// end inline asm
-	prmt.b32 	%r402, %r1513, %r1522, %r1521;
-	mov.u32 	%r1480, 1679844384;
-	// begin inline asm
-	sub.rn.f16x2 %r401, %r402, %r1480;
+	mul.rn.f16x2 %r323, %r324, %r320;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r404, %r401, %r398;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r323; mov.b32 %r326, {a, a}; mov.b32 %r327, {b, b};}
 	// end inline asm
-	mov.u32 	%r1523, 17218;
-	prmt.b32 	%r408, %r1513, %r1522, %r1523;
+	prmt.b32 	%r330, %r1441, %r1450, %r1449;
+	mov.u32 	%r1408, 1679844384;
 	// begin inline asm
-	sub.rn.f16x2 %r407, %r408, %r1480;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r410, %r407, %r398;
-	// end inline asm
-	prmt.b32 	%r414, %r1514, %r1522, %r1521;
-	// begin inline asm
-	sub.rn.f16x2 %r413, %r414, %r1480;
+	sub.rn.f16x2 %r329, %r330, %r1408;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r416, %r413, %r398;
+	mul.rn.f16x2 %r332, %r329, %r326;
 	// end inline asm
-	prmt.b32 	%r420, %r1514, %r1522, %r1523;
+	mov.u32 	%r1451, 17218;
+	prmt.b32 	%r336, %r1441, %r1450, %r1451;
 	// begin inline asm
-	sub.rn.f16x2 %r419, %r420, %r1480;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r422, %r419, %r398;
-	// end inline asm
-	cvt.u32.u64 	%r1524, %rd192;
-	add.s32 	%r1525, %r1500, %r1524;
-	and.b32  	%r1526, %r1525, 31;
-	add.s32 	%r1527, %r1499, %r1526;
-	add.s32 	%r1528, %r1527, 1920;
-	add.s32 	%r1529, %r1528, %r1506;
-	and.b32  	%r1530, %r1529, -4;
-	cvt.u64.u32 	%rd94, %r1530;
-	add.s64 	%rd95, %rd88, %rd94;
-	ld.shared.u32 	%r426, [%rd95];
-	ld.shared.u32 	%r427, [%rd95+4];
-	shl.b32 	%r1442, %r1529, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r425, %r426, %r427, %r1442;
-	// end inline asm
-	ld.shared.u32 	%r430, [%rd95+4];
-	ld.shared.u32 	%r431, [%rd95+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r429, %r430, %r431, %r1442;
+	sub.rn.f16x2 %r335, %r336, %r1408;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r433, %r425, %r425, %r1308;
+	mul.rn.f16x2 %r338, %r335, %r326;
 	// end inline asm
-	and.b32  	%r1531, %r433, 252645135;
+	prmt.b32 	%r342, %r1442, %r1450, %r1449;
 	// begin inline asm
-	shf.r.wrap.b32 %r437, %r429, %r429, %r1308;
-	// end inline asm
-	and.b32  	%r1532, %r437, 252645135;
-	ld.shared.u32 	%r442, [%rd95+128];
-	ld.shared.u32 	%r443, [%rd95+132];
-	// begin inline asm
-	shf.r.wrap.b32 %r441, %r442, %r443, %r1442;
-	// end inline asm
-	ld.shared.u32 	%r446, [%rd95+132];
-	ld.shared.u32 	%r447, [%rd95+136];
-	// begin inline asm
-	shf.r.wrap.b32 %r445, %r446, %r447, %r1442;
+	sub.rn.f16x2 %r341, %r342, %r1408;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r449, %r441, %r441, %r1024;
+	mul.rn.f16x2 %r344, %r341, %r326;
 	// end inline asm
-	and.b32  	%r1533, %r449, 808464432;
+	prmt.b32 	%r348, %r1442, %r1450, %r1451;
 	// begin inline asm
-	shf.r.wrap.b32 %r453, %r445, %r445, %r1024;
+	sub.rn.f16x2 %r347, %r348, %r1408;
 	// end inline asm
-	and.b32  	%r1534, %r453, 808464432;
+	// begin inline asm
+	mul.rn.f16x2 %r350, %r347, %r326;
+	// end inline asm
+	cvt.u32.u64 	%r1452, %rd174;
+	add.s32 	%r1453, %r1428, %r1452;
+	and.b32  	%r1454, %r1453, 31;
+	add.s32 	%r1455, %r1427, %r1454;
+	add.s32 	%r1456, %r1455, 1920;
+	add.s32 	%r1457, %r1456, %r1434;
+	and.b32  	%r1458, %r1457, -4;
+	cvt.u64.u32 	%rd73, %r1458;
+	add.s64 	%rd74, %rd67, %rd73;
+	ld.shared.u32 	%r354, [%rd74];
+	ld.shared.u32 	%r355, [%rd74+4];
+	shl.b32 	%r1370, %r1457, 3;
+	// begin inline asm
+	shf.r.wrap.b32 %r353, %r354, %r355, %r1370;
+	// end inline asm
+	ld.shared.u32 	%r358, [%rd74+4];
+	ld.shared.u32 	%r359, [%rd74+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r357, %r358, %r359, %r1370;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r361, %r353, %r353, %r1236;
+	// end inline asm
+	and.b32  	%r1459, %r361, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r365, %r357, %r357, %r1236;
+	// end inline asm
+	and.b32  	%r1460, %r365, 252645135;
+	ld.shared.u32 	%r370, [%rd74+128];
+	ld.shared.u32 	%r371, [%rd74+132];
+	// begin inline asm
+	shf.r.wrap.b32 %r369, %r370, %r371, %r1370;
+	// end inline asm
+	ld.shared.u32 	%r374, [%rd74+132];
+	ld.shared.u32 	%r375, [%rd74+136];
+	// begin inline asm
+	shf.r.wrap.b32 %r373, %r374, %r375, %r1370;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r377, %r369, %r369, %r952;
+	// end inline asm
+	and.b32  	%r1461, %r377, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r381, %r373, %r373, %r952;
+	// end inline asm
+	and.b32  	%r1462, %r381, 808464432;
+	or.b32  	%r1463, %r1461, %r1459;
+	or.b32  	%r1464, %r1462, %r1460;
+	add.s32 	%r1465, %r1455, 2128;
+	cvt.u64.u32 	%rd75, %r1465;
+	add.s64 	%rd76, %rd67, %rd75;
+	ld.shared.u16 	%r389, [%rd76];
+	add.s32 	%r1466, %r1445, %r1456;
+	cvt.u64.u32 	%rd77, %r1466;
+	add.s64 	%rd78, %rd67, %rd77;
+	ld.shared.u8 	%r1467, [%rd78];
+	xor.b32  	%r1468, %r1467, 128;
+	prmt.b32 	%r386, %r1468, %r1450, %r1449;
+	// begin inline asm
+	sub.rn.f16x2 %r385, %r386, %r1381;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r388, %r389, %r385;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r388; mov.b32 %r391, {a, a}; mov.b32 %r392, {b, b};}
+	// end inline asm
+	prmt.b32 	%r395, %r1463, %r1450, %r1449;
+	// begin inline asm
+	sub.rn.f16x2 %r394, %r395, %r1408;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r397, %r394, %r391;
+	// end inline asm
+	prmt.b32 	%r401, %r1463, %r1450, %r1451;
+	// begin inline asm
+	sub.rn.f16x2 %r400, %r401, %r1408;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r403, %r400, %r391;
+	// end inline asm
+	prmt.b32 	%r407, %r1464, %r1450, %r1449;
+	// begin inline asm
+	sub.rn.f16x2 %r406, %r407, %r1408;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r409, %r406, %r391;
+	// end inline asm
+	prmt.b32 	%r413, %r1464, %r1450, %r1451;
+	// begin inline asm
+	sub.rn.f16x2 %r412, %r413, %r1408;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r415, %r412, %r391;
+	// end inline asm
+	and.b32  	%r1470, %r258, 48;
+	mov.u32 	%r1362, 4;
+	and.b32  	%r1471, %r96, 31;
+	shr.u32 	%r1472, %r1471, 2;
+	add.s32 	%r1473, %r93, -1;
+	min.s32 	%r1474, %r1472, %r1473;
+	mul.lo.s32 	%r1475, %r1474, 576;
+	or.b32  	%r1476, %r1470, %r1475;
+	add.s32 	%r1477, %r1476, %r1799;
+	add.s32 	%r1478, %r1477, 3840;
+	cvt.u64.u32 	%rd79, %r1478;
+	add.s64 	%rd80, %rd67, %rd79;
+	ld.shared.v4.u32 	{%r1479, %r1480, %r1481, %r1482}, [%rd80];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r332,%r397,%r338,%r403}, {%r1479,%r1480}, {%f291,%f290,%f289,%f288};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r344,%r409,%r350,%r415}, {%r1481,%r1482}, {%f287,%f286,%f285,%f284};
+	// end inline asm
+	ld.shared.u32 	%r431, [%rd68+32];
+	ld.shared.u32 	%r432, [%rd68+36];
+	// begin inline asm
+	shf.r.wrap.b32 %r430, %r431, %r432, %r1305;
+	// end inline asm
+	ld.shared.u32 	%r435, [%rd68+36];
+	ld.shared.u32 	%r436, [%rd68+40];
+	// begin inline asm
+	shf.r.wrap.b32 %r434, %r435, %r436, %r1305;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r438, %r430, %r430, %r1236;
+	// end inline asm
+	and.b32  	%r1483, %r438, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r442, %r434, %r434, %r1236;
+	// end inline asm
+	and.b32  	%r1484, %r442, 252645135;
+	ld.shared.u32 	%r447, [%rd68+128];
+	ld.shared.u32 	%r448, [%rd68+132];
+	// begin inline asm
+	shf.r.wrap.b32 %r446, %r447, %r448, %r1305;
+	// end inline asm
+	ld.shared.u32 	%r451, [%rd68+132];
+	ld.shared.u32 	%r452, [%rd68+136];
+	// begin inline asm
+	shf.r.wrap.b32 %r450, %r451, %r452, %r1305;
+	// end inline asm
+	mov.u32 	%r1094, -2;
+	// begin inline asm
+	shf.r.wrap.b32 %r454, %r446, %r446, %r1094;
+	// end inline asm
+	and.b32  	%r1485, %r454, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r458, %r450, %r450, %r1094;
+	// end inline asm
+	and.b32  	%r1486, %r458, 808464432;
+	or.b32  	%r1487, %r1485, %r1483;
+	or.b32  	%r1488, %r1486, %r1484;
+	ld.shared.u16 	%r466, [%rd70];
+	or.b32  	%r1489, %r1444, 194;
+	add.s32 	%r1490, %r1489, %r1431;
+	cvt.u64.u32 	%rd81, %r1490;
+	add.s64 	%rd82, %rd67, %rd81;
+	ld.shared.u8 	%r1491, [%rd82];
+	xor.b32  	%r1492, %r1491, 128;
+	prmt.b32 	%r463, %r1492, %r1450, %r1449;
+	// begin inline asm
+	sub.rn.f16x2 %r462, %r463, %r1381;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r465, %r466, %r462;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r465; mov.b32 %r468, {a, a}; mov.b32 %r469, {b, b};}
+	// end inline asm
+	prmt.b32 	%r472, %r1487, %r1450, %r1449;
+	// begin inline asm
+	sub.rn.f16x2 %r471, %r472, %r1408;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r474, %r471, %r468;
+	// end inline asm
+	prmt.b32 	%r478, %r1487, %r1450, %r1451;
+	// begin inline asm
+	sub.rn.f16x2 %r477, %r478, %r1408;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r480, %r477, %r468;
+	// end inline asm
+	prmt.b32 	%r484, %r1488, %r1450, %r1449;
+	// begin inline asm
+	sub.rn.f16x2 %r483, %r484, %r1408;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r486, %r483, %r468;
+	// end inline asm
+	prmt.b32 	%r490, %r1488, %r1450, %r1451;
+	// begin inline asm
+	sub.rn.f16x2 %r489, %r490, %r1408;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r492, %r489, %r468;
+	// end inline asm
+	ld.shared.u32 	%r496, [%rd74+32];
+	ld.shared.u32 	%r497, [%rd74+36];
+	// begin inline asm
+	shf.r.wrap.b32 %r495, %r496, %r497, %r1370;
+	// end inline asm
+	ld.shared.u32 	%r500, [%rd74+36];
+	ld.shared.u32 	%r501, [%rd74+40];
+	// begin inline asm
+	shf.r.wrap.b32 %r499, %r500, %r501, %r1370;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r503, %r495, %r495, %r1236;
+	// end inline asm
+	and.b32  	%r1493, %r503, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r507, %r499, %r499, %r1236;
+	// end inline asm
+	and.b32  	%r1494, %r507, 252645135;
+	ld.shared.u32 	%r512, [%rd74+128];
+	ld.shared.u32 	%r513, [%rd74+132];
+	// begin inline asm
+	shf.r.wrap.b32 %r511, %r512, %r513, %r1370;
+	// end inline asm
+	ld.shared.u32 	%r516, [%rd74+132];
+	ld.shared.u32 	%r517, [%rd74+136];
+	// begin inline asm
+	shf.r.wrap.b32 %r515, %r516, %r517, %r1370;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r519, %r511, %r511, %r1094;
+	// end inline asm
+	and.b32  	%r1495, %r519, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r523, %r515, %r515, %r1094;
+	// end inline asm
+	and.b32  	%r1496, %r523, 808464432;
+	or.b32  	%r1497, %r1495, %r1493;
+	or.b32  	%r1498, %r1496, %r1494;
+	ld.shared.u16 	%r531, [%rd76];
+	add.s32 	%r1499, %r1489, %r1456;
+	cvt.u64.u32 	%rd83, %r1499;
+	add.s64 	%rd84, %rd67, %rd83;
+	ld.shared.u8 	%r1500, [%rd84];
+	xor.b32  	%r1501, %r1500, 128;
+	prmt.b32 	%r528, %r1501, %r1450, %r1449;
+	// begin inline asm
+	sub.rn.f16x2 %r527, %r528, %r1381;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r530, %r531, %r527;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r530; mov.b32 %r533, {a, a}; mov.b32 %r534, {b, b};}
+	// end inline asm
+	prmt.b32 	%r537, %r1497, %r1450, %r1449;
+	// begin inline asm
+	sub.rn.f16x2 %r536, %r537, %r1408;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r539, %r536, %r533;
+	// end inline asm
+	prmt.b32 	%r543, %r1497, %r1450, %r1451;
+	// begin inline asm
+	sub.rn.f16x2 %r542, %r543, %r1408;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r545, %r542, %r533;
+	// end inline asm
+	prmt.b32 	%r549, %r1498, %r1450, %r1449;
+	// begin inline asm
+	sub.rn.f16x2 %r548, %r549, %r1408;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r551, %r548, %r533;
+	// end inline asm
+	prmt.b32 	%r555, %r1498, %r1450, %r1451;
+	// begin inline asm
+	sub.rn.f16x2 %r554, %r555, %r1408;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r557, %r554, %r533;
+	// end inline asm
+	add.s32 	%r1502, %r1477, 3904;
+	cvt.u64.u32 	%rd85, %r1502;
+	add.s64 	%rd86, %rd67, %rd85;
+	ld.shared.v4.u32 	{%r1503, %r1504, %r1505, %r1506}, [%rd86];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r474,%r539,%r480,%r545}, {%r1503,%r1504}, {%f291,%f290,%f289,%f288};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r486,%r551,%r492,%r557}, {%r1505,%r1506}, {%f287,%f286,%f285,%f284};
+	// end inline asm
+	ld.shared.u32 	%r573, [%rd68];
+	ld.shared.u32 	%r574, [%rd68+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r572, %r573, %r574, %r1305;
+	// end inline asm
+	ld.shared.u32 	%r577, [%rd68+4];
+	ld.shared.u32 	%r578, [%rd68+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r576, %r577, %r578, %r1305;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r580, %r572, %r572, %r1362;
+	// end inline asm
+	and.b32  	%r1507, %r580, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r584, %r576, %r576, %r1362;
+	// end inline asm
+	and.b32  	%r1508, %r584, 252645135;
+	ld.shared.u32 	%r589, [%rd68+128];
+	ld.shared.u32 	%r590, [%rd68+132];
+	// begin inline asm
+	shf.r.wrap.b32 %r588, %r589, %r590, %r1305;
+	// end inline asm
+	ld.shared.u32 	%r593, [%rd68+132];
+	ld.shared.u32 	%r594, [%rd68+136];
+	// begin inline asm
+	shf.r.wrap.b32 %r592, %r593, %r594, %r1305;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r596, %r588, %r588, %r1236;
+	// end inline asm
+	and.b32  	%r1509, %r596, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r600, %r592, %r592, %r1236;
+	// end inline asm
+	and.b32  	%r1510, %r600, 808464432;
+	or.b32  	%r1511, %r1509, %r1507;
+	or.b32  	%r1512, %r1510, %r1508;
+	ld.shared.u16 	%r608, [%rd70];
+	or.b32  	%r1513, %r1444, 196;
+	add.s32 	%r1514, %r1513, %r1431;
+	cvt.u64.u32 	%rd87, %r1514;
+	add.s64 	%rd88, %rd67, %rd87;
+	ld.shared.u8 	%r1515, [%rd88];
+	xor.b32  	%r1516, %r1515, 128;
+	prmt.b32 	%r605, %r1516, %r1450, %r1449;
+	// begin inline asm
+	sub.rn.f16x2 %r604, %r605, %r1381;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r607, %r608, %r604;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r607; mov.b32 %r610, {a, a}; mov.b32 %r611, {b, b};}
+	// end inline asm
+	prmt.b32 	%r614, %r1511, %r1450, %r1449;
+	// begin inline asm
+	sub.rn.f16x2 %r613, %r614, %r1408;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r616, %r613, %r610;
+	// end inline asm
+	prmt.b32 	%r620, %r1511, %r1450, %r1451;
+	// begin inline asm
+	sub.rn.f16x2 %r619, %r620, %r1408;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r622, %r619, %r610;
+	// end inline asm
+	prmt.b32 	%r626, %r1512, %r1450, %r1449;
+	// begin inline asm
+	sub.rn.f16x2 %r625, %r626, %r1408;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r628, %r625, %r610;
+	// end inline asm
+	prmt.b32 	%r632, %r1512, %r1450, %r1451;
+	// begin inline asm
+	sub.rn.f16x2 %r631, %r632, %r1408;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r634, %r631, %r610;
+	// end inline asm
+	ld.shared.u32 	%r638, [%rd74];
+	ld.shared.u32 	%r639, [%rd74+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r637, %r638, %r639, %r1370;
+	// end inline asm
+	ld.shared.u32 	%r642, [%rd74+4];
+	ld.shared.u32 	%r643, [%rd74+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r641, %r642, %r643, %r1370;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r645, %r637, %r637, %r1362;
+	// end inline asm
+	and.b32  	%r1517, %r645, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r649, %r641, %r641, %r1362;
+	// end inline asm
+	and.b32  	%r1518, %r649, 252645135;
+	ld.shared.u32 	%r654, [%rd74+128];
+	ld.shared.u32 	%r655, [%rd74+132];
+	// begin inline asm
+	shf.r.wrap.b32 %r653, %r654, %r655, %r1370;
+	// end inline asm
+	ld.shared.u32 	%r658, [%rd74+132];
+	ld.shared.u32 	%r659, [%rd74+136];
+	// begin inline asm
+	shf.r.wrap.b32 %r657, %r658, %r659, %r1370;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r661, %r653, %r653, %r1236;
+	// end inline asm
+	and.b32  	%r1519, %r661, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r665, %r657, %r657, %r1236;
+	// end inline asm
+	and.b32  	%r1520, %r665, 808464432;
+	or.b32  	%r1521, %r1519, %r1517;
+	or.b32  	%r1522, %r1520, %r1518;
+	ld.shared.u16 	%r673, [%rd76];
+	add.s32 	%r1523, %r1513, %r1456;
+	cvt.u64.u32 	%rd89, %r1523;
+	add.s64 	%rd90, %rd67, %rd89;
+	ld.shared.u8 	%r1524, [%rd90];
+	xor.b32  	%r1525, %r1524, 128;
+	prmt.b32 	%r670, %r1525, %r1450, %r1449;
+	// begin inline asm
+	sub.rn.f16x2 %r669, %r670, %r1381;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r672, %r673, %r669;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r672; mov.b32 %r675, {a, a}; mov.b32 %r676, {b, b};}
+	// end inline asm
+	prmt.b32 	%r679, %r1521, %r1450, %r1449;
+	// begin inline asm
+	sub.rn.f16x2 %r678, %r679, %r1408;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r681, %r678, %r675;
+	// end inline asm
+	prmt.b32 	%r685, %r1521, %r1450, %r1451;
+	// begin inline asm
+	sub.rn.f16x2 %r684, %r685, %r1408;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r687, %r684, %r675;
+	// end inline asm
+	prmt.b32 	%r691, %r1522, %r1450, %r1449;
+	// begin inline asm
+	sub.rn.f16x2 %r690, %r691, %r1408;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r693, %r690, %r675;
+	// end inline asm
+	prmt.b32 	%r697, %r1522, %r1450, %r1451;
+	// begin inline asm
+	sub.rn.f16x2 %r696, %r697, %r1408;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r699, %r696, %r675;
+	// end inline asm
+	add.s32 	%r1526, %r1477, 3968;
+	cvt.u64.u32 	%rd91, %r1526;
+	add.s64 	%rd92, %rd67, %rd91;
+	ld.shared.v4.u32 	{%r1527, %r1528, %r1529, %r1530}, [%rd92];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r616,%r681,%r622,%r687}, {%r1527,%r1528}, {%f291,%f290,%f289,%f288};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r628,%r693,%r634,%r699}, {%r1529,%r1530}, {%f287,%f286,%f285,%f284};
+	// end inline asm
+	ld.shared.u32 	%r715, [%rd68+32];
+	ld.shared.u32 	%r716, [%rd68+36];
+	// begin inline asm
+	shf.r.wrap.b32 %r714, %r715, %r716, %r1305;
+	// end inline asm
+	ld.shared.u32 	%r719, [%rd68+36];
+	ld.shared.u32 	%r720, [%rd68+40];
+	// begin inline asm
+	shf.r.wrap.b32 %r718, %r719, %r720, %r1305;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r722, %r714, %r714, %r1362;
+	// end inline asm
+	and.b32  	%r1531, %r722, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r726, %r718, %r718, %r1362;
+	// end inline asm
+	and.b32  	%r1532, %r726, 252645135;
+	ld.shared.u32 	%r731, [%rd68+128];
+	ld.shared.u32 	%r732, [%rd68+132];
+	// begin inline asm
+	shf.r.wrap.b32 %r730, %r731, %r732, %r1305;
+	// end inline asm
+	ld.shared.u32 	%r735, [%rd68+132];
+	ld.shared.u32 	%r736, [%rd68+136];
+	// begin inline asm
+	shf.r.wrap.b32 %r734, %r735, %r736, %r1305;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r738, %r730, %r730, %r1378;
+	// end inline asm
+	and.b32  	%r1533, %r738, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r742, %r734, %r734, %r1378;
+	// end inline asm
+	and.b32  	%r1534, %r742, 808464432;
 	or.b32  	%r1535, %r1533, %r1531;
 	or.b32  	%r1536, %r1534, %r1532;
-	add.s32 	%r1537, %r1527, 2128;
-	cvt.u64.u32 	%rd96, %r1537;
-	add.s64 	%rd97, %rd88, %rd96;
-	ld.shared.u16 	%r461, [%rd97];
-	add.s32 	%r1538, %r1517, %r1528;
-	cvt.u64.u32 	%rd98, %r1538;
-	add.s64 	%rd99, %rd88, %rd98;
-	ld.shared.u8 	%r1539, [%rd99];
+	ld.shared.u16 	%r750, [%rd70];
+	or.b32  	%r1537, %r1444, 198;
+	add.s32 	%r1538, %r1537, %r1431;
+	cvt.u64.u32 	%rd93, %r1538;
+	add.s64 	%rd94, %rd67, %rd93;
+	ld.shared.u8 	%r1539, [%rd94];
 	xor.b32  	%r1540, %r1539, 128;
-	prmt.b32 	%r458, %r1540, %r1522, %r1521;
+	prmt.b32 	%r747, %r1540, %r1450, %r1449;
 	// begin inline asm
-	sub.rn.f16x2 %r457, %r458, %r1453;
+	sub.rn.f16x2 %r746, %r747, %r1381;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r460, %r461, %r457;
+	mul.rn.f16x2 %r749, %r750, %r746;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r460; mov.b32 %r463, {a, a}; mov.b32 %r464, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r749; mov.b32 %r752, {a, a}; mov.b32 %r753, {b, b};}
 	// end inline asm
-	prmt.b32 	%r467, %r1535, %r1522, %r1521;
+	prmt.b32 	%r756, %r1535, %r1450, %r1449;
 	// begin inline asm
-	sub.rn.f16x2 %r466, %r467, %r1480;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r469, %r466, %r463;
-	// end inline asm
-	prmt.b32 	%r473, %r1535, %r1522, %r1523;
-	// begin inline asm
-	sub.rn.f16x2 %r472, %r473, %r1480;
+	sub.rn.f16x2 %r755, %r756, %r1408;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r475, %r472, %r463;
+	mul.rn.f16x2 %r758, %r755, %r752;
 	// end inline asm
-	prmt.b32 	%r479, %r1536, %r1522, %r1521;
+	prmt.b32 	%r762, %r1535, %r1450, %r1451;
 	// begin inline asm
-	sub.rn.f16x2 %r478, %r479, %r1480;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r481, %r478, %r463;
-	// end inline asm
-	prmt.b32 	%r485, %r1536, %r1522, %r1523;
-	// begin inline asm
-	sub.rn.f16x2 %r484, %r485, %r1480;
+	sub.rn.f16x2 %r761, %r762, %r1408;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r487, %r484, %r463;
+	mul.rn.f16x2 %r764, %r761, %r752;
 	// end inline asm
-	and.b32  	%r1542, %r324, 48;
-	mov.u32 	%r1434, 4;
-	and.b32  	%r1543, %r6, 31;
-	shr.u32 	%r1544, %r1543, 2;
-	add.s32 	%r1545, %r109, -1;
-	min.s32 	%r1546, %r1544, %r1545;
-	mul.lo.s32 	%r1547, %r1546, 576;
-	or.b32  	%r1548, %r1542, %r1547;
-	add.s32 	%r1549, %r1548, %r1860;
-	add.s32 	%r1550, %r1549, 3840;
-	cvt.u64.u32 	%rd100, %r1550;
-	add.s64 	%rd101, %rd88, %rd100;
-	ld.shared.v4.u32 	{%r1551, %r1552, %r1553, %r1554}, [%rd101];
+	prmt.b32 	%r768, %r1536, %r1450, %r1449;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r404,%r469,%r410,%r475}, {%r1551,%r1552}, {%f291,%f290,%f289,%f288};
+	sub.rn.f16x2 %r767, %r768, %r1408;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r416,%r481,%r422,%r487}, {%r1553,%r1554}, {%f287,%f286,%f285,%f284};
+	mul.rn.f16x2 %r770, %r767, %r752;
 	// end inline asm
-	ld.shared.u32 	%r503, [%rd89+32];
-	ld.shared.u32 	%r504, [%rd89+36];
+	prmt.b32 	%r774, %r1536, %r1450, %r1451;
 	// begin inline asm
-	shf.r.wrap.b32 %r502, %r503, %r504, %r1377;
-	// end inline asm
-	ld.shared.u32 	%r507, [%rd89+36];
-	ld.shared.u32 	%r508, [%rd89+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r506, %r507, %r508, %r1377;
+	sub.rn.f16x2 %r773, %r774, %r1408;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r510, %r502, %r502, %r1308;
+	mul.rn.f16x2 %r776, %r773, %r752;
 	// end inline asm
-	and.b32  	%r1555, %r510, 252645135;
+	ld.shared.u32 	%r780, [%rd74+32];
+	ld.shared.u32 	%r781, [%rd74+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r514, %r506, %r506, %r1308;
+	shf.r.wrap.b32 %r779, %r780, %r781, %r1370;
 	// end inline asm
-	and.b32  	%r1556, %r514, 252645135;
-	ld.shared.u32 	%r519, [%rd89+128];
-	ld.shared.u32 	%r520, [%rd89+132];
+	ld.shared.u32 	%r784, [%rd74+36];
+	ld.shared.u32 	%r785, [%rd74+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r518, %r519, %r520, %r1377;
+	shf.r.wrap.b32 %r783, %r784, %r785, %r1370;
 	// end inline asm
-	ld.shared.u32 	%r523, [%rd89+132];
-	ld.shared.u32 	%r524, [%rd89+136];
 	// begin inline asm
-	shf.r.wrap.b32 %r522, %r523, %r524, %r1377;
+	shf.r.wrap.b32 %r787, %r779, %r779, %r1362;
 	// end inline asm
-	mov.u32 	%r1166, -2;
+	and.b32  	%r1541, %r787, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r526, %r518, %r518, %r1166;
+	shf.r.wrap.b32 %r791, %r783, %r783, %r1362;
 	// end inline asm
-	and.b32  	%r1557, %r526, 808464432;
+	and.b32  	%r1542, %r791, 252645135;
+	ld.shared.u32 	%r796, [%rd74+128];
+	ld.shared.u32 	%r797, [%rd74+132];
 	// begin inline asm
-	shf.r.wrap.b32 %r530, %r522, %r522, %r1166;
+	shf.r.wrap.b32 %r795, %r796, %r797, %r1370;
 	// end inline asm
-	and.b32  	%r1558, %r530, 808464432;
+	ld.shared.u32 	%r800, [%rd74+132];
+	ld.shared.u32 	%r801, [%rd74+136];
+	// begin inline asm
+	shf.r.wrap.b32 %r799, %r800, %r801, %r1370;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r803, %r795, %r795, %r1378;
+	// end inline asm
+	and.b32  	%r1543, %r803, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r807, %r799, %r799, %r1378;
+	// end inline asm
+	and.b32  	%r1544, %r807, 808464432;
+	or.b32  	%r1545, %r1543, %r1541;
+	or.b32  	%r1546, %r1544, %r1542;
+	ld.shared.u16 	%r815, [%rd76];
+	add.s32 	%r1547, %r1537, %r1456;
+	cvt.u64.u32 	%rd95, %r1547;
+	add.s64 	%rd96, %rd67, %rd95;
+	ld.shared.u8 	%r1548, [%rd96];
+	xor.b32  	%r1549, %r1548, 128;
+	prmt.b32 	%r812, %r1549, %r1450, %r1449;
+	// begin inline asm
+	sub.rn.f16x2 %r811, %r812, %r1381;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r814, %r815, %r811;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r814; mov.b32 %r817, {a, a}; mov.b32 %r818, {b, b};}
+	// end inline asm
+	prmt.b32 	%r821, %r1545, %r1450, %r1449;
+	// begin inline asm
+	sub.rn.f16x2 %r820, %r821, %r1408;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r823, %r820, %r817;
+	// end inline asm
+	prmt.b32 	%r827, %r1545, %r1450, %r1451;
+	// begin inline asm
+	sub.rn.f16x2 %r826, %r827, %r1408;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r829, %r826, %r817;
+	// end inline asm
+	prmt.b32 	%r833, %r1546, %r1450, %r1449;
+	// begin inline asm
+	sub.rn.f16x2 %r832, %r833, %r1408;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r835, %r832, %r817;
+	// end inline asm
+	prmt.b32 	%r839, %r1546, %r1450, %r1451;
+	// begin inline asm
+	sub.rn.f16x2 %r838, %r839, %r1408;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r841, %r838, %r817;
+	// end inline asm
+	add.s32 	%r1550, %r1477, 4032;
+	cvt.u64.u32 	%rd97, %r1550;
+	add.s64 	%rd98, %rd67, %rd97;
+	ld.shared.v4.u32 	{%r1551, %r1552, %r1553, %r1554}, [%rd98];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r758,%r823,%r764,%r829}, {%r1551,%r1552}, {%f291,%f290,%f289,%f288};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r770,%r835,%r776,%r841}, {%r1553,%r1554}, {%f287,%f286,%f285,%f284};
+	// end inline asm
+	ld.shared.u32 	%r857, [%rd68+64];
+	ld.shared.u32 	%r858, [%rd68+68];
+	// begin inline asm
+	shf.r.wrap.b32 %r856, %r857, %r858, %r1305;
+	// end inline asm
+	ld.shared.u32 	%r861, [%rd68+68];
+	ld.shared.u32 	%r862, [%rd68+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r860, %r861, %r862, %r1305;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r864, %r856, %r856, %r1236;
+	// end inline asm
+	and.b32  	%r1555, %r864, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r868, %r860, %r860, %r1236;
+	// end inline asm
+	and.b32  	%r1556, %r868, 252645135;
+	ld.shared.u32 	%r873, [%rd68+160];
+	ld.shared.u32 	%r874, [%rd68+164];
+	// begin inline asm
+	shf.r.wrap.b32 %r872, %r873, %r874, %r1305;
+	// end inline asm
+	ld.shared.u32 	%r877, [%rd68+164];
+	ld.shared.u32 	%r878, [%rd68+168];
+	// begin inline asm
+	shf.r.wrap.b32 %r876, %r877, %r878, %r1305;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r880, %r872, %r872, %r952;
+	// end inline asm
+	and.b32  	%r1557, %r880, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r884, %r876, %r876, %r952;
+	// end inline asm
+	and.b32  	%r1558, %r884, 808464432;
 	or.b32  	%r1559, %r1557, %r1555;
 	or.b32  	%r1560, %r1558, %r1556;
-	ld.shared.u16 	%r538, [%rd91];
-	or.b32  	%r1561, %r1516, 194;
-	add.s32 	%r1562, %r1561, %r1503;
-	cvt.u64.u32 	%rd102, %r1562;
-	add.s64 	%rd103, %rd88, %rd102;
-	ld.shared.u8 	%r1563, [%rd103];
+	ld.shared.u16 	%r892, [%rd70];
+	or.b32  	%r1561, %r1444, 200;
+	add.s32 	%r1562, %r1561, %r1431;
+	cvt.u64.u32 	%rd99, %r1562;
+	add.s64 	%rd100, %rd67, %rd99;
+	ld.shared.u8 	%r1563, [%rd100];
 	xor.b32  	%r1564, %r1563, 128;
-	prmt.b32 	%r535, %r1564, %r1522, %r1521;
+	prmt.b32 	%r889, %r1564, %r1450, %r1449;
 	// begin inline asm
-	sub.rn.f16x2 %r534, %r535, %r1453;
+	sub.rn.f16x2 %r888, %r889, %r1381;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r537, %r538, %r534;
+	mul.rn.f16x2 %r891, %r892, %r888;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r537; mov.b32 %r540, {a, a}; mov.b32 %r541, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r891; mov.b32 %r894, {a, a}; mov.b32 %r895, {b, b};}
 	// end inline asm
-	prmt.b32 	%r544, %r1559, %r1522, %r1521;
+	prmt.b32 	%r898, %r1559, %r1450, %r1449;
 	// begin inline asm
-	sub.rn.f16x2 %r543, %r544, %r1480;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r546, %r543, %r540;
-	// end inline asm
-	prmt.b32 	%r550, %r1559, %r1522, %r1523;
-	// begin inline asm
-	sub.rn.f16x2 %r549, %r550, %r1480;
+	sub.rn.f16x2 %r897, %r898, %r1408;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r552, %r549, %r540;
+	mul.rn.f16x2 %r900, %r897, %r894;
 	// end inline asm
-	prmt.b32 	%r556, %r1560, %r1522, %r1521;
+	prmt.b32 	%r904, %r1559, %r1450, %r1451;
 	// begin inline asm
-	sub.rn.f16x2 %r555, %r556, %r1480;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r558, %r555, %r540;
-	// end inline asm
-	prmt.b32 	%r562, %r1560, %r1522, %r1523;
-	// begin inline asm
-	sub.rn.f16x2 %r561, %r562, %r1480;
+	sub.rn.f16x2 %r903, %r904, %r1408;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r564, %r561, %r540;
+	mul.rn.f16x2 %r906, %r903, %r894;
 	// end inline asm
-	ld.shared.u32 	%r568, [%rd95+32];
-	ld.shared.u32 	%r569, [%rd95+36];
+	prmt.b32 	%r910, %r1560, %r1450, %r1449;
 	// begin inline asm
-	shf.r.wrap.b32 %r567, %r568, %r569, %r1442;
-	// end inline asm
-	ld.shared.u32 	%r572, [%rd95+36];
-	ld.shared.u32 	%r573, [%rd95+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r571, %r572, %r573, %r1442;
+	sub.rn.f16x2 %r909, %r910, %r1408;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r575, %r567, %r567, %r1308;
+	mul.rn.f16x2 %r912, %r909, %r894;
 	// end inline asm
-	and.b32  	%r1565, %r575, 252645135;
+	prmt.b32 	%r916, %r1560, %r1450, %r1451;
 	// begin inline asm
-	shf.r.wrap.b32 %r579, %r571, %r571, %r1308;
-	// end inline asm
-	and.b32  	%r1566, %r579, 252645135;
-	ld.shared.u32 	%r584, [%rd95+128];
-	ld.shared.u32 	%r585, [%rd95+132];
-	// begin inline asm
-	shf.r.wrap.b32 %r583, %r584, %r585, %r1442;
-	// end inline asm
-	ld.shared.u32 	%r588, [%rd95+132];
-	ld.shared.u32 	%r589, [%rd95+136];
-	// begin inline asm
-	shf.r.wrap.b32 %r587, %r588, %r589, %r1442;
+	sub.rn.f16x2 %r915, %r916, %r1408;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r591, %r583, %r583, %r1166;
+	mul.rn.f16x2 %r918, %r915, %r894;
 	// end inline asm
-	and.b32  	%r1567, %r591, 808464432;
+	ld.shared.u32 	%r922, [%rd74+64];
+	ld.shared.u32 	%r923, [%rd74+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r595, %r587, %r587, %r1166;
+	shf.r.wrap.b32 %r921, %r922, %r923, %r1370;
 	// end inline asm
-	and.b32  	%r1568, %r595, 808464432;
+	ld.shared.u32 	%r926, [%rd74+68];
+	ld.shared.u32 	%r927, [%rd74+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r925, %r926, %r927, %r1370;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r929, %r921, %r921, %r1236;
+	// end inline asm
+	and.b32  	%r1565, %r929, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r933, %r925, %r925, %r1236;
+	// end inline asm
+	and.b32  	%r1566, %r933, 252645135;
+	ld.shared.u32 	%r938, [%rd74+160];
+	ld.shared.u32 	%r939, [%rd74+164];
+	// begin inline asm
+	shf.r.wrap.b32 %r937, %r938, %r939, %r1370;
+	// end inline asm
+	ld.shared.u32 	%r942, [%rd74+164];
+	ld.shared.u32 	%r943, [%rd74+168];
+	// begin inline asm
+	shf.r.wrap.b32 %r941, %r942, %r943, %r1370;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r945, %r937, %r937, %r952;
+	// end inline asm
+	and.b32  	%r1567, %r945, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r949, %r941, %r941, %r952;
+	// end inline asm
+	and.b32  	%r1568, %r949, 808464432;
 	or.b32  	%r1569, %r1567, %r1565;
 	or.b32  	%r1570, %r1568, %r1566;
-	ld.shared.u16 	%r603, [%rd97];
-	add.s32 	%r1571, %r1561, %r1528;
-	cvt.u64.u32 	%rd104, %r1571;
-	add.s64 	%rd105, %rd88, %rd104;
-	ld.shared.u8 	%r1572, [%rd105];
+	ld.shared.u16 	%r957, [%rd76];
+	add.s32 	%r1571, %r1561, %r1456;
+	cvt.u64.u32 	%rd101, %r1571;
+	add.s64 	%rd102, %rd67, %rd101;
+	ld.shared.u8 	%r1572, [%rd102];
 	xor.b32  	%r1573, %r1572, 128;
-	prmt.b32 	%r600, %r1573, %r1522, %r1521;
+	prmt.b32 	%r954, %r1573, %r1450, %r1449;
 	// begin inline asm
-	sub.rn.f16x2 %r599, %r600, %r1453;
+	sub.rn.f16x2 %r953, %r954, %r1381;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r602, %r603, %r599;
+	mul.rn.f16x2 %r956, %r957, %r953;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r602; mov.b32 %r605, {a, a}; mov.b32 %r606, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r956; mov.b32 %r959, {a, a}; mov.b32 %r960, {b, b};}
 	// end inline asm
-	prmt.b32 	%r609, %r1569, %r1522, %r1521;
+	prmt.b32 	%r963, %r1569, %r1450, %r1449;
 	// begin inline asm
-	sub.rn.f16x2 %r608, %r609, %r1480;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r611, %r608, %r605;
-	// end inline asm
-	prmt.b32 	%r615, %r1569, %r1522, %r1523;
-	// begin inline asm
-	sub.rn.f16x2 %r614, %r615, %r1480;
+	sub.rn.f16x2 %r962, %r963, %r1408;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r617, %r614, %r605;
+	mul.rn.f16x2 %r965, %r962, %r959;
 	// end inline asm
-	prmt.b32 	%r621, %r1570, %r1522, %r1521;
+	prmt.b32 	%r969, %r1569, %r1450, %r1451;
 	// begin inline asm
-	sub.rn.f16x2 %r620, %r621, %r1480;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r623, %r620, %r605;
-	// end inline asm
-	prmt.b32 	%r627, %r1570, %r1522, %r1523;
-	// begin inline asm
-	sub.rn.f16x2 %r626, %r627, %r1480;
+	sub.rn.f16x2 %r968, %r969, %r1408;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r629, %r626, %r605;
+	mul.rn.f16x2 %r971, %r968, %r959;
 	// end inline asm
-	add.s32 	%r1574, %r1549, 3904;
-	cvt.u64.u32 	%rd106, %r1574;
-	add.s64 	%rd107, %rd88, %rd106;
-	ld.shared.v4.u32 	{%r1575, %r1576, %r1577, %r1578}, [%rd107];
+	prmt.b32 	%r975, %r1570, %r1450, %r1449;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r546,%r611,%r552,%r617}, {%r1575,%r1576}, {%f291,%f290,%f289,%f288};
+	sub.rn.f16x2 %r974, %r975, %r1408;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r558,%r623,%r564,%r629}, {%r1577,%r1578}, {%f287,%f286,%f285,%f284};
+	mul.rn.f16x2 %r977, %r974, %r959;
 	// end inline asm
-	ld.shared.u32 	%r645, [%rd89];
-	ld.shared.u32 	%r646, [%rd89+4];
+	prmt.b32 	%r981, %r1570, %r1450, %r1451;
 	// begin inline asm
-	shf.r.wrap.b32 %r644, %r645, %r646, %r1377;
-	// end inline asm
-	ld.shared.u32 	%r649, [%rd89+4];
-	ld.shared.u32 	%r650, [%rd89+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r648, %r649, %r650, %r1377;
+	sub.rn.f16x2 %r980, %r981, %r1408;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r652, %r644, %r644, %r1434;
+	mul.rn.f16x2 %r983, %r980, %r959;
 	// end inline asm
-	and.b32  	%r1579, %r652, 252645135;
+	add.s32 	%r1574, %r1477, 4096;
+	cvt.u64.u32 	%rd103, %r1574;
+	add.s64 	%rd104, %rd67, %rd103;
+	ld.shared.v4.u32 	{%r1575, %r1576, %r1577, %r1578}, [%rd104];
 	// begin inline asm
-	shf.r.wrap.b32 %r656, %r648, %r648, %r1434;
-	// end inline asm
-	and.b32  	%r1580, %r656, 252645135;
-	ld.shared.u32 	%r661, [%rd89+128];
-	ld.shared.u32 	%r662, [%rd89+132];
-	// begin inline asm
-	shf.r.wrap.b32 %r660, %r661, %r662, %r1377;
-	// end inline asm
-	ld.shared.u32 	%r665, [%rd89+132];
-	ld.shared.u32 	%r666, [%rd89+136];
-	// begin inline asm
-	shf.r.wrap.b32 %r664, %r665, %r666, %r1377;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r900,%r965,%r906,%r971}, {%r1575,%r1576}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r668, %r660, %r660, %r1308;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r912,%r977,%r918,%r983}, {%r1577,%r1578}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	and.b32  	%r1581, %r668, 808464432;
+	ld.shared.u32 	%r999, [%rd68+96];
+	ld.shared.u32 	%r1000, [%rd68+100];
 	// begin inline asm
-	shf.r.wrap.b32 %r672, %r664, %r664, %r1308;
+	shf.r.wrap.b32 %r998, %r999, %r1000, %r1305;
 	// end inline asm
-	and.b32  	%r1582, %r672, 808464432;
+	ld.shared.u32 	%r1003, [%rd68+100];
+	ld.shared.u32 	%r1004, [%rd68+104];
+	// begin inline asm
+	shf.r.wrap.b32 %r1002, %r1003, %r1004, %r1305;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1006, %r998, %r998, %r1236;
+	// end inline asm
+	and.b32  	%r1579, %r1006, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1010, %r1002, %r1002, %r1236;
+	// end inline asm
+	and.b32  	%r1580, %r1010, 252645135;
+	ld.shared.u32 	%r1015, [%rd68+160];
+	ld.shared.u32 	%r1016, [%rd68+164];
+	// begin inline asm
+	shf.r.wrap.b32 %r1014, %r1015, %r1016, %r1305;
+	// end inline asm
+	ld.shared.u32 	%r1019, [%rd68+164];
+	ld.shared.u32 	%r1020, [%rd68+168];
+	// begin inline asm
+	shf.r.wrap.b32 %r1018, %r1019, %r1020, %r1305;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1022, %r1014, %r1014, %r1094;
+	// end inline asm
+	and.b32  	%r1581, %r1022, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r1026, %r1018, %r1018, %r1094;
+	// end inline asm
+	and.b32  	%r1582, %r1026, 808464432;
 	or.b32  	%r1583, %r1581, %r1579;
 	or.b32  	%r1584, %r1582, %r1580;
-	ld.shared.u16 	%r680, [%rd91];
-	or.b32  	%r1585, %r1516, 196;
-	add.s32 	%r1586, %r1585, %r1503;
-	cvt.u64.u32 	%rd108, %r1586;
-	add.s64 	%rd109, %rd88, %rd108;
-	ld.shared.u8 	%r1587, [%rd109];
+	ld.shared.u16 	%r1034, [%rd70];
+	or.b32  	%r1585, %r1444, 202;
+	add.s32 	%r1586, %r1585, %r1431;
+	cvt.u64.u32 	%rd105, %r1586;
+	add.s64 	%rd106, %rd67, %rd105;
+	ld.shared.u8 	%r1587, [%rd106];
 	xor.b32  	%r1588, %r1587, 128;
-	prmt.b32 	%r677, %r1588, %r1522, %r1521;
+	prmt.b32 	%r1031, %r1588, %r1450, %r1449;
 	// begin inline asm
-	sub.rn.f16x2 %r676, %r677, %r1453;
+	sub.rn.f16x2 %r1030, %r1031, %r1381;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r679, %r680, %r676;
+	mul.rn.f16x2 %r1033, %r1034, %r1030;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r679; mov.b32 %r682, {a, a}; mov.b32 %r683, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1033; mov.b32 %r1036, {a, a}; mov.b32 %r1037, {b, b};}
 	// end inline asm
-	prmt.b32 	%r686, %r1583, %r1522, %r1521;
+	prmt.b32 	%r1040, %r1583, %r1450, %r1449;
 	// begin inline asm
-	sub.rn.f16x2 %r685, %r686, %r1480;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r688, %r685, %r682;
-	// end inline asm
-	prmt.b32 	%r692, %r1583, %r1522, %r1523;
-	// begin inline asm
-	sub.rn.f16x2 %r691, %r692, %r1480;
+	sub.rn.f16x2 %r1039, %r1040, %r1408;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r694, %r691, %r682;
+	mul.rn.f16x2 %r1042, %r1039, %r1036;
 	// end inline asm
-	prmt.b32 	%r698, %r1584, %r1522, %r1521;
+	prmt.b32 	%r1046, %r1583, %r1450, %r1451;
 	// begin inline asm
-	sub.rn.f16x2 %r697, %r698, %r1480;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r700, %r697, %r682;
-	// end inline asm
-	prmt.b32 	%r704, %r1584, %r1522, %r1523;
-	// begin inline asm
-	sub.rn.f16x2 %r703, %r704, %r1480;
+	sub.rn.f16x2 %r1045, %r1046, %r1408;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r706, %r703, %r682;
+	mul.rn.f16x2 %r1048, %r1045, %r1036;
 	// end inline asm
-	ld.shared.u32 	%r710, [%rd95];
-	ld.shared.u32 	%r711, [%rd95+4];
+	prmt.b32 	%r1052, %r1584, %r1450, %r1449;
 	// begin inline asm
-	shf.r.wrap.b32 %r709, %r710, %r711, %r1442;
-	// end inline asm
-	ld.shared.u32 	%r714, [%rd95+4];
-	ld.shared.u32 	%r715, [%rd95+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r713, %r714, %r715, %r1442;
+	sub.rn.f16x2 %r1051, %r1052, %r1408;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r717, %r709, %r709, %r1434;
+	mul.rn.f16x2 %r1054, %r1051, %r1036;
 	// end inline asm
-	and.b32  	%r1589, %r717, 252645135;
+	prmt.b32 	%r1058, %r1584, %r1450, %r1451;
 	// begin inline asm
-	shf.r.wrap.b32 %r721, %r713, %r713, %r1434;
-	// end inline asm
-	and.b32  	%r1590, %r721, 252645135;
-	ld.shared.u32 	%r726, [%rd95+128];
-	ld.shared.u32 	%r727, [%rd95+132];
-	// begin inline asm
-	shf.r.wrap.b32 %r725, %r726, %r727, %r1442;
-	// end inline asm
-	ld.shared.u32 	%r730, [%rd95+132];
-	ld.shared.u32 	%r731, [%rd95+136];
-	// begin inline asm
-	shf.r.wrap.b32 %r729, %r730, %r731, %r1442;
+	sub.rn.f16x2 %r1057, %r1058, %r1408;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r733, %r725, %r725, %r1308;
+	mul.rn.f16x2 %r1060, %r1057, %r1036;
 	// end inline asm
-	and.b32  	%r1591, %r733, 808464432;
+	ld.shared.u32 	%r1064, [%rd74+96];
+	ld.shared.u32 	%r1065, [%rd74+100];
 	// begin inline asm
-	shf.r.wrap.b32 %r737, %r729, %r729, %r1308;
+	shf.r.wrap.b32 %r1063, %r1064, %r1065, %r1370;
 	// end inline asm
-	and.b32  	%r1592, %r737, 808464432;
+	ld.shared.u32 	%r1068, [%rd74+100];
+	ld.shared.u32 	%r1069, [%rd74+104];
+	// begin inline asm
+	shf.r.wrap.b32 %r1067, %r1068, %r1069, %r1370;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1071, %r1063, %r1063, %r1236;
+	// end inline asm
+	and.b32  	%r1589, %r1071, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1075, %r1067, %r1067, %r1236;
+	// end inline asm
+	and.b32  	%r1590, %r1075, 252645135;
+	ld.shared.u32 	%r1080, [%rd74+160];
+	ld.shared.u32 	%r1081, [%rd74+164];
+	// begin inline asm
+	shf.r.wrap.b32 %r1079, %r1080, %r1081, %r1370;
+	// end inline asm
+	ld.shared.u32 	%r1084, [%rd74+164];
+	ld.shared.u32 	%r1085, [%rd74+168];
+	// begin inline asm
+	shf.r.wrap.b32 %r1083, %r1084, %r1085, %r1370;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1087, %r1079, %r1079, %r1094;
+	// end inline asm
+	and.b32  	%r1591, %r1087, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r1091, %r1083, %r1083, %r1094;
+	// end inline asm
+	and.b32  	%r1592, %r1091, 808464432;
 	or.b32  	%r1593, %r1591, %r1589;
 	or.b32  	%r1594, %r1592, %r1590;
-	ld.shared.u16 	%r745, [%rd97];
-	add.s32 	%r1595, %r1585, %r1528;
-	cvt.u64.u32 	%rd110, %r1595;
-	add.s64 	%rd111, %rd88, %rd110;
-	ld.shared.u8 	%r1596, [%rd111];
+	ld.shared.u16 	%r1099, [%rd76];
+	add.s32 	%r1595, %r1585, %r1456;
+	cvt.u64.u32 	%rd107, %r1595;
+	add.s64 	%rd108, %rd67, %rd107;
+	ld.shared.u8 	%r1596, [%rd108];
 	xor.b32  	%r1597, %r1596, 128;
-	prmt.b32 	%r742, %r1597, %r1522, %r1521;
+	prmt.b32 	%r1096, %r1597, %r1450, %r1449;
 	// begin inline asm
-	sub.rn.f16x2 %r741, %r742, %r1453;
+	sub.rn.f16x2 %r1095, %r1096, %r1381;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r744, %r745, %r741;
+	mul.rn.f16x2 %r1098, %r1099, %r1095;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r744; mov.b32 %r747, {a, a}; mov.b32 %r748, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1098; mov.b32 %r1101, {a, a}; mov.b32 %r1102, {b, b};}
 	// end inline asm
-	prmt.b32 	%r751, %r1593, %r1522, %r1521;
+	prmt.b32 	%r1105, %r1593, %r1450, %r1449;
 	// begin inline asm
-	sub.rn.f16x2 %r750, %r751, %r1480;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r753, %r750, %r747;
-	// end inline asm
-	prmt.b32 	%r757, %r1593, %r1522, %r1523;
-	// begin inline asm
-	sub.rn.f16x2 %r756, %r757, %r1480;
+	sub.rn.f16x2 %r1104, %r1105, %r1408;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r759, %r756, %r747;
+	mul.rn.f16x2 %r1107, %r1104, %r1101;
 	// end inline asm
-	prmt.b32 	%r763, %r1594, %r1522, %r1521;
+	prmt.b32 	%r1111, %r1593, %r1450, %r1451;
 	// begin inline asm
-	sub.rn.f16x2 %r762, %r763, %r1480;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r765, %r762, %r747;
-	// end inline asm
-	prmt.b32 	%r769, %r1594, %r1522, %r1523;
-	// begin inline asm
-	sub.rn.f16x2 %r768, %r769, %r1480;
+	sub.rn.f16x2 %r1110, %r1111, %r1408;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r771, %r768, %r747;
+	mul.rn.f16x2 %r1113, %r1110, %r1101;
 	// end inline asm
-	add.s32 	%r1598, %r1549, 3968;
-	cvt.u64.u32 	%rd112, %r1598;
-	add.s64 	%rd113, %rd88, %rd112;
-	ld.shared.v4.u32 	{%r1599, %r1600, %r1601, %r1602}, [%rd113];
+	prmt.b32 	%r1117, %r1594, %r1450, %r1449;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r688,%r753,%r694,%r759}, {%r1599,%r1600}, {%f291,%f290,%f289,%f288};
+	sub.rn.f16x2 %r1116, %r1117, %r1408;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r700,%r765,%r706,%r771}, {%r1601,%r1602}, {%f287,%f286,%f285,%f284};
+	mul.rn.f16x2 %r1119, %r1116, %r1101;
 	// end inline asm
-	ld.shared.u32 	%r787, [%rd89+32];
-	ld.shared.u32 	%r788, [%rd89+36];
+	prmt.b32 	%r1123, %r1594, %r1450, %r1451;
 	// begin inline asm
-	shf.r.wrap.b32 %r786, %r787, %r788, %r1377;
-	// end inline asm
-	ld.shared.u32 	%r791, [%rd89+36];
-	ld.shared.u32 	%r792, [%rd89+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r790, %r791, %r792, %r1377;
+	sub.rn.f16x2 %r1122, %r1123, %r1408;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r794, %r786, %r786, %r1434;
+	mul.rn.f16x2 %r1125, %r1122, %r1101;
 	// end inline asm
-	and.b32  	%r1603, %r794, 252645135;
+	add.s32 	%r1598, %r1477, 4160;
+	cvt.u64.u32 	%rd109, %r1598;
+	add.s64 	%rd110, %rd67, %rd109;
+	ld.shared.v4.u32 	{%r1599, %r1600, %r1601, %r1602}, [%rd110];
 	// begin inline asm
-	shf.r.wrap.b32 %r798, %r790, %r790, %r1434;
-	// end inline asm
-	and.b32  	%r1604, %r798, 252645135;
-	ld.shared.u32 	%r803, [%rd89+128];
-	ld.shared.u32 	%r804, [%rd89+132];
-	// begin inline asm
-	shf.r.wrap.b32 %r802, %r803, %r804, %r1377;
-	// end inline asm
-	ld.shared.u32 	%r807, [%rd89+132];
-	ld.shared.u32 	%r808, [%rd89+136];
-	// begin inline asm
-	shf.r.wrap.b32 %r806, %r807, %r808, %r1377;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r1042,%r1107,%r1048,%r1113}, {%r1599,%r1600}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r810, %r802, %r802, %r1450;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r1054,%r1119,%r1060,%r1125}, {%r1601,%r1602}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	and.b32  	%r1605, %r810, 808464432;
+	ld.shared.u32 	%r1141, [%rd68+64];
+	ld.shared.u32 	%r1142, [%rd68+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r814, %r806, %r806, %r1450;
+	shf.r.wrap.b32 %r1140, %r1141, %r1142, %r1305;
 	// end inline asm
-	and.b32  	%r1606, %r814, 808464432;
+	ld.shared.u32 	%r1145, [%rd68+68];
+	ld.shared.u32 	%r1146, [%rd68+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r1144, %r1145, %r1146, %r1305;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1148, %r1140, %r1140, %r1362;
+	// end inline asm
+	and.b32  	%r1603, %r1148, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1152, %r1144, %r1144, %r1362;
+	// end inline asm
+	and.b32  	%r1604, %r1152, 252645135;
+	ld.shared.u32 	%r1157, [%rd68+160];
+	ld.shared.u32 	%r1158, [%rd68+164];
+	// begin inline asm
+	shf.r.wrap.b32 %r1156, %r1157, %r1158, %r1305;
+	// end inline asm
+	ld.shared.u32 	%r1161, [%rd68+164];
+	ld.shared.u32 	%r1162, [%rd68+168];
+	// begin inline asm
+	shf.r.wrap.b32 %r1160, %r1161, %r1162, %r1305;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1164, %r1156, %r1156, %r1236;
+	// end inline asm
+	and.b32  	%r1605, %r1164, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r1168, %r1160, %r1160, %r1236;
+	// end inline asm
+	and.b32  	%r1606, %r1168, 808464432;
 	or.b32  	%r1607, %r1605, %r1603;
 	or.b32  	%r1608, %r1606, %r1604;
-	ld.shared.u16 	%r822, [%rd91];
-	or.b32  	%r1609, %r1516, 198;
-	add.s32 	%r1610, %r1609, %r1503;
-	cvt.u64.u32 	%rd114, %r1610;
-	add.s64 	%rd115, %rd88, %rd114;
-	ld.shared.u8 	%r1611, [%rd115];
+	ld.shared.u16 	%r1176, [%rd70];
+	or.b32  	%r1609, %r1444, 204;
+	add.s32 	%r1610, %r1609, %r1431;
+	cvt.u64.u32 	%rd111, %r1610;
+	add.s64 	%rd112, %rd67, %rd111;
+	ld.shared.u8 	%r1611, [%rd112];
 	xor.b32  	%r1612, %r1611, 128;
-	prmt.b32 	%r819, %r1612, %r1522, %r1521;
+	prmt.b32 	%r1173, %r1612, %r1450, %r1449;
 	// begin inline asm
-	sub.rn.f16x2 %r818, %r819, %r1453;
+	sub.rn.f16x2 %r1172, %r1173, %r1381;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r821, %r822, %r818;
+	mul.rn.f16x2 %r1175, %r1176, %r1172;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r821; mov.b32 %r824, {a, a}; mov.b32 %r825, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1175; mov.b32 %r1178, {a, a}; mov.b32 %r1179, {b, b};}
 	// end inline asm
-	prmt.b32 	%r828, %r1607, %r1522, %r1521;
+	prmt.b32 	%r1182, %r1607, %r1450, %r1449;
 	// begin inline asm
-	sub.rn.f16x2 %r827, %r828, %r1480;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r830, %r827, %r824;
-	// end inline asm
-	prmt.b32 	%r834, %r1607, %r1522, %r1523;
-	// begin inline asm
-	sub.rn.f16x2 %r833, %r834, %r1480;
+	sub.rn.f16x2 %r1181, %r1182, %r1408;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r836, %r833, %r824;
+	mul.rn.f16x2 %r1184, %r1181, %r1178;
 	// end inline asm
-	prmt.b32 	%r840, %r1608, %r1522, %r1521;
+	prmt.b32 	%r1188, %r1607, %r1450, %r1451;
 	// begin inline asm
-	sub.rn.f16x2 %r839, %r840, %r1480;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r842, %r839, %r824;
-	// end inline asm
-	prmt.b32 	%r846, %r1608, %r1522, %r1523;
-	// begin inline asm
-	sub.rn.f16x2 %r845, %r846, %r1480;
+	sub.rn.f16x2 %r1187, %r1188, %r1408;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r848, %r845, %r824;
+	mul.rn.f16x2 %r1190, %r1187, %r1178;
 	// end inline asm
-	ld.shared.u32 	%r852, [%rd95+32];
-	ld.shared.u32 	%r853, [%rd95+36];
+	prmt.b32 	%r1194, %r1608, %r1450, %r1449;
 	// begin inline asm
-	shf.r.wrap.b32 %r851, %r852, %r853, %r1442;
-	// end inline asm
-	ld.shared.u32 	%r856, [%rd95+36];
-	ld.shared.u32 	%r857, [%rd95+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r855, %r856, %r857, %r1442;
+	sub.rn.f16x2 %r1193, %r1194, %r1408;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r859, %r851, %r851, %r1434;
+	mul.rn.f16x2 %r1196, %r1193, %r1178;
 	// end inline asm
-	and.b32  	%r1613, %r859, 252645135;
+	prmt.b32 	%r1200, %r1608, %r1450, %r1451;
 	// begin inline asm
-	shf.r.wrap.b32 %r863, %r855, %r855, %r1434;
-	// end inline asm
-	and.b32  	%r1614, %r863, 252645135;
-	ld.shared.u32 	%r868, [%rd95+128];
-	ld.shared.u32 	%r869, [%rd95+132];
-	// begin inline asm
-	shf.r.wrap.b32 %r867, %r868, %r869, %r1442;
-	// end inline asm
-	ld.shared.u32 	%r872, [%rd95+132];
-	ld.shared.u32 	%r873, [%rd95+136];
-	// begin inline asm
-	shf.r.wrap.b32 %r871, %r872, %r873, %r1442;
+	sub.rn.f16x2 %r1199, %r1200, %r1408;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r875, %r867, %r867, %r1450;
+	mul.rn.f16x2 %r1202, %r1199, %r1178;
 	// end inline asm
-	and.b32  	%r1615, %r875, 808464432;
+	ld.shared.u32 	%r1206, [%rd74+64];
+	ld.shared.u32 	%r1207, [%rd74+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r879, %r871, %r871, %r1450;
+	shf.r.wrap.b32 %r1205, %r1206, %r1207, %r1370;
 	// end inline asm
-	and.b32  	%r1616, %r879, 808464432;
+	ld.shared.u32 	%r1210, [%rd74+68];
+	ld.shared.u32 	%r1211, [%rd74+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r1209, %r1210, %r1211, %r1370;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1213, %r1205, %r1205, %r1362;
+	// end inline asm
+	and.b32  	%r1613, %r1213, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1217, %r1209, %r1209, %r1362;
+	// end inline asm
+	and.b32  	%r1614, %r1217, 252645135;
+	ld.shared.u32 	%r1222, [%rd74+160];
+	ld.shared.u32 	%r1223, [%rd74+164];
+	// begin inline asm
+	shf.r.wrap.b32 %r1221, %r1222, %r1223, %r1370;
+	// end inline asm
+	ld.shared.u32 	%r1226, [%rd74+164];
+	ld.shared.u32 	%r1227, [%rd74+168];
+	// begin inline asm
+	shf.r.wrap.b32 %r1225, %r1226, %r1227, %r1370;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1229, %r1221, %r1221, %r1236;
+	// end inline asm
+	and.b32  	%r1615, %r1229, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r1233, %r1225, %r1225, %r1236;
+	// end inline asm
+	and.b32  	%r1616, %r1233, 808464432;
 	or.b32  	%r1617, %r1615, %r1613;
 	or.b32  	%r1618, %r1616, %r1614;
-	ld.shared.u16 	%r887, [%rd97];
-	add.s32 	%r1619, %r1609, %r1528;
-	cvt.u64.u32 	%rd116, %r1619;
-	add.s64 	%rd117, %rd88, %rd116;
-	ld.shared.u8 	%r1620, [%rd117];
+	ld.shared.u16 	%r1241, [%rd76];
+	add.s32 	%r1619, %r1609, %r1456;
+	cvt.u64.u32 	%rd113, %r1619;
+	add.s64 	%rd114, %rd67, %rd113;
+	ld.shared.u8 	%r1620, [%rd114];
 	xor.b32  	%r1621, %r1620, 128;
-	prmt.b32 	%r884, %r1621, %r1522, %r1521;
+	prmt.b32 	%r1238, %r1621, %r1450, %r1449;
 	// begin inline asm
-	sub.rn.f16x2 %r883, %r884, %r1453;
+	sub.rn.f16x2 %r1237, %r1238, %r1381;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r886, %r887, %r883;
+	mul.rn.f16x2 %r1240, %r1241, %r1237;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r886; mov.b32 %r889, {a, a}; mov.b32 %r890, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1240; mov.b32 %r1243, {a, a}; mov.b32 %r1244, {b, b};}
 	// end inline asm
-	prmt.b32 	%r893, %r1617, %r1522, %r1521;
+	prmt.b32 	%r1247, %r1617, %r1450, %r1449;
 	// begin inline asm
-	sub.rn.f16x2 %r892, %r893, %r1480;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r895, %r892, %r889;
-	// end inline asm
-	prmt.b32 	%r899, %r1617, %r1522, %r1523;
-	// begin inline asm
-	sub.rn.f16x2 %r898, %r899, %r1480;
+	sub.rn.f16x2 %r1246, %r1247, %r1408;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r901, %r898, %r889;
+	mul.rn.f16x2 %r1249, %r1246, %r1243;
 	// end inline asm
-	prmt.b32 	%r905, %r1618, %r1522, %r1521;
+	prmt.b32 	%r1253, %r1617, %r1450, %r1451;
 	// begin inline asm
-	sub.rn.f16x2 %r904, %r905, %r1480;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r907, %r904, %r889;
-	// end inline asm
-	prmt.b32 	%r911, %r1618, %r1522, %r1523;
-	// begin inline asm
-	sub.rn.f16x2 %r910, %r911, %r1480;
+	sub.rn.f16x2 %r1252, %r1253, %r1408;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r913, %r910, %r889;
+	mul.rn.f16x2 %r1255, %r1252, %r1243;
 	// end inline asm
-	add.s32 	%r1622, %r1549, 4032;
-	cvt.u64.u32 	%rd118, %r1622;
-	add.s64 	%rd119, %rd88, %rd118;
-	ld.shared.v4.u32 	{%r1623, %r1624, %r1625, %r1626}, [%rd119];
+	prmt.b32 	%r1259, %r1618, %r1450, %r1449;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r830,%r895,%r836,%r901}, {%r1623,%r1624}, {%f291,%f290,%f289,%f288};
+	sub.rn.f16x2 %r1258, %r1259, %r1408;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r842,%r907,%r848,%r913}, {%r1625,%r1626}, {%f287,%f286,%f285,%f284};
+	mul.rn.f16x2 %r1261, %r1258, %r1243;
 	// end inline asm
-	ld.shared.u32 	%r929, [%rd89+64];
-	ld.shared.u32 	%r930, [%rd89+68];
+	prmt.b32 	%r1265, %r1618, %r1450, %r1451;
 	// begin inline asm
-	shf.r.wrap.b32 %r928, %r929, %r930, %r1377;
-	// end inline asm
-	ld.shared.u32 	%r933, [%rd89+68];
-	ld.shared.u32 	%r934, [%rd89+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r932, %r933, %r934, %r1377;
+	sub.rn.f16x2 %r1264, %r1265, %r1408;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r936, %r928, %r928, %r1308;
+	mul.rn.f16x2 %r1267, %r1264, %r1243;
 	// end inline asm
-	and.b32  	%r1627, %r936, 252645135;
+	add.s32 	%r1622, %r1477, 4224;
+	cvt.u64.u32 	%rd115, %r1622;
+	add.s64 	%rd116, %rd67, %rd115;
+	ld.shared.v4.u32 	{%r1623, %r1624, %r1625, %r1626}, [%rd116];
 	// begin inline asm
-	shf.r.wrap.b32 %r940, %r932, %r932, %r1308;
-	// end inline asm
-	and.b32  	%r1628, %r940, 252645135;
-	ld.shared.u32 	%r945, [%rd89+160];
-	ld.shared.u32 	%r946, [%rd89+164];
-	// begin inline asm
-	shf.r.wrap.b32 %r944, %r945, %r946, %r1377;
-	// end inline asm
-	ld.shared.u32 	%r949, [%rd89+164];
-	ld.shared.u32 	%r950, [%rd89+168];
-	// begin inline asm
-	shf.r.wrap.b32 %r948, %r949, %r950, %r1377;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r1184,%r1249,%r1190,%r1255}, {%r1623,%r1624}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r952, %r944, %r944, %r1024;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r1196,%r1261,%r1202,%r1267}, {%r1625,%r1626}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	and.b32  	%r1629, %r952, 808464432;
+	ld.shared.u32 	%r1283, [%rd68+96];
+	ld.shared.u32 	%r1284, [%rd68+100];
 	// begin inline asm
-	shf.r.wrap.b32 %r956, %r948, %r948, %r1024;
+	shf.r.wrap.b32 %r1282, %r1283, %r1284, %r1305;
 	// end inline asm
-	and.b32  	%r1630, %r956, 808464432;
+	ld.shared.u32 	%r1287, [%rd68+100];
+	ld.shared.u32 	%r1288, [%rd68+104];
+	// begin inline asm
+	shf.r.wrap.b32 %r1286, %r1287, %r1288, %r1305;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1290, %r1282, %r1282, %r1362;
+	// end inline asm
+	and.b32  	%r1627, %r1290, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1294, %r1286, %r1286, %r1362;
+	// end inline asm
+	and.b32  	%r1628, %r1294, 252645135;
+	ld.shared.u32 	%r1299, [%rd68+160];
+	ld.shared.u32 	%r1300, [%rd68+164];
+	// begin inline asm
+	shf.r.wrap.b32 %r1298, %r1299, %r1300, %r1305;
+	// end inline asm
+	ld.shared.u32 	%r1303, [%rd68+164];
+	ld.shared.u32 	%r1304, [%rd68+168];
+	// begin inline asm
+	shf.r.wrap.b32 %r1302, %r1303, %r1304, %r1305;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1306, %r1298, %r1298, %r1378;
+	// end inline asm
+	and.b32  	%r1629, %r1306, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r1310, %r1302, %r1302, %r1378;
+	// end inline asm
+	and.b32  	%r1630, %r1310, 808464432;
 	or.b32  	%r1631, %r1629, %r1627;
 	or.b32  	%r1632, %r1630, %r1628;
-	ld.shared.u16 	%r964, [%rd91];
-	or.b32  	%r1633, %r1516, 200;
-	add.s32 	%r1634, %r1633, %r1503;
-	cvt.u64.u32 	%rd120, %r1634;
-	add.s64 	%rd121, %rd88, %rd120;
-	ld.shared.u8 	%r1635, [%rd121];
+	ld.shared.u16 	%r1318, [%rd70];
+	or.b32  	%r1633, %r1444, 206;
+	add.s32 	%r1634, %r1633, %r1431;
+	cvt.u64.u32 	%rd117, %r1634;
+	add.s64 	%rd118, %rd67, %rd117;
+	ld.shared.u8 	%r1635, [%rd118];
 	xor.b32  	%r1636, %r1635, 128;
-	prmt.b32 	%r961, %r1636, %r1522, %r1521;
+	prmt.b32 	%r1315, %r1636, %r1450, %r1449;
 	// begin inline asm
-	sub.rn.f16x2 %r960, %r961, %r1453;
+	sub.rn.f16x2 %r1314, %r1315, %r1381;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r963, %r964, %r960;
+	mul.rn.f16x2 %r1317, %r1318, %r1314;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r963; mov.b32 %r966, {a, a}; mov.b32 %r967, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1317; mov.b32 %r1320, {a, a}; mov.b32 %r1321, {b, b};}
 	// end inline asm
-	prmt.b32 	%r970, %r1631, %r1522, %r1521;
+	prmt.b32 	%r1324, %r1631, %r1450, %r1449;
 	// begin inline asm
-	sub.rn.f16x2 %r969, %r970, %r1480;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r972, %r969, %r966;
-	// end inline asm
-	prmt.b32 	%r976, %r1631, %r1522, %r1523;
-	// begin inline asm
-	sub.rn.f16x2 %r975, %r976, %r1480;
+	sub.rn.f16x2 %r1323, %r1324, %r1408;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r978, %r975, %r966;
+	mul.rn.f16x2 %r1326, %r1323, %r1320;
 	// end inline asm
-	prmt.b32 	%r982, %r1632, %r1522, %r1521;
+	prmt.b32 	%r1330, %r1631, %r1450, %r1451;
 	// begin inline asm
-	sub.rn.f16x2 %r981, %r982, %r1480;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r984, %r981, %r966;
-	// end inline asm
-	prmt.b32 	%r988, %r1632, %r1522, %r1523;
-	// begin inline asm
-	sub.rn.f16x2 %r987, %r988, %r1480;
+	sub.rn.f16x2 %r1329, %r1330, %r1408;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r990, %r987, %r966;
+	mul.rn.f16x2 %r1332, %r1329, %r1320;
 	// end inline asm
-	ld.shared.u32 	%r994, [%rd95+64];
-	ld.shared.u32 	%r995, [%rd95+68];
+	prmt.b32 	%r1336, %r1632, %r1450, %r1449;
 	// begin inline asm
-	shf.r.wrap.b32 %r993, %r994, %r995, %r1442;
-	// end inline asm
-	ld.shared.u32 	%r998, [%rd95+68];
-	ld.shared.u32 	%r999, [%rd95+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r997, %r998, %r999, %r1442;
+	sub.rn.f16x2 %r1335, %r1336, %r1408;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1001, %r993, %r993, %r1308;
+	mul.rn.f16x2 %r1338, %r1335, %r1320;
 	// end inline asm
-	and.b32  	%r1637, %r1001, 252645135;
+	prmt.b32 	%r1342, %r1632, %r1450, %r1451;
 	// begin inline asm
-	shf.r.wrap.b32 %r1005, %r997, %r997, %r1308;
-	// end inline asm
-	and.b32  	%r1638, %r1005, 252645135;
-	ld.shared.u32 	%r1010, [%rd95+160];
-	ld.shared.u32 	%r1011, [%rd95+164];
-	// begin inline asm
-	shf.r.wrap.b32 %r1009, %r1010, %r1011, %r1442;
-	// end inline asm
-	ld.shared.u32 	%r1014, [%rd95+164];
-	ld.shared.u32 	%r1015, [%rd95+168];
-	// begin inline asm
-	shf.r.wrap.b32 %r1013, %r1014, %r1015, %r1442;
+	sub.rn.f16x2 %r1341, %r1342, %r1408;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1017, %r1009, %r1009, %r1024;
+	mul.rn.f16x2 %r1344, %r1341, %r1320;
 	// end inline asm
-	and.b32  	%r1639, %r1017, 808464432;
+	ld.shared.u32 	%r1348, [%rd74+96];
+	ld.shared.u32 	%r1349, [%rd74+100];
 	// begin inline asm
-	shf.r.wrap.b32 %r1021, %r1013, %r1013, %r1024;
+	shf.r.wrap.b32 %r1347, %r1348, %r1349, %r1370;
 	// end inline asm
-	and.b32  	%r1640, %r1021, 808464432;
+	ld.shared.u32 	%r1352, [%rd74+100];
+	ld.shared.u32 	%r1353, [%rd74+104];
+	// begin inline asm
+	shf.r.wrap.b32 %r1351, %r1352, %r1353, %r1370;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1355, %r1347, %r1347, %r1362;
+	// end inline asm
+	and.b32  	%r1637, %r1355, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1359, %r1351, %r1351, %r1362;
+	// end inline asm
+	and.b32  	%r1638, %r1359, 252645135;
+	ld.shared.u32 	%r1364, [%rd74+160];
+	ld.shared.u32 	%r1365, [%rd74+164];
+	// begin inline asm
+	shf.r.wrap.b32 %r1363, %r1364, %r1365, %r1370;
+	// end inline asm
+	ld.shared.u32 	%r1368, [%rd74+164];
+	ld.shared.u32 	%r1369, [%rd74+168];
+	// begin inline asm
+	shf.r.wrap.b32 %r1367, %r1368, %r1369, %r1370;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1371, %r1363, %r1363, %r1378;
+	// end inline asm
+	and.b32  	%r1639, %r1371, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r1375, %r1367, %r1367, %r1378;
+	// end inline asm
+	and.b32  	%r1640, %r1375, 808464432;
 	or.b32  	%r1641, %r1639, %r1637;
 	or.b32  	%r1642, %r1640, %r1638;
-	ld.shared.u16 	%r1029, [%rd97];
-	add.s32 	%r1643, %r1633, %r1528;
-	cvt.u64.u32 	%rd122, %r1643;
-	add.s64 	%rd123, %rd88, %rd122;
-	ld.shared.u8 	%r1644, [%rd123];
+	ld.shared.u16 	%r1383, [%rd76];
+	add.s32 	%r1643, %r1633, %r1456;
+	cvt.u64.u32 	%rd119, %r1643;
+	add.s64 	%rd120, %rd67, %rd119;
+	ld.shared.u8 	%r1644, [%rd120];
 	xor.b32  	%r1645, %r1644, 128;
-	prmt.b32 	%r1026, %r1645, %r1522, %r1521;
+	prmt.b32 	%r1380, %r1645, %r1450, %r1449;
 	// begin inline asm
-	sub.rn.f16x2 %r1025, %r1026, %r1453;
+	sub.rn.f16x2 %r1379, %r1380, %r1381;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1028, %r1029, %r1025;
+	mul.rn.f16x2 %r1382, %r1383, %r1379;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1028; mov.b32 %r1031, {a, a}; mov.b32 %r1032, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1382; mov.b32 %r1385, {a, a}; mov.b32 %r1386, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1035, %r1641, %r1522, %r1521;
+	prmt.b32 	%r1389, %r1641, %r1450, %r1449;
 	// begin inline asm
-	sub.rn.f16x2 %r1034, %r1035, %r1480;
+	sub.rn.f16x2 %r1388, %r1389, %r1408;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1037, %r1034, %r1031;
+	mul.rn.f16x2 %r1391, %r1388, %r1385;
 	// end inline asm
-	prmt.b32 	%r1041, %r1641, %r1522, %r1523;
+	prmt.b32 	%r1395, %r1641, %r1450, %r1451;
 	// begin inline asm
-	sub.rn.f16x2 %r1040, %r1041, %r1480;
+	sub.rn.f16x2 %r1394, %r1395, %r1408;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1043, %r1040, %r1031;
+	mul.rn.f16x2 %r1397, %r1394, %r1385;
 	// end inline asm
-	prmt.b32 	%r1047, %r1642, %r1522, %r1521;
+	prmt.b32 	%r1401, %r1642, %r1450, %r1449;
 	// begin inline asm
-	sub.rn.f16x2 %r1046, %r1047, %r1480;
+	sub.rn.f16x2 %r1400, %r1401, %r1408;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1049, %r1046, %r1031;
+	mul.rn.f16x2 %r1403, %r1400, %r1385;
 	// end inline asm
-	prmt.b32 	%r1053, %r1642, %r1522, %r1523;
+	prmt.b32 	%r1407, %r1642, %r1450, %r1451;
 	// begin inline asm
-	sub.rn.f16x2 %r1052, %r1053, %r1480;
+	sub.rn.f16x2 %r1406, %r1407, %r1408;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1055, %r1052, %r1031;
+	mul.rn.f16x2 %r1409, %r1406, %r1385;
 	// end inline asm
-	add.s32 	%r1646, %r1549, 4096;
-	cvt.u64.u32 	%rd124, %r1646;
-	add.s64 	%rd125, %rd88, %rd124;
-	ld.shared.v4.u32 	{%r1647, %r1648, %r1649, %r1650}, [%rd125];
+	add.s32 	%r1646, %r1477, 4288;
+	cvt.u64.u32 	%rd121, %r1646;
+	add.s64 	%rd122, %rd67, %rd121;
+	ld.shared.v4.u32 	{%r1647, %r1648, %r1649, %r1650}, [%rd122];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r972,%r1037,%r978,%r1043}, {%r1647,%r1648}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r1326,%r1391,%r1332,%r1397}, {%r1647,%r1648}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r984,%r1049,%r990,%r1055}, {%r1649,%r1650}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r1071, [%rd89+96];
-	ld.shared.u32 	%r1072, [%rd89+100];
-	// begin inline asm
-	shf.r.wrap.b32 %r1070, %r1071, %r1072, %r1377;
-	// end inline asm
-	ld.shared.u32 	%r1075, [%rd89+100];
-	ld.shared.u32 	%r1076, [%rd89+104];
-	// begin inline asm
-	shf.r.wrap.b32 %r1074, %r1075, %r1076, %r1377;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r1078, %r1070, %r1070, %r1308;
-	// end inline asm
-	and.b32  	%r1651, %r1078, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r1082, %r1074, %r1074, %r1308;
-	// end inline asm
-	and.b32  	%r1652, %r1082, 252645135;
-	ld.shared.u32 	%r1087, [%rd89+160];
-	ld.shared.u32 	%r1088, [%rd89+164];
-	// begin inline asm
-	shf.r.wrap.b32 %r1086, %r1087, %r1088, %r1377;
-	// end inline asm
-	ld.shared.u32 	%r1091, [%rd89+164];
-	ld.shared.u32 	%r1092, [%rd89+168];
-	// begin inline asm
-	shf.r.wrap.b32 %r1090, %r1091, %r1092, %r1377;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r1094, %r1086, %r1086, %r1166;
-	// end inline asm
-	and.b32  	%r1653, %r1094, 808464432;
-	// begin inline asm
-	shf.r.wrap.b32 %r1098, %r1090, %r1090, %r1166;
-	// end inline asm
-	and.b32  	%r1654, %r1098, 808464432;
-	or.b32  	%r1655, %r1653, %r1651;
-	or.b32  	%r1656, %r1654, %r1652;
-	ld.shared.u16 	%r1106, [%rd91];
-	or.b32  	%r1657, %r1516, 202;
-	add.s32 	%r1658, %r1657, %r1503;
-	cvt.u64.u32 	%rd126, %r1658;
-	add.s64 	%rd127, %rd88, %rd126;
-	ld.shared.u8 	%r1659, [%rd127];
-	xor.b32  	%r1660, %r1659, 128;
-	prmt.b32 	%r1103, %r1660, %r1522, %r1521;
-	// begin inline asm
-	sub.rn.f16x2 %r1102, %r1103, %r1453;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1105, %r1106, %r1102;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1105; mov.b32 %r1108, {a, a}; mov.b32 %r1109, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1112, %r1655, %r1522, %r1521;
-	// begin inline asm
-	sub.rn.f16x2 %r1111, %r1112, %r1480;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1114, %r1111, %r1108;
-	// end inline asm
-	prmt.b32 	%r1118, %r1655, %r1522, %r1523;
-	// begin inline asm
-	sub.rn.f16x2 %r1117, %r1118, %r1480;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1120, %r1117, %r1108;
-	// end inline asm
-	prmt.b32 	%r1124, %r1656, %r1522, %r1521;
-	// begin inline asm
-	sub.rn.f16x2 %r1123, %r1124, %r1480;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1126, %r1123, %r1108;
-	// end inline asm
-	prmt.b32 	%r1130, %r1656, %r1522, %r1523;
-	// begin inline asm
-	sub.rn.f16x2 %r1129, %r1130, %r1480;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1132, %r1129, %r1108;
-	// end inline asm
-	ld.shared.u32 	%r1136, [%rd95+96];
-	ld.shared.u32 	%r1137, [%rd95+100];
-	// begin inline asm
-	shf.r.wrap.b32 %r1135, %r1136, %r1137, %r1442;
-	// end inline asm
-	ld.shared.u32 	%r1140, [%rd95+100];
-	ld.shared.u32 	%r1141, [%rd95+104];
-	// begin inline asm
-	shf.r.wrap.b32 %r1139, %r1140, %r1141, %r1442;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r1143, %r1135, %r1135, %r1308;
-	// end inline asm
-	and.b32  	%r1661, %r1143, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r1147, %r1139, %r1139, %r1308;
-	// end inline asm
-	and.b32  	%r1662, %r1147, 252645135;
-	ld.shared.u32 	%r1152, [%rd95+160];
-	ld.shared.u32 	%r1153, [%rd95+164];
-	// begin inline asm
-	shf.r.wrap.b32 %r1151, %r1152, %r1153, %r1442;
-	// end inline asm
-	ld.shared.u32 	%r1156, [%rd95+164];
-	ld.shared.u32 	%r1157, [%rd95+168];
-	// begin inline asm
-	shf.r.wrap.b32 %r1155, %r1156, %r1157, %r1442;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r1159, %r1151, %r1151, %r1166;
-	// end inline asm
-	and.b32  	%r1663, %r1159, 808464432;
-	// begin inline asm
-	shf.r.wrap.b32 %r1163, %r1155, %r1155, %r1166;
-	// end inline asm
-	and.b32  	%r1664, %r1163, 808464432;
-	or.b32  	%r1665, %r1663, %r1661;
-	or.b32  	%r1666, %r1664, %r1662;
-	ld.shared.u16 	%r1171, [%rd97];
-	add.s32 	%r1667, %r1657, %r1528;
-	cvt.u64.u32 	%rd128, %r1667;
-	add.s64 	%rd129, %rd88, %rd128;
-	ld.shared.u8 	%r1668, [%rd129];
-	xor.b32  	%r1669, %r1668, 128;
-	prmt.b32 	%r1168, %r1669, %r1522, %r1521;
-	// begin inline asm
-	sub.rn.f16x2 %r1167, %r1168, %r1453;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1170, %r1171, %r1167;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1170; mov.b32 %r1173, {a, a}; mov.b32 %r1174, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1177, %r1665, %r1522, %r1521;
-	// begin inline asm
-	sub.rn.f16x2 %r1176, %r1177, %r1480;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1179, %r1176, %r1173;
-	// end inline asm
-	prmt.b32 	%r1183, %r1665, %r1522, %r1523;
-	// begin inline asm
-	sub.rn.f16x2 %r1182, %r1183, %r1480;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1185, %r1182, %r1173;
-	// end inline asm
-	prmt.b32 	%r1189, %r1666, %r1522, %r1521;
-	// begin inline asm
-	sub.rn.f16x2 %r1188, %r1189, %r1480;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1191, %r1188, %r1173;
-	// end inline asm
-	prmt.b32 	%r1195, %r1666, %r1522, %r1523;
-	// begin inline asm
-	sub.rn.f16x2 %r1194, %r1195, %r1480;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1197, %r1194, %r1173;
-	// end inline asm
-	add.s32 	%r1670, %r1549, 4160;
-	cvt.u64.u32 	%rd130, %r1670;
-	add.s64 	%rd131, %rd88, %rd130;
-	ld.shared.v4.u32 	{%r1671, %r1672, %r1673, %r1674}, [%rd131];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r1114,%r1179,%r1120,%r1185}, {%r1671,%r1672}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r1126,%r1191,%r1132,%r1197}, {%r1673,%r1674}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r1213, [%rd89+64];
-	ld.shared.u32 	%r1214, [%rd89+68];
-	// begin inline asm
-	shf.r.wrap.b32 %r1212, %r1213, %r1214, %r1377;
-	// end inline asm
-	ld.shared.u32 	%r1217, [%rd89+68];
-	ld.shared.u32 	%r1218, [%rd89+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r1216, %r1217, %r1218, %r1377;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r1220, %r1212, %r1212, %r1434;
-	// end inline asm
-	and.b32  	%r1675, %r1220, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r1224, %r1216, %r1216, %r1434;
-	// end inline asm
-	and.b32  	%r1676, %r1224, 252645135;
-	ld.shared.u32 	%r1229, [%rd89+160];
-	ld.shared.u32 	%r1230, [%rd89+164];
-	// begin inline asm
-	shf.r.wrap.b32 %r1228, %r1229, %r1230, %r1377;
-	// end inline asm
-	ld.shared.u32 	%r1233, [%rd89+164];
-	ld.shared.u32 	%r1234, [%rd89+168];
-	// begin inline asm
-	shf.r.wrap.b32 %r1232, %r1233, %r1234, %r1377;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r1236, %r1228, %r1228, %r1308;
-	// end inline asm
-	and.b32  	%r1677, %r1236, 808464432;
-	// begin inline asm
-	shf.r.wrap.b32 %r1240, %r1232, %r1232, %r1308;
-	// end inline asm
-	and.b32  	%r1678, %r1240, 808464432;
-	or.b32  	%r1679, %r1677, %r1675;
-	or.b32  	%r1680, %r1678, %r1676;
-	ld.shared.u16 	%r1248, [%rd91];
-	or.b32  	%r1681, %r1516, 204;
-	add.s32 	%r1682, %r1681, %r1503;
-	cvt.u64.u32 	%rd132, %r1682;
-	add.s64 	%rd133, %rd88, %rd132;
-	ld.shared.u8 	%r1683, [%rd133];
-	xor.b32  	%r1684, %r1683, 128;
-	prmt.b32 	%r1245, %r1684, %r1522, %r1521;
-	// begin inline asm
-	sub.rn.f16x2 %r1244, %r1245, %r1453;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1247, %r1248, %r1244;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1247; mov.b32 %r1250, {a, a}; mov.b32 %r1251, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1254, %r1679, %r1522, %r1521;
-	// begin inline asm
-	sub.rn.f16x2 %r1253, %r1254, %r1480;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1256, %r1253, %r1250;
-	// end inline asm
-	prmt.b32 	%r1260, %r1679, %r1522, %r1523;
-	// begin inline asm
-	sub.rn.f16x2 %r1259, %r1260, %r1480;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1262, %r1259, %r1250;
-	// end inline asm
-	prmt.b32 	%r1266, %r1680, %r1522, %r1521;
-	// begin inline asm
-	sub.rn.f16x2 %r1265, %r1266, %r1480;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1268, %r1265, %r1250;
-	// end inline asm
-	prmt.b32 	%r1272, %r1680, %r1522, %r1523;
-	// begin inline asm
-	sub.rn.f16x2 %r1271, %r1272, %r1480;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1274, %r1271, %r1250;
-	// end inline asm
-	ld.shared.u32 	%r1278, [%rd95+64];
-	ld.shared.u32 	%r1279, [%rd95+68];
-	// begin inline asm
-	shf.r.wrap.b32 %r1277, %r1278, %r1279, %r1442;
-	// end inline asm
-	ld.shared.u32 	%r1282, [%rd95+68];
-	ld.shared.u32 	%r1283, [%rd95+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r1281, %r1282, %r1283, %r1442;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r1285, %r1277, %r1277, %r1434;
-	// end inline asm
-	and.b32  	%r1685, %r1285, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r1289, %r1281, %r1281, %r1434;
-	// end inline asm
-	and.b32  	%r1686, %r1289, 252645135;
-	ld.shared.u32 	%r1294, [%rd95+160];
-	ld.shared.u32 	%r1295, [%rd95+164];
-	// begin inline asm
-	shf.r.wrap.b32 %r1293, %r1294, %r1295, %r1442;
-	// end inline asm
-	ld.shared.u32 	%r1298, [%rd95+164];
-	ld.shared.u32 	%r1299, [%rd95+168];
-	// begin inline asm
-	shf.r.wrap.b32 %r1297, %r1298, %r1299, %r1442;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r1301, %r1293, %r1293, %r1308;
-	// end inline asm
-	and.b32  	%r1687, %r1301, 808464432;
-	// begin inline asm
-	shf.r.wrap.b32 %r1305, %r1297, %r1297, %r1308;
-	// end inline asm
-	and.b32  	%r1688, %r1305, 808464432;
-	or.b32  	%r1689, %r1687, %r1685;
-	or.b32  	%r1690, %r1688, %r1686;
-	ld.shared.u16 	%r1313, [%rd97];
-	add.s32 	%r1691, %r1681, %r1528;
-	cvt.u64.u32 	%rd134, %r1691;
-	add.s64 	%rd135, %rd88, %rd134;
-	ld.shared.u8 	%r1692, [%rd135];
-	xor.b32  	%r1693, %r1692, 128;
-	prmt.b32 	%r1310, %r1693, %r1522, %r1521;
-	// begin inline asm
-	sub.rn.f16x2 %r1309, %r1310, %r1453;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1312, %r1313, %r1309;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1312; mov.b32 %r1315, {a, a}; mov.b32 %r1316, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1319, %r1689, %r1522, %r1521;
-	// begin inline asm
-	sub.rn.f16x2 %r1318, %r1319, %r1480;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1321, %r1318, %r1315;
-	// end inline asm
-	prmt.b32 	%r1325, %r1689, %r1522, %r1523;
-	// begin inline asm
-	sub.rn.f16x2 %r1324, %r1325, %r1480;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1327, %r1324, %r1315;
-	// end inline asm
-	prmt.b32 	%r1331, %r1690, %r1522, %r1521;
-	// begin inline asm
-	sub.rn.f16x2 %r1330, %r1331, %r1480;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1333, %r1330, %r1315;
-	// end inline asm
-	prmt.b32 	%r1337, %r1690, %r1522, %r1523;
-	// begin inline asm
-	sub.rn.f16x2 %r1336, %r1337, %r1480;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1339, %r1336, %r1315;
-	// end inline asm
-	add.s32 	%r1694, %r1549, 4224;
-	cvt.u64.u32 	%rd136, %r1694;
-	add.s64 	%rd137, %rd88, %rd136;
-	ld.shared.v4.u32 	{%r1695, %r1696, %r1697, %r1698}, [%rd137];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r1256,%r1321,%r1262,%r1327}, {%r1695,%r1696}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r1268,%r1333,%r1274,%r1339}, {%r1697,%r1698}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r1355, [%rd89+96];
-	ld.shared.u32 	%r1356, [%rd89+100];
-	// begin inline asm
-	shf.r.wrap.b32 %r1354, %r1355, %r1356, %r1377;
-	// end inline asm
-	ld.shared.u32 	%r1359, [%rd89+100];
-	ld.shared.u32 	%r1360, [%rd89+104];
-	// begin inline asm
-	shf.r.wrap.b32 %r1358, %r1359, %r1360, %r1377;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r1362, %r1354, %r1354, %r1434;
-	// end inline asm
-	and.b32  	%r1699, %r1362, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r1366, %r1358, %r1358, %r1434;
-	// end inline asm
-	and.b32  	%r1700, %r1366, 252645135;
-	ld.shared.u32 	%r1371, [%rd89+160];
-	ld.shared.u32 	%r1372, [%rd89+164];
-	// begin inline asm
-	shf.r.wrap.b32 %r1370, %r1371, %r1372, %r1377;
-	// end inline asm
-	ld.shared.u32 	%r1375, [%rd89+164];
-	ld.shared.u32 	%r1376, [%rd89+168];
-	// begin inline asm
-	shf.r.wrap.b32 %r1374, %r1375, %r1376, %r1377;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r1378, %r1370, %r1370, %r1450;
-	// end inline asm
-	and.b32  	%r1701, %r1378, 808464432;
-	// begin inline asm
-	shf.r.wrap.b32 %r1382, %r1374, %r1374, %r1450;
-	// end inline asm
-	and.b32  	%r1702, %r1382, 808464432;
-	or.b32  	%r1703, %r1701, %r1699;
-	or.b32  	%r1704, %r1702, %r1700;
-	ld.shared.u16 	%r1390, [%rd91];
-	or.b32  	%r1705, %r1516, 206;
-	add.s32 	%r1706, %r1705, %r1503;
-	cvt.u64.u32 	%rd138, %r1706;
-	add.s64 	%rd139, %rd88, %rd138;
-	ld.shared.u8 	%r1707, [%rd139];
-	xor.b32  	%r1708, %r1707, 128;
-	prmt.b32 	%r1387, %r1708, %r1522, %r1521;
-	// begin inline asm
-	sub.rn.f16x2 %r1386, %r1387, %r1453;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1389, %r1390, %r1386;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1389; mov.b32 %r1392, {a, a}; mov.b32 %r1393, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1396, %r1703, %r1522, %r1521;
-	// begin inline asm
-	sub.rn.f16x2 %r1395, %r1396, %r1480;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1398, %r1395, %r1392;
-	// end inline asm
-	prmt.b32 	%r1402, %r1703, %r1522, %r1523;
-	// begin inline asm
-	sub.rn.f16x2 %r1401, %r1402, %r1480;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1404, %r1401, %r1392;
-	// end inline asm
-	prmt.b32 	%r1408, %r1704, %r1522, %r1521;
-	// begin inline asm
-	sub.rn.f16x2 %r1407, %r1408, %r1480;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1410, %r1407, %r1392;
-	// end inline asm
-	prmt.b32 	%r1414, %r1704, %r1522, %r1523;
-	// begin inline asm
-	sub.rn.f16x2 %r1413, %r1414, %r1480;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1416, %r1413, %r1392;
-	// end inline asm
-	ld.shared.u32 	%r1420, [%rd95+96];
-	ld.shared.u32 	%r1421, [%rd95+100];
-	// begin inline asm
-	shf.r.wrap.b32 %r1419, %r1420, %r1421, %r1442;
-	// end inline asm
-	ld.shared.u32 	%r1424, [%rd95+100];
-	ld.shared.u32 	%r1425, [%rd95+104];
-	// begin inline asm
-	shf.r.wrap.b32 %r1423, %r1424, %r1425, %r1442;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r1427, %r1419, %r1419, %r1434;
-	// end inline asm
-	and.b32  	%r1709, %r1427, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r1431, %r1423, %r1423, %r1434;
-	// end inline asm
-	and.b32  	%r1710, %r1431, 252645135;
-	ld.shared.u32 	%r1436, [%rd95+160];
-	ld.shared.u32 	%r1437, [%rd95+164];
-	// begin inline asm
-	shf.r.wrap.b32 %r1435, %r1436, %r1437, %r1442;
-	// end inline asm
-	ld.shared.u32 	%r1440, [%rd95+164];
-	ld.shared.u32 	%r1441, [%rd95+168];
-	// begin inline asm
-	shf.r.wrap.b32 %r1439, %r1440, %r1441, %r1442;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r1443, %r1435, %r1435, %r1450;
-	// end inline asm
-	and.b32  	%r1711, %r1443, 808464432;
-	// begin inline asm
-	shf.r.wrap.b32 %r1447, %r1439, %r1439, %r1450;
-	// end inline asm
-	and.b32  	%r1712, %r1447, 808464432;
-	or.b32  	%r1713, %r1711, %r1709;
-	or.b32  	%r1714, %r1712, %r1710;
-	ld.shared.u16 	%r1455, [%rd97];
-	add.s32 	%r1715, %r1705, %r1528;
-	cvt.u64.u32 	%rd140, %r1715;
-	add.s64 	%rd141, %rd88, %rd140;
-	ld.shared.u8 	%r1716, [%rd141];
-	xor.b32  	%r1717, %r1716, 128;
-	prmt.b32 	%r1452, %r1717, %r1522, %r1521;
-	// begin inline asm
-	sub.rn.f16x2 %r1451, %r1452, %r1453;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1454, %r1455, %r1451;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1454; mov.b32 %r1457, {a, a}; mov.b32 %r1458, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1461, %r1713, %r1522, %r1521;
-	// begin inline asm
-	sub.rn.f16x2 %r1460, %r1461, %r1480;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1463, %r1460, %r1457;
-	// end inline asm
-	prmt.b32 	%r1467, %r1713, %r1522, %r1523;
-	// begin inline asm
-	sub.rn.f16x2 %r1466, %r1467, %r1480;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1469, %r1466, %r1457;
-	// end inline asm
-	prmt.b32 	%r1473, %r1714, %r1522, %r1521;
-	// begin inline asm
-	sub.rn.f16x2 %r1472, %r1473, %r1480;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1475, %r1472, %r1457;
-	// end inline asm
-	prmt.b32 	%r1479, %r1714, %r1522, %r1523;
-	// begin inline asm
-	sub.rn.f16x2 %r1478, %r1479, %r1480;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1481, %r1478, %r1457;
-	// end inline asm
-	add.s32 	%r1718, %r1549, 4288;
-	cvt.u64.u32 	%rd142, %r1718;
-	add.s64 	%rd143, %rd88, %rd142;
-	ld.shared.v4.u32 	{%r1719, %r1720, %r1721, %r1722}, [%rd143];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r1398,%r1463,%r1404,%r1469}, {%r1719,%r1720}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r1410,%r1475,%r1416,%r1481}, {%r1721,%r1722}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r1338,%r1403,%r1344,%r1409}, {%r1649,%r1650}, {%f287,%f286,%f285,%f284};
 	// end inline asm
 	bar.warp.sync 	-1;
-	shr.u32 	%r1724, %r202, 4;
-	and.b32  	%r1725, %r1724, 268435454;
-	add.s32 	%r66, %r1859, %r1725;
-	setp.le.s32 	%p47, %r26, %r66;
-	@%p47 bra 	$L__BB0_42;
+	shr.u32 	%r1652, %r185, 4;
+	and.b32  	%r1653, %r1652, 268435454;
+	add.s32 	%r53, %r1798, %r1653;
+	setp.le.s32 	%p26, %r26, %r53;
+	@%p26 bra 	$L__BB0_32;
 
-	and.b32  	%r1841, %r324, 48;
-	and.b32  	%r1730, %r6, 3;
-	setp.eq.s32 	%p48, %r1730, 3;
-	mul.lo.s32 	%r1731, %r66, 210;
-	add.s32 	%r1732, %r1731, %r27;
-	and.b32  	%r1733, %r1732, 31;
-	add.s32 	%r1736, %r1731, %r1841;
-	sub.s32 	%r1737, %r1736, %r1733;
-	cvt.s64.s32 	%rd147, %r1737;
-	add.s64 	%rd148, %rd9, %rd147;
-	mad.lo.s32 	%r1740, %r8, 240, %r1841;
-	add.s32 	%r1741, %r1740, %r1860;
-	cvt.u32.u64 	%r1742, %rd88;
-	add.s32 	%r1726, %r1741, %r1742;
-	add.s64 	%rd144, %rd13, %rd148;
+	and.b32  	%r1784, %r258, 48;
+	and.b32  	%r1658, %r96, 3;
+	setp.eq.s32 	%p27, %r1658, 3;
+	mul.lo.s32 	%r1659, %r53, 210;
+	add.s32 	%r1660, %r1659, %r27;
+	and.b32  	%r1661, %r1660, 31;
+	add.s32 	%r1664, %r1659, %r1784;
+	sub.s32 	%r1665, %r1664, %r1661;
+	cvt.s64.s32 	%rd126, %r1665;
+	add.s64 	%rd127, %rd9, %rd126;
+	mad.lo.s32 	%r1668, %r7, 240, %r1784;
+	add.s32 	%r1669, %r1668, %r1799;
+	cvt.u32.u64 	%r1670, %rd67;
+	add.s32 	%r1654, %r1669, %r1670;
+	add.s64 	%rd123, %rd13, %rd127;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1726], [%rd144], 16;
+	cp.async.cg.shared.global [%r1654], [%rd123], 16;
 	// end inline asm
-	add.s32 	%r1727, %r1726, 64;
-	add.s64 	%rd145, %rd144, 64;
+	add.s32 	%r1655, %r1654, 64;
+	add.s64 	%rd124, %rd123, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1727], [%rd145], 16;
+	cp.async.cg.shared.global [%r1655], [%rd124], 16;
 	// end inline asm
-	add.s32 	%r1728, %r1726, 128;
-	add.s64 	%rd146, %rd144, 128;
+	add.s32 	%r1656, %r1654, 128;
+	add.s64 	%rd125, %rd123, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1728], [%rd146], 16;
+	cp.async.cg.shared.global [%r1656], [%rd125], 16;
 	// end inline asm
-	@%p48 bra 	$L__BB0_40;
+	@%p27 bra 	$L__BB0_30;
 
-	and.b32  	%r1842, %r324, 48;
-	mov.u32 	%r1748, 210;
-	sub.s32 	%r1749, %r1748, %r1842;
-	mad.lo.s32 	%r1750, %r66, 210, %r27;
-	and.b32  	%r1751, %r1750, 31;
-	add.s32 	%r1752, %r1749, %r1751;
-	add.s32 	%r1753, %r1752, -192;
-	min.s32 	%r1754, %r1753, 16;
-	max.s32 	%r1744, %r1754, 0;
-	add.s32 	%r1743, %r1726, 192;
-	add.s64 	%rd150, %rd144, 192;
+	and.b32  	%r1785, %r258, 48;
+	mov.u32 	%r1676, 210;
+	sub.s32 	%r1677, %r1676, %r1785;
+	mad.lo.s32 	%r1678, %r53, 210, %r27;
+	and.b32  	%r1679, %r1678, 31;
+	add.s32 	%r1680, %r1677, %r1679;
+	add.s32 	%r1681, %r1680, -192;
+	min.s32 	%r1682, %r1681, 16;
+	max.s32 	%r1672, %r1682, 0;
+	add.s32 	%r1671, %r1654, 192;
+	add.s64 	%rd129, %rd123, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1743], [%rd150], 16, %r1744;
-	// end inline asm
-
-$L__BB0_40:
-	cvt.u32.u64 	%r1844, %rd192;
-	and.b32  	%r1843, %r324, 48;
-	mov.u32 	%r1768, 210;
-	add.s32 	%r1769, %r1731, %r1844;
-	and.b32  	%r1770, %r1769, 31;
-	sub.s32 	%r1774, %r1736, %r1770;
-	cvt.s64.s32 	%rd155, %r1774;
-	add.s32 	%r67, %r1741, 1920;
-	sub.s32 	%r1779, %r1768, %r1843;
-	add.s32 	%r68, %r1779, %r1770;
-	add.s32 	%r1761, %r67, %r1742;
-	cvta.to.global.u64 	%rd157, %rd192;
-	add.s64 	%rd152, %rd157, %rd155;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1761], [%rd152], 16;
-	// end inline asm
-	add.s32 	%r1762, %r1761, 64;
-	add.s64 	%rd153, %rd152, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1762], [%rd153], 16;
-	// end inline asm
-	add.s32 	%r1763, %r1761, 128;
-	add.s64 	%rd154, %rd152, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1763], [%rd154], 16;
-	// end inline asm
-	@%p48 bra 	$L__BB0_42;
-
-	add.s32 	%r1783, %r68, -192;
-	min.s32 	%r1784, %r1783, 16;
-	max.s32 	%r1782, %r1784, 0;
-	add.s64 	%rd158, %rd152, 192;
-	add.s32 	%r1781, %r1761, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1781], [%rd158], 16, %r1782;
+	cp.async.cg.shared.global [%r1671], [%rd129], 16, %r1672;
 	// end inline asm
 
-$L__BB0_42:
-	or.pred  	%p52, %p39, %p47;
-	@%p52 bra 	$L__BB0_45;
+$L__BB0_30:
+	cvt.u32.u64 	%r1786, %rd174;
+	add.s32 	%r1696, %r1659, %r1786;
+	and.b32  	%r1697, %r1696, 31;
+	sub.s32 	%r1701, %r1664, %r1697;
+	cvt.s64.s32 	%rd134, %r1701;
+	add.s32 	%r1689, %r1654, 1920;
+	cvta.to.global.u64 	%rd136, %rd174;
+	add.s64 	%rd131, %rd136, %rd134;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1689], [%rd131], 16;
+	// end inline asm
+	add.s32 	%r1690, %r1654, 1984;
+	add.s64 	%rd132, %rd131, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1690], [%rd132], 16;
+	// end inline asm
+	add.s32 	%r1691, %r1654, 2048;
+	add.s64 	%rd133, %rd131, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1691], [%rd133], 16;
+	// end inline asm
+	@%p27 bra 	$L__BB0_32;
 
-	shl.b32 	%r1788, %r66, 8;
-	or.b32  	%r69, %r1788, %r50;
-	cvt.u32.u64 	%r1794, %rd88;
-	add.s32 	%r1795, %r49, %r1794;
-	add.s32 	%r1796, %r1795, %r1860;
-	add.s32 	%r70, %r1796, 3840;
-	mov.u32 	%r1861, 0;
+	and.b32  	%r1787, %r258, 48;
+	mov.u32 	%r1713, 210;
+	sub.s32 	%r1714, %r1713, %r1787;
+	add.s32 	%r1719, %r1714, %r1697;
+	add.s32 	%r1720, %r1719, -192;
+	min.s32 	%r1721, %r1720, 16;
+	max.s32 	%r1709, %r1721, 0;
+	add.s32 	%r1708, %r1654, 2112;
+	add.s64 	%rd137, %rd131, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1708], [%rd137], 16, %r1709;
+	// end inline asm
 
-$L__BB0_44:
+$L__BB0_32:
+	or.pred  	%p31, %p18, %p26;
+	@%p31 bra 	$L__BB0_35;
+
+	shl.b32 	%r1731, %r53, 8;
+	or.b32  	%r54, %r1731, %r37;
+	cvt.u32.u64 	%r1737, %rd67;
+	add.s32 	%r1738, %r36, %r1737;
+	add.s32 	%r1739, %r1738, %r1799;
+	add.s32 	%r55, %r1739, 3840;
+	mov.u32 	%r1800, 0;
+
+$L__BB0_34:
 	.pragma "nounroll";
-	mad.lo.s32 	%r1798, %r1861, %r108, %r69;
-	mad.lo.s32 	%r1797, %r1861, 576, %r70;
-	mul.wide.u32 	%rd162, %r1798, 2;
-	add.s64 	%rd161, %rd28, %rd162;
+	mad.lo.s32 	%r1741, %r1800, %r92, %r54;
+	mad.lo.s32 	%r1740, %r1800, 576, %r55;
+	mul.wide.u32 	%rd144, %r1741, 2;
+	add.s64 	%rd143, %rd18, %rd144;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1797], [%rd161], 16;
+	cp.async.cg.shared.global [%r1740], [%rd143], 16;
 	// end inline asm
-	add.s32 	%r1861, %r1861, 1;
-	setp.lt.s32 	%p53, %r1861, %r109;
-	@%p53 bra 	$L__BB0_44;
+	add.s32 	%r1800, %r1800, 1;
+	setp.lt.s32 	%p32, %r1800, %r93;
+	@%p32 bra 	$L__BB0_34;
 
-$L__BB0_45:
+$L__BB0_35:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r1859, %r1859, %r203;
-	shl.b32 	%r1805, %r359, 2;
-	add.s32 	%r1806, %r1805, %r356;
-	sub.s32 	%r1860, %r1806, %r1860;
-	setp.lt.s32 	%p54, %r1859, %r26;
-	@%p54 bra 	$L__BB0_37;
+	add.s32 	%r1798, %r1798, %r186;
+	shl.b32 	%r1748, %r287, 2;
+	add.s32 	%r1749, %r1748, %r284;
+	sub.s32 	%r1799, %r1749, %r1799;
+	setp.lt.s32 	%p33, %r1798, %r26;
+	@%p33 bra 	$L__BB0_27;
 
-$L__BB0_46:
-	shr.u32 	%r1837, %r6, 5;
-	mad.lo.s32 	%r1807, %r109, 576, 3840;
-	shl.b32 	%r1810, %r1837, 1;
-	mad.lo.s32 	%r1812, %r1807, %r1810, %r49;
-	cvt.u64.u32 	%rd163, %r1812;
-	mov.u64 	%rd164, shared;
-	add.s64 	%rd165, %rd164, %rd163;
+$L__BB0_36:
+	mov.u32 	%r1781, %tid.x;
+	shr.u32 	%r1780, %r1781, 5;
+	mad.lo.s32 	%r1750, %r93, 576, 3840;
+	shl.b32 	%r1753, %r1780, 1;
+	mad.lo.s32 	%r1755, %r1750, %r1753, %r36;
+	cvt.u64.u32 	%rd145, %r1755;
+	mov.u64 	%rd146, shared;
+	add.s64 	%rd147, %rd146, %rd145;
 	add.f32 	%f197, %f288, %f284;
 	add.f32 	%f198, %f289, %f285;
 	add.f32 	%f199, %f290, %f286;
 	add.f32 	%f200, %f291, %f287;
-	st.shared.v4.f32 	[%rd165], {%f200, %f199, %f198, %f197};
+	st.shared.v4.f32 	[%rd147], {%f200, %f199, %f198, %f197};
 	bar.sync 	0;
-	setp.ne.s32 	%p55, %r1837, 0;
-	@%p55 bra 	$L__BB0_64;
+	setp.ne.s32 	%p34, %r1780, 0;
+	@%p34 bra 	$L__BB0_54;
 
-	setp.eq.s32 	%p56, %r203, 0;
+	setp.eq.s32 	%p35, %r186, 0;
 	mov.f32 	%f316, 0f00000000;
 	mov.f32 	%f317, %f316;
 	mov.f32 	%f318, %f316;
 	mov.f32 	%f319, %f316;
-	@%p56 bra 	$L__BB0_54;
+	@%p35 bra 	$L__BB0_44;
 
-	add.s32 	%r1838, %r203, -1;
-	mad.lo.s32 	%r76, %r109, 1152, 7680;
-	and.b32  	%r1866, %r203, 3;
-	setp.lt.u32 	%p57, %r1838, 3;
+	mad.lo.s32 	%r61, %r93, 1152, 7680;
+	add.s32 	%r1761, %r186, -1;
+	and.b32  	%r1805, %r186, 3;
+	setp.lt.u32 	%p36, %r1761, 3;
 	mov.f32 	%f319, 0f00000000;
-	mov.u32 	%r1864, 0;
+	mov.u32 	%r1803, 0;
 	mov.f32 	%f318, %f319;
 	mov.f32 	%f317, %f319;
 	mov.f32 	%f316, %f319;
-	@%p57 bra 	$L__BB0_51;
+	@%p36 bra 	$L__BB0_41;
 
-	sub.s32 	%r1863, %r203, %r1866;
+	sub.s32 	%r1802, %r186, %r1805;
 
-$L__BB0_50:
+$L__BB0_40:
 	.pragma "nounroll";
-	mad.lo.s32 	%r1822, %r76, %r1864, %r49;
-	cvt.u64.u32 	%rd166, %r1822;
-	add.s64 	%rd168, %rd164, %rd166;
-	ld.shared.v4.f32 	{%f214, %f215, %f216, %f217}, [%rd168];
+	mad.lo.s32 	%r1765, %r61, %r1803, %r36;
+	cvt.u64.u32 	%rd148, %r1765;
+	add.s64 	%rd150, %rd146, %rd148;
+	ld.shared.v4.f32 	{%f214, %f215, %f216, %f217}, [%rd150];
 	add.f32 	%f222, %f316, %f214;
 	add.f32 	%f223, %f317, %f215;
 	add.f32 	%f224, %f318, %f216;
 	add.f32 	%f225, %f319, %f217;
-	add.s32 	%r1823, %r1822, %r76;
-	cvt.u64.u32 	%rd169, %r1823;
-	add.s64 	%rd170, %rd164, %rd169;
-	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd170];
+	add.s32 	%r1766, %r1765, %r61;
+	cvt.u64.u32 	%rd151, %r1766;
+	add.s64 	%rd152, %rd146, %rd151;
+	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd152];
 	add.f32 	%f234, %f222, %f226;
 	add.f32 	%f235, %f223, %f227;
 	add.f32 	%f236, %f224, %f228;
 	add.f32 	%f237, %f225, %f229;
-	add.s32 	%r1824, %r1823, %r76;
-	cvt.u64.u32 	%rd171, %r1824;
-	add.s64 	%rd172, %rd164, %rd171;
-	ld.shared.v4.f32 	{%f238, %f239, %f240, %f241}, [%rd172];
+	add.s32 	%r1767, %r1766, %r61;
+	cvt.u64.u32 	%rd153, %r1767;
+	add.s64 	%rd154, %rd146, %rd153;
+	ld.shared.v4.f32 	{%f238, %f239, %f240, %f241}, [%rd154];
 	add.f32 	%f246, %f234, %f238;
 	add.f32 	%f247, %f235, %f239;
 	add.f32 	%f248, %f236, %f240;
 	add.f32 	%f249, %f237, %f241;
-	add.s32 	%r1825, %r1824, %r76;
-	cvt.u64.u32 	%rd173, %r1825;
-	add.s64 	%rd174, %rd164, %rd173;
-	ld.shared.v4.f32 	{%f250, %f251, %f252, %f253}, [%rd174];
+	add.s32 	%r1768, %r1767, %r61;
+	cvt.u64.u32 	%rd155, %r1768;
+	add.s64 	%rd156, %rd146, %rd155;
+	ld.shared.v4.f32 	{%f250, %f251, %f252, %f253}, [%rd156];
 	add.f32 	%f316, %f246, %f250;
 	add.f32 	%f317, %f247, %f251;
 	add.f32 	%f318, %f248, %f252;
 	add.f32 	%f319, %f249, %f253;
-	add.s32 	%r1864, %r1864, 4;
-	add.s32 	%r1863, %r1863, -4;
-	setp.ne.s32 	%p58, %r1863, 0;
-	@%p58 bra 	$L__BB0_50;
+	add.s32 	%r1803, %r1803, 4;
+	add.s32 	%r1802, %r1802, -4;
+	setp.ne.s32 	%p37, %r1802, 0;
+	@%p37 bra 	$L__BB0_40;
 
-$L__BB0_51:
-	setp.eq.s32 	%p59, %r1866, 0;
-	@%p59 bra 	$L__BB0_54;
+$L__BB0_41:
+	setp.eq.s32 	%p38, %r1805, 0;
+	@%p38 bra 	$L__BB0_44;
 
-	mad.lo.s32 	%r1865, %r1864, %r76, %r49;
+	mad.lo.s32 	%r1804, %r1803, %r61, %r36;
 
-$L__BB0_53:
+$L__BB0_43:
 	.pragma "nounroll";
-	cvt.u64.u32 	%rd175, %r1865;
-	add.s64 	%rd177, %rd164, %rd175;
-	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd177];
+	cvt.u64.u32 	%rd157, %r1804;
+	add.s64 	%rd159, %rd146, %rd157;
+	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd159];
 	add.f32 	%f316, %f316, %f258;
 	add.f32 	%f317, %f317, %f259;
 	add.f32 	%f318, %f318, %f260;
 	add.f32 	%f319, %f319, %f261;
-	add.s32 	%r1865, %r1865, %r76;
-	add.s32 	%r1866, %r1866, -1;
-	setp.ne.s32 	%p60, %r1866, 0;
-	@%p60 bra 	$L__BB0_53;
+	add.s32 	%r1804, %r1804, %r61;
+	add.s32 	%r1805, %r1805, -1;
+	setp.ne.s32 	%p39, %r1805, 0;
+	@%p39 bra 	$L__BB0_43;
 
-$L__BB0_54:
-	shl.b32 	%r1830, %r6, 1;
-	and.b32  	%r90, %r1830, 6;
-	setp.le.s32 	%p61, %r109, %r90;
-	setp.lt.s32 	%p62, %r24, 1;
-	or.pred  	%p63, %p61, %p62;
-	@%p63 bra 	$L__BB0_59;
+$L__BB0_44:
+	shl.b32 	%r1773, %r96, 1;
+	and.b32  	%r75, %r1773, 6;
+	setp.le.s32 	%p40, %r93, %r75;
+	setp.lt.s32 	%p41, %r24, 1;
+	or.pred  	%p42, %p40, %p41;
+	@%p42 bra 	$L__BB0_49;
 
-	setp.eq.s32 	%p73, %r111, 0;
-	mov.u32 	%r1839, %ctaid.z;
-	mad.lo.s32 	%r1832, %r109, %r1839, %r90;
-	mad.lo.s32 	%r91, %r1832, %r110, %r23;
-	@%p73 bra 	$L__BB0_57;
+	setp.eq.s32 	%p52, %r95, 0;
+	mov.u32 	%r1782, %ctaid.z;
+	mad.lo.s32 	%r1775, %r93, %r1782, %r75;
+	mad.lo.s32 	%r76, %r1775, %r94, %r23;
+	@%p52 bra 	$L__BB0_47;
 
-	setp.eq.s32 	%p65, %r111, 1;
+	setp.eq.s32 	%p44, %r95, 1;
 	mul.f32 	%f269, %f316, 0f3D922278;
 	fma.rn.f32 	%f270, %f316, %f269, 0f3FCC422A;
 	mul.f32 	%f271, %f316, %f270;
-	selp.f32 	%f272, %f316, %f271, %p65;
+	selp.f32 	%f272, %f316, %f271, %p44;
 	mul.f32 	%f267, %f272, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f266, %f267;
@@ -2300,40 +2204,40 @@ $L__BB0_54:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs1, %f268;
 	// end inline asm
-	mul.wide.u32 	%rd178, %r91, 2;
-	add.s64 	%rd179, %rd3, %rd178;
-	st.global.u16 	[%rd179], %rs1;
-	bra.uni 	$L__BB0_59;
+	mul.wide.u32 	%rd160, %r76, 2;
+	add.s64 	%rd161, %rd3, %rd160;
+	st.global.u16 	[%rd161], %rs1;
+	bra.uni 	$L__BB0_49;
 
-$L__BB0_57:
-	mul.wide.u32 	%rd180, %r91, 4;
-	add.s64 	%rd181, %rd3, %rd180;
-	st.global.f32 	[%rd181], %f316;
-	setp.lt.s32 	%p66, %r24, 9;
-	@%p66 bra 	$L__BB0_59;
+$L__BB0_47:
+	mul.wide.u32 	%rd162, %r76, 4;
+	add.s64 	%rd163, %rd3, %rd162;
+	st.global.f32 	[%rd163], %f316;
+	setp.lt.s32 	%p45, %r24, 9;
+	@%p45 bra 	$L__BB0_49;
 
-	add.s32 	%r1833, %r91, 8;
-	mul.wide.u32 	%rd182, %r1833, 4;
-	add.s64 	%rd183, %rd3, %rd182;
-	st.global.f32 	[%rd183], %f318;
+	add.s32 	%r1776, %r76, 8;
+	mul.wide.u32 	%rd164, %r1776, 4;
+	add.s64 	%rd165, %rd3, %rd164;
+	st.global.f32 	[%rd165], %f318;
 
-$L__BB0_59:
-	add.s32 	%r92, %r90, 1;
-	setp.le.s32 	%p68, %r109, %r92;
-	or.pred  	%p69, %p68, %p62;
-	@%p69 bra 	$L__BB0_64;
+$L__BB0_49:
+	add.s32 	%r77, %r75, 1;
+	setp.le.s32 	%p47, %r93, %r77;
+	or.pred  	%p48, %p47, %p41;
+	@%p48 bra 	$L__BB0_54;
 
-	setp.eq.s32 	%p74, %r111, 0;
-	mov.u32 	%r1840, %ctaid.z;
-	mad.lo.s32 	%r1835, %r109, %r1840, %r92;
-	mad.lo.s32 	%r93, %r1835, %r110, %r23;
-	@%p74 bra 	$L__BB0_62;
+	setp.eq.s32 	%p53, %r95, 0;
+	mov.u32 	%r1783, %ctaid.z;
+	mad.lo.s32 	%r1778, %r93, %r1783, %r77;
+	mad.lo.s32 	%r78, %r1778, %r94, %r23;
+	@%p53 bra 	$L__BB0_52;
 
-	setp.eq.s32 	%p71, %r111, 1;
+	setp.eq.s32 	%p50, %r95, 1;
 	mul.f32 	%f278, %f317, 0f3D922278;
 	fma.rn.f32 	%f279, %f317, %f278, 0f3FCC422A;
 	mul.f32 	%f280, %f317, %f279;
-	selp.f32 	%f281, %f317, %f280, %p71;
+	selp.f32 	%f281, %f317, %f280, %p50;
 	mul.f32 	%f276, %f281, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f275, %f276;
@@ -2344,24 +2248,24 @@ $L__BB0_59:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs2, %f277;
 	// end inline asm
-	mul.wide.u32 	%rd184, %r93, 2;
-	add.s64 	%rd185, %rd3, %rd184;
-	st.global.u16 	[%rd185], %rs2;
-	bra.uni 	$L__BB0_64;
+	mul.wide.u32 	%rd166, %r78, 2;
+	add.s64 	%rd167, %rd3, %rd166;
+	st.global.u16 	[%rd167], %rs2;
+	bra.uni 	$L__BB0_54;
 
-$L__BB0_62:
-	mul.wide.u32 	%rd186, %r93, 4;
-	add.s64 	%rd187, %rd3, %rd186;
-	st.global.f32 	[%rd187], %f317;
-	setp.lt.s32 	%p72, %r24, 9;
-	@%p72 bra 	$L__BB0_64;
+$L__BB0_52:
+	mul.wide.u32 	%rd168, %r78, 4;
+	add.s64 	%rd169, %rd3, %rd168;
+	st.global.f32 	[%rd169], %f317;
+	setp.lt.s32 	%p51, %r24, 9;
+	@%p51 bra 	$L__BB0_54;
 
-	add.s32 	%r1836, %r93, 8;
-	mul.wide.u32 	%rd188, %r1836, 4;
-	add.s64 	%rd189, %rd3, %rd188;
-	st.global.f32 	[%rd189], %f319;
+	add.s32 	%r1779, %r78, 8;
+	mul.wide.u32 	%rd170, %r1779, 4;
+	add.s64 	%rd171, %rd3, %rd170;
+	st.global.f32 	[%rd171], %f319;
 
-$L__BB0_64:
+$L__BB0_54:
 	ret;
 
 }
@@ -9825,7 +9729,6 @@ export const productQ6KModule = {
   kernels: {
     "product8": { symbol: "product8", parameters: [
       {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
-      {"cpp":"u32 ahead","type":"u32"},
     ] },
     "product32": { symbol: "product32", parameters: [
       {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},

@@ -124,525 +124,434 @@ const sm_80: string = `.version 8.0
 .extern .shared .align 128 .b8 shared[];
 
 .visible .entry product8(
-	.param .align 8 .b8 product8_param_0[72],
-	.param .u32 product8_param_1
+	.param .align 8 .b8 product8_param_0[72]
 )
 .maxntid 256, 1, 1
 .minnctapersm 4
 {
-	.reg .pred 	%p<76>;
+	.reg .pred 	%p<54>;
 	.reg .b16 	%rs<3>;
 	.reg .f32 	%f<320>;
-	.reg .b32 	%r<1363>;
-	.reg .b64 	%rd<203>;
+	.reg .b32 	%r<1289>;
+	.reg .b64 	%rd<178>;
 
 
-	ld.param.v2.u32 	{%r1349, %r107}, [product8_param_0+24];
-	ld.param.v2.u32 	{%r108, %r109}, [product8_param_0+32];
-	ld.param.v2.u32 	{%r110, %r111}, [product8_param_0+48];
-	ld.param.v2.u32 	{%r112, %r113}, [product8_param_0+64];
-	ld.param.u32 	%r104, [product8_param_1];
-	ld.param.u64 	%rd34, [product8_param_0+56];
-	ld.param.u64 	%rd33, [product8_param_0+40];
-	ld.param.u64 	%rd32, [product8_param_0+16];
-	ld.param.u64 	%rd31, [product8_param_0+8];
-	ld.param.u64 	%rd201, [product8_param_0];
-	cvta.to.global.u64 	%rd3, %rd34;
+	ld.param.v2.u32 	{%r1276, %r94}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r95, %r96}, [product8_param_0+32];
+	ld.param.v2.u32 	{%r97, %r98}, [product8_param_0+48];
+	ld.param.v2.u32 	{%r99, %r100}, [product8_param_0+64];
+	ld.param.u64 	%rd24, [product8_param_0+56];
+	ld.param.u64 	%rd23, [product8_param_0+40];
+	ld.param.u64 	%rd22, [product8_param_0+16];
+	ld.param.u64 	%rd21, [product8_param_0+8];
+	ld.param.u64 	%rd176, [product8_param_0];
+	cvta.to.global.u64 	%rd3, %rd24;
 	// begin inline asm
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
 	mov.u32 	%r6, %tid.x;
-	mov.u32 	%r1345, %ctaid.x;
-	and.b32  	%r114, %r6, 28;
-	shr.u32 	%r8, %r114, 2;
-	setp.ne.s32 	%p3, %r113, 0;
-	mov.u32 	%r1344, 0;
-	setp.eq.s32 	%p4, %r107, 0;
-	or.pred  	%p5, %p3, %p4;
-	mov.u64 	%rd198, %rd201;
-	mov.u32 	%r1341, %r1344;
-	mov.u32 	%r1346, %r1349;
-	@%p5 bra 	$L__BB0_2;
+	mov.u32 	%r1275, %ctaid.x;
+	and.b32  	%r101, %r6, 28;
+	shr.u32 	%r8, %r101, 2;
+	setp.ne.s32 	%p1, %r100, 0;
+	mov.u32 	%r1274, 0;
+	setp.eq.s32 	%p2, %r94, 0;
+	or.pred  	%p3, %p1, %p2;
+	mov.u32 	%r1271, %r1274;
+	@%p3 bra 	$L__BB0_2;
 
-	add.s32 	%r115, %r1349, 15;
-	shr.s32 	%r116, %r115, 4;
-	setp.lt.s32 	%p6, %r1345, %r116;
-	selp.b64 	%rd198, %rd201, %rd31, %p6;
-	selp.b32 	%r1341, 0, %r1349, %p6;
-	selp.b32 	%r117, 0, %r116, %p6;
-	sub.s32 	%r1345, %r1345, %r117;
-	selp.b32 	%r1346, %r1349, %r107, %p6;
+	add.s32 	%r102, %r1276, 15;
+	shr.s32 	%r103, %r102, 4;
+	setp.lt.s32 	%p4, %r1275, %r103;
+	selp.b64 	%rd176, %rd176, %rd21, %p4;
+	selp.b32 	%r1271, 0, %r1276, %p4;
+	selp.b32 	%r104, 0, %r103, %p4;
+	sub.s32 	%r1275, %r1275, %r104;
+	selp.b32 	%r1276, %r1276, %r94, %p4;
 
 $L__BB0_2:
-	setp.eq.s32 	%p7, %r1341, 0;
-	@%p7 bra 	$L__BB0_6;
+	setp.eq.s32 	%p5, %r1271, 0;
+	@%p5 bra 	$L__BB0_6;
 
-	setp.eq.s32 	%p9, %r108, 0;
-	or.pred  	%p10, %p3, %p9;
-	mov.u32 	%r1344, %r1341;
-	@%p10 bra 	$L__BB0_6;
+	setp.eq.s32 	%p7, %r95, 0;
+	or.pred  	%p8, %p1, %p7;
+	mov.u32 	%r1274, %r1271;
+	@%p8 bra 	$L__BB0_6;
 
-	add.s32 	%r119, %r1346, 15;
-	shr.s32 	%r16, %r119, 4;
-	setp.lt.s32 	%p11, %r1345, %r16;
-	mov.u32 	%r1344, %r1341;
-	@%p11 bra 	$L__BB0_6;
+	add.s32 	%r106, %r1276, 15;
+	shr.s32 	%r16, %r106, 4;
+	setp.lt.s32 	%p9, %r1275, %r16;
+	mov.u32 	%r1274, %r1271;
+	@%p9 bra 	$L__BB0_6;
 
-	sub.s32 	%r1345, %r1345, %r16;
-	add.s32 	%r1344, %r1346, %r1341;
-	mov.u64 	%rd198, %rd32;
-	mov.u32 	%r1346, %r108;
+	sub.s32 	%r1275, %r1275, %r16;
+	add.s32 	%r1274, %r1276, %r1271;
+	mov.u64 	%rd176, %rd22;
+	mov.u32 	%r1276, %r95;
 
 $L__BB0_6:
-	setp.eq.s32 	%p12, %r113, 0;
-	selp.b32 	%r120, 16, 8, %p12;
-	mul.lo.s32 	%r121, %r1345, %r120;
-	or.b32  	%r23, %r121, %r8;
-	shr.u32 	%r122, %r109, 5;
-	mul.lo.s32 	%r123, %r122, 34;
-	add.s32 	%r124, %r1346, -1;
-	min.s32 	%r125, %r23, %r124;
-	cvt.u64.u32 	%rd8, %r123;
-	mul.wide.u32 	%rd9, %r125, %r123;
-	@%p12 bra 	$L__BB0_8;
+	setp.eq.s32 	%p10, %r100, 0;
+	selp.b32 	%r107, 16, 8, %p10;
+	mul.lo.s32 	%r108, %r1275, %r107;
+	or.b32  	%r23, %r108, %r8;
+	shr.u32 	%r109, %r96, 5;
+	mul.lo.s32 	%r110, %r109, 34;
+	add.s32 	%r111, %r1276, -1;
+	min.s32 	%r112, %r23, %r111;
+	cvt.u64.u32 	%rd8, %r110;
+	mul.wide.u32 	%rd9, %r112, %r110;
+	@%p10 bra 	$L__BB0_8;
 
-	add.s64 	%rd199, %rd31, %rd9;
+	add.s64 	%rd177, %rd21, %rd9;
 	bra.uni 	$L__BB0_9;
 
 $L__BB0_8:
-	add.s32 	%r126, %r23, 8;
-	min.s32 	%r128, %r126, %r124;
-	cvt.u64.u32 	%rd35, %r128;
-	mul.lo.s64 	%rd36, %rd35, %rd8;
-	add.s64 	%rd199, %rd198, %rd36;
+	add.s32 	%r113, %r23, 8;
+	min.s32 	%r115, %r113, %r111;
+	cvt.u64.u32 	%rd25, %r115;
+	mul.lo.s64 	%rd26, %rd25, %rd8;
+	add.s64 	%rd177, %rd176, %rd26;
 
 $L__BB0_9:
-	shr.u32 	%r129, %r6, 5;
-	add.s32 	%r24, %r23, %r1344;
-	sub.s32 	%r25, %r1346, %r23;
-	add.s32 	%r130, %r109, 255;
-	shr.u32 	%r26, %r130, 8;
-	mov.u32 	%r131, %ctaid.z;
-	mul.lo.s32 	%r132, %r26, %r131;
-	mov.u32 	%r133, %nctaid.z;
-	div.u32 	%r134, %r132, %r133;
-	add.s32 	%r1353, %r134, %r129;
-	add.s32 	%r135, %r132, %r26;
-	div.u32 	%r28, %r135, %r133;
-	shr.s32 	%r136, %r109, 31;
-	shr.u32 	%r137, %r136, 27;
-	add.s32 	%r138, %r109, %r137;
-	shr.s32 	%r139, %r138, 5;
-	mul.lo.s32 	%r29, %r139, 34;
-	add.s64 	%rd37, %rd198, %rd9;
-	cvt.u32.u64 	%r30, %rd37;
-	cvta.to.global.u64 	%rd13, %rd198;
-	setp.le.s32 	%p13, %r28, %r1353;
-	@%p13 bra 	$L__BB0_14;
+	shr.u32 	%r24, %r6, 5;
+	add.s32 	%r25, %r23, %r1274;
+	sub.s32 	%r26, %r1276, %r23;
+	add.s32 	%r116, %r96, 255;
+	shr.u32 	%r117, %r116, 8;
+	mov.u32 	%r118, %ctaid.z;
+	mul.lo.s32 	%r119, %r117, %r118;
+	mov.u32 	%r120, %nctaid.z;
+	div.u32 	%r121, %r119, %r120;
+	add.s32 	%r1279, %r121, %r24;
+	add.s32 	%r122, %r119, %r117;
+	div.u32 	%r28, %r122, %r120;
+	mul.lo.s32 	%r29, %r98, 576;
+	shr.s32 	%r123, %r96, 31;
+	shr.u32 	%r124, %r123, 27;
+	add.s32 	%r125, %r96, %r124;
+	shr.s32 	%r126, %r125, 5;
+	mul.lo.s32 	%r30, %r126, 34;
+	add.s64 	%rd27, %rd176, %rd9;
+	cvt.u32.u64 	%r31, %rd27;
+	cvta.to.global.u64 	%rd13, %rd176;
+	setp.le.s32 	%p11, %r28, %r1279;
+	@%p11 bra 	$L__BB0_14;
 
-	mad.lo.s32 	%r148, %r1353, -272, %r29;
-	min.s32 	%r31, %r148, 272;
-	mul.lo.s32 	%r149, %r1353, 272;
-	add.s32 	%r150, %r149, %r30;
-	and.b32  	%r151, %r150, 31;
-	and.b32  	%r153, %r6, 3;
-	shl.b32 	%r154, %r6, 4;
-	and.b32  	%r155, %r154, 48;
-	add.s32 	%r156, %r149, %r155;
-	sub.s32 	%r157, %r156, %r151;
-	cvt.s64.s32 	%rd42, %r157;
-	add.s64 	%rd43, %rd9, %rd42;
-	sub.s32 	%r158, %r151, %r155;
-	add.s32 	%r32, %r158, %r31;
-	mov.u64 	%rd44, shared;
-	cvt.u32.u64 	%r159, %rd44;
-	add.s32 	%r160, %r155, %r159;
-	mad.lo.s32 	%r163, %r8, 304, %r160;
-	mad.lo.s32 	%r164, %r111, 576, 4864;
-	shr.u32 	%r165, %r6, 4;
-	and.b32  	%r166, %r165, 268435454;
-	mad.lo.s32 	%r140, %r164, %r166, %r163;
-	min.s32 	%r167, %r32, 16;
-	max.s32 	%r141, %r167, 0;
-	add.s64 	%rd38, %rd13, %rd43;
+	and.b32  	%r135, %r6, 3;
+	shl.b32 	%r136, %r6, 4;
+	and.b32  	%r137, %r136, 48;
+	mad.lo.s32 	%r138, %r1279, -272, %r30;
+	min.s32 	%r32, %r138, 272;
+	mul.lo.s32 	%r139, %r1279, 272;
+	add.s32 	%r140, %r139, %r31;
+	and.b32  	%r141, %r140, 31;
+	add.s32 	%r142, %r139, %r137;
+	sub.s32 	%r143, %r142, %r141;
+	cvt.s64.s32 	%rd32, %r143;
+	add.s64 	%rd33, %rd9, %rd32;
+	sub.s32 	%r144, %r141, %r137;
+	add.s32 	%r33, %r144, %r32;
+	min.s32 	%r145, %r33, 16;
+	max.s32 	%r128, %r145, 0;
+	add.s64 	%rd28, %rd13, %rd33;
+	mov.u64 	%rd34, shared;
+	cvt.u32.u64 	%r146, %rd34;
+	add.s32 	%r147, %r137, %r146;
+	mad.lo.s32 	%r148, %r8, 304, %r147;
+	shl.b32 	%r149, %r24, 1;
+	add.s32 	%r150, %r29, 4864;
+	mad.lo.s32 	%r127, %r150, %r149, %r148;
 	// begin inline asm
-	cp.async.cg.shared.global [%r140], [%rd38], 16, %r141;
+	cp.async.cg.shared.global [%r127], [%rd28], 16, %r128;
 	// end inline asm
-	add.s32 	%r168, %r32, -64;
-	min.s32 	%r169, %r168, 16;
-	max.s32 	%r143, %r169, 0;
-	add.s32 	%r142, %r140, 64;
-	add.s64 	%rd39, %rd38, 64;
+	add.s32 	%r151, %r33, -64;
+	min.s32 	%r152, %r151, 16;
+	max.s32 	%r130, %r152, 0;
+	add.s32 	%r129, %r127, 64;
+	add.s64 	%rd29, %rd28, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r142], [%rd39], 16, %r143;
+	cp.async.cg.shared.global [%r129], [%rd29], 16, %r130;
 	// end inline asm
-	add.s32 	%r170, %r32, -128;
-	min.s32 	%r171, %r170, 16;
-	max.s32 	%r145, %r171, 0;
-	add.s32 	%r144, %r140, 128;
-	add.s64 	%rd40, %rd38, 128;
+	add.s32 	%r153, %r33, -128;
+	min.s32 	%r154, %r153, 16;
+	max.s32 	%r132, %r154, 0;
+	add.s32 	%r131, %r127, 128;
+	add.s64 	%rd30, %rd28, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r144], [%rd40], 16, %r145;
+	cp.async.cg.shared.global [%r131], [%rd30], 16, %r132;
 	// end inline asm
-	add.s32 	%r172, %r32, -192;
-	min.s32 	%r173, %r172, 16;
-	max.s32 	%r147, %r173, 0;
-	add.s32 	%r146, %r140, 192;
-	add.s64 	%rd41, %rd38, 192;
+	add.s32 	%r155, %r33, -192;
+	min.s32 	%r156, %r155, 16;
+	max.s32 	%r134, %r156, 0;
+	add.s32 	%r133, %r127, 192;
+	add.s64 	%rd31, %rd28, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r146], [%rd41], 16, %r147;
+	cp.async.cg.shared.global [%r133], [%rd31], 16, %r134;
 	// end inline asm
-	setp.eq.s32 	%p14, %r153, 3;
-	@%p14 bra 	$L__BB0_12;
+	setp.eq.s32 	%p12, %r135, 3;
+	@%p12 bra 	$L__BB0_12;
 
-	add.s32 	%r176, %r32, -256;
-	min.s32 	%r177, %r176, 16;
-	max.s32 	%r175, %r177, 0;
-	add.s32 	%r174, %r140, 256;
-	add.s64 	%rd45, %rd38, 256;
+	add.s32 	%r159, %r33, -256;
+	min.s32 	%r160, %r159, 16;
+	max.s32 	%r158, %r160, 0;
+	mad.lo.s32 	%r169, %r98, 576, 4864;
+	shr.u32 	%r170, %r6, 4;
+	and.b32  	%r171, %r170, 268435454;
+	mad.lo.s32 	%r172, %r169, %r171, %r148;
+	add.s32 	%r157, %r172, 256;
+	add.s64 	%rd35, %rd28, 256;
 	// begin inline asm
-	cp.async.cg.shared.global [%r174], [%rd45], 16, %r175;
+	cp.async.cg.shared.global [%r157], [%rd35], 16, %r158;
 	// end inline asm
 
 $L__BB0_12:
-	cvt.u32.u64 	%r200, %rd199;
-	add.s32 	%r202, %r149, %r200;
-	and.b32  	%r203, %r202, 31;
-	sub.s32 	%r207, %r156, %r203;
-	cvt.s64.s32 	%rd51, %r207;
-	sub.s32 	%r208, %r203, %r155;
-	add.s32 	%r33, %r208, %r31;
-	mad.lo.s32 	%r214, %r8, 304, %r155;
-	add.s32 	%r216, %r214, %r159;
-	add.s32 	%r217, %r216, 2432;
-	mad.lo.s32 	%r34, %r164, %r166, %r217;
-	min.s32 	%r218, %r33, 16;
-	max.s32 	%r191, %r218, 0;
-	cvta.to.global.u64 	%rd53, %rd199;
-	add.s64 	%rd47, %rd53, %rd51;
+	cvt.u32.u64 	%r183, %rd177;
+	add.s32 	%r185, %r139, %r183;
+	and.b32  	%r186, %r185, 31;
+	sub.s32 	%r190, %r142, %r186;
+	cvt.s64.s32 	%rd41, %r190;
+	sub.s32 	%r191, %r186, %r137;
+	add.s32 	%r34, %r191, %r32;
+	mad.lo.s32 	%r192, %r98, 576, 4864;
+	shr.u32 	%r193, %r6, 4;
+	and.b32  	%r194, %r193, 268435454;
+	mad.lo.s32 	%r197, %r8, 304, %r137;
+	add.s32 	%r199, %r197, %r146;
+	add.s32 	%r200, %r199, 2432;
+	mad.lo.s32 	%r35, %r192, %r194, %r200;
+	min.s32 	%r201, %r34, 16;
+	max.s32 	%r174, %r201, 0;
+	cvta.to.global.u64 	%rd43, %rd177;
+	add.s64 	%rd37, %rd43, %rd41;
 	// begin inline asm
-	cp.async.cg.shared.global [%r34], [%rd47], 16, %r191;
+	cp.async.cg.shared.global [%r35], [%rd37], 16, %r174;
 	// end inline asm
-	add.s32 	%r219, %r33, -64;
-	min.s32 	%r220, %r219, 16;
-	max.s32 	%r193, %r220, 0;
-	add.s32 	%r192, %r34, 64;
-	add.s64 	%rd48, %rd47, 64;
+	add.s32 	%r202, %r34, -64;
+	min.s32 	%r203, %r202, 16;
+	max.s32 	%r176, %r203, 0;
+	add.s32 	%r175, %r35, 64;
+	add.s64 	%rd38, %rd37, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r192], [%rd48], 16, %r193;
+	cp.async.cg.shared.global [%r175], [%rd38], 16, %r176;
 	// end inline asm
-	add.s32 	%r221, %r33, -128;
-	min.s32 	%r222, %r221, 16;
-	max.s32 	%r195, %r222, 0;
-	add.s32 	%r194, %r34, 128;
-	add.s64 	%rd49, %rd47, 128;
+	add.s32 	%r204, %r34, -128;
+	min.s32 	%r205, %r204, 16;
+	max.s32 	%r178, %r205, 0;
+	add.s32 	%r177, %r35, 128;
+	add.s64 	%rd39, %rd37, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r194], [%rd49], 16, %r195;
+	cp.async.cg.shared.global [%r177], [%rd39], 16, %r178;
 	// end inline asm
-	add.s32 	%r223, %r33, -192;
-	min.s32 	%r224, %r223, 16;
-	max.s32 	%r197, %r224, 0;
-	add.s32 	%r196, %r34, 192;
-	add.s64 	%rd50, %rd47, 192;
+	add.s32 	%r206, %r34, -192;
+	min.s32 	%r207, %r206, 16;
+	max.s32 	%r180, %r207, 0;
+	add.s32 	%r179, %r35, 192;
+	add.s64 	%rd40, %rd37, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r196], [%rd50], 16, %r197;
+	cp.async.cg.shared.global [%r179], [%rd40], 16, %r180;
 	// end inline asm
-	@%p14 bra 	$L__BB0_14;
+	@%p12 bra 	$L__BB0_14;
 
-	add.s32 	%r227, %r33, -256;
-	min.s32 	%r228, %r227, 16;
-	max.s32 	%r226, %r228, 0;
-	add.s64 	%rd54, %rd47, 256;
-	add.s32 	%r225, %r34, 256;
+	add.s32 	%r210, %r34, -256;
+	min.s32 	%r211, %r210, 16;
+	max.s32 	%r209, %r211, 0;
+	add.s64 	%rd44, %rd37, 256;
+	add.s32 	%r208, %r35, 256;
 	// begin inline asm
-	cp.async.cg.shared.global [%r225], [%rd54], 16, %r226;
+	cp.async.cg.shared.global [%r208], [%rd44], 16, %r209;
 	// end inline asm
 
 $L__BB0_14:
-	mov.u32 	%r229, %ntid.x;
-	shr.u32 	%r230, %r229, 5;
-	add.s32 	%r35, %r230, %r1353;
-	setp.le.s32 	%p16, %r28, %r35;
-	@%p16 bra 	$L__BB0_19;
+	mov.u32 	%r212, %ntid.x;
+	shr.u32 	%r213, %r212, 5;
+	add.s32 	%r36, %r213, %r1279;
+	setp.le.s32 	%p14, %r28, %r36;
+	@%p14 bra 	$L__BB0_19;
 
-	mad.lo.s32 	%r239, %r111, 576, 4864;
-	mad.lo.s32 	%r240, %r35, -272, %r29;
-	min.s32 	%r36, %r240, 272;
-	mul.lo.s32 	%r241, %r35, 272;
-	add.s32 	%r242, %r241, %r30;
-	and.b32  	%r243, %r242, 31;
-	and.b32  	%r245, %r6, 3;
-	shl.b32 	%r246, %r6, 4;
-	and.b32  	%r247, %r246, 48;
-	add.s32 	%r248, %r241, %r247;
-	sub.s32 	%r249, %r248, %r243;
-	cvt.s64.s32 	%rd59, %r249;
-	add.s64 	%rd60, %rd9, %rd59;
-	sub.s32 	%r250, %r243, %r247;
-	add.s32 	%r37, %r250, %r36;
-	mov.u64 	%rd61, shared;
-	cvt.u32.u64 	%r251, %rd61;
-	add.s32 	%r252, %r247, %r251;
-	mad.lo.s32 	%r255, %r8, 304, %r252;
-	shr.u32 	%r256, %r6, 4;
-	and.b32  	%r257, %r256, 268435454;
-	mad.lo.s32 	%r258, %r239, %r257, %r239;
-	add.s32 	%r231, %r255, %r258;
-	min.s32 	%r259, %r37, 16;
-	max.s32 	%r232, %r259, 0;
-	add.s64 	%rd55, %rd13, %rd60;
+	mad.lo.s32 	%r222, %r98, 576, 4864;
+	mad.lo.s32 	%r223, %r36, -272, %r30;
+	min.s32 	%r37, %r223, 272;
+	mul.lo.s32 	%r224, %r36, 272;
+	add.s32 	%r225, %r224, %r31;
+	and.b32  	%r226, %r225, 31;
+	and.b32  	%r228, %r6, 3;
+	shl.b32 	%r229, %r6, 4;
+	and.b32  	%r230, %r229, 48;
+	add.s32 	%r231, %r224, %r230;
+	sub.s32 	%r232, %r231, %r226;
+	cvt.s64.s32 	%rd49, %r232;
+	add.s64 	%rd50, %rd9, %rd49;
+	sub.s32 	%r233, %r226, %r230;
+	add.s32 	%r38, %r233, %r37;
+	mov.u64 	%rd51, shared;
+	cvt.u32.u64 	%r234, %rd51;
+	add.s32 	%r235, %r230, %r234;
+	mad.lo.s32 	%r238, %r8, 304, %r235;
+	shr.u32 	%r239, %r6, 4;
+	and.b32  	%r240, %r239, 268435454;
+	mad.lo.s32 	%r241, %r222, %r240, %r222;
+	add.s32 	%r214, %r238, %r241;
+	min.s32 	%r242, %r38, 16;
+	max.s32 	%r215, %r242, 0;
+	add.s64 	%rd45, %rd13, %rd50;
 	// begin inline asm
-	cp.async.cg.shared.global [%r231], [%rd55], 16, %r232;
+	cp.async.cg.shared.global [%r214], [%rd45], 16, %r215;
 	// end inline asm
-	add.s32 	%r260, %r37, -64;
-	min.s32 	%r261, %r260, 16;
-	max.s32 	%r234, %r261, 0;
-	add.s32 	%r233, %r231, 64;
-	add.s64 	%rd56, %rd55, 64;
+	add.s32 	%r243, %r38, -64;
+	min.s32 	%r244, %r243, 16;
+	max.s32 	%r217, %r244, 0;
+	add.s32 	%r216, %r214, 64;
+	add.s64 	%rd46, %rd45, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r233], [%rd56], 16, %r234;
+	cp.async.cg.shared.global [%r216], [%rd46], 16, %r217;
 	// end inline asm
-	add.s32 	%r262, %r37, -128;
-	min.s32 	%r263, %r262, 16;
-	max.s32 	%r236, %r263, 0;
-	add.s32 	%r235, %r231, 128;
-	add.s64 	%rd57, %rd55, 128;
+	add.s32 	%r245, %r38, -128;
+	min.s32 	%r246, %r245, 16;
+	max.s32 	%r219, %r246, 0;
+	add.s32 	%r218, %r214, 128;
+	add.s64 	%rd47, %rd45, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r235], [%rd57], 16, %r236;
+	cp.async.cg.shared.global [%r218], [%rd47], 16, %r219;
 	// end inline asm
-	add.s32 	%r264, %r37, -192;
-	min.s32 	%r265, %r264, 16;
-	max.s32 	%r238, %r265, 0;
-	add.s32 	%r237, %r231, 192;
-	add.s64 	%rd58, %rd55, 192;
+	add.s32 	%r247, %r38, -192;
+	min.s32 	%r248, %r247, 16;
+	max.s32 	%r221, %r248, 0;
+	add.s32 	%r220, %r214, 192;
+	add.s64 	%rd48, %rd45, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r237], [%rd58], 16, %r238;
+	cp.async.cg.shared.global [%r220], [%rd48], 16, %r221;
 	// end inline asm
-	setp.eq.s32 	%p17, %r245, 3;
-	@%p17 bra 	$L__BB0_17;
+	setp.eq.s32 	%p15, %r228, 3;
+	@%p15 bra 	$L__BB0_17;
 
-	add.s32 	%r268, %r37, -256;
-	min.s32 	%r269, %r268, 16;
-	max.s32 	%r267, %r269, 0;
-	add.s32 	%r266, %r231, 256;
-	add.s64 	%rd62, %rd55, 256;
+	add.s32 	%r251, %r38, -256;
+	min.s32 	%r252, %r251, 16;
+	max.s32 	%r250, %r252, 0;
+	add.s32 	%r249, %r214, 256;
+	add.s64 	%rd52, %rd45, 256;
 	// begin inline asm
-	cp.async.cg.shared.global [%r266], [%rd62], 16, %r267;
+	cp.async.cg.shared.global [%r249], [%rd52], 16, %r250;
 	// end inline asm
 
 $L__BB0_17:
-	cvt.u32.u64 	%r293, %rd199;
-	add.s32 	%r298, %r241, %r293;
-	and.b32  	%r299, %r298, 31;
-	sub.s32 	%r303, %r248, %r299;
-	cvt.s64.s32 	%rd68, %r303;
-	sub.s32 	%r304, %r299, %r247;
-	add.s32 	%r38, %r304, %r36;
-	mad.lo.s32 	%r307, %r8, 304, %r247;
-	add.s32 	%r309, %r307, %r251;
-	add.s32 	%r314, %r309, %r258;
-	add.s32 	%r39, %r314, 2432;
-	min.s32 	%r315, %r38, 16;
-	max.s32 	%r284, %r315, 0;
-	cvta.to.global.u64 	%rd70, %rd199;
-	add.s64 	%rd64, %rd70, %rd68;
+	cvt.u32.u64 	%r276, %rd177;
+	add.s32 	%r278, %r224, %r276;
+	and.b32  	%r279, %r278, 31;
+	sub.s32 	%r283, %r231, %r279;
+	cvt.s64.s32 	%rd58, %r283;
+	sub.s32 	%r284, %r279, %r230;
+	add.s32 	%r39, %r284, %r37;
+	mad.lo.s32 	%r287, %r8, 304, %r230;
+	add.s32 	%r289, %r287, %r234;
+	add.s32 	%r294, %r289, %r241;
+	add.s32 	%r40, %r294, 2432;
+	min.s32 	%r295, %r39, 16;
+	max.s32 	%r267, %r295, 0;
+	cvta.to.global.u64 	%rd60, %rd177;
+	add.s64 	%rd54, %rd60, %rd58;
 	// begin inline asm
-	cp.async.cg.shared.global [%r39], [%rd64], 16, %r284;
+	cp.async.cg.shared.global [%r40], [%rd54], 16, %r267;
 	// end inline asm
-	add.s32 	%r316, %r38, -64;
-	min.s32 	%r317, %r316, 16;
-	max.s32 	%r286, %r317, 0;
-	add.s32 	%r285, %r314, 2496;
-	add.s64 	%rd65, %rd64, 64;
+	add.s32 	%r296, %r39, -64;
+	min.s32 	%r297, %r296, 16;
+	max.s32 	%r269, %r297, 0;
+	add.s32 	%r268, %r294, 2496;
+	add.s64 	%rd55, %rd54, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r285], [%rd65], 16, %r286;
+	cp.async.cg.shared.global [%r268], [%rd55], 16, %r269;
 	// end inline asm
-	add.s32 	%r318, %r38, -128;
-	min.s32 	%r319, %r318, 16;
-	max.s32 	%r288, %r319, 0;
-	add.s32 	%r287, %r314, 2560;
-	add.s64 	%rd66, %rd64, 128;
+	add.s32 	%r298, %r39, -128;
+	min.s32 	%r299, %r298, 16;
+	max.s32 	%r271, %r299, 0;
+	add.s32 	%r270, %r294, 2560;
+	add.s64 	%rd56, %rd54, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r287], [%rd66], 16, %r288;
+	cp.async.cg.shared.global [%r270], [%rd56], 16, %r271;
 	// end inline asm
-	add.s32 	%r320, %r38, -192;
-	min.s32 	%r321, %r320, 16;
-	max.s32 	%r290, %r321, 0;
-	add.s32 	%r289, %r314, 2624;
-	add.s64 	%rd67, %rd64, 192;
+	add.s32 	%r300, %r39, -192;
+	min.s32 	%r301, %r300, 16;
+	max.s32 	%r273, %r301, 0;
+	add.s32 	%r272, %r294, 2624;
+	add.s64 	%rd57, %rd54, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r289], [%rd67], 16, %r290;
+	cp.async.cg.shared.global [%r272], [%rd57], 16, %r273;
 	// end inline asm
-	@%p17 bra 	$L__BB0_19;
+	@%p15 bra 	$L__BB0_19;
 
-	add.s32 	%r324, %r38, -256;
-	min.s32 	%r325, %r324, 16;
-	max.s32 	%r323, %r325, 0;
-	add.s64 	%rd71, %rd64, 256;
-	add.s32 	%r322, %r39, 256;
+	add.s32 	%r304, %r39, -256;
+	min.s32 	%r305, %r304, 16;
+	max.s32 	%r303, %r305, 0;
+	add.s64 	%rd61, %rd54, 256;
+	add.s32 	%r302, %r40, 256;
 	// begin inline asm
-	cp.async.cg.shared.global [%r322], [%rd71], 16, %r323;
+	cp.async.cg.shared.global [%r302], [%rd61], 16, %r303;
 	// end inline asm
 
 $L__BB0_19:
-	mov.u32 	%r40, %nctaid.x;
-	mov.u32 	%r327, %ctaid.x;
-	mad.lo.s32 	%r328, %r131, %r40, %r327;
-	add.s32 	%r41, %r328, %r104;
-	add.s32 	%r331, %r230, -1;
-	setp.ne.s32 	%p19, %r129, %r331;
-	shr.u32 	%r334, %r6, 1;
-	and.b32  	%r335, %r334, 1;
-	setp.eq.b32 	%p20, %r335, 1;
-	or.pred  	%p21, %p20, %p19;
-	mul.lo.s32 	%r337, %r133, %r40;
-	setp.ge.u32 	%p22, %r41, %r337;
-	or.pred  	%p23, %p21, %p22;
-	@%p23 bra 	$L__BB0_29;
-
-	rem.u32 	%r1350, %r41, %r40;
-	mov.pred 	%p75, -1;
-	@%p5 bra 	$L__BB0_22;
-
-	add.s32 	%r338, %r1349, 15;
-	shr.s32 	%r339, %r338, 4;
-	setp.lt.s32 	%p28, %r1350, %r339;
-	selp.b32 	%r43, %r1349, %r107, %p28;
-	selp.b32 	%r340, 0, %r339, %p28;
-	sub.s32 	%r1350, %r1350, %r340;
-	selp.b64 	%rd201, %rd201, %rd31, %p28;
-	setp.eq.s32 	%p29, %r1349, 0;
-	or.pred  	%p75, %p29, %p28;
-	mov.u32 	%r1349, %r43;
-
-$L__BB0_22:
-	setp.eq.s32 	%p30, %r108, 0;
-	or.pred  	%p32, %p3, %p30;
-	or.pred  	%p33, %p32, %p75;
-	@%p33 bra 	$L__BB0_24;
-
-	add.s32 	%r341, %r1349, 15;
-	shr.s32 	%r342, %r341, 4;
-	setp.lt.s32 	%p34, %r1350, %r342;
-	selp.b32 	%r1349, %r1349, %r108, %p34;
-	selp.b32 	%r343, 0, %r342, %p34;
-	sub.s32 	%r1350, %r1350, %r343;
-	selp.b64 	%rd201, %rd201, %rd32, %p34;
-
-$L__BB0_24:
-	mul.lo.s32 	%r345, %r1350, %r120;
-	or.b32  	%r51, %r345, %r8;
-	add.s32 	%r52, %r1349, -1;
-	min.s32 	%r349, %r51, %r52;
-	cvt.u64.u32 	%rd72, %r349;
-	mul.lo.s64 	%rd22, %rd72, %rd8;
-	@%p12 bra 	$L__BB0_26;
-
-	add.s64 	%rd202, %rd31, %rd22;
-	bra.uni 	$L__BB0_27;
-
-$L__BB0_26:
-	add.s32 	%r350, %r51, 8;
-	min.s32 	%r351, %r350, %r52;
-	cvt.u64.u32 	%rd73, %r351;
-	mul.lo.s64 	%rd74, %rd73, %rd8;
-	add.s64 	%rd202, %rd201, %rd74;
-
-$L__BB0_27:
-	div.u32 	%r357, %r41, %r40;
-	mul.lo.s32 	%r358, %r357, %r26;
-	div.u32 	%r360, %r358, %r133;
-	add.s32 	%r361, %r358, %r26;
-	div.u32 	%r362, %r361, %r133;
-	and.b32  	%r364, %r6, 1;
-	setp.eq.b32 	%p36, %r364, 1;
-	add.s64 	%rd75, %rd201, %rd22;
-	selp.b64 	%rd76, %rd202, %rd75, %p36;
-	cvta.to.global.u64 	%rd77, %rd76;
-	mul.lo.s32 	%r365, %r360, 272;
-	cvt.s64.s32 	%rd78, %r365;
-	add.s64 	%rd79, %rd78, %rd77;
-	and.b64  	%rd26, %rd79, -16;
-	mul.lo.s32 	%r366, %r362, 272;
-	min.s32 	%r367, %r366, %r29;
-	cvt.s64.s32 	%rd80, %r367;
-	add.s64 	%rd81, %rd80, %rd77;
-	and.b64  	%rd27, %rd81, -16;
-	setp.le.u64 	%p37, %rd27, %rd26;
-	@%p37 bra 	$L__BB0_29;
-
-	sub.s64 	%rd83, %rd27, %rd26;
-	cvt.u32.u64 	%r368, %rd83;
-	// begin inline asm
-	// sm_90: cp.async.bulk.prefetch.L2.global [%rd26], %r368;
-	// end inline asm
-
-$L__BB0_29:
-	bar.warp.sync 	-1;
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	shl.b32 	%r370, %r6, 4;
-	and.b32  	%r371, %r370, 496;
-	shl.b32 	%r372, %r6, 3;
-	and.b32  	%r53, %r372, 248;
-	mov.u64 	%rd84, shared;
-	cvt.u32.u64 	%r373, %rd84;
-	add.s32 	%r374, %r371, %r373;
-	add.s32 	%r375, %r374, 4864;
-	mad.lo.s32 	%r376, %r111, 576, 4864;
-	shr.u32 	%r377, %r6, 4;
-	and.b32  	%r378, %r377, 268435454;
-	mad.lo.s32 	%r54, %r376, %r378, %r375;
-	cvta.to.global.u64 	%rd28, %rd33;
-	setp.lt.s32 	%p39, %r111, 1;
-	or.pred  	%p40, %p13, %p39;
-	@%p40 bra 	$L__BB0_32;
+	shl.b32 	%r307, %r6, 4;
+	and.b32  	%r308, %r307, 496;
+	shl.b32 	%r309, %r6, 3;
+	and.b32  	%r41, %r309, 248;
+	mov.u64 	%rd62, shared;
+	cvt.u32.u64 	%r310, %rd62;
+	add.s32 	%r311, %r308, %r310;
+	add.s32 	%r312, %r311, 4864;
+	mad.lo.s32 	%r313, %r98, 576, 4864;
+	shr.u32 	%r314, %r6, 4;
+	and.b32  	%r315, %r314, 268435454;
+	mad.lo.s32 	%r42, %r313, %r315, %r312;
+	cvta.to.global.u64 	%rd18, %rd23;
+	setp.lt.s32 	%p18, %r98, 1;
+	or.pred  	%p19, %p11, %p18;
+	@%p19 bra 	$L__BB0_22;
 
-	shl.b32 	%r380, %r1353, 8;
-	or.b32  	%r55, %r380, %r53;
-	mov.u32 	%r1351, 0;
+	shl.b32 	%r317, %r1279, 8;
+	or.b32  	%r43, %r317, %r41;
+	mov.u32 	%r1277, 0;
 
-$L__BB0_31:
+$L__BB0_21:
 	.pragma "nounroll";
-	mad.lo.s32 	%r382, %r1351, %r110, %r55;
-	mad.lo.s32 	%r381, %r1351, 576, %r54;
-	mul.wide.u32 	%rd86, %r382, 2;
-	add.s64 	%rd85, %rd28, %rd86;
+	mad.lo.s32 	%r319, %r1277, %r97, %r43;
+	mad.lo.s32 	%r318, %r1277, 576, %r42;
+	mul.wide.u32 	%rd64, %r319, 2;
+	add.s64 	%rd63, %rd18, %rd64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r381], [%rd85], 16;
+	cp.async.cg.shared.global [%r318], [%rd63], 16;
 	// end inline asm
-	add.s32 	%r1351, %r1351, 1;
-	setp.lt.s32 	%p41, %r1351, %r111;
-	@%p41 bra 	$L__BB0_31;
+	add.s32 	%r1277, %r1277, 1;
+	setp.lt.s32 	%p20, %r1277, %r98;
+	@%p20 bra 	$L__BB0_21;
 
-$L__BB0_32:
+$L__BB0_22:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	or.pred  	%p44, %p16, %p39;
-	@%p44 bra 	$L__BB0_35;
+	or.pred  	%p23, %p14, %p18;
+	@%p23 bra 	$L__BB0_25;
 
-	shl.b32 	%r390, %r35, 8;
-	or.b32  	%r58, %r390, %r53;
-	mad.lo.s32 	%r391, %r111, 576, %r54;
-	add.s32 	%r59, %r391, 4864;
-	mov.u32 	%r1352, 0;
+	shl.b32 	%r321, %r36, 8;
+	or.b32  	%r46, %r321, %r41;
+	mad.lo.s32 	%r322, %r98, 576, %r42;
+	add.s32 	%r47, %r322, 4864;
+	mov.u32 	%r1278, 0;
 
-$L__BB0_34:
+$L__BB0_24:
 	.pragma "nounroll";
-	mad.lo.s32 	%r393, %r1352, %r110, %r58;
-	mad.lo.s32 	%r392, %r1352, 576, %r59;
-	mul.wide.u32 	%rd88, %r393, 2;
-	add.s64 	%rd87, %rd28, %rd88;
+	mad.lo.s32 	%r324, %r1278, %r97, %r46;
+	mad.lo.s32 	%r323, %r1278, 576, %r47;
+	mul.wide.u32 	%rd66, %r324, 2;
+	add.s64 	%rd65, %rd18, %rd66;
 	// begin inline asm
-	cp.async.cg.shared.global [%r392], [%rd87], 16;
+	cp.async.cg.shared.global [%r323], [%rd65], 16;
 	// end inline asm
-	add.s32 	%r1352, %r1352, 1;
-	setp.lt.s32 	%p45, %r1352, %r111;
-	@%p45 bra 	$L__BB0_34;
+	add.s32 	%r1278, %r1278, 1;
+	setp.lt.s32 	%p24, %r1278, %r98;
+	@%p24 bra 	$L__BB0_24;
 
-$L__BB0_35:
+$L__BB0_25:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
@@ -654,1160 +563,1160 @@ $L__BB0_35:
 	mov.f32 	%f286, %f291;
 	mov.f32 	%f285, %f291;
 	mov.f32 	%f284, %f291;
-	@%p13 bra 	$L__BB0_46;
+	@%p11 bra 	$L__BB0_36;
 
-	mul.lo.s32 	%r397, %r129, %r376;
-	shl.b32 	%r1354, %r397, 1;
+	mul.lo.s32 	%r328, %r24, %r313;
+	shl.b32 	%r1280, %r328, 1;
 
-$L__BB0_37:
+$L__BB0_27:
 	.pragma "nounroll";
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.warp.sync 	-1;
-	mad.lo.s32 	%r1057, %r8, 304, %r1354;
-	mul.lo.s32 	%r1058, %r1353, 272;
-	add.s32 	%r1059, %r1058, %r30;
-	and.b32  	%r1060, %r1059, 31;
-	add.s32 	%r1061, %r1057, %r1060;
-	and.b32  	%r1063, %r372, 24;
-	add.s32 	%r1064, %r1061, %r1063;
-	add.s32 	%r1065, %r1064, 2;
-	and.b32  	%r1066, %r1065, -4;
-	cvt.u64.u32 	%rd89, %r1066;
-	add.s64 	%rd91, %rd84, %rd89;
-	ld.shared.u32 	%r399, [%rd91];
-	ld.shared.u32 	%r400, [%rd91+4];
-	shl.b32 	%r897, %r1065, 3;
+	mad.lo.s32 	%r988, %r8, 304, %r1280;
+	mul.lo.s32 	%r989, %r1279, 272;
+	add.s32 	%r990, %r989, %r31;
+	and.b32  	%r991, %r990, 31;
+	add.s32 	%r992, %r988, %r991;
+	and.b32  	%r994, %r309, 24;
+	add.s32 	%r995, %r992, %r994;
+	add.s32 	%r996, %r995, 2;
+	and.b32  	%r997, %r996, -4;
+	cvt.u64.u32 	%rd67, %r997;
+	add.s64 	%rd69, %rd62, %rd67;
+	ld.shared.u32 	%r330, [%rd69];
+	ld.shared.u32 	%r331, [%rd69+4];
+	shl.b32 	%r828, %r996, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r398, %r399, %r400, %r897;
+	shf.r.wrap.b32 %r329, %r330, %r331, %r828;
 	// end inline asm
-	ld.shared.u32 	%r403, [%rd91+4];
-	ld.shared.u32 	%r404, [%rd91+8];
+	ld.shared.u32 	%r334, [%rd69+4];
+	ld.shared.u32 	%r335, [%rd69+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r402, %r403, %r404, %r897;
+	shf.r.wrap.b32 %r333, %r334, %r335, %r828;
 	// end inline asm
-	xor.b32  	%r1067, %r398, -2139062144;
-	xor.b32  	%r1068, %r402, -2139062144;
-	cvt.u64.u32 	%rd92, %r1061;
-	add.s64 	%rd93, %rd84, %rd92;
-	ld.shared.u16 	%r408, [%rd93];
+	xor.b32  	%r998, %r329, -2139062144;
+	xor.b32  	%r999, %r333, -2139062144;
+	cvt.u64.u32 	%rd70, %r992;
+	add.s64 	%rd71, %rd62, %rd70;
+	ld.shared.u16 	%r339, [%rd71];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r408; mov.b32 %r406, {a, a}; mov.b32 %r407, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r339; mov.b32 %r337, {a, a}; mov.b32 %r338, {b, b};}
 	// end inline asm
-	mov.u32 	%r1069, 16704;
-	mov.u32 	%r1070, 1684300900;
-	prmt.b32 	%r410, %r1067, %r1070, %r1069;
-	mov.u32 	%r1038, 1686135936;
+	mov.u32 	%r1000, 16704;
+	mov.u32 	%r1001, 1684300900;
+	prmt.b32 	%r341, %r998, %r1001, %r1000;
+	mov.u32 	%r969, 1686135936;
 	// begin inline asm
-	sub.rn.f16x2 %r409, %r410, %r1038;
+	sub.rn.f16x2 %r340, %r341, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r412, %r409, %r406;
+	mul.rn.f16x2 %r343, %r340, %r337;
 	// end inline asm
-	mov.u32 	%r1071, 17218;
-	prmt.b32 	%r416, %r1067, %r1070, %r1071;
+	mov.u32 	%r1002, 17218;
+	prmt.b32 	%r347, %r998, %r1001, %r1002;
 	// begin inline asm
-	sub.rn.f16x2 %r415, %r416, %r1038;
+	sub.rn.f16x2 %r346, %r347, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r418, %r415, %r406;
+	mul.rn.f16x2 %r349, %r346, %r337;
 	// end inline asm
-	prmt.b32 	%r422, %r1068, %r1070, %r1069;
+	prmt.b32 	%r353, %r999, %r1001, %r1000;
 	// begin inline asm
-	sub.rn.f16x2 %r421, %r422, %r1038;
+	sub.rn.f16x2 %r352, %r353, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r424, %r421, %r406;
+	mul.rn.f16x2 %r355, %r352, %r337;
 	// end inline asm
-	prmt.b32 	%r428, %r1068, %r1070, %r1071;
+	prmt.b32 	%r359, %r999, %r1001, %r1002;
 	// begin inline asm
-	sub.rn.f16x2 %r427, %r428, %r1038;
+	sub.rn.f16x2 %r358, %r359, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r430, %r427, %r406;
+	mul.rn.f16x2 %r361, %r358, %r337;
 	// end inline asm
-	cvt.u32.u64 	%r1072, %rd199;
-	add.s32 	%r1073, %r1058, %r1072;
-	and.b32  	%r1074, %r1073, 31;
-	add.s32 	%r1075, %r1057, %r1074;
-	add.s32 	%r1076, %r1075, 2432;
-	add.s32 	%r1077, %r1076, %r1063;
-	add.s32 	%r1078, %r1077, 2;
-	and.b32  	%r1079, %r1078, -4;
-	cvt.u64.u32 	%rd94, %r1079;
-	add.s64 	%rd95, %rd84, %rd94;
-	ld.shared.u32 	%r434, [%rd95];
-	ld.shared.u32 	%r435, [%rd95+4];
-	shl.b32 	%r932, %r1078, 3;
+	cvt.u32.u64 	%r1003, %rd177;
+	add.s32 	%r1004, %r989, %r1003;
+	and.b32  	%r1005, %r1004, 31;
+	add.s32 	%r1006, %r988, %r1005;
+	add.s32 	%r1007, %r1006, 2432;
+	add.s32 	%r1008, %r1007, %r994;
+	add.s32 	%r1009, %r1008, 2;
+	and.b32  	%r1010, %r1009, -4;
+	cvt.u64.u32 	%rd72, %r1010;
+	add.s64 	%rd73, %rd62, %rd72;
+	ld.shared.u32 	%r365, [%rd73];
+	ld.shared.u32 	%r366, [%rd73+4];
+	shl.b32 	%r863, %r1009, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r433, %r434, %r435, %r932;
+	shf.r.wrap.b32 %r364, %r365, %r366, %r863;
 	// end inline asm
-	ld.shared.u32 	%r438, [%rd95+4];
-	ld.shared.u32 	%r439, [%rd95+8];
+	ld.shared.u32 	%r369, [%rd73+4];
+	ld.shared.u32 	%r370, [%rd73+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r437, %r438, %r439, %r932;
+	shf.r.wrap.b32 %r368, %r369, %r370, %r863;
 	// end inline asm
-	xor.b32  	%r1080, %r433, -2139062144;
-	xor.b32  	%r1081, %r437, -2139062144;
-	cvt.u64.u32 	%rd96, %r1076;
-	add.s64 	%rd97, %rd84, %rd96;
-	ld.shared.u16 	%r443, [%rd97];
+	xor.b32  	%r1011, %r364, -2139062144;
+	xor.b32  	%r1012, %r368, -2139062144;
+	cvt.u64.u32 	%rd74, %r1007;
+	add.s64 	%rd75, %rd62, %rd74;
+	ld.shared.u16 	%r374, [%rd75];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r443; mov.b32 %r441, {a, a}; mov.b32 %r442, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r374; mov.b32 %r372, {a, a}; mov.b32 %r373, {b, b};}
 	// end inline asm
-	prmt.b32 	%r445, %r1080, %r1070, %r1069;
+	prmt.b32 	%r376, %r1011, %r1001, %r1000;
 	// begin inline asm
-	sub.rn.f16x2 %r444, %r445, %r1038;
+	sub.rn.f16x2 %r375, %r376, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r447, %r444, %r441;
+	mul.rn.f16x2 %r378, %r375, %r372;
 	// end inline asm
-	prmt.b32 	%r451, %r1080, %r1070, %r1071;
+	prmt.b32 	%r382, %r1011, %r1001, %r1002;
 	// begin inline asm
-	sub.rn.f16x2 %r450, %r451, %r1038;
+	sub.rn.f16x2 %r381, %r382, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r453, %r450, %r441;
+	mul.rn.f16x2 %r384, %r381, %r372;
 	// end inline asm
-	prmt.b32 	%r457, %r1081, %r1070, %r1069;
+	prmt.b32 	%r388, %r1012, %r1001, %r1000;
 	// begin inline asm
-	sub.rn.f16x2 %r456, %r457, %r1038;
+	sub.rn.f16x2 %r387, %r388, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r459, %r456, %r441;
+	mul.rn.f16x2 %r390, %r387, %r372;
 	// end inline asm
-	prmt.b32 	%r463, %r1081, %r1070, %r1071;
+	prmt.b32 	%r394, %r1012, %r1001, %r1002;
 	// begin inline asm
-	sub.rn.f16x2 %r462, %r463, %r1038;
+	sub.rn.f16x2 %r393, %r394, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r465, %r462, %r441;
+	mul.rn.f16x2 %r396, %r393, %r372;
 	// end inline asm
-	and.b32  	%r1083, %r370, 48;
-	and.b32  	%r1084, %r6, 31;
-	shr.u32 	%r1085, %r1084, 2;
-	add.s32 	%r1086, %r111, -1;
-	min.s32 	%r1087, %r1085, %r1086;
-	mul.lo.s32 	%r1088, %r1087, 576;
-	or.b32  	%r1089, %r1083, %r1088;
-	add.s32 	%r1090, %r1089, %r1354;
-	add.s32 	%r1091, %r1090, 4864;
-	cvt.u64.u32 	%rd98, %r1091;
-	add.s64 	%rd99, %rd84, %rd98;
-	ld.shared.v4.u32 	{%r1092, %r1093, %r1094, %r1095}, [%rd99];
+	and.b32  	%r1014, %r307, 48;
+	and.b32  	%r1015, %r6, 31;
+	shr.u32 	%r1016, %r1015, 2;
+	add.s32 	%r1017, %r98, -1;
+	min.s32 	%r1018, %r1016, %r1017;
+	mul.lo.s32 	%r1019, %r1018, 576;
+	or.b32  	%r1020, %r1014, %r1019;
+	add.s32 	%r1021, %r1020, %r1280;
+	add.s32 	%r1022, %r1021, 4864;
+	cvt.u64.u32 	%rd76, %r1022;
+	add.s64 	%rd77, %rd62, %rd76;
+	ld.shared.v4.u32 	{%r1023, %r1024, %r1025, %r1026}, [%rd77];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r412,%r447,%r418,%r453}, {%r1092,%r1093}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r343,%r378,%r349,%r384}, {%r1023,%r1024}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r424,%r459,%r430,%r465}, {%r1094,%r1095}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r355,%r390,%r361,%r396}, {%r1025,%r1026}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	and.b32  	%r1096, %r1064, -4;
-	cvt.u64.u32 	%rd100, %r1096;
-	add.s64 	%rd101, %rd84, %rd100;
-	ld.shared.u32 	%r481, [%rd101+36];
-	ld.shared.u32 	%r482, [%rd101+40];
-	shl.b32 	%r979, %r1064, 3;
+	and.b32  	%r1027, %r995, -4;
+	cvt.u64.u32 	%rd78, %r1027;
+	add.s64 	%rd79, %rd62, %rd78;
+	ld.shared.u32 	%r412, [%rd79+36];
+	ld.shared.u32 	%r413, [%rd79+40];
+	shl.b32 	%r910, %r995, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r480, %r481, %r482, %r979;
+	shf.r.wrap.b32 %r411, %r412, %r413, %r910;
 	// end inline asm
-	ld.shared.u32 	%r485, [%rd101+40];
-	ld.shared.u32 	%r486, [%rd101+44];
+	ld.shared.u32 	%r416, [%rd79+40];
+	ld.shared.u32 	%r417, [%rd79+44];
 	// begin inline asm
-	shf.r.wrap.b32 %r484, %r485, %r486, %r979;
+	shf.r.wrap.b32 %r415, %r416, %r417, %r910;
 	// end inline asm
-	xor.b32  	%r1097, %r480, -2139062144;
-	xor.b32  	%r1098, %r484, -2139062144;
-	add.s32 	%r1099, %r1061, 34;
-	cvt.u64.u32 	%rd102, %r1099;
-	add.s64 	%rd103, %rd84, %rd102;
-	ld.shared.u16 	%r490, [%rd103];
+	xor.b32  	%r1028, %r411, -2139062144;
+	xor.b32  	%r1029, %r415, -2139062144;
+	add.s32 	%r1030, %r992, 34;
+	cvt.u64.u32 	%rd80, %r1030;
+	add.s64 	%rd81, %rd62, %rd80;
+	ld.shared.u16 	%r421, [%rd81];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r490; mov.b32 %r488, {a, a}; mov.b32 %r489, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r421; mov.b32 %r419, {a, a}; mov.b32 %r420, {b, b};}
 	// end inline asm
-	prmt.b32 	%r492, %r1097, %r1070, %r1069;
+	prmt.b32 	%r423, %r1028, %r1001, %r1000;
 	// begin inline asm
-	sub.rn.f16x2 %r491, %r492, %r1038;
+	sub.rn.f16x2 %r422, %r423, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r494, %r491, %r488;
+	mul.rn.f16x2 %r425, %r422, %r419;
 	// end inline asm
-	prmt.b32 	%r498, %r1097, %r1070, %r1071;
+	prmt.b32 	%r429, %r1028, %r1001, %r1002;
 	// begin inline asm
-	sub.rn.f16x2 %r497, %r498, %r1038;
+	sub.rn.f16x2 %r428, %r429, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r500, %r497, %r488;
+	mul.rn.f16x2 %r431, %r428, %r419;
 	// end inline asm
-	prmt.b32 	%r504, %r1098, %r1070, %r1069;
+	prmt.b32 	%r435, %r1029, %r1001, %r1000;
 	// begin inline asm
-	sub.rn.f16x2 %r503, %r504, %r1038;
+	sub.rn.f16x2 %r434, %r435, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r506, %r503, %r488;
+	mul.rn.f16x2 %r437, %r434, %r419;
 	// end inline asm
-	prmt.b32 	%r510, %r1098, %r1070, %r1071;
+	prmt.b32 	%r441, %r1029, %r1001, %r1002;
 	// begin inline asm
-	sub.rn.f16x2 %r509, %r510, %r1038;
+	sub.rn.f16x2 %r440, %r441, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r512, %r509, %r488;
+	mul.rn.f16x2 %r443, %r440, %r419;
 	// end inline asm
-	and.b32  	%r1100, %r1077, -4;
-	cvt.u64.u32 	%rd104, %r1100;
-	add.s64 	%rd105, %rd84, %rd104;
-	ld.shared.u32 	%r516, [%rd105+36];
-	ld.shared.u32 	%r517, [%rd105+40];
-	shl.b32 	%r1014, %r1077, 3;
+	and.b32  	%r1031, %r1008, -4;
+	cvt.u64.u32 	%rd82, %r1031;
+	add.s64 	%rd83, %rd62, %rd82;
+	ld.shared.u32 	%r447, [%rd83+36];
+	ld.shared.u32 	%r448, [%rd83+40];
+	shl.b32 	%r945, %r1008, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r515, %r516, %r517, %r1014;
+	shf.r.wrap.b32 %r446, %r447, %r448, %r945;
 	// end inline asm
-	ld.shared.u32 	%r520, [%rd105+40];
-	ld.shared.u32 	%r521, [%rd105+44];
+	ld.shared.u32 	%r451, [%rd83+40];
+	ld.shared.u32 	%r452, [%rd83+44];
 	// begin inline asm
-	shf.r.wrap.b32 %r519, %r520, %r521, %r1014;
+	shf.r.wrap.b32 %r450, %r451, %r452, %r945;
 	// end inline asm
-	xor.b32  	%r1101, %r515, -2139062144;
-	xor.b32  	%r1102, %r519, -2139062144;
-	add.s32 	%r1103, %r1075, 2466;
-	cvt.u64.u32 	%rd106, %r1103;
-	add.s64 	%rd107, %rd84, %rd106;
-	ld.shared.u16 	%r525, [%rd107];
+	xor.b32  	%r1032, %r446, -2139062144;
+	xor.b32  	%r1033, %r450, -2139062144;
+	add.s32 	%r1034, %r1006, 2466;
+	cvt.u64.u32 	%rd84, %r1034;
+	add.s64 	%rd85, %rd62, %rd84;
+	ld.shared.u16 	%r456, [%rd85];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r525; mov.b32 %r523, {a, a}; mov.b32 %r524, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r456; mov.b32 %r454, {a, a}; mov.b32 %r455, {b, b};}
 	// end inline asm
-	prmt.b32 	%r527, %r1101, %r1070, %r1069;
+	prmt.b32 	%r458, %r1032, %r1001, %r1000;
 	// begin inline asm
-	sub.rn.f16x2 %r526, %r527, %r1038;
+	sub.rn.f16x2 %r457, %r458, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r529, %r526, %r523;
+	mul.rn.f16x2 %r460, %r457, %r454;
 	// end inline asm
-	prmt.b32 	%r533, %r1101, %r1070, %r1071;
+	prmt.b32 	%r464, %r1032, %r1001, %r1002;
 	// begin inline asm
-	sub.rn.f16x2 %r532, %r533, %r1038;
+	sub.rn.f16x2 %r463, %r464, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r535, %r532, %r523;
+	mul.rn.f16x2 %r466, %r463, %r454;
 	// end inline asm
-	prmt.b32 	%r539, %r1102, %r1070, %r1069;
+	prmt.b32 	%r470, %r1033, %r1001, %r1000;
 	// begin inline asm
-	sub.rn.f16x2 %r538, %r539, %r1038;
+	sub.rn.f16x2 %r469, %r470, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r541, %r538, %r523;
+	mul.rn.f16x2 %r472, %r469, %r454;
 	// end inline asm
-	prmt.b32 	%r545, %r1102, %r1070, %r1071;
+	prmt.b32 	%r476, %r1033, %r1001, %r1002;
 	// begin inline asm
-	sub.rn.f16x2 %r544, %r545, %r1038;
+	sub.rn.f16x2 %r475, %r476, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r547, %r544, %r523;
+	mul.rn.f16x2 %r478, %r475, %r454;
 	// end inline asm
-	add.s32 	%r1104, %r1090, 4928;
-	cvt.u64.u32 	%rd108, %r1104;
-	add.s64 	%rd109, %rd84, %rd108;
-	ld.shared.v4.u32 	{%r1105, %r1106, %r1107, %r1108}, [%rd109];
+	add.s32 	%r1035, %r1021, 4928;
+	cvt.u64.u32 	%rd86, %r1035;
+	add.s64 	%rd87, %rd62, %rd86;
+	ld.shared.v4.u32 	{%r1036, %r1037, %r1038, %r1039}, [%rd87];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r494,%r529,%r500,%r535}, {%r1105,%r1106}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r425,%r460,%r431,%r466}, {%r1036,%r1037}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r506,%r541,%r512,%r547}, {%r1107,%r1108}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r437,%r472,%r443,%r478}, {%r1038,%r1039}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	ld.shared.u32 	%r563, [%rd91+68];
-	ld.shared.u32 	%r564, [%rd91+72];
+	ld.shared.u32 	%r494, [%rd69+68];
+	ld.shared.u32 	%r495, [%rd69+72];
 	// begin inline asm
-	shf.r.wrap.b32 %r562, %r563, %r564, %r897;
+	shf.r.wrap.b32 %r493, %r494, %r495, %r828;
 	// end inline asm
-	ld.shared.u32 	%r567, [%rd91+72];
-	ld.shared.u32 	%r568, [%rd91+76];
+	ld.shared.u32 	%r498, [%rd69+72];
+	ld.shared.u32 	%r499, [%rd69+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r566, %r567, %r568, %r897;
+	shf.r.wrap.b32 %r497, %r498, %r499, %r828;
 	// end inline asm
-	xor.b32  	%r1109, %r562, -2139062144;
-	xor.b32  	%r1110, %r566, -2139062144;
-	add.s32 	%r1111, %r1061, 68;
-	cvt.u64.u32 	%rd110, %r1111;
-	add.s64 	%rd111, %rd84, %rd110;
-	ld.shared.u16 	%r572, [%rd111];
+	xor.b32  	%r1040, %r493, -2139062144;
+	xor.b32  	%r1041, %r497, -2139062144;
+	add.s32 	%r1042, %r992, 68;
+	cvt.u64.u32 	%rd88, %r1042;
+	add.s64 	%rd89, %rd62, %rd88;
+	ld.shared.u16 	%r503, [%rd89];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r572; mov.b32 %r570, {a, a}; mov.b32 %r571, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r503; mov.b32 %r501, {a, a}; mov.b32 %r502, {b, b};}
 	// end inline asm
-	prmt.b32 	%r574, %r1109, %r1070, %r1069;
+	prmt.b32 	%r505, %r1040, %r1001, %r1000;
 	// begin inline asm
-	sub.rn.f16x2 %r573, %r574, %r1038;
+	sub.rn.f16x2 %r504, %r505, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r576, %r573, %r570;
+	mul.rn.f16x2 %r507, %r504, %r501;
 	// end inline asm
-	prmt.b32 	%r580, %r1109, %r1070, %r1071;
+	prmt.b32 	%r511, %r1040, %r1001, %r1002;
 	// begin inline asm
-	sub.rn.f16x2 %r579, %r580, %r1038;
+	sub.rn.f16x2 %r510, %r511, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r582, %r579, %r570;
+	mul.rn.f16x2 %r513, %r510, %r501;
 	// end inline asm
-	prmt.b32 	%r586, %r1110, %r1070, %r1069;
+	prmt.b32 	%r517, %r1041, %r1001, %r1000;
 	// begin inline asm
-	sub.rn.f16x2 %r585, %r586, %r1038;
+	sub.rn.f16x2 %r516, %r517, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r588, %r585, %r570;
+	mul.rn.f16x2 %r519, %r516, %r501;
 	// end inline asm
-	prmt.b32 	%r592, %r1110, %r1070, %r1071;
+	prmt.b32 	%r523, %r1041, %r1001, %r1002;
 	// begin inline asm
-	sub.rn.f16x2 %r591, %r592, %r1038;
+	sub.rn.f16x2 %r522, %r523, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r594, %r591, %r570;
+	mul.rn.f16x2 %r525, %r522, %r501;
 	// end inline asm
-	ld.shared.u32 	%r598, [%rd95+68];
-	ld.shared.u32 	%r599, [%rd95+72];
+	ld.shared.u32 	%r529, [%rd73+68];
+	ld.shared.u32 	%r530, [%rd73+72];
 	// begin inline asm
-	shf.r.wrap.b32 %r597, %r598, %r599, %r932;
+	shf.r.wrap.b32 %r528, %r529, %r530, %r863;
 	// end inline asm
-	ld.shared.u32 	%r602, [%rd95+72];
-	ld.shared.u32 	%r603, [%rd95+76];
+	ld.shared.u32 	%r533, [%rd73+72];
+	ld.shared.u32 	%r534, [%rd73+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r601, %r602, %r603, %r932;
+	shf.r.wrap.b32 %r532, %r533, %r534, %r863;
 	// end inline asm
-	xor.b32  	%r1112, %r597, -2139062144;
-	xor.b32  	%r1113, %r601, -2139062144;
-	add.s32 	%r1114, %r1075, 2500;
-	cvt.u64.u32 	%rd112, %r1114;
-	add.s64 	%rd113, %rd84, %rd112;
-	ld.shared.u16 	%r607, [%rd113];
+	xor.b32  	%r1043, %r528, -2139062144;
+	xor.b32  	%r1044, %r532, -2139062144;
+	add.s32 	%r1045, %r1006, 2500;
+	cvt.u64.u32 	%rd90, %r1045;
+	add.s64 	%rd91, %rd62, %rd90;
+	ld.shared.u16 	%r538, [%rd91];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r607; mov.b32 %r605, {a, a}; mov.b32 %r606, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r538; mov.b32 %r536, {a, a}; mov.b32 %r537, {b, b};}
 	// end inline asm
-	prmt.b32 	%r609, %r1112, %r1070, %r1069;
+	prmt.b32 	%r540, %r1043, %r1001, %r1000;
 	// begin inline asm
-	sub.rn.f16x2 %r608, %r609, %r1038;
+	sub.rn.f16x2 %r539, %r540, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r611, %r608, %r605;
+	mul.rn.f16x2 %r542, %r539, %r536;
 	// end inline asm
-	prmt.b32 	%r615, %r1112, %r1070, %r1071;
+	prmt.b32 	%r546, %r1043, %r1001, %r1002;
 	// begin inline asm
-	sub.rn.f16x2 %r614, %r615, %r1038;
+	sub.rn.f16x2 %r545, %r546, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r617, %r614, %r605;
+	mul.rn.f16x2 %r548, %r545, %r536;
 	// end inline asm
-	prmt.b32 	%r621, %r1113, %r1070, %r1069;
+	prmt.b32 	%r552, %r1044, %r1001, %r1000;
 	// begin inline asm
-	sub.rn.f16x2 %r620, %r621, %r1038;
+	sub.rn.f16x2 %r551, %r552, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r623, %r620, %r605;
+	mul.rn.f16x2 %r554, %r551, %r536;
 	// end inline asm
-	prmt.b32 	%r627, %r1113, %r1070, %r1071;
+	prmt.b32 	%r558, %r1044, %r1001, %r1002;
 	// begin inline asm
-	sub.rn.f16x2 %r626, %r627, %r1038;
+	sub.rn.f16x2 %r557, %r558, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r629, %r626, %r605;
+	mul.rn.f16x2 %r560, %r557, %r536;
 	// end inline asm
-	add.s32 	%r1115, %r1090, 4992;
-	cvt.u64.u32 	%rd114, %r1115;
-	add.s64 	%rd115, %rd84, %rd114;
-	ld.shared.v4.u32 	{%r1116, %r1117, %r1118, %r1119}, [%rd115];
+	add.s32 	%r1046, %r1021, 4992;
+	cvt.u64.u32 	%rd92, %r1046;
+	add.s64 	%rd93, %rd62, %rd92;
+	ld.shared.v4.u32 	{%r1047, %r1048, %r1049, %r1050}, [%rd93];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r576,%r611,%r582,%r617}, {%r1116,%r1117}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r507,%r542,%r513,%r548}, {%r1047,%r1048}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r588,%r623,%r594,%r629}, {%r1118,%r1119}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r519,%r554,%r525,%r560}, {%r1049,%r1050}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	ld.shared.u32 	%r645, [%rd101+104];
-	ld.shared.u32 	%r646, [%rd101+108];
+	ld.shared.u32 	%r576, [%rd79+104];
+	ld.shared.u32 	%r577, [%rd79+108];
 	// begin inline asm
-	shf.r.wrap.b32 %r644, %r645, %r646, %r979;
+	shf.r.wrap.b32 %r575, %r576, %r577, %r910;
 	// end inline asm
-	ld.shared.u32 	%r649, [%rd101+108];
-	ld.shared.u32 	%r650, [%rd101+112];
+	ld.shared.u32 	%r580, [%rd79+108];
+	ld.shared.u32 	%r581, [%rd79+112];
 	// begin inline asm
-	shf.r.wrap.b32 %r648, %r649, %r650, %r979;
+	shf.r.wrap.b32 %r579, %r580, %r581, %r910;
 	// end inline asm
-	xor.b32  	%r1120, %r644, -2139062144;
-	xor.b32  	%r1121, %r648, -2139062144;
-	add.s32 	%r1122, %r1061, 102;
-	cvt.u64.u32 	%rd116, %r1122;
-	add.s64 	%rd117, %rd84, %rd116;
-	ld.shared.u16 	%r654, [%rd117];
+	xor.b32  	%r1051, %r575, -2139062144;
+	xor.b32  	%r1052, %r579, -2139062144;
+	add.s32 	%r1053, %r992, 102;
+	cvt.u64.u32 	%rd94, %r1053;
+	add.s64 	%rd95, %rd62, %rd94;
+	ld.shared.u16 	%r585, [%rd95];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r654; mov.b32 %r652, {a, a}; mov.b32 %r653, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r585; mov.b32 %r583, {a, a}; mov.b32 %r584, {b, b};}
 	// end inline asm
-	prmt.b32 	%r656, %r1120, %r1070, %r1069;
+	prmt.b32 	%r587, %r1051, %r1001, %r1000;
 	// begin inline asm
-	sub.rn.f16x2 %r655, %r656, %r1038;
+	sub.rn.f16x2 %r586, %r587, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r658, %r655, %r652;
+	mul.rn.f16x2 %r589, %r586, %r583;
 	// end inline asm
-	prmt.b32 	%r662, %r1120, %r1070, %r1071;
+	prmt.b32 	%r593, %r1051, %r1001, %r1002;
 	// begin inline asm
-	sub.rn.f16x2 %r661, %r662, %r1038;
+	sub.rn.f16x2 %r592, %r593, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r664, %r661, %r652;
+	mul.rn.f16x2 %r595, %r592, %r583;
 	// end inline asm
-	prmt.b32 	%r668, %r1121, %r1070, %r1069;
+	prmt.b32 	%r599, %r1052, %r1001, %r1000;
 	// begin inline asm
-	sub.rn.f16x2 %r667, %r668, %r1038;
+	sub.rn.f16x2 %r598, %r599, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r670, %r667, %r652;
+	mul.rn.f16x2 %r601, %r598, %r583;
 	// end inline asm
-	prmt.b32 	%r674, %r1121, %r1070, %r1071;
+	prmt.b32 	%r605, %r1052, %r1001, %r1002;
 	// begin inline asm
-	sub.rn.f16x2 %r673, %r674, %r1038;
+	sub.rn.f16x2 %r604, %r605, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r676, %r673, %r652;
+	mul.rn.f16x2 %r607, %r604, %r583;
 	// end inline asm
-	ld.shared.u32 	%r680, [%rd105+104];
-	ld.shared.u32 	%r681, [%rd105+108];
+	ld.shared.u32 	%r611, [%rd83+104];
+	ld.shared.u32 	%r612, [%rd83+108];
 	// begin inline asm
-	shf.r.wrap.b32 %r679, %r680, %r681, %r1014;
+	shf.r.wrap.b32 %r610, %r611, %r612, %r945;
 	// end inline asm
-	ld.shared.u32 	%r684, [%rd105+108];
-	ld.shared.u32 	%r685, [%rd105+112];
+	ld.shared.u32 	%r615, [%rd83+108];
+	ld.shared.u32 	%r616, [%rd83+112];
 	// begin inline asm
-	shf.r.wrap.b32 %r683, %r684, %r685, %r1014;
+	shf.r.wrap.b32 %r614, %r615, %r616, %r945;
 	// end inline asm
-	xor.b32  	%r1123, %r679, -2139062144;
-	xor.b32  	%r1124, %r683, -2139062144;
-	add.s32 	%r1125, %r1075, 2534;
-	cvt.u64.u32 	%rd118, %r1125;
-	add.s64 	%rd119, %rd84, %rd118;
-	ld.shared.u16 	%r689, [%rd119];
+	xor.b32  	%r1054, %r610, -2139062144;
+	xor.b32  	%r1055, %r614, -2139062144;
+	add.s32 	%r1056, %r1006, 2534;
+	cvt.u64.u32 	%rd96, %r1056;
+	add.s64 	%rd97, %rd62, %rd96;
+	ld.shared.u16 	%r620, [%rd97];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r689; mov.b32 %r687, {a, a}; mov.b32 %r688, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r620; mov.b32 %r618, {a, a}; mov.b32 %r619, {b, b};}
 	// end inline asm
-	prmt.b32 	%r691, %r1123, %r1070, %r1069;
+	prmt.b32 	%r622, %r1054, %r1001, %r1000;
 	// begin inline asm
-	sub.rn.f16x2 %r690, %r691, %r1038;
+	sub.rn.f16x2 %r621, %r622, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r693, %r690, %r687;
+	mul.rn.f16x2 %r624, %r621, %r618;
 	// end inline asm
-	prmt.b32 	%r697, %r1123, %r1070, %r1071;
+	prmt.b32 	%r628, %r1054, %r1001, %r1002;
 	// begin inline asm
-	sub.rn.f16x2 %r696, %r697, %r1038;
+	sub.rn.f16x2 %r627, %r628, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r699, %r696, %r687;
+	mul.rn.f16x2 %r630, %r627, %r618;
 	// end inline asm
-	prmt.b32 	%r703, %r1124, %r1070, %r1069;
+	prmt.b32 	%r634, %r1055, %r1001, %r1000;
 	// begin inline asm
-	sub.rn.f16x2 %r702, %r703, %r1038;
+	sub.rn.f16x2 %r633, %r634, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r705, %r702, %r687;
+	mul.rn.f16x2 %r636, %r633, %r618;
 	// end inline asm
-	prmt.b32 	%r709, %r1124, %r1070, %r1071;
+	prmt.b32 	%r640, %r1055, %r1001, %r1002;
 	// begin inline asm
-	sub.rn.f16x2 %r708, %r709, %r1038;
+	sub.rn.f16x2 %r639, %r640, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r711, %r708, %r687;
+	mul.rn.f16x2 %r642, %r639, %r618;
 	// end inline asm
-	add.s32 	%r1126, %r1090, 5056;
-	cvt.u64.u32 	%rd120, %r1126;
-	add.s64 	%rd121, %rd84, %rd120;
-	ld.shared.v4.u32 	{%r1127, %r1128, %r1129, %r1130}, [%rd121];
+	add.s32 	%r1057, %r1021, 5056;
+	cvt.u64.u32 	%rd98, %r1057;
+	add.s64 	%rd99, %rd62, %rd98;
+	ld.shared.v4.u32 	{%r1058, %r1059, %r1060, %r1061}, [%rd99];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r658,%r693,%r664,%r699}, {%r1127,%r1128}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r589,%r624,%r595,%r630}, {%r1058,%r1059}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r670,%r705,%r676,%r711}, {%r1129,%r1130}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r601,%r636,%r607,%r642}, {%r1060,%r1061}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	ld.shared.u32 	%r727, [%rd91+136];
-	ld.shared.u32 	%r728, [%rd91+140];
+	ld.shared.u32 	%r658, [%rd69+136];
+	ld.shared.u32 	%r659, [%rd69+140];
 	// begin inline asm
-	shf.r.wrap.b32 %r726, %r727, %r728, %r897;
+	shf.r.wrap.b32 %r657, %r658, %r659, %r828;
 	// end inline asm
-	ld.shared.u32 	%r731, [%rd91+140];
-	ld.shared.u32 	%r732, [%rd91+144];
+	ld.shared.u32 	%r662, [%rd69+140];
+	ld.shared.u32 	%r663, [%rd69+144];
 	// begin inline asm
-	shf.r.wrap.b32 %r730, %r731, %r732, %r897;
+	shf.r.wrap.b32 %r661, %r662, %r663, %r828;
 	// end inline asm
-	xor.b32  	%r1131, %r726, -2139062144;
-	xor.b32  	%r1132, %r730, -2139062144;
-	add.s32 	%r1133, %r1061, 136;
-	cvt.u64.u32 	%rd122, %r1133;
-	add.s64 	%rd123, %rd84, %rd122;
-	ld.shared.u16 	%r736, [%rd123];
+	xor.b32  	%r1062, %r657, -2139062144;
+	xor.b32  	%r1063, %r661, -2139062144;
+	add.s32 	%r1064, %r992, 136;
+	cvt.u64.u32 	%rd100, %r1064;
+	add.s64 	%rd101, %rd62, %rd100;
+	ld.shared.u16 	%r667, [%rd101];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r736; mov.b32 %r734, {a, a}; mov.b32 %r735, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r667; mov.b32 %r665, {a, a}; mov.b32 %r666, {b, b};}
 	// end inline asm
-	prmt.b32 	%r738, %r1131, %r1070, %r1069;
+	prmt.b32 	%r669, %r1062, %r1001, %r1000;
 	// begin inline asm
-	sub.rn.f16x2 %r737, %r738, %r1038;
+	sub.rn.f16x2 %r668, %r669, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r740, %r737, %r734;
+	mul.rn.f16x2 %r671, %r668, %r665;
 	// end inline asm
-	prmt.b32 	%r744, %r1131, %r1070, %r1071;
+	prmt.b32 	%r675, %r1062, %r1001, %r1002;
 	// begin inline asm
-	sub.rn.f16x2 %r743, %r744, %r1038;
+	sub.rn.f16x2 %r674, %r675, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r746, %r743, %r734;
+	mul.rn.f16x2 %r677, %r674, %r665;
 	// end inline asm
-	prmt.b32 	%r750, %r1132, %r1070, %r1069;
+	prmt.b32 	%r681, %r1063, %r1001, %r1000;
 	// begin inline asm
-	sub.rn.f16x2 %r749, %r750, %r1038;
+	sub.rn.f16x2 %r680, %r681, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r752, %r749, %r734;
+	mul.rn.f16x2 %r683, %r680, %r665;
 	// end inline asm
-	prmt.b32 	%r756, %r1132, %r1070, %r1071;
+	prmt.b32 	%r687, %r1063, %r1001, %r1002;
 	// begin inline asm
-	sub.rn.f16x2 %r755, %r756, %r1038;
+	sub.rn.f16x2 %r686, %r687, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r758, %r755, %r734;
+	mul.rn.f16x2 %r689, %r686, %r665;
 	// end inline asm
-	ld.shared.u32 	%r762, [%rd95+136];
-	ld.shared.u32 	%r763, [%rd95+140];
+	ld.shared.u32 	%r693, [%rd73+136];
+	ld.shared.u32 	%r694, [%rd73+140];
 	// begin inline asm
-	shf.r.wrap.b32 %r761, %r762, %r763, %r932;
+	shf.r.wrap.b32 %r692, %r693, %r694, %r863;
 	// end inline asm
-	ld.shared.u32 	%r766, [%rd95+140];
-	ld.shared.u32 	%r767, [%rd95+144];
+	ld.shared.u32 	%r697, [%rd73+140];
+	ld.shared.u32 	%r698, [%rd73+144];
 	// begin inline asm
-	shf.r.wrap.b32 %r765, %r766, %r767, %r932;
+	shf.r.wrap.b32 %r696, %r697, %r698, %r863;
 	// end inline asm
-	xor.b32  	%r1134, %r761, -2139062144;
-	xor.b32  	%r1135, %r765, -2139062144;
-	add.s32 	%r1136, %r1075, 2568;
-	cvt.u64.u32 	%rd124, %r1136;
-	add.s64 	%rd125, %rd84, %rd124;
-	ld.shared.u16 	%r771, [%rd125];
+	xor.b32  	%r1065, %r692, -2139062144;
+	xor.b32  	%r1066, %r696, -2139062144;
+	add.s32 	%r1067, %r1006, 2568;
+	cvt.u64.u32 	%rd102, %r1067;
+	add.s64 	%rd103, %rd62, %rd102;
+	ld.shared.u16 	%r702, [%rd103];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r771; mov.b32 %r769, {a, a}; mov.b32 %r770, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r702; mov.b32 %r700, {a, a}; mov.b32 %r701, {b, b};}
 	// end inline asm
-	prmt.b32 	%r773, %r1134, %r1070, %r1069;
+	prmt.b32 	%r704, %r1065, %r1001, %r1000;
 	// begin inline asm
-	sub.rn.f16x2 %r772, %r773, %r1038;
+	sub.rn.f16x2 %r703, %r704, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r775, %r772, %r769;
+	mul.rn.f16x2 %r706, %r703, %r700;
 	// end inline asm
-	prmt.b32 	%r779, %r1134, %r1070, %r1071;
+	prmt.b32 	%r710, %r1065, %r1001, %r1002;
 	// begin inline asm
-	sub.rn.f16x2 %r778, %r779, %r1038;
+	sub.rn.f16x2 %r709, %r710, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r781, %r778, %r769;
+	mul.rn.f16x2 %r712, %r709, %r700;
 	// end inline asm
-	prmt.b32 	%r785, %r1135, %r1070, %r1069;
+	prmt.b32 	%r716, %r1066, %r1001, %r1000;
 	// begin inline asm
-	sub.rn.f16x2 %r784, %r785, %r1038;
+	sub.rn.f16x2 %r715, %r716, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r787, %r784, %r769;
+	mul.rn.f16x2 %r718, %r715, %r700;
 	// end inline asm
-	prmt.b32 	%r791, %r1135, %r1070, %r1071;
+	prmt.b32 	%r722, %r1066, %r1001, %r1002;
 	// begin inline asm
-	sub.rn.f16x2 %r790, %r791, %r1038;
+	sub.rn.f16x2 %r721, %r722, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r793, %r790, %r769;
+	mul.rn.f16x2 %r724, %r721, %r700;
 	// end inline asm
-	add.s32 	%r1137, %r1090, 5120;
-	cvt.u64.u32 	%rd126, %r1137;
-	add.s64 	%rd127, %rd84, %rd126;
-	ld.shared.v4.u32 	{%r1138, %r1139, %r1140, %r1141}, [%rd127];
+	add.s32 	%r1068, %r1021, 5120;
+	cvt.u64.u32 	%rd104, %r1068;
+	add.s64 	%rd105, %rd62, %rd104;
+	ld.shared.v4.u32 	{%r1069, %r1070, %r1071, %r1072}, [%rd105];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r740,%r775,%r746,%r781}, {%r1138,%r1139}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r671,%r706,%r677,%r712}, {%r1069,%r1070}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r752,%r787,%r758,%r793}, {%r1140,%r1141}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r683,%r718,%r689,%r724}, {%r1071,%r1072}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	ld.shared.u32 	%r809, [%rd101+172];
-	ld.shared.u32 	%r810, [%rd101+176];
+	ld.shared.u32 	%r740, [%rd79+172];
+	ld.shared.u32 	%r741, [%rd79+176];
 	// begin inline asm
-	shf.r.wrap.b32 %r808, %r809, %r810, %r979;
+	shf.r.wrap.b32 %r739, %r740, %r741, %r910;
 	// end inline asm
-	ld.shared.u32 	%r813, [%rd101+176];
-	ld.shared.u32 	%r814, [%rd101+180];
+	ld.shared.u32 	%r744, [%rd79+176];
+	ld.shared.u32 	%r745, [%rd79+180];
 	// begin inline asm
-	shf.r.wrap.b32 %r812, %r813, %r814, %r979;
+	shf.r.wrap.b32 %r743, %r744, %r745, %r910;
 	// end inline asm
-	xor.b32  	%r1142, %r808, -2139062144;
-	xor.b32  	%r1143, %r812, -2139062144;
-	add.s32 	%r1144, %r1061, 170;
-	cvt.u64.u32 	%rd128, %r1144;
-	add.s64 	%rd129, %rd84, %rd128;
-	ld.shared.u16 	%r818, [%rd129];
+	xor.b32  	%r1073, %r739, -2139062144;
+	xor.b32  	%r1074, %r743, -2139062144;
+	add.s32 	%r1075, %r992, 170;
+	cvt.u64.u32 	%rd106, %r1075;
+	add.s64 	%rd107, %rd62, %rd106;
+	ld.shared.u16 	%r749, [%rd107];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r818; mov.b32 %r816, {a, a}; mov.b32 %r817, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r749; mov.b32 %r747, {a, a}; mov.b32 %r748, {b, b};}
 	// end inline asm
-	prmt.b32 	%r820, %r1142, %r1070, %r1069;
+	prmt.b32 	%r751, %r1073, %r1001, %r1000;
 	// begin inline asm
-	sub.rn.f16x2 %r819, %r820, %r1038;
+	sub.rn.f16x2 %r750, %r751, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r822, %r819, %r816;
+	mul.rn.f16x2 %r753, %r750, %r747;
 	// end inline asm
-	prmt.b32 	%r826, %r1142, %r1070, %r1071;
+	prmt.b32 	%r757, %r1073, %r1001, %r1002;
 	// begin inline asm
-	sub.rn.f16x2 %r825, %r826, %r1038;
+	sub.rn.f16x2 %r756, %r757, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r828, %r825, %r816;
+	mul.rn.f16x2 %r759, %r756, %r747;
 	// end inline asm
-	prmt.b32 	%r832, %r1143, %r1070, %r1069;
+	prmt.b32 	%r763, %r1074, %r1001, %r1000;
 	// begin inline asm
-	sub.rn.f16x2 %r831, %r832, %r1038;
+	sub.rn.f16x2 %r762, %r763, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r834, %r831, %r816;
+	mul.rn.f16x2 %r765, %r762, %r747;
 	// end inline asm
-	prmt.b32 	%r838, %r1143, %r1070, %r1071;
+	prmt.b32 	%r769, %r1074, %r1001, %r1002;
 	// begin inline asm
-	sub.rn.f16x2 %r837, %r838, %r1038;
+	sub.rn.f16x2 %r768, %r769, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r840, %r837, %r816;
+	mul.rn.f16x2 %r771, %r768, %r747;
 	// end inline asm
-	ld.shared.u32 	%r844, [%rd105+172];
-	ld.shared.u32 	%r845, [%rd105+176];
+	ld.shared.u32 	%r775, [%rd83+172];
+	ld.shared.u32 	%r776, [%rd83+176];
 	// begin inline asm
-	shf.r.wrap.b32 %r843, %r844, %r845, %r1014;
+	shf.r.wrap.b32 %r774, %r775, %r776, %r945;
 	// end inline asm
-	ld.shared.u32 	%r848, [%rd105+176];
-	ld.shared.u32 	%r849, [%rd105+180];
+	ld.shared.u32 	%r779, [%rd83+176];
+	ld.shared.u32 	%r780, [%rd83+180];
 	// begin inline asm
-	shf.r.wrap.b32 %r847, %r848, %r849, %r1014;
+	shf.r.wrap.b32 %r778, %r779, %r780, %r945;
 	// end inline asm
-	xor.b32  	%r1145, %r843, -2139062144;
-	xor.b32  	%r1146, %r847, -2139062144;
-	add.s32 	%r1147, %r1075, 2602;
-	cvt.u64.u32 	%rd130, %r1147;
-	add.s64 	%rd131, %rd84, %rd130;
-	ld.shared.u16 	%r853, [%rd131];
+	xor.b32  	%r1076, %r774, -2139062144;
+	xor.b32  	%r1077, %r778, -2139062144;
+	add.s32 	%r1078, %r1006, 2602;
+	cvt.u64.u32 	%rd108, %r1078;
+	add.s64 	%rd109, %rd62, %rd108;
+	ld.shared.u16 	%r784, [%rd109];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r853; mov.b32 %r851, {a, a}; mov.b32 %r852, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r784; mov.b32 %r782, {a, a}; mov.b32 %r783, {b, b};}
 	// end inline asm
-	prmt.b32 	%r855, %r1145, %r1070, %r1069;
+	prmt.b32 	%r786, %r1076, %r1001, %r1000;
 	// begin inline asm
-	sub.rn.f16x2 %r854, %r855, %r1038;
+	sub.rn.f16x2 %r785, %r786, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r857, %r854, %r851;
+	mul.rn.f16x2 %r788, %r785, %r782;
 	// end inline asm
-	prmt.b32 	%r861, %r1145, %r1070, %r1071;
+	prmt.b32 	%r792, %r1076, %r1001, %r1002;
 	// begin inline asm
-	sub.rn.f16x2 %r860, %r861, %r1038;
+	sub.rn.f16x2 %r791, %r792, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r863, %r860, %r851;
+	mul.rn.f16x2 %r794, %r791, %r782;
 	// end inline asm
-	prmt.b32 	%r867, %r1146, %r1070, %r1069;
+	prmt.b32 	%r798, %r1077, %r1001, %r1000;
 	// begin inline asm
-	sub.rn.f16x2 %r866, %r867, %r1038;
+	sub.rn.f16x2 %r797, %r798, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r869, %r866, %r851;
+	mul.rn.f16x2 %r800, %r797, %r782;
 	// end inline asm
-	prmt.b32 	%r873, %r1146, %r1070, %r1071;
+	prmt.b32 	%r804, %r1077, %r1001, %r1002;
 	// begin inline asm
-	sub.rn.f16x2 %r872, %r873, %r1038;
+	sub.rn.f16x2 %r803, %r804, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r875, %r872, %r851;
+	mul.rn.f16x2 %r806, %r803, %r782;
 	// end inline asm
-	add.s32 	%r1148, %r1090, 5184;
-	cvt.u64.u32 	%rd132, %r1148;
-	add.s64 	%rd133, %rd84, %rd132;
-	ld.shared.v4.u32 	{%r1149, %r1150, %r1151, %r1152}, [%rd133];
+	add.s32 	%r1079, %r1021, 5184;
+	cvt.u64.u32 	%rd110, %r1079;
+	add.s64 	%rd111, %rd62, %rd110;
+	ld.shared.v4.u32 	{%r1080, %r1081, %r1082, %r1083}, [%rd111];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r822,%r857,%r828,%r863}, {%r1149,%r1150}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r753,%r788,%r759,%r794}, {%r1080,%r1081}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r834,%r869,%r840,%r875}, {%r1151,%r1152}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r765,%r800,%r771,%r806}, {%r1082,%r1083}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	ld.shared.u32 	%r891, [%rd91+204];
-	ld.shared.u32 	%r892, [%rd91+208];
+	ld.shared.u32 	%r822, [%rd69+204];
+	ld.shared.u32 	%r823, [%rd69+208];
 	// begin inline asm
-	shf.r.wrap.b32 %r890, %r891, %r892, %r897;
+	shf.r.wrap.b32 %r821, %r822, %r823, %r828;
 	// end inline asm
-	ld.shared.u32 	%r895, [%rd91+208];
-	ld.shared.u32 	%r896, [%rd91+212];
+	ld.shared.u32 	%r826, [%rd69+208];
+	ld.shared.u32 	%r827, [%rd69+212];
 	// begin inline asm
-	shf.r.wrap.b32 %r894, %r895, %r896, %r897;
+	shf.r.wrap.b32 %r825, %r826, %r827, %r828;
 	// end inline asm
-	xor.b32  	%r1153, %r890, -2139062144;
-	xor.b32  	%r1154, %r894, -2139062144;
-	add.s32 	%r1155, %r1061, 204;
-	cvt.u64.u32 	%rd134, %r1155;
-	add.s64 	%rd135, %rd84, %rd134;
-	ld.shared.u16 	%r900, [%rd135];
+	xor.b32  	%r1084, %r821, -2139062144;
+	xor.b32  	%r1085, %r825, -2139062144;
+	add.s32 	%r1086, %r992, 204;
+	cvt.u64.u32 	%rd112, %r1086;
+	add.s64 	%rd113, %rd62, %rd112;
+	ld.shared.u16 	%r831, [%rd113];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r900; mov.b32 %r898, {a, a}; mov.b32 %r899, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r831; mov.b32 %r829, {a, a}; mov.b32 %r830, {b, b};}
 	// end inline asm
-	prmt.b32 	%r902, %r1153, %r1070, %r1069;
+	prmt.b32 	%r833, %r1084, %r1001, %r1000;
 	// begin inline asm
-	sub.rn.f16x2 %r901, %r902, %r1038;
+	sub.rn.f16x2 %r832, %r833, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r904, %r901, %r898;
+	mul.rn.f16x2 %r835, %r832, %r829;
 	// end inline asm
-	prmt.b32 	%r908, %r1153, %r1070, %r1071;
+	prmt.b32 	%r839, %r1084, %r1001, %r1002;
 	// begin inline asm
-	sub.rn.f16x2 %r907, %r908, %r1038;
+	sub.rn.f16x2 %r838, %r839, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r910, %r907, %r898;
+	mul.rn.f16x2 %r841, %r838, %r829;
 	// end inline asm
-	prmt.b32 	%r914, %r1154, %r1070, %r1069;
+	prmt.b32 	%r845, %r1085, %r1001, %r1000;
 	// begin inline asm
-	sub.rn.f16x2 %r913, %r914, %r1038;
+	sub.rn.f16x2 %r844, %r845, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r916, %r913, %r898;
+	mul.rn.f16x2 %r847, %r844, %r829;
 	// end inline asm
-	prmt.b32 	%r920, %r1154, %r1070, %r1071;
+	prmt.b32 	%r851, %r1085, %r1001, %r1002;
 	// begin inline asm
-	sub.rn.f16x2 %r919, %r920, %r1038;
+	sub.rn.f16x2 %r850, %r851, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r922, %r919, %r898;
+	mul.rn.f16x2 %r853, %r850, %r829;
 	// end inline asm
-	ld.shared.u32 	%r926, [%rd95+204];
-	ld.shared.u32 	%r927, [%rd95+208];
+	ld.shared.u32 	%r857, [%rd73+204];
+	ld.shared.u32 	%r858, [%rd73+208];
 	// begin inline asm
-	shf.r.wrap.b32 %r925, %r926, %r927, %r932;
+	shf.r.wrap.b32 %r856, %r857, %r858, %r863;
 	// end inline asm
-	ld.shared.u32 	%r930, [%rd95+208];
-	ld.shared.u32 	%r931, [%rd95+212];
+	ld.shared.u32 	%r861, [%rd73+208];
+	ld.shared.u32 	%r862, [%rd73+212];
 	// begin inline asm
-	shf.r.wrap.b32 %r929, %r930, %r931, %r932;
+	shf.r.wrap.b32 %r860, %r861, %r862, %r863;
 	// end inline asm
-	xor.b32  	%r1156, %r925, -2139062144;
-	xor.b32  	%r1157, %r929, -2139062144;
-	add.s32 	%r1158, %r1075, 2636;
-	cvt.u64.u32 	%rd136, %r1158;
-	add.s64 	%rd137, %rd84, %rd136;
-	ld.shared.u16 	%r935, [%rd137];
+	xor.b32  	%r1087, %r856, -2139062144;
+	xor.b32  	%r1088, %r860, -2139062144;
+	add.s32 	%r1089, %r1006, 2636;
+	cvt.u64.u32 	%rd114, %r1089;
+	add.s64 	%rd115, %rd62, %rd114;
+	ld.shared.u16 	%r866, [%rd115];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r935; mov.b32 %r933, {a, a}; mov.b32 %r934, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r866; mov.b32 %r864, {a, a}; mov.b32 %r865, {b, b};}
 	// end inline asm
-	prmt.b32 	%r937, %r1156, %r1070, %r1069;
+	prmt.b32 	%r868, %r1087, %r1001, %r1000;
 	// begin inline asm
-	sub.rn.f16x2 %r936, %r937, %r1038;
+	sub.rn.f16x2 %r867, %r868, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r939, %r936, %r933;
+	mul.rn.f16x2 %r870, %r867, %r864;
 	// end inline asm
-	prmt.b32 	%r943, %r1156, %r1070, %r1071;
+	prmt.b32 	%r874, %r1087, %r1001, %r1002;
 	// begin inline asm
-	sub.rn.f16x2 %r942, %r943, %r1038;
+	sub.rn.f16x2 %r873, %r874, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r945, %r942, %r933;
+	mul.rn.f16x2 %r876, %r873, %r864;
 	// end inline asm
-	prmt.b32 	%r949, %r1157, %r1070, %r1069;
+	prmt.b32 	%r880, %r1088, %r1001, %r1000;
 	// begin inline asm
-	sub.rn.f16x2 %r948, %r949, %r1038;
+	sub.rn.f16x2 %r879, %r880, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r951, %r948, %r933;
+	mul.rn.f16x2 %r882, %r879, %r864;
 	// end inline asm
-	prmt.b32 	%r955, %r1157, %r1070, %r1071;
+	prmt.b32 	%r886, %r1088, %r1001, %r1002;
 	// begin inline asm
-	sub.rn.f16x2 %r954, %r955, %r1038;
+	sub.rn.f16x2 %r885, %r886, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r957, %r954, %r933;
+	mul.rn.f16x2 %r888, %r885, %r864;
 	// end inline asm
-	add.s32 	%r1159, %r1090, 5248;
-	cvt.u64.u32 	%rd138, %r1159;
-	add.s64 	%rd139, %rd84, %rd138;
-	ld.shared.v4.u32 	{%r1160, %r1161, %r1162, %r1163}, [%rd139];
+	add.s32 	%r1090, %r1021, 5248;
+	cvt.u64.u32 	%rd116, %r1090;
+	add.s64 	%rd117, %rd62, %rd116;
+	ld.shared.v4.u32 	{%r1091, %r1092, %r1093, %r1094}, [%rd117];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r904,%r939,%r910,%r945}, {%r1160,%r1161}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r835,%r870,%r841,%r876}, {%r1091,%r1092}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r916,%r951,%r922,%r957}, {%r1162,%r1163}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r847,%r882,%r853,%r888}, {%r1093,%r1094}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	ld.shared.u32 	%r973, [%rd101+240];
-	ld.shared.u32 	%r974, [%rd101+244];
+	ld.shared.u32 	%r904, [%rd79+240];
+	ld.shared.u32 	%r905, [%rd79+244];
 	// begin inline asm
-	shf.r.wrap.b32 %r972, %r973, %r974, %r979;
+	shf.r.wrap.b32 %r903, %r904, %r905, %r910;
 	// end inline asm
-	ld.shared.u32 	%r977, [%rd101+244];
-	ld.shared.u32 	%r978, [%rd101+248];
+	ld.shared.u32 	%r908, [%rd79+244];
+	ld.shared.u32 	%r909, [%rd79+248];
 	// begin inline asm
-	shf.r.wrap.b32 %r976, %r977, %r978, %r979;
+	shf.r.wrap.b32 %r907, %r908, %r909, %r910;
 	// end inline asm
-	xor.b32  	%r1164, %r972, -2139062144;
-	xor.b32  	%r1165, %r976, -2139062144;
-	add.s32 	%r1166, %r1061, 238;
-	cvt.u64.u32 	%rd140, %r1166;
-	add.s64 	%rd141, %rd84, %rd140;
-	ld.shared.u16 	%r982, [%rd141];
+	xor.b32  	%r1095, %r903, -2139062144;
+	xor.b32  	%r1096, %r907, -2139062144;
+	add.s32 	%r1097, %r992, 238;
+	cvt.u64.u32 	%rd118, %r1097;
+	add.s64 	%rd119, %rd62, %rd118;
+	ld.shared.u16 	%r913, [%rd119];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r982; mov.b32 %r980, {a, a}; mov.b32 %r981, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r913; mov.b32 %r911, {a, a}; mov.b32 %r912, {b, b};}
 	// end inline asm
-	prmt.b32 	%r984, %r1164, %r1070, %r1069;
+	prmt.b32 	%r915, %r1095, %r1001, %r1000;
 	// begin inline asm
-	sub.rn.f16x2 %r983, %r984, %r1038;
+	sub.rn.f16x2 %r914, %r915, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r986, %r983, %r980;
+	mul.rn.f16x2 %r917, %r914, %r911;
 	// end inline asm
-	prmt.b32 	%r990, %r1164, %r1070, %r1071;
+	prmt.b32 	%r921, %r1095, %r1001, %r1002;
 	// begin inline asm
-	sub.rn.f16x2 %r989, %r990, %r1038;
+	sub.rn.f16x2 %r920, %r921, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r992, %r989, %r980;
+	mul.rn.f16x2 %r923, %r920, %r911;
 	// end inline asm
-	prmt.b32 	%r996, %r1165, %r1070, %r1069;
+	prmt.b32 	%r927, %r1096, %r1001, %r1000;
 	// begin inline asm
-	sub.rn.f16x2 %r995, %r996, %r1038;
+	sub.rn.f16x2 %r926, %r927, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r998, %r995, %r980;
+	mul.rn.f16x2 %r929, %r926, %r911;
 	// end inline asm
-	prmt.b32 	%r1002, %r1165, %r1070, %r1071;
+	prmt.b32 	%r933, %r1096, %r1001, %r1002;
 	// begin inline asm
-	sub.rn.f16x2 %r1001, %r1002, %r1038;
+	sub.rn.f16x2 %r932, %r933, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1004, %r1001, %r980;
+	mul.rn.f16x2 %r935, %r932, %r911;
 	// end inline asm
-	ld.shared.u32 	%r1008, [%rd105+240];
-	ld.shared.u32 	%r1009, [%rd105+244];
+	ld.shared.u32 	%r939, [%rd83+240];
+	ld.shared.u32 	%r940, [%rd83+244];
 	// begin inline asm
-	shf.r.wrap.b32 %r1007, %r1008, %r1009, %r1014;
+	shf.r.wrap.b32 %r938, %r939, %r940, %r945;
 	// end inline asm
-	ld.shared.u32 	%r1012, [%rd105+244];
-	ld.shared.u32 	%r1013, [%rd105+248];
+	ld.shared.u32 	%r943, [%rd83+244];
+	ld.shared.u32 	%r944, [%rd83+248];
 	// begin inline asm
-	shf.r.wrap.b32 %r1011, %r1012, %r1013, %r1014;
+	shf.r.wrap.b32 %r942, %r943, %r944, %r945;
 	// end inline asm
-	xor.b32  	%r1167, %r1007, -2139062144;
-	xor.b32  	%r1168, %r1011, -2139062144;
-	add.s32 	%r1169, %r1075, 2670;
-	cvt.u64.u32 	%rd142, %r1169;
-	add.s64 	%rd143, %rd84, %rd142;
-	ld.shared.u16 	%r1017, [%rd143];
+	xor.b32  	%r1098, %r938, -2139062144;
+	xor.b32  	%r1099, %r942, -2139062144;
+	add.s32 	%r1100, %r1006, 2670;
+	cvt.u64.u32 	%rd120, %r1100;
+	add.s64 	%rd121, %rd62, %rd120;
+	ld.shared.u16 	%r948, [%rd121];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1017; mov.b32 %r1015, {a, a}; mov.b32 %r1016, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r948; mov.b32 %r946, {a, a}; mov.b32 %r947, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1019, %r1167, %r1070, %r1069;
+	prmt.b32 	%r950, %r1098, %r1001, %r1000;
 	// begin inline asm
-	sub.rn.f16x2 %r1018, %r1019, %r1038;
+	sub.rn.f16x2 %r949, %r950, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1021, %r1018, %r1015;
+	mul.rn.f16x2 %r952, %r949, %r946;
 	// end inline asm
-	prmt.b32 	%r1025, %r1167, %r1070, %r1071;
+	prmt.b32 	%r956, %r1098, %r1001, %r1002;
 	// begin inline asm
-	sub.rn.f16x2 %r1024, %r1025, %r1038;
+	sub.rn.f16x2 %r955, %r956, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1027, %r1024, %r1015;
+	mul.rn.f16x2 %r958, %r955, %r946;
 	// end inline asm
-	prmt.b32 	%r1031, %r1168, %r1070, %r1069;
+	prmt.b32 	%r962, %r1099, %r1001, %r1000;
 	// begin inline asm
-	sub.rn.f16x2 %r1030, %r1031, %r1038;
+	sub.rn.f16x2 %r961, %r962, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1033, %r1030, %r1015;
+	mul.rn.f16x2 %r964, %r961, %r946;
 	// end inline asm
-	prmt.b32 	%r1037, %r1168, %r1070, %r1071;
+	prmt.b32 	%r968, %r1099, %r1001, %r1002;
 	// begin inline asm
-	sub.rn.f16x2 %r1036, %r1037, %r1038;
+	sub.rn.f16x2 %r967, %r968, %r969;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1039, %r1036, %r1015;
+	mul.rn.f16x2 %r970, %r967, %r946;
 	// end inline asm
-	add.s32 	%r1170, %r1090, 5312;
-	cvt.u64.u32 	%rd144, %r1170;
-	add.s64 	%rd145, %rd84, %rd144;
-	ld.shared.v4.u32 	{%r1171, %r1172, %r1173, %r1174}, [%rd145];
+	add.s32 	%r1101, %r1021, 5312;
+	cvt.u64.u32 	%rd122, %r1101;
+	add.s64 	%rd123, %rd62, %rd122;
+	ld.shared.v4.u32 	{%r1102, %r1103, %r1104, %r1105}, [%rd123];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r986,%r1021,%r992,%r1027}, {%r1171,%r1172}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r917,%r952,%r923,%r958}, {%r1102,%r1103}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r998,%r1033,%r1004,%r1039}, {%r1173,%r1174}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r929,%r964,%r935,%r970}, {%r1104,%r1105}, {%f287,%f286,%f285,%f284};
 	// end inline asm
 	bar.warp.sync 	-1;
-	shr.u32 	%r1176, %r229, 4;
-	and.b32  	%r1177, %r1176, 268435454;
-	add.s32 	%r65, %r1353, %r1177;
-	setp.le.s32 	%p47, %r28, %r65;
-	@%p47 bra 	$L__BB0_42;
+	shr.u32 	%r1107, %r212, 4;
+	and.b32  	%r1108, %r1107, 268435454;
+	add.s32 	%r53, %r1279, %r1108;
+	setp.le.s32 	%p26, %r28, %r53;
+	@%p26 bra 	$L__BB0_32;
 
-	and.b32  	%r1338, %r370, 48;
-	and.b32  	%r1187, %r6, 3;
-	setp.eq.s32 	%p48, %r1187, 3;
-	mad.lo.s32 	%r1188, %r65, -272, %r29;
-	min.s32 	%r1189, %r1188, 272;
-	mul.lo.s32 	%r1190, %r65, 272;
-	add.s32 	%r1191, %r1190, %r30;
-	and.b32  	%r1192, %r1191, 31;
-	add.s32 	%r1195, %r1190, %r1338;
-	sub.s32 	%r1196, %r1195, %r1192;
-	cvt.s64.s32 	%rd150, %r1196;
-	add.s64 	%rd151, %rd9, %rd150;
-	sub.s32 	%r1197, %r1192, %r1338;
-	add.s32 	%r66, %r1197, %r1189;
-	add.s32 	%r1199, %r1338, %r373;
-	mad.lo.s32 	%r1202, %r8, 304, %r1199;
-	add.s32 	%r1178, %r1202, %r1354;
-	min.s32 	%r1203, %r66, 16;
-	max.s32 	%r1179, %r1203, 0;
-	add.s64 	%rd146, %rd13, %rd151;
+	and.b32  	%r1268, %r307, 48;
+	and.b32  	%r1118, %r6, 3;
+	setp.eq.s32 	%p27, %r1118, 3;
+	mad.lo.s32 	%r1119, %r53, -272, %r30;
+	min.s32 	%r1120, %r1119, 272;
+	mul.lo.s32 	%r1121, %r53, 272;
+	add.s32 	%r1122, %r1121, %r31;
+	and.b32  	%r1123, %r1122, 31;
+	add.s32 	%r1126, %r1121, %r1268;
+	sub.s32 	%r1127, %r1126, %r1123;
+	cvt.s64.s32 	%rd128, %r1127;
+	add.s64 	%rd129, %rd9, %rd128;
+	sub.s32 	%r1128, %r1123, %r1268;
+	add.s32 	%r54, %r1128, %r1120;
+	min.s32 	%r1129, %r54, 16;
+	max.s32 	%r1110, %r1129, 0;
+	add.s64 	%rd124, %rd13, %rd129;
+	add.s32 	%r1131, %r1268, %r310;
+	mad.lo.s32 	%r1134, %r8, 304, %r1131;
+	add.s32 	%r1109, %r1134, %r1280;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1178], [%rd146], 16, %r1179;
+	cp.async.cg.shared.global [%r1109], [%rd124], 16, %r1110;
 	// end inline asm
-	add.s32 	%r1204, %r66, -64;
-	min.s32 	%r1205, %r1204, 16;
-	max.s32 	%r1181, %r1205, 0;
-	add.s32 	%r1180, %r1178, 64;
-	add.s64 	%rd147, %rd146, 64;
+	add.s32 	%r1135, %r54, -64;
+	min.s32 	%r1136, %r1135, 16;
+	max.s32 	%r1112, %r1136, 0;
+	add.s32 	%r1111, %r1109, 64;
+	add.s64 	%rd125, %rd124, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1180], [%rd147], 16, %r1181;
+	cp.async.cg.shared.global [%r1111], [%rd125], 16, %r1112;
 	// end inline asm
-	add.s32 	%r1206, %r66, -128;
-	min.s32 	%r1207, %r1206, 16;
-	max.s32 	%r1183, %r1207, 0;
-	add.s32 	%r1182, %r1178, 128;
-	add.s64 	%rd148, %rd146, 128;
+	add.s32 	%r1137, %r54, -128;
+	min.s32 	%r1138, %r1137, 16;
+	max.s32 	%r1114, %r1138, 0;
+	add.s32 	%r1113, %r1109, 128;
+	add.s64 	%rd126, %rd124, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1182], [%rd148], 16, %r1183;
+	cp.async.cg.shared.global [%r1113], [%rd126], 16, %r1114;
 	// end inline asm
-	add.s32 	%r1208, %r66, -192;
-	min.s32 	%r1209, %r1208, 16;
-	max.s32 	%r1185, %r1209, 0;
-	add.s32 	%r1184, %r1178, 192;
-	add.s64 	%rd149, %rd146, 192;
+	add.s32 	%r1139, %r54, -192;
+	min.s32 	%r1140, %r1139, 16;
+	max.s32 	%r1116, %r1140, 0;
+	add.s32 	%r1115, %r1109, 192;
+	add.s64 	%rd127, %rd124, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1184], [%rd149], 16, %r1185;
+	cp.async.cg.shared.global [%r1115], [%rd127], 16, %r1116;
 	// end inline asm
-	@%p48 bra 	$L__BB0_40;
+	@%p27 bra 	$L__BB0_30;
 
-	add.s32 	%r1212, %r66, -256;
-	min.s32 	%r1213, %r1212, 16;
-	max.s32 	%r1211, %r1213, 0;
-	add.s32 	%r1210, %r1178, 256;
-	add.s64 	%rd153, %rd146, 256;
+	add.s32 	%r1143, %r54, -256;
+	min.s32 	%r1144, %r1143, 16;
+	max.s32 	%r1142, %r1144, 0;
+	add.s32 	%r1141, %r1109, 256;
+	add.s64 	%rd131, %rd124, 256;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1210], [%rd153], 16, %r1211;
-	// end inline asm
-
-$L__BB0_40:
-	cvt.u32.u64 	%r1340, %rd199;
-	and.b32  	%r1339, %r370, 48;
-	add.s32 	%r1235, %r1190, %r1340;
-	and.b32  	%r1236, %r1235, 31;
-	sub.s32 	%r1240, %r1195, %r1236;
-	cvt.s64.s32 	%rd159, %r1240;
-	sub.s32 	%r1241, %r1236, %r1339;
-	add.s32 	%r1244, %r1241, %r1189;
-	mad.lo.s32 	%r1247, %r8, 304, %r1339;
-	add.s32 	%r1249, %r1247, %r373;
-	add.s32 	%r1250, %r1249, %r1354;
-	add.s32 	%r1223, %r1250, 2432;
-	min.s32 	%r1251, %r1244, 16;
-	max.s32 	%r1224, %r1251, 0;
-	cvta.to.global.u64 	%rd161, %rd199;
-	add.s64 	%rd155, %rd161, %rd159;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1223], [%rd155], 16, %r1224;
-	// end inline asm
-	add.s32 	%r1252, %r1244, -64;
-	min.s32 	%r1253, %r1252, 16;
-	max.s32 	%r1226, %r1253, 0;
-	add.s32 	%r1225, %r1250, 2496;
-	add.s64 	%rd156, %rd155, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1225], [%rd156], 16, %r1226;
-	// end inline asm
-	add.s32 	%r1254, %r1244, -128;
-	min.s32 	%r1255, %r1254, 16;
-	max.s32 	%r1228, %r1255, 0;
-	add.s32 	%r1227, %r1250, 2560;
-	add.s64 	%rd157, %rd155, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1227], [%rd157], 16, %r1228;
-	// end inline asm
-	add.s32 	%r1256, %r1244, -192;
-	min.s32 	%r1257, %r1256, 16;
-	max.s32 	%r1230, %r1257, 0;
-	add.s32 	%r1229, %r1250, 2624;
-	add.s64 	%rd158, %rd155, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1229], [%rd158], 16, %r1230;
-	// end inline asm
-	@%p48 bra 	$L__BB0_42;
-
-	add.s32 	%r1271, %r1244, -256;
-	min.s32 	%r1272, %r1271, 16;
-	max.s32 	%r1259, %r1272, 0;
-	add.s32 	%r1258, %r1250, 2688;
-	add.s64 	%rd162, %rd155, 256;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1258], [%rd162], 16, %r1259;
+	cp.async.cg.shared.global [%r1141], [%rd131], 16, %r1142;
 	// end inline asm
 
-$L__BB0_42:
-	or.pred  	%p52, %p39, %p47;
-	@%p52 bra 	$L__BB0_45;
+$L__BB0_30:
+	cvt.u32.u64 	%r1270, %rd177;
+	and.b32  	%r1269, %r307, 48;
+	add.s32 	%r1166, %r1121, %r1270;
+	and.b32  	%r1167, %r1166, 31;
+	sub.s32 	%r1171, %r1126, %r1167;
+	cvt.s64.s32 	%rd137, %r1171;
+	sub.s32 	%r1172, %r1167, %r1269;
+	add.s32 	%r1175, %r1172, %r1120;
+	mad.lo.s32 	%r1178, %r8, 304, %r1269;
+	add.s32 	%r1180, %r1178, %r310;
+	add.s32 	%r1181, %r1180, %r1280;
+	add.s32 	%r1154, %r1181, 2432;
+	min.s32 	%r1182, %r1175, 16;
+	max.s32 	%r1155, %r1182, 0;
+	cvta.to.global.u64 	%rd139, %rd177;
+	add.s64 	%rd133, %rd139, %rd137;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1154], [%rd133], 16, %r1155;
+	// end inline asm
+	add.s32 	%r1183, %r1175, -64;
+	min.s32 	%r1184, %r1183, 16;
+	max.s32 	%r1157, %r1184, 0;
+	add.s32 	%r1156, %r1181, 2496;
+	add.s64 	%rd134, %rd133, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1156], [%rd134], 16, %r1157;
+	// end inline asm
+	add.s32 	%r1185, %r1175, -128;
+	min.s32 	%r1186, %r1185, 16;
+	max.s32 	%r1159, %r1186, 0;
+	add.s32 	%r1158, %r1181, 2560;
+	add.s64 	%rd135, %rd133, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1158], [%rd135], 16, %r1159;
+	// end inline asm
+	add.s32 	%r1187, %r1175, -192;
+	min.s32 	%r1188, %r1187, 16;
+	max.s32 	%r1161, %r1188, 0;
+	add.s32 	%r1160, %r1181, 2624;
+	add.s64 	%rd136, %rd133, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1160], [%rd136], 16, %r1161;
+	// end inline asm
+	@%p27 bra 	$L__BB0_32;
 
-	add.s32 	%r1287, %r374, %r1354;
-	add.s32 	%r1356, %r1287, 4864;
-	shl.b32 	%r1291, %r229, 4;
-	and.b32  	%r1292, %r1291, -512;
-	or.b32  	%r1293, %r53, %r1292;
-	shl.b32 	%r1294, %r1353, 8;
-	add.s32 	%r1355, %r1293, %r1294;
-	mov.u32 	%r1357, 0;
+	add.s32 	%r1202, %r1175, -256;
+	min.s32 	%r1203, %r1202, 16;
+	max.s32 	%r1190, %r1203, 0;
+	add.s32 	%r1189, %r1181, 2688;
+	add.s64 	%rd140, %rd133, 256;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1189], [%rd140], 16, %r1190;
+	// end inline asm
 
-$L__BB0_44:
+$L__BB0_32:
+	or.pred  	%p31, %p18, %p26;
+	@%p31 bra 	$L__BB0_35;
+
+	add.s32 	%r1218, %r311, %r1280;
+	add.s32 	%r1282, %r1218, 4864;
+	shl.b32 	%r1222, %r212, 4;
+	and.b32  	%r1223, %r1222, -512;
+	or.b32  	%r1224, %r41, %r1223;
+	shl.b32 	%r1225, %r1279, 8;
+	add.s32 	%r1281, %r1224, %r1225;
+	mov.u32 	%r1283, 0;
+
+$L__BB0_34:
 	.pragma "nounroll";
-	mul.wide.u32 	%rd169, %r1355, 2;
-	add.s64 	%rd168, %rd28, %rd169;
+	mul.wide.u32 	%rd147, %r1281, 2;
+	add.s64 	%rd146, %rd18, %rd147;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1356], [%rd168], 16;
+	cp.async.cg.shared.global [%r1282], [%rd146], 16;
 	// end inline asm
-	add.s32 	%r1356, %r1356, 576;
-	add.s32 	%r1355, %r1355, %r110;
-	add.s32 	%r1357, %r1357, 1;
-	setp.lt.s32 	%p53, %r1357, %r111;
-	@%p53 bra 	$L__BB0_44;
+	add.s32 	%r1282, %r1282, 576;
+	add.s32 	%r1281, %r1281, %r97;
+	add.s32 	%r1283, %r1283, 1;
+	setp.lt.s32 	%p32, %r1283, %r98;
+	@%p32 bra 	$L__BB0_34;
 
-$L__BB0_45:
+$L__BB0_35:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r1353, %r1353, %r230;
-	shl.b32 	%r1302, %r397, 2;
-	add.s32 	%r1303, %r1302, %r376;
-	sub.s32 	%r1354, %r1303, %r1354;
-	setp.lt.s32 	%p54, %r1353, %r28;
-	@%p54 bra 	$L__BB0_37;
+	add.s32 	%r1279, %r1279, %r213;
+	shl.b32 	%r1233, %r328, 2;
+	add.s32 	%r1234, %r1233, %r313;
+	sub.s32 	%r1280, %r1234, %r1280;
+	setp.lt.s32 	%p33, %r1279, %r28;
+	@%p33 bra 	$L__BB0_27;
 
-$L__BB0_46:
-	shr.u32 	%r1334, %r6, 5;
-	shl.b32 	%r1307, %r1334, 1;
-	mad.lo.s32 	%r1309, %r376, %r1307, %r371;
-	cvt.u64.u32 	%rd170, %r1309;
-	add.s64 	%rd172, %rd84, %rd170;
+$L__BB0_36:
+	shr.u32 	%r1265, %r6, 5;
+	shl.b32 	%r1238, %r1265, 1;
+	mad.lo.s32 	%r1240, %r313, %r1238, %r308;
+	cvt.u64.u32 	%rd148, %r1240;
+	add.s64 	%rd150, %rd62, %rd148;
 	add.f32 	%f197, %f288, %f284;
 	add.f32 	%f198, %f289, %f285;
 	add.f32 	%f199, %f290, %f286;
 	add.f32 	%f200, %f291, %f287;
-	st.shared.v4.f32 	[%rd172], {%f200, %f199, %f198, %f197};
+	st.shared.v4.f32 	[%rd150], {%f200, %f199, %f198, %f197};
 	bar.sync 	0;
-	setp.ne.s32 	%p55, %r1334, 0;
-	@%p55 bra 	$L__BB0_64;
+	setp.ne.s32 	%p34, %r1265, 0;
+	@%p34 bra 	$L__BB0_54;
 
-	setp.eq.s32 	%p56, %r230, 0;
+	setp.eq.s32 	%p35, %r213, 0;
 	mov.f32 	%f316, 0f00000000;
 	mov.f32 	%f317, %f316;
 	mov.f32 	%f318, %f316;
 	mov.f32 	%f319, %f316;
-	@%p56 bra 	$L__BB0_54;
+	@%p35 bra 	$L__BB0_44;
 
-	add.s32 	%r1335, %r230, -1;
-	mad.lo.s32 	%r78, %r111, 1152, 9728;
-	and.b32  	%r1362, %r230, 3;
-	setp.lt.u32 	%p57, %r1335, 3;
+	mad.lo.s32 	%r66, %r98, 1152, 9728;
+	add.s32 	%r1246, %r213, -1;
+	and.b32  	%r1288, %r213, 3;
+	setp.lt.u32 	%p36, %r1246, 3;
 	mov.f32 	%f319, 0f00000000;
-	mov.u32 	%r1360, 0;
+	mov.u32 	%r1286, 0;
 	mov.f32 	%f318, %f319;
 	mov.f32 	%f317, %f319;
 	mov.f32 	%f316, %f319;
-	@%p57 bra 	$L__BB0_51;
+	@%p36 bra 	$L__BB0_41;
 
-	sub.s32 	%r1359, %r230, %r1362;
+	sub.s32 	%r1285, %r213, %r1288;
 
-$L__BB0_50:
+$L__BB0_40:
 	.pragma "nounroll";
-	mad.lo.s32 	%r1319, %r78, %r1360, %r371;
-	cvt.u64.u32 	%rd173, %r1319;
-	add.s64 	%rd175, %rd84, %rd173;
-	ld.shared.v4.f32 	{%f214, %f215, %f216, %f217}, [%rd175];
+	mad.lo.s32 	%r1250, %r66, %r1286, %r308;
+	cvt.u64.u32 	%rd151, %r1250;
+	add.s64 	%rd153, %rd62, %rd151;
+	ld.shared.v4.f32 	{%f214, %f215, %f216, %f217}, [%rd153];
 	add.f32 	%f222, %f316, %f214;
 	add.f32 	%f223, %f317, %f215;
 	add.f32 	%f224, %f318, %f216;
 	add.f32 	%f225, %f319, %f217;
-	add.s32 	%r1320, %r1319, %r78;
-	cvt.u64.u32 	%rd176, %r1320;
-	add.s64 	%rd177, %rd84, %rd176;
-	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd177];
+	add.s32 	%r1251, %r1250, %r66;
+	cvt.u64.u32 	%rd154, %r1251;
+	add.s64 	%rd155, %rd62, %rd154;
+	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd155];
 	add.f32 	%f234, %f222, %f226;
 	add.f32 	%f235, %f223, %f227;
 	add.f32 	%f236, %f224, %f228;
 	add.f32 	%f237, %f225, %f229;
-	add.s32 	%r1321, %r1320, %r78;
-	cvt.u64.u32 	%rd178, %r1321;
-	add.s64 	%rd179, %rd84, %rd178;
-	ld.shared.v4.f32 	{%f238, %f239, %f240, %f241}, [%rd179];
+	add.s32 	%r1252, %r1251, %r66;
+	cvt.u64.u32 	%rd156, %r1252;
+	add.s64 	%rd157, %rd62, %rd156;
+	ld.shared.v4.f32 	{%f238, %f239, %f240, %f241}, [%rd157];
 	add.f32 	%f246, %f234, %f238;
 	add.f32 	%f247, %f235, %f239;
 	add.f32 	%f248, %f236, %f240;
 	add.f32 	%f249, %f237, %f241;
-	add.s32 	%r1322, %r1321, %r78;
-	cvt.u64.u32 	%rd180, %r1322;
-	add.s64 	%rd181, %rd84, %rd180;
-	ld.shared.v4.f32 	{%f250, %f251, %f252, %f253}, [%rd181];
+	add.s32 	%r1253, %r1252, %r66;
+	cvt.u64.u32 	%rd158, %r1253;
+	add.s64 	%rd159, %rd62, %rd158;
+	ld.shared.v4.f32 	{%f250, %f251, %f252, %f253}, [%rd159];
 	add.f32 	%f316, %f246, %f250;
 	add.f32 	%f317, %f247, %f251;
 	add.f32 	%f318, %f248, %f252;
 	add.f32 	%f319, %f249, %f253;
-	add.s32 	%r1360, %r1360, 4;
-	add.s32 	%r1359, %r1359, -4;
-	setp.ne.s32 	%p58, %r1359, 0;
-	@%p58 bra 	$L__BB0_50;
+	add.s32 	%r1286, %r1286, 4;
+	add.s32 	%r1285, %r1285, -4;
+	setp.ne.s32 	%p37, %r1285, 0;
+	@%p37 bra 	$L__BB0_40;
 
-$L__BB0_51:
-	setp.eq.s32 	%p59, %r1362, 0;
-	@%p59 bra 	$L__BB0_54;
+$L__BB0_41:
+	setp.eq.s32 	%p38, %r1288, 0;
+	@%p38 bra 	$L__BB0_44;
 
-	mad.lo.s32 	%r1361, %r1360, %r78, %r371;
+	mad.lo.s32 	%r1287, %r1286, %r66, %r308;
 
-$L__BB0_53:
+$L__BB0_43:
 	.pragma "nounroll";
-	cvt.u64.u32 	%rd182, %r1361;
-	add.s64 	%rd184, %rd84, %rd182;
-	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd184];
+	cvt.u64.u32 	%rd160, %r1287;
+	add.s64 	%rd162, %rd62, %rd160;
+	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd162];
 	add.f32 	%f316, %f316, %f258;
 	add.f32 	%f317, %f317, %f259;
 	add.f32 	%f318, %f318, %f260;
 	add.f32 	%f319, %f319, %f261;
-	add.s32 	%r1361, %r1361, %r78;
-	add.s32 	%r1362, %r1362, -1;
-	setp.ne.s32 	%p60, %r1362, 0;
-	@%p60 bra 	$L__BB0_53;
+	add.s32 	%r1287, %r1287, %r66;
+	add.s32 	%r1288, %r1288, -1;
+	setp.ne.s32 	%p39, %r1288, 0;
+	@%p39 bra 	$L__BB0_43;
 
-$L__BB0_54:
-	shl.b32 	%r1327, %r6, 1;
-	and.b32  	%r92, %r1327, 6;
-	setp.le.s32 	%p61, %r111, %r92;
-	setp.lt.s32 	%p62, %r25, 1;
-	or.pred  	%p63, %p61, %p62;
-	@%p63 bra 	$L__BB0_59;
+$L__BB0_44:
+	shl.b32 	%r1258, %r6, 1;
+	and.b32  	%r80, %r1258, 6;
+	setp.le.s32 	%p40, %r98, %r80;
+	setp.lt.s32 	%p41, %r26, 1;
+	or.pred  	%p42, %p40, %p41;
+	@%p42 bra 	$L__BB0_49;
 
-	setp.eq.s32 	%p73, %r113, 0;
-	mov.u32 	%r1336, %ctaid.z;
-	mad.lo.s32 	%r1329, %r111, %r1336, %r92;
-	mad.lo.s32 	%r93, %r1329, %r112, %r24;
-	@%p73 bra 	$L__BB0_57;
+	setp.eq.s32 	%p52, %r100, 0;
+	mov.u32 	%r1266, %ctaid.z;
+	mad.lo.s32 	%r1260, %r98, %r1266, %r80;
+	mad.lo.s32 	%r81, %r1260, %r99, %r25;
+	@%p52 bra 	$L__BB0_47;
 
-	setp.eq.s32 	%p65, %r113, 1;
+	setp.eq.s32 	%p44, %r100, 1;
 	mul.f32 	%f269, %f316, 0f3D922278;
 	fma.rn.f32 	%f270, %f316, %f269, 0f3FCC422A;
 	mul.f32 	%f271, %f316, %f270;
-	selp.f32 	%f272, %f316, %f271, %p65;
+	selp.f32 	%f272, %f316, %f271, %p44;
 	mul.f32 	%f267, %f272, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f266, %f267;
@@ -1818,40 +1727,40 @@ $L__BB0_54:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs1, %f268;
 	// end inline asm
-	mul.wide.u32 	%rd185, %r93, 2;
-	add.s64 	%rd186, %rd3, %rd185;
-	st.global.u16 	[%rd186], %rs1;
-	bra.uni 	$L__BB0_59;
+	mul.wide.u32 	%rd163, %r81, 2;
+	add.s64 	%rd164, %rd3, %rd163;
+	st.global.u16 	[%rd164], %rs1;
+	bra.uni 	$L__BB0_49;
 
-$L__BB0_57:
-	mul.wide.u32 	%rd187, %r93, 4;
-	add.s64 	%rd188, %rd3, %rd187;
-	st.global.f32 	[%rd188], %f316;
-	setp.lt.s32 	%p66, %r25, 9;
-	@%p66 bra 	$L__BB0_59;
+$L__BB0_47:
+	mul.wide.u32 	%rd165, %r81, 4;
+	add.s64 	%rd166, %rd3, %rd165;
+	st.global.f32 	[%rd166], %f316;
+	setp.lt.s32 	%p45, %r26, 9;
+	@%p45 bra 	$L__BB0_49;
 
-	add.s32 	%r1330, %r93, 8;
-	mul.wide.u32 	%rd189, %r1330, 4;
-	add.s64 	%rd190, %rd3, %rd189;
-	st.global.f32 	[%rd190], %f318;
+	add.s32 	%r1261, %r81, 8;
+	mul.wide.u32 	%rd167, %r1261, 4;
+	add.s64 	%rd168, %rd3, %rd167;
+	st.global.f32 	[%rd168], %f318;
 
-$L__BB0_59:
-	add.s32 	%r94, %r92, 1;
-	setp.le.s32 	%p68, %r111, %r94;
-	or.pred  	%p69, %p68, %p62;
-	@%p69 bra 	$L__BB0_64;
+$L__BB0_49:
+	add.s32 	%r82, %r80, 1;
+	setp.le.s32 	%p47, %r98, %r82;
+	or.pred  	%p48, %p47, %p41;
+	@%p48 bra 	$L__BB0_54;
 
-	setp.eq.s32 	%p74, %r113, 0;
-	mov.u32 	%r1337, %ctaid.z;
-	mad.lo.s32 	%r1332, %r111, %r1337, %r94;
-	mad.lo.s32 	%r95, %r1332, %r112, %r24;
-	@%p74 bra 	$L__BB0_62;
+	setp.eq.s32 	%p53, %r100, 0;
+	mov.u32 	%r1267, %ctaid.z;
+	mad.lo.s32 	%r1263, %r98, %r1267, %r82;
+	mad.lo.s32 	%r83, %r1263, %r99, %r25;
+	@%p53 bra 	$L__BB0_52;
 
-	setp.eq.s32 	%p71, %r113, 1;
+	setp.eq.s32 	%p50, %r100, 1;
 	mul.f32 	%f278, %f317, 0f3D922278;
 	fma.rn.f32 	%f279, %f317, %f278, 0f3FCC422A;
 	mul.f32 	%f280, %f317, %f279;
-	selp.f32 	%f281, %f317, %f280, %p71;
+	selp.f32 	%f281, %f317, %f280, %p50;
 	mul.f32 	%f276, %f281, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f275, %f276;
@@ -1862,24 +1771,24 @@ $L__BB0_59:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs2, %f277;
 	// end inline asm
-	mul.wide.u32 	%rd191, %r95, 2;
-	add.s64 	%rd192, %rd3, %rd191;
-	st.global.u16 	[%rd192], %rs2;
-	bra.uni 	$L__BB0_64;
+	mul.wide.u32 	%rd169, %r83, 2;
+	add.s64 	%rd170, %rd3, %rd169;
+	st.global.u16 	[%rd170], %rs2;
+	bra.uni 	$L__BB0_54;
 
-$L__BB0_62:
-	mul.wide.u32 	%rd193, %r95, 4;
-	add.s64 	%rd194, %rd3, %rd193;
-	st.global.f32 	[%rd194], %f317;
-	setp.lt.s32 	%p72, %r25, 9;
-	@%p72 bra 	$L__BB0_64;
+$L__BB0_52:
+	mul.wide.u32 	%rd171, %r83, 4;
+	add.s64 	%rd172, %rd3, %rd171;
+	st.global.f32 	[%rd172], %f317;
+	setp.lt.s32 	%p51, %r26, 9;
+	@%p51 bra 	$L__BB0_54;
 
-	add.s32 	%r1333, %r95, 8;
-	mul.wide.u32 	%rd195, %r1333, 4;
-	add.s64 	%rd196, %rd3, %rd195;
-	st.global.f32 	[%rd196], %f319;
+	add.s32 	%r1264, %r83, 8;
+	mul.wide.u32 	%rd173, %r1264, 4;
+	add.s64 	%rd174, %rd3, %rd173;
+	st.global.f32 	[%rd174], %f319;
 
-$L__BB0_64:
+$L__BB0_54:
 	ret;
 
 }
@@ -8180,7 +8089,6 @@ export const productQ80Module = {
   kernels: {
     "product8": { symbol: "product8", parameters: [
       {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
-      {"cpp":"u32 ahead","type":"u32"},
     ] },
     "product32": { symbol: "product32", parameters: [
       {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
