@@ -87,7 +87,7 @@ it.each([
   [2, ['--suite', 'absent'], 'no suite "absent"'],
   [2, ['--timeout', '0'], 'seconds above 0'],
   [1, ['--suite', 'absent.js'], 'no suite file absent.js'],
-  [1, ['--junit', '.'], 'EISDIR'],
+  [1, ['--junit', '.'], 'is a folder'],
   [3, ['--devices', '0,5'], 'no device 5'],
 ])('exits %i for %j', async (status, flags, cause) => {
   expect(await refusal(status, [...onSimulator, ...flags])).toContain(cause);
