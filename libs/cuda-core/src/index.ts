@@ -73,7 +73,7 @@ export type { KernelAttributes } from './api/kernel/kernel-limits';
 export type { Dim3 } from './api/kernel/launch-shape';
 
 export { array, bool, ptr, struct, type StructOptions } from './api/types/composite';
-export type { FloatCodec } from './base/narrow-float';
+export type { FloatCodec } from '@warpline/ptx/float';
 export type { ArgumentOf, ParameterType } from './api/types/parameter-type';
 export { TensorMap, tensorMap, type TensorMapOptions } from './api/types/tensor-map';
 export {
@@ -92,7 +92,10 @@ export {
   u8,
 } from './api/types/scalar';
 export type {
+  HostArrayFor,
   HostArrays,
+  NewHostArray,
+  OtherHostArrays,
   ScalarName,
   ScalarNameOf,
   ScalarType,

@@ -34,7 +34,7 @@ import { type OnStream, Stream, type StreamOptions } from './stream/stream';
 import { type FileRange, readFile, type ReadOptions, type ReadResult } from './memory/read-file';
 import type { TransferOptions } from './memory/transfer-options';
 import {
-  type HostArrays,
+  type HostArrayFor,
   type ScalarName,
   type ScalarNameOf,
   type ScalarType,
@@ -134,7 +134,7 @@ export class Context extends Resource {
   }
 
   /** Allocates device memory with a copy of `source`, which must not change until this resolves. */
-  async upload<A extends HostArrays[ScalarName], T extends ScalarName = ScalarNameOf<A>>(
+  async upload<A extends HostArrayFor<ScalarName>, T extends ScalarName = ScalarNameOf<A>>(
     source: A,
     options: UploadOptions<T> = {},
   ): Promise<DeviceArray<NoInfer<T>>> {
@@ -143,7 +143,7 @@ export class Context extends Resource {
     // Another context's stream may do the copy, but cannot order this one's allocations.
     const array = this.alloc(type, source.length, stream?.context === this ? { stream } : {});
     try {
-      await array.upload(source as HostArrays[ScalarName] as HostArrays[T], options);
+      await array.upload(source as HostArrayFor<ScalarName> as HostArrayFor<T>, options);
       return array;
     } catch (error) {
       array.dispose();
@@ -165,7 +165,7 @@ export class Context extends Resource {
   }
 
   /** Page-locks an existing typed array until the result is disposed. Do not transfer its buffer. */
-  register<A extends HostArrays[ScalarName]>(array: A): PinnedArray<ScalarNameOf<A>> {
+  register<A extends HostArrayFor<ScalarName>>(array: A): PinnedArray<ScalarNameOf<A>> {
     const type = scalarTypeOf(array, 'Memory to register') as ScalarType<ScalarNameOf<A>>;
     return new PinnedArray(this, type, registerHost(this.state, array));
   }

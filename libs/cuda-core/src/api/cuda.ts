@@ -12,6 +12,7 @@ import type { CompileOptions, KernelDescriptions, Source } from '../nvrtc';
 import { commonTarget, compileFor } from './module/compile-for';
 import { invalid, checkOptions } from '../base/checks';
 import { printAs } from '../base/printable';
+import { sweepAfterWorkers } from '../engine/worker-exit';
 import { Runtime } from '../engine/runtime';
 
 /** Options of {@link openCuda}. */
@@ -100,6 +101,7 @@ export function openCuda(options: OpenOptions = {}): Cuda {
   if (options.eagerLoading) requestEagerLoading(runtime);
   let cuda = opened.get(driver);
   if (!cuda) {
+    sweepAfterWorkers();
     const result = driver.cuInit(0);
     if (result !== CUresult.CUDA_SUCCESS) throw explainInitFailure(driver, result);
     opened.set(driver, (cuda = new Cuda(runtime)));

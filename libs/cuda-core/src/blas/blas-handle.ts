@@ -11,6 +11,7 @@ import { blasStatusName } from '../driver/result-names';
 import { DriverError } from '../base/errors';
 import { Output } from '../engine/caller';
 import type { Lifetime } from '../engine/lifetime';
+import { leftovers } from '../native/leftovers';
 import type { GemmPlan } from './gemm-plan';
 
 /** Scratch memory for cuBLAS. */
@@ -32,9 +33,13 @@ export class BlasHandle {
     const [handle, version] = [new Output(), new Output()];
     context.whileCurrent(() => this.#call('cublasCreate', handle.memory));
     this.value = handle.value;
+    if (context.driver.backend === 'cuda') leftovers.add('cublasDestroy', this.value, 0, context.handle);
     this.lifetime = context.own('cuBLAS handle', {
       blocksOn: context.device,
-      release: () => context.whileCurrent(() => this.#functions.cublasDestroy(this.value)),
+      release: () => {
+        leftovers.delete('cublasDestroy', this.value);
+        context.whileCurrent(() => this.#functions.cublasDestroy(this.value));
+      },
     });
     try {
       context.whileCurrent(() => {

@@ -1,9 +1,11 @@
+import { isMainThread } from 'node:worker_threads';
 import type { Status } from '../driver/abi';
 import { CUresult } from '../driver/generated/enums';
 import type { DriverFunctionName, DriverFunctions } from '../driver/generated/functions';
 import { resultName } from '../driver/result-names';
 import type { Driver } from '../driver/seam';
 import { DriverError } from '../base/errors';
+import { noteAfterCall, noteBeforeCall } from './worker-records';
 
 type Arguments<N extends DriverFunctionName> = Parameters<DriverFunctions[N]>;
 type Inputs<N extends DriverFunctionName> =
@@ -52,7 +54,17 @@ export class Caller {
 
   /** Calls the driver and gives its result unchecked. */
   attempt<N extends DriverFunctionName>(name: N, ...args: Arguments<N>): Status {
-    return (this.driver[name] as (...args: unknown[]) => Status)(...args);
+    const call = this.driver[name] as (...args: unknown[]) => Status;
+    if (isMainThread || this.driver.backend !== 'cuda') return call.apply(this.driver, args);
+    noteBeforeCall(name, args);
+    const result = call.apply(this.driver, args);
+    if (result === CUresult.CUDA_SUCCESS) noteAfterCall(name, args, this.current);
+    return result;
+  }
+
+  /** The `CUcontext` that is current during its calls, if any. */
+  protected get current(): number {
+    return 0;
   }
 
   /** Frees or destroys something. Nobody would hear of a failure, so the call is made again. */

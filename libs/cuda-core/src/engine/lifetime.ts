@@ -1,4 +1,3 @@
-import { isMainThread } from 'node:worker_threads';
 import type { DeviceState } from './context/device-state';
 import { StateError } from '../base/errors';
 import type { Point, Timeline } from './queue/timeline';
@@ -63,7 +62,7 @@ export class Lifetime {
     readonly cleanup: Cleanup = {},
   ) {
     if (parent) (parent.children ??= new Set()).add(this);
-    else if (!isMainThread) freeWhenWorkerEnds(this);
+    else freeWhenWorkerEnds(this);
   }
 
   assertAlive(): void {

@@ -1,19 +1,28 @@
+import * as timers from 'node:timers';
+import { isMainThread } from 'node:worker_threads';
 import type { DeviceState } from './context/device-state';
 import { CUresult } from '../driver/generated/enums';
+import { leftovers } from '../native/leftovers';
+import { sweepEnded, sweepList } from '../native/sweep';
 import type { Lifetime } from './lifetime';
 import { now } from './poller';
 
 /** How long an ending worker waits for running kernels. One that waits for the worker never ends. */
 const PATIENCE_MS = 2000;
+const READ_PATIENCE_MS = 200;
+const RETRY_MS = 100;
 
-/** The worker's contexts and libraries that have not been released. */
+const { setTimeout } = timers;
+let retry: NodeJS.Timeout | undefined;
+
+/** The thread's contexts and libraries that have not been released. */
 const roots = new Set<Lifetime>();
 let listening = false;
 
 /** The end of a process frees everything, but the end of a worker does not. */
 export function freeWhenWorkerEnds(root: Lifetime): void {
   roots.add(root);
-  if (listening) return;
+  if (listening || isMainThread) return;
   listening = true;
   process.on('exit', freeAll);
   // The program's own listeners may still use the GPU, so this one stays last.
@@ -46,4 +55,27 @@ function freeAll(): void {
     for (const timeline of device.busy) timeline.poll();
   }
   for (const root of roots) root.dispose();
+  // What transfers still hold is freed too, once their reads have ended.
+  const { list } = leftovers;
+  if (!list || devices.some(isRunning)) return;
+  const patience = now() + READ_PATIENCE_MS;
+  while (!sweepList(list, true) && now() < patience) Atomics.wait(sleeper, 0, 0, 1);
 }
+
+/** Frees what ended workers left. Frees that would wait for this thread's kernels are put off. */
+export function sweepAfterWorkers(): void {
+  const mayBlock = () => [...roots].every(({ runtime }) => runtime.isQuiet());
+  if (sweepEnded(mayBlock) || retry) return;
+  retry = setTimeout(() => {
+    retry = undefined;
+    sweepAfterWorkers();
+  }, RETRY_MS).unref();
+}
+
+process.on('worker', (worker) =>
+  worker.once('exit', () => {
+    sweepAfterWorkers();
+    // Linux may list a thread for a moment after it has been joined.
+    setTimeout(sweepAfterWorkers, RETRY_MS).unref();
+  }),
+);

@@ -1,7 +1,9 @@
 import { writeInteger64 } from '../base/integer64';
+import { closeDescriptor, duplicateDescriptor } from './descriptors';
 import { viewAt } from './host-memory';
 import { koffi } from './koffi';
-import { bindProcessFunction, libc } from './libc';
+import { leftovers } from './leftovers';
+import { hasGlibc, libc } from './libc';
 
 /** glibc's `struct aiocb` on 64-bit Linux. A test checks it against the C compiler. */
 export const AIOCB = {
@@ -21,7 +23,6 @@ export const LIO_WAIT = 0;
 export const LIO_NOWAIT = 1;
 export const EAGAIN = 11;
 export const EINPROGRESS = 115;
-const F_DUPFD_CLOEXEC = 1030;
 
 export interface Aio {
   /** Starts reads. Their threads share one lock, which this takes once for them all. */
@@ -39,18 +40,9 @@ export interface Aio {
 
 /** glibc's asynchronous reads, or nothing on another C library. */
 export function bindAio(): Aio | undefined {
-  try {
-    bindProcessFunction('gnu_get_libc_version', 'const char *', []);
-  } catch {
-    return undefined;
-  }
+  if (!hasGlibc()) return undefined;
   // The functions moved into libc with glibc 2.34, and are still found through librt.
   const rt = koffi().load('librt.so.1');
-  const fcntl = bindProcessFunction<(...args: number[]) => number>('fcntl', 'int', [
-    'int',
-    'int',
-    'int',
-  ]);
   const list = rt.func('lio_listio', 'int', ['int', 'void *', 'int', 'void *']);
   const error: Aio['error'] = rt.func('aio_error', 'int', ['uintptr_t']);
   let addresses = new DataView(new ArrayBuffer(0));
@@ -70,16 +62,23 @@ export function bindAio(): Aio | undefined {
     },
     error,
     result: rt.func('aio_return', 'intptr_t', ['uintptr_t']),
-    duplicate: (fd) => fcntl(fd, F_DUPFD_CLOEXEC, 0),
-    close: bindProcessFunction('close', 'int', ['int']),
+    duplicate: (fd) => leftovers.addDescriptor(duplicateDescriptor(fd)),
+    close(fd) {
+      leftovers.delete('descriptor', fd);
+      closeDescriptor(fd);
+    },
     errno: () => koffi().errno(),
   };
 }
 
-/** One `struct aiocb`. It is never freed: a thread may still write to it as a worker is torn down. */
+/** One `struct aiocb`. It outlives its worker, since a thread may still write to it. */
 export class ControlBlock {
   readonly address = libc().calloc(1, AIOCB.size);
   readonly #fields = new DataView(viewAt(this.address, AIOCB.size));
+
+  constructor() {
+    leftovers.add('read', this.address);
+  }
 
   describe(fd: number, fileOffset: number, bytes: number, to: number): this {
     const { offsets } = AIOCB;

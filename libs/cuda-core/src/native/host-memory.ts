@@ -14,6 +14,16 @@ export function viewAt(address: number, bytes: number): ArrayBuffer {
   return bytes === 0 ? new ArrayBuffer(0) : koffi().view(address, bytes);
 }
 
+/** Whether a view's buffer has been transferred or freed. Node 20's buffers cannot be asked. */
+export function isDetached(view: ArrayBufferView): boolean {
+  if (view.byteLength > 0) return false;
+  try {
+    return new Uint8Array(view.buffer, 0, 0).length !== 0;
+  } catch {
+    return true;
+  }
+}
+
 /** Empties a buffer and all its views. A byte stream is the one way that Node 20 offers. */
 export function detach(buffer: ArrayBuffer): void {
   if (buffer.byteLength === 0) return;

@@ -1,9 +1,10 @@
 import { roundUp } from '../base/round-up';
+import { leftovers } from './leftovers';
 import { bindProcessFunction } from './libc';
 
 const HUGE_PAGE_BYTES = 2 * 1024 * 1024;
 const PROT_READ_WRITE = 0x3;
-const MAP_PRIVATE_ANONYMOUS = 0x22;
+const MAP_PRIVATE_ANONYMOUS = process.platform === 'darwin' ? 0x1002 : 0x22;
 const MAP_FAILED = -1;
 const MADV_DONTNEED = 4;
 const MADV_DONTFORK = 10;
@@ -33,9 +34,9 @@ export class HugePages {
     private readonly batch: number,
   ) {}
 
-  /** Gives nothing on other systems, or when no memory can be mapped. */
+  /** Gives nothing when no memory can be mapped. */
   take(): number | undefined {
-    if (this.#spare.length === 0 && process.platform === 'linux') this.#map();
+    if (this.#spare.length === 0) this.#map();
     return this.#spare.pop();
   }
 
@@ -50,9 +51,12 @@ export class HugePages {
     const mapped = this.bytes * this.batch + HUGE_PAGE_BYTES;
     const start = mmap(0, mapped, PROT_READ_WRITE, MAP_PRIVATE_ANONYMOUS, -1, 0);
     if (start === MAP_FAILED) return;
-    madvise(start, mapped, MADV_HUGEPAGE);
-    // After a fork, a write would copy the page, and the device would keep the old one.
-    madvise(start, mapped, MADV_DONTFORK);
+    leftovers.add('pages', start, mapped);
+    if (process.platform === 'linux') {
+      if (this.bytes >= HUGE_PAGE_BYTES) madvise(start, mapped, MADV_HUGEPAGE);
+      // After a fork, a write would copy the page, and the device would keep the old one.
+      madvise(start, mapped, MADV_DONTFORK);
+    }
     const first = roundUp(start, HUGE_PAGE_BYTES);
     for (let i = 0; i < this.batch; i++) this.#spare.push(first + i * this.bytes);
   }

@@ -5,10 +5,7 @@ import { koffi } from './koffi';
 interface Libc {
   calloc(count: number, size: number): number;
   free(address: number): void;
-  memcpy: {
-    (to: Pointer, from: Pointer, bytes: number): void;
-    async(to: Pointer, from: Pointer, bytes: number, done: (error: unknown) => void): void;
-  };
+  memcpy(to: Pointer, from: Pointer, bytes: number): void;
   memmove(to: Pointer, from: Pointer, bytes: number): void;
   memset(to: Pointer, value: number, bytes: number): void;
   getenv(name: string): string | null;
@@ -34,4 +31,16 @@ export function libc(): Libc {
     getenv: bindProcessFunction('getenv', 'const char *', ['const char *']),
     setenv: bindProcessFunction('setenv', 'int', ['const char *', 'const char *', 'int']),
   });
+}
+
+let glibc: boolean | undefined;
+
+/** NVIDIA's driver needs glibc, so only the simulator runs without it, on one thread. */
+export function hasGlibc(): boolean {
+  try {
+    glibc ??= Boolean(bindProcessFunction('gnu_get_libc_version', 'const char *', []));
+  } catch {
+    glibc = false;
+  }
+  return glibc;
 }

@@ -62,7 +62,7 @@ export class AioReader implements FileReader, Pollable {
   #startThreads({ fd: file, address }: Read): void {
     this.#warm = true;
     if (this.#lanes.size > 0) return;
-    const fds = Array.from({ length: tuning.readers }, () => this.aio.duplicate(file));
+    const fds = Array.from({ length: tuning.threads }, () => this.aio.duplicate(file));
     const controls = fds.map((fd) => new ControlBlock().describe(fd, 0, 0, address));
     this.aio.readAll(controls);
     for (const fd of fds) this.aio.close(fd);
@@ -107,7 +107,7 @@ export class AioReader implements FileReader, Pollable {
     for (const lane of this.#lanes) {
       if (lane.file === read.fd && (!best || lane.shares.length < best.shares.length)) best = lane;
     }
-    if (best && this.#lanes.size >= tuning.readers) return best;
+    if (best && this.#lanes.size >= tuning.threads) return best;
     const fd = this.aio.duplicate(read.fd);
     if (fd < 0 && best) return best;
     const failure = fd < 0 && getSystemErrorName(-this.aio.errno());

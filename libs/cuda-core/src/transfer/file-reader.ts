@@ -1,4 +1,4 @@
-import { read, readSync } from 'node:fs';
+import { readSync } from 'node:fs';
 import { FileReadError } from '../base/errors';
 import { viewAt } from '../native/host-memory';
 import type { Done } from './transfer';
@@ -11,7 +11,7 @@ export interface Read {
   address: number;
 }
 
-/** Reads files into native memory, off the calling thread. */
+/** Reads files into native memory. */
 export interface FileReader {
   /** Does reads of one file in full. `done` is called once, when no thread is writing any more. */
   read(reads: readonly Read[], done: Done): void;
@@ -48,24 +48,10 @@ export function readFullySync(first: Read): void {
   }
 }
 
-/** Reads on libuv's threads, for systems without glibc's asynchronous I/O. */
-export const libuvReader: FileReader = {
+/** For systems without glibc's threads. */
+export const blockingReader: FileReader = {
   read(reads, done) {
-    const left = reads.toReversed();
-    const step = (): void => {
-      const next = left.pop();
-      if (!next) return done();
-      read(next.fd, targetOf(next), 0, next.bytes, next.fileOffset, (error, count) => {
-        if (error) return done(readFailure(next, error.code));
-        try {
-          const rest = remainderOf(next, count);
-          if (rest) left.push(rest);
-        } catch (short) {
-          return done(short as Error);
-        }
-        step();
-      });
-    };
-    step();
+    reads.forEach(readFullySync);
+    done();
   },
 };

@@ -1,8 +1,7 @@
-import { libc } from '../native/libc';
 import { Fifo } from '../base/fifo';
-import type { Poller } from '../engine/poller';
+import { CopyThread } from '../native/copy-thread';
+import { hasGlibc, libc } from '../native/libc';
 import { Batch } from './batch';
-import { CopyCrew } from './copy-crew';
 import type { Done } from './transfer';
 import { tuning } from './tuning';
 
@@ -15,23 +14,14 @@ interface Copy {
   batch: Batch;
 }
 
-/** Copies host memory: small amounts at once, large ones on libuv's threads or a crew of its own. */
+/** Copies host memory: small amounts at once, and large ones in shares on threads. */
 export class HostCopier {
-  readonly crew: CopyCrew;
   readonly #waiting = new Fifo<Copy>();
-  #onLibuv = 0;
-
-  constructor(poller: Poller) {
-    this.crew = new CopyCrew(poller);
-  }
-
-  /** Gets ready for a transfer of this size. The crew joins in once it has started. */
-  expect(bytes: number): void {
-    if (bytes >= tuning.crewBytes) this.crew.muster(tuning.crew);
-  }
+  readonly #idle: CopyThread[] = [];
+  #running = 0;
 
   copy(ends: Copy['ends'], bytes: number, done: Done): void {
-    if (bytes <= tuning.inlineCopyBytes) {
+    if (bytes <= tuning.inlineCopyBytes || !hasGlibc()) {
       libc().memcpy(...ends(), bytes);
       return done();
     }
@@ -45,24 +35,28 @@ export class HostCopier {
   }
 
   #startWaiting(): void {
-    const { crew } = this;
-    while (this.#waiting.head) {
-      const byCrew = crew.ready;
-      if (byCrew ? !crew.hasRoom : this.#onLibuv >= tuning.threadedCopies) return;
-      const { ends, at, bytes, batch } = this.#waiting.shift() as Copy;
-      const finish = (error?: unknown) => {
-        if (!byCrew) this.#onLibuv--;
-        this.#startWaiting();
-        batch.endShare((error ?? undefined) as Error | undefined);
-      };
+    for (let copy; this.#running < tuning.threads && (copy = this.#waiting.shift()); ) {
       try {
-        const [to, from] = ends();
-        if (byCrew) crew.copy(to + at, from + at, bytes, finish);
-        else libc().memcpy.async(to + at, from + at, bytes, finish);
-        if (!byCrew) this.#onLibuv++;
+        this.#start(copy);
       } catch (error) {
-        batch.endShare(error as Error);
+        copy.batch.endShare(error as Error);
       }
     }
+  }
+
+  #start({ ends, at, bytes, batch }: Copy): void {
+    const [to, from] = ends();
+    const thread = this.#idle.pop() ?? new CopyThread();
+    const finish = () => {
+      this.#running--;
+      this.#idle.push(thread);
+      this.#startWaiting();
+      batch.endShare();
+    };
+    this.#running++;
+    if (thread.start(to + at, from + at, bytes, finish)) return;
+    // The process may start no more threads.
+    libc().memcpy(to + at, from + at, bytes);
+    finish();
   }
 }

@@ -27,6 +27,12 @@ function queueDirect(
     useSpan(timeline, memory, direction === 'upload');
     return memory.bytes === 0;
   }
+  if (direction === 'download' && timeline.runtime.exclusiveViews.has(host.allocation.views as HostViews)) {
+    const message =
+      'This system lacks concurrent managed access, so a download would detach the view that it fills. ' +
+      "Use the managed memory's copyFrom, and view it afterwards";
+    throw new StateError('INVALID_STATE', message);
+  }
   if (direction === 'upload') queueCopy(timeline, memory, host);
   else queueCopy(timeline, host, memory);
   return true;
@@ -64,7 +70,6 @@ export function upload(
   throwIfAborted(signal);
   if (queueDirect(timeline, to, source, 'upload')) return timeline.ended();
   const { hostCopier } = facilitiesOf(timeline.runtime);
-  hostCopier.expect(to.bytes);
   const chunks = chunksOf(source, to, hostCopier);
   const transfer = new Inbound(timeline, to.allocation.kind === 'pinned', chunks);
   transfer.onFailed = (error) => failDependents(transfer, to, error);
@@ -80,14 +85,11 @@ export function download(
   throwIfAborted(signal);
   if (queueDirect(timeline, from, into, 'download')) return timeline.ended();
   const { hostCopier } = facilitiesOf(timeline.runtime);
-  hostCopier.expect(from.bytes);
   return new Outbound(timeline, from, {
     drain: (address, offset, bytes, done) =>
       hostCopier.copy(() => [addressWithin(into, offset, bytes), address], bytes, done),
-    direct(offset, bytes) {
-      addressWithin(into, offset, bytes);
-      return new Uint8Array(into.buffer, into.byteOffset + offset, bytes);
-    },
+    drainSync: (bytes, offset) =>
+      libc().memcpy(addressWithin(into, offset, bytes.length), bytes, bytes.length),
   }).start(signal);
 }
 
@@ -101,12 +103,16 @@ export function copyHostSync(
   if (!queueDirect(timeline, memory, array, direction)) {
     const { context, handle } = timeline;
     const { pointer, bytes } = memory;
+    // The driver refuses an array that is pinned only in part.
+    const plain = HostViews.isPinnedAnywhere(array) ? Buffer.allocUnsafeSlow(bytes) : array;
     timeline.waitSync();
+    if (plain !== array && direction === 'upload') libc().memcpy(plain, array, bytes);
     timeline.submit(() =>
       direction === 'upload'
-        ? context.call('cuMemcpyHtoDAsync', pointer, array, bytes, handle)
-        : context.call('cuMemcpyDtoHAsync', array, pointer, bytes, handle),
+        ? context.call('cuMemcpyHtoDAsync', pointer, plain, bytes, handle)
+        : context.call('cuMemcpyDtoHAsync', plain, pointer, bytes, handle),
     );
-  }
-  timeline.waitSync();
+    timeline.waitSync();
+    if (plain !== array && direction === 'download') libc().memcpy(array, plain, bytes);
+  } else timeline.waitSync();
 }

@@ -8,8 +8,10 @@ import { tuning } from './tuning';
 export interface Sink {
   /** Takes bytes out of a slot, which stays valid until `done`. */
   drain(address: number, offset: number, bytes: number, done: Done): void;
-  /** Ordinary memory for the driver to write directly, when the thread may block. */
-  direct(offset: number, bytes: number): Uint8Array;
+  /** Takes bytes that were fetched while the thread could block. They are the sink's to keep. */
+  drainSync(bytes: Uint8Array, offset: number): void;
+  /** Whether it would keep slots until other work has ended. */
+  readonly stalled?: boolean;
 }
 
 /** Moves device memory to a sink, draining some slots while others are being filled. */
@@ -24,6 +26,10 @@ export class Outbound extends Transfer {
     super(timeline, source.allocation.kind === 'pinned');
   }
 
+  override get stalled(): boolean {
+    return super.stalled || this.sink.stalled === true;
+  }
+
   advance(): boolean {
     this.startChunks(
       () => this.#nextBytes,
@@ -34,8 +40,10 @@ export class Outbound extends Transfer {
 
   finishSync(): void {
     for (let bytes; !this.error && (bytes = this.#nextBytes) > 0; this.#offset += bytes) {
-      this.#copy(this.sink.direct(this.#offset, bytes), this.#offset, bytes);
+      const buffer = Buffer.allocUnsafeSlow(bytes);
+      this.#copy(buffer, this.#offset, bytes);
       this.timeline.context.call('cuStreamSynchronize', this.timeline.handle);
+      this.sink.drainSync(buffer, this.#offset);
     }
   }
 

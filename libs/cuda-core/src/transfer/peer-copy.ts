@@ -35,15 +35,13 @@ class Landing extends Transfer implements Sink {
     this.timeline.runtime.poller.wake();
   }
 
-  direct(offset: number, bytes: number): Uint8Array {
-    const from = Buffer.allocUnsafeSlow(bytes);
-    this.#arrived.push({ from, offset, bytes, done: () => undefined });
-    return from;
+  drainSync(from: Uint8Array, offset: number): void {
+    this.#arrived.push({ from, offset, bytes: from.length, done: () => undefined });
   }
 
   advance(): boolean {
     // Waiting for earlier work keeps the copies from blocking, and slots free to be given back.
-    if (this.timeline.completed >= this.sequence - 1) this.#forward();
+    if (!this.stalled) this.#forward();
     return this.error !== undefined || this.#left === 0;
   }
 

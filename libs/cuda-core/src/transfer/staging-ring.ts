@@ -1,6 +1,7 @@
 import type { ContextState } from '../engine/context/context-state';
 import type { Timeline } from '../engine/queue/timeline';
-import { driverBuffer, latePinnedBuffer, type StagingBuffer } from './staging-buffer';
+import { HugePages } from '../native/huge-pages';
+import { StagingBuffer } from './staging-buffer';
 import { tuning } from './tuning';
 
 /** A buffer on loan to one chunk of a transfer. */
@@ -9,85 +10,99 @@ export interface Slot {
   release(): void;
 }
 
-/** What a stream may hold while its transfer waits behind other work. */
+/** A transfer, as the ring sees it. */
+export interface SlotUser {
+  readonly timeline: Timeline;
+  /** Whether it waits behind other work, which may never end. */
+  readonly stalled: boolean;
+  readonly wantsSlots: boolean;
+}
+
+/** What a stream may hold of the large slots while its transfer is stalled. */
 const STALLED_SLOTS = 2;
 
-/** Pinned buffers of one size, grown on demand and kept. */
+const smallPages = new HugePages(tuning.smallSlotBytes, tuning.smallSlots);
+const largePages = new HugePages(tuning.slotBytes, tuning.slots);
+
+/** A fixed number of buffers of one size, made on demand and kept. */
 class SlotPool {
   #free: StagingBuffer[] = [];
-  #count = 0;
+  #lent = 0;
+  #lentStalled = 0;
   readonly #held = new Map<Timeline, number>();
+  /** Those who found none, in the order that they will be served. */
+  readonly #line = new Set<SlotUser>();
 
   constructor(
-    private readonly bytes: number,
+    private readonly pages: HugePages,
     private readonly capacity: number,
-    private readonly allocate: (owner: ContextState, bytes: number) => StagingBuffer,
+    private readonly stalledShare: number,
   ) {}
 
-  /** Whether as many streams hold slots as there should be slots, and none is free. */
-  get crowded(): boolean {
-    return this.#held.size >= this.capacity && this.#free.length === 0;
+  take(user: SlotUser): Slot | undefined {
+    const { timeline, stalled } = user;
+    const held = this.#held.get(timeline) ?? 0;
+    // Half are kept for transfers that can go on, or a resident kernel could starve them.
+    if (stalled && (held >= this.stalledShare || this.#lentStalled >= this.capacity / 2)) return undefined;
+    if (held >= this.capacity / Math.max(1, this.#held.size)) return undefined;
+    if (!this.#isTurnOf(user)) {
+      if (held === 0 && !stalled) this.#line.add(user);
+      return undefined;
+    }
+    // A copy of ordinary memory would block behind the work that it waits for.
+    const index = this.#free.findLastIndex(({ owner, pinned }) => !owner.device.fault && (pinned || !stalled));
+    if (index < 0 && stalled) return undefined;
+    const buffer = index < 0 ? this.#grow(timeline.context) : this.#free.splice(index, 1)[0];
+    buffer.owner.lifetime.hold();
+    this.#line.delete(user);
+    this.#held.set(timeline, held + 1);
+    this.#lent++;
+    if (stalled) this.#lentStalled++;
+    return { buffer, release: () => this.#release(buffer, timeline, stalled) };
   }
 
-  take(timeline: Timeline, stalled: boolean): Slot | undefined {
-    const { context } = timeline;
-    const held = this.#held.get(timeline) ?? 0;
-    const share = stalled ? STALLED_SLOTS : this.capacity / Math.max(1, this.#held.size);
-    if (held >= share) return undefined;
-    const index = this.#free.findLastIndex(
-      ({ owner }) => owner === context || !(owner.lifetime.disposed || owner.device.fault),
-    );
-    // Every stream gets one, or those stuck behind a resident kernel could starve the rest.
-    if (index < 0 && held > 0 && this.#count >= this.capacity) return undefined;
-    const buffer = index < 0 ? this.#grow(context) : this.#free.splice(index, 1)[0];
-    buffer.owner.lifetime.hold();
-    this.#held.set(timeline, held + 1);
-    return { buffer, release: () => this.#release(buffer, timeline) };
+  #isTurnOf(user: SlotUser): boolean {
+    let left = this.capacity - this.#lent;
+    for (const other of this.#line) {
+      if (other === user || left === 0) break;
+      if (other.wantsSlots) left--;
+      else this.#line.delete(other);
+    }
+    return left > 0;
   }
 
   /** For a context that is closing, and so has lent out nothing. */
   readonly #freeAllOf = (context: ContextState): void => {
     const doomed = this.#free.filter(({ owner }) => owner === context);
     this.#free = this.#free.filter(({ owner }) => owner !== context);
-    this.#count -= doomed.length;
     for (const buffer of doomed) buffer.free();
   };
 
   #grow(owner: ContextState): StagingBuffer {
-    const buffer = this.allocate(owner, this.bytes);
+    const buffer = new StagingBuffer(owner, this.pages);
     owner.lifetime.cleanup.blocksOn = owner.runtime;
     owner.onClose.add(this.#freeAllOf);
-    this.#count++;
     return buffer;
   }
 
-  #release(buffer: StagingBuffer, timeline: Timeline): void {
+  #release(buffer: StagingBuffer, timeline: Timeline, stalled: boolean): void {
     const held = (this.#held.get(timeline) ?? 0) - 1;
     if (held > 0) this.#held.set(timeline, held);
     else this.#held.delete(timeline);
+    this.#lent--;
+    if (stalled) this.#lentStalled--;
     this.#free.push(buffer);
     buffer.owner.lifetime.letGo();
   }
 }
 
-/** The pinned memory that all staged transfers of one driver share. */
+/** The host memory that all staged transfers of one driver share, however many streams there are. */
 export class StagingRing {
-  readonly #small = new SlotPool(tuning.smallSlotBytes, tuning.smallSlots, driverBuffer);
-  readonly #large = new SlotPool(tuning.slotBytes, tuning.slots, latePinnedBuffer);
-  /** By size. A crowd of streams with modest copies would otherwise pin a large slot each. */
-  readonly #fitted = new Map<number, SlotPool>();
+  readonly #small = new SlotPool(smallPages, tuning.smallSlots, tuning.smallSlots);
+  readonly #large = new SlotPool(largePages, tuning.slots, STALLED_SLOTS);
 
-  /** A slot of at least `bytes`, unless the stream has its share already. */
-  take(timeline: Timeline, bytes: number, stalled: boolean): Slot | undefined {
-    if (bytes <= tuning.smallSlotBytes) return this.#small.take(timeline, false);
-    const fit = bytes <= tuning.slotBytes / 2 && this.#large.crowded;
-    return (fit ? this.#fittedTo(bytes) : this.#large).take(timeline, stalled);
-  }
-
-  #fittedTo(bytes: number): SlotPool {
-    const size = 2 ** Math.ceil(Math.log2(bytes));
-    const pool = this.#fitted.get(size) ?? new SlotPool(size, 1, driverBuffer);
-    this.#fitted.set(size, pool);
-    return pool;
+  /** A slot of at least `bytes`, unless the transfer must wait for one. */
+  take(user: SlotUser, bytes: number): Slot | undefined {
+    return (bytes <= tuning.smallSlotBytes ? this.#small : this.#large).take(user);
   }
 }

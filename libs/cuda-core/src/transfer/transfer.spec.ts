@@ -1,23 +1,26 @@
+import { execFileSync } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import {
   closeSync,
+  constants as flags,
   fstatSync,
   mkdtempSync,
   openSync,
   readdirSync,
-  readFileSync,
+  readSync,
   rmSync,
   writeFileSync,
 } from 'node:fs';
 import { constants, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import fc from 'fast-check';
-import { u32, u8 } from '..';
+import { bf16, f16, openCuda, u32, u8 } from '..';
 import { bindAio } from '../native/aio';
-import { expectNothingAlive, inProcess, sameBytes, simulated, useRig } from '../testing/rig';
+import { simulatedDriver } from '../sim';
+import { expectNothingAlive, inProcess, rigOn, sameBytes, simulated, useRig } from '../testing/rig';
 import { AioReader } from './aio-reader';
 import { facilitiesOf } from './facilities';
-import { libuvReader } from './file-reader';
+import { blockingReader } from './file-reader';
 import { tuning } from './tuning';
 
 const rig = useRig();
@@ -35,45 +38,6 @@ describe('typed arrays', () => {
     },
   );
 
-  it('are copied by a crew of threads, which can be dismissed and mustered again', async () => {
-    const { crew } = facilitiesOf(rig.ctx.state.runtime).hostCopier;
-    const copy = jest.spyOn(crew, 'copy');
-    for (let round = 0; round < 2; round++) {
-      crew.muster(2);
-      while (!crew.ready) await new Promise((resolve) => setImmediate(resolve));
-      const data = randomBytes(2 * slotBytes);
-      using array = await rig.ctx.upload(data);
-      expect(sameBytes(await array.download(), data)).toBe(true);
-      crew.dismiss();
-      expect(crew.ready).toBe(false);
-    }
-    expect(copy).toHaveBeenCalledTimes((8 * slotBytes) / shareBytes);
-    copy.mockRestore();
-  });
-
-  it('let the process end only once no thread of the crew is loading koffi, which would abort it', () => {
-    const folder = mkdtempSync(join(tmpdir(), 'warpline-'));
-    const [slow, log] = [join(folder, 'slow-koffi.js'), join(folder, 'log')];
-    writeFileSync(
-      slow,
-      `const note = (text) => require('node:fs').appendFileSync(${JSON.stringify(log)}, text);
-      note('began');
-      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 300);
-      note(', ended');`,
-    );
-    inProcess(`
-      const { crew } = require(${JSON.stringify(join(__dirname, '../../dist/transfer/facilities'))}).facilitiesOf(w.openCuda().device(0).primaryContext().state.runtime).hostCopier;
-      const Module = require('node:module');
-      const resolve = Module._resolveFilename;
-      Module._resolveFilename = (name, ...rest) =>
-        resolve(name === 'koffi' ? ${JSON.stringify(slow)} : name, ...rest);
-      crew.muster(1);
-      while (!require('node:fs').existsSync(${JSON.stringify(log)})) await turn();
-      return true;`);
-    expect(readFileSync(log, 'utf8')).toBe('began, ended');
-    rmSync(folder, { recursive: true });
-  });
-
   it('that view pinned memory are copied with no staging', async () => {
     const { driver, cuda } = simulated();
     using ctx = cuda.device(0).primaryContext();
@@ -83,21 +47,96 @@ describe('typed arrays', () => {
     expect([...pinned.view.subarray(0, 2), driver.live().pinnedBytes]).toEqual([0, 3, 1e6]);
   });
 
-  it('on many streams at once pin memory in proportion to their size', async () => {
+  it.each([1, smallSlotBytes + 1])('of %d bytes on any number of streams pin only the ring', async (bytes) => {
     const { driver, cuda } = simulated();
-    const [streams, bytes] = [100, smallSlotBytes + 1];
     const ctx = cuda.device(0).primaryContext();
     const roundTrip = async () => {
       const [data, stream] = [randomBytes(bytes), ctx.createStream()];
-      const array = ctx.alloc(u8, bytes);
-      await array.upload(data, { stream });
+      const array = await ctx.upload(data, { stream });
       expect(sameBytes(await array.download({ stream }), data)).toBe(true);
     };
-    await Promise.all(Array.from({ length: streams }, roundTrip));
+    await Promise.all(Array.from({ length: 200 }, roundTrip));
     const { pinnedBytes, registeredBytes } = driver.live();
-    expect(pinnedBytes + registeredBytes).toBeLessThan(slots * slotBytes + 2 * streams * bytes);
+    const ring = bytes === 1 ? tuning.smallSlots * smallSlotBytes : slots * slotBytes;
+    expect(pinnedBytes + registeredBytes).toBeLessThanOrEqual(ring);
     await ctx[Symbol.asyncDispose]();
     expectNothingAlive(driver);
+  });
+
+  it('get through while more streams than there are slots wait behind a kernel', async () => {
+    await using ctx = simulated().cuda.device(0).primaryContext();
+    const data = randomBytes(smallSlotBytes + 1);
+    const streams = Array.from({ length: 2 * slots }, () => ctx.createStream());
+    const all = () => Promise.all(streams.map((stream) => ctx.upload(data, { stream })));
+    await all();
+    const latch = rigOn(ctx).hold(streams[0]);
+    streams.forEach((stream) => stream.wait(streams[0]));
+    const stalled = all();
+    expect(sameBytes(await (await ctx.upload(data)).download(), data)).toBe(true);
+    expect(latch.holding).toBe(true);
+    latch.release();
+    await stalled;
+  });
+
+  it('go on unpinned where pinning fails, and never block behind a kernel', async () => {
+    const driver = simulatedDriver();
+    const cuda = openCuda({ driver: { ...driver, cuMemHostRegister: () => 2 } });
+    await using ctx = cuda.device(0).primaryContext();
+    const data = randomBytes(2 * slotBytes + 1);
+    const array = await ctx.upload(data);
+    const latch = rigOn(ctx).hold();
+    const download = array.download();
+    await new Promise((resolve) => setImmediate(resolve));
+    expect(latch.holding).toBe(true);
+    latch.release();
+    expect([sameBytes(await download, data), driver.live().registeredBytes]).toEqual([true, 0]);
+  });
+
+  it('that are registered in part are copied, blocking too', async () => {
+    const data = new Uint8Array(randomBytes(3 * 4096));
+    const expected = data.slice();
+    rig.ctx.register(data.subarray(0, 4096));
+    const array = rig.ctx.alloc(u8, data.length);
+    array.uploadSync(data);
+    expect(array.downloadSync({ into: data.fill(0) })).toEqual(expected);
+    const queued = array.download({ into: data.fill(0) });
+    rig.ctx.synchronizeSync();
+    expect(await queued).toEqual(expected);
+  });
+
+  it('may be clamped, and of float16 where Node has that', async () => {
+    const pixels = await rig.ctx.upload(Uint8ClampedArray.of(1, 300));
+    expect([pixels.type, ...(await pixels.download({ into: new Uint8ClampedArray(2) }))]).toEqual([u8, 1, 255]);
+    const halves = Uint16Array.of(f16.encode(1.5));
+    const array = 'Float16Array' in globalThis ? new globalThis.Float16Array(halves.buffer) : Object.defineProperty(halves, Symbol.toStringTag, { value: 'Float16Array' });
+    const uploaded = await rig.ctx.upload(array);
+    expect([uploaded.type, f16.decode((await uploaded.download())[0])]).toEqual([f16, 1.5]);
+    await expect(uploaded.as(bf16).upload(array)).rejects.toMatchObject({ code: 'INVALID_ARGUMENT' });
+  });
+
+  it('that view managed memory are refused, not copied as empty, without concurrent access', async () => {
+    await using ctx = simulated({ concurrentManagedAccess: false }).cuda.device(0).primaryContext();
+    const [managed, array] = [ctx.allocManaged(u8, 4), ctx.alloc(u8, 4)];
+    const refusal = { code: 'INVALID_STATE' };
+    await expect(array.download({ into: managed.view })).rejects.toMatchObject(refusal);
+    const { view } = managed;
+    array.fill(1);
+    await expect(ctx.upload(view)).rejects.toMatchObject(refusal);
+  });
+
+  it('that view pinned memory keep it for good once a byte stream has taken them', () => {
+    const result = inProcess(`
+      const warned = new Promise((resolve) => process.on('warning', resolve));
+      const ctx = w.openCuda().device(0).primaryContext();
+      const pinned = ctx.allocPinned(w.u8, 1e7);
+      let refusal;
+      try { pinned.view.buffer.transfer(); } catch (error) { refusal = error.code; }
+      const start = (controller) => controller.enqueue(pinned.view.fill(7));
+      const { value } = await new ReadableStream({ type: 'bytes', start }).getReader().read();
+      gc();
+      await ctx[Symbol.asyncDispose]();
+      return [refusal, value.at(-1), (await warned).code, pinned.disposed];`);
+    expect(result).toEqual(['INVALID_STATE', 7, 'WARPLINE_TRANSFERRED', true]);
   });
 
   it('stop at once when aborted behind a running kernel, and the stream goes on', async () => {
@@ -141,7 +180,7 @@ describe.each(['direct', 'staged'])('a %s peer copy', (route) => {
   });
 });
 
-describe.each(['the system’s reader', 'libuv'])('files, with %s', (reader) => {
+describe.each(['the system’s reader', 'the blocking one'])('files, with %s', (reader) => {
   const content = randomBytes(3 * slotBytes);
   let folder, fd;
   beforeAll(() => {
@@ -154,7 +193,7 @@ describe.each(['the system’s reader', 'libuv'])('files, with %s', (reader) => 
     rmSync(folder, { recursive: true });
   });
   beforeEach(() => {
-    facilitiesOf(rig.ctx.state.runtime).fileReader = reader === 'libuv' ? libuvReader : undefined;
+    facilitiesOf(rig.ctx.state.runtime).fileReader = reader === 'the blocking one' ? blockingReader : undefined;
   });
 
   it('put any ranges in place and touch nothing else', async () => {
@@ -209,6 +248,24 @@ describe.each(['the system’s reader', 'libuv'])('files, with %s', (reader) => 
     await rig.ctx.readFile([{ fd, fileOffset: 0, into }]);
     expect(sameBytes(await into.download(), content)).toBe(true);
     expect(fstatSync(fd).size).toBe(content.length);
+  });
+
+  it('are read at any offset through a descriptor that was opened with O_DIRECT', async () => {
+    const direct = openSync(process.execPath, flags.O_RDONLY | flags.O_DIRECT);
+    const into = rig.ctx.alloc(u8, 3);
+    await rig.ctx.readFile([{ fd: direct, fileOffset: 1, into }]);
+    closeSync(direct);
+    expect(Buffer.from(await into.download()).toString()).toBe('ELF');
+  });
+
+  it('are refused when they are pipes, and lose no bytes', async () => {
+    execFileSync('mkfifo', [join(folder, 'pipe')]);
+    const pipe = openSync(join(folder, 'pipe'), 'r+');
+    writeFileSync(pipe, 'abc');
+    const read = rig.ctx.readFile([{ fd: pipe, fileOffset: 0, into: rig.ctx.alloc(u8, 3) }]);
+    await expect(read).rejects.toMatchObject({ code: 'READ_FAILED', fd: pipe });
+    expect(readSync(pipe, Buffer.alloc(4))).toBe(3);
+    closeSync(pipe);
   });
 
   it('count merged gaps as read, and report progress without them', async () => {

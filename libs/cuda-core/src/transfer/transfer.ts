@@ -4,7 +4,7 @@ import type { Operation } from '../engine/queue/operation';
 import type { Timeline } from '../engine/queue/timeline';
 import type { Listener } from '../engine/queue/waiters';
 import { facilitiesOf } from './facilities';
-import type { Slot } from './staging-ring';
+import type { Slot, SlotUser } from './staging-ring';
 
 /** A transfer reports its own failure, but work that is queued on its destination must fail too. */
 export function failDependents({ timeline, sequence }: Transfer, to: Span, error: Error): void {
@@ -19,7 +19,7 @@ export type Done = (error?: Error) => void;
  * @internal A copy in chunks through the staging ring. It holds its stream's queue until the last
  * chunk is with the driver, and settles only when no thread touches the caller's memory or files.
  */
-export abstract class Transfer implements Operation {
+export abstract class Transfer implements Operation, SlotUser {
   readonly sequence: number;
   /** Told of the first failure. */
   onFailed: ((error: Error) => void) | undefined;
@@ -36,6 +36,14 @@ export abstract class Transfer implements Operation {
     private readonly onHost: boolean,
   ) {
     this.sequence = timeline.issued + 1;
+  }
+
+  get stalled(): boolean {
+    return this.timeline.completed < this.sequence - 1;
+  }
+
+  get wantsSlots(): boolean {
+    return !this.error && this.timeline.submitted < this.sequence;
   }
 
   abstract advance(): boolean;
@@ -76,10 +84,9 @@ export abstract class Transfer implements Operation {
     const { timeline } = this;
     const { poller } = timeline.runtime;
     const { ring } = facilitiesOf(timeline.runtime);
-    const stalled = timeline.completed < this.sequence - 1;
-    if (stalled && this.onHost) return;
+    if (this.onHost && this.stalled) return;
     for (let bytes; !this.error && (bytes = nextBytes()) > 0;) {
-      const slot = ring.take(timeline, bytes, stalled);
+      const slot = ring.take(this, bytes);
       if (!slot) return;
       const wasPinned = slot.buffer.pinned;
       start(slot);

@@ -14,7 +14,9 @@ import type { PeerCopyOptions, TransferOptions } from './transfer-options';
 import {
   assertHostArray,
   assertScalarType,
+  type HostArrayFor,
   type HostArrays,
+  type NewHostArray,
   type ScalarName,
   type ScalarType,
   type ScalarValue,
@@ -167,19 +169,24 @@ export class DeviceSlice<T extends ScalarName = ScalarName> {
   }
 
   /** Copies in a typed array of the same length, which must not change until this resolves. */
-  async upload(source: HostArrays[T], options: TransferOptions = {}): Promise<void> {
+  async upload(source: HostArrayFor<T>, options: TransferOptions = {}): Promise<void> {
     this.#assertFits(source, 'The source');
     await upload(this.timelineOf(checkOptions(options).stream), this, source, options.signal);
   }
 
   /** As {@link DeviceSlice.upload}, blocking the thread. */
-  uploadSync(source: HostArrays[T], options: OnStream = {}): void {
+  uploadSync(source: HostArrayFor<T>, options: OnStream = {}): void {
     this.#assertFits(source, 'The source');
     copyHostSync(this.timelineOf(checkOptions(options).stream), this, source, 'upload');
   }
 
   /** Copies the elements to the host. With no `stream`, it waits for their queued work on all streams. */
-  async download(options: DownloadOptions<T> = {}): Promise<HostArrays[T]> {
+  download(options?: TransferOptions & { into?: undefined }): Promise<NewHostArray<T>>;
+  /** Copies the elements into an array of the same length, and gives that. */
+  download<A extends HostArrayFor<T>>(options: TransferOptions & { into: A }): Promise<A>;
+  /** Copies the elements into `into` if it is given, and otherwise into a new array. */
+  download(options?: DownloadOptions<T>): Promise<HostArrays[T]>;
+  async download(options: TransferOptions & { into?: HostArrayFor<T> } = {}): Promise<HostArrayFor<T>> {
     const into = this.#destination(checkOptions(options).into);
     await download(this.#readTimeline(options.stream), this, into, options.signal);
     this.allocation.assertIntact(this.offset, this.bytes);
@@ -187,7 +194,12 @@ export class DeviceSlice<T extends ScalarName = ScalarName> {
   }
 
   /** As {@link DeviceSlice.download}, blocking the thread. */
-  downloadSync(options: Omit<DownloadOptions<T>, 'signal'> = {}): HostArrays[T] {
+  downloadSync(options?: OnStream & { into?: undefined }): NewHostArray<T>;
+  /** Copies the elements into an array of the same length, blocking the thread. */
+  downloadSync<A extends HostArrayFor<T>>(options: OnStream & { into: A }): A;
+  /** Copies the elements into `into` if it is given, blocking the thread. */
+  downloadSync(options?: Omit<DownloadOptions<T>, 'signal'>): HostArrays[T];
+  downloadSync(options: OnStream & { into?: HostArrayFor<T> } = {}): HostArrayFor<T> {
     const into = this.#destination(checkOptions(options).into);
     copyHostSync(this.#readTimeline(options.stream), this, into, 'download');
     this.allocation.assertIntact(this.offset, this.bytes);
@@ -252,7 +264,7 @@ export class DeviceSlice<T extends ScalarName = ScalarName> {
     return timeline;
   }
 
-  #destination(into: HostArrays[T] | undefined): HostArrays[T] {
+  #destination(into: HostArrayFor<T> | undefined): HostArrayFor<T> {
     this.allocation.assertAlive();
     if (into !== undefined) return this.#assertFits(into, 'The destination');
     try {
@@ -263,7 +275,7 @@ export class DeviceSlice<T extends ScalarName = ScalarName> {
     }
   }
 
-  #assertFits(array: HostArrays[T], what: string): HostArrays[T] {
+  #assertFits(array: HostArrayFor<T>, what: string): HostArrayFor<T> {
     assertHostArray(array, this.type, what);
     this.#assertLength(array.length, what);
     return array;

@@ -1,5 +1,8 @@
+import { closeSync, openSync } from 'node:fs';
 import type { ContextState } from '../../engine/context/context-state';
 import { allocationOf, type DeviceSlice } from './device-slice';
+import { FileReadError } from '../../base/errors';
+import { isDirect, isSequential } from '../../native/descriptors';
 import { bindAio } from '../../native/aio';
 import { invalid, type Size, throwIfAborted, toSize } from '../../base/checks';
 import type { Runtime } from '../../engine/runtime';
@@ -7,8 +10,8 @@ import { timelineOf } from '../stream/timeline-choice';
 import { useSpan } from '../../engine/memory/queued-writes';
 import { AioReader } from '../../transfer/aio-reader';
 import { facilitiesOf } from '../../transfer/facilities';
-import { fileChunks } from '../../transfer/file-chunks';
-import { type FileReader, libuvReader } from '../../transfer/file-reader';
+import { type CheckedRange, fileChunks } from '../../transfer/file-chunks';
+import { blockingReader, type FileReader, readFailure } from '../../transfer/file-reader';
 import { Inbound } from '../../transfer/inbound';
 import type { TransferOptions } from './transfer-options';
 
@@ -40,7 +43,7 @@ function readerOf(runtime: Runtime): FileReader {
   const facilities = facilitiesOf(runtime);
   if (facilities.fileReader) return facilities.fileReader;
   const aio = bindAio();
-  return (facilities.fileReader = aio ? new AioReader(aio, runtime.poller) : libuvReader);
+  return (facilities.fileReader = aio ? new AioReader(aio, runtime.poller) : blockingReader);
 }
 
 /** Reports as a microtask, since a user's code must never run inside a poll. Gives the latest report. */
@@ -80,14 +83,36 @@ export async function readFile(
     const start = toSize(fileOffset, "A range's fileOffset", furthest);
     return { fd: toSize(fd, "A range's fd", 2 ** 31 - 1), fileOffset: start, into };
   });
-  checked.forEach(({ into }) => useSpan(timeline, into, true));
+  const reopened = new Map<number, number>();
+  try {
+    for (const range of checked) range.fd = readable(range, reopened);
+    checked.forEach(({ into }) => useSpan(timeline, into, true));
+    const totals = { bytesRead: 0 };
+    const onHost = checked.some(({ into }) => into.kind === 'pinned');
+    const chunks = fileChunks(checked, readerOf(context.runtime), gap, totals);
+    const transfer = new Inbound(timeline, onHost, chunks);
+    const lastReport = onProgress && reportProgress(transfer, onProgress);
+    await transfer.start(signal);
+    await lastReport?.();
+    return totals;
+  } catch (error) {
+    const given = error instanceof FileReadError && [...reopened].find(([, fd]) => fd === error.fd);
+    throw given ? Object.assign(error, { fd: given[0] }) : error;
+  } finally {
+    for (const [given, fd] of reopened) if (fd !== given) closeSync(fd);
+  }
+}
 
-  const totals = { bytesRead: 0 };
-  const onHost = checked.some(({ into }) => into.kind === 'pinned');
-  const chunks = fileChunks(checked, readerOf(context.runtime), gap, totals);
-  const transfer = new Inbound(timeline, onHost, chunks);
-  const lastReport = onProgress && reportProgress(transfer, onProgress);
-  await transfer.start(signal);
-  await lastReport?.();
-  return totals;
+/** A descriptor of the range's file that can be read anywhere. */
+function readable({ fd, fileOffset, into }: CheckedRange, known: Map<number, number>): number {
+  if (known.has(fd)) return known.get(fd) as number;
+  const read = { fd, fileOffset, bytes: into.bytes, address: 0 };
+  // glibc would read a pipe from wherever it has got to, on several threads at once.
+  if (isSequential(fd)) throw readFailure(read, 'ESPIPE. A pipe or a socket has no offsets');
+  try {
+    known.set(fd, isDirect(fd) ? openSync(`/proc/self/fd/${fd}`, 'r') : fd);
+  } catch (error) {
+    throw readFailure(read, (error as NodeJS.ErrnoException).code);
+  }
+  return known.get(fd) as number;
 }

@@ -4,6 +4,7 @@ import { ArgumentError, LimitError, StateError, UnsupportedError } from '../../b
 import type { Backend } from '../../driver/seam';
 import { Allocation } from '../../engine/memory/allocation';
 import type { Pollable } from '../../engine/poller';
+import { leftovers } from '../../native/leftovers';
 import { isThreadAlive, ownThread } from '../../native/threads';
 import type { Context } from '../context';
 import { Resource } from '../resource';
@@ -114,7 +115,10 @@ export function openShared(owner: Context, type: ScalarType, handle: SharedHandl
     throw new LimitError(message, MAX_HOLDERS + 1, MAX_HOLDERS);
   }
   // The lender closes the loan and then looks for holders, so one of the two sees the other.
-  if (!isThreadAlive(Atomics.load(lender, 0))) {
+  const thread = Atomics.load(lender, 0);
+  leftovers.add('loan', thread);
+  if (!isThreadAlive(thread)) {
+    leftovers.delete('loan', thread);
     Atomics.store(holders, slot, 0);
     throw new StateError('DISPOSED', 'The shared memory has been disposed');
   }
@@ -124,6 +128,7 @@ export function openShared(owner: Context, type: ScalarType, handle: SharedHandl
   note('borrowed');
   const release = () => {
     note('returned');
+    leftovers.delete('loan', thread);
     Atomics.store(holders, slot, 0);
   };
   const allocation = new Allocation(context, { kind: 'device', pointer, bytes }, { release });

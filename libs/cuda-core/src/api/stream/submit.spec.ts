@@ -86,3 +86,17 @@ it('releases wrapped memory once, after its work and its graphs', async () => {
   await wrapped[Symbol.asyncDispose]();
   expect(release).toHaveBeenCalledTimes(1);
 });
+
+it('passes a failure that is declared later to the streams that already wait for the work', async () => {
+  const { ctx } = rig;
+  const [side, array, copy] = [ctx.createStream(), ctx.alloc(u8, 4), ctx.alloc(u8, 4)];
+  const held = rig.hold(side);
+  array.fill(1, { stream: side });
+  ctx.stream.wait(side);
+  copy.copyFrom(array);
+  const download = copy.download();
+  const error = new Error('a peer died');
+  side.fail(error);
+  held.release();
+  await expect(download).rejects.toBe(error);
+});

@@ -1,8 +1,9 @@
 import { types } from 'node:util';
-import { ArgumentError } from '../../base/errors';
+import { type FloatCodec, floatCodec } from '@warpline/ptx/float';
+import { ArgumentError, StateError } from '../../base/errors';
 import { invalid } from '../../base/checks';
 import { writeInteger64 } from '../../base/integer64';
-import { type FloatCodec, floatCodec } from '../../base/narrow-float';
+import { isDetached } from '../../native/host-memory';
 import type { ParameterType } from './parameter-type';
 
 /** The typed array that holds each element type on the host. */
@@ -39,11 +40,27 @@ export type ScalarName = keyof HostArrays;
 /** One value of an element type. A 64-bit integer is a bigint or a safe integer. */
 export type ScalarValue<T extends ScalarName> = T extends 'i64' | 'u64' ? bigint | number : number;
 
-type InferredName = Exclude<ScalarName, 'f16' | 'bf16'>;
+/** The other typed arrays that can be copied to and from an element type. */
+export interface OtherHostArrays {
+  /** Pixels, as a canvas holds them. */
+  u8: Uint8ClampedArray;
+  /** A `Float16Array`, on the versions of Node that have one. */
+  f16: ArrayBufferView & { readonly length: number; readonly [Symbol.toStringTag]: 'Float16Array' };
+}
+
+/** Any typed array that can be copied to and from an element type. */
+export type HostArrayFor<T extends ScalarName> = {
+  [Name in ScalarName]: HostArrays[Name] | OtherHostArrays[Name & keyof OtherHostArrays];
+}[T];
+
+/** A new typed array, whose buffer is an `ArrayBuffer` and never a shared one. */
+export type NewHostArray<T extends ScalarName> = {
+  [Name in ScalarName]: ReturnType<HostArrays[Name]['slice']>;
+}[T] & HostArrays[T];
 
 /** The element type that a typed array has unless another is named. */
 export type ScalarNameOf<A> = {
-  [T in ScalarName]: T extends 'f16' | 'bf16' ? never : A extends HostArrays[T] ? T : never;
+  [T in ScalarName]: A extends (T extends 'f16' ? OtherHostArrays[T] : T extends 'bf16' ? never : HostArrayFor<T>) ? T : never;
 }[ScalarName];
 
 /** The type of an array's elements, or of a kernel parameter that is passed by value. */
@@ -112,8 +129,8 @@ function integer64<T extends 'i64' | 'u64'>(name: T, HostArray: ScalarType<T>['H
   });
 }
 
-function half<T extends 'f16' | 'bf16'>(name: T, fractionBits: number): ScalarType<T> & FloatCodec {
-  const codec = floatCodec(fractionBits);
+function half<T extends 'f16' | 'bf16'>(name: T): ScalarType<T> & FloatCodec {
+  const codec = floatCodec(name);
   const type = scalar<'f16' | 'bf16'>(name, Uint16Array, (to, offset, value) => {
     if (typeof value !== 'number') return 'a number';
     const bits = codec.encode(value);
@@ -141,9 +158,9 @@ export const i64 = integer64('i64', BigInt64Array);
 /** An unsigned 64-bit integer: C's `size_t`, or an unchecked address. */
 export const u64 = integer64('u64', BigUint64Array);
 /** A half-precision float. Arguments and fills take numbers; host arrays hold the bits. */
-export const f16 = half('f16', 10);
+export const f16 = half('f16');
 /** A bfloat16 float. Arguments and fills take numbers; host arrays hold the bits. */
-export const bf16 = half('bf16', 7);
+export const bf16 = half('bf16');
 /** A single-precision float. */
 export const f32 = scalar('f32', Float32Array, (to, offset, value) => {
   if (typeof value !== 'number') return 'a number';
@@ -164,9 +181,11 @@ export const scalarTypes: { readonly [T in ScalarName]: ScalarType<T> } = Object
   ...{ f16, bf16, f32, f64 },
 });
 
-const inferred = new Map<string, ScalarType<InferredName>>(
-  [i8, u8, i16, u16, i32, u32, i64, u64, f32, f64].map((type) => [arrayName(type), type]),
-);
+const inferred = new Map<string, ScalarType>([
+  ...[i8, u8, i16, u16, i32, u32, i64, u64, f32, f64].map((type) => [arrayName(type), type] as const),
+  ['Uint8ClampedArray', u8],
+  ['Float16Array', f16],
+]);
 
 function arrayName(type: ScalarType): string {
   return new type.HostArray(0)[Symbol.toStringTag];
@@ -188,12 +207,18 @@ export function assertScalarType(type: ScalarType): void {
 export function scalarTypeOf(array: unknown, what: string): ScalarType {
   const type = types.isTypedArray(array) && inferred.get(array[Symbol.toStringTag]);
   if (!type) throw invalid(what, 'the typed array of an element type, such as Float32Array', array);
+  if (isDetached(array as ArrayBufferView)) {
+    const causes = 'transferred, or it viewed memory that is disposed or that a device is using';
+    throw new StateError('INVALID_STATE', `${what} is detached: it was ${causes}`);
+  }
   return type;
 }
 
 /** @internal */
 export function assertHostArray(array: unknown, type: ScalarType, what: string): void {
-  if (scalarTypeOf(array, what).HostArray !== type.HostArray) {
+  const given = scalarTypeOf(array, what);
+  // A Uint16Array holds the bits of any 16-bit float, but a Float16Array only its own.
+  if (given !== type && (given === f16 || given.HostArray !== type.HostArray)) {
     throw invalid(what, `a ${arrayName(type)}, to match ${type.name}`, array);
   }
 }

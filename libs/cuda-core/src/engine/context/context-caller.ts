@@ -29,6 +29,10 @@ export class ContextCaller extends Caller {
     }
   }
 
+  protected override get current(): number {
+    return this.handle;
+  }
+
   whileCurrent<T>(work: () => T): T {
     this.check(this.driver.cuCtxPushCurrent(this.handle), 'cuCtxPushCurrent');
     try {

@@ -6,11 +6,16 @@ import type { Span } from './queued-writes';
 /** What each buffer is a view of. Its `owner` cannot be collected while the buffer lives. */
 const viewed = new WeakMap<ArrayBufferLike, { views: HostViews; owner?: object }>();
 
+const kept = new WeakMap<object, Map<string, ArrayBuffer>>();
+
+function refuseTransfer(): never {
+  const message = 'The buffer of pinned or managed memory cannot be transferred. Copy it with slice()';
+  throw new StateError('INVALID_STATE', message);
+}
+
 /** The JavaScript views of one block of pinned, registered or managed memory. */
 export class HostViews {
   readonly #buffers = new Set<WeakRef<ArrayBuffer>>();
-  #whole: WeakRef<ArrayBuffer> | undefined;
-  #pruneAt = 0;
 
   /** `registered` is the user's array, where the memory is theirs and outlives its registration. */
   constructor(
@@ -26,6 +31,11 @@ export class HostViews {
   /** Whether `array` is a view of memory that the driver owns. */
   static isView(array: ArrayBufferView): boolean {
     return viewed.get(array.buffer)?.owner !== undefined;
+  }
+
+  /** Whether any of the buffer under `array` has been page-locked. */
+  static isPinnedAnywhere(array: ArrayBufferView): boolean {
+    return viewed.has(array.buffer);
   }
 
   /** The live page-locked memory that `array` lies in, and the address of `array` on devices. */
@@ -55,20 +65,28 @@ export class HostViews {
     if (allocation.bytes > MAX_VIEW_BYTES) {
       return new type.HostArray(this.#buffer(offset, length * type.bytes, owner), 0, length);
     }
-    let whole = this.#whole?.deref();
-    if (!whole?.byteLength) {
-      this.#whole = new WeakRef((whole = this.#buffer(0, allocation.bytes, owner)));
-    }
-    return new type.HostArray(whole, offset, length);
+    return new type.HostArray(this.#buffer(0, allocation.bytes, owner), offset, length);
   }
 
   detach(): void {
     for (const reference of this.#buffers) {
       const buffer = reference.deref();
-      if (buffer) detach(buffer);
+      if (buffer?.byteLength === 0) this.#abandon();
+      else if (buffer) detach(buffer);
     }
     this.#buffers.clear();
     this.allocation.runtime.exclusiveViews.delete(this);
+  }
+
+  /** A byte stream has moved the memory into a buffer that cannot be detached, so it must stay. */
+  #abandon(): void {
+    const { cleanup } = this.allocation;
+    cleanup.release = cleanup.reuseKey = undefined;
+    process.emitWarning(
+      'A view of pinned or managed memory was transferred, so that memory is never freed.',
+      { type: 'WarplineWarning', code: 'WARPLINE_TRANSFERRED' },
+    );
+    this.allocation.context.space.retainForever();
   }
 
   /** Without concurrent access, touching managed memory while any kernel runs is a segfault. */
@@ -89,12 +107,17 @@ export class HostViews {
       const message = `A view can hold ${MAX_VIEW_BYTES} bytes, not ${bytes}. View a slice instead`;
       throw new LimitError(message, bytes, MAX_VIEW_BYTES);
     }
-    if (this.#buffers.size >= this.#pruneAt) {
-      for (const held of this.#buffers) if (!held.deref()) this.#buffers.delete(held);
-      this.#pruneAt = 2 * this.#buffers.size;
-    }
+    const known = kept.get(owner)?.get(`${this.address + offset} ${bytes}`);
+    if (known?.byteLength) return known;
+    if (known && [...this.#buffers].some((held) => held.deref() === known)) this.#abandon();
     const buffer = viewAt(this.address + offset, bytes);
+    if (bytes === 0) return buffer;
+    for (const name of ['transfer', 'transferToFixedLength']) {
+      Object.defineProperty(buffer, name, { value: refuseTransfer });
+    }
     this.#buffers.add(new WeakRef(buffer));
+    // Kept for as long as the owner, so that disposal can tell whether it was transferred.
+    kept.set(owner, (kept.get(owner) ?? new Map()).set(`${this.address + offset} ${bytes}`, buffer));
     viewed.set(buffer, { views: this, owner });
     return buffer;
   }

@@ -39,11 +39,13 @@ export function crossStreamWait(
   sharesFailure: boolean,
 ): Operation {
   source.pin(sequence);
+  const follower = { timeline: waiter, sequence: waiter.issued + 1 };
   return singleStep(
     () => {
       if (sharesFailure) source.context.assertHealthy();
       if (source.completed < sequence) {
         waiter.context.call('cuStreamWaitEvent', waiter.handle, source.eventFor(sequence), 0);
+        if (sharesFailure) source.addFollower(sequence, follower);
       }
       // What follows would read the results of work that never ran.
       const failure = sharesFailure && source.failures.at(sequence);

@@ -57,6 +57,8 @@ export class Timeline implements Pollable {
   #lastPromise = RESOLVED;
   readonly #queue = new Fifo<{ sequence: number; operation: Operation }>();
   readonly #waiters = new Waiters();
+  /** Work on other streams that the driver holds behind an operation of this one. */
+  #followers: { behind: number; follower: Point }[] = [];
 
   constructor(
     readonly context: ContextState,
@@ -170,6 +172,11 @@ export class Timeline implements Pollable {
   waitToReuse({ timeline: source, sequence }: Point): void {
     if (source === this || sequence <= source.completed) return;
     this.enqueue(crossStreamWait(this, source, sequence, false), false);
+  }
+
+  /** Notes that an operation elsewhere needs the results of one here, which may yet be declared failed. */
+  addFollower(behind: number, follower: Point): void {
+    this.#followers.push({ behind, follower });
   }
 
   /** Keeps later work from being mistaken for part of operation `sequence`. */
@@ -371,6 +378,9 @@ export class Timeline implements Pollable {
     for (const { lifetime } of this.runtime.contexts) {
       for (const member of lifetime.family()) member.doubtWrites?.(this, sequence, error);
     }
+    for (const { behind, follower } of this.#followers) {
+      if (behind >= sequence) follower.timeline.noteFailure(follower.sequence, error);
+    }
   }
 
   #abandon(error: Error): void {
@@ -383,6 +393,7 @@ export class Timeline implements Pollable {
     const from = this.completed + 1;
     if (sequence < from) return;
     this.completed = sequence;
+    if (this.#followers.length > 0) this.#followers = this.#followers.filter(({ behind }) => behind > sequence);
     if (sequence === this.issued) {
       this.#credit = 0;
       this.context.device.busy.delete(this);

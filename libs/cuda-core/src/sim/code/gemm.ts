@@ -1,5 +1,5 @@
 import { cudaDataType_t } from '../../driver/blas-functions';
-import { floatCodec } from '../../base/narrow-float';
+import { floatCodec } from '@warpline/ptx/float';
 import type { KernelMemory } from '../memory/kernel-memory';
 import type { Task } from '../queue/work';
 
@@ -38,8 +38,8 @@ const STEP_PRODUCTS = 500_000;
 /** Converting an element costs about as much as this many products. */
 const ELEMENT_COST = 10;
 
-function narrow(fractionBits: number): ElementFormat {
-  const codec = floatCodec(fractionBits);
+function narrow(type: 'f16' | 'bf16'): ElementFormat {
+  const codec = floatCodec(type);
   return {
     bytes: 2,
     read: (view, at) => codec.decode(view.getUint16(at, true)),
@@ -48,8 +48,8 @@ function narrow(fractionBits: number): ElementFormat {
 }
 
 export const FORMATS: Partial<Record<number, ElementFormat>> = {
-  [cudaDataType_t.CUDA_R_16F]: narrow(10),
-  [cudaDataType_t.CUDA_R_16BF]: narrow(7),
+  [cudaDataType_t.CUDA_R_16F]: narrow('f16'),
+  [cudaDataType_t.CUDA_R_16BF]: narrow('bf16'),
   [cudaDataType_t.CUDA_R_32F]: {
     bytes: 4,
     read: (view, at) => view.getFloat32(at, true),

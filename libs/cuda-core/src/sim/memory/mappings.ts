@@ -1,4 +1,5 @@
 import { closeDescriptor } from '../../native/descriptors';
+import { leftovers } from '../../native/leftovers';
 import type { Device } from '../device';
 import { newHandle } from '../handles';
 import { hex, refuse } from '../refusal';
@@ -16,7 +17,9 @@ export class Physical {
     readonly fd: number,
     readonly bytes: number,
     readonly traits: { counted: boolean; exportable: boolean },
-  ) {}
+  ) {
+    leftovers.addDescriptor(fd);
+  }
 
   retain(): void {
     this.#users++;
@@ -24,6 +27,7 @@ export class Physical {
 
   /** The handle goes, but its mappings keep the memory. */
   close(): void {
+    leftovers.delete('descriptor', this.fd);
     closeDescriptor(this.fd);
     this.release();
   }

@@ -1,4 +1,5 @@
 import { roundUp } from '../../base/round-up';
+import { leftovers } from '../../native/leftovers';
 import { bindProcessFunction, libc } from '../../native/libc';
 
 const PROT_READ_WRITE = 0x3;
@@ -46,7 +47,9 @@ function paging(): Paging {
 export function mapPages(bytes: number): number | undefined {
   if (bytes > MAX_MAPPING_BYTES) return undefined;
   const address = paging().mmap(0, bytes + GUARD_BYTES, PROT_READ_WRITE, MAP_FLAGS, -1, 0);
-  return address === -1 ? undefined : address;
+  if (address === -1) return undefined;
+  leftovers.add('pages', address, bytes + GUARD_BYTES);
+  return address;
 }
 
 /** Zeroes part of {@link mapPages}'s memory without touching its whole pages. */
@@ -79,6 +82,7 @@ export function retirePages(address: number, bytes: number, onReuse: () => void)
     const [oldest] = quarantine.splice(0, 1);
     quarantinedBytes -= oldest.bytes;
     oldest.onReuse();
+    leftovers.delete('pages', oldest.address);
     paging().munmap(oldest.address, oldest.bytes + GUARD_BYTES);
   }
 }

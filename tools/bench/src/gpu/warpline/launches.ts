@@ -40,6 +40,23 @@ export async function launch(bench: Bench): Promise<Sample> {
   return { launch: time / BATCH };
 }
 
+export async function allocAndLaunch({ ctx, module }: Bench): Promise<Sample> {
+  const bump = module.kernel('bump', [u32, ptr(u32), ptr(u32), i32]);
+  using x = ctx.zeros(u32, N);
+  const times: number[] = [];
+  for (let batch = 0; batch < 2 * BATCHES; batch++) {
+    const start = performance.now();
+    for (let i = 0; i < BATCH; i++) {
+      const y = ctx.alloc(u32, N);
+      bump.launch({ grid: 1, block: N }, 3, x, y, N);
+      y.dispose();
+    }
+    times.push((performance.now() - start) * 1000);
+    await ctx.stream.synchronize();
+  }
+  return { allocAndLaunch: median(times.slice(BATCHES)) / BATCH };
+}
+
 export async function launchAndWait(bench: Bench): Promise<Sample> {
   const { stream } = bench.ctx;
   const time = await timeBatches(bench, BATCH, (launch) => async () => {

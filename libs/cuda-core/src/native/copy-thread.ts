@@ -1,0 +1,69 @@
+import { writeInteger64 } from '../base/integer64';
+import { addressOf } from './host-memory';
+import { bindProcessFunction } from './libc';
+
+/** The start of glibc's `ucontext_t`, and room for all of it, on 64-bit Linux. A test checks them. */
+export const UCONTEXT = {
+  size: 8192,
+  offsets: { uc_link: 8, 'uc_stack.ss_sp': 16, 'uc_stack.ss_size': 32 },
+} as const;
+
+/** Ending a thread unwinds its stack, and a profiler's signal may land on it too. */
+const STACK_BYTES = 64 * 1024;
+const STEP_BYTES = UCONTEXT.size + STACK_BYTES;
+const ADDRESS = 'uintptr_t';
+
+type Call = (...args: unknown[]) => number;
+
+function bind() {
+  const call = (name: string, ...parameters: string[]) => bindProcessFunction<Call>(name, 'int', parameters);
+  const find = bindProcessFunction<Call>('dlsym', ADDRESS, [ADDRESS, 'str']);
+  return {
+    getcontext: call('getcontext', ADDRESS),
+    makecontext: call('makecontext', ADDRESS, ADDRESS, 'int', ADDRESS, ADDRESS, ADDRESS),
+    create: call('pthread_create', 'void *', ADDRESS, ADDRESS, ADDRESS),
+    join: call('pthread_join', ADDRESS, ADDRESS) as Call & { async: Call },
+    setcontext: find(0, 'setcontext'),
+    memcpy: find(0, 'memcpy'),
+    exit: find(0, 'pthread_exit'),
+  };
+}
+
+let bound: ReturnType<typeof bind> | undefined;
+
+/**
+ * Runs one `memcpy` at a time on a thread of glibc's. libuv has too few threads to fill the link, and a
+ * worker takes 30 ms to start where this takes 20 µs.
+ *
+ * A thread's function gets one argument, and `memcpy` needs three. So the thread starts in `setcontext`,
+ * with a context that `makecontext` has pointed at the call, and linked to another that ends the thread.
+ */
+export class CopyThread {
+  readonly #calls = (bound ??= bind());
+  readonly #memory = new DataView(new ArrayBuffer(2 * STEP_BYTES));
+  readonly #address = addressOf(this.#memory);
+  readonly #thread = new BigUint64Array(new ArrayBuffer(8));
+
+  constructor() {
+    for (const at of [0, STEP_BYTES]) this.#calls.getcontext(this.#address + at);
+  }
+
+  /** Returns whether a thread could be started. The memory must stay valid until `done`. */
+  start(to: number, from: number, bytes: number, done: () => void): boolean {
+    const { create, join, setcontext, memcpy, exit } = this.#calls;
+    this.#prepare(STEP_BYTES, 0, exit, 0, 0, 0);
+    this.#prepare(0, this.#address + STEP_BYTES, memcpy, to, from, bytes);
+    if (create(this.#thread, 0, setcontext, this.#address) !== 0) return false;
+    // Node waits for a pending call before it frees the arrays of a worker, even one that is terminated.
+    join.async(this.#thread[0], 0, done);
+    return true;
+  }
+
+  #prepare(at: number, next: number, call: number, a: number, b: number, c: number): void {
+    const { offsets, size } = UCONTEXT;
+    writeInteger64(this.#memory, at + offsets.uc_link, next);
+    writeInteger64(this.#memory, at + offsets['uc_stack.ss_sp'], this.#address + at + size);
+    writeInteger64(this.#memory, at + offsets['uc_stack.ss_size'], STACK_BYTES);
+    this.#calls.makecontext(this.#address + at, call, 3, a, b, c);
+  }
+}
