@@ -1,5 +1,5 @@
 import { describeGiven, missingCompiler, useSandbox } from '../native/testing/prerequisites';
-import { inProcess } from '../testing/rig';
+import { inProcess, onGpu } from '../testing/rig';
 
 /**
  * Runs the body of an async function in a worker, and gives what it has put in `counts` once the
@@ -90,8 +90,8 @@ it('lets a worker exit behind a resident kernel, and frees nothing under it', ()
     hold.launch(one, mailbox, ctx.alloc(w.u32, 1));
     require('node:worker_threads').parentPort.postMessage(mailbox.hostAddress);
     process.exit();`,
-    // The memory outlives the worker. On a GPU the kernel would otherwise hold up the next test.
-    `worker.on('message', (address) => worker.on('exit', () =>
+    // On a GPU the kernel and its memory outlive the worker, and it would otherwise hold up the next test.
+    `worker.on('message', (address) => worker.on('exit', () => ${onGpu} &&
       require(require('node:path').join(library, '../native/libc')).libc().memset(address, 1, 1)));`,
   );
   expect(freed).toMatchObject({ arrays: 0, modules: 0, contexts: 0 });

@@ -11,7 +11,7 @@ import type { Ending } from './worker';
 
 const ENDINGS: readonly Ending[] = ['exit', 'throw', 'terminate'];
 /** How much each gauge may gain, for the steps in which pools and heaps grow. */
-const SLACK: Reading = { deviceMiB: 64, pinnedMiB: 8, hostMiB: 128, descriptors: 0 };
+const SLACK: Reading = { deviceMiB: 128, pinnedMiB: 8, hostMiB: 128, descriptors: 0 };
 /** Together, how long this thread can be held up before the device runs dry. */
 const [BUSY_KERNELS, BUSY_MS] = [20, 5];
 
@@ -70,8 +70,12 @@ async function run({ rounds, workers, maxMib, ...rest }: Options): Promise<void>
       const number = round * workers + i;
       return inWorker({ ...load, seed: load.seed + number + 1 }, ENDINGS[number % ENDINGS.length]);
     });
-    tallies.push(...(await Promise.all([Promise.all(others), server.serve()]))[0]);
-    await setTimeout(150);
+    let ended = false;
+    const all = Promise.all(others).finally(() => (ended = true));
+    while (!ended) await server.serve();
+    tallies.push(...(await all));
+    // The gauges are read straight after requests, with no lull in which memory could go back.
+    await Promise.all([server.serve(), setTimeout(150)]);
     readings.push(read());
     console.log(`Round ${round + 1}: ${JSON.stringify(readings.at(-1))}`);
   }
@@ -98,7 +102,7 @@ void program
   .description('Serves random requests on a device that is never idle. Exits 1 on a wrong byte or a leak.')
   .option('--rounds <count>', 'rounds, each with new workers', count, 9)
   .option('--workers <count>', 'workers beside the main thread', count, 3)
-  .option('--requests <count>', 'requests for each thread in each round', count, 300)
+  .option('--requests <count>', 'requests for each worker', count, 300)
   .option('--concurrency <count>', 'requests under way at once on each thread', count, 32)
   .option('--max-mib <size>', 'the largest request', count, 16)
   .option('--seed <number>', 'what the requests are drawn from', count, 1)

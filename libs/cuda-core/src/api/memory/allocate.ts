@@ -13,6 +13,7 @@ import { Allocation, type MemoryKind } from '../../engine/memory/allocation';
 import { HostViews } from '../../engine/memory/host-views';
 import { Reservation } from '../../engine/memory/reservation';
 import { giveBackIdleMemory } from '../../engine/memory/allocator';
+import { CapturedAllocation } from '../../engine/memory/captured-allocation';
 import { PooledAllocation } from '../../engine/memory/pooled-allocation';
 
 /** Options of {@link Context.allocPinned}: the driver's flags. */
@@ -71,6 +72,8 @@ export function allocateDevice(
   const bytes = prepare(context, type, length);
   if (bytes === 0) return empty(context, 'device');
   try {
+    const { capture } = context.runtime;
+    if (timeline && capture?.includes(timeline)) return new CapturedAllocation(context, bytes, capture, timeline);
     return new PooledAllocation(context, bytes, timeline);
   } catch (error) {
     throw explained(context, error);

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { u32, u8 } from '../..';
-import { codeOf, expectNothingAlive, one, rigOn, simulated, useRig } from '../../testing/rig';
+import { appended, codeOf, expectNothingAlive, one, rigOn, simulated, useRig } from '../../testing/rig';
 
 const MIB = 2 ** 20;
 const rig = useRig();
@@ -193,6 +193,29 @@ describe('a graph', () => {
     graph.replay();
     graph.replay();
     expect([...(await result.download()), ...(await other.download())]).toEqual([5, 0]);
+  });
+
+  it('reuses the temporaries that were allocated in its order, and only those', async () => {
+    const { ctx, append } = rig;
+    const { stream } = ctx;
+    const addresses = new Set<bigint>();
+    let [value, input] = [ctx.zeros(u32, 1), ctx.zeros(u32, 1)];
+    const graph = stream.capture(() => {
+      for (let i = 0; i < 10; i++) {
+        using previous = value;
+        value = ctx.alloc(u32, 1, { stream });
+        addresses.add(value.address);
+        value.copyFrom(previous);
+        append.launch(one, value, 1);
+      }
+      input = ctx.alloc(u32, 1);
+    });
+    input.fill(9);
+    graph.replay();
+    graph.dispose();
+    ctx.zeros(u32, 1);
+    const results = [...(await value.download()), ...(await input.download())];
+    expect([addresses.size, ...results]).toEqual([2, appended(Array(10).fill(1)), 9]);
   });
 
   it('does not hold up await using, of memory or a module', async () => {

@@ -74,8 +74,8 @@ export class Allocation extends Lifetime {
   }
 
   /** Tells the root that it or a part is used, unless that continues a use on the same stream. */
-  protected notePartUsed(part: Allocation): void {
-    void part;
+  protected notePartUsed(part: Allocation, timeline: Timeline): void {
+    void [part, timeline];
   }
 
   /** With unified addressing, host and managed memory is mapped into every context. */
@@ -156,7 +156,7 @@ export class Allocation extends Lifetime {
     const { root } = this;
     root.place?.(timeline);
     if (!this.runtime.capture) root.#waitUntilReady(timeline);
-    root.notePartUsed(this);
+    root.notePartUsed(this, timeline);
     super.retain(timeline);
     // Peer access can be withdrawn between two uses, and damage can spread.
     const foreign = this.kind === 'device' && timeline.context.space !== this.context.space;

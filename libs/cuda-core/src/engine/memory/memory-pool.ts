@@ -62,9 +62,10 @@ class MemoryPool implements MemorySource {
 
   free(pointer: number, timeline?: Timeline): boolean {
     const { context } = this;
+    if (context.undo('cuMemFreeAsync', pointer, timeline?.handle ?? this.#idleStream)) return true;
     // After a sticky fault nothing runs, so a plain free cannot block.
-    if (context.device.fault) return context.undo('cuMemFree', pointer) || true;
-    return context.undo('cuMemFreeAsync', pointer, timeline?.handle ?? this.#idleStream);
+    if (context.device.fault) context.undo('cuMemFree', pointer);
+    return context.device.fault !== undefined;
   }
 
   allow(reader: DeviceState): void {

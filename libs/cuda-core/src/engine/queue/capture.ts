@@ -67,6 +67,10 @@ export class Capture {
     timeline.identity = null;
   }
 
+  includes(timeline: Timeline): boolean {
+    return this.#members.has(timeline);
+  }
+
   admit(timeline: Timeline): true {
     if (this.#members.has(timeline)) return true;
     throw new StateError(
