@@ -117,7 +117,7 @@ describe('green contexts', () => {
   it('fail alone on an older driver, naming the version', () => {
     const device = simulated({ driverVersion: 12_000 }).cuda.device(0);
     expect(() => device.greenContext({ sms: 8 })).toThrow(
-      expect.objectContaining({ needsVersion: '12.4' }),
+      expect.objectContaining({ needsVersion: '12.5' }),
     );
   });
 });

@@ -42,11 +42,20 @@ describe('openCuda', () => {
 describe('on machines that are not at hand', () => {
   it("names a MIG instance's UUID as nvidia-smi does", () => {
     const uuidOf = (name: string) => openCuda({ simulator: { name } }).device(0).uuid.slice(0, 4);
-    expect(['NVIDIA A100-SXM4-40GB MIG 1g.5gb', 'NVIDIA A100'].map(uuidOf)).toEqual(['MIG-', 'GPU-']);
+    expect(['NVIDIA A100-SXM4-40GB MIG 1g.5gb', 'NVIDIA A100'].map(uuidOf)).toEqual([
+      'MIG-',
+      'GPU-',
+    ]);
   });
 
-  it.each([['gb10', 2 ** 36], ['h100', 2 ** 30]] as const)('counts the page cache as free only if integrated: %s', (profile, free) => {
-    const driver = { ...simulatedDriver({ profile, memory: 2 ** 37 }), availableHostBytes: () => 2 ** 36 };
+  it.each([
+    ['gb10', 2 ** 36],
+    ['h100', 2 ** 30],
+  ] as const)('counts the page cache as free only if integrated: %s', (profile, free) => {
+    const driver = {
+      ...simulatedDriver({ profile, memory: 2 ** 37 }),
+      availableHostBytes: () => 2 ** 36,
+    };
     using ctx = openCuda({ driver }).device(0).primaryContext();
     using _ = ctx.allocPhysical(2 ** 37 - 2 ** 30);
     expect(ctx.memoryInfo().free).toBe(free);
@@ -59,13 +68,20 @@ describe('on machines that are not at hand', () => {
     expect(() => ctx.createEvent()).toThrow(expect.objectContaining({ fatal: true }));
   });
 
-  it.each([12_000, 12_040])('tells a driver of version %d what partitions need', (driverVersion) => {
-    const device = openCuda({ simulator: { driverVersion } }).device(0);
-    expect(() => device.partition([8])).toThrow(expect.objectContaining({ needsVersion: '12.5' }));
-  });
+  it.each([12_000, 12_040])(
+    'tells a driver of version %d what partitions need',
+    (driverVersion) => {
+      const device = openCuda({ simulator: { driverVersion } }).device(0);
+      expect(() => device.partition([8])).toThrow(
+        expect.objectContaining({ needsVersion: '12.5' }),
+      );
+    },
+  );
 
   it('stages peer copies by default over a link that is marked broken', async () => {
-    const { devices } = openCuda({ simulator: { devices: 2, defects: [{ name: 'peer-copies-vanish' }] } });
+    const { devices } = openCuda({
+      simulator: { devices: 2, defects: [{ name: 'peer-copies-vanish' }] },
+    });
     using here = devices[0].primaryContext();
     using there = devices[1].primaryContext();
     devices[0].markLinkBroken(devices[1]);

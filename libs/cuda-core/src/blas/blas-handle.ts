@@ -33,7 +33,8 @@ export class BlasHandle {
     const [handle, version] = [new Output(), new Output()];
     context.whileCurrent(() => this.#call('cublasCreate', handle.memory));
     this.value = handle.value;
-    if (context.driver.backend === 'cuda') leftovers.add('cublasDestroy', this.value, 0, context.handle);
+    if (context.driver.backend === 'cuda')
+      leftovers.add('cublasDestroy', this.value, 0, context.handle);
     this.lifetime = context.own('cuBLAS handle', {
       blocksOn: context.device,
       release: () => {

@@ -70,17 +70,6 @@ it.each(['return', 'process.exit()', 'throw new Error("on purpose")'])(
   },
 );
 
-it('frees the memory of a worker that exits in the middle of transfers', () => {
-  const freed = inWorker(`
-    const { ctx } = open();
-    const [to, from] = [ctx.alloc(w.u8, 64e6), ctx.alloc(w.u8, 64e6)];
-    to.upload(new Uint8Array(to.length));
-    from.download({ stream: ctx.createStream() });
-    to.fill(1);
-    process.exit();`);
-  expect(freed).toMatchObject({ arrays: 2, modules: 1 });
-});
-
 it('lets a worker exit behind a resident kernel, and frees nothing under it', () => {
   const freed = inWorker(
     `

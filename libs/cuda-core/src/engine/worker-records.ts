@@ -34,7 +34,11 @@ export function noteBeforeCall(name: DriverFunctionName, args: readonly unknown[
 }
 
 /** Keeps a worker's list of leftovers in step with a call of the real driver that succeeded. */
-export function noteAfterCall(name: DriverFunctionName, args: readonly unknown[], context: number): void {
+export function noteAfterCall(
+  name: DriverFunctionName,
+  args: readonly unknown[],
+  context: number,
+): void {
   const maker = MAKERS[name];
   if (!maker) return;
   const result = () => {

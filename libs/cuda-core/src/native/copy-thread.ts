@@ -16,7 +16,8 @@ const ADDRESS = 'uintptr_t';
 type Call = (...args: unknown[]) => number;
 
 function bind() {
-  const call = (name: string, ...parameters: string[]) => bindProcessFunction<Call>(name, 'int', parameters);
+  const call = (name: string, ...parameters: string[]) =>
+    bindProcessFunction<Call>(name, 'int', parameters);
   const find = bindProcessFunction<Call>('dlsym', ADDRESS, [ADDRESS, 'str']);
   return {
     getcontext: call('getcontext', ADDRESS),

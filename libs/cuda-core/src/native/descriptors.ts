@@ -17,13 +17,15 @@ function call(name: string, result: string, ...parameters: string[]): Call {
   return bound.get(name) as Call;
 }
 
-const fcntl = (fd: number, command: number) => call('fcntl', 'int', 'int', 'int', 'int')(fd, command, 0);
+const fcntl = (fd: number, command: number) =>
+  call('fcntl', 'int', 'int', 'int', 'int')(fd, command, 0);
 
 /** Another descriptor for the same open file, or -1. */
 export const duplicateDescriptor = (fd: number): number => fcntl(fd, F_DUPFD_CLOEXEC);
 
 /** The descriptor of a new, empty file that lies in memory, or -1. */
-export const memoryFile = (name: string): number => call('memfd_create', 'int', 'str', 'uint')(name, MFD_CLOEXEC);
+export const memoryFile = (name: string): number =>
+  call('memfd_create', 'int', 'str', 'uint')(name, MFD_CLOEXEC);
 
 /** Closes a descriptor that Node did not open, which `fs.closeSync` warns of in a worker. */
 export const closeDescriptor = (fd: number): void => void call('close', 'int', 'int')(fd);

@@ -6,13 +6,30 @@ import { bindProcessFunction } from './libc';
 import { isThreadAlive, ownThread } from './threads';
 
 /** The calls that free what the driver holds, in the order that they must be made. */
-export const QUICK_FREES = ['cuGraphExecDestroy', 'cuMemFreeAsync', 'cuMemUnmap', 'cuMemAddressFree', 'cuMemRelease', 'cuEventDestroy', 'cuStreamDestroy', 'cuMemPoolDestroy'] as const;
-/** These come after, and may wait for every running kernel. */
-export const BLOCKING_FREES = ['cublasDestroy', 'cuMemFree', 'cuMemFreeHost', 'cuMemHostUnregister', 'cuModuleUnload', 'cuLibraryUnload', 'cuGreenCtxDestroy', 'cuCtxDestroy', 'cuDevicePrimaryCtxRelease'] as const;
-
-const KINDS = [
-  'read', 'descriptor', 'loan', 'pages', ...QUICK_FREES, ...BLOCKING_FREES,
+export const QUICK_FREES = [
+  'cuGraphExecDestroy',
+  'cuMemFreeAsync',
+  'cuMemUnmap',
+  'cuMemAddressFree',
+  'cuMemRelease',
+  'cuEventDestroy',
+  'cuStreamDestroy',
+  'cuMemPoolDestroy',
 ] as const;
+/** These come after, and may wait for every running kernel. */
+export const BLOCKING_FREES = [
+  'cublasDestroy',
+  'cuMemFree',
+  'cuMemFreeHost',
+  'cuMemHostUnregister',
+  'cuModuleUnload',
+  'cuLibraryUnload',
+  'cuGreenCtxDestroy',
+  'cuCtxDestroy',
+  'cuDevicePrimaryCtxRelease',
+] as const;
+
+const KINDS = ['read', 'descriptor', 'loan', 'pages', ...QUICK_FREES, ...BLOCKING_FREES] as const;
 
 export type Kind = (typeof KINDS)[number];
 
@@ -90,7 +107,13 @@ export class LeftoverList {
     const [records, code] = [this.#records, KINDS.indexOf(kind) + 1];
     const found: Leftover[] = [];
     for (let index = 0, at = 0; index < this.#header[LENGTH]; index++, at += FIELDS) {
-      if (records[at] === code) found.push({ index, id: records[at + 1], bytes: records[at + 2], context: records[at + 3] });
+      if (records[at] === code)
+        found.push({
+          index,
+          id: records[at + 1],
+          bytes: records[at + 2],
+          context: records[at + 3],
+        });
     }
     return found;
   }

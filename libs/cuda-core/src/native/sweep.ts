@@ -1,7 +1,14 @@
 import { AIOCB, EINPROGRESS } from './aio';
 import { CUresult } from '../driver/generated/enums';
 import { closeDescriptor } from './descriptors';
-import { BLOCKING_FREES, type Kind, type Leftover, type LeftoverList, leftoverLists, QUICK_FREES } from './leftovers';
+import {
+  BLOCKING_FREES,
+  type Kind,
+  type Leftover,
+  type LeftoverList,
+  leftoverLists,
+  QUICK_FREES,
+} from './leftovers';
 import { bindProcessFunction, libc } from './libc';
 import { nativeDriver } from './native-driver';
 import { isThreadAlive, ownThread } from './threads';
@@ -42,19 +49,27 @@ export function sweepList(list: LeftoverList, mayBlock: boolean): boolean {
     if (list.all('read').some(isReading)) return;
     each('descriptor', ({ id }) => closeDescriptor(id));
     const streams = list.all('cuStreamDestroy');
-    if (streams.some(({ id }) => nativeDriver().cuStreamQuery(id) === CUresult.CUDA_ERROR_NOT_READY)) return;
+    if (
+      streams.some(({ id }) => nativeDriver().cuStreamQuery(id) === CUresult.CUDA_ERROR_NOT_READY)
+    )
+      return;
     each('loan', () => undefined);
     if (leftoverLists().some((other) => other.all('loan').some(({ id }) => id === owner))) return;
     const streamIn = new Map(streams.map(({ context, id }) => [context, id]));
     for (const call of mayBlock ? [...QUICK_FREES, ...BLOCKING_FREES] : QUICK_FREES) {
       // The driver keeps freed memory until a Synchronize call has seen the free.
-      if (call === 'cuStreamDestroy') streamIn.forEach((id) => nativeDriver().cuStreamSynchronize(id));
+      if (call === 'cuStreamDestroy')
+        streamIn.forEach((id) => nativeDriver().cuStreamSynchronize(id));
       each(call, (leftover) => freeInDriver(call, leftover, streamIn.get(leftover.context) ?? 0));
     }
     if (BLOCKING_FREES.some((call) => list.all(call).length > 0)) return;
     finished = true;
     const call = (name: string, ...rest: string[]) =>
-      bindProcessFunction<(...args: number[]) => number>(name, 'int', ['uintptr_t', 'size_t', ...rest]);
+      bindProcessFunction<(...args: number[]) => number>(name, 'int', [
+        'uintptr_t',
+        'size_t',
+        ...rest,
+      ]);
     if (owner === ownThread()) {
       // Its copying threads may not have ended, so the addresses stay for a later sweep.
       const madvise = call('madvise', 'int');

@@ -35,7 +35,7 @@ export class HostCopier {
   }
 
   #startWaiting(): void {
-    for (let copy; this.#running < tuning.threads && (copy = this.#waiting.shift()); ) {
+    for (let copy; this.#running < tuning.threads && (copy = this.#waiting.shift());) {
       try {
         this.#start(copy);
       } catch (error) {

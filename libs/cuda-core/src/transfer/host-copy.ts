@@ -27,7 +27,10 @@ function queueDirect(
     useSpan(timeline, memory, direction === 'upload');
     return memory.bytes === 0;
   }
-  if (direction === 'download' && timeline.runtime.exclusiveViews.has(host.allocation.views as HostViews)) {
+  if (
+    direction === 'download' &&
+    timeline.runtime.exclusiveViews.has(host.allocation.views as HostViews)
+  ) {
     const message =
       'This system lacks concurrent managed access, so a download would detach the view that it fills. ' +
       "Use the managed memory's copyFrom, and view it afterwards";

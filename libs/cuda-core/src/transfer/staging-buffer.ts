@@ -17,7 +17,8 @@ export class StagingBuffer {
     private readonly pages: HugePages,
   ) {
     const address = pages.take();
-    if (!address) throw new LimitError('The host has no memory for a staging buffer', pages.bytes, 0);
+    if (!address)
+      throw new LimitError('The host has no memory for a staging buffer', pages.bytes, 0);
     this.address = address;
   }
 
@@ -26,11 +27,13 @@ export class StagingBuffer {
     const { owner, address, pages } = this;
     if (this.pinned) return;
     const flags = CUconstants.CU_MEMHOSTREGISTER_PORTABLE;
-    this.pinned = owner.attempt('cuMemHostRegister', address, pages.bytes, flags) === CUresult.CUDA_SUCCESS;
+    this.pinned =
+      owner.attempt('cuMemHostRegister', address, pages.bytes, flags) === CUresult.CUDA_SUCCESS;
   }
 
   free(): void {
     // Pages that the driver still has pinned must never be handed out again.
-    if (!this.pinned || this.owner.undo('cuMemHostUnregister', this.address)) this.pages.giveBack(this.address);
+    if (!this.pinned || this.owner.undo('cuMemHostUnregister', this.address))
+      this.pages.giveBack(this.address);
   }
 }

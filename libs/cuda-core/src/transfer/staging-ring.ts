@@ -43,14 +43,17 @@ class SlotPool {
     const { timeline, stalled } = user;
     const held = this.#held.get(timeline) ?? 0;
     // Half are kept for transfers that can go on, or a resident kernel could starve them.
-    if (stalled && (held >= this.stalledShare || this.#lentStalled >= this.capacity / 2)) return undefined;
+    if (stalled && (held >= this.stalledShare || this.#lentStalled >= this.capacity / 2))
+      return undefined;
     if (held >= this.capacity / Math.max(1, this.#held.size)) return undefined;
     if (!this.#isTurnOf(user)) {
       if (held === 0 && !stalled) this.#line.add(user);
       return undefined;
     }
     // A copy of ordinary memory would block behind the work that it waits for.
-    const index = this.#free.findLastIndex(({ owner, pinned }) => !owner.device.fault && (pinned || !stalled));
+    const index = this.#free.findLastIndex(
+      ({ owner, pinned }) => !owner.device.fault && (pinned || !stalled),
+    );
     if (index < 0 && stalled) return undefined;
     const buffer = index < 0 ? this.#grow(timeline.context) : this.#free.splice(index, 1)[0];
     buffer.owner.lifetime.hold();

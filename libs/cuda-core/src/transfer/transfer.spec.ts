@@ -47,21 +47,24 @@ describe('typed arrays', () => {
     expect([...pinned.view.subarray(0, 2), driver.live().pinnedBytes]).toEqual([0, 3, 1e6]);
   });
 
-  it.each([1, smallSlotBytes + 1])('of %d bytes on any number of streams pin only the ring', async (bytes) => {
-    const { driver, cuda } = simulated();
-    const ctx = cuda.device(0).primaryContext();
-    const roundTrip = async () => {
-      const [data, stream] = [randomBytes(bytes), ctx.createStream()];
-      const array = await ctx.upload(data, { stream });
-      expect(sameBytes(await array.download({ stream }), data)).toBe(true);
-    };
-    await Promise.all(Array.from({ length: 200 }, roundTrip));
-    const { pinnedBytes, registeredBytes } = driver.live();
-    const ring = bytes === 1 ? tuning.smallSlots * smallSlotBytes : slots * slotBytes;
-    expect(pinnedBytes + registeredBytes).toBeLessThanOrEqual(ring);
-    await ctx[Symbol.asyncDispose]();
-    expectNothingAlive(driver);
-  });
+  it.each([1, smallSlotBytes + 1])(
+    'of %d bytes on any number of streams pin only the ring',
+    async (bytes) => {
+      const { driver, cuda } = simulated();
+      const ctx = cuda.device(0).primaryContext();
+      const roundTrip = async () => {
+        const [data, stream] = [randomBytes(bytes), ctx.createStream()];
+        const array = await ctx.upload(data, { stream });
+        expect(sameBytes(await array.download({ stream }), data)).toBe(true);
+      };
+      await Promise.all(Array.from({ length: 200 }, roundTrip));
+      const { pinnedBytes, registeredBytes } = driver.live();
+      const ring = bytes === 1 ? tuning.smallSlots * smallSlotBytes : slots * slotBytes;
+      expect(pinnedBytes + registeredBytes).toBeLessThanOrEqual(ring);
+      await ctx[Symbol.asyncDispose]();
+      expectNothingAlive(driver);
+    },
+  );
 
   it('get through while more streams than there are slots wait behind a kernel', async () => {
     await using ctx = simulated().cuda.device(0).primaryContext();
@@ -106,12 +109,21 @@ describe('typed arrays', () => {
 
   it('may be clamped, and of float16 where Node has that', async () => {
     const pixels = await rig.ctx.upload(Uint8ClampedArray.of(1, 300));
-    expect([pixels.type, ...(await pixels.download({ into: new Uint8ClampedArray(2) }))]).toEqual([u8, 1, 255]);
+    expect([pixels.type, ...(await pixels.download({ into: new Uint8ClampedArray(2) }))]).toEqual([
+      u8,
+      1,
+      255,
+    ]);
     const halves = Uint16Array.of(f16.encode(1.5));
-    const array = 'Float16Array' in globalThis ? new globalThis.Float16Array(halves.buffer) : Object.defineProperty(halves, Symbol.toStringTag, { value: 'Float16Array' });
+    const array =
+      'Float16Array' in globalThis
+        ? new globalThis.Float16Array(halves.buffer)
+        : Object.defineProperty(halves, Symbol.toStringTag, { value: 'Float16Array' });
     const uploaded = await rig.ctx.upload(array);
     expect([uploaded.type, f16.decode((await uploaded.download())[0])]).toEqual([f16, 1.5]);
-    await expect(uploaded.as(bf16).upload(array)).rejects.toMatchObject({ code: 'INVALID_ARGUMENT' });
+    await expect(uploaded.as(bf16).upload(array)).rejects.toMatchObject({
+      code: 'INVALID_ARGUMENT',
+    });
   });
 
   it('that view managed memory are refused, not copied as empty, without concurrent access', async () => {
@@ -193,7 +205,8 @@ describe.each(['the system’s reader', 'the blocking one'])('files, with %s', (
     rmSync(folder, { recursive: true });
   });
   beforeEach(() => {
-    facilitiesOf(rig.ctx.state.runtime).fileReader = reader === 'the blocking one' ? blockingReader : undefined;
+    facilitiesOf(rig.ctx.state.runtime).fileReader =
+      reader === 'the blocking one' ? blockingReader : undefined;
   });
 
   it('put any ranges in place and touch nothing else', async () => {

@@ -22,7 +22,10 @@ export function gauges({ driver }: Cuda, ctx: Context): () => Reading {
     return cuMemHostRegister(address, bytes, flags);
   };
   driver.cuMemFreeHost = (address) => (pinned.delete(Number(address)), cuMemFreeHost(address));
-  driver.cuMemHostUnregister = (address) => (pinned.delete(Number(address)), cuMemHostUnregister(address));
+  driver.cuMemHostUnregister = (address) => (
+    pinned.delete(Number(address)),
+    cuMemHostUnregister(address)
+  );
 
   const mebibytes = (bytes: number) => Math.round(bytes / 2 ** 20);
   return () => {

@@ -43,7 +43,10 @@ function keepBusy(ctx: Context) {
 }
 
 function inWorker(load: Load, ending: Ending): Promise<Tally> {
-  const worker = new Worker(join(__dirname, 'worker.js'), { workerData: { load, ending }, execArgv: [] });
+  const worker = new Worker(join(__dirname, 'worker.js'), {
+    workerData: { load, ending },
+    execArgv: [],
+  });
   return new Promise((resolve, reject) => {
     let tally: Tally;
     worker.on('message', (message: Tally) => {
@@ -81,14 +84,23 @@ async function run({ rounds, workers, maxMib, ...rest }: Options): Promise<void>
   }
   const gaps = await stopBusy();
   const total = (key: keyof Tally) => tallies.reduce((sum, tally) => sum + tally[key], 0);
-  console.log(`${ctx.device.name} (${cuda.backend}): ${total('right')} answers right, ${total('aborted')} aborted`);
-  console.log(`${rounds * workers} workers ended in mid-request. The busy stream ran dry ${gaps} times`);
+  console.log(
+    `${ctx.device.name} (${cuda.backend}): ${total('right')} answers right, ${total('aborted')} aborted`,
+  );
+  console.log(
+    `${rounds * workers} workers ended in mid-request. The busy stream ran dry ${gaps} times`,
+  );
   // The first third warms up.
   const third = Math.floor(rounds / 3);
   for (const [gauge, slack] of Object.entries(SLACK) as [keyof Reading, number][]) {
     const over = (part: Reading[]) => median(part.map((reading) => reading[gauge]));
-    const [before, after] = [over(readings.slice(-2 * third, -third)), over(readings.slice(-third))];
-    console.log(`${gauge}: ${before}, then ${after}: ${after - before <= slack ? 'flat' : 'GROWING'}`);
+    const [before, after] = [
+      over(readings.slice(-2 * third, -third)),
+      over(readings.slice(-third)),
+    ];
+    console.log(
+      `${gauge}: ${before}, then ${after}: ${after - before <= slack ? 'flat' : 'GROWING'}`,
+    );
     if (after - before > slack) process.exitCode = 1;
   }
 }
@@ -99,7 +111,9 @@ function count(text: string): number {
 }
 
 void program
-  .description('Serves random requests on a device that is never idle. Exits 1 on a wrong byte or a leak.')
+  .description(
+    'Serves random requests on a device that is never idle. Exits 1 on a wrong byte or a leak.',
+  )
   .option('--rounds <count>', 'rounds, each with new workers', count, 9)
   .option('--workers <count>', 'workers beside the main thread', count, 3)
   .option('--requests <count>', 'requests for each worker', count, 300)

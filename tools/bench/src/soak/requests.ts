@@ -1,5 +1,13 @@
 import assert from 'node:assert/strict';
-import { AbortError, type Context, i32, type Kernel, ptr, type Stream, u32 } from '@warpline/cuda-core';
+import {
+  AbortError,
+  type Context,
+  i32,
+  type Kernel,
+  ptr,
+  type Stream,
+  u32,
+} from '@warpline/cuda-core';
 import { benchModule } from '../gpu/kernels/generated';
 
 /** What one thread is asked to serve. */
@@ -75,7 +83,8 @@ export class Server {
     }
     const output = await y.download({ stream, signal });
     const tail = input.slice(-touched).map((value) => value * 3);
-    const head = ({ buffer, byteOffset }: Uint32Array) => Buffer.from(buffer, byteOffset, 4 * (length - touched));
+    const head = ({ buffer, byteOffset }: Uint32Array) =>
+      Buffer.from(buffer, byteOffset, 4 * (length - touched));
     assert(head(output).equals(head(input)), 'A request gave wrong bytes');
     assert.deepEqual([output.subarray(-touched), pinned?.view ?? tail], [tail, tail]);
   }

@@ -73,7 +73,8 @@ export function allocateDevice(
   if (bytes === 0) return empty(context, 'device');
   try {
     const { capture } = context.runtime;
-    if (timeline && capture?.includes(timeline)) return new CapturedAllocation(context, bytes, capture, timeline);
+    if (timeline && capture?.includes(timeline))
+      return new CapturedAllocation(context, bytes, capture, timeline);
     return new PooledAllocation(context, bytes, timeline);
   } catch (error) {
     throw explained(context, error);

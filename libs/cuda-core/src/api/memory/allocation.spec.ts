@@ -1,6 +1,14 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { u32, u8 } from '../..';
-import { appended, codeOf, expectNothingAlive, one, rigOn, simulated, useRig } from '../../testing/rig';
+import {
+  appended,
+  codeOf,
+  expectNothingAlive,
+  one,
+  rigOn,
+  simulated,
+  useRig,
+} from '../../testing/rig';
 
 const MIB = 2 ** 20;
 const rig = useRig();

@@ -186,7 +186,9 @@ export class DeviceSlice<T extends ScalarName = ScalarName> {
   download<A extends HostArrayFor<T>>(options: TransferOptions & { into: A }): Promise<A>;
   /** Copies the elements into `into` if it is given, and otherwise into a new array. */
   download(options?: DownloadOptions<T>): Promise<HostArrays[T]>;
-  async download(options: TransferOptions & { into?: HostArrayFor<T> } = {}): Promise<HostArrayFor<T>> {
+  async download(
+    options: TransferOptions & { into?: HostArrayFor<T> } = {},
+  ): Promise<HostArrayFor<T>> {
     const into = this.#destination(checkOptions(options).into);
     await download(this.#readTimeline(options.stream), this, into, options.signal);
     this.allocation.assertIntact(this.offset, this.bytes);

@@ -56,11 +56,16 @@ export type HostArrayFor<T extends ScalarName> = {
 /** A new typed array, whose buffer is an `ArrayBuffer` and never a shared one. */
 export type NewHostArray<T extends ScalarName> = {
   [Name in ScalarName]: ReturnType<HostArrays[Name]['slice']>;
-}[T] & HostArrays[T];
+}[T] &
+  HostArrays[T];
 
 /** The element type that a typed array has unless another is named. */
 export type ScalarNameOf<A> = {
-  [T in ScalarName]: A extends (T extends 'f16' ? OtherHostArrays[T] : T extends 'bf16' ? never : HostArrayFor<T>) ? T : never;
+  [T in ScalarName]: A extends (
+    T extends 'f16' ? OtherHostArrays[T] : T extends 'bf16' ? never : HostArrayFor<T>
+  )
+    ? T
+    : never;
 }[ScalarName];
 
 /** The type of an array's elements, or of a kernel parameter that is passed by value. */
@@ -182,7 +187,9 @@ export const scalarTypes: { readonly [T in ScalarName]: ScalarType<T> } = Object
 });
 
 const inferred = new Map<string, ScalarType>([
-  ...[i8, u8, i16, u16, i32, u32, i64, u64, f32, f64].map((type) => [arrayName(type), type] as const),
+  ...[i8, u8, i16, u16, i32, u32, i64, u64, f32, f64].map(
+    (type) => [arrayName(type), type] as const,
+  ),
   ['Uint8ClampedArray', u8],
   ['Float16Array', f16],
 ]);

@@ -55,7 +55,8 @@ export function partitionSms(
     throw invalid('The sizes of the partitions', 'an array of SM counts', wanted);
   }
   // The newest of the functions that are needed, so its refusal names a driver that has them all.
-  if (!device.driver.has('cuGreenCtxStreamCreate')) device.attempt('cuGreenCtxStreamCreate', null, 0, 0, 0);
+  if (!device.driver.has('cuGreenCtxStreamCreate'))
+    device.attempt('cuGreenCtxStreamCreate', null, 0, 0, 0);
   const whole = Buffer.alloc(size);
   const type = CUdevResourceType.CU_DEV_RESOURCE_TYPE_SM;
   device.call('cuDeviceGetDevResource', device.handle, whole, type);

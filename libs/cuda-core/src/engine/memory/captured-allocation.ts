@@ -27,7 +27,11 @@ export class CapturedAllocation extends Allocation {
     spare.delete(block);
     block.hold();
     capture.keep(block);
-    super(context, { kind: 'device', pointer: block.pointer, bytes }, { release: () => block.letGo() });
+    super(
+      context,
+      { kind: 'device', pointer: block.pointer, bytes },
+      { release: () => block.letGo() },
+    );
     block.dispose();
     this.#block = block;
     this.#capture = capture;

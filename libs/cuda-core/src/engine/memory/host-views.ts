@@ -9,7 +9,8 @@ const viewed = new WeakMap<ArrayBufferLike, { views: HostViews; owner?: object }
 const kept = new WeakMap<object, Map<string, ArrayBuffer>>();
 
 function refuseTransfer(): never {
-  const message = 'The buffer of pinned or managed memory cannot be transferred. Copy it with slice()';
+  const message =
+    'The buffer of pinned or managed memory cannot be transferred. Copy it with slice()';
   throw new StateError('INVALID_STATE', message);
 }
 
@@ -117,7 +118,10 @@ export class HostViews {
     }
     this.#buffers.add(new WeakRef(buffer));
     // Kept for as long as the owner, so that disposal can tell whether it was transferred.
-    kept.set(owner, (kept.get(owner) ?? new Map()).set(`${this.address + offset} ${bytes}`, buffer));
+    kept.set(
+      owner,
+      (kept.get(owner) ?? new Map()).set(`${this.address + offset} ${bytes}`, buffer),
+    );
     viewed.set(buffer, { views: this, owner });
     return buffer;
   }

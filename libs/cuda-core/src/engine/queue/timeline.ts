@@ -393,7 +393,8 @@ export class Timeline implements Pollable {
     const from = this.completed + 1;
     if (sequence < from) return;
     this.completed = sequence;
-    if (this.#followers.length > 0) this.#followers = this.#followers.filter(({ behind }) => behind > sequence);
+    if (this.#followers.length > 0)
+      this.#followers = this.#followers.filter(({ behind }) => behind > sequence);
     if (sequence === this.issued) {
       this.#credit = 0;
       this.context.device.busy.delete(this);

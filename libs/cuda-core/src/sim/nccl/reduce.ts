@@ -1,4 +1,4 @@
-import { floatCodec, type FloatCodec } from '../../base/narrow-float';
+import { floatCodec, type FloatCodec } from '@warpline/ptx/float';
 import { ncclRedOp_t } from '../../driver/nccl-functions';
 
 /** Elements of any one type. The arithmetic is the same for bigints, which TypeScript cannot say. */
@@ -10,7 +10,7 @@ export const ELEMENTS = [
   ...[Uint16Array, Float32Array, Float64Array, Uint16Array],
 ] as Elements[];
 
-const CODECS: Record<number, FloatCodec> = { 6: floatCodec(10), 9: floatCodec(7) };
+const CODECS: Record<number, FloatCodec> = { 6: floatCodec('f16'), 9: floatCodec('bf16') };
 const PLAIN: FloatCodec = { encode: (value) => value, decode: (bits) => bits };
 const { imul } = Math;
 
