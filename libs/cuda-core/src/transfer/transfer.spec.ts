@@ -81,6 +81,19 @@ describe('typed arrays', () => {
     await stalled;
   });
 
+  it('get through while a large upload waits for its zeroing behind a kernel', async () => {
+    const { ctx } = rig;
+    const [first, second] = [ctx.createStream(), ctx.createStream()];
+    const data = Buffer.alloc((slots + 1) * slotBytes, 1);
+    await ctx.upload(data);
+    const latch = rig.hold();
+    const stalled = ctx.zeros(u8, data.length).upload(data, { stream: first });
+    await ctx.upload(data, { stream: second });
+    expect(latch.holding).toBe(true);
+    latch.release();
+    await stalled;
+  });
+
   it('go on unpinned where pinning fails, and never block behind a kernel', async () => {
     const driver = simulatedDriver();
     const cuda = openCuda({ driver: { ...driver, cuMemHostRegister: () => 2 } });

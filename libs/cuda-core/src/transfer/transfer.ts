@@ -1,7 +1,7 @@
 import { AbortError } from '../base/errors';
 import type { Span } from '../engine/memory/queued-writes';
 import type { Operation } from '../engine/queue/operation';
-import type { Timeline } from '../engine/queue/timeline';
+import type { Point, Timeline } from '../engine/queue/timeline';
 import type { Listener } from '../engine/queue/waiters';
 import { facilitiesOf } from './facilities';
 import type { Slot, SlotUser } from './staging-ring';
@@ -26,6 +26,7 @@ export abstract class Transfer implements Operation, SlotUser {
   protected error: Error | undefined;
   /** What to do once the device is past the copies that could not be given a marker. */
   readonly #unmarked: (() => void)[] = [];
+  readonly #prefix: readonly Point[];
   #hostJobs = 0;
   #ended = false;
   #settle: (() => void) | undefined;
@@ -36,10 +37,12 @@ export abstract class Transfer implements Operation, SlotUser {
     private readonly onHost: boolean,
   ) {
     this.sequence = timeline.issued + 1;
+    this.#prefix = timeline.prefix;
   }
 
   get stalled(): boolean {
-    return this.timeline.completed < this.sequence - 1;
+    if (this.timeline.completed < this.sequence - 1) return true;
+    return this.#prefix.some(({ timeline, sequence }) => !timeline.isDone(sequence));
   }
 
   get wantsSlots(): boolean {

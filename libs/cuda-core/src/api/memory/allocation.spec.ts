@@ -1,10 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { u32, u8 } from '../..';
+import { type DeviceArray, openCuda, type Stream, u32, u8 } from '../..';
+import { simulatedDriver } from '../../sim';
 import {
   appended,
   codeOf,
   expectNothingAlive,
   one,
+  onGpu,
   rigOn,
   simulated,
   useRig,
@@ -14,7 +16,8 @@ const MIB = 2 ** 20;
 const rig = useRig();
 
 function seeded(seed: number) {
-  return (below: number) => (seed = (Math.imul(seed, 1664525) + 1013904223) >>> 0) % below;
+  return (below: number) =>
+    Math.floor(((seed = (Math.imul(seed, 1664525) + 1013904223) >>> 0) / 2 ** 32) * below);
 }
 
 /** A device of 256 MiB whose default stream and `side` are both stuck behind a kernel. */
@@ -55,7 +58,7 @@ describe('a loop of allocate, launch and dispose that never waits', () => {
   const random = seeded(1);
   const sizes = {
     'one size': () => 4 * MIB,
-    'random sizes': () => 1 + (random(2 ** 31) >>> 9),
+    'random sizes': () => 1 + random(4 * MIB),
     'growing sizes': (round: number) => 1 + round * 4096,
   };
 
@@ -118,8 +121,7 @@ describe('a loop of allocate, launch and dispose that never waits', () => {
 
   it('reuses pinned memory of any size', async () => {
     await using scene = crowded();
-    for (let round = 0; round < 2000; round++)
-      scene.ctx.allocPinned(u8, 1 + (random(2 ** 31) >>> 11)).dispose();
+    for (let round = 0; round < 2000; round++) scene.ctx.allocPinned(u8, 1 + random(MIB)).dispose();
     expect(scene.driver.live().pinnedBytes).toBeLessThan(16 * MIB);
   });
 });
@@ -247,3 +249,47 @@ describe('a graph', () => {
     expect([await unused, codeOf(() => part.fill(1))]).toEqual([true, 'DISPOSED']);
   });
 });
+
+it.each([1, 2, 3])(
+  'keeps every value through random use on several streams (seed %d)',
+  async (seed) => {
+    const random = seeded(seed);
+    const driver = onGpu ? undefined : simulatedDriver({ memory: 160 * MIB });
+    const { ctx, append } = rigOn(openCuda({ driver }).device(0).primaryContext());
+    const streams = [ctx.stream, ctx.createStream(), ctx.createStream()];
+    const live: { array: DeviceArray<'u32'>; stream: Stream; digits: number[] }[] = [];
+    const checks: Promise<void>[] = [];
+    for (let step = 0; step < 600; step++) {
+      const stream = streams[random(3)];
+      if (live.length < 1 + random(6)) {
+        const length = [1, 100, MIB, 3 * MIB, 1 + random(3 * MIB)][random(5)];
+        const array = ctx.alloc(u32, length, random(2) ? { stream } : {});
+        const first = array.slice(0, 1);
+        if (random(3)) first.fill(0, { stream });
+        else checks.push(first.upload(Uint32Array.of(0), { stream }));
+        live.push({ array, stream, digits: [] });
+        continue;
+      }
+      const at = random(live.length);
+      const item = live[at];
+      stream.wait(item.stream);
+      item.stream = stream;
+      item.digits.push(step);
+      append.launch({ ...one, stream }, item.array, step);
+      if (random(2)) {
+        const download = item.array.slice(0, 1).download({ stream });
+        checks.push(download.then(([value]) => expect(value).toBe(appended(item.digits))));
+        live.splice(at, 1)[0].array.dispose();
+      }
+      if (random(20) === 0) await stream.synchronize();
+      if (random(50) === 0) {
+        for (const item of live)
+          if (item.stream === streams[2]) (item.stream = ctx.stream).wait(streams[2]);
+        streams.splice(2, 1, ctx.createStream())[0].dispose();
+      }
+    }
+    await Promise.all(checks);
+    await ctx[Symbol.asyncDispose]();
+    if (driver) expectNothingAlive(driver);
+  },
+);

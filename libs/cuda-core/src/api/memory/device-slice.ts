@@ -4,6 +4,7 @@ import { ArgumentError, LimitError } from '../../base/errors';
 import { MAX_VIEW_BYTES } from '../../native/host-memory';
 import { invalid, type Size, checkOptions, toSize } from '../../base/checks';
 import { disown, type Owned, reclaimWhenDropped } from '../resource';
+import { allEnded } from '../../engine/lifetime';
 import { Fence } from '../../engine/queue/fence';
 import type { OnStream, Stream } from '../stream/stream';
 import type { Timeline } from '../../engine/queue/timeline';
@@ -136,6 +137,8 @@ export class DeviceSlice<T extends ScalarName = ScalarName> {
     this.context.state.assertCanCreate('share memory');
     const loan = new SharedMemory(this, readOnly);
     try {
+      const { vacant } = this.allocation.root;
+      if (vacant) await allEnded([vacant]);
       await Promise.all(
         [...this.allocation.pendingWork()].map(([timeline, at]) => timeline.wait(at)),
       );

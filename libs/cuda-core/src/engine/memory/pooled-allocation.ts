@@ -1,7 +1,7 @@
 import { isOutOfMemory } from '../../base/errors';
 import type { ContextState } from '../context/context-state';
 import { allEnded, type Cleanup } from '../lifetime';
-import type { Point, Timeline } from '../queue/timeline';
+import { hasEnded, type Point, type Timeline } from '../queue/timeline';
 import { Allocation } from './allocation';
 import type { MemoryBlock } from './spare-blocks';
 
@@ -54,9 +54,11 @@ export class PooledAllocation extends Allocation {
 
   #giveBack(): void {
     const uses = this.unfinishedUses();
+    const { vacant } = this;
     const block = this.#block;
-    // Every use came after the block's previous one, so that matters only if there was none.
-    if (uses.length > 0 || !this.vacant) block.after = uses;
+    const isCovered =
+      !vacant || hasEnded(vacant) || uses.some(({ timeline }) => timeline === vacant.timeline);
+    block.after = isCovered ? uses : [...uses, vacant];
     this.context.allocator.give(block);
     if (uses.length > 0) this.#lastUses = block.after;
   }

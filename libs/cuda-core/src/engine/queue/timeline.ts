@@ -53,6 +53,7 @@ export class Timeline implements Pollable {
   #credit = 0;
   #polling = false;
   #failedPolls = 0;
+  #prefix = { of: 0, points: [] as Point[] };
   #lastAwaited = 0;
   #lastPromise = RESOLVED;
   readonly #queue = new Fifo<{ sequence: number; operation: Operation }>();
@@ -165,13 +166,24 @@ export class Timeline implements Pollable {
   /** Makes later operations wait for one on another timeline. */
   waitFor(source: Timeline, sequence: number, numbered: boolean): void {
     if (source === this || (sequence <= source.completed && !source.failures.at(sequence))) return;
+    if (!numbered) this.#notePrefix({ timeline: source, sequence });
     this.enqueue(crossStreamWait(this, source, sequence, true), numbered);
   }
 
   /** Makes the next operation wait for one whose results it does not need, and whose failure is not its own. */
   waitToReuse({ timeline: source, sequence }: Point): void {
     if (source === this || sequence <= source.completed) return;
+    this.#notePrefix({ timeline: source, sequence });
     this.enqueue(crossStreamWait(this, source, sequence, false), false);
+  }
+
+  /** What the next operation has been made to wait for on other timelines. */
+  get prefix(): readonly Point[] {
+    return this.#prefix.of === this.issued + 1 ? this.#prefix.points : [];
+  }
+
+  #notePrefix(point: Point): void {
+    this.#prefix = { of: this.issued + 1, points: [...this.prefix, point] };
   }
 
   /** Notes that an operation elsewhere needs the results of one here, which may yet be declared failed. */
@@ -317,6 +329,7 @@ export class Timeline implements Pollable {
     while (this.#queue.shift());
     this.markers.clear();
     this.context.device.busy.delete(this);
+    if (!this.failures.unreported(Infinity)) this.context.failed.delete(this);
   }
 
   /** The device has faulted. The next poll, which is not inside any operation, cleans up. */
