@@ -47,8 +47,15 @@ export function toName(name: string, what: string): string {
   return name;
 }
 
-/** Members of resources, lists, fences and promises, memory, signals and types. */
-const NOT_SETTINGS = [Symbol.dispose, Symbol.iterator, 'then', 'length', 'aborted', 'HostArray'];
+/** Resources, lists, fences and promises, memory, signals and types. Spelt out, since it is a hot path. */
+const isNotSettings = (value: object) =>
+  Symbol.dispose in value ||
+  Symbol.iterator in value ||
+  'then' in value ||
+  'length' in value ||
+  'aborted' in value ||
+  'HostArray' in value;
+
 const NO_OPTIONS = Object.freeze({});
 
 /**
@@ -63,7 +70,7 @@ export function checkOptions<Options extends object>(
   keys?: readonly (keyof Options)[],
 ): Partial<Options> {
   if (options === undefined) return NO_OPTIONS;
-  const isBare = typeof options !== 'object' || !options || NOT_SETTINGS.some((key) => key in options);
+  const isBare = typeof options !== 'object' || !options || isNotSettings(options);
   if (isBare) throw invalid('The options', 'an object of named settings', options);
   const { signal, onProgress } = options as { signal?: AbortSignal; onProgress?: unknown };
   if (signal && typeof signal.addEventListener !== 'function') {

@@ -11,6 +11,8 @@ export const UCONTEXT = {
 /** Ending a thread unwinds its stack, and a profiler's signal may land on it too. */
 const STACK_BYTES = 64 * 1024;
 const STEP_BYTES = UCONTEXT.size + STACK_BYTES;
+/** The thread's own stack, which holds its thread-local variables too, and room for `pthread_attr_t`. */
+const [THREAD_BYTES, ATTRIBUTE_BYTES] = [512 * 1024, 256];
 const ADDRESS = 'uintptr_t';
 
 type Call = (...args: unknown[]) => number;
@@ -22,6 +24,8 @@ function bind() {
   return {
     getcontext: call('getcontext', ADDRESS),
     makecontext: call('makecontext', ADDRESS, ADDRESS, 'int', ADDRESS, ADDRESS, ADDRESS),
+    initAttributes: call('pthread_attr_init', ADDRESS),
+    setStack: call('pthread_attr_setstack', ADDRESS, ADDRESS, 'size_t'),
     create: call('pthread_create', 'void *', ADDRESS, ADDRESS, ADDRESS),
     join: call('pthread_join', ADDRESS, ADDRESS) as Call & { async: Call },
     setcontext: find(0, 'setcontext'),
@@ -41,12 +45,16 @@ let bound: ReturnType<typeof bind> | undefined;
  */
 export class CopyThread {
   readonly #calls = (bound ??= bind());
-  readonly #memory = new DataView(new ArrayBuffer(2 * STEP_BYTES));
+  readonly #memory = new DataView(new ArrayBuffer(2 * STEP_BYTES + ATTRIBUTE_BYTES + THREAD_BYTES));
   readonly #address = addressOf(this.#memory);
+  readonly #attributes = this.#address + 2 * STEP_BYTES;
   readonly #thread = new BigUint64Array(new ArrayBuffer(8));
 
   constructor() {
     for (const at of [0, STEP_BYTES]) this.#calls.getcontext(this.#address + at);
+    // Otherwise glibc maps and unmaps a stack for each thread, which interrupts every core.
+    this.#calls.initAttributes(this.#attributes);
+    this.#calls.setStack(this.#attributes, this.#attributes + ATTRIBUTE_BYTES, THREAD_BYTES);
   }
 
   /** Returns whether a thread could be started. The memory must stay valid until `done`. */
@@ -54,7 +62,7 @@ export class CopyThread {
     const { create, join, setcontext, memcpy, exit } = this.#calls;
     this.#prepare(STEP_BYTES, 0, exit, 0, 0, 0);
     this.#prepare(0, this.#address + STEP_BYTES, memcpy, to, from, bytes);
-    if (create(this.#thread, 0, setcontext, this.#address) !== 0) return false;
+    if (create(this.#thread, this.#attributes, setcontext, this.#address) !== 0) return false;
     // Node waits for a pending call before it frees the arrays of a worker, even one that is terminated.
     join.async(this.#thread[0], 0, done);
     return true;

@@ -25,7 +25,7 @@ export class HostCopier {
       libc().memcpy(...ends(), bytes);
       return done();
     }
-    const { shareBytes } = tuning;
+    const shareBytes = this.#running < tuning.copies ? tuning.shareBytes : tuning.busyShareBytes;
     const batch = new Batch(done);
     for (let at = 0; at < bytes; at += shareBytes) {
       batch.addShare();
@@ -35,7 +35,7 @@ export class HostCopier {
   }
 
   #startWaiting(): void {
-    for (let copy; this.#running < tuning.threads && (copy = this.#waiting.shift());) {
+    for (let copy; this.#running < tuning.copies && (copy = this.#waiting.shift());) {
       try {
         this.#start(copy);
       } catch (error) {
