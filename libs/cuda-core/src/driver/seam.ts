@@ -11,7 +11,7 @@ export type Backend = 'cuda' | 'sim';
 export type ImageKind = 'ptx' | 'cubin' | 'fatbin';
 
 /** @internal What has become of a block of device memory. */
-export type MemoryNote = 'idle' | 'reused' | 'borrowed' | 'returned';
+export type MemoryNote = 'idle' | 'reused' | 'lent' | 'borrowed' | 'returned';
 
 /**
  * The one seam between Warpline and a GPU: the driver's functions at the C ABI. Nothing is checked

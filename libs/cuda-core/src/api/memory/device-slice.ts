@@ -143,6 +143,7 @@ export class DeviceSlice<T extends ScalarName = ScalarName> {
         [...this.allocation.pendingWork()].map(([timeline, at]) => timeline.wait(at)),
       );
       this.allocation.assertIntact(this.offset, this.bytes);
+      if (!readOnly) this.context.state.driver.noteMemory?.('lent', this.pointer, this.bytes, 0);
       return loan;
     } catch (error) {
       loan.dispose();

@@ -179,6 +179,18 @@ describe('shared memory', () => {
     },
   );
 
+  it('can be read by its lender after only a borrower has written it', () => {
+    const then = `
+      const fresh = ctx.alloc(w.u32, 1);
+      const other = await fresh.share();
+      worker.postMessage(other.handle);
+      await once(worker, 'exit');
+      ctx.loadModule(ptx).kernel('append', [w.ptr(w.u32), w.u32]).launch(one, fresh, 2);
+      return [...await fresh.download()];`;
+    const job = `parentPort.once('message', (handle) => ctx.openShared(w.u32, handle).uploadSync(Uint32Array.of(1)));`;
+    expect(lendTo(job, then)).toEqual([33]);
+  });
+
   it('refuses the wrong type, a write to a read-only loan, and a loan that has ended', async () => {
     const { ctx } = rig;
     const loan = await ctx.zeros(u32, 4).share({ readOnly: true });

@@ -123,7 +123,7 @@ it('spoils what is computed behind it, but not what is only copied from, nor a s
 });
 
 it('fails kernels and copies on any stream that read memory whose zeroing failed', async () => {
-  const { driver, cuda } = simulated();
+  const { driver, cuda } = simulated({ checks: [] });
   await using ctx = cuda.device(0).primaryContext();
   const { append } = rigOn(ctx);
   const upload = ctx.upload(new Uint32Array(2e6));

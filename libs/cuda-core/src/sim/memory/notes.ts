@@ -1,5 +1,6 @@
 import type { Handle } from '../../driver/abi';
 import type { MemoryNote } from '../../driver/seam';
+import { libc } from '../../native/libc';
 import type { Machine } from '../machine';
 import type { Allocation } from './allocation';
 
@@ -14,7 +15,11 @@ export function noteMemory(
   const { memory } = machine;
   if (note === 'borrowed') memory.borrow(address, bytes, machine.streams.get(stream).context.home);
   else if (note === 'returned') memory.giveBackBorrowed(address, bytes);
-  else {
+  else if (note === 'lent') {
+    // Another thread's writes cannot be seen from here, so all of it counts as written.
+    const lent = memory.find(address);
+    if (lent?.shadow) libc().memset(lent.shadow + address - lent.address, 1, bytes);
+  } else {
     const allocation = memory.find(address) as Allocation;
     const start = () => memory.resize(allocation, bytes);
     allocation.spare = note === 'idle';
