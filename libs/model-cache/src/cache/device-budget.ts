@@ -127,18 +127,21 @@ export class DeviceBudget {
    * entries, whose holes may do, or else whole blocks. Says whether anything gave way.
    */
   relieveDevice(context: Context, bytes: number, wholeBlocks: boolean): boolean {
-    const { all } = this;
-    let missing = Math.max(bytes - context.memoryInfo().free, 1);
-    const wanted = missing;
-    for (const budget of all) {
-      if (missing <= 0) break;
-      const { used } = budget;
-      if (wholeBlocks) missing -= budget.#unmap(missing);
-      else budget.evictDownTo(used - missing);
-      if (!wholeBlocks) missing -= used - budget.used;
+    const missing = Math.max(bytes - context.memoryInfo().free, 1);
+    let freed = 0;
+    for (const budget of this.all) {
+      if (freed >= missing) break;
+      freed += wholeBlocks ? budget.#unmap(missing - freed) : budget.#evict(missing - freed);
       if (budget !== this) budget.trim();
     }
-    return missing < wanted;
+    return freed > 0;
+  }
+
+  /** Evicts at least `bytes` of entries if it can. Returns how many. */
+  #evict(bytes: number): number {
+    const { used } = this;
+    this.evictDownTo(used - bytes);
+    return used - this.used;
   }
 
   /** Gives back at least `bytes` of blocks if it can, those worth least first. Returns how many. */
