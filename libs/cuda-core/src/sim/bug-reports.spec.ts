@@ -149,7 +149,21 @@ describe('a report', () => {
     expect((await faultOf(readUnwritten)).report.details.launchedAt).toMatch(HERE);
   });
 
-  test('does so for a launch that waited on the host', async () => {
+  test('keeps alive nothing that launched a kernel', () => {
+    const script = `const ctx = require('.').openCuda({ backend: 'sim' }).device(0).primaryContext();
+      const ptx = '.version 8.0\\n.target sm_70\\n.address_size 64\\n.entry k() { ret; }';
+      const kernel = ctx.loadModule(ptx).kernel('k', []);
+      let owner = { run() { kernel.launch({ grid: 1, block: 1 }); } };
+      globalThis.graph = ctx.stream.capture(() => owner.run());
+      const weak = new WeakRef(owner);
+      owner = undefined;
+      setTimeout(() => (gc(), console.log(typeof weak.deref())));`;
+    const options = { cwd: join(__dirname, '../../dist'), encoding: 'utf8' } as const;
+    const output = execFileSync(process.execPath, ['--expose-gc', '-e', script], options);
+    expect(output).toBe('undefined\n');
+  });
+
+  test('names it for a launch that waited on the host', async () => {
     const error = await faultOf((parts) => {
       ctx.stream.submit([], () => Promise.resolve());
       readUnwritten(parts);

@@ -1,6 +1,5 @@
 import type { Handle } from '../driver/abi';
 import { CUconstants, CUstreamCaptureMode } from '../driver/generated/enums';
-import type { Caller } from './caller';
 import { LaunchLog } from './code/launch-log';
 import type { KernelFunction, Library, Module } from './code/module';
 import { ScriptedImages } from './code/scripted';
@@ -59,7 +58,7 @@ export class Machine {
   /** Set when the call in progress has had to wait for work. */
   blocked = false;
   /** Who asked for the launch that is about to be made, if it had to wait on the host. */
-  earlierCaller: Caller | undefined;
+  earlierCaller: string | undefined;
   readonly printListeners = new Set<(text: string) => void>();
 
   constructor(readonly settings: Settings) {

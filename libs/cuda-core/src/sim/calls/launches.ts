@@ -6,7 +6,7 @@ import {
   CUlaunchAttributeID,
 } from '../../driver/generated/enums';
 import { CUlaunchAttribute, CUlaunchConfig } from '../../driver/generated/structs';
-import { type Caller, currentCaller } from '../caller';
+import { currentCaller } from '../caller';
 import { type Job, type KernelCode, type Shape, volume } from '../code/code';
 import type { KernelFunction } from '../code/module';
 import {
@@ -131,12 +131,11 @@ function* hang(): Task {
 }
 
 /** Adds to a kernel's fault the JavaScript that launched it. */
-function* withCaller(task: Task, caller: Caller): Task {
+function* withCaller(task: Task, launchedAt: string | undefined): Task {
   try {
     yield* { [Symbol.iterator]: () => task };
   } catch (error) {
-    const launchedAt = error instanceof Refusal && caller();
-    if (launchedAt) {
+    if (launchedAt && error instanceof Refusal) {
       error.message += `; launched at ${launchedAt}`;
       Object.assign(error.details, { launchedAt });
     }

@@ -86,8 +86,7 @@ class Trace implements Footprint {
       const did = opponent.clashWith({ address, bytes, writes });
       if (!did) continue;
       const { name, caller } = opponent.work;
-      const line = caller?.();
-      const who = `${name}${line ? `, launched at ${line},` : ''}`;
+      const who = `${name}${caller ? `, launched at ${caller},` : ''}`;
       return `${who} ${did} it on another stream, with no event or wait between`;
     }
     return '';

@@ -1,5 +1,4 @@
 import type { Footprint } from '@warpline/ptx';
-import type { Caller } from '../caller';
 import type { GraphNode } from './graph';
 
 /** Something that queued work can wait for and that only the host can bring about. */
@@ -34,7 +33,8 @@ export interface Work {
   readonly kind: 'kernel' | 'copy' | 'fill' | 'graph' | 'bookkeeping';
   /** What to call it in a report. */
   readonly name: string;
-  readonly caller?: Caller;
+  /** The JavaScript that launched it. */
+  readonly caller?: string;
   readonly spans?: readonly Span[];
   /** Runs each time that the work is queued, directly or by a graph. */
   onQueued?(stream: number, byGraph: boolean): void;
