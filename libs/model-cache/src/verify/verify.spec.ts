@@ -51,6 +51,7 @@ describe('verify', () => {
       expect(driver.live().modules).toBe(2);
       latch.release();
       await disposing;
+      cache.contexts[0].memoryInfo(); // Gives back what the allocator keeps for reuse.
       // The module that is left has the kernel that kept the device busy.
       expect(driver.live()).toMatchObject({ modules: 1, deviceBytes: 0 });
     },

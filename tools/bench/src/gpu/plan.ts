@@ -45,7 +45,7 @@ export const GROUPS: Record<string, Group> = {
     needsModel: true,
     maxRounds: 3,
     turns: [
-      ['c', 'pinned', 'C'],
+      ...besideC('pinned'),
       ['warpline', 'hostTier', 'Warpline'],
       ['warpline', 'offer'],
       ['fresh', 'attach', 'Warpline'],
