@@ -13,6 +13,7 @@ const layers = {
   'model-cache': ['ptx', 'cuda-core'],
   multigpu: ['ptx', 'cuda-core'],
   llm: ['ptx', 'cuda-core', 'model-cache'],
+  array: ['ptx', 'cuda-core', 'model-cache'],
   conformance: ['ptx', 'cuda-core', 'model-cache', 'multigpu'],
   app: libraries,
   tool: [...libraries, 'app'],

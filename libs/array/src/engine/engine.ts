@@ -1,0 +1,104 @@
+import {
+  type ArgumentsOf,
+  type Context,
+  type DeviceSlice,
+  DriverError,
+  type Fence,
+  type Kernel,
+  type LaunchOptions,
+  type Module,
+  type ParameterType,
+  type Stream,
+} from '@warpline/cuda-core';
+import { type DType, DTYPES } from '../dtype';
+import { Collector } from './collector';
+import { type Doubt, IndexChecks } from './index-checks';
+import { Storage } from './storage';
+
+/** A kernel with what is needed to load it. */
+export interface KernelSource<Signature extends readonly ParameterType[]> {
+  readonly module: { readonly ptx: string };
+  readonly signature: Signature;
+}
+
+/** A program may run this far ahead of the device, and at most twice as far. */
+const MAX_AHEAD = 4096;
+
+/** The memory, kernels and launches of one stream's arrays. */
+export class Engine {
+  readonly context: Context;
+  readonly checks: IndexChecks;
+  readonly collector: Collector;
+  readonly stats = { bytes: 0, modules: 0, launches: 0 };
+  /** While a function is tried out and captured: the number of the first node that it made. */
+  firstCaptured = 0;
+  readonly #modules = new Map<object, { module: Module; kernels: Map<string, Kernel> }>();
+  #queued = 0;
+  #behind: { fence: Fence; doubt: Doubt | undefined } | undefined;
+
+  constructor(readonly stream: Stream) {
+    this.context = stream.context;
+    this.checks = new IndexChecks(stream);
+    this.collector = new Collector(this.stats, this.context.device.totalMemory / 16);
+  }
+
+  allocate(dtype: DType, length: number): Storage {
+    const attempt = () => this.context.alloc(DTYPES[dtype].type, length, { stream: this.stream });
+    this.collector.beforeAllocating();
+    try {
+      return new Storage(attempt(), this.stats);
+    } catch (error) {
+      if (!(error instanceof DriverError) || error.code !== 'OUT_OF_MEMORY') throw error;
+      this.collector.sweep();
+      return new Storage(attempt(), this.stats);
+    }
+  }
+
+  /** Loads a kernel when it is first asked for. */
+  kernel<S extends readonly ParameterType[]>(source: KernelSource<S>, name: string): Kernel<S> {
+    let loaded = this.#modules.get(source.module);
+    if (!loaded) {
+      loaded = { module: this.context.loadModule(source.module.ptx), kernels: new Map() };
+      this.#modules.set(source.module, loaded);
+      this.stats.modules++;
+    }
+    const { module, kernels } = loaded;
+    if (!kernels.has(name)) kernels.set(name, module.kernel(name, source.signature) as Kernel);
+    return kernels.get(name) as unknown as Kernel<S>;
+  }
+
+  launch<S extends readonly ParameterType[]>(
+    source: KernelSource<S>,
+    name: string,
+    shape: LaunchOptions,
+    ...args: ArgumentsOf<S>
+  ): void {
+    this.kernel(source, name).launch({ ...shape, stream: this.stream }, ...args);
+    this.launched();
+  }
+
+  /** Counts launches. A loop that never waits is held back here, or its queue would grow for ever. */
+  launched(count = 1): void {
+    this.stats.launches += count;
+    if (this.checks.graph || ++this.#queued < MAX_AHEAD) return;
+    this.#queued = 0;
+    if (this.#behind?.fence.done === false) this.checks.settleSync();
+    this.checks.settle(this.#behind?.doubt);
+    this.#behind = { fence: this.stream.fence(), doubt: this.checks.latest };
+  }
+
+  /** Copies memory of a storage to the host, unless a bad index went into it. */
+  async download(storage: Storage, memory: DeviceSlice) {
+    const { doubt } = storage;
+    storage.references++;
+    try {
+      const values = await memory.download({ stream: this.stream });
+      if (doubt?.settled === false && memory.length === 0) await this.stream.synchronize();
+      this.checks.settle(doubt);
+      doubt?.throwIfBad();
+      return values;
+    } finally {
+      storage.release();
+    }
+  }
+}

@@ -1,0 +1,43 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
+import { types } from 'node:util';
+import { invalid } from '../checks';
+import type { Hold } from './hold';
+
+class Scope extends Set<Hold> {
+  open = true;
+
+  constructor(readonly parent: Scope | undefined) {
+    super();
+  }
+}
+
+/** It follows `await`, so that scopes that are open at once do not take each other's arrays. */
+const current = new AsyncLocalStorage<Scope>();
+
+/** The innermost scope that is still open. A callback may outlive the one that it was made in. */
+export function openScope(scope = current.getStore()): Scope | undefined {
+  while (scope && !scope.open) scope = scope.parent;
+  return scope;
+}
+
+/** Runs `work`, and releases what it made. The holds that `kept` finds go to the enclosing scope. */
+export function inScope<T>(work: () => T, kept: (result: unknown) => Hold[]): T {
+  if (typeof work !== 'function') throw invalid('The work of a scope', 'a function', work);
+  const scope = new Scope(openScope());
+  const close = <R>(result: R): R => {
+    scope.open = false;
+    for (const hold of kept(result)) if (hold.scope === scope) hold.moveTo(openScope(scope));
+    for (const hold of scope) hold.release();
+    return result;
+  };
+  const fail = (error: unknown): never => {
+    close(undefined);
+    throw error;
+  };
+  try {
+    const result = current.run(scope, work);
+    return types.isPromise(result) ? (result.then(close, fail) as T) : close(result);
+  } catch (error) {
+    return fail(error);
+  }
+}

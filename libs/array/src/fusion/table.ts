@@ -1,0 +1,36 @@
+import { MAX_AXES } from '../shape';
+
+/**
+ * The table of 64-bit integers that tells a fused kernel its shapes. No shape is in its code.
+ *
+ * After the header come each operand's offset, and then for each dimension its size and each
+ * operand's stride, in bytes. The result is the last operand. A row's dimensions come first, and
+ * within each group the innermost. Dimension 0 is counted in vectors.
+ */
+export const HEADER = {
+  rows: 0,
+  /** The vectors of a row. */
+  vectors: 1,
+  /** The elements of dimension 0. */
+  length: 2,
+  innerDimensions: 3,
+  dimensions: 4,
+  /** The bits of a thread's number that say which of a row's lanes it is: the lowest, and how many. */
+  laneShift: 5,
+  laneBits: 6,
+  /** How many blocks share a row. */
+  splits: 7,
+  /** With several, the pass that this launch makes. Each block leaves its part for the next launch. */
+  stage: 8,
+} as const;
+
+export const OFFSETS = Object.keys(HEADER).length;
+export const DIMENSIONS = MAX_AXES + 1;
+export const BLOCK_BITS = 8;
+export const BLOCK = 1 << BLOCK_BITS;
+/** The room for one state of a reduction. */
+export const STATE_BYTES = 16;
+
+/** Where a dimension's size is, followed by its strides. */
+export const entryOf = (dimension: number, operands: number): number =>
+  OFFSETS + operands + dimension * (1 + operands);
