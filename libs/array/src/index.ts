@@ -5,6 +5,9 @@
  * @packageDocumentation
  */
 
+// First, for the `require` that it gives an ES module bundle.
+import '@warpline/cuda-core';
+
 export { type Arrays, arrays, type DTypeOption, type Stats, type TensorInfo } from './arrays';
 export type { Captured, Results } from './capture';
 export type { DType, Scalar } from './dtype';

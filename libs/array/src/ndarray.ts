@@ -19,9 +19,7 @@ export type Operations = typeof operations;
 
 /** Each function whose first argument is an array, as a method of that array. */
 export type Methods = {
-  [Name in keyof Operations as NDArray extends Parameters<Operations[Name]>[0]
-    ? Name
-    : never]: Operations[Name] extends (x: never, ...rest: infer Rest) => infer Result
+  [Name in Exclude<keyof Operations, 'concat' | 'stack'>]: Operations[Name] extends (x: never, ...rest: infer Rest) => infer Result
     ? (...rest: Rest) => Result
     : never;
 };

@@ -1,5 +1,4 @@
 import {
-  type ArgumentsOf,
   type Context,
   type DeviceSlice,
   DriverError,
@@ -7,19 +6,13 @@ import {
   type Kernel,
   type LaunchOptions,
   type Module,
-  type ParameterType,
+  type ModuleImage,
   type Stream,
 } from '@warpline/cuda-core';
 import { type DType, DTYPES } from '../dtype';
 import { Collector } from './collector';
 import { type Doubt, IndexChecks } from './index-checks';
 import { Storage } from './storage';
-
-/** A kernel with what is needed to load it. */
-export interface KernelSource<Signature extends readonly ParameterType[]> {
-  readonly module: { readonly ptx: string };
-  readonly signature: Signature;
-}
 
 /** A program may run this far ahead of the device, and at most twice as far. */
 const MAX_AHEAD = 4096;
@@ -32,7 +25,7 @@ export class Engine {
   readonly stats = { bytes: 0, modules: 0, launches: 0 };
   /** While a function is tried out and captured: the number of the first node that it made. */
   firstCaptured = 0;
-  readonly #modules = new Map<object, { module: Module; kernels: Map<string, Kernel> }>();
+  readonly #modules = new Map<ModuleImage, { module: Module; kernels: Map<string, Kernel> }>();
   #queued = 0;
   #behind: { fence: Fence; doubt: Doubt | undefined } | undefined;
 
@@ -54,26 +47,19 @@ export class Engine {
     }
   }
 
-  /** Loads a kernel when it is first asked for. */
-  kernel<S extends readonly ParameterType[]>(source: KernelSource<S>, name: string): Kernel<S> {
-    let loaded = this.#modules.get(source.module);
-    if (!loaded) {
-      loaded = { module: this.context.loadModule(source.module.ptx), kernels: new Map() };
-      this.#modules.set(source.module, loaded);
-      this.stats.modules++;
-    }
-    const { module, kernels } = loaded;
-    if (!kernels.has(name)) kernels.set(name, module.kernel(name, source.signature) as Kernel);
-    return kernels.get(name) as unknown as Kernel<S>;
+  load(image: ModuleImage): Module {
+    const module = this.context.loadModule(image);
+    this.stats.modules++;
+    return module;
   }
 
-  launch<S extends readonly ParameterType[]>(
-    source: KernelSource<S>,
-    name: string,
-    shape: LaunchOptions,
-    ...args: ArgumentsOf<S>
-  ): void {
-    this.kernel(source, name).launch({ ...shape, stream: this.stream }, ...args);
+  /** Queues a kernel of a generated module, which is loaded when it is first needed. */
+  launch(image: ModuleImage, name: string, shape: LaunchOptions, ...args: unknown[]): void {
+    const loaded = this.#modules.get(image) ?? { module: this.load(image), kernels: new Map() };
+    const kernel: Kernel = loaded.kernels.get(name) ?? loaded.module.kernel(name);
+    this.#modules.set(image, loaded);
+    loaded.kernels.set(name, kernel);
+    kernel.launch({ ...shape, stream: this.stream }, ...args);
     this.launched();
   }
 

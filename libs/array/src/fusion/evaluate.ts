@@ -21,7 +21,8 @@ function compile(engine: Engine, program: Program): Compiled {
   if (!cache) caches.set(engine, (cache = new Map()));
   let compiled = cache.get(program.key);
   if (!compiled) {
-    const kernel = engine.kernel(writeKernel(program), KERNEL_NAME);
+    const { ptx, signature } = writeKernel(program);
+    const kernel = engine.load(ptx).kernel(KERNEL_NAME, signature);
     const table = new Array<number>(entryOf(DIMENSIONS, program.operands.length + 1)).fill(0);
     const inverses = new Array<number>(DIMENSIONS).fill(0);
     const resident = kernel.occupancy({ block: BLOCK }) * engine.context.sms;

@@ -1,6 +1,5 @@
 import { array, f64, i64, type ParameterType, ptr, scalarTypes } from '@warpline/cuda-core';
 import { DTYPES } from '../dtype';
-import type { KernelSource } from '../engine/engine';
 import type { Instruction } from './instructions';
 import type { Program, Step } from './program';
 import { type Reducer, REDUCERS } from './reducers';
@@ -20,7 +19,7 @@ export function widthOf({ operands, root, passes }: Program): number {
 const isOperand = ({ operation }: Step) => operation === 'view' || operation === 'address';
 
 /** Writes a program's kernel. It takes the table, the inverses, parts, fault, memory and scalars. */
-export function writeKernel(program: Program): KernelSource<ParameterType[]> {
+export function writeKernel(program: Program): { ptx: string; signature: ParameterType[] } {
   const { steps, root } = program;
   const [w, width] = [new Writer(), widthOf(program)];
   const operands = steps.filter(isOperand);
@@ -103,5 +102,5 @@ export function writeKernel(program: Program): KernelSource<ParameterType[]> {
     ...scalars.map(({ dtype }) => scalarTypes[typeOf(dtype).replace('s', 'i') as 'f32']),
   ];
   const ptx = w.finish(KERNEL_NAME, parameters, `.maxntid ${BLOCK}, 1, 1\n{\n${shared}`);
-  return { module: { ptx }, signature };
+  return { ptx, signature };
 }

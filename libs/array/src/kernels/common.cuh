@@ -2,7 +2,15 @@ typedef long long i64;
 typedef unsigned u32;
 typedef unsigned long long u64;
 
-#define KERNEL(threads) extern "C" __global__ void __launch_bounds__(threads)
+// The instances of kernels are named for dtypes.
+typedef int int32;
+typedef i64 int64;
+typedef u32 uint32;
+typedef u64 uint64;
+typedef float float32;
+typedef double float64;
+
+#define KERNEL(threads) __global__ void __launch_bounds__(threads)
 
 constexpr u32 WARP = 0xffffffff;
 

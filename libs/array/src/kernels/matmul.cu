@@ -1,9 +1,13 @@
 // Matrix products without tensor cores. A thread makes 4 by 4 elements of a 64 by 64 tile.
+// @instance multiply<float32>
+// @instance multiply<float64>
+// @instance multiply<int32>
+// @instance multiply<int64>
 #include "product.cuh"
 
 constexpr int SIDE = 64, DEPTH = 16, THREADS = 256;
 
-template <class T> __device__ void multiply(const Product &p) {
+template <class T> KERNEL(THREADS) multiply(Product p) {
   __shared__ Four<T> left[DEPTH][SIDE / 4 + 1], right[DEPTH][SIDE / 4 + 1];
   Corner<SIDE, SIDE> corner(p);
   const T *a = (const T *)p.a + corner.batch * p.strideA, *b = (const T *)p.b + corner.batch * p.strideB;
@@ -33,8 +37,3 @@ template <class T> __device__ void multiply(const Product &p) {
     if (row < p.m && column < p.n) ((T *)p.c)[(corner.batch * p.m + row) * p.n + column] = sums[i / 4][i % 4];
   }
 }
-
-KERNEL(THREADS) matmul_float32(Product p) { multiply<float>(p); }
-KERNEL(THREADS) matmul_float64(Product p) { multiply<double>(p); }
-KERNEL(THREADS) matmul_int32(Product p) { multiply<u32>(p); }
-KERNEL(THREADS) matmul_int64(Product p) { multiply<u64>(p); }

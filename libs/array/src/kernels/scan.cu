@@ -1,8 +1,22 @@
 // Cumulative sums. Long lines are cut into tiles, whose sums are scanned first. No block waits for
 // another, so the order of the additions is fixed, and results repeat.
+// @instance sumTiles<float32>
+// @instance sumTiles<float64>
+// @instance sumTiles<int64>
+// @instance scanTiles<float32>
+// @instance scanTiles<float64>
+// @instance scanTiles<int64>
+// @instance scanLines<float32>
+// @instance scanLines<float64>
+// @instance scanLines<int64>
 #include "common.cuh"
 
 constexpr int THREADS = 256, WARPS = THREADS / 32, ROUNDS = 4, TILE = THREADS * ROUNDS * 4;
+
+// What a type is summed in.
+template <class T> struct Widen { using To = T; };
+template <> struct Widen<float> { using To = double; };
+template <class T> using Wide = typename Widen<T>::To;
 
 // Each warp has a run of the tile, which it takes in rounds of four elements a lane.
 __device__ int placeOf(int round) {
@@ -22,8 +36,8 @@ template <class T> __device__ void loadTile(Four<T> (&values)[ROUNDS], const T *
   }
 }
 
-template <class T, class Sum>
-__device__ void sumTile(const T *__restrict__ in, Sum *sums, i64 length, u32 tiles) {
+template <class T, class Sum = Wide<T>>
+KERNEL(THREADS) sumTiles(const T *__restrict__ in, Sum *sums, i64 length, u32 tiles) {
   __shared__ Sum ofWarps[WARPS];
   i64 start = i64(blockIdx.x % tiles) * TILE;
   Four<T> values[ROUNDS];
@@ -40,8 +54,8 @@ __device__ void sumTile(const T *__restrict__ in, Sum *sums, i64 length, u32 til
   sums[blockIdx.x] = sum;
 }
 
-template <class T, class Sum>
-__device__ void scanTile(const T *__restrict__ in, const Sum *scanned, T *out, i64 length, u32 tiles) {
+template <class T, class Sum = Wide<T>>
+KERNEL(THREADS) scanTiles(const T *__restrict__ in, const Sum *scanned, T *out, i64 length, u32 tiles) {
   __shared__ Sum ofWarps[WARPS];
   // Backward, because the tiles that were summed last are still in the cache.
   u32 tile = gridDim.x - 1 - blockIdx.x;
@@ -78,26 +92,11 @@ __device__ void scanTile(const T *__restrict__ in, const Sum *scanned, T *out, i
 }
 
 // A thread for each line, whose elements lie `step` apart.
-template <class T, class Sum>
-__device__ void scanLine(const T *__restrict__ in, T *out, i64 lines, i64 length, i64 step) {
+template <class T, class Sum = Wide<T>>
+KERNEL(THREADS) scanLines(const T *__restrict__ in, T *out, i64 lines, i64 length, i64 step) {
   i64 line = globalThread();
   if (line >= lines) return;
   Sum sum = 0;
   i64 at = line / step * length * step + line % step;
   for (i64 i = 0; i < length; i++, at += step) out[at] = sum += in[at];
 }
-
-#define SCANS(dtype, T, Sum)                                                                        \
-  KERNEL(THREADS) sumTiles_##dtype(const T *in, Sum *sums, i64 length, u32 tiles) {                 \
-    sumTile(in, sums, length, tiles);                                                               \
-  }                                                                                                 \
-  KERNEL(THREADS) scanTiles_##dtype(const T *in, const Sum *scanned, T *out, i64 length, u32 tiles) { \
-    scanTile(in, scanned, out, length, tiles);                                                      \
-  }                                                                                                 \
-  KERNEL(THREADS) scanLines_##dtype(const T *in, T *out, i64 lines, i64 length, i64 step) {         \
-    scanLine<T, Sum>(in, out, lines, length, step);                                                 \
-  }
-
-SCANS(float32, float, double)
-SCANS(float64, double, double)
-SCANS(int64, u64, u64)

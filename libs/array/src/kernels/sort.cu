@@ -1,4 +1,14 @@
 // Stable sorts and searches of rows of unsigned keys.
+// @instance sortShort<uint32>
+// @instance sortShort<uint64>
+// @instance countDigits<uint32>
+// @instance countDigits<uint64>
+// @instance moveDigits<uint32, false>
+// @instance moveDigits<uint64, false>
+// @instance moveDigits<uint32, true>
+// @instance moveDigits<uint64, true>
+// @instance search<uint32>
+// @instance search<uint64>
 #include "common.cuh"
 
 constexpr int DIGITS = 256, THREADS = DIGITS, WARPS = THREADS / 32, EACH = 16, TILE = THREADS * EACH;
@@ -8,7 +18,7 @@ extern __shared__ u64 dynamicShared[];
 // A bitonic network in shared memory, over rows padded to `span`, a power of two. A block holds
 // `held` keys. Ties go by position, which makes it stable.
 template <class Key>
-__device__ void sortShort(const Key *in, Key *out, u32 *order, i64 rows, u32 length, u32 span, u32 held) {
+KERNEL(1024) sortShort(const Key *in, Key *out, u32 *order, i64 rows, u32 length, u32 span, u32 held) {
   Key *keys = (Key *)dynamicShared;
   u32 *places = (u32 *)(keys + held);
   i64 firstRow = i64(blockIdx.x) * (held / span);
@@ -65,7 +75,7 @@ struct Tile {
 template <class Key> __device__ u32 digitOf(Key key, u32 shift) { return u32(key >> shift) % DIGITS; }
 
 template <class Key>
-__device__ void countDigits(const Key *in, i64 *counts, i64 length, u32 tiles, u32 shift) {
+KERNEL(THREADS) countDigits(const Key *in, i64 *counts, i64 length, u32 tiles, u32 shift) {
   __shared__ u32 seen[DIGITS];
   Tile tile(length, tiles);
   Key keys[EACH];
@@ -90,8 +100,8 @@ __device__ u32 lanesWith(u32 digit) {
 }
 
 // Orders the tile in shared memory first, so that keys of one digit are written side by side.
-template <bool WITH_ORDER, class Key>
-__device__ void moveDigits(const Key *in, Key *out, const u32 *orderIn, u32 *orderOut, const i64 *ends,
+template <class Key, bool WITH_ORDER>
+KERNEL(THREADS) moveDigits(const Key *in, Key *out, const u32 *orderIn, u32 *orderOut, const i64 *ends,
                            i64 length, u32 tiles, u32 shift) {
   __shared__ Key sorted[TILE];
   __shared__ u32 seen[WARPS][DIGITS], ofWarps[WARPS];
@@ -147,7 +157,7 @@ __device__ void moveDigits(const Key *in, Key *out, const u32 *orderIn, u32 *ord
 }
 
 template <class Key>
-__device__ void search(const Key *sorted, i64 length, const Key *wanted, i64 *out, i64 count, u32 right) {
+KERNEL(THREADS) search(const Key *sorted, i64 length, const Key *wanted, i64 *out, i64 count, u32 right) {
   i64 i = globalThread(), low = 0, high = length;
   if (i >= count) return;
   Key key = wanted[i];
@@ -158,27 +168,3 @@ __device__ void search(const Key *sorted, i64 length, const Key *wanted, i64 *ou
   }
   out[i] = low;
 }
-
-#define MOVE(name, Key, WITH_ORDER)                                                              \
-  KERNEL(THREADS) name(const Key *in, Key *out, const u32 *orderIn, u32 *orderOut, const i64 *ends, \
-                       i64 length, u32 tiles, u32 shift) {                                       \
-    moveDigits<WITH_ORDER>(in, out, orderIn, orderOut, ends, length, tiles, shift);              \
-  }
-
-#define SORTS(dtype, Key)                                                                        \
-  KERNEL(1024) sortShort_##dtype(const Key *in, Key *out, u32 *order, i64 rows, u32 length,      \
-                                 u32 span, u32 held) {                                           \
-    sortShort(in, out, order, rows, length, span, held);                                         \
-  }                                                                                              \
-  KERNEL(THREADS) countDigits_##dtype(const Key *in, i64 *counts, i64 length, u32 tiles, u32 shift) { \
-    countDigits(in, counts, length, tiles, shift);                                               \
-  }                                                                                              \
-  KERNEL(THREADS) search_##dtype(const Key *sorted, i64 length, const Key *wanted, i64 *out,     \
-                                 i64 count, u32 right) {                                         \
-    search(sorted, length, wanted, out, count, right);                                           \
-  }                                                                                              \
-  MOVE(moveKeys_##dtype, Key, false)                                                             \
-  MOVE(movePairs_##dtype, Key, true)
-
-SORTS(uint32, u32)
-SORTS(uint64, u64)

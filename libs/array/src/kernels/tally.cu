@@ -1,4 +1,6 @@
 // Kernels that write where their input says. Their atomics are on integers, so results repeat.
+// @instance count<int32>
+// @instance count<int64>
 #include "common.cuh"
 
 constexpr int THREADS = 256;
@@ -8,7 +10,7 @@ extern __shared__ u32 ofBlock[];
 // Counts each value below `bins`, and reports any other in `fault` (see engine/index-checks.ts).
 // With `inShared`, a block counts in shared memory first.
 template <class T>
-__device__ void count(const T *__restrict__ in, i64 length, u64 *counts, i64 bins, u32 inShared, i64 *fault) {
+KERNEL(THREADS) count(const T *__restrict__ in, i64 length, i64 *counts, i64 bins, u32 inShared, i64 *fault) {
   if (inShared) {
     for (int bin = threadIdx.x; bin < bins; bin += THREADS) ofBlock[bin] = 0;
     __syncthreads();
@@ -16,7 +18,7 @@ __device__ void count(const T *__restrict__ in, i64 length, u64 *counts, i64 bin
   auto add = [&](T value) {
     if (value < 0 || value >= bins) fault[0] = value, fault[1] = bins + 1;
     else if (inShared) atomicAdd(&ofBlock[value], 1);
-    else atomicAdd(&counts[value], 1);
+    else atomicAdd((u64 *)&counts[value], 1);
   };
   i64 fours = isAligned(in) ? length / 4 : 0, threads = i64(gridDim.x) * THREADS;
   for (i64 i = globalThread(); i < fours; i += threads) {
@@ -28,16 +30,8 @@ __device__ void count(const T *__restrict__ in, i64 length, u64 *counts, i64 bin
   if (!inShared) return;
   __syncthreads();
   for (int bin = threadIdx.x; bin < bins; bin += THREADS) {
-    if (ofBlock[bin]) atomicAdd(&counts[bin], ofBlock[bin]);
+    if (ofBlock[bin]) atomicAdd((u64 *)&counts[bin], ofBlock[bin]);
   }
-}
-
-KERNEL(THREADS) count_int32(const int *in, i64 length, u64 *counts, i64 bins, u32 inShared, i64 *fault) {
-  count(in, length, counts, bins, inShared, fault);
-}
-
-KERNEL(THREADS) count_int64(const i64 *in, i64 length, u64 *counts, i64 bins, u32 inShared, i64 *fault) {
-  count(in, length, counts, bins, inShared, fault);
 }
 
 // Notes for each target the last position that names it. Negative targets are passed over.

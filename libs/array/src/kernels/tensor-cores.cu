@@ -153,7 +153,7 @@ template <bool BRAIN, bool TRANSPOSED> __device__ void multiply(const Product &p
   }
 }
 
-KERNEL(THREADS) matmul_float16(Product p) { multiply<false, false>(p); }
-KERNEL(THREADS) matmul_bfloat16(Product p) { multiply<true, false>(p); }
-KERNEL(THREADS) matmulTransposed_float16(Product p) { multiply<false, true>(p); }
-KERNEL(THREADS) matmulTransposed_bfloat16(Product p) { multiply<true, true>(p); }
+extern "C" KERNEL(THREADS) matmul_float16(Product p) { multiply<false, false>(p); }
+extern "C" KERNEL(THREADS) matmul_bfloat16(Product p) { multiply<true, false>(p); }
+extern "C" KERNEL(THREADS) matmulTransposed_float16(Product p) { multiply<false, true>(p); }
+extern "C" KERNEL(THREADS) matmulTransposed_bfloat16(Product p) { multiply<true, true>(p); }

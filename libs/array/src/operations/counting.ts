@@ -1,4 +1,4 @@
-import { i64, LimitError, ptr, u32 } from '@warpline/cuda-core';
+import { LimitError } from '@warpline/cuda-core';
 import { invalid, refusal, toCount, toOptions } from '../checks';
 import { isFloat, limitsOf, toValue } from '../dtype';
 import { fromNested } from '../io/host';
@@ -44,7 +44,6 @@ export interface Histogram {
   edges: NDArray;
 }
 
-const COUNT = { module: tallyModule, signature: [ptr(), i64, ptr(), i64, u32, ptr()] } as const;
 /** What fits in the 48 KiB of shared memory that every device has. */
 const MAX_SHARED_BINS = 12288;
 const MAX_BINS = 2 ** 24;
@@ -62,7 +61,7 @@ export function bincount(x: NDArray, length: number): NDArray {
   const grid = Math.max(1, Math.min(Math.ceil(size / 8192), 8 * engine.context.sms));
   const launch = { grid, block: 256, sharedBytes: inShared ? 4 * length : 0 };
   const args = [memoryOf(values), size, memoryOf(counts), length, +inShared, fault] as const;
-  engine.launch(COUNT, `count_${values.dtype}`, launch, ...args);
+  engine.launch(tallyModule, `count<${values.dtype}>`, launch, ...args);
   return counts;
 }
 

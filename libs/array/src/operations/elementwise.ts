@@ -52,7 +52,7 @@ function comparison(instruction: Instruction): Binary {
     const scalar = a instanceof NDArray ? b : a;
     // A scalar that is out of range is simply unequal to every element.
     if (!(scalar instanceof NDArray) && !fits(scalar, dtype)) {
-      const beyond = scalar < 0 ? -Infinity : Infinity;
+      const beyond = Number(scalar) < 0 ? -Infinity : Infinity;
       return apply(instruction, 'float64', 'bool', ...[a, b].map((x) => (x === scalar ? beyond : x)));
     }
     const exact = apply(instruction, dtype, 'bool', a, b);

@@ -1,4 +1,3 @@
-import { i64, ptr } from '@warpline/cuda-core';
 import { DTYPES } from '../dtype';
 import { Node } from '../fusion/node';
 import { tallyModule } from '../kernels/generated/tally';
@@ -7,7 +6,6 @@ import { apply, constant } from './apply';
 import { dense, memoryOf, storageOf, threadsFor } from './dense';
 import { add, multiply } from './elementwise';
 
-const INVERT = { module: tallyModule, signature: [ptr(), i64, ptr()] } as const;
 
 /**
  * Reads along an axis at int64 indices that are known to be in range. In the result, `count` axes of
@@ -28,6 +26,6 @@ export function invert(targets: NDArray, length: number): NDArray {
   const { engine, size } = targets;
   const [from, sources] = [dense(targets), dense(constant(engine, 'int64', [length], -1))];
   storageOf(sources).doubt = engine.checks.join(undefined, storageOf(from).doubt);
-  engine.launch(INVERT, 'invert', threadsFor(size), memoryOf(from), size, memoryOf(sources));
+  engine.launch(tallyModule, 'invert', threadsFor(size), memoryOf(from), size, memoryOf(sources));
   return sources;
 }

@@ -1,4 +1,4 @@
-import { type DeviceSlice, i64, ptr, struct, u32, UnavailableError } from '@warpline/cuda-core';
+import { type DeviceSlice, UnavailableError } from '@warpline/cuda-core';
 import { type Blas, type GemmType, getBlas } from '@warpline/cuda-core/blas';
 import type { Engine } from '../engine/engine';
 import { matmulModule } from '../kernels/generated/matmul';
@@ -10,14 +10,7 @@ import { concat, matrixTranspose } from './views';
 
 // Each function here multiplies arrays of one dtype, [batches, m, k] by [batches, k, n].
 
-const signature = [
-  struct({
-    ...{ a: ptr(), b: ptr(), c: ptr(), m: i64, n: i64, k: i64 },
-    ...{ lda: i64, ldb: i64, strideA: i64, strideB: i64, transposed: u32 },
-  }),
-] as const;
-const PLAIN = { module: matmulModule, signature };
-export const TENSOR_CORES = { module: tensorCoresModule as { ptx: string }, signature, sharedBytes: 3 * (128 + 256) * 64 * 2 };
+export const TENSOR_CORES = { module: tensorCoresModule, sharedBytes: 3 * (128 + 256) * 64 * 2 };
 /** cuBLAS and the tensor-core kernel count in 32 bits. */
 export const MAX_SIDE = 2 ** 31 - 1024;
 
@@ -92,7 +85,7 @@ export function withPlainKernel(x: NDArray, y: NDArray): NDArray {
   const [a, b] = [factorOf(x, ({ transposed }) => !transposed), factorOf(y)];
   const result = allocate(x.engine, x.dtype, x.shape.with(2, y.shape[2]), x, y);
   const launch = { grid: tilesOf(result, 64, 64), block: 256 };
-  x.engine.launch(PLAIN, `matmul_${x.dtype}`, launch, productOf(a, b, result));
+  x.engine.launch(matmulModule, `multiply<${x.dtype}>`, launch, productOf(a, b, result));
   return result;
 }
 
@@ -119,6 +112,6 @@ export function withTensorCores(x: NDArray, y: NDArray): NDArray {
   const { sharedBytes } = TENSOR_CORES;
   const launch = { grid: tilesOf(result, 128, 256), block: 256, sharedBytes };
   const name = `matmul${b.transposed ? 'Transposed' : ''}_${x.dtype}`;
-  x.engine.launch(TENSOR_CORES, name, launch, productOf(a, b, result));
+  x.engine.launch(TENSOR_CORES.module, name, launch, productOf(a, b, result));
   return result;
 }

@@ -1,7 +1,6 @@
-import { i64, ptr, u32 } from '@warpline/cuda-core';
 import { refusal, toOptions } from '../checks';
 import { type DType, isFloat, isHalf, sumDType } from '../dtype';
-import { scanModule as module } from '../kernels/generated/scan';
+import { scanModule } from '../kernels/generated/scan';
 import type { NDArray } from '../ndarray';
 import { show, sizeOf, toAxis } from '../shape';
 import { cast, constant } from './apply';
@@ -19,9 +18,6 @@ export interface CumulativeSumOptions {
 }
 
 const TILE = 4096;
-const SUM_TILES = { module, signature: [ptr(), ptr(), i64, u32] } as const;
-const SCAN_TILES = { module, signature: [ptr(), ptr(), ptr(), i64, u32] } as const;
-const SCAN_LINES = { module, signature: [ptr(), ptr(), i64, i64, i64] } as const;
 
 /** Scans float32, float64 or int64. */
 function scan(x: NDArray, axis: number): NDArray {
@@ -35,7 +31,7 @@ function scan(x: NDArray, axis: number): NDArray {
   if (x.size === 0) return result;
   const [from, to] = [memoryOf(input), memoryOf(result)];
   if (threadEach) {
-    engine.launch(SCAN_LINES, `scanLines_${dtype}`, threadsFor(lines), from, to, lines, length, step);
+    engine.launch(scanModule, `scanLines<${dtype}>`, threadsFor(lines), from, to, lines, length, step);
     return result;
   }
   const tiles = Math.ceil(length / TILE);
@@ -43,10 +39,10 @@ function scan(x: NDArray, axis: number): NDArray {
   let before = null;
   if (tiles > 1) {
     const sums = allocate(engine, isFloat(dtype) ? 'float64' : dtype, [lines, tiles]);
-    engine.launch(SUM_TILES, `sumTiles_${dtype}`, launch, from, memoryOf(sums), length, tiles);
+    engine.launch(scanModule, `sumTiles<${dtype}>`, launch, from, memoryOf(sums), length, tiles);
     before = memoryOf(scan(sums, 1));
   }
-  engine.launch(SCAN_TILES, `scanTiles_${dtype}`, launch, from, before, to, length, tiles);
+  engine.launch(scanModule, `scanTiles<${dtype}>`, launch, from, before, to, length, tiles);
   return result;
 }
 

@@ -1,6 +1,6 @@
-import { i64, LimitError, ptr, u32 } from '@warpline/cuda-core';
+import { LimitError } from '@warpline/cuda-core';
 import { type DType, DTYPES, isFloat, limitsOf, unsignedOf } from '../dtype';
-import { sortModule as module } from '../kernels/generated/sort';
+import { sortModule } from '../kernels/generated/sort';
 import type { NDArray } from '../ndarray';
 import { bitcast, cast } from './apply';
 import { allocate, dense, memoryOf, threadsFor } from './dense';
@@ -11,13 +11,9 @@ import { cumulativeSum } from './scan';
 export const TILE = 4096;
 const DIGITS = 256;
 const MAX_ORDERED = 2 ** 32;
-const SHORT = { module, signature: [ptr(), ptr(), ptr(), i64, u32, u32, u32] } as const;
-const COUNT = { module, signature: [ptr(), ptr(), i64, u32, u32] } as const;
-const MOVE = { module, signature: [ptr(), ptr(), ptr(), ptr(), ptr(), i64, u32, u32] } as const;
-const SEARCH = { module, signature: [ptr(), i64, ptr(), ptr(), i64, u32] } as const;
 
 const topBit = (dtype: DType) => 1n << BigInt(8 * DTYPES[dtype].bytes - 1);
-const wideOf = (keys: NDArray) => (keys.dtype === 'uint64' ? 'uint64' : 'uint32');
+const wideOf = (keys: NDArray): DType => (keys.dtype === 'uint64' ? 'uint64' : 'uint32');
 
 /** Unsigned integers that are in the order of the values, with NaN last. -0 comes before 0. */
 export function toKeys(x: NDArray, descending = false): NDArray {
@@ -48,7 +44,8 @@ export function fromKeys(sorted: NDArray, dtype: DType, descending = false): NDA
 /** Sorts keys along the last axis, stably. It gives the keys, or else the `order` that they came from. */
 export function sortKeys(keys: NDArray, wanted: 'keys' | 'order'): NDArray {
   const { engine, shape } = keys;
-  const [length, wide] = [shape[shape.length - 1], wideOf(keys)];
+  const length = shape[shape.length - 1];
+  const wide = wideOf(keys);
   const [rows, tiles] = [keys.size / length, Math.ceil(length / TILE)];
   if (wanted === 'order' && length > MAX_ORDERED) {
     throw new LimitError(`At most 2^32 elements can be ranked, not ${length}`, length, MAX_ORDERED);
@@ -66,14 +63,14 @@ export function sortKeys(keys: NDArray, wanted: 'keys' | 'order'): NDArray {
       const held = Math.max(span, 128);
       const sharedBytes = held * (DTYPES[wide].bytes + 4);
       const launch = { grid: Math.ceil((rows * span) / held), block: Math.min(held / 2, 1024), sharedBytes };
-      engine.launch(SHORT, `sortShort_${wide}`, launch, source, target, orderOut, rows, length, span, held);
+      engine.launch(sortModule, `sortShort<${wide}>`, launch, source, target, orderOut, rows, length, span, held);
     } else {
       const [launch, place] = [{ grid: rows * tiles, block: DIGITS }, [length, tiles, 8 * pass]] as const;
       using counts = allocate(engine, 'int64', [rows, DIGITS * tiles]);
-      engine.launch(COUNT, `countDigits_${wide}`, launch, source, memoryOf(counts), ...place);
+      engine.launch(sortModule, `countDigits<${wide}>`, launch, source, memoryOf(counts), ...place);
       using ends = dense(cumulativeSum(counts, { axis: 1 }));
-      const name = `${orderOut ? 'movePairs' : 'moveKeys'}_${wide}`;
-      engine.launch(MOVE, name, launch, source, target, orderIn, orderOut, memoryOf(ends), ...place);
+      const name = `moveDigits<${wide}, ${orderOut !== null}>`;
+      engine.launch(sortModule, name, launch, source, target, orderIn, orderOut, memoryOf(ends), ...place);
     }
     from.dispose();
     order?.dispose();
@@ -88,6 +85,6 @@ export function searchKeys(sorted: NDArray, wanted: NDArray, right: boolean): ND
   const [among, of] = [sorted, wanted].map((keys) => dense(cast(keys, wideOf(keys))));
   const result = allocate(engine, 'int64', wanted.shape, among, of);
   const args = [memoryOf(among), among.size, memoryOf(of), memoryOf(result), size, +right] as const;
-  engine.launch(SEARCH, `search_${of.dtype}`, threadsFor(size), ...args);
+  engine.launch(sortModule, `search<${of.dtype}>`, threadsFor(size), ...args);
   return result;
 }

@@ -10,11 +10,4 @@ import { tensorCoresModule } from './tensor-cores';
 export { mathModule, matmulModule, scanModule, sortModule, tallyModule, tensorCoresModule };
 
 /** Every module of this folder, with its source file and entries. */
-export const manifest = [
-  mathModule,
-  matmulModule,
-  scanModule,
-  sortModule,
-  tallyModule,
-  tensorCoresModule,
-] as const;
+export const manifest = [mathModule, matmulModule, scanModule, sortModule, tallyModule, tensorCoresModule] as const;
