@@ -4,7 +4,7 @@ import { defineConfig, globalIgnores } from 'eslint/config';
 import globals from 'globals';
 import typescript from 'typescript-eslint';
 
-const libraries = ['ptx', 'cuda-core', 'model-cache', 'multigpu', 'llm', 'conformance'];
+const libraries = ['ptx', 'cuda-core', 'model-cache', 'multigpu', 'llm', 'array', 'conformance'];
 
 /** What each `layer:` tag may import. Imports only go down, in tests too. */
 const layers = {

@@ -102,7 +102,7 @@ export class Arrays {
   }
 
   /** A model's tensor where it lies in a cache or a lease, with no copy. It must stay loaded. */
-  tensor<T extends TensorInfo>(cache: { get(tensor: T): DeviceSlice }, tensor: T): NDArray {
+  tensor<T extends TensorInfo>(cache: { get(tensor: NoInfer<T>): DeviceSlice }, tensor: T): NDArray {
     const name = typeof tensor?.dtype === 'string' ? tensor.dtype.toLowerCase() : undefined;
     if (name === undefined) throw invalid('The tensor', "one of a model's tensors", tensor);
     if (name !== 'bool' && !Object.hasOwn(scalarTypes, name)) {

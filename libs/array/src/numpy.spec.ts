@@ -65,7 +65,9 @@ async function difference(actual, expected, how): Promise<string | undefined> {
     if (Object.is(value, got[i]) || ((how.anyZero || ulps) && value === got[i])) return false;
     if (!ulps || !Number.isFinite(value) || !EPSILON[dtype]) return true;
     const unit = Math.max(Math.abs(value), how.scale ?? 0) * EPSILON[dtype] + TINY[dtype];
-    return !(Math.abs(value - got[i]) <= ulps * unit);
+    // An error in the last place of the greatest float is an overflow.
+    const held = Math.min(got[i], Number.MAX_VALUE);
+    return !(Math.abs(value - held) <= ulps * unit);
   });
   return at < 0 ? undefined : `${got[at]} at ${at}, not ${wanted[at]}`;
 }

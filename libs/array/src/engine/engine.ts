@@ -14,6 +14,11 @@ import { Collector } from './collector';
 import { type Doubt, IndexChecks } from './index-checks';
 import { Storage } from './storage';
 
+type Modules = Map<ModuleImage, { module: Module; kernels: Map<string, Kernel> }>;
+
+/** Streams come and go, and share their context's code. */
+const modulesOf = new WeakMap<Context, Modules>();
+
 /** A program may run this far ahead of the device, and at most twice as far. */
 const MAX_AHEAD = 4096;
 
@@ -25,12 +30,14 @@ export class Engine {
   readonly stats = { bytes: 0, modules: 0, launches: 0 };
   /** While a function is tried out and captured: the number of the first node that it made. */
   firstCaptured = 0;
-  readonly #modules = new Map<ModuleImage, { module: Module; kernels: Map<string, Kernel> }>();
+  readonly #modules: Modules;
   #queued = 0;
   #behind: { fence: Fence; doubt: Doubt | undefined } | undefined;
 
   constructor(readonly stream: Stream) {
     this.context = stream.context;
+    this.#modules = modulesOf.get(this.context) ?? new Map();
+    modulesOf.set(this.context, this.#modules);
     this.checks = new IndexChecks(stream);
     this.collector = new Collector(this.stats, this.context.device.totalMemory / 16);
   }

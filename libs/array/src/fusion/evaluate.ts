@@ -1,10 +1,11 @@
-import type { Kernel } from '@warpline/cuda-core';
+import type { Context, Kernel } from '@warpline/cuda-core';
 import type { DType } from '../dtype';
 import type { Engine } from '../engine/engine';
 import type { Storage } from '../engine/storage';
 import { type Layout, rowMajor, type Shape, sizeOf } from '../shape';
 import { Geometry } from './geometry';
-import { KERNEL_NAME, widthOf, writeKernel } from './kernel-source';
+import { KERNEL_NAME, writeKernel } from './kernel-source';
+import { widthsOf } from './passes';
 import { LEAF_WEIGHT, MAX_WEIGHT, Node, type Operation, REDUCTION_WEIGHT } from './node';
 import { Program } from './program';
 import { BLOCK, DIMENSIONS, entryOf, HEADER, STATE_BYTES } from './table';
@@ -14,11 +15,11 @@ interface Compiled {
   readonly geometry: Geometry;
 }
 
-const caches = new WeakMap<Engine, Map<string, Compiled>>();
+const caches = new WeakMap<Context, Map<string, Compiled>>();
 
 function compile(engine: Engine, program: Program): Compiled {
-  let cache = caches.get(engine);
-  if (!cache) caches.set(engine, (cache = new Map()));
+  let cache = caches.get(engine.context);
+  if (!cache) caches.set(engine.context, (cache = new Map()));
   let compiled = cache.get(program.key);
   if (!compiled) {
     const { ptx, signature } = writeKernel(program);
@@ -26,7 +27,7 @@ function compile(engine: Engine, program: Program): Compiled {
     const table = new Array<number>(entryOf(DIMENSIONS, program.operands.length + 1)).fill(0);
     const inverses = new Array<number>(DIMENSIONS).fill(0);
     const resident = kernel.occupancy({ block: BLOCK }) * engine.context.sms;
-    compiled = { kernel, geometry: new Geometry(table, inverses, widthOf(program), resident) };
+    compiled = { kernel, geometry: new Geometry(table, inverses, widthsOf(program), resident) };
     cache.set(program.key, compiled);
   }
   return compiled;

@@ -1,5 +1,6 @@
 import { DTYPES } from '../dtype';
 import type { Layout, Shape } from '../shape';
+import type { Widths } from './passes';
 import type { Program } from './program';
 import { BLOCK_BITS, entryOf, HEADER, OFFSETS } from './table';
 
@@ -9,8 +10,10 @@ interface Dimension {
   strides: number[];
 }
 
-export const TUNE = { each: 1, eachReduced: 4, tileBits: 4, tileEach: 2, acrossBits: 5, waves: 1 };
+export const TUNE = { each: 4, eachReduced: 4, tileBits: 4, tileEach: 2, acrossBits: 6, waves: 1 };
 const MAX_SPLITS = 65535;
+/** The quick loop counts vectors in 31 bits. */
+const MAX_QUICK = 2 ** 32;
 
 const bitsFor = (count: number): number => (count > 256 ? 8 : count < 2 ? 0 : 32 - Math.clz32(count - 1));
 
@@ -68,7 +71,7 @@ export class Geometry {
   constructor(
     readonly table: number[],
     readonly inverses: number[],
-    readonly width: number,
+    readonly widths: Widths,
     readonly resident: number,
   ) {}
 
@@ -80,8 +83,9 @@ export class Geometry {
     if (inner.length + outer.length > 1) {
       const first = fastest(program, [...inner, ...outer]);
       const lead = (group: Dimension[]) => [first, ...group.filter((other) => other !== first)];
-      // A transposed input is read in tiles: along its own lines, while the result's are written.
-      if (!reducing && first !== inner[0] && inner[0].size >= 8) {
+      // Long lines become rows, for the quick loop. Those of a transposed input become tiles, which
+      // are read one way and written the other.
+      if (!reducing && inner[0].size >= (first === inner[0] ? 32 : 8)) {
         [inner, outer] = [[inner[0]], inner.slice(1)];
       }
       across = outer.includes(first);
@@ -89,13 +93,19 @@ export class Geometry {
       else if (reducing) inner = lead(inner);
     }
     const { table } = this;
-    table[HEADER.length] = inner[0].size;
-    inner[0].size = Math.ceil(inner[0].size / this.width);
-    const [rows, vectors] = [sizeOf(outer), sizeOf(inner)];
+    const { quick, general } = this.widths;
+    const length = (table[HEADER.length] = inner[0].size);
+    const simple = inner.length === 1 && !across && length < MAX_QUICK;
+    table[HEADER.whole] = simple ? Math.floor(length / general) * (general / quick) : 0;
+    inner[0].size = Math.ceil(length / general);
+    const rows = sizeOf(outer);
+    table[HEADER.vectors] = sizeOf(inner);
+    const vectors = Math.max(sizeOf(inner), table[HEADER.whole]);
 
     const each = reducing ? TUNE.eachReduced : across ? TUNE.tileEach : TUNE.each;
     const few = rows * vectors < this.resident << BLOCK_BITS;
-    let laneBits = bitsFor(Math.ceil(few ? vectors : vectors / each));
+    // At least four lanes, where a row has work for them, so that whole sectors are read.
+    let laneBits = bitsFor(few ? vectors : Math.max(Math.ceil(vectors / each), Math.min(vectors, 4)));
     if (across) {
       const rowBits = Math.min(bitsFor(outer[0].size), reducing ? TUNE.acrossBits : TUNE.tileBits);
       laneBits = Math.min(laneBits, BLOCK_BITS - rowBits);
@@ -107,7 +117,6 @@ export class Geometry {
     this.splits = Math.max(1, Math.min(worthwhile, most));
 
     table[HEADER.rows] = rows;
-    table[HEADER.vectors] = vectors;
     table[HEADER.innerDimensions] = inner.length;
     table[HEADER.dimensions] = inner.length + outer.length;
     table[HEADER.laneShift] = across ? BLOCK_BITS - laneBits : 0;

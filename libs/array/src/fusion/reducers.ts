@@ -5,8 +5,8 @@ import { bitsOf, type Value, type Writer } from './writer';
 export interface Reduction {
   /** The state of no elements. */
   start(): Value[];
-  /** The state of one vector, given as each input's elements. `live` says which are in the row. */
-  fold(inputs: Value[][], live: string[]): Value[];
+  /** The state of one vector, given as each input's elements. `live` says which are in the row, if not all. */
+  fold(inputs: Value[][], live?: string[]): Value[];
   /** It must not depend on the order of its arguments, for every thread to get the same result. */
   merge(a: Value[], b: Value[]): Value[];
   finish(state: Value[]): Value;

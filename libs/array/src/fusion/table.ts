@@ -13,15 +13,17 @@ export const HEADER = {
   vectors: 1,
   /** The elements of dimension 0. */
   length: 2,
-  innerDimensions: 3,
-  dimensions: 4,
+  /** How many whole vectors of 16 bytes the quick loop may take from the start of a row. */
+  whole: 3,
+  innerDimensions: 4,
+  dimensions: 5,
   /** The bits of a thread's number that say which of a row's lanes it is: the lowest, and how many. */
-  laneShift: 5,
-  laneBits: 6,
+  laneShift: 6,
+  laneBits: 7,
   /** How many blocks share a row. */
-  splits: 7,
+  splits: 8,
   /** With several, the pass that this launch makes. Each block leaves its part for the next launch. */
-  stage: 8,
+  stage: 9,
 } as const;
 
 export const OFFSETS = Object.keys(HEADER).length;

@@ -1,6 +1,5 @@
 import type { Reduction } from './reducers';
 import { BLOCK, BLOCK_BITS, entryOf, HEADER, OFFSETS, STATE_BYTES } from './table';
-import { Vector } from './vectors';
 import { bitsOf, type Value, type Writer } from './writer';
 
 /**
@@ -12,8 +11,9 @@ export class Threads {
   readonly starts: string[];
   /** Whether this thread is the first lane of a row. */
   readonly leads: string;
+  /** Whether its row exists. Threads beyond the last still meet the others at barriers. */
+  readonly exists: string;
   readonly #row: string;
-  readonly #exists: string;
   readonly #lane: string;
   readonly #lanes: string;
   readonly #thread: string;
@@ -24,16 +24,15 @@ export class Threads {
   ) {
     const [shift, bits] = [this.#small('laneShift'), this.#small('laneBits')];
     const thread = (this.#thread = w.set('r', 'mov.u32', '%tid.x'));
-    this.#lane = this.#widen(w.set('r', 'bfe.u32', thread, shift, bits));
+    this.#lane = w.set('r', 'bfe.u32', thread, shift, bits);
     this.#lanes = w.set('r', 'shl.b32', 1, bits);
     const above = w.set('r', 'shr.u32', thread, w.set('r', 'add.u32', shift, bits));
     const inBlock = this.#widen(w.set('r', 'bfi.b32', above, thread, shift, BLOCK_BITS * 2));
     const perBlock = w.set('r', 'shr.u32', BLOCK, bits);
     const row = w.set('d', 'mad.wide.u32', w.set('r', 'mov.u32', '%ctaid.x'), perBlock, inBlock);
-    // Threads beyond the last row still meet the others at barriers.
-    this.#exists = w.set('c', 'setp.lt.s64', row, this.#entry(HEADER.rows));
-    this.#row = w.set('d', 'selp.b64', row, 0, this.#exists);
-    this.leads = w.set('c', 'setp.eq.and.s64', this.#lane, 0, this.#exists);
+    this.exists = w.set('c', 'setp.lt.s64', row, this.#entry(HEADER.rows));
+    this.#row = w.set('d', 'selp.b64', row, 0, this.exists);
+    this.leads = w.set('c', 'setp.eq.and.s32', this.#lane, 0, this.exists);
     this.starts = Array.from({ length: operands }, (_, i) =>
       w.set('d', 'add.s64', w.set('d', 'ld.param.u64', `[memory${i}]`), this.#entry(OFFSETS + i)),
     );
@@ -45,18 +44,24 @@ export class Threads {
     return this.#entry(entryOf(0, this.operands) + 1 + operand);
   }
 
-  /** Loops over this thread's vectors of the row, and gives `body` the addresses of some operands. */
-  eachVector(
-    width: number,
-    operands: number[],
-    body: (vector: Vector, addresses: Map<number, string>) => void,
-  ): void {
+  /** How many vectors at the start of a row the quick loop may take. */
+  get whole(): string {
+    return this.#small('whole');
+  }
+
+  /** The first of a row's vectors that is this thread's, and the step to its next. */
+  get share(): [string, string] {
     const { w } = this;
-    const split = w.set('r', 'mov.u32', '%ctaid.y');
-    const first = w.set('d', 'mad.wide.u32', split, this.#lanes, this.#lane);
-    const step = w.set('d', 'mul.wide.u32', w.set('r', 'mov.u32', '%nctaid.y'), this.#lanes);
-    const end = w.set('d', 'selp.b64', this.#entry(HEADER.vectors), 0, this.#exists);
-    w.loop(64, [first, end, step], (index) => {
+    const first = w.set('r', 'mad.lo.u32', w.set('r', 'mov.u32', '%ctaid.y'), this.#lanes, this.#lane);
+    return [first, w.set('r', 'mul.lo.u32', w.set('r', 'mov.u32', '%nctaid.y'), this.#lanes)];
+  }
+
+  /** Loops over its vectors from one on. `body` gets some operands' addresses, and how many elements are left. */
+  eachVector(width: number, from: string, operands: number[], body: (addresses: string[], count: string) => void) {
+    const { w } = this;
+    const [first, step] = this.share;
+    const end = w.set('d', 'selp.b64', this.#entry(HEADER.vectors), 0, this.exists);
+    w.loop(64, [this.#widen(w.set('r', 'add.u32', first, from)), end, this.#widen(step)], (index) => {
       const addresses = new Map(operands.map((i) => [i, w.set('d', 'mov.b64', this.starts[i])]));
       const along = w.set('d', 'mov.b64', index);
       const inner = this.#small('innerDimensions');
@@ -70,7 +75,7 @@ export class Threads {
       for (const [i, at] of addresses) w.line(`mad.lo.s64 ${at}, ${start}, ${this.stride(i)}, ${at}`);
       const left = w.set('d', 'sub.s64', this.#entry(HEADER.length), start);
       const count = w.set('r', 'cvt.u32.u64', w.set('d', 'min.s64', left, width));
-      body(new Vector(w, width, count), addresses);
+      body([...addresses.values()], count);
     });
   }
 
@@ -93,7 +98,7 @@ export class Threads {
     };
 
     const stage = this.#small('stage');
-    const splits = [this.#lane, this.#entry(HEADER.splits), this.#widen(this.#lanes)];
+    const splits = [this.#widen(this.#lane), this.#entry(HEADER.splits), this.#widen(this.#lanes)];
     w.when(
       w.set('c', 'setp.gt.s32', stage, pass),
       () => w.loop(64, splits, (split) => add(read('global', partAt(split)))),

@@ -1,6 +1,6 @@
 import { type DType, DTYPES, isFloat, isHalf, type Scalar } from '../dtype';
 import { CALL, type Instruction, INSTRUCTIONS } from './instructions';
-import { link } from './math-library';
+import { inline, link } from './math-library';
 
 /** A register of 32 or 64 bits. A narrower dtype is widened, but holds only values of its own. */
 export interface Value {
@@ -20,6 +20,8 @@ export class Writer {
   readonly #lines: string[] = [];
   readonly #functions = new Set<string>();
   #names = 0;
+  /** Whether short functions are written out where they are used, for speed at the cost of size. */
+  inlines = false;
 
   line(code: string): void {
     this.#lines.push(`${code.replace(/;\s+/g, ';\n')};`);
@@ -159,7 +161,10 @@ ${this.#lines.join('\n')}\nret;\n}\n`;
     return this.value(dtype, 'and.b32', '%t32', '0xffff0000');
   }
 
-  #call(name: string, bits: number, [result, ...inputs]: string[]): void {
+  #call(name: string, bits: number, registers: string[]): void {
+    const block = this.inlines && inline(name, registers, this.#names++);
+    if (block) return void this.#lines.push(block);
+    const [result, ...inputs] = registers;
     this.#functions.add(name);
     const names = inputs.map((_, i) => `in${i}`);
     const passed = inputs.map((input, i) => `.param .b${bits} in${i}; st.param.b${bits} [in${i}], ${input};`);

@@ -1,0 +1,103 @@
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { arrays, type NDArray } from '@warpline/array';
+import { openCuda } from '@warpline/cuda-core';
+import { Encoder } from '@warpline/search';
+import { Option, program } from 'commander';
+import { Contender } from '../gpu/contender';
+import type { Metric } from '../gpu/plan';
+import { describe, Report } from '../gpu/report';
+import { chain, type Inputs, WORK, type Work } from './work';
+
+/** How many evenly spaced elements of each result are compared. `peers/arrays.py` takes the same. */
+const SAMPLE = 509;
+
+function conclude(name: string, title: string, bounds: Work['bounds'], times: [string, number][]) {
+  const targets = Object.entries(bounds).map(([peer, bound]) => ({ bound, of: [name, peer] as const }));
+  const metric: Metric = { title, unit: 'ms', better: 'lower', targets };
+  const report = new Report({ [name]: metric });
+  for (const [contender, time] of times) report.add(contender, { [name]: time });
+  const [row] = report.rows();
+  console.log(describe(row));
+  if (row.targets.some(({ met }) => !met)) process.exitCode = 1;
+}
+
+async function firstCall({ np, a, b }: Inputs, python: Contender): Promise<void> {
+  const began = performance.now();
+  np.scope(() => void chain(a, b).evaluate());
+  await np.stream.synchronize();
+  const times: [string, number][] = [['Warpline', performance.now() - began]];
+  times.push(['torch.compile', (await python.run('first')).milliseconds]);
+  conclude('first', 'The first call of the chain, nothing cached', { 'torch.compile': 0.1 }, times);
+}
+
+async function time({ np }: Inputs, { calls = 20, waits }: Work, call: () => NDArray) {
+  const began = performance.now();
+  await np.scope(async () => {
+    for (let i = 0; i < calls; i++) {
+      const result = calls > 100 ? call() : np.scope(call);
+      if (waits) await result.data();
+      result.evaluate().dispose();
+    }
+  });
+  np.stream.synchronizeSync();
+  return (performance.now() - began) / calls;
+}
+
+async function measure(name: string, inputs: Inputs, python: Contender, rounds: number) {
+  const work = WORK[name];
+  const { title, bounds, calls = 20, tolerance = 1e-4 } = work;
+  const call = await work.prepare(inputs);
+  const result = call().evaluate().reshape(-1);
+  const sample = result.slice([0, null, Math.ceil(result.size / SAMPLE) | 1]);
+  const ours = (await sample.toArray()) as number[];
+  for (const peer of Object.keys(bounds)) {
+    const theirs = Object.values(await python.run(`sample ${name} ${peer}`));
+    const error = Math.hypot(...theirs.map((value, i) => value - ours[i])) / Math.hypot(...theirs);
+    if (!(error <= tolerance)) throw new Error(`${name} differs from ${peer}'s by ${error}`);
+  }
+  await time(inputs, work, call);
+  const times: [string, number][] = [];
+  for (let round = 0; round < rounds; round++) {
+    times.push(['Warpline', await time(inputs, work, call)]);
+    for (const peer of Object.keys(bounds)) {
+      times.push([peer, (await python.run(`time ${name} ${peer} ${calls}`)).milliseconds]);
+    }
+  }
+  conclude(name, title, bounds, times);
+}
+
+async function run({ only, rounds }: { only: string[]; rounds: number }): Promise<void> {
+  if (!Number.isInteger(rounds) || rounds < 1) program.error('--rounds takes a positive integer');
+  const folder = mkdtempSync(join(tmpdir(), 'warpline-bench-'));
+  try {
+    await using python = new Contender(['python3', join(__dirname, '../../peers/arrays.py'), folder]);
+    // The driver would otherwise remember the kernels of an earlier run.
+    process.env['CUDA_CACHE_DISABLE'] = '1';
+    const cuda = openCuda();
+    if (cuda.backend !== 'cuda') program.error('This benchmark is for real GPUs');
+    using ctx = cuda.device(0).primaryContext();
+    console.log(cuda.device(0).name, JSON.stringify(await python.run('inputs')));
+    const np = arrays(ctx);
+    const [a, b] = await Promise.all(['a', 'b'].map((name) => np.load(join(folder, `${name}.npy`))));
+    let loaded: Promise<Encoder> | undefined;
+    const encoder = () => (loaded ??= python.run('model').then(() => Encoder.load(np, folder, 'float16')));
+    const inputs = { np, a, b, encoder };
+    if (only.includes('first')) await firstCall(inputs, python);
+    for (const name of only.filter((row) => row in WORK)) {
+      await np.scope(() => measure(name, inputs, python, rounds));
+    }
+    (await loaded)?.[Symbol.dispose]();
+  } finally {
+    rmSync(folder, { recursive: true });
+  }
+}
+
+const names = ['first', ...Object.keys(WORK)];
+void program
+  .description('Runs arrays, PyTorch and CuPy in turns. Exits 1 if a target is missed.')
+  .addOption(new Option('--only <rows...>', 'what to measure').choices(names).default(names))
+  .option('--rounds <count>', 'rounds of each row', Number, 5)
+  .action(run)
+  .parseAsync();
