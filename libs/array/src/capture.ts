@@ -38,7 +38,7 @@ export function capture<Inputs extends readonly NDArray[], Output>(
   examples: Inputs,
 ): Captured<Inputs, Output> {
   const { stream, checks } = engine;
-  if (engine.firstCaptured > 0) throw new StateError('INVALID_STATE', 'Captures cannot be nested');
+  if (engine.capture) throw new StateError('INVALID_STATE', 'Captures cannot be nested');
   if (typeof work !== 'function' || types.isAsyncFunction(work)) {
     throw invalid('What is captured', 'a synchronous function', work);
   }
@@ -51,6 +51,7 @@ export function capture<Inputs extends readonly NDArray[], Output>(
     own.push(x);
     return x;
   };
+  const constants = new Map<string, Node>();
   const doubts = new Set<Doubt>();
   try {
     const status = keep(() => allocate(engine, 'int64', [2]));
@@ -65,9 +66,9 @@ export function capture<Inputs extends readonly NDArray[], Output>(
     const call = () => work(...(inputs.map((x) => run(() => new NDArray(engine, x.node))) as unknown as Inputs));
     let outputs: Output;
     // Kernels cannot be loaded during a capture, so it runs once before.
-    engine.firstCaptured = Node.made + 1;
+    engine.capture = { lastBefore: Node.made, constants };
     inScope(() => mapResults(call(), (x) => run(evaluate, x)), () => []);
-    engine.firstCaptured = Node.made + 1;
+    engine.capture = { lastBefore: Node.made, constants };
     checks.graph = recording;
     graph = stream.capture(() => {
       const finish = (x: NDArray) => keep(() => new NDArray(engine, evaluate(x).node));
@@ -107,7 +108,9 @@ export function capture<Inputs extends readonly NDArray[], Output>(
     dispose();
     throw error;
   } finally {
-    engine.firstCaptured = 0;
+    engine.capture = undefined;
+    // The graph holds the memory that it uses.
+    constants.forEach((node) => node.release());
     checks.graph = undefined;
   }
 }

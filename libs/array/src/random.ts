@@ -96,7 +96,7 @@ export class Random {
   }
 
   #draw(sizes: number | Shape, most: number | bigint): NDArray {
-    if (this.#engine.firstCaptured > 0) {
+    if (this.#engine.capture) {
       throw new StateError('INVALID_STATE', 'A graph would repeat its random numbers. Pass them as an argument');
     }
     const shape = toShape(sizes);

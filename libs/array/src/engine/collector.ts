@@ -1,16 +1,30 @@
 import { inspect } from 'node:util';
 import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
-import type { Hold } from './hold';
+import { Hold } from './hold';
+
+/** While a sweep lists what is left. */
+let survivors: Set<Hold> | undefined;
 
 /** Only its array refers to one of these, so the two are collected together. */
 export class Presence {
   constructor(readonly hold: Hold) {}
 
-  [inspect.custom](_depth: number, { survivors }: { survivors?: Set<Hold> }): string {
+  [inspect.custom](): string {
     survivors?.add(this.hold);
     return '';
   }
+}
+
+/** Always alive. A listing without it has failed, and says nothing of the others. */
+const WITNESS = new Presence(new Hold(undefined));
+
+/** Inspecting a WeakSet is the one way to list it. A WeakRef would keep its target for this turn. */
+function list(present: WeakSet<Presence>): Set<Hold> | undefined {
+  const found = (survivors = new Set<Hold>());
+  inspect(present, { showHidden: true, maxArrayLength: null, customInspect: true, depth: 1 });
+  survivors = undefined;
+  return found.has(WITNESS.hold) ? found : undefined;
 }
 
 let collectGarbage: (() => void) | undefined;
@@ -34,7 +48,7 @@ const MIN_ARRAYS = 2 ** 15;
  */
 export class Collector {
   readonly #holds = new Set<Hold>();
-  readonly #present = new WeakSet<Presence>();
+  readonly #present = new WeakSet([WITNESS]);
   readonly #finalizers = new FinalizationRegistry<Hold>((hold) => hold.release());
   #nursery: Presence[] = [];
   #timer: NodeJS.Timeout | undefined;
@@ -68,11 +82,8 @@ export class Collector {
   sweep(): void {
     this.#register();
     (collectGarbage ??= findCollector())();
-    // Inspecting a WeakSet is the one way to list it. A WeakRef would keep its target for this turn.
-    const survivors = new Set<Hold>();
-    const options = { showHidden: true, maxArrayLength: null, customInspect: true, survivors };
-    inspect(this.#present, { ...options, depth: 1 });
-    for (const hold of this.#holds) if (!survivors.has(hold)) hold.release();
+    const left = list(this.#present) ?? this.#holds;
+    for (const hold of this.#holds) if (!left.has(hold)) hold.release();
     this.#mostArrays = Math.max(MIN_ARRAYS, 2 * this.#holds.size);
     this.#mostBytes = Math.max(this.minBytes, 2 * this.account.bytes);
   }

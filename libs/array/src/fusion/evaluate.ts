@@ -45,7 +45,7 @@ export function write(engine: Engine, node: Node, target: Storage, layout: Layou
   const { stream, checks } = engine;
   const { passes } = program;
   geometry.arrange(program, layout);
-  const { table, rows, blocks, splits } = geometry;
+  const { table, rows, block, blocks, splits } = geometry;
   const args: unknown[] = [table, geometry.inverses, null, null];
   for (const { storage } of program.operands) {
     args.push(storage ? storage.memory : null);
@@ -54,7 +54,7 @@ export function write(engine: Engine, node: Node, target: Storage, layout: Layou
   args.push(target.memory, ...program.scalars);
   if (program.checksIndices) [args[3], target.doubt] = checks.open(target.doubt);
   if (passes === 0 || splits === 1) {
-    kernel.launch({ grid: [blocks, splits], block: BLOCK, stream }, ...args);
+    kernel.launch({ grid: [blocks, splits], block, stream }, ...args);
     return engine.launched();
   }
   const parts = engine.allocate('uint8', passes * rows * splits * STATE_BYTES);
@@ -63,7 +63,7 @@ export function write(engine: Engine, node: Node, target: Storage, layout: Layou
     for (let stage = 0; stage <= passes; stage++) {
       table[HEADER.stage] = stage;
       const shares = stage === passes && program.reduces ? 1 : splits;
-      kernel.launch({ grid: [blocks, shares], block: BLOCK, stream }, ...args);
+      kernel.launch({ grid: [blocks, shares], block, stream }, ...args);
     }
     engine.launched(passes + 1);
   } finally {

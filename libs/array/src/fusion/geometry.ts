@@ -11,6 +11,7 @@ interface Dimension {
 }
 
 export const TUNE = { each: 4, eachReduced: 4, tileBits: 4, tileEach: 2, acrossBits: 6, waves: 1 };
+const WARP_BITS = 5;
 const MAX_SPLITS = 65535;
 /** The quick loop counts vectors in 31 bits. */
 const MAX_QUICK = 2 ** 32;
@@ -64,6 +65,7 @@ const sizeOf = (dimensions: Dimension[]) => dimensions.reduce((all, { size }) =>
 /** A kernel's table, which is filled anew for each launch. */
 export class Geometry {
   rows = 0;
+  block = 0;
   blocks = 0;
   splits = 0;
 
@@ -111,7 +113,9 @@ export class Geometry {
       laneBits = Math.min(laneBits, BLOCK_BITS - rowBits);
     }
     this.rows = rows;
-    this.blocks = Math.ceil(rows / (1 << (BLOCK_BITS - laneBits)));
+    const blockBits = Math.min(BLOCK_BITS, Math.max(WARP_BITS, laneBits + bitsFor(rows)));
+    this.block = 1 << blockBits;
+    this.blocks = Math.ceil(rows / (1 << (blockBits - laneBits)));
     const worthwhile = Math.ceil(vectors / ((reducing ? 8 : few ? 1 : each) << laneBits));
     const most = reducing ? Math.floor((TUNE.waves * this.resident) / this.blocks) : MAX_SPLITS;
     this.splits = Math.max(1, Math.min(worthwhile, most));
@@ -119,7 +123,7 @@ export class Geometry {
     table[HEADER.rows] = rows;
     table[HEADER.innerDimensions] = inner.length;
     table[HEADER.dimensions] = inner.length + outer.length;
-    table[HEADER.laneShift] = across ? BLOCK_BITS - laneBits : 0;
+    table[HEADER.laneShift] = across ? blockBits - laneBits : 0;
     table[HEADER.laneBits] = laneBits;
     table[HEADER.splits] = this.splits;
     table[HEADER.stage] = -1;

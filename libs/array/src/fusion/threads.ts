@@ -1,5 +1,5 @@
 import type { Reduction } from './reducers';
-import { BLOCK, BLOCK_BITS, entryOf, HEADER, OFFSETS, STATE_BYTES } from './table';
+import { BLOCK_BITS, entryOf, HEADER, OFFSETS, STATE_BYTES } from './table';
 import { bitsOf, type Value, type Writer } from './writer';
 
 /**
@@ -28,7 +28,7 @@ export class Threads {
     this.#lanes = w.set('r', 'shl.b32', 1, bits);
     const above = w.set('r', 'shr.u32', thread, w.set('r', 'add.u32', shift, bits));
     const inBlock = this.#widen(w.set('r', 'bfi.b32', above, thread, shift, BLOCK_BITS * 2));
-    const perBlock = w.set('r', 'shr.u32', BLOCK, bits);
+    const perBlock = w.set('r', 'shr.u32', w.set('r', 'mov.u32', '%ntid.x'), bits);
     const row = w.set('d', 'mad.wide.u32', w.set('r', 'mov.u32', '%ctaid.x'), perBlock, inBlock);
     this.exists = w.set('c', 'setp.lt.s64', row, this.#entry(HEADER.rows));
     this.#row = w.set('d', 'selp.b64', row, 0, this.exists);

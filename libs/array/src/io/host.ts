@@ -1,9 +1,9 @@
 import { types } from 'node:util';
-import { type HostArrays, type ScalarName, scalarTypes } from '@warpline/cuda-core';
+import { type HostArrays, type ScalarName, scalarTypes, StateError } from '@warpline/cuda-core';
 import { invalid, refusal } from '../checks';
 import { codecOf, defaultDType, type DType, DTYPES, dtypeOfType, isHalf, type Scalar, toValue } from '../dtype';
 import type { Engine } from '../engine/engine';
-import type { NDArray } from '../ndarray';
+import { NDArray } from '../ndarray';
 import { allocate, memoryOf } from '../operations/dense';
 import { checkLimits, MAX_AXES, type Shape, show, sizeOf } from '../shape';
 
@@ -48,7 +48,13 @@ export function fromNested(engine: Engine, values: Nested, wanted?: DType): NDAr
     const held = toValue(value, dtype);
     host[i] = isHalf(dtype) ? codecOf(dtype).encode(held as number) : held;
   });
+  const constants = engine.capture?.constants;
+  const key = constants ? `${dtype} ${show(shape)} ${Buffer.from(host.buffer).toString('latin1')}` : '';
+  const known = constants?.get(key);
+  if (known) return new NDArray(engine, known);
+  if (engine.checks.graph) throw new StateError('INVALID_STATE', 'A captured function must do the same each time');
   const result = allocate(engine, dtype, shape);
+  if (constants?.set(key, result.node)) result.node.retain();
   // A failure is reported by the next wait on the stream.
   memoryOf(result).upload(host, { stream: engine.stream }).catch(() => undefined);
   return result;
