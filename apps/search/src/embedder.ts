@@ -9,7 +9,8 @@ export const MAX_TOKENS = 256;
 const BATCH = 256;
 
 export async function loadTokenizer(folder: string): Promise<Tokenizer> {
-  const read = async (name: string) => JSON.parse(await readFile(join(folder, name), 'utf8')) as object;
+  const read = async (name: string) =>
+    JSON.parse(await readFile(join(folder, name), 'utf8')) as object;
   return new Tokenizer(await read('tokenizer.json'), await read('tokenizer_config.json'));
 }
 
@@ -45,7 +46,8 @@ export class Embedder {
     const row = this.#tokenize(text);
     const length = 2 ** Math.ceil(Math.log2(row.length));
     using tokens = await this.#upload([row], length);
-    const graph = this.#graphs.get(length) ?? np.capture((x) => this.encoder.encode(x).slice(0), tokens);
+    const graph =
+      this.#graphs.get(length) ?? np.capture((x) => this.encoder.encode(x).slice(0), tokens);
     this.#graphs.set(length, graph);
     return graph(tokens);
   }

@@ -76,7 +76,10 @@ export class Encoder {
         using input = x;
         x = np.scope(() => this.#layer(`encoder.layer.${layer}`, input, hidden));
       }
-      const total = present().expandDims({ axis: 2 }).where(x, 0).sum({ axis: 1, dtype: 'float32' });
+      const total = present()
+        .expandDims({ axis: 2 })
+        .where(x, 0)
+        .sum({ axis: 1, dtype: 'float32' });
       return total.div(total.norm(ROWS));
     });
   }
@@ -103,7 +106,10 @@ export class Encoder {
       .evaluate();
     const [queries, keys, values] = [0, 1, 2].map((part) => heads.slice(part));
     const scores = queries.matmul(keys.matrixTranspose()).astype('float32');
-    const shares = scores.mul(heads.shape[4] ** -0.5).add(hidden).softmax();
+    const shares = scores
+      .mul(heads.shape[4] ** -0.5)
+      .add(hidden)
+      .softmax();
     return shares.astype(this.dtype).matmul(values).permuteDims([0, 2, 1, 3]).reshape(x.shape);
   }
 
@@ -117,6 +123,9 @@ export class Encoder {
     const centred = x.sub(x.mean(ROWS));
     const spread = centred.square().mean(ROWS).add(this.config.layer_norm_eps).sqrt();
     const scaled = centred.mul(spread.reciprocal()).mul(this.weight(`${name}.LayerNorm.weight`));
-    return scaled.add(this.weight(`${name}.LayerNorm.bias`)).astype(this.dtype).evaluate();
+    return scaled
+      .add(this.weight(`${name}.LayerNorm.bias`))
+      .astype(this.dtype)
+      .evaluate();
   }
 }

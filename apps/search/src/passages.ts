@@ -22,7 +22,10 @@ function divide(passage: Passage, fits: (text: string) => boolean): Passage[] {
 }
 
 /** The paragraphs of the `.txt` and `.md` files in a folder and below it. */
-export async function readPassages(folder: string, fits: (text: string) => boolean): Promise<Passage[]> {
+export async function readPassages(
+  folder: string,
+  fits: (text: string) => boolean,
+): Promise<Passage[]> {
   if (!(await stat(folder)).isDirectory()) throw new Error(`${folder} is not a folder`);
   const files = await glob('**/*.{txt,md}', { cwd: folder, caseSensitiveMatch: false });
   const passages: Passage[] = [];

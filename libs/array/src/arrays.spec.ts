@@ -11,13 +11,29 @@ afterAll(() => rmSync(folder, { recursive: true }));
 
 describe('in and out', () => {
   it('keeps the values and dtypes of typed arrays and lists', async () => {
-    const lists = [[[1.5], [-2]], [true, false], [2n ** 63n - 1n, -3], [Uint8Array.of(1), Uint8Array.of(2)], [[], []], 4];
+    const lists = [
+      [[1.5], [-2]],
+      [true, false],
+      [2n ** 63n - 1n, -3],
+      [Uint8Array.of(1), Uint8Array.of(2)],
+      [[], []],
+      4,
+    ];
     const made = await Promise.all(lists.map((list) => np.from(list)));
     expect(made.map((x) => inspect(x))).toEqual(
-      ['float32>[2, 1]', 'bool>[2]', 'int64>[2]', 'uint8>[2, 1]', 'float32>[2, 0]', 'float32>[]'].map((x) => `NDArray<${x}`),
+      [
+        'float32>[2, 1]',
+        'bool>[2]',
+        'int64>[2]',
+        'uint8>[2, 1]',
+        'float32>[2, 0]',
+        'float32>[]',
+      ].map((x) => `NDArray<${x}`),
     );
     expect(await Promise.all(made.map((x) => x.toArray()))).toEqual(lists.with(3, [[1], [2]]));
-    const halves = await np.from(Float64Array.of(9, 1.01, 257, NaN).subarray(1), [3, 1], { dtype: 'bfloat16' });
+    const halves = await np.from(Float64Array.of(9, 1.01, 257, NaN).subarray(1), [3, 1], {
+      dtype: 'bfloat16',
+    });
     expect([...(await halves.data())]).toEqual([1.0078125, 256, NaN]);
   });
 
@@ -28,7 +44,11 @@ describe('in and out', () => {
     expect(file.toString('latin1', 0, 128)).toBe(
       `\x93NUMPY\x01\0\x76\0${"{'descr': '<i2', 'fortran_order': False, 'shape': (3, 2,), }".padEnd(117)}\n`,
     );
-    expect(await (await np.load(path)).toArray()).toEqual([[0, 3], [1, 4], [2, 5]]);
+    expect(await (await np.load(path)).toArray()).toEqual([
+      [0, 3],
+      [1, 4],
+      [2, 5],
+    ]);
 
     await expect(np.ones(1).take(np.arange(2)).save(path)).rejects.toThrow('out of range');
     expect([readFileSync(path), readdirSync(folder)]).toEqual([file, ['saved.npy']]);
@@ -42,14 +62,21 @@ describe('in and out', () => {
       ['', 'is not a .npy file'],
     ]) {
       writeFileSync(path, damaged, 'latin1');
-      await expect(np.load(path)).rejects.toMatchObject({ code: 'INVALID_NPY', message: expect.stringContaining(problem) });
+      await expect(np.load(path)).rejects.toMatchObject({
+        code: 'INVALID_NPY',
+        message: expect.stringContaining(problem),
+      });
     }
   });
 
   it("uses a model's tensor where it lies in the cache", async () => {
-    const header = Buffer.from('{"w":{"dtype":"BF16","shape":[2,1],"data_offsets":[0,4]}}'.padEnd(64));
+    const header = Buffer.from(
+      '{"w":{"dtype":"BF16","shape":[2,1],"data_offsets":[0,4]}}'.padEnd(64),
+    );
     const values = Buffer.from(Uint16Array.of(0x3f80, 0xc000).buffer);
-    await using model = await openModel(Buffer.concat([Buffer.from(BigUint64Array.of(64n).buffer), header, values]));
+    await using model = await openModel(
+      Buffer.concat([Buffer.from(BigUint64Array.of(64n).buffer), header, values]),
+    );
     await using cache = new ModelCache(model, ctx);
     await cache.load('w');
     const w = np.tensor(cache, model.tensor('w'));
@@ -103,7 +130,9 @@ describe('mistakes', () => {
       await expect(result.data()).rejects.toMatchObject({ code: 'OUT_OF_BOUNDS', value: 2 ** 40 });
     }
     expect([await good.toArray(), await x.sum().item()]).toEqual([[1], 10]);
-    await expect(x.take(np.asarray([2n ** 64n - 1n], { dtype: 'uint64' })).data()).rejects.toThrow('out of range');
+    await expect(x.take(np.asarray([2n ** 64n - 1n], { dtype: 'uint64' })).data()).rejects.toThrow(
+      'out of range',
+    );
   });
 });
 
@@ -121,8 +150,14 @@ describe('random numbers', () => {
   it('have the right ranges and moments', async () => {
     const random = np.random(7);
     const moments = (x) => np.stack([x.evaluate().mean(), x.std()]).toArray();
-    expect(await moments(random.normal(3000, { mean: 3, std: 0.5 }))).toEqual([expect.closeTo(3, 1), expect.closeTo(0.5, 1)]);
-    expect(await moments(random.uniform(3000, { low: -1 }))).toEqual([expect.closeTo(0, 1), expect.closeTo(0.577, 1)]);
+    expect(await moments(random.normal(3000, { mean: 3, std: 0.5 }))).toEqual([
+      expect.closeTo(3, 1),
+      expect.closeTo(0.5, 1),
+    ]);
+    expect(await moments(random.uniform(3000, { low: -1 }))).toEqual([
+      expect.closeTo(0, 1),
+      expect.closeTo(0.577, 1),
+    ]);
     expect(await random.uniform(3000, { dtype: 'bfloat16' }).max().item()).toBe(255 / 256);
     const counts = random.integers(3000, { low: -1, high: 2, dtype: 'int8' }).add(1).bincount(3);
     expect(await counts.sub(1000).abs().max().item()).toBeLessThan(100);

@@ -8,7 +8,7 @@ import { inScope } from './engine/scopes';
 import { Storage } from './engine/storage';
 import { dtypeOfHost, fromNested, type Nested, type TypedArray } from './io/host';
 import { loadNpy } from './io/npy';
-import { arraysIn, NDArray, type Operations, run, toArrayArgument } from './ndarray';
+import { arraysIn, NDArray, type Operations, run, runWith, toArrayArgument } from './ndarray';
 import * as operations from './operations';
 import { cast, constant, positions, takesScalars } from './operations/apply';
 import { allocate, memoryOf, viewOf } from './operations/dense';
@@ -86,7 +86,9 @@ export class Arrays {
   asarray(values: Nested, options?: DTypeOption): NDArray {
     const { dtype } = toOptions(options, 'dtype');
     if (typeof values !== 'object') return this.full([], values, options);
-    return run(() => fromNested(this.#engine, values, dtype === undefined ? dtype : toDType(dtype)));
+    return run(() =>
+      fromNested(this.#engine, values, dtype === undefined ? dtype : toDType(dtype)),
+    );
   }
 
   /** Reads a NumPy `.npy` file. */
@@ -102,7 +104,10 @@ export class Arrays {
   }
 
   /** A model's tensor where it lies in a cache or a lease, with no copy. It must stay loaded. */
-  tensor<T extends TensorInfo>(cache: { get(tensor: NoInfer<T>): DeviceSlice }, tensor: T): NDArray {
+  tensor<T extends TensorInfo>(
+    cache: { get(tensor: NoInfer<T>): DeviceSlice },
+    tensor: T,
+  ): NDArray {
     const name = typeof tensor?.dtype === 'string' ? tensor.dtype.toLowerCase() : undefined;
     if (name === undefined) throw invalid('The tensor', "one of a model's tensors", tensor);
     if (name !== 'bool' && !Object.hasOwn(scalarTypes, name)) {
@@ -132,7 +137,11 @@ export class Arrays {
   /** Ones on the diagonal, and zeros elsewhere. */
   eye(rows: number, columns = rows, options?: DTypeOption): NDArray {
     const { dtype = 'float32' } = toOptions(options, 'dtype');
-    return run(() => positions(this.#engine, toShape([rows, columns]), [1, -1]).equal(0).astype(dtype));
+    return run(() =>
+      positions(this.#engine, toShape([rows, columns]), [1, -1])
+        .equal(0)
+        .astype(dtype),
+    );
   }
 
   /** Values from `start` up to `stop`, or from 0 up to its one argument. Integers give int64. */
@@ -194,7 +203,11 @@ export class Arrays {
   #wrap(memory: DeviceSlice, dtype: DType, shape: Shape | undefined, mutable: boolean): NDArray {
     const storage = new Storage(memory.slice());
     if (!this.stream.context.canReach(memory)) {
-      throw new ArgumentError('UNREACHABLE_MEMORY', `${this.stream.context} cannot reach memory of ${memory.context}`, memory);
+      throw new ArgumentError(
+        'UNREACHABLE_MEMORY',
+        `${this.stream.context} cannot reach memory of ${memory.context}`,
+        memory,
+      );
     }
     storage.mutable = mutable;
     return run(viewOf, this.#engine, dtype, shapeFor(memory.length, shape), storage);
@@ -204,19 +217,23 @@ export class Arrays {
 // eslint-disable-next-line @typescript-eslint/no-empty-object-type, @typescript-eslint/no-unsafe-declaration-merging
 export interface Arrays extends Operations {}
 
-for (const [name, operation] of Object.entries(operations) as [string, (...args: unknown[]) => unknown][]) {
+for (const [name, operation] of Object.entries(operations) as [
+  string,
+  (...args: unknown[]) => unknown,
+][]) {
   // One that waits calls `run` itself, for each stretch between its waits.
-  const call = types.isAsyncFunction(operation) ? operation : (...args: unknown[]) => run(operation, ...args);
+  const waits = types.isAsyncFunction(operation);
+  const call = (args: unknown[]) => (waits ? operation(...args) : runWith(operation, args));
   const takesList = name === 'concat' || name === 'stack';
   const define = (on: object, value: unknown) =>
     Object.defineProperty(on, name, { value, writable: true, configurable: true });
-  define(Arrays.prototype, (first: NDArray, ...rest: unknown[]) => {
-    if (!takesList && !takesScalars.has(operation)) toArrayArgument(first);
-    return call(first, ...rest);
+  define(Arrays.prototype, (...args: NDArray[]) => {
+    if (!takesList && !takesScalars.has(operation)) toArrayArgument(args[0]);
+    return call(args);
   });
   if (takesList) continue;
   define(NDArray.prototype, function (this: NDArray, ...rest: unknown[]) {
-    return call(this, ...rest);
+    return call([this, ...rest]);
   });
 }
 

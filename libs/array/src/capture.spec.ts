@@ -14,9 +14,15 @@ it('replays a function as one graph, on new arguments, and keeps earlier results
     np.zeros([]),
   );
   const before = np.stats;
-  const results = [step(np.ones([1, 3]), np.full([], 1)), step(np.full([1, 3], 2), np.full([], -1))];
+  const results = [
+    step(np.ones([1, 3]), np.full([], 1)),
+    step(np.full([1, 3], 2), np.full([], -1)),
+  ];
   expect(await Promise.all(results.flatMap((r) => [r.sorted.toArray(), r.total.item()]))).toEqual([
-    [[10, 7]], 17, [[17, 11]], 28,
+    [[10, 7]],
+    17,
+    [[17, 11]],
+    28,
   ]);
   // Each call copies two arguments in and two results out.
   expect(np.stats.launches - before.launches).toBe(2 * 5);

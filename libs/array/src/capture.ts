@@ -25,7 +25,11 @@ export interface Captured<Inputs extends readonly NDArray[], Output> extends Dis
 function mapResults<T>(results: T, change: (x: NDArray) => NDArray): T {
   const each = (x: unknown) => {
     if (x instanceof NDArray) return change(x);
-    throw invalid('What a captured function returns', 'an array, or a list or object of them', results);
+    throw invalid(
+      'What a captured function returns',
+      'an array, or a list or object of them',
+      results,
+    );
   };
   if (Array.isArray(results)) return results.map(each) as T;
   if (!isPlain(results)) return each(results) as T;
@@ -63,20 +67,28 @@ export function capture<Inputs extends readonly NDArray[], Output>(
       return input;
     });
     // Aliases, so that the function may dispose its arguments or write to them.
-    const call = () => work(...(inputs.map((x) => run(() => new NDArray(engine, x.node))) as unknown as Inputs));
+    const call = () =>
+      work(...(inputs.map((x) => run(() => new NDArray(engine, x.node))) as unknown as Inputs));
     let outputs: Output;
     // Kernels cannot be loaded during a capture, so it runs once before.
     engine.capture = { lastBefore: Node.made, constants };
-    inScope(() => mapResults(call(), (x) => run(evaluate, x)), () => []);
+    inScope(
+      () => mapResults(call(), (x) => run(evaluate, x)),
+      () => [],
+    );
     engine.capture = { lastBefore: Node.made, constants };
     checks.graph = recording;
     graph = stream.capture(() => {
       const finish = (x: NDArray) => keep(() => new NDArray(engine, evaluate(x).node));
-      inScope(() => (outputs = mapResults(call(), finish)), () => []);
+      inScope(
+        () => (outputs = mapResults(call(), finish)),
+        () => [],
+      );
     });
 
     const replay = (...given: NDArray[]): Output => {
-      if (given.length !== inputs.length) throw refusal(`It was captured with ${inputs.length} arguments, not ${given.length}`);
+      if (given.length !== inputs.length)
+        throw refusal(`It was captured with ${inputs.length} arguments, not ${given.length}`);
       let doubt: Doubt | undefined;
       inputs.forEach((input, i) => {
         const x = toArrayArgument(given[i], 'Each argument');

@@ -1,14 +1,17 @@
-import { ArgumentError, bf16, f16, type FloatCodec, type ScalarName, type ScalarType, scalarTypes } from '@warpline/cuda-core';
+import {
+  ArgumentError,
+  bf16,
+  f16,
+  type FloatCodec,
+  type ScalarName,
+  type ScalarType,
+  scalarTypes,
+} from '@warpline/cuda-core';
 import { invalid } from './checks';
 
 /** The type of an array's elements. */
 export type DType =
-  | 'bool'
-  | `${'int' | 'uint'}${8 | 16 | 32 | 64}`
-  | 'float16'
-  | 'bfloat16'
-  | 'float32'
-  | 'float64';
+  'bool' | `${'int' | 'uint'}${8 | 16 | 32 | 64}` | 'float16' | 'bfloat16' | 'float32' | 'float64';
 
 /** One value. A 64-bit integer that a number cannot hold is a bigint. */
 export type Scalar = number | bigint | boolean;

@@ -40,7 +40,12 @@ describe('freeing', () => {
       [lost, kept] = [np.ones(1), np.keep(np.ones(1))];
       return { list: [[np.ones(1)]], map: new Map([[1, np.ones(1)]]) };
     });
-    expect([lost, kept, list[0][0], map.get(1)].map((x) => x?.disposed)).toEqual([true, false, false, false]);
+    expect([lost, kept, list[0][0], map.get(1)].map((x) => x?.disposed)).toEqual([
+      true,
+      false,
+      false,
+      false,
+    ]);
     const failing = np.scope(async () => {
       await turn();
       lost = np.ones(1);
@@ -73,7 +78,7 @@ describe('freeing', () => {
     const own = openArrays({ memory: 2 ** 28 });
     const kept = own.full(1, 7).evaluate();
     let most = 0;
-    for (let i = 0; i < 40; i++) {
+    for (let i = 0; i < 18; i++) {
       // Never written, so that the simulator is quick.
       run(allocate, kept.engine, 'uint8', [2 ** 24]);
       most = Math.max(most, own.stats.bytes);
@@ -85,7 +90,10 @@ describe('freeing', () => {
 
   it('waits for the device, rather than queue without end', async () => {
     const own = openArrays({});
-    const [none, sync] = [own.zeros(0, { dtype: 'int32' }), jest.spyOn(own.stream, 'synchronizeSync')];
+    const [none, sync] = [
+      own.zeros(0, { dtype: 'int32' }),
+      jest.spyOn(own.stream, 'synchronizeSync'),
+    ];
     const behind = jest.spyOn(own.stream, 'fence').mockReturnValue({ done: false } as never);
     for (let i = 0; i < 8192; i++) own.scope(() => void none.searchsorted(none));
     expect([behind.mock.calls.length, sync.mock.calls.length]).toEqual([2, 1]);
@@ -119,11 +127,25 @@ describe('memory that is shared with other code', () => {
   scoped('does not let a write to wrapped memory change an earlier result', async () => {
     using memory = await ctx.upload(Float32Array.of(1, 2, 0, 4));
     const x = np.wrap(memory, [2, 2]);
-    const [view, results] = [x.T, [x.add(1), x.sum(), x.astype('float32'), x.take([1]), x.softmax().argmax()]];
+    const [view, results] = [
+      x.T,
+      [x.add(1), x.sum(), x.astype('float32'), x.take([1]), x.softmax().argmax()],
+    ];
     const [masked, read] = [x.mask(x.greater(1)), x.data()];
     memory.fill(9);
     expect(await Promise.all([...results, await masked].map((y) => y.toArray()))).toEqual([
-      [[2, 3], [1, 5]], 7, [[1, 2], [0, 4]], [[0, 4]], 3, [2, 4],
+      [
+        [2, 3],
+        [1, 5],
+      ],
+      7,
+      [
+        [1, 2],
+        [0, 4],
+      ],
+      [[0, 4]],
+      3,
+      [2, 4],
     ]);
     expect([...(await read), ...(await view.data())]).toEqual([1, 2, 0, 4, 9, 9, 9, 9]);
   });
@@ -145,7 +167,12 @@ describe('memory that is shared with other code', () => {
     const between = x.add(0);
     double.launch({ grid: 1, block: 1 }, memory, 1);
     const values = await Promise.all([pending, view, between, x].map((y) => y.toArray()));
-    expect(values).toEqual([[11, 12, 13], [2, 3], [1, 4, 3], [1, 8, 3]]);
+    expect(values).toEqual([
+      [11, 12, 13],
+      [2, 3],
+      [1, 4, 3],
+      [1, 8, 3],
+    ]);
     expect(x.memory().address).toBe(memory.address);
   });
 

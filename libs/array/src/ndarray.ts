@@ -19,7 +19,10 @@ export type Operations = typeof operations;
 
 /** Each function whose first argument is an array, as a method of that array. */
 export type Methods = {
-  [Name in Exclude<keyof Operations, 'concat' | 'stack'>]: Operations[Name] extends (x: never, ...rest: infer Rest) => infer Result
+  [Name in Exclude<keyof Operations, 'concat' | 'stack'>]: Operations[Name] extends (
+    x: never,
+    ...rest: infer Rest
+  ) => infer Result
     ? (...rest: Rest) => Result
     : never;
 };
@@ -33,30 +36,36 @@ let made: NDArray[] | undefined;
  */
 // eslint-disable-next-line @typescript-eslint/no-unsafe-declaration-merging
 export class NDArray implements Disposable {
-  /** The size of each axis, outermost first. */
-  readonly shape: Shape;
   /** The type of its elements. */
   readonly dtype: DType;
+  readonly #sizes: Shape;
+  #shape: Shape | undefined;
   readonly #engine: Engine;
   readonly #presence: Presence;
 
   /** @internal */
   constructor(engine: Engine, node: Node) {
-    this.shape = node.shape;
+    this.#sizes = node.shape;
     this.dtype = node.dtype;
     this.#engine = engine;
     this.#presence = new Presence(new Hold(node));
     made?.push(this);
   }
 
+  /** The size of each axis, outermost first. */
+  get shape(): Shape {
+    // Made on demand, because frozen lists are slow to make and to read.
+    return (this.#shape ??= Object.freeze([...this.#sizes]));
+  }
+
   /** How many axes it has. */
   get ndim(): number {
-    return this.shape.length;
+    return this.#sizes.length;
   }
 
   /** How many elements it has. */
   get size(): number {
-    return sizeOf(this.shape);
+    return sizeOf(this.#sizes);
   }
 
   /** A view with the axes in reverse order. */
@@ -102,7 +111,8 @@ export class NDArray implements Disposable {
   /** @internal */
   get node(): Node {
     const { node } = this.#presence.hold;
-    if (!node) throw new StateError('DISPOSED', `${this} cannot be used. See keep(), if a scope made it`);
+    if (!node)
+      throw new StateError('DISPOSED', `${this} cannot be used. See keep(), if a scope made it`);
     // A graph runs only when it is replayed, so it must not be what evaluates an older array.
     if (node.serial <= (this.#engine.capture?.lastBefore ?? 0) && node.operation !== 'view') {
       if (!this.#engine.checks.graph) evaluate(this.#engine, node);
@@ -115,8 +125,7 @@ export class NDArray implements Disposable {
   adopt(): void {
     const { node, hold } = this;
     if (node.volatile) evaluate(this.#engine, node);
-    Object.freeze(this.shape);
-    hold.moveTo(openScope());
+    hold.moveTo(openScope()?.holds);
     this.#engine.collector.watch(this.#presence);
   }
 }
@@ -151,22 +160,28 @@ const inUse: unknown[] = [undefined, undefined];
  * @internal Runs an operation for the user. The arrays in its result become theirs, and all others
  * that it made are disposed, so operations need not dispose their temporaries. Hot path.
  */
-export function run<Args extends unknown[], T>(work: (...args: Args) => T, ...args: Args): T {
+export function runWith<Args extends unknown[], T>(work: (...args: Args) => T, args: Args): T {
   if (made) return work(...args);
   const temporaries: NDArray[] = (made = []);
-  let kept: NDArray[] = [];
+  let kept: NDArray[] | undefined;
   inUse[0] = work;
   inUse[1] = args;
   try {
     const result = work(...args);
+    if (temporaries.length === 0) return result;
     const results = arraysIn(result);
     for (const array of temporaries) if (results.includes(array)) array.adopt();
     kept = results;
     return result;
   } finally {
     made = inUse[0] = inUse[1] = undefined;
-    for (const array of temporaries) if (!kept.includes(array)) array.dispose();
+    for (const array of temporaries) if (!kept?.includes(array)) array.dispose();
   }
+}
+
+/** @internal */
+export function run<Args extends unknown[], T>(work: (...args: Args) => T, ...args: Args): T {
+  return runWith(work, args);
 }
 
 /** @internal */

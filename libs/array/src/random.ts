@@ -37,7 +37,12 @@ export interface IntegersOptions {
   dtype?: DType;
 }
 
-const PRECISION: Partial<Record<DType, number>> = { float16: 11, bfloat16: 8, float32: 24, float64: 53 };
+const PRECISION: Partial<Record<DType, number>> = {
+  float16: 11,
+  bfloat16: 8,
+  float32: 24,
+  float64: 53,
+};
 
 /** The dtype that floats of a dtype are computed in. */
 function wideOf(dtype: DType): DType {
@@ -76,7 +81,8 @@ export class Random {
   /** Floats from a normal distribution. */
   normal(shape: number | Shape, options?: NormalOptions): NDArray {
     const { mean = 0, std = 1, dtype = 'float32' } = toOptions(options, 'mean', 'std', 'dtype');
-    const fractions = () => multiply(cast(add(this.#draw(shape, 2 ** 53 - 1), 1), wideOf(dtype)), 2 ** -53);
+    const fractions = () =>
+      multiply(cast(add(this.#draw(shape, 2 ** 53 - 1), 1), wideOf(dtype)), 2 ** -53);
     return run(() => {
       // Box and Muller's transform.
       const radius = sqrt(multiply(log(fractions()), -2));
@@ -97,10 +103,16 @@ export class Random {
 
   #draw(sizes: number | Shape, most: number | bigint): NDArray {
     if (this.#engine.capture) {
-      throw new StateError('INVALID_STATE', 'A graph would repeat its random numbers. Pass them as an argument');
+      throw new StateError(
+        'INVALID_STATE',
+        'A graph would repeat its random numbers. Pass them as an argument',
+      );
     }
     const shape = toShape(sizes);
-    const counters = add(cast(positions(this.#engine, shape, rowMajor(shape)), 'uint64'), this.#drawn);
+    const counters = add(
+      cast(positions(this.#engine, shape, rowMajor(shape)), 'uint64'),
+      this.#drawn,
+    );
     this.#drawn += BigInt(sizeOf(shape));
     return apply('random', 'uint64', 'uint64', counters, this.#key, most);
   }

@@ -83,7 +83,9 @@ export function isRowMajor(shape: Shape, strides: readonly number[]): boolean {
 
 export function broadcastStrides(from: Shape, strides: readonly number[], to: Shape): number[] {
   const added = to.length - from.length;
-  return to.map((_, axis) => (axis < added || from[axis - added] === 1 ? 0 : strides[axis - added]));
+  return to.map((_, axis) =>
+    axis < added || from[axis - added] === 1 ? 0 : strides[axis - added],
+  );
 }
 
 /** The strides that show the same elements in another shape, if there are any. */

@@ -2,7 +2,9 @@ import type { Node } from '../fusion/node';
 
 /** An array's reference to its node. It outlives the array, so that a forgotten one can be let go. */
 export class Hold {
-  scope: Set<Hold> | undefined;
+  /** Its scope's list, and its place there. */
+  scope: Hold[] | undefined;
+  #place = 0;
   collector: { forget(hold: Hold): void } | undefined;
 
   constructor(public node: Node | undefined) {
@@ -15,9 +17,11 @@ export class Hold {
     this.node = node;
   }
 
-  moveTo(scope: Set<Hold> | undefined): void {
-    this.scope?.delete(this);
-    this.scope = scope?.add(this);
+  moveTo(scope: Hold[] | undefined): void {
+    const last = this.scope?.pop();
+    if (last && last !== this) (this.scope as Hold[])[(last.#place = this.#place)] = last;
+    this.scope = scope;
+    if (scope) this.#place = scope.push(this) - 1;
   }
 
   release(): void {

@@ -3,12 +3,10 @@ import { types } from 'node:util';
 import { invalid } from '../checks';
 import type { Hold } from './hold';
 
-class Scope extends Set<Hold> {
-  open = true;
-
-  constructor(readonly parent: Scope | undefined) {
-    super();
-  }
+interface Scope {
+  readonly holds: Hold[];
+  readonly parent: Scope | undefined;
+  open: boolean;
 }
 
 /** It follows `await`, so that scopes that are open at once do not take each other's arrays. */
@@ -23,11 +21,12 @@ export function openScope(scope = current.getStore()): Scope | undefined {
 /** Runs `work`, and releases what it made. The holds that `kept` finds go to the enclosing scope. */
 export function inScope<T>(work: () => T, kept: (result: unknown) => Hold[]): T {
   if (typeof work !== 'function') throw invalid('The work of a scope', 'a function', work);
-  const scope = new Scope(openScope());
+  const scope: Scope = { holds: [], parent: openScope(), open: true };
+  const { holds } = scope;
   const close = <R>(result: R): R => {
     scope.open = false;
-    for (const hold of kept(result)) if (hold.scope === scope) hold.moveTo(openScope(scope));
-    for (const hold of scope) hold.release();
+    for (const hold of kept(result)) if (hold.scope === holds) hold.moveTo(openScope(scope)?.holds);
+    while (holds.length > 0) holds[holds.length - 1].release();
     return result;
   };
   const fail = (error: unknown): never => {

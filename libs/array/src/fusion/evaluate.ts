@@ -1,71 +1,45 @@
-import type { Context, Kernel } from '@warpline/cuda-core';
-import type { DType } from '../dtype';
+import { type DType, DTYPES } from '../dtype';
 import type { Engine } from '../engine/engine';
 import type { Storage } from '../engine/storage';
 import { type Layout, rowMajor, type Shape, sizeOf } from '../shape';
-import { Geometry } from './geometry';
-import { KERNEL_NAME, writeKernel } from './kernel-source';
-import { widthsOf } from './passes';
+import { Form, launchFor, unitOf } from './launches';
 import { LEAF_WEIGHT, MAX_WEIGHT, Node, type Operation, REDUCTION_WEIGHT } from './node';
 import { Program } from './program';
-import { BLOCK, DIMENSIONS, entryOf, HEADER, STATE_BYTES } from './table';
-
-interface Compiled {
-  readonly kernel: Kernel;
-  readonly geometry: Geometry;
-}
-
-const caches = new WeakMap<Context, Map<string, Compiled>>();
-
-function compile(engine: Engine, program: Program): Compiled {
-  let cache = caches.get(engine.context);
-  if (!cache) caches.set(engine.context, (cache = new Map()));
-  let compiled = cache.get(program.key);
-  if (!compiled) {
-    const { ptx, signature } = writeKernel(program);
-    const kernel = engine.load(ptx).kernel(KERNEL_NAME, signature);
-    const table = new Array<number>(entryOf(DIMENSIONS, program.operands.length + 1)).fill(0);
-    const inverses = new Array<number>(DIMENSIONS).fill(0);
-    const resident = kernel.occupancy({ block: BLOCK }) * engine.context.sms;
-    compiled = { kernel, geometry: new Geometry(table, inverses, widthsOf(program), resident) };
-    cache.set(program.key, compiled);
-  }
-  return compiled;
-}
+import { HEADER, OFFSETS, STATE_BYTES } from './table';
 
 /** Queues the kernels that write a node's values to memory. Hot path. */
 export function write(engine: Engine, node: Node, target: Storage, layout: Layout): void {
   if (sizeOf(node.shape) === 0) return;
-  let program = new Program(node);
-  while (program.before.length > 0) {
-    evaluate(engine, program.before[0]);
-    program = new Program(node);
+  const form = new Form(node, layout);
+  const launch = launchFor(engine, form, layout);
+  if (launch instanceof Node) {
+    evaluate(engine, launch);
+    return write(engine, node, target, layout);
   }
-  const { kernel, geometry } = compile(engine, program);
-  const { stream, checks } = engine;
-  const { passes } = program;
-  geometry.arrange(program, layout);
-  const { table, rows, block, blocks, splits } = geometry;
-  const args: unknown[] = [table, geometry.inverses, null, null];
-  for (const { storage } of program.operands) {
-    args.push(storage ? storage.memory : null);
-    target.doubt = checks.join(target.doubt, storage?.doubt);
+  const { checks } = engine;
+  const { kernel, table, operands, scalars, stages } = launch;
+  const args: unknown[] = [table.bytes, null, null, target.memory];
+  for (let i = 0; i < operands.length; i++) {
+    const operand = form.nodes[operands[i]];
+    args.push(operand.storage ? operand.storage.memory : null);
+    table.set(OFFSETS + i, operand.offset * unitOf(operand));
+    target.doubt = checks.join(target.doubt, operand.storage?.doubt);
   }
-  args.push(target.memory, ...program.scalars);
-  if (program.checksIndices) [args[3], target.doubt] = checks.open(target.doubt);
-  if (passes === 0 || splits === 1) {
-    kernel.launch({ grid: [blocks, splits], block, stream }, ...args);
+  table.set(OFFSETS + operands.length, layout.offset * DTYPES[node.dtype].bytes);
+  for (let i = 0; i < scalars.length; i++) args.push(form.nodes[scalars[i]].value);
+  if (launch.checksIndices) [args[2], target.doubt] = checks.open(target.doubt);
+  if (stages === 0) {
+    kernel.launch(launch.options, ...args);
     return engine.launched();
   }
-  const parts = engine.allocate('uint8', passes * rows * splits * STATE_BYTES);
+  const parts = engine.allocate('uint8', launch.states * STATE_BYTES);
   try {
-    args[2] = parts.memory;
-    for (let stage = 0; stage <= passes; stage++) {
-      table[HEADER.stage] = stage;
-      const shares = stage === passes && program.reduces ? 1 : splits;
-      kernel.launch({ grid: [blocks, shares], block, stream }, ...args);
+    args[1] = parts.memory;
+    for (let stage = 0; stage <= stages; stage++) {
+      table.set(HEADER.stage, stage);
+      kernel.launch(stage < stages ? launch.options : launch.finalOptions, ...args);
     }
-    engine.launched(passes + 1);
+    engine.launched(stages + 1);
   } finally {
     parts.release();
   }
@@ -111,7 +85,10 @@ export function record(
   let weight = own;
   for (const input of inputs) weight += input.weight;
   while (weight > MAX_WEIGHT && (weight = own + weigh(inputs)) > MAX_WEIGHT) {
-    evaluate(engine, inputs.reduce((a, b) => (weigh([b]) > weigh([a]) ? b : a)));
+    evaluate(
+      engine,
+      inputs.reduce((a, b) => (weigh([b]) > weigh([a]) ? b : a)),
+    );
   }
   const node = new Node(operation, dtype, shape, inputs);
   node.axes = axes;

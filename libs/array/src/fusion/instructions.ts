@@ -27,7 +27,8 @@ const extreme = (name: string, how: string) => ({
   ...integer(`${name}.$t $0, $1, $2`),
 });
 /** A count that is negative or too large shifts every bit out, as in NumPy. */
-const shift = (code: string) => `min.u$n %t$n, $2, 64; cvt.u32.u$n %t32, %t$n; ${code} $0, $1, %t32`;
+const shift = (code: string) =>
+  `min.u$n %t$n, $2, 64; cvt.u32.u$n %t32, %t$n; ${code} $0, $1, %t32`;
 
 export const INSTRUCTIONS = {
   add: rounded('add'),

@@ -1,4 +1,4 @@
-import { array, f64, i64, type ParameterType, ptr, scalarTypes } from '@warpline/cuda-core';
+import { array, type ParameterType, ptr, scalarTypes, u8 } from '@warpline/cuda-core';
 import { DTYPES } from '../dtype';
 import type { Instruction } from './instructions';
 import { isOperand, Passes } from './passes';
@@ -10,7 +10,7 @@ import { bitsOf, typeOf, type Value, Writer } from './writer';
 
 export const KERNEL_NAME = 'fused';
 
-/** Writes a program's kernel. It takes the table, the inverses, parts, fault, memory and scalars. */
+/** Writes a program's kernel. It takes the table, parts, fault, result, operands and scalars. */
 export function writeKernel(program: Program): { ptx: string; signature: ParameterType[] } {
   const { steps, root } = program;
   const w = new Writer();
@@ -32,7 +32,11 @@ export function writeKernel(program: Program): { ptx: string; signature: Paramet
     }
     const inputs = passes.inputsOf(step);
     if (!(operation in REDUCERS)) {
-      return w.apply(operation as Instruction, dtype, ...inputs.map((input) => ofRow.get(input) as Value));
+      return w.apply(
+        operation as Instruction,
+        dtype,
+        ...inputs.map((input) => ofRow.get(input) as Value),
+      );
     }
     const reduction = REDUCERS[operation as Reducer](w, inputs[0].dtype);
     return threads.reduce(pass++, reduction, (add) =>
@@ -50,20 +54,22 @@ export function writeKernel(program: Program): { ptx: string; signature: Paramet
   } else passes.write([last]);
 
   const entries = entryOf(DIMENSIONS, result + 1);
-  const pointers = ['parts', 'fault', ...threads.starts.map((_, i) => `memory${i}`)];
+  const pointers = ['parts', 'fault', ...[result, ...operands.keys()].map((i) => `memory${i}`)];
   const parameters = [
     `.param .align 8 .b8 table[${8 * entries}]`,
-    `.param .align 8 .b8 inverses[${8 * DIMENSIONS}]`,
     ...pointers.map((name) => `.param .u64 ${name}`),
     ...scalars.map(({ dtype }, i) => `.param .${typeOf(dtype)} scalar${i}`),
   ];
   const shared = pass > 0 ? `.shared .align 16 .b8 states[${BLOCK * STATE_BYTES}];` : '';
   const signature = [
-    array(i64, entries),
-    array(f64, DIMENSIONS),
+    array(u8, 8 * entries),
     ...pointers.map(() => ptr()),
     ...scalars.map(({ dtype }) => scalarTypes[typeOf(dtype).replace('s', 'i') as 'f32']),
   ];
-  const ptx = w.finish(KERNEL_NAME, parameters, `.maxntid ${BLOCK}, 1, 1\n${process.env["MIN"] ?? ""}\n{\n${shared}`);
+  const ptx = w.finish(
+    KERNEL_NAME,
+    parameters,
+    `.maxntid ${BLOCK}, 1, 1\n${process.env['MIN'] ?? ''}\n{\n${shared}`,
+  );
   return { ptx, signature };
 }

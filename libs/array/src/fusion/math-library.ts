@@ -29,9 +29,14 @@ const MAX_INLINED_LINES = 90;
  * A short function's body as a block that works on the caller's registers, the result first. ptxas
  * does not inline a function that is called several times. `tag` keeps the block's labels apart.
  */
-export function inline(name: string, [result, ...inputs]: string[], tag: number): string | undefined {
+export function inline(
+  name: string,
+  [result, ...inputs]: string[],
+  tag: number,
+): string | undefined {
   const text = (definitions ??= split()).get(name) as string;
-  if (text.split('\n').length > MAX_INLINED_LINES || /\.local|\.global|call/.test(text)) return undefined;
+  if (text.split('\n').length > MAX_INLINED_LINES || /\.local|\.global|call/.test(text))
+    return undefined;
   return text
     .slice(text.indexOf('{'))
     .replace(/%(?=[a-z]+[<\d])/g, '%_')

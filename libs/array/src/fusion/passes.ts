@@ -13,11 +13,14 @@ export interface Widths {
 
 /** 16 bytes of the narrowest operand. The general loop of a reduction has more loads in flight. */
 export function widthsOf({ operands, root, passes, reduces }: Program): Widths {
-  const narrow = (reduces ? operands : [root, ...operands]).some(({ dtype }) => DTYPES[dtype].bytes < 4);
+  const narrow = (reduces ? operands : [root, ...operands]).some(
+    ({ dtype }) => DTYPES[dtype].bytes < 4,
+  );
   return { quick: narrow ? 8 : 4, general: narrow || passes > 0 ? 8 : 4 };
 }
 
-export const isOperand = ({ operation }: Step): boolean => operation === 'view' || operation === 'address';
+export const isOperand = ({ operation }: Step): boolean =>
+  operation === 'view' || operation === 'address';
 
 /** What takes the elements of a vector: a list for each wanted step. `live` is missing if all are. */
 type Fold = (values: Value[][], live?: string[]) => void;
@@ -49,7 +52,8 @@ export class Passes {
   /** Gives the wanted steps' elements to `fold`, or with none stores them as the result. */
   write(wanted: Step[], fold?: Fold): void {
     const needed = new Set(wanted);
-    for (const step of needed) if (!step.perRow) this.inputsOf(step).forEach((input) => needed.add(input));
+    for (const step of needed)
+      if (!step.perRow) this.inputsOf(step).forEach((input) => needed.add(input));
     const read = this.#operands.filter((step) => needed.has(step) && !step.perRow);
     const slots = [...read.map((step) => this.#operands.indexOf(step)), this.#operands.length];
     const { w, threads } = this;
@@ -86,7 +90,12 @@ export class Passes {
     const wide = read.map(({ operation }, i) => {
       if (operation !== 'view') return undefined;
       const moves = vectors.isWide(runs[i], possible);
-      possible = w.set('c', 'or.pred', moves, w.set('c', 'setp.eq.and.s64', runs[i].stride, 0, possible));
+      possible = w.set(
+        'c',
+        'or.pred',
+        moves,
+        w.set('c', 'setp.eq.and.s64', runs[i].stride, 0, possible),
+      );
       return moves;
     });
     const at = (run: Run, index: string) => ({
@@ -97,13 +106,24 @@ export class Passes {
     w.when(possible, () => {
       // Several vectors at once, to keep enough bytes in flight.
       const together = Number(process.env[`U${width}`] ?? (width === 4 ? 2 : 1));
-      const copies = Array.from({ length: together }, () => read.map(({ dtype }) => vectors.pack(dtype, vectors.each(() => '0'))));
+      const copies = Array.from({ length: together }, () =>
+        read.map(({ dtype }) =>
+          vectors.pack(
+            dtype,
+            vectors.each(() => '0'),
+          ),
+        ),
+      );
       read.forEach(({ dtype }, i) => {
         if (!wide[i]) return;
         w.when(w.set('c', 'not.pred', wide[i]), () => {
           const bits = w.loadBits(dtype, runs[i].address);
-          const [word] = vectors.pack(dtype, vectors.each(() => bits));
-          for (const to of copies.flatMap((words) => words[i])) w.assign({ dtype, register: to }, { dtype, register: word });
+          const [word] = vectors.pack(
+            dtype,
+            vectors.each(() => bits),
+          );
+          for (const to of copies.flatMap((words) => words[i]))
+            w.assign({ dtype, register: to }, { dtype, register: word });
         });
       });
       const [start, step] = threads.share;
@@ -116,9 +136,16 @@ export class Passes {
             const { address, stride } = runs[i];
             if (!moves) {
               const skipped = w.set('d', 'mul.wide.u32', index, width);
-              return vectors.addresses({ ...runs[i], address: w.set('d', 'mad.lo.s64', skipped, stride, address) });
+              return vectors.addresses({
+                ...runs[i],
+                address: w.set('d', 'mad.lo.s64', skipped, stride, address),
+              });
             }
-            vectors.loadWide(at(runs[i], index), words[i], `@${w.set('c', 'and.pred', moves, inside)}`);
+            vectors.loadWide(
+              at(runs[i], index),
+              words[i],
+              `@${w.set('c', 'and.pred', moves, inside)}`,
+            );
             return words[i];
           });
           return { index, inside, loaded };
@@ -142,11 +169,15 @@ export class Passes {
       const { operation, dtype, perRow } = step;
       if (perRow) return vectors.each(() => this.ofRow.get(step) as Value);
       if (operation === 'view') return vectors.unpack(dtype, loaded[read.indexOf(step)]);
-      if (operation === 'address') return loaded[read.indexOf(step)].map((register) => ({ dtype, register }));
+      if (operation === 'address')
+        return loaded[read.indexOf(step)].map((register) => ({ dtype, register }));
       const inputs = this.inputsOf(step).map(valuesOf);
-      return vectors.each((i) => this.w.apply(operation as Instruction, dtype, ...inputs.map((input) => input[i])));
+      return vectors.each((i) =>
+        this.w.apply(operation as Instruction, dtype, ...inputs.map((input) => input[i])),
+      );
     };
-    const valuesOf = (step: Step) => known.get(step) ?? (known.set(step, make(step)).get(step) as Value[]);
+    const valuesOf = (step: Step) =>
+      known.get(step) ?? (known.set(step, make(step)).get(step) as Value[]);
     return wanted.map(valuesOf);
   }
 }

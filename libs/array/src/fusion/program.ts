@@ -28,14 +28,13 @@ function firstReduction(node: Node, seen: Node[]): Node | undefined {
 /**
  * What one kernel does to evaluate a node. It goes over `shape`, where a row is all that the `axes`
  * span. Any number of reductions over those same rows join it, each as a pass over the row.
- * Building one is a hot path.
  */
 export class Program {
   readonly steps: Step[] = [];
   /** The views and addresses among the steps, in order, and whether each is read once for a row. */
   readonly operands: Node[] = [];
   readonly operandsPerRow: boolean[] = [];
-  readonly scalars: (number | bigint)[] = [];
+  readonly scalars: Node[] = [];
   /** Reductions over other rows. They must be evaluated first, and the program built again. */
   readonly before: Node[] = [];
   readonly shape: Shape;
@@ -91,7 +90,7 @@ export class Program {
       perRow &&= this.steps[step].perRow;
       key += ` %${step}`;
     }
-    if (operation === 'scalar') this.scalars.push(node.value);
+    if (operation === 'scalar') this.scalars.push(node);
     else if (inputs.length === 0) {
       this.operands.push(node);
       this.operandsPerRow.push((perRow = outside));

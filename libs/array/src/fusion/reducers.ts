@@ -84,7 +84,11 @@ function position(better: 'greater' | 'less') {
     const worst = limitsOf(dtype)[better === 'greater' ? 0 : 1];
     return {
       start: () => [w.constant(dtype, worst), w.constant('int64', limitsOf('int64')[1])],
-      fold: ([values, places]) => pairwise(values.map((value, i) => [value, places[i]]), merge),
+      fold: ([values, places]) =>
+        pairwise(
+          values.map((value, i) => [value, places[i]]),
+          merge,
+        ),
       merge,
       finish: ([, place]) => place,
     };

@@ -3,8 +3,8 @@ import { MAX_AXES } from '../shape';
 /**
  * The table of 64-bit integers that tells a fused kernel its shapes. No shape is in its code.
  *
- * After the header come each operand's offset, and then for each dimension its size and each
- * operand's stride, in bytes. The result is the last operand. A row's dimensions come first, and
+ * After the header come each operand's offset, and then for each dimension its size, the
+ * inverse of that as a float64, and each operand's stride, in bytes. The result is the last operand. A row's dimensions come first, and
  * within each group the innermost. Dimension 0 is counted in vectors.
  */
 export const HEADER = {
@@ -33,6 +33,28 @@ export const BLOCK = 1 << BLOCK_BITS;
 /** The room for one state of a reduction. */
 export const STATE_BYTES = 16;
 
-/** Where a dimension's size is, followed by its strides. */
+/** Where a dimension's size is, followed by its inverse and its strides. */
 export const entryOf = (dimension: number, operands: number): number =>
-  OFFSETS + operands + dimension * (1 + operands);
+  OFFSETS + operands + dimension * (2 + operands);
+
+export class Table {
+  readonly bytes: Uint8Array;
+  readonly #view: DataView;
+
+  constructor(readonly operands: number) {
+    this.bytes = new Uint8Array(8 * entryOf(DIMENSIONS, operands));
+    this.#view = new DataView(this.bytes.buffer);
+  }
+
+  set(index: number, value: number): void {
+    this.#view.setUint32(8 * index, value, true);
+    this.#view.setInt32(8 * index + 4, Math.floor(value / 2 ** 32), true);
+  }
+
+  setDimension(dimension: number, size: number, strides: number[]): void {
+    const start = entryOf(dimension, this.operands);
+    this.set(start, size);
+    this.#view.setFloat64(8 * (start + 1), 1 / size, true);
+    strides.forEach((stride, i) => this.set(start + 2 + i, stride));
+  }
+}

@@ -41,7 +41,7 @@ export class Threads {
   }
 
   stride(operand: number): string {
-    return this.#entry(entryOf(0, this.operands) + 1 + operand);
+    return this.#entry(entryOf(0, this.operands) + 2 + operand);
   }
 
   /** How many vectors at the start of a row the quick loop may take. */
@@ -52,31 +52,51 @@ export class Threads {
   /** The first of a row's vectors that is this thread's, and the step to its next. */
   get share(): [string, string] {
     const { w } = this;
-    const first = w.set('r', 'mad.lo.u32', w.set('r', 'mov.u32', '%ctaid.y'), this.#lanes, this.#lane);
+    const first = w.set(
+      'r',
+      'mad.lo.u32',
+      w.set('r', 'mov.u32', '%ctaid.y'),
+      this.#lanes,
+      this.#lane,
+    );
     return [first, w.set('r', 'mul.lo.u32', w.set('r', 'mov.u32', '%nctaid.y'), this.#lanes)];
   }
 
   /** Loops over its vectors from one on. `body` gets some operands' addresses, and how many elements are left. */
-  eachVector(width: number, from: string, operands: number[], body: (addresses: string[], count: string) => void) {
+  eachVector(
+    width: number,
+    from: string,
+    operands: number[],
+    body: (addresses: string[], count: string) => void,
+  ) {
     const { w } = this;
     const [first, step] = this.share;
     const end = w.set('d', 'selp.b64', this.#entry(HEADER.vectors), 0, this.exists);
-    w.loop(64, [this.#widen(w.set('r', 'add.u32', first, from)), end, this.#widen(step)], (index) => {
-      const addresses = new Map(operands.map((i) => [i, w.set('d', 'mov.b64', this.starts[i])]));
-      const along = w.set('d', 'mov.b64', index);
-      const inner = this.#small('innerDimensions');
-      w.when(w.set('c', 'setp.gt.u32', inner, 1), () => {
-        const size = this.#entry(entryOf(0, this.operands));
-        const [quotient, rest] = this.#divide(index, size, '[inverses]');
-        w.line(`mov.b64 ${along}, ${rest}`);
-        this.#walk(quotient, 1, inner, addresses);
-      });
-      const start = w.set('d', 'mul.lo.s64', along, width);
-      for (const [i, at] of addresses) w.line(`mad.lo.s64 ${at}, ${start}, ${this.stride(i)}, ${at}`);
-      const left = w.set('d', 'sub.s64', this.#entry(HEADER.length), start);
-      const count = w.set('r', 'cvt.u32.u64', w.set('d', 'min.s64', left, width));
-      body([...addresses.values()], count);
-    });
+    w.loop(
+      64,
+      [this.#widen(w.set('r', 'add.u32', first, from)), end, this.#widen(step)],
+      (index) => {
+        const addresses = new Map(operands.map((i) => [i, w.set('d', 'mov.b64', this.starts[i])]));
+        const along = w.set('d', 'mov.b64', index);
+        const inner = this.#small('innerDimensions');
+        w.when(w.set('c', 'setp.gt.u32', inner, 1), () => {
+          const size = this.#entry(entryOf(0, this.operands));
+          const [quotient, rest] = this.#divide(
+            index,
+            size,
+            this.#entry(entryOf(0, this.operands) + 1),
+          );
+          w.line(`mov.b64 ${along}, ${rest}`);
+          this.#walk(quotient, 1, inner, addresses);
+        });
+        const start = w.set('d', 'mul.lo.s64', along, width);
+        for (const [i, at] of addresses)
+          w.line(`mad.lo.s64 ${at}, ${start}, ${this.stride(i)}, ${at}`);
+        const left = w.set('d', 'sub.s64', this.#entry(HEADER.length), start);
+        const count = w.set('r', 'cvt.u32.u64', w.set('d', 'min.s64', left, width));
+        body([...addresses.values()], count);
+      },
+    );
   }
 
   /** Reduces the row, given what folds this thread's share into a state. Every lane gets the result. */
@@ -86,7 +106,9 @@ export class Threads {
     const set = (to: Value[]) => to.forEach((value, i) => w.assign(state[i], value));
     const add = (part: Value[]) => set(reduction.merge(state, part));
     const read = (space: string, at: string) =>
-      state.map(({ dtype }, i) => w.value(dtype, `ld.${space}.b${bitsOf(dtype)}`, `[${at}+${8 * i}]`));
+      state.map(({ dtype }, i) =>
+        w.value(dtype, `ld.${space}.b${bitsOf(dtype)}`, `[${at}+${8 * i}]`),
+      );
     const write = (space: string, at: string, guard = '') =>
       state.forEach(({ dtype, register }, i) => {
         w.line(`${guard} st.${space}.b${bitsOf(dtype)} [${at}+${8 * i}], ${register}`);
@@ -147,22 +169,31 @@ export class Threads {
     const { w, operands } = this;
     const left = w.set('d', 'mov.b64', position);
     w.loop(32, [from, to, 1], (dimension) => {
-      const within = (name: string, bytes: number) =>
-        w.set('d', 'mad.wide.u32', dimension, bytes, w.set('d', 'mov.u64', name));
-      const entry = within('table', 8 * (1 + operands));
+      const entry = w.set(
+        'd',
+        'mad.wide.u32',
+        dimension,
+        8 * (2 + operands),
+        w.set('d', 'mov.u64', 'table'),
+      );
       const read = (i: number) =>
         w.set('d', 'ld.param.s64', `[${entry}+${8 * (entryOf(0, operands) + i)}]`);
-      const [quotient, rest] = this.#divide(left, read(0), `[${within('inverses', 8)}]`);
-      for (const [i, at] of addresses) w.line(`mad.lo.s64 ${at}, ${rest}, ${read(1 + i)}, ${at}`);
+      const [quotient, rest] = this.#divide(left, read(0), read(1));
+      for (const [i, at] of addresses) w.line(`mad.lo.s64 ${at}, ${rest}, ${read(2 + i)}, ${at}`);
       w.line(`mov.b64 ${left}, ${quotient}`);
     });
   }
 
   /** Multiplying by the inverse in float64 takes 4 instructions, where a division takes 20 to 80. */
-  #divide(dividend: string, divisor: string, inverseAt: string): [string, string] {
+  #divide(dividend: string, divisor: string, inverse: string): [string, string] {
     const { w } = this;
-    const middle = w.set('d', 'add.rn.f64', w.set('d', 'cvt.rn.f64.s64', dividend), '0d3FE0000000000000');
-    const ratio = w.set('d', 'mul.rn.f64', middle, w.set('d', 'ld.param.f64', inverseAt));
+    const middle = w.set(
+      'd',
+      'add.rn.f64',
+      w.set('d', 'cvt.rn.f64.s64', dividend),
+      '0d3FE0000000000000',
+    );
+    const ratio = w.set('d', 'mul.rn.f64', middle, inverse);
     const quotient = w.set('d', 'cvt.rzi.s64.f64', ratio);
     return [quotient, w.set('d', 'sub.s64', dividend, w.set('d', 'mul.lo.s64', quotient, divisor))];
   }

@@ -25,7 +25,13 @@ export class Vectors {
     const { bytes } = DTYPES[dtype];
     const low = w.set('r', 'cvt.u32.u64', address);
     const beyond = w.set('r', 'and.b32', low, Math.min(16, this.width * bytes) - 1);
-    return w.set('c', 'setp.eq.and.s64', stride, bytes, w.set('c', 'setp.eq.and.s32', beyond, 0, given));
+    return w.set(
+      'c',
+      'setp.eq.and.s64',
+      stride,
+      bytes,
+      w.set('c', 'setp.eq.and.s32', beyond, 0, given),
+    );
   }
 
   /** The address of each element. One that is not `live` repeats the one before. */
@@ -55,16 +61,27 @@ export class Vectors {
     const { w } = this;
     const bits = DTYPES[dtype].bytes * 8;
     return this.each((i) =>
-      w.fromBits(dtype, bits >= 32 ? words[i] : w.set('r', 'shr.u32', words[(i * bits) >> 5], (i * bits) % 32)),
+      w.fromBits(
+        dtype,
+        bits >= 32 ? words[i] : w.set('r', 'shr.u32', words[(i * bits) >> 5], (i * bits) % 32),
+      ),
     );
   }
 
   loadWide({ dtype, address }: Run, words: string[], guard = ''): void {
-    this.#wide(dtype, address, words, (type, list, at) => `${guard} ld.global.nc${type} ${list}, ${at}`);
+    this.#wide(
+      dtype,
+      address,
+      words,
+      (type, list, at) => `${guard} ld.global.nc${type} ${list}, ${at}`,
+    );
   }
 
   storeWide({ dtype, address }: Run, values: Value[]): void {
-    const words = this.pack(dtype, values.map((value) => this.w.toBits(value)));
+    const words = this.pack(
+      dtype,
+      values.map((value) => this.w.toBits(value)),
+    );
     this.#wide(dtype, address, words, (type, list, at) => `st.global${type} ${at}, ${list}`);
   }
 
@@ -72,13 +89,18 @@ export class Vectors {
   load(run: Run, live: string[]): string[] {
     const { w } = this;
     const { dtype } = run;
-    const words = this.pack(dtype, this.each(() => '0'));
+    const words = this.pack(
+      dtype,
+      this.each(() => '0'),
+    );
     w.when(
       this.isWide(run, live[this.width - 1]),
       () => this.loadWide(run, words),
       () => {
         const elements = this.addresses(run, live).map((address) => w.loadBits(dtype, address));
-        this.pack(dtype, elements).forEach((word, i) => w.line(`mov.b${bitsOf(dtype)} ${words[i]}, ${word}`));
+        this.pack(dtype, elements).forEach((word, i) =>
+          w.line(`mov.b${bitsOf(dtype)} ${words[i]}, ${word}`),
+        );
       },
     );
     return words;

@@ -97,7 +97,8 @@ export class Writer {
   }
 
   cast(value: Value, dtype: DType): Value {
-    if (dtype === 'bool') return this.apply('notEqual', dtype, value, this.constant(value.dtype, 0));
+    if (dtype === 'bool')
+      return this.apply('notEqual', dtype, value, this.constant(value.dtype, 0));
     const [from, to] = [typeOf(value.dtype), typeOf(dtype)];
     if (from === to) return this.#narrow({ dtype, register: value.register });
     // In one step, since rounding to float32 first could round twice.
@@ -167,7 +168,9 @@ ${this.#lines.join('\n')}\nret;\n}\n`;
     const [result, ...inputs] = registers;
     this.#functions.add(name);
     const names = inputs.map((_, i) => `in${i}`);
-    const passed = inputs.map((input, i) => `.param .b${bits} in${i}; st.param.b${bits} [in${i}], ${input};`);
+    const passed = inputs.map(
+      (input, i) => `.param .b${bits} in${i}; st.param.b${bits} [in${i}], ${input};`,
+    );
     this.#lines.push(
       `{\n${passed.join('\n')}\n.param .b${bits} out;`,
       `call (out), ${name}, (${names.join(', ')});\nld.param.b${bits} ${result}, [out];\n}`,

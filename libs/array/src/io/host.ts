@@ -1,7 +1,16 @@
 import { types } from 'node:util';
 import { type HostArrays, type ScalarName, scalarTypes, StateError } from '@warpline/cuda-core';
 import { invalid, refusal } from '../checks';
-import { codecOf, defaultDType, type DType, DTYPES, dtypeOfType, isHalf, type Scalar, toValue } from '../dtype';
+import {
+  codecOf,
+  defaultDType,
+  type DType,
+  DTYPES,
+  dtypeOfType,
+  isHalf,
+  type Scalar,
+  toValue,
+} from '../dtype';
 import type { Engine } from '../engine/engine';
 import { NDArray } from '../ndarray';
 import { allocate, memoryOf } from '../operations/dense';
@@ -21,7 +30,8 @@ export function dtypeOfHost(values: TypedArray): DType {
   throw invalid('The values', 'a typed array of integers, float32 or float64', values);
 }
 
-const isList = (value: unknown): value is ArrayLike<Nested> => Array.isArray(value) || types.isTypedArray(value);
+const isList = (value: unknown): value is ArrayLike<Nested> =>
+  Array.isArray(value) || types.isTypedArray(value);
 
 /** Queues an upload of values that nothing else refers to. */
 export function fromNested(engine: Engine, values: Nested, wanted?: DType): NDArray {
@@ -41,7 +51,9 @@ export function fromNested(engine: Engine, values: Nested, wanted?: DType): NDAr
   };
   checkLimits(shape);
   visit(values, 0);
-  const telling = flat.find((value) => typeof value === 'bigint') ?? flat.find((value) => typeof value === 'number');
+  const telling =
+    flat.find((value) => typeof value === 'bigint') ??
+    flat.find((value) => typeof value === 'number');
   const dtype = wanted ?? typed ?? defaultDType(telling ?? flat[0] ?? 0);
   const host = new DTYPES[dtype].type.HostArray(flat.length);
   flat.forEach((value, i) => {
@@ -49,21 +61,28 @@ export function fromNested(engine: Engine, values: Nested, wanted?: DType): NDAr
     host[i] = isHalf(dtype) ? codecOf(dtype).encode(held as number) : held;
   });
   const constants = engine.capture?.constants;
-  const key = constants ? `${dtype} ${show(shape)} ${Buffer.from(host.buffer).toString('latin1')}` : '';
+  const key = constants
+    ? `${dtype} ${show(shape)} ${Buffer.from(host.buffer).toString('latin1')}`
+    : '';
   const known = constants?.get(key);
   if (known) return new NDArray(engine, known);
-  if (engine.checks.graph) throw new StateError('INVALID_STATE', 'A captured function must do the same each time');
+  if (engine.checks.graph)
+    throw new StateError('INVALID_STATE', 'A captured function must do the same each time');
   const result = allocate(engine, dtype, shape);
   if (constants?.set(key, result.node)) result.node.retain();
   // A failure is reported by the next wait on the stream.
-  memoryOf(result).upload(host, { stream: engine.stream }).catch(() => undefined);
+  memoryOf(result)
+    .upload(host, { stream: engine.stream })
+    .catch(() => undefined);
   return result;
 }
 
 export function toNested(values: TypedArray, dtype: DType, shape: Shape, start = 0): Nested {
   if (shape.length > 0) {
     const [length, ...rest] = shape;
-    return Array.from({ length }, (_, i) => toNested(values, dtype, rest, start + i * sizeOf(rest)));
+    return Array.from({ length }, (_, i) =>
+      toNested(values, dtype, rest, start + i * sizeOf(rest)),
+    );
   }
   const value = values[start];
   if (dtype === 'bool') return value !== 0;

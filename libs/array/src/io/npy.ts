@@ -27,15 +27,23 @@ const MAGIC = '\x93NUMPY';
 const MAX_HEADER = 2 ** 16;
 const CHUNK_BYTES = 2 ** 26;
 
-const codeOf = (dtype: DType) => dtype === 'bfloat16' ? undefined : `${DTYPES[dtype].kind[0]}${DTYPES[dtype].bytes}`;
+const codeOf = (dtype: DType) =>
+  dtype === 'bfloat16' ? undefined : `${DTYPES[dtype].kind[0]}${DTYPES[dtype].bytes}`;
 
 async function readHeader(file: FileHandle, path: string) {
   const { buffer, bytesRead } = await file.read(Buffer.alloc(MAX_HEADER), 0, MAX_HEADER, 0);
   if (buffer.toString('latin1', 0, 6) !== MAGIC) {
-    throw new NpyError(path, buffer.toString('latin1', 0, 2) === 'PK' ? 'is a .npz archive. Unzip it' : 'is not a .npy file');
+    throw new NpyError(
+      path,
+      buffer.toString('latin1', 0, 2) === 'PK'
+        ? 'is a .npz archive. Unzip it'
+        : 'is not a .npy file',
+    );
   }
-  if (buffer[6] < 1 || buffer[6] > 3) throw new NpyError(path, `has the unknown version ${buffer[6]}`);
-  const [from, length] = buffer[6] === 1 ? [10, buffer.readUInt16LE(8)] : [12, buffer.readUInt32LE(8)];
+  if (buffer[6] < 1 || buffer[6] > 3)
+    throw new NpyError(path, `has the unknown version ${buffer[6]}`);
+  const [from, length] =
+    buffer[6] === 1 ? [10, buffer.readUInt16LE(8)] : [12, buffer.readUInt32LE(8)];
   const start = from + length;
   if (start > bytesRead) throw new NpyError(path, 'has a header that is cut short, or over 64 KiB');
   const header = buffer.toString('latin1', from, start).replace(/\s/g, '').replaceAll('"', "'");

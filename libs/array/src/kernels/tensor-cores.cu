@@ -4,12 +4,8 @@
 // multiple of 16 bytes, and have a multiple of 8 elements.
 #include "product.cuh"
 
-#ifndef DEPTH
-#define DEPTH 64
-#endif
-#ifndef STAGES
-#define STAGES 3
-#endif
+// 96 KiB of shared memory, which every device from sm_80 on has.
+constexpr int DEPTH = 32, STAGES = 4;
 constexpr int ROWS = 128, COLUMNS = 256, THREADS = 256, STEPS = DEPTH / 16;
 constexpr int A_BYTES = ROWS * DEPTH * 2, STAGE_BYTES = A_BYTES + COLUMNS * DEPTH * 2;
 

@@ -12,7 +12,9 @@ export function commonDType(a: Operand, b: Operand): DType {
   if (a instanceof NDArray) {
     return b instanceof NDArray ? promote(a.dtype, b.dtype) : promoteScalar(a.dtype, b);
   }
-  return b instanceof NDArray ? promoteScalar(b.dtype, a) : promote(defaultDType(a), defaultDType(b));
+  return b instanceof NDArray
+    ? promoteScalar(b.dtype, a)
+    : promote(defaultDType(a), defaultDType(b));
 }
 
 export function constant(engine: Engine, dtype: DType, shape: Shape, value: Scalar): NDArray {
@@ -26,7 +28,10 @@ export function positions(engine: Engine, shape: Shape, strides: Shape, offset =
 
 export function cast(x: NDArray, dtype: DType): NDArray {
   const { engine, node } = x;
-  return new NDArray(engine, x.dtype === dtype ? node : record(engine, 'cast', dtype, x.shape, [node]));
+  return new NDArray(
+    engine,
+    x.dtype === dtype ? node : record(engine, 'cast', dtype, x.shape, [node]),
+  );
 }
 
 export function nodeOf(operand: Operand, dtype: DType): Node {
@@ -41,7 +46,12 @@ export function combine(engine: Engine, instruction: Instruction, dtype: DType, 
 }
 
 /** Records an instruction on operands that are first converted to `input`. */
-export function apply(instruction: Instruction, input: DType, output: DType, ...operands: Operand[]) {
+export function apply(
+  instruction: Instruction,
+  input: DType,
+  output: DType,
+  ...operands: Operand[]
+) {
   const nodes = operands.map((operand) => nodeOf(operand, input));
   return combine(engineOf(...operands), instruction, output, nodes);
 }

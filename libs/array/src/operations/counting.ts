@@ -82,7 +82,9 @@ export async function nonzero(x: NDArray): Promise<NDArray[]> {
   using flags = run(() => cast(flattened(x), 'bool'));
   using found = await positionsOf(flags);
   return run(() =>
-    rowMajor(x.shape).map((stride, axis) => each.remainder(each.floorDivide(found, stride), x.shape[axis])),
+    rowMajor(x.shape).map((stride, axis) =>
+      each.remainder(each.floorDivide(found, stride), x.shape[axis]),
+    ),
   );
 }
 
@@ -97,7 +99,9 @@ export async function mask(x: NDArray, condition: NDArray): Promise<NDArray> {
   using rows = run(() => reshape(flattened(x), [condition.size, sizeOf(entry)]));
   using flags = run(flattened, condition);
   using found = await positionsOf(flags);
-  return run(() => reshape(dense(gather(rows, reshape(found, [found.size, 1]), 0)), [found.size, ...entry]));
+  return run(() =>
+    reshape(dense(gather(rows, reshape(found, [found.size, 1]), 0)), [found.size, ...entry]),
+  );
 }
 
 /** The distinct elements. As in `numpy.unique`, all NaNs count as one. */
@@ -135,7 +139,9 @@ function evenEdges(bins: number, range: readonly number[]): number[] {
     throw invalid("A histogram's range", 'two finite numbers, in order', range);
   }
   const [low, high] = range[0] === range[1] ? [range[0] - 0.5, range[0] + 0.5] : range;
-  return Array.from({ length: bins + 1 }, (_, i) => (i < bins ? i * ((high - low) / bins) + low : high));
+  return Array.from({ length: bins + 1 }, (_, i) =>
+    i < bins ? i * ((high - low) / bins) + low : high,
+  );
 }
 
 /** Guesses each bin by arithmetic, and moves it by one where that disagrees with the edges. */
@@ -154,7 +160,11 @@ export async function histogram(x: NDArray, options?: HistogramOptions): Promise
   const even = !Array.isArray(bins);
   const dtype = even && isFloat(x.dtype) && x.dtype !== 'float64' ? 'float32' : 'float64';
   if (even && toCount(bins as number, 'The bins', 1) > MAX_BINS) {
-    throw new LimitError(`A histogram has at most 2^24 bins, not ${bins}`, bins as number, MAX_BINS);
+    throw new LimitError(
+      `A histogram has at most 2^24 bins, not ${bins}`,
+      bins as number,
+      MAX_BINS,
+    );
   }
   using values = run(() => cast(flattened(x), dtype));
   const list: number[] = even ? evenEdges(bins as number, range ?? (await rangeOf(values))) : bins;
@@ -164,8 +174,13 @@ export async function histogram(x: NDArray, options?: HistogramOptions): Promise
   }
   return run(() => {
     const [edges, count] = [fromNested(x.engine, list, dtype), list.length - 1];
-    const found = even ? evenBins(values, edges, list) : each.subtract(searchsorted(edges, values, { side: 'right' }), 1);
-    const inside = each.logicalAnd(each.greaterEqual(values, list[0]), each.lessEqual(values, list[count]));
+    const found = even
+      ? evenBins(values, edges, list)
+      : each.subtract(searchsorted(edges, values, { side: 'right' }), 1);
+    const inside = each.logicalAnd(
+      each.greaterEqual(values, list[0]),
+      each.lessEqual(values, list[count]),
+    );
     const bin = each.where(inside, each.minimum(cast(found, 'int32'), count - 1), count);
     return { counts: slice(bincount(bin, count + 1), [0, count]), edges };
   });

@@ -1,8 +1,27 @@
 import { refusal, toOptions } from '../checks';
-import { type DType, DTYPES, fits, isFloat, isInteger, limitsOf, promote, toDType, unsignedOf } from '../dtype';
+import {
+  type DType,
+  DTYPES,
+  fits,
+  isFloat,
+  isInteger,
+  limitsOf,
+  promote,
+  toDType,
+  unsignedOf,
+} from '../dtype';
 import type { Instruction } from '../fusion/instructions';
 import { engineOf, NDArray, type Operand } from '../ndarray';
-import { apply, bitcast, cast, combine, commonDType, nodeOf, takesScalars, wrongArray } from './apply';
+import {
+  apply,
+  bitcast,
+  cast,
+  combine,
+  commonDType,
+  nodeOf,
+  takesScalars,
+  wrongArray,
+} from './apply';
 import { copyOf } from './dense';
 
 /** A function of each element. */
@@ -53,12 +72,22 @@ function comparison(instruction: Instruction): Binary {
     // A scalar that is out of range is simply unequal to every element.
     if (!(scalar instanceof NDArray) && !fits(scalar, dtype)) {
       const beyond = Number(scalar) < 0 ? -Infinity : Infinity;
-      return apply(instruction, 'float64', 'bool', ...[a, b].map((x) => (x === scalar ? beyond : x)));
+      return apply(
+        instruction,
+        'float64',
+        'bool',
+        ...[a, b].map((x) => (x === scalar ? beyond : x)),
+      );
     }
     const exact = apply(instruction, dtype, 'bool', a, b);
-    if (dtype !== 'float64' || ![a, b].every((x) => x instanceof NDArray && isInteger(x.dtype))) return exact;
+    if (dtype !== 'float64' || ![a, b].every((x) => x instanceof NDArray && isInteger(x.dtype)))
+      return exact;
     // uint64 beside a signed type: where float64 cannot tell them apart, neither is negative.
-    return where(apply('equal', dtype, 'bool', a, b), apply(instruction, 'uint64', 'bool', a, b), exact);
+    return where(
+      apply('equal', dtype, 'bool', a, b),
+      apply(instruction, 'uint64', 'bool', a, b),
+      exact,
+    );
   });
 }
 
@@ -198,7 +227,10 @@ export const logicalNot: Unary = (x) => logicalXor(x, true);
 /** `~x`. */
 export const bitwiseInvert: Unary = (x) => {
   if (isFloat(x.dtype)) refused('bitwiseInvert', x);
-  return bitwiseXor(x, x.dtype === 'bool' || (DTYPES[x.dtype].kind === 'int' ? -1 : limitsOf(x.dtype)[1]));
+  return bitwiseXor(
+    x,
+    x.dtype === 'bool' || (DTYPES[x.dtype].kind === 'int' ? -1 : limitsOf(x.dtype)[1]),
+  );
 };
 /** `x * x`. */
 export const square: Unary = (x) => binary('multiply', counts)(x, x);

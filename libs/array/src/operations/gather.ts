@@ -6,7 +6,6 @@ import { apply, constant } from './apply';
 import { dense, memoryOf, storageOf, threadsFor } from './dense';
 import { add, multiply } from './elementwise';
 
-
 /**
  * Reads along an axis at int64 indices that are known to be in range. In the result, `count` axes of
  * the indices stand in its place, and the indices broadcast against the others.
@@ -16,7 +15,10 @@ export function gather(x: NDArray, indices: NDArray, axis: number, count = 1): N
   const { offset, strides } = x.node;
   const ones = Array<number>(count).fill(1);
   const layout = { offset, strides: strides.toSpliced(axis, 1, ...ones) };
-  const starts = new NDArray(x.engine, Node.address(x.shape.toSpliced(axis, 1, ...ones), storage, layout));
+  const starts = new NDArray(
+    x.engine,
+    Node.address(x.shape.toSpliced(axis, 1, ...ones), storage, layout),
+  );
   const addresses = add(starts, multiply(indices, strides[axis] * DTYPES[x.dtype].bytes));
   return apply('gather', 'int64', x.dtype, addresses);
 }

@@ -5,7 +5,7 @@ import { broadcastShapes, show, sizeOf } from '../shape';
 import { cast, constant } from './apply';
 import { storageOf } from './dense';
 import { multiply } from './elementwise';
-import { blasOf, hasTensorCores, MAX_SIDE, withBlas, withPlainKernel, withTensorCores } from './products';
+import { blasOf, MAX_SIDE, withBlas, withPlainKernel, withTensorCores } from './products';
 import { sum } from './reductions';
 import { broadcastTo, expandDims, reshape } from './views';
 
@@ -27,7 +27,8 @@ function multiplyBatches(x: NDArray, y: NDArray, cublas: boolean): NDArray {
   const blas = cublas && small && isFloat(dtype) && blasOf(engine);
   if (blas) return withBlas(blas, x, y);
   const tiled = m > 1 && n > 1 && k > 1;
-  if (tiled && small && isHalf(dtype) && hasTensorCores(engine)) return withTensorCores(x, y);
+  const tensorCores = isHalf(dtype) && engine.context.device.computeCapability.major >= 8;
+  if (tiled && small && tensorCores) return withTensorCores(x, y);
   const [a, b] = [cast(x, sumsIn(dtype)), cast(y, sumsIn(dtype))];
   if (tiled) return cast(withPlainKernel(a, b), dtype);
   const terms = multiply(expandDims(a, { axis: 3 }), expandDims(b, { axis: 1 }));
@@ -44,7 +45,8 @@ export function matmul(a: NDArray, b: NDArray, options?: MatmulOptions): NDArray
   const [rows, columns] = [a.shape.slice(-2, -1), b.ndim > 1 ? b.shape.slice(-1) : []];
   const [before, beside] = [a.shape.slice(0, -2), b.shape.slice(0, -2)];
   const [m, n, k] = [sizeOf(rows), sizeOf(columns), a.shape[a.ndim - 1]];
-  const clash = (size: number, i: number) => size !== 1 && ![1, size].includes(beside.at(i - before.length) ?? 1);
+  const clash = (size: number, i: number) =>
+    size !== 1 && ![1, size].includes(beside.at(i - before.length) ?? 1);
   if (k === undefined || k !== b.shape.at(b.ndim > 1 ? -2 : -1) || before.some(clash)) {
     throw refusal(`Shapes ${show(a.shape)} and ${show(b.shape)} cannot be multiplied as matrices`);
   }
@@ -58,6 +60,9 @@ export function matmul(a: NDArray, b: NDArray, options?: MatmulOptions): NDArray
   const [left, right] =
     sizeOf(beside) === 1
       ? [reshape(x, [1, count * m, k]), reshape(y, [1, k, n])]
-      : [reshape(broadcastTo(x, [...batch, m, k]), [count, m, k]), reshape(broadcastTo(y, [...batch, k, n]), [count, k, n])];
+      : [
+          reshape(broadcastTo(x, [...batch, m, k]), [count, m, k]),
+          reshape(broadcastTo(y, [...batch, k, n]), [count, k, n]),
+        ];
   return reshape(multiplyBatches(left, right, cublas), shape);
 }

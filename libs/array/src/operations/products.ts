@@ -10,7 +10,8 @@ import { concat, matrixTranspose } from './views';
 
 // Each function here multiplies arrays of one dtype, [batches, m, k] by [batches, k, n].
 
-export const TENSOR_CORES = { module: tensorCoresModule, sharedBytes: 3 * (128 + 256) * 64 * 2 };
+/** The stages of `tensor-cores.cu`. */
+const STAGES_BYTES = 4 * (128 + 256) * 32 * 2;
 /** cuBLAS and the tensor-core kernel count in 32 bits. */
 export const MAX_SIDE = 2 ** 31 - 1024;
 
@@ -89,11 +90,6 @@ export function withPlainKernel(x: NDArray, y: NDArray): NDArray {
   return result;
 }
 
-export function hasTensorCores({ context: { device } }: Engine): boolean {
-  const shared = device.attribute('MAX_SHARED_MEMORY_PER_BLOCK_OPTIN');
-  return device.computeCapability.major >= 8 && shared >= TENSOR_CORES.sharedBytes;
-}
-
 function isAligned({ memory, width, leading, stride }: Factor): boolean {
   return memory.address % 16n === 0n && [width, leading, stride].every((count) => count % 8 === 0);
 }
@@ -107,11 +103,13 @@ export function withTensorCores(x: NDArray, y: NDArray): NDArray {
   const aligned = (factor?: Factor) => (factor && isAligned(factor) ? factor : undefined);
   const a = aligned(lying(x, false)) ?? (lying(padded(x), false) as Factor);
   const asItLies = x.shape[2] % 8 === 0 && (aligned(lying(y, false)) ?? aligned(lying(y, true)));
-  const b = asItLies || { ...(lying(padded(matrixTranspose(y)), false) as Factor), transposed: true };
+  const b = asItLies || {
+    ...(lying(padded(matrixTranspose(y)), false) as Factor),
+    transposed: true,
+  };
   const result = allocate(x.engine, x.dtype, x.shape.with(2, y.shape[2]), x, y);
-  const { sharedBytes } = TENSOR_CORES;
-  const launch = { grid: tilesOf(result, 128, 256), block: 256, sharedBytes };
+  const launch = { grid: tilesOf(result, 128, 256), block: 256, sharedBytes: STAGES_BYTES };
   const name = `matmul${b.transposed ? 'Transposed' : ''}_${x.dtype}`;
-  x.engine.launch(TENSOR_CORES.module, name, launch, productOf(a, b, result));
+  x.engine.launch(tensorCoresModule, name, launch, productOf(a, b, result));
   return result;
 }

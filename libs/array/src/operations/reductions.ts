@@ -5,7 +5,18 @@ import type { Reducer } from '../fusion/reducers';
 import { NDArray } from '../ndarray';
 import { type Axes, rowMajor, show, sizeOf, toAxes } from '../shape';
 import { cast, positions } from './apply';
-import { abs, divide, exp, multiply, notEqual, pow, reciprocal, sqrt, square, subtract } from './elementwise';
+import {
+  abs,
+  divide,
+  exp,
+  multiply,
+  notEqual,
+  pow,
+  reciprocal,
+  sqrt,
+  square,
+  subtract,
+} from './elementwise';
 
 /** What a reduction goes over. */
 export interface ReduceOptions {
@@ -95,7 +106,9 @@ export function all(x: NDArray, options?: ReduceOptions): NDArray {
 
 /** The mean. Integers give float64. */
 export function mean(x: NDArray, options?: ReduceOptions): NDArray {
-  return inFloats(x, (wide) => divide(reduce('sum', wide, over(options)), countOf(x, options?.axis)));
+  return inFloats(x, (wide) =>
+    divide(reduce('sum', wide, over(options)), countOf(x, options?.axis)),
+  );
 }
 
 function meanSquare(x: NDArray, options?: VarianceOptions): NDArray {

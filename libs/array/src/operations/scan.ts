@@ -31,7 +31,16 @@ function scan(x: NDArray, axis: number): NDArray {
   if (x.size === 0) return result;
   const [from, to] = [memoryOf(input), memoryOf(result)];
   if (threadEach) {
-    engine.launch(scanModule, `scanLines<${dtype}>`, threadsFor(lines), from, to, lines, length, step);
+    engine.launch(
+      scanModule,
+      `scanLines<${dtype}>`,
+      threadsFor(lines),
+      from,
+      to,
+      lines,
+      length,
+      step,
+    );
     return result;
   }
   const tiles = Math.ceil(length / TILE);

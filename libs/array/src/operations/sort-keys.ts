@@ -62,15 +62,43 @@ export function sortKeys(keys: NDArray, wanted: 'keys' | 'order'): NDArray {
       const span = 2 ** Math.ceil(Math.log2(length));
       const held = Math.max(span, 128);
       const sharedBytes = held * (DTYPES[wide].bytes + 4);
-      const launch = { grid: Math.ceil((rows * span) / held), block: Math.min(held / 2, 1024), sharedBytes };
-      engine.launch(sortModule, `sortShort<${wide}>`, launch, source, target, orderOut, rows, length, span, held);
+      const launch = {
+        grid: Math.ceil((rows * span) / held),
+        block: Math.min(held / 2, 1024),
+        sharedBytes,
+      };
+      engine.launch(
+        sortModule,
+        `sortShort<${wide}>`,
+        launch,
+        source,
+        target,
+        orderOut,
+        rows,
+        length,
+        span,
+        held,
+      );
     } else {
-      const [launch, place] = [{ grid: rows * tiles, block: DIGITS }, [length, tiles, 8 * pass]] as const;
+      const [launch, place] = [
+        { grid: rows * tiles, block: DIGITS },
+        [length, tiles, 8 * pass],
+      ] as const;
       using counts = allocate(engine, 'int64', [rows, DIGITS * tiles]);
       engine.launch(sortModule, `countDigits<${wide}>`, launch, source, memoryOf(counts), ...place);
       using ends = dense(cumulativeSum(counts, { axis: 1 }));
       const name = `moveDigits<${wide}, ${orderOut !== null}>`;
-      engine.launch(sortModule, name, launch, source, target, orderIn, orderOut, memoryOf(ends), ...place);
+      engine.launch(
+        sortModule,
+        name,
+        launch,
+        source,
+        target,
+        orderIn,
+        orderOut,
+        memoryOf(ends),
+        ...place,
+      );
     }
     from.dispose();
     order?.dispose();

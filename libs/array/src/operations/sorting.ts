@@ -54,12 +54,16 @@ function best(x: NDArray, k: number, largest: boolean): NDArray {
   const { engine } = x;
   const [rows, length] = x.shape;
   const chunk = 2 ** Math.floor(Math.log2(length / k) / 2);
-  if (length <= TILE || k === 0 || chunk < 4) return slice(sortKeys(toRanks(x, largest), 'order'), [], [0, k]);
+  if (length <= TILE || k === 0 || chunk < 4)
+    return slice(sortKeys(toRanks(x, largest), 'order'), [], [0, k]);
   const chunks = Math.floor(length / chunk);
   const whole = reshape(slice(x, [], [0, chunks * chunk]), [rows, chunks, chunk]);
   const leaders = min(toRanks(whole, largest), { axis: 2 });
   const chosen = cast(sortKeys(cast(best(leaders, k, false), 'uint64'), 'keys'), 'int64');
-  const within = add(multiply(expandDims(chosen, { axis: 2 }), chunk), positions(engine, [chunk], [1]));
+  const within = add(
+    multiply(expandDims(chosen, { axis: 2 }), chunk),
+    positions(engine, [chunk], [1]),
+  );
   const rest = positions(engine, [rows, length % chunk], [0, 1], chunks * chunk);
   const candidates = concat([reshape(within, [rows, k * chunk]), rest], { axis: 1 });
   return gather(candidates, best(gather(x, candidates, 1), k, largest), 1);
@@ -69,7 +73,8 @@ function best(x: NDArray, k: number, largest: boolean): NDArray {
 export function topk(x: NDArray, k: number, options?: TopkOptions): Topk {
   const { axis = -1, largest = true } = toOptions(options, 'axis', 'largest');
   const length = x.shape[toAxis(axis, x.ndim)];
-  if (toCount(k, 'k') > length) throw refusal(`Axis ${axis} of shape ${show(x.shape)} has no top ${k}`, k);
+  if (toCount(k, 'k') > length)
+    throw refusal(`Axis ${axis} of shape ${show(x.shape)} has no top ${k}`, k);
   const moved = moveaxis(x, axis, -1);
   const others = moved.shape.slice(0, -1);
   const rows = dense(reshape(moved, [sizeOf(others), length]));
@@ -80,11 +85,17 @@ export function topk(x: NDArray, k: number, options?: TopkOptions): Topk {
 }
 
 /** Where each value would go in a sorted array of one axis: before its equals, or on their `right`. */
-export function searchsorted(sorted: NDArray, values: Operand, options?: { side?: 'left' | 'right' }): NDArray {
+export function searchsorted(
+  sorted: NDArray,
+  values: Operand,
+  options?: { side?: 'left' | 'right' },
+): NDArray {
   const { side = 'left' } = toOptions(options, 'side');
   if (side !== 'left' && side !== 'right') throw invalid('The side', "'left' or 'right'", side);
   if (sorted.ndim !== 1) throw wrongArray('What is searched', 'of one axis', sorted);
   const [engine, dtype] = [engineOf(sorted, values), commonDType(sorted, values)];
-  const [among, wanted] = [sorted, values].map((x) => toRanks(new NDArray(engine, nodeOf(x, dtype))));
+  const [among, wanted] = [sorted, values].map((x) =>
+    toRanks(new NDArray(engine, nodeOf(x, dtype))),
+  );
   return searchKeys(among, wanted, side === 'right');
 }

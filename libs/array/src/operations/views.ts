@@ -25,8 +25,7 @@ import { type Change, relayout } from './relayout';
  * slice. `[]` is the whole axis, and `[null, null, -1]` reverses it.
  */
 export type Slice =
-  | number
-  | readonly [start?: number | null, stop?: number | null, step?: number | null];
+  number | readonly [start?: number | null, stop?: number | null, step?: number | null];
 
 /** The axis to work along. */
 export interface AxisOption {
@@ -55,7 +54,10 @@ export function permuteDims(x: NDArray, axes: readonly number[]): NDArray {
   const order = toAxes(axes, x.shape);
   if (order.length !== x.ndim) throw invalid('The axes', `all those of ${show(x.shape)}`, axes);
   const permute = (values: Shape) => order.map((axis) => values[axis]);
-  return view(x, permute(x.shape), ({ offset, strides }) => ({ offset, strides: permute(strides) }));
+  return view(x, permute(x.shape), ({ offset, strides }) => ({
+    offset,
+    strides: permute(strides),
+  }));
 }
 
 /** As `permuteDims`. By default it reverses the axes. */
@@ -81,7 +83,10 @@ export function broadcastTo(x: NDArray, shape: Shape): NDArray {
   if (!sameShape(broadcastShapes(x.shape, to), to)) {
     throw refusal(`Shape ${show(x.shape)} does not broadcast to ${show(to)}`);
   }
-  return view(x, to, ({ offset, strides }) => ({ offset, strides: broadcastStrides(x.shape, strides, to) }));
+  return view(x, to, ({ offset, strides }) => ({
+    offset,
+    strides: broadcastStrides(x.shape, strides, to),
+  }));
 }
 
 /** A view with a new axis of size 1, by default the first. */
@@ -94,8 +99,12 @@ export function expandDims(x: NDArray, options?: AxisOption): NDArray {
 export function squeeze(x: NDArray, options?: { axis?: Axes }): NDArray {
   const { axis = axesOf(x.shape).filter((i) => x.shape[i] === 1) } = toOptions(options, 'axis');
   const axes = toAxes(axis, x.shape);
-  if (axes.some((i) => x.shape[i] !== 1)) throw invalid('An axis', `of size 1 in ${show(x.shape)}`, axis);
-  return reshape(x, x.shape.filter((_, i) => !axes.includes(i)));
+  if (axes.some((i) => x.shape[i] !== 1))
+    throw invalid('An axis', `of size 1 in ${show(x.shape)}`, axis);
+  return reshape(
+    x,
+    x.shape.filter((_, i) => !axes.includes(i)),
+  );
 }
 
 /** A view with some axes reversed, by default all of them. */
@@ -118,7 +127,9 @@ function resolve(part: Slice, size: number): [number, number, number?] {
   const [low, high] = step > 0 ? [0, size] : [-1, size - 1];
   const [start, stop] = (step > 0 ? [low, high] : [high, low]).map((otherwise, i) => {
     const bound = part[i];
-    return bound == null ? otherwise : Math.min(Math.max(bound < 0 ? bound + size : bound, low), high);
+    return bound == null
+      ? otherwise
+      : Math.min(Math.max(bound < 0 ? bound + size : bound, low), high);
   });
   const length = Math.max(0, Math.ceil((stop - start) / step));
   return [length > 0 ? start : 0, length > 1 ? step : 1, length];
@@ -126,8 +137,11 @@ function resolve(part: Slice, size: number): [number, number, number?] {
 
 /** A view of part of the array. `slice(x, 0, [1, 5], [null, null, 2])` is NumPy's `x[0, 1:5, ::2]`. */
 export function slice(x: NDArray, ...slices: Slice[]): NDArray {
-  if (slices.length > x.ndim) throw refusal(`Shape ${show(x.shape)} cannot take ${slices.length} slices`);
-  const parts = x.shape.map((size, axis) => resolve(axis < slices.length ? slices[axis] : [], size));
+  if (slices.length > x.ndim)
+    throw refusal(`Shape ${show(x.shape)} cannot take ${slices.length} slices`);
+  const parts = x.shape.map((size, axis) =>
+    resolve(axis < slices.length ? slices[axis] : [], size),
+  );
   const shape = parts.flatMap(([, , length]) => length ?? []);
   return view(x, shape, ({ offset, strides }) => ({
     offset: parts.reduce((sum, [start], axis) => sum + start * strides[axis], offset),
@@ -150,7 +164,8 @@ export function withSlice(x: NDArray, slices: readonly Slice[], values: Operand)
 }
 
 function toList(arrays: readonly NDArray[]): readonly NDArray[] {
-  if (!Array.isArray(arrays) || arrays.length === 0) throw invalid('The arrays', 'a list of at least one', arrays);
+  if (!Array.isArray(arrays) || arrays.length === 0)
+    throw invalid('The arrays', 'a list of at least one', arrays);
   for (const x of arrays) engineOf(arrays[0], toArrayArgument(x, 'Each of the arrays'));
   return arrays;
 }
@@ -162,7 +177,9 @@ export function concat(arrays: readonly NDArray[], options?: AxisOption): NDArra
   let [{ dtype }, length] = [first, 0];
   for (const x of arrays) {
     if (x.ndim !== first.ndim || !sameShape(x.shape.with(axis, 0), first.shape.with(axis, 0))) {
-      throw refusal(`Shapes ${show(first.shape)} and ${show(x.shape)} cannot be joined along axis ${axis}`);
+      throw refusal(
+        `Shapes ${show(first.shape)} and ${show(x.shape)} cannot be joined along axis ${axis}`,
+      );
     }
     dtype = promote(dtype, x.dtype);
     length += x.shape[axis];
@@ -179,6 +196,10 @@ export function concat(arrays: readonly NDArray[], options?: AxisOption): NDArra
 /** Joins arrays of one shape along a new axis, by default the first. */
 export function stack(arrays: readonly NDArray[], options?: AxisOption): NDArray {
   const odd = toList(arrays).find(({ shape }) => !sameShape(shape, arrays[0].shape));
-  if (odd) throw refusal(`Shapes ${show(arrays[0].shape)} and ${show(odd.shape)} cannot be stacked`);
-  return concat(arrays.map((x) => expandDims(x, options)), options);
+  if (odd)
+    throw refusal(`Shapes ${show(arrays[0].shape)} and ${show(odd.shape)} cannot be stacked`);
+  return concat(
+    arrays.map((x) => expandDims(x, options)),
+    options,
+  );
 }

@@ -1,4 +1,4 @@
-"""Prints calls of every operation as JSON, one a line, each with NumPy's result. See numpy.spec.ts."""
+"""Prints calls of every operation as JSON, one a line, each with NumPy's result. See numpy.check.ts."""
 import base64
 import io
 import json

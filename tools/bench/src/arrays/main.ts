@@ -14,7 +14,10 @@ import { chain, type Inputs, WORK, type Work } from './work';
 const SAMPLE = 509;
 
 function conclude(name: string, title: string, bounds: Work['bounds'], times: [string, number][]) {
-  const targets = Object.entries(bounds).map(([peer, bound]) => ({ bound, of: [name, peer] as const }));
+  const targets = Object.entries(bounds).map(([peer, bound]) => ({
+    bound,
+    of: [name, peer] as const,
+  }));
   const metric: Metric = { title, unit: 'ms', better: 'lower', targets };
   const report = new Report({ [name]: metric });
   for (const [contender, time] of times) report.add(contender, { [name]: time });
@@ -72,7 +75,11 @@ async function run({ only, rounds }: { only: string[]; rounds: number }): Promis
   if (!Number.isInteger(rounds) || rounds < 1) program.error('--rounds takes a positive integer');
   const folder = mkdtempSync(join(tmpdir(), 'warpline-bench-'));
   try {
-    await using python = new Contender(['python3', join(__dirname, '../../peers/arrays.py'), folder]);
+    await using python = new Contender([
+      'python3',
+      join(__dirname, '../../peers/arrays.py'),
+      folder,
+    ]);
     // The driver would otherwise remember the kernels of an earlier run.
     process.env['CUDA_CACHE_DISABLE'] = '1';
     const cuda = openCuda();
@@ -80,9 +87,12 @@ async function run({ only, rounds }: { only: string[]; rounds: number }): Promis
     using ctx = cuda.device(0).primaryContext();
     console.log(cuda.device(0).name, JSON.stringify(await python.run('inputs')));
     const np = arrays(ctx);
-    const [a, b] = await Promise.all(['a', 'b'].map((name) => np.load(join(folder, `${name}.npy`))));
+    const [a, b] = await Promise.all(
+      ['a', 'b'].map((name) => np.load(join(folder, `${name}.npy`))),
+    );
     let loaded: Promise<Encoder> | undefined;
-    const encoder = () => (loaded ??= python.run('model').then(() => Encoder.load(np, folder, 'float16')));
+    const encoder = () =>
+      (loaded ??= python.run('model').then(() => Encoder.load(np, folder, 'float16')));
     const inputs = { np, a, b, encoder };
     if (only.includes('first')) await firstCall(inputs, python);
     for (const name of only.filter((row) => row in WORK)) {

@@ -28,7 +28,8 @@ export const chain = (a: NDArray, b: NDArray): NDArray =>
   a.mul(b).add(0.5).tanh().mul(a).sub(b.negative().mul(b).exp());
 
 const both = (bound: number) => ({ PyTorch: bound, CuPy: bound });
-const integers = (x: NDArray, below: number) => x.abs().mul(1e6).astype('int32').remainder(below).evaluate();
+const integers = (x: NDArray, below: number) =>
+  x.abs().mul(1e6).astype('int32').remainder(below).evaluate();
 
 function product(dtype: 'float16' | 'bfloat16' | 'float32', cublas: boolean): Work['prepare'] {
   return ({ a, b }) => {
@@ -37,13 +38,17 @@ function product(dtype: 'float16' | 'bfloat16' | 'float32', cublas: boolean): Wo
   };
 }
 
-const tokensOf = (a: NDArray, texts: number, length: number) => integers(a.slice([0, texts], [0, length]), 30522);
+const tokensOf = (a: NDArray, texts: number, length: number) =>
+  integers(a.slice([0, texts], [0, length]), 30522);
 
 export const WORK: Record<string, Work> = {
   chain: {
     title: 'tanh(a*b + 0.5)*a - exp(-b*b), 64M floats',
     bounds: { PyTorch: 1 / 6, 'torch.compile': 1.05, CuPy: 1 },
-    prepare: ({ a, b }) => () => chain(a, b),
+    prepare:
+      ({ a, b }) =>
+      () =>
+        chain(a, b),
   },
   small: {
     title: 'Add 1,000 floats',
@@ -54,10 +59,38 @@ export const WORK: Record<string, Work> = {
       return () => x.add(y);
     },
   },
-  sum: { title: 'Sum of 64M floats', bounds: both(1.1), prepare: ({ a }) => () => a.sum() },
-  rows: { title: 'Sums of rows', bounds: both(1.1), prepare: ({ a }) => () => a.sum({ axis: 1 }) },
-  columns: { title: 'Sums of columns', bounds: both(1.1), prepare: ({ a }) => () => a.sum({ axis: 0 }) },
-  softmax: { title: 'Softmax of rows', bounds: both(1.1), prepare: ({ a }) => () => a.softmax() },
+  sum: {
+    title: 'Sum of 64M floats',
+    bounds: both(1.1),
+    prepare:
+      ({ a }) =>
+      () =>
+        a.sum(),
+  },
+  rows: {
+    title: 'Sums of rows',
+    bounds: both(1.1),
+    prepare:
+      ({ a }) =>
+      () =>
+        a.sum({ axis: 1 }),
+  },
+  columns: {
+    title: 'Sums of columns',
+    bounds: both(1.1),
+    prepare:
+      ({ a }) =>
+      () =>
+        a.sum({ axis: 0 }),
+  },
+  softmax: {
+    title: 'Softmax of rows',
+    bounds: both(1.1),
+    prepare:
+      ({ a }) =>
+      () =>
+        a.softmax(),
+  },
   cumulative: {
     title: 'Cumulative sum of 64M floats',
     bounds: both(1.1),
@@ -66,9 +99,26 @@ export const WORK: Record<string, Work> = {
       return () => flat.cumulativeSum();
     },
   },
-  matmul: { title: 'matmul of 4096², bfloat16', bounds: { PyTorch: 1.1 }, tolerance: 1e-2, prepare: product('bfloat16', true) },
-  matmul32: { title: 'matmul of 4096², float32', bounds: both(1.1), calls: 5, prepare: product('float32', true) },
-  transpose: { title: 'Transpose', bounds: both(1 / 1.5), prepare: ({ a }) => () => a.T.copy() },
+  matmul: {
+    title: 'matmul of 4096², bfloat16',
+    bounds: { PyTorch: 1.1 },
+    tolerance: 1e-2,
+    prepare: product('bfloat16', true),
+  },
+  matmul32: {
+    title: 'matmul of 4096², float32',
+    bounds: both(1.1),
+    calls: 5,
+    prepare: product('float32', true),
+  },
+  transpose: {
+    title: 'Transpose',
+    bounds: both(1 / 1.5),
+    prepare:
+      ({ a }) =>
+      () =>
+        a.T.copy(),
+  },
   bincount: {
     title: 'Histogram of 64M integers in 256 bins',
     bounds: both(1 / 1.5),
@@ -91,8 +141,22 @@ export const WORK: Record<string, Work> = {
       };
     },
   },
-  sort: { title: 'Sort 64M floats', bounds: both(2), calls: 5, tolerance: 0, prepare: ({ a }) => () => a.reshape(-1).sort() },
-  tensorCores: { title: 'matmul of 4096², float16, without cuBLAS', bounds: both(2), tolerance: 2e-3, prepare: product('float16', false) },
+  sort: {
+    title: 'Sort 64M floats',
+    bounds: both(2),
+    calls: 5,
+    tolerance: 0,
+    prepare:
+      ({ a }) =>
+      () =>
+        a.reshape(-1).sort(),
+  },
+  tensorCores: {
+    title: 'matmul of 4096², float16, without cuBLAS',
+    bounds: both(2),
+    tolerance: 2e-3,
+    prepare: product('float16', false),
+  },
   query: {
     title: 'MiniLM in float16, one query of 16 tokens',
     bounds: { transformers: 1 / 4 },

@@ -6,24 +6,26 @@ const sm_80: string = `.version 8.0
 
 	// .globl	matmul_float16
 .global .align 4 .u32 WARP = -1;
+.global .align 4 .u32 DEPTH = 32;
+.global .align 4 .u32 STAGES = 4;
 .global .align 4 .u32 ROWS = 128;
 .global .align 4 .u32 COLUMNS = 256;
 .global .align 4 .u32 THREADS = 256;
-.global .align 4 .u32 STEPS = 4;
-.global .align 4 .u32 A_BYTES = 16384;
-.global .align 4 .u32 STAGE_BYTES = 49152;
-.global .align 4 .u32 _ZN5SliceILi128ELi64EE6CHUNKSE = 8;
-.global .align 4 .u32 _ZN5SliceILi128ELi64EE7AT_ONCEE = 32;
-.global .align 4 .u32 _ZN5SliceILi128ELi64EE6COPIESE = 4;
+.global .align 4 .u32 STEPS = 2;
+.global .align 4 .u32 A_BYTES = 8192;
+.global .align 4 .u32 STAGE_BYTES = 24576;
+.global .align 4 .u32 _ZN5SliceILi128ELi32EE6CHUNKSE = 4;
+.global .align 4 .u32 _ZN5SliceILi128ELi32EE7AT_ONCEE = 64;
+.global .align 4 .u32 _ZN5SliceILi128ELi32EE6COPIESE = 2;
 .global .align 4 .u32 _ZN5SliceILi128ELi256EE6CHUNKSE = 32;
 .global .align 4 .u32 _ZN5SliceILi128ELi256EE7AT_ONCEE = 8;
 .global .align 4 .u32 _ZN5SliceILi128ELi256EE6COPIESE = 16;
-.global .align 4 .u32 _ZN5SliceILi64ELi256EE6CHUNKSE = 32;
-.global .align 4 .u32 _ZN5SliceILi64ELi256EE7AT_ONCEE = 8;
-.global .align 4 .u32 _ZN5SliceILi64ELi256EE6COPIESE = 8;
-.global .align 4 .u32 _ZN5SliceILi256ELi64EE6CHUNKSE = 8;
-.global .align 4 .u32 _ZN5SliceILi256ELi64EE7AT_ONCEE = 32;
-.global .align 4 .u32 _ZN5SliceILi256ELi64EE6COPIESE = 8;
+.global .align 4 .u32 _ZN5SliceILi32ELi256EE6CHUNKSE = 32;
+.global .align 4 .u32 _ZN5SliceILi32ELi256EE7AT_ONCEE = 8;
+.global .align 4 .u32 _ZN5SliceILi32ELi256EE6COPIESE = 4;
+.global .align 4 .u32 _ZN5SliceILi256ELi32EE6CHUNKSE = 4;
+.global .align 4 .u32 _ZN5SliceILi256ELi32EE7AT_ONCEE = 64;
+.global .align 4 .u32 _ZN5SliceILi256ELi32EE6COPIESE = 4;
 .global .align 8 .u64 _ZN46_INTERNAL_00000000_15_tensor_cores_cu_516acb202nv6target6detail9all_hostsE = 1;
 .global .align 8 .u64 _ZN46_INTERNAL_00000000_15_tensor_cores_cu_516acb202nv6target6detail9sm_35_bitE = 2;
 .global .align 8 .u64 _ZN46_INTERNAL_00000000_15_tensor_cores_cu_516acb202nv6target6detail9sm_37_bitE = 4;
@@ -69,1816 +71,1447 @@ const sm_80: string = `.version 8.0
 )
 .maxntid 256, 1, 1
 {
-	.reg .pred 	%p<71>;
+	.reg .pred 	%p<47>;
 	.reg .b16 	%rs<2>;
-	.reg .f32 	%f<2049>;
-	.reg .b32 	%r<1696>;
-	.reg .b64 	%rd<295>;
+	.reg .f32 	%f<1537>;
+	.reg .b32 	%r<1216>;
+	.reg .b64 	%rd<263>;
 
 
 	ld.param.u64 	%rd1, [matmul_float16_param_0+16];
-	ld.param.u64 	%rd40, [matmul_float16_param_0+8];
-	ld.param.u64 	%rd10, [matmul_float16_param_0+56];
-	ld.param.u64 	%rd41, [matmul_float16_param_0+72];
-	ld.param.u64 	%rd9, [matmul_float16_param_0+40];
-	ld.param.u64 	%rd42, [matmul_float16_param_0];
-	ld.param.u64 	%rd6, [matmul_float16_param_0+48];
-	ld.param.u64 	%rd43, [matmul_float16_param_0+64];
+	ld.param.u64 	%rd33, [matmul_float16_param_0+8];
+	ld.param.u64 	%rd9, [matmul_float16_param_0+56];
+	ld.param.u64 	%rd34, [matmul_float16_param_0+72];
+	ld.param.u64 	%rd8, [matmul_float16_param_0+40];
+	ld.param.u64 	%rd35, [matmul_float16_param_0];
+	ld.param.u64 	%rd36, [matmul_float16_param_0+48];
+	ld.param.u64 	%rd37, [matmul_float16_param_0+64];
 	ld.param.u64 	%rd3, [matmul_float16_param_0+24];
 	ld.param.u64 	%rd2, [matmul_float16_param_0+32];
-	add.s64 	%rd44, %rd2, 255;
-	shr.s64 	%rd45, %rd44, 63;
-	shr.u64 	%rd46, %rd45, 56;
-	add.s64 	%rd47, %rd44, %rd46;
-	shr.u64 	%rd48, %rd47, 8;
-	cvt.u32.u64 	%r176, %rd48;
-	add.s64 	%rd49, %rd3, 127;
-	shr.s64 	%rd50, %rd49, 63;
-	shr.u64 	%rd51, %rd50, 57;
-	add.s64 	%rd52, %rd49, %rd51;
-	shr.u64 	%rd53, %rd52, 7;
-	cvt.u32.u64 	%r177, %rd53;
-	mov.u32 	%r178, %ctaid.x;
+	add.s64 	%rd38, %rd2, 255;
+	shr.s64 	%rd39, %rd38, 63;
+	shr.u64 	%rd40, %rd39, 56;
+	add.s64 	%rd41, %rd38, %rd40;
+	shr.u64 	%rd42, %rd41, 8;
+	cvt.u32.u64 	%r175, %rd42;
+	add.s64 	%rd43, %rd3, 127;
+	shr.s64 	%rd44, %rd43, 63;
+	shr.u64 	%rd45, %rd44, 57;
+	add.s64 	%rd46, %rd43, %rd45;
+	shr.u64 	%rd47, %rd46, 7;
+	cvt.u32.u64 	%r176, %rd47;
+	mov.u32 	%r177, %ctaid.x;
+	div.u32 	%r178, %r177, %r175;
 	div.u32 	%r179, %r178, %r176;
-	div.u32 	%r180, %r179, %r177;
-	cvt.u64.u32 	%rd4, %r180;
-	mul.lo.s32 	%r181, %r180, %r177;
-	sub.s32 	%r1, %r179, %r181;
-	mul.wide.u32 	%rd54, %r1, 128;
-	mul.lo.s32 	%r182, %r179, %r176;
-	sub.s32 	%r2, %r178, %r182;
-	mul.wide.u32 	%rd55, %r2, 256;
-	sub.s64 	%rd5, %rd3, %rd54;
-	sub.s64 	%rd56, %rd2, %rd55;
-	mul.lo.s64 	%rd57, %rd43, %rd4;
-	mov.u32 	%r183, %tid.x;
-	shr.u32 	%r184, %r183, 3;
-	cvt.u64.u32 	%rd58, %r184;
-	shl.b32 	%r185, %r183, 3;
-	and.b32  	%r186, %r185, 56;
-	cvt.u64.u32 	%rd59, %r186;
-	add.s64 	%rd60, %rd54, %rd58;
-	mul.lo.s64 	%rd61, %rd60, %rd6;
-	add.s64 	%rd62, %rd57, %rd59;
-	add.s64 	%rd63, %rd62, %rd61;
-	shl.b64 	%rd64, %rd63, 1;
-	add.s64 	%rd294, %rd42, %rd64;
-	shl.b64 	%rd8, %rd6, 5;
-	cvt.u32.u64 	%r187, %rd5;
-	sub.s32 	%r3, %r187, %r184;
-	cvt.u32.u64 	%r188, %rd9;
-	sub.s32 	%r1691, %r188, %r186;
-	and.b32  	%r189, %r183, 268435448;
-	xor.b32  	%r190, %r184, %r183;
-	and.b32  	%r191, %r190, 7;
+	cvt.u64.u32 	%rd4, %r179;
+	mul.lo.s32 	%r180, %r179, %r176;
+	sub.s32 	%r1, %r178, %r180;
+	mul.wide.u32 	%rd48, %r1, 128;
+	mul.lo.s32 	%r181, %r178, %r175;
+	sub.s32 	%r2, %r177, %r181;
+	mul.wide.u32 	%rd49, %r2, 256;
+	sub.s64 	%rd5, %rd3, %rd48;
+	mul.lo.s64 	%rd50, %rd37, %rd4;
+	mov.u32 	%r182, %tid.x;
+	shr.u32 	%r183, %r182, 2;
+	cvt.u64.u32 	%rd51, %r183;
+	shl.b32 	%r184, %r182, 3;
+	and.b32  	%r185, %r184, 24;
+	cvt.u64.u32 	%rd52, %r185;
+	add.s64 	%rd53, %rd48, %rd51;
+	mul.lo.s64 	%rd54, %rd53, %rd36;
+	add.s64 	%rd55, %rd50, %rd52;
+	add.s64 	%rd56, %rd55, %rd54;
+	shl.b64 	%rd57, %rd56, 1;
+	add.s64 	%rd262, %rd35, %rd57;
+	shl.b64 	%rd7, %rd36, 6;
+	cvt.u32.u64 	%r186, %rd8;
+	sub.s32 	%r1174, %r186, %r185;
+	mul.lo.s64 	%rd58, %rd34, %rd4;
+	shr.u32 	%r187, %r182, 5;
+	and.b32  	%r4, %r182, 31;
+	cvt.u64.u32 	%rd59, %r187;
+	mul.lo.s64 	%rd60, %rd9, %rd59;
+	and.b32  	%r188, %r184, 248;
+	cvt.u64.u32 	%rd61, %r188;
+	add.s64 	%rd62, %rd60, %rd61;
+	add.s64 	%rd63, %rd62, %rd58;
+	add.s64 	%rd64, %rd63, %rd49;
+	shl.b64 	%rd65, %rd64, 1;
+	add.s64 	%rd261, %rd33, %rd65;
+	sub.s32 	%r1175, %r186, %r187;
+	and.b32  	%r189, %r182, 268435424;
+	and.b32  	%r190, %r187, 7;
+	xor.b32  	%r191, %r190, %r4;
 	or.b32  	%r192, %r191, %r189;
-	shl.b32 	%r5, %r192, 4;
-	mul.lo.s64 	%rd65, %rd41, %rd4;
-	shr.u32 	%r193, %r183, 5;
-	and.b32  	%r194, %r183, 31;
-	cvt.u64.u32 	%rd66, %r193;
-	mul.lo.s64 	%rd67, %rd10, %rd66;
-	and.b32  	%r195, %r185, 248;
-	cvt.u64.u32 	%rd68, %r195;
-	add.s64 	%rd69, %rd67, %rd68;
-	add.s64 	%rd70, %rd69, %rd65;
-	add.s64 	%rd71, %rd70, %rd55;
-	shl.b64 	%rd72, %rd71, 1;
-	add.s64 	%rd293, %rd40, %rd72;
-	sub.s32 	%r1692, %r188, %r193;
-	cvt.u32.u64 	%r196, %rd56;
-	sub.s32 	%r7, %r196, %r195;
-	and.b32  	%r197, %r183, 268435424;
-	and.b32  	%r198, %r193, 7;
-	xor.b32  	%r199, %r198, %r194;
-	or.b32  	%r200, %r199, %r197;
-	shl.b32 	%r201, %r200, 4;
-	add.s32 	%r8, %r201, 16384;
-	shl.b64 	%rd13, %rd10, 6;
-	mul.lo.s64 	%rd14, %rd6, 96;
-	mov.u64 	%rd73, stages;
-	cvt.u32.u64 	%r175, %rd73;
-	shl.b64 	%rd16, %rd10, 4;
-	mov.u32 	%r1653, 0;
-	mov.u32 	%r1693, %r175;
+	shl.b32 	%r193, %r192, 4;
+	add.s32 	%r6, %r193, 8192;
+	shl.b64 	%rd12, %rd9, 5;
+	mov.u64 	%rd66, stages;
+	cvt.u32.u64 	%r174, %rd66;
+	shl.b64 	%rd13, %rd9, 4;
+	mov.u32 	%r1173, 0;
+	mov.u32 	%r1176, %r174;
 
 $L__BB0_1:
 	.pragma "nounroll";
-	setp.gt.s32 	%p1, %r1691, 0;
-	setp.gt.s32 	%p2, %r3, 0;
-	and.pred  	%p3, %p1, %p2;
-	selp.b32 	%r203, 16, 0, %p3;
-	add.s32 	%r202, %r1693, %r5;
+	cvt.u32.u64 	%r208, %rd5;
+	sub.s32 	%r209, %r208, %r183;
+	setp.gt.s32 	%p1, %r209, 64;
+	setp.gt.s32 	%p2, %r209, 0;
+	shl.b32 	%r210, %r2, 8;
+	cvt.u64.u32 	%rd73, %r210;
+	sub.s64 	%rd74, %rd2, %rd73;
+	cvt.u32.u64 	%r211, %rd74;
+	shl.b32 	%r212, %r4, 3;
+	sub.s32 	%r213, %r211, %r212;
+	setp.gt.s32 	%p3, %r213, 0;
+	shr.u32 	%r214, %r182, 3;
+	xor.b32  	%r215, %r214, %r182;
+	and.b32  	%r216, %r215, 3;
+	and.b32  	%r217, %r182, 268435452;
+	or.b32  	%r218, %r216, %r217;
+	shl.b32 	%r219, %r218, 4;
+	add.s32 	%r194, %r1176, %r219;
+	setp.gt.s32 	%p4, %r1174, 0;
+	and.pred  	%p5, %p4, %p2;
+	selp.b32 	%r195, 16, 0, %p5;
 	// begin inline asm
-	cp.async.cg.shared.global [%r202], [%rd294], 16, %r203;
+	cp.async.cg.shared.global [%r194], [%rd262], 16, %r195;
 	// end inline asm
-	setp.gt.s32 	%p4, %r3, 32;
-	and.pred  	%p5, %p1, %p4;
-	selp.b32 	%r205, 16, 0, %p5;
-	add.s32 	%r204, %r202, 4096;
-	shl.b64 	%rd86, %rd8, 1;
-	add.s64 	%rd75, %rd294, %rd86;
+	and.pred  	%p6, %p4, %p1;
+	selp.b32 	%r197, 16, 0, %p6;
+	add.s32 	%r196, %r194, 4096;
+	shl.b64 	%rd75, %rd7, 1;
+	add.s64 	%rd68, %rd262, %rd75;
 	// begin inline asm
-	cp.async.cg.shared.global [%r204], [%rd75], 16, %r205;
+	cp.async.cg.shared.global [%r196], [%rd68], 16, %r197;
 	// end inline asm
-	setp.gt.s32 	%p6, %r3, 64;
-	and.pred  	%p7, %p1, %p6;
-	selp.b32 	%r207, 16, 0, %p7;
-	add.s32 	%r206, %r202, 8192;
-	shl.b64 	%rd87, %rd6, 7;
-	add.s64 	%rd76, %rd294, %rd87;
+	setp.gt.s32 	%p7, %r1175, 0;
+	and.pred  	%p8, %p3, %p7;
+	selp.b32 	%r199, 16, 0, %p8;
+	add.s32 	%r198, %r6, %r1176;
 	// begin inline asm
-	cp.async.cg.shared.global [%r206], [%rd76], 16, %r207;
+	cp.async.cg.shared.global [%r198], [%rd261], 16, %r199;
 	// end inline asm
-	setp.gt.s32 	%p8, %r3, 96;
-	and.pred  	%p9, %p1, %p8;
-	selp.b32 	%r209, 16, 0, %p9;
-	add.s32 	%r208, %r202, 12288;
-	shl.b64 	%rd88, %rd14, 1;
-	add.s64 	%rd77, %rd294, %rd88;
+	setp.gt.s32 	%p9, %r1175, 8;
+	and.pred  	%p10, %p3, %p9;
+	selp.b32 	%r201, 16, 0, %p10;
+	add.s32 	%r200, %r198, 4096;
+	add.s64 	%rd70, %rd261, %rd13;
 	// begin inline asm
-	cp.async.cg.shared.global [%r208], [%rd77], 16, %r209;
+	cp.async.cg.shared.global [%r200], [%rd70], 16, %r201;
 	// end inline asm
-	setp.gt.s32 	%p10, %r1692, 0;
-	setp.gt.s32 	%p11, %r7, 0;
-	and.pred  	%p12, %p11, %p10;
-	selp.b32 	%r211, 16, 0, %p12;
-	add.s32 	%r210, %r8, %r1693;
+	setp.gt.s32 	%p11, %r1175, 16;
+	and.pred  	%p12, %p3, %p11;
+	selp.b32 	%r203, 16, 0, %p12;
+	add.s32 	%r202, %r198, 8192;
+	add.s64 	%rd71, %rd70, %rd13;
 	// begin inline asm
-	cp.async.cg.shared.global [%r210], [%rd293], 16, %r211;
+	cp.async.cg.shared.global [%r202], [%rd71], 16, %r203;
 	// end inline asm
-	setp.gt.s32 	%p13, %r1692, 8;
-	and.pred  	%p14, %p11, %p13;
-	selp.b32 	%r213, 16, 0, %p14;
-	add.s32 	%r212, %r210, 4096;
-	add.s64 	%rd79, %rd293, %rd16;
+	setp.gt.s32 	%p13, %r1175, 24;
+	and.pred  	%p14, %p3, %p13;
+	selp.b32 	%r205, 16, 0, %p14;
+	add.s32 	%r204, %r198, 12288;
+	add.s64 	%rd72, %rd71, %rd13;
 	// begin inline asm
-	cp.async.cg.shared.global [%r212], [%rd79], 16, %r213;
-	// end inline asm
-	setp.gt.s32 	%p15, %r1692, 16;
-	and.pred  	%p16, %p11, %p15;
-	selp.b32 	%r215, 16, 0, %p16;
-	add.s32 	%r214, %r210, 8192;
-	add.s64 	%rd80, %rd79, %rd16;
-	// begin inline asm
-	cp.async.cg.shared.global [%r214], [%rd80], 16, %r215;
-	// end inline asm
-	setp.gt.s32 	%p17, %r1692, 24;
-	and.pred  	%p18, %p11, %p17;
-	selp.b32 	%r217, 16, 0, %p18;
-	add.s32 	%r216, %r210, 12288;
-	add.s64 	%rd81, %rd80, %rd16;
-	// begin inline asm
-	cp.async.cg.shared.global [%r216], [%rd81], 16, %r217;
-	// end inline asm
-	setp.gt.s32 	%p19, %r1692, 32;
-	and.pred  	%p20, %p11, %p19;
-	selp.b32 	%r219, 16, 0, %p20;
-	add.s32 	%r218, %r210, 16384;
-	add.s64 	%rd82, %rd81, %rd16;
-	// begin inline asm
-	cp.async.cg.shared.global [%r218], [%rd82], 16, %r219;
-	// end inline asm
-	setp.gt.s32 	%p21, %r1692, 40;
-	and.pred  	%p22, %p11, %p21;
-	selp.b32 	%r221, 16, 0, %p22;
-	add.s32 	%r220, %r210, 20480;
-	add.s64 	%rd83, %rd82, %rd16;
-	// begin inline asm
-	cp.async.cg.shared.global [%r220], [%rd83], 16, %r221;
-	// end inline asm
-	setp.gt.s32 	%p23, %r1692, 48;
-	and.pred  	%p24, %p11, %p23;
-	selp.b32 	%r223, 16, 0, %p24;
-	add.s32 	%r222, %r210, 24576;
-	add.s64 	%rd84, %rd83, %rd16;
-	// begin inline asm
-	cp.async.cg.shared.global [%r222], [%rd84], 16, %r223;
-	// end inline asm
-	setp.gt.s32 	%p25, %r1692, 56;
-	and.pred  	%p26, %p11, %p25;
-	selp.b32 	%r225, 16, 0, %p26;
-	add.s32 	%r224, %r210, 28672;
-	add.s64 	%rd85, %rd84, %rd16;
-	// begin inline asm
-	cp.async.cg.shared.global [%r224], [%rd85], 16, %r225;
+	cp.async.cg.shared.global [%r204], [%rd72], 16, %r205;
 	// end inline asm
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s64 	%rd294, %rd294, 128;
-	add.s32 	%r1691, %r1691, -64;
-	shl.b64 	%rd89, %rd13, 1;
-	add.s64 	%rd293, %rd293, %rd89;
-	add.s32 	%r1692, %r1692, -64;
-	add.s32 	%r226, %r1693, 49152;
-	add.s32 	%r228, %r175, 98304;
-	setp.eq.s32 	%p27, %r1693, %r228;
-	selp.b32 	%r1693, %r175, %r226, %p27;
-	add.s32 	%r1653, %r1653, 1;
-	setp.lt.u32 	%p28, %r1653, 2;
-	@%p28 bra 	$L__BB0_1;
+	add.s64 	%rd262, %rd262, 64;
+	add.s32 	%r1174, %r1174, -32;
+	shl.b64 	%rd76, %rd12, 1;
+	add.s64 	%rd261, %rd261, %rd76;
+	add.s32 	%r1175, %r1175, -32;
+	add.s32 	%r220, %r1176, 24576;
+	add.s32 	%r222, %r174, 73728;
+	setp.eq.s32 	%p15, %r1176, %r222;
+	selp.b32 	%r1176, %r174, %r220, %p15;
+	add.s32 	%r1173, %r1173, -32;
+	setp.ne.s32 	%p16, %r1173, -96;
+	@%p16 bra 	$L__BB0_1;
 
-	ld.param.u64 	%rd286, [matmul_float16_param_0+40];
-	mov.u32 	%r1641, %tid.x;
 	// begin inline asm
-	cp.async.wait_group 1;
+	cp.async.wait_group 2;
 	// end inline asm
 	bar.sync 	0;
-	and.b32  	%r270, %r1641, 15;
-	shr.u32 	%r271, %r1641, 7;
-	bfi.b32 	%r272, %r271, %r270, 6, 26;
-	shr.u32 	%r274, %r194, 4;
-	shl.b32 	%r275, %r272, 3;
-	and.b32  	%r276, %r272, 7;
-	xor.b32  	%r277, %r276, %r274;
-	or.b32  	%r278, %r277, %r275;
-	shl.b32 	%r279, %r278, 4;
-	shr.u32 	%r280, %r1641, 2;
-	and.b32  	%r281, %r280, 24;
-	or.b32  	%r282, %r281, %r274;
-	shl.b32 	%r283, %r1641, 5;
-	and.b32  	%r284, %r283, 480;
-	cvt.u32.u64 	%r285, %rd73;
-	add.s32 	%r233, %r279, %r285;
+	and.b32  	%r265, %r182, 15;
+	shr.u32 	%r266, %r182, 7;
+	bfi.b32 	%r267, %r266, %r265, 6, 26;
+	shr.u32 	%r269, %r4, 4;
+	shl.b32 	%r270, %r267, 2;
+	shr.u32 	%r271, %r267, 1;
+	and.b32  	%r272, %r271, 3;
+	xor.b32  	%r273, %r272, %r269;
+	or.b32  	%r274, %r273, %r270;
+	shl.b32 	%r275, %r274, 4;
+	and.b32  	%r277, %r183, 24;
+	or.b32  	%r278, %r277, %r269;
+	shl.b32 	%r279, %r182, 5;
+	and.b32  	%r280, %r279, 480;
+	and.b32  	%r281, %r182, 7;
+	cvt.u32.u64 	%r282, %rd66;
+	add.s32 	%r227, %r275, %r282;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1657, %r1658, %r1659, %r1660}, [%r233];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1177, %r1178, %r1179, %r1180}, [%r227];
 	// end inline asm
-	and.b32  	%r286, %r1641, 7;
-	xor.b32  	%r287, %r282, %r286;
-	or.b32  	%r288, %r287, %r284;
-	shl.b32 	%r289, %r288, 4;
-	add.s32 	%r290, %r285, 16384;
-	add.s32 	%r238, %r289, %r290;
+	xor.b32  	%r283, %r278, %r281;
+	or.b32  	%r284, %r283, %r280;
+	shl.b32 	%r285, %r284, 4;
+	add.s32 	%r286, %r282, 8192;
+	add.s32 	%r232, %r285, %r286;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r1688, %r1687, %r1686, %r1685}, [%r238];
+	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r1208, %r1207, %r1206, %r1205}, [%r232];
 	// end inline asm
-	add.s32 	%r243, %r233, 2048;
+	add.s32 	%r237, %r227, 1024;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1661, %r1662, %r1663, %r1664}, [%r243];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1181, %r1182, %r1183, %r1184}, [%r237];
 	// end inline asm
-	or.b32  	%r291, %r282, 2;
-	xor.b32  	%r292, %r291, %r286;
-	or.b32  	%r293, %r292, %r284;
+	or.b32  	%r287, %r278, 2;
+	xor.b32  	%r288, %r287, %r281;
+	or.b32  	%r289, %r288, %r280;
+	shl.b32 	%r290, %r289, 4;
+	add.s32 	%r242, %r290, %r286;
+	// begin inline asm
+	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r1204, %r1203, %r1202, %r1201}, [%r242];
+	// end inline asm
+	add.s32 	%r247, %r227, 2048;
+	// begin inline asm
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1185, %r1186, %r1187, %r1188}, [%r247];
+	// end inline asm
+	or.b32  	%r291, %r278, 4;
+	xor.b32  	%r292, %r291, %r281;
+	or.b32  	%r293, %r292, %r280;
 	shl.b32 	%r294, %r293, 4;
-	add.s32 	%r248, %r294, %r290;
+	add.s32 	%r252, %r294, %r286;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r1684, %r1683, %r1682, %r1681}, [%r248];
+	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r1200, %r1199, %r1198, %r1197}, [%r252];
 	// end inline asm
-	add.s32 	%r253, %r233, 4096;
+	add.s32 	%r257, %r227, 3072;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1665, %r1666, %r1667, %r1668}, [%r253];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1189, %r1190, %r1191, %r1192}, [%r257];
 	// end inline asm
-	or.b32  	%r295, %r282, 4;
-	xor.b32  	%r296, %r295, %r286;
-	or.b32  	%r297, %r296, %r284;
+	or.b32  	%r295, %r278, 6;
+	xor.b32  	%r296, %r295, %r281;
+	or.b32  	%r297, %r296, %r280;
 	shl.b32 	%r298, %r297, 4;
-	add.s32 	%r258, %r298, %r290;
+	add.s32 	%r262, %r298, %r286;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r1680, %r1679, %r1678, %r1677}, [%r258];
+	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r1196, %r1195, %r1194, %r1193}, [%r262];
 	// end inline asm
-	add.s32 	%r263, %r233, 6144;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1669, %r1670, %r1671, %r1672}, [%r263];
-	// end inline asm
-	or.b32  	%r299, %r282, 6;
-	xor.b32  	%r300, %r299, %r286;
-	or.b32  	%r301, %r300, %r284;
-	shl.b32 	%r302, %r301, 4;
-	add.s32 	%r268, %r302, %r290;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r1676, %r1675, %r1674, %r1673}, [%r268];
-	// end inline asm
-	add.s64 	%rd92, %rd286, 63;
-	shr.s64 	%rd93, %rd92, 63;
-	shr.u64 	%rd94, %rd93, 58;
-	add.s64 	%rd95, %rd92, %rd94;
-	shr.u64 	%rd96, %rd95, 6;
-	cvt.u32.u64 	%r1689, %rd96;
-	setp.lt.s32 	%p29, %r1689, 1;
-	mov.f32 	%f1793, 0f00000000;
-	mov.f32 	%f1794, %f1793;
-	mov.f32 	%f1795, %f1793;
-	mov.f32 	%f1796, %f1793;
-	mov.f32 	%f1797, %f1793;
-	mov.f32 	%f1798, %f1793;
-	mov.f32 	%f1799, %f1793;
-	mov.f32 	%f1800, %f1793;
-	mov.f32 	%f1801, %f1793;
-	mov.f32 	%f1802, %f1793;
-	mov.f32 	%f1803, %f1793;
-	mov.f32 	%f1804, %f1793;
-	mov.f32 	%f1805, %f1793;
-	mov.f32 	%f1806, %f1793;
-	mov.f32 	%f1807, %f1793;
-	mov.f32 	%f1808, %f1793;
-	mov.f32 	%f1809, %f1793;
-	mov.f32 	%f1810, %f1793;
-	mov.f32 	%f1811, %f1793;
-	mov.f32 	%f1812, %f1793;
-	mov.f32 	%f1813, %f1793;
-	mov.f32 	%f1814, %f1793;
-	mov.f32 	%f1815, %f1793;
-	mov.f32 	%f1816, %f1793;
-	mov.f32 	%f1817, %f1793;
-	mov.f32 	%f1818, %f1793;
-	mov.f32 	%f1819, %f1793;
-	mov.f32 	%f1820, %f1793;
-	mov.f32 	%f1821, %f1793;
-	mov.f32 	%f1822, %f1793;
-	mov.f32 	%f1823, %f1793;
-	mov.f32 	%f1824, %f1793;
-	mov.f32 	%f1825, %f1793;
-	mov.f32 	%f1826, %f1793;
-	mov.f32 	%f1827, %f1793;
-	mov.f32 	%f1828, %f1793;
-	mov.f32 	%f1829, %f1793;
-	mov.f32 	%f1830, %f1793;
-	mov.f32 	%f1831, %f1793;
-	mov.f32 	%f1832, %f1793;
-	mov.f32 	%f1833, %f1793;
-	mov.f32 	%f1834, %f1793;
-	mov.f32 	%f1835, %f1793;
-	mov.f32 	%f1836, %f1793;
-	mov.f32 	%f1837, %f1793;
-	mov.f32 	%f1838, %f1793;
-	mov.f32 	%f1839, %f1793;
-	mov.f32 	%f1840, %f1793;
-	mov.f32 	%f1841, %f1793;
-	mov.f32 	%f1842, %f1793;
-	mov.f32 	%f1843, %f1793;
-	mov.f32 	%f1844, %f1793;
-	mov.f32 	%f1845, %f1793;
-	mov.f32 	%f1846, %f1793;
-	mov.f32 	%f1847, %f1793;
-	mov.f32 	%f1848, %f1793;
-	mov.f32 	%f1849, %f1793;
-	mov.f32 	%f1850, %f1793;
-	mov.f32 	%f1851, %f1793;
-	mov.f32 	%f1852, %f1793;
-	mov.f32 	%f1853, %f1793;
-	mov.f32 	%f1854, %f1793;
-	mov.f32 	%f1855, %f1793;
-	mov.f32 	%f1856, %f1793;
-	mov.f32 	%f1857, %f1793;
-	mov.f32 	%f1858, %f1793;
-	mov.f32 	%f1859, %f1793;
-	mov.f32 	%f1860, %f1793;
-	mov.f32 	%f1861, %f1793;
-	mov.f32 	%f1862, %f1793;
-	mov.f32 	%f1863, %f1793;
-	mov.f32 	%f1864, %f1793;
-	mov.f32 	%f1865, %f1793;
-	mov.f32 	%f1866, %f1793;
-	mov.f32 	%f1867, %f1793;
-	mov.f32 	%f1868, %f1793;
-	mov.f32 	%f1869, %f1793;
-	mov.f32 	%f1870, %f1793;
-	mov.f32 	%f1871, %f1793;
-	mov.f32 	%f1872, %f1793;
-	mov.f32 	%f1873, %f1793;
-	mov.f32 	%f1874, %f1793;
-	mov.f32 	%f1875, %f1793;
-	mov.f32 	%f1876, %f1793;
-	mov.f32 	%f1877, %f1793;
-	mov.f32 	%f1878, %f1793;
-	mov.f32 	%f1879, %f1793;
-	mov.f32 	%f1880, %f1793;
-	mov.f32 	%f1881, %f1793;
-	mov.f32 	%f1882, %f1793;
-	mov.f32 	%f1883, %f1793;
-	mov.f32 	%f1884, %f1793;
-	mov.f32 	%f1885, %f1793;
-	mov.f32 	%f1886, %f1793;
-	mov.f32 	%f1887, %f1793;
-	mov.f32 	%f1888, %f1793;
-	mov.f32 	%f1889, %f1793;
-	mov.f32 	%f1890, %f1793;
-	mov.f32 	%f1891, %f1793;
-	mov.f32 	%f1892, %f1793;
-	mov.f32 	%f1893, %f1793;
-	mov.f32 	%f1894, %f1793;
-	mov.f32 	%f1895, %f1793;
-	mov.f32 	%f1896, %f1793;
-	mov.f32 	%f1897, %f1793;
-	mov.f32 	%f1898, %f1793;
-	mov.f32 	%f1899, %f1793;
-	mov.f32 	%f1900, %f1793;
-	mov.f32 	%f1901, %f1793;
-	mov.f32 	%f1902, %f1793;
-	mov.f32 	%f1903, %f1793;
-	mov.f32 	%f1904, %f1793;
-	mov.f32 	%f1905, %f1793;
-	mov.f32 	%f1906, %f1793;
-	mov.f32 	%f1907, %f1793;
-	mov.f32 	%f1908, %f1793;
-	mov.f32 	%f1909, %f1793;
-	mov.f32 	%f1910, %f1793;
-	mov.f32 	%f1911, %f1793;
-	mov.f32 	%f1912, %f1793;
-	mov.f32 	%f1913, %f1793;
-	mov.f32 	%f1914, %f1793;
-	mov.f32 	%f1915, %f1793;
-	mov.f32 	%f1916, %f1793;
-	mov.f32 	%f1917, %f1793;
-	mov.f32 	%f1918, %f1793;
-	mov.f32 	%f1919, %f1793;
-	mov.f32 	%f1920, %f1793;
-	@%p29 bra 	$L__BB0_5;
+	add.s64 	%rd79, %rd8, 31;
+	shr.s64 	%rd80, %rd79, 63;
+	shr.u64 	%rd81, %rd80, 59;
+	add.s64 	%rd82, %rd79, %rd81;
+	shr.u64 	%rd83, %rd82, 5;
+	cvt.u32.u64 	%r1209, %rd83;
+	setp.lt.s32 	%p17, %r1209, 1;
+	mov.f32 	%f1281, 0f00000000;
+	mov.f32 	%f1282, %f1281;
+	mov.f32 	%f1283, %f1281;
+	mov.f32 	%f1284, %f1281;
+	mov.f32 	%f1285, %f1281;
+	mov.f32 	%f1286, %f1281;
+	mov.f32 	%f1287, %f1281;
+	mov.f32 	%f1288, %f1281;
+	mov.f32 	%f1289, %f1281;
+	mov.f32 	%f1290, %f1281;
+	mov.f32 	%f1291, %f1281;
+	mov.f32 	%f1292, %f1281;
+	mov.f32 	%f1293, %f1281;
+	mov.f32 	%f1294, %f1281;
+	mov.f32 	%f1295, %f1281;
+	mov.f32 	%f1296, %f1281;
+	mov.f32 	%f1297, %f1281;
+	mov.f32 	%f1298, %f1281;
+	mov.f32 	%f1299, %f1281;
+	mov.f32 	%f1300, %f1281;
+	mov.f32 	%f1301, %f1281;
+	mov.f32 	%f1302, %f1281;
+	mov.f32 	%f1303, %f1281;
+	mov.f32 	%f1304, %f1281;
+	mov.f32 	%f1305, %f1281;
+	mov.f32 	%f1306, %f1281;
+	mov.f32 	%f1307, %f1281;
+	mov.f32 	%f1308, %f1281;
+	mov.f32 	%f1309, %f1281;
+	mov.f32 	%f1310, %f1281;
+	mov.f32 	%f1311, %f1281;
+	mov.f32 	%f1312, %f1281;
+	mov.f32 	%f1313, %f1281;
+	mov.f32 	%f1314, %f1281;
+	mov.f32 	%f1315, %f1281;
+	mov.f32 	%f1316, %f1281;
+	mov.f32 	%f1317, %f1281;
+	mov.f32 	%f1318, %f1281;
+	mov.f32 	%f1319, %f1281;
+	mov.f32 	%f1320, %f1281;
+	mov.f32 	%f1321, %f1281;
+	mov.f32 	%f1322, %f1281;
+	mov.f32 	%f1323, %f1281;
+	mov.f32 	%f1324, %f1281;
+	mov.f32 	%f1325, %f1281;
+	mov.f32 	%f1326, %f1281;
+	mov.f32 	%f1327, %f1281;
+	mov.f32 	%f1328, %f1281;
+	mov.f32 	%f1329, %f1281;
+	mov.f32 	%f1330, %f1281;
+	mov.f32 	%f1331, %f1281;
+	mov.f32 	%f1332, %f1281;
+	mov.f32 	%f1333, %f1281;
+	mov.f32 	%f1334, %f1281;
+	mov.f32 	%f1335, %f1281;
+	mov.f32 	%f1336, %f1281;
+	mov.f32 	%f1337, %f1281;
+	mov.f32 	%f1338, %f1281;
+	mov.f32 	%f1339, %f1281;
+	mov.f32 	%f1340, %f1281;
+	mov.f32 	%f1341, %f1281;
+	mov.f32 	%f1342, %f1281;
+	mov.f32 	%f1343, %f1281;
+	mov.f32 	%f1344, %f1281;
+	mov.f32 	%f1345, %f1281;
+	mov.f32 	%f1346, %f1281;
+	mov.f32 	%f1347, %f1281;
+	mov.f32 	%f1348, %f1281;
+	mov.f32 	%f1349, %f1281;
+	mov.f32 	%f1350, %f1281;
+	mov.f32 	%f1351, %f1281;
+	mov.f32 	%f1352, %f1281;
+	mov.f32 	%f1353, %f1281;
+	mov.f32 	%f1354, %f1281;
+	mov.f32 	%f1355, %f1281;
+	mov.f32 	%f1356, %f1281;
+	mov.f32 	%f1357, %f1281;
+	mov.f32 	%f1358, %f1281;
+	mov.f32 	%f1359, %f1281;
+	mov.f32 	%f1360, %f1281;
+	mov.f32 	%f1361, %f1281;
+	mov.f32 	%f1362, %f1281;
+	mov.f32 	%f1363, %f1281;
+	mov.f32 	%f1364, %f1281;
+	mov.f32 	%f1365, %f1281;
+	mov.f32 	%f1366, %f1281;
+	mov.f32 	%f1367, %f1281;
+	mov.f32 	%f1368, %f1281;
+	mov.f32 	%f1369, %f1281;
+	mov.f32 	%f1370, %f1281;
+	mov.f32 	%f1371, %f1281;
+	mov.f32 	%f1372, %f1281;
+	mov.f32 	%f1373, %f1281;
+	mov.f32 	%f1374, %f1281;
+	mov.f32 	%f1375, %f1281;
+	mov.f32 	%f1376, %f1281;
+	mov.f32 	%f1377, %f1281;
+	mov.f32 	%f1378, %f1281;
+	mov.f32 	%f1379, %f1281;
+	mov.f32 	%f1380, %f1281;
+	mov.f32 	%f1381, %f1281;
+	mov.f32 	%f1382, %f1281;
+	mov.f32 	%f1383, %f1281;
+	mov.f32 	%f1384, %f1281;
+	mov.f32 	%f1385, %f1281;
+	mov.f32 	%f1386, %f1281;
+	mov.f32 	%f1387, %f1281;
+	mov.f32 	%f1388, %f1281;
+	mov.f32 	%f1389, %f1281;
+	mov.f32 	%f1390, %f1281;
+	mov.f32 	%f1391, %f1281;
+	mov.f32 	%f1392, %f1281;
+	mov.f32 	%f1393, %f1281;
+	mov.f32 	%f1394, %f1281;
+	mov.f32 	%f1395, %f1281;
+	mov.f32 	%f1396, %f1281;
+	mov.f32 	%f1397, %f1281;
+	mov.f32 	%f1398, %f1281;
+	mov.f32 	%f1399, %f1281;
+	mov.f32 	%f1400, %f1281;
+	mov.f32 	%f1401, %f1281;
+	mov.f32 	%f1402, %f1281;
+	mov.f32 	%f1403, %f1281;
+	mov.f32 	%f1404, %f1281;
+	mov.f32 	%f1405, %f1281;
+	mov.f32 	%f1406, %f1281;
+	mov.f32 	%f1407, %f1281;
+	mov.f32 	%f1408, %f1281;
+	@%p17 bra 	$L__BB0_5;
 
-	mov.u32 	%r1652, %tid.x;
-	shl.b32 	%r1651, %r1652, 3;
-	and.b32  	%r1650, %r1651, 248;
-	ld.param.u64 	%rd290, [matmul_float16_param_0+32];
-	ld.param.u64 	%rd279, [matmul_float16_param_0+56];
-	mov.u32 	%r1640, %tid.x;
-	ld.param.u64 	%rd278, [matmul_float16_param_0+48];
-	shl.b64 	%rd277, %rd278, 6;
-	shl.b64 	%rd276, %rd279, 3;
-	mul.lo.s64 	%rd275, %rd279, 24;
-	and.b32  	%r1639, %r1640, 268435424;
-	or.b32  	%r307, %r274, 2;
-	xor.b32  	%r312, %r307, %r276;
-	or.b32  	%r314, %r312, %r275;
-	shl.b32 	%r82, %r314, 4;
-	or.b32  	%r315, %r274, 4;
-	xor.b32  	%r316, %r315, %r276;
-	or.b32  	%r317, %r316, %r275;
-	shl.b32 	%r83, %r317, 4;
-	or.b32  	%r318, %r274, 6;
-	xor.b32  	%r319, %r318, %r276;
-	or.b32  	%r320, %r319, %r275;
-	shl.b32 	%r84, %r320, 4;
-	shl.b32 	%r328, %r2, 8;
-	cvt.u64.u32 	%rd97, %r328;
-	sub.s64 	%rd98, %rd290, %rd97;
-	cvt.u32.u64 	%r329, %rd98;
-	sub.s32 	%r87, %r329, %r1650;
-	shr.u32 	%r332, %r1640, 5;
-	and.b32  	%r333, %r332, 7;
-	xor.b32  	%r334, %r333, %r194;
-	or.b32  	%r336, %r334, %r1639;
-	shl.b32 	%r337, %r336, 4;
-	add.s32 	%r88, %r337, 16384;
-	shl.b64 	%rd22, %rd279, 5;
-	mul.lo.s64 	%rd23, %rd279, 40;
-	mul.lo.s64 	%rd24, %rd279, 48;
-	mul.lo.s64 	%rd25, %rd279, 56;
-	shl.b64 	%rd113, %rd275, 1;
-	shl.b64 	%rd114, %rd24, 1;
-	shl.b64 	%rd116, %rd276, 1;
-	shl.b64 	%rd117, %rd22, 1;
-	shl.b64 	%rd118, %rd25, 1;
-	shl.b64 	%rd119, %rd277, 1;
-	shl.b64 	%rd121, %rd23, 1;
-	mov.u32 	%r1690, %r285;
+	ld.param.u64 	%rd258, [matmul_float16_param_0+40];
+	cvt.u32.u64 	%r1165, %rd258;
+	add.s32 	%r1164, %r1165, -96;
+	mov.u32 	%r1163, %tid.x;
+	shl.b32 	%r1162, %r1163, 3;
+	and.b32  	%r1161, %r1162, 248;
+	mov.u32 	%r1154, %tid.x;
+	ld.param.u64 	%rd250, [matmul_float16_param_0+56];
+	shl.b64 	%rd249, %rd250, 3;
+	shl.b32 	%r1153, %r1154, 3;
+	and.b32  	%r1152, %r1153, 24;
+	and.b32  	%r1151, %r1154, 268435424;
+	or.b32  	%r304, %r269, 2;
+	xor.b32  	%r310, %r304, %r272;
+	or.b32  	%r312, %r310, %r270;
+	shl.b32 	%r81, %r312, 4;
+	sub.s32 	%r84, %r211, %r1161;
+	shr.u32 	%r324, %r1154, 5;
+	and.b32  	%r325, %r324, 7;
+	xor.b32  	%r326, %r325, %r4;
+	or.b32  	%r328, %r326, %r1151;
+	shl.b32 	%r329, %r328, 4;
+	add.s32 	%r85, %r329, 8192;
+	sub.s32 	%r1211, %r1164, %r1152;
+	sub.s32 	%r1212, %r1164, %r324;
+	mul.lo.s64 	%rd18, %rd250, 24;
+	add.s32 	%r300, %r282, 73728;
+	shl.b64 	%rd94, %rd249, 1;
+	shl.b64 	%rd96, %rd18, 1;
+	mov.u32 	%r1210, %r282;
+	mov.u32 	%r1213, %r300;
 
 $L__BB0_4:
 	.pragma "nounroll";
-	shl.b64 	%rd287, %rd14, 1;
-	ld.param.u64 	%rd285, [matmul_float16_param_0+56];
-	shl.b64 	%rd284, %rd285, 6;
-	shl.b64 	%rd283, %rd284, 1;
-	ld.param.u64 	%rd282, [matmul_float16_param_0+48];
-	shl.b64 	%rd281, %rd282, 5;
-	shl.b64 	%rd280, %rd281, 1;
-	add.s32 	%r360, %r1690, %r82;
+	mov.u32 	%r1172, %tid.x;
+	shr.u32 	%r1171, %r1172, 3;
+	xor.b32  	%r1170, %r1171, %r1172;
+	and.b32  	%r1169, %r1172, 268435452;
+	and.b32  	%r1168, %r1170, 3;
+	or.b32  	%r1167, %r1168, %r1169;
+	shl.b32 	%r1166, %r1167, 4;
+	ld.param.u64 	%rd256, [matmul_float16_param_0+56];
+	shl.b64 	%rd255, %rd256, 5;
+	shl.b64 	%rd254, %rd255, 1;
+	ld.param.u64 	%rd253, [matmul_float16_param_0+48];
+	shl.b64 	%rd252, %rd253, 6;
+	shl.b64 	%rd251, %rd252, 1;
+	add.s32 	%r353, %r1210, %r81;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r356, %r357, %r358, %r359}, [%r360];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r349, %r350, %r351, %r352}, [%r353];
 	// end inline asm
-	add.s32 	%r1308, %r1690, 24576;
-	add.s32 	%r365, %r1308, %r289;
+	add.s32 	%r825, %r1210, 16384;
+	add.s32 	%r358, %r825, %r285;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r361, %r362, %r363, %r364}, [%r365];
+	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r354, %r355, %r356, %r357}, [%r358];
 	// end inline asm
-	add.s32 	%r370, %r360, 2048;
+	add.s32 	%r363, %r353, 1024;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r366, %r367, %r368, %r369}, [%r370];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r359, %r360, %r361, %r362}, [%r363];
 	// end inline asm
-	add.s32 	%r375, %r1308, %r294;
+	add.s32 	%r368, %r825, %r290;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r371, %r372, %r373, %r374}, [%r375];
+	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r364, %r365, %r366, %r367}, [%r368];
 	// end inline asm
-	add.s32 	%r380, %r360, 4096;
+	add.s32 	%r373, %r353, 2048;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r376, %r377, %r378, %r379}, [%r380];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r369, %r370, %r371, %r372}, [%r373];
 	// end inline asm
-	add.s32 	%r385, %r1308, %r298;
+	add.s32 	%r378, %r825, %r294;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r381, %r382, %r383, %r384}, [%r385];
+	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r374, %r375, %r376, %r377}, [%r378];
 	// end inline asm
-	add.s32 	%r390, %r360, 6144;
+	add.s32 	%r383, %r353, 3072;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r386, %r387, %r388, %r389}, [%r390];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r379, %r380, %r381, %r382}, [%r383];
 	// end inline asm
-	add.s32 	%r395, %r1308, %r302;
+	add.s32 	%r388, %r825, %r298;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r391, %r392, %r393, %r394}, [%r395];
+	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r384, %r385, %r386, %r387}, [%r388];
 	// end inline asm
-	setp.gt.s32 	%p30, %r1691, 0;
-	and.pred  	%p32, %p30, %p2;
-	selp.b32 	%r397, 16, 0, %p32;
-	add.s32 	%r396, %r1693, %r5;
+	setp.gt.s32 	%p18, %r1211, 0;
+	and.pred  	%p20, %p18, %p2;
+	selp.b32 	%r390, 16, 0, %p20;
+	add.s32 	%r389, %r1213, %r1166;
 	// begin inline asm
-	cp.async.cg.shared.global [%r396], [%rd294], 16, %r397;
+	cp.async.cg.shared.global [%r389], [%rd262], 16, %r390;
 	// end inline asm
-	and.pred  	%p34, %p30, %p8;
-	selp.b32 	%r399, 16, 0, %p34;
-	add.s32 	%r398, %r396, 12288;
-	add.s64 	%rd101, %rd294, %rd287;
+	and.pred  	%p22, %p18, %p1;
+	selp.b32 	%r392, 16, 0, %p22;
+	add.s32 	%r391, %r389, 4096;
+	add.s64 	%rd88, %rd262, %rd251;
 	// begin inline asm
-	cp.async.cg.shared.global [%r398], [%rd101], 16, %r399;
+	cp.async.cg.shared.global [%r391], [%rd88], 16, %r392;
 	// end inline asm
-	setp.gt.s32 	%p35, %r1692, 0;
-	setp.gt.s32 	%p36, %r87, 0;
-	and.pred  	%p37, %p36, %p35;
-	selp.b32 	%r401, 16, 0, %p37;
-	add.s32 	%r400, %r88, %r1693;
+	setp.gt.s32 	%p23, %r1212, 0;
+	setp.gt.s32 	%p24, %r84, 0;
+	and.pred  	%p25, %p24, %p23;
+	selp.b32 	%r394, 16, 0, %p25;
+	add.s32 	%r393, %r85, %r1213;
 	// begin inline asm
-	cp.async.cg.shared.global [%r400], [%rd293], 16, %r401;
+	cp.async.cg.shared.global [%r393], [%rd261], 16, %r394;
 	// end inline asm
-	setp.gt.s32 	%p38, %r1692, 24;
-	and.pred  	%p39, %p36, %p38;
-	selp.b32 	%r403, 16, 0, %p39;
-	add.s32 	%r402, %r400, 12288;
-	add.s64 	%rd103, %rd293, %rd113;
+	setp.gt.s32 	%p26, %r1212, 8;
+	and.pred  	%p27, %p24, %p26;
+	selp.b32 	%r396, 16, 0, %p27;
+	add.s32 	%r395, %r393, 4096;
+	add.s64 	%rd90, %rd261, %rd94;
 	// begin inline asm
-	cp.async.cg.shared.global [%r402], [%rd103], 16, %r403;
+	cp.async.cg.shared.global [%r395], [%rd90], 16, %r396;
 	// end inline asm
-	setp.gt.s32 	%p40, %r1692, 48;
-	and.pred  	%p41, %p36, %p40;
-	selp.b32 	%r405, 16, 0, %p41;
-	add.s32 	%r404, %r400, 24576;
-	add.s64 	%rd104, %rd293, %rd114;
+	setp.gt.s32 	%p28, %r1212, 16;
+	and.pred  	%p29, %p24, %p28;
+	selp.b32 	%r398, 16, 0, %p29;
+	add.s32 	%r397, %r393, 8192;
+	shl.b64 	%rd95, %rd13, 1;
+	add.s64 	%rd91, %rd261, %rd95;
 	// begin inline asm
-	cp.async.cg.shared.global [%r404], [%rd104], 16, %r405;
+	cp.async.cg.shared.global [%r397], [%rd91], 16, %r398;
 	// end inline asm
+	setp.gt.s32 	%p30, %r1212, 24;
+	and.pred  	%p31, %p24, %p30;
+	selp.b32 	%r400, 16, 0, %p31;
+	add.s32 	%r399, %r393, 12288;
+	add.s64 	%rd92, %rd261, %rd96;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1920, %f1919, %f1918, %f1917}, {%r1657, %r1658, %r1659, %r1660}, {%r1688, %r1687}, {%f1920, %f1919, %f1918, %f1917};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1888, %f1887, %f1886, %f1885}, {%r1661, %r1662, %r1663, %r1664}, {%r1688, %r1687}, {%f1888, %f1887, %f1886, %f1885};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1856, %f1855, %f1854, %f1853}, {%r1665, %r1666, %r1667, %r1668}, {%r1688, %r1687}, {%f1856, %f1855, %f1854, %f1853};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1824, %f1823, %f1822, %f1821}, {%r1669, %r1670, %r1671, %r1672}, {%r1688, %r1687}, {%f1824, %f1823, %f1822, %f1821};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1820, %f1819, %f1818, %f1817}, {%r1669, %r1670, %r1671, %r1672}, {%r1686, %r1685}, {%f1820, %f1819, %f1818, %f1817};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1852, %f1851, %f1850, %f1849}, {%r1665, %r1666, %r1667, %r1668}, {%r1686, %r1685}, {%f1852, %f1851, %f1850, %f1849};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1884, %f1883, %f1882, %f1881}, {%r1661, %r1662, %r1663, %r1664}, {%r1686, %r1685}, {%f1884, %f1883, %f1882, %f1881};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1916, %f1915, %f1914, %f1913}, {%r1657, %r1658, %r1659, %r1660}, {%r1686, %r1685}, {%f1916, %f1915, %f1914, %f1913};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1912, %f1911, %f1910, %f1909}, {%r1657, %r1658, %r1659, %r1660}, {%r1684, %r1683}, {%f1912, %f1911, %f1910, %f1909};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1880, %f1879, %f1878, %f1877}, {%r1661, %r1662, %r1663, %r1664}, {%r1684, %r1683}, {%f1880, %f1879, %f1878, %f1877};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1848, %f1847, %f1846, %f1845}, {%r1665, %r1666, %r1667, %r1668}, {%r1684, %r1683}, {%f1848, %f1847, %f1846, %f1845};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1816, %f1815, %f1814, %f1813}, {%r1669, %r1670, %r1671, %r1672}, {%r1684, %r1683}, {%f1816, %f1815, %f1814, %f1813};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1812, %f1811, %f1810, %f1809}, {%r1669, %r1670, %r1671, %r1672}, {%r1682, %r1681}, {%f1812, %f1811, %f1810, %f1809};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1844, %f1843, %f1842, %f1841}, {%r1665, %r1666, %r1667, %r1668}, {%r1682, %r1681}, {%f1844, %f1843, %f1842, %f1841};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1876, %f1875, %f1874, %f1873}, {%r1661, %r1662, %r1663, %r1664}, {%r1682, %r1681}, {%f1876, %f1875, %f1874, %f1873};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1908, %f1907, %f1906, %f1905}, {%r1657, %r1658, %r1659, %r1660}, {%r1682, %r1681}, {%f1908, %f1907, %f1906, %f1905};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1904, %f1903, %f1902, %f1901}, {%r1657, %r1658, %r1659, %r1660}, {%r1680, %r1679}, {%f1904, %f1903, %f1902, %f1901};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1872, %f1871, %f1870, %f1869}, {%r1661, %r1662, %r1663, %r1664}, {%r1680, %r1679}, {%f1872, %f1871, %f1870, %f1869};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1840, %f1839, %f1838, %f1837}, {%r1665, %r1666, %r1667, %r1668}, {%r1680, %r1679}, {%f1840, %f1839, %f1838, %f1837};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1808, %f1807, %f1806, %f1805}, {%r1669, %r1670, %r1671, %r1672}, {%r1680, %r1679}, {%f1808, %f1807, %f1806, %f1805};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1804, %f1803, %f1802, %f1801}, {%r1669, %r1670, %r1671, %r1672}, {%r1678, %r1677}, {%f1804, %f1803, %f1802, %f1801};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1836, %f1835, %f1834, %f1833}, {%r1665, %r1666, %r1667, %r1668}, {%r1678, %r1677}, {%f1836, %f1835, %f1834, %f1833};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1868, %f1867, %f1866, %f1865}, {%r1661, %r1662, %r1663, %r1664}, {%r1678, %r1677}, {%f1868, %f1867, %f1866, %f1865};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1900, %f1899, %f1898, %f1897}, {%r1657, %r1658, %r1659, %r1660}, {%r1678, %r1677}, {%f1900, %f1899, %f1898, %f1897};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1896, %f1895, %f1894, %f1893}, {%r1657, %r1658, %r1659, %r1660}, {%r1676, %r1675}, {%f1896, %f1895, %f1894, %f1893};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1864, %f1863, %f1862, %f1861}, {%r1661, %r1662, %r1663, %r1664}, {%r1676, %r1675}, {%f1864, %f1863, %f1862, %f1861};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1832, %f1831, %f1830, %f1829}, {%r1665, %r1666, %r1667, %r1668}, {%r1676, %r1675}, {%f1832, %f1831, %f1830, %f1829};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1800, %f1799, %f1798, %f1797}, {%r1669, %r1670, %r1671, %r1672}, {%r1676, %r1675}, {%f1800, %f1799, %f1798, %f1797};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1796, %f1795, %f1794, %f1793}, {%r1669, %r1670, %r1671, %r1672}, {%r1674, %r1673}, {%f1796, %f1795, %f1794, %f1793};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1828, %f1827, %f1826, %f1825}, {%r1665, %r1666, %r1667, %r1668}, {%r1674, %r1673}, {%f1828, %f1827, %f1826, %f1825};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1860, %f1859, %f1858, %f1857}, {%r1661, %r1662, %r1663, %r1664}, {%r1674, %r1673}, {%f1860, %f1859, %f1858, %f1857};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1892, %f1891, %f1890, %f1889}, {%r1657, %r1658, %r1659, %r1660}, {%r1674, %r1673}, {%f1892, %f1891, %f1890, %f1889};
-	// end inline asm
-	add.s32 	%r602, %r1690, %r83;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r598, %r599, %r600, %r601}, [%r602];
-	// end inline asm
-	add.s32 	%r1309, %r1690, 32768;
-	add.s32 	%r607, %r1309, %r289;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r603, %r604, %r605, %r606}, [%r607];
-	// end inline asm
-	add.s32 	%r612, %r602, 2048;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r608, %r609, %r610, %r611}, [%r612];
-	// end inline asm
-	add.s32 	%r617, %r1309, %r294;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r613, %r614, %r615, %r616}, [%r617];
-	// end inline asm
-	add.s32 	%r622, %r602, 4096;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r618, %r619, %r620, %r621}, [%r622];
-	// end inline asm
-	add.s32 	%r627, %r1309, %r298;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r623, %r624, %r625, %r626}, [%r627];
-	// end inline asm
-	add.s32 	%r632, %r602, 6144;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r628, %r629, %r630, %r631}, [%r632];
-	// end inline asm
-	add.s32 	%r637, %r1309, %r302;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r633, %r634, %r635, %r636}, [%r637];
-	// end inline asm
-	and.pred  	%p43, %p30, %p4;
-	selp.b32 	%r639, 16, 0, %p43;
-	add.s32 	%r638, %r396, 4096;
-	add.s64 	%rd105, %rd294, %rd280;
-	// begin inline asm
-	cp.async.cg.shared.global [%r638], [%rd105], 16, %r639;
-	// end inline asm
-	setp.gt.s32 	%p44, %r1692, 8;
-	and.pred  	%p45, %p36, %p44;
-	selp.b32 	%r641, 16, 0, %p45;
-	add.s32 	%r640, %r400, 4096;
-	add.s64 	%rd106, %rd293, %rd116;
-	// begin inline asm
-	cp.async.cg.shared.global [%r640], [%rd106], 16, %r641;
-	// end inline asm
-	setp.gt.s32 	%p46, %r1692, 32;
-	and.pred  	%p47, %p36, %p46;
-	selp.b32 	%r643, 16, 0, %p47;
-	add.s32 	%r642, %r400, 16384;
-	add.s64 	%rd107, %rd293, %rd117;
-	// begin inline asm
-	cp.async.cg.shared.global [%r642], [%rd107], 16, %r643;
-	// end inline asm
-	setp.gt.s32 	%p48, %r1692, 56;
-	and.pred  	%p49, %p36, %p48;
-	selp.b32 	%r645, 16, 0, %p49;
-	add.s32 	%r644, %r400, 28672;
-	add.s64 	%rd108, %rd293, %rd118;
-	// begin inline asm
-	cp.async.cg.shared.global [%r644], [%rd108], 16, %r645;
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1920, %f1919, %f1918, %f1917}, {%r356, %r357, %r358, %r359}, {%r361, %r362}, {%f1920, %f1919, %f1918, %f1917};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1888, %f1887, %f1886, %f1885}, {%r366, %r367, %r368, %r369}, {%r361, %r362}, {%f1888, %f1887, %f1886, %f1885};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1856, %f1855, %f1854, %f1853}, {%r376, %r377, %r378, %r379}, {%r361, %r362}, {%f1856, %f1855, %f1854, %f1853};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1824, %f1823, %f1822, %f1821}, {%r386, %r387, %r388, %r389}, {%r361, %r362}, {%f1824, %f1823, %f1822, %f1821};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1820, %f1819, %f1818, %f1817}, {%r386, %r387, %r388, %r389}, {%r363, %r364}, {%f1820, %f1819, %f1818, %f1817};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1852, %f1851, %f1850, %f1849}, {%r376, %r377, %r378, %r379}, {%r363, %r364}, {%f1852, %f1851, %f1850, %f1849};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1884, %f1883, %f1882, %f1881}, {%r366, %r367, %r368, %r369}, {%r363, %r364}, {%f1884, %f1883, %f1882, %f1881};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1916, %f1915, %f1914, %f1913}, {%r356, %r357, %r358, %r359}, {%r363, %r364}, {%f1916, %f1915, %f1914, %f1913};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1912, %f1911, %f1910, %f1909}, {%r356, %r357, %r358, %r359}, {%r371, %r372}, {%f1912, %f1911, %f1910, %f1909};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1880, %f1879, %f1878, %f1877}, {%r366, %r367, %r368, %r369}, {%r371, %r372}, {%f1880, %f1879, %f1878, %f1877};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1848, %f1847, %f1846, %f1845}, {%r376, %r377, %r378, %r379}, {%r371, %r372}, {%f1848, %f1847, %f1846, %f1845};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1816, %f1815, %f1814, %f1813}, {%r386, %r387, %r388, %r389}, {%r371, %r372}, {%f1816, %f1815, %f1814, %f1813};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1812, %f1811, %f1810, %f1809}, {%r386, %r387, %r388, %r389}, {%r373, %r374}, {%f1812, %f1811, %f1810, %f1809};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1844, %f1843, %f1842, %f1841}, {%r376, %r377, %r378, %r379}, {%r373, %r374}, {%f1844, %f1843, %f1842, %f1841};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1876, %f1875, %f1874, %f1873}, {%r366, %r367, %r368, %r369}, {%r373, %r374}, {%f1876, %f1875, %f1874, %f1873};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1908, %f1907, %f1906, %f1905}, {%r356, %r357, %r358, %r359}, {%r373, %r374}, {%f1908, %f1907, %f1906, %f1905};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1904, %f1903, %f1902, %f1901}, {%r356, %r357, %r358, %r359}, {%r381, %r382}, {%f1904, %f1903, %f1902, %f1901};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1872, %f1871, %f1870, %f1869}, {%r366, %r367, %r368, %r369}, {%r381, %r382}, {%f1872, %f1871, %f1870, %f1869};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1840, %f1839, %f1838, %f1837}, {%r376, %r377, %r378, %r379}, {%r381, %r382}, {%f1840, %f1839, %f1838, %f1837};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1808, %f1807, %f1806, %f1805}, {%r386, %r387, %r388, %r389}, {%r381, %r382}, {%f1808, %f1807, %f1806, %f1805};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1804, %f1803, %f1802, %f1801}, {%r386, %r387, %r388, %r389}, {%r383, %r384}, {%f1804, %f1803, %f1802, %f1801};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1836, %f1835, %f1834, %f1833}, {%r376, %r377, %r378, %r379}, {%r383, %r384}, {%f1836, %f1835, %f1834, %f1833};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1868, %f1867, %f1866, %f1865}, {%r366, %r367, %r368, %r369}, {%r383, %r384}, {%f1868, %f1867, %f1866, %f1865};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1900, %f1899, %f1898, %f1897}, {%r356, %r357, %r358, %r359}, {%r383, %r384}, {%f1900, %f1899, %f1898, %f1897};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1896, %f1895, %f1894, %f1893}, {%r356, %r357, %r358, %r359}, {%r391, %r392}, {%f1896, %f1895, %f1894, %f1893};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1864, %f1863, %f1862, %f1861}, {%r366, %r367, %r368, %r369}, {%r391, %r392}, {%f1864, %f1863, %f1862, %f1861};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1832, %f1831, %f1830, %f1829}, {%r376, %r377, %r378, %r379}, {%r391, %r392}, {%f1832, %f1831, %f1830, %f1829};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1800, %f1799, %f1798, %f1797}, {%r386, %r387, %r388, %r389}, {%r391, %r392}, {%f1800, %f1799, %f1798, %f1797};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1796, %f1795, %f1794, %f1793}, {%r386, %r387, %r388, %r389}, {%r393, %r394}, {%f1796, %f1795, %f1794, %f1793};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1828, %f1827, %f1826, %f1825}, {%r376, %r377, %r378, %r379}, {%r393, %r394}, {%f1828, %f1827, %f1826, %f1825};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1860, %f1859, %f1858, %f1857}, {%r366, %r367, %r368, %r369}, {%r393, %r394}, {%f1860, %f1859, %f1858, %f1857};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1892, %f1891, %f1890, %f1889}, {%r356, %r357, %r358, %r359}, {%r393, %r394}, {%f1892, %f1891, %f1890, %f1889};
-	// end inline asm
-	add.s32 	%r842, %r1690, %r84;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r838, %r839, %r840, %r841}, [%r842];
-	// end inline asm
-	add.s32 	%r1310, %r1690, 40960;
-	add.s32 	%r847, %r1310, %r289;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r843, %r844, %r845, %r846}, [%r847];
-	// end inline asm
-	add.s32 	%r852, %r842, 2048;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r848, %r849, %r850, %r851}, [%r852];
-	// end inline asm
-	add.s32 	%r857, %r1310, %r294;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r853, %r854, %r855, %r856}, [%r857];
-	// end inline asm
-	add.s32 	%r862, %r842, 4096;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r858, %r859, %r860, %r861}, [%r862];
-	// end inline asm
-	add.s32 	%r867, %r1310, %r298;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r863, %r864, %r865, %r866}, [%r867];
-	// end inline asm
-	add.s32 	%r872, %r842, 6144;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r868, %r869, %r870, %r871}, [%r872];
-	// end inline asm
-	add.s32 	%r877, %r1310, %r302;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r873, %r874, %r875, %r876}, [%r877];
-	// end inline asm
-	and.pred  	%p51, %p30, %p6;
-	selp.b32 	%r879, 16, 0, %p51;
-	add.s32 	%r878, %r396, 8192;
-	add.s64 	%rd109, %rd294, %rd119;
-	// begin inline asm
-	cp.async.cg.shared.global [%r878], [%rd109], 16, %r879;
-	// end inline asm
-	setp.gt.s32 	%p52, %r1692, 16;
-	and.pred  	%p53, %p36, %p52;
-	selp.b32 	%r881, 16, 0, %p53;
-	add.s32 	%r880, %r400, 8192;
-	shl.b64 	%rd120, %rd16, 1;
-	add.s64 	%rd110, %rd293, %rd120;
-	// begin inline asm
-	cp.async.cg.shared.global [%r880], [%rd110], 16, %r881;
-	// end inline asm
-	setp.gt.s32 	%p54, %r1692, 40;
-	and.pred  	%p55, %p36, %p54;
-	selp.b32 	%r883, 16, 0, %p55;
-	add.s32 	%r882, %r400, 20480;
-	add.s64 	%rd111, %rd293, %rd121;
-	// begin inline asm
-	cp.async.cg.shared.global [%r882], [%rd111], 16, %r883;
+	cp.async.cg.shared.global [%r399], [%rd92], 16, %r400;
 	// end inline asm
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s64 	%rd294, %rd294, 128;
-	add.s32 	%r1691, %r1691, -64;
-	add.s64 	%rd293, %rd293, %rd283;
-	add.s32 	%r1692, %r1692, -64;
-	add.s32 	%r1311, %r1693, 49152;
-	add.s32 	%r1313, %r285, 98304;
-	setp.eq.s32 	%p56, %r1693, %r1313;
-	selp.b32 	%r1693, %r285, %r1311, %p56;
+	add.s64 	%rd262, %rd262, 64;
+	add.s32 	%r1211, %r1211, -32;
+	add.s64 	%rd261, %rd261, %rd254;
+	add.s32 	%r1212, %r1212, -32;
+	add.s32 	%r826, %r1213, 24576;
+	setp.eq.s32 	%p32, %r1213, %r300;
+	selp.b32 	%r1213, %r282, %r826, %p32;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1920, %f1919, %f1918, %f1917}, {%r598, %r599, %r600, %r601}, {%r603, %r604}, {%f1920, %f1919, %f1918, %f1917};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1408, %f1407, %f1406, %f1405}, {%r1177, %r1178, %r1179, %r1180}, {%r1208, %r1207}, {%f1408, %f1407, %f1406, %f1405};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1888, %f1887, %f1886, %f1885}, {%r608, %r609, %r610, %r611}, {%r603, %r604}, {%f1888, %f1887, %f1886, %f1885};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1376, %f1375, %f1374, %f1373}, {%r1181, %r1182, %r1183, %r1184}, {%r1208, %r1207}, {%f1376, %f1375, %f1374, %f1373};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1856, %f1855, %f1854, %f1853}, {%r618, %r619, %r620, %r621}, {%r603, %r604}, {%f1856, %f1855, %f1854, %f1853};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1344, %f1343, %f1342, %f1341}, {%r1185, %r1186, %r1187, %r1188}, {%r1208, %r1207}, {%f1344, %f1343, %f1342, %f1341};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1824, %f1823, %f1822, %f1821}, {%r628, %r629, %r630, %r631}, {%r603, %r604}, {%f1824, %f1823, %f1822, %f1821};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1312, %f1311, %f1310, %f1309}, {%r1189, %r1190, %r1191, %r1192}, {%r1208, %r1207}, {%f1312, %f1311, %f1310, %f1309};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1820, %f1819, %f1818, %f1817}, {%r628, %r629, %r630, %r631}, {%r605, %r606}, {%f1820, %f1819, %f1818, %f1817};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1308, %f1307, %f1306, %f1305}, {%r1189, %r1190, %r1191, %r1192}, {%r1206, %r1205}, {%f1308, %f1307, %f1306, %f1305};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1852, %f1851, %f1850, %f1849}, {%r618, %r619, %r620, %r621}, {%r605, %r606}, {%f1852, %f1851, %f1850, %f1849};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1340, %f1339, %f1338, %f1337}, {%r1185, %r1186, %r1187, %r1188}, {%r1206, %r1205}, {%f1340, %f1339, %f1338, %f1337};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1884, %f1883, %f1882, %f1881}, {%r608, %r609, %r610, %r611}, {%r605, %r606}, {%f1884, %f1883, %f1882, %f1881};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1372, %f1371, %f1370, %f1369}, {%r1181, %r1182, %r1183, %r1184}, {%r1206, %r1205}, {%f1372, %f1371, %f1370, %f1369};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1916, %f1915, %f1914, %f1913}, {%r598, %r599, %r600, %r601}, {%r605, %r606}, {%f1916, %f1915, %f1914, %f1913};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1404, %f1403, %f1402, %f1401}, {%r1177, %r1178, %r1179, %r1180}, {%r1206, %r1205}, {%f1404, %f1403, %f1402, %f1401};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1912, %f1911, %f1910, %f1909}, {%r598, %r599, %r600, %r601}, {%r613, %r614}, {%f1912, %f1911, %f1910, %f1909};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1400, %f1399, %f1398, %f1397}, {%r1177, %r1178, %r1179, %r1180}, {%r1204, %r1203}, {%f1400, %f1399, %f1398, %f1397};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1880, %f1879, %f1878, %f1877}, {%r608, %r609, %r610, %r611}, {%r613, %r614}, {%f1880, %f1879, %f1878, %f1877};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1368, %f1367, %f1366, %f1365}, {%r1181, %r1182, %r1183, %r1184}, {%r1204, %r1203}, {%f1368, %f1367, %f1366, %f1365};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1848, %f1847, %f1846, %f1845}, {%r618, %r619, %r620, %r621}, {%r613, %r614}, {%f1848, %f1847, %f1846, %f1845};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1336, %f1335, %f1334, %f1333}, {%r1185, %r1186, %r1187, %r1188}, {%r1204, %r1203}, {%f1336, %f1335, %f1334, %f1333};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1816, %f1815, %f1814, %f1813}, {%r628, %r629, %r630, %r631}, {%r613, %r614}, {%f1816, %f1815, %f1814, %f1813};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1304, %f1303, %f1302, %f1301}, {%r1189, %r1190, %r1191, %r1192}, {%r1204, %r1203}, {%f1304, %f1303, %f1302, %f1301};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1812, %f1811, %f1810, %f1809}, {%r628, %r629, %r630, %r631}, {%r615, %r616}, {%f1812, %f1811, %f1810, %f1809};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1300, %f1299, %f1298, %f1297}, {%r1189, %r1190, %r1191, %r1192}, {%r1202, %r1201}, {%f1300, %f1299, %f1298, %f1297};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1844, %f1843, %f1842, %f1841}, {%r618, %r619, %r620, %r621}, {%r615, %r616}, {%f1844, %f1843, %f1842, %f1841};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1332, %f1331, %f1330, %f1329}, {%r1185, %r1186, %r1187, %r1188}, {%r1202, %r1201}, {%f1332, %f1331, %f1330, %f1329};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1876, %f1875, %f1874, %f1873}, {%r608, %r609, %r610, %r611}, {%r615, %r616}, {%f1876, %f1875, %f1874, %f1873};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1364, %f1363, %f1362, %f1361}, {%r1181, %r1182, %r1183, %r1184}, {%r1202, %r1201}, {%f1364, %f1363, %f1362, %f1361};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1908, %f1907, %f1906, %f1905}, {%r598, %r599, %r600, %r601}, {%r615, %r616}, {%f1908, %f1907, %f1906, %f1905};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1396, %f1395, %f1394, %f1393}, {%r1177, %r1178, %r1179, %r1180}, {%r1202, %r1201}, {%f1396, %f1395, %f1394, %f1393};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1904, %f1903, %f1902, %f1901}, {%r598, %r599, %r600, %r601}, {%r623, %r624}, {%f1904, %f1903, %f1902, %f1901};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1392, %f1391, %f1390, %f1389}, {%r1177, %r1178, %r1179, %r1180}, {%r1200, %r1199}, {%f1392, %f1391, %f1390, %f1389};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1872, %f1871, %f1870, %f1869}, {%r608, %r609, %r610, %r611}, {%r623, %r624}, {%f1872, %f1871, %f1870, %f1869};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1360, %f1359, %f1358, %f1357}, {%r1181, %r1182, %r1183, %r1184}, {%r1200, %r1199}, {%f1360, %f1359, %f1358, %f1357};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1840, %f1839, %f1838, %f1837}, {%r618, %r619, %r620, %r621}, {%r623, %r624}, {%f1840, %f1839, %f1838, %f1837};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1328, %f1327, %f1326, %f1325}, {%r1185, %r1186, %r1187, %r1188}, {%r1200, %r1199}, {%f1328, %f1327, %f1326, %f1325};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1808, %f1807, %f1806, %f1805}, {%r628, %r629, %r630, %r631}, {%r623, %r624}, {%f1808, %f1807, %f1806, %f1805};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1296, %f1295, %f1294, %f1293}, {%r1189, %r1190, %r1191, %r1192}, {%r1200, %r1199}, {%f1296, %f1295, %f1294, %f1293};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1804, %f1803, %f1802, %f1801}, {%r628, %r629, %r630, %r631}, {%r625, %r626}, {%f1804, %f1803, %f1802, %f1801};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1292, %f1291, %f1290, %f1289}, {%r1189, %r1190, %r1191, %r1192}, {%r1198, %r1197}, {%f1292, %f1291, %f1290, %f1289};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1836, %f1835, %f1834, %f1833}, {%r618, %r619, %r620, %r621}, {%r625, %r626}, {%f1836, %f1835, %f1834, %f1833};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1324, %f1323, %f1322, %f1321}, {%r1185, %r1186, %r1187, %r1188}, {%r1198, %r1197}, {%f1324, %f1323, %f1322, %f1321};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1868, %f1867, %f1866, %f1865}, {%r608, %r609, %r610, %r611}, {%r625, %r626}, {%f1868, %f1867, %f1866, %f1865};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1356, %f1355, %f1354, %f1353}, {%r1181, %r1182, %r1183, %r1184}, {%r1198, %r1197}, {%f1356, %f1355, %f1354, %f1353};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1900, %f1899, %f1898, %f1897}, {%r598, %r599, %r600, %r601}, {%r625, %r626}, {%f1900, %f1899, %f1898, %f1897};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1388, %f1387, %f1386, %f1385}, {%r1177, %r1178, %r1179, %r1180}, {%r1198, %r1197}, {%f1388, %f1387, %f1386, %f1385};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1896, %f1895, %f1894, %f1893}, {%r598, %r599, %r600, %r601}, {%r633, %r634}, {%f1896, %f1895, %f1894, %f1893};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1384, %f1383, %f1382, %f1381}, {%r1177, %r1178, %r1179, %r1180}, {%r1196, %r1195}, {%f1384, %f1383, %f1382, %f1381};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1864, %f1863, %f1862, %f1861}, {%r608, %r609, %r610, %r611}, {%r633, %r634}, {%f1864, %f1863, %f1862, %f1861};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1352, %f1351, %f1350, %f1349}, {%r1181, %r1182, %r1183, %r1184}, {%r1196, %r1195}, {%f1352, %f1351, %f1350, %f1349};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1832, %f1831, %f1830, %f1829}, {%r618, %r619, %r620, %r621}, {%r633, %r634}, {%f1832, %f1831, %f1830, %f1829};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1320, %f1319, %f1318, %f1317}, {%r1185, %r1186, %r1187, %r1188}, {%r1196, %r1195}, {%f1320, %f1319, %f1318, %f1317};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1800, %f1799, %f1798, %f1797}, {%r628, %r629, %r630, %r631}, {%r633, %r634}, {%f1800, %f1799, %f1798, %f1797};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1288, %f1287, %f1286, %f1285}, {%r1189, %r1190, %r1191, %r1192}, {%r1196, %r1195}, {%f1288, %f1287, %f1286, %f1285};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1796, %f1795, %f1794, %f1793}, {%r628, %r629, %r630, %r631}, {%r635, %r636}, {%f1796, %f1795, %f1794, %f1793};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1284, %f1283, %f1282, %f1281}, {%r1189, %r1190, %r1191, %r1192}, {%r1194, %r1193}, {%f1284, %f1283, %f1282, %f1281};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1828, %f1827, %f1826, %f1825}, {%r618, %r619, %r620, %r621}, {%r635, %r636}, {%f1828, %f1827, %f1826, %f1825};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1316, %f1315, %f1314, %f1313}, {%r1185, %r1186, %r1187, %r1188}, {%r1194, %r1193}, {%f1316, %f1315, %f1314, %f1313};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1860, %f1859, %f1858, %f1857}, {%r608, %r609, %r610, %r611}, {%r635, %r636}, {%f1860, %f1859, %f1858, %f1857};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1348, %f1347, %f1346, %f1345}, {%r1181, %r1182, %r1183, %r1184}, {%r1194, %r1193}, {%f1348, %f1347, %f1346, %f1345};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1892, %f1891, %f1890, %f1889}, {%r598, %r599, %r600, %r601}, {%r635, %r636}, {%f1892, %f1891, %f1890, %f1889};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1380, %f1379, %f1378, %f1377}, {%r1177, %r1178, %r1179, %r1180}, {%r1194, %r1193}, {%f1380, %f1379, %f1378, %f1377};
 	// end inline asm
 	// begin inline asm
-	cp.async.wait_group 1;
+	cp.async.wait_group 2;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r1314, %r1690, 49152;
-	setp.eq.s32 	%p57, %r1690, %r1313;
-	selp.b32 	%r1690, %r285, %r1314, %p57;
-	add.s32 	%r1080, %r1690, %r279;
-	add.s32 	%r1315, %r1690, 16384;
+	add.s32 	%r829, %r1210, 24576;
+	setp.eq.s32 	%p33, %r1210, %r300;
+	selp.b32 	%r1210, %r282, %r829, %p33;
+	add.s32 	%r597, %r1210, %r275;
+	add.s32 	%r830, %r1210, 8192;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1657, %r1658, %r1659, %r1660}, [%r1080];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1177, %r1178, %r1179, %r1180}, [%r597];
 	// end inline asm
-	add.s32 	%r1085, %r1315, %r289;
+	add.s32 	%r602, %r830, %r285;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r1688, %r1687, %r1686, %r1685}, [%r1085];
+	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r1208, %r1207, %r1206, %r1205}, [%r602];
 	// end inline asm
-	add.s32 	%r1090, %r1080, 2048;
+	add.s32 	%r607, %r597, 1024;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1661, %r1662, %r1663, %r1664}, [%r1090];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1181, %r1182, %r1183, %r1184}, [%r607];
 	// end inline asm
-	add.s32 	%r1095, %r1315, %r294;
+	add.s32 	%r612, %r830, %r290;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r1684, %r1683, %r1682, %r1681}, [%r1095];
+	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r1204, %r1203, %r1202, %r1201}, [%r612];
 	// end inline asm
-	add.s32 	%r1100, %r1080, 4096;
+	add.s32 	%r617, %r597, 2048;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1665, %r1666, %r1667, %r1668}, [%r1100];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1185, %r1186, %r1187, %r1188}, [%r617];
 	// end inline asm
-	add.s32 	%r1105, %r1315, %r298;
+	add.s32 	%r622, %r830, %r294;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r1680, %r1679, %r1678, %r1677}, [%r1105];
+	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r1200, %r1199, %r1198, %r1197}, [%r622];
 	// end inline asm
-	add.s32 	%r1110, %r1080, 6144;
+	add.s32 	%r627, %r597, 3072;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1669, %r1670, %r1671, %r1672}, [%r1110];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1189, %r1190, %r1191, %r1192}, [%r627];
 	// end inline asm
-	add.s32 	%r1115, %r1315, %r302;
+	add.s32 	%r632, %r830, %r298;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r1676, %r1675, %r1674, %r1673}, [%r1115];
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1920, %f1919, %f1918, %f1917}, {%r838, %r839, %r840, %r841}, {%r843, %r844}, {%f1920, %f1919, %f1918, %f1917};
+	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r1196, %r1195, %r1194, %r1193}, [%r632];
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1888, %f1887, %f1886, %f1885}, {%r848, %r849, %r850, %r851}, {%r843, %r844}, {%f1888, %f1887, %f1886, %f1885};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1408, %f1407, %f1406, %f1405}, {%r349, %r350, %r351, %r352}, {%r354, %r355}, {%f1408, %f1407, %f1406, %f1405};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1856, %f1855, %f1854, %f1853}, {%r858, %r859, %r860, %r861}, {%r843, %r844}, {%f1856, %f1855, %f1854, %f1853};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1376, %f1375, %f1374, %f1373}, {%r359, %r360, %r361, %r362}, {%r354, %r355}, {%f1376, %f1375, %f1374, %f1373};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1824, %f1823, %f1822, %f1821}, {%r868, %r869, %r870, %r871}, {%r843, %r844}, {%f1824, %f1823, %f1822, %f1821};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1344, %f1343, %f1342, %f1341}, {%r369, %r370, %r371, %r372}, {%r354, %r355}, {%f1344, %f1343, %f1342, %f1341};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1820, %f1819, %f1818, %f1817}, {%r868, %r869, %r870, %r871}, {%r845, %r846}, {%f1820, %f1819, %f1818, %f1817};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1312, %f1311, %f1310, %f1309}, {%r379, %r380, %r381, %r382}, {%r354, %r355}, {%f1312, %f1311, %f1310, %f1309};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1852, %f1851, %f1850, %f1849}, {%r858, %r859, %r860, %r861}, {%r845, %r846}, {%f1852, %f1851, %f1850, %f1849};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1308, %f1307, %f1306, %f1305}, {%r379, %r380, %r381, %r382}, {%r356, %r357}, {%f1308, %f1307, %f1306, %f1305};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1884, %f1883, %f1882, %f1881}, {%r848, %r849, %r850, %r851}, {%r845, %r846}, {%f1884, %f1883, %f1882, %f1881};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1340, %f1339, %f1338, %f1337}, {%r369, %r370, %r371, %r372}, {%r356, %r357}, {%f1340, %f1339, %f1338, %f1337};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1916, %f1915, %f1914, %f1913}, {%r838, %r839, %r840, %r841}, {%r845, %r846}, {%f1916, %f1915, %f1914, %f1913};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1372, %f1371, %f1370, %f1369}, {%r359, %r360, %r361, %r362}, {%r356, %r357}, {%f1372, %f1371, %f1370, %f1369};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1912, %f1911, %f1910, %f1909}, {%r838, %r839, %r840, %r841}, {%r853, %r854}, {%f1912, %f1911, %f1910, %f1909};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1404, %f1403, %f1402, %f1401}, {%r349, %r350, %r351, %r352}, {%r356, %r357}, {%f1404, %f1403, %f1402, %f1401};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1880, %f1879, %f1878, %f1877}, {%r848, %r849, %r850, %r851}, {%r853, %r854}, {%f1880, %f1879, %f1878, %f1877};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1400, %f1399, %f1398, %f1397}, {%r349, %r350, %r351, %r352}, {%r364, %r365}, {%f1400, %f1399, %f1398, %f1397};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1848, %f1847, %f1846, %f1845}, {%r858, %r859, %r860, %r861}, {%r853, %r854}, {%f1848, %f1847, %f1846, %f1845};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1368, %f1367, %f1366, %f1365}, {%r359, %r360, %r361, %r362}, {%r364, %r365}, {%f1368, %f1367, %f1366, %f1365};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1816, %f1815, %f1814, %f1813}, {%r868, %r869, %r870, %r871}, {%r853, %r854}, {%f1816, %f1815, %f1814, %f1813};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1336, %f1335, %f1334, %f1333}, {%r369, %r370, %r371, %r372}, {%r364, %r365}, {%f1336, %f1335, %f1334, %f1333};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1812, %f1811, %f1810, %f1809}, {%r868, %r869, %r870, %r871}, {%r855, %r856}, {%f1812, %f1811, %f1810, %f1809};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1304, %f1303, %f1302, %f1301}, {%r379, %r380, %r381, %r382}, {%r364, %r365}, {%f1304, %f1303, %f1302, %f1301};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1844, %f1843, %f1842, %f1841}, {%r858, %r859, %r860, %r861}, {%r855, %r856}, {%f1844, %f1843, %f1842, %f1841};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1300, %f1299, %f1298, %f1297}, {%r379, %r380, %r381, %r382}, {%r366, %r367}, {%f1300, %f1299, %f1298, %f1297};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1876, %f1875, %f1874, %f1873}, {%r848, %r849, %r850, %r851}, {%r855, %r856}, {%f1876, %f1875, %f1874, %f1873};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1332, %f1331, %f1330, %f1329}, {%r369, %r370, %r371, %r372}, {%r366, %r367}, {%f1332, %f1331, %f1330, %f1329};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1908, %f1907, %f1906, %f1905}, {%r838, %r839, %r840, %r841}, {%r855, %r856}, {%f1908, %f1907, %f1906, %f1905};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1364, %f1363, %f1362, %f1361}, {%r359, %r360, %r361, %r362}, {%r366, %r367}, {%f1364, %f1363, %f1362, %f1361};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1904, %f1903, %f1902, %f1901}, {%r838, %r839, %r840, %r841}, {%r863, %r864}, {%f1904, %f1903, %f1902, %f1901};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1396, %f1395, %f1394, %f1393}, {%r349, %r350, %r351, %r352}, {%r366, %r367}, {%f1396, %f1395, %f1394, %f1393};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1872, %f1871, %f1870, %f1869}, {%r848, %r849, %r850, %r851}, {%r863, %r864}, {%f1872, %f1871, %f1870, %f1869};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1392, %f1391, %f1390, %f1389}, {%r349, %r350, %r351, %r352}, {%r374, %r375}, {%f1392, %f1391, %f1390, %f1389};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1840, %f1839, %f1838, %f1837}, {%r858, %r859, %r860, %r861}, {%r863, %r864}, {%f1840, %f1839, %f1838, %f1837};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1360, %f1359, %f1358, %f1357}, {%r359, %r360, %r361, %r362}, {%r374, %r375}, {%f1360, %f1359, %f1358, %f1357};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1808, %f1807, %f1806, %f1805}, {%r868, %r869, %r870, %r871}, {%r863, %r864}, {%f1808, %f1807, %f1806, %f1805};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1328, %f1327, %f1326, %f1325}, {%r369, %r370, %r371, %r372}, {%r374, %r375}, {%f1328, %f1327, %f1326, %f1325};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1804, %f1803, %f1802, %f1801}, {%r868, %r869, %r870, %r871}, {%r865, %r866}, {%f1804, %f1803, %f1802, %f1801};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1296, %f1295, %f1294, %f1293}, {%r379, %r380, %r381, %r382}, {%r374, %r375}, {%f1296, %f1295, %f1294, %f1293};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1836, %f1835, %f1834, %f1833}, {%r858, %r859, %r860, %r861}, {%r865, %r866}, {%f1836, %f1835, %f1834, %f1833};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1292, %f1291, %f1290, %f1289}, {%r379, %r380, %r381, %r382}, {%r376, %r377}, {%f1292, %f1291, %f1290, %f1289};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1868, %f1867, %f1866, %f1865}, {%r848, %r849, %r850, %r851}, {%r865, %r866}, {%f1868, %f1867, %f1866, %f1865};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1324, %f1323, %f1322, %f1321}, {%r369, %r370, %r371, %r372}, {%r376, %r377}, {%f1324, %f1323, %f1322, %f1321};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1900, %f1899, %f1898, %f1897}, {%r838, %r839, %r840, %r841}, {%r865, %r866}, {%f1900, %f1899, %f1898, %f1897};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1356, %f1355, %f1354, %f1353}, {%r359, %r360, %r361, %r362}, {%r376, %r377}, {%f1356, %f1355, %f1354, %f1353};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1896, %f1895, %f1894, %f1893}, {%r838, %r839, %r840, %r841}, {%r873, %r874}, {%f1896, %f1895, %f1894, %f1893};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1388, %f1387, %f1386, %f1385}, {%r349, %r350, %r351, %r352}, {%r376, %r377}, {%f1388, %f1387, %f1386, %f1385};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1864, %f1863, %f1862, %f1861}, {%r848, %r849, %r850, %r851}, {%r873, %r874}, {%f1864, %f1863, %f1862, %f1861};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1384, %f1383, %f1382, %f1381}, {%r349, %r350, %r351, %r352}, {%r384, %r385}, {%f1384, %f1383, %f1382, %f1381};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1832, %f1831, %f1830, %f1829}, {%r858, %r859, %r860, %r861}, {%r873, %r874}, {%f1832, %f1831, %f1830, %f1829};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1352, %f1351, %f1350, %f1349}, {%r359, %r360, %r361, %r362}, {%r384, %r385}, {%f1352, %f1351, %f1350, %f1349};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1800, %f1799, %f1798, %f1797}, {%r868, %r869, %r870, %r871}, {%r873, %r874}, {%f1800, %f1799, %f1798, %f1797};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1320, %f1319, %f1318, %f1317}, {%r369, %r370, %r371, %r372}, {%r384, %r385}, {%f1320, %f1319, %f1318, %f1317};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1796, %f1795, %f1794, %f1793}, {%r868, %r869, %r870, %r871}, {%r875, %r876}, {%f1796, %f1795, %f1794, %f1793};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1288, %f1287, %f1286, %f1285}, {%r379, %r380, %r381, %r382}, {%r384, %r385}, {%f1288, %f1287, %f1286, %f1285};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1828, %f1827, %f1826, %f1825}, {%r858, %r859, %r860, %r861}, {%r875, %r876}, {%f1828, %f1827, %f1826, %f1825};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1284, %f1283, %f1282, %f1281}, {%r379, %r380, %r381, %r382}, {%r386, %r387}, {%f1284, %f1283, %f1282, %f1281};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1860, %f1859, %f1858, %f1857}, {%r848, %r849, %r850, %r851}, {%r875, %r876}, {%f1860, %f1859, %f1858, %f1857};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1316, %f1315, %f1314, %f1313}, {%r369, %r370, %r371, %r372}, {%r386, %r387}, {%f1316, %f1315, %f1314, %f1313};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1892, %f1891, %f1890, %f1889}, {%r838, %r839, %r840, %r841}, {%r875, %r876}, {%f1892, %f1891, %f1890, %f1889};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1348, %f1347, %f1346, %f1345}, {%r359, %r360, %r361, %r362}, {%r386, %r387}, {%f1348, %f1347, %f1346, %f1345};
 	// end inline asm
-	add.s32 	%r167, %r1689, -1;
-	setp.gt.s32 	%p58, %r1689, 1;
-	mov.u32 	%r1689, %r167;
-	@%p58 bra 	$L__BB0_4;
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1380, %f1379, %f1378, %f1377}, {%r349, %r350, %r351, %r352}, {%r386, %r387}, {%f1380, %f1379, %f1378, %f1377};
+	// end inline asm
+	add.s32 	%r166, %r1209, -1;
+	setp.gt.s32 	%p34, %r1209, 1;
+	mov.u32 	%r1209, %r166;
+	@%p34 bra 	$L__BB0_4;
 
 $L__BB0_5:
-	mov.u32 	%r1646, %tid.x;
-	shr.u32 	%r1645, %r1646, 5;
-	cvt.u64.u32 	%rd288, %r1645;
-	mov.u32 	%r1644, %tid.x;
-	shr.u32 	%r1643, %r1644, 2;
-	and.b32  	%r1642, %r1643, 24;
-	mov.u32 	%r1636, %tid.x;
-	shr.u32 	%r1635, %r1636, 5;
+	mov.u32 	%r1156, %tid.x;
+	shr.u32 	%r1155, %r1156, 5;
+	cvt.u64.u32 	%rd257, %r1155;
+	mov.u32 	%r1150, %tid.x;
 	// begin inline asm
 	cp.async.wait_group 0;
 	// end inline asm
 	bar.sync 	0;
-	shr.u32 	%r1381, %r194, 2;
-	shr.u32 	%r1382, %r1636, 1;
-	and.b32  	%r1383, %r1382, 2147483584;
-	or.b32  	%r1384, %r1383, %r1381;
-	shl.b32 	%r1385, %r1384, 5;
-	and.b32  	%r1386, %r1384, 7;
-	and.b32  	%r1388, %r1635, 3;
-	bfi.b32 	%r1391, %r1388, %r1386, 3, 2;
-	bfi.b32 	%r1392, %r1384, %r1391, 5, 27;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1316, %f1919, %f1920;
-	// end inline asm
-	shl.b32 	%r1393, %r1392, 2;
-	and.b32  	%r1394, %r1393, 1073741820;
-	and.b32  	%r1395, %r1636, 3;
-	or.b32  	%r1396, %r1394, %r1395;
-	mul.wide.u32 	%rd124, %r1396, 4;
-	add.s64 	%rd126, %rd73, %rd124;
-	st.shared.u32 	[%rd126], %r1316;
-	or.b32  	%r1397, %r1642, 1;
-	xor.b32  	%r1398, %r1397, %r1386;
-	or.b32  	%r1399, %r1398, %r1385;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1317, %f1915, %f1916;
-	// end inline asm
-	shl.b32 	%r1400, %r1399, 2;
-	and.b32  	%r1401, %r1400, 1073741820;
-	or.b32  	%r1402, %r1401, %r1395;
-	mul.wide.u32 	%rd127, %r1402, 4;
-	add.s64 	%rd128, %rd73, %rd127;
-	st.shared.u32 	[%rd128], %r1317;
-	or.b32  	%r1403, %r1642, 2;
-	xor.b32  	%r1404, %r1403, %r1386;
-	or.b32  	%r1405, %r1404, %r1385;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1318, %f1911, %f1912;
-	// end inline asm
-	shl.b32 	%r1406, %r1405, 2;
-	and.b32  	%r1407, %r1406, 1073741820;
-	or.b32  	%r1408, %r1407, %r1395;
-	mul.wide.u32 	%rd129, %r1408, 4;
-	add.s64 	%rd130, %rd73, %rd129;
-	st.shared.u32 	[%rd130], %r1318;
-	or.b32  	%r1409, %r1642, 3;
-	xor.b32  	%r1410, %r1409, %r1386;
-	or.b32  	%r1411, %r1410, %r1385;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1319, %f1907, %f1908;
-	// end inline asm
-	shl.b32 	%r1412, %r1411, 2;
-	and.b32  	%r1413, %r1412, 1073741820;
-	or.b32  	%r1414, %r1413, %r1395;
-	mul.wide.u32 	%rd131, %r1414, 4;
-	add.s64 	%rd132, %rd73, %rd131;
-	st.shared.u32 	[%rd132], %r1319;
-	or.b32  	%r1415, %r1642, 4;
-	xor.b32  	%r1416, %r1415, %r1386;
-	or.b32  	%r1417, %r1416, %r1385;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1320, %f1903, %f1904;
-	// end inline asm
-	shl.b32 	%r1418, %r1417, 2;
-	and.b32  	%r1419, %r1418, 1073741820;
-	or.b32  	%r1420, %r1419, %r1395;
-	mul.wide.u32 	%rd133, %r1420, 4;
-	add.s64 	%rd134, %rd73, %rd133;
-	st.shared.u32 	[%rd134], %r1320;
-	or.b32  	%r1421, %r1642, 5;
-	xor.b32  	%r1422, %r1421, %r1386;
-	or.b32  	%r1423, %r1422, %r1385;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1321, %f1899, %f1900;
-	// end inline asm
-	shl.b32 	%r1424, %r1423, 2;
-	and.b32  	%r1425, %r1424, 1073741820;
-	or.b32  	%r1426, %r1425, %r1395;
-	mul.wide.u32 	%rd135, %r1426, 4;
-	add.s64 	%rd136, %rd73, %rd135;
-	st.shared.u32 	[%rd136], %r1321;
-	or.b32  	%r1427, %r1642, 6;
-	xor.b32  	%r1428, %r1427, %r1386;
-	or.b32  	%r1429, %r1428, %r1385;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1322, %f1895, %f1896;
-	// end inline asm
-	shl.b32 	%r1430, %r1429, 2;
-	and.b32  	%r1431, %r1430, 1073741820;
-	or.b32  	%r1432, %r1431, %r1395;
-	mul.wide.u32 	%rd137, %r1432, 4;
-	add.s64 	%rd138, %rd73, %rd137;
-	st.shared.u32 	[%rd138], %r1322;
-	or.b32  	%r1433, %r1642, 7;
-	xor.b32  	%r1434, %r1433, %r1386;
-	or.b32  	%r1435, %r1434, %r1385;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1323, %f1891, %f1892;
-	// end inline asm
-	shl.b32 	%r1436, %r1435, 2;
-	and.b32  	%r1437, %r1436, 1073741820;
-	or.b32  	%r1438, %r1437, %r1395;
-	mul.wide.u32 	%rd139, %r1438, 4;
-	add.s64 	%rd140, %rd73, %rd139;
-	st.shared.u32 	[%rd140], %r1323;
-	shl.b32 	%r1439, %r1392, 4;
-	add.s32 	%r1440, %r1439, 4096;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1324, %f1917, %f1918;
-	// end inline asm
-	shr.u32 	%r1441, %r1440, 2;
-	or.b32  	%r1442, %r1441, %r1395;
-	mul.wide.u32 	%rd141, %r1442, 4;
-	add.s64 	%rd142, %rd73, %rd141;
-	st.shared.u32 	[%rd142], %r1324;
-	shl.b32 	%r1443, %r1399, 4;
-	add.s32 	%r1444, %r1443, 4096;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1325, %f1913, %f1914;
-	// end inline asm
-	shr.u32 	%r1445, %r1444, 2;
-	or.b32  	%r1446, %r1445, %r1395;
-	mul.wide.u32 	%rd143, %r1446, 4;
-	add.s64 	%rd144, %rd73, %rd143;
-	st.shared.u32 	[%rd144], %r1325;
-	shl.b32 	%r1447, %r1405, 4;
-	add.s32 	%r1448, %r1447, 4096;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1326, %f1909, %f1910;
-	// end inline asm
-	shr.u32 	%r1449, %r1448, 2;
-	or.b32  	%r1450, %r1449, %r1395;
-	mul.wide.u32 	%rd145, %r1450, 4;
-	add.s64 	%rd146, %rd73, %rd145;
-	st.shared.u32 	[%rd146], %r1326;
-	shl.b32 	%r1451, %r1411, 4;
-	add.s32 	%r1452, %r1451, 4096;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1327, %f1905, %f1906;
-	// end inline asm
-	shr.u32 	%r1453, %r1452, 2;
-	or.b32  	%r1454, %r1453, %r1395;
-	mul.wide.u32 	%rd147, %r1454, 4;
-	add.s64 	%rd148, %rd73, %rd147;
-	st.shared.u32 	[%rd148], %r1327;
-	shl.b32 	%r1455, %r1417, 4;
-	add.s32 	%r1456, %r1455, 4096;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1328, %f1901, %f1902;
-	// end inline asm
-	shr.u32 	%r1457, %r1456, 2;
-	or.b32  	%r1458, %r1457, %r1395;
-	mul.wide.u32 	%rd149, %r1458, 4;
-	add.s64 	%rd150, %rd73, %rd149;
-	st.shared.u32 	[%rd150], %r1328;
-	shl.b32 	%r1459, %r1423, 4;
-	add.s32 	%r1460, %r1459, 4096;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1329, %f1897, %f1898;
-	// end inline asm
-	shr.u32 	%r1461, %r1460, 2;
-	or.b32  	%r1462, %r1461, %r1395;
-	mul.wide.u32 	%rd151, %r1462, 4;
-	add.s64 	%rd152, %rd73, %rd151;
-	st.shared.u32 	[%rd152], %r1329;
-	shl.b32 	%r1463, %r1429, 4;
-	add.s32 	%r1464, %r1463, 4096;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1330, %f1893, %f1894;
-	// end inline asm
-	shr.u32 	%r1465, %r1464, 2;
-	or.b32  	%r1466, %r1465, %r1395;
-	mul.wide.u32 	%rd153, %r1466, 4;
-	add.s64 	%rd154, %rd73, %rd153;
-	st.shared.u32 	[%rd154], %r1330;
-	shl.b32 	%r1467, %r1435, 4;
-	add.s32 	%r1468, %r1467, 4096;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1331, %f1889, %f1890;
-	// end inline asm
-	shr.u32 	%r1469, %r1468, 2;
-	or.b32  	%r1470, %r1469, %r1395;
-	mul.wide.u32 	%rd155, %r1470, 4;
-	add.s64 	%rd156, %rd73, %rd155;
-	st.shared.u32 	[%rd156], %r1331;
-	add.s32 	%r1471, %r1439, 8192;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1332, %f1887, %f1888;
-	// end inline asm
-	shr.u32 	%r1472, %r1471, 2;
-	or.b32  	%r1473, %r1472, %r1395;
-	mul.wide.u32 	%rd157, %r1473, 4;
-	add.s64 	%rd158, %rd73, %rd157;
-	st.shared.u32 	[%rd158], %r1332;
-	add.s32 	%r1474, %r1443, 8192;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1333, %f1883, %f1884;
-	// end inline asm
-	shr.u32 	%r1475, %r1474, 2;
-	or.b32  	%r1476, %r1475, %r1395;
-	mul.wide.u32 	%rd159, %r1476, 4;
-	add.s64 	%rd160, %rd73, %rd159;
-	st.shared.u32 	[%rd160], %r1333;
-	add.s32 	%r1477, %r1447, 8192;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1334, %f1879, %f1880;
-	// end inline asm
-	shr.u32 	%r1478, %r1477, 2;
-	or.b32  	%r1479, %r1478, %r1395;
-	mul.wide.u32 	%rd161, %r1479, 4;
-	add.s64 	%rd162, %rd73, %rd161;
-	st.shared.u32 	[%rd162], %r1334;
-	add.s32 	%r1480, %r1451, 8192;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1335, %f1875, %f1876;
-	// end inline asm
-	shr.u32 	%r1481, %r1480, 2;
-	or.b32  	%r1482, %r1481, %r1395;
-	mul.wide.u32 	%rd163, %r1482, 4;
-	add.s64 	%rd164, %rd73, %rd163;
-	st.shared.u32 	[%rd164], %r1335;
-	add.s32 	%r1483, %r1455, 8192;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1336, %f1871, %f1872;
-	// end inline asm
-	shr.u32 	%r1484, %r1483, 2;
-	or.b32  	%r1485, %r1484, %r1395;
-	mul.wide.u32 	%rd165, %r1485, 4;
-	add.s64 	%rd166, %rd73, %rd165;
-	st.shared.u32 	[%rd166], %r1336;
-	add.s32 	%r1486, %r1459, 8192;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1337, %f1867, %f1868;
-	// end inline asm
-	shr.u32 	%r1487, %r1486, 2;
-	or.b32  	%r1488, %r1487, %r1395;
-	mul.wide.u32 	%rd167, %r1488, 4;
-	add.s64 	%rd168, %rd73, %rd167;
-	st.shared.u32 	[%rd168], %r1337;
-	add.s32 	%r1489, %r1463, 8192;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1338, %f1863, %f1864;
-	// end inline asm
-	shr.u32 	%r1490, %r1489, 2;
-	or.b32  	%r1491, %r1490, %r1395;
-	mul.wide.u32 	%rd169, %r1491, 4;
-	add.s64 	%rd170, %rd73, %rd169;
-	st.shared.u32 	[%rd170], %r1338;
-	add.s32 	%r1492, %r1467, 8192;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1339, %f1859, %f1860;
-	// end inline asm
-	shr.u32 	%r1493, %r1492, 2;
-	or.b32  	%r1494, %r1493, %r1395;
-	mul.wide.u32 	%rd171, %r1494, 4;
-	add.s64 	%rd172, %rd73, %rd171;
-	st.shared.u32 	[%rd172], %r1339;
-	add.s32 	%r1495, %r1439, 12288;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1340, %f1885, %f1886;
-	// end inline asm
-	shr.u32 	%r1496, %r1495, 2;
-	or.b32  	%r1497, %r1496, %r1395;
-	mul.wide.u32 	%rd173, %r1497, 4;
-	add.s64 	%rd174, %rd73, %rd173;
-	st.shared.u32 	[%rd174], %r1340;
-	add.s32 	%r1498, %r1443, 12288;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1341, %f1881, %f1882;
-	// end inline asm
-	shr.u32 	%r1499, %r1498, 2;
-	or.b32  	%r1500, %r1499, %r1395;
-	mul.wide.u32 	%rd175, %r1500, 4;
-	add.s64 	%rd176, %rd73, %rd175;
-	st.shared.u32 	[%rd176], %r1341;
-	add.s32 	%r1501, %r1447, 12288;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1342, %f1877, %f1878;
-	// end inline asm
-	shr.u32 	%r1502, %r1501, 2;
-	or.b32  	%r1503, %r1502, %r1395;
-	mul.wide.u32 	%rd177, %r1503, 4;
-	add.s64 	%rd178, %rd73, %rd177;
-	st.shared.u32 	[%rd178], %r1342;
-	add.s32 	%r1504, %r1451, 12288;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1343, %f1873, %f1874;
-	// end inline asm
-	shr.u32 	%r1505, %r1504, 2;
-	or.b32  	%r1506, %r1505, %r1395;
-	mul.wide.u32 	%rd179, %r1506, 4;
-	add.s64 	%rd180, %rd73, %rd179;
-	st.shared.u32 	[%rd180], %r1343;
-	add.s32 	%r1507, %r1455, 12288;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1344, %f1869, %f1870;
-	// end inline asm
-	shr.u32 	%r1508, %r1507, 2;
-	or.b32  	%r1509, %r1508, %r1395;
-	mul.wide.u32 	%rd181, %r1509, 4;
-	add.s64 	%rd182, %rd73, %rd181;
-	st.shared.u32 	[%rd182], %r1344;
-	add.s32 	%r1510, %r1459, 12288;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1345, %f1865, %f1866;
-	// end inline asm
-	shr.u32 	%r1511, %r1510, 2;
-	or.b32  	%r1512, %r1511, %r1395;
-	mul.wide.u32 	%rd183, %r1512, 4;
-	add.s64 	%rd184, %rd73, %rd183;
-	st.shared.u32 	[%rd184], %r1345;
-	add.s32 	%r1513, %r1463, 12288;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1346, %f1861, %f1862;
-	// end inline asm
-	shr.u32 	%r1514, %r1513, 2;
-	or.b32  	%r1515, %r1514, %r1395;
-	mul.wide.u32 	%rd185, %r1515, 4;
-	add.s64 	%rd186, %rd73, %rd185;
-	st.shared.u32 	[%rd186], %r1346;
-	add.s32 	%r1516, %r1467, 12288;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1347, %f1857, %f1858;
-	// end inline asm
-	shr.u32 	%r1517, %r1516, 2;
-	or.b32  	%r1518, %r1517, %r1395;
-	mul.wide.u32 	%rd187, %r1518, 4;
-	add.s64 	%rd188, %rd73, %rd187;
-	st.shared.u32 	[%rd188], %r1347;
-	add.s32 	%r1519, %r1439, 16384;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1348, %f1855, %f1856;
-	// end inline asm
-	shr.u32 	%r1520, %r1519, 2;
-	or.b32  	%r1521, %r1520, %r1395;
-	mul.wide.u32 	%rd189, %r1521, 4;
-	add.s64 	%rd190, %rd73, %rd189;
-	st.shared.u32 	[%rd190], %r1348;
-	add.s32 	%r1522, %r1443, 16384;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1349, %f1851, %f1852;
-	// end inline asm
-	shr.u32 	%r1523, %r1522, 2;
-	or.b32  	%r1524, %r1523, %r1395;
-	mul.wide.u32 	%rd191, %r1524, 4;
-	add.s64 	%rd192, %rd73, %rd191;
-	st.shared.u32 	[%rd192], %r1349;
-	add.s32 	%r1525, %r1447, 16384;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1350, %f1847, %f1848;
-	// end inline asm
-	shr.u32 	%r1526, %r1525, 2;
-	or.b32  	%r1527, %r1526, %r1395;
-	mul.wide.u32 	%rd193, %r1527, 4;
-	add.s64 	%rd194, %rd73, %rd193;
-	st.shared.u32 	[%rd194], %r1350;
-	add.s32 	%r1528, %r1451, 16384;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1351, %f1843, %f1844;
-	// end inline asm
-	shr.u32 	%r1529, %r1528, 2;
-	or.b32  	%r1530, %r1529, %r1395;
-	mul.wide.u32 	%rd195, %r1530, 4;
-	add.s64 	%rd196, %rd73, %rd195;
-	st.shared.u32 	[%rd196], %r1351;
-	add.s32 	%r1531, %r1455, 16384;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1352, %f1839, %f1840;
-	// end inline asm
-	shr.u32 	%r1532, %r1531, 2;
-	or.b32  	%r1533, %r1532, %r1395;
-	mul.wide.u32 	%rd197, %r1533, 4;
-	add.s64 	%rd198, %rd73, %rd197;
-	st.shared.u32 	[%rd198], %r1352;
-	add.s32 	%r1534, %r1459, 16384;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1353, %f1835, %f1836;
-	// end inline asm
-	shr.u32 	%r1535, %r1534, 2;
-	or.b32  	%r1536, %r1535, %r1395;
-	mul.wide.u32 	%rd199, %r1536, 4;
-	add.s64 	%rd200, %rd73, %rd199;
-	st.shared.u32 	[%rd200], %r1353;
-	add.s32 	%r1537, %r1463, 16384;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1354, %f1831, %f1832;
-	// end inline asm
-	shr.u32 	%r1538, %r1537, 2;
-	or.b32  	%r1539, %r1538, %r1395;
-	mul.wide.u32 	%rd201, %r1539, 4;
-	add.s64 	%rd202, %rd73, %rd201;
-	st.shared.u32 	[%rd202], %r1354;
-	add.s32 	%r1540, %r1467, 16384;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1355, %f1827, %f1828;
-	// end inline asm
-	shr.u32 	%r1541, %r1540, 2;
-	or.b32  	%r1542, %r1541, %r1395;
-	mul.wide.u32 	%rd203, %r1542, 4;
-	add.s64 	%rd204, %rd73, %rd203;
-	st.shared.u32 	[%rd204], %r1355;
-	add.s32 	%r1543, %r1439, 20480;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1356, %f1853, %f1854;
-	// end inline asm
-	shr.u32 	%r1544, %r1543, 2;
-	or.b32  	%r1545, %r1544, %r1395;
-	mul.wide.u32 	%rd205, %r1545, 4;
-	add.s64 	%rd206, %rd73, %rd205;
-	st.shared.u32 	[%rd206], %r1356;
-	add.s32 	%r1546, %r1443, 20480;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1357, %f1849, %f1850;
-	// end inline asm
-	shr.u32 	%r1547, %r1546, 2;
-	or.b32  	%r1548, %r1547, %r1395;
-	mul.wide.u32 	%rd207, %r1548, 4;
-	add.s64 	%rd208, %rd73, %rd207;
-	st.shared.u32 	[%rd208], %r1357;
-	add.s32 	%r1549, %r1447, 20480;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1358, %f1845, %f1846;
-	// end inline asm
-	shr.u32 	%r1550, %r1549, 2;
-	or.b32  	%r1551, %r1550, %r1395;
-	mul.wide.u32 	%rd209, %r1551, 4;
-	add.s64 	%rd210, %rd73, %rd209;
-	st.shared.u32 	[%rd210], %r1358;
-	add.s32 	%r1552, %r1451, 20480;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1359, %f1841, %f1842;
-	// end inline asm
-	shr.u32 	%r1553, %r1552, 2;
-	or.b32  	%r1554, %r1553, %r1395;
-	mul.wide.u32 	%rd211, %r1554, 4;
-	add.s64 	%rd212, %rd73, %rd211;
-	st.shared.u32 	[%rd212], %r1359;
-	add.s32 	%r1555, %r1455, 20480;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1360, %f1837, %f1838;
-	// end inline asm
-	shr.u32 	%r1556, %r1555, 2;
-	or.b32  	%r1557, %r1556, %r1395;
-	mul.wide.u32 	%rd213, %r1557, 4;
-	add.s64 	%rd214, %rd73, %rd213;
-	st.shared.u32 	[%rd214], %r1360;
-	add.s32 	%r1558, %r1459, 20480;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1361, %f1833, %f1834;
-	// end inline asm
-	shr.u32 	%r1559, %r1558, 2;
-	or.b32  	%r1560, %r1559, %r1395;
-	mul.wide.u32 	%rd215, %r1560, 4;
-	add.s64 	%rd216, %rd73, %rd215;
-	st.shared.u32 	[%rd216], %r1361;
-	add.s32 	%r1561, %r1463, 20480;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1362, %f1829, %f1830;
-	// end inline asm
-	shr.u32 	%r1562, %r1561, 2;
-	or.b32  	%r1563, %r1562, %r1395;
-	mul.wide.u32 	%rd217, %r1563, 4;
-	add.s64 	%rd218, %rd73, %rd217;
-	st.shared.u32 	[%rd218], %r1362;
-	add.s32 	%r1564, %r1467, 20480;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1363, %f1825, %f1826;
-	// end inline asm
-	shr.u32 	%r1565, %r1564, 2;
-	or.b32  	%r1566, %r1565, %r1395;
-	mul.wide.u32 	%rd219, %r1566, 4;
-	add.s64 	%rd220, %rd73, %rd219;
-	st.shared.u32 	[%rd220], %r1363;
-	add.s32 	%r1567, %r1439, 24576;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1364, %f1823, %f1824;
-	// end inline asm
-	shr.u32 	%r1568, %r1567, 2;
-	or.b32  	%r1569, %r1568, %r1395;
-	mul.wide.u32 	%rd221, %r1569, 4;
-	add.s64 	%rd222, %rd73, %rd221;
-	st.shared.u32 	[%rd222], %r1364;
-	add.s32 	%r1570, %r1443, 24576;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1365, %f1819, %f1820;
-	// end inline asm
-	shr.u32 	%r1571, %r1570, 2;
-	or.b32  	%r1572, %r1571, %r1395;
-	mul.wide.u32 	%rd223, %r1572, 4;
-	add.s64 	%rd224, %rd73, %rd223;
-	st.shared.u32 	[%rd224], %r1365;
-	add.s32 	%r1573, %r1447, 24576;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1366, %f1815, %f1816;
-	// end inline asm
-	shr.u32 	%r1574, %r1573, 2;
-	or.b32  	%r1575, %r1574, %r1395;
-	mul.wide.u32 	%rd225, %r1575, 4;
-	add.s64 	%rd226, %rd73, %rd225;
-	st.shared.u32 	[%rd226], %r1366;
-	add.s32 	%r1576, %r1451, 24576;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1367, %f1811, %f1812;
-	// end inline asm
-	shr.u32 	%r1577, %r1576, 2;
-	or.b32  	%r1578, %r1577, %r1395;
-	mul.wide.u32 	%rd227, %r1578, 4;
-	add.s64 	%rd228, %rd73, %rd227;
-	st.shared.u32 	[%rd228], %r1367;
-	add.s32 	%r1579, %r1455, 24576;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1368, %f1807, %f1808;
-	// end inline asm
-	shr.u32 	%r1580, %r1579, 2;
-	or.b32  	%r1581, %r1580, %r1395;
-	mul.wide.u32 	%rd229, %r1581, 4;
-	add.s64 	%rd230, %rd73, %rd229;
-	st.shared.u32 	[%rd230], %r1368;
-	add.s32 	%r1582, %r1459, 24576;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1369, %f1803, %f1804;
-	// end inline asm
-	shr.u32 	%r1583, %r1582, 2;
-	or.b32  	%r1584, %r1583, %r1395;
-	mul.wide.u32 	%rd231, %r1584, 4;
-	add.s64 	%rd232, %rd73, %rd231;
-	st.shared.u32 	[%rd232], %r1369;
-	add.s32 	%r1585, %r1463, 24576;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1370, %f1799, %f1800;
-	// end inline asm
-	shr.u32 	%r1586, %r1585, 2;
-	or.b32  	%r1587, %r1586, %r1395;
-	mul.wide.u32 	%rd233, %r1587, 4;
-	add.s64 	%rd234, %rd73, %rd233;
-	st.shared.u32 	[%rd234], %r1370;
-	add.s32 	%r1588, %r1467, 24576;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1371, %f1795, %f1796;
-	// end inline asm
-	shr.u32 	%r1589, %r1588, 2;
-	or.b32  	%r1590, %r1589, %r1395;
-	mul.wide.u32 	%rd235, %r1590, 4;
-	add.s64 	%rd236, %rd73, %rd235;
-	st.shared.u32 	[%rd236], %r1371;
-	add.s32 	%r1591, %r1439, 28672;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1372, %f1821, %f1822;
-	// end inline asm
-	shr.u32 	%r1592, %r1591, 2;
-	or.b32  	%r1593, %r1592, %r1395;
-	mul.wide.u32 	%rd237, %r1593, 4;
-	add.s64 	%rd238, %rd73, %rd237;
-	st.shared.u32 	[%rd238], %r1372;
-	add.s32 	%r1594, %r1443, 28672;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1373, %f1817, %f1818;
-	// end inline asm
-	shr.u32 	%r1595, %r1594, 2;
-	or.b32  	%r1596, %r1595, %r1395;
-	mul.wide.u32 	%rd239, %r1596, 4;
-	add.s64 	%rd240, %rd73, %rd239;
-	st.shared.u32 	[%rd240], %r1373;
-	add.s32 	%r1597, %r1447, 28672;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1374, %f1813, %f1814;
-	// end inline asm
-	shr.u32 	%r1598, %r1597, 2;
-	or.b32  	%r1599, %r1598, %r1395;
-	mul.wide.u32 	%rd241, %r1599, 4;
-	add.s64 	%rd242, %rd73, %rd241;
-	st.shared.u32 	[%rd242], %r1374;
-	add.s32 	%r1600, %r1451, 28672;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1375, %f1809, %f1810;
-	// end inline asm
-	shr.u32 	%r1601, %r1600, 2;
-	or.b32  	%r1602, %r1601, %r1395;
-	mul.wide.u32 	%rd243, %r1602, 4;
-	add.s64 	%rd244, %rd73, %rd243;
-	st.shared.u32 	[%rd244], %r1375;
-	add.s32 	%r1603, %r1455, 28672;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1376, %f1805, %f1806;
-	// end inline asm
-	shr.u32 	%r1604, %r1603, 2;
-	or.b32  	%r1605, %r1604, %r1395;
-	mul.wide.u32 	%rd245, %r1605, 4;
-	add.s64 	%rd246, %rd73, %rd245;
-	st.shared.u32 	[%rd246], %r1376;
-	add.s32 	%r1606, %r1459, 28672;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1377, %f1801, %f1802;
-	// end inline asm
-	shr.u32 	%r1607, %r1606, 2;
-	or.b32  	%r1608, %r1607, %r1395;
-	mul.wide.u32 	%rd247, %r1608, 4;
-	add.s64 	%rd248, %rd73, %rd247;
-	st.shared.u32 	[%rd248], %r1377;
-	add.s32 	%r1609, %r1463, 28672;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1378, %f1797, %f1798;
-	// end inline asm
-	shr.u32 	%r1610, %r1609, 2;
-	or.b32  	%r1611, %r1610, %r1395;
-	mul.wide.u32 	%rd249, %r1611, 4;
-	add.s64 	%rd250, %rd73, %rd249;
-	st.shared.u32 	[%rd250], %r1378;
-	add.s32 	%r1612, %r1467, 28672;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1379, %f1793, %f1794;
-	// end inline asm
-	shr.u32 	%r1613, %r1612, 2;
-	or.b32  	%r1614, %r1613, %r1395;
-	mul.wide.u32 	%rd251, %r1614, 4;
-	add.s64 	%rd252, %rd73, %rd251;
-	st.shared.u32 	[%rd252], %r1379;
+	shr.u32 	%r896, %r4, 2;
+	shr.u32 	%r897, %r1150, 1;
+	and.b32  	%r898, %r897, 2147483584;
+	or.b32  	%r899, %r898, %r896;
+	shl.b32 	%r900, %r899, 5;
+	and.b32  	%r901, %r899, 7;
+	and.b32  	%r903, %r1155, 3;
+	bfi.b32 	%r906, %r903, %r901, 3, 2;
+	bfi.b32 	%r907, %r899, %r906, 5, 27;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r831, %f1407, %f1408;
+	// end inline asm
+	shl.b32 	%r908, %r907, 2;
+	and.b32  	%r909, %r908, 1073741820;
+	and.b32  	%r910, %r1150, 3;
+	or.b32  	%r911, %r909, %r910;
+	mul.wide.u32 	%rd99, %r911, 4;
+	add.s64 	%rd101, %rd66, %rd99;
+	st.shared.u32 	[%rd101], %r831;
+	or.b32  	%r912, %r277, 1;
+	xor.b32  	%r913, %r912, %r901;
+	or.b32  	%r914, %r913, %r900;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r832, %f1403, %f1404;
+	// end inline asm
+	shl.b32 	%r915, %r914, 2;
+	and.b32  	%r916, %r915, 1073741820;
+	or.b32  	%r917, %r916, %r910;
+	mul.wide.u32 	%rd102, %r917, 4;
+	add.s64 	%rd103, %rd66, %rd102;
+	st.shared.u32 	[%rd103], %r832;
+	or.b32  	%r918, %r277, 2;
+	xor.b32  	%r919, %r918, %r901;
+	or.b32  	%r920, %r919, %r900;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r833, %f1399, %f1400;
+	// end inline asm
+	shl.b32 	%r921, %r920, 2;
+	and.b32  	%r922, %r921, 1073741820;
+	or.b32  	%r923, %r922, %r910;
+	mul.wide.u32 	%rd104, %r923, 4;
+	add.s64 	%rd105, %rd66, %rd104;
+	st.shared.u32 	[%rd105], %r833;
+	or.b32  	%r924, %r277, 3;
+	xor.b32  	%r925, %r924, %r901;
+	or.b32  	%r926, %r925, %r900;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r834, %f1395, %f1396;
+	// end inline asm
+	shl.b32 	%r927, %r926, 2;
+	and.b32  	%r928, %r927, 1073741820;
+	or.b32  	%r929, %r928, %r910;
+	mul.wide.u32 	%rd106, %r929, 4;
+	add.s64 	%rd107, %rd66, %rd106;
+	st.shared.u32 	[%rd107], %r834;
+	or.b32  	%r930, %r277, 4;
+	xor.b32  	%r931, %r930, %r901;
+	or.b32  	%r932, %r931, %r900;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r835, %f1391, %f1392;
+	// end inline asm
+	shl.b32 	%r933, %r932, 2;
+	and.b32  	%r934, %r933, 1073741820;
+	or.b32  	%r935, %r934, %r910;
+	mul.wide.u32 	%rd108, %r935, 4;
+	add.s64 	%rd109, %rd66, %rd108;
+	st.shared.u32 	[%rd109], %r835;
+	or.b32  	%r936, %r277, 5;
+	xor.b32  	%r937, %r936, %r901;
+	or.b32  	%r938, %r937, %r900;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r836, %f1387, %f1388;
+	// end inline asm
+	shl.b32 	%r939, %r938, 2;
+	and.b32  	%r940, %r939, 1073741820;
+	or.b32  	%r941, %r940, %r910;
+	mul.wide.u32 	%rd110, %r941, 4;
+	add.s64 	%rd111, %rd66, %rd110;
+	st.shared.u32 	[%rd111], %r836;
+	or.b32  	%r942, %r277, 6;
+	xor.b32  	%r943, %r942, %r901;
+	or.b32  	%r944, %r943, %r900;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r837, %f1383, %f1384;
+	// end inline asm
+	shl.b32 	%r945, %r944, 2;
+	and.b32  	%r946, %r945, 1073741820;
+	or.b32  	%r947, %r946, %r910;
+	mul.wide.u32 	%rd112, %r947, 4;
+	add.s64 	%rd113, %rd66, %rd112;
+	st.shared.u32 	[%rd113], %r837;
+	or.b32  	%r948, %r277, 7;
+	xor.b32  	%r949, %r948, %r901;
+	or.b32  	%r950, %r949, %r900;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r838, %f1379, %f1380;
+	// end inline asm
+	shl.b32 	%r951, %r950, 2;
+	and.b32  	%r952, %r951, 1073741820;
+	or.b32  	%r953, %r952, %r910;
+	mul.wide.u32 	%rd114, %r953, 4;
+	add.s64 	%rd115, %rd66, %rd114;
+	st.shared.u32 	[%rd115], %r838;
+	shl.b32 	%r954, %r907, 4;
+	add.s32 	%r955, %r954, 4096;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r839, %f1405, %f1406;
+	// end inline asm
+	shr.u32 	%r956, %r955, 2;
+	or.b32  	%r957, %r956, %r910;
+	mul.wide.u32 	%rd116, %r957, 4;
+	add.s64 	%rd117, %rd66, %rd116;
+	st.shared.u32 	[%rd117], %r839;
+	shl.b32 	%r958, %r914, 4;
+	add.s32 	%r959, %r958, 4096;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r840, %f1401, %f1402;
+	// end inline asm
+	shr.u32 	%r960, %r959, 2;
+	or.b32  	%r961, %r960, %r910;
+	mul.wide.u32 	%rd118, %r961, 4;
+	add.s64 	%rd119, %rd66, %rd118;
+	st.shared.u32 	[%rd119], %r840;
+	shl.b32 	%r962, %r920, 4;
+	add.s32 	%r963, %r962, 4096;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r841, %f1397, %f1398;
+	// end inline asm
+	shr.u32 	%r964, %r963, 2;
+	or.b32  	%r965, %r964, %r910;
+	mul.wide.u32 	%rd120, %r965, 4;
+	add.s64 	%rd121, %rd66, %rd120;
+	st.shared.u32 	[%rd121], %r841;
+	shl.b32 	%r966, %r926, 4;
+	add.s32 	%r967, %r966, 4096;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r842, %f1393, %f1394;
+	// end inline asm
+	shr.u32 	%r968, %r967, 2;
+	or.b32  	%r969, %r968, %r910;
+	mul.wide.u32 	%rd122, %r969, 4;
+	add.s64 	%rd123, %rd66, %rd122;
+	st.shared.u32 	[%rd123], %r842;
+	shl.b32 	%r970, %r932, 4;
+	add.s32 	%r971, %r970, 4096;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r843, %f1389, %f1390;
+	// end inline asm
+	shr.u32 	%r972, %r971, 2;
+	or.b32  	%r973, %r972, %r910;
+	mul.wide.u32 	%rd124, %r973, 4;
+	add.s64 	%rd125, %rd66, %rd124;
+	st.shared.u32 	[%rd125], %r843;
+	shl.b32 	%r974, %r938, 4;
+	add.s32 	%r975, %r974, 4096;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r844, %f1385, %f1386;
+	// end inline asm
+	shr.u32 	%r976, %r975, 2;
+	or.b32  	%r977, %r976, %r910;
+	mul.wide.u32 	%rd126, %r977, 4;
+	add.s64 	%rd127, %rd66, %rd126;
+	st.shared.u32 	[%rd127], %r844;
+	shl.b32 	%r978, %r944, 4;
+	add.s32 	%r979, %r978, 4096;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r845, %f1381, %f1382;
+	// end inline asm
+	shr.u32 	%r980, %r979, 2;
+	or.b32  	%r981, %r980, %r910;
+	mul.wide.u32 	%rd128, %r981, 4;
+	add.s64 	%rd129, %rd66, %rd128;
+	st.shared.u32 	[%rd129], %r845;
+	shl.b32 	%r982, %r950, 4;
+	add.s32 	%r983, %r982, 4096;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r846, %f1377, %f1378;
+	// end inline asm
+	shr.u32 	%r984, %r983, 2;
+	or.b32  	%r985, %r984, %r910;
+	mul.wide.u32 	%rd130, %r985, 4;
+	add.s64 	%rd131, %rd66, %rd130;
+	st.shared.u32 	[%rd131], %r846;
+	add.s32 	%r986, %r954, 8192;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r847, %f1375, %f1376;
+	// end inline asm
+	shr.u32 	%r987, %r986, 2;
+	or.b32  	%r988, %r987, %r910;
+	mul.wide.u32 	%rd132, %r988, 4;
+	add.s64 	%rd133, %rd66, %rd132;
+	st.shared.u32 	[%rd133], %r847;
+	add.s32 	%r989, %r958, 8192;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r848, %f1371, %f1372;
+	// end inline asm
+	shr.u32 	%r990, %r989, 2;
+	or.b32  	%r991, %r990, %r910;
+	mul.wide.u32 	%rd134, %r991, 4;
+	add.s64 	%rd135, %rd66, %rd134;
+	st.shared.u32 	[%rd135], %r848;
+	add.s32 	%r992, %r962, 8192;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r849, %f1367, %f1368;
+	// end inline asm
+	shr.u32 	%r993, %r992, 2;
+	or.b32  	%r994, %r993, %r910;
+	mul.wide.u32 	%rd136, %r994, 4;
+	add.s64 	%rd137, %rd66, %rd136;
+	st.shared.u32 	[%rd137], %r849;
+	add.s32 	%r995, %r966, 8192;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r850, %f1363, %f1364;
+	// end inline asm
+	shr.u32 	%r996, %r995, 2;
+	or.b32  	%r997, %r996, %r910;
+	mul.wide.u32 	%rd138, %r997, 4;
+	add.s64 	%rd139, %rd66, %rd138;
+	st.shared.u32 	[%rd139], %r850;
+	add.s32 	%r998, %r970, 8192;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r851, %f1359, %f1360;
+	// end inline asm
+	shr.u32 	%r999, %r998, 2;
+	or.b32  	%r1000, %r999, %r910;
+	mul.wide.u32 	%rd140, %r1000, 4;
+	add.s64 	%rd141, %rd66, %rd140;
+	st.shared.u32 	[%rd141], %r851;
+	add.s32 	%r1001, %r974, 8192;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r852, %f1355, %f1356;
+	// end inline asm
+	shr.u32 	%r1002, %r1001, 2;
+	or.b32  	%r1003, %r1002, %r910;
+	mul.wide.u32 	%rd142, %r1003, 4;
+	add.s64 	%rd143, %rd66, %rd142;
+	st.shared.u32 	[%rd143], %r852;
+	add.s32 	%r1004, %r978, 8192;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r853, %f1351, %f1352;
+	// end inline asm
+	shr.u32 	%r1005, %r1004, 2;
+	or.b32  	%r1006, %r1005, %r910;
+	mul.wide.u32 	%rd144, %r1006, 4;
+	add.s64 	%rd145, %rd66, %rd144;
+	st.shared.u32 	[%rd145], %r853;
+	add.s32 	%r1007, %r982, 8192;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r854, %f1347, %f1348;
+	// end inline asm
+	shr.u32 	%r1008, %r1007, 2;
+	or.b32  	%r1009, %r1008, %r910;
+	mul.wide.u32 	%rd146, %r1009, 4;
+	add.s64 	%rd147, %rd66, %rd146;
+	st.shared.u32 	[%rd147], %r854;
+	add.s32 	%r1010, %r954, 12288;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r855, %f1373, %f1374;
+	// end inline asm
+	shr.u32 	%r1011, %r1010, 2;
+	or.b32  	%r1012, %r1011, %r910;
+	mul.wide.u32 	%rd148, %r1012, 4;
+	add.s64 	%rd149, %rd66, %rd148;
+	st.shared.u32 	[%rd149], %r855;
+	add.s32 	%r1013, %r958, 12288;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r856, %f1369, %f1370;
+	// end inline asm
+	shr.u32 	%r1014, %r1013, 2;
+	or.b32  	%r1015, %r1014, %r910;
+	mul.wide.u32 	%rd150, %r1015, 4;
+	add.s64 	%rd151, %rd66, %rd150;
+	st.shared.u32 	[%rd151], %r856;
+	add.s32 	%r1016, %r962, 12288;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r857, %f1365, %f1366;
+	// end inline asm
+	shr.u32 	%r1017, %r1016, 2;
+	or.b32  	%r1018, %r1017, %r910;
+	mul.wide.u32 	%rd152, %r1018, 4;
+	add.s64 	%rd153, %rd66, %rd152;
+	st.shared.u32 	[%rd153], %r857;
+	add.s32 	%r1019, %r966, 12288;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r858, %f1361, %f1362;
+	// end inline asm
+	shr.u32 	%r1020, %r1019, 2;
+	or.b32  	%r1021, %r1020, %r910;
+	mul.wide.u32 	%rd154, %r1021, 4;
+	add.s64 	%rd155, %rd66, %rd154;
+	st.shared.u32 	[%rd155], %r858;
+	add.s32 	%r1022, %r970, 12288;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r859, %f1357, %f1358;
+	// end inline asm
+	shr.u32 	%r1023, %r1022, 2;
+	or.b32  	%r1024, %r1023, %r910;
+	mul.wide.u32 	%rd156, %r1024, 4;
+	add.s64 	%rd157, %rd66, %rd156;
+	st.shared.u32 	[%rd157], %r859;
+	add.s32 	%r1025, %r974, 12288;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r860, %f1353, %f1354;
+	// end inline asm
+	shr.u32 	%r1026, %r1025, 2;
+	or.b32  	%r1027, %r1026, %r910;
+	mul.wide.u32 	%rd158, %r1027, 4;
+	add.s64 	%rd159, %rd66, %rd158;
+	st.shared.u32 	[%rd159], %r860;
+	add.s32 	%r1028, %r978, 12288;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r861, %f1349, %f1350;
+	// end inline asm
+	shr.u32 	%r1029, %r1028, 2;
+	or.b32  	%r1030, %r1029, %r910;
+	mul.wide.u32 	%rd160, %r1030, 4;
+	add.s64 	%rd161, %rd66, %rd160;
+	st.shared.u32 	[%rd161], %r861;
+	add.s32 	%r1031, %r982, 12288;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r862, %f1345, %f1346;
+	// end inline asm
+	shr.u32 	%r1032, %r1031, 2;
+	or.b32  	%r1033, %r1032, %r910;
+	mul.wide.u32 	%rd162, %r1033, 4;
+	add.s64 	%rd163, %rd66, %rd162;
+	st.shared.u32 	[%rd163], %r862;
+	add.s32 	%r1034, %r954, 16384;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r863, %f1343, %f1344;
+	// end inline asm
+	shr.u32 	%r1035, %r1034, 2;
+	or.b32  	%r1036, %r1035, %r910;
+	mul.wide.u32 	%rd164, %r1036, 4;
+	add.s64 	%rd165, %rd66, %rd164;
+	st.shared.u32 	[%rd165], %r863;
+	add.s32 	%r1037, %r958, 16384;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r864, %f1339, %f1340;
+	// end inline asm
+	shr.u32 	%r1038, %r1037, 2;
+	or.b32  	%r1039, %r1038, %r910;
+	mul.wide.u32 	%rd166, %r1039, 4;
+	add.s64 	%rd167, %rd66, %rd166;
+	st.shared.u32 	[%rd167], %r864;
+	add.s32 	%r1040, %r962, 16384;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r865, %f1335, %f1336;
+	// end inline asm
+	shr.u32 	%r1041, %r1040, 2;
+	or.b32  	%r1042, %r1041, %r910;
+	mul.wide.u32 	%rd168, %r1042, 4;
+	add.s64 	%rd169, %rd66, %rd168;
+	st.shared.u32 	[%rd169], %r865;
+	add.s32 	%r1043, %r966, 16384;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r866, %f1331, %f1332;
+	// end inline asm
+	shr.u32 	%r1044, %r1043, 2;
+	or.b32  	%r1045, %r1044, %r910;
+	mul.wide.u32 	%rd170, %r1045, 4;
+	add.s64 	%rd171, %rd66, %rd170;
+	st.shared.u32 	[%rd171], %r866;
+	add.s32 	%r1046, %r970, 16384;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r867, %f1327, %f1328;
+	// end inline asm
+	shr.u32 	%r1047, %r1046, 2;
+	or.b32  	%r1048, %r1047, %r910;
+	mul.wide.u32 	%rd172, %r1048, 4;
+	add.s64 	%rd173, %rd66, %rd172;
+	st.shared.u32 	[%rd173], %r867;
+	add.s32 	%r1049, %r974, 16384;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r868, %f1323, %f1324;
+	// end inline asm
+	shr.u32 	%r1050, %r1049, 2;
+	or.b32  	%r1051, %r1050, %r910;
+	mul.wide.u32 	%rd174, %r1051, 4;
+	add.s64 	%rd175, %rd66, %rd174;
+	st.shared.u32 	[%rd175], %r868;
+	add.s32 	%r1052, %r978, 16384;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r869, %f1319, %f1320;
+	// end inline asm
+	shr.u32 	%r1053, %r1052, 2;
+	or.b32  	%r1054, %r1053, %r910;
+	mul.wide.u32 	%rd176, %r1054, 4;
+	add.s64 	%rd177, %rd66, %rd176;
+	st.shared.u32 	[%rd177], %r869;
+	add.s32 	%r1055, %r982, 16384;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r870, %f1315, %f1316;
+	// end inline asm
+	shr.u32 	%r1056, %r1055, 2;
+	or.b32  	%r1057, %r1056, %r910;
+	mul.wide.u32 	%rd178, %r1057, 4;
+	add.s64 	%rd179, %rd66, %rd178;
+	st.shared.u32 	[%rd179], %r870;
+	add.s32 	%r1058, %r954, 20480;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r871, %f1341, %f1342;
+	// end inline asm
+	shr.u32 	%r1059, %r1058, 2;
+	or.b32  	%r1060, %r1059, %r910;
+	mul.wide.u32 	%rd180, %r1060, 4;
+	add.s64 	%rd181, %rd66, %rd180;
+	st.shared.u32 	[%rd181], %r871;
+	add.s32 	%r1061, %r958, 20480;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r872, %f1337, %f1338;
+	// end inline asm
+	shr.u32 	%r1062, %r1061, 2;
+	or.b32  	%r1063, %r1062, %r910;
+	mul.wide.u32 	%rd182, %r1063, 4;
+	add.s64 	%rd183, %rd66, %rd182;
+	st.shared.u32 	[%rd183], %r872;
+	add.s32 	%r1064, %r962, 20480;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r873, %f1333, %f1334;
+	// end inline asm
+	shr.u32 	%r1065, %r1064, 2;
+	or.b32  	%r1066, %r1065, %r910;
+	mul.wide.u32 	%rd184, %r1066, 4;
+	add.s64 	%rd185, %rd66, %rd184;
+	st.shared.u32 	[%rd185], %r873;
+	add.s32 	%r1067, %r966, 20480;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r874, %f1329, %f1330;
+	// end inline asm
+	shr.u32 	%r1068, %r1067, 2;
+	or.b32  	%r1069, %r1068, %r910;
+	mul.wide.u32 	%rd186, %r1069, 4;
+	add.s64 	%rd187, %rd66, %rd186;
+	st.shared.u32 	[%rd187], %r874;
+	add.s32 	%r1070, %r970, 20480;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r875, %f1325, %f1326;
+	// end inline asm
+	shr.u32 	%r1071, %r1070, 2;
+	or.b32  	%r1072, %r1071, %r910;
+	mul.wide.u32 	%rd188, %r1072, 4;
+	add.s64 	%rd189, %rd66, %rd188;
+	st.shared.u32 	[%rd189], %r875;
+	add.s32 	%r1073, %r974, 20480;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r876, %f1321, %f1322;
+	// end inline asm
+	shr.u32 	%r1074, %r1073, 2;
+	or.b32  	%r1075, %r1074, %r910;
+	mul.wide.u32 	%rd190, %r1075, 4;
+	add.s64 	%rd191, %rd66, %rd190;
+	st.shared.u32 	[%rd191], %r876;
+	add.s32 	%r1076, %r978, 20480;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r877, %f1317, %f1318;
+	// end inline asm
+	shr.u32 	%r1077, %r1076, 2;
+	or.b32  	%r1078, %r1077, %r910;
+	mul.wide.u32 	%rd192, %r1078, 4;
+	add.s64 	%rd193, %rd66, %rd192;
+	st.shared.u32 	[%rd193], %r877;
+	add.s32 	%r1079, %r982, 20480;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r878, %f1313, %f1314;
+	// end inline asm
+	shr.u32 	%r1080, %r1079, 2;
+	or.b32  	%r1081, %r1080, %r910;
+	mul.wide.u32 	%rd194, %r1081, 4;
+	add.s64 	%rd195, %rd66, %rd194;
+	st.shared.u32 	[%rd195], %r878;
+	add.s32 	%r1082, %r954, 24576;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r879, %f1311, %f1312;
+	// end inline asm
+	shr.u32 	%r1083, %r1082, 2;
+	or.b32  	%r1084, %r1083, %r910;
+	mul.wide.u32 	%rd196, %r1084, 4;
+	add.s64 	%rd197, %rd66, %rd196;
+	st.shared.u32 	[%rd197], %r879;
+	add.s32 	%r1085, %r958, 24576;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r880, %f1307, %f1308;
+	// end inline asm
+	shr.u32 	%r1086, %r1085, 2;
+	or.b32  	%r1087, %r1086, %r910;
+	mul.wide.u32 	%rd198, %r1087, 4;
+	add.s64 	%rd199, %rd66, %rd198;
+	st.shared.u32 	[%rd199], %r880;
+	add.s32 	%r1088, %r962, 24576;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r881, %f1303, %f1304;
+	// end inline asm
+	shr.u32 	%r1089, %r1088, 2;
+	or.b32  	%r1090, %r1089, %r910;
+	mul.wide.u32 	%rd200, %r1090, 4;
+	add.s64 	%rd201, %rd66, %rd200;
+	st.shared.u32 	[%rd201], %r881;
+	add.s32 	%r1091, %r966, 24576;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r882, %f1299, %f1300;
+	// end inline asm
+	shr.u32 	%r1092, %r1091, 2;
+	or.b32  	%r1093, %r1092, %r910;
+	mul.wide.u32 	%rd202, %r1093, 4;
+	add.s64 	%rd203, %rd66, %rd202;
+	st.shared.u32 	[%rd203], %r882;
+	add.s32 	%r1094, %r970, 24576;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r883, %f1295, %f1296;
+	// end inline asm
+	shr.u32 	%r1095, %r1094, 2;
+	or.b32  	%r1096, %r1095, %r910;
+	mul.wide.u32 	%rd204, %r1096, 4;
+	add.s64 	%rd205, %rd66, %rd204;
+	st.shared.u32 	[%rd205], %r883;
+	add.s32 	%r1097, %r974, 24576;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r884, %f1291, %f1292;
+	// end inline asm
+	shr.u32 	%r1098, %r1097, 2;
+	or.b32  	%r1099, %r1098, %r910;
+	mul.wide.u32 	%rd206, %r1099, 4;
+	add.s64 	%rd207, %rd66, %rd206;
+	st.shared.u32 	[%rd207], %r884;
+	add.s32 	%r1100, %r978, 24576;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r885, %f1287, %f1288;
+	// end inline asm
+	shr.u32 	%r1101, %r1100, 2;
+	or.b32  	%r1102, %r1101, %r910;
+	mul.wide.u32 	%rd208, %r1102, 4;
+	add.s64 	%rd209, %rd66, %rd208;
+	st.shared.u32 	[%rd209], %r885;
+	add.s32 	%r1103, %r982, 24576;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r886, %f1283, %f1284;
+	// end inline asm
+	shr.u32 	%r1104, %r1103, 2;
+	or.b32  	%r1105, %r1104, %r910;
+	mul.wide.u32 	%rd210, %r1105, 4;
+	add.s64 	%rd211, %rd66, %rd210;
+	st.shared.u32 	[%rd211], %r886;
+	add.s32 	%r1106, %r954, 28672;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r887, %f1309, %f1310;
+	// end inline asm
+	shr.u32 	%r1107, %r1106, 2;
+	or.b32  	%r1108, %r1107, %r910;
+	mul.wide.u32 	%rd212, %r1108, 4;
+	add.s64 	%rd213, %rd66, %rd212;
+	st.shared.u32 	[%rd213], %r887;
+	add.s32 	%r1109, %r958, 28672;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r888, %f1305, %f1306;
+	// end inline asm
+	shr.u32 	%r1110, %r1109, 2;
+	or.b32  	%r1111, %r1110, %r910;
+	mul.wide.u32 	%rd214, %r1111, 4;
+	add.s64 	%rd215, %rd66, %rd214;
+	st.shared.u32 	[%rd215], %r888;
+	add.s32 	%r1112, %r962, 28672;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r889, %f1301, %f1302;
+	// end inline asm
+	shr.u32 	%r1113, %r1112, 2;
+	or.b32  	%r1114, %r1113, %r910;
+	mul.wide.u32 	%rd216, %r1114, 4;
+	add.s64 	%rd217, %rd66, %rd216;
+	st.shared.u32 	[%rd217], %r889;
+	add.s32 	%r1115, %r966, 28672;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r890, %f1297, %f1298;
+	// end inline asm
+	shr.u32 	%r1116, %r1115, 2;
+	or.b32  	%r1117, %r1116, %r910;
+	mul.wide.u32 	%rd218, %r1117, 4;
+	add.s64 	%rd219, %rd66, %rd218;
+	st.shared.u32 	[%rd219], %r890;
+	add.s32 	%r1118, %r970, 28672;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r891, %f1293, %f1294;
+	// end inline asm
+	shr.u32 	%r1119, %r1118, 2;
+	or.b32  	%r1120, %r1119, %r910;
+	mul.wide.u32 	%rd220, %r1120, 4;
+	add.s64 	%rd221, %rd66, %rd220;
+	st.shared.u32 	[%rd221], %r891;
+	add.s32 	%r1121, %r974, 28672;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r892, %f1289, %f1290;
+	// end inline asm
+	shr.u32 	%r1122, %r1121, 2;
+	or.b32  	%r1123, %r1122, %r910;
+	mul.wide.u32 	%rd222, %r1123, 4;
+	add.s64 	%rd223, %rd66, %rd222;
+	st.shared.u32 	[%rd223], %r892;
+	add.s32 	%r1124, %r978, 28672;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r893, %f1285, %f1286;
+	// end inline asm
+	shr.u32 	%r1125, %r1124, 2;
+	or.b32  	%r1126, %r1125, %r910;
+	mul.wide.u32 	%rd224, %r1126, 4;
+	add.s64 	%rd225, %rd66, %rd224;
+	st.shared.u32 	[%rd225], %r893;
+	add.s32 	%r1127, %r982, 28672;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r894, %f1281, %f1282;
+	// end inline asm
+	shr.u32 	%r1128, %r1127, 2;
+	or.b32  	%r1129, %r1128, %r910;
+	mul.wide.u32 	%rd226, %r1129, 4;
+	add.s64 	%rd227, %rd66, %rd226;
+	st.shared.u32 	[%rd227], %r894;
 	bar.sync 	0;
-	setp.gt.u32 	%p59, %r1636, 4095;
-	setp.le.s64 	%p60, %rd5, %rd288;
-	or.pred  	%p61, %p59, %p60;
-	@%p61 bra 	$L__BB0_14;
+	setp.gt.u32 	%p35, %r1150, 4095;
+	setp.le.s64 	%p36, %rd5, %rd257;
+	or.pred  	%p37, %p35, %p36;
+	@%p37 bra 	$L__BB0_14;
 
-	mov.u32 	%r1649, %tid.x;
-	shl.b32 	%r1648, %r1649, 3;
-	and.b32  	%r1647, %r1648, 248;
-	mul.wide.u32 	%rd274, %r2, 256;
-	ld.param.u64 	%rd273, [matmul_float16_param_0+24];
-	mov.u32 	%r1638, %tid.x;
-	shr.u32 	%r1694, %r1638, 5;
-	mul.lo.s64 	%rd255, %rd273, %rd4;
-	add.s64 	%rd31, %rd54, %rd255;
-	or.b64  	%rd32, %rd274, %rd68;
-	add.s32 	%r1618, %r1647, 8;
-	cvt.u64.u32 	%rd33, %r1618;
-	cvta.to.global.u64 	%rd35, %rd1;
+	mov.u32 	%r1160, %tid.x;
+	shr.u32 	%r1214, %r1160, 5;
+	shl.b32 	%r1158, %r1160, 3;
+	and.b32  	%r1157, %r1158, 248;
+	ld.param.u64 	%rd248, [matmul_float16_param_0+24];
+	mul.lo.s64 	%rd230, %rd248, %rd4;
+	add.s64 	%rd24, %rd48, %rd230;
+	or.b64  	%rd25, %rd49, %rd61;
+	add.s32 	%r1133, %r1157, 8;
+	cvt.u64.u32 	%rd26, %r1133;
+	cvta.to.global.u64 	%rd28, %rd1;
+	sub.s64 	%rd29, %rd2, %rd49;
 
 $L__BB0_7:
-	ld.param.u64 	%rd289, [matmul_float16_param_0+32];
-	cvt.s64.s32 	%rd257, %r1694;
-	add.s64 	%rd258, %rd31, %rd257;
-	mul.lo.s64 	%rd259, %rd258, %rd289;
-	add.s64 	%rd37, %rd32, %rd259;
-	shl.b64 	%rd260, %rd37, 1;
-	add.s64 	%rd38, %rd35, %rd260;
-	and.b32  	%r1619, %r1694, 7;
-	xor.b32  	%r1620, %r1619, %r194;
-	shl.b32 	%r1621, %r1694, 5;
-	or.b32  	%r1622, %r1620, %r1621;
-	shl.b32 	%r1623, %r1622, 4;
-	cvt.u64.u32 	%rd261, %r1623;
-	add.s64 	%rd39, %rd73, %rd261;
-	setp.lt.s64 	%p62, %rd56, %rd33;
-	@%p62 bra 	$L__BB0_10;
+	cvt.s64.s32 	%rd232, %r1214;
+	add.s64 	%rd233, %rd24, %rd232;
+	mul.lo.s64 	%rd234, %rd233, %rd2;
+	add.s64 	%rd30, %rd25, %rd234;
+	shl.b64 	%rd235, %rd30, 1;
+	add.s64 	%rd31, %rd28, %rd235;
+	and.b32  	%r1134, %r1214, 7;
+	xor.b32  	%r1135, %r1134, %r4;
+	shl.b32 	%r1136, %r1214, 5;
+	or.b32  	%r1137, %r1135, %r1136;
+	shl.b32 	%r1138, %r1137, 4;
+	cvt.u64.u32 	%rd236, %r1138;
+	add.s64 	%rd32, %rd66, %rd236;
+	setp.lt.s64 	%p38, %rd29, %rd26;
+	@%p38 bra 	$L__BB0_10;
 
-	add.s64 	%rd264, %rd1, %rd260;
-	and.b64  	%rd265, %rd264, 15;
-	setp.ne.s64 	%p63, %rd265, 0;
-	@%p63 bra 	$L__BB0_10;
+	add.s64 	%rd239, %rd1, %rd235;
+	and.b64  	%rd240, %rd239, 15;
+	setp.ne.s64 	%p39, %rd240, 0;
+	@%p39 bra 	$L__BB0_10;
 	bra.uni 	$L__BB0_9;
 
 $L__BB0_10:
-	setp.le.s64 	%p64, %rd56, %rd68;
-	@%p64 bra 	$L__BB0_13;
+	setp.le.s64 	%p40, %rd29, %rd61;
+	@%p40 bra 	$L__BB0_13;
 
-	mov.u32 	%r1695, 0;
+	mov.u32 	%r1215, 0;
 
 $L__BB0_12:
-	mul.wide.s32 	%rd268, %r1695, 2;
-	add.s64 	%rd269, %rd39, %rd268;
-	ld.shared.u16 	%rs1, [%rd269];
-	add.s64 	%rd270, %rd38, %rd268;
-	st.global.u16 	[%rd270], %rs1;
-	add.s32 	%r1695, %r1695, 1;
-	setp.lt.u32 	%p65, %r1695, 8;
-	cvt.u32.u64 	%r1633, %rd68;
-	add.s32 	%r1634, %r1695, %r1633;
-	cvt.u64.u32 	%rd271, %r1634;
-	setp.gt.s64 	%p66, %rd56, %rd271;
-	and.pred  	%p67, %p65, %p66;
-	@%p67 bra 	$L__BB0_12;
+	mul.wide.s32 	%rd243, %r1215, 2;
+	add.s64 	%rd244, %rd32, %rd243;
+	ld.shared.u16 	%rs1, [%rd244];
+	add.s64 	%rd245, %rd31, %rd243;
+	st.global.u16 	[%rd245], %rs1;
+	add.s32 	%r1215, %r1215, 1;
+	setp.lt.u32 	%p41, %r1215, 8;
+	cvt.u32.u64 	%r1148, %rd61;
+	add.s32 	%r1149, %r1215, %r1148;
+	cvt.u64.u32 	%rd246, %r1149;
+	setp.gt.s64 	%p42, %rd29, %rd246;
+	and.pred  	%p43, %p41, %p42;
+	@%p43 bra 	$L__BB0_12;
 	bra.uni 	$L__BB0_13;
 
 $L__BB0_9:
-	ld.shared.v4.u32 	{%r1624, %r1625, %r1626, %r1627}, [%rd39];
-	st.global.v4.u32 	[%rd38], {%r1624, %r1625, %r1626, %r1627};
+	ld.shared.v4.u32 	{%r1139, %r1140, %r1141, %r1142}, [%rd32];
+	st.global.v4.u32 	[%rd31], {%r1139, %r1140, %r1141, %r1142};
 
 $L__BB0_13:
-	add.s32 	%r1694, %r1694, 8;
-	setp.lt.u32 	%p68, %r1694, 128;
-	cvt.u64.u32 	%rd272, %r1694;
-	setp.gt.s64 	%p69, %rd5, %rd272;
-	and.pred  	%p70, %p68, %p69;
-	@%p70 bra 	$L__BB0_7;
+	add.s32 	%r1214, %r1214, 8;
+	setp.lt.u32 	%p44, %r1214, 128;
+	cvt.u64.u32 	%rd247, %r1214;
+	setp.gt.s64 	%p45, %rd5, %rd247;
+	and.pred  	%p46, %p44, %p45;
+	@%p46 bra 	$L__BB0_7;
 
 $L__BB0_14:
 	ret;
@@ -1890,1816 +1523,1447 @@ $L__BB0_14:
 )
 .maxntid 256, 1, 1
 {
-	.reg .pred 	%p<71>;
+	.reg .pred 	%p<47>;
 	.reg .b16 	%rs<2>;
-	.reg .f32 	%f<2049>;
-	.reg .b32 	%r<1696>;
-	.reg .b64 	%rd<295>;
+	.reg .f32 	%f<1537>;
+	.reg .b32 	%r<1216>;
+	.reg .b64 	%rd<263>;
 
 
 	ld.param.u64 	%rd1, [matmul_bfloat16_param_0+16];
-	ld.param.u64 	%rd40, [matmul_bfloat16_param_0+8];
-	ld.param.u64 	%rd10, [matmul_bfloat16_param_0+56];
-	ld.param.u64 	%rd41, [matmul_bfloat16_param_0+72];
-	ld.param.u64 	%rd9, [matmul_bfloat16_param_0+40];
-	ld.param.u64 	%rd42, [matmul_bfloat16_param_0];
-	ld.param.u64 	%rd6, [matmul_bfloat16_param_0+48];
-	ld.param.u64 	%rd43, [matmul_bfloat16_param_0+64];
+	ld.param.u64 	%rd33, [matmul_bfloat16_param_0+8];
+	ld.param.u64 	%rd9, [matmul_bfloat16_param_0+56];
+	ld.param.u64 	%rd34, [matmul_bfloat16_param_0+72];
+	ld.param.u64 	%rd8, [matmul_bfloat16_param_0+40];
+	ld.param.u64 	%rd35, [matmul_bfloat16_param_0];
+	ld.param.u64 	%rd36, [matmul_bfloat16_param_0+48];
+	ld.param.u64 	%rd37, [matmul_bfloat16_param_0+64];
 	ld.param.u64 	%rd3, [matmul_bfloat16_param_0+24];
 	ld.param.u64 	%rd2, [matmul_bfloat16_param_0+32];
-	add.s64 	%rd44, %rd2, 255;
-	shr.s64 	%rd45, %rd44, 63;
-	shr.u64 	%rd46, %rd45, 56;
-	add.s64 	%rd47, %rd44, %rd46;
-	shr.u64 	%rd48, %rd47, 8;
-	cvt.u32.u64 	%r176, %rd48;
-	add.s64 	%rd49, %rd3, 127;
-	shr.s64 	%rd50, %rd49, 63;
-	shr.u64 	%rd51, %rd50, 57;
-	add.s64 	%rd52, %rd49, %rd51;
-	shr.u64 	%rd53, %rd52, 7;
-	cvt.u32.u64 	%r177, %rd53;
-	mov.u32 	%r178, %ctaid.x;
+	add.s64 	%rd38, %rd2, 255;
+	shr.s64 	%rd39, %rd38, 63;
+	shr.u64 	%rd40, %rd39, 56;
+	add.s64 	%rd41, %rd38, %rd40;
+	shr.u64 	%rd42, %rd41, 8;
+	cvt.u32.u64 	%r175, %rd42;
+	add.s64 	%rd43, %rd3, 127;
+	shr.s64 	%rd44, %rd43, 63;
+	shr.u64 	%rd45, %rd44, 57;
+	add.s64 	%rd46, %rd43, %rd45;
+	shr.u64 	%rd47, %rd46, 7;
+	cvt.u32.u64 	%r176, %rd47;
+	mov.u32 	%r177, %ctaid.x;
+	div.u32 	%r178, %r177, %r175;
 	div.u32 	%r179, %r178, %r176;
-	div.u32 	%r180, %r179, %r177;
-	cvt.u64.u32 	%rd4, %r180;
-	mul.lo.s32 	%r181, %r180, %r177;
-	sub.s32 	%r1, %r179, %r181;
-	mul.wide.u32 	%rd54, %r1, 128;
-	mul.lo.s32 	%r182, %r179, %r176;
-	sub.s32 	%r2, %r178, %r182;
-	mul.wide.u32 	%rd55, %r2, 256;
-	sub.s64 	%rd5, %rd3, %rd54;
-	sub.s64 	%rd56, %rd2, %rd55;
-	mul.lo.s64 	%rd57, %rd43, %rd4;
-	mov.u32 	%r183, %tid.x;
-	shr.u32 	%r184, %r183, 3;
-	cvt.u64.u32 	%rd58, %r184;
-	shl.b32 	%r185, %r183, 3;
-	and.b32  	%r186, %r185, 56;
-	cvt.u64.u32 	%rd59, %r186;
-	add.s64 	%rd60, %rd54, %rd58;
-	mul.lo.s64 	%rd61, %rd60, %rd6;
-	add.s64 	%rd62, %rd57, %rd59;
-	add.s64 	%rd63, %rd62, %rd61;
-	shl.b64 	%rd64, %rd63, 1;
-	add.s64 	%rd294, %rd42, %rd64;
-	shl.b64 	%rd8, %rd6, 5;
-	cvt.u32.u64 	%r187, %rd5;
-	sub.s32 	%r3, %r187, %r184;
-	cvt.u32.u64 	%r188, %rd9;
-	sub.s32 	%r1691, %r188, %r186;
-	and.b32  	%r189, %r183, 268435448;
-	xor.b32  	%r190, %r184, %r183;
-	and.b32  	%r191, %r190, 7;
+	cvt.u64.u32 	%rd4, %r179;
+	mul.lo.s32 	%r180, %r179, %r176;
+	sub.s32 	%r1, %r178, %r180;
+	mul.wide.u32 	%rd48, %r1, 128;
+	mul.lo.s32 	%r181, %r178, %r175;
+	sub.s32 	%r2, %r177, %r181;
+	mul.wide.u32 	%rd49, %r2, 256;
+	sub.s64 	%rd5, %rd3, %rd48;
+	mul.lo.s64 	%rd50, %rd37, %rd4;
+	mov.u32 	%r182, %tid.x;
+	shr.u32 	%r183, %r182, 2;
+	cvt.u64.u32 	%rd51, %r183;
+	shl.b32 	%r184, %r182, 3;
+	and.b32  	%r185, %r184, 24;
+	cvt.u64.u32 	%rd52, %r185;
+	add.s64 	%rd53, %rd48, %rd51;
+	mul.lo.s64 	%rd54, %rd53, %rd36;
+	add.s64 	%rd55, %rd50, %rd52;
+	add.s64 	%rd56, %rd55, %rd54;
+	shl.b64 	%rd57, %rd56, 1;
+	add.s64 	%rd262, %rd35, %rd57;
+	shl.b64 	%rd7, %rd36, 6;
+	cvt.u32.u64 	%r186, %rd8;
+	sub.s32 	%r1174, %r186, %r185;
+	mul.lo.s64 	%rd58, %rd34, %rd4;
+	shr.u32 	%r187, %r182, 5;
+	and.b32  	%r4, %r182, 31;
+	cvt.u64.u32 	%rd59, %r187;
+	mul.lo.s64 	%rd60, %rd9, %rd59;
+	and.b32  	%r188, %r184, 248;
+	cvt.u64.u32 	%rd61, %r188;
+	add.s64 	%rd62, %rd60, %rd61;
+	add.s64 	%rd63, %rd62, %rd58;
+	add.s64 	%rd64, %rd63, %rd49;
+	shl.b64 	%rd65, %rd64, 1;
+	add.s64 	%rd261, %rd33, %rd65;
+	sub.s32 	%r1175, %r186, %r187;
+	and.b32  	%r189, %r182, 268435424;
+	and.b32  	%r190, %r187, 7;
+	xor.b32  	%r191, %r190, %r4;
 	or.b32  	%r192, %r191, %r189;
-	shl.b32 	%r5, %r192, 4;
-	mul.lo.s64 	%rd65, %rd41, %rd4;
-	shr.u32 	%r193, %r183, 5;
-	and.b32  	%r194, %r183, 31;
-	cvt.u64.u32 	%rd66, %r193;
-	mul.lo.s64 	%rd67, %rd10, %rd66;
-	and.b32  	%r195, %r185, 248;
-	cvt.u64.u32 	%rd68, %r195;
-	add.s64 	%rd69, %rd67, %rd68;
-	add.s64 	%rd70, %rd69, %rd65;
-	add.s64 	%rd71, %rd70, %rd55;
-	shl.b64 	%rd72, %rd71, 1;
-	add.s64 	%rd293, %rd40, %rd72;
-	sub.s32 	%r1692, %r188, %r193;
-	cvt.u32.u64 	%r196, %rd56;
-	sub.s32 	%r7, %r196, %r195;
-	and.b32  	%r197, %r183, 268435424;
-	and.b32  	%r198, %r193, 7;
-	xor.b32  	%r199, %r198, %r194;
-	or.b32  	%r200, %r199, %r197;
-	shl.b32 	%r201, %r200, 4;
-	add.s32 	%r8, %r201, 16384;
-	shl.b64 	%rd13, %rd10, 6;
-	mul.lo.s64 	%rd14, %rd6, 96;
-	mov.u64 	%rd73, stages;
-	cvt.u32.u64 	%r175, %rd73;
-	shl.b64 	%rd16, %rd10, 4;
-	mov.u32 	%r1653, 0;
-	mov.u32 	%r1693, %r175;
+	shl.b32 	%r193, %r192, 4;
+	add.s32 	%r6, %r193, 8192;
+	shl.b64 	%rd12, %rd9, 5;
+	mov.u64 	%rd66, stages;
+	cvt.u32.u64 	%r174, %rd66;
+	shl.b64 	%rd13, %rd9, 4;
+	mov.u32 	%r1173, 0;
+	mov.u32 	%r1176, %r174;
 
 $L__BB1_1:
 	.pragma "nounroll";
-	setp.gt.s32 	%p1, %r1691, 0;
-	setp.gt.s32 	%p2, %r3, 0;
-	and.pred  	%p3, %p1, %p2;
-	selp.b32 	%r203, 16, 0, %p3;
-	add.s32 	%r202, %r1693, %r5;
+	cvt.u32.u64 	%r208, %rd5;
+	sub.s32 	%r209, %r208, %r183;
+	setp.gt.s32 	%p1, %r209, 64;
+	setp.gt.s32 	%p2, %r209, 0;
+	shl.b32 	%r210, %r2, 8;
+	cvt.u64.u32 	%rd73, %r210;
+	sub.s64 	%rd74, %rd2, %rd73;
+	cvt.u32.u64 	%r211, %rd74;
+	shl.b32 	%r212, %r4, 3;
+	sub.s32 	%r213, %r211, %r212;
+	setp.gt.s32 	%p3, %r213, 0;
+	shr.u32 	%r214, %r182, 3;
+	xor.b32  	%r215, %r214, %r182;
+	and.b32  	%r216, %r215, 3;
+	and.b32  	%r217, %r182, 268435452;
+	or.b32  	%r218, %r216, %r217;
+	shl.b32 	%r219, %r218, 4;
+	add.s32 	%r194, %r1176, %r219;
+	setp.gt.s32 	%p4, %r1174, 0;
+	and.pred  	%p5, %p4, %p2;
+	selp.b32 	%r195, 16, 0, %p5;
 	// begin inline asm
-	cp.async.cg.shared.global [%r202], [%rd294], 16, %r203;
+	cp.async.cg.shared.global [%r194], [%rd262], 16, %r195;
 	// end inline asm
-	setp.gt.s32 	%p4, %r3, 32;
-	and.pred  	%p5, %p1, %p4;
-	selp.b32 	%r205, 16, 0, %p5;
-	add.s32 	%r204, %r202, 4096;
-	shl.b64 	%rd86, %rd8, 1;
-	add.s64 	%rd75, %rd294, %rd86;
+	and.pred  	%p6, %p4, %p1;
+	selp.b32 	%r197, 16, 0, %p6;
+	add.s32 	%r196, %r194, 4096;
+	shl.b64 	%rd75, %rd7, 1;
+	add.s64 	%rd68, %rd262, %rd75;
 	// begin inline asm
-	cp.async.cg.shared.global [%r204], [%rd75], 16, %r205;
+	cp.async.cg.shared.global [%r196], [%rd68], 16, %r197;
 	// end inline asm
-	setp.gt.s32 	%p6, %r3, 64;
-	and.pred  	%p7, %p1, %p6;
-	selp.b32 	%r207, 16, 0, %p7;
-	add.s32 	%r206, %r202, 8192;
-	shl.b64 	%rd87, %rd6, 7;
-	add.s64 	%rd76, %rd294, %rd87;
+	setp.gt.s32 	%p7, %r1175, 0;
+	and.pred  	%p8, %p3, %p7;
+	selp.b32 	%r199, 16, 0, %p8;
+	add.s32 	%r198, %r6, %r1176;
 	// begin inline asm
-	cp.async.cg.shared.global [%r206], [%rd76], 16, %r207;
+	cp.async.cg.shared.global [%r198], [%rd261], 16, %r199;
 	// end inline asm
-	setp.gt.s32 	%p8, %r3, 96;
-	and.pred  	%p9, %p1, %p8;
-	selp.b32 	%r209, 16, 0, %p9;
-	add.s32 	%r208, %r202, 12288;
-	shl.b64 	%rd88, %rd14, 1;
-	add.s64 	%rd77, %rd294, %rd88;
+	setp.gt.s32 	%p9, %r1175, 8;
+	and.pred  	%p10, %p3, %p9;
+	selp.b32 	%r201, 16, 0, %p10;
+	add.s32 	%r200, %r198, 4096;
+	add.s64 	%rd70, %rd261, %rd13;
 	// begin inline asm
-	cp.async.cg.shared.global [%r208], [%rd77], 16, %r209;
+	cp.async.cg.shared.global [%r200], [%rd70], 16, %r201;
 	// end inline asm
-	setp.gt.s32 	%p10, %r1692, 0;
-	setp.gt.s32 	%p11, %r7, 0;
-	and.pred  	%p12, %p11, %p10;
-	selp.b32 	%r211, 16, 0, %p12;
-	add.s32 	%r210, %r8, %r1693;
+	setp.gt.s32 	%p11, %r1175, 16;
+	and.pred  	%p12, %p3, %p11;
+	selp.b32 	%r203, 16, 0, %p12;
+	add.s32 	%r202, %r198, 8192;
+	add.s64 	%rd71, %rd70, %rd13;
 	// begin inline asm
-	cp.async.cg.shared.global [%r210], [%rd293], 16, %r211;
+	cp.async.cg.shared.global [%r202], [%rd71], 16, %r203;
 	// end inline asm
-	setp.gt.s32 	%p13, %r1692, 8;
-	and.pred  	%p14, %p11, %p13;
-	selp.b32 	%r213, 16, 0, %p14;
-	add.s32 	%r212, %r210, 4096;
-	add.s64 	%rd79, %rd293, %rd16;
+	setp.gt.s32 	%p13, %r1175, 24;
+	and.pred  	%p14, %p3, %p13;
+	selp.b32 	%r205, 16, 0, %p14;
+	add.s32 	%r204, %r198, 12288;
+	add.s64 	%rd72, %rd71, %rd13;
 	// begin inline asm
-	cp.async.cg.shared.global [%r212], [%rd79], 16, %r213;
-	// end inline asm
-	setp.gt.s32 	%p15, %r1692, 16;
-	and.pred  	%p16, %p11, %p15;
-	selp.b32 	%r215, 16, 0, %p16;
-	add.s32 	%r214, %r210, 8192;
-	add.s64 	%rd80, %rd79, %rd16;
-	// begin inline asm
-	cp.async.cg.shared.global [%r214], [%rd80], 16, %r215;
-	// end inline asm
-	setp.gt.s32 	%p17, %r1692, 24;
-	and.pred  	%p18, %p11, %p17;
-	selp.b32 	%r217, 16, 0, %p18;
-	add.s32 	%r216, %r210, 12288;
-	add.s64 	%rd81, %rd80, %rd16;
-	// begin inline asm
-	cp.async.cg.shared.global [%r216], [%rd81], 16, %r217;
-	// end inline asm
-	setp.gt.s32 	%p19, %r1692, 32;
-	and.pred  	%p20, %p11, %p19;
-	selp.b32 	%r219, 16, 0, %p20;
-	add.s32 	%r218, %r210, 16384;
-	add.s64 	%rd82, %rd81, %rd16;
-	// begin inline asm
-	cp.async.cg.shared.global [%r218], [%rd82], 16, %r219;
-	// end inline asm
-	setp.gt.s32 	%p21, %r1692, 40;
-	and.pred  	%p22, %p11, %p21;
-	selp.b32 	%r221, 16, 0, %p22;
-	add.s32 	%r220, %r210, 20480;
-	add.s64 	%rd83, %rd82, %rd16;
-	// begin inline asm
-	cp.async.cg.shared.global [%r220], [%rd83], 16, %r221;
-	// end inline asm
-	setp.gt.s32 	%p23, %r1692, 48;
-	and.pred  	%p24, %p11, %p23;
-	selp.b32 	%r223, 16, 0, %p24;
-	add.s32 	%r222, %r210, 24576;
-	add.s64 	%rd84, %rd83, %rd16;
-	// begin inline asm
-	cp.async.cg.shared.global [%r222], [%rd84], 16, %r223;
-	// end inline asm
-	setp.gt.s32 	%p25, %r1692, 56;
-	and.pred  	%p26, %p11, %p25;
-	selp.b32 	%r225, 16, 0, %p26;
-	add.s32 	%r224, %r210, 28672;
-	add.s64 	%rd85, %rd84, %rd16;
-	// begin inline asm
-	cp.async.cg.shared.global [%r224], [%rd85], 16, %r225;
+	cp.async.cg.shared.global [%r204], [%rd72], 16, %r205;
 	// end inline asm
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s64 	%rd294, %rd294, 128;
-	add.s32 	%r1691, %r1691, -64;
-	shl.b64 	%rd89, %rd13, 1;
-	add.s64 	%rd293, %rd293, %rd89;
-	add.s32 	%r1692, %r1692, -64;
-	add.s32 	%r226, %r1693, 49152;
-	add.s32 	%r228, %r175, 98304;
-	setp.eq.s32 	%p27, %r1693, %r228;
-	selp.b32 	%r1693, %r175, %r226, %p27;
-	add.s32 	%r1653, %r1653, 1;
-	setp.lt.u32 	%p28, %r1653, 2;
-	@%p28 bra 	$L__BB1_1;
+	add.s64 	%rd262, %rd262, 64;
+	add.s32 	%r1174, %r1174, -32;
+	shl.b64 	%rd76, %rd12, 1;
+	add.s64 	%rd261, %rd261, %rd76;
+	add.s32 	%r1175, %r1175, -32;
+	add.s32 	%r220, %r1176, 24576;
+	add.s32 	%r222, %r174, 73728;
+	setp.eq.s32 	%p15, %r1176, %r222;
+	selp.b32 	%r1176, %r174, %r220, %p15;
+	add.s32 	%r1173, %r1173, -32;
+	setp.ne.s32 	%p16, %r1173, -96;
+	@%p16 bra 	$L__BB1_1;
 
-	ld.param.u64 	%rd286, [matmul_bfloat16_param_0+40];
-	mov.u32 	%r1641, %tid.x;
 	// begin inline asm
-	cp.async.wait_group 1;
+	cp.async.wait_group 2;
 	// end inline asm
 	bar.sync 	0;
-	and.b32  	%r270, %r1641, 15;
-	shr.u32 	%r271, %r1641, 7;
-	bfi.b32 	%r272, %r271, %r270, 6, 26;
-	shr.u32 	%r274, %r194, 4;
-	shl.b32 	%r275, %r272, 3;
-	and.b32  	%r276, %r272, 7;
-	xor.b32  	%r277, %r276, %r274;
-	or.b32  	%r278, %r277, %r275;
-	shl.b32 	%r279, %r278, 4;
-	shr.u32 	%r280, %r1641, 2;
-	and.b32  	%r281, %r280, 24;
-	or.b32  	%r282, %r281, %r274;
-	shl.b32 	%r283, %r1641, 5;
-	and.b32  	%r284, %r283, 480;
-	cvt.u32.u64 	%r285, %rd73;
-	add.s32 	%r233, %r279, %r285;
+	and.b32  	%r265, %r182, 15;
+	shr.u32 	%r266, %r182, 7;
+	bfi.b32 	%r267, %r266, %r265, 6, 26;
+	shr.u32 	%r269, %r4, 4;
+	shl.b32 	%r270, %r267, 2;
+	shr.u32 	%r271, %r267, 1;
+	and.b32  	%r272, %r271, 3;
+	xor.b32  	%r273, %r272, %r269;
+	or.b32  	%r274, %r273, %r270;
+	shl.b32 	%r275, %r274, 4;
+	and.b32  	%r277, %r183, 24;
+	or.b32  	%r278, %r277, %r269;
+	shl.b32 	%r279, %r182, 5;
+	and.b32  	%r280, %r279, 480;
+	and.b32  	%r281, %r182, 7;
+	cvt.u32.u64 	%r282, %rd66;
+	add.s32 	%r227, %r275, %r282;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1657, %r1658, %r1659, %r1660}, [%r233];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1177, %r1178, %r1179, %r1180}, [%r227];
 	// end inline asm
-	and.b32  	%r286, %r1641, 7;
-	xor.b32  	%r287, %r282, %r286;
-	or.b32  	%r288, %r287, %r284;
-	shl.b32 	%r289, %r288, 4;
-	add.s32 	%r290, %r285, 16384;
-	add.s32 	%r238, %r289, %r290;
+	xor.b32  	%r283, %r278, %r281;
+	or.b32  	%r284, %r283, %r280;
+	shl.b32 	%r285, %r284, 4;
+	add.s32 	%r286, %r282, 8192;
+	add.s32 	%r232, %r285, %r286;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r1688, %r1687, %r1686, %r1685}, [%r238];
+	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r1208, %r1207, %r1206, %r1205}, [%r232];
 	// end inline asm
-	add.s32 	%r243, %r233, 2048;
+	add.s32 	%r237, %r227, 1024;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1661, %r1662, %r1663, %r1664}, [%r243];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1181, %r1182, %r1183, %r1184}, [%r237];
 	// end inline asm
-	or.b32  	%r291, %r282, 2;
-	xor.b32  	%r292, %r291, %r286;
-	or.b32  	%r293, %r292, %r284;
+	or.b32  	%r287, %r278, 2;
+	xor.b32  	%r288, %r287, %r281;
+	or.b32  	%r289, %r288, %r280;
+	shl.b32 	%r290, %r289, 4;
+	add.s32 	%r242, %r290, %r286;
+	// begin inline asm
+	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r1204, %r1203, %r1202, %r1201}, [%r242];
+	// end inline asm
+	add.s32 	%r247, %r227, 2048;
+	// begin inline asm
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1185, %r1186, %r1187, %r1188}, [%r247];
+	// end inline asm
+	or.b32  	%r291, %r278, 4;
+	xor.b32  	%r292, %r291, %r281;
+	or.b32  	%r293, %r292, %r280;
 	shl.b32 	%r294, %r293, 4;
-	add.s32 	%r248, %r294, %r290;
+	add.s32 	%r252, %r294, %r286;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r1684, %r1683, %r1682, %r1681}, [%r248];
+	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r1200, %r1199, %r1198, %r1197}, [%r252];
 	// end inline asm
-	add.s32 	%r253, %r233, 4096;
+	add.s32 	%r257, %r227, 3072;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1665, %r1666, %r1667, %r1668}, [%r253];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1189, %r1190, %r1191, %r1192}, [%r257];
 	// end inline asm
-	or.b32  	%r295, %r282, 4;
-	xor.b32  	%r296, %r295, %r286;
-	or.b32  	%r297, %r296, %r284;
+	or.b32  	%r295, %r278, 6;
+	xor.b32  	%r296, %r295, %r281;
+	or.b32  	%r297, %r296, %r280;
 	shl.b32 	%r298, %r297, 4;
-	add.s32 	%r258, %r298, %r290;
+	add.s32 	%r262, %r298, %r286;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r1680, %r1679, %r1678, %r1677}, [%r258];
+	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r1196, %r1195, %r1194, %r1193}, [%r262];
 	// end inline asm
-	add.s32 	%r263, %r233, 6144;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1669, %r1670, %r1671, %r1672}, [%r263];
-	// end inline asm
-	or.b32  	%r299, %r282, 6;
-	xor.b32  	%r300, %r299, %r286;
-	or.b32  	%r301, %r300, %r284;
-	shl.b32 	%r302, %r301, 4;
-	add.s32 	%r268, %r302, %r290;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r1676, %r1675, %r1674, %r1673}, [%r268];
-	// end inline asm
-	add.s64 	%rd92, %rd286, 63;
-	shr.s64 	%rd93, %rd92, 63;
-	shr.u64 	%rd94, %rd93, 58;
-	add.s64 	%rd95, %rd92, %rd94;
-	shr.u64 	%rd96, %rd95, 6;
-	cvt.u32.u64 	%r1689, %rd96;
-	setp.lt.s32 	%p29, %r1689, 1;
-	mov.f32 	%f1793, 0f00000000;
-	mov.f32 	%f1794, %f1793;
-	mov.f32 	%f1795, %f1793;
-	mov.f32 	%f1796, %f1793;
-	mov.f32 	%f1797, %f1793;
-	mov.f32 	%f1798, %f1793;
-	mov.f32 	%f1799, %f1793;
-	mov.f32 	%f1800, %f1793;
-	mov.f32 	%f1801, %f1793;
-	mov.f32 	%f1802, %f1793;
-	mov.f32 	%f1803, %f1793;
-	mov.f32 	%f1804, %f1793;
-	mov.f32 	%f1805, %f1793;
-	mov.f32 	%f1806, %f1793;
-	mov.f32 	%f1807, %f1793;
-	mov.f32 	%f1808, %f1793;
-	mov.f32 	%f1809, %f1793;
-	mov.f32 	%f1810, %f1793;
-	mov.f32 	%f1811, %f1793;
-	mov.f32 	%f1812, %f1793;
-	mov.f32 	%f1813, %f1793;
-	mov.f32 	%f1814, %f1793;
-	mov.f32 	%f1815, %f1793;
-	mov.f32 	%f1816, %f1793;
-	mov.f32 	%f1817, %f1793;
-	mov.f32 	%f1818, %f1793;
-	mov.f32 	%f1819, %f1793;
-	mov.f32 	%f1820, %f1793;
-	mov.f32 	%f1821, %f1793;
-	mov.f32 	%f1822, %f1793;
-	mov.f32 	%f1823, %f1793;
-	mov.f32 	%f1824, %f1793;
-	mov.f32 	%f1825, %f1793;
-	mov.f32 	%f1826, %f1793;
-	mov.f32 	%f1827, %f1793;
-	mov.f32 	%f1828, %f1793;
-	mov.f32 	%f1829, %f1793;
-	mov.f32 	%f1830, %f1793;
-	mov.f32 	%f1831, %f1793;
-	mov.f32 	%f1832, %f1793;
-	mov.f32 	%f1833, %f1793;
-	mov.f32 	%f1834, %f1793;
-	mov.f32 	%f1835, %f1793;
-	mov.f32 	%f1836, %f1793;
-	mov.f32 	%f1837, %f1793;
-	mov.f32 	%f1838, %f1793;
-	mov.f32 	%f1839, %f1793;
-	mov.f32 	%f1840, %f1793;
-	mov.f32 	%f1841, %f1793;
-	mov.f32 	%f1842, %f1793;
-	mov.f32 	%f1843, %f1793;
-	mov.f32 	%f1844, %f1793;
-	mov.f32 	%f1845, %f1793;
-	mov.f32 	%f1846, %f1793;
-	mov.f32 	%f1847, %f1793;
-	mov.f32 	%f1848, %f1793;
-	mov.f32 	%f1849, %f1793;
-	mov.f32 	%f1850, %f1793;
-	mov.f32 	%f1851, %f1793;
-	mov.f32 	%f1852, %f1793;
-	mov.f32 	%f1853, %f1793;
-	mov.f32 	%f1854, %f1793;
-	mov.f32 	%f1855, %f1793;
-	mov.f32 	%f1856, %f1793;
-	mov.f32 	%f1857, %f1793;
-	mov.f32 	%f1858, %f1793;
-	mov.f32 	%f1859, %f1793;
-	mov.f32 	%f1860, %f1793;
-	mov.f32 	%f1861, %f1793;
-	mov.f32 	%f1862, %f1793;
-	mov.f32 	%f1863, %f1793;
-	mov.f32 	%f1864, %f1793;
-	mov.f32 	%f1865, %f1793;
-	mov.f32 	%f1866, %f1793;
-	mov.f32 	%f1867, %f1793;
-	mov.f32 	%f1868, %f1793;
-	mov.f32 	%f1869, %f1793;
-	mov.f32 	%f1870, %f1793;
-	mov.f32 	%f1871, %f1793;
-	mov.f32 	%f1872, %f1793;
-	mov.f32 	%f1873, %f1793;
-	mov.f32 	%f1874, %f1793;
-	mov.f32 	%f1875, %f1793;
-	mov.f32 	%f1876, %f1793;
-	mov.f32 	%f1877, %f1793;
-	mov.f32 	%f1878, %f1793;
-	mov.f32 	%f1879, %f1793;
-	mov.f32 	%f1880, %f1793;
-	mov.f32 	%f1881, %f1793;
-	mov.f32 	%f1882, %f1793;
-	mov.f32 	%f1883, %f1793;
-	mov.f32 	%f1884, %f1793;
-	mov.f32 	%f1885, %f1793;
-	mov.f32 	%f1886, %f1793;
-	mov.f32 	%f1887, %f1793;
-	mov.f32 	%f1888, %f1793;
-	mov.f32 	%f1889, %f1793;
-	mov.f32 	%f1890, %f1793;
-	mov.f32 	%f1891, %f1793;
-	mov.f32 	%f1892, %f1793;
-	mov.f32 	%f1893, %f1793;
-	mov.f32 	%f1894, %f1793;
-	mov.f32 	%f1895, %f1793;
-	mov.f32 	%f1896, %f1793;
-	mov.f32 	%f1897, %f1793;
-	mov.f32 	%f1898, %f1793;
-	mov.f32 	%f1899, %f1793;
-	mov.f32 	%f1900, %f1793;
-	mov.f32 	%f1901, %f1793;
-	mov.f32 	%f1902, %f1793;
-	mov.f32 	%f1903, %f1793;
-	mov.f32 	%f1904, %f1793;
-	mov.f32 	%f1905, %f1793;
-	mov.f32 	%f1906, %f1793;
-	mov.f32 	%f1907, %f1793;
-	mov.f32 	%f1908, %f1793;
-	mov.f32 	%f1909, %f1793;
-	mov.f32 	%f1910, %f1793;
-	mov.f32 	%f1911, %f1793;
-	mov.f32 	%f1912, %f1793;
-	mov.f32 	%f1913, %f1793;
-	mov.f32 	%f1914, %f1793;
-	mov.f32 	%f1915, %f1793;
-	mov.f32 	%f1916, %f1793;
-	mov.f32 	%f1917, %f1793;
-	mov.f32 	%f1918, %f1793;
-	mov.f32 	%f1919, %f1793;
-	mov.f32 	%f1920, %f1793;
-	@%p29 bra 	$L__BB1_5;
+	add.s64 	%rd79, %rd8, 31;
+	shr.s64 	%rd80, %rd79, 63;
+	shr.u64 	%rd81, %rd80, 59;
+	add.s64 	%rd82, %rd79, %rd81;
+	shr.u64 	%rd83, %rd82, 5;
+	cvt.u32.u64 	%r1209, %rd83;
+	setp.lt.s32 	%p17, %r1209, 1;
+	mov.f32 	%f1281, 0f00000000;
+	mov.f32 	%f1282, %f1281;
+	mov.f32 	%f1283, %f1281;
+	mov.f32 	%f1284, %f1281;
+	mov.f32 	%f1285, %f1281;
+	mov.f32 	%f1286, %f1281;
+	mov.f32 	%f1287, %f1281;
+	mov.f32 	%f1288, %f1281;
+	mov.f32 	%f1289, %f1281;
+	mov.f32 	%f1290, %f1281;
+	mov.f32 	%f1291, %f1281;
+	mov.f32 	%f1292, %f1281;
+	mov.f32 	%f1293, %f1281;
+	mov.f32 	%f1294, %f1281;
+	mov.f32 	%f1295, %f1281;
+	mov.f32 	%f1296, %f1281;
+	mov.f32 	%f1297, %f1281;
+	mov.f32 	%f1298, %f1281;
+	mov.f32 	%f1299, %f1281;
+	mov.f32 	%f1300, %f1281;
+	mov.f32 	%f1301, %f1281;
+	mov.f32 	%f1302, %f1281;
+	mov.f32 	%f1303, %f1281;
+	mov.f32 	%f1304, %f1281;
+	mov.f32 	%f1305, %f1281;
+	mov.f32 	%f1306, %f1281;
+	mov.f32 	%f1307, %f1281;
+	mov.f32 	%f1308, %f1281;
+	mov.f32 	%f1309, %f1281;
+	mov.f32 	%f1310, %f1281;
+	mov.f32 	%f1311, %f1281;
+	mov.f32 	%f1312, %f1281;
+	mov.f32 	%f1313, %f1281;
+	mov.f32 	%f1314, %f1281;
+	mov.f32 	%f1315, %f1281;
+	mov.f32 	%f1316, %f1281;
+	mov.f32 	%f1317, %f1281;
+	mov.f32 	%f1318, %f1281;
+	mov.f32 	%f1319, %f1281;
+	mov.f32 	%f1320, %f1281;
+	mov.f32 	%f1321, %f1281;
+	mov.f32 	%f1322, %f1281;
+	mov.f32 	%f1323, %f1281;
+	mov.f32 	%f1324, %f1281;
+	mov.f32 	%f1325, %f1281;
+	mov.f32 	%f1326, %f1281;
+	mov.f32 	%f1327, %f1281;
+	mov.f32 	%f1328, %f1281;
+	mov.f32 	%f1329, %f1281;
+	mov.f32 	%f1330, %f1281;
+	mov.f32 	%f1331, %f1281;
+	mov.f32 	%f1332, %f1281;
+	mov.f32 	%f1333, %f1281;
+	mov.f32 	%f1334, %f1281;
+	mov.f32 	%f1335, %f1281;
+	mov.f32 	%f1336, %f1281;
+	mov.f32 	%f1337, %f1281;
+	mov.f32 	%f1338, %f1281;
+	mov.f32 	%f1339, %f1281;
+	mov.f32 	%f1340, %f1281;
+	mov.f32 	%f1341, %f1281;
+	mov.f32 	%f1342, %f1281;
+	mov.f32 	%f1343, %f1281;
+	mov.f32 	%f1344, %f1281;
+	mov.f32 	%f1345, %f1281;
+	mov.f32 	%f1346, %f1281;
+	mov.f32 	%f1347, %f1281;
+	mov.f32 	%f1348, %f1281;
+	mov.f32 	%f1349, %f1281;
+	mov.f32 	%f1350, %f1281;
+	mov.f32 	%f1351, %f1281;
+	mov.f32 	%f1352, %f1281;
+	mov.f32 	%f1353, %f1281;
+	mov.f32 	%f1354, %f1281;
+	mov.f32 	%f1355, %f1281;
+	mov.f32 	%f1356, %f1281;
+	mov.f32 	%f1357, %f1281;
+	mov.f32 	%f1358, %f1281;
+	mov.f32 	%f1359, %f1281;
+	mov.f32 	%f1360, %f1281;
+	mov.f32 	%f1361, %f1281;
+	mov.f32 	%f1362, %f1281;
+	mov.f32 	%f1363, %f1281;
+	mov.f32 	%f1364, %f1281;
+	mov.f32 	%f1365, %f1281;
+	mov.f32 	%f1366, %f1281;
+	mov.f32 	%f1367, %f1281;
+	mov.f32 	%f1368, %f1281;
+	mov.f32 	%f1369, %f1281;
+	mov.f32 	%f1370, %f1281;
+	mov.f32 	%f1371, %f1281;
+	mov.f32 	%f1372, %f1281;
+	mov.f32 	%f1373, %f1281;
+	mov.f32 	%f1374, %f1281;
+	mov.f32 	%f1375, %f1281;
+	mov.f32 	%f1376, %f1281;
+	mov.f32 	%f1377, %f1281;
+	mov.f32 	%f1378, %f1281;
+	mov.f32 	%f1379, %f1281;
+	mov.f32 	%f1380, %f1281;
+	mov.f32 	%f1381, %f1281;
+	mov.f32 	%f1382, %f1281;
+	mov.f32 	%f1383, %f1281;
+	mov.f32 	%f1384, %f1281;
+	mov.f32 	%f1385, %f1281;
+	mov.f32 	%f1386, %f1281;
+	mov.f32 	%f1387, %f1281;
+	mov.f32 	%f1388, %f1281;
+	mov.f32 	%f1389, %f1281;
+	mov.f32 	%f1390, %f1281;
+	mov.f32 	%f1391, %f1281;
+	mov.f32 	%f1392, %f1281;
+	mov.f32 	%f1393, %f1281;
+	mov.f32 	%f1394, %f1281;
+	mov.f32 	%f1395, %f1281;
+	mov.f32 	%f1396, %f1281;
+	mov.f32 	%f1397, %f1281;
+	mov.f32 	%f1398, %f1281;
+	mov.f32 	%f1399, %f1281;
+	mov.f32 	%f1400, %f1281;
+	mov.f32 	%f1401, %f1281;
+	mov.f32 	%f1402, %f1281;
+	mov.f32 	%f1403, %f1281;
+	mov.f32 	%f1404, %f1281;
+	mov.f32 	%f1405, %f1281;
+	mov.f32 	%f1406, %f1281;
+	mov.f32 	%f1407, %f1281;
+	mov.f32 	%f1408, %f1281;
+	@%p17 bra 	$L__BB1_5;
 
-	mov.u32 	%r1652, %tid.x;
-	shl.b32 	%r1651, %r1652, 3;
-	and.b32  	%r1650, %r1651, 248;
-	ld.param.u64 	%rd290, [matmul_bfloat16_param_0+32];
-	ld.param.u64 	%rd279, [matmul_bfloat16_param_0+56];
-	mov.u32 	%r1640, %tid.x;
-	ld.param.u64 	%rd278, [matmul_bfloat16_param_0+48];
-	shl.b64 	%rd277, %rd278, 6;
-	shl.b64 	%rd276, %rd279, 3;
-	mul.lo.s64 	%rd275, %rd279, 24;
-	and.b32  	%r1639, %r1640, 268435424;
-	or.b32  	%r307, %r274, 2;
-	xor.b32  	%r312, %r307, %r276;
-	or.b32  	%r314, %r312, %r275;
-	shl.b32 	%r82, %r314, 4;
-	or.b32  	%r315, %r274, 4;
-	xor.b32  	%r316, %r315, %r276;
-	or.b32  	%r317, %r316, %r275;
-	shl.b32 	%r83, %r317, 4;
-	or.b32  	%r318, %r274, 6;
-	xor.b32  	%r319, %r318, %r276;
-	or.b32  	%r320, %r319, %r275;
-	shl.b32 	%r84, %r320, 4;
-	shl.b32 	%r328, %r2, 8;
-	cvt.u64.u32 	%rd97, %r328;
-	sub.s64 	%rd98, %rd290, %rd97;
-	cvt.u32.u64 	%r329, %rd98;
-	sub.s32 	%r87, %r329, %r1650;
-	shr.u32 	%r332, %r1640, 5;
-	and.b32  	%r333, %r332, 7;
-	xor.b32  	%r334, %r333, %r194;
-	or.b32  	%r336, %r334, %r1639;
-	shl.b32 	%r337, %r336, 4;
-	add.s32 	%r88, %r337, 16384;
-	shl.b64 	%rd22, %rd279, 5;
-	mul.lo.s64 	%rd23, %rd279, 40;
-	mul.lo.s64 	%rd24, %rd279, 48;
-	mul.lo.s64 	%rd25, %rd279, 56;
-	shl.b64 	%rd113, %rd275, 1;
-	shl.b64 	%rd114, %rd24, 1;
-	shl.b64 	%rd116, %rd276, 1;
-	shl.b64 	%rd117, %rd22, 1;
-	shl.b64 	%rd118, %rd25, 1;
-	shl.b64 	%rd119, %rd277, 1;
-	shl.b64 	%rd121, %rd23, 1;
-	mov.u32 	%r1690, %r285;
+	ld.param.u64 	%rd258, [matmul_bfloat16_param_0+40];
+	cvt.u32.u64 	%r1165, %rd258;
+	add.s32 	%r1164, %r1165, -96;
+	mov.u32 	%r1163, %tid.x;
+	shl.b32 	%r1162, %r1163, 3;
+	and.b32  	%r1161, %r1162, 248;
+	mov.u32 	%r1154, %tid.x;
+	ld.param.u64 	%rd250, [matmul_bfloat16_param_0+56];
+	shl.b64 	%rd249, %rd250, 3;
+	shl.b32 	%r1153, %r1154, 3;
+	and.b32  	%r1152, %r1153, 24;
+	and.b32  	%r1151, %r1154, 268435424;
+	or.b32  	%r304, %r269, 2;
+	xor.b32  	%r310, %r304, %r272;
+	or.b32  	%r312, %r310, %r270;
+	shl.b32 	%r81, %r312, 4;
+	sub.s32 	%r84, %r211, %r1161;
+	shr.u32 	%r324, %r1154, 5;
+	and.b32  	%r325, %r324, 7;
+	xor.b32  	%r326, %r325, %r4;
+	or.b32  	%r328, %r326, %r1151;
+	shl.b32 	%r329, %r328, 4;
+	add.s32 	%r85, %r329, 8192;
+	sub.s32 	%r1211, %r1164, %r1152;
+	sub.s32 	%r1212, %r1164, %r324;
+	mul.lo.s64 	%rd18, %rd250, 24;
+	add.s32 	%r300, %r282, 73728;
+	shl.b64 	%rd94, %rd249, 1;
+	shl.b64 	%rd96, %rd18, 1;
+	mov.u32 	%r1210, %r282;
+	mov.u32 	%r1213, %r300;
 
 $L__BB1_4:
 	.pragma "nounroll";
-	shl.b64 	%rd287, %rd14, 1;
-	ld.param.u64 	%rd285, [matmul_bfloat16_param_0+56];
-	shl.b64 	%rd284, %rd285, 6;
-	shl.b64 	%rd283, %rd284, 1;
-	ld.param.u64 	%rd282, [matmul_bfloat16_param_0+48];
-	shl.b64 	%rd281, %rd282, 5;
-	shl.b64 	%rd280, %rd281, 1;
-	add.s32 	%r360, %r1690, %r82;
+	mov.u32 	%r1172, %tid.x;
+	shr.u32 	%r1171, %r1172, 3;
+	xor.b32  	%r1170, %r1171, %r1172;
+	and.b32  	%r1169, %r1172, 268435452;
+	and.b32  	%r1168, %r1170, 3;
+	or.b32  	%r1167, %r1168, %r1169;
+	shl.b32 	%r1166, %r1167, 4;
+	ld.param.u64 	%rd256, [matmul_bfloat16_param_0+56];
+	shl.b64 	%rd255, %rd256, 5;
+	shl.b64 	%rd254, %rd255, 1;
+	ld.param.u64 	%rd253, [matmul_bfloat16_param_0+48];
+	shl.b64 	%rd252, %rd253, 6;
+	shl.b64 	%rd251, %rd252, 1;
+	add.s32 	%r353, %r1210, %r81;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r356, %r357, %r358, %r359}, [%r360];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r349, %r350, %r351, %r352}, [%r353];
 	// end inline asm
-	add.s32 	%r1308, %r1690, 24576;
-	add.s32 	%r365, %r1308, %r289;
+	add.s32 	%r825, %r1210, 16384;
+	add.s32 	%r358, %r825, %r285;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r361, %r362, %r363, %r364}, [%r365];
+	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r354, %r355, %r356, %r357}, [%r358];
 	// end inline asm
-	add.s32 	%r370, %r360, 2048;
+	add.s32 	%r363, %r353, 1024;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r366, %r367, %r368, %r369}, [%r370];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r359, %r360, %r361, %r362}, [%r363];
 	// end inline asm
-	add.s32 	%r375, %r1308, %r294;
+	add.s32 	%r368, %r825, %r290;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r371, %r372, %r373, %r374}, [%r375];
+	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r364, %r365, %r366, %r367}, [%r368];
 	// end inline asm
-	add.s32 	%r380, %r360, 4096;
+	add.s32 	%r373, %r353, 2048;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r376, %r377, %r378, %r379}, [%r380];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r369, %r370, %r371, %r372}, [%r373];
 	// end inline asm
-	add.s32 	%r385, %r1308, %r298;
+	add.s32 	%r378, %r825, %r294;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r381, %r382, %r383, %r384}, [%r385];
+	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r374, %r375, %r376, %r377}, [%r378];
 	// end inline asm
-	add.s32 	%r390, %r360, 6144;
+	add.s32 	%r383, %r353, 3072;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r386, %r387, %r388, %r389}, [%r390];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r379, %r380, %r381, %r382}, [%r383];
 	// end inline asm
-	add.s32 	%r395, %r1308, %r302;
+	add.s32 	%r388, %r825, %r298;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r391, %r392, %r393, %r394}, [%r395];
+	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r384, %r385, %r386, %r387}, [%r388];
 	// end inline asm
-	setp.gt.s32 	%p30, %r1691, 0;
-	and.pred  	%p32, %p30, %p2;
-	selp.b32 	%r397, 16, 0, %p32;
-	add.s32 	%r396, %r1693, %r5;
+	setp.gt.s32 	%p18, %r1211, 0;
+	and.pred  	%p20, %p18, %p2;
+	selp.b32 	%r390, 16, 0, %p20;
+	add.s32 	%r389, %r1213, %r1166;
 	// begin inline asm
-	cp.async.cg.shared.global [%r396], [%rd294], 16, %r397;
+	cp.async.cg.shared.global [%r389], [%rd262], 16, %r390;
 	// end inline asm
-	and.pred  	%p34, %p30, %p8;
-	selp.b32 	%r399, 16, 0, %p34;
-	add.s32 	%r398, %r396, 12288;
-	add.s64 	%rd101, %rd294, %rd287;
+	and.pred  	%p22, %p18, %p1;
+	selp.b32 	%r392, 16, 0, %p22;
+	add.s32 	%r391, %r389, 4096;
+	add.s64 	%rd88, %rd262, %rd251;
 	// begin inline asm
-	cp.async.cg.shared.global [%r398], [%rd101], 16, %r399;
+	cp.async.cg.shared.global [%r391], [%rd88], 16, %r392;
 	// end inline asm
-	setp.gt.s32 	%p35, %r1692, 0;
-	setp.gt.s32 	%p36, %r87, 0;
-	and.pred  	%p37, %p36, %p35;
-	selp.b32 	%r401, 16, 0, %p37;
-	add.s32 	%r400, %r88, %r1693;
+	setp.gt.s32 	%p23, %r1212, 0;
+	setp.gt.s32 	%p24, %r84, 0;
+	and.pred  	%p25, %p24, %p23;
+	selp.b32 	%r394, 16, 0, %p25;
+	add.s32 	%r393, %r85, %r1213;
 	// begin inline asm
-	cp.async.cg.shared.global [%r400], [%rd293], 16, %r401;
+	cp.async.cg.shared.global [%r393], [%rd261], 16, %r394;
 	// end inline asm
-	setp.gt.s32 	%p38, %r1692, 24;
-	and.pred  	%p39, %p36, %p38;
-	selp.b32 	%r403, 16, 0, %p39;
-	add.s32 	%r402, %r400, 12288;
-	add.s64 	%rd103, %rd293, %rd113;
+	setp.gt.s32 	%p26, %r1212, 8;
+	and.pred  	%p27, %p24, %p26;
+	selp.b32 	%r396, 16, 0, %p27;
+	add.s32 	%r395, %r393, 4096;
+	add.s64 	%rd90, %rd261, %rd94;
 	// begin inline asm
-	cp.async.cg.shared.global [%r402], [%rd103], 16, %r403;
+	cp.async.cg.shared.global [%r395], [%rd90], 16, %r396;
 	// end inline asm
-	setp.gt.s32 	%p40, %r1692, 48;
-	and.pred  	%p41, %p36, %p40;
-	selp.b32 	%r405, 16, 0, %p41;
-	add.s32 	%r404, %r400, 24576;
-	add.s64 	%rd104, %rd293, %rd114;
+	setp.gt.s32 	%p28, %r1212, 16;
+	and.pred  	%p29, %p24, %p28;
+	selp.b32 	%r398, 16, 0, %p29;
+	add.s32 	%r397, %r393, 8192;
+	shl.b64 	%rd95, %rd13, 1;
+	add.s64 	%rd91, %rd261, %rd95;
 	// begin inline asm
-	cp.async.cg.shared.global [%r404], [%rd104], 16, %r405;
+	cp.async.cg.shared.global [%r397], [%rd91], 16, %r398;
 	// end inline asm
+	setp.gt.s32 	%p30, %r1212, 24;
+	and.pred  	%p31, %p24, %p30;
+	selp.b32 	%r400, 16, 0, %p31;
+	add.s32 	%r399, %r393, 12288;
+	add.s64 	%rd92, %rd261, %rd96;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1920, %f1919, %f1918, %f1917}, {%r1657, %r1658, %r1659, %r1660}, {%r1688, %r1687}, {%f1920, %f1919, %f1918, %f1917};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1888, %f1887, %f1886, %f1885}, {%r1661, %r1662, %r1663, %r1664}, {%r1688, %r1687}, {%f1888, %f1887, %f1886, %f1885};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1856, %f1855, %f1854, %f1853}, {%r1665, %r1666, %r1667, %r1668}, {%r1688, %r1687}, {%f1856, %f1855, %f1854, %f1853};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1824, %f1823, %f1822, %f1821}, {%r1669, %r1670, %r1671, %r1672}, {%r1688, %r1687}, {%f1824, %f1823, %f1822, %f1821};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1820, %f1819, %f1818, %f1817}, {%r1669, %r1670, %r1671, %r1672}, {%r1686, %r1685}, {%f1820, %f1819, %f1818, %f1817};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1852, %f1851, %f1850, %f1849}, {%r1665, %r1666, %r1667, %r1668}, {%r1686, %r1685}, {%f1852, %f1851, %f1850, %f1849};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1884, %f1883, %f1882, %f1881}, {%r1661, %r1662, %r1663, %r1664}, {%r1686, %r1685}, {%f1884, %f1883, %f1882, %f1881};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1916, %f1915, %f1914, %f1913}, {%r1657, %r1658, %r1659, %r1660}, {%r1686, %r1685}, {%f1916, %f1915, %f1914, %f1913};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1912, %f1911, %f1910, %f1909}, {%r1657, %r1658, %r1659, %r1660}, {%r1684, %r1683}, {%f1912, %f1911, %f1910, %f1909};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1880, %f1879, %f1878, %f1877}, {%r1661, %r1662, %r1663, %r1664}, {%r1684, %r1683}, {%f1880, %f1879, %f1878, %f1877};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1848, %f1847, %f1846, %f1845}, {%r1665, %r1666, %r1667, %r1668}, {%r1684, %r1683}, {%f1848, %f1847, %f1846, %f1845};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1816, %f1815, %f1814, %f1813}, {%r1669, %r1670, %r1671, %r1672}, {%r1684, %r1683}, {%f1816, %f1815, %f1814, %f1813};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1812, %f1811, %f1810, %f1809}, {%r1669, %r1670, %r1671, %r1672}, {%r1682, %r1681}, {%f1812, %f1811, %f1810, %f1809};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1844, %f1843, %f1842, %f1841}, {%r1665, %r1666, %r1667, %r1668}, {%r1682, %r1681}, {%f1844, %f1843, %f1842, %f1841};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1876, %f1875, %f1874, %f1873}, {%r1661, %r1662, %r1663, %r1664}, {%r1682, %r1681}, {%f1876, %f1875, %f1874, %f1873};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1908, %f1907, %f1906, %f1905}, {%r1657, %r1658, %r1659, %r1660}, {%r1682, %r1681}, {%f1908, %f1907, %f1906, %f1905};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1904, %f1903, %f1902, %f1901}, {%r1657, %r1658, %r1659, %r1660}, {%r1680, %r1679}, {%f1904, %f1903, %f1902, %f1901};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1872, %f1871, %f1870, %f1869}, {%r1661, %r1662, %r1663, %r1664}, {%r1680, %r1679}, {%f1872, %f1871, %f1870, %f1869};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1840, %f1839, %f1838, %f1837}, {%r1665, %r1666, %r1667, %r1668}, {%r1680, %r1679}, {%f1840, %f1839, %f1838, %f1837};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1808, %f1807, %f1806, %f1805}, {%r1669, %r1670, %r1671, %r1672}, {%r1680, %r1679}, {%f1808, %f1807, %f1806, %f1805};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1804, %f1803, %f1802, %f1801}, {%r1669, %r1670, %r1671, %r1672}, {%r1678, %r1677}, {%f1804, %f1803, %f1802, %f1801};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1836, %f1835, %f1834, %f1833}, {%r1665, %r1666, %r1667, %r1668}, {%r1678, %r1677}, {%f1836, %f1835, %f1834, %f1833};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1868, %f1867, %f1866, %f1865}, {%r1661, %r1662, %r1663, %r1664}, {%r1678, %r1677}, {%f1868, %f1867, %f1866, %f1865};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1900, %f1899, %f1898, %f1897}, {%r1657, %r1658, %r1659, %r1660}, {%r1678, %r1677}, {%f1900, %f1899, %f1898, %f1897};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1896, %f1895, %f1894, %f1893}, {%r1657, %r1658, %r1659, %r1660}, {%r1676, %r1675}, {%f1896, %f1895, %f1894, %f1893};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1864, %f1863, %f1862, %f1861}, {%r1661, %r1662, %r1663, %r1664}, {%r1676, %r1675}, {%f1864, %f1863, %f1862, %f1861};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1832, %f1831, %f1830, %f1829}, {%r1665, %r1666, %r1667, %r1668}, {%r1676, %r1675}, {%f1832, %f1831, %f1830, %f1829};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1800, %f1799, %f1798, %f1797}, {%r1669, %r1670, %r1671, %r1672}, {%r1676, %r1675}, {%f1800, %f1799, %f1798, %f1797};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1796, %f1795, %f1794, %f1793}, {%r1669, %r1670, %r1671, %r1672}, {%r1674, %r1673}, {%f1796, %f1795, %f1794, %f1793};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1828, %f1827, %f1826, %f1825}, {%r1665, %r1666, %r1667, %r1668}, {%r1674, %r1673}, {%f1828, %f1827, %f1826, %f1825};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1860, %f1859, %f1858, %f1857}, {%r1661, %r1662, %r1663, %r1664}, {%r1674, %r1673}, {%f1860, %f1859, %f1858, %f1857};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1892, %f1891, %f1890, %f1889}, {%r1657, %r1658, %r1659, %r1660}, {%r1674, %r1673}, {%f1892, %f1891, %f1890, %f1889};
-	// end inline asm
-	add.s32 	%r602, %r1690, %r83;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r598, %r599, %r600, %r601}, [%r602];
-	// end inline asm
-	add.s32 	%r1309, %r1690, 32768;
-	add.s32 	%r607, %r1309, %r289;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r603, %r604, %r605, %r606}, [%r607];
-	// end inline asm
-	add.s32 	%r612, %r602, 2048;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r608, %r609, %r610, %r611}, [%r612];
-	// end inline asm
-	add.s32 	%r617, %r1309, %r294;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r613, %r614, %r615, %r616}, [%r617];
-	// end inline asm
-	add.s32 	%r622, %r602, 4096;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r618, %r619, %r620, %r621}, [%r622];
-	// end inline asm
-	add.s32 	%r627, %r1309, %r298;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r623, %r624, %r625, %r626}, [%r627];
-	// end inline asm
-	add.s32 	%r632, %r602, 6144;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r628, %r629, %r630, %r631}, [%r632];
-	// end inline asm
-	add.s32 	%r637, %r1309, %r302;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r633, %r634, %r635, %r636}, [%r637];
-	// end inline asm
-	and.pred  	%p43, %p30, %p4;
-	selp.b32 	%r639, 16, 0, %p43;
-	add.s32 	%r638, %r396, 4096;
-	add.s64 	%rd105, %rd294, %rd280;
-	// begin inline asm
-	cp.async.cg.shared.global [%r638], [%rd105], 16, %r639;
-	// end inline asm
-	setp.gt.s32 	%p44, %r1692, 8;
-	and.pred  	%p45, %p36, %p44;
-	selp.b32 	%r641, 16, 0, %p45;
-	add.s32 	%r640, %r400, 4096;
-	add.s64 	%rd106, %rd293, %rd116;
-	// begin inline asm
-	cp.async.cg.shared.global [%r640], [%rd106], 16, %r641;
-	// end inline asm
-	setp.gt.s32 	%p46, %r1692, 32;
-	and.pred  	%p47, %p36, %p46;
-	selp.b32 	%r643, 16, 0, %p47;
-	add.s32 	%r642, %r400, 16384;
-	add.s64 	%rd107, %rd293, %rd117;
-	// begin inline asm
-	cp.async.cg.shared.global [%r642], [%rd107], 16, %r643;
-	// end inline asm
-	setp.gt.s32 	%p48, %r1692, 56;
-	and.pred  	%p49, %p36, %p48;
-	selp.b32 	%r645, 16, 0, %p49;
-	add.s32 	%r644, %r400, 28672;
-	add.s64 	%rd108, %rd293, %rd118;
-	// begin inline asm
-	cp.async.cg.shared.global [%r644], [%rd108], 16, %r645;
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1920, %f1919, %f1918, %f1917}, {%r356, %r357, %r358, %r359}, {%r361, %r362}, {%f1920, %f1919, %f1918, %f1917};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1888, %f1887, %f1886, %f1885}, {%r366, %r367, %r368, %r369}, {%r361, %r362}, {%f1888, %f1887, %f1886, %f1885};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1856, %f1855, %f1854, %f1853}, {%r376, %r377, %r378, %r379}, {%r361, %r362}, {%f1856, %f1855, %f1854, %f1853};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1824, %f1823, %f1822, %f1821}, {%r386, %r387, %r388, %r389}, {%r361, %r362}, {%f1824, %f1823, %f1822, %f1821};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1820, %f1819, %f1818, %f1817}, {%r386, %r387, %r388, %r389}, {%r363, %r364}, {%f1820, %f1819, %f1818, %f1817};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1852, %f1851, %f1850, %f1849}, {%r376, %r377, %r378, %r379}, {%r363, %r364}, {%f1852, %f1851, %f1850, %f1849};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1884, %f1883, %f1882, %f1881}, {%r366, %r367, %r368, %r369}, {%r363, %r364}, {%f1884, %f1883, %f1882, %f1881};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1916, %f1915, %f1914, %f1913}, {%r356, %r357, %r358, %r359}, {%r363, %r364}, {%f1916, %f1915, %f1914, %f1913};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1912, %f1911, %f1910, %f1909}, {%r356, %r357, %r358, %r359}, {%r371, %r372}, {%f1912, %f1911, %f1910, %f1909};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1880, %f1879, %f1878, %f1877}, {%r366, %r367, %r368, %r369}, {%r371, %r372}, {%f1880, %f1879, %f1878, %f1877};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1848, %f1847, %f1846, %f1845}, {%r376, %r377, %r378, %r379}, {%r371, %r372}, {%f1848, %f1847, %f1846, %f1845};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1816, %f1815, %f1814, %f1813}, {%r386, %r387, %r388, %r389}, {%r371, %r372}, {%f1816, %f1815, %f1814, %f1813};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1812, %f1811, %f1810, %f1809}, {%r386, %r387, %r388, %r389}, {%r373, %r374}, {%f1812, %f1811, %f1810, %f1809};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1844, %f1843, %f1842, %f1841}, {%r376, %r377, %r378, %r379}, {%r373, %r374}, {%f1844, %f1843, %f1842, %f1841};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1876, %f1875, %f1874, %f1873}, {%r366, %r367, %r368, %r369}, {%r373, %r374}, {%f1876, %f1875, %f1874, %f1873};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1908, %f1907, %f1906, %f1905}, {%r356, %r357, %r358, %r359}, {%r373, %r374}, {%f1908, %f1907, %f1906, %f1905};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1904, %f1903, %f1902, %f1901}, {%r356, %r357, %r358, %r359}, {%r381, %r382}, {%f1904, %f1903, %f1902, %f1901};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1872, %f1871, %f1870, %f1869}, {%r366, %r367, %r368, %r369}, {%r381, %r382}, {%f1872, %f1871, %f1870, %f1869};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1840, %f1839, %f1838, %f1837}, {%r376, %r377, %r378, %r379}, {%r381, %r382}, {%f1840, %f1839, %f1838, %f1837};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1808, %f1807, %f1806, %f1805}, {%r386, %r387, %r388, %r389}, {%r381, %r382}, {%f1808, %f1807, %f1806, %f1805};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1804, %f1803, %f1802, %f1801}, {%r386, %r387, %r388, %r389}, {%r383, %r384}, {%f1804, %f1803, %f1802, %f1801};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1836, %f1835, %f1834, %f1833}, {%r376, %r377, %r378, %r379}, {%r383, %r384}, {%f1836, %f1835, %f1834, %f1833};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1868, %f1867, %f1866, %f1865}, {%r366, %r367, %r368, %r369}, {%r383, %r384}, {%f1868, %f1867, %f1866, %f1865};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1900, %f1899, %f1898, %f1897}, {%r356, %r357, %r358, %r359}, {%r383, %r384}, {%f1900, %f1899, %f1898, %f1897};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1896, %f1895, %f1894, %f1893}, {%r356, %r357, %r358, %r359}, {%r391, %r392}, {%f1896, %f1895, %f1894, %f1893};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1864, %f1863, %f1862, %f1861}, {%r366, %r367, %r368, %r369}, {%r391, %r392}, {%f1864, %f1863, %f1862, %f1861};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1832, %f1831, %f1830, %f1829}, {%r376, %r377, %r378, %r379}, {%r391, %r392}, {%f1832, %f1831, %f1830, %f1829};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1800, %f1799, %f1798, %f1797}, {%r386, %r387, %r388, %r389}, {%r391, %r392}, {%f1800, %f1799, %f1798, %f1797};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1796, %f1795, %f1794, %f1793}, {%r386, %r387, %r388, %r389}, {%r393, %r394}, {%f1796, %f1795, %f1794, %f1793};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1828, %f1827, %f1826, %f1825}, {%r376, %r377, %r378, %r379}, {%r393, %r394}, {%f1828, %f1827, %f1826, %f1825};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1860, %f1859, %f1858, %f1857}, {%r366, %r367, %r368, %r369}, {%r393, %r394}, {%f1860, %f1859, %f1858, %f1857};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1892, %f1891, %f1890, %f1889}, {%r356, %r357, %r358, %r359}, {%r393, %r394}, {%f1892, %f1891, %f1890, %f1889};
-	// end inline asm
-	add.s32 	%r842, %r1690, %r84;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r838, %r839, %r840, %r841}, [%r842];
-	// end inline asm
-	add.s32 	%r1310, %r1690, 40960;
-	add.s32 	%r847, %r1310, %r289;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r843, %r844, %r845, %r846}, [%r847];
-	// end inline asm
-	add.s32 	%r852, %r842, 2048;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r848, %r849, %r850, %r851}, [%r852];
-	// end inline asm
-	add.s32 	%r857, %r1310, %r294;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r853, %r854, %r855, %r856}, [%r857];
-	// end inline asm
-	add.s32 	%r862, %r842, 4096;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r858, %r859, %r860, %r861}, [%r862];
-	// end inline asm
-	add.s32 	%r867, %r1310, %r298;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r863, %r864, %r865, %r866}, [%r867];
-	// end inline asm
-	add.s32 	%r872, %r842, 6144;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r868, %r869, %r870, %r871}, [%r872];
-	// end inline asm
-	add.s32 	%r877, %r1310, %r302;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r873, %r874, %r875, %r876}, [%r877];
-	// end inline asm
-	and.pred  	%p51, %p30, %p6;
-	selp.b32 	%r879, 16, 0, %p51;
-	add.s32 	%r878, %r396, 8192;
-	add.s64 	%rd109, %rd294, %rd119;
-	// begin inline asm
-	cp.async.cg.shared.global [%r878], [%rd109], 16, %r879;
-	// end inline asm
-	setp.gt.s32 	%p52, %r1692, 16;
-	and.pred  	%p53, %p36, %p52;
-	selp.b32 	%r881, 16, 0, %p53;
-	add.s32 	%r880, %r400, 8192;
-	shl.b64 	%rd120, %rd16, 1;
-	add.s64 	%rd110, %rd293, %rd120;
-	// begin inline asm
-	cp.async.cg.shared.global [%r880], [%rd110], 16, %r881;
-	// end inline asm
-	setp.gt.s32 	%p54, %r1692, 40;
-	and.pred  	%p55, %p36, %p54;
-	selp.b32 	%r883, 16, 0, %p55;
-	add.s32 	%r882, %r400, 20480;
-	add.s64 	%rd111, %rd293, %rd121;
-	// begin inline asm
-	cp.async.cg.shared.global [%r882], [%rd111], 16, %r883;
+	cp.async.cg.shared.global [%r399], [%rd92], 16, %r400;
 	// end inline asm
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s64 	%rd294, %rd294, 128;
-	add.s32 	%r1691, %r1691, -64;
-	add.s64 	%rd293, %rd293, %rd283;
-	add.s32 	%r1692, %r1692, -64;
-	add.s32 	%r1311, %r1693, 49152;
-	add.s32 	%r1313, %r285, 98304;
-	setp.eq.s32 	%p56, %r1693, %r1313;
-	selp.b32 	%r1693, %r285, %r1311, %p56;
+	add.s64 	%rd262, %rd262, 64;
+	add.s32 	%r1211, %r1211, -32;
+	add.s64 	%rd261, %rd261, %rd254;
+	add.s32 	%r1212, %r1212, -32;
+	add.s32 	%r826, %r1213, 24576;
+	setp.eq.s32 	%p32, %r1213, %r300;
+	selp.b32 	%r1213, %r282, %r826, %p32;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1920, %f1919, %f1918, %f1917}, {%r598, %r599, %r600, %r601}, {%r603, %r604}, {%f1920, %f1919, %f1918, %f1917};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1408, %f1407, %f1406, %f1405}, {%r1177, %r1178, %r1179, %r1180}, {%r1208, %r1207}, {%f1408, %f1407, %f1406, %f1405};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1888, %f1887, %f1886, %f1885}, {%r608, %r609, %r610, %r611}, {%r603, %r604}, {%f1888, %f1887, %f1886, %f1885};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1376, %f1375, %f1374, %f1373}, {%r1181, %r1182, %r1183, %r1184}, {%r1208, %r1207}, {%f1376, %f1375, %f1374, %f1373};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1856, %f1855, %f1854, %f1853}, {%r618, %r619, %r620, %r621}, {%r603, %r604}, {%f1856, %f1855, %f1854, %f1853};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1344, %f1343, %f1342, %f1341}, {%r1185, %r1186, %r1187, %r1188}, {%r1208, %r1207}, {%f1344, %f1343, %f1342, %f1341};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1824, %f1823, %f1822, %f1821}, {%r628, %r629, %r630, %r631}, {%r603, %r604}, {%f1824, %f1823, %f1822, %f1821};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1312, %f1311, %f1310, %f1309}, {%r1189, %r1190, %r1191, %r1192}, {%r1208, %r1207}, {%f1312, %f1311, %f1310, %f1309};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1820, %f1819, %f1818, %f1817}, {%r628, %r629, %r630, %r631}, {%r605, %r606}, {%f1820, %f1819, %f1818, %f1817};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1308, %f1307, %f1306, %f1305}, {%r1189, %r1190, %r1191, %r1192}, {%r1206, %r1205}, {%f1308, %f1307, %f1306, %f1305};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1852, %f1851, %f1850, %f1849}, {%r618, %r619, %r620, %r621}, {%r605, %r606}, {%f1852, %f1851, %f1850, %f1849};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1340, %f1339, %f1338, %f1337}, {%r1185, %r1186, %r1187, %r1188}, {%r1206, %r1205}, {%f1340, %f1339, %f1338, %f1337};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1884, %f1883, %f1882, %f1881}, {%r608, %r609, %r610, %r611}, {%r605, %r606}, {%f1884, %f1883, %f1882, %f1881};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1372, %f1371, %f1370, %f1369}, {%r1181, %r1182, %r1183, %r1184}, {%r1206, %r1205}, {%f1372, %f1371, %f1370, %f1369};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1916, %f1915, %f1914, %f1913}, {%r598, %r599, %r600, %r601}, {%r605, %r606}, {%f1916, %f1915, %f1914, %f1913};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1404, %f1403, %f1402, %f1401}, {%r1177, %r1178, %r1179, %r1180}, {%r1206, %r1205}, {%f1404, %f1403, %f1402, %f1401};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1912, %f1911, %f1910, %f1909}, {%r598, %r599, %r600, %r601}, {%r613, %r614}, {%f1912, %f1911, %f1910, %f1909};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1400, %f1399, %f1398, %f1397}, {%r1177, %r1178, %r1179, %r1180}, {%r1204, %r1203}, {%f1400, %f1399, %f1398, %f1397};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1880, %f1879, %f1878, %f1877}, {%r608, %r609, %r610, %r611}, {%r613, %r614}, {%f1880, %f1879, %f1878, %f1877};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1368, %f1367, %f1366, %f1365}, {%r1181, %r1182, %r1183, %r1184}, {%r1204, %r1203}, {%f1368, %f1367, %f1366, %f1365};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1848, %f1847, %f1846, %f1845}, {%r618, %r619, %r620, %r621}, {%r613, %r614}, {%f1848, %f1847, %f1846, %f1845};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1336, %f1335, %f1334, %f1333}, {%r1185, %r1186, %r1187, %r1188}, {%r1204, %r1203}, {%f1336, %f1335, %f1334, %f1333};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1816, %f1815, %f1814, %f1813}, {%r628, %r629, %r630, %r631}, {%r613, %r614}, {%f1816, %f1815, %f1814, %f1813};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1304, %f1303, %f1302, %f1301}, {%r1189, %r1190, %r1191, %r1192}, {%r1204, %r1203}, {%f1304, %f1303, %f1302, %f1301};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1812, %f1811, %f1810, %f1809}, {%r628, %r629, %r630, %r631}, {%r615, %r616}, {%f1812, %f1811, %f1810, %f1809};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1300, %f1299, %f1298, %f1297}, {%r1189, %r1190, %r1191, %r1192}, {%r1202, %r1201}, {%f1300, %f1299, %f1298, %f1297};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1844, %f1843, %f1842, %f1841}, {%r618, %r619, %r620, %r621}, {%r615, %r616}, {%f1844, %f1843, %f1842, %f1841};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1332, %f1331, %f1330, %f1329}, {%r1185, %r1186, %r1187, %r1188}, {%r1202, %r1201}, {%f1332, %f1331, %f1330, %f1329};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1876, %f1875, %f1874, %f1873}, {%r608, %r609, %r610, %r611}, {%r615, %r616}, {%f1876, %f1875, %f1874, %f1873};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1364, %f1363, %f1362, %f1361}, {%r1181, %r1182, %r1183, %r1184}, {%r1202, %r1201}, {%f1364, %f1363, %f1362, %f1361};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1908, %f1907, %f1906, %f1905}, {%r598, %r599, %r600, %r601}, {%r615, %r616}, {%f1908, %f1907, %f1906, %f1905};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1396, %f1395, %f1394, %f1393}, {%r1177, %r1178, %r1179, %r1180}, {%r1202, %r1201}, {%f1396, %f1395, %f1394, %f1393};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1904, %f1903, %f1902, %f1901}, {%r598, %r599, %r600, %r601}, {%r623, %r624}, {%f1904, %f1903, %f1902, %f1901};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1392, %f1391, %f1390, %f1389}, {%r1177, %r1178, %r1179, %r1180}, {%r1200, %r1199}, {%f1392, %f1391, %f1390, %f1389};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1872, %f1871, %f1870, %f1869}, {%r608, %r609, %r610, %r611}, {%r623, %r624}, {%f1872, %f1871, %f1870, %f1869};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1360, %f1359, %f1358, %f1357}, {%r1181, %r1182, %r1183, %r1184}, {%r1200, %r1199}, {%f1360, %f1359, %f1358, %f1357};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1840, %f1839, %f1838, %f1837}, {%r618, %r619, %r620, %r621}, {%r623, %r624}, {%f1840, %f1839, %f1838, %f1837};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1328, %f1327, %f1326, %f1325}, {%r1185, %r1186, %r1187, %r1188}, {%r1200, %r1199}, {%f1328, %f1327, %f1326, %f1325};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1808, %f1807, %f1806, %f1805}, {%r628, %r629, %r630, %r631}, {%r623, %r624}, {%f1808, %f1807, %f1806, %f1805};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1296, %f1295, %f1294, %f1293}, {%r1189, %r1190, %r1191, %r1192}, {%r1200, %r1199}, {%f1296, %f1295, %f1294, %f1293};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1804, %f1803, %f1802, %f1801}, {%r628, %r629, %r630, %r631}, {%r625, %r626}, {%f1804, %f1803, %f1802, %f1801};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1292, %f1291, %f1290, %f1289}, {%r1189, %r1190, %r1191, %r1192}, {%r1198, %r1197}, {%f1292, %f1291, %f1290, %f1289};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1836, %f1835, %f1834, %f1833}, {%r618, %r619, %r620, %r621}, {%r625, %r626}, {%f1836, %f1835, %f1834, %f1833};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1324, %f1323, %f1322, %f1321}, {%r1185, %r1186, %r1187, %r1188}, {%r1198, %r1197}, {%f1324, %f1323, %f1322, %f1321};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1868, %f1867, %f1866, %f1865}, {%r608, %r609, %r610, %r611}, {%r625, %r626}, {%f1868, %f1867, %f1866, %f1865};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1356, %f1355, %f1354, %f1353}, {%r1181, %r1182, %r1183, %r1184}, {%r1198, %r1197}, {%f1356, %f1355, %f1354, %f1353};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1900, %f1899, %f1898, %f1897}, {%r598, %r599, %r600, %r601}, {%r625, %r626}, {%f1900, %f1899, %f1898, %f1897};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1388, %f1387, %f1386, %f1385}, {%r1177, %r1178, %r1179, %r1180}, {%r1198, %r1197}, {%f1388, %f1387, %f1386, %f1385};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1896, %f1895, %f1894, %f1893}, {%r598, %r599, %r600, %r601}, {%r633, %r634}, {%f1896, %f1895, %f1894, %f1893};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1384, %f1383, %f1382, %f1381}, {%r1177, %r1178, %r1179, %r1180}, {%r1196, %r1195}, {%f1384, %f1383, %f1382, %f1381};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1864, %f1863, %f1862, %f1861}, {%r608, %r609, %r610, %r611}, {%r633, %r634}, {%f1864, %f1863, %f1862, %f1861};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1352, %f1351, %f1350, %f1349}, {%r1181, %r1182, %r1183, %r1184}, {%r1196, %r1195}, {%f1352, %f1351, %f1350, %f1349};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1832, %f1831, %f1830, %f1829}, {%r618, %r619, %r620, %r621}, {%r633, %r634}, {%f1832, %f1831, %f1830, %f1829};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1320, %f1319, %f1318, %f1317}, {%r1185, %r1186, %r1187, %r1188}, {%r1196, %r1195}, {%f1320, %f1319, %f1318, %f1317};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1800, %f1799, %f1798, %f1797}, {%r628, %r629, %r630, %r631}, {%r633, %r634}, {%f1800, %f1799, %f1798, %f1797};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1288, %f1287, %f1286, %f1285}, {%r1189, %r1190, %r1191, %r1192}, {%r1196, %r1195}, {%f1288, %f1287, %f1286, %f1285};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1796, %f1795, %f1794, %f1793}, {%r628, %r629, %r630, %r631}, {%r635, %r636}, {%f1796, %f1795, %f1794, %f1793};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1284, %f1283, %f1282, %f1281}, {%r1189, %r1190, %r1191, %r1192}, {%r1194, %r1193}, {%f1284, %f1283, %f1282, %f1281};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1828, %f1827, %f1826, %f1825}, {%r618, %r619, %r620, %r621}, {%r635, %r636}, {%f1828, %f1827, %f1826, %f1825};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1316, %f1315, %f1314, %f1313}, {%r1185, %r1186, %r1187, %r1188}, {%r1194, %r1193}, {%f1316, %f1315, %f1314, %f1313};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1860, %f1859, %f1858, %f1857}, {%r608, %r609, %r610, %r611}, {%r635, %r636}, {%f1860, %f1859, %f1858, %f1857};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1348, %f1347, %f1346, %f1345}, {%r1181, %r1182, %r1183, %r1184}, {%r1194, %r1193}, {%f1348, %f1347, %f1346, %f1345};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1892, %f1891, %f1890, %f1889}, {%r598, %r599, %r600, %r601}, {%r635, %r636}, {%f1892, %f1891, %f1890, %f1889};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1380, %f1379, %f1378, %f1377}, {%r1177, %r1178, %r1179, %r1180}, {%r1194, %r1193}, {%f1380, %f1379, %f1378, %f1377};
 	// end inline asm
 	// begin inline asm
-	cp.async.wait_group 1;
+	cp.async.wait_group 2;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r1314, %r1690, 49152;
-	setp.eq.s32 	%p57, %r1690, %r1313;
-	selp.b32 	%r1690, %r285, %r1314, %p57;
-	add.s32 	%r1080, %r1690, %r279;
-	add.s32 	%r1315, %r1690, 16384;
+	add.s32 	%r829, %r1210, 24576;
+	setp.eq.s32 	%p33, %r1210, %r300;
+	selp.b32 	%r1210, %r282, %r829, %p33;
+	add.s32 	%r597, %r1210, %r275;
+	add.s32 	%r830, %r1210, 8192;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1657, %r1658, %r1659, %r1660}, [%r1080];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1177, %r1178, %r1179, %r1180}, [%r597];
 	// end inline asm
-	add.s32 	%r1085, %r1315, %r289;
+	add.s32 	%r602, %r830, %r285;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r1688, %r1687, %r1686, %r1685}, [%r1085];
+	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r1208, %r1207, %r1206, %r1205}, [%r602];
 	// end inline asm
-	add.s32 	%r1090, %r1080, 2048;
+	add.s32 	%r607, %r597, 1024;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1661, %r1662, %r1663, %r1664}, [%r1090];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1181, %r1182, %r1183, %r1184}, [%r607];
 	// end inline asm
-	add.s32 	%r1095, %r1315, %r294;
+	add.s32 	%r612, %r830, %r290;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r1684, %r1683, %r1682, %r1681}, [%r1095];
+	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r1204, %r1203, %r1202, %r1201}, [%r612];
 	// end inline asm
-	add.s32 	%r1100, %r1080, 4096;
+	add.s32 	%r617, %r597, 2048;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1665, %r1666, %r1667, %r1668}, [%r1100];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1185, %r1186, %r1187, %r1188}, [%r617];
 	// end inline asm
-	add.s32 	%r1105, %r1315, %r298;
+	add.s32 	%r622, %r830, %r294;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r1680, %r1679, %r1678, %r1677}, [%r1105];
+	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r1200, %r1199, %r1198, %r1197}, [%r622];
 	// end inline asm
-	add.s32 	%r1110, %r1080, 6144;
+	add.s32 	%r627, %r597, 3072;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1669, %r1670, %r1671, %r1672}, [%r1110];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1189, %r1190, %r1191, %r1192}, [%r627];
 	// end inline asm
-	add.s32 	%r1115, %r1315, %r302;
+	add.s32 	%r632, %r830, %r298;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r1676, %r1675, %r1674, %r1673}, [%r1115];
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1920, %f1919, %f1918, %f1917}, {%r838, %r839, %r840, %r841}, {%r843, %r844}, {%f1920, %f1919, %f1918, %f1917};
+	ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%r1196, %r1195, %r1194, %r1193}, [%r632];
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1888, %f1887, %f1886, %f1885}, {%r848, %r849, %r850, %r851}, {%r843, %r844}, {%f1888, %f1887, %f1886, %f1885};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1408, %f1407, %f1406, %f1405}, {%r349, %r350, %r351, %r352}, {%r354, %r355}, {%f1408, %f1407, %f1406, %f1405};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1856, %f1855, %f1854, %f1853}, {%r858, %r859, %r860, %r861}, {%r843, %r844}, {%f1856, %f1855, %f1854, %f1853};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1376, %f1375, %f1374, %f1373}, {%r359, %r360, %r361, %r362}, {%r354, %r355}, {%f1376, %f1375, %f1374, %f1373};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1824, %f1823, %f1822, %f1821}, {%r868, %r869, %r870, %r871}, {%r843, %r844}, {%f1824, %f1823, %f1822, %f1821};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1344, %f1343, %f1342, %f1341}, {%r369, %r370, %r371, %r372}, {%r354, %r355}, {%f1344, %f1343, %f1342, %f1341};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1820, %f1819, %f1818, %f1817}, {%r868, %r869, %r870, %r871}, {%r845, %r846}, {%f1820, %f1819, %f1818, %f1817};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1312, %f1311, %f1310, %f1309}, {%r379, %r380, %r381, %r382}, {%r354, %r355}, {%f1312, %f1311, %f1310, %f1309};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1852, %f1851, %f1850, %f1849}, {%r858, %r859, %r860, %r861}, {%r845, %r846}, {%f1852, %f1851, %f1850, %f1849};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1308, %f1307, %f1306, %f1305}, {%r379, %r380, %r381, %r382}, {%r356, %r357}, {%f1308, %f1307, %f1306, %f1305};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1884, %f1883, %f1882, %f1881}, {%r848, %r849, %r850, %r851}, {%r845, %r846}, {%f1884, %f1883, %f1882, %f1881};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1340, %f1339, %f1338, %f1337}, {%r369, %r370, %r371, %r372}, {%r356, %r357}, {%f1340, %f1339, %f1338, %f1337};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1916, %f1915, %f1914, %f1913}, {%r838, %r839, %r840, %r841}, {%r845, %r846}, {%f1916, %f1915, %f1914, %f1913};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1372, %f1371, %f1370, %f1369}, {%r359, %r360, %r361, %r362}, {%r356, %r357}, {%f1372, %f1371, %f1370, %f1369};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1912, %f1911, %f1910, %f1909}, {%r838, %r839, %r840, %r841}, {%r853, %r854}, {%f1912, %f1911, %f1910, %f1909};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1404, %f1403, %f1402, %f1401}, {%r349, %r350, %r351, %r352}, {%r356, %r357}, {%f1404, %f1403, %f1402, %f1401};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1880, %f1879, %f1878, %f1877}, {%r848, %r849, %r850, %r851}, {%r853, %r854}, {%f1880, %f1879, %f1878, %f1877};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1400, %f1399, %f1398, %f1397}, {%r349, %r350, %r351, %r352}, {%r364, %r365}, {%f1400, %f1399, %f1398, %f1397};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1848, %f1847, %f1846, %f1845}, {%r858, %r859, %r860, %r861}, {%r853, %r854}, {%f1848, %f1847, %f1846, %f1845};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1368, %f1367, %f1366, %f1365}, {%r359, %r360, %r361, %r362}, {%r364, %r365}, {%f1368, %f1367, %f1366, %f1365};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1816, %f1815, %f1814, %f1813}, {%r868, %r869, %r870, %r871}, {%r853, %r854}, {%f1816, %f1815, %f1814, %f1813};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1336, %f1335, %f1334, %f1333}, {%r369, %r370, %r371, %r372}, {%r364, %r365}, {%f1336, %f1335, %f1334, %f1333};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1812, %f1811, %f1810, %f1809}, {%r868, %r869, %r870, %r871}, {%r855, %r856}, {%f1812, %f1811, %f1810, %f1809};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1304, %f1303, %f1302, %f1301}, {%r379, %r380, %r381, %r382}, {%r364, %r365}, {%f1304, %f1303, %f1302, %f1301};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1844, %f1843, %f1842, %f1841}, {%r858, %r859, %r860, %r861}, {%r855, %r856}, {%f1844, %f1843, %f1842, %f1841};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1300, %f1299, %f1298, %f1297}, {%r379, %r380, %r381, %r382}, {%r366, %r367}, {%f1300, %f1299, %f1298, %f1297};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1876, %f1875, %f1874, %f1873}, {%r848, %r849, %r850, %r851}, {%r855, %r856}, {%f1876, %f1875, %f1874, %f1873};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1332, %f1331, %f1330, %f1329}, {%r369, %r370, %r371, %r372}, {%r366, %r367}, {%f1332, %f1331, %f1330, %f1329};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1908, %f1907, %f1906, %f1905}, {%r838, %r839, %r840, %r841}, {%r855, %r856}, {%f1908, %f1907, %f1906, %f1905};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1364, %f1363, %f1362, %f1361}, {%r359, %r360, %r361, %r362}, {%r366, %r367}, {%f1364, %f1363, %f1362, %f1361};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1904, %f1903, %f1902, %f1901}, {%r838, %r839, %r840, %r841}, {%r863, %r864}, {%f1904, %f1903, %f1902, %f1901};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1396, %f1395, %f1394, %f1393}, {%r349, %r350, %r351, %r352}, {%r366, %r367}, {%f1396, %f1395, %f1394, %f1393};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1872, %f1871, %f1870, %f1869}, {%r848, %r849, %r850, %r851}, {%r863, %r864}, {%f1872, %f1871, %f1870, %f1869};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1392, %f1391, %f1390, %f1389}, {%r349, %r350, %r351, %r352}, {%r374, %r375}, {%f1392, %f1391, %f1390, %f1389};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1840, %f1839, %f1838, %f1837}, {%r858, %r859, %r860, %r861}, {%r863, %r864}, {%f1840, %f1839, %f1838, %f1837};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1360, %f1359, %f1358, %f1357}, {%r359, %r360, %r361, %r362}, {%r374, %r375}, {%f1360, %f1359, %f1358, %f1357};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1808, %f1807, %f1806, %f1805}, {%r868, %r869, %r870, %r871}, {%r863, %r864}, {%f1808, %f1807, %f1806, %f1805};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1328, %f1327, %f1326, %f1325}, {%r369, %r370, %r371, %r372}, {%r374, %r375}, {%f1328, %f1327, %f1326, %f1325};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1804, %f1803, %f1802, %f1801}, {%r868, %r869, %r870, %r871}, {%r865, %r866}, {%f1804, %f1803, %f1802, %f1801};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1296, %f1295, %f1294, %f1293}, {%r379, %r380, %r381, %r382}, {%r374, %r375}, {%f1296, %f1295, %f1294, %f1293};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1836, %f1835, %f1834, %f1833}, {%r858, %r859, %r860, %r861}, {%r865, %r866}, {%f1836, %f1835, %f1834, %f1833};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1292, %f1291, %f1290, %f1289}, {%r379, %r380, %r381, %r382}, {%r376, %r377}, {%f1292, %f1291, %f1290, %f1289};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1868, %f1867, %f1866, %f1865}, {%r848, %r849, %r850, %r851}, {%r865, %r866}, {%f1868, %f1867, %f1866, %f1865};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1324, %f1323, %f1322, %f1321}, {%r369, %r370, %r371, %r372}, {%r376, %r377}, {%f1324, %f1323, %f1322, %f1321};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1900, %f1899, %f1898, %f1897}, {%r838, %r839, %r840, %r841}, {%r865, %r866}, {%f1900, %f1899, %f1898, %f1897};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1356, %f1355, %f1354, %f1353}, {%r359, %r360, %r361, %r362}, {%r376, %r377}, {%f1356, %f1355, %f1354, %f1353};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1896, %f1895, %f1894, %f1893}, {%r838, %r839, %r840, %r841}, {%r873, %r874}, {%f1896, %f1895, %f1894, %f1893};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1388, %f1387, %f1386, %f1385}, {%r349, %r350, %r351, %r352}, {%r376, %r377}, {%f1388, %f1387, %f1386, %f1385};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1864, %f1863, %f1862, %f1861}, {%r848, %r849, %r850, %r851}, {%r873, %r874}, {%f1864, %f1863, %f1862, %f1861};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1384, %f1383, %f1382, %f1381}, {%r349, %r350, %r351, %r352}, {%r384, %r385}, {%f1384, %f1383, %f1382, %f1381};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1832, %f1831, %f1830, %f1829}, {%r858, %r859, %r860, %r861}, {%r873, %r874}, {%f1832, %f1831, %f1830, %f1829};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1352, %f1351, %f1350, %f1349}, {%r359, %r360, %r361, %r362}, {%r384, %r385}, {%f1352, %f1351, %f1350, %f1349};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1800, %f1799, %f1798, %f1797}, {%r868, %r869, %r870, %r871}, {%r873, %r874}, {%f1800, %f1799, %f1798, %f1797};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1320, %f1319, %f1318, %f1317}, {%r369, %r370, %r371, %r372}, {%r384, %r385}, {%f1320, %f1319, %f1318, %f1317};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1796, %f1795, %f1794, %f1793}, {%r868, %r869, %r870, %r871}, {%r875, %r876}, {%f1796, %f1795, %f1794, %f1793};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1288, %f1287, %f1286, %f1285}, {%r379, %r380, %r381, %r382}, {%r384, %r385}, {%f1288, %f1287, %f1286, %f1285};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1828, %f1827, %f1826, %f1825}, {%r858, %r859, %r860, %r861}, {%r875, %r876}, {%f1828, %f1827, %f1826, %f1825};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1284, %f1283, %f1282, %f1281}, {%r379, %r380, %r381, %r382}, {%r386, %r387}, {%f1284, %f1283, %f1282, %f1281};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1860, %f1859, %f1858, %f1857}, {%r848, %r849, %r850, %r851}, {%r875, %r876}, {%f1860, %f1859, %f1858, %f1857};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1316, %f1315, %f1314, %f1313}, {%r369, %r370, %r371, %r372}, {%r386, %r387}, {%f1316, %f1315, %f1314, %f1313};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1892, %f1891, %f1890, %f1889}, {%r838, %r839, %r840, %r841}, {%r875, %r876}, {%f1892, %f1891, %f1890, %f1889};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1348, %f1347, %f1346, %f1345}, {%r359, %r360, %r361, %r362}, {%r386, %r387}, {%f1348, %f1347, %f1346, %f1345};
 	// end inline asm
-	add.s32 	%r167, %r1689, -1;
-	setp.gt.s32 	%p58, %r1689, 1;
-	mov.u32 	%r1689, %r167;
-	@%p58 bra 	$L__BB1_4;
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1380, %f1379, %f1378, %f1377}, {%r349, %r350, %r351, %r352}, {%r386, %r387}, {%f1380, %f1379, %f1378, %f1377};
+	// end inline asm
+	add.s32 	%r166, %r1209, -1;
+	setp.gt.s32 	%p34, %r1209, 1;
+	mov.u32 	%r1209, %r166;
+	@%p34 bra 	$L__BB1_4;
 
 $L__BB1_5:
-	mov.u32 	%r1646, %tid.x;
-	shr.u32 	%r1645, %r1646, 5;
-	cvt.u64.u32 	%rd288, %r1645;
-	mov.u32 	%r1644, %tid.x;
-	shr.u32 	%r1643, %r1644, 2;
-	and.b32  	%r1642, %r1643, 24;
-	mov.u32 	%r1636, %tid.x;
-	shr.u32 	%r1635, %r1636, 5;
+	mov.u32 	%r1156, %tid.x;
+	shr.u32 	%r1155, %r1156, 5;
+	cvt.u64.u32 	%rd257, %r1155;
+	mov.u32 	%r1150, %tid.x;
 	// begin inline asm
 	cp.async.wait_group 0;
 	// end inline asm
 	bar.sync 	0;
-	shr.u32 	%r1381, %r194, 2;
-	shr.u32 	%r1382, %r1636, 1;
-	and.b32  	%r1383, %r1382, 2147483584;
-	or.b32  	%r1384, %r1383, %r1381;
-	shl.b32 	%r1385, %r1384, 5;
-	and.b32  	%r1386, %r1384, 7;
-	and.b32  	%r1388, %r1635, 3;
-	bfi.b32 	%r1391, %r1388, %r1386, 3, 2;
-	bfi.b32 	%r1392, %r1384, %r1391, 5, 27;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1316, %f1919, %f1920;
-	// end inline asm
-	shl.b32 	%r1393, %r1392, 2;
-	and.b32  	%r1394, %r1393, 1073741820;
-	and.b32  	%r1395, %r1636, 3;
-	or.b32  	%r1396, %r1394, %r1395;
-	mul.wide.u32 	%rd124, %r1396, 4;
-	add.s64 	%rd126, %rd73, %rd124;
-	st.shared.u32 	[%rd126], %r1316;
-	or.b32  	%r1397, %r1642, 1;
-	xor.b32  	%r1398, %r1397, %r1386;
-	or.b32  	%r1399, %r1398, %r1385;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1317, %f1915, %f1916;
-	// end inline asm
-	shl.b32 	%r1400, %r1399, 2;
-	and.b32  	%r1401, %r1400, 1073741820;
-	or.b32  	%r1402, %r1401, %r1395;
-	mul.wide.u32 	%rd127, %r1402, 4;
-	add.s64 	%rd128, %rd73, %rd127;
-	st.shared.u32 	[%rd128], %r1317;
-	or.b32  	%r1403, %r1642, 2;
-	xor.b32  	%r1404, %r1403, %r1386;
-	or.b32  	%r1405, %r1404, %r1385;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1318, %f1911, %f1912;
-	// end inline asm
-	shl.b32 	%r1406, %r1405, 2;
-	and.b32  	%r1407, %r1406, 1073741820;
-	or.b32  	%r1408, %r1407, %r1395;
-	mul.wide.u32 	%rd129, %r1408, 4;
-	add.s64 	%rd130, %rd73, %rd129;
-	st.shared.u32 	[%rd130], %r1318;
-	or.b32  	%r1409, %r1642, 3;
-	xor.b32  	%r1410, %r1409, %r1386;
-	or.b32  	%r1411, %r1410, %r1385;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1319, %f1907, %f1908;
-	// end inline asm
-	shl.b32 	%r1412, %r1411, 2;
-	and.b32  	%r1413, %r1412, 1073741820;
-	or.b32  	%r1414, %r1413, %r1395;
-	mul.wide.u32 	%rd131, %r1414, 4;
-	add.s64 	%rd132, %rd73, %rd131;
-	st.shared.u32 	[%rd132], %r1319;
-	or.b32  	%r1415, %r1642, 4;
-	xor.b32  	%r1416, %r1415, %r1386;
-	or.b32  	%r1417, %r1416, %r1385;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1320, %f1903, %f1904;
-	// end inline asm
-	shl.b32 	%r1418, %r1417, 2;
-	and.b32  	%r1419, %r1418, 1073741820;
-	or.b32  	%r1420, %r1419, %r1395;
-	mul.wide.u32 	%rd133, %r1420, 4;
-	add.s64 	%rd134, %rd73, %rd133;
-	st.shared.u32 	[%rd134], %r1320;
-	or.b32  	%r1421, %r1642, 5;
-	xor.b32  	%r1422, %r1421, %r1386;
-	or.b32  	%r1423, %r1422, %r1385;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1321, %f1899, %f1900;
-	// end inline asm
-	shl.b32 	%r1424, %r1423, 2;
-	and.b32  	%r1425, %r1424, 1073741820;
-	or.b32  	%r1426, %r1425, %r1395;
-	mul.wide.u32 	%rd135, %r1426, 4;
-	add.s64 	%rd136, %rd73, %rd135;
-	st.shared.u32 	[%rd136], %r1321;
-	or.b32  	%r1427, %r1642, 6;
-	xor.b32  	%r1428, %r1427, %r1386;
-	or.b32  	%r1429, %r1428, %r1385;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1322, %f1895, %f1896;
-	// end inline asm
-	shl.b32 	%r1430, %r1429, 2;
-	and.b32  	%r1431, %r1430, 1073741820;
-	or.b32  	%r1432, %r1431, %r1395;
-	mul.wide.u32 	%rd137, %r1432, 4;
-	add.s64 	%rd138, %rd73, %rd137;
-	st.shared.u32 	[%rd138], %r1322;
-	or.b32  	%r1433, %r1642, 7;
-	xor.b32  	%r1434, %r1433, %r1386;
-	or.b32  	%r1435, %r1434, %r1385;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1323, %f1891, %f1892;
-	// end inline asm
-	shl.b32 	%r1436, %r1435, 2;
-	and.b32  	%r1437, %r1436, 1073741820;
-	or.b32  	%r1438, %r1437, %r1395;
-	mul.wide.u32 	%rd139, %r1438, 4;
-	add.s64 	%rd140, %rd73, %rd139;
-	st.shared.u32 	[%rd140], %r1323;
-	shl.b32 	%r1439, %r1392, 4;
-	add.s32 	%r1440, %r1439, 4096;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1324, %f1917, %f1918;
-	// end inline asm
-	shr.u32 	%r1441, %r1440, 2;
-	or.b32  	%r1442, %r1441, %r1395;
-	mul.wide.u32 	%rd141, %r1442, 4;
-	add.s64 	%rd142, %rd73, %rd141;
-	st.shared.u32 	[%rd142], %r1324;
-	shl.b32 	%r1443, %r1399, 4;
-	add.s32 	%r1444, %r1443, 4096;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1325, %f1913, %f1914;
-	// end inline asm
-	shr.u32 	%r1445, %r1444, 2;
-	or.b32  	%r1446, %r1445, %r1395;
-	mul.wide.u32 	%rd143, %r1446, 4;
-	add.s64 	%rd144, %rd73, %rd143;
-	st.shared.u32 	[%rd144], %r1325;
-	shl.b32 	%r1447, %r1405, 4;
-	add.s32 	%r1448, %r1447, 4096;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1326, %f1909, %f1910;
-	// end inline asm
-	shr.u32 	%r1449, %r1448, 2;
-	or.b32  	%r1450, %r1449, %r1395;
-	mul.wide.u32 	%rd145, %r1450, 4;
-	add.s64 	%rd146, %rd73, %rd145;
-	st.shared.u32 	[%rd146], %r1326;
-	shl.b32 	%r1451, %r1411, 4;
-	add.s32 	%r1452, %r1451, 4096;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1327, %f1905, %f1906;
-	// end inline asm
-	shr.u32 	%r1453, %r1452, 2;
-	or.b32  	%r1454, %r1453, %r1395;
-	mul.wide.u32 	%rd147, %r1454, 4;
-	add.s64 	%rd148, %rd73, %rd147;
-	st.shared.u32 	[%rd148], %r1327;
-	shl.b32 	%r1455, %r1417, 4;
-	add.s32 	%r1456, %r1455, 4096;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1328, %f1901, %f1902;
-	// end inline asm
-	shr.u32 	%r1457, %r1456, 2;
-	or.b32  	%r1458, %r1457, %r1395;
-	mul.wide.u32 	%rd149, %r1458, 4;
-	add.s64 	%rd150, %rd73, %rd149;
-	st.shared.u32 	[%rd150], %r1328;
-	shl.b32 	%r1459, %r1423, 4;
-	add.s32 	%r1460, %r1459, 4096;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1329, %f1897, %f1898;
-	// end inline asm
-	shr.u32 	%r1461, %r1460, 2;
-	or.b32  	%r1462, %r1461, %r1395;
-	mul.wide.u32 	%rd151, %r1462, 4;
-	add.s64 	%rd152, %rd73, %rd151;
-	st.shared.u32 	[%rd152], %r1329;
-	shl.b32 	%r1463, %r1429, 4;
-	add.s32 	%r1464, %r1463, 4096;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1330, %f1893, %f1894;
-	// end inline asm
-	shr.u32 	%r1465, %r1464, 2;
-	or.b32  	%r1466, %r1465, %r1395;
-	mul.wide.u32 	%rd153, %r1466, 4;
-	add.s64 	%rd154, %rd73, %rd153;
-	st.shared.u32 	[%rd154], %r1330;
-	shl.b32 	%r1467, %r1435, 4;
-	add.s32 	%r1468, %r1467, 4096;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1331, %f1889, %f1890;
-	// end inline asm
-	shr.u32 	%r1469, %r1468, 2;
-	or.b32  	%r1470, %r1469, %r1395;
-	mul.wide.u32 	%rd155, %r1470, 4;
-	add.s64 	%rd156, %rd73, %rd155;
-	st.shared.u32 	[%rd156], %r1331;
-	add.s32 	%r1471, %r1439, 8192;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1332, %f1887, %f1888;
-	// end inline asm
-	shr.u32 	%r1472, %r1471, 2;
-	or.b32  	%r1473, %r1472, %r1395;
-	mul.wide.u32 	%rd157, %r1473, 4;
-	add.s64 	%rd158, %rd73, %rd157;
-	st.shared.u32 	[%rd158], %r1332;
-	add.s32 	%r1474, %r1443, 8192;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1333, %f1883, %f1884;
-	// end inline asm
-	shr.u32 	%r1475, %r1474, 2;
-	or.b32  	%r1476, %r1475, %r1395;
-	mul.wide.u32 	%rd159, %r1476, 4;
-	add.s64 	%rd160, %rd73, %rd159;
-	st.shared.u32 	[%rd160], %r1333;
-	add.s32 	%r1477, %r1447, 8192;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1334, %f1879, %f1880;
-	// end inline asm
-	shr.u32 	%r1478, %r1477, 2;
-	or.b32  	%r1479, %r1478, %r1395;
-	mul.wide.u32 	%rd161, %r1479, 4;
-	add.s64 	%rd162, %rd73, %rd161;
-	st.shared.u32 	[%rd162], %r1334;
-	add.s32 	%r1480, %r1451, 8192;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1335, %f1875, %f1876;
-	// end inline asm
-	shr.u32 	%r1481, %r1480, 2;
-	or.b32  	%r1482, %r1481, %r1395;
-	mul.wide.u32 	%rd163, %r1482, 4;
-	add.s64 	%rd164, %rd73, %rd163;
-	st.shared.u32 	[%rd164], %r1335;
-	add.s32 	%r1483, %r1455, 8192;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1336, %f1871, %f1872;
-	// end inline asm
-	shr.u32 	%r1484, %r1483, 2;
-	or.b32  	%r1485, %r1484, %r1395;
-	mul.wide.u32 	%rd165, %r1485, 4;
-	add.s64 	%rd166, %rd73, %rd165;
-	st.shared.u32 	[%rd166], %r1336;
-	add.s32 	%r1486, %r1459, 8192;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1337, %f1867, %f1868;
-	// end inline asm
-	shr.u32 	%r1487, %r1486, 2;
-	or.b32  	%r1488, %r1487, %r1395;
-	mul.wide.u32 	%rd167, %r1488, 4;
-	add.s64 	%rd168, %rd73, %rd167;
-	st.shared.u32 	[%rd168], %r1337;
-	add.s32 	%r1489, %r1463, 8192;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1338, %f1863, %f1864;
-	// end inline asm
-	shr.u32 	%r1490, %r1489, 2;
-	or.b32  	%r1491, %r1490, %r1395;
-	mul.wide.u32 	%rd169, %r1491, 4;
-	add.s64 	%rd170, %rd73, %rd169;
-	st.shared.u32 	[%rd170], %r1338;
-	add.s32 	%r1492, %r1467, 8192;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1339, %f1859, %f1860;
-	// end inline asm
-	shr.u32 	%r1493, %r1492, 2;
-	or.b32  	%r1494, %r1493, %r1395;
-	mul.wide.u32 	%rd171, %r1494, 4;
-	add.s64 	%rd172, %rd73, %rd171;
-	st.shared.u32 	[%rd172], %r1339;
-	add.s32 	%r1495, %r1439, 12288;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1340, %f1885, %f1886;
-	// end inline asm
-	shr.u32 	%r1496, %r1495, 2;
-	or.b32  	%r1497, %r1496, %r1395;
-	mul.wide.u32 	%rd173, %r1497, 4;
-	add.s64 	%rd174, %rd73, %rd173;
-	st.shared.u32 	[%rd174], %r1340;
-	add.s32 	%r1498, %r1443, 12288;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1341, %f1881, %f1882;
-	// end inline asm
-	shr.u32 	%r1499, %r1498, 2;
-	or.b32  	%r1500, %r1499, %r1395;
-	mul.wide.u32 	%rd175, %r1500, 4;
-	add.s64 	%rd176, %rd73, %rd175;
-	st.shared.u32 	[%rd176], %r1341;
-	add.s32 	%r1501, %r1447, 12288;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1342, %f1877, %f1878;
-	// end inline asm
-	shr.u32 	%r1502, %r1501, 2;
-	or.b32  	%r1503, %r1502, %r1395;
-	mul.wide.u32 	%rd177, %r1503, 4;
-	add.s64 	%rd178, %rd73, %rd177;
-	st.shared.u32 	[%rd178], %r1342;
-	add.s32 	%r1504, %r1451, 12288;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1343, %f1873, %f1874;
-	// end inline asm
-	shr.u32 	%r1505, %r1504, 2;
-	or.b32  	%r1506, %r1505, %r1395;
-	mul.wide.u32 	%rd179, %r1506, 4;
-	add.s64 	%rd180, %rd73, %rd179;
-	st.shared.u32 	[%rd180], %r1343;
-	add.s32 	%r1507, %r1455, 12288;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1344, %f1869, %f1870;
-	// end inline asm
-	shr.u32 	%r1508, %r1507, 2;
-	or.b32  	%r1509, %r1508, %r1395;
-	mul.wide.u32 	%rd181, %r1509, 4;
-	add.s64 	%rd182, %rd73, %rd181;
-	st.shared.u32 	[%rd182], %r1344;
-	add.s32 	%r1510, %r1459, 12288;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1345, %f1865, %f1866;
-	// end inline asm
-	shr.u32 	%r1511, %r1510, 2;
-	or.b32  	%r1512, %r1511, %r1395;
-	mul.wide.u32 	%rd183, %r1512, 4;
-	add.s64 	%rd184, %rd73, %rd183;
-	st.shared.u32 	[%rd184], %r1345;
-	add.s32 	%r1513, %r1463, 12288;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1346, %f1861, %f1862;
-	// end inline asm
-	shr.u32 	%r1514, %r1513, 2;
-	or.b32  	%r1515, %r1514, %r1395;
-	mul.wide.u32 	%rd185, %r1515, 4;
-	add.s64 	%rd186, %rd73, %rd185;
-	st.shared.u32 	[%rd186], %r1346;
-	add.s32 	%r1516, %r1467, 12288;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1347, %f1857, %f1858;
-	// end inline asm
-	shr.u32 	%r1517, %r1516, 2;
-	or.b32  	%r1518, %r1517, %r1395;
-	mul.wide.u32 	%rd187, %r1518, 4;
-	add.s64 	%rd188, %rd73, %rd187;
-	st.shared.u32 	[%rd188], %r1347;
-	add.s32 	%r1519, %r1439, 16384;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1348, %f1855, %f1856;
-	// end inline asm
-	shr.u32 	%r1520, %r1519, 2;
-	or.b32  	%r1521, %r1520, %r1395;
-	mul.wide.u32 	%rd189, %r1521, 4;
-	add.s64 	%rd190, %rd73, %rd189;
-	st.shared.u32 	[%rd190], %r1348;
-	add.s32 	%r1522, %r1443, 16384;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1349, %f1851, %f1852;
-	// end inline asm
-	shr.u32 	%r1523, %r1522, 2;
-	or.b32  	%r1524, %r1523, %r1395;
-	mul.wide.u32 	%rd191, %r1524, 4;
-	add.s64 	%rd192, %rd73, %rd191;
-	st.shared.u32 	[%rd192], %r1349;
-	add.s32 	%r1525, %r1447, 16384;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1350, %f1847, %f1848;
-	// end inline asm
-	shr.u32 	%r1526, %r1525, 2;
-	or.b32  	%r1527, %r1526, %r1395;
-	mul.wide.u32 	%rd193, %r1527, 4;
-	add.s64 	%rd194, %rd73, %rd193;
-	st.shared.u32 	[%rd194], %r1350;
-	add.s32 	%r1528, %r1451, 16384;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1351, %f1843, %f1844;
-	// end inline asm
-	shr.u32 	%r1529, %r1528, 2;
-	or.b32  	%r1530, %r1529, %r1395;
-	mul.wide.u32 	%rd195, %r1530, 4;
-	add.s64 	%rd196, %rd73, %rd195;
-	st.shared.u32 	[%rd196], %r1351;
-	add.s32 	%r1531, %r1455, 16384;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1352, %f1839, %f1840;
-	// end inline asm
-	shr.u32 	%r1532, %r1531, 2;
-	or.b32  	%r1533, %r1532, %r1395;
-	mul.wide.u32 	%rd197, %r1533, 4;
-	add.s64 	%rd198, %rd73, %rd197;
-	st.shared.u32 	[%rd198], %r1352;
-	add.s32 	%r1534, %r1459, 16384;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1353, %f1835, %f1836;
-	// end inline asm
-	shr.u32 	%r1535, %r1534, 2;
-	or.b32  	%r1536, %r1535, %r1395;
-	mul.wide.u32 	%rd199, %r1536, 4;
-	add.s64 	%rd200, %rd73, %rd199;
-	st.shared.u32 	[%rd200], %r1353;
-	add.s32 	%r1537, %r1463, 16384;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1354, %f1831, %f1832;
-	// end inline asm
-	shr.u32 	%r1538, %r1537, 2;
-	or.b32  	%r1539, %r1538, %r1395;
-	mul.wide.u32 	%rd201, %r1539, 4;
-	add.s64 	%rd202, %rd73, %rd201;
-	st.shared.u32 	[%rd202], %r1354;
-	add.s32 	%r1540, %r1467, 16384;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1355, %f1827, %f1828;
-	// end inline asm
-	shr.u32 	%r1541, %r1540, 2;
-	or.b32  	%r1542, %r1541, %r1395;
-	mul.wide.u32 	%rd203, %r1542, 4;
-	add.s64 	%rd204, %rd73, %rd203;
-	st.shared.u32 	[%rd204], %r1355;
-	add.s32 	%r1543, %r1439, 20480;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1356, %f1853, %f1854;
-	// end inline asm
-	shr.u32 	%r1544, %r1543, 2;
-	or.b32  	%r1545, %r1544, %r1395;
-	mul.wide.u32 	%rd205, %r1545, 4;
-	add.s64 	%rd206, %rd73, %rd205;
-	st.shared.u32 	[%rd206], %r1356;
-	add.s32 	%r1546, %r1443, 20480;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1357, %f1849, %f1850;
-	// end inline asm
-	shr.u32 	%r1547, %r1546, 2;
-	or.b32  	%r1548, %r1547, %r1395;
-	mul.wide.u32 	%rd207, %r1548, 4;
-	add.s64 	%rd208, %rd73, %rd207;
-	st.shared.u32 	[%rd208], %r1357;
-	add.s32 	%r1549, %r1447, 20480;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1358, %f1845, %f1846;
-	// end inline asm
-	shr.u32 	%r1550, %r1549, 2;
-	or.b32  	%r1551, %r1550, %r1395;
-	mul.wide.u32 	%rd209, %r1551, 4;
-	add.s64 	%rd210, %rd73, %rd209;
-	st.shared.u32 	[%rd210], %r1358;
-	add.s32 	%r1552, %r1451, 20480;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1359, %f1841, %f1842;
-	// end inline asm
-	shr.u32 	%r1553, %r1552, 2;
-	or.b32  	%r1554, %r1553, %r1395;
-	mul.wide.u32 	%rd211, %r1554, 4;
-	add.s64 	%rd212, %rd73, %rd211;
-	st.shared.u32 	[%rd212], %r1359;
-	add.s32 	%r1555, %r1455, 20480;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1360, %f1837, %f1838;
-	// end inline asm
-	shr.u32 	%r1556, %r1555, 2;
-	or.b32  	%r1557, %r1556, %r1395;
-	mul.wide.u32 	%rd213, %r1557, 4;
-	add.s64 	%rd214, %rd73, %rd213;
-	st.shared.u32 	[%rd214], %r1360;
-	add.s32 	%r1558, %r1459, 20480;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1361, %f1833, %f1834;
-	// end inline asm
-	shr.u32 	%r1559, %r1558, 2;
-	or.b32  	%r1560, %r1559, %r1395;
-	mul.wide.u32 	%rd215, %r1560, 4;
-	add.s64 	%rd216, %rd73, %rd215;
-	st.shared.u32 	[%rd216], %r1361;
-	add.s32 	%r1561, %r1463, 20480;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1362, %f1829, %f1830;
-	// end inline asm
-	shr.u32 	%r1562, %r1561, 2;
-	or.b32  	%r1563, %r1562, %r1395;
-	mul.wide.u32 	%rd217, %r1563, 4;
-	add.s64 	%rd218, %rd73, %rd217;
-	st.shared.u32 	[%rd218], %r1362;
-	add.s32 	%r1564, %r1467, 20480;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1363, %f1825, %f1826;
-	// end inline asm
-	shr.u32 	%r1565, %r1564, 2;
-	or.b32  	%r1566, %r1565, %r1395;
-	mul.wide.u32 	%rd219, %r1566, 4;
-	add.s64 	%rd220, %rd73, %rd219;
-	st.shared.u32 	[%rd220], %r1363;
-	add.s32 	%r1567, %r1439, 24576;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1364, %f1823, %f1824;
-	// end inline asm
-	shr.u32 	%r1568, %r1567, 2;
-	or.b32  	%r1569, %r1568, %r1395;
-	mul.wide.u32 	%rd221, %r1569, 4;
-	add.s64 	%rd222, %rd73, %rd221;
-	st.shared.u32 	[%rd222], %r1364;
-	add.s32 	%r1570, %r1443, 24576;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1365, %f1819, %f1820;
-	// end inline asm
-	shr.u32 	%r1571, %r1570, 2;
-	or.b32  	%r1572, %r1571, %r1395;
-	mul.wide.u32 	%rd223, %r1572, 4;
-	add.s64 	%rd224, %rd73, %rd223;
-	st.shared.u32 	[%rd224], %r1365;
-	add.s32 	%r1573, %r1447, 24576;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1366, %f1815, %f1816;
-	// end inline asm
-	shr.u32 	%r1574, %r1573, 2;
-	or.b32  	%r1575, %r1574, %r1395;
-	mul.wide.u32 	%rd225, %r1575, 4;
-	add.s64 	%rd226, %rd73, %rd225;
-	st.shared.u32 	[%rd226], %r1366;
-	add.s32 	%r1576, %r1451, 24576;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1367, %f1811, %f1812;
-	// end inline asm
-	shr.u32 	%r1577, %r1576, 2;
-	or.b32  	%r1578, %r1577, %r1395;
-	mul.wide.u32 	%rd227, %r1578, 4;
-	add.s64 	%rd228, %rd73, %rd227;
-	st.shared.u32 	[%rd228], %r1367;
-	add.s32 	%r1579, %r1455, 24576;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1368, %f1807, %f1808;
-	// end inline asm
-	shr.u32 	%r1580, %r1579, 2;
-	or.b32  	%r1581, %r1580, %r1395;
-	mul.wide.u32 	%rd229, %r1581, 4;
-	add.s64 	%rd230, %rd73, %rd229;
-	st.shared.u32 	[%rd230], %r1368;
-	add.s32 	%r1582, %r1459, 24576;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1369, %f1803, %f1804;
-	// end inline asm
-	shr.u32 	%r1583, %r1582, 2;
-	or.b32  	%r1584, %r1583, %r1395;
-	mul.wide.u32 	%rd231, %r1584, 4;
-	add.s64 	%rd232, %rd73, %rd231;
-	st.shared.u32 	[%rd232], %r1369;
-	add.s32 	%r1585, %r1463, 24576;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1370, %f1799, %f1800;
-	// end inline asm
-	shr.u32 	%r1586, %r1585, 2;
-	or.b32  	%r1587, %r1586, %r1395;
-	mul.wide.u32 	%rd233, %r1587, 4;
-	add.s64 	%rd234, %rd73, %rd233;
-	st.shared.u32 	[%rd234], %r1370;
-	add.s32 	%r1588, %r1467, 24576;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1371, %f1795, %f1796;
-	// end inline asm
-	shr.u32 	%r1589, %r1588, 2;
-	or.b32  	%r1590, %r1589, %r1395;
-	mul.wide.u32 	%rd235, %r1590, 4;
-	add.s64 	%rd236, %rd73, %rd235;
-	st.shared.u32 	[%rd236], %r1371;
-	add.s32 	%r1591, %r1439, 28672;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1372, %f1821, %f1822;
-	// end inline asm
-	shr.u32 	%r1592, %r1591, 2;
-	or.b32  	%r1593, %r1592, %r1395;
-	mul.wide.u32 	%rd237, %r1593, 4;
-	add.s64 	%rd238, %rd73, %rd237;
-	st.shared.u32 	[%rd238], %r1372;
-	add.s32 	%r1594, %r1443, 28672;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1373, %f1817, %f1818;
-	// end inline asm
-	shr.u32 	%r1595, %r1594, 2;
-	or.b32  	%r1596, %r1595, %r1395;
-	mul.wide.u32 	%rd239, %r1596, 4;
-	add.s64 	%rd240, %rd73, %rd239;
-	st.shared.u32 	[%rd240], %r1373;
-	add.s32 	%r1597, %r1447, 28672;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1374, %f1813, %f1814;
-	// end inline asm
-	shr.u32 	%r1598, %r1597, 2;
-	or.b32  	%r1599, %r1598, %r1395;
-	mul.wide.u32 	%rd241, %r1599, 4;
-	add.s64 	%rd242, %rd73, %rd241;
-	st.shared.u32 	[%rd242], %r1374;
-	add.s32 	%r1600, %r1451, 28672;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1375, %f1809, %f1810;
-	// end inline asm
-	shr.u32 	%r1601, %r1600, 2;
-	or.b32  	%r1602, %r1601, %r1395;
-	mul.wide.u32 	%rd243, %r1602, 4;
-	add.s64 	%rd244, %rd73, %rd243;
-	st.shared.u32 	[%rd244], %r1375;
-	add.s32 	%r1603, %r1455, 28672;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1376, %f1805, %f1806;
-	// end inline asm
-	shr.u32 	%r1604, %r1603, 2;
-	or.b32  	%r1605, %r1604, %r1395;
-	mul.wide.u32 	%rd245, %r1605, 4;
-	add.s64 	%rd246, %rd73, %rd245;
-	st.shared.u32 	[%rd246], %r1376;
-	add.s32 	%r1606, %r1459, 28672;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1377, %f1801, %f1802;
-	// end inline asm
-	shr.u32 	%r1607, %r1606, 2;
-	or.b32  	%r1608, %r1607, %r1395;
-	mul.wide.u32 	%rd247, %r1608, 4;
-	add.s64 	%rd248, %rd73, %rd247;
-	st.shared.u32 	[%rd248], %r1377;
-	add.s32 	%r1609, %r1463, 28672;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1378, %f1797, %f1798;
-	// end inline asm
-	shr.u32 	%r1610, %r1609, 2;
-	or.b32  	%r1611, %r1610, %r1395;
-	mul.wide.u32 	%rd249, %r1611, 4;
-	add.s64 	%rd250, %rd73, %rd249;
-	st.shared.u32 	[%rd250], %r1378;
-	add.s32 	%r1612, %r1467, 28672;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1379, %f1793, %f1794;
-	// end inline asm
-	shr.u32 	%r1613, %r1612, 2;
-	or.b32  	%r1614, %r1613, %r1395;
-	mul.wide.u32 	%rd251, %r1614, 4;
-	add.s64 	%rd252, %rd73, %rd251;
-	st.shared.u32 	[%rd252], %r1379;
+	shr.u32 	%r896, %r4, 2;
+	shr.u32 	%r897, %r1150, 1;
+	and.b32  	%r898, %r897, 2147483584;
+	or.b32  	%r899, %r898, %r896;
+	shl.b32 	%r900, %r899, 5;
+	and.b32  	%r901, %r899, 7;
+	and.b32  	%r903, %r1155, 3;
+	bfi.b32 	%r906, %r903, %r901, 3, 2;
+	bfi.b32 	%r907, %r899, %r906, 5, 27;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r831, %f1407, %f1408;
+	// end inline asm
+	shl.b32 	%r908, %r907, 2;
+	and.b32  	%r909, %r908, 1073741820;
+	and.b32  	%r910, %r1150, 3;
+	or.b32  	%r911, %r909, %r910;
+	mul.wide.u32 	%rd99, %r911, 4;
+	add.s64 	%rd101, %rd66, %rd99;
+	st.shared.u32 	[%rd101], %r831;
+	or.b32  	%r912, %r277, 1;
+	xor.b32  	%r913, %r912, %r901;
+	or.b32  	%r914, %r913, %r900;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r832, %f1403, %f1404;
+	// end inline asm
+	shl.b32 	%r915, %r914, 2;
+	and.b32  	%r916, %r915, 1073741820;
+	or.b32  	%r917, %r916, %r910;
+	mul.wide.u32 	%rd102, %r917, 4;
+	add.s64 	%rd103, %rd66, %rd102;
+	st.shared.u32 	[%rd103], %r832;
+	or.b32  	%r918, %r277, 2;
+	xor.b32  	%r919, %r918, %r901;
+	or.b32  	%r920, %r919, %r900;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r833, %f1399, %f1400;
+	// end inline asm
+	shl.b32 	%r921, %r920, 2;
+	and.b32  	%r922, %r921, 1073741820;
+	or.b32  	%r923, %r922, %r910;
+	mul.wide.u32 	%rd104, %r923, 4;
+	add.s64 	%rd105, %rd66, %rd104;
+	st.shared.u32 	[%rd105], %r833;
+	or.b32  	%r924, %r277, 3;
+	xor.b32  	%r925, %r924, %r901;
+	or.b32  	%r926, %r925, %r900;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r834, %f1395, %f1396;
+	// end inline asm
+	shl.b32 	%r927, %r926, 2;
+	and.b32  	%r928, %r927, 1073741820;
+	or.b32  	%r929, %r928, %r910;
+	mul.wide.u32 	%rd106, %r929, 4;
+	add.s64 	%rd107, %rd66, %rd106;
+	st.shared.u32 	[%rd107], %r834;
+	or.b32  	%r930, %r277, 4;
+	xor.b32  	%r931, %r930, %r901;
+	or.b32  	%r932, %r931, %r900;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r835, %f1391, %f1392;
+	// end inline asm
+	shl.b32 	%r933, %r932, 2;
+	and.b32  	%r934, %r933, 1073741820;
+	or.b32  	%r935, %r934, %r910;
+	mul.wide.u32 	%rd108, %r935, 4;
+	add.s64 	%rd109, %rd66, %rd108;
+	st.shared.u32 	[%rd109], %r835;
+	or.b32  	%r936, %r277, 5;
+	xor.b32  	%r937, %r936, %r901;
+	or.b32  	%r938, %r937, %r900;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r836, %f1387, %f1388;
+	// end inline asm
+	shl.b32 	%r939, %r938, 2;
+	and.b32  	%r940, %r939, 1073741820;
+	or.b32  	%r941, %r940, %r910;
+	mul.wide.u32 	%rd110, %r941, 4;
+	add.s64 	%rd111, %rd66, %rd110;
+	st.shared.u32 	[%rd111], %r836;
+	or.b32  	%r942, %r277, 6;
+	xor.b32  	%r943, %r942, %r901;
+	or.b32  	%r944, %r943, %r900;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r837, %f1383, %f1384;
+	// end inline asm
+	shl.b32 	%r945, %r944, 2;
+	and.b32  	%r946, %r945, 1073741820;
+	or.b32  	%r947, %r946, %r910;
+	mul.wide.u32 	%rd112, %r947, 4;
+	add.s64 	%rd113, %rd66, %rd112;
+	st.shared.u32 	[%rd113], %r837;
+	or.b32  	%r948, %r277, 7;
+	xor.b32  	%r949, %r948, %r901;
+	or.b32  	%r950, %r949, %r900;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r838, %f1379, %f1380;
+	// end inline asm
+	shl.b32 	%r951, %r950, 2;
+	and.b32  	%r952, %r951, 1073741820;
+	or.b32  	%r953, %r952, %r910;
+	mul.wide.u32 	%rd114, %r953, 4;
+	add.s64 	%rd115, %rd66, %rd114;
+	st.shared.u32 	[%rd115], %r838;
+	shl.b32 	%r954, %r907, 4;
+	add.s32 	%r955, %r954, 4096;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r839, %f1405, %f1406;
+	// end inline asm
+	shr.u32 	%r956, %r955, 2;
+	or.b32  	%r957, %r956, %r910;
+	mul.wide.u32 	%rd116, %r957, 4;
+	add.s64 	%rd117, %rd66, %rd116;
+	st.shared.u32 	[%rd117], %r839;
+	shl.b32 	%r958, %r914, 4;
+	add.s32 	%r959, %r958, 4096;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r840, %f1401, %f1402;
+	// end inline asm
+	shr.u32 	%r960, %r959, 2;
+	or.b32  	%r961, %r960, %r910;
+	mul.wide.u32 	%rd118, %r961, 4;
+	add.s64 	%rd119, %rd66, %rd118;
+	st.shared.u32 	[%rd119], %r840;
+	shl.b32 	%r962, %r920, 4;
+	add.s32 	%r963, %r962, 4096;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r841, %f1397, %f1398;
+	// end inline asm
+	shr.u32 	%r964, %r963, 2;
+	or.b32  	%r965, %r964, %r910;
+	mul.wide.u32 	%rd120, %r965, 4;
+	add.s64 	%rd121, %rd66, %rd120;
+	st.shared.u32 	[%rd121], %r841;
+	shl.b32 	%r966, %r926, 4;
+	add.s32 	%r967, %r966, 4096;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r842, %f1393, %f1394;
+	// end inline asm
+	shr.u32 	%r968, %r967, 2;
+	or.b32  	%r969, %r968, %r910;
+	mul.wide.u32 	%rd122, %r969, 4;
+	add.s64 	%rd123, %rd66, %rd122;
+	st.shared.u32 	[%rd123], %r842;
+	shl.b32 	%r970, %r932, 4;
+	add.s32 	%r971, %r970, 4096;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r843, %f1389, %f1390;
+	// end inline asm
+	shr.u32 	%r972, %r971, 2;
+	or.b32  	%r973, %r972, %r910;
+	mul.wide.u32 	%rd124, %r973, 4;
+	add.s64 	%rd125, %rd66, %rd124;
+	st.shared.u32 	[%rd125], %r843;
+	shl.b32 	%r974, %r938, 4;
+	add.s32 	%r975, %r974, 4096;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r844, %f1385, %f1386;
+	// end inline asm
+	shr.u32 	%r976, %r975, 2;
+	or.b32  	%r977, %r976, %r910;
+	mul.wide.u32 	%rd126, %r977, 4;
+	add.s64 	%rd127, %rd66, %rd126;
+	st.shared.u32 	[%rd127], %r844;
+	shl.b32 	%r978, %r944, 4;
+	add.s32 	%r979, %r978, 4096;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r845, %f1381, %f1382;
+	// end inline asm
+	shr.u32 	%r980, %r979, 2;
+	or.b32  	%r981, %r980, %r910;
+	mul.wide.u32 	%rd128, %r981, 4;
+	add.s64 	%rd129, %rd66, %rd128;
+	st.shared.u32 	[%rd129], %r845;
+	shl.b32 	%r982, %r950, 4;
+	add.s32 	%r983, %r982, 4096;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r846, %f1377, %f1378;
+	// end inline asm
+	shr.u32 	%r984, %r983, 2;
+	or.b32  	%r985, %r984, %r910;
+	mul.wide.u32 	%rd130, %r985, 4;
+	add.s64 	%rd131, %rd66, %rd130;
+	st.shared.u32 	[%rd131], %r846;
+	add.s32 	%r986, %r954, 8192;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r847, %f1375, %f1376;
+	// end inline asm
+	shr.u32 	%r987, %r986, 2;
+	or.b32  	%r988, %r987, %r910;
+	mul.wide.u32 	%rd132, %r988, 4;
+	add.s64 	%rd133, %rd66, %rd132;
+	st.shared.u32 	[%rd133], %r847;
+	add.s32 	%r989, %r958, 8192;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r848, %f1371, %f1372;
+	// end inline asm
+	shr.u32 	%r990, %r989, 2;
+	or.b32  	%r991, %r990, %r910;
+	mul.wide.u32 	%rd134, %r991, 4;
+	add.s64 	%rd135, %rd66, %rd134;
+	st.shared.u32 	[%rd135], %r848;
+	add.s32 	%r992, %r962, 8192;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r849, %f1367, %f1368;
+	// end inline asm
+	shr.u32 	%r993, %r992, 2;
+	or.b32  	%r994, %r993, %r910;
+	mul.wide.u32 	%rd136, %r994, 4;
+	add.s64 	%rd137, %rd66, %rd136;
+	st.shared.u32 	[%rd137], %r849;
+	add.s32 	%r995, %r966, 8192;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r850, %f1363, %f1364;
+	// end inline asm
+	shr.u32 	%r996, %r995, 2;
+	or.b32  	%r997, %r996, %r910;
+	mul.wide.u32 	%rd138, %r997, 4;
+	add.s64 	%rd139, %rd66, %rd138;
+	st.shared.u32 	[%rd139], %r850;
+	add.s32 	%r998, %r970, 8192;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r851, %f1359, %f1360;
+	// end inline asm
+	shr.u32 	%r999, %r998, 2;
+	or.b32  	%r1000, %r999, %r910;
+	mul.wide.u32 	%rd140, %r1000, 4;
+	add.s64 	%rd141, %rd66, %rd140;
+	st.shared.u32 	[%rd141], %r851;
+	add.s32 	%r1001, %r974, 8192;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r852, %f1355, %f1356;
+	// end inline asm
+	shr.u32 	%r1002, %r1001, 2;
+	or.b32  	%r1003, %r1002, %r910;
+	mul.wide.u32 	%rd142, %r1003, 4;
+	add.s64 	%rd143, %rd66, %rd142;
+	st.shared.u32 	[%rd143], %r852;
+	add.s32 	%r1004, %r978, 8192;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r853, %f1351, %f1352;
+	// end inline asm
+	shr.u32 	%r1005, %r1004, 2;
+	or.b32  	%r1006, %r1005, %r910;
+	mul.wide.u32 	%rd144, %r1006, 4;
+	add.s64 	%rd145, %rd66, %rd144;
+	st.shared.u32 	[%rd145], %r853;
+	add.s32 	%r1007, %r982, 8192;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r854, %f1347, %f1348;
+	// end inline asm
+	shr.u32 	%r1008, %r1007, 2;
+	or.b32  	%r1009, %r1008, %r910;
+	mul.wide.u32 	%rd146, %r1009, 4;
+	add.s64 	%rd147, %rd66, %rd146;
+	st.shared.u32 	[%rd147], %r854;
+	add.s32 	%r1010, %r954, 12288;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r855, %f1373, %f1374;
+	// end inline asm
+	shr.u32 	%r1011, %r1010, 2;
+	or.b32  	%r1012, %r1011, %r910;
+	mul.wide.u32 	%rd148, %r1012, 4;
+	add.s64 	%rd149, %rd66, %rd148;
+	st.shared.u32 	[%rd149], %r855;
+	add.s32 	%r1013, %r958, 12288;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r856, %f1369, %f1370;
+	// end inline asm
+	shr.u32 	%r1014, %r1013, 2;
+	or.b32  	%r1015, %r1014, %r910;
+	mul.wide.u32 	%rd150, %r1015, 4;
+	add.s64 	%rd151, %rd66, %rd150;
+	st.shared.u32 	[%rd151], %r856;
+	add.s32 	%r1016, %r962, 12288;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r857, %f1365, %f1366;
+	// end inline asm
+	shr.u32 	%r1017, %r1016, 2;
+	or.b32  	%r1018, %r1017, %r910;
+	mul.wide.u32 	%rd152, %r1018, 4;
+	add.s64 	%rd153, %rd66, %rd152;
+	st.shared.u32 	[%rd153], %r857;
+	add.s32 	%r1019, %r966, 12288;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r858, %f1361, %f1362;
+	// end inline asm
+	shr.u32 	%r1020, %r1019, 2;
+	or.b32  	%r1021, %r1020, %r910;
+	mul.wide.u32 	%rd154, %r1021, 4;
+	add.s64 	%rd155, %rd66, %rd154;
+	st.shared.u32 	[%rd155], %r858;
+	add.s32 	%r1022, %r970, 12288;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r859, %f1357, %f1358;
+	// end inline asm
+	shr.u32 	%r1023, %r1022, 2;
+	or.b32  	%r1024, %r1023, %r910;
+	mul.wide.u32 	%rd156, %r1024, 4;
+	add.s64 	%rd157, %rd66, %rd156;
+	st.shared.u32 	[%rd157], %r859;
+	add.s32 	%r1025, %r974, 12288;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r860, %f1353, %f1354;
+	// end inline asm
+	shr.u32 	%r1026, %r1025, 2;
+	or.b32  	%r1027, %r1026, %r910;
+	mul.wide.u32 	%rd158, %r1027, 4;
+	add.s64 	%rd159, %rd66, %rd158;
+	st.shared.u32 	[%rd159], %r860;
+	add.s32 	%r1028, %r978, 12288;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r861, %f1349, %f1350;
+	// end inline asm
+	shr.u32 	%r1029, %r1028, 2;
+	or.b32  	%r1030, %r1029, %r910;
+	mul.wide.u32 	%rd160, %r1030, 4;
+	add.s64 	%rd161, %rd66, %rd160;
+	st.shared.u32 	[%rd161], %r861;
+	add.s32 	%r1031, %r982, 12288;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r862, %f1345, %f1346;
+	// end inline asm
+	shr.u32 	%r1032, %r1031, 2;
+	or.b32  	%r1033, %r1032, %r910;
+	mul.wide.u32 	%rd162, %r1033, 4;
+	add.s64 	%rd163, %rd66, %rd162;
+	st.shared.u32 	[%rd163], %r862;
+	add.s32 	%r1034, %r954, 16384;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r863, %f1343, %f1344;
+	// end inline asm
+	shr.u32 	%r1035, %r1034, 2;
+	or.b32  	%r1036, %r1035, %r910;
+	mul.wide.u32 	%rd164, %r1036, 4;
+	add.s64 	%rd165, %rd66, %rd164;
+	st.shared.u32 	[%rd165], %r863;
+	add.s32 	%r1037, %r958, 16384;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r864, %f1339, %f1340;
+	// end inline asm
+	shr.u32 	%r1038, %r1037, 2;
+	or.b32  	%r1039, %r1038, %r910;
+	mul.wide.u32 	%rd166, %r1039, 4;
+	add.s64 	%rd167, %rd66, %rd166;
+	st.shared.u32 	[%rd167], %r864;
+	add.s32 	%r1040, %r962, 16384;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r865, %f1335, %f1336;
+	// end inline asm
+	shr.u32 	%r1041, %r1040, 2;
+	or.b32  	%r1042, %r1041, %r910;
+	mul.wide.u32 	%rd168, %r1042, 4;
+	add.s64 	%rd169, %rd66, %rd168;
+	st.shared.u32 	[%rd169], %r865;
+	add.s32 	%r1043, %r966, 16384;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r866, %f1331, %f1332;
+	// end inline asm
+	shr.u32 	%r1044, %r1043, 2;
+	or.b32  	%r1045, %r1044, %r910;
+	mul.wide.u32 	%rd170, %r1045, 4;
+	add.s64 	%rd171, %rd66, %rd170;
+	st.shared.u32 	[%rd171], %r866;
+	add.s32 	%r1046, %r970, 16384;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r867, %f1327, %f1328;
+	// end inline asm
+	shr.u32 	%r1047, %r1046, 2;
+	or.b32  	%r1048, %r1047, %r910;
+	mul.wide.u32 	%rd172, %r1048, 4;
+	add.s64 	%rd173, %rd66, %rd172;
+	st.shared.u32 	[%rd173], %r867;
+	add.s32 	%r1049, %r974, 16384;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r868, %f1323, %f1324;
+	// end inline asm
+	shr.u32 	%r1050, %r1049, 2;
+	or.b32  	%r1051, %r1050, %r910;
+	mul.wide.u32 	%rd174, %r1051, 4;
+	add.s64 	%rd175, %rd66, %rd174;
+	st.shared.u32 	[%rd175], %r868;
+	add.s32 	%r1052, %r978, 16384;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r869, %f1319, %f1320;
+	// end inline asm
+	shr.u32 	%r1053, %r1052, 2;
+	or.b32  	%r1054, %r1053, %r910;
+	mul.wide.u32 	%rd176, %r1054, 4;
+	add.s64 	%rd177, %rd66, %rd176;
+	st.shared.u32 	[%rd177], %r869;
+	add.s32 	%r1055, %r982, 16384;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r870, %f1315, %f1316;
+	// end inline asm
+	shr.u32 	%r1056, %r1055, 2;
+	or.b32  	%r1057, %r1056, %r910;
+	mul.wide.u32 	%rd178, %r1057, 4;
+	add.s64 	%rd179, %rd66, %rd178;
+	st.shared.u32 	[%rd179], %r870;
+	add.s32 	%r1058, %r954, 20480;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r871, %f1341, %f1342;
+	// end inline asm
+	shr.u32 	%r1059, %r1058, 2;
+	or.b32  	%r1060, %r1059, %r910;
+	mul.wide.u32 	%rd180, %r1060, 4;
+	add.s64 	%rd181, %rd66, %rd180;
+	st.shared.u32 	[%rd181], %r871;
+	add.s32 	%r1061, %r958, 20480;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r872, %f1337, %f1338;
+	// end inline asm
+	shr.u32 	%r1062, %r1061, 2;
+	or.b32  	%r1063, %r1062, %r910;
+	mul.wide.u32 	%rd182, %r1063, 4;
+	add.s64 	%rd183, %rd66, %rd182;
+	st.shared.u32 	[%rd183], %r872;
+	add.s32 	%r1064, %r962, 20480;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r873, %f1333, %f1334;
+	// end inline asm
+	shr.u32 	%r1065, %r1064, 2;
+	or.b32  	%r1066, %r1065, %r910;
+	mul.wide.u32 	%rd184, %r1066, 4;
+	add.s64 	%rd185, %rd66, %rd184;
+	st.shared.u32 	[%rd185], %r873;
+	add.s32 	%r1067, %r966, 20480;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r874, %f1329, %f1330;
+	// end inline asm
+	shr.u32 	%r1068, %r1067, 2;
+	or.b32  	%r1069, %r1068, %r910;
+	mul.wide.u32 	%rd186, %r1069, 4;
+	add.s64 	%rd187, %rd66, %rd186;
+	st.shared.u32 	[%rd187], %r874;
+	add.s32 	%r1070, %r970, 20480;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r875, %f1325, %f1326;
+	// end inline asm
+	shr.u32 	%r1071, %r1070, 2;
+	or.b32  	%r1072, %r1071, %r910;
+	mul.wide.u32 	%rd188, %r1072, 4;
+	add.s64 	%rd189, %rd66, %rd188;
+	st.shared.u32 	[%rd189], %r875;
+	add.s32 	%r1073, %r974, 20480;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r876, %f1321, %f1322;
+	// end inline asm
+	shr.u32 	%r1074, %r1073, 2;
+	or.b32  	%r1075, %r1074, %r910;
+	mul.wide.u32 	%rd190, %r1075, 4;
+	add.s64 	%rd191, %rd66, %rd190;
+	st.shared.u32 	[%rd191], %r876;
+	add.s32 	%r1076, %r978, 20480;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r877, %f1317, %f1318;
+	// end inline asm
+	shr.u32 	%r1077, %r1076, 2;
+	or.b32  	%r1078, %r1077, %r910;
+	mul.wide.u32 	%rd192, %r1078, 4;
+	add.s64 	%rd193, %rd66, %rd192;
+	st.shared.u32 	[%rd193], %r877;
+	add.s32 	%r1079, %r982, 20480;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r878, %f1313, %f1314;
+	// end inline asm
+	shr.u32 	%r1080, %r1079, 2;
+	or.b32  	%r1081, %r1080, %r910;
+	mul.wide.u32 	%rd194, %r1081, 4;
+	add.s64 	%rd195, %rd66, %rd194;
+	st.shared.u32 	[%rd195], %r878;
+	add.s32 	%r1082, %r954, 24576;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r879, %f1311, %f1312;
+	// end inline asm
+	shr.u32 	%r1083, %r1082, 2;
+	or.b32  	%r1084, %r1083, %r910;
+	mul.wide.u32 	%rd196, %r1084, 4;
+	add.s64 	%rd197, %rd66, %rd196;
+	st.shared.u32 	[%rd197], %r879;
+	add.s32 	%r1085, %r958, 24576;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r880, %f1307, %f1308;
+	// end inline asm
+	shr.u32 	%r1086, %r1085, 2;
+	or.b32  	%r1087, %r1086, %r910;
+	mul.wide.u32 	%rd198, %r1087, 4;
+	add.s64 	%rd199, %rd66, %rd198;
+	st.shared.u32 	[%rd199], %r880;
+	add.s32 	%r1088, %r962, 24576;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r881, %f1303, %f1304;
+	// end inline asm
+	shr.u32 	%r1089, %r1088, 2;
+	or.b32  	%r1090, %r1089, %r910;
+	mul.wide.u32 	%rd200, %r1090, 4;
+	add.s64 	%rd201, %rd66, %rd200;
+	st.shared.u32 	[%rd201], %r881;
+	add.s32 	%r1091, %r966, 24576;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r882, %f1299, %f1300;
+	// end inline asm
+	shr.u32 	%r1092, %r1091, 2;
+	or.b32  	%r1093, %r1092, %r910;
+	mul.wide.u32 	%rd202, %r1093, 4;
+	add.s64 	%rd203, %rd66, %rd202;
+	st.shared.u32 	[%rd203], %r882;
+	add.s32 	%r1094, %r970, 24576;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r883, %f1295, %f1296;
+	// end inline asm
+	shr.u32 	%r1095, %r1094, 2;
+	or.b32  	%r1096, %r1095, %r910;
+	mul.wide.u32 	%rd204, %r1096, 4;
+	add.s64 	%rd205, %rd66, %rd204;
+	st.shared.u32 	[%rd205], %r883;
+	add.s32 	%r1097, %r974, 24576;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r884, %f1291, %f1292;
+	// end inline asm
+	shr.u32 	%r1098, %r1097, 2;
+	or.b32  	%r1099, %r1098, %r910;
+	mul.wide.u32 	%rd206, %r1099, 4;
+	add.s64 	%rd207, %rd66, %rd206;
+	st.shared.u32 	[%rd207], %r884;
+	add.s32 	%r1100, %r978, 24576;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r885, %f1287, %f1288;
+	// end inline asm
+	shr.u32 	%r1101, %r1100, 2;
+	or.b32  	%r1102, %r1101, %r910;
+	mul.wide.u32 	%rd208, %r1102, 4;
+	add.s64 	%rd209, %rd66, %rd208;
+	st.shared.u32 	[%rd209], %r885;
+	add.s32 	%r1103, %r982, 24576;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r886, %f1283, %f1284;
+	// end inline asm
+	shr.u32 	%r1104, %r1103, 2;
+	or.b32  	%r1105, %r1104, %r910;
+	mul.wide.u32 	%rd210, %r1105, 4;
+	add.s64 	%rd211, %rd66, %rd210;
+	st.shared.u32 	[%rd211], %r886;
+	add.s32 	%r1106, %r954, 28672;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r887, %f1309, %f1310;
+	// end inline asm
+	shr.u32 	%r1107, %r1106, 2;
+	or.b32  	%r1108, %r1107, %r910;
+	mul.wide.u32 	%rd212, %r1108, 4;
+	add.s64 	%rd213, %rd66, %rd212;
+	st.shared.u32 	[%rd213], %r887;
+	add.s32 	%r1109, %r958, 28672;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r888, %f1305, %f1306;
+	// end inline asm
+	shr.u32 	%r1110, %r1109, 2;
+	or.b32  	%r1111, %r1110, %r910;
+	mul.wide.u32 	%rd214, %r1111, 4;
+	add.s64 	%rd215, %rd66, %rd214;
+	st.shared.u32 	[%rd215], %r888;
+	add.s32 	%r1112, %r962, 28672;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r889, %f1301, %f1302;
+	// end inline asm
+	shr.u32 	%r1113, %r1112, 2;
+	or.b32  	%r1114, %r1113, %r910;
+	mul.wide.u32 	%rd216, %r1114, 4;
+	add.s64 	%rd217, %rd66, %rd216;
+	st.shared.u32 	[%rd217], %r889;
+	add.s32 	%r1115, %r966, 28672;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r890, %f1297, %f1298;
+	// end inline asm
+	shr.u32 	%r1116, %r1115, 2;
+	or.b32  	%r1117, %r1116, %r910;
+	mul.wide.u32 	%rd218, %r1117, 4;
+	add.s64 	%rd219, %rd66, %rd218;
+	st.shared.u32 	[%rd219], %r890;
+	add.s32 	%r1118, %r970, 28672;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r891, %f1293, %f1294;
+	// end inline asm
+	shr.u32 	%r1119, %r1118, 2;
+	or.b32  	%r1120, %r1119, %r910;
+	mul.wide.u32 	%rd220, %r1120, 4;
+	add.s64 	%rd221, %rd66, %rd220;
+	st.shared.u32 	[%rd221], %r891;
+	add.s32 	%r1121, %r974, 28672;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r892, %f1289, %f1290;
+	// end inline asm
+	shr.u32 	%r1122, %r1121, 2;
+	or.b32  	%r1123, %r1122, %r910;
+	mul.wide.u32 	%rd222, %r1123, 4;
+	add.s64 	%rd223, %rd66, %rd222;
+	st.shared.u32 	[%rd223], %r892;
+	add.s32 	%r1124, %r978, 28672;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r893, %f1285, %f1286;
+	// end inline asm
+	shr.u32 	%r1125, %r1124, 2;
+	or.b32  	%r1126, %r1125, %r910;
+	mul.wide.u32 	%rd224, %r1126, 4;
+	add.s64 	%rd225, %rd66, %rd224;
+	st.shared.u32 	[%rd225], %r893;
+	add.s32 	%r1127, %r982, 28672;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r894, %f1281, %f1282;
+	// end inline asm
+	shr.u32 	%r1128, %r1127, 2;
+	or.b32  	%r1129, %r1128, %r910;
+	mul.wide.u32 	%rd226, %r1129, 4;
+	add.s64 	%rd227, %rd66, %rd226;
+	st.shared.u32 	[%rd227], %r894;
 	bar.sync 	0;
-	setp.gt.u32 	%p59, %r1636, 4095;
-	setp.le.s64 	%p60, %rd5, %rd288;
-	or.pred  	%p61, %p59, %p60;
-	@%p61 bra 	$L__BB1_14;
+	setp.gt.u32 	%p35, %r1150, 4095;
+	setp.le.s64 	%p36, %rd5, %rd257;
+	or.pred  	%p37, %p35, %p36;
+	@%p37 bra 	$L__BB1_14;
 
-	mov.u32 	%r1649, %tid.x;
-	shl.b32 	%r1648, %r1649, 3;
-	and.b32  	%r1647, %r1648, 248;
-	mul.wide.u32 	%rd274, %r2, 256;
-	ld.param.u64 	%rd273, [matmul_bfloat16_param_0+24];
-	mov.u32 	%r1638, %tid.x;
-	shr.u32 	%r1694, %r1638, 5;
-	mul.lo.s64 	%rd255, %rd273, %rd4;
-	add.s64 	%rd31, %rd54, %rd255;
-	or.b64  	%rd32, %rd274, %rd68;
-	add.s32 	%r1618, %r1647, 8;
-	cvt.u64.u32 	%rd33, %r1618;
-	cvta.to.global.u64 	%rd35, %rd1;
+	mov.u32 	%r1160, %tid.x;
+	shr.u32 	%r1214, %r1160, 5;
+	shl.b32 	%r1158, %r1160, 3;
+	and.b32  	%r1157, %r1158, 248;
+	ld.param.u64 	%rd248, [matmul_bfloat16_param_0+24];
+	mul.lo.s64 	%rd230, %rd248, %rd4;
+	add.s64 	%rd24, %rd48, %rd230;
+	or.b64  	%rd25, %rd49, %rd61;
+	add.s32 	%r1133, %r1157, 8;
+	cvt.u64.u32 	%rd26, %r1133;
+	cvta.to.global.u64 	%rd28, %rd1;
+	sub.s64 	%rd29, %rd2, %rd49;
 
 $L__BB1_7:
-	ld.param.u64 	%rd289, [matmul_bfloat16_param_0+32];
-	cvt.s64.s32 	%rd257, %r1694;
-	add.s64 	%rd258, %rd31, %rd257;
-	mul.lo.s64 	%rd259, %rd258, %rd289;
-	add.s64 	%rd37, %rd32, %rd259;
-	shl.b64 	%rd260, %rd37, 1;
-	add.s64 	%rd38, %rd35, %rd260;
-	and.b32  	%r1619, %r1694, 7;
-	xor.b32  	%r1620, %r1619, %r194;
-	shl.b32 	%r1621, %r1694, 5;
-	or.b32  	%r1622, %r1620, %r1621;
-	shl.b32 	%r1623, %r1622, 4;
-	cvt.u64.u32 	%rd261, %r1623;
-	add.s64 	%rd39, %rd73, %rd261;
-	setp.lt.s64 	%p62, %rd56, %rd33;
-	@%p62 bra 	$L__BB1_10;
+	cvt.s64.s32 	%rd232, %r1214;
+	add.s64 	%rd233, %rd24, %rd232;
+	mul.lo.s64 	%rd234, %rd233, %rd2;
+	add.s64 	%rd30, %rd25, %rd234;
+	shl.b64 	%rd235, %rd30, 1;
+	add.s64 	%rd31, %rd28, %rd235;
+	and.b32  	%r1134, %r1214, 7;
+	xor.b32  	%r1135, %r1134, %r4;
+	shl.b32 	%r1136, %r1214, 5;
+	or.b32  	%r1137, %r1135, %r1136;
+	shl.b32 	%r1138, %r1137, 4;
+	cvt.u64.u32 	%rd236, %r1138;
+	add.s64 	%rd32, %rd66, %rd236;
+	setp.lt.s64 	%p38, %rd29, %rd26;
+	@%p38 bra 	$L__BB1_10;
 
-	add.s64 	%rd264, %rd1, %rd260;
-	and.b64  	%rd265, %rd264, 15;
-	setp.ne.s64 	%p63, %rd265, 0;
-	@%p63 bra 	$L__BB1_10;
+	add.s64 	%rd239, %rd1, %rd235;
+	and.b64  	%rd240, %rd239, 15;
+	setp.ne.s64 	%p39, %rd240, 0;
+	@%p39 bra 	$L__BB1_10;
 	bra.uni 	$L__BB1_9;
 
 $L__BB1_10:
-	setp.le.s64 	%p64, %rd56, %rd68;
-	@%p64 bra 	$L__BB1_13;
+	setp.le.s64 	%p40, %rd29, %rd61;
+	@%p40 bra 	$L__BB1_13;
 
-	mov.u32 	%r1695, 0;
+	mov.u32 	%r1215, 0;
 
 $L__BB1_12:
-	mul.wide.s32 	%rd268, %r1695, 2;
-	add.s64 	%rd269, %rd39, %rd268;
-	ld.shared.u16 	%rs1, [%rd269];
-	add.s64 	%rd270, %rd38, %rd268;
-	st.global.u16 	[%rd270], %rs1;
-	add.s32 	%r1695, %r1695, 1;
-	setp.lt.u32 	%p65, %r1695, 8;
-	cvt.u32.u64 	%r1633, %rd68;
-	add.s32 	%r1634, %r1695, %r1633;
-	cvt.u64.u32 	%rd271, %r1634;
-	setp.gt.s64 	%p66, %rd56, %rd271;
-	and.pred  	%p67, %p65, %p66;
-	@%p67 bra 	$L__BB1_12;
+	mul.wide.s32 	%rd243, %r1215, 2;
+	add.s64 	%rd244, %rd32, %rd243;
+	ld.shared.u16 	%rs1, [%rd244];
+	add.s64 	%rd245, %rd31, %rd243;
+	st.global.u16 	[%rd245], %rs1;
+	add.s32 	%r1215, %r1215, 1;
+	setp.lt.u32 	%p41, %r1215, 8;
+	cvt.u32.u64 	%r1148, %rd61;
+	add.s32 	%r1149, %r1215, %r1148;
+	cvt.u64.u32 	%rd246, %r1149;
+	setp.gt.s64 	%p42, %rd29, %rd246;
+	and.pred  	%p43, %p41, %p42;
+	@%p43 bra 	$L__BB1_12;
 	bra.uni 	$L__BB1_13;
 
 $L__BB1_9:
-	ld.shared.v4.u32 	{%r1624, %r1625, %r1626, %r1627}, [%rd39];
-	st.global.v4.u32 	[%rd38], {%r1624, %r1625, %r1626, %r1627};
+	ld.shared.v4.u32 	{%r1139, %r1140, %r1141, %r1142}, [%rd32];
+	st.global.v4.u32 	[%rd31], {%r1139, %r1140, %r1141, %r1142};
 
 $L__BB1_13:
-	add.s32 	%r1694, %r1694, 8;
-	setp.lt.u32 	%p68, %r1694, 128;
-	cvt.u64.u32 	%rd272, %r1694;
-	setp.gt.s64 	%p69, %rd5, %rd272;
-	and.pred  	%p70, %p68, %p69;
-	@%p70 bra 	$L__BB1_7;
+	add.s32 	%r1214, %r1214, 8;
+	setp.lt.u32 	%p44, %r1214, 128;
+	cvt.u64.u32 	%rd247, %r1214;
+	setp.gt.s64 	%p45, %rd5, %rd247;
+	and.pred  	%p46, %p44, %p45;
+	@%p46 bra 	$L__BB1_7;
 
 $L__BB1_14:
 	ret;
@@ -3711,1795 +2975,1418 @@ $L__BB1_14:
 )
 .maxntid 256, 1, 1
 {
-	.reg .pred 	%p<74>;
+	.reg .pred 	%p<46>;
 	.reg .b16 	%rs<2>;
-	.reg .f32 	%f<2049>;
-	.reg .b32 	%r<1672>;
-	.reg .b64 	%rd<284>;
+	.reg .f32 	%f<1537>;
+	.reg .b32 	%r<1170>;
+	.reg .b64 	%rd<261>;
 
 
 	ld.param.u64 	%rd1, [matmulTransposed_float16_param_0+16];
-	ld.param.u64 	%rd38, [matmulTransposed_float16_param_0+8];
-	ld.param.u64 	%rd10, [matmulTransposed_float16_param_0+56];
-	ld.param.u64 	%rd39, [matmulTransposed_float16_param_0+72];
-	ld.param.u64 	%rd9, [matmulTransposed_float16_param_0+40];
-	ld.param.u64 	%rd40, [matmulTransposed_float16_param_0];
-	ld.param.u64 	%rd6, [matmulTransposed_float16_param_0+48];
-	ld.param.u64 	%rd41, [matmulTransposed_float16_param_0+64];
+	ld.param.u64 	%rd31, [matmulTransposed_float16_param_0+8];
+	ld.param.u64 	%rd9, [matmulTransposed_float16_param_0+56];
+	ld.param.u64 	%rd32, [matmulTransposed_float16_param_0+72];
+	ld.param.u64 	%rd8, [matmulTransposed_float16_param_0+40];
+	ld.param.u64 	%rd33, [matmulTransposed_float16_param_0];
+	ld.param.u64 	%rd34, [matmulTransposed_float16_param_0+48];
+	ld.param.u64 	%rd35, [matmulTransposed_float16_param_0+64];
 	ld.param.u64 	%rd3, [matmulTransposed_float16_param_0+24];
 	ld.param.u64 	%rd2, [matmulTransposed_float16_param_0+32];
-	add.s64 	%rd42, %rd2, 255;
-	shr.s64 	%rd43, %rd42, 63;
-	shr.u64 	%rd44, %rd43, 56;
-	add.s64 	%rd45, %rd42, %rd44;
-	shr.u64 	%rd46, %rd45, 8;
-	cvt.u32.u64 	%r168, %rd46;
-	add.s64 	%rd47, %rd3, 127;
-	shr.s64 	%rd48, %rd47, 63;
-	shr.u64 	%rd49, %rd48, 57;
-	add.s64 	%rd50, %rd47, %rd49;
-	shr.u64 	%rd51, %rd50, 7;
-	cvt.u32.u64 	%r169, %rd51;
+	add.s64 	%rd36, %rd2, 255;
+	shr.s64 	%rd37, %rd36, 63;
+	shr.u64 	%rd38, %rd37, 56;
+	add.s64 	%rd39, %rd36, %rd38;
+	shr.u64 	%rd40, %rd39, 8;
+	cvt.u32.u64 	%r168, %rd40;
+	add.s64 	%rd41, %rd3, 127;
+	shr.s64 	%rd42, %rd41, 63;
+	shr.u64 	%rd43, %rd42, 57;
+	add.s64 	%rd44, %rd41, %rd43;
+	shr.u64 	%rd45, %rd44, 7;
+	cvt.u32.u64 	%r169, %rd45;
 	mov.u32 	%r170, %ctaid.x;
 	div.u32 	%r171, %r170, %r168;
 	div.u32 	%r172, %r171, %r169;
 	cvt.u64.u32 	%rd4, %r172;
 	mul.lo.s32 	%r173, %r172, %r169;
 	sub.s32 	%r1, %r171, %r173;
-	mul.wide.u32 	%rd52, %r1, 128;
+	mul.wide.u32 	%rd46, %r1, 128;
 	mul.lo.s32 	%r174, %r171, %r168;
 	sub.s32 	%r2, %r170, %r174;
-	mul.wide.u32 	%rd53, %r2, 256;
-	sub.s64 	%rd5, %rd3, %rd52;
-	mul.lo.s64 	%rd54, %rd41, %rd4;
+	mul.wide.u32 	%rd47, %r2, 256;
+	sub.s64 	%rd5, %rd3, %rd46;
+	sub.s64 	%rd48, %rd2, %rd47;
+	mul.lo.s64 	%rd49, %rd35, %rd4;
 	mov.u32 	%r175, %tid.x;
-	shr.u32 	%r176, %r175, 3;
-	cvt.u64.u32 	%rd55, %r176;
+	shr.u32 	%r176, %r175, 2;
+	cvt.u64.u32 	%rd50, %r176;
 	shl.b32 	%r177, %r175, 3;
-	and.b32  	%r178, %r177, 56;
-	cvt.u64.u32 	%rd56, %r178;
-	add.s64 	%rd57, %rd52, %rd55;
-	mul.lo.s64 	%rd58, %rd57, %rd6;
-	add.s64 	%rd59, %rd54, %rd56;
-	add.s64 	%rd60, %rd59, %rd58;
-	shl.b64 	%rd61, %rd60, 1;
-	add.s64 	%rd283, %rd40, %rd61;
-	shl.b64 	%rd8, %rd6, 5;
-	cvt.u32.u64 	%r179, %rd9;
-	sub.s32 	%r1668, %r179, %r178;
-	mul.lo.s64 	%rd62, %rd39, %rd4;
-	add.s64 	%rd63, %rd53, %rd55;
-	mul.lo.s64 	%rd64, %rd63, %rd10;
-	add.s64 	%rd65, %rd62, %rd56;
-	add.s64 	%rd66, %rd65, %rd64;
-	shl.b64 	%rd67, %rd66, 1;
-	add.s64 	%rd282, %rd38, %rd67;
-	mul.lo.s64 	%rd13, %rd6, 96;
-	mov.u64 	%rd68, stages;
-	cvt.u32.u64 	%r167, %rd68;
-	shl.b64 	%rd15, %rd10, 6;
-	mov.u32 	%r1631, 0;
-	mov.u32 	%r1669, %r167;
+	and.b32  	%r178, %r177, 24;
+	cvt.u64.u32 	%rd51, %r178;
+	add.s64 	%rd52, %rd46, %rd50;
+	mul.lo.s64 	%rd53, %rd52, %rd34;
+	add.s64 	%rd54, %rd49, %rd51;
+	add.s64 	%rd55, %rd54, %rd53;
+	shl.b64 	%rd56, %rd55, 1;
+	add.s64 	%rd260, %rd33, %rd56;
+	shl.b64 	%rd7, %rd34, 6;
+	cvt.u32.u64 	%r179, %rd8;
+	sub.s32 	%r1130, %r179, %r178;
+	and.b32  	%r180, %r175, 268435452;
+	shr.u32 	%r181, %r175, 3;
+	xor.b32  	%r182, %r181, %r175;
+	and.b32  	%r183, %r182, 3;
+	or.b32  	%r184, %r183, %r180;
+	shl.b32 	%r4, %r184, 4;
+	mul.lo.s64 	%rd57, %rd32, %rd4;
+	add.s64 	%rd58, %rd47, %rd50;
+	mul.lo.s64 	%rd59, %rd58, %rd9;
+	add.s64 	%rd60, %rd57, %rd51;
+	add.s64 	%rd61, %rd60, %rd59;
+	shl.b64 	%rd62, %rd61, 1;
+	add.s64 	%rd259, %rd31, %rd62;
+	shl.b64 	%rd11, %rd9, 6;
+	cvt.u32.u64 	%r185, %rd48;
+	sub.s32 	%r5, %r185, %r176;
+	add.s32 	%r6, %r4, 8192;
+	mov.u64 	%rd63, stages;
+	cvt.u32.u64 	%r167, %rd63;
+	mov.u32 	%r1129, 0;
+	mov.u32 	%r1131, %r167;
 
 $L__BB2_1:
 	.pragma "nounroll";
-	shl.b32 	%r204, %r2, 8;
-	cvt.u64.u32 	%rd81, %r204;
-	sub.s64 	%rd82, %rd2, %rd81;
-	cvt.u32.u64 	%r205, %rd82;
-	sub.s32 	%r208, %r205, %r176;
-	setp.gt.s32 	%p1, %r208, 224;
-	setp.gt.s32 	%p2, %r208, 192;
-	setp.gt.s32 	%p3, %r208, 160;
-	setp.gt.s32 	%p4, %r208, 128;
-	setp.gt.s32 	%p5, %r208, 96;
-	setp.gt.s32 	%p6, %r208, 64;
-	setp.gt.s32 	%p7, %r208, 32;
-	cvt.u32.u64 	%r209, %rd5;
-	sub.s32 	%r210, %r209, %r176;
-	setp.gt.s32 	%p8, %r210, 96;
-	setp.gt.s32 	%p9, %r210, 64;
-	setp.gt.s32 	%p10, %r210, 32;
-	setp.gt.s32 	%p11, %r210, 0;
-	setp.gt.s32 	%p12, %r208, 0;
-	xor.b32  	%r211, %r176, %r175;
-	and.b32  	%r212, %r211, 7;
-	and.b32  	%r213, %r175, 268435448;
-	or.b32  	%r214, %r212, %r213;
-	shl.b32 	%r215, %r214, 4;
-	setp.gt.s32 	%p13, %r1668, 0;
-	and.pred  	%p14, %p13, %p11;
-	selp.b32 	%r181, 16, 0, %p14;
-	add.s32 	%r180, %r1669, %r215;
+	cvt.u32.u64 	%r200, %rd5;
+	sub.s32 	%r201, %r200, %r176;
+	setp.gt.s32 	%p1, %r201, 64;
+	setp.gt.s32 	%p2, %r201, 0;
+	setp.gt.s32 	%p3, %r1130, 0;
+	and.pred  	%p4, %p3, %p2;
+	selp.b32 	%r187, 16, 0, %p4;
+	add.s32 	%r186, %r1131, %r4;
 	// begin inline asm
-	cp.async.cg.shared.global [%r180], [%rd283], 16, %r181;
+	cp.async.cg.shared.global [%r186], [%rd260], 16, %r187;
 	// end inline asm
-	and.pred  	%p15, %p13, %p10;
-	selp.b32 	%r183, 16, 0, %p15;
-	add.s32 	%r182, %r180, 4096;
-	shl.b64 	%rd83, %rd8, 1;
-	add.s64 	%rd70, %rd283, %rd83;
+	and.pred  	%p5, %p3, %p1;
+	selp.b32 	%r189, 16, 0, %p5;
+	add.s32 	%r188, %r186, 4096;
+	shl.b64 	%rd70, %rd7, 1;
+	add.s64 	%rd65, %rd260, %rd70;
 	// begin inline asm
-	cp.async.cg.shared.global [%r182], [%rd70], 16, %r183;
+	cp.async.cg.shared.global [%r188], [%rd65], 16, %r189;
 	// end inline asm
-	and.pred  	%p16, %p13, %p9;
-	selp.b32 	%r185, 16, 0, %p16;
-	add.s32 	%r184, %r180, 8192;
-	shl.b64 	%rd84, %rd6, 7;
-	add.s64 	%rd71, %rd283, %rd84;
+	setp.gt.s32 	%p6, %r5, 0;
+	and.pred  	%p7, %p3, %p6;
+	selp.b32 	%r191, 16, 0, %p7;
+	add.s32 	%r190, %r6, %r1131;
 	// begin inline asm
-	cp.async.cg.shared.global [%r184], [%rd71], 16, %r185;
+	cp.async.cg.shared.global [%r190], [%rd259], 16, %r191;
 	// end inline asm
-	and.pred  	%p17, %p13, %p8;
-	selp.b32 	%r187, 16, 0, %p17;
-	add.s32 	%r186, %r180, 12288;
-	shl.b64 	%rd85, %rd13, 1;
-	add.s64 	%rd72, %rd283, %rd85;
+	setp.gt.s32 	%p8, %r5, 64;
+	and.pred  	%p9, %p3, %p8;
+	selp.b32 	%r193, 16, 0, %p9;
+	add.s32 	%r192, %r190, 4096;
+	shl.b64 	%rd71, %rd11, 1;
+	add.s64 	%rd67, %rd259, %rd71;
 	// begin inline asm
-	cp.async.cg.shared.global [%r186], [%rd72], 16, %r187;
+	cp.async.cg.shared.global [%r192], [%rd67], 16, %r193;
 	// end inline asm
-	add.s32 	%r188, %r180, 16384;
-	and.pred  	%p18, %p13, %p12;
-	selp.b32 	%r189, 16, 0, %p18;
+	setp.gt.s32 	%p10, %r5, 128;
+	and.pred  	%p11, %p3, %p10;
+	selp.b32 	%r195, 16, 0, %p11;
+	add.s32 	%r194, %r190, 8192;
+	shl.b64 	%rd72, %rd9, 8;
+	add.s64 	%rd68, %rd259, %rd72;
 	// begin inline asm
-	cp.async.cg.shared.global [%r188], [%rd282], 16, %r189;
+	cp.async.cg.shared.global [%r194], [%rd68], 16, %r195;
 	// end inline asm
-	and.pred  	%p19, %p13, %p7;
-	selp.b32 	%r191, 16, 0, %p19;
-	add.s32 	%r190, %r180, 20480;
-	add.s64 	%rd74, %rd282, %rd15;
+	setp.gt.s32 	%p12, %r5, 192;
+	and.pred  	%p13, %p3, %p12;
+	selp.b32 	%r197, 16, 0, %p13;
+	add.s32 	%r196, %r190, 12288;
+	mul.lo.s64 	%rd15, %rd9, 192;
+	shl.b64 	%rd73, %rd15, 1;
+	add.s64 	%rd69, %rd259, %rd73;
 	// begin inline asm
-	cp.async.cg.shared.global [%r190], [%rd74], 16, %r191;
-	// end inline asm
-	and.pred  	%p20, %p13, %p6;
-	selp.b32 	%r193, 16, 0, %p20;
-	add.s32 	%r192, %r180, 24576;
-	add.s64 	%rd75, %rd74, %rd15;
-	// begin inline asm
-	cp.async.cg.shared.global [%r192], [%rd75], 16, %r193;
-	// end inline asm
-	and.pred  	%p21, %p13, %p5;
-	selp.b32 	%r195, 16, 0, %p21;
-	add.s32 	%r194, %r180, 28672;
-	add.s64 	%rd76, %rd75, %rd15;
-	// begin inline asm
-	cp.async.cg.shared.global [%r194], [%rd76], 16, %r195;
-	// end inline asm
-	and.pred  	%p22, %p13, %p4;
-	selp.b32 	%r197, 16, 0, %p22;
-	add.s32 	%r196, %r180, 32768;
-	add.s64 	%rd77, %rd76, %rd15;
-	// begin inline asm
-	cp.async.cg.shared.global [%r196], [%rd77], 16, %r197;
-	// end inline asm
-	and.pred  	%p23, %p13, %p3;
-	selp.b32 	%r199, 16, 0, %p23;
-	add.s32 	%r198, %r180, 36864;
-	add.s64 	%rd78, %rd77, %rd15;
-	// begin inline asm
-	cp.async.cg.shared.global [%r198], [%rd78], 16, %r199;
-	// end inline asm
-	and.pred  	%p24, %p13, %p2;
-	selp.b32 	%r201, 16, 0, %p24;
-	add.s32 	%r200, %r180, 40960;
-	add.s64 	%rd79, %rd78, %rd15;
-	// begin inline asm
-	cp.async.cg.shared.global [%r200], [%rd79], 16, %r201;
-	// end inline asm
-	and.pred  	%p25, %p13, %p1;
-	selp.b32 	%r203, 16, 0, %p25;
-	add.s32 	%r202, %r180, 45056;
-	add.s64 	%rd80, %rd79, %rd15;
-	// begin inline asm
-	cp.async.cg.shared.global [%r202], [%rd80], 16, %r203;
+	cp.async.cg.shared.global [%r196], [%rd69], 16, %r197;
 	// end inline asm
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s64 	%rd283, %rd283, 128;
-	add.s32 	%r1668, %r1668, -64;
-	add.s64 	%rd282, %rd282, 128;
-	add.s32 	%r216, %r1669, 49152;
-	add.s32 	%r218, %r167, 98304;
-	setp.eq.s32 	%p26, %r1669, %r218;
-	selp.b32 	%r1669, %r167, %r216, %p26;
-	add.s32 	%r1631, %r1631, 1;
-	setp.lt.u32 	%p27, %r1631, 2;
-	@%p27 bra 	$L__BB2_1;
+	add.s64 	%rd260, %rd260, 64;
+	add.s32 	%r1130, %r1130, -32;
+	add.s64 	%rd259, %rd259, 64;
+	add.s32 	%r202, %r1131, 24576;
+	add.s32 	%r204, %r167, 73728;
+	setp.eq.s32 	%p14, %r1131, %r204;
+	selp.b32 	%r1131, %r167, %r202, %p14;
+	add.s32 	%r1129, %r1129, -32;
+	setp.ne.s32 	%p15, %r1129, -96;
+	@%p15 bra 	$L__BB2_1;
 
-	ld.param.u64 	%rd274, [matmulTransposed_float16_param_0+40];
+	and.b32  	%r250, %r175, 31;
+	shr.u32 	%r251, %r175, 7;
+	shl.b32 	%r252, %r175, 1;
+	and.b32  	%r253, %r252, 192;
 	// begin inline asm
-	cp.async.wait_group 1;
+	cp.async.wait_group 2;
 	// end inline asm
 	bar.sync 	0;
-	and.b32  	%r260, %r175, 15;
-	shr.u32 	%r261, %r175, 7;
-	bfi.b32 	%r262, %r261, %r260, 6, 26;
-	and.b32  	%r263, %r175, 31;
-	shr.u32 	%r264, %r263, 4;
-	shl.b32 	%r265, %r262, 3;
-	and.b32  	%r266, %r262, 7;
-	xor.b32  	%r267, %r266, %r264;
-	or.b32  	%r268, %r267, %r265;
-	shl.b32 	%r269, %r268, 4;
-	and.b32  	%r270, %r175, 7;
-	bfi.b32 	%r271, %r264, %r270, 3, 29;
-	shl.b32 	%r272, %r175, 1;
-	and.b32  	%r273, %r272, 192;
-	or.b32  	%r274, %r271, %r273;
-	and.b32  	%r276, %r176, 1;
-	shl.b32 	%r277, %r274, 3;
-	xor.b32  	%r278, %r266, %r276;
-	or.b32  	%r279, %r278, %r277;
-	shl.b32 	%r280, %r279, 4;
-	cvt.u32.u64 	%r281, %rd68;
-	add.s32 	%r282, %r280, %r281;
-	add.s32 	%r228, %r282, 16384;
-	add.s32 	%r223, %r269, %r281;
+	and.b32  	%r254, %r175, 15;
+	bfi.b32 	%r255, %r251, %r254, 6, 26;
+	shr.u32 	%r256, %r250, 4;
+	shl.b32 	%r257, %r255, 2;
+	shr.u32 	%r258, %r255, 1;
+	and.b32  	%r259, %r258, 3;
+	xor.b32  	%r260, %r259, %r256;
+	or.b32  	%r261, %r260, %r257;
+	shl.b32 	%r262, %r261, 4;
+	and.b32  	%r263, %r175, 7;
+	bfi.b32 	%r264, %r256, %r263, 3, 29;
+	or.b32  	%r265, %r264, %r253;
+	and.b32  	%r267, %r181, 1;
+	shl.b32 	%r268, %r265, 2;
+	shr.u32 	%r269, %r265, 1;
+	and.b32  	%r270, %r269, 3;
+	xor.b32  	%r271, %r270, %r267;
+	or.b32  	%r272, %r271, %r268;
+	shl.b32 	%r273, %r272, 4;
+	cvt.u32.u64 	%r274, %rd63;
+	add.s32 	%r275, %r273, %r274;
+	add.s32 	%r214, %r275, 8192;
+	add.s32 	%r209, %r262, %r274;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1634, %r1635, %r1636, %r1637}, [%r223];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1132, %r1133, %r1134, %r1135}, [%r209];
 	// end inline asm
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1665, %r1664, %r1663, %r1662}, [%r228];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1163, %r1162, %r1161, %r1160}, [%r214];
 	// end inline asm
-	add.s32 	%r233, %r223, 2048;
+	add.s32 	%r219, %r209, 1024;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1638, %r1639, %r1640, %r1641}, [%r233];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1136, %r1137, %r1138, %r1139}, [%r219];
 	// end inline asm
-	add.s32 	%r238, %r282, 18432;
+	add.s32 	%r224, %r275, 9216;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1661, %r1660, %r1659, %r1658}, [%r238];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1159, %r1158, %r1157, %r1156}, [%r224];
 	// end inline asm
-	add.s32 	%r243, %r223, 4096;
+	add.s32 	%r229, %r209, 2048;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1642, %r1643, %r1644, %r1645}, [%r243];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1140, %r1141, %r1142, %r1143}, [%r229];
 	// end inline asm
-	add.s32 	%r248, %r282, 20480;
+	add.s32 	%r234, %r275, 10240;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1657, %r1656, %r1655, %r1654}, [%r248];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1155, %r1154, %r1153, %r1152}, [%r234];
 	// end inline asm
-	add.s32 	%r253, %r223, 6144;
+	add.s32 	%r239, %r209, 3072;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1646, %r1647, %r1648, %r1649}, [%r253];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1144, %r1145, %r1146, %r1147}, [%r239];
 	// end inline asm
-	add.s32 	%r258, %r282, 22528;
+	add.s32 	%r244, %r275, 11264;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1653, %r1652, %r1651, %r1650}, [%r258];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1151, %r1150, %r1149, %r1148}, [%r244];
 	// end inline asm
-	add.s64 	%rd88, %rd274, 63;
-	shr.s64 	%rd89, %rd88, 63;
-	shr.u64 	%rd90, %rd89, 58;
-	add.s64 	%rd91, %rd88, %rd90;
-	shr.u64 	%rd92, %rd91, 6;
-	cvt.u32.u64 	%r1666, %rd92;
-	setp.lt.s32 	%p28, %r1666, 1;
-	mov.f32 	%f1793, 0f00000000;
-	mov.f32 	%f1794, %f1793;
-	mov.f32 	%f1795, %f1793;
-	mov.f32 	%f1796, %f1793;
-	mov.f32 	%f1797, %f1793;
-	mov.f32 	%f1798, %f1793;
-	mov.f32 	%f1799, %f1793;
-	mov.f32 	%f1800, %f1793;
-	mov.f32 	%f1801, %f1793;
-	mov.f32 	%f1802, %f1793;
-	mov.f32 	%f1803, %f1793;
-	mov.f32 	%f1804, %f1793;
-	mov.f32 	%f1805, %f1793;
-	mov.f32 	%f1806, %f1793;
-	mov.f32 	%f1807, %f1793;
-	mov.f32 	%f1808, %f1793;
-	mov.f32 	%f1809, %f1793;
-	mov.f32 	%f1810, %f1793;
-	mov.f32 	%f1811, %f1793;
-	mov.f32 	%f1812, %f1793;
-	mov.f32 	%f1813, %f1793;
-	mov.f32 	%f1814, %f1793;
-	mov.f32 	%f1815, %f1793;
-	mov.f32 	%f1816, %f1793;
-	mov.f32 	%f1817, %f1793;
-	mov.f32 	%f1818, %f1793;
-	mov.f32 	%f1819, %f1793;
-	mov.f32 	%f1820, %f1793;
-	mov.f32 	%f1821, %f1793;
-	mov.f32 	%f1822, %f1793;
-	mov.f32 	%f1823, %f1793;
-	mov.f32 	%f1824, %f1793;
-	mov.f32 	%f1825, %f1793;
-	mov.f32 	%f1826, %f1793;
-	mov.f32 	%f1827, %f1793;
-	mov.f32 	%f1828, %f1793;
-	mov.f32 	%f1829, %f1793;
-	mov.f32 	%f1830, %f1793;
-	mov.f32 	%f1831, %f1793;
-	mov.f32 	%f1832, %f1793;
-	mov.f32 	%f1833, %f1793;
-	mov.f32 	%f1834, %f1793;
-	mov.f32 	%f1835, %f1793;
-	mov.f32 	%f1836, %f1793;
-	mov.f32 	%f1837, %f1793;
-	mov.f32 	%f1838, %f1793;
-	mov.f32 	%f1839, %f1793;
-	mov.f32 	%f1840, %f1793;
-	mov.f32 	%f1841, %f1793;
-	mov.f32 	%f1842, %f1793;
-	mov.f32 	%f1843, %f1793;
-	mov.f32 	%f1844, %f1793;
-	mov.f32 	%f1845, %f1793;
-	mov.f32 	%f1846, %f1793;
-	mov.f32 	%f1847, %f1793;
-	mov.f32 	%f1848, %f1793;
-	mov.f32 	%f1849, %f1793;
-	mov.f32 	%f1850, %f1793;
-	mov.f32 	%f1851, %f1793;
-	mov.f32 	%f1852, %f1793;
-	mov.f32 	%f1853, %f1793;
-	mov.f32 	%f1854, %f1793;
-	mov.f32 	%f1855, %f1793;
-	mov.f32 	%f1856, %f1793;
-	mov.f32 	%f1857, %f1793;
-	mov.f32 	%f1858, %f1793;
-	mov.f32 	%f1859, %f1793;
-	mov.f32 	%f1860, %f1793;
-	mov.f32 	%f1861, %f1793;
-	mov.f32 	%f1862, %f1793;
-	mov.f32 	%f1863, %f1793;
-	mov.f32 	%f1864, %f1793;
-	mov.f32 	%f1865, %f1793;
-	mov.f32 	%f1866, %f1793;
-	mov.f32 	%f1867, %f1793;
-	mov.f32 	%f1868, %f1793;
-	mov.f32 	%f1869, %f1793;
-	mov.f32 	%f1870, %f1793;
-	mov.f32 	%f1871, %f1793;
-	mov.f32 	%f1872, %f1793;
-	mov.f32 	%f1873, %f1793;
-	mov.f32 	%f1874, %f1793;
-	mov.f32 	%f1875, %f1793;
-	mov.f32 	%f1876, %f1793;
-	mov.f32 	%f1877, %f1793;
-	mov.f32 	%f1878, %f1793;
-	mov.f32 	%f1879, %f1793;
-	mov.f32 	%f1880, %f1793;
-	mov.f32 	%f1881, %f1793;
-	mov.f32 	%f1882, %f1793;
-	mov.f32 	%f1883, %f1793;
-	mov.f32 	%f1884, %f1793;
-	mov.f32 	%f1885, %f1793;
-	mov.f32 	%f1886, %f1793;
-	mov.f32 	%f1887, %f1793;
-	mov.f32 	%f1888, %f1793;
-	mov.f32 	%f1889, %f1793;
-	mov.f32 	%f1890, %f1793;
-	mov.f32 	%f1891, %f1793;
-	mov.f32 	%f1892, %f1793;
-	mov.f32 	%f1893, %f1793;
-	mov.f32 	%f1894, %f1793;
-	mov.f32 	%f1895, %f1793;
-	mov.f32 	%f1896, %f1793;
-	mov.f32 	%f1897, %f1793;
-	mov.f32 	%f1898, %f1793;
-	mov.f32 	%f1899, %f1793;
-	mov.f32 	%f1900, %f1793;
-	mov.f32 	%f1901, %f1793;
-	mov.f32 	%f1902, %f1793;
-	mov.f32 	%f1903, %f1793;
-	mov.f32 	%f1904, %f1793;
-	mov.f32 	%f1905, %f1793;
-	mov.f32 	%f1906, %f1793;
-	mov.f32 	%f1907, %f1793;
-	mov.f32 	%f1908, %f1793;
-	mov.f32 	%f1909, %f1793;
-	mov.f32 	%f1910, %f1793;
-	mov.f32 	%f1911, %f1793;
-	mov.f32 	%f1912, %f1793;
-	mov.f32 	%f1913, %f1793;
-	mov.f32 	%f1914, %f1793;
-	mov.f32 	%f1915, %f1793;
-	mov.f32 	%f1916, %f1793;
-	mov.f32 	%f1917, %f1793;
-	mov.f32 	%f1918, %f1793;
-	mov.f32 	%f1919, %f1793;
-	mov.f32 	%f1920, %f1793;
-	@%p28 bra 	$L__BB2_5;
+	add.s64 	%rd76, %rd8, 31;
+	shr.s64 	%rd77, %rd76, 63;
+	shr.u64 	%rd78, %rd77, 59;
+	add.s64 	%rd79, %rd76, %rd78;
+	shr.u64 	%rd80, %rd79, 5;
+	cvt.u32.u64 	%r1164, %rd80;
+	setp.lt.s32 	%p16, %r1164, 1;
+	mov.f32 	%f1281, 0f00000000;
+	mov.f32 	%f1282, %f1281;
+	mov.f32 	%f1283, %f1281;
+	mov.f32 	%f1284, %f1281;
+	mov.f32 	%f1285, %f1281;
+	mov.f32 	%f1286, %f1281;
+	mov.f32 	%f1287, %f1281;
+	mov.f32 	%f1288, %f1281;
+	mov.f32 	%f1289, %f1281;
+	mov.f32 	%f1290, %f1281;
+	mov.f32 	%f1291, %f1281;
+	mov.f32 	%f1292, %f1281;
+	mov.f32 	%f1293, %f1281;
+	mov.f32 	%f1294, %f1281;
+	mov.f32 	%f1295, %f1281;
+	mov.f32 	%f1296, %f1281;
+	mov.f32 	%f1297, %f1281;
+	mov.f32 	%f1298, %f1281;
+	mov.f32 	%f1299, %f1281;
+	mov.f32 	%f1300, %f1281;
+	mov.f32 	%f1301, %f1281;
+	mov.f32 	%f1302, %f1281;
+	mov.f32 	%f1303, %f1281;
+	mov.f32 	%f1304, %f1281;
+	mov.f32 	%f1305, %f1281;
+	mov.f32 	%f1306, %f1281;
+	mov.f32 	%f1307, %f1281;
+	mov.f32 	%f1308, %f1281;
+	mov.f32 	%f1309, %f1281;
+	mov.f32 	%f1310, %f1281;
+	mov.f32 	%f1311, %f1281;
+	mov.f32 	%f1312, %f1281;
+	mov.f32 	%f1313, %f1281;
+	mov.f32 	%f1314, %f1281;
+	mov.f32 	%f1315, %f1281;
+	mov.f32 	%f1316, %f1281;
+	mov.f32 	%f1317, %f1281;
+	mov.f32 	%f1318, %f1281;
+	mov.f32 	%f1319, %f1281;
+	mov.f32 	%f1320, %f1281;
+	mov.f32 	%f1321, %f1281;
+	mov.f32 	%f1322, %f1281;
+	mov.f32 	%f1323, %f1281;
+	mov.f32 	%f1324, %f1281;
+	mov.f32 	%f1325, %f1281;
+	mov.f32 	%f1326, %f1281;
+	mov.f32 	%f1327, %f1281;
+	mov.f32 	%f1328, %f1281;
+	mov.f32 	%f1329, %f1281;
+	mov.f32 	%f1330, %f1281;
+	mov.f32 	%f1331, %f1281;
+	mov.f32 	%f1332, %f1281;
+	mov.f32 	%f1333, %f1281;
+	mov.f32 	%f1334, %f1281;
+	mov.f32 	%f1335, %f1281;
+	mov.f32 	%f1336, %f1281;
+	mov.f32 	%f1337, %f1281;
+	mov.f32 	%f1338, %f1281;
+	mov.f32 	%f1339, %f1281;
+	mov.f32 	%f1340, %f1281;
+	mov.f32 	%f1341, %f1281;
+	mov.f32 	%f1342, %f1281;
+	mov.f32 	%f1343, %f1281;
+	mov.f32 	%f1344, %f1281;
+	mov.f32 	%f1345, %f1281;
+	mov.f32 	%f1346, %f1281;
+	mov.f32 	%f1347, %f1281;
+	mov.f32 	%f1348, %f1281;
+	mov.f32 	%f1349, %f1281;
+	mov.f32 	%f1350, %f1281;
+	mov.f32 	%f1351, %f1281;
+	mov.f32 	%f1352, %f1281;
+	mov.f32 	%f1353, %f1281;
+	mov.f32 	%f1354, %f1281;
+	mov.f32 	%f1355, %f1281;
+	mov.f32 	%f1356, %f1281;
+	mov.f32 	%f1357, %f1281;
+	mov.f32 	%f1358, %f1281;
+	mov.f32 	%f1359, %f1281;
+	mov.f32 	%f1360, %f1281;
+	mov.f32 	%f1361, %f1281;
+	mov.f32 	%f1362, %f1281;
+	mov.f32 	%f1363, %f1281;
+	mov.f32 	%f1364, %f1281;
+	mov.f32 	%f1365, %f1281;
+	mov.f32 	%f1366, %f1281;
+	mov.f32 	%f1367, %f1281;
+	mov.f32 	%f1368, %f1281;
+	mov.f32 	%f1369, %f1281;
+	mov.f32 	%f1370, %f1281;
+	mov.f32 	%f1371, %f1281;
+	mov.f32 	%f1372, %f1281;
+	mov.f32 	%f1373, %f1281;
+	mov.f32 	%f1374, %f1281;
+	mov.f32 	%f1375, %f1281;
+	mov.f32 	%f1376, %f1281;
+	mov.f32 	%f1377, %f1281;
+	mov.f32 	%f1378, %f1281;
+	mov.f32 	%f1379, %f1281;
+	mov.f32 	%f1380, %f1281;
+	mov.f32 	%f1381, %f1281;
+	mov.f32 	%f1382, %f1281;
+	mov.f32 	%f1383, %f1281;
+	mov.f32 	%f1384, %f1281;
+	mov.f32 	%f1385, %f1281;
+	mov.f32 	%f1386, %f1281;
+	mov.f32 	%f1387, %f1281;
+	mov.f32 	%f1388, %f1281;
+	mov.f32 	%f1389, %f1281;
+	mov.f32 	%f1390, %f1281;
+	mov.f32 	%f1391, %f1281;
+	mov.f32 	%f1392, %f1281;
+	mov.f32 	%f1393, %f1281;
+	mov.f32 	%f1394, %f1281;
+	mov.f32 	%f1395, %f1281;
+	mov.f32 	%f1396, %f1281;
+	mov.f32 	%f1397, %f1281;
+	mov.f32 	%f1398, %f1281;
+	mov.f32 	%f1399, %f1281;
+	mov.f32 	%f1400, %f1281;
+	mov.f32 	%f1401, %f1281;
+	mov.f32 	%f1402, %f1281;
+	mov.f32 	%f1403, %f1281;
+	mov.f32 	%f1404, %f1281;
+	mov.f32 	%f1405, %f1281;
+	mov.f32 	%f1406, %f1281;
+	mov.f32 	%f1407, %f1281;
+	mov.f32 	%f1408, %f1281;
+	@%p16 bra 	$L__BB2_5;
 
-	mov.u32 	%r1623, %tid.x;
-	shr.u32 	%r1622, %r1623, 3;
-	xor.b32  	%r1621, %r1622, %r1623;
-	and.b32  	%r1620, %r1623, 268435448;
-	and.b32  	%r1619, %r1621, 7;
-	or.b32  	%r1618, %r1619, %r1620;
-	shl.b32 	%r1617, %r1618, 4;
-	ld.param.u64 	%rd279, [matmulTransposed_float16_param_0+56];
-	shl.b64 	%rd278, %rd6, 6;
-	shl.b64 	%rd277, %rd279, 5;
-	mul.lo.s64 	%rd276, %rd279, 96;
-	or.b32  	%r287, %r264, 2;
-	xor.b32  	%r292, %r287, %r266;
-	or.b32  	%r294, %r292, %r265;
-	shl.b32 	%r75, %r294, 4;
-	or.b32  	%r297, %r276, 2;
-	xor.b32  	%r298, %r297, %r266;
-	or.b32  	%r305, %r298, %r277;
-	shl.b32 	%r306, %r305, 4;
-	add.s32 	%r76, %r306, 16384;
-	or.b32  	%r307, %r264, 4;
-	xor.b32  	%r308, %r307, %r266;
-	or.b32  	%r309, %r308, %r265;
-	shl.b32 	%r77, %r309, 4;
-	or.b32  	%r310, %r276, 4;
-	xor.b32  	%r311, %r310, %r266;
-	or.b32  	%r312, %r311, %r277;
-	shl.b32 	%r313, %r312, 4;
-	add.s32 	%r78, %r313, 16384;
-	or.b32  	%r314, %r264, 6;
-	xor.b32  	%r315, %r314, %r266;
-	or.b32  	%r316, %r315, %r265;
-	shl.b32 	%r79, %r316, 4;
-	or.b32  	%r317, %r276, 6;
-	xor.b32  	%r318, %r317, %r266;
-	or.b32  	%r319, %r318, %r277;
-	shl.b32 	%r320, %r319, 4;
-	add.s32 	%r80, %r320, 16384;
-	add.s32 	%r81, %r280, 16384;
-	add.s32 	%r85, %r1617, 16384;
-	shl.b64 	%rd21, %rd279, 7;
-	mul.lo.s64 	%rd22, %rd279, 160;
-	mul.lo.s64 	%rd23, %rd279, 192;
-	mul.lo.s64 	%rd24, %rd279, 224;
-	shl.b64 	%rd109, %rd276, 1;
-	shl.b64 	%rd110, %rd23, 1;
-	shl.b64 	%rd112, %rd277, 1;
-	shl.b64 	%rd113, %rd21, 1;
-	shl.b64 	%rd114, %rd24, 1;
-	shl.b64 	%rd115, %rd278, 1;
-	shl.b64 	%rd117, %rd22, 1;
-	mov.u32 	%r1667, %r281;
+	ld.param.u64 	%rd256, [matmulTransposed_float16_param_0+40];
+	cvt.u32.u64 	%r1128, %rd256;
+	mov.u32 	%r1127, %tid.x;
+	shl.b32 	%r1126, %r1127, 3;
+	and.b32  	%r1125, %r1126, 24;
+	add.s32 	%r1124, %r1128, -96;
+	sub.s32 	%r1166, %r1124, %r1125;
+	ld.param.u64 	%rd246, [matmulTransposed_float16_param_0+56];
+	shl.b64 	%rd245, %rd246, 7;
+	mov.u32 	%r1122, %tid.x;
+	shr.u32 	%r1121, %r1122, 2;
+	or.b32  	%r281, %r256, 2;
+	xor.b32  	%r287, %r281, %r259;
+	or.b32  	%r289, %r287, %r257;
+	shl.b32 	%r79, %r289, 4;
+	or.b32  	%r292, %r267, 2;
+	xor.b32  	%r300, %r292, %r270;
+	or.b32  	%r302, %r300, %r268;
+	shl.b32 	%r303, %r302, 4;
+	add.s32 	%r80, %r303, 8192;
+	add.s32 	%r81, %r273, 8192;
+	shl.b32 	%r309, %r2, 8;
+	cvt.u64.u32 	%rd81, %r309;
+	sub.s64 	%rd82, %rd2, %rd81;
+	cvt.u32.u64 	%r310, %rd82;
+	sub.s32 	%r83, %r310, %r1121;
+	add.s32 	%r277, %r274, 73728;
+	shl.b64 	%rd92, %rd245, 1;
+	mov.u32 	%r1165, %r274;
+	mov.u32 	%r1167, %r277;
 
 $L__BB2_4:
 	.pragma "nounroll";
-	mov.u32 	%r1630, %tid.x;
-	shr.u32 	%r1629, %r1630, 3;
-	xor.b32  	%r1628, %r1629, %r1630;
-	and.b32  	%r1627, %r1630, 268435448;
-	and.b32  	%r1626, %r1628, 7;
-	or.b32  	%r1625, %r1626, %r1627;
-	shl.b32 	%r1624, %r1625, 4;
-	cvt.u32.u64 	%r1616, %rd5;
-	sub.s32 	%r1615, %r1616, %r1629;
-	setp.gt.s32 	%p73, %r1615, 64;
-	setp.gt.s32 	%p72, %r1615, 32;
-	ld.param.u64 	%rd273, [matmulTransposed_float16_param_0+48];
-	mov.u32 	%r1614, %tid.x;
-	shr.u32 	%r1613, %r1614, 3;
-	cvt.u32.u64 	%r1612, %rd5;
-	sub.s32 	%r1611, %r1612, %r1613;
-	setp.gt.s32 	%p71, %r1611, 96;
-	setp.gt.s32 	%p70, %r1611, 0;
-	shl.b64 	%rd272, %rd273, 5;
-	shl.b64 	%rd271, %rd272, 1;
-	mul.lo.s64 	%rd270, %rd273, 96;
-	shl.b64 	%rd269, %rd270, 1;
-	add.s32 	%r337, %r1667, %r75;
+	ld.param.u64 	%rd255, [matmulTransposed_float16_param_0+56];
+	mul.lo.s64 	%rd254, %rd255, 192;
+	shl.b64 	%rd253, %rd254, 1;
+	ld.param.u64 	%rd252, [matmulTransposed_float16_param_0+48];
+	shl.b64 	%rd251, %rd252, 6;
+	shl.b64 	%rd250, %rd251, 1;
+	ld.param.u64 	%rd249, [matmulTransposed_float16_param_0+56];
+	shl.b64 	%rd248, %rd249, 6;
+	shl.b64 	%rd247, %rd248, 1;
+	add.s32 	%r321, %r1165, %r79;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r333, %r334, %r335, %r336}, [%r337];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r317, %r318, %r319, %r320}, [%r321];
 	// end inline asm
-	add.s32 	%r342, %r76, %r1667;
+	add.s32 	%r326, %r80, %r1165;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r338, %r339, %r340, %r341}, [%r342];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r322, %r323, %r324, %r325}, [%r326];
 	// end inline asm
-	add.s32 	%r347, %r337, 2048;
+	add.s32 	%r331, %r321, 1024;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r343, %r344, %r345, %r346}, [%r347];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r327, %r328, %r329, %r330}, [%r331];
 	// end inline asm
-	add.s32 	%r352, %r342, 2048;
+	add.s32 	%r336, %r326, 1024;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r348, %r349, %r350, %r351}, [%r352];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r332, %r333, %r334, %r335}, [%r336];
 	// end inline asm
-	add.s32 	%r357, %r337, 4096;
+	add.s32 	%r341, %r321, 2048;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r353, %r354, %r355, %r356}, [%r357];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r337, %r338, %r339, %r340}, [%r341];
 	// end inline asm
-	add.s32 	%r362, %r342, 4096;
+	add.s32 	%r346, %r326, 2048;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r358, %r359, %r360, %r361}, [%r362];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r342, %r343, %r344, %r345}, [%r346];
 	// end inline asm
-	add.s32 	%r367, %r337, 6144;
+	add.s32 	%r351, %r321, 3072;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r363, %r364, %r365, %r366}, [%r367];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r347, %r348, %r349, %r350}, [%r351];
 	// end inline asm
-	add.s32 	%r372, %r342, 6144;
+	add.s32 	%r356, %r326, 3072;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r368, %r369, %r370, %r371}, [%r372];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r352, %r353, %r354, %r355}, [%r356];
 	// end inline asm
-	setp.gt.s32 	%p29, %r1668, 0;
-	and.pred  	%p31, %p29, %p70;
-	selp.b32 	%r374, 16, 0, %p31;
-	add.s32 	%r373, %r1669, %r1624;
+	setp.gt.s32 	%p17, %r1166, 0;
+	and.pred  	%p19, %p17, %p2;
+	selp.b32 	%r358, 16, 0, %p19;
+	add.s32 	%r357, %r1167, %r4;
 	// begin inline asm
-	cp.async.cg.shared.global [%r373], [%rd283], 16, %r374;
+	cp.async.cg.shared.global [%r357], [%rd260], 16, %r358;
 	// end inline asm
-	and.pred  	%p33, %p29, %p71;
-	selp.b32 	%r376, 16, 0, %p33;
-	add.s32 	%r375, %r373, 12288;
-	add.s64 	%rd97, %rd283, %rd269;
+	and.pred  	%p21, %p17, %p1;
+	selp.b32 	%r360, 16, 0, %p21;
+	add.s32 	%r359, %r357, 4096;
+	add.s64 	%rd85, %rd260, %rd250;
 	// begin inline asm
-	cp.async.cg.shared.global [%r375], [%rd97], 16, %r376;
+	cp.async.cg.shared.global [%r359], [%rd85], 16, %r360;
 	// end inline asm
-	setp.gt.s32 	%p34, %r1668, 0;
-	and.pred  	%p36, %p34, %p12;
-	selp.b32 	%r378, 16, 0, %p36;
-	add.s32 	%r377, %r85, %r1669;
+	setp.gt.s32 	%p22, %r1166, 0;
+	setp.gt.s32 	%p23, %r83, 0;
+	and.pred  	%p24, %p22, %p23;
+	selp.b32 	%r362, 16, 0, %p24;
+	add.s32 	%r361, %r6, %r1167;
 	// begin inline asm
-	cp.async.cg.shared.global [%r377], [%rd282], 16, %r378;
+	cp.async.cg.shared.global [%r361], [%rd259], 16, %r362;
 	// end inline asm
-	and.pred  	%p38, %p34, %p5;
-	selp.b32 	%r380, 16, 0, %p38;
-	add.s32 	%r379, %r377, 12288;
-	add.s64 	%rd99, %rd282, %rd109;
+	setp.gt.s32 	%p25, %r83, 64;
+	and.pred  	%p26, %p22, %p25;
+	selp.b32 	%r364, 16, 0, %p26;
+	add.s32 	%r363, %r361, 4096;
+	add.s64 	%rd87, %rd259, %rd247;
 	// begin inline asm
-	cp.async.cg.shared.global [%r379], [%rd99], 16, %r380;
+	cp.async.cg.shared.global [%r363], [%rd87], 16, %r364;
 	// end inline asm
-	and.pred  	%p40, %p34, %p2;
-	selp.b32 	%r382, 16, 0, %p40;
-	add.s32 	%r381, %r377, 24576;
-	add.s64 	%rd100, %rd282, %rd110;
+	setp.gt.s32 	%p27, %r83, 128;
+	and.pred  	%p28, %p22, %p27;
+	selp.b32 	%r366, 16, 0, %p28;
+	add.s32 	%r365, %r361, 8192;
+	add.s64 	%rd88, %rd259, %rd92;
 	// begin inline asm
-	cp.async.cg.shared.global [%r381], [%rd100], 16, %r382;
+	cp.async.cg.shared.global [%r365], [%rd88], 16, %r366;
 	// end inline asm
+	setp.gt.s32 	%p29, %r83, 192;
+	and.pred  	%p30, %p22, %p29;
+	selp.b32 	%r368, 16, 0, %p30;
+	add.s32 	%r367, %r361, 12288;
+	add.s64 	%rd89, %rd259, %rd253;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1920, %f1919, %f1918, %f1917}, {%r1634, %r1635, %r1636, %r1637}, {%r1665, %r1664}, {%f1920, %f1919, %f1918, %f1917};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1888, %f1887, %f1886, %f1885}, {%r1638, %r1639, %r1640, %r1641}, {%r1665, %r1664}, {%f1888, %f1887, %f1886, %f1885};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1856, %f1855, %f1854, %f1853}, {%r1642, %r1643, %r1644, %r1645}, {%r1665, %r1664}, {%f1856, %f1855, %f1854, %f1853};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1824, %f1823, %f1822, %f1821}, {%r1646, %r1647, %r1648, %r1649}, {%r1665, %r1664}, {%f1824, %f1823, %f1822, %f1821};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1820, %f1819, %f1818, %f1817}, {%r1646, %r1647, %r1648, %r1649}, {%r1663, %r1662}, {%f1820, %f1819, %f1818, %f1817};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1852, %f1851, %f1850, %f1849}, {%r1642, %r1643, %r1644, %r1645}, {%r1663, %r1662}, {%f1852, %f1851, %f1850, %f1849};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1884, %f1883, %f1882, %f1881}, {%r1638, %r1639, %r1640, %r1641}, {%r1663, %r1662}, {%f1884, %f1883, %f1882, %f1881};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1916, %f1915, %f1914, %f1913}, {%r1634, %r1635, %r1636, %r1637}, {%r1663, %r1662}, {%f1916, %f1915, %f1914, %f1913};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1912, %f1911, %f1910, %f1909}, {%r1634, %r1635, %r1636, %r1637}, {%r1661, %r1660}, {%f1912, %f1911, %f1910, %f1909};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1880, %f1879, %f1878, %f1877}, {%r1638, %r1639, %r1640, %r1641}, {%r1661, %r1660}, {%f1880, %f1879, %f1878, %f1877};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1848, %f1847, %f1846, %f1845}, {%r1642, %r1643, %r1644, %r1645}, {%r1661, %r1660}, {%f1848, %f1847, %f1846, %f1845};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1816, %f1815, %f1814, %f1813}, {%r1646, %r1647, %r1648, %r1649}, {%r1661, %r1660}, {%f1816, %f1815, %f1814, %f1813};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1812, %f1811, %f1810, %f1809}, {%r1646, %r1647, %r1648, %r1649}, {%r1659, %r1658}, {%f1812, %f1811, %f1810, %f1809};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1844, %f1843, %f1842, %f1841}, {%r1642, %r1643, %r1644, %r1645}, {%r1659, %r1658}, {%f1844, %f1843, %f1842, %f1841};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1876, %f1875, %f1874, %f1873}, {%r1638, %r1639, %r1640, %r1641}, {%r1659, %r1658}, {%f1876, %f1875, %f1874, %f1873};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1908, %f1907, %f1906, %f1905}, {%r1634, %r1635, %r1636, %r1637}, {%r1659, %r1658}, {%f1908, %f1907, %f1906, %f1905};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1904, %f1903, %f1902, %f1901}, {%r1634, %r1635, %r1636, %r1637}, {%r1657, %r1656}, {%f1904, %f1903, %f1902, %f1901};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1872, %f1871, %f1870, %f1869}, {%r1638, %r1639, %r1640, %r1641}, {%r1657, %r1656}, {%f1872, %f1871, %f1870, %f1869};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1840, %f1839, %f1838, %f1837}, {%r1642, %r1643, %r1644, %r1645}, {%r1657, %r1656}, {%f1840, %f1839, %f1838, %f1837};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1808, %f1807, %f1806, %f1805}, {%r1646, %r1647, %r1648, %r1649}, {%r1657, %r1656}, {%f1808, %f1807, %f1806, %f1805};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1804, %f1803, %f1802, %f1801}, {%r1646, %r1647, %r1648, %r1649}, {%r1655, %r1654}, {%f1804, %f1803, %f1802, %f1801};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1836, %f1835, %f1834, %f1833}, {%r1642, %r1643, %r1644, %r1645}, {%r1655, %r1654}, {%f1836, %f1835, %f1834, %f1833};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1868, %f1867, %f1866, %f1865}, {%r1638, %r1639, %r1640, %r1641}, {%r1655, %r1654}, {%f1868, %f1867, %f1866, %f1865};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1900, %f1899, %f1898, %f1897}, {%r1634, %r1635, %r1636, %r1637}, {%r1655, %r1654}, {%f1900, %f1899, %f1898, %f1897};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1896, %f1895, %f1894, %f1893}, {%r1634, %r1635, %r1636, %r1637}, {%r1653, %r1652}, {%f1896, %f1895, %f1894, %f1893};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1864, %f1863, %f1862, %f1861}, {%r1638, %r1639, %r1640, %r1641}, {%r1653, %r1652}, {%f1864, %f1863, %f1862, %f1861};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1832, %f1831, %f1830, %f1829}, {%r1642, %r1643, %r1644, %r1645}, {%r1653, %r1652}, {%f1832, %f1831, %f1830, %f1829};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1800, %f1799, %f1798, %f1797}, {%r1646, %r1647, %r1648, %r1649}, {%r1653, %r1652}, {%f1800, %f1799, %f1798, %f1797};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1796, %f1795, %f1794, %f1793}, {%r1646, %r1647, %r1648, %r1649}, {%r1651, %r1650}, {%f1796, %f1795, %f1794, %f1793};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1828, %f1827, %f1826, %f1825}, {%r1642, %r1643, %r1644, %r1645}, {%r1651, %r1650}, {%f1828, %f1827, %f1826, %f1825};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1860, %f1859, %f1858, %f1857}, {%r1638, %r1639, %r1640, %r1641}, {%r1651, %r1650}, {%f1860, %f1859, %f1858, %f1857};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1892, %f1891, %f1890, %f1889}, {%r1634, %r1635, %r1636, %r1637}, {%r1651, %r1650}, {%f1892, %f1891, %f1890, %f1889};
-	// end inline asm
-	add.s32 	%r579, %r1667, %r77;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r575, %r576, %r577, %r578}, [%r579];
-	// end inline asm
-	add.s32 	%r584, %r78, %r1667;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r580, %r581, %r582, %r583}, [%r584];
-	// end inline asm
-	add.s32 	%r589, %r579, 2048;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r585, %r586, %r587, %r588}, [%r589];
-	// end inline asm
-	add.s32 	%r594, %r584, 2048;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r590, %r591, %r592, %r593}, [%r594];
-	// end inline asm
-	add.s32 	%r599, %r579, 4096;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r595, %r596, %r597, %r598}, [%r599];
-	// end inline asm
-	add.s32 	%r604, %r584, 4096;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r600, %r601, %r602, %r603}, [%r604];
-	// end inline asm
-	add.s32 	%r609, %r579, 6144;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r605, %r606, %r607, %r608}, [%r609];
-	// end inline asm
-	add.s32 	%r614, %r584, 6144;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r610, %r611, %r612, %r613}, [%r614];
-	// end inline asm
-	and.pred  	%p42, %p29, %p72;
-	selp.b32 	%r616, 16, 0, %p42;
-	add.s32 	%r615, %r373, 4096;
-	add.s64 	%rd101, %rd283, %rd271;
-	// begin inline asm
-	cp.async.cg.shared.global [%r615], [%rd101], 16, %r616;
-	// end inline asm
-	and.pred  	%p44, %p34, %p7;
-	selp.b32 	%r618, 16, 0, %p44;
-	add.s32 	%r617, %r377, 4096;
-	add.s64 	%rd102, %rd282, %rd112;
-	// begin inline asm
-	cp.async.cg.shared.global [%r617], [%rd102], 16, %r618;
-	// end inline asm
-	and.pred  	%p46, %p34, %p4;
-	selp.b32 	%r620, 16, 0, %p46;
-	add.s32 	%r619, %r377, 16384;
-	add.s64 	%rd103, %rd282, %rd113;
-	// begin inline asm
-	cp.async.cg.shared.global [%r619], [%rd103], 16, %r620;
-	// end inline asm
-	and.pred  	%p48, %p34, %p1;
-	selp.b32 	%r622, 16, 0, %p48;
-	add.s32 	%r621, %r377, 28672;
-	add.s64 	%rd104, %rd282, %rd114;
-	// begin inline asm
-	cp.async.cg.shared.global [%r621], [%rd104], 16, %r622;
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1920, %f1919, %f1918, %f1917}, {%r333, %r334, %r335, %r336}, {%r338, %r339}, {%f1920, %f1919, %f1918, %f1917};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1888, %f1887, %f1886, %f1885}, {%r343, %r344, %r345, %r346}, {%r338, %r339}, {%f1888, %f1887, %f1886, %f1885};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1856, %f1855, %f1854, %f1853}, {%r353, %r354, %r355, %r356}, {%r338, %r339}, {%f1856, %f1855, %f1854, %f1853};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1824, %f1823, %f1822, %f1821}, {%r363, %r364, %r365, %r366}, {%r338, %r339}, {%f1824, %f1823, %f1822, %f1821};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1820, %f1819, %f1818, %f1817}, {%r363, %r364, %r365, %r366}, {%r340, %r341}, {%f1820, %f1819, %f1818, %f1817};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1852, %f1851, %f1850, %f1849}, {%r353, %r354, %r355, %r356}, {%r340, %r341}, {%f1852, %f1851, %f1850, %f1849};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1884, %f1883, %f1882, %f1881}, {%r343, %r344, %r345, %r346}, {%r340, %r341}, {%f1884, %f1883, %f1882, %f1881};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1916, %f1915, %f1914, %f1913}, {%r333, %r334, %r335, %r336}, {%r340, %r341}, {%f1916, %f1915, %f1914, %f1913};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1912, %f1911, %f1910, %f1909}, {%r333, %r334, %r335, %r336}, {%r348, %r349}, {%f1912, %f1911, %f1910, %f1909};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1880, %f1879, %f1878, %f1877}, {%r343, %r344, %r345, %r346}, {%r348, %r349}, {%f1880, %f1879, %f1878, %f1877};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1848, %f1847, %f1846, %f1845}, {%r353, %r354, %r355, %r356}, {%r348, %r349}, {%f1848, %f1847, %f1846, %f1845};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1816, %f1815, %f1814, %f1813}, {%r363, %r364, %r365, %r366}, {%r348, %r349}, {%f1816, %f1815, %f1814, %f1813};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1812, %f1811, %f1810, %f1809}, {%r363, %r364, %r365, %r366}, {%r350, %r351}, {%f1812, %f1811, %f1810, %f1809};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1844, %f1843, %f1842, %f1841}, {%r353, %r354, %r355, %r356}, {%r350, %r351}, {%f1844, %f1843, %f1842, %f1841};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1876, %f1875, %f1874, %f1873}, {%r343, %r344, %r345, %r346}, {%r350, %r351}, {%f1876, %f1875, %f1874, %f1873};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1908, %f1907, %f1906, %f1905}, {%r333, %r334, %r335, %r336}, {%r350, %r351}, {%f1908, %f1907, %f1906, %f1905};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1904, %f1903, %f1902, %f1901}, {%r333, %r334, %r335, %r336}, {%r358, %r359}, {%f1904, %f1903, %f1902, %f1901};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1872, %f1871, %f1870, %f1869}, {%r343, %r344, %r345, %r346}, {%r358, %r359}, {%f1872, %f1871, %f1870, %f1869};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1840, %f1839, %f1838, %f1837}, {%r353, %r354, %r355, %r356}, {%r358, %r359}, {%f1840, %f1839, %f1838, %f1837};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1808, %f1807, %f1806, %f1805}, {%r363, %r364, %r365, %r366}, {%r358, %r359}, {%f1808, %f1807, %f1806, %f1805};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1804, %f1803, %f1802, %f1801}, {%r363, %r364, %r365, %r366}, {%r360, %r361}, {%f1804, %f1803, %f1802, %f1801};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1836, %f1835, %f1834, %f1833}, {%r353, %r354, %r355, %r356}, {%r360, %r361}, {%f1836, %f1835, %f1834, %f1833};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1868, %f1867, %f1866, %f1865}, {%r343, %r344, %r345, %r346}, {%r360, %r361}, {%f1868, %f1867, %f1866, %f1865};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1900, %f1899, %f1898, %f1897}, {%r333, %r334, %r335, %r336}, {%r360, %r361}, {%f1900, %f1899, %f1898, %f1897};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1896, %f1895, %f1894, %f1893}, {%r333, %r334, %r335, %r336}, {%r368, %r369}, {%f1896, %f1895, %f1894, %f1893};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1864, %f1863, %f1862, %f1861}, {%r343, %r344, %r345, %r346}, {%r368, %r369}, {%f1864, %f1863, %f1862, %f1861};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1832, %f1831, %f1830, %f1829}, {%r353, %r354, %r355, %r356}, {%r368, %r369}, {%f1832, %f1831, %f1830, %f1829};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1800, %f1799, %f1798, %f1797}, {%r363, %r364, %r365, %r366}, {%r368, %r369}, {%f1800, %f1799, %f1798, %f1797};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1796, %f1795, %f1794, %f1793}, {%r363, %r364, %r365, %r366}, {%r370, %r371}, {%f1796, %f1795, %f1794, %f1793};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1828, %f1827, %f1826, %f1825}, {%r353, %r354, %r355, %r356}, {%r370, %r371}, {%f1828, %f1827, %f1826, %f1825};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1860, %f1859, %f1858, %f1857}, {%r343, %r344, %r345, %r346}, {%r370, %r371}, {%f1860, %f1859, %f1858, %f1857};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1892, %f1891, %f1890, %f1889}, {%r333, %r334, %r335, %r336}, {%r370, %r371}, {%f1892, %f1891, %f1890, %f1889};
-	// end inline asm
-	add.s32 	%r819, %r1667, %r79;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r815, %r816, %r817, %r818}, [%r819];
-	// end inline asm
-	add.s32 	%r824, %r80, %r1667;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r820, %r821, %r822, %r823}, [%r824];
-	// end inline asm
-	add.s32 	%r829, %r819, 2048;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r825, %r826, %r827, %r828}, [%r829];
-	// end inline asm
-	add.s32 	%r834, %r824, 2048;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r830, %r831, %r832, %r833}, [%r834];
-	// end inline asm
-	add.s32 	%r839, %r819, 4096;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r835, %r836, %r837, %r838}, [%r839];
-	// end inline asm
-	add.s32 	%r844, %r824, 4096;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r840, %r841, %r842, %r843}, [%r844];
-	// end inline asm
-	add.s32 	%r849, %r819, 6144;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r845, %r846, %r847, %r848}, [%r849];
-	// end inline asm
-	add.s32 	%r854, %r824, 6144;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r850, %r851, %r852, %r853}, [%r854];
-	// end inline asm
-	and.pred  	%p50, %p29, %p73;
-	selp.b32 	%r856, 16, 0, %p50;
-	add.s32 	%r855, %r373, 8192;
-	add.s64 	%rd105, %rd283, %rd115;
-	// begin inline asm
-	cp.async.cg.shared.global [%r855], [%rd105], 16, %r856;
-	// end inline asm
-	and.pred  	%p52, %p34, %p6;
-	selp.b32 	%r858, 16, 0, %p52;
-	add.s32 	%r857, %r377, 8192;
-	shl.b64 	%rd116, %rd15, 1;
-	add.s64 	%rd106, %rd282, %rd116;
-	// begin inline asm
-	cp.async.cg.shared.global [%r857], [%rd106], 16, %r858;
-	// end inline asm
-	and.pred  	%p54, %p34, %p3;
-	selp.b32 	%r860, 16, 0, %p54;
-	add.s32 	%r859, %r377, 20480;
-	add.s64 	%rd107, %rd282, %rd117;
-	// begin inline asm
-	cp.async.cg.shared.global [%r859], [%rd107], 16, %r860;
+	cp.async.cg.shared.global [%r367], [%rd89], 16, %r368;
 	// end inline asm
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s64 	%rd283, %rd283, 128;
-	add.s32 	%r1668, %r1668, -64;
-	add.s64 	%rd282, %rd282, 128;
-	add.s32 	%r1285, %r1669, 49152;
-	add.s32 	%r1287, %r281, 98304;
-	setp.eq.s32 	%p55, %r1669, %r1287;
-	selp.b32 	%r1669, %r281, %r1285, %p55;
+	add.s64 	%rd260, %rd260, 64;
+	add.s32 	%r1166, %r1166, -32;
+	add.s64 	%rd259, %rd259, 64;
+	add.s32 	%r793, %r1167, 24576;
+	setp.eq.s32 	%p31, %r1167, %r277;
+	selp.b32 	%r1167, %r274, %r793, %p31;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1920, %f1919, %f1918, %f1917}, {%r575, %r576, %r577, %r578}, {%r580, %r581}, {%f1920, %f1919, %f1918, %f1917};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1408, %f1407, %f1406, %f1405}, {%r1132, %r1133, %r1134, %r1135}, {%r1163, %r1162}, {%f1408, %f1407, %f1406, %f1405};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1888, %f1887, %f1886, %f1885}, {%r585, %r586, %r587, %r588}, {%r580, %r581}, {%f1888, %f1887, %f1886, %f1885};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1376, %f1375, %f1374, %f1373}, {%r1136, %r1137, %r1138, %r1139}, {%r1163, %r1162}, {%f1376, %f1375, %f1374, %f1373};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1856, %f1855, %f1854, %f1853}, {%r595, %r596, %r597, %r598}, {%r580, %r581}, {%f1856, %f1855, %f1854, %f1853};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1344, %f1343, %f1342, %f1341}, {%r1140, %r1141, %r1142, %r1143}, {%r1163, %r1162}, {%f1344, %f1343, %f1342, %f1341};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1824, %f1823, %f1822, %f1821}, {%r605, %r606, %r607, %r608}, {%r580, %r581}, {%f1824, %f1823, %f1822, %f1821};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1312, %f1311, %f1310, %f1309}, {%r1144, %r1145, %r1146, %r1147}, {%r1163, %r1162}, {%f1312, %f1311, %f1310, %f1309};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1820, %f1819, %f1818, %f1817}, {%r605, %r606, %r607, %r608}, {%r582, %r583}, {%f1820, %f1819, %f1818, %f1817};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1308, %f1307, %f1306, %f1305}, {%r1144, %r1145, %r1146, %r1147}, {%r1161, %r1160}, {%f1308, %f1307, %f1306, %f1305};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1852, %f1851, %f1850, %f1849}, {%r595, %r596, %r597, %r598}, {%r582, %r583}, {%f1852, %f1851, %f1850, %f1849};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1340, %f1339, %f1338, %f1337}, {%r1140, %r1141, %r1142, %r1143}, {%r1161, %r1160}, {%f1340, %f1339, %f1338, %f1337};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1884, %f1883, %f1882, %f1881}, {%r585, %r586, %r587, %r588}, {%r582, %r583}, {%f1884, %f1883, %f1882, %f1881};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1372, %f1371, %f1370, %f1369}, {%r1136, %r1137, %r1138, %r1139}, {%r1161, %r1160}, {%f1372, %f1371, %f1370, %f1369};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1916, %f1915, %f1914, %f1913}, {%r575, %r576, %r577, %r578}, {%r582, %r583}, {%f1916, %f1915, %f1914, %f1913};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1404, %f1403, %f1402, %f1401}, {%r1132, %r1133, %r1134, %r1135}, {%r1161, %r1160}, {%f1404, %f1403, %f1402, %f1401};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1912, %f1911, %f1910, %f1909}, {%r575, %r576, %r577, %r578}, {%r590, %r591}, {%f1912, %f1911, %f1910, %f1909};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1400, %f1399, %f1398, %f1397}, {%r1132, %r1133, %r1134, %r1135}, {%r1159, %r1158}, {%f1400, %f1399, %f1398, %f1397};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1880, %f1879, %f1878, %f1877}, {%r585, %r586, %r587, %r588}, {%r590, %r591}, {%f1880, %f1879, %f1878, %f1877};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1368, %f1367, %f1366, %f1365}, {%r1136, %r1137, %r1138, %r1139}, {%r1159, %r1158}, {%f1368, %f1367, %f1366, %f1365};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1848, %f1847, %f1846, %f1845}, {%r595, %r596, %r597, %r598}, {%r590, %r591}, {%f1848, %f1847, %f1846, %f1845};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1336, %f1335, %f1334, %f1333}, {%r1140, %r1141, %r1142, %r1143}, {%r1159, %r1158}, {%f1336, %f1335, %f1334, %f1333};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1816, %f1815, %f1814, %f1813}, {%r605, %r606, %r607, %r608}, {%r590, %r591}, {%f1816, %f1815, %f1814, %f1813};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1304, %f1303, %f1302, %f1301}, {%r1144, %r1145, %r1146, %r1147}, {%r1159, %r1158}, {%f1304, %f1303, %f1302, %f1301};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1812, %f1811, %f1810, %f1809}, {%r605, %r606, %r607, %r608}, {%r592, %r593}, {%f1812, %f1811, %f1810, %f1809};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1300, %f1299, %f1298, %f1297}, {%r1144, %r1145, %r1146, %r1147}, {%r1157, %r1156}, {%f1300, %f1299, %f1298, %f1297};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1844, %f1843, %f1842, %f1841}, {%r595, %r596, %r597, %r598}, {%r592, %r593}, {%f1844, %f1843, %f1842, %f1841};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1332, %f1331, %f1330, %f1329}, {%r1140, %r1141, %r1142, %r1143}, {%r1157, %r1156}, {%f1332, %f1331, %f1330, %f1329};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1876, %f1875, %f1874, %f1873}, {%r585, %r586, %r587, %r588}, {%r592, %r593}, {%f1876, %f1875, %f1874, %f1873};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1364, %f1363, %f1362, %f1361}, {%r1136, %r1137, %r1138, %r1139}, {%r1157, %r1156}, {%f1364, %f1363, %f1362, %f1361};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1908, %f1907, %f1906, %f1905}, {%r575, %r576, %r577, %r578}, {%r592, %r593}, {%f1908, %f1907, %f1906, %f1905};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1396, %f1395, %f1394, %f1393}, {%r1132, %r1133, %r1134, %r1135}, {%r1157, %r1156}, {%f1396, %f1395, %f1394, %f1393};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1904, %f1903, %f1902, %f1901}, {%r575, %r576, %r577, %r578}, {%r600, %r601}, {%f1904, %f1903, %f1902, %f1901};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1392, %f1391, %f1390, %f1389}, {%r1132, %r1133, %r1134, %r1135}, {%r1155, %r1154}, {%f1392, %f1391, %f1390, %f1389};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1872, %f1871, %f1870, %f1869}, {%r585, %r586, %r587, %r588}, {%r600, %r601}, {%f1872, %f1871, %f1870, %f1869};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1360, %f1359, %f1358, %f1357}, {%r1136, %r1137, %r1138, %r1139}, {%r1155, %r1154}, {%f1360, %f1359, %f1358, %f1357};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1840, %f1839, %f1838, %f1837}, {%r595, %r596, %r597, %r598}, {%r600, %r601}, {%f1840, %f1839, %f1838, %f1837};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1328, %f1327, %f1326, %f1325}, {%r1140, %r1141, %r1142, %r1143}, {%r1155, %r1154}, {%f1328, %f1327, %f1326, %f1325};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1808, %f1807, %f1806, %f1805}, {%r605, %r606, %r607, %r608}, {%r600, %r601}, {%f1808, %f1807, %f1806, %f1805};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1296, %f1295, %f1294, %f1293}, {%r1144, %r1145, %r1146, %r1147}, {%r1155, %r1154}, {%f1296, %f1295, %f1294, %f1293};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1804, %f1803, %f1802, %f1801}, {%r605, %r606, %r607, %r608}, {%r602, %r603}, {%f1804, %f1803, %f1802, %f1801};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1292, %f1291, %f1290, %f1289}, {%r1144, %r1145, %r1146, %r1147}, {%r1153, %r1152}, {%f1292, %f1291, %f1290, %f1289};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1836, %f1835, %f1834, %f1833}, {%r595, %r596, %r597, %r598}, {%r602, %r603}, {%f1836, %f1835, %f1834, %f1833};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1324, %f1323, %f1322, %f1321}, {%r1140, %r1141, %r1142, %r1143}, {%r1153, %r1152}, {%f1324, %f1323, %f1322, %f1321};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1868, %f1867, %f1866, %f1865}, {%r585, %r586, %r587, %r588}, {%r602, %r603}, {%f1868, %f1867, %f1866, %f1865};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1356, %f1355, %f1354, %f1353}, {%r1136, %r1137, %r1138, %r1139}, {%r1153, %r1152}, {%f1356, %f1355, %f1354, %f1353};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1900, %f1899, %f1898, %f1897}, {%r575, %r576, %r577, %r578}, {%r602, %r603}, {%f1900, %f1899, %f1898, %f1897};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1388, %f1387, %f1386, %f1385}, {%r1132, %r1133, %r1134, %r1135}, {%r1153, %r1152}, {%f1388, %f1387, %f1386, %f1385};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1896, %f1895, %f1894, %f1893}, {%r575, %r576, %r577, %r578}, {%r610, %r611}, {%f1896, %f1895, %f1894, %f1893};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1384, %f1383, %f1382, %f1381}, {%r1132, %r1133, %r1134, %r1135}, {%r1151, %r1150}, {%f1384, %f1383, %f1382, %f1381};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1864, %f1863, %f1862, %f1861}, {%r585, %r586, %r587, %r588}, {%r610, %r611}, {%f1864, %f1863, %f1862, %f1861};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1352, %f1351, %f1350, %f1349}, {%r1136, %r1137, %r1138, %r1139}, {%r1151, %r1150}, {%f1352, %f1351, %f1350, %f1349};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1832, %f1831, %f1830, %f1829}, {%r595, %r596, %r597, %r598}, {%r610, %r611}, {%f1832, %f1831, %f1830, %f1829};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1320, %f1319, %f1318, %f1317}, {%r1140, %r1141, %r1142, %r1143}, {%r1151, %r1150}, {%f1320, %f1319, %f1318, %f1317};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1800, %f1799, %f1798, %f1797}, {%r605, %r606, %r607, %r608}, {%r610, %r611}, {%f1800, %f1799, %f1798, %f1797};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1288, %f1287, %f1286, %f1285}, {%r1144, %r1145, %r1146, %r1147}, {%r1151, %r1150}, {%f1288, %f1287, %f1286, %f1285};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1796, %f1795, %f1794, %f1793}, {%r605, %r606, %r607, %r608}, {%r612, %r613}, {%f1796, %f1795, %f1794, %f1793};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1284, %f1283, %f1282, %f1281}, {%r1144, %r1145, %r1146, %r1147}, {%r1149, %r1148}, {%f1284, %f1283, %f1282, %f1281};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1828, %f1827, %f1826, %f1825}, {%r595, %r596, %r597, %r598}, {%r612, %r613}, {%f1828, %f1827, %f1826, %f1825};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1316, %f1315, %f1314, %f1313}, {%r1140, %r1141, %r1142, %r1143}, {%r1149, %r1148}, {%f1316, %f1315, %f1314, %f1313};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1860, %f1859, %f1858, %f1857}, {%r585, %r586, %r587, %r588}, {%r612, %r613}, {%f1860, %f1859, %f1858, %f1857};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1348, %f1347, %f1346, %f1345}, {%r1136, %r1137, %r1138, %r1139}, {%r1149, %r1148}, {%f1348, %f1347, %f1346, %f1345};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1892, %f1891, %f1890, %f1889}, {%r575, %r576, %r577, %r578}, {%r612, %r613}, {%f1892, %f1891, %f1890, %f1889};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1380, %f1379, %f1378, %f1377}, {%r1132, %r1133, %r1134, %r1135}, {%r1149, %r1148}, {%f1380, %f1379, %f1378, %f1377};
 	// end inline asm
 	// begin inline asm
-	cp.async.wait_group 1;
+	cp.async.wait_group 2;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r1288, %r1667, 49152;
-	setp.eq.s32 	%p56, %r1667, %r1287;
-	selp.b32 	%r1667, %r281, %r1288, %p56;
-	add.s32 	%r1057, %r1667, %r269;
-	add.s32 	%r1062, %r81, %r1667;
+	add.s32 	%r796, %r1165, 24576;
+	setp.eq.s32 	%p32, %r1165, %r277;
+	selp.b32 	%r1165, %r274, %r796, %p32;
+	add.s32 	%r565, %r1165, %r262;
+	add.s32 	%r570, %r81, %r1165;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1634, %r1635, %r1636, %r1637}, [%r1057];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1132, %r1133, %r1134, %r1135}, [%r565];
 	// end inline asm
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1665, %r1664, %r1663, %r1662}, [%r1062];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1163, %r1162, %r1161, %r1160}, [%r570];
 	// end inline asm
-	add.s32 	%r1067, %r1057, 2048;
+	add.s32 	%r575, %r565, 1024;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1638, %r1639, %r1640, %r1641}, [%r1067];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1136, %r1137, %r1138, %r1139}, [%r575];
 	// end inline asm
-	add.s32 	%r1072, %r1062, 2048;
+	add.s32 	%r580, %r570, 1024;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1661, %r1660, %r1659, %r1658}, [%r1072];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1159, %r1158, %r1157, %r1156}, [%r580];
 	// end inline asm
-	add.s32 	%r1077, %r1057, 4096;
+	add.s32 	%r585, %r565, 2048;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1642, %r1643, %r1644, %r1645}, [%r1077];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1140, %r1141, %r1142, %r1143}, [%r585];
 	// end inline asm
-	add.s32 	%r1082, %r1062, 4096;
+	add.s32 	%r590, %r570, 2048;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1657, %r1656, %r1655, %r1654}, [%r1082];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1155, %r1154, %r1153, %r1152}, [%r590];
 	// end inline asm
-	add.s32 	%r1087, %r1057, 6144;
+	add.s32 	%r595, %r565, 3072;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1646, %r1647, %r1648, %r1649}, [%r1087];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1144, %r1145, %r1146, %r1147}, [%r595];
 	// end inline asm
-	add.s32 	%r1092, %r1062, 6144;
+	add.s32 	%r600, %r570, 3072;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1653, %r1652, %r1651, %r1650}, [%r1092];
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1920, %f1919, %f1918, %f1917}, {%r815, %r816, %r817, %r818}, {%r820, %r821}, {%f1920, %f1919, %f1918, %f1917};
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1151, %r1150, %r1149, %r1148}, [%r600];
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1888, %f1887, %f1886, %f1885}, {%r825, %r826, %r827, %r828}, {%r820, %r821}, {%f1888, %f1887, %f1886, %f1885};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1408, %f1407, %f1406, %f1405}, {%r317, %r318, %r319, %r320}, {%r322, %r323}, {%f1408, %f1407, %f1406, %f1405};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1856, %f1855, %f1854, %f1853}, {%r835, %r836, %r837, %r838}, {%r820, %r821}, {%f1856, %f1855, %f1854, %f1853};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1376, %f1375, %f1374, %f1373}, {%r327, %r328, %r329, %r330}, {%r322, %r323}, {%f1376, %f1375, %f1374, %f1373};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1824, %f1823, %f1822, %f1821}, {%r845, %r846, %r847, %r848}, {%r820, %r821}, {%f1824, %f1823, %f1822, %f1821};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1344, %f1343, %f1342, %f1341}, {%r337, %r338, %r339, %r340}, {%r322, %r323}, {%f1344, %f1343, %f1342, %f1341};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1820, %f1819, %f1818, %f1817}, {%r845, %r846, %r847, %r848}, {%r822, %r823}, {%f1820, %f1819, %f1818, %f1817};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1312, %f1311, %f1310, %f1309}, {%r347, %r348, %r349, %r350}, {%r322, %r323}, {%f1312, %f1311, %f1310, %f1309};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1852, %f1851, %f1850, %f1849}, {%r835, %r836, %r837, %r838}, {%r822, %r823}, {%f1852, %f1851, %f1850, %f1849};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1308, %f1307, %f1306, %f1305}, {%r347, %r348, %r349, %r350}, {%r324, %r325}, {%f1308, %f1307, %f1306, %f1305};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1884, %f1883, %f1882, %f1881}, {%r825, %r826, %r827, %r828}, {%r822, %r823}, {%f1884, %f1883, %f1882, %f1881};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1340, %f1339, %f1338, %f1337}, {%r337, %r338, %r339, %r340}, {%r324, %r325}, {%f1340, %f1339, %f1338, %f1337};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1916, %f1915, %f1914, %f1913}, {%r815, %r816, %r817, %r818}, {%r822, %r823}, {%f1916, %f1915, %f1914, %f1913};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1372, %f1371, %f1370, %f1369}, {%r327, %r328, %r329, %r330}, {%r324, %r325}, {%f1372, %f1371, %f1370, %f1369};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1912, %f1911, %f1910, %f1909}, {%r815, %r816, %r817, %r818}, {%r830, %r831}, {%f1912, %f1911, %f1910, %f1909};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1404, %f1403, %f1402, %f1401}, {%r317, %r318, %r319, %r320}, {%r324, %r325}, {%f1404, %f1403, %f1402, %f1401};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1880, %f1879, %f1878, %f1877}, {%r825, %r826, %r827, %r828}, {%r830, %r831}, {%f1880, %f1879, %f1878, %f1877};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1400, %f1399, %f1398, %f1397}, {%r317, %r318, %r319, %r320}, {%r332, %r333}, {%f1400, %f1399, %f1398, %f1397};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1848, %f1847, %f1846, %f1845}, {%r835, %r836, %r837, %r838}, {%r830, %r831}, {%f1848, %f1847, %f1846, %f1845};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1368, %f1367, %f1366, %f1365}, {%r327, %r328, %r329, %r330}, {%r332, %r333}, {%f1368, %f1367, %f1366, %f1365};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1816, %f1815, %f1814, %f1813}, {%r845, %r846, %r847, %r848}, {%r830, %r831}, {%f1816, %f1815, %f1814, %f1813};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1336, %f1335, %f1334, %f1333}, {%r337, %r338, %r339, %r340}, {%r332, %r333}, {%f1336, %f1335, %f1334, %f1333};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1812, %f1811, %f1810, %f1809}, {%r845, %r846, %r847, %r848}, {%r832, %r833}, {%f1812, %f1811, %f1810, %f1809};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1304, %f1303, %f1302, %f1301}, {%r347, %r348, %r349, %r350}, {%r332, %r333}, {%f1304, %f1303, %f1302, %f1301};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1844, %f1843, %f1842, %f1841}, {%r835, %r836, %r837, %r838}, {%r832, %r833}, {%f1844, %f1843, %f1842, %f1841};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1300, %f1299, %f1298, %f1297}, {%r347, %r348, %r349, %r350}, {%r334, %r335}, {%f1300, %f1299, %f1298, %f1297};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1876, %f1875, %f1874, %f1873}, {%r825, %r826, %r827, %r828}, {%r832, %r833}, {%f1876, %f1875, %f1874, %f1873};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1332, %f1331, %f1330, %f1329}, {%r337, %r338, %r339, %r340}, {%r334, %r335}, {%f1332, %f1331, %f1330, %f1329};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1908, %f1907, %f1906, %f1905}, {%r815, %r816, %r817, %r818}, {%r832, %r833}, {%f1908, %f1907, %f1906, %f1905};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1364, %f1363, %f1362, %f1361}, {%r327, %r328, %r329, %r330}, {%r334, %r335}, {%f1364, %f1363, %f1362, %f1361};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1904, %f1903, %f1902, %f1901}, {%r815, %r816, %r817, %r818}, {%r840, %r841}, {%f1904, %f1903, %f1902, %f1901};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1396, %f1395, %f1394, %f1393}, {%r317, %r318, %r319, %r320}, {%r334, %r335}, {%f1396, %f1395, %f1394, %f1393};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1872, %f1871, %f1870, %f1869}, {%r825, %r826, %r827, %r828}, {%r840, %r841}, {%f1872, %f1871, %f1870, %f1869};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1392, %f1391, %f1390, %f1389}, {%r317, %r318, %r319, %r320}, {%r342, %r343}, {%f1392, %f1391, %f1390, %f1389};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1840, %f1839, %f1838, %f1837}, {%r835, %r836, %r837, %r838}, {%r840, %r841}, {%f1840, %f1839, %f1838, %f1837};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1360, %f1359, %f1358, %f1357}, {%r327, %r328, %r329, %r330}, {%r342, %r343}, {%f1360, %f1359, %f1358, %f1357};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1808, %f1807, %f1806, %f1805}, {%r845, %r846, %r847, %r848}, {%r840, %r841}, {%f1808, %f1807, %f1806, %f1805};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1328, %f1327, %f1326, %f1325}, {%r337, %r338, %r339, %r340}, {%r342, %r343}, {%f1328, %f1327, %f1326, %f1325};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1804, %f1803, %f1802, %f1801}, {%r845, %r846, %r847, %r848}, {%r842, %r843}, {%f1804, %f1803, %f1802, %f1801};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1296, %f1295, %f1294, %f1293}, {%r347, %r348, %r349, %r350}, {%r342, %r343}, {%f1296, %f1295, %f1294, %f1293};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1836, %f1835, %f1834, %f1833}, {%r835, %r836, %r837, %r838}, {%r842, %r843}, {%f1836, %f1835, %f1834, %f1833};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1292, %f1291, %f1290, %f1289}, {%r347, %r348, %r349, %r350}, {%r344, %r345}, {%f1292, %f1291, %f1290, %f1289};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1868, %f1867, %f1866, %f1865}, {%r825, %r826, %r827, %r828}, {%r842, %r843}, {%f1868, %f1867, %f1866, %f1865};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1324, %f1323, %f1322, %f1321}, {%r337, %r338, %r339, %r340}, {%r344, %r345}, {%f1324, %f1323, %f1322, %f1321};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1900, %f1899, %f1898, %f1897}, {%r815, %r816, %r817, %r818}, {%r842, %r843}, {%f1900, %f1899, %f1898, %f1897};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1356, %f1355, %f1354, %f1353}, {%r327, %r328, %r329, %r330}, {%r344, %r345}, {%f1356, %f1355, %f1354, %f1353};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1896, %f1895, %f1894, %f1893}, {%r815, %r816, %r817, %r818}, {%r850, %r851}, {%f1896, %f1895, %f1894, %f1893};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1388, %f1387, %f1386, %f1385}, {%r317, %r318, %r319, %r320}, {%r344, %r345}, {%f1388, %f1387, %f1386, %f1385};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1864, %f1863, %f1862, %f1861}, {%r825, %r826, %r827, %r828}, {%r850, %r851}, {%f1864, %f1863, %f1862, %f1861};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1384, %f1383, %f1382, %f1381}, {%r317, %r318, %r319, %r320}, {%r352, %r353}, {%f1384, %f1383, %f1382, %f1381};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1832, %f1831, %f1830, %f1829}, {%r835, %r836, %r837, %r838}, {%r850, %r851}, {%f1832, %f1831, %f1830, %f1829};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1352, %f1351, %f1350, %f1349}, {%r327, %r328, %r329, %r330}, {%r352, %r353}, {%f1352, %f1351, %f1350, %f1349};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1800, %f1799, %f1798, %f1797}, {%r845, %r846, %r847, %r848}, {%r850, %r851}, {%f1800, %f1799, %f1798, %f1797};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1320, %f1319, %f1318, %f1317}, {%r337, %r338, %r339, %r340}, {%r352, %r353}, {%f1320, %f1319, %f1318, %f1317};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1796, %f1795, %f1794, %f1793}, {%r845, %r846, %r847, %r848}, {%r852, %r853}, {%f1796, %f1795, %f1794, %f1793};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1288, %f1287, %f1286, %f1285}, {%r347, %r348, %r349, %r350}, {%r352, %r353}, {%f1288, %f1287, %f1286, %f1285};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1828, %f1827, %f1826, %f1825}, {%r835, %r836, %r837, %r838}, {%r852, %r853}, {%f1828, %f1827, %f1826, %f1825};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1284, %f1283, %f1282, %f1281}, {%r347, %r348, %r349, %r350}, {%r354, %r355}, {%f1284, %f1283, %f1282, %f1281};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1860, %f1859, %f1858, %f1857}, {%r825, %r826, %r827, %r828}, {%r852, %r853}, {%f1860, %f1859, %f1858, %f1857};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1316, %f1315, %f1314, %f1313}, {%r337, %r338, %r339, %r340}, {%r354, %r355}, {%f1316, %f1315, %f1314, %f1313};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1892, %f1891, %f1890, %f1889}, {%r815, %r816, %r817, %r818}, {%r852, %r853}, {%f1892, %f1891, %f1890, %f1889};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1348, %f1347, %f1346, %f1345}, {%r327, %r328, %r329, %r330}, {%r354, %r355}, {%f1348, %f1347, %f1346, %f1345};
 	// end inline asm
-	add.s32 	%r159, %r1666, -1;
-	setp.gt.s32 	%p57, %r1666, 1;
-	mov.u32 	%r1666, %r159;
-	@%p57 bra 	$L__BB2_4;
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1380, %f1379, %f1378, %f1377}, {%r317, %r318, %r319, %r320}, {%r354, %r355}, {%f1380, %f1379, %f1378, %f1377};
+	// end inline asm
+	add.s32 	%r159, %r1164, -1;
+	setp.gt.s32 	%p33, %r1164, 1;
+	mov.u32 	%r1164, %r159;
+	@%p33 bra 	$L__BB2_4;
 
 $L__BB2_5:
-	mov.u32 	%r1608, %tid.x;
+	mov.u32 	%r1118, %tid.x;
+	mov.u32 	%r1117, %tid.x;
+	shr.u32 	%r1116, %r1117, 2;
 	// begin inline asm
 	cp.async.wait_group 0;
 	// end inline asm
 	bar.sync 	0;
-	shr.u32 	%r1354, %r263, 2;
-	shr.u32 	%r1355, %r1608, 1;
-	and.b32  	%r1356, %r1355, 2147483584;
-	or.b32  	%r1357, %r1356, %r1354;
-	shr.u32 	%r1670, %r1608, 5;
-	and.b32  	%r1359, %r1670, 3;
-	shr.u32 	%r1360, %r1608, 2;
-	and.b32  	%r1361, %r1360, 24;
-	shl.b32 	%r1362, %r1357, 5;
-	and.b32  	%r1363, %r1357, 7;
-	bfi.b32 	%r1364, %r1359, %r1363, 3, 2;
-	bfi.b32 	%r1365, %r1357, %r1364, 5, 27;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1289, %f1919, %f1920;
-	// end inline asm
-	shl.b32 	%r1366, %r1365, 2;
-	and.b32  	%r1367, %r1366, 1073741820;
-	and.b32  	%r1368, %r1608, 3;
-	or.b32  	%r1369, %r1367, %r1368;
-	mul.wide.u32 	%rd119, %r1369, 4;
-	add.s64 	%rd121, %rd68, %rd119;
-	st.shared.u32 	[%rd121], %r1289;
-	or.b32  	%r1370, %r1361, 1;
-	xor.b32  	%r1371, %r1370, %r1363;
-	or.b32  	%r1372, %r1371, %r1362;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1290, %f1915, %f1916;
-	// end inline asm
-	shl.b32 	%r1373, %r1372, 2;
-	and.b32  	%r1374, %r1373, 1073741820;
-	or.b32  	%r1375, %r1374, %r1368;
-	mul.wide.u32 	%rd122, %r1375, 4;
-	add.s64 	%rd123, %rd68, %rd122;
-	st.shared.u32 	[%rd123], %r1290;
-	or.b32  	%r1376, %r1361, 2;
-	xor.b32  	%r1377, %r1376, %r1363;
-	or.b32  	%r1378, %r1377, %r1362;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1291, %f1911, %f1912;
-	// end inline asm
-	shl.b32 	%r1379, %r1378, 2;
-	and.b32  	%r1380, %r1379, 1073741820;
-	or.b32  	%r1381, %r1380, %r1368;
-	mul.wide.u32 	%rd124, %r1381, 4;
-	add.s64 	%rd125, %rd68, %rd124;
-	st.shared.u32 	[%rd125], %r1291;
-	or.b32  	%r1382, %r1361, 3;
-	xor.b32  	%r1383, %r1382, %r1363;
-	or.b32  	%r1384, %r1383, %r1362;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1292, %f1907, %f1908;
-	// end inline asm
-	shl.b32 	%r1385, %r1384, 2;
-	and.b32  	%r1386, %r1385, 1073741820;
-	or.b32  	%r1387, %r1386, %r1368;
-	mul.wide.u32 	%rd126, %r1387, 4;
-	add.s64 	%rd127, %rd68, %rd126;
-	st.shared.u32 	[%rd127], %r1292;
-	or.b32  	%r1388, %r1361, 4;
-	xor.b32  	%r1389, %r1388, %r1363;
-	or.b32  	%r1390, %r1389, %r1362;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1293, %f1903, %f1904;
-	// end inline asm
-	shl.b32 	%r1391, %r1390, 2;
-	and.b32  	%r1392, %r1391, 1073741820;
-	or.b32  	%r1393, %r1392, %r1368;
-	mul.wide.u32 	%rd128, %r1393, 4;
-	add.s64 	%rd129, %rd68, %rd128;
-	st.shared.u32 	[%rd129], %r1293;
-	or.b32  	%r1394, %r1361, 5;
-	xor.b32  	%r1395, %r1394, %r1363;
-	or.b32  	%r1396, %r1395, %r1362;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1294, %f1899, %f1900;
-	// end inline asm
-	shl.b32 	%r1397, %r1396, 2;
-	and.b32  	%r1398, %r1397, 1073741820;
-	or.b32  	%r1399, %r1398, %r1368;
-	mul.wide.u32 	%rd130, %r1399, 4;
-	add.s64 	%rd131, %rd68, %rd130;
-	st.shared.u32 	[%rd131], %r1294;
-	or.b32  	%r1400, %r1361, 6;
-	xor.b32  	%r1401, %r1400, %r1363;
-	or.b32  	%r1402, %r1401, %r1362;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1295, %f1895, %f1896;
-	// end inline asm
-	shl.b32 	%r1403, %r1402, 2;
-	and.b32  	%r1404, %r1403, 1073741820;
-	or.b32  	%r1405, %r1404, %r1368;
-	mul.wide.u32 	%rd132, %r1405, 4;
-	add.s64 	%rd133, %rd68, %rd132;
-	st.shared.u32 	[%rd133], %r1295;
-	or.b32  	%r1406, %r1361, 7;
-	xor.b32  	%r1407, %r1406, %r1363;
-	or.b32  	%r1408, %r1407, %r1362;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1296, %f1891, %f1892;
-	// end inline asm
-	shl.b32 	%r1409, %r1408, 2;
-	and.b32  	%r1410, %r1409, 1073741820;
-	or.b32  	%r1411, %r1410, %r1368;
-	mul.wide.u32 	%rd134, %r1411, 4;
-	add.s64 	%rd135, %rd68, %rd134;
-	st.shared.u32 	[%rd135], %r1296;
-	shl.b32 	%r1412, %r1365, 4;
-	add.s32 	%r1413, %r1412, 4096;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1297, %f1917, %f1918;
-	// end inline asm
-	shr.u32 	%r1414, %r1413, 2;
-	or.b32  	%r1415, %r1414, %r1368;
-	mul.wide.u32 	%rd136, %r1415, 4;
-	add.s64 	%rd137, %rd68, %rd136;
-	st.shared.u32 	[%rd137], %r1297;
-	shl.b32 	%r1416, %r1372, 4;
-	add.s32 	%r1417, %r1416, 4096;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1298, %f1913, %f1914;
-	// end inline asm
-	shr.u32 	%r1418, %r1417, 2;
-	or.b32  	%r1419, %r1418, %r1368;
-	mul.wide.u32 	%rd138, %r1419, 4;
-	add.s64 	%rd139, %rd68, %rd138;
-	st.shared.u32 	[%rd139], %r1298;
-	shl.b32 	%r1420, %r1378, 4;
-	add.s32 	%r1421, %r1420, 4096;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1299, %f1909, %f1910;
-	// end inline asm
-	shr.u32 	%r1422, %r1421, 2;
-	or.b32  	%r1423, %r1422, %r1368;
-	mul.wide.u32 	%rd140, %r1423, 4;
-	add.s64 	%rd141, %rd68, %rd140;
-	st.shared.u32 	[%rd141], %r1299;
-	shl.b32 	%r1424, %r1384, 4;
-	add.s32 	%r1425, %r1424, 4096;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1300, %f1905, %f1906;
-	// end inline asm
-	shr.u32 	%r1426, %r1425, 2;
-	or.b32  	%r1427, %r1426, %r1368;
-	mul.wide.u32 	%rd142, %r1427, 4;
-	add.s64 	%rd143, %rd68, %rd142;
-	st.shared.u32 	[%rd143], %r1300;
-	shl.b32 	%r1428, %r1390, 4;
-	add.s32 	%r1429, %r1428, 4096;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1301, %f1901, %f1902;
-	// end inline asm
-	shr.u32 	%r1430, %r1429, 2;
-	or.b32  	%r1431, %r1430, %r1368;
-	mul.wide.u32 	%rd144, %r1431, 4;
-	add.s64 	%rd145, %rd68, %rd144;
-	st.shared.u32 	[%rd145], %r1301;
-	shl.b32 	%r1432, %r1396, 4;
-	add.s32 	%r1433, %r1432, 4096;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1302, %f1897, %f1898;
-	// end inline asm
-	shr.u32 	%r1434, %r1433, 2;
-	or.b32  	%r1435, %r1434, %r1368;
-	mul.wide.u32 	%rd146, %r1435, 4;
-	add.s64 	%rd147, %rd68, %rd146;
-	st.shared.u32 	[%rd147], %r1302;
-	shl.b32 	%r1436, %r1402, 4;
-	add.s32 	%r1437, %r1436, 4096;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1303, %f1893, %f1894;
-	// end inline asm
-	shr.u32 	%r1438, %r1437, 2;
-	or.b32  	%r1439, %r1438, %r1368;
-	mul.wide.u32 	%rd148, %r1439, 4;
-	add.s64 	%rd149, %rd68, %rd148;
-	st.shared.u32 	[%rd149], %r1303;
-	shl.b32 	%r1440, %r1408, 4;
-	add.s32 	%r1441, %r1440, 4096;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1304, %f1889, %f1890;
-	// end inline asm
-	shr.u32 	%r1442, %r1441, 2;
-	or.b32  	%r1443, %r1442, %r1368;
-	mul.wide.u32 	%rd150, %r1443, 4;
-	add.s64 	%rd151, %rd68, %rd150;
-	st.shared.u32 	[%rd151], %r1304;
-	add.s32 	%r1444, %r1412, 8192;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1305, %f1887, %f1888;
-	// end inline asm
-	shr.u32 	%r1445, %r1444, 2;
-	or.b32  	%r1446, %r1445, %r1368;
-	mul.wide.u32 	%rd152, %r1446, 4;
-	add.s64 	%rd153, %rd68, %rd152;
-	st.shared.u32 	[%rd153], %r1305;
-	add.s32 	%r1447, %r1416, 8192;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1306, %f1883, %f1884;
-	// end inline asm
-	shr.u32 	%r1448, %r1447, 2;
-	or.b32  	%r1449, %r1448, %r1368;
-	mul.wide.u32 	%rd154, %r1449, 4;
-	add.s64 	%rd155, %rd68, %rd154;
-	st.shared.u32 	[%rd155], %r1306;
-	add.s32 	%r1450, %r1420, 8192;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1307, %f1879, %f1880;
-	// end inline asm
-	shr.u32 	%r1451, %r1450, 2;
-	or.b32  	%r1452, %r1451, %r1368;
-	mul.wide.u32 	%rd156, %r1452, 4;
-	add.s64 	%rd157, %rd68, %rd156;
-	st.shared.u32 	[%rd157], %r1307;
-	add.s32 	%r1453, %r1424, 8192;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1308, %f1875, %f1876;
-	// end inline asm
-	shr.u32 	%r1454, %r1453, 2;
-	or.b32  	%r1455, %r1454, %r1368;
-	mul.wide.u32 	%rd158, %r1455, 4;
-	add.s64 	%rd159, %rd68, %rd158;
-	st.shared.u32 	[%rd159], %r1308;
-	add.s32 	%r1456, %r1428, 8192;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1309, %f1871, %f1872;
-	// end inline asm
-	shr.u32 	%r1457, %r1456, 2;
-	or.b32  	%r1458, %r1457, %r1368;
-	mul.wide.u32 	%rd160, %r1458, 4;
-	add.s64 	%rd161, %rd68, %rd160;
-	st.shared.u32 	[%rd161], %r1309;
-	add.s32 	%r1459, %r1432, 8192;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1310, %f1867, %f1868;
-	// end inline asm
-	shr.u32 	%r1460, %r1459, 2;
-	or.b32  	%r1461, %r1460, %r1368;
-	mul.wide.u32 	%rd162, %r1461, 4;
-	add.s64 	%rd163, %rd68, %rd162;
-	st.shared.u32 	[%rd163], %r1310;
-	add.s32 	%r1462, %r1436, 8192;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1311, %f1863, %f1864;
-	// end inline asm
-	shr.u32 	%r1463, %r1462, 2;
-	or.b32  	%r1464, %r1463, %r1368;
-	mul.wide.u32 	%rd164, %r1464, 4;
-	add.s64 	%rd165, %rd68, %rd164;
-	st.shared.u32 	[%rd165], %r1311;
-	add.s32 	%r1465, %r1440, 8192;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1312, %f1859, %f1860;
-	// end inline asm
-	shr.u32 	%r1466, %r1465, 2;
-	or.b32  	%r1467, %r1466, %r1368;
-	mul.wide.u32 	%rd166, %r1467, 4;
-	add.s64 	%rd167, %rd68, %rd166;
-	st.shared.u32 	[%rd167], %r1312;
-	add.s32 	%r1468, %r1412, 12288;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1313, %f1885, %f1886;
-	// end inline asm
-	shr.u32 	%r1469, %r1468, 2;
-	or.b32  	%r1470, %r1469, %r1368;
-	mul.wide.u32 	%rd168, %r1470, 4;
-	add.s64 	%rd169, %rd68, %rd168;
-	st.shared.u32 	[%rd169], %r1313;
-	add.s32 	%r1471, %r1416, 12288;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1314, %f1881, %f1882;
-	// end inline asm
-	shr.u32 	%r1472, %r1471, 2;
-	or.b32  	%r1473, %r1472, %r1368;
-	mul.wide.u32 	%rd170, %r1473, 4;
-	add.s64 	%rd171, %rd68, %rd170;
-	st.shared.u32 	[%rd171], %r1314;
-	add.s32 	%r1474, %r1420, 12288;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1315, %f1877, %f1878;
-	// end inline asm
-	shr.u32 	%r1475, %r1474, 2;
-	or.b32  	%r1476, %r1475, %r1368;
-	mul.wide.u32 	%rd172, %r1476, 4;
-	add.s64 	%rd173, %rd68, %rd172;
-	st.shared.u32 	[%rd173], %r1315;
-	add.s32 	%r1477, %r1424, 12288;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1316, %f1873, %f1874;
-	// end inline asm
-	shr.u32 	%r1478, %r1477, 2;
-	or.b32  	%r1479, %r1478, %r1368;
-	mul.wide.u32 	%rd174, %r1479, 4;
-	add.s64 	%rd175, %rd68, %rd174;
-	st.shared.u32 	[%rd175], %r1316;
-	add.s32 	%r1480, %r1428, 12288;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1317, %f1869, %f1870;
-	// end inline asm
-	shr.u32 	%r1481, %r1480, 2;
-	or.b32  	%r1482, %r1481, %r1368;
-	mul.wide.u32 	%rd176, %r1482, 4;
-	add.s64 	%rd177, %rd68, %rd176;
-	st.shared.u32 	[%rd177], %r1317;
-	add.s32 	%r1483, %r1432, 12288;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1318, %f1865, %f1866;
-	// end inline asm
-	shr.u32 	%r1484, %r1483, 2;
-	or.b32  	%r1485, %r1484, %r1368;
-	mul.wide.u32 	%rd178, %r1485, 4;
-	add.s64 	%rd179, %rd68, %rd178;
-	st.shared.u32 	[%rd179], %r1318;
-	add.s32 	%r1486, %r1436, 12288;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1319, %f1861, %f1862;
-	// end inline asm
-	shr.u32 	%r1487, %r1486, 2;
-	or.b32  	%r1488, %r1487, %r1368;
-	mul.wide.u32 	%rd180, %r1488, 4;
-	add.s64 	%rd181, %rd68, %rd180;
-	st.shared.u32 	[%rd181], %r1319;
-	add.s32 	%r1489, %r1440, 12288;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1320, %f1857, %f1858;
-	// end inline asm
-	shr.u32 	%r1490, %r1489, 2;
-	or.b32  	%r1491, %r1490, %r1368;
-	mul.wide.u32 	%rd182, %r1491, 4;
-	add.s64 	%rd183, %rd68, %rd182;
-	st.shared.u32 	[%rd183], %r1320;
-	add.s32 	%r1492, %r1412, 16384;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1321, %f1855, %f1856;
-	// end inline asm
-	shr.u32 	%r1493, %r1492, 2;
-	or.b32  	%r1494, %r1493, %r1368;
-	mul.wide.u32 	%rd184, %r1494, 4;
-	add.s64 	%rd185, %rd68, %rd184;
-	st.shared.u32 	[%rd185], %r1321;
-	add.s32 	%r1495, %r1416, 16384;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1322, %f1851, %f1852;
-	// end inline asm
-	shr.u32 	%r1496, %r1495, 2;
-	or.b32  	%r1497, %r1496, %r1368;
-	mul.wide.u32 	%rd186, %r1497, 4;
-	add.s64 	%rd187, %rd68, %rd186;
-	st.shared.u32 	[%rd187], %r1322;
-	add.s32 	%r1498, %r1420, 16384;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1323, %f1847, %f1848;
-	// end inline asm
-	shr.u32 	%r1499, %r1498, 2;
-	or.b32  	%r1500, %r1499, %r1368;
-	mul.wide.u32 	%rd188, %r1500, 4;
-	add.s64 	%rd189, %rd68, %rd188;
-	st.shared.u32 	[%rd189], %r1323;
-	add.s32 	%r1501, %r1424, 16384;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1324, %f1843, %f1844;
-	// end inline asm
-	shr.u32 	%r1502, %r1501, 2;
-	or.b32  	%r1503, %r1502, %r1368;
-	mul.wide.u32 	%rd190, %r1503, 4;
-	add.s64 	%rd191, %rd68, %rd190;
-	st.shared.u32 	[%rd191], %r1324;
-	add.s32 	%r1504, %r1428, 16384;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1325, %f1839, %f1840;
-	// end inline asm
-	shr.u32 	%r1505, %r1504, 2;
-	or.b32  	%r1506, %r1505, %r1368;
-	mul.wide.u32 	%rd192, %r1506, 4;
-	add.s64 	%rd193, %rd68, %rd192;
-	st.shared.u32 	[%rd193], %r1325;
-	add.s32 	%r1507, %r1432, 16384;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1326, %f1835, %f1836;
-	// end inline asm
-	shr.u32 	%r1508, %r1507, 2;
-	or.b32  	%r1509, %r1508, %r1368;
-	mul.wide.u32 	%rd194, %r1509, 4;
-	add.s64 	%rd195, %rd68, %rd194;
-	st.shared.u32 	[%rd195], %r1326;
-	add.s32 	%r1510, %r1436, 16384;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1327, %f1831, %f1832;
-	// end inline asm
-	shr.u32 	%r1511, %r1510, 2;
-	or.b32  	%r1512, %r1511, %r1368;
-	mul.wide.u32 	%rd196, %r1512, 4;
-	add.s64 	%rd197, %rd68, %rd196;
-	st.shared.u32 	[%rd197], %r1327;
-	add.s32 	%r1513, %r1440, 16384;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1328, %f1827, %f1828;
-	// end inline asm
-	shr.u32 	%r1514, %r1513, 2;
-	or.b32  	%r1515, %r1514, %r1368;
-	mul.wide.u32 	%rd198, %r1515, 4;
-	add.s64 	%rd199, %rd68, %rd198;
-	st.shared.u32 	[%rd199], %r1328;
-	add.s32 	%r1516, %r1412, 20480;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1329, %f1853, %f1854;
-	// end inline asm
-	shr.u32 	%r1517, %r1516, 2;
-	or.b32  	%r1518, %r1517, %r1368;
-	mul.wide.u32 	%rd200, %r1518, 4;
-	add.s64 	%rd201, %rd68, %rd200;
-	st.shared.u32 	[%rd201], %r1329;
-	add.s32 	%r1519, %r1416, 20480;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1330, %f1849, %f1850;
-	// end inline asm
-	shr.u32 	%r1520, %r1519, 2;
-	or.b32  	%r1521, %r1520, %r1368;
-	mul.wide.u32 	%rd202, %r1521, 4;
-	add.s64 	%rd203, %rd68, %rd202;
-	st.shared.u32 	[%rd203], %r1330;
-	add.s32 	%r1522, %r1420, 20480;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1331, %f1845, %f1846;
-	// end inline asm
-	shr.u32 	%r1523, %r1522, 2;
-	or.b32  	%r1524, %r1523, %r1368;
-	mul.wide.u32 	%rd204, %r1524, 4;
-	add.s64 	%rd205, %rd68, %rd204;
-	st.shared.u32 	[%rd205], %r1331;
-	add.s32 	%r1525, %r1424, 20480;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1332, %f1841, %f1842;
-	// end inline asm
-	shr.u32 	%r1526, %r1525, 2;
-	or.b32  	%r1527, %r1526, %r1368;
-	mul.wide.u32 	%rd206, %r1527, 4;
-	add.s64 	%rd207, %rd68, %rd206;
-	st.shared.u32 	[%rd207], %r1332;
-	add.s32 	%r1528, %r1428, 20480;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1333, %f1837, %f1838;
-	// end inline asm
-	shr.u32 	%r1529, %r1528, 2;
-	or.b32  	%r1530, %r1529, %r1368;
-	mul.wide.u32 	%rd208, %r1530, 4;
-	add.s64 	%rd209, %rd68, %rd208;
-	st.shared.u32 	[%rd209], %r1333;
-	add.s32 	%r1531, %r1432, 20480;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1334, %f1833, %f1834;
-	// end inline asm
-	shr.u32 	%r1532, %r1531, 2;
-	or.b32  	%r1533, %r1532, %r1368;
-	mul.wide.u32 	%rd210, %r1533, 4;
-	add.s64 	%rd211, %rd68, %rd210;
-	st.shared.u32 	[%rd211], %r1334;
-	add.s32 	%r1534, %r1436, 20480;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1335, %f1829, %f1830;
-	// end inline asm
-	shr.u32 	%r1535, %r1534, 2;
-	or.b32  	%r1536, %r1535, %r1368;
-	mul.wide.u32 	%rd212, %r1536, 4;
-	add.s64 	%rd213, %rd68, %rd212;
-	st.shared.u32 	[%rd213], %r1335;
-	add.s32 	%r1537, %r1440, 20480;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1336, %f1825, %f1826;
-	// end inline asm
-	shr.u32 	%r1538, %r1537, 2;
-	or.b32  	%r1539, %r1538, %r1368;
-	mul.wide.u32 	%rd214, %r1539, 4;
-	add.s64 	%rd215, %rd68, %rd214;
-	st.shared.u32 	[%rd215], %r1336;
-	add.s32 	%r1540, %r1412, 24576;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1337, %f1823, %f1824;
-	// end inline asm
-	shr.u32 	%r1541, %r1540, 2;
-	or.b32  	%r1542, %r1541, %r1368;
-	mul.wide.u32 	%rd216, %r1542, 4;
-	add.s64 	%rd217, %rd68, %rd216;
-	st.shared.u32 	[%rd217], %r1337;
-	add.s32 	%r1543, %r1416, 24576;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1338, %f1819, %f1820;
-	// end inline asm
-	shr.u32 	%r1544, %r1543, 2;
-	or.b32  	%r1545, %r1544, %r1368;
-	mul.wide.u32 	%rd218, %r1545, 4;
-	add.s64 	%rd219, %rd68, %rd218;
-	st.shared.u32 	[%rd219], %r1338;
-	add.s32 	%r1546, %r1420, 24576;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1339, %f1815, %f1816;
-	// end inline asm
-	shr.u32 	%r1547, %r1546, 2;
-	or.b32  	%r1548, %r1547, %r1368;
-	mul.wide.u32 	%rd220, %r1548, 4;
-	add.s64 	%rd221, %rd68, %rd220;
-	st.shared.u32 	[%rd221], %r1339;
-	add.s32 	%r1549, %r1424, 24576;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1340, %f1811, %f1812;
-	// end inline asm
-	shr.u32 	%r1550, %r1549, 2;
-	or.b32  	%r1551, %r1550, %r1368;
-	mul.wide.u32 	%rd222, %r1551, 4;
-	add.s64 	%rd223, %rd68, %rd222;
-	st.shared.u32 	[%rd223], %r1340;
-	add.s32 	%r1552, %r1428, 24576;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1341, %f1807, %f1808;
-	// end inline asm
-	shr.u32 	%r1553, %r1552, 2;
-	or.b32  	%r1554, %r1553, %r1368;
-	mul.wide.u32 	%rd224, %r1554, 4;
-	add.s64 	%rd225, %rd68, %rd224;
-	st.shared.u32 	[%rd225], %r1341;
-	add.s32 	%r1555, %r1432, 24576;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1342, %f1803, %f1804;
-	// end inline asm
-	shr.u32 	%r1556, %r1555, 2;
-	or.b32  	%r1557, %r1556, %r1368;
-	mul.wide.u32 	%rd226, %r1557, 4;
-	add.s64 	%rd227, %rd68, %rd226;
-	st.shared.u32 	[%rd227], %r1342;
-	add.s32 	%r1558, %r1436, 24576;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1343, %f1799, %f1800;
-	// end inline asm
-	shr.u32 	%r1559, %r1558, 2;
-	or.b32  	%r1560, %r1559, %r1368;
-	mul.wide.u32 	%rd228, %r1560, 4;
-	add.s64 	%rd229, %rd68, %rd228;
-	st.shared.u32 	[%rd229], %r1343;
-	add.s32 	%r1561, %r1440, 24576;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1344, %f1795, %f1796;
-	// end inline asm
-	shr.u32 	%r1562, %r1561, 2;
-	or.b32  	%r1563, %r1562, %r1368;
-	mul.wide.u32 	%rd230, %r1563, 4;
-	add.s64 	%rd231, %rd68, %rd230;
-	st.shared.u32 	[%rd231], %r1344;
-	add.s32 	%r1564, %r1412, 28672;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1345, %f1821, %f1822;
-	// end inline asm
-	shr.u32 	%r1565, %r1564, 2;
-	or.b32  	%r1566, %r1565, %r1368;
-	mul.wide.u32 	%rd232, %r1566, 4;
-	add.s64 	%rd233, %rd68, %rd232;
-	st.shared.u32 	[%rd233], %r1345;
-	add.s32 	%r1567, %r1416, 28672;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1346, %f1817, %f1818;
-	// end inline asm
-	shr.u32 	%r1568, %r1567, 2;
-	or.b32  	%r1569, %r1568, %r1368;
-	mul.wide.u32 	%rd234, %r1569, 4;
-	add.s64 	%rd235, %rd68, %rd234;
-	st.shared.u32 	[%rd235], %r1346;
-	add.s32 	%r1570, %r1420, 28672;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1347, %f1813, %f1814;
-	// end inline asm
-	shr.u32 	%r1571, %r1570, 2;
-	or.b32  	%r1572, %r1571, %r1368;
-	mul.wide.u32 	%rd236, %r1572, 4;
-	add.s64 	%rd237, %rd68, %rd236;
-	st.shared.u32 	[%rd237], %r1347;
-	add.s32 	%r1573, %r1424, 28672;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1348, %f1809, %f1810;
-	// end inline asm
-	shr.u32 	%r1574, %r1573, 2;
-	or.b32  	%r1575, %r1574, %r1368;
-	mul.wide.u32 	%rd238, %r1575, 4;
-	add.s64 	%rd239, %rd68, %rd238;
-	st.shared.u32 	[%rd239], %r1348;
-	add.s32 	%r1576, %r1428, 28672;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1349, %f1805, %f1806;
-	// end inline asm
-	shr.u32 	%r1577, %r1576, 2;
-	or.b32  	%r1578, %r1577, %r1368;
-	mul.wide.u32 	%rd240, %r1578, 4;
-	add.s64 	%rd241, %rd68, %rd240;
-	st.shared.u32 	[%rd241], %r1349;
-	add.s32 	%r1579, %r1432, 28672;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1350, %f1801, %f1802;
-	// end inline asm
-	shr.u32 	%r1580, %r1579, 2;
-	or.b32  	%r1581, %r1580, %r1368;
-	mul.wide.u32 	%rd242, %r1581, 4;
-	add.s64 	%rd243, %rd68, %rd242;
-	st.shared.u32 	[%rd243], %r1350;
-	add.s32 	%r1582, %r1436, 28672;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1351, %f1797, %f1798;
-	// end inline asm
-	shr.u32 	%r1583, %r1582, 2;
-	or.b32  	%r1584, %r1583, %r1368;
-	mul.wide.u32 	%rd244, %r1584, 4;
-	add.s64 	%rd245, %rd68, %rd244;
-	st.shared.u32 	[%rd245], %r1351;
-	add.s32 	%r1585, %r1440, 28672;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1352, %f1793, %f1794;
-	// end inline asm
-	shr.u32 	%r1586, %r1585, 2;
-	or.b32  	%r1587, %r1586, %r1368;
-	mul.wide.u32 	%rd246, %r1587, 4;
-	add.s64 	%rd247, %rd68, %rd246;
-	st.shared.u32 	[%rd247], %r1352;
+	shr.u32 	%r862, %r250, 2;
+	shr.u32 	%r863, %r1117, 1;
+	and.b32  	%r864, %r863, 2147483584;
+	or.b32  	%r865, %r864, %r862;
+	shr.u32 	%r1168, %r1117, 5;
+	and.b32  	%r867, %r1168, 3;
+	and.b32  	%r869, %r1116, 24;
+	shl.b32 	%r870, %r865, 5;
+	and.b32  	%r871, %r865, 7;
+	bfi.b32 	%r872, %r867, %r871, 3, 2;
+	bfi.b32 	%r873, %r865, %r872, 5, 27;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r797, %f1407, %f1408;
+	// end inline asm
+	shl.b32 	%r874, %r873, 2;
+	and.b32  	%r875, %r874, 1073741820;
+	and.b32  	%r876, %r1117, 3;
+	or.b32  	%r877, %r875, %r876;
+	mul.wide.u32 	%rd95, %r877, 4;
+	add.s64 	%rd97, %rd63, %rd95;
+	st.shared.u32 	[%rd97], %r797;
+	or.b32  	%r878, %r869, 1;
+	xor.b32  	%r879, %r878, %r871;
+	or.b32  	%r880, %r879, %r870;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r798, %f1403, %f1404;
+	// end inline asm
+	shl.b32 	%r881, %r880, 2;
+	and.b32  	%r882, %r881, 1073741820;
+	or.b32  	%r883, %r882, %r876;
+	mul.wide.u32 	%rd98, %r883, 4;
+	add.s64 	%rd99, %rd63, %rd98;
+	st.shared.u32 	[%rd99], %r798;
+	or.b32  	%r884, %r869, 2;
+	xor.b32  	%r885, %r884, %r871;
+	or.b32  	%r886, %r885, %r870;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r799, %f1399, %f1400;
+	// end inline asm
+	shl.b32 	%r887, %r886, 2;
+	and.b32  	%r888, %r887, 1073741820;
+	or.b32  	%r889, %r888, %r876;
+	mul.wide.u32 	%rd100, %r889, 4;
+	add.s64 	%rd101, %rd63, %rd100;
+	st.shared.u32 	[%rd101], %r799;
+	or.b32  	%r890, %r869, 3;
+	xor.b32  	%r891, %r890, %r871;
+	or.b32  	%r892, %r891, %r870;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r800, %f1395, %f1396;
+	// end inline asm
+	shl.b32 	%r893, %r892, 2;
+	and.b32  	%r894, %r893, 1073741820;
+	or.b32  	%r895, %r894, %r876;
+	mul.wide.u32 	%rd102, %r895, 4;
+	add.s64 	%rd103, %rd63, %rd102;
+	st.shared.u32 	[%rd103], %r800;
+	or.b32  	%r896, %r869, 4;
+	xor.b32  	%r897, %r896, %r871;
+	or.b32  	%r898, %r897, %r870;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r801, %f1391, %f1392;
+	// end inline asm
+	shl.b32 	%r899, %r898, 2;
+	and.b32  	%r900, %r899, 1073741820;
+	or.b32  	%r901, %r900, %r876;
+	mul.wide.u32 	%rd104, %r901, 4;
+	add.s64 	%rd105, %rd63, %rd104;
+	st.shared.u32 	[%rd105], %r801;
+	or.b32  	%r902, %r869, 5;
+	xor.b32  	%r903, %r902, %r871;
+	or.b32  	%r904, %r903, %r870;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r802, %f1387, %f1388;
+	// end inline asm
+	shl.b32 	%r905, %r904, 2;
+	and.b32  	%r906, %r905, 1073741820;
+	or.b32  	%r907, %r906, %r876;
+	mul.wide.u32 	%rd106, %r907, 4;
+	add.s64 	%rd107, %rd63, %rd106;
+	st.shared.u32 	[%rd107], %r802;
+	or.b32  	%r908, %r869, 6;
+	xor.b32  	%r909, %r908, %r871;
+	or.b32  	%r910, %r909, %r870;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r803, %f1383, %f1384;
+	// end inline asm
+	shl.b32 	%r911, %r910, 2;
+	and.b32  	%r912, %r911, 1073741820;
+	or.b32  	%r913, %r912, %r876;
+	mul.wide.u32 	%rd108, %r913, 4;
+	add.s64 	%rd109, %rd63, %rd108;
+	st.shared.u32 	[%rd109], %r803;
+	or.b32  	%r914, %r869, 7;
+	xor.b32  	%r915, %r914, %r871;
+	or.b32  	%r916, %r915, %r870;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r804, %f1379, %f1380;
+	// end inline asm
+	shl.b32 	%r917, %r916, 2;
+	and.b32  	%r918, %r917, 1073741820;
+	or.b32  	%r919, %r918, %r876;
+	mul.wide.u32 	%rd110, %r919, 4;
+	add.s64 	%rd111, %rd63, %rd110;
+	st.shared.u32 	[%rd111], %r804;
+	shl.b32 	%r920, %r873, 4;
+	add.s32 	%r921, %r920, 4096;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r805, %f1405, %f1406;
+	// end inline asm
+	shr.u32 	%r922, %r921, 2;
+	or.b32  	%r923, %r922, %r876;
+	mul.wide.u32 	%rd112, %r923, 4;
+	add.s64 	%rd113, %rd63, %rd112;
+	st.shared.u32 	[%rd113], %r805;
+	shl.b32 	%r924, %r880, 4;
+	add.s32 	%r925, %r924, 4096;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r806, %f1401, %f1402;
+	// end inline asm
+	shr.u32 	%r926, %r925, 2;
+	or.b32  	%r927, %r926, %r876;
+	mul.wide.u32 	%rd114, %r927, 4;
+	add.s64 	%rd115, %rd63, %rd114;
+	st.shared.u32 	[%rd115], %r806;
+	shl.b32 	%r928, %r886, 4;
+	add.s32 	%r929, %r928, 4096;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r807, %f1397, %f1398;
+	// end inline asm
+	shr.u32 	%r930, %r929, 2;
+	or.b32  	%r931, %r930, %r876;
+	mul.wide.u32 	%rd116, %r931, 4;
+	add.s64 	%rd117, %rd63, %rd116;
+	st.shared.u32 	[%rd117], %r807;
+	shl.b32 	%r932, %r892, 4;
+	add.s32 	%r933, %r932, 4096;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r808, %f1393, %f1394;
+	// end inline asm
+	shr.u32 	%r934, %r933, 2;
+	or.b32  	%r935, %r934, %r876;
+	mul.wide.u32 	%rd118, %r935, 4;
+	add.s64 	%rd119, %rd63, %rd118;
+	st.shared.u32 	[%rd119], %r808;
+	shl.b32 	%r936, %r898, 4;
+	add.s32 	%r937, %r936, 4096;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r809, %f1389, %f1390;
+	// end inline asm
+	shr.u32 	%r938, %r937, 2;
+	or.b32  	%r939, %r938, %r876;
+	mul.wide.u32 	%rd120, %r939, 4;
+	add.s64 	%rd121, %rd63, %rd120;
+	st.shared.u32 	[%rd121], %r809;
+	shl.b32 	%r940, %r904, 4;
+	add.s32 	%r941, %r940, 4096;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r810, %f1385, %f1386;
+	// end inline asm
+	shr.u32 	%r942, %r941, 2;
+	or.b32  	%r943, %r942, %r876;
+	mul.wide.u32 	%rd122, %r943, 4;
+	add.s64 	%rd123, %rd63, %rd122;
+	st.shared.u32 	[%rd123], %r810;
+	shl.b32 	%r944, %r910, 4;
+	add.s32 	%r945, %r944, 4096;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r811, %f1381, %f1382;
+	// end inline asm
+	shr.u32 	%r946, %r945, 2;
+	or.b32  	%r947, %r946, %r876;
+	mul.wide.u32 	%rd124, %r947, 4;
+	add.s64 	%rd125, %rd63, %rd124;
+	st.shared.u32 	[%rd125], %r811;
+	shl.b32 	%r948, %r916, 4;
+	add.s32 	%r949, %r948, 4096;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r812, %f1377, %f1378;
+	// end inline asm
+	shr.u32 	%r950, %r949, 2;
+	or.b32  	%r951, %r950, %r876;
+	mul.wide.u32 	%rd126, %r951, 4;
+	add.s64 	%rd127, %rd63, %rd126;
+	st.shared.u32 	[%rd127], %r812;
+	add.s32 	%r952, %r920, 8192;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r813, %f1375, %f1376;
+	// end inline asm
+	shr.u32 	%r953, %r952, 2;
+	or.b32  	%r954, %r953, %r876;
+	mul.wide.u32 	%rd128, %r954, 4;
+	add.s64 	%rd129, %rd63, %rd128;
+	st.shared.u32 	[%rd129], %r813;
+	add.s32 	%r955, %r924, 8192;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r814, %f1371, %f1372;
+	// end inline asm
+	shr.u32 	%r956, %r955, 2;
+	or.b32  	%r957, %r956, %r876;
+	mul.wide.u32 	%rd130, %r957, 4;
+	add.s64 	%rd131, %rd63, %rd130;
+	st.shared.u32 	[%rd131], %r814;
+	add.s32 	%r958, %r928, 8192;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r815, %f1367, %f1368;
+	// end inline asm
+	shr.u32 	%r959, %r958, 2;
+	or.b32  	%r960, %r959, %r876;
+	mul.wide.u32 	%rd132, %r960, 4;
+	add.s64 	%rd133, %rd63, %rd132;
+	st.shared.u32 	[%rd133], %r815;
+	add.s32 	%r961, %r932, 8192;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r816, %f1363, %f1364;
+	// end inline asm
+	shr.u32 	%r962, %r961, 2;
+	or.b32  	%r963, %r962, %r876;
+	mul.wide.u32 	%rd134, %r963, 4;
+	add.s64 	%rd135, %rd63, %rd134;
+	st.shared.u32 	[%rd135], %r816;
+	add.s32 	%r964, %r936, 8192;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r817, %f1359, %f1360;
+	// end inline asm
+	shr.u32 	%r965, %r964, 2;
+	or.b32  	%r966, %r965, %r876;
+	mul.wide.u32 	%rd136, %r966, 4;
+	add.s64 	%rd137, %rd63, %rd136;
+	st.shared.u32 	[%rd137], %r817;
+	add.s32 	%r967, %r940, 8192;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r818, %f1355, %f1356;
+	// end inline asm
+	shr.u32 	%r968, %r967, 2;
+	or.b32  	%r969, %r968, %r876;
+	mul.wide.u32 	%rd138, %r969, 4;
+	add.s64 	%rd139, %rd63, %rd138;
+	st.shared.u32 	[%rd139], %r818;
+	add.s32 	%r970, %r944, 8192;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r819, %f1351, %f1352;
+	// end inline asm
+	shr.u32 	%r971, %r970, 2;
+	or.b32  	%r972, %r971, %r876;
+	mul.wide.u32 	%rd140, %r972, 4;
+	add.s64 	%rd141, %rd63, %rd140;
+	st.shared.u32 	[%rd141], %r819;
+	add.s32 	%r973, %r948, 8192;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r820, %f1347, %f1348;
+	// end inline asm
+	shr.u32 	%r974, %r973, 2;
+	or.b32  	%r975, %r974, %r876;
+	mul.wide.u32 	%rd142, %r975, 4;
+	add.s64 	%rd143, %rd63, %rd142;
+	st.shared.u32 	[%rd143], %r820;
+	add.s32 	%r976, %r920, 12288;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r821, %f1373, %f1374;
+	// end inline asm
+	shr.u32 	%r977, %r976, 2;
+	or.b32  	%r978, %r977, %r876;
+	mul.wide.u32 	%rd144, %r978, 4;
+	add.s64 	%rd145, %rd63, %rd144;
+	st.shared.u32 	[%rd145], %r821;
+	add.s32 	%r979, %r924, 12288;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r822, %f1369, %f1370;
+	// end inline asm
+	shr.u32 	%r980, %r979, 2;
+	or.b32  	%r981, %r980, %r876;
+	mul.wide.u32 	%rd146, %r981, 4;
+	add.s64 	%rd147, %rd63, %rd146;
+	st.shared.u32 	[%rd147], %r822;
+	add.s32 	%r982, %r928, 12288;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r823, %f1365, %f1366;
+	// end inline asm
+	shr.u32 	%r983, %r982, 2;
+	or.b32  	%r984, %r983, %r876;
+	mul.wide.u32 	%rd148, %r984, 4;
+	add.s64 	%rd149, %rd63, %rd148;
+	st.shared.u32 	[%rd149], %r823;
+	add.s32 	%r985, %r932, 12288;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r824, %f1361, %f1362;
+	// end inline asm
+	shr.u32 	%r986, %r985, 2;
+	or.b32  	%r987, %r986, %r876;
+	mul.wide.u32 	%rd150, %r987, 4;
+	add.s64 	%rd151, %rd63, %rd150;
+	st.shared.u32 	[%rd151], %r824;
+	add.s32 	%r988, %r936, 12288;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r825, %f1357, %f1358;
+	// end inline asm
+	shr.u32 	%r989, %r988, 2;
+	or.b32  	%r990, %r989, %r876;
+	mul.wide.u32 	%rd152, %r990, 4;
+	add.s64 	%rd153, %rd63, %rd152;
+	st.shared.u32 	[%rd153], %r825;
+	add.s32 	%r991, %r940, 12288;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r826, %f1353, %f1354;
+	// end inline asm
+	shr.u32 	%r992, %r991, 2;
+	or.b32  	%r993, %r992, %r876;
+	mul.wide.u32 	%rd154, %r993, 4;
+	add.s64 	%rd155, %rd63, %rd154;
+	st.shared.u32 	[%rd155], %r826;
+	add.s32 	%r994, %r944, 12288;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r827, %f1349, %f1350;
+	// end inline asm
+	shr.u32 	%r995, %r994, 2;
+	or.b32  	%r996, %r995, %r876;
+	mul.wide.u32 	%rd156, %r996, 4;
+	add.s64 	%rd157, %rd63, %rd156;
+	st.shared.u32 	[%rd157], %r827;
+	add.s32 	%r997, %r948, 12288;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r828, %f1345, %f1346;
+	// end inline asm
+	shr.u32 	%r998, %r997, 2;
+	or.b32  	%r999, %r998, %r876;
+	mul.wide.u32 	%rd158, %r999, 4;
+	add.s64 	%rd159, %rd63, %rd158;
+	st.shared.u32 	[%rd159], %r828;
+	add.s32 	%r1000, %r920, 16384;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r829, %f1343, %f1344;
+	// end inline asm
+	shr.u32 	%r1001, %r1000, 2;
+	or.b32  	%r1002, %r1001, %r876;
+	mul.wide.u32 	%rd160, %r1002, 4;
+	add.s64 	%rd161, %rd63, %rd160;
+	st.shared.u32 	[%rd161], %r829;
+	add.s32 	%r1003, %r924, 16384;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r830, %f1339, %f1340;
+	// end inline asm
+	shr.u32 	%r1004, %r1003, 2;
+	or.b32  	%r1005, %r1004, %r876;
+	mul.wide.u32 	%rd162, %r1005, 4;
+	add.s64 	%rd163, %rd63, %rd162;
+	st.shared.u32 	[%rd163], %r830;
+	add.s32 	%r1006, %r928, 16384;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r831, %f1335, %f1336;
+	// end inline asm
+	shr.u32 	%r1007, %r1006, 2;
+	or.b32  	%r1008, %r1007, %r876;
+	mul.wide.u32 	%rd164, %r1008, 4;
+	add.s64 	%rd165, %rd63, %rd164;
+	st.shared.u32 	[%rd165], %r831;
+	add.s32 	%r1009, %r932, 16384;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r832, %f1331, %f1332;
+	// end inline asm
+	shr.u32 	%r1010, %r1009, 2;
+	or.b32  	%r1011, %r1010, %r876;
+	mul.wide.u32 	%rd166, %r1011, 4;
+	add.s64 	%rd167, %rd63, %rd166;
+	st.shared.u32 	[%rd167], %r832;
+	add.s32 	%r1012, %r936, 16384;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r833, %f1327, %f1328;
+	// end inline asm
+	shr.u32 	%r1013, %r1012, 2;
+	or.b32  	%r1014, %r1013, %r876;
+	mul.wide.u32 	%rd168, %r1014, 4;
+	add.s64 	%rd169, %rd63, %rd168;
+	st.shared.u32 	[%rd169], %r833;
+	add.s32 	%r1015, %r940, 16384;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r834, %f1323, %f1324;
+	// end inline asm
+	shr.u32 	%r1016, %r1015, 2;
+	or.b32  	%r1017, %r1016, %r876;
+	mul.wide.u32 	%rd170, %r1017, 4;
+	add.s64 	%rd171, %rd63, %rd170;
+	st.shared.u32 	[%rd171], %r834;
+	add.s32 	%r1018, %r944, 16384;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r835, %f1319, %f1320;
+	// end inline asm
+	shr.u32 	%r1019, %r1018, 2;
+	or.b32  	%r1020, %r1019, %r876;
+	mul.wide.u32 	%rd172, %r1020, 4;
+	add.s64 	%rd173, %rd63, %rd172;
+	st.shared.u32 	[%rd173], %r835;
+	add.s32 	%r1021, %r948, 16384;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r836, %f1315, %f1316;
+	// end inline asm
+	shr.u32 	%r1022, %r1021, 2;
+	or.b32  	%r1023, %r1022, %r876;
+	mul.wide.u32 	%rd174, %r1023, 4;
+	add.s64 	%rd175, %rd63, %rd174;
+	st.shared.u32 	[%rd175], %r836;
+	add.s32 	%r1024, %r920, 20480;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r837, %f1341, %f1342;
+	// end inline asm
+	shr.u32 	%r1025, %r1024, 2;
+	or.b32  	%r1026, %r1025, %r876;
+	mul.wide.u32 	%rd176, %r1026, 4;
+	add.s64 	%rd177, %rd63, %rd176;
+	st.shared.u32 	[%rd177], %r837;
+	add.s32 	%r1027, %r924, 20480;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r838, %f1337, %f1338;
+	// end inline asm
+	shr.u32 	%r1028, %r1027, 2;
+	or.b32  	%r1029, %r1028, %r876;
+	mul.wide.u32 	%rd178, %r1029, 4;
+	add.s64 	%rd179, %rd63, %rd178;
+	st.shared.u32 	[%rd179], %r838;
+	add.s32 	%r1030, %r928, 20480;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r839, %f1333, %f1334;
+	// end inline asm
+	shr.u32 	%r1031, %r1030, 2;
+	or.b32  	%r1032, %r1031, %r876;
+	mul.wide.u32 	%rd180, %r1032, 4;
+	add.s64 	%rd181, %rd63, %rd180;
+	st.shared.u32 	[%rd181], %r839;
+	add.s32 	%r1033, %r932, 20480;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r840, %f1329, %f1330;
+	// end inline asm
+	shr.u32 	%r1034, %r1033, 2;
+	or.b32  	%r1035, %r1034, %r876;
+	mul.wide.u32 	%rd182, %r1035, 4;
+	add.s64 	%rd183, %rd63, %rd182;
+	st.shared.u32 	[%rd183], %r840;
+	add.s32 	%r1036, %r936, 20480;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r841, %f1325, %f1326;
+	// end inline asm
+	shr.u32 	%r1037, %r1036, 2;
+	or.b32  	%r1038, %r1037, %r876;
+	mul.wide.u32 	%rd184, %r1038, 4;
+	add.s64 	%rd185, %rd63, %rd184;
+	st.shared.u32 	[%rd185], %r841;
+	add.s32 	%r1039, %r940, 20480;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r842, %f1321, %f1322;
+	// end inline asm
+	shr.u32 	%r1040, %r1039, 2;
+	or.b32  	%r1041, %r1040, %r876;
+	mul.wide.u32 	%rd186, %r1041, 4;
+	add.s64 	%rd187, %rd63, %rd186;
+	st.shared.u32 	[%rd187], %r842;
+	add.s32 	%r1042, %r944, 20480;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r843, %f1317, %f1318;
+	// end inline asm
+	shr.u32 	%r1043, %r1042, 2;
+	or.b32  	%r1044, %r1043, %r876;
+	mul.wide.u32 	%rd188, %r1044, 4;
+	add.s64 	%rd189, %rd63, %rd188;
+	st.shared.u32 	[%rd189], %r843;
+	add.s32 	%r1045, %r948, 20480;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r844, %f1313, %f1314;
+	// end inline asm
+	shr.u32 	%r1046, %r1045, 2;
+	or.b32  	%r1047, %r1046, %r876;
+	mul.wide.u32 	%rd190, %r1047, 4;
+	add.s64 	%rd191, %rd63, %rd190;
+	st.shared.u32 	[%rd191], %r844;
+	add.s32 	%r1048, %r920, 24576;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r845, %f1311, %f1312;
+	// end inline asm
+	shr.u32 	%r1049, %r1048, 2;
+	or.b32  	%r1050, %r1049, %r876;
+	mul.wide.u32 	%rd192, %r1050, 4;
+	add.s64 	%rd193, %rd63, %rd192;
+	st.shared.u32 	[%rd193], %r845;
+	add.s32 	%r1051, %r924, 24576;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r846, %f1307, %f1308;
+	// end inline asm
+	shr.u32 	%r1052, %r1051, 2;
+	or.b32  	%r1053, %r1052, %r876;
+	mul.wide.u32 	%rd194, %r1053, 4;
+	add.s64 	%rd195, %rd63, %rd194;
+	st.shared.u32 	[%rd195], %r846;
+	add.s32 	%r1054, %r928, 24576;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r847, %f1303, %f1304;
+	// end inline asm
+	shr.u32 	%r1055, %r1054, 2;
+	or.b32  	%r1056, %r1055, %r876;
+	mul.wide.u32 	%rd196, %r1056, 4;
+	add.s64 	%rd197, %rd63, %rd196;
+	st.shared.u32 	[%rd197], %r847;
+	add.s32 	%r1057, %r932, 24576;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r848, %f1299, %f1300;
+	// end inline asm
+	shr.u32 	%r1058, %r1057, 2;
+	or.b32  	%r1059, %r1058, %r876;
+	mul.wide.u32 	%rd198, %r1059, 4;
+	add.s64 	%rd199, %rd63, %rd198;
+	st.shared.u32 	[%rd199], %r848;
+	add.s32 	%r1060, %r936, 24576;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r849, %f1295, %f1296;
+	// end inline asm
+	shr.u32 	%r1061, %r1060, 2;
+	or.b32  	%r1062, %r1061, %r876;
+	mul.wide.u32 	%rd200, %r1062, 4;
+	add.s64 	%rd201, %rd63, %rd200;
+	st.shared.u32 	[%rd201], %r849;
+	add.s32 	%r1063, %r940, 24576;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r850, %f1291, %f1292;
+	// end inline asm
+	shr.u32 	%r1064, %r1063, 2;
+	or.b32  	%r1065, %r1064, %r876;
+	mul.wide.u32 	%rd202, %r1065, 4;
+	add.s64 	%rd203, %rd63, %rd202;
+	st.shared.u32 	[%rd203], %r850;
+	add.s32 	%r1066, %r944, 24576;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r851, %f1287, %f1288;
+	// end inline asm
+	shr.u32 	%r1067, %r1066, 2;
+	or.b32  	%r1068, %r1067, %r876;
+	mul.wide.u32 	%rd204, %r1068, 4;
+	add.s64 	%rd205, %rd63, %rd204;
+	st.shared.u32 	[%rd205], %r851;
+	add.s32 	%r1069, %r948, 24576;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r852, %f1283, %f1284;
+	// end inline asm
+	shr.u32 	%r1070, %r1069, 2;
+	or.b32  	%r1071, %r1070, %r876;
+	mul.wide.u32 	%rd206, %r1071, 4;
+	add.s64 	%rd207, %rd63, %rd206;
+	st.shared.u32 	[%rd207], %r852;
+	add.s32 	%r1072, %r920, 28672;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r853, %f1309, %f1310;
+	// end inline asm
+	shr.u32 	%r1073, %r1072, 2;
+	or.b32  	%r1074, %r1073, %r876;
+	mul.wide.u32 	%rd208, %r1074, 4;
+	add.s64 	%rd209, %rd63, %rd208;
+	st.shared.u32 	[%rd209], %r853;
+	add.s32 	%r1075, %r924, 28672;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r854, %f1305, %f1306;
+	// end inline asm
+	shr.u32 	%r1076, %r1075, 2;
+	or.b32  	%r1077, %r1076, %r876;
+	mul.wide.u32 	%rd210, %r1077, 4;
+	add.s64 	%rd211, %rd63, %rd210;
+	st.shared.u32 	[%rd211], %r854;
+	add.s32 	%r1078, %r928, 28672;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r855, %f1301, %f1302;
+	// end inline asm
+	shr.u32 	%r1079, %r1078, 2;
+	or.b32  	%r1080, %r1079, %r876;
+	mul.wide.u32 	%rd212, %r1080, 4;
+	add.s64 	%rd213, %rd63, %rd212;
+	st.shared.u32 	[%rd213], %r855;
+	add.s32 	%r1081, %r932, 28672;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r856, %f1297, %f1298;
+	// end inline asm
+	shr.u32 	%r1082, %r1081, 2;
+	or.b32  	%r1083, %r1082, %r876;
+	mul.wide.u32 	%rd214, %r1083, 4;
+	add.s64 	%rd215, %rd63, %rd214;
+	st.shared.u32 	[%rd215], %r856;
+	add.s32 	%r1084, %r936, 28672;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r857, %f1293, %f1294;
+	// end inline asm
+	shr.u32 	%r1085, %r1084, 2;
+	or.b32  	%r1086, %r1085, %r876;
+	mul.wide.u32 	%rd216, %r1086, 4;
+	add.s64 	%rd217, %rd63, %rd216;
+	st.shared.u32 	[%rd217], %r857;
+	add.s32 	%r1087, %r940, 28672;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r858, %f1289, %f1290;
+	// end inline asm
+	shr.u32 	%r1088, %r1087, 2;
+	or.b32  	%r1089, %r1088, %r876;
+	mul.wide.u32 	%rd218, %r1089, 4;
+	add.s64 	%rd219, %rd63, %rd218;
+	st.shared.u32 	[%rd219], %r858;
+	add.s32 	%r1090, %r944, 28672;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r859, %f1285, %f1286;
+	// end inline asm
+	shr.u32 	%r1091, %r1090, 2;
+	or.b32  	%r1092, %r1091, %r876;
+	mul.wide.u32 	%rd220, %r1092, 4;
+	add.s64 	%rd221, %rd63, %rd220;
+	st.shared.u32 	[%rd221], %r859;
+	add.s32 	%r1093, %r948, 28672;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r860, %f1281, %f1282;
+	// end inline asm
+	shr.u32 	%r1094, %r1093, 2;
+	or.b32  	%r1095, %r1094, %r876;
+	mul.wide.u32 	%rd222, %r1095, 4;
+	add.s64 	%rd223, %rd63, %rd222;
+	st.shared.u32 	[%rd223], %r860;
 	bar.sync 	0;
-	setp.gt.u32 	%p58, %r1608, 4095;
-	cvt.u64.u32 	%rd248, %r1670;
-	setp.le.s64 	%p59, %rd5, %rd248;
-	or.pred  	%p60, %p58, %p59;
-	@%p60 bra 	$L__BB2_14;
+	setp.gt.u32 	%p34, %r1117, 4095;
+	cvt.u64.u32 	%rd224, %r1168;
+	setp.le.s64 	%p35, %rd5, %rd224;
+	or.pred  	%p36, %p34, %p35;
+	@%p36 bra 	$L__BB2_14;
 
-	mul.wide.u32 	%rd275, %r2, 256;
-	mov.u32 	%r1610, %tid.x;
-	shl.b32 	%r1609, %r1610, 3;
-	ld.param.u64 	%rd268, [matmulTransposed_float16_param_0+24];
-	mul.lo.s64 	%rd249, %rd268, %rd4;
-	add.s64 	%rd29, %rd52, %rd249;
-	and.b32  	%r1590, %r1609, 248;
-	cvt.u64.u32 	%rd32, %r1590;
-	or.b64  	%rd30, %rd275, %rd32;
-	add.s32 	%r1591, %r1590, 8;
-	cvt.u64.u32 	%rd31, %r1591;
-	cvta.to.global.u64 	%rd33, %rd1;
-	sub.s64 	%rd34, %rd2, %rd275;
+	mov.u32 	%r1120, %tid.x;
+	shl.b32 	%r1119, %r1120, 3;
+	ld.param.u64 	%rd244, [matmulTransposed_float16_param_0+24];
+	mul.lo.s64 	%rd225, %rd244, %rd4;
+	add.s64 	%rd22, %rd46, %rd225;
+	and.b32  	%r1098, %r1119, 248;
+	cvt.u64.u32 	%rd25, %r1098;
+	or.b64  	%rd23, %rd47, %rd25;
+	add.s32 	%r1099, %r1098, 8;
+	cvt.u64.u32 	%rd24, %r1099;
+	cvta.to.global.u64 	%rd26, %rd1;
 
 $L__BB2_7:
-	cvt.s64.s32 	%rd252, %r1670;
-	add.s64 	%rd253, %rd29, %rd252;
-	mul.lo.s64 	%rd254, %rd253, %rd2;
-	add.s64 	%rd35, %rd30, %rd254;
-	shl.b64 	%rd255, %rd35, 1;
-	add.s64 	%rd36, %rd33, %rd255;
-	and.b32  	%r1592, %r1670, 7;
-	xor.b32  	%r1593, %r1592, %r263;
-	shl.b32 	%r1594, %r1670, 5;
-	or.b32  	%r1595, %r1593, %r1594;
-	shl.b32 	%r1596, %r1595, 4;
-	cvt.u64.u32 	%rd256, %r1596;
-	add.s64 	%rd37, %rd68, %rd256;
-	setp.lt.s64 	%p61, %rd34, %rd31;
-	@%p61 bra 	$L__BB2_10;
+	cvt.s64.s32 	%rd228, %r1168;
+	add.s64 	%rd229, %rd22, %rd228;
+	mul.lo.s64 	%rd230, %rd229, %rd2;
+	add.s64 	%rd28, %rd23, %rd230;
+	shl.b64 	%rd231, %rd28, 1;
+	add.s64 	%rd29, %rd26, %rd231;
+	and.b32  	%r1100, %r1168, 7;
+	xor.b32  	%r1101, %r1100, %r250;
+	shl.b32 	%r1102, %r1168, 5;
+	or.b32  	%r1103, %r1101, %r1102;
+	shl.b32 	%r1104, %r1103, 4;
+	cvt.u64.u32 	%rd232, %r1104;
+	add.s64 	%rd30, %rd63, %rd232;
+	setp.lt.s64 	%p37, %rd48, %rd24;
+	@%p37 bra 	$L__BB2_10;
 
-	add.s64 	%rd259, %rd1, %rd255;
-	and.b64  	%rd260, %rd259, 15;
-	setp.ne.s64 	%p62, %rd260, 0;
-	@%p62 bra 	$L__BB2_10;
+	add.s64 	%rd235, %rd1, %rd231;
+	and.b64  	%rd236, %rd235, 15;
+	setp.ne.s64 	%p38, %rd236, 0;
+	@%p38 bra 	$L__BB2_10;
 	bra.uni 	$L__BB2_9;
 
 $L__BB2_10:
-	setp.le.s64 	%p63, %rd34, %rd32;
-	@%p63 bra 	$L__BB2_13;
+	setp.le.s64 	%p39, %rd48, %rd25;
+	@%p39 bra 	$L__BB2_13;
 
-	mov.u32 	%r1671, 0;
+	mov.u32 	%r1169, 0;
 
 $L__BB2_12:
-	mul.wide.s32 	%rd263, %r1671, 2;
-	add.s64 	%rd264, %rd37, %rd263;
-	ld.shared.u16 	%rs1, [%rd264];
-	add.s64 	%rd265, %rd36, %rd263;
-	st.global.u16 	[%rd265], %rs1;
-	add.s32 	%r1671, %r1671, 1;
-	setp.lt.u32 	%p64, %r1671, 8;
-	cvt.u32.u64 	%r1606, %rd32;
-	add.s32 	%r1607, %r1671, %r1606;
-	cvt.u64.u32 	%rd266, %r1607;
-	setp.gt.s64 	%p65, %rd34, %rd266;
-	and.pred  	%p66, %p64, %p65;
-	@%p66 bra 	$L__BB2_12;
+	mul.wide.s32 	%rd239, %r1169, 2;
+	add.s64 	%rd240, %rd30, %rd239;
+	ld.shared.u16 	%rs1, [%rd240];
+	add.s64 	%rd241, %rd29, %rd239;
+	st.global.u16 	[%rd241], %rs1;
+	add.s32 	%r1169, %r1169, 1;
+	setp.lt.u32 	%p40, %r1169, 8;
+	cvt.u32.u64 	%r1114, %rd25;
+	add.s32 	%r1115, %r1169, %r1114;
+	cvt.u64.u32 	%rd242, %r1115;
+	setp.gt.s64 	%p41, %rd48, %rd242;
+	and.pred  	%p42, %p40, %p41;
+	@%p42 bra 	$L__BB2_12;
 	bra.uni 	$L__BB2_13;
 
 $L__BB2_9:
-	ld.shared.v4.u32 	{%r1597, %r1598, %r1599, %r1600}, [%rd37];
-	st.global.v4.u32 	[%rd36], {%r1597, %r1598, %r1599, %r1600};
+	ld.shared.v4.u32 	{%r1105, %r1106, %r1107, %r1108}, [%rd30];
+	st.global.v4.u32 	[%rd29], {%r1105, %r1106, %r1107, %r1108};
 
 $L__BB2_13:
-	add.s32 	%r1670, %r1670, 8;
-	setp.lt.u32 	%p67, %r1670, 128;
-	cvt.u64.u32 	%rd267, %r1670;
-	setp.gt.s64 	%p68, %rd5, %rd267;
-	and.pred  	%p69, %p67, %p68;
-	@%p69 bra 	$L__BB2_7;
+	add.s32 	%r1168, %r1168, 8;
+	setp.lt.u32 	%p43, %r1168, 128;
+	cvt.u64.u32 	%rd243, %r1168;
+	setp.gt.s64 	%p44, %rd5, %rd243;
+	and.pred  	%p45, %p43, %p44;
+	@%p45 bra 	$L__BB2_7;
 
 $L__BB2_14:
 	ret;
@@ -5511,1795 +4398,1418 @@ $L__BB2_14:
 )
 .maxntid 256, 1, 1
 {
-	.reg .pred 	%p<74>;
+	.reg .pred 	%p<46>;
 	.reg .b16 	%rs<2>;
-	.reg .f32 	%f<2049>;
-	.reg .b32 	%r<1672>;
-	.reg .b64 	%rd<284>;
+	.reg .f32 	%f<1537>;
+	.reg .b32 	%r<1170>;
+	.reg .b64 	%rd<261>;
 
 
 	ld.param.u64 	%rd1, [matmulTransposed_bfloat16_param_0+16];
-	ld.param.u64 	%rd38, [matmulTransposed_bfloat16_param_0+8];
-	ld.param.u64 	%rd10, [matmulTransposed_bfloat16_param_0+56];
-	ld.param.u64 	%rd39, [matmulTransposed_bfloat16_param_0+72];
-	ld.param.u64 	%rd9, [matmulTransposed_bfloat16_param_0+40];
-	ld.param.u64 	%rd40, [matmulTransposed_bfloat16_param_0];
-	ld.param.u64 	%rd6, [matmulTransposed_bfloat16_param_0+48];
-	ld.param.u64 	%rd41, [matmulTransposed_bfloat16_param_0+64];
+	ld.param.u64 	%rd31, [matmulTransposed_bfloat16_param_0+8];
+	ld.param.u64 	%rd9, [matmulTransposed_bfloat16_param_0+56];
+	ld.param.u64 	%rd32, [matmulTransposed_bfloat16_param_0+72];
+	ld.param.u64 	%rd8, [matmulTransposed_bfloat16_param_0+40];
+	ld.param.u64 	%rd33, [matmulTransposed_bfloat16_param_0];
+	ld.param.u64 	%rd34, [matmulTransposed_bfloat16_param_0+48];
+	ld.param.u64 	%rd35, [matmulTransposed_bfloat16_param_0+64];
 	ld.param.u64 	%rd3, [matmulTransposed_bfloat16_param_0+24];
 	ld.param.u64 	%rd2, [matmulTransposed_bfloat16_param_0+32];
-	add.s64 	%rd42, %rd2, 255;
-	shr.s64 	%rd43, %rd42, 63;
-	shr.u64 	%rd44, %rd43, 56;
-	add.s64 	%rd45, %rd42, %rd44;
-	shr.u64 	%rd46, %rd45, 8;
-	cvt.u32.u64 	%r168, %rd46;
-	add.s64 	%rd47, %rd3, 127;
-	shr.s64 	%rd48, %rd47, 63;
-	shr.u64 	%rd49, %rd48, 57;
-	add.s64 	%rd50, %rd47, %rd49;
-	shr.u64 	%rd51, %rd50, 7;
-	cvt.u32.u64 	%r169, %rd51;
+	add.s64 	%rd36, %rd2, 255;
+	shr.s64 	%rd37, %rd36, 63;
+	shr.u64 	%rd38, %rd37, 56;
+	add.s64 	%rd39, %rd36, %rd38;
+	shr.u64 	%rd40, %rd39, 8;
+	cvt.u32.u64 	%r168, %rd40;
+	add.s64 	%rd41, %rd3, 127;
+	shr.s64 	%rd42, %rd41, 63;
+	shr.u64 	%rd43, %rd42, 57;
+	add.s64 	%rd44, %rd41, %rd43;
+	shr.u64 	%rd45, %rd44, 7;
+	cvt.u32.u64 	%r169, %rd45;
 	mov.u32 	%r170, %ctaid.x;
 	div.u32 	%r171, %r170, %r168;
 	div.u32 	%r172, %r171, %r169;
 	cvt.u64.u32 	%rd4, %r172;
 	mul.lo.s32 	%r173, %r172, %r169;
 	sub.s32 	%r1, %r171, %r173;
-	mul.wide.u32 	%rd52, %r1, 128;
+	mul.wide.u32 	%rd46, %r1, 128;
 	mul.lo.s32 	%r174, %r171, %r168;
 	sub.s32 	%r2, %r170, %r174;
-	mul.wide.u32 	%rd53, %r2, 256;
-	sub.s64 	%rd5, %rd3, %rd52;
-	mul.lo.s64 	%rd54, %rd41, %rd4;
+	mul.wide.u32 	%rd47, %r2, 256;
+	sub.s64 	%rd5, %rd3, %rd46;
+	sub.s64 	%rd48, %rd2, %rd47;
+	mul.lo.s64 	%rd49, %rd35, %rd4;
 	mov.u32 	%r175, %tid.x;
-	shr.u32 	%r176, %r175, 3;
-	cvt.u64.u32 	%rd55, %r176;
+	shr.u32 	%r176, %r175, 2;
+	cvt.u64.u32 	%rd50, %r176;
 	shl.b32 	%r177, %r175, 3;
-	and.b32  	%r178, %r177, 56;
-	cvt.u64.u32 	%rd56, %r178;
-	add.s64 	%rd57, %rd52, %rd55;
-	mul.lo.s64 	%rd58, %rd57, %rd6;
-	add.s64 	%rd59, %rd54, %rd56;
-	add.s64 	%rd60, %rd59, %rd58;
-	shl.b64 	%rd61, %rd60, 1;
-	add.s64 	%rd283, %rd40, %rd61;
-	shl.b64 	%rd8, %rd6, 5;
-	cvt.u32.u64 	%r179, %rd9;
-	sub.s32 	%r1668, %r179, %r178;
-	mul.lo.s64 	%rd62, %rd39, %rd4;
-	add.s64 	%rd63, %rd53, %rd55;
-	mul.lo.s64 	%rd64, %rd63, %rd10;
-	add.s64 	%rd65, %rd62, %rd56;
-	add.s64 	%rd66, %rd65, %rd64;
-	shl.b64 	%rd67, %rd66, 1;
-	add.s64 	%rd282, %rd38, %rd67;
-	mul.lo.s64 	%rd13, %rd6, 96;
-	mov.u64 	%rd68, stages;
-	cvt.u32.u64 	%r167, %rd68;
-	shl.b64 	%rd15, %rd10, 6;
-	mov.u32 	%r1631, 0;
-	mov.u32 	%r1669, %r167;
+	and.b32  	%r178, %r177, 24;
+	cvt.u64.u32 	%rd51, %r178;
+	add.s64 	%rd52, %rd46, %rd50;
+	mul.lo.s64 	%rd53, %rd52, %rd34;
+	add.s64 	%rd54, %rd49, %rd51;
+	add.s64 	%rd55, %rd54, %rd53;
+	shl.b64 	%rd56, %rd55, 1;
+	add.s64 	%rd260, %rd33, %rd56;
+	shl.b64 	%rd7, %rd34, 6;
+	cvt.u32.u64 	%r179, %rd8;
+	sub.s32 	%r1130, %r179, %r178;
+	and.b32  	%r180, %r175, 268435452;
+	shr.u32 	%r181, %r175, 3;
+	xor.b32  	%r182, %r181, %r175;
+	and.b32  	%r183, %r182, 3;
+	or.b32  	%r184, %r183, %r180;
+	shl.b32 	%r4, %r184, 4;
+	mul.lo.s64 	%rd57, %rd32, %rd4;
+	add.s64 	%rd58, %rd47, %rd50;
+	mul.lo.s64 	%rd59, %rd58, %rd9;
+	add.s64 	%rd60, %rd57, %rd51;
+	add.s64 	%rd61, %rd60, %rd59;
+	shl.b64 	%rd62, %rd61, 1;
+	add.s64 	%rd259, %rd31, %rd62;
+	shl.b64 	%rd11, %rd9, 6;
+	cvt.u32.u64 	%r185, %rd48;
+	sub.s32 	%r5, %r185, %r176;
+	add.s32 	%r6, %r4, 8192;
+	mov.u64 	%rd63, stages;
+	cvt.u32.u64 	%r167, %rd63;
+	mov.u32 	%r1129, 0;
+	mov.u32 	%r1131, %r167;
 
 $L__BB3_1:
 	.pragma "nounroll";
-	shl.b32 	%r204, %r2, 8;
-	cvt.u64.u32 	%rd81, %r204;
-	sub.s64 	%rd82, %rd2, %rd81;
-	cvt.u32.u64 	%r205, %rd82;
-	sub.s32 	%r208, %r205, %r176;
-	setp.gt.s32 	%p1, %r208, 224;
-	setp.gt.s32 	%p2, %r208, 192;
-	setp.gt.s32 	%p3, %r208, 160;
-	setp.gt.s32 	%p4, %r208, 128;
-	setp.gt.s32 	%p5, %r208, 96;
-	setp.gt.s32 	%p6, %r208, 64;
-	setp.gt.s32 	%p7, %r208, 32;
-	cvt.u32.u64 	%r209, %rd5;
-	sub.s32 	%r210, %r209, %r176;
-	setp.gt.s32 	%p8, %r210, 96;
-	setp.gt.s32 	%p9, %r210, 64;
-	setp.gt.s32 	%p10, %r210, 32;
-	setp.gt.s32 	%p11, %r210, 0;
-	setp.gt.s32 	%p12, %r208, 0;
-	xor.b32  	%r211, %r176, %r175;
-	and.b32  	%r212, %r211, 7;
-	and.b32  	%r213, %r175, 268435448;
-	or.b32  	%r214, %r212, %r213;
-	shl.b32 	%r215, %r214, 4;
-	setp.gt.s32 	%p13, %r1668, 0;
-	and.pred  	%p14, %p13, %p11;
-	selp.b32 	%r181, 16, 0, %p14;
-	add.s32 	%r180, %r1669, %r215;
+	cvt.u32.u64 	%r200, %rd5;
+	sub.s32 	%r201, %r200, %r176;
+	setp.gt.s32 	%p1, %r201, 64;
+	setp.gt.s32 	%p2, %r201, 0;
+	setp.gt.s32 	%p3, %r1130, 0;
+	and.pred  	%p4, %p3, %p2;
+	selp.b32 	%r187, 16, 0, %p4;
+	add.s32 	%r186, %r1131, %r4;
 	// begin inline asm
-	cp.async.cg.shared.global [%r180], [%rd283], 16, %r181;
+	cp.async.cg.shared.global [%r186], [%rd260], 16, %r187;
 	// end inline asm
-	and.pred  	%p15, %p13, %p10;
-	selp.b32 	%r183, 16, 0, %p15;
-	add.s32 	%r182, %r180, 4096;
-	shl.b64 	%rd83, %rd8, 1;
-	add.s64 	%rd70, %rd283, %rd83;
+	and.pred  	%p5, %p3, %p1;
+	selp.b32 	%r189, 16, 0, %p5;
+	add.s32 	%r188, %r186, 4096;
+	shl.b64 	%rd70, %rd7, 1;
+	add.s64 	%rd65, %rd260, %rd70;
 	// begin inline asm
-	cp.async.cg.shared.global [%r182], [%rd70], 16, %r183;
+	cp.async.cg.shared.global [%r188], [%rd65], 16, %r189;
 	// end inline asm
-	and.pred  	%p16, %p13, %p9;
-	selp.b32 	%r185, 16, 0, %p16;
-	add.s32 	%r184, %r180, 8192;
-	shl.b64 	%rd84, %rd6, 7;
-	add.s64 	%rd71, %rd283, %rd84;
+	setp.gt.s32 	%p6, %r5, 0;
+	and.pred  	%p7, %p3, %p6;
+	selp.b32 	%r191, 16, 0, %p7;
+	add.s32 	%r190, %r6, %r1131;
 	// begin inline asm
-	cp.async.cg.shared.global [%r184], [%rd71], 16, %r185;
+	cp.async.cg.shared.global [%r190], [%rd259], 16, %r191;
 	// end inline asm
-	and.pred  	%p17, %p13, %p8;
-	selp.b32 	%r187, 16, 0, %p17;
-	add.s32 	%r186, %r180, 12288;
-	shl.b64 	%rd85, %rd13, 1;
-	add.s64 	%rd72, %rd283, %rd85;
+	setp.gt.s32 	%p8, %r5, 64;
+	and.pred  	%p9, %p3, %p8;
+	selp.b32 	%r193, 16, 0, %p9;
+	add.s32 	%r192, %r190, 4096;
+	shl.b64 	%rd71, %rd11, 1;
+	add.s64 	%rd67, %rd259, %rd71;
 	// begin inline asm
-	cp.async.cg.shared.global [%r186], [%rd72], 16, %r187;
+	cp.async.cg.shared.global [%r192], [%rd67], 16, %r193;
 	// end inline asm
-	add.s32 	%r188, %r180, 16384;
-	and.pred  	%p18, %p13, %p12;
-	selp.b32 	%r189, 16, 0, %p18;
+	setp.gt.s32 	%p10, %r5, 128;
+	and.pred  	%p11, %p3, %p10;
+	selp.b32 	%r195, 16, 0, %p11;
+	add.s32 	%r194, %r190, 8192;
+	shl.b64 	%rd72, %rd9, 8;
+	add.s64 	%rd68, %rd259, %rd72;
 	// begin inline asm
-	cp.async.cg.shared.global [%r188], [%rd282], 16, %r189;
+	cp.async.cg.shared.global [%r194], [%rd68], 16, %r195;
 	// end inline asm
-	and.pred  	%p19, %p13, %p7;
-	selp.b32 	%r191, 16, 0, %p19;
-	add.s32 	%r190, %r180, 20480;
-	add.s64 	%rd74, %rd282, %rd15;
+	setp.gt.s32 	%p12, %r5, 192;
+	and.pred  	%p13, %p3, %p12;
+	selp.b32 	%r197, 16, 0, %p13;
+	add.s32 	%r196, %r190, 12288;
+	mul.lo.s64 	%rd15, %rd9, 192;
+	shl.b64 	%rd73, %rd15, 1;
+	add.s64 	%rd69, %rd259, %rd73;
 	// begin inline asm
-	cp.async.cg.shared.global [%r190], [%rd74], 16, %r191;
-	// end inline asm
-	and.pred  	%p20, %p13, %p6;
-	selp.b32 	%r193, 16, 0, %p20;
-	add.s32 	%r192, %r180, 24576;
-	add.s64 	%rd75, %rd74, %rd15;
-	// begin inline asm
-	cp.async.cg.shared.global [%r192], [%rd75], 16, %r193;
-	// end inline asm
-	and.pred  	%p21, %p13, %p5;
-	selp.b32 	%r195, 16, 0, %p21;
-	add.s32 	%r194, %r180, 28672;
-	add.s64 	%rd76, %rd75, %rd15;
-	// begin inline asm
-	cp.async.cg.shared.global [%r194], [%rd76], 16, %r195;
-	// end inline asm
-	and.pred  	%p22, %p13, %p4;
-	selp.b32 	%r197, 16, 0, %p22;
-	add.s32 	%r196, %r180, 32768;
-	add.s64 	%rd77, %rd76, %rd15;
-	// begin inline asm
-	cp.async.cg.shared.global [%r196], [%rd77], 16, %r197;
-	// end inline asm
-	and.pred  	%p23, %p13, %p3;
-	selp.b32 	%r199, 16, 0, %p23;
-	add.s32 	%r198, %r180, 36864;
-	add.s64 	%rd78, %rd77, %rd15;
-	// begin inline asm
-	cp.async.cg.shared.global [%r198], [%rd78], 16, %r199;
-	// end inline asm
-	and.pred  	%p24, %p13, %p2;
-	selp.b32 	%r201, 16, 0, %p24;
-	add.s32 	%r200, %r180, 40960;
-	add.s64 	%rd79, %rd78, %rd15;
-	// begin inline asm
-	cp.async.cg.shared.global [%r200], [%rd79], 16, %r201;
-	// end inline asm
-	and.pred  	%p25, %p13, %p1;
-	selp.b32 	%r203, 16, 0, %p25;
-	add.s32 	%r202, %r180, 45056;
-	add.s64 	%rd80, %rd79, %rd15;
-	// begin inline asm
-	cp.async.cg.shared.global [%r202], [%rd80], 16, %r203;
+	cp.async.cg.shared.global [%r196], [%rd69], 16, %r197;
 	// end inline asm
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s64 	%rd283, %rd283, 128;
-	add.s32 	%r1668, %r1668, -64;
-	add.s64 	%rd282, %rd282, 128;
-	add.s32 	%r216, %r1669, 49152;
-	add.s32 	%r218, %r167, 98304;
-	setp.eq.s32 	%p26, %r1669, %r218;
-	selp.b32 	%r1669, %r167, %r216, %p26;
-	add.s32 	%r1631, %r1631, 1;
-	setp.lt.u32 	%p27, %r1631, 2;
-	@%p27 bra 	$L__BB3_1;
+	add.s64 	%rd260, %rd260, 64;
+	add.s32 	%r1130, %r1130, -32;
+	add.s64 	%rd259, %rd259, 64;
+	add.s32 	%r202, %r1131, 24576;
+	add.s32 	%r204, %r167, 73728;
+	setp.eq.s32 	%p14, %r1131, %r204;
+	selp.b32 	%r1131, %r167, %r202, %p14;
+	add.s32 	%r1129, %r1129, -32;
+	setp.ne.s32 	%p15, %r1129, -96;
+	@%p15 bra 	$L__BB3_1;
 
-	ld.param.u64 	%rd274, [matmulTransposed_bfloat16_param_0+40];
+	and.b32  	%r250, %r175, 31;
+	shr.u32 	%r251, %r175, 7;
+	shl.b32 	%r252, %r175, 1;
+	and.b32  	%r253, %r252, 192;
 	// begin inline asm
-	cp.async.wait_group 1;
+	cp.async.wait_group 2;
 	// end inline asm
 	bar.sync 	0;
-	and.b32  	%r260, %r175, 15;
-	shr.u32 	%r261, %r175, 7;
-	bfi.b32 	%r262, %r261, %r260, 6, 26;
-	and.b32  	%r263, %r175, 31;
-	shr.u32 	%r264, %r263, 4;
-	shl.b32 	%r265, %r262, 3;
-	and.b32  	%r266, %r262, 7;
-	xor.b32  	%r267, %r266, %r264;
-	or.b32  	%r268, %r267, %r265;
-	shl.b32 	%r269, %r268, 4;
-	and.b32  	%r270, %r175, 7;
-	bfi.b32 	%r271, %r264, %r270, 3, 29;
-	shl.b32 	%r272, %r175, 1;
-	and.b32  	%r273, %r272, 192;
-	or.b32  	%r274, %r271, %r273;
-	and.b32  	%r276, %r176, 1;
-	shl.b32 	%r277, %r274, 3;
-	xor.b32  	%r278, %r266, %r276;
-	or.b32  	%r279, %r278, %r277;
-	shl.b32 	%r280, %r279, 4;
-	cvt.u32.u64 	%r281, %rd68;
-	add.s32 	%r282, %r280, %r281;
-	add.s32 	%r228, %r282, 16384;
-	add.s32 	%r223, %r269, %r281;
+	and.b32  	%r254, %r175, 15;
+	bfi.b32 	%r255, %r251, %r254, 6, 26;
+	shr.u32 	%r256, %r250, 4;
+	shl.b32 	%r257, %r255, 2;
+	shr.u32 	%r258, %r255, 1;
+	and.b32  	%r259, %r258, 3;
+	xor.b32  	%r260, %r259, %r256;
+	or.b32  	%r261, %r260, %r257;
+	shl.b32 	%r262, %r261, 4;
+	and.b32  	%r263, %r175, 7;
+	bfi.b32 	%r264, %r256, %r263, 3, 29;
+	or.b32  	%r265, %r264, %r253;
+	and.b32  	%r267, %r181, 1;
+	shl.b32 	%r268, %r265, 2;
+	shr.u32 	%r269, %r265, 1;
+	and.b32  	%r270, %r269, 3;
+	xor.b32  	%r271, %r270, %r267;
+	or.b32  	%r272, %r271, %r268;
+	shl.b32 	%r273, %r272, 4;
+	cvt.u32.u64 	%r274, %rd63;
+	add.s32 	%r275, %r273, %r274;
+	add.s32 	%r214, %r275, 8192;
+	add.s32 	%r209, %r262, %r274;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1634, %r1635, %r1636, %r1637}, [%r223];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1132, %r1133, %r1134, %r1135}, [%r209];
 	// end inline asm
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1665, %r1664, %r1663, %r1662}, [%r228];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1163, %r1162, %r1161, %r1160}, [%r214];
 	// end inline asm
-	add.s32 	%r233, %r223, 2048;
+	add.s32 	%r219, %r209, 1024;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1638, %r1639, %r1640, %r1641}, [%r233];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1136, %r1137, %r1138, %r1139}, [%r219];
 	// end inline asm
-	add.s32 	%r238, %r282, 18432;
+	add.s32 	%r224, %r275, 9216;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1661, %r1660, %r1659, %r1658}, [%r238];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1159, %r1158, %r1157, %r1156}, [%r224];
 	// end inline asm
-	add.s32 	%r243, %r223, 4096;
+	add.s32 	%r229, %r209, 2048;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1642, %r1643, %r1644, %r1645}, [%r243];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1140, %r1141, %r1142, %r1143}, [%r229];
 	// end inline asm
-	add.s32 	%r248, %r282, 20480;
+	add.s32 	%r234, %r275, 10240;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1657, %r1656, %r1655, %r1654}, [%r248];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1155, %r1154, %r1153, %r1152}, [%r234];
 	// end inline asm
-	add.s32 	%r253, %r223, 6144;
+	add.s32 	%r239, %r209, 3072;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1646, %r1647, %r1648, %r1649}, [%r253];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1144, %r1145, %r1146, %r1147}, [%r239];
 	// end inline asm
-	add.s32 	%r258, %r282, 22528;
+	add.s32 	%r244, %r275, 11264;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1653, %r1652, %r1651, %r1650}, [%r258];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1151, %r1150, %r1149, %r1148}, [%r244];
 	// end inline asm
-	add.s64 	%rd88, %rd274, 63;
-	shr.s64 	%rd89, %rd88, 63;
-	shr.u64 	%rd90, %rd89, 58;
-	add.s64 	%rd91, %rd88, %rd90;
-	shr.u64 	%rd92, %rd91, 6;
-	cvt.u32.u64 	%r1666, %rd92;
-	setp.lt.s32 	%p28, %r1666, 1;
-	mov.f32 	%f1793, 0f00000000;
-	mov.f32 	%f1794, %f1793;
-	mov.f32 	%f1795, %f1793;
-	mov.f32 	%f1796, %f1793;
-	mov.f32 	%f1797, %f1793;
-	mov.f32 	%f1798, %f1793;
-	mov.f32 	%f1799, %f1793;
-	mov.f32 	%f1800, %f1793;
-	mov.f32 	%f1801, %f1793;
-	mov.f32 	%f1802, %f1793;
-	mov.f32 	%f1803, %f1793;
-	mov.f32 	%f1804, %f1793;
-	mov.f32 	%f1805, %f1793;
-	mov.f32 	%f1806, %f1793;
-	mov.f32 	%f1807, %f1793;
-	mov.f32 	%f1808, %f1793;
-	mov.f32 	%f1809, %f1793;
-	mov.f32 	%f1810, %f1793;
-	mov.f32 	%f1811, %f1793;
-	mov.f32 	%f1812, %f1793;
-	mov.f32 	%f1813, %f1793;
-	mov.f32 	%f1814, %f1793;
-	mov.f32 	%f1815, %f1793;
-	mov.f32 	%f1816, %f1793;
-	mov.f32 	%f1817, %f1793;
-	mov.f32 	%f1818, %f1793;
-	mov.f32 	%f1819, %f1793;
-	mov.f32 	%f1820, %f1793;
-	mov.f32 	%f1821, %f1793;
-	mov.f32 	%f1822, %f1793;
-	mov.f32 	%f1823, %f1793;
-	mov.f32 	%f1824, %f1793;
-	mov.f32 	%f1825, %f1793;
-	mov.f32 	%f1826, %f1793;
-	mov.f32 	%f1827, %f1793;
-	mov.f32 	%f1828, %f1793;
-	mov.f32 	%f1829, %f1793;
-	mov.f32 	%f1830, %f1793;
-	mov.f32 	%f1831, %f1793;
-	mov.f32 	%f1832, %f1793;
-	mov.f32 	%f1833, %f1793;
-	mov.f32 	%f1834, %f1793;
-	mov.f32 	%f1835, %f1793;
-	mov.f32 	%f1836, %f1793;
-	mov.f32 	%f1837, %f1793;
-	mov.f32 	%f1838, %f1793;
-	mov.f32 	%f1839, %f1793;
-	mov.f32 	%f1840, %f1793;
-	mov.f32 	%f1841, %f1793;
-	mov.f32 	%f1842, %f1793;
-	mov.f32 	%f1843, %f1793;
-	mov.f32 	%f1844, %f1793;
-	mov.f32 	%f1845, %f1793;
-	mov.f32 	%f1846, %f1793;
-	mov.f32 	%f1847, %f1793;
-	mov.f32 	%f1848, %f1793;
-	mov.f32 	%f1849, %f1793;
-	mov.f32 	%f1850, %f1793;
-	mov.f32 	%f1851, %f1793;
-	mov.f32 	%f1852, %f1793;
-	mov.f32 	%f1853, %f1793;
-	mov.f32 	%f1854, %f1793;
-	mov.f32 	%f1855, %f1793;
-	mov.f32 	%f1856, %f1793;
-	mov.f32 	%f1857, %f1793;
-	mov.f32 	%f1858, %f1793;
-	mov.f32 	%f1859, %f1793;
-	mov.f32 	%f1860, %f1793;
-	mov.f32 	%f1861, %f1793;
-	mov.f32 	%f1862, %f1793;
-	mov.f32 	%f1863, %f1793;
-	mov.f32 	%f1864, %f1793;
-	mov.f32 	%f1865, %f1793;
-	mov.f32 	%f1866, %f1793;
-	mov.f32 	%f1867, %f1793;
-	mov.f32 	%f1868, %f1793;
-	mov.f32 	%f1869, %f1793;
-	mov.f32 	%f1870, %f1793;
-	mov.f32 	%f1871, %f1793;
-	mov.f32 	%f1872, %f1793;
-	mov.f32 	%f1873, %f1793;
-	mov.f32 	%f1874, %f1793;
-	mov.f32 	%f1875, %f1793;
-	mov.f32 	%f1876, %f1793;
-	mov.f32 	%f1877, %f1793;
-	mov.f32 	%f1878, %f1793;
-	mov.f32 	%f1879, %f1793;
-	mov.f32 	%f1880, %f1793;
-	mov.f32 	%f1881, %f1793;
-	mov.f32 	%f1882, %f1793;
-	mov.f32 	%f1883, %f1793;
-	mov.f32 	%f1884, %f1793;
-	mov.f32 	%f1885, %f1793;
-	mov.f32 	%f1886, %f1793;
-	mov.f32 	%f1887, %f1793;
-	mov.f32 	%f1888, %f1793;
-	mov.f32 	%f1889, %f1793;
-	mov.f32 	%f1890, %f1793;
-	mov.f32 	%f1891, %f1793;
-	mov.f32 	%f1892, %f1793;
-	mov.f32 	%f1893, %f1793;
-	mov.f32 	%f1894, %f1793;
-	mov.f32 	%f1895, %f1793;
-	mov.f32 	%f1896, %f1793;
-	mov.f32 	%f1897, %f1793;
-	mov.f32 	%f1898, %f1793;
-	mov.f32 	%f1899, %f1793;
-	mov.f32 	%f1900, %f1793;
-	mov.f32 	%f1901, %f1793;
-	mov.f32 	%f1902, %f1793;
-	mov.f32 	%f1903, %f1793;
-	mov.f32 	%f1904, %f1793;
-	mov.f32 	%f1905, %f1793;
-	mov.f32 	%f1906, %f1793;
-	mov.f32 	%f1907, %f1793;
-	mov.f32 	%f1908, %f1793;
-	mov.f32 	%f1909, %f1793;
-	mov.f32 	%f1910, %f1793;
-	mov.f32 	%f1911, %f1793;
-	mov.f32 	%f1912, %f1793;
-	mov.f32 	%f1913, %f1793;
-	mov.f32 	%f1914, %f1793;
-	mov.f32 	%f1915, %f1793;
-	mov.f32 	%f1916, %f1793;
-	mov.f32 	%f1917, %f1793;
-	mov.f32 	%f1918, %f1793;
-	mov.f32 	%f1919, %f1793;
-	mov.f32 	%f1920, %f1793;
-	@%p28 bra 	$L__BB3_5;
+	add.s64 	%rd76, %rd8, 31;
+	shr.s64 	%rd77, %rd76, 63;
+	shr.u64 	%rd78, %rd77, 59;
+	add.s64 	%rd79, %rd76, %rd78;
+	shr.u64 	%rd80, %rd79, 5;
+	cvt.u32.u64 	%r1164, %rd80;
+	setp.lt.s32 	%p16, %r1164, 1;
+	mov.f32 	%f1281, 0f00000000;
+	mov.f32 	%f1282, %f1281;
+	mov.f32 	%f1283, %f1281;
+	mov.f32 	%f1284, %f1281;
+	mov.f32 	%f1285, %f1281;
+	mov.f32 	%f1286, %f1281;
+	mov.f32 	%f1287, %f1281;
+	mov.f32 	%f1288, %f1281;
+	mov.f32 	%f1289, %f1281;
+	mov.f32 	%f1290, %f1281;
+	mov.f32 	%f1291, %f1281;
+	mov.f32 	%f1292, %f1281;
+	mov.f32 	%f1293, %f1281;
+	mov.f32 	%f1294, %f1281;
+	mov.f32 	%f1295, %f1281;
+	mov.f32 	%f1296, %f1281;
+	mov.f32 	%f1297, %f1281;
+	mov.f32 	%f1298, %f1281;
+	mov.f32 	%f1299, %f1281;
+	mov.f32 	%f1300, %f1281;
+	mov.f32 	%f1301, %f1281;
+	mov.f32 	%f1302, %f1281;
+	mov.f32 	%f1303, %f1281;
+	mov.f32 	%f1304, %f1281;
+	mov.f32 	%f1305, %f1281;
+	mov.f32 	%f1306, %f1281;
+	mov.f32 	%f1307, %f1281;
+	mov.f32 	%f1308, %f1281;
+	mov.f32 	%f1309, %f1281;
+	mov.f32 	%f1310, %f1281;
+	mov.f32 	%f1311, %f1281;
+	mov.f32 	%f1312, %f1281;
+	mov.f32 	%f1313, %f1281;
+	mov.f32 	%f1314, %f1281;
+	mov.f32 	%f1315, %f1281;
+	mov.f32 	%f1316, %f1281;
+	mov.f32 	%f1317, %f1281;
+	mov.f32 	%f1318, %f1281;
+	mov.f32 	%f1319, %f1281;
+	mov.f32 	%f1320, %f1281;
+	mov.f32 	%f1321, %f1281;
+	mov.f32 	%f1322, %f1281;
+	mov.f32 	%f1323, %f1281;
+	mov.f32 	%f1324, %f1281;
+	mov.f32 	%f1325, %f1281;
+	mov.f32 	%f1326, %f1281;
+	mov.f32 	%f1327, %f1281;
+	mov.f32 	%f1328, %f1281;
+	mov.f32 	%f1329, %f1281;
+	mov.f32 	%f1330, %f1281;
+	mov.f32 	%f1331, %f1281;
+	mov.f32 	%f1332, %f1281;
+	mov.f32 	%f1333, %f1281;
+	mov.f32 	%f1334, %f1281;
+	mov.f32 	%f1335, %f1281;
+	mov.f32 	%f1336, %f1281;
+	mov.f32 	%f1337, %f1281;
+	mov.f32 	%f1338, %f1281;
+	mov.f32 	%f1339, %f1281;
+	mov.f32 	%f1340, %f1281;
+	mov.f32 	%f1341, %f1281;
+	mov.f32 	%f1342, %f1281;
+	mov.f32 	%f1343, %f1281;
+	mov.f32 	%f1344, %f1281;
+	mov.f32 	%f1345, %f1281;
+	mov.f32 	%f1346, %f1281;
+	mov.f32 	%f1347, %f1281;
+	mov.f32 	%f1348, %f1281;
+	mov.f32 	%f1349, %f1281;
+	mov.f32 	%f1350, %f1281;
+	mov.f32 	%f1351, %f1281;
+	mov.f32 	%f1352, %f1281;
+	mov.f32 	%f1353, %f1281;
+	mov.f32 	%f1354, %f1281;
+	mov.f32 	%f1355, %f1281;
+	mov.f32 	%f1356, %f1281;
+	mov.f32 	%f1357, %f1281;
+	mov.f32 	%f1358, %f1281;
+	mov.f32 	%f1359, %f1281;
+	mov.f32 	%f1360, %f1281;
+	mov.f32 	%f1361, %f1281;
+	mov.f32 	%f1362, %f1281;
+	mov.f32 	%f1363, %f1281;
+	mov.f32 	%f1364, %f1281;
+	mov.f32 	%f1365, %f1281;
+	mov.f32 	%f1366, %f1281;
+	mov.f32 	%f1367, %f1281;
+	mov.f32 	%f1368, %f1281;
+	mov.f32 	%f1369, %f1281;
+	mov.f32 	%f1370, %f1281;
+	mov.f32 	%f1371, %f1281;
+	mov.f32 	%f1372, %f1281;
+	mov.f32 	%f1373, %f1281;
+	mov.f32 	%f1374, %f1281;
+	mov.f32 	%f1375, %f1281;
+	mov.f32 	%f1376, %f1281;
+	mov.f32 	%f1377, %f1281;
+	mov.f32 	%f1378, %f1281;
+	mov.f32 	%f1379, %f1281;
+	mov.f32 	%f1380, %f1281;
+	mov.f32 	%f1381, %f1281;
+	mov.f32 	%f1382, %f1281;
+	mov.f32 	%f1383, %f1281;
+	mov.f32 	%f1384, %f1281;
+	mov.f32 	%f1385, %f1281;
+	mov.f32 	%f1386, %f1281;
+	mov.f32 	%f1387, %f1281;
+	mov.f32 	%f1388, %f1281;
+	mov.f32 	%f1389, %f1281;
+	mov.f32 	%f1390, %f1281;
+	mov.f32 	%f1391, %f1281;
+	mov.f32 	%f1392, %f1281;
+	mov.f32 	%f1393, %f1281;
+	mov.f32 	%f1394, %f1281;
+	mov.f32 	%f1395, %f1281;
+	mov.f32 	%f1396, %f1281;
+	mov.f32 	%f1397, %f1281;
+	mov.f32 	%f1398, %f1281;
+	mov.f32 	%f1399, %f1281;
+	mov.f32 	%f1400, %f1281;
+	mov.f32 	%f1401, %f1281;
+	mov.f32 	%f1402, %f1281;
+	mov.f32 	%f1403, %f1281;
+	mov.f32 	%f1404, %f1281;
+	mov.f32 	%f1405, %f1281;
+	mov.f32 	%f1406, %f1281;
+	mov.f32 	%f1407, %f1281;
+	mov.f32 	%f1408, %f1281;
+	@%p16 bra 	$L__BB3_5;
 
-	mov.u32 	%r1623, %tid.x;
-	shr.u32 	%r1622, %r1623, 3;
-	xor.b32  	%r1621, %r1622, %r1623;
-	and.b32  	%r1620, %r1623, 268435448;
-	and.b32  	%r1619, %r1621, 7;
-	or.b32  	%r1618, %r1619, %r1620;
-	shl.b32 	%r1617, %r1618, 4;
-	ld.param.u64 	%rd279, [matmulTransposed_bfloat16_param_0+56];
-	shl.b64 	%rd278, %rd6, 6;
-	shl.b64 	%rd277, %rd279, 5;
-	mul.lo.s64 	%rd276, %rd279, 96;
-	or.b32  	%r287, %r264, 2;
-	xor.b32  	%r292, %r287, %r266;
-	or.b32  	%r294, %r292, %r265;
-	shl.b32 	%r75, %r294, 4;
-	or.b32  	%r297, %r276, 2;
-	xor.b32  	%r298, %r297, %r266;
-	or.b32  	%r305, %r298, %r277;
-	shl.b32 	%r306, %r305, 4;
-	add.s32 	%r76, %r306, 16384;
-	or.b32  	%r307, %r264, 4;
-	xor.b32  	%r308, %r307, %r266;
-	or.b32  	%r309, %r308, %r265;
-	shl.b32 	%r77, %r309, 4;
-	or.b32  	%r310, %r276, 4;
-	xor.b32  	%r311, %r310, %r266;
-	or.b32  	%r312, %r311, %r277;
-	shl.b32 	%r313, %r312, 4;
-	add.s32 	%r78, %r313, 16384;
-	or.b32  	%r314, %r264, 6;
-	xor.b32  	%r315, %r314, %r266;
-	or.b32  	%r316, %r315, %r265;
-	shl.b32 	%r79, %r316, 4;
-	or.b32  	%r317, %r276, 6;
-	xor.b32  	%r318, %r317, %r266;
-	or.b32  	%r319, %r318, %r277;
-	shl.b32 	%r320, %r319, 4;
-	add.s32 	%r80, %r320, 16384;
-	add.s32 	%r81, %r280, 16384;
-	add.s32 	%r85, %r1617, 16384;
-	shl.b64 	%rd21, %rd279, 7;
-	mul.lo.s64 	%rd22, %rd279, 160;
-	mul.lo.s64 	%rd23, %rd279, 192;
-	mul.lo.s64 	%rd24, %rd279, 224;
-	shl.b64 	%rd109, %rd276, 1;
-	shl.b64 	%rd110, %rd23, 1;
-	shl.b64 	%rd112, %rd277, 1;
-	shl.b64 	%rd113, %rd21, 1;
-	shl.b64 	%rd114, %rd24, 1;
-	shl.b64 	%rd115, %rd278, 1;
-	shl.b64 	%rd117, %rd22, 1;
-	mov.u32 	%r1667, %r281;
+	ld.param.u64 	%rd256, [matmulTransposed_bfloat16_param_0+40];
+	cvt.u32.u64 	%r1128, %rd256;
+	mov.u32 	%r1127, %tid.x;
+	shl.b32 	%r1126, %r1127, 3;
+	and.b32  	%r1125, %r1126, 24;
+	add.s32 	%r1124, %r1128, -96;
+	sub.s32 	%r1166, %r1124, %r1125;
+	ld.param.u64 	%rd246, [matmulTransposed_bfloat16_param_0+56];
+	shl.b64 	%rd245, %rd246, 7;
+	mov.u32 	%r1122, %tid.x;
+	shr.u32 	%r1121, %r1122, 2;
+	or.b32  	%r281, %r256, 2;
+	xor.b32  	%r287, %r281, %r259;
+	or.b32  	%r289, %r287, %r257;
+	shl.b32 	%r79, %r289, 4;
+	or.b32  	%r292, %r267, 2;
+	xor.b32  	%r300, %r292, %r270;
+	or.b32  	%r302, %r300, %r268;
+	shl.b32 	%r303, %r302, 4;
+	add.s32 	%r80, %r303, 8192;
+	add.s32 	%r81, %r273, 8192;
+	shl.b32 	%r309, %r2, 8;
+	cvt.u64.u32 	%rd81, %r309;
+	sub.s64 	%rd82, %rd2, %rd81;
+	cvt.u32.u64 	%r310, %rd82;
+	sub.s32 	%r83, %r310, %r1121;
+	add.s32 	%r277, %r274, 73728;
+	shl.b64 	%rd92, %rd245, 1;
+	mov.u32 	%r1165, %r274;
+	mov.u32 	%r1167, %r277;
 
 $L__BB3_4:
 	.pragma "nounroll";
-	mov.u32 	%r1630, %tid.x;
-	shr.u32 	%r1629, %r1630, 3;
-	xor.b32  	%r1628, %r1629, %r1630;
-	and.b32  	%r1627, %r1630, 268435448;
-	and.b32  	%r1626, %r1628, 7;
-	or.b32  	%r1625, %r1626, %r1627;
-	shl.b32 	%r1624, %r1625, 4;
-	cvt.u32.u64 	%r1616, %rd5;
-	sub.s32 	%r1615, %r1616, %r1629;
-	setp.gt.s32 	%p73, %r1615, 64;
-	setp.gt.s32 	%p72, %r1615, 32;
-	ld.param.u64 	%rd273, [matmulTransposed_bfloat16_param_0+48];
-	mov.u32 	%r1614, %tid.x;
-	shr.u32 	%r1613, %r1614, 3;
-	cvt.u32.u64 	%r1612, %rd5;
-	sub.s32 	%r1611, %r1612, %r1613;
-	setp.gt.s32 	%p71, %r1611, 96;
-	setp.gt.s32 	%p70, %r1611, 0;
-	shl.b64 	%rd272, %rd273, 5;
-	shl.b64 	%rd271, %rd272, 1;
-	mul.lo.s64 	%rd270, %rd273, 96;
-	shl.b64 	%rd269, %rd270, 1;
-	add.s32 	%r337, %r1667, %r75;
+	ld.param.u64 	%rd255, [matmulTransposed_bfloat16_param_0+56];
+	mul.lo.s64 	%rd254, %rd255, 192;
+	shl.b64 	%rd253, %rd254, 1;
+	ld.param.u64 	%rd252, [matmulTransposed_bfloat16_param_0+48];
+	shl.b64 	%rd251, %rd252, 6;
+	shl.b64 	%rd250, %rd251, 1;
+	ld.param.u64 	%rd249, [matmulTransposed_bfloat16_param_0+56];
+	shl.b64 	%rd248, %rd249, 6;
+	shl.b64 	%rd247, %rd248, 1;
+	add.s32 	%r321, %r1165, %r79;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r333, %r334, %r335, %r336}, [%r337];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r317, %r318, %r319, %r320}, [%r321];
 	// end inline asm
-	add.s32 	%r342, %r76, %r1667;
+	add.s32 	%r326, %r80, %r1165;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r338, %r339, %r340, %r341}, [%r342];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r322, %r323, %r324, %r325}, [%r326];
 	// end inline asm
-	add.s32 	%r347, %r337, 2048;
+	add.s32 	%r331, %r321, 1024;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r343, %r344, %r345, %r346}, [%r347];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r327, %r328, %r329, %r330}, [%r331];
 	// end inline asm
-	add.s32 	%r352, %r342, 2048;
+	add.s32 	%r336, %r326, 1024;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r348, %r349, %r350, %r351}, [%r352];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r332, %r333, %r334, %r335}, [%r336];
 	// end inline asm
-	add.s32 	%r357, %r337, 4096;
+	add.s32 	%r341, %r321, 2048;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r353, %r354, %r355, %r356}, [%r357];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r337, %r338, %r339, %r340}, [%r341];
 	// end inline asm
-	add.s32 	%r362, %r342, 4096;
+	add.s32 	%r346, %r326, 2048;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r358, %r359, %r360, %r361}, [%r362];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r342, %r343, %r344, %r345}, [%r346];
 	// end inline asm
-	add.s32 	%r367, %r337, 6144;
+	add.s32 	%r351, %r321, 3072;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r363, %r364, %r365, %r366}, [%r367];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r347, %r348, %r349, %r350}, [%r351];
 	// end inline asm
-	add.s32 	%r372, %r342, 6144;
+	add.s32 	%r356, %r326, 3072;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r368, %r369, %r370, %r371}, [%r372];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r352, %r353, %r354, %r355}, [%r356];
 	// end inline asm
-	setp.gt.s32 	%p29, %r1668, 0;
-	and.pred  	%p31, %p29, %p70;
-	selp.b32 	%r374, 16, 0, %p31;
-	add.s32 	%r373, %r1669, %r1624;
+	setp.gt.s32 	%p17, %r1166, 0;
+	and.pred  	%p19, %p17, %p2;
+	selp.b32 	%r358, 16, 0, %p19;
+	add.s32 	%r357, %r1167, %r4;
 	// begin inline asm
-	cp.async.cg.shared.global [%r373], [%rd283], 16, %r374;
+	cp.async.cg.shared.global [%r357], [%rd260], 16, %r358;
 	// end inline asm
-	and.pred  	%p33, %p29, %p71;
-	selp.b32 	%r376, 16, 0, %p33;
-	add.s32 	%r375, %r373, 12288;
-	add.s64 	%rd97, %rd283, %rd269;
+	and.pred  	%p21, %p17, %p1;
+	selp.b32 	%r360, 16, 0, %p21;
+	add.s32 	%r359, %r357, 4096;
+	add.s64 	%rd85, %rd260, %rd250;
 	// begin inline asm
-	cp.async.cg.shared.global [%r375], [%rd97], 16, %r376;
+	cp.async.cg.shared.global [%r359], [%rd85], 16, %r360;
 	// end inline asm
-	setp.gt.s32 	%p34, %r1668, 0;
-	and.pred  	%p36, %p34, %p12;
-	selp.b32 	%r378, 16, 0, %p36;
-	add.s32 	%r377, %r85, %r1669;
+	setp.gt.s32 	%p22, %r1166, 0;
+	setp.gt.s32 	%p23, %r83, 0;
+	and.pred  	%p24, %p22, %p23;
+	selp.b32 	%r362, 16, 0, %p24;
+	add.s32 	%r361, %r6, %r1167;
 	// begin inline asm
-	cp.async.cg.shared.global [%r377], [%rd282], 16, %r378;
+	cp.async.cg.shared.global [%r361], [%rd259], 16, %r362;
 	// end inline asm
-	and.pred  	%p38, %p34, %p5;
-	selp.b32 	%r380, 16, 0, %p38;
-	add.s32 	%r379, %r377, 12288;
-	add.s64 	%rd99, %rd282, %rd109;
+	setp.gt.s32 	%p25, %r83, 64;
+	and.pred  	%p26, %p22, %p25;
+	selp.b32 	%r364, 16, 0, %p26;
+	add.s32 	%r363, %r361, 4096;
+	add.s64 	%rd87, %rd259, %rd247;
 	// begin inline asm
-	cp.async.cg.shared.global [%r379], [%rd99], 16, %r380;
+	cp.async.cg.shared.global [%r363], [%rd87], 16, %r364;
 	// end inline asm
-	and.pred  	%p40, %p34, %p2;
-	selp.b32 	%r382, 16, 0, %p40;
-	add.s32 	%r381, %r377, 24576;
-	add.s64 	%rd100, %rd282, %rd110;
+	setp.gt.s32 	%p27, %r83, 128;
+	and.pred  	%p28, %p22, %p27;
+	selp.b32 	%r366, 16, 0, %p28;
+	add.s32 	%r365, %r361, 8192;
+	add.s64 	%rd88, %rd259, %rd92;
 	// begin inline asm
-	cp.async.cg.shared.global [%r381], [%rd100], 16, %r382;
+	cp.async.cg.shared.global [%r365], [%rd88], 16, %r366;
 	// end inline asm
+	setp.gt.s32 	%p29, %r83, 192;
+	and.pred  	%p30, %p22, %p29;
+	selp.b32 	%r368, 16, 0, %p30;
+	add.s32 	%r367, %r361, 12288;
+	add.s64 	%rd89, %rd259, %rd253;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1920, %f1919, %f1918, %f1917}, {%r1634, %r1635, %r1636, %r1637}, {%r1665, %r1664}, {%f1920, %f1919, %f1918, %f1917};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1888, %f1887, %f1886, %f1885}, {%r1638, %r1639, %r1640, %r1641}, {%r1665, %r1664}, {%f1888, %f1887, %f1886, %f1885};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1856, %f1855, %f1854, %f1853}, {%r1642, %r1643, %r1644, %r1645}, {%r1665, %r1664}, {%f1856, %f1855, %f1854, %f1853};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1824, %f1823, %f1822, %f1821}, {%r1646, %r1647, %r1648, %r1649}, {%r1665, %r1664}, {%f1824, %f1823, %f1822, %f1821};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1820, %f1819, %f1818, %f1817}, {%r1646, %r1647, %r1648, %r1649}, {%r1663, %r1662}, {%f1820, %f1819, %f1818, %f1817};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1852, %f1851, %f1850, %f1849}, {%r1642, %r1643, %r1644, %r1645}, {%r1663, %r1662}, {%f1852, %f1851, %f1850, %f1849};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1884, %f1883, %f1882, %f1881}, {%r1638, %r1639, %r1640, %r1641}, {%r1663, %r1662}, {%f1884, %f1883, %f1882, %f1881};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1916, %f1915, %f1914, %f1913}, {%r1634, %r1635, %r1636, %r1637}, {%r1663, %r1662}, {%f1916, %f1915, %f1914, %f1913};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1912, %f1911, %f1910, %f1909}, {%r1634, %r1635, %r1636, %r1637}, {%r1661, %r1660}, {%f1912, %f1911, %f1910, %f1909};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1880, %f1879, %f1878, %f1877}, {%r1638, %r1639, %r1640, %r1641}, {%r1661, %r1660}, {%f1880, %f1879, %f1878, %f1877};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1848, %f1847, %f1846, %f1845}, {%r1642, %r1643, %r1644, %r1645}, {%r1661, %r1660}, {%f1848, %f1847, %f1846, %f1845};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1816, %f1815, %f1814, %f1813}, {%r1646, %r1647, %r1648, %r1649}, {%r1661, %r1660}, {%f1816, %f1815, %f1814, %f1813};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1812, %f1811, %f1810, %f1809}, {%r1646, %r1647, %r1648, %r1649}, {%r1659, %r1658}, {%f1812, %f1811, %f1810, %f1809};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1844, %f1843, %f1842, %f1841}, {%r1642, %r1643, %r1644, %r1645}, {%r1659, %r1658}, {%f1844, %f1843, %f1842, %f1841};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1876, %f1875, %f1874, %f1873}, {%r1638, %r1639, %r1640, %r1641}, {%r1659, %r1658}, {%f1876, %f1875, %f1874, %f1873};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1908, %f1907, %f1906, %f1905}, {%r1634, %r1635, %r1636, %r1637}, {%r1659, %r1658}, {%f1908, %f1907, %f1906, %f1905};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1904, %f1903, %f1902, %f1901}, {%r1634, %r1635, %r1636, %r1637}, {%r1657, %r1656}, {%f1904, %f1903, %f1902, %f1901};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1872, %f1871, %f1870, %f1869}, {%r1638, %r1639, %r1640, %r1641}, {%r1657, %r1656}, {%f1872, %f1871, %f1870, %f1869};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1840, %f1839, %f1838, %f1837}, {%r1642, %r1643, %r1644, %r1645}, {%r1657, %r1656}, {%f1840, %f1839, %f1838, %f1837};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1808, %f1807, %f1806, %f1805}, {%r1646, %r1647, %r1648, %r1649}, {%r1657, %r1656}, {%f1808, %f1807, %f1806, %f1805};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1804, %f1803, %f1802, %f1801}, {%r1646, %r1647, %r1648, %r1649}, {%r1655, %r1654}, {%f1804, %f1803, %f1802, %f1801};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1836, %f1835, %f1834, %f1833}, {%r1642, %r1643, %r1644, %r1645}, {%r1655, %r1654}, {%f1836, %f1835, %f1834, %f1833};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1868, %f1867, %f1866, %f1865}, {%r1638, %r1639, %r1640, %r1641}, {%r1655, %r1654}, {%f1868, %f1867, %f1866, %f1865};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1900, %f1899, %f1898, %f1897}, {%r1634, %r1635, %r1636, %r1637}, {%r1655, %r1654}, {%f1900, %f1899, %f1898, %f1897};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1896, %f1895, %f1894, %f1893}, {%r1634, %r1635, %r1636, %r1637}, {%r1653, %r1652}, {%f1896, %f1895, %f1894, %f1893};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1864, %f1863, %f1862, %f1861}, {%r1638, %r1639, %r1640, %r1641}, {%r1653, %r1652}, {%f1864, %f1863, %f1862, %f1861};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1832, %f1831, %f1830, %f1829}, {%r1642, %r1643, %r1644, %r1645}, {%r1653, %r1652}, {%f1832, %f1831, %f1830, %f1829};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1800, %f1799, %f1798, %f1797}, {%r1646, %r1647, %r1648, %r1649}, {%r1653, %r1652}, {%f1800, %f1799, %f1798, %f1797};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1796, %f1795, %f1794, %f1793}, {%r1646, %r1647, %r1648, %r1649}, {%r1651, %r1650}, {%f1796, %f1795, %f1794, %f1793};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1828, %f1827, %f1826, %f1825}, {%r1642, %r1643, %r1644, %r1645}, {%r1651, %r1650}, {%f1828, %f1827, %f1826, %f1825};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1860, %f1859, %f1858, %f1857}, {%r1638, %r1639, %r1640, %r1641}, {%r1651, %r1650}, {%f1860, %f1859, %f1858, %f1857};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1892, %f1891, %f1890, %f1889}, {%r1634, %r1635, %r1636, %r1637}, {%r1651, %r1650}, {%f1892, %f1891, %f1890, %f1889};
-	// end inline asm
-	add.s32 	%r579, %r1667, %r77;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r575, %r576, %r577, %r578}, [%r579];
-	// end inline asm
-	add.s32 	%r584, %r78, %r1667;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r580, %r581, %r582, %r583}, [%r584];
-	// end inline asm
-	add.s32 	%r589, %r579, 2048;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r585, %r586, %r587, %r588}, [%r589];
-	// end inline asm
-	add.s32 	%r594, %r584, 2048;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r590, %r591, %r592, %r593}, [%r594];
-	// end inline asm
-	add.s32 	%r599, %r579, 4096;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r595, %r596, %r597, %r598}, [%r599];
-	// end inline asm
-	add.s32 	%r604, %r584, 4096;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r600, %r601, %r602, %r603}, [%r604];
-	// end inline asm
-	add.s32 	%r609, %r579, 6144;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r605, %r606, %r607, %r608}, [%r609];
-	// end inline asm
-	add.s32 	%r614, %r584, 6144;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r610, %r611, %r612, %r613}, [%r614];
-	// end inline asm
-	and.pred  	%p42, %p29, %p72;
-	selp.b32 	%r616, 16, 0, %p42;
-	add.s32 	%r615, %r373, 4096;
-	add.s64 	%rd101, %rd283, %rd271;
-	// begin inline asm
-	cp.async.cg.shared.global [%r615], [%rd101], 16, %r616;
-	// end inline asm
-	and.pred  	%p44, %p34, %p7;
-	selp.b32 	%r618, 16, 0, %p44;
-	add.s32 	%r617, %r377, 4096;
-	add.s64 	%rd102, %rd282, %rd112;
-	// begin inline asm
-	cp.async.cg.shared.global [%r617], [%rd102], 16, %r618;
-	// end inline asm
-	and.pred  	%p46, %p34, %p4;
-	selp.b32 	%r620, 16, 0, %p46;
-	add.s32 	%r619, %r377, 16384;
-	add.s64 	%rd103, %rd282, %rd113;
-	// begin inline asm
-	cp.async.cg.shared.global [%r619], [%rd103], 16, %r620;
-	// end inline asm
-	and.pred  	%p48, %p34, %p1;
-	selp.b32 	%r622, 16, 0, %p48;
-	add.s32 	%r621, %r377, 28672;
-	add.s64 	%rd104, %rd282, %rd114;
-	// begin inline asm
-	cp.async.cg.shared.global [%r621], [%rd104], 16, %r622;
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1920, %f1919, %f1918, %f1917}, {%r333, %r334, %r335, %r336}, {%r338, %r339}, {%f1920, %f1919, %f1918, %f1917};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1888, %f1887, %f1886, %f1885}, {%r343, %r344, %r345, %r346}, {%r338, %r339}, {%f1888, %f1887, %f1886, %f1885};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1856, %f1855, %f1854, %f1853}, {%r353, %r354, %r355, %r356}, {%r338, %r339}, {%f1856, %f1855, %f1854, %f1853};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1824, %f1823, %f1822, %f1821}, {%r363, %r364, %r365, %r366}, {%r338, %r339}, {%f1824, %f1823, %f1822, %f1821};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1820, %f1819, %f1818, %f1817}, {%r363, %r364, %r365, %r366}, {%r340, %r341}, {%f1820, %f1819, %f1818, %f1817};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1852, %f1851, %f1850, %f1849}, {%r353, %r354, %r355, %r356}, {%r340, %r341}, {%f1852, %f1851, %f1850, %f1849};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1884, %f1883, %f1882, %f1881}, {%r343, %r344, %r345, %r346}, {%r340, %r341}, {%f1884, %f1883, %f1882, %f1881};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1916, %f1915, %f1914, %f1913}, {%r333, %r334, %r335, %r336}, {%r340, %r341}, {%f1916, %f1915, %f1914, %f1913};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1912, %f1911, %f1910, %f1909}, {%r333, %r334, %r335, %r336}, {%r348, %r349}, {%f1912, %f1911, %f1910, %f1909};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1880, %f1879, %f1878, %f1877}, {%r343, %r344, %r345, %r346}, {%r348, %r349}, {%f1880, %f1879, %f1878, %f1877};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1848, %f1847, %f1846, %f1845}, {%r353, %r354, %r355, %r356}, {%r348, %r349}, {%f1848, %f1847, %f1846, %f1845};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1816, %f1815, %f1814, %f1813}, {%r363, %r364, %r365, %r366}, {%r348, %r349}, {%f1816, %f1815, %f1814, %f1813};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1812, %f1811, %f1810, %f1809}, {%r363, %r364, %r365, %r366}, {%r350, %r351}, {%f1812, %f1811, %f1810, %f1809};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1844, %f1843, %f1842, %f1841}, {%r353, %r354, %r355, %r356}, {%r350, %r351}, {%f1844, %f1843, %f1842, %f1841};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1876, %f1875, %f1874, %f1873}, {%r343, %r344, %r345, %r346}, {%r350, %r351}, {%f1876, %f1875, %f1874, %f1873};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1908, %f1907, %f1906, %f1905}, {%r333, %r334, %r335, %r336}, {%r350, %r351}, {%f1908, %f1907, %f1906, %f1905};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1904, %f1903, %f1902, %f1901}, {%r333, %r334, %r335, %r336}, {%r358, %r359}, {%f1904, %f1903, %f1902, %f1901};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1872, %f1871, %f1870, %f1869}, {%r343, %r344, %r345, %r346}, {%r358, %r359}, {%f1872, %f1871, %f1870, %f1869};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1840, %f1839, %f1838, %f1837}, {%r353, %r354, %r355, %r356}, {%r358, %r359}, {%f1840, %f1839, %f1838, %f1837};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1808, %f1807, %f1806, %f1805}, {%r363, %r364, %r365, %r366}, {%r358, %r359}, {%f1808, %f1807, %f1806, %f1805};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1804, %f1803, %f1802, %f1801}, {%r363, %r364, %r365, %r366}, {%r360, %r361}, {%f1804, %f1803, %f1802, %f1801};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1836, %f1835, %f1834, %f1833}, {%r353, %r354, %r355, %r356}, {%r360, %r361}, {%f1836, %f1835, %f1834, %f1833};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1868, %f1867, %f1866, %f1865}, {%r343, %r344, %r345, %r346}, {%r360, %r361}, {%f1868, %f1867, %f1866, %f1865};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1900, %f1899, %f1898, %f1897}, {%r333, %r334, %r335, %r336}, {%r360, %r361}, {%f1900, %f1899, %f1898, %f1897};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1896, %f1895, %f1894, %f1893}, {%r333, %r334, %r335, %r336}, {%r368, %r369}, {%f1896, %f1895, %f1894, %f1893};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1864, %f1863, %f1862, %f1861}, {%r343, %r344, %r345, %r346}, {%r368, %r369}, {%f1864, %f1863, %f1862, %f1861};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1832, %f1831, %f1830, %f1829}, {%r353, %r354, %r355, %r356}, {%r368, %r369}, {%f1832, %f1831, %f1830, %f1829};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1800, %f1799, %f1798, %f1797}, {%r363, %r364, %r365, %r366}, {%r368, %r369}, {%f1800, %f1799, %f1798, %f1797};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1796, %f1795, %f1794, %f1793}, {%r363, %r364, %r365, %r366}, {%r370, %r371}, {%f1796, %f1795, %f1794, %f1793};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1828, %f1827, %f1826, %f1825}, {%r353, %r354, %r355, %r356}, {%r370, %r371}, {%f1828, %f1827, %f1826, %f1825};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1860, %f1859, %f1858, %f1857}, {%r343, %r344, %r345, %r346}, {%r370, %r371}, {%f1860, %f1859, %f1858, %f1857};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1892, %f1891, %f1890, %f1889}, {%r333, %r334, %r335, %r336}, {%r370, %r371}, {%f1892, %f1891, %f1890, %f1889};
-	// end inline asm
-	add.s32 	%r819, %r1667, %r79;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r815, %r816, %r817, %r818}, [%r819];
-	// end inline asm
-	add.s32 	%r824, %r80, %r1667;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r820, %r821, %r822, %r823}, [%r824];
-	// end inline asm
-	add.s32 	%r829, %r819, 2048;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r825, %r826, %r827, %r828}, [%r829];
-	// end inline asm
-	add.s32 	%r834, %r824, 2048;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r830, %r831, %r832, %r833}, [%r834];
-	// end inline asm
-	add.s32 	%r839, %r819, 4096;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r835, %r836, %r837, %r838}, [%r839];
-	// end inline asm
-	add.s32 	%r844, %r824, 4096;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r840, %r841, %r842, %r843}, [%r844];
-	// end inline asm
-	add.s32 	%r849, %r819, 6144;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r845, %r846, %r847, %r848}, [%r849];
-	// end inline asm
-	add.s32 	%r854, %r824, 6144;
-	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r850, %r851, %r852, %r853}, [%r854];
-	// end inline asm
-	and.pred  	%p50, %p29, %p73;
-	selp.b32 	%r856, 16, 0, %p50;
-	add.s32 	%r855, %r373, 8192;
-	add.s64 	%rd105, %rd283, %rd115;
-	// begin inline asm
-	cp.async.cg.shared.global [%r855], [%rd105], 16, %r856;
-	// end inline asm
-	and.pred  	%p52, %p34, %p6;
-	selp.b32 	%r858, 16, 0, %p52;
-	add.s32 	%r857, %r377, 8192;
-	shl.b64 	%rd116, %rd15, 1;
-	add.s64 	%rd106, %rd282, %rd116;
-	// begin inline asm
-	cp.async.cg.shared.global [%r857], [%rd106], 16, %r858;
-	// end inline asm
-	and.pred  	%p54, %p34, %p3;
-	selp.b32 	%r860, 16, 0, %p54;
-	add.s32 	%r859, %r377, 20480;
-	add.s64 	%rd107, %rd282, %rd117;
-	// begin inline asm
-	cp.async.cg.shared.global [%r859], [%rd107], 16, %r860;
+	cp.async.cg.shared.global [%r367], [%rd89], 16, %r368;
 	// end inline asm
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s64 	%rd283, %rd283, 128;
-	add.s32 	%r1668, %r1668, -64;
-	add.s64 	%rd282, %rd282, 128;
-	add.s32 	%r1285, %r1669, 49152;
-	add.s32 	%r1287, %r281, 98304;
-	setp.eq.s32 	%p55, %r1669, %r1287;
-	selp.b32 	%r1669, %r281, %r1285, %p55;
+	add.s64 	%rd260, %rd260, 64;
+	add.s32 	%r1166, %r1166, -32;
+	add.s64 	%rd259, %rd259, 64;
+	add.s32 	%r793, %r1167, 24576;
+	setp.eq.s32 	%p31, %r1167, %r277;
+	selp.b32 	%r1167, %r274, %r793, %p31;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1920, %f1919, %f1918, %f1917}, {%r575, %r576, %r577, %r578}, {%r580, %r581}, {%f1920, %f1919, %f1918, %f1917};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1408, %f1407, %f1406, %f1405}, {%r1132, %r1133, %r1134, %r1135}, {%r1163, %r1162}, {%f1408, %f1407, %f1406, %f1405};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1888, %f1887, %f1886, %f1885}, {%r585, %r586, %r587, %r588}, {%r580, %r581}, {%f1888, %f1887, %f1886, %f1885};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1376, %f1375, %f1374, %f1373}, {%r1136, %r1137, %r1138, %r1139}, {%r1163, %r1162}, {%f1376, %f1375, %f1374, %f1373};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1856, %f1855, %f1854, %f1853}, {%r595, %r596, %r597, %r598}, {%r580, %r581}, {%f1856, %f1855, %f1854, %f1853};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1344, %f1343, %f1342, %f1341}, {%r1140, %r1141, %r1142, %r1143}, {%r1163, %r1162}, {%f1344, %f1343, %f1342, %f1341};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1824, %f1823, %f1822, %f1821}, {%r605, %r606, %r607, %r608}, {%r580, %r581}, {%f1824, %f1823, %f1822, %f1821};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1312, %f1311, %f1310, %f1309}, {%r1144, %r1145, %r1146, %r1147}, {%r1163, %r1162}, {%f1312, %f1311, %f1310, %f1309};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1820, %f1819, %f1818, %f1817}, {%r605, %r606, %r607, %r608}, {%r582, %r583}, {%f1820, %f1819, %f1818, %f1817};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1308, %f1307, %f1306, %f1305}, {%r1144, %r1145, %r1146, %r1147}, {%r1161, %r1160}, {%f1308, %f1307, %f1306, %f1305};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1852, %f1851, %f1850, %f1849}, {%r595, %r596, %r597, %r598}, {%r582, %r583}, {%f1852, %f1851, %f1850, %f1849};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1340, %f1339, %f1338, %f1337}, {%r1140, %r1141, %r1142, %r1143}, {%r1161, %r1160}, {%f1340, %f1339, %f1338, %f1337};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1884, %f1883, %f1882, %f1881}, {%r585, %r586, %r587, %r588}, {%r582, %r583}, {%f1884, %f1883, %f1882, %f1881};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1372, %f1371, %f1370, %f1369}, {%r1136, %r1137, %r1138, %r1139}, {%r1161, %r1160}, {%f1372, %f1371, %f1370, %f1369};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1916, %f1915, %f1914, %f1913}, {%r575, %r576, %r577, %r578}, {%r582, %r583}, {%f1916, %f1915, %f1914, %f1913};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1404, %f1403, %f1402, %f1401}, {%r1132, %r1133, %r1134, %r1135}, {%r1161, %r1160}, {%f1404, %f1403, %f1402, %f1401};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1912, %f1911, %f1910, %f1909}, {%r575, %r576, %r577, %r578}, {%r590, %r591}, {%f1912, %f1911, %f1910, %f1909};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1400, %f1399, %f1398, %f1397}, {%r1132, %r1133, %r1134, %r1135}, {%r1159, %r1158}, {%f1400, %f1399, %f1398, %f1397};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1880, %f1879, %f1878, %f1877}, {%r585, %r586, %r587, %r588}, {%r590, %r591}, {%f1880, %f1879, %f1878, %f1877};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1368, %f1367, %f1366, %f1365}, {%r1136, %r1137, %r1138, %r1139}, {%r1159, %r1158}, {%f1368, %f1367, %f1366, %f1365};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1848, %f1847, %f1846, %f1845}, {%r595, %r596, %r597, %r598}, {%r590, %r591}, {%f1848, %f1847, %f1846, %f1845};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1336, %f1335, %f1334, %f1333}, {%r1140, %r1141, %r1142, %r1143}, {%r1159, %r1158}, {%f1336, %f1335, %f1334, %f1333};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1816, %f1815, %f1814, %f1813}, {%r605, %r606, %r607, %r608}, {%r590, %r591}, {%f1816, %f1815, %f1814, %f1813};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1304, %f1303, %f1302, %f1301}, {%r1144, %r1145, %r1146, %r1147}, {%r1159, %r1158}, {%f1304, %f1303, %f1302, %f1301};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1812, %f1811, %f1810, %f1809}, {%r605, %r606, %r607, %r608}, {%r592, %r593}, {%f1812, %f1811, %f1810, %f1809};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1300, %f1299, %f1298, %f1297}, {%r1144, %r1145, %r1146, %r1147}, {%r1157, %r1156}, {%f1300, %f1299, %f1298, %f1297};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1844, %f1843, %f1842, %f1841}, {%r595, %r596, %r597, %r598}, {%r592, %r593}, {%f1844, %f1843, %f1842, %f1841};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1332, %f1331, %f1330, %f1329}, {%r1140, %r1141, %r1142, %r1143}, {%r1157, %r1156}, {%f1332, %f1331, %f1330, %f1329};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1876, %f1875, %f1874, %f1873}, {%r585, %r586, %r587, %r588}, {%r592, %r593}, {%f1876, %f1875, %f1874, %f1873};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1364, %f1363, %f1362, %f1361}, {%r1136, %r1137, %r1138, %r1139}, {%r1157, %r1156}, {%f1364, %f1363, %f1362, %f1361};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1908, %f1907, %f1906, %f1905}, {%r575, %r576, %r577, %r578}, {%r592, %r593}, {%f1908, %f1907, %f1906, %f1905};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1396, %f1395, %f1394, %f1393}, {%r1132, %r1133, %r1134, %r1135}, {%r1157, %r1156}, {%f1396, %f1395, %f1394, %f1393};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1904, %f1903, %f1902, %f1901}, {%r575, %r576, %r577, %r578}, {%r600, %r601}, {%f1904, %f1903, %f1902, %f1901};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1392, %f1391, %f1390, %f1389}, {%r1132, %r1133, %r1134, %r1135}, {%r1155, %r1154}, {%f1392, %f1391, %f1390, %f1389};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1872, %f1871, %f1870, %f1869}, {%r585, %r586, %r587, %r588}, {%r600, %r601}, {%f1872, %f1871, %f1870, %f1869};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1360, %f1359, %f1358, %f1357}, {%r1136, %r1137, %r1138, %r1139}, {%r1155, %r1154}, {%f1360, %f1359, %f1358, %f1357};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1840, %f1839, %f1838, %f1837}, {%r595, %r596, %r597, %r598}, {%r600, %r601}, {%f1840, %f1839, %f1838, %f1837};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1328, %f1327, %f1326, %f1325}, {%r1140, %r1141, %r1142, %r1143}, {%r1155, %r1154}, {%f1328, %f1327, %f1326, %f1325};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1808, %f1807, %f1806, %f1805}, {%r605, %r606, %r607, %r608}, {%r600, %r601}, {%f1808, %f1807, %f1806, %f1805};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1296, %f1295, %f1294, %f1293}, {%r1144, %r1145, %r1146, %r1147}, {%r1155, %r1154}, {%f1296, %f1295, %f1294, %f1293};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1804, %f1803, %f1802, %f1801}, {%r605, %r606, %r607, %r608}, {%r602, %r603}, {%f1804, %f1803, %f1802, %f1801};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1292, %f1291, %f1290, %f1289}, {%r1144, %r1145, %r1146, %r1147}, {%r1153, %r1152}, {%f1292, %f1291, %f1290, %f1289};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1836, %f1835, %f1834, %f1833}, {%r595, %r596, %r597, %r598}, {%r602, %r603}, {%f1836, %f1835, %f1834, %f1833};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1324, %f1323, %f1322, %f1321}, {%r1140, %r1141, %r1142, %r1143}, {%r1153, %r1152}, {%f1324, %f1323, %f1322, %f1321};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1868, %f1867, %f1866, %f1865}, {%r585, %r586, %r587, %r588}, {%r602, %r603}, {%f1868, %f1867, %f1866, %f1865};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1356, %f1355, %f1354, %f1353}, {%r1136, %r1137, %r1138, %r1139}, {%r1153, %r1152}, {%f1356, %f1355, %f1354, %f1353};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1900, %f1899, %f1898, %f1897}, {%r575, %r576, %r577, %r578}, {%r602, %r603}, {%f1900, %f1899, %f1898, %f1897};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1388, %f1387, %f1386, %f1385}, {%r1132, %r1133, %r1134, %r1135}, {%r1153, %r1152}, {%f1388, %f1387, %f1386, %f1385};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1896, %f1895, %f1894, %f1893}, {%r575, %r576, %r577, %r578}, {%r610, %r611}, {%f1896, %f1895, %f1894, %f1893};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1384, %f1383, %f1382, %f1381}, {%r1132, %r1133, %r1134, %r1135}, {%r1151, %r1150}, {%f1384, %f1383, %f1382, %f1381};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1864, %f1863, %f1862, %f1861}, {%r585, %r586, %r587, %r588}, {%r610, %r611}, {%f1864, %f1863, %f1862, %f1861};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1352, %f1351, %f1350, %f1349}, {%r1136, %r1137, %r1138, %r1139}, {%r1151, %r1150}, {%f1352, %f1351, %f1350, %f1349};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1832, %f1831, %f1830, %f1829}, {%r595, %r596, %r597, %r598}, {%r610, %r611}, {%f1832, %f1831, %f1830, %f1829};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1320, %f1319, %f1318, %f1317}, {%r1140, %r1141, %r1142, %r1143}, {%r1151, %r1150}, {%f1320, %f1319, %f1318, %f1317};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1800, %f1799, %f1798, %f1797}, {%r605, %r606, %r607, %r608}, {%r610, %r611}, {%f1800, %f1799, %f1798, %f1797};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1288, %f1287, %f1286, %f1285}, {%r1144, %r1145, %r1146, %r1147}, {%r1151, %r1150}, {%f1288, %f1287, %f1286, %f1285};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1796, %f1795, %f1794, %f1793}, {%r605, %r606, %r607, %r608}, {%r612, %r613}, {%f1796, %f1795, %f1794, %f1793};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1284, %f1283, %f1282, %f1281}, {%r1144, %r1145, %r1146, %r1147}, {%r1149, %r1148}, {%f1284, %f1283, %f1282, %f1281};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1828, %f1827, %f1826, %f1825}, {%r595, %r596, %r597, %r598}, {%r612, %r613}, {%f1828, %f1827, %f1826, %f1825};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1316, %f1315, %f1314, %f1313}, {%r1140, %r1141, %r1142, %r1143}, {%r1149, %r1148}, {%f1316, %f1315, %f1314, %f1313};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1860, %f1859, %f1858, %f1857}, {%r585, %r586, %r587, %r588}, {%r612, %r613}, {%f1860, %f1859, %f1858, %f1857};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1348, %f1347, %f1346, %f1345}, {%r1136, %r1137, %r1138, %r1139}, {%r1149, %r1148}, {%f1348, %f1347, %f1346, %f1345};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1892, %f1891, %f1890, %f1889}, {%r575, %r576, %r577, %r578}, {%r612, %r613}, {%f1892, %f1891, %f1890, %f1889};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1380, %f1379, %f1378, %f1377}, {%r1132, %r1133, %r1134, %r1135}, {%r1149, %r1148}, {%f1380, %f1379, %f1378, %f1377};
 	// end inline asm
 	// begin inline asm
-	cp.async.wait_group 1;
+	cp.async.wait_group 2;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r1288, %r1667, 49152;
-	setp.eq.s32 	%p56, %r1667, %r1287;
-	selp.b32 	%r1667, %r281, %r1288, %p56;
-	add.s32 	%r1057, %r1667, %r269;
-	add.s32 	%r1062, %r81, %r1667;
+	add.s32 	%r796, %r1165, 24576;
+	setp.eq.s32 	%p32, %r1165, %r277;
+	selp.b32 	%r1165, %r274, %r796, %p32;
+	add.s32 	%r565, %r1165, %r262;
+	add.s32 	%r570, %r81, %r1165;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1634, %r1635, %r1636, %r1637}, [%r1057];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1132, %r1133, %r1134, %r1135}, [%r565];
 	// end inline asm
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1665, %r1664, %r1663, %r1662}, [%r1062];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1163, %r1162, %r1161, %r1160}, [%r570];
 	// end inline asm
-	add.s32 	%r1067, %r1057, 2048;
+	add.s32 	%r575, %r565, 1024;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1638, %r1639, %r1640, %r1641}, [%r1067];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1136, %r1137, %r1138, %r1139}, [%r575];
 	// end inline asm
-	add.s32 	%r1072, %r1062, 2048;
+	add.s32 	%r580, %r570, 1024;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1661, %r1660, %r1659, %r1658}, [%r1072];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1159, %r1158, %r1157, %r1156}, [%r580];
 	// end inline asm
-	add.s32 	%r1077, %r1057, 4096;
+	add.s32 	%r585, %r565, 2048;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1642, %r1643, %r1644, %r1645}, [%r1077];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1140, %r1141, %r1142, %r1143}, [%r585];
 	// end inline asm
-	add.s32 	%r1082, %r1062, 4096;
+	add.s32 	%r590, %r570, 2048;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1657, %r1656, %r1655, %r1654}, [%r1082];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1155, %r1154, %r1153, %r1152}, [%r590];
 	// end inline asm
-	add.s32 	%r1087, %r1057, 6144;
+	add.s32 	%r595, %r565, 3072;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1646, %r1647, %r1648, %r1649}, [%r1087];
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1144, %r1145, %r1146, %r1147}, [%r595];
 	// end inline asm
-	add.s32 	%r1092, %r1062, 6144;
+	add.s32 	%r600, %r570, 3072;
 	// begin inline asm
-	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1653, %r1652, %r1651, %r1650}, [%r1092];
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1920, %f1919, %f1918, %f1917}, {%r815, %r816, %r817, %r818}, {%r820, %r821}, {%f1920, %f1919, %f1918, %f1917};
+	ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1151, %r1150, %r1149, %r1148}, [%r600];
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1888, %f1887, %f1886, %f1885}, {%r825, %r826, %r827, %r828}, {%r820, %r821}, {%f1888, %f1887, %f1886, %f1885};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1408, %f1407, %f1406, %f1405}, {%r317, %r318, %r319, %r320}, {%r322, %r323}, {%f1408, %f1407, %f1406, %f1405};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1856, %f1855, %f1854, %f1853}, {%r835, %r836, %r837, %r838}, {%r820, %r821}, {%f1856, %f1855, %f1854, %f1853};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1376, %f1375, %f1374, %f1373}, {%r327, %r328, %r329, %r330}, {%r322, %r323}, {%f1376, %f1375, %f1374, %f1373};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1824, %f1823, %f1822, %f1821}, {%r845, %r846, %r847, %r848}, {%r820, %r821}, {%f1824, %f1823, %f1822, %f1821};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1344, %f1343, %f1342, %f1341}, {%r337, %r338, %r339, %r340}, {%r322, %r323}, {%f1344, %f1343, %f1342, %f1341};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1820, %f1819, %f1818, %f1817}, {%r845, %r846, %r847, %r848}, {%r822, %r823}, {%f1820, %f1819, %f1818, %f1817};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1312, %f1311, %f1310, %f1309}, {%r347, %r348, %r349, %r350}, {%r322, %r323}, {%f1312, %f1311, %f1310, %f1309};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1852, %f1851, %f1850, %f1849}, {%r835, %r836, %r837, %r838}, {%r822, %r823}, {%f1852, %f1851, %f1850, %f1849};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1308, %f1307, %f1306, %f1305}, {%r347, %r348, %r349, %r350}, {%r324, %r325}, {%f1308, %f1307, %f1306, %f1305};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1884, %f1883, %f1882, %f1881}, {%r825, %r826, %r827, %r828}, {%r822, %r823}, {%f1884, %f1883, %f1882, %f1881};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1340, %f1339, %f1338, %f1337}, {%r337, %r338, %r339, %r340}, {%r324, %r325}, {%f1340, %f1339, %f1338, %f1337};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1916, %f1915, %f1914, %f1913}, {%r815, %r816, %r817, %r818}, {%r822, %r823}, {%f1916, %f1915, %f1914, %f1913};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1372, %f1371, %f1370, %f1369}, {%r327, %r328, %r329, %r330}, {%r324, %r325}, {%f1372, %f1371, %f1370, %f1369};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1912, %f1911, %f1910, %f1909}, {%r815, %r816, %r817, %r818}, {%r830, %r831}, {%f1912, %f1911, %f1910, %f1909};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1404, %f1403, %f1402, %f1401}, {%r317, %r318, %r319, %r320}, {%r324, %r325}, {%f1404, %f1403, %f1402, %f1401};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1880, %f1879, %f1878, %f1877}, {%r825, %r826, %r827, %r828}, {%r830, %r831}, {%f1880, %f1879, %f1878, %f1877};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1400, %f1399, %f1398, %f1397}, {%r317, %r318, %r319, %r320}, {%r332, %r333}, {%f1400, %f1399, %f1398, %f1397};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1848, %f1847, %f1846, %f1845}, {%r835, %r836, %r837, %r838}, {%r830, %r831}, {%f1848, %f1847, %f1846, %f1845};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1368, %f1367, %f1366, %f1365}, {%r327, %r328, %r329, %r330}, {%r332, %r333}, {%f1368, %f1367, %f1366, %f1365};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1816, %f1815, %f1814, %f1813}, {%r845, %r846, %r847, %r848}, {%r830, %r831}, {%f1816, %f1815, %f1814, %f1813};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1336, %f1335, %f1334, %f1333}, {%r337, %r338, %r339, %r340}, {%r332, %r333}, {%f1336, %f1335, %f1334, %f1333};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1812, %f1811, %f1810, %f1809}, {%r845, %r846, %r847, %r848}, {%r832, %r833}, {%f1812, %f1811, %f1810, %f1809};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1304, %f1303, %f1302, %f1301}, {%r347, %r348, %r349, %r350}, {%r332, %r333}, {%f1304, %f1303, %f1302, %f1301};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1844, %f1843, %f1842, %f1841}, {%r835, %r836, %r837, %r838}, {%r832, %r833}, {%f1844, %f1843, %f1842, %f1841};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1300, %f1299, %f1298, %f1297}, {%r347, %r348, %r349, %r350}, {%r334, %r335}, {%f1300, %f1299, %f1298, %f1297};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1876, %f1875, %f1874, %f1873}, {%r825, %r826, %r827, %r828}, {%r832, %r833}, {%f1876, %f1875, %f1874, %f1873};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1332, %f1331, %f1330, %f1329}, {%r337, %r338, %r339, %r340}, {%r334, %r335}, {%f1332, %f1331, %f1330, %f1329};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1908, %f1907, %f1906, %f1905}, {%r815, %r816, %r817, %r818}, {%r832, %r833}, {%f1908, %f1907, %f1906, %f1905};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1364, %f1363, %f1362, %f1361}, {%r327, %r328, %r329, %r330}, {%r334, %r335}, {%f1364, %f1363, %f1362, %f1361};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1904, %f1903, %f1902, %f1901}, {%r815, %r816, %r817, %r818}, {%r840, %r841}, {%f1904, %f1903, %f1902, %f1901};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1396, %f1395, %f1394, %f1393}, {%r317, %r318, %r319, %r320}, {%r334, %r335}, {%f1396, %f1395, %f1394, %f1393};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1872, %f1871, %f1870, %f1869}, {%r825, %r826, %r827, %r828}, {%r840, %r841}, {%f1872, %f1871, %f1870, %f1869};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1392, %f1391, %f1390, %f1389}, {%r317, %r318, %r319, %r320}, {%r342, %r343}, {%f1392, %f1391, %f1390, %f1389};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1840, %f1839, %f1838, %f1837}, {%r835, %r836, %r837, %r838}, {%r840, %r841}, {%f1840, %f1839, %f1838, %f1837};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1360, %f1359, %f1358, %f1357}, {%r327, %r328, %r329, %r330}, {%r342, %r343}, {%f1360, %f1359, %f1358, %f1357};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1808, %f1807, %f1806, %f1805}, {%r845, %r846, %r847, %r848}, {%r840, %r841}, {%f1808, %f1807, %f1806, %f1805};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1328, %f1327, %f1326, %f1325}, {%r337, %r338, %r339, %r340}, {%r342, %r343}, {%f1328, %f1327, %f1326, %f1325};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1804, %f1803, %f1802, %f1801}, {%r845, %r846, %r847, %r848}, {%r842, %r843}, {%f1804, %f1803, %f1802, %f1801};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1296, %f1295, %f1294, %f1293}, {%r347, %r348, %r349, %r350}, {%r342, %r343}, {%f1296, %f1295, %f1294, %f1293};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1836, %f1835, %f1834, %f1833}, {%r835, %r836, %r837, %r838}, {%r842, %r843}, {%f1836, %f1835, %f1834, %f1833};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1292, %f1291, %f1290, %f1289}, {%r347, %r348, %r349, %r350}, {%r344, %r345}, {%f1292, %f1291, %f1290, %f1289};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1868, %f1867, %f1866, %f1865}, {%r825, %r826, %r827, %r828}, {%r842, %r843}, {%f1868, %f1867, %f1866, %f1865};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1324, %f1323, %f1322, %f1321}, {%r337, %r338, %r339, %r340}, {%r344, %r345}, {%f1324, %f1323, %f1322, %f1321};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1900, %f1899, %f1898, %f1897}, {%r815, %r816, %r817, %r818}, {%r842, %r843}, {%f1900, %f1899, %f1898, %f1897};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1356, %f1355, %f1354, %f1353}, {%r327, %r328, %r329, %r330}, {%r344, %r345}, {%f1356, %f1355, %f1354, %f1353};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1896, %f1895, %f1894, %f1893}, {%r815, %r816, %r817, %r818}, {%r850, %r851}, {%f1896, %f1895, %f1894, %f1893};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1388, %f1387, %f1386, %f1385}, {%r317, %r318, %r319, %r320}, {%r344, %r345}, {%f1388, %f1387, %f1386, %f1385};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1864, %f1863, %f1862, %f1861}, {%r825, %r826, %r827, %r828}, {%r850, %r851}, {%f1864, %f1863, %f1862, %f1861};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1384, %f1383, %f1382, %f1381}, {%r317, %r318, %r319, %r320}, {%r352, %r353}, {%f1384, %f1383, %f1382, %f1381};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1832, %f1831, %f1830, %f1829}, {%r835, %r836, %r837, %r838}, {%r850, %r851}, {%f1832, %f1831, %f1830, %f1829};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1352, %f1351, %f1350, %f1349}, {%r327, %r328, %r329, %r330}, {%r352, %r353}, {%f1352, %f1351, %f1350, %f1349};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1800, %f1799, %f1798, %f1797}, {%r845, %r846, %r847, %r848}, {%r850, %r851}, {%f1800, %f1799, %f1798, %f1797};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1320, %f1319, %f1318, %f1317}, {%r337, %r338, %r339, %r340}, {%r352, %r353}, {%f1320, %f1319, %f1318, %f1317};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1796, %f1795, %f1794, %f1793}, {%r845, %r846, %r847, %r848}, {%r852, %r853}, {%f1796, %f1795, %f1794, %f1793};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1288, %f1287, %f1286, %f1285}, {%r347, %r348, %r349, %r350}, {%r352, %r353}, {%f1288, %f1287, %f1286, %f1285};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1828, %f1827, %f1826, %f1825}, {%r835, %r836, %r837, %r838}, {%r852, %r853}, {%f1828, %f1827, %f1826, %f1825};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1284, %f1283, %f1282, %f1281}, {%r347, %r348, %r349, %r350}, {%r354, %r355}, {%f1284, %f1283, %f1282, %f1281};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1860, %f1859, %f1858, %f1857}, {%r825, %r826, %r827, %r828}, {%r852, %r853}, {%f1860, %f1859, %f1858, %f1857};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1316, %f1315, %f1314, %f1313}, {%r337, %r338, %r339, %r340}, {%r354, %r355}, {%f1316, %f1315, %f1314, %f1313};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1892, %f1891, %f1890, %f1889}, {%r815, %r816, %r817, %r818}, {%r852, %r853}, {%f1892, %f1891, %f1890, %f1889};
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1348, %f1347, %f1346, %f1345}, {%r327, %r328, %r329, %r330}, {%r354, %r355}, {%f1348, %f1347, %f1346, %f1345};
 	// end inline asm
-	add.s32 	%r159, %r1666, -1;
-	setp.gt.s32 	%p57, %r1666, 1;
-	mov.u32 	%r1666, %r159;
-	@%p57 bra 	$L__BB3_4;
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f1380, %f1379, %f1378, %f1377}, {%r317, %r318, %r319, %r320}, {%r354, %r355}, {%f1380, %f1379, %f1378, %f1377};
+	// end inline asm
+	add.s32 	%r159, %r1164, -1;
+	setp.gt.s32 	%p33, %r1164, 1;
+	mov.u32 	%r1164, %r159;
+	@%p33 bra 	$L__BB3_4;
 
 $L__BB3_5:
-	mov.u32 	%r1608, %tid.x;
+	mov.u32 	%r1118, %tid.x;
+	mov.u32 	%r1117, %tid.x;
+	shr.u32 	%r1116, %r1117, 2;
 	// begin inline asm
 	cp.async.wait_group 0;
 	// end inline asm
 	bar.sync 	0;
-	shr.u32 	%r1354, %r263, 2;
-	shr.u32 	%r1355, %r1608, 1;
-	and.b32  	%r1356, %r1355, 2147483584;
-	or.b32  	%r1357, %r1356, %r1354;
-	shr.u32 	%r1670, %r1608, 5;
-	and.b32  	%r1359, %r1670, 3;
-	shr.u32 	%r1360, %r1608, 2;
-	and.b32  	%r1361, %r1360, 24;
-	shl.b32 	%r1362, %r1357, 5;
-	and.b32  	%r1363, %r1357, 7;
-	bfi.b32 	%r1364, %r1359, %r1363, 3, 2;
-	bfi.b32 	%r1365, %r1357, %r1364, 5, 27;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1289, %f1919, %f1920;
-	// end inline asm
-	shl.b32 	%r1366, %r1365, 2;
-	and.b32  	%r1367, %r1366, 1073741820;
-	and.b32  	%r1368, %r1608, 3;
-	or.b32  	%r1369, %r1367, %r1368;
-	mul.wide.u32 	%rd119, %r1369, 4;
-	add.s64 	%rd121, %rd68, %rd119;
-	st.shared.u32 	[%rd121], %r1289;
-	or.b32  	%r1370, %r1361, 1;
-	xor.b32  	%r1371, %r1370, %r1363;
-	or.b32  	%r1372, %r1371, %r1362;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1290, %f1915, %f1916;
-	// end inline asm
-	shl.b32 	%r1373, %r1372, 2;
-	and.b32  	%r1374, %r1373, 1073741820;
-	or.b32  	%r1375, %r1374, %r1368;
-	mul.wide.u32 	%rd122, %r1375, 4;
-	add.s64 	%rd123, %rd68, %rd122;
-	st.shared.u32 	[%rd123], %r1290;
-	or.b32  	%r1376, %r1361, 2;
-	xor.b32  	%r1377, %r1376, %r1363;
-	or.b32  	%r1378, %r1377, %r1362;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1291, %f1911, %f1912;
-	// end inline asm
-	shl.b32 	%r1379, %r1378, 2;
-	and.b32  	%r1380, %r1379, 1073741820;
-	or.b32  	%r1381, %r1380, %r1368;
-	mul.wide.u32 	%rd124, %r1381, 4;
-	add.s64 	%rd125, %rd68, %rd124;
-	st.shared.u32 	[%rd125], %r1291;
-	or.b32  	%r1382, %r1361, 3;
-	xor.b32  	%r1383, %r1382, %r1363;
-	or.b32  	%r1384, %r1383, %r1362;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1292, %f1907, %f1908;
-	// end inline asm
-	shl.b32 	%r1385, %r1384, 2;
-	and.b32  	%r1386, %r1385, 1073741820;
-	or.b32  	%r1387, %r1386, %r1368;
-	mul.wide.u32 	%rd126, %r1387, 4;
-	add.s64 	%rd127, %rd68, %rd126;
-	st.shared.u32 	[%rd127], %r1292;
-	or.b32  	%r1388, %r1361, 4;
-	xor.b32  	%r1389, %r1388, %r1363;
-	or.b32  	%r1390, %r1389, %r1362;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1293, %f1903, %f1904;
-	// end inline asm
-	shl.b32 	%r1391, %r1390, 2;
-	and.b32  	%r1392, %r1391, 1073741820;
-	or.b32  	%r1393, %r1392, %r1368;
-	mul.wide.u32 	%rd128, %r1393, 4;
-	add.s64 	%rd129, %rd68, %rd128;
-	st.shared.u32 	[%rd129], %r1293;
-	or.b32  	%r1394, %r1361, 5;
-	xor.b32  	%r1395, %r1394, %r1363;
-	or.b32  	%r1396, %r1395, %r1362;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1294, %f1899, %f1900;
-	// end inline asm
-	shl.b32 	%r1397, %r1396, 2;
-	and.b32  	%r1398, %r1397, 1073741820;
-	or.b32  	%r1399, %r1398, %r1368;
-	mul.wide.u32 	%rd130, %r1399, 4;
-	add.s64 	%rd131, %rd68, %rd130;
-	st.shared.u32 	[%rd131], %r1294;
-	or.b32  	%r1400, %r1361, 6;
-	xor.b32  	%r1401, %r1400, %r1363;
-	or.b32  	%r1402, %r1401, %r1362;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1295, %f1895, %f1896;
-	// end inline asm
-	shl.b32 	%r1403, %r1402, 2;
-	and.b32  	%r1404, %r1403, 1073741820;
-	or.b32  	%r1405, %r1404, %r1368;
-	mul.wide.u32 	%rd132, %r1405, 4;
-	add.s64 	%rd133, %rd68, %rd132;
-	st.shared.u32 	[%rd133], %r1295;
-	or.b32  	%r1406, %r1361, 7;
-	xor.b32  	%r1407, %r1406, %r1363;
-	or.b32  	%r1408, %r1407, %r1362;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1296, %f1891, %f1892;
-	// end inline asm
-	shl.b32 	%r1409, %r1408, 2;
-	and.b32  	%r1410, %r1409, 1073741820;
-	or.b32  	%r1411, %r1410, %r1368;
-	mul.wide.u32 	%rd134, %r1411, 4;
-	add.s64 	%rd135, %rd68, %rd134;
-	st.shared.u32 	[%rd135], %r1296;
-	shl.b32 	%r1412, %r1365, 4;
-	add.s32 	%r1413, %r1412, 4096;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1297, %f1917, %f1918;
-	// end inline asm
-	shr.u32 	%r1414, %r1413, 2;
-	or.b32  	%r1415, %r1414, %r1368;
-	mul.wide.u32 	%rd136, %r1415, 4;
-	add.s64 	%rd137, %rd68, %rd136;
-	st.shared.u32 	[%rd137], %r1297;
-	shl.b32 	%r1416, %r1372, 4;
-	add.s32 	%r1417, %r1416, 4096;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1298, %f1913, %f1914;
-	// end inline asm
-	shr.u32 	%r1418, %r1417, 2;
-	or.b32  	%r1419, %r1418, %r1368;
-	mul.wide.u32 	%rd138, %r1419, 4;
-	add.s64 	%rd139, %rd68, %rd138;
-	st.shared.u32 	[%rd139], %r1298;
-	shl.b32 	%r1420, %r1378, 4;
-	add.s32 	%r1421, %r1420, 4096;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1299, %f1909, %f1910;
-	// end inline asm
-	shr.u32 	%r1422, %r1421, 2;
-	or.b32  	%r1423, %r1422, %r1368;
-	mul.wide.u32 	%rd140, %r1423, 4;
-	add.s64 	%rd141, %rd68, %rd140;
-	st.shared.u32 	[%rd141], %r1299;
-	shl.b32 	%r1424, %r1384, 4;
-	add.s32 	%r1425, %r1424, 4096;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1300, %f1905, %f1906;
-	// end inline asm
-	shr.u32 	%r1426, %r1425, 2;
-	or.b32  	%r1427, %r1426, %r1368;
-	mul.wide.u32 	%rd142, %r1427, 4;
-	add.s64 	%rd143, %rd68, %rd142;
-	st.shared.u32 	[%rd143], %r1300;
-	shl.b32 	%r1428, %r1390, 4;
-	add.s32 	%r1429, %r1428, 4096;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1301, %f1901, %f1902;
-	// end inline asm
-	shr.u32 	%r1430, %r1429, 2;
-	or.b32  	%r1431, %r1430, %r1368;
-	mul.wide.u32 	%rd144, %r1431, 4;
-	add.s64 	%rd145, %rd68, %rd144;
-	st.shared.u32 	[%rd145], %r1301;
-	shl.b32 	%r1432, %r1396, 4;
-	add.s32 	%r1433, %r1432, 4096;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1302, %f1897, %f1898;
-	// end inline asm
-	shr.u32 	%r1434, %r1433, 2;
-	or.b32  	%r1435, %r1434, %r1368;
-	mul.wide.u32 	%rd146, %r1435, 4;
-	add.s64 	%rd147, %rd68, %rd146;
-	st.shared.u32 	[%rd147], %r1302;
-	shl.b32 	%r1436, %r1402, 4;
-	add.s32 	%r1437, %r1436, 4096;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1303, %f1893, %f1894;
-	// end inline asm
-	shr.u32 	%r1438, %r1437, 2;
-	or.b32  	%r1439, %r1438, %r1368;
-	mul.wide.u32 	%rd148, %r1439, 4;
-	add.s64 	%rd149, %rd68, %rd148;
-	st.shared.u32 	[%rd149], %r1303;
-	shl.b32 	%r1440, %r1408, 4;
-	add.s32 	%r1441, %r1440, 4096;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1304, %f1889, %f1890;
-	// end inline asm
-	shr.u32 	%r1442, %r1441, 2;
-	or.b32  	%r1443, %r1442, %r1368;
-	mul.wide.u32 	%rd150, %r1443, 4;
-	add.s64 	%rd151, %rd68, %rd150;
-	st.shared.u32 	[%rd151], %r1304;
-	add.s32 	%r1444, %r1412, 8192;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1305, %f1887, %f1888;
-	// end inline asm
-	shr.u32 	%r1445, %r1444, 2;
-	or.b32  	%r1446, %r1445, %r1368;
-	mul.wide.u32 	%rd152, %r1446, 4;
-	add.s64 	%rd153, %rd68, %rd152;
-	st.shared.u32 	[%rd153], %r1305;
-	add.s32 	%r1447, %r1416, 8192;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1306, %f1883, %f1884;
-	// end inline asm
-	shr.u32 	%r1448, %r1447, 2;
-	or.b32  	%r1449, %r1448, %r1368;
-	mul.wide.u32 	%rd154, %r1449, 4;
-	add.s64 	%rd155, %rd68, %rd154;
-	st.shared.u32 	[%rd155], %r1306;
-	add.s32 	%r1450, %r1420, 8192;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1307, %f1879, %f1880;
-	// end inline asm
-	shr.u32 	%r1451, %r1450, 2;
-	or.b32  	%r1452, %r1451, %r1368;
-	mul.wide.u32 	%rd156, %r1452, 4;
-	add.s64 	%rd157, %rd68, %rd156;
-	st.shared.u32 	[%rd157], %r1307;
-	add.s32 	%r1453, %r1424, 8192;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1308, %f1875, %f1876;
-	// end inline asm
-	shr.u32 	%r1454, %r1453, 2;
-	or.b32  	%r1455, %r1454, %r1368;
-	mul.wide.u32 	%rd158, %r1455, 4;
-	add.s64 	%rd159, %rd68, %rd158;
-	st.shared.u32 	[%rd159], %r1308;
-	add.s32 	%r1456, %r1428, 8192;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1309, %f1871, %f1872;
-	// end inline asm
-	shr.u32 	%r1457, %r1456, 2;
-	or.b32  	%r1458, %r1457, %r1368;
-	mul.wide.u32 	%rd160, %r1458, 4;
-	add.s64 	%rd161, %rd68, %rd160;
-	st.shared.u32 	[%rd161], %r1309;
-	add.s32 	%r1459, %r1432, 8192;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1310, %f1867, %f1868;
-	// end inline asm
-	shr.u32 	%r1460, %r1459, 2;
-	or.b32  	%r1461, %r1460, %r1368;
-	mul.wide.u32 	%rd162, %r1461, 4;
-	add.s64 	%rd163, %rd68, %rd162;
-	st.shared.u32 	[%rd163], %r1310;
-	add.s32 	%r1462, %r1436, 8192;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1311, %f1863, %f1864;
-	// end inline asm
-	shr.u32 	%r1463, %r1462, 2;
-	or.b32  	%r1464, %r1463, %r1368;
-	mul.wide.u32 	%rd164, %r1464, 4;
-	add.s64 	%rd165, %rd68, %rd164;
-	st.shared.u32 	[%rd165], %r1311;
-	add.s32 	%r1465, %r1440, 8192;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1312, %f1859, %f1860;
-	// end inline asm
-	shr.u32 	%r1466, %r1465, 2;
-	or.b32  	%r1467, %r1466, %r1368;
-	mul.wide.u32 	%rd166, %r1467, 4;
-	add.s64 	%rd167, %rd68, %rd166;
-	st.shared.u32 	[%rd167], %r1312;
-	add.s32 	%r1468, %r1412, 12288;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1313, %f1885, %f1886;
-	// end inline asm
-	shr.u32 	%r1469, %r1468, 2;
-	or.b32  	%r1470, %r1469, %r1368;
-	mul.wide.u32 	%rd168, %r1470, 4;
-	add.s64 	%rd169, %rd68, %rd168;
-	st.shared.u32 	[%rd169], %r1313;
-	add.s32 	%r1471, %r1416, 12288;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1314, %f1881, %f1882;
-	// end inline asm
-	shr.u32 	%r1472, %r1471, 2;
-	or.b32  	%r1473, %r1472, %r1368;
-	mul.wide.u32 	%rd170, %r1473, 4;
-	add.s64 	%rd171, %rd68, %rd170;
-	st.shared.u32 	[%rd171], %r1314;
-	add.s32 	%r1474, %r1420, 12288;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1315, %f1877, %f1878;
-	// end inline asm
-	shr.u32 	%r1475, %r1474, 2;
-	or.b32  	%r1476, %r1475, %r1368;
-	mul.wide.u32 	%rd172, %r1476, 4;
-	add.s64 	%rd173, %rd68, %rd172;
-	st.shared.u32 	[%rd173], %r1315;
-	add.s32 	%r1477, %r1424, 12288;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1316, %f1873, %f1874;
-	// end inline asm
-	shr.u32 	%r1478, %r1477, 2;
-	or.b32  	%r1479, %r1478, %r1368;
-	mul.wide.u32 	%rd174, %r1479, 4;
-	add.s64 	%rd175, %rd68, %rd174;
-	st.shared.u32 	[%rd175], %r1316;
-	add.s32 	%r1480, %r1428, 12288;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1317, %f1869, %f1870;
-	// end inline asm
-	shr.u32 	%r1481, %r1480, 2;
-	or.b32  	%r1482, %r1481, %r1368;
-	mul.wide.u32 	%rd176, %r1482, 4;
-	add.s64 	%rd177, %rd68, %rd176;
-	st.shared.u32 	[%rd177], %r1317;
-	add.s32 	%r1483, %r1432, 12288;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1318, %f1865, %f1866;
-	// end inline asm
-	shr.u32 	%r1484, %r1483, 2;
-	or.b32  	%r1485, %r1484, %r1368;
-	mul.wide.u32 	%rd178, %r1485, 4;
-	add.s64 	%rd179, %rd68, %rd178;
-	st.shared.u32 	[%rd179], %r1318;
-	add.s32 	%r1486, %r1436, 12288;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1319, %f1861, %f1862;
-	// end inline asm
-	shr.u32 	%r1487, %r1486, 2;
-	or.b32  	%r1488, %r1487, %r1368;
-	mul.wide.u32 	%rd180, %r1488, 4;
-	add.s64 	%rd181, %rd68, %rd180;
-	st.shared.u32 	[%rd181], %r1319;
-	add.s32 	%r1489, %r1440, 12288;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1320, %f1857, %f1858;
-	// end inline asm
-	shr.u32 	%r1490, %r1489, 2;
-	or.b32  	%r1491, %r1490, %r1368;
-	mul.wide.u32 	%rd182, %r1491, 4;
-	add.s64 	%rd183, %rd68, %rd182;
-	st.shared.u32 	[%rd183], %r1320;
-	add.s32 	%r1492, %r1412, 16384;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1321, %f1855, %f1856;
-	// end inline asm
-	shr.u32 	%r1493, %r1492, 2;
-	or.b32  	%r1494, %r1493, %r1368;
-	mul.wide.u32 	%rd184, %r1494, 4;
-	add.s64 	%rd185, %rd68, %rd184;
-	st.shared.u32 	[%rd185], %r1321;
-	add.s32 	%r1495, %r1416, 16384;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1322, %f1851, %f1852;
-	// end inline asm
-	shr.u32 	%r1496, %r1495, 2;
-	or.b32  	%r1497, %r1496, %r1368;
-	mul.wide.u32 	%rd186, %r1497, 4;
-	add.s64 	%rd187, %rd68, %rd186;
-	st.shared.u32 	[%rd187], %r1322;
-	add.s32 	%r1498, %r1420, 16384;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1323, %f1847, %f1848;
-	// end inline asm
-	shr.u32 	%r1499, %r1498, 2;
-	or.b32  	%r1500, %r1499, %r1368;
-	mul.wide.u32 	%rd188, %r1500, 4;
-	add.s64 	%rd189, %rd68, %rd188;
-	st.shared.u32 	[%rd189], %r1323;
-	add.s32 	%r1501, %r1424, 16384;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1324, %f1843, %f1844;
-	// end inline asm
-	shr.u32 	%r1502, %r1501, 2;
-	or.b32  	%r1503, %r1502, %r1368;
-	mul.wide.u32 	%rd190, %r1503, 4;
-	add.s64 	%rd191, %rd68, %rd190;
-	st.shared.u32 	[%rd191], %r1324;
-	add.s32 	%r1504, %r1428, 16384;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1325, %f1839, %f1840;
-	// end inline asm
-	shr.u32 	%r1505, %r1504, 2;
-	or.b32  	%r1506, %r1505, %r1368;
-	mul.wide.u32 	%rd192, %r1506, 4;
-	add.s64 	%rd193, %rd68, %rd192;
-	st.shared.u32 	[%rd193], %r1325;
-	add.s32 	%r1507, %r1432, 16384;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1326, %f1835, %f1836;
-	// end inline asm
-	shr.u32 	%r1508, %r1507, 2;
-	or.b32  	%r1509, %r1508, %r1368;
-	mul.wide.u32 	%rd194, %r1509, 4;
-	add.s64 	%rd195, %rd68, %rd194;
-	st.shared.u32 	[%rd195], %r1326;
-	add.s32 	%r1510, %r1436, 16384;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1327, %f1831, %f1832;
-	// end inline asm
-	shr.u32 	%r1511, %r1510, 2;
-	or.b32  	%r1512, %r1511, %r1368;
-	mul.wide.u32 	%rd196, %r1512, 4;
-	add.s64 	%rd197, %rd68, %rd196;
-	st.shared.u32 	[%rd197], %r1327;
-	add.s32 	%r1513, %r1440, 16384;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1328, %f1827, %f1828;
-	// end inline asm
-	shr.u32 	%r1514, %r1513, 2;
-	or.b32  	%r1515, %r1514, %r1368;
-	mul.wide.u32 	%rd198, %r1515, 4;
-	add.s64 	%rd199, %rd68, %rd198;
-	st.shared.u32 	[%rd199], %r1328;
-	add.s32 	%r1516, %r1412, 20480;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1329, %f1853, %f1854;
-	// end inline asm
-	shr.u32 	%r1517, %r1516, 2;
-	or.b32  	%r1518, %r1517, %r1368;
-	mul.wide.u32 	%rd200, %r1518, 4;
-	add.s64 	%rd201, %rd68, %rd200;
-	st.shared.u32 	[%rd201], %r1329;
-	add.s32 	%r1519, %r1416, 20480;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1330, %f1849, %f1850;
-	// end inline asm
-	shr.u32 	%r1520, %r1519, 2;
-	or.b32  	%r1521, %r1520, %r1368;
-	mul.wide.u32 	%rd202, %r1521, 4;
-	add.s64 	%rd203, %rd68, %rd202;
-	st.shared.u32 	[%rd203], %r1330;
-	add.s32 	%r1522, %r1420, 20480;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1331, %f1845, %f1846;
-	// end inline asm
-	shr.u32 	%r1523, %r1522, 2;
-	or.b32  	%r1524, %r1523, %r1368;
-	mul.wide.u32 	%rd204, %r1524, 4;
-	add.s64 	%rd205, %rd68, %rd204;
-	st.shared.u32 	[%rd205], %r1331;
-	add.s32 	%r1525, %r1424, 20480;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1332, %f1841, %f1842;
-	// end inline asm
-	shr.u32 	%r1526, %r1525, 2;
-	or.b32  	%r1527, %r1526, %r1368;
-	mul.wide.u32 	%rd206, %r1527, 4;
-	add.s64 	%rd207, %rd68, %rd206;
-	st.shared.u32 	[%rd207], %r1332;
-	add.s32 	%r1528, %r1428, 20480;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1333, %f1837, %f1838;
-	// end inline asm
-	shr.u32 	%r1529, %r1528, 2;
-	or.b32  	%r1530, %r1529, %r1368;
-	mul.wide.u32 	%rd208, %r1530, 4;
-	add.s64 	%rd209, %rd68, %rd208;
-	st.shared.u32 	[%rd209], %r1333;
-	add.s32 	%r1531, %r1432, 20480;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1334, %f1833, %f1834;
-	// end inline asm
-	shr.u32 	%r1532, %r1531, 2;
-	or.b32  	%r1533, %r1532, %r1368;
-	mul.wide.u32 	%rd210, %r1533, 4;
-	add.s64 	%rd211, %rd68, %rd210;
-	st.shared.u32 	[%rd211], %r1334;
-	add.s32 	%r1534, %r1436, 20480;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1335, %f1829, %f1830;
-	// end inline asm
-	shr.u32 	%r1535, %r1534, 2;
-	or.b32  	%r1536, %r1535, %r1368;
-	mul.wide.u32 	%rd212, %r1536, 4;
-	add.s64 	%rd213, %rd68, %rd212;
-	st.shared.u32 	[%rd213], %r1335;
-	add.s32 	%r1537, %r1440, 20480;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1336, %f1825, %f1826;
-	// end inline asm
-	shr.u32 	%r1538, %r1537, 2;
-	or.b32  	%r1539, %r1538, %r1368;
-	mul.wide.u32 	%rd214, %r1539, 4;
-	add.s64 	%rd215, %rd68, %rd214;
-	st.shared.u32 	[%rd215], %r1336;
-	add.s32 	%r1540, %r1412, 24576;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1337, %f1823, %f1824;
-	// end inline asm
-	shr.u32 	%r1541, %r1540, 2;
-	or.b32  	%r1542, %r1541, %r1368;
-	mul.wide.u32 	%rd216, %r1542, 4;
-	add.s64 	%rd217, %rd68, %rd216;
-	st.shared.u32 	[%rd217], %r1337;
-	add.s32 	%r1543, %r1416, 24576;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1338, %f1819, %f1820;
-	// end inline asm
-	shr.u32 	%r1544, %r1543, 2;
-	or.b32  	%r1545, %r1544, %r1368;
-	mul.wide.u32 	%rd218, %r1545, 4;
-	add.s64 	%rd219, %rd68, %rd218;
-	st.shared.u32 	[%rd219], %r1338;
-	add.s32 	%r1546, %r1420, 24576;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1339, %f1815, %f1816;
-	// end inline asm
-	shr.u32 	%r1547, %r1546, 2;
-	or.b32  	%r1548, %r1547, %r1368;
-	mul.wide.u32 	%rd220, %r1548, 4;
-	add.s64 	%rd221, %rd68, %rd220;
-	st.shared.u32 	[%rd221], %r1339;
-	add.s32 	%r1549, %r1424, 24576;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1340, %f1811, %f1812;
-	// end inline asm
-	shr.u32 	%r1550, %r1549, 2;
-	or.b32  	%r1551, %r1550, %r1368;
-	mul.wide.u32 	%rd222, %r1551, 4;
-	add.s64 	%rd223, %rd68, %rd222;
-	st.shared.u32 	[%rd223], %r1340;
-	add.s32 	%r1552, %r1428, 24576;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1341, %f1807, %f1808;
-	// end inline asm
-	shr.u32 	%r1553, %r1552, 2;
-	or.b32  	%r1554, %r1553, %r1368;
-	mul.wide.u32 	%rd224, %r1554, 4;
-	add.s64 	%rd225, %rd68, %rd224;
-	st.shared.u32 	[%rd225], %r1341;
-	add.s32 	%r1555, %r1432, 24576;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1342, %f1803, %f1804;
-	// end inline asm
-	shr.u32 	%r1556, %r1555, 2;
-	or.b32  	%r1557, %r1556, %r1368;
-	mul.wide.u32 	%rd226, %r1557, 4;
-	add.s64 	%rd227, %rd68, %rd226;
-	st.shared.u32 	[%rd227], %r1342;
-	add.s32 	%r1558, %r1436, 24576;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1343, %f1799, %f1800;
-	// end inline asm
-	shr.u32 	%r1559, %r1558, 2;
-	or.b32  	%r1560, %r1559, %r1368;
-	mul.wide.u32 	%rd228, %r1560, 4;
-	add.s64 	%rd229, %rd68, %rd228;
-	st.shared.u32 	[%rd229], %r1343;
-	add.s32 	%r1561, %r1440, 24576;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1344, %f1795, %f1796;
-	// end inline asm
-	shr.u32 	%r1562, %r1561, 2;
-	or.b32  	%r1563, %r1562, %r1368;
-	mul.wide.u32 	%rd230, %r1563, 4;
-	add.s64 	%rd231, %rd68, %rd230;
-	st.shared.u32 	[%rd231], %r1344;
-	add.s32 	%r1564, %r1412, 28672;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1345, %f1821, %f1822;
-	// end inline asm
-	shr.u32 	%r1565, %r1564, 2;
-	or.b32  	%r1566, %r1565, %r1368;
-	mul.wide.u32 	%rd232, %r1566, 4;
-	add.s64 	%rd233, %rd68, %rd232;
-	st.shared.u32 	[%rd233], %r1345;
-	add.s32 	%r1567, %r1416, 28672;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1346, %f1817, %f1818;
-	// end inline asm
-	shr.u32 	%r1568, %r1567, 2;
-	or.b32  	%r1569, %r1568, %r1368;
-	mul.wide.u32 	%rd234, %r1569, 4;
-	add.s64 	%rd235, %rd68, %rd234;
-	st.shared.u32 	[%rd235], %r1346;
-	add.s32 	%r1570, %r1420, 28672;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1347, %f1813, %f1814;
-	// end inline asm
-	shr.u32 	%r1571, %r1570, 2;
-	or.b32  	%r1572, %r1571, %r1368;
-	mul.wide.u32 	%rd236, %r1572, 4;
-	add.s64 	%rd237, %rd68, %rd236;
-	st.shared.u32 	[%rd237], %r1347;
-	add.s32 	%r1573, %r1424, 28672;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1348, %f1809, %f1810;
-	// end inline asm
-	shr.u32 	%r1574, %r1573, 2;
-	or.b32  	%r1575, %r1574, %r1368;
-	mul.wide.u32 	%rd238, %r1575, 4;
-	add.s64 	%rd239, %rd68, %rd238;
-	st.shared.u32 	[%rd239], %r1348;
-	add.s32 	%r1576, %r1428, 28672;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1349, %f1805, %f1806;
-	// end inline asm
-	shr.u32 	%r1577, %r1576, 2;
-	or.b32  	%r1578, %r1577, %r1368;
-	mul.wide.u32 	%rd240, %r1578, 4;
-	add.s64 	%rd241, %rd68, %rd240;
-	st.shared.u32 	[%rd241], %r1349;
-	add.s32 	%r1579, %r1432, 28672;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1350, %f1801, %f1802;
-	// end inline asm
-	shr.u32 	%r1580, %r1579, 2;
-	or.b32  	%r1581, %r1580, %r1368;
-	mul.wide.u32 	%rd242, %r1581, 4;
-	add.s64 	%rd243, %rd68, %rd242;
-	st.shared.u32 	[%rd243], %r1350;
-	add.s32 	%r1582, %r1436, 28672;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1351, %f1797, %f1798;
-	// end inline asm
-	shr.u32 	%r1583, %r1582, 2;
-	or.b32  	%r1584, %r1583, %r1368;
-	mul.wide.u32 	%rd244, %r1584, 4;
-	add.s64 	%rd245, %rd68, %rd244;
-	st.shared.u32 	[%rd245], %r1351;
-	add.s32 	%r1585, %r1440, 28672;
-	// begin inline asm
-	cvt.rn.bf16x2.f32 %r1352, %f1793, %f1794;
-	// end inline asm
-	shr.u32 	%r1586, %r1585, 2;
-	or.b32  	%r1587, %r1586, %r1368;
-	mul.wide.u32 	%rd246, %r1587, 4;
-	add.s64 	%rd247, %rd68, %rd246;
-	st.shared.u32 	[%rd247], %r1352;
+	shr.u32 	%r862, %r250, 2;
+	shr.u32 	%r863, %r1117, 1;
+	and.b32  	%r864, %r863, 2147483584;
+	or.b32  	%r865, %r864, %r862;
+	shr.u32 	%r1168, %r1117, 5;
+	and.b32  	%r867, %r1168, 3;
+	and.b32  	%r869, %r1116, 24;
+	shl.b32 	%r870, %r865, 5;
+	and.b32  	%r871, %r865, 7;
+	bfi.b32 	%r872, %r867, %r871, 3, 2;
+	bfi.b32 	%r873, %r865, %r872, 5, 27;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r797, %f1407, %f1408;
+	// end inline asm
+	shl.b32 	%r874, %r873, 2;
+	and.b32  	%r875, %r874, 1073741820;
+	and.b32  	%r876, %r1117, 3;
+	or.b32  	%r877, %r875, %r876;
+	mul.wide.u32 	%rd95, %r877, 4;
+	add.s64 	%rd97, %rd63, %rd95;
+	st.shared.u32 	[%rd97], %r797;
+	or.b32  	%r878, %r869, 1;
+	xor.b32  	%r879, %r878, %r871;
+	or.b32  	%r880, %r879, %r870;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r798, %f1403, %f1404;
+	// end inline asm
+	shl.b32 	%r881, %r880, 2;
+	and.b32  	%r882, %r881, 1073741820;
+	or.b32  	%r883, %r882, %r876;
+	mul.wide.u32 	%rd98, %r883, 4;
+	add.s64 	%rd99, %rd63, %rd98;
+	st.shared.u32 	[%rd99], %r798;
+	or.b32  	%r884, %r869, 2;
+	xor.b32  	%r885, %r884, %r871;
+	or.b32  	%r886, %r885, %r870;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r799, %f1399, %f1400;
+	// end inline asm
+	shl.b32 	%r887, %r886, 2;
+	and.b32  	%r888, %r887, 1073741820;
+	or.b32  	%r889, %r888, %r876;
+	mul.wide.u32 	%rd100, %r889, 4;
+	add.s64 	%rd101, %rd63, %rd100;
+	st.shared.u32 	[%rd101], %r799;
+	or.b32  	%r890, %r869, 3;
+	xor.b32  	%r891, %r890, %r871;
+	or.b32  	%r892, %r891, %r870;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r800, %f1395, %f1396;
+	// end inline asm
+	shl.b32 	%r893, %r892, 2;
+	and.b32  	%r894, %r893, 1073741820;
+	or.b32  	%r895, %r894, %r876;
+	mul.wide.u32 	%rd102, %r895, 4;
+	add.s64 	%rd103, %rd63, %rd102;
+	st.shared.u32 	[%rd103], %r800;
+	or.b32  	%r896, %r869, 4;
+	xor.b32  	%r897, %r896, %r871;
+	or.b32  	%r898, %r897, %r870;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r801, %f1391, %f1392;
+	// end inline asm
+	shl.b32 	%r899, %r898, 2;
+	and.b32  	%r900, %r899, 1073741820;
+	or.b32  	%r901, %r900, %r876;
+	mul.wide.u32 	%rd104, %r901, 4;
+	add.s64 	%rd105, %rd63, %rd104;
+	st.shared.u32 	[%rd105], %r801;
+	or.b32  	%r902, %r869, 5;
+	xor.b32  	%r903, %r902, %r871;
+	or.b32  	%r904, %r903, %r870;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r802, %f1387, %f1388;
+	// end inline asm
+	shl.b32 	%r905, %r904, 2;
+	and.b32  	%r906, %r905, 1073741820;
+	or.b32  	%r907, %r906, %r876;
+	mul.wide.u32 	%rd106, %r907, 4;
+	add.s64 	%rd107, %rd63, %rd106;
+	st.shared.u32 	[%rd107], %r802;
+	or.b32  	%r908, %r869, 6;
+	xor.b32  	%r909, %r908, %r871;
+	or.b32  	%r910, %r909, %r870;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r803, %f1383, %f1384;
+	// end inline asm
+	shl.b32 	%r911, %r910, 2;
+	and.b32  	%r912, %r911, 1073741820;
+	or.b32  	%r913, %r912, %r876;
+	mul.wide.u32 	%rd108, %r913, 4;
+	add.s64 	%rd109, %rd63, %rd108;
+	st.shared.u32 	[%rd109], %r803;
+	or.b32  	%r914, %r869, 7;
+	xor.b32  	%r915, %r914, %r871;
+	or.b32  	%r916, %r915, %r870;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r804, %f1379, %f1380;
+	// end inline asm
+	shl.b32 	%r917, %r916, 2;
+	and.b32  	%r918, %r917, 1073741820;
+	or.b32  	%r919, %r918, %r876;
+	mul.wide.u32 	%rd110, %r919, 4;
+	add.s64 	%rd111, %rd63, %rd110;
+	st.shared.u32 	[%rd111], %r804;
+	shl.b32 	%r920, %r873, 4;
+	add.s32 	%r921, %r920, 4096;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r805, %f1405, %f1406;
+	// end inline asm
+	shr.u32 	%r922, %r921, 2;
+	or.b32  	%r923, %r922, %r876;
+	mul.wide.u32 	%rd112, %r923, 4;
+	add.s64 	%rd113, %rd63, %rd112;
+	st.shared.u32 	[%rd113], %r805;
+	shl.b32 	%r924, %r880, 4;
+	add.s32 	%r925, %r924, 4096;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r806, %f1401, %f1402;
+	// end inline asm
+	shr.u32 	%r926, %r925, 2;
+	or.b32  	%r927, %r926, %r876;
+	mul.wide.u32 	%rd114, %r927, 4;
+	add.s64 	%rd115, %rd63, %rd114;
+	st.shared.u32 	[%rd115], %r806;
+	shl.b32 	%r928, %r886, 4;
+	add.s32 	%r929, %r928, 4096;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r807, %f1397, %f1398;
+	// end inline asm
+	shr.u32 	%r930, %r929, 2;
+	or.b32  	%r931, %r930, %r876;
+	mul.wide.u32 	%rd116, %r931, 4;
+	add.s64 	%rd117, %rd63, %rd116;
+	st.shared.u32 	[%rd117], %r807;
+	shl.b32 	%r932, %r892, 4;
+	add.s32 	%r933, %r932, 4096;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r808, %f1393, %f1394;
+	// end inline asm
+	shr.u32 	%r934, %r933, 2;
+	or.b32  	%r935, %r934, %r876;
+	mul.wide.u32 	%rd118, %r935, 4;
+	add.s64 	%rd119, %rd63, %rd118;
+	st.shared.u32 	[%rd119], %r808;
+	shl.b32 	%r936, %r898, 4;
+	add.s32 	%r937, %r936, 4096;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r809, %f1389, %f1390;
+	// end inline asm
+	shr.u32 	%r938, %r937, 2;
+	or.b32  	%r939, %r938, %r876;
+	mul.wide.u32 	%rd120, %r939, 4;
+	add.s64 	%rd121, %rd63, %rd120;
+	st.shared.u32 	[%rd121], %r809;
+	shl.b32 	%r940, %r904, 4;
+	add.s32 	%r941, %r940, 4096;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r810, %f1385, %f1386;
+	// end inline asm
+	shr.u32 	%r942, %r941, 2;
+	or.b32  	%r943, %r942, %r876;
+	mul.wide.u32 	%rd122, %r943, 4;
+	add.s64 	%rd123, %rd63, %rd122;
+	st.shared.u32 	[%rd123], %r810;
+	shl.b32 	%r944, %r910, 4;
+	add.s32 	%r945, %r944, 4096;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r811, %f1381, %f1382;
+	// end inline asm
+	shr.u32 	%r946, %r945, 2;
+	or.b32  	%r947, %r946, %r876;
+	mul.wide.u32 	%rd124, %r947, 4;
+	add.s64 	%rd125, %rd63, %rd124;
+	st.shared.u32 	[%rd125], %r811;
+	shl.b32 	%r948, %r916, 4;
+	add.s32 	%r949, %r948, 4096;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r812, %f1377, %f1378;
+	// end inline asm
+	shr.u32 	%r950, %r949, 2;
+	or.b32  	%r951, %r950, %r876;
+	mul.wide.u32 	%rd126, %r951, 4;
+	add.s64 	%rd127, %rd63, %rd126;
+	st.shared.u32 	[%rd127], %r812;
+	add.s32 	%r952, %r920, 8192;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r813, %f1375, %f1376;
+	// end inline asm
+	shr.u32 	%r953, %r952, 2;
+	or.b32  	%r954, %r953, %r876;
+	mul.wide.u32 	%rd128, %r954, 4;
+	add.s64 	%rd129, %rd63, %rd128;
+	st.shared.u32 	[%rd129], %r813;
+	add.s32 	%r955, %r924, 8192;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r814, %f1371, %f1372;
+	// end inline asm
+	shr.u32 	%r956, %r955, 2;
+	or.b32  	%r957, %r956, %r876;
+	mul.wide.u32 	%rd130, %r957, 4;
+	add.s64 	%rd131, %rd63, %rd130;
+	st.shared.u32 	[%rd131], %r814;
+	add.s32 	%r958, %r928, 8192;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r815, %f1367, %f1368;
+	// end inline asm
+	shr.u32 	%r959, %r958, 2;
+	or.b32  	%r960, %r959, %r876;
+	mul.wide.u32 	%rd132, %r960, 4;
+	add.s64 	%rd133, %rd63, %rd132;
+	st.shared.u32 	[%rd133], %r815;
+	add.s32 	%r961, %r932, 8192;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r816, %f1363, %f1364;
+	// end inline asm
+	shr.u32 	%r962, %r961, 2;
+	or.b32  	%r963, %r962, %r876;
+	mul.wide.u32 	%rd134, %r963, 4;
+	add.s64 	%rd135, %rd63, %rd134;
+	st.shared.u32 	[%rd135], %r816;
+	add.s32 	%r964, %r936, 8192;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r817, %f1359, %f1360;
+	// end inline asm
+	shr.u32 	%r965, %r964, 2;
+	or.b32  	%r966, %r965, %r876;
+	mul.wide.u32 	%rd136, %r966, 4;
+	add.s64 	%rd137, %rd63, %rd136;
+	st.shared.u32 	[%rd137], %r817;
+	add.s32 	%r967, %r940, 8192;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r818, %f1355, %f1356;
+	// end inline asm
+	shr.u32 	%r968, %r967, 2;
+	or.b32  	%r969, %r968, %r876;
+	mul.wide.u32 	%rd138, %r969, 4;
+	add.s64 	%rd139, %rd63, %rd138;
+	st.shared.u32 	[%rd139], %r818;
+	add.s32 	%r970, %r944, 8192;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r819, %f1351, %f1352;
+	// end inline asm
+	shr.u32 	%r971, %r970, 2;
+	or.b32  	%r972, %r971, %r876;
+	mul.wide.u32 	%rd140, %r972, 4;
+	add.s64 	%rd141, %rd63, %rd140;
+	st.shared.u32 	[%rd141], %r819;
+	add.s32 	%r973, %r948, 8192;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r820, %f1347, %f1348;
+	// end inline asm
+	shr.u32 	%r974, %r973, 2;
+	or.b32  	%r975, %r974, %r876;
+	mul.wide.u32 	%rd142, %r975, 4;
+	add.s64 	%rd143, %rd63, %rd142;
+	st.shared.u32 	[%rd143], %r820;
+	add.s32 	%r976, %r920, 12288;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r821, %f1373, %f1374;
+	// end inline asm
+	shr.u32 	%r977, %r976, 2;
+	or.b32  	%r978, %r977, %r876;
+	mul.wide.u32 	%rd144, %r978, 4;
+	add.s64 	%rd145, %rd63, %rd144;
+	st.shared.u32 	[%rd145], %r821;
+	add.s32 	%r979, %r924, 12288;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r822, %f1369, %f1370;
+	// end inline asm
+	shr.u32 	%r980, %r979, 2;
+	or.b32  	%r981, %r980, %r876;
+	mul.wide.u32 	%rd146, %r981, 4;
+	add.s64 	%rd147, %rd63, %rd146;
+	st.shared.u32 	[%rd147], %r822;
+	add.s32 	%r982, %r928, 12288;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r823, %f1365, %f1366;
+	// end inline asm
+	shr.u32 	%r983, %r982, 2;
+	or.b32  	%r984, %r983, %r876;
+	mul.wide.u32 	%rd148, %r984, 4;
+	add.s64 	%rd149, %rd63, %rd148;
+	st.shared.u32 	[%rd149], %r823;
+	add.s32 	%r985, %r932, 12288;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r824, %f1361, %f1362;
+	// end inline asm
+	shr.u32 	%r986, %r985, 2;
+	or.b32  	%r987, %r986, %r876;
+	mul.wide.u32 	%rd150, %r987, 4;
+	add.s64 	%rd151, %rd63, %rd150;
+	st.shared.u32 	[%rd151], %r824;
+	add.s32 	%r988, %r936, 12288;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r825, %f1357, %f1358;
+	// end inline asm
+	shr.u32 	%r989, %r988, 2;
+	or.b32  	%r990, %r989, %r876;
+	mul.wide.u32 	%rd152, %r990, 4;
+	add.s64 	%rd153, %rd63, %rd152;
+	st.shared.u32 	[%rd153], %r825;
+	add.s32 	%r991, %r940, 12288;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r826, %f1353, %f1354;
+	// end inline asm
+	shr.u32 	%r992, %r991, 2;
+	or.b32  	%r993, %r992, %r876;
+	mul.wide.u32 	%rd154, %r993, 4;
+	add.s64 	%rd155, %rd63, %rd154;
+	st.shared.u32 	[%rd155], %r826;
+	add.s32 	%r994, %r944, 12288;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r827, %f1349, %f1350;
+	// end inline asm
+	shr.u32 	%r995, %r994, 2;
+	or.b32  	%r996, %r995, %r876;
+	mul.wide.u32 	%rd156, %r996, 4;
+	add.s64 	%rd157, %rd63, %rd156;
+	st.shared.u32 	[%rd157], %r827;
+	add.s32 	%r997, %r948, 12288;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r828, %f1345, %f1346;
+	// end inline asm
+	shr.u32 	%r998, %r997, 2;
+	or.b32  	%r999, %r998, %r876;
+	mul.wide.u32 	%rd158, %r999, 4;
+	add.s64 	%rd159, %rd63, %rd158;
+	st.shared.u32 	[%rd159], %r828;
+	add.s32 	%r1000, %r920, 16384;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r829, %f1343, %f1344;
+	// end inline asm
+	shr.u32 	%r1001, %r1000, 2;
+	or.b32  	%r1002, %r1001, %r876;
+	mul.wide.u32 	%rd160, %r1002, 4;
+	add.s64 	%rd161, %rd63, %rd160;
+	st.shared.u32 	[%rd161], %r829;
+	add.s32 	%r1003, %r924, 16384;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r830, %f1339, %f1340;
+	// end inline asm
+	shr.u32 	%r1004, %r1003, 2;
+	or.b32  	%r1005, %r1004, %r876;
+	mul.wide.u32 	%rd162, %r1005, 4;
+	add.s64 	%rd163, %rd63, %rd162;
+	st.shared.u32 	[%rd163], %r830;
+	add.s32 	%r1006, %r928, 16384;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r831, %f1335, %f1336;
+	// end inline asm
+	shr.u32 	%r1007, %r1006, 2;
+	or.b32  	%r1008, %r1007, %r876;
+	mul.wide.u32 	%rd164, %r1008, 4;
+	add.s64 	%rd165, %rd63, %rd164;
+	st.shared.u32 	[%rd165], %r831;
+	add.s32 	%r1009, %r932, 16384;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r832, %f1331, %f1332;
+	// end inline asm
+	shr.u32 	%r1010, %r1009, 2;
+	or.b32  	%r1011, %r1010, %r876;
+	mul.wide.u32 	%rd166, %r1011, 4;
+	add.s64 	%rd167, %rd63, %rd166;
+	st.shared.u32 	[%rd167], %r832;
+	add.s32 	%r1012, %r936, 16384;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r833, %f1327, %f1328;
+	// end inline asm
+	shr.u32 	%r1013, %r1012, 2;
+	or.b32  	%r1014, %r1013, %r876;
+	mul.wide.u32 	%rd168, %r1014, 4;
+	add.s64 	%rd169, %rd63, %rd168;
+	st.shared.u32 	[%rd169], %r833;
+	add.s32 	%r1015, %r940, 16384;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r834, %f1323, %f1324;
+	// end inline asm
+	shr.u32 	%r1016, %r1015, 2;
+	or.b32  	%r1017, %r1016, %r876;
+	mul.wide.u32 	%rd170, %r1017, 4;
+	add.s64 	%rd171, %rd63, %rd170;
+	st.shared.u32 	[%rd171], %r834;
+	add.s32 	%r1018, %r944, 16384;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r835, %f1319, %f1320;
+	// end inline asm
+	shr.u32 	%r1019, %r1018, 2;
+	or.b32  	%r1020, %r1019, %r876;
+	mul.wide.u32 	%rd172, %r1020, 4;
+	add.s64 	%rd173, %rd63, %rd172;
+	st.shared.u32 	[%rd173], %r835;
+	add.s32 	%r1021, %r948, 16384;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r836, %f1315, %f1316;
+	// end inline asm
+	shr.u32 	%r1022, %r1021, 2;
+	or.b32  	%r1023, %r1022, %r876;
+	mul.wide.u32 	%rd174, %r1023, 4;
+	add.s64 	%rd175, %rd63, %rd174;
+	st.shared.u32 	[%rd175], %r836;
+	add.s32 	%r1024, %r920, 20480;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r837, %f1341, %f1342;
+	// end inline asm
+	shr.u32 	%r1025, %r1024, 2;
+	or.b32  	%r1026, %r1025, %r876;
+	mul.wide.u32 	%rd176, %r1026, 4;
+	add.s64 	%rd177, %rd63, %rd176;
+	st.shared.u32 	[%rd177], %r837;
+	add.s32 	%r1027, %r924, 20480;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r838, %f1337, %f1338;
+	// end inline asm
+	shr.u32 	%r1028, %r1027, 2;
+	or.b32  	%r1029, %r1028, %r876;
+	mul.wide.u32 	%rd178, %r1029, 4;
+	add.s64 	%rd179, %rd63, %rd178;
+	st.shared.u32 	[%rd179], %r838;
+	add.s32 	%r1030, %r928, 20480;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r839, %f1333, %f1334;
+	// end inline asm
+	shr.u32 	%r1031, %r1030, 2;
+	or.b32  	%r1032, %r1031, %r876;
+	mul.wide.u32 	%rd180, %r1032, 4;
+	add.s64 	%rd181, %rd63, %rd180;
+	st.shared.u32 	[%rd181], %r839;
+	add.s32 	%r1033, %r932, 20480;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r840, %f1329, %f1330;
+	// end inline asm
+	shr.u32 	%r1034, %r1033, 2;
+	or.b32  	%r1035, %r1034, %r876;
+	mul.wide.u32 	%rd182, %r1035, 4;
+	add.s64 	%rd183, %rd63, %rd182;
+	st.shared.u32 	[%rd183], %r840;
+	add.s32 	%r1036, %r936, 20480;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r841, %f1325, %f1326;
+	// end inline asm
+	shr.u32 	%r1037, %r1036, 2;
+	or.b32  	%r1038, %r1037, %r876;
+	mul.wide.u32 	%rd184, %r1038, 4;
+	add.s64 	%rd185, %rd63, %rd184;
+	st.shared.u32 	[%rd185], %r841;
+	add.s32 	%r1039, %r940, 20480;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r842, %f1321, %f1322;
+	// end inline asm
+	shr.u32 	%r1040, %r1039, 2;
+	or.b32  	%r1041, %r1040, %r876;
+	mul.wide.u32 	%rd186, %r1041, 4;
+	add.s64 	%rd187, %rd63, %rd186;
+	st.shared.u32 	[%rd187], %r842;
+	add.s32 	%r1042, %r944, 20480;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r843, %f1317, %f1318;
+	// end inline asm
+	shr.u32 	%r1043, %r1042, 2;
+	or.b32  	%r1044, %r1043, %r876;
+	mul.wide.u32 	%rd188, %r1044, 4;
+	add.s64 	%rd189, %rd63, %rd188;
+	st.shared.u32 	[%rd189], %r843;
+	add.s32 	%r1045, %r948, 20480;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r844, %f1313, %f1314;
+	// end inline asm
+	shr.u32 	%r1046, %r1045, 2;
+	or.b32  	%r1047, %r1046, %r876;
+	mul.wide.u32 	%rd190, %r1047, 4;
+	add.s64 	%rd191, %rd63, %rd190;
+	st.shared.u32 	[%rd191], %r844;
+	add.s32 	%r1048, %r920, 24576;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r845, %f1311, %f1312;
+	// end inline asm
+	shr.u32 	%r1049, %r1048, 2;
+	or.b32  	%r1050, %r1049, %r876;
+	mul.wide.u32 	%rd192, %r1050, 4;
+	add.s64 	%rd193, %rd63, %rd192;
+	st.shared.u32 	[%rd193], %r845;
+	add.s32 	%r1051, %r924, 24576;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r846, %f1307, %f1308;
+	// end inline asm
+	shr.u32 	%r1052, %r1051, 2;
+	or.b32  	%r1053, %r1052, %r876;
+	mul.wide.u32 	%rd194, %r1053, 4;
+	add.s64 	%rd195, %rd63, %rd194;
+	st.shared.u32 	[%rd195], %r846;
+	add.s32 	%r1054, %r928, 24576;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r847, %f1303, %f1304;
+	// end inline asm
+	shr.u32 	%r1055, %r1054, 2;
+	or.b32  	%r1056, %r1055, %r876;
+	mul.wide.u32 	%rd196, %r1056, 4;
+	add.s64 	%rd197, %rd63, %rd196;
+	st.shared.u32 	[%rd197], %r847;
+	add.s32 	%r1057, %r932, 24576;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r848, %f1299, %f1300;
+	// end inline asm
+	shr.u32 	%r1058, %r1057, 2;
+	or.b32  	%r1059, %r1058, %r876;
+	mul.wide.u32 	%rd198, %r1059, 4;
+	add.s64 	%rd199, %rd63, %rd198;
+	st.shared.u32 	[%rd199], %r848;
+	add.s32 	%r1060, %r936, 24576;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r849, %f1295, %f1296;
+	// end inline asm
+	shr.u32 	%r1061, %r1060, 2;
+	or.b32  	%r1062, %r1061, %r876;
+	mul.wide.u32 	%rd200, %r1062, 4;
+	add.s64 	%rd201, %rd63, %rd200;
+	st.shared.u32 	[%rd201], %r849;
+	add.s32 	%r1063, %r940, 24576;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r850, %f1291, %f1292;
+	// end inline asm
+	shr.u32 	%r1064, %r1063, 2;
+	or.b32  	%r1065, %r1064, %r876;
+	mul.wide.u32 	%rd202, %r1065, 4;
+	add.s64 	%rd203, %rd63, %rd202;
+	st.shared.u32 	[%rd203], %r850;
+	add.s32 	%r1066, %r944, 24576;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r851, %f1287, %f1288;
+	// end inline asm
+	shr.u32 	%r1067, %r1066, 2;
+	or.b32  	%r1068, %r1067, %r876;
+	mul.wide.u32 	%rd204, %r1068, 4;
+	add.s64 	%rd205, %rd63, %rd204;
+	st.shared.u32 	[%rd205], %r851;
+	add.s32 	%r1069, %r948, 24576;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r852, %f1283, %f1284;
+	// end inline asm
+	shr.u32 	%r1070, %r1069, 2;
+	or.b32  	%r1071, %r1070, %r876;
+	mul.wide.u32 	%rd206, %r1071, 4;
+	add.s64 	%rd207, %rd63, %rd206;
+	st.shared.u32 	[%rd207], %r852;
+	add.s32 	%r1072, %r920, 28672;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r853, %f1309, %f1310;
+	// end inline asm
+	shr.u32 	%r1073, %r1072, 2;
+	or.b32  	%r1074, %r1073, %r876;
+	mul.wide.u32 	%rd208, %r1074, 4;
+	add.s64 	%rd209, %rd63, %rd208;
+	st.shared.u32 	[%rd209], %r853;
+	add.s32 	%r1075, %r924, 28672;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r854, %f1305, %f1306;
+	// end inline asm
+	shr.u32 	%r1076, %r1075, 2;
+	or.b32  	%r1077, %r1076, %r876;
+	mul.wide.u32 	%rd210, %r1077, 4;
+	add.s64 	%rd211, %rd63, %rd210;
+	st.shared.u32 	[%rd211], %r854;
+	add.s32 	%r1078, %r928, 28672;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r855, %f1301, %f1302;
+	// end inline asm
+	shr.u32 	%r1079, %r1078, 2;
+	or.b32  	%r1080, %r1079, %r876;
+	mul.wide.u32 	%rd212, %r1080, 4;
+	add.s64 	%rd213, %rd63, %rd212;
+	st.shared.u32 	[%rd213], %r855;
+	add.s32 	%r1081, %r932, 28672;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r856, %f1297, %f1298;
+	// end inline asm
+	shr.u32 	%r1082, %r1081, 2;
+	or.b32  	%r1083, %r1082, %r876;
+	mul.wide.u32 	%rd214, %r1083, 4;
+	add.s64 	%rd215, %rd63, %rd214;
+	st.shared.u32 	[%rd215], %r856;
+	add.s32 	%r1084, %r936, 28672;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r857, %f1293, %f1294;
+	// end inline asm
+	shr.u32 	%r1085, %r1084, 2;
+	or.b32  	%r1086, %r1085, %r876;
+	mul.wide.u32 	%rd216, %r1086, 4;
+	add.s64 	%rd217, %rd63, %rd216;
+	st.shared.u32 	[%rd217], %r857;
+	add.s32 	%r1087, %r940, 28672;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r858, %f1289, %f1290;
+	// end inline asm
+	shr.u32 	%r1088, %r1087, 2;
+	or.b32  	%r1089, %r1088, %r876;
+	mul.wide.u32 	%rd218, %r1089, 4;
+	add.s64 	%rd219, %rd63, %rd218;
+	st.shared.u32 	[%rd219], %r858;
+	add.s32 	%r1090, %r944, 28672;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r859, %f1285, %f1286;
+	// end inline asm
+	shr.u32 	%r1091, %r1090, 2;
+	or.b32  	%r1092, %r1091, %r876;
+	mul.wide.u32 	%rd220, %r1092, 4;
+	add.s64 	%rd221, %rd63, %rd220;
+	st.shared.u32 	[%rd221], %r859;
+	add.s32 	%r1093, %r948, 28672;
+	// begin inline asm
+	cvt.rn.bf16x2.f32 %r860, %f1281, %f1282;
+	// end inline asm
+	shr.u32 	%r1094, %r1093, 2;
+	or.b32  	%r1095, %r1094, %r876;
+	mul.wide.u32 	%rd222, %r1095, 4;
+	add.s64 	%rd223, %rd63, %rd222;
+	st.shared.u32 	[%rd223], %r860;
 	bar.sync 	0;
-	setp.gt.u32 	%p58, %r1608, 4095;
-	cvt.u64.u32 	%rd248, %r1670;
-	setp.le.s64 	%p59, %rd5, %rd248;
-	or.pred  	%p60, %p58, %p59;
-	@%p60 bra 	$L__BB3_14;
+	setp.gt.u32 	%p34, %r1117, 4095;
+	cvt.u64.u32 	%rd224, %r1168;
+	setp.le.s64 	%p35, %rd5, %rd224;
+	or.pred  	%p36, %p34, %p35;
+	@%p36 bra 	$L__BB3_14;
 
-	mul.wide.u32 	%rd275, %r2, 256;
-	mov.u32 	%r1610, %tid.x;
-	shl.b32 	%r1609, %r1610, 3;
-	ld.param.u64 	%rd268, [matmulTransposed_bfloat16_param_0+24];
-	mul.lo.s64 	%rd249, %rd268, %rd4;
-	add.s64 	%rd29, %rd52, %rd249;
-	and.b32  	%r1590, %r1609, 248;
-	cvt.u64.u32 	%rd32, %r1590;
-	or.b64  	%rd30, %rd275, %rd32;
-	add.s32 	%r1591, %r1590, 8;
-	cvt.u64.u32 	%rd31, %r1591;
-	cvta.to.global.u64 	%rd33, %rd1;
-	sub.s64 	%rd34, %rd2, %rd275;
+	mov.u32 	%r1120, %tid.x;
+	shl.b32 	%r1119, %r1120, 3;
+	ld.param.u64 	%rd244, [matmulTransposed_bfloat16_param_0+24];
+	mul.lo.s64 	%rd225, %rd244, %rd4;
+	add.s64 	%rd22, %rd46, %rd225;
+	and.b32  	%r1098, %r1119, 248;
+	cvt.u64.u32 	%rd25, %r1098;
+	or.b64  	%rd23, %rd47, %rd25;
+	add.s32 	%r1099, %r1098, 8;
+	cvt.u64.u32 	%rd24, %r1099;
+	cvta.to.global.u64 	%rd26, %rd1;
 
 $L__BB3_7:
-	cvt.s64.s32 	%rd252, %r1670;
-	add.s64 	%rd253, %rd29, %rd252;
-	mul.lo.s64 	%rd254, %rd253, %rd2;
-	add.s64 	%rd35, %rd30, %rd254;
-	shl.b64 	%rd255, %rd35, 1;
-	add.s64 	%rd36, %rd33, %rd255;
-	and.b32  	%r1592, %r1670, 7;
-	xor.b32  	%r1593, %r1592, %r263;
-	shl.b32 	%r1594, %r1670, 5;
-	or.b32  	%r1595, %r1593, %r1594;
-	shl.b32 	%r1596, %r1595, 4;
-	cvt.u64.u32 	%rd256, %r1596;
-	add.s64 	%rd37, %rd68, %rd256;
-	setp.lt.s64 	%p61, %rd34, %rd31;
-	@%p61 bra 	$L__BB3_10;
+	cvt.s64.s32 	%rd228, %r1168;
+	add.s64 	%rd229, %rd22, %rd228;
+	mul.lo.s64 	%rd230, %rd229, %rd2;
+	add.s64 	%rd28, %rd23, %rd230;
+	shl.b64 	%rd231, %rd28, 1;
+	add.s64 	%rd29, %rd26, %rd231;
+	and.b32  	%r1100, %r1168, 7;
+	xor.b32  	%r1101, %r1100, %r250;
+	shl.b32 	%r1102, %r1168, 5;
+	or.b32  	%r1103, %r1101, %r1102;
+	shl.b32 	%r1104, %r1103, 4;
+	cvt.u64.u32 	%rd232, %r1104;
+	add.s64 	%rd30, %rd63, %rd232;
+	setp.lt.s64 	%p37, %rd48, %rd24;
+	@%p37 bra 	$L__BB3_10;
 
-	add.s64 	%rd259, %rd1, %rd255;
-	and.b64  	%rd260, %rd259, 15;
-	setp.ne.s64 	%p62, %rd260, 0;
-	@%p62 bra 	$L__BB3_10;
+	add.s64 	%rd235, %rd1, %rd231;
+	and.b64  	%rd236, %rd235, 15;
+	setp.ne.s64 	%p38, %rd236, 0;
+	@%p38 bra 	$L__BB3_10;
 	bra.uni 	$L__BB3_9;
 
 $L__BB3_10:
-	setp.le.s64 	%p63, %rd34, %rd32;
-	@%p63 bra 	$L__BB3_13;
+	setp.le.s64 	%p39, %rd48, %rd25;
+	@%p39 bra 	$L__BB3_13;
 
-	mov.u32 	%r1671, 0;
+	mov.u32 	%r1169, 0;
 
 $L__BB3_12:
-	mul.wide.s32 	%rd263, %r1671, 2;
-	add.s64 	%rd264, %rd37, %rd263;
-	ld.shared.u16 	%rs1, [%rd264];
-	add.s64 	%rd265, %rd36, %rd263;
-	st.global.u16 	[%rd265], %rs1;
-	add.s32 	%r1671, %r1671, 1;
-	setp.lt.u32 	%p64, %r1671, 8;
-	cvt.u32.u64 	%r1606, %rd32;
-	add.s32 	%r1607, %r1671, %r1606;
-	cvt.u64.u32 	%rd266, %r1607;
-	setp.gt.s64 	%p65, %rd34, %rd266;
-	and.pred  	%p66, %p64, %p65;
-	@%p66 bra 	$L__BB3_12;
+	mul.wide.s32 	%rd239, %r1169, 2;
+	add.s64 	%rd240, %rd30, %rd239;
+	ld.shared.u16 	%rs1, [%rd240];
+	add.s64 	%rd241, %rd29, %rd239;
+	st.global.u16 	[%rd241], %rs1;
+	add.s32 	%r1169, %r1169, 1;
+	setp.lt.u32 	%p40, %r1169, 8;
+	cvt.u32.u64 	%r1114, %rd25;
+	add.s32 	%r1115, %r1169, %r1114;
+	cvt.u64.u32 	%rd242, %r1115;
+	setp.gt.s64 	%p41, %rd48, %rd242;
+	and.pred  	%p42, %p40, %p41;
+	@%p42 bra 	$L__BB3_12;
 	bra.uni 	$L__BB3_13;
 
 $L__BB3_9:
-	ld.shared.v4.u32 	{%r1597, %r1598, %r1599, %r1600}, [%rd37];
-	st.global.v4.u32 	[%rd36], {%r1597, %r1598, %r1599, %r1600};
+	ld.shared.v4.u32 	{%r1105, %r1106, %r1107, %r1108}, [%rd30];
+	st.global.v4.u32 	[%rd29], {%r1105, %r1106, %r1107, %r1108};
 
 $L__BB3_13:
-	add.s32 	%r1670, %r1670, 8;
-	setp.lt.u32 	%p67, %r1670, 128;
-	cvt.u64.u32 	%rd267, %r1670;
-	setp.gt.s64 	%p68, %rd5, %rd267;
-	and.pred  	%p69, %p67, %p68;
-	@%p69 bra 	$L__BB3_7;
+	add.s32 	%r1168, %r1168, 8;
+	setp.lt.u32 	%p43, %r1168, 128;
+	cvt.u64.u32 	%rd243, %r1168;
+	setp.gt.s64 	%p44, %rd5, %rd243;
+	and.pred  	%p45, %p43, %p44;
+	@%p45 bra 	$L__BB3_7;
 
 $L__BB3_14:
 	ret;

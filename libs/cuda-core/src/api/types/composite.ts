@@ -124,6 +124,9 @@ export function array<Value>(
     write(to, offset, value, timeline) {
       const elements = value as ArrayLike<unknown> | null | undefined;
       if (elements?.length !== count) return `an array of ${count}`;
+      if ((type as unknown) === u8 && value instanceof Uint8Array) {
+        return void new Uint8Array(to.buffer, to.byteOffset + offset, count).set(value);
+      }
       for (let i = 0; i < count; i++) {
         const expected = type.write(to, offset + i * type.bytes, elements[i], timeline);
         if (expected) return `an array whose element ${i} is ${expected}`;

@@ -1,18 +1,19 @@
 import { execFileSync } from 'node:child_process';
-import { existsSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { f16 } from '@warpline/cuda-core';
-import { NDArray } from '.';
-import { DTYPES } from './dtype';
-import { Node } from './fusion/node';
-import { run } from './ndarray';
-import * as operations from './operations';
-import { allocate, memoryOf, storageOf } from './operations/dense';
-import { useArrays } from './testing/rig';
+import { NDArray } from '..';
+import { DTYPES } from '../dtype';
+import { Node } from '../fusion/node';
+import { run } from '../ndarray';
+import * as operations from '../operations';
+import { allocate, memoryOf, storageOf } from '../operations/dense';
+import { useArrays } from './rig';
 
-const { np, it: scoped } = useArrays();
-const python = process.env.WARPLINE_PYTHON ?? join(__dirname, '../../../.toolchain/python/bin/python');
+const { np, it: scoped } = useArrays({ checks: [] });
+const python =
+  process.env.WARPLINE_PYTHON ?? join(__dirname, '../../../../.toolchain/python/bin/python');
 const folder = mkdtempSync(join(tmpdir(), 'warpline-numpy-'));
 afterAll(() => rmSync(folder, { recursive: true }));
 
@@ -33,7 +34,8 @@ function decode(value) {
     writeFileSync(join(folder, 'x.npy'), Buffer.from(value.file, 'base64'));
     return join(folder, 'x.npy');
   }
-  if (!value.shape) return Object.fromEntries(Object.entries(value).map(([k, v]) => [k, decode(v)]));
+  if (!value.shape)
+    return Object.fromEntries(Object.entries(value).map(([k, v]) => [k, decode(v)]));
   const { engine } = np.zeros(0);
   const host = hostOf(value);
   return run(() => {
@@ -46,7 +48,8 @@ function decode(value) {
 function elementsOf(array) {
   const host = hostOf(array);
   const places = array.shape.reduce(
-    (starts, length, axis) => starts.flatMap((at) => Array.from({ length }, (_, i) => at + i * array.strides[axis])),
+    (starts, length, axis) =>
+      starts.flatMap((at) => Array.from({ length }, (_, i) => at + i * array.strides[axis])),
     [array.offset],
   );
   return places.map((at) => (array.dtype === 'float16' ? f16.decode(host[at]) : host[at]));
@@ -54,11 +57,14 @@ function elementsOf(array) {
 
 async function difference(actual, expected, how): Promise<string | undefined> {
   if (!expected.shape) {
-    const found = await Promise.all(Object.keys(expected).map((key) => difference(actual[key], expected[key], how)));
+    const found = await Promise.all(
+      Object.keys(expected).map((key) => difference(actual[key], expected[key], how)),
+    );
     return found.find(Boolean);
   }
   const { dtype, shape } = expected;
-  if (`${actual}` !== `NDArray<${dtype}>[${shape.join(', ')}]`) return `${actual}, not ${dtype} [${shape}]`;
+  if (`${actual}` !== `NDArray<${dtype}>[${shape.join(', ')}]`)
+    return `${actual}, not ${dtype} [${shape}]`;
   const [got, wanted] = [await actual.data(), elementsOf(expected)];
   const ulps = dtype === 'float16' ? Math.min(how.ulps, 2) : how.ulps;
   const at = wanted.findIndex((value, i) => {
@@ -82,28 +88,37 @@ async function check({ name, args, expected, ...how }) {
   } catch (error: any) {
     if (expected !== 'throws' || error.name !== 'ArgumentError') problem = `${error}`;
   }
-  return problem ? `${name}(${JSON.stringify(given, (_, x) => (x instanceof NDArray ? `${x}` : x))}) gave ${problem}` : [];
+  return problem
+    ? `${name}(${JSON.stringify(given, (_, x) => (x instanceof NDArray ? `${x}` : x))}) gave ${problem}`
+    : [];
 }
 
-if (!existsSync(python)) it.skip('agrees with NumPy (needs WARPLINE_PYTHON, with NumPy)', () => undefined);
-else {
-  const script = join(__dirname, 'testing/numpy-cases.py');
-  const printed = execFileSync(python, ['-W', 'ignore', script], { encoding: 'utf8', maxBuffer: 2 ** 28 });
-  const cases = printed.trim().split('\n').map((line) => JSON.parse(line));
-  const names = new Set<string>(cases.map(({ name }) => name));
+const script = join(__dirname, 'numpy-cases.py');
+const printed = execFileSync(python, ['-W', 'ignore', script], {
+  encoding: 'utf8',
+  maxBuffer: 2 ** 28,
+});
+const cases = printed
+  .trim()
+  .split('\n')
+  .map((line) => JSON.parse(line));
+const names = new Set<string>(cases.map(({ name }) => name));
 
-  it('has cases for every function that NumPy has', () => {
-    const others = 'data div erf evaluate item memory mul plan save sub toArray'.split(' ');
-    expect(Object.keys(operations).filter((name) => !names.has(name)).sort()).toEqual(others);
+it('has cases for every function that NumPy has', () => {
+  const others = 'data div erf evaluate item memory mul plan save sub toArray'.split(' ');
+  expect(
+    Object.keys(operations)
+      .filter((name) => !names.has(name))
+      .sort(),
+  ).toEqual(others);
+});
+
+for (const name of names) {
+  scoped(`${name} agrees with NumPy`, async () => {
+    const problems: string[] = [];
+    for (const one of cases.filter((other) => other.name === name)) {
+      problems.push(...[await np.scope(() => check(one))].flat());
+    }
+    expect(problems).toEqual([]);
   });
-
-  for (const name of names) {
-    scoped(`${name} agrees with NumPy`, async () => {
-      const problems: string[] = [];
-      for (const one of cases.filter((other) => other.name === name)) {
-        problems.push(...[await np.scope(() => check(one))].flat());
-      }
-      expect(problems).toEqual([]);
-    });
-  }
 }

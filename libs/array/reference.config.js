@@ -1,0 +1,1 @@
+module.exports = { ...require('./jest.config.js'), testMatch: ['<rootDir>/src/**/*.check.ts'] };
