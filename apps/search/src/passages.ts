@@ -30,7 +30,7 @@ export async function readPassages(
   const files = await glob('**/*.{txt,md}', { cwd: folder, caseSensitiveMatch: false });
   const passages: Passage[] = [];
   for (const file of files.sort()) {
-    const content = decode(await readFile(join(folder, file)), 'utf-8').replace(/\r\n?/g, '\n');
+    const content = decode(await readFile(join(folder, file)), 'UTF-8').replace(/\r\n?/g, '\n');
     let line = 1;
     for (const text of content.split(/(\n\s*\n)/)) {
       if (text.trim()) for (const part of divide({ file, line, text }, fits)) passages.push(part);

@@ -51,7 +51,7 @@ export class Collector {
   readonly #present = new WeakSet([WITNESS]);
   readonly #finalizers = new FinalizationRegistry<Hold>((hold) => hold.release());
   #nursery: Presence[] = [];
-  #timer: NodeJS.Timeout | undefined;
+  #scheduled = false;
   #mostArrays = MIN_ARRAYS;
   #mostBytes: number;
 
@@ -63,7 +63,13 @@ export class Collector {
   }
 
   watch(presence: Presence): void {
-    this.#timer ??= setTimeout(() => ((this.#timer = undefined), this.#register())).unref();
+    if (!this.#scheduled) {
+      this.#scheduled = true;
+      setImmediate(() => {
+        this.#scheduled = false;
+        this.#register();
+      }).unref();
+    }
     if (this.#nursery.push(presence) < NURSERY) return;
     this.#register();
     if (this.#holds.size > this.#mostArrays) this.sweep();
