@@ -67,10 +67,12 @@ describe('freeing', () => {
 
   it('frees a forgotten array when it is collected', async () => {
     setFlagsFromString('--expose-gc');
-    const own = openArrays({});
+    // The checks keep the stack of each launch, and with it the array.
+    const own = openArrays({ checks: [] });
     (() => void own.ones(1000).evaluate())();
     expect(own.stats.bytes).toBe(4000);
-    while (own.stats.bytes > 0) await turn().then(runInNewContext('gc'));
+    for (let i = 0; i < 20 && own.stats.bytes > 0; i++) await turn().then(runInNewContext('gc'));
+    expect(own.stats.bytes).toBe(0);
     own.stream.context.dispose();
   });
 
@@ -89,7 +91,7 @@ describe('freeing', () => {
   });
 
   it('waits for the device, rather than queue without end', async () => {
-    const own = openArrays({});
+    const own = openArrays({ checks: [] });
     const [none, sync] = [
       own.zeros(0, { dtype: 'int32' }),
       jest.spyOn(own.stream, 'synchronizeSync'),

@@ -54,7 +54,8 @@ export class NDArray implements Disposable {
 
   /** The size of each axis, outermost first. */
   get shape(): Shape {
-    // Made on demand, because frozen lists are slow to make and to read.
+    // Frozen lists are slow to make and to read, so operations go without.
+    if (made) return this.#sizes;
     return (this.#shape ??= Object.freeze([...this.#sizes]));
   }
 

@@ -20,6 +20,9 @@ export interface Layout {
 export const show = (shape: Shape): string => `[${shape.join(', ')}]`;
 export const axesOf = (shape: Shape): number[] => shape.map((_, axis) => axis);
 
+export const listOf = (value: number | Shape): Shape =>
+  Array.isArray(value) ? value : [value as number];
+
 export function sizeOf(shape: Shape): number {
   let size = 1;
   for (let axis = 0; axis < shape.length; axis++) size *= shape[axis];
@@ -40,8 +43,7 @@ export function checkLimits(shape: Shape): Shape {
 }
 
 export function toShape(value: number | Shape): Shape {
-  const sizes = Array.isArray(value) ? value : [value];
-  return checkLimits(Array.from(sizes, (size) => toCount(size, 'Each size in a shape')));
+  return checkLimits([...listOf(value)].map((size) => toCount(size, 'Each size in a shape')));
 }
 
 export function toAxis(axis: number, count: number): number {
@@ -52,8 +54,8 @@ export function toAxis(axis: number, count: number): number {
 
 export function toAxes(axes: Axes | undefined, shape: Shape): number[] {
   if (axes === undefined) return axesOf(shape);
-  const list = [axes].flat().map((axis) => toAxis(axis, shape.length));
-  if (new Set(list).size < list.length) throw invalid('The axes', 'distinct', axes);
+  const list = listOf(axes).map((axis) => toAxis(axis, shape.length));
+  if (list.some((axis, i) => list.indexOf(axis) < i)) throw invalid('The axes', 'distinct', axes);
   return list;
 }
 

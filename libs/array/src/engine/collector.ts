@@ -38,7 +38,7 @@ function findCollector(): () => void {
 }
 
 /** Most arrays are disposed before this many more are made, and so are never registered. */
-const NURSERY = 64;
+const NURSERY = 1024;
 const MIN_ARRAYS = 2 ** 15;
 
 /**

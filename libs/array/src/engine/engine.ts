@@ -69,12 +69,17 @@ export class Engine {
   }
 
   /** Queues a kernel of a generated module, which is loaded when it is first needed. */
-  launch(image: ModuleImage, name: string, shape: LaunchOptions, ...args: unknown[]): void {
+  launch(
+    image: ModuleImage,
+    name: string,
+    { grid, block, sharedBytes }: LaunchOptions,
+    ...args: unknown[]
+  ): void {
     const loaded = this.#modules.get(image) ?? { module: this.load(image), kernels: new Map() };
     const kernel: Kernel = loaded.kernels.get(name) ?? loaded.module.kernel(name);
     this.#modules.set(image, loaded);
     loaded.kernels.set(name, kernel);
-    kernel.launch({ ...shape, stream: this.stream }, ...args);
+    kernel.launch({ grid, block, sharedBytes, stream: this.stream }, ...args);
     this.launched();
   }
 

@@ -9,7 +9,14 @@ interface Dimension {
   strides: number[];
 }
 
-export const TUNE = { each: 4, eachReduced: 4, tileBits: 4, tileEach: 2, acrossBits: 6, waves: 1 };
+// These were the quickest of a sweep on the H100.
+/** The vectors that a thread takes, and those that it takes of a transposed input. */
+const EACH = 4;
+const EACH_OF_TILE = 2;
+/** How many neighbouring rows a block takes, where threads go across rows. */
+const TILE_BITS = 4;
+const COLUMN_BITS = 6;
+
 const WARP_BITS = 5;
 const MAX_SPLITS = 65535;
 /** The quick loop counts vectors in 31 bits. */
@@ -96,17 +103,15 @@ export function arrange(program: Program, result: Layout, units: number[], resid
 
   const work = Math.max(vectors, whole);
   const few = rows * work < resident * BLOCK;
-  const each = few ? 1 : reducing ? TUNE.eachReduced : across ? TUNE.tileEach : TUNE.each;
+  const each = few ? 1 : across && !reducing ? EACH_OF_TILE : EACH;
   // At least four lanes, where a row has work for them, so that whole sectors are read.
   const wanted = bitsFor(Math.max(Math.ceil(work / each), Math.min(work, 4)));
-  const rowBits = across
-    ? Math.min(bitsFor(outer[0].size), reducing ? TUNE.acrossBits : TUNE.tileBits)
-    : 0;
+  const rowBits = across ? Math.min(bitsFor(outer[0].size), reducing ? COLUMN_BITS : TILE_BITS) : 0;
   const laneBits = Math.min(wanted, BLOCK_BITS - rowBits);
   const blockBits = Math.min(BLOCK_BITS, Math.max(WARP_BITS, laneBits + bitsFor(rows)));
   const blocks = Math.ceil(rows / (1 << (blockBits - laneBits)));
   const worthwhile = Math.ceil(work / ((reducing ? 8 : each) << laneBits));
-  const most = reducing ? Math.floor((TUNE.waves * resident) / blocks) : MAX_SPLITS;
+  const most = reducing ? Math.floor(resident / blocks) : MAX_SPLITS;
   const splits = Math.max(1, Math.min(worthwhile, most));
 
   const table = new Table(units.length);

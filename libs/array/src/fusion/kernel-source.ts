@@ -66,10 +66,6 @@ export function writeKernel(program: Program): { ptx: string; signature: Paramet
     ...pointers.map(() => ptr()),
     ...scalars.map(({ dtype }) => scalarTypes[typeOf(dtype).replace('s', 'i') as 'f32']),
   ];
-  const ptx = w.finish(
-    KERNEL_NAME,
-    parameters,
-    `.maxntid ${BLOCK}, 1, 1\n${process.env['MIN'] ?? ''}\n{\n${shared}`,
-  );
+  const ptx = w.finish(KERNEL_NAME, parameters, `.maxntid ${BLOCK}, 1, 1\n{\n${shared}`);
   return { ptx, signature };
 }

@@ -105,7 +105,7 @@ export class Passes {
 
     w.when(possible, () => {
       // Several vectors at once, to keep enough bytes in flight.
-      const together = Number(process.env[`U${width}`] ?? (width === 4 ? 2 : 1));
+      const together = width === 4 ? 2 : 1;
       const copies = Array.from({ length: together }, () =>
         read.map(({ dtype }) =>
           vectors.pack(

@@ -61,9 +61,20 @@ export function withBlas(blas: Blas, x: NDArray, y: NDArray): NDArray {
   const [a, b] = [factorOf(x), factorOf(y)];
   const result = allocate(engine, x.dtype, [batches, m, n], x, y);
   blas.gemmBatched({
-    ...{ batches, m, n, k, c: memoryOf<GemmType>(result), stream: engine.stream },
-    ...{ a: a.memory, transposeA: a.transposed, lda: a.leading, strideA: a.stride },
-    ...{ b: b.memory, transposeB: b.transposed, ldb: b.leading, strideB: b.stride },
+    batches,
+    m,
+    n,
+    k,
+    a: a.memory,
+    transposeA: a.transposed,
+    lda: a.leading,
+    strideA: a.stride,
+    b: b.memory,
+    transposeB: b.transposed,
+    ldb: b.leading,
+    strideB: b.stride,
+    c: memoryOf<GemmType>(result),
+    stream: engine.stream,
   });
   engine.launched();
   return result;

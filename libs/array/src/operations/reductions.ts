@@ -47,7 +47,9 @@ export interface NormOptions extends ReduceOptions {
 function reduce(reducer: Reducer, x: NDArray, { axis, keepdims }: ReduceOptions): NDArray {
   const { engine } = x;
   const axes = toAxes(axis, x.shape).sort();
-  const shape = x.shape.flatMap((size, i) => (axes.includes(i) ? (keepdims ? 1 : []) : size));
+  const shape = keepdims
+    ? x.shape.map((size, i) => (axes.includes(i) ? 1 : size))
+    : x.shape.filter((_, i) => !axes.includes(i));
   if (reducer !== 'argmax' && reducer !== 'argmin') {
     return new NDArray(engine, record(engine, reducer, x.dtype, shape, [x.node], axes));
   }

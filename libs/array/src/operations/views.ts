@@ -7,6 +7,7 @@ import {
   axesOf,
   broadcastShapes,
   broadcastStrides,
+  listOf,
   reshapeStrides,
   sameShape,
   type Shape,
@@ -37,7 +38,7 @@ const view = (x: NDArray, shape: Shape, change: Change) => relayout(x, shape, ch
 
 /** The same elements in another shape, of which one size may be -1. It copies only where it must. */
 export function reshape(x: NDArray, shape: number | Shape): NDArray {
-  const sizes = [shape].flat();
+  const sizes = listOf(shape);
   const free = sizes.indexOf(-1);
   const known = toShape(free < 0 ? sizes : sizes.with(free, 1));
   const to = free < 0 ? known : known.with(free, Math.floor(x.size / sizeOf(known)));
@@ -113,11 +114,11 @@ export function flip(x: NDArray, options?: { axis?: Axes }): NDArray {
   return slice(x, ...x.shape.map((_, i): Slice => [null, null, axes.includes(i) ? -1 : 1]));
 }
 
-/** The first index and the step of a slice, and its length unless it drops the axis. */
-function resolve(part: Slice, size: number): [number, number, number?] {
+/** The first index, the step and the length of a slice. A step of 0 drops the axis. */
+function resolve(part: Slice, size: number): [number, number, number] {
   if (typeof part === 'number' && Number.isInteger(part)) {
     if (part < -size || part >= size) throw outOfRange(part, size);
-    return [part < 0 ? part + size : part, 0];
+    return [part < 0 ? part + size : part, 0, 1];
   }
   const whole = (bound: unknown) => bound == null || Number.isInteger(bound);
   if (!Array.isArray(part) || part.length > 3 || !part.every(whole) || part[2] === 0) {
@@ -142,10 +143,11 @@ export function slice(x: NDArray, ...slices: Slice[]): NDArray {
   const parts = x.shape.map((size, axis) =>
     resolve(axis < slices.length ? slices[axis] : [], size),
   );
-  const shape = parts.flatMap(([, , length]) => length ?? []);
+  const kept = axesOf(x.shape).filter((axis) => parts[axis][1] !== 0);
+  const shape = kept.map((axis) => parts[axis][2]);
   return view(x, shape, ({ offset, strides }) => ({
     offset: parts.reduce((sum, [start], axis) => sum + start * strides[axis], offset),
-    strides: parts.flatMap(([, step], axis) => (step === 0 ? [] : step * strides[axis])),
+    strides: kept.map((axis) => parts[axis][1] * strides[axis]),
   }));
 }
 

@@ -12,6 +12,7 @@ import { chain, type Inputs, WORK, type Work } from './work';
 
 /** How many evenly spaced elements of each result are compared. `peers/arrays.py` takes the same. */
 const SAMPLE = 509;
+const WARM_UP = 250;
 
 function conclude(name: string, title: string, bounds: Work['bounds'], times: [string, number][]) {
   const targets = Object.entries(bounds).map(([peer, bound]) => ({
@@ -60,7 +61,9 @@ async function measure(name: string, inputs: Inputs, python: Contender, rounds: 
     const error = Math.hypot(...theirs.map((value, i) => value - ours[i])) / Math.hypot(...theirs);
     if (!(error <= tolerance)) throw new Error(`${name} differs from ${peer}'s by ${error}`);
   }
-  await time(inputs, work, call);
+  // Long enough for V8 to compile the path, as it has in a program that has run for a while.
+  for (const until = performance.now() + WARM_UP; performance.now() < until;)
+    await time(inputs, work, call);
   const times: [string, number][] = [];
   for (let round = 0; round < rounds; round++) {
     times.push(['Warpline', await time(inputs, work, call)]);
