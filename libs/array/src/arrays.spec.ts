@@ -86,6 +86,11 @@ describe('in and out', () => {
   });
 });
 
+it('bins values whose range is wider than their dtype holds', async () => {
+  const { counts } = await np.asarray([-3e38, 1e38, 1.1e38, 3e38]).histogram({ bins: 8 });
+  expect(await counts.toArray()).toEqual([1, 0, 0, 0, 0, 2, 0, 1]);
+});
+
 describe('mistakes', () => {
   it('throw at their own line, and name the shapes', () => {
     const [x, y]: any[] = [np.ones([2, 3]), np.ones([4, 2], { dtype: 'uint8' })];
