@@ -31,6 +31,8 @@ describe('in and out', () => {
       ].map((x) => `NDArray<${x}`),
     );
     expect(await Promise.all(made.map((x) => x.toArray()))).toEqual(lists.with(3, [[1], [2]]));
+    const long = Array.from({ length: 1025 }, (_, i) => i);
+    expect(await np.asarray(long).toArray()).toEqual(long);
     const halves = await np.from(Float64Array.of(9, 1.01, 257, NaN).subarray(1), [3, 1], {
       dtype: 'bfloat16',
     });

@@ -82,7 +82,7 @@ export class Arrays {
     return run(() => operations.evaluate(cast(x, wanted)));
   }
 
-  /** An array of a value or of nested lists. It copies them on the host, so use `from` for many. */
+  /** An array of a value or of nested lists. For many values, `from` with a typed array is quicker. */
   asarray(values: Nested, options?: DTypeOption): NDArray {
     const { dtype } = toOptions(options, 'dtype');
     if (typeof values !== 'object') return this.full([], values, options);

@@ -42,7 +42,8 @@ export function capture<Inputs extends readonly NDArray[], Output>(
   examples: Inputs,
 ): Captured<Inputs, Output> {
   const { stream, checks } = engine;
-  if (engine.capture) throw new StateError('INVALID_STATE', 'Captures cannot be nested');
+  if (engine.lastUncaptured !== undefined)
+    throw new StateError('INVALID_STATE', 'Captures cannot be nested');
   if (typeof work !== 'function' || types.isAsyncFunction(work)) {
     throw invalid('What is captured', 'a synchronous function', work);
   }
@@ -55,7 +56,6 @@ export function capture<Inputs extends readonly NDArray[], Output>(
     own.push(x);
     return x;
   };
-  const constants = new Map<string, Node>();
   const doubts = new Set<Doubt>();
   try {
     const status = keep(() => allocate(engine, 'int64', [2]));
@@ -71,12 +71,12 @@ export function capture<Inputs extends readonly NDArray[], Output>(
       work(...(inputs.map((x) => run(() => new NDArray(engine, x.node))) as unknown as Inputs));
     let outputs: Output;
     // Kernels cannot be loaded during a capture, so it runs once before.
-    engine.capture = { lastBefore: Node.made, constants };
+    engine.lastUncaptured = Node.made;
     inScope(
       () => mapResults(call(), (x) => run(evaluate, x)),
       () => [],
     );
-    engine.capture = { lastBefore: Node.made, constants };
+    engine.lastUncaptured = Node.made;
     checks.graph = recording;
     graph = stream.capture(() => {
       const finish = (x: NDArray) => keep(() => new NDArray(engine, evaluate(x).node));
@@ -120,9 +120,7 @@ export function capture<Inputs extends readonly NDArray[], Output>(
     dispose();
     throw error;
   } finally {
-    engine.capture = undefined;
-    // The graph holds the memory that it uses.
-    constants.forEach((node) => node.release());
+    engine.lastUncaptured = undefined;
     checks.graph = undefined;
   }
 }

@@ -115,7 +115,7 @@ export class NDArray implements Disposable {
     if (!node)
       throw new StateError('DISPOSED', `${this} cannot be used. See keep(), if a scope made it`);
     // A graph runs only when it is replayed, so it must not be what evaluates an older array.
-    if (node.serial <= (this.#engine.capture?.lastBefore ?? 0) && node.operation !== 'view') {
+    if (node.serial <= (this.#engine.lastUncaptured ?? 0) && node.operation !== 'view') {
       if (!this.#engine.checks.graph) evaluate(this.#engine, node);
       else throw new StateError('INVALID_STATE', 'A captured function must do the same each time');
     }

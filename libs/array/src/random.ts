@@ -102,7 +102,7 @@ export class Random {
   }
 
   #draw(sizes: number | Shape, most: number | bigint): NDArray {
-    if (this.#engine.capture) {
+    if (this.#engine.lastUncaptured !== undefined) {
       throw new StateError(
         'INVALID_STATE',
         'A graph would repeat its random numbers. Pass them as an argument',

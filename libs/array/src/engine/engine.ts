@@ -10,18 +10,9 @@ import {
   type Stream,
 } from '@warpline/cuda-core';
 import { type DType, DTYPES } from '../dtype';
-import type { Node } from '../fusion/node';
 import { Collector } from './collector';
 import { type Doubt, IndexChecks } from './index-checks';
 import { Storage } from './storage';
-
-/** The state of a function that is being tried out, or then captured. */
-export interface Capture {
-  /** The serial number of the last node that was made before this run of it. */
-  lastBefore: number;
-  /** The lists that it uploaded when it was tried out, by their contents. A graph cannot upload. */
-  readonly constants: Map<string, Node>;
-}
 
 type Modules = Map<ModuleImage, { module: Module; kernels: Map<string, Kernel> }>;
 
@@ -37,7 +28,8 @@ export class Engine {
   readonly checks: IndexChecks;
   readonly collector: Collector;
   readonly stats = { bytes: 0, modules: 0, launches: 0 };
-  capture: Capture | undefined;
+  /** While a function is tried out or captured: the serial number of the last node made before it. */
+  lastUncaptured: number | undefined;
   readonly #modules: Modules;
   #queued = 0;
   #behind: { fence: Fence; doubt: Doubt | undefined } | undefined;

@@ -1,5 +1,5 @@
 import { types } from 'node:util';
-import { type HostArrays, type ScalarName, scalarTypes, StateError } from '@warpline/cuda-core';
+import { type HostArrays, type ScalarName, scalarTypes, u8 } from '@warpline/cuda-core';
 import { invalid, refusal } from '../checks';
 import {
   codecOf,
@@ -12,7 +12,8 @@ import {
   toValue,
 } from '../dtype';
 import type { Engine } from '../engine/engine';
-import { NDArray } from '../ndarray';
+import { literalModule } from '../kernels/generated/literal';
+import type { NDArray } from '../ndarray';
 import { allocate, memoryOf } from '../operations/dense';
 import { checkLimits, MAX_AXES, type Shape, show, sizeOf } from '../shape';
 
@@ -33,7 +34,10 @@ export function dtypeOfHost(values: TypedArray): DType {
 const isList = (value: unknown): value is ArrayLike<Nested> =>
   Array.isArray(value) || types.isTypedArray(value);
 
-/** Queues an upload of values that nothing else refers to. */
+/** The argument of `kernels/literal.cu`. */
+const chunk = { bytes: new Uint8Array(2048) };
+
+/** Queues the writing of a list's values, as they are now. */
 export function fromNested(engine: Engine, values: Nested, wanted?: DType): NDArray {
   const shape: number[] = [];
   let [first, typed]: [Nested | undefined, DType?] = [values];
@@ -60,20 +64,20 @@ export function fromNested(engine: Engine, values: Nested, wanted?: DType): NDAr
     const held = toValue(value, dtype);
     host[i] = isHalf(dtype) ? codecOf(dtype).encode(held as number) : held;
   });
-  const constants = engine.capture?.constants;
-  const key = constants
-    ? `${dtype} ${show(shape)} ${Buffer.from(host.buffer).toString('latin1')}`
-    : '';
-  const known = constants?.get(key);
-  if (known) return new NDArray(engine, known);
-  if (engine.checks.graph)
-    throw new StateError('INVALID_STATE', 'A captured function must do the same each time');
   const result = allocate(engine, dtype, shape);
-  if (constants?.set(key, result.node)) result.node.retain();
-  // A failure is reported by the next wait on the stream.
-  memoryOf(result)
-    .upload(host, { stream: engine.stream })
-    .catch(() => undefined);
+  const [from, to] = [new Uint8Array(host.buffer), memoryOf(result).as(u8)];
+  for (let start = 0; start < from.length; start += chunk.bytes.length) {
+    const part = from.subarray(start, start + chunk.bytes.length);
+    chunk.bytes.set(part);
+    engine.launch(
+      literalModule,
+      'literal',
+      { grid: 1, block: 128 },
+      chunk,
+      to.slice(start),
+      part.length,
+    );
+  }
   return result;
 }
 

@@ -147,7 +147,10 @@ function evenEdges(bins: number, range: readonly number[]): number[] {
 /** Guesses each bin by arithmetic, and moves it by one where that disagrees with the edges. */
 function evenBins(x: NDArray, edges: NDArray, list: readonly number[]): NDArray {
   const bins = list.length - 1;
-  const scaled = each.multiply(each.subtract(cast(x, 'float64'), list[0]), bins / (list[bins] - list[0]));
+  const scaled = each.multiply(
+    each.subtract(cast(x, 'float64'), list[0]),
+    bins / (list[bins] - list[0]),
+  );
   const guess = cast(each.clip(cast(scaled, 'int32'), { min: 0, max: bins - 1 }), 'int64');
   const below = each.less(x, gather(edges, guess, 0));
   const above = each.greaterEqual(x, gather(slice(edges, [1]), guess, 0));
