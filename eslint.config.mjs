@@ -4,7 +4,16 @@ import { defineConfig, globalIgnores } from 'eslint/config';
 import globals from 'globals';
 import typescript from 'typescript-eslint';
 
-const libraries = ['ptx', 'cuda-core', 'model-cache', 'multigpu', 'llm', 'array', 'conformance'];
+const libraries = [
+  'ptx',
+  'cuda-core',
+  'model-cache',
+  'multigpu',
+  'llm',
+  'server',
+  'array',
+  'conformance',
+];
 
 /** What each `layer:` tag may import. Imports only go down, in tests too. */
 const layers = {
@@ -13,6 +22,7 @@ const layers = {
   'model-cache': ['ptx', 'cuda-core'],
   multigpu: ['ptx', 'cuda-core'],
   llm: ['ptx', 'cuda-core', 'model-cache'],
+  server: ['ptx', 'cuda-core', 'model-cache', 'llm'],
   array: ['ptx', 'cuda-core', 'model-cache'],
   conformance: ['ptx', 'cuda-core', 'model-cache', 'multigpu'],
   app: libraries,

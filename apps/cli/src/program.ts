@@ -9,6 +9,7 @@ import { generateCommand } from './commands/generate';
 import { inspectCommand } from './commands/inspect';
 import { loadCommand } from './commands/load';
 import { runCommand } from './commands/run';
+import { serveCommand } from './commands/serve';
 import { tokenizeCommand } from './commands/tokenize';
 import { describeFailure } from './failure';
 import { jsonText, printProblem } from './terminal';
@@ -19,6 +20,7 @@ const commands: CommandDefinition<never>[] = [
   chatCommand,
   generateCommand,
   tokenizeCommand,
+  serveCommand,
   inspectCommand,
   loadCommand,
   compileCommand,
@@ -51,7 +53,11 @@ export function buildProgram(present: (outcome: Outcome, json: boolean) => void)
       .option('--verbose', 'show the whole of an error, such as a compiler log')
       .action(async () => {
         const options = command.opts();
-        const outcome = await run({ ...options, operand: command.args[0] } as never);
+        const outcome = await run({
+          ...options,
+          operand: command.args[0],
+          operands: command.args,
+        } as never);
         present(outcome, options.json === true);
       });
   }

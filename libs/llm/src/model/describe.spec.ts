@@ -33,6 +33,42 @@ describe('a description', () => {
     expect(layers[0].window).toBe(window);
   });
 
+  it('is of the text model alone, where Gemma 3 also sees', async () => {
+    const { tensors } = await read(llamaFolder(), ({ tensors }) => ({ tensors }));
+    const norms = {
+      'self_attn.q_norm': 16,
+      'self_attn.k_norm': 16,
+      pre_feedforward_layernorm: 32,
+      post_feedforward_layernorm: 32,
+    };
+    const moved = [
+      ...tensors.flatMap(({ name, shape }) => [
+        [name, undefined],
+        [`language_model.${name}`, shape],
+      ]),
+      ...Object.entries(norms).map(([name, size]) => [
+        `language_model.model.layers.0.${name}.weight`,
+        [size],
+      ]),
+      ['vision_tower.patches.weight', [8]],
+    ];
+    const text_config = {
+      hidden_size: 32,
+      num_hidden_layers: 1,
+      num_attention_heads: 2,
+      num_key_value_heads: 1,
+      head_dim: 16,
+      sliding_window: 9,
+      rope_scaling: { rope_type: 'linear', factor: 8 },
+    };
+    const spec = await read(
+      llamaFolder({ model_type: 'gemma3', text_config }, Object.fromEntries(moved)),
+    );
+    expect(spec).toMatchObject({ normOffset: 1, attentionScale: 1 / 16, layers: [{ window: 9 }] });
+    // Sliding layers have a base of their own, and no scaling.
+    expect(spec.layers[0].rope.frequencies[4]).toBeCloseTo(0.01, 8);
+  });
+
   it('is the same for the old and the new way to write RoPE', async () => {
     const [old, recent] = await Promise.all([
       read(llamaFolder({ rope_theta: 100, rope_scaling: { type: 'linear', factor: 2 } })),

@@ -10,7 +10,7 @@ const isReal = backend === 'cuda';
 const { models } = record(isReal ? 'real' : 'small');
 
 /** The most that a logit may differ from transformers' in float32. The logits' deviation is about 1. */
-const TOLERANCE = 0.05;
+const TOLERANCE = isReal ? 0.05 : 0.02;
 
 it.each(WEIGHT_TYPES)('%s is read exactly as by the gguf package', async (type) => {
   const expected = floatsIn(`${type}.f32`);

@@ -1,0 +1,82 @@
+import type { Context } from '@warpline/cuda-core';
+import type { EngineStats } from '@warpline/llm';
+import { Counter, exponentialBuckets, Gauge, Histogram, Registry } from 'prom-client';
+import type { LanguageModel, Models } from './models';
+
+/** What Prometheus reads. Labels come from the server's own lists, and never from a request. */
+export class Metrics {
+  readonly registry = new Registry();
+  readonly responses = this.#counter('responses_total', 'Responses to requests for text', 'status');
+  readonly promptTokens = this.#counter('prompt_tokens_total', 'Tokens of prompts');
+  readonly generatedTokens = this.#counter('generated_tokens_total', 'Tokens generated');
+  readonly loads = this.#counter('model_loads_total', 'Requests that had to load their model');
+  readonly firstToken = new Histogram({
+    ...this.#describe('first_token_seconds', 'From a request to its first token', 'model'),
+    buckets: exponentialBuckets(0.005, 2, 14),
+  });
+  readonly #reused = this.#counter('reused_tokens_total', 'Tokens found in the KV cache');
+  readonly #preemptions = this.#counter('preemptions_total', 'Sequences that gave up their pages');
+  readonly #counted = new WeakMap<LanguageModel, EngineStats>();
+
+  /** Adds what a model has done since it was last counted. Its own counts end when it is evicted. */
+  count(name: string, model: LanguageModel): void {
+    const [before, now] = [this.#counted.get(model), model.stats];
+    this.#counted.set(model, now);
+    this.#reused.labels(name).inc(now.reusedTokens - (before?.reusedTokens ?? 0));
+    this.#preemptions.labels(name).inc(now.preemptions - (before?.preemptions ?? 0));
+  }
+
+  /** Adds the gauges. */
+  watch(models: Models, contexts: readonly Context[], requests: () => number): void {
+    const gauge = (
+      name: string,
+      help: string,
+      collect: (self: Gauge) => void,
+      ...labels: string[]
+    ) => {
+      const self: Gauge = new Gauge({
+        ...this.#describe(name, help, ...labels),
+        collect: () => collect(self),
+      });
+    };
+    const ofModels = (name: string, help: string, read: (stats: EngineStats) => number) => {
+      const collect = (self: Gauge) => {
+        for (const model of models.names) {
+          const stats = models.loaded(model)?.stats;
+          self.labels(model).set(stats ? read(stats) : 0);
+        }
+      };
+      gauge(name, help, collect, 'model');
+    };
+    gauge('requests', 'Requests that are waiting or under way', (self) => self.set(requests()));
+    gauge('requests_waiting_for_model', 'Requests that wait for a swap', (self) =>
+      self.set(models.waiting),
+    );
+    ofModels('model_loaded', 'Whether the model is on the devices', () => 1);
+    ofModels('sequences_running', 'Sequences in the batch', ({ running }) => running);
+    ofModels('sequences_waiting', 'Sequences that wait for the batch', ({ waiting }) => waiting);
+    ofModels(
+      'kv_cache_used_bytes',
+      'KV cache of running sequences',
+      (stats) => stats.cacheBytesInUse,
+    );
+    ofModels(
+      'kv_cache_idle_bytes',
+      'KV cache kept for its prefixes',
+      (stats) => stats.cacheBytesIdle,
+    );
+    const collectFree = (self: Gauge) => {
+      for (const context of contexts)
+        self.labels(`${context.device.ordinal}`).set(context.memoryInfo().free);
+    };
+    gauge('device_free_bytes', 'Free memory', collectFree, 'device');
+  }
+
+  #describe(name: string, help: string, ...labelNames: string[]) {
+    return { name: `warpline_${name}`, help, labelNames, registers: [this.registry] };
+  }
+
+  #counter(name: string, help: string, label = 'model'): Counter {
+    return new Counter(this.#describe(name, help, label));
+  }
+}
