@@ -32,7 +32,9 @@ export interface TokenRequest extends Sampling {
 
 /** A token and the logarithm of its probability under the model, before sampling changed it. */
 export interface ScoredToken {
+  /** Its id. */
   readonly token: number;
+  /** The natural logarithm. */
   readonly logprob: number;
 }
 
