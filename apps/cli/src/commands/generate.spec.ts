@@ -71,7 +71,7 @@ describeWithModels('warpline generate', () => {
 
   it.each([
     [1, 'has 3001 tokens, and the context holds 2048', ['--file', 'long.txt']],
-    [1, 'budget', ['--budget', '100kB']],
+    [1, 'may take 100000 bytes', ['--budget', '100kB']],
     [2, 'from 0 to 1', ['--top-p', '2']],
     [3, 'no device 99', ['--devices', '99']],
   ])('refuses with status %d: %s', async (status, part, flags) => {
