@@ -6,6 +6,7 @@ interface Libc {
   calloc(count: number, size: number): number;
   free(address: number): void;
   memcpy(to: Pointer, from: Pointer, bytes: number): void;
+  memcmp(a: number, b: number, bytes: number): number;
   memmove(to: Pointer, from: Pointer, bytes: number): void;
   memset(to: Pointer, value: number, bytes: number): void;
   getenv(name: string): string | null;
@@ -26,6 +27,7 @@ export function libc(): Libc {
     calloc: bindProcessFunction('calloc', 'uintptr_t', ['size_t', 'size_t']),
     free: bindProcessFunction('free', 'void', ['uintptr_t']),
     memcpy: bindProcessFunction('memcpy', 'void', ['void *', 'void *', 'size_t']),
+    memcmp: bindProcessFunction('memcmp', 'int', ['uintptr_t', 'uintptr_t', 'size_t']),
     memmove: bindProcessFunction('memmove', 'void', ['void *', 'void *', 'size_t']),
     memset: bindProcessFunction('memset', 'void', ['void *', 'int', 'size_t']),
     getenv: bindProcessFunction('getenv', 'const char *', ['const char *']),

@@ -94,6 +94,18 @@ describe('typed arrays', () => {
     await stalled;
   });
 
+  it.each([
+    [1, 'fulfilled'],
+    [2, 'rejected'],
+  ])('race on the simulator only if they differ: 1 and %d', async (second, status) => {
+    using ctx = simulated().cuda.device(0).primaryContext();
+    const array = ctx.alloc(u8, 3 * shareBytes);
+    const upload = (value) =>
+      array.upload(Buffer.alloc(array.length, value), { stream: ctx.createStream() });
+    const [outcome] = await Promise.allSettled([Promise.all([upload(1), upload(second)])]);
+    expect(outcome.status).toBe(status);
+  });
+
   it('go on unpinned where pinning fails, and never block behind a kernel', async () => {
     const driver = simulatedDriver();
     const cuda = openCuda({ driver: { ...driver, cuMemHostRegister: () => 2 } });

@@ -3,6 +3,7 @@ import { Output } from '../../engine/caller';
 import { invalid } from '../../base/checks';
 import { type KnownImage, PreparedImage } from './image';
 import type { KernelDescriptions } from '../../nvrtc';
+import { withRoom } from '../memory/allocate';
 import { JitOptions } from './jit-options';
 import { Module } from './module';
 
@@ -27,15 +28,17 @@ export function loadModule<Kernels extends KernelDescriptions>(
   const jit = new JitOptions(maxRegisters);
   const { keys, values } = jit;
   const out = new Output();
-  const result = state.attempt(
-    'cuModuleLoadDataEx',
-    out.memory,
-    prepared.code,
-    keys.length,
-    keys,
-    values,
-  );
-  state.check(result, 'cuModuleLoadDataEx', { log: jit.log });
+  withRoom(state, () => {
+    const result = state.attempt(
+      'cuModuleLoadDataEx',
+      out.memory,
+      prepared.code,
+      keys.length,
+      keys,
+      values,
+    );
+    state.check(result, 'cuModuleLoadDataEx', { log: jit.log });
+  });
 
   const handle = out.value;
   const module = new Module<Kernels>(context, handle, prepared, {

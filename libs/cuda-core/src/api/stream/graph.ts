@@ -6,6 +6,7 @@ import { Lifetime } from '../../engine/lifetime';
 import { Resource } from '../resource';
 import type { OnStream, Stream } from './stream';
 import { ownTimeline } from './timeline-choice';
+import { withRoom } from '../memory/allocate';
 import { Capture, letGoOfCaptured } from '../../engine/queue/capture';
 
 /** One instantiation. It outlives an update for as long as its replays are queued. */
@@ -106,7 +107,7 @@ function releaseHolds(used: Lifetime[]): void {
 }
 
 function instantiate({ context: { state } }: Stream, owner: Graph, graph: number): Executable {
-  const handle = state.get('cuGraphInstantiateWithFlags', graph, 0);
+  const handle = withRoom(state, () => state.get('cuGraphInstantiateWithFlags', graph, 0));
   const release = () => state.device.undo('cuGraphExecDestroy', handle);
   return { handle, lifetime: new Lifetime(state.runtime, 'graph', owner.lifetime, { release }) };
 }

@@ -45,7 +45,12 @@ export interface OtherHostArrays {
   /** Pixels, as a canvas holds them. */
   u8: Uint8ClampedArray;
   /** A `Float16Array`, on the versions of Node that have one. */
-  f16: ArrayBufferView & { readonly length: number; readonly [Symbol.toStringTag]: 'Float16Array' };
+  f16: ArrayBufferView & {
+    /** How many elements it has. */
+    readonly length: number;
+    /** Tells it from other arrays. */
+    readonly [Symbol.toStringTag]: 'Float16Array';
+  };
 }
 
 /** Any typed array that can be copied to and from an element type. */

@@ -75,7 +75,9 @@ export function copyWork(device: Device, to: Place, from: Place, bytes: number):
       else if (target.shadow) libc().memset(target.shadow, 1, step);
     }
   }
-  const spans = [...spanOf(to, total, true), ...spanOf(from, total, false)];
+  const ends = (): [number, number] => [locate(to, 0).native, locate(from, 0).native];
+  const written = spanOf(to, total, true).map((span) => ({ ...span, ends }));
+  const spans = [...written, ...spanOf(from, total, false)];
   return { kind: 'copy', name: 'a copy', spans, start };
 }
 

@@ -1,4 +1,5 @@
 import type { Footprint } from '@warpline/ptx';
+import { libc } from '../../native/libc';
 import { hex, refuse } from '../refusal';
 import type { GraphNode } from './graph';
 import { type Marker, reached } from './stream';
@@ -84,12 +85,22 @@ class Trace implements Footprint {
   blame(address: number, bytes: number, writes: boolean): string {
     for (const opponent of this.opponents) {
       const did = opponent.clashWith({ address, bytes, writes });
-      if (!did) continue;
+      if (!did || (writes && this.repeats(opponent))) continue;
       const { name, caller } = opponent.work;
       const who = `${name}${caller ? `, launched at ${caller},` : ''}`;
       return `${who} ${did} it on another stream, with no event or wait between`;
     }
     return '';
+  }
+
+  /** Two copies that put the same bytes in the same place give one result in either order. */
+  private repeats(other: Trace): boolean {
+    const [mine, theirs] = [this.work.spans?.[0], other.work.spans?.[0]];
+    if (!mine?.ends || !theirs?.ends) return false;
+    if (mine.address !== theirs.address || mine.bytes !== theirs.bytes) return false;
+    const [to, from] = mine.ends();
+    const written = reached(other.standing.marker) ? to : theirs.ends()[1];
+    return libc().memcmp(from, written, mine.bytes) === 0;
   }
 
   /** What it did to a span's bytes, if that races with what is done to the span. */

@@ -19,6 +19,8 @@ export interface Span {
   readonly address: number;
   readonly bytes: number;
   readonly writes: boolean;
+  /** For a copy's write: the native addresses of its two ends. */
+  readonly ends?: () => [to: number, from: number];
 }
 
 /** What the race check gives work as it starts: a kernel its footprint, a graph a way to start more. */
