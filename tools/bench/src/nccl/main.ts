@@ -10,7 +10,7 @@ import { median, rounded } from '../statistics';
 const TARGET_MICROSECONDS = 2;
 const run = promisify(execFile);
 
-/** Usage: `node tools/bench/dist/nccl/main.js [ROUNDS]`. Times an all-reduce of 1 KiB beside C's. */
+/** Usage: `node tools/bench/dist/nccl/main.js [ROUNDS [RANKS]]`. Times an all-reduce of 1 KiB beside C's. */
 async function main(folder: string): Promise<void> {
   const { driver, devices } = openCuda({ backend: 'cuda' });
   const { path, version } = driver.nccl();
@@ -28,7 +28,7 @@ async function main(folder: string): Promise<void> {
         ...process.env,
         ...(shares && { NCCL_HOSTID: `${rank}`, NCCL_SOCKET_IFNAME: 'lo' }),
       };
-      const own = [rank % devices.length, rank, size, idFile, shares ? 5 : 201].map(String);
+      const own = [rank % devices.length, rank, size, idFile, shares ? 3 : 201].map(String);
       return run(program, [...args, ...own], { env, timeout: 120_000 });
     });
     const [{ stdout }] = await Promise.all(ranks);
@@ -36,7 +36,7 @@ async function main(folder: string): Promise<void> {
   }
 
   console.log(`NCCL ${version} on ${devices.length} × ${devices[0].name}`);
-  for (const size of [1, 2]) {
+  for (const size of process.argv[3] ? [Number(process.argv[3])] : [1, 2]) {
     const [c, ours]: number[][] = [[], []];
     for (let round = 0; round < Number(process.argv[2] ?? 3); round++) {
       c.push(await measure([peer], size));
