@@ -67,8 +67,7 @@ describe('freeing', () => {
 
   it('frees a forgotten array when it is collected', async () => {
     setFlagsFromString('--expose-gc');
-    // The checks keep the stack of each launch, and with it the array.
-    const own = openArrays({ checks: [] });
+    const own = openArrays({});
     (() => void own.ones(1000).evaluate())();
     expect(own.stats.bytes).toBe(4000);
     for (let i = 0; i < 20 && own.stats.bytes > 0; i++) await turn().then(runInNewContext('gc'));

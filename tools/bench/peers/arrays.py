@@ -87,7 +87,7 @@ def prepare(name, peer):
         case "query":
             embed = embedding(1, 16)
             return lambda: embed().cpu()
-        case "batch":
+        case "batch" | "batchGraph":
             return embedding(256, 128)
 
 
@@ -121,8 +121,13 @@ def sample(name, peer):
     return flat[:: -(-len(flat) // SAMPLE) | 1].tolist()
 
 
-JOBS = {job.__name__: job for job in (inputs, model, first, sample)}
-JOBS["time"] = lambda name, peer, calls: timed(prepare(name, peer), int(calls))
+def repeat(name, peer, calls):
+    call = prepare(name, peer)
+    call()
+    return timed(call, int(calls))
+
+
+JOBS = {job.__name__: job for job in (inputs, model, first, sample, repeat)}
 for line in sys.stdin:
     job, *arguments = line.split()
     print(json.dumps(JOBS[job](*arguments)), flush=True)

@@ -26,9 +26,10 @@ export type Nested<T = Scalar> = T | ArrayLike<Nested<T>>;
 /** Goes by the array's tag, since `instanceof` fails across jest's realms. */
 export function dtypeOfHost(values: TypedArray): DType {
   const tag = values[Symbol.toStringTag].replace('Clamped', '');
+  if (tag === 'Float16Array') return 'float16';
   const type = Object.values(scalarTypes).find(({ HostArray }) => HostArray.name === tag);
   if (type) return dtypeOfType(type);
-  throw invalid('The values', 'a typed array of integers, float32 or float64', values);
+  throw invalid('The values', 'a typed array', values);
 }
 
 const isList = (value: unknown): value is ArrayLike<Nested> =>

@@ -37,6 +37,9 @@ async function firstCall({ np, a, b }: Inputs, python: Contender): Promise<void>
 }
 
 async function time({ np }: Inputs, { calls = 20, waits }: Work, call: () => NDArray) {
+  // The device takes some 0.3 ms to turn from the other process to this one.
+  np.scope(() => void call().evaluate());
+  np.stream.synchronizeSync();
   const began = performance.now();
   await np.scope(async () => {
     for (let i = 0; i < calls; i++) {
@@ -68,7 +71,7 @@ async function measure(name: string, inputs: Inputs, python: Contender, rounds: 
   for (let round = 0; round < rounds; round++) {
     times.push(['Warpline', await time(inputs, work, call)]);
     for (const peer of Object.keys(bounds)) {
-      times.push([peer, (await python.run(`time ${name} ${peer} ${calls}`)).milliseconds]);
+      times.push([peer, (await python.run(`repeat ${name} ${peer} ${calls}`)).milliseconds]);
     }
   }
   conclude(name, title, bounds, times);

@@ -38,8 +38,16 @@ function product(dtype: 'float16' | 'bfloat16' | 'float32', cublas: boolean): Wo
   };
 }
 
-const tokensOf = (a: NDArray, texts: number, length: number) =>
-  integers(a.slice([0, texts], [0, length]), 30522);
+function embedding(texts: number, length: number, captured: boolean): Work['prepare'] {
+  return async ({ np, a, encoder }) => {
+    const [model, tokens] = [await encoder(), integers(a.slice([0, texts], [0, length]), 30522)];
+    const encode = (x: NDArray) => model.encode(x);
+    const call = captured ? np.capture(encode, tokens) : encode;
+    return () => call(tokens);
+  };
+}
+
+const BATCH = { bounds: { transformers: 1 / 0.7 }, calls: 10, tolerance: 2e-2 };
 
 export const WORK: Record<string, Work> = {
   chain: {
@@ -158,24 +166,16 @@ export const WORK: Record<string, Work> = {
     prepare: product('float16', false),
   },
   query: {
-    title: 'MiniLM in float16, one query of 16 tokens',
+    title: 'MiniLM in float16, one query of 16 tokens, as a graph',
     bounds: { transformers: 1 / 4 },
     waits: true,
     tolerance: 2e-2,
-    async prepare({ np, a, encoder }) {
-      const [model, tokens] = [await encoder(), tokensOf(a, 1, 16)];
-      const graph = np.capture((x) => model.encode(x), tokens);
-      return () => graph(tokens);
-    },
+    prepare: embedding(1, 16, true),
   },
   batch: {
     title: 'MiniLM in float16, 256 texts of 128 tokens',
-    bounds: { transformers: 1 / 0.7 },
-    calls: 10,
-    tolerance: 2e-2,
-    async prepare({ a, encoder }) {
-      const [model, tokens] = [await encoder(), tokensOf(a, 256, 128)];
-      return () => model.encode(tokens);
-    },
+    ...BATCH,
+    prepare: embedding(256, 128, false),
   },
+  batchGraph: { title: 'The same as a graph', ...BATCH, prepare: embedding(256, 128, true) },
 };

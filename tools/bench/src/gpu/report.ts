@@ -56,7 +56,7 @@ export function describe({ title, unit, contenders, targets, better }: Row): str
       `  ${name}: ${rounded(f.median)} ${unit} (${rounded(f.min)} to ${rounded(f.max)})`,
   );
   const verdicts = targets.map(({ bound, of, reached, met }) => {
-    const goal = `${better === 'lower' ? 'at most' : 'at least'} ${bound}${of ? ` × ${of[1]} ${of[0]}` : ''}`;
+    const goal = `${better === 'lower' ? 'at most' : 'at least'} ${rounded(bound)}${of ? ` × ${of[1]} ${of[0]}` : ''}`;
     return `  ${reached === null ? 'not judged' : `${met ? 'met' : 'MISSED'} at ${rounded(reached)}`}: ${goal}`;
   });
   return [title, ...figures, ...verdicts].join('\n');
