@@ -88,6 +88,11 @@ describe('in and out', () => {
   });
 });
 
+it('takes the indices that `data` gave', async () => {
+  const x = np.asarray([3, 1, 2]);
+  expect(await x.take(await x.argsort().data()).toArray()).toEqual([1, 2, 3]);
+});
+
 it('bins values whose range is wider than their dtype holds', async () => {
   const { counts } = await np.asarray([-3e38, 1e38, 1.1e38, 3e38]).histogram({ bins: 8 });
   expect(await counts.toArray()).toEqual([1, 0, 0, 0, 0, 2, 0, 1]);

@@ -194,3 +194,22 @@ it('keeps every kernel within the limit on parameters', async () => {
   for (let row = 0; row < 100; row++) total = total.add(rows.slice(row));
   expect(await total.toArray()).toEqual([9900, 10_000]);
 });
+
+it('broadcasts a reduction that dropped its axes as if it had been evaluated', async () => {
+  // In a cube, a result that is put back along the wrong axes still fits.
+  const x = np.random(4).integers([3, 3, 3], { high: 99 }).evaluate();
+  for (const axis of [[0], [1], [2], [0, 1], [0, 2], [1, 2], []]) {
+    const make = (step: (y: NDArray) => NDArray) => {
+      const sum = () => step(x.sum({ axis }));
+      const other = x.slice(...axis.map(() => 1)).T;
+      return [
+        sum().add(other),
+        x.add(sum()),
+        sum().add(step(x.max(keep(axis)))),
+        sum().add(step(x.max({ axis: 1 }))),
+        step(x.mul(sum())).sum({ axis }).add(sum()),
+      ].map((y) => y.toArray());
+    };
+    expect(await Promise.all(make((y) => y))).toEqual(await Promise.all(make(np.evaluate)));
+  }
+});

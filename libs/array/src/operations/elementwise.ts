@@ -7,6 +7,7 @@ import {
   isInteger,
   limitsOf,
   promote,
+  type Scalar,
   toDType,
   unsignedOf,
 } from '../dtype';
@@ -40,6 +41,9 @@ const shifts: Rule = (dtype) => bits(dtype) && counts(dtype);
 const floats: Rule = (dtype) => (isFloat(dtype) ? dtype : promote(dtype, 'float16'));
 const ratios: Rule = (dtype) => (isFloat(dtype) ? dtype : 'float64');
 const truths: Rule = () => 'bool';
+
+const isWhole = (value: Operand): value is Scalar =>
+  typeof value === 'bigint' || Number.isInteger(value);
 
 function refused(name: string, ...operands: Operand[]): never {
   throw refusal(`${name} is not defined for ${operands.join(' and ')}`);
@@ -263,8 +267,10 @@ export function where(condition: NDArray, a: Operand, b: Operand): NDArray {
 /** Each element held between two bounds, of which either may be left out. */
 export function clip(x: NDArray, bounds?: { min?: Operand; max?: Operand }): NDArray {
   const { min, max } = toOptions(bounds, 'min', 'max');
-  const above = min === undefined ? copyOf(x) : maximum(x, min);
-  return max === undefined ? above : minimum(above, max);
+  const [least, most] = limitsOf(x.dtype);
+  // A scalar bound beyond the dtype's own holds nothing back.
+  const low = min === undefined || (isWhole(min) && min < least) ? copyOf(x) : maximum(x, min);
+  return max === undefined || (isWhole(max) && max > most) ? low : minimum(low, max);
 }
 
 /** The values in another dtype. Floats are rounded toward zero for integers, and integers wrap. */

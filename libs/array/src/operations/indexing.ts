@@ -11,14 +11,15 @@ import { gather, invert } from './gather';
 import { type AxisOption, broadcastTo, reshape } from './views';
 
 /** Positions along an axis. Negative ones count from the end. */
-export type Indices = NDArray | ArrayLike<number>;
+export type Indices = NDArray | ArrayLike<number | bigint>;
 
 /** Indices from 0, as int64. A list is checked now, and an array by the kernel that reads it. */
 function checked(x: NDArray, indices: Indices, size: number): NDArray {
   if (!(indices instanceof NDArray)) {
     if (typeof indices?.length !== 'number')
       throw invalid('The indices', 'an NDArray or a list', indices);
-    const list = Array.from(indices, (index) => {
+    const list = Array.from(indices, (given) => {
+      const index = typeof given === 'bigint' ? Number(given) : given;
       if (!Number.isInteger(index)) throw invalid('An index', 'an integer', index);
       if (index < -size || index >= size) throw outOfRange(index, size);
       return index < 0 ? index + size : index;

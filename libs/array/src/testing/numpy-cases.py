@@ -107,7 +107,8 @@ def elementwise():
         for x in layouts(left):
             other = values(left, x.shape[-1])
             case("where", [x > other, x, other], lambda: np.where(x > other, x, other))
-        case("clip", [a, {"min": 1, "max": 50}], lambda: np.clip(a, 1, 50))
+        for low, high in [(1, 50), (-300, 300)][: 1 if left == "bool" else 2]:
+            case("clip", [a, {"min": low, "max": high}], lambda: np.clip(a, low, high))
     a, b = np.array([2**63 - 1, -1, 5]), np.array([[2**63], [2**63 - 1], [5]], "uint64")
     case("less", [a, b], lambda: a < b)
 
