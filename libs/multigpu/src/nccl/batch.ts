@@ -49,7 +49,7 @@ export class Batch {
   static submitOne(call: Call): void {
     const { connection, comm, stream } = call;
     if (call.link || connection.backlog.size > 0) return new Batch([call]).submit();
-    let batch: Batch | undefined;
+    let batch: Batch | undefined = undefined;
     let made = false;
     stream.submit(call.uses, (handle) => {
       if (batch) return batch.#arrive(stream, handle);
