@@ -65,6 +65,17 @@ cli.describeWithNvrtc('compiling', () => {
     expect(module.laterTargets[0].ptx).toMatch(/^\.target sm_90a$[^]*`\$\{x\}` \\$/m);
   });
 
+  it('writes the same module in every process, also from a source with only templates', async () => {
+    write('same.cu', 'static __device__ int n;\ntemplate <int N> __global__ void k() { n += N; }');
+    const texts = ['first', 'second'].map(async (name) => {
+      const args = ['compile', 'same.cu', '-o', `${name}/same.ts`, '--instance', 'k<1>'];
+      mkdirSync(join(folder, name));
+      await report(args, { WARPLINE_CACHE_DIR: join(folder, name) });
+      return read(`${name}/same.ts`).toString();
+    });
+    expect(await texts[0]).toBe(await texts[1]);
+  });
+
   it('refuses a kernel whose parameters differ between targets', async () => {
     write('odd.cu', 'struct S { char a[__CUDA_ARCH__]; }; __global__ void k(S) {}');
     const args = ['compile', 'odd.cu', '-o', 'odd.ts', '--arch', 'sm_80', '--arch', 'sm_90'];

@@ -125,6 +125,14 @@ function reproducible(ptx: string): string {
     .trimEnd();
 }
 
+/** In a source with only templates, the names of private symbols end in a hash and the compiler's process id. */
+function withoutProcessId(text: string): string {
+  return text.replace(/(\d+)(_(?:INTERNAL|GLOBAL__N)_\w+)/g, (_, length: string, rest: string) => {
+    const name = rest.slice(0, Number(length)).replace(/_[\da-f]{8}_\d+$/, '_0');
+    return `${name.length}${name}${withoutProcessId(rest.slice(Number(length)))}`;
+  });
+}
+
 function moduleText(
   exportName: string,
   file: string,
@@ -190,7 +198,7 @@ export async function generateModule(path: string, options?: GenerateOptions): P
   );
   const code = compiled.map(({ arch, ptx }) => ({ target: arch, ptx }));
   return {
-    text: moduleText(exportName, fileName, kernels, code),
+    text: withoutProcessId(moduleText(exportName, fileName, kernels, code)),
     exportName,
     targets: code.map(({ target }) => target),
     kernels,
