@@ -199,7 +199,10 @@ export class Engine implements AsyncDisposable {
           starvedMs = 0;
           const batch = new Batch(step, tileTokens(this.spec), steps++ % 2);
           await this.#queue(batch);
-          queued.push(this.#deliver(batch, queued.at(-1)));
+          const delivery = this.#deliver(batch, queued.at(-1));
+          // Its failure is dealt with below, when its turn comes.
+          delivery.catch(() => undefined);
+          queued.push(delivery);
         } else if (queued.length > 0) {
           await queued.shift();
         } else if (this.#masking.size > 0) {
@@ -211,8 +214,10 @@ export class Engine implements AsyncDisposable {
           this.#scheduler.next?.fail(new LlmError('NO_MEMORY', message));
         }
       } catch (error) {
-        this.#failAll(error);
-        await Promise.all(queued.splice(0));
+        // After a failed step, no page can be trusted to hold what was planned for it.
+        for (const job of this.#jobs) job.fail(error);
+        this.#pool.forget();
+        await Promise.allSettled(queued.splice(0));
       }
     }
     this.#loop = undefined;
@@ -229,30 +234,20 @@ export class Engine implements AsyncDisposable {
     }
   }
 
-  /** Gives a step's results to its jobs, after those of the step before. It never rejects. */
+  /** Gives a step's results to its jobs, after those of the step before. */
   async #deliver(batch: Batch, before?: Promise<void>): Promise<void> {
     const { setting, stream } = this.stages[this.stages.length - 1];
-    try {
-      const [results] = await Promise.all([
-        (setting.sampler as Sampler).collect(batch, stream),
-        before,
-      ]);
-      jobsOfOutputs(batch.step).forEach((job, i) => {
-        try {
-          if (this.#jobs.has(job)) job.take(results[i]);
-        } catch (error) {
-          job.fail(error);
-        }
-      });
-    } catch (error) {
-      this.#failAll(error);
-    }
-  }
-
-  /** After a failed step no page can be trusted to hold what was planned for it. */
-  #failAll(error: unknown): void {
-    for (const job of this.#jobs) job.fail(error);
-    this.#pool.forget();
+    const [results] = await Promise.all([
+      (setting.sampler as Sampler).collect(batch, stream),
+      before,
+    ]);
+    jobsOfOutputs(batch.step).forEach((job, i) => {
+      try {
+        if (this.#jobs.has(job)) job.take(results[i]);
+      } catch (error) {
+        job.fail(error);
+      }
+    });
   }
 }
 

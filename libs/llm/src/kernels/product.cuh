@@ -55,9 +55,16 @@ struct TileRows {
 
   static DEVICE u32 placeIn(u32 slot, int half) { return slot + (threadIdx.x % 32 / 4 + 8 * half) * Row::PITCH; }
 
-  DEVICE void copy(const Product &p, u32 slot, int chunk) const {
-    lower.copy(placeIn(slot, 0), chunk, p.columns, threadIdx.x % 4);
-    upper.copy(placeIn(slot, 1), chunk, p.columns, threadIdx.x % 4);
+  /** More lanes to a row make fewer and longer requests, for more instructions. */
+  template <int LANES = 4> DEVICE void copy(const Product &p, u32 slot, int chunk) const {
+    const u32 lane = threadIdx.x % 32;
+#pragma unroll
+    for (int first = 0; first < 16; first += 32 / LANES) {
+      const u32 index = first + lane / LANES;
+      Row row = first < 8 ? lower : upper;
+      if (LANES > 4) row.weights = reinterpret_cast<const u8 *>(__shfl_sync(~0u, u64(row.weights), index % 8 * 4));
+      row.copy<LANES>(slot + index * Row::PITCH, chunk, p.columns, lane % LANES);
+    }
   }
 
   /** The A operands for the 32 columns of group `g`. */
@@ -105,7 +112,7 @@ extern "C" __global__ void __launch_bounds__(256, 4) product8(const Product p) {
     if (chunk < end && lane < Row::CHUNK / 8) {
 #pragma unroll 1
       for (int token = 0; token < p.tokens; token++)
-        copy16(slot + TILE_BYTES + token * INPUT_PITCH + 16 * lane, p.input + u32(token * p.inputStride + chunk * Row::CHUNK + 8 * lane));
+        copy16Cached(slot + TILE_BYTES + token * INPUT_PITCH + 16 * lane, p.input + u32(token * p.inputStride + chunk * Row::CHUNK + 8 * lane));
     }
     commitCopies();
   };

@@ -29,8 +29,10 @@ constexpr int BINS = 2048;
 struct Scores {
   const float *values;
   int count;
+  /** The highest rank among this thread's own tokens, at the last call of `best`. */
+  float peak;
 
-  /** Rows are padded to a multiple of 4. */
+  /** Visits this thread's tokens. Rows are padded to a multiple of 4. */
   template <class Visit> DEVICE void each(Visit visit) const {
 #pragma unroll 4
     for (int i = threadIdx.x; i < count / 4; i += blockDim.x) {
@@ -42,14 +44,14 @@ struct Scores {
   }
 
   /** The token whose `rank` is highest, and of equals the first, or -1 if none is above -infinity. */
-  template <class Rank> DEVICE int best(Rank rank) const {
-    float top = NEGATIVE_INFINITY;
+  template <class Rank> DEVICE int best(Rank rank) {
+    peak = NEGATIVE_INFINITY;
     int token = -1;
     each([&](int i, float value) {
       const float ranked = rank(i, value);
-      if (ranked > top) top = ranked, token = i;
+      if (ranked > peak) peak = ranked, token = i;
     });
-    const u32 bits = __float_as_uint(top + 0), ordered = bits ^ (int(bits) >> 31 | 1u << 31);
+    const u32 bits = __float_as_uint(peak + 0), ordered = bits ^ (int(bits) >> 31 | 1u << 31);
     return ~u32(acrossBlock(u64(ordered) << 32 | ~u32(token), Largest()));
   }
 
@@ -69,13 +71,20 @@ struct Depth {
   DEVICE float logarithm(float value) const { return (value - top) * inverseTemperature; }
   DEVICE float odds(float value) const { return power2(logarithm(value) * LOG2_E); }
   DEVICE u32 operator()(float value) const { return __float2uint_rz(logarithm(value) * -0x1p27f); }
+
+  /** Lets a thread pass over all its tokens when even its peak is too deep, as nearly all are. */
+  DEVICE Scores upTo(u32 limit, const Scores &scores) const {
+    return {scores.values, (*this)(scores.peak) <= limit ? scores.count : 0};
+  }
 };
 
 /**
  * The least depth, up to `limit`, at which the tokens so far weigh `wanted`, found 11 bits at a time.
- * Weights are integers so that the order of the atomic additions changes nothing.
+ * Weights are integers so that the order of the atomic additions changes nothing. With `peaksOnly` it
+ * counts one token for each thread, which gives a bound at almost no cost.
  */
-template <class Weigh> DEVICE u32 cutOff(const Scores &scores, Depth depthOf, u32 limit, u32 wanted, Weigh weigh) {
+template <class Weigh>
+DEVICE u32 cutOff(const Scores &scores, bool peaksOnly, Depth depthOf, u32 limit, u32 wanted, Weigh weigh) {
   __shared__ u32 bins[BINS], ofWarps[32], found[2];
   const int each = BINS / blockDim.x, lane = threadIdx.x % 32;
   u32 from = 0;
@@ -84,10 +93,12 @@ template <class Weigh> DEVICE u32 cutOff(const Scores &scores, Depth depthOf, u3
     const int bits = max(shift, 0);
     for (int i = 0; i < each; i++) bins[threadIdx.x * each + i] = 0;
     __syncthreads();
-    scores.each([&](int, float value) {
+    const auto tally = [&](int, float value) {
       const u32 depth = depthOf(value), bin = (depth - from) >> bits;
       if (depth >= from && depth <= limit && bin < BINS) atomicAdd(bins + bin, weigh(value));
-    });
+    };
+    if (peaksOnly) tally(0, scores.peak);
+    else depthOf.upTo(limit, scores).each(tally);
     __syncthreads();
 
     u32 mine = 0;
@@ -109,8 +120,10 @@ template <class Weigh> DEVICE u32 cutOff(const Scores &scores, Depth depthOf, u3
     if (!__syncthreads_or(here)) return limit;
     from += found[0] << bits;
     wanted -= found[1];
+    limit = min(limit, from + ((1u << bits) - 1));
+    if (peaksOnly) break;
   }
-  return from;
+  return limit;
 }
 
 DEVICE u32 scramble(u32 x) {
@@ -126,17 +139,19 @@ DEVICE u32 scramble(u32 x) {
 DEVICE int draw(const Scores &scores, const Choice &choice, float top) {
   const Depth depthOf{top, 1 / choice.temperature};
   u32 limit = Depth::FLOOR;
-  if (choice.topK) limit = cutOff(scores, depthOf, limit, choice.topK, [](float) { return 1u; });
+#pragma unroll 1
+  for (int round = 0; choice.topK && round < 2; round++)
+    limit = cutOff(scores, round == 0, depthOf, limit, choice.topK, [](float) { return 1u; });
   if (choice.topP < 1) {
-    const float unit = 0x1p31f / scores.sum([&](float value) { return depthOf(value) <= limit ? depthOf.odds(value) : 0; });
-    limit = cutOff(scores, depthOf, limit, max(u32(choice.topP * 0x1p31f), 1),
+    const float unit = 0x1p31f / depthOf.upTo(limit, scores).sum([&](float value) { return depthOf(value) <= limit ? depthOf.odds(value) : 0; });
+    limit = cutOff(scores, false, depthOf, limit, max(u32(choice.topP * 0x1p31f), 1),
                    [&](float value) { return __float2uint_rn(depthOf.odds(value) * unit); });
   }
   if (choice.minP > 0) limit = min(limit, __float2uint_rz(logf(choice.minP) * -0x1p27f));
 
   const u32 key = scramble(scramble(choice.seedLow + scramble(choice.seedHigh)) + choice.position);
   const u32 otherKey = scramble(key ^ choice.seedLow ^ 0x9e3779b9) + choice.seedHigh;
-  return scores.best([&](int token, float value) {
+  return depthOf.upTo(limit, scores).best([&](int token, float value) {
     if (depthOf(value) > limit) return NEGATIVE_INFINITY;
     const float uniform = (scramble(scramble(token + key) ^ otherKey) + 0.5f) * 0x1.fffffep-33f;
     // -log(1 - uniform). Its smallest values decide the draw, and the fast logarithm is coarse there.
@@ -152,7 +167,7 @@ extern "C" __global__ void __launch_bounds__(1024, 1)
   const Choice choice = choices[blockIdx.x];
   awaitInputs();
   if (choice.result < 0) return;
-  const Scores raw{logits + u64(blockIdx.x) * stride, vocabulary};
+  Scores raw{logits + u64(blockIdx.x) * stride, vocabulary};
   const auto itself = [](int, float value) { return value; };
   const bool penalised = choice.repetition != 1 || choice.frequency != 0 || choice.presence != 0;
   counts += u64(choice.slot) * stride;

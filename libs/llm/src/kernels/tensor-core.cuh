@@ -24,6 +24,12 @@ DEVICE void copy16(u32 offset, const void *source, int bytes) {
                "l"(__cvta_generic_to_global(source)), "r"(bytes) : "memory");
 }
 
+/** Through the L1 cache, for what the other blocks of an SM read too. */
+DEVICE void copy16Cached(u32 offset, const void *source) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 16;" ::"r"(sharedAddress(offset)),
+               "l"(__cvta_generic_to_global(source)) : "memory");
+}
+
 DEVICE void commitCopies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 
 /** Waits for all of this thread's commits but the latest `PENDING`. */

@@ -52,7 +52,7 @@ export class LlamaCpp {
     const folder = mkdtempSync(join(tmpdir(), 'warpline-bench-'));
     try {
       const saving = ['--save-logits', '--logits-output-dir', folder];
-      this.#run('llama-debug', ['-m', file, '-p', text, '-c', 512, '-fit', 'off', ...saving]);
+      this.#run('llama-debug', ['-m', file, '-p', text, '-c', 512, '--no-warmup', ...saving]);
       const saved = (suffix: string) =>
         Uint8Array.from(
           readFileSync(join(folder, `llamacpp-${basename(file, '.gguf')}${suffix}.bin`)),

@@ -73,7 +73,7 @@ async function measureModel(
   await using llm = await loadLlm(model, { on });
   if (name === MODELS[0]) report.add('Warpline', { overhead: await overheadOf(llm, model, on) });
 
-  const { tokens, logits } = peer.logits(file, PROMPT);
+  const { tokens, logits } = peer.logits(file, 'Once upon a time there was a GPU');
   const length = (values: Float32Array) =>
     Math.sqrt(values.reduce((sum, value) => sum + value ** 2, 0));
   const difference =

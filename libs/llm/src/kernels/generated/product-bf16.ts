@@ -133,7 +133,7 @@ const sm_80: string = `.version 8.0
 	.reg .b16 	%rs<9>;
 	.reg .f32 	%f<256>;
 	.reg .b32 	%r<441>;
-	.reg .b64 	%rd<96>;
+	.reg .b64 	%rd<100>;
 
 
 	ld.param.v2.u32 	{%r426, %r77}, [product8_param_0+24];
@@ -144,7 +144,7 @@ const sm_80: string = `.version 8.0
 	ld.param.u64 	%rd19, [product8_param_0+40];
 	ld.param.u64 	%rd18, [product8_param_0+16];
 	ld.param.u64 	%rd17, [product8_param_0+8];
-	ld.param.u64 	%rd94, [product8_param_0];
+	ld.param.u64 	%rd98, [product8_param_0];
 	cvta.to.global.u64 	%rd3, %rd20;
 	// begin inline asm
 	// sm_90: griddepcontrol.launch_dependents;
@@ -165,7 +165,7 @@ const sm_80: string = `.version 8.0
 	selp.b32 	%r86, 0, %r85, %p4;
 	sub.s32 	%r427, %r427, %r86;
 	selp.b32 	%r425, 0, %r426, %p4;
-	selp.b64 	%rd94, %rd94, %rd17, %p4;
+	selp.b64 	%rd98, %rd98, %rd17, %p4;
 	mov.u32 	%r426, %r8;
 
 $L__BB0_2:
@@ -186,7 +186,7 @@ $L__BB0_2:
 	sub.s32 	%r427, %r427, %r15;
 	add.s32 	%r428, %r425, %r426;
 	mov.u32 	%r426, %r78;
-	mov.u64 	%rd94, %rd18;
+	mov.u64 	%rd98, %rd18;
 
 $L__BB0_6:
 	setp.eq.s32 	%p10, %r83, 0;
@@ -202,7 +202,7 @@ $L__BB0_6:
 	mul.wide.u32 	%rd9, %r94, %r95;
 	@%p10 bra 	$L__BB0_8;
 
-	add.s64 	%rd95, %rd17, %rd9;
+	add.s64 	%rd99, %rd17, %rd9;
 	bra.uni 	$L__BB0_9;
 
 $L__BB0_8:
@@ -210,7 +210,7 @@ $L__BB0_8:
 	min.s32 	%r98, %r96, %r93;
 	cvt.u64.u32 	%rd21, %r98;
 	mul.lo.s64 	%rd22, %rd21, %rd8;
-	add.s64 	%rd95, %rd94, %rd22;
+	add.s64 	%rd99, %rd98, %rd22;
 
 $L__BB0_9:
 	shr.u32 	%r99, %r6, 5;
@@ -225,8 +225,6 @@ $L__BB0_9:
 	add.s32 	%r431, %r105, %r99;
 	add.s32 	%r106, %r103, %r101;
 	div.u32 	%r26, %r106, %r104;
-	cvta.to.global.u64 	%rd13, %rd94;
-	cvta.to.global.u64 	%rd14, %rd95;
 	setp.le.s32 	%p11, %r26, %r431;
 	@%p11 bra 	$L__BB0_11;
 
@@ -239,19 +237,22 @@ $L__BB0_9:
 	sub.s32 	%r122, %r118, %r121;
 	or.b32  	%r123, %r116, %r121;
 	cvt.s64.s32 	%rd27, %r123;
-	add.s64 	%rd28, %rd9, %rd27;
-	mov.u64 	%rd29, shared;
-	cvt.u32.u64 	%r124, %rd29;
-	add.s32 	%r125, %r121, %r124;
-	mad.lo.s32 	%r128, %r92, 192, %r125;
-	mad.lo.s32 	%r129, %r81, 192, 3072;
-	shr.u32 	%r130, %r6, 4;
-	and.b32  	%r131, %r130, 268435454;
-	mad.lo.s32 	%r107, %r129, %r131, %r128;
+	and.b32  	%r124, %r6, 31;
+	shr.u32 	%r125, %r124, 2;
+	mov.u64 	%rd28, shared;
+	cvt.u32.u64 	%r126, %rd28;
+	add.s32 	%r127, %r121, %r126;
+	mad.lo.s32 	%r128, %r81, 192, 3072;
+	shr.u32 	%r129, %r6, 4;
+	and.b32  	%r130, %r129, 268435454;
+	mad.lo.s32 	%r131, %r128, %r130, %r127;
+	mad.lo.s32 	%r107, %r125, 192, %r131;
 	setp.gt.s32 	%p12, %r122, 0;
 	selp.u16 	%rs1, 1, 0, %p12;
 	mul.wide.u16 	%r108, %rs1, 16;
-	add.s64 	%rd23, %rd13, %rd28;
+	add.s64 	%rd29, %rd9, %rd27;
+	cvta.to.global.u64 	%rd30, %rd98;
+	add.s64 	%rd23, %rd30, %rd29;
 	// begin inline asm
 	cp.async.cg.shared.global [%r107], [%rd23], 16, %r108;
 	// end inline asm
@@ -264,7 +265,8 @@ $L__BB0_9:
 	cp.async.cg.shared.global [%r109], [%rd24], 16, %r110;
 	// end inline asm
 	add.s32 	%r111, %r107, 1536;
-	add.s64 	%rd25, %rd14, %rd27;
+	cvta.to.global.u64 	%rd31, %rd99;
+	add.s64 	%rd25, %rd31, %rd27;
 	// begin inline asm
 	cp.async.cg.shared.global [%r111], [%rd25], 16, %r108;
 	// end inline asm
@@ -289,41 +291,45 @@ $L__BB0_11:
 	and.b32  	%r152, %r151, 48;
 	sub.s32 	%r153, %r149, %r152;
 	or.b32  	%r154, %r147, %r152;
-	cvt.s64.s32 	%rd34, %r154;
-	add.s64 	%rd35, %rd9, %rd34;
-	mov.u64 	%rd36, shared;
-	cvt.u32.u64 	%r155, %rd36;
+	cvt.s64.s32 	%rd36, %r154;
+	mov.u64 	%rd37, shared;
+	cvt.u32.u64 	%r155, %rd37;
 	add.s32 	%r156, %r152, %r155;
-	mad.lo.s32 	%r159, %r92, 192, %r156;
-	shr.u32 	%r160, %r6, 4;
-	and.b32  	%r161, %r160, 268435454;
-	mad.lo.s32 	%r162, %r81, 192, 3072;
-	mad.lo.s32 	%r163, %r162, %r161, %r162;
-	add.s32 	%r135, %r159, %r163;
+	mad.lo.s32 	%r157, %r81, 192, 3072;
+	shr.u32 	%r158, %r6, 4;
+	and.b32  	%r159, %r158, 268435454;
+	mad.lo.s32 	%r160, %r157, %r159, %r156;
+	add.s32 	%r161, %r160, %r157;
+	and.b32  	%r162, %r6, 31;
+	shr.u32 	%r163, %r162, 2;
+	mad.lo.s32 	%r135, %r163, 192, %r161;
 	setp.gt.s32 	%p15, %r153, 0;
 	selp.u16 	%rs3, 1, 0, %p15;
 	mul.wide.u16 	%r136, %rs3, 16;
-	add.s64 	%rd30, %rd13, %rd35;
+	add.s64 	%rd38, %rd9, %rd36;
+	cvta.to.global.u64 	%rd39, %rd98;
+	add.s64 	%rd32, %rd39, %rd38;
 	// begin inline asm
-	cp.async.cg.shared.global [%r135], [%rd30], 16, %r136;
+	cp.async.cg.shared.global [%r135], [%rd32], 16, %r136;
 	// end inline asm
 	setp.gt.s32 	%p16, %r153, 64;
 	selp.u16 	%rs4, 1, 0, %p16;
 	mul.wide.u16 	%r138, %rs4, 16;
 	add.s32 	%r137, %r135, 64;
-	add.s64 	%rd31, %rd30, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r137], [%rd31], 16, %r138;
-	// end inline asm
-	add.s32 	%r139, %r135, 1536;
-	add.s64 	%rd32, %rd14, %rd34;
-	// begin inline asm
-	cp.async.cg.shared.global [%r139], [%rd32], 16, %r136;
-	// end inline asm
-	add.s32 	%r141, %r135, 1600;
 	add.s64 	%rd33, %rd32, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r141], [%rd33], 16, %r138;
+	cp.async.cg.shared.global [%r137], [%rd33], 16, %r138;
+	// end inline asm
+	add.s32 	%r139, %r135, 1536;
+	cvta.to.global.u64 	%rd40, %rd99;
+	add.s64 	%rd34, %rd40, %rd36;
+	// begin inline asm
+	cp.async.cg.shared.global [%r139], [%rd34], 16, %r136;
+	// end inline asm
+	add.s32 	%r141, %r135, 1600;
+	add.s64 	%rd35, %rd34, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r141], [%rd35], 16, %r138;
 	// end inline asm
 
 $L__BB0_13:
@@ -332,14 +338,14 @@ $L__BB0_13:
 	// end inline asm
 	and.b32  	%r165, %r6, 31;
 	setp.gt.u32 	%p18, %r165, 7;
-	cvta.to.global.u64 	%rd15, %rd19;
+	cvta.to.global.u64 	%rd13, %rd19;
 	or.pred  	%p19, %p18, %p11;
 	setp.lt.s32 	%p20, %r81, 1;
 	or.pred  	%p21, %p19, %p20;
 	@%p21 bra 	$L__BB0_16;
 
 	mov.u32 	%r429, 0;
-	mov.u64 	%rd38, shared;
+	mov.u64 	%rd42, shared;
 	shl.b32 	%r180, %r99, 1;
 
 $L__BB0_15:
@@ -351,16 +357,16 @@ $L__BB0_15:
 	mad.lo.s32 	%r173, %r429, %r80, %r172;
 	shl.b32 	%r174, %r6, 4;
 	and.b32  	%r175, %r174, 496;
-	cvt.u32.u64 	%r176, %rd38;
+	cvt.u32.u64 	%r176, %rd42;
 	add.s32 	%r177, %r175, %r176;
 	add.s32 	%r178, %r177, 3072;
 	mad.lo.s32 	%r179, %r81, 192, 3072;
 	mad.lo.s32 	%r181, %r179, %r180, %r178;
 	mad.lo.s32 	%r167, %r429, 192, %r181;
-	mul.wide.u32 	%rd39, %r173, 2;
-	add.s64 	%rd37, %rd15, %rd39;
+	mul.wide.u32 	%rd43, %r173, 2;
+	add.s64 	%rd41, %rd13, %rd43;
 	// begin inline asm
-	cp.async.cg.shared.global [%r167], [%rd37], 16;
+	cp.async.ca.shared.global [%r167], [%rd41], 16;
 	// end inline asm
 	add.s32 	%r429, %r429, 1;
 	setp.lt.s32 	%p22, %r429, %r81;
@@ -380,8 +386,8 @@ $L__BB0_16:
 	add.s32 	%r30, %r191, %r194;
 	shl.b32 	%r195, %r6, 4;
 	and.b32  	%r196, %r195, 496;
-	mov.u64 	%rd40, shared;
-	cvt.u32.u64 	%r197, %rd40;
+	mov.u64 	%rd44, shared;
+	cvt.u32.u64 	%r197, %rd44;
 	add.s32 	%r198, %r196, %r197;
 	add.s32 	%r199, %r198, 3072;
 	shr.u32 	%r200, %r6, 4;
@@ -395,10 +401,10 @@ $L__BB0_18:
 	.pragma "nounroll";
 	mad.lo.s32 	%r205, %r430, %r80, %r30;
 	mad.lo.s32 	%r204, %r430, 192, %r31;
-	mul.wide.u32 	%rd42, %r205, 2;
-	add.s64 	%rd41, %rd15, %rd42;
+	mul.wide.u32 	%rd46, %r205, 2;
+	add.s64 	%rd45, %rd13, %rd46;
 	// begin inline asm
-	cp.async.cg.shared.global [%r204], [%rd41], 16;
+	cp.async.ca.shared.global [%r204], [%rd45], 16;
 	// end inline asm
 	add.s32 	%r430, %r430, 1;
 	setp.lt.s32 	%p28, %r430, %r81;
@@ -418,10 +424,11 @@ $L__BB0_19:
 	mov.f32 	%f220, %f227;
 	@%p11 bra 	$L__BB0_27;
 
-	mad.lo.s32 	%r206, %r81, 192, 3072;
-	mul.lo.s32 	%r209, %r99, %r206;
+	mad.lo.s32 	%r208, %r81, 192, 3072;
+	mul.lo.s32 	%r209, %r99, %r208;
 	shl.b32 	%r432, %r209, 1;
-	mov.u64 	%rd44, shared;
+	cvta.to.global.u64 	%rd14, %rd98;
+	cvta.to.global.u64 	%rd15, %rd99;
 
 $L__BB0_21:
 	.pragma "nounroll";
@@ -441,9 +448,10 @@ $L__BB0_21:
 	add.s32 	%r263, %r262, %r432;
 	add.s32 	%r264, %r263, 3072;
 	add.s32 	%r265, %r253, %r256;
-	cvt.u64.u32 	%rd43, %r265;
-	add.s64 	%rd45, %rd44, %rd43;
-	ld.shared.v4.u32 	{%r266, %r267, %r268, %r269}, [%rd45];
+	cvt.u64.u32 	%rd47, %r265;
+	mov.u64 	%rd48, shared;
+	add.s64 	%rd49, %rd48, %rd47;
+	ld.shared.v4.u32 	{%r266, %r267, %r268, %r269}, [%rd49];
 	shl.b32 	%r274, %r266, 16;
 	mov.b32 	%f69, %r274;
 	and.b32  	%r275, %r266, -65536;
@@ -473,9 +481,9 @@ $L__BB0_21:
 	cvt.rn.f16x2.f32 %r213, %f76, %f75;
 	// end inline asm
 	add.s32 	%r282, %r254, %r256;
-	cvt.u64.u32 	%rd46, %r282;
-	add.s64 	%rd47, %rd44, %rd46;
-	ld.shared.v4.u32 	{%r283, %r284, %r285, %r286}, [%rd47];
+	cvt.u64.u32 	%rd50, %r282;
+	add.s64 	%rd51, %rd48, %rd50;
+	ld.shared.v4.u32 	{%r283, %r284, %r285, %r286}, [%rd51];
 	shl.b32 	%r291, %r283, 16;
 	mov.b32 	%f77, %r291;
 	and.b32  	%r292, %r283, -65536;
@@ -504,9 +512,9 @@ $L__BB0_21:
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r217, %f84, %f83;
 	// end inline asm
-	cvt.u64.u32 	%rd48, %r264;
-	add.s64 	%rd49, %rd44, %rd48;
-	ld.shared.v4.u32 	{%r299, %r300, %r301, %r302}, [%rd49];
+	cvt.u64.u32 	%rd52, %r264;
+	add.s64 	%rd53, %rd48, %rd52;
+	ld.shared.v4.u32 	{%r299, %r300, %r301, %r302}, [%rd53];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f227,%f226,%f225,%f224}, {%r210,%r214,%r211,%r215}, {%r299,%r300}, {%f227,%f226,%f225,%f224};
 	// end inline asm
@@ -515,9 +523,9 @@ $L__BB0_21:
 	// end inline asm
 	or.b32  	%r303, %r256, 64;
 	add.s32 	%r304, %r253, %r303;
-	cvt.u64.u32 	%rd50, %r304;
-	add.s64 	%rd51, %rd44, %rd50;
-	ld.shared.v4.u32 	{%r305, %r306, %r307, %r308}, [%rd51];
+	cvt.u64.u32 	%rd54, %r304;
+	add.s64 	%rd55, %rd48, %rd54;
+	ld.shared.v4.u32 	{%r305, %r306, %r307, %r308}, [%rd55];
 	shl.b32 	%r313, %r305, 16;
 	mov.b32 	%f101, %r313;
 	and.b32  	%r314, %r305, -65536;
@@ -547,9 +555,9 @@ $L__BB0_21:
 	cvt.rn.f16x2.f32 %r233, %f108, %f107;
 	// end inline asm
 	add.s32 	%r321, %r254, %r303;
-	cvt.u64.u32 	%rd52, %r321;
-	add.s64 	%rd53, %rd44, %rd52;
-	ld.shared.v4.u32 	{%r322, %r323, %r324, %r325}, [%rd53];
+	cvt.u64.u32 	%rd56, %r321;
+	add.s64 	%rd57, %rd48, %rd56;
+	ld.shared.v4.u32 	{%r322, %r323, %r324, %r325}, [%rd57];
 	shl.b32 	%r330, %r322, 16;
 	mov.b32 	%f109, %r330;
 	and.b32  	%r331, %r322, -65536;
@@ -579,9 +587,9 @@ $L__BB0_21:
 	cvt.rn.f16x2.f32 %r237, %f116, %f115;
 	// end inline asm
 	add.s32 	%r338, %r263, 3136;
-	cvt.u64.u32 	%rd54, %r338;
-	add.s64 	%rd55, %rd44, %rd54;
-	ld.shared.v4.u32 	{%r339, %r340, %r341, %r342}, [%rd55];
+	cvt.u64.u32 	%rd58, %r338;
+	add.s64 	%rd59, %rd48, %rd58;
+	ld.shared.v4.u32 	{%r339, %r340, %r341, %r342}, [%rd59];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f227,%f226,%f225,%f224}, {%r230,%r234,%r231,%r235}, {%r339,%r340}, {%f227,%f226,%f225,%f224};
 	// end inline asm
@@ -601,36 +609,36 @@ $L__BB0_21:
 	min.s32 	%r357, %r356, 128;
 	sub.s32 	%r361, %r357, %r256;
 	or.b32  	%r362, %r355, %r256;
-	cvt.s64.s32 	%rd60, %r362;
-	add.s64 	%rd61, %rd9, %rd60;
-	cvt.u32.u64 	%r363, %rd44;
+	cvt.s64.s32 	%rd64, %r362;
+	cvt.u32.u64 	%r363, %rd48;
 	add.s32 	%r364, %r256, %r363;
-	mad.lo.s32 	%r367, %r92, 192, %r364;
-	add.s32 	%r346, %r367, %r432;
+	add.s32 	%r365, %r364, %r432;
+	mad.lo.s32 	%r346, %r258, 192, %r365;
 	setp.gt.s32 	%p31, %r361, 0;
 	selp.u16 	%rs5, 1, 0, %p31;
 	mul.wide.u16 	%r347, %rs5, 16;
-	add.s64 	%rd56, %rd13, %rd61;
+	add.s64 	%rd66, %rd9, %rd64;
+	add.s64 	%rd60, %rd14, %rd66;
 	// begin inline asm
-	cp.async.cg.shared.global [%r346], [%rd56], 16, %r347;
+	cp.async.cg.shared.global [%r346], [%rd60], 16, %r347;
 	// end inline asm
 	setp.gt.s32 	%p32, %r361, 64;
 	selp.u16 	%rs6, 1, 0, %p32;
 	mul.wide.u16 	%r349, %rs6, 16;
 	add.s32 	%r348, %r346, 64;
-	add.s64 	%rd57, %rd56, 64;
+	add.s64 	%rd61, %rd60, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r348], [%rd57], 16, %r349;
+	cp.async.cg.shared.global [%r348], [%rd61], 16, %r349;
 	// end inline asm
 	add.s32 	%r350, %r346, 1536;
-	add.s64 	%rd58, %rd14, %rd60;
+	add.s64 	%rd62, %rd15, %rd64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r350], [%rd58], 16, %r347;
+	cp.async.cg.shared.global [%r350], [%rd62], 16, %r347;
 	// end inline asm
 	add.s32 	%r352, %r346, 1600;
-	add.s64 	%rd59, %rd58, 64;
+	add.s64 	%rd63, %rd62, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r352], [%rd59], 16, %r349;
+	cp.async.cg.shared.global [%r352], [%rd63], 16, %r349;
 	// end inline asm
 
 $L__BB0_23:
@@ -639,7 +647,7 @@ $L__BB0_23:
 	@%p37 bra 	$L__BB0_26;
 
 	and.b32  	%r373, %r255, 496;
-	cvt.u32.u64 	%r374, %rd44;
+	cvt.u32.u64 	%r374, %rd48;
 	add.s32 	%r375, %r373, %r374;
 	add.s32 	%r376, %r375, %r432;
 	add.s32 	%r434, %r376, 3072;
@@ -654,10 +662,10 @@ $L__BB0_23:
 
 $L__BB0_25:
 	.pragma "nounroll";
-	mul.wide.u32 	%rd65, %r433, 2;
-	add.s64 	%rd64, %rd15, %rd65;
+	mul.wide.u32 	%rd69, %r433, 2;
+	add.s64 	%rd68, %rd13, %rd69;
 	// begin inline asm
-	cp.async.cg.shared.global [%r434], [%rd64], 16;
+	cp.async.ca.shared.global [%r434], [%rd68], 16;
 	// end inline asm
 	add.s32 	%r434, %r434, 192;
 	add.s32 	%r433, %r433, %r80;
@@ -671,7 +679,7 @@ $L__BB0_26:
 	// end inline asm
 	add.s32 	%r431, %r431, %r133;
 	shl.b32 	%r391, %r209, 2;
-	add.s32 	%r392, %r391, %r206;
+	add.s32 	%r392, %r391, %r208;
 	sub.s32 	%r432, %r392, %r432;
 	setp.lt.s32 	%p39, %r431, %r26;
 	@%p39 bra 	$L__BB0_21;
@@ -682,14 +690,14 @@ $L__BB0_27:
 	shl.b32 	%r397, %r6, 4;
 	and.b32  	%r48, %r397, 496;
 	mad.lo.s32 	%r398, %r393, %r396, %r48;
-	cvt.u64.u32 	%rd66, %r398;
-	mov.u64 	%rd67, shared;
-	add.s64 	%rd68, %rd67, %rd66;
+	cvt.u64.u32 	%rd70, %r398;
+	mov.u64 	%rd71, shared;
+	add.s64 	%rd72, %rd71, %rd70;
 	add.f32 	%f133, %f224, %f220;
 	add.f32 	%f134, %f225, %f221;
 	add.f32 	%f135, %f226, %f222;
 	add.f32 	%f136, %f227, %f223;
-	st.shared.v4.f32 	[%rd68], {%f136, %f135, %f134, %f133};
+	st.shared.v4.f32 	[%rd72], {%f136, %f135, %f134, %f133};
 	bar.sync 	0;
 	setp.ne.s32 	%p40, %r99, 0;
 	@%p40 bra 	$L__BB0_45;
@@ -717,33 +725,33 @@ $L__BB0_27:
 $L__BB0_31:
 	.pragma "nounroll";
 	mad.lo.s32 	%r408, %r49, %r438, %r48;
-	cvt.u64.u32 	%rd69, %r408;
-	add.s64 	%rd71, %rd67, %rd69;
-	ld.shared.v4.f32 	{%f150, %f151, %f152, %f153}, [%rd71];
+	cvt.u64.u32 	%rd73, %r408;
+	add.s64 	%rd75, %rd71, %rd73;
+	ld.shared.v4.f32 	{%f150, %f151, %f152, %f153}, [%rd75];
 	add.f32 	%f158, %f252, %f150;
 	add.f32 	%f159, %f253, %f151;
 	add.f32 	%f160, %f254, %f152;
 	add.f32 	%f161, %f255, %f153;
 	add.s32 	%r409, %r408, %r49;
-	cvt.u64.u32 	%rd72, %r409;
-	add.s64 	%rd73, %rd67, %rd72;
-	ld.shared.v4.f32 	{%f162, %f163, %f164, %f165}, [%rd73];
+	cvt.u64.u32 	%rd76, %r409;
+	add.s64 	%rd77, %rd71, %rd76;
+	ld.shared.v4.f32 	{%f162, %f163, %f164, %f165}, [%rd77];
 	add.f32 	%f170, %f158, %f162;
 	add.f32 	%f171, %f159, %f163;
 	add.f32 	%f172, %f160, %f164;
 	add.f32 	%f173, %f161, %f165;
 	add.s32 	%r410, %r409, %r49;
-	cvt.u64.u32 	%rd74, %r410;
-	add.s64 	%rd75, %rd67, %rd74;
-	ld.shared.v4.f32 	{%f174, %f175, %f176, %f177}, [%rd75];
+	cvt.u64.u32 	%rd78, %r410;
+	add.s64 	%rd79, %rd71, %rd78;
+	ld.shared.v4.f32 	{%f174, %f175, %f176, %f177}, [%rd79];
 	add.f32 	%f182, %f170, %f174;
 	add.f32 	%f183, %f171, %f175;
 	add.f32 	%f184, %f172, %f176;
 	add.f32 	%f185, %f173, %f177;
 	add.s32 	%r411, %r410, %r49;
-	cvt.u64.u32 	%rd76, %r411;
-	add.s64 	%rd77, %rd67, %rd76;
-	ld.shared.v4.f32 	{%f186, %f187, %f188, %f189}, [%rd77];
+	cvt.u64.u32 	%rd80, %r411;
+	add.s64 	%rd81, %rd71, %rd80;
+	ld.shared.v4.f32 	{%f186, %f187, %f188, %f189}, [%rd81];
 	add.f32 	%f252, %f182, %f186;
 	add.f32 	%f253, %f183, %f187;
 	add.f32 	%f254, %f184, %f188;
@@ -761,9 +769,9 @@ $L__BB0_32:
 
 $L__BB0_34:
 	.pragma "nounroll";
-	cvt.u64.u32 	%rd78, %r439;
-	add.s64 	%rd80, %rd67, %rd78;
-	ld.shared.v4.f32 	{%f194, %f195, %f196, %f197}, [%rd80];
+	cvt.u64.u32 	%rd82, %r439;
+	add.s64 	%rd84, %rd71, %rd82;
+	ld.shared.v4.f32 	{%f194, %f195, %f196, %f197}, [%rd84];
 	add.f32 	%f252, %f252, %f194;
 	add.f32 	%f253, %f253, %f195;
 	add.f32 	%f254, %f254, %f196;
@@ -800,22 +808,22 @@ $L__BB0_35:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs7, %f204;
 	// end inline asm
-	mul.wide.u32 	%rd81, %r64, 2;
-	add.s64 	%rd82, %rd3, %rd81;
-	st.global.u16 	[%rd82], %rs7;
+	mul.wide.u32 	%rd85, %r64, 2;
+	add.s64 	%rd86, %rd3, %rd85;
+	st.global.u16 	[%rd86], %rs7;
 	bra.uni 	$L__BB0_40;
 
 $L__BB0_38:
-	mul.wide.u32 	%rd83, %r64, 4;
-	add.s64 	%rd84, %rd3, %rd83;
-	st.global.f32 	[%rd84], %f252;
+	mul.wide.u32 	%rd87, %r64, 4;
+	add.s64 	%rd88, %rd3, %rd87;
+	st.global.f32 	[%rd88], %f252;
 	setp.lt.s32 	%p51, %r24, 9;
 	@%p51 bra 	$L__BB0_40;
 
 	add.s32 	%r419, %r64, 8;
-	mul.wide.u32 	%rd85, %r419, 4;
-	add.s64 	%rd86, %rd3, %rd85;
-	st.global.f32 	[%rd86], %f254;
+	mul.wide.u32 	%rd89, %r419, 4;
+	add.s64 	%rd90, %rd3, %rd89;
+	st.global.f32 	[%rd90], %f254;
 
 $L__BB0_40:
 	add.s32 	%r65, %r63, 1;
@@ -842,22 +850,22 @@ $L__BB0_40:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs8, %f213;
 	// end inline asm
-	mul.wide.u32 	%rd87, %r66, 2;
-	add.s64 	%rd88, %rd3, %rd87;
-	st.global.u16 	[%rd88], %rs8;
+	mul.wide.u32 	%rd91, %r66, 2;
+	add.s64 	%rd92, %rd3, %rd91;
+	st.global.u16 	[%rd92], %rs8;
 	bra.uni 	$L__BB0_45;
 
 $L__BB0_43:
-	mul.wide.u32 	%rd89, %r66, 4;
-	add.s64 	%rd90, %rd3, %rd89;
-	st.global.f32 	[%rd90], %f253;
+	mul.wide.u32 	%rd93, %r66, 4;
+	add.s64 	%rd94, %rd3, %rd93;
+	st.global.f32 	[%rd94], %f253;
 	setp.lt.s32 	%p57, %r24, 9;
 	@%p57 bra 	$L__BB0_45;
 
 	add.s32 	%r422, %r66, 8;
-	mul.wide.u32 	%rd91, %r422, 4;
-	add.s64 	%rd92, %rd3, %rd91;
-	st.global.f32 	[%rd92], %f255;
+	mul.wide.u32 	%rd95, %r422, 4;
+	add.s64 	%rd96, %rd3, %rd95;
+	st.global.f32 	[%rd96], %f255;
 
 $L__BB0_45:
 	ret;
@@ -873,14 +881,14 @@ $L__BB0_45:
 	.reg .pred 	%p<109>;
 	.reg .b16 	%rs<19>;
 	.reg .f32 	%f<681>;
-	.reg .b32 	%r<859>;
+	.reg .b32 	%r<862>;
 	.reg .b64 	%rd<198>;
 
 
-	ld.param.v2.u32 	{%r166, %r167}, [product32_param_0+24];
-	ld.param.v2.u32 	{%r168, %r169}, [product32_param_0+32];
-	ld.param.v2.u32 	{%r170, %r171}, [product32_param_0+48];
-	ld.param.v2.u32 	{%r172, %r173}, [product32_param_0+64];
+	ld.param.v2.u32 	{%r168, %r169}, [product32_param_0+24];
+	ld.param.v2.u32 	{%r170, %r171}, [product32_param_0+32];
+	ld.param.v2.u32 	{%r172, %r173}, [product32_param_0+48];
+	ld.param.v2.u32 	{%r174, %r175}, [product32_param_0+64];
 	ld.param.u64 	%rd53, [product32_param_0+56];
 	ld.param.u64 	%rd52, [product32_param_0+40];
 	ld.param.u64 	%rd51, [product32_param_0+16];
@@ -892,34 +900,35 @@ $L__BB0_45:
 	// end inline asm
 	mov.u32 	%r6, %tid.x;
 	shr.u32 	%r7, %r6, 5;
-	mov.u32 	%r174, %ctaid.x;
-	shl.b32 	%r8, %r174, 5;
-	mov.u32 	%r9, %ntid.x;
-	shr.u32 	%r175, %r9, 5;
-	mov.u32 	%r176, %ctaid.y;
-	mad.lo.s32 	%r177, %r175, %r176, %r7;
-	shl.b32 	%r10, %r177, 1;
-	and.b32  	%r178, %r6, 28;
-	shr.u32 	%r11, %r178, 2;
-	setp.ne.s32 	%p2, %r173, 0;
-	setp.eq.s32 	%p3, %r167, 0;
+	and.b32  	%r8, %r6, 31;
+	mov.u32 	%r176, %ctaid.x;
+	shl.b32 	%r9, %r176, 5;
+	mov.u32 	%r10, %ntid.x;
+	shr.u32 	%r177, %r10, 5;
+	mov.u32 	%r178, %ctaid.y;
+	mad.lo.s32 	%r179, %r177, %r178, %r7;
+	shl.b32 	%r11, %r179, 1;
+	and.b32  	%r180, %r6, 28;
+	shr.u32 	%r12, %r180, 2;
+	setp.ne.s32 	%p2, %r175, 0;
+	setp.eq.s32 	%p3, %r169, 0;
 	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r179, %r166, 15;
-	shr.s32 	%r12, %r179, 4;
-	setp.eq.s32 	%p5, %r173, 0;
-	selp.b32 	%r13, 16, 8, %p5;
-	shl.b32 	%r180, %r169, 1;
-	cvt.u64.u32 	%rd4, %r180;
-	setp.eq.s32 	%p6, %r168, 0;
+	add.s32 	%r181, %r168, 15;
+	shr.s32 	%r13, %r181, 4;
+	setp.eq.s32 	%p5, %r175, 0;
+	selp.b32 	%r14, 16, 8, %p5;
+	shl.b32 	%r182, %r171, 1;
+	cvt.u64.u32 	%rd4, %r182;
+	setp.eq.s32 	%p6, %r170, 0;
 	or.pred  	%p1, %p2, %p6;
 	@%p4 bra 	$L__BB1_10;
 	bra.uni 	$L__BB1_1;
 
 $L__BB1_10:
-	mad.lo.s32 	%r830, %r10, %r13, %r11;
-	add.s32 	%r37, %r166, -1;
-	min.s32 	%r198, %r830, %r37;
-	cvt.u64.u32 	%rd62, %r198;
+	mad.lo.s32 	%r833, %r11, %r14, %r12;
+	add.s32 	%r38, %r168, -1;
+	min.s32 	%r200, %r833, %r38;
+	cvt.u64.u32 	%rd62, %r200;
 	mul.lo.s64 	%rd14, %rd62, %rd4;
 	@%p5 bra 	$L__BB1_12;
 
@@ -927,96 +936,96 @@ $L__BB1_10:
 	bra.uni 	$L__BB1_13;
 
 $L__BB1_1:
-	setp.lt.s32 	%p7, %r10, %r12;
-	selp.b32 	%r824, %r166, %r167, %p7;
-	selp.b32 	%r182, 0, %r12, %p7;
-	mov.u32 	%r829, 0;
-	sub.s32 	%r825, %r10, %r182;
-	selp.b32 	%r16, 0, %r166, %p7;
+	setp.lt.s32 	%p7, %r11, %r13;
+	selp.b32 	%r827, %r168, %r169, %p7;
+	selp.b32 	%r184, 0, %r13, %p7;
+	mov.u32 	%r832, 0;
+	sub.s32 	%r828, %r11, %r184;
+	selp.b32 	%r17, 0, %r168, %p7;
 	selp.b64 	%rd187, %rd49, %rd50, %p7;
-	setp.eq.s32 	%p8, %r16, 0;
-	mov.u32 	%r826, %r829;
+	setp.eq.s32 	%p8, %r17, 0;
+	mov.u32 	%r829, %r832;
 	@%p8 bra 	$L__BB1_5;
 
-	mov.u32 	%r826, %r16;
+	mov.u32 	%r829, %r17;
 	@%p1 bra 	$L__BB1_5;
 
-	add.s32 	%r183, %r824, 15;
-	shr.s32 	%r17, %r183, 4;
-	setp.lt.s32 	%p9, %r825, %r17;
-	mov.u32 	%r826, %r16;
+	add.s32 	%r185, %r827, 15;
+	shr.s32 	%r18, %r185, 4;
+	setp.lt.s32 	%p9, %r828, %r18;
+	mov.u32 	%r829, %r17;
 	@%p9 bra 	$L__BB1_5;
 
-	sub.s32 	%r825, %r825, %r17;
-	add.s32 	%r826, %r16, %r824;
-	mov.u32 	%r824, %r168;
+	sub.s32 	%r828, %r828, %r18;
+	add.s32 	%r829, %r17, %r827;
+	mov.u32 	%r827, %r170;
 	mov.u64 	%rd187, %rd51;
 
 $L__BB1_5:
-	add.s32 	%r185, %r10, 1;
-	setp.lt.s32 	%p10, %r185, %r12;
-	selp.b32 	%r827, %r166, %r167, %p10;
-	selp.b32 	%r186, 0, %r12, %p10;
-	sub.s32 	%r828, %r185, %r186;
-	selp.b32 	%r25, 0, %r166, %p10;
+	add.s32 	%r187, %r11, 1;
+	setp.lt.s32 	%p10, %r187, %r13;
+	selp.b32 	%r830, %r168, %r169, %p10;
+	selp.b32 	%r188, 0, %r13, %p10;
+	sub.s32 	%r831, %r187, %r188;
+	selp.b32 	%r26, 0, %r168, %p10;
 	selp.b64 	%rd188, %rd49, %rd50, %p10;
-	setp.eq.s32 	%p11, %r25, 0;
+	setp.eq.s32 	%p11, %r26, 0;
 	@%p11 bra 	$L__BB1_9;
 
-	mov.u32 	%r829, %r25;
+	mov.u32 	%r832, %r26;
 	@%p1 bra 	$L__BB1_9;
 
-	add.s32 	%r187, %r827, 15;
-	shr.s32 	%r26, %r187, 4;
-	setp.lt.s32 	%p12, %r828, %r26;
-	mov.u32 	%r829, %r25;
+	add.s32 	%r189, %r830, 15;
+	shr.s32 	%r27, %r189, 4;
+	setp.lt.s32 	%p12, %r831, %r27;
+	mov.u32 	%r832, %r26;
 	@%p12 bra 	$L__BB1_9;
 
-	sub.s32 	%r828, %r828, %r26;
-	add.s32 	%r829, %r25, %r827;
-	mov.u32 	%r827, %r168;
+	sub.s32 	%r831, %r831, %r27;
+	add.s32 	%r832, %r26, %r830;
+	mov.u32 	%r830, %r170;
 	mov.u64 	%rd188, %rd51;
 
 $L__BB1_9:
-	mad.lo.s32 	%r188, %r825, %r13, %r11;
-	add.s32 	%r189, %r824, -1;
-	add.s32 	%r190, %r188, 8;
-	mad.lo.s32 	%r191, %r828, %r13, %r11;
-	add.s32 	%r192, %r827, -1;
-	min.s32 	%r193, %r191, %r192;
-	cvt.u64.u32 	%rd54, %r193;
+	mad.lo.s32 	%r190, %r828, %r14, %r12;
+	add.s32 	%r191, %r827, -1;
+	add.s32 	%r192, %r190, 8;
+	mad.lo.s32 	%r193, %r831, %r14, %r12;
+	add.s32 	%r194, %r830, -1;
+	min.s32 	%r195, %r193, %r194;
+	cvt.u64.u32 	%rd54, %r195;
 	mul.lo.s64 	%rd55, %rd54, %rd4;
 	add.s64 	%rd193, %rd188, %rd55;
-	add.s32 	%r194, %r191, 8;
-	min.s32 	%r195, %r194, %r192;
-	cvt.u64.u32 	%rd56, %r195;
+	add.s32 	%r196, %r193, 8;
+	min.s32 	%r197, %r196, %r194;
+	cvt.u64.u32 	%rd56, %r197;
 	mul.lo.s64 	%rd57, %rd56, %rd4;
 	add.s64 	%rd194, %rd188, %rd57;
-	add.s32 	%r832, %r191, %r829;
-	sub.s32 	%r833, %r827, %r191;
-	sub.s32 	%r831, %r824, %r188;
-	add.s32 	%r830, %r188, %r826;
-	min.s32 	%r196, %r190, %r189;
-	cvt.u64.u32 	%rd58, %r196;
+	add.s32 	%r835, %r193, %r832;
+	sub.s32 	%r836, %r830, %r193;
+	sub.s32 	%r834, %r827, %r190;
+	add.s32 	%r833, %r190, %r829;
+	min.s32 	%r198, %r192, %r191;
+	cvt.u64.u32 	%rd58, %r198;
 	mul.lo.s64 	%rd59, %rd58, %rd4;
 	add.s64 	%rd192, %rd187, %rd59;
-	min.s32 	%r197, %r188, %r189;
-	cvt.u64.u32 	%rd60, %r197;
+	min.s32 	%r199, %r190, %r191;
+	cvt.u64.u32 	%rd60, %r199;
 	mul.lo.s64 	%rd61, %rd60, %rd4;
 	add.s64 	%rd191, %rd187, %rd61;
 	bra.uni 	$L__BB1_17;
 
 $L__BB1_12:
-	add.s32 	%r199, %r830, 8;
-	min.s32 	%r200, %r199, %r37;
-	cvt.u64.u32 	%rd63, %r200;
+	add.s32 	%r201, %r833, 8;
+	min.s32 	%r202, %r201, %r38;
+	cvt.u64.u32 	%rd63, %r202;
 	mul.lo.s64 	%rd64, %rd63, %rd4;
 	add.s64 	%rd192, %rd49, %rd64;
 
 $L__BB1_13:
-	add.s32 	%r832, %r830, %r13;
-	min.s32 	%r201, %r832, %r37;
-	cvt.u64.u32 	%rd65, %r201;
+	add.s32 	%r835, %r833, %r14;
+	min.s32 	%r203, %r835, %r38;
+	cvt.u64.u32 	%rd65, %r203;
 	mul.lo.s64 	%rd18, %rd65, %rd4;
 	@%p5 bra 	$L__BB1_15;
 
@@ -1024,198 +1033,199 @@ $L__BB1_13:
 	bra.uni 	$L__BB1_16;
 
 $L__BB1_15:
-	add.s32 	%r202, %r832, 8;
-	min.s32 	%r203, %r202, %r37;
-	cvt.u64.u32 	%rd66, %r203;
+	add.s32 	%r204, %r835, 8;
+	min.s32 	%r205, %r204, %r38;
+	cvt.u64.u32 	%rd66, %r205;
 	mul.lo.s64 	%rd67, %rd66, %rd4;
 	add.s64 	%rd194, %rd49, %rd67;
 
 $L__BB1_16:
-	sub.s32 	%r833, %r166, %r832;
+	sub.s32 	%r836, %r168, %r835;
 	add.s64 	%rd191, %rd49, %rd14;
 	add.s64 	%rd193, %rd49, %rd18;
-	sub.s32 	%r831, %r166, %r830;
+	sub.s32 	%r834, %r168, %r833;
 
 $L__BB1_17:
-	add.s32 	%r204, %r169, 63;
-	shr.u32 	%r205, %r204, 6;
-	mov.u32 	%r206, %ctaid.z;
-	mul.lo.s32 	%r207, %r205, %r206;
-	mov.u32 	%r208, %nctaid.z;
-	div.u32 	%r835, %r207, %r208;
-	add.s32 	%r209, %r207, %r205;
-	div.u32 	%r46, %r209, %r208;
-	setp.le.u32 	%p15, %r46, %r835;
+	add.s32 	%r206, %r171, 63;
+	shr.u32 	%r207, %r206, 6;
+	mov.u32 	%r208, %ctaid.z;
+	mul.lo.s32 	%r209, %r207, %r208;
+	mov.u32 	%r210, %nctaid.z;
+	div.u32 	%r838, %r209, %r210;
+	add.s32 	%r211, %r209, %r207;
+	div.u32 	%r47, %r211, %r210;
+	setp.le.u32 	%p15, %r47, %r838;
 	@%p15 bra 	$L__BB1_19;
 
-	cvt.u32.u64 	%r226, %rd4;
-	and.b32  	%r227, %r835, 1;
-	bfi.b32 	%r228, %r7, %r227, 1, 31;
-	shl.b32 	%r229, %r835, 7;
-	sub.s32 	%r230, %r226, %r229;
-	min.s32 	%r231, %r230, 128;
-	shl.b32 	%r232, %r6, 4;
-	and.b32  	%r233, %r232, 48;
-	sub.s32 	%r234, %r231, %r233;
-	or.b32  	%r235, %r229, %r233;
-	cvt.s64.s32 	%rd76, %r235;
+	cvt.u32.u64 	%r228, %rd4;
+	and.b32  	%r229, %r838, 1;
+	bfi.b32 	%r230, %r7, %r229, 1, 31;
+	shl.b32 	%r231, %r838, 7;
+	sub.s32 	%r232, %r228, %r231;
+	min.s32 	%r233, %r232, 128;
+	shl.b32 	%r234, %r6, 4;
+	and.b32  	%r235, %r234, 48;
+	sub.s32 	%r236, %r233, %r235;
+	or.b32  	%r237, %r231, %r235;
+	cvt.s64.s32 	%rd76, %r237;
 	mov.u64 	%rd77, shared;
-	cvt.u32.u64 	%r236, %rd77;
-	add.s32 	%r237, %r233, %r236;
-	mad.lo.s32 	%r238, %r11, 192, %r237;
-	add.s32 	%r239, %r238, 1536;
-	mul.lo.s32 	%r240, %r228, 6144;
-	add.s32 	%r241, %r240, 8192;
-	add.s32 	%r210, %r238, %r241;
-	setp.gt.s32 	%p16, %r234, 0;
+	cvt.u32.u64 	%r238, %rd77;
+	add.s32 	%r239, %r235, %r238;
+	add.s32 	%r240, %r239, 8192;
+	mad.lo.s32 	%r241, %r230, 6144, %r240;
+	shr.u32 	%r242, %r8, 2;
+	mul.lo.s32 	%r243, %r242, 192;
+	add.s32 	%r212, %r241, %r243;
+	setp.gt.s32 	%p16, %r236, 0;
 	selp.u16 	%rs1, 1, 0, %p16;
-	mul.wide.u16 	%r211, %rs1, 16;
+	mul.wide.u16 	%r213, %rs1, 16;
 	cvta.to.global.u64 	%rd78, %rd191;
 	add.s64 	%rd68, %rd78, %rd76;
 	// begin inline asm
-	cp.async.cg.shared.global [%r210], [%rd68], 16, %r211;
+	cp.async.cg.shared.global [%r212], [%rd68], 16, %r213;
 	// end inline asm
-	setp.gt.s32 	%p17, %r234, 64;
+	setp.gt.s32 	%p17, %r236, 64;
 	selp.u16 	%rs2, 1, 0, %p17;
-	mul.wide.u16 	%r213, %rs2, 16;
-	add.s32 	%r212, %r210, 64;
+	mul.wide.u16 	%r215, %rs2, 16;
+	add.s32 	%r214, %r212, 64;
 	add.s64 	%rd69, %rd68, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r212], [%rd69], 16, %r213;
+	cp.async.cg.shared.global [%r214], [%rd69], 16, %r215;
 	// end inline asm
-	add.s32 	%r214, %r239, %r241;
+	add.s32 	%r244, %r243, 1536;
+	add.s32 	%r216, %r241, %r244;
 	cvta.to.global.u64 	%rd79, %rd192;
 	add.s64 	%rd70, %rd79, %rd76;
 	// begin inline asm
-	cp.async.cg.shared.global [%r214], [%rd70], 16, %r211;
+	cp.async.cg.shared.global [%r216], [%rd70], 16, %r213;
 	// end inline asm
-	add.s32 	%r216, %r214, 64;
+	add.s32 	%r218, %r216, 64;
 	add.s64 	%rd71, %rd70, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r216], [%rd71], 16, %r213;
+	cp.async.cg.shared.global [%r218], [%rd71], 16, %r215;
 	// end inline asm
-	add.s32 	%r242, %r240, 11264;
-	add.s32 	%r218, %r238, %r242;
+	add.s32 	%r245, %r241, 3072;
+	add.s32 	%r220, %r245, %r243;
 	cvta.to.global.u64 	%rd80, %rd193;
 	add.s64 	%rd72, %rd80, %rd76;
 	// begin inline asm
-	cp.async.cg.shared.global [%r218], [%rd72], 16, %r211;
+	cp.async.cg.shared.global [%r220], [%rd72], 16, %r213;
 	// end inline asm
-	add.s32 	%r220, %r218, 64;
+	add.s32 	%r222, %r220, 64;
 	add.s64 	%rd73, %rd72, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r220], [%rd73], 16, %r213;
+	cp.async.cg.shared.global [%r222], [%rd73], 16, %r215;
 	// end inline asm
-	add.s32 	%r222, %r239, %r242;
+	add.s32 	%r224, %r245, %r244;
 	cvta.to.global.u64 	%rd81, %rd194;
 	add.s64 	%rd74, %rd81, %rd76;
 	// begin inline asm
-	cp.async.cg.shared.global [%r222], [%rd74], 16, %r211;
+	cp.async.cg.shared.global [%r224], [%rd74], 16, %r213;
 	// end inline asm
-	add.s32 	%r224, %r222, 64;
+	add.s32 	%r226, %r224, 64;
 	add.s64 	%rd75, %rd74, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r224], [%rd75], 16, %r213;
+	cp.async.cg.shared.global [%r226], [%rd75], 16, %r215;
 	// end inline asm
 
 $L__BB1_19:
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	and.b32  	%r49, %r6, 7;
+	and.b32  	%r50, %r6, 7;
 	setp.gt.u32 	%p19, %r6, 255;
 	or.pred  	%p20, %p15, %p19;
 	@%p20 bra 	$L__BB1_25;
 
-	shr.u32 	%r834, %r6, 3;
-	add.s32 	%r51, %r171, -1;
-	shl.b32 	%r243, %r49, 3;
-	shl.b32 	%r244, %r835, 6;
-	or.b32  	%r52, %r244, %r243;
-	shl.b32 	%r245, %r835, 12;
-	and.b32  	%r246, %r245, 4096;
+	shr.u32 	%r837, %r6, 3;
+	add.s32 	%r52, %r173, -1;
+	shl.b32 	%r246, %r50, 3;
+	shl.b32 	%r247, %r838, 6;
+	or.b32  	%r53, %r247, %r246;
+	shl.b32 	%r248, %r838, 12;
+	and.b32  	%r249, %r248, 4096;
 	mov.u64 	%rd82, shared;
-	cvt.u32.u64 	%r247, %rd82;
-	add.s32 	%r53, %r246, %r247;
+	cvt.u32.u64 	%r250, %rd82;
+	add.s32 	%r54, %r249, %r250;
 	cvta.to.global.u64 	%rd29, %rd52;
-	shr.u32 	%r54, %r9, 3;
-	add.s32 	%r248, %r834, %r54;
-	and.b32  	%r249, %r6, 8;
-	shr.u32 	%r250, %r249, 3;
-	cvt.u16.u32 	%rs3, %r250;
-	mul.wide.u16 	%r251, %rs3, 4;
-	xor.b32  	%r252, %r251, %r49;
-	shl.b32 	%r55, %r252, 4;
-	cvt.u16.u32 	%rs4, %r248;
+	shr.u32 	%r55, %r10, 3;
+	add.s32 	%r251, %r837, %r55;
+	and.b32  	%r252, %r6, 8;
+	shr.u32 	%r253, %r252, 3;
+	cvt.u16.u32 	%rs3, %r253;
+	mul.wide.u16 	%r254, %rs3, 4;
+	xor.b32  	%r255, %r254, %r50;
+	shl.b32 	%r56, %r255, 4;
+	cvt.u16.u32 	%rs4, %r251;
 	and.b16  	%rs5, %rs4, 1;
-	mul.wide.u16 	%r253, %rs5, 4;
-	xor.b32  	%r254, %r253, %r49;
-	shl.b32 	%r56, %r254, 4;
+	mul.wide.u16 	%r256, %rs5, 4;
+	xor.b32  	%r257, %r256, %r50;
+	shl.b32 	%r57, %r257, 4;
 
 $L__BB1_21:
 	.pragma "nounroll";
-	add.s32 	%r256, %r834, %r8;
-	min.u32 	%r257, %r256, %r51;
-	mad.lo.s32 	%r258, %r257, %r170, %r52;
-	shl.b32 	%r259, %r834, 7;
-	add.s32 	%r260, %r53, %r259;
-	add.s32 	%r255, %r260, %r55;
-	mul.wide.u32 	%rd84, %r258, 2;
+	add.s32 	%r259, %r837, %r9;
+	min.u32 	%r260, %r259, %r52;
+	mad.lo.s32 	%r261, %r260, %r172, %r53;
+	shl.b32 	%r262, %r837, 7;
+	add.s32 	%r263, %r54, %r262;
+	add.s32 	%r258, %r263, %r56;
+	mul.wide.u32 	%rd84, %r261, 2;
 	add.s64 	%rd83, %rd29, %rd84;
 	// begin inline asm
-	cp.async.cg.shared.global [%r255], [%rd83], 16;
+	cp.async.cg.shared.global [%r258], [%rd83], 16;
 	// end inline asm
-	add.s32 	%r58, %r834, %r54;
-	setp.gt.u32 	%p21, %r58, 31;
+	add.s32 	%r59, %r837, %r55;
+	setp.gt.u32 	%p21, %r59, 31;
 	@%p21 bra 	$L__BB1_25;
 
-	add.s32 	%r262, %r58, %r8;
-	min.u32 	%r263, %r262, %r51;
-	mad.lo.s32 	%r264, %r263, %r170, %r52;
-	shl.b32 	%r265, %r58, 7;
-	add.s32 	%r266, %r53, %r265;
-	add.s32 	%r261, %r266, %r56;
-	mul.wide.u32 	%rd86, %r264, 2;
+	add.s32 	%r265, %r59, %r9;
+	min.u32 	%r266, %r265, %r52;
+	mad.lo.s32 	%r267, %r266, %r172, %r53;
+	shl.b32 	%r268, %r59, 7;
+	add.s32 	%r269, %r54, %r268;
+	add.s32 	%r264, %r269, %r57;
+	mul.wide.u32 	%rd86, %r267, 2;
 	add.s64 	%rd85, %rd29, %rd86;
 	// begin inline asm
-	cp.async.cg.shared.global [%r261], [%rd85], 16;
+	cp.async.cg.shared.global [%r264], [%rd85], 16;
 	// end inline asm
-	add.s32 	%r59, %r58, %r54;
-	setp.gt.u32 	%p22, %r59, 31;
+	add.s32 	%r60, %r59, %r55;
+	setp.gt.u32 	%p22, %r60, 31;
 	@%p22 bra 	$L__BB1_25;
 
-	add.s32 	%r268, %r59, %r8;
-	min.u32 	%r269, %r268, %r51;
-	mad.lo.s32 	%r270, %r269, %r170, %r52;
-	shl.b32 	%r271, %r59, 7;
-	add.s32 	%r272, %r53, %r271;
-	add.s32 	%r267, %r272, %r55;
-	mul.wide.u32 	%rd88, %r270, 2;
+	add.s32 	%r271, %r60, %r9;
+	min.u32 	%r272, %r271, %r52;
+	mad.lo.s32 	%r273, %r272, %r172, %r53;
+	shl.b32 	%r274, %r60, 7;
+	add.s32 	%r275, %r54, %r274;
+	add.s32 	%r270, %r275, %r56;
+	mul.wide.u32 	%rd88, %r273, 2;
 	add.s64 	%rd87, %rd29, %rd88;
 	// begin inline asm
-	cp.async.cg.shared.global [%r267], [%rd87], 16;
+	cp.async.cg.shared.global [%r270], [%rd87], 16;
 	// end inline asm
-	add.s32 	%r60, %r59, %r54;
-	setp.gt.u32 	%p23, %r60, 31;
+	add.s32 	%r61, %r60, %r55;
+	setp.gt.u32 	%p23, %r61, 31;
 	@%p23 bra 	$L__BB1_25;
 
-	add.s32 	%r274, %r60, %r8;
-	min.u32 	%r275, %r274, %r51;
-	mad.lo.s32 	%r276, %r275, %r170, %r52;
-	shl.b32 	%r277, %r60, 7;
-	add.s32 	%r278, %r53, %r277;
-	add.s32 	%r273, %r278, %r56;
-	mul.wide.u32 	%rd90, %r276, 2;
+	add.s32 	%r277, %r61, %r9;
+	min.u32 	%r278, %r277, %r52;
+	mad.lo.s32 	%r279, %r278, %r172, %r53;
+	shl.b32 	%r280, %r61, 7;
+	add.s32 	%r281, %r54, %r280;
+	add.s32 	%r276, %r281, %r57;
+	mul.wide.u32 	%rd90, %r279, 2;
 	add.s64 	%rd89, %rd29, %rd90;
 	// begin inline asm
-	cp.async.cg.shared.global [%r273], [%rd89], 16;
+	cp.async.cg.shared.global [%r276], [%rd89], 16;
 	// end inline asm
-	add.s32 	%r834, %r60, %r54;
-	setp.lt.u32 	%p24, %r834, 32;
+	add.s32 	%r837, %r61, %r55;
+	setp.lt.u32 	%p24, %r837, 32;
 	@%p24 bra 	$L__BB1_21;
 
 $L__BB1_25:
-	setp.gt.u32 	%p25, %r46, %r835;
+	setp.gt.u32 	%p25, %r47, %r838;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
@@ -1223,53 +1233,53 @@ $L__BB1_25:
 	bra.uni 	$L__BB1_26;
 
 $L__BB1_27:
-	shl.b32 	%r62, %r7, 1;
-	and.b32  	%r279, %r6, 3;
-	shr.u32 	%r280, %r6, 2;
-	shl.b32 	%r281, %r6, 4;
-	and.b32  	%r63, %r281, 48;
+	shl.b32 	%r63, %r7, 1;
+	and.b32  	%r282, %r6, 3;
+	shl.b32 	%r283, %r6, 4;
+	and.b32  	%r64, %r283, 48;
 	mov.u64 	%rd91, shared;
-	cvt.u32.u64 	%r282, %rd91;
-	add.s32 	%r283, %r63, %r282;
-	mul.lo.s32 	%r284, %r11, 192;
-	add.s32 	%r64, %r283, %r284;
-	add.s32 	%r65, %r64, 1536;
-	add.s32 	%r66, %r171, -1;
-	shl.b32 	%r67, %r49, 3;
+	cvt.u32.u64 	%r284, %rd91;
+	add.s32 	%r285, %r64, %r284;
+	add.s32 	%r65, %r285, 8192;
+	add.s32 	%r66, %r173, -1;
+	shl.b32 	%r67, %r50, 3;
 	cvta.to.global.u64 	%rd30, %rd52;
-	add.s32 	%r285, %r284, 1536;
-	shl.b32 	%r286, %r6, 5;
-	and.b32  	%r68, %r286, 896;
-	and.b32  	%r287, %r280, 1;
-	and.b32  	%r288, %r6, 4;
-	shr.u32 	%r69, %r9, 3;
-	shr.u32 	%r289, %r6, 3;
-	add.s32 	%r290, %r289, %r69;
-	and.b32  	%r291, %r6, 8;
-	shr.u32 	%r292, %r291, 3;
+	mul.lo.s32 	%r286, %r12, 192;
+	add.s32 	%r287, %r286, 1536;
+	shr.u32 	%r288, %r8, 2;
+	shl.b32 	%r68, %r288, 7;
+	and.b32  	%r289, %r288, 1;
+	and.b32  	%r290, %r8, 4;
+	shr.u32 	%r69, %r10, 3;
+	shr.u32 	%r291, %r6, 3;
+	add.s32 	%r292, %r291, %r69;
+	and.b32  	%r293, %r6, 8;
+	shr.u32 	%r294, %r293, 3;
+	mul.lo.s32 	%r70, %r288, 192;
 	cvta.to.global.u64 	%rd31, %rd191;
+	add.s32 	%r71, %r70, 1536;
 	cvta.to.global.u64 	%rd32, %rd192;
 	cvta.to.global.u64 	%rd33, %rd193;
 	cvta.to.global.u64 	%rd34, %rd194;
-	cvt.u16.u32 	%rs6, %r292;
-	mul.wide.u16 	%r293, %rs6, 4;
-	xor.b32  	%r294, %r293, %r49;
-	shl.b32 	%r70, %r294, 4;
-	cvt.u16.u32 	%rs7, %r290;
+	cvt.u16.u32 	%rs6, %r294;
+	mul.wide.u16 	%r295, %rs6, 4;
+	xor.b32  	%r296, %r295, %r50;
+	shl.b32 	%r72, %r296, 4;
+	cvt.u16.u32 	%rs7, %r292;
 	and.b16  	%rs8, %rs7, 1;
-	mul.wide.u16 	%r295, %rs8, 4;
-	xor.b32  	%r296, %r295, %r49;
-	shl.b32 	%r71, %r296, 4;
-	or.b32  	%r72, %r63, %r284;
-	or.b32  	%r73, %r285, %r63;
-	bfi.b32 	%r297, %r287, %r279, 2, 1;
-	shl.b32 	%r74, %r297, 4;
-	or.b32  	%r298, %r63, 64;
-	add.s32 	%r75, %r298, %r284;
-	add.s32 	%r76, %r285, %r298;
-	or.b32  	%r299, %r279, 4;
-	xor.b32  	%r300, %r299, %r288;
-	shl.b32 	%r77, %r300, 4;
+	mul.wide.u16 	%r297, %rs8, 4;
+	xor.b32  	%r298, %r297, %r50;
+	shl.b32 	%r73, %r298, 4;
+	or.b32  	%r74, %r64, %r286;
+	or.b32  	%r75, %r287, %r64;
+	bfi.b32 	%r299, %r289, %r282, 2, 1;
+	shl.b32 	%r76, %r299, 4;
+	or.b32  	%r300, %r64, 64;
+	add.s32 	%r77, %r300, %r286;
+	add.s32 	%r78, %r287, %r300;
+	or.b32  	%r301, %r282, 4;
+	xor.b32  	%r302, %r301, %r290;
+	shl.b32 	%r79, %r302, 4;
 	mov.f32 	%f284, 0f00000000;
 	mov.f32 	%f283, %f284;
 	mov.f32 	%f282, %f284;
@@ -1305,528 +1315,527 @@ $L__BB1_27:
 
 $L__BB1_28:
 	.pragma "nounroll";
-	mov.u32 	%r78, %r835;
+	mov.u32 	%r80, %r838;
 	// begin inline asm
 	cp.async.wait_group 0;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r301, %r78, 1;
-	setp.le.u32 	%p26, %r46, %r301;
+	add.s32 	%r303, %r80, 1;
+	setp.le.u32 	%p26, %r47, %r303;
 	@%p26 bra 	$L__BB1_30;
 
-	cvt.u32.u64 	%r318, %rd4;
-	add.s32 	%r319, %r78, 1;
-	and.b32  	%r320, %r319, 1;
-	add.s32 	%r321, %r320, %r62;
-	shl.b32 	%r322, %r319, 7;
-	sub.s32 	%r323, %r318, %r322;
-	min.s32 	%r324, %r323, 128;
-	sub.s32 	%r325, %r324, %r63;
-	or.b32  	%r326, %r322, %r63;
-	cvt.s64.s32 	%rd100, %r326;
-	mul.lo.s32 	%r327, %r321, 6144;
-	add.s32 	%r328, %r327, 8192;
-	add.s32 	%r302, %r64, %r328;
-	setp.gt.s32 	%p27, %r325, 0;
+	cvt.u32.u64 	%r320, %rd4;
+	add.s32 	%r321, %r80, 1;
+	and.b32  	%r322, %r321, 1;
+	add.s32 	%r323, %r322, %r63;
+	shl.b32 	%r324, %r321, 7;
+	sub.s32 	%r325, %r320, %r324;
+	min.s32 	%r326, %r325, 128;
+	sub.s32 	%r327, %r326, %r64;
+	or.b32  	%r328, %r324, %r64;
+	cvt.s64.s32 	%rd100, %r328;
+	mad.lo.s32 	%r329, %r323, 6144, %r65;
+	add.s32 	%r304, %r329, %r70;
+	setp.gt.s32 	%p27, %r327, 0;
 	selp.u16 	%rs9, 1, 0, %p27;
-	mul.wide.u16 	%r303, %rs9, 16;
+	mul.wide.u16 	%r305, %rs9, 16;
 	add.s64 	%rd92, %rd31, %rd100;
 	// begin inline asm
-	cp.async.cg.shared.global [%r302], [%rd92], 16, %r303;
+	cp.async.cg.shared.global [%r304], [%rd92], 16, %r305;
 	// end inline asm
-	setp.gt.s32 	%p28, %r325, 64;
+	setp.gt.s32 	%p28, %r327, 64;
 	selp.u16 	%rs10, 1, 0, %p28;
-	mul.wide.u16 	%r305, %rs10, 16;
-	add.s32 	%r304, %r302, 64;
+	mul.wide.u16 	%r307, %rs10, 16;
+	add.s32 	%r306, %r304, 64;
 	add.s64 	%rd93, %rd92, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r304], [%rd93], 16, %r305;
+	cp.async.cg.shared.global [%r306], [%rd93], 16, %r307;
 	// end inline asm
-	add.s32 	%r306, %r65, %r328;
+	add.s32 	%r308, %r329, %r71;
 	add.s64 	%rd94, %rd32, %rd100;
 	// begin inline asm
-	cp.async.cg.shared.global [%r306], [%rd94], 16, %r303;
+	cp.async.cg.shared.global [%r308], [%rd94], 16, %r305;
 	// end inline asm
-	add.s32 	%r308, %r306, 64;
+	add.s32 	%r310, %r308, 64;
 	add.s64 	%rd95, %rd94, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r308], [%rd95], 16, %r305;
+	cp.async.cg.shared.global [%r310], [%rd95], 16, %r307;
 	// end inline asm
-	add.s32 	%r329, %r327, 11264;
-	add.s32 	%r310, %r64, %r329;
+	add.s32 	%r330, %r329, 3072;
+	add.s32 	%r312, %r330, %r70;
 	add.s64 	%rd96, %rd33, %rd100;
 	// begin inline asm
-	cp.async.cg.shared.global [%r310], [%rd96], 16, %r303;
+	cp.async.cg.shared.global [%r312], [%rd96], 16, %r305;
 	// end inline asm
-	add.s32 	%r312, %r310, 64;
+	add.s32 	%r314, %r312, 64;
 	add.s64 	%rd97, %rd96, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r312], [%rd97], 16, %r305;
+	cp.async.cg.shared.global [%r314], [%rd97], 16, %r307;
 	// end inline asm
-	add.s32 	%r314, %r65, %r329;
+	add.s32 	%r316, %r330, %r71;
 	add.s64 	%rd98, %rd34, %rd100;
 	// begin inline asm
-	cp.async.cg.shared.global [%r314], [%rd98], 16, %r303;
+	cp.async.cg.shared.global [%r316], [%rd98], 16, %r305;
 	// end inline asm
-	add.s32 	%r316, %r314, 64;
+	add.s32 	%r318, %r316, 64;
 	add.s64 	%rd99, %rd98, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r316], [%rd99], 16, %r305;
+	cp.async.cg.shared.global [%r318], [%rd99], 16, %r307;
 	// end inline asm
 
 $L__BB1_30:
 	or.pred  	%p31, %p26, %p19;
 	@%p31 bra 	$L__BB1_36;
 
-	add.s32 	%r331, %r78, 1;
-	shl.b32 	%r332, %r331, 6;
-	or.b32  	%r79, %r332, %r67;
-	shl.b32 	%r333, %r331, 12;
-	and.b32  	%r334, %r333, 4096;
-	add.s32 	%r80, %r334, %r282;
-	mov.u32 	%r836, %r289;
+	add.s32 	%r333, %r80, 1;
+	shl.b32 	%r334, %r333, 6;
+	or.b32  	%r81, %r334, %r67;
+	shl.b32 	%r335, %r333, 12;
+	and.b32  	%r336, %r335, 4096;
+	add.s32 	%r82, %r336, %r284;
+	mov.u32 	%r839, %r291;
 
 $L__BB1_32:
 	.pragma "nounroll";
-	add.s32 	%r338, %r836, %r8;
-	min.u32 	%r339, %r338, %r66;
-	mad.lo.s32 	%r340, %r339, %r170, %r79;
-	shl.b32 	%r341, %r836, 7;
-	add.s32 	%r342, %r80, %r341;
-	add.s32 	%r337, %r342, %r70;
-	mul.wide.u32 	%rd103, %r340, 2;
+	add.s32 	%r340, %r839, %r9;
+	min.u32 	%r341, %r340, %r66;
+	mad.lo.s32 	%r342, %r341, %r172, %r81;
+	shl.b32 	%r343, %r839, 7;
+	add.s32 	%r344, %r82, %r343;
+	add.s32 	%r339, %r344, %r72;
+	mul.wide.u32 	%rd103, %r342, 2;
 	add.s64 	%rd102, %rd30, %rd103;
 	// begin inline asm
-	cp.async.cg.shared.global [%r337], [%rd102], 16;
+	cp.async.cg.shared.global [%r339], [%rd102], 16;
 	// end inline asm
-	add.s32 	%r83, %r836, %r69;
-	setp.gt.u32 	%p32, %r83, 31;
+	add.s32 	%r85, %r839, %r69;
+	setp.gt.u32 	%p32, %r85, 31;
 	@%p32 bra 	$L__BB1_36;
 
-	add.s32 	%r344, %r83, %r8;
-	min.u32 	%r345, %r344, %r66;
-	mad.lo.s32 	%r346, %r345, %r170, %r79;
-	shl.b32 	%r347, %r83, 7;
-	add.s32 	%r348, %r80, %r347;
-	add.s32 	%r343, %r348, %r71;
-	mul.wide.u32 	%rd105, %r346, 2;
+	add.s32 	%r346, %r85, %r9;
+	min.u32 	%r347, %r346, %r66;
+	mad.lo.s32 	%r348, %r347, %r172, %r81;
+	shl.b32 	%r349, %r85, 7;
+	add.s32 	%r350, %r82, %r349;
+	add.s32 	%r345, %r350, %r73;
+	mul.wide.u32 	%rd105, %r348, 2;
 	add.s64 	%rd104, %rd30, %rd105;
 	// begin inline asm
-	cp.async.cg.shared.global [%r343], [%rd104], 16;
+	cp.async.cg.shared.global [%r345], [%rd104], 16;
 	// end inline asm
-	add.s32 	%r84, %r83, %r69;
-	setp.gt.u32 	%p33, %r84, 31;
+	add.s32 	%r86, %r85, %r69;
+	setp.gt.u32 	%p33, %r86, 31;
 	@%p33 bra 	$L__BB1_36;
 
-	add.s32 	%r350, %r84, %r8;
-	min.u32 	%r351, %r350, %r66;
-	mad.lo.s32 	%r352, %r351, %r170, %r79;
-	shl.b32 	%r353, %r84, 7;
-	add.s32 	%r354, %r80, %r353;
-	add.s32 	%r349, %r354, %r70;
-	mul.wide.u32 	%rd107, %r352, 2;
+	add.s32 	%r352, %r86, %r9;
+	min.u32 	%r353, %r352, %r66;
+	mad.lo.s32 	%r354, %r353, %r172, %r81;
+	shl.b32 	%r355, %r86, 7;
+	add.s32 	%r356, %r82, %r355;
+	add.s32 	%r351, %r356, %r72;
+	mul.wide.u32 	%rd107, %r354, 2;
 	add.s64 	%rd106, %rd30, %rd107;
 	// begin inline asm
-	cp.async.cg.shared.global [%r349], [%rd106], 16;
+	cp.async.cg.shared.global [%r351], [%rd106], 16;
 	// end inline asm
-	add.s32 	%r85, %r84, %r69;
-	setp.gt.u32 	%p34, %r85, 31;
+	add.s32 	%r87, %r86, %r69;
+	setp.gt.u32 	%p34, %r87, 31;
 	@%p34 bra 	$L__BB1_36;
 
-	add.s32 	%r356, %r85, %r8;
-	min.u32 	%r357, %r356, %r66;
-	mad.lo.s32 	%r358, %r357, %r170, %r79;
-	shl.b32 	%r359, %r85, 7;
-	add.s32 	%r360, %r80, %r359;
-	add.s32 	%r355, %r360, %r71;
-	mul.wide.u32 	%rd109, %r358, 2;
+	add.s32 	%r358, %r87, %r9;
+	min.u32 	%r359, %r358, %r66;
+	mad.lo.s32 	%r360, %r359, %r172, %r81;
+	shl.b32 	%r361, %r87, 7;
+	add.s32 	%r362, %r82, %r361;
+	add.s32 	%r357, %r362, %r73;
+	mul.wide.u32 	%rd109, %r360, 2;
 	add.s64 	%rd108, %rd30, %rd109;
 	// begin inline asm
-	cp.async.cg.shared.global [%r355], [%rd108], 16;
+	cp.async.cg.shared.global [%r357], [%rd108], 16;
 	// end inline asm
-	add.s32 	%r836, %r85, %r69;
-	setp.lt.u32 	%p35, %r836, 32;
+	add.s32 	%r839, %r87, %r69;
+	setp.lt.u32 	%p35, %r839, 32;
 	@%p35 bra 	$L__BB1_32;
 
 $L__BB1_36:
-	add.s32 	%r835, %r78, 1;
-	setp.gt.u32 	%p36, %r46, %r835;
+	add.s32 	%r838, %r80, 1;
+	setp.gt.u32 	%p36, %r47, %r838;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	and.b32  	%r585, %r78, 1;
-	add.s32 	%r586, %r585, %r62;
-	shl.b32 	%r587, %r78, 12;
-	and.b32  	%r588, %r587, 4096;
-	or.b32  	%r589, %r588, %r68;
-	mul.lo.s32 	%r590, %r586, 6144;
-	add.s32 	%r591, %r590, 8192;
-	or.b32  	%r592, %r72, %r591;
-	cvt.u64.u32 	%rd110, %r592;
+	and.b32  	%r587, %r80, 1;
+	add.s32 	%r588, %r587, %r63;
+	shl.b32 	%r589, %r80, 12;
+	and.b32  	%r590, %r589, 4096;
+	or.b32  	%r591, %r590, %r68;
+	mul.lo.s32 	%r592, %r588, 6144;
+	add.s32 	%r593, %r592, 8192;
+	or.b32  	%r594, %r74, %r593;
+	cvt.u64.u32 	%rd110, %r594;
 	add.s64 	%rd112, %rd91, %rd110;
-	ld.shared.v4.u32 	{%r593, %r594, %r595, %r596}, [%rd112];
-	shl.b32 	%r601, %r593, 16;
-	mov.b32 	%f193, %r601;
-	and.b32  	%r602, %r593, -65536;
-	mov.b32 	%f194, %r602;
+	ld.shared.v4.u32 	{%r595, %r596, %r597, %r598}, [%rd112];
+	shl.b32 	%r603, %r595, 16;
+	mov.b32 	%f193, %r603;
+	and.b32  	%r604, %r595, -65536;
+	mov.b32 	%f194, %r604;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r361, %f194, %f193;
+	cvt.rn.f16x2.f32 %r363, %f194, %f193;
 	// end inline asm
-	shl.b32 	%r603, %r594, 16;
-	mov.b32 	%f195, %r603;
-	and.b32  	%r604, %r594, -65536;
-	mov.b32 	%f196, %r604;
+	shl.b32 	%r605, %r596, 16;
+	mov.b32 	%f195, %r605;
+	and.b32  	%r606, %r596, -65536;
+	mov.b32 	%f196, %r606;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r362, %f196, %f195;
+	cvt.rn.f16x2.f32 %r364, %f196, %f195;
 	// end inline asm
-	shl.b32 	%r605, %r595, 16;
-	mov.b32 	%f197, %r605;
-	and.b32  	%r606, %r595, -65536;
-	mov.b32 	%f198, %r606;
+	shl.b32 	%r607, %r597, 16;
+	mov.b32 	%f197, %r607;
+	and.b32  	%r608, %r597, -65536;
+	mov.b32 	%f198, %r608;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r363, %f198, %f197;
+	cvt.rn.f16x2.f32 %r365, %f198, %f197;
 	// end inline asm
-	shl.b32 	%r607, %r596, 16;
-	mov.b32 	%f199, %r607;
-	and.b32  	%r608, %r596, -65536;
-	mov.b32 	%f200, %r608;
+	shl.b32 	%r609, %r598, 16;
+	mov.b32 	%f199, %r609;
+	and.b32  	%r610, %r598, -65536;
+	mov.b32 	%f200, %r610;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r364, %f200, %f199;
+	cvt.rn.f16x2.f32 %r366, %f200, %f199;
 	// end inline asm
-	add.s32 	%r609, %r73, %r591;
-	cvt.u64.u32 	%rd113, %r609;
+	add.s32 	%r611, %r75, %r593;
+	cvt.u64.u32 	%rd113, %r611;
 	add.s64 	%rd114, %rd91, %rd113;
-	ld.shared.v4.u32 	{%r610, %r611, %r612, %r613}, [%rd114];
-	shl.b32 	%r618, %r610, 16;
-	mov.b32 	%f201, %r618;
-	and.b32  	%r619, %r610, -65536;
-	mov.b32 	%f202, %r619;
+	ld.shared.v4.u32 	{%r612, %r613, %r614, %r615}, [%rd114];
+	shl.b32 	%r620, %r612, 16;
+	mov.b32 	%f201, %r620;
+	and.b32  	%r621, %r612, -65536;
+	mov.b32 	%f202, %r621;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r365, %f202, %f201;
+	cvt.rn.f16x2.f32 %r367, %f202, %f201;
 	// end inline asm
-	shl.b32 	%r620, %r611, 16;
-	mov.b32 	%f203, %r620;
-	and.b32  	%r621, %r611, -65536;
-	mov.b32 	%f204, %r621;
+	shl.b32 	%r622, %r613, 16;
+	mov.b32 	%f203, %r622;
+	and.b32  	%r623, %r613, -65536;
+	mov.b32 	%f204, %r623;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r366, %f204, %f203;
+	cvt.rn.f16x2.f32 %r368, %f204, %f203;
 	// end inline asm
-	shl.b32 	%r622, %r612, 16;
-	mov.b32 	%f205, %r622;
-	and.b32  	%r623, %r612, -65536;
-	mov.b32 	%f206, %r623;
+	shl.b32 	%r624, %r614, 16;
+	mov.b32 	%f205, %r624;
+	and.b32  	%r625, %r614, -65536;
+	mov.b32 	%f206, %r625;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r367, %f206, %f205;
+	cvt.rn.f16x2.f32 %r369, %f206, %f205;
 	// end inline asm
-	shl.b32 	%r624, %r613, 16;
-	mov.b32 	%f207, %r624;
-	and.b32  	%r625, %r613, -65536;
-	mov.b32 	%f208, %r625;
+	shl.b32 	%r626, %r615, 16;
+	mov.b32 	%f207, %r626;
+	and.b32  	%r627, %r615, -65536;
+	mov.b32 	%f208, %r627;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r368, %f208, %f207;
+	cvt.rn.f16x2.f32 %r370, %f208, %f207;
 	// end inline asm
-	add.s32 	%r626, %r590, 11264;
-	add.s32 	%r627, %r72, %r626;
-	cvt.u64.u32 	%rd115, %r627;
+	add.s32 	%r628, %r592, 11264;
+	add.s32 	%r629, %r74, %r628;
+	cvt.u64.u32 	%rd115, %r629;
 	add.s64 	%rd116, %rd91, %rd115;
-	ld.shared.v4.u32 	{%r628, %r629, %r630, %r631}, [%rd116];
-	shl.b32 	%r636, %r628, 16;
-	mov.b32 	%f209, %r636;
-	and.b32  	%r637, %r628, -65536;
-	mov.b32 	%f210, %r637;
+	ld.shared.v4.u32 	{%r630, %r631, %r632, %r633}, [%rd116];
+	shl.b32 	%r638, %r630, 16;
+	mov.b32 	%f209, %r638;
+	and.b32  	%r639, %r630, -65536;
+	mov.b32 	%f210, %r639;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r369, %f210, %f209;
+	cvt.rn.f16x2.f32 %r371, %f210, %f209;
 	// end inline asm
-	shl.b32 	%r638, %r629, 16;
-	mov.b32 	%f211, %r638;
-	and.b32  	%r639, %r629, -65536;
-	mov.b32 	%f212, %r639;
+	shl.b32 	%r640, %r631, 16;
+	mov.b32 	%f211, %r640;
+	and.b32  	%r641, %r631, -65536;
+	mov.b32 	%f212, %r641;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r370, %f212, %f211;
+	cvt.rn.f16x2.f32 %r372, %f212, %f211;
 	// end inline asm
-	shl.b32 	%r640, %r630, 16;
-	mov.b32 	%f213, %r640;
-	and.b32  	%r641, %r630, -65536;
-	mov.b32 	%f214, %r641;
+	shl.b32 	%r642, %r632, 16;
+	mov.b32 	%f213, %r642;
+	and.b32  	%r643, %r632, -65536;
+	mov.b32 	%f214, %r643;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r371, %f214, %f213;
+	cvt.rn.f16x2.f32 %r373, %f214, %f213;
 	// end inline asm
-	shl.b32 	%r642, %r631, 16;
-	mov.b32 	%f215, %r642;
-	and.b32  	%r643, %r631, -65536;
-	mov.b32 	%f216, %r643;
+	shl.b32 	%r644, %r633, 16;
+	mov.b32 	%f215, %r644;
+	and.b32  	%r645, %r633, -65536;
+	mov.b32 	%f216, %r645;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r372, %f216, %f215;
+	cvt.rn.f16x2.f32 %r374, %f216, %f215;
 	// end inline asm
-	add.s32 	%r644, %r73, %r626;
-	cvt.u64.u32 	%rd117, %r644;
+	add.s32 	%r646, %r75, %r628;
+	cvt.u64.u32 	%rd117, %r646;
 	add.s64 	%rd118, %rd91, %rd117;
-	ld.shared.v4.u32 	{%r645, %r646, %r647, %r648}, [%rd118];
-	shl.b32 	%r653, %r645, 16;
-	mov.b32 	%f217, %r653;
-	and.b32  	%r654, %r645, -65536;
-	mov.b32 	%f218, %r654;
+	ld.shared.v4.u32 	{%r647, %r648, %r649, %r650}, [%rd118];
+	shl.b32 	%r655, %r647, 16;
+	mov.b32 	%f217, %r655;
+	and.b32  	%r656, %r647, -65536;
+	mov.b32 	%f218, %r656;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r373, %f218, %f217;
+	cvt.rn.f16x2.f32 %r375, %f218, %f217;
 	// end inline asm
-	shl.b32 	%r655, %r646, 16;
-	mov.b32 	%f219, %r655;
-	and.b32  	%r656, %r646, -65536;
-	mov.b32 	%f220, %r656;
+	shl.b32 	%r657, %r648, 16;
+	mov.b32 	%f219, %r657;
+	and.b32  	%r658, %r648, -65536;
+	mov.b32 	%f220, %r658;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r374, %f220, %f219;
+	cvt.rn.f16x2.f32 %r376, %f220, %f219;
 	// end inline asm
-	shl.b32 	%r657, %r647, 16;
-	mov.b32 	%f221, %r657;
-	and.b32  	%r658, %r647, -65536;
-	mov.b32 	%f222, %r658;
+	shl.b32 	%r659, %r649, 16;
+	mov.b32 	%f221, %r659;
+	and.b32  	%r660, %r649, -65536;
+	mov.b32 	%f222, %r660;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r375, %f222, %f221;
+	cvt.rn.f16x2.f32 %r377, %f222, %f221;
 	// end inline asm
-	shl.b32 	%r659, %r648, 16;
-	mov.b32 	%f223, %r659;
-	and.b32  	%r660, %r648, -65536;
-	mov.b32 	%f224, %r660;
+	shl.b32 	%r661, %r650, 16;
+	mov.b32 	%f223, %r661;
+	and.b32  	%r662, %r650, -65536;
+	mov.b32 	%f224, %r662;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r376, %f224, %f223;
+	cvt.rn.f16x2.f32 %r378, %f224, %f223;
 	// end inline asm
-	add.s32 	%r661, %r589, %r74;
-	cvt.u64.u32 	%rd119, %r661;
+	add.s32 	%r663, %r591, %r76;
+	cvt.u64.u32 	%rd119, %r663;
 	add.s64 	%rd120, %rd91, %rd119;
-	ld.shared.v4.u32 	{%r662, %r663, %r664, %r665}, [%rd120];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r361,%r365,%r362,%r366}, {%r662,%r663}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r369,%r373,%r370,%r374}, {%r662,%r663}, {%f249,%f250,%f251,%f252};
-	// end inline asm
+	ld.shared.v4.u32 	{%r664, %r665, %r666, %r667}, [%rd120];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r363,%r367,%r364,%r368}, {%r664,%r665}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r371,%r375,%r372,%r376}, {%r664,%r665}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.v4.u32 	{%r666, %r667, %r668, %r669}, [%rd120+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r361,%r365,%r362,%r366}, {%r666,%r667}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r365,%r369,%r366,%r370}, {%r666,%r667}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r369,%r373,%r370,%r374}, {%r666,%r667}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r373,%r377,%r374,%r378}, {%r666,%r667}, {%f249,%f250,%f251,%f252};
 	// end inline asm
+	ld.shared.v4.u32 	{%r668, %r669, %r670, %r671}, [%rd120+1024];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r363,%r367,%r364,%r368}, {%r668,%r669}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r371,%r375,%r372,%r376}, {%r668,%r669}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	ld.shared.v4.u32 	{%r670, %r671, %r672, %r673}, [%rd120+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r361,%r365,%r362,%r366}, {%r670,%r671}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r365,%r369,%r366,%r370}, {%r670,%r671}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r369,%r373,%r370,%r374}, {%r670,%r671}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r373,%r377,%r374,%r378}, {%r670,%r671}, {%f281,%f282,%f283,%f284};
 	// end inline asm
+	ld.shared.v4.u32 	{%r672, %r673, %r674, %r675}, [%rd120+2048];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r363,%r367,%r364,%r368}, {%r672,%r673}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r371,%r375,%r372,%r376}, {%r672,%r673}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	ld.shared.v4.u32 	{%r674, %r675, %r676, %r677}, [%rd120+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f337,%f338,%f339,%f340}, {%r361,%r365,%r362,%r366}, {%r674,%r675}, {%f337,%f338,%f339,%f340};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r365,%r369,%r366,%r370}, {%r674,%r675}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f345,%f346,%f347,%f348}, {%r369,%r373,%r370,%r374}, {%r674,%r675}, {%f345,%f346,%f347,%f348};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r373,%r377,%r374,%r378}, {%r674,%r675}, {%f313,%f314,%f315,%f316};
 	// end inline asm
+	ld.shared.v4.u32 	{%r676, %r677, %r678, %r679}, [%rd120+3072];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f337,%f338,%f339,%f340}, {%r363,%r367,%r364,%r368}, {%r676,%r677}, {%f337,%f338,%f339,%f340};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f345,%f346,%f347,%f348}, {%r371,%r375,%r372,%r376}, {%r676,%r677}, {%f345,%f346,%f347,%f348};
 	// end inline asm
-	add.s32 	%r678, %r75, %r591;
-	cvt.u64.u32 	%rd121, %r678;
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f337,%f338,%f339,%f340}, {%r365,%r369,%r366,%r370}, {%r678,%r679}, {%f337,%f338,%f339,%f340};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f345,%f346,%f347,%f348}, {%r373,%r377,%r374,%r378}, {%r678,%r679}, {%f345,%f346,%f347,%f348};
+	// end inline asm
+	add.s32 	%r680, %r77, %r593;
+	cvt.u64.u32 	%rd121, %r680;
 	add.s64 	%rd122, %rd91, %rd121;
-	ld.shared.v4.u32 	{%r679, %r680, %r681, %r682}, [%rd122];
-	shl.b32 	%r687, %r679, 16;
-	mov.b32 	%f353, %r687;
-	and.b32  	%r688, %r679, -65536;
-	mov.b32 	%f354, %r688;
+	ld.shared.v4.u32 	{%r681, %r682, %r683, %r684}, [%rd122];
+	shl.b32 	%r689, %r681, 16;
+	mov.b32 	%f353, %r689;
+	and.b32  	%r690, %r681, -65536;
+	mov.b32 	%f354, %r690;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r473, %f354, %f353;
+	cvt.rn.f16x2.f32 %r475, %f354, %f353;
 	// end inline asm
-	shl.b32 	%r689, %r680, 16;
-	mov.b32 	%f355, %r689;
-	and.b32  	%r690, %r680, -65536;
-	mov.b32 	%f356, %r690;
+	shl.b32 	%r691, %r682, 16;
+	mov.b32 	%f355, %r691;
+	and.b32  	%r692, %r682, -65536;
+	mov.b32 	%f356, %r692;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r474, %f356, %f355;
+	cvt.rn.f16x2.f32 %r476, %f356, %f355;
 	// end inline asm
-	shl.b32 	%r691, %r681, 16;
-	mov.b32 	%f357, %r691;
-	and.b32  	%r692, %r681, -65536;
-	mov.b32 	%f358, %r692;
+	shl.b32 	%r693, %r683, 16;
+	mov.b32 	%f357, %r693;
+	and.b32  	%r694, %r683, -65536;
+	mov.b32 	%f358, %r694;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r475, %f358, %f357;
+	cvt.rn.f16x2.f32 %r477, %f358, %f357;
 	// end inline asm
-	shl.b32 	%r693, %r682, 16;
-	mov.b32 	%f359, %r693;
-	and.b32  	%r694, %r682, -65536;
-	mov.b32 	%f360, %r694;
+	shl.b32 	%r695, %r684, 16;
+	mov.b32 	%f359, %r695;
+	and.b32  	%r696, %r684, -65536;
+	mov.b32 	%f360, %r696;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r476, %f360, %f359;
+	cvt.rn.f16x2.f32 %r478, %f360, %f359;
 	// end inline asm
-	add.s32 	%r695, %r76, %r591;
-	cvt.u64.u32 	%rd123, %r695;
+	add.s32 	%r697, %r78, %r593;
+	cvt.u64.u32 	%rd123, %r697;
 	add.s64 	%rd124, %rd91, %rd123;
-	ld.shared.v4.u32 	{%r696, %r697, %r698, %r699}, [%rd124];
-	shl.b32 	%r704, %r696, 16;
-	mov.b32 	%f361, %r704;
-	and.b32  	%r705, %r696, -65536;
-	mov.b32 	%f362, %r705;
+	ld.shared.v4.u32 	{%r698, %r699, %r700, %r701}, [%rd124];
+	shl.b32 	%r706, %r698, 16;
+	mov.b32 	%f361, %r706;
+	and.b32  	%r707, %r698, -65536;
+	mov.b32 	%f362, %r707;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r477, %f362, %f361;
+	cvt.rn.f16x2.f32 %r479, %f362, %f361;
 	// end inline asm
-	shl.b32 	%r706, %r697, 16;
-	mov.b32 	%f363, %r706;
-	and.b32  	%r707, %r697, -65536;
-	mov.b32 	%f364, %r707;
+	shl.b32 	%r708, %r699, 16;
+	mov.b32 	%f363, %r708;
+	and.b32  	%r709, %r699, -65536;
+	mov.b32 	%f364, %r709;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r478, %f364, %f363;
+	cvt.rn.f16x2.f32 %r480, %f364, %f363;
 	// end inline asm
-	shl.b32 	%r708, %r698, 16;
-	mov.b32 	%f365, %r708;
-	and.b32  	%r709, %r698, -65536;
-	mov.b32 	%f366, %r709;
+	shl.b32 	%r710, %r700, 16;
+	mov.b32 	%f365, %r710;
+	and.b32  	%r711, %r700, -65536;
+	mov.b32 	%f366, %r711;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r479, %f366, %f365;
+	cvt.rn.f16x2.f32 %r481, %f366, %f365;
 	// end inline asm
-	shl.b32 	%r710, %r699, 16;
-	mov.b32 	%f367, %r710;
-	and.b32  	%r711, %r699, -65536;
-	mov.b32 	%f368, %r711;
+	shl.b32 	%r712, %r701, 16;
+	mov.b32 	%f367, %r712;
+	and.b32  	%r713, %r701, -65536;
+	mov.b32 	%f368, %r713;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r480, %f368, %f367;
+	cvt.rn.f16x2.f32 %r482, %f368, %f367;
 	// end inline asm
-	add.s32 	%r712, %r75, %r626;
-	cvt.u64.u32 	%rd125, %r712;
+	add.s32 	%r714, %r77, %r628;
+	cvt.u64.u32 	%rd125, %r714;
 	add.s64 	%rd126, %rd91, %rd125;
-	ld.shared.v4.u32 	{%r713, %r714, %r715, %r716}, [%rd126];
-	shl.b32 	%r721, %r713, 16;
-	mov.b32 	%f369, %r721;
-	and.b32  	%r722, %r713, -65536;
-	mov.b32 	%f370, %r722;
+	ld.shared.v4.u32 	{%r715, %r716, %r717, %r718}, [%rd126];
+	shl.b32 	%r723, %r715, 16;
+	mov.b32 	%f369, %r723;
+	and.b32  	%r724, %r715, -65536;
+	mov.b32 	%f370, %r724;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r481, %f370, %f369;
+	cvt.rn.f16x2.f32 %r483, %f370, %f369;
 	// end inline asm
-	shl.b32 	%r723, %r714, 16;
-	mov.b32 	%f371, %r723;
-	and.b32  	%r724, %r714, -65536;
-	mov.b32 	%f372, %r724;
+	shl.b32 	%r725, %r716, 16;
+	mov.b32 	%f371, %r725;
+	and.b32  	%r726, %r716, -65536;
+	mov.b32 	%f372, %r726;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r482, %f372, %f371;
+	cvt.rn.f16x2.f32 %r484, %f372, %f371;
 	// end inline asm
-	shl.b32 	%r725, %r715, 16;
-	mov.b32 	%f373, %r725;
-	and.b32  	%r726, %r715, -65536;
-	mov.b32 	%f374, %r726;
+	shl.b32 	%r727, %r717, 16;
+	mov.b32 	%f373, %r727;
+	and.b32  	%r728, %r717, -65536;
+	mov.b32 	%f374, %r728;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r483, %f374, %f373;
+	cvt.rn.f16x2.f32 %r485, %f374, %f373;
 	// end inline asm
-	shl.b32 	%r727, %r716, 16;
-	mov.b32 	%f375, %r727;
-	and.b32  	%r728, %r716, -65536;
-	mov.b32 	%f376, %r728;
+	shl.b32 	%r729, %r718, 16;
+	mov.b32 	%f375, %r729;
+	and.b32  	%r730, %r718, -65536;
+	mov.b32 	%f376, %r730;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r484, %f376, %f375;
+	cvt.rn.f16x2.f32 %r486, %f376, %f375;
 	// end inline asm
-	add.s32 	%r729, %r76, %r626;
-	cvt.u64.u32 	%rd127, %r729;
+	add.s32 	%r731, %r78, %r628;
+	cvt.u64.u32 	%rd127, %r731;
 	add.s64 	%rd128, %rd91, %rd127;
-	ld.shared.v4.u32 	{%r730, %r731, %r732, %r733}, [%rd128];
-	shl.b32 	%r738, %r730, 16;
-	mov.b32 	%f377, %r738;
-	and.b32  	%r739, %r730, -65536;
-	mov.b32 	%f378, %r739;
+	ld.shared.v4.u32 	{%r732, %r733, %r734, %r735}, [%rd128];
+	shl.b32 	%r740, %r732, 16;
+	mov.b32 	%f377, %r740;
+	and.b32  	%r741, %r732, -65536;
+	mov.b32 	%f378, %r741;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r485, %f378, %f377;
+	cvt.rn.f16x2.f32 %r487, %f378, %f377;
 	// end inline asm
-	shl.b32 	%r740, %r731, 16;
-	mov.b32 	%f379, %r740;
-	and.b32  	%r741, %r731, -65536;
-	mov.b32 	%f380, %r741;
+	shl.b32 	%r742, %r733, 16;
+	mov.b32 	%f379, %r742;
+	and.b32  	%r743, %r733, -65536;
+	mov.b32 	%f380, %r743;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r486, %f380, %f379;
+	cvt.rn.f16x2.f32 %r488, %f380, %f379;
 	// end inline asm
-	shl.b32 	%r742, %r732, 16;
-	mov.b32 	%f381, %r742;
-	and.b32  	%r743, %r732, -65536;
-	mov.b32 	%f382, %r743;
+	shl.b32 	%r744, %r734, 16;
+	mov.b32 	%f381, %r744;
+	and.b32  	%r745, %r734, -65536;
+	mov.b32 	%f382, %r745;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r487, %f382, %f381;
+	cvt.rn.f16x2.f32 %r489, %f382, %f381;
 	// end inline asm
-	shl.b32 	%r744, %r733, 16;
-	mov.b32 	%f383, %r744;
-	and.b32  	%r745, %r733, -65536;
-	mov.b32 	%f384, %r745;
+	shl.b32 	%r746, %r735, 16;
+	mov.b32 	%f383, %r746;
+	and.b32  	%r747, %r735, -65536;
+	mov.b32 	%f384, %r747;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r488, %f384, %f383;
+	cvt.rn.f16x2.f32 %r490, %f384, %f383;
 	// end inline asm
-	add.s32 	%r746, %r589, %r77;
-	cvt.u64.u32 	%rd129, %r746;
+	add.s32 	%r748, %r591, %r79;
+	cvt.u64.u32 	%rd129, %r748;
 	add.s64 	%rd130, %rd91, %rd129;
-	ld.shared.v4.u32 	{%r747, %r748, %r749, %r750}, [%rd130];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r473,%r477,%r474,%r478}, {%r747,%r748}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r481,%r485,%r482,%r486}, {%r747,%r748}, {%f249,%f250,%f251,%f252};
-	// end inline asm
+	ld.shared.v4.u32 	{%r749, %r750, %r751, %r752}, [%rd130];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r475,%r479,%r476,%r480}, {%r749,%r750}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r483,%r487,%r484,%r488}, {%r749,%r750}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.v4.u32 	{%r751, %r752, %r753, %r754}, [%rd130+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r473,%r477,%r474,%r478}, {%r751,%r752}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r477,%r481,%r478,%r482}, {%r751,%r752}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r481,%r485,%r482,%r486}, {%r751,%r752}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r485,%r489,%r486,%r490}, {%r751,%r752}, {%f249,%f250,%f251,%f252};
 	// end inline asm
+	ld.shared.v4.u32 	{%r753, %r754, %r755, %r756}, [%rd130+1024];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r475,%r479,%r476,%r480}, {%r753,%r754}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r483,%r487,%r484,%r488}, {%r753,%r754}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	ld.shared.v4.u32 	{%r755, %r756, %r757, %r758}, [%rd130+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r473,%r477,%r474,%r478}, {%r755,%r756}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r477,%r481,%r478,%r482}, {%r755,%r756}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r481,%r485,%r482,%r486}, {%r755,%r756}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r485,%r489,%r486,%r490}, {%r755,%r756}, {%f281,%f282,%f283,%f284};
 	// end inline asm
+	ld.shared.v4.u32 	{%r757, %r758, %r759, %r760}, [%rd130+2048];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r475,%r479,%r476,%r480}, {%r757,%r758}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r483,%r487,%r484,%r488}, {%r757,%r758}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	ld.shared.v4.u32 	{%r759, %r760, %r761, %r762}, [%rd130+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f337,%f338,%f339,%f340}, {%r473,%r477,%r474,%r478}, {%r759,%r760}, {%f337,%f338,%f339,%f340};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r477,%r481,%r478,%r482}, {%r759,%r760}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f345,%f346,%f347,%f348}, {%r481,%r485,%r482,%r486}, {%r759,%r760}, {%f345,%f346,%f347,%f348};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r485,%r489,%r486,%r490}, {%r759,%r760}, {%f313,%f314,%f315,%f316};
 	// end inline asm
+	ld.shared.v4.u32 	{%r761, %r762, %r763, %r764}, [%rd130+3072];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f337,%f338,%f339,%f340}, {%r475,%r479,%r476,%r480}, {%r761,%r762}, {%f337,%f338,%f339,%f340};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f345,%f346,%f347,%f348}, {%r483,%r487,%r484,%r488}, {%r761,%r762}, {%f345,%f346,%f347,%f348};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f337,%f338,%f339,%f340}, {%r477,%r481,%r478,%r482}, {%r763,%r764}, {%f337,%f338,%f339,%f340};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f345,%f346,%f347,%f348}, {%r485,%r489,%r486,%r490}, {%r763,%r764}, {%f345,%f346,%f347,%f348};
 	// end inline asm
 	@%p36 bra 	$L__BB1_28;
 	bra.uni 	$L__BB1_37;
@@ -1866,49 +1875,49 @@ $L__BB1_26:
 	mov.f32 	%f348, %f284;
 
 $L__BB1_37:
-	mov.u32 	%r823, %ctaid.z;
-	mov.u32 	%r822, %tid.x;
-	mov.u32 	%r821, %tid.x;
-	shr.u32 	%r820, %r821, 5;
-	setp.eq.s32 	%p107, %r173, 0;
+	mov.u32 	%r826, %tid.x;
+	mov.u32 	%r825, %tid.x;
+	mov.u32 	%r824, %ctaid.z;
+	and.b32  	%r823, %r825, 31;
+	shr.u32 	%r822, %r825, 5;
+	setp.eq.s32 	%p107, %r175, 0;
 	bar.sync 	0;
-	and.b32  	%r765, %r821, 31;
-	bfi.b32 	%r766, %r820, %r765, 7, 25;
-	shl.b32 	%r767, %r766, 4;
-	cvt.u64.u32 	%rd35, %r767;
+	bfi.b32 	%r768, %r822, %r823, 7, 25;
+	shl.b32 	%r769, %r768, 4;
+	cvt.u64.u32 	%rd35, %r769;
 	mov.u64 	%rd131, shared;
 	add.s64 	%rd36, %rd131, %rd35;
-	shl.b32 	%r768, %r821, 1;
-	and.b32  	%r89, %r768, 6;
-	add.s32 	%r844, %r89, %r8;
-	mul.lo.s32 	%r91, %r171, %r823;
+	shl.b32 	%r770, %r825, 1;
+	and.b32  	%r91, %r770, 6;
+	add.s32 	%r847, %r91, %r9;
+	mul.lo.s32 	%r93, %r173, %r824;
 	st.shared.v4.f32 	[%rd36], {%f241, %f242, %f243, %f244};
 	st.shared.v4.f32 	[%rd36+512], {%f273, %f274, %f275, %f276};
 	st.shared.v4.f32 	[%rd36+1024], {%f305, %f306, %f307, %f308};
 	st.shared.v4.f32 	[%rd36+1536], {%f337, %f338, %f339, %f340};
 	@%p107 bra 	$L__BB1_48;
 
-	mov.u32 	%r837, 0;
+	mov.u32 	%r840, 0;
 
 $L__BB1_39:
 	.pragma "nounroll";
-	shl.b32 	%r771, %r837, 5;
-	mul.wide.s32 	%rd132, %r771, 16;
+	shl.b32 	%r773, %r840, 5;
+	mul.wide.s32 	%rd132, %r773, 16;
 	add.s64 	%rd37, %rd36, %rd132;
 	ld.shared.v4.f32 	{%f513, %f514, %f515, %f516}, [%rd37];
-	shl.b32 	%r772, %r837, 3;
-	add.s32 	%r93, %r844, %r772;
-	setp.le.s32 	%p38, %r171, %r93;
-	setp.lt.s32 	%p39, %r831, 1;
+	shl.b32 	%r774, %r840, 3;
+	add.s32 	%r95, %r847, %r774;
+	setp.le.s32 	%p38, %r173, %r95;
+	setp.lt.s32 	%p39, %r834, 1;
 	or.pred  	%p40, %p38, %p39;
 	@%p40 bra 	$L__BB1_41;
 
-	add.s32 	%r773, %r93, %r91;
-	mad.lo.s32 	%r774, %r773, %r172, %r830;
+	add.s32 	%r775, %r95, %r93;
+	mad.lo.s32 	%r776, %r775, %r174, %r833;
 	mul.f32 	%f520, %f513, 0f3D922278;
 	fma.rn.f32 	%f521, %f513, %f520, 0f3FCC422A;
 	mul.f32 	%f522, %f513, %f521;
-	setp.eq.s32 	%p41, %r173, 1;
+	setp.eq.s32 	%p41, %r175, 1;
 	selp.f32 	%f523, %f513, %f522, %p41;
 	mul.f32 	%f518, %f523, 0fBFB8AA3B;
 	// begin inline asm
@@ -1920,22 +1929,22 @@ $L__BB1_39:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs11, %f519;
 	// end inline asm
-	mul.wide.u32 	%rd133, %r774, 2;
+	mul.wide.u32 	%rd133, %r776, 2;
 	add.s64 	%rd134, %rd3, %rd133;
 	st.global.u16 	[%rd134], %rs11;
 
 $L__BB1_41:
-	add.s32 	%r94, %r93, 1;
-	setp.le.s32 	%p43, %r171, %r94;
+	add.s32 	%r96, %r95, 1;
+	setp.le.s32 	%p43, %r173, %r96;
 	or.pred  	%p44, %p43, %p39;
 	@%p44 bra 	$L__BB1_43;
 
-	add.s32 	%r775, %r94, %r91;
-	mad.lo.s32 	%r776, %r775, %r172, %r830;
+	add.s32 	%r777, %r96, %r93;
+	mad.lo.s32 	%r778, %r777, %r174, %r833;
 	mul.f32 	%f529, %f514, 0f3D922278;
 	fma.rn.f32 	%f530, %f514, %f529, 0f3FCC422A;
 	mul.f32 	%f531, %f514, %f530;
-	setp.eq.s32 	%p45, %r173, 1;
+	setp.eq.s32 	%p45, %r175, 1;
 	selp.f32 	%f532, %f514, %f531, %p45;
 	mul.f32 	%f527, %f532, 0fBFB8AA3B;
 	// begin inline asm
@@ -1947,23 +1956,23 @@ $L__BB1_41:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs12, %f528;
 	// end inline asm
-	mul.wide.u32 	%rd135, %r776, 2;
+	mul.wide.u32 	%rd135, %r778, 2;
 	add.s64 	%rd136, %rd3, %rd135;
 	st.global.u16 	[%rd136], %rs12;
 
 $L__BB1_43:
 	ld.shared.v4.f32 	{%f535, %f536, %f537, %f538}, [%rd37+512];
-	add.s32 	%r95, %r93, 8;
-	setp.le.s32 	%p47, %r171, %r95;
+	add.s32 	%r97, %r95, 8;
+	setp.le.s32 	%p47, %r173, %r97;
 	or.pred  	%p48, %p47, %p39;
 	@%p48 bra 	$L__BB1_45;
 
-	add.s32 	%r779, %r95, %r91;
-	mad.lo.s32 	%r780, %r779, %r172, %r830;
+	add.s32 	%r781, %r97, %r93;
+	mad.lo.s32 	%r782, %r781, %r174, %r833;
 	mul.f32 	%f542, %f535, 0f3D922278;
 	fma.rn.f32 	%f543, %f535, %f542, 0f3FCC422A;
 	mul.f32 	%f544, %f535, %f543;
-	setp.eq.s32 	%p49, %r173, 1;
+	setp.eq.s32 	%p49, %r175, 1;
 	selp.f32 	%f545, %f535, %f544, %p49;
 	mul.f32 	%f540, %f545, 0fBFB8AA3B;
 	// begin inline asm
@@ -1975,22 +1984,22 @@ $L__BB1_43:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs13, %f541;
 	// end inline asm
-	mul.wide.u32 	%rd137, %r780, 2;
+	mul.wide.u32 	%rd137, %r782, 2;
 	add.s64 	%rd138, %rd3, %rd137;
 	st.global.u16 	[%rd138], %rs13;
 
 $L__BB1_45:
-	add.s32 	%r96, %r95, 1;
-	setp.le.s32 	%p51, %r171, %r96;
+	add.s32 	%r98, %r97, 1;
+	setp.le.s32 	%p51, %r173, %r98;
 	or.pred  	%p52, %p51, %p39;
 	@%p52 bra 	$L__BB1_47;
 
-	add.s32 	%r781, %r96, %r91;
-	mad.lo.s32 	%r782, %r781, %r172, %r830;
+	add.s32 	%r783, %r98, %r93;
+	mad.lo.s32 	%r784, %r783, %r174, %r833;
 	mul.f32 	%f551, %f536, 0f3D922278;
 	fma.rn.f32 	%f552, %f536, %f551, 0f3FCC422A;
 	mul.f32 	%f553, %f536, %f552;
-	setp.eq.s32 	%p53, %r173, 1;
+	setp.eq.s32 	%p53, %r175, 1;
 	selp.f32 	%f554, %f536, %f553, %p53;
 	mul.f32 	%f549, %f554, 0fBFB8AA3B;
 	// begin inline asm
@@ -2002,150 +2011,150 @@ $L__BB1_45:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs14, %f550;
 	// end inline asm
-	mul.wide.u32 	%rd139, %r782, 2;
+	mul.wide.u32 	%rd139, %r784, 2;
 	add.s64 	%rd140, %rd3, %rd139;
 	st.global.u16 	[%rd140], %rs14;
 
 $L__BB1_47:
-	add.s32 	%r837, %r837, 2;
-	setp.eq.s32 	%p54, %r837, 4;
+	add.s32 	%r840, %r840, 2;
+	setp.eq.s32 	%p54, %r840, 4;
 	@%p54 bra 	$L__BB1_62;
 	bra.uni 	$L__BB1_39;
 
 $L__BB1_48:
-	add.s32 	%r784, %r89, %r91;
-	add.s32 	%r785, %r784, %r8;
-	add.s32 	%r786, %r785, 9;
-	mad.lo.s32 	%r787, %r172, %r786, %r830;
-	add.s32 	%r842, %r787, 8;
-	mov.u32 	%r843, 8;
-	shl.b32 	%r99, %r172, 4;
-	add.s32 	%r788, %r785, 8;
-	mad.lo.s32 	%r789, %r172, %r788, %r830;
-	add.s32 	%r841, %r789, 8;
+	add.s32 	%r786, %r91, %r93;
+	add.s32 	%r787, %r786, %r9;
+	add.s32 	%r788, %r787, 9;
+	mad.lo.s32 	%r789, %r174, %r788, %r833;
+	add.s32 	%r845, %r789, 8;
+	mov.u32 	%r846, 8;
+	shl.b32 	%r101, %r174, 4;
+	add.s32 	%r790, %r787, 8;
+	mad.lo.s32 	%r791, %r174, %r790, %r833;
+	add.s32 	%r844, %r791, 8;
 	add.s64 	%rd195, %rd36, 512;
-	add.s32 	%r790, %r785, 1;
-	mad.lo.s32 	%r840, %r172, %r790, %r830;
-	mad.lo.s32 	%r838, %r172, %r785, %r830;
-	mov.u32 	%r839, %r844;
+	add.s32 	%r792, %r787, 1;
+	mad.lo.s32 	%r843, %r174, %r792, %r833;
+	mad.lo.s32 	%r841, %r174, %r787, %r833;
+	mov.u32 	%r842, %r847;
 
 $L__BB1_49:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f557, %f558, %f559, %f560}, [%rd195+-512];
-	setp.le.s32 	%p55, %r171, %r839;
-	setp.lt.s32 	%p56, %r831, 1;
+	setp.le.s32 	%p55, %r173, %r842;
+	setp.lt.s32 	%p56, %r834, 1;
 	or.pred  	%p57, %p55, %p56;
 	@%p57 bra 	$L__BB1_52;
 
-	setp.lt.s32 	%p58, %r831, 9;
-	mul.wide.u32 	%rd143, %r838, 4;
+	setp.lt.s32 	%p58, %r834, 9;
+	mul.wide.u32 	%rd143, %r841, 4;
 	add.s64 	%rd144, %rd3, %rd143;
 	st.global.f32 	[%rd144], %f557;
 	@%p58 bra 	$L__BB1_52;
 
-	add.s32 	%r791, %r838, 8;
-	mul.wide.u32 	%rd145, %r791, 4;
+	add.s32 	%r793, %r841, 8;
+	mul.wide.u32 	%rd145, %r793, 4;
 	add.s64 	%rd146, %rd3, %rd145;
 	st.global.f32 	[%rd146], %f559;
 
 $L__BB1_52:
-	add.s32 	%r792, %r839, 1;
-	setp.le.s32 	%p60, %r171, %r792;
+	add.s32 	%r794, %r842, 1;
+	setp.le.s32 	%p60, %r173, %r794;
 	or.pred  	%p61, %p60, %p56;
 	@%p61 bra 	$L__BB1_55;
 
-	setp.lt.s32 	%p62, %r831, 9;
-	mul.wide.u32 	%rd147, %r840, 4;
+	setp.lt.s32 	%p62, %r834, 9;
+	mul.wide.u32 	%rd147, %r843, 4;
 	add.s64 	%rd148, %rd3, %rd147;
 	st.global.f32 	[%rd148], %f558;
 	@%p62 bra 	$L__BB1_55;
 
-	add.s32 	%r793, %r840, 8;
-	mul.wide.u32 	%rd149, %r793, 4;
+	add.s32 	%r795, %r843, 8;
+	mul.wide.u32 	%rd149, %r795, 4;
 	add.s64 	%rd150, %rd3, %rd149;
 	st.global.f32 	[%rd150], %f560;
 
 $L__BB1_55:
 	ld.shared.v4.f32 	{%f561, %f562, %f563, %f564}, [%rd195];
-	add.s32 	%r794, %r839, 8;
-	setp.le.s32 	%p64, %r171, %r794;
+	add.s32 	%r796, %r842, 8;
+	setp.le.s32 	%p64, %r173, %r796;
 	or.pred  	%p65, %p64, %p56;
 	@%p65 bra 	$L__BB1_58;
 
-	setp.lt.s32 	%p66, %r831, 9;
-	add.s32 	%r795, %r841, -8;
-	mul.wide.u32 	%rd151, %r795, 4;
+	setp.lt.s32 	%p66, %r834, 9;
+	add.s32 	%r797, %r844, -8;
+	mul.wide.u32 	%rd151, %r797, 4;
 	add.s64 	%rd152, %rd3, %rd151;
 	st.global.f32 	[%rd152], %f561;
 	@%p66 bra 	$L__BB1_58;
 
-	mul.wide.u32 	%rd153, %r841, 4;
+	mul.wide.u32 	%rd153, %r844, 4;
 	add.s64 	%rd154, %rd3, %rd153;
 	st.global.f32 	[%rd154], %f563;
 
 $L__BB1_58:
-	add.s32 	%r796, %r839, 9;
-	setp.le.s32 	%p68, %r171, %r796;
+	add.s32 	%r798, %r842, 9;
+	setp.le.s32 	%p68, %r173, %r798;
 	or.pred  	%p69, %p68, %p56;
 	@%p69 bra 	$L__BB1_61;
 
-	setp.lt.s32 	%p70, %r831, 9;
-	add.s32 	%r797, %r842, -8;
-	mul.wide.u32 	%rd155, %r797, 4;
+	setp.lt.s32 	%p70, %r834, 9;
+	add.s32 	%r799, %r845, -8;
+	mul.wide.u32 	%rd155, %r799, 4;
 	add.s64 	%rd156, %rd3, %rd155;
 	st.global.f32 	[%rd156], %f562;
 	@%p70 bra 	$L__BB1_61;
 
-	mul.wide.u32 	%rd157, %r842, 4;
+	mul.wide.u32 	%rd157, %r845, 4;
 	add.s64 	%rd158, %rd3, %rd157;
 	st.global.f32 	[%rd158], %f564;
 
 $L__BB1_61:
-	add.s32 	%r843, %r843, 16;
-	add.s32 	%r842, %r842, %r99;
-	add.s32 	%r841, %r841, %r99;
+	add.s32 	%r846, %r846, 16;
+	add.s32 	%r845, %r845, %r101;
+	add.s32 	%r844, %r844, %r101;
 	add.s64 	%rd195, %rd195, 1024;
-	add.s32 	%r840, %r840, %r99;
-	add.s32 	%r839, %r839, 16;
-	add.s32 	%r838, %r838, %r99;
-	setp.ne.s32 	%p71, %r843, 40;
+	add.s32 	%r843, %r843, %r101;
+	add.s32 	%r842, %r842, 16;
+	add.s32 	%r841, %r841, %r101;
+	setp.ne.s32 	%p71, %r846, 40;
 	@%p71 bra 	$L__BB1_49;
 
 $L__BB1_62:
-	setp.eq.s32 	%p108, %r173, 0;
+	setp.eq.s32 	%p108, %r175, 0;
 	st.shared.v4.f32 	[%rd36], {%f249, %f250, %f251, %f252};
 	st.shared.v4.f32 	[%rd36+512], {%f281, %f282, %f283, %f284};
 	st.shared.v4.f32 	[%rd36+1024], {%f313, %f314, %f315, %f316};
 	st.shared.v4.f32 	[%rd36+1536], {%f345, %f346, %f347, %f348};
 	@%p108 bra 	$L__BB1_73;
 
-	add.s32 	%r799, %r89, %r91;
-	add.s32 	%r800, %r799, %r8;
-	add.s32 	%r801, %r800, 9;
-	mad.lo.s32 	%r849, %r172, %r801, %r832;
-	shl.b32 	%r116, %r172, 4;
-	add.s32 	%r848, %r844, 9;
-	add.s32 	%r802, %r800, 8;
-	mov.u32 	%r850, 8;
-	mad.lo.s32 	%r847, %r172, %r802, %r832;
+	add.s32 	%r801, %r91, %r93;
+	add.s32 	%r802, %r801, %r9;
+	add.s32 	%r803, %r802, 9;
+	mad.lo.s32 	%r852, %r174, %r803, %r835;
+	shl.b32 	%r118, %r174, 4;
+	add.s32 	%r851, %r847, 9;
+	add.s32 	%r804, %r802, 8;
+	mov.u32 	%r853, 8;
+	mad.lo.s32 	%r850, %r174, %r804, %r835;
 	add.s64 	%rd196, %rd36, 512;
-	add.s32 	%r803, %r800, 1;
-	mad.lo.s32 	%r846, %r172, %r803, %r832;
-	mad.lo.s32 	%r845, %r172, %r800, %r832;
+	add.s32 	%r805, %r802, 1;
+	mad.lo.s32 	%r849, %r174, %r805, %r835;
+	mad.lo.s32 	%r848, %r174, %r802, %r835;
 
 $L__BB1_64:
 	.pragma "nounroll";
 	add.s64 	%rd43, %rd196, -512;
 	ld.shared.v4.f32 	{%f565, %f566, %f567, %f568}, [%rd196+-512];
-	setp.le.s32 	%p73, %r171, %r844;
-	setp.lt.s32 	%p74, %r833, 1;
+	setp.le.s32 	%p73, %r173, %r847;
+	setp.lt.s32 	%p74, %r836, 1;
 	or.pred  	%p75, %p73, %p74;
 	@%p75 bra 	$L__BB1_66;
 
 	mul.f32 	%f572, %f565, 0f3D922278;
 	fma.rn.f32 	%f573, %f565, %f572, 0f3FCC422A;
 	mul.f32 	%f574, %f565, %f573;
-	setp.eq.s32 	%p76, %r173, 1;
+	setp.eq.s32 	%p76, %r175, 1;
 	selp.f32 	%f575, %f565, %f574, %p76;
 	mul.f32 	%f570, %f575, 0fBFB8AA3B;
 	// begin inline asm
@@ -2157,20 +2166,20 @@ $L__BB1_64:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs15, %f571;
 	// end inline asm
-	mul.wide.u32 	%rd161, %r845, 2;
+	mul.wide.u32 	%rd161, %r848, 2;
 	add.s64 	%rd162, %rd3, %rd161;
 	st.global.u16 	[%rd162], %rs15;
 
 $L__BB1_66:
-	add.s32 	%r804, %r848, -8;
-	setp.le.s32 	%p78, %r171, %r804;
+	add.s32 	%r806, %r851, -8;
+	setp.le.s32 	%p78, %r173, %r806;
 	or.pred  	%p79, %p78, %p74;
 	@%p79 bra 	$L__BB1_68;
 
 	mul.f32 	%f581, %f566, 0f3D922278;
 	fma.rn.f32 	%f582, %f566, %f581, 0f3FCC422A;
 	mul.f32 	%f583, %f566, %f582;
-	setp.eq.s32 	%p80, %r173, 1;
+	setp.eq.s32 	%p80, %r175, 1;
 	selp.f32 	%f584, %f566, %f583, %p80;
 	mul.f32 	%f579, %f584, 0fBFB8AA3B;
 	// begin inline asm
@@ -2182,21 +2191,21 @@ $L__BB1_66:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs16, %f580;
 	// end inline asm
-	mul.wide.u32 	%rd163, %r846, 2;
+	mul.wide.u32 	%rd163, %r849, 2;
 	add.s64 	%rd164, %rd3, %rd163;
 	st.global.u16 	[%rd164], %rs16;
 
 $L__BB1_68:
 	ld.shared.v4.f32 	{%f587, %f588, %f589, %f590}, [%rd43+512];
-	add.s32 	%r805, %r848, -1;
-	setp.le.s32 	%p82, %r171, %r805;
+	add.s32 	%r807, %r851, -1;
+	setp.le.s32 	%p82, %r173, %r807;
 	or.pred  	%p83, %p82, %p74;
 	@%p83 bra 	$L__BB1_70;
 
 	mul.f32 	%f594, %f587, 0f3D922278;
 	fma.rn.f32 	%f595, %f587, %f594, 0f3FCC422A;
 	mul.f32 	%f596, %f587, %f595;
-	setp.eq.s32 	%p84, %r173, 1;
+	setp.eq.s32 	%p84, %r175, 1;
 	selp.f32 	%f597, %f587, %f596, %p84;
 	mul.f32 	%f592, %f597, 0fBFB8AA3B;
 	// begin inline asm
@@ -2208,19 +2217,19 @@ $L__BB1_68:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs17, %f593;
 	// end inline asm
-	mul.wide.u32 	%rd165, %r847, 2;
+	mul.wide.u32 	%rd165, %r850, 2;
 	add.s64 	%rd166, %rd3, %rd165;
 	st.global.u16 	[%rd166], %rs17;
 
 $L__BB1_70:
-	setp.le.s32 	%p86, %r171, %r848;
+	setp.le.s32 	%p86, %r173, %r851;
 	or.pred  	%p87, %p86, %p74;
 	@%p87 bra 	$L__BB1_72;
 
 	mul.f32 	%f603, %f588, 0f3D922278;
 	fma.rn.f32 	%f604, %f588, %f603, 0f3FCC422A;
 	mul.f32 	%f605, %f588, %f604;
-	setp.eq.s32 	%p88, %r173, 1;
+	setp.eq.s32 	%p88, %r175, 1;
 	selp.f32 	%f606, %f588, %f605, %p88;
 	mul.f32 	%f601, %f606, 0fBFB8AA3B;
 	// begin inline asm
@@ -2232,122 +2241,122 @@ $L__BB1_70:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs18, %f602;
 	// end inline asm
-	mul.wide.u32 	%rd167, %r849, 2;
+	mul.wide.u32 	%rd167, %r852, 2;
 	add.s64 	%rd168, %rd3, %rd167;
 	st.global.u16 	[%rd168], %rs18;
 
 $L__BB1_72:
-	add.s32 	%r850, %r850, 16;
-	add.s32 	%r849, %r849, %r116;
-	add.s32 	%r848, %r848, 16;
-	add.s32 	%r847, %r847, %r116;
+	add.s32 	%r853, %r853, 16;
+	add.s32 	%r852, %r852, %r118;
+	add.s32 	%r851, %r851, 16;
+	add.s32 	%r850, %r850, %r118;
 	add.s64 	%rd196, %rd196, 1024;
-	add.s32 	%r846, %r846, %r116;
-	add.s32 	%r845, %r845, %r116;
-	add.s32 	%r844, %r844, 16;
-	setp.eq.s32 	%p89, %r850, 40;
+	add.s32 	%r849, %r849, %r118;
+	add.s32 	%r848, %r848, %r118;
+	add.s32 	%r847, %r847, 16;
+	setp.eq.s32 	%p89, %r853, 40;
 	@%p89 bra 	$L__BB1_87;
 	bra.uni 	$L__BB1_64;
 
 $L__BB1_73:
-	add.s32 	%r807, %r89, %r91;
-	add.s32 	%r808, %r807, %r8;
-	add.s32 	%r809, %r808, 9;
-	mad.lo.s32 	%r810, %r172, %r809, %r832;
-	add.s32 	%r857, %r810, 8;
-	mov.u32 	%r858, 8;
-	shl.b32 	%r136, %r172, 4;
-	add.s32 	%r856, %r844, 9;
-	add.s32 	%r811, %r808, 8;
-	mad.lo.s32 	%r812, %r172, %r811, %r832;
-	add.s32 	%r855, %r812, 8;
+	add.s32 	%r809, %r91, %r93;
+	add.s32 	%r810, %r809, %r9;
+	add.s32 	%r811, %r810, 9;
+	mad.lo.s32 	%r812, %r174, %r811, %r835;
+	add.s32 	%r860, %r812, 8;
+	mov.u32 	%r861, 8;
+	shl.b32 	%r138, %r174, 4;
+	add.s32 	%r859, %r847, 9;
+	add.s32 	%r813, %r810, 8;
+	mad.lo.s32 	%r814, %r174, %r813, %r835;
+	add.s32 	%r858, %r814, 8;
 	add.s64 	%rd197, %rd36, 512;
-	add.s32 	%r813, %r808, 1;
-	mad.lo.s32 	%r853, %r172, %r813, %r832;
-	add.s32 	%r854, %r853, 8;
-	mad.lo.s32 	%r851, %r172, %r808, %r832;
+	add.s32 	%r815, %r810, 1;
+	mad.lo.s32 	%r856, %r174, %r815, %r835;
+	add.s32 	%r857, %r856, 8;
+	mad.lo.s32 	%r854, %r174, %r810, %r835;
 
 $L__BB1_74:
 	.pragma "nounroll";
 	add.s64 	%rd47, %rd197, -512;
 	ld.shared.v4.f32 	{%f609, %f610, %f611, %f612}, [%rd197+-512];
-	setp.le.s32 	%p90, %r171, %r844;
-	setp.lt.s32 	%p91, %r833, 1;
+	setp.le.s32 	%p90, %r173, %r847;
+	setp.lt.s32 	%p91, %r836, 1;
 	or.pred  	%p92, %p90, %p91;
 	@%p92 bra 	$L__BB1_77;
 
-	setp.lt.s32 	%p93, %r833, 9;
-	mul.wide.u32 	%rd171, %r851, 4;
+	setp.lt.s32 	%p93, %r836, 9;
+	mul.wide.u32 	%rd171, %r854, 4;
 	add.s64 	%rd172, %rd3, %rd171;
 	st.global.f32 	[%rd172], %f609;
 	@%p93 bra 	$L__BB1_77;
 
-	add.s32 	%r814, %r851, 8;
-	mul.wide.u32 	%rd173, %r814, 4;
+	add.s32 	%r816, %r854, 8;
+	mul.wide.u32 	%rd173, %r816, 4;
 	add.s64 	%rd174, %rd3, %rd173;
 	st.global.f32 	[%rd174], %f611;
 
 $L__BB1_77:
-	add.s32 	%r815, %r844, 1;
-	setp.le.s32 	%p95, %r171, %r815;
+	add.s32 	%r817, %r847, 1;
+	setp.le.s32 	%p95, %r173, %r817;
 	or.pred  	%p96, %p95, %p91;
 	@%p96 bra 	$L__BB1_80;
 
-	setp.lt.s32 	%p97, %r833, 9;
-	mul.wide.u32 	%rd175, %r853, 4;
+	setp.lt.s32 	%p97, %r836, 9;
+	mul.wide.u32 	%rd175, %r856, 4;
 	add.s64 	%rd176, %rd3, %rd175;
 	st.global.f32 	[%rd176], %f610;
 	@%p97 bra 	$L__BB1_80;
 
-	mul.wide.u32 	%rd177, %r854, 4;
+	mul.wide.u32 	%rd177, %r857, 4;
 	add.s64 	%rd178, %rd3, %rd177;
 	st.global.f32 	[%rd178], %f612;
 
 $L__BB1_80:
 	ld.shared.v4.f32 	{%f613, %f614, %f615, %f616}, [%rd47+512];
-	add.s32 	%r816, %r856, -1;
-	setp.le.s32 	%p99, %r171, %r816;
+	add.s32 	%r818, %r859, -1;
+	setp.le.s32 	%p99, %r173, %r818;
 	or.pred  	%p100, %p99, %p91;
 	@%p100 bra 	$L__BB1_83;
 
-	setp.lt.s32 	%p101, %r833, 9;
-	add.s32 	%r817, %r855, -8;
-	mul.wide.u32 	%rd179, %r817, 4;
+	setp.lt.s32 	%p101, %r836, 9;
+	add.s32 	%r819, %r858, -8;
+	mul.wide.u32 	%rd179, %r819, 4;
 	add.s64 	%rd180, %rd3, %rd179;
 	st.global.f32 	[%rd180], %f613;
 	@%p101 bra 	$L__BB1_83;
 
-	mul.wide.u32 	%rd181, %r855, 4;
+	mul.wide.u32 	%rd181, %r858, 4;
 	add.s64 	%rd182, %rd3, %rd181;
 	st.global.f32 	[%rd182], %f615;
 
 $L__BB1_83:
-	setp.le.s32 	%p103, %r171, %r856;
+	setp.le.s32 	%p103, %r173, %r859;
 	or.pred  	%p104, %p103, %p91;
 	@%p104 bra 	$L__BB1_86;
 
-	setp.lt.s32 	%p105, %r833, 9;
-	add.s32 	%r818, %r857, -8;
-	mul.wide.u32 	%rd183, %r818, 4;
+	setp.lt.s32 	%p105, %r836, 9;
+	add.s32 	%r820, %r860, -8;
+	mul.wide.u32 	%rd183, %r820, 4;
 	add.s64 	%rd184, %rd3, %rd183;
 	st.global.f32 	[%rd184], %f614;
 	@%p105 bra 	$L__BB1_86;
 
-	mul.wide.u32 	%rd185, %r857, 4;
+	mul.wide.u32 	%rd185, %r860, 4;
 	add.s64 	%rd186, %rd3, %rd185;
 	st.global.f32 	[%rd186], %f616;
 
 $L__BB1_86:
-	add.s32 	%r858, %r858, 16;
-	add.s32 	%r857, %r857, %r136;
-	add.s32 	%r856, %r856, 16;
-	add.s32 	%r855, %r855, %r136;
+	add.s32 	%r861, %r861, 16;
+	add.s32 	%r860, %r860, %r138;
+	add.s32 	%r859, %r859, 16;
+	add.s32 	%r858, %r858, %r138;
 	add.s64 	%rd197, %rd197, 1024;
-	add.s32 	%r854, %r854, %r136;
-	add.s32 	%r853, %r853, %r136;
-	add.s32 	%r844, %r844, 16;
-	add.s32 	%r851, %r851, %r136;
-	setp.ne.s32 	%p106, %r858, 40;
+	add.s32 	%r857, %r857, %r138;
+	add.s32 	%r856, %r856, %r138;
+	add.s32 	%r847, %r847, 16;
+	add.s32 	%r854, %r854, %r138;
+	setp.ne.s32 	%p106, %r861, 40;
 	@%p106 bra 	$L__BB1_74;
 
 $L__BB1_87:
@@ -2364,7 +2373,7 @@ $L__BB1_87:
 	.reg .pred 	%p<180>;
 	.reg .b16 	%rs<24>;
 	.reg .f32 	%f<2257>;
-	.reg .b32 	%r<1689>;
+	.reg .b32 	%r<1688>;
 	.reg .b64 	%rd<275>;
 
 
@@ -2407,9 +2416,9 @@ $L__BB1_87:
 	bra.uni 	$L__BB2_1;
 
 $L__BB2_10:
-	mad.lo.s32 	%r1635, %r10, %r13, %r11;
+	mad.lo.s32 	%r1634, %r10, %r13, %r11;
 	add.s32 	%r37, %r239, -1;
-	min.s32 	%r271, %r1635, %r37;
+	min.s32 	%r271, %r1634, %r37;
 	cvt.u64.u32 	%rd73, %r271;
 	mul.lo.s64 	%rd14, %rd73, %rd4;
 	@%p5 bra 	$L__BB2_12;
@@ -2419,61 +2428,61 @@ $L__BB2_10:
 
 $L__BB2_1:
 	setp.lt.s32 	%p7, %r10, %r12;
-	selp.b32 	%r1629, %r239, %r240, %p7;
+	selp.b32 	%r1628, %r239, %r240, %p7;
 	selp.b32 	%r255, 0, %r12, %p7;
-	mov.u32 	%r1634, 0;
-	sub.s32 	%r1630, %r10, %r255;
+	mov.u32 	%r1633, 0;
+	sub.s32 	%r1629, %r10, %r255;
 	selp.b32 	%r16, 0, %r239, %p7;
 	selp.b64 	%rd260, %rd60, %rd61, %p7;
 	setp.eq.s32 	%p8, %r16, 0;
-	mov.u32 	%r1631, %r1634;
+	mov.u32 	%r1630, %r1633;
 	@%p8 bra 	$L__BB2_5;
 
-	mov.u32 	%r1631, %r16;
+	mov.u32 	%r1630, %r16;
 	@%p1 bra 	$L__BB2_5;
 
-	add.s32 	%r256, %r1629, 15;
+	add.s32 	%r256, %r1628, 15;
 	shr.s32 	%r17, %r256, 4;
-	setp.lt.s32 	%p9, %r1630, %r17;
-	mov.u32 	%r1631, %r16;
+	setp.lt.s32 	%p9, %r1629, %r17;
+	mov.u32 	%r1630, %r16;
 	@%p9 bra 	$L__BB2_5;
 
-	sub.s32 	%r1630, %r1630, %r17;
-	add.s32 	%r1631, %r16, %r1629;
-	mov.u32 	%r1629, %r241;
+	sub.s32 	%r1629, %r1629, %r17;
+	add.s32 	%r1630, %r16, %r1628;
+	mov.u32 	%r1628, %r241;
 	mov.u64 	%rd260, %rd62;
 
 $L__BB2_5:
 	add.s32 	%r258, %r10, 1;
 	setp.lt.s32 	%p10, %r258, %r12;
-	selp.b32 	%r1632, %r239, %r240, %p10;
+	selp.b32 	%r1631, %r239, %r240, %p10;
 	selp.b32 	%r259, 0, %r12, %p10;
-	sub.s32 	%r1633, %r258, %r259;
+	sub.s32 	%r1632, %r258, %r259;
 	selp.b32 	%r25, 0, %r239, %p10;
 	selp.b64 	%rd261, %rd60, %rd61, %p10;
 	setp.eq.s32 	%p11, %r25, 0;
 	@%p11 bra 	$L__BB2_9;
 
-	mov.u32 	%r1634, %r25;
+	mov.u32 	%r1633, %r25;
 	@%p1 bra 	$L__BB2_9;
 
-	add.s32 	%r260, %r1632, 15;
+	add.s32 	%r260, %r1631, 15;
 	shr.s32 	%r26, %r260, 4;
-	setp.lt.s32 	%p12, %r1633, %r26;
-	mov.u32 	%r1634, %r25;
+	setp.lt.s32 	%p12, %r1632, %r26;
+	mov.u32 	%r1633, %r25;
 	@%p12 bra 	$L__BB2_9;
 
-	sub.s32 	%r1633, %r1633, %r26;
-	add.s32 	%r1634, %r25, %r1632;
-	mov.u32 	%r1632, %r241;
+	sub.s32 	%r1632, %r1632, %r26;
+	add.s32 	%r1633, %r25, %r1631;
+	mov.u32 	%r1631, %r241;
 	mov.u64 	%rd261, %rd62;
 
 $L__BB2_9:
-	mad.lo.s32 	%r261, %r1630, %r13, %r11;
-	add.s32 	%r262, %r1629, -1;
+	mad.lo.s32 	%r261, %r1629, %r13, %r11;
+	add.s32 	%r262, %r1628, -1;
 	add.s32 	%r263, %r261, 8;
-	mad.lo.s32 	%r264, %r1633, %r13, %r11;
-	add.s32 	%r265, %r1632, -1;
+	mad.lo.s32 	%r264, %r1632, %r13, %r11;
+	add.s32 	%r265, %r1631, -1;
 	min.s32 	%r266, %r264, %r265;
 	cvt.u64.u32 	%rd65, %r266;
 	mul.lo.s64 	%rd66, %rd65, %rd4;
@@ -2483,10 +2492,10 @@ $L__BB2_9:
 	cvt.u64.u32 	%rd67, %r268;
 	mul.lo.s64 	%rd68, %rd67, %rd4;
 	add.s64 	%rd267, %rd261, %rd68;
-	add.s32 	%r1637, %r264, %r1634;
-	sub.s32 	%r1638, %r1632, %r264;
-	sub.s32 	%r1636, %r1629, %r261;
-	add.s32 	%r1635, %r261, %r1631;
+	add.s32 	%r1636, %r264, %r1633;
+	sub.s32 	%r1637, %r1631, %r264;
+	sub.s32 	%r1635, %r1628, %r261;
+	add.s32 	%r1634, %r261, %r1630;
 	min.s32 	%r269, %r263, %r262;
 	cvt.u64.u32 	%rd69, %r269;
 	mul.lo.s64 	%rd70, %rd69, %rd4;
@@ -2498,15 +2507,15 @@ $L__BB2_9:
 	bra.uni 	$L__BB2_17;
 
 $L__BB2_12:
-	add.s32 	%r272, %r1635, 8;
+	add.s32 	%r272, %r1634, 8;
 	min.s32 	%r273, %r272, %r37;
 	cvt.u64.u32 	%rd74, %r273;
 	mul.lo.s64 	%rd75, %rd74, %rd4;
 	add.s64 	%rd265, %rd60, %rd75;
 
 $L__BB2_13:
-	add.s32 	%r1637, %r1635, %r13;
-	min.s32 	%r274, %r1637, %r37;
+	add.s32 	%r1636, %r1634, %r13;
+	min.s32 	%r274, %r1636, %r37;
 	cvt.u64.u32 	%rd76, %r274;
 	mul.lo.s64 	%rd18, %rd76, %rd4;
 	@%p5 bra 	$L__BB2_15;
@@ -2515,17 +2524,17 @@ $L__BB2_13:
 	bra.uni 	$L__BB2_16;
 
 $L__BB2_15:
-	add.s32 	%r275, %r1637, 8;
+	add.s32 	%r275, %r1636, 8;
 	min.s32 	%r276, %r275, %r37;
 	cvt.u64.u32 	%rd77, %r276;
 	mul.lo.s64 	%rd78, %rd77, %rd4;
 	add.s64 	%rd267, %rd60, %rd78;
 
 $L__BB2_16:
-	sub.s32 	%r1638, %r239, %r1637;
+	sub.s32 	%r1637, %r239, %r1636;
 	add.s64 	%rd264, %rd60, %rd14;
 	add.s64 	%rd266, %rd60, %rd18;
-	sub.s32 	%r1636, %r239, %r1635;
+	sub.s32 	%r1635, %r239, %r1634;
 
 $L__BB2_17:
 	add.s32 	%r278, %r242, 63;
@@ -2533,98 +2542,98 @@ $L__BB2_17:
 	mov.u32 	%r280, %ctaid.z;
 	mul.lo.s32 	%r281, %r279, %r280;
 	mov.u32 	%r282, %nctaid.z;
-	div.u32 	%r1642, %r281, %r282;
+	div.u32 	%r1641, %r281, %r282;
 	add.s32 	%r283, %r281, %r279;
 	div.u32 	%r49, %r283, %r282;
 	mul.lo.s32 	%r50, %r7, 3;
 	and.b32  	%r51, %r6, 3;
-	shl.b32 	%r284, %r6, 4;
-	and.b32  	%r52, %r284, 48;
+	shr.u32 	%r284, %r6, 2;
+	shl.b32 	%r285, %r6, 4;
+	and.b32  	%r52, %r285, 48;
 	mov.u64 	%rd79, shared;
-	cvt.u32.u64 	%r285, %rd79;
-	add.s32 	%r286, %r52, %r285;
-	mul.lo.s32 	%r53, %r11, 192;
-	add.s32 	%r54, %r286, %r53;
-	add.s32 	%r55, %r54, 1536;
+	cvt.u32.u64 	%r286, %rd79;
+	add.s32 	%r287, %r52, %r286;
+	add.s32 	%r53, %r287, 49152;
+	and.b32  	%r54, %r284, 7;
+	mul.lo.s32 	%r55, %r54, 192;
 	cvta.to.global.u64 	%rd28, %rd264;
+	add.s32 	%r56, %r55, 1536;
 	cvta.to.global.u64 	%rd29, %rd265;
 	cvta.to.global.u64 	%rd30, %rd266;
 	cvta.to.global.u64 	%rd31, %rd267;
-	and.b32  	%r56, %r6, 31;
-	mov.u32 	%r1639, 0;
+	mov.u32 	%r1638, 0;
 
 $L__BB2_18:
 	.pragma "nounroll";
-	add.s32 	%r58, %r1639, %r1642;
+	add.s32 	%r58, %r1638, %r1641;
 	setp.le.u32 	%p15, %r49, %r58;
 	@%p15 bra 	$L__BB2_20;
 
-	cvt.u32.u64 	%r303, %rd4;
+	cvt.u32.u64 	%r304, %rd4;
 	mul.wide.u32 	%rd88, %r58, -1431655765;
 	shr.u64 	%rd89, %rd88, 33;
-	cvt.u32.u64 	%r304, %rd89;
-	mul.lo.s32 	%r305, %r304, 3;
-	sub.s32 	%r306, %r58, %r305;
-	add.s32 	%r307, %r306, %r50;
-	shl.b32 	%r308, %r58, 7;
-	sub.s32 	%r309, %r303, %r308;
-	min.s32 	%r310, %r309, 128;
-	sub.s32 	%r311, %r310, %r52;
-	or.b32  	%r312, %r308, %r52;
-	cvt.s64.s32 	%rd90, %r312;
-	mul.lo.s32 	%r313, %r307, 6144;
-	add.s32 	%r314, %r313, 49152;
-	add.s32 	%r287, %r54, %r314;
-	setp.gt.s32 	%p16, %r311, 0;
+	cvt.u32.u64 	%r305, %rd89;
+	mul.lo.s32 	%r306, %r305, 3;
+	sub.s32 	%r307, %r58, %r306;
+	add.s32 	%r308, %r307, %r50;
+	shl.b32 	%r309, %r58, 7;
+	sub.s32 	%r310, %r304, %r309;
+	min.s32 	%r311, %r310, 128;
+	sub.s32 	%r312, %r311, %r52;
+	or.b32  	%r313, %r309, %r52;
+	cvt.s64.s32 	%rd90, %r313;
+	mad.lo.s32 	%r314, %r308, 6144, %r53;
+	add.s32 	%r288, %r314, %r55;
+	setp.gt.s32 	%p16, %r312, 0;
 	selp.u16 	%rs1, 1, 0, %p16;
-	mul.wide.u16 	%r288, %rs1, 16;
+	mul.wide.u16 	%r289, %rs1, 16;
 	add.s64 	%rd80, %rd28, %rd90;
 	// begin inline asm
-	cp.async.cg.shared.global [%r287], [%rd80], 16, %r288;
+	cp.async.cg.shared.global [%r288], [%rd80], 16, %r289;
 	// end inline asm
-	setp.gt.s32 	%p17, %r311, 64;
+	setp.gt.s32 	%p17, %r312, 64;
 	selp.u16 	%rs2, 1, 0, %p17;
-	mul.wide.u16 	%r290, %rs2, 16;
-	add.s32 	%r289, %r287, 64;
+	mul.wide.u16 	%r291, %rs2, 16;
+	add.s32 	%r290, %r288, 64;
 	add.s64 	%rd81, %rd80, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r289], [%rd81], 16, %r290;
+	cp.async.cg.shared.global [%r290], [%rd81], 16, %r291;
 	// end inline asm
-	add.s32 	%r291, %r55, %r314;
+	add.s32 	%r292, %r314, %r56;
 	add.s64 	%rd82, %rd29, %rd90;
 	// begin inline asm
-	cp.async.cg.shared.global [%r291], [%rd82], 16, %r288;
+	cp.async.cg.shared.global [%r292], [%rd82], 16, %r289;
 	// end inline asm
-	add.s32 	%r293, %r291, 64;
+	add.s32 	%r294, %r292, 64;
 	add.s64 	%rd83, %rd82, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r293], [%rd83], 16, %r290;
+	cp.async.cg.shared.global [%r294], [%rd83], 16, %r291;
 	// end inline asm
-	add.s32 	%r315, %r313, 52224;
-	add.s32 	%r295, %r54, %r315;
+	add.s32 	%r315, %r314, 3072;
+	add.s32 	%r296, %r315, %r55;
 	add.s64 	%rd84, %rd30, %rd90;
 	// begin inline asm
-	cp.async.cg.shared.global [%r295], [%rd84], 16, %r288;
+	cp.async.cg.shared.global [%r296], [%rd84], 16, %r289;
 	// end inline asm
-	add.s32 	%r297, %r295, 64;
+	add.s32 	%r298, %r296, 64;
 	add.s64 	%rd85, %rd84, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r297], [%rd85], 16, %r290;
+	cp.async.cg.shared.global [%r298], [%rd85], 16, %r291;
 	// end inline asm
-	add.s32 	%r299, %r55, %r315;
+	add.s32 	%r300, %r315, %r56;
 	add.s64 	%rd86, %rd31, %rd90;
 	// begin inline asm
-	cp.async.cg.shared.global [%r299], [%rd86], 16, %r288;
+	cp.async.cg.shared.global [%r300], [%rd86], 16, %r289;
 	// end inline asm
-	add.s32 	%r301, %r299, 64;
+	add.s32 	%r302, %r300, 64;
 	add.s64 	%rd87, %rd86, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r301], [%rd87], 16, %r290;
+	cp.async.cg.shared.global [%r302], [%rd87], 16, %r291;
 	// end inline asm
 
 $L__BB2_20:
-	add.s32 	%r1639, %r1639, 1;
-	setp.lt.u32 	%p18, %r1639, 2;
+	add.s32 	%r1638, %r1638, 1;
+	setp.lt.u32 	%p18, %r1638, 2;
 	@%p18 bra 	$L__BB2_18;
 
 	// begin inline asm
@@ -2638,7 +2647,7 @@ $L__BB2_20:
 	shr.u32 	%r62, %r9, 3;
 	shr.u32 	%r63, %r6, 3;
 	add.s32 	%r319, %r63, %r62;
-	mov.u32 	%r1640, 0;
+	mov.u32 	%r1639, 0;
 	and.b32  	%r320, %r6, 8;
 	shr.u32 	%r321, %r320, 3;
 	cvt.u16.u32 	%rs3, %r321;
@@ -2653,7 +2662,7 @@ $L__BB2_20:
 
 $L__BB2_22:
 	.pragma "nounroll";
-	add.s32 	%r67, %r1640, %r1642;
+	add.s32 	%r67, %r1639, %r1641;
 	setp.le.u32 	%p19, %r49, %r67;
 	setp.gt.u32 	%p20, %r6, 1023;
 	or.pred  	%p21, %p19, %p20;
@@ -2667,15 +2676,15 @@ $L__BB2_22:
 	mul.lo.s32 	%r328, %r327, 3;
 	sub.s32 	%r329, %r67, %r328;
 	shl.b32 	%r330, %r329, 14;
-	add.s32 	%r69, %r330, %r285;
-	mov.u32 	%r1641, %r63;
+	add.s32 	%r69, %r330, %r286;
+	mov.u32 	%r1640, %r63;
 
 $L__BB2_24:
 	.pragma "nounroll";
-	add.s32 	%r333, %r1641, %r8;
+	add.s32 	%r333, %r1640, %r8;
 	min.u32 	%r334, %r333, %r60;
 	mad.lo.s32 	%r335, %r334, %r243, %r68;
-	shl.b32 	%r336, %r1641, 7;
+	shl.b32 	%r336, %r1640, 7;
 	add.s32 	%r337, %r69, %r336;
 	add.s32 	%r332, %r337, %r64;
 	mul.wide.u32 	%rd95, %r335, 2;
@@ -2683,7 +2692,7 @@ $L__BB2_24:
 	// begin inline asm
 	cp.async.cg.shared.global [%r332], [%rd94], 16;
 	// end inline asm
-	add.s32 	%r71, %r1641, %r62;
+	add.s32 	%r71, %r1640, %r62;
 	setp.gt.u32 	%p22, %r71, 127;
 	@%p22 bra 	$L__BB2_28;
 
@@ -2728,19 +2737,19 @@ $L__BB2_24:
 	// begin inline asm
 	cp.async.cg.shared.global [%r350], [%rd100], 16;
 	// end inline asm
-	add.s32 	%r1641, %r73, %r62;
-	setp.lt.u32 	%p25, %r1641, 128;
+	add.s32 	%r1640, %r73, %r62;
+	setp.lt.u32 	%p25, %r1640, 128;
 	@%p25 bra 	$L__BB2_24;
 
 $L__BB2_28:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r1640, %r1640, 1;
-	setp.lt.u32 	%p26, %r1640, 2;
+	add.s32 	%r1639, %r1639, 1;
+	setp.lt.u32 	%p26, %r1639, 2;
 	@%p26 bra 	$L__BB2_22;
 
-	setp.ge.u32 	%p27, %r1642, %r49;
+	setp.ge.u32 	%p27, %r1641, %r49;
 	mov.f32 	%f1180, 0f00000000;
 	mov.f32 	%f1179, %f1180;
 	mov.f32 	%f1178, %f1180;
@@ -2871,20 +2880,21 @@ $L__BB2_28:
 	mov.f32 	%f1244, %f1180;
 	@%p27 bra 	$L__BB2_40;
 
-	add.s32 	%r356, %r53, 1536;
-	shl.b32 	%r357, %r56, 5;
-	and.b32  	%r76, %r357, 896;
-	and.b32  	%r358, %r56, 4;
-	add.s32 	%r77, %r52, %r53;
-	add.s32 	%r78, %r356, %r52;
-	or.b32  	%r359, %r51, %r358;
-	shl.b32 	%r79, %r359, 4;
-	or.b32  	%r360, %r52, 64;
-	add.s32 	%r80, %r360, %r53;
-	add.s32 	%r81, %r356, %r360;
-	or.b32  	%r361, %r51, 4;
-	xor.b32  	%r362, %r361, %r358;
-	shl.b32 	%r82, %r362, 4;
+	mul.lo.s32 	%r356, %r11, 192;
+	add.s32 	%r357, %r356, 1536;
+	shl.b32 	%r76, %r54, 7;
+	shl.b32 	%r358, %r54, 2;
+	and.b32  	%r359, %r358, 4;
+	or.b32  	%r77, %r52, %r356;
+	or.b32  	%r78, %r357, %r52;
+	or.b32  	%r360, %r51, %r359;
+	shl.b32 	%r79, %r360, 4;
+	or.b32  	%r361, %r52, 64;
+	add.s32 	%r80, %r361, %r356;
+	add.s32 	%r81, %r357, %r361;
+	or.b32  	%r362, %r51, 4;
+	xor.b32  	%r363, %r362, %r359;
+	shl.b32 	%r82, %r363, 4;
 
 $L__BB2_31:
 	.pragma "nounroll";
@@ -2892,74 +2902,74 @@ $L__BB2_31:
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r363, %r1642, 2;
-	setp.le.u32 	%p28, %r49, %r363;
+	add.s32 	%r364, %r1641, 2;
+	setp.le.u32 	%p28, %r49, %r364;
 	@%p28 bra 	$L__BB2_33;
 
-	add.s32 	%r1627, %r1642, 2;
-	cvt.u32.u64 	%r380, %rd4;
-	mul.wide.u32 	%rd110, %r1627, -1431655765;
+	add.s32 	%r1626, %r1641, 2;
+	cvt.u32.u64 	%r381, %rd4;
+	mul.wide.u32 	%rd110, %r1626, -1431655765;
 	shr.u64 	%rd111, %rd110, 33;
-	cvt.u32.u64 	%r382, %rd111;
-	mul.lo.s32 	%r383, %r382, 3;
-	sub.s32 	%r384, %r1627, %r383;
-	add.s32 	%r385, %r384, %r50;
-	shl.b32 	%r386, %r1627, 7;
-	sub.s32 	%r387, %r380, %r386;
-	min.s32 	%r388, %r387, 128;
-	sub.s32 	%r392, %r388, %r52;
-	or.b32  	%r393, %r386, %r52;
-	cvt.s64.s32 	%rd112, %r393;
-	mul.lo.s32 	%r394, %r385, 6144;
-	add.s32 	%r395, %r394, 49152;
-	add.s32 	%r364, %r54, %r395;
-	setp.gt.s32 	%p29, %r392, 0;
+	cvt.u32.u64 	%r383, %rd111;
+	mul.lo.s32 	%r384, %r383, 3;
+	sub.s32 	%r385, %r1626, %r384;
+	add.s32 	%r386, %r385, %r50;
+	shl.b32 	%r387, %r1626, 7;
+	sub.s32 	%r388, %r381, %r387;
+	min.s32 	%r389, %r388, 128;
+	sub.s32 	%r393, %r389, %r52;
+	or.b32  	%r394, %r387, %r52;
+	cvt.s64.s32 	%rd112, %r394;
+	mad.lo.s32 	%r398, %r386, 6144, %r53;
+	and.b32  	%r399, %r6, 31;
+	shr.u32 	%r400, %r399, 2;
+	mul.lo.s32 	%r401, %r400, 192;
+	add.s32 	%r365, %r398, %r401;
+	setp.gt.s32 	%p29, %r393, 0;
 	selp.u16 	%rs6, 1, 0, %p29;
-	mul.wide.u16 	%r365, %rs6, 16;
+	mul.wide.u16 	%r366, %rs6, 16;
 	add.s64 	%rd102, %rd28, %rd112;
 	// begin inline asm
-	cp.async.cg.shared.global [%r364], [%rd102], 16, %r365;
+	cp.async.cg.shared.global [%r365], [%rd102], 16, %r366;
 	// end inline asm
-	setp.gt.s32 	%p30, %r392, 64;
+	setp.gt.s32 	%p30, %r393, 64;
 	selp.u16 	%rs7, 1, 0, %p30;
-	mul.wide.u16 	%r367, %rs7, 16;
-	add.s32 	%r366, %r364, 64;
+	mul.wide.u16 	%r368, %rs7, 16;
+	add.s32 	%r367, %r365, 64;
 	add.s64 	%rd103, %rd102, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r366], [%rd103], 16, %r367;
+	cp.async.cg.shared.global [%r367], [%rd103], 16, %r368;
 	// end inline asm
-	add.s32 	%r398, %r286, 1536;
-	mad.lo.s32 	%r401, %r11, 192, %r398;
-	add.s32 	%r368, %r401, %r395;
+	add.s32 	%r369, %r398, %r56;
 	add.s64 	%rd104, %rd29, %rd112;
 	// begin inline asm
-	cp.async.cg.shared.global [%r368], [%rd104], 16, %r365;
+	cp.async.cg.shared.global [%r369], [%rd104], 16, %r366;
 	// end inline asm
-	add.s32 	%r370, %r368, 64;
+	add.s32 	%r371, %r369, 64;
 	add.s64 	%rd105, %rd104, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r370], [%rd105], 16, %r367;
+	cp.async.cg.shared.global [%r371], [%rd105], 16, %r368;
 	// end inline asm
-	add.s32 	%r402, %r394, 52224;
-	add.s32 	%r372, %r54, %r402;
+	add.s32 	%r402, %r398, 3072;
+	add.s32 	%r373, %r402, %r401;
 	add.s64 	%rd106, %rd30, %rd112;
 	// begin inline asm
-	cp.async.cg.shared.global [%r372], [%rd106], 16, %r365;
+	cp.async.cg.shared.global [%r373], [%rd106], 16, %r366;
 	// end inline asm
-	add.s32 	%r374, %r372, 64;
+	add.s32 	%r375, %r373, 64;
 	add.s64 	%rd107, %rd106, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r374], [%rd107], 16, %r367;
+	cp.async.cg.shared.global [%r375], [%rd107], 16, %r368;
 	// end inline asm
-	add.s32 	%r376, %r401, %r402;
+	add.s32 	%r377, %r402, %r56;
 	add.s64 	%rd108, %rd31, %rd112;
 	// begin inline asm
-	cp.async.cg.shared.global [%r376], [%rd108], 16, %r365;
+	cp.async.cg.shared.global [%r377], [%rd108], 16, %r366;
 	// end inline asm
-	add.s32 	%r378, %r376, 64;
+	add.s32 	%r379, %r377, 64;
 	add.s64 	%rd109, %rd108, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r378], [%rd109], 16, %r367;
+	cp.async.cg.shared.global [%r379], [%rd109], 16, %r368;
 	// end inline asm
 
 $L__BB2_33:
@@ -2967,24 +2977,24 @@ $L__BB2_33:
 	or.pred  	%p33, %p28, %p179;
 	@%p33 bra 	$L__BB2_39;
 
-	add.s32 	%r1628, %r1642, 2;
-	shl.b32 	%r406, %r1628, 6;
+	add.s32 	%r1627, %r1641, 2;
+	shl.b32 	%r406, %r1627, 6;
 	or.b32  	%r84, %r406, %r61;
-	mul.wide.u32 	%rd114, %r1628, -1431655765;
+	mul.wide.u32 	%rd114, %r1627, -1431655765;
 	shr.u64 	%rd115, %rd114, 33;
 	cvt.u32.u64 	%r410, %rd115;
 	mul.lo.s32 	%r411, %r410, 3;
-	sub.s32 	%r412, %r1628, %r411;
+	sub.s32 	%r412, %r1627, %r411;
 	shl.b32 	%r413, %r412, 14;
-	add.s32 	%r85, %r413, %r285;
-	shr.u32 	%r1643, %r6, 3;
+	add.s32 	%r85, %r413, %r286;
+	shr.u32 	%r1642, %r6, 3;
 
 $L__BB2_35:
 	.pragma "nounroll";
-	add.s32 	%r416, %r1643, %r8;
+	add.s32 	%r416, %r1642, %r8;
 	min.u32 	%r417, %r416, %r60;
 	mad.lo.s32 	%r418, %r417, %r243, %r84;
-	shl.b32 	%r419, %r1643, 7;
+	shl.b32 	%r419, %r1642, 7;
 	add.s32 	%r420, %r85, %r419;
 	add.s32 	%r415, %r420, %r64;
 	mul.wide.u32 	%rd118, %r418, 2;
@@ -2992,7 +3002,7 @@ $L__BB2_35:
 	// begin inline asm
 	cp.async.cg.shared.global [%r415], [%rd117], 16;
 	// end inline asm
-	add.s32 	%r88, %r1643, %r62;
+	add.s32 	%r88, %r1642, %r62;
 	setp.gt.u32 	%p34, %r88, 127;
 	@%p34 bra 	$L__BB2_39;
 
@@ -3037,25 +3047,25 @@ $L__BB2_35:
 	// begin inline asm
 	cp.async.cg.shared.global [%r433], [%rd123], 16;
 	// end inline asm
-	add.s32 	%r1643, %r90, %r62;
-	setp.lt.u32 	%p37, %r1643, 128;
+	add.s32 	%r1642, %r90, %r62;
+	setp.lt.u32 	%p37, %r1642, 128;
 	@%p37 bra 	$L__BB2_35;
 
 $L__BB2_39:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	mul.wide.u32 	%rd125, %r1642, -1431655765;
+	mul.wide.u32 	%rd125, %r1641, -1431655765;
 	shr.u64 	%rd126, %rd125, 33;
 	cvt.u32.u64 	%r1239, %rd126;
 	mul.lo.s32 	%r1240, %r1239, 3;
-	sub.s32 	%r1241, %r1642, %r1240;
+	sub.s32 	%r1241, %r1641, %r1240;
 	add.s32 	%r1242, %r1241, %r50;
 	shl.b32 	%r1243, %r1241, 14;
 	or.b32  	%r1244, %r1243, %r76;
 	mul.lo.s32 	%r1245, %r1242, 6144;
 	add.s32 	%r1246, %r1245, 49152;
-	add.s32 	%r1247, %r77, %r1246;
+	or.b32  	%r1247, %r77, %r1246;
 	cvt.u64.u32 	%rd127, %r1247;
 	add.s64 	%rd129, %rd79, %rd127;
 	ld.shared.v4.u32 	{%r1248, %r1249, %r1250, %r1251}, [%rd129];
@@ -3734,21 +3744,21 @@ $L__BB2_39:
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1241,%f1242,%f1243,%f1244}, {%r849,%r853,%r850,%r854}, {%r1512,%r1513}, {%f1241,%f1242,%f1243,%f1244};
 	// end inline asm
-	add.s32 	%r1642, %r1642, 1;
-	setp.lt.u32 	%p38, %r1642, %r49;
+	add.s32 	%r1641, %r1641, 1;
+	setp.lt.u32 	%p38, %r1641, %r49;
 	@%p38 bra 	$L__BB2_31;
 
 $L__BB2_40:
-	mov.u32 	%r1626, %tid.x;
 	mov.u32 	%r1625, %ctaid.z;
-	and.b32  	%r1624, %r1626, 31;
-	shr.u32 	%r1623, %r1626, 5;
+	mov.u32 	%r1624, %tid.x;
+	shr.u32 	%r1623, %r1624, 5;
 	bar.sync 	0;
-	prmt.b32 	%r1517, %r1623, %r1624, 8452;
+	and.b32  	%r1516, %r1624, 31;
+	prmt.b32 	%r1517, %r1623, %r1516, 8452;
 	shl.b32 	%r1518, %r1517, 4;
 	cvt.u64.u32 	%rd34, %r1518;
 	add.s64 	%rd35, %rd79, %rd34;
-	shl.b32 	%r1519, %r1626, 1;
+	shl.b32 	%r1519, %r1624, 1;
 	and.b32  	%r93, %r1519, 6;
 	add.s32 	%r94, %r93, %r8;
 	mul.lo.s32 	%r95, %r244, %r1625;
@@ -3762,23 +3772,23 @@ $L__BB2_40:
 	st.shared.v4.f32 	[%rd35+3584], {%f977, %f978, %f979, %f980};
 	@%p5 bra 	$L__BB2_51;
 
-	mov.u32 	%r1644, 0;
+	mov.u32 	%r1643, 0;
 
 $L__BB2_42:
 	.pragma "nounroll";
-	shl.b32 	%r1522, %r1644, 5;
+	shl.b32 	%r1522, %r1643, 5;
 	mul.wide.s32 	%rd149, %r1522, 16;
 	add.s64 	%rd36, %rd35, %rd149;
 	ld.shared.v4.f32 	{%f1793, %f1794, %f1795, %f1796}, [%rd36];
-	shl.b32 	%r1523, %r1644, 3;
+	shl.b32 	%r1523, %r1643, 3;
 	add.s32 	%r97, %r94, %r1523;
 	setp.le.s32 	%p40, %r244, %r97;
-	setp.lt.s32 	%p41, %r1636, 1;
+	setp.lt.s32 	%p41, %r1635, 1;
 	or.pred  	%p42, %p40, %p41;
 	@%p42 bra 	$L__BB2_44;
 
 	add.s32 	%r1524, %r97, %r95;
-	mad.lo.s32 	%r1525, %r1524, %r245, %r1635;
+	mad.lo.s32 	%r1525, %r1524, %r245, %r1634;
 	mul.f32 	%f1800, %f1793, 0f3D922278;
 	fma.rn.f32 	%f1801, %f1793, %f1800, 0f3FCC422A;
 	mul.f32 	%f1802, %f1793, %f1801;
@@ -3805,7 +3815,7 @@ $L__BB2_44:
 	@%p46 bra 	$L__BB2_46;
 
 	add.s32 	%r1526, %r98, %r95;
-	mad.lo.s32 	%r1527, %r1526, %r245, %r1635;
+	mad.lo.s32 	%r1527, %r1526, %r245, %r1634;
 	mul.f32 	%f1809, %f1794, 0f3D922278;
 	fma.rn.f32 	%f1810, %f1794, %f1809, 0f3FCC422A;
 	mul.f32 	%f1811, %f1794, %f1810;
@@ -3833,7 +3843,7 @@ $L__BB2_46:
 	@%p50 bra 	$L__BB2_48;
 
 	add.s32 	%r1530, %r99, %r95;
-	mad.lo.s32 	%r1531, %r1530, %r245, %r1635;
+	mad.lo.s32 	%r1531, %r1530, %r245, %r1634;
 	mul.f32 	%f1822, %f1815, 0f3D922278;
 	fma.rn.f32 	%f1823, %f1815, %f1822, 0f3FCC422A;
 	mul.f32 	%f1824, %f1815, %f1823;
@@ -3860,7 +3870,7 @@ $L__BB2_48:
 	@%p54 bra 	$L__BB2_50;
 
 	add.s32 	%r1532, %r100, %r95;
-	mad.lo.s32 	%r1533, %r1532, %r245, %r1635;
+	mad.lo.s32 	%r1533, %r1532, %r245, %r1634;
 	mul.f32 	%f1831, %f1816, 0f3D922278;
 	fma.rn.f32 	%f1832, %f1816, %f1831, 0f3FCC422A;
 	mul.f32 	%f1833, %f1816, %f1832;
@@ -3881,8 +3891,8 @@ $L__BB2_48:
 	st.global.u16 	[%rd157], %rs11;
 
 $L__BB2_50:
-	add.s32 	%r1644, %r1644, 2;
-	setp.eq.s32 	%p56, %r1644, 8;
+	add.s32 	%r1643, %r1643, 2;
+	setp.eq.s32 	%p56, %r1643, 8;
 	@%p56 bra 	$L__BB2_65;
 	bra.uni 	$L__BB2_42;
 
@@ -3890,99 +3900,99 @@ $L__BB2_51:
 	add.s32 	%r1535, %r93, %r95;
 	add.s32 	%r1536, %r1535, %r8;
 	add.s32 	%r1537, %r1536, 1;
-	mad.lo.s32 	%r1538, %r245, %r1537, %r1635;
-	add.s32 	%r1649, %r1538, 8;
-	mov.u32 	%r1650, 8;
+	mad.lo.s32 	%r1538, %r245, %r1537, %r1634;
+	add.s32 	%r1648, %r1538, 8;
+	mov.u32 	%r1649, 8;
 	shl.b32 	%r103, %r245, 4;
-	mad.lo.s32 	%r1539, %r245, %r1536, %r1635;
-	add.s32 	%r1648, %r1539, 8;
+	mad.lo.s32 	%r1539, %r245, %r1536, %r1634;
+	add.s32 	%r1647, %r1539, 8;
 	add.s32 	%r1540, %r1536, 9;
-	mad.lo.s32 	%r1647, %r245, %r1540, %r1635;
+	mad.lo.s32 	%r1646, %r245, %r1540, %r1634;
 	add.s32 	%r1541, %r1536, 8;
-	mad.lo.s32 	%r1645, %r245, %r1541, %r1635;
+	mad.lo.s32 	%r1644, %r245, %r1541, %r1634;
 	add.s64 	%rd268, %rd35, 512;
-	mov.u32 	%r1646, %r94;
+	mov.u32 	%r1645, %r94;
 
 $L__BB2_52:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1837, %f1838, %f1839, %f1840}, [%rd268+-512];
-	setp.le.s32 	%p57, %r244, %r1646;
-	setp.lt.s32 	%p58, %r1636, 1;
+	setp.le.s32 	%p57, %r244, %r1645;
+	setp.lt.s32 	%p58, %r1635, 1;
 	or.pred  	%p59, %p57, %p58;
 	@%p59 bra 	$L__BB2_55;
 
-	setp.lt.s32 	%p60, %r1636, 9;
-	add.s32 	%r1542, %r1648, -8;
+	setp.lt.s32 	%p60, %r1635, 9;
+	add.s32 	%r1542, %r1647, -8;
 	mul.wide.u32 	%rd160, %r1542, 4;
 	add.s64 	%rd161, %rd3, %rd160;
 	st.global.f32 	[%rd161], %f1837;
 	@%p60 bra 	$L__BB2_55;
 
-	mul.wide.u32 	%rd162, %r1648, 4;
+	mul.wide.u32 	%rd162, %r1647, 4;
 	add.s64 	%rd163, %rd3, %rd162;
 	st.global.f32 	[%rd163], %f1839;
 
 $L__BB2_55:
-	add.s32 	%r1543, %r1646, 1;
+	add.s32 	%r1543, %r1645, 1;
 	setp.le.s32 	%p62, %r244, %r1543;
 	or.pred  	%p63, %p62, %p58;
 	@%p63 bra 	$L__BB2_58;
 
-	setp.lt.s32 	%p64, %r1636, 9;
-	add.s32 	%r1544, %r1649, -8;
+	setp.lt.s32 	%p64, %r1635, 9;
+	add.s32 	%r1544, %r1648, -8;
 	mul.wide.u32 	%rd164, %r1544, 4;
 	add.s64 	%rd165, %rd3, %rd164;
 	st.global.f32 	[%rd165], %f1838;
 	@%p64 bra 	$L__BB2_58;
 
-	mul.wide.u32 	%rd166, %r1649, 4;
+	mul.wide.u32 	%rd166, %r1648, 4;
 	add.s64 	%rd167, %rd3, %rd166;
 	st.global.f32 	[%rd167], %f1840;
 
 $L__BB2_58:
 	ld.shared.v4.f32 	{%f1841, %f1842, %f1843, %f1844}, [%rd268];
-	add.s32 	%r1545, %r1646, 8;
+	add.s32 	%r1545, %r1645, 8;
 	setp.le.s32 	%p66, %r244, %r1545;
 	or.pred  	%p67, %p66, %p58;
 	@%p67 bra 	$L__BB2_61;
 
-	setp.lt.s32 	%p68, %r1636, 9;
-	mul.wide.u32 	%rd168, %r1645, 4;
+	setp.lt.s32 	%p68, %r1635, 9;
+	mul.wide.u32 	%rd168, %r1644, 4;
 	add.s64 	%rd169, %rd3, %rd168;
 	st.global.f32 	[%rd169], %f1841;
 	@%p68 bra 	$L__BB2_61;
 
-	add.s32 	%r1546, %r1645, 8;
+	add.s32 	%r1546, %r1644, 8;
 	mul.wide.u32 	%rd170, %r1546, 4;
 	add.s64 	%rd171, %rd3, %rd170;
 	st.global.f32 	[%rd171], %f1843;
 
 $L__BB2_61:
-	add.s32 	%r1547, %r1646, 9;
+	add.s32 	%r1547, %r1645, 9;
 	setp.le.s32 	%p70, %r244, %r1547;
 	or.pred  	%p71, %p70, %p58;
 	@%p71 bra 	$L__BB2_64;
 
-	setp.lt.s32 	%p72, %r1636, 9;
-	mul.wide.u32 	%rd172, %r1647, 4;
+	setp.lt.s32 	%p72, %r1635, 9;
+	mul.wide.u32 	%rd172, %r1646, 4;
 	add.s64 	%rd173, %rd3, %rd172;
 	st.global.f32 	[%rd173], %f1842;
 	@%p72 bra 	$L__BB2_64;
 
-	add.s32 	%r1548, %r1647, 8;
+	add.s32 	%r1548, %r1646, 8;
 	mul.wide.u32 	%rd174, %r1548, 4;
 	add.s64 	%rd175, %rd3, %rd174;
 	st.global.f32 	[%rd175], %f1844;
 
 $L__BB2_64:
-	add.s32 	%r1650, %r1650, 16;
-	add.s32 	%r1649, %r1649, %r103;
+	add.s32 	%r1649, %r1649, 16;
 	add.s32 	%r1648, %r1648, %r103;
 	add.s32 	%r1647, %r1647, %r103;
-	add.s32 	%r1646, %r1646, 16;
-	add.s32 	%r1645, %r1645, %r103;
+	add.s32 	%r1646, %r1646, %r103;
+	add.s32 	%r1645, %r1645, 16;
+	add.s32 	%r1644, %r1644, %r103;
 	add.s64 	%rd268, %rd268, 1024;
-	setp.ne.s32 	%p73, %r1650, 72;
+	setp.ne.s32 	%p73, %r1649, 72;
 	@%p73 bra 	$L__BB2_52;
 
 $L__BB2_65:
@@ -3999,24 +4009,24 @@ $L__BB2_65:
 	add.s32 	%r1550, %r93, %r95;
 	add.s32 	%r1551, %r1550, %r8;
 	add.s32 	%r1552, %r1551, 73;
-	mad.lo.s32 	%r1655, %r245, %r1552, %r1635;
+	mad.lo.s32 	%r1654, %r245, %r1552, %r1634;
 	shl.b32 	%r120, %r245, 4;
-	add.s32 	%r1654, %r94, 73;
+	add.s32 	%r1653, %r94, 73;
 	add.s32 	%r1553, %r1551, 72;
-	mad.lo.s32 	%r1653, %r245, %r1553, %r1635;
+	mad.lo.s32 	%r1652, %r245, %r1553, %r1634;
 	add.s32 	%r1554, %r1551, 65;
-	mad.lo.s32 	%r1652, %r245, %r1554, %r1635;
+	mad.lo.s32 	%r1651, %r245, %r1554, %r1634;
 	add.s32 	%r1555, %r1551, 64;
-	mov.u32 	%r1656, 64;
-	mad.lo.s32 	%r1651, %r245, %r1555, %r1635;
+	mov.u32 	%r1655, 64;
+	mad.lo.s32 	%r1650, %r245, %r1555, %r1634;
 	add.s64 	%rd269, %rd35, 512;
 
 $L__BB2_67:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1845, %f1846, %f1847, %f1848}, [%rd269+-512];
-	add.s32 	%r1556, %r94, %r1656;
+	add.s32 	%r1556, %r94, %r1655;
 	setp.le.s32 	%p75, %r244, %r1556;
-	setp.lt.s32 	%p76, %r1636, 1;
+	setp.lt.s32 	%p76, %r1635, 1;
 	or.pred  	%p77, %p75, %p76;
 	@%p77 bra 	$L__BB2_69;
 
@@ -4035,12 +4045,12 @@ $L__BB2_67:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs12, %f1851;
 	// end inline asm
-	mul.wide.u32 	%rd178, %r1651, 2;
+	mul.wide.u32 	%rd178, %r1650, 2;
 	add.s64 	%rd179, %rd3, %rd178;
 	st.global.u16 	[%rd179], %rs12;
 
 $L__BB2_69:
-	add.s32 	%r1557, %r1654, -8;
+	add.s32 	%r1557, %r1653, -8;
 	setp.le.s32 	%p80, %r244, %r1557;
 	or.pred  	%p81, %p80, %p76;
 	@%p81 bra 	$L__BB2_71;
@@ -4060,13 +4070,13 @@ $L__BB2_69:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs13, %f1860;
 	// end inline asm
-	mul.wide.u32 	%rd180, %r1652, 2;
+	mul.wide.u32 	%rd180, %r1651, 2;
 	add.s64 	%rd181, %rd3, %rd180;
 	st.global.u16 	[%rd181], %rs13;
 
 $L__BB2_71:
 	ld.shared.v4.f32 	{%f1867, %f1868, %f1869, %f1870}, [%rd269];
-	add.s32 	%r1558, %r1654, -1;
+	add.s32 	%r1558, %r1653, -1;
 	setp.le.s32 	%p84, %r244, %r1558;
 	or.pred  	%p85, %p84, %p76;
 	@%p85 bra 	$L__BB2_73;
@@ -4086,12 +4096,12 @@ $L__BB2_71:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs14, %f1873;
 	// end inline asm
-	mul.wide.u32 	%rd182, %r1653, 2;
+	mul.wide.u32 	%rd182, %r1652, 2;
 	add.s64 	%rd183, %rd3, %rd182;
 	st.global.u16 	[%rd183], %rs14;
 
 $L__BB2_73:
-	setp.le.s32 	%p88, %r244, %r1654;
+	setp.le.s32 	%p88, %r244, %r1653;
 	or.pred  	%p89, %p88, %p76;
 	@%p89 bra 	$L__BB2_75;
 
@@ -4110,19 +4120,19 @@ $L__BB2_73:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs15, %f1882;
 	// end inline asm
-	mul.wide.u32 	%rd184, %r1655, 2;
+	mul.wide.u32 	%rd184, %r1654, 2;
 	add.s64 	%rd185, %rd3, %rd184;
 	st.global.u16 	[%rd185], %rs15;
 
 $L__BB2_75:
-	add.s32 	%r1656, %r1656, 16;
-	add.s32 	%r1655, %r1655, %r120;
-	add.s32 	%r1654, %r1654, 16;
-	add.s32 	%r1653, %r1653, %r120;
+	add.s32 	%r1655, %r1655, 16;
+	add.s32 	%r1654, %r1654, %r120;
+	add.s32 	%r1653, %r1653, 16;
 	add.s32 	%r1652, %r1652, %r120;
 	add.s32 	%r1651, %r1651, %r120;
+	add.s32 	%r1650, %r1650, %r120;
 	add.s64 	%rd269, %rd269, 1024;
-	setp.eq.s32 	%p91, %r1656, 128;
+	setp.eq.s32 	%p91, %r1655, 128;
 	@%p91 bra 	$L__BB2_90;
 	bra.uni 	$L__BB2_67;
 
@@ -4130,100 +4140,100 @@ $L__BB2_76:
 	add.s32 	%r1560, %r93, %r95;
 	add.s32 	%r1561, %r1560, %r8;
 	add.s32 	%r1562, %r1561, 73;
-	mad.lo.s32 	%r1563, %r245, %r1562, %r1635;
-	add.s32 	%r1661, %r1563, 8;
+	mad.lo.s32 	%r1563, %r245, %r1562, %r1634;
+	add.s32 	%r1660, %r1563, 8;
 	shl.b32 	%r138, %r245, 4;
 	add.s32 	%r1564, %r1561, 72;
-	mad.lo.s32 	%r1565, %r245, %r1564, %r1635;
-	add.s32 	%r1660, %r1565, 8;
+	mad.lo.s32 	%r1565, %r245, %r1564, %r1634;
+	add.s32 	%r1659, %r1565, 8;
 	add.s32 	%r1566, %r1561, 65;
-	mad.lo.s32 	%r1659, %r245, %r1566, %r1635;
-	add.s32 	%r1658, %r94, 65;
+	mad.lo.s32 	%r1658, %r245, %r1566, %r1634;
+	add.s32 	%r1657, %r94, 65;
 	add.s32 	%r1567, %r1561, 64;
-	mov.u32 	%r1662, 64;
-	mad.lo.s32 	%r1657, %r245, %r1567, %r1635;
+	mov.u32 	%r1661, 64;
+	mad.lo.s32 	%r1656, %r245, %r1567, %r1634;
 	add.s64 	%rd270, %rd35, 512;
 
 $L__BB2_77:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1889, %f1890, %f1891, %f1892}, [%rd270+-512];
-	add.s32 	%r1568, %r94, %r1662;
+	add.s32 	%r1568, %r94, %r1661;
 	setp.le.s32 	%p92, %r244, %r1568;
-	setp.lt.s32 	%p93, %r1636, 1;
+	setp.lt.s32 	%p93, %r1635, 1;
 	or.pred  	%p94, %p92, %p93;
 	@%p94 bra 	$L__BB2_80;
 
-	setp.lt.s32 	%p95, %r1636, 9;
-	mul.wide.u32 	%rd188, %r1657, 4;
+	setp.lt.s32 	%p95, %r1635, 9;
+	mul.wide.u32 	%rd188, %r1656, 4;
 	add.s64 	%rd189, %rd3, %rd188;
 	st.global.f32 	[%rd189], %f1889;
 	@%p95 bra 	$L__BB2_80;
 
-	add.s32 	%r1569, %r1657, 8;
+	add.s32 	%r1569, %r1656, 8;
 	mul.wide.u32 	%rd190, %r1569, 4;
 	add.s64 	%rd191, %rd3, %rd190;
 	st.global.f32 	[%rd191], %f1891;
 
 $L__BB2_80:
-	setp.le.s32 	%p97, %r244, %r1658;
+	setp.le.s32 	%p97, %r244, %r1657;
 	or.pred  	%p98, %p97, %p93;
 	@%p98 bra 	$L__BB2_83;
 
-	setp.lt.s32 	%p99, %r1636, 9;
-	mul.wide.u32 	%rd192, %r1659, 4;
+	setp.lt.s32 	%p99, %r1635, 9;
+	mul.wide.u32 	%rd192, %r1658, 4;
 	add.s64 	%rd193, %rd3, %rd192;
 	st.global.f32 	[%rd193], %f1890;
 	@%p99 bra 	$L__BB2_83;
 
-	add.s32 	%r1570, %r1659, 8;
+	add.s32 	%r1570, %r1658, 8;
 	mul.wide.u32 	%rd194, %r1570, 4;
 	add.s64 	%rd195, %rd3, %rd194;
 	st.global.f32 	[%rd195], %f1892;
 
 $L__BB2_83:
 	ld.shared.v4.f32 	{%f1893, %f1894, %f1895, %f1896}, [%rd270];
-	add.s32 	%r1571, %r1658, 7;
+	add.s32 	%r1571, %r1657, 7;
 	setp.le.s32 	%p101, %r244, %r1571;
 	or.pred  	%p102, %p101, %p93;
 	@%p102 bra 	$L__BB2_86;
 
-	setp.lt.s32 	%p103, %r1636, 9;
-	add.s32 	%r1572, %r1660, -8;
+	setp.lt.s32 	%p103, %r1635, 9;
+	add.s32 	%r1572, %r1659, -8;
 	mul.wide.u32 	%rd196, %r1572, 4;
 	add.s64 	%rd197, %rd3, %rd196;
 	st.global.f32 	[%rd197], %f1893;
 	@%p103 bra 	$L__BB2_86;
 
-	mul.wide.u32 	%rd198, %r1660, 4;
+	mul.wide.u32 	%rd198, %r1659, 4;
 	add.s64 	%rd199, %rd3, %rd198;
 	st.global.f32 	[%rd199], %f1895;
 
 $L__BB2_86:
-	add.s32 	%r1573, %r1658, 8;
+	add.s32 	%r1573, %r1657, 8;
 	setp.le.s32 	%p105, %r244, %r1573;
 	or.pred  	%p106, %p105, %p93;
 	@%p106 bra 	$L__BB2_89;
 
-	setp.lt.s32 	%p107, %r1636, 9;
-	add.s32 	%r1574, %r1661, -8;
+	setp.lt.s32 	%p107, %r1635, 9;
+	add.s32 	%r1574, %r1660, -8;
 	mul.wide.u32 	%rd200, %r1574, 4;
 	add.s64 	%rd201, %rd3, %rd200;
 	st.global.f32 	[%rd201], %f1894;
 	@%p107 bra 	$L__BB2_89;
 
-	mul.wide.u32 	%rd202, %r1661, 4;
+	mul.wide.u32 	%rd202, %r1660, 4;
 	add.s64 	%rd203, %rd3, %rd202;
 	st.global.f32 	[%rd203], %f1896;
 
 $L__BB2_89:
-	add.s32 	%r1662, %r1662, 16;
-	add.s32 	%r1661, %r1661, %r138;
+	add.s32 	%r1661, %r1661, 16;
 	add.s32 	%r1660, %r1660, %r138;
 	add.s32 	%r1659, %r1659, %r138;
-	add.s32 	%r1658, %r1658, 16;
-	add.s32 	%r1657, %r1657, %r138;
+	add.s32 	%r1658, %r1658, %r138;
+	add.s32 	%r1657, %r1657, 16;
+	add.s32 	%r1656, %r1656, %r138;
 	add.s64 	%rd270, %rd270, 1024;
-	setp.ne.s32 	%p108, %r1662, 128;
+	setp.ne.s32 	%p108, %r1661, 128;
 	@%p108 bra 	$L__BB2_77;
 
 $L__BB2_90:
@@ -4240,22 +4250,22 @@ $L__BB2_90:
 	add.s32 	%r1576, %r93, %r95;
 	add.s32 	%r1577, %r1576, %r8;
 	add.s32 	%r1578, %r1577, 9;
-	mad.lo.s32 	%r1667, %r245, %r1578, %r1637;
+	mad.lo.s32 	%r1666, %r245, %r1578, %r1636;
 	shl.b32 	%r156, %r245, 4;
 	add.s32 	%r1579, %r1577, 8;
-	mov.u32 	%r1668, 8;
-	mad.lo.s32 	%r1666, %r245, %r1579, %r1637;
+	mov.u32 	%r1667, 8;
+	mad.lo.s32 	%r1665, %r245, %r1579, %r1636;
 	add.s64 	%rd271, %rd35, 512;
 	add.s32 	%r1580, %r1577, 1;
-	mad.lo.s32 	%r1665, %r245, %r1580, %r1637;
-	mad.lo.s32 	%r1664, %r245, %r1577, %r1637;
-	mov.u32 	%r1663, %r94;
+	mad.lo.s32 	%r1664, %r245, %r1580, %r1636;
+	mad.lo.s32 	%r1663, %r245, %r1577, %r1636;
+	mov.u32 	%r1662, %r94;
 
 $L__BB2_92:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1897, %f1898, %f1899, %f1900}, [%rd271+-512];
-	setp.le.s32 	%p110, %r244, %r1663;
-	setp.lt.s32 	%p111, %r1638, 1;
+	setp.le.s32 	%p110, %r244, %r1662;
+	setp.lt.s32 	%p111, %r1637, 1;
 	or.pred  	%p112, %p110, %p111;
 	@%p112 bra 	$L__BB2_94;
 
@@ -4274,12 +4284,12 @@ $L__BB2_92:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs16, %f1903;
 	// end inline asm
-	mul.wide.u32 	%rd206, %r1664, 2;
+	mul.wide.u32 	%rd206, %r1663, 2;
 	add.s64 	%rd207, %rd3, %rd206;
 	st.global.u16 	[%rd207], %rs16;
 
 $L__BB2_94:
-	add.s32 	%r1581, %r1663, 1;
+	add.s32 	%r1581, %r1662, 1;
 	setp.le.s32 	%p115, %r244, %r1581;
 	or.pred  	%p116, %p115, %p111;
 	@%p116 bra 	$L__BB2_96;
@@ -4299,13 +4309,13 @@ $L__BB2_94:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs17, %f1912;
 	// end inline asm
-	mul.wide.u32 	%rd208, %r1665, 2;
+	mul.wide.u32 	%rd208, %r1664, 2;
 	add.s64 	%rd209, %rd3, %rd208;
 	st.global.u16 	[%rd209], %rs17;
 
 $L__BB2_96:
 	ld.shared.v4.f32 	{%f1919, %f1920, %f1921, %f1922}, [%rd271];
-	add.s32 	%r1582, %r1663, 8;
+	add.s32 	%r1582, %r1662, 8;
 	setp.le.s32 	%p119, %r244, %r1582;
 	or.pred  	%p120, %p119, %p111;
 	@%p120 bra 	$L__BB2_98;
@@ -4325,12 +4335,12 @@ $L__BB2_96:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs18, %f1925;
 	// end inline asm
-	mul.wide.u32 	%rd210, %r1666, 2;
+	mul.wide.u32 	%rd210, %r1665, 2;
 	add.s64 	%rd211, %rd3, %rd210;
 	st.global.u16 	[%rd211], %rs18;
 
 $L__BB2_98:
-	add.s32 	%r1583, %r1663, 9;
+	add.s32 	%r1583, %r1662, 9;
 	setp.le.s32 	%p123, %r244, %r1583;
 	or.pred  	%p124, %p123, %p111;
 	@%p124 bra 	$L__BB2_100;
@@ -4350,19 +4360,19 @@ $L__BB2_98:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs19, %f1934;
 	// end inline asm
-	mul.wide.u32 	%rd212, %r1667, 2;
+	mul.wide.u32 	%rd212, %r1666, 2;
 	add.s64 	%rd213, %rd3, %rd212;
 	st.global.u16 	[%rd213], %rs19;
 
 $L__BB2_100:
-	add.s32 	%r1668, %r1668, 16;
-	add.s32 	%r1667, %r1667, %r156;
+	add.s32 	%r1667, %r1667, 16;
 	add.s32 	%r1666, %r1666, %r156;
-	add.s64 	%rd271, %rd271, 1024;
 	add.s32 	%r1665, %r1665, %r156;
+	add.s64 	%rd271, %rd271, 1024;
 	add.s32 	%r1664, %r1664, %r156;
-	add.s32 	%r1663, %r1663, 16;
-	setp.eq.s32 	%p126, %r1668, 72;
+	add.s32 	%r1663, %r1663, %r156;
+	add.s32 	%r1662, %r1662, 16;
+	setp.eq.s32 	%p126, %r1667, 72;
 	@%p126 bra 	$L__BB2_115;
 	bra.uni 	$L__BB2_92;
 
@@ -4370,99 +4380,99 @@ $L__BB2_101:
 	add.s32 	%r1585, %r93, %r95;
 	add.s32 	%r1586, %r1585, %r8;
 	add.s32 	%r1587, %r1586, 9;
-	mad.lo.s32 	%r1588, %r245, %r1587, %r1637;
-	add.s32 	%r1673, %r1588, 8;
-	mov.u32 	%r1674, 8;
+	mad.lo.s32 	%r1588, %r245, %r1587, %r1636;
+	add.s32 	%r1672, %r1588, 8;
+	mov.u32 	%r1673, 8;
 	shl.b32 	%r173, %r245, 4;
 	add.s32 	%r1589, %r1586, 8;
-	mad.lo.s32 	%r1590, %r245, %r1589, %r1637;
-	add.s32 	%r1672, %r1590, 8;
+	mad.lo.s32 	%r1590, %r245, %r1589, %r1636;
+	add.s32 	%r1671, %r1590, 8;
 	add.s64 	%rd272, %rd35, 512;
 	add.s32 	%r1591, %r1586, 1;
-	mad.lo.s32 	%r1671, %r245, %r1591, %r1637;
-	mad.lo.s32 	%r1669, %r245, %r1586, %r1637;
-	mov.u32 	%r1670, %r94;
+	mad.lo.s32 	%r1670, %r245, %r1591, %r1636;
+	mad.lo.s32 	%r1668, %r245, %r1586, %r1636;
+	mov.u32 	%r1669, %r94;
 
 $L__BB2_102:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1941, %f1942, %f1943, %f1944}, [%rd272+-512];
-	setp.le.s32 	%p127, %r244, %r1670;
-	setp.lt.s32 	%p128, %r1638, 1;
+	setp.le.s32 	%p127, %r244, %r1669;
+	setp.lt.s32 	%p128, %r1637, 1;
 	or.pred  	%p129, %p127, %p128;
 	@%p129 bra 	$L__BB2_105;
 
-	setp.lt.s32 	%p130, %r1638, 9;
-	mul.wide.u32 	%rd216, %r1669, 4;
+	setp.lt.s32 	%p130, %r1637, 9;
+	mul.wide.u32 	%rd216, %r1668, 4;
 	add.s64 	%rd217, %rd3, %rd216;
 	st.global.f32 	[%rd217], %f1941;
 	@%p130 bra 	$L__BB2_105;
 
-	add.s32 	%r1592, %r1669, 8;
+	add.s32 	%r1592, %r1668, 8;
 	mul.wide.u32 	%rd218, %r1592, 4;
 	add.s64 	%rd219, %rd3, %rd218;
 	st.global.f32 	[%rd219], %f1943;
 
 $L__BB2_105:
-	add.s32 	%r1593, %r1670, 1;
+	add.s32 	%r1593, %r1669, 1;
 	setp.le.s32 	%p132, %r244, %r1593;
 	or.pred  	%p133, %p132, %p128;
 	@%p133 bra 	$L__BB2_108;
 
-	setp.lt.s32 	%p134, %r1638, 9;
-	mul.wide.u32 	%rd220, %r1671, 4;
+	setp.lt.s32 	%p134, %r1637, 9;
+	mul.wide.u32 	%rd220, %r1670, 4;
 	add.s64 	%rd221, %rd3, %rd220;
 	st.global.f32 	[%rd221], %f1942;
 	@%p134 bra 	$L__BB2_108;
 
-	add.s32 	%r1594, %r1671, 8;
+	add.s32 	%r1594, %r1670, 8;
 	mul.wide.u32 	%rd222, %r1594, 4;
 	add.s64 	%rd223, %rd3, %rd222;
 	st.global.f32 	[%rd223], %f1944;
 
 $L__BB2_108:
 	ld.shared.v4.f32 	{%f1945, %f1946, %f1947, %f1948}, [%rd272];
-	add.s32 	%r1595, %r1670, 8;
+	add.s32 	%r1595, %r1669, 8;
 	setp.le.s32 	%p136, %r244, %r1595;
 	or.pred  	%p137, %p136, %p128;
 	@%p137 bra 	$L__BB2_111;
 
-	setp.lt.s32 	%p138, %r1638, 9;
-	add.s32 	%r1596, %r1672, -8;
+	setp.lt.s32 	%p138, %r1637, 9;
+	add.s32 	%r1596, %r1671, -8;
 	mul.wide.u32 	%rd224, %r1596, 4;
 	add.s64 	%rd225, %rd3, %rd224;
 	st.global.f32 	[%rd225], %f1945;
 	@%p138 bra 	$L__BB2_111;
 
-	mul.wide.u32 	%rd226, %r1672, 4;
+	mul.wide.u32 	%rd226, %r1671, 4;
 	add.s64 	%rd227, %rd3, %rd226;
 	st.global.f32 	[%rd227], %f1947;
 
 $L__BB2_111:
-	add.s32 	%r1597, %r1670, 9;
+	add.s32 	%r1597, %r1669, 9;
 	setp.le.s32 	%p140, %r244, %r1597;
 	or.pred  	%p141, %p140, %p128;
 	@%p141 bra 	$L__BB2_114;
 
-	setp.lt.s32 	%p142, %r1638, 9;
-	add.s32 	%r1598, %r1673, -8;
+	setp.lt.s32 	%p142, %r1637, 9;
+	add.s32 	%r1598, %r1672, -8;
 	mul.wide.u32 	%rd228, %r1598, 4;
 	add.s64 	%rd229, %rd3, %rd228;
 	st.global.f32 	[%rd229], %f1946;
 	@%p142 bra 	$L__BB2_114;
 
-	mul.wide.u32 	%rd230, %r1673, 4;
+	mul.wide.u32 	%rd230, %r1672, 4;
 	add.s64 	%rd231, %rd3, %rd230;
 	st.global.f32 	[%rd231], %f1948;
 
 $L__BB2_114:
-	add.s32 	%r1674, %r1674, 16;
-	add.s32 	%r1673, %r1673, %r173;
+	add.s32 	%r1673, %r1673, 16;
 	add.s32 	%r1672, %r1672, %r173;
-	add.s64 	%rd272, %rd272, 1024;
 	add.s32 	%r1671, %r1671, %r173;
-	add.s32 	%r1670, %r1670, 16;
-	add.s32 	%r1669, %r1669, %r173;
-	setp.ne.s32 	%p143, %r1674, 72;
+	add.s64 	%rd272, %rd272, 1024;
+	add.s32 	%r1670, %r1670, %r173;
+	add.s32 	%r1669, %r1669, 16;
+	add.s32 	%r1668, %r1668, %r173;
+	setp.ne.s32 	%p143, %r1673, 72;
 	@%p143 bra 	$L__BB2_102;
 
 $L__BB2_115:
@@ -4479,25 +4489,25 @@ $L__BB2_115:
 	add.s32 	%r1600, %r93, %r95;
 	add.s32 	%r1601, %r1600, %r8;
 	add.s32 	%r1602, %r1601, 73;
-	mad.lo.s32 	%r1679, %r245, %r1602, %r1637;
+	mad.lo.s32 	%r1678, %r245, %r1602, %r1636;
 	shl.b32 	%r190, %r245, 4;
-	add.s32 	%r1678, %r94, 73;
+	add.s32 	%r1677, %r94, 73;
 	add.s32 	%r1603, %r1601, 72;
-	mad.lo.s32 	%r1677, %r245, %r1603, %r1637;
+	mad.lo.s32 	%r1676, %r245, %r1603, %r1636;
 	add.s32 	%r1604, %r1601, 65;
-	mad.lo.s32 	%r1676, %r245, %r1604, %r1637;
+	mad.lo.s32 	%r1675, %r245, %r1604, %r1636;
 	add.s32 	%r1605, %r1601, 64;
-	mov.u32 	%r1680, 64;
-	mad.lo.s32 	%r1675, %r245, %r1605, %r1637;
+	mov.u32 	%r1679, 64;
+	mad.lo.s32 	%r1674, %r245, %r1605, %r1636;
 	add.s64 	%rd273, %rd35, 512;
 
 $L__BB2_117:
 	.pragma "nounroll";
 	add.s64 	%rd54, %rd273, -512;
 	ld.shared.v4.f32 	{%f1949, %f1950, %f1951, %f1952}, [%rd273+-512];
-	add.s32 	%r1606, %r94, %r1680;
+	add.s32 	%r1606, %r94, %r1679;
 	setp.le.s32 	%p145, %r244, %r1606;
-	setp.lt.s32 	%p146, %r1638, 1;
+	setp.lt.s32 	%p146, %r1637, 1;
 	or.pred  	%p147, %p145, %p146;
 	@%p147 bra 	$L__BB2_119;
 
@@ -4516,12 +4526,12 @@ $L__BB2_117:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs20, %f1955;
 	// end inline asm
-	mul.wide.u32 	%rd234, %r1675, 2;
+	mul.wide.u32 	%rd234, %r1674, 2;
 	add.s64 	%rd235, %rd3, %rd234;
 	st.global.u16 	[%rd235], %rs20;
 
 $L__BB2_119:
-	add.s32 	%r1607, %r1678, -8;
+	add.s32 	%r1607, %r1677, -8;
 	setp.le.s32 	%p150, %r244, %r1607;
 	or.pred  	%p151, %p150, %p146;
 	@%p151 bra 	$L__BB2_121;
@@ -4541,13 +4551,13 @@ $L__BB2_119:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs21, %f1964;
 	// end inline asm
-	mul.wide.u32 	%rd236, %r1676, 2;
+	mul.wide.u32 	%rd236, %r1675, 2;
 	add.s64 	%rd237, %rd3, %rd236;
 	st.global.u16 	[%rd237], %rs21;
 
 $L__BB2_121:
 	ld.shared.v4.f32 	{%f1971, %f1972, %f1973, %f1974}, [%rd54+512];
-	add.s32 	%r1608, %r1678, -1;
+	add.s32 	%r1608, %r1677, -1;
 	setp.le.s32 	%p154, %r244, %r1608;
 	or.pred  	%p155, %p154, %p146;
 	@%p155 bra 	$L__BB2_123;
@@ -4567,12 +4577,12 @@ $L__BB2_121:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs22, %f1977;
 	// end inline asm
-	mul.wide.u32 	%rd238, %r1677, 2;
+	mul.wide.u32 	%rd238, %r1676, 2;
 	add.s64 	%rd239, %rd3, %rd238;
 	st.global.u16 	[%rd239], %rs22;
 
 $L__BB2_123:
-	setp.le.s32 	%p158, %r244, %r1678;
+	setp.le.s32 	%p158, %r244, %r1677;
 	or.pred  	%p159, %p158, %p146;
 	@%p159 bra 	$L__BB2_125;
 
@@ -4591,19 +4601,19 @@ $L__BB2_123:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs23, %f1986;
 	// end inline asm
-	mul.wide.u32 	%rd240, %r1679, 2;
+	mul.wide.u32 	%rd240, %r1678, 2;
 	add.s64 	%rd241, %rd3, %rd240;
 	st.global.u16 	[%rd241], %rs23;
 
 $L__BB2_125:
-	add.s32 	%r1680, %r1680, 16;
-	add.s32 	%r1679, %r1679, %r190;
-	add.s32 	%r1678, %r1678, 16;
-	add.s32 	%r1677, %r1677, %r190;
+	add.s32 	%r1679, %r1679, 16;
+	add.s32 	%r1678, %r1678, %r190;
+	add.s32 	%r1677, %r1677, 16;
 	add.s32 	%r1676, %r1676, %r190;
 	add.s32 	%r1675, %r1675, %r190;
+	add.s32 	%r1674, %r1674, %r190;
 	add.s64 	%rd273, %rd273, 1024;
-	setp.eq.s32 	%p161, %r1680, 128;
+	setp.eq.s32 	%p161, %r1679, 128;
 	@%p161 bra 	$L__BB2_140;
 	bra.uni 	$L__BB2_117;
 
@@ -4611,103 +4621,103 @@ $L__BB2_126:
 	add.s32 	%r1610, %r93, %r95;
 	add.s32 	%r1611, %r1610, %r8;
 	add.s32 	%r1612, %r1611, 73;
-	mad.lo.s32 	%r1613, %r245, %r1612, %r1637;
-	add.s32 	%r1687, %r1613, 8;
+	mad.lo.s32 	%r1613, %r245, %r1612, %r1636;
+	add.s32 	%r1686, %r1613, 8;
 	shl.b32 	%r208, %r245, 4;
-	add.s32 	%r1686, %r94, 73;
+	add.s32 	%r1685, %r94, 73;
 	add.s32 	%r1614, %r1611, 72;
-	mad.lo.s32 	%r1615, %r245, %r1614, %r1637;
-	add.s32 	%r1685, %r1615, 8;
+	mad.lo.s32 	%r1615, %r245, %r1614, %r1636;
+	add.s32 	%r1684, %r1615, 8;
 	add.s32 	%r1616, %r1611, 65;
-	mad.lo.s32 	%r1683, %r245, %r1616, %r1637;
-	add.s32 	%r1684, %r1683, 8;
-	add.s32 	%r1682, %r94, 65;
+	mad.lo.s32 	%r1682, %r245, %r1616, %r1636;
+	add.s32 	%r1683, %r1682, 8;
+	add.s32 	%r1681, %r94, 65;
 	add.s32 	%r1617, %r1611, 64;
-	mov.u32 	%r1688, 64;
-	mad.lo.s32 	%r1681, %r245, %r1617, %r1637;
+	mov.u32 	%r1687, 64;
+	mad.lo.s32 	%r1680, %r245, %r1617, %r1636;
 	add.s64 	%rd274, %rd35, 512;
 
 $L__BB2_127:
 	.pragma "nounroll";
 	add.s64 	%rd58, %rd274, -512;
 	ld.shared.v4.f32 	{%f1993, %f1994, %f1995, %f1996}, [%rd274+-512];
-	add.s32 	%r1618, %r94, %r1688;
+	add.s32 	%r1618, %r94, %r1687;
 	setp.le.s32 	%p162, %r244, %r1618;
-	setp.lt.s32 	%p163, %r1638, 1;
+	setp.lt.s32 	%p163, %r1637, 1;
 	or.pred  	%p164, %p162, %p163;
 	@%p164 bra 	$L__BB2_130;
 
-	setp.lt.s32 	%p165, %r1638, 9;
-	mul.wide.u32 	%rd244, %r1681, 4;
+	setp.lt.s32 	%p165, %r1637, 9;
+	mul.wide.u32 	%rd244, %r1680, 4;
 	add.s64 	%rd245, %rd3, %rd244;
 	st.global.f32 	[%rd245], %f1993;
 	@%p165 bra 	$L__BB2_130;
 
-	add.s32 	%r1619, %r1681, 8;
+	add.s32 	%r1619, %r1680, 8;
 	mul.wide.u32 	%rd246, %r1619, 4;
 	add.s64 	%rd247, %rd3, %rd246;
 	st.global.f32 	[%rd247], %f1995;
 
 $L__BB2_130:
-	setp.le.s32 	%p167, %r244, %r1682;
+	setp.le.s32 	%p167, %r244, %r1681;
 	or.pred  	%p168, %p167, %p163;
 	@%p168 bra 	$L__BB2_133;
 
-	setp.lt.s32 	%p169, %r1638, 9;
-	mul.wide.u32 	%rd248, %r1683, 4;
+	setp.lt.s32 	%p169, %r1637, 9;
+	mul.wide.u32 	%rd248, %r1682, 4;
 	add.s64 	%rd249, %rd3, %rd248;
 	st.global.f32 	[%rd249], %f1994;
 	@%p169 bra 	$L__BB2_133;
 
-	mul.wide.u32 	%rd250, %r1684, 4;
+	mul.wide.u32 	%rd250, %r1683, 4;
 	add.s64 	%rd251, %rd3, %rd250;
 	st.global.f32 	[%rd251], %f1996;
 
 $L__BB2_133:
 	ld.shared.v4.f32 	{%f1997, %f1998, %f1999, %f2000}, [%rd58+512];
-	add.s32 	%r1620, %r1686, -1;
+	add.s32 	%r1620, %r1685, -1;
 	setp.le.s32 	%p171, %r244, %r1620;
 	or.pred  	%p172, %p171, %p163;
 	@%p172 bra 	$L__BB2_136;
 
-	setp.lt.s32 	%p173, %r1638, 9;
-	add.s32 	%r1621, %r1685, -8;
+	setp.lt.s32 	%p173, %r1637, 9;
+	add.s32 	%r1621, %r1684, -8;
 	mul.wide.u32 	%rd252, %r1621, 4;
 	add.s64 	%rd253, %rd3, %rd252;
 	st.global.f32 	[%rd253], %f1997;
 	@%p173 bra 	$L__BB2_136;
 
-	mul.wide.u32 	%rd254, %r1685, 4;
+	mul.wide.u32 	%rd254, %r1684, 4;
 	add.s64 	%rd255, %rd3, %rd254;
 	st.global.f32 	[%rd255], %f1999;
 
 $L__BB2_136:
-	setp.le.s32 	%p175, %r244, %r1686;
+	setp.le.s32 	%p175, %r244, %r1685;
 	or.pred  	%p176, %p175, %p163;
 	@%p176 bra 	$L__BB2_139;
 
-	setp.lt.s32 	%p177, %r1638, 9;
-	add.s32 	%r1622, %r1687, -8;
+	setp.lt.s32 	%p177, %r1637, 9;
+	add.s32 	%r1622, %r1686, -8;
 	mul.wide.u32 	%rd256, %r1622, 4;
 	add.s64 	%rd257, %rd3, %rd256;
 	st.global.f32 	[%rd257], %f1998;
 	@%p177 bra 	$L__BB2_139;
 
-	mul.wide.u32 	%rd258, %r1687, 4;
+	mul.wide.u32 	%rd258, %r1686, 4;
 	add.s64 	%rd259, %rd3, %rd258;
 	st.global.f32 	[%rd259], %f2000;
 
 $L__BB2_139:
-	add.s32 	%r1688, %r1688, 16;
-	add.s32 	%r1687, %r1687, %r208;
-	add.s32 	%r1686, %r1686, 16;
-	add.s32 	%r1685, %r1685, %r208;
+	add.s32 	%r1687, %r1687, 16;
+	add.s32 	%r1686, %r1686, %r208;
+	add.s32 	%r1685, %r1685, 16;
 	add.s32 	%r1684, %r1684, %r208;
 	add.s32 	%r1683, %r1683, %r208;
-	add.s32 	%r1682, %r1682, 16;
-	add.s32 	%r1681, %r1681, %r208;
+	add.s32 	%r1682, %r1682, %r208;
+	add.s32 	%r1681, %r1681, 16;
+	add.s32 	%r1680, %r1680, %r208;
 	add.s64 	%rd274, %rd274, 1024;
-	setp.ne.s32 	%p178, %r1688, 128;
+	setp.ne.s32 	%p178, %r1687, 128;
 	@%p178 bra 	$L__BB2_127;
 
 $L__BB2_140:

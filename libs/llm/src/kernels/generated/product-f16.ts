@@ -133,7 +133,7 @@ const sm_80: string = `.version 8.0
 	.reg .b16 	%rs<9>;
 	.reg .f32 	%f<224>;
 	.reg .b32 	%r<377>;
-	.reg .b64 	%rd<96>;
+	.reg .b64 	%rd<100>;
 
 
 	ld.param.v2.u32 	{%r362, %r77}, [product8_param_0+24];
@@ -144,7 +144,7 @@ const sm_80: string = `.version 8.0
 	ld.param.u64 	%rd19, [product8_param_0+40];
 	ld.param.u64 	%rd18, [product8_param_0+16];
 	ld.param.u64 	%rd17, [product8_param_0+8];
-	ld.param.u64 	%rd94, [product8_param_0];
+	ld.param.u64 	%rd98, [product8_param_0];
 	cvta.to.global.u64 	%rd3, %rd20;
 	// begin inline asm
 	// sm_90: griddepcontrol.launch_dependents;
@@ -165,7 +165,7 @@ const sm_80: string = `.version 8.0
 	selp.b32 	%r86, 0, %r85, %p4;
 	sub.s32 	%r363, %r363, %r86;
 	selp.b32 	%r361, 0, %r362, %p4;
-	selp.b64 	%rd94, %rd94, %rd17, %p4;
+	selp.b64 	%rd98, %rd98, %rd17, %p4;
 	mov.u32 	%r362, %r8;
 
 $L__BB0_2:
@@ -186,7 +186,7 @@ $L__BB0_2:
 	sub.s32 	%r363, %r363, %r15;
 	add.s32 	%r364, %r361, %r362;
 	mov.u32 	%r362, %r78;
-	mov.u64 	%rd94, %rd18;
+	mov.u64 	%rd98, %rd18;
 
 $L__BB0_6:
 	setp.eq.s32 	%p10, %r83, 0;
@@ -202,7 +202,7 @@ $L__BB0_6:
 	mul.wide.u32 	%rd9, %r94, %r95;
 	@%p10 bra 	$L__BB0_8;
 
-	add.s64 	%rd95, %rd17, %rd9;
+	add.s64 	%rd99, %rd17, %rd9;
 	bra.uni 	$L__BB0_9;
 
 $L__BB0_8:
@@ -210,7 +210,7 @@ $L__BB0_8:
 	min.s32 	%r98, %r96, %r93;
 	cvt.u64.u32 	%rd21, %r98;
 	mul.lo.s64 	%rd22, %rd21, %rd8;
-	add.s64 	%rd95, %rd94, %rd22;
+	add.s64 	%rd99, %rd98, %rd22;
 
 $L__BB0_9:
 	shr.u32 	%r99, %r6, 5;
@@ -225,8 +225,6 @@ $L__BB0_9:
 	add.s32 	%r367, %r105, %r99;
 	add.s32 	%r106, %r103, %r101;
 	div.u32 	%r26, %r106, %r104;
-	cvta.to.global.u64 	%rd13, %rd94;
-	cvta.to.global.u64 	%rd14, %rd95;
 	setp.le.s32 	%p11, %r26, %r367;
 	@%p11 bra 	$L__BB0_11;
 
@@ -239,19 +237,22 @@ $L__BB0_9:
 	sub.s32 	%r122, %r118, %r121;
 	or.b32  	%r123, %r116, %r121;
 	cvt.s64.s32 	%rd27, %r123;
-	add.s64 	%rd28, %rd9, %rd27;
-	mov.u64 	%rd29, shared;
-	cvt.u32.u64 	%r124, %rd29;
-	add.s32 	%r125, %r121, %r124;
-	mad.lo.s32 	%r128, %r92, 192, %r125;
-	mad.lo.s32 	%r129, %r81, 192, 3072;
-	shr.u32 	%r130, %r6, 4;
-	and.b32  	%r131, %r130, 268435454;
-	mad.lo.s32 	%r107, %r129, %r131, %r128;
+	and.b32  	%r124, %r6, 31;
+	shr.u32 	%r125, %r124, 2;
+	mov.u64 	%rd28, shared;
+	cvt.u32.u64 	%r126, %rd28;
+	add.s32 	%r127, %r121, %r126;
+	mad.lo.s32 	%r128, %r81, 192, 3072;
+	shr.u32 	%r129, %r6, 4;
+	and.b32  	%r130, %r129, 268435454;
+	mad.lo.s32 	%r131, %r128, %r130, %r127;
+	mad.lo.s32 	%r107, %r125, 192, %r131;
 	setp.gt.s32 	%p12, %r122, 0;
 	selp.u16 	%rs1, 1, 0, %p12;
 	mul.wide.u16 	%r108, %rs1, 16;
-	add.s64 	%rd23, %rd13, %rd28;
+	add.s64 	%rd29, %rd9, %rd27;
+	cvta.to.global.u64 	%rd30, %rd98;
+	add.s64 	%rd23, %rd30, %rd29;
 	// begin inline asm
 	cp.async.cg.shared.global [%r107], [%rd23], 16, %r108;
 	// end inline asm
@@ -264,7 +265,8 @@ $L__BB0_9:
 	cp.async.cg.shared.global [%r109], [%rd24], 16, %r110;
 	// end inline asm
 	add.s32 	%r111, %r107, 1536;
-	add.s64 	%rd25, %rd14, %rd27;
+	cvta.to.global.u64 	%rd31, %rd99;
+	add.s64 	%rd25, %rd31, %rd27;
 	// begin inline asm
 	cp.async.cg.shared.global [%r111], [%rd25], 16, %r108;
 	// end inline asm
@@ -289,41 +291,45 @@ $L__BB0_11:
 	and.b32  	%r152, %r151, 48;
 	sub.s32 	%r153, %r149, %r152;
 	or.b32  	%r154, %r147, %r152;
-	cvt.s64.s32 	%rd34, %r154;
-	add.s64 	%rd35, %rd9, %rd34;
-	mov.u64 	%rd36, shared;
-	cvt.u32.u64 	%r155, %rd36;
+	cvt.s64.s32 	%rd36, %r154;
+	mov.u64 	%rd37, shared;
+	cvt.u32.u64 	%r155, %rd37;
 	add.s32 	%r156, %r152, %r155;
-	mad.lo.s32 	%r159, %r92, 192, %r156;
-	shr.u32 	%r160, %r6, 4;
-	and.b32  	%r161, %r160, 268435454;
-	mad.lo.s32 	%r162, %r81, 192, 3072;
-	mad.lo.s32 	%r163, %r162, %r161, %r162;
-	add.s32 	%r135, %r159, %r163;
+	mad.lo.s32 	%r157, %r81, 192, 3072;
+	shr.u32 	%r158, %r6, 4;
+	and.b32  	%r159, %r158, 268435454;
+	mad.lo.s32 	%r160, %r157, %r159, %r156;
+	add.s32 	%r161, %r160, %r157;
+	and.b32  	%r162, %r6, 31;
+	shr.u32 	%r163, %r162, 2;
+	mad.lo.s32 	%r135, %r163, 192, %r161;
 	setp.gt.s32 	%p15, %r153, 0;
 	selp.u16 	%rs3, 1, 0, %p15;
 	mul.wide.u16 	%r136, %rs3, 16;
-	add.s64 	%rd30, %rd13, %rd35;
+	add.s64 	%rd38, %rd9, %rd36;
+	cvta.to.global.u64 	%rd39, %rd98;
+	add.s64 	%rd32, %rd39, %rd38;
 	// begin inline asm
-	cp.async.cg.shared.global [%r135], [%rd30], 16, %r136;
+	cp.async.cg.shared.global [%r135], [%rd32], 16, %r136;
 	// end inline asm
 	setp.gt.s32 	%p16, %r153, 64;
 	selp.u16 	%rs4, 1, 0, %p16;
 	mul.wide.u16 	%r138, %rs4, 16;
 	add.s32 	%r137, %r135, 64;
-	add.s64 	%rd31, %rd30, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r137], [%rd31], 16, %r138;
-	// end inline asm
-	add.s32 	%r139, %r135, 1536;
-	add.s64 	%rd32, %rd14, %rd34;
-	// begin inline asm
-	cp.async.cg.shared.global [%r139], [%rd32], 16, %r136;
-	// end inline asm
-	add.s32 	%r141, %r135, 1600;
 	add.s64 	%rd33, %rd32, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r141], [%rd33], 16, %r138;
+	cp.async.cg.shared.global [%r137], [%rd33], 16, %r138;
+	// end inline asm
+	add.s32 	%r139, %r135, 1536;
+	cvta.to.global.u64 	%rd40, %rd99;
+	add.s64 	%rd34, %rd40, %rd36;
+	// begin inline asm
+	cp.async.cg.shared.global [%r139], [%rd34], 16, %r136;
+	// end inline asm
+	add.s32 	%r141, %r135, 1600;
+	add.s64 	%rd35, %rd34, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r141], [%rd35], 16, %r138;
 	// end inline asm
 
 $L__BB0_13:
@@ -332,14 +338,14 @@ $L__BB0_13:
 	// end inline asm
 	and.b32  	%r165, %r6, 31;
 	setp.gt.u32 	%p18, %r165, 7;
-	cvta.to.global.u64 	%rd15, %rd19;
+	cvta.to.global.u64 	%rd13, %rd19;
 	or.pred  	%p19, %p18, %p11;
 	setp.lt.s32 	%p20, %r81, 1;
 	or.pred  	%p21, %p19, %p20;
 	@%p21 bra 	$L__BB0_16;
 
 	mov.u32 	%r365, 0;
-	mov.u64 	%rd38, shared;
+	mov.u64 	%rd42, shared;
 	shl.b32 	%r180, %r99, 1;
 
 $L__BB0_15:
@@ -351,16 +357,16 @@ $L__BB0_15:
 	mad.lo.s32 	%r173, %r365, %r80, %r172;
 	shl.b32 	%r174, %r6, 4;
 	and.b32  	%r175, %r174, 496;
-	cvt.u32.u64 	%r176, %rd38;
+	cvt.u32.u64 	%r176, %rd42;
 	add.s32 	%r177, %r175, %r176;
 	add.s32 	%r178, %r177, 3072;
 	mad.lo.s32 	%r179, %r81, 192, 3072;
 	mad.lo.s32 	%r181, %r179, %r180, %r178;
 	mad.lo.s32 	%r167, %r365, 192, %r181;
-	mul.wide.u32 	%rd39, %r173, 2;
-	add.s64 	%rd37, %rd15, %rd39;
+	mul.wide.u32 	%rd43, %r173, 2;
+	add.s64 	%rd41, %rd13, %rd43;
 	// begin inline asm
-	cp.async.cg.shared.global [%r167], [%rd37], 16;
+	cp.async.ca.shared.global [%r167], [%rd41], 16;
 	// end inline asm
 	add.s32 	%r365, %r365, 1;
 	setp.lt.s32 	%p22, %r365, %r81;
@@ -380,8 +386,8 @@ $L__BB0_16:
 	add.s32 	%r30, %r191, %r194;
 	shl.b32 	%r195, %r6, 4;
 	and.b32  	%r196, %r195, 496;
-	mov.u64 	%rd40, shared;
-	cvt.u32.u64 	%r197, %rd40;
+	mov.u64 	%rd44, shared;
+	cvt.u32.u64 	%r197, %rd44;
 	add.s32 	%r198, %r196, %r197;
 	add.s32 	%r199, %r198, 3072;
 	shr.u32 	%r200, %r6, 4;
@@ -395,10 +401,10 @@ $L__BB0_18:
 	.pragma "nounroll";
 	mad.lo.s32 	%r205, %r366, %r80, %r30;
 	mad.lo.s32 	%r204, %r366, 192, %r31;
-	mul.wide.u32 	%rd42, %r205, 2;
-	add.s64 	%rd41, %rd15, %rd42;
+	mul.wide.u32 	%rd46, %r205, 2;
+	add.s64 	%rd45, %rd13, %rd46;
 	// begin inline asm
-	cp.async.cg.shared.global [%r204], [%rd41], 16;
+	cp.async.ca.shared.global [%r204], [%rd45], 16;
 	// end inline asm
 	add.s32 	%r366, %r366, 1;
 	setp.lt.s32 	%p28, %r366, %r81;
@@ -418,10 +424,11 @@ $L__BB0_19:
 	mov.f32 	%f188, %f195;
 	@%p11 bra 	$L__BB0_27;
 
-	mad.lo.s32 	%r206, %r81, 192, 3072;
-	mul.lo.s32 	%r209, %r99, %r206;
+	mad.lo.s32 	%r208, %r81, 192, 3072;
+	mul.lo.s32 	%r209, %r99, %r208;
 	shl.b32 	%r368, %r209, 1;
-	mov.u64 	%rd44, shared;
+	cvta.to.global.u64 	%rd14, %rd98;
+	cvta.to.global.u64 	%rd15, %rd99;
 
 $L__BB0_21:
 	.pragma "nounroll";
@@ -441,16 +448,17 @@ $L__BB0_21:
 	add.s32 	%r247, %r246, %r368;
 	add.s32 	%r248, %r247, 3072;
 	add.s32 	%r249, %r237, %r240;
-	cvt.u64.u32 	%rd43, %r249;
-	add.s64 	%rd45, %rd44, %rd43;
-	ld.shared.v4.u32 	{%r250, %r251, %r252, %r253}, [%rd45];
+	cvt.u64.u32 	%rd47, %r249;
+	mov.u64 	%rd48, shared;
+	add.s64 	%rd49, %rd48, %rd47;
+	ld.shared.v4.u32 	{%r250, %r251, %r252, %r253}, [%rd49];
 	add.s32 	%r254, %r238, %r240;
-	cvt.u64.u32 	%rd46, %r254;
-	add.s64 	%rd47, %rd44, %rd46;
-	ld.shared.v4.u32 	{%r255, %r256, %r257, %r258}, [%rd47];
-	cvt.u64.u32 	%rd48, %r248;
-	add.s64 	%rd49, %rd44, %rd48;
-	ld.shared.v4.u32 	{%r259, %r260, %r261, %r262}, [%rd49];
+	cvt.u64.u32 	%rd50, %r254;
+	add.s64 	%rd51, %rd48, %rd50;
+	ld.shared.v4.u32 	{%r255, %r256, %r257, %r258}, [%rd51];
+	cvt.u64.u32 	%rd52, %r248;
+	add.s64 	%rd53, %rd48, %rd52;
+	ld.shared.v4.u32 	{%r259, %r260, %r261, %r262}, [%rd53];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f195,%f194,%f193,%f192}, {%r250,%r255,%r251,%r256}, {%r259,%r260}, {%f195,%f194,%f193,%f192};
 	// end inline asm
@@ -459,17 +467,17 @@ $L__BB0_21:
 	// end inline asm
 	or.b32  	%r263, %r240, 64;
 	add.s32 	%r264, %r237, %r263;
-	cvt.u64.u32 	%rd50, %r264;
-	add.s64 	%rd51, %rd44, %rd50;
-	ld.shared.v4.u32 	{%r265, %r266, %r267, %r268}, [%rd51];
+	cvt.u64.u32 	%rd54, %r264;
+	add.s64 	%rd55, %rd48, %rd54;
+	ld.shared.v4.u32 	{%r265, %r266, %r267, %r268}, [%rd55];
 	add.s32 	%r269, %r238, %r263;
-	cvt.u64.u32 	%rd52, %r269;
-	add.s64 	%rd53, %rd44, %rd52;
-	ld.shared.v4.u32 	{%r270, %r271, %r272, %r273}, [%rd53];
+	cvt.u64.u32 	%rd56, %r269;
+	add.s64 	%rd57, %rd48, %rd56;
+	ld.shared.v4.u32 	{%r270, %r271, %r272, %r273}, [%rd57];
 	add.s32 	%r274, %r247, 3136;
-	cvt.u64.u32 	%rd54, %r274;
-	add.s64 	%rd55, %rd44, %rd54;
-	ld.shared.v4.u32 	{%r275, %r276, %r277, %r278}, [%rd55];
+	cvt.u64.u32 	%rd58, %r274;
+	add.s64 	%rd59, %rd48, %rd58;
+	ld.shared.v4.u32 	{%r275, %r276, %r277, %r278}, [%rd59];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f195,%f194,%f193,%f192}, {%r265,%r270,%r266,%r271}, {%r275,%r276}, {%f195,%f194,%f193,%f192};
 	// end inline asm
@@ -489,36 +497,36 @@ $L__BB0_21:
 	min.s32 	%r293, %r292, 128;
 	sub.s32 	%r297, %r293, %r240;
 	or.b32  	%r298, %r291, %r240;
-	cvt.s64.s32 	%rd60, %r298;
-	add.s64 	%rd61, %rd9, %rd60;
-	cvt.u32.u64 	%r299, %rd44;
+	cvt.s64.s32 	%rd64, %r298;
+	cvt.u32.u64 	%r299, %rd48;
 	add.s32 	%r300, %r240, %r299;
-	mad.lo.s32 	%r303, %r92, 192, %r300;
-	add.s32 	%r282, %r303, %r368;
+	add.s32 	%r301, %r300, %r368;
+	mad.lo.s32 	%r282, %r242, 192, %r301;
 	setp.gt.s32 	%p31, %r297, 0;
 	selp.u16 	%rs5, 1, 0, %p31;
 	mul.wide.u16 	%r283, %rs5, 16;
-	add.s64 	%rd56, %rd13, %rd61;
+	add.s64 	%rd66, %rd9, %rd64;
+	add.s64 	%rd60, %rd14, %rd66;
 	// begin inline asm
-	cp.async.cg.shared.global [%r282], [%rd56], 16, %r283;
+	cp.async.cg.shared.global [%r282], [%rd60], 16, %r283;
 	// end inline asm
 	setp.gt.s32 	%p32, %r297, 64;
 	selp.u16 	%rs6, 1, 0, %p32;
 	mul.wide.u16 	%r285, %rs6, 16;
 	add.s32 	%r284, %r282, 64;
-	add.s64 	%rd57, %rd56, 64;
+	add.s64 	%rd61, %rd60, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r284], [%rd57], 16, %r285;
+	cp.async.cg.shared.global [%r284], [%rd61], 16, %r285;
 	// end inline asm
 	add.s32 	%r286, %r282, 1536;
-	add.s64 	%rd58, %rd14, %rd60;
+	add.s64 	%rd62, %rd15, %rd64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r286], [%rd58], 16, %r283;
+	cp.async.cg.shared.global [%r286], [%rd62], 16, %r283;
 	// end inline asm
 	add.s32 	%r288, %r282, 1600;
-	add.s64 	%rd59, %rd58, 64;
+	add.s64 	%rd63, %rd62, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r288], [%rd59], 16, %r285;
+	cp.async.cg.shared.global [%r288], [%rd63], 16, %r285;
 	// end inline asm
 
 $L__BB0_23:
@@ -527,7 +535,7 @@ $L__BB0_23:
 	@%p37 bra 	$L__BB0_26;
 
 	and.b32  	%r309, %r239, 496;
-	cvt.u32.u64 	%r310, %rd44;
+	cvt.u32.u64 	%r310, %rd48;
 	add.s32 	%r311, %r309, %r310;
 	add.s32 	%r312, %r311, %r368;
 	add.s32 	%r370, %r312, 3072;
@@ -542,10 +550,10 @@ $L__BB0_23:
 
 $L__BB0_25:
 	.pragma "nounroll";
-	mul.wide.u32 	%rd65, %r369, 2;
-	add.s64 	%rd64, %rd15, %rd65;
+	mul.wide.u32 	%rd69, %r369, 2;
+	add.s64 	%rd68, %rd13, %rd69;
 	// begin inline asm
-	cp.async.cg.shared.global [%r370], [%rd64], 16;
+	cp.async.ca.shared.global [%r370], [%rd68], 16;
 	// end inline asm
 	add.s32 	%r370, %r370, 192;
 	add.s32 	%r369, %r369, %r80;
@@ -559,7 +567,7 @@ $L__BB0_26:
 	// end inline asm
 	add.s32 	%r367, %r367, %r133;
 	shl.b32 	%r327, %r209, 2;
-	add.s32 	%r328, %r327, %r206;
+	add.s32 	%r328, %r327, %r208;
 	sub.s32 	%r368, %r328, %r368;
 	setp.lt.s32 	%p39, %r367, %r26;
 	@%p39 bra 	$L__BB0_21;
@@ -570,14 +578,14 @@ $L__BB0_27:
 	shl.b32 	%r333, %r6, 4;
 	and.b32  	%r48, %r333, 496;
 	mad.lo.s32 	%r334, %r329, %r332, %r48;
-	cvt.u64.u32 	%rd66, %r334;
-	mov.u64 	%rd67, shared;
-	add.s64 	%rd68, %rd67, %rd66;
+	cvt.u64.u32 	%rd70, %r334;
+	mov.u64 	%rd71, shared;
+	add.s64 	%rd72, %rd71, %rd70;
 	add.f32 	%f101, %f192, %f188;
 	add.f32 	%f102, %f193, %f189;
 	add.f32 	%f103, %f194, %f190;
 	add.f32 	%f104, %f195, %f191;
-	st.shared.v4.f32 	[%rd68], {%f104, %f103, %f102, %f101};
+	st.shared.v4.f32 	[%rd72], {%f104, %f103, %f102, %f101};
 	bar.sync 	0;
 	setp.ne.s32 	%p40, %r99, 0;
 	@%p40 bra 	$L__BB0_45;
@@ -605,33 +613,33 @@ $L__BB0_27:
 $L__BB0_31:
 	.pragma "nounroll";
 	mad.lo.s32 	%r344, %r49, %r374, %r48;
-	cvt.u64.u32 	%rd69, %r344;
-	add.s64 	%rd71, %rd67, %rd69;
-	ld.shared.v4.f32 	{%f118, %f119, %f120, %f121}, [%rd71];
+	cvt.u64.u32 	%rd73, %r344;
+	add.s64 	%rd75, %rd71, %rd73;
+	ld.shared.v4.f32 	{%f118, %f119, %f120, %f121}, [%rd75];
 	add.f32 	%f126, %f220, %f118;
 	add.f32 	%f127, %f221, %f119;
 	add.f32 	%f128, %f222, %f120;
 	add.f32 	%f129, %f223, %f121;
 	add.s32 	%r345, %r344, %r49;
-	cvt.u64.u32 	%rd72, %r345;
-	add.s64 	%rd73, %rd67, %rd72;
-	ld.shared.v4.f32 	{%f130, %f131, %f132, %f133}, [%rd73];
+	cvt.u64.u32 	%rd76, %r345;
+	add.s64 	%rd77, %rd71, %rd76;
+	ld.shared.v4.f32 	{%f130, %f131, %f132, %f133}, [%rd77];
 	add.f32 	%f138, %f126, %f130;
 	add.f32 	%f139, %f127, %f131;
 	add.f32 	%f140, %f128, %f132;
 	add.f32 	%f141, %f129, %f133;
 	add.s32 	%r346, %r345, %r49;
-	cvt.u64.u32 	%rd74, %r346;
-	add.s64 	%rd75, %rd67, %rd74;
-	ld.shared.v4.f32 	{%f142, %f143, %f144, %f145}, [%rd75];
+	cvt.u64.u32 	%rd78, %r346;
+	add.s64 	%rd79, %rd71, %rd78;
+	ld.shared.v4.f32 	{%f142, %f143, %f144, %f145}, [%rd79];
 	add.f32 	%f150, %f138, %f142;
 	add.f32 	%f151, %f139, %f143;
 	add.f32 	%f152, %f140, %f144;
 	add.f32 	%f153, %f141, %f145;
 	add.s32 	%r347, %r346, %r49;
-	cvt.u64.u32 	%rd76, %r347;
-	add.s64 	%rd77, %rd67, %rd76;
-	ld.shared.v4.f32 	{%f154, %f155, %f156, %f157}, [%rd77];
+	cvt.u64.u32 	%rd80, %r347;
+	add.s64 	%rd81, %rd71, %rd80;
+	ld.shared.v4.f32 	{%f154, %f155, %f156, %f157}, [%rd81];
 	add.f32 	%f220, %f150, %f154;
 	add.f32 	%f221, %f151, %f155;
 	add.f32 	%f222, %f152, %f156;
@@ -649,9 +657,9 @@ $L__BB0_32:
 
 $L__BB0_34:
 	.pragma "nounroll";
-	cvt.u64.u32 	%rd78, %r375;
-	add.s64 	%rd80, %rd67, %rd78;
-	ld.shared.v4.f32 	{%f162, %f163, %f164, %f165}, [%rd80];
+	cvt.u64.u32 	%rd82, %r375;
+	add.s64 	%rd84, %rd71, %rd82;
+	ld.shared.v4.f32 	{%f162, %f163, %f164, %f165}, [%rd84];
 	add.f32 	%f220, %f220, %f162;
 	add.f32 	%f221, %f221, %f163;
 	add.f32 	%f222, %f222, %f164;
@@ -688,22 +696,22 @@ $L__BB0_35:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs7, %f172;
 	// end inline asm
-	mul.wide.u32 	%rd81, %r64, 2;
-	add.s64 	%rd82, %rd3, %rd81;
-	st.global.u16 	[%rd82], %rs7;
+	mul.wide.u32 	%rd85, %r64, 2;
+	add.s64 	%rd86, %rd3, %rd85;
+	st.global.u16 	[%rd86], %rs7;
 	bra.uni 	$L__BB0_40;
 
 $L__BB0_38:
-	mul.wide.u32 	%rd83, %r64, 4;
-	add.s64 	%rd84, %rd3, %rd83;
-	st.global.f32 	[%rd84], %f220;
+	mul.wide.u32 	%rd87, %r64, 4;
+	add.s64 	%rd88, %rd3, %rd87;
+	st.global.f32 	[%rd88], %f220;
 	setp.lt.s32 	%p51, %r24, 9;
 	@%p51 bra 	$L__BB0_40;
 
 	add.s32 	%r355, %r64, 8;
-	mul.wide.u32 	%rd85, %r355, 4;
-	add.s64 	%rd86, %rd3, %rd85;
-	st.global.f32 	[%rd86], %f222;
+	mul.wide.u32 	%rd89, %r355, 4;
+	add.s64 	%rd90, %rd3, %rd89;
+	st.global.f32 	[%rd90], %f222;
 
 $L__BB0_40:
 	add.s32 	%r65, %r63, 1;
@@ -730,22 +738,22 @@ $L__BB0_40:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs8, %f181;
 	// end inline asm
-	mul.wide.u32 	%rd87, %r66, 2;
-	add.s64 	%rd88, %rd3, %rd87;
-	st.global.u16 	[%rd88], %rs8;
+	mul.wide.u32 	%rd91, %r66, 2;
+	add.s64 	%rd92, %rd3, %rd91;
+	st.global.u16 	[%rd92], %rs8;
 	bra.uni 	$L__BB0_45;
 
 $L__BB0_43:
-	mul.wide.u32 	%rd89, %r66, 4;
-	add.s64 	%rd90, %rd3, %rd89;
-	st.global.f32 	[%rd90], %f221;
+	mul.wide.u32 	%rd93, %r66, 4;
+	add.s64 	%rd94, %rd3, %rd93;
+	st.global.f32 	[%rd94], %f221;
 	setp.lt.s32 	%p57, %r24, 9;
 	@%p57 bra 	$L__BB0_45;
 
 	add.s32 	%r358, %r66, 8;
-	mul.wide.u32 	%rd91, %r358, 4;
-	add.s64 	%rd92, %rd3, %rd91;
-	st.global.f32 	[%rd92], %f223;
+	mul.wide.u32 	%rd95, %r358, 4;
+	add.s64 	%rd96, %rd3, %rd95;
+	st.global.f32 	[%rd96], %f223;
 
 $L__BB0_45:
 	ret;
@@ -759,16 +767,16 @@ $L__BB0_45:
 .minnctapersm 2
 {
 	.reg .pred 	%p<109>;
-	.reg .b16 	%rs<23>;
+	.reg .b16 	%rs<19>;
 	.reg .f32 	%f<617>;
-	.reg .b32 	%r<821>;
-	.reg .b64 	%rd<201>;
+	.reg .b32 	%r<733>;
+	.reg .b64 	%rd<198>;
 
 
-	ld.param.v2.u32 	{%r148, %r149}, [product32_param_0+24];
-	ld.param.v2.u32 	{%r150, %r151}, [product32_param_0+32];
-	ld.param.v2.u32 	{%r152, %r153}, [product32_param_0+48];
-	ld.param.v2.u32 	{%r154, %r155}, [product32_param_0+64];
+	ld.param.v2.u32 	{%r168, %r169}, [product32_param_0+24];
+	ld.param.v2.u32 	{%r170, %r171}, [product32_param_0+32];
+	ld.param.v2.u32 	{%r172, %r173}, [product32_param_0+48];
+	ld.param.v2.u32 	{%r174, %r175}, [product32_param_0+64];
 	ld.param.u64 	%rd53, [product32_param_0+56];
 	ld.param.u64 	%rd52, [product32_param_0+40];
 	ld.param.u64 	%rd51, [product32_param_0+16];
@@ -780,330 +788,332 @@ $L__BB0_45:
 	// end inline asm
 	mov.u32 	%r6, %tid.x;
 	shr.u32 	%r7, %r6, 5;
-	mov.u32 	%r156, %ctaid.x;
-	shl.b32 	%r8, %r156, 5;
-	mov.u32 	%r9, %ntid.x;
-	shr.u32 	%r157, %r9, 5;
-	mov.u32 	%r158, %ctaid.y;
-	mad.lo.s32 	%r159, %r157, %r158, %r7;
-	shl.b32 	%r10, %r159, 1;
-	and.b32  	%r160, %r6, 28;
-	shr.u32 	%r11, %r160, 2;
-	setp.ne.s32 	%p2, %r155, 0;
-	setp.eq.s32 	%p3, %r149, 0;
+	and.b32  	%r8, %r6, 31;
+	mov.u32 	%r176, %ctaid.x;
+	shl.b32 	%r9, %r176, 5;
+	mov.u32 	%r10, %ntid.x;
+	shr.u32 	%r177, %r10, 5;
+	mov.u32 	%r178, %ctaid.y;
+	mad.lo.s32 	%r179, %r177, %r178, %r7;
+	shl.b32 	%r11, %r179, 1;
+	and.b32  	%r180, %r6, 28;
+	shr.u32 	%r12, %r180, 2;
+	setp.ne.s32 	%p2, %r175, 0;
+	setp.eq.s32 	%p3, %r169, 0;
 	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r161, %r148, 15;
-	shr.s32 	%r12, %r161, 4;
-	setp.eq.s32 	%p5, %r155, 0;
-	selp.b32 	%r13, 16, 8, %p5;
-	shl.b32 	%r162, %r151, 1;
-	cvt.u64.u32 	%rd4, %r162;
-	setp.eq.s32 	%p6, %r150, 0;
+	add.s32 	%r181, %r168, 15;
+	shr.s32 	%r13, %r181, 4;
+	setp.eq.s32 	%p5, %r175, 0;
+	selp.b32 	%r14, 16, 8, %p5;
+	shl.b32 	%r182, %r171, 1;
+	cvt.u64.u32 	%rd4, %r182;
+	setp.eq.s32 	%p6, %r170, 0;
 	or.pred  	%p1, %p2, %p6;
 	@%p4 bra 	$L__BB1_10;
 	bra.uni 	$L__BB1_1;
 
 $L__BB1_10:
-	mad.lo.s32 	%r792, %r10, %r13, %r11;
-	add.s32 	%r37, %r148, -1;
-	min.s32 	%r180, %r792, %r37;
-	cvt.u64.u32 	%rd62, %r180;
+	mad.lo.s32 	%r704, %r11, %r14, %r12;
+	add.s32 	%r38, %r168, -1;
+	min.s32 	%r200, %r704, %r38;
+	cvt.u64.u32 	%rd62, %r200;
 	mul.lo.s64 	%rd14, %rd62, %rd4;
 	@%p5 bra 	$L__BB1_12;
 
-	add.s64 	%rd195, %rd50, %rd14;
+	add.s64 	%rd192, %rd50, %rd14;
 	bra.uni 	$L__BB1_13;
 
 $L__BB1_1:
-	setp.lt.s32 	%p7, %r10, %r12;
-	selp.b32 	%r786, %r148, %r149, %p7;
-	selp.b32 	%r164, 0, %r12, %p7;
-	mov.u32 	%r791, 0;
-	sub.s32 	%r787, %r10, %r164;
-	selp.b32 	%r16, 0, %r148, %p7;
-	selp.b64 	%rd190, %rd49, %rd50, %p7;
-	setp.eq.s32 	%p8, %r16, 0;
-	mov.u32 	%r788, %r791;
+	setp.lt.s32 	%p7, %r11, %r13;
+	selp.b32 	%r698, %r168, %r169, %p7;
+	selp.b32 	%r184, 0, %r13, %p7;
+	mov.u32 	%r703, 0;
+	sub.s32 	%r699, %r11, %r184;
+	selp.b32 	%r17, 0, %r168, %p7;
+	selp.b64 	%rd187, %rd49, %rd50, %p7;
+	setp.eq.s32 	%p8, %r17, 0;
+	mov.u32 	%r700, %r703;
 	@%p8 bra 	$L__BB1_5;
 
-	mov.u32 	%r788, %r16;
+	mov.u32 	%r700, %r17;
 	@%p1 bra 	$L__BB1_5;
 
-	add.s32 	%r165, %r786, 15;
-	shr.s32 	%r17, %r165, 4;
-	setp.lt.s32 	%p9, %r787, %r17;
-	mov.u32 	%r788, %r16;
+	add.s32 	%r185, %r698, 15;
+	shr.s32 	%r18, %r185, 4;
+	setp.lt.s32 	%p9, %r699, %r18;
+	mov.u32 	%r700, %r17;
 	@%p9 bra 	$L__BB1_5;
 
-	sub.s32 	%r787, %r787, %r17;
-	add.s32 	%r788, %r16, %r786;
-	mov.u32 	%r786, %r150;
-	mov.u64 	%rd190, %rd51;
+	sub.s32 	%r699, %r699, %r18;
+	add.s32 	%r700, %r17, %r698;
+	mov.u32 	%r698, %r170;
+	mov.u64 	%rd187, %rd51;
 
 $L__BB1_5:
-	add.s32 	%r167, %r10, 1;
-	setp.lt.s32 	%p10, %r167, %r12;
-	selp.b32 	%r789, %r148, %r149, %p10;
-	selp.b32 	%r168, 0, %r12, %p10;
-	sub.s32 	%r790, %r167, %r168;
-	selp.b32 	%r25, 0, %r148, %p10;
-	selp.b64 	%rd191, %rd49, %rd50, %p10;
-	setp.eq.s32 	%p11, %r25, 0;
+	add.s32 	%r187, %r11, 1;
+	setp.lt.s32 	%p10, %r187, %r13;
+	selp.b32 	%r701, %r168, %r169, %p10;
+	selp.b32 	%r188, 0, %r13, %p10;
+	sub.s32 	%r702, %r187, %r188;
+	selp.b32 	%r26, 0, %r168, %p10;
+	selp.b64 	%rd188, %rd49, %rd50, %p10;
+	setp.eq.s32 	%p11, %r26, 0;
 	@%p11 bra 	$L__BB1_9;
 
-	mov.u32 	%r791, %r25;
+	mov.u32 	%r703, %r26;
 	@%p1 bra 	$L__BB1_9;
 
-	add.s32 	%r169, %r789, 15;
-	shr.s32 	%r26, %r169, 4;
-	setp.lt.s32 	%p12, %r790, %r26;
-	mov.u32 	%r791, %r25;
+	add.s32 	%r189, %r701, 15;
+	shr.s32 	%r27, %r189, 4;
+	setp.lt.s32 	%p12, %r702, %r27;
+	mov.u32 	%r703, %r26;
 	@%p12 bra 	$L__BB1_9;
 
-	sub.s32 	%r790, %r790, %r26;
-	add.s32 	%r791, %r25, %r789;
-	mov.u32 	%r789, %r150;
-	mov.u64 	%rd191, %rd51;
+	sub.s32 	%r702, %r702, %r27;
+	add.s32 	%r703, %r26, %r701;
+	mov.u32 	%r701, %r170;
+	mov.u64 	%rd188, %rd51;
 
 $L__BB1_9:
-	mad.lo.s32 	%r170, %r787, %r13, %r11;
-	add.s32 	%r171, %r786, -1;
-	add.s32 	%r172, %r170, 8;
-	mad.lo.s32 	%r173, %r790, %r13, %r11;
-	add.s32 	%r174, %r789, -1;
-	min.s32 	%r175, %r173, %r174;
-	cvt.u64.u32 	%rd54, %r175;
+	mad.lo.s32 	%r190, %r699, %r14, %r12;
+	add.s32 	%r191, %r698, -1;
+	add.s32 	%r192, %r190, 8;
+	mad.lo.s32 	%r193, %r702, %r14, %r12;
+	add.s32 	%r194, %r701, -1;
+	min.s32 	%r195, %r193, %r194;
+	cvt.u64.u32 	%rd54, %r195;
 	mul.lo.s64 	%rd55, %rd54, %rd4;
-	add.s64 	%rd196, %rd191, %rd55;
-	add.s32 	%r176, %r173, 8;
-	min.s32 	%r177, %r176, %r174;
-	cvt.u64.u32 	%rd56, %r177;
+	add.s64 	%rd193, %rd188, %rd55;
+	add.s32 	%r196, %r193, 8;
+	min.s32 	%r197, %r196, %r194;
+	cvt.u64.u32 	%rd56, %r197;
 	mul.lo.s64 	%rd57, %rd56, %rd4;
-	add.s64 	%rd197, %rd191, %rd57;
-	add.s32 	%r794, %r173, %r791;
-	sub.s32 	%r795, %r789, %r173;
-	sub.s32 	%r793, %r786, %r170;
-	add.s32 	%r792, %r170, %r788;
-	min.s32 	%r178, %r172, %r171;
-	cvt.u64.u32 	%rd58, %r178;
+	add.s64 	%rd194, %rd188, %rd57;
+	add.s32 	%r706, %r193, %r703;
+	sub.s32 	%r707, %r701, %r193;
+	sub.s32 	%r705, %r698, %r190;
+	add.s32 	%r704, %r190, %r700;
+	min.s32 	%r198, %r192, %r191;
+	cvt.u64.u32 	%rd58, %r198;
 	mul.lo.s64 	%rd59, %rd58, %rd4;
-	add.s64 	%rd195, %rd190, %rd59;
-	min.s32 	%r179, %r170, %r171;
-	cvt.u64.u32 	%rd60, %r179;
+	add.s64 	%rd192, %rd187, %rd59;
+	min.s32 	%r199, %r190, %r191;
+	cvt.u64.u32 	%rd60, %r199;
 	mul.lo.s64 	%rd61, %rd60, %rd4;
-	add.s64 	%rd194, %rd190, %rd61;
+	add.s64 	%rd191, %rd187, %rd61;
 	bra.uni 	$L__BB1_17;
 
 $L__BB1_12:
-	add.s32 	%r181, %r792, 8;
-	min.s32 	%r182, %r181, %r37;
-	cvt.u64.u32 	%rd63, %r182;
+	add.s32 	%r201, %r704, 8;
+	min.s32 	%r202, %r201, %r38;
+	cvt.u64.u32 	%rd63, %r202;
 	mul.lo.s64 	%rd64, %rd63, %rd4;
-	add.s64 	%rd195, %rd49, %rd64;
+	add.s64 	%rd192, %rd49, %rd64;
 
 $L__BB1_13:
-	add.s32 	%r794, %r792, %r13;
-	min.s32 	%r183, %r794, %r37;
-	cvt.u64.u32 	%rd65, %r183;
+	add.s32 	%r706, %r704, %r14;
+	min.s32 	%r203, %r706, %r38;
+	cvt.u64.u32 	%rd65, %r203;
 	mul.lo.s64 	%rd18, %rd65, %rd4;
 	@%p5 bra 	$L__BB1_15;
 
-	add.s64 	%rd197, %rd50, %rd18;
+	add.s64 	%rd194, %rd50, %rd18;
 	bra.uni 	$L__BB1_16;
 
 $L__BB1_15:
-	add.s32 	%r184, %r794, 8;
-	min.s32 	%r185, %r184, %r37;
-	cvt.u64.u32 	%rd66, %r185;
+	add.s32 	%r204, %r706, 8;
+	min.s32 	%r205, %r204, %r38;
+	cvt.u64.u32 	%rd66, %r205;
 	mul.lo.s64 	%rd67, %rd66, %rd4;
-	add.s64 	%rd197, %rd49, %rd67;
+	add.s64 	%rd194, %rd49, %rd67;
 
 $L__BB1_16:
-	sub.s32 	%r795, %r148, %r794;
-	add.s64 	%rd194, %rd49, %rd14;
-	add.s64 	%rd196, %rd49, %rd18;
-	sub.s32 	%r793, %r148, %r792;
+	sub.s32 	%r707, %r168, %r706;
+	add.s64 	%rd191, %rd49, %rd14;
+	add.s64 	%rd193, %rd49, %rd18;
+	sub.s32 	%r705, %r168, %r704;
 
 $L__BB1_17:
-	add.s32 	%r186, %r151, 63;
-	shr.u32 	%r187, %r186, 6;
-	mov.u32 	%r188, %ctaid.z;
-	mul.lo.s32 	%r189, %r187, %r188;
-	mov.u32 	%r190, %nctaid.z;
-	div.u32 	%r797, %r189, %r190;
-	add.s32 	%r191, %r189, %r187;
-	div.u32 	%r46, %r191, %r190;
-	setp.le.u32 	%p15, %r46, %r797;
+	add.s32 	%r206, %r171, 63;
+	shr.u32 	%r207, %r206, 6;
+	mov.u32 	%r208, %ctaid.z;
+	mul.lo.s32 	%r209, %r207, %r208;
+	mov.u32 	%r210, %nctaid.z;
+	div.u32 	%r709, %r209, %r210;
+	add.s32 	%r211, %r209, %r207;
+	div.u32 	%r47, %r211, %r210;
+	setp.le.u32 	%p15, %r47, %r709;
 	@%p15 bra 	$L__BB1_19;
 
-	cvt.u32.u64 	%r208, %rd4;
-	and.b32  	%r209, %r797, 1;
-	bfi.b32 	%r210, %r7, %r209, 1, 31;
-	shl.b32 	%r211, %r797, 7;
-	sub.s32 	%r212, %r208, %r211;
-	min.s32 	%r213, %r212, 128;
-	shl.b32 	%r214, %r6, 4;
-	and.b32  	%r215, %r214, 48;
-	sub.s32 	%r216, %r213, %r215;
-	or.b32  	%r217, %r211, %r215;
-	cvt.s64.s32 	%rd76, %r217;
+	cvt.u32.u64 	%r228, %rd4;
+	and.b32  	%r229, %r709, 1;
+	bfi.b32 	%r230, %r7, %r229, 1, 31;
+	shl.b32 	%r231, %r709, 7;
+	sub.s32 	%r232, %r228, %r231;
+	min.s32 	%r233, %r232, 128;
+	shl.b32 	%r234, %r6, 4;
+	and.b32  	%r235, %r234, 48;
+	sub.s32 	%r236, %r233, %r235;
+	or.b32  	%r237, %r231, %r235;
+	cvt.s64.s32 	%rd76, %r237;
 	mov.u64 	%rd77, shared;
-	cvt.u32.u64 	%r218, %rd77;
-	add.s32 	%r219, %r215, %r218;
-	mad.lo.s32 	%r220, %r11, 192, %r219;
-	add.s32 	%r221, %r220, 1536;
-	mul.lo.s32 	%r222, %r210, 6144;
-	add.s32 	%r223, %r222, 8192;
-	add.s32 	%r192, %r220, %r223;
-	setp.gt.s32 	%p16, %r216, 0;
+	cvt.u32.u64 	%r238, %rd77;
+	add.s32 	%r239, %r235, %r238;
+	add.s32 	%r240, %r239, 8192;
+	mad.lo.s32 	%r241, %r230, 6144, %r240;
+	shr.u32 	%r242, %r8, 2;
+	mul.lo.s32 	%r243, %r242, 192;
+	add.s32 	%r212, %r241, %r243;
+	setp.gt.s32 	%p16, %r236, 0;
 	selp.u16 	%rs1, 1, 0, %p16;
-	mul.wide.u16 	%r193, %rs1, 16;
-	cvta.to.global.u64 	%rd78, %rd194;
+	mul.wide.u16 	%r213, %rs1, 16;
+	cvta.to.global.u64 	%rd78, %rd191;
 	add.s64 	%rd68, %rd78, %rd76;
 	// begin inline asm
-	cp.async.cg.shared.global [%r192], [%rd68], 16, %r193;
+	cp.async.cg.shared.global [%r212], [%rd68], 16, %r213;
 	// end inline asm
-	setp.gt.s32 	%p17, %r216, 64;
+	setp.gt.s32 	%p17, %r236, 64;
 	selp.u16 	%rs2, 1, 0, %p17;
-	mul.wide.u16 	%r195, %rs2, 16;
-	add.s32 	%r194, %r192, 64;
+	mul.wide.u16 	%r215, %rs2, 16;
+	add.s32 	%r214, %r212, 64;
 	add.s64 	%rd69, %rd68, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r194], [%rd69], 16, %r195;
+	cp.async.cg.shared.global [%r214], [%rd69], 16, %r215;
 	// end inline asm
-	add.s32 	%r196, %r221, %r223;
-	cvta.to.global.u64 	%rd79, %rd195;
+	add.s32 	%r244, %r243, 1536;
+	add.s32 	%r216, %r241, %r244;
+	cvta.to.global.u64 	%rd79, %rd192;
 	add.s64 	%rd70, %rd79, %rd76;
 	// begin inline asm
-	cp.async.cg.shared.global [%r196], [%rd70], 16, %r193;
+	cp.async.cg.shared.global [%r216], [%rd70], 16, %r213;
 	// end inline asm
-	add.s32 	%r198, %r196, 64;
+	add.s32 	%r218, %r216, 64;
 	add.s64 	%rd71, %rd70, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r198], [%rd71], 16, %r195;
+	cp.async.cg.shared.global [%r218], [%rd71], 16, %r215;
 	// end inline asm
-	add.s32 	%r224, %r222, 11264;
-	add.s32 	%r200, %r220, %r224;
-	cvta.to.global.u64 	%rd80, %rd196;
+	add.s32 	%r245, %r241, 3072;
+	add.s32 	%r220, %r245, %r243;
+	cvta.to.global.u64 	%rd80, %rd193;
 	add.s64 	%rd72, %rd80, %rd76;
 	// begin inline asm
-	cp.async.cg.shared.global [%r200], [%rd72], 16, %r193;
+	cp.async.cg.shared.global [%r220], [%rd72], 16, %r213;
 	// end inline asm
-	add.s32 	%r202, %r200, 64;
+	add.s32 	%r222, %r220, 64;
 	add.s64 	%rd73, %rd72, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r202], [%rd73], 16, %r195;
+	cp.async.cg.shared.global [%r222], [%rd73], 16, %r215;
 	// end inline asm
-	add.s32 	%r204, %r221, %r224;
-	cvta.to.global.u64 	%rd81, %rd197;
+	add.s32 	%r224, %r245, %r244;
+	cvta.to.global.u64 	%rd81, %rd194;
 	add.s64 	%rd74, %rd81, %rd76;
 	// begin inline asm
-	cp.async.cg.shared.global [%r204], [%rd74], 16, %r193;
+	cp.async.cg.shared.global [%r224], [%rd74], 16, %r213;
 	// end inline asm
-	add.s32 	%r206, %r204, 64;
+	add.s32 	%r226, %r224, 64;
 	add.s64 	%rd75, %rd74, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r206], [%rd75], 16, %r195;
+	cp.async.cg.shared.global [%r226], [%rd75], 16, %r215;
 	// end inline asm
 
 $L__BB1_19:
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	and.b32  	%r49, %r6, 7;
+	and.b32  	%r50, %r6, 7;
 	setp.gt.u32 	%p19, %r6, 255;
 	or.pred  	%p20, %p15, %p19;
 	@%p20 bra 	$L__BB1_25;
 
-	shr.u32 	%r796, %r6, 3;
-	add.s32 	%r51, %r153, -1;
-	shl.b32 	%r225, %r49, 3;
-	shl.b32 	%r226, %r797, 6;
-	or.b32  	%r52, %r226, %r225;
-	shl.b32 	%r227, %r797, 12;
-	and.b32  	%r228, %r227, 4096;
+	shr.u32 	%r708, %r6, 3;
+	add.s32 	%r52, %r173, -1;
+	shl.b32 	%r246, %r50, 3;
+	shl.b32 	%r247, %r709, 6;
+	or.b32  	%r53, %r247, %r246;
+	shl.b32 	%r248, %r709, 12;
+	and.b32  	%r249, %r248, 4096;
 	mov.u64 	%rd82, shared;
-	cvt.u32.u64 	%r229, %rd82;
-	add.s32 	%r53, %r228, %r229;
+	cvt.u32.u64 	%r250, %rd82;
+	add.s32 	%r54, %r249, %r250;
 	cvta.to.global.u64 	%rd29, %rd52;
-	shr.u32 	%r54, %r9, 3;
-	add.s32 	%r230, %r796, %r54;
-	and.b32  	%r231, %r6, 8;
-	shr.u32 	%r232, %r231, 3;
-	cvt.u16.u32 	%rs3, %r232;
-	mul.wide.u16 	%r233, %rs3, 4;
-	xor.b32  	%r234, %r233, %r49;
-	shl.b32 	%r55, %r234, 4;
-	cvt.u16.u32 	%rs4, %r230;
+	shr.u32 	%r55, %r10, 3;
+	add.s32 	%r251, %r708, %r55;
+	and.b32  	%r252, %r6, 8;
+	shr.u32 	%r253, %r252, 3;
+	cvt.u16.u32 	%rs3, %r253;
+	mul.wide.u16 	%r254, %rs3, 4;
+	xor.b32  	%r255, %r254, %r50;
+	shl.b32 	%r56, %r255, 4;
+	cvt.u16.u32 	%rs4, %r251;
 	and.b16  	%rs5, %rs4, 1;
-	mul.wide.u16 	%r235, %rs5, 4;
-	xor.b32  	%r236, %r235, %r49;
-	shl.b32 	%r56, %r236, 4;
+	mul.wide.u16 	%r256, %rs5, 4;
+	xor.b32  	%r257, %r256, %r50;
+	shl.b32 	%r57, %r257, 4;
 
 $L__BB1_21:
 	.pragma "nounroll";
-	add.s32 	%r238, %r796, %r8;
-	min.u32 	%r239, %r238, %r51;
-	mad.lo.s32 	%r240, %r239, %r152, %r52;
-	shl.b32 	%r241, %r796, 7;
-	add.s32 	%r242, %r53, %r241;
-	add.s32 	%r237, %r242, %r55;
-	mul.wide.u32 	%rd84, %r240, 2;
+	add.s32 	%r259, %r708, %r9;
+	min.u32 	%r260, %r259, %r52;
+	mad.lo.s32 	%r261, %r260, %r172, %r53;
+	shl.b32 	%r262, %r708, 7;
+	add.s32 	%r263, %r54, %r262;
+	add.s32 	%r258, %r263, %r56;
+	mul.wide.u32 	%rd84, %r261, 2;
 	add.s64 	%rd83, %rd29, %rd84;
 	// begin inline asm
-	cp.async.cg.shared.global [%r237], [%rd83], 16;
+	cp.async.cg.shared.global [%r258], [%rd83], 16;
 	// end inline asm
-	add.s32 	%r58, %r796, %r54;
-	setp.gt.u32 	%p21, %r58, 31;
+	add.s32 	%r59, %r708, %r55;
+	setp.gt.u32 	%p21, %r59, 31;
 	@%p21 bra 	$L__BB1_25;
 
-	add.s32 	%r244, %r58, %r8;
-	min.u32 	%r245, %r244, %r51;
-	mad.lo.s32 	%r246, %r245, %r152, %r52;
-	shl.b32 	%r247, %r58, 7;
-	add.s32 	%r248, %r53, %r247;
-	add.s32 	%r243, %r248, %r56;
-	mul.wide.u32 	%rd86, %r246, 2;
+	add.s32 	%r265, %r59, %r9;
+	min.u32 	%r266, %r265, %r52;
+	mad.lo.s32 	%r267, %r266, %r172, %r53;
+	shl.b32 	%r268, %r59, 7;
+	add.s32 	%r269, %r54, %r268;
+	add.s32 	%r264, %r269, %r57;
+	mul.wide.u32 	%rd86, %r267, 2;
 	add.s64 	%rd85, %rd29, %rd86;
 	// begin inline asm
-	cp.async.cg.shared.global [%r243], [%rd85], 16;
+	cp.async.cg.shared.global [%r264], [%rd85], 16;
 	// end inline asm
-	add.s32 	%r59, %r58, %r54;
-	setp.gt.u32 	%p22, %r59, 31;
+	add.s32 	%r60, %r59, %r55;
+	setp.gt.u32 	%p22, %r60, 31;
 	@%p22 bra 	$L__BB1_25;
 
-	add.s32 	%r250, %r59, %r8;
-	min.u32 	%r251, %r250, %r51;
-	mad.lo.s32 	%r252, %r251, %r152, %r52;
-	shl.b32 	%r253, %r59, 7;
-	add.s32 	%r254, %r53, %r253;
-	add.s32 	%r249, %r254, %r55;
-	mul.wide.u32 	%rd88, %r252, 2;
+	add.s32 	%r271, %r60, %r9;
+	min.u32 	%r272, %r271, %r52;
+	mad.lo.s32 	%r273, %r272, %r172, %r53;
+	shl.b32 	%r274, %r60, 7;
+	add.s32 	%r275, %r54, %r274;
+	add.s32 	%r270, %r275, %r56;
+	mul.wide.u32 	%rd88, %r273, 2;
 	add.s64 	%rd87, %rd29, %rd88;
 	// begin inline asm
-	cp.async.cg.shared.global [%r249], [%rd87], 16;
+	cp.async.cg.shared.global [%r270], [%rd87], 16;
 	// end inline asm
-	add.s32 	%r60, %r59, %r54;
-	setp.gt.u32 	%p23, %r60, 31;
+	add.s32 	%r61, %r60, %r55;
+	setp.gt.u32 	%p23, %r61, 31;
 	@%p23 bra 	$L__BB1_25;
 
-	add.s32 	%r256, %r60, %r8;
-	min.u32 	%r257, %r256, %r51;
-	mad.lo.s32 	%r258, %r257, %r152, %r52;
-	shl.b32 	%r259, %r60, 7;
-	add.s32 	%r260, %r53, %r259;
-	add.s32 	%r255, %r260, %r56;
-	mul.wide.u32 	%rd90, %r258, 2;
+	add.s32 	%r277, %r61, %r9;
+	min.u32 	%r278, %r277, %r52;
+	mad.lo.s32 	%r279, %r278, %r172, %r53;
+	shl.b32 	%r280, %r61, 7;
+	add.s32 	%r281, %r54, %r280;
+	add.s32 	%r276, %r281, %r57;
+	mul.wide.u32 	%rd90, %r279, 2;
 	add.s64 	%rd89, %rd29, %rd90;
 	// begin inline asm
-	cp.async.cg.shared.global [%r255], [%rd89], 16;
+	cp.async.cg.shared.global [%r276], [%rd89], 16;
 	// end inline asm
-	add.s32 	%r796, %r60, %r54;
-	setp.lt.u32 	%p24, %r796, 32;
+	add.s32 	%r708, %r61, %r55;
+	setp.lt.u32 	%p24, %r708, 32;
 	@%p24 bra 	$L__BB1_21;
 
 $L__BB1_25:
-	setp.gt.u32 	%p25, %r46, %r797;
+	setp.gt.u32 	%p25, %r47, %r709;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
@@ -1111,13 +1121,54 @@ $L__BB1_25:
 	bra.uni 	$L__BB1_26;
 
 $L__BB1_27:
+	shl.b32 	%r63, %r7, 1;
+	and.b32  	%r282, %r6, 3;
+	shl.b32 	%r283, %r6, 4;
+	and.b32  	%r64, %r283, 48;
+	mov.u64 	%rd91, shared;
+	cvt.u32.u64 	%r284, %rd91;
+	add.s32 	%r285, %r64, %r284;
+	add.s32 	%r65, %r285, 8192;
+	add.s32 	%r66, %r173, -1;
+	shl.b32 	%r67, %r50, 3;
 	cvta.to.global.u64 	%rd30, %rd52;
-	cvta.to.global.u64 	%rd31, %rd194;
-	cvta.to.global.u64 	%rd32, %rd195;
-	cvta.to.global.u64 	%rd33, %rd196;
-	cvta.to.global.u64 	%rd34, %rd197;
+	mul.lo.s32 	%r286, %r12, 192;
+	add.s32 	%r287, %r286, 1536;
+	shr.u32 	%r288, %r8, 2;
+	shl.b32 	%r68, %r288, 7;
+	and.b32  	%r289, %r288, 1;
+	and.b32  	%r290, %r8, 4;
+	shr.u32 	%r69, %r10, 3;
+	shr.u32 	%r291, %r6, 3;
+	add.s32 	%r292, %r291, %r69;
+	and.b32  	%r293, %r6, 8;
+	shr.u32 	%r294, %r293, 3;
+	mul.lo.s32 	%r70, %r288, 192;
+	cvta.to.global.u64 	%rd31, %rd191;
+	add.s32 	%r71, %r70, 1536;
+	cvta.to.global.u64 	%rd32, %rd192;
+	cvta.to.global.u64 	%rd33, %rd193;
+	cvta.to.global.u64 	%rd34, %rd194;
+	cvt.u16.u32 	%rs6, %r294;
+	mul.wide.u16 	%r295, %rs6, 4;
+	xor.b32  	%r296, %r295, %r50;
+	shl.b32 	%r72, %r296, 4;
+	cvt.u16.u32 	%rs7, %r292;
+	and.b16  	%rs8, %rs7, 1;
+	mul.wide.u16 	%r297, %rs8, 4;
+	xor.b32  	%r298, %r297, %r50;
+	shl.b32 	%r73, %r298, 4;
+	or.b32  	%r74, %r64, %r286;
+	or.b32  	%r75, %r287, %r64;
+	bfi.b32 	%r299, %r289, %r282, 2, 1;
+	shl.b32 	%r76, %r299, 4;
+	or.b32  	%r300, %r64, 64;
+	add.s32 	%r77, %r300, %r286;
+	add.s32 	%r78, %r287, %r300;
+	or.b32  	%r301, %r282, 4;
+	xor.b32  	%r302, %r301, %r290;
+	shl.b32 	%r79, %r302, 4;
 	mov.f32 	%f252, 0f00000000;
-	cvt.u32.u64 	%r278, %rd4;
 	mov.f32 	%f251, %f252;
 	mov.f32 	%f250, %f252;
 	mov.f32 	%f249, %f252;
@@ -1152,362 +1203,303 @@ $L__BB1_27:
 
 $L__BB1_28:
 	.pragma "nounroll";
-	mov.u32 	%r62, %r797;
+	mov.u32 	%r80, %r709;
 	// begin inline asm
 	cp.async.wait_group 0;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r261, %r62, 1;
-	setp.le.u32 	%p26, %r46, %r261;
+	add.s32 	%r303, %r80, 1;
+	setp.le.u32 	%p26, %r47, %r303;
 	@%p26 bra 	$L__BB1_30;
 
-	add.s32 	%r279, %r62, 1;
-	and.b32  	%r280, %r279, 1;
-	bfi.b32 	%r283, %r7, %r280, 1, 31;
-	shl.b32 	%r284, %r279, 7;
-	sub.s32 	%r285, %r278, %r284;
-	min.s32 	%r286, %r285, 128;
-	shl.b32 	%r287, %r6, 4;
-	and.b32  	%r288, %r287, 48;
-	sub.s32 	%r289, %r286, %r288;
-	or.b32  	%r290, %r284, %r288;
-	cvt.s64.s32 	%rd99, %r290;
-	mul.lo.s32 	%r291, %r283, 6144;
-	add.s32 	%r292, %r291, 8192;
-	mov.u64 	%rd100, shared;
-	cvt.u32.u64 	%r293, %rd100;
-	add.s32 	%r294, %r288, %r293;
-	mad.lo.s32 	%r297, %r11, 192, %r294;
-	add.s32 	%r262, %r297, %r292;
-	setp.gt.s32 	%p27, %r289, 0;
-	selp.u16 	%rs6, 1, 0, %p27;
-	mul.wide.u16 	%r263, %rs6, 16;
-	add.s64 	%rd91, %rd31, %rd99;
+	cvt.u32.u64 	%r320, %rd4;
+	add.s32 	%r321, %r80, 1;
+	and.b32  	%r322, %r321, 1;
+	add.s32 	%r323, %r322, %r63;
+	shl.b32 	%r324, %r321, 7;
+	sub.s32 	%r325, %r320, %r324;
+	min.s32 	%r326, %r325, 128;
+	sub.s32 	%r327, %r326, %r64;
+	or.b32  	%r328, %r324, %r64;
+	cvt.s64.s32 	%rd100, %r328;
+	mad.lo.s32 	%r329, %r323, 6144, %r65;
+	add.s32 	%r304, %r329, %r70;
+	setp.gt.s32 	%p27, %r327, 0;
+	selp.u16 	%rs9, 1, 0, %p27;
+	mul.wide.u16 	%r305, %rs9, 16;
+	add.s64 	%rd92, %rd31, %rd100;
 	// begin inline asm
-	cp.async.cg.shared.global [%r262], [%rd91], 16, %r263;
+	cp.async.cg.shared.global [%r304], [%rd92], 16, %r305;
 	// end inline asm
-	setp.gt.s32 	%p28, %r289, 64;
-	selp.u16 	%rs7, 1, 0, %p28;
-	mul.wide.u16 	%r265, %rs7, 16;
-	add.s32 	%r264, %r262, 64;
-	add.s64 	%rd92, %rd91, 64;
+	setp.gt.s32 	%p28, %r327, 64;
+	selp.u16 	%rs10, 1, 0, %p28;
+	mul.wide.u16 	%r307, %rs10, 16;
+	add.s32 	%r306, %r304, 64;
+	add.s64 	%rd93, %rd92, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r264], [%rd92], 16, %r265;
+	cp.async.cg.shared.global [%r306], [%rd93], 16, %r307;
 	// end inline asm
-	add.s32 	%r298, %r297, 1536;
-	add.s32 	%r266, %r298, %r292;
-	add.s64 	%rd93, %rd32, %rd99;
+	add.s32 	%r308, %r329, %r71;
+	add.s64 	%rd94, %rd32, %rd100;
 	// begin inline asm
-	cp.async.cg.shared.global [%r266], [%rd93], 16, %r263;
+	cp.async.cg.shared.global [%r308], [%rd94], 16, %r305;
 	// end inline asm
-	add.s32 	%r268, %r266, 64;
-	add.s64 	%rd94, %rd93, 64;
+	add.s32 	%r310, %r308, 64;
+	add.s64 	%rd95, %rd94, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r268], [%rd94], 16, %r265;
+	cp.async.cg.shared.global [%r310], [%rd95], 16, %r307;
 	// end inline asm
-	add.s32 	%r299, %r291, 11264;
-	add.s32 	%r270, %r297, %r299;
-	add.s64 	%rd95, %rd33, %rd99;
+	add.s32 	%r330, %r329, 3072;
+	add.s32 	%r312, %r330, %r70;
+	add.s64 	%rd96, %rd33, %rd100;
 	// begin inline asm
-	cp.async.cg.shared.global [%r270], [%rd95], 16, %r263;
+	cp.async.cg.shared.global [%r312], [%rd96], 16, %r305;
 	// end inline asm
-	add.s32 	%r272, %r270, 64;
-	add.s64 	%rd96, %rd95, 64;
+	add.s32 	%r314, %r312, 64;
+	add.s64 	%rd97, %rd96, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r272], [%rd96], 16, %r265;
+	cp.async.cg.shared.global [%r314], [%rd97], 16, %r307;
 	// end inline asm
-	add.s32 	%r274, %r298, %r299;
-	add.s64 	%rd97, %rd34, %rd99;
+	add.s32 	%r316, %r330, %r71;
+	add.s64 	%rd98, %rd34, %rd100;
 	// begin inline asm
-	cp.async.cg.shared.global [%r274], [%rd97], 16, %r263;
+	cp.async.cg.shared.global [%r316], [%rd98], 16, %r305;
 	// end inline asm
-	add.s32 	%r276, %r274, 64;
-	add.s64 	%rd98, %rd97, 64;
+	add.s32 	%r318, %r316, 64;
+	add.s64 	%rd99, %rd98, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r276], [%rd98], 16, %r265;
+	cp.async.cg.shared.global [%r318], [%rd99], 16, %r307;
 	// end inline asm
 
 $L__BB1_30:
 	or.pred  	%p31, %p26, %p19;
 	@%p31 bra 	$L__BB1_36;
 
-	shr.u32 	%r798, %r6, 3;
+	add.s32 	%r332, %r80, 1;
+	shl.b32 	%r333, %r332, 6;
+	or.b32  	%r81, %r333, %r67;
+	shl.b32 	%r334, %r332, 12;
+	and.b32  	%r335, %r334, 4096;
+	add.s32 	%r82, %r335, %r284;
+	mov.u32 	%r710, %r291;
 
 $L__BB1_32:
 	.pragma "nounroll";
-	add.s32 	%r306, %r798, %r8;
-	add.s32 	%r307, %r153, -1;
-	min.u32 	%r308, %r306, %r307;
-	add.s32 	%r309, %r62, 1;
-	shl.b32 	%r310, %r309, 6;
-	shl.b32 	%r313, %r6, 3;
-	and.b32  	%r314, %r313, 56;
-	or.b32  	%r315, %r310, %r314;
-	mad.lo.s32 	%r316, %r308, %r152, %r315;
-	shl.b32 	%r317, %r309, 12;
-	and.b32  	%r318, %r317, 4096;
-	mov.u64 	%rd102, shared;
-	cvt.u32.u64 	%r319, %rd102;
-	add.s32 	%r320, %r318, %r319;
-	shl.b32 	%r321, %r798, 7;
-	add.s32 	%r322, %r320, %r321;
-	and.b32  	%r323, %r6, 8;
-	shr.u32 	%r324, %r323, 3;
-	cvt.u16.u32 	%rs8, %r324;
-	mul.wide.u16 	%r325, %rs8, 4;
-	xor.b32  	%r326, %r325, %r49;
-	shl.b32 	%r327, %r326, 4;
-	add.s32 	%r303, %r322, %r327;
-	mul.wide.u32 	%rd103, %r316, 2;
-	add.s64 	%rd101, %rd30, %rd103;
+	add.s32 	%r339, %r710, %r9;
+	min.u32 	%r340, %r339, %r66;
+	mad.lo.s32 	%r341, %r340, %r172, %r81;
+	shl.b32 	%r342, %r710, 7;
+	add.s32 	%r343, %r82, %r342;
+	add.s32 	%r338, %r343, %r72;
+	mul.wide.u32 	%rd103, %r341, 2;
+	add.s64 	%rd102, %rd30, %rd103;
 	// begin inline asm
-	cp.async.cg.shared.global [%r303], [%rd101], 16;
+	cp.async.cg.shared.global [%r338], [%rd102], 16;
 	// end inline asm
-	shr.u32 	%r329, %r9, 3;
-	add.s32 	%r65, %r798, %r329;
-	setp.gt.u32 	%p32, %r65, 31;
+	add.s32 	%r85, %r710, %r69;
+	setp.gt.u32 	%p32, %r85, 31;
 	@%p32 bra 	$L__BB1_36;
 
-	shr.u32 	%r776, %r9, 3;
-	add.s32 	%r775, %r153, -1;
-	add.s32 	%r333, %r65, %r8;
-	min.u32 	%r335, %r333, %r775;
-	mad.lo.s32 	%r343, %r335, %r152, %r315;
-	shl.b32 	%r348, %r65, 7;
-	add.s32 	%r349, %r320, %r348;
-	shr.u32 	%r350, %r6, 3;
-	add.s32 	%r353, %r350, %r776;
-	cvt.u16.u32 	%rs9, %r353;
-	and.b16  	%rs10, %rs9, 1;
-	mul.wide.u16 	%r354, %rs10, 4;
-	xor.b32  	%r355, %r354, %r49;
-	shl.b32 	%r356, %r355, 4;
-	add.s32 	%r330, %r349, %r356;
-	mul.wide.u32 	%rd106, %r343, 2;
-	add.s64 	%rd104, %rd30, %rd106;
+	add.s32 	%r345, %r85, %r9;
+	min.u32 	%r346, %r345, %r66;
+	mad.lo.s32 	%r347, %r346, %r172, %r81;
+	shl.b32 	%r348, %r85, 7;
+	add.s32 	%r349, %r82, %r348;
+	add.s32 	%r344, %r349, %r73;
+	mul.wide.u32 	%rd105, %r347, 2;
+	add.s64 	%rd104, %rd30, %rd105;
 	// begin inline asm
-	cp.async.cg.shared.global [%r330], [%rd104], 16;
+	cp.async.cg.shared.global [%r344], [%rd104], 16;
 	// end inline asm
-	add.s32 	%r66, %r65, %r776;
-	setp.gt.u32 	%p33, %r66, 31;
+	add.s32 	%r86, %r85, %r69;
+	setp.gt.u32 	%p33, %r86, 31;
 	@%p33 bra 	$L__BB1_36;
 
-	and.b32  	%r783, %r6, 8;
-	shr.u32 	%r782, %r783, 3;
-	cvt.u16.u32 	%rs22, %r782;
-	mul.wide.u16 	%r781, %rs22, 4;
-	xor.b32  	%r780, %r781, %r49;
-	shl.b32 	%r779, %r780, 4;
-	shr.u32 	%r778, %r9, 3;
-	add.s32 	%r777, %r153, -1;
-	add.s32 	%r360, %r66, %r8;
-	min.u32 	%r362, %r360, %r777;
-	mad.lo.s32 	%r370, %r362, %r152, %r315;
-	shl.b32 	%r375, %r66, 7;
-	add.s32 	%r376, %r320, %r375;
-	add.s32 	%r357, %r376, %r779;
-	mul.wide.u32 	%rd109, %r370, 2;
-	add.s64 	%rd107, %rd30, %rd109;
+	add.s32 	%r351, %r86, %r9;
+	min.u32 	%r352, %r351, %r66;
+	mad.lo.s32 	%r353, %r352, %r172, %r81;
+	shl.b32 	%r354, %r86, 7;
+	add.s32 	%r355, %r82, %r354;
+	add.s32 	%r350, %r355, %r72;
+	mul.wide.u32 	%rd107, %r353, 2;
+	add.s64 	%rd106, %rd30, %rd107;
 	// begin inline asm
-	cp.async.cg.shared.global [%r357], [%rd107], 16;
+	cp.async.cg.shared.global [%r350], [%rd106], 16;
 	// end inline asm
-	add.s32 	%r67, %r66, %r778;
-	setp.gt.u32 	%p34, %r67, 31;
+	add.s32 	%r87, %r86, %r69;
+	setp.gt.u32 	%p34, %r87, 31;
 	@%p34 bra 	$L__BB1_36;
 
-	shr.u32 	%r785, %r9, 3;
-	add.s32 	%r784, %r153, -1;
-	add.s32 	%r387, %r67, %r8;
-	min.u32 	%r389, %r387, %r784;
-	mad.lo.s32 	%r397, %r389, %r152, %r315;
-	shl.b32 	%r402, %r67, 7;
-	add.s32 	%r403, %r320, %r402;
-	add.s32 	%r384, %r403, %r356;
-	mul.wide.u32 	%rd112, %r397, 2;
-	add.s64 	%rd110, %rd30, %rd112;
+	add.s32 	%r357, %r87, %r9;
+	min.u32 	%r358, %r357, %r66;
+	mad.lo.s32 	%r359, %r358, %r172, %r81;
+	shl.b32 	%r360, %r87, 7;
+	add.s32 	%r361, %r82, %r360;
+	add.s32 	%r356, %r361, %r73;
+	mul.wide.u32 	%rd109, %r359, 2;
+	add.s64 	%rd108, %rd30, %rd109;
 	// begin inline asm
-	cp.async.cg.shared.global [%r384], [%rd110], 16;
+	cp.async.cg.shared.global [%r356], [%rd108], 16;
 	// end inline asm
-	add.s32 	%r798, %r67, %r785;
-	setp.lt.u32 	%p35, %r798, 32;
+	add.s32 	%r710, %r87, %r69;
+	setp.lt.u32 	%p35, %r710, 32;
 	@%p35 bra 	$L__BB1_32;
 
 $L__BB1_36:
-	add.s32 	%r797, %r62, 1;
-	setp.gt.u32 	%p36, %r46, %r797;
+	add.s32 	%r709, %r80, 1;
+	setp.gt.u32 	%p36, %r47, %r709;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	and.b32  	%r605, %r62, 1;
-	bfi.b32 	%r606, %r7, %r605, 1, 31;
-	shl.b32 	%r607, %r62, 12;
-	and.b32  	%r608, %r607, 4096;
-	and.b32  	%r609, %r6, 31;
-	shr.u32 	%r610, %r609, 2;
-	shl.b32 	%r611, %r610, 7;
-	or.b32  	%r612, %r608, %r611;
-	mul.lo.s32 	%r613, %r606, 6144;
-	add.s32 	%r614, %r613, 8192;
-	mul.lo.s32 	%r617, %r11, 192;
-	and.b32  	%r618, %r6, 3;
-	shl.b32 	%r619, %r6, 4;
-	and.b32  	%r620, %r619, 48;
-	or.b32  	%r621, %r620, %r617;
-	or.b32  	%r622, %r621, %r614;
-	cvt.u64.u32 	%rd113, %r622;
-	mov.u64 	%rd114, shared;
-	add.s64 	%rd115, %rd114, %rd113;
-	ld.shared.v4.u32 	{%r623, %r624, %r625, %r626}, [%rd115];
-	add.s32 	%r627, %r617, 1536;
-	or.b32  	%r628, %r627, %r620;
-	add.s32 	%r629, %r628, %r614;
-	cvt.u64.u32 	%rd116, %r629;
-	add.s64 	%rd117, %rd114, %rd116;
-	ld.shared.v4.u32 	{%r630, %r631, %r632, %r633}, [%rd117];
-	add.s32 	%r634, %r613, 11264;
-	add.s32 	%r635, %r621, %r634;
-	cvt.u64.u32 	%rd118, %r635;
-	add.s64 	%rd119, %rd114, %rd118;
-	ld.shared.v4.u32 	{%r636, %r637, %r638, %r639}, [%rd119];
-	add.s32 	%r640, %r628, %r634;
-	cvt.u64.u32 	%rd120, %r640;
-	add.s64 	%rd121, %rd114, %rd120;
-	ld.shared.v4.u32 	{%r641, %r642, %r643, %r644}, [%rd121];
-	and.b32  	%r645, %r610, 1;
-	and.b32  	%r646, %r6, 4;
-	bfi.b32 	%r647, %r645, %r618, 2, 1;
-	shl.b32 	%r648, %r647, 4;
-	or.b32  	%r649, %r612, %r648;
-	cvt.u64.u32 	%rd122, %r649;
-	add.s64 	%rd123, %rd114, %rd122;
-	ld.shared.v4.u32 	{%r650, %r651, %r652, %r653}, [%rd123];
+	and.b32  	%r554, %r80, 1;
+	add.s32 	%r555, %r554, %r63;
+	shl.b32 	%r556, %r80, 12;
+	and.b32  	%r557, %r556, 4096;
+	or.b32  	%r558, %r557, %r68;
+	mul.lo.s32 	%r559, %r555, 6144;
+	add.s32 	%r560, %r559, 8192;
+	or.b32  	%r561, %r74, %r560;
+	cvt.u64.u32 	%rd110, %r561;
+	add.s64 	%rd112, %rd91, %rd110;
+	ld.shared.v4.u32 	{%r562, %r563, %r564, %r565}, [%rd112];
+	add.s32 	%r566, %r75, %r560;
+	cvt.u64.u32 	%rd113, %r566;
+	add.s64 	%rd114, %rd91, %rd113;
+	ld.shared.v4.u32 	{%r567, %r568, %r569, %r570}, [%rd114];
+	add.s32 	%r571, %r559, 11264;
+	add.s32 	%r572, %r74, %r571;
+	cvt.u64.u32 	%rd115, %r572;
+	add.s64 	%rd116, %rd91, %rd115;
+	ld.shared.v4.u32 	{%r573, %r574, %r575, %r576}, [%rd116];
+	add.s32 	%r577, %r75, %r571;
+	cvt.u64.u32 	%rd117, %r577;
+	add.s64 	%rd118, %rd91, %rd117;
+	ld.shared.v4.u32 	{%r578, %r579, %r580, %r581}, [%rd118];
+	add.s32 	%r582, %r558, %r76;
+	cvt.u64.u32 	%rd119, %r582;
+	add.s64 	%rd120, %rd91, %rd119;
+	ld.shared.v4.u32 	{%r583, %r584, %r585, %r586}, [%rd120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r623,%r630,%r624,%r631}, {%r650,%r651}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r562,%r567,%r563,%r568}, {%r583,%r584}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r636,%r641,%r637,%r642}, {%r650,%r651}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r573,%r578,%r574,%r579}, {%r583,%r584}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r625,%r632,%r626,%r633}, {%r652,%r653}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r564,%r569,%r565,%r570}, {%r585,%r586}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r638,%r643,%r639,%r644}, {%r652,%r653}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r575,%r580,%r576,%r581}, {%r585,%r586}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r654, %r655, %r656, %r657}, [%rd123+1024];
+	ld.shared.v4.u32 	{%r587, %r588, %r589, %r590}, [%rd120+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r623,%r630,%r624,%r631}, {%r654,%r655}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r636,%r641,%r637,%r642}, {%r654,%r655}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r562,%r567,%r563,%r568}, {%r587,%r588}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r625,%r632,%r626,%r633}, {%r656,%r657}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r573,%r578,%r574,%r579}, {%r587,%r588}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r638,%r643,%r639,%r644}, {%r656,%r657}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r658, %r659, %r660, %r661}, [%rd123+2048];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r623,%r630,%r624,%r631}, {%r658,%r659}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r564,%r569,%r565,%r570}, {%r589,%r590}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r636,%r641,%r637,%r642}, {%r658,%r659}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r575,%r580,%r576,%r581}, {%r589,%r590}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	ld.shared.v4.u32 	{%r591, %r592, %r593, %r594}, [%rd120+2048];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r562,%r567,%r563,%r568}, {%r591,%r592}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r625,%r632,%r626,%r633}, {%r660,%r661}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r573,%r578,%r574,%r579}, {%r591,%r592}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r638,%r643,%r639,%r644}, {%r660,%r661}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r662, %r663, %r664, %r665}, [%rd123+3072];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r623,%r630,%r624,%r631}, {%r662,%r663}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r564,%r569,%r565,%r570}, {%r593,%r594}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r636,%r641,%r637,%r642}, {%r662,%r663}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r575,%r580,%r576,%r581}, {%r593,%r594}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r595, %r596, %r597, %r598}, [%rd120+3072];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r562,%r567,%r563,%r568}, {%r595,%r596}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r625,%r632,%r626,%r633}, {%r664,%r665}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r573,%r578,%r574,%r579}, {%r595,%r596}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r638,%r643,%r639,%r644}, {%r664,%r665}, {%f313,%f314,%f315,%f316};
-	// end inline asm
-	or.b32  	%r666, %r620, 64;
-	add.s32 	%r667, %r666, %r617;
-	add.s32 	%r668, %r667, %r614;
-	cvt.u64.u32 	%rd124, %r668;
-	add.s64 	%rd125, %rd114, %rd124;
-	ld.shared.v4.u32 	{%r669, %r670, %r671, %r672}, [%rd125];
-	add.s32 	%r673, %r627, %r666;
-	add.s32 	%r674, %r673, %r614;
-	cvt.u64.u32 	%rd126, %r674;
-	add.s64 	%rd127, %rd114, %rd126;
-	ld.shared.v4.u32 	{%r675, %r676, %r677, %r678}, [%rd127];
-	add.s32 	%r679, %r667, %r634;
-	cvt.u64.u32 	%rd128, %r679;
-	add.s64 	%rd129, %rd114, %rd128;
-	ld.shared.v4.u32 	{%r680, %r681, %r682, %r683}, [%rd129];
-	add.s32 	%r684, %r673, %r634;
-	cvt.u64.u32 	%rd130, %r684;
-	add.s64 	%rd131, %rd114, %rd130;
-	ld.shared.v4.u32 	{%r685, %r686, %r687, %r688}, [%rd131];
-	or.b32  	%r689, %r618, 4;
-	xor.b32  	%r690, %r689, %r646;
-	shl.b32 	%r691, %r690, 4;
-	or.b32  	%r692, %r612, %r691;
-	cvt.u64.u32 	%rd132, %r692;
-	add.s64 	%rd133, %rd114, %rd132;
-	ld.shared.v4.u32 	{%r693, %r694, %r695, %r696}, [%rd133];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r669,%r675,%r670,%r676}, {%r693,%r694}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r564,%r569,%r565,%r570}, {%r597,%r598}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r680,%r685,%r681,%r686}, {%r693,%r694}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r575,%r580,%r576,%r581}, {%r597,%r598}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	add.s32 	%r599, %r77, %r560;
+	cvt.u64.u32 	%rd121, %r599;
+	add.s64 	%rd122, %rd91, %rd121;
+	ld.shared.v4.u32 	{%r600, %r601, %r602, %r603}, [%rd122];
+	add.s32 	%r604, %r78, %r560;
+	cvt.u64.u32 	%rd123, %r604;
+	add.s64 	%rd124, %rd91, %rd123;
+	ld.shared.v4.u32 	{%r605, %r606, %r607, %r608}, [%rd124];
+	add.s32 	%r609, %r77, %r571;
+	cvt.u64.u32 	%rd125, %r609;
+	add.s64 	%rd126, %rd91, %rd125;
+	ld.shared.v4.u32 	{%r610, %r611, %r612, %r613}, [%rd126];
+	add.s32 	%r614, %r78, %r571;
+	cvt.u64.u32 	%rd127, %r614;
+	add.s64 	%rd128, %rd91, %rd127;
+	ld.shared.v4.u32 	{%r615, %r616, %r617, %r618}, [%rd128];
+	add.s32 	%r619, %r558, %r79;
+	cvt.u64.u32 	%rd129, %r619;
+	add.s64 	%rd130, %rd91, %rd129;
+	ld.shared.v4.u32 	{%r620, %r621, %r622, %r623}, [%rd130];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r600,%r605,%r601,%r606}, {%r620,%r621}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r671,%r677,%r672,%r678}, {%r695,%r696}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r610,%r615,%r611,%r616}, {%r620,%r621}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r682,%r687,%r683,%r688}, {%r695,%r696}, {%f217,%f218,%f219,%f220};
-	// end inline asm
-	ld.shared.v4.u32 	{%r697, %r698, %r699, %r700}, [%rd133+1024];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r669,%r675,%r670,%r676}, {%r697,%r698}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r602,%r607,%r603,%r608}, {%r622,%r623}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r680,%r685,%r681,%r686}, {%r697,%r698}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r612,%r617,%r613,%r618}, {%r622,%r623}, {%f217,%f218,%f219,%f220};
+	// end inline asm
+	ld.shared.v4.u32 	{%r624, %r625, %r626, %r627}, [%rd130+1024];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r600,%r605,%r601,%r606}, {%r624,%r625}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r671,%r677,%r672,%r678}, {%r699,%r700}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r610,%r615,%r611,%r616}, {%r624,%r625}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r682,%r687,%r683,%r688}, {%r699,%r700}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r701, %r702, %r703, %r704}, [%rd133+2048];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r669,%r675,%r670,%r676}, {%r701,%r702}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r602,%r607,%r603,%r608}, {%r626,%r627}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r680,%r685,%r681,%r686}, {%r701,%r702}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r612,%r617,%r613,%r618}, {%r626,%r627}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	ld.shared.v4.u32 	{%r628, %r629, %r630, %r631}, [%rd130+2048];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r600,%r605,%r601,%r606}, {%r628,%r629}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r671,%r677,%r672,%r678}, {%r703,%r704}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r610,%r615,%r611,%r616}, {%r628,%r629}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r682,%r687,%r683,%r688}, {%r703,%r704}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r705, %r706, %r707, %r708}, [%rd133+3072];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r669,%r675,%r670,%r676}, {%r705,%r706}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r602,%r607,%r603,%r608}, {%r630,%r631}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r680,%r685,%r681,%r686}, {%r705,%r706}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r612,%r617,%r613,%r618}, {%r630,%r631}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r632, %r633, %r634, %r635}, [%rd130+3072];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r600,%r605,%r601,%r606}, {%r632,%r633}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r671,%r677,%r672,%r678}, {%r707,%r708}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r610,%r615,%r611,%r616}, {%r632,%r633}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r682,%r687,%r683,%r688}, {%r707,%r708}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r602,%r607,%r603,%r608}, {%r634,%r635}, {%f305,%f306,%f307,%f308};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r612,%r617,%r613,%r618}, {%r634,%r635}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	@%p36 bra 	$L__BB1_28;
 	bra.uni 	$L__BB1_37;
@@ -1547,46 +1539,49 @@ $L__BB1_26:
 	mov.f32 	%f316, %f252;
 
 $L__BB1_37:
-	mov.u32 	%r774, %ctaid.z;
-	setp.eq.s32 	%p107, %r155, 0;
+	mov.u32 	%r697, %tid.x;
+	mov.u32 	%r696, %tid.x;
+	mov.u32 	%r695, %ctaid.z;
+	and.b32  	%r694, %r696, 31;
+	shr.u32 	%r693, %r696, 5;
+	setp.eq.s32 	%p107, %r175, 0;
 	bar.sync 	0;
-	and.b32  	%r711, %r6, 31;
-	bfi.b32 	%r712, %r7, %r711, 7, 25;
-	shl.b32 	%r713, %r712, 4;
-	cvt.u64.u32 	%rd35, %r713;
-	mov.u64 	%rd134, shared;
-	add.s64 	%rd36, %rd134, %rd35;
-	shl.b32 	%r714, %r6, 1;
-	and.b32  	%r71, %r714, 6;
-	or.b32  	%r806, %r71, %r8;
-	mul.lo.s32 	%r73, %r153, %r774;
+	bfi.b32 	%r639, %r693, %r694, 7, 25;
+	shl.b32 	%r640, %r639, 4;
+	cvt.u64.u32 	%rd35, %r640;
+	mov.u64 	%rd131, shared;
+	add.s64 	%rd36, %rd131, %rd35;
+	shl.b32 	%r641, %r696, 1;
+	and.b32  	%r91, %r641, 6;
+	add.s32 	%r718, %r91, %r9;
+	mul.lo.s32 	%r93, %r173, %r695;
 	st.shared.v4.f32 	[%rd36], {%f209, %f210, %f211, %f212};
 	st.shared.v4.f32 	[%rd36+512], {%f241, %f242, %f243, %f244};
 	st.shared.v4.f32 	[%rd36+1024], {%f273, %f274, %f275, %f276};
 	st.shared.v4.f32 	[%rd36+1536], {%f305, %f306, %f307, %f308};
 	@%p107 bra 	$L__BB1_48;
 
-	mov.u32 	%r799, 0;
+	mov.u32 	%r711, 0;
 
 $L__BB1_39:
 	.pragma "nounroll";
-	shl.b32 	%r719, %r799, 5;
-	mul.wide.s32 	%rd135, %r719, 16;
-	add.s64 	%rd37, %rd36, %rd135;
+	shl.b32 	%r644, %r711, 5;
+	mul.wide.s32 	%rd132, %r644, 16;
+	add.s64 	%rd37, %rd36, %rd132;
 	ld.shared.v4.f32 	{%f449, %f450, %f451, %f452}, [%rd37];
-	shl.b32 	%r720, %r799, 3;
-	add.s32 	%r75, %r806, %r720;
-	setp.le.s32 	%p38, %r153, %r75;
-	setp.lt.s32 	%p39, %r793, 1;
+	shl.b32 	%r645, %r711, 3;
+	add.s32 	%r95, %r718, %r645;
+	setp.le.s32 	%p38, %r173, %r95;
+	setp.lt.s32 	%p39, %r705, 1;
 	or.pred  	%p40, %p38, %p39;
 	@%p40 bra 	$L__BB1_41;
 
-	add.s32 	%r721, %r75, %r73;
-	mad.lo.s32 	%r722, %r721, %r154, %r792;
+	add.s32 	%r646, %r95, %r93;
+	mad.lo.s32 	%r647, %r646, %r174, %r704;
 	mul.f32 	%f456, %f449, 0f3D922278;
 	fma.rn.f32 	%f457, %f449, %f456, 0f3FCC422A;
 	mul.f32 	%f458, %f449, %f457;
-	setp.eq.s32 	%p41, %r155, 1;
+	setp.eq.s32 	%p41, %r175, 1;
 	selp.f32 	%f459, %f449, %f458, %p41;
 	mul.f32 	%f454, %f459, 0fBFB8AA3B;
 	// begin inline asm
@@ -1596,24 +1591,24 @@ $L__BB1_39:
 	div.approx.f32 	%f461, %f449, %f460;
 	mul.f32 	%f455, %f451, %f461;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs14, %f455;
+	cvt.rn.f16.f32 %rs11, %f455;
 	// end inline asm
-	mul.wide.u32 	%rd136, %r722, 2;
-	add.s64 	%rd137, %rd3, %rd136;
-	st.global.u16 	[%rd137], %rs14;
+	mul.wide.u32 	%rd133, %r647, 2;
+	add.s64 	%rd134, %rd3, %rd133;
+	st.global.u16 	[%rd134], %rs11;
 
 $L__BB1_41:
-	add.s32 	%r76, %r75, 1;
-	setp.le.s32 	%p43, %r153, %r76;
+	add.s32 	%r96, %r95, 1;
+	setp.le.s32 	%p43, %r173, %r96;
 	or.pred  	%p44, %p43, %p39;
 	@%p44 bra 	$L__BB1_43;
 
-	add.s32 	%r723, %r76, %r73;
-	mad.lo.s32 	%r724, %r723, %r154, %r792;
+	add.s32 	%r648, %r96, %r93;
+	mad.lo.s32 	%r649, %r648, %r174, %r704;
 	mul.f32 	%f465, %f450, 0f3D922278;
 	fma.rn.f32 	%f466, %f450, %f465, 0f3FCC422A;
 	mul.f32 	%f467, %f450, %f466;
-	setp.eq.s32 	%p45, %r155, 1;
+	setp.eq.s32 	%p45, %r175, 1;
 	selp.f32 	%f468, %f450, %f467, %p45;
 	mul.f32 	%f463, %f468, 0fBFB8AA3B;
 	// begin inline asm
@@ -1623,25 +1618,25 @@ $L__BB1_41:
 	div.approx.f32 	%f470, %f450, %f469;
 	mul.f32 	%f464, %f452, %f470;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs15, %f464;
+	cvt.rn.f16.f32 %rs12, %f464;
 	// end inline asm
-	mul.wide.u32 	%rd138, %r724, 2;
-	add.s64 	%rd139, %rd3, %rd138;
-	st.global.u16 	[%rd139], %rs15;
+	mul.wide.u32 	%rd135, %r649, 2;
+	add.s64 	%rd136, %rd3, %rd135;
+	st.global.u16 	[%rd136], %rs12;
 
 $L__BB1_43:
 	ld.shared.v4.f32 	{%f471, %f472, %f473, %f474}, [%rd37+512];
-	add.s32 	%r77, %r75, 8;
-	setp.le.s32 	%p47, %r153, %r77;
+	add.s32 	%r97, %r95, 8;
+	setp.le.s32 	%p47, %r173, %r97;
 	or.pred  	%p48, %p47, %p39;
 	@%p48 bra 	$L__BB1_45;
 
-	add.s32 	%r727, %r77, %r73;
-	mad.lo.s32 	%r728, %r727, %r154, %r792;
+	add.s32 	%r652, %r97, %r93;
+	mad.lo.s32 	%r653, %r652, %r174, %r704;
 	mul.f32 	%f478, %f471, 0f3D922278;
 	fma.rn.f32 	%f479, %f471, %f478, 0f3FCC422A;
 	mul.f32 	%f480, %f471, %f479;
-	setp.eq.s32 	%p49, %r155, 1;
+	setp.eq.s32 	%p49, %r175, 1;
 	selp.f32 	%f481, %f471, %f480, %p49;
 	mul.f32 	%f476, %f481, 0fBFB8AA3B;
 	// begin inline asm
@@ -1651,24 +1646,24 @@ $L__BB1_43:
 	div.approx.f32 	%f483, %f471, %f482;
 	mul.f32 	%f477, %f473, %f483;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs16, %f477;
+	cvt.rn.f16.f32 %rs13, %f477;
 	// end inline asm
-	mul.wide.u32 	%rd140, %r728, 2;
-	add.s64 	%rd141, %rd3, %rd140;
-	st.global.u16 	[%rd141], %rs16;
+	mul.wide.u32 	%rd137, %r653, 2;
+	add.s64 	%rd138, %rd3, %rd137;
+	st.global.u16 	[%rd138], %rs13;
 
 $L__BB1_45:
-	add.s32 	%r78, %r77, 1;
-	setp.le.s32 	%p51, %r153, %r78;
+	add.s32 	%r98, %r97, 1;
+	setp.le.s32 	%p51, %r173, %r98;
 	or.pred  	%p52, %p51, %p39;
 	@%p52 bra 	$L__BB1_47;
 
-	add.s32 	%r729, %r78, %r73;
-	mad.lo.s32 	%r730, %r729, %r154, %r792;
+	add.s32 	%r654, %r98, %r93;
+	mad.lo.s32 	%r655, %r654, %r174, %r704;
 	mul.f32 	%f487, %f472, 0f3D922278;
 	fma.rn.f32 	%f488, %f472, %f487, 0f3FCC422A;
 	mul.f32 	%f489, %f472, %f488;
-	setp.eq.s32 	%p53, %r155, 1;
+	setp.eq.s32 	%p53, %r175, 1;
 	selp.f32 	%f490, %f472, %f489, %p53;
 	mul.f32 	%f485, %f490, 0fBFB8AA3B;
 	// begin inline asm
@@ -1678,152 +1673,152 @@ $L__BB1_45:
 	div.approx.f32 	%f492, %f472, %f491;
 	mul.f32 	%f486, %f474, %f492;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs17, %f486;
+	cvt.rn.f16.f32 %rs14, %f486;
 	// end inline asm
-	mul.wide.u32 	%rd142, %r730, 2;
-	add.s64 	%rd143, %rd3, %rd142;
-	st.global.u16 	[%rd143], %rs17;
+	mul.wide.u32 	%rd139, %r655, 2;
+	add.s64 	%rd140, %rd3, %rd139;
+	st.global.u16 	[%rd140], %rs14;
 
 $L__BB1_47:
-	add.s32 	%r799, %r799, 2;
-	setp.eq.s32 	%p54, %r799, 4;
+	add.s32 	%r711, %r711, 2;
+	setp.eq.s32 	%p54, %r711, 4;
 	@%p54 bra 	$L__BB1_62;
 	bra.uni 	$L__BB1_39;
 
 $L__BB1_48:
-	add.s32 	%r732, %r71, %r73;
-	add.s32 	%r735, %r732, %r8;
-	add.s32 	%r736, %r735, 9;
-	mad.lo.s32 	%r737, %r154, %r736, %r792;
-	add.s32 	%r804, %r737, 8;
-	mov.u32 	%r805, 8;
-	shl.b32 	%r81, %r154, 4;
-	add.s32 	%r738, %r735, 8;
-	mad.lo.s32 	%r739, %r154, %r738, %r792;
-	add.s32 	%r803, %r739, 8;
-	add.s64 	%rd198, %rd36, 512;
-	add.s32 	%r740, %r735, 1;
-	mad.lo.s32 	%r802, %r154, %r740, %r792;
-	mad.lo.s32 	%r800, %r154, %r735, %r792;
-	mov.u32 	%r801, %r806;
+	add.s32 	%r657, %r91, %r93;
+	add.s32 	%r658, %r657, %r9;
+	add.s32 	%r659, %r658, 9;
+	mad.lo.s32 	%r660, %r174, %r659, %r704;
+	add.s32 	%r716, %r660, 8;
+	mov.u32 	%r717, 8;
+	shl.b32 	%r101, %r174, 4;
+	add.s32 	%r661, %r658, 8;
+	mad.lo.s32 	%r662, %r174, %r661, %r704;
+	add.s32 	%r715, %r662, 8;
+	add.s64 	%rd195, %rd36, 512;
+	add.s32 	%r663, %r658, 1;
+	mad.lo.s32 	%r714, %r174, %r663, %r704;
+	mad.lo.s32 	%r712, %r174, %r658, %r704;
+	mov.u32 	%r713, %r718;
 
 $L__BB1_49:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f493, %f494, %f495, %f496}, [%rd198+-512];
-	setp.le.s32 	%p55, %r153, %r801;
-	setp.lt.s32 	%p56, %r793, 1;
+	ld.shared.v4.f32 	{%f493, %f494, %f495, %f496}, [%rd195+-512];
+	setp.le.s32 	%p55, %r173, %r713;
+	setp.lt.s32 	%p56, %r705, 1;
 	or.pred  	%p57, %p55, %p56;
 	@%p57 bra 	$L__BB1_52;
 
-	setp.lt.s32 	%p58, %r793, 9;
-	mul.wide.u32 	%rd146, %r800, 4;
-	add.s64 	%rd147, %rd3, %rd146;
-	st.global.f32 	[%rd147], %f493;
+	setp.lt.s32 	%p58, %r705, 9;
+	mul.wide.u32 	%rd143, %r712, 4;
+	add.s64 	%rd144, %rd3, %rd143;
+	st.global.f32 	[%rd144], %f493;
 	@%p58 bra 	$L__BB1_52;
 
-	add.s32 	%r741, %r800, 8;
-	mul.wide.u32 	%rd148, %r741, 4;
-	add.s64 	%rd149, %rd3, %rd148;
-	st.global.f32 	[%rd149], %f495;
+	add.s32 	%r664, %r712, 8;
+	mul.wide.u32 	%rd145, %r664, 4;
+	add.s64 	%rd146, %rd3, %rd145;
+	st.global.f32 	[%rd146], %f495;
 
 $L__BB1_52:
-	add.s32 	%r742, %r801, 1;
-	setp.le.s32 	%p60, %r153, %r742;
+	add.s32 	%r665, %r713, 1;
+	setp.le.s32 	%p60, %r173, %r665;
 	or.pred  	%p61, %p60, %p56;
 	@%p61 bra 	$L__BB1_55;
 
-	setp.lt.s32 	%p62, %r793, 9;
-	mul.wide.u32 	%rd150, %r802, 4;
-	add.s64 	%rd151, %rd3, %rd150;
-	st.global.f32 	[%rd151], %f494;
+	setp.lt.s32 	%p62, %r705, 9;
+	mul.wide.u32 	%rd147, %r714, 4;
+	add.s64 	%rd148, %rd3, %rd147;
+	st.global.f32 	[%rd148], %f494;
 	@%p62 bra 	$L__BB1_55;
 
-	add.s32 	%r743, %r802, 8;
-	mul.wide.u32 	%rd152, %r743, 4;
-	add.s64 	%rd153, %rd3, %rd152;
-	st.global.f32 	[%rd153], %f496;
+	add.s32 	%r666, %r714, 8;
+	mul.wide.u32 	%rd149, %r666, 4;
+	add.s64 	%rd150, %rd3, %rd149;
+	st.global.f32 	[%rd150], %f496;
 
 $L__BB1_55:
-	ld.shared.v4.f32 	{%f497, %f498, %f499, %f500}, [%rd198];
-	add.s32 	%r744, %r801, 8;
-	setp.le.s32 	%p64, %r153, %r744;
+	ld.shared.v4.f32 	{%f497, %f498, %f499, %f500}, [%rd195];
+	add.s32 	%r667, %r713, 8;
+	setp.le.s32 	%p64, %r173, %r667;
 	or.pred  	%p65, %p64, %p56;
 	@%p65 bra 	$L__BB1_58;
 
-	setp.lt.s32 	%p66, %r793, 9;
-	add.s32 	%r745, %r803, -8;
-	mul.wide.u32 	%rd154, %r745, 4;
-	add.s64 	%rd155, %rd3, %rd154;
-	st.global.f32 	[%rd155], %f497;
+	setp.lt.s32 	%p66, %r705, 9;
+	add.s32 	%r668, %r715, -8;
+	mul.wide.u32 	%rd151, %r668, 4;
+	add.s64 	%rd152, %rd3, %rd151;
+	st.global.f32 	[%rd152], %f497;
 	@%p66 bra 	$L__BB1_58;
 
-	mul.wide.u32 	%rd156, %r803, 4;
-	add.s64 	%rd157, %rd3, %rd156;
-	st.global.f32 	[%rd157], %f499;
+	mul.wide.u32 	%rd153, %r715, 4;
+	add.s64 	%rd154, %rd3, %rd153;
+	st.global.f32 	[%rd154], %f499;
 
 $L__BB1_58:
-	add.s32 	%r746, %r801, 9;
-	setp.le.s32 	%p68, %r153, %r746;
+	add.s32 	%r669, %r713, 9;
+	setp.le.s32 	%p68, %r173, %r669;
 	or.pred  	%p69, %p68, %p56;
 	@%p69 bra 	$L__BB1_61;
 
-	setp.lt.s32 	%p70, %r793, 9;
-	add.s32 	%r747, %r804, -8;
-	mul.wide.u32 	%rd158, %r747, 4;
-	add.s64 	%rd159, %rd3, %rd158;
-	st.global.f32 	[%rd159], %f498;
+	setp.lt.s32 	%p70, %r705, 9;
+	add.s32 	%r670, %r716, -8;
+	mul.wide.u32 	%rd155, %r670, 4;
+	add.s64 	%rd156, %rd3, %rd155;
+	st.global.f32 	[%rd156], %f498;
 	@%p70 bra 	$L__BB1_61;
 
-	mul.wide.u32 	%rd160, %r804, 4;
-	add.s64 	%rd161, %rd3, %rd160;
-	st.global.f32 	[%rd161], %f500;
+	mul.wide.u32 	%rd157, %r716, 4;
+	add.s64 	%rd158, %rd3, %rd157;
+	st.global.f32 	[%rd158], %f500;
 
 $L__BB1_61:
-	add.s32 	%r805, %r805, 16;
-	add.s32 	%r804, %r804, %r81;
-	add.s32 	%r803, %r803, %r81;
-	add.s64 	%rd198, %rd198, 1024;
-	add.s32 	%r802, %r802, %r81;
-	add.s32 	%r801, %r801, 16;
-	add.s32 	%r800, %r800, %r81;
-	setp.ne.s32 	%p71, %r805, 40;
+	add.s32 	%r717, %r717, 16;
+	add.s32 	%r716, %r716, %r101;
+	add.s32 	%r715, %r715, %r101;
+	add.s64 	%rd195, %rd195, 1024;
+	add.s32 	%r714, %r714, %r101;
+	add.s32 	%r713, %r713, 16;
+	add.s32 	%r712, %r712, %r101;
+	setp.ne.s32 	%p71, %r717, 40;
 	@%p71 bra 	$L__BB1_49;
 
 $L__BB1_62:
-	setp.eq.s32 	%p108, %r155, 0;
+	setp.eq.s32 	%p108, %r175, 0;
 	st.shared.v4.f32 	[%rd36], {%f217, %f218, %f219, %f220};
 	st.shared.v4.f32 	[%rd36+512], {%f249, %f250, %f251, %f252};
 	st.shared.v4.f32 	[%rd36+1024], {%f281, %f282, %f283, %f284};
 	st.shared.v4.f32 	[%rd36+1536], {%f313, %f314, %f315, %f316};
 	@%p108 bra 	$L__BB1_73;
 
-	add.s32 	%r749, %r71, %r73;
-	add.s32 	%r752, %r749, %r8;
-	add.s32 	%r753, %r752, 9;
-	mad.lo.s32 	%r811, %r154, %r753, %r794;
-	shl.b32 	%r98, %r154, 4;
-	add.s32 	%r810, %r806, 9;
-	add.s32 	%r754, %r752, 8;
-	mov.u32 	%r812, 8;
-	mad.lo.s32 	%r809, %r154, %r754, %r794;
-	add.s64 	%rd199, %rd36, 512;
-	add.s32 	%r755, %r752, 1;
-	mad.lo.s32 	%r808, %r154, %r755, %r794;
-	mad.lo.s32 	%r807, %r154, %r752, %r794;
+	add.s32 	%r672, %r91, %r93;
+	add.s32 	%r673, %r672, %r9;
+	add.s32 	%r674, %r673, 9;
+	mad.lo.s32 	%r723, %r174, %r674, %r706;
+	shl.b32 	%r118, %r174, 4;
+	add.s32 	%r722, %r718, 9;
+	add.s32 	%r675, %r673, 8;
+	mov.u32 	%r724, 8;
+	mad.lo.s32 	%r721, %r174, %r675, %r706;
+	add.s64 	%rd196, %rd36, 512;
+	add.s32 	%r676, %r673, 1;
+	mad.lo.s32 	%r720, %r174, %r676, %r706;
+	mad.lo.s32 	%r719, %r174, %r673, %r706;
 
 $L__BB1_64:
 	.pragma "nounroll";
-	add.s64 	%rd43, %rd199, -512;
-	ld.shared.v4.f32 	{%f501, %f502, %f503, %f504}, [%rd199+-512];
-	setp.le.s32 	%p73, %r153, %r806;
-	setp.lt.s32 	%p74, %r795, 1;
+	add.s64 	%rd43, %rd196, -512;
+	ld.shared.v4.f32 	{%f501, %f502, %f503, %f504}, [%rd196+-512];
+	setp.le.s32 	%p73, %r173, %r718;
+	setp.lt.s32 	%p74, %r707, 1;
 	or.pred  	%p75, %p73, %p74;
 	@%p75 bra 	$L__BB1_66;
 
 	mul.f32 	%f508, %f501, 0f3D922278;
 	fma.rn.f32 	%f509, %f501, %f508, 0f3FCC422A;
 	mul.f32 	%f510, %f501, %f509;
-	setp.eq.s32 	%p76, %r155, 1;
+	setp.eq.s32 	%p76, %r175, 1;
 	selp.f32 	%f511, %f501, %f510, %p76;
 	mul.f32 	%f506, %f511, 0fBFB8AA3B;
 	// begin inline asm
@@ -1833,22 +1828,22 @@ $L__BB1_64:
 	div.approx.f32 	%f513, %f501, %f512;
 	mul.f32 	%f507, %f503, %f513;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs18, %f507;
+	cvt.rn.f16.f32 %rs15, %f507;
 	// end inline asm
-	mul.wide.u32 	%rd164, %r807, 2;
-	add.s64 	%rd165, %rd3, %rd164;
-	st.global.u16 	[%rd165], %rs18;
+	mul.wide.u32 	%rd161, %r719, 2;
+	add.s64 	%rd162, %rd3, %rd161;
+	st.global.u16 	[%rd162], %rs15;
 
 $L__BB1_66:
-	add.s32 	%r756, %r810, -8;
-	setp.le.s32 	%p78, %r153, %r756;
+	add.s32 	%r677, %r722, -8;
+	setp.le.s32 	%p78, %r173, %r677;
 	or.pred  	%p79, %p78, %p74;
 	@%p79 bra 	$L__BB1_68;
 
 	mul.f32 	%f517, %f502, 0f3D922278;
 	fma.rn.f32 	%f518, %f502, %f517, 0f3FCC422A;
 	mul.f32 	%f519, %f502, %f518;
-	setp.eq.s32 	%p80, %r155, 1;
+	setp.eq.s32 	%p80, %r175, 1;
 	selp.f32 	%f520, %f502, %f519, %p80;
 	mul.f32 	%f515, %f520, 0fBFB8AA3B;
 	// begin inline asm
@@ -1858,23 +1853,23 @@ $L__BB1_66:
 	div.approx.f32 	%f522, %f502, %f521;
 	mul.f32 	%f516, %f504, %f522;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs19, %f516;
+	cvt.rn.f16.f32 %rs16, %f516;
 	// end inline asm
-	mul.wide.u32 	%rd166, %r808, 2;
-	add.s64 	%rd167, %rd3, %rd166;
-	st.global.u16 	[%rd167], %rs19;
+	mul.wide.u32 	%rd163, %r720, 2;
+	add.s64 	%rd164, %rd3, %rd163;
+	st.global.u16 	[%rd164], %rs16;
 
 $L__BB1_68:
 	ld.shared.v4.f32 	{%f523, %f524, %f525, %f526}, [%rd43+512];
-	add.s32 	%r757, %r810, -1;
-	setp.le.s32 	%p82, %r153, %r757;
+	add.s32 	%r678, %r722, -1;
+	setp.le.s32 	%p82, %r173, %r678;
 	or.pred  	%p83, %p82, %p74;
 	@%p83 bra 	$L__BB1_70;
 
 	mul.f32 	%f530, %f523, 0f3D922278;
 	fma.rn.f32 	%f531, %f523, %f530, 0f3FCC422A;
 	mul.f32 	%f532, %f523, %f531;
-	setp.eq.s32 	%p84, %r155, 1;
+	setp.eq.s32 	%p84, %r175, 1;
 	selp.f32 	%f533, %f523, %f532, %p84;
 	mul.f32 	%f528, %f533, 0fBFB8AA3B;
 	// begin inline asm
@@ -1884,21 +1879,21 @@ $L__BB1_68:
 	div.approx.f32 	%f535, %f523, %f534;
 	mul.f32 	%f529, %f525, %f535;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs20, %f529;
+	cvt.rn.f16.f32 %rs17, %f529;
 	// end inline asm
-	mul.wide.u32 	%rd168, %r809, 2;
-	add.s64 	%rd169, %rd3, %rd168;
-	st.global.u16 	[%rd169], %rs20;
+	mul.wide.u32 	%rd165, %r721, 2;
+	add.s64 	%rd166, %rd3, %rd165;
+	st.global.u16 	[%rd166], %rs17;
 
 $L__BB1_70:
-	setp.le.s32 	%p86, %r153, %r810;
+	setp.le.s32 	%p86, %r173, %r722;
 	or.pred  	%p87, %p86, %p74;
 	@%p87 bra 	$L__BB1_72;
 
 	mul.f32 	%f539, %f524, 0f3D922278;
 	fma.rn.f32 	%f540, %f524, %f539, 0f3FCC422A;
 	mul.f32 	%f541, %f524, %f540;
-	setp.eq.s32 	%p88, %r155, 1;
+	setp.eq.s32 	%p88, %r175, 1;
 	selp.f32 	%f542, %f524, %f541, %p88;
 	mul.f32 	%f537, %f542, 0fBFB8AA3B;
 	// begin inline asm
@@ -1908,124 +1903,124 @@ $L__BB1_70:
 	div.approx.f32 	%f544, %f524, %f543;
 	mul.f32 	%f538, %f526, %f544;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs21, %f538;
+	cvt.rn.f16.f32 %rs18, %f538;
 	// end inline asm
-	mul.wide.u32 	%rd170, %r811, 2;
-	add.s64 	%rd171, %rd3, %rd170;
-	st.global.u16 	[%rd171], %rs21;
+	mul.wide.u32 	%rd167, %r723, 2;
+	add.s64 	%rd168, %rd3, %rd167;
+	st.global.u16 	[%rd168], %rs18;
 
 $L__BB1_72:
-	add.s32 	%r812, %r812, 16;
-	add.s32 	%r811, %r811, %r98;
-	add.s32 	%r810, %r810, 16;
-	add.s32 	%r809, %r809, %r98;
-	add.s64 	%rd199, %rd199, 1024;
-	add.s32 	%r808, %r808, %r98;
-	add.s32 	%r807, %r807, %r98;
-	add.s32 	%r806, %r806, 16;
-	setp.eq.s32 	%p89, %r812, 40;
+	add.s32 	%r724, %r724, 16;
+	add.s32 	%r723, %r723, %r118;
+	add.s32 	%r722, %r722, 16;
+	add.s32 	%r721, %r721, %r118;
+	add.s64 	%rd196, %rd196, 1024;
+	add.s32 	%r720, %r720, %r118;
+	add.s32 	%r719, %r719, %r118;
+	add.s32 	%r718, %r718, 16;
+	setp.eq.s32 	%p89, %r724, 40;
 	@%p89 bra 	$L__BB1_87;
 	bra.uni 	$L__BB1_64;
 
 $L__BB1_73:
-	add.s32 	%r759, %r71, %r73;
-	add.s32 	%r762, %r759, %r8;
-	add.s32 	%r763, %r762, 9;
-	mad.lo.s32 	%r764, %r154, %r763, %r794;
-	add.s32 	%r819, %r764, 8;
-	mov.u32 	%r820, 8;
-	shl.b32 	%r118, %r154, 4;
-	add.s32 	%r818, %r806, 9;
-	add.s32 	%r765, %r762, 8;
-	mad.lo.s32 	%r766, %r154, %r765, %r794;
-	add.s32 	%r817, %r766, 8;
-	add.s64 	%rd200, %rd36, 512;
-	add.s32 	%r767, %r762, 1;
-	mad.lo.s32 	%r815, %r154, %r767, %r794;
-	add.s32 	%r816, %r815, 8;
-	mad.lo.s32 	%r813, %r154, %r762, %r794;
+	add.s32 	%r680, %r91, %r93;
+	add.s32 	%r681, %r680, %r9;
+	add.s32 	%r682, %r681, 9;
+	mad.lo.s32 	%r683, %r174, %r682, %r706;
+	add.s32 	%r731, %r683, 8;
+	mov.u32 	%r732, 8;
+	shl.b32 	%r138, %r174, 4;
+	add.s32 	%r730, %r718, 9;
+	add.s32 	%r684, %r681, 8;
+	mad.lo.s32 	%r685, %r174, %r684, %r706;
+	add.s32 	%r729, %r685, 8;
+	add.s64 	%rd197, %rd36, 512;
+	add.s32 	%r686, %r681, 1;
+	mad.lo.s32 	%r727, %r174, %r686, %r706;
+	add.s32 	%r728, %r727, 8;
+	mad.lo.s32 	%r725, %r174, %r681, %r706;
 
 $L__BB1_74:
 	.pragma "nounroll";
-	add.s64 	%rd47, %rd200, -512;
-	ld.shared.v4.f32 	{%f545, %f546, %f547, %f548}, [%rd200+-512];
-	setp.le.s32 	%p90, %r153, %r806;
-	setp.lt.s32 	%p91, %r795, 1;
+	add.s64 	%rd47, %rd197, -512;
+	ld.shared.v4.f32 	{%f545, %f546, %f547, %f548}, [%rd197+-512];
+	setp.le.s32 	%p90, %r173, %r718;
+	setp.lt.s32 	%p91, %r707, 1;
 	or.pred  	%p92, %p90, %p91;
 	@%p92 bra 	$L__BB1_77;
 
-	setp.lt.s32 	%p93, %r795, 9;
-	mul.wide.u32 	%rd174, %r813, 4;
-	add.s64 	%rd175, %rd3, %rd174;
-	st.global.f32 	[%rd175], %f545;
+	setp.lt.s32 	%p93, %r707, 9;
+	mul.wide.u32 	%rd171, %r725, 4;
+	add.s64 	%rd172, %rd3, %rd171;
+	st.global.f32 	[%rd172], %f545;
 	@%p93 bra 	$L__BB1_77;
 
-	add.s32 	%r768, %r813, 8;
-	mul.wide.u32 	%rd176, %r768, 4;
-	add.s64 	%rd177, %rd3, %rd176;
-	st.global.f32 	[%rd177], %f547;
+	add.s32 	%r687, %r725, 8;
+	mul.wide.u32 	%rd173, %r687, 4;
+	add.s64 	%rd174, %rd3, %rd173;
+	st.global.f32 	[%rd174], %f547;
 
 $L__BB1_77:
-	add.s32 	%r769, %r806, 1;
-	setp.le.s32 	%p95, %r153, %r769;
+	add.s32 	%r688, %r718, 1;
+	setp.le.s32 	%p95, %r173, %r688;
 	or.pred  	%p96, %p95, %p91;
 	@%p96 bra 	$L__BB1_80;
 
-	setp.lt.s32 	%p97, %r795, 9;
-	mul.wide.u32 	%rd178, %r815, 4;
-	add.s64 	%rd179, %rd3, %rd178;
-	st.global.f32 	[%rd179], %f546;
+	setp.lt.s32 	%p97, %r707, 9;
+	mul.wide.u32 	%rd175, %r727, 4;
+	add.s64 	%rd176, %rd3, %rd175;
+	st.global.f32 	[%rd176], %f546;
 	@%p97 bra 	$L__BB1_80;
 
-	mul.wide.u32 	%rd180, %r816, 4;
-	add.s64 	%rd181, %rd3, %rd180;
-	st.global.f32 	[%rd181], %f548;
+	mul.wide.u32 	%rd177, %r728, 4;
+	add.s64 	%rd178, %rd3, %rd177;
+	st.global.f32 	[%rd178], %f548;
 
 $L__BB1_80:
 	ld.shared.v4.f32 	{%f549, %f550, %f551, %f552}, [%rd47+512];
-	add.s32 	%r770, %r818, -1;
-	setp.le.s32 	%p99, %r153, %r770;
+	add.s32 	%r689, %r730, -1;
+	setp.le.s32 	%p99, %r173, %r689;
 	or.pred  	%p100, %p99, %p91;
 	@%p100 bra 	$L__BB1_83;
 
-	setp.lt.s32 	%p101, %r795, 9;
-	add.s32 	%r771, %r817, -8;
-	mul.wide.u32 	%rd182, %r771, 4;
-	add.s64 	%rd183, %rd3, %rd182;
-	st.global.f32 	[%rd183], %f549;
+	setp.lt.s32 	%p101, %r707, 9;
+	add.s32 	%r690, %r729, -8;
+	mul.wide.u32 	%rd179, %r690, 4;
+	add.s64 	%rd180, %rd3, %rd179;
+	st.global.f32 	[%rd180], %f549;
 	@%p101 bra 	$L__BB1_83;
 
-	mul.wide.u32 	%rd184, %r817, 4;
-	add.s64 	%rd185, %rd3, %rd184;
-	st.global.f32 	[%rd185], %f551;
+	mul.wide.u32 	%rd181, %r729, 4;
+	add.s64 	%rd182, %rd3, %rd181;
+	st.global.f32 	[%rd182], %f551;
 
 $L__BB1_83:
-	setp.le.s32 	%p103, %r153, %r818;
+	setp.le.s32 	%p103, %r173, %r730;
 	or.pred  	%p104, %p103, %p91;
 	@%p104 bra 	$L__BB1_86;
 
-	setp.lt.s32 	%p105, %r795, 9;
-	add.s32 	%r772, %r819, -8;
-	mul.wide.u32 	%rd186, %r772, 4;
-	add.s64 	%rd187, %rd3, %rd186;
-	st.global.f32 	[%rd187], %f550;
+	setp.lt.s32 	%p105, %r707, 9;
+	add.s32 	%r691, %r731, -8;
+	mul.wide.u32 	%rd183, %r691, 4;
+	add.s64 	%rd184, %rd3, %rd183;
+	st.global.f32 	[%rd184], %f550;
 	@%p105 bra 	$L__BB1_86;
 
-	mul.wide.u32 	%rd188, %r819, 4;
-	add.s64 	%rd189, %rd3, %rd188;
-	st.global.f32 	[%rd189], %f552;
+	mul.wide.u32 	%rd185, %r731, 4;
+	add.s64 	%rd186, %rd3, %rd185;
+	st.global.f32 	[%rd186], %f552;
 
 $L__BB1_86:
-	add.s32 	%r820, %r820, 16;
-	add.s32 	%r819, %r819, %r118;
-	add.s32 	%r818, %r818, 16;
-	add.s32 	%r817, %r817, %r118;
-	add.s64 	%rd200, %rd200, 1024;
-	add.s32 	%r816, %r816, %r118;
-	add.s32 	%r815, %r815, %r118;
-	add.s32 	%r806, %r806, 16;
-	add.s32 	%r813, %r813, %r118;
-	setp.ne.s32 	%p106, %r820, 40;
+	add.s32 	%r732, %r732, 16;
+	add.s32 	%r731, %r731, %r138;
+	add.s32 	%r730, %r730, 16;
+	add.s32 	%r729, %r729, %r138;
+	add.s64 	%rd197, %rd197, 1024;
+	add.s32 	%r728, %r728, %r138;
+	add.s32 	%r727, %r727, %r138;
+	add.s32 	%r718, %r718, 16;
+	add.s32 	%r725, %r725, %r138;
+	setp.ne.s32 	%p106, %r732, 40;
 	@%p106 bra 	$L__BB1_74;
 
 $L__BB1_87:
@@ -2042,7 +2037,7 @@ $L__BB1_87:
 	.reg .pred 	%p<180>;
 	.reg .b16 	%rs<24>;
 	.reg .f32 	%f<2193>;
-	.reg .b32 	%r<1561>;
+	.reg .b32 	%r<1560>;
 	.reg .b64 	%rd<275>;
 
 
@@ -2085,9 +2080,9 @@ $L__BB1_87:
 	bra.uni 	$L__BB2_1;
 
 $L__BB2_10:
-	mad.lo.s32 	%r1507, %r10, %r13, %r11;
+	mad.lo.s32 	%r1506, %r10, %r13, %r11;
 	add.s32 	%r37, %r239, -1;
-	min.s32 	%r271, %r1507, %r37;
+	min.s32 	%r271, %r1506, %r37;
 	cvt.u64.u32 	%rd73, %r271;
 	mul.lo.s64 	%rd14, %rd73, %rd4;
 	@%p5 bra 	$L__BB2_12;
@@ -2097,61 +2092,61 @@ $L__BB2_10:
 
 $L__BB2_1:
 	setp.lt.s32 	%p7, %r10, %r12;
-	selp.b32 	%r1501, %r239, %r240, %p7;
+	selp.b32 	%r1500, %r239, %r240, %p7;
 	selp.b32 	%r255, 0, %r12, %p7;
-	mov.u32 	%r1506, 0;
-	sub.s32 	%r1502, %r10, %r255;
+	mov.u32 	%r1505, 0;
+	sub.s32 	%r1501, %r10, %r255;
 	selp.b32 	%r16, 0, %r239, %p7;
 	selp.b64 	%rd260, %rd60, %rd61, %p7;
 	setp.eq.s32 	%p8, %r16, 0;
-	mov.u32 	%r1503, %r1506;
+	mov.u32 	%r1502, %r1505;
 	@%p8 bra 	$L__BB2_5;
 
-	mov.u32 	%r1503, %r16;
+	mov.u32 	%r1502, %r16;
 	@%p1 bra 	$L__BB2_5;
 
-	add.s32 	%r256, %r1501, 15;
+	add.s32 	%r256, %r1500, 15;
 	shr.s32 	%r17, %r256, 4;
-	setp.lt.s32 	%p9, %r1502, %r17;
-	mov.u32 	%r1503, %r16;
+	setp.lt.s32 	%p9, %r1501, %r17;
+	mov.u32 	%r1502, %r16;
 	@%p9 bra 	$L__BB2_5;
 
-	sub.s32 	%r1502, %r1502, %r17;
-	add.s32 	%r1503, %r16, %r1501;
-	mov.u32 	%r1501, %r241;
+	sub.s32 	%r1501, %r1501, %r17;
+	add.s32 	%r1502, %r16, %r1500;
+	mov.u32 	%r1500, %r241;
 	mov.u64 	%rd260, %rd62;
 
 $L__BB2_5:
 	add.s32 	%r258, %r10, 1;
 	setp.lt.s32 	%p10, %r258, %r12;
-	selp.b32 	%r1504, %r239, %r240, %p10;
+	selp.b32 	%r1503, %r239, %r240, %p10;
 	selp.b32 	%r259, 0, %r12, %p10;
-	sub.s32 	%r1505, %r258, %r259;
+	sub.s32 	%r1504, %r258, %r259;
 	selp.b32 	%r25, 0, %r239, %p10;
 	selp.b64 	%rd261, %rd60, %rd61, %p10;
 	setp.eq.s32 	%p11, %r25, 0;
 	@%p11 bra 	$L__BB2_9;
 
-	mov.u32 	%r1506, %r25;
+	mov.u32 	%r1505, %r25;
 	@%p1 bra 	$L__BB2_9;
 
-	add.s32 	%r260, %r1504, 15;
+	add.s32 	%r260, %r1503, 15;
 	shr.s32 	%r26, %r260, 4;
-	setp.lt.s32 	%p12, %r1505, %r26;
-	mov.u32 	%r1506, %r25;
+	setp.lt.s32 	%p12, %r1504, %r26;
+	mov.u32 	%r1505, %r25;
 	@%p12 bra 	$L__BB2_9;
 
-	sub.s32 	%r1505, %r1505, %r26;
-	add.s32 	%r1506, %r25, %r1504;
-	mov.u32 	%r1504, %r241;
+	sub.s32 	%r1504, %r1504, %r26;
+	add.s32 	%r1505, %r25, %r1503;
+	mov.u32 	%r1503, %r241;
 	mov.u64 	%rd261, %rd62;
 
 $L__BB2_9:
-	mad.lo.s32 	%r261, %r1502, %r13, %r11;
-	add.s32 	%r262, %r1501, -1;
+	mad.lo.s32 	%r261, %r1501, %r13, %r11;
+	add.s32 	%r262, %r1500, -1;
 	add.s32 	%r263, %r261, 8;
-	mad.lo.s32 	%r264, %r1505, %r13, %r11;
-	add.s32 	%r265, %r1504, -1;
+	mad.lo.s32 	%r264, %r1504, %r13, %r11;
+	add.s32 	%r265, %r1503, -1;
 	min.s32 	%r266, %r264, %r265;
 	cvt.u64.u32 	%rd65, %r266;
 	mul.lo.s64 	%rd66, %rd65, %rd4;
@@ -2161,10 +2156,10 @@ $L__BB2_9:
 	cvt.u64.u32 	%rd67, %r268;
 	mul.lo.s64 	%rd68, %rd67, %rd4;
 	add.s64 	%rd267, %rd261, %rd68;
-	add.s32 	%r1509, %r264, %r1506;
-	sub.s32 	%r1510, %r1504, %r264;
-	sub.s32 	%r1508, %r1501, %r261;
-	add.s32 	%r1507, %r261, %r1503;
+	add.s32 	%r1508, %r264, %r1505;
+	sub.s32 	%r1509, %r1503, %r264;
+	sub.s32 	%r1507, %r1500, %r261;
+	add.s32 	%r1506, %r261, %r1502;
 	min.s32 	%r269, %r263, %r262;
 	cvt.u64.u32 	%rd69, %r269;
 	mul.lo.s64 	%rd70, %rd69, %rd4;
@@ -2176,15 +2171,15 @@ $L__BB2_9:
 	bra.uni 	$L__BB2_17;
 
 $L__BB2_12:
-	add.s32 	%r272, %r1507, 8;
+	add.s32 	%r272, %r1506, 8;
 	min.s32 	%r273, %r272, %r37;
 	cvt.u64.u32 	%rd74, %r273;
 	mul.lo.s64 	%rd75, %rd74, %rd4;
 	add.s64 	%rd265, %rd60, %rd75;
 
 $L__BB2_13:
-	add.s32 	%r1509, %r1507, %r13;
-	min.s32 	%r274, %r1509, %r37;
+	add.s32 	%r1508, %r1506, %r13;
+	min.s32 	%r274, %r1508, %r37;
 	cvt.u64.u32 	%rd76, %r274;
 	mul.lo.s64 	%rd18, %rd76, %rd4;
 	@%p5 bra 	$L__BB2_15;
@@ -2193,17 +2188,17 @@ $L__BB2_13:
 	bra.uni 	$L__BB2_16;
 
 $L__BB2_15:
-	add.s32 	%r275, %r1509, 8;
+	add.s32 	%r275, %r1508, 8;
 	min.s32 	%r276, %r275, %r37;
 	cvt.u64.u32 	%rd77, %r276;
 	mul.lo.s64 	%rd78, %rd77, %rd4;
 	add.s64 	%rd267, %rd60, %rd78;
 
 $L__BB2_16:
-	sub.s32 	%r1510, %r239, %r1509;
+	sub.s32 	%r1509, %r239, %r1508;
 	add.s64 	%rd264, %rd60, %rd14;
 	add.s64 	%rd266, %rd60, %rd18;
-	sub.s32 	%r1508, %r239, %r1507;
+	sub.s32 	%r1507, %r239, %r1506;
 
 $L__BB2_17:
 	add.s32 	%r278, %r242, 63;
@@ -2211,98 +2206,98 @@ $L__BB2_17:
 	mov.u32 	%r280, %ctaid.z;
 	mul.lo.s32 	%r281, %r279, %r280;
 	mov.u32 	%r282, %nctaid.z;
-	div.u32 	%r1514, %r281, %r282;
+	div.u32 	%r1513, %r281, %r282;
 	add.s32 	%r283, %r281, %r279;
 	div.u32 	%r49, %r283, %r282;
 	mul.lo.s32 	%r50, %r7, 3;
 	and.b32  	%r51, %r6, 3;
-	shl.b32 	%r284, %r6, 4;
-	and.b32  	%r52, %r284, 48;
+	shr.u32 	%r284, %r6, 2;
+	shl.b32 	%r285, %r6, 4;
+	and.b32  	%r52, %r285, 48;
 	mov.u64 	%rd79, shared;
-	cvt.u32.u64 	%r285, %rd79;
-	add.s32 	%r286, %r52, %r285;
-	mul.lo.s32 	%r53, %r11, 192;
-	add.s32 	%r54, %r286, %r53;
-	add.s32 	%r55, %r54, 1536;
+	cvt.u32.u64 	%r286, %rd79;
+	add.s32 	%r287, %r52, %r286;
+	add.s32 	%r53, %r287, 49152;
+	and.b32  	%r54, %r284, 7;
+	mul.lo.s32 	%r55, %r54, 192;
 	cvta.to.global.u64 	%rd28, %rd264;
+	add.s32 	%r56, %r55, 1536;
 	cvta.to.global.u64 	%rd29, %rd265;
 	cvta.to.global.u64 	%rd30, %rd266;
 	cvta.to.global.u64 	%rd31, %rd267;
-	and.b32  	%r56, %r6, 31;
-	mov.u32 	%r1511, 0;
+	mov.u32 	%r1510, 0;
 
 $L__BB2_18:
 	.pragma "nounroll";
-	add.s32 	%r58, %r1511, %r1514;
+	add.s32 	%r58, %r1510, %r1513;
 	setp.le.u32 	%p15, %r49, %r58;
 	@%p15 bra 	$L__BB2_20;
 
-	cvt.u32.u64 	%r303, %rd4;
+	cvt.u32.u64 	%r304, %rd4;
 	mul.wide.u32 	%rd88, %r58, -1431655765;
 	shr.u64 	%rd89, %rd88, 33;
-	cvt.u32.u64 	%r304, %rd89;
-	mul.lo.s32 	%r305, %r304, 3;
-	sub.s32 	%r306, %r58, %r305;
-	add.s32 	%r307, %r306, %r50;
-	shl.b32 	%r308, %r58, 7;
-	sub.s32 	%r309, %r303, %r308;
-	min.s32 	%r310, %r309, 128;
-	sub.s32 	%r311, %r310, %r52;
-	or.b32  	%r312, %r308, %r52;
-	cvt.s64.s32 	%rd90, %r312;
-	mul.lo.s32 	%r313, %r307, 6144;
-	add.s32 	%r314, %r313, 49152;
-	add.s32 	%r287, %r54, %r314;
-	setp.gt.s32 	%p16, %r311, 0;
+	cvt.u32.u64 	%r305, %rd89;
+	mul.lo.s32 	%r306, %r305, 3;
+	sub.s32 	%r307, %r58, %r306;
+	add.s32 	%r308, %r307, %r50;
+	shl.b32 	%r309, %r58, 7;
+	sub.s32 	%r310, %r304, %r309;
+	min.s32 	%r311, %r310, 128;
+	sub.s32 	%r312, %r311, %r52;
+	or.b32  	%r313, %r309, %r52;
+	cvt.s64.s32 	%rd90, %r313;
+	mad.lo.s32 	%r314, %r308, 6144, %r53;
+	add.s32 	%r288, %r314, %r55;
+	setp.gt.s32 	%p16, %r312, 0;
 	selp.u16 	%rs1, 1, 0, %p16;
-	mul.wide.u16 	%r288, %rs1, 16;
+	mul.wide.u16 	%r289, %rs1, 16;
 	add.s64 	%rd80, %rd28, %rd90;
 	// begin inline asm
-	cp.async.cg.shared.global [%r287], [%rd80], 16, %r288;
+	cp.async.cg.shared.global [%r288], [%rd80], 16, %r289;
 	// end inline asm
-	setp.gt.s32 	%p17, %r311, 64;
+	setp.gt.s32 	%p17, %r312, 64;
 	selp.u16 	%rs2, 1, 0, %p17;
-	mul.wide.u16 	%r290, %rs2, 16;
-	add.s32 	%r289, %r287, 64;
+	mul.wide.u16 	%r291, %rs2, 16;
+	add.s32 	%r290, %r288, 64;
 	add.s64 	%rd81, %rd80, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r289], [%rd81], 16, %r290;
+	cp.async.cg.shared.global [%r290], [%rd81], 16, %r291;
 	// end inline asm
-	add.s32 	%r291, %r55, %r314;
+	add.s32 	%r292, %r314, %r56;
 	add.s64 	%rd82, %rd29, %rd90;
 	// begin inline asm
-	cp.async.cg.shared.global [%r291], [%rd82], 16, %r288;
+	cp.async.cg.shared.global [%r292], [%rd82], 16, %r289;
 	// end inline asm
-	add.s32 	%r293, %r291, 64;
+	add.s32 	%r294, %r292, 64;
 	add.s64 	%rd83, %rd82, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r293], [%rd83], 16, %r290;
+	cp.async.cg.shared.global [%r294], [%rd83], 16, %r291;
 	// end inline asm
-	add.s32 	%r315, %r313, 52224;
-	add.s32 	%r295, %r54, %r315;
+	add.s32 	%r315, %r314, 3072;
+	add.s32 	%r296, %r315, %r55;
 	add.s64 	%rd84, %rd30, %rd90;
 	// begin inline asm
-	cp.async.cg.shared.global [%r295], [%rd84], 16, %r288;
+	cp.async.cg.shared.global [%r296], [%rd84], 16, %r289;
 	// end inline asm
-	add.s32 	%r297, %r295, 64;
+	add.s32 	%r298, %r296, 64;
 	add.s64 	%rd85, %rd84, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r297], [%rd85], 16, %r290;
+	cp.async.cg.shared.global [%r298], [%rd85], 16, %r291;
 	// end inline asm
-	add.s32 	%r299, %r55, %r315;
+	add.s32 	%r300, %r315, %r56;
 	add.s64 	%rd86, %rd31, %rd90;
 	// begin inline asm
-	cp.async.cg.shared.global [%r299], [%rd86], 16, %r288;
+	cp.async.cg.shared.global [%r300], [%rd86], 16, %r289;
 	// end inline asm
-	add.s32 	%r301, %r299, 64;
+	add.s32 	%r302, %r300, 64;
 	add.s64 	%rd87, %rd86, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r301], [%rd87], 16, %r290;
+	cp.async.cg.shared.global [%r302], [%rd87], 16, %r291;
 	// end inline asm
 
 $L__BB2_20:
-	add.s32 	%r1511, %r1511, 1;
-	setp.lt.u32 	%p18, %r1511, 2;
+	add.s32 	%r1510, %r1510, 1;
+	setp.lt.u32 	%p18, %r1510, 2;
 	@%p18 bra 	$L__BB2_18;
 
 	// begin inline asm
@@ -2316,7 +2311,7 @@ $L__BB2_20:
 	shr.u32 	%r62, %r9, 3;
 	shr.u32 	%r63, %r6, 3;
 	add.s32 	%r319, %r63, %r62;
-	mov.u32 	%r1512, 0;
+	mov.u32 	%r1511, 0;
 	and.b32  	%r320, %r6, 8;
 	shr.u32 	%r321, %r320, 3;
 	cvt.u16.u32 	%rs3, %r321;
@@ -2331,7 +2326,7 @@ $L__BB2_20:
 
 $L__BB2_22:
 	.pragma "nounroll";
-	add.s32 	%r67, %r1512, %r1514;
+	add.s32 	%r67, %r1511, %r1513;
 	setp.le.u32 	%p19, %r49, %r67;
 	setp.gt.u32 	%p20, %r6, 1023;
 	or.pred  	%p21, %p19, %p20;
@@ -2345,15 +2340,15 @@ $L__BB2_22:
 	mul.lo.s32 	%r328, %r327, 3;
 	sub.s32 	%r329, %r67, %r328;
 	shl.b32 	%r330, %r329, 14;
-	add.s32 	%r69, %r330, %r285;
-	mov.u32 	%r1513, %r63;
+	add.s32 	%r69, %r330, %r286;
+	mov.u32 	%r1512, %r63;
 
 $L__BB2_24:
 	.pragma "nounroll";
-	add.s32 	%r333, %r1513, %r8;
+	add.s32 	%r333, %r1512, %r8;
 	min.u32 	%r334, %r333, %r60;
 	mad.lo.s32 	%r335, %r334, %r243, %r68;
-	shl.b32 	%r336, %r1513, 7;
+	shl.b32 	%r336, %r1512, 7;
 	add.s32 	%r337, %r69, %r336;
 	add.s32 	%r332, %r337, %r64;
 	mul.wide.u32 	%rd95, %r335, 2;
@@ -2361,7 +2356,7 @@ $L__BB2_24:
 	// begin inline asm
 	cp.async.cg.shared.global [%r332], [%rd94], 16;
 	// end inline asm
-	add.s32 	%r71, %r1513, %r62;
+	add.s32 	%r71, %r1512, %r62;
 	setp.gt.u32 	%p22, %r71, 127;
 	@%p22 bra 	$L__BB2_28;
 
@@ -2406,19 +2401,19 @@ $L__BB2_24:
 	// begin inline asm
 	cp.async.cg.shared.global [%r350], [%rd100], 16;
 	// end inline asm
-	add.s32 	%r1513, %r73, %r62;
-	setp.lt.u32 	%p25, %r1513, 128;
+	add.s32 	%r1512, %r73, %r62;
+	setp.lt.u32 	%p25, %r1512, 128;
 	@%p25 bra 	$L__BB2_24;
 
 $L__BB2_28:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r1512, %r1512, 1;
-	setp.lt.u32 	%p26, %r1512, 2;
+	add.s32 	%r1511, %r1511, 1;
+	setp.lt.u32 	%p26, %r1511, 2;
 	@%p26 bra 	$L__BB2_22;
 
-	setp.ge.u32 	%p27, %r1514, %r49;
+	setp.ge.u32 	%p27, %r1513, %r49;
 	mov.f32 	%f1148, 0f00000000;
 	mov.f32 	%f1147, %f1148;
 	mov.f32 	%f1146, %f1148;
@@ -2549,20 +2544,21 @@ $L__BB2_28:
 	mov.f32 	%f1212, %f1148;
 	@%p27 bra 	$L__BB2_40;
 
-	add.s32 	%r356, %r53, 1536;
-	shl.b32 	%r357, %r56, 5;
-	and.b32  	%r76, %r357, 896;
-	and.b32  	%r358, %r56, 4;
-	add.s32 	%r77, %r52, %r53;
-	add.s32 	%r78, %r356, %r52;
-	or.b32  	%r359, %r51, %r358;
-	shl.b32 	%r79, %r359, 4;
-	or.b32  	%r360, %r52, 64;
-	add.s32 	%r80, %r360, %r53;
-	add.s32 	%r81, %r356, %r360;
-	or.b32  	%r361, %r51, 4;
-	xor.b32  	%r362, %r361, %r358;
-	shl.b32 	%r82, %r362, 4;
+	mul.lo.s32 	%r356, %r11, 192;
+	add.s32 	%r357, %r356, 1536;
+	shl.b32 	%r76, %r54, 7;
+	shl.b32 	%r358, %r54, 2;
+	and.b32  	%r359, %r358, 4;
+	or.b32  	%r77, %r52, %r356;
+	or.b32  	%r78, %r357, %r52;
+	or.b32  	%r360, %r51, %r359;
+	shl.b32 	%r79, %r360, 4;
+	or.b32  	%r361, %r52, 64;
+	add.s32 	%r80, %r361, %r356;
+	add.s32 	%r81, %r357, %r361;
+	or.b32  	%r362, %r51, 4;
+	xor.b32  	%r363, %r362, %r359;
+	shl.b32 	%r82, %r363, 4;
 
 $L__BB2_31:
 	.pragma "nounroll";
@@ -2570,74 +2566,74 @@ $L__BB2_31:
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r363, %r1514, 2;
-	setp.le.u32 	%p28, %r49, %r363;
+	add.s32 	%r364, %r1513, 2;
+	setp.le.u32 	%p28, %r49, %r364;
 	@%p28 bra 	$L__BB2_33;
 
-	add.s32 	%r1499, %r1514, 2;
-	cvt.u32.u64 	%r380, %rd4;
-	mul.wide.u32 	%rd110, %r1499, -1431655765;
+	add.s32 	%r1498, %r1513, 2;
+	cvt.u32.u64 	%r381, %rd4;
+	mul.wide.u32 	%rd110, %r1498, -1431655765;
 	shr.u64 	%rd111, %rd110, 33;
-	cvt.u32.u64 	%r382, %rd111;
-	mul.lo.s32 	%r383, %r382, 3;
-	sub.s32 	%r384, %r1499, %r383;
-	add.s32 	%r385, %r384, %r50;
-	shl.b32 	%r386, %r1499, 7;
-	sub.s32 	%r387, %r380, %r386;
-	min.s32 	%r388, %r387, 128;
-	sub.s32 	%r392, %r388, %r52;
-	or.b32  	%r393, %r386, %r52;
-	cvt.s64.s32 	%rd112, %r393;
-	mul.lo.s32 	%r394, %r385, 6144;
-	add.s32 	%r395, %r394, 49152;
-	add.s32 	%r364, %r54, %r395;
-	setp.gt.s32 	%p29, %r392, 0;
+	cvt.u32.u64 	%r383, %rd111;
+	mul.lo.s32 	%r384, %r383, 3;
+	sub.s32 	%r385, %r1498, %r384;
+	add.s32 	%r386, %r385, %r50;
+	shl.b32 	%r387, %r1498, 7;
+	sub.s32 	%r388, %r381, %r387;
+	min.s32 	%r389, %r388, 128;
+	sub.s32 	%r393, %r389, %r52;
+	or.b32  	%r394, %r387, %r52;
+	cvt.s64.s32 	%rd112, %r394;
+	mad.lo.s32 	%r398, %r386, 6144, %r53;
+	and.b32  	%r399, %r6, 31;
+	shr.u32 	%r400, %r399, 2;
+	mul.lo.s32 	%r401, %r400, 192;
+	add.s32 	%r365, %r398, %r401;
+	setp.gt.s32 	%p29, %r393, 0;
 	selp.u16 	%rs6, 1, 0, %p29;
-	mul.wide.u16 	%r365, %rs6, 16;
+	mul.wide.u16 	%r366, %rs6, 16;
 	add.s64 	%rd102, %rd28, %rd112;
 	// begin inline asm
-	cp.async.cg.shared.global [%r364], [%rd102], 16, %r365;
+	cp.async.cg.shared.global [%r365], [%rd102], 16, %r366;
 	// end inline asm
-	setp.gt.s32 	%p30, %r392, 64;
+	setp.gt.s32 	%p30, %r393, 64;
 	selp.u16 	%rs7, 1, 0, %p30;
-	mul.wide.u16 	%r367, %rs7, 16;
-	add.s32 	%r366, %r364, 64;
+	mul.wide.u16 	%r368, %rs7, 16;
+	add.s32 	%r367, %r365, 64;
 	add.s64 	%rd103, %rd102, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r366], [%rd103], 16, %r367;
+	cp.async.cg.shared.global [%r367], [%rd103], 16, %r368;
 	// end inline asm
-	add.s32 	%r398, %r286, 1536;
-	mad.lo.s32 	%r401, %r11, 192, %r398;
-	add.s32 	%r368, %r401, %r395;
+	add.s32 	%r369, %r398, %r56;
 	add.s64 	%rd104, %rd29, %rd112;
 	// begin inline asm
-	cp.async.cg.shared.global [%r368], [%rd104], 16, %r365;
+	cp.async.cg.shared.global [%r369], [%rd104], 16, %r366;
 	// end inline asm
-	add.s32 	%r370, %r368, 64;
+	add.s32 	%r371, %r369, 64;
 	add.s64 	%rd105, %rd104, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r370], [%rd105], 16, %r367;
+	cp.async.cg.shared.global [%r371], [%rd105], 16, %r368;
 	// end inline asm
-	add.s32 	%r402, %r394, 52224;
-	add.s32 	%r372, %r54, %r402;
+	add.s32 	%r402, %r398, 3072;
+	add.s32 	%r373, %r402, %r401;
 	add.s64 	%rd106, %rd30, %rd112;
 	// begin inline asm
-	cp.async.cg.shared.global [%r372], [%rd106], 16, %r365;
+	cp.async.cg.shared.global [%r373], [%rd106], 16, %r366;
 	// end inline asm
-	add.s32 	%r374, %r372, 64;
+	add.s32 	%r375, %r373, 64;
 	add.s64 	%rd107, %rd106, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r374], [%rd107], 16, %r367;
+	cp.async.cg.shared.global [%r375], [%rd107], 16, %r368;
 	// end inline asm
-	add.s32 	%r376, %r401, %r402;
+	add.s32 	%r377, %r402, %r56;
 	add.s64 	%rd108, %rd31, %rd112;
 	// begin inline asm
-	cp.async.cg.shared.global [%r376], [%rd108], 16, %r365;
+	cp.async.cg.shared.global [%r377], [%rd108], 16, %r366;
 	// end inline asm
-	add.s32 	%r378, %r376, 64;
+	add.s32 	%r379, %r377, 64;
 	add.s64 	%rd109, %rd108, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r378], [%rd109], 16, %r367;
+	cp.async.cg.shared.global [%r379], [%rd109], 16, %r368;
 	// end inline asm
 
 $L__BB2_33:
@@ -2645,24 +2641,24 @@ $L__BB2_33:
 	or.pred  	%p33, %p28, %p179;
 	@%p33 bra 	$L__BB2_39;
 
-	add.s32 	%r1500, %r1514, 2;
-	shl.b32 	%r406, %r1500, 6;
+	add.s32 	%r1499, %r1513, 2;
+	shl.b32 	%r406, %r1499, 6;
 	or.b32  	%r84, %r406, %r61;
-	mul.wide.u32 	%rd114, %r1500, -1431655765;
+	mul.wide.u32 	%rd114, %r1499, -1431655765;
 	shr.u64 	%rd115, %rd114, 33;
 	cvt.u32.u64 	%r410, %rd115;
 	mul.lo.s32 	%r411, %r410, 3;
-	sub.s32 	%r412, %r1500, %r411;
+	sub.s32 	%r412, %r1499, %r411;
 	shl.b32 	%r413, %r412, 14;
-	add.s32 	%r85, %r413, %r285;
-	shr.u32 	%r1515, %r6, 3;
+	add.s32 	%r85, %r413, %r286;
+	shr.u32 	%r1514, %r6, 3;
 
 $L__BB2_35:
 	.pragma "nounroll";
-	add.s32 	%r416, %r1515, %r8;
+	add.s32 	%r416, %r1514, %r8;
 	min.u32 	%r417, %r416, %r60;
 	mad.lo.s32 	%r418, %r417, %r243, %r84;
-	shl.b32 	%r419, %r1515, 7;
+	shl.b32 	%r419, %r1514, 7;
 	add.s32 	%r420, %r85, %r419;
 	add.s32 	%r415, %r420, %r64;
 	mul.wide.u32 	%rd118, %r418, 2;
@@ -2670,7 +2666,7 @@ $L__BB2_35:
 	// begin inline asm
 	cp.async.cg.shared.global [%r415], [%rd117], 16;
 	// end inline asm
-	add.s32 	%r88, %r1515, %r62;
+	add.s32 	%r88, %r1514, %r62;
 	setp.gt.u32 	%p34, %r88, 127;
 	@%p34 bra 	$L__BB2_39;
 
@@ -2715,25 +2711,25 @@ $L__BB2_35:
 	// begin inline asm
 	cp.async.cg.shared.global [%r433], [%rd123], 16;
 	// end inline asm
-	add.s32 	%r1515, %r90, %r62;
-	setp.lt.u32 	%p37, %r1515, 128;
+	add.s32 	%r1514, %r90, %r62;
+	setp.lt.u32 	%p37, %r1514, 128;
 	@%p37 bra 	$L__BB2_35;
 
 $L__BB2_39:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	mul.wide.u32 	%rd125, %r1514, -1431655765;
+	mul.wide.u32 	%rd125, %r1513, -1431655765;
 	shr.u64 	%rd126, %rd125, 33;
 	cvt.u32.u64 	%r1207, %rd126;
 	mul.lo.s32 	%r1208, %r1207, 3;
-	sub.s32 	%r1209, %r1514, %r1208;
+	sub.s32 	%r1209, %r1513, %r1208;
 	add.s32 	%r1210, %r1209, %r50;
 	shl.b32 	%r1211, %r1209, 14;
 	or.b32  	%r1212, %r1211, %r76;
 	mul.lo.s32 	%r1213, %r1210, 6144;
 	add.s32 	%r1214, %r1213, 49152;
-	add.s32 	%r1215, %r77, %r1214;
+	or.b32  	%r1215, %r77, %r1214;
 	cvt.u64.u32 	%rd127, %r1215;
 	add.s64 	%rd129, %rd79, %rd127;
 	ld.shared.v4.u32 	{%r1216, %r1217, %r1218, %r1219}, [%rd129];
@@ -3188,21 +3184,21 @@ $L__BB2_39:
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1314,%r1319,%r1315,%r1320}, {%r1384,%r1385}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
-	add.s32 	%r1514, %r1514, 1;
-	setp.lt.u32 	%p38, %r1514, %r49;
+	add.s32 	%r1513, %r1513, 1;
+	setp.lt.u32 	%p38, %r1513, %r49;
 	@%p38 bra 	$L__BB2_31;
 
 $L__BB2_40:
-	mov.u32 	%r1498, %tid.x;
 	mov.u32 	%r1497, %ctaid.z;
-	and.b32  	%r1496, %r1498, 31;
-	shr.u32 	%r1495, %r1498, 5;
+	mov.u32 	%r1496, %tid.x;
+	shr.u32 	%r1495, %r1496, 5;
 	bar.sync 	0;
-	prmt.b32 	%r1389, %r1495, %r1496, 8452;
+	and.b32  	%r1388, %r1496, 31;
+	prmt.b32 	%r1389, %r1495, %r1388, 8452;
 	shl.b32 	%r1390, %r1389, 4;
 	cvt.u64.u32 	%rd34, %r1390;
 	add.s64 	%rd35, %rd79, %rd34;
-	shl.b32 	%r1391, %r1498, 1;
+	shl.b32 	%r1391, %r1496, 1;
 	and.b32  	%r93, %r1391, 6;
 	add.s32 	%r94, %r93, %r8;
 	mul.lo.s32 	%r95, %r244, %r1497;
@@ -3216,23 +3212,23 @@ $L__BB2_40:
 	st.shared.v4.f32 	[%rd35+3584], {%f945, %f946, %f947, %f948};
 	@%p5 bra 	$L__BB2_51;
 
-	mov.u32 	%r1516, 0;
+	mov.u32 	%r1515, 0;
 
 $L__BB2_42:
 	.pragma "nounroll";
-	shl.b32 	%r1394, %r1516, 5;
+	shl.b32 	%r1394, %r1515, 5;
 	mul.wide.s32 	%rd149, %r1394, 16;
 	add.s64 	%rd36, %rd35, %rd149;
 	ld.shared.v4.f32 	{%f1729, %f1730, %f1731, %f1732}, [%rd36];
-	shl.b32 	%r1395, %r1516, 3;
+	shl.b32 	%r1395, %r1515, 3;
 	add.s32 	%r97, %r94, %r1395;
 	setp.le.s32 	%p40, %r244, %r97;
-	setp.lt.s32 	%p41, %r1508, 1;
+	setp.lt.s32 	%p41, %r1507, 1;
 	or.pred  	%p42, %p40, %p41;
 	@%p42 bra 	$L__BB2_44;
 
 	add.s32 	%r1396, %r97, %r95;
-	mad.lo.s32 	%r1397, %r1396, %r245, %r1507;
+	mad.lo.s32 	%r1397, %r1396, %r245, %r1506;
 	mul.f32 	%f1736, %f1729, 0f3D922278;
 	fma.rn.f32 	%f1737, %f1729, %f1736, 0f3FCC422A;
 	mul.f32 	%f1738, %f1729, %f1737;
@@ -3259,7 +3255,7 @@ $L__BB2_44:
 	@%p46 bra 	$L__BB2_46;
 
 	add.s32 	%r1398, %r98, %r95;
-	mad.lo.s32 	%r1399, %r1398, %r245, %r1507;
+	mad.lo.s32 	%r1399, %r1398, %r245, %r1506;
 	mul.f32 	%f1745, %f1730, 0f3D922278;
 	fma.rn.f32 	%f1746, %f1730, %f1745, 0f3FCC422A;
 	mul.f32 	%f1747, %f1730, %f1746;
@@ -3287,7 +3283,7 @@ $L__BB2_46:
 	@%p50 bra 	$L__BB2_48;
 
 	add.s32 	%r1402, %r99, %r95;
-	mad.lo.s32 	%r1403, %r1402, %r245, %r1507;
+	mad.lo.s32 	%r1403, %r1402, %r245, %r1506;
 	mul.f32 	%f1758, %f1751, 0f3D922278;
 	fma.rn.f32 	%f1759, %f1751, %f1758, 0f3FCC422A;
 	mul.f32 	%f1760, %f1751, %f1759;
@@ -3314,7 +3310,7 @@ $L__BB2_48:
 	@%p54 bra 	$L__BB2_50;
 
 	add.s32 	%r1404, %r100, %r95;
-	mad.lo.s32 	%r1405, %r1404, %r245, %r1507;
+	mad.lo.s32 	%r1405, %r1404, %r245, %r1506;
 	mul.f32 	%f1767, %f1752, 0f3D922278;
 	fma.rn.f32 	%f1768, %f1752, %f1767, 0f3FCC422A;
 	mul.f32 	%f1769, %f1752, %f1768;
@@ -3335,8 +3331,8 @@ $L__BB2_48:
 	st.global.u16 	[%rd157], %rs11;
 
 $L__BB2_50:
-	add.s32 	%r1516, %r1516, 2;
-	setp.eq.s32 	%p56, %r1516, 8;
+	add.s32 	%r1515, %r1515, 2;
+	setp.eq.s32 	%p56, %r1515, 8;
 	@%p56 bra 	$L__BB2_65;
 	bra.uni 	$L__BB2_42;
 
@@ -3344,99 +3340,99 @@ $L__BB2_51:
 	add.s32 	%r1407, %r93, %r95;
 	add.s32 	%r1408, %r1407, %r8;
 	add.s32 	%r1409, %r1408, 1;
-	mad.lo.s32 	%r1410, %r245, %r1409, %r1507;
-	add.s32 	%r1521, %r1410, 8;
-	mov.u32 	%r1522, 8;
+	mad.lo.s32 	%r1410, %r245, %r1409, %r1506;
+	add.s32 	%r1520, %r1410, 8;
+	mov.u32 	%r1521, 8;
 	shl.b32 	%r103, %r245, 4;
-	mad.lo.s32 	%r1411, %r245, %r1408, %r1507;
-	add.s32 	%r1520, %r1411, 8;
+	mad.lo.s32 	%r1411, %r245, %r1408, %r1506;
+	add.s32 	%r1519, %r1411, 8;
 	add.s32 	%r1412, %r1408, 9;
-	mad.lo.s32 	%r1519, %r245, %r1412, %r1507;
+	mad.lo.s32 	%r1518, %r245, %r1412, %r1506;
 	add.s32 	%r1413, %r1408, 8;
-	mad.lo.s32 	%r1517, %r245, %r1413, %r1507;
+	mad.lo.s32 	%r1516, %r245, %r1413, %r1506;
 	add.s64 	%rd268, %rd35, 512;
-	mov.u32 	%r1518, %r94;
+	mov.u32 	%r1517, %r94;
 
 $L__BB2_52:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1773, %f1774, %f1775, %f1776}, [%rd268+-512];
-	setp.le.s32 	%p57, %r244, %r1518;
-	setp.lt.s32 	%p58, %r1508, 1;
+	setp.le.s32 	%p57, %r244, %r1517;
+	setp.lt.s32 	%p58, %r1507, 1;
 	or.pred  	%p59, %p57, %p58;
 	@%p59 bra 	$L__BB2_55;
 
-	setp.lt.s32 	%p60, %r1508, 9;
-	add.s32 	%r1414, %r1520, -8;
+	setp.lt.s32 	%p60, %r1507, 9;
+	add.s32 	%r1414, %r1519, -8;
 	mul.wide.u32 	%rd160, %r1414, 4;
 	add.s64 	%rd161, %rd3, %rd160;
 	st.global.f32 	[%rd161], %f1773;
 	@%p60 bra 	$L__BB2_55;
 
-	mul.wide.u32 	%rd162, %r1520, 4;
+	mul.wide.u32 	%rd162, %r1519, 4;
 	add.s64 	%rd163, %rd3, %rd162;
 	st.global.f32 	[%rd163], %f1775;
 
 $L__BB2_55:
-	add.s32 	%r1415, %r1518, 1;
+	add.s32 	%r1415, %r1517, 1;
 	setp.le.s32 	%p62, %r244, %r1415;
 	or.pred  	%p63, %p62, %p58;
 	@%p63 bra 	$L__BB2_58;
 
-	setp.lt.s32 	%p64, %r1508, 9;
-	add.s32 	%r1416, %r1521, -8;
+	setp.lt.s32 	%p64, %r1507, 9;
+	add.s32 	%r1416, %r1520, -8;
 	mul.wide.u32 	%rd164, %r1416, 4;
 	add.s64 	%rd165, %rd3, %rd164;
 	st.global.f32 	[%rd165], %f1774;
 	@%p64 bra 	$L__BB2_58;
 
-	mul.wide.u32 	%rd166, %r1521, 4;
+	mul.wide.u32 	%rd166, %r1520, 4;
 	add.s64 	%rd167, %rd3, %rd166;
 	st.global.f32 	[%rd167], %f1776;
 
 $L__BB2_58:
 	ld.shared.v4.f32 	{%f1777, %f1778, %f1779, %f1780}, [%rd268];
-	add.s32 	%r1417, %r1518, 8;
+	add.s32 	%r1417, %r1517, 8;
 	setp.le.s32 	%p66, %r244, %r1417;
 	or.pred  	%p67, %p66, %p58;
 	@%p67 bra 	$L__BB2_61;
 
-	setp.lt.s32 	%p68, %r1508, 9;
-	mul.wide.u32 	%rd168, %r1517, 4;
+	setp.lt.s32 	%p68, %r1507, 9;
+	mul.wide.u32 	%rd168, %r1516, 4;
 	add.s64 	%rd169, %rd3, %rd168;
 	st.global.f32 	[%rd169], %f1777;
 	@%p68 bra 	$L__BB2_61;
 
-	add.s32 	%r1418, %r1517, 8;
+	add.s32 	%r1418, %r1516, 8;
 	mul.wide.u32 	%rd170, %r1418, 4;
 	add.s64 	%rd171, %rd3, %rd170;
 	st.global.f32 	[%rd171], %f1779;
 
 $L__BB2_61:
-	add.s32 	%r1419, %r1518, 9;
+	add.s32 	%r1419, %r1517, 9;
 	setp.le.s32 	%p70, %r244, %r1419;
 	or.pred  	%p71, %p70, %p58;
 	@%p71 bra 	$L__BB2_64;
 
-	setp.lt.s32 	%p72, %r1508, 9;
-	mul.wide.u32 	%rd172, %r1519, 4;
+	setp.lt.s32 	%p72, %r1507, 9;
+	mul.wide.u32 	%rd172, %r1518, 4;
 	add.s64 	%rd173, %rd3, %rd172;
 	st.global.f32 	[%rd173], %f1778;
 	@%p72 bra 	$L__BB2_64;
 
-	add.s32 	%r1420, %r1519, 8;
+	add.s32 	%r1420, %r1518, 8;
 	mul.wide.u32 	%rd174, %r1420, 4;
 	add.s64 	%rd175, %rd3, %rd174;
 	st.global.f32 	[%rd175], %f1780;
 
 $L__BB2_64:
-	add.s32 	%r1522, %r1522, 16;
-	add.s32 	%r1521, %r1521, %r103;
+	add.s32 	%r1521, %r1521, 16;
 	add.s32 	%r1520, %r1520, %r103;
 	add.s32 	%r1519, %r1519, %r103;
-	add.s32 	%r1518, %r1518, 16;
-	add.s32 	%r1517, %r1517, %r103;
+	add.s32 	%r1518, %r1518, %r103;
+	add.s32 	%r1517, %r1517, 16;
+	add.s32 	%r1516, %r1516, %r103;
 	add.s64 	%rd268, %rd268, 1024;
-	setp.ne.s32 	%p73, %r1522, 72;
+	setp.ne.s32 	%p73, %r1521, 72;
 	@%p73 bra 	$L__BB2_52;
 
 $L__BB2_65:
@@ -3453,24 +3449,24 @@ $L__BB2_65:
 	add.s32 	%r1422, %r93, %r95;
 	add.s32 	%r1423, %r1422, %r8;
 	add.s32 	%r1424, %r1423, 73;
-	mad.lo.s32 	%r1527, %r245, %r1424, %r1507;
+	mad.lo.s32 	%r1526, %r245, %r1424, %r1506;
 	shl.b32 	%r120, %r245, 4;
-	add.s32 	%r1526, %r94, 73;
+	add.s32 	%r1525, %r94, 73;
 	add.s32 	%r1425, %r1423, 72;
-	mad.lo.s32 	%r1525, %r245, %r1425, %r1507;
+	mad.lo.s32 	%r1524, %r245, %r1425, %r1506;
 	add.s32 	%r1426, %r1423, 65;
-	mad.lo.s32 	%r1524, %r245, %r1426, %r1507;
+	mad.lo.s32 	%r1523, %r245, %r1426, %r1506;
 	add.s32 	%r1427, %r1423, 64;
-	mov.u32 	%r1528, 64;
-	mad.lo.s32 	%r1523, %r245, %r1427, %r1507;
+	mov.u32 	%r1527, 64;
+	mad.lo.s32 	%r1522, %r245, %r1427, %r1506;
 	add.s64 	%rd269, %rd35, 512;
 
 $L__BB2_67:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1781, %f1782, %f1783, %f1784}, [%rd269+-512];
-	add.s32 	%r1428, %r94, %r1528;
+	add.s32 	%r1428, %r94, %r1527;
 	setp.le.s32 	%p75, %r244, %r1428;
-	setp.lt.s32 	%p76, %r1508, 1;
+	setp.lt.s32 	%p76, %r1507, 1;
 	or.pred  	%p77, %p75, %p76;
 	@%p77 bra 	$L__BB2_69;
 
@@ -3489,12 +3485,12 @@ $L__BB2_67:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs12, %f1787;
 	// end inline asm
-	mul.wide.u32 	%rd178, %r1523, 2;
+	mul.wide.u32 	%rd178, %r1522, 2;
 	add.s64 	%rd179, %rd3, %rd178;
 	st.global.u16 	[%rd179], %rs12;
 
 $L__BB2_69:
-	add.s32 	%r1429, %r1526, -8;
+	add.s32 	%r1429, %r1525, -8;
 	setp.le.s32 	%p80, %r244, %r1429;
 	or.pred  	%p81, %p80, %p76;
 	@%p81 bra 	$L__BB2_71;
@@ -3514,13 +3510,13 @@ $L__BB2_69:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs13, %f1796;
 	// end inline asm
-	mul.wide.u32 	%rd180, %r1524, 2;
+	mul.wide.u32 	%rd180, %r1523, 2;
 	add.s64 	%rd181, %rd3, %rd180;
 	st.global.u16 	[%rd181], %rs13;
 
 $L__BB2_71:
 	ld.shared.v4.f32 	{%f1803, %f1804, %f1805, %f1806}, [%rd269];
-	add.s32 	%r1430, %r1526, -1;
+	add.s32 	%r1430, %r1525, -1;
 	setp.le.s32 	%p84, %r244, %r1430;
 	or.pred  	%p85, %p84, %p76;
 	@%p85 bra 	$L__BB2_73;
@@ -3540,12 +3536,12 @@ $L__BB2_71:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs14, %f1809;
 	// end inline asm
-	mul.wide.u32 	%rd182, %r1525, 2;
+	mul.wide.u32 	%rd182, %r1524, 2;
 	add.s64 	%rd183, %rd3, %rd182;
 	st.global.u16 	[%rd183], %rs14;
 
 $L__BB2_73:
-	setp.le.s32 	%p88, %r244, %r1526;
+	setp.le.s32 	%p88, %r244, %r1525;
 	or.pred  	%p89, %p88, %p76;
 	@%p89 bra 	$L__BB2_75;
 
@@ -3564,19 +3560,19 @@ $L__BB2_73:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs15, %f1818;
 	// end inline asm
-	mul.wide.u32 	%rd184, %r1527, 2;
+	mul.wide.u32 	%rd184, %r1526, 2;
 	add.s64 	%rd185, %rd3, %rd184;
 	st.global.u16 	[%rd185], %rs15;
 
 $L__BB2_75:
-	add.s32 	%r1528, %r1528, 16;
-	add.s32 	%r1527, %r1527, %r120;
-	add.s32 	%r1526, %r1526, 16;
-	add.s32 	%r1525, %r1525, %r120;
+	add.s32 	%r1527, %r1527, 16;
+	add.s32 	%r1526, %r1526, %r120;
+	add.s32 	%r1525, %r1525, 16;
 	add.s32 	%r1524, %r1524, %r120;
 	add.s32 	%r1523, %r1523, %r120;
+	add.s32 	%r1522, %r1522, %r120;
 	add.s64 	%rd269, %rd269, 1024;
-	setp.eq.s32 	%p91, %r1528, 128;
+	setp.eq.s32 	%p91, %r1527, 128;
 	@%p91 bra 	$L__BB2_90;
 	bra.uni 	$L__BB2_67;
 
@@ -3584,100 +3580,100 @@ $L__BB2_76:
 	add.s32 	%r1432, %r93, %r95;
 	add.s32 	%r1433, %r1432, %r8;
 	add.s32 	%r1434, %r1433, 73;
-	mad.lo.s32 	%r1435, %r245, %r1434, %r1507;
-	add.s32 	%r1533, %r1435, 8;
+	mad.lo.s32 	%r1435, %r245, %r1434, %r1506;
+	add.s32 	%r1532, %r1435, 8;
 	shl.b32 	%r138, %r245, 4;
 	add.s32 	%r1436, %r1433, 72;
-	mad.lo.s32 	%r1437, %r245, %r1436, %r1507;
-	add.s32 	%r1532, %r1437, 8;
+	mad.lo.s32 	%r1437, %r245, %r1436, %r1506;
+	add.s32 	%r1531, %r1437, 8;
 	add.s32 	%r1438, %r1433, 65;
-	mad.lo.s32 	%r1531, %r245, %r1438, %r1507;
-	add.s32 	%r1530, %r94, 65;
+	mad.lo.s32 	%r1530, %r245, %r1438, %r1506;
+	add.s32 	%r1529, %r94, 65;
 	add.s32 	%r1439, %r1433, 64;
-	mov.u32 	%r1534, 64;
-	mad.lo.s32 	%r1529, %r245, %r1439, %r1507;
+	mov.u32 	%r1533, 64;
+	mad.lo.s32 	%r1528, %r245, %r1439, %r1506;
 	add.s64 	%rd270, %rd35, 512;
 
 $L__BB2_77:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1825, %f1826, %f1827, %f1828}, [%rd270+-512];
-	add.s32 	%r1440, %r94, %r1534;
+	add.s32 	%r1440, %r94, %r1533;
 	setp.le.s32 	%p92, %r244, %r1440;
-	setp.lt.s32 	%p93, %r1508, 1;
+	setp.lt.s32 	%p93, %r1507, 1;
 	or.pred  	%p94, %p92, %p93;
 	@%p94 bra 	$L__BB2_80;
 
-	setp.lt.s32 	%p95, %r1508, 9;
-	mul.wide.u32 	%rd188, %r1529, 4;
+	setp.lt.s32 	%p95, %r1507, 9;
+	mul.wide.u32 	%rd188, %r1528, 4;
 	add.s64 	%rd189, %rd3, %rd188;
 	st.global.f32 	[%rd189], %f1825;
 	@%p95 bra 	$L__BB2_80;
 
-	add.s32 	%r1441, %r1529, 8;
+	add.s32 	%r1441, %r1528, 8;
 	mul.wide.u32 	%rd190, %r1441, 4;
 	add.s64 	%rd191, %rd3, %rd190;
 	st.global.f32 	[%rd191], %f1827;
 
 $L__BB2_80:
-	setp.le.s32 	%p97, %r244, %r1530;
+	setp.le.s32 	%p97, %r244, %r1529;
 	or.pred  	%p98, %p97, %p93;
 	@%p98 bra 	$L__BB2_83;
 
-	setp.lt.s32 	%p99, %r1508, 9;
-	mul.wide.u32 	%rd192, %r1531, 4;
+	setp.lt.s32 	%p99, %r1507, 9;
+	mul.wide.u32 	%rd192, %r1530, 4;
 	add.s64 	%rd193, %rd3, %rd192;
 	st.global.f32 	[%rd193], %f1826;
 	@%p99 bra 	$L__BB2_83;
 
-	add.s32 	%r1442, %r1531, 8;
+	add.s32 	%r1442, %r1530, 8;
 	mul.wide.u32 	%rd194, %r1442, 4;
 	add.s64 	%rd195, %rd3, %rd194;
 	st.global.f32 	[%rd195], %f1828;
 
 $L__BB2_83:
 	ld.shared.v4.f32 	{%f1829, %f1830, %f1831, %f1832}, [%rd270];
-	add.s32 	%r1443, %r1530, 7;
+	add.s32 	%r1443, %r1529, 7;
 	setp.le.s32 	%p101, %r244, %r1443;
 	or.pred  	%p102, %p101, %p93;
 	@%p102 bra 	$L__BB2_86;
 
-	setp.lt.s32 	%p103, %r1508, 9;
-	add.s32 	%r1444, %r1532, -8;
+	setp.lt.s32 	%p103, %r1507, 9;
+	add.s32 	%r1444, %r1531, -8;
 	mul.wide.u32 	%rd196, %r1444, 4;
 	add.s64 	%rd197, %rd3, %rd196;
 	st.global.f32 	[%rd197], %f1829;
 	@%p103 bra 	$L__BB2_86;
 
-	mul.wide.u32 	%rd198, %r1532, 4;
+	mul.wide.u32 	%rd198, %r1531, 4;
 	add.s64 	%rd199, %rd3, %rd198;
 	st.global.f32 	[%rd199], %f1831;
 
 $L__BB2_86:
-	add.s32 	%r1445, %r1530, 8;
+	add.s32 	%r1445, %r1529, 8;
 	setp.le.s32 	%p105, %r244, %r1445;
 	or.pred  	%p106, %p105, %p93;
 	@%p106 bra 	$L__BB2_89;
 
-	setp.lt.s32 	%p107, %r1508, 9;
-	add.s32 	%r1446, %r1533, -8;
+	setp.lt.s32 	%p107, %r1507, 9;
+	add.s32 	%r1446, %r1532, -8;
 	mul.wide.u32 	%rd200, %r1446, 4;
 	add.s64 	%rd201, %rd3, %rd200;
 	st.global.f32 	[%rd201], %f1830;
 	@%p107 bra 	$L__BB2_89;
 
-	mul.wide.u32 	%rd202, %r1533, 4;
+	mul.wide.u32 	%rd202, %r1532, 4;
 	add.s64 	%rd203, %rd3, %rd202;
 	st.global.f32 	[%rd203], %f1832;
 
 $L__BB2_89:
-	add.s32 	%r1534, %r1534, 16;
-	add.s32 	%r1533, %r1533, %r138;
+	add.s32 	%r1533, %r1533, 16;
 	add.s32 	%r1532, %r1532, %r138;
 	add.s32 	%r1531, %r1531, %r138;
-	add.s32 	%r1530, %r1530, 16;
-	add.s32 	%r1529, %r1529, %r138;
+	add.s32 	%r1530, %r1530, %r138;
+	add.s32 	%r1529, %r1529, 16;
+	add.s32 	%r1528, %r1528, %r138;
 	add.s64 	%rd270, %rd270, 1024;
-	setp.ne.s32 	%p108, %r1534, 128;
+	setp.ne.s32 	%p108, %r1533, 128;
 	@%p108 bra 	$L__BB2_77;
 
 $L__BB2_90:
@@ -3694,22 +3690,22 @@ $L__BB2_90:
 	add.s32 	%r1448, %r93, %r95;
 	add.s32 	%r1449, %r1448, %r8;
 	add.s32 	%r1450, %r1449, 9;
-	mad.lo.s32 	%r1539, %r245, %r1450, %r1509;
+	mad.lo.s32 	%r1538, %r245, %r1450, %r1508;
 	shl.b32 	%r156, %r245, 4;
 	add.s32 	%r1451, %r1449, 8;
-	mov.u32 	%r1540, 8;
-	mad.lo.s32 	%r1538, %r245, %r1451, %r1509;
+	mov.u32 	%r1539, 8;
+	mad.lo.s32 	%r1537, %r245, %r1451, %r1508;
 	add.s64 	%rd271, %rd35, 512;
 	add.s32 	%r1452, %r1449, 1;
-	mad.lo.s32 	%r1537, %r245, %r1452, %r1509;
-	mad.lo.s32 	%r1536, %r245, %r1449, %r1509;
-	mov.u32 	%r1535, %r94;
+	mad.lo.s32 	%r1536, %r245, %r1452, %r1508;
+	mad.lo.s32 	%r1535, %r245, %r1449, %r1508;
+	mov.u32 	%r1534, %r94;
 
 $L__BB2_92:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1833, %f1834, %f1835, %f1836}, [%rd271+-512];
-	setp.le.s32 	%p110, %r244, %r1535;
-	setp.lt.s32 	%p111, %r1510, 1;
+	setp.le.s32 	%p110, %r244, %r1534;
+	setp.lt.s32 	%p111, %r1509, 1;
 	or.pred  	%p112, %p110, %p111;
 	@%p112 bra 	$L__BB2_94;
 
@@ -3728,12 +3724,12 @@ $L__BB2_92:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs16, %f1839;
 	// end inline asm
-	mul.wide.u32 	%rd206, %r1536, 2;
+	mul.wide.u32 	%rd206, %r1535, 2;
 	add.s64 	%rd207, %rd3, %rd206;
 	st.global.u16 	[%rd207], %rs16;
 
 $L__BB2_94:
-	add.s32 	%r1453, %r1535, 1;
+	add.s32 	%r1453, %r1534, 1;
 	setp.le.s32 	%p115, %r244, %r1453;
 	or.pred  	%p116, %p115, %p111;
 	@%p116 bra 	$L__BB2_96;
@@ -3753,13 +3749,13 @@ $L__BB2_94:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs17, %f1848;
 	// end inline asm
-	mul.wide.u32 	%rd208, %r1537, 2;
+	mul.wide.u32 	%rd208, %r1536, 2;
 	add.s64 	%rd209, %rd3, %rd208;
 	st.global.u16 	[%rd209], %rs17;
 
 $L__BB2_96:
 	ld.shared.v4.f32 	{%f1855, %f1856, %f1857, %f1858}, [%rd271];
-	add.s32 	%r1454, %r1535, 8;
+	add.s32 	%r1454, %r1534, 8;
 	setp.le.s32 	%p119, %r244, %r1454;
 	or.pred  	%p120, %p119, %p111;
 	@%p120 bra 	$L__BB2_98;
@@ -3779,12 +3775,12 @@ $L__BB2_96:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs18, %f1861;
 	// end inline asm
-	mul.wide.u32 	%rd210, %r1538, 2;
+	mul.wide.u32 	%rd210, %r1537, 2;
 	add.s64 	%rd211, %rd3, %rd210;
 	st.global.u16 	[%rd211], %rs18;
 
 $L__BB2_98:
-	add.s32 	%r1455, %r1535, 9;
+	add.s32 	%r1455, %r1534, 9;
 	setp.le.s32 	%p123, %r244, %r1455;
 	or.pred  	%p124, %p123, %p111;
 	@%p124 bra 	$L__BB2_100;
@@ -3804,19 +3800,19 @@ $L__BB2_98:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs19, %f1870;
 	// end inline asm
-	mul.wide.u32 	%rd212, %r1539, 2;
+	mul.wide.u32 	%rd212, %r1538, 2;
 	add.s64 	%rd213, %rd3, %rd212;
 	st.global.u16 	[%rd213], %rs19;
 
 $L__BB2_100:
-	add.s32 	%r1540, %r1540, 16;
-	add.s32 	%r1539, %r1539, %r156;
+	add.s32 	%r1539, %r1539, 16;
 	add.s32 	%r1538, %r1538, %r156;
-	add.s64 	%rd271, %rd271, 1024;
 	add.s32 	%r1537, %r1537, %r156;
+	add.s64 	%rd271, %rd271, 1024;
 	add.s32 	%r1536, %r1536, %r156;
-	add.s32 	%r1535, %r1535, 16;
-	setp.eq.s32 	%p126, %r1540, 72;
+	add.s32 	%r1535, %r1535, %r156;
+	add.s32 	%r1534, %r1534, 16;
+	setp.eq.s32 	%p126, %r1539, 72;
 	@%p126 bra 	$L__BB2_115;
 	bra.uni 	$L__BB2_92;
 
@@ -3824,99 +3820,99 @@ $L__BB2_101:
 	add.s32 	%r1457, %r93, %r95;
 	add.s32 	%r1458, %r1457, %r8;
 	add.s32 	%r1459, %r1458, 9;
-	mad.lo.s32 	%r1460, %r245, %r1459, %r1509;
-	add.s32 	%r1545, %r1460, 8;
-	mov.u32 	%r1546, 8;
+	mad.lo.s32 	%r1460, %r245, %r1459, %r1508;
+	add.s32 	%r1544, %r1460, 8;
+	mov.u32 	%r1545, 8;
 	shl.b32 	%r173, %r245, 4;
 	add.s32 	%r1461, %r1458, 8;
-	mad.lo.s32 	%r1462, %r245, %r1461, %r1509;
-	add.s32 	%r1544, %r1462, 8;
+	mad.lo.s32 	%r1462, %r245, %r1461, %r1508;
+	add.s32 	%r1543, %r1462, 8;
 	add.s64 	%rd272, %rd35, 512;
 	add.s32 	%r1463, %r1458, 1;
-	mad.lo.s32 	%r1543, %r245, %r1463, %r1509;
-	mad.lo.s32 	%r1541, %r245, %r1458, %r1509;
-	mov.u32 	%r1542, %r94;
+	mad.lo.s32 	%r1542, %r245, %r1463, %r1508;
+	mad.lo.s32 	%r1540, %r245, %r1458, %r1508;
+	mov.u32 	%r1541, %r94;
 
 $L__BB2_102:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1877, %f1878, %f1879, %f1880}, [%rd272+-512];
-	setp.le.s32 	%p127, %r244, %r1542;
-	setp.lt.s32 	%p128, %r1510, 1;
+	setp.le.s32 	%p127, %r244, %r1541;
+	setp.lt.s32 	%p128, %r1509, 1;
 	or.pred  	%p129, %p127, %p128;
 	@%p129 bra 	$L__BB2_105;
 
-	setp.lt.s32 	%p130, %r1510, 9;
-	mul.wide.u32 	%rd216, %r1541, 4;
+	setp.lt.s32 	%p130, %r1509, 9;
+	mul.wide.u32 	%rd216, %r1540, 4;
 	add.s64 	%rd217, %rd3, %rd216;
 	st.global.f32 	[%rd217], %f1877;
 	@%p130 bra 	$L__BB2_105;
 
-	add.s32 	%r1464, %r1541, 8;
+	add.s32 	%r1464, %r1540, 8;
 	mul.wide.u32 	%rd218, %r1464, 4;
 	add.s64 	%rd219, %rd3, %rd218;
 	st.global.f32 	[%rd219], %f1879;
 
 $L__BB2_105:
-	add.s32 	%r1465, %r1542, 1;
+	add.s32 	%r1465, %r1541, 1;
 	setp.le.s32 	%p132, %r244, %r1465;
 	or.pred  	%p133, %p132, %p128;
 	@%p133 bra 	$L__BB2_108;
 
-	setp.lt.s32 	%p134, %r1510, 9;
-	mul.wide.u32 	%rd220, %r1543, 4;
+	setp.lt.s32 	%p134, %r1509, 9;
+	mul.wide.u32 	%rd220, %r1542, 4;
 	add.s64 	%rd221, %rd3, %rd220;
 	st.global.f32 	[%rd221], %f1878;
 	@%p134 bra 	$L__BB2_108;
 
-	add.s32 	%r1466, %r1543, 8;
+	add.s32 	%r1466, %r1542, 8;
 	mul.wide.u32 	%rd222, %r1466, 4;
 	add.s64 	%rd223, %rd3, %rd222;
 	st.global.f32 	[%rd223], %f1880;
 
 $L__BB2_108:
 	ld.shared.v4.f32 	{%f1881, %f1882, %f1883, %f1884}, [%rd272];
-	add.s32 	%r1467, %r1542, 8;
+	add.s32 	%r1467, %r1541, 8;
 	setp.le.s32 	%p136, %r244, %r1467;
 	or.pred  	%p137, %p136, %p128;
 	@%p137 bra 	$L__BB2_111;
 
-	setp.lt.s32 	%p138, %r1510, 9;
-	add.s32 	%r1468, %r1544, -8;
+	setp.lt.s32 	%p138, %r1509, 9;
+	add.s32 	%r1468, %r1543, -8;
 	mul.wide.u32 	%rd224, %r1468, 4;
 	add.s64 	%rd225, %rd3, %rd224;
 	st.global.f32 	[%rd225], %f1881;
 	@%p138 bra 	$L__BB2_111;
 
-	mul.wide.u32 	%rd226, %r1544, 4;
+	mul.wide.u32 	%rd226, %r1543, 4;
 	add.s64 	%rd227, %rd3, %rd226;
 	st.global.f32 	[%rd227], %f1883;
 
 $L__BB2_111:
-	add.s32 	%r1469, %r1542, 9;
+	add.s32 	%r1469, %r1541, 9;
 	setp.le.s32 	%p140, %r244, %r1469;
 	or.pred  	%p141, %p140, %p128;
 	@%p141 bra 	$L__BB2_114;
 
-	setp.lt.s32 	%p142, %r1510, 9;
-	add.s32 	%r1470, %r1545, -8;
+	setp.lt.s32 	%p142, %r1509, 9;
+	add.s32 	%r1470, %r1544, -8;
 	mul.wide.u32 	%rd228, %r1470, 4;
 	add.s64 	%rd229, %rd3, %rd228;
 	st.global.f32 	[%rd229], %f1882;
 	@%p142 bra 	$L__BB2_114;
 
-	mul.wide.u32 	%rd230, %r1545, 4;
+	mul.wide.u32 	%rd230, %r1544, 4;
 	add.s64 	%rd231, %rd3, %rd230;
 	st.global.f32 	[%rd231], %f1884;
 
 $L__BB2_114:
-	add.s32 	%r1546, %r1546, 16;
-	add.s32 	%r1545, %r1545, %r173;
+	add.s32 	%r1545, %r1545, 16;
 	add.s32 	%r1544, %r1544, %r173;
-	add.s64 	%rd272, %rd272, 1024;
 	add.s32 	%r1543, %r1543, %r173;
-	add.s32 	%r1542, %r1542, 16;
-	add.s32 	%r1541, %r1541, %r173;
-	setp.ne.s32 	%p143, %r1546, 72;
+	add.s64 	%rd272, %rd272, 1024;
+	add.s32 	%r1542, %r1542, %r173;
+	add.s32 	%r1541, %r1541, 16;
+	add.s32 	%r1540, %r1540, %r173;
+	setp.ne.s32 	%p143, %r1545, 72;
 	@%p143 bra 	$L__BB2_102;
 
 $L__BB2_115:
@@ -3933,25 +3929,25 @@ $L__BB2_115:
 	add.s32 	%r1472, %r93, %r95;
 	add.s32 	%r1473, %r1472, %r8;
 	add.s32 	%r1474, %r1473, 73;
-	mad.lo.s32 	%r1551, %r245, %r1474, %r1509;
+	mad.lo.s32 	%r1550, %r245, %r1474, %r1508;
 	shl.b32 	%r190, %r245, 4;
-	add.s32 	%r1550, %r94, 73;
+	add.s32 	%r1549, %r94, 73;
 	add.s32 	%r1475, %r1473, 72;
-	mad.lo.s32 	%r1549, %r245, %r1475, %r1509;
+	mad.lo.s32 	%r1548, %r245, %r1475, %r1508;
 	add.s32 	%r1476, %r1473, 65;
-	mad.lo.s32 	%r1548, %r245, %r1476, %r1509;
+	mad.lo.s32 	%r1547, %r245, %r1476, %r1508;
 	add.s32 	%r1477, %r1473, 64;
-	mov.u32 	%r1552, 64;
-	mad.lo.s32 	%r1547, %r245, %r1477, %r1509;
+	mov.u32 	%r1551, 64;
+	mad.lo.s32 	%r1546, %r245, %r1477, %r1508;
 	add.s64 	%rd273, %rd35, 512;
 
 $L__BB2_117:
 	.pragma "nounroll";
 	add.s64 	%rd54, %rd273, -512;
 	ld.shared.v4.f32 	{%f1885, %f1886, %f1887, %f1888}, [%rd273+-512];
-	add.s32 	%r1478, %r94, %r1552;
+	add.s32 	%r1478, %r94, %r1551;
 	setp.le.s32 	%p145, %r244, %r1478;
-	setp.lt.s32 	%p146, %r1510, 1;
+	setp.lt.s32 	%p146, %r1509, 1;
 	or.pred  	%p147, %p145, %p146;
 	@%p147 bra 	$L__BB2_119;
 
@@ -3970,12 +3966,12 @@ $L__BB2_117:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs20, %f1891;
 	// end inline asm
-	mul.wide.u32 	%rd234, %r1547, 2;
+	mul.wide.u32 	%rd234, %r1546, 2;
 	add.s64 	%rd235, %rd3, %rd234;
 	st.global.u16 	[%rd235], %rs20;
 
 $L__BB2_119:
-	add.s32 	%r1479, %r1550, -8;
+	add.s32 	%r1479, %r1549, -8;
 	setp.le.s32 	%p150, %r244, %r1479;
 	or.pred  	%p151, %p150, %p146;
 	@%p151 bra 	$L__BB2_121;
@@ -3995,13 +3991,13 @@ $L__BB2_119:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs21, %f1900;
 	// end inline asm
-	mul.wide.u32 	%rd236, %r1548, 2;
+	mul.wide.u32 	%rd236, %r1547, 2;
 	add.s64 	%rd237, %rd3, %rd236;
 	st.global.u16 	[%rd237], %rs21;
 
 $L__BB2_121:
 	ld.shared.v4.f32 	{%f1907, %f1908, %f1909, %f1910}, [%rd54+512];
-	add.s32 	%r1480, %r1550, -1;
+	add.s32 	%r1480, %r1549, -1;
 	setp.le.s32 	%p154, %r244, %r1480;
 	or.pred  	%p155, %p154, %p146;
 	@%p155 bra 	$L__BB2_123;
@@ -4021,12 +4017,12 @@ $L__BB2_121:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs22, %f1913;
 	// end inline asm
-	mul.wide.u32 	%rd238, %r1549, 2;
+	mul.wide.u32 	%rd238, %r1548, 2;
 	add.s64 	%rd239, %rd3, %rd238;
 	st.global.u16 	[%rd239], %rs22;
 
 $L__BB2_123:
-	setp.le.s32 	%p158, %r244, %r1550;
+	setp.le.s32 	%p158, %r244, %r1549;
 	or.pred  	%p159, %p158, %p146;
 	@%p159 bra 	$L__BB2_125;
 
@@ -4045,19 +4041,19 @@ $L__BB2_123:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs23, %f1922;
 	// end inline asm
-	mul.wide.u32 	%rd240, %r1551, 2;
+	mul.wide.u32 	%rd240, %r1550, 2;
 	add.s64 	%rd241, %rd3, %rd240;
 	st.global.u16 	[%rd241], %rs23;
 
 $L__BB2_125:
-	add.s32 	%r1552, %r1552, 16;
-	add.s32 	%r1551, %r1551, %r190;
-	add.s32 	%r1550, %r1550, 16;
-	add.s32 	%r1549, %r1549, %r190;
+	add.s32 	%r1551, %r1551, 16;
+	add.s32 	%r1550, %r1550, %r190;
+	add.s32 	%r1549, %r1549, 16;
 	add.s32 	%r1548, %r1548, %r190;
 	add.s32 	%r1547, %r1547, %r190;
+	add.s32 	%r1546, %r1546, %r190;
 	add.s64 	%rd273, %rd273, 1024;
-	setp.eq.s32 	%p161, %r1552, 128;
+	setp.eq.s32 	%p161, %r1551, 128;
 	@%p161 bra 	$L__BB2_140;
 	bra.uni 	$L__BB2_117;
 
@@ -4065,103 +4061,103 @@ $L__BB2_126:
 	add.s32 	%r1482, %r93, %r95;
 	add.s32 	%r1483, %r1482, %r8;
 	add.s32 	%r1484, %r1483, 73;
-	mad.lo.s32 	%r1485, %r245, %r1484, %r1509;
-	add.s32 	%r1559, %r1485, 8;
+	mad.lo.s32 	%r1485, %r245, %r1484, %r1508;
+	add.s32 	%r1558, %r1485, 8;
 	shl.b32 	%r208, %r245, 4;
-	add.s32 	%r1558, %r94, 73;
+	add.s32 	%r1557, %r94, 73;
 	add.s32 	%r1486, %r1483, 72;
-	mad.lo.s32 	%r1487, %r245, %r1486, %r1509;
-	add.s32 	%r1557, %r1487, 8;
+	mad.lo.s32 	%r1487, %r245, %r1486, %r1508;
+	add.s32 	%r1556, %r1487, 8;
 	add.s32 	%r1488, %r1483, 65;
-	mad.lo.s32 	%r1555, %r245, %r1488, %r1509;
-	add.s32 	%r1556, %r1555, 8;
-	add.s32 	%r1554, %r94, 65;
+	mad.lo.s32 	%r1554, %r245, %r1488, %r1508;
+	add.s32 	%r1555, %r1554, 8;
+	add.s32 	%r1553, %r94, 65;
 	add.s32 	%r1489, %r1483, 64;
-	mov.u32 	%r1560, 64;
-	mad.lo.s32 	%r1553, %r245, %r1489, %r1509;
+	mov.u32 	%r1559, 64;
+	mad.lo.s32 	%r1552, %r245, %r1489, %r1508;
 	add.s64 	%rd274, %rd35, 512;
 
 $L__BB2_127:
 	.pragma "nounroll";
 	add.s64 	%rd58, %rd274, -512;
 	ld.shared.v4.f32 	{%f1929, %f1930, %f1931, %f1932}, [%rd274+-512];
-	add.s32 	%r1490, %r94, %r1560;
+	add.s32 	%r1490, %r94, %r1559;
 	setp.le.s32 	%p162, %r244, %r1490;
-	setp.lt.s32 	%p163, %r1510, 1;
+	setp.lt.s32 	%p163, %r1509, 1;
 	or.pred  	%p164, %p162, %p163;
 	@%p164 bra 	$L__BB2_130;
 
-	setp.lt.s32 	%p165, %r1510, 9;
-	mul.wide.u32 	%rd244, %r1553, 4;
+	setp.lt.s32 	%p165, %r1509, 9;
+	mul.wide.u32 	%rd244, %r1552, 4;
 	add.s64 	%rd245, %rd3, %rd244;
 	st.global.f32 	[%rd245], %f1929;
 	@%p165 bra 	$L__BB2_130;
 
-	add.s32 	%r1491, %r1553, 8;
+	add.s32 	%r1491, %r1552, 8;
 	mul.wide.u32 	%rd246, %r1491, 4;
 	add.s64 	%rd247, %rd3, %rd246;
 	st.global.f32 	[%rd247], %f1931;
 
 $L__BB2_130:
-	setp.le.s32 	%p167, %r244, %r1554;
+	setp.le.s32 	%p167, %r244, %r1553;
 	or.pred  	%p168, %p167, %p163;
 	@%p168 bra 	$L__BB2_133;
 
-	setp.lt.s32 	%p169, %r1510, 9;
-	mul.wide.u32 	%rd248, %r1555, 4;
+	setp.lt.s32 	%p169, %r1509, 9;
+	mul.wide.u32 	%rd248, %r1554, 4;
 	add.s64 	%rd249, %rd3, %rd248;
 	st.global.f32 	[%rd249], %f1930;
 	@%p169 bra 	$L__BB2_133;
 
-	mul.wide.u32 	%rd250, %r1556, 4;
+	mul.wide.u32 	%rd250, %r1555, 4;
 	add.s64 	%rd251, %rd3, %rd250;
 	st.global.f32 	[%rd251], %f1932;
 
 $L__BB2_133:
 	ld.shared.v4.f32 	{%f1933, %f1934, %f1935, %f1936}, [%rd58+512];
-	add.s32 	%r1492, %r1558, -1;
+	add.s32 	%r1492, %r1557, -1;
 	setp.le.s32 	%p171, %r244, %r1492;
 	or.pred  	%p172, %p171, %p163;
 	@%p172 bra 	$L__BB2_136;
 
-	setp.lt.s32 	%p173, %r1510, 9;
-	add.s32 	%r1493, %r1557, -8;
+	setp.lt.s32 	%p173, %r1509, 9;
+	add.s32 	%r1493, %r1556, -8;
 	mul.wide.u32 	%rd252, %r1493, 4;
 	add.s64 	%rd253, %rd3, %rd252;
 	st.global.f32 	[%rd253], %f1933;
 	@%p173 bra 	$L__BB2_136;
 
-	mul.wide.u32 	%rd254, %r1557, 4;
+	mul.wide.u32 	%rd254, %r1556, 4;
 	add.s64 	%rd255, %rd3, %rd254;
 	st.global.f32 	[%rd255], %f1935;
 
 $L__BB2_136:
-	setp.le.s32 	%p175, %r244, %r1558;
+	setp.le.s32 	%p175, %r244, %r1557;
 	or.pred  	%p176, %p175, %p163;
 	@%p176 bra 	$L__BB2_139;
 
-	setp.lt.s32 	%p177, %r1510, 9;
-	add.s32 	%r1494, %r1559, -8;
+	setp.lt.s32 	%p177, %r1509, 9;
+	add.s32 	%r1494, %r1558, -8;
 	mul.wide.u32 	%rd256, %r1494, 4;
 	add.s64 	%rd257, %rd3, %rd256;
 	st.global.f32 	[%rd257], %f1934;
 	@%p177 bra 	$L__BB2_139;
 
-	mul.wide.u32 	%rd258, %r1559, 4;
+	mul.wide.u32 	%rd258, %r1558, 4;
 	add.s64 	%rd259, %rd3, %rd258;
 	st.global.f32 	[%rd259], %f1936;
 
 $L__BB2_139:
-	add.s32 	%r1560, %r1560, 16;
-	add.s32 	%r1559, %r1559, %r208;
-	add.s32 	%r1558, %r1558, 16;
-	add.s32 	%r1557, %r1557, %r208;
+	add.s32 	%r1559, %r1559, 16;
+	add.s32 	%r1558, %r1558, %r208;
+	add.s32 	%r1557, %r1557, 16;
 	add.s32 	%r1556, %r1556, %r208;
 	add.s32 	%r1555, %r1555, %r208;
-	add.s32 	%r1554, %r1554, 16;
-	add.s32 	%r1553, %r1553, %r208;
+	add.s32 	%r1554, %r1554, %r208;
+	add.s32 	%r1553, %r1553, 16;
+	add.s32 	%r1552, %r1552, %r208;
 	add.s64 	%rd274, %rd274, 1024;
-	setp.ne.s32 	%p178, %r1560, 128;
+	setp.ne.s32 	%p178, %r1559, 128;
 	@%p178 bra 	$L__BB2_127;
 
 $L__BB2_140:

@@ -129,333 +129,311 @@ const sm_80: string = `.version 8.0
 .maxntid 256, 1, 1
 .minnctapersm 4
 {
-	.reg .pred 	%p<54>;
+	.reg .pred 	%p<52>;
 	.reg .b16 	%rs<3>;
 	.reg .f32 	%f<320>;
-	.reg .b32 	%r<1689>;
-	.reg .b64 	%rd<164>;
+	.reg .b32 	%r<1631>;
+	.reg .b64 	%rd<161>;
 
 
-	ld.param.v2.u32 	{%r1676, %r93}, [product8_param_0+24];
-	ld.param.v2.u32 	{%r94, %r95}, [product8_param_0+32];
-	ld.param.v2.u32 	{%r96, %r97}, [product8_param_0+48];
-	ld.param.v2.u32 	{%r98, %r99}, [product8_param_0+64];
-	ld.param.u64 	%rd25, [product8_param_0+56];
-	ld.param.u64 	%rd24, [product8_param_0+40];
-	ld.param.u64 	%rd23, [product8_param_0+16];
-	ld.param.u64 	%rd22, [product8_param_0+8];
-	ld.param.u64 	%rd162, [product8_param_0];
-	cvta.to.global.u64 	%rd3, %rd25;
+	ld.param.v2.u32 	{%r1618, %r103}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r104, %r105}, [product8_param_0+32];
+	ld.param.v2.u32 	{%r106, %r107}, [product8_param_0+48];
+	ld.param.v2.u32 	{%r108, %r109}, [product8_param_0+64];
+	ld.param.u64 	%rd27, [product8_param_0+56];
+	ld.param.u64 	%rd26, [product8_param_0+40];
+	ld.param.u64 	%rd25, [product8_param_0+16];
+	ld.param.u64 	%rd24, [product8_param_0+8];
+	ld.param.u64 	%rd159, [product8_param_0];
+	cvta.to.global.u64 	%rd3, %rd27;
 	// begin inline asm
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
-	mov.u32 	%r100, %tid.x;
-	shr.u32 	%r6, %r100, 5;
-	mov.u32 	%r1675, %ctaid.x;
-	and.b32  	%r101, %r100, 28;
-	shr.u32 	%r8, %r101, 2;
-	setp.ne.s32 	%p1, %r99, 0;
-	mov.u32 	%r1674, 0;
-	setp.eq.s32 	%p2, %r93, 0;
+	mov.u32 	%r6, %tid.x;
+	shr.u32 	%r7, %r6, 5;
+	mov.u32 	%r1617, %ctaid.x;
+	setp.ne.s32 	%p1, %r109, 0;
+	mov.u32 	%r1616, 0;
+	setp.eq.s32 	%p2, %r103, 0;
 	or.pred  	%p3, %p1, %p2;
-	mov.u32 	%r1671, %r1674;
+	mov.u32 	%r1613, %r1616;
 	@%p3 bra 	$L__BB0_2;
 
-	add.s32 	%r102, %r1676, 15;
-	shr.s32 	%r103, %r102, 4;
-	setp.lt.s32 	%p4, %r1675, %r103;
-	selp.b64 	%rd162, %rd162, %rd22, %p4;
-	selp.b32 	%r1671, 0, %r1676, %p4;
-	selp.b32 	%r104, 0, %r103, %p4;
-	sub.s32 	%r1675, %r1675, %r104;
-	selp.b32 	%r1676, %r1676, %r93, %p4;
+	add.s32 	%r110, %r1618, 15;
+	shr.s32 	%r111, %r110, 4;
+	setp.lt.s32 	%p4, %r1617, %r111;
+	selp.b64 	%rd159, %rd159, %rd24, %p4;
+	selp.b32 	%r1613, 0, %r1618, %p4;
+	selp.b32 	%r112, 0, %r111, %p4;
+	sub.s32 	%r1617, %r1617, %r112;
+	selp.b32 	%r1618, %r1618, %r103, %p4;
 
 $L__BB0_2:
-	setp.eq.s32 	%p5, %r1671, 0;
+	setp.eq.s32 	%p5, %r1613, 0;
 	@%p5 bra 	$L__BB0_6;
 
-	setp.eq.s32 	%p7, %r94, 0;
+	setp.eq.s32 	%p7, %r104, 0;
 	or.pred  	%p8, %p1, %p7;
-	mov.u32 	%r1674, %r1671;
+	mov.u32 	%r1616, %r1613;
 	@%p8 bra 	$L__BB0_6;
 
-	add.s32 	%r106, %r1676, 15;
-	shr.s32 	%r16, %r106, 4;
-	setp.lt.s32 	%p9, %r1675, %r16;
-	mov.u32 	%r1674, %r1671;
+	add.s32 	%r114, %r1618, 15;
+	shr.s32 	%r16, %r114, 4;
+	setp.lt.s32 	%p9, %r1617, %r16;
+	mov.u32 	%r1616, %r1613;
 	@%p9 bra 	$L__BB0_6;
 
-	sub.s32 	%r1675, %r1675, %r16;
-	add.s32 	%r1674, %r1676, %r1671;
-	mov.u64 	%rd162, %rd23;
-	mov.u32 	%r1676, %r94;
+	sub.s32 	%r1617, %r1617, %r16;
+	add.s32 	%r1616, %r1618, %r1613;
+	mov.u64 	%rd159, %rd25;
+	mov.u32 	%r1618, %r104;
 
 $L__BB0_6:
-	setp.eq.s32 	%p10, %r99, 0;
-	selp.b32 	%r107, 16, 8, %p10;
-	mul.lo.s32 	%r108, %r1675, %r107;
-	or.b32  	%r23, %r108, %r8;
-	shr.u32 	%r109, %r95, 5;
-	mul.lo.s32 	%r110, %r109, 18;
-	add.s32 	%r111, %r1676, -1;
-	min.s32 	%r112, %r23, %r111;
-	cvt.u64.u32 	%rd8, %r110;
-	mul.wide.u32 	%rd9, %r112, %r110;
+	setp.eq.s32 	%p10, %r109, 0;
+	selp.b32 	%r115, 16, 8, %p10;
+	mul.lo.s32 	%r116, %r1617, %r115;
+	and.b32  	%r117, %r6, 28;
+	shr.u32 	%r118, %r117, 2;
+	or.b32  	%r23, %r116, %r118;
+	shr.u32 	%r119, %r105, 5;
+	mul.lo.s32 	%r120, %r119, 18;
+	add.s32 	%r121, %r1618, -1;
+	min.s32 	%r122, %r23, %r121;
+	cvt.u64.u32 	%rd8, %r120;
+	mul.wide.u32 	%rd9, %r122, %r120;
 	@%p10 bra 	$L__BB0_8;
 
-	add.s64 	%rd163, %rd22, %rd9;
+	add.s64 	%rd160, %rd24, %rd9;
 	bra.uni 	$L__BB0_9;
 
 $L__BB0_8:
-	add.s32 	%r113, %r23, 8;
-	min.s32 	%r115, %r113, %r111;
-	cvt.u64.u32 	%rd26, %r115;
-	mul.lo.s64 	%rd27, %rd26, %rd8;
-	add.s64 	%rd163, %rd162, %rd27;
+	add.s32 	%r123, %r23, 8;
+	min.s32 	%r125, %r123, %r121;
+	cvt.u64.u32 	%rd28, %r125;
+	mul.lo.s64 	%rd29, %rd28, %rd8;
+	add.s64 	%rd160, %rd159, %rd29;
 
 $L__BB0_9:
-	add.s32 	%r24, %r23, %r1674;
-	sub.s32 	%r25, %r1676, %r23;
-	add.s32 	%r116, %r95, 255;
-	shr.u32 	%r117, %r116, 8;
-	mov.u32 	%r118, %ctaid.z;
-	mul.lo.s32 	%r119, %r117, %r118;
-	mov.u32 	%r120, %nctaid.z;
-	div.u32 	%r121, %r119, %r120;
-	add.s32 	%r1679, %r121, %r6;
-	add.s32 	%r122, %r119, %r117;
-	div.u32 	%r27, %r122, %r120;
-	shr.s32 	%r123, %r95, 31;
-	shr.u32 	%r124, %r123, 27;
-	add.s32 	%r125, %r95, %r124;
-	shr.s32 	%r126, %r125, 5;
-	mul.lo.s32 	%r28, %r126, 18;
-	add.s64 	%rd28, %rd162, %rd9;
-	cvt.u32.u64 	%r29, %rd28;
-	cvta.to.global.u64 	%rd13, %rd162;
-	setp.le.s32 	%p11, %r27, %r1679;
+	add.s64 	%rd13, %rd159, %rd9;
+	add.s32 	%r24, %r23, %r1616;
+	sub.s32 	%r25, %r1618, %r23;
+	add.s32 	%r126, %r105, 255;
+	shr.u32 	%r127, %r126, 8;
+	mov.u32 	%r128, %ctaid.z;
+	mul.lo.s32 	%r129, %r127, %r128;
+	mov.u32 	%r130, %nctaid.z;
+	div.u32 	%r131, %r129, %r130;
+	add.s32 	%r1621, %r131, %r7;
+	add.s32 	%r132, %r129, %r127;
+	div.u32 	%r27, %r132, %r130;
+	mad.lo.s32 	%r133, %r107, 576, 2816;
+	shl.b32 	%r134, %r7, 1;
+	shr.s32 	%r135, %r105, 31;
+	shr.u32 	%r136, %r135, 27;
+	add.s32 	%r137, %r105, %r136;
+	shr.s32 	%r138, %r137, 5;
+	mul.lo.s32 	%r28, %r138, 18;
+	and.b32  	%r29, %r6, 3;
+	shl.b32 	%r139, %r6, 4;
+	and.b32  	%r30, %r139, 48;
+	mov.u64 	%rd30, shared;
+	cvt.u32.u64 	%r140, %rd30;
+	add.s32 	%r141, %r30, %r140;
+	mad.lo.s32 	%r31, %r133, %r134, %r141;
+	setp.le.s32 	%p11, %r27, %r1621;
 	@%p11 bra 	$L__BB0_14;
 
-	mad.lo.s32 	%r131, %r1679, -144, %r28;
-	min.s32 	%r30, %r131, 144;
-	mul.lo.s32 	%r132, %r1679, 144;
-	add.s32 	%r133, %r132, %r29;
-	and.b32  	%r134, %r133, 31;
-	and.b32  	%r136, %r100, 3;
-	shl.b32 	%r137, %r100, 4;
-	and.b32  	%r138, %r137, 48;
-	add.s32 	%r139, %r132, %r138;
-	sub.s32 	%r140, %r139, %r134;
-	cvt.s64.s32 	%rd31, %r140;
-	add.s64 	%rd32, %rd9, %rd31;
-	sub.s32 	%r141, %r134, %r138;
-	add.s32 	%r31, %r141, %r30;
-	mov.u64 	%rd33, shared;
-	cvt.u32.u64 	%r142, %rd33;
-	add.s32 	%r143, %r138, %r142;
-	mad.lo.s32 	%r146, %r8, 176, %r143;
-	mad.lo.s32 	%r147, %r97, 576, 2816;
-	shl.b32 	%r148, %r6, 1;
-	mad.lo.s32 	%r127, %r147, %r148, %r146;
-	min.s32 	%r149, %r31, 16;
-	max.s32 	%r128, %r149, 0;
-	add.s64 	%rd29, %rd13, %rd32;
+	mad.lo.s32 	%r146, %r1621, -144, %r28;
+	min.s32 	%r147, %r146, 144;
+	mul.lo.s32 	%r32, %r1621, 144;
+	add.s32 	%r33, %r32, %r30;
+	sub.s32 	%r34, %r147, %r30;
+	cvt.u32.u64 	%r148, %rd13;
+	add.s32 	%r149, %r32, %r148;
+	and.b32  	%r150, %r149, 31;
+	sub.s32 	%r151, %r33, %r150;
+	cvt.s64.s32 	%rd33, %r151;
+	add.s32 	%r35, %r34, %r150;
+	and.b32  	%r152, %r6, 31;
+	shr.u32 	%r153, %r152, 2;
+	mad.lo.s32 	%r36, %r153, 176, %r31;
+	min.s32 	%r154, %r35, 16;
+	max.s32 	%r143, %r154, 0;
+	add.s64 	%rd34, %rd9, %rd33;
+	cvta.to.global.u64 	%rd35, %rd159;
+	add.s64 	%rd31, %rd35, %rd34;
 	// begin inline asm
-	cp.async.cg.shared.global [%r127], [%rd29], 16, %r128;
+	cp.async.cg.shared.global [%r36], [%rd31], 16, %r143;
 	// end inline asm
-	add.s32 	%r150, %r31, -64;
-	min.s32 	%r151, %r150, 16;
-	max.s32 	%r130, %r151, 0;
-	add.s32 	%r129, %r127, 64;
-	add.s64 	%rd30, %rd29, 64;
+	add.s32 	%r155, %r35, -64;
+	min.s32 	%r156, %r155, 16;
+	max.s32 	%r145, %r156, 0;
+	add.s32 	%r144, %r36, 64;
+	add.s64 	%rd32, %rd31, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r129], [%rd30], 16, %r130;
+	cp.async.cg.shared.global [%r144], [%rd32], 16, %r145;
 	// end inline asm
-	setp.eq.s32 	%p12, %r136, 3;
+	setp.eq.s32 	%p12, %r29, 3;
 	@%p12 bra 	$L__BB0_12;
 
-	add.s32 	%r154, %r31, -128;
-	min.s32 	%r155, %r154, 16;
-	max.s32 	%r153, %r155, 0;
-	shr.u32 	%r165, %r100, 4;
-	and.b32  	%r166, %r165, 268435454;
-	mad.lo.s32 	%r167, %r147, %r166, %r146;
-	add.s32 	%r152, %r167, 128;
-	add.s64 	%rd34, %rd29, 128;
+	add.s32 	%r159, %r35, -128;
+	min.s32 	%r160, %r159, 16;
+	max.s32 	%r158, %r160, 0;
+	add.s64 	%rd36, %rd31, 128;
+	add.s32 	%r157, %r36, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r152], [%rd34], 16, %r153;
+	cp.async.cg.shared.global [%r157], [%rd36], 16, %r158;
 	// end inline asm
 
 $L__BB0_12:
-	cvt.u32.u64 	%r174, %rd163;
-	add.s32 	%r176, %r132, %r174;
-	and.b32  	%r177, %r176, 31;
-	sub.s32 	%r181, %r139, %r177;
-	cvt.s64.s32 	%rd38, %r181;
-	sub.s32 	%r182, %r177, %r138;
-	add.s32 	%r32, %r182, %r30;
-	shr.u32 	%r184, %r100, 4;
-	and.b32  	%r185, %r184, 268435454;
-	mad.lo.s32 	%r188, %r8, 176, %r138;
-	add.s32 	%r190, %r188, %r142;
-	add.s32 	%r191, %r190, 1408;
-	mad.lo.s32 	%r33, %r147, %r185, %r191;
-	min.s32 	%r192, %r32, 16;
-	max.s32 	%r169, %r192, 0;
-	cvta.to.global.u64 	%rd40, %rd163;
-	add.s64 	%rd36, %rd40, %rd38;
+	cvt.u32.u64 	%r167, %rd160;
+	add.s32 	%r168, %r32, %r167;
+	and.b32  	%r169, %r168, 31;
+	sub.s32 	%r170, %r33, %r169;
+	cvt.s64.s32 	%rd39, %r170;
+	add.s32 	%r37, %r34, %r169;
+	min.s32 	%r171, %r37, 16;
+	max.s32 	%r162, %r171, 0;
+	cvta.to.global.u64 	%rd40, %rd160;
+	add.s64 	%rd37, %rd40, %rd39;
+	add.s32 	%r161, %r36, 1408;
 	// begin inline asm
-	cp.async.cg.shared.global [%r33], [%rd36], 16, %r169;
+	cp.async.cg.shared.global [%r161], [%rd37], 16, %r162;
 	// end inline asm
-	add.s32 	%r193, %r32, -64;
-	min.s32 	%r194, %r193, 16;
-	max.s32 	%r171, %r194, 0;
-	add.s32 	%r170, %r33, 64;
-	add.s64 	%rd37, %rd36, 64;
+	add.s32 	%r172, %r37, -64;
+	min.s32 	%r173, %r172, 16;
+	max.s32 	%r164, %r173, 0;
+	add.s32 	%r163, %r36, 1472;
+	add.s64 	%rd38, %rd37, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r170], [%rd37], 16, %r171;
+	cp.async.cg.shared.global [%r163], [%rd38], 16, %r164;
 	// end inline asm
 	@%p12 bra 	$L__BB0_14;
 
-	add.s32 	%r197, %r32, -128;
-	min.s32 	%r198, %r197, 16;
-	max.s32 	%r196, %r198, 0;
-	add.s64 	%rd41, %rd36, 128;
-	add.s32 	%r195, %r33, 128;
+	add.s32 	%r176, %r37, -128;
+	min.s32 	%r177, %r176, 16;
+	max.s32 	%r175, %r177, 0;
+	add.s64 	%rd41, %rd37, 128;
+	add.s32 	%r174, %r161, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r195], [%rd41], 16, %r196;
+	cp.async.cg.shared.global [%r174], [%rd41], 16, %r175;
 	// end inline asm
 
 $L__BB0_14:
-	mov.u32 	%r199, %ntid.x;
-	shr.u32 	%r200, %r199, 5;
-	add.s32 	%r34, %r200, %r1679;
-	setp.le.s32 	%p14, %r27, %r34;
+	mov.u32 	%r178, %ntid.x;
+	shr.u32 	%r179, %r178, 5;
+	add.s32 	%r39, %r179, %r1621;
+	setp.le.s32 	%p14, %r27, %r39;
 	@%p14 bra 	$L__BB0_19;
 
-	mad.lo.s32 	%r205, %r97, 576, 2816;
-	mad.lo.s32 	%r206, %r34, -144, %r28;
-	min.s32 	%r35, %r206, 144;
-	mul.lo.s32 	%r207, %r34, 144;
-	add.s32 	%r208, %r207, %r29;
-	and.b32  	%r209, %r208, 31;
-	and.b32  	%r211, %r100, 3;
-	shl.b32 	%r212, %r100, 4;
-	and.b32  	%r213, %r212, 48;
-	add.s32 	%r214, %r207, %r213;
-	sub.s32 	%r215, %r214, %r209;
-	cvt.s64.s32 	%rd44, %r215;
+	mad.lo.s32 	%r184, %r39, -144, %r28;
+	min.s32 	%r185, %r184, 144;
+	mul.lo.s32 	%r40, %r39, 144;
+	add.s32 	%r41, %r40, %r30;
+	sub.s32 	%r42, %r185, %r30;
+	mad.lo.s32 	%r190, %r107, 576, %r31;
+	add.s32 	%r191, %r190, 2816;
+	and.b32  	%r192, %r6, 31;
+	shr.u32 	%r193, %r192, 2;
+	cvt.u32.u64 	%r194, %rd13;
+	add.s32 	%r195, %r40, %r194;
+	and.b32  	%r196, %r195, 31;
+	sub.s32 	%r197, %r41, %r196;
+	cvt.s64.s32 	%rd44, %r197;
+	add.s32 	%r43, %r42, %r196;
+	mad.lo.s32 	%r44, %r193, 176, %r191;
+	min.s32 	%r198, %r43, 16;
+	max.s32 	%r181, %r198, 0;
 	add.s64 	%rd45, %rd9, %rd44;
-	sub.s32 	%r216, %r209, %r213;
-	add.s32 	%r36, %r216, %r35;
-	mov.u64 	%rd46, shared;
-	cvt.u32.u64 	%r217, %rd46;
-	add.s32 	%r218, %r213, %r217;
-	mad.lo.s32 	%r221, %r8, 176, %r218;
-	shr.u32 	%r222, %r100, 4;
-	and.b32  	%r223, %r222, 268435454;
-	mad.lo.s32 	%r224, %r205, %r223, %r205;
-	add.s32 	%r201, %r221, %r224;
-	min.s32 	%r225, %r36, 16;
-	max.s32 	%r202, %r225, 0;
-	add.s64 	%rd42, %rd13, %rd45;
+	cvta.to.global.u64 	%rd46, %rd159;
+	add.s64 	%rd42, %rd46, %rd45;
 	// begin inline asm
-	cp.async.cg.shared.global [%r201], [%rd42], 16, %r202;
+	cp.async.cg.shared.global [%r44], [%rd42], 16, %r181;
 	// end inline asm
-	add.s32 	%r226, %r36, -64;
-	min.s32 	%r227, %r226, 16;
-	max.s32 	%r204, %r227, 0;
-	add.s32 	%r203, %r201, 64;
+	add.s32 	%r199, %r43, -64;
+	min.s32 	%r200, %r199, 16;
+	max.s32 	%r183, %r200, 0;
+	add.s32 	%r182, %r44, 64;
 	add.s64 	%rd43, %rd42, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r203], [%rd43], 16, %r204;
+	cp.async.cg.shared.global [%r182], [%rd43], 16, %r183;
 	// end inline asm
-	setp.eq.s32 	%p15, %r211, 3;
+	setp.eq.s32 	%p15, %r29, 3;
 	@%p15 bra 	$L__BB0_17;
 
-	add.s32 	%r230, %r36, -128;
-	min.s32 	%r231, %r230, 16;
-	max.s32 	%r229, %r231, 0;
-	add.s32 	%r228, %r201, 128;
+	add.s32 	%r203, %r43, -128;
+	min.s32 	%r204, %r203, 16;
+	max.s32 	%r202, %r204, 0;
 	add.s64 	%rd47, %rd42, 128;
+	add.s32 	%r201, %r44, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r228], [%rd47], 16, %r229;
+	cp.async.cg.shared.global [%r201], [%rd47], 16, %r202;
 	// end inline asm
 
 $L__BB0_17:
-	cvt.u32.u64 	%r251, %rd163;
-	add.s32 	%r253, %r207, %r251;
-	and.b32  	%r254, %r253, 31;
-	sub.s32 	%r258, %r214, %r254;
-	cvt.s64.s32 	%rd51, %r258;
-	sub.s32 	%r259, %r254, %r213;
-	add.s32 	%r37, %r259, %r35;
-	mad.lo.s32 	%r262, %r8, 176, %r213;
-	add.s32 	%r264, %r262, %r217;
-	add.s32 	%r269, %r264, %r224;
-	add.s32 	%r38, %r269, 1408;
-	min.s32 	%r270, %r37, 16;
-	max.s32 	%r246, %r270, 0;
-	cvta.to.global.u64 	%rd53, %rd163;
-	add.s64 	%rd49, %rd53, %rd51;
+	cvt.u32.u64 	%r211, %rd160;
+	add.s32 	%r212, %r40, %r211;
+	and.b32  	%r213, %r212, 31;
+	sub.s32 	%r214, %r41, %r213;
+	cvt.s64.s32 	%rd50, %r214;
+	add.s32 	%r45, %r42, %r213;
+	min.s32 	%r215, %r45, 16;
+	max.s32 	%r206, %r215, 0;
+	cvta.to.global.u64 	%rd51, %rd160;
+	add.s64 	%rd48, %rd51, %rd50;
+	add.s32 	%r205, %r44, 1408;
 	// begin inline asm
-	cp.async.cg.shared.global [%r38], [%rd49], 16, %r246;
+	cp.async.cg.shared.global [%r205], [%rd48], 16, %r206;
 	// end inline asm
-	add.s32 	%r271, %r37, -64;
-	min.s32 	%r272, %r271, 16;
-	max.s32 	%r248, %r272, 0;
-	add.s32 	%r247, %r269, 1472;
-	add.s64 	%rd50, %rd49, 64;
+	add.s32 	%r216, %r45, -64;
+	min.s32 	%r217, %r216, 16;
+	max.s32 	%r208, %r217, 0;
+	add.s32 	%r207, %r44, 1472;
+	add.s64 	%rd49, %rd48, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r247], [%rd50], 16, %r248;
+	cp.async.cg.shared.global [%r207], [%rd49], 16, %r208;
 	// end inline asm
 	@%p15 bra 	$L__BB0_19;
 
-	add.s32 	%r275, %r37, -128;
-	min.s32 	%r276, %r275, 16;
-	max.s32 	%r274, %r276, 0;
-	add.s64 	%rd54, %rd49, 128;
-	add.s32 	%r273, %r38, 128;
+	add.s32 	%r220, %r45, -128;
+	min.s32 	%r221, %r220, 16;
+	max.s32 	%r219, %r221, 0;
+	add.s64 	%rd52, %rd48, 128;
+	add.s32 	%r218, %r205, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r273], [%rd54], 16, %r274;
+	cp.async.cg.shared.global [%r218], [%rd52], 16, %r219;
 	// end inline asm
 
 $L__BB0_19:
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	shl.b32 	%r278, %r100, 4;
-	and.b32  	%r279, %r278, 496;
-	shl.b32 	%r280, %r100, 3;
-	and.b32  	%r39, %r280, 248;
-	mov.u64 	%rd55, shared;
-	cvt.u32.u64 	%r281, %rd55;
-	add.s32 	%r282, %r279, %r281;
-	add.s32 	%r283, %r282, 2816;
-	mad.lo.s32 	%r284, %r97, 576, 2816;
-	shr.u32 	%r285, %r100, 4;
-	and.b32  	%r286, %r285, 268435454;
-	mad.lo.s32 	%r40, %r284, %r286, %r283;
-	cvta.to.global.u64 	%rd18, %rd24;
-	setp.lt.s32 	%p18, %r97, 1;
+	and.b32  	%r224, %r139, 496;
+	shl.b32 	%r225, %r6, 3;
+	and.b32  	%r47, %r225, 248;
+	add.s32 	%r227, %r224, %r140;
+	add.s32 	%r228, %r227, 2816;
+	mad.lo.s32 	%r48, %r133, %r134, %r228;
+	cvta.to.global.u64 	%rd18, %rd26;
+	setp.lt.s32 	%p18, %r107, 1;
 	or.pred  	%p19, %p11, %p18;
 	@%p19 bra 	$L__BB0_22;
 
-	shl.b32 	%r288, %r1679, 8;
-	or.b32  	%r41, %r288, %r39;
-	mov.u32 	%r1677, 0;
+	shl.b32 	%r232, %r1621, 8;
+	or.b32  	%r49, %r232, %r47;
+	mov.u32 	%r1619, 0;
 
 $L__BB0_21:
 	.pragma "nounroll";
-	mad.lo.s32 	%r290, %r1677, %r96, %r41;
-	mad.lo.s32 	%r289, %r1677, 576, %r40;
-	mul.wide.u32 	%rd57, %r290, 2;
-	add.s64 	%rd56, %rd18, %rd57;
+	mad.lo.s32 	%r234, %r1619, %r106, %r49;
+	mad.lo.s32 	%r233, %r1619, 576, %r48;
+	mul.wide.u32 	%rd55, %r234, 2;
+	add.s64 	%rd54, %rd18, %rd55;
 	// begin inline asm
-	cp.async.cg.shared.global [%r289], [%rd56], 16;
+	cp.async.ca.shared.global [%r233], [%rd54], 16;
 	// end inline asm
-	add.s32 	%r1677, %r1677, 1;
-	setp.lt.s32 	%p20, %r1677, %r97;
+	add.s32 	%r1619, %r1619, 1;
+	setp.lt.s32 	%p20, %r1619, %r107;
 	@%p20 bra 	$L__BB0_21;
 
 $L__BB0_22:
@@ -465,23 +443,23 @@ $L__BB0_22:
 	or.pred  	%p23, %p14, %p18;
 	@%p23 bra 	$L__BB0_25;
 
-	shl.b32 	%r292, %r34, 8;
-	or.b32  	%r44, %r292, %r39;
-	mad.lo.s32 	%r293, %r97, 576, %r40;
-	add.s32 	%r45, %r293, 2816;
-	mov.u32 	%r1678, 0;
+	shl.b32 	%r236, %r39, 8;
+	or.b32  	%r52, %r236, %r47;
+	mad.lo.s32 	%r237, %r107, 576, %r48;
+	add.s32 	%r53, %r237, 2816;
+	mov.u32 	%r1620, 0;
 
 $L__BB0_24:
 	.pragma "nounroll";
-	mad.lo.s32 	%r295, %r1678, %r96, %r44;
-	mad.lo.s32 	%r294, %r1678, 576, %r45;
-	mul.wide.u32 	%rd59, %r295, 2;
-	add.s64 	%rd58, %rd18, %rd59;
+	mad.lo.s32 	%r239, %r1620, %r106, %r52;
+	mad.lo.s32 	%r238, %r1620, 576, %r53;
+	mul.wide.u32 	%rd57, %r239, 2;
+	add.s64 	%rd56, %rd18, %rd57;
 	// begin inline asm
-	cp.async.cg.shared.global [%r294], [%rd58], 16;
+	cp.async.ca.shared.global [%r238], [%rd56], 16;
 	// end inline asm
-	add.s32 	%r1678, %r1678, 1;
-	setp.lt.s32 	%p24, %r1678, %r97;
+	add.s32 	%r1620, %r1620, 1;
+	setp.lt.s32 	%p24, %r1620, %r107;
 	@%p24 bra 	$L__BB0_24;
 
 $L__BB0_25:
@@ -498,8 +476,12 @@ $L__BB0_25:
 	mov.f32 	%f284, %f291;
 	@%p11 bra 	$L__BB0_36;
 
-	mul.lo.s32 	%r299, %r6, %r284;
-	shl.b32 	%r1680, %r299, 1;
+	mul.lo.s32 	%r241, %r7, %r133;
+	shl.b32 	%r1622, %r241, 1;
+	cvt.u32.u64 	%r57, %rd13;
+	cvt.u32.u64 	%r58, %rd160;
+	cvta.to.global.u64 	%rd19, %rd159;
+	cvta.to.global.u64 	%rd20, %rd160;
 
 $L__BB0_27:
 	.pragma "nounroll";
@@ -507,1542 +489,1528 @@ $L__BB0_27:
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.warp.sync 	-1;
-	mad.lo.s32 	%r1087, %r8, 176, %r1680;
-	mul.lo.s32 	%r1088, %r1679, 144;
-	add.s32 	%r1089, %r1088, %r29;
-	and.b32  	%r1090, %r1089, 31;
-	add.s32 	%r1091, %r1087, %r1090;
-	and.b32  	%r1093, %r280, 8;
-	add.s32 	%r1094, %r1091, %r1093;
-	add.s32 	%r1095, %r1094, 2;
-	and.b32  	%r1096, %r1095, -4;
-	cvt.u64.u32 	%rd60, %r1096;
-	add.s64 	%rd62, %rd55, %rd60;
-	ld.shared.u32 	%r301, [%rd62];
-	ld.shared.u32 	%r302, [%rd62+4];
-	shl.b32 	%r895, %r1095, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r300, %r301, %r302, %r895;
+	mad.lo.s32 	%r1029, %r118, 176, %r1622;
+	mul.lo.s32 	%r1030, %r1621, 144;
+	add.s32 	%r1031, %r1030, %r57;
+	and.b32  	%r1032, %r1031, 31;
+	add.s32 	%r1033, %r1029, %r1032;
+	and.b32  	%r1035, %r225, 8;
+	add.s32 	%r1036, %r1033, %r1035;
+	add.s32 	%r1037, %r1036, 2;
+	and.b32  	%r1038, %r1037, -4;
+	cvt.u64.u32 	%rd58, %r1038;
+	add.s64 	%rd60, %rd30, %rd58;
+	ld.shared.u32 	%r243, [%rd60];
+	ld.shared.u32 	%r244, [%rd60+4];
+	shl.b32 	%r837, %r1037, 3;
+	// begin inline asm
+	shf.r.wrap.b32 %r242, %r243, %r244, %r837;
 	// end inline asm
-	ld.shared.u32 	%r305, [%rd62+4];
-	ld.shared.u32 	%r306, [%rd62+8];
+	ld.shared.u32 	%r247, [%rd60+4];
+	ld.shared.u32 	%r248, [%rd60+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r304, %r305, %r306, %r895;
+	shf.r.wrap.b32 %r246, %r247, %r248, %r837;
 	// end inline asm
-	shl.b32 	%r1097, %r100, 1;
-	and.b32  	%r311, %r1097, 4;
+	shl.b32 	%r1039, %r6, 1;
+	and.b32  	%r253, %r1039, 4;
 	// begin inline asm
-	shf.r.wrap.b32 %r308, %r300, %r300, %r311;
+	shf.r.wrap.b32 %r250, %r242, %r242, %r253;
 	// end inline asm
-	and.b32  	%r1098, %r308, 252645135;
+	and.b32  	%r1040, %r250, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r312, %r304, %r304, %r311;
+	shf.r.wrap.b32 %r254, %r246, %r246, %r253;
 	// end inline asm
-	and.b32  	%r1099, %r312, 252645135;
-	shr.u32 	%r1100, %r1098, 4;
-	or.b32  	%r1101, %r1100, %r1098;
-	mov.u32 	%r1102, 17440;
-	mov.u32 	%r1103, 0;
-	prmt.b32 	%r1104, %r1101, %r1103, %r1102;
-	and.b32  	%r1105, %r1104, 30583;
-	mov.u32 	%r1106, 1986682191;
-	mov.u32 	%r1107, 1059919873;
-	prmt.b32 	%r1108, %r1107, %r1106, %r1105;
-	mov.u32 	%r1109, -237386315;
-	mov.u32 	%r1110, -1499886207;
-	prmt.b32 	%r1111, %r1110, %r1109, %r1105;
-	and.b32  	%r1112, %r1104, 34952;
-	shr.u32 	%r1113, %r1112, 1;
-	or.b32  	%r1114, %r1113, 12816;
-	prmt.b32 	%r1115, %r1108, %r1111, %r1114;
-	shr.u32 	%r1116, %r1099, 4;
-	or.b32  	%r1117, %r1116, %r1099;
-	prmt.b32 	%r1118, %r1117, %r1103, %r1102;
-	and.b32  	%r1119, %r1118, 30583;
-	prmt.b32 	%r1120, %r1107, %r1106, %r1119;
-	prmt.b32 	%r1121, %r1110, %r1109, %r1119;
-	and.b32  	%r1122, %r1118, 34952;
-	shr.u32 	%r1123, %r1122, 1;
-	or.b32  	%r1124, %r1123, 12816;
-	prmt.b32 	%r1125, %r1120, %r1121, %r1124;
-	cvt.u64.u32 	%rd63, %r1091;
-	add.s64 	%rd64, %rd55, %rd63;
-	ld.shared.u16 	%r318, [%rd64];
+	and.b32  	%r1041, %r254, 252645135;
+	shr.u32 	%r1042, %r1040, 4;
+	or.b32  	%r1043, %r1042, %r1040;
+	mov.u32 	%r1044, 17440;
+	mov.u32 	%r1045, 0;
+	prmt.b32 	%r1046, %r1043, %r1045, %r1044;
+	and.b32  	%r1047, %r1046, 30583;
+	mov.u32 	%r1048, 1986682191;
+	mov.u32 	%r1049, 1059919873;
+	prmt.b32 	%r1050, %r1049, %r1048, %r1047;
+	mov.u32 	%r1051, -237386315;
+	mov.u32 	%r1052, -1499886207;
+	prmt.b32 	%r1053, %r1052, %r1051, %r1047;
+	and.b32  	%r1054, %r1046, 34952;
+	shr.u32 	%r1055, %r1054, 1;
+	or.b32  	%r1056, %r1055, 12816;
+	prmt.b32 	%r1057, %r1050, %r1053, %r1056;
+	shr.u32 	%r1058, %r1041, 4;
+	or.b32  	%r1059, %r1058, %r1041;
+	prmt.b32 	%r1060, %r1059, %r1045, %r1044;
+	and.b32  	%r1061, %r1060, 30583;
+	prmt.b32 	%r1062, %r1049, %r1048, %r1061;
+	prmt.b32 	%r1063, %r1052, %r1051, %r1061;
+	and.b32  	%r1064, %r1060, 34952;
+	shr.u32 	%r1065, %r1064, 1;
+	or.b32  	%r1066, %r1065, 12816;
+	prmt.b32 	%r1067, %r1062, %r1063, %r1066;
+	cvt.u64.u32 	%rd61, %r1033;
+	add.s64 	%rd62, %rd30, %rd61;
+	ld.shared.u16 	%r260, [%rd62];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r318; mov.b32 %r316, {a, a}; mov.b32 %r317, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r260; mov.b32 %r258, {a, a}; mov.b32 %r259, {b, b};}
 	// end inline asm
-	mov.u32 	%r1126, 16704;
-	mov.u32 	%r1127, 1684300900;
-	prmt.b32 	%r320, %r1115, %r1127, %r1126;
-	mov.u32 	%r1068, 1686135936;
+	mov.u32 	%r1068, 16704;
+	mov.u32 	%r1069, 1684300900;
+	prmt.b32 	%r262, %r1057, %r1069, %r1068;
+	mov.u32 	%r1010, 1686135936;
 	// begin inline asm
-	sub.rn.f16x2 %r319, %r320, %r1068;
+	sub.rn.f16x2 %r261, %r262, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r322, %r319, %r316;
+	mul.rn.f16x2 %r264, %r261, %r258;
 	// end inline asm
-	mov.u32 	%r1128, 17218;
-	prmt.b32 	%r326, %r1115, %r1127, %r1128;
+	mov.u32 	%r1070, 17218;
+	prmt.b32 	%r268, %r1057, %r1069, %r1070;
 	// begin inline asm
-	sub.rn.f16x2 %r325, %r326, %r1068;
+	sub.rn.f16x2 %r267, %r268, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r328, %r325, %r316;
+	mul.rn.f16x2 %r270, %r267, %r258;
 	// end inline asm
-	prmt.b32 	%r332, %r1125, %r1127, %r1126;
+	prmt.b32 	%r274, %r1067, %r1069, %r1068;
 	// begin inline asm
-	sub.rn.f16x2 %r331, %r332, %r1068;
+	sub.rn.f16x2 %r273, %r274, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r334, %r331, %r316;
+	mul.rn.f16x2 %r276, %r273, %r258;
 	// end inline asm
-	prmt.b32 	%r338, %r1125, %r1127, %r1128;
+	prmt.b32 	%r280, %r1067, %r1069, %r1070;
 	// begin inline asm
-	sub.rn.f16x2 %r337, %r338, %r1068;
+	sub.rn.f16x2 %r279, %r280, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r340, %r337, %r316;
+	mul.rn.f16x2 %r282, %r279, %r258;
 	// end inline asm
-	cvt.u32.u64 	%r1129, %rd163;
-	add.s32 	%r1130, %r1088, %r1129;
-	and.b32  	%r1131, %r1130, 31;
-	add.s32 	%r1132, %r1087, %r1131;
-	add.s32 	%r1133, %r1132, 1408;
-	add.s32 	%r1134, %r1133, %r1093;
-	add.s32 	%r1135, %r1134, 2;
-	and.b32  	%r1136, %r1135, -4;
-	cvt.u64.u32 	%rd65, %r1136;
-	add.s64 	%rd66, %rd55, %rd65;
-	ld.shared.u32 	%r344, [%rd66];
-	ld.shared.u32 	%r345, [%rd66+4];
-	shl.b32 	%r938, %r1135, 3;
+	add.s32 	%r1071, %r1030, %r58;
+	and.b32  	%r1072, %r1071, 31;
+	add.s32 	%r1073, %r1029, %r1072;
+	add.s32 	%r1074, %r1073, 1408;
+	add.s32 	%r1075, %r1074, %r1035;
+	add.s32 	%r1076, %r1075, 2;
+	and.b32  	%r1077, %r1076, -4;
+	cvt.u64.u32 	%rd63, %r1077;
+	add.s64 	%rd64, %rd30, %rd63;
+	ld.shared.u32 	%r286, [%rd64];
+	ld.shared.u32 	%r287, [%rd64+4];
+	shl.b32 	%r880, %r1076, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r343, %r344, %r345, %r938;
+	shf.r.wrap.b32 %r285, %r286, %r287, %r880;
 	// end inline asm
-	ld.shared.u32 	%r348, [%rd66+4];
-	ld.shared.u32 	%r349, [%rd66+8];
+	ld.shared.u32 	%r290, [%rd64+4];
+	ld.shared.u32 	%r291, [%rd64+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r347, %r348, %r349, %r938;
+	shf.r.wrap.b32 %r289, %r290, %r291, %r880;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r351, %r343, %r343, %r311;
+	shf.r.wrap.b32 %r293, %r285, %r285, %r253;
 	// end inline asm
-	and.b32  	%r1137, %r351, 252645135;
+	and.b32  	%r1078, %r293, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r355, %r347, %r347, %r311;
+	shf.r.wrap.b32 %r297, %r289, %r289, %r253;
 	// end inline asm
-	and.b32  	%r1138, %r355, 252645135;
-	shr.u32 	%r1139, %r1137, 4;
-	or.b32  	%r1140, %r1139, %r1137;
-	prmt.b32 	%r1141, %r1140, %r1103, %r1102;
-	and.b32  	%r1142, %r1141, 30583;
-	prmt.b32 	%r1143, %r1107, %r1106, %r1142;
-	prmt.b32 	%r1144, %r1110, %r1109, %r1142;
-	and.b32  	%r1145, %r1141, 34952;
-	shr.u32 	%r1146, %r1145, 1;
-	or.b32  	%r1147, %r1146, 12816;
-	prmt.b32 	%r1148, %r1143, %r1144, %r1147;
-	shr.u32 	%r1149, %r1138, 4;
-	or.b32  	%r1150, %r1149, %r1138;
-	prmt.b32 	%r1151, %r1150, %r1103, %r1102;
-	and.b32  	%r1152, %r1151, 30583;
-	prmt.b32 	%r1153, %r1107, %r1106, %r1152;
-	prmt.b32 	%r1154, %r1110, %r1109, %r1152;
-	and.b32  	%r1155, %r1151, 34952;
-	shr.u32 	%r1156, %r1155, 1;
-	or.b32  	%r1157, %r1156, 12816;
-	prmt.b32 	%r1158, %r1153, %r1154, %r1157;
-	cvt.u64.u32 	%rd67, %r1133;
-	add.s64 	%rd68, %rd55, %rd67;
-	ld.shared.u16 	%r361, [%rd68];
+	and.b32  	%r1079, %r297, 252645135;
+	shr.u32 	%r1080, %r1078, 4;
+	or.b32  	%r1081, %r1080, %r1078;
+	prmt.b32 	%r1082, %r1081, %r1045, %r1044;
+	and.b32  	%r1083, %r1082, 30583;
+	prmt.b32 	%r1084, %r1049, %r1048, %r1083;
+	prmt.b32 	%r1085, %r1052, %r1051, %r1083;
+	and.b32  	%r1086, %r1082, 34952;
+	shr.u32 	%r1087, %r1086, 1;
+	or.b32  	%r1088, %r1087, 12816;
+	prmt.b32 	%r1089, %r1084, %r1085, %r1088;
+	shr.u32 	%r1090, %r1079, 4;
+	or.b32  	%r1091, %r1090, %r1079;
+	prmt.b32 	%r1092, %r1091, %r1045, %r1044;
+	and.b32  	%r1093, %r1092, 30583;
+	prmt.b32 	%r1094, %r1049, %r1048, %r1093;
+	prmt.b32 	%r1095, %r1052, %r1051, %r1093;
+	and.b32  	%r1096, %r1092, 34952;
+	shr.u32 	%r1097, %r1096, 1;
+	or.b32  	%r1098, %r1097, 12816;
+	prmt.b32 	%r1099, %r1094, %r1095, %r1098;
+	cvt.u64.u32 	%rd65, %r1074;
+	add.s64 	%rd66, %rd30, %rd65;
+	ld.shared.u16 	%r303, [%rd66];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r361; mov.b32 %r359, {a, a}; mov.b32 %r360, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r303; mov.b32 %r301, {a, a}; mov.b32 %r302, {b, b};}
 	// end inline asm
-	prmt.b32 	%r363, %r1148, %r1127, %r1126;
+	prmt.b32 	%r305, %r1089, %r1069, %r1068;
 	// begin inline asm
-	sub.rn.f16x2 %r362, %r363, %r1068;
+	sub.rn.f16x2 %r304, %r305, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r365, %r362, %r359;
+	mul.rn.f16x2 %r307, %r304, %r301;
 	// end inline asm
-	prmt.b32 	%r369, %r1148, %r1127, %r1128;
+	prmt.b32 	%r311, %r1089, %r1069, %r1070;
 	// begin inline asm
-	sub.rn.f16x2 %r368, %r369, %r1068;
+	sub.rn.f16x2 %r310, %r311, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r371, %r368, %r359;
+	mul.rn.f16x2 %r313, %r310, %r301;
 	// end inline asm
-	prmt.b32 	%r375, %r1158, %r1127, %r1126;
+	prmt.b32 	%r317, %r1099, %r1069, %r1068;
 	// begin inline asm
-	sub.rn.f16x2 %r374, %r375, %r1068;
+	sub.rn.f16x2 %r316, %r317, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r377, %r374, %r359;
+	mul.rn.f16x2 %r319, %r316, %r301;
 	// end inline asm
-	prmt.b32 	%r381, %r1158, %r1127, %r1128;
+	prmt.b32 	%r323, %r1099, %r1069, %r1070;
 	// begin inline asm
-	sub.rn.f16x2 %r380, %r381, %r1068;
+	sub.rn.f16x2 %r322, %r323, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r383, %r380, %r359;
+	mul.rn.f16x2 %r325, %r322, %r301;
 	// end inline asm
-	and.b32  	%r1160, %r278, 48;
-	and.b32  	%r1161, %r100, 31;
-	shr.u32 	%r1162, %r1161, 2;
-	add.s32 	%r1163, %r97, -1;
-	min.s32 	%r1164, %r1162, %r1163;
-	mul.lo.s32 	%r1165, %r1164, 576;
-	or.b32  	%r1166, %r1160, %r1165;
-	add.s32 	%r1167, %r1166, %r1680;
-	add.s32 	%r1168, %r1167, 2816;
-	cvt.u64.u32 	%rd69, %r1168;
-	add.s64 	%rd70, %rd55, %rd69;
-	ld.shared.v4.u32 	{%r1169, %r1170, %r1171, %r1172}, [%rd70];
+	and.b32  	%r1102, %r6, 31;
+	shr.u32 	%r1103, %r1102, 2;
+	add.s32 	%r1104, %r107, -1;
+	min.s32 	%r1105, %r1103, %r1104;
+	mul.lo.s32 	%r1106, %r1105, 576;
+	or.b32  	%r1107, %r30, %r1106;
+	add.s32 	%r1108, %r1107, %r1622;
+	add.s32 	%r1109, %r1108, 2816;
+	cvt.u64.u32 	%rd67, %r1109;
+	add.s64 	%rd68, %rd30, %rd67;
+	ld.shared.v4.u32 	{%r1110, %r1111, %r1112, %r1113}, [%rd68];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r322,%r365,%r328,%r371}, {%r1169,%r1170}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r264,%r307,%r270,%r313}, {%r1110,%r1111}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r334,%r377,%r340,%r383}, {%r1171,%r1172}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r276,%r319,%r282,%r325}, {%r1112,%r1113}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	and.b32  	%r1173, %r1094, -4;
-	cvt.u64.u32 	%rd71, %r1173;
-	add.s64 	%rd72, %rd55, %rd71;
-	ld.shared.u32 	%r399, [%rd72+20];
-	ld.shared.u32 	%r400, [%rd72+24];
-	shl.b32 	%r993, %r1094, 3;
+	and.b32  	%r1114, %r1036, -4;
+	cvt.u64.u32 	%rd69, %r1114;
+	add.s64 	%rd70, %rd30, %rd69;
+	ld.shared.u32 	%r341, [%rd70+20];
+	ld.shared.u32 	%r342, [%rd70+24];
+	shl.b32 	%r935, %r1036, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r398, %r399, %r400, %r993;
+	shf.r.wrap.b32 %r340, %r341, %r342, %r935;
 	// end inline asm
-	ld.shared.u32 	%r403, [%rd72+24];
-	ld.shared.u32 	%r404, [%rd72+28];
+	ld.shared.u32 	%r345, [%rd70+24];
+	ld.shared.u32 	%r346, [%rd70+28];
 	// begin inline asm
-	shf.r.wrap.b32 %r402, %r403, %r404, %r993;
+	shf.r.wrap.b32 %r344, %r345, %r346, %r935;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r406, %r398, %r398, %r311;
+	shf.r.wrap.b32 %r348, %r340, %r340, %r253;
 	// end inline asm
-	and.b32  	%r1174, %r406, 252645135;
+	and.b32  	%r1115, %r348, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r410, %r402, %r402, %r311;
+	shf.r.wrap.b32 %r352, %r344, %r344, %r253;
 	// end inline asm
-	and.b32  	%r1175, %r410, 252645135;
-	shr.u32 	%r1176, %r1174, 4;
-	or.b32  	%r1177, %r1176, %r1174;
-	prmt.b32 	%r1178, %r1177, %r1103, %r1102;
-	and.b32  	%r1179, %r1178, 30583;
-	prmt.b32 	%r1180, %r1107, %r1106, %r1179;
-	prmt.b32 	%r1181, %r1110, %r1109, %r1179;
-	and.b32  	%r1182, %r1178, 34952;
-	shr.u32 	%r1183, %r1182, 1;
-	or.b32  	%r1184, %r1183, 12816;
-	prmt.b32 	%r1185, %r1180, %r1181, %r1184;
-	shr.u32 	%r1186, %r1175, 4;
-	or.b32  	%r1187, %r1186, %r1175;
-	prmt.b32 	%r1188, %r1187, %r1103, %r1102;
-	and.b32  	%r1189, %r1188, 30583;
-	prmt.b32 	%r1190, %r1107, %r1106, %r1189;
-	prmt.b32 	%r1191, %r1110, %r1109, %r1189;
-	and.b32  	%r1192, %r1188, 34952;
-	shr.u32 	%r1193, %r1192, 1;
-	or.b32  	%r1194, %r1193, 12816;
-	prmt.b32 	%r1195, %r1190, %r1191, %r1194;
-	add.s32 	%r1196, %r1091, 18;
-	cvt.u64.u32 	%rd73, %r1196;
-	add.s64 	%rd74, %rd55, %rd73;
-	ld.shared.u16 	%r416, [%rd74];
+	and.b32  	%r1116, %r352, 252645135;
+	shr.u32 	%r1117, %r1115, 4;
+	or.b32  	%r1118, %r1117, %r1115;
+	prmt.b32 	%r1119, %r1118, %r1045, %r1044;
+	and.b32  	%r1120, %r1119, 30583;
+	prmt.b32 	%r1121, %r1049, %r1048, %r1120;
+	prmt.b32 	%r1122, %r1052, %r1051, %r1120;
+	and.b32  	%r1123, %r1119, 34952;
+	shr.u32 	%r1124, %r1123, 1;
+	or.b32  	%r1125, %r1124, 12816;
+	prmt.b32 	%r1126, %r1121, %r1122, %r1125;
+	shr.u32 	%r1127, %r1116, 4;
+	or.b32  	%r1128, %r1127, %r1116;
+	prmt.b32 	%r1129, %r1128, %r1045, %r1044;
+	and.b32  	%r1130, %r1129, 30583;
+	prmt.b32 	%r1131, %r1049, %r1048, %r1130;
+	prmt.b32 	%r1132, %r1052, %r1051, %r1130;
+	and.b32  	%r1133, %r1129, 34952;
+	shr.u32 	%r1134, %r1133, 1;
+	or.b32  	%r1135, %r1134, 12816;
+	prmt.b32 	%r1136, %r1131, %r1132, %r1135;
+	add.s32 	%r1137, %r1033, 18;
+	cvt.u64.u32 	%rd71, %r1137;
+	add.s64 	%rd72, %rd30, %rd71;
+	ld.shared.u16 	%r358, [%rd72];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r416; mov.b32 %r414, {a, a}; mov.b32 %r415, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r358; mov.b32 %r356, {a, a}; mov.b32 %r357, {b, b};}
 	// end inline asm
-	prmt.b32 	%r418, %r1185, %r1127, %r1126;
+	prmt.b32 	%r360, %r1126, %r1069, %r1068;
 	// begin inline asm
-	sub.rn.f16x2 %r417, %r418, %r1068;
+	sub.rn.f16x2 %r359, %r360, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r420, %r417, %r414;
+	mul.rn.f16x2 %r362, %r359, %r356;
 	// end inline asm
-	prmt.b32 	%r424, %r1185, %r1127, %r1128;
+	prmt.b32 	%r366, %r1126, %r1069, %r1070;
 	// begin inline asm
-	sub.rn.f16x2 %r423, %r424, %r1068;
+	sub.rn.f16x2 %r365, %r366, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r426, %r423, %r414;
+	mul.rn.f16x2 %r368, %r365, %r356;
 	// end inline asm
-	prmt.b32 	%r430, %r1195, %r1127, %r1126;
+	prmt.b32 	%r372, %r1136, %r1069, %r1068;
 	// begin inline asm
-	sub.rn.f16x2 %r429, %r430, %r1068;
+	sub.rn.f16x2 %r371, %r372, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r432, %r429, %r414;
+	mul.rn.f16x2 %r374, %r371, %r356;
 	// end inline asm
-	prmt.b32 	%r436, %r1195, %r1127, %r1128;
+	prmt.b32 	%r378, %r1136, %r1069, %r1070;
 	// begin inline asm
-	sub.rn.f16x2 %r435, %r436, %r1068;
+	sub.rn.f16x2 %r377, %r378, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r438, %r435, %r414;
+	mul.rn.f16x2 %r380, %r377, %r356;
 	// end inline asm
-	and.b32  	%r1197, %r1134, -4;
-	cvt.u64.u32 	%rd75, %r1197;
-	add.s64 	%rd76, %rd55, %rd75;
-	ld.shared.u32 	%r442, [%rd76+20];
-	ld.shared.u32 	%r443, [%rd76+24];
-	shl.b32 	%r1036, %r1134, 3;
+	and.b32  	%r1138, %r1075, -4;
+	cvt.u64.u32 	%rd73, %r1138;
+	add.s64 	%rd74, %rd30, %rd73;
+	ld.shared.u32 	%r384, [%rd74+20];
+	ld.shared.u32 	%r385, [%rd74+24];
+	shl.b32 	%r978, %r1075, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r441, %r442, %r443, %r1036;
+	shf.r.wrap.b32 %r383, %r384, %r385, %r978;
 	// end inline asm
-	ld.shared.u32 	%r446, [%rd76+24];
-	ld.shared.u32 	%r447, [%rd76+28];
+	ld.shared.u32 	%r388, [%rd74+24];
+	ld.shared.u32 	%r389, [%rd74+28];
 	// begin inline asm
-	shf.r.wrap.b32 %r445, %r446, %r447, %r1036;
+	shf.r.wrap.b32 %r387, %r388, %r389, %r978;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r449, %r441, %r441, %r311;
+	shf.r.wrap.b32 %r391, %r383, %r383, %r253;
 	// end inline asm
-	and.b32  	%r1198, %r449, 252645135;
+	and.b32  	%r1139, %r391, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r453, %r445, %r445, %r311;
+	shf.r.wrap.b32 %r395, %r387, %r387, %r253;
 	// end inline asm
-	and.b32  	%r1199, %r453, 252645135;
-	shr.u32 	%r1200, %r1198, 4;
-	or.b32  	%r1201, %r1200, %r1198;
-	prmt.b32 	%r1202, %r1201, %r1103, %r1102;
-	and.b32  	%r1203, %r1202, 30583;
-	prmt.b32 	%r1204, %r1107, %r1106, %r1203;
-	prmt.b32 	%r1205, %r1110, %r1109, %r1203;
-	and.b32  	%r1206, %r1202, 34952;
-	shr.u32 	%r1207, %r1206, 1;
-	or.b32  	%r1208, %r1207, 12816;
-	prmt.b32 	%r1209, %r1204, %r1205, %r1208;
-	shr.u32 	%r1210, %r1199, 4;
-	or.b32  	%r1211, %r1210, %r1199;
-	prmt.b32 	%r1212, %r1211, %r1103, %r1102;
-	and.b32  	%r1213, %r1212, 30583;
-	prmt.b32 	%r1214, %r1107, %r1106, %r1213;
-	prmt.b32 	%r1215, %r1110, %r1109, %r1213;
-	and.b32  	%r1216, %r1212, 34952;
-	shr.u32 	%r1217, %r1216, 1;
-	or.b32  	%r1218, %r1217, 12816;
-	prmt.b32 	%r1219, %r1214, %r1215, %r1218;
-	add.s32 	%r1220, %r1132, 1426;
-	cvt.u64.u32 	%rd77, %r1220;
-	add.s64 	%rd78, %rd55, %rd77;
-	ld.shared.u16 	%r459, [%rd78];
+	and.b32  	%r1140, %r395, 252645135;
+	shr.u32 	%r1141, %r1139, 4;
+	or.b32  	%r1142, %r1141, %r1139;
+	prmt.b32 	%r1143, %r1142, %r1045, %r1044;
+	and.b32  	%r1144, %r1143, 30583;
+	prmt.b32 	%r1145, %r1049, %r1048, %r1144;
+	prmt.b32 	%r1146, %r1052, %r1051, %r1144;
+	and.b32  	%r1147, %r1143, 34952;
+	shr.u32 	%r1148, %r1147, 1;
+	or.b32  	%r1149, %r1148, 12816;
+	prmt.b32 	%r1150, %r1145, %r1146, %r1149;
+	shr.u32 	%r1151, %r1140, 4;
+	or.b32  	%r1152, %r1151, %r1140;
+	prmt.b32 	%r1153, %r1152, %r1045, %r1044;
+	and.b32  	%r1154, %r1153, 30583;
+	prmt.b32 	%r1155, %r1049, %r1048, %r1154;
+	prmt.b32 	%r1156, %r1052, %r1051, %r1154;
+	and.b32  	%r1157, %r1153, 34952;
+	shr.u32 	%r1158, %r1157, 1;
+	or.b32  	%r1159, %r1158, 12816;
+	prmt.b32 	%r1160, %r1155, %r1156, %r1159;
+	add.s32 	%r1161, %r1073, 1426;
+	cvt.u64.u32 	%rd75, %r1161;
+	add.s64 	%rd76, %rd30, %rd75;
+	ld.shared.u16 	%r401, [%rd76];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r459; mov.b32 %r457, {a, a}; mov.b32 %r458, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r401; mov.b32 %r399, {a, a}; mov.b32 %r400, {b, b};}
 	// end inline asm
-	prmt.b32 	%r461, %r1209, %r1127, %r1126;
+	prmt.b32 	%r403, %r1150, %r1069, %r1068;
 	// begin inline asm
-	sub.rn.f16x2 %r460, %r461, %r1068;
+	sub.rn.f16x2 %r402, %r403, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r463, %r460, %r457;
+	mul.rn.f16x2 %r405, %r402, %r399;
 	// end inline asm
-	prmt.b32 	%r467, %r1209, %r1127, %r1128;
+	prmt.b32 	%r409, %r1150, %r1069, %r1070;
 	// begin inline asm
-	sub.rn.f16x2 %r466, %r467, %r1068;
+	sub.rn.f16x2 %r408, %r409, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r469, %r466, %r457;
+	mul.rn.f16x2 %r411, %r408, %r399;
 	// end inline asm
-	prmt.b32 	%r473, %r1219, %r1127, %r1126;
+	prmt.b32 	%r415, %r1160, %r1069, %r1068;
 	// begin inline asm
-	sub.rn.f16x2 %r472, %r473, %r1068;
+	sub.rn.f16x2 %r414, %r415, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r475, %r472, %r457;
+	mul.rn.f16x2 %r417, %r414, %r399;
 	// end inline asm
-	prmt.b32 	%r479, %r1219, %r1127, %r1128;
+	prmt.b32 	%r421, %r1160, %r1069, %r1070;
 	// begin inline asm
-	sub.rn.f16x2 %r478, %r479, %r1068;
+	sub.rn.f16x2 %r420, %r421, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r481, %r478, %r457;
+	mul.rn.f16x2 %r423, %r420, %r399;
 	// end inline asm
-	add.s32 	%r1221, %r1167, 2880;
-	cvt.u64.u32 	%rd79, %r1221;
-	add.s64 	%rd80, %rd55, %rd79;
-	ld.shared.v4.u32 	{%r1222, %r1223, %r1224, %r1225}, [%rd80];
+	add.s32 	%r1162, %r1108, 2880;
+	cvt.u64.u32 	%rd77, %r1162;
+	add.s64 	%rd78, %rd30, %rd77;
+	ld.shared.v4.u32 	{%r1163, %r1164, %r1165, %r1166}, [%rd78];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r420,%r463,%r426,%r469}, {%r1222,%r1223}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r362,%r405,%r368,%r411}, {%r1163,%r1164}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r432,%r475,%r438,%r481}, {%r1224,%r1225}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r374,%r417,%r380,%r423}, {%r1165,%r1166}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	ld.shared.u32 	%r497, [%rd62+36];
-	ld.shared.u32 	%r498, [%rd62+40];
+	ld.shared.u32 	%r439, [%rd60+36];
+	ld.shared.u32 	%r440, [%rd60+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r496, %r497, %r498, %r895;
+	shf.r.wrap.b32 %r438, %r439, %r440, %r837;
 	// end inline asm
-	ld.shared.u32 	%r501, [%rd62+40];
-	ld.shared.u32 	%r502, [%rd62+44];
+	ld.shared.u32 	%r443, [%rd60+40];
+	ld.shared.u32 	%r444, [%rd60+44];
 	// begin inline asm
-	shf.r.wrap.b32 %r500, %r501, %r502, %r895;
+	shf.r.wrap.b32 %r442, %r443, %r444, %r837;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r504, %r496, %r496, %r311;
+	shf.r.wrap.b32 %r446, %r438, %r438, %r253;
 	// end inline asm
-	and.b32  	%r1226, %r504, 252645135;
+	and.b32  	%r1167, %r446, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r508, %r500, %r500, %r311;
+	shf.r.wrap.b32 %r450, %r442, %r442, %r253;
 	// end inline asm
-	and.b32  	%r1227, %r508, 252645135;
-	shr.u32 	%r1228, %r1226, 4;
-	or.b32  	%r1229, %r1228, %r1226;
-	prmt.b32 	%r1230, %r1229, %r1103, %r1102;
-	and.b32  	%r1231, %r1230, 30583;
-	prmt.b32 	%r1232, %r1107, %r1106, %r1231;
-	prmt.b32 	%r1233, %r1110, %r1109, %r1231;
-	and.b32  	%r1234, %r1230, 34952;
-	shr.u32 	%r1235, %r1234, 1;
-	or.b32  	%r1236, %r1235, 12816;
-	prmt.b32 	%r1237, %r1232, %r1233, %r1236;
-	shr.u32 	%r1238, %r1227, 4;
-	or.b32  	%r1239, %r1238, %r1227;
-	prmt.b32 	%r1240, %r1239, %r1103, %r1102;
-	and.b32  	%r1241, %r1240, 30583;
-	prmt.b32 	%r1242, %r1107, %r1106, %r1241;
-	prmt.b32 	%r1243, %r1110, %r1109, %r1241;
-	and.b32  	%r1244, %r1240, 34952;
-	shr.u32 	%r1245, %r1244, 1;
-	or.b32  	%r1246, %r1245, 12816;
-	prmt.b32 	%r1247, %r1242, %r1243, %r1246;
-	add.s32 	%r1248, %r1091, 36;
-	cvt.u64.u32 	%rd81, %r1248;
-	add.s64 	%rd82, %rd55, %rd81;
-	ld.shared.u16 	%r514, [%rd82];
+	and.b32  	%r1168, %r450, 252645135;
+	shr.u32 	%r1169, %r1167, 4;
+	or.b32  	%r1170, %r1169, %r1167;
+	prmt.b32 	%r1171, %r1170, %r1045, %r1044;
+	and.b32  	%r1172, %r1171, 30583;
+	prmt.b32 	%r1173, %r1049, %r1048, %r1172;
+	prmt.b32 	%r1174, %r1052, %r1051, %r1172;
+	and.b32  	%r1175, %r1171, 34952;
+	shr.u32 	%r1176, %r1175, 1;
+	or.b32  	%r1177, %r1176, 12816;
+	prmt.b32 	%r1178, %r1173, %r1174, %r1177;
+	shr.u32 	%r1179, %r1168, 4;
+	or.b32  	%r1180, %r1179, %r1168;
+	prmt.b32 	%r1181, %r1180, %r1045, %r1044;
+	and.b32  	%r1182, %r1181, 30583;
+	prmt.b32 	%r1183, %r1049, %r1048, %r1182;
+	prmt.b32 	%r1184, %r1052, %r1051, %r1182;
+	and.b32  	%r1185, %r1181, 34952;
+	shr.u32 	%r1186, %r1185, 1;
+	or.b32  	%r1187, %r1186, 12816;
+	prmt.b32 	%r1188, %r1183, %r1184, %r1187;
+	add.s32 	%r1189, %r1033, 36;
+	cvt.u64.u32 	%rd79, %r1189;
+	add.s64 	%rd80, %rd30, %rd79;
+	ld.shared.u16 	%r456, [%rd80];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r514; mov.b32 %r512, {a, a}; mov.b32 %r513, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r456; mov.b32 %r454, {a, a}; mov.b32 %r455, {b, b};}
 	// end inline asm
-	prmt.b32 	%r516, %r1237, %r1127, %r1126;
+	prmt.b32 	%r458, %r1178, %r1069, %r1068;
 	// begin inline asm
-	sub.rn.f16x2 %r515, %r516, %r1068;
+	sub.rn.f16x2 %r457, %r458, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r518, %r515, %r512;
+	mul.rn.f16x2 %r460, %r457, %r454;
 	// end inline asm
-	prmt.b32 	%r522, %r1237, %r1127, %r1128;
+	prmt.b32 	%r464, %r1178, %r1069, %r1070;
 	// begin inline asm
-	sub.rn.f16x2 %r521, %r522, %r1068;
+	sub.rn.f16x2 %r463, %r464, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r524, %r521, %r512;
+	mul.rn.f16x2 %r466, %r463, %r454;
 	// end inline asm
-	prmt.b32 	%r528, %r1247, %r1127, %r1126;
+	prmt.b32 	%r470, %r1188, %r1069, %r1068;
 	// begin inline asm
-	sub.rn.f16x2 %r527, %r528, %r1068;
+	sub.rn.f16x2 %r469, %r470, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r530, %r527, %r512;
+	mul.rn.f16x2 %r472, %r469, %r454;
 	// end inline asm
-	prmt.b32 	%r534, %r1247, %r1127, %r1128;
+	prmt.b32 	%r476, %r1188, %r1069, %r1070;
 	// begin inline asm
-	sub.rn.f16x2 %r533, %r534, %r1068;
+	sub.rn.f16x2 %r475, %r476, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r536, %r533, %r512;
+	mul.rn.f16x2 %r478, %r475, %r454;
 	// end inline asm
-	ld.shared.u32 	%r540, [%rd66+36];
-	ld.shared.u32 	%r541, [%rd66+40];
+	ld.shared.u32 	%r482, [%rd64+36];
+	ld.shared.u32 	%r483, [%rd64+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r539, %r540, %r541, %r938;
+	shf.r.wrap.b32 %r481, %r482, %r483, %r880;
 	// end inline asm
-	ld.shared.u32 	%r544, [%rd66+40];
-	ld.shared.u32 	%r545, [%rd66+44];
+	ld.shared.u32 	%r486, [%rd64+40];
+	ld.shared.u32 	%r487, [%rd64+44];
 	// begin inline asm
-	shf.r.wrap.b32 %r543, %r544, %r545, %r938;
+	shf.r.wrap.b32 %r485, %r486, %r487, %r880;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r547, %r539, %r539, %r311;
+	shf.r.wrap.b32 %r489, %r481, %r481, %r253;
 	// end inline asm
-	and.b32  	%r1249, %r547, 252645135;
+	and.b32  	%r1190, %r489, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r551, %r543, %r543, %r311;
+	shf.r.wrap.b32 %r493, %r485, %r485, %r253;
 	// end inline asm
-	and.b32  	%r1250, %r551, 252645135;
-	shr.u32 	%r1251, %r1249, 4;
-	or.b32  	%r1252, %r1251, %r1249;
-	prmt.b32 	%r1253, %r1252, %r1103, %r1102;
-	and.b32  	%r1254, %r1253, 30583;
-	prmt.b32 	%r1255, %r1107, %r1106, %r1254;
-	prmt.b32 	%r1256, %r1110, %r1109, %r1254;
-	and.b32  	%r1257, %r1253, 34952;
-	shr.u32 	%r1258, %r1257, 1;
-	or.b32  	%r1259, %r1258, 12816;
-	prmt.b32 	%r1260, %r1255, %r1256, %r1259;
-	shr.u32 	%r1261, %r1250, 4;
-	or.b32  	%r1262, %r1261, %r1250;
-	prmt.b32 	%r1263, %r1262, %r1103, %r1102;
-	and.b32  	%r1264, %r1263, 30583;
-	prmt.b32 	%r1265, %r1107, %r1106, %r1264;
-	prmt.b32 	%r1266, %r1110, %r1109, %r1264;
-	and.b32  	%r1267, %r1263, 34952;
-	shr.u32 	%r1268, %r1267, 1;
-	or.b32  	%r1269, %r1268, 12816;
-	prmt.b32 	%r1270, %r1265, %r1266, %r1269;
-	add.s32 	%r1271, %r1132, 1444;
-	cvt.u64.u32 	%rd83, %r1271;
-	add.s64 	%rd84, %rd55, %rd83;
-	ld.shared.u16 	%r557, [%rd84];
+	and.b32  	%r1191, %r493, 252645135;
+	shr.u32 	%r1192, %r1190, 4;
+	or.b32  	%r1193, %r1192, %r1190;
+	prmt.b32 	%r1194, %r1193, %r1045, %r1044;
+	and.b32  	%r1195, %r1194, 30583;
+	prmt.b32 	%r1196, %r1049, %r1048, %r1195;
+	prmt.b32 	%r1197, %r1052, %r1051, %r1195;
+	and.b32  	%r1198, %r1194, 34952;
+	shr.u32 	%r1199, %r1198, 1;
+	or.b32  	%r1200, %r1199, 12816;
+	prmt.b32 	%r1201, %r1196, %r1197, %r1200;
+	shr.u32 	%r1202, %r1191, 4;
+	or.b32  	%r1203, %r1202, %r1191;
+	prmt.b32 	%r1204, %r1203, %r1045, %r1044;
+	and.b32  	%r1205, %r1204, 30583;
+	prmt.b32 	%r1206, %r1049, %r1048, %r1205;
+	prmt.b32 	%r1207, %r1052, %r1051, %r1205;
+	and.b32  	%r1208, %r1204, 34952;
+	shr.u32 	%r1209, %r1208, 1;
+	or.b32  	%r1210, %r1209, 12816;
+	prmt.b32 	%r1211, %r1206, %r1207, %r1210;
+	add.s32 	%r1212, %r1073, 1444;
+	cvt.u64.u32 	%rd81, %r1212;
+	add.s64 	%rd82, %rd30, %rd81;
+	ld.shared.u16 	%r499, [%rd82];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r557; mov.b32 %r555, {a, a}; mov.b32 %r556, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r499; mov.b32 %r497, {a, a}; mov.b32 %r498, {b, b};}
 	// end inline asm
-	prmt.b32 	%r559, %r1260, %r1127, %r1126;
+	prmt.b32 	%r501, %r1201, %r1069, %r1068;
 	// begin inline asm
-	sub.rn.f16x2 %r558, %r559, %r1068;
+	sub.rn.f16x2 %r500, %r501, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r561, %r558, %r555;
+	mul.rn.f16x2 %r503, %r500, %r497;
 	// end inline asm
-	prmt.b32 	%r565, %r1260, %r1127, %r1128;
+	prmt.b32 	%r507, %r1201, %r1069, %r1070;
 	// begin inline asm
-	sub.rn.f16x2 %r564, %r565, %r1068;
+	sub.rn.f16x2 %r506, %r507, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r567, %r564, %r555;
+	mul.rn.f16x2 %r509, %r506, %r497;
 	// end inline asm
-	prmt.b32 	%r571, %r1270, %r1127, %r1126;
+	prmt.b32 	%r513, %r1211, %r1069, %r1068;
 	// begin inline asm
-	sub.rn.f16x2 %r570, %r571, %r1068;
+	sub.rn.f16x2 %r512, %r513, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r573, %r570, %r555;
+	mul.rn.f16x2 %r515, %r512, %r497;
 	// end inline asm
-	prmt.b32 	%r577, %r1270, %r1127, %r1128;
+	prmt.b32 	%r519, %r1211, %r1069, %r1070;
 	// begin inline asm
-	sub.rn.f16x2 %r576, %r577, %r1068;
+	sub.rn.f16x2 %r518, %r519, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r579, %r576, %r555;
+	mul.rn.f16x2 %r521, %r518, %r497;
 	// end inline asm
-	add.s32 	%r1272, %r1167, 2944;
-	cvt.u64.u32 	%rd85, %r1272;
-	add.s64 	%rd86, %rd55, %rd85;
-	ld.shared.v4.u32 	{%r1273, %r1274, %r1275, %r1276}, [%rd86];
+	add.s32 	%r1213, %r1108, 2944;
+	cvt.u64.u32 	%rd83, %r1213;
+	add.s64 	%rd84, %rd30, %rd83;
+	ld.shared.v4.u32 	{%r1214, %r1215, %r1216, %r1217}, [%rd84];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r518,%r561,%r524,%r567}, {%r1273,%r1274}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r460,%r503,%r466,%r509}, {%r1214,%r1215}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r530,%r573,%r536,%r579}, {%r1275,%r1276}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r472,%r515,%r478,%r521}, {%r1216,%r1217}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	ld.shared.u32 	%r595, [%rd72+56];
-	ld.shared.u32 	%r596, [%rd72+60];
+	ld.shared.u32 	%r537, [%rd70+56];
+	ld.shared.u32 	%r538, [%rd70+60];
 	// begin inline asm
-	shf.r.wrap.b32 %r594, %r595, %r596, %r993;
+	shf.r.wrap.b32 %r536, %r537, %r538, %r935;
 	// end inline asm
-	ld.shared.u32 	%r599, [%rd72+60];
-	ld.shared.u32 	%r600, [%rd72+64];
+	ld.shared.u32 	%r541, [%rd70+60];
+	ld.shared.u32 	%r542, [%rd70+64];
 	// begin inline asm
-	shf.r.wrap.b32 %r598, %r599, %r600, %r993;
+	shf.r.wrap.b32 %r540, %r541, %r542, %r935;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r602, %r594, %r594, %r311;
+	shf.r.wrap.b32 %r544, %r536, %r536, %r253;
 	// end inline asm
-	and.b32  	%r1277, %r602, 252645135;
+	and.b32  	%r1218, %r544, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r606, %r598, %r598, %r311;
+	shf.r.wrap.b32 %r548, %r540, %r540, %r253;
 	// end inline asm
-	and.b32  	%r1278, %r606, 252645135;
-	shr.u32 	%r1279, %r1277, 4;
-	or.b32  	%r1280, %r1279, %r1277;
-	prmt.b32 	%r1281, %r1280, %r1103, %r1102;
-	and.b32  	%r1282, %r1281, 30583;
-	prmt.b32 	%r1283, %r1107, %r1106, %r1282;
-	prmt.b32 	%r1284, %r1110, %r1109, %r1282;
-	and.b32  	%r1285, %r1281, 34952;
-	shr.u32 	%r1286, %r1285, 1;
-	or.b32  	%r1287, %r1286, 12816;
-	prmt.b32 	%r1288, %r1283, %r1284, %r1287;
-	shr.u32 	%r1289, %r1278, 4;
-	or.b32  	%r1290, %r1289, %r1278;
-	prmt.b32 	%r1291, %r1290, %r1103, %r1102;
-	and.b32  	%r1292, %r1291, 30583;
-	prmt.b32 	%r1293, %r1107, %r1106, %r1292;
-	prmt.b32 	%r1294, %r1110, %r1109, %r1292;
-	and.b32  	%r1295, %r1291, 34952;
-	shr.u32 	%r1296, %r1295, 1;
-	or.b32  	%r1297, %r1296, 12816;
-	prmt.b32 	%r1298, %r1293, %r1294, %r1297;
-	add.s32 	%r1299, %r1091, 54;
-	cvt.u64.u32 	%rd87, %r1299;
-	add.s64 	%rd88, %rd55, %rd87;
-	ld.shared.u16 	%r612, [%rd88];
+	and.b32  	%r1219, %r548, 252645135;
+	shr.u32 	%r1220, %r1218, 4;
+	or.b32  	%r1221, %r1220, %r1218;
+	prmt.b32 	%r1222, %r1221, %r1045, %r1044;
+	and.b32  	%r1223, %r1222, 30583;
+	prmt.b32 	%r1224, %r1049, %r1048, %r1223;
+	prmt.b32 	%r1225, %r1052, %r1051, %r1223;
+	and.b32  	%r1226, %r1222, 34952;
+	shr.u32 	%r1227, %r1226, 1;
+	or.b32  	%r1228, %r1227, 12816;
+	prmt.b32 	%r1229, %r1224, %r1225, %r1228;
+	shr.u32 	%r1230, %r1219, 4;
+	or.b32  	%r1231, %r1230, %r1219;
+	prmt.b32 	%r1232, %r1231, %r1045, %r1044;
+	and.b32  	%r1233, %r1232, 30583;
+	prmt.b32 	%r1234, %r1049, %r1048, %r1233;
+	prmt.b32 	%r1235, %r1052, %r1051, %r1233;
+	and.b32  	%r1236, %r1232, 34952;
+	shr.u32 	%r1237, %r1236, 1;
+	or.b32  	%r1238, %r1237, 12816;
+	prmt.b32 	%r1239, %r1234, %r1235, %r1238;
+	add.s32 	%r1240, %r1033, 54;
+	cvt.u64.u32 	%rd85, %r1240;
+	add.s64 	%rd86, %rd30, %rd85;
+	ld.shared.u16 	%r554, [%rd86];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r612; mov.b32 %r610, {a, a}; mov.b32 %r611, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r554; mov.b32 %r552, {a, a}; mov.b32 %r553, {b, b};}
 	// end inline asm
-	prmt.b32 	%r614, %r1288, %r1127, %r1126;
+	prmt.b32 	%r556, %r1229, %r1069, %r1068;
 	// begin inline asm
-	sub.rn.f16x2 %r613, %r614, %r1068;
+	sub.rn.f16x2 %r555, %r556, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r616, %r613, %r610;
+	mul.rn.f16x2 %r558, %r555, %r552;
 	// end inline asm
-	prmt.b32 	%r620, %r1288, %r1127, %r1128;
+	prmt.b32 	%r562, %r1229, %r1069, %r1070;
 	// begin inline asm
-	sub.rn.f16x2 %r619, %r620, %r1068;
+	sub.rn.f16x2 %r561, %r562, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r622, %r619, %r610;
+	mul.rn.f16x2 %r564, %r561, %r552;
 	// end inline asm
-	prmt.b32 	%r626, %r1298, %r1127, %r1126;
+	prmt.b32 	%r568, %r1239, %r1069, %r1068;
 	// begin inline asm
-	sub.rn.f16x2 %r625, %r626, %r1068;
+	sub.rn.f16x2 %r567, %r568, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r628, %r625, %r610;
+	mul.rn.f16x2 %r570, %r567, %r552;
 	// end inline asm
-	prmt.b32 	%r632, %r1298, %r1127, %r1128;
+	prmt.b32 	%r574, %r1239, %r1069, %r1070;
 	// begin inline asm
-	sub.rn.f16x2 %r631, %r632, %r1068;
+	sub.rn.f16x2 %r573, %r574, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r634, %r631, %r610;
+	mul.rn.f16x2 %r576, %r573, %r552;
 	// end inline asm
-	ld.shared.u32 	%r638, [%rd76+56];
-	ld.shared.u32 	%r639, [%rd76+60];
+	ld.shared.u32 	%r580, [%rd74+56];
+	ld.shared.u32 	%r581, [%rd74+60];
 	// begin inline asm
-	shf.r.wrap.b32 %r637, %r638, %r639, %r1036;
+	shf.r.wrap.b32 %r579, %r580, %r581, %r978;
 	// end inline asm
-	ld.shared.u32 	%r642, [%rd76+60];
-	ld.shared.u32 	%r643, [%rd76+64];
+	ld.shared.u32 	%r584, [%rd74+60];
+	ld.shared.u32 	%r585, [%rd74+64];
 	// begin inline asm
-	shf.r.wrap.b32 %r641, %r642, %r643, %r1036;
+	shf.r.wrap.b32 %r583, %r584, %r585, %r978;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r645, %r637, %r637, %r311;
+	shf.r.wrap.b32 %r587, %r579, %r579, %r253;
 	// end inline asm
-	and.b32  	%r1300, %r645, 252645135;
+	and.b32  	%r1241, %r587, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r649, %r641, %r641, %r311;
+	shf.r.wrap.b32 %r591, %r583, %r583, %r253;
 	// end inline asm
-	and.b32  	%r1301, %r649, 252645135;
-	shr.u32 	%r1302, %r1300, 4;
-	or.b32  	%r1303, %r1302, %r1300;
-	prmt.b32 	%r1304, %r1303, %r1103, %r1102;
-	and.b32  	%r1305, %r1304, 30583;
-	prmt.b32 	%r1306, %r1107, %r1106, %r1305;
-	prmt.b32 	%r1307, %r1110, %r1109, %r1305;
-	and.b32  	%r1308, %r1304, 34952;
-	shr.u32 	%r1309, %r1308, 1;
-	or.b32  	%r1310, %r1309, 12816;
-	prmt.b32 	%r1311, %r1306, %r1307, %r1310;
-	shr.u32 	%r1312, %r1301, 4;
-	or.b32  	%r1313, %r1312, %r1301;
-	prmt.b32 	%r1314, %r1313, %r1103, %r1102;
-	and.b32  	%r1315, %r1314, 30583;
-	prmt.b32 	%r1316, %r1107, %r1106, %r1315;
-	prmt.b32 	%r1317, %r1110, %r1109, %r1315;
-	and.b32  	%r1318, %r1314, 34952;
-	shr.u32 	%r1319, %r1318, 1;
-	or.b32  	%r1320, %r1319, 12816;
-	prmt.b32 	%r1321, %r1316, %r1317, %r1320;
-	add.s32 	%r1322, %r1132, 1462;
-	cvt.u64.u32 	%rd89, %r1322;
-	add.s64 	%rd90, %rd55, %rd89;
-	ld.shared.u16 	%r655, [%rd90];
+	and.b32  	%r1242, %r591, 252645135;
+	shr.u32 	%r1243, %r1241, 4;
+	or.b32  	%r1244, %r1243, %r1241;
+	prmt.b32 	%r1245, %r1244, %r1045, %r1044;
+	and.b32  	%r1246, %r1245, 30583;
+	prmt.b32 	%r1247, %r1049, %r1048, %r1246;
+	prmt.b32 	%r1248, %r1052, %r1051, %r1246;
+	and.b32  	%r1249, %r1245, 34952;
+	shr.u32 	%r1250, %r1249, 1;
+	or.b32  	%r1251, %r1250, 12816;
+	prmt.b32 	%r1252, %r1247, %r1248, %r1251;
+	shr.u32 	%r1253, %r1242, 4;
+	or.b32  	%r1254, %r1253, %r1242;
+	prmt.b32 	%r1255, %r1254, %r1045, %r1044;
+	and.b32  	%r1256, %r1255, 30583;
+	prmt.b32 	%r1257, %r1049, %r1048, %r1256;
+	prmt.b32 	%r1258, %r1052, %r1051, %r1256;
+	and.b32  	%r1259, %r1255, 34952;
+	shr.u32 	%r1260, %r1259, 1;
+	or.b32  	%r1261, %r1260, 12816;
+	prmt.b32 	%r1262, %r1257, %r1258, %r1261;
+	add.s32 	%r1263, %r1073, 1462;
+	cvt.u64.u32 	%rd87, %r1263;
+	add.s64 	%rd88, %rd30, %rd87;
+	ld.shared.u16 	%r597, [%rd88];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r655; mov.b32 %r653, {a, a}; mov.b32 %r654, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r597; mov.b32 %r595, {a, a}; mov.b32 %r596, {b, b};}
 	// end inline asm
-	prmt.b32 	%r657, %r1311, %r1127, %r1126;
+	prmt.b32 	%r599, %r1252, %r1069, %r1068;
 	// begin inline asm
-	sub.rn.f16x2 %r656, %r657, %r1068;
+	sub.rn.f16x2 %r598, %r599, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r659, %r656, %r653;
+	mul.rn.f16x2 %r601, %r598, %r595;
 	// end inline asm
-	prmt.b32 	%r663, %r1311, %r1127, %r1128;
+	prmt.b32 	%r605, %r1252, %r1069, %r1070;
 	// begin inline asm
-	sub.rn.f16x2 %r662, %r663, %r1068;
+	sub.rn.f16x2 %r604, %r605, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r665, %r662, %r653;
+	mul.rn.f16x2 %r607, %r604, %r595;
 	// end inline asm
-	prmt.b32 	%r669, %r1321, %r1127, %r1126;
+	prmt.b32 	%r611, %r1262, %r1069, %r1068;
 	// begin inline asm
-	sub.rn.f16x2 %r668, %r669, %r1068;
+	sub.rn.f16x2 %r610, %r611, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r671, %r668, %r653;
+	mul.rn.f16x2 %r613, %r610, %r595;
 	// end inline asm
-	prmt.b32 	%r675, %r1321, %r1127, %r1128;
+	prmt.b32 	%r617, %r1262, %r1069, %r1070;
 	// begin inline asm
-	sub.rn.f16x2 %r674, %r675, %r1068;
+	sub.rn.f16x2 %r616, %r617, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r677, %r674, %r653;
+	mul.rn.f16x2 %r619, %r616, %r595;
 	// end inline asm
-	add.s32 	%r1323, %r1167, 3008;
-	cvt.u64.u32 	%rd91, %r1323;
-	add.s64 	%rd92, %rd55, %rd91;
-	ld.shared.v4.u32 	{%r1324, %r1325, %r1326, %r1327}, [%rd92];
+	add.s32 	%r1264, %r1108, 3008;
+	cvt.u64.u32 	%rd89, %r1264;
+	add.s64 	%rd90, %rd30, %rd89;
+	ld.shared.v4.u32 	{%r1265, %r1266, %r1267, %r1268}, [%rd90];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r616,%r659,%r622,%r665}, {%r1324,%r1325}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r558,%r601,%r564,%r607}, {%r1265,%r1266}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r628,%r671,%r634,%r677}, {%r1326,%r1327}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r570,%r613,%r576,%r619}, {%r1267,%r1268}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	ld.shared.u32 	%r693, [%rd62+72];
-	ld.shared.u32 	%r694, [%rd62+76];
+	ld.shared.u32 	%r635, [%rd60+72];
+	ld.shared.u32 	%r636, [%rd60+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r692, %r693, %r694, %r895;
+	shf.r.wrap.b32 %r634, %r635, %r636, %r837;
 	// end inline asm
-	ld.shared.u32 	%r697, [%rd62+76];
-	ld.shared.u32 	%r698, [%rd62+80];
+	ld.shared.u32 	%r639, [%rd60+76];
+	ld.shared.u32 	%r640, [%rd60+80];
 	// begin inline asm
-	shf.r.wrap.b32 %r696, %r697, %r698, %r895;
+	shf.r.wrap.b32 %r638, %r639, %r640, %r837;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r700, %r692, %r692, %r311;
+	shf.r.wrap.b32 %r642, %r634, %r634, %r253;
 	// end inline asm
-	and.b32  	%r1328, %r700, 252645135;
+	and.b32  	%r1269, %r642, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r704, %r696, %r696, %r311;
+	shf.r.wrap.b32 %r646, %r638, %r638, %r253;
 	// end inline asm
-	and.b32  	%r1329, %r704, 252645135;
-	shr.u32 	%r1330, %r1328, 4;
-	or.b32  	%r1331, %r1330, %r1328;
-	prmt.b32 	%r1332, %r1331, %r1103, %r1102;
-	and.b32  	%r1333, %r1332, 30583;
-	prmt.b32 	%r1334, %r1107, %r1106, %r1333;
-	prmt.b32 	%r1335, %r1110, %r1109, %r1333;
-	and.b32  	%r1336, %r1332, 34952;
-	shr.u32 	%r1337, %r1336, 1;
-	or.b32  	%r1338, %r1337, 12816;
-	prmt.b32 	%r1339, %r1334, %r1335, %r1338;
-	shr.u32 	%r1340, %r1329, 4;
-	or.b32  	%r1341, %r1340, %r1329;
-	prmt.b32 	%r1342, %r1341, %r1103, %r1102;
-	and.b32  	%r1343, %r1342, 30583;
-	prmt.b32 	%r1344, %r1107, %r1106, %r1343;
-	prmt.b32 	%r1345, %r1110, %r1109, %r1343;
-	and.b32  	%r1346, %r1342, 34952;
-	shr.u32 	%r1347, %r1346, 1;
-	or.b32  	%r1348, %r1347, 12816;
-	prmt.b32 	%r1349, %r1344, %r1345, %r1348;
-	add.s32 	%r1350, %r1091, 72;
-	cvt.u64.u32 	%rd93, %r1350;
-	add.s64 	%rd94, %rd55, %rd93;
-	ld.shared.u16 	%r710, [%rd94];
+	and.b32  	%r1270, %r646, 252645135;
+	shr.u32 	%r1271, %r1269, 4;
+	or.b32  	%r1272, %r1271, %r1269;
+	prmt.b32 	%r1273, %r1272, %r1045, %r1044;
+	and.b32  	%r1274, %r1273, 30583;
+	prmt.b32 	%r1275, %r1049, %r1048, %r1274;
+	prmt.b32 	%r1276, %r1052, %r1051, %r1274;
+	and.b32  	%r1277, %r1273, 34952;
+	shr.u32 	%r1278, %r1277, 1;
+	or.b32  	%r1279, %r1278, 12816;
+	prmt.b32 	%r1280, %r1275, %r1276, %r1279;
+	shr.u32 	%r1281, %r1270, 4;
+	or.b32  	%r1282, %r1281, %r1270;
+	prmt.b32 	%r1283, %r1282, %r1045, %r1044;
+	and.b32  	%r1284, %r1283, 30583;
+	prmt.b32 	%r1285, %r1049, %r1048, %r1284;
+	prmt.b32 	%r1286, %r1052, %r1051, %r1284;
+	and.b32  	%r1287, %r1283, 34952;
+	shr.u32 	%r1288, %r1287, 1;
+	or.b32  	%r1289, %r1288, 12816;
+	prmt.b32 	%r1290, %r1285, %r1286, %r1289;
+	add.s32 	%r1291, %r1033, 72;
+	cvt.u64.u32 	%rd91, %r1291;
+	add.s64 	%rd92, %rd30, %rd91;
+	ld.shared.u16 	%r652, [%rd92];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r710; mov.b32 %r708, {a, a}; mov.b32 %r709, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r652; mov.b32 %r650, {a, a}; mov.b32 %r651, {b, b};}
 	// end inline asm
-	prmt.b32 	%r712, %r1339, %r1127, %r1126;
+	prmt.b32 	%r654, %r1280, %r1069, %r1068;
 	// begin inline asm
-	sub.rn.f16x2 %r711, %r712, %r1068;
+	sub.rn.f16x2 %r653, %r654, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r714, %r711, %r708;
+	mul.rn.f16x2 %r656, %r653, %r650;
 	// end inline asm
-	prmt.b32 	%r718, %r1339, %r1127, %r1128;
+	prmt.b32 	%r660, %r1280, %r1069, %r1070;
 	// begin inline asm
-	sub.rn.f16x2 %r717, %r718, %r1068;
+	sub.rn.f16x2 %r659, %r660, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r720, %r717, %r708;
+	mul.rn.f16x2 %r662, %r659, %r650;
 	// end inline asm
-	prmt.b32 	%r724, %r1349, %r1127, %r1126;
+	prmt.b32 	%r666, %r1290, %r1069, %r1068;
 	// begin inline asm
-	sub.rn.f16x2 %r723, %r724, %r1068;
+	sub.rn.f16x2 %r665, %r666, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r726, %r723, %r708;
+	mul.rn.f16x2 %r668, %r665, %r650;
 	// end inline asm
-	prmt.b32 	%r730, %r1349, %r1127, %r1128;
+	prmt.b32 	%r672, %r1290, %r1069, %r1070;
 	// begin inline asm
-	sub.rn.f16x2 %r729, %r730, %r1068;
+	sub.rn.f16x2 %r671, %r672, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r732, %r729, %r708;
+	mul.rn.f16x2 %r674, %r671, %r650;
 	// end inline asm
-	ld.shared.u32 	%r736, [%rd66+72];
-	ld.shared.u32 	%r737, [%rd66+76];
+	ld.shared.u32 	%r678, [%rd64+72];
+	ld.shared.u32 	%r679, [%rd64+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r735, %r736, %r737, %r938;
+	shf.r.wrap.b32 %r677, %r678, %r679, %r880;
 	// end inline asm
-	ld.shared.u32 	%r740, [%rd66+76];
-	ld.shared.u32 	%r741, [%rd66+80];
+	ld.shared.u32 	%r682, [%rd64+76];
+	ld.shared.u32 	%r683, [%rd64+80];
 	// begin inline asm
-	shf.r.wrap.b32 %r739, %r740, %r741, %r938;
+	shf.r.wrap.b32 %r681, %r682, %r683, %r880;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r743, %r735, %r735, %r311;
+	shf.r.wrap.b32 %r685, %r677, %r677, %r253;
 	// end inline asm
-	and.b32  	%r1351, %r743, 252645135;
+	and.b32  	%r1292, %r685, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r747, %r739, %r739, %r311;
+	shf.r.wrap.b32 %r689, %r681, %r681, %r253;
 	// end inline asm
-	and.b32  	%r1352, %r747, 252645135;
-	shr.u32 	%r1353, %r1351, 4;
-	or.b32  	%r1354, %r1353, %r1351;
-	prmt.b32 	%r1355, %r1354, %r1103, %r1102;
-	and.b32  	%r1356, %r1355, 30583;
-	prmt.b32 	%r1357, %r1107, %r1106, %r1356;
-	prmt.b32 	%r1358, %r1110, %r1109, %r1356;
-	and.b32  	%r1359, %r1355, 34952;
-	shr.u32 	%r1360, %r1359, 1;
-	or.b32  	%r1361, %r1360, 12816;
-	prmt.b32 	%r1362, %r1357, %r1358, %r1361;
-	shr.u32 	%r1363, %r1352, 4;
-	or.b32  	%r1364, %r1363, %r1352;
-	prmt.b32 	%r1365, %r1364, %r1103, %r1102;
-	and.b32  	%r1366, %r1365, 30583;
-	prmt.b32 	%r1367, %r1107, %r1106, %r1366;
-	prmt.b32 	%r1368, %r1110, %r1109, %r1366;
-	and.b32  	%r1369, %r1365, 34952;
-	shr.u32 	%r1370, %r1369, 1;
-	or.b32  	%r1371, %r1370, 12816;
-	prmt.b32 	%r1372, %r1367, %r1368, %r1371;
-	add.s32 	%r1373, %r1132, 1480;
-	cvt.u64.u32 	%rd95, %r1373;
-	add.s64 	%rd96, %rd55, %rd95;
-	ld.shared.u16 	%r753, [%rd96];
+	and.b32  	%r1293, %r689, 252645135;
+	shr.u32 	%r1294, %r1292, 4;
+	or.b32  	%r1295, %r1294, %r1292;
+	prmt.b32 	%r1296, %r1295, %r1045, %r1044;
+	and.b32  	%r1297, %r1296, 30583;
+	prmt.b32 	%r1298, %r1049, %r1048, %r1297;
+	prmt.b32 	%r1299, %r1052, %r1051, %r1297;
+	and.b32  	%r1300, %r1296, 34952;
+	shr.u32 	%r1301, %r1300, 1;
+	or.b32  	%r1302, %r1301, 12816;
+	prmt.b32 	%r1303, %r1298, %r1299, %r1302;
+	shr.u32 	%r1304, %r1293, 4;
+	or.b32  	%r1305, %r1304, %r1293;
+	prmt.b32 	%r1306, %r1305, %r1045, %r1044;
+	and.b32  	%r1307, %r1306, 30583;
+	prmt.b32 	%r1308, %r1049, %r1048, %r1307;
+	prmt.b32 	%r1309, %r1052, %r1051, %r1307;
+	and.b32  	%r1310, %r1306, 34952;
+	shr.u32 	%r1311, %r1310, 1;
+	or.b32  	%r1312, %r1311, 12816;
+	prmt.b32 	%r1313, %r1308, %r1309, %r1312;
+	add.s32 	%r1314, %r1073, 1480;
+	cvt.u64.u32 	%rd93, %r1314;
+	add.s64 	%rd94, %rd30, %rd93;
+	ld.shared.u16 	%r695, [%rd94];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r753; mov.b32 %r751, {a, a}; mov.b32 %r752, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r695; mov.b32 %r693, {a, a}; mov.b32 %r694, {b, b};}
 	// end inline asm
-	prmt.b32 	%r755, %r1362, %r1127, %r1126;
+	prmt.b32 	%r697, %r1303, %r1069, %r1068;
 	// begin inline asm
-	sub.rn.f16x2 %r754, %r755, %r1068;
+	sub.rn.f16x2 %r696, %r697, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r757, %r754, %r751;
+	mul.rn.f16x2 %r699, %r696, %r693;
 	// end inline asm
-	prmt.b32 	%r761, %r1362, %r1127, %r1128;
+	prmt.b32 	%r703, %r1303, %r1069, %r1070;
 	// begin inline asm
-	sub.rn.f16x2 %r760, %r761, %r1068;
+	sub.rn.f16x2 %r702, %r703, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r763, %r760, %r751;
+	mul.rn.f16x2 %r705, %r702, %r693;
 	// end inline asm
-	prmt.b32 	%r767, %r1372, %r1127, %r1126;
+	prmt.b32 	%r709, %r1313, %r1069, %r1068;
 	// begin inline asm
-	sub.rn.f16x2 %r766, %r767, %r1068;
+	sub.rn.f16x2 %r708, %r709, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r769, %r766, %r751;
+	mul.rn.f16x2 %r711, %r708, %r693;
 	// end inline asm
-	prmt.b32 	%r773, %r1372, %r1127, %r1128;
+	prmt.b32 	%r715, %r1313, %r1069, %r1070;
 	// begin inline asm
-	sub.rn.f16x2 %r772, %r773, %r1068;
+	sub.rn.f16x2 %r714, %r715, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r775, %r772, %r751;
+	mul.rn.f16x2 %r717, %r714, %r693;
 	// end inline asm
-	add.s32 	%r1374, %r1167, 3072;
-	cvt.u64.u32 	%rd97, %r1374;
-	add.s64 	%rd98, %rd55, %rd97;
-	ld.shared.v4.u32 	{%r1375, %r1376, %r1377, %r1378}, [%rd98];
+	add.s32 	%r1315, %r1108, 3072;
+	cvt.u64.u32 	%rd95, %r1315;
+	add.s64 	%rd96, %rd30, %rd95;
+	ld.shared.v4.u32 	{%r1316, %r1317, %r1318, %r1319}, [%rd96];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r714,%r757,%r720,%r763}, {%r1375,%r1376}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r656,%r699,%r662,%r705}, {%r1316,%r1317}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r726,%r769,%r732,%r775}, {%r1377,%r1378}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r668,%r711,%r674,%r717}, {%r1318,%r1319}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	ld.shared.u32 	%r791, [%rd72+92];
-	ld.shared.u32 	%r792, [%rd72+96];
+	ld.shared.u32 	%r733, [%rd70+92];
+	ld.shared.u32 	%r734, [%rd70+96];
 	// begin inline asm
-	shf.r.wrap.b32 %r790, %r791, %r792, %r993;
+	shf.r.wrap.b32 %r732, %r733, %r734, %r935;
 	// end inline asm
-	ld.shared.u32 	%r795, [%rd72+96];
-	ld.shared.u32 	%r796, [%rd72+100];
+	ld.shared.u32 	%r737, [%rd70+96];
+	ld.shared.u32 	%r738, [%rd70+100];
 	// begin inline asm
-	shf.r.wrap.b32 %r794, %r795, %r796, %r993;
+	shf.r.wrap.b32 %r736, %r737, %r738, %r935;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r798, %r790, %r790, %r311;
+	shf.r.wrap.b32 %r740, %r732, %r732, %r253;
 	// end inline asm
-	and.b32  	%r1379, %r798, 252645135;
+	and.b32  	%r1320, %r740, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r802, %r794, %r794, %r311;
+	shf.r.wrap.b32 %r744, %r736, %r736, %r253;
 	// end inline asm
-	and.b32  	%r1380, %r802, 252645135;
-	shr.u32 	%r1381, %r1379, 4;
-	or.b32  	%r1382, %r1381, %r1379;
-	prmt.b32 	%r1383, %r1382, %r1103, %r1102;
-	and.b32  	%r1384, %r1383, 30583;
-	prmt.b32 	%r1385, %r1107, %r1106, %r1384;
-	prmt.b32 	%r1386, %r1110, %r1109, %r1384;
-	and.b32  	%r1387, %r1383, 34952;
-	shr.u32 	%r1388, %r1387, 1;
-	or.b32  	%r1389, %r1388, 12816;
-	prmt.b32 	%r1390, %r1385, %r1386, %r1389;
-	shr.u32 	%r1391, %r1380, 4;
-	or.b32  	%r1392, %r1391, %r1380;
-	prmt.b32 	%r1393, %r1392, %r1103, %r1102;
-	and.b32  	%r1394, %r1393, 30583;
-	prmt.b32 	%r1395, %r1107, %r1106, %r1394;
-	prmt.b32 	%r1396, %r1110, %r1109, %r1394;
-	and.b32  	%r1397, %r1393, 34952;
-	shr.u32 	%r1398, %r1397, 1;
-	or.b32  	%r1399, %r1398, 12816;
-	prmt.b32 	%r1400, %r1395, %r1396, %r1399;
-	add.s32 	%r1401, %r1091, 90;
-	cvt.u64.u32 	%rd99, %r1401;
-	add.s64 	%rd100, %rd55, %rd99;
-	ld.shared.u16 	%r808, [%rd100];
+	and.b32  	%r1321, %r744, 252645135;
+	shr.u32 	%r1322, %r1320, 4;
+	or.b32  	%r1323, %r1322, %r1320;
+	prmt.b32 	%r1324, %r1323, %r1045, %r1044;
+	and.b32  	%r1325, %r1324, 30583;
+	prmt.b32 	%r1326, %r1049, %r1048, %r1325;
+	prmt.b32 	%r1327, %r1052, %r1051, %r1325;
+	and.b32  	%r1328, %r1324, 34952;
+	shr.u32 	%r1329, %r1328, 1;
+	or.b32  	%r1330, %r1329, 12816;
+	prmt.b32 	%r1331, %r1326, %r1327, %r1330;
+	shr.u32 	%r1332, %r1321, 4;
+	or.b32  	%r1333, %r1332, %r1321;
+	prmt.b32 	%r1334, %r1333, %r1045, %r1044;
+	and.b32  	%r1335, %r1334, 30583;
+	prmt.b32 	%r1336, %r1049, %r1048, %r1335;
+	prmt.b32 	%r1337, %r1052, %r1051, %r1335;
+	and.b32  	%r1338, %r1334, 34952;
+	shr.u32 	%r1339, %r1338, 1;
+	or.b32  	%r1340, %r1339, 12816;
+	prmt.b32 	%r1341, %r1336, %r1337, %r1340;
+	add.s32 	%r1342, %r1033, 90;
+	cvt.u64.u32 	%rd97, %r1342;
+	add.s64 	%rd98, %rd30, %rd97;
+	ld.shared.u16 	%r750, [%rd98];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r808; mov.b32 %r806, {a, a}; mov.b32 %r807, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r750; mov.b32 %r748, {a, a}; mov.b32 %r749, {b, b};}
 	// end inline asm
-	prmt.b32 	%r810, %r1390, %r1127, %r1126;
+	prmt.b32 	%r752, %r1331, %r1069, %r1068;
 	// begin inline asm
-	sub.rn.f16x2 %r809, %r810, %r1068;
+	sub.rn.f16x2 %r751, %r752, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r812, %r809, %r806;
+	mul.rn.f16x2 %r754, %r751, %r748;
 	// end inline asm
-	prmt.b32 	%r816, %r1390, %r1127, %r1128;
+	prmt.b32 	%r758, %r1331, %r1069, %r1070;
 	// begin inline asm
-	sub.rn.f16x2 %r815, %r816, %r1068;
+	sub.rn.f16x2 %r757, %r758, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r818, %r815, %r806;
+	mul.rn.f16x2 %r760, %r757, %r748;
 	// end inline asm
-	prmt.b32 	%r822, %r1400, %r1127, %r1126;
+	prmt.b32 	%r764, %r1341, %r1069, %r1068;
 	// begin inline asm
-	sub.rn.f16x2 %r821, %r822, %r1068;
+	sub.rn.f16x2 %r763, %r764, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r824, %r821, %r806;
+	mul.rn.f16x2 %r766, %r763, %r748;
 	// end inline asm
-	prmt.b32 	%r828, %r1400, %r1127, %r1128;
+	prmt.b32 	%r770, %r1341, %r1069, %r1070;
 	// begin inline asm
-	sub.rn.f16x2 %r827, %r828, %r1068;
+	sub.rn.f16x2 %r769, %r770, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r830, %r827, %r806;
+	mul.rn.f16x2 %r772, %r769, %r748;
 	// end inline asm
-	ld.shared.u32 	%r834, [%rd76+92];
-	ld.shared.u32 	%r835, [%rd76+96];
+	ld.shared.u32 	%r776, [%rd74+92];
+	ld.shared.u32 	%r777, [%rd74+96];
 	// begin inline asm
-	shf.r.wrap.b32 %r833, %r834, %r835, %r1036;
+	shf.r.wrap.b32 %r775, %r776, %r777, %r978;
 	// end inline asm
-	ld.shared.u32 	%r838, [%rd76+96];
-	ld.shared.u32 	%r839, [%rd76+100];
+	ld.shared.u32 	%r780, [%rd74+96];
+	ld.shared.u32 	%r781, [%rd74+100];
 	// begin inline asm
-	shf.r.wrap.b32 %r837, %r838, %r839, %r1036;
+	shf.r.wrap.b32 %r779, %r780, %r781, %r978;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r841, %r833, %r833, %r311;
+	shf.r.wrap.b32 %r783, %r775, %r775, %r253;
 	// end inline asm
-	and.b32  	%r1402, %r841, 252645135;
+	and.b32  	%r1343, %r783, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r845, %r837, %r837, %r311;
+	shf.r.wrap.b32 %r787, %r779, %r779, %r253;
 	// end inline asm
-	and.b32  	%r1403, %r845, 252645135;
-	shr.u32 	%r1404, %r1402, 4;
-	or.b32  	%r1405, %r1404, %r1402;
-	prmt.b32 	%r1406, %r1405, %r1103, %r1102;
-	and.b32  	%r1407, %r1406, 30583;
-	prmt.b32 	%r1408, %r1107, %r1106, %r1407;
-	prmt.b32 	%r1409, %r1110, %r1109, %r1407;
-	and.b32  	%r1410, %r1406, 34952;
-	shr.u32 	%r1411, %r1410, 1;
-	or.b32  	%r1412, %r1411, 12816;
-	prmt.b32 	%r1413, %r1408, %r1409, %r1412;
-	shr.u32 	%r1414, %r1403, 4;
-	or.b32  	%r1415, %r1414, %r1403;
-	prmt.b32 	%r1416, %r1415, %r1103, %r1102;
-	and.b32  	%r1417, %r1416, 30583;
-	prmt.b32 	%r1418, %r1107, %r1106, %r1417;
-	prmt.b32 	%r1419, %r1110, %r1109, %r1417;
-	and.b32  	%r1420, %r1416, 34952;
-	shr.u32 	%r1421, %r1420, 1;
-	or.b32  	%r1422, %r1421, 12816;
-	prmt.b32 	%r1423, %r1418, %r1419, %r1422;
-	add.s32 	%r1424, %r1132, 1498;
-	cvt.u64.u32 	%rd101, %r1424;
-	add.s64 	%rd102, %rd55, %rd101;
-	ld.shared.u16 	%r851, [%rd102];
+	and.b32  	%r1344, %r787, 252645135;
+	shr.u32 	%r1345, %r1343, 4;
+	or.b32  	%r1346, %r1345, %r1343;
+	prmt.b32 	%r1347, %r1346, %r1045, %r1044;
+	and.b32  	%r1348, %r1347, 30583;
+	prmt.b32 	%r1349, %r1049, %r1048, %r1348;
+	prmt.b32 	%r1350, %r1052, %r1051, %r1348;
+	and.b32  	%r1351, %r1347, 34952;
+	shr.u32 	%r1352, %r1351, 1;
+	or.b32  	%r1353, %r1352, 12816;
+	prmt.b32 	%r1354, %r1349, %r1350, %r1353;
+	shr.u32 	%r1355, %r1344, 4;
+	or.b32  	%r1356, %r1355, %r1344;
+	prmt.b32 	%r1357, %r1356, %r1045, %r1044;
+	and.b32  	%r1358, %r1357, 30583;
+	prmt.b32 	%r1359, %r1049, %r1048, %r1358;
+	prmt.b32 	%r1360, %r1052, %r1051, %r1358;
+	and.b32  	%r1361, %r1357, 34952;
+	shr.u32 	%r1362, %r1361, 1;
+	or.b32  	%r1363, %r1362, 12816;
+	prmt.b32 	%r1364, %r1359, %r1360, %r1363;
+	add.s32 	%r1365, %r1073, 1498;
+	cvt.u64.u32 	%rd99, %r1365;
+	add.s64 	%rd100, %rd30, %rd99;
+	ld.shared.u16 	%r793, [%rd100];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r851; mov.b32 %r849, {a, a}; mov.b32 %r850, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r793; mov.b32 %r791, {a, a}; mov.b32 %r792, {b, b};}
 	// end inline asm
-	prmt.b32 	%r853, %r1413, %r1127, %r1126;
+	prmt.b32 	%r795, %r1354, %r1069, %r1068;
 	// begin inline asm
-	sub.rn.f16x2 %r852, %r853, %r1068;
+	sub.rn.f16x2 %r794, %r795, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r855, %r852, %r849;
+	mul.rn.f16x2 %r797, %r794, %r791;
 	// end inline asm
-	prmt.b32 	%r859, %r1413, %r1127, %r1128;
+	prmt.b32 	%r801, %r1354, %r1069, %r1070;
 	// begin inline asm
-	sub.rn.f16x2 %r858, %r859, %r1068;
+	sub.rn.f16x2 %r800, %r801, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r861, %r858, %r849;
+	mul.rn.f16x2 %r803, %r800, %r791;
 	// end inline asm
-	prmt.b32 	%r865, %r1423, %r1127, %r1126;
+	prmt.b32 	%r807, %r1364, %r1069, %r1068;
 	// begin inline asm
-	sub.rn.f16x2 %r864, %r865, %r1068;
+	sub.rn.f16x2 %r806, %r807, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r867, %r864, %r849;
+	mul.rn.f16x2 %r809, %r806, %r791;
 	// end inline asm
-	prmt.b32 	%r871, %r1423, %r1127, %r1128;
+	prmt.b32 	%r813, %r1364, %r1069, %r1070;
 	// begin inline asm
-	sub.rn.f16x2 %r870, %r871, %r1068;
+	sub.rn.f16x2 %r812, %r813, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r873, %r870, %r849;
+	mul.rn.f16x2 %r815, %r812, %r791;
 	// end inline asm
-	add.s32 	%r1425, %r1167, 3136;
-	cvt.u64.u32 	%rd103, %r1425;
-	add.s64 	%rd104, %rd55, %rd103;
-	ld.shared.v4.u32 	{%r1426, %r1427, %r1428, %r1429}, [%rd104];
+	add.s32 	%r1366, %r1108, 3136;
+	cvt.u64.u32 	%rd101, %r1366;
+	add.s64 	%rd102, %rd30, %rd101;
+	ld.shared.v4.u32 	{%r1367, %r1368, %r1369, %r1370}, [%rd102];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r812,%r855,%r818,%r861}, {%r1426,%r1427}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r754,%r797,%r760,%r803}, {%r1367,%r1368}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r824,%r867,%r830,%r873}, {%r1428,%r1429}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r766,%r809,%r772,%r815}, {%r1369,%r1370}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	ld.shared.u32 	%r889, [%rd62+108];
-	ld.shared.u32 	%r890, [%rd62+112];
+	ld.shared.u32 	%r831, [%rd60+108];
+	ld.shared.u32 	%r832, [%rd60+112];
 	// begin inline asm
-	shf.r.wrap.b32 %r888, %r889, %r890, %r895;
+	shf.r.wrap.b32 %r830, %r831, %r832, %r837;
 	// end inline asm
-	ld.shared.u32 	%r893, [%rd62+112];
-	ld.shared.u32 	%r894, [%rd62+116];
+	ld.shared.u32 	%r835, [%rd60+112];
+	ld.shared.u32 	%r836, [%rd60+116];
 	// begin inline asm
-	shf.r.wrap.b32 %r892, %r893, %r894, %r895;
+	shf.r.wrap.b32 %r834, %r835, %r836, %r837;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r896, %r888, %r888, %r311;
+	shf.r.wrap.b32 %r838, %r830, %r830, %r253;
 	// end inline asm
-	and.b32  	%r1430, %r896, 252645135;
+	and.b32  	%r1371, %r838, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r900, %r892, %r892, %r311;
+	shf.r.wrap.b32 %r842, %r834, %r834, %r253;
 	// end inline asm
-	and.b32  	%r1431, %r900, 252645135;
-	shr.u32 	%r1432, %r1430, 4;
-	or.b32  	%r1433, %r1432, %r1430;
-	prmt.b32 	%r1434, %r1433, %r1103, %r1102;
-	and.b32  	%r1435, %r1434, 30583;
-	prmt.b32 	%r1436, %r1107, %r1106, %r1435;
-	prmt.b32 	%r1437, %r1110, %r1109, %r1435;
-	and.b32  	%r1438, %r1434, 34952;
-	shr.u32 	%r1439, %r1438, 1;
-	or.b32  	%r1440, %r1439, 12816;
-	prmt.b32 	%r1441, %r1436, %r1437, %r1440;
-	shr.u32 	%r1442, %r1431, 4;
-	or.b32  	%r1443, %r1442, %r1431;
-	prmt.b32 	%r1444, %r1443, %r1103, %r1102;
-	and.b32  	%r1445, %r1444, 30583;
-	prmt.b32 	%r1446, %r1107, %r1106, %r1445;
-	prmt.b32 	%r1447, %r1110, %r1109, %r1445;
-	and.b32  	%r1448, %r1444, 34952;
-	shr.u32 	%r1449, %r1448, 1;
-	or.b32  	%r1450, %r1449, 12816;
-	prmt.b32 	%r1451, %r1446, %r1447, %r1450;
-	add.s32 	%r1452, %r1091, 108;
-	cvt.u64.u32 	%rd105, %r1452;
-	add.s64 	%rd106, %rd55, %rd105;
-	ld.shared.u16 	%r906, [%rd106];
+	and.b32  	%r1372, %r842, 252645135;
+	shr.u32 	%r1373, %r1371, 4;
+	or.b32  	%r1374, %r1373, %r1371;
+	prmt.b32 	%r1375, %r1374, %r1045, %r1044;
+	and.b32  	%r1376, %r1375, 30583;
+	prmt.b32 	%r1377, %r1049, %r1048, %r1376;
+	prmt.b32 	%r1378, %r1052, %r1051, %r1376;
+	and.b32  	%r1379, %r1375, 34952;
+	shr.u32 	%r1380, %r1379, 1;
+	or.b32  	%r1381, %r1380, 12816;
+	prmt.b32 	%r1382, %r1377, %r1378, %r1381;
+	shr.u32 	%r1383, %r1372, 4;
+	or.b32  	%r1384, %r1383, %r1372;
+	prmt.b32 	%r1385, %r1384, %r1045, %r1044;
+	and.b32  	%r1386, %r1385, 30583;
+	prmt.b32 	%r1387, %r1049, %r1048, %r1386;
+	prmt.b32 	%r1388, %r1052, %r1051, %r1386;
+	and.b32  	%r1389, %r1385, 34952;
+	shr.u32 	%r1390, %r1389, 1;
+	or.b32  	%r1391, %r1390, 12816;
+	prmt.b32 	%r1392, %r1387, %r1388, %r1391;
+	add.s32 	%r1393, %r1033, 108;
+	cvt.u64.u32 	%rd103, %r1393;
+	add.s64 	%rd104, %rd30, %rd103;
+	ld.shared.u16 	%r848, [%rd104];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r906; mov.b32 %r904, {a, a}; mov.b32 %r905, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r848; mov.b32 %r846, {a, a}; mov.b32 %r847, {b, b};}
 	// end inline asm
-	prmt.b32 	%r908, %r1441, %r1127, %r1126;
+	prmt.b32 	%r850, %r1382, %r1069, %r1068;
 	// begin inline asm
-	sub.rn.f16x2 %r907, %r908, %r1068;
+	sub.rn.f16x2 %r849, %r850, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r910, %r907, %r904;
+	mul.rn.f16x2 %r852, %r849, %r846;
 	// end inline asm
-	prmt.b32 	%r914, %r1441, %r1127, %r1128;
+	prmt.b32 	%r856, %r1382, %r1069, %r1070;
 	// begin inline asm
-	sub.rn.f16x2 %r913, %r914, %r1068;
+	sub.rn.f16x2 %r855, %r856, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r916, %r913, %r904;
+	mul.rn.f16x2 %r858, %r855, %r846;
 	// end inline asm
-	prmt.b32 	%r920, %r1451, %r1127, %r1126;
+	prmt.b32 	%r862, %r1392, %r1069, %r1068;
 	// begin inline asm
-	sub.rn.f16x2 %r919, %r920, %r1068;
+	sub.rn.f16x2 %r861, %r862, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r922, %r919, %r904;
+	mul.rn.f16x2 %r864, %r861, %r846;
 	// end inline asm
-	prmt.b32 	%r926, %r1451, %r1127, %r1128;
+	prmt.b32 	%r868, %r1392, %r1069, %r1070;
 	// begin inline asm
-	sub.rn.f16x2 %r925, %r926, %r1068;
+	sub.rn.f16x2 %r867, %r868, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r928, %r925, %r904;
+	mul.rn.f16x2 %r870, %r867, %r846;
 	// end inline asm
-	ld.shared.u32 	%r932, [%rd66+108];
-	ld.shared.u32 	%r933, [%rd66+112];
+	ld.shared.u32 	%r874, [%rd64+108];
+	ld.shared.u32 	%r875, [%rd64+112];
 	// begin inline asm
-	shf.r.wrap.b32 %r931, %r932, %r933, %r938;
+	shf.r.wrap.b32 %r873, %r874, %r875, %r880;
 	// end inline asm
-	ld.shared.u32 	%r936, [%rd66+112];
-	ld.shared.u32 	%r937, [%rd66+116];
+	ld.shared.u32 	%r878, [%rd64+112];
+	ld.shared.u32 	%r879, [%rd64+116];
 	// begin inline asm
-	shf.r.wrap.b32 %r935, %r936, %r937, %r938;
+	shf.r.wrap.b32 %r877, %r878, %r879, %r880;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r939, %r931, %r931, %r311;
+	shf.r.wrap.b32 %r881, %r873, %r873, %r253;
 	// end inline asm
-	and.b32  	%r1453, %r939, 252645135;
+	and.b32  	%r1394, %r881, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r943, %r935, %r935, %r311;
+	shf.r.wrap.b32 %r885, %r877, %r877, %r253;
 	// end inline asm
-	and.b32  	%r1454, %r943, 252645135;
-	shr.u32 	%r1455, %r1453, 4;
-	or.b32  	%r1456, %r1455, %r1453;
-	prmt.b32 	%r1457, %r1456, %r1103, %r1102;
-	and.b32  	%r1458, %r1457, 30583;
-	prmt.b32 	%r1459, %r1107, %r1106, %r1458;
-	prmt.b32 	%r1460, %r1110, %r1109, %r1458;
-	and.b32  	%r1461, %r1457, 34952;
-	shr.u32 	%r1462, %r1461, 1;
-	or.b32  	%r1463, %r1462, 12816;
-	prmt.b32 	%r1464, %r1459, %r1460, %r1463;
-	shr.u32 	%r1465, %r1454, 4;
-	or.b32  	%r1466, %r1465, %r1454;
-	prmt.b32 	%r1467, %r1466, %r1103, %r1102;
-	and.b32  	%r1468, %r1467, 30583;
-	prmt.b32 	%r1469, %r1107, %r1106, %r1468;
-	prmt.b32 	%r1470, %r1110, %r1109, %r1468;
-	and.b32  	%r1471, %r1467, 34952;
-	shr.u32 	%r1472, %r1471, 1;
-	or.b32  	%r1473, %r1472, 12816;
-	prmt.b32 	%r1474, %r1469, %r1470, %r1473;
-	add.s32 	%r1475, %r1132, 1516;
-	cvt.u64.u32 	%rd107, %r1475;
-	add.s64 	%rd108, %rd55, %rd107;
-	ld.shared.u16 	%r949, [%rd108];
+	and.b32  	%r1395, %r885, 252645135;
+	shr.u32 	%r1396, %r1394, 4;
+	or.b32  	%r1397, %r1396, %r1394;
+	prmt.b32 	%r1398, %r1397, %r1045, %r1044;
+	and.b32  	%r1399, %r1398, 30583;
+	prmt.b32 	%r1400, %r1049, %r1048, %r1399;
+	prmt.b32 	%r1401, %r1052, %r1051, %r1399;
+	and.b32  	%r1402, %r1398, 34952;
+	shr.u32 	%r1403, %r1402, 1;
+	or.b32  	%r1404, %r1403, 12816;
+	prmt.b32 	%r1405, %r1400, %r1401, %r1404;
+	shr.u32 	%r1406, %r1395, 4;
+	or.b32  	%r1407, %r1406, %r1395;
+	prmt.b32 	%r1408, %r1407, %r1045, %r1044;
+	and.b32  	%r1409, %r1408, 30583;
+	prmt.b32 	%r1410, %r1049, %r1048, %r1409;
+	prmt.b32 	%r1411, %r1052, %r1051, %r1409;
+	and.b32  	%r1412, %r1408, 34952;
+	shr.u32 	%r1413, %r1412, 1;
+	or.b32  	%r1414, %r1413, 12816;
+	prmt.b32 	%r1415, %r1410, %r1411, %r1414;
+	add.s32 	%r1416, %r1073, 1516;
+	cvt.u64.u32 	%rd105, %r1416;
+	add.s64 	%rd106, %rd30, %rd105;
+	ld.shared.u16 	%r891, [%rd106];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r949; mov.b32 %r947, {a, a}; mov.b32 %r948, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r891; mov.b32 %r889, {a, a}; mov.b32 %r890, {b, b};}
 	// end inline asm
-	prmt.b32 	%r951, %r1464, %r1127, %r1126;
+	prmt.b32 	%r893, %r1405, %r1069, %r1068;
 	// begin inline asm
-	sub.rn.f16x2 %r950, %r951, %r1068;
+	sub.rn.f16x2 %r892, %r893, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r953, %r950, %r947;
+	mul.rn.f16x2 %r895, %r892, %r889;
 	// end inline asm
-	prmt.b32 	%r957, %r1464, %r1127, %r1128;
+	prmt.b32 	%r899, %r1405, %r1069, %r1070;
 	// begin inline asm
-	sub.rn.f16x2 %r956, %r957, %r1068;
+	sub.rn.f16x2 %r898, %r899, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r959, %r956, %r947;
+	mul.rn.f16x2 %r901, %r898, %r889;
 	// end inline asm
-	prmt.b32 	%r963, %r1474, %r1127, %r1126;
+	prmt.b32 	%r905, %r1415, %r1069, %r1068;
 	// begin inline asm
-	sub.rn.f16x2 %r962, %r963, %r1068;
+	sub.rn.f16x2 %r904, %r905, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r965, %r962, %r947;
+	mul.rn.f16x2 %r907, %r904, %r889;
 	// end inline asm
-	prmt.b32 	%r969, %r1474, %r1127, %r1128;
+	prmt.b32 	%r911, %r1415, %r1069, %r1070;
 	// begin inline asm
-	sub.rn.f16x2 %r968, %r969, %r1068;
+	sub.rn.f16x2 %r910, %r911, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r971, %r968, %r947;
+	mul.rn.f16x2 %r913, %r910, %r889;
 	// end inline asm
-	add.s32 	%r1476, %r1167, 3200;
-	cvt.u64.u32 	%rd109, %r1476;
-	add.s64 	%rd110, %rd55, %rd109;
-	ld.shared.v4.u32 	{%r1477, %r1478, %r1479, %r1480}, [%rd110];
+	add.s32 	%r1417, %r1108, 3200;
+	cvt.u64.u32 	%rd107, %r1417;
+	add.s64 	%rd108, %rd30, %rd107;
+	ld.shared.v4.u32 	{%r1418, %r1419, %r1420, %r1421}, [%rd108];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r910,%r953,%r916,%r959}, {%r1477,%r1478}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r852,%r895,%r858,%r901}, {%r1418,%r1419}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r922,%r965,%r928,%r971}, {%r1479,%r1480}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r864,%r907,%r870,%r913}, {%r1420,%r1421}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	ld.shared.u32 	%r987, [%rd72+128];
-	ld.shared.u32 	%r988, [%rd72+132];
+	ld.shared.u32 	%r929, [%rd70+128];
+	ld.shared.u32 	%r930, [%rd70+132];
 	// begin inline asm
-	shf.r.wrap.b32 %r986, %r987, %r988, %r993;
+	shf.r.wrap.b32 %r928, %r929, %r930, %r935;
 	// end inline asm
-	ld.shared.u32 	%r991, [%rd72+132];
-	ld.shared.u32 	%r992, [%rd72+136];
+	ld.shared.u32 	%r933, [%rd70+132];
+	ld.shared.u32 	%r934, [%rd70+136];
 	// begin inline asm
-	shf.r.wrap.b32 %r990, %r991, %r992, %r993;
+	shf.r.wrap.b32 %r932, %r933, %r934, %r935;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r994, %r986, %r986, %r311;
+	shf.r.wrap.b32 %r936, %r928, %r928, %r253;
 	// end inline asm
-	and.b32  	%r1481, %r994, 252645135;
+	and.b32  	%r1422, %r936, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r998, %r990, %r990, %r311;
+	shf.r.wrap.b32 %r940, %r932, %r932, %r253;
 	// end inline asm
-	and.b32  	%r1482, %r998, 252645135;
-	shr.u32 	%r1483, %r1481, 4;
-	or.b32  	%r1484, %r1483, %r1481;
-	prmt.b32 	%r1485, %r1484, %r1103, %r1102;
-	and.b32  	%r1486, %r1485, 30583;
-	prmt.b32 	%r1487, %r1107, %r1106, %r1486;
-	prmt.b32 	%r1488, %r1110, %r1109, %r1486;
-	and.b32  	%r1489, %r1485, 34952;
-	shr.u32 	%r1490, %r1489, 1;
-	or.b32  	%r1491, %r1490, 12816;
-	prmt.b32 	%r1492, %r1487, %r1488, %r1491;
-	shr.u32 	%r1493, %r1482, 4;
-	or.b32  	%r1494, %r1493, %r1482;
-	prmt.b32 	%r1495, %r1494, %r1103, %r1102;
-	and.b32  	%r1496, %r1495, 30583;
-	prmt.b32 	%r1497, %r1107, %r1106, %r1496;
-	prmt.b32 	%r1498, %r1110, %r1109, %r1496;
-	and.b32  	%r1499, %r1495, 34952;
-	shr.u32 	%r1500, %r1499, 1;
-	or.b32  	%r1501, %r1500, 12816;
-	prmt.b32 	%r1502, %r1497, %r1498, %r1501;
-	add.s32 	%r1503, %r1091, 126;
-	cvt.u64.u32 	%rd111, %r1503;
-	add.s64 	%rd112, %rd55, %rd111;
-	ld.shared.u16 	%r1004, [%rd112];
+	and.b32  	%r1423, %r940, 252645135;
+	shr.u32 	%r1424, %r1422, 4;
+	or.b32  	%r1425, %r1424, %r1422;
+	prmt.b32 	%r1426, %r1425, %r1045, %r1044;
+	and.b32  	%r1427, %r1426, 30583;
+	prmt.b32 	%r1428, %r1049, %r1048, %r1427;
+	prmt.b32 	%r1429, %r1052, %r1051, %r1427;
+	and.b32  	%r1430, %r1426, 34952;
+	shr.u32 	%r1431, %r1430, 1;
+	or.b32  	%r1432, %r1431, 12816;
+	prmt.b32 	%r1433, %r1428, %r1429, %r1432;
+	shr.u32 	%r1434, %r1423, 4;
+	or.b32  	%r1435, %r1434, %r1423;
+	prmt.b32 	%r1436, %r1435, %r1045, %r1044;
+	and.b32  	%r1437, %r1436, 30583;
+	prmt.b32 	%r1438, %r1049, %r1048, %r1437;
+	prmt.b32 	%r1439, %r1052, %r1051, %r1437;
+	and.b32  	%r1440, %r1436, 34952;
+	shr.u32 	%r1441, %r1440, 1;
+	or.b32  	%r1442, %r1441, 12816;
+	prmt.b32 	%r1443, %r1438, %r1439, %r1442;
+	add.s32 	%r1444, %r1033, 126;
+	cvt.u64.u32 	%rd109, %r1444;
+	add.s64 	%rd110, %rd30, %rd109;
+	ld.shared.u16 	%r946, [%rd110];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1004; mov.b32 %r1002, {a, a}; mov.b32 %r1003, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r946; mov.b32 %r944, {a, a}; mov.b32 %r945, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1006, %r1492, %r1127, %r1126;
+	prmt.b32 	%r948, %r1433, %r1069, %r1068;
 	// begin inline asm
-	sub.rn.f16x2 %r1005, %r1006, %r1068;
+	sub.rn.f16x2 %r947, %r948, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1008, %r1005, %r1002;
+	mul.rn.f16x2 %r950, %r947, %r944;
 	// end inline asm
-	prmt.b32 	%r1012, %r1492, %r1127, %r1128;
+	prmt.b32 	%r954, %r1433, %r1069, %r1070;
 	// begin inline asm
-	sub.rn.f16x2 %r1011, %r1012, %r1068;
+	sub.rn.f16x2 %r953, %r954, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1014, %r1011, %r1002;
+	mul.rn.f16x2 %r956, %r953, %r944;
 	// end inline asm
-	prmt.b32 	%r1018, %r1502, %r1127, %r1126;
+	prmt.b32 	%r960, %r1443, %r1069, %r1068;
 	// begin inline asm
-	sub.rn.f16x2 %r1017, %r1018, %r1068;
+	sub.rn.f16x2 %r959, %r960, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1020, %r1017, %r1002;
+	mul.rn.f16x2 %r962, %r959, %r944;
 	// end inline asm
-	prmt.b32 	%r1024, %r1502, %r1127, %r1128;
+	prmt.b32 	%r966, %r1443, %r1069, %r1070;
 	// begin inline asm
-	sub.rn.f16x2 %r1023, %r1024, %r1068;
+	sub.rn.f16x2 %r965, %r966, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1026, %r1023, %r1002;
+	mul.rn.f16x2 %r968, %r965, %r944;
 	// end inline asm
-	ld.shared.u32 	%r1030, [%rd76+128];
-	ld.shared.u32 	%r1031, [%rd76+132];
+	ld.shared.u32 	%r972, [%rd74+128];
+	ld.shared.u32 	%r973, [%rd74+132];
 	// begin inline asm
-	shf.r.wrap.b32 %r1029, %r1030, %r1031, %r1036;
+	shf.r.wrap.b32 %r971, %r972, %r973, %r978;
 	// end inline asm
-	ld.shared.u32 	%r1034, [%rd76+132];
-	ld.shared.u32 	%r1035, [%rd76+136];
+	ld.shared.u32 	%r976, [%rd74+132];
+	ld.shared.u32 	%r977, [%rd74+136];
 	// begin inline asm
-	shf.r.wrap.b32 %r1033, %r1034, %r1035, %r1036;
+	shf.r.wrap.b32 %r975, %r976, %r977, %r978;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1037, %r1029, %r1029, %r311;
+	shf.r.wrap.b32 %r979, %r971, %r971, %r253;
 	// end inline asm
-	and.b32  	%r1504, %r1037, 252645135;
+	and.b32  	%r1445, %r979, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1041, %r1033, %r1033, %r311;
+	shf.r.wrap.b32 %r983, %r975, %r975, %r253;
 	// end inline asm
-	and.b32  	%r1505, %r1041, 252645135;
-	shr.u32 	%r1506, %r1504, 4;
-	or.b32  	%r1507, %r1506, %r1504;
-	prmt.b32 	%r1508, %r1507, %r1103, %r1102;
-	and.b32  	%r1509, %r1508, 30583;
-	prmt.b32 	%r1510, %r1107, %r1106, %r1509;
-	prmt.b32 	%r1511, %r1110, %r1109, %r1509;
-	and.b32  	%r1512, %r1508, 34952;
-	shr.u32 	%r1513, %r1512, 1;
-	or.b32  	%r1514, %r1513, 12816;
-	prmt.b32 	%r1515, %r1510, %r1511, %r1514;
-	shr.u32 	%r1516, %r1505, 4;
-	or.b32  	%r1517, %r1516, %r1505;
-	prmt.b32 	%r1518, %r1517, %r1103, %r1102;
-	and.b32  	%r1519, %r1518, 30583;
-	prmt.b32 	%r1520, %r1107, %r1106, %r1519;
-	prmt.b32 	%r1521, %r1110, %r1109, %r1519;
-	and.b32  	%r1522, %r1518, 34952;
-	shr.u32 	%r1523, %r1522, 1;
-	or.b32  	%r1524, %r1523, 12816;
-	prmt.b32 	%r1525, %r1520, %r1521, %r1524;
-	add.s32 	%r1526, %r1132, 1534;
-	cvt.u64.u32 	%rd113, %r1526;
-	add.s64 	%rd114, %rd55, %rd113;
-	ld.shared.u16 	%r1047, [%rd114];
+	and.b32  	%r1446, %r983, 252645135;
+	shr.u32 	%r1447, %r1445, 4;
+	or.b32  	%r1448, %r1447, %r1445;
+	prmt.b32 	%r1449, %r1448, %r1045, %r1044;
+	and.b32  	%r1450, %r1449, 30583;
+	prmt.b32 	%r1451, %r1049, %r1048, %r1450;
+	prmt.b32 	%r1452, %r1052, %r1051, %r1450;
+	and.b32  	%r1453, %r1449, 34952;
+	shr.u32 	%r1454, %r1453, 1;
+	or.b32  	%r1455, %r1454, 12816;
+	prmt.b32 	%r1456, %r1451, %r1452, %r1455;
+	shr.u32 	%r1457, %r1446, 4;
+	or.b32  	%r1458, %r1457, %r1446;
+	prmt.b32 	%r1459, %r1458, %r1045, %r1044;
+	and.b32  	%r1460, %r1459, 30583;
+	prmt.b32 	%r1461, %r1049, %r1048, %r1460;
+	prmt.b32 	%r1462, %r1052, %r1051, %r1460;
+	and.b32  	%r1463, %r1459, 34952;
+	shr.u32 	%r1464, %r1463, 1;
+	or.b32  	%r1465, %r1464, 12816;
+	prmt.b32 	%r1466, %r1461, %r1462, %r1465;
+	add.s32 	%r1467, %r1073, 1534;
+	cvt.u64.u32 	%rd111, %r1467;
+	add.s64 	%rd112, %rd30, %rd111;
+	ld.shared.u16 	%r989, [%rd112];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1047; mov.b32 %r1045, {a, a}; mov.b32 %r1046, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r989; mov.b32 %r987, {a, a}; mov.b32 %r988, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1049, %r1515, %r1127, %r1126;
+	prmt.b32 	%r991, %r1456, %r1069, %r1068;
 	// begin inline asm
-	sub.rn.f16x2 %r1048, %r1049, %r1068;
+	sub.rn.f16x2 %r990, %r991, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1051, %r1048, %r1045;
+	mul.rn.f16x2 %r993, %r990, %r987;
 	// end inline asm
-	prmt.b32 	%r1055, %r1515, %r1127, %r1128;
+	prmt.b32 	%r997, %r1456, %r1069, %r1070;
 	// begin inline asm
-	sub.rn.f16x2 %r1054, %r1055, %r1068;
+	sub.rn.f16x2 %r996, %r997, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1057, %r1054, %r1045;
+	mul.rn.f16x2 %r999, %r996, %r987;
 	// end inline asm
-	prmt.b32 	%r1061, %r1525, %r1127, %r1126;
+	prmt.b32 	%r1003, %r1466, %r1069, %r1068;
 	// begin inline asm
-	sub.rn.f16x2 %r1060, %r1061, %r1068;
+	sub.rn.f16x2 %r1002, %r1003, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1063, %r1060, %r1045;
+	mul.rn.f16x2 %r1005, %r1002, %r987;
 	// end inline asm
-	prmt.b32 	%r1067, %r1525, %r1127, %r1128;
+	prmt.b32 	%r1009, %r1466, %r1069, %r1070;
 	// begin inline asm
-	sub.rn.f16x2 %r1066, %r1067, %r1068;
+	sub.rn.f16x2 %r1008, %r1009, %r1010;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1069, %r1066, %r1045;
+	mul.rn.f16x2 %r1011, %r1008, %r987;
 	// end inline asm
-	add.s32 	%r1527, %r1167, 3264;
-	cvt.u64.u32 	%rd115, %r1527;
-	add.s64 	%rd116, %rd55, %rd115;
-	ld.shared.v4.u32 	{%r1528, %r1529, %r1530, %r1531}, [%rd116];
+	add.s32 	%r1468, %r1108, 3264;
+	cvt.u64.u32 	%rd113, %r1468;
+	add.s64 	%rd114, %rd30, %rd113;
+	ld.shared.v4.u32 	{%r1469, %r1470, %r1471, %r1472}, [%rd114];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r1008,%r1051,%r1014,%r1057}, {%r1528,%r1529}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r950,%r993,%r956,%r999}, {%r1469,%r1470}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r1020,%r1063,%r1026,%r1069}, {%r1530,%r1531}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r962,%r1005,%r968,%r1011}, {%r1471,%r1472}, {%f287,%f286,%f285,%f284};
 	// end inline asm
 	bar.warp.sync 	-1;
-	shr.u32 	%r1533, %r199, 4;
-	and.b32  	%r1534, %r1533, 268435454;
-	add.s32 	%r51, %r1679, %r1534;
-	setp.le.s32 	%p26, %r27, %r51;
-	@%p26 bra 	$L__BB0_32;
+	shr.u32 	%r1474, %r178, 4;
+	and.b32  	%r61, %r1474, 268435454;
+	add.s32 	%r1475, %r1621, %r61;
+	setp.le.s32 	%p26, %r27, %r1475;
+	@%p26 bra 	$L__BB0_35;
 
-	and.b32  	%r1668, %r278, 48;
-	and.b32  	%r1540, %r100, 3;
-	setp.eq.s32 	%p27, %r1540, 3;
-	mad.lo.s32 	%r1541, %r51, -144, %r28;
-	min.s32 	%r1542, %r1541, 144;
-	mul.lo.s32 	%r1543, %r51, 144;
-	add.s32 	%r1544, %r1543, %r29;
-	and.b32  	%r1545, %r1544, 31;
-	add.s32 	%r1548, %r1543, %r1668;
-	sub.s32 	%r1549, %r1548, %r1545;
-	cvt.s64.s32 	%rd119, %r1549;
-	add.s64 	%rd120, %rd9, %rd119;
-	sub.s32 	%r1550, %r1545, %r1668;
-	add.s32 	%r52, %r1550, %r1542;
-	min.s32 	%r1551, %r52, 16;
-	max.s32 	%r1536, %r1551, 0;
-	add.s64 	%rd117, %rd13, %rd120;
-	add.s32 	%r1553, %r1668, %r281;
-	mad.lo.s32 	%r1556, %r8, 176, %r1553;
-	add.s32 	%r1535, %r1556, %r1680;
+	setp.eq.s32 	%p27, %r29, 3;
+	mad.lo.s32 	%r1483, %r1475, -144, %r28;
+	min.s32 	%r1484, %r1483, 144;
+	mul.lo.s32 	%r1485, %r1475, 144;
+	add.s32 	%r1490, %r141, %r1622;
+	add.s32 	%r1491, %r1485, %r57;
+	and.b32  	%r1492, %r1491, 31;
+	add.s32 	%r1493, %r1485, %r30;
+	sub.s32 	%r1494, %r1493, %r1492;
+	cvt.s64.s32 	%rd118, %r1494;
+	sub.s32 	%r1495, %r1484, %r30;
+	add.s32 	%r62, %r1495, %r1492;
+	min.s32 	%r1496, %r62, 16;
+	max.s32 	%r1477, %r1496, 0;
+	add.s64 	%rd119, %rd9, %rd118;
+	add.s64 	%rd115, %rd19, %rd119;
+	mad.lo.s32 	%r1476, %r1103, 176, %r1490;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1535], [%rd117], 16, %r1536;
+	cp.async.cg.shared.global [%r1476], [%rd115], 16, %r1477;
 	// end inline asm
-	add.s32 	%r1557, %r52, -64;
-	min.s32 	%r1558, %r1557, 16;
-	max.s32 	%r1538, %r1558, 0;
-	add.s32 	%r1537, %r1535, 64;
-	add.s64 	%rd118, %rd117, 64;
+	add.s32 	%r1499, %r62, -64;
+	min.s32 	%r1500, %r1499, 16;
+	max.s32 	%r1479, %r1500, 0;
+	add.s32 	%r1478, %r1476, 64;
+	add.s64 	%rd116, %rd115, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1537], [%rd118], 16, %r1538;
+	cp.async.cg.shared.global [%r1478], [%rd116], 16, %r1479;
 	// end inline asm
 	@%p27 bra 	$L__BB0_30;
 
-	add.s32 	%r1561, %r52, -128;
-	min.s32 	%r1562, %r1561, 16;
-	max.s32 	%r1560, %r1562, 0;
-	add.s32 	%r1559, %r1535, 128;
-	add.s64 	%rd122, %rd117, 128;
+	add.s32 	%r1503, %r62, -128;
+	min.s32 	%r1504, %r1503, 16;
+	max.s32 	%r1502, %r1504, 0;
+	add.s32 	%r1501, %r1476, 128;
+	add.s64 	%rd120, %rd115, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1559], [%rd122], 16, %r1560;
+	cp.async.cg.shared.global [%r1501], [%rd120], 16, %r1502;
 	// end inline asm
 
 $L__BB0_30:
-	cvt.u32.u64 	%r1670, %rd163;
-	and.b32  	%r1669, %r278, 48;
-	add.s32 	%r1580, %r1543, %r1670;
-	and.b32  	%r1581, %r1580, 31;
-	sub.s32 	%r1585, %r1548, %r1581;
-	cvt.s64.s32 	%rd126, %r1585;
-	sub.s32 	%r1586, %r1581, %r1669;
-	add.s32 	%r53, %r1586, %r1542;
-	mad.lo.s32 	%r1591, %r8, 176, %r1669;
-	add.s32 	%r1593, %r1591, %r281;
-	add.s32 	%r1594, %r1593, %r1680;
-	add.s32 	%r1572, %r1594, 1408;
-	min.s32 	%r1595, %r53, 16;
-	max.s32 	%r1573, %r1595, 0;
-	cvta.to.global.u64 	%rd128, %rd163;
-	add.s64 	%rd124, %rd128, %rd126;
+	add.s32 	%r1525, %r1485, %r58;
+	and.b32  	%r1526, %r1525, 31;
+	sub.s32 	%r1530, %r1493, %r1526;
+	cvt.s64.s32 	%rd124, %r1530;
+	add.s32 	%r63, %r1495, %r1526;
+	add.s32 	%r1514, %r1476, 1408;
+	min.s32 	%r1540, %r63, 16;
+	max.s32 	%r1515, %r1540, 0;
+	add.s64 	%rd122, %rd20, %rd124;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1572], [%rd124], 16, %r1573;
+	cp.async.cg.shared.global [%r1514], [%rd122], 16, %r1515;
 	// end inline asm
-	add.s32 	%r1596, %r53, -64;
-	min.s32 	%r1597, %r1596, 16;
-	max.s32 	%r1575, %r1597, 0;
-	add.s32 	%r1574, %r1594, 1472;
-	add.s64 	%rd125, %rd124, 64;
+	add.s32 	%r1541, %r63, -64;
+	min.s32 	%r1542, %r1541, 16;
+	max.s32 	%r1517, %r1542, 0;
+	add.s32 	%r1516, %r1476, 1472;
+	add.s64 	%rd123, %rd122, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1574], [%rd125], 16, %r1575;
+	cp.async.cg.shared.global [%r1516], [%rd123], 16, %r1517;
 	// end inline asm
 	@%p27 bra 	$L__BB0_32;
 
-	add.s32 	%r1600, %r53, -128;
-	min.s32 	%r1601, %r1600, 16;
-	max.s32 	%r1599, %r1601, 0;
-	add.s32 	%r1598, %r1594, 1536;
-	add.s64 	%rd129, %rd124, 128;
+	add.s32 	%r1545, %r63, -128;
+	min.s32 	%r1546, %r1545, 16;
+	max.s32 	%r1544, %r1546, 0;
+	add.s32 	%r1543, %r1476, 1536;
+	add.s64 	%rd126, %rd122, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1598], [%rd129], 16, %r1599;
+	cp.async.cg.shared.global [%r1543], [%rd126], 16, %r1544;
 	// end inline asm
 
 $L__BB0_32:
-	or.pred  	%p31, %p18, %p26;
-	@%p31 bra 	$L__BB0_35;
+	@%p18 bra 	$L__BB0_35;
 
-	add.s32 	%r1617, %r282, %r1680;
-	add.s32 	%r1682, %r1617, 2816;
-	shl.b32 	%r1621, %r199, 4;
-	and.b32  	%r1622, %r1621, -512;
-	or.b32  	%r1623, %r39, %r1622;
-	shl.b32 	%r1624, %r1679, 8;
-	add.s32 	%r1681, %r1623, %r1624;
-	mov.u32 	%r1683, 0;
+	add.s32 	%r1562, %r227, %r1622;
+	add.s32 	%r1624, %r1562, 2816;
+	shl.b32 	%r1566, %r178, 4;
+	and.b32  	%r1567, %r1566, -512;
+	or.b32  	%r1568, %r47, %r1567;
+	shl.b32 	%r1569, %r1621, 8;
+	add.s32 	%r1623, %r1568, %r1569;
+	mov.u32 	%r1625, 0;
 
 $L__BB0_34:
 	.pragma "nounroll";
-	mul.wide.u32 	%rd133, %r1681, 2;
-	add.s64 	%rd132, %rd18, %rd133;
+	mul.wide.u32 	%rd130, %r1623, 2;
+	add.s64 	%rd129, %rd18, %rd130;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1682], [%rd132], 16;
+	cp.async.ca.shared.global [%r1624], [%rd129], 16;
 	// end inline asm
-	add.s32 	%r1682, %r1682, 576;
-	add.s32 	%r1681, %r1681, %r96;
-	add.s32 	%r1683, %r1683, 1;
-	setp.lt.s32 	%p32, %r1683, %r97;
-	@%p32 bra 	$L__BB0_34;
+	add.s32 	%r1624, %r1624, 576;
+	add.s32 	%r1623, %r1623, %r106;
+	add.s32 	%r1625, %r1625, 1;
+	setp.lt.s32 	%p30, %r1625, %r107;
+	@%p30 bra 	$L__BB0_34;
 
 $L__BB0_35:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r1679, %r1679, %r200;
-	shl.b32 	%r1632, %r299, 2;
-	add.s32 	%r1633, %r1632, %r284;
-	sub.s32 	%r1680, %r1633, %r1680;
-	setp.lt.s32 	%p33, %r1679, %r27;
-	@%p33 bra 	$L__BB0_27;
+	add.s32 	%r1621, %r1621, %r179;
+	shl.b32 	%r1577, %r241, 2;
+	add.s32 	%r1578, %r1577, %r133;
+	sub.s32 	%r1622, %r1578, %r1622;
+	setp.lt.s32 	%p31, %r1621, %r27;
+	@%p31 bra 	$L__BB0_27;
 
 $L__BB0_36:
-	mov.u32 	%r1665, %tid.x;
-	shr.u32 	%r1664, %r1665, 5;
-	shl.b32 	%r1637, %r1664, 1;
-	mad.lo.s32 	%r1639, %r284, %r1637, %r279;
-	cvt.u64.u32 	%rd134, %r1639;
-	add.s64 	%rd136, %rd55, %rd134;
+	shr.u32 	%r1610, %r6, 5;
+	shl.b32 	%r1609, %r1610, 1;
+	mad.lo.s32 	%r1584, %r133, %r1609, %r224;
+	cvt.u64.u32 	%rd131, %r1584;
+	add.s64 	%rd133, %rd30, %rd131;
 	add.f32 	%f197, %f288, %f284;
 	add.f32 	%f198, %f289, %f285;
 	add.f32 	%f199, %f290, %f286;
 	add.f32 	%f200, %f291, %f287;
-	st.shared.v4.f32 	[%rd136], {%f200, %f199, %f198, %f197};
+	st.shared.v4.f32 	[%rd133], {%f200, %f199, %f198, %f197};
 	bar.sync 	0;
-	setp.ne.s32 	%p34, %r1664, 0;
-	@%p34 bra 	$L__BB0_54;
+	setp.ne.s32 	%p32, %r1610, 0;
+	@%p32 bra 	$L__BB0_54;
 
-	setp.eq.s32 	%p35, %r200, 0;
+	setp.eq.s32 	%p33, %r179, 0;
 	mov.f32 	%f316, 0f00000000;
 	mov.f32 	%f317, %f316;
 	mov.f32 	%f318, %f316;
 	mov.f32 	%f319, %f316;
-	@%p35 bra 	$L__BB0_44;
+	@%p33 bra 	$L__BB0_44;
 
-	mad.lo.s32 	%r65, %r97, 1152, 5632;
-	add.s32 	%r1645, %r200, -1;
-	and.b32  	%r1688, %r200, 3;
-	setp.lt.u32 	%p36, %r1645, 3;
+	mad.lo.s32 	%r75, %r107, 1152, 5632;
+	add.s32 	%r1590, %r179, -1;
+	and.b32  	%r1630, %r179, 3;
+	setp.lt.u32 	%p34, %r1590, 3;
 	mov.f32 	%f319, 0f00000000;
-	mov.u32 	%r1686, 0;
+	mov.u32 	%r1628, 0;
 	mov.f32 	%f318, %f319;
 	mov.f32 	%f317, %f319;
 	mov.f32 	%f316, %f319;
-	@%p36 bra 	$L__BB0_41;
+	@%p34 bra 	$L__BB0_41;
 
-	sub.s32 	%r1685, %r200, %r1688;
+	sub.s32 	%r1627, %r179, %r1630;
 
 $L__BB0_40:
 	.pragma "nounroll";
-	mad.lo.s32 	%r1649, %r65, %r1686, %r279;
-	cvt.u64.u32 	%rd137, %r1649;
-	add.s64 	%rd139, %rd55, %rd137;
-	ld.shared.v4.f32 	{%f214, %f215, %f216, %f217}, [%rd139];
+	mad.lo.s32 	%r1594, %r75, %r1628, %r224;
+	cvt.u64.u32 	%rd134, %r1594;
+	add.s64 	%rd136, %rd30, %rd134;
+	ld.shared.v4.f32 	{%f214, %f215, %f216, %f217}, [%rd136];
 	add.f32 	%f222, %f316, %f214;
 	add.f32 	%f223, %f317, %f215;
 	add.f32 	%f224, %f318, %f216;
 	add.f32 	%f225, %f319, %f217;
-	add.s32 	%r1650, %r1649, %r65;
-	cvt.u64.u32 	%rd140, %r1650;
-	add.s64 	%rd141, %rd55, %rd140;
-	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd141];
+	add.s32 	%r1595, %r1594, %r75;
+	cvt.u64.u32 	%rd137, %r1595;
+	add.s64 	%rd138, %rd30, %rd137;
+	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd138];
 	add.f32 	%f234, %f222, %f226;
 	add.f32 	%f235, %f223, %f227;
 	add.f32 	%f236, %f224, %f228;
 	add.f32 	%f237, %f225, %f229;
-	add.s32 	%r1651, %r1650, %r65;
-	cvt.u64.u32 	%rd142, %r1651;
-	add.s64 	%rd143, %rd55, %rd142;
-	ld.shared.v4.f32 	{%f238, %f239, %f240, %f241}, [%rd143];
+	add.s32 	%r1596, %r1595, %r75;
+	cvt.u64.u32 	%rd139, %r1596;
+	add.s64 	%rd140, %rd30, %rd139;
+	ld.shared.v4.f32 	{%f238, %f239, %f240, %f241}, [%rd140];
 	add.f32 	%f246, %f234, %f238;
 	add.f32 	%f247, %f235, %f239;
 	add.f32 	%f248, %f236, %f240;
 	add.f32 	%f249, %f237, %f241;
-	add.s32 	%r1652, %r1651, %r65;
-	cvt.u64.u32 	%rd144, %r1652;
-	add.s64 	%rd145, %rd55, %rd144;
-	ld.shared.v4.f32 	{%f250, %f251, %f252, %f253}, [%rd145];
+	add.s32 	%r1597, %r1596, %r75;
+	cvt.u64.u32 	%rd141, %r1597;
+	add.s64 	%rd142, %rd30, %rd141;
+	ld.shared.v4.f32 	{%f250, %f251, %f252, %f253}, [%rd142];
 	add.f32 	%f316, %f246, %f250;
 	add.f32 	%f317, %f247, %f251;
 	add.f32 	%f318, %f248, %f252;
 	add.f32 	%f319, %f249, %f253;
-	add.s32 	%r1686, %r1686, 4;
-	add.s32 	%r1685, %r1685, -4;
-	setp.ne.s32 	%p37, %r1685, 0;
-	@%p37 bra 	$L__BB0_40;
+	add.s32 	%r1628, %r1628, 4;
+	add.s32 	%r1627, %r1627, -4;
+	setp.ne.s32 	%p35, %r1627, 0;
+	@%p35 bra 	$L__BB0_40;
 
 $L__BB0_41:
-	setp.eq.s32 	%p38, %r1688, 0;
-	@%p38 bra 	$L__BB0_44;
+	setp.eq.s32 	%p36, %r1630, 0;
+	@%p36 bra 	$L__BB0_44;
 
-	mad.lo.s32 	%r1687, %r1686, %r65, %r279;
+	mad.lo.s32 	%r1629, %r1628, %r75, %r224;
 
 $L__BB0_43:
 	.pragma "nounroll";
-	cvt.u64.u32 	%rd146, %r1687;
-	add.s64 	%rd148, %rd55, %rd146;
-	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd148];
+	cvt.u64.u32 	%rd143, %r1629;
+	add.s64 	%rd145, %rd30, %rd143;
+	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd145];
 	add.f32 	%f316, %f316, %f258;
 	add.f32 	%f317, %f317, %f259;
 	add.f32 	%f318, %f318, %f260;
 	add.f32 	%f319, %f319, %f261;
-	add.s32 	%r1687, %r1687, %r65;
-	add.s32 	%r1688, %r1688, -1;
-	setp.ne.s32 	%p39, %r1688, 0;
-	@%p39 bra 	$L__BB0_43;
+	add.s32 	%r1629, %r1629, %r75;
+	add.s32 	%r1630, %r1630, -1;
+	setp.ne.s32 	%p37, %r1630, 0;
+	@%p37 bra 	$L__BB0_43;
 
 $L__BB0_44:
-	shl.b32 	%r1657, %r100, 1;
-	and.b32  	%r79, %r1657, 6;
-	setp.le.s32 	%p40, %r97, %r79;
-	setp.lt.s32 	%p41, %r25, 1;
-	or.pred  	%p42, %p40, %p41;
-	@%p42 bra 	$L__BB0_49;
+	shl.b32 	%r1602, %r6, 1;
+	and.b32  	%r89, %r1602, 6;
+	setp.le.s32 	%p38, %r107, %r89;
+	setp.lt.s32 	%p39, %r25, 1;
+	or.pred  	%p40, %p38, %p39;
+	@%p40 bra 	$L__BB0_49;
 
-	setp.eq.s32 	%p52, %r99, 0;
-	mov.u32 	%r1666, %ctaid.z;
-	mad.lo.s32 	%r1659, %r97, %r1666, %r79;
-	mad.lo.s32 	%r80, %r1659, %r98, %r24;
-	@%p52 bra 	$L__BB0_47;
+	setp.eq.s32 	%p50, %r109, 0;
+	mov.u32 	%r1611, %ctaid.z;
+	mad.lo.s32 	%r1604, %r107, %r1611, %r89;
+	mad.lo.s32 	%r90, %r1604, %r108, %r24;
+	@%p50 bra 	$L__BB0_47;
 
-	setp.eq.s32 	%p44, %r99, 1;
+	setp.eq.s32 	%p42, %r109, 1;
 	mul.f32 	%f269, %f316, 0f3D922278;
 	fma.rn.f32 	%f270, %f316, %f269, 0f3FCC422A;
 	mul.f32 	%f271, %f316, %f270;
-	selp.f32 	%f272, %f316, %f271, %p44;
+	selp.f32 	%f272, %f316, %f271, %p42;
 	mul.f32 	%f267, %f272, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f266, %f267;
@@ -2053,40 +2021,40 @@ $L__BB0_44:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs1, %f268;
 	// end inline asm
-	mul.wide.u32 	%rd149, %r80, 2;
-	add.s64 	%rd150, %rd3, %rd149;
-	st.global.u16 	[%rd150], %rs1;
+	mul.wide.u32 	%rd146, %r90, 2;
+	add.s64 	%rd147, %rd3, %rd146;
+	st.global.u16 	[%rd147], %rs1;
 	bra.uni 	$L__BB0_49;
 
 $L__BB0_47:
-	mul.wide.u32 	%rd151, %r80, 4;
-	add.s64 	%rd152, %rd3, %rd151;
-	st.global.f32 	[%rd152], %f316;
-	setp.lt.s32 	%p45, %r25, 9;
-	@%p45 bra 	$L__BB0_49;
+	mul.wide.u32 	%rd148, %r90, 4;
+	add.s64 	%rd149, %rd3, %rd148;
+	st.global.f32 	[%rd149], %f316;
+	setp.lt.s32 	%p43, %r25, 9;
+	@%p43 bra 	$L__BB0_49;
 
-	add.s32 	%r1660, %r80, 8;
-	mul.wide.u32 	%rd153, %r1660, 4;
-	add.s64 	%rd154, %rd3, %rd153;
-	st.global.f32 	[%rd154], %f318;
+	add.s32 	%r1605, %r90, 8;
+	mul.wide.u32 	%rd150, %r1605, 4;
+	add.s64 	%rd151, %rd3, %rd150;
+	st.global.f32 	[%rd151], %f318;
 
 $L__BB0_49:
-	add.s32 	%r81, %r79, 1;
-	setp.le.s32 	%p47, %r97, %r81;
-	or.pred  	%p48, %p47, %p41;
-	@%p48 bra 	$L__BB0_54;
+	add.s32 	%r91, %r89, 1;
+	setp.le.s32 	%p45, %r107, %r91;
+	or.pred  	%p46, %p45, %p39;
+	@%p46 bra 	$L__BB0_54;
 
-	setp.eq.s32 	%p53, %r99, 0;
-	mov.u32 	%r1667, %ctaid.z;
-	mad.lo.s32 	%r1662, %r97, %r1667, %r81;
-	mad.lo.s32 	%r82, %r1662, %r98, %r24;
-	@%p53 bra 	$L__BB0_52;
+	setp.eq.s32 	%p51, %r109, 0;
+	mov.u32 	%r1612, %ctaid.z;
+	mad.lo.s32 	%r1607, %r107, %r1612, %r91;
+	mad.lo.s32 	%r92, %r1607, %r108, %r24;
+	@%p51 bra 	$L__BB0_52;
 
-	setp.eq.s32 	%p50, %r99, 1;
+	setp.eq.s32 	%p48, %r109, 1;
 	mul.f32 	%f278, %f317, 0f3D922278;
 	fma.rn.f32 	%f279, %f317, %f278, 0f3FCC422A;
 	mul.f32 	%f280, %f317, %f279;
-	selp.f32 	%f281, %f317, %f280, %p50;
+	selp.f32 	%f281, %f317, %f280, %p48;
 	mul.f32 	%f276, %f281, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f275, %f276;
@@ -2097,22 +2065,22 @@ $L__BB0_49:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs2, %f277;
 	// end inline asm
-	mul.wide.u32 	%rd155, %r82, 2;
-	add.s64 	%rd156, %rd3, %rd155;
-	st.global.u16 	[%rd156], %rs2;
+	mul.wide.u32 	%rd152, %r92, 2;
+	add.s64 	%rd153, %rd3, %rd152;
+	st.global.u16 	[%rd153], %rs2;
 	bra.uni 	$L__BB0_54;
 
 $L__BB0_52:
-	mul.wide.u32 	%rd157, %r82, 4;
-	add.s64 	%rd158, %rd3, %rd157;
-	st.global.f32 	[%rd158], %f317;
-	setp.lt.s32 	%p51, %r25, 9;
-	@%p51 bra 	$L__BB0_54;
+	mul.wide.u32 	%rd154, %r92, 4;
+	add.s64 	%rd155, %rd3, %rd154;
+	st.global.f32 	[%rd155], %f317;
+	setp.lt.s32 	%p49, %r25, 9;
+	@%p49 bra 	$L__BB0_54;
 
-	add.s32 	%r1663, %r82, 8;
-	mul.wide.u32 	%rd159, %r1663, 4;
-	add.s64 	%rd160, %rd3, %rd159;
-	st.global.f32 	[%rd160], %f319;
+	add.s32 	%r1608, %r92, 8;
+	mul.wide.u32 	%rd156, %r1608, 4;
+	add.s64 	%rd157, %rd3, %rd156;
+	st.global.f32 	[%rd157], %f319;
 
 $L__BB0_54:
 	ret;
@@ -2128,14 +2096,14 @@ $L__BB0_54:
 	.reg .pred 	%p<111>;
 	.reg .b16 	%rs<18>;
 	.reg .f32 	%f<1385>;
-	.reg .b32 	%r<3763>;
-	.reg .b64 	%rd<302>;
+	.reg .b32 	%r<3752>;
+	.reg .b64 	%rd<299>;
 
 
-	ld.param.v2.u32 	{%r176, %r177}, [product32_param_0+24];
-	ld.param.v2.u32 	{%r178, %r179}, [product32_param_0+32];
-	ld.param.v2.u32 	{%r180, %r181}, [product32_param_0+48];
-	ld.param.v2.u32 	{%r182, %r183}, [product32_param_0+64];
+	ld.param.v2.u32 	{%r177, %r178}, [product32_param_0+24];
+	ld.param.v2.u32 	{%r179, %r180}, [product32_param_0+32];
+	ld.param.v2.u32 	{%r181, %r182}, [product32_param_0+48];
+	ld.param.v2.u32 	{%r183, %r184}, [product32_param_0+64];
 	ld.param.u64 	%rd61, [product32_param_0+56];
 	ld.param.u64 	%rd60, [product32_param_0+40];
 	ld.param.u64 	%rd59, [product32_param_0+16];
@@ -2146,319 +2114,321 @@ $L__BB0_54:
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
 	mov.u32 	%r6, %tid.x;
-	shr.u32 	%r3738, %r6, 5;
+	shr.u32 	%r3727, %r6, 5;
 	and.b32  	%r8, %r6, 31;
-	mov.u32 	%r184, %ctaid.x;
-	shl.b32 	%r9, %r184, 5;
-	mov.u32 	%r185, %ntid.x;
-	shr.u32 	%r10, %r185, 5;
-	mov.u32 	%r186, %ctaid.y;
-	mad.lo.s32 	%r187, %r10, %r186, %r3738;
-	shl.b32 	%r11, %r187, 1;
-	and.b32  	%r188, %r6, 28;
-	shr.u32 	%r12, %r188, 2;
-	setp.ne.s32 	%p2, %r183, 0;
-	setp.eq.s32 	%p3, %r177, 0;
+	mov.u32 	%r185, %ctaid.x;
+	shl.b32 	%r9, %r185, 5;
+	mov.u32 	%r186, %ntid.x;
+	shr.u32 	%r10, %r186, 5;
+	mov.u32 	%r187, %ctaid.y;
+	mad.lo.s32 	%r188, %r10, %r187, %r3727;
+	shl.b32 	%r11, %r188, 1;
+	and.b32  	%r189, %r6, 28;
+	shr.u32 	%r12, %r189, 2;
+	setp.ne.s32 	%p2, %r184, 0;
+	setp.eq.s32 	%p3, %r178, 0;
 	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r189, %r176, 15;
-	shr.s32 	%r13, %r189, 4;
-	setp.eq.s32 	%p5, %r183, 0;
+	add.s32 	%r190, %r177, 15;
+	shr.s32 	%r13, %r190, 4;
+	setp.eq.s32 	%p5, %r184, 0;
 	selp.b32 	%r14, 16, 8, %p5;
-	shr.u32 	%r190, %r179, 5;
-	mul.lo.s32 	%r191, %r190, 18;
-	cvt.u64.u32 	%rd4, %r191;
-	setp.eq.s32 	%p6, %r178, 0;
+	shr.u32 	%r191, %r180, 5;
+	mul.lo.s32 	%r192, %r191, 18;
+	cvt.u64.u32 	%rd4, %r192;
+	setp.eq.s32 	%p6, %r179, 0;
 	or.pred  	%p1, %p2, %p6;
 	@%p4 bra 	$L__BB1_10;
 	bra.uni 	$L__BB1_1;
 
 $L__BB1_10:
-	mad.lo.s32 	%r3734, %r11, %r14, %r12;
-	add.s32 	%r38, %r176, -1;
-	min.s32 	%r209, %r3734, %r38;
-	cvt.u64.u32 	%rd70, %r209;
+	mad.lo.s32 	%r3723, %r11, %r14, %r12;
+	add.s32 	%r38, %r177, -1;
+	min.s32 	%r210, %r3723, %r38;
+	cvt.u64.u32 	%rd70, %r210;
 	mul.lo.s64 	%rd14, %rd70, %rd4;
 	@%p5 bra 	$L__BB1_12;
 
-	add.s64 	%rd296, %rd58, %rd14;
+	add.s64 	%rd293, %rd58, %rd14;
 	bra.uni 	$L__BB1_13;
 
 $L__BB1_1:
 	setp.lt.s32 	%p7, %r11, %r13;
-	selp.b64 	%rd291, %rd57, %rd58, %p7;
-	selp.b32 	%r15, 0, %r176, %p7;
-	mov.u32 	%r3731, 0;
-	selp.b32 	%r193, 0, %r13, %p7;
-	sub.s32 	%r3729, %r11, %r193;
-	selp.b32 	%r3730, %r176, %r177, %p7;
+	selp.b64 	%rd288, %rd57, %rd58, %p7;
+	selp.b32 	%r15, 0, %r177, %p7;
+	mov.u32 	%r3720, 0;
+	selp.b32 	%r194, 0, %r13, %p7;
+	sub.s32 	%r3718, %r11, %r194;
+	selp.b32 	%r3719, %r177, %r178, %p7;
 	setp.eq.s32 	%p8, %r15, 0;
-	mov.u32 	%r3728, %r3731;
+	mov.u32 	%r3717, %r3720;
 	@%p8 bra 	$L__BB1_5;
 
-	mov.u32 	%r3728, %r15;
+	mov.u32 	%r3717, %r15;
 	@%p1 bra 	$L__BB1_5;
 
-	add.s32 	%r194, %r3730, 15;
-	shr.s32 	%r18, %r194, 4;
-	setp.lt.s32 	%p9, %r3729, %r18;
-	mov.u32 	%r3728, %r15;
+	add.s32 	%r195, %r3719, 15;
+	shr.s32 	%r18, %r195, 4;
+	setp.lt.s32 	%p9, %r3718, %r18;
+	mov.u32 	%r3717, %r15;
 	@%p9 bra 	$L__BB1_5;
 
-	sub.s32 	%r3729, %r3729, %r18;
-	add.s32 	%r3728, %r3730, %r15;
-	mov.u64 	%rd291, %rd59;
-	mov.u32 	%r3730, %r178;
+	sub.s32 	%r3718, %r3718, %r18;
+	add.s32 	%r3717, %r3719, %r15;
+	mov.u64 	%rd288, %rd59;
+	mov.u32 	%r3719, %r179;
 
 $L__BB1_5:
-	add.s32 	%r196, %r11, 1;
-	setp.lt.s32 	%p10, %r196, %r13;
-	selp.b64 	%rd292, %rd57, %rd58, %p10;
-	selp.b32 	%r24, 0, %r176, %p10;
-	selp.b32 	%r197, 0, %r13, %p10;
-	sub.s32 	%r3732, %r196, %r197;
-	selp.b32 	%r3733, %r176, %r177, %p10;
+	add.s32 	%r197, %r11, 1;
+	setp.lt.s32 	%p10, %r197, %r13;
+	selp.b64 	%rd289, %rd57, %rd58, %p10;
+	selp.b32 	%r24, 0, %r177, %p10;
+	selp.b32 	%r198, 0, %r13, %p10;
+	sub.s32 	%r3721, %r197, %r198;
+	selp.b32 	%r3722, %r177, %r178, %p10;
 	setp.eq.s32 	%p11, %r24, 0;
 	@%p11 bra 	$L__BB1_9;
 
-	mov.u32 	%r3731, %r24;
+	mov.u32 	%r3720, %r24;
 	@%p1 bra 	$L__BB1_9;
 
-	add.s32 	%r198, %r3733, 15;
-	shr.s32 	%r27, %r198, 4;
-	setp.lt.s32 	%p12, %r3732, %r27;
-	mov.u32 	%r3731, %r24;
+	add.s32 	%r199, %r3722, 15;
+	shr.s32 	%r27, %r199, 4;
+	setp.lt.s32 	%p12, %r3721, %r27;
+	mov.u32 	%r3720, %r24;
 	@%p12 bra 	$L__BB1_9;
 
-	sub.s32 	%r3732, %r3732, %r27;
-	add.s32 	%r3731, %r3733, %r24;
-	mov.u64 	%rd292, %rd59;
-	mov.u32 	%r3733, %r178;
+	sub.s32 	%r3721, %r3721, %r27;
+	add.s32 	%r3720, %r3722, %r24;
+	mov.u64 	%rd289, %rd59;
+	mov.u32 	%r3722, %r179;
 
 $L__BB1_9:
-	mad.lo.s32 	%r199, %r3729, %r14, %r12;
-	add.s32 	%r200, %r3730, -1;
-	add.s32 	%r201, %r199, 8;
-	mad.lo.s32 	%r202, %r3732, %r14, %r12;
-	add.s32 	%r203, %r3733, -1;
-	min.s32 	%r204, %r202, %r203;
-	cvt.u64.u32 	%rd62, %r204;
+	mad.lo.s32 	%r200, %r3718, %r14, %r12;
+	add.s32 	%r201, %r3719, -1;
+	add.s32 	%r202, %r200, 8;
+	mad.lo.s32 	%r203, %r3721, %r14, %r12;
+	add.s32 	%r204, %r3722, -1;
+	min.s32 	%r205, %r203, %r204;
+	cvt.u64.u32 	%rd62, %r205;
 	mul.lo.s64 	%rd63, %rd62, %rd4;
-	add.s64 	%rd297, %rd292, %rd63;
-	add.s32 	%r205, %r202, 8;
-	min.s32 	%r206, %r205, %r203;
-	cvt.u64.u32 	%rd64, %r206;
+	add.s64 	%rd294, %rd289, %rd63;
+	add.s32 	%r206, %r203, 8;
+	min.s32 	%r207, %r206, %r204;
+	cvt.u64.u32 	%rd64, %r207;
 	mul.lo.s64 	%rd65, %rd64, %rd4;
-	add.s64 	%rd298, %rd292, %rd65;
-	add.s32 	%r3736, %r202, %r3731;
-	sub.s32 	%r3737, %r3733, %r202;
-	sub.s32 	%r3735, %r3730, %r199;
-	add.s32 	%r3734, %r199, %r3728;
-	min.s32 	%r207, %r201, %r200;
-	cvt.u64.u32 	%rd66, %r207;
+	add.s64 	%rd295, %rd289, %rd65;
+	add.s32 	%r3725, %r203, %r3720;
+	sub.s32 	%r3726, %r3722, %r203;
+	sub.s32 	%r3724, %r3719, %r200;
+	add.s32 	%r3723, %r200, %r3717;
+	min.s32 	%r208, %r202, %r201;
+	cvt.u64.u32 	%rd66, %r208;
 	mul.lo.s64 	%rd67, %rd66, %rd4;
-	add.s64 	%rd296, %rd291, %rd67;
-	min.s32 	%r208, %r199, %r200;
-	cvt.u64.u32 	%rd68, %r208;
+	add.s64 	%rd293, %rd288, %rd67;
+	min.s32 	%r209, %r200, %r201;
+	cvt.u64.u32 	%rd68, %r209;
 	mul.lo.s64 	%rd69, %rd68, %rd4;
-	add.s64 	%rd295, %rd291, %rd69;
+	add.s64 	%rd292, %rd288, %rd69;
 	bra.uni 	$L__BB1_17;
 
 $L__BB1_12:
-	add.s32 	%r210, %r3734, 8;
-	min.s32 	%r211, %r210, %r38;
-	cvt.u64.u32 	%rd71, %r211;
+	add.s32 	%r211, %r3723, 8;
+	min.s32 	%r212, %r211, %r38;
+	cvt.u64.u32 	%rd71, %r212;
 	mul.lo.s64 	%rd72, %rd71, %rd4;
-	add.s64 	%rd296, %rd57, %rd72;
+	add.s64 	%rd293, %rd57, %rd72;
 
 $L__BB1_13:
-	add.s32 	%r3736, %r3734, %r14;
-	min.s32 	%r212, %r3736, %r38;
-	cvt.u64.u32 	%rd73, %r212;
+	add.s32 	%r3725, %r3723, %r14;
+	min.s32 	%r213, %r3725, %r38;
+	cvt.u64.u32 	%rd73, %r213;
 	mul.lo.s64 	%rd18, %rd73, %rd4;
 	@%p5 bra 	$L__BB1_15;
 
-	add.s64 	%rd298, %rd58, %rd18;
+	add.s64 	%rd295, %rd58, %rd18;
 	bra.uni 	$L__BB1_16;
 
 $L__BB1_15:
-	add.s32 	%r213, %r3736, 8;
-	min.s32 	%r214, %r213, %r38;
-	cvt.u64.u32 	%rd74, %r214;
+	add.s32 	%r214, %r3725, 8;
+	min.s32 	%r215, %r214, %r38;
+	cvt.u64.u32 	%rd74, %r215;
 	mul.lo.s64 	%rd75, %rd74, %rd4;
-	add.s64 	%rd298, %rd57, %rd75;
+	add.s64 	%rd295, %rd57, %rd75;
 
 $L__BB1_16:
-	sub.s32 	%r3737, %r176, %r3736;
-	add.s64 	%rd295, %rd57, %rd14;
-	add.s64 	%rd297, %rd57, %rd18;
-	sub.s32 	%r3735, %r176, %r3734;
+	sub.s32 	%r3726, %r177, %r3725;
+	add.s64 	%rd292, %rd57, %rd14;
+	add.s64 	%rd294, %rd57, %rd18;
+	sub.s32 	%r3724, %r177, %r3723;
 
 $L__BB1_17:
-	add.s32 	%r215, %r179, 255;
-	shr.u32 	%r216, %r215, 8;
-	mov.u32 	%r217, %ctaid.z;
-	mul.lo.s32 	%r218, %r216, %r217;
-	mov.u32 	%r219, %nctaid.z;
-	div.u32 	%r3739, %r218, %r219;
-	add.s32 	%r220, %r218, %r216;
-	div.u32 	%r47, %r220, %r219;
-	setp.le.u32 	%p15, %r47, %r3739;
+	add.s32 	%r216, %r180, 255;
+	shr.u32 	%r217, %r216, 8;
+	mov.u32 	%r218, %ctaid.z;
+	mul.lo.s32 	%r219, %r217, %r218;
+	mov.u32 	%r220, %nctaid.z;
+	div.u32 	%r3728, %r219, %r220;
+	add.s32 	%r221, %r219, %r217;
+	div.u32 	%r47, %r221, %r220;
+	setp.le.u32 	%p15, %r47, %r3728;
 	@%p15 bra 	$L__BB1_26;
 
-	and.b32  	%r225, %r3739, 1;
-	bfi.b32 	%r226, %r3738, %r225, 1, 31;
-	shr.s32 	%r227, %r179, 31;
-	shr.u32 	%r228, %r227, 27;
-	add.s32 	%r229, %r179, %r228;
-	shr.s32 	%r230, %r229, 5;
-	mul.lo.s32 	%r231, %r230, 18;
-	mad.lo.s32 	%r232, %r3739, -144, %r231;
-	min.s32 	%r233, %r232, 144;
+	and.b32  	%r226, %r3728, 1;
+	bfi.b32 	%r227, %r3727, %r226, 1, 31;
+	shr.s32 	%r228, %r180, 31;
+	shr.u32 	%r229, %r228, 27;
+	add.s32 	%r230, %r180, %r229;
+	shr.s32 	%r231, %r230, 5;
+	mul.lo.s32 	%r232, %r231, 18;
+	mad.lo.s32 	%r233, %r3728, -144, %r232;
+	min.s32 	%r234, %r233, 144;
 	and.b32  	%r48, %r6, 3;
-	shl.b32 	%r234, %r6, 4;
-	and.b32  	%r235, %r234, 48;
-	mul.lo.s32 	%r49, %r3739, 144;
-	add.s32 	%r50, %r49, %r235;
-	sub.s32 	%r51, %r233, %r235;
+	shl.b32 	%r235, %r6, 4;
+	and.b32  	%r236, %r235, 48;
+	mul.lo.s32 	%r49, %r3728, 144;
+	add.s32 	%r50, %r49, %r236;
+	sub.s32 	%r51, %r234, %r236;
 	mov.u64 	%rd78, shared;
-	cvt.u32.u64 	%r236, %rd78;
-	add.s32 	%r237, %r235, %r236;
-	mad.lo.s32 	%r52, %r12, 176, %r237;
-	mul.lo.s32 	%r53, %r226, 5632;
-	cvt.u32.u64 	%r238, %rd295;
-	add.s32 	%r239, %r49, %r238;
-	and.b32  	%r240, %r239, 31;
-	sub.s32 	%r241, %r50, %r240;
-	cvt.s64.s32 	%rd79, %r241;
-	add.s32 	%r54, %r51, %r240;
-	add.s32 	%r242, %r52, %r53;
-	add.s32 	%r55, %r242, 32768;
-	min.s32 	%r243, %r54, 16;
-	max.s32 	%r222, %r243, 0;
-	cvta.to.global.u64 	%rd80, %rd295;
+	cvt.u32.u64 	%r237, %rd78;
+	add.s32 	%r238, %r236, %r237;
+	add.s32 	%r239, %r238, 32768;
+	mad.lo.s32 	%r52, %r227, 5632, %r239;
+	shr.u32 	%r240, %r8, 2;
+	mul.lo.s32 	%r53, %r240, 176;
+	cvt.u32.u64 	%r241, %rd292;
+	add.s32 	%r242, %r49, %r241;
+	and.b32  	%r243, %r242, 31;
+	sub.s32 	%r244, %r50, %r243;
+	cvt.s64.s32 	%rd79, %r244;
+	add.s32 	%r54, %r51, %r243;
+	add.s32 	%r222, %r52, %r53;
+	min.s32 	%r245, %r54, 16;
+	max.s32 	%r223, %r245, 0;
+	cvta.to.global.u64 	%rd80, %rd292;
 	add.s64 	%rd76, %rd80, %rd79;
 	// begin inline asm
-	cp.async.cg.shared.global [%r55], [%rd76], 16, %r222;
+	cp.async.cg.shared.global [%r222], [%rd76], 16, %r223;
 	// end inline asm
-	add.s32 	%r244, %r54, -64;
-	min.s32 	%r245, %r244, 16;
-	max.s32 	%r224, %r245, 0;
-	add.s32 	%r223, %r242, 32832;
+	add.s32 	%r246, %r54, -64;
+	min.s32 	%r247, %r246, 16;
+	max.s32 	%r225, %r247, 0;
+	add.s32 	%r224, %r222, 64;
 	add.s64 	%rd77, %rd76, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r223], [%rd77], 16, %r224;
+	cp.async.cg.shared.global [%r224], [%rd77], 16, %r225;
 	// end inline asm
 	setp.eq.s32 	%p16, %r48, 3;
 	@%p16 bra 	$L__BB1_20;
 
-	add.s32 	%r248, %r54, -128;
-	min.s32 	%r249, %r248, 16;
-	max.s32 	%r247, %r249, 0;
+	add.s32 	%r250, %r54, -128;
+	min.s32 	%r251, %r250, 16;
+	max.s32 	%r249, %r251, 0;
 	add.s64 	%rd81, %rd76, 128;
-	add.s32 	%r246, %r55, 128;
+	add.s32 	%r248, %r222, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r246], [%rd81], 16, %r247;
+	cp.async.cg.shared.global [%r248], [%rd81], 16, %r249;
 	// end inline asm
 
 $L__BB1_20:
-	cvt.u32.u64 	%r254, %rd296;
-	add.s32 	%r255, %r49, %r254;
-	and.b32  	%r256, %r255, 31;
-	sub.s32 	%r257, %r50, %r256;
-	cvt.s64.s32 	%rd84, %r257;
-	add.s32 	%r56, %r51, %r256;
-	add.s32 	%r250, %r242, 34176;
-	min.s32 	%r259, %r56, 16;
-	max.s32 	%r251, %r259, 0;
-	cvta.to.global.u64 	%rd85, %rd296;
+	cvt.u32.u64 	%r256, %rd293;
+	add.s32 	%r257, %r49, %r256;
+	and.b32  	%r258, %r257, 31;
+	sub.s32 	%r259, %r50, %r258;
+	cvt.s64.s32 	%rd84, %r259;
+	add.s32 	%r56, %r51, %r258;
+	add.s32 	%r57, %r53, 1408;
+	add.s32 	%r252, %r52, %r57;
+	min.s32 	%r260, %r56, 16;
+	max.s32 	%r253, %r260, 0;
+	cvta.to.global.u64 	%rd85, %rd293;
 	add.s64 	%rd82, %rd85, %rd84;
 	// begin inline asm
-	cp.async.cg.shared.global [%r250], [%rd82], 16, %r251;
+	cp.async.cg.shared.global [%r252], [%rd82], 16, %r253;
 	// end inline asm
-	add.s32 	%r260, %r56, -64;
-	min.s32 	%r261, %r260, 16;
-	max.s32 	%r253, %r261, 0;
-	add.s32 	%r252, %r242, 34240;
+	add.s32 	%r261, %r56, -64;
+	min.s32 	%r262, %r261, 16;
+	max.s32 	%r255, %r262, 0;
+	add.s32 	%r254, %r252, 64;
 	add.s64 	%rd83, %rd82, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r252], [%rd83], 16, %r253;
+	cp.async.cg.shared.global [%r254], [%rd83], 16, %r255;
 	// end inline asm
 	@%p16 bra 	$L__BB1_22;
 
-	add.s32 	%r264, %r56, -128;
-	min.s32 	%r265, %r264, 16;
-	max.s32 	%r263, %r265, 0;
+	add.s32 	%r265, %r56, -128;
+	min.s32 	%r266, %r265, 16;
+	max.s32 	%r264, %r266, 0;
 	add.s64 	%rd86, %rd82, 128;
-	add.s32 	%r262, %r250, 128;
+	add.s32 	%r263, %r252, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r262], [%rd86], 16, %r263;
+	cp.async.cg.shared.global [%r263], [%rd86], 16, %r264;
 	// end inline asm
 
 $L__BB1_22:
-	cvt.u32.u64 	%r270, %rd297;
-	add.s32 	%r271, %r49, %r270;
-	and.b32  	%r272, %r271, 31;
-	sub.s32 	%r273, %r50, %r272;
-	cvt.s64.s32 	%rd89, %r273;
-	add.s32 	%r58, %r51, %r272;
-	add.s32 	%r59, %r53, 35584;
-	add.s32 	%r266, %r52, %r59;
-	min.s32 	%r274, %r58, 16;
-	max.s32 	%r267, %r274, 0;
-	cvta.to.global.u64 	%rd90, %rd297;
+	cvt.u32.u64 	%r271, %rd294;
+	add.s32 	%r272, %r49, %r271;
+	and.b32  	%r273, %r272, 31;
+	sub.s32 	%r274, %r50, %r273;
+	cvt.s64.s32 	%rd89, %r274;
+	add.s32 	%r59, %r51, %r273;
+	add.s32 	%r60, %r52, 2816;
+	add.s32 	%r267, %r60, %r53;
+	min.s32 	%r275, %r59, 16;
+	max.s32 	%r268, %r275, 0;
+	cvta.to.global.u64 	%rd90, %rd294;
 	add.s64 	%rd87, %rd90, %rd89;
 	// begin inline asm
-	cp.async.cg.shared.global [%r266], [%rd87], 16, %r267;
+	cp.async.cg.shared.global [%r267], [%rd87], 16, %r268;
 	// end inline asm
-	add.s32 	%r275, %r58, -64;
-	min.s32 	%r276, %r275, 16;
-	max.s32 	%r269, %r276, 0;
-	add.s32 	%r268, %r266, 64;
+	add.s32 	%r276, %r59, -64;
+	min.s32 	%r277, %r276, 16;
+	max.s32 	%r270, %r277, 0;
+	add.s32 	%r269, %r267, 64;
 	add.s64 	%rd88, %rd87, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r268], [%rd88], 16, %r269;
+	cp.async.cg.shared.global [%r269], [%rd88], 16, %r270;
 	// end inline asm
 	@%p16 bra 	$L__BB1_24;
 
-	add.s32 	%r279, %r58, -128;
-	min.s32 	%r280, %r279, 16;
-	max.s32 	%r278, %r280, 0;
+	add.s32 	%r280, %r59, -128;
+	min.s32 	%r281, %r280, 16;
+	max.s32 	%r279, %r281, 0;
 	add.s64 	%rd91, %rd87, 128;
-	add.s32 	%r277, %r266, 128;
+	add.s32 	%r278, %r267, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r277], [%rd91], 16, %r278;
+	cp.async.cg.shared.global [%r278], [%rd91], 16, %r279;
 	// end inline asm
 
 $L__BB1_24:
-	cvt.u32.u64 	%r285, %rd298;
-	add.s32 	%r286, %r49, %r285;
-	and.b32  	%r287, %r286, 31;
-	sub.s32 	%r288, %r50, %r287;
-	cvt.s64.s32 	%rd94, %r288;
-	add.s32 	%r61, %r51, %r287;
-	add.s32 	%r62, %r266, 1408;
-	min.s32 	%r290, %r61, 16;
-	max.s32 	%r282, %r290, 0;
-	cvta.to.global.u64 	%rd95, %rd298;
+	cvt.u32.u64 	%r286, %rd295;
+	add.s32 	%r287, %r49, %r286;
+	and.b32  	%r288, %r287, 31;
+	sub.s32 	%r289, %r50, %r288;
+	cvt.s64.s32 	%rd94, %r289;
+	add.s32 	%r62, %r51, %r288;
+	min.s32 	%r290, %r62, 16;
+	max.s32 	%r283, %r290, 0;
+	cvta.to.global.u64 	%rd95, %rd295;
 	add.s64 	%rd92, %rd95, %rd94;
+	add.s32 	%r282, %r60, %r57;
 	// begin inline asm
-	cp.async.cg.shared.global [%r62], [%rd92], 16, %r282;
+	cp.async.cg.shared.global [%r282], [%rd92], 16, %r283;
 	// end inline asm
-	add.s32 	%r291, %r61, -64;
+	add.s32 	%r291, %r62, -64;
 	min.s32 	%r292, %r291, 16;
-	max.s32 	%r284, %r292, 0;
-	add.s32 	%r283, %r266, 1472;
+	max.s32 	%r285, %r292, 0;
+	add.s32 	%r284, %r282, 64;
 	add.s64 	%rd93, %rd92, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r283], [%rd93], 16, %r284;
+	cp.async.cg.shared.global [%r284], [%rd93], 16, %r285;
 	// end inline asm
 	@%p16 bra 	$L__BB1_26;
 
-	add.s32 	%r295, %r61, -128;
+	add.s32 	%r295, %r62, -128;
 	min.s32 	%r296, %r295, 16;
 	max.s32 	%r294, %r296, 0;
 	add.s64 	%rd96, %rd92, 128;
-	add.s32 	%r293, %r62, 128;
+	add.s32 	%r293, %r282, 128;
 	// begin inline asm
 	cp.async.cg.shared.global [%r293], [%rd96], 16, %r294;
 	// end inline asm
@@ -2471,93 +2441,93 @@ $L__BB1_26:
 	or.pred  	%p22, %p15, %p21;
 	@%p22 bra 	$L__BB1_32;
 
-	add.s32 	%r65, %r181, -1;
+	add.s32 	%r66, %r182, -1;
 	shl.b32 	%r297, %r8, 3;
-	shl.b32 	%r298, %r3739, 8;
-	or.b32  	%r66, %r298, %r297;
-	shl.b32 	%r299, %r3739, 14;
+	shl.b32 	%r298, %r3728, 8;
+	or.b32  	%r67, %r298, %r297;
+	shl.b32 	%r299, %r3728, 14;
 	and.b32  	%r300, %r299, 16384;
 	mov.u64 	%rd97, shared;
 	cvt.u32.u64 	%r301, %rd97;
-	add.s32 	%r67, %r300, %r301;
+	add.s32 	%r68, %r300, %r301;
 	cvta.to.global.u64 	%rd33, %rd60;
-	add.s32 	%r302, %r3738, %r10;
+	add.s32 	%r302, %r3727, %r10;
 	and.b32  	%r303, %r6, 32;
 	shr.u32 	%r304, %r303, 5;
 	cvt.u16.u32 	%rs1, %r304;
 	mul.wide.u16 	%r305, %rs1, 4;
 	xor.b32  	%r306, %r305, %r8;
-	shl.b32 	%r68, %r306, 4;
+	shl.b32 	%r69, %r306, 4;
 	cvt.u16.u32 	%rs2, %r302;
 	and.b16  	%rs3, %rs2, 1;
 	mul.wide.u16 	%r307, %rs3, 4;
 	xor.b32  	%r308, %r307, %r8;
-	shl.b32 	%r69, %r308, 4;
+	shl.b32 	%r70, %r308, 4;
 
 $L__BB1_28:
 	.pragma "nounroll";
-	add.s32 	%r310, %r3738, %r9;
-	min.u32 	%r311, %r310, %r65;
-	mad.lo.s32 	%r312, %r311, %r180, %r66;
-	shl.b32 	%r313, %r3738, 9;
-	add.s32 	%r314, %r67, %r313;
-	add.s32 	%r309, %r314, %r68;
+	add.s32 	%r310, %r3727, %r9;
+	min.u32 	%r311, %r310, %r66;
+	mad.lo.s32 	%r312, %r311, %r181, %r67;
+	shl.b32 	%r313, %r3727, 9;
+	add.s32 	%r314, %r68, %r313;
+	add.s32 	%r309, %r314, %r69;
 	mul.wide.u32 	%rd99, %r312, 2;
 	add.s64 	%rd98, %rd33, %rd99;
 	// begin inline asm
 	cp.async.cg.shared.global [%r309], [%rd98], 16;
 	// end inline asm
-	add.s32 	%r71, %r3738, %r10;
-	setp.gt.u32 	%p23, %r71, 31;
+	add.s32 	%r72, %r3727, %r10;
+	setp.gt.u32 	%p23, %r72, 31;
 	@%p23 bra 	$L__BB1_32;
 
-	add.s32 	%r316, %r71, %r9;
-	min.u32 	%r317, %r316, %r65;
-	mad.lo.s32 	%r318, %r317, %r180, %r66;
-	shl.b32 	%r319, %r71, 9;
-	add.s32 	%r320, %r67, %r319;
-	add.s32 	%r315, %r320, %r69;
+	add.s32 	%r316, %r72, %r9;
+	min.u32 	%r317, %r316, %r66;
+	mad.lo.s32 	%r318, %r317, %r181, %r67;
+	shl.b32 	%r319, %r72, 9;
+	add.s32 	%r320, %r68, %r319;
+	add.s32 	%r315, %r320, %r70;
 	mul.wide.u32 	%rd101, %r318, 2;
 	add.s64 	%rd100, %rd33, %rd101;
 	// begin inline asm
 	cp.async.cg.shared.global [%r315], [%rd100], 16;
 	// end inline asm
-	add.s32 	%r72, %r71, %r10;
-	setp.gt.u32 	%p24, %r72, 31;
+	add.s32 	%r73, %r72, %r10;
+	setp.gt.u32 	%p24, %r73, 31;
 	@%p24 bra 	$L__BB1_32;
 
-	add.s32 	%r322, %r72, %r9;
-	min.u32 	%r323, %r322, %r65;
-	mad.lo.s32 	%r324, %r323, %r180, %r66;
-	shl.b32 	%r325, %r72, 9;
-	add.s32 	%r326, %r67, %r325;
-	add.s32 	%r321, %r326, %r68;
+	add.s32 	%r322, %r73, %r9;
+	min.u32 	%r323, %r322, %r66;
+	mad.lo.s32 	%r324, %r323, %r181, %r67;
+	shl.b32 	%r325, %r73, 9;
+	add.s32 	%r326, %r68, %r325;
+	add.s32 	%r321, %r326, %r69;
 	mul.wide.u32 	%rd103, %r324, 2;
 	add.s64 	%rd102, %rd33, %rd103;
 	// begin inline asm
 	cp.async.cg.shared.global [%r321], [%rd102], 16;
 	// end inline asm
-	add.s32 	%r73, %r72, %r10;
-	setp.gt.u32 	%p25, %r73, 31;
+	add.s32 	%r74, %r73, %r10;
+	setp.gt.u32 	%p25, %r74, 31;
 	@%p25 bra 	$L__BB1_32;
 
-	add.s32 	%r328, %r73, %r9;
-	min.u32 	%r329, %r328, %r65;
-	mad.lo.s32 	%r330, %r329, %r180, %r66;
-	shl.b32 	%r331, %r73, 9;
-	add.s32 	%r332, %r67, %r331;
-	add.s32 	%r327, %r332, %r69;
+	add.s32 	%r328, %r74, %r9;
+	min.u32 	%r329, %r328, %r66;
+	mad.lo.s32 	%r330, %r329, %r181, %r67;
+	shl.b32 	%r331, %r74, 9;
+	add.s32 	%r332, %r68, %r331;
+	add.s32 	%r327, %r332, %r70;
 	mul.wide.u32 	%rd105, %r330, 2;
 	add.s64 	%rd104, %rd33, %rd105;
 	// begin inline asm
 	cp.async.cg.shared.global [%r327], [%rd104], 16;
 	// end inline asm
-	add.s32 	%r3738, %r73, %r10;
-	setp.lt.u32 	%p26, %r3738, 32;
+	add.s32 	%r3727, %r74, %r10;
+	setp.lt.u32 	%p26, %r3727, 32;
 	@%p26 bra 	$L__BB1_28;
 
 $L__BB1_32:
-	setp.gt.u32 	%p27, %r47, %r3739;
+	setp.gt.u32 	%p27, %r47, %r3728;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
@@ -2565,20 +2535,20 @@ $L__BB1_32:
 	bra.uni 	$L__BB1_33;
 
 $L__BB1_34:
-	shr.s32 	%r333, %r179, 31;
+	shr.s32 	%r333, %r180, 31;
 	shr.u32 	%r334, %r333, 27;
-	add.s32 	%r335, %r179, %r334;
+	add.s32 	%r335, %r180, %r334;
 	shr.s32 	%r336, %r335, 5;
-	mul.lo.s32 	%r75, %r336, 18;
+	mul.lo.s32 	%r76, %r336, 18;
 	cvta.to.global.u64 	%rd34, %rd60;
-	cvt.u32.u64 	%r76, %rd295;
-	cvta.to.global.u64 	%rd35, %rd295;
-	cvt.u32.u64 	%r77, %rd296;
-	cvt.u32.u64 	%r78, %rd297;
-	cvt.u32.u64 	%r79, %rd298;
-	cvta.to.global.u64 	%rd36, %rd296;
-	cvta.to.global.u64 	%rd37, %rd297;
-	cvta.to.global.u64 	%rd38, %rd298;
+	cvt.u32.u64 	%r77, %rd292;
+	cvta.to.global.u64 	%rd35, %rd292;
+	cvt.u32.u64 	%r78, %rd293;
+	cvt.u32.u64 	%r79, %rd294;
+	cvt.u32.u64 	%r80, %rd295;
+	cvta.to.global.u64 	%rd36, %rd293;
+	cvta.to.global.u64 	%rd37, %rd294;
+	cvta.to.global.u64 	%rd38, %rd295;
 	mov.f32 	%f252, 0f00000000;
 	mov.f32 	%f251, %f252;
 	mov.f32 	%f250, %f252;
@@ -2614,163 +2584,160 @@ $L__BB1_34:
 
 $L__BB1_35:
 	.pragma "nounroll";
-	mov.u32 	%r80, %r3739;
+	mov.u32 	%r81, %r3728;
 	// begin inline asm
 	cp.async.wait_group 0;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r3739, %r80, 1;
-	setp.le.u32 	%p28, %r47, %r3739;
+	add.s32 	%r3728, %r81, 1;
+	setp.le.u32 	%p28, %r47, %r3728;
 	@%p28 bra 	$L__BB1_50;
 
 	and.b32  	%r343, %r6, 3;
 	setp.eq.s32 	%p29, %r343, 3;
-	add.s32 	%r344, %r80, 1;
+	add.s32 	%r344, %r81, 1;
 	and.b32  	%r345, %r344, 1;
-	shr.u32 	%r3740, %r6, 5;
-	bfi.b32 	%r347, %r3740, %r345, 1, 31;
-	mad.lo.s32 	%r348, %r344, -144, %r75;
+	shr.u32 	%r3729, %r6, 5;
+	bfi.b32 	%r347, %r3729, %r345, 1, 31;
+	mad.lo.s32 	%r348, %r344, -144, %r76;
 	min.s32 	%r349, %r348, 144;
 	mul.lo.s32 	%r350, %r344, 144;
-	mul.lo.s32 	%r81, %r347, 5632;
-	add.s32 	%r351, %r350, %r76;
-	and.b32  	%r352, %r351, 31;
-	shl.b32 	%r353, %r6, 4;
-	and.b32  	%r354, %r353, 48;
-	add.s32 	%r355, %r350, %r354;
-	sub.s32 	%r356, %r355, %r352;
-	cvt.s64.s32 	%rd108, %r356;
-	sub.s32 	%r357, %r349, %r354;
-	add.s32 	%r82, %r357, %r352;
-	mov.u64 	%rd109, shared;
-	cvt.u32.u64 	%r358, %rd109;
-	add.s32 	%r359, %r354, %r358;
-	mad.lo.s32 	%r362, %r12, 176, %r359;
-	add.s32 	%r363, %r362, %r81;
-	add.s32 	%r83, %r363, 32768;
-	min.s32 	%r364, %r82, 16;
-	max.s32 	%r339, %r364, 0;
-	add.s64 	%rd106, %rd35, %rd108;
+	shl.b32 	%r351, %r6, 4;
+	and.b32  	%r352, %r351, 48;
+	mov.u64 	%rd108, shared;
+	cvt.u32.u64 	%r353, %rd108;
+	add.s32 	%r354, %r352, %r353;
+	add.s32 	%r355, %r354, 32768;
+	mad.lo.s32 	%r82, %r347, 5632, %r355;
+	add.s32 	%r356, %r350, %r77;
+	and.b32  	%r357, %r356, 31;
+	add.s32 	%r358, %r350, %r352;
+	sub.s32 	%r359, %r358, %r357;
+	cvt.s64.s32 	%rd109, %r359;
+	sub.s32 	%r360, %r349, %r352;
+	add.s32 	%r83, %r360, %r357;
+	shr.u32 	%r362, %r8, 2;
+	mad.lo.s32 	%r84, %r362, 176, %r82;
+	min.s32 	%r363, %r83, 16;
+	max.s32 	%r339, %r363, 0;
+	add.s64 	%rd106, %rd35, %rd109;
 	// begin inline asm
-	cp.async.cg.shared.global [%r83], [%rd106], 16, %r339;
+	cp.async.cg.shared.global [%r84], [%rd106], 16, %r339;
 	// end inline asm
-	add.s32 	%r365, %r82, -64;
-	min.s32 	%r366, %r365, 16;
-	max.s32 	%r341, %r366, 0;
-	add.s32 	%r340, %r363, 32832;
+	add.s32 	%r364, %r83, -64;
+	min.s32 	%r365, %r364, 16;
+	max.s32 	%r341, %r365, 0;
+	add.s32 	%r340, %r84, 64;
 	add.s64 	%rd107, %rd106, 64;
 	// begin inline asm
 	cp.async.cg.shared.global [%r340], [%rd107], 16, %r341;
 	// end inline asm
 	@%p29 bra 	$L__BB1_38;
 
-	add.s32 	%r369, %r82, -128;
-	min.s32 	%r370, %r369, 16;
-	max.s32 	%r368, %r370, 0;
+	add.s32 	%r368, %r83, -128;
+	min.s32 	%r369, %r368, 16;
+	max.s32 	%r367, %r369, 0;
 	add.s64 	%rd110, %rd106, 128;
-	add.s32 	%r367, %r83, 128;
+	add.s32 	%r366, %r84, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r367], [%rd110], 16, %r368;
+	cp.async.cg.shared.global [%r366], [%rd110], 16, %r367;
 	// end inline asm
 
 $L__BB1_38:
-	add.s32 	%r379, %r350, %r77;
-	and.b32  	%r380, %r379, 31;
-	sub.s32 	%r384, %r355, %r380;
-	cvt.s64.s32 	%rd113, %r384;
-	add.s32 	%r84, %r357, %r380;
-	add.s32 	%r390, %r359, 1408;
-	mad.lo.s32 	%r393, %r12, 176, %r390;
-	add.s32 	%r394, %r393, %r81;
-	add.s32 	%r85, %r394, 32768;
-	min.s32 	%r395, %r84, 16;
-	max.s32 	%r372, %r395, 0;
+	add.s32 	%r378, %r350, %r78;
+	and.b32  	%r379, %r378, 31;
+	sub.s32 	%r383, %r358, %r379;
+	cvt.s64.s32 	%rd113, %r383;
+	add.s32 	%r85, %r360, %r379;
+	add.s32 	%r86, %r84, 1408;
+	min.s32 	%r390, %r85, 16;
+	max.s32 	%r371, %r390, 0;
 	add.s64 	%rd111, %rd36, %rd113;
 	// begin inline asm
-	cp.async.cg.shared.global [%r85], [%rd111], 16, %r372;
+	cp.async.cg.shared.global [%r86], [%rd111], 16, %r371;
 	// end inline asm
-	add.s32 	%r396, %r84, -64;
-	min.s32 	%r397, %r396, 16;
-	max.s32 	%r374, %r397, 0;
-	add.s32 	%r373, %r394, 32832;
+	add.s32 	%r391, %r85, -64;
+	min.s32 	%r392, %r391, 16;
+	max.s32 	%r373, %r392, 0;
+	add.s32 	%r372, %r84, 1472;
 	add.s64 	%rd112, %rd111, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r373], [%rd112], 16, %r374;
+	cp.async.cg.shared.global [%r372], [%rd112], 16, %r373;
 	// end inline asm
 	@%p29 bra 	$L__BB1_40;
 
-	add.s32 	%r400, %r84, -128;
-	min.s32 	%r401, %r400, 16;
-	max.s32 	%r399, %r401, 0;
-	add.s64 	%rd115, %rd111, 128;
-	add.s32 	%r398, %r85, 128;
+	add.s32 	%r395, %r85, -128;
+	min.s32 	%r396, %r395, 16;
+	max.s32 	%r394, %r396, 0;
+	add.s64 	%rd114, %rd111, 128;
+	add.s32 	%r393, %r86, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r398], [%rd115], 16, %r399;
+	cp.async.cg.shared.global [%r393], [%rd114], 16, %r394;
 	// end inline asm
 
 $L__BB1_40:
-	add.s32 	%r410, %r350, %r78;
-	and.b32  	%r411, %r410, 31;
-	sub.s32 	%r415, %r355, %r411;
-	cvt.s64.s32 	%rd118, %r415;
-	add.s32 	%r86, %r357, %r411;
-	add.s32 	%r87, %r81, 35584;
-	add.s32 	%r402, %r362, %r87;
-	min.s32 	%r424, %r86, 16;
-	max.s32 	%r403, %r424, 0;
-	add.s64 	%rd116, %rd37, %rd118;
+	add.s32 	%r405, %r350, %r79;
+	and.b32  	%r406, %r405, 31;
+	sub.s32 	%r410, %r358, %r406;
+	cvt.s64.s32 	%rd117, %r410;
+	add.s32 	%r87, %r360, %r406;
+	add.s32 	%r88, %r82, 2816;
+	mad.lo.s32 	%r89, %r362, 176, %r88;
+	min.s32 	%r416, %r87, 16;
+	max.s32 	%r398, %r416, 0;
+	add.s64 	%rd115, %rd37, %rd117;
 	// begin inline asm
-	cp.async.cg.shared.global [%r402], [%rd116], 16, %r403;
+	cp.async.cg.shared.global [%r89], [%rd115], 16, %r398;
 	// end inline asm
-	add.s32 	%r425, %r86, -64;
-	min.s32 	%r426, %r425, 16;
-	max.s32 	%r405, %r426, 0;
-	add.s32 	%r404, %r402, 64;
-	add.s64 	%rd117, %rd116, 64;
+	add.s32 	%r417, %r87, -64;
+	min.s32 	%r418, %r417, 16;
+	max.s32 	%r400, %r418, 0;
+	add.s32 	%r399, %r89, 64;
+	add.s64 	%rd116, %rd115, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r404], [%rd117], 16, %r405;
+	cp.async.cg.shared.global [%r399], [%rd116], 16, %r400;
 	// end inline asm
 	@%p29 bra 	$L__BB1_42;
 
-	add.s32 	%r429, %r86, -128;
-	min.s32 	%r430, %r429, 16;
-	max.s32 	%r428, %r430, 0;
-	add.s64 	%rd120, %rd116, 128;
-	add.s32 	%r427, %r402, 128;
+	add.s32 	%r421, %r87, -128;
+	min.s32 	%r422, %r421, 16;
+	max.s32 	%r420, %r422, 0;
+	add.s64 	%rd118, %rd115, 128;
+	add.s32 	%r419, %r89, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r427], [%rd120], 16, %r428;
+	cp.async.cg.shared.global [%r419], [%rd118], 16, %r420;
 	// end inline asm
 
 $L__BB1_42:
-	add.s32 	%r439, %r350, %r79;
-	and.b32  	%r440, %r439, 31;
-	sub.s32 	%r444, %r355, %r440;
-	cvt.s64.s32 	%rd123, %r444;
-	add.s32 	%r89, %r357, %r440;
-	add.s32 	%r431, %r393, %r87;
-	min.s32 	%r454, %r89, 16;
-	max.s32 	%r432, %r454, 0;
-	add.s64 	%rd121, %rd38, %rd123;
+	add.s32 	%r431, %r350, %r80;
+	and.b32  	%r432, %r431, 31;
+	sub.s32 	%r436, %r358, %r432;
+	cvt.s64.s32 	%rd121, %r436;
+	add.s32 	%r90, %r360, %r432;
+	add.s32 	%r91, %r89, 1408;
+	min.s32 	%r443, %r90, 16;
+	max.s32 	%r424, %r443, 0;
+	add.s64 	%rd119, %rd38, %rd121;
 	// begin inline asm
-	cp.async.cg.shared.global [%r431], [%rd121], 16, %r432;
+	cp.async.cg.shared.global [%r91], [%rd119], 16, %r424;
 	// end inline asm
-	add.s32 	%r455, %r89, -64;
-	min.s32 	%r456, %r455, 16;
-	max.s32 	%r434, %r456, 0;
-	add.s32 	%r433, %r431, 64;
-	add.s64 	%rd122, %rd121, 64;
+	add.s32 	%r444, %r90, -64;
+	min.s32 	%r445, %r444, 16;
+	max.s32 	%r426, %r445, 0;
+	add.s32 	%r425, %r89, 1472;
+	add.s64 	%rd120, %rd119, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r433], [%rd122], 16, %r434;
+	cp.async.cg.shared.global [%r425], [%rd120], 16, %r426;
 	// end inline asm
 	@%p29 bra 	$L__BB1_44;
 
-	add.s32 	%r459, %r89, -128;
-	min.s32 	%r460, %r459, 16;
-	max.s32 	%r458, %r460, 0;
-	add.s64 	%rd125, %rd121, 128;
-	add.s32 	%r457, %r431, 128;
+	add.s32 	%r448, %r90, -128;
+	min.s32 	%r449, %r448, 16;
+	max.s32 	%r447, %r449, 0;
+	add.s64 	%rd122, %rd119, 128;
+	add.s32 	%r446, %r91, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r457], [%rd125], 16, %r458;
+	cp.async.cg.shared.global [%r446], [%rd122], 16, %r447;
 	// end inline asm
 
 $L__BB1_44:
@@ -2778,2966 +2745,2966 @@ $L__BB1_44:
 
 $L__BB1_46:
 	.pragma "nounroll";
-	add.s32 	%r466, %r3740, %r9;
-	add.s32 	%r467, %r181, -1;
-	min.u32 	%r468, %r466, %r467;
-	shl.b32 	%r470, %r344, 8;
-	shl.b32 	%r473, %r6, 3;
-	and.b32  	%r474, %r473, 248;
-	or.b32  	%r475, %r470, %r474;
-	mad.lo.s32 	%r476, %r468, %r180, %r475;
-	shl.b32 	%r477, %r344, 14;
-	and.b32  	%r478, %r477, 16384;
-	add.s32 	%r480, %r478, %r358;
-	shl.b32 	%r481, %r3740, 9;
-	add.s32 	%r482, %r480, %r481;
-	and.b32  	%r483, %r6, 32;
-	shr.u32 	%r484, %r483, 5;
-	cvt.u16.u32 	%rs4, %r484;
-	mul.wide.u16 	%r485, %rs4, 4;
-	xor.b32  	%r486, %r485, %r8;
-	shl.b32 	%r487, %r486, 4;
-	add.s32 	%r463, %r482, %r487;
-	mul.wide.u32 	%rd128, %r476, 2;
-	add.s64 	%rd126, %rd34, %rd128;
+	add.s32 	%r455, %r3729, %r9;
+	add.s32 	%r456, %r182, -1;
+	min.u32 	%r457, %r455, %r456;
+	shl.b32 	%r459, %r344, 8;
+	shl.b32 	%r462, %r6, 3;
+	and.b32  	%r463, %r462, 248;
+	or.b32  	%r464, %r459, %r463;
+	mad.lo.s32 	%r465, %r457, %r181, %r464;
+	shl.b32 	%r466, %r344, 14;
+	and.b32  	%r467, %r466, 16384;
+	add.s32 	%r469, %r467, %r353;
+	shl.b32 	%r470, %r3729, 9;
+	add.s32 	%r471, %r469, %r470;
+	and.b32  	%r472, %r6, 32;
+	shr.u32 	%r473, %r472, 5;
+	cvt.u16.u32 	%rs4, %r473;
+	mul.wide.u16 	%r474, %rs4, 4;
+	xor.b32  	%r475, %r474, %r8;
+	shl.b32 	%r476, %r475, 4;
+	add.s32 	%r452, %r471, %r476;
+	mul.wide.u32 	%rd125, %r465, 2;
+	add.s64 	%rd123, %rd34, %rd125;
 	// begin inline asm
-	cp.async.cg.shared.global [%r463], [%rd126], 16;
+	cp.async.cg.shared.global [%r452], [%rd123], 16;
 	// end inline asm
-	add.s32 	%r93, %r3740, %r10;
-	setp.gt.u32 	%p34, %r93, 31;
+	add.s32 	%r94, %r3729, %r10;
+	setp.gt.u32 	%p34, %r94, 31;
 	@%p34 bra 	$L__BB1_50;
 
-	add.s32 	%r493, %r93, %r9;
-	min.u32 	%r495, %r493, %r467;
-	mad.lo.s32 	%r503, %r495, %r180, %r475;
-	shl.b32 	%r508, %r93, 9;
-	add.s32 	%r509, %r480, %r508;
-	shr.u32 	%r510, %r6, 5;
-	add.s32 	%r513, %r510, %r10;
-	cvt.u16.u32 	%rs5, %r513;
+	add.s32 	%r482, %r94, %r9;
+	min.u32 	%r484, %r482, %r456;
+	mad.lo.s32 	%r492, %r484, %r181, %r464;
+	shl.b32 	%r497, %r94, 9;
+	add.s32 	%r498, %r469, %r497;
+	shr.u32 	%r499, %r6, 5;
+	add.s32 	%r502, %r499, %r10;
+	cvt.u16.u32 	%rs5, %r502;
 	and.b16  	%rs6, %rs5, 1;
-	mul.wide.u16 	%r514, %rs6, 4;
-	xor.b32  	%r515, %r514, %r8;
-	shl.b32 	%r516, %r515, 4;
-	add.s32 	%r490, %r509, %r516;
-	mul.wide.u32 	%rd131, %r503, 2;
-	add.s64 	%rd129, %rd34, %rd131;
+	mul.wide.u16 	%r503, %rs6, 4;
+	xor.b32  	%r504, %r503, %r8;
+	shl.b32 	%r505, %r504, 4;
+	add.s32 	%r479, %r498, %r505;
+	mul.wide.u32 	%rd128, %r492, 2;
+	add.s64 	%rd126, %rd34, %rd128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r490], [%rd129], 16;
-	// end inline asm
-	add.s32 	%r94, %r93, %r10;
-	setp.gt.u32 	%p35, %r94, 31;
-	@%p35 bra 	$L__BB1_50;
-
-	add.s32 	%r520, %r94, %r9;
-	min.u32 	%r522, %r520, %r467;
-	mad.lo.s32 	%r530, %r522, %r180, %r475;
-	shl.b32 	%r535, %r94, 9;
-	add.s32 	%r536, %r480, %r535;
-	add.s32 	%r517, %r536, %r487;
-	mul.wide.u32 	%rd134, %r530, 2;
-	add.s64 	%rd132, %rd34, %rd134;
-	// begin inline asm
-	cp.async.cg.shared.global [%r517], [%rd132], 16;
+	cp.async.cg.shared.global [%r479], [%rd126], 16;
 	// end inline asm
 	add.s32 	%r95, %r94, %r10;
-	setp.gt.u32 	%p36, %r95, 31;
+	setp.gt.u32 	%p35, %r95, 31;
+	@%p35 bra 	$L__BB1_50;
+
+	add.s32 	%r509, %r95, %r9;
+	min.u32 	%r511, %r509, %r456;
+	mad.lo.s32 	%r519, %r511, %r181, %r464;
+	shl.b32 	%r524, %r95, 9;
+	add.s32 	%r525, %r469, %r524;
+	add.s32 	%r506, %r525, %r476;
+	mul.wide.u32 	%rd131, %r519, 2;
+	add.s64 	%rd129, %rd34, %rd131;
+	// begin inline asm
+	cp.async.cg.shared.global [%r506], [%rd129], 16;
+	// end inline asm
+	add.s32 	%r96, %r95, %r10;
+	setp.gt.u32 	%p36, %r96, 31;
 	@%p36 bra 	$L__BB1_50;
 
-	add.s32 	%r547, %r95, %r9;
-	min.u32 	%r549, %r547, %r467;
-	mad.lo.s32 	%r557, %r549, %r180, %r475;
-	shl.b32 	%r562, %r95, 9;
-	add.s32 	%r563, %r480, %r562;
-	add.s32 	%r544, %r563, %r516;
-	mul.wide.u32 	%rd137, %r557, 2;
-	add.s64 	%rd135, %rd34, %rd137;
+	add.s32 	%r536, %r96, %r9;
+	min.u32 	%r538, %r536, %r456;
+	mad.lo.s32 	%r546, %r538, %r181, %r464;
+	shl.b32 	%r551, %r96, 9;
+	add.s32 	%r552, %r469, %r551;
+	add.s32 	%r533, %r552, %r505;
+	mul.wide.u32 	%rd134, %r546, 2;
+	add.s64 	%rd132, %rd34, %rd134;
 	// begin inline asm
-	cp.async.cg.shared.global [%r544], [%rd135], 16;
+	cp.async.cg.shared.global [%r533], [%rd132], 16;
 	// end inline asm
-	add.s32 	%r3740, %r95, %r10;
-	setp.lt.u32 	%p37, %r3740, 32;
+	add.s32 	%r3729, %r96, %r10;
+	setp.lt.u32 	%p37, %r3729, 32;
 	@%p37 bra 	$L__BB1_46;
 
 $L__BB1_50:
-	setp.gt.u32 	%p38, %r47, %r3739;
+	setp.gt.u32 	%p38, %r47, %r3728;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	shr.u32 	%r2716, %r6, 5;
-	and.b32  	%r2717, %r80, 1;
-	bfi.b32 	%r2718, %r2716, %r2717, 1, 31;
-	mul.lo.s32 	%r2719, %r2718, 5632;
-	add.s32 	%r2720, %r2719, 32768;
-	mul.lo.s32 	%r2723, %r12, 176;
-	add.s32 	%r2724, %r2720, %r2723;
-	mul.lo.s32 	%r2725, %r80, 144;
-	add.s32 	%r2726, %r2725, %r76;
-	and.b32  	%r2727, %r2726, 31;
-	add.s32 	%r2728, %r2724, %r2727;
-	shl.b32 	%r2729, %r6, 3;
-	and.b32  	%r2730, %r2729, 8;
-	or.b32  	%r2731, %r2730, 2;
-	add.s32 	%r2732, %r2731, %r2728;
-	and.b32  	%r2733, %r2732, -4;
-	cvt.u64.u32 	%rd138, %r2733;
-	mov.u64 	%rd139, shared;
-	add.s64 	%rd140, %rd139, %rd138;
-	ld.shared.u32 	%r572, [%rd140];
-	ld.shared.u32 	%r573, [%rd140+4];
-	shl.b32 	%r2186, %r2732, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r571, %r572, %r573, %r2186;
-	// end inline asm
-	ld.shared.u32 	%r576, [%rd140+4];
-	ld.shared.u32 	%r577, [%rd140+8];
+	shr.u32 	%r2705, %r6, 5;
+	and.b32  	%r2706, %r81, 1;
+	bfi.b32 	%r2707, %r2705, %r2706, 1, 31;
+	mul.lo.s32 	%r2708, %r2707, 5632;
+	add.s32 	%r2709, %r2708, 32768;
+	mul.lo.s32 	%r2712, %r12, 176;
+	add.s32 	%r2713, %r2709, %r2712;
+	mul.lo.s32 	%r2714, %r81, 144;
+	add.s32 	%r2715, %r2714, %r77;
+	and.b32  	%r2716, %r2715, 31;
+	add.s32 	%r2717, %r2713, %r2716;
+	shl.b32 	%r2718, %r6, 3;
+	and.b32  	%r2719, %r2718, 8;
+	or.b32  	%r2720, %r2719, 2;
+	add.s32 	%r2721, %r2720, %r2717;
+	and.b32  	%r2722, %r2721, -4;
+	cvt.u64.u32 	%rd135, %r2722;
+	mov.u64 	%rd136, shared;
+	add.s64 	%rd137, %rd136, %rd135;
+	ld.shared.u32 	%r561, [%rd137];
+	ld.shared.u32 	%r562, [%rd137+4];
+	shl.b32 	%r2175, %r2721, 3;
+	// begin inline asm
+	shf.r.wrap.b32 %r560, %r561, %r562, %r2175;
+	// end inline asm
+	ld.shared.u32 	%r565, [%rd137+4];
+	ld.shared.u32 	%r566, [%rd137+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r575, %r576, %r577, %r2186;
+	shf.r.wrap.b32 %r564, %r565, %r566, %r2175;
 	// end inline asm
-	shl.b32 	%r2734, %r6, 1;
-	and.b32  	%r582, %r2734, 4;
+	shl.b32 	%r2723, %r6, 1;
+	and.b32  	%r571, %r2723, 4;
 	// begin inline asm
-	shf.r.wrap.b32 %r579, %r571, %r571, %r582;
+	shf.r.wrap.b32 %r568, %r560, %r560, %r571;
 	// end inline asm
-	and.b32  	%r2735, %r579, 252645135;
+	and.b32  	%r2724, %r568, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r583, %r575, %r575, %r582;
-	// end inline asm
-	and.b32  	%r2736, %r583, 252645135;
-	shr.u32 	%r2737, %r2735, 4;
-	or.b32  	%r2738, %r2737, %r2735;
-	mov.u32 	%r2739, 17440;
-	mov.u32 	%r2740, 0;
-	prmt.b32 	%r2741, %r2738, %r2740, %r2739;
-	and.b32  	%r2742, %r2741, 30583;
-	mov.u32 	%r2743, 1986682191;
-	mov.u32 	%r2744, 1059919873;
-	prmt.b32 	%r2745, %r2744, %r2743, %r2742;
-	mov.u32 	%r2746, -237386315;
-	mov.u32 	%r2747, -1499886207;
-	prmt.b32 	%r2748, %r2747, %r2746, %r2742;
-	and.b32  	%r2749, %r2741, 34952;
-	shr.u32 	%r2750, %r2749, 1;
-	or.b32  	%r2751, %r2750, 12816;
-	prmt.b32 	%r2752, %r2745, %r2748, %r2751;
-	shr.u32 	%r2753, %r2736, 4;
-	or.b32  	%r2754, %r2753, %r2736;
-	prmt.b32 	%r2755, %r2754, %r2740, %r2739;
-	and.b32  	%r2756, %r2755, 30583;
-	prmt.b32 	%r2757, %r2744, %r2743, %r2756;
-	prmt.b32 	%r2758, %r2747, %r2746, %r2756;
-	and.b32  	%r2759, %r2755, 34952;
-	shr.u32 	%r2760, %r2759, 1;
-	or.b32  	%r2761, %r2760, 12816;
-	prmt.b32 	%r2762, %r2757, %r2758, %r2761;
-	cvt.u64.u32 	%rd141, %r2728;
-	add.s64 	%rd142, %rd139, %rd141;
-	ld.shared.u16 	%r589, [%rd142];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r589; mov.b32 %r587, {a, a}; mov.b32 %r588, {b, b};}
+	shf.r.wrap.b32 %r572, %r564, %r564, %r571;
+	// end inline asm
+	and.b32  	%r2725, %r572, 252645135;
+	shr.u32 	%r2726, %r2724, 4;
+	or.b32  	%r2727, %r2726, %r2724;
+	mov.u32 	%r2728, 17440;
+	mov.u32 	%r2729, 0;
+	prmt.b32 	%r2730, %r2727, %r2729, %r2728;
+	and.b32  	%r2731, %r2730, 30583;
+	mov.u32 	%r2732, 1986682191;
+	mov.u32 	%r2733, 1059919873;
+	prmt.b32 	%r2734, %r2733, %r2732, %r2731;
+	mov.u32 	%r2735, -237386315;
+	mov.u32 	%r2736, -1499886207;
+	prmt.b32 	%r2737, %r2736, %r2735, %r2731;
+	and.b32  	%r2738, %r2730, 34952;
+	shr.u32 	%r2739, %r2738, 1;
+	or.b32  	%r2740, %r2739, 12816;
+	prmt.b32 	%r2741, %r2734, %r2737, %r2740;
+	shr.u32 	%r2742, %r2725, 4;
+	or.b32  	%r2743, %r2742, %r2725;
+	prmt.b32 	%r2744, %r2743, %r2729, %r2728;
+	and.b32  	%r2745, %r2744, 30583;
+	prmt.b32 	%r2746, %r2733, %r2732, %r2745;
+	prmt.b32 	%r2747, %r2736, %r2735, %r2745;
+	and.b32  	%r2748, %r2744, 34952;
+	shr.u32 	%r2749, %r2748, 1;
+	or.b32  	%r2750, %r2749, 12816;
+	prmt.b32 	%r2751, %r2746, %r2747, %r2750;
+	cvt.u64.u32 	%rd138, %r2717;
+	add.s64 	%rd139, %rd136, %rd138;
+	ld.shared.u16 	%r578, [%rd139];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r578; mov.b32 %r576, {a, a}; mov.b32 %r577, {b, b};}
 	// end inline asm
-	mov.u32 	%r2763, 16704;
-	mov.u32 	%r2764, 1684300900;
-	prmt.b32 	%r591, %r2752, %r2764, %r2763;
-	mov.u32 	%r2615, 1686135936;
+	mov.u32 	%r2752, 16704;
+	mov.u32 	%r2753, 1684300900;
+	prmt.b32 	%r580, %r2741, %r2753, %r2752;
+	mov.u32 	%r2604, 1686135936;
 	// begin inline asm
-	sub.rn.f16x2 %r590, %r591, %r2615;
+	sub.rn.f16x2 %r579, %r580, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r593, %r590, %r587;
+	mul.rn.f16x2 %r582, %r579, %r576;
 	// end inline asm
-	mov.u32 	%r2765, 17218;
-	prmt.b32 	%r597, %r2752, %r2764, %r2765;
+	mov.u32 	%r2754, 17218;
+	prmt.b32 	%r586, %r2741, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r596, %r597, %r2615;
+	sub.rn.f16x2 %r585, %r586, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r599, %r596, %r587;
+	mul.rn.f16x2 %r588, %r585, %r576;
 	// end inline asm
-	prmt.b32 	%r603, %r2762, %r2764, %r2763;
+	prmt.b32 	%r592, %r2751, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r602, %r603, %r2615;
+	sub.rn.f16x2 %r591, %r592, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r605, %r602, %r587;
+	mul.rn.f16x2 %r594, %r591, %r576;
 	// end inline asm
-	prmt.b32 	%r609, %r2762, %r2764, %r2765;
+	prmt.b32 	%r598, %r2751, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r608, %r609, %r2615;
+	sub.rn.f16x2 %r597, %r598, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r611, %r608, %r587;
+	mul.rn.f16x2 %r600, %r597, %r576;
 	// end inline asm
-	add.s32 	%r2766, %r2723, 1408;
-	add.s32 	%r2767, %r2766, %r2720;
-	add.s32 	%r2768, %r2725, %r77;
-	and.b32  	%r2769, %r2768, 31;
-	add.s32 	%r2770, %r2767, %r2769;
-	add.s32 	%r2771, %r2731, %r2770;
-	and.b32  	%r2772, %r2771, -4;
-	cvt.u64.u32 	%rd143, %r2772;
-	add.s64 	%rd144, %rd139, %rd143;
-	ld.shared.u32 	%r615, [%rd144];
-	ld.shared.u32 	%r616, [%rd144+4];
-	shl.b32 	%r2229, %r2771, 3;
+	add.s32 	%r2755, %r2712, 1408;
+	add.s32 	%r2756, %r2755, %r2709;
+	add.s32 	%r2757, %r2714, %r78;
+	and.b32  	%r2758, %r2757, 31;
+	add.s32 	%r2759, %r2756, %r2758;
+	add.s32 	%r2760, %r2720, %r2759;
+	and.b32  	%r2761, %r2760, -4;
+	cvt.u64.u32 	%rd140, %r2761;
+	add.s64 	%rd141, %rd136, %rd140;
+	ld.shared.u32 	%r604, [%rd141];
+	ld.shared.u32 	%r605, [%rd141+4];
+	shl.b32 	%r2218, %r2760, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r614, %r615, %r616, %r2229;
+	shf.r.wrap.b32 %r603, %r604, %r605, %r2218;
 	// end inline asm
-	ld.shared.u32 	%r619, [%rd144+4];
-	ld.shared.u32 	%r620, [%rd144+8];
+	ld.shared.u32 	%r608, [%rd141+4];
+	ld.shared.u32 	%r609, [%rd141+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r618, %r619, %r620, %r2229;
+	shf.r.wrap.b32 %r607, %r608, %r609, %r2218;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r622, %r614, %r614, %r582;
+	shf.r.wrap.b32 %r611, %r603, %r603, %r571;
 	// end inline asm
-	and.b32  	%r2773, %r622, 252645135;
+	and.b32  	%r2762, %r611, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r626, %r618, %r618, %r582;
+	shf.r.wrap.b32 %r615, %r607, %r607, %r571;
 	// end inline asm
-	and.b32  	%r2774, %r626, 252645135;
-	shr.u32 	%r2775, %r2773, 4;
-	or.b32  	%r2776, %r2775, %r2773;
-	prmt.b32 	%r2777, %r2776, %r2740, %r2739;
-	and.b32  	%r2778, %r2777, 30583;
-	prmt.b32 	%r2779, %r2744, %r2743, %r2778;
-	prmt.b32 	%r2780, %r2747, %r2746, %r2778;
-	and.b32  	%r2781, %r2777, 34952;
-	shr.u32 	%r2782, %r2781, 1;
-	or.b32  	%r2783, %r2782, 12816;
-	prmt.b32 	%r2784, %r2779, %r2780, %r2783;
-	shr.u32 	%r2785, %r2774, 4;
-	or.b32  	%r2786, %r2785, %r2774;
-	prmt.b32 	%r2787, %r2786, %r2740, %r2739;
-	and.b32  	%r2788, %r2787, 30583;
-	prmt.b32 	%r2789, %r2744, %r2743, %r2788;
-	prmt.b32 	%r2790, %r2747, %r2746, %r2788;
-	and.b32  	%r2791, %r2787, 34952;
-	shr.u32 	%r2792, %r2791, 1;
-	or.b32  	%r2793, %r2792, 12816;
-	prmt.b32 	%r2794, %r2789, %r2790, %r2793;
-	cvt.u64.u32 	%rd145, %r2770;
-	add.s64 	%rd146, %rd139, %rd145;
-	ld.shared.u16 	%r632, [%rd146];
+	and.b32  	%r2763, %r615, 252645135;
+	shr.u32 	%r2764, %r2762, 4;
+	or.b32  	%r2765, %r2764, %r2762;
+	prmt.b32 	%r2766, %r2765, %r2729, %r2728;
+	and.b32  	%r2767, %r2766, 30583;
+	prmt.b32 	%r2768, %r2733, %r2732, %r2767;
+	prmt.b32 	%r2769, %r2736, %r2735, %r2767;
+	and.b32  	%r2770, %r2766, 34952;
+	shr.u32 	%r2771, %r2770, 1;
+	or.b32  	%r2772, %r2771, 12816;
+	prmt.b32 	%r2773, %r2768, %r2769, %r2772;
+	shr.u32 	%r2774, %r2763, 4;
+	or.b32  	%r2775, %r2774, %r2763;
+	prmt.b32 	%r2776, %r2775, %r2729, %r2728;
+	and.b32  	%r2777, %r2776, 30583;
+	prmt.b32 	%r2778, %r2733, %r2732, %r2777;
+	prmt.b32 	%r2779, %r2736, %r2735, %r2777;
+	and.b32  	%r2780, %r2776, 34952;
+	shr.u32 	%r2781, %r2780, 1;
+	or.b32  	%r2782, %r2781, 12816;
+	prmt.b32 	%r2783, %r2778, %r2779, %r2782;
+	cvt.u64.u32 	%rd142, %r2759;
+	add.s64 	%rd143, %rd136, %rd142;
+	ld.shared.u16 	%r621, [%rd143];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r632; mov.b32 %r630, {a, a}; mov.b32 %r631, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r621; mov.b32 %r619, {a, a}; mov.b32 %r620, {b, b};}
 	// end inline asm
-	prmt.b32 	%r634, %r2784, %r2764, %r2763;
+	prmt.b32 	%r623, %r2773, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r633, %r634, %r2615;
+	sub.rn.f16x2 %r622, %r623, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r636, %r633, %r630;
+	mul.rn.f16x2 %r625, %r622, %r619;
 	// end inline asm
-	prmt.b32 	%r640, %r2784, %r2764, %r2765;
+	prmt.b32 	%r629, %r2773, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r639, %r640, %r2615;
+	sub.rn.f16x2 %r628, %r629, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r642, %r639, %r630;
+	mul.rn.f16x2 %r631, %r628, %r619;
 	// end inline asm
-	prmt.b32 	%r646, %r2794, %r2764, %r2763;
+	prmt.b32 	%r635, %r2783, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r645, %r646, %r2615;
+	sub.rn.f16x2 %r634, %r635, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r648, %r645, %r630;
+	mul.rn.f16x2 %r637, %r634, %r619;
 	// end inline asm
-	prmt.b32 	%r652, %r2794, %r2764, %r2765;
+	prmt.b32 	%r641, %r2783, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r651, %r652, %r2615;
+	sub.rn.f16x2 %r640, %r641, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r654, %r651, %r630;
+	mul.rn.f16x2 %r643, %r640, %r619;
 	// end inline asm
-	add.s32 	%r2795, %r2719, 35584;
-	add.s32 	%r2796, %r2795, %r2723;
-	add.s32 	%r2797, %r2725, %r78;
-	and.b32  	%r2798, %r2797, 31;
-	add.s32 	%r2799, %r2796, %r2798;
-	add.s32 	%r2800, %r2731, %r2799;
-	and.b32  	%r2801, %r2800, -4;
-	cvt.u64.u32 	%rd147, %r2801;
-	add.s64 	%rd148, %rd139, %rd147;
-	ld.shared.u32 	%r658, [%rd148];
-	ld.shared.u32 	%r659, [%rd148+4];
-	shl.b32 	%r2272, %r2800, 3;
+	add.s32 	%r2784, %r2708, 35584;
+	add.s32 	%r2785, %r2784, %r2712;
+	add.s32 	%r2786, %r2714, %r79;
+	and.b32  	%r2787, %r2786, 31;
+	add.s32 	%r2788, %r2785, %r2787;
+	add.s32 	%r2789, %r2720, %r2788;
+	and.b32  	%r2790, %r2789, -4;
+	cvt.u64.u32 	%rd144, %r2790;
+	add.s64 	%rd145, %rd136, %rd144;
+	ld.shared.u32 	%r647, [%rd145];
+	ld.shared.u32 	%r648, [%rd145+4];
+	shl.b32 	%r2261, %r2789, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r657, %r658, %r659, %r2272;
+	shf.r.wrap.b32 %r646, %r647, %r648, %r2261;
 	// end inline asm
-	ld.shared.u32 	%r662, [%rd148+4];
-	ld.shared.u32 	%r663, [%rd148+8];
+	ld.shared.u32 	%r651, [%rd145+4];
+	ld.shared.u32 	%r652, [%rd145+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r661, %r662, %r663, %r2272;
+	shf.r.wrap.b32 %r650, %r651, %r652, %r2261;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r665, %r657, %r657, %r582;
+	shf.r.wrap.b32 %r654, %r646, %r646, %r571;
 	// end inline asm
-	and.b32  	%r2802, %r665, 252645135;
+	and.b32  	%r2791, %r654, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r669, %r661, %r661, %r582;
+	shf.r.wrap.b32 %r658, %r650, %r650, %r571;
 	// end inline asm
-	and.b32  	%r2803, %r669, 252645135;
-	shr.u32 	%r2804, %r2802, 4;
-	or.b32  	%r2805, %r2804, %r2802;
-	prmt.b32 	%r2806, %r2805, %r2740, %r2739;
-	and.b32  	%r2807, %r2806, 30583;
-	prmt.b32 	%r2808, %r2744, %r2743, %r2807;
-	prmt.b32 	%r2809, %r2747, %r2746, %r2807;
-	and.b32  	%r2810, %r2806, 34952;
-	shr.u32 	%r2811, %r2810, 1;
-	or.b32  	%r2812, %r2811, 12816;
-	prmt.b32 	%r2813, %r2808, %r2809, %r2812;
-	shr.u32 	%r2814, %r2803, 4;
-	or.b32  	%r2815, %r2814, %r2803;
-	prmt.b32 	%r2816, %r2815, %r2740, %r2739;
-	and.b32  	%r2817, %r2816, 30583;
-	prmt.b32 	%r2818, %r2744, %r2743, %r2817;
-	prmt.b32 	%r2819, %r2747, %r2746, %r2817;
-	and.b32  	%r2820, %r2816, 34952;
-	shr.u32 	%r2821, %r2820, 1;
-	or.b32  	%r2822, %r2821, 12816;
-	prmt.b32 	%r2823, %r2818, %r2819, %r2822;
-	cvt.u64.u32 	%rd149, %r2799;
-	add.s64 	%rd150, %rd139, %rd149;
-	ld.shared.u16 	%r675, [%rd150];
+	and.b32  	%r2792, %r658, 252645135;
+	shr.u32 	%r2793, %r2791, 4;
+	or.b32  	%r2794, %r2793, %r2791;
+	prmt.b32 	%r2795, %r2794, %r2729, %r2728;
+	and.b32  	%r2796, %r2795, 30583;
+	prmt.b32 	%r2797, %r2733, %r2732, %r2796;
+	prmt.b32 	%r2798, %r2736, %r2735, %r2796;
+	and.b32  	%r2799, %r2795, 34952;
+	shr.u32 	%r2800, %r2799, 1;
+	or.b32  	%r2801, %r2800, 12816;
+	prmt.b32 	%r2802, %r2797, %r2798, %r2801;
+	shr.u32 	%r2803, %r2792, 4;
+	or.b32  	%r2804, %r2803, %r2792;
+	prmt.b32 	%r2805, %r2804, %r2729, %r2728;
+	and.b32  	%r2806, %r2805, 30583;
+	prmt.b32 	%r2807, %r2733, %r2732, %r2806;
+	prmt.b32 	%r2808, %r2736, %r2735, %r2806;
+	and.b32  	%r2809, %r2805, 34952;
+	shr.u32 	%r2810, %r2809, 1;
+	or.b32  	%r2811, %r2810, 12816;
+	prmt.b32 	%r2812, %r2807, %r2808, %r2811;
+	cvt.u64.u32 	%rd146, %r2788;
+	add.s64 	%rd147, %rd136, %rd146;
+	ld.shared.u16 	%r664, [%rd147];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r675; mov.b32 %r673, {a, a}; mov.b32 %r674, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r664; mov.b32 %r662, {a, a}; mov.b32 %r663, {b, b};}
 	// end inline asm
-	prmt.b32 	%r677, %r2813, %r2764, %r2763;
+	prmt.b32 	%r666, %r2802, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r676, %r677, %r2615;
+	sub.rn.f16x2 %r665, %r666, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r679, %r676, %r673;
+	mul.rn.f16x2 %r668, %r665, %r662;
 	// end inline asm
-	prmt.b32 	%r683, %r2813, %r2764, %r2765;
+	prmt.b32 	%r672, %r2802, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r682, %r683, %r2615;
+	sub.rn.f16x2 %r671, %r672, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r685, %r682, %r673;
+	mul.rn.f16x2 %r674, %r671, %r662;
 	// end inline asm
-	prmt.b32 	%r689, %r2823, %r2764, %r2763;
+	prmt.b32 	%r678, %r2812, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r688, %r689, %r2615;
+	sub.rn.f16x2 %r677, %r678, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r691, %r688, %r673;
+	mul.rn.f16x2 %r680, %r677, %r662;
 	// end inline asm
-	prmt.b32 	%r695, %r2823, %r2764, %r2765;
+	prmt.b32 	%r684, %r2812, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r694, %r695, %r2615;
+	sub.rn.f16x2 %r683, %r684, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r697, %r694, %r673;
+	mul.rn.f16x2 %r686, %r683, %r662;
 	// end inline asm
-	add.s32 	%r2824, %r2766, %r2795;
-	add.s32 	%r2825, %r2725, %r79;
-	and.b32  	%r2826, %r2825, 31;
-	add.s32 	%r2827, %r2824, %r2826;
-	add.s32 	%r2828, %r2731, %r2827;
-	and.b32  	%r2829, %r2828, -4;
-	cvt.u64.u32 	%rd151, %r2829;
-	add.s64 	%rd152, %rd139, %rd151;
-	ld.shared.u32 	%r701, [%rd152];
-	ld.shared.u32 	%r702, [%rd152+4];
-	shl.b32 	%r2315, %r2828, 3;
+	add.s32 	%r2813, %r2755, %r2784;
+	add.s32 	%r2814, %r2714, %r80;
+	and.b32  	%r2815, %r2814, 31;
+	add.s32 	%r2816, %r2813, %r2815;
+	add.s32 	%r2817, %r2720, %r2816;
+	and.b32  	%r2818, %r2817, -4;
+	cvt.u64.u32 	%rd148, %r2818;
+	add.s64 	%rd149, %rd136, %rd148;
+	ld.shared.u32 	%r690, [%rd149];
+	ld.shared.u32 	%r691, [%rd149+4];
+	shl.b32 	%r2304, %r2817, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r700, %r701, %r702, %r2315;
+	shf.r.wrap.b32 %r689, %r690, %r691, %r2304;
 	// end inline asm
-	ld.shared.u32 	%r705, [%rd152+4];
-	ld.shared.u32 	%r706, [%rd152+8];
+	ld.shared.u32 	%r694, [%rd149+4];
+	ld.shared.u32 	%r695, [%rd149+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r704, %r705, %r706, %r2315;
+	shf.r.wrap.b32 %r693, %r694, %r695, %r2304;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r708, %r700, %r700, %r582;
+	shf.r.wrap.b32 %r697, %r689, %r689, %r571;
 	// end inline asm
-	and.b32  	%r2830, %r708, 252645135;
+	and.b32  	%r2819, %r697, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r712, %r704, %r704, %r582;
+	shf.r.wrap.b32 %r701, %r693, %r693, %r571;
 	// end inline asm
-	and.b32  	%r2831, %r712, 252645135;
-	shr.u32 	%r2832, %r2830, 4;
-	or.b32  	%r2833, %r2832, %r2830;
-	prmt.b32 	%r2834, %r2833, %r2740, %r2739;
-	and.b32  	%r2835, %r2834, 30583;
-	prmt.b32 	%r2836, %r2744, %r2743, %r2835;
-	prmt.b32 	%r2837, %r2747, %r2746, %r2835;
-	and.b32  	%r2838, %r2834, 34952;
-	shr.u32 	%r2839, %r2838, 1;
-	or.b32  	%r2840, %r2839, 12816;
-	prmt.b32 	%r2841, %r2836, %r2837, %r2840;
-	shr.u32 	%r2842, %r2831, 4;
-	or.b32  	%r2843, %r2842, %r2831;
-	prmt.b32 	%r2844, %r2843, %r2740, %r2739;
-	and.b32  	%r2845, %r2844, 30583;
-	prmt.b32 	%r2846, %r2744, %r2743, %r2845;
-	prmt.b32 	%r2847, %r2747, %r2746, %r2845;
-	and.b32  	%r2848, %r2844, 34952;
-	shr.u32 	%r2849, %r2848, 1;
-	or.b32  	%r2850, %r2849, 12816;
-	prmt.b32 	%r2851, %r2846, %r2847, %r2850;
-	cvt.u64.u32 	%rd153, %r2827;
-	add.s64 	%rd154, %rd139, %rd153;
-	ld.shared.u16 	%r718, [%rd154];
+	and.b32  	%r2820, %r701, 252645135;
+	shr.u32 	%r2821, %r2819, 4;
+	or.b32  	%r2822, %r2821, %r2819;
+	prmt.b32 	%r2823, %r2822, %r2729, %r2728;
+	and.b32  	%r2824, %r2823, 30583;
+	prmt.b32 	%r2825, %r2733, %r2732, %r2824;
+	prmt.b32 	%r2826, %r2736, %r2735, %r2824;
+	and.b32  	%r2827, %r2823, 34952;
+	shr.u32 	%r2828, %r2827, 1;
+	or.b32  	%r2829, %r2828, 12816;
+	prmt.b32 	%r2830, %r2825, %r2826, %r2829;
+	shr.u32 	%r2831, %r2820, 4;
+	or.b32  	%r2832, %r2831, %r2820;
+	prmt.b32 	%r2833, %r2832, %r2729, %r2728;
+	and.b32  	%r2834, %r2833, 30583;
+	prmt.b32 	%r2835, %r2733, %r2732, %r2834;
+	prmt.b32 	%r2836, %r2736, %r2735, %r2834;
+	and.b32  	%r2837, %r2833, 34952;
+	shr.u32 	%r2838, %r2837, 1;
+	or.b32  	%r2839, %r2838, 12816;
+	prmt.b32 	%r2840, %r2835, %r2836, %r2839;
+	cvt.u64.u32 	%rd150, %r2816;
+	add.s64 	%rd151, %rd136, %rd150;
+	ld.shared.u16 	%r707, [%rd151];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r718; mov.b32 %r716, {a, a}; mov.b32 %r717, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r707; mov.b32 %r705, {a, a}; mov.b32 %r706, {b, b};}
 	// end inline asm
-	prmt.b32 	%r720, %r2841, %r2764, %r2763;
+	prmt.b32 	%r709, %r2830, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r719, %r720, %r2615;
+	sub.rn.f16x2 %r708, %r709, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r722, %r719, %r716;
+	mul.rn.f16x2 %r711, %r708, %r705;
 	// end inline asm
-	prmt.b32 	%r726, %r2841, %r2764, %r2765;
+	prmt.b32 	%r715, %r2830, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r725, %r726, %r2615;
+	sub.rn.f16x2 %r714, %r715, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r728, %r725, %r716;
+	mul.rn.f16x2 %r717, %r714, %r705;
 	// end inline asm
-	prmt.b32 	%r732, %r2851, %r2764, %r2763;
+	prmt.b32 	%r721, %r2840, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r731, %r732, %r2615;
+	sub.rn.f16x2 %r720, %r721, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r734, %r731, %r716;
+	mul.rn.f16x2 %r723, %r720, %r705;
 	// end inline asm
-	prmt.b32 	%r738, %r2851, %r2764, %r2765;
+	prmt.b32 	%r727, %r2840, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r737, %r738, %r2615;
+	sub.rn.f16x2 %r726, %r727, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r740, %r737, %r716;
+	mul.rn.f16x2 %r729, %r726, %r705;
 	// end inline asm
-	shl.b32 	%r2852, %r80, 14;
-	and.b32  	%r2853, %r2852, 16384;
-	shr.u32 	%r2855, %r8, 2;
-	shl.b32 	%r2856, %r2855, 9;
-	or.b32  	%r2857, %r2853, %r2856;
-	and.b32  	%r2858, %r6, 3;
-	and.b32  	%r2859, %r2855, 1;
-	and.b32  	%r2860, %r6, 4;
-	bfi.b32 	%r2861, %r2859, %r2858, 2, 1;
-	shl.b32 	%r2862, %r2861, 4;
-	or.b32  	%r2863, %r2857, %r2862;
-	cvt.u64.u32 	%rd155, %r2863;
-	add.s64 	%rd156, %rd139, %rd155;
-	ld.shared.v4.u32 	{%r2864, %r2865, %r2866, %r2867}, [%rd156];
+	shl.b32 	%r2841, %r81, 14;
+	and.b32  	%r2842, %r2841, 16384;
+	shr.u32 	%r2844, %r8, 2;
+	shl.b32 	%r2845, %r2844, 9;
+	or.b32  	%r2846, %r2842, %r2845;
+	and.b32  	%r2847, %r6, 3;
+	and.b32  	%r2848, %r2844, 1;
+	and.b32  	%r2849, %r6, 4;
+	bfi.b32 	%r2850, %r2848, %r2847, 2, 1;
+	shl.b32 	%r2851, %r2850, 4;
+	or.b32  	%r2852, %r2846, %r2851;
+	cvt.u64.u32 	%rd152, %r2852;
+	add.s64 	%rd153, %rd136, %rd152;
+	ld.shared.v4.u32 	{%r2853, %r2854, %r2855, %r2856}, [%rd153];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r593,%r636,%r599,%r642}, {%r2864,%r2865}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r582,%r625,%r588,%r631}, {%r2853,%r2854}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r679,%r722,%r685,%r728}, {%r2864,%r2865}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r668,%r711,%r674,%r717}, {%r2853,%r2854}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r605,%r648,%r611,%r654}, {%r2866,%r2867}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r594,%r637,%r600,%r643}, {%r2855,%r2856}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r691,%r734,%r697,%r740}, {%r2866,%r2867}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r680,%r723,%r686,%r729}, {%r2855,%r2856}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2868, %r2869, %r2870, %r2871}, [%rd156+4096];
+	ld.shared.v4.u32 	{%r2857, %r2858, %r2859, %r2860}, [%rd153+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r593,%r636,%r599,%r642}, {%r2868,%r2869}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r582,%r625,%r588,%r631}, {%r2857,%r2858}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r679,%r722,%r685,%r728}, {%r2868,%r2869}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r668,%r711,%r674,%r717}, {%r2857,%r2858}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r605,%r648,%r611,%r654}, {%r2870,%r2871}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r594,%r637,%r600,%r643}, {%r2859,%r2860}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r691,%r734,%r697,%r740}, {%r2870,%r2871}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r680,%r723,%r686,%r729}, {%r2859,%r2860}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2872, %r2873, %r2874, %r2875}, [%rd156+8192];
+	ld.shared.v4.u32 	{%r2861, %r2862, %r2863, %r2864}, [%rd153+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r593,%r636,%r599,%r642}, {%r2872,%r2873}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r582,%r625,%r588,%r631}, {%r2861,%r2862}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r679,%r722,%r685,%r728}, {%r2872,%r2873}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r668,%r711,%r674,%r717}, {%r2861,%r2862}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r605,%r648,%r611,%r654}, {%r2874,%r2875}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r594,%r637,%r600,%r643}, {%r2863,%r2864}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r691,%r734,%r697,%r740}, {%r2874,%r2875}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r680,%r723,%r686,%r729}, {%r2863,%r2864}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2876, %r2877, %r2878, %r2879}, [%rd156+12288];
+	ld.shared.v4.u32 	{%r2865, %r2866, %r2867, %r2868}, [%rd153+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r593,%r636,%r599,%r642}, {%r2876,%r2877}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r582,%r625,%r588,%r631}, {%r2865,%r2866}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r679,%r722,%r685,%r728}, {%r2876,%r2877}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r668,%r711,%r674,%r717}, {%r2865,%r2866}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r605,%r648,%r611,%r654}, {%r2878,%r2879}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r594,%r637,%r600,%r643}, {%r2867,%r2868}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r691,%r734,%r697,%r740}, {%r2878,%r2879}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r680,%r723,%r686,%r729}, {%r2867,%r2868}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	add.s32 	%r2880, %r2730, %r2728;
-	and.b32  	%r2881, %r2880, -4;
-	cvt.u64.u32 	%rd157, %r2881;
-	add.s64 	%rd158, %rd139, %rd157;
-	ld.shared.u32 	%r840, [%rd158+20];
-	ld.shared.u32 	%r841, [%rd158+24];
-	shl.b32 	%r2454, %r2880, 3;
+	add.s32 	%r2869, %r2719, %r2717;
+	and.b32  	%r2870, %r2869, -4;
+	cvt.u64.u32 	%rd154, %r2870;
+	add.s64 	%rd155, %rd136, %rd154;
+	ld.shared.u32 	%r829, [%rd155+20];
+	ld.shared.u32 	%r830, [%rd155+24];
+	shl.b32 	%r2443, %r2869, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r839, %r840, %r841, %r2454;
+	shf.r.wrap.b32 %r828, %r829, %r830, %r2443;
 	// end inline asm
-	ld.shared.u32 	%r844, [%rd158+24];
-	ld.shared.u32 	%r845, [%rd158+28];
+	ld.shared.u32 	%r833, [%rd155+24];
+	ld.shared.u32 	%r834, [%rd155+28];
 	// begin inline asm
-	shf.r.wrap.b32 %r843, %r844, %r845, %r2454;
+	shf.r.wrap.b32 %r832, %r833, %r834, %r2443;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r847, %r839, %r839, %r582;
+	shf.r.wrap.b32 %r836, %r828, %r828, %r571;
 	// end inline asm
-	and.b32  	%r2882, %r847, 252645135;
+	and.b32  	%r2871, %r836, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r851, %r843, %r843, %r582;
+	shf.r.wrap.b32 %r840, %r832, %r832, %r571;
 	// end inline asm
-	and.b32  	%r2883, %r851, 252645135;
-	shr.u32 	%r2884, %r2882, 4;
-	or.b32  	%r2885, %r2884, %r2882;
-	prmt.b32 	%r2886, %r2885, %r2740, %r2739;
-	and.b32  	%r2887, %r2886, 30583;
-	prmt.b32 	%r2888, %r2744, %r2743, %r2887;
-	prmt.b32 	%r2889, %r2747, %r2746, %r2887;
-	and.b32  	%r2890, %r2886, 34952;
-	shr.u32 	%r2891, %r2890, 1;
-	or.b32  	%r2892, %r2891, 12816;
-	prmt.b32 	%r2893, %r2888, %r2889, %r2892;
-	shr.u32 	%r2894, %r2883, 4;
-	or.b32  	%r2895, %r2894, %r2883;
-	prmt.b32 	%r2896, %r2895, %r2740, %r2739;
-	and.b32  	%r2897, %r2896, 30583;
-	prmt.b32 	%r2898, %r2744, %r2743, %r2897;
-	prmt.b32 	%r2899, %r2747, %r2746, %r2897;
-	and.b32  	%r2900, %r2896, 34952;
-	shr.u32 	%r2901, %r2900, 1;
-	or.b32  	%r2902, %r2901, 12816;
-	prmt.b32 	%r2903, %r2898, %r2899, %r2902;
-	add.s32 	%r2904, %r2728, 18;
-	cvt.u64.u32 	%rd159, %r2904;
-	add.s64 	%rd160, %rd139, %rd159;
-	ld.shared.u16 	%r857, [%rd160];
+	and.b32  	%r2872, %r840, 252645135;
+	shr.u32 	%r2873, %r2871, 4;
+	or.b32  	%r2874, %r2873, %r2871;
+	prmt.b32 	%r2875, %r2874, %r2729, %r2728;
+	and.b32  	%r2876, %r2875, 30583;
+	prmt.b32 	%r2877, %r2733, %r2732, %r2876;
+	prmt.b32 	%r2878, %r2736, %r2735, %r2876;
+	and.b32  	%r2879, %r2875, 34952;
+	shr.u32 	%r2880, %r2879, 1;
+	or.b32  	%r2881, %r2880, 12816;
+	prmt.b32 	%r2882, %r2877, %r2878, %r2881;
+	shr.u32 	%r2883, %r2872, 4;
+	or.b32  	%r2884, %r2883, %r2872;
+	prmt.b32 	%r2885, %r2884, %r2729, %r2728;
+	and.b32  	%r2886, %r2885, 30583;
+	prmt.b32 	%r2887, %r2733, %r2732, %r2886;
+	prmt.b32 	%r2888, %r2736, %r2735, %r2886;
+	and.b32  	%r2889, %r2885, 34952;
+	shr.u32 	%r2890, %r2889, 1;
+	or.b32  	%r2891, %r2890, 12816;
+	prmt.b32 	%r2892, %r2887, %r2888, %r2891;
+	add.s32 	%r2893, %r2717, 18;
+	cvt.u64.u32 	%rd156, %r2893;
+	add.s64 	%rd157, %rd136, %rd156;
+	ld.shared.u16 	%r846, [%rd157];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r857; mov.b32 %r855, {a, a}; mov.b32 %r856, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r846; mov.b32 %r844, {a, a}; mov.b32 %r845, {b, b};}
 	// end inline asm
-	prmt.b32 	%r859, %r2893, %r2764, %r2763;
+	prmt.b32 	%r848, %r2882, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r858, %r859, %r2615;
+	sub.rn.f16x2 %r847, %r848, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r861, %r858, %r855;
+	mul.rn.f16x2 %r850, %r847, %r844;
 	// end inline asm
-	prmt.b32 	%r865, %r2893, %r2764, %r2765;
+	prmt.b32 	%r854, %r2882, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r864, %r865, %r2615;
+	sub.rn.f16x2 %r853, %r854, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r867, %r864, %r855;
+	mul.rn.f16x2 %r856, %r853, %r844;
 	// end inline asm
-	prmt.b32 	%r871, %r2903, %r2764, %r2763;
+	prmt.b32 	%r860, %r2892, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r870, %r871, %r2615;
+	sub.rn.f16x2 %r859, %r860, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r873, %r870, %r855;
+	mul.rn.f16x2 %r862, %r859, %r844;
 	// end inline asm
-	prmt.b32 	%r877, %r2903, %r2764, %r2765;
+	prmt.b32 	%r866, %r2892, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r876, %r877, %r2615;
+	sub.rn.f16x2 %r865, %r866, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r879, %r876, %r855;
+	mul.rn.f16x2 %r868, %r865, %r844;
 	// end inline asm
-	add.s32 	%r2905, %r2730, %r2770;
-	and.b32  	%r2906, %r2905, -4;
-	cvt.u64.u32 	%rd161, %r2906;
-	add.s64 	%rd162, %rd139, %rd161;
-	ld.shared.u32 	%r883, [%rd162+20];
-	ld.shared.u32 	%r884, [%rd162+24];
-	shl.b32 	%r2497, %r2905, 3;
+	add.s32 	%r2894, %r2719, %r2759;
+	and.b32  	%r2895, %r2894, -4;
+	cvt.u64.u32 	%rd158, %r2895;
+	add.s64 	%rd159, %rd136, %rd158;
+	ld.shared.u32 	%r872, [%rd159+20];
+	ld.shared.u32 	%r873, [%rd159+24];
+	shl.b32 	%r2486, %r2894, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r882, %r883, %r884, %r2497;
+	shf.r.wrap.b32 %r871, %r872, %r873, %r2486;
 	// end inline asm
-	ld.shared.u32 	%r887, [%rd162+24];
-	ld.shared.u32 	%r888, [%rd162+28];
+	ld.shared.u32 	%r876, [%rd159+24];
+	ld.shared.u32 	%r877, [%rd159+28];
 	// begin inline asm
-	shf.r.wrap.b32 %r886, %r887, %r888, %r2497;
+	shf.r.wrap.b32 %r875, %r876, %r877, %r2486;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r890, %r882, %r882, %r582;
+	shf.r.wrap.b32 %r879, %r871, %r871, %r571;
 	// end inline asm
-	and.b32  	%r2907, %r890, 252645135;
+	and.b32  	%r2896, %r879, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r894, %r886, %r886, %r582;
+	shf.r.wrap.b32 %r883, %r875, %r875, %r571;
 	// end inline asm
-	and.b32  	%r2908, %r894, 252645135;
-	shr.u32 	%r2909, %r2907, 4;
-	or.b32  	%r2910, %r2909, %r2907;
-	prmt.b32 	%r2911, %r2910, %r2740, %r2739;
-	and.b32  	%r2912, %r2911, 30583;
-	prmt.b32 	%r2913, %r2744, %r2743, %r2912;
-	prmt.b32 	%r2914, %r2747, %r2746, %r2912;
-	and.b32  	%r2915, %r2911, 34952;
-	shr.u32 	%r2916, %r2915, 1;
-	or.b32  	%r2917, %r2916, 12816;
-	prmt.b32 	%r2918, %r2913, %r2914, %r2917;
-	shr.u32 	%r2919, %r2908, 4;
-	or.b32  	%r2920, %r2919, %r2908;
-	prmt.b32 	%r2921, %r2920, %r2740, %r2739;
-	and.b32  	%r2922, %r2921, 30583;
-	prmt.b32 	%r2923, %r2744, %r2743, %r2922;
-	prmt.b32 	%r2924, %r2747, %r2746, %r2922;
-	and.b32  	%r2925, %r2921, 34952;
-	shr.u32 	%r2926, %r2925, 1;
-	or.b32  	%r2927, %r2926, 12816;
-	prmt.b32 	%r2928, %r2923, %r2924, %r2927;
-	add.s32 	%r2929, %r2770, 18;
-	cvt.u64.u32 	%rd163, %r2929;
-	add.s64 	%rd164, %rd139, %rd163;
-	ld.shared.u16 	%r900, [%rd164];
+	and.b32  	%r2897, %r883, 252645135;
+	shr.u32 	%r2898, %r2896, 4;
+	or.b32  	%r2899, %r2898, %r2896;
+	prmt.b32 	%r2900, %r2899, %r2729, %r2728;
+	and.b32  	%r2901, %r2900, 30583;
+	prmt.b32 	%r2902, %r2733, %r2732, %r2901;
+	prmt.b32 	%r2903, %r2736, %r2735, %r2901;
+	and.b32  	%r2904, %r2900, 34952;
+	shr.u32 	%r2905, %r2904, 1;
+	or.b32  	%r2906, %r2905, 12816;
+	prmt.b32 	%r2907, %r2902, %r2903, %r2906;
+	shr.u32 	%r2908, %r2897, 4;
+	or.b32  	%r2909, %r2908, %r2897;
+	prmt.b32 	%r2910, %r2909, %r2729, %r2728;
+	and.b32  	%r2911, %r2910, 30583;
+	prmt.b32 	%r2912, %r2733, %r2732, %r2911;
+	prmt.b32 	%r2913, %r2736, %r2735, %r2911;
+	and.b32  	%r2914, %r2910, 34952;
+	shr.u32 	%r2915, %r2914, 1;
+	or.b32  	%r2916, %r2915, 12816;
+	prmt.b32 	%r2917, %r2912, %r2913, %r2916;
+	add.s32 	%r2918, %r2759, 18;
+	cvt.u64.u32 	%rd160, %r2918;
+	add.s64 	%rd161, %rd136, %rd160;
+	ld.shared.u16 	%r889, [%rd161];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r900; mov.b32 %r898, {a, a}; mov.b32 %r899, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r889; mov.b32 %r887, {a, a}; mov.b32 %r888, {b, b};}
 	// end inline asm
-	prmt.b32 	%r902, %r2918, %r2764, %r2763;
+	prmt.b32 	%r891, %r2907, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r901, %r902, %r2615;
+	sub.rn.f16x2 %r890, %r891, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r904, %r901, %r898;
+	mul.rn.f16x2 %r893, %r890, %r887;
 	// end inline asm
-	prmt.b32 	%r908, %r2918, %r2764, %r2765;
+	prmt.b32 	%r897, %r2907, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r907, %r908, %r2615;
+	sub.rn.f16x2 %r896, %r897, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r910, %r907, %r898;
+	mul.rn.f16x2 %r899, %r896, %r887;
 	// end inline asm
-	prmt.b32 	%r914, %r2928, %r2764, %r2763;
+	prmt.b32 	%r903, %r2917, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r913, %r914, %r2615;
+	sub.rn.f16x2 %r902, %r903, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r916, %r913, %r898;
+	mul.rn.f16x2 %r905, %r902, %r887;
 	// end inline asm
-	prmt.b32 	%r920, %r2928, %r2764, %r2765;
+	prmt.b32 	%r909, %r2917, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r919, %r920, %r2615;
+	sub.rn.f16x2 %r908, %r909, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r922, %r919, %r898;
+	mul.rn.f16x2 %r911, %r908, %r887;
 	// end inline asm
-	add.s32 	%r2930, %r2730, %r2799;
-	and.b32  	%r2931, %r2930, -4;
-	cvt.u64.u32 	%rd165, %r2931;
-	add.s64 	%rd166, %rd139, %rd165;
-	ld.shared.u32 	%r926, [%rd166+20];
-	ld.shared.u32 	%r927, [%rd166+24];
-	shl.b32 	%r2540, %r2930, 3;
+	add.s32 	%r2919, %r2719, %r2788;
+	and.b32  	%r2920, %r2919, -4;
+	cvt.u64.u32 	%rd162, %r2920;
+	add.s64 	%rd163, %rd136, %rd162;
+	ld.shared.u32 	%r915, [%rd163+20];
+	ld.shared.u32 	%r916, [%rd163+24];
+	shl.b32 	%r2529, %r2919, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r925, %r926, %r927, %r2540;
+	shf.r.wrap.b32 %r914, %r915, %r916, %r2529;
 	// end inline asm
-	ld.shared.u32 	%r930, [%rd166+24];
-	ld.shared.u32 	%r931, [%rd166+28];
+	ld.shared.u32 	%r919, [%rd163+24];
+	ld.shared.u32 	%r920, [%rd163+28];
 	// begin inline asm
-	shf.r.wrap.b32 %r929, %r930, %r931, %r2540;
+	shf.r.wrap.b32 %r918, %r919, %r920, %r2529;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r933, %r925, %r925, %r582;
+	shf.r.wrap.b32 %r922, %r914, %r914, %r571;
 	// end inline asm
-	and.b32  	%r2932, %r933, 252645135;
+	and.b32  	%r2921, %r922, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r937, %r929, %r929, %r582;
+	shf.r.wrap.b32 %r926, %r918, %r918, %r571;
 	// end inline asm
-	and.b32  	%r2933, %r937, 252645135;
-	shr.u32 	%r2934, %r2932, 4;
-	or.b32  	%r2935, %r2934, %r2932;
-	prmt.b32 	%r2936, %r2935, %r2740, %r2739;
-	and.b32  	%r2937, %r2936, 30583;
-	prmt.b32 	%r2938, %r2744, %r2743, %r2937;
-	prmt.b32 	%r2939, %r2747, %r2746, %r2937;
-	and.b32  	%r2940, %r2936, 34952;
-	shr.u32 	%r2941, %r2940, 1;
-	or.b32  	%r2942, %r2941, 12816;
-	prmt.b32 	%r2943, %r2938, %r2939, %r2942;
-	shr.u32 	%r2944, %r2933, 4;
-	or.b32  	%r2945, %r2944, %r2933;
-	prmt.b32 	%r2946, %r2945, %r2740, %r2739;
-	and.b32  	%r2947, %r2946, 30583;
-	prmt.b32 	%r2948, %r2744, %r2743, %r2947;
-	prmt.b32 	%r2949, %r2747, %r2746, %r2947;
-	and.b32  	%r2950, %r2946, 34952;
-	shr.u32 	%r2951, %r2950, 1;
-	or.b32  	%r2952, %r2951, 12816;
-	prmt.b32 	%r2953, %r2948, %r2949, %r2952;
-	add.s32 	%r2954, %r2799, 18;
-	cvt.u64.u32 	%rd167, %r2954;
-	add.s64 	%rd168, %rd139, %rd167;
-	ld.shared.u16 	%r943, [%rd168];
+	and.b32  	%r2922, %r926, 252645135;
+	shr.u32 	%r2923, %r2921, 4;
+	or.b32  	%r2924, %r2923, %r2921;
+	prmt.b32 	%r2925, %r2924, %r2729, %r2728;
+	and.b32  	%r2926, %r2925, 30583;
+	prmt.b32 	%r2927, %r2733, %r2732, %r2926;
+	prmt.b32 	%r2928, %r2736, %r2735, %r2926;
+	and.b32  	%r2929, %r2925, 34952;
+	shr.u32 	%r2930, %r2929, 1;
+	or.b32  	%r2931, %r2930, 12816;
+	prmt.b32 	%r2932, %r2927, %r2928, %r2931;
+	shr.u32 	%r2933, %r2922, 4;
+	or.b32  	%r2934, %r2933, %r2922;
+	prmt.b32 	%r2935, %r2934, %r2729, %r2728;
+	and.b32  	%r2936, %r2935, 30583;
+	prmt.b32 	%r2937, %r2733, %r2732, %r2936;
+	prmt.b32 	%r2938, %r2736, %r2735, %r2936;
+	and.b32  	%r2939, %r2935, 34952;
+	shr.u32 	%r2940, %r2939, 1;
+	or.b32  	%r2941, %r2940, 12816;
+	prmt.b32 	%r2942, %r2937, %r2938, %r2941;
+	add.s32 	%r2943, %r2788, 18;
+	cvt.u64.u32 	%rd164, %r2943;
+	add.s64 	%rd165, %rd136, %rd164;
+	ld.shared.u16 	%r932, [%rd165];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r943; mov.b32 %r941, {a, a}; mov.b32 %r942, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r932; mov.b32 %r930, {a, a}; mov.b32 %r931, {b, b};}
 	// end inline asm
-	prmt.b32 	%r945, %r2943, %r2764, %r2763;
+	prmt.b32 	%r934, %r2932, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r944, %r945, %r2615;
+	sub.rn.f16x2 %r933, %r934, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r947, %r944, %r941;
+	mul.rn.f16x2 %r936, %r933, %r930;
 	// end inline asm
-	prmt.b32 	%r951, %r2943, %r2764, %r2765;
+	prmt.b32 	%r940, %r2932, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r950, %r951, %r2615;
+	sub.rn.f16x2 %r939, %r940, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r953, %r950, %r941;
+	mul.rn.f16x2 %r942, %r939, %r930;
 	// end inline asm
-	prmt.b32 	%r957, %r2953, %r2764, %r2763;
+	prmt.b32 	%r946, %r2942, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r956, %r957, %r2615;
+	sub.rn.f16x2 %r945, %r946, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r959, %r956, %r941;
+	mul.rn.f16x2 %r948, %r945, %r930;
 	// end inline asm
-	prmt.b32 	%r963, %r2953, %r2764, %r2765;
+	prmt.b32 	%r952, %r2942, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r962, %r963, %r2615;
+	sub.rn.f16x2 %r951, %r952, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r965, %r962, %r941;
+	mul.rn.f16x2 %r954, %r951, %r930;
 	// end inline asm
-	add.s32 	%r2955, %r2730, %r2827;
-	and.b32  	%r2956, %r2955, -4;
-	cvt.u64.u32 	%rd169, %r2956;
-	add.s64 	%rd170, %rd139, %rd169;
-	ld.shared.u32 	%r969, [%rd170+20];
-	ld.shared.u32 	%r970, [%rd170+24];
-	shl.b32 	%r2583, %r2955, 3;
+	add.s32 	%r2944, %r2719, %r2816;
+	and.b32  	%r2945, %r2944, -4;
+	cvt.u64.u32 	%rd166, %r2945;
+	add.s64 	%rd167, %rd136, %rd166;
+	ld.shared.u32 	%r958, [%rd167+20];
+	ld.shared.u32 	%r959, [%rd167+24];
+	shl.b32 	%r2572, %r2944, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r968, %r969, %r970, %r2583;
+	shf.r.wrap.b32 %r957, %r958, %r959, %r2572;
 	// end inline asm
-	ld.shared.u32 	%r973, [%rd170+24];
-	ld.shared.u32 	%r974, [%rd170+28];
+	ld.shared.u32 	%r962, [%rd167+24];
+	ld.shared.u32 	%r963, [%rd167+28];
 	// begin inline asm
-	shf.r.wrap.b32 %r972, %r973, %r974, %r2583;
+	shf.r.wrap.b32 %r961, %r962, %r963, %r2572;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r976, %r968, %r968, %r582;
+	shf.r.wrap.b32 %r965, %r957, %r957, %r571;
 	// end inline asm
-	and.b32  	%r2957, %r976, 252645135;
+	and.b32  	%r2946, %r965, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r980, %r972, %r972, %r582;
+	shf.r.wrap.b32 %r969, %r961, %r961, %r571;
 	// end inline asm
-	and.b32  	%r2958, %r980, 252645135;
-	shr.u32 	%r2959, %r2957, 4;
-	or.b32  	%r2960, %r2959, %r2957;
-	prmt.b32 	%r2961, %r2960, %r2740, %r2739;
-	and.b32  	%r2962, %r2961, 30583;
-	prmt.b32 	%r2963, %r2744, %r2743, %r2962;
-	prmt.b32 	%r2964, %r2747, %r2746, %r2962;
-	and.b32  	%r2965, %r2961, 34952;
-	shr.u32 	%r2966, %r2965, 1;
-	or.b32  	%r2967, %r2966, 12816;
-	prmt.b32 	%r2968, %r2963, %r2964, %r2967;
-	shr.u32 	%r2969, %r2958, 4;
-	or.b32  	%r2970, %r2969, %r2958;
-	prmt.b32 	%r2971, %r2970, %r2740, %r2739;
-	and.b32  	%r2972, %r2971, 30583;
-	prmt.b32 	%r2973, %r2744, %r2743, %r2972;
-	prmt.b32 	%r2974, %r2747, %r2746, %r2972;
-	and.b32  	%r2975, %r2971, 34952;
-	shr.u32 	%r2976, %r2975, 1;
-	or.b32  	%r2977, %r2976, 12816;
-	prmt.b32 	%r2978, %r2973, %r2974, %r2977;
-	add.s32 	%r2979, %r2827, 18;
-	cvt.u64.u32 	%rd171, %r2979;
-	add.s64 	%rd172, %rd139, %rd171;
-	ld.shared.u16 	%r986, [%rd172];
+	and.b32  	%r2947, %r969, 252645135;
+	shr.u32 	%r2948, %r2946, 4;
+	or.b32  	%r2949, %r2948, %r2946;
+	prmt.b32 	%r2950, %r2949, %r2729, %r2728;
+	and.b32  	%r2951, %r2950, 30583;
+	prmt.b32 	%r2952, %r2733, %r2732, %r2951;
+	prmt.b32 	%r2953, %r2736, %r2735, %r2951;
+	and.b32  	%r2954, %r2950, 34952;
+	shr.u32 	%r2955, %r2954, 1;
+	or.b32  	%r2956, %r2955, 12816;
+	prmt.b32 	%r2957, %r2952, %r2953, %r2956;
+	shr.u32 	%r2958, %r2947, 4;
+	or.b32  	%r2959, %r2958, %r2947;
+	prmt.b32 	%r2960, %r2959, %r2729, %r2728;
+	and.b32  	%r2961, %r2960, 30583;
+	prmt.b32 	%r2962, %r2733, %r2732, %r2961;
+	prmt.b32 	%r2963, %r2736, %r2735, %r2961;
+	and.b32  	%r2964, %r2960, 34952;
+	shr.u32 	%r2965, %r2964, 1;
+	or.b32  	%r2966, %r2965, 12816;
+	prmt.b32 	%r2967, %r2962, %r2963, %r2966;
+	add.s32 	%r2968, %r2816, 18;
+	cvt.u64.u32 	%rd168, %r2968;
+	add.s64 	%rd169, %rd136, %rd168;
+	ld.shared.u16 	%r975, [%rd169];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r986; mov.b32 %r984, {a, a}; mov.b32 %r985, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r975; mov.b32 %r973, {a, a}; mov.b32 %r974, {b, b};}
 	// end inline asm
-	prmt.b32 	%r988, %r2968, %r2764, %r2763;
+	prmt.b32 	%r977, %r2957, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r987, %r988, %r2615;
+	sub.rn.f16x2 %r976, %r977, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r990, %r987, %r984;
+	mul.rn.f16x2 %r979, %r976, %r973;
 	// end inline asm
-	prmt.b32 	%r994, %r2968, %r2764, %r2765;
+	prmt.b32 	%r983, %r2957, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r993, %r994, %r2615;
+	sub.rn.f16x2 %r982, %r983, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r996, %r993, %r984;
+	mul.rn.f16x2 %r985, %r982, %r973;
 	// end inline asm
-	prmt.b32 	%r1000, %r2978, %r2764, %r2763;
+	prmt.b32 	%r989, %r2967, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r999, %r1000, %r2615;
+	sub.rn.f16x2 %r988, %r989, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1002, %r999, %r984;
+	mul.rn.f16x2 %r991, %r988, %r973;
 	// end inline asm
-	prmt.b32 	%r1006, %r2978, %r2764, %r2765;
+	prmt.b32 	%r995, %r2967, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r1005, %r1006, %r2615;
+	sub.rn.f16x2 %r994, %r995, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1008, %r1005, %r984;
+	mul.rn.f16x2 %r997, %r994, %r973;
 	// end inline asm
-	or.b32  	%r2980, %r2858, 4;
-	xor.b32  	%r2981, %r2980, %r2860;
-	shl.b32 	%r2982, %r2981, 4;
-	or.b32  	%r2983, %r2857, %r2982;
-	cvt.u64.u32 	%rd173, %r2983;
-	add.s64 	%rd174, %rd139, %rd173;
-	ld.shared.v4.u32 	{%r2984, %r2985, %r2986, %r2987}, [%rd174];
+	or.b32  	%r2969, %r2847, 4;
+	xor.b32  	%r2970, %r2969, %r2849;
+	shl.b32 	%r2971, %r2970, 4;
+	or.b32  	%r2972, %r2846, %r2971;
+	cvt.u64.u32 	%rd170, %r2972;
+	add.s64 	%rd171, %rd136, %rd170;
+	ld.shared.v4.u32 	{%r2973, %r2974, %r2975, %r2976}, [%rd171];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r861,%r904,%r867,%r910}, {%r2984,%r2985}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r850,%r893,%r856,%r899}, {%r2973,%r2974}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r947,%r990,%r953,%r996}, {%r2984,%r2985}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r936,%r979,%r942,%r985}, {%r2973,%r2974}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r873,%r916,%r879,%r922}, {%r2986,%r2987}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r862,%r905,%r868,%r911}, {%r2975,%r2976}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r959,%r1002,%r965,%r1008}, {%r2986,%r2987}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r948,%r991,%r954,%r997}, {%r2975,%r2976}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2988, %r2989, %r2990, %r2991}, [%rd174+4096];
+	ld.shared.v4.u32 	{%r2977, %r2978, %r2979, %r2980}, [%rd171+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r861,%r904,%r867,%r910}, {%r2988,%r2989}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r850,%r893,%r856,%r899}, {%r2977,%r2978}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r947,%r990,%r953,%r996}, {%r2988,%r2989}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r936,%r979,%r942,%r985}, {%r2977,%r2978}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r873,%r916,%r879,%r922}, {%r2990,%r2991}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r862,%r905,%r868,%r911}, {%r2979,%r2980}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r959,%r1002,%r965,%r1008}, {%r2990,%r2991}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r948,%r991,%r954,%r997}, {%r2979,%r2980}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2992, %r2993, %r2994, %r2995}, [%rd174+8192];
+	ld.shared.v4.u32 	{%r2981, %r2982, %r2983, %r2984}, [%rd171+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r861,%r904,%r867,%r910}, {%r2992,%r2993}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r850,%r893,%r856,%r899}, {%r2981,%r2982}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r947,%r990,%r953,%r996}, {%r2992,%r2993}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r936,%r979,%r942,%r985}, {%r2981,%r2982}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r873,%r916,%r879,%r922}, {%r2994,%r2995}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r862,%r905,%r868,%r911}, {%r2983,%r2984}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r959,%r1002,%r965,%r1008}, {%r2994,%r2995}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r948,%r991,%r954,%r997}, {%r2983,%r2984}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2996, %r2997, %r2998, %r2999}, [%rd174+12288];
+	ld.shared.v4.u32 	{%r2985, %r2986, %r2987, %r2988}, [%rd171+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r861,%r904,%r867,%r910}, {%r2996,%r2997}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r850,%r893,%r856,%r899}, {%r2985,%r2986}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r947,%r990,%r953,%r996}, {%r2996,%r2997}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r936,%r979,%r942,%r985}, {%r2985,%r2986}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r873,%r916,%r879,%r922}, {%r2998,%r2999}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r862,%r905,%r868,%r911}, {%r2987,%r2988}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r959,%r1002,%r965,%r1008}, {%r2998,%r2999}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r948,%r991,%r954,%r997}, {%r2987,%r2988}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	ld.shared.u32 	%r1108, [%rd140+36];
-	ld.shared.u32 	%r1109, [%rd140+40];
+	ld.shared.u32 	%r1097, [%rd137+36];
+	ld.shared.u32 	%r1098, [%rd137+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r1107, %r1108, %r1109, %r2186;
+	shf.r.wrap.b32 %r1096, %r1097, %r1098, %r2175;
 	// end inline asm
-	ld.shared.u32 	%r1112, [%rd140+40];
-	ld.shared.u32 	%r1113, [%rd140+44];
+	ld.shared.u32 	%r1101, [%rd137+40];
+	ld.shared.u32 	%r1102, [%rd137+44];
 	// begin inline asm
-	shf.r.wrap.b32 %r1111, %r1112, %r1113, %r2186;
+	shf.r.wrap.b32 %r1100, %r1101, %r1102, %r2175;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1115, %r1107, %r1107, %r582;
+	shf.r.wrap.b32 %r1104, %r1096, %r1096, %r571;
 	// end inline asm
-	and.b32  	%r3000, %r1115, 252645135;
+	and.b32  	%r2989, %r1104, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1119, %r1111, %r1111, %r582;
+	shf.r.wrap.b32 %r1108, %r1100, %r1100, %r571;
 	// end inline asm
-	and.b32  	%r3001, %r1119, 252645135;
-	shr.u32 	%r3002, %r3000, 4;
-	or.b32  	%r3003, %r3002, %r3000;
-	prmt.b32 	%r3004, %r3003, %r2740, %r2739;
-	and.b32  	%r3005, %r3004, 30583;
-	prmt.b32 	%r3006, %r2744, %r2743, %r3005;
-	prmt.b32 	%r3007, %r2747, %r2746, %r3005;
-	and.b32  	%r3008, %r3004, 34952;
-	shr.u32 	%r3009, %r3008, 1;
-	or.b32  	%r3010, %r3009, 12816;
-	prmt.b32 	%r3011, %r3006, %r3007, %r3010;
-	shr.u32 	%r3012, %r3001, 4;
-	or.b32  	%r3013, %r3012, %r3001;
-	prmt.b32 	%r3014, %r3013, %r2740, %r2739;
-	and.b32  	%r3015, %r3014, 30583;
-	prmt.b32 	%r3016, %r2744, %r2743, %r3015;
-	prmt.b32 	%r3017, %r2747, %r2746, %r3015;
-	and.b32  	%r3018, %r3014, 34952;
-	shr.u32 	%r3019, %r3018, 1;
-	or.b32  	%r3020, %r3019, 12816;
-	prmt.b32 	%r3021, %r3016, %r3017, %r3020;
-	add.s32 	%r3022, %r2728, 36;
-	cvt.u64.u32 	%rd175, %r3022;
-	add.s64 	%rd176, %rd139, %rd175;
-	ld.shared.u16 	%r1125, [%rd176];
+	and.b32  	%r2990, %r1108, 252645135;
+	shr.u32 	%r2991, %r2989, 4;
+	or.b32  	%r2992, %r2991, %r2989;
+	prmt.b32 	%r2993, %r2992, %r2729, %r2728;
+	and.b32  	%r2994, %r2993, 30583;
+	prmt.b32 	%r2995, %r2733, %r2732, %r2994;
+	prmt.b32 	%r2996, %r2736, %r2735, %r2994;
+	and.b32  	%r2997, %r2993, 34952;
+	shr.u32 	%r2998, %r2997, 1;
+	or.b32  	%r2999, %r2998, 12816;
+	prmt.b32 	%r3000, %r2995, %r2996, %r2999;
+	shr.u32 	%r3001, %r2990, 4;
+	or.b32  	%r3002, %r3001, %r2990;
+	prmt.b32 	%r3003, %r3002, %r2729, %r2728;
+	and.b32  	%r3004, %r3003, 30583;
+	prmt.b32 	%r3005, %r2733, %r2732, %r3004;
+	prmt.b32 	%r3006, %r2736, %r2735, %r3004;
+	and.b32  	%r3007, %r3003, 34952;
+	shr.u32 	%r3008, %r3007, 1;
+	or.b32  	%r3009, %r3008, 12816;
+	prmt.b32 	%r3010, %r3005, %r3006, %r3009;
+	add.s32 	%r3011, %r2717, 36;
+	cvt.u64.u32 	%rd172, %r3011;
+	add.s64 	%rd173, %rd136, %rd172;
+	ld.shared.u16 	%r1114, [%rd173];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1125; mov.b32 %r1123, {a, a}; mov.b32 %r1124, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1114; mov.b32 %r1112, {a, a}; mov.b32 %r1113, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1127, %r3011, %r2764, %r2763;
+	prmt.b32 	%r1116, %r3000, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r1126, %r1127, %r2615;
+	sub.rn.f16x2 %r1115, %r1116, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1129, %r1126, %r1123;
+	mul.rn.f16x2 %r1118, %r1115, %r1112;
 	// end inline asm
-	prmt.b32 	%r1133, %r3011, %r2764, %r2765;
+	prmt.b32 	%r1122, %r3000, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r1132, %r1133, %r2615;
+	sub.rn.f16x2 %r1121, %r1122, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1135, %r1132, %r1123;
+	mul.rn.f16x2 %r1124, %r1121, %r1112;
 	// end inline asm
-	prmt.b32 	%r1139, %r3021, %r2764, %r2763;
+	prmt.b32 	%r1128, %r3010, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r1138, %r1139, %r2615;
+	sub.rn.f16x2 %r1127, %r1128, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1141, %r1138, %r1123;
+	mul.rn.f16x2 %r1130, %r1127, %r1112;
 	// end inline asm
-	prmt.b32 	%r1145, %r3021, %r2764, %r2765;
+	prmt.b32 	%r1134, %r3010, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r1144, %r1145, %r2615;
+	sub.rn.f16x2 %r1133, %r1134, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1147, %r1144, %r1123;
+	mul.rn.f16x2 %r1136, %r1133, %r1112;
 	// end inline asm
-	ld.shared.u32 	%r1151, [%rd144+36];
-	ld.shared.u32 	%r1152, [%rd144+40];
+	ld.shared.u32 	%r1140, [%rd141+36];
+	ld.shared.u32 	%r1141, [%rd141+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r1150, %r1151, %r1152, %r2229;
+	shf.r.wrap.b32 %r1139, %r1140, %r1141, %r2218;
 	// end inline asm
-	ld.shared.u32 	%r1155, [%rd144+40];
-	ld.shared.u32 	%r1156, [%rd144+44];
+	ld.shared.u32 	%r1144, [%rd141+40];
+	ld.shared.u32 	%r1145, [%rd141+44];
 	// begin inline asm
-	shf.r.wrap.b32 %r1154, %r1155, %r1156, %r2229;
+	shf.r.wrap.b32 %r1143, %r1144, %r1145, %r2218;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1158, %r1150, %r1150, %r582;
+	shf.r.wrap.b32 %r1147, %r1139, %r1139, %r571;
 	// end inline asm
-	and.b32  	%r3023, %r1158, 252645135;
+	and.b32  	%r3012, %r1147, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1162, %r1154, %r1154, %r582;
+	shf.r.wrap.b32 %r1151, %r1143, %r1143, %r571;
 	// end inline asm
-	and.b32  	%r3024, %r1162, 252645135;
-	shr.u32 	%r3025, %r3023, 4;
-	or.b32  	%r3026, %r3025, %r3023;
-	prmt.b32 	%r3027, %r3026, %r2740, %r2739;
-	and.b32  	%r3028, %r3027, 30583;
-	prmt.b32 	%r3029, %r2744, %r2743, %r3028;
-	prmt.b32 	%r3030, %r2747, %r2746, %r3028;
-	and.b32  	%r3031, %r3027, 34952;
-	shr.u32 	%r3032, %r3031, 1;
-	or.b32  	%r3033, %r3032, 12816;
-	prmt.b32 	%r3034, %r3029, %r3030, %r3033;
-	shr.u32 	%r3035, %r3024, 4;
-	or.b32  	%r3036, %r3035, %r3024;
-	prmt.b32 	%r3037, %r3036, %r2740, %r2739;
-	and.b32  	%r3038, %r3037, 30583;
-	prmt.b32 	%r3039, %r2744, %r2743, %r3038;
-	prmt.b32 	%r3040, %r2747, %r2746, %r3038;
-	and.b32  	%r3041, %r3037, 34952;
-	shr.u32 	%r3042, %r3041, 1;
-	or.b32  	%r3043, %r3042, 12816;
-	prmt.b32 	%r3044, %r3039, %r3040, %r3043;
-	add.s32 	%r3045, %r2770, 36;
-	cvt.u64.u32 	%rd177, %r3045;
-	add.s64 	%rd178, %rd139, %rd177;
-	ld.shared.u16 	%r1168, [%rd178];
+	and.b32  	%r3013, %r1151, 252645135;
+	shr.u32 	%r3014, %r3012, 4;
+	or.b32  	%r3015, %r3014, %r3012;
+	prmt.b32 	%r3016, %r3015, %r2729, %r2728;
+	and.b32  	%r3017, %r3016, 30583;
+	prmt.b32 	%r3018, %r2733, %r2732, %r3017;
+	prmt.b32 	%r3019, %r2736, %r2735, %r3017;
+	and.b32  	%r3020, %r3016, 34952;
+	shr.u32 	%r3021, %r3020, 1;
+	or.b32  	%r3022, %r3021, 12816;
+	prmt.b32 	%r3023, %r3018, %r3019, %r3022;
+	shr.u32 	%r3024, %r3013, 4;
+	or.b32  	%r3025, %r3024, %r3013;
+	prmt.b32 	%r3026, %r3025, %r2729, %r2728;
+	and.b32  	%r3027, %r3026, 30583;
+	prmt.b32 	%r3028, %r2733, %r2732, %r3027;
+	prmt.b32 	%r3029, %r2736, %r2735, %r3027;
+	and.b32  	%r3030, %r3026, 34952;
+	shr.u32 	%r3031, %r3030, 1;
+	or.b32  	%r3032, %r3031, 12816;
+	prmt.b32 	%r3033, %r3028, %r3029, %r3032;
+	add.s32 	%r3034, %r2759, 36;
+	cvt.u64.u32 	%rd174, %r3034;
+	add.s64 	%rd175, %rd136, %rd174;
+	ld.shared.u16 	%r1157, [%rd175];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1168; mov.b32 %r1166, {a, a}; mov.b32 %r1167, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1157; mov.b32 %r1155, {a, a}; mov.b32 %r1156, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1170, %r3034, %r2764, %r2763;
+	prmt.b32 	%r1159, %r3023, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r1169, %r1170, %r2615;
+	sub.rn.f16x2 %r1158, %r1159, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1172, %r1169, %r1166;
+	mul.rn.f16x2 %r1161, %r1158, %r1155;
 	// end inline asm
-	prmt.b32 	%r1176, %r3034, %r2764, %r2765;
+	prmt.b32 	%r1165, %r3023, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r1175, %r1176, %r2615;
+	sub.rn.f16x2 %r1164, %r1165, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1178, %r1175, %r1166;
+	mul.rn.f16x2 %r1167, %r1164, %r1155;
 	// end inline asm
-	prmt.b32 	%r1182, %r3044, %r2764, %r2763;
+	prmt.b32 	%r1171, %r3033, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r1181, %r1182, %r2615;
+	sub.rn.f16x2 %r1170, %r1171, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1184, %r1181, %r1166;
+	mul.rn.f16x2 %r1173, %r1170, %r1155;
 	// end inline asm
-	prmt.b32 	%r1188, %r3044, %r2764, %r2765;
+	prmt.b32 	%r1177, %r3033, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r1187, %r1188, %r2615;
+	sub.rn.f16x2 %r1176, %r1177, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1190, %r1187, %r1166;
+	mul.rn.f16x2 %r1179, %r1176, %r1155;
 	// end inline asm
-	ld.shared.u32 	%r1194, [%rd148+36];
-	ld.shared.u32 	%r1195, [%rd148+40];
+	ld.shared.u32 	%r1183, [%rd145+36];
+	ld.shared.u32 	%r1184, [%rd145+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r1193, %r1194, %r1195, %r2272;
+	shf.r.wrap.b32 %r1182, %r1183, %r1184, %r2261;
 	// end inline asm
-	ld.shared.u32 	%r1198, [%rd148+40];
-	ld.shared.u32 	%r1199, [%rd148+44];
+	ld.shared.u32 	%r1187, [%rd145+40];
+	ld.shared.u32 	%r1188, [%rd145+44];
 	// begin inline asm
-	shf.r.wrap.b32 %r1197, %r1198, %r1199, %r2272;
+	shf.r.wrap.b32 %r1186, %r1187, %r1188, %r2261;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1201, %r1193, %r1193, %r582;
+	shf.r.wrap.b32 %r1190, %r1182, %r1182, %r571;
 	// end inline asm
-	and.b32  	%r3046, %r1201, 252645135;
+	and.b32  	%r3035, %r1190, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1205, %r1197, %r1197, %r582;
+	shf.r.wrap.b32 %r1194, %r1186, %r1186, %r571;
 	// end inline asm
-	and.b32  	%r3047, %r1205, 252645135;
-	shr.u32 	%r3048, %r3046, 4;
-	or.b32  	%r3049, %r3048, %r3046;
-	prmt.b32 	%r3050, %r3049, %r2740, %r2739;
-	and.b32  	%r3051, %r3050, 30583;
-	prmt.b32 	%r3052, %r2744, %r2743, %r3051;
-	prmt.b32 	%r3053, %r2747, %r2746, %r3051;
-	and.b32  	%r3054, %r3050, 34952;
-	shr.u32 	%r3055, %r3054, 1;
-	or.b32  	%r3056, %r3055, 12816;
-	prmt.b32 	%r3057, %r3052, %r3053, %r3056;
-	shr.u32 	%r3058, %r3047, 4;
-	or.b32  	%r3059, %r3058, %r3047;
-	prmt.b32 	%r3060, %r3059, %r2740, %r2739;
-	and.b32  	%r3061, %r3060, 30583;
-	prmt.b32 	%r3062, %r2744, %r2743, %r3061;
-	prmt.b32 	%r3063, %r2747, %r2746, %r3061;
-	and.b32  	%r3064, %r3060, 34952;
-	shr.u32 	%r3065, %r3064, 1;
-	or.b32  	%r3066, %r3065, 12816;
-	prmt.b32 	%r3067, %r3062, %r3063, %r3066;
-	add.s32 	%r3068, %r2799, 36;
-	cvt.u64.u32 	%rd179, %r3068;
-	add.s64 	%rd180, %rd139, %rd179;
-	ld.shared.u16 	%r1211, [%rd180];
+	and.b32  	%r3036, %r1194, 252645135;
+	shr.u32 	%r3037, %r3035, 4;
+	or.b32  	%r3038, %r3037, %r3035;
+	prmt.b32 	%r3039, %r3038, %r2729, %r2728;
+	and.b32  	%r3040, %r3039, 30583;
+	prmt.b32 	%r3041, %r2733, %r2732, %r3040;
+	prmt.b32 	%r3042, %r2736, %r2735, %r3040;
+	and.b32  	%r3043, %r3039, 34952;
+	shr.u32 	%r3044, %r3043, 1;
+	or.b32  	%r3045, %r3044, 12816;
+	prmt.b32 	%r3046, %r3041, %r3042, %r3045;
+	shr.u32 	%r3047, %r3036, 4;
+	or.b32  	%r3048, %r3047, %r3036;
+	prmt.b32 	%r3049, %r3048, %r2729, %r2728;
+	and.b32  	%r3050, %r3049, 30583;
+	prmt.b32 	%r3051, %r2733, %r2732, %r3050;
+	prmt.b32 	%r3052, %r2736, %r2735, %r3050;
+	and.b32  	%r3053, %r3049, 34952;
+	shr.u32 	%r3054, %r3053, 1;
+	or.b32  	%r3055, %r3054, 12816;
+	prmt.b32 	%r3056, %r3051, %r3052, %r3055;
+	add.s32 	%r3057, %r2788, 36;
+	cvt.u64.u32 	%rd176, %r3057;
+	add.s64 	%rd177, %rd136, %rd176;
+	ld.shared.u16 	%r1200, [%rd177];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1211; mov.b32 %r1209, {a, a}; mov.b32 %r1210, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1200; mov.b32 %r1198, {a, a}; mov.b32 %r1199, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1213, %r3057, %r2764, %r2763;
+	prmt.b32 	%r1202, %r3046, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r1212, %r1213, %r2615;
+	sub.rn.f16x2 %r1201, %r1202, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1215, %r1212, %r1209;
+	mul.rn.f16x2 %r1204, %r1201, %r1198;
 	// end inline asm
-	prmt.b32 	%r1219, %r3057, %r2764, %r2765;
+	prmt.b32 	%r1208, %r3046, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r1218, %r1219, %r2615;
+	sub.rn.f16x2 %r1207, %r1208, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1221, %r1218, %r1209;
+	mul.rn.f16x2 %r1210, %r1207, %r1198;
 	// end inline asm
-	prmt.b32 	%r1225, %r3067, %r2764, %r2763;
+	prmt.b32 	%r1214, %r3056, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r1224, %r1225, %r2615;
+	sub.rn.f16x2 %r1213, %r1214, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1227, %r1224, %r1209;
+	mul.rn.f16x2 %r1216, %r1213, %r1198;
 	// end inline asm
-	prmt.b32 	%r1231, %r3067, %r2764, %r2765;
+	prmt.b32 	%r1220, %r3056, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r1230, %r1231, %r2615;
+	sub.rn.f16x2 %r1219, %r1220, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1233, %r1230, %r1209;
+	mul.rn.f16x2 %r1222, %r1219, %r1198;
 	// end inline asm
-	ld.shared.u32 	%r1237, [%rd152+36];
-	ld.shared.u32 	%r1238, [%rd152+40];
+	ld.shared.u32 	%r1226, [%rd149+36];
+	ld.shared.u32 	%r1227, [%rd149+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r1236, %r1237, %r1238, %r2315;
+	shf.r.wrap.b32 %r1225, %r1226, %r1227, %r2304;
 	// end inline asm
-	ld.shared.u32 	%r1241, [%rd152+40];
-	ld.shared.u32 	%r1242, [%rd152+44];
+	ld.shared.u32 	%r1230, [%rd149+40];
+	ld.shared.u32 	%r1231, [%rd149+44];
 	// begin inline asm
-	shf.r.wrap.b32 %r1240, %r1241, %r1242, %r2315;
+	shf.r.wrap.b32 %r1229, %r1230, %r1231, %r2304;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1244, %r1236, %r1236, %r582;
+	shf.r.wrap.b32 %r1233, %r1225, %r1225, %r571;
 	// end inline asm
-	and.b32  	%r3069, %r1244, 252645135;
+	and.b32  	%r3058, %r1233, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1248, %r1240, %r1240, %r582;
+	shf.r.wrap.b32 %r1237, %r1229, %r1229, %r571;
 	// end inline asm
-	and.b32  	%r3070, %r1248, 252645135;
-	shr.u32 	%r3071, %r3069, 4;
-	or.b32  	%r3072, %r3071, %r3069;
-	prmt.b32 	%r3073, %r3072, %r2740, %r2739;
-	and.b32  	%r3074, %r3073, 30583;
-	prmt.b32 	%r3075, %r2744, %r2743, %r3074;
-	prmt.b32 	%r3076, %r2747, %r2746, %r3074;
-	and.b32  	%r3077, %r3073, 34952;
-	shr.u32 	%r3078, %r3077, 1;
-	or.b32  	%r3079, %r3078, 12816;
-	prmt.b32 	%r3080, %r3075, %r3076, %r3079;
-	shr.u32 	%r3081, %r3070, 4;
-	or.b32  	%r3082, %r3081, %r3070;
-	prmt.b32 	%r3083, %r3082, %r2740, %r2739;
-	and.b32  	%r3084, %r3083, 30583;
-	prmt.b32 	%r3085, %r2744, %r2743, %r3084;
-	prmt.b32 	%r3086, %r2747, %r2746, %r3084;
-	and.b32  	%r3087, %r3083, 34952;
-	shr.u32 	%r3088, %r3087, 1;
-	or.b32  	%r3089, %r3088, 12816;
-	prmt.b32 	%r3090, %r3085, %r3086, %r3089;
-	add.s32 	%r3091, %r2827, 36;
-	cvt.u64.u32 	%rd181, %r3091;
-	add.s64 	%rd182, %rd139, %rd181;
-	ld.shared.u16 	%r1254, [%rd182];
+	and.b32  	%r3059, %r1237, 252645135;
+	shr.u32 	%r3060, %r3058, 4;
+	or.b32  	%r3061, %r3060, %r3058;
+	prmt.b32 	%r3062, %r3061, %r2729, %r2728;
+	and.b32  	%r3063, %r3062, 30583;
+	prmt.b32 	%r3064, %r2733, %r2732, %r3063;
+	prmt.b32 	%r3065, %r2736, %r2735, %r3063;
+	and.b32  	%r3066, %r3062, 34952;
+	shr.u32 	%r3067, %r3066, 1;
+	or.b32  	%r3068, %r3067, 12816;
+	prmt.b32 	%r3069, %r3064, %r3065, %r3068;
+	shr.u32 	%r3070, %r3059, 4;
+	or.b32  	%r3071, %r3070, %r3059;
+	prmt.b32 	%r3072, %r3071, %r2729, %r2728;
+	and.b32  	%r3073, %r3072, 30583;
+	prmt.b32 	%r3074, %r2733, %r2732, %r3073;
+	prmt.b32 	%r3075, %r2736, %r2735, %r3073;
+	and.b32  	%r3076, %r3072, 34952;
+	shr.u32 	%r3077, %r3076, 1;
+	or.b32  	%r3078, %r3077, 12816;
+	prmt.b32 	%r3079, %r3074, %r3075, %r3078;
+	add.s32 	%r3080, %r2816, 36;
+	cvt.u64.u32 	%rd178, %r3080;
+	add.s64 	%rd179, %rd136, %rd178;
+	ld.shared.u16 	%r1243, [%rd179];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1254; mov.b32 %r1252, {a, a}; mov.b32 %r1253, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1243; mov.b32 %r1241, {a, a}; mov.b32 %r1242, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1256, %r3080, %r2764, %r2763;
+	prmt.b32 	%r1245, %r3069, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r1255, %r1256, %r2615;
+	sub.rn.f16x2 %r1244, %r1245, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1258, %r1255, %r1252;
+	mul.rn.f16x2 %r1247, %r1244, %r1241;
 	// end inline asm
-	prmt.b32 	%r1262, %r3080, %r2764, %r2765;
+	prmt.b32 	%r1251, %r3069, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r1261, %r1262, %r2615;
+	sub.rn.f16x2 %r1250, %r1251, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1264, %r1261, %r1252;
+	mul.rn.f16x2 %r1253, %r1250, %r1241;
 	// end inline asm
-	prmt.b32 	%r1268, %r3090, %r2764, %r2763;
+	prmt.b32 	%r1257, %r3079, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r1267, %r1268, %r2615;
+	sub.rn.f16x2 %r1256, %r1257, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1270, %r1267, %r1252;
+	mul.rn.f16x2 %r1259, %r1256, %r1241;
 	// end inline asm
-	prmt.b32 	%r1274, %r3090, %r2764, %r2765;
+	prmt.b32 	%r1263, %r3079, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r1273, %r1274, %r2615;
+	sub.rn.f16x2 %r1262, %r1263, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1276, %r1273, %r1252;
+	mul.rn.f16x2 %r1265, %r1262, %r1241;
 	// end inline asm
-	or.b32  	%r3092, %r2863, 128;
-	cvt.u64.u32 	%rd183, %r3092;
-	add.s64 	%rd184, %rd139, %rd183;
-	ld.shared.v4.u32 	{%r3093, %r3094, %r3095, %r3096}, [%rd184];
+	or.b32  	%r3081, %r2852, 128;
+	cvt.u64.u32 	%rd180, %r3081;
+	add.s64 	%rd181, %rd136, %rd180;
+	ld.shared.v4.u32 	{%r3082, %r3083, %r3084, %r3085}, [%rd181];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1129,%r1172,%r1135,%r1178}, {%r3093,%r3094}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1118,%r1161,%r1124,%r1167}, {%r3082,%r3083}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1215,%r1258,%r1221,%r1264}, {%r3093,%r3094}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1204,%r1247,%r1210,%r1253}, {%r3082,%r3083}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1141,%r1184,%r1147,%r1190}, {%r3095,%r3096}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1130,%r1173,%r1136,%r1179}, {%r3084,%r3085}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1227,%r1270,%r1233,%r1276}, {%r3095,%r3096}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1216,%r1259,%r1222,%r1265}, {%r3084,%r3085}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3097, %r3098, %r3099, %r3100}, [%rd184+4096];
+	ld.shared.v4.u32 	{%r3086, %r3087, %r3088, %r3089}, [%rd181+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1129,%r1172,%r1135,%r1178}, {%r3097,%r3098}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1118,%r1161,%r1124,%r1167}, {%r3086,%r3087}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1215,%r1258,%r1221,%r1264}, {%r3097,%r3098}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1204,%r1247,%r1210,%r1253}, {%r3086,%r3087}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1141,%r1184,%r1147,%r1190}, {%r3099,%r3100}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1130,%r1173,%r1136,%r1179}, {%r3088,%r3089}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1227,%r1270,%r1233,%r1276}, {%r3099,%r3100}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1216,%r1259,%r1222,%r1265}, {%r3088,%r3089}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3101, %r3102, %r3103, %r3104}, [%rd184+8192];
+	ld.shared.v4.u32 	{%r3090, %r3091, %r3092, %r3093}, [%rd181+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1129,%r1172,%r1135,%r1178}, {%r3101,%r3102}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1118,%r1161,%r1124,%r1167}, {%r3090,%r3091}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1215,%r1258,%r1221,%r1264}, {%r3101,%r3102}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1204,%r1247,%r1210,%r1253}, {%r3090,%r3091}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1141,%r1184,%r1147,%r1190}, {%r3103,%r3104}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1130,%r1173,%r1136,%r1179}, {%r3092,%r3093}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1227,%r1270,%r1233,%r1276}, {%r3103,%r3104}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1216,%r1259,%r1222,%r1265}, {%r3092,%r3093}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3105, %r3106, %r3107, %r3108}, [%rd184+12288];
+	ld.shared.v4.u32 	{%r3094, %r3095, %r3096, %r3097}, [%rd181+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1129,%r1172,%r1135,%r1178}, {%r3105,%r3106}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1118,%r1161,%r1124,%r1167}, {%r3094,%r3095}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1215,%r1258,%r1221,%r1264}, {%r3105,%r3106}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1204,%r1247,%r1210,%r1253}, {%r3094,%r3095}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1141,%r1184,%r1147,%r1190}, {%r3107,%r3108}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1130,%r1173,%r1136,%r1179}, {%r3096,%r3097}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1227,%r1270,%r1233,%r1276}, {%r3107,%r3108}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1216,%r1259,%r1222,%r1265}, {%r3096,%r3097}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	ld.shared.u32 	%r1376, [%rd158+56];
-	ld.shared.u32 	%r1377, [%rd158+60];
+	ld.shared.u32 	%r1365, [%rd155+56];
+	ld.shared.u32 	%r1366, [%rd155+60];
 	// begin inline asm
-	shf.r.wrap.b32 %r1375, %r1376, %r1377, %r2454;
+	shf.r.wrap.b32 %r1364, %r1365, %r1366, %r2443;
 	// end inline asm
-	ld.shared.u32 	%r1380, [%rd158+60];
-	ld.shared.u32 	%r1381, [%rd158+64];
+	ld.shared.u32 	%r1369, [%rd155+60];
+	ld.shared.u32 	%r1370, [%rd155+64];
 	// begin inline asm
-	shf.r.wrap.b32 %r1379, %r1380, %r1381, %r2454;
+	shf.r.wrap.b32 %r1368, %r1369, %r1370, %r2443;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1383, %r1375, %r1375, %r582;
+	shf.r.wrap.b32 %r1372, %r1364, %r1364, %r571;
 	// end inline asm
-	and.b32  	%r3109, %r1383, 252645135;
+	and.b32  	%r3098, %r1372, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1387, %r1379, %r1379, %r582;
+	shf.r.wrap.b32 %r1376, %r1368, %r1368, %r571;
 	// end inline asm
-	and.b32  	%r3110, %r1387, 252645135;
-	shr.u32 	%r3111, %r3109, 4;
-	or.b32  	%r3112, %r3111, %r3109;
-	prmt.b32 	%r3113, %r3112, %r2740, %r2739;
-	and.b32  	%r3114, %r3113, 30583;
-	prmt.b32 	%r3115, %r2744, %r2743, %r3114;
-	prmt.b32 	%r3116, %r2747, %r2746, %r3114;
-	and.b32  	%r3117, %r3113, 34952;
-	shr.u32 	%r3118, %r3117, 1;
-	or.b32  	%r3119, %r3118, 12816;
-	prmt.b32 	%r3120, %r3115, %r3116, %r3119;
-	shr.u32 	%r3121, %r3110, 4;
-	or.b32  	%r3122, %r3121, %r3110;
-	prmt.b32 	%r3123, %r3122, %r2740, %r2739;
-	and.b32  	%r3124, %r3123, 30583;
-	prmt.b32 	%r3125, %r2744, %r2743, %r3124;
-	prmt.b32 	%r3126, %r2747, %r2746, %r3124;
-	and.b32  	%r3127, %r3123, 34952;
-	shr.u32 	%r3128, %r3127, 1;
-	or.b32  	%r3129, %r3128, 12816;
-	prmt.b32 	%r3130, %r3125, %r3126, %r3129;
-	add.s32 	%r3131, %r2728, 54;
-	cvt.u64.u32 	%rd185, %r3131;
-	add.s64 	%rd186, %rd139, %rd185;
-	ld.shared.u16 	%r1393, [%rd186];
+	and.b32  	%r3099, %r1376, 252645135;
+	shr.u32 	%r3100, %r3098, 4;
+	or.b32  	%r3101, %r3100, %r3098;
+	prmt.b32 	%r3102, %r3101, %r2729, %r2728;
+	and.b32  	%r3103, %r3102, 30583;
+	prmt.b32 	%r3104, %r2733, %r2732, %r3103;
+	prmt.b32 	%r3105, %r2736, %r2735, %r3103;
+	and.b32  	%r3106, %r3102, 34952;
+	shr.u32 	%r3107, %r3106, 1;
+	or.b32  	%r3108, %r3107, 12816;
+	prmt.b32 	%r3109, %r3104, %r3105, %r3108;
+	shr.u32 	%r3110, %r3099, 4;
+	or.b32  	%r3111, %r3110, %r3099;
+	prmt.b32 	%r3112, %r3111, %r2729, %r2728;
+	and.b32  	%r3113, %r3112, 30583;
+	prmt.b32 	%r3114, %r2733, %r2732, %r3113;
+	prmt.b32 	%r3115, %r2736, %r2735, %r3113;
+	and.b32  	%r3116, %r3112, 34952;
+	shr.u32 	%r3117, %r3116, 1;
+	or.b32  	%r3118, %r3117, 12816;
+	prmt.b32 	%r3119, %r3114, %r3115, %r3118;
+	add.s32 	%r3120, %r2717, 54;
+	cvt.u64.u32 	%rd182, %r3120;
+	add.s64 	%rd183, %rd136, %rd182;
+	ld.shared.u16 	%r1382, [%rd183];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1393; mov.b32 %r1391, {a, a}; mov.b32 %r1392, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1382; mov.b32 %r1380, {a, a}; mov.b32 %r1381, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1395, %r3120, %r2764, %r2763;
+	prmt.b32 	%r1384, %r3109, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r1394, %r1395, %r2615;
+	sub.rn.f16x2 %r1383, %r1384, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1397, %r1394, %r1391;
+	mul.rn.f16x2 %r1386, %r1383, %r1380;
 	// end inline asm
-	prmt.b32 	%r1401, %r3120, %r2764, %r2765;
+	prmt.b32 	%r1390, %r3109, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r1400, %r1401, %r2615;
+	sub.rn.f16x2 %r1389, %r1390, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1403, %r1400, %r1391;
+	mul.rn.f16x2 %r1392, %r1389, %r1380;
 	// end inline asm
-	prmt.b32 	%r1407, %r3130, %r2764, %r2763;
+	prmt.b32 	%r1396, %r3119, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r1406, %r1407, %r2615;
+	sub.rn.f16x2 %r1395, %r1396, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1409, %r1406, %r1391;
+	mul.rn.f16x2 %r1398, %r1395, %r1380;
 	// end inline asm
-	prmt.b32 	%r1413, %r3130, %r2764, %r2765;
+	prmt.b32 	%r1402, %r3119, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r1412, %r1413, %r2615;
+	sub.rn.f16x2 %r1401, %r1402, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1415, %r1412, %r1391;
+	mul.rn.f16x2 %r1404, %r1401, %r1380;
 	// end inline asm
-	ld.shared.u32 	%r1419, [%rd162+56];
-	ld.shared.u32 	%r1420, [%rd162+60];
+	ld.shared.u32 	%r1408, [%rd159+56];
+	ld.shared.u32 	%r1409, [%rd159+60];
 	// begin inline asm
-	shf.r.wrap.b32 %r1418, %r1419, %r1420, %r2497;
+	shf.r.wrap.b32 %r1407, %r1408, %r1409, %r2486;
 	// end inline asm
-	ld.shared.u32 	%r1423, [%rd162+60];
-	ld.shared.u32 	%r1424, [%rd162+64];
+	ld.shared.u32 	%r1412, [%rd159+60];
+	ld.shared.u32 	%r1413, [%rd159+64];
 	// begin inline asm
-	shf.r.wrap.b32 %r1422, %r1423, %r1424, %r2497;
+	shf.r.wrap.b32 %r1411, %r1412, %r1413, %r2486;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1426, %r1418, %r1418, %r582;
+	shf.r.wrap.b32 %r1415, %r1407, %r1407, %r571;
 	// end inline asm
-	and.b32  	%r3132, %r1426, 252645135;
+	and.b32  	%r3121, %r1415, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1430, %r1422, %r1422, %r582;
+	shf.r.wrap.b32 %r1419, %r1411, %r1411, %r571;
 	// end inline asm
-	and.b32  	%r3133, %r1430, 252645135;
-	shr.u32 	%r3134, %r3132, 4;
-	or.b32  	%r3135, %r3134, %r3132;
-	prmt.b32 	%r3136, %r3135, %r2740, %r2739;
-	and.b32  	%r3137, %r3136, 30583;
-	prmt.b32 	%r3138, %r2744, %r2743, %r3137;
-	prmt.b32 	%r3139, %r2747, %r2746, %r3137;
-	and.b32  	%r3140, %r3136, 34952;
-	shr.u32 	%r3141, %r3140, 1;
-	or.b32  	%r3142, %r3141, 12816;
-	prmt.b32 	%r3143, %r3138, %r3139, %r3142;
-	shr.u32 	%r3144, %r3133, 4;
-	or.b32  	%r3145, %r3144, %r3133;
-	prmt.b32 	%r3146, %r3145, %r2740, %r2739;
-	and.b32  	%r3147, %r3146, 30583;
-	prmt.b32 	%r3148, %r2744, %r2743, %r3147;
-	prmt.b32 	%r3149, %r2747, %r2746, %r3147;
-	and.b32  	%r3150, %r3146, 34952;
-	shr.u32 	%r3151, %r3150, 1;
-	or.b32  	%r3152, %r3151, 12816;
-	prmt.b32 	%r3153, %r3148, %r3149, %r3152;
-	add.s32 	%r3154, %r2770, 54;
-	cvt.u64.u32 	%rd187, %r3154;
-	add.s64 	%rd188, %rd139, %rd187;
-	ld.shared.u16 	%r1436, [%rd188];
+	and.b32  	%r3122, %r1419, 252645135;
+	shr.u32 	%r3123, %r3121, 4;
+	or.b32  	%r3124, %r3123, %r3121;
+	prmt.b32 	%r3125, %r3124, %r2729, %r2728;
+	and.b32  	%r3126, %r3125, 30583;
+	prmt.b32 	%r3127, %r2733, %r2732, %r3126;
+	prmt.b32 	%r3128, %r2736, %r2735, %r3126;
+	and.b32  	%r3129, %r3125, 34952;
+	shr.u32 	%r3130, %r3129, 1;
+	or.b32  	%r3131, %r3130, 12816;
+	prmt.b32 	%r3132, %r3127, %r3128, %r3131;
+	shr.u32 	%r3133, %r3122, 4;
+	or.b32  	%r3134, %r3133, %r3122;
+	prmt.b32 	%r3135, %r3134, %r2729, %r2728;
+	and.b32  	%r3136, %r3135, 30583;
+	prmt.b32 	%r3137, %r2733, %r2732, %r3136;
+	prmt.b32 	%r3138, %r2736, %r2735, %r3136;
+	and.b32  	%r3139, %r3135, 34952;
+	shr.u32 	%r3140, %r3139, 1;
+	or.b32  	%r3141, %r3140, 12816;
+	prmt.b32 	%r3142, %r3137, %r3138, %r3141;
+	add.s32 	%r3143, %r2759, 54;
+	cvt.u64.u32 	%rd184, %r3143;
+	add.s64 	%rd185, %rd136, %rd184;
+	ld.shared.u16 	%r1425, [%rd185];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1436; mov.b32 %r1434, {a, a}; mov.b32 %r1435, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1425; mov.b32 %r1423, {a, a}; mov.b32 %r1424, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1438, %r3143, %r2764, %r2763;
+	prmt.b32 	%r1427, %r3132, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r1437, %r1438, %r2615;
+	sub.rn.f16x2 %r1426, %r1427, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1440, %r1437, %r1434;
+	mul.rn.f16x2 %r1429, %r1426, %r1423;
 	// end inline asm
-	prmt.b32 	%r1444, %r3143, %r2764, %r2765;
+	prmt.b32 	%r1433, %r3132, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r1443, %r1444, %r2615;
+	sub.rn.f16x2 %r1432, %r1433, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1446, %r1443, %r1434;
+	mul.rn.f16x2 %r1435, %r1432, %r1423;
 	// end inline asm
-	prmt.b32 	%r1450, %r3153, %r2764, %r2763;
+	prmt.b32 	%r1439, %r3142, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r1449, %r1450, %r2615;
+	sub.rn.f16x2 %r1438, %r1439, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1452, %r1449, %r1434;
+	mul.rn.f16x2 %r1441, %r1438, %r1423;
 	// end inline asm
-	prmt.b32 	%r1456, %r3153, %r2764, %r2765;
+	prmt.b32 	%r1445, %r3142, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r1455, %r1456, %r2615;
+	sub.rn.f16x2 %r1444, %r1445, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1458, %r1455, %r1434;
+	mul.rn.f16x2 %r1447, %r1444, %r1423;
 	// end inline asm
-	ld.shared.u32 	%r1462, [%rd166+56];
-	ld.shared.u32 	%r1463, [%rd166+60];
+	ld.shared.u32 	%r1451, [%rd163+56];
+	ld.shared.u32 	%r1452, [%rd163+60];
 	// begin inline asm
-	shf.r.wrap.b32 %r1461, %r1462, %r1463, %r2540;
+	shf.r.wrap.b32 %r1450, %r1451, %r1452, %r2529;
 	// end inline asm
-	ld.shared.u32 	%r1466, [%rd166+60];
-	ld.shared.u32 	%r1467, [%rd166+64];
+	ld.shared.u32 	%r1455, [%rd163+60];
+	ld.shared.u32 	%r1456, [%rd163+64];
 	// begin inline asm
-	shf.r.wrap.b32 %r1465, %r1466, %r1467, %r2540;
+	shf.r.wrap.b32 %r1454, %r1455, %r1456, %r2529;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1469, %r1461, %r1461, %r582;
+	shf.r.wrap.b32 %r1458, %r1450, %r1450, %r571;
 	// end inline asm
-	and.b32  	%r3155, %r1469, 252645135;
+	and.b32  	%r3144, %r1458, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1473, %r1465, %r1465, %r582;
+	shf.r.wrap.b32 %r1462, %r1454, %r1454, %r571;
 	// end inline asm
-	and.b32  	%r3156, %r1473, 252645135;
-	shr.u32 	%r3157, %r3155, 4;
-	or.b32  	%r3158, %r3157, %r3155;
-	prmt.b32 	%r3159, %r3158, %r2740, %r2739;
-	and.b32  	%r3160, %r3159, 30583;
-	prmt.b32 	%r3161, %r2744, %r2743, %r3160;
-	prmt.b32 	%r3162, %r2747, %r2746, %r3160;
-	and.b32  	%r3163, %r3159, 34952;
-	shr.u32 	%r3164, %r3163, 1;
-	or.b32  	%r3165, %r3164, 12816;
-	prmt.b32 	%r3166, %r3161, %r3162, %r3165;
-	shr.u32 	%r3167, %r3156, 4;
-	or.b32  	%r3168, %r3167, %r3156;
-	prmt.b32 	%r3169, %r3168, %r2740, %r2739;
-	and.b32  	%r3170, %r3169, 30583;
-	prmt.b32 	%r3171, %r2744, %r2743, %r3170;
-	prmt.b32 	%r3172, %r2747, %r2746, %r3170;
-	and.b32  	%r3173, %r3169, 34952;
-	shr.u32 	%r3174, %r3173, 1;
-	or.b32  	%r3175, %r3174, 12816;
-	prmt.b32 	%r3176, %r3171, %r3172, %r3175;
-	add.s32 	%r3177, %r2799, 54;
-	cvt.u64.u32 	%rd189, %r3177;
-	add.s64 	%rd190, %rd139, %rd189;
-	ld.shared.u16 	%r1479, [%rd190];
+	and.b32  	%r3145, %r1462, 252645135;
+	shr.u32 	%r3146, %r3144, 4;
+	or.b32  	%r3147, %r3146, %r3144;
+	prmt.b32 	%r3148, %r3147, %r2729, %r2728;
+	and.b32  	%r3149, %r3148, 30583;
+	prmt.b32 	%r3150, %r2733, %r2732, %r3149;
+	prmt.b32 	%r3151, %r2736, %r2735, %r3149;
+	and.b32  	%r3152, %r3148, 34952;
+	shr.u32 	%r3153, %r3152, 1;
+	or.b32  	%r3154, %r3153, 12816;
+	prmt.b32 	%r3155, %r3150, %r3151, %r3154;
+	shr.u32 	%r3156, %r3145, 4;
+	or.b32  	%r3157, %r3156, %r3145;
+	prmt.b32 	%r3158, %r3157, %r2729, %r2728;
+	and.b32  	%r3159, %r3158, 30583;
+	prmt.b32 	%r3160, %r2733, %r2732, %r3159;
+	prmt.b32 	%r3161, %r2736, %r2735, %r3159;
+	and.b32  	%r3162, %r3158, 34952;
+	shr.u32 	%r3163, %r3162, 1;
+	or.b32  	%r3164, %r3163, 12816;
+	prmt.b32 	%r3165, %r3160, %r3161, %r3164;
+	add.s32 	%r3166, %r2788, 54;
+	cvt.u64.u32 	%rd186, %r3166;
+	add.s64 	%rd187, %rd136, %rd186;
+	ld.shared.u16 	%r1468, [%rd187];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1479; mov.b32 %r1477, {a, a}; mov.b32 %r1478, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1468; mov.b32 %r1466, {a, a}; mov.b32 %r1467, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1481, %r3166, %r2764, %r2763;
+	prmt.b32 	%r1470, %r3155, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r1480, %r1481, %r2615;
+	sub.rn.f16x2 %r1469, %r1470, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1483, %r1480, %r1477;
+	mul.rn.f16x2 %r1472, %r1469, %r1466;
 	// end inline asm
-	prmt.b32 	%r1487, %r3166, %r2764, %r2765;
+	prmt.b32 	%r1476, %r3155, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r1486, %r1487, %r2615;
+	sub.rn.f16x2 %r1475, %r1476, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1489, %r1486, %r1477;
+	mul.rn.f16x2 %r1478, %r1475, %r1466;
 	// end inline asm
-	prmt.b32 	%r1493, %r3176, %r2764, %r2763;
+	prmt.b32 	%r1482, %r3165, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r1492, %r1493, %r2615;
+	sub.rn.f16x2 %r1481, %r1482, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1495, %r1492, %r1477;
+	mul.rn.f16x2 %r1484, %r1481, %r1466;
 	// end inline asm
-	prmt.b32 	%r1499, %r3176, %r2764, %r2765;
+	prmt.b32 	%r1488, %r3165, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r1498, %r1499, %r2615;
+	sub.rn.f16x2 %r1487, %r1488, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1501, %r1498, %r1477;
+	mul.rn.f16x2 %r1490, %r1487, %r1466;
 	// end inline asm
-	ld.shared.u32 	%r1505, [%rd170+56];
-	ld.shared.u32 	%r1506, [%rd170+60];
+	ld.shared.u32 	%r1494, [%rd167+56];
+	ld.shared.u32 	%r1495, [%rd167+60];
 	// begin inline asm
-	shf.r.wrap.b32 %r1504, %r1505, %r1506, %r2583;
+	shf.r.wrap.b32 %r1493, %r1494, %r1495, %r2572;
 	// end inline asm
-	ld.shared.u32 	%r1509, [%rd170+60];
-	ld.shared.u32 	%r1510, [%rd170+64];
+	ld.shared.u32 	%r1498, [%rd167+60];
+	ld.shared.u32 	%r1499, [%rd167+64];
 	// begin inline asm
-	shf.r.wrap.b32 %r1508, %r1509, %r1510, %r2583;
+	shf.r.wrap.b32 %r1497, %r1498, %r1499, %r2572;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1512, %r1504, %r1504, %r582;
+	shf.r.wrap.b32 %r1501, %r1493, %r1493, %r571;
 	// end inline asm
-	and.b32  	%r3178, %r1512, 252645135;
+	and.b32  	%r3167, %r1501, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1516, %r1508, %r1508, %r582;
+	shf.r.wrap.b32 %r1505, %r1497, %r1497, %r571;
 	// end inline asm
-	and.b32  	%r3179, %r1516, 252645135;
-	shr.u32 	%r3180, %r3178, 4;
-	or.b32  	%r3181, %r3180, %r3178;
-	prmt.b32 	%r3182, %r3181, %r2740, %r2739;
-	and.b32  	%r3183, %r3182, 30583;
-	prmt.b32 	%r3184, %r2744, %r2743, %r3183;
-	prmt.b32 	%r3185, %r2747, %r2746, %r3183;
-	and.b32  	%r3186, %r3182, 34952;
-	shr.u32 	%r3187, %r3186, 1;
-	or.b32  	%r3188, %r3187, 12816;
-	prmt.b32 	%r3189, %r3184, %r3185, %r3188;
-	shr.u32 	%r3190, %r3179, 4;
-	or.b32  	%r3191, %r3190, %r3179;
-	prmt.b32 	%r3192, %r3191, %r2740, %r2739;
-	and.b32  	%r3193, %r3192, 30583;
-	prmt.b32 	%r3194, %r2744, %r2743, %r3193;
-	prmt.b32 	%r3195, %r2747, %r2746, %r3193;
-	and.b32  	%r3196, %r3192, 34952;
-	shr.u32 	%r3197, %r3196, 1;
-	or.b32  	%r3198, %r3197, 12816;
-	prmt.b32 	%r3199, %r3194, %r3195, %r3198;
-	add.s32 	%r3200, %r2827, 54;
-	cvt.u64.u32 	%rd191, %r3200;
-	add.s64 	%rd192, %rd139, %rd191;
-	ld.shared.u16 	%r1522, [%rd192];
+	and.b32  	%r3168, %r1505, 252645135;
+	shr.u32 	%r3169, %r3167, 4;
+	or.b32  	%r3170, %r3169, %r3167;
+	prmt.b32 	%r3171, %r3170, %r2729, %r2728;
+	and.b32  	%r3172, %r3171, 30583;
+	prmt.b32 	%r3173, %r2733, %r2732, %r3172;
+	prmt.b32 	%r3174, %r2736, %r2735, %r3172;
+	and.b32  	%r3175, %r3171, 34952;
+	shr.u32 	%r3176, %r3175, 1;
+	or.b32  	%r3177, %r3176, 12816;
+	prmt.b32 	%r3178, %r3173, %r3174, %r3177;
+	shr.u32 	%r3179, %r3168, 4;
+	or.b32  	%r3180, %r3179, %r3168;
+	prmt.b32 	%r3181, %r3180, %r2729, %r2728;
+	and.b32  	%r3182, %r3181, 30583;
+	prmt.b32 	%r3183, %r2733, %r2732, %r3182;
+	prmt.b32 	%r3184, %r2736, %r2735, %r3182;
+	and.b32  	%r3185, %r3181, 34952;
+	shr.u32 	%r3186, %r3185, 1;
+	or.b32  	%r3187, %r3186, 12816;
+	prmt.b32 	%r3188, %r3183, %r3184, %r3187;
+	add.s32 	%r3189, %r2816, 54;
+	cvt.u64.u32 	%rd188, %r3189;
+	add.s64 	%rd189, %rd136, %rd188;
+	ld.shared.u16 	%r1511, [%rd189];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1522; mov.b32 %r1520, {a, a}; mov.b32 %r1521, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1511; mov.b32 %r1509, {a, a}; mov.b32 %r1510, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1524, %r3189, %r2764, %r2763;
+	prmt.b32 	%r1513, %r3178, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r1523, %r1524, %r2615;
+	sub.rn.f16x2 %r1512, %r1513, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1526, %r1523, %r1520;
+	mul.rn.f16x2 %r1515, %r1512, %r1509;
 	// end inline asm
-	prmt.b32 	%r1530, %r3189, %r2764, %r2765;
+	prmt.b32 	%r1519, %r3178, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r1529, %r1530, %r2615;
+	sub.rn.f16x2 %r1518, %r1519, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1532, %r1529, %r1520;
+	mul.rn.f16x2 %r1521, %r1518, %r1509;
 	// end inline asm
-	prmt.b32 	%r1536, %r3199, %r2764, %r2763;
+	prmt.b32 	%r1525, %r3188, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r1535, %r1536, %r2615;
+	sub.rn.f16x2 %r1524, %r1525, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1538, %r1535, %r1520;
+	mul.rn.f16x2 %r1527, %r1524, %r1509;
 	// end inline asm
-	prmt.b32 	%r1542, %r3199, %r2764, %r2765;
+	prmt.b32 	%r1531, %r3188, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r1541, %r1542, %r2615;
+	sub.rn.f16x2 %r1530, %r1531, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1544, %r1541, %r1520;
+	mul.rn.f16x2 %r1533, %r1530, %r1509;
 	// end inline asm
-	or.b32  	%r3201, %r2858, 12;
-	xor.b32  	%r3202, %r3201, %r2860;
-	shl.b32 	%r3203, %r3202, 4;
-	or.b32  	%r3204, %r2857, %r3203;
-	cvt.u64.u32 	%rd193, %r3204;
-	add.s64 	%rd194, %rd139, %rd193;
-	ld.shared.v4.u32 	{%r3205, %r3206, %r3207, %r3208}, [%rd194];
+	or.b32  	%r3190, %r2847, 12;
+	xor.b32  	%r3191, %r3190, %r2849;
+	shl.b32 	%r3192, %r3191, 4;
+	or.b32  	%r3193, %r2846, %r3192;
+	cvt.u64.u32 	%rd190, %r3193;
+	add.s64 	%rd191, %rd136, %rd190;
+	ld.shared.v4.u32 	{%r3194, %r3195, %r3196, %r3197}, [%rd191];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1397,%r1440,%r1403,%r1446}, {%r3205,%r3206}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1386,%r1429,%r1392,%r1435}, {%r3194,%r3195}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1483,%r1526,%r1489,%r1532}, {%r3205,%r3206}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1472,%r1515,%r1478,%r1521}, {%r3194,%r3195}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1409,%r1452,%r1415,%r1458}, {%r3207,%r3208}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1398,%r1441,%r1404,%r1447}, {%r3196,%r3197}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1495,%r1538,%r1501,%r1544}, {%r3207,%r3208}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1484,%r1527,%r1490,%r1533}, {%r3196,%r3197}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3209, %r3210, %r3211, %r3212}, [%rd194+4096];
+	ld.shared.v4.u32 	{%r3198, %r3199, %r3200, %r3201}, [%rd191+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1397,%r1440,%r1403,%r1446}, {%r3209,%r3210}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1386,%r1429,%r1392,%r1435}, {%r3198,%r3199}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1483,%r1526,%r1489,%r1532}, {%r3209,%r3210}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1472,%r1515,%r1478,%r1521}, {%r3198,%r3199}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1409,%r1452,%r1415,%r1458}, {%r3211,%r3212}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1398,%r1441,%r1404,%r1447}, {%r3200,%r3201}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1495,%r1538,%r1501,%r1544}, {%r3211,%r3212}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1484,%r1527,%r1490,%r1533}, {%r3200,%r3201}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3213, %r3214, %r3215, %r3216}, [%rd194+8192];
+	ld.shared.v4.u32 	{%r3202, %r3203, %r3204, %r3205}, [%rd191+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1397,%r1440,%r1403,%r1446}, {%r3213,%r3214}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1386,%r1429,%r1392,%r1435}, {%r3202,%r3203}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1483,%r1526,%r1489,%r1532}, {%r3213,%r3214}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1472,%r1515,%r1478,%r1521}, {%r3202,%r3203}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1409,%r1452,%r1415,%r1458}, {%r3215,%r3216}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1398,%r1441,%r1404,%r1447}, {%r3204,%r3205}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1495,%r1538,%r1501,%r1544}, {%r3215,%r3216}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1484,%r1527,%r1490,%r1533}, {%r3204,%r3205}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3217, %r3218, %r3219, %r3220}, [%rd194+12288];
+	ld.shared.v4.u32 	{%r3206, %r3207, %r3208, %r3209}, [%rd191+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1397,%r1440,%r1403,%r1446}, {%r3217,%r3218}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1386,%r1429,%r1392,%r1435}, {%r3206,%r3207}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1483,%r1526,%r1489,%r1532}, {%r3217,%r3218}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1472,%r1515,%r1478,%r1521}, {%r3206,%r3207}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1409,%r1452,%r1415,%r1458}, {%r3219,%r3220}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1398,%r1441,%r1404,%r1447}, {%r3208,%r3209}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1495,%r1538,%r1501,%r1544}, {%r3219,%r3220}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1484,%r1527,%r1490,%r1533}, {%r3208,%r3209}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	ld.shared.u32 	%r1644, [%rd140+72];
-	ld.shared.u32 	%r1645, [%rd140+76];
+	ld.shared.u32 	%r1633, [%rd137+72];
+	ld.shared.u32 	%r1634, [%rd137+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r1643, %r1644, %r1645, %r2186;
+	shf.r.wrap.b32 %r1632, %r1633, %r1634, %r2175;
 	// end inline asm
-	ld.shared.u32 	%r1648, [%rd140+76];
-	ld.shared.u32 	%r1649, [%rd140+80];
+	ld.shared.u32 	%r1637, [%rd137+76];
+	ld.shared.u32 	%r1638, [%rd137+80];
 	// begin inline asm
-	shf.r.wrap.b32 %r1647, %r1648, %r1649, %r2186;
+	shf.r.wrap.b32 %r1636, %r1637, %r1638, %r2175;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1651, %r1643, %r1643, %r582;
+	shf.r.wrap.b32 %r1640, %r1632, %r1632, %r571;
 	// end inline asm
-	and.b32  	%r3221, %r1651, 252645135;
+	and.b32  	%r3210, %r1640, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1655, %r1647, %r1647, %r582;
+	shf.r.wrap.b32 %r1644, %r1636, %r1636, %r571;
 	// end inline asm
-	and.b32  	%r3222, %r1655, 252645135;
-	shr.u32 	%r3223, %r3221, 4;
-	or.b32  	%r3224, %r3223, %r3221;
-	prmt.b32 	%r3225, %r3224, %r2740, %r2739;
-	and.b32  	%r3226, %r3225, 30583;
-	prmt.b32 	%r3227, %r2744, %r2743, %r3226;
-	prmt.b32 	%r3228, %r2747, %r2746, %r3226;
-	and.b32  	%r3229, %r3225, 34952;
-	shr.u32 	%r3230, %r3229, 1;
-	or.b32  	%r3231, %r3230, 12816;
-	prmt.b32 	%r3232, %r3227, %r3228, %r3231;
-	shr.u32 	%r3233, %r3222, 4;
-	or.b32  	%r3234, %r3233, %r3222;
-	prmt.b32 	%r3235, %r3234, %r2740, %r2739;
-	and.b32  	%r3236, %r3235, 30583;
-	prmt.b32 	%r3237, %r2744, %r2743, %r3236;
-	prmt.b32 	%r3238, %r2747, %r2746, %r3236;
-	and.b32  	%r3239, %r3235, 34952;
-	shr.u32 	%r3240, %r3239, 1;
-	or.b32  	%r3241, %r3240, 12816;
-	prmt.b32 	%r3242, %r3237, %r3238, %r3241;
-	add.s32 	%r3243, %r2728, 72;
-	cvt.u64.u32 	%rd195, %r3243;
-	add.s64 	%rd196, %rd139, %rd195;
-	ld.shared.u16 	%r1661, [%rd196];
+	and.b32  	%r3211, %r1644, 252645135;
+	shr.u32 	%r3212, %r3210, 4;
+	or.b32  	%r3213, %r3212, %r3210;
+	prmt.b32 	%r3214, %r3213, %r2729, %r2728;
+	and.b32  	%r3215, %r3214, 30583;
+	prmt.b32 	%r3216, %r2733, %r2732, %r3215;
+	prmt.b32 	%r3217, %r2736, %r2735, %r3215;
+	and.b32  	%r3218, %r3214, 34952;
+	shr.u32 	%r3219, %r3218, 1;
+	or.b32  	%r3220, %r3219, 12816;
+	prmt.b32 	%r3221, %r3216, %r3217, %r3220;
+	shr.u32 	%r3222, %r3211, 4;
+	or.b32  	%r3223, %r3222, %r3211;
+	prmt.b32 	%r3224, %r3223, %r2729, %r2728;
+	and.b32  	%r3225, %r3224, 30583;
+	prmt.b32 	%r3226, %r2733, %r2732, %r3225;
+	prmt.b32 	%r3227, %r2736, %r2735, %r3225;
+	and.b32  	%r3228, %r3224, 34952;
+	shr.u32 	%r3229, %r3228, 1;
+	or.b32  	%r3230, %r3229, 12816;
+	prmt.b32 	%r3231, %r3226, %r3227, %r3230;
+	add.s32 	%r3232, %r2717, 72;
+	cvt.u64.u32 	%rd192, %r3232;
+	add.s64 	%rd193, %rd136, %rd192;
+	ld.shared.u16 	%r1650, [%rd193];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1661; mov.b32 %r1659, {a, a}; mov.b32 %r1660, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1650; mov.b32 %r1648, {a, a}; mov.b32 %r1649, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1663, %r3232, %r2764, %r2763;
+	prmt.b32 	%r1652, %r3221, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r1662, %r1663, %r2615;
+	sub.rn.f16x2 %r1651, %r1652, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1665, %r1662, %r1659;
+	mul.rn.f16x2 %r1654, %r1651, %r1648;
 	// end inline asm
-	prmt.b32 	%r1669, %r3232, %r2764, %r2765;
+	prmt.b32 	%r1658, %r3221, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r1668, %r1669, %r2615;
+	sub.rn.f16x2 %r1657, %r1658, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1671, %r1668, %r1659;
+	mul.rn.f16x2 %r1660, %r1657, %r1648;
 	// end inline asm
-	prmt.b32 	%r1675, %r3242, %r2764, %r2763;
+	prmt.b32 	%r1664, %r3231, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r1674, %r1675, %r2615;
+	sub.rn.f16x2 %r1663, %r1664, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1677, %r1674, %r1659;
+	mul.rn.f16x2 %r1666, %r1663, %r1648;
 	// end inline asm
-	prmt.b32 	%r1681, %r3242, %r2764, %r2765;
+	prmt.b32 	%r1670, %r3231, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r1680, %r1681, %r2615;
+	sub.rn.f16x2 %r1669, %r1670, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1683, %r1680, %r1659;
+	mul.rn.f16x2 %r1672, %r1669, %r1648;
 	// end inline asm
-	ld.shared.u32 	%r1687, [%rd144+72];
-	ld.shared.u32 	%r1688, [%rd144+76];
+	ld.shared.u32 	%r1676, [%rd141+72];
+	ld.shared.u32 	%r1677, [%rd141+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r1686, %r1687, %r1688, %r2229;
+	shf.r.wrap.b32 %r1675, %r1676, %r1677, %r2218;
 	// end inline asm
-	ld.shared.u32 	%r1691, [%rd144+76];
-	ld.shared.u32 	%r1692, [%rd144+80];
+	ld.shared.u32 	%r1680, [%rd141+76];
+	ld.shared.u32 	%r1681, [%rd141+80];
 	// begin inline asm
-	shf.r.wrap.b32 %r1690, %r1691, %r1692, %r2229;
+	shf.r.wrap.b32 %r1679, %r1680, %r1681, %r2218;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1694, %r1686, %r1686, %r582;
+	shf.r.wrap.b32 %r1683, %r1675, %r1675, %r571;
 	// end inline asm
-	and.b32  	%r3244, %r1694, 252645135;
+	and.b32  	%r3233, %r1683, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1698, %r1690, %r1690, %r582;
+	shf.r.wrap.b32 %r1687, %r1679, %r1679, %r571;
 	// end inline asm
-	and.b32  	%r3245, %r1698, 252645135;
-	shr.u32 	%r3246, %r3244, 4;
-	or.b32  	%r3247, %r3246, %r3244;
-	prmt.b32 	%r3248, %r3247, %r2740, %r2739;
-	and.b32  	%r3249, %r3248, 30583;
-	prmt.b32 	%r3250, %r2744, %r2743, %r3249;
-	prmt.b32 	%r3251, %r2747, %r2746, %r3249;
-	and.b32  	%r3252, %r3248, 34952;
-	shr.u32 	%r3253, %r3252, 1;
-	or.b32  	%r3254, %r3253, 12816;
-	prmt.b32 	%r3255, %r3250, %r3251, %r3254;
-	shr.u32 	%r3256, %r3245, 4;
-	or.b32  	%r3257, %r3256, %r3245;
-	prmt.b32 	%r3258, %r3257, %r2740, %r2739;
-	and.b32  	%r3259, %r3258, 30583;
-	prmt.b32 	%r3260, %r2744, %r2743, %r3259;
-	prmt.b32 	%r3261, %r2747, %r2746, %r3259;
-	and.b32  	%r3262, %r3258, 34952;
-	shr.u32 	%r3263, %r3262, 1;
-	or.b32  	%r3264, %r3263, 12816;
-	prmt.b32 	%r3265, %r3260, %r3261, %r3264;
-	add.s32 	%r3266, %r2770, 72;
-	cvt.u64.u32 	%rd197, %r3266;
-	add.s64 	%rd198, %rd139, %rd197;
-	ld.shared.u16 	%r1704, [%rd198];
+	and.b32  	%r3234, %r1687, 252645135;
+	shr.u32 	%r3235, %r3233, 4;
+	or.b32  	%r3236, %r3235, %r3233;
+	prmt.b32 	%r3237, %r3236, %r2729, %r2728;
+	and.b32  	%r3238, %r3237, 30583;
+	prmt.b32 	%r3239, %r2733, %r2732, %r3238;
+	prmt.b32 	%r3240, %r2736, %r2735, %r3238;
+	and.b32  	%r3241, %r3237, 34952;
+	shr.u32 	%r3242, %r3241, 1;
+	or.b32  	%r3243, %r3242, 12816;
+	prmt.b32 	%r3244, %r3239, %r3240, %r3243;
+	shr.u32 	%r3245, %r3234, 4;
+	or.b32  	%r3246, %r3245, %r3234;
+	prmt.b32 	%r3247, %r3246, %r2729, %r2728;
+	and.b32  	%r3248, %r3247, 30583;
+	prmt.b32 	%r3249, %r2733, %r2732, %r3248;
+	prmt.b32 	%r3250, %r2736, %r2735, %r3248;
+	and.b32  	%r3251, %r3247, 34952;
+	shr.u32 	%r3252, %r3251, 1;
+	or.b32  	%r3253, %r3252, 12816;
+	prmt.b32 	%r3254, %r3249, %r3250, %r3253;
+	add.s32 	%r3255, %r2759, 72;
+	cvt.u64.u32 	%rd194, %r3255;
+	add.s64 	%rd195, %rd136, %rd194;
+	ld.shared.u16 	%r1693, [%rd195];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1704; mov.b32 %r1702, {a, a}; mov.b32 %r1703, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1693; mov.b32 %r1691, {a, a}; mov.b32 %r1692, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1706, %r3255, %r2764, %r2763;
+	prmt.b32 	%r1695, %r3244, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r1705, %r1706, %r2615;
+	sub.rn.f16x2 %r1694, %r1695, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1708, %r1705, %r1702;
+	mul.rn.f16x2 %r1697, %r1694, %r1691;
 	// end inline asm
-	prmt.b32 	%r1712, %r3255, %r2764, %r2765;
+	prmt.b32 	%r1701, %r3244, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r1711, %r1712, %r2615;
+	sub.rn.f16x2 %r1700, %r1701, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1714, %r1711, %r1702;
+	mul.rn.f16x2 %r1703, %r1700, %r1691;
 	// end inline asm
-	prmt.b32 	%r1718, %r3265, %r2764, %r2763;
+	prmt.b32 	%r1707, %r3254, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r1717, %r1718, %r2615;
+	sub.rn.f16x2 %r1706, %r1707, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1720, %r1717, %r1702;
+	mul.rn.f16x2 %r1709, %r1706, %r1691;
 	// end inline asm
-	prmt.b32 	%r1724, %r3265, %r2764, %r2765;
+	prmt.b32 	%r1713, %r3254, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r1723, %r1724, %r2615;
+	sub.rn.f16x2 %r1712, %r1713, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1726, %r1723, %r1702;
+	mul.rn.f16x2 %r1715, %r1712, %r1691;
 	// end inline asm
-	ld.shared.u32 	%r1730, [%rd148+72];
-	ld.shared.u32 	%r1731, [%rd148+76];
+	ld.shared.u32 	%r1719, [%rd145+72];
+	ld.shared.u32 	%r1720, [%rd145+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r1729, %r1730, %r1731, %r2272;
+	shf.r.wrap.b32 %r1718, %r1719, %r1720, %r2261;
 	// end inline asm
-	ld.shared.u32 	%r1734, [%rd148+76];
-	ld.shared.u32 	%r1735, [%rd148+80];
+	ld.shared.u32 	%r1723, [%rd145+76];
+	ld.shared.u32 	%r1724, [%rd145+80];
 	// begin inline asm
-	shf.r.wrap.b32 %r1733, %r1734, %r1735, %r2272;
+	shf.r.wrap.b32 %r1722, %r1723, %r1724, %r2261;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1737, %r1729, %r1729, %r582;
+	shf.r.wrap.b32 %r1726, %r1718, %r1718, %r571;
 	// end inline asm
-	and.b32  	%r3267, %r1737, 252645135;
+	and.b32  	%r3256, %r1726, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1741, %r1733, %r1733, %r582;
+	shf.r.wrap.b32 %r1730, %r1722, %r1722, %r571;
 	// end inline asm
-	and.b32  	%r3268, %r1741, 252645135;
-	shr.u32 	%r3269, %r3267, 4;
-	or.b32  	%r3270, %r3269, %r3267;
-	prmt.b32 	%r3271, %r3270, %r2740, %r2739;
-	and.b32  	%r3272, %r3271, 30583;
-	prmt.b32 	%r3273, %r2744, %r2743, %r3272;
-	prmt.b32 	%r3274, %r2747, %r2746, %r3272;
-	and.b32  	%r3275, %r3271, 34952;
-	shr.u32 	%r3276, %r3275, 1;
-	or.b32  	%r3277, %r3276, 12816;
-	prmt.b32 	%r3278, %r3273, %r3274, %r3277;
-	shr.u32 	%r3279, %r3268, 4;
-	or.b32  	%r3280, %r3279, %r3268;
-	prmt.b32 	%r3281, %r3280, %r2740, %r2739;
-	and.b32  	%r3282, %r3281, 30583;
-	prmt.b32 	%r3283, %r2744, %r2743, %r3282;
-	prmt.b32 	%r3284, %r2747, %r2746, %r3282;
-	and.b32  	%r3285, %r3281, 34952;
-	shr.u32 	%r3286, %r3285, 1;
-	or.b32  	%r3287, %r3286, 12816;
-	prmt.b32 	%r3288, %r3283, %r3284, %r3287;
-	add.s32 	%r3289, %r2799, 72;
-	cvt.u64.u32 	%rd199, %r3289;
-	add.s64 	%rd200, %rd139, %rd199;
-	ld.shared.u16 	%r1747, [%rd200];
+	and.b32  	%r3257, %r1730, 252645135;
+	shr.u32 	%r3258, %r3256, 4;
+	or.b32  	%r3259, %r3258, %r3256;
+	prmt.b32 	%r3260, %r3259, %r2729, %r2728;
+	and.b32  	%r3261, %r3260, 30583;
+	prmt.b32 	%r3262, %r2733, %r2732, %r3261;
+	prmt.b32 	%r3263, %r2736, %r2735, %r3261;
+	and.b32  	%r3264, %r3260, 34952;
+	shr.u32 	%r3265, %r3264, 1;
+	or.b32  	%r3266, %r3265, 12816;
+	prmt.b32 	%r3267, %r3262, %r3263, %r3266;
+	shr.u32 	%r3268, %r3257, 4;
+	or.b32  	%r3269, %r3268, %r3257;
+	prmt.b32 	%r3270, %r3269, %r2729, %r2728;
+	and.b32  	%r3271, %r3270, 30583;
+	prmt.b32 	%r3272, %r2733, %r2732, %r3271;
+	prmt.b32 	%r3273, %r2736, %r2735, %r3271;
+	and.b32  	%r3274, %r3270, 34952;
+	shr.u32 	%r3275, %r3274, 1;
+	or.b32  	%r3276, %r3275, 12816;
+	prmt.b32 	%r3277, %r3272, %r3273, %r3276;
+	add.s32 	%r3278, %r2788, 72;
+	cvt.u64.u32 	%rd196, %r3278;
+	add.s64 	%rd197, %rd136, %rd196;
+	ld.shared.u16 	%r1736, [%rd197];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1747; mov.b32 %r1745, {a, a}; mov.b32 %r1746, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1736; mov.b32 %r1734, {a, a}; mov.b32 %r1735, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1749, %r3278, %r2764, %r2763;
+	prmt.b32 	%r1738, %r3267, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r1748, %r1749, %r2615;
+	sub.rn.f16x2 %r1737, %r1738, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1751, %r1748, %r1745;
+	mul.rn.f16x2 %r1740, %r1737, %r1734;
 	// end inline asm
-	prmt.b32 	%r1755, %r3278, %r2764, %r2765;
+	prmt.b32 	%r1744, %r3267, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r1754, %r1755, %r2615;
+	sub.rn.f16x2 %r1743, %r1744, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1757, %r1754, %r1745;
+	mul.rn.f16x2 %r1746, %r1743, %r1734;
 	// end inline asm
-	prmt.b32 	%r1761, %r3288, %r2764, %r2763;
+	prmt.b32 	%r1750, %r3277, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r1760, %r1761, %r2615;
+	sub.rn.f16x2 %r1749, %r1750, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1763, %r1760, %r1745;
+	mul.rn.f16x2 %r1752, %r1749, %r1734;
 	// end inline asm
-	prmt.b32 	%r1767, %r3288, %r2764, %r2765;
+	prmt.b32 	%r1756, %r3277, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r1766, %r1767, %r2615;
+	sub.rn.f16x2 %r1755, %r1756, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1769, %r1766, %r1745;
+	mul.rn.f16x2 %r1758, %r1755, %r1734;
 	// end inline asm
-	ld.shared.u32 	%r1773, [%rd152+72];
-	ld.shared.u32 	%r1774, [%rd152+76];
+	ld.shared.u32 	%r1762, [%rd149+72];
+	ld.shared.u32 	%r1763, [%rd149+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r1772, %r1773, %r1774, %r2315;
+	shf.r.wrap.b32 %r1761, %r1762, %r1763, %r2304;
 	// end inline asm
-	ld.shared.u32 	%r1777, [%rd152+76];
-	ld.shared.u32 	%r1778, [%rd152+80];
+	ld.shared.u32 	%r1766, [%rd149+76];
+	ld.shared.u32 	%r1767, [%rd149+80];
 	// begin inline asm
-	shf.r.wrap.b32 %r1776, %r1777, %r1778, %r2315;
+	shf.r.wrap.b32 %r1765, %r1766, %r1767, %r2304;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1780, %r1772, %r1772, %r582;
+	shf.r.wrap.b32 %r1769, %r1761, %r1761, %r571;
 	// end inline asm
-	and.b32  	%r3290, %r1780, 252645135;
+	and.b32  	%r3279, %r1769, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1784, %r1776, %r1776, %r582;
+	shf.r.wrap.b32 %r1773, %r1765, %r1765, %r571;
 	// end inline asm
-	and.b32  	%r3291, %r1784, 252645135;
-	shr.u32 	%r3292, %r3290, 4;
-	or.b32  	%r3293, %r3292, %r3290;
-	prmt.b32 	%r3294, %r3293, %r2740, %r2739;
-	and.b32  	%r3295, %r3294, 30583;
-	prmt.b32 	%r3296, %r2744, %r2743, %r3295;
-	prmt.b32 	%r3297, %r2747, %r2746, %r3295;
-	and.b32  	%r3298, %r3294, 34952;
-	shr.u32 	%r3299, %r3298, 1;
-	or.b32  	%r3300, %r3299, 12816;
-	prmt.b32 	%r3301, %r3296, %r3297, %r3300;
-	shr.u32 	%r3302, %r3291, 4;
-	or.b32  	%r3303, %r3302, %r3291;
-	prmt.b32 	%r3304, %r3303, %r2740, %r2739;
-	and.b32  	%r3305, %r3304, 30583;
-	prmt.b32 	%r3306, %r2744, %r2743, %r3305;
-	prmt.b32 	%r3307, %r2747, %r2746, %r3305;
-	and.b32  	%r3308, %r3304, 34952;
-	shr.u32 	%r3309, %r3308, 1;
-	or.b32  	%r3310, %r3309, 12816;
-	prmt.b32 	%r3311, %r3306, %r3307, %r3310;
-	add.s32 	%r3312, %r2827, 72;
-	cvt.u64.u32 	%rd201, %r3312;
-	add.s64 	%rd202, %rd139, %rd201;
-	ld.shared.u16 	%r1790, [%rd202];
+	and.b32  	%r3280, %r1773, 252645135;
+	shr.u32 	%r3281, %r3279, 4;
+	or.b32  	%r3282, %r3281, %r3279;
+	prmt.b32 	%r3283, %r3282, %r2729, %r2728;
+	and.b32  	%r3284, %r3283, 30583;
+	prmt.b32 	%r3285, %r2733, %r2732, %r3284;
+	prmt.b32 	%r3286, %r2736, %r2735, %r3284;
+	and.b32  	%r3287, %r3283, 34952;
+	shr.u32 	%r3288, %r3287, 1;
+	or.b32  	%r3289, %r3288, 12816;
+	prmt.b32 	%r3290, %r3285, %r3286, %r3289;
+	shr.u32 	%r3291, %r3280, 4;
+	or.b32  	%r3292, %r3291, %r3280;
+	prmt.b32 	%r3293, %r3292, %r2729, %r2728;
+	and.b32  	%r3294, %r3293, 30583;
+	prmt.b32 	%r3295, %r2733, %r2732, %r3294;
+	prmt.b32 	%r3296, %r2736, %r2735, %r3294;
+	and.b32  	%r3297, %r3293, 34952;
+	shr.u32 	%r3298, %r3297, 1;
+	or.b32  	%r3299, %r3298, 12816;
+	prmt.b32 	%r3300, %r3295, %r3296, %r3299;
+	add.s32 	%r3301, %r2816, 72;
+	cvt.u64.u32 	%rd198, %r3301;
+	add.s64 	%rd199, %rd136, %rd198;
+	ld.shared.u16 	%r1779, [%rd199];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1790; mov.b32 %r1788, {a, a}; mov.b32 %r1789, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1779; mov.b32 %r1777, {a, a}; mov.b32 %r1778, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1792, %r3301, %r2764, %r2763;
+	prmt.b32 	%r1781, %r3290, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r1791, %r1792, %r2615;
+	sub.rn.f16x2 %r1780, %r1781, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1794, %r1791, %r1788;
+	mul.rn.f16x2 %r1783, %r1780, %r1777;
 	// end inline asm
-	prmt.b32 	%r1798, %r3301, %r2764, %r2765;
+	prmt.b32 	%r1787, %r3290, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r1797, %r1798, %r2615;
+	sub.rn.f16x2 %r1786, %r1787, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1800, %r1797, %r1788;
+	mul.rn.f16x2 %r1789, %r1786, %r1777;
 	// end inline asm
-	prmt.b32 	%r1804, %r3311, %r2764, %r2763;
+	prmt.b32 	%r1793, %r3300, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r1803, %r1804, %r2615;
+	sub.rn.f16x2 %r1792, %r1793, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1806, %r1803, %r1788;
+	mul.rn.f16x2 %r1795, %r1792, %r1777;
 	// end inline asm
-	prmt.b32 	%r1810, %r3311, %r2764, %r2765;
+	prmt.b32 	%r1799, %r3300, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r1809, %r1810, %r2615;
+	sub.rn.f16x2 %r1798, %r1799, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1812, %r1809, %r1788;
+	mul.rn.f16x2 %r1801, %r1798, %r1777;
 	// end inline asm
-	or.b32  	%r3313, %r2863, 256;
-	cvt.u64.u32 	%rd203, %r3313;
-	add.s64 	%rd204, %rd139, %rd203;
-	ld.shared.v4.u32 	{%r3314, %r3315, %r3316, %r3317}, [%rd204];
+	or.b32  	%r3302, %r2852, 256;
+	cvt.u64.u32 	%rd200, %r3302;
+	add.s64 	%rd201, %rd136, %rd200;
+	ld.shared.v4.u32 	{%r3303, %r3304, %r3305, %r3306}, [%rd201];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1665,%r1708,%r1671,%r1714}, {%r3314,%r3315}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1654,%r1697,%r1660,%r1703}, {%r3303,%r3304}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1751,%r1794,%r1757,%r1800}, {%r3314,%r3315}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1740,%r1783,%r1746,%r1789}, {%r3303,%r3304}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1677,%r1720,%r1683,%r1726}, {%r3316,%r3317}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1666,%r1709,%r1672,%r1715}, {%r3305,%r3306}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1763,%r1806,%r1769,%r1812}, {%r3316,%r3317}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1752,%r1795,%r1758,%r1801}, {%r3305,%r3306}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3318, %r3319, %r3320, %r3321}, [%rd204+4096];
+	ld.shared.v4.u32 	{%r3307, %r3308, %r3309, %r3310}, [%rd201+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1665,%r1708,%r1671,%r1714}, {%r3318,%r3319}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1654,%r1697,%r1660,%r1703}, {%r3307,%r3308}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1751,%r1794,%r1757,%r1800}, {%r3318,%r3319}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1740,%r1783,%r1746,%r1789}, {%r3307,%r3308}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1677,%r1720,%r1683,%r1726}, {%r3320,%r3321}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1666,%r1709,%r1672,%r1715}, {%r3309,%r3310}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1763,%r1806,%r1769,%r1812}, {%r3320,%r3321}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1752,%r1795,%r1758,%r1801}, {%r3309,%r3310}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3322, %r3323, %r3324, %r3325}, [%rd204+8192];
+	ld.shared.v4.u32 	{%r3311, %r3312, %r3313, %r3314}, [%rd201+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1665,%r1708,%r1671,%r1714}, {%r3322,%r3323}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1654,%r1697,%r1660,%r1703}, {%r3311,%r3312}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1751,%r1794,%r1757,%r1800}, {%r3322,%r3323}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1740,%r1783,%r1746,%r1789}, {%r3311,%r3312}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1677,%r1720,%r1683,%r1726}, {%r3324,%r3325}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1666,%r1709,%r1672,%r1715}, {%r3313,%r3314}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1763,%r1806,%r1769,%r1812}, {%r3324,%r3325}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1752,%r1795,%r1758,%r1801}, {%r3313,%r3314}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3326, %r3327, %r3328, %r3329}, [%rd204+12288];
+	ld.shared.v4.u32 	{%r3315, %r3316, %r3317, %r3318}, [%rd201+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1665,%r1708,%r1671,%r1714}, {%r3326,%r3327}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1654,%r1697,%r1660,%r1703}, {%r3315,%r3316}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1751,%r1794,%r1757,%r1800}, {%r3326,%r3327}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1740,%r1783,%r1746,%r1789}, {%r3315,%r3316}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1677,%r1720,%r1683,%r1726}, {%r3328,%r3329}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1666,%r1709,%r1672,%r1715}, {%r3317,%r3318}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1763,%r1806,%r1769,%r1812}, {%r3328,%r3329}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1752,%r1795,%r1758,%r1801}, {%r3317,%r3318}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	ld.shared.u32 	%r1912, [%rd158+92];
-	ld.shared.u32 	%r1913, [%rd158+96];
+	ld.shared.u32 	%r1901, [%rd155+92];
+	ld.shared.u32 	%r1902, [%rd155+96];
 	// begin inline asm
-	shf.r.wrap.b32 %r1911, %r1912, %r1913, %r2454;
+	shf.r.wrap.b32 %r1900, %r1901, %r1902, %r2443;
 	// end inline asm
-	ld.shared.u32 	%r1916, [%rd158+96];
-	ld.shared.u32 	%r1917, [%rd158+100];
+	ld.shared.u32 	%r1905, [%rd155+96];
+	ld.shared.u32 	%r1906, [%rd155+100];
 	// begin inline asm
-	shf.r.wrap.b32 %r1915, %r1916, %r1917, %r2454;
+	shf.r.wrap.b32 %r1904, %r1905, %r1906, %r2443;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1919, %r1911, %r1911, %r582;
+	shf.r.wrap.b32 %r1908, %r1900, %r1900, %r571;
 	// end inline asm
-	and.b32  	%r3330, %r1919, 252645135;
+	and.b32  	%r3319, %r1908, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1923, %r1915, %r1915, %r582;
+	shf.r.wrap.b32 %r1912, %r1904, %r1904, %r571;
 	// end inline asm
-	and.b32  	%r3331, %r1923, 252645135;
-	shr.u32 	%r3332, %r3330, 4;
-	or.b32  	%r3333, %r3332, %r3330;
-	prmt.b32 	%r3334, %r3333, %r2740, %r2739;
-	and.b32  	%r3335, %r3334, 30583;
-	prmt.b32 	%r3336, %r2744, %r2743, %r3335;
-	prmt.b32 	%r3337, %r2747, %r2746, %r3335;
-	and.b32  	%r3338, %r3334, 34952;
-	shr.u32 	%r3339, %r3338, 1;
-	or.b32  	%r3340, %r3339, 12816;
-	prmt.b32 	%r3341, %r3336, %r3337, %r3340;
-	shr.u32 	%r3342, %r3331, 4;
-	or.b32  	%r3343, %r3342, %r3331;
-	prmt.b32 	%r3344, %r3343, %r2740, %r2739;
-	and.b32  	%r3345, %r3344, 30583;
-	prmt.b32 	%r3346, %r2744, %r2743, %r3345;
-	prmt.b32 	%r3347, %r2747, %r2746, %r3345;
-	and.b32  	%r3348, %r3344, 34952;
-	shr.u32 	%r3349, %r3348, 1;
-	or.b32  	%r3350, %r3349, 12816;
-	prmt.b32 	%r3351, %r3346, %r3347, %r3350;
-	add.s32 	%r3352, %r2728, 90;
-	cvt.u64.u32 	%rd205, %r3352;
-	add.s64 	%rd206, %rd139, %rd205;
-	ld.shared.u16 	%r1929, [%rd206];
+	and.b32  	%r3320, %r1912, 252645135;
+	shr.u32 	%r3321, %r3319, 4;
+	or.b32  	%r3322, %r3321, %r3319;
+	prmt.b32 	%r3323, %r3322, %r2729, %r2728;
+	and.b32  	%r3324, %r3323, 30583;
+	prmt.b32 	%r3325, %r2733, %r2732, %r3324;
+	prmt.b32 	%r3326, %r2736, %r2735, %r3324;
+	and.b32  	%r3327, %r3323, 34952;
+	shr.u32 	%r3328, %r3327, 1;
+	or.b32  	%r3329, %r3328, 12816;
+	prmt.b32 	%r3330, %r3325, %r3326, %r3329;
+	shr.u32 	%r3331, %r3320, 4;
+	or.b32  	%r3332, %r3331, %r3320;
+	prmt.b32 	%r3333, %r3332, %r2729, %r2728;
+	and.b32  	%r3334, %r3333, 30583;
+	prmt.b32 	%r3335, %r2733, %r2732, %r3334;
+	prmt.b32 	%r3336, %r2736, %r2735, %r3334;
+	and.b32  	%r3337, %r3333, 34952;
+	shr.u32 	%r3338, %r3337, 1;
+	or.b32  	%r3339, %r3338, 12816;
+	prmt.b32 	%r3340, %r3335, %r3336, %r3339;
+	add.s32 	%r3341, %r2717, 90;
+	cvt.u64.u32 	%rd202, %r3341;
+	add.s64 	%rd203, %rd136, %rd202;
+	ld.shared.u16 	%r1918, [%rd203];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1929; mov.b32 %r1927, {a, a}; mov.b32 %r1928, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1918; mov.b32 %r1916, {a, a}; mov.b32 %r1917, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1931, %r3341, %r2764, %r2763;
+	prmt.b32 	%r1920, %r3330, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r1930, %r1931, %r2615;
+	sub.rn.f16x2 %r1919, %r1920, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1933, %r1930, %r1927;
+	mul.rn.f16x2 %r1922, %r1919, %r1916;
 	// end inline asm
-	prmt.b32 	%r1937, %r3341, %r2764, %r2765;
+	prmt.b32 	%r1926, %r3330, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r1936, %r1937, %r2615;
+	sub.rn.f16x2 %r1925, %r1926, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1939, %r1936, %r1927;
+	mul.rn.f16x2 %r1928, %r1925, %r1916;
 	// end inline asm
-	prmt.b32 	%r1943, %r3351, %r2764, %r2763;
+	prmt.b32 	%r1932, %r3340, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r1942, %r1943, %r2615;
+	sub.rn.f16x2 %r1931, %r1932, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1945, %r1942, %r1927;
+	mul.rn.f16x2 %r1934, %r1931, %r1916;
 	// end inline asm
-	prmt.b32 	%r1949, %r3351, %r2764, %r2765;
+	prmt.b32 	%r1938, %r3340, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r1948, %r1949, %r2615;
+	sub.rn.f16x2 %r1937, %r1938, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1951, %r1948, %r1927;
+	mul.rn.f16x2 %r1940, %r1937, %r1916;
 	// end inline asm
-	ld.shared.u32 	%r1955, [%rd162+92];
-	ld.shared.u32 	%r1956, [%rd162+96];
+	ld.shared.u32 	%r1944, [%rd159+92];
+	ld.shared.u32 	%r1945, [%rd159+96];
 	// begin inline asm
-	shf.r.wrap.b32 %r1954, %r1955, %r1956, %r2497;
+	shf.r.wrap.b32 %r1943, %r1944, %r1945, %r2486;
 	// end inline asm
-	ld.shared.u32 	%r1959, [%rd162+96];
-	ld.shared.u32 	%r1960, [%rd162+100];
+	ld.shared.u32 	%r1948, [%rd159+96];
+	ld.shared.u32 	%r1949, [%rd159+100];
 	// begin inline asm
-	shf.r.wrap.b32 %r1958, %r1959, %r1960, %r2497;
+	shf.r.wrap.b32 %r1947, %r1948, %r1949, %r2486;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1962, %r1954, %r1954, %r582;
+	shf.r.wrap.b32 %r1951, %r1943, %r1943, %r571;
 	// end inline asm
-	and.b32  	%r3353, %r1962, 252645135;
+	and.b32  	%r3342, %r1951, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1966, %r1958, %r1958, %r582;
+	shf.r.wrap.b32 %r1955, %r1947, %r1947, %r571;
 	// end inline asm
-	and.b32  	%r3354, %r1966, 252645135;
-	shr.u32 	%r3355, %r3353, 4;
-	or.b32  	%r3356, %r3355, %r3353;
-	prmt.b32 	%r3357, %r3356, %r2740, %r2739;
-	and.b32  	%r3358, %r3357, 30583;
-	prmt.b32 	%r3359, %r2744, %r2743, %r3358;
-	prmt.b32 	%r3360, %r2747, %r2746, %r3358;
-	and.b32  	%r3361, %r3357, 34952;
-	shr.u32 	%r3362, %r3361, 1;
-	or.b32  	%r3363, %r3362, 12816;
-	prmt.b32 	%r3364, %r3359, %r3360, %r3363;
-	shr.u32 	%r3365, %r3354, 4;
-	or.b32  	%r3366, %r3365, %r3354;
-	prmt.b32 	%r3367, %r3366, %r2740, %r2739;
-	and.b32  	%r3368, %r3367, 30583;
-	prmt.b32 	%r3369, %r2744, %r2743, %r3368;
-	prmt.b32 	%r3370, %r2747, %r2746, %r3368;
-	and.b32  	%r3371, %r3367, 34952;
-	shr.u32 	%r3372, %r3371, 1;
-	or.b32  	%r3373, %r3372, 12816;
-	prmt.b32 	%r3374, %r3369, %r3370, %r3373;
-	add.s32 	%r3375, %r2770, 90;
-	cvt.u64.u32 	%rd207, %r3375;
-	add.s64 	%rd208, %rd139, %rd207;
-	ld.shared.u16 	%r1972, [%rd208];
+	and.b32  	%r3343, %r1955, 252645135;
+	shr.u32 	%r3344, %r3342, 4;
+	or.b32  	%r3345, %r3344, %r3342;
+	prmt.b32 	%r3346, %r3345, %r2729, %r2728;
+	and.b32  	%r3347, %r3346, 30583;
+	prmt.b32 	%r3348, %r2733, %r2732, %r3347;
+	prmt.b32 	%r3349, %r2736, %r2735, %r3347;
+	and.b32  	%r3350, %r3346, 34952;
+	shr.u32 	%r3351, %r3350, 1;
+	or.b32  	%r3352, %r3351, 12816;
+	prmt.b32 	%r3353, %r3348, %r3349, %r3352;
+	shr.u32 	%r3354, %r3343, 4;
+	or.b32  	%r3355, %r3354, %r3343;
+	prmt.b32 	%r3356, %r3355, %r2729, %r2728;
+	and.b32  	%r3357, %r3356, 30583;
+	prmt.b32 	%r3358, %r2733, %r2732, %r3357;
+	prmt.b32 	%r3359, %r2736, %r2735, %r3357;
+	and.b32  	%r3360, %r3356, 34952;
+	shr.u32 	%r3361, %r3360, 1;
+	or.b32  	%r3362, %r3361, 12816;
+	prmt.b32 	%r3363, %r3358, %r3359, %r3362;
+	add.s32 	%r3364, %r2759, 90;
+	cvt.u64.u32 	%rd204, %r3364;
+	add.s64 	%rd205, %rd136, %rd204;
+	ld.shared.u16 	%r1961, [%rd205];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1972; mov.b32 %r1970, {a, a}; mov.b32 %r1971, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1961; mov.b32 %r1959, {a, a}; mov.b32 %r1960, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1974, %r3364, %r2764, %r2763;
+	prmt.b32 	%r1963, %r3353, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r1973, %r1974, %r2615;
+	sub.rn.f16x2 %r1962, %r1963, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1976, %r1973, %r1970;
+	mul.rn.f16x2 %r1965, %r1962, %r1959;
 	// end inline asm
-	prmt.b32 	%r1980, %r3364, %r2764, %r2765;
+	prmt.b32 	%r1969, %r3353, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r1979, %r1980, %r2615;
+	sub.rn.f16x2 %r1968, %r1969, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1982, %r1979, %r1970;
+	mul.rn.f16x2 %r1971, %r1968, %r1959;
 	// end inline asm
-	prmt.b32 	%r1986, %r3374, %r2764, %r2763;
+	prmt.b32 	%r1975, %r3363, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r1985, %r1986, %r2615;
+	sub.rn.f16x2 %r1974, %r1975, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1988, %r1985, %r1970;
+	mul.rn.f16x2 %r1977, %r1974, %r1959;
 	// end inline asm
-	prmt.b32 	%r1992, %r3374, %r2764, %r2765;
+	prmt.b32 	%r1981, %r3363, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r1991, %r1992, %r2615;
+	sub.rn.f16x2 %r1980, %r1981, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1994, %r1991, %r1970;
+	mul.rn.f16x2 %r1983, %r1980, %r1959;
 	// end inline asm
-	ld.shared.u32 	%r1998, [%rd166+92];
-	ld.shared.u32 	%r1999, [%rd166+96];
+	ld.shared.u32 	%r1987, [%rd163+92];
+	ld.shared.u32 	%r1988, [%rd163+96];
 	// begin inline asm
-	shf.r.wrap.b32 %r1997, %r1998, %r1999, %r2540;
+	shf.r.wrap.b32 %r1986, %r1987, %r1988, %r2529;
 	// end inline asm
-	ld.shared.u32 	%r2002, [%rd166+96];
-	ld.shared.u32 	%r2003, [%rd166+100];
+	ld.shared.u32 	%r1991, [%rd163+96];
+	ld.shared.u32 	%r1992, [%rd163+100];
 	// begin inline asm
-	shf.r.wrap.b32 %r2001, %r2002, %r2003, %r2540;
+	shf.r.wrap.b32 %r1990, %r1991, %r1992, %r2529;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2005, %r1997, %r1997, %r582;
+	shf.r.wrap.b32 %r1994, %r1986, %r1986, %r571;
 	// end inline asm
-	and.b32  	%r3376, %r2005, 252645135;
+	and.b32  	%r3365, %r1994, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2009, %r2001, %r2001, %r582;
+	shf.r.wrap.b32 %r1998, %r1990, %r1990, %r571;
 	// end inline asm
-	and.b32  	%r3377, %r2009, 252645135;
-	shr.u32 	%r3378, %r3376, 4;
-	or.b32  	%r3379, %r3378, %r3376;
-	prmt.b32 	%r3380, %r3379, %r2740, %r2739;
-	and.b32  	%r3381, %r3380, 30583;
-	prmt.b32 	%r3382, %r2744, %r2743, %r3381;
-	prmt.b32 	%r3383, %r2747, %r2746, %r3381;
-	and.b32  	%r3384, %r3380, 34952;
-	shr.u32 	%r3385, %r3384, 1;
-	or.b32  	%r3386, %r3385, 12816;
-	prmt.b32 	%r3387, %r3382, %r3383, %r3386;
-	shr.u32 	%r3388, %r3377, 4;
-	or.b32  	%r3389, %r3388, %r3377;
-	prmt.b32 	%r3390, %r3389, %r2740, %r2739;
-	and.b32  	%r3391, %r3390, 30583;
-	prmt.b32 	%r3392, %r2744, %r2743, %r3391;
-	prmt.b32 	%r3393, %r2747, %r2746, %r3391;
-	and.b32  	%r3394, %r3390, 34952;
-	shr.u32 	%r3395, %r3394, 1;
-	or.b32  	%r3396, %r3395, 12816;
-	prmt.b32 	%r3397, %r3392, %r3393, %r3396;
-	add.s32 	%r3398, %r2799, 90;
-	cvt.u64.u32 	%rd209, %r3398;
-	add.s64 	%rd210, %rd139, %rd209;
-	ld.shared.u16 	%r2015, [%rd210];
+	and.b32  	%r3366, %r1998, 252645135;
+	shr.u32 	%r3367, %r3365, 4;
+	or.b32  	%r3368, %r3367, %r3365;
+	prmt.b32 	%r3369, %r3368, %r2729, %r2728;
+	and.b32  	%r3370, %r3369, 30583;
+	prmt.b32 	%r3371, %r2733, %r2732, %r3370;
+	prmt.b32 	%r3372, %r2736, %r2735, %r3370;
+	and.b32  	%r3373, %r3369, 34952;
+	shr.u32 	%r3374, %r3373, 1;
+	or.b32  	%r3375, %r3374, 12816;
+	prmt.b32 	%r3376, %r3371, %r3372, %r3375;
+	shr.u32 	%r3377, %r3366, 4;
+	or.b32  	%r3378, %r3377, %r3366;
+	prmt.b32 	%r3379, %r3378, %r2729, %r2728;
+	and.b32  	%r3380, %r3379, 30583;
+	prmt.b32 	%r3381, %r2733, %r2732, %r3380;
+	prmt.b32 	%r3382, %r2736, %r2735, %r3380;
+	and.b32  	%r3383, %r3379, 34952;
+	shr.u32 	%r3384, %r3383, 1;
+	or.b32  	%r3385, %r3384, 12816;
+	prmt.b32 	%r3386, %r3381, %r3382, %r3385;
+	add.s32 	%r3387, %r2788, 90;
+	cvt.u64.u32 	%rd206, %r3387;
+	add.s64 	%rd207, %rd136, %rd206;
+	ld.shared.u16 	%r2004, [%rd207];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2015; mov.b32 %r2013, {a, a}; mov.b32 %r2014, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2004; mov.b32 %r2002, {a, a}; mov.b32 %r2003, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2017, %r3387, %r2764, %r2763;
+	prmt.b32 	%r2006, %r3376, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r2016, %r2017, %r2615;
+	sub.rn.f16x2 %r2005, %r2006, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2019, %r2016, %r2013;
+	mul.rn.f16x2 %r2008, %r2005, %r2002;
 	// end inline asm
-	prmt.b32 	%r2023, %r3387, %r2764, %r2765;
+	prmt.b32 	%r2012, %r3376, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r2022, %r2023, %r2615;
+	sub.rn.f16x2 %r2011, %r2012, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2025, %r2022, %r2013;
+	mul.rn.f16x2 %r2014, %r2011, %r2002;
 	// end inline asm
-	prmt.b32 	%r2029, %r3397, %r2764, %r2763;
+	prmt.b32 	%r2018, %r3386, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r2028, %r2029, %r2615;
+	sub.rn.f16x2 %r2017, %r2018, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2031, %r2028, %r2013;
+	mul.rn.f16x2 %r2020, %r2017, %r2002;
 	// end inline asm
-	prmt.b32 	%r2035, %r3397, %r2764, %r2765;
+	prmt.b32 	%r2024, %r3386, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r2034, %r2035, %r2615;
+	sub.rn.f16x2 %r2023, %r2024, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2037, %r2034, %r2013;
+	mul.rn.f16x2 %r2026, %r2023, %r2002;
 	// end inline asm
-	ld.shared.u32 	%r2041, [%rd170+92];
-	ld.shared.u32 	%r2042, [%rd170+96];
+	ld.shared.u32 	%r2030, [%rd167+92];
+	ld.shared.u32 	%r2031, [%rd167+96];
 	// begin inline asm
-	shf.r.wrap.b32 %r2040, %r2041, %r2042, %r2583;
+	shf.r.wrap.b32 %r2029, %r2030, %r2031, %r2572;
 	// end inline asm
-	ld.shared.u32 	%r2045, [%rd170+96];
-	ld.shared.u32 	%r2046, [%rd170+100];
+	ld.shared.u32 	%r2034, [%rd167+96];
+	ld.shared.u32 	%r2035, [%rd167+100];
 	// begin inline asm
-	shf.r.wrap.b32 %r2044, %r2045, %r2046, %r2583;
+	shf.r.wrap.b32 %r2033, %r2034, %r2035, %r2572;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2048, %r2040, %r2040, %r582;
+	shf.r.wrap.b32 %r2037, %r2029, %r2029, %r571;
 	// end inline asm
-	and.b32  	%r3399, %r2048, 252645135;
+	and.b32  	%r3388, %r2037, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2052, %r2044, %r2044, %r582;
+	shf.r.wrap.b32 %r2041, %r2033, %r2033, %r571;
 	// end inline asm
-	and.b32  	%r3400, %r2052, 252645135;
-	shr.u32 	%r3401, %r3399, 4;
-	or.b32  	%r3402, %r3401, %r3399;
-	prmt.b32 	%r3403, %r3402, %r2740, %r2739;
-	and.b32  	%r3404, %r3403, 30583;
-	prmt.b32 	%r3405, %r2744, %r2743, %r3404;
-	prmt.b32 	%r3406, %r2747, %r2746, %r3404;
-	and.b32  	%r3407, %r3403, 34952;
-	shr.u32 	%r3408, %r3407, 1;
-	or.b32  	%r3409, %r3408, 12816;
-	prmt.b32 	%r3410, %r3405, %r3406, %r3409;
-	shr.u32 	%r3411, %r3400, 4;
-	or.b32  	%r3412, %r3411, %r3400;
-	prmt.b32 	%r3413, %r3412, %r2740, %r2739;
-	and.b32  	%r3414, %r3413, 30583;
-	prmt.b32 	%r3415, %r2744, %r2743, %r3414;
-	prmt.b32 	%r3416, %r2747, %r2746, %r3414;
-	and.b32  	%r3417, %r3413, 34952;
-	shr.u32 	%r3418, %r3417, 1;
-	or.b32  	%r3419, %r3418, 12816;
-	prmt.b32 	%r3420, %r3415, %r3416, %r3419;
-	add.s32 	%r3421, %r2827, 90;
-	cvt.u64.u32 	%rd211, %r3421;
-	add.s64 	%rd212, %rd139, %rd211;
-	ld.shared.u16 	%r2058, [%rd212];
+	and.b32  	%r3389, %r2041, 252645135;
+	shr.u32 	%r3390, %r3388, 4;
+	or.b32  	%r3391, %r3390, %r3388;
+	prmt.b32 	%r3392, %r3391, %r2729, %r2728;
+	and.b32  	%r3393, %r3392, 30583;
+	prmt.b32 	%r3394, %r2733, %r2732, %r3393;
+	prmt.b32 	%r3395, %r2736, %r2735, %r3393;
+	and.b32  	%r3396, %r3392, 34952;
+	shr.u32 	%r3397, %r3396, 1;
+	or.b32  	%r3398, %r3397, 12816;
+	prmt.b32 	%r3399, %r3394, %r3395, %r3398;
+	shr.u32 	%r3400, %r3389, 4;
+	or.b32  	%r3401, %r3400, %r3389;
+	prmt.b32 	%r3402, %r3401, %r2729, %r2728;
+	and.b32  	%r3403, %r3402, 30583;
+	prmt.b32 	%r3404, %r2733, %r2732, %r3403;
+	prmt.b32 	%r3405, %r2736, %r2735, %r3403;
+	and.b32  	%r3406, %r3402, 34952;
+	shr.u32 	%r3407, %r3406, 1;
+	or.b32  	%r3408, %r3407, 12816;
+	prmt.b32 	%r3409, %r3404, %r3405, %r3408;
+	add.s32 	%r3410, %r2816, 90;
+	cvt.u64.u32 	%rd208, %r3410;
+	add.s64 	%rd209, %rd136, %rd208;
+	ld.shared.u16 	%r2047, [%rd209];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2058; mov.b32 %r2056, {a, a}; mov.b32 %r2057, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2047; mov.b32 %r2045, {a, a}; mov.b32 %r2046, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2060, %r3410, %r2764, %r2763;
+	prmt.b32 	%r2049, %r3399, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r2059, %r2060, %r2615;
+	sub.rn.f16x2 %r2048, %r2049, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2062, %r2059, %r2056;
+	mul.rn.f16x2 %r2051, %r2048, %r2045;
 	// end inline asm
-	prmt.b32 	%r2066, %r3410, %r2764, %r2765;
+	prmt.b32 	%r2055, %r3399, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r2065, %r2066, %r2615;
+	sub.rn.f16x2 %r2054, %r2055, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2068, %r2065, %r2056;
+	mul.rn.f16x2 %r2057, %r2054, %r2045;
 	// end inline asm
-	prmt.b32 	%r2072, %r3420, %r2764, %r2763;
+	prmt.b32 	%r2061, %r3409, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r2071, %r2072, %r2615;
+	sub.rn.f16x2 %r2060, %r2061, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2074, %r2071, %r2056;
+	mul.rn.f16x2 %r2063, %r2060, %r2045;
 	// end inline asm
-	prmt.b32 	%r2078, %r3420, %r2764, %r2765;
+	prmt.b32 	%r2067, %r3409, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r2077, %r2078, %r2615;
+	sub.rn.f16x2 %r2066, %r2067, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2080, %r2077, %r2056;
+	mul.rn.f16x2 %r2069, %r2066, %r2045;
 	// end inline asm
-	or.b32  	%r3422, %r2858, 20;
-	xor.b32  	%r3423, %r3422, %r2860;
-	shl.b32 	%r3424, %r3423, 4;
-	or.b32  	%r3425, %r2857, %r3424;
-	cvt.u64.u32 	%rd213, %r3425;
-	add.s64 	%rd214, %rd139, %rd213;
-	ld.shared.v4.u32 	{%r3426, %r3427, %r3428, %r3429}, [%rd214];
+	or.b32  	%r3411, %r2847, 20;
+	xor.b32  	%r3412, %r3411, %r2849;
+	shl.b32 	%r3413, %r3412, 4;
+	or.b32  	%r3414, %r2846, %r3413;
+	cvt.u64.u32 	%rd210, %r3414;
+	add.s64 	%rd211, %rd136, %rd210;
+	ld.shared.v4.u32 	{%r3415, %r3416, %r3417, %r3418}, [%rd211];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1933,%r1976,%r1939,%r1982}, {%r3426,%r3427}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1922,%r1965,%r1928,%r1971}, {%r3415,%r3416}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2019,%r2062,%r2025,%r2068}, {%r3426,%r3427}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2008,%r2051,%r2014,%r2057}, {%r3415,%r3416}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1945,%r1988,%r1951,%r1994}, {%r3428,%r3429}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1934,%r1977,%r1940,%r1983}, {%r3417,%r3418}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2031,%r2074,%r2037,%r2080}, {%r3428,%r3429}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2020,%r2063,%r2026,%r2069}, {%r3417,%r3418}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3430, %r3431, %r3432, %r3433}, [%rd214+4096];
+	ld.shared.v4.u32 	{%r3419, %r3420, %r3421, %r3422}, [%rd211+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1933,%r1976,%r1939,%r1982}, {%r3430,%r3431}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1922,%r1965,%r1928,%r1971}, {%r3419,%r3420}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2019,%r2062,%r2025,%r2068}, {%r3430,%r3431}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2008,%r2051,%r2014,%r2057}, {%r3419,%r3420}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1945,%r1988,%r1951,%r1994}, {%r3432,%r3433}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1934,%r1977,%r1940,%r1983}, {%r3421,%r3422}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2031,%r2074,%r2037,%r2080}, {%r3432,%r3433}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2020,%r2063,%r2026,%r2069}, {%r3421,%r3422}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3434, %r3435, %r3436, %r3437}, [%rd214+8192];
+	ld.shared.v4.u32 	{%r3423, %r3424, %r3425, %r3426}, [%rd211+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1933,%r1976,%r1939,%r1982}, {%r3434,%r3435}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1922,%r1965,%r1928,%r1971}, {%r3423,%r3424}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2019,%r2062,%r2025,%r2068}, {%r3434,%r3435}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2008,%r2051,%r2014,%r2057}, {%r3423,%r3424}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1945,%r1988,%r1951,%r1994}, {%r3436,%r3437}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1934,%r1977,%r1940,%r1983}, {%r3425,%r3426}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2031,%r2074,%r2037,%r2080}, {%r3436,%r3437}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2020,%r2063,%r2026,%r2069}, {%r3425,%r3426}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3438, %r3439, %r3440, %r3441}, [%rd214+12288];
+	ld.shared.v4.u32 	{%r3427, %r3428, %r3429, %r3430}, [%rd211+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1933,%r1976,%r1939,%r1982}, {%r3438,%r3439}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1922,%r1965,%r1928,%r1971}, {%r3427,%r3428}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2019,%r2062,%r2025,%r2068}, {%r3438,%r3439}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2008,%r2051,%r2014,%r2057}, {%r3427,%r3428}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1945,%r1988,%r1951,%r1994}, {%r3440,%r3441}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1934,%r1977,%r1940,%r1983}, {%r3429,%r3430}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2031,%r2074,%r2037,%r2080}, {%r3440,%r3441}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2020,%r2063,%r2026,%r2069}, {%r3429,%r3430}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	ld.shared.u32 	%r2180, [%rd140+108];
-	ld.shared.u32 	%r2181, [%rd140+112];
+	ld.shared.u32 	%r2169, [%rd137+108];
+	ld.shared.u32 	%r2170, [%rd137+112];
 	// begin inline asm
-	shf.r.wrap.b32 %r2179, %r2180, %r2181, %r2186;
+	shf.r.wrap.b32 %r2168, %r2169, %r2170, %r2175;
 	// end inline asm
-	ld.shared.u32 	%r2184, [%rd140+112];
-	ld.shared.u32 	%r2185, [%rd140+116];
+	ld.shared.u32 	%r2173, [%rd137+112];
+	ld.shared.u32 	%r2174, [%rd137+116];
 	// begin inline asm
-	shf.r.wrap.b32 %r2183, %r2184, %r2185, %r2186;
+	shf.r.wrap.b32 %r2172, %r2173, %r2174, %r2175;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2187, %r2179, %r2179, %r582;
+	shf.r.wrap.b32 %r2176, %r2168, %r2168, %r571;
 	// end inline asm
-	and.b32  	%r3442, %r2187, 252645135;
+	and.b32  	%r3431, %r2176, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2191, %r2183, %r2183, %r582;
+	shf.r.wrap.b32 %r2180, %r2172, %r2172, %r571;
 	// end inline asm
-	and.b32  	%r3443, %r2191, 252645135;
-	shr.u32 	%r3444, %r3442, 4;
-	or.b32  	%r3445, %r3444, %r3442;
-	prmt.b32 	%r3446, %r3445, %r2740, %r2739;
-	and.b32  	%r3447, %r3446, 30583;
-	prmt.b32 	%r3448, %r2744, %r2743, %r3447;
-	prmt.b32 	%r3449, %r2747, %r2746, %r3447;
-	and.b32  	%r3450, %r3446, 34952;
-	shr.u32 	%r3451, %r3450, 1;
-	or.b32  	%r3452, %r3451, 12816;
-	prmt.b32 	%r3453, %r3448, %r3449, %r3452;
-	shr.u32 	%r3454, %r3443, 4;
-	or.b32  	%r3455, %r3454, %r3443;
-	prmt.b32 	%r3456, %r3455, %r2740, %r2739;
-	and.b32  	%r3457, %r3456, 30583;
-	prmt.b32 	%r3458, %r2744, %r2743, %r3457;
-	prmt.b32 	%r3459, %r2747, %r2746, %r3457;
-	and.b32  	%r3460, %r3456, 34952;
-	shr.u32 	%r3461, %r3460, 1;
-	or.b32  	%r3462, %r3461, 12816;
-	prmt.b32 	%r3463, %r3458, %r3459, %r3462;
-	add.s32 	%r3464, %r2728, 108;
-	cvt.u64.u32 	%rd215, %r3464;
-	add.s64 	%rd216, %rd139, %rd215;
-	ld.shared.u16 	%r2197, [%rd216];
+	and.b32  	%r3432, %r2180, 252645135;
+	shr.u32 	%r3433, %r3431, 4;
+	or.b32  	%r3434, %r3433, %r3431;
+	prmt.b32 	%r3435, %r3434, %r2729, %r2728;
+	and.b32  	%r3436, %r3435, 30583;
+	prmt.b32 	%r3437, %r2733, %r2732, %r3436;
+	prmt.b32 	%r3438, %r2736, %r2735, %r3436;
+	and.b32  	%r3439, %r3435, 34952;
+	shr.u32 	%r3440, %r3439, 1;
+	or.b32  	%r3441, %r3440, 12816;
+	prmt.b32 	%r3442, %r3437, %r3438, %r3441;
+	shr.u32 	%r3443, %r3432, 4;
+	or.b32  	%r3444, %r3443, %r3432;
+	prmt.b32 	%r3445, %r3444, %r2729, %r2728;
+	and.b32  	%r3446, %r3445, 30583;
+	prmt.b32 	%r3447, %r2733, %r2732, %r3446;
+	prmt.b32 	%r3448, %r2736, %r2735, %r3446;
+	and.b32  	%r3449, %r3445, 34952;
+	shr.u32 	%r3450, %r3449, 1;
+	or.b32  	%r3451, %r3450, 12816;
+	prmt.b32 	%r3452, %r3447, %r3448, %r3451;
+	add.s32 	%r3453, %r2717, 108;
+	cvt.u64.u32 	%rd212, %r3453;
+	add.s64 	%rd213, %rd136, %rd212;
+	ld.shared.u16 	%r2186, [%rd213];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2197; mov.b32 %r2195, {a, a}; mov.b32 %r2196, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2186; mov.b32 %r2184, {a, a}; mov.b32 %r2185, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2199, %r3453, %r2764, %r2763;
+	prmt.b32 	%r2188, %r3442, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r2198, %r2199, %r2615;
+	sub.rn.f16x2 %r2187, %r2188, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2201, %r2198, %r2195;
+	mul.rn.f16x2 %r2190, %r2187, %r2184;
 	// end inline asm
-	prmt.b32 	%r2205, %r3453, %r2764, %r2765;
+	prmt.b32 	%r2194, %r3442, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r2204, %r2205, %r2615;
+	sub.rn.f16x2 %r2193, %r2194, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2207, %r2204, %r2195;
+	mul.rn.f16x2 %r2196, %r2193, %r2184;
 	// end inline asm
-	prmt.b32 	%r2211, %r3463, %r2764, %r2763;
+	prmt.b32 	%r2200, %r3452, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r2210, %r2211, %r2615;
+	sub.rn.f16x2 %r2199, %r2200, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2213, %r2210, %r2195;
+	mul.rn.f16x2 %r2202, %r2199, %r2184;
 	// end inline asm
-	prmt.b32 	%r2217, %r3463, %r2764, %r2765;
+	prmt.b32 	%r2206, %r3452, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r2216, %r2217, %r2615;
+	sub.rn.f16x2 %r2205, %r2206, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2219, %r2216, %r2195;
+	mul.rn.f16x2 %r2208, %r2205, %r2184;
 	// end inline asm
-	ld.shared.u32 	%r2223, [%rd144+108];
-	ld.shared.u32 	%r2224, [%rd144+112];
+	ld.shared.u32 	%r2212, [%rd141+108];
+	ld.shared.u32 	%r2213, [%rd141+112];
 	// begin inline asm
-	shf.r.wrap.b32 %r2222, %r2223, %r2224, %r2229;
+	shf.r.wrap.b32 %r2211, %r2212, %r2213, %r2218;
 	// end inline asm
-	ld.shared.u32 	%r2227, [%rd144+112];
-	ld.shared.u32 	%r2228, [%rd144+116];
+	ld.shared.u32 	%r2216, [%rd141+112];
+	ld.shared.u32 	%r2217, [%rd141+116];
 	// begin inline asm
-	shf.r.wrap.b32 %r2226, %r2227, %r2228, %r2229;
+	shf.r.wrap.b32 %r2215, %r2216, %r2217, %r2218;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2230, %r2222, %r2222, %r582;
+	shf.r.wrap.b32 %r2219, %r2211, %r2211, %r571;
 	// end inline asm
-	and.b32  	%r3465, %r2230, 252645135;
+	and.b32  	%r3454, %r2219, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2234, %r2226, %r2226, %r582;
+	shf.r.wrap.b32 %r2223, %r2215, %r2215, %r571;
 	// end inline asm
-	and.b32  	%r3466, %r2234, 252645135;
-	shr.u32 	%r3467, %r3465, 4;
-	or.b32  	%r3468, %r3467, %r3465;
-	prmt.b32 	%r3469, %r3468, %r2740, %r2739;
-	and.b32  	%r3470, %r3469, 30583;
-	prmt.b32 	%r3471, %r2744, %r2743, %r3470;
-	prmt.b32 	%r3472, %r2747, %r2746, %r3470;
-	and.b32  	%r3473, %r3469, 34952;
-	shr.u32 	%r3474, %r3473, 1;
-	or.b32  	%r3475, %r3474, 12816;
-	prmt.b32 	%r3476, %r3471, %r3472, %r3475;
-	shr.u32 	%r3477, %r3466, 4;
-	or.b32  	%r3478, %r3477, %r3466;
-	prmt.b32 	%r3479, %r3478, %r2740, %r2739;
-	and.b32  	%r3480, %r3479, 30583;
-	prmt.b32 	%r3481, %r2744, %r2743, %r3480;
-	prmt.b32 	%r3482, %r2747, %r2746, %r3480;
-	and.b32  	%r3483, %r3479, 34952;
-	shr.u32 	%r3484, %r3483, 1;
-	or.b32  	%r3485, %r3484, 12816;
-	prmt.b32 	%r3486, %r3481, %r3482, %r3485;
-	add.s32 	%r3487, %r2770, 108;
-	cvt.u64.u32 	%rd217, %r3487;
-	add.s64 	%rd218, %rd139, %rd217;
-	ld.shared.u16 	%r2240, [%rd218];
+	and.b32  	%r3455, %r2223, 252645135;
+	shr.u32 	%r3456, %r3454, 4;
+	or.b32  	%r3457, %r3456, %r3454;
+	prmt.b32 	%r3458, %r3457, %r2729, %r2728;
+	and.b32  	%r3459, %r3458, 30583;
+	prmt.b32 	%r3460, %r2733, %r2732, %r3459;
+	prmt.b32 	%r3461, %r2736, %r2735, %r3459;
+	and.b32  	%r3462, %r3458, 34952;
+	shr.u32 	%r3463, %r3462, 1;
+	or.b32  	%r3464, %r3463, 12816;
+	prmt.b32 	%r3465, %r3460, %r3461, %r3464;
+	shr.u32 	%r3466, %r3455, 4;
+	or.b32  	%r3467, %r3466, %r3455;
+	prmt.b32 	%r3468, %r3467, %r2729, %r2728;
+	and.b32  	%r3469, %r3468, 30583;
+	prmt.b32 	%r3470, %r2733, %r2732, %r3469;
+	prmt.b32 	%r3471, %r2736, %r2735, %r3469;
+	and.b32  	%r3472, %r3468, 34952;
+	shr.u32 	%r3473, %r3472, 1;
+	or.b32  	%r3474, %r3473, 12816;
+	prmt.b32 	%r3475, %r3470, %r3471, %r3474;
+	add.s32 	%r3476, %r2759, 108;
+	cvt.u64.u32 	%rd214, %r3476;
+	add.s64 	%rd215, %rd136, %rd214;
+	ld.shared.u16 	%r2229, [%rd215];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2240; mov.b32 %r2238, {a, a}; mov.b32 %r2239, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2229; mov.b32 %r2227, {a, a}; mov.b32 %r2228, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2242, %r3476, %r2764, %r2763;
+	prmt.b32 	%r2231, %r3465, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r2241, %r2242, %r2615;
+	sub.rn.f16x2 %r2230, %r2231, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2244, %r2241, %r2238;
+	mul.rn.f16x2 %r2233, %r2230, %r2227;
 	// end inline asm
-	prmt.b32 	%r2248, %r3476, %r2764, %r2765;
+	prmt.b32 	%r2237, %r3465, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r2247, %r2248, %r2615;
+	sub.rn.f16x2 %r2236, %r2237, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2250, %r2247, %r2238;
+	mul.rn.f16x2 %r2239, %r2236, %r2227;
 	// end inline asm
-	prmt.b32 	%r2254, %r3486, %r2764, %r2763;
+	prmt.b32 	%r2243, %r3475, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r2253, %r2254, %r2615;
+	sub.rn.f16x2 %r2242, %r2243, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2256, %r2253, %r2238;
+	mul.rn.f16x2 %r2245, %r2242, %r2227;
 	// end inline asm
-	prmt.b32 	%r2260, %r3486, %r2764, %r2765;
+	prmt.b32 	%r2249, %r3475, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r2259, %r2260, %r2615;
+	sub.rn.f16x2 %r2248, %r2249, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2262, %r2259, %r2238;
+	mul.rn.f16x2 %r2251, %r2248, %r2227;
 	// end inline asm
-	ld.shared.u32 	%r2266, [%rd148+108];
-	ld.shared.u32 	%r2267, [%rd148+112];
+	ld.shared.u32 	%r2255, [%rd145+108];
+	ld.shared.u32 	%r2256, [%rd145+112];
 	// begin inline asm
-	shf.r.wrap.b32 %r2265, %r2266, %r2267, %r2272;
+	shf.r.wrap.b32 %r2254, %r2255, %r2256, %r2261;
 	// end inline asm
-	ld.shared.u32 	%r2270, [%rd148+112];
-	ld.shared.u32 	%r2271, [%rd148+116];
+	ld.shared.u32 	%r2259, [%rd145+112];
+	ld.shared.u32 	%r2260, [%rd145+116];
 	// begin inline asm
-	shf.r.wrap.b32 %r2269, %r2270, %r2271, %r2272;
+	shf.r.wrap.b32 %r2258, %r2259, %r2260, %r2261;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2273, %r2265, %r2265, %r582;
+	shf.r.wrap.b32 %r2262, %r2254, %r2254, %r571;
 	// end inline asm
-	and.b32  	%r3488, %r2273, 252645135;
+	and.b32  	%r3477, %r2262, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2277, %r2269, %r2269, %r582;
+	shf.r.wrap.b32 %r2266, %r2258, %r2258, %r571;
 	// end inline asm
-	and.b32  	%r3489, %r2277, 252645135;
-	shr.u32 	%r3490, %r3488, 4;
-	or.b32  	%r3491, %r3490, %r3488;
-	prmt.b32 	%r3492, %r3491, %r2740, %r2739;
-	and.b32  	%r3493, %r3492, 30583;
-	prmt.b32 	%r3494, %r2744, %r2743, %r3493;
-	prmt.b32 	%r3495, %r2747, %r2746, %r3493;
-	and.b32  	%r3496, %r3492, 34952;
-	shr.u32 	%r3497, %r3496, 1;
-	or.b32  	%r3498, %r3497, 12816;
-	prmt.b32 	%r3499, %r3494, %r3495, %r3498;
-	shr.u32 	%r3500, %r3489, 4;
-	or.b32  	%r3501, %r3500, %r3489;
-	prmt.b32 	%r3502, %r3501, %r2740, %r2739;
-	and.b32  	%r3503, %r3502, 30583;
-	prmt.b32 	%r3504, %r2744, %r2743, %r3503;
-	prmt.b32 	%r3505, %r2747, %r2746, %r3503;
-	and.b32  	%r3506, %r3502, 34952;
-	shr.u32 	%r3507, %r3506, 1;
-	or.b32  	%r3508, %r3507, 12816;
-	prmt.b32 	%r3509, %r3504, %r3505, %r3508;
-	add.s32 	%r3510, %r2799, 108;
-	cvt.u64.u32 	%rd219, %r3510;
-	add.s64 	%rd220, %rd139, %rd219;
-	ld.shared.u16 	%r2283, [%rd220];
+	and.b32  	%r3478, %r2266, 252645135;
+	shr.u32 	%r3479, %r3477, 4;
+	or.b32  	%r3480, %r3479, %r3477;
+	prmt.b32 	%r3481, %r3480, %r2729, %r2728;
+	and.b32  	%r3482, %r3481, 30583;
+	prmt.b32 	%r3483, %r2733, %r2732, %r3482;
+	prmt.b32 	%r3484, %r2736, %r2735, %r3482;
+	and.b32  	%r3485, %r3481, 34952;
+	shr.u32 	%r3486, %r3485, 1;
+	or.b32  	%r3487, %r3486, 12816;
+	prmt.b32 	%r3488, %r3483, %r3484, %r3487;
+	shr.u32 	%r3489, %r3478, 4;
+	or.b32  	%r3490, %r3489, %r3478;
+	prmt.b32 	%r3491, %r3490, %r2729, %r2728;
+	and.b32  	%r3492, %r3491, 30583;
+	prmt.b32 	%r3493, %r2733, %r2732, %r3492;
+	prmt.b32 	%r3494, %r2736, %r2735, %r3492;
+	and.b32  	%r3495, %r3491, 34952;
+	shr.u32 	%r3496, %r3495, 1;
+	or.b32  	%r3497, %r3496, 12816;
+	prmt.b32 	%r3498, %r3493, %r3494, %r3497;
+	add.s32 	%r3499, %r2788, 108;
+	cvt.u64.u32 	%rd216, %r3499;
+	add.s64 	%rd217, %rd136, %rd216;
+	ld.shared.u16 	%r2272, [%rd217];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2283; mov.b32 %r2281, {a, a}; mov.b32 %r2282, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2272; mov.b32 %r2270, {a, a}; mov.b32 %r2271, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2285, %r3499, %r2764, %r2763;
+	prmt.b32 	%r2274, %r3488, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r2284, %r2285, %r2615;
+	sub.rn.f16x2 %r2273, %r2274, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2287, %r2284, %r2281;
+	mul.rn.f16x2 %r2276, %r2273, %r2270;
 	// end inline asm
-	prmt.b32 	%r2291, %r3499, %r2764, %r2765;
+	prmt.b32 	%r2280, %r3488, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r2290, %r2291, %r2615;
+	sub.rn.f16x2 %r2279, %r2280, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2293, %r2290, %r2281;
+	mul.rn.f16x2 %r2282, %r2279, %r2270;
 	// end inline asm
-	prmt.b32 	%r2297, %r3509, %r2764, %r2763;
+	prmt.b32 	%r2286, %r3498, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r2296, %r2297, %r2615;
+	sub.rn.f16x2 %r2285, %r2286, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2299, %r2296, %r2281;
+	mul.rn.f16x2 %r2288, %r2285, %r2270;
 	// end inline asm
-	prmt.b32 	%r2303, %r3509, %r2764, %r2765;
+	prmt.b32 	%r2292, %r3498, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r2302, %r2303, %r2615;
+	sub.rn.f16x2 %r2291, %r2292, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2305, %r2302, %r2281;
+	mul.rn.f16x2 %r2294, %r2291, %r2270;
 	// end inline asm
-	ld.shared.u32 	%r2309, [%rd152+108];
-	ld.shared.u32 	%r2310, [%rd152+112];
+	ld.shared.u32 	%r2298, [%rd149+108];
+	ld.shared.u32 	%r2299, [%rd149+112];
 	// begin inline asm
-	shf.r.wrap.b32 %r2308, %r2309, %r2310, %r2315;
+	shf.r.wrap.b32 %r2297, %r2298, %r2299, %r2304;
 	// end inline asm
-	ld.shared.u32 	%r2313, [%rd152+112];
-	ld.shared.u32 	%r2314, [%rd152+116];
+	ld.shared.u32 	%r2302, [%rd149+112];
+	ld.shared.u32 	%r2303, [%rd149+116];
 	// begin inline asm
-	shf.r.wrap.b32 %r2312, %r2313, %r2314, %r2315;
+	shf.r.wrap.b32 %r2301, %r2302, %r2303, %r2304;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2316, %r2308, %r2308, %r582;
+	shf.r.wrap.b32 %r2305, %r2297, %r2297, %r571;
 	// end inline asm
-	and.b32  	%r3511, %r2316, 252645135;
+	and.b32  	%r3500, %r2305, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2320, %r2312, %r2312, %r582;
+	shf.r.wrap.b32 %r2309, %r2301, %r2301, %r571;
 	// end inline asm
-	and.b32  	%r3512, %r2320, 252645135;
-	shr.u32 	%r3513, %r3511, 4;
-	or.b32  	%r3514, %r3513, %r3511;
-	prmt.b32 	%r3515, %r3514, %r2740, %r2739;
-	and.b32  	%r3516, %r3515, 30583;
-	prmt.b32 	%r3517, %r2744, %r2743, %r3516;
-	prmt.b32 	%r3518, %r2747, %r2746, %r3516;
-	and.b32  	%r3519, %r3515, 34952;
-	shr.u32 	%r3520, %r3519, 1;
-	or.b32  	%r3521, %r3520, 12816;
-	prmt.b32 	%r3522, %r3517, %r3518, %r3521;
-	shr.u32 	%r3523, %r3512, 4;
-	or.b32  	%r3524, %r3523, %r3512;
-	prmt.b32 	%r3525, %r3524, %r2740, %r2739;
-	and.b32  	%r3526, %r3525, 30583;
-	prmt.b32 	%r3527, %r2744, %r2743, %r3526;
-	prmt.b32 	%r3528, %r2747, %r2746, %r3526;
-	and.b32  	%r3529, %r3525, 34952;
-	shr.u32 	%r3530, %r3529, 1;
-	or.b32  	%r3531, %r3530, 12816;
-	prmt.b32 	%r3532, %r3527, %r3528, %r3531;
-	add.s32 	%r3533, %r2827, 108;
-	cvt.u64.u32 	%rd221, %r3533;
-	add.s64 	%rd222, %rd139, %rd221;
-	ld.shared.u16 	%r2326, [%rd222];
+	and.b32  	%r3501, %r2309, 252645135;
+	shr.u32 	%r3502, %r3500, 4;
+	or.b32  	%r3503, %r3502, %r3500;
+	prmt.b32 	%r3504, %r3503, %r2729, %r2728;
+	and.b32  	%r3505, %r3504, 30583;
+	prmt.b32 	%r3506, %r2733, %r2732, %r3505;
+	prmt.b32 	%r3507, %r2736, %r2735, %r3505;
+	and.b32  	%r3508, %r3504, 34952;
+	shr.u32 	%r3509, %r3508, 1;
+	or.b32  	%r3510, %r3509, 12816;
+	prmt.b32 	%r3511, %r3506, %r3507, %r3510;
+	shr.u32 	%r3512, %r3501, 4;
+	or.b32  	%r3513, %r3512, %r3501;
+	prmt.b32 	%r3514, %r3513, %r2729, %r2728;
+	and.b32  	%r3515, %r3514, 30583;
+	prmt.b32 	%r3516, %r2733, %r2732, %r3515;
+	prmt.b32 	%r3517, %r2736, %r2735, %r3515;
+	and.b32  	%r3518, %r3514, 34952;
+	shr.u32 	%r3519, %r3518, 1;
+	or.b32  	%r3520, %r3519, 12816;
+	prmt.b32 	%r3521, %r3516, %r3517, %r3520;
+	add.s32 	%r3522, %r2816, 108;
+	cvt.u64.u32 	%rd218, %r3522;
+	add.s64 	%rd219, %rd136, %rd218;
+	ld.shared.u16 	%r2315, [%rd219];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2326; mov.b32 %r2324, {a, a}; mov.b32 %r2325, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2315; mov.b32 %r2313, {a, a}; mov.b32 %r2314, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2328, %r3522, %r2764, %r2763;
+	prmt.b32 	%r2317, %r3511, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r2327, %r2328, %r2615;
+	sub.rn.f16x2 %r2316, %r2317, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2330, %r2327, %r2324;
+	mul.rn.f16x2 %r2319, %r2316, %r2313;
 	// end inline asm
-	prmt.b32 	%r2334, %r3522, %r2764, %r2765;
+	prmt.b32 	%r2323, %r3511, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r2333, %r2334, %r2615;
+	sub.rn.f16x2 %r2322, %r2323, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2336, %r2333, %r2324;
+	mul.rn.f16x2 %r2325, %r2322, %r2313;
 	// end inline asm
-	prmt.b32 	%r2340, %r3532, %r2764, %r2763;
+	prmt.b32 	%r2329, %r3521, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r2339, %r2340, %r2615;
+	sub.rn.f16x2 %r2328, %r2329, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2342, %r2339, %r2324;
+	mul.rn.f16x2 %r2331, %r2328, %r2313;
 	// end inline asm
-	prmt.b32 	%r2346, %r3532, %r2764, %r2765;
+	prmt.b32 	%r2335, %r3521, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r2345, %r2346, %r2615;
+	sub.rn.f16x2 %r2334, %r2335, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2348, %r2345, %r2324;
+	mul.rn.f16x2 %r2337, %r2334, %r2313;
 	// end inline asm
-	or.b32  	%r3534, %r2863, 384;
-	cvt.u64.u32 	%rd223, %r3534;
-	add.s64 	%rd224, %rd139, %rd223;
-	ld.shared.v4.u32 	{%r3535, %r3536, %r3537, %r3538}, [%rd224];
+	or.b32  	%r3523, %r2852, 384;
+	cvt.u64.u32 	%rd220, %r3523;
+	add.s64 	%rd221, %rd136, %rd220;
+	ld.shared.v4.u32 	{%r3524, %r3525, %r3526, %r3527}, [%rd221];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2201,%r2244,%r2207,%r2250}, {%r3535,%r3536}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2190,%r2233,%r2196,%r2239}, {%r3524,%r3525}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2287,%r2330,%r2293,%r2336}, {%r3535,%r3536}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2276,%r2319,%r2282,%r2325}, {%r3524,%r3525}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2213,%r2256,%r2219,%r2262}, {%r3537,%r3538}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2202,%r2245,%r2208,%r2251}, {%r3526,%r3527}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2299,%r2342,%r2305,%r2348}, {%r3537,%r3538}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2288,%r2331,%r2294,%r2337}, {%r3526,%r3527}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3539, %r3540, %r3541, %r3542}, [%rd224+4096];
+	ld.shared.v4.u32 	{%r3528, %r3529, %r3530, %r3531}, [%rd221+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2201,%r2244,%r2207,%r2250}, {%r3539,%r3540}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2190,%r2233,%r2196,%r2239}, {%r3528,%r3529}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2287,%r2330,%r2293,%r2336}, {%r3539,%r3540}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2276,%r2319,%r2282,%r2325}, {%r3528,%r3529}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2213,%r2256,%r2219,%r2262}, {%r3541,%r3542}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2202,%r2245,%r2208,%r2251}, {%r3530,%r3531}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2299,%r2342,%r2305,%r2348}, {%r3541,%r3542}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2288,%r2331,%r2294,%r2337}, {%r3530,%r3531}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3543, %r3544, %r3545, %r3546}, [%rd224+8192];
+	ld.shared.v4.u32 	{%r3532, %r3533, %r3534, %r3535}, [%rd221+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2201,%r2244,%r2207,%r2250}, {%r3543,%r3544}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2190,%r2233,%r2196,%r2239}, {%r3532,%r3533}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2287,%r2330,%r2293,%r2336}, {%r3543,%r3544}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2276,%r2319,%r2282,%r2325}, {%r3532,%r3533}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2213,%r2256,%r2219,%r2262}, {%r3545,%r3546}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2202,%r2245,%r2208,%r2251}, {%r3534,%r3535}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2299,%r2342,%r2305,%r2348}, {%r3545,%r3546}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2288,%r2331,%r2294,%r2337}, {%r3534,%r3535}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3547, %r3548, %r3549, %r3550}, [%rd224+12288];
+	ld.shared.v4.u32 	{%r3536, %r3537, %r3538, %r3539}, [%rd221+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2201,%r2244,%r2207,%r2250}, {%r3547,%r3548}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2190,%r2233,%r2196,%r2239}, {%r3536,%r3537}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2287,%r2330,%r2293,%r2336}, {%r3547,%r3548}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2276,%r2319,%r2282,%r2325}, {%r3536,%r3537}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2213,%r2256,%r2219,%r2262}, {%r3549,%r3550}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2202,%r2245,%r2208,%r2251}, {%r3538,%r3539}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2299,%r2342,%r2305,%r2348}, {%r3549,%r3550}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2288,%r2331,%r2294,%r2337}, {%r3538,%r3539}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	ld.shared.u32 	%r2448, [%rd158+128];
-	ld.shared.u32 	%r2449, [%rd158+132];
+	ld.shared.u32 	%r2437, [%rd155+128];
+	ld.shared.u32 	%r2438, [%rd155+132];
 	// begin inline asm
-	shf.r.wrap.b32 %r2447, %r2448, %r2449, %r2454;
+	shf.r.wrap.b32 %r2436, %r2437, %r2438, %r2443;
 	// end inline asm
-	ld.shared.u32 	%r2452, [%rd158+132];
-	ld.shared.u32 	%r2453, [%rd158+136];
+	ld.shared.u32 	%r2441, [%rd155+132];
+	ld.shared.u32 	%r2442, [%rd155+136];
 	// begin inline asm
-	shf.r.wrap.b32 %r2451, %r2452, %r2453, %r2454;
+	shf.r.wrap.b32 %r2440, %r2441, %r2442, %r2443;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2455, %r2447, %r2447, %r582;
+	shf.r.wrap.b32 %r2444, %r2436, %r2436, %r571;
 	// end inline asm
-	and.b32  	%r3551, %r2455, 252645135;
+	and.b32  	%r3540, %r2444, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2459, %r2451, %r2451, %r582;
+	shf.r.wrap.b32 %r2448, %r2440, %r2440, %r571;
 	// end inline asm
-	and.b32  	%r3552, %r2459, 252645135;
-	shr.u32 	%r3553, %r3551, 4;
-	or.b32  	%r3554, %r3553, %r3551;
-	prmt.b32 	%r3555, %r3554, %r2740, %r2739;
-	and.b32  	%r3556, %r3555, 30583;
-	prmt.b32 	%r3557, %r2744, %r2743, %r3556;
-	prmt.b32 	%r3558, %r2747, %r2746, %r3556;
-	and.b32  	%r3559, %r3555, 34952;
-	shr.u32 	%r3560, %r3559, 1;
-	or.b32  	%r3561, %r3560, 12816;
-	prmt.b32 	%r3562, %r3557, %r3558, %r3561;
-	shr.u32 	%r3563, %r3552, 4;
-	or.b32  	%r3564, %r3563, %r3552;
-	prmt.b32 	%r3565, %r3564, %r2740, %r2739;
-	and.b32  	%r3566, %r3565, 30583;
-	prmt.b32 	%r3567, %r2744, %r2743, %r3566;
-	prmt.b32 	%r3568, %r2747, %r2746, %r3566;
-	and.b32  	%r3569, %r3565, 34952;
-	shr.u32 	%r3570, %r3569, 1;
-	or.b32  	%r3571, %r3570, 12816;
-	prmt.b32 	%r3572, %r3567, %r3568, %r3571;
-	add.s32 	%r3573, %r2728, 126;
-	cvt.u64.u32 	%rd225, %r3573;
-	add.s64 	%rd226, %rd139, %rd225;
-	ld.shared.u16 	%r2465, [%rd226];
+	and.b32  	%r3541, %r2448, 252645135;
+	shr.u32 	%r3542, %r3540, 4;
+	or.b32  	%r3543, %r3542, %r3540;
+	prmt.b32 	%r3544, %r3543, %r2729, %r2728;
+	and.b32  	%r3545, %r3544, 30583;
+	prmt.b32 	%r3546, %r2733, %r2732, %r3545;
+	prmt.b32 	%r3547, %r2736, %r2735, %r3545;
+	and.b32  	%r3548, %r3544, 34952;
+	shr.u32 	%r3549, %r3548, 1;
+	or.b32  	%r3550, %r3549, 12816;
+	prmt.b32 	%r3551, %r3546, %r3547, %r3550;
+	shr.u32 	%r3552, %r3541, 4;
+	or.b32  	%r3553, %r3552, %r3541;
+	prmt.b32 	%r3554, %r3553, %r2729, %r2728;
+	and.b32  	%r3555, %r3554, 30583;
+	prmt.b32 	%r3556, %r2733, %r2732, %r3555;
+	prmt.b32 	%r3557, %r2736, %r2735, %r3555;
+	and.b32  	%r3558, %r3554, 34952;
+	shr.u32 	%r3559, %r3558, 1;
+	or.b32  	%r3560, %r3559, 12816;
+	prmt.b32 	%r3561, %r3556, %r3557, %r3560;
+	add.s32 	%r3562, %r2717, 126;
+	cvt.u64.u32 	%rd222, %r3562;
+	add.s64 	%rd223, %rd136, %rd222;
+	ld.shared.u16 	%r2454, [%rd223];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2465; mov.b32 %r2463, {a, a}; mov.b32 %r2464, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2454; mov.b32 %r2452, {a, a}; mov.b32 %r2453, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2467, %r3562, %r2764, %r2763;
+	prmt.b32 	%r2456, %r3551, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r2466, %r2467, %r2615;
+	sub.rn.f16x2 %r2455, %r2456, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2469, %r2466, %r2463;
+	mul.rn.f16x2 %r2458, %r2455, %r2452;
 	// end inline asm
-	prmt.b32 	%r2473, %r3562, %r2764, %r2765;
+	prmt.b32 	%r2462, %r3551, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r2472, %r2473, %r2615;
+	sub.rn.f16x2 %r2461, %r2462, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2475, %r2472, %r2463;
+	mul.rn.f16x2 %r2464, %r2461, %r2452;
 	// end inline asm
-	prmt.b32 	%r2479, %r3572, %r2764, %r2763;
+	prmt.b32 	%r2468, %r3561, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r2478, %r2479, %r2615;
+	sub.rn.f16x2 %r2467, %r2468, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2481, %r2478, %r2463;
+	mul.rn.f16x2 %r2470, %r2467, %r2452;
 	// end inline asm
-	prmt.b32 	%r2485, %r3572, %r2764, %r2765;
+	prmt.b32 	%r2474, %r3561, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r2484, %r2485, %r2615;
+	sub.rn.f16x2 %r2473, %r2474, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2487, %r2484, %r2463;
+	mul.rn.f16x2 %r2476, %r2473, %r2452;
 	// end inline asm
-	ld.shared.u32 	%r2491, [%rd162+128];
-	ld.shared.u32 	%r2492, [%rd162+132];
+	ld.shared.u32 	%r2480, [%rd159+128];
+	ld.shared.u32 	%r2481, [%rd159+132];
 	// begin inline asm
-	shf.r.wrap.b32 %r2490, %r2491, %r2492, %r2497;
+	shf.r.wrap.b32 %r2479, %r2480, %r2481, %r2486;
 	// end inline asm
-	ld.shared.u32 	%r2495, [%rd162+132];
-	ld.shared.u32 	%r2496, [%rd162+136];
+	ld.shared.u32 	%r2484, [%rd159+132];
+	ld.shared.u32 	%r2485, [%rd159+136];
 	// begin inline asm
-	shf.r.wrap.b32 %r2494, %r2495, %r2496, %r2497;
+	shf.r.wrap.b32 %r2483, %r2484, %r2485, %r2486;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2498, %r2490, %r2490, %r582;
+	shf.r.wrap.b32 %r2487, %r2479, %r2479, %r571;
 	// end inline asm
-	and.b32  	%r3574, %r2498, 252645135;
+	and.b32  	%r3563, %r2487, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2502, %r2494, %r2494, %r582;
+	shf.r.wrap.b32 %r2491, %r2483, %r2483, %r571;
 	// end inline asm
-	and.b32  	%r3575, %r2502, 252645135;
-	shr.u32 	%r3576, %r3574, 4;
-	or.b32  	%r3577, %r3576, %r3574;
-	prmt.b32 	%r3578, %r3577, %r2740, %r2739;
-	and.b32  	%r3579, %r3578, 30583;
-	prmt.b32 	%r3580, %r2744, %r2743, %r3579;
-	prmt.b32 	%r3581, %r2747, %r2746, %r3579;
-	and.b32  	%r3582, %r3578, 34952;
-	shr.u32 	%r3583, %r3582, 1;
-	or.b32  	%r3584, %r3583, 12816;
-	prmt.b32 	%r3585, %r3580, %r3581, %r3584;
-	shr.u32 	%r3586, %r3575, 4;
-	or.b32  	%r3587, %r3586, %r3575;
-	prmt.b32 	%r3588, %r3587, %r2740, %r2739;
-	and.b32  	%r3589, %r3588, 30583;
-	prmt.b32 	%r3590, %r2744, %r2743, %r3589;
-	prmt.b32 	%r3591, %r2747, %r2746, %r3589;
-	and.b32  	%r3592, %r3588, 34952;
-	shr.u32 	%r3593, %r3592, 1;
-	or.b32  	%r3594, %r3593, 12816;
-	prmt.b32 	%r3595, %r3590, %r3591, %r3594;
-	add.s32 	%r3596, %r2770, 126;
-	cvt.u64.u32 	%rd227, %r3596;
-	add.s64 	%rd228, %rd139, %rd227;
-	ld.shared.u16 	%r2508, [%rd228];
+	and.b32  	%r3564, %r2491, 252645135;
+	shr.u32 	%r3565, %r3563, 4;
+	or.b32  	%r3566, %r3565, %r3563;
+	prmt.b32 	%r3567, %r3566, %r2729, %r2728;
+	and.b32  	%r3568, %r3567, 30583;
+	prmt.b32 	%r3569, %r2733, %r2732, %r3568;
+	prmt.b32 	%r3570, %r2736, %r2735, %r3568;
+	and.b32  	%r3571, %r3567, 34952;
+	shr.u32 	%r3572, %r3571, 1;
+	or.b32  	%r3573, %r3572, 12816;
+	prmt.b32 	%r3574, %r3569, %r3570, %r3573;
+	shr.u32 	%r3575, %r3564, 4;
+	or.b32  	%r3576, %r3575, %r3564;
+	prmt.b32 	%r3577, %r3576, %r2729, %r2728;
+	and.b32  	%r3578, %r3577, 30583;
+	prmt.b32 	%r3579, %r2733, %r2732, %r3578;
+	prmt.b32 	%r3580, %r2736, %r2735, %r3578;
+	and.b32  	%r3581, %r3577, 34952;
+	shr.u32 	%r3582, %r3581, 1;
+	or.b32  	%r3583, %r3582, 12816;
+	prmt.b32 	%r3584, %r3579, %r3580, %r3583;
+	add.s32 	%r3585, %r2759, 126;
+	cvt.u64.u32 	%rd224, %r3585;
+	add.s64 	%rd225, %rd136, %rd224;
+	ld.shared.u16 	%r2497, [%rd225];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2508; mov.b32 %r2506, {a, a}; mov.b32 %r2507, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2497; mov.b32 %r2495, {a, a}; mov.b32 %r2496, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2510, %r3585, %r2764, %r2763;
+	prmt.b32 	%r2499, %r3574, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r2509, %r2510, %r2615;
+	sub.rn.f16x2 %r2498, %r2499, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2512, %r2509, %r2506;
+	mul.rn.f16x2 %r2501, %r2498, %r2495;
 	// end inline asm
-	prmt.b32 	%r2516, %r3585, %r2764, %r2765;
+	prmt.b32 	%r2505, %r3574, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r2515, %r2516, %r2615;
+	sub.rn.f16x2 %r2504, %r2505, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2518, %r2515, %r2506;
+	mul.rn.f16x2 %r2507, %r2504, %r2495;
 	// end inline asm
-	prmt.b32 	%r2522, %r3595, %r2764, %r2763;
+	prmt.b32 	%r2511, %r3584, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r2521, %r2522, %r2615;
+	sub.rn.f16x2 %r2510, %r2511, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2524, %r2521, %r2506;
+	mul.rn.f16x2 %r2513, %r2510, %r2495;
 	// end inline asm
-	prmt.b32 	%r2528, %r3595, %r2764, %r2765;
+	prmt.b32 	%r2517, %r3584, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r2527, %r2528, %r2615;
+	sub.rn.f16x2 %r2516, %r2517, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2530, %r2527, %r2506;
+	mul.rn.f16x2 %r2519, %r2516, %r2495;
 	// end inline asm
-	ld.shared.u32 	%r2534, [%rd166+128];
-	ld.shared.u32 	%r2535, [%rd166+132];
+	ld.shared.u32 	%r2523, [%rd163+128];
+	ld.shared.u32 	%r2524, [%rd163+132];
 	// begin inline asm
-	shf.r.wrap.b32 %r2533, %r2534, %r2535, %r2540;
+	shf.r.wrap.b32 %r2522, %r2523, %r2524, %r2529;
 	// end inline asm
-	ld.shared.u32 	%r2538, [%rd166+132];
-	ld.shared.u32 	%r2539, [%rd166+136];
+	ld.shared.u32 	%r2527, [%rd163+132];
+	ld.shared.u32 	%r2528, [%rd163+136];
 	// begin inline asm
-	shf.r.wrap.b32 %r2537, %r2538, %r2539, %r2540;
+	shf.r.wrap.b32 %r2526, %r2527, %r2528, %r2529;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2541, %r2533, %r2533, %r582;
+	shf.r.wrap.b32 %r2530, %r2522, %r2522, %r571;
 	// end inline asm
-	and.b32  	%r3597, %r2541, 252645135;
+	and.b32  	%r3586, %r2530, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2545, %r2537, %r2537, %r582;
+	shf.r.wrap.b32 %r2534, %r2526, %r2526, %r571;
 	// end inline asm
-	and.b32  	%r3598, %r2545, 252645135;
-	shr.u32 	%r3599, %r3597, 4;
-	or.b32  	%r3600, %r3599, %r3597;
-	prmt.b32 	%r3601, %r3600, %r2740, %r2739;
-	and.b32  	%r3602, %r3601, 30583;
-	prmt.b32 	%r3603, %r2744, %r2743, %r3602;
-	prmt.b32 	%r3604, %r2747, %r2746, %r3602;
-	and.b32  	%r3605, %r3601, 34952;
-	shr.u32 	%r3606, %r3605, 1;
-	or.b32  	%r3607, %r3606, 12816;
-	prmt.b32 	%r3608, %r3603, %r3604, %r3607;
-	shr.u32 	%r3609, %r3598, 4;
-	or.b32  	%r3610, %r3609, %r3598;
-	prmt.b32 	%r3611, %r3610, %r2740, %r2739;
-	and.b32  	%r3612, %r3611, 30583;
-	prmt.b32 	%r3613, %r2744, %r2743, %r3612;
-	prmt.b32 	%r3614, %r2747, %r2746, %r3612;
-	and.b32  	%r3615, %r3611, 34952;
-	shr.u32 	%r3616, %r3615, 1;
-	or.b32  	%r3617, %r3616, 12816;
-	prmt.b32 	%r3618, %r3613, %r3614, %r3617;
-	add.s32 	%r3619, %r2799, 126;
-	cvt.u64.u32 	%rd229, %r3619;
-	add.s64 	%rd230, %rd139, %rd229;
-	ld.shared.u16 	%r2551, [%rd230];
+	and.b32  	%r3587, %r2534, 252645135;
+	shr.u32 	%r3588, %r3586, 4;
+	or.b32  	%r3589, %r3588, %r3586;
+	prmt.b32 	%r3590, %r3589, %r2729, %r2728;
+	and.b32  	%r3591, %r3590, 30583;
+	prmt.b32 	%r3592, %r2733, %r2732, %r3591;
+	prmt.b32 	%r3593, %r2736, %r2735, %r3591;
+	and.b32  	%r3594, %r3590, 34952;
+	shr.u32 	%r3595, %r3594, 1;
+	or.b32  	%r3596, %r3595, 12816;
+	prmt.b32 	%r3597, %r3592, %r3593, %r3596;
+	shr.u32 	%r3598, %r3587, 4;
+	or.b32  	%r3599, %r3598, %r3587;
+	prmt.b32 	%r3600, %r3599, %r2729, %r2728;
+	and.b32  	%r3601, %r3600, 30583;
+	prmt.b32 	%r3602, %r2733, %r2732, %r3601;
+	prmt.b32 	%r3603, %r2736, %r2735, %r3601;
+	and.b32  	%r3604, %r3600, 34952;
+	shr.u32 	%r3605, %r3604, 1;
+	or.b32  	%r3606, %r3605, 12816;
+	prmt.b32 	%r3607, %r3602, %r3603, %r3606;
+	add.s32 	%r3608, %r2788, 126;
+	cvt.u64.u32 	%rd226, %r3608;
+	add.s64 	%rd227, %rd136, %rd226;
+	ld.shared.u16 	%r2540, [%rd227];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2551; mov.b32 %r2549, {a, a}; mov.b32 %r2550, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2540; mov.b32 %r2538, {a, a}; mov.b32 %r2539, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2553, %r3608, %r2764, %r2763;
+	prmt.b32 	%r2542, %r3597, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r2552, %r2553, %r2615;
+	sub.rn.f16x2 %r2541, %r2542, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2555, %r2552, %r2549;
+	mul.rn.f16x2 %r2544, %r2541, %r2538;
 	// end inline asm
-	prmt.b32 	%r2559, %r3608, %r2764, %r2765;
+	prmt.b32 	%r2548, %r3597, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r2558, %r2559, %r2615;
+	sub.rn.f16x2 %r2547, %r2548, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2561, %r2558, %r2549;
+	mul.rn.f16x2 %r2550, %r2547, %r2538;
 	// end inline asm
-	prmt.b32 	%r2565, %r3618, %r2764, %r2763;
+	prmt.b32 	%r2554, %r3607, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r2564, %r2565, %r2615;
+	sub.rn.f16x2 %r2553, %r2554, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2567, %r2564, %r2549;
+	mul.rn.f16x2 %r2556, %r2553, %r2538;
 	// end inline asm
-	prmt.b32 	%r2571, %r3618, %r2764, %r2765;
+	prmt.b32 	%r2560, %r3607, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r2570, %r2571, %r2615;
+	sub.rn.f16x2 %r2559, %r2560, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2573, %r2570, %r2549;
+	mul.rn.f16x2 %r2562, %r2559, %r2538;
 	// end inline asm
-	ld.shared.u32 	%r2577, [%rd170+128];
-	ld.shared.u32 	%r2578, [%rd170+132];
+	ld.shared.u32 	%r2566, [%rd167+128];
+	ld.shared.u32 	%r2567, [%rd167+132];
 	// begin inline asm
-	shf.r.wrap.b32 %r2576, %r2577, %r2578, %r2583;
+	shf.r.wrap.b32 %r2565, %r2566, %r2567, %r2572;
 	// end inline asm
-	ld.shared.u32 	%r2581, [%rd170+132];
-	ld.shared.u32 	%r2582, [%rd170+136];
+	ld.shared.u32 	%r2570, [%rd167+132];
+	ld.shared.u32 	%r2571, [%rd167+136];
 	// begin inline asm
-	shf.r.wrap.b32 %r2580, %r2581, %r2582, %r2583;
+	shf.r.wrap.b32 %r2569, %r2570, %r2571, %r2572;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2584, %r2576, %r2576, %r582;
+	shf.r.wrap.b32 %r2573, %r2565, %r2565, %r571;
 	// end inline asm
-	and.b32  	%r3620, %r2584, 252645135;
+	and.b32  	%r3609, %r2573, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2588, %r2580, %r2580, %r582;
+	shf.r.wrap.b32 %r2577, %r2569, %r2569, %r571;
 	// end inline asm
-	and.b32  	%r3621, %r2588, 252645135;
-	shr.u32 	%r3622, %r3620, 4;
-	or.b32  	%r3623, %r3622, %r3620;
-	prmt.b32 	%r3624, %r3623, %r2740, %r2739;
-	and.b32  	%r3625, %r3624, 30583;
-	prmt.b32 	%r3626, %r2744, %r2743, %r3625;
-	prmt.b32 	%r3627, %r2747, %r2746, %r3625;
-	and.b32  	%r3628, %r3624, 34952;
-	shr.u32 	%r3629, %r3628, 1;
-	or.b32  	%r3630, %r3629, 12816;
-	prmt.b32 	%r3631, %r3626, %r3627, %r3630;
-	shr.u32 	%r3632, %r3621, 4;
-	or.b32  	%r3633, %r3632, %r3621;
-	prmt.b32 	%r3634, %r3633, %r2740, %r2739;
-	and.b32  	%r3635, %r3634, 30583;
-	prmt.b32 	%r3636, %r2744, %r2743, %r3635;
-	prmt.b32 	%r3637, %r2747, %r2746, %r3635;
-	and.b32  	%r3638, %r3634, 34952;
-	shr.u32 	%r3639, %r3638, 1;
-	or.b32  	%r3640, %r3639, 12816;
-	prmt.b32 	%r3641, %r3636, %r3637, %r3640;
-	add.s32 	%r3642, %r2827, 126;
-	cvt.u64.u32 	%rd231, %r3642;
-	add.s64 	%rd232, %rd139, %rd231;
-	ld.shared.u16 	%r2594, [%rd232];
+	and.b32  	%r3610, %r2577, 252645135;
+	shr.u32 	%r3611, %r3609, 4;
+	or.b32  	%r3612, %r3611, %r3609;
+	prmt.b32 	%r3613, %r3612, %r2729, %r2728;
+	and.b32  	%r3614, %r3613, 30583;
+	prmt.b32 	%r3615, %r2733, %r2732, %r3614;
+	prmt.b32 	%r3616, %r2736, %r2735, %r3614;
+	and.b32  	%r3617, %r3613, 34952;
+	shr.u32 	%r3618, %r3617, 1;
+	or.b32  	%r3619, %r3618, 12816;
+	prmt.b32 	%r3620, %r3615, %r3616, %r3619;
+	shr.u32 	%r3621, %r3610, 4;
+	or.b32  	%r3622, %r3621, %r3610;
+	prmt.b32 	%r3623, %r3622, %r2729, %r2728;
+	and.b32  	%r3624, %r3623, 30583;
+	prmt.b32 	%r3625, %r2733, %r2732, %r3624;
+	prmt.b32 	%r3626, %r2736, %r2735, %r3624;
+	and.b32  	%r3627, %r3623, 34952;
+	shr.u32 	%r3628, %r3627, 1;
+	or.b32  	%r3629, %r3628, 12816;
+	prmt.b32 	%r3630, %r3625, %r3626, %r3629;
+	add.s32 	%r3631, %r2816, 126;
+	cvt.u64.u32 	%rd228, %r3631;
+	add.s64 	%rd229, %rd136, %rd228;
+	ld.shared.u16 	%r2583, [%rd229];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2594; mov.b32 %r2592, {a, a}; mov.b32 %r2593, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2583; mov.b32 %r2581, {a, a}; mov.b32 %r2582, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2596, %r3631, %r2764, %r2763;
+	prmt.b32 	%r2585, %r3620, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r2595, %r2596, %r2615;
+	sub.rn.f16x2 %r2584, %r2585, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2598, %r2595, %r2592;
+	mul.rn.f16x2 %r2587, %r2584, %r2581;
 	// end inline asm
-	prmt.b32 	%r2602, %r3631, %r2764, %r2765;
+	prmt.b32 	%r2591, %r3620, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r2601, %r2602, %r2615;
+	sub.rn.f16x2 %r2590, %r2591, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2604, %r2601, %r2592;
+	mul.rn.f16x2 %r2593, %r2590, %r2581;
 	// end inline asm
-	prmt.b32 	%r2608, %r3641, %r2764, %r2763;
+	prmt.b32 	%r2597, %r3630, %r2753, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r2607, %r2608, %r2615;
+	sub.rn.f16x2 %r2596, %r2597, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2610, %r2607, %r2592;
+	mul.rn.f16x2 %r2599, %r2596, %r2581;
 	// end inline asm
-	prmt.b32 	%r2614, %r3641, %r2764, %r2765;
+	prmt.b32 	%r2603, %r3630, %r2753, %r2754;
 	// begin inline asm
-	sub.rn.f16x2 %r2613, %r2614, %r2615;
+	sub.rn.f16x2 %r2602, %r2603, %r2604;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2616, %r2613, %r2592;
+	mul.rn.f16x2 %r2605, %r2602, %r2581;
 	// end inline asm
-	or.b32  	%r3643, %r2858, 28;
-	xor.b32  	%r3644, %r3643, %r2860;
-	shl.b32 	%r3645, %r3644, 4;
-	or.b32  	%r3646, %r2857, %r3645;
-	cvt.u64.u32 	%rd233, %r3646;
-	add.s64 	%rd234, %rd139, %rd233;
-	ld.shared.v4.u32 	{%r3647, %r3648, %r3649, %r3650}, [%rd234];
+	or.b32  	%r3632, %r2847, 28;
+	xor.b32  	%r3633, %r3632, %r2849;
+	shl.b32 	%r3634, %r3633, 4;
+	or.b32  	%r3635, %r2846, %r3634;
+	cvt.u64.u32 	%rd230, %r3635;
+	add.s64 	%rd231, %rd136, %rd230;
+	ld.shared.v4.u32 	{%r3636, %r3637, %r3638, %r3639}, [%rd231];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2469,%r2512,%r2475,%r2518}, {%r3647,%r3648}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2458,%r2501,%r2464,%r2507}, {%r3636,%r3637}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2555,%r2598,%r2561,%r2604}, {%r3647,%r3648}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2544,%r2587,%r2550,%r2593}, {%r3636,%r3637}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2481,%r2524,%r2487,%r2530}, {%r3649,%r3650}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2470,%r2513,%r2476,%r2519}, {%r3638,%r3639}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2567,%r2610,%r2573,%r2616}, {%r3649,%r3650}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2556,%r2599,%r2562,%r2605}, {%r3638,%r3639}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3651, %r3652, %r3653, %r3654}, [%rd234+4096];
+	ld.shared.v4.u32 	{%r3640, %r3641, %r3642, %r3643}, [%rd231+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2469,%r2512,%r2475,%r2518}, {%r3651,%r3652}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2458,%r2501,%r2464,%r2507}, {%r3640,%r3641}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2555,%r2598,%r2561,%r2604}, {%r3651,%r3652}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2544,%r2587,%r2550,%r2593}, {%r3640,%r3641}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2481,%r2524,%r2487,%r2530}, {%r3653,%r3654}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2470,%r2513,%r2476,%r2519}, {%r3642,%r3643}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2567,%r2610,%r2573,%r2616}, {%r3653,%r3654}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2556,%r2599,%r2562,%r2605}, {%r3642,%r3643}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3655, %r3656, %r3657, %r3658}, [%rd234+8192];
+	ld.shared.v4.u32 	{%r3644, %r3645, %r3646, %r3647}, [%rd231+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2469,%r2512,%r2475,%r2518}, {%r3655,%r3656}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2458,%r2501,%r2464,%r2507}, {%r3644,%r3645}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2555,%r2598,%r2561,%r2604}, {%r3655,%r3656}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2544,%r2587,%r2550,%r2593}, {%r3644,%r3645}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2481,%r2524,%r2487,%r2530}, {%r3657,%r3658}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2470,%r2513,%r2476,%r2519}, {%r3646,%r3647}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2567,%r2610,%r2573,%r2616}, {%r3657,%r3658}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2556,%r2599,%r2562,%r2605}, {%r3646,%r3647}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3659, %r3660, %r3661, %r3662}, [%rd234+12288];
+	ld.shared.v4.u32 	{%r3648, %r3649, %r3650, %r3651}, [%rd231+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2469,%r2512,%r2475,%r2518}, {%r3659,%r3660}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2458,%r2501,%r2464,%r2507}, {%r3648,%r3649}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2555,%r2598,%r2561,%r2604}, {%r3659,%r3660}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2544,%r2587,%r2550,%r2593}, {%r3648,%r3649}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2481,%r2524,%r2487,%r2530}, {%r3661,%r3662}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2470,%r2513,%r2476,%r2519}, {%r3650,%r3651}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2567,%r2610,%r2573,%r2616}, {%r3661,%r3662}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2556,%r2599,%r2562,%r2605}, {%r3650,%r3651}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	@%p38 bra 	$L__BB1_35;
 	bra.uni 	$L__BB1_51;
@@ -5777,46 +5744,46 @@ $L__BB1_33:
 	mov.f32 	%f316, %f252;
 
 $L__BB1_51:
-	mov.u32 	%r3727, %ctaid.z;
-	setp.eq.s32 	%p109, %r183, 0;
+	mov.u32 	%r3716, %ctaid.z;
+	setp.eq.s32 	%p109, %r184, 0;
 	bar.sync 	0;
-	shr.u32 	%r3664, %r6, 5;
-	bfi.b32 	%r3666, %r3664, %r8, 7, 25;
-	shl.b32 	%r3667, %r3666, 4;
-	cvt.u64.u32 	%rd43, %r3667;
-	mov.u64 	%rd235, shared;
-	add.s64 	%rd44, %rd235, %rd43;
-	shl.b32 	%r3668, %r6, 1;
-	and.b32  	%r99, %r3668, 6;
-	or.b32  	%r3748, %r99, %r9;
-	mul.lo.s32 	%r101, %r181, %r3727;
+	shr.u32 	%r3653, %r6, 5;
+	bfi.b32 	%r3655, %r3653, %r8, 7, 25;
+	shl.b32 	%r3656, %r3655, 4;
+	cvt.u64.u32 	%rd43, %r3656;
+	mov.u64 	%rd232, shared;
+	add.s64 	%rd44, %rd232, %rd43;
+	shl.b32 	%r3657, %r6, 1;
+	and.b32  	%r100, %r3657, 6;
+	or.b32  	%r3737, %r100, %r9;
+	mul.lo.s32 	%r102, %r182, %r3716;
 	st.shared.v4.f32 	[%rd44], {%f209, %f210, %f211, %f212};
 	st.shared.v4.f32 	[%rd44+512], {%f241, %f242, %f243, %f244};
 	st.shared.v4.f32 	[%rd44+1024], {%f273, %f274, %f275, %f276};
 	st.shared.v4.f32 	[%rd44+1536], {%f305, %f306, %f307, %f308};
 	@%p109 bra 	$L__BB1_62;
 
-	mov.u32 	%r3741, 0;
+	mov.u32 	%r3730, 0;
 
 $L__BB1_53:
 	.pragma "nounroll";
-	shl.b32 	%r3673, %r3741, 5;
-	mul.wide.s32 	%rd236, %r3673, 16;
-	add.s64 	%rd45, %rd44, %rd236;
+	shl.b32 	%r3662, %r3730, 5;
+	mul.wide.s32 	%rd233, %r3662, 16;
+	add.s64 	%rd45, %rd44, %rd233;
 	ld.shared.v4.f32 	{%f1217, %f1218, %f1219, %f1220}, [%rd45];
-	shl.b32 	%r3674, %r3741, 3;
-	add.s32 	%r103, %r3748, %r3674;
-	setp.le.s32 	%p40, %r181, %r103;
-	setp.lt.s32 	%p41, %r3735, 1;
+	shl.b32 	%r3663, %r3730, 3;
+	add.s32 	%r104, %r3737, %r3663;
+	setp.le.s32 	%p40, %r182, %r104;
+	setp.lt.s32 	%p41, %r3724, 1;
 	or.pred  	%p42, %p40, %p41;
 	@%p42 bra 	$L__BB1_55;
 
-	add.s32 	%r3675, %r103, %r101;
-	mad.lo.s32 	%r3676, %r3675, %r182, %r3734;
+	add.s32 	%r3664, %r104, %r102;
+	mad.lo.s32 	%r3665, %r3664, %r183, %r3723;
 	mul.f32 	%f1224, %f1217, 0f3D922278;
 	fma.rn.f32 	%f1225, %f1217, %f1224, 0f3FCC422A;
 	mul.f32 	%f1226, %f1217, %f1225;
-	setp.eq.s32 	%p43, %r183, 1;
+	setp.eq.s32 	%p43, %r184, 1;
 	selp.f32 	%f1227, %f1217, %f1226, %p43;
 	mul.f32 	%f1222, %f1227, 0fBFB8AA3B;
 	// begin inline asm
@@ -5828,22 +5795,22 @@ $L__BB1_53:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs10, %f1223;
 	// end inline asm
-	mul.wide.u32 	%rd237, %r3676, 2;
-	add.s64 	%rd238, %rd3, %rd237;
-	st.global.u16 	[%rd238], %rs10;
+	mul.wide.u32 	%rd234, %r3665, 2;
+	add.s64 	%rd235, %rd3, %rd234;
+	st.global.u16 	[%rd235], %rs10;
 
 $L__BB1_55:
-	add.s32 	%r104, %r103, 1;
-	setp.le.s32 	%p45, %r181, %r104;
+	add.s32 	%r105, %r104, 1;
+	setp.le.s32 	%p45, %r182, %r105;
 	or.pred  	%p46, %p45, %p41;
 	@%p46 bra 	$L__BB1_57;
 
-	add.s32 	%r3677, %r104, %r101;
-	mad.lo.s32 	%r3678, %r3677, %r182, %r3734;
+	add.s32 	%r3666, %r105, %r102;
+	mad.lo.s32 	%r3667, %r3666, %r183, %r3723;
 	mul.f32 	%f1233, %f1218, 0f3D922278;
 	fma.rn.f32 	%f1234, %f1218, %f1233, 0f3FCC422A;
 	mul.f32 	%f1235, %f1218, %f1234;
-	setp.eq.s32 	%p47, %r183, 1;
+	setp.eq.s32 	%p47, %r184, 1;
 	selp.f32 	%f1236, %f1218, %f1235, %p47;
 	mul.f32 	%f1231, %f1236, 0fBFB8AA3B;
 	// begin inline asm
@@ -5855,23 +5822,23 @@ $L__BB1_55:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs11, %f1232;
 	// end inline asm
-	mul.wide.u32 	%rd239, %r3678, 2;
-	add.s64 	%rd240, %rd3, %rd239;
-	st.global.u16 	[%rd240], %rs11;
+	mul.wide.u32 	%rd236, %r3667, 2;
+	add.s64 	%rd237, %rd3, %rd236;
+	st.global.u16 	[%rd237], %rs11;
 
 $L__BB1_57:
 	ld.shared.v4.f32 	{%f1239, %f1240, %f1241, %f1242}, [%rd45+512];
-	add.s32 	%r105, %r103, 8;
-	setp.le.s32 	%p49, %r181, %r105;
+	add.s32 	%r106, %r104, 8;
+	setp.le.s32 	%p49, %r182, %r106;
 	or.pred  	%p50, %p49, %p41;
 	@%p50 bra 	$L__BB1_59;
 
-	add.s32 	%r3681, %r105, %r101;
-	mad.lo.s32 	%r3682, %r3681, %r182, %r3734;
+	add.s32 	%r3670, %r106, %r102;
+	mad.lo.s32 	%r3671, %r3670, %r183, %r3723;
 	mul.f32 	%f1246, %f1239, 0f3D922278;
 	fma.rn.f32 	%f1247, %f1239, %f1246, 0f3FCC422A;
 	mul.f32 	%f1248, %f1239, %f1247;
-	setp.eq.s32 	%p51, %r183, 1;
+	setp.eq.s32 	%p51, %r184, 1;
 	selp.f32 	%f1249, %f1239, %f1248, %p51;
 	mul.f32 	%f1244, %f1249, 0fBFB8AA3B;
 	// begin inline asm
@@ -5883,22 +5850,22 @@ $L__BB1_57:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs12, %f1245;
 	// end inline asm
-	mul.wide.u32 	%rd241, %r3682, 2;
-	add.s64 	%rd242, %rd3, %rd241;
-	st.global.u16 	[%rd242], %rs12;
+	mul.wide.u32 	%rd238, %r3671, 2;
+	add.s64 	%rd239, %rd3, %rd238;
+	st.global.u16 	[%rd239], %rs12;
 
 $L__BB1_59:
-	add.s32 	%r106, %r105, 1;
-	setp.le.s32 	%p53, %r181, %r106;
+	add.s32 	%r107, %r106, 1;
+	setp.le.s32 	%p53, %r182, %r107;
 	or.pred  	%p54, %p53, %p41;
 	@%p54 bra 	$L__BB1_61;
 
-	add.s32 	%r3683, %r106, %r101;
-	mad.lo.s32 	%r3684, %r3683, %r182, %r3734;
+	add.s32 	%r3672, %r107, %r102;
+	mad.lo.s32 	%r3673, %r3672, %r183, %r3723;
 	mul.f32 	%f1255, %f1240, 0f3D922278;
 	fma.rn.f32 	%f1256, %f1240, %f1255, 0f3FCC422A;
 	mul.f32 	%f1257, %f1240, %f1256;
-	setp.eq.s32 	%p55, %r183, 1;
+	setp.eq.s32 	%p55, %r184, 1;
 	selp.f32 	%f1258, %f1240, %f1257, %p55;
 	mul.f32 	%f1253, %f1258, 0fBFB8AA3B;
 	// begin inline asm
@@ -5910,150 +5877,150 @@ $L__BB1_59:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs13, %f1254;
 	// end inline asm
-	mul.wide.u32 	%rd243, %r3684, 2;
-	add.s64 	%rd244, %rd3, %rd243;
-	st.global.u16 	[%rd244], %rs13;
+	mul.wide.u32 	%rd240, %r3673, 2;
+	add.s64 	%rd241, %rd3, %rd240;
+	st.global.u16 	[%rd241], %rs13;
 
 $L__BB1_61:
-	add.s32 	%r3741, %r3741, 2;
-	setp.eq.s32 	%p56, %r3741, 4;
+	add.s32 	%r3730, %r3730, 2;
+	setp.eq.s32 	%p56, %r3730, 4;
 	@%p56 bra 	$L__BB1_76;
 	bra.uni 	$L__BB1_53;
 
 $L__BB1_62:
-	add.s32 	%r3686, %r99, %r101;
-	add.s32 	%r3689, %r3686, %r9;
-	add.s32 	%r3690, %r3689, 9;
-	mad.lo.s32 	%r3691, %r182, %r3690, %r3734;
-	add.s32 	%r3746, %r3691, 8;
-	mov.u32 	%r3747, 8;
-	shl.b32 	%r109, %r182, 4;
-	add.s32 	%r3692, %r3689, 8;
-	mad.lo.s32 	%r3693, %r182, %r3692, %r3734;
-	add.s32 	%r3745, %r3693, 8;
-	add.s64 	%rd299, %rd44, 512;
-	add.s32 	%r3694, %r3689, 1;
-	mad.lo.s32 	%r3744, %r182, %r3694, %r3734;
-	mad.lo.s32 	%r3742, %r182, %r3689, %r3734;
-	mov.u32 	%r3743, %r3748;
+	add.s32 	%r3675, %r100, %r102;
+	add.s32 	%r3678, %r3675, %r9;
+	add.s32 	%r3679, %r3678, 9;
+	mad.lo.s32 	%r3680, %r183, %r3679, %r3723;
+	add.s32 	%r3735, %r3680, 8;
+	mov.u32 	%r3736, 8;
+	shl.b32 	%r110, %r183, 4;
+	add.s32 	%r3681, %r3678, 8;
+	mad.lo.s32 	%r3682, %r183, %r3681, %r3723;
+	add.s32 	%r3734, %r3682, 8;
+	add.s64 	%rd296, %rd44, 512;
+	add.s32 	%r3683, %r3678, 1;
+	mad.lo.s32 	%r3733, %r183, %r3683, %r3723;
+	mad.lo.s32 	%r3731, %r183, %r3678, %r3723;
+	mov.u32 	%r3732, %r3737;
 
 $L__BB1_63:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1261, %f1262, %f1263, %f1264}, [%rd299+-512];
-	setp.le.s32 	%p57, %r181, %r3743;
-	setp.lt.s32 	%p58, %r3735, 1;
+	ld.shared.v4.f32 	{%f1261, %f1262, %f1263, %f1264}, [%rd296+-512];
+	setp.le.s32 	%p57, %r182, %r3732;
+	setp.lt.s32 	%p58, %r3724, 1;
 	or.pred  	%p59, %p57, %p58;
 	@%p59 bra 	$L__BB1_66;
 
-	setp.lt.s32 	%p60, %r3735, 9;
-	mul.wide.u32 	%rd247, %r3742, 4;
-	add.s64 	%rd248, %rd3, %rd247;
-	st.global.f32 	[%rd248], %f1261;
+	setp.lt.s32 	%p60, %r3724, 9;
+	mul.wide.u32 	%rd244, %r3731, 4;
+	add.s64 	%rd245, %rd3, %rd244;
+	st.global.f32 	[%rd245], %f1261;
 	@%p60 bra 	$L__BB1_66;
 
-	add.s32 	%r3695, %r3742, 8;
-	mul.wide.u32 	%rd249, %r3695, 4;
-	add.s64 	%rd250, %rd3, %rd249;
-	st.global.f32 	[%rd250], %f1263;
+	add.s32 	%r3684, %r3731, 8;
+	mul.wide.u32 	%rd246, %r3684, 4;
+	add.s64 	%rd247, %rd3, %rd246;
+	st.global.f32 	[%rd247], %f1263;
 
 $L__BB1_66:
-	add.s32 	%r3696, %r3743, 1;
-	setp.le.s32 	%p62, %r181, %r3696;
+	add.s32 	%r3685, %r3732, 1;
+	setp.le.s32 	%p62, %r182, %r3685;
 	or.pred  	%p63, %p62, %p58;
 	@%p63 bra 	$L__BB1_69;
 
-	setp.lt.s32 	%p64, %r3735, 9;
-	mul.wide.u32 	%rd251, %r3744, 4;
-	add.s64 	%rd252, %rd3, %rd251;
-	st.global.f32 	[%rd252], %f1262;
+	setp.lt.s32 	%p64, %r3724, 9;
+	mul.wide.u32 	%rd248, %r3733, 4;
+	add.s64 	%rd249, %rd3, %rd248;
+	st.global.f32 	[%rd249], %f1262;
 	@%p64 bra 	$L__BB1_69;
 
-	add.s32 	%r3697, %r3744, 8;
-	mul.wide.u32 	%rd253, %r3697, 4;
-	add.s64 	%rd254, %rd3, %rd253;
-	st.global.f32 	[%rd254], %f1264;
+	add.s32 	%r3686, %r3733, 8;
+	mul.wide.u32 	%rd250, %r3686, 4;
+	add.s64 	%rd251, %rd3, %rd250;
+	st.global.f32 	[%rd251], %f1264;
 
 $L__BB1_69:
-	ld.shared.v4.f32 	{%f1265, %f1266, %f1267, %f1268}, [%rd299];
-	add.s32 	%r3698, %r3743, 8;
-	setp.le.s32 	%p66, %r181, %r3698;
+	ld.shared.v4.f32 	{%f1265, %f1266, %f1267, %f1268}, [%rd296];
+	add.s32 	%r3687, %r3732, 8;
+	setp.le.s32 	%p66, %r182, %r3687;
 	or.pred  	%p67, %p66, %p58;
 	@%p67 bra 	$L__BB1_72;
 
-	setp.lt.s32 	%p68, %r3735, 9;
-	add.s32 	%r3699, %r3745, -8;
-	mul.wide.u32 	%rd255, %r3699, 4;
-	add.s64 	%rd256, %rd3, %rd255;
-	st.global.f32 	[%rd256], %f1265;
+	setp.lt.s32 	%p68, %r3724, 9;
+	add.s32 	%r3688, %r3734, -8;
+	mul.wide.u32 	%rd252, %r3688, 4;
+	add.s64 	%rd253, %rd3, %rd252;
+	st.global.f32 	[%rd253], %f1265;
 	@%p68 bra 	$L__BB1_72;
 
-	mul.wide.u32 	%rd257, %r3745, 4;
-	add.s64 	%rd258, %rd3, %rd257;
-	st.global.f32 	[%rd258], %f1267;
+	mul.wide.u32 	%rd254, %r3734, 4;
+	add.s64 	%rd255, %rd3, %rd254;
+	st.global.f32 	[%rd255], %f1267;
 
 $L__BB1_72:
-	add.s32 	%r3700, %r3743, 9;
-	setp.le.s32 	%p70, %r181, %r3700;
+	add.s32 	%r3689, %r3732, 9;
+	setp.le.s32 	%p70, %r182, %r3689;
 	or.pred  	%p71, %p70, %p58;
 	@%p71 bra 	$L__BB1_75;
 
-	setp.lt.s32 	%p72, %r3735, 9;
-	add.s32 	%r3701, %r3746, -8;
-	mul.wide.u32 	%rd259, %r3701, 4;
-	add.s64 	%rd260, %rd3, %rd259;
-	st.global.f32 	[%rd260], %f1266;
+	setp.lt.s32 	%p72, %r3724, 9;
+	add.s32 	%r3690, %r3735, -8;
+	mul.wide.u32 	%rd256, %r3690, 4;
+	add.s64 	%rd257, %rd3, %rd256;
+	st.global.f32 	[%rd257], %f1266;
 	@%p72 bra 	$L__BB1_75;
 
-	mul.wide.u32 	%rd261, %r3746, 4;
-	add.s64 	%rd262, %rd3, %rd261;
-	st.global.f32 	[%rd262], %f1268;
+	mul.wide.u32 	%rd258, %r3735, 4;
+	add.s64 	%rd259, %rd3, %rd258;
+	st.global.f32 	[%rd259], %f1268;
 
 $L__BB1_75:
-	add.s32 	%r3747, %r3747, 16;
-	add.s32 	%r3746, %r3746, %r109;
-	add.s32 	%r3745, %r3745, %r109;
-	add.s64 	%rd299, %rd299, 1024;
-	add.s32 	%r3744, %r3744, %r109;
-	add.s32 	%r3743, %r3743, 16;
-	add.s32 	%r3742, %r3742, %r109;
-	setp.ne.s32 	%p73, %r3747, 40;
+	add.s32 	%r3736, %r3736, 16;
+	add.s32 	%r3735, %r3735, %r110;
+	add.s32 	%r3734, %r3734, %r110;
+	add.s64 	%rd296, %rd296, 1024;
+	add.s32 	%r3733, %r3733, %r110;
+	add.s32 	%r3732, %r3732, 16;
+	add.s32 	%r3731, %r3731, %r110;
+	setp.ne.s32 	%p73, %r3736, 40;
 	@%p73 bra 	$L__BB1_63;
 
 $L__BB1_76:
-	setp.eq.s32 	%p110, %r183, 0;
+	setp.eq.s32 	%p110, %r184, 0;
 	st.shared.v4.f32 	[%rd44], {%f217, %f218, %f219, %f220};
 	st.shared.v4.f32 	[%rd44+512], {%f249, %f250, %f251, %f252};
 	st.shared.v4.f32 	[%rd44+1024], {%f281, %f282, %f283, %f284};
 	st.shared.v4.f32 	[%rd44+1536], {%f313, %f314, %f315, %f316};
 	@%p110 bra 	$L__BB1_87;
 
-	add.s32 	%r3703, %r99, %r101;
-	add.s32 	%r3706, %r3703, %r9;
-	add.s32 	%r3707, %r3706, 9;
-	mad.lo.s32 	%r3753, %r182, %r3707, %r3736;
-	shl.b32 	%r126, %r182, 4;
-	add.s32 	%r3752, %r3748, 9;
-	add.s32 	%r3708, %r3706, 8;
-	mov.u32 	%r3754, 8;
-	mad.lo.s32 	%r3751, %r182, %r3708, %r3736;
-	add.s64 	%rd300, %rd44, 512;
-	add.s32 	%r3709, %r3706, 1;
-	mad.lo.s32 	%r3750, %r182, %r3709, %r3736;
-	mad.lo.s32 	%r3749, %r182, %r3706, %r3736;
+	add.s32 	%r3692, %r100, %r102;
+	add.s32 	%r3695, %r3692, %r9;
+	add.s32 	%r3696, %r3695, 9;
+	mad.lo.s32 	%r3742, %r183, %r3696, %r3725;
+	shl.b32 	%r127, %r183, 4;
+	add.s32 	%r3741, %r3737, 9;
+	add.s32 	%r3697, %r3695, 8;
+	mov.u32 	%r3743, 8;
+	mad.lo.s32 	%r3740, %r183, %r3697, %r3725;
+	add.s64 	%rd297, %rd44, 512;
+	add.s32 	%r3698, %r3695, 1;
+	mad.lo.s32 	%r3739, %r183, %r3698, %r3725;
+	mad.lo.s32 	%r3738, %r183, %r3695, %r3725;
 
 $L__BB1_78:
 	.pragma "nounroll";
-	add.s64 	%rd51, %rd300, -512;
-	ld.shared.v4.f32 	{%f1269, %f1270, %f1271, %f1272}, [%rd300+-512];
-	setp.le.s32 	%p75, %r181, %r3748;
-	setp.lt.s32 	%p76, %r3737, 1;
+	add.s64 	%rd51, %rd297, -512;
+	ld.shared.v4.f32 	{%f1269, %f1270, %f1271, %f1272}, [%rd297+-512];
+	setp.le.s32 	%p75, %r182, %r3737;
+	setp.lt.s32 	%p76, %r3726, 1;
 	or.pred  	%p77, %p75, %p76;
 	@%p77 bra 	$L__BB1_80;
 
 	mul.f32 	%f1276, %f1269, 0f3D922278;
 	fma.rn.f32 	%f1277, %f1269, %f1276, 0f3FCC422A;
 	mul.f32 	%f1278, %f1269, %f1277;
-	setp.eq.s32 	%p78, %r183, 1;
+	setp.eq.s32 	%p78, %r184, 1;
 	selp.f32 	%f1279, %f1269, %f1278, %p78;
 	mul.f32 	%f1274, %f1279, 0fBFB8AA3B;
 	// begin inline asm
@@ -6065,20 +6032,20 @@ $L__BB1_78:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs14, %f1275;
 	// end inline asm
-	mul.wide.u32 	%rd265, %r3749, 2;
-	add.s64 	%rd266, %rd3, %rd265;
-	st.global.u16 	[%rd266], %rs14;
+	mul.wide.u32 	%rd262, %r3738, 2;
+	add.s64 	%rd263, %rd3, %rd262;
+	st.global.u16 	[%rd263], %rs14;
 
 $L__BB1_80:
-	add.s32 	%r3710, %r3752, -8;
-	setp.le.s32 	%p80, %r181, %r3710;
+	add.s32 	%r3699, %r3741, -8;
+	setp.le.s32 	%p80, %r182, %r3699;
 	or.pred  	%p81, %p80, %p76;
 	@%p81 bra 	$L__BB1_82;
 
 	mul.f32 	%f1285, %f1270, 0f3D922278;
 	fma.rn.f32 	%f1286, %f1270, %f1285, 0f3FCC422A;
 	mul.f32 	%f1287, %f1270, %f1286;
-	setp.eq.s32 	%p82, %r183, 1;
+	setp.eq.s32 	%p82, %r184, 1;
 	selp.f32 	%f1288, %f1270, %f1287, %p82;
 	mul.f32 	%f1283, %f1288, 0fBFB8AA3B;
 	// begin inline asm
@@ -6090,21 +6057,21 @@ $L__BB1_80:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs15, %f1284;
 	// end inline asm
-	mul.wide.u32 	%rd267, %r3750, 2;
-	add.s64 	%rd268, %rd3, %rd267;
-	st.global.u16 	[%rd268], %rs15;
+	mul.wide.u32 	%rd264, %r3739, 2;
+	add.s64 	%rd265, %rd3, %rd264;
+	st.global.u16 	[%rd265], %rs15;
 
 $L__BB1_82:
 	ld.shared.v4.f32 	{%f1291, %f1292, %f1293, %f1294}, [%rd51+512];
-	add.s32 	%r3711, %r3752, -1;
-	setp.le.s32 	%p84, %r181, %r3711;
+	add.s32 	%r3700, %r3741, -1;
+	setp.le.s32 	%p84, %r182, %r3700;
 	or.pred  	%p85, %p84, %p76;
 	@%p85 bra 	$L__BB1_84;
 
 	mul.f32 	%f1298, %f1291, 0f3D922278;
 	fma.rn.f32 	%f1299, %f1291, %f1298, 0f3FCC422A;
 	mul.f32 	%f1300, %f1291, %f1299;
-	setp.eq.s32 	%p86, %r183, 1;
+	setp.eq.s32 	%p86, %r184, 1;
 	selp.f32 	%f1301, %f1291, %f1300, %p86;
 	mul.f32 	%f1296, %f1301, 0fBFB8AA3B;
 	// begin inline asm
@@ -6116,19 +6083,19 @@ $L__BB1_82:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs16, %f1297;
 	// end inline asm
-	mul.wide.u32 	%rd269, %r3751, 2;
-	add.s64 	%rd270, %rd3, %rd269;
-	st.global.u16 	[%rd270], %rs16;
+	mul.wide.u32 	%rd266, %r3740, 2;
+	add.s64 	%rd267, %rd3, %rd266;
+	st.global.u16 	[%rd267], %rs16;
 
 $L__BB1_84:
-	setp.le.s32 	%p88, %r181, %r3752;
+	setp.le.s32 	%p88, %r182, %r3741;
 	or.pred  	%p89, %p88, %p76;
 	@%p89 bra 	$L__BB1_86;
 
 	mul.f32 	%f1307, %f1292, 0f3D922278;
 	fma.rn.f32 	%f1308, %f1292, %f1307, 0f3FCC422A;
 	mul.f32 	%f1309, %f1292, %f1308;
-	setp.eq.s32 	%p90, %r183, 1;
+	setp.eq.s32 	%p90, %r184, 1;
 	selp.f32 	%f1310, %f1292, %f1309, %p90;
 	mul.f32 	%f1305, %f1310, 0fBFB8AA3B;
 	// begin inline asm
@@ -6140,122 +6107,122 @@ $L__BB1_84:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs17, %f1306;
 	// end inline asm
-	mul.wide.u32 	%rd271, %r3753, 2;
-	add.s64 	%rd272, %rd3, %rd271;
-	st.global.u16 	[%rd272], %rs17;
+	mul.wide.u32 	%rd268, %r3742, 2;
+	add.s64 	%rd269, %rd3, %rd268;
+	st.global.u16 	[%rd269], %rs17;
 
 $L__BB1_86:
-	add.s32 	%r3754, %r3754, 16;
-	add.s32 	%r3753, %r3753, %r126;
-	add.s32 	%r3752, %r3752, 16;
-	add.s32 	%r3751, %r3751, %r126;
-	add.s64 	%rd300, %rd300, 1024;
-	add.s32 	%r3750, %r3750, %r126;
-	add.s32 	%r3749, %r3749, %r126;
-	add.s32 	%r3748, %r3748, 16;
-	setp.eq.s32 	%p91, %r3754, 40;
+	add.s32 	%r3743, %r3743, 16;
+	add.s32 	%r3742, %r3742, %r127;
+	add.s32 	%r3741, %r3741, 16;
+	add.s32 	%r3740, %r3740, %r127;
+	add.s64 	%rd297, %rd297, 1024;
+	add.s32 	%r3739, %r3739, %r127;
+	add.s32 	%r3738, %r3738, %r127;
+	add.s32 	%r3737, %r3737, 16;
+	setp.eq.s32 	%p91, %r3743, 40;
 	@%p91 bra 	$L__BB1_101;
 	bra.uni 	$L__BB1_78;
 
 $L__BB1_87:
-	add.s32 	%r3713, %r99, %r101;
-	add.s32 	%r3716, %r3713, %r9;
-	add.s32 	%r3717, %r3716, 9;
-	mad.lo.s32 	%r3718, %r182, %r3717, %r3736;
-	add.s32 	%r3761, %r3718, 8;
-	mov.u32 	%r3762, 8;
-	shl.b32 	%r146, %r182, 4;
-	add.s32 	%r3760, %r3748, 9;
-	add.s32 	%r3719, %r3716, 8;
-	mad.lo.s32 	%r3720, %r182, %r3719, %r3736;
-	add.s32 	%r3759, %r3720, 8;
-	add.s64 	%rd301, %rd44, 512;
-	add.s32 	%r3721, %r3716, 1;
-	mad.lo.s32 	%r3757, %r182, %r3721, %r3736;
-	add.s32 	%r3758, %r3757, 8;
-	mad.lo.s32 	%r3755, %r182, %r3716, %r3736;
+	add.s32 	%r3702, %r100, %r102;
+	add.s32 	%r3705, %r3702, %r9;
+	add.s32 	%r3706, %r3705, 9;
+	mad.lo.s32 	%r3707, %r183, %r3706, %r3725;
+	add.s32 	%r3750, %r3707, 8;
+	mov.u32 	%r3751, 8;
+	shl.b32 	%r147, %r183, 4;
+	add.s32 	%r3749, %r3737, 9;
+	add.s32 	%r3708, %r3705, 8;
+	mad.lo.s32 	%r3709, %r183, %r3708, %r3725;
+	add.s32 	%r3748, %r3709, 8;
+	add.s64 	%rd298, %rd44, 512;
+	add.s32 	%r3710, %r3705, 1;
+	mad.lo.s32 	%r3746, %r183, %r3710, %r3725;
+	add.s32 	%r3747, %r3746, 8;
+	mad.lo.s32 	%r3744, %r183, %r3705, %r3725;
 
 $L__BB1_88:
 	.pragma "nounroll";
-	add.s64 	%rd55, %rd301, -512;
-	ld.shared.v4.f32 	{%f1313, %f1314, %f1315, %f1316}, [%rd301+-512];
-	setp.le.s32 	%p92, %r181, %r3748;
-	setp.lt.s32 	%p93, %r3737, 1;
+	add.s64 	%rd55, %rd298, -512;
+	ld.shared.v4.f32 	{%f1313, %f1314, %f1315, %f1316}, [%rd298+-512];
+	setp.le.s32 	%p92, %r182, %r3737;
+	setp.lt.s32 	%p93, %r3726, 1;
 	or.pred  	%p94, %p92, %p93;
 	@%p94 bra 	$L__BB1_91;
 
-	setp.lt.s32 	%p95, %r3737, 9;
-	mul.wide.u32 	%rd275, %r3755, 4;
-	add.s64 	%rd276, %rd3, %rd275;
-	st.global.f32 	[%rd276], %f1313;
+	setp.lt.s32 	%p95, %r3726, 9;
+	mul.wide.u32 	%rd272, %r3744, 4;
+	add.s64 	%rd273, %rd3, %rd272;
+	st.global.f32 	[%rd273], %f1313;
 	@%p95 bra 	$L__BB1_91;
 
-	add.s32 	%r3722, %r3755, 8;
-	mul.wide.u32 	%rd277, %r3722, 4;
-	add.s64 	%rd278, %rd3, %rd277;
-	st.global.f32 	[%rd278], %f1315;
+	add.s32 	%r3711, %r3744, 8;
+	mul.wide.u32 	%rd274, %r3711, 4;
+	add.s64 	%rd275, %rd3, %rd274;
+	st.global.f32 	[%rd275], %f1315;
 
 $L__BB1_91:
-	add.s32 	%r3723, %r3748, 1;
-	setp.le.s32 	%p97, %r181, %r3723;
+	add.s32 	%r3712, %r3737, 1;
+	setp.le.s32 	%p97, %r182, %r3712;
 	or.pred  	%p98, %p97, %p93;
 	@%p98 bra 	$L__BB1_94;
 
-	setp.lt.s32 	%p99, %r3737, 9;
-	mul.wide.u32 	%rd279, %r3757, 4;
-	add.s64 	%rd280, %rd3, %rd279;
-	st.global.f32 	[%rd280], %f1314;
+	setp.lt.s32 	%p99, %r3726, 9;
+	mul.wide.u32 	%rd276, %r3746, 4;
+	add.s64 	%rd277, %rd3, %rd276;
+	st.global.f32 	[%rd277], %f1314;
 	@%p99 bra 	$L__BB1_94;
 
-	mul.wide.u32 	%rd281, %r3758, 4;
-	add.s64 	%rd282, %rd3, %rd281;
-	st.global.f32 	[%rd282], %f1316;
+	mul.wide.u32 	%rd278, %r3747, 4;
+	add.s64 	%rd279, %rd3, %rd278;
+	st.global.f32 	[%rd279], %f1316;
 
 $L__BB1_94:
 	ld.shared.v4.f32 	{%f1317, %f1318, %f1319, %f1320}, [%rd55+512];
-	add.s32 	%r3724, %r3760, -1;
-	setp.le.s32 	%p101, %r181, %r3724;
+	add.s32 	%r3713, %r3749, -1;
+	setp.le.s32 	%p101, %r182, %r3713;
 	or.pred  	%p102, %p101, %p93;
 	@%p102 bra 	$L__BB1_97;
 
-	setp.lt.s32 	%p103, %r3737, 9;
-	add.s32 	%r3725, %r3759, -8;
-	mul.wide.u32 	%rd283, %r3725, 4;
-	add.s64 	%rd284, %rd3, %rd283;
-	st.global.f32 	[%rd284], %f1317;
+	setp.lt.s32 	%p103, %r3726, 9;
+	add.s32 	%r3714, %r3748, -8;
+	mul.wide.u32 	%rd280, %r3714, 4;
+	add.s64 	%rd281, %rd3, %rd280;
+	st.global.f32 	[%rd281], %f1317;
 	@%p103 bra 	$L__BB1_97;
 
-	mul.wide.u32 	%rd285, %r3759, 4;
-	add.s64 	%rd286, %rd3, %rd285;
-	st.global.f32 	[%rd286], %f1319;
+	mul.wide.u32 	%rd282, %r3748, 4;
+	add.s64 	%rd283, %rd3, %rd282;
+	st.global.f32 	[%rd283], %f1319;
 
 $L__BB1_97:
-	setp.le.s32 	%p105, %r181, %r3760;
+	setp.le.s32 	%p105, %r182, %r3749;
 	or.pred  	%p106, %p105, %p93;
 	@%p106 bra 	$L__BB1_100;
 
-	setp.lt.s32 	%p107, %r3737, 9;
-	add.s32 	%r3726, %r3761, -8;
-	mul.wide.u32 	%rd287, %r3726, 4;
-	add.s64 	%rd288, %rd3, %rd287;
-	st.global.f32 	[%rd288], %f1318;
+	setp.lt.s32 	%p107, %r3726, 9;
+	add.s32 	%r3715, %r3750, -8;
+	mul.wide.u32 	%rd284, %r3715, 4;
+	add.s64 	%rd285, %rd3, %rd284;
+	st.global.f32 	[%rd285], %f1318;
 	@%p107 bra 	$L__BB1_100;
 
-	mul.wide.u32 	%rd289, %r3761, 4;
-	add.s64 	%rd290, %rd3, %rd289;
-	st.global.f32 	[%rd290], %f1320;
+	mul.wide.u32 	%rd286, %r3750, 4;
+	add.s64 	%rd287, %rd3, %rd286;
+	st.global.f32 	[%rd287], %f1320;
 
 $L__BB1_100:
-	add.s32 	%r3762, %r3762, 16;
-	add.s32 	%r3761, %r3761, %r146;
-	add.s32 	%r3760, %r3760, 16;
-	add.s32 	%r3759, %r3759, %r146;
-	add.s64 	%rd301, %rd301, 1024;
-	add.s32 	%r3758, %r3758, %r146;
-	add.s32 	%r3757, %r3757, %r146;
-	add.s32 	%r3748, %r3748, 16;
-	add.s32 	%r3755, %r3755, %r146;
-	setp.ne.s32 	%p108, %r3762, 40;
+	add.s32 	%r3751, %r3751, 16;
+	add.s32 	%r3750, %r3750, %r147;
+	add.s32 	%r3749, %r3749, 16;
+	add.s32 	%r3748, %r3748, %r147;
+	add.s64 	%rd298, %rd298, 1024;
+	add.s32 	%r3747, %r3747, %r147;
+	add.s32 	%r3746, %r3746, %r147;
+	add.s32 	%r3737, %r3737, 16;
+	add.s32 	%r3744, %r3744, %r147;
+	setp.ne.s32 	%p108, %r3751, 40;
 	@%p108 bra 	$L__BB1_88;
 
 $L__BB1_101:
@@ -6272,14 +6239,14 @@ $L__BB1_101:
 	.reg .pred 	%p<188>;
 	.reg .b16 	%rs<20>;
 	.reg .f32 	%f<2193>;
-	.reg .b32 	%r<2268>;
-	.reg .b64 	%rd<326>;
+	.reg .b32 	%r<2262>;
+	.reg .b64 	%rd<323>;
 
 
-	ld.param.v2.u32 	{%r259, %r260}, [product128_param_0+24];
-	ld.param.v2.u32 	{%r261, %r262}, [product128_param_0+32];
-	ld.param.v2.u32 	{%r263, %r264}, [product128_param_0+48];
-	ld.param.v2.u32 	{%r265, %r266}, [product128_param_0+64];
+	ld.param.v2.u32 	{%r260, %r261}, [product128_param_0+24];
+	ld.param.v2.u32 	{%r262, %r263}, [product128_param_0+32];
+	ld.param.v2.u32 	{%r264, %r265}, [product128_param_0+48];
+	ld.param.v2.u32 	{%r266, %r267}, [product128_param_0+64];
 	ld.param.u64 	%rd72, [product128_param_0+56];
 	ld.param.u64 	%rd71, [product128_param_0+40];
 	ld.param.u64 	%rd70, [product128_param_0+16];
@@ -6291,453 +6258,454 @@ $L__BB1_101:
 	// end inline asm
 	mov.u32 	%r6, %tid.x;
 	shr.u32 	%r7, %r6, 5;
-	mov.u32 	%r267, %ctaid.x;
-	shl.b32 	%r8, %r267, 7;
+	mov.u32 	%r268, %ctaid.x;
+	shl.b32 	%r8, %r268, 7;
 	mov.u32 	%r9, %ntid.x;
-	shr.u32 	%r268, %r9, 5;
-	mov.u32 	%r269, %ctaid.y;
-	mad.lo.s32 	%r270, %r268, %r269, %r7;
-	shl.b32 	%r10, %r270, 1;
-	and.b32  	%r271, %r6, 28;
-	shr.u32 	%r11, %r271, 2;
-	setp.ne.s32 	%p2, %r266, 0;
-	setp.eq.s32 	%p3, %r260, 0;
+	shr.u32 	%r269, %r9, 5;
+	mov.u32 	%r270, %ctaid.y;
+	mad.lo.s32 	%r271, %r269, %r270, %r7;
+	shl.b32 	%r10, %r271, 1;
+	and.b32  	%r272, %r6, 28;
+	shr.u32 	%r11, %r272, 2;
+	setp.ne.s32 	%p2, %r267, 0;
+	setp.eq.s32 	%p3, %r261, 0;
 	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r272, %r259, 15;
-	shr.s32 	%r12, %r272, 4;
-	setp.eq.s32 	%p5, %r266, 0;
+	add.s32 	%r273, %r260, 15;
+	shr.s32 	%r12, %r273, 4;
+	setp.eq.s32 	%p5, %r267, 0;
 	selp.b32 	%r13, 16, 8, %p5;
-	shr.u32 	%r273, %r262, 5;
-	mul.lo.s32 	%r274, %r273, 18;
-	cvt.u64.u32 	%rd4, %r274;
-	setp.eq.s32 	%p6, %r261, 0;
+	shr.u32 	%r274, %r263, 5;
+	mul.lo.s32 	%r275, %r274, 18;
+	cvt.u64.u32 	%rd4, %r275;
+	setp.eq.s32 	%p6, %r262, 0;
 	or.pred  	%p1, %p2, %p6;
 	@%p4 bra 	$L__BB2_10;
 	bra.uni 	$L__BB2_1;
 
 $L__BB2_10:
-	mad.lo.s32 	%r2214, %r10, %r13, %r11;
-	add.s32 	%r37, %r259, -1;
-	min.s32 	%r292, %r2214, %r37;
-	cvt.u64.u32 	%rd81, %r292;
+	mad.lo.s32 	%r2208, %r10, %r13, %r11;
+	add.s32 	%r37, %r260, -1;
+	min.s32 	%r293, %r2208, %r37;
+	cvt.u64.u32 	%rd81, %r293;
 	mul.lo.s64 	%rd14, %rd81, %rd4;
 	@%p5 bra 	$L__BB2_12;
 
-	add.s64 	%rd316, %rd69, %rd14;
+	add.s64 	%rd313, %rd69, %rd14;
 	bra.uni 	$L__BB2_13;
 
 $L__BB2_1:
 	setp.lt.s32 	%p7, %r10, %r12;
-	selp.b64 	%rd311, %rd68, %rd69, %p7;
-	selp.b32 	%r14, 0, %r259, %p7;
-	mov.u32 	%r2211, 0;
-	selp.b32 	%r276, 0, %r12, %p7;
-	sub.s32 	%r2209, %r10, %r276;
-	selp.b32 	%r2210, %r259, %r260, %p7;
+	selp.b64 	%rd308, %rd68, %rd69, %p7;
+	selp.b32 	%r14, 0, %r260, %p7;
+	mov.u32 	%r2205, 0;
+	selp.b32 	%r277, 0, %r12, %p7;
+	sub.s32 	%r2203, %r10, %r277;
+	selp.b32 	%r2204, %r260, %r261, %p7;
 	setp.eq.s32 	%p8, %r14, 0;
-	mov.u32 	%r2208, %r2211;
+	mov.u32 	%r2202, %r2205;
 	@%p8 bra 	$L__BB2_5;
 
-	mov.u32 	%r2208, %r14;
+	mov.u32 	%r2202, %r14;
 	@%p1 bra 	$L__BB2_5;
 
-	add.s32 	%r277, %r2210, 15;
-	shr.s32 	%r17, %r277, 4;
-	setp.lt.s32 	%p9, %r2209, %r17;
-	mov.u32 	%r2208, %r14;
+	add.s32 	%r278, %r2204, 15;
+	shr.s32 	%r17, %r278, 4;
+	setp.lt.s32 	%p9, %r2203, %r17;
+	mov.u32 	%r2202, %r14;
 	@%p9 bra 	$L__BB2_5;
 
-	sub.s32 	%r2209, %r2209, %r17;
-	add.s32 	%r2208, %r2210, %r14;
-	mov.u64 	%rd311, %rd70;
-	mov.u32 	%r2210, %r261;
+	sub.s32 	%r2203, %r2203, %r17;
+	add.s32 	%r2202, %r2204, %r14;
+	mov.u64 	%rd308, %rd70;
+	mov.u32 	%r2204, %r262;
 
 $L__BB2_5:
-	add.s32 	%r279, %r10, 1;
-	setp.lt.s32 	%p10, %r279, %r12;
-	selp.b64 	%rd312, %rd68, %rd69, %p10;
-	selp.b32 	%r23, 0, %r259, %p10;
-	selp.b32 	%r280, 0, %r12, %p10;
-	sub.s32 	%r2212, %r279, %r280;
-	selp.b32 	%r2213, %r259, %r260, %p10;
+	add.s32 	%r280, %r10, 1;
+	setp.lt.s32 	%p10, %r280, %r12;
+	selp.b64 	%rd309, %rd68, %rd69, %p10;
+	selp.b32 	%r23, 0, %r260, %p10;
+	selp.b32 	%r281, 0, %r12, %p10;
+	sub.s32 	%r2206, %r280, %r281;
+	selp.b32 	%r2207, %r260, %r261, %p10;
 	setp.eq.s32 	%p11, %r23, 0;
 	@%p11 bra 	$L__BB2_9;
 
-	mov.u32 	%r2211, %r23;
+	mov.u32 	%r2205, %r23;
 	@%p1 bra 	$L__BB2_9;
 
-	add.s32 	%r281, %r2213, 15;
-	shr.s32 	%r26, %r281, 4;
-	setp.lt.s32 	%p12, %r2212, %r26;
-	mov.u32 	%r2211, %r23;
+	add.s32 	%r282, %r2207, 15;
+	shr.s32 	%r26, %r282, 4;
+	setp.lt.s32 	%p12, %r2206, %r26;
+	mov.u32 	%r2205, %r23;
 	@%p12 bra 	$L__BB2_9;
 
-	sub.s32 	%r2212, %r2212, %r26;
-	add.s32 	%r2211, %r2213, %r23;
-	mov.u64 	%rd312, %rd70;
-	mov.u32 	%r2213, %r261;
+	sub.s32 	%r2206, %r2206, %r26;
+	add.s32 	%r2205, %r2207, %r23;
+	mov.u64 	%rd309, %rd70;
+	mov.u32 	%r2207, %r262;
 
 $L__BB2_9:
-	mad.lo.s32 	%r282, %r2209, %r13, %r11;
-	add.s32 	%r283, %r2210, -1;
-	add.s32 	%r284, %r282, 8;
-	mad.lo.s32 	%r285, %r2212, %r13, %r11;
-	add.s32 	%r286, %r2213, -1;
-	min.s32 	%r287, %r285, %r286;
-	cvt.u64.u32 	%rd73, %r287;
+	mad.lo.s32 	%r283, %r2203, %r13, %r11;
+	add.s32 	%r284, %r2204, -1;
+	add.s32 	%r285, %r283, 8;
+	mad.lo.s32 	%r286, %r2206, %r13, %r11;
+	add.s32 	%r287, %r2207, -1;
+	min.s32 	%r288, %r286, %r287;
+	cvt.u64.u32 	%rd73, %r288;
 	mul.lo.s64 	%rd74, %rd73, %rd4;
-	add.s64 	%rd317, %rd312, %rd74;
-	add.s32 	%r288, %r285, 8;
-	min.s32 	%r289, %r288, %r286;
-	cvt.u64.u32 	%rd75, %r289;
+	add.s64 	%rd314, %rd309, %rd74;
+	add.s32 	%r289, %r286, 8;
+	min.s32 	%r290, %r289, %r287;
+	cvt.u64.u32 	%rd75, %r290;
 	mul.lo.s64 	%rd76, %rd75, %rd4;
-	add.s64 	%rd318, %rd312, %rd76;
-	add.s32 	%r2216, %r285, %r2211;
-	sub.s32 	%r2217, %r2213, %r285;
-	sub.s32 	%r2215, %r2210, %r282;
-	add.s32 	%r2214, %r282, %r2208;
-	min.s32 	%r290, %r284, %r283;
-	cvt.u64.u32 	%rd77, %r290;
+	add.s64 	%rd315, %rd309, %rd76;
+	add.s32 	%r2210, %r286, %r2205;
+	sub.s32 	%r2211, %r2207, %r286;
+	sub.s32 	%r2209, %r2204, %r283;
+	add.s32 	%r2208, %r283, %r2202;
+	min.s32 	%r291, %r285, %r284;
+	cvt.u64.u32 	%rd77, %r291;
 	mul.lo.s64 	%rd78, %rd77, %rd4;
-	add.s64 	%rd316, %rd311, %rd78;
-	min.s32 	%r291, %r282, %r283;
-	cvt.u64.u32 	%rd79, %r291;
+	add.s64 	%rd313, %rd308, %rd78;
+	min.s32 	%r292, %r283, %r284;
+	cvt.u64.u32 	%rd79, %r292;
 	mul.lo.s64 	%rd80, %rd79, %rd4;
-	add.s64 	%rd315, %rd311, %rd80;
+	add.s64 	%rd312, %rd308, %rd80;
 	bra.uni 	$L__BB2_17;
 
 $L__BB2_12:
-	add.s32 	%r293, %r2214, 8;
-	min.s32 	%r294, %r293, %r37;
-	cvt.u64.u32 	%rd82, %r294;
+	add.s32 	%r294, %r2208, 8;
+	min.s32 	%r295, %r294, %r37;
+	cvt.u64.u32 	%rd82, %r295;
 	mul.lo.s64 	%rd83, %rd82, %rd4;
-	add.s64 	%rd316, %rd68, %rd83;
+	add.s64 	%rd313, %rd68, %rd83;
 
 $L__BB2_13:
-	add.s32 	%r2216, %r2214, %r13;
-	min.s32 	%r295, %r2216, %r37;
-	cvt.u64.u32 	%rd84, %r295;
+	add.s32 	%r2210, %r2208, %r13;
+	min.s32 	%r296, %r2210, %r37;
+	cvt.u64.u32 	%rd84, %r296;
 	mul.lo.s64 	%rd18, %rd84, %rd4;
 	@%p5 bra 	$L__BB2_15;
 
-	add.s64 	%rd318, %rd69, %rd18;
+	add.s64 	%rd315, %rd69, %rd18;
 	bra.uni 	$L__BB2_16;
 
 $L__BB2_15:
-	add.s32 	%r296, %r2216, 8;
-	min.s32 	%r297, %r296, %r37;
-	cvt.u64.u32 	%rd85, %r297;
+	add.s32 	%r297, %r2210, 8;
+	min.s32 	%r298, %r297, %r37;
+	cvt.u64.u32 	%rd85, %r298;
 	mul.lo.s64 	%rd86, %rd85, %rd4;
-	add.s64 	%rd318, %rd68, %rd86;
+	add.s64 	%rd315, %rd68, %rd86;
 
 $L__BB2_16:
-	sub.s32 	%r2217, %r259, %r2216;
-	add.s64 	%rd315, %rd68, %rd14;
-	add.s64 	%rd317, %rd68, %rd18;
-	sub.s32 	%r2215, %r259, %r2214;
+	sub.s32 	%r2211, %r260, %r2210;
+	add.s64 	%rd312, %rd68, %rd14;
+	add.s64 	%rd314, %rd68, %rd18;
+	sub.s32 	%r2209, %r260, %r2208;
 
 $L__BB2_17:
-	add.s32 	%r299, %r262, 255;
-	shr.u32 	%r300, %r299, 8;
-	mov.u32 	%r301, %ctaid.z;
-	mul.lo.s32 	%r302, %r300, %r301;
-	mov.u32 	%r303, %nctaid.z;
-	div.u32 	%r304, %r302, %r303;
-	shl.b32 	%r2221, %r304, 2;
-	add.s32 	%r305, %r302, %r300;
-	div.u32 	%r306, %r305, %r303;
-	shl.b32 	%r49, %r306, 2;
+	add.s32 	%r300, %r263, 255;
+	shr.u32 	%r301, %r300, 8;
+	mov.u32 	%r302, %ctaid.z;
+	mul.lo.s32 	%r303, %r301, %r302;
+	mov.u32 	%r304, %nctaid.z;
+	div.u32 	%r305, %r303, %r304;
+	shl.b32 	%r2215, %r305, 2;
+	add.s32 	%r306, %r303, %r301;
+	div.u32 	%r307, %r306, %r304;
+	shl.b32 	%r49, %r307, 2;
 	shl.b32 	%r50, %r7, 1;
-	shr.s32 	%r307, %r262, 31;
-	shr.u32 	%r308, %r307, 27;
-	add.s32 	%r309, %r262, %r308;
-	shr.s32 	%r310, %r309, 5;
-	mul.lo.s32 	%r51, %r310, 18;
+	shr.s32 	%r308, %r263, 31;
+	shr.u32 	%r309, %r308, 27;
+	add.s32 	%r310, %r263, %r309;
+	shr.s32 	%r311, %r310, 5;
+	mul.lo.s32 	%r51, %r311, 18;
 	and.b32  	%r52, %r6, 3;
-	shl.b32 	%r311, %r6, 4;
-	and.b32  	%r53, %r311, 48;
+	shl.b32 	%r312, %r6, 4;
+	and.b32  	%r53, %r312, 48;
 	mov.u64 	%rd87, shared;
-	cvt.u32.u64 	%r312, %rd87;
-	add.s32 	%r313, %r53, %r312;
-	mad.lo.s32 	%r54, %r11, 176, %r313;
-	add.s32 	%r55, %r54, 1408;
-	cvt.u32.u64 	%r56, %rd315;
-	cvta.to.global.u64 	%rd28, %rd315;
-	cvt.u32.u64 	%r57, %rd316;
-	cvta.to.global.u64 	%rd29, %rd316;
-	cvt.u32.u64 	%r58, %rd317;
-	cvta.to.global.u64 	%rd30, %rd317;
-	cvt.u32.u64 	%r59, %rd318;
-	cvta.to.global.u64 	%rd31, %rd318;
-	mov.u32 	%r2218, 0;
+	cvt.u32.u64 	%r313, %rd87;
+	add.s32 	%r314, %r53, %r313;
+	add.s32 	%r54, %r314, 49152;
+	and.b32  	%r315, %r6, 31;
+	shr.u32 	%r316, %r315, 2;
+	mul.lo.s32 	%r55, %r316, 176;
+	cvt.u32.u64 	%r56, %rd312;
+	cvta.to.global.u64 	%rd28, %rd312;
+	add.s32 	%r57, %r55, 1408;
+	cvt.u32.u64 	%r58, %rd313;
+	cvta.to.global.u64 	%rd29, %rd313;
+	cvt.u32.u64 	%r59, %rd314;
+	cvta.to.global.u64 	%rd30, %rd314;
+	cvt.u32.u64 	%r60, %rd315;
+	cvta.to.global.u64 	%rd31, %rd315;
+	mov.u32 	%r2212, 0;
 
 $L__BB2_18:
 	.pragma "nounroll";
-	add.s32 	%r61, %r2218, %r2221;
-	setp.le.u32 	%p15, %r49, %r61;
-	setp.ne.s32 	%p16, %r2218, 0;
+	add.s32 	%r62, %r2212, %r2215;
+	setp.le.u32 	%p15, %r49, %r62;
+	setp.ne.s32 	%p16, %r2212, 0;
 	or.pred  	%p17, %p15, %p16;
 	@%p17 bra 	$L__BB2_27;
 
 	setp.eq.s32 	%p18, %r52, 3;
-	shr.u32 	%r318, %r61, 2;
-	and.b32  	%r319, %r318, 1;
-	add.s32 	%r320, %r319, %r50;
-	mad.lo.s32 	%r321, %r318, -144, %r51;
-	min.s32 	%r322, %r321, 144;
-	mul.lo.s32 	%r62, %r318, 144;
-	add.s32 	%r63, %r62, %r53;
-	sub.s32 	%r64, %r322, %r53;
-	mul.lo.s32 	%r65, %r320, 5632;
-	add.s32 	%r323, %r62, %r56;
-	and.b32  	%r324, %r323, 31;
-	sub.s32 	%r325, %r63, %r324;
-	cvt.s64.s32 	%rd90, %r325;
-	add.s32 	%r66, %r64, %r324;
-	add.s32 	%r326, %r54, %r65;
-	add.s32 	%r67, %r326, 49152;
-	min.s32 	%r327, %r66, 16;
-	max.s32 	%r315, %r327, 0;
+	shr.u32 	%r321, %r62, 2;
+	and.b32  	%r322, %r321, 1;
+	add.s32 	%r323, %r322, %r50;
+	mad.lo.s32 	%r324, %r321, -144, %r51;
+	min.s32 	%r325, %r324, 144;
+	mul.lo.s32 	%r63, %r321, 144;
+	add.s32 	%r64, %r63, %r53;
+	sub.s32 	%r65, %r325, %r53;
+	mad.lo.s32 	%r66, %r323, 5632, %r54;
+	add.s32 	%r326, %r63, %r56;
+	and.b32  	%r327, %r326, 31;
+	sub.s32 	%r328, %r64, %r327;
+	cvt.s64.s32 	%rd90, %r328;
+	add.s32 	%r67, %r65, %r327;
+	add.s32 	%r317, %r66, %r55;
+	min.s32 	%r329, %r67, 16;
+	max.s32 	%r318, %r329, 0;
 	add.s64 	%rd88, %rd28, %rd90;
 	// begin inline asm
-	cp.async.cg.shared.global [%r67], [%rd88], 16, %r315;
+	cp.async.cg.shared.global [%r317], [%rd88], 16, %r318;
 	// end inline asm
-	add.s32 	%r328, %r66, -64;
-	min.s32 	%r329, %r328, 16;
-	max.s32 	%r317, %r329, 0;
-	add.s32 	%r316, %r326, 49216;
+	add.s32 	%r330, %r67, -64;
+	min.s32 	%r331, %r330, 16;
+	max.s32 	%r320, %r331, 0;
+	add.s32 	%r319, %r317, 64;
 	add.s64 	%rd89, %rd88, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r316], [%rd89], 16, %r317;
+	cp.async.cg.shared.global [%r319], [%rd89], 16, %r320;
 	// end inline asm
 	@%p18 bra 	$L__BB2_21;
 
-	add.s32 	%r332, %r66, -128;
-	min.s32 	%r333, %r332, 16;
-	max.s32 	%r331, %r333, 0;
+	add.s32 	%r334, %r67, -128;
+	min.s32 	%r335, %r334, 16;
+	max.s32 	%r333, %r335, 0;
 	add.s64 	%rd91, %rd88, 128;
-	add.s32 	%r330, %r67, 128;
+	add.s32 	%r332, %r317, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r330], [%rd91], 16, %r331;
+	cp.async.cg.shared.global [%r332], [%rd91], 16, %r333;
 	// end inline asm
 
 $L__BB2_21:
-	add.s32 	%r338, %r62, %r57;
-	and.b32  	%r339, %r338, 31;
-	sub.s32 	%r340, %r63, %r339;
-	cvt.s64.s32 	%rd94, %r340;
-	add.s32 	%r68, %r64, %r339;
-	add.s32 	%r341, %r55, %r65;
-	add.s32 	%r69, %r341, 49152;
-	min.s32 	%r342, %r68, 16;
-	max.s32 	%r335, %r342, 0;
+	add.s32 	%r340, %r63, %r58;
+	and.b32  	%r341, %r340, 31;
+	sub.s32 	%r342, %r64, %r341;
+	cvt.s64.s32 	%rd94, %r342;
+	add.s32 	%r69, %r65, %r341;
+	min.s32 	%r343, %r69, 16;
+	max.s32 	%r337, %r343, 0;
 	add.s64 	%rd92, %rd29, %rd94;
+	add.s32 	%r336, %r66, %r57;
 	// begin inline asm
-	cp.async.cg.shared.global [%r69], [%rd92], 16, %r335;
+	cp.async.cg.shared.global [%r336], [%rd92], 16, %r337;
 	// end inline asm
-	add.s32 	%r343, %r68, -64;
-	min.s32 	%r344, %r343, 16;
-	max.s32 	%r337, %r344, 0;
-	add.s32 	%r336, %r341, 49216;
+	add.s32 	%r344, %r69, -64;
+	min.s32 	%r345, %r344, 16;
+	max.s32 	%r339, %r345, 0;
+	add.s32 	%r338, %r336, 64;
 	add.s64 	%rd93, %rd92, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r336], [%rd93], 16, %r337;
+	cp.async.cg.shared.global [%r338], [%rd93], 16, %r339;
 	// end inline asm
 	@%p18 bra 	$L__BB2_23;
 
-	add.s32 	%r347, %r68, -128;
-	min.s32 	%r348, %r347, 16;
-	max.s32 	%r346, %r348, 0;
+	add.s32 	%r348, %r69, -128;
+	min.s32 	%r349, %r348, 16;
+	max.s32 	%r347, %r349, 0;
 	add.s64 	%rd95, %rd92, 128;
-	add.s32 	%r345, %r69, 128;
+	add.s32 	%r346, %r336, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r345], [%rd95], 16, %r346;
+	cp.async.cg.shared.global [%r346], [%rd95], 16, %r347;
 	// end inline asm
 
 $L__BB2_23:
-	add.s32 	%r353, %r62, %r58;
-	and.b32  	%r354, %r353, 31;
-	sub.s32 	%r355, %r63, %r354;
-	cvt.s64.s32 	%rd98, %r355;
-	add.s32 	%r70, %r64, %r354;
-	add.s32 	%r71, %r65, 51968;
-	add.s32 	%r349, %r54, %r71;
-	min.s32 	%r356, %r70, 16;
-	max.s32 	%r350, %r356, 0;
+	add.s32 	%r354, %r63, %r59;
+	and.b32  	%r355, %r354, 31;
+	sub.s32 	%r356, %r64, %r355;
+	cvt.s64.s32 	%rd98, %r356;
+	add.s32 	%r71, %r65, %r355;
+	add.s32 	%r72, %r66, 2816;
+	add.s32 	%r350, %r72, %r55;
+	min.s32 	%r357, %r71, 16;
+	max.s32 	%r351, %r357, 0;
 	add.s64 	%rd96, %rd30, %rd98;
 	// begin inline asm
-	cp.async.cg.shared.global [%r349], [%rd96], 16, %r350;
+	cp.async.cg.shared.global [%r350], [%rd96], 16, %r351;
 	// end inline asm
-	add.s32 	%r357, %r70, -64;
-	min.s32 	%r358, %r357, 16;
-	max.s32 	%r352, %r358, 0;
-	add.s32 	%r351, %r349, 64;
+	add.s32 	%r358, %r71, -64;
+	min.s32 	%r359, %r358, 16;
+	max.s32 	%r353, %r359, 0;
+	add.s32 	%r352, %r350, 64;
 	add.s64 	%rd97, %rd96, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r351], [%rd97], 16, %r352;
+	cp.async.cg.shared.global [%r352], [%rd97], 16, %r353;
 	// end inline asm
 	@%p18 bra 	$L__BB2_25;
 
-	add.s32 	%r361, %r70, -128;
-	min.s32 	%r362, %r361, 16;
-	max.s32 	%r360, %r362, 0;
+	add.s32 	%r362, %r71, -128;
+	min.s32 	%r363, %r362, 16;
+	max.s32 	%r361, %r363, 0;
 	add.s64 	%rd99, %rd96, 128;
-	add.s32 	%r359, %r349, 128;
+	add.s32 	%r360, %r350, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r359], [%rd99], 16, %r360;
+	cp.async.cg.shared.global [%r360], [%rd99], 16, %r361;
 	// end inline asm
 
 $L__BB2_25:
-	add.s32 	%r367, %r62, %r59;
-	and.b32  	%r368, %r367, 31;
-	sub.s32 	%r369, %r63, %r368;
-	cvt.s64.s32 	%rd102, %r369;
-	add.s32 	%r73, %r64, %r368;
-	min.s32 	%r370, %r73, 16;
-	max.s32 	%r364, %r370, 0;
+	add.s32 	%r368, %r63, %r60;
+	and.b32  	%r369, %r368, 31;
+	sub.s32 	%r370, %r64, %r369;
+	cvt.s64.s32 	%rd102, %r370;
+	add.s32 	%r74, %r65, %r369;
+	min.s32 	%r371, %r74, 16;
+	max.s32 	%r365, %r371, 0;
 	add.s64 	%rd100, %rd31, %rd102;
-	add.s32 	%r363, %r55, %r71;
+	add.s32 	%r364, %r72, %r57;
 	// begin inline asm
-	cp.async.cg.shared.global [%r363], [%rd100], 16, %r364;
+	cp.async.cg.shared.global [%r364], [%rd100], 16, %r365;
 	// end inline asm
-	add.s32 	%r371, %r73, -64;
-	min.s32 	%r372, %r371, 16;
-	max.s32 	%r366, %r372, 0;
-	add.s32 	%r365, %r363, 64;
+	add.s32 	%r372, %r74, -64;
+	min.s32 	%r373, %r372, 16;
+	max.s32 	%r367, %r373, 0;
+	add.s32 	%r366, %r364, 64;
 	add.s64 	%rd101, %rd100, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r365], [%rd101], 16, %r366;
+	cp.async.cg.shared.global [%r366], [%rd101], 16, %r367;
 	// end inline asm
 	@%p18 bra 	$L__BB2_27;
 
-	add.s32 	%r375, %r73, -128;
-	min.s32 	%r376, %r375, 16;
-	max.s32 	%r374, %r376, 0;
+	add.s32 	%r376, %r74, -128;
+	min.s32 	%r377, %r376, 16;
+	max.s32 	%r375, %r377, 0;
 	add.s64 	%rd103, %rd100, 128;
-	add.s32 	%r373, %r363, 128;
+	add.s32 	%r374, %r364, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r373], [%rd103], 16, %r374;
+	cp.async.cg.shared.global [%r374], [%rd103], 16, %r375;
 	// end inline asm
 
 $L__BB2_27:
-	add.s32 	%r2218, %r2218, 1;
-	setp.lt.u32 	%p22, %r2218, 2;
+	add.s32 	%r2212, %r2212, 1;
+	setp.lt.u32 	%p22, %r2212, 2;
 	@%p22 bra 	$L__BB2_18;
 
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	add.s32 	%r76, %r264, -1;
-	and.b32  	%r378, %r6, 7;
-	shl.b32 	%r379, %r6, 3;
-	and.b32  	%r77, %r379, 56;
+	add.s32 	%r77, %r265, -1;
+	and.b32  	%r379, %r6, 7;
+	shl.b32 	%r380, %r6, 3;
+	and.b32  	%r78, %r380, 56;
 	cvta.to.global.u64 	%rd37, %rd71;
-	shr.u32 	%r78, %r9, 3;
-	shr.u32 	%r79, %r6, 3;
-	add.s32 	%r380, %r79, %r78;
-	mov.u32 	%r2219, 0;
-	and.b32  	%r381, %r6, 8;
-	shr.u32 	%r382, %r381, 3;
-	cvt.u16.u32 	%rs1, %r382;
-	mul.wide.u16 	%r383, %rs1, 4;
-	xor.b32  	%r384, %r383, %r378;
-	shl.b32 	%r80, %r384, 4;
-	cvt.u16.u32 	%rs2, %r380;
+	shr.u32 	%r79, %r9, 3;
+	shr.u32 	%r80, %r6, 3;
+	add.s32 	%r381, %r80, %r79;
+	mov.u32 	%r2213, 0;
+	and.b32  	%r382, %r6, 8;
+	shr.u32 	%r383, %r382, 3;
+	cvt.u16.u32 	%rs1, %r383;
+	mul.wide.u16 	%r384, %rs1, 4;
+	xor.b32  	%r385, %r384, %r379;
+	shl.b32 	%r81, %r385, 4;
+	cvt.u16.u32 	%rs2, %r381;
 	and.b16  	%rs3, %rs2, 1;
-	mul.wide.u16 	%r385, %rs3, 4;
-	xor.b32  	%r386, %r385, %r378;
-	shl.b32 	%r81, %r386, 4;
+	mul.wide.u16 	%r386, %rs3, 4;
+	xor.b32  	%r387, %r386, %r379;
+	shl.b32 	%r82, %r387, 4;
 
 $L__BB2_29:
 	.pragma "nounroll";
-	add.s32 	%r83, %r2219, %r2221;
-	setp.le.u32 	%p23, %r49, %r83;
+	add.s32 	%r84, %r2213, %r2215;
+	setp.le.u32 	%p23, %r49, %r84;
 	setp.gt.u32 	%p24, %r6, 1023;
 	or.pred  	%p25, %p23, %p24;
 	@%p25 bra 	$L__BB2_35;
 
-	shl.b32 	%r387, %r83, 6;
-	or.b32  	%r84, %r387, %r77;
-	mul.wide.u32 	%rd104, %r83, -1431655765;
+	shl.b32 	%r388, %r84, 6;
+	or.b32  	%r85, %r388, %r78;
+	mul.wide.u32 	%rd104, %r84, -1431655765;
 	shr.u64 	%rd105, %rd104, 33;
-	cvt.u32.u64 	%r388, %rd105;
-	mul.lo.s32 	%r389, %r388, 3;
-	sub.s32 	%r390, %r83, %r389;
-	shl.b32 	%r391, %r390, 14;
-	add.s32 	%r85, %r391, %r312;
-	mov.u32 	%r2220, %r79;
+	cvt.u32.u64 	%r389, %rd105;
+	mul.lo.s32 	%r390, %r389, 3;
+	sub.s32 	%r391, %r84, %r390;
+	shl.b32 	%r392, %r391, 14;
+	add.s32 	%r86, %r392, %r313;
+	mov.u32 	%r2214, %r80;
 
 $L__BB2_31:
 	.pragma "nounroll";
-	add.s32 	%r394, %r2220, %r8;
-	min.u32 	%r395, %r394, %r76;
-	mad.lo.s32 	%r396, %r395, %r263, %r84;
-	shl.b32 	%r397, %r2220, 7;
-	add.s32 	%r398, %r85, %r397;
-	add.s32 	%r393, %r398, %r80;
-	mul.wide.u32 	%rd108, %r396, 2;
+	add.s32 	%r395, %r2214, %r8;
+	min.u32 	%r396, %r395, %r77;
+	mad.lo.s32 	%r397, %r396, %r264, %r85;
+	shl.b32 	%r398, %r2214, 7;
+	add.s32 	%r399, %r86, %r398;
+	add.s32 	%r394, %r399, %r81;
+	mul.wide.u32 	%rd108, %r397, 2;
 	add.s64 	%rd107, %rd37, %rd108;
 	// begin inline asm
-	cp.async.cg.shared.global [%r393], [%rd107], 16;
+	cp.async.cg.shared.global [%r394], [%rd107], 16;
 	// end inline asm
-	add.s32 	%r87, %r2220, %r78;
-	setp.gt.u32 	%p26, %r87, 127;
+	add.s32 	%r88, %r2214, %r79;
+	setp.gt.u32 	%p26, %r88, 127;
 	@%p26 bra 	$L__BB2_35;
 
-	add.s32 	%r400, %r87, %r8;
-	min.u32 	%r401, %r400, %r76;
-	mad.lo.s32 	%r402, %r401, %r263, %r84;
-	shl.b32 	%r403, %r87, 7;
-	add.s32 	%r404, %r85, %r403;
-	add.s32 	%r399, %r404, %r81;
-	mul.wide.u32 	%rd110, %r402, 2;
+	add.s32 	%r401, %r88, %r8;
+	min.u32 	%r402, %r401, %r77;
+	mad.lo.s32 	%r403, %r402, %r264, %r85;
+	shl.b32 	%r404, %r88, 7;
+	add.s32 	%r405, %r86, %r404;
+	add.s32 	%r400, %r405, %r82;
+	mul.wide.u32 	%rd110, %r403, 2;
 	add.s64 	%rd109, %rd37, %rd110;
 	// begin inline asm
-	cp.async.cg.shared.global [%r399], [%rd109], 16;
+	cp.async.cg.shared.global [%r400], [%rd109], 16;
 	// end inline asm
-	add.s32 	%r88, %r87, %r78;
-	setp.gt.u32 	%p27, %r88, 127;
+	add.s32 	%r89, %r88, %r79;
+	setp.gt.u32 	%p27, %r89, 127;
 	@%p27 bra 	$L__BB2_35;
 
-	add.s32 	%r406, %r88, %r8;
-	min.u32 	%r407, %r406, %r76;
-	mad.lo.s32 	%r408, %r407, %r263, %r84;
-	shl.b32 	%r409, %r88, 7;
-	add.s32 	%r410, %r85, %r409;
-	add.s32 	%r405, %r410, %r80;
-	mul.wide.u32 	%rd112, %r408, 2;
+	add.s32 	%r407, %r89, %r8;
+	min.u32 	%r408, %r407, %r77;
+	mad.lo.s32 	%r409, %r408, %r264, %r85;
+	shl.b32 	%r410, %r89, 7;
+	add.s32 	%r411, %r86, %r410;
+	add.s32 	%r406, %r411, %r81;
+	mul.wide.u32 	%rd112, %r409, 2;
 	add.s64 	%rd111, %rd37, %rd112;
 	// begin inline asm
-	cp.async.cg.shared.global [%r405], [%rd111], 16;
+	cp.async.cg.shared.global [%r406], [%rd111], 16;
 	// end inline asm
-	add.s32 	%r89, %r88, %r78;
-	setp.gt.u32 	%p28, %r89, 127;
+	add.s32 	%r90, %r89, %r79;
+	setp.gt.u32 	%p28, %r90, 127;
 	@%p28 bra 	$L__BB2_35;
 
-	add.s32 	%r412, %r89, %r8;
-	min.u32 	%r413, %r412, %r76;
-	mad.lo.s32 	%r414, %r413, %r263, %r84;
-	shl.b32 	%r415, %r89, 7;
-	add.s32 	%r416, %r85, %r415;
-	add.s32 	%r411, %r416, %r81;
-	mul.wide.u32 	%rd114, %r414, 2;
+	add.s32 	%r413, %r90, %r8;
+	min.u32 	%r414, %r413, %r77;
+	mad.lo.s32 	%r415, %r414, %r264, %r85;
+	shl.b32 	%r416, %r90, 7;
+	add.s32 	%r417, %r86, %r416;
+	add.s32 	%r412, %r417, %r82;
+	mul.wide.u32 	%rd114, %r415, 2;
 	add.s64 	%rd113, %rd37, %rd114;
 	// begin inline asm
-	cp.async.cg.shared.global [%r411], [%rd113], 16;
+	cp.async.cg.shared.global [%r412], [%rd113], 16;
 	// end inline asm
-	add.s32 	%r2220, %r89, %r78;
-	setp.lt.u32 	%p29, %r2220, 128;
+	add.s32 	%r2214, %r90, %r79;
+	setp.lt.u32 	%p29, %r2214, 128;
 	@%p29 bra 	$L__BB2_31;
 
 $L__BB2_35:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r2219, %r2219, 1;
-	setp.lt.u32 	%p30, %r2219, 2;
+	add.s32 	%r2213, %r2213, 1;
+	setp.lt.u32 	%p30, %r2213, 2;
 	@%p30 bra 	$L__BB2_29;
 
-	setp.ge.u32 	%p31, %r2221, %r49;
+	setp.ge.u32 	%p31, %r2215, %r49;
 	mov.f32 	%f1148, 0f00000000;
 	mov.f32 	%f1147, %f1148;
 	mov.f32 	%f1146, %f1148;
@@ -6874,156 +6842,155 @@ $L__BB2_38:
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r417, %r2221, 2;
-	setp.le.u32 	%p32, %r49, %r417;
-	and.b32  	%r418, %r417, 3;
-	setp.ne.s32 	%p33, %r418, 0;
+	add.s32 	%r418, %r2215, 2;
+	setp.le.u32 	%p32, %r49, %r418;
+	and.b32  	%r419, %r418, 3;
+	setp.ne.s32 	%p33, %r419, 0;
 	or.pred  	%p34, %p32, %p33;
 	@%p34 bra 	$L__BB2_47;
 
-	add.s32 	%r2204, %r2221, 2;
+	add.s32 	%r2200, %r2215, 2;
 	setp.eq.s32 	%p35, %r52, 3;
-	shr.u32 	%r426, %r2204, 2;
-	and.b32  	%r427, %r426, 1;
-	bfi.b32 	%r429, %r7, %r427, 1, 31;
-	mad.lo.s32 	%r430, %r426, -144, %r51;
-	min.s32 	%r431, %r430, 144;
-	mul.lo.s32 	%r432, %r426, 144;
-	add.s32 	%r435, %r432, %r53;
-	sub.s32 	%r436, %r431, %r53;
-	mul.lo.s32 	%r93, %r429, 5632;
-	add.s32 	%r438, %r432, %r56;
-	and.b32  	%r439, %r438, 31;
-	sub.s32 	%r440, %r435, %r439;
-	cvt.s64.s32 	%rd117, %r440;
-	add.s32 	%r94, %r436, %r439;
-	add.s32 	%r446, %r54, %r93;
-	add.s32 	%r95, %r446, 49152;
-	min.s32 	%r447, %r94, 16;
-	max.s32 	%r420, %r447, 0;
-	add.s64 	%rd115, %rd28, %rd117;
+	shr.u32 	%r427, %r2200, 2;
+	and.b32  	%r428, %r427, 1;
+	bfi.b32 	%r430, %r7, %r428, 1, 31;
+	mad.lo.s32 	%r431, %r427, -144, %r51;
+	min.s32 	%r432, %r431, 144;
+	mul.lo.s32 	%r433, %r427, 144;
+	add.s32 	%r436, %r433, %r53;
+	sub.s32 	%r437, %r432, %r53;
+	mad.lo.s32 	%r94, %r430, 5632, %r54;
+	add.s32 	%r442, %r433, %r56;
+	and.b32  	%r443, %r442, 31;
+	sub.s32 	%r444, %r436, %r443;
+	cvt.s64.s32 	%rd118, %r444;
+	add.s32 	%r95, %r437, %r443;
+	mad.lo.s32 	%r96, %r316, 176, %r94;
+	min.s32 	%r447, %r95, 16;
+	max.s32 	%r421, %r447, 0;
+	add.s64 	%rd115, %rd28, %rd118;
 	// begin inline asm
-	cp.async.cg.shared.global [%r95], [%rd115], 16, %r420;
+	cp.async.cg.shared.global [%r96], [%rd115], 16, %r421;
 	// end inline asm
-	add.s32 	%r448, %r94, -64;
+	add.s32 	%r448, %r95, -64;
 	min.s32 	%r449, %r448, 16;
-	max.s32 	%r422, %r449, 0;
-	add.s32 	%r421, %r446, 49216;
+	max.s32 	%r423, %r449, 0;
+	add.s32 	%r422, %r96, 64;
 	add.s64 	%rd116, %rd115, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r421], [%rd116], 16, %r422;
+	cp.async.cg.shared.global [%r422], [%rd116], 16, %r423;
 	// end inline asm
 	@%p35 bra 	$L__BB2_41;
 
-	add.s32 	%r452, %r94, -128;
+	add.s32 	%r452, %r95, -128;
 	min.s32 	%r453, %r452, 16;
 	max.s32 	%r451, %r453, 0;
 	add.s64 	%rd120, %rd115, 128;
-	add.s32 	%r450, %r95, 128;
+	add.s32 	%r450, %r96, 128;
 	// begin inline asm
 	cp.async.cg.shared.global [%r450], [%rd120], 16, %r451;
 	// end inline asm
 
 $L__BB2_41:
-	add.s32 	%r464, %r432, %r57;
+	add.s32 	%r464, %r433, %r58;
 	and.b32  	%r465, %r464, 31;
-	sub.s32 	%r469, %r435, %r465;
+	sub.s32 	%r469, %r436, %r465;
 	cvt.s64.s32 	%rd123, %r469;
-	add.s32 	%r96, %r436, %r465;
-	add.s32 	%r475, %r313, 1408;
-	mad.lo.s32 	%r478, %r11, 176, %r475;
-	add.s32 	%r479, %r478, %r93;
-	add.s32 	%r97, %r479, 49152;
-	min.s32 	%r480, %r96, 16;
-	max.s32 	%r455, %r480, 0;
+	add.s32 	%r97, %r437, %r465;
+	add.s32 	%r98, %r96, 1408;
+	min.s32 	%r476, %r97, 16;
+	max.s32 	%r455, %r476, 0;
 	add.s64 	%rd121, %rd29, %rd123;
 	// begin inline asm
-	cp.async.cg.shared.global [%r97], [%rd121], 16, %r455;
+	cp.async.cg.shared.global [%r98], [%rd121], 16, %r455;
 	// end inline asm
-	add.s32 	%r481, %r96, -64;
-	min.s32 	%r482, %r481, 16;
-	max.s32 	%r457, %r482, 0;
-	add.s32 	%r456, %r479, 49216;
+	add.s32 	%r477, %r97, -64;
+	min.s32 	%r478, %r477, 16;
+	max.s32 	%r457, %r478, 0;
+	add.s32 	%r456, %r96, 1472;
 	add.s64 	%rd122, %rd121, 64;
 	// begin inline asm
 	cp.async.cg.shared.global [%r456], [%rd122], 16, %r457;
 	// end inline asm
 	@%p35 bra 	$L__BB2_43;
 
-	add.s32 	%r485, %r96, -128;
-	min.s32 	%r486, %r485, 16;
-	max.s32 	%r484, %r486, 0;
-	add.s64 	%rd126, %rd121, 128;
-	add.s32 	%r483, %r97, 128;
+	add.s32 	%r481, %r97, -128;
+	min.s32 	%r482, %r481, 16;
+	max.s32 	%r480, %r482, 0;
+	add.s64 	%rd125, %rd121, 128;
+	add.s32 	%r479, %r98, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r483], [%rd126], 16, %r484;
+	cp.async.cg.shared.global [%r479], [%rd125], 16, %r480;
 	// end inline asm
 
 $L__BB2_43:
-	add.s32 	%r497, %r432, %r58;
-	and.b32  	%r498, %r497, 31;
-	sub.s32 	%r502, %r435, %r498;
-	cvt.s64.s32 	%rd129, %r502;
-	add.s32 	%r98, %r436, %r498;
-	add.s32 	%r99, %r93, 51968;
-	add.s32 	%r487, %r54, %r99;
-	min.s32 	%r511, %r98, 16;
-	max.s32 	%r488, %r511, 0;
-	add.s64 	%rd127, %rd30, %rd129;
+	add.s32 	%r2197, %r2215, 2;
+	shr.u32 	%r2196, %r2197, 2;
+	and.b32  	%r2195, %r2196, 1;
+	bfi.b32 	%r2194, %r7, %r2195, 1, 31;
+	mad.lo.s32 	%r2193, %r2194, 5632, %r54;
+	add.s32 	%r493, %r433, %r59;
+	and.b32  	%r494, %r493, 31;
+	sub.s32 	%r498, %r436, %r494;
+	cvt.s64.s32 	%rd128, %r498;
+	add.s32 	%r99, %r437, %r494;
+	add.s32 	%r100, %r2193, 2816;
+	mad.lo.s32 	%r101, %r316, 176, %r100;
+	min.s32 	%r504, %r99, 16;
+	max.s32 	%r484, %r504, 0;
+	add.s64 	%rd126, %rd30, %rd128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r487], [%rd127], 16, %r488;
+	cp.async.cg.shared.global [%r101], [%rd126], 16, %r484;
 	// end inline asm
-	add.s32 	%r512, %r98, -64;
-	min.s32 	%r513, %r512, 16;
-	max.s32 	%r490, %r513, 0;
-	add.s32 	%r489, %r487, 64;
-	add.s64 	%rd128, %rd127, 64;
+	add.s32 	%r505, %r99, -64;
+	min.s32 	%r506, %r505, 16;
+	max.s32 	%r486, %r506, 0;
+	add.s32 	%r485, %r101, 64;
+	add.s64 	%rd127, %rd126, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r489], [%rd128], 16, %r490;
+	cp.async.cg.shared.global [%r485], [%rd127], 16, %r486;
 	// end inline asm
 	@%p35 bra 	$L__BB2_45;
 
-	add.s32 	%r516, %r98, -128;
-	min.s32 	%r517, %r516, 16;
-	max.s32 	%r515, %r517, 0;
-	add.s64 	%rd132, %rd127, 128;
-	add.s32 	%r514, %r487, 128;
+	add.s32 	%r509, %r99, -128;
+	min.s32 	%r510, %r509, 16;
+	max.s32 	%r508, %r510, 0;
+	add.s64 	%rd130, %rd126, 128;
+	add.s32 	%r507, %r101, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r514], [%rd132], 16, %r515;
+	cp.async.cg.shared.global [%r507], [%rd130], 16, %r508;
 	// end inline asm
 
 $L__BB2_45:
-	add.s32 	%r2207, %r313, 1408;
-	mad.lo.s32 	%r2206, %r11, 176, %r2207;
-	add.s32 	%r528, %r432, %r59;
-	and.b32  	%r529, %r528, 31;
-	sub.s32 	%r533, %r435, %r529;
-	cvt.s64.s32 	%rd135, %r533;
-	add.s32 	%r101, %r436, %r529;
-	add.s32 	%r518, %r2206, %r99;
-	min.s32 	%r543, %r101, 16;
-	max.s32 	%r519, %r543, 0;
-	add.s64 	%rd133, %rd31, %rd135;
+	add.s32 	%r521, %r433, %r60;
+	and.b32  	%r522, %r521, 31;
+	sub.s32 	%r526, %r436, %r522;
+	cvt.s64.s32 	%rd133, %r526;
+	add.s32 	%r102, %r437, %r522;
+	add.s32 	%r103, %r101, 1408;
+	min.s32 	%r533, %r102, 16;
+	max.s32 	%r512, %r533, 0;
+	add.s64 	%rd131, %rd31, %rd133;
 	// begin inline asm
-	cp.async.cg.shared.global [%r518], [%rd133], 16, %r519;
+	cp.async.cg.shared.global [%r103], [%rd131], 16, %r512;
 	// end inline asm
-	add.s32 	%r544, %r101, -64;
-	min.s32 	%r545, %r544, 16;
-	max.s32 	%r521, %r545, 0;
-	add.s32 	%r520, %r518, 64;
-	add.s64 	%rd134, %rd133, 64;
+	add.s32 	%r534, %r102, -64;
+	min.s32 	%r535, %r534, 16;
+	max.s32 	%r514, %r535, 0;
+	add.s32 	%r513, %r101, 1472;
+	add.s64 	%rd132, %rd131, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r520], [%rd134], 16, %r521;
+	cp.async.cg.shared.global [%r513], [%rd132], 16, %r514;
 	// end inline asm
 	@%p35 bra 	$L__BB2_47;
 
-	add.s32 	%r548, %r101, -128;
-	min.s32 	%r549, %r548, 16;
-	max.s32 	%r547, %r549, 0;
-	add.s64 	%rd138, %rd133, 128;
-	add.s32 	%r546, %r518, 128;
+	add.s32 	%r538, %r102, -128;
+	min.s32 	%r539, %r538, 16;
+	max.s32 	%r537, %r539, 0;
+	add.s64 	%rd135, %rd131, 128;
+	add.s32 	%r536, %r103, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r546], [%rd138], 16, %r547;
+	cp.async.cg.shared.global [%r536], [%rd135], 16, %r537;
 	// end inline asm
 
 $L__BB2_47:
@@ -7031,1217 +6998,1215 @@ $L__BB2_47:
 	or.pred  	%p41, %p32, %p187;
 	@%p41 bra 	$L__BB2_53;
 
-	add.s32 	%r2205, %r2221, 2;
-	shl.b32 	%r552, %r2205, 6;
-	or.b32  	%r104, %r552, %r77;
-	mul.wide.u32 	%rd139, %r2205, -1431655765;
-	shr.u64 	%rd140, %rd139, 33;
-	cvt.u32.u64 	%r556, %rd140;
-	mul.lo.s32 	%r557, %r556, 3;
-	sub.s32 	%r558, %r2205, %r557;
-	shl.b32 	%r559, %r558, 14;
-	add.s32 	%r105, %r559, %r312;
-	shr.u32 	%r2222, %r6, 3;
+	add.s32 	%r2201, %r2215, 2;
+	shl.b32 	%r542, %r2201, 6;
+	or.b32  	%r105, %r542, %r78;
+	mul.wide.u32 	%rd136, %r2201, -1431655765;
+	shr.u64 	%rd137, %rd136, 33;
+	cvt.u32.u64 	%r546, %rd137;
+	mul.lo.s32 	%r547, %r546, 3;
+	sub.s32 	%r548, %r2201, %r547;
+	shl.b32 	%r549, %r548, 14;
+	add.s32 	%r106, %r549, %r313;
+	shr.u32 	%r2216, %r6, 3;
 
 $L__BB2_49:
 	.pragma "nounroll";
-	add.s32 	%r562, %r2222, %r8;
-	min.u32 	%r563, %r562, %r76;
-	mad.lo.s32 	%r564, %r563, %r263, %r104;
-	shl.b32 	%r565, %r2222, 7;
-	add.s32 	%r566, %r105, %r565;
-	add.s32 	%r561, %r566, %r80;
-	mul.wide.u32 	%rd143, %r564, 2;
-	add.s64 	%rd142, %rd37, %rd143;
+	add.s32 	%r552, %r2216, %r8;
+	min.u32 	%r553, %r552, %r77;
+	mad.lo.s32 	%r554, %r553, %r264, %r105;
+	shl.b32 	%r555, %r2216, 7;
+	add.s32 	%r556, %r106, %r555;
+	add.s32 	%r551, %r556, %r81;
+	mul.wide.u32 	%rd140, %r554, 2;
+	add.s64 	%rd139, %rd37, %rd140;
 	// begin inline asm
-	cp.async.cg.shared.global [%r561], [%rd142], 16;
+	cp.async.cg.shared.global [%r551], [%rd139], 16;
 	// end inline asm
-	add.s32 	%r108, %r2222, %r78;
-	setp.gt.u32 	%p42, %r108, 127;
+	add.s32 	%r109, %r2216, %r79;
+	setp.gt.u32 	%p42, %r109, 127;
 	@%p42 bra 	$L__BB2_53;
 
-	add.s32 	%r568, %r108, %r8;
-	min.u32 	%r569, %r568, %r76;
-	mad.lo.s32 	%r570, %r569, %r263, %r104;
-	shl.b32 	%r571, %r108, 7;
-	add.s32 	%r572, %r105, %r571;
-	add.s32 	%r567, %r572, %r81;
-	mul.wide.u32 	%rd145, %r570, 2;
-	add.s64 	%rd144, %rd37, %rd145;
+	add.s32 	%r558, %r109, %r8;
+	min.u32 	%r559, %r558, %r77;
+	mad.lo.s32 	%r560, %r559, %r264, %r105;
+	shl.b32 	%r561, %r109, 7;
+	add.s32 	%r562, %r106, %r561;
+	add.s32 	%r557, %r562, %r82;
+	mul.wide.u32 	%rd142, %r560, 2;
+	add.s64 	%rd141, %rd37, %rd142;
 	// begin inline asm
-	cp.async.cg.shared.global [%r567], [%rd144], 16;
+	cp.async.cg.shared.global [%r557], [%rd141], 16;
 	// end inline asm
-	add.s32 	%r109, %r108, %r78;
-	setp.gt.u32 	%p43, %r109, 127;
+	add.s32 	%r110, %r109, %r79;
+	setp.gt.u32 	%p43, %r110, 127;
 	@%p43 bra 	$L__BB2_53;
 
-	add.s32 	%r574, %r109, %r8;
-	min.u32 	%r575, %r574, %r76;
-	mad.lo.s32 	%r576, %r575, %r263, %r104;
-	shl.b32 	%r577, %r109, 7;
-	add.s32 	%r578, %r105, %r577;
-	add.s32 	%r573, %r578, %r80;
-	mul.wide.u32 	%rd147, %r576, 2;
-	add.s64 	%rd146, %rd37, %rd147;
+	add.s32 	%r564, %r110, %r8;
+	min.u32 	%r565, %r564, %r77;
+	mad.lo.s32 	%r566, %r565, %r264, %r105;
+	shl.b32 	%r567, %r110, 7;
+	add.s32 	%r568, %r106, %r567;
+	add.s32 	%r563, %r568, %r81;
+	mul.wide.u32 	%rd144, %r566, 2;
+	add.s64 	%rd143, %rd37, %rd144;
 	// begin inline asm
-	cp.async.cg.shared.global [%r573], [%rd146], 16;
+	cp.async.cg.shared.global [%r563], [%rd143], 16;
 	// end inline asm
-	add.s32 	%r110, %r109, %r78;
-	setp.gt.u32 	%p44, %r110, 127;
+	add.s32 	%r111, %r110, %r79;
+	setp.gt.u32 	%p44, %r111, 127;
 	@%p44 bra 	$L__BB2_53;
 
-	add.s32 	%r580, %r110, %r8;
-	min.u32 	%r581, %r580, %r76;
-	mad.lo.s32 	%r582, %r581, %r263, %r104;
-	shl.b32 	%r583, %r110, 7;
-	add.s32 	%r584, %r105, %r583;
-	add.s32 	%r579, %r584, %r81;
-	mul.wide.u32 	%rd149, %r582, 2;
-	add.s64 	%rd148, %rd37, %rd149;
+	add.s32 	%r570, %r111, %r8;
+	min.u32 	%r571, %r570, %r77;
+	mad.lo.s32 	%r572, %r571, %r264, %r105;
+	shl.b32 	%r573, %r111, 7;
+	add.s32 	%r574, %r106, %r573;
+	add.s32 	%r569, %r574, %r82;
+	mul.wide.u32 	%rd146, %r572, 2;
+	add.s64 	%rd145, %rd37, %rd146;
 	// begin inline asm
-	cp.async.cg.shared.global [%r579], [%rd148], 16;
+	cp.async.cg.shared.global [%r569], [%rd145], 16;
 	// end inline asm
-	add.s32 	%r2222, %r110, %r78;
-	setp.lt.u32 	%p45, %r2222, 128;
+	add.s32 	%r2216, %r111, %r79;
+	setp.lt.u32 	%p45, %r2216, 128;
 	@%p45 bra 	$L__BB2_49;
 
 $L__BB2_53:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	shr.u32 	%r1697, %r2221, 2;
-	and.b32  	%r1698, %r1697, 1;
-	bfi.b32 	%r1700, %r7, %r1698, 1, 31;
-	mul.lo.s32 	%r1701, %r1697, 144;
-	and.b32  	%r1702, %r2221, 3;
-	mul.lo.s32 	%r1703, %r1700, 5632;
-	add.s32 	%r1704, %r1703, 49152;
-	mul.lo.s32 	%r1707, %r11, 176;
-	add.s32 	%r1708, %r1704, %r1707;
-	add.s32 	%r1710, %r1701, %r56;
-	and.b32  	%r1711, %r1710, 31;
-	add.s32 	%r1712, %r1708, %r1711;
-	and.b32  	%r1714, %r379, 8;
-	or.b32  	%r1715, %r1714, 2;
-	add.s32 	%r1716, %r1715, %r1712;
-	and.b32  	%r1717, %r1716, -4;
-	cvt.u64.u32 	%rd150, %r1717;
-	add.s64 	%rd152, %rd87, %rd150;
-	mul.lo.s32 	%r1718, %r1702, 36;
-	cvt.u64.u32 	%rd153, %r1718;
-	add.s64 	%rd154, %rd152, %rd153;
-	ld.shared.u32 	%r586, [%rd154];
-	ld.shared.u32 	%r587, [%rd154+4];
-	shl.b32 	%r592, %r1716, 3;
+	shr.u32 	%r1687, %r2215, 2;
+	and.b32  	%r1688, %r1687, 1;
+	bfi.b32 	%r1690, %r7, %r1688, 1, 31;
+	mul.lo.s32 	%r1691, %r1687, 144;
+	and.b32  	%r1692, %r2215, 3;
+	mul.lo.s32 	%r1693, %r1690, 5632;
+	add.s32 	%r1694, %r1693, 49152;
+	mul.lo.s32 	%r1697, %r11, 176;
+	add.s32 	%r1698, %r1694, %r1697;
+	add.s32 	%r1700, %r1691, %r56;
+	and.b32  	%r1701, %r1700, 31;
+	add.s32 	%r1702, %r1698, %r1701;
+	and.b32  	%r1704, %r380, 8;
+	or.b32  	%r1705, %r1704, 2;
+	add.s32 	%r1706, %r1705, %r1702;
+	and.b32  	%r1707, %r1706, -4;
+	cvt.u64.u32 	%rd147, %r1707;
+	add.s64 	%rd149, %rd87, %rd147;
+	mul.lo.s32 	%r1708, %r1692, 36;
+	cvt.u64.u32 	%rd150, %r1708;
+	add.s64 	%rd151, %rd149, %rd150;
+	ld.shared.u32 	%r576, [%rd151];
+	ld.shared.u32 	%r577, [%rd151+4];
+	shl.b32 	%r582, %r1706, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r585, %r586, %r587, %r592;
+	shf.r.wrap.b32 %r575, %r576, %r577, %r582;
 	// end inline asm
-	ld.shared.u32 	%r590, [%rd154+4];
-	ld.shared.u32 	%r591, [%rd154+8];
+	ld.shared.u32 	%r580, [%rd151+4];
+	ld.shared.u32 	%r581, [%rd151+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r589, %r590, %r591, %r592;
+	shf.r.wrap.b32 %r579, %r580, %r581, %r582;
 	// end inline asm
-	shl.b32 	%r1719, %r6, 1;
-	and.b32  	%r596, %r1719, 4;
+	shl.b32 	%r1709, %r6, 1;
+	and.b32  	%r586, %r1709, 4;
 	// begin inline asm
-	shf.r.wrap.b32 %r593, %r585, %r585, %r596;
+	shf.r.wrap.b32 %r583, %r575, %r575, %r586;
 	// end inline asm
-	and.b32  	%r1720, %r593, 252645135;
+	and.b32  	%r1710, %r583, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r597, %r589, %r589, %r596;
+	shf.r.wrap.b32 %r587, %r579, %r579, %r586;
 	// end inline asm
-	and.b32  	%r1721, %r597, 252645135;
-	shr.u32 	%r1722, %r1720, 4;
-	or.b32  	%r1723, %r1722, %r1720;
-	mov.u32 	%r1724, 17440;
-	mov.u32 	%r1725, 0;
-	prmt.b32 	%r1726, %r1723, %r1725, %r1724;
-	and.b32  	%r1727, %r1726, 30583;
-	mov.u32 	%r1728, 1986682191;
-	mov.u32 	%r1729, 1059919873;
-	prmt.b32 	%r1730, %r1729, %r1728, %r1727;
-	mov.u32 	%r1731, -237386315;
-	mov.u32 	%r1732, -1499886207;
-	prmt.b32 	%r1733, %r1732, %r1731, %r1727;
-	and.b32  	%r1734, %r1726, 34952;
+	and.b32  	%r1711, %r587, 252645135;
+	shr.u32 	%r1712, %r1710, 4;
+	or.b32  	%r1713, %r1712, %r1710;
+	mov.u32 	%r1714, 17440;
+	mov.u32 	%r1715, 0;
+	prmt.b32 	%r1716, %r1713, %r1715, %r1714;
+	and.b32  	%r1717, %r1716, 30583;
+	mov.u32 	%r1718, 1986682191;
+	mov.u32 	%r1719, 1059919873;
+	prmt.b32 	%r1720, %r1719, %r1718, %r1717;
+	mov.u32 	%r1721, -237386315;
+	mov.u32 	%r1722, -1499886207;
+	prmt.b32 	%r1723, %r1722, %r1721, %r1717;
+	and.b32  	%r1724, %r1716, 34952;
+	shr.u32 	%r1725, %r1724, 1;
+	or.b32  	%r1726, %r1725, 12816;
+	prmt.b32 	%r1727, %r1720, %r1723, %r1726;
+	shr.u32 	%r1728, %r1711, 4;
+	or.b32  	%r1729, %r1728, %r1711;
+	prmt.b32 	%r1730, %r1729, %r1715, %r1714;
+	and.b32  	%r1731, %r1730, 30583;
+	prmt.b32 	%r1732, %r1719, %r1718, %r1731;
+	prmt.b32 	%r1733, %r1722, %r1721, %r1731;
+	and.b32  	%r1734, %r1730, 34952;
 	shr.u32 	%r1735, %r1734, 1;
 	or.b32  	%r1736, %r1735, 12816;
-	prmt.b32 	%r1737, %r1730, %r1733, %r1736;
-	shr.u32 	%r1738, %r1721, 4;
-	or.b32  	%r1739, %r1738, %r1721;
-	prmt.b32 	%r1740, %r1739, %r1725, %r1724;
-	and.b32  	%r1741, %r1740, 30583;
-	prmt.b32 	%r1742, %r1729, %r1728, %r1741;
-	prmt.b32 	%r1743, %r1732, %r1731, %r1741;
-	and.b32  	%r1744, %r1740, 34952;
-	shr.u32 	%r1745, %r1744, 1;
-	or.b32  	%r1746, %r1745, 12816;
-	prmt.b32 	%r1747, %r1742, %r1743, %r1746;
-	add.s32 	%r1748, %r1712, %r1718;
-	cvt.u64.u32 	%rd155, %r1748;
-	add.s64 	%rd156, %rd87, %rd155;
-	ld.shared.u16 	%r603, [%rd156];
+	prmt.b32 	%r1737, %r1732, %r1733, %r1736;
+	add.s32 	%r1738, %r1702, %r1708;
+	cvt.u64.u32 	%rd152, %r1738;
+	add.s64 	%rd153, %rd87, %rd152;
+	ld.shared.u16 	%r593, [%rd153];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r603; mov.b32 %r601, {a, a}; mov.b32 %r602, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r593; mov.b32 %r591, {a, a}; mov.b32 %r592, {b, b};}
 	// end inline asm
-	mov.u32 	%r1749, 16704;
-	mov.u32 	%r1750, 1684300900;
-	prmt.b32 	%r605, %r1737, %r1750, %r1749;
-	mov.u32 	%r1309, 1686135936;
+	mov.u32 	%r1739, 16704;
+	mov.u32 	%r1740, 1684300900;
+	prmt.b32 	%r595, %r1727, %r1740, %r1739;
+	mov.u32 	%r1299, 1686135936;
 	// begin inline asm
-	sub.rn.f16x2 %r604, %r605, %r1309;
+	sub.rn.f16x2 %r594, %r595, %r1299;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r607, %r604, %r601;
+	mul.rn.f16x2 %r597, %r594, %r591;
 	// end inline asm
-	mov.u32 	%r1751, 17218;
-	prmt.b32 	%r611, %r1737, %r1750, %r1751;
+	mov.u32 	%r1741, 17218;
+	prmt.b32 	%r601, %r1727, %r1740, %r1741;
 	// begin inline asm
-	sub.rn.f16x2 %r610, %r611, %r1309;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r613, %r610, %r601;
-	// end inline asm
-	prmt.b32 	%r617, %r1747, %r1750, %r1749;
-	// begin inline asm
-	sub.rn.f16x2 %r616, %r617, %r1309;
+	sub.rn.f16x2 %r600, %r601, %r1299;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r619, %r616, %r601;
+	mul.rn.f16x2 %r603, %r600, %r591;
 	// end inline asm
-	prmt.b32 	%r623, %r1747, %r1750, %r1751;
+	prmt.b32 	%r607, %r1737, %r1740, %r1739;
 	// begin inline asm
-	sub.rn.f16x2 %r622, %r623, %r1309;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r625, %r622, %r601;
-	// end inline asm
-	add.s32 	%r1752, %r1707, 1408;
-	add.s32 	%r1753, %r1752, %r1704;
-	add.s32 	%r1755, %r1701, %r57;
-	and.b32  	%r1756, %r1755, 31;
-	add.s32 	%r1757, %r1753, %r1756;
-	add.s32 	%r1758, %r1715, %r1757;
-	and.b32  	%r1759, %r1758, -4;
-	cvt.u64.u32 	%rd157, %r1759;
-	add.s64 	%rd158, %rd87, %rd157;
-	add.s64 	%rd159, %rd158, %rd153;
-	ld.shared.u32 	%r629, [%rd159];
-	ld.shared.u32 	%r630, [%rd159+4];
-	shl.b32 	%r635, %r1758, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r628, %r629, %r630, %r635;
-	// end inline asm
-	ld.shared.u32 	%r633, [%rd159+4];
-	ld.shared.u32 	%r634, [%rd159+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r632, %r633, %r634, %r635;
+	sub.rn.f16x2 %r606, %r607, %r1299;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r636, %r628, %r628, %r596;
+	mul.rn.f16x2 %r609, %r606, %r591;
 	// end inline asm
-	and.b32  	%r1760, %r636, 252645135;
+	prmt.b32 	%r613, %r1737, %r1740, %r1741;
 	// begin inline asm
-	shf.r.wrap.b32 %r640, %r632, %r632, %r596;
+	sub.rn.f16x2 %r612, %r613, %r1299;
 	// end inline asm
-	and.b32  	%r1761, %r640, 252645135;
-	shr.u32 	%r1762, %r1760, 4;
-	or.b32  	%r1763, %r1762, %r1760;
-	prmt.b32 	%r1764, %r1763, %r1725, %r1724;
+	// begin inline asm
+	mul.rn.f16x2 %r615, %r612, %r591;
+	// end inline asm
+	add.s32 	%r1742, %r1697, 1408;
+	add.s32 	%r1743, %r1742, %r1694;
+	add.s32 	%r1745, %r1691, %r58;
+	and.b32  	%r1746, %r1745, 31;
+	add.s32 	%r1747, %r1743, %r1746;
+	add.s32 	%r1748, %r1705, %r1747;
+	and.b32  	%r1749, %r1748, -4;
+	cvt.u64.u32 	%rd154, %r1749;
+	add.s64 	%rd155, %rd87, %rd154;
+	add.s64 	%rd156, %rd155, %rd150;
+	ld.shared.u32 	%r619, [%rd156];
+	ld.shared.u32 	%r620, [%rd156+4];
+	shl.b32 	%r625, %r1748, 3;
+	// begin inline asm
+	shf.r.wrap.b32 %r618, %r619, %r620, %r625;
+	// end inline asm
+	ld.shared.u32 	%r623, [%rd156+4];
+	ld.shared.u32 	%r624, [%rd156+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r622, %r623, %r624, %r625;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r626, %r618, %r618, %r586;
+	// end inline asm
+	and.b32  	%r1750, %r626, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r630, %r622, %r622, %r586;
+	// end inline asm
+	and.b32  	%r1751, %r630, 252645135;
+	shr.u32 	%r1752, %r1750, 4;
+	or.b32  	%r1753, %r1752, %r1750;
+	prmt.b32 	%r1754, %r1753, %r1715, %r1714;
+	and.b32  	%r1755, %r1754, 30583;
+	prmt.b32 	%r1756, %r1719, %r1718, %r1755;
+	prmt.b32 	%r1757, %r1722, %r1721, %r1755;
+	and.b32  	%r1758, %r1754, 34952;
+	shr.u32 	%r1759, %r1758, 1;
+	or.b32  	%r1760, %r1759, 12816;
+	prmt.b32 	%r1761, %r1756, %r1757, %r1760;
+	shr.u32 	%r1762, %r1751, 4;
+	or.b32  	%r1763, %r1762, %r1751;
+	prmt.b32 	%r1764, %r1763, %r1715, %r1714;
 	and.b32  	%r1765, %r1764, 30583;
-	prmt.b32 	%r1766, %r1729, %r1728, %r1765;
-	prmt.b32 	%r1767, %r1732, %r1731, %r1765;
+	prmt.b32 	%r1766, %r1719, %r1718, %r1765;
+	prmt.b32 	%r1767, %r1722, %r1721, %r1765;
 	and.b32  	%r1768, %r1764, 34952;
 	shr.u32 	%r1769, %r1768, 1;
 	or.b32  	%r1770, %r1769, 12816;
 	prmt.b32 	%r1771, %r1766, %r1767, %r1770;
-	shr.u32 	%r1772, %r1761, 4;
-	or.b32  	%r1773, %r1772, %r1761;
-	prmt.b32 	%r1774, %r1773, %r1725, %r1724;
-	and.b32  	%r1775, %r1774, 30583;
-	prmt.b32 	%r1776, %r1729, %r1728, %r1775;
-	prmt.b32 	%r1777, %r1732, %r1731, %r1775;
-	and.b32  	%r1778, %r1774, 34952;
-	shr.u32 	%r1779, %r1778, 1;
-	or.b32  	%r1780, %r1779, 12816;
-	prmt.b32 	%r1781, %r1776, %r1777, %r1780;
-	add.s32 	%r1782, %r1757, %r1718;
-	cvt.u64.u32 	%rd160, %r1782;
-	add.s64 	%rd161, %rd87, %rd160;
-	ld.shared.u16 	%r646, [%rd161];
+	add.s32 	%r1772, %r1747, %r1708;
+	cvt.u64.u32 	%rd157, %r1772;
+	add.s64 	%rd158, %rd87, %rd157;
+	ld.shared.u16 	%r636, [%rd158];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r646; mov.b32 %r644, {a, a}; mov.b32 %r645, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r636; mov.b32 %r634, {a, a}; mov.b32 %r635, {b, b};}
 	// end inline asm
-	prmt.b32 	%r648, %r1771, %r1750, %r1749;
+	prmt.b32 	%r638, %r1761, %r1740, %r1739;
 	// begin inline asm
-	sub.rn.f16x2 %r647, %r648, %r1309;
+	sub.rn.f16x2 %r637, %r638, %r1299;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r650, %r647, %r644;
+	mul.rn.f16x2 %r640, %r637, %r634;
 	// end inline asm
-	prmt.b32 	%r654, %r1771, %r1750, %r1751;
+	prmt.b32 	%r644, %r1761, %r1740, %r1741;
 	// begin inline asm
-	sub.rn.f16x2 %r653, %r654, %r1309;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r656, %r653, %r644;
-	// end inline asm
-	prmt.b32 	%r660, %r1781, %r1750, %r1749;
-	// begin inline asm
-	sub.rn.f16x2 %r659, %r660, %r1309;
+	sub.rn.f16x2 %r643, %r644, %r1299;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r662, %r659, %r644;
+	mul.rn.f16x2 %r646, %r643, %r634;
 	// end inline asm
-	prmt.b32 	%r666, %r1781, %r1750, %r1751;
+	prmt.b32 	%r650, %r1771, %r1740, %r1739;
 	// begin inline asm
-	sub.rn.f16x2 %r665, %r666, %r1309;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r668, %r665, %r644;
-	// end inline asm
-	add.s32 	%r1783, %r1703, 51968;
-	add.s32 	%r1784, %r1783, %r1707;
-	add.s32 	%r1786, %r1701, %r58;
-	and.b32  	%r1787, %r1786, 31;
-	add.s32 	%r1788, %r1784, %r1787;
-	add.s32 	%r1789, %r1715, %r1788;
-	and.b32  	%r1790, %r1789, -4;
-	cvt.u64.u32 	%rd162, %r1790;
-	add.s64 	%rd163, %rd87, %rd162;
-	add.s64 	%rd164, %rd163, %rd153;
-	ld.shared.u32 	%r672, [%rd164];
-	ld.shared.u32 	%r673, [%rd164+4];
-	shl.b32 	%r678, %r1789, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r671, %r672, %r673, %r678;
-	// end inline asm
-	ld.shared.u32 	%r676, [%rd164+4];
-	ld.shared.u32 	%r677, [%rd164+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r675, %r676, %r677, %r678;
+	sub.rn.f16x2 %r649, %r650, %r1299;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r679, %r671, %r671, %r596;
+	mul.rn.f16x2 %r652, %r649, %r634;
 	// end inline asm
-	and.b32  	%r1791, %r679, 252645135;
+	prmt.b32 	%r656, %r1771, %r1740, %r1741;
 	// begin inline asm
-	shf.r.wrap.b32 %r683, %r675, %r675, %r596;
+	sub.rn.f16x2 %r655, %r656, %r1299;
 	// end inline asm
-	and.b32  	%r1792, %r683, 252645135;
-	shr.u32 	%r1793, %r1791, 4;
-	or.b32  	%r1794, %r1793, %r1791;
-	prmt.b32 	%r1795, %r1794, %r1725, %r1724;
+	// begin inline asm
+	mul.rn.f16x2 %r658, %r655, %r634;
+	// end inline asm
+	add.s32 	%r1773, %r1693, 51968;
+	add.s32 	%r1774, %r1773, %r1697;
+	add.s32 	%r1776, %r1691, %r59;
+	and.b32  	%r1777, %r1776, 31;
+	add.s32 	%r1778, %r1774, %r1777;
+	add.s32 	%r1779, %r1705, %r1778;
+	and.b32  	%r1780, %r1779, -4;
+	cvt.u64.u32 	%rd159, %r1780;
+	add.s64 	%rd160, %rd87, %rd159;
+	add.s64 	%rd161, %rd160, %rd150;
+	ld.shared.u32 	%r662, [%rd161];
+	ld.shared.u32 	%r663, [%rd161+4];
+	shl.b32 	%r668, %r1779, 3;
+	// begin inline asm
+	shf.r.wrap.b32 %r661, %r662, %r663, %r668;
+	// end inline asm
+	ld.shared.u32 	%r666, [%rd161+4];
+	ld.shared.u32 	%r667, [%rd161+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r665, %r666, %r667, %r668;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r669, %r661, %r661, %r586;
+	// end inline asm
+	and.b32  	%r1781, %r669, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r673, %r665, %r665, %r586;
+	// end inline asm
+	and.b32  	%r1782, %r673, 252645135;
+	shr.u32 	%r1783, %r1781, 4;
+	or.b32  	%r1784, %r1783, %r1781;
+	prmt.b32 	%r1785, %r1784, %r1715, %r1714;
+	and.b32  	%r1786, %r1785, 30583;
+	prmt.b32 	%r1787, %r1719, %r1718, %r1786;
+	prmt.b32 	%r1788, %r1722, %r1721, %r1786;
+	and.b32  	%r1789, %r1785, 34952;
+	shr.u32 	%r1790, %r1789, 1;
+	or.b32  	%r1791, %r1790, 12816;
+	prmt.b32 	%r1792, %r1787, %r1788, %r1791;
+	shr.u32 	%r1793, %r1782, 4;
+	or.b32  	%r1794, %r1793, %r1782;
+	prmt.b32 	%r1795, %r1794, %r1715, %r1714;
 	and.b32  	%r1796, %r1795, 30583;
-	prmt.b32 	%r1797, %r1729, %r1728, %r1796;
-	prmt.b32 	%r1798, %r1732, %r1731, %r1796;
+	prmt.b32 	%r1797, %r1719, %r1718, %r1796;
+	prmt.b32 	%r1798, %r1722, %r1721, %r1796;
 	and.b32  	%r1799, %r1795, 34952;
 	shr.u32 	%r1800, %r1799, 1;
 	or.b32  	%r1801, %r1800, 12816;
 	prmt.b32 	%r1802, %r1797, %r1798, %r1801;
-	shr.u32 	%r1803, %r1792, 4;
-	or.b32  	%r1804, %r1803, %r1792;
-	prmt.b32 	%r1805, %r1804, %r1725, %r1724;
-	and.b32  	%r1806, %r1805, 30583;
-	prmt.b32 	%r1807, %r1729, %r1728, %r1806;
-	prmt.b32 	%r1808, %r1732, %r1731, %r1806;
-	and.b32  	%r1809, %r1805, 34952;
-	shr.u32 	%r1810, %r1809, 1;
-	or.b32  	%r1811, %r1810, 12816;
-	prmt.b32 	%r1812, %r1807, %r1808, %r1811;
-	add.s32 	%r1813, %r1788, %r1718;
-	cvt.u64.u32 	%rd165, %r1813;
-	add.s64 	%rd166, %rd87, %rd165;
-	ld.shared.u16 	%r689, [%rd166];
+	add.s32 	%r1803, %r1778, %r1708;
+	cvt.u64.u32 	%rd162, %r1803;
+	add.s64 	%rd163, %rd87, %rd162;
+	ld.shared.u16 	%r679, [%rd163];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r689; mov.b32 %r687, {a, a}; mov.b32 %r688, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r679; mov.b32 %r677, {a, a}; mov.b32 %r678, {b, b};}
 	// end inline asm
-	prmt.b32 	%r691, %r1802, %r1750, %r1749;
+	prmt.b32 	%r681, %r1792, %r1740, %r1739;
 	// begin inline asm
-	sub.rn.f16x2 %r690, %r691, %r1309;
+	sub.rn.f16x2 %r680, %r681, %r1299;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r693, %r690, %r687;
+	mul.rn.f16x2 %r683, %r680, %r677;
 	// end inline asm
-	prmt.b32 	%r697, %r1802, %r1750, %r1751;
+	prmt.b32 	%r687, %r1792, %r1740, %r1741;
 	// begin inline asm
-	sub.rn.f16x2 %r696, %r697, %r1309;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r699, %r696, %r687;
-	// end inline asm
-	prmt.b32 	%r703, %r1812, %r1750, %r1749;
-	// begin inline asm
-	sub.rn.f16x2 %r702, %r703, %r1309;
+	sub.rn.f16x2 %r686, %r687, %r1299;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r705, %r702, %r687;
+	mul.rn.f16x2 %r689, %r686, %r677;
 	// end inline asm
-	prmt.b32 	%r709, %r1812, %r1750, %r1751;
+	prmt.b32 	%r693, %r1802, %r1740, %r1739;
 	// begin inline asm
-	sub.rn.f16x2 %r708, %r709, %r1309;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r711, %r708, %r687;
-	// end inline asm
-	add.s32 	%r1814, %r1752, %r1783;
-	add.s32 	%r1816, %r1701, %r59;
-	and.b32  	%r1817, %r1816, 31;
-	add.s32 	%r1818, %r1814, %r1817;
-	add.s32 	%r1819, %r1715, %r1818;
-	and.b32  	%r1820, %r1819, -4;
-	cvt.u64.u32 	%rd167, %r1820;
-	add.s64 	%rd168, %rd87, %rd167;
-	add.s64 	%rd169, %rd168, %rd153;
-	ld.shared.u32 	%r715, [%rd169];
-	ld.shared.u32 	%r716, [%rd169+4];
-	shl.b32 	%r721, %r1819, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r714, %r715, %r716, %r721;
-	// end inline asm
-	ld.shared.u32 	%r719, [%rd169+4];
-	ld.shared.u32 	%r720, [%rd169+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r718, %r719, %r720, %r721;
+	sub.rn.f16x2 %r692, %r693, %r1299;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r722, %r714, %r714, %r596;
+	mul.rn.f16x2 %r695, %r692, %r677;
 	// end inline asm
-	and.b32  	%r1821, %r722, 252645135;
+	prmt.b32 	%r699, %r1802, %r1740, %r1741;
 	// begin inline asm
-	shf.r.wrap.b32 %r726, %r718, %r718, %r596;
+	sub.rn.f16x2 %r698, %r699, %r1299;
 	// end inline asm
-	and.b32  	%r1822, %r726, 252645135;
-	shr.u32 	%r1823, %r1821, 4;
-	or.b32  	%r1824, %r1823, %r1821;
-	prmt.b32 	%r1825, %r1824, %r1725, %r1724;
+	// begin inline asm
+	mul.rn.f16x2 %r701, %r698, %r677;
+	// end inline asm
+	add.s32 	%r1804, %r1742, %r1773;
+	add.s32 	%r1806, %r1691, %r60;
+	and.b32  	%r1807, %r1806, 31;
+	add.s32 	%r1808, %r1804, %r1807;
+	add.s32 	%r1809, %r1705, %r1808;
+	and.b32  	%r1810, %r1809, -4;
+	cvt.u64.u32 	%rd164, %r1810;
+	add.s64 	%rd165, %rd87, %rd164;
+	add.s64 	%rd166, %rd165, %rd150;
+	ld.shared.u32 	%r705, [%rd166];
+	ld.shared.u32 	%r706, [%rd166+4];
+	shl.b32 	%r711, %r1809, 3;
+	// begin inline asm
+	shf.r.wrap.b32 %r704, %r705, %r706, %r711;
+	// end inline asm
+	ld.shared.u32 	%r709, [%rd166+4];
+	ld.shared.u32 	%r710, [%rd166+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r708, %r709, %r710, %r711;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r712, %r704, %r704, %r586;
+	// end inline asm
+	and.b32  	%r1811, %r712, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r716, %r708, %r708, %r586;
+	// end inline asm
+	and.b32  	%r1812, %r716, 252645135;
+	shr.u32 	%r1813, %r1811, 4;
+	or.b32  	%r1814, %r1813, %r1811;
+	prmt.b32 	%r1815, %r1814, %r1715, %r1714;
+	and.b32  	%r1816, %r1815, 30583;
+	prmt.b32 	%r1817, %r1719, %r1718, %r1816;
+	prmt.b32 	%r1818, %r1722, %r1721, %r1816;
+	and.b32  	%r1819, %r1815, 34952;
+	shr.u32 	%r1820, %r1819, 1;
+	or.b32  	%r1821, %r1820, 12816;
+	prmt.b32 	%r1822, %r1817, %r1818, %r1821;
+	shr.u32 	%r1823, %r1812, 4;
+	or.b32  	%r1824, %r1823, %r1812;
+	prmt.b32 	%r1825, %r1824, %r1715, %r1714;
 	and.b32  	%r1826, %r1825, 30583;
-	prmt.b32 	%r1827, %r1729, %r1728, %r1826;
-	prmt.b32 	%r1828, %r1732, %r1731, %r1826;
+	prmt.b32 	%r1827, %r1719, %r1718, %r1826;
+	prmt.b32 	%r1828, %r1722, %r1721, %r1826;
 	and.b32  	%r1829, %r1825, 34952;
 	shr.u32 	%r1830, %r1829, 1;
 	or.b32  	%r1831, %r1830, 12816;
 	prmt.b32 	%r1832, %r1827, %r1828, %r1831;
-	shr.u32 	%r1833, %r1822, 4;
-	or.b32  	%r1834, %r1833, %r1822;
-	prmt.b32 	%r1835, %r1834, %r1725, %r1724;
-	and.b32  	%r1836, %r1835, 30583;
-	prmt.b32 	%r1837, %r1729, %r1728, %r1836;
-	prmt.b32 	%r1838, %r1732, %r1731, %r1836;
-	and.b32  	%r1839, %r1835, 34952;
-	shr.u32 	%r1840, %r1839, 1;
-	or.b32  	%r1841, %r1840, 12816;
-	prmt.b32 	%r1842, %r1837, %r1838, %r1841;
-	add.s32 	%r1843, %r1818, %r1718;
-	cvt.u64.u32 	%rd170, %r1843;
-	add.s64 	%rd171, %rd87, %rd170;
-	ld.shared.u16 	%r732, [%rd171];
+	add.s32 	%r1833, %r1808, %r1708;
+	cvt.u64.u32 	%rd167, %r1833;
+	add.s64 	%rd168, %rd87, %rd167;
+	ld.shared.u16 	%r722, [%rd168];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r732; mov.b32 %r730, {a, a}; mov.b32 %r731, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r722; mov.b32 %r720, {a, a}; mov.b32 %r721, {b, b};}
 	// end inline asm
-	prmt.b32 	%r734, %r1832, %r1750, %r1749;
+	prmt.b32 	%r724, %r1822, %r1740, %r1739;
 	// begin inline asm
-	sub.rn.f16x2 %r733, %r734, %r1309;
+	sub.rn.f16x2 %r723, %r724, %r1299;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r736, %r733, %r730;
+	mul.rn.f16x2 %r726, %r723, %r720;
 	// end inline asm
-	prmt.b32 	%r740, %r1832, %r1750, %r1751;
+	prmt.b32 	%r730, %r1822, %r1740, %r1741;
 	// begin inline asm
-	sub.rn.f16x2 %r739, %r740, %r1309;
+	sub.rn.f16x2 %r729, %r730, %r1299;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r742, %r739, %r730;
+	mul.rn.f16x2 %r732, %r729, %r720;
 	// end inline asm
-	prmt.b32 	%r746, %r1842, %r1750, %r1749;
+	prmt.b32 	%r736, %r1832, %r1740, %r1739;
 	// begin inline asm
-	sub.rn.f16x2 %r745, %r746, %r1309;
+	sub.rn.f16x2 %r735, %r736, %r1299;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r748, %r745, %r730;
+	mul.rn.f16x2 %r738, %r735, %r720;
 	// end inline asm
-	prmt.b32 	%r752, %r1842, %r1750, %r1751;
+	prmt.b32 	%r742, %r1832, %r1740, %r1741;
 	// begin inline asm
-	sub.rn.f16x2 %r751, %r752, %r1309;
+	sub.rn.f16x2 %r741, %r742, %r1299;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r754, %r751, %r730;
+	mul.rn.f16x2 %r744, %r741, %r720;
 	// end inline asm
-	mul.wide.u32 	%rd172, %r2221, -1431655765;
-	shr.u64 	%rd173, %rd172, 33;
-	cvt.u32.u64 	%r1844, %rd173;
-	mul.lo.s32 	%r1845, %r1844, 3;
-	sub.s32 	%r1846, %r2221, %r1845;
-	shl.b32 	%r1847, %r1846, 14;
-	shl.b32 	%r1848, %r6, 5;
-	and.b32  	%r1849, %r1848, 896;
-	or.b32  	%r1850, %r1847, %r1849;
-	and.b32  	%r1853, %r6, 31;
-	shr.u32 	%r1854, %r1853, 2;
-	and.b32  	%r1855, %r1854, 1;
-	and.b32  	%r1856, %r6, 4;
-	bfi.b32 	%r1857, %r1855, %r52, 2, 1;
-	shl.b32 	%r1858, %r1857, 4;
-	or.b32  	%r1859, %r1850, %r1858;
-	cvt.u64.u32 	%rd174, %r1859;
-	add.s64 	%rd175, %rd87, %rd174;
-	ld.shared.v4.u32 	{%r1860, %r1861, %r1862, %r1863}, [%rd175];
+	mul.wide.u32 	%rd169, %r2215, -1431655765;
+	shr.u64 	%rd170, %rd169, 33;
+	cvt.u32.u64 	%r1834, %rd170;
+	mul.lo.s32 	%r1835, %r1834, 3;
+	sub.s32 	%r1836, %r2215, %r1835;
+	shl.b32 	%r1837, %r1836, 14;
+	shl.b32 	%r1838, %r6, 5;
+	and.b32  	%r1839, %r1838, 896;
+	or.b32  	%r1840, %r1837, %r1839;
+	and.b32  	%r1845, %r316, 1;
+	and.b32  	%r1846, %r6, 4;
+	bfi.b32 	%r1847, %r1845, %r52, 2, 1;
+	shl.b32 	%r1848, %r1847, 4;
+	or.b32  	%r1849, %r1840, %r1848;
+	cvt.u64.u32 	%rd171, %r1849;
+	add.s64 	%rd172, %rd87, %rd171;
+	ld.shared.v4.u32 	{%r1850, %r1851, %r1852, %r1853}, [%rd172];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r607,%r650,%r613,%r656}, {%r1860,%r1861}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r597,%r640,%r603,%r646}, {%r1850,%r1851}, {%f721,%f722,%f723,%f724};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r693,%r736,%r699,%r742}, {%r1860,%r1861}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r683,%r726,%r689,%r732}, {%r1850,%r1851}, {%f729,%f730,%f731,%f732};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r619,%r662,%r625,%r668}, {%r1862,%r1863}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r609,%r652,%r615,%r658}, {%r1852,%r1853}, {%f721,%f722,%f723,%f724};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r705,%r748,%r711,%r754}, {%r1862,%r1863}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r695,%r738,%r701,%r744}, {%r1852,%r1853}, {%f729,%f730,%f731,%f732};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1864, %r1865, %r1866, %r1867}, [%rd175+1024];
+	ld.shared.v4.u32 	{%r1854, %r1855, %r1856, %r1857}, [%rd172+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r607,%r650,%r613,%r656}, {%r1864,%r1865}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r597,%r640,%r603,%r646}, {%r1854,%r1855}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r693,%r736,%r699,%r742}, {%r1864,%r1865}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r683,%r726,%r689,%r732}, {%r1854,%r1855}, {%f761,%f762,%f763,%f764};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r619,%r662,%r625,%r668}, {%r1866,%r1867}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r609,%r652,%r615,%r658}, {%r1856,%r1857}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r705,%r748,%r711,%r754}, {%r1866,%r1867}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r695,%r738,%r701,%r744}, {%r1856,%r1857}, {%f761,%f762,%f763,%f764};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1868, %r1869, %r1870, %r1871}, [%rd175+2048];
+	ld.shared.v4.u32 	{%r1858, %r1859, %r1860, %r1861}, [%rd172+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r607,%r650,%r613,%r656}, {%r1868,%r1869}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r597,%r640,%r603,%r646}, {%r1858,%r1859}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r693,%r736,%r699,%r742}, {%r1868,%r1869}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r683,%r726,%r689,%r732}, {%r1858,%r1859}, {%f793,%f794,%f795,%f796};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r619,%r662,%r625,%r668}, {%r1870,%r1871}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r609,%r652,%r615,%r658}, {%r1860,%r1861}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r705,%r748,%r711,%r754}, {%r1870,%r1871}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r695,%r738,%r701,%r744}, {%r1860,%r1861}, {%f793,%f794,%f795,%f796};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1872, %r1873, %r1874, %r1875}, [%rd175+3072];
+	ld.shared.v4.u32 	{%r1862, %r1863, %r1864, %r1865}, [%rd172+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r607,%r650,%r613,%r656}, {%r1872,%r1873}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r597,%r640,%r603,%r646}, {%r1862,%r1863}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r693,%r736,%r699,%r742}, {%r1872,%r1873}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r683,%r726,%r689,%r732}, {%r1862,%r1863}, {%f825,%f826,%f827,%f828};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r619,%r662,%r625,%r668}, {%r1874,%r1875}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r609,%r652,%r615,%r658}, {%r1864,%r1865}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r705,%r748,%r711,%r754}, {%r1874,%r1875}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r695,%r738,%r701,%r744}, {%r1864,%r1865}, {%f825,%f826,%f827,%f828};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1876, %r1877, %r1878, %r1879}, [%rd175+4096];
+	ld.shared.v4.u32 	{%r1866, %r1867, %r1868, %r1869}, [%rd172+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r607,%r650,%r613,%r656}, {%r1876,%r1877}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r597,%r640,%r603,%r646}, {%r1866,%r1867}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r693,%r736,%r699,%r742}, {%r1876,%r1877}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r683,%r726,%r689,%r732}, {%r1866,%r1867}, {%f857,%f858,%f859,%f860};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r619,%r662,%r625,%r668}, {%r1878,%r1879}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r609,%r652,%r615,%r658}, {%r1868,%r1869}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r705,%r748,%r711,%r754}, {%r1878,%r1879}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r695,%r738,%r701,%r744}, {%r1868,%r1869}, {%f857,%f858,%f859,%f860};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1880, %r1881, %r1882, %r1883}, [%rd175+5120];
+	ld.shared.v4.u32 	{%r1870, %r1871, %r1872, %r1873}, [%rd172+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r607,%r650,%r613,%r656}, {%r1880,%r1881}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r597,%r640,%r603,%r646}, {%r1870,%r1871}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r693,%r736,%r699,%r742}, {%r1880,%r1881}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r683,%r726,%r689,%r732}, {%r1870,%r1871}, {%f889,%f890,%f891,%f892};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r619,%r662,%r625,%r668}, {%r1882,%r1883}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r609,%r652,%r615,%r658}, {%r1872,%r1873}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r705,%r748,%r711,%r754}, {%r1882,%r1883}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r695,%r738,%r701,%r744}, {%r1872,%r1873}, {%f889,%f890,%f891,%f892};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1884, %r1885, %r1886, %r1887}, [%rd175+6144];
+	ld.shared.v4.u32 	{%r1874, %r1875, %r1876, %r1877}, [%rd172+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r607,%r650,%r613,%r656}, {%r1884,%r1885}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r597,%r640,%r603,%r646}, {%r1874,%r1875}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r693,%r736,%r699,%r742}, {%r1884,%r1885}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r683,%r726,%r689,%r732}, {%r1874,%r1875}, {%f921,%f922,%f923,%f924};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r619,%r662,%r625,%r668}, {%r1886,%r1887}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r609,%r652,%r615,%r658}, {%r1876,%r1877}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r705,%r748,%r711,%r754}, {%r1886,%r1887}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r695,%r738,%r701,%r744}, {%r1876,%r1877}, {%f921,%f922,%f923,%f924};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1888, %r1889, %r1890, %r1891}, [%rd175+7168];
+	ld.shared.v4.u32 	{%r1878, %r1879, %r1880, %r1881}, [%rd172+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r607,%r650,%r613,%r656}, {%r1888,%r1889}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r597,%r640,%r603,%r646}, {%r1878,%r1879}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r693,%r736,%r699,%r742}, {%r1888,%r1889}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r683,%r726,%r689,%r732}, {%r1878,%r1879}, {%f953,%f954,%f955,%f956};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r619,%r662,%r625,%r668}, {%r1890,%r1891}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r609,%r652,%r615,%r658}, {%r1880,%r1881}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r705,%r748,%r711,%r754}, {%r1890,%r1891}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r695,%r738,%r701,%r744}, {%r1880,%r1881}, {%f953,%f954,%f955,%f956};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1892, %r1893, %r1894, %r1895}, [%rd175+8192];
+	ld.shared.v4.u32 	{%r1882, %r1883, %r1884, %r1885}, [%rd172+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r607,%r650,%r613,%r656}, {%r1892,%r1893}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r597,%r640,%r603,%r646}, {%r1882,%r1883}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r693,%r736,%r699,%r742}, {%r1892,%r1893}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r683,%r726,%r689,%r732}, {%r1882,%r1883}, {%f985,%f986,%f987,%f988};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r619,%r662,%r625,%r668}, {%r1894,%r1895}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r609,%r652,%r615,%r658}, {%r1884,%r1885}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r705,%r748,%r711,%r754}, {%r1894,%r1895}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r695,%r738,%r701,%r744}, {%r1884,%r1885}, {%f985,%f986,%f987,%f988};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1896, %r1897, %r1898, %r1899}, [%rd175+9216];
+	ld.shared.v4.u32 	{%r1886, %r1887, %r1888, %r1889}, [%rd172+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r607,%r650,%r613,%r656}, {%r1896,%r1897}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r597,%r640,%r603,%r646}, {%r1886,%r1887}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r693,%r736,%r699,%r742}, {%r1896,%r1897}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r683,%r726,%r689,%r732}, {%r1886,%r1887}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r619,%r662,%r625,%r668}, {%r1898,%r1899}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r609,%r652,%r615,%r658}, {%r1888,%r1889}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r705,%r748,%r711,%r754}, {%r1898,%r1899}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r695,%r738,%r701,%r744}, {%r1888,%r1889}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1900, %r1901, %r1902, %r1903}, [%rd175+10240];
+	ld.shared.v4.u32 	{%r1890, %r1891, %r1892, %r1893}, [%rd172+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r607,%r650,%r613,%r656}, {%r1900,%r1901}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r597,%r640,%r603,%r646}, {%r1890,%r1891}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r693,%r736,%r699,%r742}, {%r1900,%r1901}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r683,%r726,%r689,%r732}, {%r1890,%r1891}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r619,%r662,%r625,%r668}, {%r1902,%r1903}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r609,%r652,%r615,%r658}, {%r1892,%r1893}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r705,%r748,%r711,%r754}, {%r1902,%r1903}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r695,%r738,%r701,%r744}, {%r1892,%r1893}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1904, %r1905, %r1906, %r1907}, [%rd175+11264];
+	ld.shared.v4.u32 	{%r1894, %r1895, %r1896, %r1897}, [%rd172+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r607,%r650,%r613,%r656}, {%r1904,%r1905}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r597,%r640,%r603,%r646}, {%r1894,%r1895}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r693,%r736,%r699,%r742}, {%r1904,%r1905}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r683,%r726,%r689,%r732}, {%r1894,%r1895}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r619,%r662,%r625,%r668}, {%r1906,%r1907}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r609,%r652,%r615,%r658}, {%r1896,%r1897}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r705,%r748,%r711,%r754}, {%r1906,%r1907}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r695,%r738,%r701,%r744}, {%r1896,%r1897}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1908, %r1909, %r1910, %r1911}, [%rd175+12288];
+	ld.shared.v4.u32 	{%r1898, %r1899, %r1900, %r1901}, [%rd172+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r607,%r650,%r613,%r656}, {%r1908,%r1909}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r597,%r640,%r603,%r646}, {%r1898,%r1899}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r693,%r736,%r699,%r742}, {%r1908,%r1909}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r683,%r726,%r689,%r732}, {%r1898,%r1899}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r619,%r662,%r625,%r668}, {%r1910,%r1911}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r609,%r652,%r615,%r658}, {%r1900,%r1901}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r705,%r748,%r711,%r754}, {%r1910,%r1911}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r695,%r738,%r701,%r744}, {%r1900,%r1901}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1912, %r1913, %r1914, %r1915}, [%rd175+13312];
+	ld.shared.v4.u32 	{%r1902, %r1903, %r1904, %r1905}, [%rd172+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r607,%r650,%r613,%r656}, {%r1912,%r1913}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r597,%r640,%r603,%r646}, {%r1902,%r1903}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r693,%r736,%r699,%r742}, {%r1912,%r1913}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r683,%r726,%r689,%r732}, {%r1902,%r1903}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r619,%r662,%r625,%r668}, {%r1914,%r1915}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r609,%r652,%r615,%r658}, {%r1904,%r1905}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r705,%r748,%r711,%r754}, {%r1914,%r1915}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r695,%r738,%r701,%r744}, {%r1904,%r1905}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1916, %r1917, %r1918, %r1919}, [%rd175+14336];
+	ld.shared.v4.u32 	{%r1906, %r1907, %r1908, %r1909}, [%rd172+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r607,%r650,%r613,%r656}, {%r1916,%r1917}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r597,%r640,%r603,%r646}, {%r1906,%r1907}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r693,%r736,%r699,%r742}, {%r1916,%r1917}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r683,%r726,%r689,%r732}, {%r1906,%r1907}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r619,%r662,%r625,%r668}, {%r1918,%r1919}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r609,%r652,%r615,%r658}, {%r1908,%r1909}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r705,%r748,%r711,%r754}, {%r1918,%r1919}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r695,%r738,%r701,%r744}, {%r1908,%r1909}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1920, %r1921, %r1922, %r1923}, [%rd175+15360];
+	ld.shared.v4.u32 	{%r1910, %r1911, %r1912, %r1913}, [%rd172+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r607,%r650,%r613,%r656}, {%r1920,%r1921}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r597,%r640,%r603,%r646}, {%r1910,%r1911}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r693,%r736,%r699,%r742}, {%r1920,%r1921}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r683,%r726,%r689,%r732}, {%r1910,%r1911}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r619,%r662,%r625,%r668}, {%r1922,%r1923}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r609,%r652,%r615,%r658}, {%r1912,%r1913}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r705,%r748,%r711,%r754}, {%r1922,%r1923}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r695,%r738,%r701,%r744}, {%r1912,%r1913}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
-	add.s32 	%r1924, %r1718, 18;
-	add.s32 	%r1925, %r1714, %r1712;
-	and.b32  	%r1926, %r1925, -4;
-	cvt.u64.u32 	%rd176, %r1926;
-	add.s64 	%rd177, %rd87, %rd176;
-	add.s32 	%r1927, %r1718, 20;
-	cvt.u64.u32 	%rd178, %r1927;
-	add.s64 	%rd179, %rd177, %rd178;
-	ld.shared.u32 	%r1142, [%rd179];
-	ld.shared.u32 	%r1143, [%rd179+4];
-	shl.b32 	%r1148, %r1925, 3;
+	add.s32 	%r1914, %r1708, 18;
+	add.s32 	%r1915, %r1704, %r1702;
+	and.b32  	%r1916, %r1915, -4;
+	cvt.u64.u32 	%rd173, %r1916;
+	add.s64 	%rd174, %rd87, %rd173;
+	add.s32 	%r1917, %r1708, 20;
+	cvt.u64.u32 	%rd175, %r1917;
+	add.s64 	%rd176, %rd174, %rd175;
+	ld.shared.u32 	%r1132, [%rd176];
+	ld.shared.u32 	%r1133, [%rd176+4];
+	shl.b32 	%r1138, %r1915, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r1141, %r1142, %r1143, %r1148;
+	shf.r.wrap.b32 %r1131, %r1132, %r1133, %r1138;
 	// end inline asm
-	ld.shared.u32 	%r1146, [%rd179+4];
-	ld.shared.u32 	%r1147, [%rd179+8];
+	ld.shared.u32 	%r1136, [%rd176+4];
+	ld.shared.u32 	%r1137, [%rd176+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1145, %r1146, %r1147, %r1148;
+	shf.r.wrap.b32 %r1135, %r1136, %r1137, %r1138;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1149, %r1141, %r1141, %r596;
+	shf.r.wrap.b32 %r1139, %r1131, %r1131, %r586;
 	// end inline asm
-	and.b32  	%r1928, %r1149, 252645135;
+	and.b32  	%r1918, %r1139, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1153, %r1145, %r1145, %r596;
+	shf.r.wrap.b32 %r1143, %r1135, %r1135, %r586;
 	// end inline asm
-	and.b32  	%r1929, %r1153, 252645135;
-	shr.u32 	%r1930, %r1928, 4;
-	or.b32  	%r1931, %r1930, %r1928;
-	prmt.b32 	%r1932, %r1931, %r1725, %r1724;
+	and.b32  	%r1919, %r1143, 252645135;
+	shr.u32 	%r1920, %r1918, 4;
+	or.b32  	%r1921, %r1920, %r1918;
+	prmt.b32 	%r1922, %r1921, %r1715, %r1714;
+	and.b32  	%r1923, %r1922, 30583;
+	prmt.b32 	%r1924, %r1719, %r1718, %r1923;
+	prmt.b32 	%r1925, %r1722, %r1721, %r1923;
+	and.b32  	%r1926, %r1922, 34952;
+	shr.u32 	%r1927, %r1926, 1;
+	or.b32  	%r1928, %r1927, 12816;
+	prmt.b32 	%r1929, %r1924, %r1925, %r1928;
+	shr.u32 	%r1930, %r1919, 4;
+	or.b32  	%r1931, %r1930, %r1919;
+	prmt.b32 	%r1932, %r1931, %r1715, %r1714;
 	and.b32  	%r1933, %r1932, 30583;
-	prmt.b32 	%r1934, %r1729, %r1728, %r1933;
-	prmt.b32 	%r1935, %r1732, %r1731, %r1933;
+	prmt.b32 	%r1934, %r1719, %r1718, %r1933;
+	prmt.b32 	%r1935, %r1722, %r1721, %r1933;
 	and.b32  	%r1936, %r1932, 34952;
 	shr.u32 	%r1937, %r1936, 1;
 	or.b32  	%r1938, %r1937, 12816;
 	prmt.b32 	%r1939, %r1934, %r1935, %r1938;
-	shr.u32 	%r1940, %r1929, 4;
-	or.b32  	%r1941, %r1940, %r1929;
-	prmt.b32 	%r1942, %r1941, %r1725, %r1724;
-	and.b32  	%r1943, %r1942, 30583;
-	prmt.b32 	%r1944, %r1729, %r1728, %r1943;
-	prmt.b32 	%r1945, %r1732, %r1731, %r1943;
-	and.b32  	%r1946, %r1942, 34952;
-	shr.u32 	%r1947, %r1946, 1;
-	or.b32  	%r1948, %r1947, 12816;
-	prmt.b32 	%r1949, %r1944, %r1945, %r1948;
-	add.s32 	%r1950, %r1712, %r1924;
-	cvt.u64.u32 	%rd180, %r1950;
-	add.s64 	%rd181, %rd87, %rd180;
-	ld.shared.u16 	%r1159, [%rd181];
+	add.s32 	%r1940, %r1702, %r1914;
+	cvt.u64.u32 	%rd177, %r1940;
+	add.s64 	%rd178, %rd87, %rd177;
+	ld.shared.u16 	%r1149, [%rd178];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1159; mov.b32 %r1157, {a, a}; mov.b32 %r1158, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1149; mov.b32 %r1147, {a, a}; mov.b32 %r1148, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1161, %r1939, %r1750, %r1749;
+	prmt.b32 	%r1151, %r1929, %r1740, %r1739;
 	// begin inline asm
-	sub.rn.f16x2 %r1160, %r1161, %r1309;
+	sub.rn.f16x2 %r1150, %r1151, %r1299;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1163, %r1160, %r1157;
+	mul.rn.f16x2 %r1153, %r1150, %r1147;
 	// end inline asm
-	prmt.b32 	%r1167, %r1939, %r1750, %r1751;
+	prmt.b32 	%r1157, %r1929, %r1740, %r1741;
 	// begin inline asm
-	sub.rn.f16x2 %r1166, %r1167, %r1309;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1169, %r1166, %r1157;
-	// end inline asm
-	prmt.b32 	%r1173, %r1949, %r1750, %r1749;
-	// begin inline asm
-	sub.rn.f16x2 %r1172, %r1173, %r1309;
+	sub.rn.f16x2 %r1156, %r1157, %r1299;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1175, %r1172, %r1157;
+	mul.rn.f16x2 %r1159, %r1156, %r1147;
 	// end inline asm
-	prmt.b32 	%r1179, %r1949, %r1750, %r1751;
+	prmt.b32 	%r1163, %r1939, %r1740, %r1739;
 	// begin inline asm
-	sub.rn.f16x2 %r1178, %r1179, %r1309;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1181, %r1178, %r1157;
-	// end inline asm
-	add.s32 	%r1951, %r1714, %r1757;
-	and.b32  	%r1952, %r1951, -4;
-	cvt.u64.u32 	%rd182, %r1952;
-	add.s64 	%rd183, %rd87, %rd182;
-	add.s64 	%rd184, %rd183, %rd178;
-	ld.shared.u32 	%r1185, [%rd184];
-	ld.shared.u32 	%r1186, [%rd184+4];
-	shl.b32 	%r1191, %r1951, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r1184, %r1185, %r1186, %r1191;
-	// end inline asm
-	ld.shared.u32 	%r1189, [%rd184+4];
-	ld.shared.u32 	%r1190, [%rd184+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r1188, %r1189, %r1190, %r1191;
+	sub.rn.f16x2 %r1162, %r1163, %r1299;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1192, %r1184, %r1184, %r596;
+	mul.rn.f16x2 %r1165, %r1162, %r1147;
 	// end inline asm
-	and.b32  	%r1953, %r1192, 252645135;
+	prmt.b32 	%r1169, %r1939, %r1740, %r1741;
 	// begin inline asm
-	shf.r.wrap.b32 %r1196, %r1188, %r1188, %r596;
+	sub.rn.f16x2 %r1168, %r1169, %r1299;
 	// end inline asm
-	and.b32  	%r1954, %r1196, 252645135;
-	shr.u32 	%r1955, %r1953, 4;
-	or.b32  	%r1956, %r1955, %r1953;
-	prmt.b32 	%r1957, %r1956, %r1725, %r1724;
+	// begin inline asm
+	mul.rn.f16x2 %r1171, %r1168, %r1147;
+	// end inline asm
+	add.s32 	%r1941, %r1704, %r1747;
+	and.b32  	%r1942, %r1941, -4;
+	cvt.u64.u32 	%rd179, %r1942;
+	add.s64 	%rd180, %rd87, %rd179;
+	add.s64 	%rd181, %rd180, %rd175;
+	ld.shared.u32 	%r1175, [%rd181];
+	ld.shared.u32 	%r1176, [%rd181+4];
+	shl.b32 	%r1181, %r1941, 3;
+	// begin inline asm
+	shf.r.wrap.b32 %r1174, %r1175, %r1176, %r1181;
+	// end inline asm
+	ld.shared.u32 	%r1179, [%rd181+4];
+	ld.shared.u32 	%r1180, [%rd181+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r1178, %r1179, %r1180, %r1181;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1182, %r1174, %r1174, %r586;
+	// end inline asm
+	and.b32  	%r1943, %r1182, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1186, %r1178, %r1178, %r586;
+	// end inline asm
+	and.b32  	%r1944, %r1186, 252645135;
+	shr.u32 	%r1945, %r1943, 4;
+	or.b32  	%r1946, %r1945, %r1943;
+	prmt.b32 	%r1947, %r1946, %r1715, %r1714;
+	and.b32  	%r1948, %r1947, 30583;
+	prmt.b32 	%r1949, %r1719, %r1718, %r1948;
+	prmt.b32 	%r1950, %r1722, %r1721, %r1948;
+	and.b32  	%r1951, %r1947, 34952;
+	shr.u32 	%r1952, %r1951, 1;
+	or.b32  	%r1953, %r1952, 12816;
+	prmt.b32 	%r1954, %r1949, %r1950, %r1953;
+	shr.u32 	%r1955, %r1944, 4;
+	or.b32  	%r1956, %r1955, %r1944;
+	prmt.b32 	%r1957, %r1956, %r1715, %r1714;
 	and.b32  	%r1958, %r1957, 30583;
-	prmt.b32 	%r1959, %r1729, %r1728, %r1958;
-	prmt.b32 	%r1960, %r1732, %r1731, %r1958;
+	prmt.b32 	%r1959, %r1719, %r1718, %r1958;
+	prmt.b32 	%r1960, %r1722, %r1721, %r1958;
 	and.b32  	%r1961, %r1957, 34952;
 	shr.u32 	%r1962, %r1961, 1;
 	or.b32  	%r1963, %r1962, 12816;
 	prmt.b32 	%r1964, %r1959, %r1960, %r1963;
-	shr.u32 	%r1965, %r1954, 4;
-	or.b32  	%r1966, %r1965, %r1954;
-	prmt.b32 	%r1967, %r1966, %r1725, %r1724;
-	and.b32  	%r1968, %r1967, 30583;
-	prmt.b32 	%r1969, %r1729, %r1728, %r1968;
-	prmt.b32 	%r1970, %r1732, %r1731, %r1968;
-	and.b32  	%r1971, %r1967, 34952;
-	shr.u32 	%r1972, %r1971, 1;
-	or.b32  	%r1973, %r1972, 12816;
-	prmt.b32 	%r1974, %r1969, %r1970, %r1973;
-	add.s32 	%r1975, %r1757, %r1924;
-	cvt.u64.u32 	%rd185, %r1975;
-	add.s64 	%rd186, %rd87, %rd185;
-	ld.shared.u16 	%r1202, [%rd186];
+	add.s32 	%r1965, %r1747, %r1914;
+	cvt.u64.u32 	%rd182, %r1965;
+	add.s64 	%rd183, %rd87, %rd182;
+	ld.shared.u16 	%r1192, [%rd183];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1202; mov.b32 %r1200, {a, a}; mov.b32 %r1201, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1192; mov.b32 %r1190, {a, a}; mov.b32 %r1191, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1204, %r1964, %r1750, %r1749;
+	prmt.b32 	%r1194, %r1954, %r1740, %r1739;
 	// begin inline asm
-	sub.rn.f16x2 %r1203, %r1204, %r1309;
+	sub.rn.f16x2 %r1193, %r1194, %r1299;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1206, %r1203, %r1200;
+	mul.rn.f16x2 %r1196, %r1193, %r1190;
 	// end inline asm
-	prmt.b32 	%r1210, %r1964, %r1750, %r1751;
+	prmt.b32 	%r1200, %r1954, %r1740, %r1741;
 	// begin inline asm
-	sub.rn.f16x2 %r1209, %r1210, %r1309;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1212, %r1209, %r1200;
-	// end inline asm
-	prmt.b32 	%r1216, %r1974, %r1750, %r1749;
-	// begin inline asm
-	sub.rn.f16x2 %r1215, %r1216, %r1309;
+	sub.rn.f16x2 %r1199, %r1200, %r1299;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1218, %r1215, %r1200;
+	mul.rn.f16x2 %r1202, %r1199, %r1190;
 	// end inline asm
-	prmt.b32 	%r1222, %r1974, %r1750, %r1751;
+	prmt.b32 	%r1206, %r1964, %r1740, %r1739;
 	// begin inline asm
-	sub.rn.f16x2 %r1221, %r1222, %r1309;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1224, %r1221, %r1200;
-	// end inline asm
-	add.s32 	%r1976, %r1714, %r1788;
-	and.b32  	%r1977, %r1976, -4;
-	cvt.u64.u32 	%rd187, %r1977;
-	add.s64 	%rd188, %rd87, %rd187;
-	add.s64 	%rd189, %rd188, %rd178;
-	ld.shared.u32 	%r1228, [%rd189];
-	ld.shared.u32 	%r1229, [%rd189+4];
-	shl.b32 	%r1234, %r1976, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r1227, %r1228, %r1229, %r1234;
-	// end inline asm
-	ld.shared.u32 	%r1232, [%rd189+4];
-	ld.shared.u32 	%r1233, [%rd189+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r1231, %r1232, %r1233, %r1234;
+	sub.rn.f16x2 %r1205, %r1206, %r1299;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1235, %r1227, %r1227, %r596;
+	mul.rn.f16x2 %r1208, %r1205, %r1190;
 	// end inline asm
-	and.b32  	%r1978, %r1235, 252645135;
+	prmt.b32 	%r1212, %r1964, %r1740, %r1741;
 	// begin inline asm
-	shf.r.wrap.b32 %r1239, %r1231, %r1231, %r596;
+	sub.rn.f16x2 %r1211, %r1212, %r1299;
 	// end inline asm
-	and.b32  	%r1979, %r1239, 252645135;
-	shr.u32 	%r1980, %r1978, 4;
-	or.b32  	%r1981, %r1980, %r1978;
-	prmt.b32 	%r1982, %r1981, %r1725, %r1724;
+	// begin inline asm
+	mul.rn.f16x2 %r1214, %r1211, %r1190;
+	// end inline asm
+	add.s32 	%r1966, %r1704, %r1778;
+	and.b32  	%r1967, %r1966, -4;
+	cvt.u64.u32 	%rd184, %r1967;
+	add.s64 	%rd185, %rd87, %rd184;
+	add.s64 	%rd186, %rd185, %rd175;
+	ld.shared.u32 	%r1218, [%rd186];
+	ld.shared.u32 	%r1219, [%rd186+4];
+	shl.b32 	%r1224, %r1966, 3;
+	// begin inline asm
+	shf.r.wrap.b32 %r1217, %r1218, %r1219, %r1224;
+	// end inline asm
+	ld.shared.u32 	%r1222, [%rd186+4];
+	ld.shared.u32 	%r1223, [%rd186+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r1221, %r1222, %r1223, %r1224;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1225, %r1217, %r1217, %r586;
+	// end inline asm
+	and.b32  	%r1968, %r1225, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1229, %r1221, %r1221, %r586;
+	// end inline asm
+	and.b32  	%r1969, %r1229, 252645135;
+	shr.u32 	%r1970, %r1968, 4;
+	or.b32  	%r1971, %r1970, %r1968;
+	prmt.b32 	%r1972, %r1971, %r1715, %r1714;
+	and.b32  	%r1973, %r1972, 30583;
+	prmt.b32 	%r1974, %r1719, %r1718, %r1973;
+	prmt.b32 	%r1975, %r1722, %r1721, %r1973;
+	and.b32  	%r1976, %r1972, 34952;
+	shr.u32 	%r1977, %r1976, 1;
+	or.b32  	%r1978, %r1977, 12816;
+	prmt.b32 	%r1979, %r1974, %r1975, %r1978;
+	shr.u32 	%r1980, %r1969, 4;
+	or.b32  	%r1981, %r1980, %r1969;
+	prmt.b32 	%r1982, %r1981, %r1715, %r1714;
 	and.b32  	%r1983, %r1982, 30583;
-	prmt.b32 	%r1984, %r1729, %r1728, %r1983;
-	prmt.b32 	%r1985, %r1732, %r1731, %r1983;
+	prmt.b32 	%r1984, %r1719, %r1718, %r1983;
+	prmt.b32 	%r1985, %r1722, %r1721, %r1983;
 	and.b32  	%r1986, %r1982, 34952;
 	shr.u32 	%r1987, %r1986, 1;
 	or.b32  	%r1988, %r1987, 12816;
 	prmt.b32 	%r1989, %r1984, %r1985, %r1988;
-	shr.u32 	%r1990, %r1979, 4;
-	or.b32  	%r1991, %r1990, %r1979;
-	prmt.b32 	%r1992, %r1991, %r1725, %r1724;
-	and.b32  	%r1993, %r1992, 30583;
-	prmt.b32 	%r1994, %r1729, %r1728, %r1993;
-	prmt.b32 	%r1995, %r1732, %r1731, %r1993;
-	and.b32  	%r1996, %r1992, 34952;
-	shr.u32 	%r1997, %r1996, 1;
-	or.b32  	%r1998, %r1997, 12816;
-	prmt.b32 	%r1999, %r1994, %r1995, %r1998;
-	add.s32 	%r2000, %r1788, %r1924;
-	cvt.u64.u32 	%rd190, %r2000;
-	add.s64 	%rd191, %rd87, %rd190;
-	ld.shared.u16 	%r1245, [%rd191];
+	add.s32 	%r1990, %r1778, %r1914;
+	cvt.u64.u32 	%rd187, %r1990;
+	add.s64 	%rd188, %rd87, %rd187;
+	ld.shared.u16 	%r1235, [%rd188];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1245; mov.b32 %r1243, {a, a}; mov.b32 %r1244, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1235; mov.b32 %r1233, {a, a}; mov.b32 %r1234, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1247, %r1989, %r1750, %r1749;
+	prmt.b32 	%r1237, %r1979, %r1740, %r1739;
 	// begin inline asm
-	sub.rn.f16x2 %r1246, %r1247, %r1309;
+	sub.rn.f16x2 %r1236, %r1237, %r1299;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1249, %r1246, %r1243;
+	mul.rn.f16x2 %r1239, %r1236, %r1233;
 	// end inline asm
-	prmt.b32 	%r1253, %r1989, %r1750, %r1751;
+	prmt.b32 	%r1243, %r1979, %r1740, %r1741;
 	// begin inline asm
-	sub.rn.f16x2 %r1252, %r1253, %r1309;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1255, %r1252, %r1243;
-	// end inline asm
-	prmt.b32 	%r1259, %r1999, %r1750, %r1749;
-	// begin inline asm
-	sub.rn.f16x2 %r1258, %r1259, %r1309;
+	sub.rn.f16x2 %r1242, %r1243, %r1299;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1261, %r1258, %r1243;
+	mul.rn.f16x2 %r1245, %r1242, %r1233;
 	// end inline asm
-	prmt.b32 	%r1265, %r1999, %r1750, %r1751;
+	prmt.b32 	%r1249, %r1989, %r1740, %r1739;
 	// begin inline asm
-	sub.rn.f16x2 %r1264, %r1265, %r1309;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1267, %r1264, %r1243;
-	// end inline asm
-	add.s32 	%r2001, %r1714, %r1818;
-	and.b32  	%r2002, %r2001, -4;
-	cvt.u64.u32 	%rd192, %r2002;
-	add.s64 	%rd193, %rd87, %rd192;
-	add.s64 	%rd194, %rd193, %rd178;
-	ld.shared.u32 	%r1271, [%rd194];
-	ld.shared.u32 	%r1272, [%rd194+4];
-	shl.b32 	%r1277, %r2001, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r1270, %r1271, %r1272, %r1277;
-	// end inline asm
-	ld.shared.u32 	%r1275, [%rd194+4];
-	ld.shared.u32 	%r1276, [%rd194+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r1274, %r1275, %r1276, %r1277;
+	sub.rn.f16x2 %r1248, %r1249, %r1299;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1278, %r1270, %r1270, %r596;
+	mul.rn.f16x2 %r1251, %r1248, %r1233;
 	// end inline asm
-	and.b32  	%r2003, %r1278, 252645135;
+	prmt.b32 	%r1255, %r1989, %r1740, %r1741;
 	// begin inline asm
-	shf.r.wrap.b32 %r1282, %r1274, %r1274, %r596;
+	sub.rn.f16x2 %r1254, %r1255, %r1299;
 	// end inline asm
-	and.b32  	%r2004, %r1282, 252645135;
-	shr.u32 	%r2005, %r2003, 4;
-	or.b32  	%r2006, %r2005, %r2003;
-	prmt.b32 	%r2007, %r2006, %r1725, %r1724;
+	// begin inline asm
+	mul.rn.f16x2 %r1257, %r1254, %r1233;
+	// end inline asm
+	add.s32 	%r1991, %r1704, %r1808;
+	and.b32  	%r1992, %r1991, -4;
+	cvt.u64.u32 	%rd189, %r1992;
+	add.s64 	%rd190, %rd87, %rd189;
+	add.s64 	%rd191, %rd190, %rd175;
+	ld.shared.u32 	%r1261, [%rd191];
+	ld.shared.u32 	%r1262, [%rd191+4];
+	shl.b32 	%r1267, %r1991, 3;
+	// begin inline asm
+	shf.r.wrap.b32 %r1260, %r1261, %r1262, %r1267;
+	// end inline asm
+	ld.shared.u32 	%r1265, [%rd191+4];
+	ld.shared.u32 	%r1266, [%rd191+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r1264, %r1265, %r1266, %r1267;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1268, %r1260, %r1260, %r586;
+	// end inline asm
+	and.b32  	%r1993, %r1268, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1272, %r1264, %r1264, %r586;
+	// end inline asm
+	and.b32  	%r1994, %r1272, 252645135;
+	shr.u32 	%r1995, %r1993, 4;
+	or.b32  	%r1996, %r1995, %r1993;
+	prmt.b32 	%r1997, %r1996, %r1715, %r1714;
+	and.b32  	%r1998, %r1997, 30583;
+	prmt.b32 	%r1999, %r1719, %r1718, %r1998;
+	prmt.b32 	%r2000, %r1722, %r1721, %r1998;
+	and.b32  	%r2001, %r1997, 34952;
+	shr.u32 	%r2002, %r2001, 1;
+	or.b32  	%r2003, %r2002, 12816;
+	prmt.b32 	%r2004, %r1999, %r2000, %r2003;
+	shr.u32 	%r2005, %r1994, 4;
+	or.b32  	%r2006, %r2005, %r1994;
+	prmt.b32 	%r2007, %r2006, %r1715, %r1714;
 	and.b32  	%r2008, %r2007, 30583;
-	prmt.b32 	%r2009, %r1729, %r1728, %r2008;
-	prmt.b32 	%r2010, %r1732, %r1731, %r2008;
+	prmt.b32 	%r2009, %r1719, %r1718, %r2008;
+	prmt.b32 	%r2010, %r1722, %r1721, %r2008;
 	and.b32  	%r2011, %r2007, 34952;
 	shr.u32 	%r2012, %r2011, 1;
 	or.b32  	%r2013, %r2012, 12816;
 	prmt.b32 	%r2014, %r2009, %r2010, %r2013;
-	shr.u32 	%r2015, %r2004, 4;
-	or.b32  	%r2016, %r2015, %r2004;
-	prmt.b32 	%r2017, %r2016, %r1725, %r1724;
-	and.b32  	%r2018, %r2017, 30583;
-	prmt.b32 	%r2019, %r1729, %r1728, %r2018;
-	prmt.b32 	%r2020, %r1732, %r1731, %r2018;
-	and.b32  	%r2021, %r2017, 34952;
-	shr.u32 	%r2022, %r2021, 1;
-	or.b32  	%r2023, %r2022, 12816;
-	prmt.b32 	%r2024, %r2019, %r2020, %r2023;
-	add.s32 	%r2025, %r1818, %r1924;
-	cvt.u64.u32 	%rd195, %r2025;
-	add.s64 	%rd196, %rd87, %rd195;
-	ld.shared.u16 	%r1288, [%rd196];
+	add.s32 	%r2015, %r1808, %r1914;
+	cvt.u64.u32 	%rd192, %r2015;
+	add.s64 	%rd193, %rd87, %rd192;
+	ld.shared.u16 	%r1278, [%rd193];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1288; mov.b32 %r1286, {a, a}; mov.b32 %r1287, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1278; mov.b32 %r1276, {a, a}; mov.b32 %r1277, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1290, %r2014, %r1750, %r1749;
+	prmt.b32 	%r1280, %r2004, %r1740, %r1739;
 	// begin inline asm
-	sub.rn.f16x2 %r1289, %r1290, %r1309;
+	sub.rn.f16x2 %r1279, %r1280, %r1299;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1292, %r1289, %r1286;
+	mul.rn.f16x2 %r1282, %r1279, %r1276;
 	// end inline asm
-	prmt.b32 	%r1296, %r2014, %r1750, %r1751;
+	prmt.b32 	%r1286, %r2004, %r1740, %r1741;
 	// begin inline asm
-	sub.rn.f16x2 %r1295, %r1296, %r1309;
+	sub.rn.f16x2 %r1285, %r1286, %r1299;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1298, %r1295, %r1286;
+	mul.rn.f16x2 %r1288, %r1285, %r1276;
 	// end inline asm
-	prmt.b32 	%r1302, %r2024, %r1750, %r1749;
+	prmt.b32 	%r1292, %r2014, %r1740, %r1739;
 	// begin inline asm
-	sub.rn.f16x2 %r1301, %r1302, %r1309;
+	sub.rn.f16x2 %r1291, %r1292, %r1299;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1304, %r1301, %r1286;
+	mul.rn.f16x2 %r1294, %r1291, %r1276;
 	// end inline asm
-	prmt.b32 	%r1308, %r2024, %r1750, %r1751;
+	prmt.b32 	%r1298, %r2014, %r1740, %r1741;
 	// begin inline asm
-	sub.rn.f16x2 %r1307, %r1308, %r1309;
+	sub.rn.f16x2 %r1297, %r1298, %r1299;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1310, %r1307, %r1286;
+	mul.rn.f16x2 %r1300, %r1297, %r1276;
 	// end inline asm
-	or.b32  	%r2026, %r52, 4;
-	xor.b32  	%r2027, %r2026, %r1856;
-	shl.b32 	%r2028, %r2027, 4;
-	or.b32  	%r2029, %r1850, %r2028;
-	cvt.u64.u32 	%rd197, %r2029;
-	add.s64 	%rd198, %rd87, %rd197;
-	ld.shared.v4.u32 	{%r2030, %r2031, %r2032, %r2033}, [%rd198];
+	or.b32  	%r2016, %r52, 4;
+	xor.b32  	%r2017, %r2016, %r1846;
+	shl.b32 	%r2018, %r2017, 4;
+	or.b32  	%r2019, %r1840, %r2018;
+	cvt.u64.u32 	%rd194, %r2019;
+	add.s64 	%rd195, %rd87, %rd194;
+	ld.shared.v4.u32 	{%r2020, %r2021, %r2022, %r2023}, [%rd195];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1163,%r1206,%r1169,%r1212}, {%r2030,%r2031}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1153,%r1196,%r1159,%r1202}, {%r2020,%r2021}, {%f721,%f722,%f723,%f724};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1249,%r1292,%r1255,%r1298}, {%r2030,%r2031}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1239,%r1282,%r1245,%r1288}, {%r2020,%r2021}, {%f729,%f730,%f731,%f732};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1175,%r1218,%r1181,%r1224}, {%r2032,%r2033}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1165,%r1208,%r1171,%r1214}, {%r2022,%r2023}, {%f721,%f722,%f723,%f724};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1261,%r1304,%r1267,%r1310}, {%r2032,%r2033}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1251,%r1294,%r1257,%r1300}, {%r2022,%r2023}, {%f729,%f730,%f731,%f732};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2034, %r2035, %r2036, %r2037}, [%rd198+1024];
+	ld.shared.v4.u32 	{%r2024, %r2025, %r2026, %r2027}, [%rd195+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1163,%r1206,%r1169,%r1212}, {%r2034,%r2035}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1153,%r1196,%r1159,%r1202}, {%r2024,%r2025}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1249,%r1292,%r1255,%r1298}, {%r2034,%r2035}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1239,%r1282,%r1245,%r1288}, {%r2024,%r2025}, {%f761,%f762,%f763,%f764};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1175,%r1218,%r1181,%r1224}, {%r2036,%r2037}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1165,%r1208,%r1171,%r1214}, {%r2026,%r2027}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1261,%r1304,%r1267,%r1310}, {%r2036,%r2037}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1251,%r1294,%r1257,%r1300}, {%r2026,%r2027}, {%f761,%f762,%f763,%f764};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2038, %r2039, %r2040, %r2041}, [%rd198+2048];
+	ld.shared.v4.u32 	{%r2028, %r2029, %r2030, %r2031}, [%rd195+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1163,%r1206,%r1169,%r1212}, {%r2038,%r2039}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1153,%r1196,%r1159,%r1202}, {%r2028,%r2029}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1249,%r1292,%r1255,%r1298}, {%r2038,%r2039}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1239,%r1282,%r1245,%r1288}, {%r2028,%r2029}, {%f793,%f794,%f795,%f796};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1175,%r1218,%r1181,%r1224}, {%r2040,%r2041}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1165,%r1208,%r1171,%r1214}, {%r2030,%r2031}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1261,%r1304,%r1267,%r1310}, {%r2040,%r2041}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1251,%r1294,%r1257,%r1300}, {%r2030,%r2031}, {%f793,%f794,%f795,%f796};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2042, %r2043, %r2044, %r2045}, [%rd198+3072];
+	ld.shared.v4.u32 	{%r2032, %r2033, %r2034, %r2035}, [%rd195+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1163,%r1206,%r1169,%r1212}, {%r2042,%r2043}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1153,%r1196,%r1159,%r1202}, {%r2032,%r2033}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1249,%r1292,%r1255,%r1298}, {%r2042,%r2043}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1239,%r1282,%r1245,%r1288}, {%r2032,%r2033}, {%f825,%f826,%f827,%f828};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1175,%r1218,%r1181,%r1224}, {%r2044,%r2045}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1165,%r1208,%r1171,%r1214}, {%r2034,%r2035}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1261,%r1304,%r1267,%r1310}, {%r2044,%r2045}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1251,%r1294,%r1257,%r1300}, {%r2034,%r2035}, {%f825,%f826,%f827,%f828};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2046, %r2047, %r2048, %r2049}, [%rd198+4096];
+	ld.shared.v4.u32 	{%r2036, %r2037, %r2038, %r2039}, [%rd195+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1163,%r1206,%r1169,%r1212}, {%r2046,%r2047}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1153,%r1196,%r1159,%r1202}, {%r2036,%r2037}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1249,%r1292,%r1255,%r1298}, {%r2046,%r2047}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1239,%r1282,%r1245,%r1288}, {%r2036,%r2037}, {%f857,%f858,%f859,%f860};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1175,%r1218,%r1181,%r1224}, {%r2048,%r2049}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1165,%r1208,%r1171,%r1214}, {%r2038,%r2039}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1261,%r1304,%r1267,%r1310}, {%r2048,%r2049}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1251,%r1294,%r1257,%r1300}, {%r2038,%r2039}, {%f857,%f858,%f859,%f860};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2050, %r2051, %r2052, %r2053}, [%rd198+5120];
+	ld.shared.v4.u32 	{%r2040, %r2041, %r2042, %r2043}, [%rd195+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1163,%r1206,%r1169,%r1212}, {%r2050,%r2051}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1153,%r1196,%r1159,%r1202}, {%r2040,%r2041}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1249,%r1292,%r1255,%r1298}, {%r2050,%r2051}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1239,%r1282,%r1245,%r1288}, {%r2040,%r2041}, {%f889,%f890,%f891,%f892};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1175,%r1218,%r1181,%r1224}, {%r2052,%r2053}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1165,%r1208,%r1171,%r1214}, {%r2042,%r2043}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1261,%r1304,%r1267,%r1310}, {%r2052,%r2053}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1251,%r1294,%r1257,%r1300}, {%r2042,%r2043}, {%f889,%f890,%f891,%f892};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2054, %r2055, %r2056, %r2057}, [%rd198+6144];
+	ld.shared.v4.u32 	{%r2044, %r2045, %r2046, %r2047}, [%rd195+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1163,%r1206,%r1169,%r1212}, {%r2054,%r2055}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1153,%r1196,%r1159,%r1202}, {%r2044,%r2045}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1249,%r1292,%r1255,%r1298}, {%r2054,%r2055}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1239,%r1282,%r1245,%r1288}, {%r2044,%r2045}, {%f921,%f922,%f923,%f924};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1175,%r1218,%r1181,%r1224}, {%r2056,%r2057}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1165,%r1208,%r1171,%r1214}, {%r2046,%r2047}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1261,%r1304,%r1267,%r1310}, {%r2056,%r2057}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1251,%r1294,%r1257,%r1300}, {%r2046,%r2047}, {%f921,%f922,%f923,%f924};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2058, %r2059, %r2060, %r2061}, [%rd198+7168];
+	ld.shared.v4.u32 	{%r2048, %r2049, %r2050, %r2051}, [%rd195+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1163,%r1206,%r1169,%r1212}, {%r2058,%r2059}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1153,%r1196,%r1159,%r1202}, {%r2048,%r2049}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1249,%r1292,%r1255,%r1298}, {%r2058,%r2059}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1239,%r1282,%r1245,%r1288}, {%r2048,%r2049}, {%f953,%f954,%f955,%f956};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1175,%r1218,%r1181,%r1224}, {%r2060,%r2061}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1165,%r1208,%r1171,%r1214}, {%r2050,%r2051}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1261,%r1304,%r1267,%r1310}, {%r2060,%r2061}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1251,%r1294,%r1257,%r1300}, {%r2050,%r2051}, {%f953,%f954,%f955,%f956};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2062, %r2063, %r2064, %r2065}, [%rd198+8192];
+	ld.shared.v4.u32 	{%r2052, %r2053, %r2054, %r2055}, [%rd195+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1163,%r1206,%r1169,%r1212}, {%r2062,%r2063}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1153,%r1196,%r1159,%r1202}, {%r2052,%r2053}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1249,%r1292,%r1255,%r1298}, {%r2062,%r2063}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1239,%r1282,%r1245,%r1288}, {%r2052,%r2053}, {%f985,%f986,%f987,%f988};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1175,%r1218,%r1181,%r1224}, {%r2064,%r2065}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1165,%r1208,%r1171,%r1214}, {%r2054,%r2055}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1261,%r1304,%r1267,%r1310}, {%r2064,%r2065}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1251,%r1294,%r1257,%r1300}, {%r2054,%r2055}, {%f985,%f986,%f987,%f988};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2066, %r2067, %r2068, %r2069}, [%rd198+9216];
+	ld.shared.v4.u32 	{%r2056, %r2057, %r2058, %r2059}, [%rd195+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1163,%r1206,%r1169,%r1212}, {%r2066,%r2067}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1153,%r1196,%r1159,%r1202}, {%r2056,%r2057}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1249,%r1292,%r1255,%r1298}, {%r2066,%r2067}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1239,%r1282,%r1245,%r1288}, {%r2056,%r2057}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1175,%r1218,%r1181,%r1224}, {%r2068,%r2069}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1165,%r1208,%r1171,%r1214}, {%r2058,%r2059}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1261,%r1304,%r1267,%r1310}, {%r2068,%r2069}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1251,%r1294,%r1257,%r1300}, {%r2058,%r2059}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2070, %r2071, %r2072, %r2073}, [%rd198+10240];
+	ld.shared.v4.u32 	{%r2060, %r2061, %r2062, %r2063}, [%rd195+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1163,%r1206,%r1169,%r1212}, {%r2070,%r2071}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1153,%r1196,%r1159,%r1202}, {%r2060,%r2061}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1249,%r1292,%r1255,%r1298}, {%r2070,%r2071}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1239,%r1282,%r1245,%r1288}, {%r2060,%r2061}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1175,%r1218,%r1181,%r1224}, {%r2072,%r2073}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1165,%r1208,%r1171,%r1214}, {%r2062,%r2063}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1261,%r1304,%r1267,%r1310}, {%r2072,%r2073}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1251,%r1294,%r1257,%r1300}, {%r2062,%r2063}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2074, %r2075, %r2076, %r2077}, [%rd198+11264];
+	ld.shared.v4.u32 	{%r2064, %r2065, %r2066, %r2067}, [%rd195+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1163,%r1206,%r1169,%r1212}, {%r2074,%r2075}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1153,%r1196,%r1159,%r1202}, {%r2064,%r2065}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1249,%r1292,%r1255,%r1298}, {%r2074,%r2075}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1239,%r1282,%r1245,%r1288}, {%r2064,%r2065}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1175,%r1218,%r1181,%r1224}, {%r2076,%r2077}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1165,%r1208,%r1171,%r1214}, {%r2066,%r2067}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1261,%r1304,%r1267,%r1310}, {%r2076,%r2077}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1251,%r1294,%r1257,%r1300}, {%r2066,%r2067}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2078, %r2079, %r2080, %r2081}, [%rd198+12288];
+	ld.shared.v4.u32 	{%r2068, %r2069, %r2070, %r2071}, [%rd195+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1163,%r1206,%r1169,%r1212}, {%r2078,%r2079}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1153,%r1196,%r1159,%r1202}, {%r2068,%r2069}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1249,%r1292,%r1255,%r1298}, {%r2078,%r2079}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1239,%r1282,%r1245,%r1288}, {%r2068,%r2069}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1175,%r1218,%r1181,%r1224}, {%r2080,%r2081}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1165,%r1208,%r1171,%r1214}, {%r2070,%r2071}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1261,%r1304,%r1267,%r1310}, {%r2080,%r2081}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1251,%r1294,%r1257,%r1300}, {%r2070,%r2071}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2082, %r2083, %r2084, %r2085}, [%rd198+13312];
+	ld.shared.v4.u32 	{%r2072, %r2073, %r2074, %r2075}, [%rd195+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1163,%r1206,%r1169,%r1212}, {%r2082,%r2083}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1153,%r1196,%r1159,%r1202}, {%r2072,%r2073}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1249,%r1292,%r1255,%r1298}, {%r2082,%r2083}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1239,%r1282,%r1245,%r1288}, {%r2072,%r2073}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1175,%r1218,%r1181,%r1224}, {%r2084,%r2085}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1165,%r1208,%r1171,%r1214}, {%r2074,%r2075}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1261,%r1304,%r1267,%r1310}, {%r2084,%r2085}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1251,%r1294,%r1257,%r1300}, {%r2074,%r2075}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2086, %r2087, %r2088, %r2089}, [%rd198+14336];
+	ld.shared.v4.u32 	{%r2076, %r2077, %r2078, %r2079}, [%rd195+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1163,%r1206,%r1169,%r1212}, {%r2086,%r2087}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1153,%r1196,%r1159,%r1202}, {%r2076,%r2077}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1249,%r1292,%r1255,%r1298}, {%r2086,%r2087}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1239,%r1282,%r1245,%r1288}, {%r2076,%r2077}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1175,%r1218,%r1181,%r1224}, {%r2088,%r2089}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1165,%r1208,%r1171,%r1214}, {%r2078,%r2079}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1261,%r1304,%r1267,%r1310}, {%r2088,%r2089}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1251,%r1294,%r1257,%r1300}, {%r2078,%r2079}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2090, %r2091, %r2092, %r2093}, [%rd198+15360];
+	ld.shared.v4.u32 	{%r2080, %r2081, %r2082, %r2083}, [%rd195+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1163,%r1206,%r1169,%r1212}, {%r2090,%r2091}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1153,%r1196,%r1159,%r1202}, {%r2080,%r2081}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1249,%r1292,%r1255,%r1298}, {%r2090,%r2091}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1239,%r1282,%r1245,%r1288}, {%r2080,%r2081}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1175,%r1218,%r1181,%r1224}, {%r2092,%r2093}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1165,%r1208,%r1171,%r1214}, {%r2082,%r2083}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1261,%r1304,%r1267,%r1310}, {%r2092,%r2093}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1251,%r1294,%r1257,%r1300}, {%r2082,%r2083}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
-	add.s32 	%r2221, %r2221, 1;
-	setp.lt.u32 	%p46, %r2221, %r49;
+	add.s32 	%r2215, %r2215, 1;
+	setp.lt.u32 	%p46, %r2215, %r49;
 	@%p46 bra 	$L__BB2_38;
 
 $L__BB2_54:
-	mov.u32 	%r2203, %ctaid.z;
+	mov.u32 	%r2199, %ctaid.z;
+	and.b32  	%r2198, %r6, 31;
 	bar.sync 	0;
-	and.b32  	%r2096, %r6, 31;
-	prmt.b32 	%r2097, %r7, %r2096, 8452;
-	shl.b32 	%r2098, %r2097, 4;
-	cvt.u64.u32 	%rd42, %r2098;
+	prmt.b32 	%r2087, %r7, %r2198, 8452;
+	shl.b32 	%r2088, %r2087, 4;
+	cvt.u64.u32 	%rd42, %r2088;
 	add.s64 	%rd43, %rd87, %rd42;
-	shl.b32 	%r2099, %r6, 1;
-	and.b32  	%r113, %r2099, 6;
-	add.s32 	%r114, %r113, %r8;
-	mul.lo.s32 	%r115, %r264, %r2203;
+	shl.b32 	%r2089, %r6, 1;
+	and.b32  	%r114, %r2089, 6;
+	add.s32 	%r115, %r114, %r8;
+	mul.lo.s32 	%r116, %r265, %r2199;
 	st.shared.v4.f32 	[%rd43], {%f721, %f722, %f723, %f724};
 	st.shared.v4.f32 	[%rd43+512], {%f753, %f754, %f755, %f756};
 	st.shared.v4.f32 	[%rd43+1024], {%f785, %f786, %f787, %f788};
@@ -8252,27 +8217,27 @@ $L__BB2_54:
 	st.shared.v4.f32 	[%rd43+3584], {%f945, %f946, %f947, %f948};
 	@%p5 bra 	$L__BB2_65;
 
-	mov.u32 	%r2223, 0;
+	mov.u32 	%r2217, 0;
 
 $L__BB2_56:
 	.pragma "nounroll";
-	shl.b32 	%r2102, %r2223, 5;
-	mul.wide.s32 	%rd200, %r2102, 16;
-	add.s64 	%rd44, %rd43, %rd200;
+	shl.b32 	%r2092, %r2217, 5;
+	mul.wide.s32 	%rd197, %r2092, 16;
+	add.s64 	%rd44, %rd43, %rd197;
 	ld.shared.v4.f32 	{%f1729, %f1730, %f1731, %f1732}, [%rd44];
-	shl.b32 	%r2103, %r2223, 3;
-	add.s32 	%r117, %r114, %r2103;
-	setp.le.s32 	%p48, %r264, %r117;
-	setp.lt.s32 	%p49, %r2215, 1;
+	shl.b32 	%r2093, %r2217, 3;
+	add.s32 	%r118, %r115, %r2093;
+	setp.le.s32 	%p48, %r265, %r118;
+	setp.lt.s32 	%p49, %r2209, 1;
 	or.pred  	%p50, %p48, %p49;
 	@%p50 bra 	$L__BB2_58;
 
-	add.s32 	%r2104, %r117, %r115;
-	mad.lo.s32 	%r2105, %r2104, %r265, %r2214;
+	add.s32 	%r2094, %r118, %r116;
+	mad.lo.s32 	%r2095, %r2094, %r266, %r2208;
 	mul.f32 	%f1736, %f1729, 0f3D922278;
 	fma.rn.f32 	%f1737, %f1729, %f1736, 0f3FCC422A;
 	mul.f32 	%f1738, %f1729, %f1737;
-	setp.eq.s32 	%p51, %r266, 1;
+	setp.eq.s32 	%p51, %r267, 1;
 	selp.f32 	%f1739, %f1729, %f1738, %p51;
 	mul.f32 	%f1734, %f1739, 0fBFB8AA3B;
 	// begin inline asm
@@ -8284,22 +8249,22 @@ $L__BB2_56:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs4, %f1735;
 	// end inline asm
-	mul.wide.u32 	%rd201, %r2105, 2;
-	add.s64 	%rd202, %rd3, %rd201;
-	st.global.u16 	[%rd202], %rs4;
+	mul.wide.u32 	%rd198, %r2095, 2;
+	add.s64 	%rd199, %rd3, %rd198;
+	st.global.u16 	[%rd199], %rs4;
 
 $L__BB2_58:
-	add.s32 	%r118, %r117, 1;
-	setp.le.s32 	%p53, %r264, %r118;
+	add.s32 	%r119, %r118, 1;
+	setp.le.s32 	%p53, %r265, %r119;
 	or.pred  	%p54, %p53, %p49;
 	@%p54 bra 	$L__BB2_60;
 
-	add.s32 	%r2106, %r118, %r115;
-	mad.lo.s32 	%r2107, %r2106, %r265, %r2214;
+	add.s32 	%r2096, %r119, %r116;
+	mad.lo.s32 	%r2097, %r2096, %r266, %r2208;
 	mul.f32 	%f1745, %f1730, 0f3D922278;
 	fma.rn.f32 	%f1746, %f1730, %f1745, 0f3FCC422A;
 	mul.f32 	%f1747, %f1730, %f1746;
-	setp.eq.s32 	%p55, %r266, 1;
+	setp.eq.s32 	%p55, %r267, 1;
 	selp.f32 	%f1748, %f1730, %f1747, %p55;
 	mul.f32 	%f1743, %f1748, 0fBFB8AA3B;
 	// begin inline asm
@@ -8311,23 +8276,23 @@ $L__BB2_58:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs5, %f1744;
 	// end inline asm
-	mul.wide.u32 	%rd203, %r2107, 2;
-	add.s64 	%rd204, %rd3, %rd203;
-	st.global.u16 	[%rd204], %rs5;
+	mul.wide.u32 	%rd200, %r2097, 2;
+	add.s64 	%rd201, %rd3, %rd200;
+	st.global.u16 	[%rd201], %rs5;
 
 $L__BB2_60:
 	ld.shared.v4.f32 	{%f1751, %f1752, %f1753, %f1754}, [%rd44+512];
-	add.s32 	%r119, %r117, 8;
-	setp.le.s32 	%p57, %r264, %r119;
+	add.s32 	%r120, %r118, 8;
+	setp.le.s32 	%p57, %r265, %r120;
 	or.pred  	%p58, %p57, %p49;
 	@%p58 bra 	$L__BB2_62;
 
-	add.s32 	%r2110, %r119, %r115;
-	mad.lo.s32 	%r2111, %r2110, %r265, %r2214;
+	add.s32 	%r2100, %r120, %r116;
+	mad.lo.s32 	%r2101, %r2100, %r266, %r2208;
 	mul.f32 	%f1758, %f1751, 0f3D922278;
 	fma.rn.f32 	%f1759, %f1751, %f1758, 0f3FCC422A;
 	mul.f32 	%f1760, %f1751, %f1759;
-	setp.eq.s32 	%p59, %r266, 1;
+	setp.eq.s32 	%p59, %r267, 1;
 	selp.f32 	%f1761, %f1751, %f1760, %p59;
 	mul.f32 	%f1756, %f1761, 0fBFB8AA3B;
 	// begin inline asm
@@ -8339,22 +8304,22 @@ $L__BB2_60:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs6, %f1757;
 	// end inline asm
-	mul.wide.u32 	%rd205, %r2111, 2;
-	add.s64 	%rd206, %rd3, %rd205;
-	st.global.u16 	[%rd206], %rs6;
+	mul.wide.u32 	%rd202, %r2101, 2;
+	add.s64 	%rd203, %rd3, %rd202;
+	st.global.u16 	[%rd203], %rs6;
 
 $L__BB2_62:
-	add.s32 	%r120, %r119, 1;
-	setp.le.s32 	%p61, %r264, %r120;
+	add.s32 	%r121, %r120, 1;
+	setp.le.s32 	%p61, %r265, %r121;
 	or.pred  	%p62, %p61, %p49;
 	@%p62 bra 	$L__BB2_64;
 
-	add.s32 	%r2112, %r120, %r115;
-	mad.lo.s32 	%r2113, %r2112, %r265, %r2214;
+	add.s32 	%r2102, %r121, %r116;
+	mad.lo.s32 	%r2103, %r2102, %r266, %r2208;
 	mul.f32 	%f1767, %f1752, 0f3D922278;
 	fma.rn.f32 	%f1768, %f1752, %f1767, 0f3FCC422A;
 	mul.f32 	%f1769, %f1752, %f1768;
-	setp.eq.s32 	%p63, %r266, 1;
+	setp.eq.s32 	%p63, %r267, 1;
 	selp.f32 	%f1770, %f1752, %f1769, %p63;
 	mul.f32 	%f1765, %f1770, 0fBFB8AA3B;
 	// begin inline asm
@@ -8366,113 +8331,113 @@ $L__BB2_62:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs7, %f1766;
 	// end inline asm
-	mul.wide.u32 	%rd207, %r2113, 2;
-	add.s64 	%rd208, %rd3, %rd207;
-	st.global.u16 	[%rd208], %rs7;
+	mul.wide.u32 	%rd204, %r2103, 2;
+	add.s64 	%rd205, %rd3, %rd204;
+	st.global.u16 	[%rd205], %rs7;
 
 $L__BB2_64:
-	add.s32 	%r2223, %r2223, 2;
-	setp.eq.s32 	%p64, %r2223, 8;
+	add.s32 	%r2217, %r2217, 2;
+	setp.eq.s32 	%p64, %r2217, 8;
 	@%p64 bra 	$L__BB2_79;
 	bra.uni 	$L__BB2_56;
 
 $L__BB2_65:
-	add.s32 	%r2115, %r113, %r115;
-	add.s32 	%r2116, %r2115, %r8;
-	add.s32 	%r2117, %r2116, 1;
-	mad.lo.s32 	%r2118, %r265, %r2117, %r2214;
-	add.s32 	%r2228, %r2118, 8;
-	mov.u32 	%r2229, 8;
-	shl.b32 	%r123, %r265, 4;
-	mad.lo.s32 	%r2119, %r265, %r2116, %r2214;
-	add.s32 	%r2227, %r2119, 8;
-	add.s32 	%r2120, %r2116, 9;
-	mad.lo.s32 	%r2226, %r265, %r2120, %r2214;
-	add.s32 	%r2121, %r2116, 8;
-	mad.lo.s32 	%r2224, %r265, %r2121, %r2214;
-	add.s64 	%rd319, %rd43, 512;
-	mov.u32 	%r2225, %r114;
+	add.s32 	%r2105, %r114, %r116;
+	add.s32 	%r2106, %r2105, %r8;
+	add.s32 	%r2107, %r2106, 1;
+	mad.lo.s32 	%r2108, %r266, %r2107, %r2208;
+	add.s32 	%r2222, %r2108, 8;
+	mov.u32 	%r2223, 8;
+	shl.b32 	%r124, %r266, 4;
+	mad.lo.s32 	%r2109, %r266, %r2106, %r2208;
+	add.s32 	%r2221, %r2109, 8;
+	add.s32 	%r2110, %r2106, 9;
+	mad.lo.s32 	%r2220, %r266, %r2110, %r2208;
+	add.s32 	%r2111, %r2106, 8;
+	mad.lo.s32 	%r2218, %r266, %r2111, %r2208;
+	add.s64 	%rd316, %rd43, 512;
+	mov.u32 	%r2219, %r115;
 
 $L__BB2_66:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1773, %f1774, %f1775, %f1776}, [%rd319+-512];
-	setp.le.s32 	%p65, %r264, %r2225;
-	setp.lt.s32 	%p66, %r2215, 1;
+	ld.shared.v4.f32 	{%f1773, %f1774, %f1775, %f1776}, [%rd316+-512];
+	setp.le.s32 	%p65, %r265, %r2219;
+	setp.lt.s32 	%p66, %r2209, 1;
 	or.pred  	%p67, %p65, %p66;
 	@%p67 bra 	$L__BB2_69;
 
-	setp.lt.s32 	%p68, %r2215, 9;
-	add.s32 	%r2122, %r2227, -8;
-	mul.wide.u32 	%rd211, %r2122, 4;
-	add.s64 	%rd212, %rd3, %rd211;
-	st.global.f32 	[%rd212], %f1773;
+	setp.lt.s32 	%p68, %r2209, 9;
+	add.s32 	%r2112, %r2221, -8;
+	mul.wide.u32 	%rd208, %r2112, 4;
+	add.s64 	%rd209, %rd3, %rd208;
+	st.global.f32 	[%rd209], %f1773;
 	@%p68 bra 	$L__BB2_69;
 
-	mul.wide.u32 	%rd213, %r2227, 4;
-	add.s64 	%rd214, %rd3, %rd213;
-	st.global.f32 	[%rd214], %f1775;
+	mul.wide.u32 	%rd210, %r2221, 4;
+	add.s64 	%rd211, %rd3, %rd210;
+	st.global.f32 	[%rd211], %f1775;
 
 $L__BB2_69:
-	add.s32 	%r2123, %r2225, 1;
-	setp.le.s32 	%p70, %r264, %r2123;
+	add.s32 	%r2113, %r2219, 1;
+	setp.le.s32 	%p70, %r265, %r2113;
 	or.pred  	%p71, %p70, %p66;
 	@%p71 bra 	$L__BB2_72;
 
-	setp.lt.s32 	%p72, %r2215, 9;
-	add.s32 	%r2124, %r2228, -8;
-	mul.wide.u32 	%rd215, %r2124, 4;
-	add.s64 	%rd216, %rd3, %rd215;
-	st.global.f32 	[%rd216], %f1774;
+	setp.lt.s32 	%p72, %r2209, 9;
+	add.s32 	%r2114, %r2222, -8;
+	mul.wide.u32 	%rd212, %r2114, 4;
+	add.s64 	%rd213, %rd3, %rd212;
+	st.global.f32 	[%rd213], %f1774;
 	@%p72 bra 	$L__BB2_72;
 
-	mul.wide.u32 	%rd217, %r2228, 4;
-	add.s64 	%rd218, %rd3, %rd217;
-	st.global.f32 	[%rd218], %f1776;
+	mul.wide.u32 	%rd214, %r2222, 4;
+	add.s64 	%rd215, %rd3, %rd214;
+	st.global.f32 	[%rd215], %f1776;
 
 $L__BB2_72:
-	ld.shared.v4.f32 	{%f1777, %f1778, %f1779, %f1780}, [%rd319];
-	add.s32 	%r2125, %r2225, 8;
-	setp.le.s32 	%p74, %r264, %r2125;
+	ld.shared.v4.f32 	{%f1777, %f1778, %f1779, %f1780}, [%rd316];
+	add.s32 	%r2115, %r2219, 8;
+	setp.le.s32 	%p74, %r265, %r2115;
 	or.pred  	%p75, %p74, %p66;
 	@%p75 bra 	$L__BB2_75;
 
-	setp.lt.s32 	%p76, %r2215, 9;
-	mul.wide.u32 	%rd219, %r2224, 4;
-	add.s64 	%rd220, %rd3, %rd219;
-	st.global.f32 	[%rd220], %f1777;
+	setp.lt.s32 	%p76, %r2209, 9;
+	mul.wide.u32 	%rd216, %r2218, 4;
+	add.s64 	%rd217, %rd3, %rd216;
+	st.global.f32 	[%rd217], %f1777;
 	@%p76 bra 	$L__BB2_75;
 
-	add.s32 	%r2126, %r2224, 8;
-	mul.wide.u32 	%rd221, %r2126, 4;
-	add.s64 	%rd222, %rd3, %rd221;
-	st.global.f32 	[%rd222], %f1779;
+	add.s32 	%r2116, %r2218, 8;
+	mul.wide.u32 	%rd218, %r2116, 4;
+	add.s64 	%rd219, %rd3, %rd218;
+	st.global.f32 	[%rd219], %f1779;
 
 $L__BB2_75:
-	add.s32 	%r2127, %r2225, 9;
-	setp.le.s32 	%p78, %r264, %r2127;
+	add.s32 	%r2117, %r2219, 9;
+	setp.le.s32 	%p78, %r265, %r2117;
 	or.pred  	%p79, %p78, %p66;
 	@%p79 bra 	$L__BB2_78;
 
-	setp.lt.s32 	%p80, %r2215, 9;
-	mul.wide.u32 	%rd223, %r2226, 4;
-	add.s64 	%rd224, %rd3, %rd223;
-	st.global.f32 	[%rd224], %f1778;
+	setp.lt.s32 	%p80, %r2209, 9;
+	mul.wide.u32 	%rd220, %r2220, 4;
+	add.s64 	%rd221, %rd3, %rd220;
+	st.global.f32 	[%rd221], %f1778;
 	@%p80 bra 	$L__BB2_78;
 
-	add.s32 	%r2128, %r2226, 8;
-	mul.wide.u32 	%rd225, %r2128, 4;
-	add.s64 	%rd226, %rd3, %rd225;
-	st.global.f32 	[%rd226], %f1780;
+	add.s32 	%r2118, %r2220, 8;
+	mul.wide.u32 	%rd222, %r2118, 4;
+	add.s64 	%rd223, %rd3, %rd222;
+	st.global.f32 	[%rd223], %f1780;
 
 $L__BB2_78:
-	add.s32 	%r2229, %r2229, 16;
-	add.s32 	%r2228, %r2228, %r123;
-	add.s32 	%r2227, %r2227, %r123;
-	add.s32 	%r2226, %r2226, %r123;
-	add.s32 	%r2225, %r2225, 16;
-	add.s32 	%r2224, %r2224, %r123;
-	add.s64 	%rd319, %rd319, 1024;
-	setp.ne.s32 	%p81, %r2229, 72;
+	add.s32 	%r2223, %r2223, 16;
+	add.s32 	%r2222, %r2222, %r124;
+	add.s32 	%r2221, %r2221, %r124;
+	add.s32 	%r2220, %r2220, %r124;
+	add.s32 	%r2219, %r2219, 16;
+	add.s32 	%r2218, %r2218, %r124;
+	add.s64 	%rd316, %rd316, 1024;
+	setp.ne.s32 	%p81, %r2223, 72;
 	@%p81 bra 	$L__BB2_66;
 
 $L__BB2_79:
@@ -8486,34 +8451,34 @@ $L__BB2_79:
 	st.shared.v4.f32 	[%rd43+3584], {%f1201, %f1202, %f1203, %f1204};
 	@%p5 bra 	$L__BB2_90;
 
-	add.s32 	%r2130, %r113, %r115;
-	add.s32 	%r2131, %r2130, %r8;
-	add.s32 	%r2132, %r2131, 73;
-	mad.lo.s32 	%r2234, %r265, %r2132, %r2214;
-	shl.b32 	%r140, %r265, 4;
-	add.s32 	%r2233, %r114, 73;
-	add.s32 	%r2133, %r2131, 72;
-	mad.lo.s32 	%r2232, %r265, %r2133, %r2214;
-	add.s32 	%r2134, %r2131, 65;
-	mad.lo.s32 	%r2231, %r265, %r2134, %r2214;
-	add.s32 	%r2135, %r2131, 64;
-	mov.u32 	%r2235, 64;
-	mad.lo.s32 	%r2230, %r265, %r2135, %r2214;
-	add.s64 	%rd320, %rd43, 512;
+	add.s32 	%r2120, %r114, %r116;
+	add.s32 	%r2121, %r2120, %r8;
+	add.s32 	%r2122, %r2121, 73;
+	mad.lo.s32 	%r2228, %r266, %r2122, %r2208;
+	shl.b32 	%r141, %r266, 4;
+	add.s32 	%r2227, %r115, 73;
+	add.s32 	%r2123, %r2121, 72;
+	mad.lo.s32 	%r2226, %r266, %r2123, %r2208;
+	add.s32 	%r2124, %r2121, 65;
+	mad.lo.s32 	%r2225, %r266, %r2124, %r2208;
+	add.s32 	%r2125, %r2121, 64;
+	mov.u32 	%r2229, 64;
+	mad.lo.s32 	%r2224, %r266, %r2125, %r2208;
+	add.s64 	%rd317, %rd43, 512;
 
 $L__BB2_81:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1781, %f1782, %f1783, %f1784}, [%rd320+-512];
-	add.s32 	%r2136, %r114, %r2235;
-	setp.le.s32 	%p83, %r264, %r2136;
-	setp.lt.s32 	%p84, %r2215, 1;
+	ld.shared.v4.f32 	{%f1781, %f1782, %f1783, %f1784}, [%rd317+-512];
+	add.s32 	%r2126, %r115, %r2229;
+	setp.le.s32 	%p83, %r265, %r2126;
+	setp.lt.s32 	%p84, %r2209, 1;
 	or.pred  	%p85, %p83, %p84;
 	@%p85 bra 	$L__BB2_83;
 
 	mul.f32 	%f1788, %f1781, 0f3D922278;
 	fma.rn.f32 	%f1789, %f1781, %f1788, 0f3FCC422A;
 	mul.f32 	%f1790, %f1781, %f1789;
-	setp.eq.s32 	%p86, %r266, 1;
+	setp.eq.s32 	%p86, %r267, 1;
 	selp.f32 	%f1791, %f1781, %f1790, %p86;
 	mul.f32 	%f1786, %f1791, 0fBFB8AA3B;
 	// begin inline asm
@@ -8525,20 +8490,20 @@ $L__BB2_81:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs8, %f1787;
 	// end inline asm
-	mul.wide.u32 	%rd229, %r2230, 2;
-	add.s64 	%rd230, %rd3, %rd229;
-	st.global.u16 	[%rd230], %rs8;
+	mul.wide.u32 	%rd226, %r2224, 2;
+	add.s64 	%rd227, %rd3, %rd226;
+	st.global.u16 	[%rd227], %rs8;
 
 $L__BB2_83:
-	add.s32 	%r2137, %r2233, -8;
-	setp.le.s32 	%p88, %r264, %r2137;
+	add.s32 	%r2127, %r2227, -8;
+	setp.le.s32 	%p88, %r265, %r2127;
 	or.pred  	%p89, %p88, %p84;
 	@%p89 bra 	$L__BB2_85;
 
 	mul.f32 	%f1797, %f1782, 0f3D922278;
 	fma.rn.f32 	%f1798, %f1782, %f1797, 0f3FCC422A;
 	mul.f32 	%f1799, %f1782, %f1798;
-	setp.eq.s32 	%p90, %r266, 1;
+	setp.eq.s32 	%p90, %r267, 1;
 	selp.f32 	%f1800, %f1782, %f1799, %p90;
 	mul.f32 	%f1795, %f1800, 0fBFB8AA3B;
 	// begin inline asm
@@ -8550,21 +8515,21 @@ $L__BB2_83:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs9, %f1796;
 	// end inline asm
-	mul.wide.u32 	%rd231, %r2231, 2;
-	add.s64 	%rd232, %rd3, %rd231;
-	st.global.u16 	[%rd232], %rs9;
+	mul.wide.u32 	%rd228, %r2225, 2;
+	add.s64 	%rd229, %rd3, %rd228;
+	st.global.u16 	[%rd229], %rs9;
 
 $L__BB2_85:
-	ld.shared.v4.f32 	{%f1803, %f1804, %f1805, %f1806}, [%rd320];
-	add.s32 	%r2138, %r2233, -1;
-	setp.le.s32 	%p92, %r264, %r2138;
+	ld.shared.v4.f32 	{%f1803, %f1804, %f1805, %f1806}, [%rd317];
+	add.s32 	%r2128, %r2227, -1;
+	setp.le.s32 	%p92, %r265, %r2128;
 	or.pred  	%p93, %p92, %p84;
 	@%p93 bra 	$L__BB2_87;
 
 	mul.f32 	%f1810, %f1803, 0f3D922278;
 	fma.rn.f32 	%f1811, %f1803, %f1810, 0f3FCC422A;
 	mul.f32 	%f1812, %f1803, %f1811;
-	setp.eq.s32 	%p94, %r266, 1;
+	setp.eq.s32 	%p94, %r267, 1;
 	selp.f32 	%f1813, %f1803, %f1812, %p94;
 	mul.f32 	%f1808, %f1813, 0fBFB8AA3B;
 	// begin inline asm
@@ -8576,19 +8541,19 @@ $L__BB2_85:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs10, %f1809;
 	// end inline asm
-	mul.wide.u32 	%rd233, %r2232, 2;
-	add.s64 	%rd234, %rd3, %rd233;
-	st.global.u16 	[%rd234], %rs10;
+	mul.wide.u32 	%rd230, %r2226, 2;
+	add.s64 	%rd231, %rd3, %rd230;
+	st.global.u16 	[%rd231], %rs10;
 
 $L__BB2_87:
-	setp.le.s32 	%p96, %r264, %r2233;
+	setp.le.s32 	%p96, %r265, %r2227;
 	or.pred  	%p97, %p96, %p84;
 	@%p97 bra 	$L__BB2_89;
 
 	mul.f32 	%f1819, %f1804, 0f3D922278;
 	fma.rn.f32 	%f1820, %f1804, %f1819, 0f3FCC422A;
 	mul.f32 	%f1821, %f1804, %f1820;
-	setp.eq.s32 	%p98, %r266, 1;
+	setp.eq.s32 	%p98, %r267, 1;
 	selp.f32 	%f1822, %f1804, %f1821, %p98;
 	mul.f32 	%f1817, %f1822, 0fBFB8AA3B;
 	// begin inline asm
@@ -8600,120 +8565,120 @@ $L__BB2_87:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs11, %f1818;
 	// end inline asm
-	mul.wide.u32 	%rd235, %r2234, 2;
-	add.s64 	%rd236, %rd3, %rd235;
-	st.global.u16 	[%rd236], %rs11;
+	mul.wide.u32 	%rd232, %r2228, 2;
+	add.s64 	%rd233, %rd3, %rd232;
+	st.global.u16 	[%rd233], %rs11;
 
 $L__BB2_89:
-	add.s32 	%r2235, %r2235, 16;
-	add.s32 	%r2234, %r2234, %r140;
-	add.s32 	%r2233, %r2233, 16;
-	add.s32 	%r2232, %r2232, %r140;
-	add.s32 	%r2231, %r2231, %r140;
-	add.s32 	%r2230, %r2230, %r140;
-	add.s64 	%rd320, %rd320, 1024;
-	setp.eq.s32 	%p99, %r2235, 128;
+	add.s32 	%r2229, %r2229, 16;
+	add.s32 	%r2228, %r2228, %r141;
+	add.s32 	%r2227, %r2227, 16;
+	add.s32 	%r2226, %r2226, %r141;
+	add.s32 	%r2225, %r2225, %r141;
+	add.s32 	%r2224, %r2224, %r141;
+	add.s64 	%rd317, %rd317, 1024;
+	setp.eq.s32 	%p99, %r2229, 128;
 	@%p99 bra 	$L__BB2_104;
 	bra.uni 	$L__BB2_81;
 
 $L__BB2_90:
-	add.s32 	%r2140, %r113, %r115;
-	add.s32 	%r2141, %r2140, %r8;
-	add.s32 	%r2142, %r2141, 73;
-	mad.lo.s32 	%r2143, %r265, %r2142, %r2214;
-	add.s32 	%r2240, %r2143, 8;
-	shl.b32 	%r158, %r265, 4;
-	add.s32 	%r2144, %r2141, 72;
-	mad.lo.s32 	%r2145, %r265, %r2144, %r2214;
-	add.s32 	%r2239, %r2145, 8;
-	add.s32 	%r2146, %r2141, 65;
-	mad.lo.s32 	%r2238, %r265, %r2146, %r2214;
-	add.s32 	%r2237, %r114, 65;
-	add.s32 	%r2147, %r2141, 64;
-	mov.u32 	%r2241, 64;
-	mad.lo.s32 	%r2236, %r265, %r2147, %r2214;
-	add.s64 	%rd321, %rd43, 512;
+	add.s32 	%r2130, %r114, %r116;
+	add.s32 	%r2131, %r2130, %r8;
+	add.s32 	%r2132, %r2131, 73;
+	mad.lo.s32 	%r2133, %r266, %r2132, %r2208;
+	add.s32 	%r2234, %r2133, 8;
+	shl.b32 	%r159, %r266, 4;
+	add.s32 	%r2134, %r2131, 72;
+	mad.lo.s32 	%r2135, %r266, %r2134, %r2208;
+	add.s32 	%r2233, %r2135, 8;
+	add.s32 	%r2136, %r2131, 65;
+	mad.lo.s32 	%r2232, %r266, %r2136, %r2208;
+	add.s32 	%r2231, %r115, 65;
+	add.s32 	%r2137, %r2131, 64;
+	mov.u32 	%r2235, 64;
+	mad.lo.s32 	%r2230, %r266, %r2137, %r2208;
+	add.s64 	%rd318, %rd43, 512;
 
 $L__BB2_91:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1825, %f1826, %f1827, %f1828}, [%rd321+-512];
-	add.s32 	%r2148, %r114, %r2241;
-	setp.le.s32 	%p100, %r264, %r2148;
-	setp.lt.s32 	%p101, %r2215, 1;
+	ld.shared.v4.f32 	{%f1825, %f1826, %f1827, %f1828}, [%rd318+-512];
+	add.s32 	%r2138, %r115, %r2235;
+	setp.le.s32 	%p100, %r265, %r2138;
+	setp.lt.s32 	%p101, %r2209, 1;
 	or.pred  	%p102, %p100, %p101;
 	@%p102 bra 	$L__BB2_94;
 
-	setp.lt.s32 	%p103, %r2215, 9;
-	mul.wide.u32 	%rd239, %r2236, 4;
-	add.s64 	%rd240, %rd3, %rd239;
-	st.global.f32 	[%rd240], %f1825;
+	setp.lt.s32 	%p103, %r2209, 9;
+	mul.wide.u32 	%rd236, %r2230, 4;
+	add.s64 	%rd237, %rd3, %rd236;
+	st.global.f32 	[%rd237], %f1825;
 	@%p103 bra 	$L__BB2_94;
 
-	add.s32 	%r2149, %r2236, 8;
-	mul.wide.u32 	%rd241, %r2149, 4;
-	add.s64 	%rd242, %rd3, %rd241;
-	st.global.f32 	[%rd242], %f1827;
+	add.s32 	%r2139, %r2230, 8;
+	mul.wide.u32 	%rd238, %r2139, 4;
+	add.s64 	%rd239, %rd3, %rd238;
+	st.global.f32 	[%rd239], %f1827;
 
 $L__BB2_94:
-	setp.le.s32 	%p105, %r264, %r2237;
+	setp.le.s32 	%p105, %r265, %r2231;
 	or.pred  	%p106, %p105, %p101;
 	@%p106 bra 	$L__BB2_97;
 
-	setp.lt.s32 	%p107, %r2215, 9;
-	mul.wide.u32 	%rd243, %r2238, 4;
-	add.s64 	%rd244, %rd3, %rd243;
-	st.global.f32 	[%rd244], %f1826;
+	setp.lt.s32 	%p107, %r2209, 9;
+	mul.wide.u32 	%rd240, %r2232, 4;
+	add.s64 	%rd241, %rd3, %rd240;
+	st.global.f32 	[%rd241], %f1826;
 	@%p107 bra 	$L__BB2_97;
 
-	add.s32 	%r2150, %r2238, 8;
-	mul.wide.u32 	%rd245, %r2150, 4;
-	add.s64 	%rd246, %rd3, %rd245;
-	st.global.f32 	[%rd246], %f1828;
+	add.s32 	%r2140, %r2232, 8;
+	mul.wide.u32 	%rd242, %r2140, 4;
+	add.s64 	%rd243, %rd3, %rd242;
+	st.global.f32 	[%rd243], %f1828;
 
 $L__BB2_97:
-	ld.shared.v4.f32 	{%f1829, %f1830, %f1831, %f1832}, [%rd321];
-	add.s32 	%r2151, %r2237, 7;
-	setp.le.s32 	%p109, %r264, %r2151;
+	ld.shared.v4.f32 	{%f1829, %f1830, %f1831, %f1832}, [%rd318];
+	add.s32 	%r2141, %r2231, 7;
+	setp.le.s32 	%p109, %r265, %r2141;
 	or.pred  	%p110, %p109, %p101;
 	@%p110 bra 	$L__BB2_100;
 
-	setp.lt.s32 	%p111, %r2215, 9;
-	add.s32 	%r2152, %r2239, -8;
-	mul.wide.u32 	%rd247, %r2152, 4;
-	add.s64 	%rd248, %rd3, %rd247;
-	st.global.f32 	[%rd248], %f1829;
+	setp.lt.s32 	%p111, %r2209, 9;
+	add.s32 	%r2142, %r2233, -8;
+	mul.wide.u32 	%rd244, %r2142, 4;
+	add.s64 	%rd245, %rd3, %rd244;
+	st.global.f32 	[%rd245], %f1829;
 	@%p111 bra 	$L__BB2_100;
 
-	mul.wide.u32 	%rd249, %r2239, 4;
-	add.s64 	%rd250, %rd3, %rd249;
-	st.global.f32 	[%rd250], %f1831;
+	mul.wide.u32 	%rd246, %r2233, 4;
+	add.s64 	%rd247, %rd3, %rd246;
+	st.global.f32 	[%rd247], %f1831;
 
 $L__BB2_100:
-	add.s32 	%r2153, %r2237, 8;
-	setp.le.s32 	%p113, %r264, %r2153;
+	add.s32 	%r2143, %r2231, 8;
+	setp.le.s32 	%p113, %r265, %r2143;
 	or.pred  	%p114, %p113, %p101;
 	@%p114 bra 	$L__BB2_103;
 
-	setp.lt.s32 	%p115, %r2215, 9;
-	add.s32 	%r2154, %r2240, -8;
-	mul.wide.u32 	%rd251, %r2154, 4;
-	add.s64 	%rd252, %rd3, %rd251;
-	st.global.f32 	[%rd252], %f1830;
+	setp.lt.s32 	%p115, %r2209, 9;
+	add.s32 	%r2144, %r2234, -8;
+	mul.wide.u32 	%rd248, %r2144, 4;
+	add.s64 	%rd249, %rd3, %rd248;
+	st.global.f32 	[%rd249], %f1830;
 	@%p115 bra 	$L__BB2_103;
 
-	mul.wide.u32 	%rd253, %r2240, 4;
-	add.s64 	%rd254, %rd3, %rd253;
-	st.global.f32 	[%rd254], %f1832;
+	mul.wide.u32 	%rd250, %r2234, 4;
+	add.s64 	%rd251, %rd3, %rd250;
+	st.global.f32 	[%rd251], %f1832;
 
 $L__BB2_103:
-	add.s32 	%r2241, %r2241, 16;
-	add.s32 	%r2240, %r2240, %r158;
-	add.s32 	%r2239, %r2239, %r158;
-	add.s32 	%r2238, %r2238, %r158;
-	add.s32 	%r2237, %r2237, 16;
-	add.s32 	%r2236, %r2236, %r158;
-	add.s64 	%rd321, %rd321, 1024;
-	setp.ne.s32 	%p116, %r2241, 128;
+	add.s32 	%r2235, %r2235, 16;
+	add.s32 	%r2234, %r2234, %r159;
+	add.s32 	%r2233, %r2233, %r159;
+	add.s32 	%r2232, %r2232, %r159;
+	add.s32 	%r2231, %r2231, 16;
+	add.s32 	%r2230, %r2230, %r159;
+	add.s64 	%rd318, %rd318, 1024;
+	setp.ne.s32 	%p116, %r2235, 128;
 	@%p116 bra 	$L__BB2_91;
 
 $L__BB2_104:
@@ -8727,32 +8692,32 @@ $L__BB2_104:
 	st.shared.v4.f32 	[%rd43+3584], {%f953, %f954, %f955, %f956};
 	@%p5 bra 	$L__BB2_115;
 
-	add.s32 	%r2156, %r113, %r115;
-	add.s32 	%r2157, %r2156, %r8;
-	add.s32 	%r2158, %r2157, 9;
-	mad.lo.s32 	%r2246, %r265, %r2158, %r2216;
-	shl.b32 	%r176, %r265, 4;
-	add.s32 	%r2159, %r2157, 8;
-	mov.u32 	%r2247, 8;
-	mad.lo.s32 	%r2245, %r265, %r2159, %r2216;
-	add.s64 	%rd322, %rd43, 512;
-	add.s32 	%r2160, %r2157, 1;
-	mad.lo.s32 	%r2244, %r265, %r2160, %r2216;
-	mad.lo.s32 	%r2243, %r265, %r2157, %r2216;
-	mov.u32 	%r2242, %r114;
+	add.s32 	%r2146, %r114, %r116;
+	add.s32 	%r2147, %r2146, %r8;
+	add.s32 	%r2148, %r2147, 9;
+	mad.lo.s32 	%r2240, %r266, %r2148, %r2210;
+	shl.b32 	%r177, %r266, 4;
+	add.s32 	%r2149, %r2147, 8;
+	mov.u32 	%r2241, 8;
+	mad.lo.s32 	%r2239, %r266, %r2149, %r2210;
+	add.s64 	%rd319, %rd43, 512;
+	add.s32 	%r2150, %r2147, 1;
+	mad.lo.s32 	%r2238, %r266, %r2150, %r2210;
+	mad.lo.s32 	%r2237, %r266, %r2147, %r2210;
+	mov.u32 	%r2236, %r115;
 
 $L__BB2_106:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1833, %f1834, %f1835, %f1836}, [%rd322+-512];
-	setp.le.s32 	%p118, %r264, %r2242;
-	setp.lt.s32 	%p119, %r2217, 1;
+	ld.shared.v4.f32 	{%f1833, %f1834, %f1835, %f1836}, [%rd319+-512];
+	setp.le.s32 	%p118, %r265, %r2236;
+	setp.lt.s32 	%p119, %r2211, 1;
 	or.pred  	%p120, %p118, %p119;
 	@%p120 bra 	$L__BB2_108;
 
 	mul.f32 	%f1840, %f1833, 0f3D922278;
 	fma.rn.f32 	%f1841, %f1833, %f1840, 0f3FCC422A;
 	mul.f32 	%f1842, %f1833, %f1841;
-	setp.eq.s32 	%p121, %r266, 1;
+	setp.eq.s32 	%p121, %r267, 1;
 	selp.f32 	%f1843, %f1833, %f1842, %p121;
 	mul.f32 	%f1838, %f1843, 0fBFB8AA3B;
 	// begin inline asm
@@ -8764,20 +8729,20 @@ $L__BB2_106:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs12, %f1839;
 	// end inline asm
-	mul.wide.u32 	%rd257, %r2243, 2;
-	add.s64 	%rd258, %rd3, %rd257;
-	st.global.u16 	[%rd258], %rs12;
+	mul.wide.u32 	%rd254, %r2237, 2;
+	add.s64 	%rd255, %rd3, %rd254;
+	st.global.u16 	[%rd255], %rs12;
 
 $L__BB2_108:
-	add.s32 	%r2161, %r2242, 1;
-	setp.le.s32 	%p123, %r264, %r2161;
+	add.s32 	%r2151, %r2236, 1;
+	setp.le.s32 	%p123, %r265, %r2151;
 	or.pred  	%p124, %p123, %p119;
 	@%p124 bra 	$L__BB2_110;
 
 	mul.f32 	%f1849, %f1834, 0f3D922278;
 	fma.rn.f32 	%f1850, %f1834, %f1849, 0f3FCC422A;
 	mul.f32 	%f1851, %f1834, %f1850;
-	setp.eq.s32 	%p125, %r266, 1;
+	setp.eq.s32 	%p125, %r267, 1;
 	selp.f32 	%f1852, %f1834, %f1851, %p125;
 	mul.f32 	%f1847, %f1852, 0fBFB8AA3B;
 	// begin inline asm
@@ -8789,21 +8754,21 @@ $L__BB2_108:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs13, %f1848;
 	// end inline asm
-	mul.wide.u32 	%rd259, %r2244, 2;
-	add.s64 	%rd260, %rd3, %rd259;
-	st.global.u16 	[%rd260], %rs13;
+	mul.wide.u32 	%rd256, %r2238, 2;
+	add.s64 	%rd257, %rd3, %rd256;
+	st.global.u16 	[%rd257], %rs13;
 
 $L__BB2_110:
-	ld.shared.v4.f32 	{%f1855, %f1856, %f1857, %f1858}, [%rd322];
-	add.s32 	%r2162, %r2242, 8;
-	setp.le.s32 	%p127, %r264, %r2162;
+	ld.shared.v4.f32 	{%f1855, %f1856, %f1857, %f1858}, [%rd319];
+	add.s32 	%r2152, %r2236, 8;
+	setp.le.s32 	%p127, %r265, %r2152;
 	or.pred  	%p128, %p127, %p119;
 	@%p128 bra 	$L__BB2_112;
 
 	mul.f32 	%f1862, %f1855, 0f3D922278;
 	fma.rn.f32 	%f1863, %f1855, %f1862, 0f3FCC422A;
 	mul.f32 	%f1864, %f1855, %f1863;
-	setp.eq.s32 	%p129, %r266, 1;
+	setp.eq.s32 	%p129, %r267, 1;
 	selp.f32 	%f1865, %f1855, %f1864, %p129;
 	mul.f32 	%f1860, %f1865, 0fBFB8AA3B;
 	// begin inline asm
@@ -8815,20 +8780,20 @@ $L__BB2_110:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs14, %f1861;
 	// end inline asm
-	mul.wide.u32 	%rd261, %r2245, 2;
-	add.s64 	%rd262, %rd3, %rd261;
-	st.global.u16 	[%rd262], %rs14;
+	mul.wide.u32 	%rd258, %r2239, 2;
+	add.s64 	%rd259, %rd3, %rd258;
+	st.global.u16 	[%rd259], %rs14;
 
 $L__BB2_112:
-	add.s32 	%r2163, %r2242, 9;
-	setp.le.s32 	%p131, %r264, %r2163;
+	add.s32 	%r2153, %r2236, 9;
+	setp.le.s32 	%p131, %r265, %r2153;
 	or.pred  	%p132, %p131, %p119;
 	@%p132 bra 	$L__BB2_114;
 
 	mul.f32 	%f1871, %f1856, 0f3D922278;
 	fma.rn.f32 	%f1872, %f1856, %f1871, 0f3FCC422A;
 	mul.f32 	%f1873, %f1856, %f1872;
-	setp.eq.s32 	%p133, %r266, 1;
+	setp.eq.s32 	%p133, %r267, 1;
 	selp.f32 	%f1874, %f1856, %f1873, %p133;
 	mul.f32 	%f1869, %f1874, 0fBFB8AA3B;
 	// begin inline asm
@@ -8840,119 +8805,119 @@ $L__BB2_112:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs15, %f1870;
 	// end inline asm
-	mul.wide.u32 	%rd263, %r2246, 2;
-	add.s64 	%rd264, %rd3, %rd263;
-	st.global.u16 	[%rd264], %rs15;
+	mul.wide.u32 	%rd260, %r2240, 2;
+	add.s64 	%rd261, %rd3, %rd260;
+	st.global.u16 	[%rd261], %rs15;
 
 $L__BB2_114:
-	add.s32 	%r2247, %r2247, 16;
-	add.s32 	%r2246, %r2246, %r176;
-	add.s32 	%r2245, %r2245, %r176;
-	add.s64 	%rd322, %rd322, 1024;
-	add.s32 	%r2244, %r2244, %r176;
-	add.s32 	%r2243, %r2243, %r176;
-	add.s32 	%r2242, %r2242, 16;
-	setp.eq.s32 	%p134, %r2247, 72;
+	add.s32 	%r2241, %r2241, 16;
+	add.s32 	%r2240, %r2240, %r177;
+	add.s32 	%r2239, %r2239, %r177;
+	add.s64 	%rd319, %rd319, 1024;
+	add.s32 	%r2238, %r2238, %r177;
+	add.s32 	%r2237, %r2237, %r177;
+	add.s32 	%r2236, %r2236, 16;
+	setp.eq.s32 	%p134, %r2241, 72;
 	@%p134 bra 	$L__BB2_129;
 	bra.uni 	$L__BB2_106;
 
 $L__BB2_115:
-	add.s32 	%r2165, %r113, %r115;
-	add.s32 	%r2166, %r2165, %r8;
-	add.s32 	%r2167, %r2166, 9;
-	mad.lo.s32 	%r2168, %r265, %r2167, %r2216;
-	add.s32 	%r2252, %r2168, 8;
-	mov.u32 	%r2253, 8;
-	shl.b32 	%r193, %r265, 4;
-	add.s32 	%r2169, %r2166, 8;
-	mad.lo.s32 	%r2170, %r265, %r2169, %r2216;
-	add.s32 	%r2251, %r2170, 8;
-	add.s64 	%rd323, %rd43, 512;
-	add.s32 	%r2171, %r2166, 1;
-	mad.lo.s32 	%r2250, %r265, %r2171, %r2216;
-	mad.lo.s32 	%r2248, %r265, %r2166, %r2216;
-	mov.u32 	%r2249, %r114;
+	add.s32 	%r2155, %r114, %r116;
+	add.s32 	%r2156, %r2155, %r8;
+	add.s32 	%r2157, %r2156, 9;
+	mad.lo.s32 	%r2158, %r266, %r2157, %r2210;
+	add.s32 	%r2246, %r2158, 8;
+	mov.u32 	%r2247, 8;
+	shl.b32 	%r194, %r266, 4;
+	add.s32 	%r2159, %r2156, 8;
+	mad.lo.s32 	%r2160, %r266, %r2159, %r2210;
+	add.s32 	%r2245, %r2160, 8;
+	add.s64 	%rd320, %rd43, 512;
+	add.s32 	%r2161, %r2156, 1;
+	mad.lo.s32 	%r2244, %r266, %r2161, %r2210;
+	mad.lo.s32 	%r2242, %r266, %r2156, %r2210;
+	mov.u32 	%r2243, %r115;
 
 $L__BB2_116:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1877, %f1878, %f1879, %f1880}, [%rd323+-512];
-	setp.le.s32 	%p135, %r264, %r2249;
-	setp.lt.s32 	%p136, %r2217, 1;
+	ld.shared.v4.f32 	{%f1877, %f1878, %f1879, %f1880}, [%rd320+-512];
+	setp.le.s32 	%p135, %r265, %r2243;
+	setp.lt.s32 	%p136, %r2211, 1;
 	or.pred  	%p137, %p135, %p136;
 	@%p137 bra 	$L__BB2_119;
 
-	setp.lt.s32 	%p138, %r2217, 9;
-	mul.wide.u32 	%rd267, %r2248, 4;
-	add.s64 	%rd268, %rd3, %rd267;
-	st.global.f32 	[%rd268], %f1877;
+	setp.lt.s32 	%p138, %r2211, 9;
+	mul.wide.u32 	%rd264, %r2242, 4;
+	add.s64 	%rd265, %rd3, %rd264;
+	st.global.f32 	[%rd265], %f1877;
 	@%p138 bra 	$L__BB2_119;
 
-	add.s32 	%r2172, %r2248, 8;
-	mul.wide.u32 	%rd269, %r2172, 4;
-	add.s64 	%rd270, %rd3, %rd269;
-	st.global.f32 	[%rd270], %f1879;
+	add.s32 	%r2162, %r2242, 8;
+	mul.wide.u32 	%rd266, %r2162, 4;
+	add.s64 	%rd267, %rd3, %rd266;
+	st.global.f32 	[%rd267], %f1879;
 
 $L__BB2_119:
-	add.s32 	%r2173, %r2249, 1;
-	setp.le.s32 	%p140, %r264, %r2173;
+	add.s32 	%r2163, %r2243, 1;
+	setp.le.s32 	%p140, %r265, %r2163;
 	or.pred  	%p141, %p140, %p136;
 	@%p141 bra 	$L__BB2_122;
 
-	setp.lt.s32 	%p142, %r2217, 9;
-	mul.wide.u32 	%rd271, %r2250, 4;
-	add.s64 	%rd272, %rd3, %rd271;
-	st.global.f32 	[%rd272], %f1878;
+	setp.lt.s32 	%p142, %r2211, 9;
+	mul.wide.u32 	%rd268, %r2244, 4;
+	add.s64 	%rd269, %rd3, %rd268;
+	st.global.f32 	[%rd269], %f1878;
 	@%p142 bra 	$L__BB2_122;
 
-	add.s32 	%r2174, %r2250, 8;
-	mul.wide.u32 	%rd273, %r2174, 4;
-	add.s64 	%rd274, %rd3, %rd273;
-	st.global.f32 	[%rd274], %f1880;
+	add.s32 	%r2164, %r2244, 8;
+	mul.wide.u32 	%rd270, %r2164, 4;
+	add.s64 	%rd271, %rd3, %rd270;
+	st.global.f32 	[%rd271], %f1880;
 
 $L__BB2_122:
-	ld.shared.v4.f32 	{%f1881, %f1882, %f1883, %f1884}, [%rd323];
-	add.s32 	%r2175, %r2249, 8;
-	setp.le.s32 	%p144, %r264, %r2175;
+	ld.shared.v4.f32 	{%f1881, %f1882, %f1883, %f1884}, [%rd320];
+	add.s32 	%r2165, %r2243, 8;
+	setp.le.s32 	%p144, %r265, %r2165;
 	or.pred  	%p145, %p144, %p136;
 	@%p145 bra 	$L__BB2_125;
 
-	setp.lt.s32 	%p146, %r2217, 9;
-	add.s32 	%r2176, %r2251, -8;
-	mul.wide.u32 	%rd275, %r2176, 4;
-	add.s64 	%rd276, %rd3, %rd275;
-	st.global.f32 	[%rd276], %f1881;
+	setp.lt.s32 	%p146, %r2211, 9;
+	add.s32 	%r2166, %r2245, -8;
+	mul.wide.u32 	%rd272, %r2166, 4;
+	add.s64 	%rd273, %rd3, %rd272;
+	st.global.f32 	[%rd273], %f1881;
 	@%p146 bra 	$L__BB2_125;
 
-	mul.wide.u32 	%rd277, %r2251, 4;
-	add.s64 	%rd278, %rd3, %rd277;
-	st.global.f32 	[%rd278], %f1883;
+	mul.wide.u32 	%rd274, %r2245, 4;
+	add.s64 	%rd275, %rd3, %rd274;
+	st.global.f32 	[%rd275], %f1883;
 
 $L__BB2_125:
-	add.s32 	%r2177, %r2249, 9;
-	setp.le.s32 	%p148, %r264, %r2177;
+	add.s32 	%r2167, %r2243, 9;
+	setp.le.s32 	%p148, %r265, %r2167;
 	or.pred  	%p149, %p148, %p136;
 	@%p149 bra 	$L__BB2_128;
 
-	setp.lt.s32 	%p150, %r2217, 9;
-	add.s32 	%r2178, %r2252, -8;
-	mul.wide.u32 	%rd279, %r2178, 4;
-	add.s64 	%rd280, %rd3, %rd279;
-	st.global.f32 	[%rd280], %f1882;
+	setp.lt.s32 	%p150, %r2211, 9;
+	add.s32 	%r2168, %r2246, -8;
+	mul.wide.u32 	%rd276, %r2168, 4;
+	add.s64 	%rd277, %rd3, %rd276;
+	st.global.f32 	[%rd277], %f1882;
 	@%p150 bra 	$L__BB2_128;
 
-	mul.wide.u32 	%rd281, %r2252, 4;
-	add.s64 	%rd282, %rd3, %rd281;
-	st.global.f32 	[%rd282], %f1884;
+	mul.wide.u32 	%rd278, %r2246, 4;
+	add.s64 	%rd279, %rd3, %rd278;
+	st.global.f32 	[%rd279], %f1884;
 
 $L__BB2_128:
-	add.s32 	%r2253, %r2253, 16;
-	add.s32 	%r2252, %r2252, %r193;
-	add.s32 	%r2251, %r2251, %r193;
-	add.s64 	%rd323, %rd323, 1024;
-	add.s32 	%r2250, %r2250, %r193;
-	add.s32 	%r2249, %r2249, 16;
-	add.s32 	%r2248, %r2248, %r193;
-	setp.ne.s32 	%p151, %r2253, 72;
+	add.s32 	%r2247, %r2247, 16;
+	add.s32 	%r2246, %r2246, %r194;
+	add.s32 	%r2245, %r2245, %r194;
+	add.s64 	%rd320, %rd320, 1024;
+	add.s32 	%r2244, %r2244, %r194;
+	add.s32 	%r2243, %r2243, 16;
+	add.s32 	%r2242, %r2242, %r194;
+	setp.ne.s32 	%p151, %r2247, 72;
 	@%p151 bra 	$L__BB2_116;
 
 $L__BB2_129:
@@ -8966,35 +8931,35 @@ $L__BB2_129:
 	st.shared.v4.f32 	[%rd43+3584], {%f1209, %f1210, %f1211, %f1212};
 	@%p5 bra 	$L__BB2_140;
 
-	add.s32 	%r2180, %r113, %r115;
-	add.s32 	%r2181, %r2180, %r8;
-	add.s32 	%r2182, %r2181, 73;
-	mad.lo.s32 	%r2258, %r265, %r2182, %r2216;
-	shl.b32 	%r210, %r265, 4;
-	add.s32 	%r2257, %r114, 73;
-	add.s32 	%r2183, %r2181, 72;
-	mad.lo.s32 	%r2256, %r265, %r2183, %r2216;
-	add.s32 	%r2184, %r2181, 65;
-	mad.lo.s32 	%r2255, %r265, %r2184, %r2216;
-	add.s32 	%r2185, %r2181, 64;
-	mov.u32 	%r2259, 64;
-	mad.lo.s32 	%r2254, %r265, %r2185, %r2216;
-	add.s64 	%rd324, %rd43, 512;
+	add.s32 	%r2170, %r114, %r116;
+	add.s32 	%r2171, %r2170, %r8;
+	add.s32 	%r2172, %r2171, 73;
+	mad.lo.s32 	%r2252, %r266, %r2172, %r2210;
+	shl.b32 	%r211, %r266, 4;
+	add.s32 	%r2251, %r115, 73;
+	add.s32 	%r2173, %r2171, 72;
+	mad.lo.s32 	%r2250, %r266, %r2173, %r2210;
+	add.s32 	%r2174, %r2171, 65;
+	mad.lo.s32 	%r2249, %r266, %r2174, %r2210;
+	add.s32 	%r2175, %r2171, 64;
+	mov.u32 	%r2253, 64;
+	mad.lo.s32 	%r2248, %r266, %r2175, %r2210;
+	add.s64 	%rd321, %rd43, 512;
 
 $L__BB2_131:
 	.pragma "nounroll";
-	add.s64 	%rd62, %rd324, -512;
-	ld.shared.v4.f32 	{%f1885, %f1886, %f1887, %f1888}, [%rd324+-512];
-	add.s32 	%r2186, %r114, %r2259;
-	setp.le.s32 	%p153, %r264, %r2186;
-	setp.lt.s32 	%p154, %r2217, 1;
+	add.s64 	%rd62, %rd321, -512;
+	ld.shared.v4.f32 	{%f1885, %f1886, %f1887, %f1888}, [%rd321+-512];
+	add.s32 	%r2176, %r115, %r2253;
+	setp.le.s32 	%p153, %r265, %r2176;
+	setp.lt.s32 	%p154, %r2211, 1;
 	or.pred  	%p155, %p153, %p154;
 	@%p155 bra 	$L__BB2_133;
 
 	mul.f32 	%f1892, %f1885, 0f3D922278;
 	fma.rn.f32 	%f1893, %f1885, %f1892, 0f3FCC422A;
 	mul.f32 	%f1894, %f1885, %f1893;
-	setp.eq.s32 	%p156, %r266, 1;
+	setp.eq.s32 	%p156, %r267, 1;
 	selp.f32 	%f1895, %f1885, %f1894, %p156;
 	mul.f32 	%f1890, %f1895, 0fBFB8AA3B;
 	// begin inline asm
@@ -9006,20 +8971,20 @@ $L__BB2_131:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs16, %f1891;
 	// end inline asm
-	mul.wide.u32 	%rd285, %r2254, 2;
-	add.s64 	%rd286, %rd3, %rd285;
-	st.global.u16 	[%rd286], %rs16;
+	mul.wide.u32 	%rd282, %r2248, 2;
+	add.s64 	%rd283, %rd3, %rd282;
+	st.global.u16 	[%rd283], %rs16;
 
 $L__BB2_133:
-	add.s32 	%r2187, %r2257, -8;
-	setp.le.s32 	%p158, %r264, %r2187;
+	add.s32 	%r2177, %r2251, -8;
+	setp.le.s32 	%p158, %r265, %r2177;
 	or.pred  	%p159, %p158, %p154;
 	@%p159 bra 	$L__BB2_135;
 
 	mul.f32 	%f1901, %f1886, 0f3D922278;
 	fma.rn.f32 	%f1902, %f1886, %f1901, 0f3FCC422A;
 	mul.f32 	%f1903, %f1886, %f1902;
-	setp.eq.s32 	%p160, %r266, 1;
+	setp.eq.s32 	%p160, %r267, 1;
 	selp.f32 	%f1904, %f1886, %f1903, %p160;
 	mul.f32 	%f1899, %f1904, 0fBFB8AA3B;
 	// begin inline asm
@@ -9031,21 +8996,21 @@ $L__BB2_133:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs17, %f1900;
 	// end inline asm
-	mul.wide.u32 	%rd287, %r2255, 2;
-	add.s64 	%rd288, %rd3, %rd287;
-	st.global.u16 	[%rd288], %rs17;
+	mul.wide.u32 	%rd284, %r2249, 2;
+	add.s64 	%rd285, %rd3, %rd284;
+	st.global.u16 	[%rd285], %rs17;
 
 $L__BB2_135:
 	ld.shared.v4.f32 	{%f1907, %f1908, %f1909, %f1910}, [%rd62+512];
-	add.s32 	%r2188, %r2257, -1;
-	setp.le.s32 	%p162, %r264, %r2188;
+	add.s32 	%r2178, %r2251, -1;
+	setp.le.s32 	%p162, %r265, %r2178;
 	or.pred  	%p163, %p162, %p154;
 	@%p163 bra 	$L__BB2_137;
 
 	mul.f32 	%f1914, %f1907, 0f3D922278;
 	fma.rn.f32 	%f1915, %f1907, %f1914, 0f3FCC422A;
 	mul.f32 	%f1916, %f1907, %f1915;
-	setp.eq.s32 	%p164, %r266, 1;
+	setp.eq.s32 	%p164, %r267, 1;
 	selp.f32 	%f1917, %f1907, %f1916, %p164;
 	mul.f32 	%f1912, %f1917, 0fBFB8AA3B;
 	// begin inline asm
@@ -9057,19 +9022,19 @@ $L__BB2_135:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs18, %f1913;
 	// end inline asm
-	mul.wide.u32 	%rd289, %r2256, 2;
-	add.s64 	%rd290, %rd3, %rd289;
-	st.global.u16 	[%rd290], %rs18;
+	mul.wide.u32 	%rd286, %r2250, 2;
+	add.s64 	%rd287, %rd3, %rd286;
+	st.global.u16 	[%rd287], %rs18;
 
 $L__BB2_137:
-	setp.le.s32 	%p166, %r264, %r2257;
+	setp.le.s32 	%p166, %r265, %r2251;
 	or.pred  	%p167, %p166, %p154;
 	@%p167 bra 	$L__BB2_139;
 
 	mul.f32 	%f1923, %f1908, 0f3D922278;
 	fma.rn.f32 	%f1924, %f1908, %f1923, 0f3FCC422A;
 	mul.f32 	%f1925, %f1908, %f1924;
-	setp.eq.s32 	%p168, %r266, 1;
+	setp.eq.s32 	%p168, %r267, 1;
 	selp.f32 	%f1926, %f1908, %f1925, %p168;
 	mul.f32 	%f1921, %f1926, 0fBFB8AA3B;
 	// begin inline asm
@@ -9081,123 +9046,123 @@ $L__BB2_137:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs19, %f1922;
 	// end inline asm
-	mul.wide.u32 	%rd291, %r2258, 2;
-	add.s64 	%rd292, %rd3, %rd291;
-	st.global.u16 	[%rd292], %rs19;
+	mul.wide.u32 	%rd288, %r2252, 2;
+	add.s64 	%rd289, %rd3, %rd288;
+	st.global.u16 	[%rd289], %rs19;
 
 $L__BB2_139:
-	add.s32 	%r2259, %r2259, 16;
-	add.s32 	%r2258, %r2258, %r210;
-	add.s32 	%r2257, %r2257, 16;
-	add.s32 	%r2256, %r2256, %r210;
-	add.s32 	%r2255, %r2255, %r210;
-	add.s32 	%r2254, %r2254, %r210;
-	add.s64 	%rd324, %rd324, 1024;
-	setp.eq.s32 	%p169, %r2259, 128;
+	add.s32 	%r2253, %r2253, 16;
+	add.s32 	%r2252, %r2252, %r211;
+	add.s32 	%r2251, %r2251, 16;
+	add.s32 	%r2250, %r2250, %r211;
+	add.s32 	%r2249, %r2249, %r211;
+	add.s32 	%r2248, %r2248, %r211;
+	add.s64 	%rd321, %rd321, 1024;
+	setp.eq.s32 	%p169, %r2253, 128;
 	@%p169 bra 	$L__BB2_154;
 	bra.uni 	$L__BB2_131;
 
 $L__BB2_140:
-	add.s32 	%r2190, %r113, %r115;
-	add.s32 	%r2191, %r2190, %r8;
-	add.s32 	%r2192, %r2191, 73;
-	mad.lo.s32 	%r2193, %r265, %r2192, %r2216;
-	add.s32 	%r2266, %r2193, 8;
-	shl.b32 	%r228, %r265, 4;
-	add.s32 	%r2265, %r114, 73;
-	add.s32 	%r2194, %r2191, 72;
-	mad.lo.s32 	%r2195, %r265, %r2194, %r2216;
-	add.s32 	%r2264, %r2195, 8;
-	add.s32 	%r2196, %r2191, 65;
-	mad.lo.s32 	%r2262, %r265, %r2196, %r2216;
-	add.s32 	%r2263, %r2262, 8;
-	add.s32 	%r2261, %r114, 65;
-	add.s32 	%r2197, %r2191, 64;
-	mov.u32 	%r2267, 64;
-	mad.lo.s32 	%r2260, %r265, %r2197, %r2216;
-	add.s64 	%rd325, %rd43, 512;
+	add.s32 	%r2180, %r114, %r116;
+	add.s32 	%r2181, %r2180, %r8;
+	add.s32 	%r2182, %r2181, 73;
+	mad.lo.s32 	%r2183, %r266, %r2182, %r2210;
+	add.s32 	%r2260, %r2183, 8;
+	shl.b32 	%r229, %r266, 4;
+	add.s32 	%r2259, %r115, 73;
+	add.s32 	%r2184, %r2181, 72;
+	mad.lo.s32 	%r2185, %r266, %r2184, %r2210;
+	add.s32 	%r2258, %r2185, 8;
+	add.s32 	%r2186, %r2181, 65;
+	mad.lo.s32 	%r2256, %r266, %r2186, %r2210;
+	add.s32 	%r2257, %r2256, 8;
+	add.s32 	%r2255, %r115, 65;
+	add.s32 	%r2187, %r2181, 64;
+	mov.u32 	%r2261, 64;
+	mad.lo.s32 	%r2254, %r266, %r2187, %r2210;
+	add.s64 	%rd322, %rd43, 512;
 
 $L__BB2_141:
 	.pragma "nounroll";
-	add.s64 	%rd66, %rd325, -512;
-	ld.shared.v4.f32 	{%f1929, %f1930, %f1931, %f1932}, [%rd325+-512];
-	add.s32 	%r2198, %r114, %r2267;
-	setp.le.s32 	%p170, %r264, %r2198;
-	setp.lt.s32 	%p171, %r2217, 1;
+	add.s64 	%rd66, %rd322, -512;
+	ld.shared.v4.f32 	{%f1929, %f1930, %f1931, %f1932}, [%rd322+-512];
+	add.s32 	%r2188, %r115, %r2261;
+	setp.le.s32 	%p170, %r265, %r2188;
+	setp.lt.s32 	%p171, %r2211, 1;
 	or.pred  	%p172, %p170, %p171;
 	@%p172 bra 	$L__BB2_144;
 
-	setp.lt.s32 	%p173, %r2217, 9;
-	mul.wide.u32 	%rd295, %r2260, 4;
-	add.s64 	%rd296, %rd3, %rd295;
-	st.global.f32 	[%rd296], %f1929;
+	setp.lt.s32 	%p173, %r2211, 9;
+	mul.wide.u32 	%rd292, %r2254, 4;
+	add.s64 	%rd293, %rd3, %rd292;
+	st.global.f32 	[%rd293], %f1929;
 	@%p173 bra 	$L__BB2_144;
 
-	add.s32 	%r2199, %r2260, 8;
-	mul.wide.u32 	%rd297, %r2199, 4;
-	add.s64 	%rd298, %rd3, %rd297;
-	st.global.f32 	[%rd298], %f1931;
+	add.s32 	%r2189, %r2254, 8;
+	mul.wide.u32 	%rd294, %r2189, 4;
+	add.s64 	%rd295, %rd3, %rd294;
+	st.global.f32 	[%rd295], %f1931;
 
 $L__BB2_144:
-	setp.le.s32 	%p175, %r264, %r2261;
+	setp.le.s32 	%p175, %r265, %r2255;
 	or.pred  	%p176, %p175, %p171;
 	@%p176 bra 	$L__BB2_147;
 
-	setp.lt.s32 	%p177, %r2217, 9;
-	mul.wide.u32 	%rd299, %r2262, 4;
-	add.s64 	%rd300, %rd3, %rd299;
-	st.global.f32 	[%rd300], %f1930;
+	setp.lt.s32 	%p177, %r2211, 9;
+	mul.wide.u32 	%rd296, %r2256, 4;
+	add.s64 	%rd297, %rd3, %rd296;
+	st.global.f32 	[%rd297], %f1930;
 	@%p177 bra 	$L__BB2_147;
 
-	mul.wide.u32 	%rd301, %r2263, 4;
-	add.s64 	%rd302, %rd3, %rd301;
-	st.global.f32 	[%rd302], %f1932;
+	mul.wide.u32 	%rd298, %r2257, 4;
+	add.s64 	%rd299, %rd3, %rd298;
+	st.global.f32 	[%rd299], %f1932;
 
 $L__BB2_147:
 	ld.shared.v4.f32 	{%f1933, %f1934, %f1935, %f1936}, [%rd66+512];
-	add.s32 	%r2200, %r2265, -1;
-	setp.le.s32 	%p179, %r264, %r2200;
+	add.s32 	%r2190, %r2259, -1;
+	setp.le.s32 	%p179, %r265, %r2190;
 	or.pred  	%p180, %p179, %p171;
 	@%p180 bra 	$L__BB2_150;
 
-	setp.lt.s32 	%p181, %r2217, 9;
-	add.s32 	%r2201, %r2264, -8;
-	mul.wide.u32 	%rd303, %r2201, 4;
-	add.s64 	%rd304, %rd3, %rd303;
-	st.global.f32 	[%rd304], %f1933;
+	setp.lt.s32 	%p181, %r2211, 9;
+	add.s32 	%r2191, %r2258, -8;
+	mul.wide.u32 	%rd300, %r2191, 4;
+	add.s64 	%rd301, %rd3, %rd300;
+	st.global.f32 	[%rd301], %f1933;
 	@%p181 bra 	$L__BB2_150;
 
-	mul.wide.u32 	%rd305, %r2264, 4;
-	add.s64 	%rd306, %rd3, %rd305;
-	st.global.f32 	[%rd306], %f1935;
+	mul.wide.u32 	%rd302, %r2258, 4;
+	add.s64 	%rd303, %rd3, %rd302;
+	st.global.f32 	[%rd303], %f1935;
 
 $L__BB2_150:
-	setp.le.s32 	%p183, %r264, %r2265;
+	setp.le.s32 	%p183, %r265, %r2259;
 	or.pred  	%p184, %p183, %p171;
 	@%p184 bra 	$L__BB2_153;
 
-	setp.lt.s32 	%p185, %r2217, 9;
-	add.s32 	%r2202, %r2266, -8;
-	mul.wide.u32 	%rd307, %r2202, 4;
-	add.s64 	%rd308, %rd3, %rd307;
-	st.global.f32 	[%rd308], %f1934;
+	setp.lt.s32 	%p185, %r2211, 9;
+	add.s32 	%r2192, %r2260, -8;
+	mul.wide.u32 	%rd304, %r2192, 4;
+	add.s64 	%rd305, %rd3, %rd304;
+	st.global.f32 	[%rd305], %f1934;
 	@%p185 bra 	$L__BB2_153;
 
-	mul.wide.u32 	%rd309, %r2266, 4;
-	add.s64 	%rd310, %rd3, %rd309;
-	st.global.f32 	[%rd310], %f1936;
+	mul.wide.u32 	%rd306, %r2260, 4;
+	add.s64 	%rd307, %rd3, %rd306;
+	st.global.f32 	[%rd307], %f1936;
 
 $L__BB2_153:
-	add.s32 	%r2267, %r2267, 16;
-	add.s32 	%r2266, %r2266, %r228;
-	add.s32 	%r2265, %r2265, 16;
-	add.s32 	%r2264, %r2264, %r228;
-	add.s32 	%r2263, %r2263, %r228;
-	add.s32 	%r2262, %r2262, %r228;
 	add.s32 	%r2261, %r2261, 16;
-	add.s32 	%r2260, %r2260, %r228;
-	add.s64 	%rd325, %rd325, 1024;
-	setp.ne.s32 	%p186, %r2267, 128;
+	add.s32 	%r2260, %r2260, %r229;
+	add.s32 	%r2259, %r2259, 16;
+	add.s32 	%r2258, %r2258, %r229;
+	add.s32 	%r2257, %r2257, %r229;
+	add.s32 	%r2256, %r2256, %r229;
+	add.s32 	%r2255, %r2255, 16;
+	add.s32 	%r2254, %r2254, %r229;
+	add.s64 	%rd322, %rd322, 1024;
+	setp.ne.s32 	%p186, %r2261, 128;
 	@%p186 bra 	$L__BB2_141;
 
 $L__BB2_154:

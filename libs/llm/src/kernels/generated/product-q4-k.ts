@@ -129,302 +129,306 @@ const sm_80: string = `.version 8.0
 .maxntid 256, 1, 1
 .minnctapersm 4
 {
-	.reg .pred 	%p<60>;
+	.reg .pred 	%p<58>;
 	.reg .b16 	%rs<9>;
 	.reg .f32 	%f<320>;
-	.reg .b32 	%r<1608>;
+	.reg .b32 	%r<1571>;
 	.reg .b64 	%rd<148>;
 
 
-	ld.param.v2.u32 	{%r1595, %r88}, [product8_param_0+24];
-	ld.param.v2.u32 	{%r89, %r90}, [product8_param_0+32];
-	ld.param.v2.u32 	{%r91, %r92}, [product8_param_0+48];
-	ld.param.v2.u32 	{%r93, %r94}, [product8_param_0+64];
-	ld.param.u64 	%rd24, [product8_param_0+56];
-	ld.param.u64 	%rd23, [product8_param_0+40];
-	ld.param.u64 	%rd22, [product8_param_0+16];
-	ld.param.u64 	%rd21, [product8_param_0+8];
+	ld.param.v2.u32 	{%r1558, %r96}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r97, %r98}, [product8_param_0+32];
+	ld.param.v2.u32 	{%r99, %r100}, [product8_param_0+48];
+	ld.param.v2.u32 	{%r101, %r102}, [product8_param_0+64];
+	ld.param.u64 	%rd27, [product8_param_0+56];
+	ld.param.u64 	%rd26, [product8_param_0+40];
+	ld.param.u64 	%rd25, [product8_param_0+16];
+	ld.param.u64 	%rd24, [product8_param_0+8];
 	ld.param.u64 	%rd146, [product8_param_0];
-	cvta.to.global.u64 	%rd3, %rd24;
+	cvta.to.global.u64 	%rd3, %rd27;
 	// begin inline asm
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
-	mov.u32 	%r95, %tid.x;
-	shr.u32 	%r6, %r95, 5;
-	mov.u32 	%r1594, %ctaid.x;
-	and.b32  	%r96, %r95, 28;
-	shr.u32 	%r8, %r96, 2;
-	setp.ne.s32 	%p1, %r94, 0;
-	mov.u32 	%r1593, 0;
-	setp.eq.s32 	%p2, %r88, 0;
+	mov.u32 	%r6, %tid.x;
+	mov.u32 	%r1557, %ctaid.x;
+	setp.ne.s32 	%p1, %r102, 0;
+	mov.u32 	%r1556, 0;
+	setp.eq.s32 	%p2, %r96, 0;
 	or.pred  	%p3, %p1, %p2;
-	mov.u32 	%r1590, %r1593;
+	mov.u32 	%r1553, %r1556;
 	@%p3 bra 	$L__BB0_2;
 
-	add.s32 	%r97, %r1595, 15;
-	shr.s32 	%r98, %r97, 4;
-	setp.lt.s32 	%p4, %r1594, %r98;
-	selp.b64 	%rd146, %rd146, %rd21, %p4;
-	selp.b32 	%r1590, 0, %r1595, %p4;
-	selp.b32 	%r99, 0, %r98, %p4;
-	sub.s32 	%r1594, %r1594, %r99;
-	selp.b32 	%r1595, %r1595, %r88, %p4;
+	add.s32 	%r103, %r1558, 15;
+	shr.s32 	%r104, %r103, 4;
+	setp.lt.s32 	%p4, %r1557, %r104;
+	selp.b64 	%rd146, %rd146, %rd24, %p4;
+	selp.b32 	%r1553, 0, %r1558, %p4;
+	selp.b32 	%r105, 0, %r104, %p4;
+	sub.s32 	%r1557, %r1557, %r105;
+	selp.b32 	%r1558, %r1558, %r96, %p4;
 
 $L__BB0_2:
-	setp.eq.s32 	%p5, %r1590, 0;
+	setp.eq.s32 	%p5, %r1553, 0;
 	@%p5 bra 	$L__BB0_6;
 
-	setp.eq.s32 	%p7, %r89, 0;
+	setp.eq.s32 	%p7, %r97, 0;
 	or.pred  	%p8, %p1, %p7;
-	mov.u32 	%r1593, %r1590;
+	mov.u32 	%r1556, %r1553;
 	@%p8 bra 	$L__BB0_6;
 
-	add.s32 	%r101, %r1595, 15;
-	shr.s32 	%r16, %r101, 4;
-	setp.lt.s32 	%p9, %r1594, %r16;
-	mov.u32 	%r1593, %r1590;
+	add.s32 	%r107, %r1558, 15;
+	shr.s32 	%r15, %r107, 4;
+	setp.lt.s32 	%p9, %r1557, %r15;
+	mov.u32 	%r1556, %r1553;
 	@%p9 bra 	$L__BB0_6;
 
-	sub.s32 	%r1594, %r1594, %r16;
-	add.s32 	%r1593, %r1595, %r1590;
-	mov.u64 	%rd146, %rd22;
-	mov.u32 	%r1595, %r89;
+	sub.s32 	%r1557, %r1557, %r15;
+	add.s32 	%r1556, %r1558, %r1553;
+	mov.u64 	%rd146, %rd25;
+	mov.u32 	%r1558, %r97;
 
 $L__BB0_6:
-	setp.eq.s32 	%p10, %r94, 0;
-	selp.b32 	%r102, 16, 8, %p10;
-	mul.lo.s32 	%r103, %r1594, %r102;
-	or.b32  	%r23, %r103, %r8;
-	shr.u32 	%r104, %r90, 8;
-	mul.lo.s32 	%r105, %r104, 144;
-	add.s32 	%r106, %r1595, -1;
-	min.s32 	%r107, %r23, %r106;
-	cvt.u64.u32 	%rd8, %r105;
-	mul.wide.u32 	%rd9, %r107, %r105;
+	setp.eq.s32 	%p10, %r102, 0;
+	selp.b32 	%r108, 16, 8, %p10;
+	mul.lo.s32 	%r109, %r1557, %r108;
+	and.b32  	%r110, %r6, 28;
+	shr.u32 	%r111, %r110, 2;
+	or.b32  	%r22, %r109, %r111;
+	shr.u32 	%r112, %r98, 8;
+	mul.lo.s32 	%r113, %r112, 144;
+	add.s32 	%r114, %r1558, -1;
+	min.s32 	%r115, %r22, %r114;
+	cvt.u64.u32 	%rd8, %r113;
+	mul.wide.u32 	%rd9, %r115, %r113;
 	@%p10 bra 	$L__BB0_8;
 
-	add.s64 	%rd147, %rd21, %rd9;
+	add.s64 	%rd147, %rd24, %rd9;
 	bra.uni 	$L__BB0_9;
 
 $L__BB0_8:
-	add.s32 	%r108, %r23, 8;
-	min.s32 	%r110, %r108, %r106;
-	cvt.u64.u32 	%rd25, %r110;
-	mul.lo.s64 	%rd26, %rd25, %rd8;
-	add.s64 	%rd147, %rd146, %rd26;
+	add.s32 	%r116, %r22, 8;
+	min.s32 	%r118, %r116, %r114;
+	cvt.u64.u32 	%rd28, %r118;
+	mul.lo.s64 	%rd29, %rd28, %rd8;
+	add.s64 	%rd147, %rd146, %rd29;
 
 $L__BB0_9:
-	add.s32 	%r24, %r23, %r1593;
-	sub.s32 	%r25, %r1595, %r23;
-	add.s32 	%r111, %r90, 255;
-	shr.u32 	%r112, %r111, 8;
-	mov.u32 	%r113, %ctaid.z;
-	mul.lo.s32 	%r114, %r112, %r113;
-	mov.u32 	%r115, %nctaid.z;
-	div.u32 	%r116, %r114, %r115;
-	add.s32 	%r1598, %r116, %r6;
-	add.s32 	%r117, %r114, %r112;
-	div.u32 	%r27, %r117, %r115;
-	add.s64 	%rd27, %rd146, %rd9;
-	cvt.u32.u64 	%r28, %rd27;
-	cvta.to.global.u64 	%rd13, %rd146;
-	setp.le.s32 	%p11, %r27, %r1598;
+	shr.u32 	%r119, %r6, 5;
+	add.s64 	%rd13, %rd146, %rd9;
+	add.s32 	%r23, %r22, %r1556;
+	sub.s32 	%r24, %r1558, %r22;
+	add.s32 	%r120, %r98, 255;
+	shr.u32 	%r121, %r120, 8;
+	mov.u32 	%r122, %ctaid.z;
+	mul.lo.s32 	%r123, %r121, %r122;
+	mov.u32 	%r124, %nctaid.z;
+	div.u32 	%r125, %r123, %r124;
+	add.s32 	%r1561, %r125, %r119;
+	add.s32 	%r126, %r123, %r121;
+	div.u32 	%r26, %r126, %r124;
+	setp.le.s32 	%p11, %r26, %r1561;
 	@%p11 bra 	$L__BB0_14;
 
-	mul.lo.s32 	%r120, %r1598, 144;
-	mov.u32 	%r121, 144;
-	add.s32 	%r122, %r120, %r28;
-	and.b32  	%r123, %r122, 31;
-	shl.b32 	%r125, %r95, 4;
-	and.b32  	%r126, %r125, 48;
-	sub.s32 	%r127, %r121, %r126;
-	add.s32 	%r29, %r127, %r123;
-	add.s32 	%r128, %r120, %r126;
-	sub.s32 	%r129, %r128, %r123;
-	cvt.s64.s32 	%rd30, %r129;
-	mad.lo.s32 	%r132, %r8, 160, %r126;
-	mad.lo.s32 	%r133, %r92, 576, 2560;
-	shl.b32 	%r134, %r6, 1;
-	mad.lo.s32 	%r135, %r133, %r134, %r132;
-	add.s64 	%rd31, %rd9, %rd30;
-	mov.u64 	%rd32, shared;
-	cvt.u32.u64 	%r136, %rd32;
-	add.s32 	%r118, %r135, %r136;
-	add.s64 	%rd28, %rd13, %rd31;
+	shl.b32 	%r130, %r6, 4;
+	and.b32  	%r131, %r130, 48;
+	mul.lo.s32 	%r27, %r1561, 144;
+	mov.u32 	%r132, 144;
+	add.s32 	%r28, %r27, %r131;
+	and.b32  	%r133, %r6, 31;
+	shr.u32 	%r134, %r133, 2;
+	cvt.u32.u64 	%r135, %rd13;
+	add.s32 	%r136, %r27, %r135;
+	and.b32  	%r137, %r136, 31;
+	sub.s32 	%r138, %r132, %r131;
+	add.s32 	%r29, %r138, %r137;
+	sub.s32 	%r139, %r28, %r137;
+	cvt.s64.s32 	%rd32, %r139;
+	mad.lo.s32 	%r140, %r100, 576, 2560;
+	mul.lo.s32 	%r142, %r119, %r140;
+	shl.b32 	%r143, %r142, 1;
+	or.b32  	%r144, %r143, %r131;
+	mad.lo.s32 	%r30, %r134, 160, %r144;
+	mov.u64 	%rd33, shared;
+	cvt.u32.u64 	%r145, %rd33;
+	add.s32 	%r127, %r30, %r145;
+	add.s64 	%rd34, %rd9, %rd32;
+	cvta.to.global.u64 	%rd35, %rd146;
+	add.s64 	%rd30, %rd35, %rd34;
 	// begin inline asm
-	cp.async.cg.shared.global [%r118], [%rd28], 16;
+	cp.async.cg.shared.global [%r127], [%rd30], 16;
 	// end inline asm
-	add.s32 	%r119, %r118, 64;
-	add.s64 	%rd29, %rd28, 64;
+	add.s32 	%r128, %r127, 64;
+	add.s64 	%rd31, %rd30, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r119], [%rd29], 16;
+	cp.async.cg.shared.global [%r128], [%rd31], 16;
 	// end inline asm
-	or.b32  	%r137, %r126, 128;
-	setp.gt.u32 	%p12, %r137, 159;
+	or.b32  	%r31, %r131, 128;
+	setp.gt.u32 	%p12, %r31, 159;
 	@%p12 bra 	$L__BB0_12;
 
 	setp.gt.u32 	%p13, %r29, 128;
 	selp.u16 	%rs1, 1, 0, %p13;
-	mul.wide.u16 	%r139, %rs1, 16;
-	shr.u32 	%r147, %r95, 4;
-	and.b32  	%r148, %r147, 268435454;
-	mad.lo.s32 	%r149, %r133, %r148, %r132;
-	add.s32 	%r151, %r149, %r136;
-	add.s32 	%r138, %r151, 128;
-	add.s64 	%rd33, %rd28, 128;
+	mul.wide.u16 	%r147, %rs1, 16;
+	add.s64 	%rd36, %rd30, 128;
+	add.s32 	%r146, %r127, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r138], [%rd33], 16, %r139;
+	cp.async.cg.shared.global [%r146], [%rd36], 16, %r147;
 	// end inline asm
 
 $L__BB0_12:
-	cvt.u32.u64 	%r158, %rd147;
-	add.s32 	%r161, %r120, %r158;
-	and.b32  	%r162, %r161, 31;
-	add.s32 	%r30, %r127, %r162;
-	sub.s32 	%r165, %r128, %r162;
-	cvt.s64.s32 	%rd37, %r165;
-	shr.u32 	%r167, %r95, 4;
-	and.b32  	%r168, %r167, 268435454;
-	add.s32 	%r172, %r132, 1280;
-	mad.lo.s32 	%r31, %r133, %r168, %r172;
-	add.s32 	%r152, %r31, %r136;
-	cvta.to.global.u64 	%rd39, %rd147;
-	add.s64 	%rd35, %rd39, %rd37;
+	cvt.u32.u64 	%r152, %rd147;
+	add.s32 	%r153, %r27, %r152;
+	and.b32  	%r32, %r153, 31;
+	sub.s32 	%r154, %r28, %r32;
+	cvt.s64.s32 	%rd40, %r154;
+	add.s32 	%r33, %r30, 1280;
+	add.s32 	%r150, %r33, %r145;
+	cvta.to.global.u64 	%rd42, %rd147;
+	add.s64 	%rd38, %rd42, %rd40;
 	// begin inline asm
-	cp.async.cg.shared.global [%r152], [%rd35], 16;
+	cp.async.cg.shared.global [%r150], [%rd38], 16;
 	// end inline asm
-	add.s32 	%r153, %r152, 64;
-	add.s64 	%rd36, %rd35, 64;
+	add.s32 	%r151, %r150, 64;
+	add.s64 	%rd39, %rd38, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r153], [%rd36], 16;
+	cp.async.cg.shared.global [%r151], [%rd39], 16;
 	// end inline asm
 	@%p12 bra 	$L__BB0_14;
 
-	setp.gt.u32 	%p15, %r30, 128;
+	mov.u32 	%r161, 144;
+	sub.s32 	%r162, %r161, %r131;
+	add.s32 	%r163, %r162, %r32;
+	setp.gt.u32 	%p15, %r163, 128;
 	selp.u16 	%rs2, 1, 0, %p15;
-	mul.wide.u16 	%r175, %rs2, 16;
-	add.s64 	%rd40, %rd35, 128;
-	add.s32 	%r174, %r152, 128;
+	mul.wide.u16 	%r157, %rs2, 16;
+	add.s64 	%rd43, %rd38, 128;
+	add.s32 	%r156, %r150, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r174], [%rd40], 16, %r175;
+	cp.async.cg.shared.global [%r156], [%rd43], 16, %r157;
 	// end inline asm
 
 $L__BB0_14:
-	mov.u32 	%r178, %ntid.x;
-	shr.u32 	%r179, %r178, 5;
-	add.s32 	%r32, %r179, %r1598;
-	setp.le.s32 	%p16, %r27, %r32;
+	mov.u32 	%r166, %ntid.x;
+	shr.u32 	%r167, %r166, 5;
+	add.s32 	%r34, %r167, %r1561;
+	setp.le.s32 	%p16, %r26, %r34;
 	@%p16 bra 	$L__BB0_19;
 
-	mad.lo.s32 	%r182, %r92, 576, 2560;
-	mul.lo.s32 	%r183, %r32, 144;
-	mov.u32 	%r184, 144;
-	add.s32 	%r185, %r183, %r28;
-	and.b32  	%r186, %r185, 31;
-	shl.b32 	%r188, %r95, 4;
-	and.b32  	%r189, %r188, 48;
-	sub.s32 	%r190, %r184, %r189;
-	add.s32 	%r33, %r190, %r186;
-	add.s32 	%r191, %r183, %r189;
-	sub.s32 	%r192, %r191, %r186;
-	cvt.s64.s32 	%rd44, %r192;
-	mad.lo.s32 	%r195, %r8, 160, %r189;
-	shr.u32 	%r196, %r95, 4;
-	and.b32  	%r197, %r196, 268435454;
-	mad.lo.s32 	%r198, %r182, %r197, %r182;
-	add.s32 	%r199, %r195, %r198;
-	add.s64 	%rd45, %rd9, %rd44;
-	mov.u64 	%rd46, shared;
-	cvt.u32.u64 	%r200, %rd46;
-	add.s32 	%r180, %r199, %r200;
-	add.s64 	%rd42, %rd13, %rd45;
+	shl.b32 	%r171, %r6, 4;
+	and.b32  	%r172, %r171, 48;
+	mul.lo.s32 	%r35, %r34, 144;
+	mov.u32 	%r173, 144;
+	add.s32 	%r36, %r35, %r172;
+	mad.lo.s32 	%r174, %r100, 576, 2560;
+	mul.lo.s32 	%r176, %r119, %r174;
+	shl.b32 	%r177, %r176, 1;
+	or.b32  	%r178, %r177, %r172;
+	add.s32 	%r179, %r178, %r174;
+	and.b32  	%r180, %r6, 31;
+	shr.u32 	%r181, %r180, 2;
+	cvt.u32.u64 	%r182, %rd13;
+	add.s32 	%r183, %r35, %r182;
+	and.b32  	%r184, %r183, 31;
+	sub.s32 	%r185, %r173, %r172;
+	add.s32 	%r37, %r185, %r184;
+	sub.s32 	%r186, %r36, %r184;
+	cvt.s64.s32 	%rd47, %r186;
+	mad.lo.s32 	%r38, %r181, 160, %r179;
+	mov.u64 	%rd48, shared;
+	cvt.u32.u64 	%r187, %rd48;
+	add.s32 	%r168, %r38, %r187;
+	add.s64 	%rd49, %rd9, %rd47;
+	cvta.to.global.u64 	%rd50, %rd146;
+	add.s64 	%rd45, %rd50, %rd49;
 	// begin inline asm
-	cp.async.cg.shared.global [%r180], [%rd42], 16;
+	cp.async.cg.shared.global [%r168], [%rd45], 16;
 	// end inline asm
-	add.s32 	%r181, %r180, 64;
-	add.s64 	%rd43, %rd42, 64;
+	add.s32 	%r169, %r168, 64;
+	add.s64 	%rd46, %rd45, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r181], [%rd43], 16;
+	cp.async.cg.shared.global [%r169], [%rd46], 16;
 	// end inline asm
-	or.b32  	%r201, %r189, 128;
-	setp.gt.u32 	%p17, %r201, 159;
+	or.b32  	%r39, %r172, 128;
+	setp.gt.u32 	%p17, %r39, 159;
 	@%p17 bra 	$L__BB0_17;
 
-	setp.gt.u32 	%p18, %r33, 128;
+	setp.gt.u32 	%p18, %r37, 128;
 	selp.u16 	%rs3, 1, 0, %p18;
-	mul.wide.u16 	%r203, %rs3, 16;
-	add.s32 	%r202, %r180, 128;
-	add.s64 	%rd47, %rd42, 128;
+	mul.wide.u16 	%r189, %rs3, 16;
+	add.s64 	%rd51, %rd45, 128;
+	add.s32 	%r188, %r168, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r202], [%rd47], 16, %r203;
+	cp.async.cg.shared.global [%r188], [%rd51], 16, %r189;
 	// end inline asm
 
 $L__BB0_17:
-	cvt.u32.u64 	%r223, %rd147;
-	add.s32 	%r226, %r183, %r223;
-	and.b32  	%r227, %r226, 31;
-	add.s32 	%r34, %r190, %r227;
-	sub.s32 	%r230, %r191, %r227;
-	cvt.s64.s32 	%rd51, %r230;
-	add.s32 	%r35, %r199, 1280;
-	add.s32 	%r217, %r35, %r200;
-	cvta.to.global.u64 	%rd53, %rd147;
-	add.s64 	%rd49, %rd53, %rd51;
+	cvt.u32.u64 	%r194, %rd147;
+	add.s32 	%r195, %r35, %r194;
+	and.b32  	%r40, %r195, 31;
+	sub.s32 	%r196, %r36, %r40;
+	cvt.s64.s32 	%rd55, %r196;
+	add.s32 	%r41, %r38, 1280;
+	add.s32 	%r192, %r41, %r187;
+	cvta.to.global.u64 	%rd57, %rd147;
+	add.s64 	%rd53, %rd57, %rd55;
 	// begin inline asm
-	cp.async.cg.shared.global [%r217], [%rd49], 16;
+	cp.async.cg.shared.global [%r192], [%rd53], 16;
 	// end inline asm
-	add.s32 	%r218, %r217, 64;
-	add.s64 	%rd50, %rd49, 64;
+	add.s32 	%r193, %r192, 64;
+	add.s64 	%rd54, %rd53, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r218], [%rd50], 16;
+	cp.async.cg.shared.global [%r193], [%rd54], 16;
 	// end inline asm
 	@%p17 bra 	$L__BB0_19;
 
-	setp.gt.u32 	%p20, %r34, 128;
+	mov.u32 	%r203, 144;
+	sub.s32 	%r204, %r203, %r172;
+	add.s32 	%r205, %r204, %r40;
+	setp.gt.u32 	%p20, %r205, 128;
 	selp.u16 	%rs4, 1, 0, %p20;
-	mul.wide.u16 	%r241, %rs4, 16;
-	add.s64 	%rd54, %rd49, 128;
-	add.s32 	%r240, %r217, 128;
+	mul.wide.u16 	%r199, %rs4, 16;
+	add.s64 	%rd58, %rd53, 128;
+	add.s32 	%r198, %r192, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r240], [%rd54], 16, %r241;
+	cp.async.cg.shared.global [%r198], [%rd58], 16, %r199;
 	// end inline asm
 
 $L__BB0_19:
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	shl.b32 	%r245, %r95, 4;
-	and.b32  	%r246, %r245, 496;
-	shl.b32 	%r247, %r95, 3;
-	and.b32  	%r36, %r247, 248;
-	mov.u64 	%rd56, shared;
-	cvt.u32.u64 	%r248, %rd56;
-	add.s32 	%r249, %r246, %r248;
-	add.s32 	%r250, %r249, 2560;
-	mad.lo.s32 	%r251, %r92, 576, 2560;
-	shr.u32 	%r252, %r95, 4;
-	and.b32  	%r253, %r252, 268435454;
-	mad.lo.s32 	%r37, %r251, %r253, %r250;
-	cvta.to.global.u64 	%rd18, %rd23;
-	setp.lt.s32 	%p22, %r92, 1;
+	shl.b32 	%r209, %r6, 4;
+	and.b32  	%r210, %r209, 496;
+	shl.b32 	%r211, %r6, 3;
+	and.b32  	%r42, %r211, 248;
+	mov.u64 	%rd60, shared;
+	cvt.u32.u64 	%r212, %rd60;
+	add.s32 	%r213, %r210, %r212;
+	add.s32 	%r214, %r213, 2560;
+	mad.lo.s32 	%r215, %r100, 576, 2560;
+	shr.u32 	%r216, %r6, 4;
+	and.b32  	%r217, %r216, 268435454;
+	mad.lo.s32 	%r43, %r215, %r217, %r214;
+	cvta.to.global.u64 	%rd18, %rd26;
+	setp.lt.s32 	%p22, %r100, 1;
 	or.pred  	%p23, %p11, %p22;
 	@%p23 bra 	$L__BB0_22;
 
-	shl.b32 	%r255, %r1598, 8;
-	or.b32  	%r38, %r255, %r36;
-	mov.u32 	%r1596, 0;
+	shl.b32 	%r219, %r1561, 8;
+	or.b32  	%r44, %r219, %r42;
+	mov.u32 	%r1559, 0;
 
 $L__BB0_21:
 	.pragma "nounroll";
-	mad.lo.s32 	%r257, %r1596, %r91, %r38;
-	mad.lo.s32 	%r256, %r1596, 576, %r37;
-	mul.wide.u32 	%rd58, %r257, 2;
-	add.s64 	%rd57, %rd18, %rd58;
+	mad.lo.s32 	%r221, %r1559, %r99, %r44;
+	mad.lo.s32 	%r220, %r1559, 576, %r43;
+	mul.wide.u32 	%rd62, %r221, 2;
+	add.s64 	%rd61, %rd18, %rd62;
 	// begin inline asm
-	cp.async.cg.shared.global [%r256], [%rd57], 16;
+	cp.async.ca.shared.global [%r220], [%rd61], 16;
 	// end inline asm
-	add.s32 	%r1596, %r1596, 1;
-	setp.lt.s32 	%p24, %r1596, %r92;
+	add.s32 	%r1559, %r1559, 1;
+	setp.lt.s32 	%p24, %r1559, %r100;
 	@%p24 bra 	$L__BB0_21;
 
 $L__BB0_22:
@@ -434,23 +438,23 @@ $L__BB0_22:
 	or.pred  	%p27, %p16, %p22;
 	@%p27 bra 	$L__BB0_25;
 
-	shl.b32 	%r259, %r32, 8;
-	or.b32  	%r41, %r259, %r36;
-	mad.lo.s32 	%r260, %r92, 576, %r37;
-	add.s32 	%r42, %r260, 2560;
-	mov.u32 	%r1597, 0;
+	shl.b32 	%r223, %r34, 8;
+	or.b32  	%r47, %r223, %r42;
+	mad.lo.s32 	%r224, %r100, 576, %r43;
+	add.s32 	%r48, %r224, 2560;
+	mov.u32 	%r1560, 0;
 
 $L__BB0_24:
 	.pragma "nounroll";
-	mad.lo.s32 	%r262, %r1597, %r91, %r41;
-	mad.lo.s32 	%r261, %r1597, 576, %r42;
-	mul.wide.u32 	%rd60, %r262, 2;
-	add.s64 	%rd59, %rd18, %rd60;
+	mad.lo.s32 	%r226, %r1560, %r99, %r47;
+	mad.lo.s32 	%r225, %r1560, 576, %r48;
+	mul.wide.u32 	%rd64, %r226, 2;
+	add.s64 	%rd63, %rd18, %rd64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r261], [%rd59], 16;
+	cp.async.ca.shared.global [%r225], [%rd63], 16;
 	// end inline asm
-	add.s32 	%r1597, %r1597, 1;
-	setp.lt.s32 	%p28, %r1597, %r92;
+	add.s32 	%r1560, %r1560, 1;
+	setp.lt.s32 	%p28, %r1560, %r100;
 	@%p28 bra 	$L__BB0_24;
 
 $L__BB0_25:
@@ -467,8 +471,12 @@ $L__BB0_25:
 	mov.f32 	%f284, %f291;
 	@%p11 bra 	$L__BB0_36;
 
-	mul.lo.s32 	%r266, %r6, %r251;
-	shl.b32 	%r1599, %r266, 1;
+	mul.lo.s32 	%r230, %r119, %r215;
+	shl.b32 	%r1562, %r230, 1;
+	cvt.u32.u64 	%r52, %rd13;
+	cvt.u32.u64 	%r53, %rd147;
+	cvta.to.global.u64 	%rd19, %rd146;
+	cvta.to.global.u64 	%rd20, %rd147;
 
 $L__BB0_27:
 	.pragma "nounroll";
@@ -476,1266 +484,1257 @@ $L__BB0_27:
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.warp.sync 	-1;
-	mad.lo.s32 	%r1086, %r8, 160, %r1599;
-	mul.lo.s32 	%r1087, %r1598, 144;
-	add.s32 	%r1088, %r1087, %r28;
-	and.b32  	%r1089, %r1088, 31;
-	add.s32 	%r1090, %r1086, %r1089;
-	and.b32  	%r1092, %r247, 24;
-	add.s32 	%r1093, %r1090, %r1092;
-	add.s32 	%r1094, %r1093, 16;
-	cvt.u64.u32 	%rd61, %r1094;
-	add.s64 	%rd63, %rd56, %rd61;
-	ld.shared.v2.u32 	{%r1095, %r1096}, [%rd63];
-	mov.u32 	%r931, 0;
+	mad.lo.s32 	%r1050, %r111, 160, %r1562;
+	mul.lo.s32 	%r1051, %r1561, 144;
+	add.s32 	%r1052, %r1051, %r52;
+	and.b32  	%r1053, %r1052, 31;
+	add.s32 	%r1054, %r1050, %r1053;
+	and.b32  	%r1056, %r211, 24;
+	add.s32 	%r1057, %r1054, %r1056;
+	add.s32 	%r1058, %r1057, 16;
+	cvt.u64.u32 	%rd65, %r1058;
+	add.s64 	%rd67, %rd60, %rd65;
+	ld.shared.v2.u32 	{%r1059, %r1060}, [%rd67];
+	mov.u32 	%r895, 0;
 	// begin inline asm
-	shf.r.wrap.b32 %r267, %r1095, %r1095, %r931;
+	shf.r.wrap.b32 %r231, %r1059, %r1059, %r895;
 	// end inline asm
-	and.b32  	%r1097, %r267, 252645135;
+	and.b32  	%r1061, %r231, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r271, %r1096, %r1096, %r931;
+	shf.r.wrap.b32 %r235, %r1060, %r1060, %r895;
 	// end inline asm
-	and.b32  	%r1098, %r271, 252645135;
-	cvt.u64.u32 	%rd64, %r1090;
-	add.s64 	%rd65, %rd56, %rd64;
-	ld.shared.v4.u32 	{%r1099, %r1100, %r1101, %r1102}, [%rd65];
-	and.b32  	%r1106, %r1100, 1061109567;
-	and.b32  	%r1107, %r1101, 1061109567;
-	mov.u32 	%r1108, 20800;
-	prmt.b32 	%r1109, %r1106, %r1107, %r1108;
-	xor.b32  	%r279, %r1099, -2147483648;
-	mov.u32 	%r1110, 16704;
-	mov.u32 	%r1111, 1684300900;
-	prmt.b32 	%r276, %r1109, %r1111, %r1110;
-	mov.u32 	%r1066, 1677747200;
+	and.b32  	%r1062, %r235, 252645135;
+	cvt.u64.u32 	%rd68, %r1054;
+	add.s64 	%rd69, %rd60, %rd68;
+	ld.shared.v4.u32 	{%r1063, %r1064, %r1065, %r1066}, [%rd69];
+	and.b32  	%r1070, %r1064, 1061109567;
+	and.b32  	%r1071, %r1065, 1061109567;
+	mov.u32 	%r1072, 20800;
+	prmt.b32 	%r1073, %r1070, %r1071, %r1072;
+	xor.b32  	%r243, %r1063, -2147483648;
+	mov.u32 	%r1074, 16704;
+	mov.u32 	%r1075, 1684300900;
+	prmt.b32 	%r240, %r1073, %r1075, %r1074;
+	mov.u32 	%r1030, 1677747200;
 	// begin inline asm
-	sub.rn.f16x2 %r275, %r276, %r1066;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r278, %r279, %r275;
+	sub.rn.f16x2 %r239, %r240, %r1030;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r278; mov.b32 %r281, {a, a}; mov.b32 %r282, {b, b};}
-	// end inline asm
-	prmt.b32 	%r285, %r1097, %r1111, %r1110;
-	// begin inline asm
-	sub.rn.f16x2 %r284, %r285, %r1066;
+	mul.rn.f16x2 %r242, %r243, %r239;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r287, %r284, %r281, %r282;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r242; mov.b32 %r245, {a, a}; mov.b32 %r246, {b, b};}
 	// end inline asm
-	mov.u32 	%r1112, 17218;
-	prmt.b32 	%r292, %r1097, %r1111, %r1112;
+	prmt.b32 	%r249, %r1061, %r1075, %r1074;
 	// begin inline asm
-	sub.rn.f16x2 %r291, %r292, %r1066;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r294, %r291, %r281, %r282;
-	// end inline asm
-	prmt.b32 	%r299, %r1098, %r1111, %r1110;
-	// begin inline asm
-	sub.rn.f16x2 %r298, %r299, %r1066;
+	sub.rn.f16x2 %r248, %r249, %r1030;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r301, %r298, %r281, %r282;
+	fma.rn.f16x2 %r251, %r248, %r245, %r246;
 	// end inline asm
-	prmt.b32 	%r306, %r1098, %r1111, %r1112;
+	mov.u32 	%r1076, 17218;
+	prmt.b32 	%r256, %r1061, %r1075, %r1076;
 	// begin inline asm
-	sub.rn.f16x2 %r305, %r306, %r1066;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r308, %r305, %r281, %r282;
-	// end inline asm
-	cvt.u32.u64 	%r1113, %rd147;
-	add.s32 	%r1114, %r1087, %r1113;
-	and.b32  	%r1115, %r1114, 31;
-	add.s32 	%r1116, %r1086, %r1115;
-	add.s32 	%r1117, %r1116, 1280;
-	add.s32 	%r1118, %r1117, %r1092;
-	add.s32 	%r1119, %r1118, 16;
-	cvt.u64.u32 	%rd66, %r1119;
-	add.s64 	%rd67, %rd56, %rd66;
-	ld.shared.v2.u32 	{%r1120, %r1121}, [%rd67];
-	// begin inline asm
-	shf.r.wrap.b32 %r312, %r1120, %r1120, %r931;
-	// end inline asm
-	and.b32  	%r1122, %r312, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r316, %r1121, %r1121, %r931;
-	// end inline asm
-	and.b32  	%r1123, %r316, 252645135;
-	cvt.u64.u32 	%rd68, %r1117;
-	add.s64 	%rd69, %rd56, %rd68;
-	ld.shared.v4.u32 	{%r1124, %r1125, %r1126, %r1127}, [%rd69];
-	and.b32  	%r1131, %r1125, 1061109567;
-	and.b32  	%r1132, %r1126, 1061109567;
-	prmt.b32 	%r1133, %r1131, %r1132, %r1108;
-	xor.b32  	%r324, %r1124, -2147483648;
-	prmt.b32 	%r321, %r1133, %r1111, %r1110;
-	// begin inline asm
-	sub.rn.f16x2 %r320, %r321, %r1066;
+	sub.rn.f16x2 %r255, %r256, %r1030;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r323, %r324, %r320;
+	fma.rn.f16x2 %r258, %r255, %r245, %r246;
+	// end inline asm
+	prmt.b32 	%r263, %r1062, %r1075, %r1074;
+	// begin inline asm
+	sub.rn.f16x2 %r262, %r263, %r1030;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r323; mov.b32 %r326, {a, a}; mov.b32 %r327, {b, b};}
+	fma.rn.f16x2 %r265, %r262, %r245, %r246;
 	// end inline asm
-	prmt.b32 	%r330, %r1122, %r1111, %r1110;
+	prmt.b32 	%r270, %r1062, %r1075, %r1076;
 	// begin inline asm
-	sub.rn.f16x2 %r329, %r330, %r1066;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r332, %r329, %r326, %r327;
-	// end inline asm
-	prmt.b32 	%r337, %r1122, %r1111, %r1112;
-	// begin inline asm
-	sub.rn.f16x2 %r336, %r337, %r1066;
+	sub.rn.f16x2 %r269, %r270, %r1030;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r339, %r336, %r326, %r327;
+	fma.rn.f16x2 %r272, %r269, %r245, %r246;
 	// end inline asm
-	prmt.b32 	%r344, %r1123, %r1111, %r1110;
+	add.s32 	%r1077, %r1051, %r53;
+	and.b32  	%r1078, %r1077, 31;
+	add.s32 	%r1079, %r1050, %r1078;
+	add.s32 	%r1080, %r1079, 1280;
+	add.s32 	%r1081, %r1080, %r1056;
+	add.s32 	%r1082, %r1081, 16;
+	cvt.u64.u32 	%rd70, %r1082;
+	add.s64 	%rd71, %rd60, %rd70;
+	ld.shared.v2.u32 	{%r1083, %r1084}, [%rd71];
 	// begin inline asm
-	sub.rn.f16x2 %r343, %r344, %r1066;
+	shf.r.wrap.b32 %r276, %r1083, %r1083, %r895;
 	// end inline asm
+	and.b32  	%r1085, %r276, 252645135;
 	// begin inline asm
-	fma.rn.f16x2 %r346, %r343, %r326, %r327;
+	shf.r.wrap.b32 %r280, %r1084, %r1084, %r895;
 	// end inline asm
-	prmt.b32 	%r351, %r1123, %r1111, %r1112;
+	and.b32  	%r1086, %r280, 252645135;
+	cvt.u64.u32 	%rd72, %r1080;
+	add.s64 	%rd73, %rd60, %rd72;
+	ld.shared.v4.u32 	{%r1087, %r1088, %r1089, %r1090}, [%rd73];
+	and.b32  	%r1094, %r1088, 1061109567;
+	and.b32  	%r1095, %r1089, 1061109567;
+	prmt.b32 	%r1096, %r1094, %r1095, %r1072;
+	xor.b32  	%r288, %r1087, -2147483648;
+	prmt.b32 	%r285, %r1096, %r1075, %r1074;
 	// begin inline asm
-	sub.rn.f16x2 %r350, %r351, %r1066;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r353, %r350, %r326, %r327;
-	// end inline asm
-	and.b32  	%r1135, %r245, 48;
-	mov.u32 	%r1033, 4;
-	and.b32  	%r1136, %r95, 31;
-	shr.u32 	%r1137, %r1136, 2;
-	add.s32 	%r1138, %r92, -1;
-	min.s32 	%r1139, %r1137, %r1138;
-	mul.lo.s32 	%r1140, %r1139, 576;
-	or.b32  	%r1141, %r1135, %r1140;
-	add.s32 	%r1142, %r1141, %r1599;
-	add.s32 	%r1143, %r1142, 2560;
-	cvt.u64.u32 	%rd70, %r1143;
-	add.s64 	%rd71, %rd56, %rd70;
-	ld.shared.v4.u32 	{%r1144, %r1145, %r1146, %r1147}, [%rd71];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r287,%r332,%r294,%r339}, {%r1144,%r1145}, {%f291,%f290,%f289,%f288};
+	sub.rn.f16x2 %r284, %r285, %r1030;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r301,%r346,%r308,%r353}, {%r1146,%r1147}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.v2.u32 	{%r1148, %r1149}, [%rd63];
-	// begin inline asm
-	shf.r.wrap.b32 %r369, %r1148, %r1148, %r1033;
-	// end inline asm
-	and.b32  	%r1150, %r369, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r373, %r1149, %r1149, %r1033;
-	// end inline asm
-	and.b32  	%r1151, %r373, 252645135;
-	ld.shared.v4.u32 	{%r1152, %r1153, %r1154, %r1155}, [%rd65];
-	and.b32  	%r1159, %r1153, 1061109567;
-	and.b32  	%r1160, %r1154, 1061109567;
-	prmt.b32 	%r1161, %r1159, %r1160, %r1108;
-	xor.b32  	%r381, %r1152, -2147483648;
-	prmt.b32 	%r378, %r1161, %r1111, %r1112;
-	// begin inline asm
-	sub.rn.f16x2 %r377, %r378, %r1066;
+	mul.rn.f16x2 %r287, %r288, %r284;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r380, %r381, %r377;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r287; mov.b32 %r290, {a, a}; mov.b32 %r291, {b, b};}
+	// end inline asm
+	prmt.b32 	%r294, %r1085, %r1075, %r1074;
+	// begin inline asm
+	sub.rn.f16x2 %r293, %r294, %r1030;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r380; mov.b32 %r383, {a, a}; mov.b32 %r384, {b, b};}
+	fma.rn.f16x2 %r296, %r293, %r290, %r291;
 	// end inline asm
-	prmt.b32 	%r387, %r1150, %r1111, %r1110;
+	prmt.b32 	%r301, %r1085, %r1075, %r1076;
 	// begin inline asm
-	sub.rn.f16x2 %r386, %r387, %r1066;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r389, %r386, %r383, %r384;
-	// end inline asm
-	prmt.b32 	%r394, %r1150, %r1111, %r1112;
-	// begin inline asm
-	sub.rn.f16x2 %r393, %r394, %r1066;
+	sub.rn.f16x2 %r300, %r301, %r1030;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r396, %r393, %r383, %r384;
+	fma.rn.f16x2 %r303, %r300, %r290, %r291;
 	// end inline asm
-	prmt.b32 	%r401, %r1151, %r1111, %r1110;
+	prmt.b32 	%r308, %r1086, %r1075, %r1074;
 	// begin inline asm
-	sub.rn.f16x2 %r400, %r401, %r1066;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r403, %r400, %r383, %r384;
-	// end inline asm
-	prmt.b32 	%r408, %r1151, %r1111, %r1112;
-	// begin inline asm
-	sub.rn.f16x2 %r407, %r408, %r1066;
+	sub.rn.f16x2 %r307, %r308, %r1030;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r410, %r407, %r383, %r384;
+	fma.rn.f16x2 %r310, %r307, %r290, %r291;
 	// end inline asm
-	ld.shared.v2.u32 	{%r1162, %r1163}, [%rd67];
+	prmt.b32 	%r315, %r1086, %r1075, %r1076;
 	// begin inline asm
-	shf.r.wrap.b32 %r414, %r1162, %r1162, %r1033;
+	sub.rn.f16x2 %r314, %r315, %r1030;
 	// end inline asm
-	and.b32  	%r1164, %r414, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r418, %r1163, %r1163, %r1033;
+	fma.rn.f16x2 %r317, %r314, %r290, %r291;
 	// end inline asm
-	and.b32  	%r1165, %r418, 252645135;
-	ld.shared.v4.u32 	{%r1166, %r1167, %r1168, %r1169}, [%rd69];
+	and.b32  	%r1098, %r209, 48;
+	mov.u32 	%r997, 4;
+	and.b32  	%r1099, %r6, 31;
+	shr.u32 	%r1100, %r1099, 2;
+	add.s32 	%r1101, %r100, -1;
+	min.s32 	%r1102, %r1100, %r1101;
+	mul.lo.s32 	%r1103, %r1102, 576;
+	or.b32  	%r1104, %r1098, %r1103;
+	add.s32 	%r1105, %r1104, %r1562;
+	add.s32 	%r1106, %r1105, 2560;
+	cvt.u64.u32 	%rd74, %r1106;
+	add.s64 	%rd75, %rd60, %rd74;
+	ld.shared.v4.u32 	{%r1107, %r1108, %r1109, %r1110}, [%rd75];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r251,%r296,%r258,%r303}, {%r1107,%r1108}, {%f291,%f290,%f289,%f288};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r265,%r310,%r272,%r317}, {%r1109,%r1110}, {%f287,%f286,%f285,%f284};
+	// end inline asm
+	ld.shared.v2.u32 	{%r1111, %r1112}, [%rd67];
+	// begin inline asm
+	shf.r.wrap.b32 %r333, %r1111, %r1111, %r997;
+	// end inline asm
+	and.b32  	%r1113, %r333, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r337, %r1112, %r1112, %r997;
+	// end inline asm
+	and.b32  	%r1114, %r337, 252645135;
+	ld.shared.v4.u32 	{%r1115, %r1116, %r1117, %r1118}, [%rd69];
+	and.b32  	%r1122, %r1116, 1061109567;
+	and.b32  	%r1123, %r1117, 1061109567;
+	prmt.b32 	%r1124, %r1122, %r1123, %r1072;
+	xor.b32  	%r345, %r1115, -2147483648;
+	prmt.b32 	%r342, %r1124, %r1075, %r1076;
+	// begin inline asm
+	sub.rn.f16x2 %r341, %r342, %r1030;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r344, %r345, %r341;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r344; mov.b32 %r347, {a, a}; mov.b32 %r348, {b, b};}
+	// end inline asm
+	prmt.b32 	%r351, %r1113, %r1075, %r1074;
+	// begin inline asm
+	sub.rn.f16x2 %r350, %r351, %r1030;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r353, %r350, %r347, %r348;
+	// end inline asm
+	prmt.b32 	%r358, %r1113, %r1075, %r1076;
+	// begin inline asm
+	sub.rn.f16x2 %r357, %r358, %r1030;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r360, %r357, %r347, %r348;
+	// end inline asm
+	prmt.b32 	%r365, %r1114, %r1075, %r1074;
+	// begin inline asm
+	sub.rn.f16x2 %r364, %r365, %r1030;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r367, %r364, %r347, %r348;
+	// end inline asm
+	prmt.b32 	%r372, %r1114, %r1075, %r1076;
+	// begin inline asm
+	sub.rn.f16x2 %r371, %r372, %r1030;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r374, %r371, %r347, %r348;
+	// end inline asm
+	ld.shared.v2.u32 	{%r1125, %r1126}, [%rd71];
+	// begin inline asm
+	shf.r.wrap.b32 %r378, %r1125, %r1125, %r997;
+	// end inline asm
+	and.b32  	%r1127, %r378, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r382, %r1126, %r1126, %r997;
+	// end inline asm
+	and.b32  	%r1128, %r382, 252645135;
+	ld.shared.v4.u32 	{%r1129, %r1130, %r1131, %r1132}, [%rd73];
+	and.b32  	%r1136, %r1130, 1061109567;
+	and.b32  	%r1137, %r1131, 1061109567;
+	prmt.b32 	%r1138, %r1136, %r1137, %r1072;
+	xor.b32  	%r390, %r1129, -2147483648;
+	prmt.b32 	%r387, %r1138, %r1075, %r1076;
+	// begin inline asm
+	sub.rn.f16x2 %r386, %r387, %r1030;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r389, %r390, %r386;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r389; mov.b32 %r392, {a, a}; mov.b32 %r393, {b, b};}
+	// end inline asm
+	prmt.b32 	%r396, %r1127, %r1075, %r1074;
+	// begin inline asm
+	sub.rn.f16x2 %r395, %r396, %r1030;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r398, %r395, %r392, %r393;
+	// end inline asm
+	prmt.b32 	%r403, %r1127, %r1075, %r1076;
+	// begin inline asm
+	sub.rn.f16x2 %r402, %r403, %r1030;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r405, %r402, %r392, %r393;
+	// end inline asm
+	prmt.b32 	%r410, %r1128, %r1075, %r1074;
+	// begin inline asm
+	sub.rn.f16x2 %r409, %r410, %r1030;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r412, %r409, %r392, %r393;
+	// end inline asm
+	prmt.b32 	%r417, %r1128, %r1075, %r1076;
+	// begin inline asm
+	sub.rn.f16x2 %r416, %r417, %r1030;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r419, %r416, %r392, %r393;
+	// end inline asm
+	add.s32 	%r1139, %r1105, 2624;
+	cvt.u64.u32 	%rd76, %r1139;
+	add.s64 	%rd77, %rd60, %rd76;
+	ld.shared.v4.u32 	{%r1140, %r1141, %r1142, %r1143}, [%rd77];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r353,%r398,%r360,%r405}, {%r1140,%r1141}, {%f291,%f290,%f289,%f288};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r367,%r412,%r374,%r419}, {%r1142,%r1143}, {%f287,%f286,%f285,%f284};
+	// end inline asm
+	add.s32 	%r1144, %r1057, 48;
+	cvt.u64.u32 	%rd78, %r1144;
+	add.s64 	%rd79, %rd60, %rd78;
+	ld.shared.v2.u32 	{%r1145, %r1146}, [%rd79];
+	// begin inline asm
+	shf.r.wrap.b32 %r435, %r1145, %r1145, %r895;
+	// end inline asm
+	and.b32  	%r1147, %r435, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r439, %r1146, %r1146, %r895;
+	// end inline asm
+	and.b32  	%r1148, %r439, 252645135;
+	ld.shared.v4.u32 	{%r1149, %r1150, %r1151, %r1152}, [%rd69];
+	and.b32  	%r1156, %r1150, 1061109567;
+	and.b32  	%r1157, %r1151, 1061109567;
+	mov.u32 	%r1158, 29538;
+	prmt.b32 	%r1159, %r1156, %r1157, %r1158;
+	xor.b32  	%r447, %r1149, -2147483648;
+	prmt.b32 	%r444, %r1159, %r1075, %r1074;
+	// begin inline asm
+	sub.rn.f16x2 %r443, %r444, %r1030;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r446, %r447, %r443;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r446; mov.b32 %r449, {a, a}; mov.b32 %r450, {b, b};}
+	// end inline asm
+	prmt.b32 	%r453, %r1147, %r1075, %r1074;
+	// begin inline asm
+	sub.rn.f16x2 %r452, %r453, %r1030;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r455, %r452, %r449, %r450;
+	// end inline asm
+	prmt.b32 	%r460, %r1147, %r1075, %r1076;
+	// begin inline asm
+	sub.rn.f16x2 %r459, %r460, %r1030;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r462, %r459, %r449, %r450;
+	// end inline asm
+	prmt.b32 	%r467, %r1148, %r1075, %r1074;
+	// begin inline asm
+	sub.rn.f16x2 %r466, %r467, %r1030;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r469, %r466, %r449, %r450;
+	// end inline asm
+	prmt.b32 	%r474, %r1148, %r1075, %r1076;
+	// begin inline asm
+	sub.rn.f16x2 %r473, %r474, %r1030;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r476, %r473, %r449, %r450;
+	// end inline asm
+	add.s32 	%r1160, %r1081, 48;
+	cvt.u64.u32 	%rd80, %r1160;
+	add.s64 	%rd81, %rd60, %rd80;
+	ld.shared.v2.u32 	{%r1161, %r1162}, [%rd81];
+	// begin inline asm
+	shf.r.wrap.b32 %r480, %r1161, %r1161, %r895;
+	// end inline asm
+	and.b32  	%r1163, %r480, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r484, %r1162, %r1162, %r895;
+	// end inline asm
+	and.b32  	%r1164, %r484, 252645135;
+	ld.shared.v4.u32 	{%r1165, %r1166, %r1167, %r1168}, [%rd73];
+	and.b32  	%r1172, %r1166, 1061109567;
 	and.b32  	%r1173, %r1167, 1061109567;
-	and.b32  	%r1174, %r1168, 1061109567;
-	prmt.b32 	%r1175, %r1173, %r1174, %r1108;
-	xor.b32  	%r426, %r1166, -2147483648;
-	prmt.b32 	%r423, %r1175, %r1111, %r1112;
+	prmt.b32 	%r1174, %r1172, %r1173, %r1158;
+	xor.b32  	%r492, %r1165, -2147483648;
+	prmt.b32 	%r489, %r1174, %r1075, %r1074;
 	// begin inline asm
-	sub.rn.f16x2 %r422, %r423, %r1066;
+	sub.rn.f16x2 %r488, %r489, %r1030;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r425, %r426, %r422;
+	mul.rn.f16x2 %r491, %r492, %r488;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r425; mov.b32 %r428, {a, a}; mov.b32 %r429, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r491; mov.b32 %r494, {a, a}; mov.b32 %r495, {b, b};}
 	// end inline asm
-	prmt.b32 	%r432, %r1164, %r1111, %r1110;
+	prmt.b32 	%r498, %r1163, %r1075, %r1074;
 	// begin inline asm
-	sub.rn.f16x2 %r431, %r432, %r1066;
+	sub.rn.f16x2 %r497, %r498, %r1030;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r434, %r431, %r428, %r429;
+	fma.rn.f16x2 %r500, %r497, %r494, %r495;
 	// end inline asm
-	prmt.b32 	%r439, %r1164, %r1111, %r1112;
+	prmt.b32 	%r505, %r1163, %r1075, %r1076;
 	// begin inline asm
-	sub.rn.f16x2 %r438, %r439, %r1066;
+	sub.rn.f16x2 %r504, %r505, %r1030;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r441, %r438, %r428, %r429;
+	fma.rn.f16x2 %r507, %r504, %r494, %r495;
 	// end inline asm
-	prmt.b32 	%r446, %r1165, %r1111, %r1110;
+	prmt.b32 	%r512, %r1164, %r1075, %r1074;
 	// begin inline asm
-	sub.rn.f16x2 %r445, %r446, %r1066;
+	sub.rn.f16x2 %r511, %r512, %r1030;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r448, %r445, %r428, %r429;
+	fma.rn.f16x2 %r514, %r511, %r494, %r495;
 	// end inline asm
-	prmt.b32 	%r453, %r1165, %r1111, %r1112;
+	prmt.b32 	%r519, %r1164, %r1075, %r1076;
 	// begin inline asm
-	sub.rn.f16x2 %r452, %r453, %r1066;
+	sub.rn.f16x2 %r518, %r519, %r1030;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r455, %r452, %r428, %r429;
+	fma.rn.f16x2 %r521, %r518, %r494, %r495;
 	// end inline asm
-	add.s32 	%r1176, %r1142, 2624;
-	cvt.u64.u32 	%rd72, %r1176;
-	add.s64 	%rd73, %rd56, %rd72;
-	ld.shared.v4.u32 	{%r1177, %r1178, %r1179, %r1180}, [%rd73];
+	add.s32 	%r1175, %r1105, 2688;
+	cvt.u64.u32 	%rd82, %r1175;
+	add.s64 	%rd83, %rd60, %rd82;
+	ld.shared.v4.u32 	{%r1176, %r1177, %r1178, %r1179}, [%rd83];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r389,%r434,%r396,%r441}, {%r1177,%r1178}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r455,%r500,%r462,%r507}, {%r1176,%r1177}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r403,%r448,%r410,%r455}, {%r1179,%r1180}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r469,%r514,%r476,%r521}, {%r1178,%r1179}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	add.s32 	%r1181, %r1093, 48;
-	cvt.u64.u32 	%rd74, %r1181;
-	add.s64 	%rd75, %rd56, %rd74;
-	ld.shared.v2.u32 	{%r1182, %r1183}, [%rd75];
+	ld.shared.v2.u32 	{%r1180, %r1181}, [%rd79];
 	// begin inline asm
-	shf.r.wrap.b32 %r471, %r1182, %r1182, %r931;
+	shf.r.wrap.b32 %r537, %r1180, %r1180, %r997;
 	// end inline asm
-	and.b32  	%r1184, %r471, 252645135;
+	and.b32  	%r1182, %r537, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r475, %r1183, %r1183, %r931;
+	shf.r.wrap.b32 %r541, %r1181, %r1181, %r997;
 	// end inline asm
-	and.b32  	%r1185, %r475, 252645135;
-	ld.shared.v4.u32 	{%r1186, %r1187, %r1188, %r1189}, [%rd65];
-	and.b32  	%r1193, %r1187, 1061109567;
-	and.b32  	%r1194, %r1188, 1061109567;
-	mov.u32 	%r1195, 29538;
-	prmt.b32 	%r1196, %r1193, %r1194, %r1195;
-	xor.b32  	%r483, %r1186, -2147483648;
-	prmt.b32 	%r480, %r1196, %r1111, %r1110;
+	and.b32  	%r1183, %r541, 252645135;
+	ld.shared.v4.u32 	{%r1184, %r1185, %r1186, %r1187}, [%rd69];
+	and.b32  	%r1191, %r1185, 1061109567;
+	and.b32  	%r1192, %r1186, 1061109567;
+	prmt.b32 	%r1193, %r1191, %r1192, %r1158;
+	xor.b32  	%r549, %r1184, -2147483648;
+	prmt.b32 	%r546, %r1193, %r1075, %r1076;
 	// begin inline asm
-	sub.rn.f16x2 %r479, %r480, %r1066;
+	sub.rn.f16x2 %r545, %r546, %r1030;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r482, %r483, %r479;
+	mul.rn.f16x2 %r548, %r549, %r545;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r482; mov.b32 %r485, {a, a}; mov.b32 %r486, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r548; mov.b32 %r551, {a, a}; mov.b32 %r552, {b, b};}
 	// end inline asm
-	prmt.b32 	%r489, %r1184, %r1111, %r1110;
+	prmt.b32 	%r555, %r1182, %r1075, %r1074;
 	// begin inline asm
-	sub.rn.f16x2 %r488, %r489, %r1066;
+	sub.rn.f16x2 %r554, %r555, %r1030;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r491, %r488, %r485, %r486;
+	fma.rn.f16x2 %r557, %r554, %r551, %r552;
 	// end inline asm
-	prmt.b32 	%r496, %r1184, %r1111, %r1112;
+	prmt.b32 	%r562, %r1182, %r1075, %r1076;
 	// begin inline asm
-	sub.rn.f16x2 %r495, %r496, %r1066;
+	sub.rn.f16x2 %r561, %r562, %r1030;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r498, %r495, %r485, %r486;
+	fma.rn.f16x2 %r564, %r561, %r551, %r552;
 	// end inline asm
-	prmt.b32 	%r503, %r1185, %r1111, %r1110;
+	prmt.b32 	%r569, %r1183, %r1075, %r1074;
 	// begin inline asm
-	sub.rn.f16x2 %r502, %r503, %r1066;
+	sub.rn.f16x2 %r568, %r569, %r1030;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r505, %r502, %r485, %r486;
+	fma.rn.f16x2 %r571, %r568, %r551, %r552;
 	// end inline asm
-	prmt.b32 	%r510, %r1185, %r1111, %r1112;
+	prmt.b32 	%r576, %r1183, %r1075, %r1076;
 	// begin inline asm
-	sub.rn.f16x2 %r509, %r510, %r1066;
+	sub.rn.f16x2 %r575, %r576, %r1030;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r512, %r509, %r485, %r486;
+	fma.rn.f16x2 %r578, %r575, %r551, %r552;
 	// end inline asm
-	add.s32 	%r1197, %r1118, 48;
-	cvt.u64.u32 	%rd76, %r1197;
-	add.s64 	%rd77, %rd56, %rd76;
-	ld.shared.v2.u32 	{%r1198, %r1199}, [%rd77];
+	ld.shared.v2.u32 	{%r1194, %r1195}, [%rd81];
 	// begin inline asm
-	shf.r.wrap.b32 %r516, %r1198, %r1198, %r931;
+	shf.r.wrap.b32 %r582, %r1194, %r1194, %r997;
 	// end inline asm
-	and.b32  	%r1200, %r516, 252645135;
+	and.b32  	%r1196, %r582, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r520, %r1199, %r1199, %r931;
+	shf.r.wrap.b32 %r586, %r1195, %r1195, %r997;
 	// end inline asm
-	and.b32  	%r1201, %r520, 252645135;
-	ld.shared.v4.u32 	{%r1202, %r1203, %r1204, %r1205}, [%rd69];
-	and.b32  	%r1209, %r1203, 1061109567;
-	and.b32  	%r1210, %r1204, 1061109567;
-	prmt.b32 	%r1211, %r1209, %r1210, %r1195;
-	xor.b32  	%r528, %r1202, -2147483648;
-	prmt.b32 	%r525, %r1211, %r1111, %r1110;
+	and.b32  	%r1197, %r586, 252645135;
+	ld.shared.v4.u32 	{%r1198, %r1199, %r1200, %r1201}, [%rd73];
+	and.b32  	%r1205, %r1199, 1061109567;
+	and.b32  	%r1206, %r1200, 1061109567;
+	prmt.b32 	%r1207, %r1205, %r1206, %r1158;
+	xor.b32  	%r594, %r1198, -2147483648;
+	prmt.b32 	%r591, %r1207, %r1075, %r1076;
 	// begin inline asm
-	sub.rn.f16x2 %r524, %r525, %r1066;
+	sub.rn.f16x2 %r590, %r591, %r1030;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r527, %r528, %r524;
+	mul.rn.f16x2 %r593, %r594, %r590;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r527; mov.b32 %r530, {a, a}; mov.b32 %r531, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r593; mov.b32 %r596, {a, a}; mov.b32 %r597, {b, b};}
 	// end inline asm
-	prmt.b32 	%r534, %r1200, %r1111, %r1110;
+	prmt.b32 	%r600, %r1196, %r1075, %r1074;
 	// begin inline asm
-	sub.rn.f16x2 %r533, %r534, %r1066;
+	sub.rn.f16x2 %r599, %r600, %r1030;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r536, %r533, %r530, %r531;
+	fma.rn.f16x2 %r602, %r599, %r596, %r597;
 	// end inline asm
-	prmt.b32 	%r541, %r1200, %r1111, %r1112;
+	prmt.b32 	%r607, %r1196, %r1075, %r1076;
 	// begin inline asm
-	sub.rn.f16x2 %r540, %r541, %r1066;
+	sub.rn.f16x2 %r606, %r607, %r1030;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r543, %r540, %r530, %r531;
+	fma.rn.f16x2 %r609, %r606, %r596, %r597;
 	// end inline asm
-	prmt.b32 	%r548, %r1201, %r1111, %r1110;
+	prmt.b32 	%r614, %r1197, %r1075, %r1074;
 	// begin inline asm
-	sub.rn.f16x2 %r547, %r548, %r1066;
+	sub.rn.f16x2 %r613, %r614, %r1030;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r550, %r547, %r530, %r531;
+	fma.rn.f16x2 %r616, %r613, %r596, %r597;
 	// end inline asm
-	prmt.b32 	%r555, %r1201, %r1111, %r1112;
+	prmt.b32 	%r621, %r1197, %r1075, %r1076;
 	// begin inline asm
-	sub.rn.f16x2 %r554, %r555, %r1066;
+	sub.rn.f16x2 %r620, %r621, %r1030;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r557, %r554, %r530, %r531;
+	fma.rn.f16x2 %r623, %r620, %r596, %r597;
 	// end inline asm
-	add.s32 	%r1212, %r1142, 2688;
-	cvt.u64.u32 	%rd78, %r1212;
-	add.s64 	%rd79, %rd56, %rd78;
-	ld.shared.v4.u32 	{%r1213, %r1214, %r1215, %r1216}, [%rd79];
+	add.s32 	%r1208, %r1105, 2752;
+	cvt.u64.u32 	%rd84, %r1208;
+	add.s64 	%rd85, %rd60, %rd84;
+	ld.shared.v4.u32 	{%r1209, %r1210, %r1211, %r1212}, [%rd85];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r491,%r536,%r498,%r543}, {%r1213,%r1214}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r557,%r602,%r564,%r609}, {%r1209,%r1210}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r505,%r550,%r512,%r557}, {%r1215,%r1216}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r571,%r616,%r578,%r623}, {%r1211,%r1212}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	ld.shared.v2.u32 	{%r1217, %r1218}, [%rd75];
+	add.s32 	%r1213, %r1057, 80;
+	cvt.u64.u32 	%rd86, %r1213;
+	add.s64 	%rd87, %rd60, %rd86;
+	ld.shared.v2.u32 	{%r1214, %r1215}, [%rd87];
 	// begin inline asm
-	shf.r.wrap.b32 %r573, %r1217, %r1217, %r1033;
+	shf.r.wrap.b32 %r639, %r1214, %r1214, %r895;
 	// end inline asm
-	and.b32  	%r1219, %r573, 252645135;
+	and.b32  	%r1216, %r639, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r577, %r1218, %r1218, %r1033;
+	shf.r.wrap.b32 %r643, %r1215, %r1215, %r895;
 	// end inline asm
-	and.b32  	%r1220, %r577, 252645135;
-	ld.shared.v4.u32 	{%r1221, %r1222, %r1223, %r1224}, [%rd65];
-	and.b32  	%r1228, %r1222, 1061109567;
-	and.b32  	%r1229, %r1223, 1061109567;
-	prmt.b32 	%r1230, %r1228, %r1229, %r1195;
-	xor.b32  	%r585, %r1221, -2147483648;
-	prmt.b32 	%r582, %r1230, %r1111, %r1112;
+	and.b32  	%r1217, %r643, 252645135;
+	ld.shared.v4.u32 	{%r1218, %r1219, %r1220, %r1221}, [%rd69];
+	and.b32  	%r1226, %r1221, 252645135;
+	shr.u32 	%r1227, %r1219, 2;
+	and.b32  	%r1228, %r1227, 808464432;
+	or.b32  	%r1229, %r1228, %r1226;
+	shr.u32 	%r1230, %r1221, 4;
+	and.b32  	%r1231, %r1230, 252645135;
+	shr.u32 	%r1232, %r1220, 2;
+	and.b32  	%r1233, %r1232, 808464432;
+	or.b32  	%r1234, %r1231, %r1233;
+	prmt.b32 	%r1235, %r1229, %r1234, %r1072;
+	xor.b32  	%r651, %r1218, -2147483648;
+	prmt.b32 	%r648, %r1235, %r1075, %r1074;
 	// begin inline asm
-	sub.rn.f16x2 %r581, %r582, %r1066;
+	sub.rn.f16x2 %r647, %r648, %r1030;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r584, %r585, %r581;
+	mul.rn.f16x2 %r650, %r651, %r647;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r584; mov.b32 %r587, {a, a}; mov.b32 %r588, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r650; mov.b32 %r653, {a, a}; mov.b32 %r654, {b, b};}
 	// end inline asm
-	prmt.b32 	%r591, %r1219, %r1111, %r1110;
+	prmt.b32 	%r657, %r1216, %r1075, %r1074;
 	// begin inline asm
-	sub.rn.f16x2 %r590, %r591, %r1066;
+	sub.rn.f16x2 %r656, %r657, %r1030;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r593, %r590, %r587, %r588;
+	fma.rn.f16x2 %r659, %r656, %r653, %r654;
 	// end inline asm
-	prmt.b32 	%r598, %r1219, %r1111, %r1112;
+	prmt.b32 	%r664, %r1216, %r1075, %r1076;
 	// begin inline asm
-	sub.rn.f16x2 %r597, %r598, %r1066;
+	sub.rn.f16x2 %r663, %r664, %r1030;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r600, %r597, %r587, %r588;
+	fma.rn.f16x2 %r666, %r663, %r653, %r654;
 	// end inline asm
-	prmt.b32 	%r605, %r1220, %r1111, %r1110;
+	prmt.b32 	%r671, %r1217, %r1075, %r1074;
 	// begin inline asm
-	sub.rn.f16x2 %r604, %r605, %r1066;
+	sub.rn.f16x2 %r670, %r671, %r1030;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r607, %r604, %r587, %r588;
+	fma.rn.f16x2 %r673, %r670, %r653, %r654;
 	// end inline asm
-	prmt.b32 	%r612, %r1220, %r1111, %r1112;
+	prmt.b32 	%r678, %r1217, %r1075, %r1076;
 	// begin inline asm
-	sub.rn.f16x2 %r611, %r612, %r1066;
+	sub.rn.f16x2 %r677, %r678, %r1030;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r614, %r611, %r587, %r588;
+	fma.rn.f16x2 %r680, %r677, %r653, %r654;
 	// end inline asm
-	ld.shared.v2.u32 	{%r1231, %r1232}, [%rd77];
+	add.s32 	%r1236, %r1081, 80;
+	cvt.u64.u32 	%rd88, %r1236;
+	add.s64 	%rd89, %rd60, %rd88;
+	ld.shared.v2.u32 	{%r1237, %r1238}, [%rd89];
 	// begin inline asm
-	shf.r.wrap.b32 %r618, %r1231, %r1231, %r1033;
+	shf.r.wrap.b32 %r684, %r1237, %r1237, %r895;
 	// end inline asm
-	and.b32  	%r1233, %r618, 252645135;
+	and.b32  	%r1239, %r684, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r622, %r1232, %r1232, %r1033;
+	shf.r.wrap.b32 %r688, %r1238, %r1238, %r895;
 	// end inline asm
-	and.b32  	%r1234, %r622, 252645135;
-	ld.shared.v4.u32 	{%r1235, %r1236, %r1237, %r1238}, [%rd69];
-	and.b32  	%r1242, %r1236, 1061109567;
-	and.b32  	%r1243, %r1237, 1061109567;
-	prmt.b32 	%r1244, %r1242, %r1243, %r1195;
-	xor.b32  	%r630, %r1235, -2147483648;
-	prmt.b32 	%r627, %r1244, %r1111, %r1112;
+	and.b32  	%r1240, %r688, 252645135;
+	ld.shared.v4.u32 	{%r1241, %r1242, %r1243, %r1244}, [%rd73];
+	and.b32  	%r1249, %r1244, 252645135;
+	shr.u32 	%r1250, %r1242, 2;
+	and.b32  	%r1251, %r1250, 808464432;
+	or.b32  	%r1252, %r1251, %r1249;
+	shr.u32 	%r1253, %r1244, 4;
+	and.b32  	%r1254, %r1253, 252645135;
+	shr.u32 	%r1255, %r1243, 2;
+	and.b32  	%r1256, %r1255, 808464432;
+	or.b32  	%r1257, %r1254, %r1256;
+	prmt.b32 	%r1258, %r1252, %r1257, %r1072;
+	xor.b32  	%r696, %r1241, -2147483648;
+	prmt.b32 	%r693, %r1258, %r1075, %r1074;
 	// begin inline asm
-	sub.rn.f16x2 %r626, %r627, %r1066;
+	sub.rn.f16x2 %r692, %r693, %r1030;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r629, %r630, %r626;
+	mul.rn.f16x2 %r695, %r696, %r692;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r629; mov.b32 %r632, {a, a}; mov.b32 %r633, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r695; mov.b32 %r698, {a, a}; mov.b32 %r699, {b, b};}
 	// end inline asm
-	prmt.b32 	%r636, %r1233, %r1111, %r1110;
+	prmt.b32 	%r702, %r1239, %r1075, %r1074;
 	// begin inline asm
-	sub.rn.f16x2 %r635, %r636, %r1066;
+	sub.rn.f16x2 %r701, %r702, %r1030;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r638, %r635, %r632, %r633;
+	fma.rn.f16x2 %r704, %r701, %r698, %r699;
 	// end inline asm
-	prmt.b32 	%r643, %r1233, %r1111, %r1112;
+	prmt.b32 	%r709, %r1239, %r1075, %r1076;
 	// begin inline asm
-	sub.rn.f16x2 %r642, %r643, %r1066;
+	sub.rn.f16x2 %r708, %r709, %r1030;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r645, %r642, %r632, %r633;
+	fma.rn.f16x2 %r711, %r708, %r698, %r699;
 	// end inline asm
-	prmt.b32 	%r650, %r1234, %r1111, %r1110;
+	prmt.b32 	%r716, %r1240, %r1075, %r1074;
 	// begin inline asm
-	sub.rn.f16x2 %r649, %r650, %r1066;
+	sub.rn.f16x2 %r715, %r716, %r1030;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r652, %r649, %r632, %r633;
+	fma.rn.f16x2 %r718, %r715, %r698, %r699;
 	// end inline asm
-	prmt.b32 	%r657, %r1234, %r1111, %r1112;
+	prmt.b32 	%r723, %r1240, %r1075, %r1076;
 	// begin inline asm
-	sub.rn.f16x2 %r656, %r657, %r1066;
+	sub.rn.f16x2 %r722, %r723, %r1030;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r659, %r656, %r632, %r633;
+	fma.rn.f16x2 %r725, %r722, %r698, %r699;
 	// end inline asm
-	add.s32 	%r1245, %r1142, 2752;
-	cvt.u64.u32 	%rd80, %r1245;
-	add.s64 	%rd81, %rd56, %rd80;
-	ld.shared.v4.u32 	{%r1246, %r1247, %r1248, %r1249}, [%rd81];
+	add.s32 	%r1259, %r1105, 2816;
+	cvt.u64.u32 	%rd90, %r1259;
+	add.s64 	%rd91, %rd60, %rd90;
+	ld.shared.v4.u32 	{%r1260, %r1261, %r1262, %r1263}, [%rd91];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r593,%r638,%r600,%r645}, {%r1246,%r1247}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r659,%r704,%r666,%r711}, {%r1260,%r1261}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r607,%r652,%r614,%r659}, {%r1248,%r1249}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r673,%r718,%r680,%r725}, {%r1262,%r1263}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	add.s32 	%r1250, %r1093, 80;
-	cvt.u64.u32 	%rd82, %r1250;
-	add.s64 	%rd83, %rd56, %rd82;
-	ld.shared.v2.u32 	{%r1251, %r1252}, [%rd83];
+	ld.shared.v2.u32 	{%r1264, %r1265}, [%rd87];
 	// begin inline asm
-	shf.r.wrap.b32 %r675, %r1251, %r1251, %r931;
+	shf.r.wrap.b32 %r741, %r1264, %r1264, %r997;
 	// end inline asm
-	and.b32  	%r1253, %r675, 252645135;
+	and.b32  	%r1266, %r741, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r679, %r1252, %r1252, %r931;
+	shf.r.wrap.b32 %r745, %r1265, %r1265, %r997;
 	// end inline asm
-	and.b32  	%r1254, %r679, 252645135;
-	ld.shared.v4.u32 	{%r1255, %r1256, %r1257, %r1258}, [%rd65];
-	and.b32  	%r1263, %r1258, 252645135;
-	shr.u32 	%r1264, %r1256, 2;
-	and.b32  	%r1265, %r1264, 808464432;
-	or.b32  	%r1266, %r1265, %r1263;
-	shr.u32 	%r1267, %r1258, 4;
-	and.b32  	%r1268, %r1267, 252645135;
-	shr.u32 	%r1269, %r1257, 2;
-	and.b32  	%r1270, %r1269, 808464432;
-	or.b32  	%r1271, %r1268, %r1270;
-	prmt.b32 	%r1272, %r1266, %r1271, %r1108;
-	xor.b32  	%r687, %r1255, -2147483648;
-	prmt.b32 	%r684, %r1272, %r1111, %r1110;
+	and.b32  	%r1267, %r745, 252645135;
+	ld.shared.v4.u32 	{%r1268, %r1269, %r1270, %r1271}, [%rd69];
+	and.b32  	%r1276, %r1271, 252645135;
+	shr.u32 	%r1277, %r1269, 2;
+	and.b32  	%r1278, %r1277, 808464432;
+	or.b32  	%r1279, %r1278, %r1276;
+	shr.u32 	%r1280, %r1271, 4;
+	and.b32  	%r1281, %r1280, 252645135;
+	shr.u32 	%r1282, %r1270, 2;
+	and.b32  	%r1283, %r1282, 808464432;
+	or.b32  	%r1284, %r1281, %r1283;
+	prmt.b32 	%r1285, %r1279, %r1284, %r1072;
+	xor.b32  	%r753, %r1268, -2147483648;
+	prmt.b32 	%r750, %r1285, %r1075, %r1076;
 	// begin inline asm
-	sub.rn.f16x2 %r683, %r684, %r1066;
+	sub.rn.f16x2 %r749, %r750, %r1030;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r686, %r687, %r683;
+	mul.rn.f16x2 %r752, %r753, %r749;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r686; mov.b32 %r689, {a, a}; mov.b32 %r690, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r752; mov.b32 %r755, {a, a}; mov.b32 %r756, {b, b};}
 	// end inline asm
-	prmt.b32 	%r693, %r1253, %r1111, %r1110;
+	prmt.b32 	%r759, %r1266, %r1075, %r1074;
 	// begin inline asm
-	sub.rn.f16x2 %r692, %r693, %r1066;
+	sub.rn.f16x2 %r758, %r759, %r1030;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r695, %r692, %r689, %r690;
+	fma.rn.f16x2 %r761, %r758, %r755, %r756;
 	// end inline asm
-	prmt.b32 	%r700, %r1253, %r1111, %r1112;
+	prmt.b32 	%r766, %r1266, %r1075, %r1076;
 	// begin inline asm
-	sub.rn.f16x2 %r699, %r700, %r1066;
+	sub.rn.f16x2 %r765, %r766, %r1030;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r702, %r699, %r689, %r690;
+	fma.rn.f16x2 %r768, %r765, %r755, %r756;
 	// end inline asm
-	prmt.b32 	%r707, %r1254, %r1111, %r1110;
+	prmt.b32 	%r773, %r1267, %r1075, %r1074;
 	// begin inline asm
-	sub.rn.f16x2 %r706, %r707, %r1066;
+	sub.rn.f16x2 %r772, %r773, %r1030;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r709, %r706, %r689, %r690;
+	fma.rn.f16x2 %r775, %r772, %r755, %r756;
 	// end inline asm
-	prmt.b32 	%r714, %r1254, %r1111, %r1112;
+	prmt.b32 	%r780, %r1267, %r1075, %r1076;
 	// begin inline asm
-	sub.rn.f16x2 %r713, %r714, %r1066;
+	sub.rn.f16x2 %r779, %r780, %r1030;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r716, %r713, %r689, %r690;
+	fma.rn.f16x2 %r782, %r779, %r755, %r756;
 	// end inline asm
-	add.s32 	%r1273, %r1118, 80;
-	cvt.u64.u32 	%rd84, %r1273;
-	add.s64 	%rd85, %rd56, %rd84;
-	ld.shared.v2.u32 	{%r1274, %r1275}, [%rd85];
+	ld.shared.v2.u32 	{%r1286, %r1287}, [%rd89];
 	// begin inline asm
-	shf.r.wrap.b32 %r720, %r1274, %r1274, %r931;
+	shf.r.wrap.b32 %r786, %r1286, %r1286, %r997;
 	// end inline asm
-	and.b32  	%r1276, %r720, 252645135;
+	and.b32  	%r1288, %r786, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r724, %r1275, %r1275, %r931;
+	shf.r.wrap.b32 %r790, %r1287, %r1287, %r997;
 	// end inline asm
-	and.b32  	%r1277, %r724, 252645135;
-	ld.shared.v4.u32 	{%r1278, %r1279, %r1280, %r1281}, [%rd69];
-	and.b32  	%r1286, %r1281, 252645135;
-	shr.u32 	%r1287, %r1279, 2;
-	and.b32  	%r1288, %r1287, 808464432;
-	or.b32  	%r1289, %r1288, %r1286;
-	shr.u32 	%r1290, %r1281, 4;
-	and.b32  	%r1291, %r1290, 252645135;
-	shr.u32 	%r1292, %r1280, 2;
-	and.b32  	%r1293, %r1292, 808464432;
-	or.b32  	%r1294, %r1291, %r1293;
-	prmt.b32 	%r1295, %r1289, %r1294, %r1108;
-	xor.b32  	%r732, %r1278, -2147483648;
-	prmt.b32 	%r729, %r1295, %r1111, %r1110;
+	and.b32  	%r1289, %r790, 252645135;
+	ld.shared.v4.u32 	{%r1290, %r1291, %r1292, %r1293}, [%rd73];
+	and.b32  	%r1298, %r1293, 252645135;
+	shr.u32 	%r1299, %r1291, 2;
+	and.b32  	%r1300, %r1299, 808464432;
+	or.b32  	%r1301, %r1300, %r1298;
+	shr.u32 	%r1302, %r1293, 4;
+	and.b32  	%r1303, %r1302, 252645135;
+	shr.u32 	%r1304, %r1292, 2;
+	and.b32  	%r1305, %r1304, 808464432;
+	or.b32  	%r1306, %r1303, %r1305;
+	prmt.b32 	%r1307, %r1301, %r1306, %r1072;
+	xor.b32  	%r798, %r1290, -2147483648;
+	prmt.b32 	%r795, %r1307, %r1075, %r1076;
 	// begin inline asm
-	sub.rn.f16x2 %r728, %r729, %r1066;
+	sub.rn.f16x2 %r794, %r795, %r1030;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r731, %r732, %r728;
+	mul.rn.f16x2 %r797, %r798, %r794;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r731; mov.b32 %r734, {a, a}; mov.b32 %r735, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r797; mov.b32 %r800, {a, a}; mov.b32 %r801, {b, b};}
 	// end inline asm
-	prmt.b32 	%r738, %r1276, %r1111, %r1110;
+	prmt.b32 	%r804, %r1288, %r1075, %r1074;
 	// begin inline asm
-	sub.rn.f16x2 %r737, %r738, %r1066;
+	sub.rn.f16x2 %r803, %r804, %r1030;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r740, %r737, %r734, %r735;
+	fma.rn.f16x2 %r806, %r803, %r800, %r801;
 	// end inline asm
-	prmt.b32 	%r745, %r1276, %r1111, %r1112;
+	prmt.b32 	%r811, %r1288, %r1075, %r1076;
 	// begin inline asm
-	sub.rn.f16x2 %r744, %r745, %r1066;
+	sub.rn.f16x2 %r810, %r811, %r1030;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r747, %r744, %r734, %r735;
+	fma.rn.f16x2 %r813, %r810, %r800, %r801;
 	// end inline asm
-	prmt.b32 	%r752, %r1277, %r1111, %r1110;
+	prmt.b32 	%r818, %r1289, %r1075, %r1074;
 	// begin inline asm
-	sub.rn.f16x2 %r751, %r752, %r1066;
+	sub.rn.f16x2 %r817, %r818, %r1030;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r754, %r751, %r734, %r735;
+	fma.rn.f16x2 %r820, %r817, %r800, %r801;
 	// end inline asm
-	prmt.b32 	%r759, %r1277, %r1111, %r1112;
+	prmt.b32 	%r825, %r1289, %r1075, %r1076;
 	// begin inline asm
-	sub.rn.f16x2 %r758, %r759, %r1066;
+	sub.rn.f16x2 %r824, %r825, %r1030;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r761, %r758, %r734, %r735;
+	fma.rn.f16x2 %r827, %r824, %r800, %r801;
 	// end inline asm
-	add.s32 	%r1296, %r1142, 2816;
-	cvt.u64.u32 	%rd86, %r1296;
-	add.s64 	%rd87, %rd56, %rd86;
-	ld.shared.v4.u32 	{%r1297, %r1298, %r1299, %r1300}, [%rd87];
+	add.s32 	%r1308, %r1105, 2880;
+	cvt.u64.u32 	%rd92, %r1308;
+	add.s64 	%rd93, %rd60, %rd92;
+	ld.shared.v4.u32 	{%r1309, %r1310, %r1311, %r1312}, [%rd93];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r695,%r740,%r702,%r747}, {%r1297,%r1298}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r761,%r806,%r768,%r813}, {%r1309,%r1310}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r709,%r754,%r716,%r761}, {%r1299,%r1300}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r775,%r820,%r782,%r827}, {%r1311,%r1312}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	ld.shared.v2.u32 	{%r1301, %r1302}, [%rd83];
+	add.s32 	%r1313, %r1057, 112;
+	cvt.u64.u32 	%rd94, %r1313;
+	add.s64 	%rd95, %rd60, %rd94;
+	ld.shared.v2.u32 	{%r1314, %r1315}, [%rd95];
 	// begin inline asm
-	shf.r.wrap.b32 %r777, %r1301, %r1301, %r1033;
+	shf.r.wrap.b32 %r843, %r1314, %r1314, %r895;
 	// end inline asm
-	and.b32  	%r1303, %r777, 252645135;
+	and.b32  	%r1316, %r843, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r781, %r1302, %r1302, %r1033;
+	shf.r.wrap.b32 %r847, %r1315, %r1315, %r895;
 	// end inline asm
-	and.b32  	%r1304, %r781, 252645135;
-	ld.shared.v4.u32 	{%r1305, %r1306, %r1307, %r1308}, [%rd65];
-	and.b32  	%r1313, %r1308, 252645135;
-	shr.u32 	%r1314, %r1306, 2;
-	and.b32  	%r1315, %r1314, 808464432;
-	or.b32  	%r1316, %r1315, %r1313;
-	shr.u32 	%r1317, %r1308, 4;
-	and.b32  	%r1318, %r1317, 252645135;
-	shr.u32 	%r1319, %r1307, 2;
-	and.b32  	%r1320, %r1319, 808464432;
-	or.b32  	%r1321, %r1318, %r1320;
-	prmt.b32 	%r1322, %r1316, %r1321, %r1108;
-	xor.b32  	%r789, %r1305, -2147483648;
-	prmt.b32 	%r786, %r1322, %r1111, %r1112;
+	and.b32  	%r1317, %r847, 252645135;
+	ld.shared.v4.u32 	{%r1318, %r1319, %r1320, %r1321}, [%rd69];
+	and.b32  	%r1326, %r1321, 252645135;
+	shr.u32 	%r1327, %r1319, 2;
+	and.b32  	%r1328, %r1327, 808464432;
+	or.b32  	%r1329, %r1328, %r1326;
+	shr.u32 	%r1330, %r1321, 4;
+	and.b32  	%r1331, %r1330, 252645135;
+	shr.u32 	%r1332, %r1320, 2;
+	and.b32  	%r1333, %r1332, 808464432;
+	or.b32  	%r1334, %r1331, %r1333;
+	prmt.b32 	%r1335, %r1329, %r1334, %r1158;
+	xor.b32  	%r855, %r1318, -2147483648;
+	prmt.b32 	%r852, %r1335, %r1075, %r1074;
 	// begin inline asm
-	sub.rn.f16x2 %r785, %r786, %r1066;
+	sub.rn.f16x2 %r851, %r852, %r1030;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r788, %r789, %r785;
+	mul.rn.f16x2 %r854, %r855, %r851;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r788; mov.b32 %r791, {a, a}; mov.b32 %r792, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r854; mov.b32 %r857, {a, a}; mov.b32 %r858, {b, b};}
 	// end inline asm
-	prmt.b32 	%r795, %r1303, %r1111, %r1110;
+	prmt.b32 	%r861, %r1316, %r1075, %r1074;
 	// begin inline asm
-	sub.rn.f16x2 %r794, %r795, %r1066;
+	sub.rn.f16x2 %r860, %r861, %r1030;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r797, %r794, %r791, %r792;
+	fma.rn.f16x2 %r863, %r860, %r857, %r858;
 	// end inline asm
-	prmt.b32 	%r802, %r1303, %r1111, %r1112;
+	prmt.b32 	%r868, %r1316, %r1075, %r1076;
 	// begin inline asm
-	sub.rn.f16x2 %r801, %r802, %r1066;
+	sub.rn.f16x2 %r867, %r868, %r1030;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r804, %r801, %r791, %r792;
+	fma.rn.f16x2 %r870, %r867, %r857, %r858;
 	// end inline asm
-	prmt.b32 	%r809, %r1304, %r1111, %r1110;
+	prmt.b32 	%r875, %r1317, %r1075, %r1074;
 	// begin inline asm
-	sub.rn.f16x2 %r808, %r809, %r1066;
+	sub.rn.f16x2 %r874, %r875, %r1030;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r811, %r808, %r791, %r792;
+	fma.rn.f16x2 %r877, %r874, %r857, %r858;
 	// end inline asm
-	prmt.b32 	%r816, %r1304, %r1111, %r1112;
+	prmt.b32 	%r882, %r1317, %r1075, %r1076;
 	// begin inline asm
-	sub.rn.f16x2 %r815, %r816, %r1066;
+	sub.rn.f16x2 %r881, %r882, %r1030;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r818, %r815, %r791, %r792;
+	fma.rn.f16x2 %r884, %r881, %r857, %r858;
 	// end inline asm
-	ld.shared.v2.u32 	{%r1323, %r1324}, [%rd85];
+	add.s32 	%r1336, %r1081, 112;
+	cvt.u64.u32 	%rd96, %r1336;
+	add.s64 	%rd97, %rd60, %rd96;
+	ld.shared.v2.u32 	{%r1337, %r1338}, [%rd97];
 	// begin inline asm
-	shf.r.wrap.b32 %r822, %r1323, %r1323, %r1033;
+	shf.r.wrap.b32 %r888, %r1337, %r1337, %r895;
 	// end inline asm
-	and.b32  	%r1325, %r822, 252645135;
+	and.b32  	%r1339, %r888, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r826, %r1324, %r1324, %r1033;
+	shf.r.wrap.b32 %r892, %r1338, %r1338, %r895;
 	// end inline asm
-	and.b32  	%r1326, %r826, 252645135;
-	ld.shared.v4.u32 	{%r1327, %r1328, %r1329, %r1330}, [%rd69];
-	and.b32  	%r1335, %r1330, 252645135;
-	shr.u32 	%r1336, %r1328, 2;
-	and.b32  	%r1337, %r1336, 808464432;
-	or.b32  	%r1338, %r1337, %r1335;
-	shr.u32 	%r1339, %r1330, 4;
-	and.b32  	%r1340, %r1339, 252645135;
-	shr.u32 	%r1341, %r1329, 2;
-	and.b32  	%r1342, %r1341, 808464432;
-	or.b32  	%r1343, %r1340, %r1342;
-	prmt.b32 	%r1344, %r1338, %r1343, %r1108;
-	xor.b32  	%r834, %r1327, -2147483648;
-	prmt.b32 	%r831, %r1344, %r1111, %r1112;
+	and.b32  	%r1340, %r892, 252645135;
+	ld.shared.v4.u32 	{%r1341, %r1342, %r1343, %r1344}, [%rd73];
+	and.b32  	%r1349, %r1344, 252645135;
+	shr.u32 	%r1350, %r1342, 2;
+	and.b32  	%r1351, %r1350, 808464432;
+	or.b32  	%r1352, %r1351, %r1349;
+	shr.u32 	%r1353, %r1344, 4;
+	and.b32  	%r1354, %r1353, 252645135;
+	shr.u32 	%r1355, %r1343, 2;
+	and.b32  	%r1356, %r1355, 808464432;
+	or.b32  	%r1357, %r1354, %r1356;
+	prmt.b32 	%r1358, %r1352, %r1357, %r1158;
+	xor.b32  	%r900, %r1341, -2147483648;
+	prmt.b32 	%r897, %r1358, %r1075, %r1074;
 	// begin inline asm
-	sub.rn.f16x2 %r830, %r831, %r1066;
+	sub.rn.f16x2 %r896, %r897, %r1030;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r833, %r834, %r830;
+	mul.rn.f16x2 %r899, %r900, %r896;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r833; mov.b32 %r836, {a, a}; mov.b32 %r837, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r899; mov.b32 %r902, {a, a}; mov.b32 %r903, {b, b};}
 	// end inline asm
-	prmt.b32 	%r840, %r1325, %r1111, %r1110;
+	prmt.b32 	%r906, %r1339, %r1075, %r1074;
 	// begin inline asm
-	sub.rn.f16x2 %r839, %r840, %r1066;
+	sub.rn.f16x2 %r905, %r906, %r1030;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r842, %r839, %r836, %r837;
+	fma.rn.f16x2 %r908, %r905, %r902, %r903;
 	// end inline asm
-	prmt.b32 	%r847, %r1325, %r1111, %r1112;
+	prmt.b32 	%r913, %r1339, %r1075, %r1076;
 	// begin inline asm
-	sub.rn.f16x2 %r846, %r847, %r1066;
+	sub.rn.f16x2 %r912, %r913, %r1030;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r849, %r846, %r836, %r837;
+	fma.rn.f16x2 %r915, %r912, %r902, %r903;
 	// end inline asm
-	prmt.b32 	%r854, %r1326, %r1111, %r1110;
+	prmt.b32 	%r920, %r1340, %r1075, %r1074;
 	// begin inline asm
-	sub.rn.f16x2 %r853, %r854, %r1066;
+	sub.rn.f16x2 %r919, %r920, %r1030;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r856, %r853, %r836, %r837;
+	fma.rn.f16x2 %r922, %r919, %r902, %r903;
 	// end inline asm
-	prmt.b32 	%r861, %r1326, %r1111, %r1112;
+	prmt.b32 	%r927, %r1340, %r1075, %r1076;
 	// begin inline asm
-	sub.rn.f16x2 %r860, %r861, %r1066;
+	sub.rn.f16x2 %r926, %r927, %r1030;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r863, %r860, %r836, %r837;
+	fma.rn.f16x2 %r929, %r926, %r902, %r903;
 	// end inline asm
-	add.s32 	%r1345, %r1142, 2880;
-	cvt.u64.u32 	%rd88, %r1345;
-	add.s64 	%rd89, %rd56, %rd88;
-	ld.shared.v4.u32 	{%r1346, %r1347, %r1348, %r1349}, [%rd89];
+	add.s32 	%r1359, %r1105, 2944;
+	cvt.u64.u32 	%rd98, %r1359;
+	add.s64 	%rd99, %rd60, %rd98;
+	ld.shared.v4.u32 	{%r1360, %r1361, %r1362, %r1363}, [%rd99];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r797,%r842,%r804,%r849}, {%r1346,%r1347}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r863,%r908,%r870,%r915}, {%r1360,%r1361}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r811,%r856,%r818,%r863}, {%r1348,%r1349}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r877,%r922,%r884,%r929}, {%r1362,%r1363}, {%f287,%f286,%f285,%f284};
 	// end inline asm
-	add.s32 	%r1350, %r1093, 112;
-	cvt.u64.u32 	%rd90, %r1350;
-	add.s64 	%rd91, %rd56, %rd90;
-	ld.shared.v2.u32 	{%r1351, %r1352}, [%rd91];
+	ld.shared.v2.u32 	{%r1364, %r1365}, [%rd95];
 	// begin inline asm
-	shf.r.wrap.b32 %r879, %r1351, %r1351, %r931;
+	shf.r.wrap.b32 %r945, %r1364, %r1364, %r997;
 	// end inline asm
-	and.b32  	%r1353, %r879, 252645135;
+	and.b32  	%r1366, %r945, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r883, %r1352, %r1352, %r931;
+	shf.r.wrap.b32 %r949, %r1365, %r1365, %r997;
 	// end inline asm
-	and.b32  	%r1354, %r883, 252645135;
-	ld.shared.v4.u32 	{%r1355, %r1356, %r1357, %r1358}, [%rd65];
-	and.b32  	%r1363, %r1358, 252645135;
-	shr.u32 	%r1364, %r1356, 2;
-	and.b32  	%r1365, %r1364, 808464432;
-	or.b32  	%r1366, %r1365, %r1363;
-	shr.u32 	%r1367, %r1358, 4;
-	and.b32  	%r1368, %r1367, 252645135;
-	shr.u32 	%r1369, %r1357, 2;
-	and.b32  	%r1370, %r1369, 808464432;
-	or.b32  	%r1371, %r1368, %r1370;
-	prmt.b32 	%r1372, %r1366, %r1371, %r1195;
-	xor.b32  	%r891, %r1355, -2147483648;
-	prmt.b32 	%r888, %r1372, %r1111, %r1110;
+	and.b32  	%r1367, %r949, 252645135;
+	ld.shared.v4.u32 	{%r1368, %r1369, %r1370, %r1371}, [%rd69];
+	and.b32  	%r1376, %r1371, 252645135;
+	shr.u32 	%r1377, %r1369, 2;
+	and.b32  	%r1378, %r1377, 808464432;
+	or.b32  	%r1379, %r1378, %r1376;
+	shr.u32 	%r1380, %r1371, 4;
+	and.b32  	%r1381, %r1380, 252645135;
+	shr.u32 	%r1382, %r1370, 2;
+	and.b32  	%r1383, %r1382, 808464432;
+	or.b32  	%r1384, %r1381, %r1383;
+	prmt.b32 	%r1385, %r1379, %r1384, %r1158;
+	xor.b32  	%r957, %r1368, -2147483648;
+	prmt.b32 	%r954, %r1385, %r1075, %r1076;
 	// begin inline asm
-	sub.rn.f16x2 %r887, %r888, %r1066;
+	sub.rn.f16x2 %r953, %r954, %r1030;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r890, %r891, %r887;
+	mul.rn.f16x2 %r956, %r957, %r953;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r890; mov.b32 %r893, {a, a}; mov.b32 %r894, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r956; mov.b32 %r959, {a, a}; mov.b32 %r960, {b, b};}
 	// end inline asm
-	prmt.b32 	%r897, %r1353, %r1111, %r1110;
+	prmt.b32 	%r963, %r1366, %r1075, %r1074;
 	// begin inline asm
-	sub.rn.f16x2 %r896, %r897, %r1066;
+	sub.rn.f16x2 %r962, %r963, %r1030;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r899, %r896, %r893, %r894;
+	fma.rn.f16x2 %r965, %r962, %r959, %r960;
 	// end inline asm
-	prmt.b32 	%r904, %r1353, %r1111, %r1112;
+	prmt.b32 	%r970, %r1366, %r1075, %r1076;
 	// begin inline asm
-	sub.rn.f16x2 %r903, %r904, %r1066;
+	sub.rn.f16x2 %r969, %r970, %r1030;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r906, %r903, %r893, %r894;
+	fma.rn.f16x2 %r972, %r969, %r959, %r960;
 	// end inline asm
-	prmt.b32 	%r911, %r1354, %r1111, %r1110;
+	prmt.b32 	%r977, %r1367, %r1075, %r1074;
 	// begin inline asm
-	sub.rn.f16x2 %r910, %r911, %r1066;
+	sub.rn.f16x2 %r976, %r977, %r1030;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r913, %r910, %r893, %r894;
+	fma.rn.f16x2 %r979, %r976, %r959, %r960;
 	// end inline asm
-	prmt.b32 	%r918, %r1354, %r1111, %r1112;
+	prmt.b32 	%r984, %r1367, %r1075, %r1076;
 	// begin inline asm
-	sub.rn.f16x2 %r917, %r918, %r1066;
+	sub.rn.f16x2 %r983, %r984, %r1030;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r920, %r917, %r893, %r894;
+	fma.rn.f16x2 %r986, %r983, %r959, %r960;
 	// end inline asm
-	add.s32 	%r1373, %r1118, 112;
-	cvt.u64.u32 	%rd92, %r1373;
-	add.s64 	%rd93, %rd56, %rd92;
-	ld.shared.v2.u32 	{%r1374, %r1375}, [%rd93];
+	ld.shared.v2.u32 	{%r1386, %r1387}, [%rd97];
 	// begin inline asm
-	shf.r.wrap.b32 %r924, %r1374, %r1374, %r931;
+	shf.r.wrap.b32 %r990, %r1386, %r1386, %r997;
 	// end inline asm
-	and.b32  	%r1376, %r924, 252645135;
+	and.b32  	%r1388, %r990, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r928, %r1375, %r1375, %r931;
+	shf.r.wrap.b32 %r994, %r1387, %r1387, %r997;
 	// end inline asm
-	and.b32  	%r1377, %r928, 252645135;
-	ld.shared.v4.u32 	{%r1378, %r1379, %r1380, %r1381}, [%rd69];
-	and.b32  	%r1386, %r1381, 252645135;
-	shr.u32 	%r1387, %r1379, 2;
-	and.b32  	%r1388, %r1387, 808464432;
-	or.b32  	%r1389, %r1388, %r1386;
-	shr.u32 	%r1390, %r1381, 4;
-	and.b32  	%r1391, %r1390, 252645135;
-	shr.u32 	%r1392, %r1380, 2;
-	and.b32  	%r1393, %r1392, 808464432;
-	or.b32  	%r1394, %r1391, %r1393;
-	prmt.b32 	%r1395, %r1389, %r1394, %r1195;
-	xor.b32  	%r936, %r1378, -2147483648;
-	prmt.b32 	%r933, %r1395, %r1111, %r1110;
+	and.b32  	%r1389, %r994, 252645135;
+	ld.shared.v4.u32 	{%r1390, %r1391, %r1392, %r1393}, [%rd73];
+	and.b32  	%r1398, %r1393, 252645135;
+	shr.u32 	%r1399, %r1391, 2;
+	and.b32  	%r1400, %r1399, 808464432;
+	or.b32  	%r1401, %r1400, %r1398;
+	shr.u32 	%r1402, %r1393, 4;
+	and.b32  	%r1403, %r1402, 252645135;
+	shr.u32 	%r1404, %r1392, 2;
+	and.b32  	%r1405, %r1404, 808464432;
+	or.b32  	%r1406, %r1403, %r1405;
+	prmt.b32 	%r1407, %r1401, %r1406, %r1158;
+	xor.b32  	%r1002, %r1390, -2147483648;
+	prmt.b32 	%r999, %r1407, %r1075, %r1076;
 	// begin inline asm
-	sub.rn.f16x2 %r932, %r933, %r1066;
+	sub.rn.f16x2 %r998, %r999, %r1030;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r935, %r936, %r932;
+	mul.rn.f16x2 %r1001, %r1002, %r998;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r935; mov.b32 %r938, {a, a}; mov.b32 %r939, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1001; mov.b32 %r1004, {a, a}; mov.b32 %r1005, {b, b};}
 	// end inline asm
-	prmt.b32 	%r942, %r1376, %r1111, %r1110;
+	prmt.b32 	%r1008, %r1388, %r1075, %r1074;
 	// begin inline asm
-	sub.rn.f16x2 %r941, %r942, %r1066;
+	sub.rn.f16x2 %r1007, %r1008, %r1030;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r944, %r941, %r938, %r939;
+	fma.rn.f16x2 %r1010, %r1007, %r1004, %r1005;
 	// end inline asm
-	prmt.b32 	%r949, %r1376, %r1111, %r1112;
+	prmt.b32 	%r1015, %r1388, %r1075, %r1076;
 	// begin inline asm
-	sub.rn.f16x2 %r948, %r949, %r1066;
+	sub.rn.f16x2 %r1014, %r1015, %r1030;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r951, %r948, %r938, %r939;
+	fma.rn.f16x2 %r1017, %r1014, %r1004, %r1005;
 	// end inline asm
-	prmt.b32 	%r956, %r1377, %r1111, %r1110;
+	prmt.b32 	%r1022, %r1389, %r1075, %r1074;
 	// begin inline asm
-	sub.rn.f16x2 %r955, %r956, %r1066;
+	sub.rn.f16x2 %r1021, %r1022, %r1030;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r958, %r955, %r938, %r939;
+	fma.rn.f16x2 %r1024, %r1021, %r1004, %r1005;
 	// end inline asm
-	prmt.b32 	%r963, %r1377, %r1111, %r1112;
+	prmt.b32 	%r1029, %r1389, %r1075, %r1076;
 	// begin inline asm
-	sub.rn.f16x2 %r962, %r963, %r1066;
+	sub.rn.f16x2 %r1028, %r1029, %r1030;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r965, %r962, %r938, %r939;
+	fma.rn.f16x2 %r1031, %r1028, %r1004, %r1005;
 	// end inline asm
-	add.s32 	%r1396, %r1142, 2944;
-	cvt.u64.u32 	%rd94, %r1396;
-	add.s64 	%rd95, %rd56, %rd94;
-	ld.shared.v4.u32 	{%r1397, %r1398, %r1399, %r1400}, [%rd95];
+	add.s32 	%r1408, %r1105, 3008;
+	cvt.u64.u32 	%rd100, %r1408;
+	add.s64 	%rd101, %rd60, %rd100;
+	ld.shared.v4.u32 	{%r1409, %r1410, %r1411, %r1412}, [%rd101];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r899,%r944,%r906,%r951}, {%r1397,%r1398}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r965,%r1010,%r972,%r1017}, {%r1409,%r1410}, {%f291,%f290,%f289,%f288};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r913,%r958,%r920,%r965}, {%r1399,%r1400}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.v2.u32 	{%r1401, %r1402}, [%rd91];
-	// begin inline asm
-	shf.r.wrap.b32 %r981, %r1401, %r1401, %r1033;
-	// end inline asm
-	and.b32  	%r1403, %r981, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r985, %r1402, %r1402, %r1033;
-	// end inline asm
-	and.b32  	%r1404, %r985, 252645135;
-	ld.shared.v4.u32 	{%r1405, %r1406, %r1407, %r1408}, [%rd65];
-	and.b32  	%r1413, %r1408, 252645135;
-	shr.u32 	%r1414, %r1406, 2;
-	and.b32  	%r1415, %r1414, 808464432;
-	or.b32  	%r1416, %r1415, %r1413;
-	shr.u32 	%r1417, %r1408, 4;
-	and.b32  	%r1418, %r1417, 252645135;
-	shr.u32 	%r1419, %r1407, 2;
-	and.b32  	%r1420, %r1419, 808464432;
-	or.b32  	%r1421, %r1418, %r1420;
-	prmt.b32 	%r1422, %r1416, %r1421, %r1195;
-	xor.b32  	%r993, %r1405, -2147483648;
-	prmt.b32 	%r990, %r1422, %r1111, %r1112;
-	// begin inline asm
-	sub.rn.f16x2 %r989, %r990, %r1066;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r992, %r993, %r989;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r992; mov.b32 %r995, {a, a}; mov.b32 %r996, {b, b};}
-	// end inline asm
-	prmt.b32 	%r999, %r1403, %r1111, %r1110;
-	// begin inline asm
-	sub.rn.f16x2 %r998, %r999, %r1066;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1001, %r998, %r995, %r996;
-	// end inline asm
-	prmt.b32 	%r1006, %r1403, %r1111, %r1112;
-	// begin inline asm
-	sub.rn.f16x2 %r1005, %r1006, %r1066;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1008, %r1005, %r995, %r996;
-	// end inline asm
-	prmt.b32 	%r1013, %r1404, %r1111, %r1110;
-	// begin inline asm
-	sub.rn.f16x2 %r1012, %r1013, %r1066;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1015, %r1012, %r995, %r996;
-	// end inline asm
-	prmt.b32 	%r1020, %r1404, %r1111, %r1112;
-	// begin inline asm
-	sub.rn.f16x2 %r1019, %r1020, %r1066;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1022, %r1019, %r995, %r996;
-	// end inline asm
-	ld.shared.v2.u32 	{%r1423, %r1424}, [%rd93];
-	// begin inline asm
-	shf.r.wrap.b32 %r1026, %r1423, %r1423, %r1033;
-	// end inline asm
-	and.b32  	%r1425, %r1026, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r1030, %r1424, %r1424, %r1033;
-	// end inline asm
-	and.b32  	%r1426, %r1030, 252645135;
-	ld.shared.v4.u32 	{%r1427, %r1428, %r1429, %r1430}, [%rd69];
-	and.b32  	%r1435, %r1430, 252645135;
-	shr.u32 	%r1436, %r1428, 2;
-	and.b32  	%r1437, %r1436, 808464432;
-	or.b32  	%r1438, %r1437, %r1435;
-	shr.u32 	%r1439, %r1430, 4;
-	and.b32  	%r1440, %r1439, 252645135;
-	shr.u32 	%r1441, %r1429, 2;
-	and.b32  	%r1442, %r1441, 808464432;
-	or.b32  	%r1443, %r1440, %r1442;
-	prmt.b32 	%r1444, %r1438, %r1443, %r1195;
-	xor.b32  	%r1038, %r1427, -2147483648;
-	prmt.b32 	%r1035, %r1444, %r1111, %r1112;
-	// begin inline asm
-	sub.rn.f16x2 %r1034, %r1035, %r1066;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1037, %r1038, %r1034;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1037; mov.b32 %r1040, {a, a}; mov.b32 %r1041, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1044, %r1425, %r1111, %r1110;
-	// begin inline asm
-	sub.rn.f16x2 %r1043, %r1044, %r1066;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1046, %r1043, %r1040, %r1041;
-	// end inline asm
-	prmt.b32 	%r1051, %r1425, %r1111, %r1112;
-	// begin inline asm
-	sub.rn.f16x2 %r1050, %r1051, %r1066;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1053, %r1050, %r1040, %r1041;
-	// end inline asm
-	prmt.b32 	%r1058, %r1426, %r1111, %r1110;
-	// begin inline asm
-	sub.rn.f16x2 %r1057, %r1058, %r1066;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1060, %r1057, %r1040, %r1041;
-	// end inline asm
-	prmt.b32 	%r1065, %r1426, %r1111, %r1112;
-	// begin inline asm
-	sub.rn.f16x2 %r1064, %r1065, %r1066;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1067, %r1064, %r1040, %r1041;
-	// end inline asm
-	add.s32 	%r1445, %r1142, 3008;
-	cvt.u64.u32 	%rd96, %r1445;
-	add.s64 	%rd97, %rd56, %rd96;
-	ld.shared.v4.u32 	{%r1446, %r1447, %r1448, %r1449}, [%rd97];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r1001,%r1046,%r1008,%r1053}, {%r1446,%r1447}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r1015,%r1060,%r1022,%r1067}, {%r1448,%r1449}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r979,%r1024,%r986,%r1031}, {%r1411,%r1412}, {%f287,%f286,%f285,%f284};
 	// end inline asm
 	bar.warp.sync 	-1;
-	shr.u32 	%r1451, %r178, 4;
-	and.b32  	%r1452, %r1451, 268435454;
-	add.s32 	%r48, %r1598, %r1452;
-	setp.le.s32 	%p30, %r27, %r48;
-	@%p30 bra 	$L__BB0_32;
+	shr.u32 	%r1414, %r166, 4;
+	and.b32  	%r56, %r1414, 268435454;
+	add.s32 	%r1415, %r1561, %r56;
+	setp.le.s32 	%p30, %r26, %r1415;
+	@%p30 bra 	$L__BB0_35;
 
-	shr.u32 	%r1583, %r178, 4;
-	and.b32  	%r1582, %r1583, 268435454;
-	add.s32 	%r1581, %r1598, %r1582;
-	and.b32  	%r1580, %r245, 48;
-	or.b32  	%r1458, %r1580, 128;
-	setp.gt.u32 	%p31, %r1458, 159;
-	mul.lo.s32 	%r1459, %r1581, 144;
-	add.s32 	%r1460, %r1459, %r28;
-	and.b32  	%r1461, %r1460, 31;
-	add.s32 	%r1462, %r1459, %r1580;
-	sub.s32 	%r1463, %r1462, %r1461;
-	cvt.s64.s32 	%rd100, %r1463;
-	add.s64 	%rd101, %rd9, %rd100;
-	mad.lo.s32 	%r1466, %r8, 160, %r1580;
-	add.s32 	%r1467, %r1466, %r1599;
-	add.s32 	%r1453, %r1467, %r248;
-	add.s64 	%rd98, %rd13, %rd101;
+	and.b32  	%r1550, %r209, 48;
+	or.b32  	%r1421, %r1550, 128;
+	setp.gt.u32 	%p31, %r1421, 159;
+	mul.lo.s32 	%r1423, %r1415, 144;
+	add.s32 	%r1424, %r1562, %r1550;
+	add.s32 	%r1425, %r1423, %r52;
+	and.b32  	%r1426, %r1425, 31;
+	add.s32 	%r1427, %r1423, %r1550;
+	sub.s32 	%r1428, %r1427, %r1426;
+	cvt.s64.s32 	%rd104, %r1428;
+	mad.lo.s32 	%r1431, %r1100, 160, %r1424;
+	add.s32 	%r1416, %r1431, %r212;
+	add.s64 	%rd106, %rd9, %rd104;
+	add.s64 	%rd102, %rd19, %rd106;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1453], [%rd98], 16;
+	cp.async.cg.shared.global [%r1416], [%rd102], 16;
 	// end inline asm
-	add.s32 	%r1454, %r1453, 64;
-	add.s64 	%rd99, %rd98, 64;
+	add.s32 	%r1417, %r1416, 64;
+	add.s64 	%rd103, %rd102, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1454], [%rd99], 16;
+	cp.async.cg.shared.global [%r1417], [%rd103], 16;
 	// end inline asm
 	@%p31 bra 	$L__BB0_30;
 
-	shr.u32 	%r1587, %r178, 4;
-	and.b32  	%r1586, %r1587, 268435454;
-	add.s32 	%r1585, %r1598, %r1586;
-	and.b32  	%r1584, %r245, 48;
-	mov.u32 	%r1474, 144;
-	sub.s32 	%r1475, %r1474, %r1584;
-	mad.lo.s32 	%r1476, %r1585, 144, %r28;
-	and.b32  	%r1477, %r1476, 31;
-	add.s32 	%r1478, %r1475, %r1477;
-	setp.gt.u32 	%p32, %r1478, 128;
+	and.b32  	%r1551, %r209, 48;
+	mov.u32 	%r1438, 144;
+	sub.s32 	%r1439, %r1438, %r1551;
+	mad.lo.s32 	%r1444, %r1415, 144, %r52;
+	and.b32  	%r1445, %r1444, 31;
+	add.s32 	%r1446, %r1439, %r1445;
+	setp.gt.u32 	%p32, %r1446, 128;
 	selp.u16 	%rs5, 1, 0, %p32;
-	mul.wide.u16 	%r1470, %rs5, 16;
-	add.s32 	%r1469, %r1453, 128;
-	add.s64 	%rd103, %rd98, 128;
+	mul.wide.u16 	%r1434, %rs5, 16;
+	add.s32 	%r1433, %r1416, 128;
+	add.s64 	%rd107, %rd102, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1469], [%rd103], 16, %r1470;
+	cp.async.cg.shared.global [%r1433], [%rd107], 16, %r1434;
 	// end inline asm
 
 $L__BB0_30:
-	cvt.u32.u64 	%r1588, %rd147;
-	add.s32 	%r1493, %r1459, %r1588;
-	and.b32  	%r1494, %r1493, 31;
-	sub.s32 	%r1496, %r1462, %r1494;
-	cvt.s64.s32 	%rd107, %r1496;
-	add.s32 	%r1485, %r1453, 1280;
-	cvta.to.global.u64 	%rd109, %rd147;
-	add.s64 	%rd105, %rd109, %rd107;
+	add.s32 	%r1464, %r1423, %r53;
+	and.b32  	%r1465, %r1464, 31;
+	sub.s32 	%r1467, %r1427, %r1465;
+	cvt.s64.s32 	%rd111, %r1467;
+	add.s32 	%r1453, %r1416, 1280;
+	add.s64 	%rd109, %rd20, %rd111;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1485], [%rd105], 16;
+	cp.async.cg.shared.global [%r1453], [%rd109], 16;
 	// end inline asm
-	add.s32 	%r1486, %r1453, 1344;
-	add.s64 	%rd106, %rd105, 64;
+	add.s32 	%r1454, %r1416, 1344;
+	add.s64 	%rd110, %rd109, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1486], [%rd106], 16;
+	cp.async.cg.shared.global [%r1454], [%rd110], 16;
 	// end inline asm
 	@%p31 bra 	$L__BB0_32;
 
-	and.b32  	%r1589, %r245, 48;
-	mov.u32 	%r1508, 144;
-	sub.s32 	%r1509, %r1508, %r1589;
-	add.s32 	%r1514, %r1509, %r1494;
-	setp.gt.u32 	%p34, %r1514, 128;
+	and.b32  	%r1552, %r209, 48;
+	mov.u32 	%r1479, 144;
+	sub.s32 	%r1480, %r1479, %r1552;
+	mad.lo.s32 	%r1485, %r1415, 144, %r53;
+	and.b32  	%r1486, %r1485, 31;
+	add.s32 	%r1487, %r1480, %r1486;
+	setp.gt.u32 	%p34, %r1487, 128;
 	selp.u16 	%rs6, 1, 0, %p34;
-	mul.wide.u16 	%r1504, %rs6, 16;
-	add.s32 	%r1503, %r1453, 1408;
-	add.s64 	%rd110, %rd105, 128;
+	mul.wide.u16 	%r1475, %rs6, 16;
+	add.s32 	%r1474, %r1416, 1408;
+	add.s64 	%rd113, %rd109, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1503], [%rd110], 16, %r1504;
+	cp.async.cg.shared.global [%r1474], [%rd113], 16, %r1475;
 	// end inline asm
 
 $L__BB0_32:
-	or.pred  	%p37, %p22, %p30;
-	@%p37 bra 	$L__BB0_35;
+	@%p22 bra 	$L__BB0_35;
 
-	add.s32 	%r1529, %r249, %r1599;
-	add.s32 	%r1601, %r1529, 2560;
-	shl.b32 	%r1533, %r178, 4;
-	and.b32  	%r1534, %r1533, -512;
-	or.b32  	%r1535, %r36, %r1534;
-	shl.b32 	%r1536, %r1598, 8;
-	add.s32 	%r1600, %r1535, %r1536;
-	mov.u32 	%r1602, 0;
+	add.s32 	%r1500, %r213, %r1562;
+	add.s32 	%r1564, %r1500, 2560;
+	shl.b32 	%r1504, %r166, 4;
+	and.b32  	%r1505, %r1504, -512;
+	or.b32  	%r1506, %r42, %r1505;
+	shl.b32 	%r1507, %r1561, 8;
+	add.s32 	%r1563, %r1506, %r1507;
+	mov.u32 	%r1565, 0;
 
 $L__BB0_34:
 	.pragma "nounroll";
-	mul.wide.u32 	%rd117, %r1600, 2;
+	mul.wide.u32 	%rd117, %r1563, 2;
 	add.s64 	%rd116, %rd18, %rd117;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1601], [%rd116], 16;
+	cp.async.ca.shared.global [%r1564], [%rd116], 16;
 	// end inline asm
-	add.s32 	%r1601, %r1601, 576;
-	add.s32 	%r1600, %r1600, %r91;
-	add.s32 	%r1602, %r1602, 1;
-	setp.lt.s32 	%p38, %r1602, %r92;
-	@%p38 bra 	$L__BB0_34;
+	add.s32 	%r1564, %r1564, 576;
+	add.s32 	%r1563, %r1563, %r99;
+	add.s32 	%r1565, %r1565, 1;
+	setp.lt.s32 	%p36, %r1565, %r100;
+	@%p36 bra 	$L__BB0_34;
 
 $L__BB0_35:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r1598, %r1598, %r179;
-	shl.b32 	%r1544, %r266, 2;
-	add.s32 	%r1545, %r1544, %r251;
-	sub.s32 	%r1599, %r1545, %r1599;
-	setp.lt.s32 	%p39, %r1598, %r27;
-	@%p39 bra 	$L__BB0_27;
+	add.s32 	%r1561, %r1561, %r167;
+	shl.b32 	%r1515, %r230, 2;
+	add.s32 	%r1516, %r1515, %r215;
+	sub.s32 	%r1562, %r1516, %r1562;
+	setp.lt.s32 	%p37, %r1561, %r26;
+	@%p37 bra 	$L__BB0_27;
 
 $L__BB0_36:
-	mov.u32 	%r1577, %tid.x;
-	shr.u32 	%r1576, %r1577, 5;
-	shl.b32 	%r1549, %r1576, 1;
-	mad.lo.s32 	%r1551, %r251, %r1549, %r246;
-	cvt.u64.u32 	%rd118, %r1551;
-	add.s64 	%rd120, %rd56, %rd118;
+	shr.u32 	%r1547, %r6, 5;
+	shl.b32 	%r1520, %r1547, 1;
+	mad.lo.s32 	%r1522, %r215, %r1520, %r210;
+	cvt.u64.u32 	%rd118, %r1522;
+	add.s64 	%rd120, %rd60, %rd118;
 	add.f32 	%f197, %f288, %f284;
 	add.f32 	%f198, %f289, %f285;
 	add.f32 	%f199, %f290, %f286;
 	add.f32 	%f200, %f291, %f287;
 	st.shared.v4.f32 	[%rd120], {%f200, %f199, %f198, %f197};
 	bar.sync 	0;
-	setp.ne.s32 	%p40, %r1576, 0;
-	@%p40 bra 	$L__BB0_54;
+	setp.ne.s32 	%p38, %r1547, 0;
+	@%p38 bra 	$L__BB0_54;
 
-	setp.eq.s32 	%p41, %r179, 0;
+	setp.eq.s32 	%p39, %r167, 0;
 	mov.f32 	%f316, 0f00000000;
 	mov.f32 	%f317, %f316;
 	mov.f32 	%f318, %f316;
 	mov.f32 	%f319, %f316;
-	@%p41 bra 	$L__BB0_44;
+	@%p39 bra 	$L__BB0_44;
 
-	mad.lo.s32 	%r60, %r92, 1152, 5120;
-	add.s32 	%r1557, %r179, -1;
-	and.b32  	%r1607, %r179, 3;
-	setp.lt.u32 	%p42, %r1557, 3;
+	mad.lo.s32 	%r68, %r100, 1152, 5120;
+	add.s32 	%r1528, %r167, -1;
+	and.b32  	%r1570, %r167, 3;
+	setp.lt.u32 	%p40, %r1528, 3;
 	mov.f32 	%f319, 0f00000000;
-	mov.u32 	%r1605, 0;
+	mov.u32 	%r1568, 0;
 	mov.f32 	%f318, %f319;
 	mov.f32 	%f317, %f319;
 	mov.f32 	%f316, %f319;
-	@%p42 bra 	$L__BB0_41;
+	@%p40 bra 	$L__BB0_41;
 
-	sub.s32 	%r1604, %r179, %r1607;
+	sub.s32 	%r1567, %r167, %r1570;
 
 $L__BB0_40:
 	.pragma "nounroll";
-	mad.lo.s32 	%r1561, %r60, %r1605, %r246;
-	cvt.u64.u32 	%rd121, %r1561;
-	add.s64 	%rd123, %rd56, %rd121;
+	mad.lo.s32 	%r1532, %r68, %r1568, %r210;
+	cvt.u64.u32 	%rd121, %r1532;
+	add.s64 	%rd123, %rd60, %rd121;
 	ld.shared.v4.f32 	{%f214, %f215, %f216, %f217}, [%rd123];
 	add.f32 	%f222, %f316, %f214;
 	add.f32 	%f223, %f317, %f215;
 	add.f32 	%f224, %f318, %f216;
 	add.f32 	%f225, %f319, %f217;
-	add.s32 	%r1562, %r1561, %r60;
-	cvt.u64.u32 	%rd124, %r1562;
-	add.s64 	%rd125, %rd56, %rd124;
+	add.s32 	%r1533, %r1532, %r68;
+	cvt.u64.u32 	%rd124, %r1533;
+	add.s64 	%rd125, %rd60, %rd124;
 	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd125];
 	add.f32 	%f234, %f222, %f226;
 	add.f32 	%f235, %f223, %f227;
 	add.f32 	%f236, %f224, %f228;
 	add.f32 	%f237, %f225, %f229;
-	add.s32 	%r1563, %r1562, %r60;
-	cvt.u64.u32 	%rd126, %r1563;
-	add.s64 	%rd127, %rd56, %rd126;
+	add.s32 	%r1534, %r1533, %r68;
+	cvt.u64.u32 	%rd126, %r1534;
+	add.s64 	%rd127, %rd60, %rd126;
 	ld.shared.v4.f32 	{%f238, %f239, %f240, %f241}, [%rd127];
 	add.f32 	%f246, %f234, %f238;
 	add.f32 	%f247, %f235, %f239;
 	add.f32 	%f248, %f236, %f240;
 	add.f32 	%f249, %f237, %f241;
-	add.s32 	%r1564, %r1563, %r60;
-	cvt.u64.u32 	%rd128, %r1564;
-	add.s64 	%rd129, %rd56, %rd128;
+	add.s32 	%r1535, %r1534, %r68;
+	cvt.u64.u32 	%rd128, %r1535;
+	add.s64 	%rd129, %rd60, %rd128;
 	ld.shared.v4.f32 	{%f250, %f251, %f252, %f253}, [%rd129];
 	add.f32 	%f316, %f246, %f250;
 	add.f32 	%f317, %f247, %f251;
 	add.f32 	%f318, %f248, %f252;
 	add.f32 	%f319, %f249, %f253;
-	add.s32 	%r1605, %r1605, 4;
-	add.s32 	%r1604, %r1604, -4;
-	setp.ne.s32 	%p43, %r1604, 0;
-	@%p43 bra 	$L__BB0_40;
+	add.s32 	%r1568, %r1568, 4;
+	add.s32 	%r1567, %r1567, -4;
+	setp.ne.s32 	%p41, %r1567, 0;
+	@%p41 bra 	$L__BB0_40;
 
 $L__BB0_41:
-	setp.eq.s32 	%p44, %r1607, 0;
-	@%p44 bra 	$L__BB0_44;
+	setp.eq.s32 	%p42, %r1570, 0;
+	@%p42 bra 	$L__BB0_44;
 
-	mad.lo.s32 	%r1606, %r1605, %r60, %r246;
+	mad.lo.s32 	%r1569, %r1568, %r68, %r210;
 
 $L__BB0_43:
 	.pragma "nounroll";
-	cvt.u64.u32 	%rd130, %r1606;
-	add.s64 	%rd132, %rd56, %rd130;
+	cvt.u64.u32 	%rd130, %r1569;
+	add.s64 	%rd132, %rd60, %rd130;
 	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd132];
 	add.f32 	%f316, %f316, %f258;
 	add.f32 	%f317, %f317, %f259;
 	add.f32 	%f318, %f318, %f260;
 	add.f32 	%f319, %f319, %f261;
-	add.s32 	%r1606, %r1606, %r60;
-	add.s32 	%r1607, %r1607, -1;
-	setp.ne.s32 	%p45, %r1607, 0;
-	@%p45 bra 	$L__BB0_43;
+	add.s32 	%r1569, %r1569, %r68;
+	add.s32 	%r1570, %r1570, -1;
+	setp.ne.s32 	%p43, %r1570, 0;
+	@%p43 bra 	$L__BB0_43;
 
 $L__BB0_44:
-	shl.b32 	%r1569, %r95, 1;
-	and.b32  	%r74, %r1569, 6;
-	setp.le.s32 	%p46, %r92, %r74;
-	setp.lt.s32 	%p47, %r25, 1;
-	or.pred  	%p48, %p46, %p47;
-	@%p48 bra 	$L__BB0_49;
+	shl.b32 	%r1540, %r6, 1;
+	and.b32  	%r82, %r1540, 6;
+	setp.le.s32 	%p44, %r100, %r82;
+	setp.lt.s32 	%p45, %r24, 1;
+	or.pred  	%p46, %p44, %p45;
+	@%p46 bra 	$L__BB0_49;
 
-	setp.eq.s32 	%p58, %r94, 0;
-	mov.u32 	%r1578, %ctaid.z;
-	mad.lo.s32 	%r1571, %r92, %r1578, %r74;
-	mad.lo.s32 	%r75, %r1571, %r93, %r24;
-	@%p58 bra 	$L__BB0_47;
+	setp.eq.s32 	%p56, %r102, 0;
+	mov.u32 	%r1548, %ctaid.z;
+	mad.lo.s32 	%r1542, %r100, %r1548, %r82;
+	mad.lo.s32 	%r83, %r1542, %r101, %r23;
+	@%p56 bra 	$L__BB0_47;
 
-	setp.eq.s32 	%p50, %r94, 1;
+	setp.eq.s32 	%p48, %r102, 1;
 	mul.f32 	%f269, %f316, 0f3D922278;
 	fma.rn.f32 	%f270, %f316, %f269, 0f3FCC422A;
 	mul.f32 	%f271, %f316, %f270;
-	selp.f32 	%f272, %f316, %f271, %p50;
+	selp.f32 	%f272, %f316, %f271, %p48;
 	mul.f32 	%f267, %f272, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f266, %f267;
@@ -1746,40 +1745,40 @@ $L__BB0_44:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs7, %f268;
 	// end inline asm
-	mul.wide.u32 	%rd133, %r75, 2;
+	mul.wide.u32 	%rd133, %r83, 2;
 	add.s64 	%rd134, %rd3, %rd133;
 	st.global.u16 	[%rd134], %rs7;
 	bra.uni 	$L__BB0_49;
 
 $L__BB0_47:
-	mul.wide.u32 	%rd135, %r75, 4;
+	mul.wide.u32 	%rd135, %r83, 4;
 	add.s64 	%rd136, %rd3, %rd135;
 	st.global.f32 	[%rd136], %f316;
-	setp.lt.s32 	%p51, %r25, 9;
-	@%p51 bra 	$L__BB0_49;
+	setp.lt.s32 	%p49, %r24, 9;
+	@%p49 bra 	$L__BB0_49;
 
-	add.s32 	%r1572, %r75, 8;
-	mul.wide.u32 	%rd137, %r1572, 4;
+	add.s32 	%r1543, %r83, 8;
+	mul.wide.u32 	%rd137, %r1543, 4;
 	add.s64 	%rd138, %rd3, %rd137;
 	st.global.f32 	[%rd138], %f318;
 
 $L__BB0_49:
-	add.s32 	%r76, %r74, 1;
-	setp.le.s32 	%p53, %r92, %r76;
-	or.pred  	%p54, %p53, %p47;
-	@%p54 bra 	$L__BB0_54;
+	add.s32 	%r84, %r82, 1;
+	setp.le.s32 	%p51, %r100, %r84;
+	or.pred  	%p52, %p51, %p45;
+	@%p52 bra 	$L__BB0_54;
 
-	setp.eq.s32 	%p59, %r94, 0;
-	mov.u32 	%r1579, %ctaid.z;
-	mad.lo.s32 	%r1574, %r92, %r1579, %r76;
-	mad.lo.s32 	%r77, %r1574, %r93, %r24;
-	@%p59 bra 	$L__BB0_52;
+	setp.eq.s32 	%p57, %r102, 0;
+	mov.u32 	%r1549, %ctaid.z;
+	mad.lo.s32 	%r1545, %r100, %r1549, %r84;
+	mad.lo.s32 	%r85, %r1545, %r101, %r23;
+	@%p57 bra 	$L__BB0_52;
 
-	setp.eq.s32 	%p56, %r94, 1;
+	setp.eq.s32 	%p54, %r102, 1;
 	mul.f32 	%f278, %f317, 0f3D922278;
 	fma.rn.f32 	%f279, %f317, %f278, 0f3FCC422A;
 	mul.f32 	%f280, %f317, %f279;
-	selp.f32 	%f281, %f317, %f280, %p56;
+	selp.f32 	%f281, %f317, %f280, %p54;
 	mul.f32 	%f276, %f281, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f275, %f276;
@@ -1790,20 +1789,20 @@ $L__BB0_49:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs8, %f277;
 	// end inline asm
-	mul.wide.u32 	%rd139, %r77, 2;
+	mul.wide.u32 	%rd139, %r85, 2;
 	add.s64 	%rd140, %rd3, %rd139;
 	st.global.u16 	[%rd140], %rs8;
 	bra.uni 	$L__BB0_54;
 
 $L__BB0_52:
-	mul.wide.u32 	%rd141, %r77, 4;
+	mul.wide.u32 	%rd141, %r85, 4;
 	add.s64 	%rd142, %rd3, %rd141;
 	st.global.f32 	[%rd142], %f317;
-	setp.lt.s32 	%p57, %r25, 9;
-	@%p57 bra 	$L__BB0_54;
+	setp.lt.s32 	%p55, %r24, 9;
+	@%p55 bra 	$L__BB0_54;
 
-	add.s32 	%r1575, %r77, 8;
-	mul.wide.u32 	%rd143, %r1575, 4;
+	add.s32 	%r1546, %r85, 8;
+	mul.wide.u32 	%rd143, %r1546, 4;
 	add.s64 	%rd144, %rd3, %rd143;
 	st.global.f32 	[%rd144], %f319;
 
@@ -1821,14 +1820,14 @@ $L__BB0_54:
 	.reg .pred 	%p<119>;
 	.reg .b16 	%rs<26>;
 	.reg .f32 	%f<1385>;
-	.reg .b32 	%r<3608>;
+	.reg .b32 	%r<3606>;
 	.reg .b64 	%rd<273>;
 
 
-	ld.param.v2.u32 	{%r175, %r176}, [product32_param_0+24];
-	ld.param.v2.u32 	{%r177, %r178}, [product32_param_0+32];
-	ld.param.v2.u32 	{%r179, %r180}, [product32_param_0+48];
-	ld.param.v2.u32 	{%r181, %r182}, [product32_param_0+64];
+	ld.param.v2.u32 	{%r176, %r177}, [product32_param_0+24];
+	ld.param.v2.u32 	{%r178, %r179}, [product32_param_0+32];
+	ld.param.v2.u32 	{%r180, %r181}, [product32_param_0+48];
+	ld.param.v2.u32 	{%r182, %r183}, [product32_param_0+64];
 	ld.param.u64 	%rd61, [product32_param_0+56];
 	ld.param.u64 	%rd60, [product32_param_0+40];
 	ld.param.u64 	%rd59, [product32_param_0+16];
@@ -1839,37 +1838,37 @@ $L__BB0_54:
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
 	mov.u32 	%r6, %tid.x;
-	shr.u32 	%r3583, %r6, 5;
+	shr.u32 	%r3581, %r6, 5;
 	and.b32  	%r8, %r6, 31;
-	mov.u32 	%r183, %ctaid.x;
-	shl.b32 	%r9, %r183, 5;
-	mov.u32 	%r184, %ntid.x;
-	shr.u32 	%r10, %r184, 5;
-	mov.u32 	%r185, %ctaid.y;
-	mad.lo.s32 	%r186, %r10, %r185, %r3583;
-	shl.b32 	%r11, %r186, 1;
-	and.b32  	%r187, %r6, 28;
-	shr.u32 	%r12, %r187, 2;
-	setp.ne.s32 	%p2, %r182, 0;
-	setp.eq.s32 	%p3, %r176, 0;
+	mov.u32 	%r184, %ctaid.x;
+	shl.b32 	%r9, %r184, 5;
+	mov.u32 	%r185, %ntid.x;
+	shr.u32 	%r10, %r185, 5;
+	mov.u32 	%r186, %ctaid.y;
+	mad.lo.s32 	%r187, %r10, %r186, %r3581;
+	shl.b32 	%r11, %r187, 1;
+	and.b32  	%r188, %r6, 28;
+	shr.u32 	%r12, %r188, 2;
+	setp.ne.s32 	%p2, %r183, 0;
+	setp.eq.s32 	%p3, %r177, 0;
 	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r188, %r175, 15;
-	shr.s32 	%r13, %r188, 4;
-	setp.eq.s32 	%p5, %r182, 0;
+	add.s32 	%r189, %r176, 15;
+	shr.s32 	%r13, %r189, 4;
+	setp.eq.s32 	%p5, %r183, 0;
 	selp.b32 	%r14, 16, 8, %p5;
-	shr.u32 	%r189, %r178, 8;
-	mul.lo.s32 	%r190, %r189, 144;
-	cvt.u64.u32 	%rd4, %r190;
-	setp.eq.s32 	%p6, %r177, 0;
+	shr.u32 	%r190, %r179, 8;
+	mul.lo.s32 	%r191, %r190, 144;
+	cvt.u64.u32 	%rd4, %r191;
+	setp.eq.s32 	%p6, %r178, 0;
 	or.pred  	%p1, %p2, %p6;
 	@%p4 bra 	$L__BB1_10;
 	bra.uni 	$L__BB1_1;
 
 $L__BB1_10:
-	mad.lo.s32 	%r3579, %r11, %r14, %r12;
-	add.s32 	%r38, %r175, -1;
-	min.s32 	%r208, %r3579, %r38;
-	cvt.u64.u32 	%rd70, %r208;
+	mad.lo.s32 	%r3577, %r11, %r14, %r12;
+	add.s32 	%r38, %r176, -1;
+	min.s32 	%r209, %r3577, %r38;
+	cvt.u64.u32 	%rd70, %r209;
 	mul.lo.s64 	%rd14, %rd70, %rd4;
 	@%p5 bra 	$L__BB1_12;
 
@@ -1879,94 +1878,94 @@ $L__BB1_10:
 $L__BB1_1:
 	setp.lt.s32 	%p7, %r11, %r13;
 	selp.b64 	%rd262, %rd57, %rd58, %p7;
-	selp.b32 	%r15, 0, %r175, %p7;
-	mov.u32 	%r3576, 0;
-	selp.b32 	%r192, 0, %r13, %p7;
-	sub.s32 	%r3574, %r11, %r192;
-	selp.b32 	%r3575, %r175, %r176, %p7;
+	selp.b32 	%r15, 0, %r176, %p7;
+	mov.u32 	%r3574, 0;
+	selp.b32 	%r193, 0, %r13, %p7;
+	sub.s32 	%r3572, %r11, %r193;
+	selp.b32 	%r3573, %r176, %r177, %p7;
 	setp.eq.s32 	%p8, %r15, 0;
-	mov.u32 	%r3573, %r3576;
+	mov.u32 	%r3571, %r3574;
 	@%p8 bra 	$L__BB1_5;
 
-	mov.u32 	%r3573, %r15;
+	mov.u32 	%r3571, %r15;
 	@%p1 bra 	$L__BB1_5;
 
-	add.s32 	%r193, %r3575, 15;
-	shr.s32 	%r18, %r193, 4;
-	setp.lt.s32 	%p9, %r3574, %r18;
-	mov.u32 	%r3573, %r15;
+	add.s32 	%r194, %r3573, 15;
+	shr.s32 	%r18, %r194, 4;
+	setp.lt.s32 	%p9, %r3572, %r18;
+	mov.u32 	%r3571, %r15;
 	@%p9 bra 	$L__BB1_5;
 
-	sub.s32 	%r3574, %r3574, %r18;
-	add.s32 	%r3573, %r3575, %r15;
+	sub.s32 	%r3572, %r3572, %r18;
+	add.s32 	%r3571, %r3573, %r15;
 	mov.u64 	%rd262, %rd59;
-	mov.u32 	%r3575, %r177;
+	mov.u32 	%r3573, %r178;
 
 $L__BB1_5:
-	add.s32 	%r195, %r11, 1;
-	setp.lt.s32 	%p10, %r195, %r13;
+	add.s32 	%r196, %r11, 1;
+	setp.lt.s32 	%p10, %r196, %r13;
 	selp.b64 	%rd263, %rd57, %rd58, %p10;
-	selp.b32 	%r24, 0, %r175, %p10;
-	selp.b32 	%r196, 0, %r13, %p10;
-	sub.s32 	%r3577, %r195, %r196;
-	selp.b32 	%r3578, %r175, %r176, %p10;
+	selp.b32 	%r24, 0, %r176, %p10;
+	selp.b32 	%r197, 0, %r13, %p10;
+	sub.s32 	%r3575, %r196, %r197;
+	selp.b32 	%r3576, %r176, %r177, %p10;
 	setp.eq.s32 	%p11, %r24, 0;
 	@%p11 bra 	$L__BB1_9;
 
-	mov.u32 	%r3576, %r24;
+	mov.u32 	%r3574, %r24;
 	@%p1 bra 	$L__BB1_9;
 
-	add.s32 	%r197, %r3578, 15;
-	shr.s32 	%r27, %r197, 4;
-	setp.lt.s32 	%p12, %r3577, %r27;
-	mov.u32 	%r3576, %r24;
+	add.s32 	%r198, %r3576, 15;
+	shr.s32 	%r27, %r198, 4;
+	setp.lt.s32 	%p12, %r3575, %r27;
+	mov.u32 	%r3574, %r24;
 	@%p12 bra 	$L__BB1_9;
 
-	sub.s32 	%r3577, %r3577, %r27;
-	add.s32 	%r3576, %r3578, %r24;
+	sub.s32 	%r3575, %r3575, %r27;
+	add.s32 	%r3574, %r3576, %r24;
 	mov.u64 	%rd263, %rd59;
-	mov.u32 	%r3578, %r177;
+	mov.u32 	%r3576, %r178;
 
 $L__BB1_9:
-	mad.lo.s32 	%r198, %r3574, %r14, %r12;
-	add.s32 	%r199, %r3575, -1;
-	add.s32 	%r200, %r198, 8;
-	mad.lo.s32 	%r201, %r3577, %r14, %r12;
-	add.s32 	%r202, %r3578, -1;
-	min.s32 	%r203, %r201, %r202;
-	cvt.u64.u32 	%rd62, %r203;
+	mad.lo.s32 	%r199, %r3572, %r14, %r12;
+	add.s32 	%r200, %r3573, -1;
+	add.s32 	%r201, %r199, 8;
+	mad.lo.s32 	%r202, %r3575, %r14, %r12;
+	add.s32 	%r203, %r3576, -1;
+	min.s32 	%r204, %r202, %r203;
+	cvt.u64.u32 	%rd62, %r204;
 	mul.lo.s64 	%rd63, %rd62, %rd4;
 	add.s64 	%rd268, %rd263, %rd63;
-	add.s32 	%r204, %r201, 8;
-	min.s32 	%r205, %r204, %r202;
-	cvt.u64.u32 	%rd64, %r205;
+	add.s32 	%r205, %r202, 8;
+	min.s32 	%r206, %r205, %r203;
+	cvt.u64.u32 	%rd64, %r206;
 	mul.lo.s64 	%rd65, %rd64, %rd4;
 	add.s64 	%rd269, %rd263, %rd65;
-	add.s32 	%r3581, %r201, %r3576;
-	sub.s32 	%r3582, %r3578, %r201;
-	sub.s32 	%r3580, %r3575, %r198;
-	add.s32 	%r3579, %r198, %r3573;
-	min.s32 	%r206, %r200, %r199;
-	cvt.u64.u32 	%rd66, %r206;
+	add.s32 	%r3579, %r202, %r3574;
+	sub.s32 	%r3580, %r3576, %r202;
+	sub.s32 	%r3578, %r3573, %r199;
+	add.s32 	%r3577, %r199, %r3571;
+	min.s32 	%r207, %r201, %r200;
+	cvt.u64.u32 	%rd66, %r207;
 	mul.lo.s64 	%rd67, %rd66, %rd4;
 	add.s64 	%rd267, %rd262, %rd67;
-	min.s32 	%r207, %r198, %r199;
-	cvt.u64.u32 	%rd68, %r207;
+	min.s32 	%r208, %r199, %r200;
+	cvt.u64.u32 	%rd68, %r208;
 	mul.lo.s64 	%rd69, %rd68, %rd4;
 	add.s64 	%rd266, %rd262, %rd69;
 	bra.uni 	$L__BB1_17;
 
 $L__BB1_12:
-	add.s32 	%r209, %r3579, 8;
-	min.s32 	%r210, %r209, %r38;
-	cvt.u64.u32 	%rd71, %r210;
+	add.s32 	%r210, %r3577, 8;
+	min.s32 	%r211, %r210, %r38;
+	cvt.u64.u32 	%rd71, %r211;
 	mul.lo.s64 	%rd72, %rd71, %rd4;
 	add.s64 	%rd267, %rd57, %rd72;
 
 $L__BB1_13:
-	add.s32 	%r3581, %r3579, %r14;
-	min.s32 	%r211, %r3581, %r38;
-	cvt.u64.u32 	%rd73, %r211;
+	add.s32 	%r3579, %r3577, %r14;
+	min.s32 	%r212, %r3579, %r38;
+	cvt.u64.u32 	%rd73, %r212;
 	mul.lo.s64 	%rd18, %rd73, %rd4;
 	@%p5 bra 	$L__BB1_15;
 
@@ -1974,163 +1973,166 @@ $L__BB1_13:
 	bra.uni 	$L__BB1_16;
 
 $L__BB1_15:
-	add.s32 	%r212, %r3581, 8;
-	min.s32 	%r213, %r212, %r38;
-	cvt.u64.u32 	%rd74, %r213;
+	add.s32 	%r213, %r3579, 8;
+	min.s32 	%r214, %r213, %r38;
+	cvt.u64.u32 	%rd74, %r214;
 	mul.lo.s64 	%rd75, %rd74, %rd4;
 	add.s64 	%rd269, %rd57, %rd75;
 
 $L__BB1_16:
-	sub.s32 	%r3582, %r175, %r3581;
+	sub.s32 	%r3580, %r176, %r3579;
 	add.s64 	%rd266, %rd57, %rd14;
 	add.s64 	%rd268, %rd57, %rd18;
-	sub.s32 	%r3580, %r175, %r3579;
+	sub.s32 	%r3578, %r176, %r3577;
 
 $L__BB1_17:
-	add.s32 	%r214, %r178, 255;
-	shr.u32 	%r215, %r214, 8;
-	mov.u32 	%r216, %ctaid.z;
-	mul.lo.s32 	%r217, %r215, %r216;
-	mov.u32 	%r218, %nctaid.z;
-	div.u32 	%r3584, %r217, %r218;
-	add.s32 	%r219, %r217, %r215;
-	div.u32 	%r47, %r219, %r218;
-	setp.le.u32 	%p15, %r47, %r3584;
+	add.s32 	%r215, %r179, 255;
+	shr.u32 	%r216, %r215, 8;
+	mov.u32 	%r217, %ctaid.z;
+	mul.lo.s32 	%r218, %r216, %r217;
+	mov.u32 	%r219, %nctaid.z;
+	div.u32 	%r3582, %r218, %r219;
+	add.s32 	%r220, %r218, %r216;
+	div.u32 	%r47, %r220, %r219;
+	setp.le.u32 	%p15, %r47, %r3582;
 	@%p15 bra 	$L__BB1_26;
 
-	and.b32  	%r222, %r3584, 1;
-	bfi.b32 	%r223, %r3583, %r222, 1, 31;
-	shl.b32 	%r224, %r6, 4;
-	and.b32  	%r225, %r224, 48;
-	mov.u32 	%r226, 144;
-	sub.s32 	%r48, %r226, %r225;
-	mul.lo.s32 	%r49, %r3584, 144;
-	add.s32 	%r50, %r49, %r225;
-	mad.lo.s32 	%r51, %r12, 160, %r225;
-	mul.lo.s32 	%r52, %r223, 5120;
-	cvt.u32.u64 	%r227, %rd266;
-	add.s32 	%r228, %r49, %r227;
-	and.b32  	%r53, %r228, 31;
-	sub.s32 	%r229, %r50, %r53;
-	cvt.s64.s32 	%rd78, %r229;
-	add.s32 	%r230, %r51, %r52;
-	add.s32 	%r54, %r230, 32768;
+	and.b32  	%r223, %r3582, 1;
+	bfi.b32 	%r224, %r3581, %r223, 1, 31;
+	shl.b32 	%r225, %r6, 4;
+	and.b32  	%r226, %r225, 48;
+	mov.u32 	%r227, 144;
+	sub.s32 	%r48, %r227, %r226;
+	mul.lo.s32 	%r49, %r3582, 144;
+	add.s32 	%r50, %r49, %r226;
+	mul.lo.s32 	%r228, %r224, 5120;
+	or.b32  	%r229, %r226, %r228;
+	add.s32 	%r51, %r229, 32768;
+	shr.u32 	%r230, %r8, 2;
+	mul.lo.s32 	%r52, %r230, 160;
+	cvt.u32.u64 	%r231, %rd266;
+	add.s32 	%r232, %r49, %r231;
+	and.b32  	%r53, %r232, 31;
+	sub.s32 	%r233, %r50, %r53;
+	cvt.s64.s32 	%rd78, %r233;
+	add.s32 	%r54, %r51, %r52;
 	mov.u64 	%rd79, shared;
-	cvt.u32.u64 	%r231, %rd79;
-	add.s32 	%r220, %r54, %r231;
+	cvt.u32.u64 	%r234, %rd79;
+	add.s32 	%r221, %r54, %r234;
 	cvta.to.global.u64 	%rd80, %rd266;
 	add.s64 	%rd76, %rd80, %rd78;
 	// begin inline asm
-	cp.async.cg.shared.global [%r220], [%rd76], 16;
+	cp.async.cg.shared.global [%r221], [%rd76], 16;
 	// end inline asm
-	add.s32 	%r221, %r220, 64;
+	add.s32 	%r222, %r221, 64;
 	add.s64 	%rd77, %rd76, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r221], [%rd77], 16;
+	cp.async.cg.shared.global [%r222], [%rd77], 16;
 	// end inline asm
-	or.b32  	%r55, %r225, 128;
+	or.b32  	%r55, %r226, 128;
 	setp.gt.u32 	%p16, %r55, 159;
 	@%p16 bra 	$L__BB1_20;
 
-	add.s32 	%r234, %r48, %r53;
-	setp.gt.u32 	%p17, %r234, 128;
+	add.s32 	%r237, %r48, %r53;
+	setp.gt.u32 	%p17, %r237, 128;
 	selp.u16 	%rs1, 1, 0, %p17;
-	mul.wide.u16 	%r233, %rs1, 16;
+	mul.wide.u16 	%r236, %rs1, 16;
 	add.s64 	%rd81, %rd76, 128;
-	add.s32 	%r232, %r220, 128;
+	add.s32 	%r235, %r221, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r232], [%rd81], 16, %r233;
+	cp.async.cg.shared.global [%r235], [%rd81], 16, %r236;
 	// end inline asm
 
 $L__BB1_20:
-	cvt.u32.u64 	%r239, %rd267;
-	add.s32 	%r240, %r49, %r239;
-	and.b32  	%r56, %r240, 31;
-	sub.s32 	%r241, %r50, %r56;
-	cvt.s64.s32 	%rd85, %r241;
-	add.s32 	%r57, %r230, 34048;
-	add.s32 	%r237, %r57, %r231;
+	cvt.u32.u64 	%r242, %rd267;
+	add.s32 	%r243, %r49, %r242;
+	and.b32  	%r56, %r243, 31;
+	sub.s32 	%r244, %r50, %r56;
+	cvt.s64.s32 	%rd85, %r244;
+	add.s32 	%r57, %r52, 1280;
+	add.s32 	%r58, %r51, %r57;
+	add.s32 	%r240, %r58, %r234;
 	cvta.to.global.u64 	%rd87, %rd267;
 	add.s64 	%rd83, %rd87, %rd85;
 	// begin inline asm
-	cp.async.cg.shared.global [%r237], [%rd83], 16;
+	cp.async.cg.shared.global [%r240], [%rd83], 16;
 	// end inline asm
-	add.s32 	%r238, %r237, 64;
+	add.s32 	%r241, %r240, 64;
 	add.s64 	%rd84, %rd83, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r238], [%rd84], 16;
+	cp.async.cg.shared.global [%r241], [%rd84], 16;
 	// end inline asm
 	@%p16 bra 	$L__BB1_22;
 
-	add.s32 	%r246, %r48, %r56;
-	setp.gt.u32 	%p19, %r246, 128;
+	add.s32 	%r248, %r48, %r56;
+	setp.gt.u32 	%p19, %r248, 128;
 	selp.u16 	%rs2, 1, 0, %p19;
-	mul.wide.u16 	%r245, %rs2, 16;
+	mul.wide.u16 	%r247, %rs2, 16;
 	add.s64 	%rd88, %rd83, 128;
-	add.s32 	%r244, %r237, 128;
+	add.s32 	%r246, %r240, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r244], [%rd88], 16, %r245;
+	cp.async.cg.shared.global [%r246], [%rd88], 16, %r247;
 	// end inline asm
 
 $L__BB1_22:
-	cvt.u32.u64 	%r251, %rd268;
-	add.s32 	%r252, %r49, %r251;
-	and.b32  	%r58, %r252, 31;
-	sub.s32 	%r253, %r50, %r58;
-	cvt.s64.s32 	%rd92, %r253;
-	add.s32 	%r59, %r52, 35328;
-	add.s32 	%r60, %r51, %r59;
-	add.s32 	%r249, %r60, %r231;
+	cvt.u32.u64 	%r253, %rd268;
+	add.s32 	%r254, %r49, %r253;
+	and.b32  	%r59, %r254, 31;
+	sub.s32 	%r255, %r50, %r59;
+	cvt.s64.s32 	%rd92, %r255;
+	add.s32 	%r60, %r51, 2560;
+	add.s32 	%r61, %r60, %r52;
+	add.s32 	%r251, %r61, %r234;
 	cvta.to.global.u64 	%rd94, %rd268;
 	add.s64 	%rd90, %rd94, %rd92;
 	// begin inline asm
-	cp.async.cg.shared.global [%r249], [%rd90], 16;
+	cp.async.cg.shared.global [%r251], [%rd90], 16;
 	// end inline asm
-	add.s32 	%r250, %r249, 64;
+	add.s32 	%r252, %r251, 64;
 	add.s64 	%rd91, %rd90, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r250], [%rd91], 16;
+	cp.async.cg.shared.global [%r252], [%rd91], 16;
 	// end inline asm
 	@%p16 bra 	$L__BB1_24;
 
-	add.s32 	%r257, %r48, %r58;
-	setp.gt.u32 	%p21, %r257, 128;
+	add.s32 	%r259, %r48, %r59;
+	setp.gt.u32 	%p21, %r259, 128;
 	selp.u16 	%rs3, 1, 0, %p21;
-	mul.wide.u16 	%r256, %rs3, 16;
+	mul.wide.u16 	%r258, %rs3, 16;
 	add.s64 	%rd95, %rd90, 128;
-	add.s32 	%r255, %r249, 128;
+	add.s32 	%r257, %r251, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r255], [%rd95], 16, %r256;
+	cp.async.cg.shared.global [%r257], [%rd95], 16, %r258;
 	// end inline asm
 
 $L__BB1_24:
-	cvt.u32.u64 	%r262, %rd269;
-	add.s32 	%r263, %r49, %r262;
-	and.b32  	%r264, %r263, 31;
-	add.s32 	%r61, %r48, %r264;
-	sub.s32 	%r265, %r50, %r264;
-	cvt.s64.s32 	%rd99, %r265;
-	add.s32 	%r62, %r60, 1280;
-	add.s32 	%r260, %r62, %r231;
+	cvt.u32.u64 	%r264, %rd269;
+	add.s32 	%r265, %r49, %r264;
+	and.b32  	%r266, %r265, 31;
+	add.s32 	%r62, %r48, %r266;
+	sub.s32 	%r267, %r50, %r266;
+	cvt.s64.s32 	%rd99, %r267;
+	add.s32 	%r63, %r60, %r57;
+	add.s32 	%r262, %r63, %r234;
 	cvta.to.global.u64 	%rd101, %rd269;
 	add.s64 	%rd97, %rd101, %rd99;
 	// begin inline asm
-	cp.async.cg.shared.global [%r260], [%rd97], 16;
+	cp.async.cg.shared.global [%r262], [%rd97], 16;
 	// end inline asm
-	add.s32 	%r261, %r260, 64;
+	add.s32 	%r263, %r262, 64;
 	add.s64 	%rd98, %rd97, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r261], [%rd98], 16;
+	cp.async.cg.shared.global [%r263], [%rd98], 16;
 	// end inline asm
 	@%p16 bra 	$L__BB1_26;
 
-	setp.gt.u32 	%p23, %r61, 128;
+	setp.gt.u32 	%p23, %r62, 128;
 	selp.u16 	%rs4, 1, 0, %p23;
-	mul.wide.u16 	%r269, %rs4, 16;
+	mul.wide.u16 	%r270, %rs4, 16;
 	add.s64 	%rd102, %rd97, 128;
-	add.s32 	%r268, %r260, 128;
+	add.s32 	%r269, %r262, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r268], [%rd102], 16, %r269;
+	cp.async.cg.shared.global [%r269], [%rd102], 16, %r270;
 	// end inline asm
 
 $L__BB1_26:
@@ -2141,93 +2143,93 @@ $L__BB1_26:
 	or.pred  	%p26, %p15, %p25;
 	@%p26 bra 	$L__BB1_32;
 
-	add.s32 	%r65, %r180, -1;
-	shl.b32 	%r272, %r8, 3;
-	shl.b32 	%r273, %r3584, 8;
-	or.b32  	%r66, %r273, %r272;
-	shl.b32 	%r274, %r3584, 14;
-	and.b32  	%r275, %r274, 16384;
+	add.s32 	%r66, %r181, -1;
+	shl.b32 	%r273, %r8, 3;
+	shl.b32 	%r274, %r3582, 8;
+	or.b32  	%r67, %r274, %r273;
+	shl.b32 	%r275, %r3582, 14;
+	and.b32  	%r276, %r275, 16384;
 	mov.u64 	%rd104, shared;
-	cvt.u32.u64 	%r276, %rd104;
-	add.s32 	%r67, %r275, %r276;
+	cvt.u32.u64 	%r277, %rd104;
+	add.s32 	%r68, %r276, %r277;
 	cvta.to.global.u64 	%rd33, %rd60;
-	add.s32 	%r277, %r3583, %r10;
-	and.b32  	%r278, %r6, 32;
-	shr.u32 	%r279, %r278, 5;
-	cvt.u16.u32 	%rs5, %r279;
-	mul.wide.u16 	%r280, %rs5, 4;
-	xor.b32  	%r281, %r280, %r8;
-	shl.b32 	%r68, %r281, 4;
-	cvt.u16.u32 	%rs6, %r277;
+	add.s32 	%r278, %r3581, %r10;
+	and.b32  	%r279, %r6, 32;
+	shr.u32 	%r280, %r279, 5;
+	cvt.u16.u32 	%rs5, %r280;
+	mul.wide.u16 	%r281, %rs5, 4;
+	xor.b32  	%r282, %r281, %r8;
+	shl.b32 	%r69, %r282, 4;
+	cvt.u16.u32 	%rs6, %r278;
 	and.b16  	%rs7, %rs6, 1;
-	mul.wide.u16 	%r282, %rs7, 4;
-	xor.b32  	%r283, %r282, %r8;
-	shl.b32 	%r69, %r283, 4;
+	mul.wide.u16 	%r283, %rs7, 4;
+	xor.b32  	%r284, %r283, %r8;
+	shl.b32 	%r70, %r284, 4;
 
 $L__BB1_28:
 	.pragma "nounroll";
-	add.s32 	%r285, %r3583, %r9;
-	min.u32 	%r286, %r285, %r65;
-	mad.lo.s32 	%r287, %r286, %r179, %r66;
-	shl.b32 	%r288, %r3583, 9;
-	add.s32 	%r289, %r67, %r288;
-	add.s32 	%r284, %r289, %r68;
-	mul.wide.u32 	%rd106, %r287, 2;
+	add.s32 	%r286, %r3581, %r9;
+	min.u32 	%r287, %r286, %r66;
+	mad.lo.s32 	%r288, %r287, %r180, %r67;
+	shl.b32 	%r289, %r3581, 9;
+	add.s32 	%r290, %r68, %r289;
+	add.s32 	%r285, %r290, %r69;
+	mul.wide.u32 	%rd106, %r288, 2;
 	add.s64 	%rd105, %rd33, %rd106;
 	// begin inline asm
-	cp.async.cg.shared.global [%r284], [%rd105], 16;
+	cp.async.cg.shared.global [%r285], [%rd105], 16;
 	// end inline asm
-	add.s32 	%r71, %r3583, %r10;
-	setp.gt.u32 	%p27, %r71, 31;
+	add.s32 	%r72, %r3581, %r10;
+	setp.gt.u32 	%p27, %r72, 31;
 	@%p27 bra 	$L__BB1_32;
 
-	add.s32 	%r291, %r71, %r9;
-	min.u32 	%r292, %r291, %r65;
-	mad.lo.s32 	%r293, %r292, %r179, %r66;
-	shl.b32 	%r294, %r71, 9;
-	add.s32 	%r295, %r67, %r294;
-	add.s32 	%r290, %r295, %r69;
-	mul.wide.u32 	%rd108, %r293, 2;
+	add.s32 	%r292, %r72, %r9;
+	min.u32 	%r293, %r292, %r66;
+	mad.lo.s32 	%r294, %r293, %r180, %r67;
+	shl.b32 	%r295, %r72, 9;
+	add.s32 	%r296, %r68, %r295;
+	add.s32 	%r291, %r296, %r70;
+	mul.wide.u32 	%rd108, %r294, 2;
 	add.s64 	%rd107, %rd33, %rd108;
 	// begin inline asm
-	cp.async.cg.shared.global [%r290], [%rd107], 16;
-	// end inline asm
-	add.s32 	%r72, %r71, %r10;
-	setp.gt.u32 	%p28, %r72, 31;
-	@%p28 bra 	$L__BB1_32;
-
-	add.s32 	%r297, %r72, %r9;
-	min.u32 	%r298, %r297, %r65;
-	mad.lo.s32 	%r299, %r298, %r179, %r66;
-	shl.b32 	%r300, %r72, 9;
-	add.s32 	%r301, %r67, %r300;
-	add.s32 	%r296, %r301, %r68;
-	mul.wide.u32 	%rd110, %r299, 2;
-	add.s64 	%rd109, %rd33, %rd110;
-	// begin inline asm
-	cp.async.cg.shared.global [%r296], [%rd109], 16;
+	cp.async.cg.shared.global [%r291], [%rd107], 16;
 	// end inline asm
 	add.s32 	%r73, %r72, %r10;
-	setp.gt.u32 	%p29, %r73, 31;
+	setp.gt.u32 	%p28, %r73, 31;
+	@%p28 bra 	$L__BB1_32;
+
+	add.s32 	%r298, %r73, %r9;
+	min.u32 	%r299, %r298, %r66;
+	mad.lo.s32 	%r300, %r299, %r180, %r67;
+	shl.b32 	%r301, %r73, 9;
+	add.s32 	%r302, %r68, %r301;
+	add.s32 	%r297, %r302, %r69;
+	mul.wide.u32 	%rd110, %r300, 2;
+	add.s64 	%rd109, %rd33, %rd110;
+	// begin inline asm
+	cp.async.cg.shared.global [%r297], [%rd109], 16;
+	// end inline asm
+	add.s32 	%r74, %r73, %r10;
+	setp.gt.u32 	%p29, %r74, 31;
 	@%p29 bra 	$L__BB1_32;
 
-	add.s32 	%r303, %r73, %r9;
-	min.u32 	%r304, %r303, %r65;
-	mad.lo.s32 	%r305, %r304, %r179, %r66;
-	shl.b32 	%r306, %r73, 9;
-	add.s32 	%r307, %r67, %r306;
-	add.s32 	%r302, %r307, %r69;
-	mul.wide.u32 	%rd112, %r305, 2;
+	add.s32 	%r304, %r74, %r9;
+	min.u32 	%r305, %r304, %r66;
+	mad.lo.s32 	%r306, %r305, %r180, %r67;
+	shl.b32 	%r307, %r74, 9;
+	add.s32 	%r308, %r68, %r307;
+	add.s32 	%r303, %r308, %r70;
+	mul.wide.u32 	%rd112, %r306, 2;
 	add.s64 	%rd111, %rd33, %rd112;
 	// begin inline asm
-	cp.async.cg.shared.global [%r302], [%rd111], 16;
+	cp.async.cg.shared.global [%r303], [%rd111], 16;
 	// end inline asm
-	add.s32 	%r3583, %r73, %r10;
-	setp.lt.u32 	%p30, %r3583, 32;
+	add.s32 	%r3581, %r74, %r10;
+	setp.lt.u32 	%p30, %r3581, 32;
 	@%p30 bra 	$L__BB1_28;
 
 $L__BB1_32:
-	setp.gt.u32 	%p31, %r47, %r3584;
+	setp.gt.u32 	%p31, %r47, %r3582;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
@@ -2236,11 +2238,11 @@ $L__BB1_32:
 
 $L__BB1_34:
 	cvta.to.global.u64 	%rd34, %rd60;
-	cvt.u32.u64 	%r75, %rd266;
+	cvt.u32.u64 	%r76, %rd266;
 	cvta.to.global.u64 	%rd35, %rd266;
-	cvt.u32.u64 	%r76, %rd267;
-	cvt.u32.u64 	%r77, %rd268;
-	cvt.u32.u64 	%r78, %rd269;
+	cvt.u32.u64 	%r77, %rd267;
+	cvt.u32.u64 	%r78, %rd268;
+	cvt.u32.u64 	%r79, %rd269;
 	cvta.to.global.u64 	%rd36, %rd267;
 	cvta.to.global.u64 	%rd37, %rd268;
 	cvta.to.global.u64 	%rd38, %rd269;
@@ -2279,100 +2281,101 @@ $L__BB1_34:
 
 $L__BB1_35:
 	.pragma "nounroll";
-	mov.u32 	%r79, %r3584;
+	mov.u32 	%r80, %r3582;
 	// begin inline asm
 	cp.async.wait_group 0;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r3584, %r79, 1;
-	setp.le.u32 	%p32, %r47, %r3584;
+	add.s32 	%r3582, %r80, 1;
+	setp.le.u32 	%p32, %r47, %r3582;
 	@%p32 bra 	$L__BB1_50;
 
-	shl.b32 	%r312, %r6, 4;
-	and.b32  	%r313, %r312, 48;
-	or.b32  	%r314, %r313, 128;
-	setp.gt.u32 	%p33, %r314, 159;
-	add.s32 	%r315, %r79, 1;
-	and.b32  	%r316, %r315, 1;
-	shr.u32 	%r3585, %r6, 5;
-	bfi.b32 	%r318, %r3585, %r316, 1, 31;
-	mul.lo.s32 	%r319, %r315, 144;
-	mov.u32 	%r320, 144;
-	mul.lo.s32 	%r80, %r318, 5120;
-	add.s32 	%r321, %r319, %r75;
-	and.b32  	%r322, %r321, 31;
-	sub.s32 	%r323, %r320, %r313;
-	add.s32 	%r81, %r323, %r322;
-	add.s32 	%r324, %r319, %r313;
-	sub.s32 	%r325, %r324, %r322;
-	cvt.s64.s32 	%rd115, %r325;
-	mad.lo.s32 	%r328, %r12, 160, %r313;
-	add.s32 	%r329, %r328, %r80;
-	add.s32 	%r82, %r329, 32768;
+	shl.b32 	%r313, %r6, 4;
+	and.b32  	%r314, %r313, 48;
+	or.b32  	%r315, %r314, 128;
+	setp.gt.u32 	%p33, %r315, 159;
+	add.s32 	%r316, %r80, 1;
+	and.b32  	%r317, %r316, 1;
+	shr.u32 	%r3583, %r6, 5;
+	bfi.b32 	%r319, %r3583, %r317, 1, 31;
+	mul.lo.s32 	%r320, %r316, 144;
+	mov.u32 	%r321, 144;
+	mul.lo.s32 	%r322, %r319, 5120;
+	or.b32  	%r323, %r314, %r322;
+	add.s32 	%r81, %r323, 32768;
+	add.s32 	%r324, %r320, %r76;
+	and.b32  	%r325, %r324, 31;
+	sub.s32 	%r326, %r321, %r314;
+	add.s32 	%r82, %r326, %r325;
+	add.s32 	%r327, %r320, %r314;
+	sub.s32 	%r328, %r327, %r325;
+	cvt.s64.s32 	%rd115, %r328;
+	shr.u32 	%r330, %r8, 2;
+	mad.lo.s32 	%r83, %r330, 160, %r81;
 	mov.u64 	%rd116, shared;
-	cvt.u32.u64 	%r330, %rd116;
-	add.s32 	%r309, %r82, %r330;
+	cvt.u32.u64 	%r331, %rd116;
+	add.s32 	%r310, %r83, %r331;
 	add.s64 	%rd113, %rd35, %rd115;
 	// begin inline asm
-	cp.async.cg.shared.global [%r309], [%rd113], 16;
+	cp.async.cg.shared.global [%r310], [%rd113], 16;
 	// end inline asm
-	add.s32 	%r310, %r309, 64;
+	add.s32 	%r311, %r310, 64;
 	add.s64 	%rd114, %rd113, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r310], [%rd114], 16;
+	cp.async.cg.shared.global [%r311], [%rd114], 16;
 	// end inline asm
 	@%p33 bra 	$L__BB1_38;
 
-	setp.gt.u32 	%p34, %r81, 128;
+	setp.gt.u32 	%p34, %r82, 128;
 	selp.u16 	%rs8, 1, 0, %p34;
-	mul.wide.u16 	%r332, %rs8, 16;
+	mul.wide.u16 	%r333, %rs8, 16;
 	add.s64 	%rd117, %rd113, 128;
-	add.s32 	%r331, %r309, 128;
+	add.s32 	%r332, %r310, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r331], [%rd117], 16, %r332;
+	cp.async.cg.shared.global [%r332], [%rd117], 16, %r333;
 	// end inline asm
 
 $L__BB1_38:
-	mad.lo.s32 	%r341, %r79, 144, 144;
-	add.s32 	%r343, %r341, %r76;
-	and.b32  	%r344, %r343, 31;
-	add.s32 	%r83, %r323, %r344;
-	add.s32 	%r346, %r341, %r313;
-	sub.s32 	%r347, %r346, %r344;
-	cvt.s64.s32 	%rd121, %r347;
-	add.s32 	%r84, %r329, 34048;
-	add.s32 	%r335, %r84, %r330;
+	mad.lo.s32 	%r342, %r80, 144, 144;
+	add.s32 	%r344, %r342, %r77;
+	and.b32  	%r345, %r344, 31;
+	add.s32 	%r84, %r326, %r345;
+	add.s32 	%r347, %r342, %r314;
+	sub.s32 	%r348, %r347, %r345;
+	cvt.s64.s32 	%rd121, %r348;
+	add.s32 	%r85, %r83, 1280;
+	add.s32 	%r336, %r85, %r331;
 	add.s64 	%rd119, %rd36, %rd121;
 	// begin inline asm
-	cp.async.cg.shared.global [%r335], [%rd119], 16;
+	cp.async.cg.shared.global [%r336], [%rd119], 16;
 	// end inline asm
-	add.s32 	%r336, %r335, 64;
+	add.s32 	%r337, %r336, 64;
 	add.s64 	%rd120, %rd119, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r336], [%rd120], 16;
+	cp.async.cg.shared.global [%r337], [%rd120], 16;
 	// end inline asm
 	@%p33 bra 	$L__BB1_40;
 
-	setp.gt.u32 	%p36, %r83, 128;
+	setp.gt.u32 	%p36, %r84, 128;
 	selp.u16 	%rs9, 1, 0, %p36;
 	mul.wide.u16 	%r354, %rs9, 16;
 	add.s64 	%rd123, %rd119, 128;
-	add.s32 	%r353, %r335, 128;
+	add.s32 	%r353, %r336, 128;
 	// begin inline asm
 	cp.async.cg.shared.global [%r353], [%rd123], 16, %r354;
 	// end inline asm
 
 $L__BB1_40:
 	mov.u32 	%r364, 144;
-	add.s32 	%r365, %r341, %r77;
+	add.s32 	%r365, %r342, %r78;
 	and.b32  	%r366, %r365, 31;
-	sub.s32 	%r367, %r364, %r313;
-	add.s32 	%r85, %r367, %r366;
-	sub.s32 	%r369, %r346, %r366;
+	sub.s32 	%r367, %r364, %r314;
+	add.s32 	%r86, %r367, %r366;
+	sub.s32 	%r369, %r347, %r366;
 	cvt.s64.s32 	%rd127, %r369;
-	add.s32 	%r86, %r80, 35328;
-	add.s32 	%r87, %r328, %r86;
-	add.s32 	%r357, %r87, %r330;
+	add.s32 	%r87, %r81, 2560;
+	mad.lo.s32 	%r88, %r330, 160, %r87;
+	add.s32 	%r357, %r88, %r331;
 	add.s64 	%rd125, %rd37, %rd127;
 	// begin inline asm
 	cp.async.cg.shared.global [%r357], [%rd125], 16;
@@ -2384,41 +2387,41 @@ $L__BB1_40:
 	// end inline asm
 	@%p33 bra 	$L__BB1_42;
 
-	setp.gt.u32 	%p38, %r85, 128;
+	setp.gt.u32 	%p38, %r86, 128;
 	selp.u16 	%rs10, 1, 0, %p38;
-	mul.wide.u16 	%r375, %rs10, 16;
+	mul.wide.u16 	%r374, %rs10, 16;
 	add.s64 	%rd129, %rd125, 128;
-	add.s32 	%r374, %r357, 128;
+	add.s32 	%r373, %r357, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r374], [%rd129], 16, %r375;
+	cp.async.cg.shared.global [%r373], [%rd129], 16, %r374;
 	// end inline asm
 
 $L__BB1_42:
-	add.s32 	%r386, %r341, %r78;
-	and.b32  	%r387, %r386, 31;
-	add.s32 	%r88, %r367, %r387;
-	sub.s32 	%r390, %r346, %r387;
-	cvt.s64.s32 	%rd133, %r390;
-	add.s32 	%r89, %r87, 1280;
-	add.s32 	%r378, %r89, %r330;
+	add.s32 	%r385, %r342, %r79;
+	and.b32  	%r386, %r385, 31;
+	add.s32 	%r89, %r367, %r386;
+	sub.s32 	%r389, %r347, %r386;
+	cvt.s64.s32 	%rd133, %r389;
+	add.s32 	%r90, %r88, 1280;
+	add.s32 	%r377, %r90, %r331;
 	add.s64 	%rd131, %rd38, %rd133;
 	// begin inline asm
-	cp.async.cg.shared.global [%r378], [%rd131], 16;
+	cp.async.cg.shared.global [%r377], [%rd131], 16;
 	// end inline asm
-	add.s32 	%r379, %r378, 64;
+	add.s32 	%r378, %r377, 64;
 	add.s64 	%rd132, %rd131, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r379], [%rd132], 16;
+	cp.async.cg.shared.global [%r378], [%rd132], 16;
 	// end inline asm
 	@%p33 bra 	$L__BB1_44;
 
-	setp.gt.u32 	%p40, %r88, 128;
+	setp.gt.u32 	%p40, %r89, 128;
 	selp.u16 	%rs11, 1, 0, %p40;
-	mul.wide.u16 	%r397, %rs11, 16;
+	mul.wide.u16 	%r395, %rs11, 16;
 	add.s64 	%rd135, %rd131, 128;
-	add.s32 	%r396, %r378, 128;
+	add.s32 	%r394, %r377, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r396], [%rd135], 16, %r397;
+	cp.async.cg.shared.global [%r394], [%rd135], 16, %r395;
 	// end inline asm
 
 $L__BB1_44:
@@ -2426,2426 +2429,2426 @@ $L__BB1_44:
 
 $L__BB1_46:
 	.pragma "nounroll";
-	add.s32 	%r405, %r3585, %r9;
-	add.s32 	%r406, %r180, -1;
-	min.u32 	%r407, %r405, %r406;
-	shl.b32 	%r409, %r315, 8;
-	shl.b32 	%r412, %r6, 3;
-	and.b32  	%r413, %r412, 248;
-	or.b32  	%r414, %r409, %r413;
-	mad.lo.s32 	%r415, %r407, %r179, %r414;
-	shl.b32 	%r416, %r315, 14;
-	and.b32  	%r417, %r416, 16384;
-	add.s32 	%r419, %r417, %r330;
-	shl.b32 	%r420, %r3585, 9;
-	add.s32 	%r421, %r419, %r420;
-	and.b32  	%r422, %r6, 32;
-	shr.u32 	%r423, %r422, 5;
-	cvt.u16.u32 	%rs12, %r423;
-	mul.wide.u16 	%r424, %rs12, 4;
-	xor.b32  	%r425, %r424, %r8;
-	shl.b32 	%r426, %r425, 4;
-	add.s32 	%r402, %r421, %r426;
-	mul.wide.u32 	%rd139, %r415, 2;
+	add.s32 	%r403, %r3583, %r9;
+	add.s32 	%r404, %r181, -1;
+	min.u32 	%r405, %r403, %r404;
+	shl.b32 	%r407, %r316, 8;
+	shl.b32 	%r410, %r6, 3;
+	and.b32  	%r411, %r410, 248;
+	or.b32  	%r412, %r407, %r411;
+	mad.lo.s32 	%r413, %r405, %r180, %r412;
+	shl.b32 	%r414, %r316, 14;
+	and.b32  	%r415, %r414, 16384;
+	add.s32 	%r417, %r415, %r331;
+	shl.b32 	%r418, %r3583, 9;
+	add.s32 	%r419, %r417, %r418;
+	and.b32  	%r420, %r6, 32;
+	shr.u32 	%r421, %r420, 5;
+	cvt.u16.u32 	%rs12, %r421;
+	mul.wide.u16 	%r422, %rs12, 4;
+	xor.b32  	%r423, %r422, %r8;
+	shl.b32 	%r424, %r423, 4;
+	add.s32 	%r400, %r419, %r424;
+	mul.wide.u32 	%rd139, %r413, 2;
 	add.s64 	%rd137, %rd34, %rd139;
 	// begin inline asm
-	cp.async.cg.shared.global [%r402], [%rd137], 16;
+	cp.async.cg.shared.global [%r400], [%rd137], 16;
 	// end inline asm
-	add.s32 	%r92, %r3585, %r10;
-	setp.gt.u32 	%p42, %r92, 31;
+	add.s32 	%r93, %r3583, %r10;
+	setp.gt.u32 	%p42, %r93, 31;
 	@%p42 bra 	$L__BB1_50;
 
-	add.s32 	%r432, %r92, %r9;
-	min.u32 	%r434, %r432, %r406;
-	mad.lo.s32 	%r442, %r434, %r179, %r414;
-	shl.b32 	%r447, %r92, 9;
-	add.s32 	%r448, %r419, %r447;
-	shr.u32 	%r449, %r6, 5;
-	add.s32 	%r452, %r449, %r10;
-	cvt.u16.u32 	%rs13, %r452;
+	add.s32 	%r430, %r93, %r9;
+	min.u32 	%r432, %r430, %r404;
+	mad.lo.s32 	%r440, %r432, %r180, %r412;
+	shl.b32 	%r445, %r93, 9;
+	add.s32 	%r446, %r417, %r445;
+	shr.u32 	%r447, %r6, 5;
+	add.s32 	%r450, %r447, %r10;
+	cvt.u16.u32 	%rs13, %r450;
 	and.b16  	%rs14, %rs13, 1;
-	mul.wide.u16 	%r453, %rs14, 4;
-	xor.b32  	%r454, %r453, %r8;
-	shl.b32 	%r455, %r454, 4;
-	add.s32 	%r429, %r448, %r455;
-	mul.wide.u32 	%rd142, %r442, 2;
+	mul.wide.u16 	%r451, %rs14, 4;
+	xor.b32  	%r452, %r451, %r8;
+	shl.b32 	%r453, %r452, 4;
+	add.s32 	%r427, %r446, %r453;
+	mul.wide.u32 	%rd142, %r440, 2;
 	add.s64 	%rd140, %rd34, %rd142;
 	// begin inline asm
-	cp.async.cg.shared.global [%r429], [%rd140], 16;
-	// end inline asm
-	add.s32 	%r93, %r92, %r10;
-	setp.gt.u32 	%p43, %r93, 31;
-	@%p43 bra 	$L__BB1_50;
-
-	add.s32 	%r459, %r93, %r9;
-	min.u32 	%r461, %r459, %r406;
-	mad.lo.s32 	%r469, %r461, %r179, %r414;
-	shl.b32 	%r474, %r93, 9;
-	add.s32 	%r475, %r419, %r474;
-	add.s32 	%r456, %r475, %r426;
-	mul.wide.u32 	%rd145, %r469, 2;
-	add.s64 	%rd143, %rd34, %rd145;
-	// begin inline asm
-	cp.async.cg.shared.global [%r456], [%rd143], 16;
+	cp.async.cg.shared.global [%r427], [%rd140], 16;
 	// end inline asm
 	add.s32 	%r94, %r93, %r10;
-	setp.gt.u32 	%p44, %r94, 31;
+	setp.gt.u32 	%p43, %r94, 31;
+	@%p43 bra 	$L__BB1_50;
+
+	add.s32 	%r457, %r94, %r9;
+	min.u32 	%r459, %r457, %r404;
+	mad.lo.s32 	%r467, %r459, %r180, %r412;
+	shl.b32 	%r472, %r94, 9;
+	add.s32 	%r473, %r417, %r472;
+	add.s32 	%r454, %r473, %r424;
+	mul.wide.u32 	%rd145, %r467, 2;
+	add.s64 	%rd143, %rd34, %rd145;
+	// begin inline asm
+	cp.async.cg.shared.global [%r454], [%rd143], 16;
+	// end inline asm
+	add.s32 	%r95, %r94, %r10;
+	setp.gt.u32 	%p44, %r95, 31;
 	@%p44 bra 	$L__BB1_50;
 
-	add.s32 	%r486, %r94, %r9;
-	min.u32 	%r488, %r486, %r406;
-	mad.lo.s32 	%r496, %r488, %r179, %r414;
-	shl.b32 	%r501, %r94, 9;
-	add.s32 	%r502, %r419, %r501;
-	add.s32 	%r483, %r502, %r455;
-	mul.wide.u32 	%rd148, %r496, 2;
+	add.s32 	%r484, %r95, %r9;
+	min.u32 	%r486, %r484, %r404;
+	mad.lo.s32 	%r494, %r486, %r180, %r412;
+	shl.b32 	%r499, %r95, 9;
+	add.s32 	%r500, %r417, %r499;
+	add.s32 	%r481, %r500, %r453;
+	mul.wide.u32 	%rd148, %r494, 2;
 	add.s64 	%rd146, %rd34, %rd148;
 	// begin inline asm
-	cp.async.cg.shared.global [%r483], [%rd146], 16;
+	cp.async.cg.shared.global [%r481], [%rd146], 16;
 	// end inline asm
-	add.s32 	%r3585, %r94, %r10;
-	setp.lt.u32 	%p45, %r3585, 32;
+	add.s32 	%r3583, %r95, %r10;
+	setp.lt.u32 	%p45, %r3583, 32;
 	@%p45 bra 	$L__BB1_46;
 
 $L__BB1_50:
-	setp.gt.u32 	%p46, %r47, %r3584;
+	setp.gt.u32 	%p46, %r47, %r3582;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	shr.u32 	%r2719, %r6, 5;
-	and.b32  	%r2720, %r79, 1;
-	bfi.b32 	%r2721, %r2719, %r2720, 1, 31;
-	mul.lo.s32 	%r2722, %r2721, 5120;
-	add.s32 	%r2723, %r2722, 32768;
-	mul.lo.s32 	%r2726, %r12, 160;
-	add.s32 	%r2727, %r2723, %r2726;
-	mul.lo.s32 	%r2728, %r79, 144;
-	add.s32 	%r2729, %r2728, %r75;
-	and.b32  	%r2730, %r2729, 31;
-	or.b32  	%r2731, %r2727, %r2730;
-	and.b32  	%r2732, %r6, 3;
-	shl.b32 	%r2733, %r6, 3;
-	and.b32  	%r2734, %r2733, 24;
-	add.s32 	%r2735, %r2734, 16;
-	add.s32 	%r2736, %r2735, %r2731;
-	cvt.u64.u32 	%rd149, %r2736;
+	shr.u32 	%r2717, %r6, 5;
+	and.b32  	%r2718, %r80, 1;
+	bfi.b32 	%r2719, %r2717, %r2718, 1, 31;
+	mul.lo.s32 	%r2720, %r2719, 5120;
+	add.s32 	%r2721, %r2720, 32768;
+	mul.lo.s32 	%r2724, %r12, 160;
+	add.s32 	%r2725, %r2721, %r2724;
+	mul.lo.s32 	%r2726, %r80, 144;
+	add.s32 	%r2727, %r2726, %r76;
+	and.b32  	%r2728, %r2727, 31;
+	or.b32  	%r2729, %r2725, %r2728;
+	and.b32  	%r2730, %r6, 3;
+	shl.b32 	%r2731, %r6, 3;
+	and.b32  	%r2732, %r2731, 24;
+	add.s32 	%r2733, %r2732, 16;
+	add.s32 	%r2734, %r2733, %r2729;
+	cvt.u64.u32 	%rd149, %r2734;
 	mov.u64 	%rd150, shared;
 	add.s64 	%rd151, %rd150, %rd149;
-	ld.shared.v2.u32 	{%r2737, %r2738}, [%rd151];
-	mov.u32 	%r2308, 0;
+	ld.shared.v2.u32 	{%r2735, %r2736}, [%rd151];
+	mov.u32 	%r2306, 0;
 	// begin inline asm
-	shf.r.wrap.b32 %r510, %r2737, %r2737, %r2308;
+	shf.r.wrap.b32 %r508, %r2735, %r2735, %r2306;
 	// end inline asm
-	and.b32  	%r2739, %r510, 252645135;
+	and.b32  	%r2737, %r508, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r514, %r2738, %r2738, %r2308;
+	shf.r.wrap.b32 %r512, %r2736, %r2736, %r2306;
 	// end inline asm
-	and.b32  	%r2740, %r514, 252645135;
-	cvt.u64.u32 	%rd152, %r2731;
+	and.b32  	%r2738, %r512, 252645135;
+	cvt.u64.u32 	%rd152, %r2729;
 	add.s64 	%rd153, %rd150, %rd152;
-	ld.shared.v4.u32 	{%r2741, %r2742, %r2743, %r2744}, [%rd153];
-	and.b32  	%r2748, %r2742, 1061109567;
-	and.b32  	%r2749, %r2743, 1061109567;
-	mov.u32 	%r2750, 20800;
-	prmt.b32 	%r2751, %r2748, %r2749, %r2750;
-	xor.b32  	%r522, %r2741, -2147483648;
-	mov.u32 	%r2752, 16704;
-	mov.u32 	%r2753, 1684300900;
-	prmt.b32 	%r519, %r2751, %r2753, %r2752;
-	mov.u32 	%r2617, 1677747200;
+	ld.shared.v4.u32 	{%r2739, %r2740, %r2741, %r2742}, [%rd153];
+	and.b32  	%r2746, %r2740, 1061109567;
+	and.b32  	%r2747, %r2741, 1061109567;
+	mov.u32 	%r2748, 20800;
+	prmt.b32 	%r2749, %r2746, %r2747, %r2748;
+	xor.b32  	%r520, %r2739, -2147483648;
+	mov.u32 	%r2750, 16704;
+	mov.u32 	%r2751, 1684300900;
+	prmt.b32 	%r517, %r2749, %r2751, %r2750;
+	mov.u32 	%r2615, 1677747200;
 	// begin inline asm
-	sub.rn.f16x2 %r518, %r519, %r2617;
+	sub.rn.f16x2 %r516, %r517, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r521, %r522, %r518;
+	mul.rn.f16x2 %r519, %r520, %r516;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r521; mov.b32 %r524, {a, a}; mov.b32 %r525, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r519; mov.b32 %r522, {a, a}; mov.b32 %r523, {b, b};}
 	// end inline asm
-	prmt.b32 	%r528, %r2739, %r2753, %r2752;
+	prmt.b32 	%r526, %r2737, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r527, %r528, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r530, %r527, %r524, %r525;
-	// end inline asm
-	mov.u32 	%r2754, 17218;
-	prmt.b32 	%r535, %r2739, %r2753, %r2754;
-	// begin inline asm
-	sub.rn.f16x2 %r534, %r535, %r2617;
+	sub.rn.f16x2 %r525, %r526, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r537, %r534, %r524, %r525;
+	fma.rn.f16x2 %r528, %r525, %r522, %r523;
 	// end inline asm
-	prmt.b32 	%r542, %r2740, %r2753, %r2752;
+	mov.u32 	%r2752, 17218;
+	prmt.b32 	%r533, %r2737, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r541, %r542, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r544, %r541, %r524, %r525;
-	// end inline asm
-	prmt.b32 	%r549, %r2740, %r2753, %r2754;
-	// begin inline asm
-	sub.rn.f16x2 %r548, %r549, %r2617;
+	sub.rn.f16x2 %r532, %r533, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r551, %r548, %r524, %r525;
+	fma.rn.f16x2 %r535, %r532, %r522, %r523;
 	// end inline asm
-	add.s32 	%r2755, %r2726, 1280;
-	add.s32 	%r2756, %r2755, %r2723;
-	add.s32 	%r2757, %r2728, %r76;
-	and.b32  	%r2758, %r2757, 31;
-	or.b32  	%r2759, %r2756, %r2758;
-	add.s32 	%r2760, %r2735, %r2759;
-	cvt.u64.u32 	%rd154, %r2760;
+	prmt.b32 	%r540, %r2738, %r2751, %r2750;
+	// begin inline asm
+	sub.rn.f16x2 %r539, %r540, %r2615;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r542, %r539, %r522, %r523;
+	// end inline asm
+	prmt.b32 	%r547, %r2738, %r2751, %r2752;
+	// begin inline asm
+	sub.rn.f16x2 %r546, %r547, %r2615;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r549, %r546, %r522, %r523;
+	// end inline asm
+	add.s32 	%r2753, %r2724, 1280;
+	add.s32 	%r2754, %r2753, %r2721;
+	add.s32 	%r2755, %r2726, %r77;
+	and.b32  	%r2756, %r2755, 31;
+	or.b32  	%r2757, %r2754, %r2756;
+	add.s32 	%r2758, %r2733, %r2757;
+	cvt.u64.u32 	%rd154, %r2758;
 	add.s64 	%rd155, %rd150, %rd154;
-	ld.shared.v2.u32 	{%r2761, %r2762}, [%rd155];
+	ld.shared.v2.u32 	{%r2759, %r2760}, [%rd155];
 	// begin inline asm
-	shf.r.wrap.b32 %r555, %r2761, %r2761, %r2308;
+	shf.r.wrap.b32 %r553, %r2759, %r2759, %r2306;
 	// end inline asm
-	and.b32  	%r2763, %r555, 252645135;
+	and.b32  	%r2761, %r553, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r559, %r2762, %r2762, %r2308;
+	shf.r.wrap.b32 %r557, %r2760, %r2760, %r2306;
 	// end inline asm
-	and.b32  	%r2764, %r559, 252645135;
-	cvt.u64.u32 	%rd156, %r2759;
+	and.b32  	%r2762, %r557, 252645135;
+	cvt.u64.u32 	%rd156, %r2757;
 	add.s64 	%rd157, %rd150, %rd156;
-	ld.shared.v4.u32 	{%r2765, %r2766, %r2767, %r2768}, [%rd157];
-	and.b32  	%r2772, %r2766, 1061109567;
-	and.b32  	%r2773, %r2767, 1061109567;
-	prmt.b32 	%r2774, %r2772, %r2773, %r2750;
-	xor.b32  	%r567, %r2765, -2147483648;
-	prmt.b32 	%r564, %r2774, %r2753, %r2752;
+	ld.shared.v4.u32 	{%r2763, %r2764, %r2765, %r2766}, [%rd157];
+	and.b32  	%r2770, %r2764, 1061109567;
+	and.b32  	%r2771, %r2765, 1061109567;
+	prmt.b32 	%r2772, %r2770, %r2771, %r2748;
+	xor.b32  	%r565, %r2763, -2147483648;
+	prmt.b32 	%r562, %r2772, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r563, %r564, %r2617;
+	sub.rn.f16x2 %r561, %r562, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r566, %r567, %r563;
+	mul.rn.f16x2 %r564, %r565, %r561;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r566; mov.b32 %r569, {a, a}; mov.b32 %r570, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r564; mov.b32 %r567, {a, a}; mov.b32 %r568, {b, b};}
 	// end inline asm
-	prmt.b32 	%r573, %r2763, %r2753, %r2752;
+	prmt.b32 	%r571, %r2761, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r572, %r573, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r575, %r572, %r569, %r570;
-	// end inline asm
-	prmt.b32 	%r580, %r2763, %r2753, %r2754;
-	// begin inline asm
-	sub.rn.f16x2 %r579, %r580, %r2617;
+	sub.rn.f16x2 %r570, %r571, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r582, %r579, %r569, %r570;
+	fma.rn.f16x2 %r573, %r570, %r567, %r568;
 	// end inline asm
-	prmt.b32 	%r587, %r2764, %r2753, %r2752;
+	prmt.b32 	%r578, %r2761, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r586, %r587, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r589, %r586, %r569, %r570;
-	// end inline asm
-	prmt.b32 	%r594, %r2764, %r2753, %r2754;
-	// begin inline asm
-	sub.rn.f16x2 %r593, %r594, %r2617;
+	sub.rn.f16x2 %r577, %r578, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r596, %r593, %r569, %r570;
+	fma.rn.f16x2 %r580, %r577, %r567, %r568;
 	// end inline asm
-	add.s32 	%r2775, %r2722, 35328;
-	add.s32 	%r2776, %r2775, %r2726;
-	add.s32 	%r2777, %r2728, %r77;
-	and.b32  	%r2778, %r2777, 31;
-	or.b32  	%r2779, %r2776, %r2778;
-	add.s32 	%r2780, %r2735, %r2779;
-	cvt.u64.u32 	%rd158, %r2780;
+	prmt.b32 	%r585, %r2762, %r2751, %r2750;
+	// begin inline asm
+	sub.rn.f16x2 %r584, %r585, %r2615;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r587, %r584, %r567, %r568;
+	// end inline asm
+	prmt.b32 	%r592, %r2762, %r2751, %r2752;
+	// begin inline asm
+	sub.rn.f16x2 %r591, %r592, %r2615;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r594, %r591, %r567, %r568;
+	// end inline asm
+	add.s32 	%r2773, %r2720, 35328;
+	add.s32 	%r2774, %r2773, %r2724;
+	add.s32 	%r2775, %r2726, %r78;
+	and.b32  	%r2776, %r2775, 31;
+	or.b32  	%r2777, %r2774, %r2776;
+	add.s32 	%r2778, %r2733, %r2777;
+	cvt.u64.u32 	%rd158, %r2778;
 	add.s64 	%rd159, %rd150, %rd158;
-	ld.shared.v2.u32 	{%r2781, %r2782}, [%rd159];
+	ld.shared.v2.u32 	{%r2779, %r2780}, [%rd159];
 	// begin inline asm
-	shf.r.wrap.b32 %r600, %r2781, %r2781, %r2308;
+	shf.r.wrap.b32 %r598, %r2779, %r2779, %r2306;
 	// end inline asm
-	and.b32  	%r2783, %r600, 252645135;
+	and.b32  	%r2781, %r598, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r604, %r2782, %r2782, %r2308;
+	shf.r.wrap.b32 %r602, %r2780, %r2780, %r2306;
 	// end inline asm
-	and.b32  	%r2784, %r604, 252645135;
-	cvt.u64.u32 	%rd160, %r2779;
+	and.b32  	%r2782, %r602, 252645135;
+	cvt.u64.u32 	%rd160, %r2777;
 	add.s64 	%rd161, %rd150, %rd160;
-	ld.shared.v4.u32 	{%r2785, %r2786, %r2787, %r2788}, [%rd161];
-	and.b32  	%r2792, %r2786, 1061109567;
-	and.b32  	%r2793, %r2787, 1061109567;
-	prmt.b32 	%r2794, %r2792, %r2793, %r2750;
-	xor.b32  	%r612, %r2785, -2147483648;
-	prmt.b32 	%r609, %r2794, %r2753, %r2752;
+	ld.shared.v4.u32 	{%r2783, %r2784, %r2785, %r2786}, [%rd161];
+	and.b32  	%r2790, %r2784, 1061109567;
+	and.b32  	%r2791, %r2785, 1061109567;
+	prmt.b32 	%r2792, %r2790, %r2791, %r2748;
+	xor.b32  	%r610, %r2783, -2147483648;
+	prmt.b32 	%r607, %r2792, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r608, %r609, %r2617;
+	sub.rn.f16x2 %r606, %r607, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r611, %r612, %r608;
+	mul.rn.f16x2 %r609, %r610, %r606;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r611; mov.b32 %r614, {a, a}; mov.b32 %r615, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r609; mov.b32 %r612, {a, a}; mov.b32 %r613, {b, b};}
 	// end inline asm
-	prmt.b32 	%r618, %r2783, %r2753, %r2752;
+	prmt.b32 	%r616, %r2781, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r617, %r618, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r620, %r617, %r614, %r615;
-	// end inline asm
-	prmt.b32 	%r625, %r2783, %r2753, %r2754;
-	// begin inline asm
-	sub.rn.f16x2 %r624, %r625, %r2617;
+	sub.rn.f16x2 %r615, %r616, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r627, %r624, %r614, %r615;
+	fma.rn.f16x2 %r618, %r615, %r612, %r613;
 	// end inline asm
-	prmt.b32 	%r632, %r2784, %r2753, %r2752;
+	prmt.b32 	%r623, %r2781, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r631, %r632, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r634, %r631, %r614, %r615;
-	// end inline asm
-	prmt.b32 	%r639, %r2784, %r2753, %r2754;
-	// begin inline asm
-	sub.rn.f16x2 %r638, %r639, %r2617;
+	sub.rn.f16x2 %r622, %r623, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r641, %r638, %r614, %r615;
+	fma.rn.f16x2 %r625, %r622, %r612, %r613;
 	// end inline asm
-	add.s32 	%r2795, %r2755, %r2775;
-	add.s32 	%r2796, %r2728, %r78;
-	and.b32  	%r2797, %r2796, 31;
-	or.b32  	%r2798, %r2795, %r2797;
-	add.s32 	%r2799, %r2735, %r2798;
-	cvt.u64.u32 	%rd162, %r2799;
+	prmt.b32 	%r630, %r2782, %r2751, %r2750;
+	// begin inline asm
+	sub.rn.f16x2 %r629, %r630, %r2615;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r632, %r629, %r612, %r613;
+	// end inline asm
+	prmt.b32 	%r637, %r2782, %r2751, %r2752;
+	// begin inline asm
+	sub.rn.f16x2 %r636, %r637, %r2615;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r639, %r636, %r612, %r613;
+	// end inline asm
+	add.s32 	%r2793, %r2753, %r2773;
+	add.s32 	%r2794, %r2726, %r79;
+	and.b32  	%r2795, %r2794, 31;
+	or.b32  	%r2796, %r2793, %r2795;
+	add.s32 	%r2797, %r2733, %r2796;
+	cvt.u64.u32 	%rd162, %r2797;
 	add.s64 	%rd163, %rd150, %rd162;
-	ld.shared.v2.u32 	{%r2800, %r2801}, [%rd163];
+	ld.shared.v2.u32 	{%r2798, %r2799}, [%rd163];
 	// begin inline asm
-	shf.r.wrap.b32 %r645, %r2800, %r2800, %r2308;
+	shf.r.wrap.b32 %r643, %r2798, %r2798, %r2306;
 	// end inline asm
-	and.b32  	%r2802, %r645, 252645135;
+	and.b32  	%r2800, %r643, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r649, %r2801, %r2801, %r2308;
+	shf.r.wrap.b32 %r647, %r2799, %r2799, %r2306;
 	// end inline asm
-	and.b32  	%r2803, %r649, 252645135;
-	cvt.u64.u32 	%rd164, %r2798;
+	and.b32  	%r2801, %r647, 252645135;
+	cvt.u64.u32 	%rd164, %r2796;
 	add.s64 	%rd165, %rd150, %rd164;
-	ld.shared.v4.u32 	{%r2804, %r2805, %r2806, %r2807}, [%rd165];
-	and.b32  	%r2811, %r2805, 1061109567;
-	and.b32  	%r2812, %r2806, 1061109567;
-	prmt.b32 	%r2813, %r2811, %r2812, %r2750;
-	xor.b32  	%r657, %r2804, -2147483648;
-	prmt.b32 	%r654, %r2813, %r2753, %r2752;
+	ld.shared.v4.u32 	{%r2802, %r2803, %r2804, %r2805}, [%rd165];
+	and.b32  	%r2809, %r2803, 1061109567;
+	and.b32  	%r2810, %r2804, 1061109567;
+	prmt.b32 	%r2811, %r2809, %r2810, %r2748;
+	xor.b32  	%r655, %r2802, -2147483648;
+	prmt.b32 	%r652, %r2811, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r653, %r654, %r2617;
+	sub.rn.f16x2 %r651, %r652, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r656, %r657, %r653;
+	mul.rn.f16x2 %r654, %r655, %r651;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r656; mov.b32 %r659, {a, a}; mov.b32 %r660, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r654; mov.b32 %r657, {a, a}; mov.b32 %r658, {b, b};}
 	// end inline asm
-	prmt.b32 	%r663, %r2802, %r2753, %r2752;
+	prmt.b32 	%r661, %r2800, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r662, %r663, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r665, %r662, %r659, %r660;
-	// end inline asm
-	prmt.b32 	%r670, %r2802, %r2753, %r2754;
-	// begin inline asm
-	sub.rn.f16x2 %r669, %r670, %r2617;
+	sub.rn.f16x2 %r660, %r661, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r672, %r669, %r659, %r660;
+	fma.rn.f16x2 %r663, %r660, %r657, %r658;
 	// end inline asm
-	prmt.b32 	%r677, %r2803, %r2753, %r2752;
+	prmt.b32 	%r668, %r2800, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r676, %r677, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r679, %r676, %r659, %r660;
-	// end inline asm
-	prmt.b32 	%r684, %r2803, %r2753, %r2754;
-	// begin inline asm
-	sub.rn.f16x2 %r683, %r684, %r2617;
+	sub.rn.f16x2 %r667, %r668, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r686, %r683, %r659, %r660;
+	fma.rn.f16x2 %r670, %r667, %r657, %r658;
 	// end inline asm
-	shl.b32 	%r2814, %r79, 14;
-	and.b32  	%r2815, %r2814, 16384;
-	shr.u32 	%r2817, %r8, 2;
-	shl.b32 	%r2818, %r2817, 9;
-	or.b32  	%r2819, %r2815, %r2818;
-	and.b32  	%r2820, %r2817, 1;
-	and.b32  	%r2821, %r6, 4;
-	bfi.b32 	%r2822, %r2820, %r2732, 2, 1;
-	shl.b32 	%r2823, %r2822, 4;
-	mov.u32 	%r2584, 4;
-	or.b32  	%r2824, %r2819, %r2823;
-	cvt.u64.u32 	%rd166, %r2824;
+	prmt.b32 	%r675, %r2801, %r2751, %r2750;
+	// begin inline asm
+	sub.rn.f16x2 %r674, %r675, %r2615;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r677, %r674, %r657, %r658;
+	// end inline asm
+	prmt.b32 	%r682, %r2801, %r2751, %r2752;
+	// begin inline asm
+	sub.rn.f16x2 %r681, %r682, %r2615;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r684, %r681, %r657, %r658;
+	// end inline asm
+	shl.b32 	%r2812, %r80, 14;
+	and.b32  	%r2813, %r2812, 16384;
+	shr.u32 	%r2815, %r8, 2;
+	shl.b32 	%r2816, %r2815, 9;
+	or.b32  	%r2817, %r2813, %r2816;
+	and.b32  	%r2818, %r2815, 1;
+	and.b32  	%r2819, %r6, 4;
+	bfi.b32 	%r2820, %r2818, %r2730, 2, 1;
+	shl.b32 	%r2821, %r2820, 4;
+	mov.u32 	%r2582, 4;
+	or.b32  	%r2822, %r2817, %r2821;
+	cvt.u64.u32 	%rd166, %r2822;
 	add.s64 	%rd167, %rd150, %rd166;
-	ld.shared.v4.u32 	{%r2825, %r2826, %r2827, %r2828}, [%rd167];
+	ld.shared.v4.u32 	{%r2823, %r2824, %r2825, %r2826}, [%rd167];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r530,%r575,%r537,%r582}, {%r2825,%r2826}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r528,%r573,%r535,%r580}, {%r2823,%r2824}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r620,%r665,%r627,%r672}, {%r2825,%r2826}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r618,%r663,%r625,%r670}, {%r2823,%r2824}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r544,%r589,%r551,%r596}, {%r2827,%r2828}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r542,%r587,%r549,%r594}, {%r2825,%r2826}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r634,%r679,%r641,%r686}, {%r2827,%r2828}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r632,%r677,%r639,%r684}, {%r2825,%r2826}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2829, %r2830, %r2831, %r2832}, [%rd167+4096];
+	ld.shared.v4.u32 	{%r2827, %r2828, %r2829, %r2830}, [%rd167+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r530,%r575,%r537,%r582}, {%r2829,%r2830}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r528,%r573,%r535,%r580}, {%r2827,%r2828}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r620,%r665,%r627,%r672}, {%r2829,%r2830}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r618,%r663,%r625,%r670}, {%r2827,%r2828}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r544,%r589,%r551,%r596}, {%r2831,%r2832}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r542,%r587,%r549,%r594}, {%r2829,%r2830}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r634,%r679,%r641,%r686}, {%r2831,%r2832}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r632,%r677,%r639,%r684}, {%r2829,%r2830}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2833, %r2834, %r2835, %r2836}, [%rd167+8192];
+	ld.shared.v4.u32 	{%r2831, %r2832, %r2833, %r2834}, [%rd167+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r530,%r575,%r537,%r582}, {%r2833,%r2834}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r528,%r573,%r535,%r580}, {%r2831,%r2832}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r620,%r665,%r627,%r672}, {%r2833,%r2834}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r618,%r663,%r625,%r670}, {%r2831,%r2832}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r544,%r589,%r551,%r596}, {%r2835,%r2836}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r542,%r587,%r549,%r594}, {%r2833,%r2834}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r634,%r679,%r641,%r686}, {%r2835,%r2836}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r632,%r677,%r639,%r684}, {%r2833,%r2834}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2837, %r2838, %r2839, %r2840}, [%rd167+12288];
+	ld.shared.v4.u32 	{%r2835, %r2836, %r2837, %r2838}, [%rd167+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r530,%r575,%r537,%r582}, {%r2837,%r2838}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r528,%r573,%r535,%r580}, {%r2835,%r2836}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r620,%r665,%r627,%r672}, {%r2837,%r2838}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r618,%r663,%r625,%r670}, {%r2835,%r2836}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r544,%r589,%r551,%r596}, {%r2839,%r2840}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r542,%r587,%r549,%r594}, {%r2837,%r2838}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r634,%r679,%r641,%r686}, {%r2839,%r2840}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r632,%r677,%r639,%r684}, {%r2837,%r2838}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	ld.shared.v2.u32 	{%r2841, %r2842}, [%rd151];
+	ld.shared.v2.u32 	{%r2839, %r2840}, [%rd151];
 	// begin inline asm
-	shf.r.wrap.b32 %r786, %r2841, %r2841, %r2584;
+	shf.r.wrap.b32 %r784, %r2839, %r2839, %r2582;
 	// end inline asm
-	and.b32  	%r2843, %r786, 252645135;
+	and.b32  	%r2841, %r784, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r790, %r2842, %r2842, %r2584;
+	shf.r.wrap.b32 %r788, %r2840, %r2840, %r2582;
 	// end inline asm
-	and.b32  	%r2844, %r790, 252645135;
-	ld.shared.v4.u32 	{%r2845, %r2846, %r2847, %r2848}, [%rd153];
-	and.b32  	%r2852, %r2846, 1061109567;
-	and.b32  	%r2853, %r2847, 1061109567;
-	prmt.b32 	%r2854, %r2852, %r2853, %r2750;
-	xor.b32  	%r798, %r2845, -2147483648;
-	prmt.b32 	%r795, %r2854, %r2753, %r2754;
+	and.b32  	%r2842, %r788, 252645135;
+	ld.shared.v4.u32 	{%r2843, %r2844, %r2845, %r2846}, [%rd153];
+	and.b32  	%r2850, %r2844, 1061109567;
+	and.b32  	%r2851, %r2845, 1061109567;
+	prmt.b32 	%r2852, %r2850, %r2851, %r2748;
+	xor.b32  	%r796, %r2843, -2147483648;
+	prmt.b32 	%r793, %r2852, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r794, %r795, %r2617;
+	sub.rn.f16x2 %r792, %r793, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r797, %r798, %r794;
+	mul.rn.f16x2 %r795, %r796, %r792;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r797; mov.b32 %r800, {a, a}; mov.b32 %r801, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r795; mov.b32 %r798, {a, a}; mov.b32 %r799, {b, b};}
 	// end inline asm
-	prmt.b32 	%r804, %r2843, %r2753, %r2752;
+	prmt.b32 	%r802, %r2841, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r803, %r804, %r2617;
+	sub.rn.f16x2 %r801, %r802, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r806, %r803, %r800, %r801;
+	fma.rn.f16x2 %r804, %r801, %r798, %r799;
 	// end inline asm
-	prmt.b32 	%r811, %r2843, %r2753, %r2754;
+	prmt.b32 	%r809, %r2841, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r810, %r811, %r2617;
+	sub.rn.f16x2 %r808, %r809, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r813, %r810, %r800, %r801;
+	fma.rn.f16x2 %r811, %r808, %r798, %r799;
 	// end inline asm
-	prmt.b32 	%r818, %r2844, %r2753, %r2752;
+	prmt.b32 	%r816, %r2842, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r817, %r818, %r2617;
+	sub.rn.f16x2 %r815, %r816, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r820, %r817, %r800, %r801;
+	fma.rn.f16x2 %r818, %r815, %r798, %r799;
 	// end inline asm
-	prmt.b32 	%r825, %r2844, %r2753, %r2754;
+	prmt.b32 	%r823, %r2842, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r824, %r825, %r2617;
+	sub.rn.f16x2 %r822, %r823, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r827, %r824, %r800, %r801;
+	fma.rn.f16x2 %r825, %r822, %r798, %r799;
 	// end inline asm
-	ld.shared.v2.u32 	{%r2855, %r2856}, [%rd155];
+	ld.shared.v2.u32 	{%r2853, %r2854}, [%rd155];
 	// begin inline asm
-	shf.r.wrap.b32 %r831, %r2855, %r2855, %r2584;
+	shf.r.wrap.b32 %r829, %r2853, %r2853, %r2582;
 	// end inline asm
-	and.b32  	%r2857, %r831, 252645135;
+	and.b32  	%r2855, %r829, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r835, %r2856, %r2856, %r2584;
+	shf.r.wrap.b32 %r833, %r2854, %r2854, %r2582;
 	// end inline asm
-	and.b32  	%r2858, %r835, 252645135;
-	ld.shared.v4.u32 	{%r2859, %r2860, %r2861, %r2862}, [%rd157];
-	and.b32  	%r2866, %r2860, 1061109567;
-	and.b32  	%r2867, %r2861, 1061109567;
-	prmt.b32 	%r2868, %r2866, %r2867, %r2750;
-	xor.b32  	%r843, %r2859, -2147483648;
-	prmt.b32 	%r840, %r2868, %r2753, %r2754;
+	and.b32  	%r2856, %r833, 252645135;
+	ld.shared.v4.u32 	{%r2857, %r2858, %r2859, %r2860}, [%rd157];
+	and.b32  	%r2864, %r2858, 1061109567;
+	and.b32  	%r2865, %r2859, 1061109567;
+	prmt.b32 	%r2866, %r2864, %r2865, %r2748;
+	xor.b32  	%r841, %r2857, -2147483648;
+	prmt.b32 	%r838, %r2866, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r839, %r840, %r2617;
+	sub.rn.f16x2 %r837, %r838, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r842, %r843, %r839;
+	mul.rn.f16x2 %r840, %r841, %r837;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r842; mov.b32 %r845, {a, a}; mov.b32 %r846, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r840; mov.b32 %r843, {a, a}; mov.b32 %r844, {b, b};}
 	// end inline asm
-	prmt.b32 	%r849, %r2857, %r2753, %r2752;
+	prmt.b32 	%r847, %r2855, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r848, %r849, %r2617;
+	sub.rn.f16x2 %r846, %r847, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r851, %r848, %r845, %r846;
+	fma.rn.f16x2 %r849, %r846, %r843, %r844;
 	// end inline asm
-	prmt.b32 	%r856, %r2857, %r2753, %r2754;
+	prmt.b32 	%r854, %r2855, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r855, %r856, %r2617;
+	sub.rn.f16x2 %r853, %r854, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r858, %r855, %r845, %r846;
+	fma.rn.f16x2 %r856, %r853, %r843, %r844;
 	// end inline asm
-	prmt.b32 	%r863, %r2858, %r2753, %r2752;
+	prmt.b32 	%r861, %r2856, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r862, %r863, %r2617;
+	sub.rn.f16x2 %r860, %r861, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r865, %r862, %r845, %r846;
+	fma.rn.f16x2 %r863, %r860, %r843, %r844;
 	// end inline asm
-	prmt.b32 	%r870, %r2858, %r2753, %r2754;
+	prmt.b32 	%r868, %r2856, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r869, %r870, %r2617;
+	sub.rn.f16x2 %r867, %r868, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r872, %r869, %r845, %r846;
+	fma.rn.f16x2 %r870, %r867, %r843, %r844;
 	// end inline asm
-	ld.shared.v2.u32 	{%r2869, %r2870}, [%rd159];
+	ld.shared.v2.u32 	{%r2867, %r2868}, [%rd159];
 	// begin inline asm
-	shf.r.wrap.b32 %r876, %r2869, %r2869, %r2584;
+	shf.r.wrap.b32 %r874, %r2867, %r2867, %r2582;
 	// end inline asm
-	and.b32  	%r2871, %r876, 252645135;
+	and.b32  	%r2869, %r874, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r880, %r2870, %r2870, %r2584;
+	shf.r.wrap.b32 %r878, %r2868, %r2868, %r2582;
 	// end inline asm
-	and.b32  	%r2872, %r880, 252645135;
-	ld.shared.v4.u32 	{%r2873, %r2874, %r2875, %r2876}, [%rd161];
-	and.b32  	%r2880, %r2874, 1061109567;
-	and.b32  	%r2881, %r2875, 1061109567;
-	prmt.b32 	%r2882, %r2880, %r2881, %r2750;
-	xor.b32  	%r888, %r2873, -2147483648;
-	prmt.b32 	%r885, %r2882, %r2753, %r2754;
+	and.b32  	%r2870, %r878, 252645135;
+	ld.shared.v4.u32 	{%r2871, %r2872, %r2873, %r2874}, [%rd161];
+	and.b32  	%r2878, %r2872, 1061109567;
+	and.b32  	%r2879, %r2873, 1061109567;
+	prmt.b32 	%r2880, %r2878, %r2879, %r2748;
+	xor.b32  	%r886, %r2871, -2147483648;
+	prmt.b32 	%r883, %r2880, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r884, %r885, %r2617;
+	sub.rn.f16x2 %r882, %r883, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r887, %r888, %r884;
+	mul.rn.f16x2 %r885, %r886, %r882;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r887; mov.b32 %r890, {a, a}; mov.b32 %r891, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r885; mov.b32 %r888, {a, a}; mov.b32 %r889, {b, b};}
 	// end inline asm
-	prmt.b32 	%r894, %r2871, %r2753, %r2752;
+	prmt.b32 	%r892, %r2869, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r893, %r894, %r2617;
+	sub.rn.f16x2 %r891, %r892, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r896, %r893, %r890, %r891;
+	fma.rn.f16x2 %r894, %r891, %r888, %r889;
 	// end inline asm
-	prmt.b32 	%r901, %r2871, %r2753, %r2754;
+	prmt.b32 	%r899, %r2869, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r900, %r901, %r2617;
+	sub.rn.f16x2 %r898, %r899, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r903, %r900, %r890, %r891;
+	fma.rn.f16x2 %r901, %r898, %r888, %r889;
 	// end inline asm
-	prmt.b32 	%r908, %r2872, %r2753, %r2752;
+	prmt.b32 	%r906, %r2870, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r907, %r908, %r2617;
+	sub.rn.f16x2 %r905, %r906, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r910, %r907, %r890, %r891;
+	fma.rn.f16x2 %r908, %r905, %r888, %r889;
 	// end inline asm
-	prmt.b32 	%r915, %r2872, %r2753, %r2754;
+	prmt.b32 	%r913, %r2870, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r914, %r915, %r2617;
+	sub.rn.f16x2 %r912, %r913, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r917, %r914, %r890, %r891;
+	fma.rn.f16x2 %r915, %r912, %r888, %r889;
 	// end inline asm
-	ld.shared.v2.u32 	{%r2883, %r2884}, [%rd163];
+	ld.shared.v2.u32 	{%r2881, %r2882}, [%rd163];
 	// begin inline asm
-	shf.r.wrap.b32 %r921, %r2883, %r2883, %r2584;
+	shf.r.wrap.b32 %r919, %r2881, %r2881, %r2582;
 	// end inline asm
-	and.b32  	%r2885, %r921, 252645135;
+	and.b32  	%r2883, %r919, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r925, %r2884, %r2884, %r2584;
+	shf.r.wrap.b32 %r923, %r2882, %r2882, %r2582;
 	// end inline asm
-	and.b32  	%r2886, %r925, 252645135;
-	ld.shared.v4.u32 	{%r2887, %r2888, %r2889, %r2890}, [%rd165];
-	and.b32  	%r2894, %r2888, 1061109567;
-	and.b32  	%r2895, %r2889, 1061109567;
-	prmt.b32 	%r2896, %r2894, %r2895, %r2750;
-	xor.b32  	%r933, %r2887, -2147483648;
-	prmt.b32 	%r930, %r2896, %r2753, %r2754;
+	and.b32  	%r2884, %r923, 252645135;
+	ld.shared.v4.u32 	{%r2885, %r2886, %r2887, %r2888}, [%rd165];
+	and.b32  	%r2892, %r2886, 1061109567;
+	and.b32  	%r2893, %r2887, 1061109567;
+	prmt.b32 	%r2894, %r2892, %r2893, %r2748;
+	xor.b32  	%r931, %r2885, -2147483648;
+	prmt.b32 	%r928, %r2894, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r929, %r930, %r2617;
+	sub.rn.f16x2 %r927, %r928, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r932, %r933, %r929;
+	mul.rn.f16x2 %r930, %r931, %r927;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r932; mov.b32 %r935, {a, a}; mov.b32 %r936, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r930; mov.b32 %r933, {a, a}; mov.b32 %r934, {b, b};}
 	// end inline asm
-	prmt.b32 	%r939, %r2885, %r2753, %r2752;
+	prmt.b32 	%r937, %r2883, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r938, %r939, %r2617;
+	sub.rn.f16x2 %r936, %r937, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r941, %r938, %r935, %r936;
+	fma.rn.f16x2 %r939, %r936, %r933, %r934;
 	// end inline asm
-	prmt.b32 	%r946, %r2885, %r2753, %r2754;
+	prmt.b32 	%r944, %r2883, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r945, %r946, %r2617;
+	sub.rn.f16x2 %r943, %r944, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r948, %r945, %r935, %r936;
+	fma.rn.f16x2 %r946, %r943, %r933, %r934;
 	// end inline asm
-	prmt.b32 	%r953, %r2886, %r2753, %r2752;
+	prmt.b32 	%r951, %r2884, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r952, %r953, %r2617;
+	sub.rn.f16x2 %r950, %r951, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r955, %r952, %r935, %r936;
+	fma.rn.f16x2 %r953, %r950, %r933, %r934;
 	// end inline asm
-	prmt.b32 	%r960, %r2886, %r2753, %r2754;
+	prmt.b32 	%r958, %r2884, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r959, %r960, %r2617;
+	sub.rn.f16x2 %r957, %r958, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r962, %r959, %r935, %r936;
+	fma.rn.f16x2 %r960, %r957, %r933, %r934;
 	// end inline asm
-	or.b32  	%r2897, %r2732, 4;
-	xor.b32  	%r2898, %r2897, %r2821;
-	shl.b32 	%r2899, %r2898, 4;
-	or.b32  	%r2900, %r2819, %r2899;
-	cvt.u64.u32 	%rd168, %r2900;
+	or.b32  	%r2895, %r2730, 4;
+	xor.b32  	%r2896, %r2895, %r2819;
+	shl.b32 	%r2897, %r2896, 4;
+	or.b32  	%r2898, %r2817, %r2897;
+	cvt.u64.u32 	%rd168, %r2898;
 	add.s64 	%rd169, %rd150, %rd168;
-	ld.shared.v4.u32 	{%r2901, %r2902, %r2903, %r2904}, [%rd169];
+	ld.shared.v4.u32 	{%r2899, %r2900, %r2901, %r2902}, [%rd169];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r806,%r851,%r813,%r858}, {%r2901,%r2902}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r804,%r849,%r811,%r856}, {%r2899,%r2900}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r896,%r941,%r903,%r948}, {%r2901,%r2902}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r894,%r939,%r901,%r946}, {%r2899,%r2900}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r820,%r865,%r827,%r872}, {%r2903,%r2904}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r818,%r863,%r825,%r870}, {%r2901,%r2902}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r910,%r955,%r917,%r962}, {%r2903,%r2904}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r908,%r953,%r915,%r960}, {%r2901,%r2902}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2905, %r2906, %r2907, %r2908}, [%rd169+4096];
+	ld.shared.v4.u32 	{%r2903, %r2904, %r2905, %r2906}, [%rd169+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r806,%r851,%r813,%r858}, {%r2905,%r2906}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r896,%r941,%r903,%r948}, {%r2905,%r2906}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r804,%r849,%r811,%r856}, {%r2903,%r2904}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r820,%r865,%r827,%r872}, {%r2907,%r2908}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r894,%r939,%r901,%r946}, {%r2903,%r2904}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r910,%r955,%r917,%r962}, {%r2907,%r2908}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r2909, %r2910, %r2911, %r2912}, [%rd169+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r806,%r851,%r813,%r858}, {%r2909,%r2910}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r818,%r863,%r825,%r870}, {%r2905,%r2906}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r896,%r941,%r903,%r948}, {%r2909,%r2910}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r908,%r953,%r915,%r960}, {%r2905,%r2906}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2907, %r2908, %r2909, %r2910}, [%rd169+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r804,%r849,%r811,%r856}, {%r2907,%r2908}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r820,%r865,%r827,%r872}, {%r2911,%r2912}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r894,%r939,%r901,%r946}, {%r2907,%r2908}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r910,%r955,%r917,%r962}, {%r2911,%r2912}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r2913, %r2914, %r2915, %r2916}, [%rd169+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r806,%r851,%r813,%r858}, {%r2913,%r2914}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r818,%r863,%r825,%r870}, {%r2909,%r2910}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r896,%r941,%r903,%r948}, {%r2913,%r2914}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r908,%r953,%r915,%r960}, {%r2909,%r2910}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2911, %r2912, %r2913, %r2914}, [%rd169+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r804,%r849,%r811,%r856}, {%r2911,%r2912}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r820,%r865,%r827,%r872}, {%r2915,%r2916}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r894,%r939,%r901,%r946}, {%r2911,%r2912}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r910,%r955,%r917,%r962}, {%r2915,%r2916}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r818,%r863,%r825,%r870}, {%r2913,%r2914}, {%f305,%f306,%f307,%f308};
 	// end inline asm
-	add.s32 	%r2917, %r2734, 48;
-	add.s32 	%r2918, %r2917, %r2731;
-	cvt.u64.u32 	%rd170, %r2918;
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r908,%r953,%r915,%r960}, {%r2913,%r2914}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	add.s32 	%r2915, %r2732, 48;
+	add.s32 	%r2916, %r2915, %r2729;
+	cvt.u64.u32 	%rd170, %r2916;
 	add.s64 	%rd171, %rd150, %rd170;
-	ld.shared.v2.u32 	{%r2919, %r2920}, [%rd171];
+	ld.shared.v2.u32 	{%r2917, %r2918}, [%rd171];
 	// begin inline asm
-	shf.r.wrap.b32 %r1062, %r2919, %r2919, %r2308;
+	shf.r.wrap.b32 %r1060, %r2917, %r2917, %r2306;
 	// end inline asm
-	and.b32  	%r2921, %r1062, 252645135;
+	and.b32  	%r2919, %r1060, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1066, %r2920, %r2920, %r2308;
+	shf.r.wrap.b32 %r1064, %r2918, %r2918, %r2306;
 	// end inline asm
-	and.b32  	%r2922, %r1066, 252645135;
-	ld.shared.v4.u32 	{%r2923, %r2924, %r2925, %r2926}, [%rd153];
-	and.b32  	%r2930, %r2924, 1061109567;
-	and.b32  	%r2931, %r2925, 1061109567;
-	mov.u32 	%r2932, 29538;
-	prmt.b32 	%r2933, %r2930, %r2931, %r2932;
-	xor.b32  	%r1074, %r2923, -2147483648;
-	prmt.b32 	%r1071, %r2933, %r2753, %r2752;
+	and.b32  	%r2920, %r1064, 252645135;
+	ld.shared.v4.u32 	{%r2921, %r2922, %r2923, %r2924}, [%rd153];
+	and.b32  	%r2928, %r2922, 1061109567;
+	and.b32  	%r2929, %r2923, 1061109567;
+	mov.u32 	%r2930, 29538;
+	prmt.b32 	%r2931, %r2928, %r2929, %r2930;
+	xor.b32  	%r1072, %r2921, -2147483648;
+	prmt.b32 	%r1069, %r2931, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r1070, %r1071, %r2617;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1073, %r1074, %r1070;
+	sub.rn.f16x2 %r1068, %r1069, %r2615;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1073; mov.b32 %r1076, {a, a}; mov.b32 %r1077, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1080, %r2921, %r2753, %r2752;
-	// begin inline asm
-	sub.rn.f16x2 %r1079, %r1080, %r2617;
+	mul.rn.f16x2 %r1071, %r1072, %r1068;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1082, %r1079, %r1076, %r1077;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1071; mov.b32 %r1074, {a, a}; mov.b32 %r1075, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1087, %r2921, %r2753, %r2754;
+	prmt.b32 	%r1078, %r2919, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r1086, %r1087, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1089, %r1086, %r1076, %r1077;
-	// end inline asm
-	prmt.b32 	%r1094, %r2922, %r2753, %r2752;
-	// begin inline asm
-	sub.rn.f16x2 %r1093, %r1094, %r2617;
+	sub.rn.f16x2 %r1077, %r1078, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1096, %r1093, %r1076, %r1077;
+	fma.rn.f16x2 %r1080, %r1077, %r1074, %r1075;
 	// end inline asm
-	prmt.b32 	%r1101, %r2922, %r2753, %r2754;
+	prmt.b32 	%r1085, %r2919, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r1100, %r1101, %r2617;
+	sub.rn.f16x2 %r1084, %r1085, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1103, %r1100, %r1076, %r1077;
+	fma.rn.f16x2 %r1087, %r1084, %r1074, %r1075;
 	// end inline asm
-	add.s32 	%r2934, %r2917, %r2759;
-	cvt.u64.u32 	%rd172, %r2934;
+	prmt.b32 	%r1092, %r2920, %r2751, %r2750;
+	// begin inline asm
+	sub.rn.f16x2 %r1091, %r1092, %r2615;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1094, %r1091, %r1074, %r1075;
+	// end inline asm
+	prmt.b32 	%r1099, %r2920, %r2751, %r2752;
+	// begin inline asm
+	sub.rn.f16x2 %r1098, %r1099, %r2615;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1101, %r1098, %r1074, %r1075;
+	// end inline asm
+	add.s32 	%r2932, %r2915, %r2757;
+	cvt.u64.u32 	%rd172, %r2932;
 	add.s64 	%rd173, %rd150, %rd172;
-	ld.shared.v2.u32 	{%r2935, %r2936}, [%rd173];
+	ld.shared.v2.u32 	{%r2933, %r2934}, [%rd173];
 	// begin inline asm
-	shf.r.wrap.b32 %r1107, %r2935, %r2935, %r2308;
+	shf.r.wrap.b32 %r1105, %r2933, %r2933, %r2306;
 	// end inline asm
-	and.b32  	%r2937, %r1107, 252645135;
+	and.b32  	%r2935, %r1105, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1111, %r2936, %r2936, %r2308;
+	shf.r.wrap.b32 %r1109, %r2934, %r2934, %r2306;
 	// end inline asm
-	and.b32  	%r2938, %r1111, 252645135;
-	ld.shared.v4.u32 	{%r2939, %r2940, %r2941, %r2942}, [%rd157];
-	and.b32  	%r2946, %r2940, 1061109567;
-	and.b32  	%r2947, %r2941, 1061109567;
-	prmt.b32 	%r2948, %r2946, %r2947, %r2932;
-	xor.b32  	%r1119, %r2939, -2147483648;
-	prmt.b32 	%r1116, %r2948, %r2753, %r2752;
+	and.b32  	%r2936, %r1109, 252645135;
+	ld.shared.v4.u32 	{%r2937, %r2938, %r2939, %r2940}, [%rd157];
+	and.b32  	%r2944, %r2938, 1061109567;
+	and.b32  	%r2945, %r2939, 1061109567;
+	prmt.b32 	%r2946, %r2944, %r2945, %r2930;
+	xor.b32  	%r1117, %r2937, -2147483648;
+	prmt.b32 	%r1114, %r2946, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r1115, %r1116, %r2617;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1118, %r1119, %r1115;
+	sub.rn.f16x2 %r1113, %r1114, %r2615;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1118; mov.b32 %r1121, {a, a}; mov.b32 %r1122, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1125, %r2937, %r2753, %r2752;
-	// begin inline asm
-	sub.rn.f16x2 %r1124, %r1125, %r2617;
+	mul.rn.f16x2 %r1116, %r1117, %r1113;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1127, %r1124, %r1121, %r1122;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1116; mov.b32 %r1119, {a, a}; mov.b32 %r1120, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1132, %r2937, %r2753, %r2754;
+	prmt.b32 	%r1123, %r2935, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r1131, %r1132, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1134, %r1131, %r1121, %r1122;
-	// end inline asm
-	prmt.b32 	%r1139, %r2938, %r2753, %r2752;
-	// begin inline asm
-	sub.rn.f16x2 %r1138, %r1139, %r2617;
+	sub.rn.f16x2 %r1122, %r1123, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1141, %r1138, %r1121, %r1122;
+	fma.rn.f16x2 %r1125, %r1122, %r1119, %r1120;
 	// end inline asm
-	prmt.b32 	%r1146, %r2938, %r2753, %r2754;
+	prmt.b32 	%r1130, %r2935, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r1145, %r1146, %r2617;
+	sub.rn.f16x2 %r1129, %r1130, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1148, %r1145, %r1121, %r1122;
+	fma.rn.f16x2 %r1132, %r1129, %r1119, %r1120;
 	// end inline asm
-	add.s32 	%r2949, %r2917, %r2779;
-	cvt.u64.u32 	%rd174, %r2949;
+	prmt.b32 	%r1137, %r2936, %r2751, %r2750;
+	// begin inline asm
+	sub.rn.f16x2 %r1136, %r1137, %r2615;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1139, %r1136, %r1119, %r1120;
+	// end inline asm
+	prmt.b32 	%r1144, %r2936, %r2751, %r2752;
+	// begin inline asm
+	sub.rn.f16x2 %r1143, %r1144, %r2615;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1146, %r1143, %r1119, %r1120;
+	// end inline asm
+	add.s32 	%r2947, %r2915, %r2777;
+	cvt.u64.u32 	%rd174, %r2947;
 	add.s64 	%rd175, %rd150, %rd174;
-	ld.shared.v2.u32 	{%r2950, %r2951}, [%rd175];
+	ld.shared.v2.u32 	{%r2948, %r2949}, [%rd175];
 	// begin inline asm
-	shf.r.wrap.b32 %r1152, %r2950, %r2950, %r2308;
+	shf.r.wrap.b32 %r1150, %r2948, %r2948, %r2306;
 	// end inline asm
-	and.b32  	%r2952, %r1152, 252645135;
+	and.b32  	%r2950, %r1150, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1156, %r2951, %r2951, %r2308;
+	shf.r.wrap.b32 %r1154, %r2949, %r2949, %r2306;
 	// end inline asm
-	and.b32  	%r2953, %r1156, 252645135;
-	ld.shared.v4.u32 	{%r2954, %r2955, %r2956, %r2957}, [%rd161];
-	and.b32  	%r2961, %r2955, 1061109567;
-	and.b32  	%r2962, %r2956, 1061109567;
-	prmt.b32 	%r2963, %r2961, %r2962, %r2932;
-	xor.b32  	%r1164, %r2954, -2147483648;
-	prmt.b32 	%r1161, %r2963, %r2753, %r2752;
+	and.b32  	%r2951, %r1154, 252645135;
+	ld.shared.v4.u32 	{%r2952, %r2953, %r2954, %r2955}, [%rd161];
+	and.b32  	%r2959, %r2953, 1061109567;
+	and.b32  	%r2960, %r2954, 1061109567;
+	prmt.b32 	%r2961, %r2959, %r2960, %r2930;
+	xor.b32  	%r1162, %r2952, -2147483648;
+	prmt.b32 	%r1159, %r2961, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r1160, %r1161, %r2617;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1163, %r1164, %r1160;
+	sub.rn.f16x2 %r1158, %r1159, %r2615;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1163; mov.b32 %r1166, {a, a}; mov.b32 %r1167, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1170, %r2952, %r2753, %r2752;
-	// begin inline asm
-	sub.rn.f16x2 %r1169, %r1170, %r2617;
+	mul.rn.f16x2 %r1161, %r1162, %r1158;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1172, %r1169, %r1166, %r1167;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1161; mov.b32 %r1164, {a, a}; mov.b32 %r1165, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1177, %r2952, %r2753, %r2754;
+	prmt.b32 	%r1168, %r2950, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r1176, %r1177, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1179, %r1176, %r1166, %r1167;
-	// end inline asm
-	prmt.b32 	%r1184, %r2953, %r2753, %r2752;
-	// begin inline asm
-	sub.rn.f16x2 %r1183, %r1184, %r2617;
+	sub.rn.f16x2 %r1167, %r1168, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1186, %r1183, %r1166, %r1167;
+	fma.rn.f16x2 %r1170, %r1167, %r1164, %r1165;
 	// end inline asm
-	prmt.b32 	%r1191, %r2953, %r2753, %r2754;
+	prmt.b32 	%r1175, %r2950, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r1190, %r1191, %r2617;
+	sub.rn.f16x2 %r1174, %r1175, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1193, %r1190, %r1166, %r1167;
+	fma.rn.f16x2 %r1177, %r1174, %r1164, %r1165;
 	// end inline asm
-	add.s32 	%r2964, %r2917, %r2798;
-	cvt.u64.u32 	%rd176, %r2964;
+	prmt.b32 	%r1182, %r2951, %r2751, %r2750;
+	// begin inline asm
+	sub.rn.f16x2 %r1181, %r1182, %r2615;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1184, %r1181, %r1164, %r1165;
+	// end inline asm
+	prmt.b32 	%r1189, %r2951, %r2751, %r2752;
+	// begin inline asm
+	sub.rn.f16x2 %r1188, %r1189, %r2615;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1191, %r1188, %r1164, %r1165;
+	// end inline asm
+	add.s32 	%r2962, %r2915, %r2796;
+	cvt.u64.u32 	%rd176, %r2962;
 	add.s64 	%rd177, %rd150, %rd176;
-	ld.shared.v2.u32 	{%r2965, %r2966}, [%rd177];
+	ld.shared.v2.u32 	{%r2963, %r2964}, [%rd177];
 	// begin inline asm
-	shf.r.wrap.b32 %r1197, %r2965, %r2965, %r2308;
+	shf.r.wrap.b32 %r1195, %r2963, %r2963, %r2306;
 	// end inline asm
-	and.b32  	%r2967, %r1197, 252645135;
+	and.b32  	%r2965, %r1195, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1201, %r2966, %r2966, %r2308;
+	shf.r.wrap.b32 %r1199, %r2964, %r2964, %r2306;
 	// end inline asm
-	and.b32  	%r2968, %r1201, 252645135;
-	ld.shared.v4.u32 	{%r2969, %r2970, %r2971, %r2972}, [%rd165];
-	and.b32  	%r2976, %r2970, 1061109567;
-	and.b32  	%r2977, %r2971, 1061109567;
-	prmt.b32 	%r2978, %r2976, %r2977, %r2932;
-	xor.b32  	%r1209, %r2969, -2147483648;
-	prmt.b32 	%r1206, %r2978, %r2753, %r2752;
+	and.b32  	%r2966, %r1199, 252645135;
+	ld.shared.v4.u32 	{%r2967, %r2968, %r2969, %r2970}, [%rd165];
+	and.b32  	%r2974, %r2968, 1061109567;
+	and.b32  	%r2975, %r2969, 1061109567;
+	prmt.b32 	%r2976, %r2974, %r2975, %r2930;
+	xor.b32  	%r1207, %r2967, -2147483648;
+	prmt.b32 	%r1204, %r2976, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r1205, %r1206, %r2617;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1208, %r1209, %r1205;
+	sub.rn.f16x2 %r1203, %r1204, %r2615;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1208; mov.b32 %r1211, {a, a}; mov.b32 %r1212, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1215, %r2967, %r2753, %r2752;
-	// begin inline asm
-	sub.rn.f16x2 %r1214, %r1215, %r2617;
+	mul.rn.f16x2 %r1206, %r1207, %r1203;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1217, %r1214, %r1211, %r1212;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1206; mov.b32 %r1209, {a, a}; mov.b32 %r1210, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1222, %r2967, %r2753, %r2754;
+	prmt.b32 	%r1213, %r2965, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r1221, %r1222, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1224, %r1221, %r1211, %r1212;
-	// end inline asm
-	prmt.b32 	%r1229, %r2968, %r2753, %r2752;
-	// begin inline asm
-	sub.rn.f16x2 %r1228, %r1229, %r2617;
+	sub.rn.f16x2 %r1212, %r1213, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1231, %r1228, %r1211, %r1212;
+	fma.rn.f16x2 %r1215, %r1212, %r1209, %r1210;
 	// end inline asm
-	prmt.b32 	%r1236, %r2968, %r2753, %r2754;
+	prmt.b32 	%r1220, %r2965, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r1235, %r1236, %r2617;
+	sub.rn.f16x2 %r1219, %r1220, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1238, %r1235, %r1211, %r1212;
+	fma.rn.f16x2 %r1222, %r1219, %r1209, %r1210;
 	// end inline asm
-	or.b32  	%r2979, %r2824, 128;
-	cvt.u64.u32 	%rd178, %r2979;
+	prmt.b32 	%r1227, %r2966, %r2751, %r2750;
+	// begin inline asm
+	sub.rn.f16x2 %r1226, %r1227, %r2615;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1229, %r1226, %r1209, %r1210;
+	// end inline asm
+	prmt.b32 	%r1234, %r2966, %r2751, %r2752;
+	// begin inline asm
+	sub.rn.f16x2 %r1233, %r1234, %r2615;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1236, %r1233, %r1209, %r1210;
+	// end inline asm
+	or.b32  	%r2977, %r2822, 128;
+	cvt.u64.u32 	%rd178, %r2977;
 	add.s64 	%rd179, %rd150, %rd178;
-	ld.shared.v4.u32 	{%r2980, %r2981, %r2982, %r2983}, [%rd179];
+	ld.shared.v4.u32 	{%r2978, %r2979, %r2980, %r2981}, [%rd179];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1082,%r1127,%r1089,%r1134}, {%r2980,%r2981}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1080,%r1125,%r1087,%r1132}, {%r2978,%r2979}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1172,%r1217,%r1179,%r1224}, {%r2980,%r2981}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1170,%r1215,%r1177,%r1222}, {%r2978,%r2979}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1096,%r1141,%r1103,%r1148}, {%r2982,%r2983}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1094,%r1139,%r1101,%r1146}, {%r2980,%r2981}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1186,%r1231,%r1193,%r1238}, {%r2982,%r2983}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1184,%r1229,%r1191,%r1236}, {%r2980,%r2981}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2984, %r2985, %r2986, %r2987}, [%rd179+4096];
+	ld.shared.v4.u32 	{%r2982, %r2983, %r2984, %r2985}, [%rd179+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1082,%r1127,%r1089,%r1134}, {%r2984,%r2985}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1080,%r1125,%r1087,%r1132}, {%r2982,%r2983}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1172,%r1217,%r1179,%r1224}, {%r2984,%r2985}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1170,%r1215,%r1177,%r1222}, {%r2982,%r2983}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1096,%r1141,%r1103,%r1148}, {%r2986,%r2987}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1094,%r1139,%r1101,%r1146}, {%r2984,%r2985}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1186,%r1231,%r1193,%r1238}, {%r2986,%r2987}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1184,%r1229,%r1191,%r1236}, {%r2984,%r2985}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2988, %r2989, %r2990, %r2991}, [%rd179+8192];
+	ld.shared.v4.u32 	{%r2986, %r2987, %r2988, %r2989}, [%rd179+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1082,%r1127,%r1089,%r1134}, {%r2988,%r2989}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1080,%r1125,%r1087,%r1132}, {%r2986,%r2987}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1172,%r1217,%r1179,%r1224}, {%r2988,%r2989}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1170,%r1215,%r1177,%r1222}, {%r2986,%r2987}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1096,%r1141,%r1103,%r1148}, {%r2990,%r2991}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1094,%r1139,%r1101,%r1146}, {%r2988,%r2989}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1186,%r1231,%r1193,%r1238}, {%r2990,%r2991}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1184,%r1229,%r1191,%r1236}, {%r2988,%r2989}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2992, %r2993, %r2994, %r2995}, [%rd179+12288];
+	ld.shared.v4.u32 	{%r2990, %r2991, %r2992, %r2993}, [%rd179+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1082,%r1127,%r1089,%r1134}, {%r2992,%r2993}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1080,%r1125,%r1087,%r1132}, {%r2990,%r2991}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1172,%r1217,%r1179,%r1224}, {%r2992,%r2993}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1170,%r1215,%r1177,%r1222}, {%r2990,%r2991}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1096,%r1141,%r1103,%r1148}, {%r2994,%r2995}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1094,%r1139,%r1101,%r1146}, {%r2992,%r2993}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1186,%r1231,%r1193,%r1238}, {%r2994,%r2995}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1184,%r1229,%r1191,%r1236}, {%r2992,%r2993}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	ld.shared.v2.u32 	{%r2996, %r2997}, [%rd171];
+	ld.shared.v2.u32 	{%r2994, %r2995}, [%rd171];
 	// begin inline asm
-	shf.r.wrap.b32 %r1338, %r2996, %r2996, %r2584;
+	shf.r.wrap.b32 %r1336, %r2994, %r2994, %r2582;
 	// end inline asm
-	and.b32  	%r2998, %r1338, 252645135;
+	and.b32  	%r2996, %r1336, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1342, %r2997, %r2997, %r2584;
+	shf.r.wrap.b32 %r1340, %r2995, %r2995, %r2582;
 	// end inline asm
-	and.b32  	%r2999, %r1342, 252645135;
-	ld.shared.v4.u32 	{%r3000, %r3001, %r3002, %r3003}, [%rd153];
-	and.b32  	%r3007, %r3001, 1061109567;
-	and.b32  	%r3008, %r3002, 1061109567;
-	prmt.b32 	%r3009, %r3007, %r3008, %r2932;
-	xor.b32  	%r1350, %r3000, -2147483648;
-	prmt.b32 	%r1347, %r3009, %r2753, %r2754;
+	and.b32  	%r2997, %r1340, 252645135;
+	ld.shared.v4.u32 	{%r2998, %r2999, %r3000, %r3001}, [%rd153];
+	and.b32  	%r3005, %r2999, 1061109567;
+	and.b32  	%r3006, %r3000, 1061109567;
+	prmt.b32 	%r3007, %r3005, %r3006, %r2930;
+	xor.b32  	%r1348, %r2998, -2147483648;
+	prmt.b32 	%r1345, %r3007, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r1346, %r1347, %r2617;
+	sub.rn.f16x2 %r1344, %r1345, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1349, %r1350, %r1346;
+	mul.rn.f16x2 %r1347, %r1348, %r1344;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1349; mov.b32 %r1352, {a, a}; mov.b32 %r1353, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1347; mov.b32 %r1350, {a, a}; mov.b32 %r1351, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1356, %r2998, %r2753, %r2752;
+	prmt.b32 	%r1354, %r2996, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r1355, %r1356, %r2617;
+	sub.rn.f16x2 %r1353, %r1354, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1358, %r1355, %r1352, %r1353;
+	fma.rn.f16x2 %r1356, %r1353, %r1350, %r1351;
 	// end inline asm
-	prmt.b32 	%r1363, %r2998, %r2753, %r2754;
+	prmt.b32 	%r1361, %r2996, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r1362, %r1363, %r2617;
+	sub.rn.f16x2 %r1360, %r1361, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1365, %r1362, %r1352, %r1353;
+	fma.rn.f16x2 %r1363, %r1360, %r1350, %r1351;
 	// end inline asm
-	prmt.b32 	%r1370, %r2999, %r2753, %r2752;
+	prmt.b32 	%r1368, %r2997, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r1369, %r1370, %r2617;
+	sub.rn.f16x2 %r1367, %r1368, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1372, %r1369, %r1352, %r1353;
+	fma.rn.f16x2 %r1370, %r1367, %r1350, %r1351;
 	// end inline asm
-	prmt.b32 	%r1377, %r2999, %r2753, %r2754;
+	prmt.b32 	%r1375, %r2997, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r1376, %r1377, %r2617;
+	sub.rn.f16x2 %r1374, %r1375, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1379, %r1376, %r1352, %r1353;
+	fma.rn.f16x2 %r1377, %r1374, %r1350, %r1351;
 	// end inline asm
-	ld.shared.v2.u32 	{%r3010, %r3011}, [%rd173];
+	ld.shared.v2.u32 	{%r3008, %r3009}, [%rd173];
 	// begin inline asm
-	shf.r.wrap.b32 %r1383, %r3010, %r3010, %r2584;
+	shf.r.wrap.b32 %r1381, %r3008, %r3008, %r2582;
 	// end inline asm
-	and.b32  	%r3012, %r1383, 252645135;
+	and.b32  	%r3010, %r1381, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1387, %r3011, %r3011, %r2584;
+	shf.r.wrap.b32 %r1385, %r3009, %r3009, %r2582;
 	// end inline asm
-	and.b32  	%r3013, %r1387, 252645135;
-	ld.shared.v4.u32 	{%r3014, %r3015, %r3016, %r3017}, [%rd157];
-	and.b32  	%r3021, %r3015, 1061109567;
-	and.b32  	%r3022, %r3016, 1061109567;
-	prmt.b32 	%r3023, %r3021, %r3022, %r2932;
-	xor.b32  	%r1395, %r3014, -2147483648;
-	prmt.b32 	%r1392, %r3023, %r2753, %r2754;
+	and.b32  	%r3011, %r1385, 252645135;
+	ld.shared.v4.u32 	{%r3012, %r3013, %r3014, %r3015}, [%rd157];
+	and.b32  	%r3019, %r3013, 1061109567;
+	and.b32  	%r3020, %r3014, 1061109567;
+	prmt.b32 	%r3021, %r3019, %r3020, %r2930;
+	xor.b32  	%r1393, %r3012, -2147483648;
+	prmt.b32 	%r1390, %r3021, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r1391, %r1392, %r2617;
+	sub.rn.f16x2 %r1389, %r1390, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1394, %r1395, %r1391;
+	mul.rn.f16x2 %r1392, %r1393, %r1389;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1394; mov.b32 %r1397, {a, a}; mov.b32 %r1398, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1392; mov.b32 %r1395, {a, a}; mov.b32 %r1396, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1401, %r3012, %r2753, %r2752;
+	prmt.b32 	%r1399, %r3010, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r1400, %r1401, %r2617;
+	sub.rn.f16x2 %r1398, %r1399, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1403, %r1400, %r1397, %r1398;
+	fma.rn.f16x2 %r1401, %r1398, %r1395, %r1396;
 	// end inline asm
-	prmt.b32 	%r1408, %r3012, %r2753, %r2754;
+	prmt.b32 	%r1406, %r3010, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r1407, %r1408, %r2617;
+	sub.rn.f16x2 %r1405, %r1406, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1410, %r1407, %r1397, %r1398;
+	fma.rn.f16x2 %r1408, %r1405, %r1395, %r1396;
 	// end inline asm
-	prmt.b32 	%r1415, %r3013, %r2753, %r2752;
+	prmt.b32 	%r1413, %r3011, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r1414, %r1415, %r2617;
+	sub.rn.f16x2 %r1412, %r1413, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1417, %r1414, %r1397, %r1398;
+	fma.rn.f16x2 %r1415, %r1412, %r1395, %r1396;
 	// end inline asm
-	prmt.b32 	%r1422, %r3013, %r2753, %r2754;
+	prmt.b32 	%r1420, %r3011, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r1421, %r1422, %r2617;
+	sub.rn.f16x2 %r1419, %r1420, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1424, %r1421, %r1397, %r1398;
+	fma.rn.f16x2 %r1422, %r1419, %r1395, %r1396;
 	// end inline asm
-	ld.shared.v2.u32 	{%r3024, %r3025}, [%rd175];
+	ld.shared.v2.u32 	{%r3022, %r3023}, [%rd175];
 	// begin inline asm
-	shf.r.wrap.b32 %r1428, %r3024, %r3024, %r2584;
+	shf.r.wrap.b32 %r1426, %r3022, %r3022, %r2582;
 	// end inline asm
-	and.b32  	%r3026, %r1428, 252645135;
+	and.b32  	%r3024, %r1426, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1432, %r3025, %r3025, %r2584;
+	shf.r.wrap.b32 %r1430, %r3023, %r3023, %r2582;
 	// end inline asm
-	and.b32  	%r3027, %r1432, 252645135;
-	ld.shared.v4.u32 	{%r3028, %r3029, %r3030, %r3031}, [%rd161];
-	and.b32  	%r3035, %r3029, 1061109567;
-	and.b32  	%r3036, %r3030, 1061109567;
-	prmt.b32 	%r3037, %r3035, %r3036, %r2932;
-	xor.b32  	%r1440, %r3028, -2147483648;
-	prmt.b32 	%r1437, %r3037, %r2753, %r2754;
+	and.b32  	%r3025, %r1430, 252645135;
+	ld.shared.v4.u32 	{%r3026, %r3027, %r3028, %r3029}, [%rd161];
+	and.b32  	%r3033, %r3027, 1061109567;
+	and.b32  	%r3034, %r3028, 1061109567;
+	prmt.b32 	%r3035, %r3033, %r3034, %r2930;
+	xor.b32  	%r1438, %r3026, -2147483648;
+	prmt.b32 	%r1435, %r3035, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r1436, %r1437, %r2617;
+	sub.rn.f16x2 %r1434, %r1435, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1439, %r1440, %r1436;
+	mul.rn.f16x2 %r1437, %r1438, %r1434;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1439; mov.b32 %r1442, {a, a}; mov.b32 %r1443, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1437; mov.b32 %r1440, {a, a}; mov.b32 %r1441, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1446, %r3026, %r2753, %r2752;
+	prmt.b32 	%r1444, %r3024, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r1445, %r1446, %r2617;
+	sub.rn.f16x2 %r1443, %r1444, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1448, %r1445, %r1442, %r1443;
+	fma.rn.f16x2 %r1446, %r1443, %r1440, %r1441;
 	// end inline asm
-	prmt.b32 	%r1453, %r3026, %r2753, %r2754;
+	prmt.b32 	%r1451, %r3024, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r1452, %r1453, %r2617;
+	sub.rn.f16x2 %r1450, %r1451, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1455, %r1452, %r1442, %r1443;
+	fma.rn.f16x2 %r1453, %r1450, %r1440, %r1441;
 	// end inline asm
-	prmt.b32 	%r1460, %r3027, %r2753, %r2752;
+	prmt.b32 	%r1458, %r3025, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r1459, %r1460, %r2617;
+	sub.rn.f16x2 %r1457, %r1458, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1462, %r1459, %r1442, %r1443;
+	fma.rn.f16x2 %r1460, %r1457, %r1440, %r1441;
 	// end inline asm
-	prmt.b32 	%r1467, %r3027, %r2753, %r2754;
+	prmt.b32 	%r1465, %r3025, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r1466, %r1467, %r2617;
+	sub.rn.f16x2 %r1464, %r1465, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1469, %r1466, %r1442, %r1443;
+	fma.rn.f16x2 %r1467, %r1464, %r1440, %r1441;
 	// end inline asm
-	ld.shared.v2.u32 	{%r3038, %r3039}, [%rd177];
+	ld.shared.v2.u32 	{%r3036, %r3037}, [%rd177];
 	// begin inline asm
-	shf.r.wrap.b32 %r1473, %r3038, %r3038, %r2584;
+	shf.r.wrap.b32 %r1471, %r3036, %r3036, %r2582;
 	// end inline asm
-	and.b32  	%r3040, %r1473, 252645135;
+	and.b32  	%r3038, %r1471, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1477, %r3039, %r3039, %r2584;
+	shf.r.wrap.b32 %r1475, %r3037, %r3037, %r2582;
 	// end inline asm
-	and.b32  	%r3041, %r1477, 252645135;
-	ld.shared.v4.u32 	{%r3042, %r3043, %r3044, %r3045}, [%rd165];
-	and.b32  	%r3049, %r3043, 1061109567;
-	and.b32  	%r3050, %r3044, 1061109567;
-	prmt.b32 	%r3051, %r3049, %r3050, %r2932;
-	xor.b32  	%r1485, %r3042, -2147483648;
-	prmt.b32 	%r1482, %r3051, %r2753, %r2754;
+	and.b32  	%r3039, %r1475, 252645135;
+	ld.shared.v4.u32 	{%r3040, %r3041, %r3042, %r3043}, [%rd165];
+	and.b32  	%r3047, %r3041, 1061109567;
+	and.b32  	%r3048, %r3042, 1061109567;
+	prmt.b32 	%r3049, %r3047, %r3048, %r2930;
+	xor.b32  	%r1483, %r3040, -2147483648;
+	prmt.b32 	%r1480, %r3049, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r1481, %r1482, %r2617;
+	sub.rn.f16x2 %r1479, %r1480, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1484, %r1485, %r1481;
+	mul.rn.f16x2 %r1482, %r1483, %r1479;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1484; mov.b32 %r1487, {a, a}; mov.b32 %r1488, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1482; mov.b32 %r1485, {a, a}; mov.b32 %r1486, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1491, %r3040, %r2753, %r2752;
+	prmt.b32 	%r1489, %r3038, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r1490, %r1491, %r2617;
+	sub.rn.f16x2 %r1488, %r1489, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1493, %r1490, %r1487, %r1488;
+	fma.rn.f16x2 %r1491, %r1488, %r1485, %r1486;
 	// end inline asm
-	prmt.b32 	%r1498, %r3040, %r2753, %r2754;
+	prmt.b32 	%r1496, %r3038, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r1497, %r1498, %r2617;
+	sub.rn.f16x2 %r1495, %r1496, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1500, %r1497, %r1487, %r1488;
+	fma.rn.f16x2 %r1498, %r1495, %r1485, %r1486;
 	// end inline asm
-	prmt.b32 	%r1505, %r3041, %r2753, %r2752;
+	prmt.b32 	%r1503, %r3039, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r1504, %r1505, %r2617;
+	sub.rn.f16x2 %r1502, %r1503, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1507, %r1504, %r1487, %r1488;
+	fma.rn.f16x2 %r1505, %r1502, %r1485, %r1486;
 	// end inline asm
-	prmt.b32 	%r1512, %r3041, %r2753, %r2754;
+	prmt.b32 	%r1510, %r3039, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r1511, %r1512, %r2617;
+	sub.rn.f16x2 %r1509, %r1510, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1514, %r1511, %r1487, %r1488;
+	fma.rn.f16x2 %r1512, %r1509, %r1485, %r1486;
 	// end inline asm
-	or.b32  	%r3052, %r2732, 12;
-	xor.b32  	%r3053, %r3052, %r2821;
-	shl.b32 	%r3054, %r3053, 4;
-	or.b32  	%r3055, %r2819, %r3054;
-	cvt.u64.u32 	%rd180, %r3055;
+	or.b32  	%r3050, %r2730, 12;
+	xor.b32  	%r3051, %r3050, %r2819;
+	shl.b32 	%r3052, %r3051, 4;
+	or.b32  	%r3053, %r2817, %r3052;
+	cvt.u64.u32 	%rd180, %r3053;
 	add.s64 	%rd181, %rd150, %rd180;
-	ld.shared.v4.u32 	{%r3056, %r3057, %r3058, %r3059}, [%rd181];
+	ld.shared.v4.u32 	{%r3054, %r3055, %r3056, %r3057}, [%rd181];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1358,%r1403,%r1365,%r1410}, {%r3056,%r3057}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1356,%r1401,%r1363,%r1408}, {%r3054,%r3055}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1448,%r1493,%r1455,%r1500}, {%r3056,%r3057}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1446,%r1491,%r1453,%r1498}, {%r3054,%r3055}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1372,%r1417,%r1379,%r1424}, {%r3058,%r3059}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1370,%r1415,%r1377,%r1422}, {%r3056,%r3057}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1462,%r1507,%r1469,%r1514}, {%r3058,%r3059}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1460,%r1505,%r1467,%r1512}, {%r3056,%r3057}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3060, %r3061, %r3062, %r3063}, [%rd181+4096];
+	ld.shared.v4.u32 	{%r3058, %r3059, %r3060, %r3061}, [%rd181+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1358,%r1403,%r1365,%r1410}, {%r3060,%r3061}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1448,%r1493,%r1455,%r1500}, {%r3060,%r3061}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1356,%r1401,%r1363,%r1408}, {%r3058,%r3059}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1372,%r1417,%r1379,%r1424}, {%r3062,%r3063}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1446,%r1491,%r1453,%r1498}, {%r3058,%r3059}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1462,%r1507,%r1469,%r1514}, {%r3062,%r3063}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3064, %r3065, %r3066, %r3067}, [%rd181+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1358,%r1403,%r1365,%r1410}, {%r3064,%r3065}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1370,%r1415,%r1377,%r1422}, {%r3060,%r3061}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1448,%r1493,%r1455,%r1500}, {%r3064,%r3065}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1460,%r1505,%r1467,%r1512}, {%r3060,%r3061}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3062, %r3063, %r3064, %r3065}, [%rd181+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1356,%r1401,%r1363,%r1408}, {%r3062,%r3063}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1372,%r1417,%r1379,%r1424}, {%r3066,%r3067}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1446,%r1491,%r1453,%r1498}, {%r3062,%r3063}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1462,%r1507,%r1469,%r1514}, {%r3066,%r3067}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3068, %r3069, %r3070, %r3071}, [%rd181+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1358,%r1403,%r1365,%r1410}, {%r3068,%r3069}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1370,%r1415,%r1377,%r1422}, {%r3064,%r3065}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1448,%r1493,%r1455,%r1500}, {%r3068,%r3069}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1460,%r1505,%r1467,%r1512}, {%r3064,%r3065}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3066, %r3067, %r3068, %r3069}, [%rd181+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1356,%r1401,%r1363,%r1408}, {%r3066,%r3067}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1372,%r1417,%r1379,%r1424}, {%r3070,%r3071}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1446,%r1491,%r1453,%r1498}, {%r3066,%r3067}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1462,%r1507,%r1469,%r1514}, {%r3070,%r3071}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1370,%r1415,%r1377,%r1422}, {%r3068,%r3069}, {%f305,%f306,%f307,%f308};
 	// end inline asm
-	add.s32 	%r3072, %r2734, 80;
-	add.s32 	%r3073, %r3072, %r2731;
-	cvt.u64.u32 	%rd182, %r3073;
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1460,%r1505,%r1467,%r1512}, {%r3068,%r3069}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	add.s32 	%r3070, %r2732, 80;
+	add.s32 	%r3071, %r3070, %r2729;
+	cvt.u64.u32 	%rd182, %r3071;
 	add.s64 	%rd183, %rd150, %rd182;
-	ld.shared.v2.u32 	{%r3074, %r3075}, [%rd183];
+	ld.shared.v2.u32 	{%r3072, %r3073}, [%rd183];
 	// begin inline asm
-	shf.r.wrap.b32 %r1614, %r3074, %r3074, %r2308;
+	shf.r.wrap.b32 %r1612, %r3072, %r3072, %r2306;
 	// end inline asm
-	and.b32  	%r3076, %r1614, 252645135;
+	and.b32  	%r3074, %r1612, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1618, %r3075, %r3075, %r2308;
+	shf.r.wrap.b32 %r1616, %r3073, %r3073, %r2306;
 	// end inline asm
-	and.b32  	%r3077, %r1618, 252645135;
-	ld.shared.v4.u32 	{%r3078, %r3079, %r3080, %r3081}, [%rd153];
-	and.b32  	%r3086, %r3081, 252645135;
-	shr.u32 	%r3087, %r3079, 2;
-	and.b32  	%r3088, %r3087, 808464432;
-	or.b32  	%r3089, %r3088, %r3086;
-	shr.u32 	%r3090, %r3081, 4;
-	and.b32  	%r3091, %r3090, 252645135;
-	shr.u32 	%r3092, %r3080, 2;
-	and.b32  	%r3093, %r3092, 808464432;
-	or.b32  	%r3094, %r3091, %r3093;
-	prmt.b32 	%r3095, %r3089, %r3094, %r2750;
-	xor.b32  	%r1626, %r3078, -2147483648;
-	prmt.b32 	%r1623, %r3095, %r2753, %r2752;
+	and.b32  	%r3075, %r1616, 252645135;
+	ld.shared.v4.u32 	{%r3076, %r3077, %r3078, %r3079}, [%rd153];
+	and.b32  	%r3084, %r3079, 252645135;
+	shr.u32 	%r3085, %r3077, 2;
+	and.b32  	%r3086, %r3085, 808464432;
+	or.b32  	%r3087, %r3086, %r3084;
+	shr.u32 	%r3088, %r3079, 4;
+	and.b32  	%r3089, %r3088, 252645135;
+	shr.u32 	%r3090, %r3078, 2;
+	and.b32  	%r3091, %r3090, 808464432;
+	or.b32  	%r3092, %r3089, %r3091;
+	prmt.b32 	%r3093, %r3087, %r3092, %r2748;
+	xor.b32  	%r1624, %r3076, -2147483648;
+	prmt.b32 	%r1621, %r3093, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r1622, %r1623, %r2617;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1625, %r1626, %r1622;
+	sub.rn.f16x2 %r1620, %r1621, %r2615;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1625; mov.b32 %r1628, {a, a}; mov.b32 %r1629, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1632, %r3076, %r2753, %r2752;
-	// begin inline asm
-	sub.rn.f16x2 %r1631, %r1632, %r2617;
+	mul.rn.f16x2 %r1623, %r1624, %r1620;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1634, %r1631, %r1628, %r1629;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1623; mov.b32 %r1626, {a, a}; mov.b32 %r1627, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1639, %r3076, %r2753, %r2754;
+	prmt.b32 	%r1630, %r3074, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r1638, %r1639, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1641, %r1638, %r1628, %r1629;
-	// end inline asm
-	prmt.b32 	%r1646, %r3077, %r2753, %r2752;
-	// begin inline asm
-	sub.rn.f16x2 %r1645, %r1646, %r2617;
+	sub.rn.f16x2 %r1629, %r1630, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1648, %r1645, %r1628, %r1629;
+	fma.rn.f16x2 %r1632, %r1629, %r1626, %r1627;
 	// end inline asm
-	prmt.b32 	%r1653, %r3077, %r2753, %r2754;
+	prmt.b32 	%r1637, %r3074, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r1652, %r1653, %r2617;
+	sub.rn.f16x2 %r1636, %r1637, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1655, %r1652, %r1628, %r1629;
+	fma.rn.f16x2 %r1639, %r1636, %r1626, %r1627;
 	// end inline asm
-	add.s32 	%r3096, %r3072, %r2759;
-	cvt.u64.u32 	%rd184, %r3096;
+	prmt.b32 	%r1644, %r3075, %r2751, %r2750;
+	// begin inline asm
+	sub.rn.f16x2 %r1643, %r1644, %r2615;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1646, %r1643, %r1626, %r1627;
+	// end inline asm
+	prmt.b32 	%r1651, %r3075, %r2751, %r2752;
+	// begin inline asm
+	sub.rn.f16x2 %r1650, %r1651, %r2615;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1653, %r1650, %r1626, %r1627;
+	// end inline asm
+	add.s32 	%r3094, %r3070, %r2757;
+	cvt.u64.u32 	%rd184, %r3094;
 	add.s64 	%rd185, %rd150, %rd184;
-	ld.shared.v2.u32 	{%r3097, %r3098}, [%rd185];
+	ld.shared.v2.u32 	{%r3095, %r3096}, [%rd185];
 	// begin inline asm
-	shf.r.wrap.b32 %r1659, %r3097, %r3097, %r2308;
+	shf.r.wrap.b32 %r1657, %r3095, %r3095, %r2306;
 	// end inline asm
-	and.b32  	%r3099, %r1659, 252645135;
+	and.b32  	%r3097, %r1657, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1663, %r3098, %r3098, %r2308;
+	shf.r.wrap.b32 %r1661, %r3096, %r3096, %r2306;
 	// end inline asm
-	and.b32  	%r3100, %r1663, 252645135;
-	ld.shared.v4.u32 	{%r3101, %r3102, %r3103, %r3104}, [%rd157];
-	and.b32  	%r3109, %r3104, 252645135;
-	shr.u32 	%r3110, %r3102, 2;
-	and.b32  	%r3111, %r3110, 808464432;
-	or.b32  	%r3112, %r3111, %r3109;
-	shr.u32 	%r3113, %r3104, 4;
-	and.b32  	%r3114, %r3113, 252645135;
-	shr.u32 	%r3115, %r3103, 2;
-	and.b32  	%r3116, %r3115, 808464432;
-	or.b32  	%r3117, %r3114, %r3116;
-	prmt.b32 	%r3118, %r3112, %r3117, %r2750;
-	xor.b32  	%r1671, %r3101, -2147483648;
-	prmt.b32 	%r1668, %r3118, %r2753, %r2752;
+	and.b32  	%r3098, %r1661, 252645135;
+	ld.shared.v4.u32 	{%r3099, %r3100, %r3101, %r3102}, [%rd157];
+	and.b32  	%r3107, %r3102, 252645135;
+	shr.u32 	%r3108, %r3100, 2;
+	and.b32  	%r3109, %r3108, 808464432;
+	or.b32  	%r3110, %r3109, %r3107;
+	shr.u32 	%r3111, %r3102, 4;
+	and.b32  	%r3112, %r3111, 252645135;
+	shr.u32 	%r3113, %r3101, 2;
+	and.b32  	%r3114, %r3113, 808464432;
+	or.b32  	%r3115, %r3112, %r3114;
+	prmt.b32 	%r3116, %r3110, %r3115, %r2748;
+	xor.b32  	%r1669, %r3099, -2147483648;
+	prmt.b32 	%r1666, %r3116, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r1667, %r1668, %r2617;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1670, %r1671, %r1667;
+	sub.rn.f16x2 %r1665, %r1666, %r2615;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1670; mov.b32 %r1673, {a, a}; mov.b32 %r1674, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1677, %r3099, %r2753, %r2752;
-	// begin inline asm
-	sub.rn.f16x2 %r1676, %r1677, %r2617;
+	mul.rn.f16x2 %r1668, %r1669, %r1665;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1679, %r1676, %r1673, %r1674;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1668; mov.b32 %r1671, {a, a}; mov.b32 %r1672, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1684, %r3099, %r2753, %r2754;
+	prmt.b32 	%r1675, %r3097, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r1683, %r1684, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1686, %r1683, %r1673, %r1674;
-	// end inline asm
-	prmt.b32 	%r1691, %r3100, %r2753, %r2752;
-	// begin inline asm
-	sub.rn.f16x2 %r1690, %r1691, %r2617;
+	sub.rn.f16x2 %r1674, %r1675, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1693, %r1690, %r1673, %r1674;
+	fma.rn.f16x2 %r1677, %r1674, %r1671, %r1672;
 	// end inline asm
-	prmt.b32 	%r1698, %r3100, %r2753, %r2754;
+	prmt.b32 	%r1682, %r3097, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r1697, %r1698, %r2617;
+	sub.rn.f16x2 %r1681, %r1682, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1700, %r1697, %r1673, %r1674;
+	fma.rn.f16x2 %r1684, %r1681, %r1671, %r1672;
 	// end inline asm
-	add.s32 	%r3119, %r3072, %r2779;
-	cvt.u64.u32 	%rd186, %r3119;
+	prmt.b32 	%r1689, %r3098, %r2751, %r2750;
+	// begin inline asm
+	sub.rn.f16x2 %r1688, %r1689, %r2615;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1691, %r1688, %r1671, %r1672;
+	// end inline asm
+	prmt.b32 	%r1696, %r3098, %r2751, %r2752;
+	// begin inline asm
+	sub.rn.f16x2 %r1695, %r1696, %r2615;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1698, %r1695, %r1671, %r1672;
+	// end inline asm
+	add.s32 	%r3117, %r3070, %r2777;
+	cvt.u64.u32 	%rd186, %r3117;
 	add.s64 	%rd187, %rd150, %rd186;
-	ld.shared.v2.u32 	{%r3120, %r3121}, [%rd187];
+	ld.shared.v2.u32 	{%r3118, %r3119}, [%rd187];
 	// begin inline asm
-	shf.r.wrap.b32 %r1704, %r3120, %r3120, %r2308;
+	shf.r.wrap.b32 %r1702, %r3118, %r3118, %r2306;
 	// end inline asm
-	and.b32  	%r3122, %r1704, 252645135;
+	and.b32  	%r3120, %r1702, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1708, %r3121, %r3121, %r2308;
+	shf.r.wrap.b32 %r1706, %r3119, %r3119, %r2306;
 	// end inline asm
-	and.b32  	%r3123, %r1708, 252645135;
-	ld.shared.v4.u32 	{%r3124, %r3125, %r3126, %r3127}, [%rd161];
-	and.b32  	%r3132, %r3127, 252645135;
-	shr.u32 	%r3133, %r3125, 2;
-	and.b32  	%r3134, %r3133, 808464432;
-	or.b32  	%r3135, %r3134, %r3132;
-	shr.u32 	%r3136, %r3127, 4;
-	and.b32  	%r3137, %r3136, 252645135;
-	shr.u32 	%r3138, %r3126, 2;
-	and.b32  	%r3139, %r3138, 808464432;
-	or.b32  	%r3140, %r3137, %r3139;
-	prmt.b32 	%r3141, %r3135, %r3140, %r2750;
-	xor.b32  	%r1716, %r3124, -2147483648;
-	prmt.b32 	%r1713, %r3141, %r2753, %r2752;
+	and.b32  	%r3121, %r1706, 252645135;
+	ld.shared.v4.u32 	{%r3122, %r3123, %r3124, %r3125}, [%rd161];
+	and.b32  	%r3130, %r3125, 252645135;
+	shr.u32 	%r3131, %r3123, 2;
+	and.b32  	%r3132, %r3131, 808464432;
+	or.b32  	%r3133, %r3132, %r3130;
+	shr.u32 	%r3134, %r3125, 4;
+	and.b32  	%r3135, %r3134, 252645135;
+	shr.u32 	%r3136, %r3124, 2;
+	and.b32  	%r3137, %r3136, 808464432;
+	or.b32  	%r3138, %r3135, %r3137;
+	prmt.b32 	%r3139, %r3133, %r3138, %r2748;
+	xor.b32  	%r1714, %r3122, -2147483648;
+	prmt.b32 	%r1711, %r3139, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r1712, %r1713, %r2617;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1715, %r1716, %r1712;
+	sub.rn.f16x2 %r1710, %r1711, %r2615;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1715; mov.b32 %r1718, {a, a}; mov.b32 %r1719, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1722, %r3122, %r2753, %r2752;
-	// begin inline asm
-	sub.rn.f16x2 %r1721, %r1722, %r2617;
+	mul.rn.f16x2 %r1713, %r1714, %r1710;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1724, %r1721, %r1718, %r1719;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1713; mov.b32 %r1716, {a, a}; mov.b32 %r1717, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1729, %r3122, %r2753, %r2754;
+	prmt.b32 	%r1720, %r3120, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r1728, %r1729, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1731, %r1728, %r1718, %r1719;
-	// end inline asm
-	prmt.b32 	%r1736, %r3123, %r2753, %r2752;
-	// begin inline asm
-	sub.rn.f16x2 %r1735, %r1736, %r2617;
+	sub.rn.f16x2 %r1719, %r1720, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1738, %r1735, %r1718, %r1719;
+	fma.rn.f16x2 %r1722, %r1719, %r1716, %r1717;
 	// end inline asm
-	prmt.b32 	%r1743, %r3123, %r2753, %r2754;
+	prmt.b32 	%r1727, %r3120, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r1742, %r1743, %r2617;
+	sub.rn.f16x2 %r1726, %r1727, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1745, %r1742, %r1718, %r1719;
+	fma.rn.f16x2 %r1729, %r1726, %r1716, %r1717;
 	// end inline asm
-	add.s32 	%r3142, %r3072, %r2798;
-	cvt.u64.u32 	%rd188, %r3142;
+	prmt.b32 	%r1734, %r3121, %r2751, %r2750;
+	// begin inline asm
+	sub.rn.f16x2 %r1733, %r1734, %r2615;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1736, %r1733, %r1716, %r1717;
+	// end inline asm
+	prmt.b32 	%r1741, %r3121, %r2751, %r2752;
+	// begin inline asm
+	sub.rn.f16x2 %r1740, %r1741, %r2615;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1743, %r1740, %r1716, %r1717;
+	// end inline asm
+	add.s32 	%r3140, %r3070, %r2796;
+	cvt.u64.u32 	%rd188, %r3140;
 	add.s64 	%rd189, %rd150, %rd188;
-	ld.shared.v2.u32 	{%r3143, %r3144}, [%rd189];
+	ld.shared.v2.u32 	{%r3141, %r3142}, [%rd189];
 	// begin inline asm
-	shf.r.wrap.b32 %r1749, %r3143, %r3143, %r2308;
+	shf.r.wrap.b32 %r1747, %r3141, %r3141, %r2306;
 	// end inline asm
-	and.b32  	%r3145, %r1749, 252645135;
+	and.b32  	%r3143, %r1747, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1753, %r3144, %r3144, %r2308;
+	shf.r.wrap.b32 %r1751, %r3142, %r3142, %r2306;
 	// end inline asm
-	and.b32  	%r3146, %r1753, 252645135;
-	ld.shared.v4.u32 	{%r3147, %r3148, %r3149, %r3150}, [%rd165];
-	and.b32  	%r3155, %r3150, 252645135;
-	shr.u32 	%r3156, %r3148, 2;
-	and.b32  	%r3157, %r3156, 808464432;
-	or.b32  	%r3158, %r3157, %r3155;
-	shr.u32 	%r3159, %r3150, 4;
-	and.b32  	%r3160, %r3159, 252645135;
-	shr.u32 	%r3161, %r3149, 2;
-	and.b32  	%r3162, %r3161, 808464432;
-	or.b32  	%r3163, %r3160, %r3162;
-	prmt.b32 	%r3164, %r3158, %r3163, %r2750;
-	xor.b32  	%r1761, %r3147, -2147483648;
-	prmt.b32 	%r1758, %r3164, %r2753, %r2752;
+	and.b32  	%r3144, %r1751, 252645135;
+	ld.shared.v4.u32 	{%r3145, %r3146, %r3147, %r3148}, [%rd165];
+	and.b32  	%r3153, %r3148, 252645135;
+	shr.u32 	%r3154, %r3146, 2;
+	and.b32  	%r3155, %r3154, 808464432;
+	or.b32  	%r3156, %r3155, %r3153;
+	shr.u32 	%r3157, %r3148, 4;
+	and.b32  	%r3158, %r3157, 252645135;
+	shr.u32 	%r3159, %r3147, 2;
+	and.b32  	%r3160, %r3159, 808464432;
+	or.b32  	%r3161, %r3158, %r3160;
+	prmt.b32 	%r3162, %r3156, %r3161, %r2748;
+	xor.b32  	%r1759, %r3145, -2147483648;
+	prmt.b32 	%r1756, %r3162, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r1757, %r1758, %r2617;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1760, %r1761, %r1757;
+	sub.rn.f16x2 %r1755, %r1756, %r2615;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1760; mov.b32 %r1763, {a, a}; mov.b32 %r1764, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1767, %r3145, %r2753, %r2752;
-	// begin inline asm
-	sub.rn.f16x2 %r1766, %r1767, %r2617;
+	mul.rn.f16x2 %r1758, %r1759, %r1755;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1769, %r1766, %r1763, %r1764;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1758; mov.b32 %r1761, {a, a}; mov.b32 %r1762, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1774, %r3145, %r2753, %r2754;
+	prmt.b32 	%r1765, %r3143, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r1773, %r1774, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1776, %r1773, %r1763, %r1764;
-	// end inline asm
-	prmt.b32 	%r1781, %r3146, %r2753, %r2752;
-	// begin inline asm
-	sub.rn.f16x2 %r1780, %r1781, %r2617;
+	sub.rn.f16x2 %r1764, %r1765, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1783, %r1780, %r1763, %r1764;
+	fma.rn.f16x2 %r1767, %r1764, %r1761, %r1762;
 	// end inline asm
-	prmt.b32 	%r1788, %r3146, %r2753, %r2754;
+	prmt.b32 	%r1772, %r3143, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r1787, %r1788, %r2617;
+	sub.rn.f16x2 %r1771, %r1772, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1790, %r1787, %r1763, %r1764;
+	fma.rn.f16x2 %r1774, %r1771, %r1761, %r1762;
 	// end inline asm
-	or.b32  	%r3165, %r2824, 256;
-	cvt.u64.u32 	%rd190, %r3165;
+	prmt.b32 	%r1779, %r3144, %r2751, %r2750;
+	// begin inline asm
+	sub.rn.f16x2 %r1778, %r1779, %r2615;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1781, %r1778, %r1761, %r1762;
+	// end inline asm
+	prmt.b32 	%r1786, %r3144, %r2751, %r2752;
+	// begin inline asm
+	sub.rn.f16x2 %r1785, %r1786, %r2615;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1788, %r1785, %r1761, %r1762;
+	// end inline asm
+	or.b32  	%r3163, %r2822, 256;
+	cvt.u64.u32 	%rd190, %r3163;
 	add.s64 	%rd191, %rd150, %rd190;
-	ld.shared.v4.u32 	{%r3166, %r3167, %r3168, %r3169}, [%rd191];
+	ld.shared.v4.u32 	{%r3164, %r3165, %r3166, %r3167}, [%rd191];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1634,%r1679,%r1641,%r1686}, {%r3166,%r3167}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1632,%r1677,%r1639,%r1684}, {%r3164,%r3165}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1724,%r1769,%r1731,%r1776}, {%r3166,%r3167}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1722,%r1767,%r1729,%r1774}, {%r3164,%r3165}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1648,%r1693,%r1655,%r1700}, {%r3168,%r3169}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1646,%r1691,%r1653,%r1698}, {%r3166,%r3167}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1738,%r1783,%r1745,%r1790}, {%r3168,%r3169}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1736,%r1781,%r1743,%r1788}, {%r3166,%r3167}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3170, %r3171, %r3172, %r3173}, [%rd191+4096];
+	ld.shared.v4.u32 	{%r3168, %r3169, %r3170, %r3171}, [%rd191+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1634,%r1679,%r1641,%r1686}, {%r3170,%r3171}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1632,%r1677,%r1639,%r1684}, {%r3168,%r3169}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1724,%r1769,%r1731,%r1776}, {%r3170,%r3171}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1722,%r1767,%r1729,%r1774}, {%r3168,%r3169}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1648,%r1693,%r1655,%r1700}, {%r3172,%r3173}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1646,%r1691,%r1653,%r1698}, {%r3170,%r3171}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1738,%r1783,%r1745,%r1790}, {%r3172,%r3173}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1736,%r1781,%r1743,%r1788}, {%r3170,%r3171}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3174, %r3175, %r3176, %r3177}, [%rd191+8192];
+	ld.shared.v4.u32 	{%r3172, %r3173, %r3174, %r3175}, [%rd191+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1634,%r1679,%r1641,%r1686}, {%r3174,%r3175}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1632,%r1677,%r1639,%r1684}, {%r3172,%r3173}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1724,%r1769,%r1731,%r1776}, {%r3174,%r3175}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1722,%r1767,%r1729,%r1774}, {%r3172,%r3173}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1648,%r1693,%r1655,%r1700}, {%r3176,%r3177}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1646,%r1691,%r1653,%r1698}, {%r3174,%r3175}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1738,%r1783,%r1745,%r1790}, {%r3176,%r3177}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1736,%r1781,%r1743,%r1788}, {%r3174,%r3175}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3178, %r3179, %r3180, %r3181}, [%rd191+12288];
+	ld.shared.v4.u32 	{%r3176, %r3177, %r3178, %r3179}, [%rd191+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1634,%r1679,%r1641,%r1686}, {%r3178,%r3179}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1632,%r1677,%r1639,%r1684}, {%r3176,%r3177}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1724,%r1769,%r1731,%r1776}, {%r3178,%r3179}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1722,%r1767,%r1729,%r1774}, {%r3176,%r3177}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1648,%r1693,%r1655,%r1700}, {%r3180,%r3181}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1646,%r1691,%r1653,%r1698}, {%r3178,%r3179}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1738,%r1783,%r1745,%r1790}, {%r3180,%r3181}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1736,%r1781,%r1743,%r1788}, {%r3178,%r3179}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	ld.shared.v2.u32 	{%r3182, %r3183}, [%rd183];
+	ld.shared.v2.u32 	{%r3180, %r3181}, [%rd183];
 	// begin inline asm
-	shf.r.wrap.b32 %r1890, %r3182, %r3182, %r2584;
+	shf.r.wrap.b32 %r1888, %r3180, %r3180, %r2582;
 	// end inline asm
-	and.b32  	%r3184, %r1890, 252645135;
+	and.b32  	%r3182, %r1888, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1894, %r3183, %r3183, %r2584;
+	shf.r.wrap.b32 %r1892, %r3181, %r3181, %r2582;
 	// end inline asm
-	and.b32  	%r3185, %r1894, 252645135;
-	ld.shared.v4.u32 	{%r3186, %r3187, %r3188, %r3189}, [%rd153];
-	and.b32  	%r3194, %r3189, 252645135;
-	shr.u32 	%r3195, %r3187, 2;
-	and.b32  	%r3196, %r3195, 808464432;
-	or.b32  	%r3197, %r3196, %r3194;
-	shr.u32 	%r3198, %r3189, 4;
-	and.b32  	%r3199, %r3198, 252645135;
-	shr.u32 	%r3200, %r3188, 2;
-	and.b32  	%r3201, %r3200, 808464432;
-	or.b32  	%r3202, %r3199, %r3201;
-	prmt.b32 	%r3203, %r3197, %r3202, %r2750;
-	xor.b32  	%r1902, %r3186, -2147483648;
-	prmt.b32 	%r1899, %r3203, %r2753, %r2754;
+	and.b32  	%r3183, %r1892, 252645135;
+	ld.shared.v4.u32 	{%r3184, %r3185, %r3186, %r3187}, [%rd153];
+	and.b32  	%r3192, %r3187, 252645135;
+	shr.u32 	%r3193, %r3185, 2;
+	and.b32  	%r3194, %r3193, 808464432;
+	or.b32  	%r3195, %r3194, %r3192;
+	shr.u32 	%r3196, %r3187, 4;
+	and.b32  	%r3197, %r3196, 252645135;
+	shr.u32 	%r3198, %r3186, 2;
+	and.b32  	%r3199, %r3198, 808464432;
+	or.b32  	%r3200, %r3197, %r3199;
+	prmt.b32 	%r3201, %r3195, %r3200, %r2748;
+	xor.b32  	%r1900, %r3184, -2147483648;
+	prmt.b32 	%r1897, %r3201, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r1898, %r1899, %r2617;
+	sub.rn.f16x2 %r1896, %r1897, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1901, %r1902, %r1898;
+	mul.rn.f16x2 %r1899, %r1900, %r1896;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1901; mov.b32 %r1904, {a, a}; mov.b32 %r1905, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1899; mov.b32 %r1902, {a, a}; mov.b32 %r1903, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1908, %r3184, %r2753, %r2752;
+	prmt.b32 	%r1906, %r3182, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r1907, %r1908, %r2617;
+	sub.rn.f16x2 %r1905, %r1906, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1910, %r1907, %r1904, %r1905;
+	fma.rn.f16x2 %r1908, %r1905, %r1902, %r1903;
 	// end inline asm
-	prmt.b32 	%r1915, %r3184, %r2753, %r2754;
+	prmt.b32 	%r1913, %r3182, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r1914, %r1915, %r2617;
+	sub.rn.f16x2 %r1912, %r1913, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1917, %r1914, %r1904, %r1905;
+	fma.rn.f16x2 %r1915, %r1912, %r1902, %r1903;
 	// end inline asm
-	prmt.b32 	%r1922, %r3185, %r2753, %r2752;
+	prmt.b32 	%r1920, %r3183, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r1921, %r1922, %r2617;
+	sub.rn.f16x2 %r1919, %r1920, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1924, %r1921, %r1904, %r1905;
+	fma.rn.f16x2 %r1922, %r1919, %r1902, %r1903;
 	// end inline asm
-	prmt.b32 	%r1929, %r3185, %r2753, %r2754;
+	prmt.b32 	%r1927, %r3183, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r1928, %r1929, %r2617;
+	sub.rn.f16x2 %r1926, %r1927, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1931, %r1928, %r1904, %r1905;
+	fma.rn.f16x2 %r1929, %r1926, %r1902, %r1903;
 	// end inline asm
-	ld.shared.v2.u32 	{%r3204, %r3205}, [%rd185];
+	ld.shared.v2.u32 	{%r3202, %r3203}, [%rd185];
 	// begin inline asm
-	shf.r.wrap.b32 %r1935, %r3204, %r3204, %r2584;
+	shf.r.wrap.b32 %r1933, %r3202, %r3202, %r2582;
 	// end inline asm
-	and.b32  	%r3206, %r1935, 252645135;
+	and.b32  	%r3204, %r1933, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1939, %r3205, %r3205, %r2584;
+	shf.r.wrap.b32 %r1937, %r3203, %r3203, %r2582;
 	// end inline asm
-	and.b32  	%r3207, %r1939, 252645135;
-	ld.shared.v4.u32 	{%r3208, %r3209, %r3210, %r3211}, [%rd157];
-	and.b32  	%r3216, %r3211, 252645135;
-	shr.u32 	%r3217, %r3209, 2;
-	and.b32  	%r3218, %r3217, 808464432;
-	or.b32  	%r3219, %r3218, %r3216;
-	shr.u32 	%r3220, %r3211, 4;
-	and.b32  	%r3221, %r3220, 252645135;
-	shr.u32 	%r3222, %r3210, 2;
-	and.b32  	%r3223, %r3222, 808464432;
-	or.b32  	%r3224, %r3221, %r3223;
-	prmt.b32 	%r3225, %r3219, %r3224, %r2750;
-	xor.b32  	%r1947, %r3208, -2147483648;
-	prmt.b32 	%r1944, %r3225, %r2753, %r2754;
+	and.b32  	%r3205, %r1937, 252645135;
+	ld.shared.v4.u32 	{%r3206, %r3207, %r3208, %r3209}, [%rd157];
+	and.b32  	%r3214, %r3209, 252645135;
+	shr.u32 	%r3215, %r3207, 2;
+	and.b32  	%r3216, %r3215, 808464432;
+	or.b32  	%r3217, %r3216, %r3214;
+	shr.u32 	%r3218, %r3209, 4;
+	and.b32  	%r3219, %r3218, 252645135;
+	shr.u32 	%r3220, %r3208, 2;
+	and.b32  	%r3221, %r3220, 808464432;
+	or.b32  	%r3222, %r3219, %r3221;
+	prmt.b32 	%r3223, %r3217, %r3222, %r2748;
+	xor.b32  	%r1945, %r3206, -2147483648;
+	prmt.b32 	%r1942, %r3223, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r1943, %r1944, %r2617;
+	sub.rn.f16x2 %r1941, %r1942, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1946, %r1947, %r1943;
+	mul.rn.f16x2 %r1944, %r1945, %r1941;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1946; mov.b32 %r1949, {a, a}; mov.b32 %r1950, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1944; mov.b32 %r1947, {a, a}; mov.b32 %r1948, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1953, %r3206, %r2753, %r2752;
+	prmt.b32 	%r1951, %r3204, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r1952, %r1953, %r2617;
+	sub.rn.f16x2 %r1950, %r1951, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1955, %r1952, %r1949, %r1950;
+	fma.rn.f16x2 %r1953, %r1950, %r1947, %r1948;
 	// end inline asm
-	prmt.b32 	%r1960, %r3206, %r2753, %r2754;
+	prmt.b32 	%r1958, %r3204, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r1959, %r1960, %r2617;
+	sub.rn.f16x2 %r1957, %r1958, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1962, %r1959, %r1949, %r1950;
+	fma.rn.f16x2 %r1960, %r1957, %r1947, %r1948;
 	// end inline asm
-	prmt.b32 	%r1967, %r3207, %r2753, %r2752;
+	prmt.b32 	%r1965, %r3205, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r1966, %r1967, %r2617;
+	sub.rn.f16x2 %r1964, %r1965, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1969, %r1966, %r1949, %r1950;
+	fma.rn.f16x2 %r1967, %r1964, %r1947, %r1948;
 	// end inline asm
-	prmt.b32 	%r1974, %r3207, %r2753, %r2754;
+	prmt.b32 	%r1972, %r3205, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r1973, %r1974, %r2617;
+	sub.rn.f16x2 %r1971, %r1972, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1976, %r1973, %r1949, %r1950;
+	fma.rn.f16x2 %r1974, %r1971, %r1947, %r1948;
 	// end inline asm
-	ld.shared.v2.u32 	{%r3226, %r3227}, [%rd187];
+	ld.shared.v2.u32 	{%r3224, %r3225}, [%rd187];
 	// begin inline asm
-	shf.r.wrap.b32 %r1980, %r3226, %r3226, %r2584;
+	shf.r.wrap.b32 %r1978, %r3224, %r3224, %r2582;
 	// end inline asm
-	and.b32  	%r3228, %r1980, 252645135;
+	and.b32  	%r3226, %r1978, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1984, %r3227, %r3227, %r2584;
+	shf.r.wrap.b32 %r1982, %r3225, %r3225, %r2582;
 	// end inline asm
-	and.b32  	%r3229, %r1984, 252645135;
-	ld.shared.v4.u32 	{%r3230, %r3231, %r3232, %r3233}, [%rd161];
-	and.b32  	%r3238, %r3233, 252645135;
-	shr.u32 	%r3239, %r3231, 2;
-	and.b32  	%r3240, %r3239, 808464432;
-	or.b32  	%r3241, %r3240, %r3238;
-	shr.u32 	%r3242, %r3233, 4;
-	and.b32  	%r3243, %r3242, 252645135;
-	shr.u32 	%r3244, %r3232, 2;
-	and.b32  	%r3245, %r3244, 808464432;
-	or.b32  	%r3246, %r3243, %r3245;
-	prmt.b32 	%r3247, %r3241, %r3246, %r2750;
-	xor.b32  	%r1992, %r3230, -2147483648;
-	prmt.b32 	%r1989, %r3247, %r2753, %r2754;
+	and.b32  	%r3227, %r1982, 252645135;
+	ld.shared.v4.u32 	{%r3228, %r3229, %r3230, %r3231}, [%rd161];
+	and.b32  	%r3236, %r3231, 252645135;
+	shr.u32 	%r3237, %r3229, 2;
+	and.b32  	%r3238, %r3237, 808464432;
+	or.b32  	%r3239, %r3238, %r3236;
+	shr.u32 	%r3240, %r3231, 4;
+	and.b32  	%r3241, %r3240, 252645135;
+	shr.u32 	%r3242, %r3230, 2;
+	and.b32  	%r3243, %r3242, 808464432;
+	or.b32  	%r3244, %r3241, %r3243;
+	prmt.b32 	%r3245, %r3239, %r3244, %r2748;
+	xor.b32  	%r1990, %r3228, -2147483648;
+	prmt.b32 	%r1987, %r3245, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r1988, %r1989, %r2617;
+	sub.rn.f16x2 %r1986, %r1987, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1991, %r1992, %r1988;
+	mul.rn.f16x2 %r1989, %r1990, %r1986;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1991; mov.b32 %r1994, {a, a}; mov.b32 %r1995, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1989; mov.b32 %r1992, {a, a}; mov.b32 %r1993, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1998, %r3228, %r2753, %r2752;
+	prmt.b32 	%r1996, %r3226, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r1997, %r1998, %r2617;
+	sub.rn.f16x2 %r1995, %r1996, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2000, %r1997, %r1994, %r1995;
+	fma.rn.f16x2 %r1998, %r1995, %r1992, %r1993;
 	// end inline asm
-	prmt.b32 	%r2005, %r3228, %r2753, %r2754;
+	prmt.b32 	%r2003, %r3226, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r2004, %r2005, %r2617;
+	sub.rn.f16x2 %r2002, %r2003, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2007, %r2004, %r1994, %r1995;
+	fma.rn.f16x2 %r2005, %r2002, %r1992, %r1993;
 	// end inline asm
-	prmt.b32 	%r2012, %r3229, %r2753, %r2752;
+	prmt.b32 	%r2010, %r3227, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r2011, %r2012, %r2617;
+	sub.rn.f16x2 %r2009, %r2010, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2014, %r2011, %r1994, %r1995;
+	fma.rn.f16x2 %r2012, %r2009, %r1992, %r1993;
 	// end inline asm
-	prmt.b32 	%r2019, %r3229, %r2753, %r2754;
+	prmt.b32 	%r2017, %r3227, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r2018, %r2019, %r2617;
+	sub.rn.f16x2 %r2016, %r2017, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2021, %r2018, %r1994, %r1995;
+	fma.rn.f16x2 %r2019, %r2016, %r1992, %r1993;
 	// end inline asm
-	ld.shared.v2.u32 	{%r3248, %r3249}, [%rd189];
+	ld.shared.v2.u32 	{%r3246, %r3247}, [%rd189];
 	// begin inline asm
-	shf.r.wrap.b32 %r2025, %r3248, %r3248, %r2584;
+	shf.r.wrap.b32 %r2023, %r3246, %r3246, %r2582;
 	// end inline asm
-	and.b32  	%r3250, %r2025, 252645135;
+	and.b32  	%r3248, %r2023, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2029, %r3249, %r3249, %r2584;
+	shf.r.wrap.b32 %r2027, %r3247, %r3247, %r2582;
 	// end inline asm
-	and.b32  	%r3251, %r2029, 252645135;
-	ld.shared.v4.u32 	{%r3252, %r3253, %r3254, %r3255}, [%rd165];
-	and.b32  	%r3260, %r3255, 252645135;
-	shr.u32 	%r3261, %r3253, 2;
-	and.b32  	%r3262, %r3261, 808464432;
-	or.b32  	%r3263, %r3262, %r3260;
-	shr.u32 	%r3264, %r3255, 4;
-	and.b32  	%r3265, %r3264, 252645135;
-	shr.u32 	%r3266, %r3254, 2;
-	and.b32  	%r3267, %r3266, 808464432;
-	or.b32  	%r3268, %r3265, %r3267;
-	prmt.b32 	%r3269, %r3263, %r3268, %r2750;
-	xor.b32  	%r2037, %r3252, -2147483648;
-	prmt.b32 	%r2034, %r3269, %r2753, %r2754;
+	and.b32  	%r3249, %r2027, 252645135;
+	ld.shared.v4.u32 	{%r3250, %r3251, %r3252, %r3253}, [%rd165];
+	and.b32  	%r3258, %r3253, 252645135;
+	shr.u32 	%r3259, %r3251, 2;
+	and.b32  	%r3260, %r3259, 808464432;
+	or.b32  	%r3261, %r3260, %r3258;
+	shr.u32 	%r3262, %r3253, 4;
+	and.b32  	%r3263, %r3262, 252645135;
+	shr.u32 	%r3264, %r3252, 2;
+	and.b32  	%r3265, %r3264, 808464432;
+	or.b32  	%r3266, %r3263, %r3265;
+	prmt.b32 	%r3267, %r3261, %r3266, %r2748;
+	xor.b32  	%r2035, %r3250, -2147483648;
+	prmt.b32 	%r2032, %r3267, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r2033, %r2034, %r2617;
+	sub.rn.f16x2 %r2031, %r2032, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2036, %r2037, %r2033;
+	mul.rn.f16x2 %r2034, %r2035, %r2031;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2036; mov.b32 %r2039, {a, a}; mov.b32 %r2040, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2034; mov.b32 %r2037, {a, a}; mov.b32 %r2038, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2043, %r3250, %r2753, %r2752;
+	prmt.b32 	%r2041, %r3248, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r2042, %r2043, %r2617;
+	sub.rn.f16x2 %r2040, %r2041, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2045, %r2042, %r2039, %r2040;
+	fma.rn.f16x2 %r2043, %r2040, %r2037, %r2038;
 	// end inline asm
-	prmt.b32 	%r2050, %r3250, %r2753, %r2754;
+	prmt.b32 	%r2048, %r3248, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r2049, %r2050, %r2617;
+	sub.rn.f16x2 %r2047, %r2048, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2052, %r2049, %r2039, %r2040;
+	fma.rn.f16x2 %r2050, %r2047, %r2037, %r2038;
 	// end inline asm
-	prmt.b32 	%r2057, %r3251, %r2753, %r2752;
+	prmt.b32 	%r2055, %r3249, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r2056, %r2057, %r2617;
+	sub.rn.f16x2 %r2054, %r2055, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2059, %r2056, %r2039, %r2040;
+	fma.rn.f16x2 %r2057, %r2054, %r2037, %r2038;
 	// end inline asm
-	prmt.b32 	%r2064, %r3251, %r2753, %r2754;
+	prmt.b32 	%r2062, %r3249, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r2063, %r2064, %r2617;
+	sub.rn.f16x2 %r2061, %r2062, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2066, %r2063, %r2039, %r2040;
+	fma.rn.f16x2 %r2064, %r2061, %r2037, %r2038;
 	// end inline asm
-	or.b32  	%r3270, %r2732, 20;
-	xor.b32  	%r3271, %r3270, %r2821;
-	shl.b32 	%r3272, %r3271, 4;
-	or.b32  	%r3273, %r2819, %r3272;
-	cvt.u64.u32 	%rd192, %r3273;
+	or.b32  	%r3268, %r2730, 20;
+	xor.b32  	%r3269, %r3268, %r2819;
+	shl.b32 	%r3270, %r3269, 4;
+	or.b32  	%r3271, %r2817, %r3270;
+	cvt.u64.u32 	%rd192, %r3271;
 	add.s64 	%rd193, %rd150, %rd192;
-	ld.shared.v4.u32 	{%r3274, %r3275, %r3276, %r3277}, [%rd193];
+	ld.shared.v4.u32 	{%r3272, %r3273, %r3274, %r3275}, [%rd193];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1910,%r1955,%r1917,%r1962}, {%r3274,%r3275}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1908,%r1953,%r1915,%r1960}, {%r3272,%r3273}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2000,%r2045,%r2007,%r2052}, {%r3274,%r3275}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1998,%r2043,%r2005,%r2050}, {%r3272,%r3273}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1924,%r1969,%r1931,%r1976}, {%r3276,%r3277}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1922,%r1967,%r1929,%r1974}, {%r3274,%r3275}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2014,%r2059,%r2021,%r2066}, {%r3276,%r3277}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2012,%r2057,%r2019,%r2064}, {%r3274,%r3275}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3278, %r3279, %r3280, %r3281}, [%rd193+4096];
+	ld.shared.v4.u32 	{%r3276, %r3277, %r3278, %r3279}, [%rd193+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1910,%r1955,%r1917,%r1962}, {%r3278,%r3279}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2000,%r2045,%r2007,%r2052}, {%r3278,%r3279}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1908,%r1953,%r1915,%r1960}, {%r3276,%r3277}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1924,%r1969,%r1931,%r1976}, {%r3280,%r3281}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1998,%r2043,%r2005,%r2050}, {%r3276,%r3277}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2014,%r2059,%r2021,%r2066}, {%r3280,%r3281}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3282, %r3283, %r3284, %r3285}, [%rd193+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1910,%r1955,%r1917,%r1962}, {%r3282,%r3283}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1922,%r1967,%r1929,%r1974}, {%r3278,%r3279}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2000,%r2045,%r2007,%r2052}, {%r3282,%r3283}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2012,%r2057,%r2019,%r2064}, {%r3278,%r3279}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3280, %r3281, %r3282, %r3283}, [%rd193+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1908,%r1953,%r1915,%r1960}, {%r3280,%r3281}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1924,%r1969,%r1931,%r1976}, {%r3284,%r3285}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1998,%r2043,%r2005,%r2050}, {%r3280,%r3281}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2014,%r2059,%r2021,%r2066}, {%r3284,%r3285}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3286, %r3287, %r3288, %r3289}, [%rd193+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1910,%r1955,%r1917,%r1962}, {%r3286,%r3287}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1922,%r1967,%r1929,%r1974}, {%r3282,%r3283}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2000,%r2045,%r2007,%r2052}, {%r3286,%r3287}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2012,%r2057,%r2019,%r2064}, {%r3282,%r3283}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3284, %r3285, %r3286, %r3287}, [%rd193+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1908,%r1953,%r1915,%r1960}, {%r3284,%r3285}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1924,%r1969,%r1931,%r1976}, {%r3288,%r3289}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1998,%r2043,%r2005,%r2050}, {%r3284,%r3285}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2014,%r2059,%r2021,%r2066}, {%r3288,%r3289}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1922,%r1967,%r1929,%r1974}, {%r3286,%r3287}, {%f305,%f306,%f307,%f308};
 	// end inline asm
-	add.s32 	%r3290, %r2734, 112;
-	add.s32 	%r3291, %r3290, %r2731;
-	cvt.u64.u32 	%rd194, %r3291;
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2012,%r2057,%r2019,%r2064}, {%r3286,%r3287}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	add.s32 	%r3288, %r2732, 112;
+	add.s32 	%r3289, %r3288, %r2729;
+	cvt.u64.u32 	%rd194, %r3289;
 	add.s64 	%rd195, %rd150, %rd194;
-	ld.shared.v2.u32 	{%r3292, %r3293}, [%rd195];
+	ld.shared.v2.u32 	{%r3290, %r3291}, [%rd195];
 	// begin inline asm
-	shf.r.wrap.b32 %r2166, %r3292, %r3292, %r2308;
+	shf.r.wrap.b32 %r2164, %r3290, %r3290, %r2306;
 	// end inline asm
-	and.b32  	%r3294, %r2166, 252645135;
+	and.b32  	%r3292, %r2164, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2170, %r3293, %r3293, %r2308;
+	shf.r.wrap.b32 %r2168, %r3291, %r3291, %r2306;
 	// end inline asm
-	and.b32  	%r3295, %r2170, 252645135;
-	ld.shared.v4.u32 	{%r3296, %r3297, %r3298, %r3299}, [%rd153];
-	and.b32  	%r3304, %r3299, 252645135;
-	shr.u32 	%r3305, %r3297, 2;
-	and.b32  	%r3306, %r3305, 808464432;
-	or.b32  	%r3307, %r3306, %r3304;
-	shr.u32 	%r3308, %r3299, 4;
-	and.b32  	%r3309, %r3308, 252645135;
-	shr.u32 	%r3310, %r3298, 2;
-	and.b32  	%r3311, %r3310, 808464432;
-	or.b32  	%r3312, %r3309, %r3311;
-	prmt.b32 	%r3313, %r3307, %r3312, %r2932;
-	xor.b32  	%r2178, %r3296, -2147483648;
-	prmt.b32 	%r2175, %r3313, %r2753, %r2752;
+	and.b32  	%r3293, %r2168, 252645135;
+	ld.shared.v4.u32 	{%r3294, %r3295, %r3296, %r3297}, [%rd153];
+	and.b32  	%r3302, %r3297, 252645135;
+	shr.u32 	%r3303, %r3295, 2;
+	and.b32  	%r3304, %r3303, 808464432;
+	or.b32  	%r3305, %r3304, %r3302;
+	shr.u32 	%r3306, %r3297, 4;
+	and.b32  	%r3307, %r3306, 252645135;
+	shr.u32 	%r3308, %r3296, 2;
+	and.b32  	%r3309, %r3308, 808464432;
+	or.b32  	%r3310, %r3307, %r3309;
+	prmt.b32 	%r3311, %r3305, %r3310, %r2930;
+	xor.b32  	%r2176, %r3294, -2147483648;
+	prmt.b32 	%r2173, %r3311, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r2174, %r2175, %r2617;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2177, %r2178, %r2174;
+	sub.rn.f16x2 %r2172, %r2173, %r2615;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2177; mov.b32 %r2180, {a, a}; mov.b32 %r2181, {b, b};}
-	// end inline asm
-	prmt.b32 	%r2184, %r3294, %r2753, %r2752;
-	// begin inline asm
-	sub.rn.f16x2 %r2183, %r2184, %r2617;
+	mul.rn.f16x2 %r2175, %r2176, %r2172;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2186, %r2183, %r2180, %r2181;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2175; mov.b32 %r2178, {a, a}; mov.b32 %r2179, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2191, %r3294, %r2753, %r2754;
+	prmt.b32 	%r2182, %r3292, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r2190, %r2191, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2193, %r2190, %r2180, %r2181;
-	// end inline asm
-	prmt.b32 	%r2198, %r3295, %r2753, %r2752;
-	// begin inline asm
-	sub.rn.f16x2 %r2197, %r2198, %r2617;
+	sub.rn.f16x2 %r2181, %r2182, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2200, %r2197, %r2180, %r2181;
+	fma.rn.f16x2 %r2184, %r2181, %r2178, %r2179;
 	// end inline asm
-	prmt.b32 	%r2205, %r3295, %r2753, %r2754;
+	prmt.b32 	%r2189, %r3292, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r2204, %r2205, %r2617;
+	sub.rn.f16x2 %r2188, %r2189, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2207, %r2204, %r2180, %r2181;
+	fma.rn.f16x2 %r2191, %r2188, %r2178, %r2179;
 	// end inline asm
-	add.s32 	%r3314, %r3290, %r2759;
-	cvt.u64.u32 	%rd196, %r3314;
+	prmt.b32 	%r2196, %r3293, %r2751, %r2750;
+	// begin inline asm
+	sub.rn.f16x2 %r2195, %r2196, %r2615;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2198, %r2195, %r2178, %r2179;
+	// end inline asm
+	prmt.b32 	%r2203, %r3293, %r2751, %r2752;
+	// begin inline asm
+	sub.rn.f16x2 %r2202, %r2203, %r2615;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2205, %r2202, %r2178, %r2179;
+	// end inline asm
+	add.s32 	%r3312, %r3288, %r2757;
+	cvt.u64.u32 	%rd196, %r3312;
 	add.s64 	%rd197, %rd150, %rd196;
-	ld.shared.v2.u32 	{%r3315, %r3316}, [%rd197];
+	ld.shared.v2.u32 	{%r3313, %r3314}, [%rd197];
 	// begin inline asm
-	shf.r.wrap.b32 %r2211, %r3315, %r3315, %r2308;
+	shf.r.wrap.b32 %r2209, %r3313, %r3313, %r2306;
 	// end inline asm
-	and.b32  	%r3317, %r2211, 252645135;
+	and.b32  	%r3315, %r2209, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2215, %r3316, %r3316, %r2308;
+	shf.r.wrap.b32 %r2213, %r3314, %r3314, %r2306;
 	// end inline asm
-	and.b32  	%r3318, %r2215, 252645135;
-	ld.shared.v4.u32 	{%r3319, %r3320, %r3321, %r3322}, [%rd157];
-	and.b32  	%r3327, %r3322, 252645135;
-	shr.u32 	%r3328, %r3320, 2;
-	and.b32  	%r3329, %r3328, 808464432;
-	or.b32  	%r3330, %r3329, %r3327;
-	shr.u32 	%r3331, %r3322, 4;
-	and.b32  	%r3332, %r3331, 252645135;
-	shr.u32 	%r3333, %r3321, 2;
-	and.b32  	%r3334, %r3333, 808464432;
-	or.b32  	%r3335, %r3332, %r3334;
-	prmt.b32 	%r3336, %r3330, %r3335, %r2932;
-	xor.b32  	%r2223, %r3319, -2147483648;
-	prmt.b32 	%r2220, %r3336, %r2753, %r2752;
+	and.b32  	%r3316, %r2213, 252645135;
+	ld.shared.v4.u32 	{%r3317, %r3318, %r3319, %r3320}, [%rd157];
+	and.b32  	%r3325, %r3320, 252645135;
+	shr.u32 	%r3326, %r3318, 2;
+	and.b32  	%r3327, %r3326, 808464432;
+	or.b32  	%r3328, %r3327, %r3325;
+	shr.u32 	%r3329, %r3320, 4;
+	and.b32  	%r3330, %r3329, 252645135;
+	shr.u32 	%r3331, %r3319, 2;
+	and.b32  	%r3332, %r3331, 808464432;
+	or.b32  	%r3333, %r3330, %r3332;
+	prmt.b32 	%r3334, %r3328, %r3333, %r2930;
+	xor.b32  	%r2221, %r3317, -2147483648;
+	prmt.b32 	%r2218, %r3334, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r2219, %r2220, %r2617;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2222, %r2223, %r2219;
+	sub.rn.f16x2 %r2217, %r2218, %r2615;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2222; mov.b32 %r2225, {a, a}; mov.b32 %r2226, {b, b};}
-	// end inline asm
-	prmt.b32 	%r2229, %r3317, %r2753, %r2752;
-	// begin inline asm
-	sub.rn.f16x2 %r2228, %r2229, %r2617;
+	mul.rn.f16x2 %r2220, %r2221, %r2217;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2231, %r2228, %r2225, %r2226;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2220; mov.b32 %r2223, {a, a}; mov.b32 %r2224, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2236, %r3317, %r2753, %r2754;
+	prmt.b32 	%r2227, %r3315, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r2235, %r2236, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2238, %r2235, %r2225, %r2226;
-	// end inline asm
-	prmt.b32 	%r2243, %r3318, %r2753, %r2752;
-	// begin inline asm
-	sub.rn.f16x2 %r2242, %r2243, %r2617;
+	sub.rn.f16x2 %r2226, %r2227, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2245, %r2242, %r2225, %r2226;
+	fma.rn.f16x2 %r2229, %r2226, %r2223, %r2224;
 	// end inline asm
-	prmt.b32 	%r2250, %r3318, %r2753, %r2754;
+	prmt.b32 	%r2234, %r3315, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r2249, %r2250, %r2617;
+	sub.rn.f16x2 %r2233, %r2234, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2252, %r2249, %r2225, %r2226;
+	fma.rn.f16x2 %r2236, %r2233, %r2223, %r2224;
 	// end inline asm
-	add.s32 	%r3337, %r3290, %r2779;
-	cvt.u64.u32 	%rd198, %r3337;
+	prmt.b32 	%r2241, %r3316, %r2751, %r2750;
+	// begin inline asm
+	sub.rn.f16x2 %r2240, %r2241, %r2615;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2243, %r2240, %r2223, %r2224;
+	// end inline asm
+	prmt.b32 	%r2248, %r3316, %r2751, %r2752;
+	// begin inline asm
+	sub.rn.f16x2 %r2247, %r2248, %r2615;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2250, %r2247, %r2223, %r2224;
+	// end inline asm
+	add.s32 	%r3335, %r3288, %r2777;
+	cvt.u64.u32 	%rd198, %r3335;
 	add.s64 	%rd199, %rd150, %rd198;
-	ld.shared.v2.u32 	{%r3338, %r3339}, [%rd199];
+	ld.shared.v2.u32 	{%r3336, %r3337}, [%rd199];
 	// begin inline asm
-	shf.r.wrap.b32 %r2256, %r3338, %r3338, %r2308;
+	shf.r.wrap.b32 %r2254, %r3336, %r3336, %r2306;
 	// end inline asm
-	and.b32  	%r3340, %r2256, 252645135;
+	and.b32  	%r3338, %r2254, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2260, %r3339, %r3339, %r2308;
+	shf.r.wrap.b32 %r2258, %r3337, %r3337, %r2306;
 	// end inline asm
-	and.b32  	%r3341, %r2260, 252645135;
-	ld.shared.v2.u32 	{%r3342, %r3343}, [%rd161];
-	ld.shared.v2.u32 	{%r3346, %r3347}, [%rd161+8];
-	and.b32  	%r3350, %r3347, 252645135;
-	shr.u32 	%r3351, %r3343, 2;
-	and.b32  	%r3352, %r3351, 808464432;
-	or.b32  	%r3353, %r3352, %r3350;
-	shr.u32 	%r3354, %r3347, 4;
-	and.b32  	%r3355, %r3354, 252645135;
-	shr.u32 	%r3356, %r3346, 2;
-	and.b32  	%r3357, %r3356, 808464432;
-	or.b32  	%r3358, %r3355, %r3357;
-	prmt.b32 	%r3359, %r3353, %r3358, %r2932;
-	xor.b32  	%r2268, %r3342, -2147483648;
-	prmt.b32 	%r2265, %r3359, %r2753, %r2752;
+	and.b32  	%r3339, %r2258, 252645135;
+	ld.shared.v2.u32 	{%r3340, %r3341}, [%rd161];
+	ld.shared.v2.u32 	{%r3344, %r3345}, [%rd161+8];
+	and.b32  	%r3348, %r3345, 252645135;
+	shr.u32 	%r3349, %r3341, 2;
+	and.b32  	%r3350, %r3349, 808464432;
+	or.b32  	%r3351, %r3350, %r3348;
+	shr.u32 	%r3352, %r3345, 4;
+	and.b32  	%r3353, %r3352, 252645135;
+	shr.u32 	%r3354, %r3344, 2;
+	and.b32  	%r3355, %r3354, 808464432;
+	or.b32  	%r3356, %r3353, %r3355;
+	prmt.b32 	%r3357, %r3351, %r3356, %r2930;
+	xor.b32  	%r2266, %r3340, -2147483648;
+	prmt.b32 	%r2263, %r3357, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r2264, %r2265, %r2617;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2267, %r2268, %r2264;
+	sub.rn.f16x2 %r2262, %r2263, %r2615;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2267; mov.b32 %r2270, {a, a}; mov.b32 %r2271, {b, b};}
-	// end inline asm
-	prmt.b32 	%r2274, %r3340, %r2753, %r2752;
-	// begin inline asm
-	sub.rn.f16x2 %r2273, %r2274, %r2617;
+	mul.rn.f16x2 %r2265, %r2266, %r2262;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2276, %r2273, %r2270, %r2271;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2265; mov.b32 %r2268, {a, a}; mov.b32 %r2269, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2281, %r3340, %r2753, %r2754;
+	prmt.b32 	%r2272, %r3338, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r2280, %r2281, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2283, %r2280, %r2270, %r2271;
-	// end inline asm
-	prmt.b32 	%r2288, %r3341, %r2753, %r2752;
-	// begin inline asm
-	sub.rn.f16x2 %r2287, %r2288, %r2617;
+	sub.rn.f16x2 %r2271, %r2272, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2290, %r2287, %r2270, %r2271;
+	fma.rn.f16x2 %r2274, %r2271, %r2268, %r2269;
 	// end inline asm
-	prmt.b32 	%r2295, %r3341, %r2753, %r2754;
+	prmt.b32 	%r2279, %r3338, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r2294, %r2295, %r2617;
+	sub.rn.f16x2 %r2278, %r2279, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2297, %r2294, %r2270, %r2271;
+	fma.rn.f16x2 %r2281, %r2278, %r2268, %r2269;
 	// end inline asm
-	add.s32 	%r3360, %r3290, %r2798;
-	cvt.u64.u32 	%rd200, %r3360;
+	prmt.b32 	%r2286, %r3339, %r2751, %r2750;
+	// begin inline asm
+	sub.rn.f16x2 %r2285, %r2286, %r2615;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2288, %r2285, %r2268, %r2269;
+	// end inline asm
+	prmt.b32 	%r2293, %r3339, %r2751, %r2752;
+	// begin inline asm
+	sub.rn.f16x2 %r2292, %r2293, %r2615;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2295, %r2292, %r2268, %r2269;
+	// end inline asm
+	add.s32 	%r3358, %r3288, %r2796;
+	cvt.u64.u32 	%rd200, %r3358;
 	add.s64 	%rd201, %rd150, %rd200;
-	ld.shared.v2.u32 	{%r3361, %r3362}, [%rd201];
+	ld.shared.v2.u32 	{%r3359, %r3360}, [%rd201];
 	// begin inline asm
-	shf.r.wrap.b32 %r2301, %r3361, %r3361, %r2308;
+	shf.r.wrap.b32 %r2299, %r3359, %r3359, %r2306;
 	// end inline asm
-	and.b32  	%r3363, %r2301, 252645135;
+	and.b32  	%r3361, %r2299, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2305, %r3362, %r3362, %r2308;
+	shf.r.wrap.b32 %r2303, %r3360, %r3360, %r2306;
 	// end inline asm
-	and.b32  	%r3364, %r2305, 252645135;
-	ld.shared.v4.u32 	{%r3365, %r3366, %r3367, %r3368}, [%rd165];
-	and.b32  	%r3373, %r3368, 252645135;
-	shr.u32 	%r3374, %r3366, 2;
-	and.b32  	%r3375, %r3374, 808464432;
-	or.b32  	%r3376, %r3375, %r3373;
-	shr.u32 	%r3377, %r3368, 4;
-	and.b32  	%r3378, %r3377, 252645135;
-	shr.u32 	%r3379, %r3367, 2;
-	and.b32  	%r3380, %r3379, 808464432;
-	or.b32  	%r3381, %r3378, %r3380;
-	prmt.b32 	%r3382, %r3376, %r3381, %r2932;
-	xor.b32  	%r2313, %r3365, -2147483648;
-	prmt.b32 	%r2310, %r3382, %r2753, %r2752;
+	and.b32  	%r3362, %r2303, 252645135;
+	ld.shared.v4.u32 	{%r3363, %r3364, %r3365, %r3366}, [%rd165];
+	and.b32  	%r3371, %r3366, 252645135;
+	shr.u32 	%r3372, %r3364, 2;
+	and.b32  	%r3373, %r3372, 808464432;
+	or.b32  	%r3374, %r3373, %r3371;
+	shr.u32 	%r3375, %r3366, 4;
+	and.b32  	%r3376, %r3375, 252645135;
+	shr.u32 	%r3377, %r3365, 2;
+	and.b32  	%r3378, %r3377, 808464432;
+	or.b32  	%r3379, %r3376, %r3378;
+	prmt.b32 	%r3380, %r3374, %r3379, %r2930;
+	xor.b32  	%r2311, %r3363, -2147483648;
+	prmt.b32 	%r2308, %r3380, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r2309, %r2310, %r2617;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2312, %r2313, %r2309;
+	sub.rn.f16x2 %r2307, %r2308, %r2615;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2312; mov.b32 %r2315, {a, a}; mov.b32 %r2316, {b, b};}
-	// end inline asm
-	prmt.b32 	%r2319, %r3363, %r2753, %r2752;
-	// begin inline asm
-	sub.rn.f16x2 %r2318, %r2319, %r2617;
+	mul.rn.f16x2 %r2310, %r2311, %r2307;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2321, %r2318, %r2315, %r2316;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2310; mov.b32 %r2313, {a, a}; mov.b32 %r2314, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2326, %r3363, %r2753, %r2754;
+	prmt.b32 	%r2317, %r3361, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r2325, %r2326, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2328, %r2325, %r2315, %r2316;
-	// end inline asm
-	prmt.b32 	%r2333, %r3364, %r2753, %r2752;
-	// begin inline asm
-	sub.rn.f16x2 %r2332, %r2333, %r2617;
+	sub.rn.f16x2 %r2316, %r2317, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2335, %r2332, %r2315, %r2316;
+	fma.rn.f16x2 %r2319, %r2316, %r2313, %r2314;
 	// end inline asm
-	prmt.b32 	%r2340, %r3364, %r2753, %r2754;
+	prmt.b32 	%r2324, %r3361, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r2339, %r2340, %r2617;
+	sub.rn.f16x2 %r2323, %r2324, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2342, %r2339, %r2315, %r2316;
+	fma.rn.f16x2 %r2326, %r2323, %r2313, %r2314;
 	// end inline asm
-	or.b32  	%r3383, %r2824, 384;
-	cvt.u64.u32 	%rd202, %r3383;
+	prmt.b32 	%r2331, %r3362, %r2751, %r2750;
+	// begin inline asm
+	sub.rn.f16x2 %r2330, %r2331, %r2615;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2333, %r2330, %r2313, %r2314;
+	// end inline asm
+	prmt.b32 	%r2338, %r3362, %r2751, %r2752;
+	// begin inline asm
+	sub.rn.f16x2 %r2337, %r2338, %r2615;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2340, %r2337, %r2313, %r2314;
+	// end inline asm
+	or.b32  	%r3381, %r2822, 384;
+	cvt.u64.u32 	%rd202, %r3381;
 	add.s64 	%rd203, %rd150, %rd202;
-	ld.shared.v4.u32 	{%r3384, %r3385, %r3386, %r3387}, [%rd203];
+	ld.shared.v4.u32 	{%r3382, %r3383, %r3384, %r3385}, [%rd203];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2186,%r2231,%r2193,%r2238}, {%r3384,%r3385}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2184,%r2229,%r2191,%r2236}, {%r3382,%r3383}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2276,%r2321,%r2283,%r2328}, {%r3384,%r3385}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2274,%r2319,%r2281,%r2326}, {%r3382,%r3383}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2200,%r2245,%r2207,%r2252}, {%r3386,%r3387}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2198,%r2243,%r2205,%r2250}, {%r3384,%r3385}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2290,%r2335,%r2297,%r2342}, {%r3386,%r3387}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2288,%r2333,%r2295,%r2340}, {%r3384,%r3385}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3388, %r3389, %r3390, %r3391}, [%rd203+4096];
+	ld.shared.v4.u32 	{%r3386, %r3387, %r3388, %r3389}, [%rd203+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2186,%r2231,%r2193,%r2238}, {%r3388,%r3389}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2184,%r2229,%r2191,%r2236}, {%r3386,%r3387}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2276,%r2321,%r2283,%r2328}, {%r3388,%r3389}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2274,%r2319,%r2281,%r2326}, {%r3386,%r3387}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2200,%r2245,%r2207,%r2252}, {%r3390,%r3391}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2198,%r2243,%r2205,%r2250}, {%r3388,%r3389}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2290,%r2335,%r2297,%r2342}, {%r3390,%r3391}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2288,%r2333,%r2295,%r2340}, {%r3388,%r3389}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3392, %r3393, %r3394, %r3395}, [%rd203+8192];
+	ld.shared.v4.u32 	{%r3390, %r3391, %r3392, %r3393}, [%rd203+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2186,%r2231,%r2193,%r2238}, {%r3392,%r3393}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2184,%r2229,%r2191,%r2236}, {%r3390,%r3391}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2276,%r2321,%r2283,%r2328}, {%r3392,%r3393}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2274,%r2319,%r2281,%r2326}, {%r3390,%r3391}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2200,%r2245,%r2207,%r2252}, {%r3394,%r3395}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2198,%r2243,%r2205,%r2250}, {%r3392,%r3393}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2290,%r2335,%r2297,%r2342}, {%r3394,%r3395}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2288,%r2333,%r2295,%r2340}, {%r3392,%r3393}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3396, %r3397, %r3398, %r3399}, [%rd203+12288];
+	ld.shared.v4.u32 	{%r3394, %r3395, %r3396, %r3397}, [%rd203+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2186,%r2231,%r2193,%r2238}, {%r3396,%r3397}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2184,%r2229,%r2191,%r2236}, {%r3394,%r3395}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2276,%r2321,%r2283,%r2328}, {%r3396,%r3397}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2274,%r2319,%r2281,%r2326}, {%r3394,%r3395}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2200,%r2245,%r2207,%r2252}, {%r3398,%r3399}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2198,%r2243,%r2205,%r2250}, {%r3396,%r3397}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2290,%r2335,%r2297,%r2342}, {%r3398,%r3399}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2288,%r2333,%r2295,%r2340}, {%r3396,%r3397}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	ld.shared.v2.u32 	{%r3400, %r3401}, [%rd195];
+	ld.shared.v2.u32 	{%r3398, %r3399}, [%rd195];
 	// begin inline asm
-	shf.r.wrap.b32 %r2442, %r3400, %r3400, %r2584;
+	shf.r.wrap.b32 %r2440, %r3398, %r3398, %r2582;
 	// end inline asm
-	and.b32  	%r3402, %r2442, 252645135;
+	and.b32  	%r3400, %r2440, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2446, %r3401, %r3401, %r2584;
+	shf.r.wrap.b32 %r2444, %r3399, %r3399, %r2582;
 	// end inline asm
-	and.b32  	%r3403, %r2446, 252645135;
-	ld.shared.v4.u32 	{%r3404, %r3405, %r3406, %r3407}, [%rd153];
-	and.b32  	%r3412, %r3407, 252645135;
-	shr.u32 	%r3413, %r3405, 2;
-	and.b32  	%r3414, %r3413, 808464432;
-	or.b32  	%r3415, %r3414, %r3412;
-	shr.u32 	%r3416, %r3407, 4;
-	and.b32  	%r3417, %r3416, 252645135;
-	shr.u32 	%r3418, %r3406, 2;
-	and.b32  	%r3419, %r3418, 808464432;
-	or.b32  	%r3420, %r3417, %r3419;
-	prmt.b32 	%r3421, %r3415, %r3420, %r2932;
-	xor.b32  	%r2454, %r3404, -2147483648;
-	prmt.b32 	%r2451, %r3421, %r2753, %r2754;
+	and.b32  	%r3401, %r2444, 252645135;
+	ld.shared.v4.u32 	{%r3402, %r3403, %r3404, %r3405}, [%rd153];
+	and.b32  	%r3410, %r3405, 252645135;
+	shr.u32 	%r3411, %r3403, 2;
+	and.b32  	%r3412, %r3411, 808464432;
+	or.b32  	%r3413, %r3412, %r3410;
+	shr.u32 	%r3414, %r3405, 4;
+	and.b32  	%r3415, %r3414, 252645135;
+	shr.u32 	%r3416, %r3404, 2;
+	and.b32  	%r3417, %r3416, 808464432;
+	or.b32  	%r3418, %r3415, %r3417;
+	prmt.b32 	%r3419, %r3413, %r3418, %r2930;
+	xor.b32  	%r2452, %r3402, -2147483648;
+	prmt.b32 	%r2449, %r3419, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r2450, %r2451, %r2617;
+	sub.rn.f16x2 %r2448, %r2449, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2453, %r2454, %r2450;
+	mul.rn.f16x2 %r2451, %r2452, %r2448;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2453; mov.b32 %r2456, {a, a}; mov.b32 %r2457, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2451; mov.b32 %r2454, {a, a}; mov.b32 %r2455, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2460, %r3402, %r2753, %r2752;
+	prmt.b32 	%r2458, %r3400, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r2459, %r2460, %r2617;
+	sub.rn.f16x2 %r2457, %r2458, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2462, %r2459, %r2456, %r2457;
+	fma.rn.f16x2 %r2460, %r2457, %r2454, %r2455;
 	// end inline asm
-	prmt.b32 	%r2467, %r3402, %r2753, %r2754;
+	prmt.b32 	%r2465, %r3400, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r2466, %r2467, %r2617;
+	sub.rn.f16x2 %r2464, %r2465, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2469, %r2466, %r2456, %r2457;
+	fma.rn.f16x2 %r2467, %r2464, %r2454, %r2455;
 	// end inline asm
-	prmt.b32 	%r2474, %r3403, %r2753, %r2752;
+	prmt.b32 	%r2472, %r3401, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r2473, %r2474, %r2617;
+	sub.rn.f16x2 %r2471, %r2472, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2476, %r2473, %r2456, %r2457;
+	fma.rn.f16x2 %r2474, %r2471, %r2454, %r2455;
 	// end inline asm
-	prmt.b32 	%r2481, %r3403, %r2753, %r2754;
+	prmt.b32 	%r2479, %r3401, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r2480, %r2481, %r2617;
+	sub.rn.f16x2 %r2478, %r2479, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2483, %r2480, %r2456, %r2457;
+	fma.rn.f16x2 %r2481, %r2478, %r2454, %r2455;
 	// end inline asm
-	ld.shared.v2.u32 	{%r3422, %r3423}, [%rd197];
+	ld.shared.v2.u32 	{%r3420, %r3421}, [%rd197];
 	// begin inline asm
-	shf.r.wrap.b32 %r2487, %r3422, %r3422, %r2584;
+	shf.r.wrap.b32 %r2485, %r3420, %r3420, %r2582;
 	// end inline asm
-	and.b32  	%r3424, %r2487, 252645135;
+	and.b32  	%r3422, %r2485, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2491, %r3423, %r3423, %r2584;
+	shf.r.wrap.b32 %r2489, %r3421, %r3421, %r2582;
 	// end inline asm
-	and.b32  	%r3425, %r2491, 252645135;
-	ld.shared.v4.u32 	{%r3426, %r3427, %r3428, %r3429}, [%rd157];
-	and.b32  	%r3434, %r3429, 252645135;
-	shr.u32 	%r3435, %r3427, 2;
-	and.b32  	%r3436, %r3435, 808464432;
-	or.b32  	%r3437, %r3436, %r3434;
-	shr.u32 	%r3438, %r3429, 4;
-	and.b32  	%r3439, %r3438, 252645135;
-	shr.u32 	%r3440, %r3428, 2;
-	and.b32  	%r3441, %r3440, 808464432;
-	or.b32  	%r3442, %r3439, %r3441;
-	prmt.b32 	%r3443, %r3437, %r3442, %r2932;
-	xor.b32  	%r2499, %r3426, -2147483648;
-	prmt.b32 	%r2496, %r3443, %r2753, %r2754;
+	and.b32  	%r3423, %r2489, 252645135;
+	ld.shared.v4.u32 	{%r3424, %r3425, %r3426, %r3427}, [%rd157];
+	and.b32  	%r3432, %r3427, 252645135;
+	shr.u32 	%r3433, %r3425, 2;
+	and.b32  	%r3434, %r3433, 808464432;
+	or.b32  	%r3435, %r3434, %r3432;
+	shr.u32 	%r3436, %r3427, 4;
+	and.b32  	%r3437, %r3436, 252645135;
+	shr.u32 	%r3438, %r3426, 2;
+	and.b32  	%r3439, %r3438, 808464432;
+	or.b32  	%r3440, %r3437, %r3439;
+	prmt.b32 	%r3441, %r3435, %r3440, %r2930;
+	xor.b32  	%r2497, %r3424, -2147483648;
+	prmt.b32 	%r2494, %r3441, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r2495, %r2496, %r2617;
+	sub.rn.f16x2 %r2493, %r2494, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2498, %r2499, %r2495;
+	mul.rn.f16x2 %r2496, %r2497, %r2493;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2498; mov.b32 %r2501, {a, a}; mov.b32 %r2502, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2496; mov.b32 %r2499, {a, a}; mov.b32 %r2500, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2505, %r3424, %r2753, %r2752;
+	prmt.b32 	%r2503, %r3422, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r2504, %r2505, %r2617;
+	sub.rn.f16x2 %r2502, %r2503, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2507, %r2504, %r2501, %r2502;
+	fma.rn.f16x2 %r2505, %r2502, %r2499, %r2500;
 	// end inline asm
-	prmt.b32 	%r2512, %r3424, %r2753, %r2754;
+	prmt.b32 	%r2510, %r3422, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r2511, %r2512, %r2617;
+	sub.rn.f16x2 %r2509, %r2510, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2514, %r2511, %r2501, %r2502;
+	fma.rn.f16x2 %r2512, %r2509, %r2499, %r2500;
 	// end inline asm
-	prmt.b32 	%r2519, %r3425, %r2753, %r2752;
+	prmt.b32 	%r2517, %r3423, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r2518, %r2519, %r2617;
+	sub.rn.f16x2 %r2516, %r2517, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2521, %r2518, %r2501, %r2502;
+	fma.rn.f16x2 %r2519, %r2516, %r2499, %r2500;
 	// end inline asm
-	prmt.b32 	%r2526, %r3425, %r2753, %r2754;
+	prmt.b32 	%r2524, %r3423, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r2525, %r2526, %r2617;
+	sub.rn.f16x2 %r2523, %r2524, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2528, %r2525, %r2501, %r2502;
+	fma.rn.f16x2 %r2526, %r2523, %r2499, %r2500;
 	// end inline asm
-	ld.shared.v2.u32 	{%r3444, %r3445}, [%rd199];
+	ld.shared.v2.u32 	{%r3442, %r3443}, [%rd199];
 	// begin inline asm
-	shf.r.wrap.b32 %r2532, %r3444, %r3444, %r2584;
+	shf.r.wrap.b32 %r2530, %r3442, %r3442, %r2582;
 	// end inline asm
-	and.b32  	%r3446, %r2532, 252645135;
+	and.b32  	%r3444, %r2530, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2536, %r3445, %r3445, %r2584;
+	shf.r.wrap.b32 %r2534, %r3443, %r3443, %r2582;
 	// end inline asm
-	and.b32  	%r3447, %r2536, 252645135;
-	ld.shared.v4.u32 	{%r3448, %r3449, %r3450, %r3451}, [%rd161];
-	and.b32  	%r3456, %r3451, 252645135;
-	shr.u32 	%r3457, %r3449, 2;
-	and.b32  	%r3458, %r3457, 808464432;
-	or.b32  	%r3459, %r3458, %r3456;
-	shr.u32 	%r3460, %r3451, 4;
-	and.b32  	%r3461, %r3460, 252645135;
-	shr.u32 	%r3462, %r3450, 2;
-	and.b32  	%r3463, %r3462, 808464432;
-	or.b32  	%r3464, %r3461, %r3463;
-	prmt.b32 	%r3465, %r3459, %r3464, %r2932;
-	xor.b32  	%r2544, %r3448, -2147483648;
-	prmt.b32 	%r2541, %r3465, %r2753, %r2754;
+	and.b32  	%r3445, %r2534, 252645135;
+	ld.shared.v4.u32 	{%r3446, %r3447, %r3448, %r3449}, [%rd161];
+	and.b32  	%r3454, %r3449, 252645135;
+	shr.u32 	%r3455, %r3447, 2;
+	and.b32  	%r3456, %r3455, 808464432;
+	or.b32  	%r3457, %r3456, %r3454;
+	shr.u32 	%r3458, %r3449, 4;
+	and.b32  	%r3459, %r3458, 252645135;
+	shr.u32 	%r3460, %r3448, 2;
+	and.b32  	%r3461, %r3460, 808464432;
+	or.b32  	%r3462, %r3459, %r3461;
+	prmt.b32 	%r3463, %r3457, %r3462, %r2930;
+	xor.b32  	%r2542, %r3446, -2147483648;
+	prmt.b32 	%r2539, %r3463, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r2540, %r2541, %r2617;
+	sub.rn.f16x2 %r2538, %r2539, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2543, %r2544, %r2540;
+	mul.rn.f16x2 %r2541, %r2542, %r2538;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2543; mov.b32 %r2546, {a, a}; mov.b32 %r2547, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2541; mov.b32 %r2544, {a, a}; mov.b32 %r2545, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2550, %r3446, %r2753, %r2752;
+	prmt.b32 	%r2548, %r3444, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r2549, %r2550, %r2617;
+	sub.rn.f16x2 %r2547, %r2548, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2552, %r2549, %r2546, %r2547;
+	fma.rn.f16x2 %r2550, %r2547, %r2544, %r2545;
 	// end inline asm
-	prmt.b32 	%r2557, %r3446, %r2753, %r2754;
+	prmt.b32 	%r2555, %r3444, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r2556, %r2557, %r2617;
+	sub.rn.f16x2 %r2554, %r2555, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2559, %r2556, %r2546, %r2547;
+	fma.rn.f16x2 %r2557, %r2554, %r2544, %r2545;
 	// end inline asm
-	prmt.b32 	%r2564, %r3447, %r2753, %r2752;
+	prmt.b32 	%r2562, %r3445, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r2563, %r2564, %r2617;
+	sub.rn.f16x2 %r2561, %r2562, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2566, %r2563, %r2546, %r2547;
+	fma.rn.f16x2 %r2564, %r2561, %r2544, %r2545;
 	// end inline asm
-	prmt.b32 	%r2571, %r3447, %r2753, %r2754;
+	prmt.b32 	%r2569, %r3445, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r2570, %r2571, %r2617;
+	sub.rn.f16x2 %r2568, %r2569, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2573, %r2570, %r2546, %r2547;
+	fma.rn.f16x2 %r2571, %r2568, %r2544, %r2545;
 	// end inline asm
-	ld.shared.v2.u32 	{%r3466, %r3467}, [%rd201];
+	ld.shared.v2.u32 	{%r3464, %r3465}, [%rd201];
 	// begin inline asm
-	shf.r.wrap.b32 %r2577, %r3466, %r3466, %r2584;
+	shf.r.wrap.b32 %r2575, %r3464, %r3464, %r2582;
 	// end inline asm
-	and.b32  	%r3468, %r2577, 252645135;
+	and.b32  	%r3466, %r2575, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2581, %r3467, %r3467, %r2584;
+	shf.r.wrap.b32 %r2579, %r3465, %r3465, %r2582;
 	// end inline asm
-	and.b32  	%r3469, %r2581, 252645135;
-	ld.shared.v4.u32 	{%r3470, %r3471, %r3472, %r3473}, [%rd165];
-	and.b32  	%r3478, %r3473, 252645135;
-	shr.u32 	%r3479, %r3471, 2;
-	and.b32  	%r3480, %r3479, 808464432;
-	or.b32  	%r3481, %r3480, %r3478;
-	shr.u32 	%r3482, %r3473, 4;
-	and.b32  	%r3483, %r3482, 252645135;
-	shr.u32 	%r3484, %r3472, 2;
-	and.b32  	%r3485, %r3484, 808464432;
-	or.b32  	%r3486, %r3483, %r3485;
-	prmt.b32 	%r3487, %r3481, %r3486, %r2932;
-	xor.b32  	%r2589, %r3470, -2147483648;
-	prmt.b32 	%r2586, %r3487, %r2753, %r2754;
+	and.b32  	%r3467, %r2579, 252645135;
+	ld.shared.v4.u32 	{%r3468, %r3469, %r3470, %r3471}, [%rd165];
+	and.b32  	%r3476, %r3471, 252645135;
+	shr.u32 	%r3477, %r3469, 2;
+	and.b32  	%r3478, %r3477, 808464432;
+	or.b32  	%r3479, %r3478, %r3476;
+	shr.u32 	%r3480, %r3471, 4;
+	and.b32  	%r3481, %r3480, 252645135;
+	shr.u32 	%r3482, %r3470, 2;
+	and.b32  	%r3483, %r3482, 808464432;
+	or.b32  	%r3484, %r3481, %r3483;
+	prmt.b32 	%r3485, %r3479, %r3484, %r2930;
+	xor.b32  	%r2587, %r3468, -2147483648;
+	prmt.b32 	%r2584, %r3485, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r2585, %r2586, %r2617;
+	sub.rn.f16x2 %r2583, %r2584, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2588, %r2589, %r2585;
+	mul.rn.f16x2 %r2586, %r2587, %r2583;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2588; mov.b32 %r2591, {a, a}; mov.b32 %r2592, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2586; mov.b32 %r2589, {a, a}; mov.b32 %r2590, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2595, %r3468, %r2753, %r2752;
+	prmt.b32 	%r2593, %r3466, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r2594, %r2595, %r2617;
+	sub.rn.f16x2 %r2592, %r2593, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2597, %r2594, %r2591, %r2592;
+	fma.rn.f16x2 %r2595, %r2592, %r2589, %r2590;
 	// end inline asm
-	prmt.b32 	%r2602, %r3468, %r2753, %r2754;
+	prmt.b32 	%r2600, %r3466, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r2601, %r2602, %r2617;
+	sub.rn.f16x2 %r2599, %r2600, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2604, %r2601, %r2591, %r2592;
+	fma.rn.f16x2 %r2602, %r2599, %r2589, %r2590;
 	// end inline asm
-	prmt.b32 	%r2609, %r3469, %r2753, %r2752;
+	prmt.b32 	%r2607, %r3467, %r2751, %r2750;
 	// begin inline asm
-	sub.rn.f16x2 %r2608, %r2609, %r2617;
+	sub.rn.f16x2 %r2606, %r2607, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2611, %r2608, %r2591, %r2592;
+	fma.rn.f16x2 %r2609, %r2606, %r2589, %r2590;
 	// end inline asm
-	prmt.b32 	%r2616, %r3469, %r2753, %r2754;
+	prmt.b32 	%r2614, %r3467, %r2751, %r2752;
 	// begin inline asm
-	sub.rn.f16x2 %r2615, %r2616, %r2617;
+	sub.rn.f16x2 %r2613, %r2614, %r2615;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2618, %r2615, %r2591, %r2592;
+	fma.rn.f16x2 %r2616, %r2613, %r2589, %r2590;
 	// end inline asm
-	or.b32  	%r3488, %r2732, 28;
-	xor.b32  	%r3489, %r3488, %r2821;
-	shl.b32 	%r3490, %r3489, 4;
-	or.b32  	%r3491, %r2819, %r3490;
-	cvt.u64.u32 	%rd204, %r3491;
+	or.b32  	%r3486, %r2730, 28;
+	xor.b32  	%r3487, %r3486, %r2819;
+	shl.b32 	%r3488, %r3487, 4;
+	or.b32  	%r3489, %r2817, %r3488;
+	cvt.u64.u32 	%rd204, %r3489;
 	add.s64 	%rd205, %rd150, %rd204;
-	ld.shared.v4.u32 	{%r3492, %r3493, %r3494, %r3495}, [%rd205];
+	ld.shared.v4.u32 	{%r3490, %r3491, %r3492, %r3493}, [%rd205];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2462,%r2507,%r2469,%r2514}, {%r3492,%r3493}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2460,%r2505,%r2467,%r2512}, {%r3490,%r3491}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2552,%r2597,%r2559,%r2604}, {%r3492,%r3493}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2550,%r2595,%r2557,%r2602}, {%r3490,%r3491}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2476,%r2521,%r2483,%r2528}, {%r3494,%r3495}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2474,%r2519,%r2481,%r2526}, {%r3492,%r3493}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2566,%r2611,%r2573,%r2618}, {%r3494,%r3495}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2564,%r2609,%r2571,%r2616}, {%r3492,%r3493}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3496, %r3497, %r3498, %r3499}, [%rd205+4096];
+	ld.shared.v4.u32 	{%r3494, %r3495, %r3496, %r3497}, [%rd205+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2462,%r2507,%r2469,%r2514}, {%r3496,%r3497}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2552,%r2597,%r2559,%r2604}, {%r3496,%r3497}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2460,%r2505,%r2467,%r2512}, {%r3494,%r3495}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2476,%r2521,%r2483,%r2528}, {%r3498,%r3499}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2550,%r2595,%r2557,%r2602}, {%r3494,%r3495}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2566,%r2611,%r2573,%r2618}, {%r3498,%r3499}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3500, %r3501, %r3502, %r3503}, [%rd205+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2462,%r2507,%r2469,%r2514}, {%r3500,%r3501}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2474,%r2519,%r2481,%r2526}, {%r3496,%r3497}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2552,%r2597,%r2559,%r2604}, {%r3500,%r3501}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2564,%r2609,%r2571,%r2616}, {%r3496,%r3497}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3498, %r3499, %r3500, %r3501}, [%rd205+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2460,%r2505,%r2467,%r2512}, {%r3498,%r3499}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2476,%r2521,%r2483,%r2528}, {%r3502,%r3503}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2550,%r2595,%r2557,%r2602}, {%r3498,%r3499}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2566,%r2611,%r2573,%r2618}, {%r3502,%r3503}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3504, %r3505, %r3506, %r3507}, [%rd205+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2462,%r2507,%r2469,%r2514}, {%r3504,%r3505}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2474,%r2519,%r2481,%r2526}, {%r3500,%r3501}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2552,%r2597,%r2559,%r2604}, {%r3504,%r3505}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2564,%r2609,%r2571,%r2616}, {%r3500,%r3501}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3502, %r3503, %r3504, %r3505}, [%rd205+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2460,%r2505,%r2467,%r2512}, {%r3502,%r3503}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2476,%r2521,%r2483,%r2528}, {%r3506,%r3507}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2550,%r2595,%r2557,%r2602}, {%r3502,%r3503}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2566,%r2611,%r2573,%r2618}, {%r3506,%r3507}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2474,%r2519,%r2481,%r2526}, {%r3504,%r3505}, {%f305,%f306,%f307,%f308};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2564,%r2609,%r2571,%r2616}, {%r3504,%r3505}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	@%p46 bra 	$L__BB1_35;
 	bra.uni 	$L__BB1_51;
@@ -4885,46 +4888,46 @@ $L__BB1_33:
 	mov.f32 	%f316, %f252;
 
 $L__BB1_51:
-	mov.u32 	%r3572, %ctaid.z;
-	setp.eq.s32 	%p117, %r182, 0;
+	mov.u32 	%r3570, %ctaid.z;
+	setp.eq.s32 	%p117, %r183, 0;
 	bar.sync 	0;
-	shr.u32 	%r3509, %r6, 5;
-	bfi.b32 	%r3511, %r3509, %r8, 7, 25;
-	shl.b32 	%r3512, %r3511, 4;
-	cvt.u64.u32 	%rd43, %r3512;
+	shr.u32 	%r3507, %r6, 5;
+	bfi.b32 	%r3509, %r3507, %r8, 7, 25;
+	shl.b32 	%r3510, %r3509, 4;
+	cvt.u64.u32 	%rd43, %r3510;
 	mov.u64 	%rd206, shared;
 	add.s64 	%rd44, %rd206, %rd43;
-	shl.b32 	%r3513, %r6, 1;
-	and.b32  	%r98, %r3513, 6;
-	or.b32  	%r3593, %r98, %r9;
-	mul.lo.s32 	%r100, %r180, %r3572;
+	shl.b32 	%r3511, %r6, 1;
+	and.b32  	%r99, %r3511, 6;
+	or.b32  	%r3591, %r99, %r9;
+	mul.lo.s32 	%r101, %r181, %r3570;
 	st.shared.v4.f32 	[%rd44], {%f209, %f210, %f211, %f212};
 	st.shared.v4.f32 	[%rd44+512], {%f241, %f242, %f243, %f244};
 	st.shared.v4.f32 	[%rd44+1024], {%f273, %f274, %f275, %f276};
 	st.shared.v4.f32 	[%rd44+1536], {%f305, %f306, %f307, %f308};
 	@%p117 bra 	$L__BB1_62;
 
-	mov.u32 	%r3586, 0;
+	mov.u32 	%r3584, 0;
 
 $L__BB1_53:
 	.pragma "nounroll";
-	shl.b32 	%r3518, %r3586, 5;
-	mul.wide.s32 	%rd207, %r3518, 16;
+	shl.b32 	%r3516, %r3584, 5;
+	mul.wide.s32 	%rd207, %r3516, 16;
 	add.s64 	%rd45, %rd44, %rd207;
 	ld.shared.v4.f32 	{%f1217, %f1218, %f1219, %f1220}, [%rd45];
-	shl.b32 	%r3519, %r3586, 3;
-	add.s32 	%r102, %r3593, %r3519;
-	setp.le.s32 	%p48, %r180, %r102;
-	setp.lt.s32 	%p49, %r3580, 1;
+	shl.b32 	%r3517, %r3584, 3;
+	add.s32 	%r103, %r3591, %r3517;
+	setp.le.s32 	%p48, %r181, %r103;
+	setp.lt.s32 	%p49, %r3578, 1;
 	or.pred  	%p50, %p48, %p49;
 	@%p50 bra 	$L__BB1_55;
 
-	add.s32 	%r3520, %r102, %r100;
-	mad.lo.s32 	%r3521, %r3520, %r181, %r3579;
+	add.s32 	%r3518, %r103, %r101;
+	mad.lo.s32 	%r3519, %r3518, %r182, %r3577;
 	mul.f32 	%f1224, %f1217, 0f3D922278;
 	fma.rn.f32 	%f1225, %f1217, %f1224, 0f3FCC422A;
 	mul.f32 	%f1226, %f1217, %f1225;
-	setp.eq.s32 	%p51, %r182, 1;
+	setp.eq.s32 	%p51, %r183, 1;
 	selp.f32 	%f1227, %f1217, %f1226, %p51;
 	mul.f32 	%f1222, %f1227, 0fBFB8AA3B;
 	// begin inline asm
@@ -4936,22 +4939,22 @@ $L__BB1_53:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs18, %f1223;
 	// end inline asm
-	mul.wide.u32 	%rd208, %r3521, 2;
+	mul.wide.u32 	%rd208, %r3519, 2;
 	add.s64 	%rd209, %rd3, %rd208;
 	st.global.u16 	[%rd209], %rs18;
 
 $L__BB1_55:
-	add.s32 	%r103, %r102, 1;
-	setp.le.s32 	%p53, %r180, %r103;
+	add.s32 	%r104, %r103, 1;
+	setp.le.s32 	%p53, %r181, %r104;
 	or.pred  	%p54, %p53, %p49;
 	@%p54 bra 	$L__BB1_57;
 
-	add.s32 	%r3522, %r103, %r100;
-	mad.lo.s32 	%r3523, %r3522, %r181, %r3579;
+	add.s32 	%r3520, %r104, %r101;
+	mad.lo.s32 	%r3521, %r3520, %r182, %r3577;
 	mul.f32 	%f1233, %f1218, 0f3D922278;
 	fma.rn.f32 	%f1234, %f1218, %f1233, 0f3FCC422A;
 	mul.f32 	%f1235, %f1218, %f1234;
-	setp.eq.s32 	%p55, %r182, 1;
+	setp.eq.s32 	%p55, %r183, 1;
 	selp.f32 	%f1236, %f1218, %f1235, %p55;
 	mul.f32 	%f1231, %f1236, 0fBFB8AA3B;
 	// begin inline asm
@@ -4963,23 +4966,23 @@ $L__BB1_55:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs19, %f1232;
 	// end inline asm
-	mul.wide.u32 	%rd210, %r3523, 2;
+	mul.wide.u32 	%rd210, %r3521, 2;
 	add.s64 	%rd211, %rd3, %rd210;
 	st.global.u16 	[%rd211], %rs19;
 
 $L__BB1_57:
 	ld.shared.v4.f32 	{%f1239, %f1240, %f1241, %f1242}, [%rd45+512];
-	add.s32 	%r104, %r102, 8;
-	setp.le.s32 	%p57, %r180, %r104;
+	add.s32 	%r105, %r103, 8;
+	setp.le.s32 	%p57, %r181, %r105;
 	or.pred  	%p58, %p57, %p49;
 	@%p58 bra 	$L__BB1_59;
 
-	add.s32 	%r3526, %r104, %r100;
-	mad.lo.s32 	%r3527, %r3526, %r181, %r3579;
+	add.s32 	%r3524, %r105, %r101;
+	mad.lo.s32 	%r3525, %r3524, %r182, %r3577;
 	mul.f32 	%f1246, %f1239, 0f3D922278;
 	fma.rn.f32 	%f1247, %f1239, %f1246, 0f3FCC422A;
 	mul.f32 	%f1248, %f1239, %f1247;
-	setp.eq.s32 	%p59, %r182, 1;
+	setp.eq.s32 	%p59, %r183, 1;
 	selp.f32 	%f1249, %f1239, %f1248, %p59;
 	mul.f32 	%f1244, %f1249, 0fBFB8AA3B;
 	// begin inline asm
@@ -4991,22 +4994,22 @@ $L__BB1_57:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs20, %f1245;
 	// end inline asm
-	mul.wide.u32 	%rd212, %r3527, 2;
+	mul.wide.u32 	%rd212, %r3525, 2;
 	add.s64 	%rd213, %rd3, %rd212;
 	st.global.u16 	[%rd213], %rs20;
 
 $L__BB1_59:
-	add.s32 	%r105, %r104, 1;
-	setp.le.s32 	%p61, %r180, %r105;
+	add.s32 	%r106, %r105, 1;
+	setp.le.s32 	%p61, %r181, %r106;
 	or.pred  	%p62, %p61, %p49;
 	@%p62 bra 	$L__BB1_61;
 
-	add.s32 	%r3528, %r105, %r100;
-	mad.lo.s32 	%r3529, %r3528, %r181, %r3579;
+	add.s32 	%r3526, %r106, %r101;
+	mad.lo.s32 	%r3527, %r3526, %r182, %r3577;
 	mul.f32 	%f1255, %f1240, 0f3D922278;
 	fma.rn.f32 	%f1256, %f1240, %f1255, 0f3FCC422A;
 	mul.f32 	%f1257, %f1240, %f1256;
-	setp.eq.s32 	%p63, %r182, 1;
+	setp.eq.s32 	%p63, %r183, 1;
 	selp.f32 	%f1258, %f1240, %f1257, %p63;
 	mul.f32 	%f1253, %f1258, 0fBFB8AA3B;
 	// begin inline asm
@@ -5018,150 +5021,150 @@ $L__BB1_59:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs21, %f1254;
 	// end inline asm
-	mul.wide.u32 	%rd214, %r3529, 2;
+	mul.wide.u32 	%rd214, %r3527, 2;
 	add.s64 	%rd215, %rd3, %rd214;
 	st.global.u16 	[%rd215], %rs21;
 
 $L__BB1_61:
-	add.s32 	%r3586, %r3586, 2;
-	setp.eq.s32 	%p64, %r3586, 4;
+	add.s32 	%r3584, %r3584, 2;
+	setp.eq.s32 	%p64, %r3584, 4;
 	@%p64 bra 	$L__BB1_76;
 	bra.uni 	$L__BB1_53;
 
 $L__BB1_62:
-	add.s32 	%r3531, %r98, %r100;
-	add.s32 	%r3534, %r3531, %r9;
-	add.s32 	%r3535, %r3534, 9;
-	mad.lo.s32 	%r3536, %r181, %r3535, %r3579;
-	add.s32 	%r3591, %r3536, 8;
-	mov.u32 	%r3592, 8;
-	shl.b32 	%r108, %r181, 4;
-	add.s32 	%r3537, %r3534, 8;
-	mad.lo.s32 	%r3538, %r181, %r3537, %r3579;
-	add.s32 	%r3590, %r3538, 8;
+	add.s32 	%r3529, %r99, %r101;
+	add.s32 	%r3532, %r3529, %r9;
+	add.s32 	%r3533, %r3532, 9;
+	mad.lo.s32 	%r3534, %r182, %r3533, %r3577;
+	add.s32 	%r3589, %r3534, 8;
+	mov.u32 	%r3590, 8;
+	shl.b32 	%r109, %r182, 4;
+	add.s32 	%r3535, %r3532, 8;
+	mad.lo.s32 	%r3536, %r182, %r3535, %r3577;
+	add.s32 	%r3588, %r3536, 8;
 	add.s64 	%rd270, %rd44, 512;
-	add.s32 	%r3539, %r3534, 1;
-	mad.lo.s32 	%r3589, %r181, %r3539, %r3579;
-	mad.lo.s32 	%r3587, %r181, %r3534, %r3579;
-	mov.u32 	%r3588, %r3593;
+	add.s32 	%r3537, %r3532, 1;
+	mad.lo.s32 	%r3587, %r182, %r3537, %r3577;
+	mad.lo.s32 	%r3585, %r182, %r3532, %r3577;
+	mov.u32 	%r3586, %r3591;
 
 $L__BB1_63:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1261, %f1262, %f1263, %f1264}, [%rd270+-512];
-	setp.le.s32 	%p65, %r180, %r3588;
-	setp.lt.s32 	%p66, %r3580, 1;
+	setp.le.s32 	%p65, %r181, %r3586;
+	setp.lt.s32 	%p66, %r3578, 1;
 	or.pred  	%p67, %p65, %p66;
 	@%p67 bra 	$L__BB1_66;
 
-	setp.lt.s32 	%p68, %r3580, 9;
-	mul.wide.u32 	%rd218, %r3587, 4;
+	setp.lt.s32 	%p68, %r3578, 9;
+	mul.wide.u32 	%rd218, %r3585, 4;
 	add.s64 	%rd219, %rd3, %rd218;
 	st.global.f32 	[%rd219], %f1261;
 	@%p68 bra 	$L__BB1_66;
 
-	add.s32 	%r3540, %r3587, 8;
-	mul.wide.u32 	%rd220, %r3540, 4;
+	add.s32 	%r3538, %r3585, 8;
+	mul.wide.u32 	%rd220, %r3538, 4;
 	add.s64 	%rd221, %rd3, %rd220;
 	st.global.f32 	[%rd221], %f1263;
 
 $L__BB1_66:
-	add.s32 	%r3541, %r3588, 1;
-	setp.le.s32 	%p70, %r180, %r3541;
+	add.s32 	%r3539, %r3586, 1;
+	setp.le.s32 	%p70, %r181, %r3539;
 	or.pred  	%p71, %p70, %p66;
 	@%p71 bra 	$L__BB1_69;
 
-	setp.lt.s32 	%p72, %r3580, 9;
-	mul.wide.u32 	%rd222, %r3589, 4;
+	setp.lt.s32 	%p72, %r3578, 9;
+	mul.wide.u32 	%rd222, %r3587, 4;
 	add.s64 	%rd223, %rd3, %rd222;
 	st.global.f32 	[%rd223], %f1262;
 	@%p72 bra 	$L__BB1_69;
 
-	add.s32 	%r3542, %r3589, 8;
-	mul.wide.u32 	%rd224, %r3542, 4;
+	add.s32 	%r3540, %r3587, 8;
+	mul.wide.u32 	%rd224, %r3540, 4;
 	add.s64 	%rd225, %rd3, %rd224;
 	st.global.f32 	[%rd225], %f1264;
 
 $L__BB1_69:
 	ld.shared.v4.f32 	{%f1265, %f1266, %f1267, %f1268}, [%rd270];
-	add.s32 	%r3543, %r3588, 8;
-	setp.le.s32 	%p74, %r180, %r3543;
+	add.s32 	%r3541, %r3586, 8;
+	setp.le.s32 	%p74, %r181, %r3541;
 	or.pred  	%p75, %p74, %p66;
 	@%p75 bra 	$L__BB1_72;
 
-	setp.lt.s32 	%p76, %r3580, 9;
-	add.s32 	%r3544, %r3590, -8;
-	mul.wide.u32 	%rd226, %r3544, 4;
+	setp.lt.s32 	%p76, %r3578, 9;
+	add.s32 	%r3542, %r3588, -8;
+	mul.wide.u32 	%rd226, %r3542, 4;
 	add.s64 	%rd227, %rd3, %rd226;
 	st.global.f32 	[%rd227], %f1265;
 	@%p76 bra 	$L__BB1_72;
 
-	mul.wide.u32 	%rd228, %r3590, 4;
+	mul.wide.u32 	%rd228, %r3588, 4;
 	add.s64 	%rd229, %rd3, %rd228;
 	st.global.f32 	[%rd229], %f1267;
 
 $L__BB1_72:
-	add.s32 	%r3545, %r3588, 9;
-	setp.le.s32 	%p78, %r180, %r3545;
+	add.s32 	%r3543, %r3586, 9;
+	setp.le.s32 	%p78, %r181, %r3543;
 	or.pred  	%p79, %p78, %p66;
 	@%p79 bra 	$L__BB1_75;
 
-	setp.lt.s32 	%p80, %r3580, 9;
-	add.s32 	%r3546, %r3591, -8;
-	mul.wide.u32 	%rd230, %r3546, 4;
+	setp.lt.s32 	%p80, %r3578, 9;
+	add.s32 	%r3544, %r3589, -8;
+	mul.wide.u32 	%rd230, %r3544, 4;
 	add.s64 	%rd231, %rd3, %rd230;
 	st.global.f32 	[%rd231], %f1266;
 	@%p80 bra 	$L__BB1_75;
 
-	mul.wide.u32 	%rd232, %r3591, 4;
+	mul.wide.u32 	%rd232, %r3589, 4;
 	add.s64 	%rd233, %rd3, %rd232;
 	st.global.f32 	[%rd233], %f1268;
 
 $L__BB1_75:
-	add.s32 	%r3592, %r3592, 16;
-	add.s32 	%r3591, %r3591, %r108;
-	add.s32 	%r3590, %r3590, %r108;
+	add.s32 	%r3590, %r3590, 16;
+	add.s32 	%r3589, %r3589, %r109;
+	add.s32 	%r3588, %r3588, %r109;
 	add.s64 	%rd270, %rd270, 1024;
-	add.s32 	%r3589, %r3589, %r108;
-	add.s32 	%r3588, %r3588, 16;
-	add.s32 	%r3587, %r3587, %r108;
-	setp.ne.s32 	%p81, %r3592, 40;
+	add.s32 	%r3587, %r3587, %r109;
+	add.s32 	%r3586, %r3586, 16;
+	add.s32 	%r3585, %r3585, %r109;
+	setp.ne.s32 	%p81, %r3590, 40;
 	@%p81 bra 	$L__BB1_63;
 
 $L__BB1_76:
-	setp.eq.s32 	%p118, %r182, 0;
+	setp.eq.s32 	%p118, %r183, 0;
 	st.shared.v4.f32 	[%rd44], {%f217, %f218, %f219, %f220};
 	st.shared.v4.f32 	[%rd44+512], {%f249, %f250, %f251, %f252};
 	st.shared.v4.f32 	[%rd44+1024], {%f281, %f282, %f283, %f284};
 	st.shared.v4.f32 	[%rd44+1536], {%f313, %f314, %f315, %f316};
 	@%p118 bra 	$L__BB1_87;
 
-	add.s32 	%r3548, %r98, %r100;
-	add.s32 	%r3551, %r3548, %r9;
-	add.s32 	%r3552, %r3551, 9;
-	mad.lo.s32 	%r3598, %r181, %r3552, %r3581;
-	shl.b32 	%r125, %r181, 4;
-	add.s32 	%r3597, %r3593, 9;
-	add.s32 	%r3553, %r3551, 8;
-	mov.u32 	%r3599, 8;
-	mad.lo.s32 	%r3596, %r181, %r3553, %r3581;
+	add.s32 	%r3546, %r99, %r101;
+	add.s32 	%r3549, %r3546, %r9;
+	add.s32 	%r3550, %r3549, 9;
+	mad.lo.s32 	%r3596, %r182, %r3550, %r3579;
+	shl.b32 	%r126, %r182, 4;
+	add.s32 	%r3595, %r3591, 9;
+	add.s32 	%r3551, %r3549, 8;
+	mov.u32 	%r3597, 8;
+	mad.lo.s32 	%r3594, %r182, %r3551, %r3579;
 	add.s64 	%rd271, %rd44, 512;
-	add.s32 	%r3554, %r3551, 1;
-	mad.lo.s32 	%r3595, %r181, %r3554, %r3581;
-	mad.lo.s32 	%r3594, %r181, %r3551, %r3581;
+	add.s32 	%r3552, %r3549, 1;
+	mad.lo.s32 	%r3593, %r182, %r3552, %r3579;
+	mad.lo.s32 	%r3592, %r182, %r3549, %r3579;
 
 $L__BB1_78:
 	.pragma "nounroll";
 	add.s64 	%rd51, %rd271, -512;
 	ld.shared.v4.f32 	{%f1269, %f1270, %f1271, %f1272}, [%rd271+-512];
-	setp.le.s32 	%p83, %r180, %r3593;
-	setp.lt.s32 	%p84, %r3582, 1;
+	setp.le.s32 	%p83, %r181, %r3591;
+	setp.lt.s32 	%p84, %r3580, 1;
 	or.pred  	%p85, %p83, %p84;
 	@%p85 bra 	$L__BB1_80;
 
 	mul.f32 	%f1276, %f1269, 0f3D922278;
 	fma.rn.f32 	%f1277, %f1269, %f1276, 0f3FCC422A;
 	mul.f32 	%f1278, %f1269, %f1277;
-	setp.eq.s32 	%p86, %r182, 1;
+	setp.eq.s32 	%p86, %r183, 1;
 	selp.f32 	%f1279, %f1269, %f1278, %p86;
 	mul.f32 	%f1274, %f1279, 0fBFB8AA3B;
 	// begin inline asm
@@ -5173,20 +5176,20 @@ $L__BB1_78:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs22, %f1275;
 	// end inline asm
-	mul.wide.u32 	%rd236, %r3594, 2;
+	mul.wide.u32 	%rd236, %r3592, 2;
 	add.s64 	%rd237, %rd3, %rd236;
 	st.global.u16 	[%rd237], %rs22;
 
 $L__BB1_80:
-	add.s32 	%r3555, %r3597, -8;
-	setp.le.s32 	%p88, %r180, %r3555;
+	add.s32 	%r3553, %r3595, -8;
+	setp.le.s32 	%p88, %r181, %r3553;
 	or.pred  	%p89, %p88, %p84;
 	@%p89 bra 	$L__BB1_82;
 
 	mul.f32 	%f1285, %f1270, 0f3D922278;
 	fma.rn.f32 	%f1286, %f1270, %f1285, 0f3FCC422A;
 	mul.f32 	%f1287, %f1270, %f1286;
-	setp.eq.s32 	%p90, %r182, 1;
+	setp.eq.s32 	%p90, %r183, 1;
 	selp.f32 	%f1288, %f1270, %f1287, %p90;
 	mul.f32 	%f1283, %f1288, 0fBFB8AA3B;
 	// begin inline asm
@@ -5198,21 +5201,21 @@ $L__BB1_80:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs23, %f1284;
 	// end inline asm
-	mul.wide.u32 	%rd238, %r3595, 2;
+	mul.wide.u32 	%rd238, %r3593, 2;
 	add.s64 	%rd239, %rd3, %rd238;
 	st.global.u16 	[%rd239], %rs23;
 
 $L__BB1_82:
 	ld.shared.v4.f32 	{%f1291, %f1292, %f1293, %f1294}, [%rd51+512];
-	add.s32 	%r3556, %r3597, -1;
-	setp.le.s32 	%p92, %r180, %r3556;
+	add.s32 	%r3554, %r3595, -1;
+	setp.le.s32 	%p92, %r181, %r3554;
 	or.pred  	%p93, %p92, %p84;
 	@%p93 bra 	$L__BB1_84;
 
 	mul.f32 	%f1298, %f1291, 0f3D922278;
 	fma.rn.f32 	%f1299, %f1291, %f1298, 0f3FCC422A;
 	mul.f32 	%f1300, %f1291, %f1299;
-	setp.eq.s32 	%p94, %r182, 1;
+	setp.eq.s32 	%p94, %r183, 1;
 	selp.f32 	%f1301, %f1291, %f1300, %p94;
 	mul.f32 	%f1296, %f1301, 0fBFB8AA3B;
 	// begin inline asm
@@ -5224,19 +5227,19 @@ $L__BB1_82:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs24, %f1297;
 	// end inline asm
-	mul.wide.u32 	%rd240, %r3596, 2;
+	mul.wide.u32 	%rd240, %r3594, 2;
 	add.s64 	%rd241, %rd3, %rd240;
 	st.global.u16 	[%rd241], %rs24;
 
 $L__BB1_84:
-	setp.le.s32 	%p96, %r180, %r3597;
+	setp.le.s32 	%p96, %r181, %r3595;
 	or.pred  	%p97, %p96, %p84;
 	@%p97 bra 	$L__BB1_86;
 
 	mul.f32 	%f1307, %f1292, 0f3D922278;
 	fma.rn.f32 	%f1308, %f1292, %f1307, 0f3FCC422A;
 	mul.f32 	%f1309, %f1292, %f1308;
-	setp.eq.s32 	%p98, %r182, 1;
+	setp.eq.s32 	%p98, %r183, 1;
 	selp.f32 	%f1310, %f1292, %f1309, %p98;
 	mul.f32 	%f1305, %f1310, 0fBFB8AA3B;
 	// begin inline asm
@@ -5248,122 +5251,122 @@ $L__BB1_84:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs25, %f1306;
 	// end inline asm
-	mul.wide.u32 	%rd242, %r3598, 2;
+	mul.wide.u32 	%rd242, %r3596, 2;
 	add.s64 	%rd243, %rd3, %rd242;
 	st.global.u16 	[%rd243], %rs25;
 
 $L__BB1_86:
-	add.s32 	%r3599, %r3599, 16;
-	add.s32 	%r3598, %r3598, %r125;
 	add.s32 	%r3597, %r3597, 16;
-	add.s32 	%r3596, %r3596, %r125;
+	add.s32 	%r3596, %r3596, %r126;
+	add.s32 	%r3595, %r3595, 16;
+	add.s32 	%r3594, %r3594, %r126;
 	add.s64 	%rd271, %rd271, 1024;
-	add.s32 	%r3595, %r3595, %r125;
-	add.s32 	%r3594, %r3594, %r125;
-	add.s32 	%r3593, %r3593, 16;
-	setp.eq.s32 	%p99, %r3599, 40;
+	add.s32 	%r3593, %r3593, %r126;
+	add.s32 	%r3592, %r3592, %r126;
+	add.s32 	%r3591, %r3591, 16;
+	setp.eq.s32 	%p99, %r3597, 40;
 	@%p99 bra 	$L__BB1_101;
 	bra.uni 	$L__BB1_78;
 
 $L__BB1_87:
-	add.s32 	%r3558, %r98, %r100;
-	add.s32 	%r3561, %r3558, %r9;
-	add.s32 	%r3562, %r3561, 9;
-	mad.lo.s32 	%r3563, %r181, %r3562, %r3581;
-	add.s32 	%r3606, %r3563, 8;
-	mov.u32 	%r3607, 8;
-	shl.b32 	%r145, %r181, 4;
-	add.s32 	%r3605, %r3593, 9;
-	add.s32 	%r3564, %r3561, 8;
-	mad.lo.s32 	%r3565, %r181, %r3564, %r3581;
-	add.s32 	%r3604, %r3565, 8;
+	add.s32 	%r3556, %r99, %r101;
+	add.s32 	%r3559, %r3556, %r9;
+	add.s32 	%r3560, %r3559, 9;
+	mad.lo.s32 	%r3561, %r182, %r3560, %r3579;
+	add.s32 	%r3604, %r3561, 8;
+	mov.u32 	%r3605, 8;
+	shl.b32 	%r146, %r182, 4;
+	add.s32 	%r3603, %r3591, 9;
+	add.s32 	%r3562, %r3559, 8;
+	mad.lo.s32 	%r3563, %r182, %r3562, %r3579;
+	add.s32 	%r3602, %r3563, 8;
 	add.s64 	%rd272, %rd44, 512;
-	add.s32 	%r3566, %r3561, 1;
-	mad.lo.s32 	%r3602, %r181, %r3566, %r3581;
-	add.s32 	%r3603, %r3602, 8;
-	mad.lo.s32 	%r3600, %r181, %r3561, %r3581;
+	add.s32 	%r3564, %r3559, 1;
+	mad.lo.s32 	%r3600, %r182, %r3564, %r3579;
+	add.s32 	%r3601, %r3600, 8;
+	mad.lo.s32 	%r3598, %r182, %r3559, %r3579;
 
 $L__BB1_88:
 	.pragma "nounroll";
 	add.s64 	%rd55, %rd272, -512;
 	ld.shared.v4.f32 	{%f1313, %f1314, %f1315, %f1316}, [%rd272+-512];
-	setp.le.s32 	%p100, %r180, %r3593;
-	setp.lt.s32 	%p101, %r3582, 1;
+	setp.le.s32 	%p100, %r181, %r3591;
+	setp.lt.s32 	%p101, %r3580, 1;
 	or.pred  	%p102, %p100, %p101;
 	@%p102 bra 	$L__BB1_91;
 
-	setp.lt.s32 	%p103, %r3582, 9;
-	mul.wide.u32 	%rd246, %r3600, 4;
+	setp.lt.s32 	%p103, %r3580, 9;
+	mul.wide.u32 	%rd246, %r3598, 4;
 	add.s64 	%rd247, %rd3, %rd246;
 	st.global.f32 	[%rd247], %f1313;
 	@%p103 bra 	$L__BB1_91;
 
-	add.s32 	%r3567, %r3600, 8;
-	mul.wide.u32 	%rd248, %r3567, 4;
+	add.s32 	%r3565, %r3598, 8;
+	mul.wide.u32 	%rd248, %r3565, 4;
 	add.s64 	%rd249, %rd3, %rd248;
 	st.global.f32 	[%rd249], %f1315;
 
 $L__BB1_91:
-	add.s32 	%r3568, %r3593, 1;
-	setp.le.s32 	%p105, %r180, %r3568;
+	add.s32 	%r3566, %r3591, 1;
+	setp.le.s32 	%p105, %r181, %r3566;
 	or.pred  	%p106, %p105, %p101;
 	@%p106 bra 	$L__BB1_94;
 
-	setp.lt.s32 	%p107, %r3582, 9;
-	mul.wide.u32 	%rd250, %r3602, 4;
+	setp.lt.s32 	%p107, %r3580, 9;
+	mul.wide.u32 	%rd250, %r3600, 4;
 	add.s64 	%rd251, %rd3, %rd250;
 	st.global.f32 	[%rd251], %f1314;
 	@%p107 bra 	$L__BB1_94;
 
-	mul.wide.u32 	%rd252, %r3603, 4;
+	mul.wide.u32 	%rd252, %r3601, 4;
 	add.s64 	%rd253, %rd3, %rd252;
 	st.global.f32 	[%rd253], %f1316;
 
 $L__BB1_94:
 	ld.shared.v4.f32 	{%f1317, %f1318, %f1319, %f1320}, [%rd55+512];
-	add.s32 	%r3569, %r3605, -1;
-	setp.le.s32 	%p109, %r180, %r3569;
+	add.s32 	%r3567, %r3603, -1;
+	setp.le.s32 	%p109, %r181, %r3567;
 	or.pred  	%p110, %p109, %p101;
 	@%p110 bra 	$L__BB1_97;
 
-	setp.lt.s32 	%p111, %r3582, 9;
-	add.s32 	%r3570, %r3604, -8;
-	mul.wide.u32 	%rd254, %r3570, 4;
+	setp.lt.s32 	%p111, %r3580, 9;
+	add.s32 	%r3568, %r3602, -8;
+	mul.wide.u32 	%rd254, %r3568, 4;
 	add.s64 	%rd255, %rd3, %rd254;
 	st.global.f32 	[%rd255], %f1317;
 	@%p111 bra 	$L__BB1_97;
 
-	mul.wide.u32 	%rd256, %r3604, 4;
+	mul.wide.u32 	%rd256, %r3602, 4;
 	add.s64 	%rd257, %rd3, %rd256;
 	st.global.f32 	[%rd257], %f1319;
 
 $L__BB1_97:
-	setp.le.s32 	%p113, %r180, %r3605;
+	setp.le.s32 	%p113, %r181, %r3603;
 	or.pred  	%p114, %p113, %p101;
 	@%p114 bra 	$L__BB1_100;
 
-	setp.lt.s32 	%p115, %r3582, 9;
-	add.s32 	%r3571, %r3606, -8;
-	mul.wide.u32 	%rd258, %r3571, 4;
+	setp.lt.s32 	%p115, %r3580, 9;
+	add.s32 	%r3569, %r3604, -8;
+	mul.wide.u32 	%rd258, %r3569, 4;
 	add.s64 	%rd259, %rd3, %rd258;
 	st.global.f32 	[%rd259], %f1318;
 	@%p115 bra 	$L__BB1_100;
 
-	mul.wide.u32 	%rd260, %r3606, 4;
+	mul.wide.u32 	%rd260, %r3604, 4;
 	add.s64 	%rd261, %rd3, %rd260;
 	st.global.f32 	[%rd261], %f1320;
 
 $L__BB1_100:
-	add.s32 	%r3607, %r3607, 16;
-	add.s32 	%r3606, %r3606, %r145;
 	add.s32 	%r3605, %r3605, 16;
-	add.s32 	%r3604, %r3604, %r145;
+	add.s32 	%r3604, %r3604, %r146;
+	add.s32 	%r3603, %r3603, 16;
+	add.s32 	%r3602, %r3602, %r146;
 	add.s64 	%rd272, %rd272, 1024;
-	add.s32 	%r3603, %r3603, %r145;
-	add.s32 	%r3602, %r3602, %r145;
-	add.s32 	%r3593, %r3593, 16;
-	add.s32 	%r3600, %r3600, %r145;
-	setp.ne.s32 	%p116, %r3607, 40;
+	add.s32 	%r3601, %r3601, %r146;
+	add.s32 	%r3600, %r3600, %r146;
+	add.s32 	%r3591, %r3591, 16;
+	add.s32 	%r3598, %r3598, %r146;
+	setp.ne.s32 	%p116, %r3605, 40;
 	@%p116 bra 	$L__BB1_88;
 
 $L__BB1_101:
@@ -5380,14 +5383,14 @@ $L__BB1_101:
 	.reg .pred 	%p<198>;
 	.reg .b16 	%rs<28>;
 	.reg .f32 	%f<2193>;
-	.reg .b32 	%r<2213>;
+	.reg .b32 	%r<2206>;
 	.reg .b64 	%rd<311>;
 
 
-	ld.param.v2.u32 	{%r263, %r264}, [product128_param_0+24];
-	ld.param.v2.u32 	{%r265, %r266}, [product128_param_0+32];
-	ld.param.v2.u32 	{%r267, %r268}, [product128_param_0+48];
-	ld.param.v2.u32 	{%r269, %r270}, [product128_param_0+64];
+	ld.param.v2.u32 	{%r265, %r266}, [product128_param_0+24];
+	ld.param.v2.u32 	{%r267, %r268}, [product128_param_0+32];
+	ld.param.v2.u32 	{%r269, %r270}, [product128_param_0+48];
+	ld.param.v2.u32 	{%r271, %r272}, [product128_param_0+64];
 	ld.param.u64 	%rd72, [product128_param_0+56];
 	ld.param.u64 	%rd71, [product128_param_0+40];
 	ld.param.u64 	%rd70, [product128_param_0+16];
@@ -5399,35 +5402,35 @@ $L__BB1_101:
 	// end inline asm
 	mov.u32 	%r6, %tid.x;
 	shr.u32 	%r7, %r6, 5;
-	mov.u32 	%r271, %ctaid.x;
-	shl.b32 	%r8, %r271, 7;
+	mov.u32 	%r273, %ctaid.x;
+	shl.b32 	%r8, %r273, 7;
 	mov.u32 	%r9, %ntid.x;
-	shr.u32 	%r272, %r9, 5;
-	mov.u32 	%r273, %ctaid.y;
-	mad.lo.s32 	%r274, %r272, %r273, %r7;
-	shl.b32 	%r10, %r274, 1;
-	and.b32  	%r275, %r6, 28;
-	shr.u32 	%r11, %r275, 2;
-	setp.ne.s32 	%p2, %r270, 0;
-	setp.eq.s32 	%p3, %r264, 0;
+	shr.u32 	%r274, %r9, 5;
+	mov.u32 	%r275, %ctaid.y;
+	mad.lo.s32 	%r276, %r274, %r275, %r7;
+	shl.b32 	%r10, %r276, 1;
+	and.b32  	%r277, %r6, 28;
+	shr.u32 	%r11, %r277, 2;
+	setp.ne.s32 	%p2, %r272, 0;
+	setp.eq.s32 	%p3, %r266, 0;
 	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r276, %r263, 15;
-	shr.s32 	%r12, %r276, 4;
-	setp.eq.s32 	%p5, %r270, 0;
+	add.s32 	%r278, %r265, 15;
+	shr.s32 	%r12, %r278, 4;
+	setp.eq.s32 	%p5, %r272, 0;
 	selp.b32 	%r13, 16, 8, %p5;
-	shr.u32 	%r277, %r266, 8;
-	mul.lo.s32 	%r278, %r277, 144;
-	cvt.u64.u32 	%rd4, %r278;
-	setp.eq.s32 	%p6, %r265, 0;
+	shr.u32 	%r279, %r268, 8;
+	mul.lo.s32 	%r280, %r279, 144;
+	cvt.u64.u32 	%rd4, %r280;
+	setp.eq.s32 	%p6, %r267, 0;
 	or.pred  	%p1, %p2, %p6;
 	@%p4 bra 	$L__BB2_10;
 	bra.uni 	$L__BB2_1;
 
 $L__BB2_10:
-	mad.lo.s32 	%r2159, %r10, %r13, %r11;
-	add.s32 	%r37, %r263, -1;
-	min.s32 	%r296, %r2159, %r37;
-	cvt.u64.u32 	%rd81, %r296;
+	mad.lo.s32 	%r2152, %r10, %r13, %r11;
+	add.s32 	%r37, %r265, -1;
+	min.s32 	%r298, %r2152, %r37;
+	cvt.u64.u32 	%rd81, %r298;
 	mul.lo.s64 	%rd14, %rd81, %rd4;
 	@%p5 bra 	$L__BB2_12;
 
@@ -5437,94 +5440,94 @@ $L__BB2_10:
 $L__BB2_1:
 	setp.lt.s32 	%p7, %r10, %r12;
 	selp.b64 	%rd296, %rd68, %rd69, %p7;
-	selp.b32 	%r14, 0, %r263, %p7;
-	mov.u32 	%r2156, 0;
-	selp.b32 	%r280, 0, %r12, %p7;
-	sub.s32 	%r2154, %r10, %r280;
-	selp.b32 	%r2155, %r263, %r264, %p7;
+	selp.b32 	%r14, 0, %r265, %p7;
+	mov.u32 	%r2149, 0;
+	selp.b32 	%r282, 0, %r12, %p7;
+	sub.s32 	%r2147, %r10, %r282;
+	selp.b32 	%r2148, %r265, %r266, %p7;
 	setp.eq.s32 	%p8, %r14, 0;
-	mov.u32 	%r2153, %r2156;
+	mov.u32 	%r2146, %r2149;
 	@%p8 bra 	$L__BB2_5;
 
-	mov.u32 	%r2153, %r14;
+	mov.u32 	%r2146, %r14;
 	@%p1 bra 	$L__BB2_5;
 
-	add.s32 	%r281, %r2155, 15;
-	shr.s32 	%r17, %r281, 4;
-	setp.lt.s32 	%p9, %r2154, %r17;
-	mov.u32 	%r2153, %r14;
+	add.s32 	%r283, %r2148, 15;
+	shr.s32 	%r17, %r283, 4;
+	setp.lt.s32 	%p9, %r2147, %r17;
+	mov.u32 	%r2146, %r14;
 	@%p9 bra 	$L__BB2_5;
 
-	sub.s32 	%r2154, %r2154, %r17;
-	add.s32 	%r2153, %r2155, %r14;
+	sub.s32 	%r2147, %r2147, %r17;
+	add.s32 	%r2146, %r2148, %r14;
 	mov.u64 	%rd296, %rd70;
-	mov.u32 	%r2155, %r265;
+	mov.u32 	%r2148, %r267;
 
 $L__BB2_5:
-	add.s32 	%r283, %r10, 1;
-	setp.lt.s32 	%p10, %r283, %r12;
+	add.s32 	%r285, %r10, 1;
+	setp.lt.s32 	%p10, %r285, %r12;
 	selp.b64 	%rd297, %rd68, %rd69, %p10;
-	selp.b32 	%r23, 0, %r263, %p10;
-	selp.b32 	%r284, 0, %r12, %p10;
-	sub.s32 	%r2157, %r283, %r284;
-	selp.b32 	%r2158, %r263, %r264, %p10;
+	selp.b32 	%r23, 0, %r265, %p10;
+	selp.b32 	%r286, 0, %r12, %p10;
+	sub.s32 	%r2150, %r285, %r286;
+	selp.b32 	%r2151, %r265, %r266, %p10;
 	setp.eq.s32 	%p11, %r23, 0;
 	@%p11 bra 	$L__BB2_9;
 
-	mov.u32 	%r2156, %r23;
+	mov.u32 	%r2149, %r23;
 	@%p1 bra 	$L__BB2_9;
 
-	add.s32 	%r285, %r2158, 15;
-	shr.s32 	%r26, %r285, 4;
-	setp.lt.s32 	%p12, %r2157, %r26;
-	mov.u32 	%r2156, %r23;
+	add.s32 	%r287, %r2151, 15;
+	shr.s32 	%r26, %r287, 4;
+	setp.lt.s32 	%p12, %r2150, %r26;
+	mov.u32 	%r2149, %r23;
 	@%p12 bra 	$L__BB2_9;
 
-	sub.s32 	%r2157, %r2157, %r26;
-	add.s32 	%r2156, %r2158, %r23;
+	sub.s32 	%r2150, %r2150, %r26;
+	add.s32 	%r2149, %r2151, %r23;
 	mov.u64 	%rd297, %rd70;
-	mov.u32 	%r2158, %r265;
+	mov.u32 	%r2151, %r267;
 
 $L__BB2_9:
-	mad.lo.s32 	%r286, %r2154, %r13, %r11;
-	add.s32 	%r287, %r2155, -1;
-	add.s32 	%r288, %r286, 8;
-	mad.lo.s32 	%r289, %r2157, %r13, %r11;
-	add.s32 	%r290, %r2158, -1;
-	min.s32 	%r291, %r289, %r290;
-	cvt.u64.u32 	%rd73, %r291;
+	mad.lo.s32 	%r288, %r2147, %r13, %r11;
+	add.s32 	%r289, %r2148, -1;
+	add.s32 	%r290, %r288, 8;
+	mad.lo.s32 	%r291, %r2150, %r13, %r11;
+	add.s32 	%r292, %r2151, -1;
+	min.s32 	%r293, %r291, %r292;
+	cvt.u64.u32 	%rd73, %r293;
 	mul.lo.s64 	%rd74, %rd73, %rd4;
 	add.s64 	%rd302, %rd297, %rd74;
-	add.s32 	%r292, %r289, 8;
-	min.s32 	%r293, %r292, %r290;
-	cvt.u64.u32 	%rd75, %r293;
+	add.s32 	%r294, %r291, 8;
+	min.s32 	%r295, %r294, %r292;
+	cvt.u64.u32 	%rd75, %r295;
 	mul.lo.s64 	%rd76, %rd75, %rd4;
 	add.s64 	%rd303, %rd297, %rd76;
-	add.s32 	%r2161, %r289, %r2156;
-	sub.s32 	%r2162, %r2158, %r289;
-	sub.s32 	%r2160, %r2155, %r286;
-	add.s32 	%r2159, %r286, %r2153;
-	min.s32 	%r294, %r288, %r287;
-	cvt.u64.u32 	%rd77, %r294;
+	add.s32 	%r2154, %r291, %r2149;
+	sub.s32 	%r2155, %r2151, %r291;
+	sub.s32 	%r2153, %r2148, %r288;
+	add.s32 	%r2152, %r288, %r2146;
+	min.s32 	%r296, %r290, %r289;
+	cvt.u64.u32 	%rd77, %r296;
 	mul.lo.s64 	%rd78, %rd77, %rd4;
 	add.s64 	%rd301, %rd296, %rd78;
-	min.s32 	%r295, %r286, %r287;
-	cvt.u64.u32 	%rd79, %r295;
+	min.s32 	%r297, %r288, %r289;
+	cvt.u64.u32 	%rd79, %r297;
 	mul.lo.s64 	%rd80, %rd79, %rd4;
 	add.s64 	%rd300, %rd296, %rd80;
 	bra.uni 	$L__BB2_17;
 
 $L__BB2_12:
-	add.s32 	%r297, %r2159, 8;
-	min.s32 	%r298, %r297, %r37;
-	cvt.u64.u32 	%rd82, %r298;
+	add.s32 	%r299, %r2152, 8;
+	min.s32 	%r300, %r299, %r37;
+	cvt.u64.u32 	%rd82, %r300;
 	mul.lo.s64 	%rd83, %rd82, %rd4;
 	add.s64 	%rd301, %rd68, %rd83;
 
 $L__BB2_13:
-	add.s32 	%r2161, %r2159, %r13;
-	min.s32 	%r299, %r2161, %r37;
-	cvt.u64.u32 	%rd84, %r299;
+	add.s32 	%r2154, %r2152, %r13;
+	min.s32 	%r301, %r2154, %r37;
+	cvt.u64.u32 	%rd84, %r301;
 	mul.lo.s64 	%rd18, %rd84, %rd4;
 	@%p5 bra 	$L__BB2_15;
 
@@ -5532,301 +5535,301 @@ $L__BB2_13:
 	bra.uni 	$L__BB2_16;
 
 $L__BB2_15:
-	add.s32 	%r300, %r2161, 8;
-	min.s32 	%r301, %r300, %r37;
-	cvt.u64.u32 	%rd85, %r301;
+	add.s32 	%r302, %r2154, 8;
+	min.s32 	%r303, %r302, %r37;
+	cvt.u64.u32 	%rd85, %r303;
 	mul.lo.s64 	%rd86, %rd85, %rd4;
 	add.s64 	%rd303, %rd68, %rd86;
 
 $L__BB2_16:
-	sub.s32 	%r2162, %r263, %r2161;
+	sub.s32 	%r2155, %r265, %r2154;
 	add.s64 	%rd300, %rd68, %rd14;
 	add.s64 	%rd302, %rd68, %rd18;
-	sub.s32 	%r2160, %r263, %r2159;
+	sub.s32 	%r2153, %r265, %r2152;
 
 $L__BB2_17:
-	add.s32 	%r303, %r266, 255;
-	shr.u32 	%r304, %r303, 8;
-	mov.u32 	%r305, %ctaid.z;
-	mul.lo.s32 	%r306, %r304, %r305;
-	mov.u32 	%r307, %nctaid.z;
-	div.u32 	%r308, %r306, %r307;
-	shl.b32 	%r2166, %r308, 2;
-	add.s32 	%r309, %r306, %r304;
-	div.u32 	%r310, %r309, %r307;
-	shl.b32 	%r49, %r310, 2;
+	add.s32 	%r305, %r268, 255;
+	shr.u32 	%r306, %r305, 8;
+	mov.u32 	%r307, %ctaid.z;
+	mul.lo.s32 	%r308, %r306, %r307;
+	mov.u32 	%r309, %nctaid.z;
+	div.u32 	%r310, %r308, %r309;
+	shl.b32 	%r2159, %r310, 2;
+	add.s32 	%r311, %r308, %r306;
+	div.u32 	%r312, %r311, %r309;
+	shl.b32 	%r49, %r312, 2;
 	shl.b32 	%r50, %r7, 1;
 	and.b32  	%r51, %r6, 3;
-	shl.b32 	%r311, %r6, 4;
-	and.b32  	%r52, %r311, 48;
-	mov.u32 	%r312, 144;
-	sub.s32 	%r53, %r312, %r52;
-	mad.lo.s32 	%r54, %r11, 160, %r52;
-	add.s32 	%r55, %r54, 1280;
-	cvt.u32.u64 	%r56, %rd300;
+	shr.u32 	%r313, %r6, 2;
+	shl.b32 	%r314, %r6, 4;
+	and.b32  	%r52, %r314, 48;
+	mov.u32 	%r315, 144;
+	sub.s32 	%r53, %r315, %r52;
+	or.b32  	%r54, %r52, 49152;
+	and.b32  	%r55, %r313, 7;
+	mul.lo.s32 	%r56, %r55, 160;
+	cvt.u32.u64 	%r57, %rd300;
 	cvta.to.global.u64 	%rd28, %rd300;
-	or.b32  	%r57, %r52, 128;
-	cvt.u32.u64 	%r58, %rd301;
+	or.b32  	%r58, %r52, 128;
+	add.s32 	%r59, %r56, 1280;
+	cvt.u32.u64 	%r60, %rd301;
 	cvta.to.global.u64 	%rd29, %rd301;
-	cvt.u32.u64 	%r59, %rd302;
+	cvt.u32.u64 	%r61, %rd302;
 	cvta.to.global.u64 	%rd30, %rd302;
-	cvt.u32.u64 	%r60, %rd303;
+	cvt.u32.u64 	%r62, %rd303;
 	cvta.to.global.u64 	%rd31, %rd303;
-	and.b32  	%r61, %r6, 31;
-	mov.u32 	%r2163, 0;
+	mov.u32 	%r2156, 0;
 
 $L__BB2_18:
 	.pragma "nounroll";
-	add.s32 	%r63, %r2163, %r2166;
-	setp.le.u32 	%p15, %r49, %r63;
-	setp.ne.s32 	%p16, %r2163, 0;
+	add.s32 	%r64, %r2156, %r2159;
+	setp.le.u32 	%p15, %r49, %r64;
+	setp.ne.s32 	%p16, %r2156, 0;
 	or.pred  	%p17, %p15, %p16;
 	@%p17 bra 	$L__BB2_27;
 
-	setp.gt.u32 	%p18, %r57, 159;
-	shr.u32 	%r315, %r63, 2;
-	and.b32  	%r316, %r315, 1;
-	add.s32 	%r317, %r316, %r50;
-	mul.lo.s32 	%r64, %r315, 144;
-	add.s32 	%r65, %r64, %r52;
-	mul.lo.s32 	%r66, %r317, 5120;
-	add.s32 	%r318, %r64, %r56;
-	and.b32  	%r67, %r318, 31;
-	sub.s32 	%r319, %r65, %r67;
-	cvt.s64.s32 	%rd89, %r319;
-	add.s32 	%r320, %r54, %r66;
-	add.s32 	%r68, %r320, 49152;
+	setp.gt.u32 	%p18, %r58, 159;
+	shr.u32 	%r318, %r64, 2;
+	and.b32  	%r319, %r318, 1;
+	add.s32 	%r320, %r319, %r50;
+	mul.lo.s32 	%r65, %r318, 144;
+	add.s32 	%r66, %r65, %r52;
+	mad.lo.s32 	%r67, %r320, 5120, %r54;
+	add.s32 	%r321, %r65, %r57;
+	and.b32  	%r68, %r321, 31;
+	sub.s32 	%r322, %r66, %r68;
+	cvt.s64.s32 	%rd89, %r322;
+	add.s32 	%r69, %r67, %r56;
 	mov.u64 	%rd90, shared;
-	cvt.u32.u64 	%r321, %rd90;
-	add.s32 	%r313, %r68, %r321;
+	cvt.u32.u64 	%r323, %rd90;
+	add.s32 	%r316, %r69, %r323;
 	add.s64 	%rd87, %rd28, %rd89;
 	// begin inline asm
-	cp.async.cg.shared.global [%r313], [%rd87], 16;
+	cp.async.cg.shared.global [%r316], [%rd87], 16;
 	// end inline asm
-	add.s32 	%r314, %r313, 64;
+	add.s32 	%r317, %r316, 64;
 	add.s64 	%rd88, %rd87, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r314], [%rd88], 16;
+	cp.async.cg.shared.global [%r317], [%rd88], 16;
 	// end inline asm
 	@%p18 bra 	$L__BB2_21;
 
-	add.s32 	%r324, %r53, %r67;
-	setp.gt.u32 	%p19, %r324, 128;
+	add.s32 	%r326, %r53, %r68;
+	setp.gt.u32 	%p19, %r326, 128;
 	selp.u16 	%rs1, 1, 0, %p19;
-	mul.wide.u16 	%r323, %rs1, 16;
+	mul.wide.u16 	%r325, %rs1, 16;
 	add.s64 	%rd91, %rd87, 128;
-	add.s32 	%r322, %r313, 128;
+	add.s32 	%r324, %r316, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r322], [%rd91], 16, %r323;
+	cp.async.cg.shared.global [%r324], [%rd91], 16, %r325;
 	// end inline asm
 
 $L__BB2_21:
-	add.s32 	%r329, %r64, %r58;
-	and.b32  	%r69, %r329, 31;
-	sub.s32 	%r330, %r65, %r69;
-	cvt.s64.s32 	%rd95, %r330;
-	add.s32 	%r331, %r55, %r66;
-	add.s32 	%r70, %r331, 49152;
-	add.s32 	%r327, %r70, %r321;
+	add.s32 	%r331, %r65, %r60;
+	and.b32  	%r70, %r331, 31;
+	sub.s32 	%r332, %r66, %r70;
+	cvt.s64.s32 	%rd95, %r332;
+	add.s32 	%r71, %r67, %r59;
+	add.s32 	%r329, %r71, %r323;
 	add.s64 	%rd93, %rd29, %rd95;
 	// begin inline asm
-	cp.async.cg.shared.global [%r327], [%rd93], 16;
+	cp.async.cg.shared.global [%r329], [%rd93], 16;
 	// end inline asm
-	add.s32 	%r328, %r327, 64;
+	add.s32 	%r330, %r329, 64;
 	add.s64 	%rd94, %rd93, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r328], [%rd94], 16;
+	cp.async.cg.shared.global [%r330], [%rd94], 16;
 	// end inline asm
 	@%p18 bra 	$L__BB2_23;
 
-	add.s32 	%r335, %r53, %r69;
-	setp.gt.u32 	%p21, %r335, 128;
+	add.s32 	%r336, %r53, %r70;
+	setp.gt.u32 	%p21, %r336, 128;
 	selp.u16 	%rs2, 1, 0, %p21;
-	mul.wide.u16 	%r334, %rs2, 16;
+	mul.wide.u16 	%r335, %rs2, 16;
 	add.s64 	%rd97, %rd93, 128;
-	add.s32 	%r333, %r327, 128;
+	add.s32 	%r334, %r329, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r333], [%rd97], 16, %r334;
+	cp.async.cg.shared.global [%r334], [%rd97], 16, %r335;
 	// end inline asm
 
 $L__BB2_23:
-	add.s32 	%r340, %r64, %r59;
-	and.b32  	%r71, %r340, 31;
-	sub.s32 	%r341, %r65, %r71;
-	cvt.s64.s32 	%rd101, %r341;
-	add.s32 	%r72, %r66, 51712;
-	add.s32 	%r73, %r54, %r72;
-	add.s32 	%r338, %r73, %r321;
+	add.s32 	%r341, %r65, %r61;
+	and.b32  	%r72, %r341, 31;
+	sub.s32 	%r342, %r66, %r72;
+	cvt.s64.s32 	%rd101, %r342;
+	add.s32 	%r73, %r67, 2560;
+	add.s32 	%r74, %r73, %r56;
+	add.s32 	%r339, %r74, %r323;
 	add.s64 	%rd99, %rd30, %rd101;
 	// begin inline asm
-	cp.async.cg.shared.global [%r338], [%rd99], 16;
+	cp.async.cg.shared.global [%r339], [%rd99], 16;
 	// end inline asm
-	add.s32 	%r339, %r338, 64;
+	add.s32 	%r340, %r339, 64;
 	add.s64 	%rd100, %rd99, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r339], [%rd100], 16;
+	cp.async.cg.shared.global [%r340], [%rd100], 16;
 	// end inline asm
 	@%p18 bra 	$L__BB2_25;
 
-	add.s32 	%r345, %r53, %r71;
-	setp.gt.u32 	%p23, %r345, 128;
+	add.s32 	%r346, %r53, %r72;
+	setp.gt.u32 	%p23, %r346, 128;
 	selp.u16 	%rs3, 1, 0, %p23;
-	mul.wide.u16 	%r344, %rs3, 16;
+	mul.wide.u16 	%r345, %rs3, 16;
 	add.s64 	%rd103, %rd99, 128;
-	add.s32 	%r343, %r338, 128;
+	add.s32 	%r344, %r339, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r343], [%rd103], 16, %r344;
+	cp.async.cg.shared.global [%r344], [%rd103], 16, %r345;
 	// end inline asm
 
 $L__BB2_25:
-	add.s32 	%r350, %r64, %r60;
-	and.b32  	%r74, %r350, 31;
-	sub.s32 	%r351, %r65, %r74;
-	cvt.s64.s32 	%rd107, %r351;
-	add.s32 	%r75, %r55, %r72;
-	add.s32 	%r348, %r75, %r321;
+	add.s32 	%r351, %r65, %r62;
+	and.b32  	%r75, %r351, 31;
+	sub.s32 	%r352, %r66, %r75;
+	cvt.s64.s32 	%rd107, %r352;
+	add.s32 	%r76, %r73, %r59;
+	add.s32 	%r349, %r76, %r323;
 	add.s64 	%rd105, %rd31, %rd107;
 	// begin inline asm
-	cp.async.cg.shared.global [%r348], [%rd105], 16;
+	cp.async.cg.shared.global [%r349], [%rd105], 16;
 	// end inline asm
-	add.s32 	%r349, %r348, 64;
+	add.s32 	%r350, %r349, 64;
 	add.s64 	%rd106, %rd105, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r349], [%rd106], 16;
+	cp.async.cg.shared.global [%r350], [%rd106], 16;
 	// end inline asm
 	@%p18 bra 	$L__BB2_27;
 
-	add.s32 	%r355, %r53, %r74;
-	setp.gt.u32 	%p25, %r355, 128;
+	add.s32 	%r356, %r53, %r75;
+	setp.gt.u32 	%p25, %r356, 128;
 	selp.u16 	%rs4, 1, 0, %p25;
-	mul.wide.u16 	%r354, %rs4, 16;
+	mul.wide.u16 	%r355, %rs4, 16;
 	add.s64 	%rd109, %rd105, 128;
-	add.s32 	%r353, %r348, 128;
+	add.s32 	%r354, %r349, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r353], [%rd109], 16, %r354;
+	cp.async.cg.shared.global [%r354], [%rd109], 16, %r355;
 	// end inline asm
 
 $L__BB2_27:
-	add.s32 	%r2163, %r2163, 1;
-	setp.lt.u32 	%p26, %r2163, 2;
+	add.s32 	%r2156, %r2156, 1;
+	setp.lt.u32 	%p26, %r2156, 2;
 	@%p26 bra 	$L__BB2_18;
 
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	add.s32 	%r77, %r268, -1;
-	and.b32  	%r359, %r6, 7;
-	shl.b32 	%r360, %r6, 3;
-	and.b32  	%r78, %r360, 56;
+	add.s32 	%r78, %r270, -1;
+	and.b32  	%r360, %r6, 7;
+	shl.b32 	%r361, %r6, 3;
+	and.b32  	%r79, %r361, 56;
 	cvta.to.global.u64 	%rd37, %rd71;
-	shr.u32 	%r79, %r9, 3;
-	shr.u32 	%r80, %r6, 3;
-	add.s32 	%r361, %r80, %r79;
-	mov.u32 	%r2164, 0;
-	and.b32  	%r362, %r6, 8;
-	shr.u32 	%r363, %r362, 3;
-	cvt.u16.u32 	%rs5, %r363;
-	mul.wide.u16 	%r364, %rs5, 4;
-	xor.b32  	%r365, %r364, %r359;
-	shl.b32 	%r81, %r365, 4;
-	cvt.u16.u32 	%rs6, %r361;
+	shr.u32 	%r80, %r9, 3;
+	shr.u32 	%r81, %r6, 3;
+	add.s32 	%r362, %r81, %r80;
+	mov.u32 	%r2157, 0;
+	and.b32  	%r363, %r6, 8;
+	shr.u32 	%r364, %r363, 3;
+	cvt.u16.u32 	%rs5, %r364;
+	mul.wide.u16 	%r365, %rs5, 4;
+	xor.b32  	%r366, %r365, %r360;
+	shl.b32 	%r82, %r366, 4;
+	cvt.u16.u32 	%rs6, %r362;
 	and.b16  	%rs7, %rs6, 1;
-	mul.wide.u16 	%r366, %rs7, 4;
-	xor.b32  	%r367, %r366, %r359;
-	shl.b32 	%r82, %r367, 4;
+	mul.wide.u16 	%r367, %rs7, 4;
+	xor.b32  	%r368, %r367, %r360;
+	shl.b32 	%r83, %r368, 4;
 	mov.u64 	%rd113, shared;
 
 $L__BB2_29:
 	.pragma "nounroll";
-	add.s32 	%r84, %r2164, %r2166;
-	setp.le.u32 	%p27, %r49, %r84;
+	add.s32 	%r85, %r2157, %r2159;
+	setp.le.u32 	%p27, %r49, %r85;
 	setp.gt.u32 	%p28, %r6, 1023;
 	or.pred  	%p29, %p27, %p28;
 	@%p29 bra 	$L__BB2_35;
 
-	shl.b32 	%r368, %r84, 6;
-	or.b32  	%r85, %r368, %r78;
-	mul.wide.u32 	%rd111, %r84, -1431655765;
+	shl.b32 	%r369, %r85, 6;
+	or.b32  	%r86, %r369, %r79;
+	mul.wide.u32 	%rd111, %r85, -1431655765;
 	shr.u64 	%rd112, %rd111, 33;
-	cvt.u32.u64 	%r369, %rd112;
-	mul.lo.s32 	%r370, %r369, 3;
-	sub.s32 	%r371, %r84, %r370;
-	shl.b32 	%r372, %r371, 14;
-	cvt.u32.u64 	%r373, %rd113;
-	add.s32 	%r86, %r372, %r373;
-	mov.u32 	%r2165, %r80;
+	cvt.u32.u64 	%r370, %rd112;
+	mul.lo.s32 	%r371, %r370, 3;
+	sub.s32 	%r372, %r85, %r371;
+	shl.b32 	%r373, %r372, 14;
+	cvt.u32.u64 	%r374, %rd113;
+	add.s32 	%r87, %r373, %r374;
+	mov.u32 	%r2158, %r81;
 
 $L__BB2_31:
 	.pragma "nounroll";
-	add.s32 	%r375, %r2165, %r8;
-	min.u32 	%r376, %r375, %r77;
-	mad.lo.s32 	%r377, %r376, %r267, %r85;
-	shl.b32 	%r378, %r2165, 7;
-	add.s32 	%r379, %r86, %r378;
-	add.s32 	%r374, %r379, %r81;
-	mul.wide.u32 	%rd115, %r377, 2;
+	add.s32 	%r376, %r2158, %r8;
+	min.u32 	%r377, %r376, %r78;
+	mad.lo.s32 	%r378, %r377, %r269, %r86;
+	shl.b32 	%r379, %r2158, 7;
+	add.s32 	%r380, %r87, %r379;
+	add.s32 	%r375, %r380, %r82;
+	mul.wide.u32 	%rd115, %r378, 2;
 	add.s64 	%rd114, %rd37, %rd115;
 	// begin inline asm
-	cp.async.cg.shared.global [%r374], [%rd114], 16;
+	cp.async.cg.shared.global [%r375], [%rd114], 16;
 	// end inline asm
-	add.s32 	%r88, %r2165, %r79;
-	setp.gt.u32 	%p30, %r88, 127;
+	add.s32 	%r89, %r2158, %r80;
+	setp.gt.u32 	%p30, %r89, 127;
 	@%p30 bra 	$L__BB2_35;
 
-	add.s32 	%r381, %r88, %r8;
-	min.u32 	%r382, %r381, %r77;
-	mad.lo.s32 	%r383, %r382, %r267, %r85;
-	shl.b32 	%r384, %r88, 7;
-	add.s32 	%r385, %r86, %r384;
-	add.s32 	%r380, %r385, %r82;
-	mul.wide.u32 	%rd117, %r383, 2;
+	add.s32 	%r382, %r89, %r8;
+	min.u32 	%r383, %r382, %r78;
+	mad.lo.s32 	%r384, %r383, %r269, %r86;
+	shl.b32 	%r385, %r89, 7;
+	add.s32 	%r386, %r87, %r385;
+	add.s32 	%r381, %r386, %r83;
+	mul.wide.u32 	%rd117, %r384, 2;
 	add.s64 	%rd116, %rd37, %rd117;
 	// begin inline asm
-	cp.async.cg.shared.global [%r380], [%rd116], 16;
+	cp.async.cg.shared.global [%r381], [%rd116], 16;
 	// end inline asm
-	add.s32 	%r89, %r88, %r79;
-	setp.gt.u32 	%p31, %r89, 127;
+	add.s32 	%r90, %r89, %r80;
+	setp.gt.u32 	%p31, %r90, 127;
 	@%p31 bra 	$L__BB2_35;
 
-	add.s32 	%r387, %r89, %r8;
-	min.u32 	%r388, %r387, %r77;
-	mad.lo.s32 	%r389, %r388, %r267, %r85;
-	shl.b32 	%r390, %r89, 7;
-	add.s32 	%r391, %r86, %r390;
-	add.s32 	%r386, %r391, %r81;
-	mul.wide.u32 	%rd119, %r389, 2;
+	add.s32 	%r388, %r90, %r8;
+	min.u32 	%r389, %r388, %r78;
+	mad.lo.s32 	%r390, %r389, %r269, %r86;
+	shl.b32 	%r391, %r90, 7;
+	add.s32 	%r392, %r87, %r391;
+	add.s32 	%r387, %r392, %r82;
+	mul.wide.u32 	%rd119, %r390, 2;
 	add.s64 	%rd118, %rd37, %rd119;
 	// begin inline asm
-	cp.async.cg.shared.global [%r386], [%rd118], 16;
+	cp.async.cg.shared.global [%r387], [%rd118], 16;
 	// end inline asm
-	add.s32 	%r90, %r89, %r79;
-	setp.gt.u32 	%p32, %r90, 127;
+	add.s32 	%r91, %r90, %r80;
+	setp.gt.u32 	%p32, %r91, 127;
 	@%p32 bra 	$L__BB2_35;
 
-	add.s32 	%r393, %r90, %r8;
-	min.u32 	%r394, %r393, %r77;
-	mad.lo.s32 	%r395, %r394, %r267, %r85;
-	shl.b32 	%r396, %r90, 7;
-	add.s32 	%r397, %r86, %r396;
-	add.s32 	%r392, %r397, %r82;
-	mul.wide.u32 	%rd121, %r395, 2;
+	add.s32 	%r394, %r91, %r8;
+	min.u32 	%r395, %r394, %r78;
+	mad.lo.s32 	%r396, %r395, %r269, %r86;
+	shl.b32 	%r397, %r91, 7;
+	add.s32 	%r398, %r87, %r397;
+	add.s32 	%r393, %r398, %r83;
+	mul.wide.u32 	%rd121, %r396, 2;
 	add.s64 	%rd120, %rd37, %rd121;
 	// begin inline asm
-	cp.async.cg.shared.global [%r392], [%rd120], 16;
+	cp.async.cg.shared.global [%r393], [%rd120], 16;
 	// end inline asm
-	add.s32 	%r2165, %r90, %r79;
-	setp.lt.u32 	%p33, %r2165, 128;
+	add.s32 	%r2158, %r91, %r80;
+	setp.lt.u32 	%p33, %r2158, 128;
 	@%p33 bra 	$L__BB2_31;
 
 $L__BB2_35:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r2164, %r2164, 1;
-	setp.lt.u32 	%p34, %r2164, 2;
+	add.s32 	%r2157, %r2157, 1;
+	setp.lt.u32 	%p34, %r2157, 2;
 	@%p34 bra 	$L__BB2_29;
 
-	setp.ge.u32 	%p35, %r2166, %r49;
+	setp.ge.u32 	%p35, %r2159, %r49;
 	mov.f32 	%f1148, 0f00000000;
 	mov.f32 	%f1147, %f1148;
 	mov.f32 	%f1146, %f1148;
@@ -5957,12 +5960,13 @@ $L__BB2_35:
 	mov.f32 	%f1212, %f1148;
 	@%p35 bra 	$L__BB2_54;
 
-	and.b32  	%r398, %r61, 4;
-	or.b32  	%r399, %r51, %r398;
-	shl.b32 	%r93, %r399, 4;
-	or.b32  	%r400, %r51, 4;
-	xor.b32  	%r401, %r400, %r398;
+	shl.b32 	%r399, %r55, 2;
+	and.b32  	%r400, %r399, 4;
+	or.b32  	%r401, %r51, %r400;
 	shl.b32 	%r94, %r401, 4;
+	or.b32  	%r402, %r51, 4;
+	xor.b32  	%r403, %r402, %r400;
+	shl.b32 	%r95, %r403, 4;
 
 $L__BB2_38:
 	.pragma "nounroll";
@@ -5970,141 +5974,139 @@ $L__BB2_38:
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r402, %r2166, 2;
-	setp.le.u32 	%p36, %r49, %r402;
-	and.b32  	%r403, %r402, 3;
-	setp.ne.s32 	%p37, %r403, 0;
+	add.s32 	%r404, %r2159, 2;
+	setp.le.u32 	%p36, %r49, %r404;
+	and.b32  	%r405, %r404, 3;
+	setp.ne.s32 	%p37, %r405, 0;
 	or.pred  	%p38, %p36, %p37;
 	@%p38 bra 	$L__BB2_47;
 
-	add.s32 	%r2151, %r2166, 2;
-	setp.gt.u32 	%p39, %r57, 159;
-	shr.u32 	%r407, %r2151, 2;
-	and.b32  	%r408, %r407, 1;
-	bfi.b32 	%r411, %r7, %r408, 1, 31;
-	mul.lo.s32 	%r412, %r407, 144;
-	add.s32 	%r96, %r412, %r52;
-	mul.lo.s32 	%r97, %r411, 5120;
-	add.s32 	%r416, %r412, %r56;
-	and.b32  	%r98, %r416, 31;
-	sub.s32 	%r417, %r96, %r98;
-	cvt.s64.s32 	%rd124, %r417;
-	add.s32 	%r418, %r54, %r97;
-	add.s32 	%r99, %r418, 49152;
-	cvt.u32.u64 	%r419, %rd113;
-	add.s32 	%r404, %r99, %r419;
+	add.s32 	%r2144, %r2159, 2;
+	setp.gt.u32 	%p39, %r58, 159;
+	shr.u32 	%r409, %r2144, 2;
+	and.b32  	%r410, %r409, 1;
+	bfi.b32 	%r413, %r7, %r410, 1, 31;
+	mul.lo.s32 	%r97, %r409, 144;
+	add.s32 	%r98, %r97, %r52;
+	mul.lo.s32 	%r416, %r413, 5120;
+	or.b32  	%r417, %r52, %r416;
+	add.s32 	%r99, %r417, 49152;
+	add.s32 	%r419, %r97, %r57;
+	and.b32  	%r100, %r419, 31;
+	sub.s32 	%r420, %r98, %r100;
+	cvt.s64.s32 	%rd124, %r420;
+	and.b32  	%r421, %r6, 31;
+	shr.u32 	%r422, %r421, 2;
+	mad.lo.s32 	%r101, %r422, 160, %r99;
+	cvt.u32.u64 	%r423, %rd113;
+	add.s32 	%r406, %r101, %r423;
 	add.s64 	%rd122, %rd28, %rd124;
 	// begin inline asm
-	cp.async.cg.shared.global [%r404], [%rd122], 16;
+	cp.async.cg.shared.global [%r406], [%rd122], 16;
 	// end inline asm
-	add.s32 	%r405, %r404, 64;
+	add.s32 	%r407, %r406, 64;
 	add.s64 	%rd123, %rd122, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r405], [%rd123], 16;
+	cp.async.cg.shared.global [%r407], [%rd123], 16;
 	// end inline asm
 	@%p39 bra 	$L__BB2_41;
 
-	add.s32 	%r422, %r53, %r98;
-	setp.gt.u32 	%p40, %r422, 128;
+	add.s32 	%r426, %r53, %r100;
+	setp.gt.u32 	%p40, %r426, 128;
 	selp.u16 	%rs8, 1, 0, %p40;
-	mul.wide.u16 	%r421, %rs8, 16;
+	mul.wide.u16 	%r425, %rs8, 16;
 	add.s64 	%rd127, %rd122, 128;
-	add.s32 	%r420, %r404, 128;
+	add.s32 	%r424, %r406, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r420], [%rd127], 16, %r421;
+	cp.async.cg.shared.global [%r424], [%rd127], 16, %r425;
 	// end inline asm
 
 $L__BB2_41:
-	cvt.u32.u64 	%r2142, %rd113;
-	add.s32 	%r2141, %r2166, 2;
-	shr.u32 	%r2140, %r2141, 2;
-	mad.lo.s32 	%r430, %r2140, 144, %r58;
-	and.b32  	%r100, %r430, 31;
-	sub.s32 	%r431, %r96, %r100;
-	cvt.s64.s32 	%rd131, %r431;
-	add.s32 	%r432, %r55, %r97;
-	add.s32 	%r101, %r432, 49152;
-	add.s32 	%r425, %r101, %r2142;
+	cvt.u32.u64 	%r2138, %rd113;
+	add.s32 	%r432, %r97, %r60;
+	and.b32  	%r102, %r432, 31;
+	sub.s32 	%r433, %r98, %r102;
+	cvt.s64.s32 	%rd131, %r433;
+	add.s32 	%r103, %r99, %r59;
+	add.s32 	%r429, %r103, %r2138;
 	add.s64 	%rd129, %rd29, %rd131;
 	// begin inline asm
-	cp.async.cg.shared.global [%r425], [%rd129], 16;
+	cp.async.cg.shared.global [%r429], [%rd129], 16;
 	// end inline asm
-	add.s32 	%r426, %r425, 64;
+	add.s32 	%r430, %r429, 64;
 	add.s64 	%rd130, %rd129, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r426], [%rd130], 16;
+	cp.async.cg.shared.global [%r430], [%rd130], 16;
 	// end inline asm
 	@%p39 bra 	$L__BB2_43;
 
-	add.s32 	%r436, %r53, %r100;
-	setp.gt.u32 	%p42, %r436, 128;
+	add.s32 	%r437, %r53, %r102;
+	setp.gt.u32 	%p42, %r437, 128;
 	selp.u16 	%rs9, 1, 0, %p42;
-	mul.wide.u16 	%r435, %rs9, 16;
+	mul.wide.u16 	%r436, %rs9, 16;
 	add.s64 	%rd134, %rd129, 128;
-	add.s32 	%r434, %r425, 128;
+	add.s32 	%r435, %r429, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r434], [%rd134], 16, %r435;
+	cp.async.cg.shared.global [%r435], [%rd134], 16, %r436;
 	// end inline asm
 
 $L__BB2_43:
-	cvt.u32.u64 	%r2145, %rd113;
-	add.s32 	%r2144, %r2166, 2;
-	shr.u32 	%r2143, %r2144, 2;
-	mad.lo.s32 	%r444, %r2143, 144, %r59;
-	and.b32  	%r102, %r444, 31;
-	sub.s32 	%r445, %r96, %r102;
-	cvt.s64.s32 	%rd138, %r445;
-	add.s32 	%r103, %r97, 51712;
-	add.s32 	%r104, %r54, %r103;
-	add.s32 	%r439, %r104, %r2145;
+	and.b32  	%r2141, %r6, 31;
+	shr.u32 	%r2140, %r2141, 2;
+	cvt.u32.u64 	%r2139, %rd113;
+	add.s32 	%r443, %r97, %r61;
+	and.b32  	%r104, %r443, 31;
+	sub.s32 	%r444, %r98, %r104;
+	cvt.s64.s32 	%rd138, %r444;
+	add.s32 	%r105, %r99, 2560;
+	mad.lo.s32 	%r106, %r2140, 160, %r105;
+	add.s32 	%r440, %r106, %r2139;
 	add.s64 	%rd136, %rd30, %rd138;
 	// begin inline asm
-	cp.async.cg.shared.global [%r439], [%rd136], 16;
+	cp.async.cg.shared.global [%r440], [%rd136], 16;
 	// end inline asm
-	add.s32 	%r440, %r439, 64;
+	add.s32 	%r441, %r440, 64;
 	add.s64 	%rd137, %rd136, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r440], [%rd137], 16;
+	cp.async.cg.shared.global [%r441], [%rd137], 16;
 	// end inline asm
 	@%p39 bra 	$L__BB2_45;
 
-	add.s32 	%r449, %r53, %r102;
-	setp.gt.u32 	%p44, %r449, 128;
+	add.s32 	%r451, %r53, %r104;
+	setp.gt.u32 	%p44, %r451, 128;
 	selp.u16 	%rs10, 1, 0, %p44;
-	mul.wide.u16 	%r448, %rs10, 16;
+	mul.wide.u16 	%r450, %rs10, 16;
 	add.s64 	%rd141, %rd136, 128;
-	add.s32 	%r447, %r439, 128;
+	add.s32 	%r449, %r440, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r447], [%rd141], 16, %r448;
+	cp.async.cg.shared.global [%r449], [%rd141], 16, %r450;
 	// end inline asm
 
 $L__BB2_45:
-	cvt.u32.u64 	%r2148, %rd113;
-	add.s32 	%r2147, %r2166, 2;
-	shr.u32 	%r2146, %r2147, 2;
-	mad.lo.s32 	%r457, %r2146, 144, %r60;
-	and.b32  	%r105, %r457, 31;
-	sub.s32 	%r458, %r96, %r105;
+	cvt.u32.u64 	%r2142, %rd113;
+	add.s32 	%r457, %r97, %r62;
+	and.b32  	%r107, %r457, 31;
+	sub.s32 	%r458, %r98, %r107;
 	cvt.s64.s32 	%rd145, %r458;
-	add.s32 	%r106, %r55, %r103;
-	add.s32 	%r452, %r106, %r2148;
+	add.s32 	%r108, %r105, %r59;
+	add.s32 	%r454, %r108, %r2142;
 	add.s64 	%rd143, %rd31, %rd145;
 	// begin inline asm
-	cp.async.cg.shared.global [%r452], [%rd143], 16;
+	cp.async.cg.shared.global [%r454], [%rd143], 16;
 	// end inline asm
-	add.s32 	%r453, %r452, 64;
+	add.s32 	%r455, %r454, 64;
 	add.s64 	%rd144, %rd143, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r453], [%rd144], 16;
+	cp.async.cg.shared.global [%r455], [%rd144], 16;
 	// end inline asm
 	@%p39 bra 	$L__BB2_47;
 
-	add.s32 	%r462, %r53, %r105;
+	add.s32 	%r462, %r53, %r107;
 	setp.gt.u32 	%p46, %r462, 128;
 	selp.u16 	%rs11, 1, 0, %p46;
 	mul.wide.u16 	%r461, %rs11, 16;
 	add.s64 	%rd148, %rd143, 128;
-	add.s32 	%r460, %r452, 128;
+	add.s32 	%r460, %r454, 128;
 	// begin inline asm
 	cp.async.cg.shared.global [%r460], [%rd148], 16, %r461;
 	// end inline asm
@@ -6114,94 +6116,94 @@ $L__BB2_47:
 	or.pred  	%p49, %p36, %p197;
 	@%p49 bra 	$L__BB2_53;
 
-	add.s32 	%r2152, %r2166, 2;
-	shl.b32 	%r467, %r2152, 6;
-	or.b32  	%r108, %r467, %r78;
-	mul.wide.u32 	%rd150, %r2152, -1431655765;
+	add.s32 	%r2145, %r2159, 2;
+	shl.b32 	%r467, %r2145, 6;
+	or.b32  	%r110, %r467, %r79;
+	mul.wide.u32 	%rd150, %r2145, -1431655765;
 	shr.u64 	%rd151, %rd150, 33;
 	cvt.u32.u64 	%r471, %rd151;
 	mul.lo.s32 	%r472, %r471, 3;
-	sub.s32 	%r473, %r2152, %r472;
+	sub.s32 	%r473, %r2145, %r472;
 	shl.b32 	%r474, %r473, 14;
 	cvt.u32.u64 	%r475, %rd113;
-	add.s32 	%r109, %r474, %r475;
-	shr.u32 	%r2167, %r6, 3;
+	add.s32 	%r111, %r474, %r475;
+	shr.u32 	%r2160, %r6, 3;
 
 $L__BB2_49:
 	.pragma "nounroll";
-	add.s32 	%r477, %r2167, %r8;
-	min.u32 	%r478, %r477, %r77;
-	mad.lo.s32 	%r479, %r478, %r267, %r108;
-	shl.b32 	%r480, %r2167, 7;
-	add.s32 	%r481, %r109, %r480;
-	add.s32 	%r476, %r481, %r81;
+	add.s32 	%r477, %r2160, %r8;
+	min.u32 	%r478, %r477, %r78;
+	mad.lo.s32 	%r479, %r478, %r269, %r110;
+	shl.b32 	%r480, %r2160, 7;
+	add.s32 	%r481, %r111, %r480;
+	add.s32 	%r476, %r481, %r82;
 	mul.wide.u32 	%rd154, %r479, 2;
 	add.s64 	%rd153, %rd37, %rd154;
 	// begin inline asm
 	cp.async.cg.shared.global [%r476], [%rd153], 16;
 	// end inline asm
-	add.s32 	%r112, %r2167, %r79;
-	setp.gt.u32 	%p50, %r112, 127;
+	add.s32 	%r114, %r2160, %r80;
+	setp.gt.u32 	%p50, %r114, 127;
 	@%p50 bra 	$L__BB2_53;
 
-	add.s32 	%r483, %r112, %r8;
-	min.u32 	%r484, %r483, %r77;
-	mad.lo.s32 	%r485, %r484, %r267, %r108;
-	shl.b32 	%r486, %r112, 7;
-	add.s32 	%r487, %r109, %r486;
-	add.s32 	%r482, %r487, %r82;
+	add.s32 	%r483, %r114, %r8;
+	min.u32 	%r484, %r483, %r78;
+	mad.lo.s32 	%r485, %r484, %r269, %r110;
+	shl.b32 	%r486, %r114, 7;
+	add.s32 	%r487, %r111, %r486;
+	add.s32 	%r482, %r487, %r83;
 	mul.wide.u32 	%rd156, %r485, 2;
 	add.s64 	%rd155, %rd37, %rd156;
 	// begin inline asm
 	cp.async.cg.shared.global [%r482], [%rd155], 16;
 	// end inline asm
-	add.s32 	%r113, %r112, %r79;
-	setp.gt.u32 	%p51, %r113, 127;
+	add.s32 	%r115, %r114, %r80;
+	setp.gt.u32 	%p51, %r115, 127;
 	@%p51 bra 	$L__BB2_53;
 
-	add.s32 	%r489, %r113, %r8;
-	min.u32 	%r490, %r489, %r77;
-	mad.lo.s32 	%r491, %r490, %r267, %r108;
-	shl.b32 	%r492, %r113, 7;
-	add.s32 	%r493, %r109, %r492;
-	add.s32 	%r488, %r493, %r81;
+	add.s32 	%r489, %r115, %r8;
+	min.u32 	%r490, %r489, %r78;
+	mad.lo.s32 	%r491, %r490, %r269, %r110;
+	shl.b32 	%r492, %r115, 7;
+	add.s32 	%r493, %r111, %r492;
+	add.s32 	%r488, %r493, %r82;
 	mul.wide.u32 	%rd158, %r491, 2;
 	add.s64 	%rd157, %rd37, %rd158;
 	// begin inline asm
 	cp.async.cg.shared.global [%r488], [%rd157], 16;
 	// end inline asm
-	add.s32 	%r114, %r113, %r79;
-	setp.gt.u32 	%p52, %r114, 127;
+	add.s32 	%r116, %r115, %r80;
+	setp.gt.u32 	%p52, %r116, 127;
 	@%p52 bra 	$L__BB2_53;
 
-	add.s32 	%r495, %r114, %r8;
-	min.u32 	%r496, %r495, %r77;
-	mad.lo.s32 	%r497, %r496, %r267, %r108;
-	shl.b32 	%r498, %r114, 7;
-	add.s32 	%r499, %r109, %r498;
-	add.s32 	%r494, %r499, %r82;
+	add.s32 	%r495, %r116, %r8;
+	min.u32 	%r496, %r495, %r78;
+	mad.lo.s32 	%r497, %r496, %r269, %r110;
+	shl.b32 	%r498, %r116, 7;
+	add.s32 	%r499, %r111, %r498;
+	add.s32 	%r494, %r499, %r83;
 	mul.wide.u32 	%rd160, %r497, 2;
 	add.s64 	%rd159, %rd37, %rd160;
 	// begin inline asm
 	cp.async.cg.shared.global [%r494], [%rd159], 16;
 	// end inline asm
-	add.s32 	%r2167, %r114, %r79;
-	setp.lt.u32 	%p53, %r2167, 128;
+	add.s32 	%r2160, %r116, %r80;
+	setp.lt.u32 	%p53, %r2160, 128;
 	@%p53 bra 	$L__BB2_49;
 
 $L__BB2_53:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	shr.u32 	%r1628, %r2166, 2;
+	shr.u32 	%r1628, %r2159, 2;
 	and.b32  	%r1629, %r1628, 1;
 	bfi.b32 	%r1632, %r7, %r1629, 1, 31;
-	and.b32  	%r1633, %r2166, 3;
-	shl.b32 	%r1634, %r2166, 1;
+	and.b32  	%r1633, %r2159, 3;
+	shl.b32 	%r1634, %r2159, 1;
 	and.b32  	%r1635, %r1634, 6;
 	mul.lo.s32 	%r1636, %r1628, 144;
-	and.b32  	%r1638, %r360, 24;
-	shl.b32 	%r1639, %r2166, 5;
+	and.b32  	%r1638, %r361, 24;
+	shl.b32 	%r1639, %r2159, 5;
 	and.b32  	%r1640, %r1639, 96;
 	or.b32  	%r1641, %r1640, %r1638;
 	add.s32 	%r1642, %r1641, 16;
@@ -6213,7 +6215,7 @@ $L__BB2_53:
 	add.s32 	%r1647, %r1646, 49152;
 	mul.lo.s32 	%r1650, %r11, 160;
 	add.s32 	%r1651, %r1647, %r1650;
-	add.s32 	%r1653, %r1636, %r56;
+	add.s32 	%r1653, %r1636, %r57;
 	and.b32  	%r1654, %r1653, 31;
 	or.b32  	%r1655, %r1651, %r1654;
 	add.s32 	%r1656, %r1642, %r1655;
@@ -6290,42 +6292,42 @@ $L__BB2_53:
 	// begin inline asm
 	fma.rn.f16x2 %r541, %r538, %r514, %r515;
 	// end inline asm
-	mad.lo.s32 	%r1688, %r11, 160, 1280;
-	add.s32 	%r1689, %r1688, %r1647;
-	add.s32 	%r1691, %r1636, %r58;
-	and.b32  	%r1692, %r1691, 31;
-	or.b32  	%r1693, %r1689, %r1692;
-	add.s32 	%r1694, %r1642, %r1693;
-	cvt.u64.u32 	%rd166, %r1694;
+	add.s32 	%r1686, %r1650, 1280;
+	add.s32 	%r1687, %r1686, %r1647;
+	add.s32 	%r1689, %r1636, %r60;
+	and.b32  	%r1690, %r1689, 31;
+	or.b32  	%r1691, %r1687, %r1690;
+	add.s32 	%r1692, %r1642, %r1691;
+	cvt.u64.u32 	%rd166, %r1692;
 	add.s64 	%rd167, %rd113, %rd166;
-	ld.shared.v2.u32 	{%r1695, %r1696}, [%rd167];
+	ld.shared.v2.u32 	{%r1693, %r1694}, [%rd167];
 	// begin inline asm
-	shf.r.wrap.b32 %r545, %r1695, %r1695, %r642;
+	shf.r.wrap.b32 %r545, %r1693, %r1693, %r642;
 	// end inline asm
-	and.b32  	%r1697, %r545, 252645135;
+	and.b32  	%r1695, %r545, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r549, %r1696, %r1696, %r642;
+	shf.r.wrap.b32 %r549, %r1694, %r1694, %r642;
 	// end inline asm
-	and.b32  	%r1698, %r549, 252645135;
-	cvt.u64.u32 	%rd168, %r1693;
+	and.b32  	%r1696, %r549, 252645135;
+	cvt.u64.u32 	%rd168, %r1691;
 	add.s64 	%rd169, %rd113, %rd168;
-	ld.shared.v4.u32 	{%r1699, %r1700, %r1701, %r1702}, [%rd169];
-	and.b32  	%r1707, %r1700, 1061109567;
-	and.b32  	%r1708, %r1702, 252645135;
-	shr.u32 	%r1709, %r1700, 2;
-	and.b32  	%r1710, %r1709, 808464432;
-	or.b32  	%r1711, %r1710, %r1708;
-	selp.b32 	%r1712, %r1707, %r1711, %p54;
-	shr.u32 	%r1713, %r1702, 4;
-	and.b32  	%r1714, %r1701, 1061109567;
-	and.b32  	%r1715, %r1713, 252645135;
-	shr.u32 	%r1716, %r1701, 2;
-	and.b32  	%r1717, %r1716, 808464432;
-	or.b32  	%r1718, %r1715, %r1717;
-	selp.b32 	%r1719, %r1714, %r1718, %p54;
-	prmt.b32 	%r1720, %r1712, %r1719, %r1645;
-	xor.b32  	%r557, %r1699, -2147483648;
-	prmt.b32 	%r554, %r1720, %r1684, %r1683;
+	ld.shared.v4.u32 	{%r1697, %r1698, %r1699, %r1700}, [%rd169];
+	and.b32  	%r1705, %r1698, 1061109567;
+	and.b32  	%r1706, %r1700, 252645135;
+	shr.u32 	%r1707, %r1698, 2;
+	and.b32  	%r1708, %r1707, 808464432;
+	or.b32  	%r1709, %r1708, %r1706;
+	selp.b32 	%r1710, %r1705, %r1709, %p54;
+	shr.u32 	%r1711, %r1700, 4;
+	and.b32  	%r1712, %r1699, 1061109567;
+	and.b32  	%r1713, %r1711, 252645135;
+	shr.u32 	%r1714, %r1699, 2;
+	and.b32  	%r1715, %r1714, 808464432;
+	or.b32  	%r1716, %r1713, %r1715;
+	selp.b32 	%r1717, %r1712, %r1716, %p54;
+	prmt.b32 	%r1718, %r1710, %r1717, %r1645;
+	xor.b32  	%r557, %r1697, -2147483648;
+	prmt.b32 	%r554, %r1718, %r1684, %r1683;
 	// begin inline asm
 	sub.rn.f16x2 %r553, %r554, %r1239;
 	// end inline asm
@@ -6335,70 +6337,70 @@ $L__BB2_53:
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r556; mov.b32 %r559, {a, a}; mov.b32 %r560, {b, b};}
 	// end inline asm
-	prmt.b32 	%r563, %r1697, %r1684, %r1683;
+	prmt.b32 	%r563, %r1695, %r1684, %r1683;
 	// begin inline asm
 	sub.rn.f16x2 %r562, %r563, %r1239;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r565, %r562, %r559, %r560;
 	// end inline asm
-	prmt.b32 	%r570, %r1697, %r1684, %r1685;
+	prmt.b32 	%r570, %r1695, %r1684, %r1685;
 	// begin inline asm
 	sub.rn.f16x2 %r569, %r570, %r1239;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r572, %r569, %r559, %r560;
 	// end inline asm
-	prmt.b32 	%r577, %r1698, %r1684, %r1683;
+	prmt.b32 	%r577, %r1696, %r1684, %r1683;
 	// begin inline asm
 	sub.rn.f16x2 %r576, %r577, %r1239;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r579, %r576, %r559, %r560;
 	// end inline asm
-	prmt.b32 	%r584, %r1698, %r1684, %r1685;
+	prmt.b32 	%r584, %r1696, %r1684, %r1685;
 	// begin inline asm
 	sub.rn.f16x2 %r583, %r584, %r1239;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r586, %r583, %r559, %r560;
 	// end inline asm
-	add.s32 	%r1721, %r1646, 51712;
-	add.s32 	%r1722, %r1721, %r1650;
-	add.s32 	%r1724, %r1636, %r59;
-	and.b32  	%r1725, %r1724, 31;
-	or.b32  	%r1726, %r1722, %r1725;
-	add.s32 	%r1727, %r1642, %r1726;
-	cvt.u64.u32 	%rd170, %r1727;
+	add.s32 	%r1719, %r1646, 51712;
+	add.s32 	%r1720, %r1719, %r1650;
+	add.s32 	%r1722, %r1636, %r61;
+	and.b32  	%r1723, %r1722, 31;
+	or.b32  	%r1724, %r1720, %r1723;
+	add.s32 	%r1725, %r1642, %r1724;
+	cvt.u64.u32 	%rd170, %r1725;
 	add.s64 	%rd171, %rd113, %rd170;
-	ld.shared.v2.u32 	{%r1728, %r1729}, [%rd171];
+	ld.shared.v2.u32 	{%r1726, %r1727}, [%rd171];
 	// begin inline asm
-	shf.r.wrap.b32 %r590, %r1728, %r1728, %r642;
+	shf.r.wrap.b32 %r590, %r1726, %r1726, %r642;
 	// end inline asm
-	and.b32  	%r1730, %r590, 252645135;
+	and.b32  	%r1728, %r590, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r594, %r1729, %r1729, %r642;
+	shf.r.wrap.b32 %r594, %r1727, %r1727, %r642;
 	// end inline asm
-	and.b32  	%r1731, %r594, 252645135;
-	cvt.u64.u32 	%rd172, %r1726;
+	and.b32  	%r1729, %r594, 252645135;
+	cvt.u64.u32 	%rd172, %r1724;
 	add.s64 	%rd173, %rd113, %rd172;
-	ld.shared.v4.u32 	{%r1732, %r1733, %r1734, %r1735}, [%rd173];
-	and.b32  	%r1740, %r1733, 1061109567;
-	and.b32  	%r1741, %r1735, 252645135;
-	shr.u32 	%r1742, %r1733, 2;
-	and.b32  	%r1743, %r1742, 808464432;
-	or.b32  	%r1744, %r1743, %r1741;
-	selp.b32 	%r1745, %r1740, %r1744, %p54;
-	shr.u32 	%r1746, %r1735, 4;
-	and.b32  	%r1747, %r1734, 1061109567;
-	and.b32  	%r1748, %r1746, 252645135;
-	shr.u32 	%r1749, %r1734, 2;
-	and.b32  	%r1750, %r1749, 808464432;
-	or.b32  	%r1751, %r1748, %r1750;
-	selp.b32 	%r1752, %r1747, %r1751, %p54;
-	prmt.b32 	%r1753, %r1745, %r1752, %r1645;
-	xor.b32  	%r602, %r1732, -2147483648;
-	prmt.b32 	%r599, %r1753, %r1684, %r1683;
+	ld.shared.v4.u32 	{%r1730, %r1731, %r1732, %r1733}, [%rd173];
+	and.b32  	%r1738, %r1731, 1061109567;
+	and.b32  	%r1739, %r1733, 252645135;
+	shr.u32 	%r1740, %r1731, 2;
+	and.b32  	%r1741, %r1740, 808464432;
+	or.b32  	%r1742, %r1741, %r1739;
+	selp.b32 	%r1743, %r1738, %r1742, %p54;
+	shr.u32 	%r1744, %r1733, 4;
+	and.b32  	%r1745, %r1732, 1061109567;
+	and.b32  	%r1746, %r1744, 252645135;
+	shr.u32 	%r1747, %r1732, 2;
+	and.b32  	%r1748, %r1747, 808464432;
+	or.b32  	%r1749, %r1746, %r1748;
+	selp.b32 	%r1750, %r1745, %r1749, %p54;
+	prmt.b32 	%r1751, %r1743, %r1750, %r1645;
+	xor.b32  	%r602, %r1730, -2147483648;
+	prmt.b32 	%r599, %r1751, %r1684, %r1683;
 	// begin inline asm
 	sub.rn.f16x2 %r598, %r599, %r1239;
 	// end inline asm
@@ -6408,69 +6410,69 @@ $L__BB2_53:
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r601; mov.b32 %r604, {a, a}; mov.b32 %r605, {b, b};}
 	// end inline asm
-	prmt.b32 	%r608, %r1730, %r1684, %r1683;
+	prmt.b32 	%r608, %r1728, %r1684, %r1683;
 	// begin inline asm
 	sub.rn.f16x2 %r607, %r608, %r1239;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r610, %r607, %r604, %r605;
 	// end inline asm
-	prmt.b32 	%r615, %r1730, %r1684, %r1685;
+	prmt.b32 	%r615, %r1728, %r1684, %r1685;
 	// begin inline asm
 	sub.rn.f16x2 %r614, %r615, %r1239;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r617, %r614, %r604, %r605;
 	// end inline asm
-	prmt.b32 	%r622, %r1731, %r1684, %r1683;
+	prmt.b32 	%r622, %r1729, %r1684, %r1683;
 	// begin inline asm
 	sub.rn.f16x2 %r621, %r622, %r1239;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r624, %r621, %r604, %r605;
 	// end inline asm
-	prmt.b32 	%r629, %r1731, %r1684, %r1685;
+	prmt.b32 	%r629, %r1729, %r1684, %r1685;
 	// begin inline asm
 	sub.rn.f16x2 %r628, %r629, %r1239;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r631, %r628, %r604, %r605;
 	// end inline asm
-	add.s32 	%r1754, %r1688, %r1721;
-	add.s32 	%r1756, %r1636, %r60;
-	and.b32  	%r1757, %r1756, 31;
-	or.b32  	%r1758, %r1754, %r1757;
-	add.s32 	%r1759, %r1642, %r1758;
-	cvt.u64.u32 	%rd174, %r1759;
+	add.s32 	%r1752, %r1686, %r1719;
+	add.s32 	%r1754, %r1636, %r62;
+	and.b32  	%r1755, %r1754, 31;
+	or.b32  	%r1756, %r1752, %r1755;
+	add.s32 	%r1757, %r1642, %r1756;
+	cvt.u64.u32 	%rd174, %r1757;
 	add.s64 	%rd175, %rd113, %rd174;
-	ld.shared.v2.u32 	{%r1760, %r1761}, [%rd175];
+	ld.shared.v2.u32 	{%r1758, %r1759}, [%rd175];
 	// begin inline asm
-	shf.r.wrap.b32 %r635, %r1760, %r1760, %r642;
+	shf.r.wrap.b32 %r635, %r1758, %r1758, %r642;
 	// end inline asm
-	and.b32  	%r1762, %r635, 252645135;
+	and.b32  	%r1760, %r635, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r639, %r1761, %r1761, %r642;
+	shf.r.wrap.b32 %r639, %r1759, %r1759, %r642;
 	// end inline asm
-	and.b32  	%r1763, %r639, 252645135;
-	cvt.u64.u32 	%rd176, %r1758;
+	and.b32  	%r1761, %r639, 252645135;
+	cvt.u64.u32 	%rd176, %r1756;
 	add.s64 	%rd177, %rd113, %rd176;
-	ld.shared.v4.u32 	{%r1764, %r1765, %r1766, %r1767}, [%rd177];
-	and.b32  	%r1772, %r1765, 1061109567;
-	and.b32  	%r1773, %r1767, 252645135;
-	shr.u32 	%r1774, %r1765, 2;
-	and.b32  	%r1775, %r1774, 808464432;
-	or.b32  	%r1776, %r1775, %r1773;
-	selp.b32 	%r1777, %r1772, %r1776, %p54;
-	shr.u32 	%r1778, %r1767, 4;
-	and.b32  	%r1779, %r1766, 1061109567;
-	and.b32  	%r1780, %r1778, 252645135;
-	shr.u32 	%r1781, %r1766, 2;
-	and.b32  	%r1782, %r1781, 808464432;
-	or.b32  	%r1783, %r1780, %r1782;
-	selp.b32 	%r1784, %r1779, %r1783, %p54;
-	prmt.b32 	%r1785, %r1777, %r1784, %r1645;
-	xor.b32  	%r647, %r1764, -2147483648;
-	prmt.b32 	%r644, %r1785, %r1684, %r1683;
+	ld.shared.v4.u32 	{%r1762, %r1763, %r1764, %r1765}, [%rd177];
+	and.b32  	%r1770, %r1763, 1061109567;
+	and.b32  	%r1771, %r1765, 252645135;
+	shr.u32 	%r1772, %r1763, 2;
+	and.b32  	%r1773, %r1772, 808464432;
+	or.b32  	%r1774, %r1773, %r1771;
+	selp.b32 	%r1775, %r1770, %r1774, %p54;
+	shr.u32 	%r1776, %r1765, 4;
+	and.b32  	%r1777, %r1764, 1061109567;
+	and.b32  	%r1778, %r1776, 252645135;
+	shr.u32 	%r1779, %r1764, 2;
+	and.b32  	%r1780, %r1779, 808464432;
+	or.b32  	%r1781, %r1778, %r1780;
+	selp.b32 	%r1782, %r1777, %r1781, %p54;
+	prmt.b32 	%r1783, %r1775, %r1782, %r1645;
+	xor.b32  	%r647, %r1762, -2147483648;
+	prmt.b32 	%r644, %r1783, %r1684, %r1683;
 	// begin inline asm
 	sub.rn.f16x2 %r643, %r644, %r1239;
 	// end inline asm
@@ -6480,285 +6482,285 @@ $L__BB2_53:
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r646; mov.b32 %r649, {a, a}; mov.b32 %r650, {b, b};}
 	// end inline asm
-	prmt.b32 	%r653, %r1762, %r1684, %r1683;
+	prmt.b32 	%r653, %r1760, %r1684, %r1683;
 	// begin inline asm
 	sub.rn.f16x2 %r652, %r653, %r1239;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r655, %r652, %r649, %r650;
 	// end inline asm
-	prmt.b32 	%r660, %r1762, %r1684, %r1685;
+	prmt.b32 	%r660, %r1760, %r1684, %r1685;
 	// begin inline asm
 	sub.rn.f16x2 %r659, %r660, %r1239;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r662, %r659, %r649, %r650;
 	// end inline asm
-	prmt.b32 	%r667, %r1763, %r1684, %r1683;
+	prmt.b32 	%r667, %r1761, %r1684, %r1683;
 	// begin inline asm
 	sub.rn.f16x2 %r666, %r667, %r1239;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r669, %r666, %r649, %r650;
 	// end inline asm
-	prmt.b32 	%r674, %r1763, %r1684, %r1685;
+	prmt.b32 	%r674, %r1761, %r1684, %r1685;
 	// begin inline asm
 	sub.rn.f16x2 %r673, %r674, %r1239;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r676, %r673, %r649, %r650;
 	// end inline asm
-	mul.wide.u32 	%rd178, %r2166, -1431655765;
+	mul.wide.u32 	%rd178, %r2159, -1431655765;
 	shr.u64 	%rd179, %rd178, 33;
-	cvt.u32.u64 	%r1786, %rd179;
-	mul.lo.s32 	%r1787, %r1786, 3;
-	sub.s32 	%r1788, %r2166, %r1787;
-	shl.b32 	%r1789, %r1788, 14;
-	shl.b32 	%r1790, %r6, 5;
-	and.b32  	%r1791, %r1790, 896;
-	or.b32  	%r1792, %r1789, %r1791;
-	or.b32  	%r1793, %r1792, %r93;
-	cvt.u64.u32 	%rd180, %r1793;
+	cvt.u32.u64 	%r1784, %rd179;
+	mul.lo.s32 	%r1785, %r1784, 3;
+	sub.s32 	%r1786, %r2159, %r1785;
+	shl.b32 	%r1787, %r1786, 14;
+	shl.b32 	%r1788, %r6, 5;
+	and.b32  	%r1789, %r1788, 896;
+	or.b32  	%r1790, %r1787, %r1789;
+	or.b32  	%r1791, %r1790, %r94;
+	cvt.u64.u32 	%rd180, %r1791;
 	add.s64 	%rd181, %rd113, %rd180;
-	ld.shared.v4.u32 	{%r1794, %r1795, %r1796, %r1797}, [%rd181];
+	ld.shared.v4.u32 	{%r1792, %r1793, %r1794, %r1795}, [%rd181];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r520,%r565,%r527,%r572}, {%r1794,%r1795}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r520,%r565,%r527,%r572}, {%r1792,%r1793}, {%f721,%f722,%f723,%f724};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r610,%r655,%r617,%r662}, {%r1794,%r1795}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r610,%r655,%r617,%r662}, {%r1792,%r1793}, {%f729,%f730,%f731,%f732};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r534,%r579,%r541,%r586}, {%r1796,%r1797}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r534,%r579,%r541,%r586}, {%r1794,%r1795}, {%f721,%f722,%f723,%f724};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r624,%r669,%r631,%r676}, {%r1796,%r1797}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r624,%r669,%r631,%r676}, {%r1794,%r1795}, {%f729,%f730,%f731,%f732};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1798, %r1799, %r1800, %r1801}, [%rd181+1024];
+	ld.shared.v4.u32 	{%r1796, %r1797, %r1798, %r1799}, [%rd181+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r520,%r565,%r527,%r572}, {%r1798,%r1799}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r520,%r565,%r527,%r572}, {%r1796,%r1797}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r610,%r655,%r617,%r662}, {%r1798,%r1799}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r610,%r655,%r617,%r662}, {%r1796,%r1797}, {%f761,%f762,%f763,%f764};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r534,%r579,%r541,%r586}, {%r1800,%r1801}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r534,%r579,%r541,%r586}, {%r1798,%r1799}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r624,%r669,%r631,%r676}, {%r1800,%r1801}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r624,%r669,%r631,%r676}, {%r1798,%r1799}, {%f761,%f762,%f763,%f764};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1802, %r1803, %r1804, %r1805}, [%rd181+2048];
+	ld.shared.v4.u32 	{%r1800, %r1801, %r1802, %r1803}, [%rd181+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r520,%r565,%r527,%r572}, {%r1802,%r1803}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r520,%r565,%r527,%r572}, {%r1800,%r1801}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r610,%r655,%r617,%r662}, {%r1802,%r1803}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r610,%r655,%r617,%r662}, {%r1800,%r1801}, {%f793,%f794,%f795,%f796};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r534,%r579,%r541,%r586}, {%r1804,%r1805}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r534,%r579,%r541,%r586}, {%r1802,%r1803}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r624,%r669,%r631,%r676}, {%r1804,%r1805}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r624,%r669,%r631,%r676}, {%r1802,%r1803}, {%f793,%f794,%f795,%f796};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1806, %r1807, %r1808, %r1809}, [%rd181+3072];
+	ld.shared.v4.u32 	{%r1804, %r1805, %r1806, %r1807}, [%rd181+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r520,%r565,%r527,%r572}, {%r1806,%r1807}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r520,%r565,%r527,%r572}, {%r1804,%r1805}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r610,%r655,%r617,%r662}, {%r1806,%r1807}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r610,%r655,%r617,%r662}, {%r1804,%r1805}, {%f825,%f826,%f827,%f828};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r534,%r579,%r541,%r586}, {%r1808,%r1809}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r534,%r579,%r541,%r586}, {%r1806,%r1807}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r624,%r669,%r631,%r676}, {%r1808,%r1809}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r624,%r669,%r631,%r676}, {%r1806,%r1807}, {%f825,%f826,%f827,%f828};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1810, %r1811, %r1812, %r1813}, [%rd181+4096];
+	ld.shared.v4.u32 	{%r1808, %r1809, %r1810, %r1811}, [%rd181+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r520,%r565,%r527,%r572}, {%r1810,%r1811}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r520,%r565,%r527,%r572}, {%r1808,%r1809}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r610,%r655,%r617,%r662}, {%r1810,%r1811}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r610,%r655,%r617,%r662}, {%r1808,%r1809}, {%f857,%f858,%f859,%f860};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r534,%r579,%r541,%r586}, {%r1812,%r1813}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r534,%r579,%r541,%r586}, {%r1810,%r1811}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r624,%r669,%r631,%r676}, {%r1812,%r1813}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r624,%r669,%r631,%r676}, {%r1810,%r1811}, {%f857,%f858,%f859,%f860};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1814, %r1815, %r1816, %r1817}, [%rd181+5120];
+	ld.shared.v4.u32 	{%r1812, %r1813, %r1814, %r1815}, [%rd181+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r520,%r565,%r527,%r572}, {%r1814,%r1815}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r520,%r565,%r527,%r572}, {%r1812,%r1813}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r610,%r655,%r617,%r662}, {%r1814,%r1815}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r610,%r655,%r617,%r662}, {%r1812,%r1813}, {%f889,%f890,%f891,%f892};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r534,%r579,%r541,%r586}, {%r1816,%r1817}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r534,%r579,%r541,%r586}, {%r1814,%r1815}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r624,%r669,%r631,%r676}, {%r1816,%r1817}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r624,%r669,%r631,%r676}, {%r1814,%r1815}, {%f889,%f890,%f891,%f892};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1818, %r1819, %r1820, %r1821}, [%rd181+6144];
+	ld.shared.v4.u32 	{%r1816, %r1817, %r1818, %r1819}, [%rd181+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r520,%r565,%r527,%r572}, {%r1818,%r1819}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r520,%r565,%r527,%r572}, {%r1816,%r1817}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r610,%r655,%r617,%r662}, {%r1818,%r1819}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r610,%r655,%r617,%r662}, {%r1816,%r1817}, {%f921,%f922,%f923,%f924};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r534,%r579,%r541,%r586}, {%r1820,%r1821}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r534,%r579,%r541,%r586}, {%r1818,%r1819}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r624,%r669,%r631,%r676}, {%r1820,%r1821}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r624,%r669,%r631,%r676}, {%r1818,%r1819}, {%f921,%f922,%f923,%f924};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1822, %r1823, %r1824, %r1825}, [%rd181+7168];
+	ld.shared.v4.u32 	{%r1820, %r1821, %r1822, %r1823}, [%rd181+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r520,%r565,%r527,%r572}, {%r1822,%r1823}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r520,%r565,%r527,%r572}, {%r1820,%r1821}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r610,%r655,%r617,%r662}, {%r1822,%r1823}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r610,%r655,%r617,%r662}, {%r1820,%r1821}, {%f953,%f954,%f955,%f956};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r534,%r579,%r541,%r586}, {%r1824,%r1825}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r534,%r579,%r541,%r586}, {%r1822,%r1823}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r624,%r669,%r631,%r676}, {%r1824,%r1825}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r624,%r669,%r631,%r676}, {%r1822,%r1823}, {%f953,%f954,%f955,%f956};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1826, %r1827, %r1828, %r1829}, [%rd181+8192];
+	ld.shared.v4.u32 	{%r1824, %r1825, %r1826, %r1827}, [%rd181+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r520,%r565,%r527,%r572}, {%r1826,%r1827}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r520,%r565,%r527,%r572}, {%r1824,%r1825}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r610,%r655,%r617,%r662}, {%r1826,%r1827}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r610,%r655,%r617,%r662}, {%r1824,%r1825}, {%f985,%f986,%f987,%f988};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r534,%r579,%r541,%r586}, {%r1828,%r1829}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r534,%r579,%r541,%r586}, {%r1826,%r1827}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r624,%r669,%r631,%r676}, {%r1828,%r1829}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r624,%r669,%r631,%r676}, {%r1826,%r1827}, {%f985,%f986,%f987,%f988};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1830, %r1831, %r1832, %r1833}, [%rd181+9216];
+	ld.shared.v4.u32 	{%r1828, %r1829, %r1830, %r1831}, [%rd181+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r520,%r565,%r527,%r572}, {%r1830,%r1831}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r520,%r565,%r527,%r572}, {%r1828,%r1829}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r610,%r655,%r617,%r662}, {%r1830,%r1831}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r610,%r655,%r617,%r662}, {%r1828,%r1829}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r534,%r579,%r541,%r586}, {%r1832,%r1833}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r534,%r579,%r541,%r586}, {%r1830,%r1831}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r624,%r669,%r631,%r676}, {%r1832,%r1833}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r624,%r669,%r631,%r676}, {%r1830,%r1831}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1834, %r1835, %r1836, %r1837}, [%rd181+10240];
+	ld.shared.v4.u32 	{%r1832, %r1833, %r1834, %r1835}, [%rd181+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r520,%r565,%r527,%r572}, {%r1834,%r1835}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r520,%r565,%r527,%r572}, {%r1832,%r1833}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r610,%r655,%r617,%r662}, {%r1834,%r1835}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r610,%r655,%r617,%r662}, {%r1832,%r1833}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r534,%r579,%r541,%r586}, {%r1836,%r1837}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r534,%r579,%r541,%r586}, {%r1834,%r1835}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r624,%r669,%r631,%r676}, {%r1836,%r1837}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r624,%r669,%r631,%r676}, {%r1834,%r1835}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1838, %r1839, %r1840, %r1841}, [%rd181+11264];
+	ld.shared.v4.u32 	{%r1836, %r1837, %r1838, %r1839}, [%rd181+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r520,%r565,%r527,%r572}, {%r1838,%r1839}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r520,%r565,%r527,%r572}, {%r1836,%r1837}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r610,%r655,%r617,%r662}, {%r1838,%r1839}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r610,%r655,%r617,%r662}, {%r1836,%r1837}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r534,%r579,%r541,%r586}, {%r1840,%r1841}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r534,%r579,%r541,%r586}, {%r1838,%r1839}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r624,%r669,%r631,%r676}, {%r1840,%r1841}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r624,%r669,%r631,%r676}, {%r1838,%r1839}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1842, %r1843, %r1844, %r1845}, [%rd181+12288];
+	ld.shared.v4.u32 	{%r1840, %r1841, %r1842, %r1843}, [%rd181+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r520,%r565,%r527,%r572}, {%r1842,%r1843}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r520,%r565,%r527,%r572}, {%r1840,%r1841}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r610,%r655,%r617,%r662}, {%r1842,%r1843}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r610,%r655,%r617,%r662}, {%r1840,%r1841}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r534,%r579,%r541,%r586}, {%r1844,%r1845}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r534,%r579,%r541,%r586}, {%r1842,%r1843}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r624,%r669,%r631,%r676}, {%r1844,%r1845}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r624,%r669,%r631,%r676}, {%r1842,%r1843}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1846, %r1847, %r1848, %r1849}, [%rd181+13312];
+	ld.shared.v4.u32 	{%r1844, %r1845, %r1846, %r1847}, [%rd181+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r520,%r565,%r527,%r572}, {%r1846,%r1847}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r520,%r565,%r527,%r572}, {%r1844,%r1845}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r610,%r655,%r617,%r662}, {%r1846,%r1847}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r610,%r655,%r617,%r662}, {%r1844,%r1845}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r534,%r579,%r541,%r586}, {%r1848,%r1849}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r534,%r579,%r541,%r586}, {%r1846,%r1847}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r624,%r669,%r631,%r676}, {%r1848,%r1849}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r624,%r669,%r631,%r676}, {%r1846,%r1847}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1850, %r1851, %r1852, %r1853}, [%rd181+14336];
+	ld.shared.v4.u32 	{%r1848, %r1849, %r1850, %r1851}, [%rd181+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r520,%r565,%r527,%r572}, {%r1850,%r1851}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r520,%r565,%r527,%r572}, {%r1848,%r1849}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r610,%r655,%r617,%r662}, {%r1850,%r1851}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r610,%r655,%r617,%r662}, {%r1848,%r1849}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r534,%r579,%r541,%r586}, {%r1852,%r1853}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r534,%r579,%r541,%r586}, {%r1850,%r1851}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r624,%r669,%r631,%r676}, {%r1852,%r1853}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r624,%r669,%r631,%r676}, {%r1850,%r1851}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1854, %r1855, %r1856, %r1857}, [%rd181+15360];
+	ld.shared.v4.u32 	{%r1852, %r1853, %r1854, %r1855}, [%rd181+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r520,%r565,%r527,%r572}, {%r1854,%r1855}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r520,%r565,%r527,%r572}, {%r1852,%r1853}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r610,%r655,%r617,%r662}, {%r1854,%r1855}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r610,%r655,%r617,%r662}, {%r1852,%r1853}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r534,%r579,%r541,%r586}, {%r1856,%r1857}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r534,%r579,%r541,%r586}, {%r1854,%r1855}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r624,%r669,%r631,%r676}, {%r1856,%r1857}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r624,%r669,%r631,%r676}, {%r1854,%r1855}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
-	or.b32  	%r1858, %r1635, 1;
-	setp.lt.u32 	%p55, %r1858, 4;
-	and.b32  	%r1859, %r1858, 2;
-	mad.lo.s32 	%r1860, %r1859, 4369, 20800;
-	and.b32  	%r1861, %r1860, 30582;
-	ld.shared.v2.u32 	{%r1862, %r1863}, [%rd163];
+	or.b32  	%r1856, %r1635, 1;
+	setp.lt.u32 	%p55, %r1856, 4;
+	and.b32  	%r1857, %r1856, 2;
+	mad.lo.s32 	%r1858, %r1857, 4369, 20800;
+	and.b32  	%r1859, %r1858, 30582;
+	ld.shared.v2.u32 	{%r1860, %r1861}, [%rd163];
 	// begin inline asm
-	shf.r.wrap.b32 %r1064, %r1862, %r1862, %r1206;
+	shf.r.wrap.b32 %r1064, %r1860, %r1860, %r1206;
 	// end inline asm
-	and.b32  	%r1864, %r1064, 252645135;
+	and.b32  	%r1862, %r1064, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1068, %r1863, %r1863, %r1206;
+	shf.r.wrap.b32 %r1068, %r1861, %r1861, %r1206;
 	// end inline asm
-	and.b32  	%r1865, %r1068, 252645135;
-	ld.shared.v4.u32 	{%r1866, %r1867, %r1868, %r1869}, [%rd165];
-	and.b32  	%r1874, %r1867, 1061109567;
-	and.b32  	%r1875, %r1869, 252645135;
-	shr.u32 	%r1876, %r1867, 2;
-	and.b32  	%r1877, %r1876, 808464432;
-	or.b32  	%r1878, %r1877, %r1875;
-	selp.b32 	%r1879, %r1874, %r1878, %p55;
-	shr.u32 	%r1880, %r1869, 4;
-	and.b32  	%r1881, %r1868, 1061109567;
-	and.b32  	%r1882, %r1880, 252645135;
-	shr.u32 	%r1883, %r1868, 2;
-	and.b32  	%r1884, %r1883, 808464432;
-	or.b32  	%r1885, %r1882, %r1884;
-	selp.b32 	%r1886, %r1881, %r1885, %p55;
-	prmt.b32 	%r1887, %r1879, %r1886, %r1861;
-	xor.b32  	%r1076, %r1866, -2147483648;
-	prmt.b32 	%r1073, %r1887, %r1684, %r1685;
+	and.b32  	%r1863, %r1068, 252645135;
+	ld.shared.v4.u32 	{%r1864, %r1865, %r1866, %r1867}, [%rd165];
+	and.b32  	%r1872, %r1865, 1061109567;
+	and.b32  	%r1873, %r1867, 252645135;
+	shr.u32 	%r1874, %r1865, 2;
+	and.b32  	%r1875, %r1874, 808464432;
+	or.b32  	%r1876, %r1875, %r1873;
+	selp.b32 	%r1877, %r1872, %r1876, %p55;
+	shr.u32 	%r1878, %r1867, 4;
+	and.b32  	%r1879, %r1866, 1061109567;
+	and.b32  	%r1880, %r1878, 252645135;
+	shr.u32 	%r1881, %r1866, 2;
+	and.b32  	%r1882, %r1881, 808464432;
+	or.b32  	%r1883, %r1880, %r1882;
+	selp.b32 	%r1884, %r1879, %r1883, %p55;
+	prmt.b32 	%r1885, %r1877, %r1884, %r1859;
+	xor.b32  	%r1076, %r1864, -2147483648;
+	prmt.b32 	%r1073, %r1885, %r1684, %r1685;
 	// begin inline asm
 	sub.rn.f16x2 %r1072, %r1073, %r1239;
 	// end inline asm
@@ -6768,60 +6770,60 @@ $L__BB2_53:
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r1075; mov.b32 %r1078, {a, a}; mov.b32 %r1079, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1082, %r1864, %r1684, %r1683;
+	prmt.b32 	%r1082, %r1862, %r1684, %r1683;
 	// begin inline asm
 	sub.rn.f16x2 %r1081, %r1082, %r1239;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r1084, %r1081, %r1078, %r1079;
 	// end inline asm
-	prmt.b32 	%r1089, %r1864, %r1684, %r1685;
+	prmt.b32 	%r1089, %r1862, %r1684, %r1685;
 	// begin inline asm
 	sub.rn.f16x2 %r1088, %r1089, %r1239;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r1091, %r1088, %r1078, %r1079;
 	// end inline asm
-	prmt.b32 	%r1096, %r1865, %r1684, %r1683;
+	prmt.b32 	%r1096, %r1863, %r1684, %r1683;
 	// begin inline asm
 	sub.rn.f16x2 %r1095, %r1096, %r1239;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r1098, %r1095, %r1078, %r1079;
 	// end inline asm
-	prmt.b32 	%r1103, %r1865, %r1684, %r1685;
+	prmt.b32 	%r1103, %r1863, %r1684, %r1685;
 	// begin inline asm
 	sub.rn.f16x2 %r1102, %r1103, %r1239;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r1105, %r1102, %r1078, %r1079;
 	// end inline asm
-	ld.shared.v2.u32 	{%r1888, %r1889}, [%rd167];
+	ld.shared.v2.u32 	{%r1886, %r1887}, [%rd167];
 	// begin inline asm
-	shf.r.wrap.b32 %r1109, %r1888, %r1888, %r1206;
+	shf.r.wrap.b32 %r1109, %r1886, %r1886, %r1206;
 	// end inline asm
-	and.b32  	%r1890, %r1109, 252645135;
+	and.b32  	%r1888, %r1109, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1113, %r1889, %r1889, %r1206;
+	shf.r.wrap.b32 %r1113, %r1887, %r1887, %r1206;
 	// end inline asm
-	and.b32  	%r1891, %r1113, 252645135;
-	ld.shared.v4.u32 	{%r1892, %r1893, %r1894, %r1895}, [%rd169];
-	and.b32  	%r1900, %r1893, 1061109567;
-	and.b32  	%r1901, %r1895, 252645135;
-	shr.u32 	%r1902, %r1893, 2;
-	and.b32  	%r1903, %r1902, 808464432;
-	or.b32  	%r1904, %r1903, %r1901;
-	selp.b32 	%r1905, %r1900, %r1904, %p55;
-	shr.u32 	%r1906, %r1895, 4;
-	and.b32  	%r1907, %r1894, 1061109567;
-	and.b32  	%r1908, %r1906, 252645135;
-	shr.u32 	%r1909, %r1894, 2;
-	and.b32  	%r1910, %r1909, 808464432;
-	or.b32  	%r1911, %r1908, %r1910;
-	selp.b32 	%r1912, %r1907, %r1911, %p55;
-	prmt.b32 	%r1913, %r1905, %r1912, %r1861;
-	xor.b32  	%r1121, %r1892, -2147483648;
-	prmt.b32 	%r1118, %r1913, %r1684, %r1685;
+	and.b32  	%r1889, %r1113, 252645135;
+	ld.shared.v4.u32 	{%r1890, %r1891, %r1892, %r1893}, [%rd169];
+	and.b32  	%r1898, %r1891, 1061109567;
+	and.b32  	%r1899, %r1893, 252645135;
+	shr.u32 	%r1900, %r1891, 2;
+	and.b32  	%r1901, %r1900, 808464432;
+	or.b32  	%r1902, %r1901, %r1899;
+	selp.b32 	%r1903, %r1898, %r1902, %p55;
+	shr.u32 	%r1904, %r1893, 4;
+	and.b32  	%r1905, %r1892, 1061109567;
+	and.b32  	%r1906, %r1904, 252645135;
+	shr.u32 	%r1907, %r1892, 2;
+	and.b32  	%r1908, %r1907, 808464432;
+	or.b32  	%r1909, %r1906, %r1908;
+	selp.b32 	%r1910, %r1905, %r1909, %p55;
+	prmt.b32 	%r1911, %r1903, %r1910, %r1859;
+	xor.b32  	%r1121, %r1890, -2147483648;
+	prmt.b32 	%r1118, %r1911, %r1684, %r1685;
 	// begin inline asm
 	sub.rn.f16x2 %r1117, %r1118, %r1239;
 	// end inline asm
@@ -6831,60 +6833,60 @@ $L__BB2_53:
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r1120; mov.b32 %r1123, {a, a}; mov.b32 %r1124, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1127, %r1890, %r1684, %r1683;
+	prmt.b32 	%r1127, %r1888, %r1684, %r1683;
 	// begin inline asm
 	sub.rn.f16x2 %r1126, %r1127, %r1239;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r1129, %r1126, %r1123, %r1124;
 	// end inline asm
-	prmt.b32 	%r1134, %r1890, %r1684, %r1685;
+	prmt.b32 	%r1134, %r1888, %r1684, %r1685;
 	// begin inline asm
 	sub.rn.f16x2 %r1133, %r1134, %r1239;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r1136, %r1133, %r1123, %r1124;
 	// end inline asm
-	prmt.b32 	%r1141, %r1891, %r1684, %r1683;
+	prmt.b32 	%r1141, %r1889, %r1684, %r1683;
 	// begin inline asm
 	sub.rn.f16x2 %r1140, %r1141, %r1239;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r1143, %r1140, %r1123, %r1124;
 	// end inline asm
-	prmt.b32 	%r1148, %r1891, %r1684, %r1685;
+	prmt.b32 	%r1148, %r1889, %r1684, %r1685;
 	// begin inline asm
 	sub.rn.f16x2 %r1147, %r1148, %r1239;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r1150, %r1147, %r1123, %r1124;
 	// end inline asm
-	ld.shared.v2.u32 	{%r1914, %r1915}, [%rd171];
+	ld.shared.v2.u32 	{%r1912, %r1913}, [%rd171];
 	// begin inline asm
-	shf.r.wrap.b32 %r1154, %r1914, %r1914, %r1206;
+	shf.r.wrap.b32 %r1154, %r1912, %r1912, %r1206;
 	// end inline asm
-	and.b32  	%r1916, %r1154, 252645135;
+	and.b32  	%r1914, %r1154, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1158, %r1915, %r1915, %r1206;
+	shf.r.wrap.b32 %r1158, %r1913, %r1913, %r1206;
 	// end inline asm
-	and.b32  	%r1917, %r1158, 252645135;
-	ld.shared.v4.u32 	{%r1918, %r1919, %r1920, %r1921}, [%rd173];
-	and.b32  	%r1926, %r1919, 1061109567;
-	and.b32  	%r1927, %r1921, 252645135;
-	shr.u32 	%r1928, %r1919, 2;
-	and.b32  	%r1929, %r1928, 808464432;
-	or.b32  	%r1930, %r1929, %r1927;
-	selp.b32 	%r1931, %r1926, %r1930, %p55;
-	shr.u32 	%r1932, %r1921, 4;
-	and.b32  	%r1933, %r1920, 1061109567;
-	and.b32  	%r1934, %r1932, 252645135;
-	shr.u32 	%r1935, %r1920, 2;
-	and.b32  	%r1936, %r1935, 808464432;
-	or.b32  	%r1937, %r1934, %r1936;
-	selp.b32 	%r1938, %r1933, %r1937, %p55;
-	prmt.b32 	%r1939, %r1931, %r1938, %r1861;
-	xor.b32  	%r1166, %r1918, -2147483648;
-	prmt.b32 	%r1163, %r1939, %r1684, %r1685;
+	and.b32  	%r1915, %r1158, 252645135;
+	ld.shared.v4.u32 	{%r1916, %r1917, %r1918, %r1919}, [%rd173];
+	and.b32  	%r1924, %r1917, 1061109567;
+	and.b32  	%r1925, %r1919, 252645135;
+	shr.u32 	%r1926, %r1917, 2;
+	and.b32  	%r1927, %r1926, 808464432;
+	or.b32  	%r1928, %r1927, %r1925;
+	selp.b32 	%r1929, %r1924, %r1928, %p55;
+	shr.u32 	%r1930, %r1919, 4;
+	and.b32  	%r1931, %r1918, 1061109567;
+	and.b32  	%r1932, %r1930, 252645135;
+	shr.u32 	%r1933, %r1918, 2;
+	and.b32  	%r1934, %r1933, 808464432;
+	or.b32  	%r1935, %r1932, %r1934;
+	selp.b32 	%r1936, %r1931, %r1935, %p55;
+	prmt.b32 	%r1937, %r1929, %r1936, %r1859;
+	xor.b32  	%r1166, %r1916, -2147483648;
+	prmt.b32 	%r1163, %r1937, %r1684, %r1685;
 	// begin inline asm
 	sub.rn.f16x2 %r1162, %r1163, %r1239;
 	// end inline asm
@@ -6894,60 +6896,60 @@ $L__BB2_53:
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r1165; mov.b32 %r1168, {a, a}; mov.b32 %r1169, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1172, %r1916, %r1684, %r1683;
+	prmt.b32 	%r1172, %r1914, %r1684, %r1683;
 	// begin inline asm
 	sub.rn.f16x2 %r1171, %r1172, %r1239;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r1174, %r1171, %r1168, %r1169;
 	// end inline asm
-	prmt.b32 	%r1179, %r1916, %r1684, %r1685;
+	prmt.b32 	%r1179, %r1914, %r1684, %r1685;
 	// begin inline asm
 	sub.rn.f16x2 %r1178, %r1179, %r1239;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r1181, %r1178, %r1168, %r1169;
 	// end inline asm
-	prmt.b32 	%r1186, %r1917, %r1684, %r1683;
+	prmt.b32 	%r1186, %r1915, %r1684, %r1683;
 	// begin inline asm
 	sub.rn.f16x2 %r1185, %r1186, %r1239;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r1188, %r1185, %r1168, %r1169;
 	// end inline asm
-	prmt.b32 	%r1193, %r1917, %r1684, %r1685;
+	prmt.b32 	%r1193, %r1915, %r1684, %r1685;
 	// begin inline asm
 	sub.rn.f16x2 %r1192, %r1193, %r1239;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r1195, %r1192, %r1168, %r1169;
 	// end inline asm
-	ld.shared.v2.u32 	{%r1940, %r1941}, [%rd175];
+	ld.shared.v2.u32 	{%r1938, %r1939}, [%rd175];
 	// begin inline asm
-	shf.r.wrap.b32 %r1199, %r1940, %r1940, %r1206;
+	shf.r.wrap.b32 %r1199, %r1938, %r1938, %r1206;
 	// end inline asm
-	and.b32  	%r1942, %r1199, 252645135;
+	and.b32  	%r1940, %r1199, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1203, %r1941, %r1941, %r1206;
+	shf.r.wrap.b32 %r1203, %r1939, %r1939, %r1206;
 	// end inline asm
-	and.b32  	%r1943, %r1203, 252645135;
-	ld.shared.v4.u32 	{%r1944, %r1945, %r1946, %r1947}, [%rd177];
-	and.b32  	%r1952, %r1945, 1061109567;
-	and.b32  	%r1953, %r1947, 252645135;
-	shr.u32 	%r1954, %r1945, 2;
-	and.b32  	%r1955, %r1954, 808464432;
-	or.b32  	%r1956, %r1955, %r1953;
-	selp.b32 	%r1957, %r1952, %r1956, %p55;
-	shr.u32 	%r1958, %r1947, 4;
-	and.b32  	%r1959, %r1946, 1061109567;
-	and.b32  	%r1960, %r1958, 252645135;
-	shr.u32 	%r1961, %r1946, 2;
-	and.b32  	%r1962, %r1961, 808464432;
-	or.b32  	%r1963, %r1960, %r1962;
-	selp.b32 	%r1964, %r1959, %r1963, %p55;
-	prmt.b32 	%r1965, %r1957, %r1964, %r1861;
-	xor.b32  	%r1211, %r1944, -2147483648;
-	prmt.b32 	%r1208, %r1965, %r1684, %r1685;
+	and.b32  	%r1941, %r1203, 252645135;
+	ld.shared.v4.u32 	{%r1942, %r1943, %r1944, %r1945}, [%rd177];
+	and.b32  	%r1950, %r1943, 1061109567;
+	and.b32  	%r1951, %r1945, 252645135;
+	shr.u32 	%r1952, %r1943, 2;
+	and.b32  	%r1953, %r1952, 808464432;
+	or.b32  	%r1954, %r1953, %r1951;
+	selp.b32 	%r1955, %r1950, %r1954, %p55;
+	shr.u32 	%r1956, %r1945, 4;
+	and.b32  	%r1957, %r1944, 1061109567;
+	and.b32  	%r1958, %r1956, 252645135;
+	shr.u32 	%r1959, %r1944, 2;
+	and.b32  	%r1960, %r1959, 808464432;
+	or.b32  	%r1961, %r1958, %r1960;
+	selp.b32 	%r1962, %r1957, %r1961, %p55;
+	prmt.b32 	%r1963, %r1955, %r1962, %r1859;
+	xor.b32  	%r1211, %r1942, -2147483648;
+	prmt.b32 	%r1208, %r1963, %r1684, %r1685;
 	// begin inline asm
 	sub.rn.f16x2 %r1207, %r1208, %r1239;
 	// end inline asm
@@ -6957,261 +6959,261 @@ $L__BB2_53:
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r1210; mov.b32 %r1213, {a, a}; mov.b32 %r1214, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1217, %r1942, %r1684, %r1683;
+	prmt.b32 	%r1217, %r1940, %r1684, %r1683;
 	// begin inline asm
 	sub.rn.f16x2 %r1216, %r1217, %r1239;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r1219, %r1216, %r1213, %r1214;
 	// end inline asm
-	prmt.b32 	%r1224, %r1942, %r1684, %r1685;
+	prmt.b32 	%r1224, %r1940, %r1684, %r1685;
 	// begin inline asm
 	sub.rn.f16x2 %r1223, %r1224, %r1239;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r1226, %r1223, %r1213, %r1214;
 	// end inline asm
-	prmt.b32 	%r1231, %r1943, %r1684, %r1683;
+	prmt.b32 	%r1231, %r1941, %r1684, %r1683;
 	// begin inline asm
 	sub.rn.f16x2 %r1230, %r1231, %r1239;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r1233, %r1230, %r1213, %r1214;
 	// end inline asm
-	prmt.b32 	%r1238, %r1943, %r1684, %r1685;
+	prmt.b32 	%r1238, %r1941, %r1684, %r1685;
 	// begin inline asm
 	sub.rn.f16x2 %r1237, %r1238, %r1239;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r1240, %r1237, %r1213, %r1214;
 	// end inline asm
-	or.b32  	%r1966, %r1792, %r94;
-	cvt.u64.u32 	%rd182, %r1966;
+	or.b32  	%r1964, %r1790, %r95;
+	cvt.u64.u32 	%rd182, %r1964;
 	add.s64 	%rd183, %rd113, %rd182;
-	ld.shared.v4.u32 	{%r1967, %r1968, %r1969, %r1970}, [%rd183];
+	ld.shared.v4.u32 	{%r1965, %r1966, %r1967, %r1968}, [%rd183];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1084,%r1129,%r1091,%r1136}, {%r1967,%r1968}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1084,%r1129,%r1091,%r1136}, {%r1965,%r1966}, {%f721,%f722,%f723,%f724};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1174,%r1219,%r1181,%r1226}, {%r1967,%r1968}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1174,%r1219,%r1181,%r1226}, {%r1965,%r1966}, {%f729,%f730,%f731,%f732};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1098,%r1143,%r1105,%r1150}, {%r1969,%r1970}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1098,%r1143,%r1105,%r1150}, {%r1967,%r1968}, {%f721,%f722,%f723,%f724};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1188,%r1233,%r1195,%r1240}, {%r1969,%r1970}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1188,%r1233,%r1195,%r1240}, {%r1967,%r1968}, {%f729,%f730,%f731,%f732};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1971, %r1972, %r1973, %r1974}, [%rd183+1024];
+	ld.shared.v4.u32 	{%r1969, %r1970, %r1971, %r1972}, [%rd183+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1084,%r1129,%r1091,%r1136}, {%r1971,%r1972}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1084,%r1129,%r1091,%r1136}, {%r1969,%r1970}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1174,%r1219,%r1181,%r1226}, {%r1971,%r1972}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1174,%r1219,%r1181,%r1226}, {%r1969,%r1970}, {%f761,%f762,%f763,%f764};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1098,%r1143,%r1105,%r1150}, {%r1973,%r1974}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1098,%r1143,%r1105,%r1150}, {%r1971,%r1972}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1188,%r1233,%r1195,%r1240}, {%r1973,%r1974}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1188,%r1233,%r1195,%r1240}, {%r1971,%r1972}, {%f761,%f762,%f763,%f764};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1975, %r1976, %r1977, %r1978}, [%rd183+2048];
+	ld.shared.v4.u32 	{%r1973, %r1974, %r1975, %r1976}, [%rd183+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1084,%r1129,%r1091,%r1136}, {%r1975,%r1976}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1084,%r1129,%r1091,%r1136}, {%r1973,%r1974}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1174,%r1219,%r1181,%r1226}, {%r1975,%r1976}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1174,%r1219,%r1181,%r1226}, {%r1973,%r1974}, {%f793,%f794,%f795,%f796};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1098,%r1143,%r1105,%r1150}, {%r1977,%r1978}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1098,%r1143,%r1105,%r1150}, {%r1975,%r1976}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1188,%r1233,%r1195,%r1240}, {%r1977,%r1978}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1188,%r1233,%r1195,%r1240}, {%r1975,%r1976}, {%f793,%f794,%f795,%f796};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1979, %r1980, %r1981, %r1982}, [%rd183+3072];
+	ld.shared.v4.u32 	{%r1977, %r1978, %r1979, %r1980}, [%rd183+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1084,%r1129,%r1091,%r1136}, {%r1979,%r1980}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1084,%r1129,%r1091,%r1136}, {%r1977,%r1978}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1174,%r1219,%r1181,%r1226}, {%r1979,%r1980}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1174,%r1219,%r1181,%r1226}, {%r1977,%r1978}, {%f825,%f826,%f827,%f828};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1098,%r1143,%r1105,%r1150}, {%r1981,%r1982}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1098,%r1143,%r1105,%r1150}, {%r1979,%r1980}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1188,%r1233,%r1195,%r1240}, {%r1981,%r1982}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1188,%r1233,%r1195,%r1240}, {%r1979,%r1980}, {%f825,%f826,%f827,%f828};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1983, %r1984, %r1985, %r1986}, [%rd183+4096];
+	ld.shared.v4.u32 	{%r1981, %r1982, %r1983, %r1984}, [%rd183+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1084,%r1129,%r1091,%r1136}, {%r1983,%r1984}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1084,%r1129,%r1091,%r1136}, {%r1981,%r1982}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1174,%r1219,%r1181,%r1226}, {%r1983,%r1984}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1174,%r1219,%r1181,%r1226}, {%r1981,%r1982}, {%f857,%f858,%f859,%f860};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1098,%r1143,%r1105,%r1150}, {%r1985,%r1986}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1098,%r1143,%r1105,%r1150}, {%r1983,%r1984}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1188,%r1233,%r1195,%r1240}, {%r1985,%r1986}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1188,%r1233,%r1195,%r1240}, {%r1983,%r1984}, {%f857,%f858,%f859,%f860};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1987, %r1988, %r1989, %r1990}, [%rd183+5120];
+	ld.shared.v4.u32 	{%r1985, %r1986, %r1987, %r1988}, [%rd183+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1084,%r1129,%r1091,%r1136}, {%r1987,%r1988}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1084,%r1129,%r1091,%r1136}, {%r1985,%r1986}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1174,%r1219,%r1181,%r1226}, {%r1987,%r1988}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1174,%r1219,%r1181,%r1226}, {%r1985,%r1986}, {%f889,%f890,%f891,%f892};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1098,%r1143,%r1105,%r1150}, {%r1989,%r1990}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1098,%r1143,%r1105,%r1150}, {%r1987,%r1988}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1188,%r1233,%r1195,%r1240}, {%r1989,%r1990}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1188,%r1233,%r1195,%r1240}, {%r1987,%r1988}, {%f889,%f890,%f891,%f892};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1991, %r1992, %r1993, %r1994}, [%rd183+6144];
+	ld.shared.v4.u32 	{%r1989, %r1990, %r1991, %r1992}, [%rd183+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1084,%r1129,%r1091,%r1136}, {%r1991,%r1992}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1084,%r1129,%r1091,%r1136}, {%r1989,%r1990}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1174,%r1219,%r1181,%r1226}, {%r1991,%r1992}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1174,%r1219,%r1181,%r1226}, {%r1989,%r1990}, {%f921,%f922,%f923,%f924};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1098,%r1143,%r1105,%r1150}, {%r1993,%r1994}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1098,%r1143,%r1105,%r1150}, {%r1991,%r1992}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1188,%r1233,%r1195,%r1240}, {%r1993,%r1994}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1188,%r1233,%r1195,%r1240}, {%r1991,%r1992}, {%f921,%f922,%f923,%f924};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1995, %r1996, %r1997, %r1998}, [%rd183+7168];
+	ld.shared.v4.u32 	{%r1993, %r1994, %r1995, %r1996}, [%rd183+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1084,%r1129,%r1091,%r1136}, {%r1995,%r1996}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1084,%r1129,%r1091,%r1136}, {%r1993,%r1994}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1174,%r1219,%r1181,%r1226}, {%r1995,%r1996}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1174,%r1219,%r1181,%r1226}, {%r1993,%r1994}, {%f953,%f954,%f955,%f956};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1098,%r1143,%r1105,%r1150}, {%r1997,%r1998}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1098,%r1143,%r1105,%r1150}, {%r1995,%r1996}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1188,%r1233,%r1195,%r1240}, {%r1997,%r1998}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1188,%r1233,%r1195,%r1240}, {%r1995,%r1996}, {%f953,%f954,%f955,%f956};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1999, %r2000, %r2001, %r2002}, [%rd183+8192];
+	ld.shared.v4.u32 	{%r1997, %r1998, %r1999, %r2000}, [%rd183+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1084,%r1129,%r1091,%r1136}, {%r1999,%r2000}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1084,%r1129,%r1091,%r1136}, {%r1997,%r1998}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1174,%r1219,%r1181,%r1226}, {%r1999,%r2000}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1174,%r1219,%r1181,%r1226}, {%r1997,%r1998}, {%f985,%f986,%f987,%f988};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1098,%r1143,%r1105,%r1150}, {%r2001,%r2002}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1098,%r1143,%r1105,%r1150}, {%r1999,%r2000}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1188,%r1233,%r1195,%r1240}, {%r2001,%r2002}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1188,%r1233,%r1195,%r1240}, {%r1999,%r2000}, {%f985,%f986,%f987,%f988};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2003, %r2004, %r2005, %r2006}, [%rd183+9216];
+	ld.shared.v4.u32 	{%r2001, %r2002, %r2003, %r2004}, [%rd183+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1084,%r1129,%r1091,%r1136}, {%r2003,%r2004}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1084,%r1129,%r1091,%r1136}, {%r2001,%r2002}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1174,%r1219,%r1181,%r1226}, {%r2003,%r2004}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1174,%r1219,%r1181,%r1226}, {%r2001,%r2002}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1098,%r1143,%r1105,%r1150}, {%r2005,%r2006}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1098,%r1143,%r1105,%r1150}, {%r2003,%r2004}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1188,%r1233,%r1195,%r1240}, {%r2005,%r2006}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1188,%r1233,%r1195,%r1240}, {%r2003,%r2004}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2007, %r2008, %r2009, %r2010}, [%rd183+10240];
+	ld.shared.v4.u32 	{%r2005, %r2006, %r2007, %r2008}, [%rd183+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1084,%r1129,%r1091,%r1136}, {%r2007,%r2008}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1084,%r1129,%r1091,%r1136}, {%r2005,%r2006}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1174,%r1219,%r1181,%r1226}, {%r2007,%r2008}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1174,%r1219,%r1181,%r1226}, {%r2005,%r2006}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1098,%r1143,%r1105,%r1150}, {%r2009,%r2010}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1098,%r1143,%r1105,%r1150}, {%r2007,%r2008}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1188,%r1233,%r1195,%r1240}, {%r2009,%r2010}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1188,%r1233,%r1195,%r1240}, {%r2007,%r2008}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2011, %r2012, %r2013, %r2014}, [%rd183+11264];
+	ld.shared.v4.u32 	{%r2009, %r2010, %r2011, %r2012}, [%rd183+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1084,%r1129,%r1091,%r1136}, {%r2011,%r2012}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1084,%r1129,%r1091,%r1136}, {%r2009,%r2010}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1174,%r1219,%r1181,%r1226}, {%r2011,%r2012}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1174,%r1219,%r1181,%r1226}, {%r2009,%r2010}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1098,%r1143,%r1105,%r1150}, {%r2013,%r2014}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1098,%r1143,%r1105,%r1150}, {%r2011,%r2012}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1188,%r1233,%r1195,%r1240}, {%r2013,%r2014}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1188,%r1233,%r1195,%r1240}, {%r2011,%r2012}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2015, %r2016, %r2017, %r2018}, [%rd183+12288];
+	ld.shared.v4.u32 	{%r2013, %r2014, %r2015, %r2016}, [%rd183+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1084,%r1129,%r1091,%r1136}, {%r2015,%r2016}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1084,%r1129,%r1091,%r1136}, {%r2013,%r2014}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1174,%r1219,%r1181,%r1226}, {%r2015,%r2016}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1174,%r1219,%r1181,%r1226}, {%r2013,%r2014}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1098,%r1143,%r1105,%r1150}, {%r2017,%r2018}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1098,%r1143,%r1105,%r1150}, {%r2015,%r2016}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1188,%r1233,%r1195,%r1240}, {%r2017,%r2018}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1188,%r1233,%r1195,%r1240}, {%r2015,%r2016}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2019, %r2020, %r2021, %r2022}, [%rd183+13312];
+	ld.shared.v4.u32 	{%r2017, %r2018, %r2019, %r2020}, [%rd183+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1084,%r1129,%r1091,%r1136}, {%r2019,%r2020}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1084,%r1129,%r1091,%r1136}, {%r2017,%r2018}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1174,%r1219,%r1181,%r1226}, {%r2019,%r2020}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1174,%r1219,%r1181,%r1226}, {%r2017,%r2018}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1098,%r1143,%r1105,%r1150}, {%r2021,%r2022}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1098,%r1143,%r1105,%r1150}, {%r2019,%r2020}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1188,%r1233,%r1195,%r1240}, {%r2021,%r2022}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1188,%r1233,%r1195,%r1240}, {%r2019,%r2020}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2023, %r2024, %r2025, %r2026}, [%rd183+14336];
+	ld.shared.v4.u32 	{%r2021, %r2022, %r2023, %r2024}, [%rd183+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1084,%r1129,%r1091,%r1136}, {%r2023,%r2024}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1084,%r1129,%r1091,%r1136}, {%r2021,%r2022}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1174,%r1219,%r1181,%r1226}, {%r2023,%r2024}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1174,%r1219,%r1181,%r1226}, {%r2021,%r2022}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1098,%r1143,%r1105,%r1150}, {%r2025,%r2026}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1098,%r1143,%r1105,%r1150}, {%r2023,%r2024}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1188,%r1233,%r1195,%r1240}, {%r2025,%r2026}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1188,%r1233,%r1195,%r1240}, {%r2023,%r2024}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2027, %r2028, %r2029, %r2030}, [%rd183+15360];
+	ld.shared.v4.u32 	{%r2025, %r2026, %r2027, %r2028}, [%rd183+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1084,%r1129,%r1091,%r1136}, {%r2027,%r2028}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1084,%r1129,%r1091,%r1136}, {%r2025,%r2026}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1174,%r1219,%r1181,%r1226}, {%r2027,%r2028}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1174,%r1219,%r1181,%r1226}, {%r2025,%r2026}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1098,%r1143,%r1105,%r1150}, {%r2029,%r2030}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1098,%r1143,%r1105,%r1150}, {%r2027,%r2028}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1188,%r1233,%r1195,%r1240}, {%r2029,%r2030}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1188,%r1233,%r1195,%r1240}, {%r2027,%r2028}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
-	add.s32 	%r2166, %r2166, 1;
-	setp.lt.u32 	%p56, %r2166, %r49;
+	add.s32 	%r2159, %r2159, 1;
+	setp.lt.u32 	%p56, %r2159, %r49;
 	@%p56 bra 	$L__BB2_38;
 
 $L__BB2_54:
-	mov.u32 	%r2150, %ctaid.z;
-	and.b32  	%r2149, %r6, 31;
+	mov.u32 	%r2143, %ctaid.z;
 	bar.sync 	0;
-	prmt.b32 	%r2034, %r7, %r2149, 8452;
-	shl.b32 	%r2035, %r2034, 4;
-	cvt.u64.u32 	%rd42, %r2035;
+	and.b32  	%r2031, %r6, 31;
+	prmt.b32 	%r2032, %r7, %r2031, 8452;
+	shl.b32 	%r2033, %r2032, 4;
+	cvt.u64.u32 	%rd42, %r2033;
 	add.s64 	%rd43, %rd113, %rd42;
-	shl.b32 	%r2036, %r6, 1;
-	and.b32  	%r117, %r2036, 6;
-	add.s32 	%r118, %r117, %r8;
-	mul.lo.s32 	%r119, %r268, %r2150;
+	shl.b32 	%r2034, %r6, 1;
+	and.b32  	%r119, %r2034, 6;
+	add.s32 	%r120, %r119, %r8;
+	mul.lo.s32 	%r121, %r270, %r2143;
 	st.shared.v4.f32 	[%rd43], {%f721, %f722, %f723, %f724};
 	st.shared.v4.f32 	[%rd43+512], {%f753, %f754, %f755, %f756};
 	st.shared.v4.f32 	[%rd43+1024], {%f785, %f786, %f787, %f788};
@@ -7222,27 +7224,27 @@ $L__BB2_54:
 	st.shared.v4.f32 	[%rd43+3584], {%f945, %f946, %f947, %f948};
 	@%p5 bra 	$L__BB2_65;
 
-	mov.u32 	%r2168, 0;
+	mov.u32 	%r2161, 0;
 
 $L__BB2_56:
 	.pragma "nounroll";
-	shl.b32 	%r2039, %r2168, 5;
-	mul.wide.s32 	%rd185, %r2039, 16;
+	shl.b32 	%r2037, %r2161, 5;
+	mul.wide.s32 	%rd185, %r2037, 16;
 	add.s64 	%rd44, %rd43, %rd185;
 	ld.shared.v4.f32 	{%f1729, %f1730, %f1731, %f1732}, [%rd44];
-	shl.b32 	%r2040, %r2168, 3;
-	add.s32 	%r121, %r118, %r2040;
-	setp.le.s32 	%p58, %r268, %r121;
-	setp.lt.s32 	%p59, %r2160, 1;
+	shl.b32 	%r2038, %r2161, 3;
+	add.s32 	%r123, %r120, %r2038;
+	setp.le.s32 	%p58, %r270, %r123;
+	setp.lt.s32 	%p59, %r2153, 1;
 	or.pred  	%p60, %p58, %p59;
 	@%p60 bra 	$L__BB2_58;
 
-	add.s32 	%r2041, %r121, %r119;
-	mad.lo.s32 	%r2042, %r2041, %r269, %r2159;
+	add.s32 	%r2039, %r123, %r121;
+	mad.lo.s32 	%r2040, %r2039, %r271, %r2152;
 	mul.f32 	%f1736, %f1729, 0f3D922278;
 	fma.rn.f32 	%f1737, %f1729, %f1736, 0f3FCC422A;
 	mul.f32 	%f1738, %f1729, %f1737;
-	setp.eq.s32 	%p61, %r270, 1;
+	setp.eq.s32 	%p61, %r272, 1;
 	selp.f32 	%f1739, %f1729, %f1738, %p61;
 	mul.f32 	%f1734, %f1739, 0fBFB8AA3B;
 	// begin inline asm
@@ -7254,22 +7256,22 @@ $L__BB2_56:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs12, %f1735;
 	// end inline asm
-	mul.wide.u32 	%rd186, %r2042, 2;
+	mul.wide.u32 	%rd186, %r2040, 2;
 	add.s64 	%rd187, %rd3, %rd186;
 	st.global.u16 	[%rd187], %rs12;
 
 $L__BB2_58:
-	add.s32 	%r122, %r121, 1;
-	setp.le.s32 	%p63, %r268, %r122;
+	add.s32 	%r124, %r123, 1;
+	setp.le.s32 	%p63, %r270, %r124;
 	or.pred  	%p64, %p63, %p59;
 	@%p64 bra 	$L__BB2_60;
 
-	add.s32 	%r2043, %r122, %r119;
-	mad.lo.s32 	%r2044, %r2043, %r269, %r2159;
+	add.s32 	%r2041, %r124, %r121;
+	mad.lo.s32 	%r2042, %r2041, %r271, %r2152;
 	mul.f32 	%f1745, %f1730, 0f3D922278;
 	fma.rn.f32 	%f1746, %f1730, %f1745, 0f3FCC422A;
 	mul.f32 	%f1747, %f1730, %f1746;
-	setp.eq.s32 	%p65, %r270, 1;
+	setp.eq.s32 	%p65, %r272, 1;
 	selp.f32 	%f1748, %f1730, %f1747, %p65;
 	mul.f32 	%f1743, %f1748, 0fBFB8AA3B;
 	// begin inline asm
@@ -7281,23 +7283,23 @@ $L__BB2_58:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs13, %f1744;
 	// end inline asm
-	mul.wide.u32 	%rd188, %r2044, 2;
+	mul.wide.u32 	%rd188, %r2042, 2;
 	add.s64 	%rd189, %rd3, %rd188;
 	st.global.u16 	[%rd189], %rs13;
 
 $L__BB2_60:
 	ld.shared.v4.f32 	{%f1751, %f1752, %f1753, %f1754}, [%rd44+512];
-	add.s32 	%r123, %r121, 8;
-	setp.le.s32 	%p67, %r268, %r123;
+	add.s32 	%r125, %r123, 8;
+	setp.le.s32 	%p67, %r270, %r125;
 	or.pred  	%p68, %p67, %p59;
 	@%p68 bra 	$L__BB2_62;
 
-	add.s32 	%r2047, %r123, %r119;
-	mad.lo.s32 	%r2048, %r2047, %r269, %r2159;
+	add.s32 	%r2045, %r125, %r121;
+	mad.lo.s32 	%r2046, %r2045, %r271, %r2152;
 	mul.f32 	%f1758, %f1751, 0f3D922278;
 	fma.rn.f32 	%f1759, %f1751, %f1758, 0f3FCC422A;
 	mul.f32 	%f1760, %f1751, %f1759;
-	setp.eq.s32 	%p69, %r270, 1;
+	setp.eq.s32 	%p69, %r272, 1;
 	selp.f32 	%f1761, %f1751, %f1760, %p69;
 	mul.f32 	%f1756, %f1761, 0fBFB8AA3B;
 	// begin inline asm
@@ -7309,22 +7311,22 @@ $L__BB2_60:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs14, %f1757;
 	// end inline asm
-	mul.wide.u32 	%rd190, %r2048, 2;
+	mul.wide.u32 	%rd190, %r2046, 2;
 	add.s64 	%rd191, %rd3, %rd190;
 	st.global.u16 	[%rd191], %rs14;
 
 $L__BB2_62:
-	add.s32 	%r124, %r123, 1;
-	setp.le.s32 	%p71, %r268, %r124;
+	add.s32 	%r126, %r125, 1;
+	setp.le.s32 	%p71, %r270, %r126;
 	or.pred  	%p72, %p71, %p59;
 	@%p72 bra 	$L__BB2_64;
 
-	add.s32 	%r2049, %r124, %r119;
-	mad.lo.s32 	%r2050, %r2049, %r269, %r2159;
+	add.s32 	%r2047, %r126, %r121;
+	mad.lo.s32 	%r2048, %r2047, %r271, %r2152;
 	mul.f32 	%f1767, %f1752, 0f3D922278;
 	fma.rn.f32 	%f1768, %f1752, %f1767, 0f3FCC422A;
 	mul.f32 	%f1769, %f1752, %f1768;
-	setp.eq.s32 	%p73, %r270, 1;
+	setp.eq.s32 	%p73, %r272, 1;
 	selp.f32 	%f1770, %f1752, %f1769, %p73;
 	mul.f32 	%f1765, %f1770, 0fBFB8AA3B;
 	// begin inline asm
@@ -7336,113 +7338,113 @@ $L__BB2_62:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs15, %f1766;
 	// end inline asm
-	mul.wide.u32 	%rd192, %r2050, 2;
+	mul.wide.u32 	%rd192, %r2048, 2;
 	add.s64 	%rd193, %rd3, %rd192;
 	st.global.u16 	[%rd193], %rs15;
 
 $L__BB2_64:
-	add.s32 	%r2168, %r2168, 2;
-	setp.eq.s32 	%p74, %r2168, 8;
+	add.s32 	%r2161, %r2161, 2;
+	setp.eq.s32 	%p74, %r2161, 8;
 	@%p74 bra 	$L__BB2_79;
 	bra.uni 	$L__BB2_56;
 
 $L__BB2_65:
-	add.s32 	%r2052, %r117, %r119;
-	add.s32 	%r2053, %r2052, %r8;
-	add.s32 	%r2054, %r2053, 1;
-	mad.lo.s32 	%r2055, %r269, %r2054, %r2159;
-	add.s32 	%r2173, %r2055, 8;
-	mov.u32 	%r2174, 8;
-	shl.b32 	%r127, %r269, 4;
-	mad.lo.s32 	%r2056, %r269, %r2053, %r2159;
-	add.s32 	%r2172, %r2056, 8;
-	add.s32 	%r2057, %r2053, 9;
-	mad.lo.s32 	%r2171, %r269, %r2057, %r2159;
-	add.s32 	%r2058, %r2053, 8;
-	mad.lo.s32 	%r2169, %r269, %r2058, %r2159;
+	add.s32 	%r2050, %r119, %r121;
+	add.s32 	%r2051, %r2050, %r8;
+	add.s32 	%r2052, %r2051, 1;
+	mad.lo.s32 	%r2053, %r271, %r2052, %r2152;
+	add.s32 	%r2166, %r2053, 8;
+	mov.u32 	%r2167, 8;
+	shl.b32 	%r129, %r271, 4;
+	mad.lo.s32 	%r2054, %r271, %r2051, %r2152;
+	add.s32 	%r2165, %r2054, 8;
+	add.s32 	%r2055, %r2051, 9;
+	mad.lo.s32 	%r2164, %r271, %r2055, %r2152;
+	add.s32 	%r2056, %r2051, 8;
+	mad.lo.s32 	%r2162, %r271, %r2056, %r2152;
 	add.s64 	%rd304, %rd43, 512;
-	mov.u32 	%r2170, %r118;
+	mov.u32 	%r2163, %r120;
 
 $L__BB2_66:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1773, %f1774, %f1775, %f1776}, [%rd304+-512];
-	setp.le.s32 	%p75, %r268, %r2170;
-	setp.lt.s32 	%p76, %r2160, 1;
+	setp.le.s32 	%p75, %r270, %r2163;
+	setp.lt.s32 	%p76, %r2153, 1;
 	or.pred  	%p77, %p75, %p76;
 	@%p77 bra 	$L__BB2_69;
 
-	setp.lt.s32 	%p78, %r2160, 9;
-	add.s32 	%r2059, %r2172, -8;
-	mul.wide.u32 	%rd196, %r2059, 4;
+	setp.lt.s32 	%p78, %r2153, 9;
+	add.s32 	%r2057, %r2165, -8;
+	mul.wide.u32 	%rd196, %r2057, 4;
 	add.s64 	%rd197, %rd3, %rd196;
 	st.global.f32 	[%rd197], %f1773;
 	@%p78 bra 	$L__BB2_69;
 
-	mul.wide.u32 	%rd198, %r2172, 4;
+	mul.wide.u32 	%rd198, %r2165, 4;
 	add.s64 	%rd199, %rd3, %rd198;
 	st.global.f32 	[%rd199], %f1775;
 
 $L__BB2_69:
-	add.s32 	%r2060, %r2170, 1;
-	setp.le.s32 	%p80, %r268, %r2060;
+	add.s32 	%r2058, %r2163, 1;
+	setp.le.s32 	%p80, %r270, %r2058;
 	or.pred  	%p81, %p80, %p76;
 	@%p81 bra 	$L__BB2_72;
 
-	setp.lt.s32 	%p82, %r2160, 9;
-	add.s32 	%r2061, %r2173, -8;
-	mul.wide.u32 	%rd200, %r2061, 4;
+	setp.lt.s32 	%p82, %r2153, 9;
+	add.s32 	%r2059, %r2166, -8;
+	mul.wide.u32 	%rd200, %r2059, 4;
 	add.s64 	%rd201, %rd3, %rd200;
 	st.global.f32 	[%rd201], %f1774;
 	@%p82 bra 	$L__BB2_72;
 
-	mul.wide.u32 	%rd202, %r2173, 4;
+	mul.wide.u32 	%rd202, %r2166, 4;
 	add.s64 	%rd203, %rd3, %rd202;
 	st.global.f32 	[%rd203], %f1776;
 
 $L__BB2_72:
 	ld.shared.v4.f32 	{%f1777, %f1778, %f1779, %f1780}, [%rd304];
-	add.s32 	%r2062, %r2170, 8;
-	setp.le.s32 	%p84, %r268, %r2062;
+	add.s32 	%r2060, %r2163, 8;
+	setp.le.s32 	%p84, %r270, %r2060;
 	or.pred  	%p85, %p84, %p76;
 	@%p85 bra 	$L__BB2_75;
 
-	setp.lt.s32 	%p86, %r2160, 9;
-	mul.wide.u32 	%rd204, %r2169, 4;
+	setp.lt.s32 	%p86, %r2153, 9;
+	mul.wide.u32 	%rd204, %r2162, 4;
 	add.s64 	%rd205, %rd3, %rd204;
 	st.global.f32 	[%rd205], %f1777;
 	@%p86 bra 	$L__BB2_75;
 
-	add.s32 	%r2063, %r2169, 8;
-	mul.wide.u32 	%rd206, %r2063, 4;
+	add.s32 	%r2061, %r2162, 8;
+	mul.wide.u32 	%rd206, %r2061, 4;
 	add.s64 	%rd207, %rd3, %rd206;
 	st.global.f32 	[%rd207], %f1779;
 
 $L__BB2_75:
-	add.s32 	%r2064, %r2170, 9;
-	setp.le.s32 	%p88, %r268, %r2064;
+	add.s32 	%r2062, %r2163, 9;
+	setp.le.s32 	%p88, %r270, %r2062;
 	or.pred  	%p89, %p88, %p76;
 	@%p89 bra 	$L__BB2_78;
 
-	setp.lt.s32 	%p90, %r2160, 9;
-	mul.wide.u32 	%rd208, %r2171, 4;
+	setp.lt.s32 	%p90, %r2153, 9;
+	mul.wide.u32 	%rd208, %r2164, 4;
 	add.s64 	%rd209, %rd3, %rd208;
 	st.global.f32 	[%rd209], %f1778;
 	@%p90 bra 	$L__BB2_78;
 
-	add.s32 	%r2065, %r2171, 8;
-	mul.wide.u32 	%rd210, %r2065, 4;
+	add.s32 	%r2063, %r2164, 8;
+	mul.wide.u32 	%rd210, %r2063, 4;
 	add.s64 	%rd211, %rd3, %rd210;
 	st.global.f32 	[%rd211], %f1780;
 
 $L__BB2_78:
-	add.s32 	%r2174, %r2174, 16;
-	add.s32 	%r2173, %r2173, %r127;
-	add.s32 	%r2172, %r2172, %r127;
-	add.s32 	%r2171, %r2171, %r127;
-	add.s32 	%r2170, %r2170, 16;
-	add.s32 	%r2169, %r2169, %r127;
+	add.s32 	%r2167, %r2167, 16;
+	add.s32 	%r2166, %r2166, %r129;
+	add.s32 	%r2165, %r2165, %r129;
+	add.s32 	%r2164, %r2164, %r129;
+	add.s32 	%r2163, %r2163, 16;
+	add.s32 	%r2162, %r2162, %r129;
 	add.s64 	%rd304, %rd304, 1024;
-	setp.ne.s32 	%p91, %r2174, 72;
+	setp.ne.s32 	%p91, %r2167, 72;
 	@%p91 bra 	$L__BB2_66;
 
 $L__BB2_79:
@@ -7456,34 +7458,34 @@ $L__BB2_79:
 	st.shared.v4.f32 	[%rd43+3584], {%f1201, %f1202, %f1203, %f1204};
 	@%p5 bra 	$L__BB2_90;
 
-	add.s32 	%r2067, %r117, %r119;
-	add.s32 	%r2068, %r2067, %r8;
-	add.s32 	%r2069, %r2068, 73;
-	mad.lo.s32 	%r2179, %r269, %r2069, %r2159;
-	shl.b32 	%r144, %r269, 4;
-	add.s32 	%r2178, %r118, 73;
-	add.s32 	%r2070, %r2068, 72;
-	mad.lo.s32 	%r2177, %r269, %r2070, %r2159;
-	add.s32 	%r2071, %r2068, 65;
-	mad.lo.s32 	%r2176, %r269, %r2071, %r2159;
-	add.s32 	%r2072, %r2068, 64;
-	mov.u32 	%r2180, 64;
-	mad.lo.s32 	%r2175, %r269, %r2072, %r2159;
+	add.s32 	%r2065, %r119, %r121;
+	add.s32 	%r2066, %r2065, %r8;
+	add.s32 	%r2067, %r2066, 73;
+	mad.lo.s32 	%r2172, %r271, %r2067, %r2152;
+	shl.b32 	%r146, %r271, 4;
+	add.s32 	%r2171, %r120, 73;
+	add.s32 	%r2068, %r2066, 72;
+	mad.lo.s32 	%r2170, %r271, %r2068, %r2152;
+	add.s32 	%r2069, %r2066, 65;
+	mad.lo.s32 	%r2169, %r271, %r2069, %r2152;
+	add.s32 	%r2070, %r2066, 64;
+	mov.u32 	%r2173, 64;
+	mad.lo.s32 	%r2168, %r271, %r2070, %r2152;
 	add.s64 	%rd305, %rd43, 512;
 
 $L__BB2_81:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1781, %f1782, %f1783, %f1784}, [%rd305+-512];
-	add.s32 	%r2073, %r118, %r2180;
-	setp.le.s32 	%p93, %r268, %r2073;
-	setp.lt.s32 	%p94, %r2160, 1;
+	add.s32 	%r2071, %r120, %r2173;
+	setp.le.s32 	%p93, %r270, %r2071;
+	setp.lt.s32 	%p94, %r2153, 1;
 	or.pred  	%p95, %p93, %p94;
 	@%p95 bra 	$L__BB2_83;
 
 	mul.f32 	%f1788, %f1781, 0f3D922278;
 	fma.rn.f32 	%f1789, %f1781, %f1788, 0f3FCC422A;
 	mul.f32 	%f1790, %f1781, %f1789;
-	setp.eq.s32 	%p96, %r270, 1;
+	setp.eq.s32 	%p96, %r272, 1;
 	selp.f32 	%f1791, %f1781, %f1790, %p96;
 	mul.f32 	%f1786, %f1791, 0fBFB8AA3B;
 	// begin inline asm
@@ -7495,20 +7497,20 @@ $L__BB2_81:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs16, %f1787;
 	// end inline asm
-	mul.wide.u32 	%rd214, %r2175, 2;
+	mul.wide.u32 	%rd214, %r2168, 2;
 	add.s64 	%rd215, %rd3, %rd214;
 	st.global.u16 	[%rd215], %rs16;
 
 $L__BB2_83:
-	add.s32 	%r2074, %r2178, -8;
-	setp.le.s32 	%p98, %r268, %r2074;
+	add.s32 	%r2072, %r2171, -8;
+	setp.le.s32 	%p98, %r270, %r2072;
 	or.pred  	%p99, %p98, %p94;
 	@%p99 bra 	$L__BB2_85;
 
 	mul.f32 	%f1797, %f1782, 0f3D922278;
 	fma.rn.f32 	%f1798, %f1782, %f1797, 0f3FCC422A;
 	mul.f32 	%f1799, %f1782, %f1798;
-	setp.eq.s32 	%p100, %r270, 1;
+	setp.eq.s32 	%p100, %r272, 1;
 	selp.f32 	%f1800, %f1782, %f1799, %p100;
 	mul.f32 	%f1795, %f1800, 0fBFB8AA3B;
 	// begin inline asm
@@ -7520,21 +7522,21 @@ $L__BB2_83:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs17, %f1796;
 	// end inline asm
-	mul.wide.u32 	%rd216, %r2176, 2;
+	mul.wide.u32 	%rd216, %r2169, 2;
 	add.s64 	%rd217, %rd3, %rd216;
 	st.global.u16 	[%rd217], %rs17;
 
 $L__BB2_85:
 	ld.shared.v4.f32 	{%f1803, %f1804, %f1805, %f1806}, [%rd305];
-	add.s32 	%r2075, %r2178, -1;
-	setp.le.s32 	%p102, %r268, %r2075;
+	add.s32 	%r2073, %r2171, -1;
+	setp.le.s32 	%p102, %r270, %r2073;
 	or.pred  	%p103, %p102, %p94;
 	@%p103 bra 	$L__BB2_87;
 
 	mul.f32 	%f1810, %f1803, 0f3D922278;
 	fma.rn.f32 	%f1811, %f1803, %f1810, 0f3FCC422A;
 	mul.f32 	%f1812, %f1803, %f1811;
-	setp.eq.s32 	%p104, %r270, 1;
+	setp.eq.s32 	%p104, %r272, 1;
 	selp.f32 	%f1813, %f1803, %f1812, %p104;
 	mul.f32 	%f1808, %f1813, 0fBFB8AA3B;
 	// begin inline asm
@@ -7546,19 +7548,19 @@ $L__BB2_85:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs18, %f1809;
 	// end inline asm
-	mul.wide.u32 	%rd218, %r2177, 2;
+	mul.wide.u32 	%rd218, %r2170, 2;
 	add.s64 	%rd219, %rd3, %rd218;
 	st.global.u16 	[%rd219], %rs18;
 
 $L__BB2_87:
-	setp.le.s32 	%p106, %r268, %r2178;
+	setp.le.s32 	%p106, %r270, %r2171;
 	or.pred  	%p107, %p106, %p94;
 	@%p107 bra 	$L__BB2_89;
 
 	mul.f32 	%f1819, %f1804, 0f3D922278;
 	fma.rn.f32 	%f1820, %f1804, %f1819, 0f3FCC422A;
 	mul.f32 	%f1821, %f1804, %f1820;
-	setp.eq.s32 	%p108, %r270, 1;
+	setp.eq.s32 	%p108, %r272, 1;
 	selp.f32 	%f1822, %f1804, %f1821, %p108;
 	mul.f32 	%f1817, %f1822, 0fBFB8AA3B;
 	// begin inline asm
@@ -7570,120 +7572,120 @@ $L__BB2_87:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs19, %f1818;
 	// end inline asm
-	mul.wide.u32 	%rd220, %r2179, 2;
+	mul.wide.u32 	%rd220, %r2172, 2;
 	add.s64 	%rd221, %rd3, %rd220;
 	st.global.u16 	[%rd221], %rs19;
 
 $L__BB2_89:
-	add.s32 	%r2180, %r2180, 16;
-	add.s32 	%r2179, %r2179, %r144;
-	add.s32 	%r2178, %r2178, 16;
-	add.s32 	%r2177, %r2177, %r144;
-	add.s32 	%r2176, %r2176, %r144;
-	add.s32 	%r2175, %r2175, %r144;
+	add.s32 	%r2173, %r2173, 16;
+	add.s32 	%r2172, %r2172, %r146;
+	add.s32 	%r2171, %r2171, 16;
+	add.s32 	%r2170, %r2170, %r146;
+	add.s32 	%r2169, %r2169, %r146;
+	add.s32 	%r2168, %r2168, %r146;
 	add.s64 	%rd305, %rd305, 1024;
-	setp.eq.s32 	%p109, %r2180, 128;
+	setp.eq.s32 	%p109, %r2173, 128;
 	@%p109 bra 	$L__BB2_104;
 	bra.uni 	$L__BB2_81;
 
 $L__BB2_90:
-	add.s32 	%r2077, %r117, %r119;
-	add.s32 	%r2078, %r2077, %r8;
-	add.s32 	%r2079, %r2078, 73;
-	mad.lo.s32 	%r2080, %r269, %r2079, %r2159;
-	add.s32 	%r2185, %r2080, 8;
-	shl.b32 	%r162, %r269, 4;
-	add.s32 	%r2081, %r2078, 72;
-	mad.lo.s32 	%r2082, %r269, %r2081, %r2159;
-	add.s32 	%r2184, %r2082, 8;
-	add.s32 	%r2083, %r2078, 65;
-	mad.lo.s32 	%r2183, %r269, %r2083, %r2159;
-	add.s32 	%r2182, %r118, 65;
-	add.s32 	%r2084, %r2078, 64;
-	mov.u32 	%r2186, 64;
-	mad.lo.s32 	%r2181, %r269, %r2084, %r2159;
+	add.s32 	%r2075, %r119, %r121;
+	add.s32 	%r2076, %r2075, %r8;
+	add.s32 	%r2077, %r2076, 73;
+	mad.lo.s32 	%r2078, %r271, %r2077, %r2152;
+	add.s32 	%r2178, %r2078, 8;
+	shl.b32 	%r164, %r271, 4;
+	add.s32 	%r2079, %r2076, 72;
+	mad.lo.s32 	%r2080, %r271, %r2079, %r2152;
+	add.s32 	%r2177, %r2080, 8;
+	add.s32 	%r2081, %r2076, 65;
+	mad.lo.s32 	%r2176, %r271, %r2081, %r2152;
+	add.s32 	%r2175, %r120, 65;
+	add.s32 	%r2082, %r2076, 64;
+	mov.u32 	%r2179, 64;
+	mad.lo.s32 	%r2174, %r271, %r2082, %r2152;
 	add.s64 	%rd306, %rd43, 512;
 
 $L__BB2_91:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1825, %f1826, %f1827, %f1828}, [%rd306+-512];
-	add.s32 	%r2085, %r118, %r2186;
-	setp.le.s32 	%p110, %r268, %r2085;
-	setp.lt.s32 	%p111, %r2160, 1;
+	add.s32 	%r2083, %r120, %r2179;
+	setp.le.s32 	%p110, %r270, %r2083;
+	setp.lt.s32 	%p111, %r2153, 1;
 	or.pred  	%p112, %p110, %p111;
 	@%p112 bra 	$L__BB2_94;
 
-	setp.lt.s32 	%p113, %r2160, 9;
-	mul.wide.u32 	%rd224, %r2181, 4;
+	setp.lt.s32 	%p113, %r2153, 9;
+	mul.wide.u32 	%rd224, %r2174, 4;
 	add.s64 	%rd225, %rd3, %rd224;
 	st.global.f32 	[%rd225], %f1825;
 	@%p113 bra 	$L__BB2_94;
 
-	add.s32 	%r2086, %r2181, 8;
-	mul.wide.u32 	%rd226, %r2086, 4;
+	add.s32 	%r2084, %r2174, 8;
+	mul.wide.u32 	%rd226, %r2084, 4;
 	add.s64 	%rd227, %rd3, %rd226;
 	st.global.f32 	[%rd227], %f1827;
 
 $L__BB2_94:
-	setp.le.s32 	%p115, %r268, %r2182;
+	setp.le.s32 	%p115, %r270, %r2175;
 	or.pred  	%p116, %p115, %p111;
 	@%p116 bra 	$L__BB2_97;
 
-	setp.lt.s32 	%p117, %r2160, 9;
-	mul.wide.u32 	%rd228, %r2183, 4;
+	setp.lt.s32 	%p117, %r2153, 9;
+	mul.wide.u32 	%rd228, %r2176, 4;
 	add.s64 	%rd229, %rd3, %rd228;
 	st.global.f32 	[%rd229], %f1826;
 	@%p117 bra 	$L__BB2_97;
 
-	add.s32 	%r2087, %r2183, 8;
-	mul.wide.u32 	%rd230, %r2087, 4;
+	add.s32 	%r2085, %r2176, 8;
+	mul.wide.u32 	%rd230, %r2085, 4;
 	add.s64 	%rd231, %rd3, %rd230;
 	st.global.f32 	[%rd231], %f1828;
 
 $L__BB2_97:
 	ld.shared.v4.f32 	{%f1829, %f1830, %f1831, %f1832}, [%rd306];
-	add.s32 	%r2088, %r2182, 7;
-	setp.le.s32 	%p119, %r268, %r2088;
+	add.s32 	%r2086, %r2175, 7;
+	setp.le.s32 	%p119, %r270, %r2086;
 	or.pred  	%p120, %p119, %p111;
 	@%p120 bra 	$L__BB2_100;
 
-	setp.lt.s32 	%p121, %r2160, 9;
-	add.s32 	%r2089, %r2184, -8;
-	mul.wide.u32 	%rd232, %r2089, 4;
+	setp.lt.s32 	%p121, %r2153, 9;
+	add.s32 	%r2087, %r2177, -8;
+	mul.wide.u32 	%rd232, %r2087, 4;
 	add.s64 	%rd233, %rd3, %rd232;
 	st.global.f32 	[%rd233], %f1829;
 	@%p121 bra 	$L__BB2_100;
 
-	mul.wide.u32 	%rd234, %r2184, 4;
+	mul.wide.u32 	%rd234, %r2177, 4;
 	add.s64 	%rd235, %rd3, %rd234;
 	st.global.f32 	[%rd235], %f1831;
 
 $L__BB2_100:
-	add.s32 	%r2090, %r2182, 8;
-	setp.le.s32 	%p123, %r268, %r2090;
+	add.s32 	%r2088, %r2175, 8;
+	setp.le.s32 	%p123, %r270, %r2088;
 	or.pred  	%p124, %p123, %p111;
 	@%p124 bra 	$L__BB2_103;
 
-	setp.lt.s32 	%p125, %r2160, 9;
-	add.s32 	%r2091, %r2185, -8;
-	mul.wide.u32 	%rd236, %r2091, 4;
+	setp.lt.s32 	%p125, %r2153, 9;
+	add.s32 	%r2089, %r2178, -8;
+	mul.wide.u32 	%rd236, %r2089, 4;
 	add.s64 	%rd237, %rd3, %rd236;
 	st.global.f32 	[%rd237], %f1830;
 	@%p125 bra 	$L__BB2_103;
 
-	mul.wide.u32 	%rd238, %r2185, 4;
+	mul.wide.u32 	%rd238, %r2178, 4;
 	add.s64 	%rd239, %rd3, %rd238;
 	st.global.f32 	[%rd239], %f1832;
 
 $L__BB2_103:
-	add.s32 	%r2186, %r2186, 16;
-	add.s32 	%r2185, %r2185, %r162;
-	add.s32 	%r2184, %r2184, %r162;
-	add.s32 	%r2183, %r2183, %r162;
-	add.s32 	%r2182, %r2182, 16;
-	add.s32 	%r2181, %r2181, %r162;
+	add.s32 	%r2179, %r2179, 16;
+	add.s32 	%r2178, %r2178, %r164;
+	add.s32 	%r2177, %r2177, %r164;
+	add.s32 	%r2176, %r2176, %r164;
+	add.s32 	%r2175, %r2175, 16;
+	add.s32 	%r2174, %r2174, %r164;
 	add.s64 	%rd306, %rd306, 1024;
-	setp.ne.s32 	%p126, %r2186, 128;
+	setp.ne.s32 	%p126, %r2179, 128;
 	@%p126 bra 	$L__BB2_91;
 
 $L__BB2_104:
@@ -7697,32 +7699,32 @@ $L__BB2_104:
 	st.shared.v4.f32 	[%rd43+3584], {%f953, %f954, %f955, %f956};
 	@%p5 bra 	$L__BB2_115;
 
-	add.s32 	%r2093, %r117, %r119;
-	add.s32 	%r2094, %r2093, %r8;
-	add.s32 	%r2095, %r2094, 9;
-	mad.lo.s32 	%r2191, %r269, %r2095, %r2161;
-	shl.b32 	%r180, %r269, 4;
-	add.s32 	%r2096, %r2094, 8;
-	mov.u32 	%r2192, 8;
-	mad.lo.s32 	%r2190, %r269, %r2096, %r2161;
+	add.s32 	%r2091, %r119, %r121;
+	add.s32 	%r2092, %r2091, %r8;
+	add.s32 	%r2093, %r2092, 9;
+	mad.lo.s32 	%r2184, %r271, %r2093, %r2154;
+	shl.b32 	%r182, %r271, 4;
+	add.s32 	%r2094, %r2092, 8;
+	mov.u32 	%r2185, 8;
+	mad.lo.s32 	%r2183, %r271, %r2094, %r2154;
 	add.s64 	%rd307, %rd43, 512;
-	add.s32 	%r2097, %r2094, 1;
-	mad.lo.s32 	%r2189, %r269, %r2097, %r2161;
-	mad.lo.s32 	%r2188, %r269, %r2094, %r2161;
-	mov.u32 	%r2187, %r118;
+	add.s32 	%r2095, %r2092, 1;
+	mad.lo.s32 	%r2182, %r271, %r2095, %r2154;
+	mad.lo.s32 	%r2181, %r271, %r2092, %r2154;
+	mov.u32 	%r2180, %r120;
 
 $L__BB2_106:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1833, %f1834, %f1835, %f1836}, [%rd307+-512];
-	setp.le.s32 	%p128, %r268, %r2187;
-	setp.lt.s32 	%p129, %r2162, 1;
+	setp.le.s32 	%p128, %r270, %r2180;
+	setp.lt.s32 	%p129, %r2155, 1;
 	or.pred  	%p130, %p128, %p129;
 	@%p130 bra 	$L__BB2_108;
 
 	mul.f32 	%f1840, %f1833, 0f3D922278;
 	fma.rn.f32 	%f1841, %f1833, %f1840, 0f3FCC422A;
 	mul.f32 	%f1842, %f1833, %f1841;
-	setp.eq.s32 	%p131, %r270, 1;
+	setp.eq.s32 	%p131, %r272, 1;
 	selp.f32 	%f1843, %f1833, %f1842, %p131;
 	mul.f32 	%f1838, %f1843, 0fBFB8AA3B;
 	// begin inline asm
@@ -7734,20 +7736,20 @@ $L__BB2_106:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs20, %f1839;
 	// end inline asm
-	mul.wide.u32 	%rd242, %r2188, 2;
+	mul.wide.u32 	%rd242, %r2181, 2;
 	add.s64 	%rd243, %rd3, %rd242;
 	st.global.u16 	[%rd243], %rs20;
 
 $L__BB2_108:
-	add.s32 	%r2098, %r2187, 1;
-	setp.le.s32 	%p133, %r268, %r2098;
+	add.s32 	%r2096, %r2180, 1;
+	setp.le.s32 	%p133, %r270, %r2096;
 	or.pred  	%p134, %p133, %p129;
 	@%p134 bra 	$L__BB2_110;
 
 	mul.f32 	%f1849, %f1834, 0f3D922278;
 	fma.rn.f32 	%f1850, %f1834, %f1849, 0f3FCC422A;
 	mul.f32 	%f1851, %f1834, %f1850;
-	setp.eq.s32 	%p135, %r270, 1;
+	setp.eq.s32 	%p135, %r272, 1;
 	selp.f32 	%f1852, %f1834, %f1851, %p135;
 	mul.f32 	%f1847, %f1852, 0fBFB8AA3B;
 	// begin inline asm
@@ -7759,21 +7761,21 @@ $L__BB2_108:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs21, %f1848;
 	// end inline asm
-	mul.wide.u32 	%rd244, %r2189, 2;
+	mul.wide.u32 	%rd244, %r2182, 2;
 	add.s64 	%rd245, %rd3, %rd244;
 	st.global.u16 	[%rd245], %rs21;
 
 $L__BB2_110:
 	ld.shared.v4.f32 	{%f1855, %f1856, %f1857, %f1858}, [%rd307];
-	add.s32 	%r2099, %r2187, 8;
-	setp.le.s32 	%p137, %r268, %r2099;
+	add.s32 	%r2097, %r2180, 8;
+	setp.le.s32 	%p137, %r270, %r2097;
 	or.pred  	%p138, %p137, %p129;
 	@%p138 bra 	$L__BB2_112;
 
 	mul.f32 	%f1862, %f1855, 0f3D922278;
 	fma.rn.f32 	%f1863, %f1855, %f1862, 0f3FCC422A;
 	mul.f32 	%f1864, %f1855, %f1863;
-	setp.eq.s32 	%p139, %r270, 1;
+	setp.eq.s32 	%p139, %r272, 1;
 	selp.f32 	%f1865, %f1855, %f1864, %p139;
 	mul.f32 	%f1860, %f1865, 0fBFB8AA3B;
 	// begin inline asm
@@ -7785,20 +7787,20 @@ $L__BB2_110:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs22, %f1861;
 	// end inline asm
-	mul.wide.u32 	%rd246, %r2190, 2;
+	mul.wide.u32 	%rd246, %r2183, 2;
 	add.s64 	%rd247, %rd3, %rd246;
 	st.global.u16 	[%rd247], %rs22;
 
 $L__BB2_112:
-	add.s32 	%r2100, %r2187, 9;
-	setp.le.s32 	%p141, %r268, %r2100;
+	add.s32 	%r2098, %r2180, 9;
+	setp.le.s32 	%p141, %r270, %r2098;
 	or.pred  	%p142, %p141, %p129;
 	@%p142 bra 	$L__BB2_114;
 
 	mul.f32 	%f1871, %f1856, 0f3D922278;
 	fma.rn.f32 	%f1872, %f1856, %f1871, 0f3FCC422A;
 	mul.f32 	%f1873, %f1856, %f1872;
-	setp.eq.s32 	%p143, %r270, 1;
+	setp.eq.s32 	%p143, %r272, 1;
 	selp.f32 	%f1874, %f1856, %f1873, %p143;
 	mul.f32 	%f1869, %f1874, 0fBFB8AA3B;
 	// begin inline asm
@@ -7810,119 +7812,119 @@ $L__BB2_112:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs23, %f1870;
 	// end inline asm
-	mul.wide.u32 	%rd248, %r2191, 2;
+	mul.wide.u32 	%rd248, %r2184, 2;
 	add.s64 	%rd249, %rd3, %rd248;
 	st.global.u16 	[%rd249], %rs23;
 
 $L__BB2_114:
-	add.s32 	%r2192, %r2192, 16;
-	add.s32 	%r2191, %r2191, %r180;
-	add.s32 	%r2190, %r2190, %r180;
+	add.s32 	%r2185, %r2185, 16;
+	add.s32 	%r2184, %r2184, %r182;
+	add.s32 	%r2183, %r2183, %r182;
 	add.s64 	%rd307, %rd307, 1024;
-	add.s32 	%r2189, %r2189, %r180;
-	add.s32 	%r2188, %r2188, %r180;
-	add.s32 	%r2187, %r2187, 16;
-	setp.eq.s32 	%p144, %r2192, 72;
+	add.s32 	%r2182, %r2182, %r182;
+	add.s32 	%r2181, %r2181, %r182;
+	add.s32 	%r2180, %r2180, 16;
+	setp.eq.s32 	%p144, %r2185, 72;
 	@%p144 bra 	$L__BB2_129;
 	bra.uni 	$L__BB2_106;
 
 $L__BB2_115:
-	add.s32 	%r2102, %r117, %r119;
-	add.s32 	%r2103, %r2102, %r8;
-	add.s32 	%r2104, %r2103, 9;
-	mad.lo.s32 	%r2105, %r269, %r2104, %r2161;
-	add.s32 	%r2197, %r2105, 8;
-	mov.u32 	%r2198, 8;
-	shl.b32 	%r197, %r269, 4;
-	add.s32 	%r2106, %r2103, 8;
-	mad.lo.s32 	%r2107, %r269, %r2106, %r2161;
-	add.s32 	%r2196, %r2107, 8;
+	add.s32 	%r2100, %r119, %r121;
+	add.s32 	%r2101, %r2100, %r8;
+	add.s32 	%r2102, %r2101, 9;
+	mad.lo.s32 	%r2103, %r271, %r2102, %r2154;
+	add.s32 	%r2190, %r2103, 8;
+	mov.u32 	%r2191, 8;
+	shl.b32 	%r199, %r271, 4;
+	add.s32 	%r2104, %r2101, 8;
+	mad.lo.s32 	%r2105, %r271, %r2104, %r2154;
+	add.s32 	%r2189, %r2105, 8;
 	add.s64 	%rd308, %rd43, 512;
-	add.s32 	%r2108, %r2103, 1;
-	mad.lo.s32 	%r2195, %r269, %r2108, %r2161;
-	mad.lo.s32 	%r2193, %r269, %r2103, %r2161;
-	mov.u32 	%r2194, %r118;
+	add.s32 	%r2106, %r2101, 1;
+	mad.lo.s32 	%r2188, %r271, %r2106, %r2154;
+	mad.lo.s32 	%r2186, %r271, %r2101, %r2154;
+	mov.u32 	%r2187, %r120;
 
 $L__BB2_116:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1877, %f1878, %f1879, %f1880}, [%rd308+-512];
-	setp.le.s32 	%p145, %r268, %r2194;
-	setp.lt.s32 	%p146, %r2162, 1;
+	setp.le.s32 	%p145, %r270, %r2187;
+	setp.lt.s32 	%p146, %r2155, 1;
 	or.pred  	%p147, %p145, %p146;
 	@%p147 bra 	$L__BB2_119;
 
-	setp.lt.s32 	%p148, %r2162, 9;
-	mul.wide.u32 	%rd252, %r2193, 4;
+	setp.lt.s32 	%p148, %r2155, 9;
+	mul.wide.u32 	%rd252, %r2186, 4;
 	add.s64 	%rd253, %rd3, %rd252;
 	st.global.f32 	[%rd253], %f1877;
 	@%p148 bra 	$L__BB2_119;
 
-	add.s32 	%r2109, %r2193, 8;
-	mul.wide.u32 	%rd254, %r2109, 4;
+	add.s32 	%r2107, %r2186, 8;
+	mul.wide.u32 	%rd254, %r2107, 4;
 	add.s64 	%rd255, %rd3, %rd254;
 	st.global.f32 	[%rd255], %f1879;
 
 $L__BB2_119:
-	add.s32 	%r2110, %r2194, 1;
-	setp.le.s32 	%p150, %r268, %r2110;
+	add.s32 	%r2108, %r2187, 1;
+	setp.le.s32 	%p150, %r270, %r2108;
 	or.pred  	%p151, %p150, %p146;
 	@%p151 bra 	$L__BB2_122;
 
-	setp.lt.s32 	%p152, %r2162, 9;
-	mul.wide.u32 	%rd256, %r2195, 4;
+	setp.lt.s32 	%p152, %r2155, 9;
+	mul.wide.u32 	%rd256, %r2188, 4;
 	add.s64 	%rd257, %rd3, %rd256;
 	st.global.f32 	[%rd257], %f1878;
 	@%p152 bra 	$L__BB2_122;
 
-	add.s32 	%r2111, %r2195, 8;
-	mul.wide.u32 	%rd258, %r2111, 4;
+	add.s32 	%r2109, %r2188, 8;
+	mul.wide.u32 	%rd258, %r2109, 4;
 	add.s64 	%rd259, %rd3, %rd258;
 	st.global.f32 	[%rd259], %f1880;
 
 $L__BB2_122:
 	ld.shared.v4.f32 	{%f1881, %f1882, %f1883, %f1884}, [%rd308];
-	add.s32 	%r2112, %r2194, 8;
-	setp.le.s32 	%p154, %r268, %r2112;
+	add.s32 	%r2110, %r2187, 8;
+	setp.le.s32 	%p154, %r270, %r2110;
 	or.pred  	%p155, %p154, %p146;
 	@%p155 bra 	$L__BB2_125;
 
-	setp.lt.s32 	%p156, %r2162, 9;
-	add.s32 	%r2113, %r2196, -8;
-	mul.wide.u32 	%rd260, %r2113, 4;
+	setp.lt.s32 	%p156, %r2155, 9;
+	add.s32 	%r2111, %r2189, -8;
+	mul.wide.u32 	%rd260, %r2111, 4;
 	add.s64 	%rd261, %rd3, %rd260;
 	st.global.f32 	[%rd261], %f1881;
 	@%p156 bra 	$L__BB2_125;
 
-	mul.wide.u32 	%rd262, %r2196, 4;
+	mul.wide.u32 	%rd262, %r2189, 4;
 	add.s64 	%rd263, %rd3, %rd262;
 	st.global.f32 	[%rd263], %f1883;
 
 $L__BB2_125:
-	add.s32 	%r2114, %r2194, 9;
-	setp.le.s32 	%p158, %r268, %r2114;
+	add.s32 	%r2112, %r2187, 9;
+	setp.le.s32 	%p158, %r270, %r2112;
 	or.pred  	%p159, %p158, %p146;
 	@%p159 bra 	$L__BB2_128;
 
-	setp.lt.s32 	%p160, %r2162, 9;
-	add.s32 	%r2115, %r2197, -8;
-	mul.wide.u32 	%rd264, %r2115, 4;
+	setp.lt.s32 	%p160, %r2155, 9;
+	add.s32 	%r2113, %r2190, -8;
+	mul.wide.u32 	%rd264, %r2113, 4;
 	add.s64 	%rd265, %rd3, %rd264;
 	st.global.f32 	[%rd265], %f1882;
 	@%p160 bra 	$L__BB2_128;
 
-	mul.wide.u32 	%rd266, %r2197, 4;
+	mul.wide.u32 	%rd266, %r2190, 4;
 	add.s64 	%rd267, %rd3, %rd266;
 	st.global.f32 	[%rd267], %f1884;
 
 $L__BB2_128:
-	add.s32 	%r2198, %r2198, 16;
-	add.s32 	%r2197, %r2197, %r197;
-	add.s32 	%r2196, %r2196, %r197;
+	add.s32 	%r2191, %r2191, 16;
+	add.s32 	%r2190, %r2190, %r199;
+	add.s32 	%r2189, %r2189, %r199;
 	add.s64 	%rd308, %rd308, 1024;
-	add.s32 	%r2195, %r2195, %r197;
-	add.s32 	%r2194, %r2194, 16;
-	add.s32 	%r2193, %r2193, %r197;
-	setp.ne.s32 	%p161, %r2198, 72;
+	add.s32 	%r2188, %r2188, %r199;
+	add.s32 	%r2187, %r2187, 16;
+	add.s32 	%r2186, %r2186, %r199;
+	setp.ne.s32 	%p161, %r2191, 72;
 	@%p161 bra 	$L__BB2_116;
 
 $L__BB2_129:
@@ -7936,35 +7938,35 @@ $L__BB2_129:
 	st.shared.v4.f32 	[%rd43+3584], {%f1209, %f1210, %f1211, %f1212};
 	@%p5 bra 	$L__BB2_140;
 
-	add.s32 	%r2117, %r117, %r119;
-	add.s32 	%r2118, %r2117, %r8;
-	add.s32 	%r2119, %r2118, 73;
-	mad.lo.s32 	%r2203, %r269, %r2119, %r2161;
-	shl.b32 	%r214, %r269, 4;
-	add.s32 	%r2202, %r118, 73;
-	add.s32 	%r2120, %r2118, 72;
-	mad.lo.s32 	%r2201, %r269, %r2120, %r2161;
-	add.s32 	%r2121, %r2118, 65;
-	mad.lo.s32 	%r2200, %r269, %r2121, %r2161;
-	add.s32 	%r2122, %r2118, 64;
-	mov.u32 	%r2204, 64;
-	mad.lo.s32 	%r2199, %r269, %r2122, %r2161;
+	add.s32 	%r2115, %r119, %r121;
+	add.s32 	%r2116, %r2115, %r8;
+	add.s32 	%r2117, %r2116, 73;
+	mad.lo.s32 	%r2196, %r271, %r2117, %r2154;
+	shl.b32 	%r216, %r271, 4;
+	add.s32 	%r2195, %r120, 73;
+	add.s32 	%r2118, %r2116, 72;
+	mad.lo.s32 	%r2194, %r271, %r2118, %r2154;
+	add.s32 	%r2119, %r2116, 65;
+	mad.lo.s32 	%r2193, %r271, %r2119, %r2154;
+	add.s32 	%r2120, %r2116, 64;
+	mov.u32 	%r2197, 64;
+	mad.lo.s32 	%r2192, %r271, %r2120, %r2154;
 	add.s64 	%rd309, %rd43, 512;
 
 $L__BB2_131:
 	.pragma "nounroll";
 	add.s64 	%rd62, %rd309, -512;
 	ld.shared.v4.f32 	{%f1885, %f1886, %f1887, %f1888}, [%rd309+-512];
-	add.s32 	%r2123, %r118, %r2204;
-	setp.le.s32 	%p163, %r268, %r2123;
-	setp.lt.s32 	%p164, %r2162, 1;
+	add.s32 	%r2121, %r120, %r2197;
+	setp.le.s32 	%p163, %r270, %r2121;
+	setp.lt.s32 	%p164, %r2155, 1;
 	or.pred  	%p165, %p163, %p164;
 	@%p165 bra 	$L__BB2_133;
 
 	mul.f32 	%f1892, %f1885, 0f3D922278;
 	fma.rn.f32 	%f1893, %f1885, %f1892, 0f3FCC422A;
 	mul.f32 	%f1894, %f1885, %f1893;
-	setp.eq.s32 	%p166, %r270, 1;
+	setp.eq.s32 	%p166, %r272, 1;
 	selp.f32 	%f1895, %f1885, %f1894, %p166;
 	mul.f32 	%f1890, %f1895, 0fBFB8AA3B;
 	// begin inline asm
@@ -7976,20 +7978,20 @@ $L__BB2_131:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs24, %f1891;
 	// end inline asm
-	mul.wide.u32 	%rd270, %r2199, 2;
+	mul.wide.u32 	%rd270, %r2192, 2;
 	add.s64 	%rd271, %rd3, %rd270;
 	st.global.u16 	[%rd271], %rs24;
 
 $L__BB2_133:
-	add.s32 	%r2124, %r2202, -8;
-	setp.le.s32 	%p168, %r268, %r2124;
+	add.s32 	%r2122, %r2195, -8;
+	setp.le.s32 	%p168, %r270, %r2122;
 	or.pred  	%p169, %p168, %p164;
 	@%p169 bra 	$L__BB2_135;
 
 	mul.f32 	%f1901, %f1886, 0f3D922278;
 	fma.rn.f32 	%f1902, %f1886, %f1901, 0f3FCC422A;
 	mul.f32 	%f1903, %f1886, %f1902;
-	setp.eq.s32 	%p170, %r270, 1;
+	setp.eq.s32 	%p170, %r272, 1;
 	selp.f32 	%f1904, %f1886, %f1903, %p170;
 	mul.f32 	%f1899, %f1904, 0fBFB8AA3B;
 	// begin inline asm
@@ -8001,21 +8003,21 @@ $L__BB2_133:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs25, %f1900;
 	// end inline asm
-	mul.wide.u32 	%rd272, %r2200, 2;
+	mul.wide.u32 	%rd272, %r2193, 2;
 	add.s64 	%rd273, %rd3, %rd272;
 	st.global.u16 	[%rd273], %rs25;
 
 $L__BB2_135:
 	ld.shared.v4.f32 	{%f1907, %f1908, %f1909, %f1910}, [%rd62+512];
-	add.s32 	%r2125, %r2202, -1;
-	setp.le.s32 	%p172, %r268, %r2125;
+	add.s32 	%r2123, %r2195, -1;
+	setp.le.s32 	%p172, %r270, %r2123;
 	or.pred  	%p173, %p172, %p164;
 	@%p173 bra 	$L__BB2_137;
 
 	mul.f32 	%f1914, %f1907, 0f3D922278;
 	fma.rn.f32 	%f1915, %f1907, %f1914, 0f3FCC422A;
 	mul.f32 	%f1916, %f1907, %f1915;
-	setp.eq.s32 	%p174, %r270, 1;
+	setp.eq.s32 	%p174, %r272, 1;
 	selp.f32 	%f1917, %f1907, %f1916, %p174;
 	mul.f32 	%f1912, %f1917, 0fBFB8AA3B;
 	// begin inline asm
@@ -8027,19 +8029,19 @@ $L__BB2_135:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs26, %f1913;
 	// end inline asm
-	mul.wide.u32 	%rd274, %r2201, 2;
+	mul.wide.u32 	%rd274, %r2194, 2;
 	add.s64 	%rd275, %rd3, %rd274;
 	st.global.u16 	[%rd275], %rs26;
 
 $L__BB2_137:
-	setp.le.s32 	%p176, %r268, %r2202;
+	setp.le.s32 	%p176, %r270, %r2195;
 	or.pred  	%p177, %p176, %p164;
 	@%p177 bra 	$L__BB2_139;
 
 	mul.f32 	%f1923, %f1908, 0f3D922278;
 	fma.rn.f32 	%f1924, %f1908, %f1923, 0f3FCC422A;
 	mul.f32 	%f1925, %f1908, %f1924;
-	setp.eq.s32 	%p178, %r270, 1;
+	setp.eq.s32 	%p178, %r272, 1;
 	selp.f32 	%f1926, %f1908, %f1925, %p178;
 	mul.f32 	%f1921, %f1926, 0fBFB8AA3B;
 	// begin inline asm
@@ -8051,123 +8053,123 @@ $L__BB2_137:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs27, %f1922;
 	// end inline asm
-	mul.wide.u32 	%rd276, %r2203, 2;
+	mul.wide.u32 	%rd276, %r2196, 2;
 	add.s64 	%rd277, %rd3, %rd276;
 	st.global.u16 	[%rd277], %rs27;
 
 $L__BB2_139:
-	add.s32 	%r2204, %r2204, 16;
-	add.s32 	%r2203, %r2203, %r214;
-	add.s32 	%r2202, %r2202, 16;
-	add.s32 	%r2201, %r2201, %r214;
-	add.s32 	%r2200, %r2200, %r214;
-	add.s32 	%r2199, %r2199, %r214;
+	add.s32 	%r2197, %r2197, 16;
+	add.s32 	%r2196, %r2196, %r216;
+	add.s32 	%r2195, %r2195, 16;
+	add.s32 	%r2194, %r2194, %r216;
+	add.s32 	%r2193, %r2193, %r216;
+	add.s32 	%r2192, %r2192, %r216;
 	add.s64 	%rd309, %rd309, 1024;
-	setp.eq.s32 	%p179, %r2204, 128;
+	setp.eq.s32 	%p179, %r2197, 128;
 	@%p179 bra 	$L__BB2_154;
 	bra.uni 	$L__BB2_131;
 
 $L__BB2_140:
-	add.s32 	%r2127, %r117, %r119;
-	add.s32 	%r2128, %r2127, %r8;
-	add.s32 	%r2129, %r2128, 73;
-	mad.lo.s32 	%r2130, %r269, %r2129, %r2161;
-	add.s32 	%r2211, %r2130, 8;
-	shl.b32 	%r232, %r269, 4;
-	add.s32 	%r2210, %r118, 73;
-	add.s32 	%r2131, %r2128, 72;
-	mad.lo.s32 	%r2132, %r269, %r2131, %r2161;
-	add.s32 	%r2209, %r2132, 8;
-	add.s32 	%r2133, %r2128, 65;
-	mad.lo.s32 	%r2207, %r269, %r2133, %r2161;
-	add.s32 	%r2208, %r2207, 8;
-	add.s32 	%r2206, %r118, 65;
-	add.s32 	%r2134, %r2128, 64;
-	mov.u32 	%r2212, 64;
-	mad.lo.s32 	%r2205, %r269, %r2134, %r2161;
+	add.s32 	%r2125, %r119, %r121;
+	add.s32 	%r2126, %r2125, %r8;
+	add.s32 	%r2127, %r2126, 73;
+	mad.lo.s32 	%r2128, %r271, %r2127, %r2154;
+	add.s32 	%r2204, %r2128, 8;
+	shl.b32 	%r234, %r271, 4;
+	add.s32 	%r2203, %r120, 73;
+	add.s32 	%r2129, %r2126, 72;
+	mad.lo.s32 	%r2130, %r271, %r2129, %r2154;
+	add.s32 	%r2202, %r2130, 8;
+	add.s32 	%r2131, %r2126, 65;
+	mad.lo.s32 	%r2200, %r271, %r2131, %r2154;
+	add.s32 	%r2201, %r2200, 8;
+	add.s32 	%r2199, %r120, 65;
+	add.s32 	%r2132, %r2126, 64;
+	mov.u32 	%r2205, 64;
+	mad.lo.s32 	%r2198, %r271, %r2132, %r2154;
 	add.s64 	%rd310, %rd43, 512;
 
 $L__BB2_141:
 	.pragma "nounroll";
 	add.s64 	%rd66, %rd310, -512;
 	ld.shared.v4.f32 	{%f1929, %f1930, %f1931, %f1932}, [%rd310+-512];
-	add.s32 	%r2135, %r118, %r2212;
-	setp.le.s32 	%p180, %r268, %r2135;
-	setp.lt.s32 	%p181, %r2162, 1;
+	add.s32 	%r2133, %r120, %r2205;
+	setp.le.s32 	%p180, %r270, %r2133;
+	setp.lt.s32 	%p181, %r2155, 1;
 	or.pred  	%p182, %p180, %p181;
 	@%p182 bra 	$L__BB2_144;
 
-	setp.lt.s32 	%p183, %r2162, 9;
-	mul.wide.u32 	%rd280, %r2205, 4;
+	setp.lt.s32 	%p183, %r2155, 9;
+	mul.wide.u32 	%rd280, %r2198, 4;
 	add.s64 	%rd281, %rd3, %rd280;
 	st.global.f32 	[%rd281], %f1929;
 	@%p183 bra 	$L__BB2_144;
 
-	add.s32 	%r2136, %r2205, 8;
-	mul.wide.u32 	%rd282, %r2136, 4;
+	add.s32 	%r2134, %r2198, 8;
+	mul.wide.u32 	%rd282, %r2134, 4;
 	add.s64 	%rd283, %rd3, %rd282;
 	st.global.f32 	[%rd283], %f1931;
 
 $L__BB2_144:
-	setp.le.s32 	%p185, %r268, %r2206;
+	setp.le.s32 	%p185, %r270, %r2199;
 	or.pred  	%p186, %p185, %p181;
 	@%p186 bra 	$L__BB2_147;
 
-	setp.lt.s32 	%p187, %r2162, 9;
-	mul.wide.u32 	%rd284, %r2207, 4;
+	setp.lt.s32 	%p187, %r2155, 9;
+	mul.wide.u32 	%rd284, %r2200, 4;
 	add.s64 	%rd285, %rd3, %rd284;
 	st.global.f32 	[%rd285], %f1930;
 	@%p187 bra 	$L__BB2_147;
 
-	mul.wide.u32 	%rd286, %r2208, 4;
+	mul.wide.u32 	%rd286, %r2201, 4;
 	add.s64 	%rd287, %rd3, %rd286;
 	st.global.f32 	[%rd287], %f1932;
 
 $L__BB2_147:
 	ld.shared.v4.f32 	{%f1933, %f1934, %f1935, %f1936}, [%rd66+512];
-	add.s32 	%r2137, %r2210, -1;
-	setp.le.s32 	%p189, %r268, %r2137;
+	add.s32 	%r2135, %r2203, -1;
+	setp.le.s32 	%p189, %r270, %r2135;
 	or.pred  	%p190, %p189, %p181;
 	@%p190 bra 	$L__BB2_150;
 
-	setp.lt.s32 	%p191, %r2162, 9;
-	add.s32 	%r2138, %r2209, -8;
-	mul.wide.u32 	%rd288, %r2138, 4;
+	setp.lt.s32 	%p191, %r2155, 9;
+	add.s32 	%r2136, %r2202, -8;
+	mul.wide.u32 	%rd288, %r2136, 4;
 	add.s64 	%rd289, %rd3, %rd288;
 	st.global.f32 	[%rd289], %f1933;
 	@%p191 bra 	$L__BB2_150;
 
-	mul.wide.u32 	%rd290, %r2209, 4;
+	mul.wide.u32 	%rd290, %r2202, 4;
 	add.s64 	%rd291, %rd3, %rd290;
 	st.global.f32 	[%rd291], %f1935;
 
 $L__BB2_150:
-	setp.le.s32 	%p193, %r268, %r2210;
+	setp.le.s32 	%p193, %r270, %r2203;
 	or.pred  	%p194, %p193, %p181;
 	@%p194 bra 	$L__BB2_153;
 
-	setp.lt.s32 	%p195, %r2162, 9;
-	add.s32 	%r2139, %r2211, -8;
-	mul.wide.u32 	%rd292, %r2139, 4;
+	setp.lt.s32 	%p195, %r2155, 9;
+	add.s32 	%r2137, %r2204, -8;
+	mul.wide.u32 	%rd292, %r2137, 4;
 	add.s64 	%rd293, %rd3, %rd292;
 	st.global.f32 	[%rd293], %f1934;
 	@%p195 bra 	$L__BB2_153;
 
-	mul.wide.u32 	%rd294, %r2211, 4;
+	mul.wide.u32 	%rd294, %r2204, 4;
 	add.s64 	%rd295, %rd3, %rd294;
 	st.global.f32 	[%rd295], %f1936;
 
 $L__BB2_153:
-	add.s32 	%r2212, %r2212, 16;
-	add.s32 	%r2211, %r2211, %r232;
-	add.s32 	%r2210, %r2210, 16;
-	add.s32 	%r2209, %r2209, %r232;
-	add.s32 	%r2208, %r2208, %r232;
-	add.s32 	%r2207, %r2207, %r232;
-	add.s32 	%r2206, %r2206, 16;
-	add.s32 	%r2205, %r2205, %r232;
+	add.s32 	%r2205, %r2205, 16;
+	add.s32 	%r2204, %r2204, %r234;
+	add.s32 	%r2203, %r2203, 16;
+	add.s32 	%r2202, %r2202, %r234;
+	add.s32 	%r2201, %r2201, %r234;
+	add.s32 	%r2200, %r2200, %r234;
+	add.s32 	%r2199, %r2199, 16;
+	add.s32 	%r2198, %r2198, %r234;
 	add.s64 	%rd310, %rd310, 1024;
-	setp.ne.s32 	%p196, %r2212, 128;
+	setp.ne.s32 	%p196, %r2205, 128;
 	@%p196 bra 	$L__BB2_141;
 
 $L__BB2_154:

@@ -10,10 +10,10 @@ const sm_70: string = `.version 8.0
 .global .align 4 .u32 BINS = 2048;
 // _ZZ11acrossBlockIf3SumET_S1_T0_E7ofWarps has been demoted
 // _ZZ11acrossBlockIy7LargestET_S1_T0_E7ofWarps has been demoted
-// _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE_EjS2_5DepthjjT_E4bins has been demoted
-// _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE_EjS2_5DepthjjT_E7ofWarps has been demoted
-// _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE1_EjS2_5DepthjjT_E4bins has been demoted
-// _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE1_EjS2_5DepthjjT_E7ofWarps has been demoted
+// _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE_EjS2_b5DepthjjT_E4bins has been demoted
+// _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE_EjS2_b5DepthjjT_E7ofWarps has been demoted
+// _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE1_EjS2_b5DepthjjT_E4bins has been demoted
+// _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE1_EjS2_b5DepthjjT_E7ofWarps has been demoted
 .global .align 4 .u32 _ZN5Depth5FLOORE = -2;
 .global .align 8 .u64 _ZN37_INTERNAL_00000000_9_sample_cu_sample2nv6target6detail9all_hostsE = 1;
 .global .align 8 .u64 _ZN37_INTERNAL_00000000_9_sample_cu_sample2nv6target6detail9sm_35_bitE = 2;
@@ -53,10 +53,10 @@ const sm_70: string = `.version 8.0
 .global .align 8 .u64 _ZN37_INTERNAL_00000000_9_sample_cu_sample2nv6target5sm_87E = 87;
 .global .align 8 .u64 _ZN37_INTERNAL_00000000_9_sample_cu_sample2nv6target5sm_89E = 89;
 .global .align 8 .u64 _ZN37_INTERNAL_00000000_9_sample_cu_sample2nv6target5sm_90E = 90;
-// _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE_EjS2_5DepthjjT_E5found_$_0 has been demoted
-// _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE_EjS2_5DepthjjT_E5found_$_1 has been demoted
-// _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE1_EjS2_5DepthjjT_E5found_$_0 has been demoted
-// _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE1_EjS2_5DepthjjT_E5found_$_1 has been demoted
+// _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE_EjS2_b5DepthjjT_E5found_$_0 has been demoted
+// _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE_EjS2_b5DepthjjT_E5found_$_1 has been demoted
+// _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE1_EjS2_b5DepthjjT_E5found_$_0 has been demoted
+// _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE1_EjS2_b5DepthjjT_E5found_$_1 has been demoted
 
 .visible .entry sample(
 	.param .u64 sample_param_0,
@@ -72,2924 +72,2904 @@ const sm_70: string = `.version 8.0
 .maxntid 1024, 1, 1
 .minnctapersm 1
 {
-	.reg .pred 	%p<684>;
-	.reg .f32 	%f<1343>;
-	.reg .b32 	%r<1627>;
-	.reg .b64 	%rd<597>;
+	.reg .pred 	%p<693>;
+	.reg .f32 	%f<1354>;
+	.reg .b32 	%r<1661>;
+	.reg .b64 	%rd<599>;
 	// demoted variable
 	.shared .align 4 .b8 _ZZ11acrossBlockIf3SumET_S1_T0_E7ofWarps[128];
 	// demoted variable
 	.shared .align 8 .b8 _ZZ11acrossBlockIy7LargestET_S1_T0_E7ofWarps[256];
 	// demoted variable
-	.shared .align 4 .b8 _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE_EjS2_5DepthjjT_E4bins[8192];
+	.shared .align 4 .b8 _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE_EjS2_b5DepthjjT_E4bins[8192];
 	// demoted variable
-	.shared .align 4 .b8 _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE_EjS2_5DepthjjT_E7ofWarps[128];
+	.shared .align 4 .b8 _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE_EjS2_b5DepthjjT_E7ofWarps[128];
 	// demoted variable
-	.shared .align 4 .b8 _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE1_EjS2_5DepthjjT_E4bins[8192];
+	.shared .align 4 .b8 _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE1_EjS2_b5DepthjjT_E4bins[8192];
 	// demoted variable
-	.shared .align 4 .b8 _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE1_EjS2_5DepthjjT_E7ofWarps[128];
+	.shared .align 4 .b8 _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE1_EjS2_b5DepthjjT_E7ofWarps[128];
 	// demoted variable
-	.shared .align 4 .u32 _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE_EjS2_5DepthjjT_E5found_$_0;
+	.shared .align 4 .u32 _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE_EjS2_b5DepthjjT_E5found_$_0;
 	// demoted variable
-	.shared .align 4 .u32 _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE_EjS2_5DepthjjT_E5found_$_1;
+	.shared .align 4 .u32 _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE_EjS2_b5DepthjjT_E5found_$_1;
 	// demoted variable
-	.shared .align 4 .u32 _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE1_EjS2_5DepthjjT_E5found_$_0;
+	.shared .align 4 .u32 _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE1_EjS2_b5DepthjjT_E5found_$_0;
 	// demoted variable
-	.shared .align 4 .u32 _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE1_EjS2_5DepthjjT_E5found_$_1;
+	.shared .align 4 .u32 _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE1_EjS2_b5DepthjjT_E5found_$_1;
 
-	ld.param.u64 	%rd104, [sample_param_0];
-	ld.param.u64 	%rd105, [sample_param_1];
-	ld.param.u64 	%rd106, [sample_param_2];
-	ld.param.u32 	%r293, [sample_param_3];
-	ld.param.u32 	%r294, [sample_param_4];
-	ld.param.u64 	%rd107, [sample_param_5];
-	ld.param.u64 	%rd110, [sample_param_6];
-	mov.u32 	%r295, %ctaid.x;
-	cvt.u64.u32 	%rd1, %r295;
-	cvta.to.global.u64 	%rd111, %rd110;
-	mul.wide.u32 	%rd112, %r295, 64;
-	add.s64 	%rd113, %rd111, %rd112;
-	ld.global.v4.u32 	{%r296, %r297, %r298, %r299}, [%rd113];
-	ld.global.v4.u32 	{%r300, %r1571, %r302, %r303}, [%rd113+16];
-	mov.b32 	%f4, %r303;
-	mov.b32 	%f3, %r302;
-	mov.b32 	%f1, %r300;
-	ld.global.v4.u32 	{%r304, %r305, %r306, %r307}, [%rd113+32];
-	mov.b32 	%f5, %r304;
-	mov.b32 	%f6, %r305;
-	mov.b32 	%f7, %r306;
-	ld.global.v2.u32 	{%r308, %r309}, [%rd113+48];
+	ld.param.u64 	%rd102, [sample_param_0];
+	ld.param.u64 	%rd103, [sample_param_1];
+	ld.param.u64 	%rd104, [sample_param_2];
+	ld.param.u32 	%r314, [sample_param_3];
+	ld.param.u32 	%r315, [sample_param_4];
+	ld.param.u64 	%rd105, [sample_param_5];
+	ld.param.u64 	%rd108, [sample_param_6];
+	cvta.to.global.u64 	%rd1, %rd105;
+	mov.u32 	%r316, %ctaid.x;
+	cvt.u64.u32 	%rd2, %r316;
+	cvta.to.global.u64 	%rd109, %rd108;
+	mul.wide.u32 	%rd110, %r316, 64;
+	add.s64 	%rd111, %rd109, %rd110;
+	ld.global.v4.u32 	{%r317, %r318, %r319, %r320}, [%rd111];
+	ld.global.v4.u32 	{%r321, %r322, %r323, %r324}, [%rd111+16];
+	mov.b32 	%f4, %r324;
+	mov.b32 	%f3, %r323;
+	mov.b32 	%f1, %r321;
+	ld.global.v4.u32 	{%r325, %r326, %r327, %r328}, [%rd111+32];
+	mov.b32 	%f7, %r327;
+	mov.b32 	%f6, %r326;
+	mov.b32 	%f5, %r325;
+	ld.global.v2.u32 	{%r329, %r330}, [%rd111+48];
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	setp.lt.s32 	%p3, %r309, 0;
-	@%p3 bra 	$L__BB0_429;
+	setp.lt.s32 	%p4, %r330, 0;
+	@%p4 bra 	$L__BB0_434;
 
-	cvt.s64.s32 	%rd114, %r294;
-	mul.lo.s64 	%rd2, %rd114, %rd1;
-	cvta.to.global.u64 	%rd3, %rd104;
-	setp.neu.f32 	%p4, %f6, 0f00000000;
-	setp.neu.f32 	%p5, %f5, 0f3F800000;
-	or.pred  	%p6, %p5, %p4;
-	setp.neu.f32 	%p7, %f7, 0f00000000;
-	or.pred  	%p8, %p7, %p6;
-	mul.wide.s32 	%rd5, %r296, %r294;
-	setp.ne.s32 	%p9, %r308, 0;
-	or.pred  	%p10, %p9, %p8;
-	@%p10 bra 	$L__BB0_3;
-	bra.uni 	$L__BB0_2;
-
-$L__BB0_3:
-	mov.u32 	%r1563, %tid.x;
-	setp.ge.s32 	%p11, %r1563, %r293;
-	@%p11 bra 	$L__BB0_81;
-
-	mov.u32 	%r17, %ntid.x;
-	@%p8 bra 	$L__BB0_24;
-	bra.uni 	$L__BB0_5;
-
-$L__BB0_24:
-	mul.wide.s32 	%rd39, %r17, 4;
-	shl.b64 	%rd160, %rd2, 2;
-	add.s64 	%rd161, %rd3, %rd160;
-	cvta.to.global.u64 	%rd164, %rd106;
-
-$L__BB0_25:
-	.pragma "nounroll";
-	cvt.s64.s32 	%rd40, %r1563;
-	mul.wide.s32 	%rd162, %r1563, 4;
-	add.s64 	%rd41, %rd161, %rd162;
-	ld.global.f32 	%f1252, [%rd41];
-	add.s64 	%rd163, %rd5, %rd40;
-	shl.b64 	%rd165, %rd163, 2;
-	add.s64 	%rd42, %rd164, %rd165;
-	ld.global.u32 	%r37, [%rd42];
-	setp.eq.s32 	%p42, %r37, 0;
-	@%p42 bra 	$L__BB0_29;
-
-	setp.gt.f32 	%p43, %f1252, 0f00000000;
-	@%p43 bra 	$L__BB0_28;
-	bra.uni 	$L__BB0_27;
-
-$L__BB0_28:
-	div.approx.f32 	%f1252, %f1252, %f5;
-	bra.uni 	$L__BB0_29;
-
-$L__BB0_27:
-	mul.f32 	%f1252, %f5, %f1252;
-
-$L__BB0_29:
-	and.b32  	%r401, %r37, 2147483647;
-	cvt.rn.f32.u32 	%f427, %r401;
-	fma.rn.f32 	%f429, %f6, %f427, %f7;
-	sub.f32 	%f430, %f1252, %f429;
-	setp.eq.s32 	%p44, %r401, 0;
-	selp.f32 	%f1253, %f1252, %f430, %p44;
-	setp.eq.s32 	%p45, %r308, 0;
-	@%p45 bra 	$L__BB0_31;
-
-	cvt.u32.u64 	%r402, %rd40;
-	shr.s32 	%r403, %r402, 31;
-	shr.u32 	%r404, %r403, 27;
-	add.s32 	%r405, %r402, %r404;
-	shr.s32 	%r406, %r405, 5;
-	add.s32 	%r407, %r406, %r308;
-	cvta.to.global.u64 	%rd166, %rd107;
-	mul.wide.s32 	%rd167, %r407, 4;
-	add.s64 	%rd168, %rd166, %rd167;
-	and.b32  	%r408, %r402, 31;
-	mov.u32 	%r409, 1;
-	shl.b32 	%r410, %r409, %r408;
-	ld.global.u32 	%r411, [%rd168];
-	and.b32  	%r412, %r411, %r410;
-	setp.eq.s32 	%p46, %r412, 0;
-	selp.f32 	%f1253, 0fFF800000, %f1253, %p46;
-
-$L__BB0_31:
-	cvta.to.global.u64 	%rd172, %rd105;
-	add.s64 	%rd174, %rd172, %rd160;
-	shl.b64 	%rd175, %rd40, 2;
-	add.s64 	%rd43, %rd174, %rd175;
-	st.global.f32 	[%rd43], %f1253;
-	cvt.u32.u64 	%r415, %rd40;
-	add.s32 	%r38, %r415, %r17;
-	setp.ge.s32 	%p47, %r38, %r293;
-	@%p47 bra 	$L__BB0_81;
-
-	add.s64 	%rd44, %rd41, %rd39;
-	ld.global.f32 	%f1254, [%rd44];
-	add.s64 	%rd45, %rd42, %rd39;
-	ld.global.u32 	%r39, [%rd45];
-	setp.eq.s32 	%p48, %r39, 0;
-	@%p48 bra 	$L__BB0_36;
-
-	setp.gt.f32 	%p49, %f1254, 0f00000000;
-	@%p49 bra 	$L__BB0_35;
-	bra.uni 	$L__BB0_34;
-
-$L__BB0_35:
-	div.approx.f32 	%f1254, %f1254, %f5;
-	bra.uni 	$L__BB0_36;
-
-$L__BB0_34:
-	mul.f32 	%f1254, %f5, %f1254;
-
-$L__BB0_36:
-	and.b32  	%r416, %r39, 2147483647;
-	cvt.rn.f32.u32 	%f432, %r416;
-	fma.rn.f32 	%f434, %f6, %f432, %f7;
-	sub.f32 	%f435, %f1254, %f434;
-	setp.eq.s32 	%p50, %r416, 0;
-	selp.f32 	%f1255, %f1254, %f435, %p50;
-	@%p45 bra 	$L__BB0_38;
-
-	shr.s32 	%r417, %r38, 31;
-	shr.u32 	%r418, %r417, 27;
-	add.s32 	%r419, %r38, %r418;
-	shr.s32 	%r420, %r419, 5;
-	add.s32 	%r421, %r420, %r308;
-	cvta.to.global.u64 	%rd176, %rd107;
-	mul.wide.s32 	%rd177, %r421, 4;
-	add.s64 	%rd178, %rd176, %rd177;
-	and.b32  	%r422, %r38, 31;
-	mov.u32 	%r423, 1;
-	shl.b32 	%r424, %r423, %r422;
-	ld.global.u32 	%r425, [%rd178];
-	and.b32  	%r426, %r425, %r424;
-	setp.eq.s32 	%p52, %r426, 0;
-	selp.f32 	%f1255, 0fFF800000, %f1255, %p52;
-
-$L__BB0_38:
-	add.s64 	%rd46, %rd43, %rd39;
-	st.global.f32 	[%rd46], %f1255;
-	add.s32 	%r40, %r38, %r17;
-	setp.ge.s32 	%p53, %r40, %r293;
-	@%p53 bra 	$L__BB0_81;
-
-	add.s64 	%rd47, %rd44, %rd39;
-	ld.global.f32 	%f1256, [%rd47];
-	add.s64 	%rd48, %rd45, %rd39;
-	ld.global.u32 	%r41, [%rd48];
-	setp.eq.s32 	%p54, %r41, 0;
-	@%p54 bra 	$L__BB0_43;
-
-	setp.gt.f32 	%p55, %f1256, 0f00000000;
-	@%p55 bra 	$L__BB0_42;
-	bra.uni 	$L__BB0_41;
-
-$L__BB0_42:
-	div.approx.f32 	%f1256, %f1256, %f5;
-	bra.uni 	$L__BB0_43;
-
-$L__BB0_41:
-	mul.f32 	%f1256, %f5, %f1256;
-
-$L__BB0_43:
-	and.b32  	%r428, %r41, 2147483647;
-	cvt.rn.f32.u32 	%f437, %r428;
-	fma.rn.f32 	%f439, %f6, %f437, %f7;
-	sub.f32 	%f440, %f1256, %f439;
-	setp.eq.s32 	%p56, %r428, 0;
-	selp.f32 	%f1257, %f1256, %f440, %p56;
-	@%p45 bra 	$L__BB0_45;
-
-	shr.s32 	%r429, %r40, 31;
-	shr.u32 	%r430, %r429, 27;
-	add.s32 	%r431, %r40, %r430;
-	shr.s32 	%r432, %r431, 5;
-	add.s32 	%r433, %r432, %r308;
-	cvta.to.global.u64 	%rd179, %rd107;
-	mul.wide.s32 	%rd180, %r433, 4;
-	add.s64 	%rd181, %rd179, %rd180;
-	and.b32  	%r434, %r40, 31;
-	mov.u32 	%r435, 1;
-	shl.b32 	%r436, %r435, %r434;
-	ld.global.u32 	%r437, [%rd181];
-	and.b32  	%r438, %r437, %r436;
-	setp.eq.s32 	%p58, %r438, 0;
-	selp.f32 	%f1257, 0fFF800000, %f1257, %p58;
-
-$L__BB0_45:
-	add.s64 	%rd49, %rd46, %rd39;
-	st.global.f32 	[%rd49], %f1257;
-	add.s32 	%r42, %r40, %r17;
-	setp.ge.s32 	%p59, %r42, %r293;
-	@%p59 bra 	$L__BB0_81;
-
-	add.s64 	%rd50, %rd47, %rd39;
-	ld.global.f32 	%f1258, [%rd50];
-	add.s64 	%rd51, %rd48, %rd39;
-	ld.global.u32 	%r43, [%rd51];
-	setp.eq.s32 	%p60, %r43, 0;
-	@%p60 bra 	$L__BB0_50;
-
-	setp.gt.f32 	%p61, %f1258, 0f00000000;
-	@%p61 bra 	$L__BB0_49;
-	bra.uni 	$L__BB0_48;
-
-$L__BB0_49:
-	div.approx.f32 	%f1258, %f1258, %f5;
-	bra.uni 	$L__BB0_50;
-
-$L__BB0_48:
-	mul.f32 	%f1258, %f5, %f1258;
-
-$L__BB0_50:
-	and.b32  	%r440, %r43, 2147483647;
-	cvt.rn.f32.u32 	%f442, %r440;
-	fma.rn.f32 	%f444, %f6, %f442, %f7;
-	sub.f32 	%f445, %f1258, %f444;
-	setp.eq.s32 	%p62, %r440, 0;
-	selp.f32 	%f1259, %f1258, %f445, %p62;
-	@%p45 bra 	$L__BB0_52;
-
-	shr.s32 	%r441, %r42, 31;
-	shr.u32 	%r442, %r441, 27;
-	add.s32 	%r443, %r42, %r442;
-	shr.s32 	%r444, %r443, 5;
-	add.s32 	%r445, %r444, %r308;
-	cvta.to.global.u64 	%rd182, %rd107;
-	mul.wide.s32 	%rd183, %r445, 4;
-	add.s64 	%rd184, %rd182, %rd183;
-	and.b32  	%r446, %r42, 31;
-	mov.u32 	%r447, 1;
-	shl.b32 	%r448, %r447, %r446;
-	ld.global.u32 	%r449, [%rd184];
-	and.b32  	%r450, %r449, %r448;
-	setp.eq.s32 	%p64, %r450, 0;
-	selp.f32 	%f1259, 0fFF800000, %f1259, %p64;
-
-$L__BB0_52:
-	add.s64 	%rd52, %rd49, %rd39;
-	st.global.f32 	[%rd52], %f1259;
-	add.s32 	%r44, %r42, %r17;
-	setp.ge.s32 	%p65, %r44, %r293;
-	@%p65 bra 	$L__BB0_81;
-
-	add.s64 	%rd53, %rd50, %rd39;
-	ld.global.f32 	%f1260, [%rd53];
-	add.s64 	%rd54, %rd51, %rd39;
-	ld.global.u32 	%r45, [%rd54];
-	setp.eq.s32 	%p66, %r45, 0;
-	@%p66 bra 	$L__BB0_57;
-
-	setp.gt.f32 	%p67, %f1260, 0f00000000;
-	@%p67 bra 	$L__BB0_56;
-	bra.uni 	$L__BB0_55;
-
-$L__BB0_56:
-	div.approx.f32 	%f1260, %f1260, %f5;
-	bra.uni 	$L__BB0_57;
-
-$L__BB0_55:
-	mul.f32 	%f1260, %f5, %f1260;
-
-$L__BB0_57:
-	and.b32  	%r452, %r45, 2147483647;
-	cvt.rn.f32.u32 	%f447, %r452;
-	fma.rn.f32 	%f449, %f6, %f447, %f7;
-	sub.f32 	%f450, %f1260, %f449;
-	setp.eq.s32 	%p68, %r452, 0;
-	selp.f32 	%f1261, %f1260, %f450, %p68;
-	@%p45 bra 	$L__BB0_59;
-
-	shr.s32 	%r453, %r44, 31;
-	shr.u32 	%r454, %r453, 27;
-	add.s32 	%r455, %r44, %r454;
-	shr.s32 	%r456, %r455, 5;
-	add.s32 	%r457, %r456, %r308;
-	cvta.to.global.u64 	%rd185, %rd107;
-	mul.wide.s32 	%rd186, %r457, 4;
-	add.s64 	%rd187, %rd185, %rd186;
-	and.b32  	%r458, %r44, 31;
-	mov.u32 	%r459, 1;
-	shl.b32 	%r460, %r459, %r458;
-	ld.global.u32 	%r461, [%rd187];
-	and.b32  	%r462, %r461, %r460;
-	setp.eq.s32 	%p70, %r462, 0;
-	selp.f32 	%f1261, 0fFF800000, %f1261, %p70;
-
-$L__BB0_59:
-	add.s64 	%rd55, %rd52, %rd39;
-	st.global.f32 	[%rd55], %f1261;
-	add.s32 	%r46, %r44, %r17;
-	setp.ge.s32 	%p71, %r46, %r293;
-	@%p71 bra 	$L__BB0_81;
-
-	add.s64 	%rd56, %rd53, %rd39;
-	ld.global.f32 	%f1262, [%rd56];
-	add.s64 	%rd57, %rd54, %rd39;
-	ld.global.u32 	%r47, [%rd57];
-	setp.eq.s32 	%p72, %r47, 0;
-	@%p72 bra 	$L__BB0_64;
-
-	setp.gt.f32 	%p73, %f1262, 0f00000000;
-	@%p73 bra 	$L__BB0_63;
-	bra.uni 	$L__BB0_62;
-
-$L__BB0_63:
-	div.approx.f32 	%f1262, %f1262, %f5;
-	bra.uni 	$L__BB0_64;
-
-$L__BB0_62:
-	mul.f32 	%f1262, %f5, %f1262;
-
-$L__BB0_64:
-	and.b32  	%r464, %r47, 2147483647;
-	cvt.rn.f32.u32 	%f452, %r464;
-	fma.rn.f32 	%f454, %f6, %f452, %f7;
-	sub.f32 	%f455, %f1262, %f454;
-	setp.eq.s32 	%p74, %r464, 0;
-	selp.f32 	%f1263, %f1262, %f455, %p74;
-	@%p45 bra 	$L__BB0_66;
-
-	shr.s32 	%r465, %r46, 31;
-	shr.u32 	%r466, %r465, 27;
-	add.s32 	%r467, %r46, %r466;
-	shr.s32 	%r468, %r467, 5;
-	add.s32 	%r469, %r468, %r308;
-	cvta.to.global.u64 	%rd188, %rd107;
-	mul.wide.s32 	%rd189, %r469, 4;
-	add.s64 	%rd190, %rd188, %rd189;
-	and.b32  	%r470, %r46, 31;
-	mov.u32 	%r471, 1;
-	shl.b32 	%r472, %r471, %r470;
-	ld.global.u32 	%r473, [%rd190];
-	and.b32  	%r474, %r473, %r472;
-	setp.eq.s32 	%p76, %r474, 0;
-	selp.f32 	%f1263, 0fFF800000, %f1263, %p76;
-
-$L__BB0_66:
-	add.s64 	%rd58, %rd55, %rd39;
-	st.global.f32 	[%rd58], %f1263;
-	add.s32 	%r48, %r46, %r17;
-	setp.ge.s32 	%p77, %r48, %r293;
-	@%p77 bra 	$L__BB0_81;
-
-	add.s64 	%rd59, %rd56, %rd39;
-	ld.global.f32 	%f1264, [%rd59];
-	add.s64 	%rd60, %rd57, %rd39;
-	ld.global.u32 	%r49, [%rd60];
-	setp.eq.s32 	%p78, %r49, 0;
-	@%p78 bra 	$L__BB0_71;
-
-	setp.gt.f32 	%p79, %f1264, 0f00000000;
-	@%p79 bra 	$L__BB0_70;
-	bra.uni 	$L__BB0_69;
-
-$L__BB0_70:
-	div.approx.f32 	%f1264, %f1264, %f5;
-	bra.uni 	$L__BB0_71;
-
-$L__BB0_69:
-	mul.f32 	%f1264, %f5, %f1264;
-
-$L__BB0_71:
-	and.b32  	%r476, %r49, 2147483647;
-	cvt.rn.f32.u32 	%f457, %r476;
-	fma.rn.f32 	%f459, %f6, %f457, %f7;
-	sub.f32 	%f460, %f1264, %f459;
-	setp.eq.s32 	%p80, %r476, 0;
-	selp.f32 	%f1265, %f1264, %f460, %p80;
-	@%p45 bra 	$L__BB0_73;
-
-	shr.s32 	%r477, %r48, 31;
-	shr.u32 	%r478, %r477, 27;
-	add.s32 	%r479, %r48, %r478;
-	shr.s32 	%r480, %r479, 5;
-	add.s32 	%r481, %r480, %r308;
-	cvta.to.global.u64 	%rd191, %rd107;
-	mul.wide.s32 	%rd192, %r481, 4;
-	add.s64 	%rd193, %rd191, %rd192;
-	and.b32  	%r482, %r48, 31;
-	mov.u32 	%r483, 1;
-	shl.b32 	%r484, %r483, %r482;
-	ld.global.u32 	%r485, [%rd193];
-	and.b32  	%r486, %r485, %r484;
-	setp.eq.s32 	%p82, %r486, 0;
-	selp.f32 	%f1265, 0fFF800000, %f1265, %p82;
-
-$L__BB0_73:
-	add.s64 	%rd61, %rd58, %rd39;
-	st.global.f32 	[%rd61], %f1265;
-	add.s32 	%r50, %r48, %r17;
-	setp.ge.s32 	%p83, %r50, %r293;
-	@%p83 bra 	$L__BB0_81;
-
-	add.s64 	%rd194, %rd59, %rd39;
-	ld.global.f32 	%f1266, [%rd194];
-	add.s64 	%rd195, %rd60, %rd39;
-	ld.global.u32 	%r51, [%rd195];
-	setp.eq.s32 	%p84, %r51, 0;
-	@%p84 bra 	$L__BB0_78;
-
-	setp.gt.f32 	%p85, %f1266, 0f00000000;
-	@%p85 bra 	$L__BB0_77;
-	bra.uni 	$L__BB0_76;
-
-$L__BB0_77:
-	div.approx.f32 	%f1266, %f1266, %f5;
-	bra.uni 	$L__BB0_78;
-
-$L__BB0_76:
-	mul.f32 	%f1266, %f5, %f1266;
-
-$L__BB0_78:
-	and.b32  	%r488, %r51, 2147483647;
-	cvt.rn.f32.u32 	%f462, %r488;
-	fma.rn.f32 	%f464, %f6, %f462, %f7;
-	sub.f32 	%f465, %f1266, %f464;
-	setp.eq.s32 	%p86, %r488, 0;
-	selp.f32 	%f1267, %f1266, %f465, %p86;
-	@%p45 bra 	$L__BB0_80;
-
-	shr.s32 	%r489, %r50, 31;
-	shr.u32 	%r490, %r489, 27;
-	add.s32 	%r491, %r50, %r490;
-	shr.s32 	%r492, %r491, 5;
-	add.s32 	%r493, %r492, %r308;
-	cvta.to.global.u64 	%rd196, %rd107;
-	mul.wide.s32 	%rd197, %r493, 4;
-	add.s64 	%rd198, %rd196, %rd197;
-	and.b32  	%r494, %r50, 31;
-	mov.u32 	%r495, 1;
-	shl.b32 	%r496, %r495, %r494;
-	ld.global.u32 	%r497, [%rd198];
-	and.b32  	%r498, %r497, %r496;
-	setp.eq.s32 	%p88, %r498, 0;
-	selp.f32 	%f1267, 0fFF800000, %f1267, %p88;
-
-$L__BB0_80:
-	add.s64 	%rd199, %rd61, %rd39;
-	st.global.f32 	[%rd199], %f1267;
-	add.s32 	%r1563, %r50, %r17;
-	setp.lt.s32 	%p89, %r1563, %r293;
-	@%p89 bra 	$L__BB0_25;
+	cvt.s64.s32 	%rd112, %r315;
+	mul.lo.s64 	%rd3, %rd112, %rd2;
+	cvta.to.global.u64 	%rd113, %rd102;
+	shl.b64 	%rd114, %rd3, 2;
+	add.s64 	%rd595, %rd113, %rd114;
+	setp.neu.f32 	%p5, %f6, 0f00000000;
+	setp.neu.f32 	%p6, %f5, 0f3F800000;
+	or.pred  	%p7, %p6, %p5;
+	setp.neu.f32 	%p8, %f7, 0f00000000;
+	or.pred  	%p1, %p8, %p7;
+	mul.wide.s32 	%rd6, %r317, %r315;
+	setp.ne.s32 	%p9, %r329, 0;
+	or.pred  	%p10, %p9, %p1;
+	@%p10 bra 	$L__BB0_2;
 	bra.uni 	$L__BB0_81;
 
 $L__BB0_2:
-	shl.b64 	%rd115, %rd2, 2;
-	add.s64 	%rd593, %rd3, %rd115;
-	bra.uni 	$L__BB0_82;
+	mov.u32 	%r1592, %tid.x;
+	setp.ge.s32 	%p11, %r1592, %r314;
+	@%p11 bra 	$L__BB0_80;
 
-$L__BB0_5:
-	setp.eq.s32 	%p17, %r308, 0;
-	@%p17 bra 	$L__BB0_15;
+	mov.u32 	%r17, %ntid.x;
+	@%p1 bra 	$L__BB0_23;
+	bra.uni 	$L__BB0_4;
 
-	mul.wide.s32 	%rd7, %r17, 4;
-	shl.b64 	%rd120, %rd2, 2;
-	add.s64 	%rd121, %rd3, %rd120;
-	cvta.to.global.u64 	%rd123, %rd107;
+$L__BB0_23:
+	mul.wide.s32 	%rd38, %r17, 4;
+	add.s64 	%rd144, %rd113, %rd114;
+	cvta.to.global.u64 	%rd147, %rd104;
 
-$L__BB0_7:
+$L__BB0_24:
 	.pragma "nounroll";
-	mul.wide.s32 	%rd122, %r1563, 4;
-	add.s64 	%rd8, %rd121, %rd122;
-	shr.s32 	%r311, %r1563, 31;
-	shr.u32 	%r312, %r311, 27;
-	add.s32 	%r313, %r1563, %r312;
-	shr.s32 	%r314, %r313, 5;
-	add.s32 	%r315, %r314, %r308;
-	mul.wide.s32 	%rd124, %r315, 4;
-	add.s64 	%rd125, %rd123, %rd124;
-	and.b32  	%r316, %r1563, 31;
-	mov.u32 	%r317, 1;
-	shl.b32 	%r318, %r317, %r316;
-	ld.global.u32 	%r319, [%rd125];
-	and.b32  	%r320, %r319, %r318;
-	setp.eq.s32 	%p18, %r320, 0;
-	ld.global.f32 	%f402, [%rd8];
-	selp.f32 	%f403, 0fFF800000, %f402, %p18;
-	cvta.to.global.u64 	%rd126, %rd105;
-	add.s64 	%rd127, %rd126, %rd120;
-	add.s64 	%rd9, %rd127, %rd122;
-	st.global.f32 	[%rd9], %f403;
-	add.s32 	%r19, %r1563, %r17;
-	setp.ge.s32 	%p19, %r19, %r293;
-	@%p19 bra 	$L__BB0_81;
+	cvt.s64.s32 	%rd39, %r1592;
+	mul.wide.s32 	%rd145, %r1592, 4;
+	add.s64 	%rd40, %rd144, %rd145;
+	ld.global.f32 	%f1263, [%rd40];
+	add.s64 	%rd146, %rd6, %rd39;
+	shl.b64 	%rd148, %rd146, 2;
+	add.s64 	%rd41, %rd147, %rd148;
+	ld.global.u32 	%r37, [%rd41];
+	setp.eq.s32 	%p37, %r37, 0;
+	@%p37 bra 	$L__BB0_28;
 
-	add.s64 	%rd10, %rd8, %rd7;
-	shr.s32 	%r322, %r19, 31;
-	shr.u32 	%r323, %r322, 27;
-	add.s32 	%r324, %r19, %r323;
-	shr.s32 	%r325, %r324, 5;
-	add.s32 	%r326, %r325, %r308;
-	mul.wide.s32 	%rd129, %r326, 4;
-	add.s64 	%rd130, %rd123, %rd129;
-	and.b32  	%r327, %r19, 31;
-	shl.b32 	%r329, %r317, %r327;
-	ld.global.u32 	%r330, [%rd130];
-	and.b32  	%r331, %r330, %r329;
-	setp.eq.s32 	%p20, %r331, 0;
-	ld.global.f32 	%f404, [%rd10];
-	selp.f32 	%f405, 0fFF800000, %f404, %p20;
-	add.s64 	%rd11, %rd9, %rd7;
-	st.global.f32 	[%rd11], %f405;
+	setp.gt.f32 	%p38, %f1263, 0f00000000;
+	@%p38 bra 	$L__BB0_27;
+	bra.uni 	$L__BB0_26;
+
+$L__BB0_27:
+	div.approx.f32 	%f1263, %f1263, %f5;
+	bra.uni 	$L__BB0_28;
+
+$L__BB0_26:
+	mul.f32 	%f1263, %f5, %f1263;
+
+$L__BB0_28:
+	and.b32  	%r412, %r37, 2147483647;
+	cvt.rn.f32.u32 	%f430, %r412;
+	fma.rn.f32 	%f432, %f6, %f430, %f7;
+	sub.f32 	%f433, %f1263, %f432;
+	setp.eq.s32 	%p39, %r412, 0;
+	selp.f32 	%f1264, %f1263, %f433, %p39;
+	setp.eq.s32 	%p40, %r329, 0;
+	@%p40 bra 	$L__BB0_30;
+
+	cvt.u32.u64 	%r413, %rd39;
+	shr.s32 	%r414, %r413, 31;
+	shr.u32 	%r415, %r414, 27;
+	add.s32 	%r416, %r413, %r415;
+	shr.s32 	%r417, %r416, 5;
+	add.s32 	%r418, %r417, %r329;
+	mul.wide.s32 	%rd150, %r418, 4;
+	add.s64 	%rd151, %rd1, %rd150;
+	and.b32  	%r419, %r413, 31;
+	mov.u32 	%r420, 1;
+	shl.b32 	%r421, %r420, %r419;
+	ld.global.u32 	%r422, [%rd151];
+	and.b32  	%r423, %r422, %r421;
+	setp.eq.s32 	%p41, %r423, 0;
+	selp.f32 	%f1264, 0fFF800000, %f1264, %p41;
+
+$L__BB0_30:
+	cvta.to.global.u64 	%rd155, %rd103;
+	add.s64 	%rd157, %rd155, %rd114;
+	shl.b64 	%rd158, %rd39, 2;
+	add.s64 	%rd42, %rd157, %rd158;
+	st.global.f32 	[%rd42], %f1264;
+	cvt.u32.u64 	%r426, %rd39;
+	add.s32 	%r38, %r426, %r17;
+	setp.ge.s32 	%p42, %r38, %r314;
+	@%p42 bra 	$L__BB0_80;
+
+	add.s64 	%rd43, %rd40, %rd38;
+	ld.global.f32 	%f1265, [%rd43];
+	add.s64 	%rd44, %rd41, %rd38;
+	ld.global.u32 	%r39, [%rd44];
+	setp.eq.s32 	%p43, %r39, 0;
+	@%p43 bra 	$L__BB0_35;
+
+	setp.gt.f32 	%p44, %f1265, 0f00000000;
+	@%p44 bra 	$L__BB0_34;
+	bra.uni 	$L__BB0_33;
+
+$L__BB0_34:
+	div.approx.f32 	%f1265, %f1265, %f5;
+	bra.uni 	$L__BB0_35;
+
+$L__BB0_33:
+	mul.f32 	%f1265, %f5, %f1265;
+
+$L__BB0_35:
+	and.b32  	%r427, %r39, 2147483647;
+	cvt.rn.f32.u32 	%f435, %r427;
+	fma.rn.f32 	%f437, %f6, %f435, %f7;
+	sub.f32 	%f438, %f1265, %f437;
+	setp.eq.s32 	%p45, %r427, 0;
+	selp.f32 	%f1266, %f1265, %f438, %p45;
+	@%p40 bra 	$L__BB0_37;
+
+	shr.s32 	%r428, %r38, 31;
+	shr.u32 	%r429, %r428, 27;
+	add.s32 	%r430, %r38, %r429;
+	shr.s32 	%r431, %r430, 5;
+	add.s32 	%r432, %r431, %r329;
+	mul.wide.s32 	%rd160, %r432, 4;
+	add.s64 	%rd161, %rd1, %rd160;
+	and.b32  	%r433, %r38, 31;
+	mov.u32 	%r434, 1;
+	shl.b32 	%r435, %r434, %r433;
+	ld.global.u32 	%r436, [%rd161];
+	and.b32  	%r437, %r436, %r435;
+	setp.eq.s32 	%p47, %r437, 0;
+	selp.f32 	%f1266, 0fFF800000, %f1266, %p47;
+
+$L__BB0_37:
+	add.s64 	%rd45, %rd42, %rd38;
+	st.global.f32 	[%rd45], %f1266;
+	add.s32 	%r40, %r38, %r17;
+	setp.ge.s32 	%p48, %r40, %r314;
+	@%p48 bra 	$L__BB0_80;
+
+	add.s64 	%rd46, %rd43, %rd38;
+	ld.global.f32 	%f1267, [%rd46];
+	add.s64 	%rd47, %rd44, %rd38;
+	ld.global.u32 	%r41, [%rd47];
+	setp.eq.s32 	%p49, %r41, 0;
+	@%p49 bra 	$L__BB0_42;
+
+	setp.gt.f32 	%p50, %f1267, 0f00000000;
+	@%p50 bra 	$L__BB0_41;
+	bra.uni 	$L__BB0_40;
+
+$L__BB0_41:
+	div.approx.f32 	%f1267, %f1267, %f5;
+	bra.uni 	$L__BB0_42;
+
+$L__BB0_40:
+	mul.f32 	%f1267, %f5, %f1267;
+
+$L__BB0_42:
+	and.b32  	%r439, %r41, 2147483647;
+	cvt.rn.f32.u32 	%f440, %r439;
+	fma.rn.f32 	%f442, %f6, %f440, %f7;
+	sub.f32 	%f443, %f1267, %f442;
+	setp.eq.s32 	%p51, %r439, 0;
+	selp.f32 	%f1268, %f1267, %f443, %p51;
+	@%p40 bra 	$L__BB0_44;
+
+	shr.s32 	%r440, %r40, 31;
+	shr.u32 	%r441, %r440, 27;
+	add.s32 	%r442, %r40, %r441;
+	shr.s32 	%r443, %r442, 5;
+	add.s32 	%r444, %r443, %r329;
+	mul.wide.s32 	%rd163, %r444, 4;
+	add.s64 	%rd164, %rd1, %rd163;
+	and.b32  	%r445, %r40, 31;
+	mov.u32 	%r446, 1;
+	shl.b32 	%r447, %r446, %r445;
+	ld.global.u32 	%r448, [%rd164];
+	and.b32  	%r449, %r448, %r447;
+	setp.eq.s32 	%p53, %r449, 0;
+	selp.f32 	%f1268, 0fFF800000, %f1268, %p53;
+
+$L__BB0_44:
+	add.s64 	%rd48, %rd45, %rd38;
+	st.global.f32 	[%rd48], %f1268;
+	add.s32 	%r42, %r40, %r17;
+	setp.ge.s32 	%p54, %r42, %r314;
+	@%p54 bra 	$L__BB0_80;
+
+	add.s64 	%rd49, %rd46, %rd38;
+	ld.global.f32 	%f1269, [%rd49];
+	add.s64 	%rd50, %rd47, %rd38;
+	ld.global.u32 	%r43, [%rd50];
+	setp.eq.s32 	%p55, %r43, 0;
+	@%p55 bra 	$L__BB0_49;
+
+	setp.gt.f32 	%p56, %f1269, 0f00000000;
+	@%p56 bra 	$L__BB0_48;
+	bra.uni 	$L__BB0_47;
+
+$L__BB0_48:
+	div.approx.f32 	%f1269, %f1269, %f5;
+	bra.uni 	$L__BB0_49;
+
+$L__BB0_47:
+	mul.f32 	%f1269, %f5, %f1269;
+
+$L__BB0_49:
+	and.b32  	%r451, %r43, 2147483647;
+	cvt.rn.f32.u32 	%f445, %r451;
+	fma.rn.f32 	%f447, %f6, %f445, %f7;
+	sub.f32 	%f448, %f1269, %f447;
+	setp.eq.s32 	%p57, %r451, 0;
+	selp.f32 	%f1270, %f1269, %f448, %p57;
+	@%p40 bra 	$L__BB0_51;
+
+	shr.s32 	%r452, %r42, 31;
+	shr.u32 	%r453, %r452, 27;
+	add.s32 	%r454, %r42, %r453;
+	shr.s32 	%r455, %r454, 5;
+	add.s32 	%r456, %r455, %r329;
+	mul.wide.s32 	%rd166, %r456, 4;
+	add.s64 	%rd167, %rd1, %rd166;
+	and.b32  	%r457, %r42, 31;
+	mov.u32 	%r458, 1;
+	shl.b32 	%r459, %r458, %r457;
+	ld.global.u32 	%r460, [%rd167];
+	and.b32  	%r461, %r460, %r459;
+	setp.eq.s32 	%p59, %r461, 0;
+	selp.f32 	%f1270, 0fFF800000, %f1270, %p59;
+
+$L__BB0_51:
+	add.s64 	%rd51, %rd48, %rd38;
+	st.global.f32 	[%rd51], %f1270;
+	add.s32 	%r44, %r42, %r17;
+	setp.ge.s32 	%p60, %r44, %r314;
+	@%p60 bra 	$L__BB0_80;
+
+	add.s64 	%rd52, %rd49, %rd38;
+	ld.global.f32 	%f1271, [%rd52];
+	add.s64 	%rd53, %rd50, %rd38;
+	ld.global.u32 	%r45, [%rd53];
+	setp.eq.s32 	%p61, %r45, 0;
+	@%p61 bra 	$L__BB0_56;
+
+	setp.gt.f32 	%p62, %f1271, 0f00000000;
+	@%p62 bra 	$L__BB0_55;
+	bra.uni 	$L__BB0_54;
+
+$L__BB0_55:
+	div.approx.f32 	%f1271, %f1271, %f5;
+	bra.uni 	$L__BB0_56;
+
+$L__BB0_54:
+	mul.f32 	%f1271, %f5, %f1271;
+
+$L__BB0_56:
+	and.b32  	%r463, %r45, 2147483647;
+	cvt.rn.f32.u32 	%f450, %r463;
+	fma.rn.f32 	%f452, %f6, %f450, %f7;
+	sub.f32 	%f453, %f1271, %f452;
+	setp.eq.s32 	%p63, %r463, 0;
+	selp.f32 	%f1272, %f1271, %f453, %p63;
+	@%p40 bra 	$L__BB0_58;
+
+	shr.s32 	%r464, %r44, 31;
+	shr.u32 	%r465, %r464, 27;
+	add.s32 	%r466, %r44, %r465;
+	shr.s32 	%r467, %r466, 5;
+	add.s32 	%r468, %r467, %r329;
+	mul.wide.s32 	%rd169, %r468, 4;
+	add.s64 	%rd170, %rd1, %rd169;
+	and.b32  	%r469, %r44, 31;
+	mov.u32 	%r470, 1;
+	shl.b32 	%r471, %r470, %r469;
+	ld.global.u32 	%r472, [%rd170];
+	and.b32  	%r473, %r472, %r471;
+	setp.eq.s32 	%p65, %r473, 0;
+	selp.f32 	%f1272, 0fFF800000, %f1272, %p65;
+
+$L__BB0_58:
+	add.s64 	%rd54, %rd51, %rd38;
+	st.global.f32 	[%rd54], %f1272;
+	add.s32 	%r46, %r44, %r17;
+	setp.ge.s32 	%p66, %r46, %r314;
+	@%p66 bra 	$L__BB0_80;
+
+	add.s64 	%rd55, %rd52, %rd38;
+	ld.global.f32 	%f1273, [%rd55];
+	add.s64 	%rd56, %rd53, %rd38;
+	ld.global.u32 	%r47, [%rd56];
+	setp.eq.s32 	%p67, %r47, 0;
+	@%p67 bra 	$L__BB0_63;
+
+	setp.gt.f32 	%p68, %f1273, 0f00000000;
+	@%p68 bra 	$L__BB0_62;
+	bra.uni 	$L__BB0_61;
+
+$L__BB0_62:
+	div.approx.f32 	%f1273, %f1273, %f5;
+	bra.uni 	$L__BB0_63;
+
+$L__BB0_61:
+	mul.f32 	%f1273, %f5, %f1273;
+
+$L__BB0_63:
+	and.b32  	%r475, %r47, 2147483647;
+	cvt.rn.f32.u32 	%f455, %r475;
+	fma.rn.f32 	%f457, %f6, %f455, %f7;
+	sub.f32 	%f458, %f1273, %f457;
+	setp.eq.s32 	%p69, %r475, 0;
+	selp.f32 	%f1274, %f1273, %f458, %p69;
+	@%p40 bra 	$L__BB0_65;
+
+	shr.s32 	%r476, %r46, 31;
+	shr.u32 	%r477, %r476, 27;
+	add.s32 	%r478, %r46, %r477;
+	shr.s32 	%r479, %r478, 5;
+	add.s32 	%r480, %r479, %r329;
+	mul.wide.s32 	%rd172, %r480, 4;
+	add.s64 	%rd173, %rd1, %rd172;
+	and.b32  	%r481, %r46, 31;
+	mov.u32 	%r482, 1;
+	shl.b32 	%r483, %r482, %r481;
+	ld.global.u32 	%r484, [%rd173];
+	and.b32  	%r485, %r484, %r483;
+	setp.eq.s32 	%p71, %r485, 0;
+	selp.f32 	%f1274, 0fFF800000, %f1274, %p71;
+
+$L__BB0_65:
+	add.s64 	%rd57, %rd54, %rd38;
+	st.global.f32 	[%rd57], %f1274;
+	add.s32 	%r48, %r46, %r17;
+	setp.ge.s32 	%p72, %r48, %r314;
+	@%p72 bra 	$L__BB0_80;
+
+	add.s64 	%rd58, %rd55, %rd38;
+	ld.global.f32 	%f1275, [%rd58];
+	add.s64 	%rd59, %rd56, %rd38;
+	ld.global.u32 	%r49, [%rd59];
+	setp.eq.s32 	%p73, %r49, 0;
+	@%p73 bra 	$L__BB0_70;
+
+	setp.gt.f32 	%p74, %f1275, 0f00000000;
+	@%p74 bra 	$L__BB0_69;
+	bra.uni 	$L__BB0_68;
+
+$L__BB0_69:
+	div.approx.f32 	%f1275, %f1275, %f5;
+	bra.uni 	$L__BB0_70;
+
+$L__BB0_68:
+	mul.f32 	%f1275, %f5, %f1275;
+
+$L__BB0_70:
+	and.b32  	%r487, %r49, 2147483647;
+	cvt.rn.f32.u32 	%f460, %r487;
+	fma.rn.f32 	%f462, %f6, %f460, %f7;
+	sub.f32 	%f463, %f1275, %f462;
+	setp.eq.s32 	%p75, %r487, 0;
+	selp.f32 	%f1276, %f1275, %f463, %p75;
+	@%p40 bra 	$L__BB0_72;
+
+	shr.s32 	%r488, %r48, 31;
+	shr.u32 	%r489, %r488, 27;
+	add.s32 	%r490, %r48, %r489;
+	shr.s32 	%r491, %r490, 5;
+	add.s32 	%r492, %r491, %r329;
+	mul.wide.s32 	%rd175, %r492, 4;
+	add.s64 	%rd176, %rd1, %rd175;
+	and.b32  	%r493, %r48, 31;
+	mov.u32 	%r494, 1;
+	shl.b32 	%r495, %r494, %r493;
+	ld.global.u32 	%r496, [%rd176];
+	and.b32  	%r497, %r496, %r495;
+	setp.eq.s32 	%p77, %r497, 0;
+	selp.f32 	%f1276, 0fFF800000, %f1276, %p77;
+
+$L__BB0_72:
+	add.s64 	%rd60, %rd57, %rd38;
+	st.global.f32 	[%rd60], %f1276;
+	add.s32 	%r50, %r48, %r17;
+	setp.ge.s32 	%p78, %r50, %r314;
+	@%p78 bra 	$L__BB0_80;
+
+	add.s64 	%rd177, %rd58, %rd38;
+	ld.global.f32 	%f1277, [%rd177];
+	add.s64 	%rd178, %rd59, %rd38;
+	ld.global.u32 	%r51, [%rd178];
+	setp.eq.s32 	%p79, %r51, 0;
+	@%p79 bra 	$L__BB0_77;
+
+	setp.gt.f32 	%p80, %f1277, 0f00000000;
+	@%p80 bra 	$L__BB0_76;
+	bra.uni 	$L__BB0_75;
+
+$L__BB0_76:
+	div.approx.f32 	%f1277, %f1277, %f5;
+	bra.uni 	$L__BB0_77;
+
+$L__BB0_75:
+	mul.f32 	%f1277, %f5, %f1277;
+
+$L__BB0_77:
+	and.b32  	%r499, %r51, 2147483647;
+	cvt.rn.f32.u32 	%f465, %r499;
+	fma.rn.f32 	%f467, %f6, %f465, %f7;
+	sub.f32 	%f468, %f1277, %f467;
+	setp.eq.s32 	%p81, %r499, 0;
+	selp.f32 	%f1278, %f1277, %f468, %p81;
+	@%p40 bra 	$L__BB0_79;
+
+	shr.s32 	%r500, %r50, 31;
+	shr.u32 	%r501, %r500, 27;
+	add.s32 	%r502, %r50, %r501;
+	shr.s32 	%r503, %r502, 5;
+	add.s32 	%r504, %r503, %r329;
+	mul.wide.s32 	%rd180, %r504, 4;
+	add.s64 	%rd181, %rd1, %rd180;
+	and.b32  	%r505, %r50, 31;
+	mov.u32 	%r506, 1;
+	shl.b32 	%r507, %r506, %r505;
+	ld.global.u32 	%r508, [%rd181];
+	and.b32  	%r509, %r508, %r507;
+	setp.eq.s32 	%p83, %r509, 0;
+	selp.f32 	%f1278, 0fFF800000, %f1278, %p83;
+
+$L__BB0_79:
+	add.s64 	%rd182, %rd60, %rd38;
+	st.global.f32 	[%rd182], %f1278;
+	add.s32 	%r1592, %r50, %r17;
+	setp.lt.s32 	%p84, %r1592, %r314;
+	@%p84 bra 	$L__BB0_24;
+	bra.uni 	$L__BB0_80;
+
+$L__BB0_4:
+	cvta.to.global.u64 	%rd115, %rd103;
+	add.s64 	%rd7, %rd115, %rd114;
+	setp.eq.s32 	%p12, %r329, 0;
+	@%p12 bra 	$L__BB0_14;
+
+	mul.wide.s32 	%rd8, %r17, 4;
+
+$L__BB0_6:
+	.pragma "nounroll";
+	mul.wide.s32 	%rd117, %r1592, 4;
+	add.s64 	%rd9, %rd595, %rd117;
+	shr.s32 	%r331, %r1592, 31;
+	shr.u32 	%r332, %r331, 27;
+	add.s32 	%r333, %r1592, %r332;
+	shr.s32 	%r334, %r333, 5;
+	add.s32 	%r335, %r334, %r329;
+	mul.wide.s32 	%rd118, %r335, 4;
+	add.s64 	%rd119, %rd1, %rd118;
+	and.b32  	%r336, %r1592, 31;
+	mov.u32 	%r337, 1;
+	shl.b32 	%r338, %r337, %r336;
+	ld.global.u32 	%r339, [%rd119];
+	and.b32  	%r340, %r339, %r338;
+	setp.eq.s32 	%p13, %r340, 0;
+	ld.global.f32 	%f405, [%rd9];
+	selp.f32 	%f406, 0fFF800000, %f405, %p13;
+	add.s64 	%rd10, %rd7, %rd117;
+	st.global.f32 	[%rd10], %f406;
+	add.s32 	%r19, %r1592, %r17;
+	setp.ge.s32 	%p14, %r19, %r314;
+	@%p14 bra 	$L__BB0_80;
+
+	add.s64 	%rd11, %rd9, %rd8;
+	shr.s32 	%r341, %r19, 31;
+	shr.u32 	%r342, %r341, 27;
+	add.s32 	%r343, %r19, %r342;
+	shr.s32 	%r344, %r343, 5;
+	add.s32 	%r345, %r344, %r329;
+	mul.wide.s32 	%rd120, %r345, 4;
+	add.s64 	%rd121, %rd1, %rd120;
+	and.b32  	%r346, %r19, 31;
+	shl.b32 	%r348, %r337, %r346;
+	ld.global.u32 	%r349, [%rd121];
+	and.b32  	%r350, %r349, %r348;
+	setp.eq.s32 	%p15, %r350, 0;
+	ld.global.f32 	%f407, [%rd11];
+	selp.f32 	%f408, 0fFF800000, %f407, %p15;
+	add.s64 	%rd12, %rd10, %rd8;
+	st.global.f32 	[%rd12], %f408;
 	add.s32 	%r20, %r19, %r17;
-	setp.ge.s32 	%p21, %r20, %r293;
-	@%p21 bra 	$L__BB0_81;
+	setp.ge.s32 	%p16, %r20, %r314;
+	@%p16 bra 	$L__BB0_80;
 
-	add.s64 	%rd12, %rd10, %rd7;
-	shr.s32 	%r333, %r20, 31;
-	shr.u32 	%r334, %r333, 27;
-	add.s32 	%r335, %r20, %r334;
-	shr.s32 	%r336, %r335, 5;
-	add.s32 	%r337, %r336, %r308;
-	mul.wide.s32 	%rd132, %r337, 4;
-	add.s64 	%rd133, %rd123, %rd132;
-	and.b32  	%r338, %r20, 31;
-	mov.u32 	%r339, 1;
-	shl.b32 	%r340, %r339, %r338;
-	ld.global.u32 	%r341, [%rd133];
-	and.b32  	%r342, %r341, %r340;
-	setp.eq.s32 	%p22, %r342, 0;
-	ld.global.f32 	%f406, [%rd12];
-	selp.f32 	%f407, 0fFF800000, %f406, %p22;
-	add.s64 	%rd13, %rd11, %rd7;
-	st.global.f32 	[%rd13], %f407;
+	add.s64 	%rd13, %rd11, %rd8;
+	shr.s32 	%r351, %r20, 31;
+	shr.u32 	%r352, %r351, 27;
+	add.s32 	%r353, %r20, %r352;
+	shr.s32 	%r354, %r353, 5;
+	add.s32 	%r355, %r354, %r329;
+	mul.wide.s32 	%rd122, %r355, 4;
+	add.s64 	%rd123, %rd1, %rd122;
+	and.b32  	%r356, %r20, 31;
+	mov.u32 	%r357, 1;
+	shl.b32 	%r358, %r357, %r356;
+	ld.global.u32 	%r359, [%rd123];
+	and.b32  	%r360, %r359, %r358;
+	setp.eq.s32 	%p17, %r360, 0;
+	ld.global.f32 	%f409, [%rd13];
+	selp.f32 	%f410, 0fFF800000, %f409, %p17;
+	add.s64 	%rd14, %rd12, %rd8;
+	st.global.f32 	[%rd14], %f410;
 	add.s32 	%r21, %r20, %r17;
-	setp.ge.s32 	%p23, %r21, %r293;
-	@%p23 bra 	$L__BB0_81;
+	setp.ge.s32 	%p18, %r21, %r314;
+	@%p18 bra 	$L__BB0_80;
 
-	add.s64 	%rd14, %rd12, %rd7;
-	shr.s32 	%r344, %r21, 31;
-	shr.u32 	%r345, %r344, 27;
-	add.s32 	%r346, %r21, %r345;
-	shr.s32 	%r347, %r346, 5;
-	add.s32 	%r348, %r347, %r308;
-	mul.wide.s32 	%rd135, %r348, 4;
-	add.s64 	%rd136, %rd123, %rd135;
-	and.b32  	%r349, %r21, 31;
-	shl.b32 	%r351, %r339, %r349;
-	ld.global.u32 	%r352, [%rd136];
-	and.b32  	%r353, %r352, %r351;
-	setp.eq.s32 	%p24, %r353, 0;
-	ld.global.f32 	%f408, [%rd14];
-	selp.f32 	%f409, 0fFF800000, %f408, %p24;
-	add.s64 	%rd15, %rd13, %rd7;
-	st.global.f32 	[%rd15], %f409;
+	add.s64 	%rd15, %rd13, %rd8;
+	shr.s32 	%r361, %r21, 31;
+	shr.u32 	%r362, %r361, 27;
+	add.s32 	%r363, %r21, %r362;
+	shr.s32 	%r364, %r363, 5;
+	add.s32 	%r365, %r364, %r329;
+	mul.wide.s32 	%rd124, %r365, 4;
+	add.s64 	%rd125, %rd1, %rd124;
+	and.b32  	%r366, %r21, 31;
+	shl.b32 	%r368, %r357, %r366;
+	ld.global.u32 	%r369, [%rd125];
+	and.b32  	%r370, %r369, %r368;
+	setp.eq.s32 	%p19, %r370, 0;
+	ld.global.f32 	%f411, [%rd15];
+	selp.f32 	%f412, 0fFF800000, %f411, %p19;
+	add.s64 	%rd16, %rd14, %rd8;
+	st.global.f32 	[%rd16], %f412;
 	add.s32 	%r22, %r21, %r17;
-	setp.ge.s32 	%p25, %r22, %r293;
-	@%p25 bra 	$L__BB0_81;
+	setp.ge.s32 	%p20, %r22, %r314;
+	@%p20 bra 	$L__BB0_80;
 
-	add.s64 	%rd16, %rd14, %rd7;
-	shr.s32 	%r355, %r22, 31;
-	shr.u32 	%r356, %r355, 27;
-	add.s32 	%r357, %r22, %r356;
-	shr.s32 	%r358, %r357, 5;
-	add.s32 	%r359, %r358, %r308;
-	mul.wide.s32 	%rd138, %r359, 4;
-	add.s64 	%rd139, %rd123, %rd138;
-	and.b32  	%r360, %r22, 31;
-	mov.u32 	%r361, 1;
-	shl.b32 	%r362, %r361, %r360;
-	ld.global.u32 	%r363, [%rd139];
-	and.b32  	%r364, %r363, %r362;
-	setp.eq.s32 	%p26, %r364, 0;
-	ld.global.f32 	%f410, [%rd16];
-	selp.f32 	%f411, 0fFF800000, %f410, %p26;
-	add.s64 	%rd17, %rd15, %rd7;
-	st.global.f32 	[%rd17], %f411;
+	add.s64 	%rd17, %rd15, %rd8;
+	shr.s32 	%r371, %r22, 31;
+	shr.u32 	%r372, %r371, 27;
+	add.s32 	%r373, %r22, %r372;
+	shr.s32 	%r374, %r373, 5;
+	add.s32 	%r375, %r374, %r329;
+	mul.wide.s32 	%rd126, %r375, 4;
+	add.s64 	%rd127, %rd1, %rd126;
+	and.b32  	%r376, %r22, 31;
+	mov.u32 	%r377, 1;
+	shl.b32 	%r378, %r377, %r376;
+	ld.global.u32 	%r379, [%rd127];
+	and.b32  	%r380, %r379, %r378;
+	setp.eq.s32 	%p21, %r380, 0;
+	ld.global.f32 	%f413, [%rd17];
+	selp.f32 	%f414, 0fFF800000, %f413, %p21;
+	add.s64 	%rd18, %rd16, %rd8;
+	st.global.f32 	[%rd18], %f414;
 	add.s32 	%r23, %r22, %r17;
-	setp.ge.s32 	%p27, %r23, %r293;
-	@%p27 bra 	$L__BB0_81;
+	setp.ge.s32 	%p22, %r23, %r314;
+	@%p22 bra 	$L__BB0_80;
 
-	add.s64 	%rd18, %rd16, %rd7;
-	shr.s32 	%r366, %r23, 31;
-	shr.u32 	%r367, %r366, 27;
-	add.s32 	%r368, %r23, %r367;
-	shr.s32 	%r369, %r368, 5;
-	add.s32 	%r370, %r369, %r308;
-	mul.wide.s32 	%rd141, %r370, 4;
-	add.s64 	%rd142, %rd123, %rd141;
-	and.b32  	%r371, %r23, 31;
-	shl.b32 	%r373, %r361, %r371;
-	ld.global.u32 	%r374, [%rd142];
-	and.b32  	%r375, %r374, %r373;
-	setp.eq.s32 	%p28, %r375, 0;
-	ld.global.f32 	%f412, [%rd18];
-	selp.f32 	%f413, 0fFF800000, %f412, %p28;
-	add.s64 	%rd19, %rd17, %rd7;
-	st.global.f32 	[%rd19], %f413;
+	add.s64 	%rd19, %rd17, %rd8;
+	shr.s32 	%r381, %r23, 31;
+	shr.u32 	%r382, %r381, 27;
+	add.s32 	%r383, %r23, %r382;
+	shr.s32 	%r384, %r383, 5;
+	add.s32 	%r385, %r384, %r329;
+	mul.wide.s32 	%rd128, %r385, 4;
+	add.s64 	%rd129, %rd1, %rd128;
+	and.b32  	%r386, %r23, 31;
+	shl.b32 	%r388, %r377, %r386;
+	ld.global.u32 	%r389, [%rd129];
+	and.b32  	%r390, %r389, %r388;
+	setp.eq.s32 	%p23, %r390, 0;
+	ld.global.f32 	%f415, [%rd19];
+	selp.f32 	%f416, 0fFF800000, %f415, %p23;
+	add.s64 	%rd20, %rd18, %rd8;
+	st.global.f32 	[%rd20], %f416;
 	add.s32 	%r24, %r23, %r17;
-	setp.ge.s32 	%p29, %r24, %r293;
-	@%p29 bra 	$L__BB0_81;
+	setp.ge.s32 	%p24, %r24, %r314;
+	@%p24 bra 	$L__BB0_80;
 
-	add.s64 	%rd20, %rd18, %rd7;
-	shr.s32 	%r377, %r24, 31;
-	shr.u32 	%r378, %r377, 27;
-	add.s32 	%r379, %r24, %r378;
-	shr.s32 	%r380, %r379, 5;
-	add.s32 	%r381, %r380, %r308;
-	mul.wide.s32 	%rd144, %r381, 4;
-	add.s64 	%rd145, %rd123, %rd144;
-	and.b32  	%r382, %r24, 31;
-	mov.u32 	%r383, 1;
-	shl.b32 	%r384, %r383, %r382;
-	ld.global.u32 	%r385, [%rd145];
-	and.b32  	%r386, %r385, %r384;
-	setp.eq.s32 	%p30, %r386, 0;
-	ld.global.f32 	%f414, [%rd20];
-	selp.f32 	%f415, 0fFF800000, %f414, %p30;
-	add.s64 	%rd21, %rd19, %rd7;
-	st.global.f32 	[%rd21], %f415;
+	add.s64 	%rd21, %rd19, %rd8;
+	shr.s32 	%r391, %r24, 31;
+	shr.u32 	%r392, %r391, 27;
+	add.s32 	%r393, %r24, %r392;
+	shr.s32 	%r394, %r393, 5;
+	add.s32 	%r395, %r394, %r329;
+	mul.wide.s32 	%rd130, %r395, 4;
+	add.s64 	%rd131, %rd1, %rd130;
+	and.b32  	%r396, %r24, 31;
+	mov.u32 	%r397, 1;
+	shl.b32 	%r398, %r397, %r396;
+	ld.global.u32 	%r399, [%rd131];
+	and.b32  	%r400, %r399, %r398;
+	setp.eq.s32 	%p25, %r400, 0;
+	ld.global.f32 	%f417, [%rd21];
+	selp.f32 	%f418, 0fFF800000, %f417, %p25;
+	add.s64 	%rd22, %rd20, %rd8;
+	st.global.f32 	[%rd22], %f418;
 	add.s32 	%r25, %r24, %r17;
-	setp.ge.s32 	%p31, %r25, %r293;
-	@%p31 bra 	$L__BB0_81;
+	setp.ge.s32 	%p26, %r25, %r314;
+	@%p26 bra 	$L__BB0_80;
 
-	add.s64 	%rd146, %rd20, %rd7;
-	shr.s32 	%r388, %r25, 31;
-	shr.u32 	%r389, %r388, 27;
-	add.s32 	%r390, %r25, %r389;
-	shr.s32 	%r391, %r390, 5;
-	add.s32 	%r392, %r391, %r308;
-	mul.wide.s32 	%rd148, %r392, 4;
-	add.s64 	%rd149, %rd123, %rd148;
-	and.b32  	%r393, %r25, 31;
-	shl.b32 	%r395, %r383, %r393;
-	ld.global.u32 	%r396, [%rd149];
-	and.b32  	%r397, %r396, %r395;
-	setp.eq.s32 	%p32, %r397, 0;
-	ld.global.f32 	%f416, [%rd146];
-	selp.f32 	%f417, 0fFF800000, %f416, %p32;
-	add.s64 	%rd150, %rd21, %rd7;
-	st.global.f32 	[%rd150], %f417;
-	add.s32 	%r1563, %r25, %r17;
-	setp.lt.s32 	%p33, %r1563, %r293;
-	@%p33 bra 	$L__BB0_7;
-	bra.uni 	$L__BB0_81;
+	add.s64 	%rd132, %rd21, %rd8;
+	shr.s32 	%r401, %r25, 31;
+	shr.u32 	%r402, %r401, 27;
+	add.s32 	%r403, %r25, %r402;
+	shr.s32 	%r404, %r403, 5;
+	add.s32 	%r405, %r404, %r329;
+	mul.wide.s32 	%rd133, %r405, 4;
+	add.s64 	%rd134, %rd1, %rd133;
+	and.b32  	%r406, %r25, 31;
+	shl.b32 	%r408, %r397, %r406;
+	ld.global.u32 	%r409, [%rd134];
+	and.b32  	%r410, %r409, %r408;
+	setp.eq.s32 	%p27, %r410, 0;
+	ld.global.f32 	%f419, [%rd132];
+	selp.f32 	%f420, 0fFF800000, %f419, %p27;
+	add.s64 	%rd135, %rd22, %rd8;
+	st.global.f32 	[%rd135], %f420;
+	add.s32 	%r1592, %r25, %r17;
+	setp.lt.s32 	%p28, %r1592, %r314;
+	@%p28 bra 	$L__BB0_6;
+	bra.uni 	$L__BB0_80;
+
+$L__BB0_14:
+	mul.wide.s32 	%rd23, %r17, 4;
 
 $L__BB0_15:
-	mul.wide.s32 	%rd22, %r17, 4;
-	shl.b64 	%rd151, %rd2, 2;
-	add.s64 	%rd23, %rd3, %rd151;
-	cvta.to.global.u64 	%rd152, %rd105;
-	add.s64 	%rd24, %rd152, %rd151;
-
-$L__BB0_16:
 	.pragma "nounroll";
-	mul.wide.s32 	%rd153, %r1563, 4;
-	add.s64 	%rd25, %rd23, %rd153;
-	ld.global.f32 	%f418, [%rd25];
-	add.s64 	%rd26, %rd24, %rd153;
-	st.global.f32 	[%rd26], %f418;
-	add.s32 	%r28, %r1563, %r17;
-	setp.ge.s32 	%p34, %r28, %r293;
-	@%p34 bra 	$L__BB0_81;
+	mul.wide.s32 	%rd136, %r1592, 4;
+	add.s64 	%rd24, %rd595, %rd136;
+	ld.global.f32 	%f421, [%rd24];
+	add.s64 	%rd25, %rd7, %rd136;
+	st.global.f32 	[%rd25], %f421;
+	add.s32 	%r28, %r1592, %r17;
+	setp.ge.s32 	%p29, %r28, %r314;
+	@%p29 bra 	$L__BB0_80;
 
-	add.s64 	%rd27, %rd25, %rd22;
-	ld.global.f32 	%f419, [%rd27];
-	add.s64 	%rd28, %rd26, %rd22;
-	st.global.f32 	[%rd28], %f419;
+	add.s64 	%rd26, %rd24, %rd23;
+	ld.global.f32 	%f422, [%rd26];
+	add.s64 	%rd27, %rd25, %rd23;
+	st.global.f32 	[%rd27], %f422;
 	add.s32 	%r29, %r28, %r17;
-	setp.ge.s32 	%p35, %r29, %r293;
-	@%p35 bra 	$L__BB0_81;
+	setp.ge.s32 	%p30, %r29, %r314;
+	@%p30 bra 	$L__BB0_80;
 
-	add.s64 	%rd29, %rd27, %rd22;
-	ld.global.f32 	%f420, [%rd29];
-	add.s64 	%rd30, %rd28, %rd22;
-	st.global.f32 	[%rd30], %f420;
+	add.s64 	%rd28, %rd26, %rd23;
+	ld.global.f32 	%f423, [%rd28];
+	add.s64 	%rd29, %rd27, %rd23;
+	st.global.f32 	[%rd29], %f423;
 	add.s32 	%r30, %r29, %r17;
-	setp.ge.s32 	%p36, %r30, %r293;
-	@%p36 bra 	$L__BB0_81;
+	setp.ge.s32 	%p31, %r30, %r314;
+	@%p31 bra 	$L__BB0_80;
 
-	add.s64 	%rd31, %rd29, %rd22;
-	ld.global.f32 	%f421, [%rd31];
-	add.s64 	%rd32, %rd30, %rd22;
-	st.global.f32 	[%rd32], %f421;
+	add.s64 	%rd30, %rd28, %rd23;
+	ld.global.f32 	%f424, [%rd30];
+	add.s64 	%rd31, %rd29, %rd23;
+	st.global.f32 	[%rd31], %f424;
 	add.s32 	%r31, %r30, %r17;
-	setp.ge.s32 	%p37, %r31, %r293;
-	@%p37 bra 	$L__BB0_81;
+	setp.ge.s32 	%p32, %r31, %r314;
+	@%p32 bra 	$L__BB0_80;
 
-	add.s64 	%rd33, %rd31, %rd22;
-	ld.global.f32 	%f422, [%rd33];
-	add.s64 	%rd34, %rd32, %rd22;
-	st.global.f32 	[%rd34], %f422;
+	add.s64 	%rd32, %rd30, %rd23;
+	ld.global.f32 	%f425, [%rd32];
+	add.s64 	%rd33, %rd31, %rd23;
+	st.global.f32 	[%rd33], %f425;
 	add.s32 	%r32, %r31, %r17;
-	setp.ge.s32 	%p38, %r32, %r293;
-	@%p38 bra 	$L__BB0_81;
+	setp.ge.s32 	%p33, %r32, %r314;
+	@%p33 bra 	$L__BB0_80;
 
-	add.s64 	%rd35, %rd33, %rd22;
-	ld.global.f32 	%f423, [%rd35];
-	add.s64 	%rd36, %rd34, %rd22;
-	st.global.f32 	[%rd36], %f423;
+	add.s64 	%rd34, %rd32, %rd23;
+	ld.global.f32 	%f426, [%rd34];
+	add.s64 	%rd35, %rd33, %rd23;
+	st.global.f32 	[%rd35], %f426;
 	add.s32 	%r33, %r32, %r17;
-	setp.ge.s32 	%p39, %r33, %r293;
-	@%p39 bra 	$L__BB0_81;
+	setp.ge.s32 	%p34, %r33, %r314;
+	@%p34 bra 	$L__BB0_80;
 
-	add.s64 	%rd37, %rd35, %rd22;
-	ld.global.f32 	%f424, [%rd37];
-	add.s64 	%rd38, %rd36, %rd22;
-	st.global.f32 	[%rd38], %f424;
+	add.s64 	%rd36, %rd34, %rd23;
+	ld.global.f32 	%f427, [%rd36];
+	add.s64 	%rd37, %rd35, %rd23;
+	st.global.f32 	[%rd37], %f427;
 	add.s32 	%r34, %r33, %r17;
-	setp.ge.s32 	%p40, %r34, %r293;
-	@%p40 bra 	$L__BB0_81;
+	setp.ge.s32 	%p35, %r34, %r314;
+	@%p35 bra 	$L__BB0_80;
 
-	add.s64 	%rd154, %rd37, %rd22;
-	ld.global.f32 	%f425, [%rd154];
-	add.s64 	%rd155, %rd38, %rd22;
-	st.global.f32 	[%rd155], %f425;
-	add.s32 	%r1563, %r34, %r17;
-	setp.lt.s32 	%p41, %r1563, %r293;
-	@%p41 bra 	$L__BB0_16;
+	add.s64 	%rd137, %rd36, %rd23;
+	ld.global.f32 	%f428, [%rd137];
+	add.s64 	%rd138, %rd37, %rd23;
+	st.global.f32 	[%rd138], %f428;
+	add.s32 	%r1592, %r34, %r17;
+	setp.lt.s32 	%p36, %r1592, %r314;
+	@%p36 bra 	$L__BB0_15;
+
+$L__BB0_80:
+	ld.param.u32 	%r1591, [sample_param_4];
+	mov.u32 	%r1590, %ctaid.x;
+	cvt.u64.u32 	%rd594, %r1590;
+	cvt.s64.s32 	%rd593, %r1591;
+	mul.lo.s64 	%rd592, %rd593, %rd594;
+	shl.b64 	%rd591, %rd592, 2;
+	ld.param.u64 	%rd590, [sample_param_1];
+	bar.sync 	0;
+	cvta.to.global.u64 	%rd186, %rd590;
+	add.s64 	%rd595, %rd186, %rd591;
 
 $L__BB0_81:
-	bar.sync 	0;
-	cvta.to.global.u64 	%rd203, %rd105;
-	shl.b64 	%rd204, %rd2, 2;
-	add.s64 	%rd593, %rd203, %rd204;
-
-$L__BB0_82:
-	shr.s32 	%r502, %r293, 31;
-	shr.u32 	%r503, %r502, 30;
-	add.s32 	%r504, %r293, %r503;
-	shr.s32 	%r53, %r504, 2;
+	shr.s32 	%r513, %r314, 31;
+	shr.u32 	%r514, %r513, 30;
+	add.s32 	%r515, %r314, %r514;
+	shr.s32 	%r53, %r515, 2;
 	mov.u32 	%r54, %tid.x;
-	setp.ge.s32 	%p90, %r54, %r53;
-	mov.u32 	%r1568, -1;
-	mov.f32 	%f1269, 0fFF800000;
-	@%p90 bra 	$L__BB0_88;
+	setp.ge.s32 	%p85, %r54, %r53;
+	mov.f32 	%f1280, 0fFF800000;
+	mov.u32 	%r1597, -1;
+	@%p85 bra 	$L__BB0_87;
 
 	mov.u32 	%r55, %ntid.x;
-	mul.wide.s32 	%rd64, %r55, 16;
-	mov.u32 	%r1566, %r54;
+	mul.wide.s32 	%rd63, %r55, 16;
+	mov.u32 	%r1595, %r54;
 
-$L__BB0_84:
+$L__BB0_83:
 	.pragma "nounroll";
-	mul.wide.s32 	%rd205, %r1566, 16;
-	add.s64 	%rd65, %rd593, %rd205;
-	ld.global.v4.f32 	{%f468, %f469, %f470, %f471}, [%rd65];
-	setp.gt.f32 	%p91, %f468, %f1269;
-	selp.f32 	%f476, %f468, %f1269, %p91;
-	shl.b32 	%r506, %r1566, 2;
-	selp.b32 	%r507, %r506, %r1568, %p91;
-	setp.gt.f32 	%p92, %f469, %f476;
-	or.b32  	%r508, %r506, 1;
-	selp.f32 	%f477, %f469, %f476, %p92;
-	selp.b32 	%r509, %r508, %r507, %p92;
-	setp.gt.f32 	%p93, %f470, %f477;
-	or.b32  	%r510, %r506, 2;
-	selp.f32 	%f478, %f470, %f477, %p93;
-	selp.b32 	%r511, %r510, %r509, %p93;
-	setp.gt.f32 	%p94, %f471, %f478;
-	or.b32  	%r512, %r506, 3;
-	selp.f32 	%f1269, %f471, %f478, %p94;
-	selp.b32 	%r1568, %r512, %r511, %p94;
-	add.s32 	%r59, %r1566, %r55;
-	setp.ge.s32 	%p95, %r59, %r53;
-	@%p95 bra 	$L__BB0_88;
+	mul.wide.s32 	%rd188, %r1595, 16;
+	add.s64 	%rd64, %rd595, %rd188;
+	ld.global.v4.f32 	{%f471, %f472, %f473, %f474}, [%rd64];
+	setp.gt.f32 	%p86, %f471, %f1280;
+	shl.b32 	%r517, %r1595, 2;
+	selp.b32 	%r518, %r517, %r1597, %p86;
+	selp.f32 	%f479, %f471, %f1280, %p86;
+	setp.gt.f32 	%p87, %f472, %f479;
+	or.b32  	%r519, %r517, 1;
+	selp.b32 	%r520, %r519, %r518, %p87;
+	selp.f32 	%f480, %f472, %f479, %p87;
+	setp.gt.f32 	%p88, %f473, %f480;
+	or.b32  	%r521, %r517, 2;
+	selp.b32 	%r522, %r521, %r520, %p88;
+	selp.f32 	%f481, %f473, %f480, %p88;
+	setp.gt.f32 	%p89, %f474, %f481;
+	or.b32  	%r523, %r517, 3;
+	selp.b32 	%r1597, %r523, %r522, %p89;
+	selp.f32 	%f1280, %f474, %f481, %p89;
+	add.s32 	%r59, %r1595, %r55;
+	setp.ge.s32 	%p90, %r59, %r53;
+	@%p90 bra 	$L__BB0_87;
 
-	add.s64 	%rd66, %rd65, %rd64;
-	ld.global.v4.f32 	{%f479, %f480, %f481, %f482}, [%rd66];
-	setp.gt.f32 	%p96, %f479, %f1269;
-	selp.f32 	%f487, %f479, %f1269, %p96;
-	shl.b32 	%r513, %r59, 2;
-	selp.b32 	%r514, %r513, %r1568, %p96;
-	setp.gt.f32 	%p97, %f480, %f487;
-	or.b32  	%r515, %r513, 1;
-	selp.f32 	%f488, %f480, %f487, %p97;
-	selp.b32 	%r516, %r515, %r514, %p97;
-	setp.gt.f32 	%p98, %f481, %f488;
-	or.b32  	%r517, %r513, 2;
-	selp.f32 	%f489, %f481, %f488, %p98;
-	selp.b32 	%r518, %r517, %r516, %p98;
-	setp.gt.f32 	%p99, %f482, %f489;
-	or.b32  	%r519, %r513, 3;
-	selp.f32 	%f1269, %f482, %f489, %p99;
-	selp.b32 	%r1568, %r519, %r518, %p99;
+	add.s64 	%rd65, %rd64, %rd63;
+	ld.global.v4.f32 	{%f482, %f483, %f484, %f485}, [%rd65];
+	setp.gt.f32 	%p91, %f482, %f1280;
+	shl.b32 	%r524, %r59, 2;
+	selp.b32 	%r525, %r524, %r1597, %p91;
+	selp.f32 	%f490, %f482, %f1280, %p91;
+	setp.gt.f32 	%p92, %f483, %f490;
+	or.b32  	%r526, %r524, 1;
+	selp.b32 	%r527, %r526, %r525, %p92;
+	selp.f32 	%f491, %f483, %f490, %p92;
+	setp.gt.f32 	%p93, %f484, %f491;
+	or.b32  	%r528, %r524, 2;
+	selp.b32 	%r529, %r528, %r527, %p93;
+	selp.f32 	%f492, %f484, %f491, %p93;
+	setp.gt.f32 	%p94, %f485, %f492;
+	or.b32  	%r530, %r524, 3;
+	selp.b32 	%r1597, %r530, %r529, %p94;
+	selp.f32 	%f1280, %f485, %f492, %p94;
 	add.s32 	%r61, %r59, %r55;
-	setp.ge.s32 	%p100, %r61, %r53;
-	@%p100 bra 	$L__BB0_88;
+	setp.ge.s32 	%p95, %r61, %r53;
+	@%p95 bra 	$L__BB0_87;
 
-	add.s64 	%rd67, %rd66, %rd64;
-	ld.global.v4.f32 	{%f490, %f491, %f492, %f493}, [%rd67];
-	setp.gt.f32 	%p101, %f490, %f1269;
-	selp.f32 	%f498, %f490, %f1269, %p101;
-	shl.b32 	%r520, %r61, 2;
-	selp.b32 	%r521, %r520, %r1568, %p101;
-	setp.gt.f32 	%p102, %f491, %f498;
-	or.b32  	%r522, %r520, 1;
-	selp.f32 	%f499, %f491, %f498, %p102;
-	selp.b32 	%r523, %r522, %r521, %p102;
-	setp.gt.f32 	%p103, %f492, %f499;
-	or.b32  	%r524, %r520, 2;
-	selp.f32 	%f500, %f492, %f499, %p103;
-	selp.b32 	%r525, %r524, %r523, %p103;
-	setp.gt.f32 	%p104, %f493, %f500;
-	or.b32  	%r526, %r520, 3;
-	selp.f32 	%f1269, %f493, %f500, %p104;
-	selp.b32 	%r1568, %r526, %r525, %p104;
+	add.s64 	%rd66, %rd65, %rd63;
+	ld.global.v4.f32 	{%f493, %f494, %f495, %f496}, [%rd66];
+	setp.gt.f32 	%p96, %f493, %f1280;
+	shl.b32 	%r531, %r61, 2;
+	selp.b32 	%r532, %r531, %r1597, %p96;
+	selp.f32 	%f501, %f493, %f1280, %p96;
+	setp.gt.f32 	%p97, %f494, %f501;
+	or.b32  	%r533, %r531, 1;
+	selp.b32 	%r534, %r533, %r532, %p97;
+	selp.f32 	%f502, %f494, %f501, %p97;
+	setp.gt.f32 	%p98, %f495, %f502;
+	or.b32  	%r535, %r531, 2;
+	selp.b32 	%r536, %r535, %r534, %p98;
+	selp.f32 	%f503, %f495, %f502, %p98;
+	setp.gt.f32 	%p99, %f496, %f503;
+	or.b32  	%r537, %r531, 3;
+	selp.b32 	%r1597, %r537, %r536, %p99;
+	selp.f32 	%f1280, %f496, %f503, %p99;
 	add.s32 	%r63, %r61, %r55;
-	setp.ge.s32 	%p105, %r63, %r53;
-	@%p105 bra 	$L__BB0_88;
+	setp.ge.s32 	%p100, %r63, %r53;
+	@%p100 bra 	$L__BB0_87;
 
-	add.s64 	%rd206, %rd67, %rd64;
-	ld.global.v4.f32 	{%f501, %f502, %f503, %f504}, [%rd206];
-	setp.gt.f32 	%p106, %f501, %f1269;
-	selp.f32 	%f509, %f501, %f1269, %p106;
-	shl.b32 	%r527, %r63, 2;
-	selp.b32 	%r528, %r527, %r1568, %p106;
-	setp.gt.f32 	%p107, %f502, %f509;
-	or.b32  	%r529, %r527, 1;
-	selp.f32 	%f510, %f502, %f509, %p107;
-	selp.b32 	%r530, %r529, %r528, %p107;
-	setp.gt.f32 	%p108, %f503, %f510;
-	or.b32  	%r531, %r527, 2;
-	selp.f32 	%f511, %f503, %f510, %p108;
-	selp.b32 	%r532, %r531, %r530, %p108;
-	setp.gt.f32 	%p109, %f504, %f511;
-	or.b32  	%r533, %r527, 3;
-	selp.f32 	%f1269, %f504, %f511, %p109;
-	selp.b32 	%r1568, %r533, %r532, %p109;
-	add.s32 	%r1566, %r63, %r55;
-	setp.lt.s32 	%p110, %r1566, %r53;
-	@%p110 bra 	$L__BB0_84;
+	add.s64 	%rd189, %rd66, %rd63;
+	ld.global.v4.f32 	{%f504, %f505, %f506, %f507}, [%rd189];
+	setp.gt.f32 	%p101, %f504, %f1280;
+	shl.b32 	%r538, %r63, 2;
+	selp.b32 	%r539, %r538, %r1597, %p101;
+	selp.f32 	%f512, %f504, %f1280, %p101;
+	setp.gt.f32 	%p102, %f505, %f512;
+	or.b32  	%r540, %r538, 1;
+	selp.b32 	%r541, %r540, %r539, %p102;
+	selp.f32 	%f513, %f505, %f512, %p102;
+	setp.gt.f32 	%p103, %f506, %f513;
+	or.b32  	%r542, %r538, 2;
+	selp.b32 	%r543, %r542, %r541, %p103;
+	selp.f32 	%f514, %f506, %f513, %p103;
+	setp.gt.f32 	%p104, %f507, %f514;
+	or.b32  	%r544, %r538, 3;
+	selp.b32 	%r1597, %r544, %r543, %p104;
+	selp.f32 	%f1280, %f507, %f514, %p104;
+	add.s32 	%r1595, %r63, %r55;
+	setp.lt.s32 	%p105, %r1595, %r53;
+	@%p105 bra 	$L__BB0_83;
 
-$L__BB0_88:
-	shl.b32 	%r534, %r53, 2;
-	add.s32 	%r67, %r534, %r54;
-	setp.ge.s32 	%p111, %r67, %r293;
-	mul.wide.s32 	%rd207, %r67, 4;
-	add.s64 	%rd68, %rd593, %rd207;
-	@%p111 bra 	$L__BB0_91;
+$L__BB0_87:
+	shl.b32 	%r545, %r53, 2;
+	add.s32 	%r67, %r545, %r54;
+	setp.ge.s32 	%p106, %r67, %r314;
+	@%p106 bra 	$L__BB0_90;
 
-	ld.global.f32 	%f70, [%rd68];
-	setp.leu.f32 	%p112, %f70, %f1269;
-	@%p112 bra 	$L__BB0_91;
+	mul.wide.s32 	%rd190, %r67, 4;
+	add.s64 	%rd191, %rd595, %rd190;
+	ld.global.f32 	%f72, [%rd191];
+	setp.leu.f32 	%p107, %f72, %f1280;
+	@%p107 bra 	$L__BB0_90;
 
-	mov.f32 	%f1269, %f70;
-	mov.u32 	%r1568, %r67;
+	mov.u32 	%r1597, %r67;
+	mov.f32 	%f1280, %f72;
 
-$L__BB0_91:
-	add.f32 	%f512, %f1269, 0f00000000;
-	mov.b32 	%r555, %f512;
-	shr.s32 	%r556, %r555, 31;
-	mov.u32 	%r557, 31;
-	or.b32  	%r558, %r556, -2147483648;
-	xor.b32  	%r559, %r558, %r555;
-	cvt.u64.u32 	%rd218, %r559;
-	not.b32 	%r560, %r1568;
-	mov.u32 	%r561, -1;
-	cvt.u64.u32 	%rd219, %r560;
-	bfi.b64 	%rd208, %rd218, %rd219, 32, 32;
+$L__BB0_90:
+	add.f32 	%f515, %f1280, 0f00000000;
+	mov.b32 	%r566, %f515;
+	shr.s32 	%r567, %r566, 31;
+	mov.u32 	%r568, 31;
+	or.b32  	%r569, %r567, -2147483648;
+	xor.b32  	%r570, %r569, %r566;
+	cvt.u64.u32 	%rd202, %r570;
+	not.b32 	%r571, %r1597;
+	mov.u32 	%r572, -1;
+	cvt.u64.u32 	%rd203, %r571;
+	bfi.b64 	%rd192, %rd202, %rd203, 32, 32;
 	// begin inline asm
-	mov.b64 {%r535,%r536}, %rd208;
+	mov.b64 {%r546,%r547}, %rd192;
 	// end inline asm
-	mov.u32 	%r562, 1;
-	shfl.sync.bfly.b32 	%r538|%p113, %r536, %r562, %r557, %r561;
-	shfl.sync.bfly.b32 	%r537|%p114, %r535, %r562, %r557, %r561;
+	mov.u32 	%r573, 1;
+	shfl.sync.bfly.b32 	%r549|%p108, %r547, %r573, %r568, %r572;
+	shfl.sync.bfly.b32 	%r548|%p109, %r546, %r573, %r568, %r572;
 	// begin inline asm
-	mov.b64 %rd209, {%r537,%r538};
+	mov.b64 %rd193, {%r548,%r549};
 	// end inline asm
-	max.u64 	%rd210, %rd208, %rd209;
+	max.u64 	%rd194, %rd192, %rd193;
 	// begin inline asm
-	mov.b64 {%r539,%r540}, %rd210;
+	mov.b64 {%r550,%r551}, %rd194;
 	// end inline asm
-	mov.u32 	%r563, 2;
-	shfl.sync.bfly.b32 	%r542|%p115, %r540, %r563, %r557, %r561;
-	shfl.sync.bfly.b32 	%r541|%p116, %r539, %r563, %r557, %r561;
+	mov.u32 	%r574, 2;
+	shfl.sync.bfly.b32 	%r553|%p110, %r551, %r574, %r568, %r572;
+	shfl.sync.bfly.b32 	%r552|%p111, %r550, %r574, %r568, %r572;
 	// begin inline asm
-	mov.b64 %rd211, {%r541,%r542};
+	mov.b64 %rd195, {%r552,%r553};
 	// end inline asm
-	max.u64 	%rd212, %rd210, %rd211;
+	max.u64 	%rd196, %rd194, %rd195;
 	// begin inline asm
-	mov.b64 {%r543,%r544}, %rd212;
+	mov.b64 {%r554,%r555}, %rd196;
 	// end inline asm
-	mov.u32 	%r564, 4;
-	shfl.sync.bfly.b32 	%r546|%p117, %r544, %r564, %r557, %r561;
-	shfl.sync.bfly.b32 	%r545|%p118, %r543, %r564, %r557, %r561;
+	mov.u32 	%r575, 4;
+	shfl.sync.bfly.b32 	%r557|%p112, %r555, %r575, %r568, %r572;
+	shfl.sync.bfly.b32 	%r556|%p113, %r554, %r575, %r568, %r572;
 	// begin inline asm
-	mov.b64 %rd213, {%r545,%r546};
+	mov.b64 %rd197, {%r556,%r557};
 	// end inline asm
-	max.u64 	%rd214, %rd212, %rd213;
+	max.u64 	%rd198, %rd196, %rd197;
 	// begin inline asm
-	mov.b64 {%r547,%r548}, %rd214;
+	mov.b64 {%r558,%r559}, %rd198;
 	// end inline asm
-	mov.u32 	%r565, 8;
-	shfl.sync.bfly.b32 	%r550|%p119, %r548, %r565, %r557, %r561;
-	shfl.sync.bfly.b32 	%r549|%p120, %r547, %r565, %r557, %r561;
+	mov.u32 	%r576, 8;
+	shfl.sync.bfly.b32 	%r561|%p114, %r559, %r576, %r568, %r572;
+	shfl.sync.bfly.b32 	%r560|%p115, %r558, %r576, %r568, %r572;
 	// begin inline asm
-	mov.b64 %rd215, {%r549,%r550};
+	mov.b64 %rd199, {%r560,%r561};
 	// end inline asm
-	max.u64 	%rd216, %rd214, %rd215;
+	max.u64 	%rd200, %rd198, %rd199;
 	// begin inline asm
-	mov.b64 {%r551,%r552}, %rd216;
+	mov.b64 {%r562,%r563}, %rd200;
 	// end inline asm
-	mov.u32 	%r566, 16;
-	shfl.sync.bfly.b32 	%r554|%p121, %r552, %r566, %r557, %r561;
-	shfl.sync.bfly.b32 	%r553|%p122, %r551, %r566, %r557, %r561;
+	mov.u32 	%r577, 16;
+	shfl.sync.bfly.b32 	%r565|%p116, %r563, %r577, %r568, %r572;
+	shfl.sync.bfly.b32 	%r564|%p117, %r562, %r577, %r568, %r572;
 	// begin inline asm
-	mov.b64 %rd217, {%r553,%r554};
+	mov.b64 %rd201, {%r564,%r565};
 	// end inline asm
 	bar.sync 	0;
 	and.b32  	%r69, %r54, 31;
-	setp.ne.s32 	%p123, %r69, 0;
-	@%p123 bra 	$L__BB0_93;
+	setp.ne.s32 	%p118, %r69, 0;
+	@%p118 bra 	$L__BB0_92;
 
-	max.u64 	%rd220, %rd216, %rd217;
-	shr.u32 	%r567, %r54, 5;
-	mul.wide.u32 	%rd221, %r567, 8;
-	mov.u64 	%rd222, _ZZ11acrossBlockIy7LargestET_S1_T0_E7ofWarps;
-	add.s64 	%rd223, %rd222, %rd221;
-	st.shared.u64 	[%rd223], %rd220;
+	max.u64 	%rd204, %rd200, %rd201;
+	shr.u32 	%r578, %r54, 5;
+	mul.wide.u32 	%rd205, %r578, 8;
+	mov.u64 	%rd206, _ZZ11acrossBlockIy7LargestET_S1_T0_E7ofWarps;
+	add.s64 	%rd207, %rd206, %rd205;
+	st.shared.u64 	[%rd207], %rd204;
 
-$L__BB0_93:
+$L__BB0_92:
 	bar.sync 	0;
 	mov.u32 	%r70, %ntid.x;
-	shr.u32 	%r568, %r70, 5;
-	setp.ge.u32 	%p124, %r69, %r568;
-	mul.wide.u32 	%rd225, %r69, 8;
-	mov.u64 	%rd226, _ZZ11acrossBlockIy7LargestET_S1_T0_E7ofWarps;
-	add.s64 	%rd71, %rd226, %rd225;
-	mov.u64 	%rd594, 0;
-	@%p124 bra 	$L__BB0_95;
+	shr.u32 	%r579, %r70, 5;
+	setp.ge.u32 	%p119, %r69, %r579;
+	mul.wide.u32 	%rd209, %r69, 8;
+	mov.u64 	%rd210, _ZZ11acrossBlockIy7LargestET_S1_T0_E7ofWarps;
+	add.s64 	%rd69, %rd210, %rd209;
+	mov.u64 	%rd596, 0;
+	@%p119 bra 	$L__BB0_94;
 
-	ld.shared.u64 	%rd594, [%rd71];
+	ld.shared.u64 	%rd596, [%rd69];
 
-$L__BB0_95:
+$L__BB0_94:
 	// begin inline asm
-	mov.b64 {%r569,%r570}, %rd594;
+	mov.b64 {%r580,%r581}, %rd596;
 	// end inline asm
-	mov.u32 	%r589, 31;
-	mov.u32 	%r590, 1;
-	mov.u32 	%r591, -1;
-	shfl.sync.bfly.b32 	%r572|%p125, %r570, %r590, %r589, %r591;
-	shfl.sync.bfly.b32 	%r571|%p126, %r569, %r590, %r589, %r591;
+	mov.u32 	%r600, 31;
+	mov.u32 	%r601, 1;
+	mov.u32 	%r602, -1;
+	shfl.sync.bfly.b32 	%r583|%p120, %r581, %r601, %r600, %r602;
+	shfl.sync.bfly.b32 	%r582|%p121, %r580, %r601, %r600, %r602;
 	// begin inline asm
-	mov.b64 %rd228, {%r571,%r572};
+	mov.b64 %rd212, {%r582,%r583};
 	// end inline asm
-	max.u64 	%rd229, %rd594, %rd228;
+	max.u64 	%rd213, %rd596, %rd212;
 	// begin inline asm
-	mov.b64 {%r573,%r574}, %rd229;
+	mov.b64 {%r584,%r585}, %rd213;
 	// end inline asm
-	mov.u32 	%r592, 2;
-	shfl.sync.bfly.b32 	%r576|%p127, %r574, %r592, %r589, %r591;
-	shfl.sync.bfly.b32 	%r575|%p128, %r573, %r592, %r589, %r591;
+	mov.u32 	%r603, 2;
+	shfl.sync.bfly.b32 	%r587|%p122, %r585, %r603, %r600, %r602;
+	shfl.sync.bfly.b32 	%r586|%p123, %r584, %r603, %r600, %r602;
 	// begin inline asm
-	mov.b64 %rd230, {%r575,%r576};
+	mov.b64 %rd214, {%r586,%r587};
 	// end inline asm
-	max.u64 	%rd231, %rd229, %rd230;
+	max.u64 	%rd215, %rd213, %rd214;
 	// begin inline asm
-	mov.b64 {%r577,%r578}, %rd231;
+	mov.b64 {%r588,%r589}, %rd215;
 	// end inline asm
-	mov.u32 	%r593, 4;
-	shfl.sync.bfly.b32 	%r580|%p129, %r578, %r593, %r589, %r591;
-	shfl.sync.bfly.b32 	%r579|%p130, %r577, %r593, %r589, %r591;
+	mov.u32 	%r604, 4;
+	shfl.sync.bfly.b32 	%r591|%p124, %r589, %r604, %r600, %r602;
+	shfl.sync.bfly.b32 	%r590|%p125, %r588, %r604, %r600, %r602;
 	// begin inline asm
-	mov.b64 %rd232, {%r579,%r580};
+	mov.b64 %rd216, {%r590,%r591};
 	// end inline asm
-	max.u64 	%rd233, %rd231, %rd232;
+	max.u64 	%rd217, %rd215, %rd216;
 	// begin inline asm
-	mov.b64 {%r581,%r582}, %rd233;
+	mov.b64 {%r592,%r593}, %rd217;
 	// end inline asm
-	mov.u32 	%r594, 8;
-	shfl.sync.bfly.b32 	%r584|%p131, %r582, %r594, %r589, %r591;
-	shfl.sync.bfly.b32 	%r583|%p132, %r581, %r594, %r589, %r591;
+	mov.u32 	%r605, 8;
+	shfl.sync.bfly.b32 	%r595|%p126, %r593, %r605, %r600, %r602;
+	shfl.sync.bfly.b32 	%r594|%p127, %r592, %r605, %r600, %r602;
 	// begin inline asm
-	mov.b64 %rd234, {%r583,%r584};
+	mov.b64 %rd218, {%r594,%r595};
 	// end inline asm
-	max.u64 	%rd235, %rd233, %rd234;
+	max.u64 	%rd219, %rd217, %rd218;
 	// begin inline asm
-	mov.b64 {%r585,%r586}, %rd235;
+	mov.b64 {%r596,%r597}, %rd219;
 	// end inline asm
-	mov.u32 	%r595, 16;
-	shfl.sync.bfly.b32 	%r588|%p133, %r586, %r595, %r589, %r591;
-	shfl.sync.bfly.b32 	%r587|%p134, %r585, %r595, %r589, %r591;
+	mov.u32 	%r606, 16;
+	shfl.sync.bfly.b32 	%r599|%p128, %r597, %r606, %r600, %r602;
+	shfl.sync.bfly.b32 	%r598|%p129, %r596, %r606, %r600, %r602;
 	// begin inline asm
-	mov.b64 %rd236, {%r587,%r588};
+	mov.b64 %rd220, {%r598,%r599};
 	// end inline asm
-	max.u64 	%rd237, %rd235, %rd236;
-	cvt.u32.u64 	%r596, %rd237;
-	not.b32 	%r1619, %r596;
-	setp.gt.s32 	%p135, %r596, -1;
-	@%p135 bra 	$L__BB0_97;
+	max.u64 	%rd221, %rd219, %rd220;
+	cvt.u32.u64 	%r607, %rd221;
+	not.b32 	%r1653, %r607;
+	setp.gt.s32 	%p130, %r607, -1;
+	@%p130 bra 	$L__BB0_96;
 
-	mul.wide.s32 	%rd238, %r1619, 4;
-	add.s64 	%rd239, %rd593, %rd238;
-	ld.global.f32 	%f513, [%rd239];
-	abs.f32 	%f514, %f513;
-	setp.geu.f32 	%p136, %f514, 0f7F800000;
-	selp.b32 	%r1619, -1, %r1619, %p136;
+	mul.wide.s32 	%rd222, %r1653, 4;
+	add.s64 	%rd223, %rd595, %rd222;
+	ld.global.f32 	%f516, [%rd223];
+	abs.f32 	%f517, %f516;
+	setp.geu.f32 	%p131, %f517, 0f7F800000;
+	selp.b32 	%r1653, -1, %r1653, %p131;
 
-$L__BB0_97:
-	setp.leu.f32 	%p137, %f1, 0f00000000;
-	setp.lt.s32 	%p138, %r1619, 0;
-	or.pred  	%p139, %p137, %p138;
-	@%p139 bra 	$L__BB0_387;
+$L__BB0_96:
+	setp.leu.f32 	%p132, %f1, 0f00000000;
+	setp.lt.s32 	%p133, %r1653, 0;
+	or.pred  	%p134, %p132, %p133;
+	@%p134 bra 	$L__BB0_392;
 
-	mul.wide.s32 	%rd240, %r1619, 4;
-	add.s64 	%rd241, %rd593, %rd240;
-	ld.global.f32 	%f72, [%rd241];
-	rcp.rn.f32 	%f73, %f1;
-	setp.eq.s32 	%p140, %r1571, 0;
-	mov.u32 	%r597, -2;
-	mov.u32 	%r1591, %r597;
-	@%p140 bra 	$L__BB0_168;
+	mul.wide.s32 	%rd224, %r1653, 4;
+	add.s64 	%rd225, %rd595, %rd224;
+	ld.global.f32 	%f74, [%rd225];
+	rcp.rn.f32 	%f75, %f1;
+	setp.eq.s32 	%p135, %r322, 0;
+	mov.u32 	%r1647, -2;
+	@%p135 bra 	$L__BB0_173;
 
-	mov.u32 	%r600, 2048;
-	div.u32 	%r74, %r600, %r70;
-	mov.u32 	%r1573, 0;
-	mov.u32 	%r1572, 21;
-	mov.u64 	%rd243, _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE_EjS2_5DepthjjT_E4bins;
-	mul.wide.s32 	%rd273, %r70, 16;
+	mov.u32 	%r611, 2048;
+	div.u32 	%r75, %r611, %r70;
+	sub.f32 	%f518, %f1280, %f74;
+	mul.f32 	%f519, %f75, %f518;
+	mul.f32 	%f76, %f519, 0fCD000000;
+	mov.u32 	%r609, 0;
+	mov.u64 	%rd227, _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE_EjS2_b5DepthjjT_E4bins;
+	mul.wide.s32 	%rd257, %r70, 16;
+	mov.u32 	%r1600, %r609;
+
+$L__BB0_99:
+	.pragma "nounroll";
+	mov.u32 	%r1603, 21;
+	mov.u32 	%r1602, %r322;
+	mov.u32 	%r1604, %r609;
 
 $L__BB0_100:
 	.pragma "nounroll";
-	max.s32 	%r79, %r1572, 0;
-	setp.lt.s32 	%p141, %r74, 1;
-	@%p141 bra 	$L__BB0_108;
+	max.s32 	%r82, %r1603, 0;
+	setp.lt.s32 	%p136, %r75, 1;
+	@%p136 bra 	$L__BB0_108;
 
-	add.s32 	%r602, %r74, -1;
-	setp.lt.u32 	%p142, %r602, 3;
-	mov.u32 	%r1576, 0;
-	@%p142 bra 	$L__BB0_104;
+	add.s32 	%r615, %r75, -1;
+	setp.lt.u32 	%p137, %r615, 3;
+	mov.u32 	%r1608, 0;
+	@%p137 bra 	$L__BB0_104;
 
-	and.b32  	%r604, %r74, 3;
-	sub.s32 	%r1575, %r74, %r604;
-	mul.lo.s32 	%r81, %r74, %r54;
+	and.b32  	%r617, %r75, 3;
+	sub.s32 	%r1607, %r75, %r617;
+	mul.lo.s32 	%r84, %r75, %r54;
 
 $L__BB0_103:
-	add.s32 	%r605, %r1576, %r81;
-	mul.wide.u32 	%rd242, %r605, 4;
-	add.s64 	%rd244, %rd243, %rd242;
-	mov.u32 	%r606, 0;
-	st.shared.u32 	[%rd244], %r606;
-	add.s32 	%r607, %r605, 1;
-	mul.wide.u32 	%rd245, %r607, 4;
-	add.s64 	%rd246, %rd243, %rd245;
-	st.shared.u32 	[%rd246], %r606;
-	add.s32 	%r608, %r605, 2;
-	mul.wide.u32 	%rd247, %r608, 4;
-	add.s64 	%rd248, %rd243, %rd247;
-	st.shared.u32 	[%rd248], %r606;
-	add.s32 	%r609, %r605, 3;
-	mul.wide.u32 	%rd249, %r609, 4;
-	add.s64 	%rd250, %rd243, %rd249;
-	st.shared.u32 	[%rd250], %r606;
-	add.s32 	%r1576, %r1576, 4;
-	add.s32 	%r1575, %r1575, -4;
-	setp.ne.s32 	%p143, %r1575, 0;
-	@%p143 bra 	$L__BB0_103;
+	add.s32 	%r618, %r1608, %r84;
+	mul.wide.u32 	%rd226, %r618, 4;
+	add.s64 	%rd228, %rd227, %rd226;
+	mov.u32 	%r619, 0;
+	st.shared.u32 	[%rd228], %r619;
+	add.s32 	%r620, %r618, 1;
+	mul.wide.u32 	%rd229, %r620, 4;
+	add.s64 	%rd230, %rd227, %rd229;
+	st.shared.u32 	[%rd230], %r619;
+	add.s32 	%r621, %r618, 2;
+	mul.wide.u32 	%rd231, %r621, 4;
+	add.s64 	%rd232, %rd227, %rd231;
+	st.shared.u32 	[%rd232], %r619;
+	add.s32 	%r622, %r618, 3;
+	mul.wide.u32 	%rd233, %r622, 4;
+	add.s64 	%rd234, %rd227, %rd233;
+	st.shared.u32 	[%rd234], %r619;
+	add.s32 	%r1608, %r1608, 4;
+	add.s32 	%r1607, %r1607, -4;
+	setp.ne.s32 	%p138, %r1607, 0;
+	@%p138 bra 	$L__BB0_103;
 
 $L__BB0_104:
-	and.b32  	%r610, %r74, 3;
-	setp.eq.s32 	%p144, %r610, 0;
-	@%p144 bra 	$L__BB0_108;
+	and.b32  	%r623, %r75, 3;
+	setp.eq.s32 	%p139, %r623, 0;
+	@%p139 bra 	$L__BB0_108;
 
-	setp.eq.s32 	%p145, %r610, 1;
-	mad.lo.s32 	%r87, %r74, %r54, %r1576;
-	mul.wide.u32 	%rd251, %r87, 4;
-	add.s64 	%rd253, %rd243, %rd251;
-	mov.u32 	%r612, 0;
-	st.shared.u32 	[%rd253], %r612;
-	@%p145 bra 	$L__BB0_108;
+	setp.eq.s32 	%p140, %r623, 1;
+	mad.lo.s32 	%r90, %r75, %r54, %r1608;
+	mul.wide.u32 	%rd235, %r90, 4;
+	add.s64 	%rd237, %rd227, %rd235;
+	mov.u32 	%r625, 0;
+	st.shared.u32 	[%rd237], %r625;
+	@%p140 bra 	$L__BB0_108;
 
-	setp.eq.s32 	%p146, %r610, 2;
-	add.s32 	%r614, %r87, 1;
-	mul.wide.u32 	%rd254, %r614, 4;
-	add.s64 	%rd256, %rd243, %rd254;
-	st.shared.u32 	[%rd256], %r612;
-	@%p146 bra 	$L__BB0_108;
+	setp.eq.s32 	%p141, %r623, 2;
+	add.s32 	%r627, %r90, 1;
+	mul.wide.u32 	%rd238, %r627, 4;
+	add.s64 	%rd240, %rd227, %rd238;
+	st.shared.u32 	[%rd240], %r625;
+	@%p141 bra 	$L__BB0_108;
 
-	add.s32 	%r616, %r87, 2;
-	mul.wide.u32 	%rd257, %r616, 4;
-	add.s64 	%rd259, %rd243, %rd257;
-	mov.u32 	%r617, 0;
-	st.shared.u32 	[%rd259], %r617;
+	add.s32 	%r629, %r90, 2;
+	mul.wide.u32 	%rd241, %r629, 4;
+	add.s64 	%rd243, %rd227, %rd241;
+	mov.u32 	%r630, 0;
+	st.shared.u32 	[%rd243], %r630;
 
 $L__BB0_108:
+	setp.eq.s32 	%p142, %r1600, 0;
 	bar.sync 	0;
-	@%p90 bra 	$L__BB0_146;
+	cvt.rzi.u32.f32 	%r91, %f76;
+	@%p142 bra 	$L__BB0_150;
 
-	mov.u32 	%r1577, %r54;
+	setp.gt.u32 	%p143, %r91, %r1647;
+	selp.b32 	%r92, 0, %r314, %p143;
+	shr.s32 	%r631, %r92, 31;
+	shr.u32 	%r632, %r631, 30;
+	add.s32 	%r633, %r92, %r632;
+	shr.s32 	%r93, %r633, 2;
+	setp.ge.s32 	%p144, %r54, %r93;
+	@%p144 bra 	$L__BB0_147;
 
-$L__BB0_110:
+	mov.u32 	%r1609, %r54;
+
+$L__BB0_111:
 	.pragma "nounroll";
-	mul.wide.s32 	%rd260, %r1577, 16;
-	add.s64 	%rd74, %rd593, %rd260;
-	ld.global.v4.f32 	{%f515, %f516, %f517, %f518}, [%rd74];
-	sub.f32 	%f519, %f515, %f72;
-	mul.f32 	%f520, %f73, %f519;
-	mul.f32 	%f521, %f520, 0fCD000000;
-	cvt.rzi.u32.f32 	%r618, %f521;
-	sub.s32 	%r619, %r618, %r1573;
-	shr.u32 	%r89, %r619, %r79;
-	setp.lt.u32 	%p148, %r618, %r1573;
-	setp.eq.s32 	%p149, %r618, -1;
-	or.pred  	%p150, %p149, %p148;
-	setp.gt.u32 	%p151, %r89, 2047;
-	or.pred  	%p152, %p150, %p151;
-	@%p152 bra 	$L__BB0_112;
+	mul.wide.s32 	%rd244, %r1609, 16;
+	add.s64 	%rd72, %rd595, %rd244;
+	ld.global.v4.f32 	{%f520, %f521, %f522, %f523}, [%rd72];
+	sub.f32 	%f524, %f520, %f74;
+	mul.f32 	%f525, %f75, %f524;
+	mul.f32 	%f526, %f525, 0fCD000000;
+	cvt.rzi.u32.f32 	%r634, %f526;
+	sub.s32 	%r635, %r634, %r1604;
+	shr.u32 	%r95, %r635, %r82;
+	setp.lt.u32 	%p145, %r634, %r1604;
+	setp.gt.u32 	%p146, %r634, %r1647;
+	or.pred  	%p147, %p146, %p145;
+	setp.gt.u32 	%p148, %r95, 2047;
+	or.pred  	%p149, %p147, %p148;
+	@%p149 bra 	$L__BB0_113;
 
-	mul.wide.u32 	%rd261, %r89, 4;
-	add.s64 	%rd263, %rd243, %rd261;
-	atom.shared.add.u32 	%r620, [%rd263], 1;
+	mul.wide.u32 	%rd245, %r95, 4;
+	add.s64 	%rd247, %rd227, %rd245;
+	atom.shared.add.u32 	%r636, [%rd247], 1;
 
-$L__BB0_112:
-	sub.f32 	%f522, %f516, %f72;
-	mul.f32 	%f523, %f73, %f522;
-	mul.f32 	%f524, %f523, 0fCD000000;
-	cvt.rzi.u32.f32 	%r621, %f524;
-	sub.s32 	%r622, %r621, %r1573;
-	shr.u32 	%r90, %r622, %r79;
-	setp.lt.u32 	%p153, %r621, %r1573;
-	setp.eq.s32 	%p154, %r621, -1;
-	or.pred  	%p155, %p154, %p153;
-	setp.gt.u32 	%p156, %r90, 2047;
-	or.pred  	%p157, %p155, %p156;
-	@%p157 bra 	$L__BB0_114;
+$L__BB0_113:
+	sub.f32 	%f527, %f521, %f74;
+	mul.f32 	%f528, %f75, %f527;
+	mul.f32 	%f529, %f528, 0fCD000000;
+	cvt.rzi.u32.f32 	%r637, %f529;
+	sub.s32 	%r638, %r637, %r1604;
+	shr.u32 	%r96, %r638, %r82;
+	setp.lt.u32 	%p150, %r637, %r1604;
+	setp.gt.u32 	%p151, %r637, %r1647;
+	or.pred  	%p152, %p151, %p150;
+	setp.gt.u32 	%p153, %r96, 2047;
+	or.pred  	%p154, %p152, %p153;
+	@%p154 bra 	$L__BB0_115;
 
-	mul.wide.u32 	%rd264, %r90, 4;
-	add.s64 	%rd266, %rd243, %rd264;
-	atom.shared.add.u32 	%r623, [%rd266], 1;
+	mul.wide.u32 	%rd248, %r96, 4;
+	add.s64 	%rd250, %rd227, %rd248;
+	atom.shared.add.u32 	%r639, [%rd250], 1;
 
-$L__BB0_114:
-	sub.f32 	%f525, %f517, %f72;
-	mul.f32 	%f526, %f73, %f525;
-	mul.f32 	%f527, %f526, 0fCD000000;
-	cvt.rzi.u32.f32 	%r624, %f527;
-	sub.s32 	%r625, %r624, %r1573;
-	shr.u32 	%r91, %r625, %r79;
-	setp.lt.u32 	%p158, %r624, %r1573;
-	setp.eq.s32 	%p159, %r624, -1;
-	or.pred  	%p160, %p159, %p158;
-	setp.gt.u32 	%p161, %r91, 2047;
-	or.pred  	%p162, %p160, %p161;
-	@%p162 bra 	$L__BB0_116;
+$L__BB0_115:
+	sub.f32 	%f530, %f522, %f74;
+	mul.f32 	%f531, %f75, %f530;
+	mul.f32 	%f532, %f531, 0fCD000000;
+	cvt.rzi.u32.f32 	%r640, %f532;
+	sub.s32 	%r641, %r640, %r1604;
+	shr.u32 	%r97, %r641, %r82;
+	setp.lt.u32 	%p155, %r640, %r1604;
+	setp.gt.u32 	%p156, %r640, %r1647;
+	or.pred  	%p157, %p156, %p155;
+	setp.gt.u32 	%p158, %r97, 2047;
+	or.pred  	%p159, %p157, %p158;
+	@%p159 bra 	$L__BB0_117;
 
-	mul.wide.u32 	%rd267, %r91, 4;
-	add.s64 	%rd269, %rd243, %rd267;
-	atom.shared.add.u32 	%r626, [%rd269], 1;
+	mul.wide.u32 	%rd251, %r97, 4;
+	add.s64 	%rd253, %rd227, %rd251;
+	atom.shared.add.u32 	%r642, [%rd253], 1;
 
-$L__BB0_116:
-	sub.f32 	%f528, %f518, %f72;
-	mul.f32 	%f529, %f73, %f528;
-	mul.f32 	%f530, %f529, 0fCD000000;
-	cvt.rzi.u32.f32 	%r627, %f530;
-	sub.s32 	%r628, %r627, %r1573;
-	shr.u32 	%r92, %r628, %r79;
-	setp.lt.u32 	%p163, %r627, %r1573;
-	setp.eq.s32 	%p164, %r627, -1;
-	or.pred  	%p165, %p164, %p163;
-	setp.gt.u32 	%p166, %r92, 2047;
-	or.pred  	%p167, %p165, %p166;
-	@%p167 bra 	$L__BB0_118;
+$L__BB0_117:
+	sub.f32 	%f533, %f523, %f74;
+	mul.f32 	%f534, %f75, %f533;
+	mul.f32 	%f535, %f534, 0fCD000000;
+	cvt.rzi.u32.f32 	%r643, %f535;
+	sub.s32 	%r644, %r643, %r1604;
+	shr.u32 	%r98, %r644, %r82;
+	setp.lt.u32 	%p160, %r643, %r1604;
+	setp.gt.u32 	%p161, %r643, %r1647;
+	or.pred  	%p162, %p161, %p160;
+	setp.gt.u32 	%p163, %r98, 2047;
+	or.pred  	%p164, %p162, %p163;
+	@%p164 bra 	$L__BB0_119;
 
-	mul.wide.u32 	%rd270, %r92, 4;
-	add.s64 	%rd272, %rd243, %rd270;
-	atom.shared.add.u32 	%r629, [%rd272], 1;
+	mul.wide.u32 	%rd254, %r98, 4;
+	add.s64 	%rd256, %rd227, %rd254;
+	atom.shared.add.u32 	%r645, [%rd256], 1;
 
-$L__BB0_118:
-	add.s32 	%r93, %r1577, %r70;
-	setp.ge.s32 	%p168, %r93, %r53;
-	@%p168 bra 	$L__BB0_146;
+$L__BB0_119:
+	add.s32 	%r99, %r1609, %r70;
+	setp.ge.s32 	%p165, %r99, %r93;
+	@%p165 bra 	$L__BB0_147;
 
-	mul.wide.s32 	%rd578, %r1577, 16;
-	add.s64 	%rd577, %rd593, %rd578;
-	add.s64 	%rd75, %rd577, %rd273;
-	ld.global.v4.f32 	{%f531, %f532, %f533, %f534}, [%rd75];
-	sub.f32 	%f535, %f531, %f72;
-	mul.f32 	%f536, %f73, %f535;
-	mul.f32 	%f537, %f536, 0fCD000000;
-	cvt.rzi.u32.f32 	%r630, %f537;
-	sub.s32 	%r631, %r630, %r1573;
-	shr.u32 	%r94, %r631, %r79;
-	setp.lt.u32 	%p169, %r630, %r1573;
-	setp.eq.s32 	%p170, %r630, -1;
-	or.pred  	%p171, %p170, %p169;
-	setp.gt.u32 	%p172, %r94, 2047;
-	or.pred  	%p173, %p171, %p172;
-	@%p173 bra 	$L__BB0_121;
+	mul.wide.s32 	%rd573, %r1609, 16;
+	add.s64 	%rd572, %rd595, %rd573;
+	add.s64 	%rd73, %rd572, %rd257;
+	ld.global.v4.f32 	{%f536, %f537, %f538, %f539}, [%rd73];
+	sub.f32 	%f540, %f536, %f74;
+	mul.f32 	%f541, %f75, %f540;
+	mul.f32 	%f542, %f541, 0fCD000000;
+	cvt.rzi.u32.f32 	%r646, %f542;
+	sub.s32 	%r647, %r646, %r1604;
+	shr.u32 	%r100, %r647, %r82;
+	setp.lt.u32 	%p166, %r646, %r1604;
+	setp.gt.u32 	%p167, %r646, %r1647;
+	or.pred  	%p168, %p167, %p166;
+	setp.gt.u32 	%p169, %r100, 2047;
+	or.pred  	%p170, %p168, %p169;
+	@%p170 bra 	$L__BB0_122;
 
-	mul.wide.u32 	%rd274, %r94, 4;
-	add.s64 	%rd276, %rd243, %rd274;
-	atom.shared.add.u32 	%r632, [%rd276], 1;
+	mul.wide.u32 	%rd258, %r100, 4;
+	add.s64 	%rd260, %rd227, %rd258;
+	atom.shared.add.u32 	%r648, [%rd260], 1;
 
-$L__BB0_121:
-	sub.f32 	%f538, %f532, %f72;
-	mul.f32 	%f539, %f73, %f538;
-	mul.f32 	%f540, %f539, 0fCD000000;
-	cvt.rzi.u32.f32 	%r633, %f540;
-	sub.s32 	%r634, %r633, %r1573;
-	shr.u32 	%r95, %r634, %r79;
-	setp.lt.u32 	%p174, %r633, %r1573;
-	setp.eq.s32 	%p175, %r633, -1;
-	or.pred  	%p176, %p175, %p174;
-	setp.gt.u32 	%p177, %r95, 2047;
-	or.pred  	%p178, %p176, %p177;
-	@%p178 bra 	$L__BB0_123;
+$L__BB0_122:
+	sub.f32 	%f543, %f537, %f74;
+	mul.f32 	%f544, %f75, %f543;
+	mul.f32 	%f545, %f544, 0fCD000000;
+	cvt.rzi.u32.f32 	%r649, %f545;
+	sub.s32 	%r650, %r649, %r1604;
+	shr.u32 	%r101, %r650, %r82;
+	setp.lt.u32 	%p171, %r649, %r1604;
+	setp.gt.u32 	%p172, %r649, %r1647;
+	or.pred  	%p173, %p172, %p171;
+	setp.gt.u32 	%p174, %r101, 2047;
+	or.pred  	%p175, %p173, %p174;
+	@%p175 bra 	$L__BB0_124;
 
-	mul.wide.u32 	%rd277, %r95, 4;
-	add.s64 	%rd279, %rd243, %rd277;
-	atom.shared.add.u32 	%r635, [%rd279], 1;
+	mul.wide.u32 	%rd261, %r101, 4;
+	add.s64 	%rd263, %rd227, %rd261;
+	atom.shared.add.u32 	%r651, [%rd263], 1;
 
-$L__BB0_123:
-	sub.f32 	%f541, %f533, %f72;
-	mul.f32 	%f542, %f73, %f541;
-	mul.f32 	%f543, %f542, 0fCD000000;
-	cvt.rzi.u32.f32 	%r636, %f543;
-	sub.s32 	%r637, %r636, %r1573;
-	shr.u32 	%r96, %r637, %r79;
-	setp.lt.u32 	%p179, %r636, %r1573;
-	setp.eq.s32 	%p180, %r636, -1;
-	or.pred  	%p181, %p180, %p179;
-	setp.gt.u32 	%p182, %r96, 2047;
-	or.pred  	%p183, %p181, %p182;
-	@%p183 bra 	$L__BB0_125;
+$L__BB0_124:
+	sub.f32 	%f546, %f538, %f74;
+	mul.f32 	%f547, %f75, %f546;
+	mul.f32 	%f548, %f547, 0fCD000000;
+	cvt.rzi.u32.f32 	%r652, %f548;
+	sub.s32 	%r653, %r652, %r1604;
+	shr.u32 	%r102, %r653, %r82;
+	setp.lt.u32 	%p176, %r652, %r1604;
+	setp.gt.u32 	%p177, %r652, %r1647;
+	or.pred  	%p178, %p177, %p176;
+	setp.gt.u32 	%p179, %r102, 2047;
+	or.pred  	%p180, %p178, %p179;
+	@%p180 bra 	$L__BB0_126;
 
-	mul.wide.u32 	%rd280, %r96, 4;
-	add.s64 	%rd282, %rd243, %rd280;
-	atom.shared.add.u32 	%r638, [%rd282], 1;
+	mul.wide.u32 	%rd264, %r102, 4;
+	add.s64 	%rd266, %rd227, %rd264;
+	atom.shared.add.u32 	%r654, [%rd266], 1;
 
-$L__BB0_125:
-	sub.f32 	%f544, %f534, %f72;
-	mul.f32 	%f545, %f73, %f544;
-	mul.f32 	%f546, %f545, 0fCD000000;
-	cvt.rzi.u32.f32 	%r639, %f546;
-	sub.s32 	%r640, %r639, %r1573;
-	shr.u32 	%r97, %r640, %r79;
-	setp.lt.u32 	%p184, %r639, %r1573;
-	setp.eq.s32 	%p185, %r639, -1;
-	or.pred  	%p186, %p185, %p184;
-	setp.gt.u32 	%p187, %r97, 2047;
-	or.pred  	%p188, %p186, %p187;
-	@%p188 bra 	$L__BB0_127;
+$L__BB0_126:
+	sub.f32 	%f549, %f539, %f74;
+	mul.f32 	%f550, %f75, %f549;
+	mul.f32 	%f551, %f550, 0fCD000000;
+	cvt.rzi.u32.f32 	%r655, %f551;
+	sub.s32 	%r656, %r655, %r1604;
+	shr.u32 	%r103, %r656, %r82;
+	setp.lt.u32 	%p181, %r655, %r1604;
+	setp.gt.u32 	%p182, %r655, %r1647;
+	or.pred  	%p183, %p182, %p181;
+	setp.gt.u32 	%p184, %r103, 2047;
+	or.pred  	%p185, %p183, %p184;
+	@%p185 bra 	$L__BB0_128;
 
-	mul.wide.u32 	%rd283, %r97, 4;
-	add.s64 	%rd285, %rd243, %rd283;
-	atom.shared.add.u32 	%r641, [%rd285], 1;
+	mul.wide.u32 	%rd267, %r103, 4;
+	add.s64 	%rd269, %rd227, %rd267;
+	atom.shared.add.u32 	%r657, [%rd269], 1;
 
-$L__BB0_127:
-	add.s32 	%r98, %r93, %r70;
-	setp.ge.s32 	%p189, %r98, %r53;
-	@%p189 bra 	$L__BB0_146;
+$L__BB0_128:
+	add.s32 	%r104, %r99, %r70;
+	setp.ge.s32 	%p186, %r104, %r93;
+	@%p186 bra 	$L__BB0_147;
 
-	add.s64 	%rd76, %rd75, %rd273;
-	ld.global.v4.f32 	{%f547, %f548, %f549, %f550}, [%rd76];
-	sub.f32 	%f551, %f547, %f72;
-	mul.f32 	%f552, %f73, %f551;
-	mul.f32 	%f553, %f552, 0fCD000000;
-	cvt.rzi.u32.f32 	%r642, %f553;
-	sub.s32 	%r643, %r642, %r1573;
-	shr.u32 	%r99, %r643, %r79;
-	setp.lt.u32 	%p190, %r642, %r1573;
-	setp.eq.s32 	%p191, %r642, -1;
-	or.pred  	%p192, %p191, %p190;
-	setp.gt.u32 	%p193, %r99, 2047;
-	or.pred  	%p194, %p192, %p193;
-	@%p194 bra 	$L__BB0_130;
+	add.s64 	%rd74, %rd73, %rd257;
+	ld.global.v4.f32 	{%f552, %f553, %f554, %f555}, [%rd74];
+	sub.f32 	%f556, %f552, %f74;
+	mul.f32 	%f557, %f75, %f556;
+	mul.f32 	%f558, %f557, 0fCD000000;
+	cvt.rzi.u32.f32 	%r658, %f558;
+	sub.s32 	%r659, %r658, %r1604;
+	shr.u32 	%r105, %r659, %r82;
+	setp.lt.u32 	%p187, %r658, %r1604;
+	setp.gt.u32 	%p188, %r658, %r1647;
+	or.pred  	%p189, %p188, %p187;
+	setp.gt.u32 	%p190, %r105, 2047;
+	or.pred  	%p191, %p189, %p190;
+	@%p191 bra 	$L__BB0_131;
 
-	mul.wide.u32 	%rd287, %r99, 4;
-	add.s64 	%rd289, %rd243, %rd287;
-	atom.shared.add.u32 	%r644, [%rd289], 1;
+	mul.wide.u32 	%rd271, %r105, 4;
+	add.s64 	%rd273, %rd227, %rd271;
+	atom.shared.add.u32 	%r660, [%rd273], 1;
 
-$L__BB0_130:
-	sub.f32 	%f554, %f548, %f72;
-	mul.f32 	%f555, %f73, %f554;
-	mul.f32 	%f556, %f555, 0fCD000000;
-	cvt.rzi.u32.f32 	%r645, %f556;
-	sub.s32 	%r646, %r645, %r1573;
-	shr.u32 	%r100, %r646, %r79;
-	setp.lt.u32 	%p195, %r645, %r1573;
-	setp.eq.s32 	%p196, %r645, -1;
-	or.pred  	%p197, %p196, %p195;
-	setp.gt.u32 	%p198, %r100, 2047;
-	or.pred  	%p199, %p197, %p198;
-	@%p199 bra 	$L__BB0_132;
+$L__BB0_131:
+	sub.f32 	%f559, %f553, %f74;
+	mul.f32 	%f560, %f75, %f559;
+	mul.f32 	%f561, %f560, 0fCD000000;
+	cvt.rzi.u32.f32 	%r661, %f561;
+	sub.s32 	%r662, %r661, %r1604;
+	shr.u32 	%r106, %r662, %r82;
+	setp.lt.u32 	%p192, %r661, %r1604;
+	setp.gt.u32 	%p193, %r661, %r1647;
+	or.pred  	%p194, %p193, %p192;
+	setp.gt.u32 	%p195, %r106, 2047;
+	or.pred  	%p196, %p194, %p195;
+	@%p196 bra 	$L__BB0_133;
 
-	mul.wide.u32 	%rd290, %r100, 4;
-	add.s64 	%rd292, %rd243, %rd290;
-	atom.shared.add.u32 	%r647, [%rd292], 1;
+	mul.wide.u32 	%rd274, %r106, 4;
+	add.s64 	%rd276, %rd227, %rd274;
+	atom.shared.add.u32 	%r663, [%rd276], 1;
 
-$L__BB0_132:
-	sub.f32 	%f557, %f549, %f72;
-	mul.f32 	%f558, %f73, %f557;
-	mul.f32 	%f559, %f558, 0fCD000000;
-	cvt.rzi.u32.f32 	%r648, %f559;
-	sub.s32 	%r649, %r648, %r1573;
-	shr.u32 	%r101, %r649, %r79;
-	setp.lt.u32 	%p200, %r648, %r1573;
-	setp.eq.s32 	%p201, %r648, -1;
-	or.pred  	%p202, %p201, %p200;
-	setp.gt.u32 	%p203, %r101, 2047;
-	or.pred  	%p204, %p202, %p203;
-	@%p204 bra 	$L__BB0_134;
+$L__BB0_133:
+	sub.f32 	%f562, %f554, %f74;
+	mul.f32 	%f563, %f75, %f562;
+	mul.f32 	%f564, %f563, 0fCD000000;
+	cvt.rzi.u32.f32 	%r664, %f564;
+	sub.s32 	%r665, %r664, %r1604;
+	shr.u32 	%r107, %r665, %r82;
+	setp.lt.u32 	%p197, %r664, %r1604;
+	setp.gt.u32 	%p198, %r664, %r1647;
+	or.pred  	%p199, %p198, %p197;
+	setp.gt.u32 	%p200, %r107, 2047;
+	or.pred  	%p201, %p199, %p200;
+	@%p201 bra 	$L__BB0_135;
 
-	mul.wide.u32 	%rd293, %r101, 4;
-	add.s64 	%rd295, %rd243, %rd293;
-	atom.shared.add.u32 	%r650, [%rd295], 1;
+	mul.wide.u32 	%rd277, %r107, 4;
+	add.s64 	%rd279, %rd227, %rd277;
+	atom.shared.add.u32 	%r666, [%rd279], 1;
 
-$L__BB0_134:
-	sub.f32 	%f560, %f550, %f72;
-	mul.f32 	%f561, %f73, %f560;
-	mul.f32 	%f562, %f561, 0fCD000000;
-	cvt.rzi.u32.f32 	%r651, %f562;
-	sub.s32 	%r652, %r651, %r1573;
-	shr.u32 	%r102, %r652, %r79;
-	setp.lt.u32 	%p205, %r651, %r1573;
-	setp.eq.s32 	%p206, %r651, -1;
-	or.pred  	%p207, %p206, %p205;
-	setp.gt.u32 	%p208, %r102, 2047;
-	or.pred  	%p209, %p207, %p208;
-	@%p209 bra 	$L__BB0_136;
+$L__BB0_135:
+	sub.f32 	%f565, %f555, %f74;
+	mul.f32 	%f566, %f75, %f565;
+	mul.f32 	%f567, %f566, 0fCD000000;
+	cvt.rzi.u32.f32 	%r667, %f567;
+	sub.s32 	%r668, %r667, %r1604;
+	shr.u32 	%r108, %r668, %r82;
+	setp.lt.u32 	%p202, %r667, %r1604;
+	setp.gt.u32 	%p203, %r667, %r1647;
+	or.pred  	%p204, %p203, %p202;
+	setp.gt.u32 	%p205, %r108, 2047;
+	or.pred  	%p206, %p204, %p205;
+	@%p206 bra 	$L__BB0_137;
 
-	mul.wide.u32 	%rd296, %r102, 4;
-	add.s64 	%rd298, %rd243, %rd296;
-	atom.shared.add.u32 	%r653, [%rd298], 1;
+	mul.wide.u32 	%rd280, %r108, 4;
+	add.s64 	%rd282, %rd227, %rd280;
+	atom.shared.add.u32 	%r669, [%rd282], 1;
 
-$L__BB0_136:
-	add.s32 	%r103, %r98, %r70;
-	setp.ge.s32 	%p210, %r103, %r53;
-	@%p210 bra 	$L__BB0_146;
+$L__BB0_137:
+	add.s32 	%r109, %r104, %r70;
+	setp.ge.s32 	%p207, %r109, %r93;
+	@%p207 bra 	$L__BB0_147;
 
-	add.s64 	%rd300, %rd76, %rd273;
-	ld.global.v4.f32 	{%f563, %f564, %f565, %f566}, [%rd300];
-	sub.f32 	%f567, %f563, %f72;
-	mul.f32 	%f568, %f73, %f567;
-	mul.f32 	%f569, %f568, 0fCD000000;
-	cvt.rzi.u32.f32 	%r654, %f569;
-	sub.s32 	%r655, %r654, %r1573;
-	shr.u32 	%r104, %r655, %r79;
-	setp.lt.u32 	%p211, %r654, %r1573;
-	setp.eq.s32 	%p212, %r654, -1;
-	or.pred  	%p213, %p212, %p211;
-	setp.gt.u32 	%p214, %r104, 2047;
-	or.pred  	%p215, %p213, %p214;
-	@%p215 bra 	$L__BB0_139;
+	add.s64 	%rd284, %rd74, %rd257;
+	ld.global.v4.f32 	{%f568, %f569, %f570, %f571}, [%rd284];
+	sub.f32 	%f572, %f568, %f74;
+	mul.f32 	%f573, %f75, %f572;
+	mul.f32 	%f574, %f573, 0fCD000000;
+	cvt.rzi.u32.f32 	%r670, %f574;
+	sub.s32 	%r671, %r670, %r1604;
+	shr.u32 	%r110, %r671, %r82;
+	setp.lt.u32 	%p208, %r670, %r1604;
+	setp.gt.u32 	%p209, %r670, %r1647;
+	or.pred  	%p210, %p209, %p208;
+	setp.gt.u32 	%p211, %r110, 2047;
+	or.pred  	%p212, %p210, %p211;
+	@%p212 bra 	$L__BB0_140;
 
-	mul.wide.u32 	%rd301, %r104, 4;
-	add.s64 	%rd303, %rd243, %rd301;
-	atom.shared.add.u32 	%r656, [%rd303], 1;
+	mul.wide.u32 	%rd285, %r110, 4;
+	add.s64 	%rd287, %rd227, %rd285;
+	atom.shared.add.u32 	%r672, [%rd287], 1;
 
-$L__BB0_139:
-	sub.f32 	%f570, %f564, %f72;
-	mul.f32 	%f571, %f73, %f570;
-	mul.f32 	%f572, %f571, 0fCD000000;
-	cvt.rzi.u32.f32 	%r657, %f572;
-	sub.s32 	%r658, %r657, %r1573;
-	shr.u32 	%r105, %r658, %r79;
-	setp.lt.u32 	%p216, %r657, %r1573;
-	setp.eq.s32 	%p217, %r657, -1;
-	or.pred  	%p218, %p217, %p216;
-	setp.gt.u32 	%p219, %r105, 2047;
-	or.pred  	%p220, %p218, %p219;
-	@%p220 bra 	$L__BB0_141;
+$L__BB0_140:
+	sub.f32 	%f575, %f569, %f74;
+	mul.f32 	%f576, %f75, %f575;
+	mul.f32 	%f577, %f576, 0fCD000000;
+	cvt.rzi.u32.f32 	%r673, %f577;
+	sub.s32 	%r674, %r673, %r1604;
+	shr.u32 	%r111, %r674, %r82;
+	setp.lt.u32 	%p213, %r673, %r1604;
+	setp.gt.u32 	%p214, %r673, %r1647;
+	or.pred  	%p215, %p214, %p213;
+	setp.gt.u32 	%p216, %r111, 2047;
+	or.pred  	%p217, %p215, %p216;
+	@%p217 bra 	$L__BB0_142;
 
-	mul.wide.u32 	%rd304, %r105, 4;
-	add.s64 	%rd306, %rd243, %rd304;
-	atom.shared.add.u32 	%r659, [%rd306], 1;
+	mul.wide.u32 	%rd288, %r111, 4;
+	add.s64 	%rd290, %rd227, %rd288;
+	atom.shared.add.u32 	%r675, [%rd290], 1;
 
-$L__BB0_141:
-	sub.f32 	%f573, %f565, %f72;
-	mul.f32 	%f574, %f73, %f573;
-	mul.f32 	%f575, %f574, 0fCD000000;
-	cvt.rzi.u32.f32 	%r660, %f575;
-	sub.s32 	%r661, %r660, %r1573;
-	shr.u32 	%r106, %r661, %r79;
-	setp.lt.u32 	%p221, %r660, %r1573;
-	setp.eq.s32 	%p222, %r660, -1;
-	or.pred  	%p223, %p222, %p221;
-	setp.gt.u32 	%p224, %r106, 2047;
-	or.pred  	%p225, %p223, %p224;
-	@%p225 bra 	$L__BB0_143;
+$L__BB0_142:
+	sub.f32 	%f578, %f570, %f74;
+	mul.f32 	%f579, %f75, %f578;
+	mul.f32 	%f580, %f579, 0fCD000000;
+	cvt.rzi.u32.f32 	%r676, %f580;
+	sub.s32 	%r677, %r676, %r1604;
+	shr.u32 	%r112, %r677, %r82;
+	setp.lt.u32 	%p218, %r676, %r1604;
+	setp.gt.u32 	%p219, %r676, %r1647;
+	or.pred  	%p220, %p219, %p218;
+	setp.gt.u32 	%p221, %r112, 2047;
+	or.pred  	%p222, %p220, %p221;
+	@%p222 bra 	$L__BB0_144;
 
-	mul.wide.u32 	%rd307, %r106, 4;
-	add.s64 	%rd309, %rd243, %rd307;
-	atom.shared.add.u32 	%r662, [%rd309], 1;
+	mul.wide.u32 	%rd291, %r112, 4;
+	add.s64 	%rd293, %rd227, %rd291;
+	atom.shared.add.u32 	%r678, [%rd293], 1;
 
-$L__BB0_143:
-	sub.f32 	%f576, %f566, %f72;
-	mul.f32 	%f577, %f73, %f576;
-	mul.f32 	%f578, %f577, 0fCD000000;
-	cvt.rzi.u32.f32 	%r663, %f578;
-	sub.s32 	%r664, %r663, %r1573;
-	shr.u32 	%r107, %r664, %r79;
-	setp.lt.u32 	%p226, %r663, %r1573;
-	setp.eq.s32 	%p227, %r663, -1;
-	or.pred  	%p228, %p227, %p226;
-	setp.gt.u32 	%p229, %r107, 2047;
-	or.pred  	%p230, %p228, %p229;
-	@%p230 bra 	$L__BB0_145;
+$L__BB0_144:
+	sub.f32 	%f581, %f571, %f74;
+	mul.f32 	%f582, %f75, %f581;
+	mul.f32 	%f583, %f582, 0fCD000000;
+	cvt.rzi.u32.f32 	%r679, %f583;
+	sub.s32 	%r680, %r679, %r1604;
+	shr.u32 	%r113, %r680, %r82;
+	setp.lt.u32 	%p223, %r679, %r1604;
+	setp.gt.u32 	%p224, %r679, %r1647;
+	or.pred  	%p225, %p224, %p223;
+	setp.gt.u32 	%p226, %r113, 2047;
+	or.pred  	%p227, %p225, %p226;
+	@%p227 bra 	$L__BB0_146;
 
-	mul.wide.u32 	%rd310, %r107, 4;
-	add.s64 	%rd312, %rd243, %rd310;
-	atom.shared.add.u32 	%r665, [%rd312], 1;
-
-$L__BB0_145:
-	add.s32 	%r1577, %r103, %r70;
-	setp.lt.s32 	%p231, %r1577, %r53;
-	@%p231 bra 	$L__BB0_110;
+	mul.wide.u32 	%rd294, %r113, 4;
+	add.s64 	%rd296, %rd227, %rd294;
+	atom.shared.add.u32 	%r681, [%rd296], 1;
 
 $L__BB0_146:
-	add.s32 	%r667, %r534, %r54;
-	setp.ge.s32 	%p232, %r667, %r293;
-	@%p232 bra 	$L__BB0_149;
+	add.s32 	%r1609, %r109, %r70;
+	setp.lt.s32 	%p228, %r1609, %r93;
+	@%p228 bra 	$L__BB0_111;
 
-	ld.global.f32 	%f579, [%rd68];
-	sub.f32 	%f580, %f579, %f72;
-	mul.f32 	%f581, %f73, %f580;
-	mul.f32 	%f582, %f581, 0fCD000000;
-	cvt.rzi.u32.f32 	%r668, %f582;
-	sub.s32 	%r669, %r668, %r1573;
-	shr.u32 	%r109, %r669, %r79;
-	setp.lt.u32 	%p233, %r668, %r1573;
-	setp.eq.s32 	%p234, %r668, -1;
-	or.pred  	%p235, %p234, %p233;
-	setp.gt.u32 	%p236, %r109, 2047;
+$L__BB0_147:
+	shl.b32 	%r682, %r93, 2;
+	add.s32 	%r115, %r682, %r54;
+	setp.ge.s32 	%p229, %r115, %r92;
+	@%p229 bra 	$L__BB0_152;
+
+	mul.wide.s32 	%rd297, %r115, 4;
+	add.s64 	%rd298, %rd595, %rd297;
+	ld.global.f32 	%f584, [%rd298];
+	sub.f32 	%f585, %f584, %f74;
+	mul.f32 	%f586, %f75, %f585;
+	mul.f32 	%f587, %f586, 0fCD000000;
+	cvt.rzi.u32.f32 	%r683, %f587;
+	sub.s32 	%r684, %r683, %r1604;
+	shr.u32 	%r116, %r684, %r82;
+	setp.lt.u32 	%p230, %r683, %r1604;
+	setp.gt.u32 	%p231, %r683, %r1647;
+	or.pred  	%p232, %p231, %p230;
+	setp.gt.u32 	%p233, %r116, 2047;
+	or.pred  	%p234, %p232, %p233;
+	@%p234 bra 	$L__BB0_152;
+
+	mul.wide.u32 	%rd299, %r116, 4;
+	add.s64 	%rd301, %rd227, %rd299;
+	atom.shared.add.u32 	%r685, [%rd301], 1;
+	bra.uni 	$L__BB0_152;
+
+$L__BB0_150:
+	sub.s32 	%r686, %r91, %r1604;
+	shr.u32 	%r117, %r686, %r82;
+	setp.gt.u32 	%p235, %r91, %r1647;
+	setp.lt.u32 	%p236, %r91, %r1604;
 	or.pred  	%p237, %p235, %p236;
-	@%p237 bra 	$L__BB0_149;
+	setp.gt.u32 	%p238, %r117, 2047;
+	or.pred  	%p239, %p237, %p238;
+	@%p239 bra 	$L__BB0_152;
 
-	mul.wide.u32 	%rd313, %r109, 4;
-	add.s64 	%rd315, %rd243, %rd313;
-	atom.shared.add.u32 	%r670, [%rd315], 1;
-
-$L__BB0_149:
-	setp.lt.s32 	%p681, %r74, 1;
-	mov.u32 	%r671, 0;
-	bar.sync 	0;
-	mov.u32 	%r1584, %r671;
-	@%p681 bra 	$L__BB0_157;
-
-	add.s32 	%r675, %r74, -1;
-	setp.lt.u32 	%p239, %r675, 3;
-	mov.u32 	%r1582, 0;
-	mov.u32 	%r1584, %r1582;
-	@%p239 bra 	$L__BB0_153;
-
-	and.b32  	%r678, %r74, 3;
-	sub.s32 	%r1580, %r74, %r678;
-	mul.lo.s32 	%r111, %r74, %r54;
+	mul.wide.u32 	%rd302, %r117, 4;
+	add.s64 	%rd304, %rd227, %rd302;
+	atom.shared.add.u32 	%r687, [%rd304], 1;
 
 $L__BB0_152:
-	add.s32 	%r679, %r1582, %r111;
-	mul.wide.u32 	%rd316, %r679, 4;
-	add.s64 	%rd318, %rd243, %rd316;
-	ld.shared.u32 	%r680, [%rd318];
-	add.s32 	%r681, %r680, %r1584;
-	add.s32 	%r682, %r679, 1;
-	mul.wide.u32 	%rd319, %r682, 4;
-	add.s64 	%rd320, %rd243, %rd319;
-	ld.shared.u32 	%r683, [%rd320];
-	add.s32 	%r684, %r683, %r681;
-	add.s32 	%r685, %r679, 2;
-	mul.wide.u32 	%rd321, %r685, 4;
-	add.s64 	%rd322, %rd243, %rd321;
-	ld.shared.u32 	%r686, [%rd322];
-	add.s32 	%r687, %r686, %r684;
-	add.s32 	%r688, %r679, 3;
-	mul.wide.u32 	%rd323, %r688, 4;
-	add.s64 	%rd324, %rd243, %rd323;
-	ld.shared.u32 	%r689, [%rd324];
-	add.s32 	%r1584, %r689, %r687;
-	add.s32 	%r1582, %r1582, 4;
-	add.s32 	%r1580, %r1580, -4;
-	setp.ne.s32 	%p240, %r1580, 0;
-	@%p240 bra 	$L__BB0_152;
-
-$L__BB0_153:
-	and.b32  	%r690, %r74, 3;
-	setp.eq.s32 	%p241, %r690, 0;
-	@%p241 bra 	$L__BB0_157;
-
-	setp.eq.s32 	%p242, %r690, 1;
-	mad.lo.s32 	%r121, %r74, %r54, %r1582;
-	mul.wide.u32 	%rd325, %r121, 4;
-	add.s64 	%rd327, %rd243, %rd325;
-	ld.shared.u32 	%r692, [%rd327];
-	add.s32 	%r1584, %r692, %r1584;
-	@%p242 bra 	$L__BB0_157;
-
-	setp.eq.s32 	%p243, %r690, 2;
-	add.s32 	%r694, %r121, 1;
-	mul.wide.u32 	%rd328, %r694, 4;
-	add.s64 	%rd330, %rd243, %rd328;
-	ld.shared.u32 	%r695, [%rd330];
-	add.s32 	%r1584, %r695, %r1584;
-	@%p243 bra 	$L__BB0_157;
-
-	add.s32 	%r696, %r121, 2;
-	mul.wide.u32 	%rd331, %r696, 4;
-	add.s64 	%rd333, %rd243, %rd331;
-	ld.shared.u32 	%r697, [%rd333];
-	add.s32 	%r1584, %r697, %r1584;
-
-$L__BB0_157:
-	mov.u32 	%r699, 1;
-	mov.u32 	%r700, -1;
-	shfl.sync.up.b32 	%r701|%p244, %r1584, %r699, %r671, %r700;
-	setp.eq.s32 	%p245, %r69, 0;
-	selp.b32 	%r702, 0, %r701, %p245;
-	add.s32 	%r703, %r702, %r1584;
-	mov.u32 	%r704, 2;
-	shfl.sync.up.b32 	%r705|%p246, %r703, %r704, %r671, %r700;
-	setp.lt.u32 	%p247, %r69, 2;
-	selp.b32 	%r706, 0, %r705, %p247;
-	add.s32 	%r707, %r706, %r703;
-	mov.u32 	%r708, 4;
-	shfl.sync.up.b32 	%r709|%p248, %r707, %r708, %r671, %r700;
-	setp.lt.u32 	%p249, %r69, 4;
-	selp.b32 	%r710, 0, %r709, %p249;
-	add.s32 	%r711, %r710, %r707;
-	mov.u32 	%r712, 8;
-	shfl.sync.up.b32 	%r713|%p250, %r711, %r712, %r671, %r700;
-	setp.lt.u32 	%p251, %r69, 8;
-	selp.b32 	%r714, 0, %r713, %p251;
-	add.s32 	%r715, %r714, %r711;
-	mov.u32 	%r716, 16;
-	shfl.sync.up.b32 	%r717|%p252, %r715, %r716, %r671, %r700;
-	setp.lt.u32 	%p253, %r69, 16;
-	selp.b32 	%r718, 0, %r717, %p253;
-	add.s32 	%r126, %r718, %r715;
-	setp.ne.s32 	%p254, %r69, 31;
-	@%p254 bra 	$L__BB0_159;
-
-	shr.u32 	%r719, %r54, 5;
-	mul.wide.u32 	%rd334, %r719, 4;
-	mov.u64 	%rd335, _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE_EjS2_5DepthjjT_E7ofWarps;
-	add.s64 	%rd336, %rd335, %rd334;
-	st.shared.u32 	[%rd336], %r126;
-
-$L__BB0_159:
-	shr.u32 	%r721, %r54, 5;
-	setp.ge.u32 	%p255, %r69, %r721;
+	setp.lt.s32 	%p689, %r75, 1;
+	mov.u32 	%r688, 0;
 	bar.sync 	0;
-	mov.u32 	%r1585, 0;
-	@%p255 bra 	$L__BB0_161;
+	mov.u32 	%r1616, %r688;
+	@%p689 bra 	$L__BB0_160;
 
-	mul.wide.u32 	%rd337, %r69, 4;
-	mov.u64 	%rd338, _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE_EjS2_5DepthjjT_E7ofWarps;
-	add.s64 	%rd339, %rd338, %rd337;
-	ld.shared.u32 	%r1585, [%rd339];
+	add.s32 	%r692, %r75, -1;
+	setp.lt.u32 	%p241, %r692, 3;
+	mov.u32 	%r1614, 0;
+	mov.u32 	%r1616, %r1614;
+	@%p241 bra 	$L__BB0_156;
 
-$L__BB0_161:
-	mov.u32 	%r722, 31;
-	mov.u32 	%r723, 1;
-	mov.u32 	%r724, -1;
-	shfl.sync.bfly.b32 	%r725|%p256, %r1585, %r723, %r722, %r724;
-	add.s32 	%r726, %r725, %r1585;
-	mov.u32 	%r727, 2;
-	shfl.sync.bfly.b32 	%r728|%p257, %r726, %r727, %r722, %r724;
-	add.s32 	%r729, %r728, %r726;
-	mov.u32 	%r730, 4;
-	shfl.sync.bfly.b32 	%r731|%p258, %r729, %r730, %r722, %r724;
-	add.s32 	%r732, %r731, %r729;
-	mov.u32 	%r733, 8;
-	shfl.sync.bfly.b32 	%r734|%p259, %r732, %r733, %r722, %r724;
-	add.s32 	%r735, %r734, %r732;
-	mov.u32 	%r736, 16;
-	shfl.sync.bfly.b32 	%r737|%p260, %r735, %r736, %r722, %r724;
-	add.s32 	%r738, %r737, %r735;
-	sub.s32 	%r739, %r126, %r1584;
-	add.s32 	%r1589, %r738, %r739;
-	setp.lt.u32 	%p261, %r1589, %r1571;
-	add.s32 	%r740, %r738, %r126;
-	setp.le.u32 	%p262, %r1571, %r740;
-	and.pred  	%p1, %p261, %p262;
-	not.pred 	%p263, %p1;
-	@%p263 bra 	$L__BB0_166;
+	and.b32  	%r695, %r75, 3;
+	sub.s32 	%r1612, %r75, %r695;
+	mul.lo.s32 	%r119, %r75, %r54;
 
-	mul.lo.s32 	%r1590, %r74, %r54;
-	mul.wide.u32 	%rd340, %r1590, 4;
-	add.s64 	%rd342, %rd243, %rd340;
-	ld.shared.u32 	%r1586, [%rd342];
-	add.s32 	%r741, %r1586, %r1589;
-	setp.ge.u32 	%p264, %r741, %r1571;
-	@%p264 bra 	$L__BB0_165;
+$L__BB0_155:
+	add.s32 	%r696, %r1614, %r119;
+	mul.wide.u32 	%rd305, %r696, 4;
+	add.s64 	%rd307, %rd227, %rd305;
+	ld.shared.u32 	%r697, [%rd307];
+	add.s32 	%r698, %r697, %r1616;
+	add.s32 	%r699, %r696, 1;
+	mul.wide.u32 	%rd308, %r699, 4;
+	add.s64 	%rd309, %rd227, %rd308;
+	ld.shared.u32 	%r700, [%rd309];
+	add.s32 	%r701, %r700, %r698;
+	add.s32 	%r702, %r696, 2;
+	mul.wide.u32 	%rd310, %r702, 4;
+	add.s64 	%rd311, %rd227, %rd310;
+	ld.shared.u32 	%r703, [%rd311];
+	add.s32 	%r704, %r703, %r701;
+	add.s32 	%r705, %r696, 3;
+	mul.wide.u32 	%rd312, %r705, 4;
+	add.s64 	%rd313, %rd227, %rd312;
+	ld.shared.u32 	%r706, [%rd313];
+	add.s32 	%r1616, %r706, %r704;
+	add.s32 	%r1614, %r1614, 4;
+	add.s32 	%r1612, %r1612, -4;
+	setp.ne.s32 	%p242, %r1612, 0;
+	@%p242 bra 	$L__BB0_155;
 
-	mul.lo.s32 	%r1590, %r74, %r54;
+$L__BB0_156:
+	and.b32  	%r707, %r75, 3;
+	setp.eq.s32 	%p243, %r707, 0;
+	@%p243 bra 	$L__BB0_160;
+
+	setp.eq.s32 	%p244, %r707, 1;
+	mad.lo.s32 	%r129, %r75, %r54, %r1614;
+	mul.wide.u32 	%rd314, %r129, 4;
+	add.s64 	%rd316, %rd227, %rd314;
+	ld.shared.u32 	%r709, [%rd316];
+	add.s32 	%r1616, %r709, %r1616;
+	@%p244 bra 	$L__BB0_160;
+
+	setp.eq.s32 	%p245, %r707, 2;
+	add.s32 	%r711, %r129, 1;
+	mul.wide.u32 	%rd317, %r711, 4;
+	add.s64 	%rd319, %rd227, %rd317;
+	ld.shared.u32 	%r712, [%rd319];
+	add.s32 	%r1616, %r712, %r1616;
+	@%p245 bra 	$L__BB0_160;
+
+	add.s32 	%r713, %r129, 2;
+	mul.wide.u32 	%rd320, %r713, 4;
+	add.s64 	%rd322, %rd227, %rd320;
+	ld.shared.u32 	%r714, [%rd322];
+	add.s32 	%r1616, %r714, %r1616;
+
+$L__BB0_160:
+	mov.u32 	%r716, 1;
+	mov.u32 	%r717, -1;
+	shfl.sync.up.b32 	%r718|%p246, %r1616, %r716, %r688, %r717;
+	setp.eq.s32 	%p247, %r69, 0;
+	selp.b32 	%r719, 0, %r718, %p247;
+	add.s32 	%r720, %r719, %r1616;
+	mov.u32 	%r721, 2;
+	shfl.sync.up.b32 	%r722|%p248, %r720, %r721, %r688, %r717;
+	setp.lt.u32 	%p249, %r69, 2;
+	selp.b32 	%r723, 0, %r722, %p249;
+	add.s32 	%r724, %r723, %r720;
+	mov.u32 	%r725, 4;
+	shfl.sync.up.b32 	%r726|%p250, %r724, %r725, %r688, %r717;
+	setp.lt.u32 	%p251, %r69, 4;
+	selp.b32 	%r727, 0, %r726, %p251;
+	add.s32 	%r728, %r727, %r724;
+	mov.u32 	%r729, 8;
+	shfl.sync.up.b32 	%r730|%p252, %r728, %r729, %r688, %r717;
+	setp.lt.u32 	%p253, %r69, 8;
+	selp.b32 	%r731, 0, %r730, %p253;
+	add.s32 	%r732, %r731, %r728;
+	mov.u32 	%r733, 16;
+	shfl.sync.up.b32 	%r734|%p254, %r732, %r733, %r688, %r717;
+	setp.lt.u32 	%p255, %r69, 16;
+	selp.b32 	%r735, 0, %r734, %p255;
+	add.s32 	%r134, %r735, %r732;
+	setp.ne.s32 	%p256, %r69, 31;
+	@%p256 bra 	$L__BB0_162;
+
+	shr.u32 	%r736, %r54, 5;
+	mul.wide.u32 	%rd323, %r736, 4;
+	mov.u64 	%rd324, _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE_EjS2_b5DepthjjT_E7ofWarps;
+	add.s64 	%rd325, %rd324, %rd323;
+	st.shared.u32 	[%rd325], %r134;
+
+$L__BB0_162:
+	shr.u32 	%r738, %r54, 5;
+	setp.ge.u32 	%p257, %r69, %r738;
+	bar.sync 	0;
+	mov.u32 	%r1617, 0;
+	@%p257 bra 	$L__BB0_164;
+
+	mul.wide.u32 	%rd326, %r69, 4;
+	mov.u64 	%rd327, _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE_EjS2_b5DepthjjT_E7ofWarps;
+	add.s64 	%rd328, %rd327, %rd326;
+	ld.shared.u32 	%r1617, [%rd328];
 
 $L__BB0_164:
-	add.s32 	%r1590, %r1590, 1;
-	mul.wide.u32 	%rd343, %r1590, 4;
-	add.s64 	%rd345, %rd243, %rd343;
-	ld.shared.u32 	%r137, [%rd345];
-	add.s32 	%r1589, %r1586, %r1589;
-	add.s32 	%r742, %r137, %r1589;
-	setp.lt.u32 	%p265, %r742, %r1571;
-	mov.u32 	%r1586, %r137;
-	@%p265 bra 	$L__BB0_164;
+	mov.u32 	%r739, 31;
+	mov.u32 	%r740, 1;
+	mov.u32 	%r741, -1;
+	shfl.sync.bfly.b32 	%r742|%p258, %r1617, %r740, %r739, %r741;
+	add.s32 	%r743, %r742, %r1617;
+	mov.u32 	%r744, 2;
+	shfl.sync.bfly.b32 	%r745|%p259, %r743, %r744, %r739, %r741;
+	add.s32 	%r746, %r745, %r743;
+	mov.u32 	%r747, 4;
+	shfl.sync.bfly.b32 	%r748|%p260, %r746, %r747, %r739, %r741;
+	add.s32 	%r749, %r748, %r746;
+	mov.u32 	%r750, 8;
+	shfl.sync.bfly.b32 	%r751|%p261, %r749, %r750, %r739, %r741;
+	add.s32 	%r752, %r751, %r749;
+	mov.u32 	%r753, 16;
+	shfl.sync.bfly.b32 	%r754|%p262, %r752, %r753, %r739, %r741;
+	add.s32 	%r755, %r754, %r752;
+	sub.s32 	%r756, %r134, %r1616;
+	add.s32 	%r1621, %r755, %r756;
+	setp.lt.u32 	%p263, %r1621, %r1602;
+	add.s32 	%r757, %r755, %r134;
+	setp.le.u32 	%p264, %r1602, %r757;
+	and.pred  	%p2, %p263, %p264;
+	not.pred 	%p265, %p2;
+	@%p265 bra 	$L__BB0_169;
 
-$L__BB0_165:
-	st.shared.u32 	[_ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE_EjS2_5DepthjjT_E5found_$_0], %r1590;
-	st.shared.u32 	[_ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE_EjS2_5DepthjjT_E5found_$_1], %r1589;
+	mul.lo.s32 	%r1622, %r75, %r54;
+	mul.wide.u32 	%rd329, %r1622, 4;
+	add.s64 	%rd331, %rd227, %rd329;
+	ld.shared.u32 	%r1618, [%rd331];
+	add.s32 	%r758, %r1618, %r1621;
+	setp.ge.u32 	%p266, %r758, %r1602;
+	@%p266 bra 	$L__BB0_168;
 
-$L__BB0_166:
-	selp.u32 	%r744, 1, 0, %p1;
+	mul.lo.s32 	%r1622, %r75, %r54;
+
+$L__BB0_167:
+	add.s32 	%r1622, %r1622, 1;
+	mul.wide.u32 	%rd332, %r1622, 4;
+	add.s64 	%rd334, %rd227, %rd332;
+	ld.shared.u32 	%r145, [%rd334];
+	add.s32 	%r1621, %r1618, %r1621;
+	add.s32 	%r759, %r145, %r1621;
+	setp.lt.u32 	%p267, %r759, %r1602;
+	mov.u32 	%r1618, %r145;
+	@%p267 bra 	$L__BB0_167;
+
+$L__BB0_168:
+	st.shared.u32 	[_ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE_EjS2_b5DepthjjT_E5found_$_0], %r1622;
+	st.shared.u32 	[_ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE_EjS2_b5DepthjjT_E5found_$_1], %r1621;
+
+$L__BB0_169:
+	selp.u32 	%r760, 1, 0, %p2;
 	{ 
 	.reg .pred 	%p1; 
 	.reg .pred 	%p2; 
-	setp.ne.u32 	%p1, %r744, 0; 
+	setp.ne.u32 	%p1, %r760, 0; 
 	bar.red.or.pred 	%p2, 0, %p1; 
-	selp.u32 	%r745, 1, 0, %p2; 
+	selp.u32 	%r761, 1, 0, %p2; 
 	}
-	setp.eq.s32 	%p266, %r745, 0;
-	mov.u32 	%r1591, %r597;
-	@%p266 bra 	$L__BB0_168;
+	setp.eq.s32 	%p268, %r761, 0;
+	@%p268 bra 	$L__BB0_172;
 
-	setp.gt.s32 	%p267, %r1572, 0;
-	ld.shared.u32 	%r746, [_ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE_EjS2_5DepthjjT_E5found_$_0];
-	shl.b32 	%r747, %r746, %r79;
-	add.s32 	%r1573, %r747, %r1573;
-	ld.shared.u32 	%r748, [_ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE_EjS2_5DepthjjT_E5found_$_1];
-	sub.s32 	%r1571, %r1571, %r748;
-	add.s32 	%r1572, %r1572, -11;
-	mov.u32 	%r1591, %r1573;
-	@%p267 bra 	$L__BB0_100;
+	setp.eq.s32 	%p690, %r1600, 0;
+	ld.shared.u32 	%r762, [_ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE_EjS2_b5DepthjjT_E5found_$_0];
+	shl.b32 	%r763, %r762, %r82;
+	add.s32 	%r1604, %r763, %r1604;
+	mov.u32 	%r764, -1;
+	shl.b32 	%r765, %r764, %r82;
+	not.b32 	%r766, %r765;
+	add.s32 	%r767, %r1604, %r766;
+	min.u32 	%r1647, %r1647, %r767;
+	@%p690 bra 	$L__BB0_172;
 
-$L__BB0_168:
-	setp.geu.f32 	%p268, %f3, 0f3F800000;
-	mov.u32 	%r1613, %r1591;
-	@%p268 bra 	$L__BB0_284;
+	ld.shared.u32 	%r768, [_ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE_EjS2_b5DepthjjT_E5found_$_1];
+	setp.gt.s32 	%p270, %r1603, 0;
+	add.s32 	%r1603, %r1603, -11;
+	sub.s32 	%r1602, %r1602, %r768;
+	@%p270 bra 	$L__BB0_100;
 
-	mov.f32 	%f1288, 0f00000000;
-	@%p90 bra 	$L__BB0_207;
-
-	mul.wide.s32 	%rd77, %r70, 16;
-	mov.u32 	%r1592, %r54;
-
-$L__BB0_171:
-	.pragma "nounroll";
-	mul.wide.s32 	%rd346, %r1592, 16;
-	add.s64 	%rd78, %rd593, %rd346;
-	ld.global.v4.f32 	{%f586, %f587, %f588, %f589}, [%rd78];
-	sub.f32 	%f590, %f586, %f72;
-	mul.f32 	%f95, %f73, %f590;
-	mul.f32 	%f591, %f95, 0fCD000000;
-	cvt.rzi.u32.f32 	%r749, %f591;
-	setp.gt.u32 	%p270, %r749, %r1591;
-	mov.f32 	%f1273, 0f00000000;
-	mov.f32 	%f1272, %f1273;
-	@%p270 bra 	$L__BB0_173;
-
-	mul.f32 	%f593, %f95, 0f3FB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1272, %f593;
-	// end inline asm
+$L__BB0_172:
+	add.s32 	%r1600, %r1600, 1;
+	setp.lt.u32 	%p271, %r1600, 2;
+	@%p271 bra 	$L__BB0_99;
 
 $L__BB0_173:
-	add.f32 	%f98, %f1288, %f1272;
-	sub.f32 	%f595, %f587, %f72;
-	mul.f32 	%f99, %f73, %f595;
-	mul.f32 	%f596, %f99, 0fCD000000;
-	cvt.rzi.u32.f32 	%r750, %f596;
-	setp.gt.u32 	%p271, %r750, %r1591;
-	@%p271 bra 	$L__BB0_175;
+	setp.geu.f32 	%p272, %f3, 0f3F800000;
+	@%p272 bra 	$L__BB0_289;
 
-	mul.f32 	%f598, %f99, 0f3FB8AA3B;
+	sub.f32 	%f589, %f1280, %f74;
+	mul.f32 	%f590, %f75, %f589;
+	mul.f32 	%f591, %f590, 0fCD000000;
+	cvt.rzi.u32.f32 	%r156, %f591;
+	setp.gt.u32 	%p273, %r156, %r1647;
+	selp.b32 	%r157, 0, %r314, %p273;
+	shr.s32 	%r769, %r157, 31;
+	shr.u32 	%r770, %r769, 30;
+	add.s32 	%r771, %r157, %r770;
+	shr.s32 	%r158, %r771, 2;
+	setp.ge.s32 	%p274, %r54, %r158;
+	mov.f32 	%f1299, 0f00000000;
+	@%p274 bra 	$L__BB0_212;
+
+	mul.wide.s32 	%rd75, %r70, 16;
+	mov.u32 	%r1625, %r54;
+
+$L__BB0_176:
+	.pragma "nounroll";
+	mul.wide.s32 	%rd335, %r1625, 16;
+	add.s64 	%rd76, %rd595, %rd335;
+	ld.global.v4.f32 	{%f594, %f595, %f596, %f597}, [%rd76];
+	sub.f32 	%f598, %f594, %f74;
+	mul.f32 	%f98, %f75, %f598;
+	mul.f32 	%f599, %f98, 0fCD000000;
+	cvt.rzi.u32.f32 	%r772, %f599;
+	setp.gt.u32 	%p275, %r772, %r1647;
+	mov.f32 	%f1284, 0f00000000;
+	mov.f32 	%f1283, %f1284;
+	@%p275 bra 	$L__BB0_178;
+
+	mul.f32 	%f601, %f98, 0f3FB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1273, %f598;
+	ex2.approx.ftz.f32 %f1283, %f601;
 	// end inline asm
 
-$L__BB0_175:
-	add.f32 	%f102, %f98, %f1273;
-	sub.f32 	%f600, %f588, %f72;
-	mul.f32 	%f103, %f73, %f600;
-	mul.f32 	%f601, %f103, 0fCD000000;
-	cvt.rzi.u32.f32 	%r751, %f601;
-	setp.gt.u32 	%p272, %r751, %r1591;
-	mov.f32 	%f1275, 0f00000000;
-	mov.f32 	%f1274, %f1275;
-	@%p272 bra 	$L__BB0_177;
+$L__BB0_178:
+	add.f32 	%f101, %f1299, %f1283;
+	sub.f32 	%f603, %f595, %f74;
+	mul.f32 	%f102, %f75, %f603;
+	mul.f32 	%f604, %f102, 0fCD000000;
+	cvt.rzi.u32.f32 	%r773, %f604;
+	setp.gt.u32 	%p276, %r773, %r1647;
+	@%p276 bra 	$L__BB0_180;
 
-	mul.f32 	%f603, %f103, 0f3FB8AA3B;
+	mul.f32 	%f606, %f102, 0f3FB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1274, %f603;
+	ex2.approx.ftz.f32 %f1284, %f606;
 	// end inline asm
 
-$L__BB0_177:
-	add.f32 	%f106, %f102, %f1274;
-	sub.f32 	%f605, %f589, %f72;
-	mul.f32 	%f107, %f73, %f605;
-	mul.f32 	%f606, %f107, 0fCD000000;
-	cvt.rzi.u32.f32 	%r752, %f606;
-	setp.gt.u32 	%p273, %r752, %r1591;
-	@%p273 bra 	$L__BB0_179;
+$L__BB0_180:
+	add.f32 	%f105, %f101, %f1284;
+	sub.f32 	%f608, %f596, %f74;
+	mul.f32 	%f106, %f75, %f608;
+	mul.f32 	%f609, %f106, 0fCD000000;
+	cvt.rzi.u32.f32 	%r774, %f609;
+	setp.gt.u32 	%p277, %r774, %r1647;
+	mov.f32 	%f1286, 0f00000000;
+	mov.f32 	%f1285, %f1286;
+	@%p277 bra 	$L__BB0_182;
 
-	mul.f32 	%f608, %f107, 0f3FB8AA3B;
+	mul.f32 	%f611, %f106, 0f3FB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1275, %f608;
-	// end inline asm
-
-$L__BB0_179:
-	add.f32 	%f1288, %f106, %f1275;
-	add.s32 	%r146, %r1592, %r70;
-	setp.ge.s32 	%p274, %r146, %r53;
-	@%p274 bra 	$L__BB0_207;
-
-	add.s64 	%rd79, %rd78, %rd77;
-	ld.global.v4.f32 	{%f610, %f611, %f612, %f613}, [%rd79];
-	sub.f32 	%f614, %f610, %f72;
-	mul.f32 	%f115, %f73, %f614;
-	mul.f32 	%f615, %f115, 0fCD000000;
-	cvt.rzi.u32.f32 	%r753, %f615;
-	setp.gt.u32 	%p275, %r753, %r1591;
-	mov.f32 	%f1277, 0f00000000;
-	mov.f32 	%f1276, %f1277;
-	@%p275 bra 	$L__BB0_182;
-
-	mul.f32 	%f617, %f115, 0f3FB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1276, %f617;
+	ex2.approx.ftz.f32 %f1285, %f611;
 	// end inline asm
 
 $L__BB0_182:
-	add.f32 	%f118, %f1288, %f1276;
-	sub.f32 	%f619, %f611, %f72;
-	mul.f32 	%f119, %f73, %f619;
-	mul.f32 	%f620, %f119, 0fCD000000;
-	cvt.rzi.u32.f32 	%r754, %f620;
-	setp.gt.u32 	%p276, %r754, %r1591;
-	@%p276 bra 	$L__BB0_184;
+	add.f32 	%f109, %f105, %f1285;
+	sub.f32 	%f613, %f597, %f74;
+	mul.f32 	%f110, %f75, %f613;
+	mul.f32 	%f614, %f110, 0fCD000000;
+	cvt.rzi.u32.f32 	%r775, %f614;
+	setp.gt.u32 	%p278, %r775, %r1647;
+	@%p278 bra 	$L__BB0_184;
 
-	mul.f32 	%f622, %f119, 0f3FB8AA3B;
+	mul.f32 	%f616, %f110, 0f3FB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1277, %f622;
+	ex2.approx.ftz.f32 %f1286, %f616;
 	// end inline asm
 
 $L__BB0_184:
-	add.f32 	%f122, %f118, %f1277;
-	sub.f32 	%f624, %f612, %f72;
-	mul.f32 	%f123, %f73, %f624;
-	mul.f32 	%f625, %f123, 0fCD000000;
-	cvt.rzi.u32.f32 	%r755, %f625;
-	setp.gt.u32 	%p277, %r755, %r1591;
-	mov.f32 	%f1279, 0f00000000;
-	mov.f32 	%f1278, %f1279;
-	@%p277 bra 	$L__BB0_186;
+	add.f32 	%f1299, %f109, %f1286;
+	add.s32 	%r160, %r1625, %r70;
+	setp.ge.s32 	%p279, %r160, %r158;
+	@%p279 bra 	$L__BB0_212;
 
-	mul.f32 	%f627, %f123, 0f3FB8AA3B;
+	add.s64 	%rd77, %rd76, %rd75;
+	ld.global.v4.f32 	{%f618, %f619, %f620, %f621}, [%rd77];
+	sub.f32 	%f622, %f618, %f74;
+	mul.f32 	%f118, %f75, %f622;
+	mul.f32 	%f623, %f118, 0fCD000000;
+	cvt.rzi.u32.f32 	%r776, %f623;
+	setp.gt.u32 	%p280, %r776, %r1647;
+	mov.f32 	%f1288, 0f00000000;
+	mov.f32 	%f1287, %f1288;
+	@%p280 bra 	$L__BB0_187;
+
+	mul.f32 	%f625, %f118, 0f3FB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1278, %f627;
+	ex2.approx.ftz.f32 %f1287, %f625;
 	// end inline asm
 
-$L__BB0_186:
-	add.f32 	%f126, %f122, %f1278;
-	sub.f32 	%f629, %f613, %f72;
-	mul.f32 	%f127, %f73, %f629;
-	mul.f32 	%f630, %f127, 0fCD000000;
-	cvt.rzi.u32.f32 	%r756, %f630;
-	setp.gt.u32 	%p278, %r756, %r1591;
-	@%p278 bra 	$L__BB0_188;
+$L__BB0_187:
+	add.f32 	%f121, %f1299, %f1287;
+	sub.f32 	%f627, %f619, %f74;
+	mul.f32 	%f122, %f75, %f627;
+	mul.f32 	%f628, %f122, 0fCD000000;
+	cvt.rzi.u32.f32 	%r777, %f628;
+	setp.gt.u32 	%p281, %r777, %r1647;
+	@%p281 bra 	$L__BB0_189;
 
-	mul.f32 	%f632, %f127, 0f3FB8AA3B;
+	mul.f32 	%f630, %f122, 0f3FB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1279, %f632;
+	ex2.approx.ftz.f32 %f1288, %f630;
 	// end inline asm
 
-$L__BB0_188:
-	add.f32 	%f1288, %f126, %f1279;
-	add.s32 	%r147, %r146, %r70;
-	setp.ge.s32 	%p279, %r147, %r53;
-	@%p279 bra 	$L__BB0_207;
+$L__BB0_189:
+	add.f32 	%f125, %f121, %f1288;
+	sub.f32 	%f632, %f620, %f74;
+	mul.f32 	%f126, %f75, %f632;
+	mul.f32 	%f633, %f126, 0fCD000000;
+	cvt.rzi.u32.f32 	%r778, %f633;
+	setp.gt.u32 	%p282, %r778, %r1647;
+	mov.f32 	%f1290, 0f00000000;
+	mov.f32 	%f1289, %f1290;
+	@%p282 bra 	$L__BB0_191;
 
-	add.s64 	%rd80, %rd79, %rd77;
-	ld.global.v4.f32 	{%f634, %f635, %f636, %f637}, [%rd80];
-	sub.f32 	%f638, %f634, %f72;
-	mul.f32 	%f135, %f73, %f638;
-	mul.f32 	%f639, %f135, 0fCD000000;
-	cvt.rzi.u32.f32 	%r757, %f639;
-	setp.gt.u32 	%p280, %r757, %r1591;
-	mov.f32 	%f1281, 0f00000000;
-	mov.f32 	%f1280, %f1281;
-	@%p280 bra 	$L__BB0_191;
-
-	mul.f32 	%f641, %f135, 0f3FB8AA3B;
+	mul.f32 	%f635, %f126, 0f3FB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1280, %f641;
+	ex2.approx.ftz.f32 %f1289, %f635;
 	// end inline asm
 
 $L__BB0_191:
-	add.f32 	%f138, %f1288, %f1280;
-	sub.f32 	%f643, %f635, %f72;
-	mul.f32 	%f139, %f73, %f643;
-	mul.f32 	%f644, %f139, 0fCD000000;
-	cvt.rzi.u32.f32 	%r758, %f644;
-	setp.gt.u32 	%p281, %r758, %r1591;
-	@%p281 bra 	$L__BB0_193;
+	add.f32 	%f129, %f125, %f1289;
+	sub.f32 	%f637, %f621, %f74;
+	mul.f32 	%f130, %f75, %f637;
+	mul.f32 	%f638, %f130, 0fCD000000;
+	cvt.rzi.u32.f32 	%r779, %f638;
+	setp.gt.u32 	%p283, %r779, %r1647;
+	@%p283 bra 	$L__BB0_193;
 
-	mul.f32 	%f646, %f139, 0f3FB8AA3B;
+	mul.f32 	%f640, %f130, 0f3FB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1281, %f646;
+	ex2.approx.ftz.f32 %f1290, %f640;
 	// end inline asm
 
 $L__BB0_193:
-	add.f32 	%f142, %f138, %f1281;
-	sub.f32 	%f648, %f636, %f72;
-	mul.f32 	%f143, %f73, %f648;
-	mul.f32 	%f649, %f143, 0fCD000000;
-	cvt.rzi.u32.f32 	%r759, %f649;
-	setp.gt.u32 	%p282, %r759, %r1591;
-	mov.f32 	%f1283, 0f00000000;
-	mov.f32 	%f1282, %f1283;
-	@%p282 bra 	$L__BB0_195;
+	add.f32 	%f1299, %f129, %f1290;
+	add.s32 	%r161, %r160, %r70;
+	setp.ge.s32 	%p284, %r161, %r158;
+	@%p284 bra 	$L__BB0_212;
 
-	mul.f32 	%f651, %f143, 0f3FB8AA3B;
+	add.s64 	%rd78, %rd77, %rd75;
+	ld.global.v4.f32 	{%f642, %f643, %f644, %f645}, [%rd78];
+	sub.f32 	%f646, %f642, %f74;
+	mul.f32 	%f138, %f75, %f646;
+	mul.f32 	%f647, %f138, 0fCD000000;
+	cvt.rzi.u32.f32 	%r780, %f647;
+	setp.gt.u32 	%p285, %r780, %r1647;
+	mov.f32 	%f1292, 0f00000000;
+	mov.f32 	%f1291, %f1292;
+	@%p285 bra 	$L__BB0_196;
+
+	mul.f32 	%f649, %f138, 0f3FB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1282, %f651;
+	ex2.approx.ftz.f32 %f1291, %f649;
 	// end inline asm
 
-$L__BB0_195:
-	add.f32 	%f146, %f142, %f1282;
-	sub.f32 	%f653, %f637, %f72;
-	mul.f32 	%f147, %f73, %f653;
-	mul.f32 	%f654, %f147, 0fCD000000;
-	cvt.rzi.u32.f32 	%r760, %f654;
-	setp.gt.u32 	%p283, %r760, %r1591;
-	@%p283 bra 	$L__BB0_197;
+$L__BB0_196:
+	add.f32 	%f141, %f1299, %f1291;
+	sub.f32 	%f651, %f643, %f74;
+	mul.f32 	%f142, %f75, %f651;
+	mul.f32 	%f652, %f142, 0fCD000000;
+	cvt.rzi.u32.f32 	%r781, %f652;
+	setp.gt.u32 	%p286, %r781, %r1647;
+	@%p286 bra 	$L__BB0_198;
 
-	mul.f32 	%f656, %f147, 0f3FB8AA3B;
+	mul.f32 	%f654, %f142, 0f3FB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1283, %f656;
+	ex2.approx.ftz.f32 %f1292, %f654;
 	// end inline asm
 
-$L__BB0_197:
-	add.f32 	%f1288, %f146, %f1283;
-	add.s32 	%r148, %r147, %r70;
-	setp.ge.s32 	%p284, %r148, %r53;
-	@%p284 bra 	$L__BB0_207;
+$L__BB0_198:
+	add.f32 	%f145, %f141, %f1292;
+	sub.f32 	%f656, %f644, %f74;
+	mul.f32 	%f146, %f75, %f656;
+	mul.f32 	%f657, %f146, 0fCD000000;
+	cvt.rzi.u32.f32 	%r782, %f657;
+	setp.gt.u32 	%p287, %r782, %r1647;
+	mov.f32 	%f1294, 0f00000000;
+	mov.f32 	%f1293, %f1294;
+	@%p287 bra 	$L__BB0_200;
 
-	add.s64 	%rd347, %rd80, %rd77;
-	ld.global.v4.f32 	{%f658, %f659, %f660, %f661}, [%rd347];
-	sub.f32 	%f662, %f658, %f72;
-	mul.f32 	%f155, %f73, %f662;
-	mul.f32 	%f663, %f155, 0fCD000000;
-	cvt.rzi.u32.f32 	%r761, %f663;
-	setp.gt.u32 	%p285, %r761, %r1591;
-	mov.f32 	%f1285, 0f00000000;
-	mov.f32 	%f1284, %f1285;
-	@%p285 bra 	$L__BB0_200;
-
-	mul.f32 	%f665, %f155, 0f3FB8AA3B;
+	mul.f32 	%f659, %f146, 0f3FB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1284, %f665;
+	ex2.approx.ftz.f32 %f1293, %f659;
 	// end inline asm
 
 $L__BB0_200:
-	add.f32 	%f158, %f1288, %f1284;
-	sub.f32 	%f667, %f659, %f72;
-	mul.f32 	%f159, %f73, %f667;
-	mul.f32 	%f668, %f159, 0fCD000000;
-	cvt.rzi.u32.f32 	%r762, %f668;
-	setp.gt.u32 	%p286, %r762, %r1591;
-	@%p286 bra 	$L__BB0_202;
+	add.f32 	%f149, %f145, %f1293;
+	sub.f32 	%f661, %f645, %f74;
+	mul.f32 	%f150, %f75, %f661;
+	mul.f32 	%f662, %f150, 0fCD000000;
+	cvt.rzi.u32.f32 	%r783, %f662;
+	setp.gt.u32 	%p288, %r783, %r1647;
+	@%p288 bra 	$L__BB0_202;
 
-	mul.f32 	%f670, %f159, 0f3FB8AA3B;
+	mul.f32 	%f664, %f150, 0f3FB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1285, %f670;
+	ex2.approx.ftz.f32 %f1294, %f664;
 	// end inline asm
 
 $L__BB0_202:
-	add.f32 	%f162, %f158, %f1285;
-	sub.f32 	%f672, %f660, %f72;
-	mul.f32 	%f163, %f73, %f672;
-	mul.f32 	%f673, %f163, 0fCD000000;
-	cvt.rzi.u32.f32 	%r763, %f673;
-	setp.gt.u32 	%p287, %r763, %r1591;
-	mov.f32 	%f1287, 0f00000000;
-	mov.f32 	%f1286, %f1287;
-	@%p287 bra 	$L__BB0_204;
+	add.f32 	%f1299, %f149, %f1294;
+	add.s32 	%r162, %r161, %r70;
+	setp.ge.s32 	%p289, %r162, %r158;
+	@%p289 bra 	$L__BB0_212;
 
-	mul.f32 	%f675, %f163, 0f3FB8AA3B;
+	add.s64 	%rd336, %rd78, %rd75;
+	ld.global.v4.f32 	{%f666, %f667, %f668, %f669}, [%rd336];
+	sub.f32 	%f670, %f666, %f74;
+	mul.f32 	%f158, %f75, %f670;
+	mul.f32 	%f671, %f158, 0fCD000000;
+	cvt.rzi.u32.f32 	%r784, %f671;
+	setp.gt.u32 	%p290, %r784, %r1647;
+	mov.f32 	%f1296, 0f00000000;
+	mov.f32 	%f1295, %f1296;
+	@%p290 bra 	$L__BB0_205;
+
+	mul.f32 	%f673, %f158, 0f3FB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1286, %f675;
+	ex2.approx.ftz.f32 %f1295, %f673;
 	// end inline asm
 
-$L__BB0_204:
-	add.f32 	%f166, %f162, %f1286;
-	sub.f32 	%f677, %f661, %f72;
-	mul.f32 	%f167, %f73, %f677;
-	mul.f32 	%f678, %f167, 0fCD000000;
-	cvt.rzi.u32.f32 	%r764, %f678;
-	setp.gt.u32 	%p288, %r764, %r1591;
-	@%p288 bra 	$L__BB0_206;
+$L__BB0_205:
+	add.f32 	%f161, %f1299, %f1295;
+	sub.f32 	%f675, %f667, %f74;
+	mul.f32 	%f162, %f75, %f675;
+	mul.f32 	%f676, %f162, 0fCD000000;
+	cvt.rzi.u32.f32 	%r785, %f676;
+	setp.gt.u32 	%p291, %r785, %r1647;
+	@%p291 bra 	$L__BB0_207;
 
-	mul.f32 	%f680, %f167, 0f3FB8AA3B;
+	mul.f32 	%f678, %f162, 0f3FB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1287, %f680;
+	ex2.approx.ftz.f32 %f1296, %f678;
 	// end inline asm
-
-$L__BB0_206:
-	add.f32 	%f1288, %f166, %f1287;
-	add.s32 	%r1592, %r148, %r70;
-	setp.lt.s32 	%p289, %r1592, %r53;
-	@%p289 bra 	$L__BB0_171;
 
 $L__BB0_207:
-	add.s32 	%r766, %r534, %r54;
-	setp.ge.s32 	%p290, %r766, %r293;
-	@%p290 bra 	$L__BB0_211;
+	add.f32 	%f165, %f161, %f1296;
+	sub.f32 	%f680, %f668, %f74;
+	mul.f32 	%f166, %f75, %f680;
+	mul.f32 	%f681, %f166, 0fCD000000;
+	cvt.rzi.u32.f32 	%r786, %f681;
+	setp.gt.u32 	%p292, %r786, %r1647;
+	mov.f32 	%f1298, 0f00000000;
+	mov.f32 	%f1297, %f1298;
+	@%p292 bra 	$L__BB0_209;
 
-	ld.global.f32 	%f682, [%rd68];
-	sub.f32 	%f683, %f682, %f72;
-	mul.f32 	%f172, %f73, %f683;
-	mul.f32 	%f684, %f172, 0fCD000000;
-	cvt.rzi.u32.f32 	%r767, %f684;
-	setp.gt.u32 	%p291, %r767, %r1591;
-	mov.f32 	%f1289, 0f00000000;
-	@%p291 bra 	$L__BB0_210;
-
-	mul.f32 	%f686, %f172, 0f3FB8AA3B;
+	mul.f32 	%f683, %f166, 0f3FB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1289, %f686;
+	ex2.approx.ftz.f32 %f1297, %f683;
 	// end inline asm
 
-$L__BB0_210:
-	add.f32 	%f1288, %f1288, %f1289;
+$L__BB0_209:
+	add.f32 	%f169, %f165, %f1297;
+	sub.f32 	%f685, %f669, %f74;
+	mul.f32 	%f170, %f75, %f685;
+	mul.f32 	%f686, %f170, 0fCD000000;
+	cvt.rzi.u32.f32 	%r787, %f686;
+	setp.gt.u32 	%p293, %r787, %r1647;
+	@%p293 bra 	$L__BB0_211;
+
+	mul.f32 	%f688, %f170, 0f3FB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1298, %f688;
+	// end inline asm
 
 $L__BB0_211:
-	mov.b32 	%r768, %f1288;
-	mov.u32 	%r769, 31;
-	mov.u32 	%r770, 1;
-	mov.u32 	%r771, -1;
-	shfl.sync.bfly.b32 	%r772|%p292, %r768, %r770, %r769, %r771;
-	mov.b32 	%f687, %r772;
-	add.f32 	%f688, %f1288, %f687;
-	mov.b32 	%r773, %f688;
-	mov.u32 	%r774, 2;
-	shfl.sync.bfly.b32 	%r775|%p293, %r773, %r774, %r769, %r771;
-	mov.b32 	%f689, %r775;
-	add.f32 	%f690, %f688, %f689;
-	mov.b32 	%r776, %f690;
-	mov.u32 	%r777, 4;
-	shfl.sync.bfly.b32 	%r778|%p294, %r776, %r777, %r769, %r771;
-	mov.b32 	%f691, %r778;
-	add.f32 	%f692, %f690, %f691;
-	mov.b32 	%r779, %f692;
-	mov.u32 	%r780, 8;
-	shfl.sync.bfly.b32 	%r781|%p295, %r779, %r780, %r769, %r771;
-	mov.b32 	%f693, %r781;
-	add.f32 	%f694, %f692, %f693;
-	mov.b32 	%r782, %f694;
-	mov.u32 	%r783, 16;
-	shfl.sync.bfly.b32 	%r784|%p296, %r782, %r783, %r769, %r771;
-	mov.b32 	%f695, %r784;
-	add.f32 	%f177, %f694, %f695;
-	bar.sync 	0;
-	@%p123 bra 	$L__BB0_213;
+	add.f32 	%f1299, %f169, %f1298;
+	add.s32 	%r1625, %r162, %r70;
+	setp.lt.s32 	%p294, %r1625, %r158;
+	@%p294 bra 	$L__BB0_176;
 
-	shr.u32 	%r785, %r54, 5;
-	mul.wide.u32 	%rd348, %r785, 4;
-	mov.u64 	%rd349, _ZZ11acrossBlockIf3SumET_S1_T0_E7ofWarps;
-	add.s64 	%rd350, %rd349, %rd348;
-	st.shared.f32 	[%rd350], %f177;
+$L__BB0_212:
+	shl.b32 	%r788, %r158, 2;
+	add.s32 	%r164, %r788, %r54;
+	setp.ge.s32 	%p295, %r164, %r157;
+	@%p295 bra 	$L__BB0_216;
 
-$L__BB0_213:
-	bar.sync 	0;
-	mov.f32 	%f1291, 0f00000000;
-	@%p124 bra 	$L__BB0_215;
+	mul.wide.s32 	%rd337, %r164, 4;
+	add.s64 	%rd338, %rd595, %rd337;
+	ld.global.f32 	%f690, [%rd338];
+	sub.f32 	%f691, %f690, %f74;
+	mul.f32 	%f175, %f75, %f691;
+	mul.f32 	%f692, %f175, 0fCD000000;
+	cvt.rzi.u32.f32 	%r789, %f692;
+	setp.gt.u32 	%p296, %r789, %r1647;
+	mov.f32 	%f1300, 0f00000000;
+	@%p296 bra 	$L__BB0_215;
 
-	mul.wide.u32 	%rd351, %r69, 4;
-	mov.u64 	%rd352, _ZZ11acrossBlockIf3SumET_S1_T0_E7ofWarps;
-	add.s64 	%rd353, %rd352, %rd351;
-	ld.shared.f32 	%f1291, [%rd353];
+	mul.f32 	%f694, %f175, 0f3FB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1300, %f694;
+	// end inline asm
 
 $L__BB0_215:
-	mov.b32 	%r789, %f1291;
-	mov.u32 	%r790, 31;
-	mov.u32 	%r791, 1;
-	mov.u32 	%r792, -1;
-	shfl.sync.bfly.b32 	%r793|%p299, %r789, %r791, %r790, %r792;
-	mov.b32 	%f697, %r793;
-	add.f32 	%f698, %f1291, %f697;
-	mov.b32 	%r794, %f698;
-	mov.u32 	%r795, 2;
-	shfl.sync.bfly.b32 	%r796|%p300, %r794, %r795, %r790, %r792;
-	mov.b32 	%f699, %r796;
-	add.f32 	%f700, %f698, %f699;
-	mov.b32 	%r797, %f700;
-	mov.u32 	%r798, 4;
-	shfl.sync.bfly.b32 	%r799|%p301, %r797, %r798, %r790, %r792;
-	mov.b32 	%f701, %r799;
-	add.f32 	%f702, %f700, %f701;
-	mov.b32 	%r800, %f702;
-	mov.u32 	%r801, 8;
-	shfl.sync.bfly.b32 	%r802|%p302, %r800, %r801, %r790, %r792;
-	mov.b32 	%f703, %r802;
-	add.f32 	%f704, %f702, %f703;
-	mov.b32 	%r803, %f704;
-	mov.u32 	%r804, 16;
-	shfl.sync.bfly.b32 	%r805|%p303, %r803, %r804, %r790, %r792;
-	mov.b32 	%f705, %r805;
-	add.f32 	%f706, %f704, %f705;
-	mov.f32 	%f707, 0f4F000000;
-	div.rn.f32 	%f180, %f707, %f706;
-	mul.f32 	%f708, %f3, 0f4F000000;
-	cvt.rzi.u32.f32 	%r806, %f708;
-	setp.eq.s32 	%p304, %r806, 0;
-	mov.u32 	%r1595, 0;
-	selp.b32 	%r1593, 1, %r806, %p304;
-	mov.u32 	%r807, 2048;
-	div.u32 	%r151, %r807, %r70;
-	mov.u32 	%r1594, 21;
-	mov.u64 	%rd355, _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE1_EjS2_5DepthjjT_E4bins;
-	mul.wide.s32 	%rd385, %r70, 16;
-	mov.u64 	%rd447, _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE1_EjS2_5DepthjjT_E7ofWarps;
+	add.f32 	%f1299, %f1299, %f1300;
 
 $L__BB0_216:
-	.pragma "nounroll";
-	max.s32 	%r155, %r1594, 0;
-	setp.lt.s32 	%p305, %r151, 1;
-	@%p305 bra 	$L__BB0_224;
+	mov.b32 	%r790, %f1299;
+	mov.u32 	%r791, 31;
+	mov.u32 	%r792, 1;
+	mov.u32 	%r793, -1;
+	shfl.sync.bfly.b32 	%r794|%p297, %r790, %r792, %r791, %r793;
+	mov.b32 	%f695, %r794;
+	add.f32 	%f696, %f1299, %f695;
+	mov.b32 	%r795, %f696;
+	mov.u32 	%r796, 2;
+	shfl.sync.bfly.b32 	%r797|%p298, %r795, %r796, %r791, %r793;
+	mov.b32 	%f697, %r797;
+	add.f32 	%f698, %f696, %f697;
+	mov.b32 	%r798, %f698;
+	mov.u32 	%r799, 4;
+	shfl.sync.bfly.b32 	%r800|%p299, %r798, %r799, %r791, %r793;
+	mov.b32 	%f699, %r800;
+	add.f32 	%f700, %f698, %f699;
+	mov.b32 	%r801, %f700;
+	mov.u32 	%r802, 8;
+	shfl.sync.bfly.b32 	%r803|%p300, %r801, %r802, %r791, %r793;
+	mov.b32 	%f701, %r803;
+	add.f32 	%f702, %f700, %f701;
+	mov.b32 	%r804, %f702;
+	mov.u32 	%r805, 16;
+	shfl.sync.bfly.b32 	%r806|%p301, %r804, %r805, %r791, %r793;
+	mov.b32 	%f703, %r806;
+	add.f32 	%f180, %f702, %f703;
+	bar.sync 	0;
+	@%p118 bra 	$L__BB0_218;
 
-	add.s32 	%r809, %r151, -1;
-	setp.lt.u32 	%p306, %r809, 3;
-	mov.u32 	%r1598, 0;
-	@%p306 bra 	$L__BB0_220;
+	shr.u32 	%r807, %r54, 5;
+	mul.wide.u32 	%rd339, %r807, 4;
+	mov.u64 	%rd340, _ZZ11acrossBlockIf3SumET_S1_T0_E7ofWarps;
+	add.s64 	%rd341, %rd340, %rd339;
+	st.shared.f32 	[%rd341], %f180;
 
-	and.b32  	%r811, %r151, 3;
-	sub.s32 	%r1597, %r151, %r811;
-	mul.lo.s32 	%r157, %r151, %r54;
+$L__BB0_218:
+	bar.sync 	0;
+	mov.f32 	%f1302, 0f00000000;
+	@%p119 bra 	$L__BB0_220;
 
-$L__BB0_219:
-	add.s32 	%r812, %r1598, %r157;
-	mul.wide.u32 	%rd354, %r812, 4;
-	add.s64 	%rd356, %rd355, %rd354;
-	mov.u32 	%r813, 0;
-	st.shared.u32 	[%rd356], %r813;
-	add.s32 	%r814, %r812, 1;
-	mul.wide.u32 	%rd357, %r814, 4;
-	add.s64 	%rd358, %rd355, %rd357;
-	st.shared.u32 	[%rd358], %r813;
-	add.s32 	%r815, %r812, 2;
-	mul.wide.u32 	%rd359, %r815, 4;
-	add.s64 	%rd360, %rd355, %rd359;
-	st.shared.u32 	[%rd360], %r813;
-	add.s32 	%r816, %r812, 3;
-	mul.wide.u32 	%rd361, %r816, 4;
-	add.s64 	%rd362, %rd355, %rd361;
-	st.shared.u32 	[%rd362], %r813;
-	add.s32 	%r1598, %r1598, 4;
-	add.s32 	%r1597, %r1597, -4;
-	setp.ne.s32 	%p307, %r1597, 0;
-	@%p307 bra 	$L__BB0_219;
+	mul.wide.u32 	%rd342, %r69, 4;
+	mov.u64 	%rd343, _ZZ11acrossBlockIf3SumET_S1_T0_E7ofWarps;
+	add.s64 	%rd344, %rd343, %rd342;
+	ld.shared.f32 	%f1302, [%rd344];
 
 $L__BB0_220:
-	and.b32  	%r817, %r151, 3;
-	setp.eq.s32 	%p308, %r817, 0;
-	@%p308 bra 	$L__BB0_224;
+	mov.b32 	%r811, %f1302;
+	mov.u32 	%r812, 31;
+	mov.u32 	%r813, 1;
+	mov.u32 	%r814, -1;
+	shfl.sync.bfly.b32 	%r815|%p304, %r811, %r813, %r812, %r814;
+	mov.b32 	%f705, %r815;
+	add.f32 	%f706, %f1302, %f705;
+	mov.b32 	%r816, %f706;
+	mov.u32 	%r817, 2;
+	shfl.sync.bfly.b32 	%r818|%p305, %r816, %r817, %r812, %r814;
+	mov.b32 	%f707, %r818;
+	add.f32 	%f708, %f706, %f707;
+	mov.b32 	%r819, %f708;
+	mov.u32 	%r820, 4;
+	shfl.sync.bfly.b32 	%r821|%p306, %r819, %r820, %r812, %r814;
+	mov.b32 	%f709, %r821;
+	add.f32 	%f710, %f708, %f709;
+	mov.b32 	%r822, %f710;
+	mov.u32 	%r823, 8;
+	shfl.sync.bfly.b32 	%r824|%p307, %r822, %r823, %r812, %r814;
+	mov.b32 	%f711, %r824;
+	add.f32 	%f712, %f710, %f711;
+	mov.b32 	%r825, %f712;
+	mov.u32 	%r826, 16;
+	shfl.sync.bfly.b32 	%r827|%p308, %r825, %r826, %r812, %r814;
+	mov.b32 	%f713, %r827;
+	add.f32 	%f714, %f712, %f713;
+	mov.f32 	%f715, 0f4F000000;
+	div.rn.f32 	%f183, %f715, %f714;
+	mul.f32 	%f716, %f3, 0f4F000000;
+	cvt.rzi.u32.f32 	%r828, %f716;
+	setp.eq.s32 	%p309, %r828, 0;
+	mov.u32 	%r1629, 0;
+	selp.b32 	%r1626, 1, %r828, %p309;
+	mov.u32 	%r829, 2048;
+	div.u32 	%r166, %r829, %r70;
+	mov.u32 	%r1627, 21;
+	mov.u64 	%rd346, _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE1_EjS2_b5DepthjjT_E4bins;
+	mul.wide.s32 	%rd376, %r70, 16;
+	mov.u64 	%rd440, _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE1_EjS2_b5DepthjjT_E7ofWarps;
 
-	setp.eq.s32 	%p309, %r817, 1;
-	mad.lo.s32 	%r163, %r151, %r54, %r1598;
-	mul.wide.u32 	%rd363, %r163, 4;
-	add.s64 	%rd365, %rd355, %rd363;
-	mov.u32 	%r819, 0;
-	st.shared.u32 	[%rd365], %r819;
-	@%p309 bra 	$L__BB0_224;
+$L__BB0_221:
+	.pragma "nounroll";
+	max.s32 	%r171, %r1627, 0;
+	setp.lt.s32 	%p310, %r166, 1;
+	@%p310 bra 	$L__BB0_229;
 
-	setp.eq.s32 	%p310, %r817, 2;
-	add.s32 	%r821, %r163, 1;
-	mul.wide.u32 	%rd366, %r821, 4;
-	add.s64 	%rd368, %rd355, %rd366;
-	st.shared.u32 	[%rd368], %r819;
-	@%p310 bra 	$L__BB0_224;
+	add.s32 	%r831, %r166, -1;
+	setp.lt.u32 	%p311, %r831, 3;
+	mov.u32 	%r1632, 0;
+	@%p311 bra 	$L__BB0_225;
 
-	add.s32 	%r823, %r163, 2;
-	mul.wide.u32 	%rd369, %r823, 4;
-	add.s64 	%rd371, %rd355, %rd369;
-	mov.u32 	%r824, 0;
-	st.shared.u32 	[%rd371], %r824;
+	and.b32  	%r833, %r166, 3;
+	sub.s32 	%r1631, %r166, %r833;
+	mul.lo.s32 	%r173, %r166, %r54;
 
 $L__BB0_224:
+	add.s32 	%r834, %r1632, %r173;
+	mul.wide.u32 	%rd345, %r834, 4;
+	add.s64 	%rd347, %rd346, %rd345;
+	mov.u32 	%r835, 0;
+	st.shared.u32 	[%rd347], %r835;
+	add.s32 	%r836, %r834, 1;
+	mul.wide.u32 	%rd348, %r836, 4;
+	add.s64 	%rd349, %rd346, %rd348;
+	st.shared.u32 	[%rd349], %r835;
+	add.s32 	%r837, %r834, 2;
+	mul.wide.u32 	%rd350, %r837, 4;
+	add.s64 	%rd351, %rd346, %rd350;
+	st.shared.u32 	[%rd351], %r835;
+	add.s32 	%r838, %r834, 3;
+	mul.wide.u32 	%rd352, %r838, 4;
+	add.s64 	%rd353, %rd346, %rd352;
+	st.shared.u32 	[%rd353], %r835;
+	add.s32 	%r1632, %r1632, 4;
+	add.s32 	%r1631, %r1631, -4;
+	setp.ne.s32 	%p312, %r1631, 0;
+	@%p312 bra 	$L__BB0_224;
+
+$L__BB0_225:
+	and.b32  	%r839, %r166, 3;
+	setp.eq.s32 	%p313, %r839, 0;
+	@%p313 bra 	$L__BB0_229;
+
+	setp.eq.s32 	%p314, %r839, 1;
+	mad.lo.s32 	%r179, %r166, %r54, %r1632;
+	mul.wide.u32 	%rd354, %r179, 4;
+	add.s64 	%rd356, %rd346, %rd354;
+	mov.u32 	%r841, 0;
+	st.shared.u32 	[%rd356], %r841;
+	@%p314 bra 	$L__BB0_229;
+
+	setp.eq.s32 	%p315, %r839, 2;
+	add.s32 	%r843, %r179, 1;
+	mul.wide.u32 	%rd357, %r843, 4;
+	add.s64 	%rd359, %rd346, %rd357;
+	st.shared.u32 	[%rd359], %r841;
+	@%p315 bra 	$L__BB0_229;
+
+	add.s32 	%r845, %r179, 2;
+	mul.wide.u32 	%rd360, %r845, 4;
+	add.s64 	%rd362, %rd346, %rd360;
+	mov.u32 	%r846, 0;
+	st.shared.u32 	[%rd362], %r846;
+
+$L__BB0_229:
 	bar.sync 	0;
-	@%p90 bra 	$L__BB0_262;
+	setp.gt.u32 	%p316, %r156, %r1647;
+	selp.b32 	%r847, 0, %r314, %p316;
+	shr.s32 	%r848, %r847, 31;
+	shr.u32 	%r849, %r848, 30;
+	add.s32 	%r850, %r847, %r849;
+	shr.s32 	%r180, %r850, 2;
+	setp.ge.s32 	%p317, %r54, %r180;
+	@%p317 bra 	$L__BB0_267;
 
-	mov.u32 	%r1599, %r54;
+	mov.u32 	%r1633, %r54;
 
-$L__BB0_226:
+$L__BB0_231:
 	.pragma "nounroll";
-	mul.wide.s32 	%rd372, %r1599, 16;
-	add.s64 	%rd81, %rd593, %rd372;
-	ld.global.v4.f32 	{%f709, %f710, %f711, %f712}, [%rd81];
-	sub.f32 	%f713, %f709, %f72;
-	mul.f32 	%f185, %f73, %f713;
-	mul.f32 	%f714, %f185, 0fCD000000;
-	cvt.rzi.u32.f32 	%r825, %f714;
-	sub.s32 	%r826, %r825, %r1595;
-	shr.u32 	%r165, %r826, %r155;
-	setp.lt.u32 	%p312, %r825, %r1595;
-	setp.gt.u32 	%p313, %r825, %r1591;
-	or.pred  	%p314, %p313, %p312;
-	setp.gt.u32 	%p315, %r165, 2047;
-	or.pred  	%p316, %p314, %p315;
-	@%p316 bra 	$L__BB0_228;
+	mul.wide.s32 	%rd363, %r1633, 16;
+	add.s64 	%rd79, %rd595, %rd363;
+	ld.global.v4.f32 	{%f717, %f718, %f719, %f720}, [%rd79];
+	sub.f32 	%f721, %f717, %f74;
+	mul.f32 	%f188, %f75, %f721;
+	mul.f32 	%f722, %f188, 0fCD000000;
+	cvt.rzi.u32.f32 	%r851, %f722;
+	sub.s32 	%r852, %r851, %r1629;
+	shr.u32 	%r182, %r852, %r171;
+	setp.lt.u32 	%p318, %r851, %r1629;
+	setp.gt.u32 	%p319, %r851, %r1647;
+	or.pred  	%p320, %p319, %p318;
+	setp.gt.u32 	%p321, %r182, 2047;
+	or.pred  	%p322, %p320, %p321;
+	@%p322 bra 	$L__BB0_233;
 
-	mul.wide.u32 	%rd373, %r165, 4;
-	add.s64 	%rd375, %rd355, %rd373;
-	mul.f32 	%f716, %f185, 0f3FB8AA3B;
+	mul.wide.u32 	%rd364, %r182, 4;
+	add.s64 	%rd366, %rd346, %rd364;
+	mul.f32 	%f724, %f188, 0f3FB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f715, %f716;
+	ex2.approx.ftz.f32 %f723, %f724;
 	// end inline asm
-	mul.f32 	%f717, %f180, %f715;
-	cvt.rni.u32.f32 	%r827, %f717;
-	atom.shared.add.u32 	%r828, [%rd375], %r827;
+	mul.f32 	%f725, %f183, %f723;
+	cvt.rni.u32.f32 	%r853, %f725;
+	atom.shared.add.u32 	%r854, [%rd366], %r853;
 
-$L__BB0_228:
-	sub.f32 	%f718, %f710, %f72;
-	mul.f32 	%f186, %f73, %f718;
-	mul.f32 	%f719, %f186, 0fCD000000;
-	cvt.rzi.u32.f32 	%r829, %f719;
-	sub.s32 	%r830, %r829, %r1595;
-	shr.u32 	%r166, %r830, %r155;
-	setp.lt.u32 	%p317, %r829, %r1595;
-	setp.gt.u32 	%p318, %r829, %r1591;
-	or.pred  	%p319, %p318, %p317;
-	setp.gt.u32 	%p320, %r166, 2047;
-	or.pred  	%p321, %p319, %p320;
-	@%p321 bra 	$L__BB0_230;
+$L__BB0_233:
+	sub.f32 	%f726, %f718, %f74;
+	mul.f32 	%f189, %f75, %f726;
+	mul.f32 	%f727, %f189, 0fCD000000;
+	cvt.rzi.u32.f32 	%r855, %f727;
+	sub.s32 	%r856, %r855, %r1629;
+	shr.u32 	%r183, %r856, %r171;
+	setp.lt.u32 	%p323, %r855, %r1629;
+	setp.gt.u32 	%p324, %r855, %r1647;
+	or.pred  	%p325, %p324, %p323;
+	setp.gt.u32 	%p326, %r183, 2047;
+	or.pred  	%p327, %p325, %p326;
+	@%p327 bra 	$L__BB0_235;
 
-	mul.wide.u32 	%rd376, %r166, 4;
-	add.s64 	%rd378, %rd355, %rd376;
-	mul.f32 	%f721, %f186, 0f3FB8AA3B;
+	mul.wide.u32 	%rd367, %r183, 4;
+	add.s64 	%rd369, %rd346, %rd367;
+	mul.f32 	%f729, %f189, 0f3FB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f720, %f721;
+	ex2.approx.ftz.f32 %f728, %f729;
 	// end inline asm
-	mul.f32 	%f722, %f180, %f720;
-	cvt.rni.u32.f32 	%r831, %f722;
-	atom.shared.add.u32 	%r832, [%rd378], %r831;
+	mul.f32 	%f730, %f183, %f728;
+	cvt.rni.u32.f32 	%r857, %f730;
+	atom.shared.add.u32 	%r858, [%rd369], %r857;
 
-$L__BB0_230:
-	sub.f32 	%f723, %f711, %f72;
-	mul.f32 	%f187, %f73, %f723;
-	mul.f32 	%f724, %f187, 0fCD000000;
-	cvt.rzi.u32.f32 	%r833, %f724;
-	sub.s32 	%r834, %r833, %r1595;
-	shr.u32 	%r167, %r834, %r155;
-	setp.lt.u32 	%p322, %r833, %r1595;
-	setp.gt.u32 	%p323, %r833, %r1591;
-	or.pred  	%p324, %p323, %p322;
-	setp.gt.u32 	%p325, %r167, 2047;
-	or.pred  	%p326, %p324, %p325;
-	@%p326 bra 	$L__BB0_232;
+$L__BB0_235:
+	sub.f32 	%f731, %f719, %f74;
+	mul.f32 	%f190, %f75, %f731;
+	mul.f32 	%f732, %f190, 0fCD000000;
+	cvt.rzi.u32.f32 	%r859, %f732;
+	sub.s32 	%r860, %r859, %r1629;
+	shr.u32 	%r184, %r860, %r171;
+	setp.lt.u32 	%p328, %r859, %r1629;
+	setp.gt.u32 	%p329, %r859, %r1647;
+	or.pred  	%p330, %p329, %p328;
+	setp.gt.u32 	%p331, %r184, 2047;
+	or.pred  	%p332, %p330, %p331;
+	@%p332 bra 	$L__BB0_237;
 
-	mul.wide.u32 	%rd379, %r167, 4;
-	add.s64 	%rd381, %rd355, %rd379;
-	mul.f32 	%f726, %f187, 0f3FB8AA3B;
+	mul.wide.u32 	%rd370, %r184, 4;
+	add.s64 	%rd372, %rd346, %rd370;
+	mul.f32 	%f734, %f190, 0f3FB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f725, %f726;
+	ex2.approx.ftz.f32 %f733, %f734;
 	// end inline asm
-	mul.f32 	%f727, %f180, %f725;
-	cvt.rni.u32.f32 	%r835, %f727;
-	atom.shared.add.u32 	%r836, [%rd381], %r835;
-
-$L__BB0_232:
-	sub.f32 	%f728, %f712, %f72;
-	mul.f32 	%f188, %f73, %f728;
-	mul.f32 	%f729, %f188, 0fCD000000;
-	cvt.rzi.u32.f32 	%r837, %f729;
-	sub.s32 	%r838, %r837, %r1595;
-	shr.u32 	%r168, %r838, %r155;
-	setp.lt.u32 	%p327, %r837, %r1595;
-	setp.gt.u32 	%p328, %r837, %r1591;
-	or.pred  	%p329, %p328, %p327;
-	setp.gt.u32 	%p330, %r168, 2047;
-	or.pred  	%p331, %p329, %p330;
-	@%p331 bra 	$L__BB0_234;
-
-	mul.wide.u32 	%rd382, %r168, 4;
-	add.s64 	%rd384, %rd355, %rd382;
-	mul.f32 	%f731, %f188, 0f3FB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f730, %f731;
-	// end inline asm
-	mul.f32 	%f732, %f180, %f730;
-	cvt.rni.u32.f32 	%r839, %f732;
-	atom.shared.add.u32 	%r840, [%rd384], %r839;
-
-$L__BB0_234:
-	add.s32 	%r169, %r1599, %r70;
-	setp.ge.s32 	%p332, %r169, %r53;
-	@%p332 bra 	$L__BB0_262;
-
-	mul.wide.s32 	%rd580, %r1599, 16;
-	add.s64 	%rd579, %rd593, %rd580;
-	add.s64 	%rd82, %rd579, %rd385;
-	ld.global.v4.f32 	{%f733, %f734, %f735, %f736}, [%rd82];
-	sub.f32 	%f737, %f733, %f72;
-	mul.f32 	%f193, %f73, %f737;
-	mul.f32 	%f738, %f193, 0fCD000000;
-	cvt.rzi.u32.f32 	%r841, %f738;
-	sub.s32 	%r842, %r841, %r1595;
-	shr.u32 	%r170, %r842, %r155;
-	setp.lt.u32 	%p333, %r841, %r1595;
-	setp.gt.u32 	%p334, %r841, %r1591;
-	or.pred  	%p335, %p334, %p333;
-	setp.gt.u32 	%p336, %r170, 2047;
-	or.pred  	%p337, %p335, %p336;
-	@%p337 bra 	$L__BB0_237;
-
-	mul.wide.u32 	%rd386, %r170, 4;
-	add.s64 	%rd388, %rd355, %rd386;
-	mul.f32 	%f740, %f193, 0f3FB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f739, %f740;
-	// end inline asm
-	mul.f32 	%f741, %f180, %f739;
-	cvt.rni.u32.f32 	%r843, %f741;
-	atom.shared.add.u32 	%r844, [%rd388], %r843;
+	mul.f32 	%f735, %f183, %f733;
+	cvt.rni.u32.f32 	%r861, %f735;
+	atom.shared.add.u32 	%r862, [%rd372], %r861;
 
 $L__BB0_237:
-	sub.f32 	%f742, %f734, %f72;
-	mul.f32 	%f194, %f73, %f742;
-	mul.f32 	%f743, %f194, 0fCD000000;
-	cvt.rzi.u32.f32 	%r845, %f743;
-	sub.s32 	%r846, %r845, %r1595;
-	shr.u32 	%r171, %r846, %r155;
-	setp.lt.u32 	%p338, %r845, %r1595;
-	setp.gt.u32 	%p339, %r845, %r1591;
-	or.pred  	%p340, %p339, %p338;
-	setp.gt.u32 	%p341, %r171, 2047;
-	or.pred  	%p342, %p340, %p341;
-	@%p342 bra 	$L__BB0_239;
+	sub.f32 	%f736, %f720, %f74;
+	mul.f32 	%f191, %f75, %f736;
+	mul.f32 	%f737, %f191, 0fCD000000;
+	cvt.rzi.u32.f32 	%r863, %f737;
+	sub.s32 	%r864, %r863, %r1629;
+	shr.u32 	%r185, %r864, %r171;
+	setp.lt.u32 	%p333, %r863, %r1629;
+	setp.gt.u32 	%p334, %r863, %r1647;
+	or.pred  	%p335, %p334, %p333;
+	setp.gt.u32 	%p336, %r185, 2047;
+	or.pred  	%p337, %p335, %p336;
+	@%p337 bra 	$L__BB0_239;
 
-	mul.wide.u32 	%rd389, %r171, 4;
-	add.s64 	%rd391, %rd355, %rd389;
-	mul.f32 	%f745, %f194, 0f3FB8AA3B;
+	mul.wide.u32 	%rd373, %r185, 4;
+	add.s64 	%rd375, %rd346, %rd373;
+	mul.f32 	%f739, %f191, 0f3FB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f744, %f745;
+	ex2.approx.ftz.f32 %f738, %f739;
 	// end inline asm
-	mul.f32 	%f746, %f180, %f744;
-	cvt.rni.u32.f32 	%r847, %f746;
-	atom.shared.add.u32 	%r848, [%rd391], %r847;
+	mul.f32 	%f740, %f183, %f738;
+	cvt.rni.u32.f32 	%r865, %f740;
+	atom.shared.add.u32 	%r866, [%rd375], %r865;
 
 $L__BB0_239:
-	sub.f32 	%f747, %f735, %f72;
-	mul.f32 	%f195, %f73, %f747;
-	mul.f32 	%f748, %f195, 0fCD000000;
-	cvt.rzi.u32.f32 	%r849, %f748;
-	sub.s32 	%r850, %r849, %r1595;
-	shr.u32 	%r172, %r850, %r155;
-	setp.lt.u32 	%p343, %r849, %r1595;
-	setp.gt.u32 	%p344, %r849, %r1591;
-	or.pred  	%p345, %p344, %p343;
-	setp.gt.u32 	%p346, %r172, 2047;
-	or.pred  	%p347, %p345, %p346;
-	@%p347 bra 	$L__BB0_241;
+	add.s32 	%r186, %r1633, %r70;
+	setp.ge.s32 	%p338, %r186, %r180;
+	@%p338 bra 	$L__BB0_267;
 
-	mul.wide.u32 	%rd392, %r172, 4;
-	add.s64 	%rd394, %rd355, %rd392;
-	mul.f32 	%f750, %f195, 0f3FB8AA3B;
+	mul.wide.s32 	%rd575, %r1633, 16;
+	add.s64 	%rd574, %rd595, %rd575;
+	add.s64 	%rd80, %rd574, %rd376;
+	ld.global.v4.f32 	{%f741, %f742, %f743, %f744}, [%rd80];
+	sub.f32 	%f745, %f741, %f74;
+	mul.f32 	%f196, %f75, %f745;
+	mul.f32 	%f746, %f196, 0fCD000000;
+	cvt.rzi.u32.f32 	%r867, %f746;
+	sub.s32 	%r868, %r867, %r1629;
+	shr.u32 	%r187, %r868, %r171;
+	setp.lt.u32 	%p339, %r867, %r1629;
+	setp.gt.u32 	%p340, %r867, %r1647;
+	or.pred  	%p341, %p340, %p339;
+	setp.gt.u32 	%p342, %r187, 2047;
+	or.pred  	%p343, %p341, %p342;
+	@%p343 bra 	$L__BB0_242;
+
+	mul.wide.u32 	%rd377, %r187, 4;
+	add.s64 	%rd379, %rd346, %rd377;
+	mul.f32 	%f748, %f196, 0f3FB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f749, %f750;
+	ex2.approx.ftz.f32 %f747, %f748;
 	// end inline asm
-	mul.f32 	%f751, %f180, %f749;
-	cvt.rni.u32.f32 	%r851, %f751;
-	atom.shared.add.u32 	%r852, [%rd394], %r851;
+	mul.f32 	%f749, %f183, %f747;
+	cvt.rni.u32.f32 	%r869, %f749;
+	atom.shared.add.u32 	%r870, [%rd379], %r869;
 
-$L__BB0_241:
-	sub.f32 	%f752, %f736, %f72;
-	mul.f32 	%f196, %f73, %f752;
-	mul.f32 	%f753, %f196, 0fCD000000;
-	cvt.rzi.u32.f32 	%r853, %f753;
-	sub.s32 	%r854, %r853, %r1595;
-	shr.u32 	%r173, %r854, %r155;
-	setp.lt.u32 	%p348, %r853, %r1595;
-	setp.gt.u32 	%p349, %r853, %r1591;
-	or.pred  	%p350, %p349, %p348;
-	setp.gt.u32 	%p351, %r173, 2047;
-	or.pred  	%p352, %p350, %p351;
-	@%p352 bra 	$L__BB0_243;
+$L__BB0_242:
+	sub.f32 	%f750, %f742, %f74;
+	mul.f32 	%f197, %f75, %f750;
+	mul.f32 	%f751, %f197, 0fCD000000;
+	cvt.rzi.u32.f32 	%r871, %f751;
+	sub.s32 	%r872, %r871, %r1629;
+	shr.u32 	%r188, %r872, %r171;
+	setp.lt.u32 	%p344, %r871, %r1629;
+	setp.gt.u32 	%p345, %r871, %r1647;
+	or.pred  	%p346, %p345, %p344;
+	setp.gt.u32 	%p347, %r188, 2047;
+	or.pred  	%p348, %p346, %p347;
+	@%p348 bra 	$L__BB0_244;
 
-	mul.wide.u32 	%rd395, %r173, 4;
-	add.s64 	%rd397, %rd355, %rd395;
-	mul.f32 	%f755, %f196, 0f3FB8AA3B;
+	mul.wide.u32 	%rd380, %r188, 4;
+	add.s64 	%rd382, %rd346, %rd380;
+	mul.f32 	%f753, %f197, 0f3FB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f754, %f755;
+	ex2.approx.ftz.f32 %f752, %f753;
 	// end inline asm
-	mul.f32 	%f756, %f180, %f754;
-	cvt.rni.u32.f32 	%r855, %f756;
-	atom.shared.add.u32 	%r856, [%rd397], %r855;
+	mul.f32 	%f754, %f183, %f752;
+	cvt.rni.u32.f32 	%r873, %f754;
+	atom.shared.add.u32 	%r874, [%rd382], %r873;
 
-$L__BB0_243:
-	add.s32 	%r174, %r169, %r70;
-	setp.ge.s32 	%p353, %r174, %r53;
-	@%p353 bra 	$L__BB0_262;
+$L__BB0_244:
+	sub.f32 	%f755, %f743, %f74;
+	mul.f32 	%f198, %f75, %f755;
+	mul.f32 	%f756, %f198, 0fCD000000;
+	cvt.rzi.u32.f32 	%r875, %f756;
+	sub.s32 	%r876, %r875, %r1629;
+	shr.u32 	%r189, %r876, %r171;
+	setp.lt.u32 	%p349, %r875, %r1629;
+	setp.gt.u32 	%p350, %r875, %r1647;
+	or.pred  	%p351, %p350, %p349;
+	setp.gt.u32 	%p352, %r189, 2047;
+	or.pred  	%p353, %p351, %p352;
+	@%p353 bra 	$L__BB0_246;
 
-	add.s64 	%rd83, %rd82, %rd385;
-	ld.global.v4.f32 	{%f757, %f758, %f759, %f760}, [%rd83];
-	sub.f32 	%f761, %f757, %f72;
-	mul.f32 	%f201, %f73, %f761;
-	mul.f32 	%f762, %f201, 0fCD000000;
-	cvt.rzi.u32.f32 	%r857, %f762;
-	sub.s32 	%r858, %r857, %r1595;
-	shr.u32 	%r175, %r858, %r155;
-	setp.lt.u32 	%p354, %r857, %r1595;
-	setp.gt.u32 	%p355, %r857, %r1591;
-	or.pred  	%p356, %p355, %p354;
-	setp.gt.u32 	%p357, %r175, 2047;
-	or.pred  	%p358, %p356, %p357;
-	@%p358 bra 	$L__BB0_246;
-
-	mul.wide.u32 	%rd399, %r175, 4;
-	add.s64 	%rd401, %rd355, %rd399;
-	mul.f32 	%f764, %f201, 0f3FB8AA3B;
+	mul.wide.u32 	%rd383, %r189, 4;
+	add.s64 	%rd385, %rd346, %rd383;
+	mul.f32 	%f758, %f198, 0f3FB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f763, %f764;
+	ex2.approx.ftz.f32 %f757, %f758;
 	// end inline asm
-	mul.f32 	%f765, %f180, %f763;
-	cvt.rni.u32.f32 	%r859, %f765;
-	atom.shared.add.u32 	%r860, [%rd401], %r859;
+	mul.f32 	%f759, %f183, %f757;
+	cvt.rni.u32.f32 	%r877, %f759;
+	atom.shared.add.u32 	%r878, [%rd385], %r877;
 
 $L__BB0_246:
-	sub.f32 	%f766, %f758, %f72;
-	mul.f32 	%f202, %f73, %f766;
-	mul.f32 	%f767, %f202, 0fCD000000;
-	cvt.rzi.u32.f32 	%r861, %f767;
-	sub.s32 	%r862, %r861, %r1595;
-	shr.u32 	%r176, %r862, %r155;
-	setp.lt.u32 	%p359, %r861, %r1595;
-	setp.gt.u32 	%p360, %r861, %r1591;
-	or.pred  	%p361, %p360, %p359;
-	setp.gt.u32 	%p362, %r176, 2047;
-	or.pred  	%p363, %p361, %p362;
-	@%p363 bra 	$L__BB0_248;
+	sub.f32 	%f760, %f744, %f74;
+	mul.f32 	%f199, %f75, %f760;
+	mul.f32 	%f761, %f199, 0fCD000000;
+	cvt.rzi.u32.f32 	%r879, %f761;
+	sub.s32 	%r880, %r879, %r1629;
+	shr.u32 	%r190, %r880, %r171;
+	setp.lt.u32 	%p354, %r879, %r1629;
+	setp.gt.u32 	%p355, %r879, %r1647;
+	or.pred  	%p356, %p355, %p354;
+	setp.gt.u32 	%p357, %r190, 2047;
+	or.pred  	%p358, %p356, %p357;
+	@%p358 bra 	$L__BB0_248;
 
-	mul.wide.u32 	%rd402, %r176, 4;
-	add.s64 	%rd404, %rd355, %rd402;
-	mul.f32 	%f769, %f202, 0f3FB8AA3B;
+	mul.wide.u32 	%rd386, %r190, 4;
+	add.s64 	%rd388, %rd346, %rd386;
+	mul.f32 	%f763, %f199, 0f3FB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f768, %f769;
+	ex2.approx.ftz.f32 %f762, %f763;
 	// end inline asm
-	mul.f32 	%f770, %f180, %f768;
-	cvt.rni.u32.f32 	%r863, %f770;
-	atom.shared.add.u32 	%r864, [%rd404], %r863;
+	mul.f32 	%f764, %f183, %f762;
+	cvt.rni.u32.f32 	%r881, %f764;
+	atom.shared.add.u32 	%r882, [%rd388], %r881;
 
 $L__BB0_248:
-	sub.f32 	%f771, %f759, %f72;
-	mul.f32 	%f203, %f73, %f771;
-	mul.f32 	%f772, %f203, 0fCD000000;
-	cvt.rzi.u32.f32 	%r865, %f772;
-	sub.s32 	%r866, %r865, %r1595;
-	shr.u32 	%r177, %r866, %r155;
-	setp.lt.u32 	%p364, %r865, %r1595;
-	setp.gt.u32 	%p365, %r865, %r1591;
-	or.pred  	%p366, %p365, %p364;
-	setp.gt.u32 	%p367, %r177, 2047;
-	or.pred  	%p368, %p366, %p367;
-	@%p368 bra 	$L__BB0_250;
+	add.s32 	%r191, %r186, %r70;
+	setp.ge.s32 	%p359, %r191, %r180;
+	@%p359 bra 	$L__BB0_267;
 
-	mul.wide.u32 	%rd405, %r177, 4;
-	add.s64 	%rd407, %rd355, %rd405;
-	mul.f32 	%f774, %f203, 0f3FB8AA3B;
+	add.s64 	%rd81, %rd80, %rd376;
+	ld.global.v4.f32 	{%f765, %f766, %f767, %f768}, [%rd81];
+	sub.f32 	%f769, %f765, %f74;
+	mul.f32 	%f204, %f75, %f769;
+	mul.f32 	%f770, %f204, 0fCD000000;
+	cvt.rzi.u32.f32 	%r883, %f770;
+	sub.s32 	%r884, %r883, %r1629;
+	shr.u32 	%r192, %r884, %r171;
+	setp.lt.u32 	%p360, %r883, %r1629;
+	setp.gt.u32 	%p361, %r883, %r1647;
+	or.pred  	%p362, %p361, %p360;
+	setp.gt.u32 	%p363, %r192, 2047;
+	or.pred  	%p364, %p362, %p363;
+	@%p364 bra 	$L__BB0_251;
+
+	mul.wide.u32 	%rd390, %r192, 4;
+	add.s64 	%rd392, %rd346, %rd390;
+	mul.f32 	%f772, %f204, 0f3FB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f773, %f774;
+	ex2.approx.ftz.f32 %f771, %f772;
 	// end inline asm
-	mul.f32 	%f775, %f180, %f773;
-	cvt.rni.u32.f32 	%r867, %f775;
-	atom.shared.add.u32 	%r868, [%rd407], %r867;
+	mul.f32 	%f773, %f183, %f771;
+	cvt.rni.u32.f32 	%r885, %f773;
+	atom.shared.add.u32 	%r886, [%rd392], %r885;
 
-$L__BB0_250:
-	sub.f32 	%f776, %f760, %f72;
-	mul.f32 	%f204, %f73, %f776;
-	mul.f32 	%f777, %f204, 0fCD000000;
-	cvt.rzi.u32.f32 	%r869, %f777;
-	sub.s32 	%r870, %r869, %r1595;
-	shr.u32 	%r178, %r870, %r155;
-	setp.lt.u32 	%p369, %r869, %r1595;
-	setp.gt.u32 	%p370, %r869, %r1591;
-	or.pred  	%p371, %p370, %p369;
-	setp.gt.u32 	%p372, %r178, 2047;
-	or.pred  	%p373, %p371, %p372;
-	@%p373 bra 	$L__BB0_252;
+$L__BB0_251:
+	sub.f32 	%f774, %f766, %f74;
+	mul.f32 	%f205, %f75, %f774;
+	mul.f32 	%f775, %f205, 0fCD000000;
+	cvt.rzi.u32.f32 	%r887, %f775;
+	sub.s32 	%r888, %r887, %r1629;
+	shr.u32 	%r193, %r888, %r171;
+	setp.lt.u32 	%p365, %r887, %r1629;
+	setp.gt.u32 	%p366, %r887, %r1647;
+	or.pred  	%p367, %p366, %p365;
+	setp.gt.u32 	%p368, %r193, 2047;
+	or.pred  	%p369, %p367, %p368;
+	@%p369 bra 	$L__BB0_253;
 
-	mul.wide.u32 	%rd408, %r178, 4;
-	add.s64 	%rd410, %rd355, %rd408;
-	mul.f32 	%f779, %f204, 0f3FB8AA3B;
+	mul.wide.u32 	%rd393, %r193, 4;
+	add.s64 	%rd395, %rd346, %rd393;
+	mul.f32 	%f777, %f205, 0f3FB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f778, %f779;
+	ex2.approx.ftz.f32 %f776, %f777;
 	// end inline asm
-	mul.f32 	%f780, %f180, %f778;
-	cvt.rni.u32.f32 	%r871, %f780;
-	atom.shared.add.u32 	%r872, [%rd410], %r871;
+	mul.f32 	%f778, %f183, %f776;
+	cvt.rni.u32.f32 	%r889, %f778;
+	atom.shared.add.u32 	%r890, [%rd395], %r889;
 
-$L__BB0_252:
-	add.s32 	%r179, %r174, %r70;
-	setp.ge.s32 	%p374, %r179, %r53;
-	@%p374 bra 	$L__BB0_262;
+$L__BB0_253:
+	sub.f32 	%f779, %f767, %f74;
+	mul.f32 	%f206, %f75, %f779;
+	mul.f32 	%f780, %f206, 0fCD000000;
+	cvt.rzi.u32.f32 	%r891, %f780;
+	sub.s32 	%r892, %r891, %r1629;
+	shr.u32 	%r194, %r892, %r171;
+	setp.lt.u32 	%p370, %r891, %r1629;
+	setp.gt.u32 	%p371, %r891, %r1647;
+	or.pred  	%p372, %p371, %p370;
+	setp.gt.u32 	%p373, %r194, 2047;
+	or.pred  	%p374, %p372, %p373;
+	@%p374 bra 	$L__BB0_255;
 
-	add.s64 	%rd412, %rd83, %rd385;
-	ld.global.v4.f32 	{%f781, %f782, %f783, %f784}, [%rd412];
-	sub.f32 	%f785, %f781, %f72;
-	mul.f32 	%f209, %f73, %f785;
-	mul.f32 	%f786, %f209, 0fCD000000;
-	cvt.rzi.u32.f32 	%r873, %f786;
-	sub.s32 	%r874, %r873, %r1595;
-	shr.u32 	%r180, %r874, %r155;
-	setp.lt.u32 	%p375, %r873, %r1595;
-	setp.gt.u32 	%p376, %r873, %r1591;
-	or.pred  	%p377, %p376, %p375;
-	setp.gt.u32 	%p378, %r180, 2047;
-	or.pred  	%p379, %p377, %p378;
-	@%p379 bra 	$L__BB0_255;
-
-	mul.wide.u32 	%rd413, %r180, 4;
-	add.s64 	%rd415, %rd355, %rd413;
-	mul.f32 	%f788, %f209, 0f3FB8AA3B;
+	mul.wide.u32 	%rd396, %r194, 4;
+	add.s64 	%rd398, %rd346, %rd396;
+	mul.f32 	%f782, %f206, 0f3FB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f787, %f788;
+	ex2.approx.ftz.f32 %f781, %f782;
 	// end inline asm
-	mul.f32 	%f789, %f180, %f787;
-	cvt.rni.u32.f32 	%r875, %f789;
-	atom.shared.add.u32 	%r876, [%rd415], %r875;
+	mul.f32 	%f783, %f183, %f781;
+	cvt.rni.u32.f32 	%r893, %f783;
+	atom.shared.add.u32 	%r894, [%rd398], %r893;
 
 $L__BB0_255:
-	sub.f32 	%f790, %f782, %f72;
-	mul.f32 	%f210, %f73, %f790;
-	mul.f32 	%f791, %f210, 0fCD000000;
-	cvt.rzi.u32.f32 	%r877, %f791;
-	sub.s32 	%r878, %r877, %r1595;
-	shr.u32 	%r181, %r878, %r155;
-	setp.lt.u32 	%p380, %r877, %r1595;
-	setp.gt.u32 	%p381, %r877, %r1591;
-	or.pred  	%p382, %p381, %p380;
-	setp.gt.u32 	%p383, %r181, 2047;
-	or.pred  	%p384, %p382, %p383;
-	@%p384 bra 	$L__BB0_257;
+	sub.f32 	%f784, %f768, %f74;
+	mul.f32 	%f207, %f75, %f784;
+	mul.f32 	%f785, %f207, 0fCD000000;
+	cvt.rzi.u32.f32 	%r895, %f785;
+	sub.s32 	%r896, %r895, %r1629;
+	shr.u32 	%r195, %r896, %r171;
+	setp.lt.u32 	%p375, %r895, %r1629;
+	setp.gt.u32 	%p376, %r895, %r1647;
+	or.pred  	%p377, %p376, %p375;
+	setp.gt.u32 	%p378, %r195, 2047;
+	or.pred  	%p379, %p377, %p378;
+	@%p379 bra 	$L__BB0_257;
 
-	mul.wide.u32 	%rd416, %r181, 4;
-	add.s64 	%rd418, %rd355, %rd416;
-	mul.f32 	%f793, %f210, 0f3FB8AA3B;
+	mul.wide.u32 	%rd399, %r195, 4;
+	add.s64 	%rd401, %rd346, %rd399;
+	mul.f32 	%f787, %f207, 0f3FB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f792, %f793;
+	ex2.approx.ftz.f32 %f786, %f787;
 	// end inline asm
-	mul.f32 	%f794, %f180, %f792;
-	cvt.rni.u32.f32 	%r879, %f794;
-	atom.shared.add.u32 	%r880, [%rd418], %r879;
+	mul.f32 	%f788, %f183, %f786;
+	cvt.rni.u32.f32 	%r897, %f788;
+	atom.shared.add.u32 	%r898, [%rd401], %r897;
 
 $L__BB0_257:
-	sub.f32 	%f795, %f783, %f72;
-	mul.f32 	%f211, %f73, %f795;
-	mul.f32 	%f796, %f211, 0fCD000000;
-	cvt.rzi.u32.f32 	%r881, %f796;
-	sub.s32 	%r882, %r881, %r1595;
-	shr.u32 	%r182, %r882, %r155;
-	setp.lt.u32 	%p385, %r881, %r1595;
-	setp.gt.u32 	%p386, %r881, %r1591;
-	or.pred  	%p387, %p386, %p385;
-	setp.gt.u32 	%p388, %r182, 2047;
-	or.pred  	%p389, %p387, %p388;
-	@%p389 bra 	$L__BB0_259;
+	add.s32 	%r196, %r191, %r70;
+	setp.ge.s32 	%p380, %r196, %r180;
+	@%p380 bra 	$L__BB0_267;
 
-	mul.wide.u32 	%rd419, %r182, 4;
-	add.s64 	%rd421, %rd355, %rd419;
-	mul.f32 	%f798, %f211, 0f3FB8AA3B;
+	add.s64 	%rd403, %rd81, %rd376;
+	ld.global.v4.f32 	{%f789, %f790, %f791, %f792}, [%rd403];
+	sub.f32 	%f793, %f789, %f74;
+	mul.f32 	%f212, %f75, %f793;
+	mul.f32 	%f794, %f212, 0fCD000000;
+	cvt.rzi.u32.f32 	%r899, %f794;
+	sub.s32 	%r900, %r899, %r1629;
+	shr.u32 	%r197, %r900, %r171;
+	setp.lt.u32 	%p381, %r899, %r1629;
+	setp.gt.u32 	%p382, %r899, %r1647;
+	or.pred  	%p383, %p382, %p381;
+	setp.gt.u32 	%p384, %r197, 2047;
+	or.pred  	%p385, %p383, %p384;
+	@%p385 bra 	$L__BB0_260;
+
+	mul.wide.u32 	%rd404, %r197, 4;
+	add.s64 	%rd406, %rd346, %rd404;
+	mul.f32 	%f796, %f212, 0f3FB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f797, %f798;
+	ex2.approx.ftz.f32 %f795, %f796;
 	// end inline asm
-	mul.f32 	%f799, %f180, %f797;
-	cvt.rni.u32.f32 	%r883, %f799;
-	atom.shared.add.u32 	%r884, [%rd421], %r883;
+	mul.f32 	%f797, %f183, %f795;
+	cvt.rni.u32.f32 	%r901, %f797;
+	atom.shared.add.u32 	%r902, [%rd406], %r901;
 
-$L__BB0_259:
-	sub.f32 	%f800, %f784, %f72;
-	mul.f32 	%f212, %f73, %f800;
-	mul.f32 	%f801, %f212, 0fCD000000;
-	cvt.rzi.u32.f32 	%r885, %f801;
-	sub.s32 	%r886, %r885, %r1595;
-	shr.u32 	%r183, %r886, %r155;
-	setp.lt.u32 	%p390, %r885, %r1595;
-	setp.gt.u32 	%p391, %r885, %r1591;
-	or.pred  	%p392, %p391, %p390;
-	setp.gt.u32 	%p393, %r183, 2047;
-	or.pred  	%p394, %p392, %p393;
-	@%p394 bra 	$L__BB0_261;
+$L__BB0_260:
+	sub.f32 	%f798, %f790, %f74;
+	mul.f32 	%f213, %f75, %f798;
+	mul.f32 	%f799, %f213, 0fCD000000;
+	cvt.rzi.u32.f32 	%r903, %f799;
+	sub.s32 	%r904, %r903, %r1629;
+	shr.u32 	%r198, %r904, %r171;
+	setp.lt.u32 	%p386, %r903, %r1629;
+	setp.gt.u32 	%p387, %r903, %r1647;
+	or.pred  	%p388, %p387, %p386;
+	setp.gt.u32 	%p389, %r198, 2047;
+	or.pred  	%p390, %p388, %p389;
+	@%p390 bra 	$L__BB0_262;
 
-	mul.wide.u32 	%rd422, %r183, 4;
-	add.s64 	%rd424, %rd355, %rd422;
-	mul.f32 	%f803, %f212, 0f3FB8AA3B;
+	mul.wide.u32 	%rd407, %r198, 4;
+	add.s64 	%rd409, %rd346, %rd407;
+	mul.f32 	%f801, %f213, 0f3FB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f802, %f803;
+	ex2.approx.ftz.f32 %f800, %f801;
 	// end inline asm
-	mul.f32 	%f804, %f180, %f802;
-	cvt.rni.u32.f32 	%r887, %f804;
-	atom.shared.add.u32 	%r888, [%rd424], %r887;
-
-$L__BB0_261:
-	add.s32 	%r1599, %r179, %r70;
-	setp.lt.s32 	%p395, %r1599, %r53;
-	@%p395 bra 	$L__BB0_226;
+	mul.f32 	%f802, %f183, %f800;
+	cvt.rni.u32.f32 	%r905, %f802;
+	atom.shared.add.u32 	%r906, [%rd409], %r905;
 
 $L__BB0_262:
-	@%p290 bra 	$L__BB0_265;
+	sub.f32 	%f803, %f791, %f74;
+	mul.f32 	%f214, %f75, %f803;
+	mul.f32 	%f804, %f214, 0fCD000000;
+	cvt.rzi.u32.f32 	%r907, %f804;
+	sub.s32 	%r908, %r907, %r1629;
+	shr.u32 	%r199, %r908, %r171;
+	setp.lt.u32 	%p391, %r907, %r1629;
+	setp.gt.u32 	%p392, %r907, %r1647;
+	or.pred  	%p393, %p392, %p391;
+	setp.gt.u32 	%p394, %r199, 2047;
+	or.pred  	%p395, %p393, %p394;
+	@%p395 bra 	$L__BB0_264;
 
-	ld.global.f32 	%f805, [%rd68];
-	sub.f32 	%f806, %f805, %f72;
-	mul.f32 	%f213, %f73, %f806;
-	mul.f32 	%f807, %f213, 0fCD000000;
-	cvt.rzi.u32.f32 	%r891, %f807;
-	sub.s32 	%r892, %r891, %r1595;
-	shr.u32 	%r185, %r892, %r155;
-	setp.lt.u32 	%p397, %r891, %r1595;
-	setp.gt.u32 	%p398, %r891, %r1591;
-	or.pred  	%p399, %p398, %p397;
-	setp.gt.u32 	%p400, %r185, 2047;
-	or.pred  	%p401, %p399, %p400;
-	@%p401 bra 	$L__BB0_265;
-
-	mul.wide.u32 	%rd425, %r185, 4;
-	add.s64 	%rd427, %rd355, %rd425;
-	mul.f32 	%f809, %f213, 0f3FB8AA3B;
+	mul.wide.u32 	%rd410, %r199, 4;
+	add.s64 	%rd412, %rd346, %rd410;
+	mul.f32 	%f806, %f214, 0f3FB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f808, %f809;
+	ex2.approx.ftz.f32 %f805, %f806;
 	// end inline asm
-	mul.f32 	%f810, %f180, %f808;
-	cvt.rni.u32.f32 	%r893, %f810;
-	atom.shared.add.u32 	%r894, [%rd427], %r893;
+	mul.f32 	%f807, %f183, %f805;
+	cvt.rni.u32.f32 	%r909, %f807;
+	atom.shared.add.u32 	%r910, [%rd412], %r909;
 
-$L__BB0_265:
-	setp.lt.s32 	%p682, %r151, 1;
-	mov.u32 	%r895, 0;
+$L__BB0_264:
+	sub.f32 	%f808, %f792, %f74;
+	mul.f32 	%f215, %f75, %f808;
+	mul.f32 	%f809, %f215, 0fCD000000;
+	cvt.rzi.u32.f32 	%r911, %f809;
+	sub.s32 	%r912, %r911, %r1629;
+	shr.u32 	%r200, %r912, %r171;
+	setp.lt.u32 	%p396, %r911, %r1629;
+	setp.gt.u32 	%p397, %r911, %r1647;
+	or.pred  	%p398, %p397, %p396;
+	setp.gt.u32 	%p399, %r200, 2047;
+	or.pred  	%p400, %p398, %p399;
+	@%p400 bra 	$L__BB0_266;
+
+	mul.wide.u32 	%rd413, %r200, 4;
+	add.s64 	%rd415, %rd346, %rd413;
+	mul.f32 	%f811, %f215, 0f3FB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f810, %f811;
+	// end inline asm
+	mul.f32 	%f812, %f183, %f810;
+	cvt.rni.u32.f32 	%r913, %f812;
+	atom.shared.add.u32 	%r914, [%rd415], %r913;
+
+$L__BB0_266:
+	add.s32 	%r1633, %r196, %r70;
+	setp.lt.s32 	%p401, %r1633, %r180;
+	@%p401 bra 	$L__BB0_231;
+
+$L__BB0_267:
+	shl.b32 	%r915, %r180, 2;
+	add.s32 	%r202, %r915, %r54;
+	setp.ge.s32 	%p403, %r202, %r847;
+	@%p403 bra 	$L__BB0_270;
+
+	mul.wide.s32 	%rd416, %r202, 4;
+	add.s64 	%rd417, %rd595, %rd416;
+	ld.global.f32 	%f813, [%rd417];
+	sub.f32 	%f814, %f813, %f74;
+	mul.f32 	%f216, %f75, %f814;
+	mul.f32 	%f815, %f216, 0fCD000000;
+	cvt.rzi.u32.f32 	%r917, %f815;
+	sub.s32 	%r918, %r917, %r1629;
+	shr.u32 	%r203, %r918, %r171;
+	setp.lt.u32 	%p404, %r917, %r1629;
+	setp.gt.u32 	%p405, %r917, %r1647;
+	or.pred  	%p406, %p405, %p404;
+	setp.gt.u32 	%p407, %r203, 2047;
+	or.pred  	%p408, %p406, %p407;
+	@%p408 bra 	$L__BB0_270;
+
+	mul.wide.u32 	%rd418, %r203, 4;
+	add.s64 	%rd420, %rd346, %rd418;
+	mul.f32 	%f817, %f216, 0f3FB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f816, %f817;
+	// end inline asm
+	mul.f32 	%f818, %f183, %f816;
+	cvt.rni.u32.f32 	%r919, %f818;
+	atom.shared.add.u32 	%r920, [%rd420], %r919;
+
+$L__BB0_270:
+	setp.lt.s32 	%p691, %r166, 1;
+	mov.u32 	%r921, 0;
 	bar.sync 	0;
-	mov.u32 	%r1606, %r895;
-	@%p682 bra 	$L__BB0_273;
+	mov.u32 	%r1640, %r921;
+	@%p691 bra 	$L__BB0_278;
 
-	add.s32 	%r899, %r151, -1;
-	setp.lt.u32 	%p403, %r899, 3;
-	mov.u32 	%r1604, 0;
-	mov.u32 	%r1606, %r1604;
-	@%p403 bra 	$L__BB0_269;
+	add.s32 	%r925, %r166, -1;
+	setp.lt.u32 	%p410, %r925, 3;
+	mov.u32 	%r1638, 0;
+	mov.u32 	%r1640, %r1638;
+	@%p410 bra 	$L__BB0_274;
 
-	and.b32  	%r902, %r151, 3;
-	sub.s32 	%r1602, %r151, %r902;
-	mul.lo.s32 	%r187, %r151, %r54;
-
-$L__BB0_268:
-	add.s32 	%r903, %r1604, %r187;
-	mul.wide.u32 	%rd428, %r903, 4;
-	add.s64 	%rd430, %rd355, %rd428;
-	ld.shared.u32 	%r904, [%rd430];
-	add.s32 	%r905, %r904, %r1606;
-	add.s32 	%r906, %r903, 1;
-	mul.wide.u32 	%rd431, %r906, 4;
-	add.s64 	%rd432, %rd355, %rd431;
-	ld.shared.u32 	%r907, [%rd432];
-	add.s32 	%r908, %r907, %r905;
-	add.s32 	%r909, %r903, 2;
-	mul.wide.u32 	%rd433, %r909, 4;
-	add.s64 	%rd434, %rd355, %rd433;
-	ld.shared.u32 	%r910, [%rd434];
-	add.s32 	%r911, %r910, %r908;
-	add.s32 	%r912, %r903, 3;
-	mul.wide.u32 	%rd435, %r912, 4;
-	add.s64 	%rd436, %rd355, %rd435;
-	ld.shared.u32 	%r913, [%rd436];
-	add.s32 	%r1606, %r913, %r911;
-	add.s32 	%r1604, %r1604, 4;
-	add.s32 	%r1602, %r1602, -4;
-	setp.ne.s32 	%p404, %r1602, 0;
-	@%p404 bra 	$L__BB0_268;
-
-$L__BB0_269:
-	and.b32  	%r914, %r151, 3;
-	setp.eq.s32 	%p405, %r914, 0;
-	@%p405 bra 	$L__BB0_273;
-
-	setp.eq.s32 	%p406, %r914, 1;
-	mad.lo.s32 	%r197, %r151, %r54, %r1604;
-	mul.wide.u32 	%rd437, %r197, 4;
-	add.s64 	%rd439, %rd355, %rd437;
-	ld.shared.u32 	%r916, [%rd439];
-	add.s32 	%r1606, %r916, %r1606;
-	@%p406 bra 	$L__BB0_273;
-
-	setp.eq.s32 	%p407, %r914, 2;
-	add.s32 	%r918, %r197, 1;
-	mul.wide.u32 	%rd440, %r918, 4;
-	add.s64 	%rd442, %rd355, %rd440;
-	ld.shared.u32 	%r919, [%rd442];
-	add.s32 	%r1606, %r919, %r1606;
-	@%p407 bra 	$L__BB0_273;
-
-	add.s32 	%r920, %r197, 2;
-	mul.wide.u32 	%rd443, %r920, 4;
-	add.s64 	%rd445, %rd355, %rd443;
-	ld.shared.u32 	%r921, [%rd445];
-	add.s32 	%r1606, %r921, %r1606;
+	and.b32  	%r928, %r166, 3;
+	sub.s32 	%r1636, %r166, %r928;
+	mul.lo.s32 	%r205, %r166, %r54;
 
 $L__BB0_273:
-	mov.u32 	%r923, 1;
-	mov.u32 	%r924, -1;
-	shfl.sync.up.b32 	%r925|%p408, %r1606, %r923, %r895, %r924;
-	setp.eq.s32 	%p409, %r69, 0;
-	selp.b32 	%r926, 0, %r925, %p409;
-	add.s32 	%r927, %r926, %r1606;
-	mov.u32 	%r928, 2;
-	shfl.sync.up.b32 	%r929|%p410, %r927, %r928, %r895, %r924;
-	setp.lt.u32 	%p411, %r69, 2;
-	selp.b32 	%r930, 0, %r929, %p411;
-	add.s32 	%r931, %r930, %r927;
-	mov.u32 	%r932, 4;
-	shfl.sync.up.b32 	%r933|%p412, %r931, %r932, %r895, %r924;
-	setp.lt.u32 	%p413, %r69, 4;
-	selp.b32 	%r934, 0, %r933, %p413;
-	add.s32 	%r935, %r934, %r931;
-	mov.u32 	%r936, 8;
-	shfl.sync.up.b32 	%r937|%p414, %r935, %r936, %r895, %r924;
-	setp.lt.u32 	%p415, %r69, 8;
-	selp.b32 	%r938, 0, %r937, %p415;
-	add.s32 	%r939, %r938, %r935;
-	mov.u32 	%r940, 16;
-	shfl.sync.up.b32 	%r941|%p416, %r939, %r940, %r895, %r924;
-	setp.lt.u32 	%p417, %r69, 16;
-	selp.b32 	%r942, 0, %r941, %p417;
-	add.s32 	%r202, %r942, %r939;
-	setp.ne.s32 	%p418, %r69, 31;
-	@%p418 bra 	$L__BB0_275;
+	add.s32 	%r929, %r1638, %r205;
+	mul.wide.u32 	%rd421, %r929, 4;
+	add.s64 	%rd423, %rd346, %rd421;
+	ld.shared.u32 	%r930, [%rd423];
+	add.s32 	%r931, %r930, %r1640;
+	add.s32 	%r932, %r929, 1;
+	mul.wide.u32 	%rd424, %r932, 4;
+	add.s64 	%rd425, %rd346, %rd424;
+	ld.shared.u32 	%r933, [%rd425];
+	add.s32 	%r934, %r933, %r931;
+	add.s32 	%r935, %r929, 2;
+	mul.wide.u32 	%rd426, %r935, 4;
+	add.s64 	%rd427, %rd346, %rd426;
+	ld.shared.u32 	%r936, [%rd427];
+	add.s32 	%r937, %r936, %r934;
+	add.s32 	%r938, %r929, 3;
+	mul.wide.u32 	%rd428, %r938, 4;
+	add.s64 	%rd429, %rd346, %rd428;
+	ld.shared.u32 	%r939, [%rd429];
+	add.s32 	%r1640, %r939, %r937;
+	add.s32 	%r1638, %r1638, 4;
+	add.s32 	%r1636, %r1636, -4;
+	setp.ne.s32 	%p411, %r1636, 0;
+	@%p411 bra 	$L__BB0_273;
 
-	shr.u32 	%r943, %r54, 5;
-	mul.wide.u32 	%rd446, %r943, 4;
-	add.s64 	%rd448, %rd447, %rd446;
-	st.shared.u32 	[%rd448], %r202;
+$L__BB0_274:
+	and.b32  	%r940, %r166, 3;
+	setp.eq.s32 	%p412, %r940, 0;
+	@%p412 bra 	$L__BB0_278;
 
-$L__BB0_275:
-	shr.u32 	%r945, %r54, 5;
-	setp.ge.u32 	%p419, %r69, %r945;
-	bar.sync 	0;
-	mov.u32 	%r1607, 0;
-	@%p419 bra 	$L__BB0_277;
+	setp.eq.s32 	%p413, %r940, 1;
+	mad.lo.s32 	%r215, %r166, %r54, %r1638;
+	mul.wide.u32 	%rd430, %r215, 4;
+	add.s64 	%rd432, %rd346, %rd430;
+	ld.shared.u32 	%r942, [%rd432];
+	add.s32 	%r1640, %r942, %r1640;
+	@%p413 bra 	$L__BB0_278;
 
-	mul.wide.u32 	%rd449, %r69, 4;
-	add.s64 	%rd451, %rd447, %rd449;
-	ld.shared.u32 	%r1607, [%rd451];
+	setp.eq.s32 	%p414, %r940, 2;
+	add.s32 	%r944, %r215, 1;
+	mul.wide.u32 	%rd433, %r944, 4;
+	add.s64 	%rd435, %rd346, %rd433;
+	ld.shared.u32 	%r945, [%rd435];
+	add.s32 	%r1640, %r945, %r1640;
+	@%p414 bra 	$L__BB0_278;
 
-$L__BB0_277:
-	mov.u32 	%r946, 31;
-	mov.u32 	%r947, 1;
-	mov.u32 	%r948, -1;
-	shfl.sync.bfly.b32 	%r949|%p420, %r1607, %r947, %r946, %r948;
-	add.s32 	%r950, %r949, %r1607;
-	mov.u32 	%r951, 2;
-	shfl.sync.bfly.b32 	%r952|%p421, %r950, %r951, %r946, %r948;
-	add.s32 	%r953, %r952, %r950;
-	mov.u32 	%r954, 4;
-	shfl.sync.bfly.b32 	%r955|%p422, %r953, %r954, %r946, %r948;
-	add.s32 	%r956, %r955, %r953;
-	mov.u32 	%r957, 8;
-	shfl.sync.bfly.b32 	%r958|%p423, %r956, %r957, %r946, %r948;
-	add.s32 	%r959, %r958, %r956;
-	mov.u32 	%r960, 16;
-	shfl.sync.bfly.b32 	%r961|%p424, %r959, %r960, %r946, %r948;
-	add.s32 	%r962, %r961, %r959;
-	sub.s32 	%r963, %r202, %r1606;
-	add.s32 	%r1611, %r962, %r963;
-	setp.lt.u32 	%p425, %r1611, %r1593;
-	add.s32 	%r964, %r962, %r202;
-	setp.le.u32 	%p426, %r1593, %r964;
-	and.pred  	%p2, %p425, %p426;
-	not.pred 	%p427, %p2;
-	@%p427 bra 	$L__BB0_282;
+	add.s32 	%r946, %r215, 2;
+	mul.wide.u32 	%rd436, %r946, 4;
+	add.s64 	%rd438, %rd346, %rd436;
+	ld.shared.u32 	%r947, [%rd438];
+	add.s32 	%r1640, %r947, %r1640;
 
-	mul.lo.s32 	%r1612, %r151, %r54;
-	mul.wide.u32 	%rd452, %r1612, 4;
-	add.s64 	%rd454, %rd355, %rd452;
-	ld.shared.u32 	%r1608, [%rd454];
-	add.s32 	%r965, %r1608, %r1611;
-	setp.ge.u32 	%p428, %r965, %r1593;
-	@%p428 bra 	$L__BB0_281;
+$L__BB0_278:
+	mov.u32 	%r949, 1;
+	mov.u32 	%r950, -1;
+	shfl.sync.up.b32 	%r951|%p415, %r1640, %r949, %r921, %r950;
+	setp.eq.s32 	%p416, %r69, 0;
+	selp.b32 	%r952, 0, %r951, %p416;
+	add.s32 	%r953, %r952, %r1640;
+	mov.u32 	%r954, 2;
+	shfl.sync.up.b32 	%r955|%p417, %r953, %r954, %r921, %r950;
+	setp.lt.u32 	%p418, %r69, 2;
+	selp.b32 	%r956, 0, %r955, %p418;
+	add.s32 	%r957, %r956, %r953;
+	mov.u32 	%r958, 4;
+	shfl.sync.up.b32 	%r959|%p419, %r957, %r958, %r921, %r950;
+	setp.lt.u32 	%p420, %r69, 4;
+	selp.b32 	%r960, 0, %r959, %p420;
+	add.s32 	%r961, %r960, %r957;
+	mov.u32 	%r962, 8;
+	shfl.sync.up.b32 	%r963|%p421, %r961, %r962, %r921, %r950;
+	setp.lt.u32 	%p422, %r69, 8;
+	selp.b32 	%r964, 0, %r963, %p422;
+	add.s32 	%r965, %r964, %r961;
+	mov.u32 	%r966, 16;
+	shfl.sync.up.b32 	%r967|%p423, %r965, %r966, %r921, %r950;
+	setp.lt.u32 	%p424, %r69, 16;
+	selp.b32 	%r968, 0, %r967, %p424;
+	add.s32 	%r220, %r968, %r965;
+	setp.ne.s32 	%p425, %r69, 31;
+	@%p425 bra 	$L__BB0_280;
 
-	mul.lo.s32 	%r1612, %r151, %r54;
+	shr.u32 	%r969, %r54, 5;
+	mul.wide.u32 	%rd439, %r969, 4;
+	add.s64 	%rd441, %rd440, %rd439;
+	st.shared.u32 	[%rd441], %r220;
 
 $L__BB0_280:
-	add.s32 	%r1612, %r1612, 1;
-	mul.wide.u32 	%rd455, %r1612, 4;
-	add.s64 	%rd457, %rd355, %rd455;
-	ld.shared.u32 	%r213, [%rd457];
-	add.s32 	%r1611, %r1608, %r1611;
-	add.s32 	%r966, %r213, %r1611;
-	setp.lt.u32 	%p429, %r966, %r1593;
-	mov.u32 	%r1608, %r213;
-	@%p429 bra 	$L__BB0_280;
+	shr.u32 	%r971, %r54, 5;
+	setp.ge.u32 	%p426, %r69, %r971;
+	bar.sync 	0;
+	mov.u32 	%r1641, 0;
+	@%p426 bra 	$L__BB0_282;
 
-$L__BB0_281:
-	st.shared.u32 	[_ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE1_EjS2_5DepthjjT_E5found_$_0], %r1612;
-	st.shared.u32 	[_ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE1_EjS2_5DepthjjT_E5found_$_1], %r1611;
+	mul.wide.u32 	%rd442, %r69, 4;
+	add.s64 	%rd444, %rd440, %rd442;
+	ld.shared.u32 	%r1641, [%rd444];
 
 $L__BB0_282:
-	selp.u32 	%r967, 1, 0, %p2;
+	mov.u32 	%r972, 31;
+	mov.u32 	%r973, 1;
+	mov.u32 	%r974, -1;
+	shfl.sync.bfly.b32 	%r975|%p427, %r1641, %r973, %r972, %r974;
+	add.s32 	%r976, %r975, %r1641;
+	mov.u32 	%r977, 2;
+	shfl.sync.bfly.b32 	%r978|%p428, %r976, %r977, %r972, %r974;
+	add.s32 	%r979, %r978, %r976;
+	mov.u32 	%r980, 4;
+	shfl.sync.bfly.b32 	%r981|%p429, %r979, %r980, %r972, %r974;
+	add.s32 	%r982, %r981, %r979;
+	mov.u32 	%r983, 8;
+	shfl.sync.bfly.b32 	%r984|%p430, %r982, %r983, %r972, %r974;
+	add.s32 	%r985, %r984, %r982;
+	mov.u32 	%r986, 16;
+	shfl.sync.bfly.b32 	%r987|%p431, %r985, %r986, %r972, %r974;
+	add.s32 	%r988, %r987, %r985;
+	sub.s32 	%r989, %r220, %r1640;
+	add.s32 	%r1645, %r988, %r989;
+	setp.lt.u32 	%p432, %r1645, %r1626;
+	add.s32 	%r990, %r988, %r220;
+	setp.le.u32 	%p433, %r1626, %r990;
+	and.pred  	%p3, %p432, %p433;
+	not.pred 	%p434, %p3;
+	@%p434 bra 	$L__BB0_287;
+
+	mul.lo.s32 	%r1646, %r166, %r54;
+	mul.wide.u32 	%rd445, %r1646, 4;
+	add.s64 	%rd447, %rd346, %rd445;
+	ld.shared.u32 	%r1642, [%rd447];
+	add.s32 	%r991, %r1642, %r1645;
+	setp.ge.u32 	%p435, %r991, %r1626;
+	@%p435 bra 	$L__BB0_286;
+
+	mul.lo.s32 	%r1646, %r166, %r54;
+
+$L__BB0_285:
+	add.s32 	%r1646, %r1646, 1;
+	mul.wide.u32 	%rd448, %r1646, 4;
+	add.s64 	%rd450, %rd346, %rd448;
+	ld.shared.u32 	%r231, [%rd450];
+	add.s32 	%r1645, %r1642, %r1645;
+	add.s32 	%r992, %r231, %r1645;
+	setp.lt.u32 	%p436, %r992, %r1626;
+	mov.u32 	%r1642, %r231;
+	@%p436 bra 	$L__BB0_285;
+
+$L__BB0_286:
+	st.shared.u32 	[_ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE1_EjS2_b5DepthjjT_E5found_$_0], %r1646;
+	st.shared.u32 	[_ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE1_EjS2_b5DepthjjT_E5found_$_1], %r1645;
+
+$L__BB0_287:
+	selp.u32 	%r993, 1, 0, %p3;
 	{ 
 	.reg .pred 	%p1; 
 	.reg .pred 	%p2; 
-	setp.ne.u32 	%p1, %r967, 0; 
+	setp.ne.u32 	%p1, %r993, 0; 
 	bar.red.or.pred 	%p2, 0, %p1; 
-	selp.u32 	%r968, 1, 0, %p2; 
+	selp.u32 	%r994, 1, 0, %p2; 
 	}
-	setp.eq.s32 	%p430, %r968, 0;
-	mov.u32 	%r1613, %r1591;
-	@%p430 bra 	$L__BB0_284;
+	setp.eq.s32 	%p437, %r994, 0;
+	@%p437 bra 	$L__BB0_289;
 
-	setp.gt.s32 	%p431, %r1594, 0;
-	ld.shared.u32 	%r969, [_ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE1_EjS2_5DepthjjT_E5found_$_0];
-	shl.b32 	%r970, %r969, %r155;
-	add.s32 	%r1595, %r970, %r1595;
-	ld.shared.u32 	%r971, [_ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE1_EjS2_5DepthjjT_E5found_$_1];
-	sub.s32 	%r1593, %r1593, %r971;
-	add.s32 	%r1594, %r1594, -11;
-	mov.u32 	%r1613, %r1595;
-	@%p431 bra 	$L__BB0_216;
+	setp.gt.s32 	%p438, %r1627, 0;
+	ld.shared.u32 	%r995, [_ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE1_EjS2_b5DepthjjT_E5found_$_0];
+	shl.b32 	%r996, %r995, %r171;
+	add.s32 	%r1629, %r996, %r1629;
+	ld.shared.u32 	%r997, [_ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE1_EjS2_b5DepthjjT_E5found_$_1];
+	sub.s32 	%r1626, %r1626, %r997;
+	mov.u32 	%r998, -1;
+	shl.b32 	%r999, %r998, %r171;
+	not.b32 	%r1000, %r999;
+	add.s32 	%r1001, %r1629, %r1000;
+	min.u32 	%r1647, %r1647, %r1001;
+	add.s32 	%r1627, %r1627, -11;
+	@%p438 bra 	$L__BB0_221;
 
-$L__BB0_284:
-	setp.leu.f32 	%p432, %f4, 0f00000000;
-	@%p432 bra 	$L__BB0_288;
+$L__BB0_289:
+	setp.leu.f32 	%p439, %f4, 0f00000000;
+	@%p439 bra 	$L__BB0_293;
 
-	setp.lt.f32 	%p433, %f4, 0f00800000;
-	mul.f32 	%f811, %f4, 0f4B000000;
-	selp.f32 	%f214, %f811, %f4, %p433;
-	selp.f32 	%f812, 0fC1B80000, 0f00000000, %p433;
-	mov.b32 	%r972, %f214;
-	add.s32 	%r973, %r972, -1059760811;
-	and.b32  	%r974, %r973, -8388608;
-	sub.s32 	%r975, %r972, %r974;
-	mov.b32 	%f813, %r975;
-	cvt.rn.f32.s32 	%f814, %r974;
-	mov.f32 	%f815, 0f34000000;
-	fma.rn.f32 	%f816, %f814, %f815, %f812;
-	add.f32 	%f817, %f813, 0fBF800000;
-	mov.f32 	%f818, 0f3E1039F6;
-	mov.f32 	%f819, 0fBE055027;
-	fma.rn.f32 	%f820, %f819, %f817, %f818;
-	mov.f32 	%f821, 0fBDF8CDCC;
-	fma.rn.f32 	%f822, %f820, %f817, %f821;
-	mov.f32 	%f823, 0f3E0F2955;
-	fma.rn.f32 	%f824, %f822, %f817, %f823;
-	mov.f32 	%f825, 0fBE2AD8B9;
-	fma.rn.f32 	%f826, %f824, %f817, %f825;
-	mov.f32 	%f827, 0f3E4CED0B;
-	fma.rn.f32 	%f828, %f826, %f817, %f827;
-	mov.f32 	%f829, 0fBE7FFF22;
-	fma.rn.f32 	%f830, %f828, %f817, %f829;
-	mov.f32 	%f831, 0f3EAAAA78;
-	fma.rn.f32 	%f832, %f830, %f817, %f831;
-	mov.f32 	%f833, 0fBF000000;
-	fma.rn.f32 	%f834, %f832, %f817, %f833;
-	mul.f32 	%f835, %f817, %f834;
-	fma.rn.f32 	%f836, %f835, %f817, %f817;
-	mov.f32 	%f837, 0f3F317218;
-	fma.rn.f32 	%f1292, %f816, %f837, %f836;
-	setp.lt.u32 	%p434, %r972, 2139095040;
-	@%p434 bra 	$L__BB0_287;
+	setp.lt.f32 	%p440, %f4, 0f00800000;
+	mul.f32 	%f819, %f4, 0f4B000000;
+	selp.f32 	%f217, %f819, %f4, %p440;
+	selp.f32 	%f820, 0fC1B80000, 0f00000000, %p440;
+	mov.b32 	%r1002, %f217;
+	add.s32 	%r1003, %r1002, -1059760811;
+	and.b32  	%r1004, %r1003, -8388608;
+	sub.s32 	%r1005, %r1002, %r1004;
+	mov.b32 	%f821, %r1005;
+	cvt.rn.f32.s32 	%f822, %r1004;
+	mov.f32 	%f823, 0f34000000;
+	fma.rn.f32 	%f824, %f822, %f823, %f820;
+	add.f32 	%f825, %f821, 0fBF800000;
+	mov.f32 	%f826, 0f3E1039F6;
+	mov.f32 	%f827, 0fBE055027;
+	fma.rn.f32 	%f828, %f827, %f825, %f826;
+	mov.f32 	%f829, 0fBDF8CDCC;
+	fma.rn.f32 	%f830, %f828, %f825, %f829;
+	mov.f32 	%f831, 0f3E0F2955;
+	fma.rn.f32 	%f832, %f830, %f825, %f831;
+	mov.f32 	%f833, 0fBE2AD8B9;
+	fma.rn.f32 	%f834, %f832, %f825, %f833;
+	mov.f32 	%f835, 0f3E4CED0B;
+	fma.rn.f32 	%f836, %f834, %f825, %f835;
+	mov.f32 	%f837, 0fBE7FFF22;
+	fma.rn.f32 	%f838, %f836, %f825, %f837;
+	mov.f32 	%f839, 0f3EAAAA78;
+	fma.rn.f32 	%f840, %f838, %f825, %f839;
+	mov.f32 	%f841, 0fBF000000;
+	fma.rn.f32 	%f842, %f840, %f825, %f841;
+	mul.f32 	%f843, %f825, %f842;
+	fma.rn.f32 	%f844, %f843, %f825, %f825;
+	mov.f32 	%f845, 0f3F317218;
+	fma.rn.f32 	%f1303, %f824, %f845, %f844;
+	setp.lt.u32 	%p441, %r1002, 2139095040;
+	@%p441 bra 	$L__BB0_292;
 
-	mov.f32 	%f838, 0f7F800000;
-	fma.rn.f32 	%f1292, %f214, %f838, %f838;
-
-$L__BB0_287:
-	mul.f32 	%f839, %f1292, 0fCD000000;
-	setp.eq.f32 	%p435, %f214, 0f00000000;
-	selp.f32 	%f840, 0f7F800000, %f839, %p435;
-	cvt.rzi.u32.f32 	%r976, %f840;
-	min.u32 	%r1613, %r1613, %r976;
-
-$L__BB0_288:
-	shr.u32 	%r978, %r299, 16;
-	xor.b32  	%r979, %r978, %r299;
-	mul.lo.s32 	%r980, %r979, -2048144789;
-	shr.u32 	%r981, %r980, 13;
-	xor.b32  	%r982, %r981, %r980;
-	mul.lo.s32 	%r983, %r982, -1028477387;
-	shr.u32 	%r984, %r983, 16;
-	xor.b32  	%r985, %r984, %r983;
-	add.s32 	%r986, %r985, %r298;
-	shr.u32 	%r987, %r986, 16;
-	xor.b32  	%r988, %r987, %r986;
-	mul.lo.s32 	%r989, %r988, -2048144789;
-	shr.u32 	%r990, %r989, 13;
-	xor.b32  	%r991, %r990, %r989;
-	mul.lo.s32 	%r992, %r991, -1028477387;
-	shr.u32 	%r993, %r992, 16;
-	xor.b32  	%r994, %r993, %r992;
-	add.s32 	%r995, %r994, %r297;
-	shr.u32 	%r996, %r995, 16;
-	xor.b32  	%r997, %r996, %r995;
-	mul.lo.s32 	%r998, %r997, -2048144789;
-	shr.u32 	%r999, %r998, 13;
-	xor.b32  	%r1000, %r999, %r998;
-	mul.lo.s32 	%r1001, %r1000, -1028477387;
-	shr.u32 	%r1002, %r1001, 16;
-	xor.b32  	%r223, %r1002, %r1001;
-	xor.b32  	%r1003, %r298, %r223;
-	xor.b32  	%r1004, %r1003, -1640531527;
-	shr.u32 	%r1005, %r1004, 16;
-	xor.b32  	%r1006, %r1005, %r1004;
-	mul.lo.s32 	%r1007, %r1006, -2048144789;
-	shr.u32 	%r1008, %r1007, 13;
-	xor.b32  	%r1009, %r1008, %r1007;
-	mul.lo.s32 	%r1010, %r1009, -1028477387;
-	shr.u32 	%r1011, %r1010, 16;
-	xor.b32  	%r1012, %r1011, %r1010;
-	add.s32 	%r224, %r1012, %r299;
-	mov.f32 	%f1326, 0fFF800000;
-	mov.u32 	%r1617, -1;
-	@%p90 bra 	$L__BB0_374;
-
-	mul.wide.s32 	%rd84, %r70, 16;
-	mov.u32 	%r1615, %r54;
-
-$L__BB0_290:
-	.pragma "nounroll";
-	mul.wide.s32 	%rd458, %r1615, 16;
-	add.s64 	%rd85, %rd593, %rd458;
-	ld.global.v4.f32 	{%f844, %f845, %f846, %f847}, [%rd85];
-	shl.b32 	%r227, %r1615, 2;
-	sub.f32 	%f848, %f844, %f72;
-	mul.f32 	%f223, %f73, %f848;
-	mul.f32 	%f849, %f223, 0fCD000000;
-	cvt.rzi.u32.f32 	%r1014, %f849;
-	setp.gt.u32 	%p437, %r1014, %r1613;
-	mov.f32 	%f1297, 0fFF800000;
-	mov.f32 	%f1295, %f1297;
-	@%p437 bra 	$L__BB0_295;
-
-	add.s32 	%r1015, %r227, %r223;
-	shr.u32 	%r1016, %r1015, 16;
-	xor.b32  	%r1017, %r1016, %r1015;
-	mul.lo.s32 	%r1018, %r1017, -2048144789;
-	shr.u32 	%r1019, %r1018, 13;
-	xor.b32  	%r1020, %r1019, %r1018;
-	mul.lo.s32 	%r1021, %r1020, -1028477387;
-	shr.u32 	%r1022, %r1021, 16;
-	xor.b32  	%r1023, %r1021, %r224;
-	xor.b32  	%r1024, %r1023, %r1022;
-	shr.u32 	%r1025, %r1023, 16;
-	xor.b32  	%r1026, %r1025, %r1024;
-	mul.lo.s32 	%r1027, %r1026, -2048144789;
-	shr.u32 	%r1028, %r1027, 13;
-	xor.b32  	%r1029, %r1028, %r1027;
-	mul.lo.s32 	%r1030, %r1029, -1028477387;
-	shr.u32 	%r1031, %r1030, 16;
-	xor.b32  	%r1032, %r1031, %r1030;
-	cvt.rn.f32.u32 	%f850, %r1032;
-	add.f32 	%f851, %f850, 0f3F000000;
-	mul.f32 	%f224, %f851, 0f2F7FFFFF;
-	setp.lt.f32 	%p438, %f224, 0f3C000000;
-	@%p438 bra 	$L__BB0_293;
-	bra.uni 	$L__BB0_292;
-
-$L__BB0_293:
-	fma.rn.f32 	%f855, %f224, 0f3F000000, 0f3F800000;
-	mul.f32 	%f1294, %f224, %f855;
-	bra.uni 	$L__BB0_294;
+	mov.f32 	%f846, 0f7F800000;
+	fma.rn.f32 	%f1303, %f217, %f846, %f846;
 
 $L__BB0_292:
-	mov.f32 	%f852, 0f3F800000;
-	sub.f32 	%f853, %f852, %f224;
-	lg2.approx.f32 	%f854, %f853;
-	mul.f32 	%f1294, %f854, 0fBF317218;
+	mul.f32 	%f847, %f1303, 0fCD000000;
+	setp.eq.f32 	%p442, %f217, 0f00000000;
+	selp.f32 	%f848, 0f7F800000, %f847, %p442;
+	cvt.rzi.u32.f32 	%r1006, %f848;
+	min.u32 	%r1647, %r1647, %r1006;
 
-$L__BB0_294:
-	lg2.approx.f32 	%f856, %f1294;
-	fma.rn.f32 	%f1295, %f856, 0fBF317218, %f223;
-
-$L__BB0_295:
-	setp.gt.f32 	%p439, %f1295, %f1326;
-	selp.b32 	%r228, %r227, %r1617, %p439;
-	selp.f32 	%f230, %f1295, %f1326, %p439;
-	add.s32 	%r229, %r227, 1;
-	sub.f32 	%f858, %f845, %f72;
-	mul.f32 	%f231, %f73, %f858;
-	mul.f32 	%f859, %f231, 0fCD000000;
-	cvt.rzi.u32.f32 	%r1033, %f859;
-	setp.gt.u32 	%p440, %r1033, %r1613;
-	@%p440 bra 	$L__BB0_300;
-
-	add.s32 	%r1034, %r229, %r223;
+$L__BB0_293:
+	shr.u32 	%r1008, %r320, 16;
+	xor.b32  	%r1009, %r1008, %r320;
+	mul.lo.s32 	%r1010, %r1009, -2048144789;
+	shr.u32 	%r1011, %r1010, 13;
+	xor.b32  	%r1012, %r1011, %r1010;
+	mul.lo.s32 	%r1013, %r1012, -1028477387;
+	shr.u32 	%r1014, %r1013, 16;
+	xor.b32  	%r1015, %r1014, %r1013;
+	add.s32 	%r1016, %r1015, %r319;
+	shr.u32 	%r1017, %r1016, 16;
+	xor.b32  	%r1018, %r1017, %r1016;
+	mul.lo.s32 	%r1019, %r1018, -2048144789;
+	shr.u32 	%r1020, %r1019, 13;
+	xor.b32  	%r1021, %r1020, %r1019;
+	mul.lo.s32 	%r1022, %r1021, -1028477387;
+	shr.u32 	%r1023, %r1022, 16;
+	xor.b32  	%r1024, %r1023, %r1022;
+	add.s32 	%r1025, %r1024, %r318;
+	shr.u32 	%r1026, %r1025, 16;
+	xor.b32  	%r1027, %r1026, %r1025;
+	mul.lo.s32 	%r1028, %r1027, -2048144789;
+	shr.u32 	%r1029, %r1028, 13;
+	xor.b32  	%r1030, %r1029, %r1028;
+	mul.lo.s32 	%r1031, %r1030, -1028477387;
+	shr.u32 	%r1032, %r1031, 16;
+	xor.b32  	%r242, %r1032, %r1031;
+	xor.b32  	%r1033, %r319, %r242;
+	xor.b32  	%r1034, %r1033, -1640531527;
 	shr.u32 	%r1035, %r1034, 16;
 	xor.b32  	%r1036, %r1035, %r1034;
 	mul.lo.s32 	%r1037, %r1036, -2048144789;
@@ -2997,1733 +2977,1827 @@ $L__BB0_295:
 	xor.b32  	%r1039, %r1038, %r1037;
 	mul.lo.s32 	%r1040, %r1039, -1028477387;
 	shr.u32 	%r1041, %r1040, 16;
-	xor.b32  	%r1042, %r1040, %r224;
-	xor.b32  	%r1043, %r1042, %r1041;
-	shr.u32 	%r1044, %r1042, 16;
-	xor.b32  	%r1045, %r1044, %r1043;
-	mul.lo.s32 	%r1046, %r1045, -2048144789;
-	shr.u32 	%r1047, %r1046, 13;
-	xor.b32  	%r1048, %r1047, %r1046;
-	mul.lo.s32 	%r1049, %r1048, -1028477387;
+	xor.b32  	%r1042, %r1041, %r1040;
+	add.s32 	%r243, %r1042, %r320;
+	sub.f32 	%f850, %f1280, %f74;
+	mul.f32 	%f851, %f75, %f850;
+	mul.f32 	%f852, %f851, 0fCD000000;
+	cvt.rzi.u32.f32 	%r1043, %f852;
+	setp.gt.u32 	%p443, %r1043, %r1647;
+	selp.b32 	%r244, 0, %r314, %p443;
+	shr.s32 	%r1044, %r244, 31;
+	shr.u32 	%r1045, %r1044, 30;
+	add.s32 	%r1046, %r244, %r1045;
+	shr.s32 	%r245, %r1046, 2;
+	setp.ge.s32 	%p444, %r54, %r245;
+	mov.u32 	%r1651, -1;
+	mov.f32 	%f1337, 0fFF800000;
+	@%p444 bra 	$L__BB0_379;
+
+	mul.wide.s32 	%rd82, %r70, 16;
+	mov.u32 	%r1649, %r54;
+
+$L__BB0_295:
+	.pragma "nounroll";
+	mul.wide.s32 	%rd451, %r1649, 16;
+	add.s64 	%rd83, %rd595, %rd451;
+	ld.global.v4.f32 	{%f855, %f856, %f857, %f858}, [%rd83];
+	shl.b32 	%r248, %r1649, 2;
+	sub.f32 	%f859, %f855, %f74;
+	mul.f32 	%f226, %f75, %f859;
+	mul.f32 	%f860, %f226, 0fCD000000;
+	cvt.rzi.u32.f32 	%r1048, %f860;
+	setp.gt.u32 	%p445, %r1048, %r1647;
+	mov.f32 	%f1308, 0fFF800000;
+	mov.f32 	%f1306, %f1308;
+	@%p445 bra 	$L__BB0_300;
+
+	add.s32 	%r1049, %r248, %r242;
 	shr.u32 	%r1050, %r1049, 16;
 	xor.b32  	%r1051, %r1050, %r1049;
-	cvt.rn.f32.u32 	%f860, %r1051;
-	add.f32 	%f861, %f860, 0f3F000000;
-	mul.f32 	%f232, %f861, 0f2F7FFFFF;
-	setp.lt.f32 	%p441, %f232, 0f3C000000;
-	@%p441 bra 	$L__BB0_298;
+	mul.lo.s32 	%r1052, %r1051, -2048144789;
+	shr.u32 	%r1053, %r1052, 13;
+	xor.b32  	%r1054, %r1053, %r1052;
+	mul.lo.s32 	%r1055, %r1054, -1028477387;
+	shr.u32 	%r1056, %r1055, 16;
+	xor.b32  	%r1057, %r1055, %r243;
+	xor.b32  	%r1058, %r1057, %r1056;
+	shr.u32 	%r1059, %r1057, 16;
+	xor.b32  	%r1060, %r1059, %r1058;
+	mul.lo.s32 	%r1061, %r1060, -2048144789;
+	shr.u32 	%r1062, %r1061, 13;
+	xor.b32  	%r1063, %r1062, %r1061;
+	mul.lo.s32 	%r1064, %r1063, -1028477387;
+	shr.u32 	%r1065, %r1064, 16;
+	xor.b32  	%r1066, %r1065, %r1064;
+	cvt.rn.f32.u32 	%f861, %r1066;
+	add.f32 	%f862, %f861, 0f3F000000;
+	mul.f32 	%f227, %f862, 0f2F7FFFFF;
+	setp.lt.f32 	%p446, %f227, 0f3C000000;
+	@%p446 bra 	$L__BB0_298;
 	bra.uni 	$L__BB0_297;
 
 $L__BB0_298:
-	fma.rn.f32 	%f865, %f232, 0f3F000000, 0f3F800000;
-	mul.f32 	%f1296, %f232, %f865;
+	fma.rn.f32 	%f866, %f227, 0f3F000000, 0f3F800000;
+	mul.f32 	%f1305, %f227, %f866;
 	bra.uni 	$L__BB0_299;
 
 $L__BB0_297:
-	mov.f32 	%f862, 0f3F800000;
-	sub.f32 	%f863, %f862, %f232;
-	lg2.approx.f32 	%f864, %f863;
-	mul.f32 	%f1296, %f864, 0fBF317218;
+	mov.f32 	%f863, 0f3F800000;
+	sub.f32 	%f864, %f863, %f227;
+	lg2.approx.f32 	%f865, %f864;
+	mul.f32 	%f1305, %f865, 0fBF317218;
 
 $L__BB0_299:
-	lg2.approx.f32 	%f866, %f1296;
-	fma.rn.f32 	%f1297, %f866, 0fBF317218, %f231;
+	lg2.approx.f32 	%f867, %f1305;
+	fma.rn.f32 	%f1306, %f867, 0fBF317218, %f226;
 
 $L__BB0_300:
-	setp.gt.f32 	%p442, %f1297, %f230;
-	selp.b32 	%r230, %r229, %r228, %p442;
-	selp.f32 	%f238, %f1297, %f230, %p442;
-	add.s32 	%r231, %r227, 2;
-	sub.f32 	%f868, %f846, %f72;
-	mul.f32 	%f239, %f73, %f868;
-	mul.f32 	%f869, %f239, 0fCD000000;
-	cvt.rzi.u32.f32 	%r1052, %f869;
-	setp.gt.u32 	%p443, %r1052, %r1613;
-	mov.f32 	%f1301, 0fFF800000;
-	mov.f32 	%f1299, %f1301;
-	@%p443 bra 	$L__BB0_305;
+	setp.gt.f32 	%p447, %f1306, %f1337;
+	selp.f32 	%f233, %f1306, %f1337, %p447;
+	selp.b32 	%r249, %r248, %r1651, %p447;
+	add.s32 	%r250, %r248, 1;
+	sub.f32 	%f869, %f856, %f74;
+	mul.f32 	%f234, %f75, %f869;
+	mul.f32 	%f870, %f234, 0fCD000000;
+	cvt.rzi.u32.f32 	%r1067, %f870;
+	setp.gt.u32 	%p448, %r1067, %r1647;
+	@%p448 bra 	$L__BB0_305;
 
-	add.s32 	%r1053, %r231, %r223;
-	shr.u32 	%r1054, %r1053, 16;
-	xor.b32  	%r1055, %r1054, %r1053;
-	mul.lo.s32 	%r1056, %r1055, -2048144789;
-	shr.u32 	%r1057, %r1056, 13;
-	xor.b32  	%r1058, %r1057, %r1056;
-	mul.lo.s32 	%r1059, %r1058, -1028477387;
-	shr.u32 	%r1060, %r1059, 16;
-	xor.b32  	%r1061, %r1059, %r224;
-	xor.b32  	%r1062, %r1061, %r1060;
-	shr.u32 	%r1063, %r1061, 16;
-	xor.b32  	%r1064, %r1063, %r1062;
-	mul.lo.s32 	%r1065, %r1064, -2048144789;
-	shr.u32 	%r1066, %r1065, 13;
-	xor.b32  	%r1067, %r1066, %r1065;
-	mul.lo.s32 	%r1068, %r1067, -1028477387;
+	add.s32 	%r1068, %r250, %r242;
 	shr.u32 	%r1069, %r1068, 16;
 	xor.b32  	%r1070, %r1069, %r1068;
-	cvt.rn.f32.u32 	%f870, %r1070;
-	add.f32 	%f871, %f870, 0f3F000000;
-	mul.f32 	%f240, %f871, 0f2F7FFFFF;
-	setp.lt.f32 	%p444, %f240, 0f3C000000;
-	@%p444 bra 	$L__BB0_303;
+	mul.lo.s32 	%r1071, %r1070, -2048144789;
+	shr.u32 	%r1072, %r1071, 13;
+	xor.b32  	%r1073, %r1072, %r1071;
+	mul.lo.s32 	%r1074, %r1073, -1028477387;
+	shr.u32 	%r1075, %r1074, 16;
+	xor.b32  	%r1076, %r1074, %r243;
+	xor.b32  	%r1077, %r1076, %r1075;
+	shr.u32 	%r1078, %r1076, 16;
+	xor.b32  	%r1079, %r1078, %r1077;
+	mul.lo.s32 	%r1080, %r1079, -2048144789;
+	shr.u32 	%r1081, %r1080, 13;
+	xor.b32  	%r1082, %r1081, %r1080;
+	mul.lo.s32 	%r1083, %r1082, -1028477387;
+	shr.u32 	%r1084, %r1083, 16;
+	xor.b32  	%r1085, %r1084, %r1083;
+	cvt.rn.f32.u32 	%f871, %r1085;
+	add.f32 	%f872, %f871, 0f3F000000;
+	mul.f32 	%f235, %f872, 0f2F7FFFFF;
+	setp.lt.f32 	%p449, %f235, 0f3C000000;
+	@%p449 bra 	$L__BB0_303;
 	bra.uni 	$L__BB0_302;
 
 $L__BB0_303:
-	fma.rn.f32 	%f875, %f240, 0f3F000000, 0f3F800000;
-	mul.f32 	%f1298, %f240, %f875;
+	fma.rn.f32 	%f876, %f235, 0f3F000000, 0f3F800000;
+	mul.f32 	%f1307, %f235, %f876;
 	bra.uni 	$L__BB0_304;
 
 $L__BB0_302:
-	mov.f32 	%f872, 0f3F800000;
-	sub.f32 	%f873, %f872, %f240;
-	lg2.approx.f32 	%f874, %f873;
-	mul.f32 	%f1298, %f874, 0fBF317218;
+	mov.f32 	%f873, 0f3F800000;
+	sub.f32 	%f874, %f873, %f235;
+	lg2.approx.f32 	%f875, %f874;
+	mul.f32 	%f1307, %f875, 0fBF317218;
 
 $L__BB0_304:
-	lg2.approx.f32 	%f876, %f1298;
-	fma.rn.f32 	%f1299, %f876, 0fBF317218, %f239;
+	lg2.approx.f32 	%f877, %f1307;
+	fma.rn.f32 	%f1308, %f877, 0fBF317218, %f234;
 
 $L__BB0_305:
-	setp.gt.f32 	%p445, %f1299, %f238;
-	selp.b32 	%r232, %r231, %r230, %p445;
-	selp.f32 	%f246, %f1299, %f238, %p445;
-	add.s32 	%r233, %r227, 3;
-	sub.f32 	%f878, %f847, %f72;
-	mul.f32 	%f247, %f73, %f878;
-	mul.f32 	%f879, %f247, 0fCD000000;
-	cvt.rzi.u32.f32 	%r1071, %f879;
-	setp.gt.u32 	%p446, %r1071, %r1613;
-	@%p446 bra 	$L__BB0_310;
+	setp.gt.f32 	%p450, %f1308, %f233;
+	selp.f32 	%f241, %f1308, %f233, %p450;
+	selp.b32 	%r251, %r250, %r249, %p450;
+	add.s32 	%r252, %r248, 2;
+	sub.f32 	%f879, %f857, %f74;
+	mul.f32 	%f242, %f75, %f879;
+	mul.f32 	%f880, %f242, 0fCD000000;
+	cvt.rzi.u32.f32 	%r1086, %f880;
+	setp.gt.u32 	%p451, %r1086, %r1647;
+	mov.f32 	%f1312, 0fFF800000;
+	mov.f32 	%f1310, %f1312;
+	@%p451 bra 	$L__BB0_310;
 
-	add.s32 	%r1072, %r233, %r223;
-	shr.u32 	%r1073, %r1072, 16;
-	xor.b32  	%r1074, %r1073, %r1072;
-	mul.lo.s32 	%r1075, %r1074, -2048144789;
-	shr.u32 	%r1076, %r1075, 13;
-	xor.b32  	%r1077, %r1076, %r1075;
-	mul.lo.s32 	%r1078, %r1077, -1028477387;
-	shr.u32 	%r1079, %r1078, 16;
-	xor.b32  	%r1080, %r1078, %r224;
-	xor.b32  	%r1081, %r1080, %r1079;
-	shr.u32 	%r1082, %r1080, 16;
-	xor.b32  	%r1083, %r1082, %r1081;
-	mul.lo.s32 	%r1084, %r1083, -2048144789;
-	shr.u32 	%r1085, %r1084, 13;
-	xor.b32  	%r1086, %r1085, %r1084;
-	mul.lo.s32 	%r1087, %r1086, -1028477387;
+	add.s32 	%r1087, %r252, %r242;
 	shr.u32 	%r1088, %r1087, 16;
 	xor.b32  	%r1089, %r1088, %r1087;
-	cvt.rn.f32.u32 	%f880, %r1089;
-	add.f32 	%f881, %f880, 0f3F000000;
-	mul.f32 	%f248, %f881, 0f2F7FFFFF;
-	setp.lt.f32 	%p447, %f248, 0f3C000000;
-	@%p447 bra 	$L__BB0_308;
+	mul.lo.s32 	%r1090, %r1089, -2048144789;
+	shr.u32 	%r1091, %r1090, 13;
+	xor.b32  	%r1092, %r1091, %r1090;
+	mul.lo.s32 	%r1093, %r1092, -1028477387;
+	shr.u32 	%r1094, %r1093, 16;
+	xor.b32  	%r1095, %r1093, %r243;
+	xor.b32  	%r1096, %r1095, %r1094;
+	shr.u32 	%r1097, %r1095, 16;
+	xor.b32  	%r1098, %r1097, %r1096;
+	mul.lo.s32 	%r1099, %r1098, -2048144789;
+	shr.u32 	%r1100, %r1099, 13;
+	xor.b32  	%r1101, %r1100, %r1099;
+	mul.lo.s32 	%r1102, %r1101, -1028477387;
+	shr.u32 	%r1103, %r1102, 16;
+	xor.b32  	%r1104, %r1103, %r1102;
+	cvt.rn.f32.u32 	%f881, %r1104;
+	add.f32 	%f882, %f881, 0f3F000000;
+	mul.f32 	%f243, %f882, 0f2F7FFFFF;
+	setp.lt.f32 	%p452, %f243, 0f3C000000;
+	@%p452 bra 	$L__BB0_308;
 	bra.uni 	$L__BB0_307;
 
 $L__BB0_308:
-	fma.rn.f32 	%f885, %f248, 0f3F000000, 0f3F800000;
-	mul.f32 	%f1300, %f248, %f885;
+	fma.rn.f32 	%f886, %f243, 0f3F000000, 0f3F800000;
+	mul.f32 	%f1309, %f243, %f886;
 	bra.uni 	$L__BB0_309;
 
 $L__BB0_307:
-	mov.f32 	%f882, 0f3F800000;
-	sub.f32 	%f883, %f882, %f248;
-	lg2.approx.f32 	%f884, %f883;
-	mul.f32 	%f1300, %f884, 0fBF317218;
+	mov.f32 	%f883, 0f3F800000;
+	sub.f32 	%f884, %f883, %f243;
+	lg2.approx.f32 	%f885, %f884;
+	mul.f32 	%f1309, %f885, 0fBF317218;
 
 $L__BB0_309:
-	lg2.approx.f32 	%f886, %f1300;
-	fma.rn.f32 	%f1301, %f886, 0fBF317218, %f247;
+	lg2.approx.f32 	%f887, %f1309;
+	fma.rn.f32 	%f1310, %f887, 0fBF317218, %f242;
 
 $L__BB0_310:
-	setp.gt.f32 	%p448, %f1301, %f246;
-	selp.b32 	%r1617, %r233, %r232, %p448;
-	selp.f32 	%f1326, %f1301, %f246, %p448;
-	add.s32 	%r235, %r1615, %r70;
-	setp.ge.s32 	%p449, %r235, %r53;
-	@%p449 bra 	$L__BB0_374;
+	setp.gt.f32 	%p453, %f1310, %f241;
+	selp.f32 	%f249, %f1310, %f241, %p453;
+	selp.b32 	%r253, %r252, %r251, %p453;
+	add.s32 	%r254, %r248, 3;
+	sub.f32 	%f889, %f858, %f74;
+	mul.f32 	%f250, %f75, %f889;
+	mul.f32 	%f890, %f250, 0fCD000000;
+	cvt.rzi.u32.f32 	%r1105, %f890;
+	setp.gt.u32 	%p454, %r1105, %r1647;
+	@%p454 bra 	$L__BB0_315;
 
-	add.s64 	%rd86, %rd85, %rd84;
-	ld.global.v4.f32 	{%f888, %f889, %f890, %f891}, [%rd86];
-	shl.b32 	%r236, %r235, 2;
-	sub.f32 	%f892, %f888, %f72;
-	mul.f32 	%f259, %f73, %f892;
-	mul.f32 	%f893, %f259, 0fCD000000;
-	cvt.rzi.u32.f32 	%r1090, %f893;
-	setp.gt.u32 	%p450, %r1090, %r1613;
-	mov.f32 	%f1305, 0fFF800000;
-	mov.f32 	%f1303, %f1305;
-	@%p450 bra 	$L__BB0_316;
-
-	add.s32 	%r1091, %r236, %r223;
-	shr.u32 	%r1092, %r1091, 16;
-	xor.b32  	%r1093, %r1092, %r1091;
-	mul.lo.s32 	%r1094, %r1093, -2048144789;
-	shr.u32 	%r1095, %r1094, 13;
-	xor.b32  	%r1096, %r1095, %r1094;
-	mul.lo.s32 	%r1097, %r1096, -1028477387;
-	shr.u32 	%r1098, %r1097, 16;
-	xor.b32  	%r1099, %r1097, %r224;
-	xor.b32  	%r1100, %r1099, %r1098;
-	shr.u32 	%r1101, %r1099, 16;
-	xor.b32  	%r1102, %r1101, %r1100;
-	mul.lo.s32 	%r1103, %r1102, -2048144789;
-	shr.u32 	%r1104, %r1103, 13;
-	xor.b32  	%r1105, %r1104, %r1103;
-	mul.lo.s32 	%r1106, %r1105, -1028477387;
+	add.s32 	%r1106, %r254, %r242;
 	shr.u32 	%r1107, %r1106, 16;
 	xor.b32  	%r1108, %r1107, %r1106;
-	cvt.rn.f32.u32 	%f894, %r1108;
-	add.f32 	%f895, %f894, 0f3F000000;
-	mul.f32 	%f260, %f895, 0f2F7FFFFF;
-	setp.lt.f32 	%p451, %f260, 0f3C000000;
-	@%p451 bra 	$L__BB0_314;
-	bra.uni 	$L__BB0_313;
-
-$L__BB0_314:
-	fma.rn.f32 	%f899, %f260, 0f3F000000, 0f3F800000;
-	mul.f32 	%f1302, %f260, %f899;
-	bra.uni 	$L__BB0_315;
+	mul.lo.s32 	%r1109, %r1108, -2048144789;
+	shr.u32 	%r1110, %r1109, 13;
+	xor.b32  	%r1111, %r1110, %r1109;
+	mul.lo.s32 	%r1112, %r1111, -1028477387;
+	shr.u32 	%r1113, %r1112, 16;
+	xor.b32  	%r1114, %r1112, %r243;
+	xor.b32  	%r1115, %r1114, %r1113;
+	shr.u32 	%r1116, %r1114, 16;
+	xor.b32  	%r1117, %r1116, %r1115;
+	mul.lo.s32 	%r1118, %r1117, -2048144789;
+	shr.u32 	%r1119, %r1118, 13;
+	xor.b32  	%r1120, %r1119, %r1118;
+	mul.lo.s32 	%r1121, %r1120, -1028477387;
+	shr.u32 	%r1122, %r1121, 16;
+	xor.b32  	%r1123, %r1122, %r1121;
+	cvt.rn.f32.u32 	%f891, %r1123;
+	add.f32 	%f892, %f891, 0f3F000000;
+	mul.f32 	%f251, %f892, 0f2F7FFFFF;
+	setp.lt.f32 	%p455, %f251, 0f3C000000;
+	@%p455 bra 	$L__BB0_313;
+	bra.uni 	$L__BB0_312;
 
 $L__BB0_313:
-	mov.f32 	%f896, 0f3F800000;
-	sub.f32 	%f897, %f896, %f260;
-	lg2.approx.f32 	%f898, %f897;
-	mul.f32 	%f1302, %f898, 0fBF317218;
+	fma.rn.f32 	%f896, %f251, 0f3F000000, 0f3F800000;
+	mul.f32 	%f1311, %f251, %f896;
+	bra.uni 	$L__BB0_314;
+
+$L__BB0_312:
+	mov.f32 	%f893, 0f3F800000;
+	sub.f32 	%f894, %f893, %f251;
+	lg2.approx.f32 	%f895, %f894;
+	mul.f32 	%f1311, %f895, 0fBF317218;
+
+$L__BB0_314:
+	lg2.approx.f32 	%f897, %f1311;
+	fma.rn.f32 	%f1312, %f897, 0fBF317218, %f250;
 
 $L__BB0_315:
-	lg2.approx.f32 	%f900, %f1302;
-	fma.rn.f32 	%f1303, %f900, 0fBF317218, %f259;
+	setp.gt.f32 	%p456, %f1312, %f249;
+	selp.f32 	%f1337, %f1312, %f249, %p456;
+	selp.b32 	%r1651, %r254, %r253, %p456;
+	add.s32 	%r256, %r1649, %r70;
+	setp.ge.s32 	%p457, %r256, %r245;
+	@%p457 bra 	$L__BB0_379;
 
-$L__BB0_316:
-	setp.gt.f32 	%p452, %f1303, %f1326;
-	selp.b32 	%r237, %r236, %r1617, %p452;
-	selp.f32 	%f266, %f1303, %f1326, %p452;
-	add.s32 	%r238, %r236, 1;
-	sub.f32 	%f902, %f889, %f72;
-	mul.f32 	%f267, %f73, %f902;
-	mul.f32 	%f903, %f267, 0fCD000000;
-	cvt.rzi.u32.f32 	%r1109, %f903;
-	setp.gt.u32 	%p453, %r1109, %r1613;
-	@%p453 bra 	$L__BB0_321;
+	add.s64 	%rd84, %rd83, %rd82;
+	ld.global.v4.f32 	{%f899, %f900, %f901, %f902}, [%rd84];
+	shl.b32 	%r257, %r256, 2;
+	sub.f32 	%f903, %f899, %f74;
+	mul.f32 	%f262, %f75, %f903;
+	mul.f32 	%f904, %f262, 0fCD000000;
+	cvt.rzi.u32.f32 	%r1124, %f904;
+	setp.gt.u32 	%p458, %r1124, %r1647;
+	mov.f32 	%f1316, 0fFF800000;
+	mov.f32 	%f1314, %f1316;
+	@%p458 bra 	$L__BB0_321;
 
-	add.s32 	%r1110, %r238, %r223;
-	shr.u32 	%r1111, %r1110, 16;
-	xor.b32  	%r1112, %r1111, %r1110;
-	mul.lo.s32 	%r1113, %r1112, -2048144789;
-	shr.u32 	%r1114, %r1113, 13;
-	xor.b32  	%r1115, %r1114, %r1113;
-	mul.lo.s32 	%r1116, %r1115, -1028477387;
-	shr.u32 	%r1117, %r1116, 16;
-	xor.b32  	%r1118, %r1116, %r224;
-	xor.b32  	%r1119, %r1118, %r1117;
-	shr.u32 	%r1120, %r1118, 16;
-	xor.b32  	%r1121, %r1120, %r1119;
-	mul.lo.s32 	%r1122, %r1121, -2048144789;
-	shr.u32 	%r1123, %r1122, 13;
-	xor.b32  	%r1124, %r1123, %r1122;
-	mul.lo.s32 	%r1125, %r1124, -1028477387;
+	add.s32 	%r1125, %r257, %r242;
 	shr.u32 	%r1126, %r1125, 16;
 	xor.b32  	%r1127, %r1126, %r1125;
-	cvt.rn.f32.u32 	%f904, %r1127;
-	add.f32 	%f905, %f904, 0f3F000000;
-	mul.f32 	%f268, %f905, 0f2F7FFFFF;
-	setp.lt.f32 	%p454, %f268, 0f3C000000;
-	@%p454 bra 	$L__BB0_319;
+	mul.lo.s32 	%r1128, %r1127, -2048144789;
+	shr.u32 	%r1129, %r1128, 13;
+	xor.b32  	%r1130, %r1129, %r1128;
+	mul.lo.s32 	%r1131, %r1130, -1028477387;
+	shr.u32 	%r1132, %r1131, 16;
+	xor.b32  	%r1133, %r1131, %r243;
+	xor.b32  	%r1134, %r1133, %r1132;
+	shr.u32 	%r1135, %r1133, 16;
+	xor.b32  	%r1136, %r1135, %r1134;
+	mul.lo.s32 	%r1137, %r1136, -2048144789;
+	shr.u32 	%r1138, %r1137, 13;
+	xor.b32  	%r1139, %r1138, %r1137;
+	mul.lo.s32 	%r1140, %r1139, -1028477387;
+	shr.u32 	%r1141, %r1140, 16;
+	xor.b32  	%r1142, %r1141, %r1140;
+	cvt.rn.f32.u32 	%f905, %r1142;
+	add.f32 	%f906, %f905, 0f3F000000;
+	mul.f32 	%f263, %f906, 0f2F7FFFFF;
+	setp.lt.f32 	%p459, %f263, 0f3C000000;
+	@%p459 bra 	$L__BB0_319;
 	bra.uni 	$L__BB0_318;
 
 $L__BB0_319:
-	fma.rn.f32 	%f909, %f268, 0f3F000000, 0f3F800000;
-	mul.f32 	%f1304, %f268, %f909;
+	fma.rn.f32 	%f910, %f263, 0f3F000000, 0f3F800000;
+	mul.f32 	%f1313, %f263, %f910;
 	bra.uni 	$L__BB0_320;
 
 $L__BB0_318:
-	mov.f32 	%f906, 0f3F800000;
-	sub.f32 	%f907, %f906, %f268;
-	lg2.approx.f32 	%f908, %f907;
-	mul.f32 	%f1304, %f908, 0fBF317218;
+	mov.f32 	%f907, 0f3F800000;
+	sub.f32 	%f908, %f907, %f263;
+	lg2.approx.f32 	%f909, %f908;
+	mul.f32 	%f1313, %f909, 0fBF317218;
 
 $L__BB0_320:
-	lg2.approx.f32 	%f910, %f1304;
-	fma.rn.f32 	%f1305, %f910, 0fBF317218, %f267;
+	lg2.approx.f32 	%f911, %f1313;
+	fma.rn.f32 	%f1314, %f911, 0fBF317218, %f262;
 
 $L__BB0_321:
-	setp.gt.f32 	%p455, %f1305, %f266;
-	selp.b32 	%r239, %r238, %r237, %p455;
-	selp.f32 	%f274, %f1305, %f266, %p455;
-	add.s32 	%r240, %r236, 2;
-	sub.f32 	%f912, %f890, %f72;
-	mul.f32 	%f275, %f73, %f912;
-	mul.f32 	%f913, %f275, 0fCD000000;
-	cvt.rzi.u32.f32 	%r1128, %f913;
-	setp.gt.u32 	%p456, %r1128, %r1613;
-	mov.f32 	%f1309, 0fFF800000;
-	mov.f32 	%f1307, %f1309;
-	@%p456 bra 	$L__BB0_326;
+	setp.gt.f32 	%p460, %f1314, %f1337;
+	selp.f32 	%f269, %f1314, %f1337, %p460;
+	selp.b32 	%r258, %r257, %r1651, %p460;
+	add.s32 	%r259, %r257, 1;
+	sub.f32 	%f913, %f900, %f74;
+	mul.f32 	%f270, %f75, %f913;
+	mul.f32 	%f914, %f270, 0fCD000000;
+	cvt.rzi.u32.f32 	%r1143, %f914;
+	setp.gt.u32 	%p461, %r1143, %r1647;
+	@%p461 bra 	$L__BB0_326;
 
-	add.s32 	%r1129, %r240, %r223;
-	shr.u32 	%r1130, %r1129, 16;
-	xor.b32  	%r1131, %r1130, %r1129;
-	mul.lo.s32 	%r1132, %r1131, -2048144789;
-	shr.u32 	%r1133, %r1132, 13;
-	xor.b32  	%r1134, %r1133, %r1132;
-	mul.lo.s32 	%r1135, %r1134, -1028477387;
-	shr.u32 	%r1136, %r1135, 16;
-	xor.b32  	%r1137, %r1135, %r224;
-	xor.b32  	%r1138, %r1137, %r1136;
-	shr.u32 	%r1139, %r1137, 16;
-	xor.b32  	%r1140, %r1139, %r1138;
-	mul.lo.s32 	%r1141, %r1140, -2048144789;
-	shr.u32 	%r1142, %r1141, 13;
-	xor.b32  	%r1143, %r1142, %r1141;
-	mul.lo.s32 	%r1144, %r1143, -1028477387;
+	add.s32 	%r1144, %r259, %r242;
 	shr.u32 	%r1145, %r1144, 16;
 	xor.b32  	%r1146, %r1145, %r1144;
-	cvt.rn.f32.u32 	%f914, %r1146;
-	add.f32 	%f915, %f914, 0f3F000000;
-	mul.f32 	%f276, %f915, 0f2F7FFFFF;
-	setp.lt.f32 	%p457, %f276, 0f3C000000;
-	@%p457 bra 	$L__BB0_324;
+	mul.lo.s32 	%r1147, %r1146, -2048144789;
+	shr.u32 	%r1148, %r1147, 13;
+	xor.b32  	%r1149, %r1148, %r1147;
+	mul.lo.s32 	%r1150, %r1149, -1028477387;
+	shr.u32 	%r1151, %r1150, 16;
+	xor.b32  	%r1152, %r1150, %r243;
+	xor.b32  	%r1153, %r1152, %r1151;
+	shr.u32 	%r1154, %r1152, 16;
+	xor.b32  	%r1155, %r1154, %r1153;
+	mul.lo.s32 	%r1156, %r1155, -2048144789;
+	shr.u32 	%r1157, %r1156, 13;
+	xor.b32  	%r1158, %r1157, %r1156;
+	mul.lo.s32 	%r1159, %r1158, -1028477387;
+	shr.u32 	%r1160, %r1159, 16;
+	xor.b32  	%r1161, %r1160, %r1159;
+	cvt.rn.f32.u32 	%f915, %r1161;
+	add.f32 	%f916, %f915, 0f3F000000;
+	mul.f32 	%f271, %f916, 0f2F7FFFFF;
+	setp.lt.f32 	%p462, %f271, 0f3C000000;
+	@%p462 bra 	$L__BB0_324;
 	bra.uni 	$L__BB0_323;
 
 $L__BB0_324:
-	fma.rn.f32 	%f919, %f276, 0f3F000000, 0f3F800000;
-	mul.f32 	%f1306, %f276, %f919;
+	fma.rn.f32 	%f920, %f271, 0f3F000000, 0f3F800000;
+	mul.f32 	%f1315, %f271, %f920;
 	bra.uni 	$L__BB0_325;
 
 $L__BB0_323:
-	mov.f32 	%f916, 0f3F800000;
-	sub.f32 	%f917, %f916, %f276;
-	lg2.approx.f32 	%f918, %f917;
-	mul.f32 	%f1306, %f918, 0fBF317218;
+	mov.f32 	%f917, 0f3F800000;
+	sub.f32 	%f918, %f917, %f271;
+	lg2.approx.f32 	%f919, %f918;
+	mul.f32 	%f1315, %f919, 0fBF317218;
 
 $L__BB0_325:
-	lg2.approx.f32 	%f920, %f1306;
-	fma.rn.f32 	%f1307, %f920, 0fBF317218, %f275;
+	lg2.approx.f32 	%f921, %f1315;
+	fma.rn.f32 	%f1316, %f921, 0fBF317218, %f270;
 
 $L__BB0_326:
-	setp.gt.f32 	%p458, %f1307, %f274;
-	selp.b32 	%r241, %r240, %r239, %p458;
-	selp.f32 	%f282, %f1307, %f274, %p458;
-	add.s32 	%r242, %r236, 3;
-	sub.f32 	%f922, %f891, %f72;
-	mul.f32 	%f283, %f73, %f922;
-	mul.f32 	%f923, %f283, 0fCD000000;
-	cvt.rzi.u32.f32 	%r1147, %f923;
-	setp.gt.u32 	%p459, %r1147, %r1613;
-	@%p459 bra 	$L__BB0_331;
+	setp.gt.f32 	%p463, %f1316, %f269;
+	selp.f32 	%f277, %f1316, %f269, %p463;
+	selp.b32 	%r260, %r259, %r258, %p463;
+	add.s32 	%r261, %r257, 2;
+	sub.f32 	%f923, %f901, %f74;
+	mul.f32 	%f278, %f75, %f923;
+	mul.f32 	%f924, %f278, 0fCD000000;
+	cvt.rzi.u32.f32 	%r1162, %f924;
+	setp.gt.u32 	%p464, %r1162, %r1647;
+	mov.f32 	%f1320, 0fFF800000;
+	mov.f32 	%f1318, %f1320;
+	@%p464 bra 	$L__BB0_331;
 
-	add.s32 	%r1148, %r242, %r223;
-	shr.u32 	%r1149, %r1148, 16;
-	xor.b32  	%r1150, %r1149, %r1148;
-	mul.lo.s32 	%r1151, %r1150, -2048144789;
-	shr.u32 	%r1152, %r1151, 13;
-	xor.b32  	%r1153, %r1152, %r1151;
-	mul.lo.s32 	%r1154, %r1153, -1028477387;
-	shr.u32 	%r1155, %r1154, 16;
-	xor.b32  	%r1156, %r1154, %r224;
-	xor.b32  	%r1157, %r1156, %r1155;
-	shr.u32 	%r1158, %r1156, 16;
-	xor.b32  	%r1159, %r1158, %r1157;
-	mul.lo.s32 	%r1160, %r1159, -2048144789;
-	shr.u32 	%r1161, %r1160, 13;
-	xor.b32  	%r1162, %r1161, %r1160;
-	mul.lo.s32 	%r1163, %r1162, -1028477387;
+	add.s32 	%r1163, %r261, %r242;
 	shr.u32 	%r1164, %r1163, 16;
 	xor.b32  	%r1165, %r1164, %r1163;
-	cvt.rn.f32.u32 	%f924, %r1165;
-	add.f32 	%f925, %f924, 0f3F000000;
-	mul.f32 	%f284, %f925, 0f2F7FFFFF;
-	setp.lt.f32 	%p460, %f284, 0f3C000000;
-	@%p460 bra 	$L__BB0_329;
+	mul.lo.s32 	%r1166, %r1165, -2048144789;
+	shr.u32 	%r1167, %r1166, 13;
+	xor.b32  	%r1168, %r1167, %r1166;
+	mul.lo.s32 	%r1169, %r1168, -1028477387;
+	shr.u32 	%r1170, %r1169, 16;
+	xor.b32  	%r1171, %r1169, %r243;
+	xor.b32  	%r1172, %r1171, %r1170;
+	shr.u32 	%r1173, %r1171, 16;
+	xor.b32  	%r1174, %r1173, %r1172;
+	mul.lo.s32 	%r1175, %r1174, -2048144789;
+	shr.u32 	%r1176, %r1175, 13;
+	xor.b32  	%r1177, %r1176, %r1175;
+	mul.lo.s32 	%r1178, %r1177, -1028477387;
+	shr.u32 	%r1179, %r1178, 16;
+	xor.b32  	%r1180, %r1179, %r1178;
+	cvt.rn.f32.u32 	%f925, %r1180;
+	add.f32 	%f926, %f925, 0f3F000000;
+	mul.f32 	%f279, %f926, 0f2F7FFFFF;
+	setp.lt.f32 	%p465, %f279, 0f3C000000;
+	@%p465 bra 	$L__BB0_329;
 	bra.uni 	$L__BB0_328;
 
 $L__BB0_329:
-	fma.rn.f32 	%f929, %f284, 0f3F000000, 0f3F800000;
-	mul.f32 	%f1308, %f284, %f929;
+	fma.rn.f32 	%f930, %f279, 0f3F000000, 0f3F800000;
+	mul.f32 	%f1317, %f279, %f930;
 	bra.uni 	$L__BB0_330;
 
 $L__BB0_328:
-	mov.f32 	%f926, 0f3F800000;
-	sub.f32 	%f927, %f926, %f284;
-	lg2.approx.f32 	%f928, %f927;
-	mul.f32 	%f1308, %f928, 0fBF317218;
+	mov.f32 	%f927, 0f3F800000;
+	sub.f32 	%f928, %f927, %f279;
+	lg2.approx.f32 	%f929, %f928;
+	mul.f32 	%f1317, %f929, 0fBF317218;
 
 $L__BB0_330:
-	lg2.approx.f32 	%f930, %f1308;
-	fma.rn.f32 	%f1309, %f930, 0fBF317218, %f283;
+	lg2.approx.f32 	%f931, %f1317;
+	fma.rn.f32 	%f1318, %f931, 0fBF317218, %f278;
 
 $L__BB0_331:
-	setp.gt.f32 	%p461, %f1309, %f282;
-	selp.b32 	%r1617, %r242, %r241, %p461;
-	selp.f32 	%f1326, %f1309, %f282, %p461;
-	add.s32 	%r244, %r235, %r70;
-	setp.ge.s32 	%p462, %r244, %r53;
-	@%p462 bra 	$L__BB0_374;
+	setp.gt.f32 	%p466, %f1318, %f277;
+	selp.f32 	%f285, %f1318, %f277, %p466;
+	selp.b32 	%r262, %r261, %r260, %p466;
+	add.s32 	%r263, %r257, 3;
+	sub.f32 	%f933, %f902, %f74;
+	mul.f32 	%f286, %f75, %f933;
+	mul.f32 	%f934, %f286, 0fCD000000;
+	cvt.rzi.u32.f32 	%r1181, %f934;
+	setp.gt.u32 	%p467, %r1181, %r1647;
+	@%p467 bra 	$L__BB0_336;
 
-	add.s64 	%rd87, %rd86, %rd84;
-	ld.global.v4.f32 	{%f932, %f933, %f934, %f935}, [%rd87];
-	shl.b32 	%r245, %r244, 2;
-	sub.f32 	%f936, %f932, %f72;
-	mul.f32 	%f295, %f73, %f936;
-	mul.f32 	%f937, %f295, 0fCD000000;
-	cvt.rzi.u32.f32 	%r1166, %f937;
-	setp.gt.u32 	%p463, %r1166, %r1613;
-	mov.f32 	%f1313, 0fFF800000;
-	mov.f32 	%f1311, %f1313;
-	@%p463 bra 	$L__BB0_337;
-
-	add.s32 	%r1167, %r245, %r223;
-	shr.u32 	%r1168, %r1167, 16;
-	xor.b32  	%r1169, %r1168, %r1167;
-	mul.lo.s32 	%r1170, %r1169, -2048144789;
-	shr.u32 	%r1171, %r1170, 13;
-	xor.b32  	%r1172, %r1171, %r1170;
-	mul.lo.s32 	%r1173, %r1172, -1028477387;
-	shr.u32 	%r1174, %r1173, 16;
-	xor.b32  	%r1175, %r1173, %r224;
-	xor.b32  	%r1176, %r1175, %r1174;
-	shr.u32 	%r1177, %r1175, 16;
-	xor.b32  	%r1178, %r1177, %r1176;
-	mul.lo.s32 	%r1179, %r1178, -2048144789;
-	shr.u32 	%r1180, %r1179, 13;
-	xor.b32  	%r1181, %r1180, %r1179;
-	mul.lo.s32 	%r1182, %r1181, -1028477387;
+	add.s32 	%r1182, %r263, %r242;
 	shr.u32 	%r1183, %r1182, 16;
 	xor.b32  	%r1184, %r1183, %r1182;
-	cvt.rn.f32.u32 	%f938, %r1184;
-	add.f32 	%f939, %f938, 0f3F000000;
-	mul.f32 	%f296, %f939, 0f2F7FFFFF;
-	setp.lt.f32 	%p464, %f296, 0f3C000000;
-	@%p464 bra 	$L__BB0_335;
-	bra.uni 	$L__BB0_334;
-
-$L__BB0_335:
-	fma.rn.f32 	%f943, %f296, 0f3F000000, 0f3F800000;
-	mul.f32 	%f1310, %f296, %f943;
-	bra.uni 	$L__BB0_336;
+	mul.lo.s32 	%r1185, %r1184, -2048144789;
+	shr.u32 	%r1186, %r1185, 13;
+	xor.b32  	%r1187, %r1186, %r1185;
+	mul.lo.s32 	%r1188, %r1187, -1028477387;
+	shr.u32 	%r1189, %r1188, 16;
+	xor.b32  	%r1190, %r1188, %r243;
+	xor.b32  	%r1191, %r1190, %r1189;
+	shr.u32 	%r1192, %r1190, 16;
+	xor.b32  	%r1193, %r1192, %r1191;
+	mul.lo.s32 	%r1194, %r1193, -2048144789;
+	shr.u32 	%r1195, %r1194, 13;
+	xor.b32  	%r1196, %r1195, %r1194;
+	mul.lo.s32 	%r1197, %r1196, -1028477387;
+	shr.u32 	%r1198, %r1197, 16;
+	xor.b32  	%r1199, %r1198, %r1197;
+	cvt.rn.f32.u32 	%f935, %r1199;
+	add.f32 	%f936, %f935, 0f3F000000;
+	mul.f32 	%f287, %f936, 0f2F7FFFFF;
+	setp.lt.f32 	%p468, %f287, 0f3C000000;
+	@%p468 bra 	$L__BB0_334;
+	bra.uni 	$L__BB0_333;
 
 $L__BB0_334:
-	mov.f32 	%f940, 0f3F800000;
-	sub.f32 	%f941, %f940, %f296;
-	lg2.approx.f32 	%f942, %f941;
-	mul.f32 	%f1310, %f942, 0fBF317218;
+	fma.rn.f32 	%f940, %f287, 0f3F000000, 0f3F800000;
+	mul.f32 	%f1319, %f287, %f940;
+	bra.uni 	$L__BB0_335;
+
+$L__BB0_333:
+	mov.f32 	%f937, 0f3F800000;
+	sub.f32 	%f938, %f937, %f287;
+	lg2.approx.f32 	%f939, %f938;
+	mul.f32 	%f1319, %f939, 0fBF317218;
+
+$L__BB0_335:
+	lg2.approx.f32 	%f941, %f1319;
+	fma.rn.f32 	%f1320, %f941, 0fBF317218, %f286;
 
 $L__BB0_336:
-	lg2.approx.f32 	%f944, %f1310;
-	fma.rn.f32 	%f1311, %f944, 0fBF317218, %f295;
+	setp.gt.f32 	%p469, %f1320, %f285;
+	selp.f32 	%f1337, %f1320, %f285, %p469;
+	selp.b32 	%r1651, %r263, %r262, %p469;
+	add.s32 	%r265, %r256, %r70;
+	setp.ge.s32 	%p470, %r265, %r245;
+	@%p470 bra 	$L__BB0_379;
 
-$L__BB0_337:
-	setp.gt.f32 	%p465, %f1311, %f1326;
-	selp.b32 	%r246, %r245, %r1617, %p465;
-	selp.f32 	%f302, %f1311, %f1326, %p465;
-	add.s32 	%r247, %r245, 1;
-	sub.f32 	%f946, %f933, %f72;
-	mul.f32 	%f303, %f73, %f946;
-	mul.f32 	%f947, %f303, 0fCD000000;
-	cvt.rzi.u32.f32 	%r1185, %f947;
-	setp.gt.u32 	%p466, %r1185, %r1613;
-	@%p466 bra 	$L__BB0_342;
+	add.s64 	%rd85, %rd84, %rd82;
+	ld.global.v4.f32 	{%f943, %f944, %f945, %f946}, [%rd85];
+	shl.b32 	%r266, %r265, 2;
+	sub.f32 	%f947, %f943, %f74;
+	mul.f32 	%f298, %f75, %f947;
+	mul.f32 	%f948, %f298, 0fCD000000;
+	cvt.rzi.u32.f32 	%r1200, %f948;
+	setp.gt.u32 	%p471, %r1200, %r1647;
+	mov.f32 	%f1324, 0fFF800000;
+	mov.f32 	%f1322, %f1324;
+	@%p471 bra 	$L__BB0_342;
 
-	add.s32 	%r1186, %r247, %r223;
-	shr.u32 	%r1187, %r1186, 16;
-	xor.b32  	%r1188, %r1187, %r1186;
-	mul.lo.s32 	%r1189, %r1188, -2048144789;
-	shr.u32 	%r1190, %r1189, 13;
-	xor.b32  	%r1191, %r1190, %r1189;
-	mul.lo.s32 	%r1192, %r1191, -1028477387;
-	shr.u32 	%r1193, %r1192, 16;
-	xor.b32  	%r1194, %r1192, %r224;
-	xor.b32  	%r1195, %r1194, %r1193;
-	shr.u32 	%r1196, %r1194, 16;
-	xor.b32  	%r1197, %r1196, %r1195;
-	mul.lo.s32 	%r1198, %r1197, -2048144789;
-	shr.u32 	%r1199, %r1198, 13;
-	xor.b32  	%r1200, %r1199, %r1198;
-	mul.lo.s32 	%r1201, %r1200, -1028477387;
+	add.s32 	%r1201, %r266, %r242;
 	shr.u32 	%r1202, %r1201, 16;
 	xor.b32  	%r1203, %r1202, %r1201;
-	cvt.rn.f32.u32 	%f948, %r1203;
-	add.f32 	%f949, %f948, 0f3F000000;
-	mul.f32 	%f304, %f949, 0f2F7FFFFF;
-	setp.lt.f32 	%p467, %f304, 0f3C000000;
-	@%p467 bra 	$L__BB0_340;
+	mul.lo.s32 	%r1204, %r1203, -2048144789;
+	shr.u32 	%r1205, %r1204, 13;
+	xor.b32  	%r1206, %r1205, %r1204;
+	mul.lo.s32 	%r1207, %r1206, -1028477387;
+	shr.u32 	%r1208, %r1207, 16;
+	xor.b32  	%r1209, %r1207, %r243;
+	xor.b32  	%r1210, %r1209, %r1208;
+	shr.u32 	%r1211, %r1209, 16;
+	xor.b32  	%r1212, %r1211, %r1210;
+	mul.lo.s32 	%r1213, %r1212, -2048144789;
+	shr.u32 	%r1214, %r1213, 13;
+	xor.b32  	%r1215, %r1214, %r1213;
+	mul.lo.s32 	%r1216, %r1215, -1028477387;
+	shr.u32 	%r1217, %r1216, 16;
+	xor.b32  	%r1218, %r1217, %r1216;
+	cvt.rn.f32.u32 	%f949, %r1218;
+	add.f32 	%f950, %f949, 0f3F000000;
+	mul.f32 	%f299, %f950, 0f2F7FFFFF;
+	setp.lt.f32 	%p472, %f299, 0f3C000000;
+	@%p472 bra 	$L__BB0_340;
 	bra.uni 	$L__BB0_339;
 
 $L__BB0_340:
-	fma.rn.f32 	%f953, %f304, 0f3F000000, 0f3F800000;
-	mul.f32 	%f1312, %f304, %f953;
+	fma.rn.f32 	%f954, %f299, 0f3F000000, 0f3F800000;
+	mul.f32 	%f1321, %f299, %f954;
 	bra.uni 	$L__BB0_341;
 
 $L__BB0_339:
-	mov.f32 	%f950, 0f3F800000;
-	sub.f32 	%f951, %f950, %f304;
-	lg2.approx.f32 	%f952, %f951;
-	mul.f32 	%f1312, %f952, 0fBF317218;
+	mov.f32 	%f951, 0f3F800000;
+	sub.f32 	%f952, %f951, %f299;
+	lg2.approx.f32 	%f953, %f952;
+	mul.f32 	%f1321, %f953, 0fBF317218;
 
 $L__BB0_341:
-	lg2.approx.f32 	%f954, %f1312;
-	fma.rn.f32 	%f1313, %f954, 0fBF317218, %f303;
+	lg2.approx.f32 	%f955, %f1321;
+	fma.rn.f32 	%f1322, %f955, 0fBF317218, %f298;
 
 $L__BB0_342:
-	setp.gt.f32 	%p468, %f1313, %f302;
-	selp.b32 	%r248, %r247, %r246, %p468;
-	selp.f32 	%f310, %f1313, %f302, %p468;
-	add.s32 	%r249, %r245, 2;
-	sub.f32 	%f956, %f934, %f72;
-	mul.f32 	%f311, %f73, %f956;
-	mul.f32 	%f957, %f311, 0fCD000000;
-	cvt.rzi.u32.f32 	%r1204, %f957;
-	setp.gt.u32 	%p469, %r1204, %r1613;
-	mov.f32 	%f1317, 0fFF800000;
-	mov.f32 	%f1315, %f1317;
-	@%p469 bra 	$L__BB0_347;
+	setp.gt.f32 	%p473, %f1322, %f1337;
+	selp.f32 	%f305, %f1322, %f1337, %p473;
+	selp.b32 	%r267, %r266, %r1651, %p473;
+	add.s32 	%r268, %r266, 1;
+	sub.f32 	%f957, %f944, %f74;
+	mul.f32 	%f306, %f75, %f957;
+	mul.f32 	%f958, %f306, 0fCD000000;
+	cvt.rzi.u32.f32 	%r1219, %f958;
+	setp.gt.u32 	%p474, %r1219, %r1647;
+	@%p474 bra 	$L__BB0_347;
 
-	add.s32 	%r1205, %r249, %r223;
-	shr.u32 	%r1206, %r1205, 16;
-	xor.b32  	%r1207, %r1206, %r1205;
-	mul.lo.s32 	%r1208, %r1207, -2048144789;
-	shr.u32 	%r1209, %r1208, 13;
-	xor.b32  	%r1210, %r1209, %r1208;
-	mul.lo.s32 	%r1211, %r1210, -1028477387;
-	shr.u32 	%r1212, %r1211, 16;
-	xor.b32  	%r1213, %r1211, %r224;
-	xor.b32  	%r1214, %r1213, %r1212;
-	shr.u32 	%r1215, %r1213, 16;
-	xor.b32  	%r1216, %r1215, %r1214;
-	mul.lo.s32 	%r1217, %r1216, -2048144789;
-	shr.u32 	%r1218, %r1217, 13;
-	xor.b32  	%r1219, %r1218, %r1217;
-	mul.lo.s32 	%r1220, %r1219, -1028477387;
+	add.s32 	%r1220, %r268, %r242;
 	shr.u32 	%r1221, %r1220, 16;
 	xor.b32  	%r1222, %r1221, %r1220;
-	cvt.rn.f32.u32 	%f958, %r1222;
-	add.f32 	%f959, %f958, 0f3F000000;
-	mul.f32 	%f312, %f959, 0f2F7FFFFF;
-	setp.lt.f32 	%p470, %f312, 0f3C000000;
-	@%p470 bra 	$L__BB0_345;
+	mul.lo.s32 	%r1223, %r1222, -2048144789;
+	shr.u32 	%r1224, %r1223, 13;
+	xor.b32  	%r1225, %r1224, %r1223;
+	mul.lo.s32 	%r1226, %r1225, -1028477387;
+	shr.u32 	%r1227, %r1226, 16;
+	xor.b32  	%r1228, %r1226, %r243;
+	xor.b32  	%r1229, %r1228, %r1227;
+	shr.u32 	%r1230, %r1228, 16;
+	xor.b32  	%r1231, %r1230, %r1229;
+	mul.lo.s32 	%r1232, %r1231, -2048144789;
+	shr.u32 	%r1233, %r1232, 13;
+	xor.b32  	%r1234, %r1233, %r1232;
+	mul.lo.s32 	%r1235, %r1234, -1028477387;
+	shr.u32 	%r1236, %r1235, 16;
+	xor.b32  	%r1237, %r1236, %r1235;
+	cvt.rn.f32.u32 	%f959, %r1237;
+	add.f32 	%f960, %f959, 0f3F000000;
+	mul.f32 	%f307, %f960, 0f2F7FFFFF;
+	setp.lt.f32 	%p475, %f307, 0f3C000000;
+	@%p475 bra 	$L__BB0_345;
 	bra.uni 	$L__BB0_344;
 
 $L__BB0_345:
-	fma.rn.f32 	%f963, %f312, 0f3F000000, 0f3F800000;
-	mul.f32 	%f1314, %f312, %f963;
+	fma.rn.f32 	%f964, %f307, 0f3F000000, 0f3F800000;
+	mul.f32 	%f1323, %f307, %f964;
 	bra.uni 	$L__BB0_346;
 
 $L__BB0_344:
-	mov.f32 	%f960, 0f3F800000;
-	sub.f32 	%f961, %f960, %f312;
-	lg2.approx.f32 	%f962, %f961;
-	mul.f32 	%f1314, %f962, 0fBF317218;
+	mov.f32 	%f961, 0f3F800000;
+	sub.f32 	%f962, %f961, %f307;
+	lg2.approx.f32 	%f963, %f962;
+	mul.f32 	%f1323, %f963, 0fBF317218;
 
 $L__BB0_346:
-	lg2.approx.f32 	%f964, %f1314;
-	fma.rn.f32 	%f1315, %f964, 0fBF317218, %f311;
+	lg2.approx.f32 	%f965, %f1323;
+	fma.rn.f32 	%f1324, %f965, 0fBF317218, %f306;
 
 $L__BB0_347:
-	setp.gt.f32 	%p471, %f1315, %f310;
-	selp.b32 	%r250, %r249, %r248, %p471;
-	selp.f32 	%f318, %f1315, %f310, %p471;
-	add.s32 	%r251, %r245, 3;
-	sub.f32 	%f966, %f935, %f72;
-	mul.f32 	%f319, %f73, %f966;
-	mul.f32 	%f967, %f319, 0fCD000000;
-	cvt.rzi.u32.f32 	%r1223, %f967;
-	setp.gt.u32 	%p472, %r1223, %r1613;
-	@%p472 bra 	$L__BB0_352;
+	setp.gt.f32 	%p476, %f1324, %f305;
+	selp.f32 	%f313, %f1324, %f305, %p476;
+	selp.b32 	%r269, %r268, %r267, %p476;
+	add.s32 	%r270, %r266, 2;
+	sub.f32 	%f967, %f945, %f74;
+	mul.f32 	%f314, %f75, %f967;
+	mul.f32 	%f968, %f314, 0fCD000000;
+	cvt.rzi.u32.f32 	%r1238, %f968;
+	setp.gt.u32 	%p477, %r1238, %r1647;
+	mov.f32 	%f1328, 0fFF800000;
+	mov.f32 	%f1326, %f1328;
+	@%p477 bra 	$L__BB0_352;
 
-	add.s32 	%r1224, %r251, %r223;
-	shr.u32 	%r1225, %r1224, 16;
-	xor.b32  	%r1226, %r1225, %r1224;
-	mul.lo.s32 	%r1227, %r1226, -2048144789;
-	shr.u32 	%r1228, %r1227, 13;
-	xor.b32  	%r1229, %r1228, %r1227;
-	mul.lo.s32 	%r1230, %r1229, -1028477387;
-	shr.u32 	%r1231, %r1230, 16;
-	xor.b32  	%r1232, %r1230, %r224;
-	xor.b32  	%r1233, %r1232, %r1231;
-	shr.u32 	%r1234, %r1232, 16;
-	xor.b32  	%r1235, %r1234, %r1233;
-	mul.lo.s32 	%r1236, %r1235, -2048144789;
-	shr.u32 	%r1237, %r1236, 13;
-	xor.b32  	%r1238, %r1237, %r1236;
-	mul.lo.s32 	%r1239, %r1238, -1028477387;
+	add.s32 	%r1239, %r270, %r242;
 	shr.u32 	%r1240, %r1239, 16;
 	xor.b32  	%r1241, %r1240, %r1239;
-	cvt.rn.f32.u32 	%f968, %r1241;
-	add.f32 	%f969, %f968, 0f3F000000;
-	mul.f32 	%f320, %f969, 0f2F7FFFFF;
-	setp.lt.f32 	%p473, %f320, 0f3C000000;
-	@%p473 bra 	$L__BB0_350;
+	mul.lo.s32 	%r1242, %r1241, -2048144789;
+	shr.u32 	%r1243, %r1242, 13;
+	xor.b32  	%r1244, %r1243, %r1242;
+	mul.lo.s32 	%r1245, %r1244, -1028477387;
+	shr.u32 	%r1246, %r1245, 16;
+	xor.b32  	%r1247, %r1245, %r243;
+	xor.b32  	%r1248, %r1247, %r1246;
+	shr.u32 	%r1249, %r1247, 16;
+	xor.b32  	%r1250, %r1249, %r1248;
+	mul.lo.s32 	%r1251, %r1250, -2048144789;
+	shr.u32 	%r1252, %r1251, 13;
+	xor.b32  	%r1253, %r1252, %r1251;
+	mul.lo.s32 	%r1254, %r1253, -1028477387;
+	shr.u32 	%r1255, %r1254, 16;
+	xor.b32  	%r1256, %r1255, %r1254;
+	cvt.rn.f32.u32 	%f969, %r1256;
+	add.f32 	%f970, %f969, 0f3F000000;
+	mul.f32 	%f315, %f970, 0f2F7FFFFF;
+	setp.lt.f32 	%p478, %f315, 0f3C000000;
+	@%p478 bra 	$L__BB0_350;
 	bra.uni 	$L__BB0_349;
 
 $L__BB0_350:
-	fma.rn.f32 	%f973, %f320, 0f3F000000, 0f3F800000;
-	mul.f32 	%f1316, %f320, %f973;
+	fma.rn.f32 	%f974, %f315, 0f3F000000, 0f3F800000;
+	mul.f32 	%f1325, %f315, %f974;
 	bra.uni 	$L__BB0_351;
 
 $L__BB0_349:
-	mov.f32 	%f970, 0f3F800000;
-	sub.f32 	%f971, %f970, %f320;
-	lg2.approx.f32 	%f972, %f971;
-	mul.f32 	%f1316, %f972, 0fBF317218;
+	mov.f32 	%f971, 0f3F800000;
+	sub.f32 	%f972, %f971, %f315;
+	lg2.approx.f32 	%f973, %f972;
+	mul.f32 	%f1325, %f973, 0fBF317218;
 
 $L__BB0_351:
-	lg2.approx.f32 	%f974, %f1316;
-	fma.rn.f32 	%f1317, %f974, 0fBF317218, %f319;
+	lg2.approx.f32 	%f975, %f1325;
+	fma.rn.f32 	%f1326, %f975, 0fBF317218, %f314;
 
 $L__BB0_352:
-	setp.gt.f32 	%p474, %f1317, %f318;
-	selp.b32 	%r1617, %r251, %r250, %p474;
-	selp.f32 	%f1326, %f1317, %f318, %p474;
-	add.s32 	%r253, %r244, %r70;
-	setp.ge.s32 	%p475, %r253, %r53;
-	@%p475 bra 	$L__BB0_374;
+	setp.gt.f32 	%p479, %f1326, %f313;
+	selp.f32 	%f321, %f1326, %f313, %p479;
+	selp.b32 	%r271, %r270, %r269, %p479;
+	add.s32 	%r272, %r266, 3;
+	sub.f32 	%f977, %f946, %f74;
+	mul.f32 	%f322, %f75, %f977;
+	mul.f32 	%f978, %f322, 0fCD000000;
+	cvt.rzi.u32.f32 	%r1257, %f978;
+	setp.gt.u32 	%p480, %r1257, %r1647;
+	@%p480 bra 	$L__BB0_357;
 
-	add.s64 	%rd459, %rd87, %rd84;
-	ld.global.v4.f32 	{%f976, %f977, %f978, %f979}, [%rd459];
-	shl.b32 	%r254, %r253, 2;
-	sub.f32 	%f980, %f976, %f72;
-	mul.f32 	%f331, %f73, %f980;
-	mul.f32 	%f981, %f331, 0fCD000000;
-	cvt.rzi.u32.f32 	%r1242, %f981;
-	setp.gt.u32 	%p476, %r1242, %r1613;
-	mov.f32 	%f1321, 0fFF800000;
-	mov.f32 	%f1319, %f1321;
-	@%p476 bra 	$L__BB0_358;
-
-	add.s32 	%r1243, %r254, %r223;
-	shr.u32 	%r1244, %r1243, 16;
-	xor.b32  	%r1245, %r1244, %r1243;
-	mul.lo.s32 	%r1246, %r1245, -2048144789;
-	shr.u32 	%r1247, %r1246, 13;
-	xor.b32  	%r1248, %r1247, %r1246;
-	mul.lo.s32 	%r1249, %r1248, -1028477387;
-	shr.u32 	%r1250, %r1249, 16;
-	xor.b32  	%r1251, %r1249, %r224;
-	xor.b32  	%r1252, %r1251, %r1250;
-	shr.u32 	%r1253, %r1251, 16;
-	xor.b32  	%r1254, %r1253, %r1252;
-	mul.lo.s32 	%r1255, %r1254, -2048144789;
-	shr.u32 	%r1256, %r1255, 13;
-	xor.b32  	%r1257, %r1256, %r1255;
-	mul.lo.s32 	%r1258, %r1257, -1028477387;
+	add.s32 	%r1258, %r272, %r242;
 	shr.u32 	%r1259, %r1258, 16;
 	xor.b32  	%r1260, %r1259, %r1258;
-	cvt.rn.f32.u32 	%f982, %r1260;
-	add.f32 	%f983, %f982, 0f3F000000;
-	mul.f32 	%f332, %f983, 0f2F7FFFFF;
-	setp.lt.f32 	%p477, %f332, 0f3C000000;
-	@%p477 bra 	$L__BB0_356;
-	bra.uni 	$L__BB0_355;
-
-$L__BB0_356:
-	fma.rn.f32 	%f987, %f332, 0f3F000000, 0f3F800000;
-	mul.f32 	%f1318, %f332, %f987;
-	bra.uni 	$L__BB0_357;
+	mul.lo.s32 	%r1261, %r1260, -2048144789;
+	shr.u32 	%r1262, %r1261, 13;
+	xor.b32  	%r1263, %r1262, %r1261;
+	mul.lo.s32 	%r1264, %r1263, -1028477387;
+	shr.u32 	%r1265, %r1264, 16;
+	xor.b32  	%r1266, %r1264, %r243;
+	xor.b32  	%r1267, %r1266, %r1265;
+	shr.u32 	%r1268, %r1266, 16;
+	xor.b32  	%r1269, %r1268, %r1267;
+	mul.lo.s32 	%r1270, %r1269, -2048144789;
+	shr.u32 	%r1271, %r1270, 13;
+	xor.b32  	%r1272, %r1271, %r1270;
+	mul.lo.s32 	%r1273, %r1272, -1028477387;
+	shr.u32 	%r1274, %r1273, 16;
+	xor.b32  	%r1275, %r1274, %r1273;
+	cvt.rn.f32.u32 	%f979, %r1275;
+	add.f32 	%f980, %f979, 0f3F000000;
+	mul.f32 	%f323, %f980, 0f2F7FFFFF;
+	setp.lt.f32 	%p481, %f323, 0f3C000000;
+	@%p481 bra 	$L__BB0_355;
+	bra.uni 	$L__BB0_354;
 
 $L__BB0_355:
-	mov.f32 	%f984, 0f3F800000;
-	sub.f32 	%f985, %f984, %f332;
-	lg2.approx.f32 	%f986, %f985;
-	mul.f32 	%f1318, %f986, 0fBF317218;
+	fma.rn.f32 	%f984, %f323, 0f3F000000, 0f3F800000;
+	mul.f32 	%f1327, %f323, %f984;
+	bra.uni 	$L__BB0_356;
+
+$L__BB0_354:
+	mov.f32 	%f981, 0f3F800000;
+	sub.f32 	%f982, %f981, %f323;
+	lg2.approx.f32 	%f983, %f982;
+	mul.f32 	%f1327, %f983, 0fBF317218;
+
+$L__BB0_356:
+	lg2.approx.f32 	%f985, %f1327;
+	fma.rn.f32 	%f1328, %f985, 0fBF317218, %f322;
 
 $L__BB0_357:
-	lg2.approx.f32 	%f988, %f1318;
-	fma.rn.f32 	%f1319, %f988, 0fBF317218, %f331;
+	setp.gt.f32 	%p482, %f1328, %f321;
+	selp.f32 	%f1337, %f1328, %f321, %p482;
+	selp.b32 	%r1651, %r272, %r271, %p482;
+	add.s32 	%r274, %r265, %r70;
+	setp.ge.s32 	%p483, %r274, %r245;
+	@%p483 bra 	$L__BB0_379;
 
-$L__BB0_358:
-	setp.gt.f32 	%p478, %f1319, %f1326;
-	selp.b32 	%r255, %r254, %r1617, %p478;
-	selp.f32 	%f338, %f1319, %f1326, %p478;
-	add.s32 	%r256, %r254, 1;
-	sub.f32 	%f990, %f977, %f72;
-	mul.f32 	%f339, %f73, %f990;
-	mul.f32 	%f991, %f339, 0fCD000000;
-	cvt.rzi.u32.f32 	%r1261, %f991;
-	setp.gt.u32 	%p479, %r1261, %r1613;
-	@%p479 bra 	$L__BB0_363;
+	add.s64 	%rd452, %rd85, %rd82;
+	ld.global.v4.f32 	{%f987, %f988, %f989, %f990}, [%rd452];
+	shl.b32 	%r275, %r274, 2;
+	sub.f32 	%f991, %f987, %f74;
+	mul.f32 	%f334, %f75, %f991;
+	mul.f32 	%f992, %f334, 0fCD000000;
+	cvt.rzi.u32.f32 	%r1276, %f992;
+	setp.gt.u32 	%p484, %r1276, %r1647;
+	mov.f32 	%f1332, 0fFF800000;
+	mov.f32 	%f1330, %f1332;
+	@%p484 bra 	$L__BB0_363;
 
-	add.s32 	%r1262, %r256, %r223;
-	shr.u32 	%r1263, %r1262, 16;
-	xor.b32  	%r1264, %r1263, %r1262;
-	mul.lo.s32 	%r1265, %r1264, -2048144789;
-	shr.u32 	%r1266, %r1265, 13;
-	xor.b32  	%r1267, %r1266, %r1265;
-	mul.lo.s32 	%r1268, %r1267, -1028477387;
-	shr.u32 	%r1269, %r1268, 16;
-	xor.b32  	%r1270, %r1268, %r224;
-	xor.b32  	%r1271, %r1270, %r1269;
-	shr.u32 	%r1272, %r1270, 16;
-	xor.b32  	%r1273, %r1272, %r1271;
-	mul.lo.s32 	%r1274, %r1273, -2048144789;
-	shr.u32 	%r1275, %r1274, 13;
-	xor.b32  	%r1276, %r1275, %r1274;
-	mul.lo.s32 	%r1277, %r1276, -1028477387;
+	add.s32 	%r1277, %r275, %r242;
 	shr.u32 	%r1278, %r1277, 16;
 	xor.b32  	%r1279, %r1278, %r1277;
-	cvt.rn.f32.u32 	%f992, %r1279;
-	add.f32 	%f993, %f992, 0f3F000000;
-	mul.f32 	%f340, %f993, 0f2F7FFFFF;
-	setp.lt.f32 	%p480, %f340, 0f3C000000;
-	@%p480 bra 	$L__BB0_361;
+	mul.lo.s32 	%r1280, %r1279, -2048144789;
+	shr.u32 	%r1281, %r1280, 13;
+	xor.b32  	%r1282, %r1281, %r1280;
+	mul.lo.s32 	%r1283, %r1282, -1028477387;
+	shr.u32 	%r1284, %r1283, 16;
+	xor.b32  	%r1285, %r1283, %r243;
+	xor.b32  	%r1286, %r1285, %r1284;
+	shr.u32 	%r1287, %r1285, 16;
+	xor.b32  	%r1288, %r1287, %r1286;
+	mul.lo.s32 	%r1289, %r1288, -2048144789;
+	shr.u32 	%r1290, %r1289, 13;
+	xor.b32  	%r1291, %r1290, %r1289;
+	mul.lo.s32 	%r1292, %r1291, -1028477387;
+	shr.u32 	%r1293, %r1292, 16;
+	xor.b32  	%r1294, %r1293, %r1292;
+	cvt.rn.f32.u32 	%f993, %r1294;
+	add.f32 	%f994, %f993, 0f3F000000;
+	mul.f32 	%f335, %f994, 0f2F7FFFFF;
+	setp.lt.f32 	%p485, %f335, 0f3C000000;
+	@%p485 bra 	$L__BB0_361;
 	bra.uni 	$L__BB0_360;
 
 $L__BB0_361:
-	fma.rn.f32 	%f997, %f340, 0f3F000000, 0f3F800000;
-	mul.f32 	%f1320, %f340, %f997;
+	fma.rn.f32 	%f998, %f335, 0f3F000000, 0f3F800000;
+	mul.f32 	%f1329, %f335, %f998;
 	bra.uni 	$L__BB0_362;
 
 $L__BB0_360:
-	mov.f32 	%f994, 0f3F800000;
-	sub.f32 	%f995, %f994, %f340;
-	lg2.approx.f32 	%f996, %f995;
-	mul.f32 	%f1320, %f996, 0fBF317218;
+	mov.f32 	%f995, 0f3F800000;
+	sub.f32 	%f996, %f995, %f335;
+	lg2.approx.f32 	%f997, %f996;
+	mul.f32 	%f1329, %f997, 0fBF317218;
 
 $L__BB0_362:
-	lg2.approx.f32 	%f998, %f1320;
-	fma.rn.f32 	%f1321, %f998, 0fBF317218, %f339;
+	lg2.approx.f32 	%f999, %f1329;
+	fma.rn.f32 	%f1330, %f999, 0fBF317218, %f334;
 
 $L__BB0_363:
-	setp.gt.f32 	%p481, %f1321, %f338;
-	selp.b32 	%r257, %r256, %r255, %p481;
-	selp.f32 	%f346, %f1321, %f338, %p481;
-	add.s32 	%r258, %r254, 2;
-	sub.f32 	%f1000, %f978, %f72;
-	mul.f32 	%f347, %f73, %f1000;
-	mul.f32 	%f1001, %f347, 0fCD000000;
-	cvt.rzi.u32.f32 	%r1280, %f1001;
-	setp.gt.u32 	%p482, %r1280, %r1613;
-	mov.f32 	%f1325, 0fFF800000;
-	mov.f32 	%f1323, %f1325;
-	@%p482 bra 	$L__BB0_368;
+	setp.gt.f32 	%p486, %f1330, %f1337;
+	selp.f32 	%f341, %f1330, %f1337, %p486;
+	selp.b32 	%r276, %r275, %r1651, %p486;
+	add.s32 	%r277, %r275, 1;
+	sub.f32 	%f1001, %f988, %f74;
+	mul.f32 	%f342, %f75, %f1001;
+	mul.f32 	%f1002, %f342, 0fCD000000;
+	cvt.rzi.u32.f32 	%r1295, %f1002;
+	setp.gt.u32 	%p487, %r1295, %r1647;
+	@%p487 bra 	$L__BB0_368;
 
-	add.s32 	%r1281, %r258, %r223;
-	shr.u32 	%r1282, %r1281, 16;
-	xor.b32  	%r1283, %r1282, %r1281;
-	mul.lo.s32 	%r1284, %r1283, -2048144789;
-	shr.u32 	%r1285, %r1284, 13;
-	xor.b32  	%r1286, %r1285, %r1284;
-	mul.lo.s32 	%r1287, %r1286, -1028477387;
-	shr.u32 	%r1288, %r1287, 16;
-	xor.b32  	%r1289, %r1287, %r224;
-	xor.b32  	%r1290, %r1289, %r1288;
-	shr.u32 	%r1291, %r1289, 16;
-	xor.b32  	%r1292, %r1291, %r1290;
-	mul.lo.s32 	%r1293, %r1292, -2048144789;
-	shr.u32 	%r1294, %r1293, 13;
-	xor.b32  	%r1295, %r1294, %r1293;
-	mul.lo.s32 	%r1296, %r1295, -1028477387;
+	add.s32 	%r1296, %r277, %r242;
 	shr.u32 	%r1297, %r1296, 16;
 	xor.b32  	%r1298, %r1297, %r1296;
-	cvt.rn.f32.u32 	%f1002, %r1298;
-	add.f32 	%f1003, %f1002, 0f3F000000;
-	mul.f32 	%f348, %f1003, 0f2F7FFFFF;
-	setp.lt.f32 	%p483, %f348, 0f3C000000;
-	@%p483 bra 	$L__BB0_366;
+	mul.lo.s32 	%r1299, %r1298, -2048144789;
+	shr.u32 	%r1300, %r1299, 13;
+	xor.b32  	%r1301, %r1300, %r1299;
+	mul.lo.s32 	%r1302, %r1301, -1028477387;
+	shr.u32 	%r1303, %r1302, 16;
+	xor.b32  	%r1304, %r1302, %r243;
+	xor.b32  	%r1305, %r1304, %r1303;
+	shr.u32 	%r1306, %r1304, 16;
+	xor.b32  	%r1307, %r1306, %r1305;
+	mul.lo.s32 	%r1308, %r1307, -2048144789;
+	shr.u32 	%r1309, %r1308, 13;
+	xor.b32  	%r1310, %r1309, %r1308;
+	mul.lo.s32 	%r1311, %r1310, -1028477387;
+	shr.u32 	%r1312, %r1311, 16;
+	xor.b32  	%r1313, %r1312, %r1311;
+	cvt.rn.f32.u32 	%f1003, %r1313;
+	add.f32 	%f1004, %f1003, 0f3F000000;
+	mul.f32 	%f343, %f1004, 0f2F7FFFFF;
+	setp.lt.f32 	%p488, %f343, 0f3C000000;
+	@%p488 bra 	$L__BB0_366;
 	bra.uni 	$L__BB0_365;
 
 $L__BB0_366:
-	fma.rn.f32 	%f1007, %f348, 0f3F000000, 0f3F800000;
-	mul.f32 	%f1322, %f348, %f1007;
+	fma.rn.f32 	%f1008, %f343, 0f3F000000, 0f3F800000;
+	mul.f32 	%f1331, %f343, %f1008;
 	bra.uni 	$L__BB0_367;
 
 $L__BB0_365:
-	mov.f32 	%f1004, 0f3F800000;
-	sub.f32 	%f1005, %f1004, %f348;
-	lg2.approx.f32 	%f1006, %f1005;
-	mul.f32 	%f1322, %f1006, 0fBF317218;
+	mov.f32 	%f1005, 0f3F800000;
+	sub.f32 	%f1006, %f1005, %f343;
+	lg2.approx.f32 	%f1007, %f1006;
+	mul.f32 	%f1331, %f1007, 0fBF317218;
 
 $L__BB0_367:
-	lg2.approx.f32 	%f1008, %f1322;
-	fma.rn.f32 	%f1323, %f1008, 0fBF317218, %f347;
+	lg2.approx.f32 	%f1009, %f1331;
+	fma.rn.f32 	%f1332, %f1009, 0fBF317218, %f342;
 
 $L__BB0_368:
-	setp.gt.f32 	%p484, %f1323, %f346;
-	selp.b32 	%r259, %r258, %r257, %p484;
-	selp.f32 	%f354, %f1323, %f346, %p484;
-	add.s32 	%r260, %r254, 3;
-	sub.f32 	%f1010, %f979, %f72;
-	mul.f32 	%f355, %f73, %f1010;
-	mul.f32 	%f1011, %f355, 0fCD000000;
-	cvt.rzi.u32.f32 	%r1299, %f1011;
-	setp.gt.u32 	%p485, %r1299, %r1613;
-	@%p485 bra 	$L__BB0_373;
+	setp.gt.f32 	%p489, %f1332, %f341;
+	selp.f32 	%f349, %f1332, %f341, %p489;
+	selp.b32 	%r278, %r277, %r276, %p489;
+	add.s32 	%r279, %r275, 2;
+	sub.f32 	%f1011, %f989, %f74;
+	mul.f32 	%f350, %f75, %f1011;
+	mul.f32 	%f1012, %f350, 0fCD000000;
+	cvt.rzi.u32.f32 	%r1314, %f1012;
+	setp.gt.u32 	%p490, %r1314, %r1647;
+	mov.f32 	%f1336, 0fFF800000;
+	mov.f32 	%f1334, %f1336;
+	@%p490 bra 	$L__BB0_373;
 
-	add.s32 	%r1300, %r260, %r223;
-	shr.u32 	%r1301, %r1300, 16;
-	xor.b32  	%r1302, %r1301, %r1300;
-	mul.lo.s32 	%r1303, %r1302, -2048144789;
-	shr.u32 	%r1304, %r1303, 13;
-	xor.b32  	%r1305, %r1304, %r1303;
-	mul.lo.s32 	%r1306, %r1305, -1028477387;
-	shr.u32 	%r1307, %r1306, 16;
-	xor.b32  	%r1308, %r1306, %r224;
-	xor.b32  	%r1309, %r1308, %r1307;
-	shr.u32 	%r1310, %r1308, 16;
-	xor.b32  	%r1311, %r1310, %r1309;
-	mul.lo.s32 	%r1312, %r1311, -2048144789;
-	shr.u32 	%r1313, %r1312, 13;
-	xor.b32  	%r1314, %r1313, %r1312;
-	mul.lo.s32 	%r1315, %r1314, -1028477387;
+	add.s32 	%r1315, %r279, %r242;
 	shr.u32 	%r1316, %r1315, 16;
 	xor.b32  	%r1317, %r1316, %r1315;
-	cvt.rn.f32.u32 	%f1012, %r1317;
-	add.f32 	%f1013, %f1012, 0f3F000000;
-	mul.f32 	%f356, %f1013, 0f2F7FFFFF;
-	setp.lt.f32 	%p486, %f356, 0f3C000000;
-	@%p486 bra 	$L__BB0_371;
+	mul.lo.s32 	%r1318, %r1317, -2048144789;
+	shr.u32 	%r1319, %r1318, 13;
+	xor.b32  	%r1320, %r1319, %r1318;
+	mul.lo.s32 	%r1321, %r1320, -1028477387;
+	shr.u32 	%r1322, %r1321, 16;
+	xor.b32  	%r1323, %r1321, %r243;
+	xor.b32  	%r1324, %r1323, %r1322;
+	shr.u32 	%r1325, %r1323, 16;
+	xor.b32  	%r1326, %r1325, %r1324;
+	mul.lo.s32 	%r1327, %r1326, -2048144789;
+	shr.u32 	%r1328, %r1327, 13;
+	xor.b32  	%r1329, %r1328, %r1327;
+	mul.lo.s32 	%r1330, %r1329, -1028477387;
+	shr.u32 	%r1331, %r1330, 16;
+	xor.b32  	%r1332, %r1331, %r1330;
+	cvt.rn.f32.u32 	%f1013, %r1332;
+	add.f32 	%f1014, %f1013, 0f3F000000;
+	mul.f32 	%f351, %f1014, 0f2F7FFFFF;
+	setp.lt.f32 	%p491, %f351, 0f3C000000;
+	@%p491 bra 	$L__BB0_371;
 	bra.uni 	$L__BB0_370;
 
 $L__BB0_371:
-	fma.rn.f32 	%f1017, %f356, 0f3F000000, 0f3F800000;
-	mul.f32 	%f1324, %f356, %f1017;
+	fma.rn.f32 	%f1018, %f351, 0f3F000000, 0f3F800000;
+	mul.f32 	%f1333, %f351, %f1018;
 	bra.uni 	$L__BB0_372;
 
 $L__BB0_370:
-	mov.f32 	%f1014, 0f3F800000;
-	sub.f32 	%f1015, %f1014, %f356;
-	lg2.approx.f32 	%f1016, %f1015;
-	mul.f32 	%f1324, %f1016, 0fBF317218;
+	mov.f32 	%f1015, 0f3F800000;
+	sub.f32 	%f1016, %f1015, %f351;
+	lg2.approx.f32 	%f1017, %f1016;
+	mul.f32 	%f1333, %f1017, 0fBF317218;
 
 $L__BB0_372:
-	lg2.approx.f32 	%f1018, %f1324;
-	fma.rn.f32 	%f1325, %f1018, 0fBF317218, %f355;
+	lg2.approx.f32 	%f1019, %f1333;
+	fma.rn.f32 	%f1334, %f1019, 0fBF317218, %f350;
 
 $L__BB0_373:
-	setp.gt.f32 	%p487, %f1325, %f354;
-	selp.b32 	%r1617, %r260, %r259, %p487;
-	selp.f32 	%f1326, %f1325, %f354, %p487;
-	add.s32 	%r1615, %r253, %r70;
-	setp.lt.s32 	%p488, %r1615, %r53;
-	@%p488 bra 	$L__BB0_290;
+	setp.gt.f32 	%p492, %f1334, %f349;
+	selp.f32 	%f357, %f1334, %f349, %p492;
+	selp.b32 	%r280, %r279, %r278, %p492;
+	add.s32 	%r281, %r275, 3;
+	sub.f32 	%f1021, %f990, %f74;
+	mul.f32 	%f358, %f75, %f1021;
+	mul.f32 	%f1022, %f358, 0fCD000000;
+	cvt.rzi.u32.f32 	%r1333, %f1022;
+	setp.gt.u32 	%p493, %r1333, %r1647;
+	@%p493 bra 	$L__BB0_378;
 
-$L__BB0_374:
-	ld.param.u32 	%r1562, [sample_param_3];
-	shl.b32 	%r1552, %r53, 2;
-	add.s32 	%r1319, %r1552, %r54;
-	setp.ge.s32 	%p489, %r1319, %r1562;
-	@%p489 bra 	$L__BB0_382;
-
-	ld.global.f32 	%f1020, [%rd68];
-	sub.f32 	%f1021, %f1020, %f72;
-	mul.f32 	%f364, %f73, %f1021;
-	mul.f32 	%f1022, %f364, 0fCD000000;
-	cvt.rzi.u32.f32 	%r1320, %f1022;
-	setp.gt.u32 	%p490, %r1320, %r1613;
-	mov.f32 	%f1328, 0fFF800000;
-	@%p490 bra 	$L__BB0_380;
-
-	shl.b32 	%r1554, %r53, 2;
-	add.s32 	%r1322, %r1554, %r54;
-	add.s32 	%r1323, %r223, %r1322;
-	shr.u32 	%r1324, %r1323, 16;
-	xor.b32  	%r1325, %r1324, %r1323;
-	mul.lo.s32 	%r1326, %r1325, -2048144789;
-	shr.u32 	%r1327, %r1326, 13;
-	xor.b32  	%r1328, %r1327, %r1326;
-	mul.lo.s32 	%r1329, %r1328, -1028477387;
-	shr.u32 	%r1330, %r1329, 16;
-	xor.b32  	%r1331, %r1330, %r1329;
-	xor.b32  	%r1332, %r1331, %r224;
-	shr.u32 	%r1333, %r1332, 16;
-	xor.b32  	%r1334, %r1333, %r1332;
-	mul.lo.s32 	%r1335, %r1334, -2048144789;
-	shr.u32 	%r1336, %r1335, 13;
-	xor.b32  	%r1337, %r1336, %r1335;
-	mul.lo.s32 	%r1338, %r1337, -1028477387;
-	shr.u32 	%r1339, %r1338, 16;
-	xor.b32  	%r1340, %r1339, %r1338;
-	cvt.rn.f32.u32 	%f1023, %r1340;
+	add.s32 	%r1334, %r281, %r242;
+	shr.u32 	%r1335, %r1334, 16;
+	xor.b32  	%r1336, %r1335, %r1334;
+	mul.lo.s32 	%r1337, %r1336, -2048144789;
+	shr.u32 	%r1338, %r1337, 13;
+	xor.b32  	%r1339, %r1338, %r1337;
+	mul.lo.s32 	%r1340, %r1339, -1028477387;
+	shr.u32 	%r1341, %r1340, 16;
+	xor.b32  	%r1342, %r1340, %r243;
+	xor.b32  	%r1343, %r1342, %r1341;
+	shr.u32 	%r1344, %r1342, 16;
+	xor.b32  	%r1345, %r1344, %r1343;
+	mul.lo.s32 	%r1346, %r1345, -2048144789;
+	shr.u32 	%r1347, %r1346, 13;
+	xor.b32  	%r1348, %r1347, %r1346;
+	mul.lo.s32 	%r1349, %r1348, -1028477387;
+	shr.u32 	%r1350, %r1349, 16;
+	xor.b32  	%r1351, %r1350, %r1349;
+	cvt.rn.f32.u32 	%f1023, %r1351;
 	add.f32 	%f1024, %f1023, 0f3F000000;
-	mul.f32 	%f365, %f1024, 0f2F7FFFFF;
-	setp.lt.f32 	%p491, %f365, 0f3C000000;
-	@%p491 bra 	$L__BB0_378;
+	mul.f32 	%f359, %f1024, 0f2F7FFFFF;
+	setp.lt.f32 	%p494, %f359, 0f3C000000;
+	@%p494 bra 	$L__BB0_376;
+	bra.uni 	$L__BB0_375;
+
+$L__BB0_376:
+	fma.rn.f32 	%f1028, %f359, 0f3F000000, 0f3F800000;
+	mul.f32 	%f1335, %f359, %f1028;
 	bra.uni 	$L__BB0_377;
 
-$L__BB0_378:
-	fma.rn.f32 	%f1028, %f365, 0f3F000000, 0f3F800000;
-	mul.f32 	%f1327, %f365, %f1028;
-	bra.uni 	$L__BB0_379;
+$L__BB0_375:
+	mov.f32 	%f1025, 0f3F800000;
+	sub.f32 	%f1026, %f1025, %f359;
+	lg2.approx.f32 	%f1027, %f1026;
+	mul.f32 	%f1335, %f1027, 0fBF317218;
 
 $L__BB0_377:
-	mov.f32 	%f1025, 0f3F800000;
-	sub.f32 	%f1026, %f1025, %f365;
-	lg2.approx.f32 	%f1027, %f1026;
-	mul.f32 	%f1327, %f1027, 0fBF317218;
+	lg2.approx.f32 	%f1029, %f1335;
+	fma.rn.f32 	%f1336, %f1029, 0fBF317218, %f358;
+
+$L__BB0_378:
+	setp.gt.f32 	%p495, %f1336, %f357;
+	selp.f32 	%f1337, %f1336, %f357, %p495;
+	selp.b32 	%r1651, %r281, %r280, %p495;
+	add.s32 	%r1649, %r274, %r70;
+	setp.lt.s32 	%p496, %r1649, %r245;
+	@%p496 bra 	$L__BB0_295;
 
 $L__BB0_379:
-	lg2.approx.f32 	%f1029, %f1327;
-	fma.rn.f32 	%f1328, %f1029, 0fBF317218, %f364;
+	shl.b32 	%r1352, %r245, 2;
+	add.s32 	%r285, %r1352, %r54;
+	setp.ge.s32 	%p497, %r285, %r244;
+	@%p497 bra 	$L__BB0_387;
 
-$L__BB0_380:
-	setp.leu.f32 	%p492, %f1328, %f1326;
-	@%p492 bra 	$L__BB0_382;
+	mul.wide.s32 	%rd453, %r285, 4;
+	add.s64 	%rd454, %rd595, %rd453;
+	ld.global.f32 	%f1031, [%rd454];
+	sub.f32 	%f1032, %f1031, %f74;
+	mul.f32 	%f367, %f75, %f1032;
+	mul.f32 	%f1033, %f367, 0fCD000000;
+	cvt.rzi.u32.f32 	%r1353, %f1033;
+	setp.gt.u32 	%p498, %r1353, %r1647;
+	mov.f32 	%f1339, 0fFF800000;
+	@%p498 bra 	$L__BB0_385;
 
-	mov.u32 	%r1617, %r1319;
-	mov.f32 	%f1326, %f1328;
+	add.s32 	%r1354, %r285, %r242;
+	shr.u32 	%r1355, %r1354, 16;
+	xor.b32  	%r1356, %r1355, %r1354;
+	mul.lo.s32 	%r1357, %r1356, -2048144789;
+	shr.u32 	%r1358, %r1357, 13;
+	xor.b32  	%r1359, %r1358, %r1357;
+	mul.lo.s32 	%r1360, %r1359, -1028477387;
+	shr.u32 	%r1361, %r1360, 16;
+	xor.b32  	%r1362, %r1360, %r243;
+	xor.b32  	%r1363, %r1362, %r1361;
+	shr.u32 	%r1364, %r1362, 16;
+	xor.b32  	%r1365, %r1364, %r1363;
+	mul.lo.s32 	%r1366, %r1365, -2048144789;
+	shr.u32 	%r1367, %r1366, 13;
+	xor.b32  	%r1368, %r1367, %r1366;
+	mul.lo.s32 	%r1369, %r1368, -1028477387;
+	shr.u32 	%r1370, %r1369, 16;
+	xor.b32  	%r1371, %r1370, %r1369;
+	cvt.rn.f32.u32 	%f1034, %r1371;
+	add.f32 	%f1035, %f1034, 0f3F000000;
+	mul.f32 	%f368, %f1035, 0f2F7FFFFF;
+	setp.lt.f32 	%p499, %f368, 0f3C000000;
+	@%p499 bra 	$L__BB0_383;
+	bra.uni 	$L__BB0_382;
+
+$L__BB0_383:
+	fma.rn.f32 	%f1039, %f368, 0f3F000000, 0f3F800000;
+	mul.f32 	%f1338, %f368, %f1039;
+	bra.uni 	$L__BB0_384;
 
 $L__BB0_382:
-	add.f32 	%f1030, %f1326, 0f00000000;
-	mov.b32 	%r1362, %f1030;
-	shr.s32 	%r1363, %r1362, 31;
-	mov.u32 	%r1364, 31;
-	or.b32  	%r1365, %r1363, -2147483648;
-	xor.b32  	%r1366, %r1365, %r1362;
-	cvt.u64.u32 	%rd470, %r1366;
-	not.b32 	%r1367, %r1617;
-	mov.u32 	%r1368, -1;
-	cvt.u64.u32 	%rd471, %r1367;
-	bfi.b64 	%rd460, %rd470, %rd471, 32, 32;
-	// begin inline asm
-	mov.b64 {%r1342,%r1343}, %rd460;
-	// end inline asm
-	mov.u32 	%r1369, 1;
-	shfl.sync.bfly.b32 	%r1345|%p493, %r1343, %r1369, %r1364, %r1368;
-	shfl.sync.bfly.b32 	%r1344|%p494, %r1342, %r1369, %r1364, %r1368;
-	// begin inline asm
-	mov.b64 %rd461, {%r1344,%r1345};
-	// end inline asm
-	max.u64 	%rd462, %rd460, %rd461;
-	// begin inline asm
-	mov.b64 {%r1346,%r1347}, %rd462;
-	// end inline asm
-	mov.u32 	%r1370, 2;
-	shfl.sync.bfly.b32 	%r1349|%p495, %r1347, %r1370, %r1364, %r1368;
-	shfl.sync.bfly.b32 	%r1348|%p496, %r1346, %r1370, %r1364, %r1368;
-	// begin inline asm
-	mov.b64 %rd463, {%r1348,%r1349};
-	// end inline asm
-	max.u64 	%rd464, %rd462, %rd463;
-	// begin inline asm
-	mov.b64 {%r1350,%r1351}, %rd464;
-	// end inline asm
-	mov.u32 	%r1371, 4;
-	shfl.sync.bfly.b32 	%r1353|%p497, %r1351, %r1371, %r1364, %r1368;
-	shfl.sync.bfly.b32 	%r1352|%p498, %r1350, %r1371, %r1364, %r1368;
-	// begin inline asm
-	mov.b64 %rd465, {%r1352,%r1353};
-	// end inline asm
-	max.u64 	%rd466, %rd464, %rd465;
-	// begin inline asm
-	mov.b64 {%r1354,%r1355}, %rd466;
-	// end inline asm
-	mov.u32 	%r1372, 8;
-	shfl.sync.bfly.b32 	%r1357|%p499, %r1355, %r1372, %r1364, %r1368;
-	shfl.sync.bfly.b32 	%r1356|%p500, %r1354, %r1372, %r1364, %r1368;
-	// begin inline asm
-	mov.b64 %rd467, {%r1356,%r1357};
-	// end inline asm
-	max.u64 	%rd468, %rd466, %rd467;
-	// begin inline asm
-	mov.b64 {%r1358,%r1359}, %rd468;
-	// end inline asm
-	mov.u32 	%r1373, 16;
-	shfl.sync.bfly.b32 	%r1361|%p501, %r1359, %r1373, %r1364, %r1368;
-	shfl.sync.bfly.b32 	%r1360|%p502, %r1358, %r1373, %r1364, %r1368;
-	// begin inline asm
-	mov.b64 %rd469, {%r1360,%r1361};
-	// end inline asm
-	max.u64 	%rd88, %rd468, %rd469;
-	bar.sync 	0;
-	@%p123 bra 	$L__BB0_384;
-
-	mov.u64 	%rd589, _ZZ11acrossBlockIy7LargestET_S1_T0_E7ofWarps;
-	shr.u32 	%r1374, %r54, 5;
-	mul.wide.u32 	%rd472, %r1374, 8;
-	add.s64 	%rd474, %rd589, %rd472;
-	st.shared.u64 	[%rd474], %rd88;
+	mov.f32 	%f1036, 0f3F800000;
+	sub.f32 	%f1037, %f1036, %f368;
+	lg2.approx.f32 	%f1038, %f1037;
+	mul.f32 	%f1338, %f1038, 0fBF317218;
 
 $L__BB0_384:
-	bar.sync 	0;
-	mov.u64 	%rd595, 0;
-	@%p124 bra 	$L__BB0_386;
+	lg2.approx.f32 	%f1040, %f1338;
+	fma.rn.f32 	%f1339, %f1040, 0fBF317218, %f367;
 
-	ld.shared.u64 	%rd595, [%rd71];
+$L__BB0_385:
+	setp.leu.f32 	%p500, %f1339, %f1337;
+	@%p500 bra 	$L__BB0_387;
 
-$L__BB0_386:
-	// begin inline asm
-	mov.b64 {%r1376,%r1377}, %rd595;
-	// end inline asm
-	mov.u32 	%r1396, 31;
-	mov.u32 	%r1397, 1;
-	mov.u32 	%r1398, -1;
-	shfl.sync.bfly.b32 	%r1379|%p505, %r1377, %r1397, %r1396, %r1398;
-	shfl.sync.bfly.b32 	%r1378|%p506, %r1376, %r1397, %r1396, %r1398;
-	// begin inline asm
-	mov.b64 %rd480, {%r1378,%r1379};
-	// end inline asm
-	max.u64 	%rd481, %rd595, %rd480;
-	// begin inline asm
-	mov.b64 {%r1380,%r1381}, %rd481;
-	// end inline asm
-	mov.u32 	%r1399, 2;
-	shfl.sync.bfly.b32 	%r1383|%p507, %r1381, %r1399, %r1396, %r1398;
-	shfl.sync.bfly.b32 	%r1382|%p508, %r1380, %r1399, %r1396, %r1398;
-	// begin inline asm
-	mov.b64 %rd482, {%r1382,%r1383};
-	// end inline asm
-	max.u64 	%rd483, %rd481, %rd482;
-	// begin inline asm
-	mov.b64 {%r1384,%r1385}, %rd483;
-	// end inline asm
-	mov.u32 	%r1400, 4;
-	shfl.sync.bfly.b32 	%r1387|%p509, %r1385, %r1400, %r1396, %r1398;
-	shfl.sync.bfly.b32 	%r1386|%p510, %r1384, %r1400, %r1396, %r1398;
-	// begin inline asm
-	mov.b64 %rd484, {%r1386,%r1387};
-	// end inline asm
-	max.u64 	%rd485, %rd483, %rd484;
-	// begin inline asm
-	mov.b64 {%r1388,%r1389}, %rd485;
-	// end inline asm
-	mov.u32 	%r1401, 8;
-	shfl.sync.bfly.b32 	%r1391|%p511, %r1389, %r1401, %r1396, %r1398;
-	shfl.sync.bfly.b32 	%r1390|%p512, %r1388, %r1401, %r1396, %r1398;
-	// begin inline asm
-	mov.b64 %rd486, {%r1390,%r1391};
-	// end inline asm
-	max.u64 	%rd487, %rd485, %rd486;
-	// begin inline asm
-	mov.b64 {%r1392,%r1393}, %rd487;
-	// end inline asm
-	mov.u32 	%r1402, 16;
-	shfl.sync.bfly.b32 	%r1395|%p513, %r1393, %r1402, %r1396, %r1398;
-	shfl.sync.bfly.b32 	%r1394|%p514, %r1392, %r1402, %r1396, %r1398;
-	// begin inline asm
-	mov.b64 %rd488, {%r1394,%r1395};
-	// end inline asm
-	max.u64 	%rd489, %rd487, %rd488;
-	cvt.u32.u64 	%r1403, %rd489;
-	not.b32 	%r1619, %r1403;
+	mov.f32 	%f1337, %f1339;
+	mov.u32 	%r1651, %r285;
 
 $L__BB0_387:
-	ld.param.u64 	%rd568, [sample_param_8];
-	cvta.to.global.u64 	%rd490, %rd568;
-	mul.wide.s32 	%rd491, %r309, 8;
-	add.s64 	%rd91, %rd490, %rd491;
-	setp.ne.s32 	%p515, %r54, 0;
-	@%p515 bra 	$L__BB0_390;
+	add.f32 	%f1041, %f1337, 0f00000000;
+	mov.b32 	%r1392, %f1041;
+	shr.s32 	%r1393, %r1392, 31;
+	mov.u32 	%r1394, 31;
+	or.b32  	%r1395, %r1393, -2147483648;
+	xor.b32  	%r1396, %r1395, %r1392;
+	cvt.u64.u32 	%rd465, %r1396;
+	not.b32 	%r1397, %r1651;
+	mov.u32 	%r1398, -1;
+	cvt.u64.u32 	%rd466, %r1397;
+	bfi.b64 	%rd455, %rd465, %rd466, 32, 32;
+	// begin inline asm
+	mov.b64 {%r1372,%r1373}, %rd455;
+	// end inline asm
+	mov.u32 	%r1399, 1;
+	shfl.sync.bfly.b32 	%r1375|%p501, %r1373, %r1399, %r1394, %r1398;
+	shfl.sync.bfly.b32 	%r1374|%p502, %r1372, %r1399, %r1394, %r1398;
+	// begin inline asm
+	mov.b64 %rd456, {%r1374,%r1375};
+	// end inline asm
+	max.u64 	%rd457, %rd455, %rd456;
+	// begin inline asm
+	mov.b64 {%r1376,%r1377}, %rd457;
+	// end inline asm
+	mov.u32 	%r1400, 2;
+	shfl.sync.bfly.b32 	%r1379|%p503, %r1377, %r1400, %r1394, %r1398;
+	shfl.sync.bfly.b32 	%r1378|%p504, %r1376, %r1400, %r1394, %r1398;
+	// begin inline asm
+	mov.b64 %rd458, {%r1378,%r1379};
+	// end inline asm
+	max.u64 	%rd459, %rd457, %rd458;
+	// begin inline asm
+	mov.b64 {%r1380,%r1381}, %rd459;
+	// end inline asm
+	mov.u32 	%r1401, 4;
+	shfl.sync.bfly.b32 	%r1383|%p505, %r1381, %r1401, %r1394, %r1398;
+	shfl.sync.bfly.b32 	%r1382|%p506, %r1380, %r1401, %r1394, %r1398;
+	// begin inline asm
+	mov.b64 %rd460, {%r1382,%r1383};
+	// end inline asm
+	max.u64 	%rd461, %rd459, %rd460;
+	// begin inline asm
+	mov.b64 {%r1384,%r1385}, %rd461;
+	// end inline asm
+	mov.u32 	%r1402, 8;
+	shfl.sync.bfly.b32 	%r1387|%p507, %r1385, %r1402, %r1394, %r1398;
+	shfl.sync.bfly.b32 	%r1386|%p508, %r1384, %r1402, %r1394, %r1398;
+	// begin inline asm
+	mov.b64 %rd462, {%r1386,%r1387};
+	// end inline asm
+	max.u64 	%rd463, %rd461, %rd462;
+	// begin inline asm
+	mov.b64 {%r1388,%r1389}, %rd463;
+	// end inline asm
+	mov.u32 	%r1403, 16;
+	shfl.sync.bfly.b32 	%r1391|%p509, %r1389, %r1403, %r1394, %r1398;
+	shfl.sync.bfly.b32 	%r1390|%p510, %r1388, %r1403, %r1394, %r1398;
+	// begin inline asm
+	mov.b64 %rd464, {%r1390,%r1391};
+	// end inline asm
+	max.u64 	%rd86, %rd463, %rd464;
+	bar.sync 	0;
+	@%p118 bra 	$L__BB0_389;
 
-	cvt.s64.s32 	%rd572, %r296;
-	ld.param.u64 	%rd569, [sample_param_7];
-	max.s32 	%r1404, %r1619, 0;
-	cvta.to.global.u64 	%rd492, %rd569;
-	shl.b64 	%rd493, %rd572, 2;
+	mov.u64 	%rd585, _ZZ11acrossBlockIy7LargestET_S1_T0_E7ofWarps;
+	shr.u32 	%r1404, %r54, 5;
+	mul.wide.u32 	%rd467, %r1404, 8;
+	add.s64 	%rd469, %rd585, %rd467;
+	st.shared.u64 	[%rd469], %rd86;
+
+$L__BB0_389:
+	bar.sync 	0;
+	mov.u64 	%rd597, 0;
+	@%p119 bra 	$L__BB0_391;
+
+	ld.shared.u64 	%rd597, [%rd69];
+
+$L__BB0_391:
+	// begin inline asm
+	mov.b64 {%r1406,%r1407}, %rd597;
+	// end inline asm
+	mov.u32 	%r1426, 31;
+	mov.u32 	%r1427, 1;
+	mov.u32 	%r1428, -1;
+	shfl.sync.bfly.b32 	%r1409|%p513, %r1407, %r1427, %r1426, %r1428;
+	shfl.sync.bfly.b32 	%r1408|%p514, %r1406, %r1427, %r1426, %r1428;
+	// begin inline asm
+	mov.b64 %rd475, {%r1408,%r1409};
+	// end inline asm
+	max.u64 	%rd476, %rd597, %rd475;
+	// begin inline asm
+	mov.b64 {%r1410,%r1411}, %rd476;
+	// end inline asm
+	mov.u32 	%r1429, 2;
+	shfl.sync.bfly.b32 	%r1413|%p515, %r1411, %r1429, %r1426, %r1428;
+	shfl.sync.bfly.b32 	%r1412|%p516, %r1410, %r1429, %r1426, %r1428;
+	// begin inline asm
+	mov.b64 %rd477, {%r1412,%r1413};
+	// end inline asm
+	max.u64 	%rd478, %rd476, %rd477;
+	// begin inline asm
+	mov.b64 {%r1414,%r1415}, %rd478;
+	// end inline asm
+	mov.u32 	%r1430, 4;
+	shfl.sync.bfly.b32 	%r1417|%p517, %r1415, %r1430, %r1426, %r1428;
+	shfl.sync.bfly.b32 	%r1416|%p518, %r1414, %r1430, %r1426, %r1428;
+	// begin inline asm
+	mov.b64 %rd479, {%r1416,%r1417};
+	// end inline asm
+	max.u64 	%rd480, %rd478, %rd479;
+	// begin inline asm
+	mov.b64 {%r1418,%r1419}, %rd480;
+	// end inline asm
+	mov.u32 	%r1431, 8;
+	shfl.sync.bfly.b32 	%r1421|%p519, %r1419, %r1431, %r1426, %r1428;
+	shfl.sync.bfly.b32 	%r1420|%p520, %r1418, %r1431, %r1426, %r1428;
+	// begin inline asm
+	mov.b64 %rd481, {%r1420,%r1421};
+	// end inline asm
+	max.u64 	%rd482, %rd480, %rd481;
+	// begin inline asm
+	mov.b64 {%r1422,%r1423}, %rd482;
+	// end inline asm
+	mov.u32 	%r1432, 16;
+	shfl.sync.bfly.b32 	%r1425|%p521, %r1423, %r1432, %r1426, %r1428;
+	shfl.sync.bfly.b32 	%r1424|%p522, %r1422, %r1432, %r1426, %r1428;
+	// begin inline asm
+	mov.b64 %rd483, {%r1424,%r1425};
+	// end inline asm
+	max.u64 	%rd484, %rd482, %rd483;
+	cvt.u32.u64 	%r1433, %rd484;
+	not.b32 	%r1653, %r1433;
+
+$L__BB0_392:
+	ld.param.u64 	%rd563, [sample_param_8];
+	cvta.to.global.u64 	%rd485, %rd563;
+	mul.wide.s32 	%rd486, %r330, 8;
+	add.s64 	%rd89, %rd485, %rd486;
+	setp.ne.s32 	%p523, %r54, 0;
+	@%p523 bra 	$L__BB0_395;
+
+	cvt.s64.s32 	%rd567, %r317;
+	ld.param.u64 	%rd564, [sample_param_7];
+	max.s32 	%r1434, %r1653, 0;
+	cvta.to.global.u64 	%rd487, %rd564;
+	shl.b64 	%rd488, %rd567, 2;
+	add.s64 	%rd489, %rd487, %rd488;
+	st.global.u32 	[%rd489], %r1434;
+	st.global.u32 	[%rd89], %r1653;
+	setp.eq.f32 	%p524, %f7, 0f00000000;
+	setp.eq.f32 	%p525, %f5, 0f3F800000;
+	setp.eq.f32 	%p526, %f6, 0f00000000;
+	and.pred  	%p527, %p525, %p526;
+	and.pred  	%p528, %p524, %p527;
+	setp.lt.s32 	%p529, %r1653, 0;
+	or.pred  	%p530, %p528, %p529;
+	@%p530 bra 	$L__BB0_395;
+
+	ld.param.u32 	%r1582, [sample_param_4];
+	mul.wide.s32 	%rd566, %r317, %r1582;
+	ld.param.u64 	%rd565, [sample_param_2];
+	cvt.s64.s32 	%rd490, %r1653;
+	add.s64 	%rd491, %rd566, %rd490;
+	cvta.to.global.u64 	%rd492, %rd565;
+	shl.b64 	%rd493, %rd491, 2;
 	add.s64 	%rd494, %rd492, %rd493;
-	st.global.u32 	[%rd494], %r1404;
-	st.global.u32 	[%rd91], %r1619;
-	setp.eq.f32 	%p516, %f7, 0f00000000;
-	setp.eq.f32 	%p517, %f5, 0f3F800000;
-	setp.eq.f32 	%p518, %f6, 0f00000000;
-	and.pred  	%p519, %p517, %p518;
-	and.pred  	%p520, %p516, %p519;
-	setp.lt.s32 	%p521, %r1619, 0;
-	or.pred  	%p522, %p520, %p521;
-	@%p522 bra 	$L__BB0_390;
-
-	ld.param.u32 	%r1551, [sample_param_4];
-	mul.wide.s32 	%rd571, %r296, %r1551;
-	ld.param.u64 	%rd570, [sample_param_2];
-	cvt.s64.s32 	%rd495, %r1619;
-	add.s64 	%rd496, %rd571, %rd495;
-	cvta.to.global.u64 	%rd497, %rd570;
-	shl.b64 	%rd498, %rd496, 2;
-	add.s64 	%rd499, %rd497, %rd498;
-	ld.global.u32 	%r1405, [%rd499];
-	add.s32 	%r1406, %r1405, 1;
-	st.global.u32 	[%rd499], %r1406;
-
-$L__BB0_390:
-	or.b32  	%r1407, %r1619, %r307;
-	setp.lt.s32 	%p523, %r1407, 0;
-	@%p523 bra 	$L__BB0_429;
-
-	max.s32 	%r268, %r307, 1;
-	setp.lt.s32 	%p524, %r268, 1;
-	mov.f32 	%f1341, 0f00000000;
-	@%p524 bra 	$L__BB0_427;
-
-	ld.param.u32 	%r1561, [sample_param_4];
-	mov.u32 	%r1560, %ctaid.x;
-	cvt.u64.u32 	%rd592, %r1560;
-	cvt.s64.s32 	%rd591, %r1561;
-	mul.lo.s64 	%rd590, %rd591, %rd592;
-	shl.b32 	%r1553, %r53, 2;
-	ld.param.u64 	%rd576, [sample_param_0];
-	cvta.to.global.u64 	%rd575, %rd576;
-	add.s32 	%r269, %r1553, %r54;
-	shl.b64 	%rd504, %rd590, 2;
-	add.s64 	%rd92, %rd575, %rd504;
-	mul.wide.s32 	%rd505, %r269, 4;
-	add.s64 	%rd93, %rd92, %rd505;
-	mul.wide.s32 	%rd94, %r70, 16;
-	mov.f32 	%f1331, 0f7F800000;
-	mov.u32 	%r1409, -1;
-	mov.u32 	%r1620, 0;
-	mov.u32 	%r1621, %r1409;
-
-$L__BB0_393:
-	.pragma "nounroll";
-	mov.f32 	%f1333, 0fFF800000;
-	mov.u32 	%r1624, %r1409;
-	@%p90 bra 	$L__BB0_399;
-
-	mov.u32 	%r1624, -1;
-	mov.u32 	%r1622, %r54;
+	ld.global.u32 	%r1435, [%rd494];
+	add.s32 	%r1436, %r1435, 1;
+	st.global.u32 	[%rd494], %r1436;
 
 $L__BB0_395:
+	or.b32  	%r1437, %r1653, %r328;
+	setp.lt.s32 	%p531, %r1437, 0;
+	@%p531 bra 	$L__BB0_434;
+
+	max.s32 	%r289, %r328, 1;
+	setp.lt.s32 	%p532, %r289, 1;
+	mov.f32 	%f1352, 0f00000000;
+	@%p532 bra 	$L__BB0_432;
+
+	ld.param.u32 	%r1589, [sample_param_4];
+	mov.u32 	%r1588, %ctaid.x;
+	cvt.u64.u32 	%rd589, %r1588;
+	cvt.s64.s32 	%rd588, %r1589;
+	mul.lo.s64 	%rd587, %rd588, %rd589;
+	shl.b64 	%rd586, %rd587, 2;
+	ld.param.u64 	%rd571, [sample_param_0];
+	cvta.to.global.u64 	%rd570, %rd571;
+	shl.b32 	%r1581, %r53, 2;
+	add.s32 	%r290, %r1581, %r54;
+	add.s64 	%rd90, %rd570, %rd586;
+	mul.wide.s32 	%rd500, %r290, 4;
+	add.s64 	%rd91, %rd90, %rd500;
+	mul.wide.s32 	%rd92, %r70, 16;
+	mov.f32 	%f1342, 0f7F800000;
+	mov.u32 	%r1439, -1;
+	mov.u32 	%r1654, 0;
+	mov.u32 	%r1655, %r1439;
+
+$L__BB0_398:
 	.pragma "nounroll";
-	mul.wide.s32 	%rd506, %r1622, 16;
-	add.s64 	%rd95, %rd92, %rd506;
-	ld.global.v4.f32 	{%f1039, %f1040, %f1041, %f1042}, [%rd95];
-	setp.gt.f32 	%p526, %f1331, %f1039;
-	setp.eq.f32 	%p527, %f1331, %f1039;
-	shl.b32 	%r1414, %r1622, 2;
-	setp.lt.s32 	%p528, %r1621, %r1414;
-	and.pred  	%p529, %p528, %p527;
-	or.pred  	%p530, %p526, %p529;
-	selp.f32 	%f1047, %f1039, 0fFF800000, %p530;
-	setp.gt.f32 	%p531, %f1047, %f1333;
-	selp.b32 	%r1415, %r1414, %r1624, %p531;
-	selp.f32 	%f1048, %f1047, %f1333, %p531;
-	or.b32  	%r1416, %r1414, 1;
-	setp.leu.f32 	%p532, %f1331, %f1040;
-	setp.neu.f32 	%p533, %f1331, %f1040;
-	setp.gt.s32 	%p534, %r1621, %r1414;
-	or.pred  	%p535, %p534, %p533;
-	and.pred  	%p536, %p535, %p532;
-	selp.f32 	%f1049, 0fFF800000, %f1040, %p536;
-	setp.gt.f32 	%p537, %f1049, %f1048;
-	selp.b32 	%r1417, %r1416, %r1415, %p537;
-	selp.f32 	%f1050, %f1049, %f1048, %p537;
-	or.b32  	%r1418, %r1414, 2;
-	setp.gt.f32 	%p538, %f1331, %f1041;
-	setp.eq.f32 	%p539, %f1331, %f1041;
-	setp.lt.s32 	%p540, %r1621, %r1418;
-	and.pred  	%p541, %p540, %p539;
-	or.pred  	%p542, %p538, %p541;
-	selp.f32 	%f1051, %f1041, 0fFF800000, %p542;
-	setp.gt.f32 	%p543, %f1051, %f1050;
-	selp.b32 	%r1419, %r1418, %r1417, %p543;
-	selp.f32 	%f1052, %f1051, %f1050, %p543;
-	or.b32  	%r1420, %r1414, 3;
-	setp.gt.f32 	%p544, %f1331, %f1042;
-	setp.eq.f32 	%p545, %f1331, %f1042;
-	setp.lt.s32 	%p546, %r1621, %r1420;
-	and.pred  	%p547, %p546, %p545;
-	or.pred  	%p548, %p544, %p547;
-	selp.f32 	%f1053, %f1042, 0fFF800000, %p548;
-	setp.gt.f32 	%p549, %f1053, %f1052;
-	selp.b32 	%r1624, %r1420, %r1419, %p549;
-	selp.f32 	%f1333, %f1053, %f1052, %p549;
-	add.s32 	%r276, %r1622, %r70;
-	setp.ge.s32 	%p550, %r276, %r53;
-	@%p550 bra 	$L__BB0_399;
+	mov.f32 	%f1344, 0fFF800000;
+	mov.u32 	%r1658, %r1439;
+	@%p85 bra 	$L__BB0_404;
 
-	add.s64 	%rd96, %rd95, %rd94;
-	ld.global.v4.f32 	{%f1054, %f1055, %f1056, %f1057}, [%rd96];
-	setp.gt.f32 	%p551, %f1331, %f1054;
-	setp.eq.f32 	%p552, %f1331, %f1054;
-	shl.b32 	%r1421, %r276, 2;
-	setp.lt.s32 	%p553, %r1621, %r1421;
-	and.pred  	%p554, %p553, %p552;
-	or.pred  	%p555, %p551, %p554;
-	selp.f32 	%f1062, %f1054, 0fFF800000, %p555;
-	setp.gt.f32 	%p556, %f1062, %f1333;
-	selp.b32 	%r1422, %r1421, %r1624, %p556;
-	selp.f32 	%f1063, %f1062, %f1333, %p556;
-	or.b32  	%r1423, %r1421, 1;
-	setp.leu.f32 	%p557, %f1331, %f1055;
-	setp.neu.f32 	%p558, %f1331, %f1055;
-	setp.gt.s32 	%p559, %r1621, %r1421;
-	or.pred  	%p560, %p559, %p558;
-	and.pred  	%p561, %p560, %p557;
-	selp.f32 	%f1064, 0fFF800000, %f1055, %p561;
-	setp.gt.f32 	%p562, %f1064, %f1063;
-	selp.b32 	%r1424, %r1423, %r1422, %p562;
-	selp.f32 	%f1065, %f1064, %f1063, %p562;
-	or.b32  	%r1425, %r1421, 2;
-	setp.gt.f32 	%p563, %f1331, %f1056;
-	setp.eq.f32 	%p564, %f1331, %f1056;
-	setp.lt.s32 	%p565, %r1621, %r1425;
-	and.pred  	%p566, %p565, %p564;
-	or.pred  	%p567, %p563, %p566;
-	selp.f32 	%f1066, %f1056, 0fFF800000, %p567;
-	setp.gt.f32 	%p568, %f1066, %f1065;
-	selp.b32 	%r1426, %r1425, %r1424, %p568;
-	selp.f32 	%f1067, %f1066, %f1065, %p568;
-	or.b32  	%r1427, %r1421, 3;
-	setp.gt.f32 	%p569, %f1331, %f1057;
-	setp.eq.f32 	%p570, %f1331, %f1057;
-	setp.lt.s32 	%p571, %r1621, %r1427;
-	and.pred  	%p572, %p571, %p570;
-	or.pred  	%p573, %p569, %p572;
-	selp.f32 	%f1068, %f1057, 0fFF800000, %p573;
-	setp.gt.f32 	%p574, %f1068, %f1067;
-	selp.b32 	%r1624, %r1427, %r1426, %p574;
-	selp.f32 	%f1333, %f1068, %f1067, %p574;
-	add.s32 	%r278, %r276, %r70;
-	setp.ge.s32 	%p575, %r278, %r53;
-	@%p575 bra 	$L__BB0_399;
+	mov.u32 	%r1658, -1;
+	mov.u32 	%r1656, %r54;
 
-	add.s64 	%rd97, %rd96, %rd94;
-	ld.global.v4.f32 	{%f1069, %f1070, %f1071, %f1072}, [%rd97];
-	setp.gt.f32 	%p576, %f1331, %f1069;
-	setp.eq.f32 	%p577, %f1331, %f1069;
-	shl.b32 	%r1428, %r278, 2;
-	setp.lt.s32 	%p578, %r1621, %r1428;
-	and.pred  	%p579, %p578, %p577;
-	or.pred  	%p580, %p576, %p579;
-	selp.f32 	%f1077, %f1069, 0fFF800000, %p580;
-	setp.gt.f32 	%p581, %f1077, %f1333;
-	selp.b32 	%r1429, %r1428, %r1624, %p581;
-	selp.f32 	%f1078, %f1077, %f1333, %p581;
-	or.b32  	%r1430, %r1428, 1;
-	setp.leu.f32 	%p582, %f1331, %f1070;
-	setp.neu.f32 	%p583, %f1331, %f1070;
-	setp.gt.s32 	%p584, %r1621, %r1428;
-	or.pred  	%p585, %p584, %p583;
-	and.pred  	%p586, %p585, %p582;
-	selp.f32 	%f1079, 0fFF800000, %f1070, %p586;
-	setp.gt.f32 	%p587, %f1079, %f1078;
-	selp.b32 	%r1431, %r1430, %r1429, %p587;
-	selp.f32 	%f1080, %f1079, %f1078, %p587;
-	or.b32  	%r1432, %r1428, 2;
-	setp.gt.f32 	%p588, %f1331, %f1071;
-	setp.eq.f32 	%p589, %f1331, %f1071;
-	setp.lt.s32 	%p590, %r1621, %r1432;
-	and.pred  	%p591, %p590, %p589;
-	or.pred  	%p592, %p588, %p591;
-	selp.f32 	%f1081, %f1071, 0fFF800000, %p592;
-	setp.gt.f32 	%p593, %f1081, %f1080;
-	selp.b32 	%r1433, %r1432, %r1431, %p593;
-	selp.f32 	%f1082, %f1081, %f1080, %p593;
-	or.b32  	%r1434, %r1428, 3;
-	setp.gt.f32 	%p594, %f1331, %f1072;
-	setp.eq.f32 	%p595, %f1331, %f1072;
-	setp.lt.s32 	%p596, %r1621, %r1434;
-	and.pred  	%p597, %p596, %p595;
-	or.pred  	%p598, %p594, %p597;
-	selp.f32 	%f1083, %f1072, 0fFF800000, %p598;
-	setp.gt.f32 	%p599, %f1083, %f1082;
-	selp.b32 	%r1624, %r1434, %r1433, %p599;
-	selp.f32 	%f1333, %f1083, %f1082, %p599;
-	add.s32 	%r280, %r278, %r70;
-	setp.ge.s32 	%p600, %r280, %r53;
-	@%p600 bra 	$L__BB0_399;
+$L__BB0_400:
+	.pragma "nounroll";
+	mul.wide.s32 	%rd501, %r1656, 16;
+	add.s64 	%rd93, %rd90, %rd501;
+	ld.global.v4.f32 	{%f1050, %f1051, %f1052, %f1053}, [%rd93];
+	setp.gt.f32 	%p534, %f1342, %f1050;
+	setp.eq.f32 	%p535, %f1342, %f1050;
+	shl.b32 	%r1444, %r1656, 2;
+	setp.lt.s32 	%p536, %r1655, %r1444;
+	and.pred  	%p537, %p536, %p535;
+	or.pred  	%p538, %p534, %p537;
+	selp.f32 	%f1058, %f1050, 0fFF800000, %p538;
+	setp.gt.f32 	%p539, %f1058, %f1344;
+	selp.b32 	%r1445, %r1444, %r1658, %p539;
+	selp.f32 	%f1059, %f1058, %f1344, %p539;
+	or.b32  	%r1446, %r1444, 1;
+	setp.leu.f32 	%p540, %f1342, %f1051;
+	setp.neu.f32 	%p541, %f1342, %f1051;
+	setp.gt.s32 	%p542, %r1655, %r1444;
+	or.pred  	%p543, %p542, %p541;
+	and.pred  	%p544, %p543, %p540;
+	selp.f32 	%f1060, 0fFF800000, %f1051, %p544;
+	setp.gt.f32 	%p545, %f1060, %f1059;
+	selp.b32 	%r1447, %r1446, %r1445, %p545;
+	selp.f32 	%f1061, %f1060, %f1059, %p545;
+	or.b32  	%r1448, %r1444, 2;
+	setp.gt.f32 	%p546, %f1342, %f1052;
+	setp.eq.f32 	%p547, %f1342, %f1052;
+	setp.lt.s32 	%p548, %r1655, %r1448;
+	and.pred  	%p549, %p548, %p547;
+	or.pred  	%p550, %p546, %p549;
+	selp.f32 	%f1062, %f1052, 0fFF800000, %p550;
+	setp.gt.f32 	%p551, %f1062, %f1061;
+	selp.b32 	%r1449, %r1448, %r1447, %p551;
+	selp.f32 	%f1063, %f1062, %f1061, %p551;
+	or.b32  	%r1450, %r1444, 3;
+	setp.gt.f32 	%p552, %f1342, %f1053;
+	setp.eq.f32 	%p553, %f1342, %f1053;
+	setp.lt.s32 	%p554, %r1655, %r1450;
+	and.pred  	%p555, %p554, %p553;
+	or.pred  	%p556, %p552, %p555;
+	selp.f32 	%f1064, %f1053, 0fFF800000, %p556;
+	setp.gt.f32 	%p557, %f1064, %f1063;
+	selp.b32 	%r1658, %r1450, %r1449, %p557;
+	selp.f32 	%f1344, %f1064, %f1063, %p557;
+	add.s32 	%r297, %r1656, %r70;
+	setp.ge.s32 	%p558, %r297, %r53;
+	@%p558 bra 	$L__BB0_404;
 
-	add.s64 	%rd507, %rd97, %rd94;
-	ld.global.v4.f32 	{%f1084, %f1085, %f1086, %f1087}, [%rd507];
-	setp.gt.f32 	%p601, %f1331, %f1084;
-	setp.eq.f32 	%p602, %f1331, %f1084;
-	shl.b32 	%r1435, %r280, 2;
-	setp.lt.s32 	%p603, %r1621, %r1435;
-	and.pred  	%p604, %p603, %p602;
-	or.pred  	%p605, %p601, %p604;
-	selp.f32 	%f1092, %f1084, 0fFF800000, %p605;
-	setp.gt.f32 	%p606, %f1092, %f1333;
-	selp.b32 	%r1436, %r1435, %r1624, %p606;
-	selp.f32 	%f1093, %f1092, %f1333, %p606;
-	or.b32  	%r1437, %r1435, 1;
-	setp.leu.f32 	%p607, %f1331, %f1085;
-	setp.neu.f32 	%p608, %f1331, %f1085;
-	setp.gt.s32 	%p609, %r1621, %r1435;
-	or.pred  	%p610, %p609, %p608;
-	and.pred  	%p611, %p610, %p607;
-	selp.f32 	%f1094, 0fFF800000, %f1085, %p611;
-	setp.gt.f32 	%p612, %f1094, %f1093;
-	selp.b32 	%r1438, %r1437, %r1436, %p612;
-	selp.f32 	%f1095, %f1094, %f1093, %p612;
-	or.b32  	%r1439, %r1435, 2;
-	setp.gt.f32 	%p613, %f1331, %f1086;
-	setp.eq.f32 	%p614, %f1331, %f1086;
-	setp.lt.s32 	%p615, %r1621, %r1439;
-	and.pred  	%p616, %p615, %p614;
-	or.pred  	%p617, %p613, %p616;
-	selp.f32 	%f1096, %f1086, 0fFF800000, %p617;
-	setp.gt.f32 	%p618, %f1096, %f1095;
-	selp.b32 	%r1440, %r1439, %r1438, %p618;
-	selp.f32 	%f1097, %f1096, %f1095, %p618;
-	or.b32  	%r1441, %r1435, 3;
-	setp.gt.f32 	%p619, %f1331, %f1087;
-	setp.eq.f32 	%p620, %f1331, %f1087;
-	setp.lt.s32 	%p621, %r1621, %r1441;
-	and.pred  	%p622, %p621, %p620;
-	or.pred  	%p623, %p619, %p622;
-	selp.f32 	%f1098, %f1087, 0fFF800000, %p623;
-	setp.gt.f32 	%p624, %f1098, %f1097;
-	selp.b32 	%r1624, %r1441, %r1440, %p624;
-	selp.f32 	%f1333, %f1098, %f1097, %p624;
-	add.s32 	%r1622, %r280, %r70;
-	setp.lt.s32 	%p625, %r1622, %r53;
-	@%p625 bra 	$L__BB0_395;
+	add.s64 	%rd94, %rd93, %rd92;
+	ld.global.v4.f32 	{%f1065, %f1066, %f1067, %f1068}, [%rd94];
+	setp.gt.f32 	%p559, %f1342, %f1065;
+	setp.eq.f32 	%p560, %f1342, %f1065;
+	shl.b32 	%r1451, %r297, 2;
+	setp.lt.s32 	%p561, %r1655, %r1451;
+	and.pred  	%p562, %p561, %p560;
+	or.pred  	%p563, %p559, %p562;
+	selp.f32 	%f1073, %f1065, 0fFF800000, %p563;
+	setp.gt.f32 	%p564, %f1073, %f1344;
+	selp.b32 	%r1452, %r1451, %r1658, %p564;
+	selp.f32 	%f1074, %f1073, %f1344, %p564;
+	or.b32  	%r1453, %r1451, 1;
+	setp.leu.f32 	%p565, %f1342, %f1066;
+	setp.neu.f32 	%p566, %f1342, %f1066;
+	setp.gt.s32 	%p567, %r1655, %r1451;
+	or.pred  	%p568, %p567, %p566;
+	and.pred  	%p569, %p568, %p565;
+	selp.f32 	%f1075, 0fFF800000, %f1066, %p569;
+	setp.gt.f32 	%p570, %f1075, %f1074;
+	selp.b32 	%r1454, %r1453, %r1452, %p570;
+	selp.f32 	%f1076, %f1075, %f1074, %p570;
+	or.b32  	%r1455, %r1451, 2;
+	setp.gt.f32 	%p571, %f1342, %f1067;
+	setp.eq.f32 	%p572, %f1342, %f1067;
+	setp.lt.s32 	%p573, %r1655, %r1455;
+	and.pred  	%p574, %p573, %p572;
+	or.pred  	%p575, %p571, %p574;
+	selp.f32 	%f1077, %f1067, 0fFF800000, %p575;
+	setp.gt.f32 	%p576, %f1077, %f1076;
+	selp.b32 	%r1456, %r1455, %r1454, %p576;
+	selp.f32 	%f1078, %f1077, %f1076, %p576;
+	or.b32  	%r1457, %r1451, 3;
+	setp.gt.f32 	%p577, %f1342, %f1068;
+	setp.eq.f32 	%p578, %f1342, %f1068;
+	setp.lt.s32 	%p579, %r1655, %r1457;
+	and.pred  	%p580, %p579, %p578;
+	or.pred  	%p581, %p577, %p580;
+	selp.f32 	%f1079, %f1068, 0fFF800000, %p581;
+	setp.gt.f32 	%p582, %f1079, %f1078;
+	selp.b32 	%r1658, %r1457, %r1456, %p582;
+	selp.f32 	%f1344, %f1079, %f1078, %p582;
+	add.s32 	%r299, %r297, %r70;
+	setp.ge.s32 	%p583, %r299, %r53;
+	@%p583 bra 	$L__BB0_404;
 
-$L__BB0_399:
-	ld.param.u32 	%r1555, [sample_param_3];
-	setp.ge.s32 	%p626, %r269, %r1555;
-	@%p626 bra 	$L__BB0_402;
+	add.s64 	%rd95, %rd94, %rd92;
+	ld.global.v4.f32 	{%f1080, %f1081, %f1082, %f1083}, [%rd95];
+	setp.gt.f32 	%p584, %f1342, %f1080;
+	setp.eq.f32 	%p585, %f1342, %f1080;
+	shl.b32 	%r1458, %r299, 2;
+	setp.lt.s32 	%p586, %r1655, %r1458;
+	and.pred  	%p587, %p586, %p585;
+	or.pred  	%p588, %p584, %p587;
+	selp.f32 	%f1088, %f1080, 0fFF800000, %p588;
+	setp.gt.f32 	%p589, %f1088, %f1344;
+	selp.b32 	%r1459, %r1458, %r1658, %p589;
+	selp.f32 	%f1089, %f1088, %f1344, %p589;
+	or.b32  	%r1460, %r1458, 1;
+	setp.leu.f32 	%p590, %f1342, %f1081;
+	setp.neu.f32 	%p591, %f1342, %f1081;
+	setp.gt.s32 	%p592, %r1655, %r1458;
+	or.pred  	%p593, %p592, %p591;
+	and.pred  	%p594, %p593, %p590;
+	selp.f32 	%f1090, 0fFF800000, %f1081, %p594;
+	setp.gt.f32 	%p595, %f1090, %f1089;
+	selp.b32 	%r1461, %r1460, %r1459, %p595;
+	selp.f32 	%f1091, %f1090, %f1089, %p595;
+	or.b32  	%r1462, %r1458, 2;
+	setp.gt.f32 	%p596, %f1342, %f1082;
+	setp.eq.f32 	%p597, %f1342, %f1082;
+	setp.lt.s32 	%p598, %r1655, %r1462;
+	and.pred  	%p599, %p598, %p597;
+	or.pred  	%p600, %p596, %p599;
+	selp.f32 	%f1092, %f1082, 0fFF800000, %p600;
+	setp.gt.f32 	%p601, %f1092, %f1091;
+	selp.b32 	%r1463, %r1462, %r1461, %p601;
+	selp.f32 	%f1093, %f1092, %f1091, %p601;
+	or.b32  	%r1464, %r1458, 3;
+	setp.gt.f32 	%p602, %f1342, %f1083;
+	setp.eq.f32 	%p603, %f1342, %f1083;
+	setp.lt.s32 	%p604, %r1655, %r1464;
+	and.pred  	%p605, %p604, %p603;
+	or.pred  	%p606, %p602, %p605;
+	selp.f32 	%f1094, %f1083, 0fFF800000, %p606;
+	setp.gt.f32 	%p607, %f1094, %f1093;
+	selp.b32 	%r1658, %r1464, %r1463, %p607;
+	selp.f32 	%f1344, %f1094, %f1093, %p607;
+	add.s32 	%r301, %r299, %r70;
+	setp.ge.s32 	%p608, %r301, %r53;
+	@%p608 bra 	$L__BB0_404;
 
-	ld.global.f32 	%f1099, [%rd93];
-	setp.gt.f32 	%p627, %f1331, %f1099;
-	setp.eq.f32 	%p628, %f1331, %f1099;
-	setp.lt.s32 	%p629, %r1621, %r269;
+	add.s64 	%rd502, %rd95, %rd92;
+	ld.global.v4.f32 	{%f1095, %f1096, %f1097, %f1098}, [%rd502];
+	setp.gt.f32 	%p609, %f1342, %f1095;
+	setp.eq.f32 	%p610, %f1342, %f1095;
+	shl.b32 	%r1465, %r301, 2;
+	setp.lt.s32 	%p611, %r1655, %r1465;
+	and.pred  	%p612, %p611, %p610;
+	or.pred  	%p613, %p609, %p612;
+	selp.f32 	%f1103, %f1095, 0fFF800000, %p613;
+	setp.gt.f32 	%p614, %f1103, %f1344;
+	selp.b32 	%r1466, %r1465, %r1658, %p614;
+	selp.f32 	%f1104, %f1103, %f1344, %p614;
+	or.b32  	%r1467, %r1465, 1;
+	setp.leu.f32 	%p615, %f1342, %f1096;
+	setp.neu.f32 	%p616, %f1342, %f1096;
+	setp.gt.s32 	%p617, %r1655, %r1465;
+	or.pred  	%p618, %p617, %p616;
+	and.pred  	%p619, %p618, %p615;
+	selp.f32 	%f1105, 0fFF800000, %f1096, %p619;
+	setp.gt.f32 	%p620, %f1105, %f1104;
+	selp.b32 	%r1468, %r1467, %r1466, %p620;
+	selp.f32 	%f1106, %f1105, %f1104, %p620;
+	or.b32  	%r1469, %r1465, 2;
+	setp.gt.f32 	%p621, %f1342, %f1097;
+	setp.eq.f32 	%p622, %f1342, %f1097;
+	setp.lt.s32 	%p623, %r1655, %r1469;
+	and.pred  	%p624, %p623, %p622;
+	or.pred  	%p625, %p621, %p624;
+	selp.f32 	%f1107, %f1097, 0fFF800000, %p625;
+	setp.gt.f32 	%p626, %f1107, %f1106;
+	selp.b32 	%r1470, %r1469, %r1468, %p626;
+	selp.f32 	%f1108, %f1107, %f1106, %p626;
+	or.b32  	%r1471, %r1465, 3;
+	setp.gt.f32 	%p627, %f1342, %f1098;
+	setp.eq.f32 	%p628, %f1342, %f1098;
+	setp.lt.s32 	%p629, %r1655, %r1471;
 	and.pred  	%p630, %p629, %p628;
 	or.pred  	%p631, %p627, %p630;
-	selp.f32 	%f380, %f1099, 0fFF800000, %p631;
-	setp.leu.f32 	%p632, %f380, %f1333;
-	@%p632 bra 	$L__BB0_402;
-
-	mov.u32 	%r1624, %r269;
-	mov.f32 	%f1333, %f380;
-
-$L__BB0_402:
-	add.f32 	%f1100, %f1333, 0f00000000;
-	mov.b32 	%r1465, %f1100;
-	shr.s32 	%r1466, %r1465, 31;
-	mov.u32 	%r1467, 31;
-	or.b32  	%r1468, %r1466, -2147483648;
-	xor.b32  	%r1469, %r1468, %r1465;
-	cvt.u64.u32 	%rd518, %r1469;
-	not.b32 	%r1470, %r1624;
-	mov.u32 	%r1471, -1;
-	cvt.u64.u32 	%rd519, %r1470;
-	bfi.b64 	%rd508, %rd518, %rd519, 32, 32;
-	// begin inline asm
-	mov.b64 {%r1445,%r1446}, %rd508;
-	// end inline asm
-	mov.u32 	%r1472, 1;
-	shfl.sync.bfly.b32 	%r1448|%p633, %r1446, %r1472, %r1467, %r1471;
-	shfl.sync.bfly.b32 	%r1447|%p634, %r1445, %r1472, %r1467, %r1471;
-	// begin inline asm
-	mov.b64 %rd509, {%r1447,%r1448};
-	// end inline asm
-	max.u64 	%rd510, %rd508, %rd509;
-	// begin inline asm
-	mov.b64 {%r1449,%r1450}, %rd510;
-	// end inline asm
-	mov.u32 	%r1473, 2;
-	shfl.sync.bfly.b32 	%r1452|%p635, %r1450, %r1473, %r1467, %r1471;
-	shfl.sync.bfly.b32 	%r1451|%p636, %r1449, %r1473, %r1467, %r1471;
-	// begin inline asm
-	mov.b64 %rd511, {%r1451,%r1452};
-	// end inline asm
-	max.u64 	%rd512, %rd510, %rd511;
-	// begin inline asm
-	mov.b64 {%r1453,%r1454}, %rd512;
-	// end inline asm
-	mov.u32 	%r1474, 4;
-	shfl.sync.bfly.b32 	%r1456|%p637, %r1454, %r1474, %r1467, %r1471;
-	shfl.sync.bfly.b32 	%r1455|%p638, %r1453, %r1474, %r1467, %r1471;
-	// begin inline asm
-	mov.b64 %rd513, {%r1455,%r1456};
-	// end inline asm
-	max.u64 	%rd514, %rd512, %rd513;
-	// begin inline asm
-	mov.b64 {%r1457,%r1458}, %rd514;
-	// end inline asm
-	mov.u32 	%r1475, 8;
-	shfl.sync.bfly.b32 	%r1460|%p639, %r1458, %r1475, %r1467, %r1471;
-	shfl.sync.bfly.b32 	%r1459|%p640, %r1457, %r1475, %r1467, %r1471;
-	// begin inline asm
-	mov.b64 %rd515, {%r1459,%r1460};
-	// end inline asm
-	max.u64 	%rd516, %rd514, %rd515;
-	// begin inline asm
-	mov.b64 {%r1461,%r1462}, %rd516;
-	// end inline asm
-	mov.u32 	%r1476, 16;
-	shfl.sync.bfly.b32 	%r1464|%p641, %r1462, %r1476, %r1467, %r1471;
-	shfl.sync.bfly.b32 	%r1463|%p642, %r1461, %r1476, %r1467, %r1471;
-	// begin inline asm
-	mov.b64 %rd517, {%r1463,%r1464};
-	// end inline asm
-	max.u64 	%rd98, %rd516, %rd517;
-	bar.sync 	0;
-	@%p123 bra 	$L__BB0_404;
-
-	mov.u64 	%rd588, _ZZ11acrossBlockIy7LargestET_S1_T0_E7ofWarps;
-	shr.u32 	%r1477, %r54, 5;
-	mul.wide.u32 	%rd520, %r1477, 8;
-	add.s64 	%rd522, %rd588, %rd520;
-	st.shared.u64 	[%rd522], %rd98;
+	selp.f32 	%f1109, %f1098, 0fFF800000, %p631;
+	setp.gt.f32 	%p632, %f1109, %f1108;
+	selp.b32 	%r1658, %r1471, %r1470, %p632;
+	selp.f32 	%f1344, %f1109, %f1108, %p632;
+	add.s32 	%r1656, %r301, %r70;
+	setp.lt.s32 	%p633, %r1656, %r53;
+	@%p633 bra 	$L__BB0_400;
 
 $L__BB0_404:
+	ld.param.u32 	%r1583, [sample_param_3];
+	setp.ge.s32 	%p634, %r290, %r1583;
+	@%p634 bra 	$L__BB0_407;
+
+	ld.global.f32 	%f1110, [%rd91];
+	setp.gt.f32 	%p635, %f1342, %f1110;
+	setp.eq.f32 	%p636, %f1342, %f1110;
+	setp.lt.s32 	%p637, %r1655, %r290;
+	and.pred  	%p638, %p637, %p636;
+	or.pred  	%p639, %p635, %p638;
+	selp.f32 	%f383, %f1110, 0fFF800000, %p639;
+	setp.leu.f32 	%p640, %f383, %f1344;
+	@%p640 bra 	$L__BB0_407;
+
+	mov.u32 	%r1658, %r290;
+	mov.f32 	%f1344, %f383;
+
+$L__BB0_407:
+	add.f32 	%f1111, %f1344, 0f00000000;
+	mov.b32 	%r1495, %f1111;
+	shr.s32 	%r1496, %r1495, 31;
+	mov.u32 	%r1497, 31;
+	or.b32  	%r1498, %r1496, -2147483648;
+	xor.b32  	%r1499, %r1498, %r1495;
+	cvt.u64.u32 	%rd513, %r1499;
+	not.b32 	%r1500, %r1658;
+	mov.u32 	%r1501, -1;
+	cvt.u64.u32 	%rd514, %r1500;
+	bfi.b64 	%rd503, %rd513, %rd514, 32, 32;
+	// begin inline asm
+	mov.b64 {%r1475,%r1476}, %rd503;
+	// end inline asm
+	mov.u32 	%r1502, 1;
+	shfl.sync.bfly.b32 	%r1478|%p641, %r1476, %r1502, %r1497, %r1501;
+	shfl.sync.bfly.b32 	%r1477|%p642, %r1475, %r1502, %r1497, %r1501;
+	// begin inline asm
+	mov.b64 %rd504, {%r1477,%r1478};
+	// end inline asm
+	max.u64 	%rd505, %rd503, %rd504;
+	// begin inline asm
+	mov.b64 {%r1479,%r1480}, %rd505;
+	// end inline asm
+	mov.u32 	%r1503, 2;
+	shfl.sync.bfly.b32 	%r1482|%p643, %r1480, %r1503, %r1497, %r1501;
+	shfl.sync.bfly.b32 	%r1481|%p644, %r1479, %r1503, %r1497, %r1501;
+	// begin inline asm
+	mov.b64 %rd506, {%r1481,%r1482};
+	// end inline asm
+	max.u64 	%rd507, %rd505, %rd506;
+	// begin inline asm
+	mov.b64 {%r1483,%r1484}, %rd507;
+	// end inline asm
+	mov.u32 	%r1504, 4;
+	shfl.sync.bfly.b32 	%r1486|%p645, %r1484, %r1504, %r1497, %r1501;
+	shfl.sync.bfly.b32 	%r1485|%p646, %r1483, %r1504, %r1497, %r1501;
+	// begin inline asm
+	mov.b64 %rd508, {%r1485,%r1486};
+	// end inline asm
+	max.u64 	%rd509, %rd507, %rd508;
+	// begin inline asm
+	mov.b64 {%r1487,%r1488}, %rd509;
+	// end inline asm
+	mov.u32 	%r1505, 8;
+	shfl.sync.bfly.b32 	%r1490|%p647, %r1488, %r1505, %r1497, %r1501;
+	shfl.sync.bfly.b32 	%r1489|%p648, %r1487, %r1505, %r1497, %r1501;
+	// begin inline asm
+	mov.b64 %rd510, {%r1489,%r1490};
+	// end inline asm
+	max.u64 	%rd511, %rd509, %rd510;
+	// begin inline asm
+	mov.b64 {%r1491,%r1492}, %rd511;
+	// end inline asm
+	mov.u32 	%r1506, 16;
+	shfl.sync.bfly.b32 	%r1494|%p649, %r1492, %r1506, %r1497, %r1501;
+	shfl.sync.bfly.b32 	%r1493|%p650, %r1491, %r1506, %r1497, %r1501;
+	// begin inline asm
+	mov.b64 %rd512, {%r1493,%r1494};
+	// end inline asm
+	max.u64 	%rd96, %rd511, %rd512;
 	bar.sync 	0;
-	mov.u64 	%rd596, 0;
-	@%p124 bra 	$L__BB0_406;
+	@%p118 bra 	$L__BB0_409;
 
-	ld.shared.u64 	%rd596, [%rd71];
+	mov.u64 	%rd584, _ZZ11acrossBlockIy7LargestET_S1_T0_E7ofWarps;
+	shr.u32 	%r1507, %r54, 5;
+	mul.wide.u32 	%rd515, %r1507, 8;
+	add.s64 	%rd517, %rd584, %rd515;
+	st.shared.u64 	[%rd517], %rd96;
 
-$L__BB0_406:
-	// begin inline asm
-	mov.b64 {%r1478,%r1479}, %rd596;
-	// end inline asm
-	mov.u32 	%r1498, 31;
-	mov.u32 	%r1499, 1;
-	mov.u32 	%r1500, -1;
-	shfl.sync.bfly.b32 	%r1481|%p645, %r1479, %r1499, %r1498, %r1500;
-	shfl.sync.bfly.b32 	%r1480|%p646, %r1478, %r1499, %r1498, %r1500;
-	// begin inline asm
-	mov.b64 %rd528, {%r1480,%r1481};
-	// end inline asm
-	max.u64 	%rd529, %rd596, %rd528;
-	// begin inline asm
-	mov.b64 {%r1482,%r1483}, %rd529;
-	// end inline asm
-	mov.u32 	%r1501, 2;
-	shfl.sync.bfly.b32 	%r1485|%p647, %r1483, %r1501, %r1498, %r1500;
-	shfl.sync.bfly.b32 	%r1484|%p648, %r1482, %r1501, %r1498, %r1500;
-	// begin inline asm
-	mov.b64 %rd530, {%r1484,%r1485};
-	// end inline asm
-	max.u64 	%rd531, %rd529, %rd530;
-	// begin inline asm
-	mov.b64 {%r1486,%r1487}, %rd531;
-	// end inline asm
-	mov.u32 	%r1502, 4;
-	shfl.sync.bfly.b32 	%r1489|%p649, %r1487, %r1502, %r1498, %r1500;
-	shfl.sync.bfly.b32 	%r1488|%p650, %r1486, %r1502, %r1498, %r1500;
-	// begin inline asm
-	mov.b64 %rd532, {%r1488,%r1489};
-	// end inline asm
-	max.u64 	%rd533, %rd531, %rd532;
-	// begin inline asm
-	mov.b64 {%r1490,%r1491}, %rd533;
-	// end inline asm
-	mov.u32 	%r1503, 8;
-	shfl.sync.bfly.b32 	%r1493|%p651, %r1491, %r1503, %r1498, %r1500;
-	shfl.sync.bfly.b32 	%r1492|%p652, %r1490, %r1503, %r1498, %r1500;
-	// begin inline asm
-	mov.b64 %rd534, {%r1492,%r1493};
-	// end inline asm
-	max.u64 	%rd535, %rd533, %rd534;
-	// begin inline asm
-	mov.b64 {%r1494,%r1495}, %rd535;
-	// end inline asm
-	mov.u32 	%r1504, 16;
-	shfl.sync.bfly.b32 	%r1497|%p653, %r1495, %r1504, %r1498, %r1500;
-	shfl.sync.bfly.b32 	%r1496|%p654, %r1494, %r1504, %r1498, %r1500;
-	// begin inline asm
-	mov.b64 %rd536, {%r1496,%r1497};
-	// end inline asm
-	max.u64 	%rd537, %rd535, %rd536;
-	cvt.u32.u64 	%r1505, %rd537;
-	not.b32 	%r1621, %r1505;
-	setp.gt.s32 	%p655, %r1505, -1;
-	mov.f32 	%f1331, 0fFF800000;
-	@%p655 bra 	$L__BB0_408;
+$L__BB0_409:
+	bar.sync 	0;
+	mov.u64 	%rd598, 0;
+	@%p119 bra 	$L__BB0_411;
 
-	mul.wide.s32 	%rd544, %r1621, 4;
-	add.s64 	%rd545, %rd92, %rd544;
-	ld.global.f32 	%f1331, [%rd545];
-
-$L__BB0_408:
-	setp.ne.s32 	%p656, %r1620, 0;
-	@%p656 bra 	$L__BB0_424;
-
-	mov.f32 	%f1337, 0f00000000;
-	@%p90 bra 	$L__BB0_415;
-
-	mov.u32 	%r1626, %r54;
+	ld.shared.u64 	%rd598, [%rd69];
 
 $L__BB0_411:
+	// begin inline asm
+	mov.b64 {%r1508,%r1509}, %rd598;
+	// end inline asm
+	mov.u32 	%r1528, 31;
+	mov.u32 	%r1529, 1;
+	mov.u32 	%r1530, -1;
+	shfl.sync.bfly.b32 	%r1511|%p653, %r1509, %r1529, %r1528, %r1530;
+	shfl.sync.bfly.b32 	%r1510|%p654, %r1508, %r1529, %r1528, %r1530;
+	// begin inline asm
+	mov.b64 %rd523, {%r1510,%r1511};
+	// end inline asm
+	max.u64 	%rd524, %rd598, %rd523;
+	// begin inline asm
+	mov.b64 {%r1512,%r1513}, %rd524;
+	// end inline asm
+	mov.u32 	%r1531, 2;
+	shfl.sync.bfly.b32 	%r1515|%p655, %r1513, %r1531, %r1528, %r1530;
+	shfl.sync.bfly.b32 	%r1514|%p656, %r1512, %r1531, %r1528, %r1530;
+	// begin inline asm
+	mov.b64 %rd525, {%r1514,%r1515};
+	// end inline asm
+	max.u64 	%rd526, %rd524, %rd525;
+	// begin inline asm
+	mov.b64 {%r1516,%r1517}, %rd526;
+	// end inline asm
+	mov.u32 	%r1532, 4;
+	shfl.sync.bfly.b32 	%r1519|%p657, %r1517, %r1532, %r1528, %r1530;
+	shfl.sync.bfly.b32 	%r1518|%p658, %r1516, %r1532, %r1528, %r1530;
+	// begin inline asm
+	mov.b64 %rd527, {%r1518,%r1519};
+	// end inline asm
+	max.u64 	%rd528, %rd526, %rd527;
+	// begin inline asm
+	mov.b64 {%r1520,%r1521}, %rd528;
+	// end inline asm
+	mov.u32 	%r1533, 8;
+	shfl.sync.bfly.b32 	%r1523|%p659, %r1521, %r1533, %r1528, %r1530;
+	shfl.sync.bfly.b32 	%r1522|%p660, %r1520, %r1533, %r1528, %r1530;
+	// begin inline asm
+	mov.b64 %rd529, {%r1522,%r1523};
+	// end inline asm
+	max.u64 	%rd530, %rd528, %rd529;
+	// begin inline asm
+	mov.b64 {%r1524,%r1525}, %rd530;
+	// end inline asm
+	mov.u32 	%r1534, 16;
+	shfl.sync.bfly.b32 	%r1527|%p661, %r1525, %r1534, %r1528, %r1530;
+	shfl.sync.bfly.b32 	%r1526|%p662, %r1524, %r1534, %r1528, %r1530;
+	// begin inline asm
+	mov.b64 %rd531, {%r1526,%r1527};
+	// end inline asm
+	max.u64 	%rd532, %rd530, %rd531;
+	cvt.u32.u64 	%r1535, %rd532;
+	not.b32 	%r1655, %r1535;
+	setp.gt.s32 	%p663, %r1535, -1;
+	mov.f32 	%f1342, 0fFF800000;
+	@%p663 bra 	$L__BB0_413;
+
+	mul.wide.s32 	%rd539, %r1655, 4;
+	add.s64 	%rd540, %rd90, %rd539;
+	ld.global.f32 	%f1342, [%rd540];
+
+$L__BB0_413:
+	setp.ne.s32 	%p664, %r1654, 0;
+	@%p664 bra 	$L__BB0_429;
+
+	mov.f32 	%f1348, 0f00000000;
+	@%p85 bra 	$L__BB0_420;
+
+	mov.u32 	%r1660, %r54;
+
+$L__BB0_416:
 	.pragma "nounroll";
-	mul.wide.s32 	%rd546, %r1626, 16;
-	add.s64 	%rd101, %rd92, %rd546;
-	ld.global.v4.f32 	{%f1112, %f1113, %f1114, %f1115}, [%rd101];
-	sub.f32 	%f1120, %f1112, %f1331;
-	mul.f32 	%f1105, %f1120, 0f3FB8AA3B;
+	mul.wide.s32 	%rd541, %r1660, 16;
+	add.s64 	%rd99, %rd90, %rd541;
+	ld.global.v4.f32 	{%f1123, %f1124, %f1125, %f1126}, [%rd99];
+	sub.f32 	%f1131, %f1123, %f1342;
+	mul.f32 	%f1116, %f1131, 0f3FB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1104, %f1105;
+	ex2.approx.ftz.f32 %f1115, %f1116;
 	// end inline asm
-	add.f32 	%f1121, %f1337, %f1104;
-	sub.f32 	%f1122, %f1113, %f1331;
-	mul.f32 	%f1107, %f1122, 0f3FB8AA3B;
+	add.f32 	%f1132, %f1348, %f1115;
+	sub.f32 	%f1133, %f1124, %f1342;
+	mul.f32 	%f1118, %f1133, 0f3FB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1106, %f1107;
+	ex2.approx.ftz.f32 %f1117, %f1118;
 	// end inline asm
-	add.f32 	%f1123, %f1121, %f1106;
-	sub.f32 	%f1124, %f1114, %f1331;
-	mul.f32 	%f1109, %f1124, 0f3FB8AA3B;
+	add.f32 	%f1134, %f1132, %f1117;
+	sub.f32 	%f1135, %f1125, %f1342;
+	mul.f32 	%f1120, %f1135, 0f3FB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1108, %f1109;
+	ex2.approx.ftz.f32 %f1119, %f1120;
 	// end inline asm
-	add.f32 	%f1125, %f1123, %f1108;
-	sub.f32 	%f1126, %f1115, %f1331;
-	mul.f32 	%f1111, %f1126, 0f3FB8AA3B;
+	add.f32 	%f1136, %f1134, %f1119;
+	sub.f32 	%f1137, %f1126, %f1342;
+	mul.f32 	%f1122, %f1137, 0f3FB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1110, %f1111;
+	ex2.approx.ftz.f32 %f1121, %f1122;
 	// end inline asm
-	add.f32 	%f1337, %f1125, %f1110;
-	add.s32 	%r288, %r1626, %r70;
-	setp.ge.s32 	%p658, %r288, %r53;
-	@%p658 bra 	$L__BB0_415;
+	add.f32 	%f1348, %f1136, %f1121;
+	add.s32 	%r309, %r1660, %r70;
+	setp.ge.s32 	%p666, %r309, %r53;
+	@%p666 bra 	$L__BB0_420;
 
-	add.s64 	%rd102, %rd101, %rd94;
-	ld.global.v4.f32 	{%f1135, %f1136, %f1137, %f1138}, [%rd102];
-	sub.f32 	%f1143, %f1135, %f1331;
-	mul.f32 	%f1128, %f1143, 0f3FB8AA3B;
+	add.s64 	%rd100, %rd99, %rd92;
+	ld.global.v4.f32 	{%f1146, %f1147, %f1148, %f1149}, [%rd100];
+	sub.f32 	%f1154, %f1146, %f1342;
+	mul.f32 	%f1139, %f1154, 0f3FB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1127, %f1128;
+	ex2.approx.ftz.f32 %f1138, %f1139;
 	// end inline asm
-	add.f32 	%f1144, %f1337, %f1127;
-	sub.f32 	%f1145, %f1136, %f1331;
-	mul.f32 	%f1130, %f1145, 0f3FB8AA3B;
+	add.f32 	%f1155, %f1348, %f1138;
+	sub.f32 	%f1156, %f1147, %f1342;
+	mul.f32 	%f1141, %f1156, 0f3FB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1129, %f1130;
+	ex2.approx.ftz.f32 %f1140, %f1141;
 	// end inline asm
-	add.f32 	%f1146, %f1144, %f1129;
-	sub.f32 	%f1147, %f1137, %f1331;
-	mul.f32 	%f1132, %f1147, 0f3FB8AA3B;
+	add.f32 	%f1157, %f1155, %f1140;
+	sub.f32 	%f1158, %f1148, %f1342;
+	mul.f32 	%f1143, %f1158, 0f3FB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1131, %f1132;
+	ex2.approx.ftz.f32 %f1142, %f1143;
 	// end inline asm
-	add.f32 	%f1148, %f1146, %f1131;
-	sub.f32 	%f1149, %f1138, %f1331;
-	mul.f32 	%f1134, %f1149, 0f3FB8AA3B;
+	add.f32 	%f1159, %f1157, %f1142;
+	sub.f32 	%f1160, %f1149, %f1342;
+	mul.f32 	%f1145, %f1160, 0f3FB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1133, %f1134;
+	ex2.approx.ftz.f32 %f1144, %f1145;
 	// end inline asm
-	add.f32 	%f1337, %f1148, %f1133;
-	add.s32 	%r289, %r288, %r70;
-	setp.ge.s32 	%p659, %r289, %r53;
-	@%p659 bra 	$L__BB0_415;
+	add.f32 	%f1348, %f1159, %f1144;
+	add.s32 	%r310, %r309, %r70;
+	setp.ge.s32 	%p667, %r310, %r53;
+	@%p667 bra 	$L__BB0_420;
 
-	add.s64 	%rd103, %rd102, %rd94;
-	ld.global.v4.f32 	{%f1158, %f1159, %f1160, %f1161}, [%rd103];
-	sub.f32 	%f1166, %f1158, %f1331;
-	mul.f32 	%f1151, %f1166, 0f3FB8AA3B;
+	add.s64 	%rd101, %rd100, %rd92;
+	ld.global.v4.f32 	{%f1169, %f1170, %f1171, %f1172}, [%rd101];
+	sub.f32 	%f1177, %f1169, %f1342;
+	mul.f32 	%f1162, %f1177, 0f3FB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1150, %f1151;
+	ex2.approx.ftz.f32 %f1161, %f1162;
 	// end inline asm
-	add.f32 	%f1167, %f1337, %f1150;
-	sub.f32 	%f1168, %f1159, %f1331;
-	mul.f32 	%f1153, %f1168, 0f3FB8AA3B;
+	add.f32 	%f1178, %f1348, %f1161;
+	sub.f32 	%f1179, %f1170, %f1342;
+	mul.f32 	%f1164, %f1179, 0f3FB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1152, %f1153;
+	ex2.approx.ftz.f32 %f1163, %f1164;
 	// end inline asm
-	add.f32 	%f1169, %f1167, %f1152;
-	sub.f32 	%f1170, %f1160, %f1331;
-	mul.f32 	%f1155, %f1170, 0f3FB8AA3B;
+	add.f32 	%f1180, %f1178, %f1163;
+	sub.f32 	%f1181, %f1171, %f1342;
+	mul.f32 	%f1166, %f1181, 0f3FB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1154, %f1155;
+	ex2.approx.ftz.f32 %f1165, %f1166;
 	// end inline asm
-	add.f32 	%f1171, %f1169, %f1154;
-	sub.f32 	%f1172, %f1161, %f1331;
-	mul.f32 	%f1157, %f1172, 0f3FB8AA3B;
+	add.f32 	%f1182, %f1180, %f1165;
+	sub.f32 	%f1183, %f1172, %f1342;
+	mul.f32 	%f1168, %f1183, 0f3FB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1156, %f1157;
+	ex2.approx.ftz.f32 %f1167, %f1168;
 	// end inline asm
-	add.f32 	%f1337, %f1171, %f1156;
-	add.s32 	%r290, %r289, %r70;
-	setp.ge.s32 	%p660, %r290, %r53;
-	@%p660 bra 	$L__BB0_415;
+	add.f32 	%f1348, %f1182, %f1167;
+	add.s32 	%r311, %r310, %r70;
+	setp.ge.s32 	%p668, %r311, %r53;
+	@%p668 bra 	$L__BB0_420;
 
-	add.s64 	%rd547, %rd103, %rd94;
-	ld.global.v4.f32 	{%f1181, %f1182, %f1183, %f1184}, [%rd547];
-	sub.f32 	%f1189, %f1181, %f1331;
-	mul.f32 	%f1174, %f1189, 0f3FB8AA3B;
+	add.s64 	%rd542, %rd101, %rd92;
+	ld.global.v4.f32 	{%f1192, %f1193, %f1194, %f1195}, [%rd542];
+	sub.f32 	%f1200, %f1192, %f1342;
+	mul.f32 	%f1185, %f1200, 0f3FB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1173, %f1174;
+	ex2.approx.ftz.f32 %f1184, %f1185;
 	// end inline asm
-	add.f32 	%f1190, %f1337, %f1173;
-	sub.f32 	%f1191, %f1182, %f1331;
-	mul.f32 	%f1176, %f1191, 0f3FB8AA3B;
+	add.f32 	%f1201, %f1348, %f1184;
+	sub.f32 	%f1202, %f1193, %f1342;
+	mul.f32 	%f1187, %f1202, 0f3FB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1175, %f1176;
+	ex2.approx.ftz.f32 %f1186, %f1187;
 	// end inline asm
-	add.f32 	%f1192, %f1190, %f1175;
-	sub.f32 	%f1193, %f1183, %f1331;
-	mul.f32 	%f1178, %f1193, 0f3FB8AA3B;
+	add.f32 	%f1203, %f1201, %f1186;
+	sub.f32 	%f1204, %f1194, %f1342;
+	mul.f32 	%f1189, %f1204, 0f3FB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1177, %f1178;
+	ex2.approx.ftz.f32 %f1188, %f1189;
 	// end inline asm
-	add.f32 	%f1194, %f1192, %f1177;
-	sub.f32 	%f1195, %f1184, %f1331;
-	mul.f32 	%f1180, %f1195, 0f3FB8AA3B;
+	add.f32 	%f1205, %f1203, %f1188;
+	sub.f32 	%f1206, %f1195, %f1342;
+	mul.f32 	%f1191, %f1206, 0f3FB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1179, %f1180;
+	ex2.approx.ftz.f32 %f1190, %f1191;
 	// end inline asm
-	add.f32 	%f1337, %f1194, %f1179;
-	add.s32 	%r1626, %r290, %r70;
-	setp.lt.s32 	%p661, %r1626, %r53;
-	@%p661 bra 	$L__BB0_411;
+	add.f32 	%f1348, %f1205, %f1190;
+	add.s32 	%r1660, %r311, %r70;
+	setp.lt.s32 	%p669, %r1660, %r53;
+	@%p669 bra 	$L__BB0_416;
 
-$L__BB0_415:
-	ld.param.u32 	%r1559, [sample_param_3];
-	setp.ge.s32 	%p683, %r269, %r1559;
-	@%p683 bra 	$L__BB0_417;
+$L__BB0_420:
+	ld.param.u32 	%r1587, [sample_param_3];
+	setp.ge.s32 	%p692, %r290, %r1587;
+	@%p692 bra 	$L__BB0_422;
 
-	ld.global.f32 	%f1198, [%rd93];
-	sub.f32 	%f1199, %f1198, %f1331;
-	mul.f32 	%f1197, %f1199, 0f3FB8AA3B;
+	ld.global.f32 	%f1209, [%rd91];
+	sub.f32 	%f1210, %f1209, %f1342;
+	mul.f32 	%f1208, %f1210, 0f3FB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1196, %f1197;
+	ex2.approx.ftz.f32 %f1207, %f1208;
 	// end inline asm
-	add.f32 	%f1337, %f1337, %f1196;
+	add.f32 	%f1348, %f1348, %f1207;
 
-$L__BB0_417:
-	mov.b32 	%r1509, %f1337;
-	mov.u32 	%r1510, 31;
-	mov.u32 	%r1511, 1;
-	mov.u32 	%r1512, -1;
-	shfl.sync.bfly.b32 	%r1513|%p663, %r1509, %r1511, %r1510, %r1512;
-	mov.b32 	%f1200, %r1513;
-	add.f32 	%f1201, %f1337, %f1200;
-	mov.b32 	%r1514, %f1201;
-	mov.u32 	%r1515, 2;
-	shfl.sync.bfly.b32 	%r1516|%p664, %r1514, %r1515, %r1510, %r1512;
-	mov.b32 	%f1202, %r1516;
-	add.f32 	%f1203, %f1201, %f1202;
-	mov.b32 	%r1517, %f1203;
-	mov.u32 	%r1518, 4;
-	shfl.sync.bfly.b32 	%r1519|%p665, %r1517, %r1518, %r1510, %r1512;
-	mov.b32 	%f1204, %r1519;
-	add.f32 	%f1205, %f1203, %f1204;
-	mov.b32 	%r1520, %f1205;
-	mov.u32 	%r1521, 8;
-	shfl.sync.bfly.b32 	%r1522|%p666, %r1520, %r1521, %r1510, %r1512;
-	mov.b32 	%f1206, %r1522;
-	add.f32 	%f1207, %f1205, %f1206;
-	mov.b32 	%r1523, %f1207;
-	mov.u32 	%r1524, 16;
-	shfl.sync.bfly.b32 	%r1525|%p667, %r1523, %r1524, %r1510, %r1512;
-	mov.b32 	%f1208, %r1525;
-	add.f32 	%f392, %f1207, %f1208;
+$L__BB0_422:
+	mov.b32 	%r1539, %f1348;
+	mov.u32 	%r1540, 31;
+	mov.u32 	%r1541, 1;
+	mov.u32 	%r1542, -1;
+	shfl.sync.bfly.b32 	%r1543|%p671, %r1539, %r1541, %r1540, %r1542;
+	mov.b32 	%f1211, %r1543;
+	add.f32 	%f1212, %f1348, %f1211;
+	mov.b32 	%r1544, %f1212;
+	mov.u32 	%r1545, 2;
+	shfl.sync.bfly.b32 	%r1546|%p672, %r1544, %r1545, %r1540, %r1542;
+	mov.b32 	%f1213, %r1546;
+	add.f32 	%f1214, %f1212, %f1213;
+	mov.b32 	%r1547, %f1214;
+	mov.u32 	%r1548, 4;
+	shfl.sync.bfly.b32 	%r1549|%p673, %r1547, %r1548, %r1540, %r1542;
+	mov.b32 	%f1215, %r1549;
+	add.f32 	%f1216, %f1214, %f1215;
+	mov.b32 	%r1550, %f1216;
+	mov.u32 	%r1551, 8;
+	shfl.sync.bfly.b32 	%r1552|%p674, %r1550, %r1551, %r1540, %r1542;
+	mov.b32 	%f1217, %r1552;
+	add.f32 	%f1218, %f1216, %f1217;
+	mov.b32 	%r1553, %f1218;
+	mov.u32 	%r1554, 16;
+	shfl.sync.bfly.b32 	%r1555|%p675, %r1553, %r1554, %r1540, %r1542;
+	mov.b32 	%f1219, %r1555;
+	add.f32 	%f395, %f1218, %f1219;
 	bar.sync 	0;
-	@%p123 bra 	$L__BB0_419;
+	@%p118 bra 	$L__BB0_424;
 
-	shr.u32 	%r1526, %r54, 5;
-	mul.wide.u32 	%rd548, %r1526, 4;
-	mov.u64 	%rd549, _ZZ11acrossBlockIf3SumET_S1_T0_E7ofWarps;
-	add.s64 	%rd550, %rd549, %rd548;
-	st.shared.f32 	[%rd550], %f392;
-
-$L__BB0_419:
-	bar.sync 	0;
-	mov.f32 	%f1339, 0f00000000;
-	@%p124 bra 	$L__BB0_421;
-
-	and.b32  	%r1558, %r54, 31;
-	mul.wide.u32 	%rd551, %r1558, 4;
-	mov.u64 	%rd552, _ZZ11acrossBlockIf3SumET_S1_T0_E7ofWarps;
-	add.s64 	%rd553, %rd552, %rd551;
-	ld.shared.f32 	%f1339, [%rd553];
-
-$L__BB0_421:
-	mov.b32 	%r1528, %f1339;
-	mov.u32 	%r1529, 31;
-	mov.u32 	%r1530, 1;
-	mov.u32 	%r1531, -1;
-	shfl.sync.bfly.b32 	%r1532|%p670, %r1528, %r1530, %r1529, %r1531;
-	mov.b32 	%f1210, %r1532;
-	add.f32 	%f1211, %f1339, %f1210;
-	mov.b32 	%r1533, %f1211;
-	mov.u32 	%r1534, 2;
-	shfl.sync.bfly.b32 	%r1535|%p671, %r1533, %r1534, %r1529, %r1531;
-	mov.b32 	%f1212, %r1535;
-	add.f32 	%f1213, %f1211, %f1212;
-	mov.b32 	%r1536, %f1213;
-	mov.u32 	%r1537, 4;
-	shfl.sync.bfly.b32 	%r1538|%p672, %r1536, %r1537, %r1529, %r1531;
-	mov.b32 	%f1214, %r1538;
-	add.f32 	%f1215, %f1213, %f1214;
-	mov.b32 	%r1539, %f1215;
-	mov.u32 	%r1540, 8;
-	shfl.sync.bfly.b32 	%r1541|%p673, %r1539, %r1540, %r1529, %r1531;
-	mov.b32 	%f1216, %r1541;
-	add.f32 	%f1217, %f1215, %f1216;
-	mov.b32 	%r1542, %f1217;
-	mov.u32 	%r1543, 16;
-	shfl.sync.bfly.b32 	%r1544|%p674, %r1542, %r1543, %r1529, %r1531;
-	mov.b32 	%f1218, %r1544;
-	add.f32 	%f1219, %f1217, %f1218;
-	setp.lt.f32 	%p675, %f1219, 0f00800000;
-	mul.f32 	%f1220, %f1219, 0f4B000000;
-	selp.f32 	%f395, %f1220, %f1219, %p675;
-	selp.f32 	%f1221, 0fC1B80000, 0f00000000, %p675;
-	mov.b32 	%r1545, %f395;
-	add.s32 	%r1546, %r1545, -1059760811;
-	and.b32  	%r1547, %r1546, -8388608;
-	sub.s32 	%r1548, %r1545, %r1547;
-	mov.b32 	%f1222, %r1548;
-	cvt.rn.f32.s32 	%f1223, %r1547;
-	mov.f32 	%f1224, 0f34000000;
-	fma.rn.f32 	%f1225, %f1223, %f1224, %f1221;
-	add.f32 	%f1226, %f1222, 0fBF800000;
-	mov.f32 	%f1227, 0f3E1039F6;
-	mov.f32 	%f1228, 0fBE055027;
-	fma.rn.f32 	%f1229, %f1228, %f1226, %f1227;
-	mov.f32 	%f1230, 0fBDF8CDCC;
-	fma.rn.f32 	%f1231, %f1229, %f1226, %f1230;
-	mov.f32 	%f1232, 0f3E0F2955;
-	fma.rn.f32 	%f1233, %f1231, %f1226, %f1232;
-	mov.f32 	%f1234, 0fBE2AD8B9;
-	fma.rn.f32 	%f1235, %f1233, %f1226, %f1234;
-	mov.f32 	%f1236, 0f3E4CED0B;
-	fma.rn.f32 	%f1237, %f1235, %f1226, %f1236;
-	mov.f32 	%f1238, 0fBE7FFF22;
-	fma.rn.f32 	%f1239, %f1237, %f1226, %f1238;
-	mov.f32 	%f1240, 0f3EAAAA78;
-	fma.rn.f32 	%f1241, %f1239, %f1226, %f1240;
-	mov.f32 	%f1242, 0fBF000000;
-	fma.rn.f32 	%f1243, %f1241, %f1226, %f1242;
-	mul.f32 	%f1244, %f1226, %f1243;
-	fma.rn.f32 	%f1245, %f1244, %f1226, %f1226;
-	mov.f32 	%f1246, 0f3F317218;
-	fma.rn.f32 	%f1340, %f1225, %f1246, %f1245;
-	setp.lt.u32 	%p676, %r1545, 2139095040;
-	@%p676 bra 	$L__BB0_423;
-
-	mov.f32 	%f1247, 0f7F800000;
-	fma.rn.f32 	%f1340, %f395, %f1247, %f1247;
-
-$L__BB0_423:
-	setp.eq.f32 	%p677, %f395, 0f00000000;
-	selp.f32 	%f1248, 0fFF800000, %f1340, %p677;
-	add.f32 	%f1341, %f1331, %f1248;
+	shr.u32 	%r1556, %r54, 5;
+	mul.wide.u32 	%rd543, %r1556, 4;
+	mov.u64 	%rd544, _ZZ11acrossBlockIf3SumET_S1_T0_E7ofWarps;
+	add.s64 	%rd545, %rd544, %rd543;
+	st.shared.f32 	[%rd545], %f395;
 
 $L__BB0_424:
-	@%p515 bra 	$L__BB0_426;
+	bar.sync 	0;
+	mov.f32 	%f1350, 0f00000000;
+	@%p119 bra 	$L__BB0_426;
 
-	sub.f32 	%f1249, %f1331, %f1341;
-	add.s32 	%r1549, %r1620, 1;
-	cvt.s64.s32 	%rd554, %r1549;
-	cvt.s64.s32 	%rd555, %r309;
-	add.s64 	%rd556, %rd554, %rd555;
-	shl.b64 	%rd558, %rd556, 3;
-	add.s64 	%rd559, %rd490, %rd558;
-	st.global.u32 	[%rd559], %r1621;
-	st.global.f32 	[%rd559+4], %f1249;
+	and.b32  	%r1586, %r54, 31;
+	mul.wide.u32 	%rd546, %r1586, 4;
+	mov.u64 	%rd547, _ZZ11acrossBlockIf3SumET_S1_T0_E7ofWarps;
+	add.s64 	%rd548, %rd547, %rd546;
+	ld.shared.f32 	%f1350, [%rd548];
 
 $L__BB0_426:
-	add.s32 	%r1620, %r1620, 1;
-	setp.lt.s32 	%p679, %r1620, %r268;
-	@%p679 bra 	$L__BB0_393;
+	mov.b32 	%r1558, %f1350;
+	mov.u32 	%r1559, 31;
+	mov.u32 	%r1560, 1;
+	mov.u32 	%r1561, -1;
+	shfl.sync.bfly.b32 	%r1562|%p678, %r1558, %r1560, %r1559, %r1561;
+	mov.b32 	%f1221, %r1562;
+	add.f32 	%f1222, %f1350, %f1221;
+	mov.b32 	%r1563, %f1222;
+	mov.u32 	%r1564, 2;
+	shfl.sync.bfly.b32 	%r1565|%p679, %r1563, %r1564, %r1559, %r1561;
+	mov.b32 	%f1223, %r1565;
+	add.f32 	%f1224, %f1222, %f1223;
+	mov.b32 	%r1566, %f1224;
+	mov.u32 	%r1567, 4;
+	shfl.sync.bfly.b32 	%r1568|%p680, %r1566, %r1567, %r1559, %r1561;
+	mov.b32 	%f1225, %r1568;
+	add.f32 	%f1226, %f1224, %f1225;
+	mov.b32 	%r1569, %f1226;
+	mov.u32 	%r1570, 8;
+	shfl.sync.bfly.b32 	%r1571|%p681, %r1569, %r1570, %r1559, %r1561;
+	mov.b32 	%f1227, %r1571;
+	add.f32 	%f1228, %f1226, %f1227;
+	mov.b32 	%r1572, %f1228;
+	mov.u32 	%r1573, 16;
+	shfl.sync.bfly.b32 	%r1574|%p682, %r1572, %r1573, %r1559, %r1561;
+	mov.b32 	%f1229, %r1574;
+	add.f32 	%f1230, %f1228, %f1229;
+	setp.lt.f32 	%p683, %f1230, 0f00800000;
+	mul.f32 	%f1231, %f1230, 0f4B000000;
+	selp.f32 	%f398, %f1231, %f1230, %p683;
+	selp.f32 	%f1232, 0fC1B80000, 0f00000000, %p683;
+	mov.b32 	%r1575, %f398;
+	add.s32 	%r1576, %r1575, -1059760811;
+	and.b32  	%r1577, %r1576, -8388608;
+	sub.s32 	%r1578, %r1575, %r1577;
+	mov.b32 	%f1233, %r1578;
+	cvt.rn.f32.s32 	%f1234, %r1577;
+	mov.f32 	%f1235, 0f34000000;
+	fma.rn.f32 	%f1236, %f1234, %f1235, %f1232;
+	add.f32 	%f1237, %f1233, 0fBF800000;
+	mov.f32 	%f1238, 0f3E1039F6;
+	mov.f32 	%f1239, 0fBE055027;
+	fma.rn.f32 	%f1240, %f1239, %f1237, %f1238;
+	mov.f32 	%f1241, 0fBDF8CDCC;
+	fma.rn.f32 	%f1242, %f1240, %f1237, %f1241;
+	mov.f32 	%f1243, 0f3E0F2955;
+	fma.rn.f32 	%f1244, %f1242, %f1237, %f1243;
+	mov.f32 	%f1245, 0fBE2AD8B9;
+	fma.rn.f32 	%f1246, %f1244, %f1237, %f1245;
+	mov.f32 	%f1247, 0f3E4CED0B;
+	fma.rn.f32 	%f1248, %f1246, %f1237, %f1247;
+	mov.f32 	%f1249, 0fBE7FFF22;
+	fma.rn.f32 	%f1250, %f1248, %f1237, %f1249;
+	mov.f32 	%f1251, 0f3EAAAA78;
+	fma.rn.f32 	%f1252, %f1250, %f1237, %f1251;
+	mov.f32 	%f1253, 0fBF000000;
+	fma.rn.f32 	%f1254, %f1252, %f1237, %f1253;
+	mul.f32 	%f1255, %f1237, %f1254;
+	fma.rn.f32 	%f1256, %f1255, %f1237, %f1237;
+	mov.f32 	%f1257, 0f3F317218;
+	fma.rn.f32 	%f1351, %f1236, %f1257, %f1256;
+	setp.lt.u32 	%p684, %r1575, 2139095040;
+	@%p684 bra 	$L__BB0_428;
 
-$L__BB0_427:
-	@%p515 bra 	$L__BB0_429;
+	mov.f32 	%f1258, 0f7F800000;
+	fma.rn.f32 	%f1351, %f398, %f1258, %f1258;
 
-	ld.param.u64 	%rd587, [sample_param_8];
-	mul.wide.s32 	%rd586, %r309, 8;
-	cvta.to.global.u64 	%rd585, %rd587;
-	add.s64 	%rd584, %rd585, %rd586;
-	ld.param.u32 	%r1557, [sample_param_4];
-	mov.u32 	%r1556, %ctaid.x;
-	cvt.u64.u32 	%rd583, %r1556;
-	cvt.s64.s32 	%rd582, %r1557;
-	mul.lo.s64 	%rd581, %rd582, %rd583;
-	ld.param.u64 	%rd574, [sample_param_0];
-	cvta.to.global.u64 	%rd573, %rd574;
-	shl.b64 	%rd564, %rd581, 2;
-	add.s64 	%rd565, %rd573, %rd564;
-	mul.wide.s32 	%rd566, %r1619, 4;
-	add.s64 	%rd567, %rd565, %rd566;
-	ld.global.f32 	%f1250, [%rd567];
-	sub.f32 	%f1251, %f1250, %f1341;
-	st.global.f32 	[%rd584+4], %f1251;
+$L__BB0_428:
+	setp.eq.f32 	%p685, %f398, 0f00000000;
+	selp.f32 	%f1259, 0fFF800000, %f1351, %p685;
+	add.f32 	%f1352, %f1342, %f1259;
 
 $L__BB0_429:
+	@%p523 bra 	$L__BB0_431;
+
+	sub.f32 	%f1260, %f1342, %f1352;
+	add.s32 	%r1579, %r1654, 1;
+	cvt.s64.s32 	%rd549, %r1579;
+	cvt.s64.s32 	%rd550, %r330;
+	add.s64 	%rd551, %rd549, %rd550;
+	shl.b64 	%rd553, %rd551, 3;
+	add.s64 	%rd554, %rd485, %rd553;
+	st.global.u32 	[%rd554], %r1655;
+	st.global.f32 	[%rd554+4], %f1260;
+
+$L__BB0_431:
+	add.s32 	%r1654, %r1654, 1;
+	setp.lt.s32 	%p687, %r1654, %r289;
+	@%p687 bra 	$L__BB0_398;
+
+$L__BB0_432:
+	@%p523 bra 	$L__BB0_434;
+
+	ld.param.u64 	%rd583, [sample_param_8];
+	mul.wide.s32 	%rd582, %r330, 8;
+	cvta.to.global.u64 	%rd581, %rd583;
+	add.s64 	%rd580, %rd581, %rd582;
+	ld.param.u32 	%r1585, [sample_param_4];
+	mov.u32 	%r1584, %ctaid.x;
+	cvt.u64.u32 	%rd579, %r1584;
+	cvt.s64.s32 	%rd578, %r1585;
+	mul.lo.s64 	%rd577, %rd578, %rd579;
+	shl.b64 	%rd576, %rd577, 2;
+	ld.param.u64 	%rd569, [sample_param_0];
+	cvta.to.global.u64 	%rd568, %rd569;
+	add.s64 	%rd560, %rd568, %rd576;
+	mul.wide.s32 	%rd561, %r1653, 4;
+	add.s64 	%rd562, %rd560, %rd561;
+	ld.global.f32 	%f1261, [%rd562];
+	sub.f32 	%f1262, %f1261, %f1352;
+	st.global.f32 	[%rd580+4], %f1262;
+
+$L__BB0_434:
 	ret;
 
 }
