@@ -1,5 +1,5 @@
 import type { Context, Cuda } from '@warpline/cuda-core';
-import type { GenerateOptions, Generation, Llm, LlmProgress } from '@warpline/llm';
+import type { Finish, GenerateOptions, Generation, Llm, LlmProgress } from '@warpline/llm';
 import type { Command } from 'commander';
 import {
   addBackendFlags,
@@ -113,7 +113,7 @@ export function stageBars(): Disposable & { update(progress: LlmProgress): void 
 export async function readGeneration(generation: Generation, quiet: boolean, lead = '') {
   const print = (text: string) => quiet || process.stdout.write(printableLines(text));
   const tokens: number[] = [];
-  let [text, finish, firstAt] = ['', 'length', 0];
+  let [text, finish, firstAt] = ['', 'length' as Finish, 0];
   try {
     for await (const chunk of generation) {
       firstAt ||= performance.now();

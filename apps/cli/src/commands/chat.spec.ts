@@ -21,8 +21,14 @@ describeWithModels('warpline chat', () => {
   beforeAll(() => write('story.jinja', "{{ messages | map(attribute='content') | join(' ') }}"));
 
   it('answers one prompt, after the system message', async () => {
-    const { text } = await report([...chat, '--system', 'Once upon', '--prompt', 'a time,']);
-    expect(text).toBe('there was a');
+    const { text, finish } = await report([
+      ...chat,
+      '--system',
+      'Once upon',
+      '--prompt',
+      'a time,',
+    ]);
+    expect([text, finish]).toEqual(['there was a', 'length']);
   });
 
   it('answers each line of its input, remembering until /clear', async () => {
@@ -31,7 +37,7 @@ describeWithModels('warpline chat', () => {
     expect(await ended).toEqual({
       status: 0,
       stdout: 'there was a\ngirl\nthere was a\n',
-      stderr: '',
+      stderr: expect.stringMatching(/^(The answer was cut short.*\n){3}$/),
     });
   });
 

@@ -1,6 +1,6 @@
 import { createInterface } from 'node:readline';
 import { AbortError, WarplineError } from '@warpline/cuda-core';
-import type { ChatMessage, Llm } from '@warpline/llm';
+import type { ChatMessage, Finish, Llm } from '@warpline/llm';
 import { backendTitle } from '../backend';
 import type { CommandDefinition } from '../command';
 import { integer } from '../flag-values';
@@ -22,6 +22,8 @@ interface ChatOptions extends TextOptions {
 /** The messages so far. A turn that fails leaves them as they were. */
 class Conversation {
   messages: ChatMessage[] = [];
+  /** Why the last answer ended. */
+  finish: Finish | null = null;
 
   constructor(
     readonly llm: Llm,
@@ -38,7 +40,11 @@ class Conversation {
   async say(content: string, signal: AbortSignal): Promise<void> {
     const asked: ChatMessage[] = [...this.messages, { role: 'user', content }];
     const generation = this.llm.chat(asked, generateOptions(this.options, signal));
-    const { text } = await readGeneration(generation, this.options.json === true);
+    const { text, finish } = await readGeneration(generation, this.options.json === true);
+    if (finish === 'length' && !this.options.json) {
+      console.error('The answer was cut short, by --tokens or by the end of the context.');
+    }
+    this.finish = finish;
     this.messages = [...asked, { role: 'assistant', content: text }];
   }
 }
@@ -104,7 +110,7 @@ export const chatCommand: CommandDefinition<ChatOptions> = {
       const messages = conversation.messages.map(({ role, content }) => ({ role, content }));
       const text = messages.findLast(({ role }) => role === 'assistant')?.content ?? '';
       return {
-        report: { backend: cuda.backend, text, messages },
+        report: { backend: cuda.backend, text, finish: conversation.finish, messages },
         text: () => text,
         streamed: true,
       };

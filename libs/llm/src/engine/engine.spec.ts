@@ -104,26 +104,44 @@ it('reports weights that are not numbers', async () => {
 });
 
 describe('on a simulator', () => {
-  it('waits for memory that something else has taken', async () => {
-    const context = own(
+  const smallDevice = () =>
+    own(
       openCuda({ simulator: { memory: 2 ** 28 } })
         .device(0)
         .primaryContext(),
     );
-    const made = await rig({ ...small, layers: 2 }, { contexts: [context] });
+
+  function takeAllMemory(context) {
     const hoard: any[] = [];
     for (let bytes = 2 ** 27; bytes >= PAGE_BYTES;) {
       try {
-        hoard.push(context.alloc(u8, bytes));
+        hoard.push(own(context.alloc(u8, bytes)));
       } catch {
         bytes /= 2;
       }
     }
+    return hoard;
+  }
+
+  it('waits for memory that something else has taken', async () => {
+    const context = smallDevice();
+    const made = await rig(small, { contexts: [context] });
+    const hoard = takeAllMemory(context);
     const waiting = generateChecked(made, { prompt: [1], maxTokens: 2 });
     for (let turn = 0; turn < 3; turn++) await new Promise(setImmediate);
     expect(made.engine.stats).toMatchObject({ running: 0, waiting: 1 });
     for (const array of hoard) array.dispose();
     expect(await waiting).toHaveLength(2);
+  });
+
+  it('takes the pages that another model keeps for its prefixes', async () => {
+    const contexts = [smallDevice()];
+    const [idle, busy] = [await rig(small, { contexts }), await rig(small, { contexts })];
+    await idle.engine.logits(promptOf(65));
+    expect(idle.engine.stats.cacheBytesIdle).toBe(PAGE_BYTES);
+    takeAllMemory(contexts[0]);
+    await generateChecked(busy, { prompt: [1, 2], maxTokens: 1 });
+    expect(idle.engine.stats.cacheBytesIdle).toBe(0);
   });
 
   it('fails its requests when disposed, and leaves nothing behind', async () => {

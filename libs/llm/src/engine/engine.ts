@@ -1,6 +1,6 @@
 import { AbortError, StateError } from '@warpline/cuda-core';
 import { range } from '@warpline/cuda-core/nvtx';
-import { setImmediate, setTimeout } from 'node:timers/promises';
+import { setImmediate, setTimeout as sleep } from 'node:timers/promises';
 import { LlmError } from '../errors';
 import type { ModelSpec } from '../model/spec';
 import { tileTokens } from './attention';
@@ -14,6 +14,11 @@ import type { Stage } from './stage';
 /** How long a request with the engine to itself waits for other programs to free device memory. */
 const STARVATION_MS = 10_000;
 const RETRY_MS = 50;
+/** How long an engine with no requests keeps pages for their prefixes. */
+const KEEP_MS = 300_000;
+
+/** The pools of this thread's engines. One that has no memory makes the others give up their idle pages. */
+const pools = new Set<PagePool<PageMemory>>();
 
 /** What an engine is doing, and has done. */
 export interface EngineStats {
@@ -43,6 +48,7 @@ export class Engine implements AsyncDisposable {
   /** Jobs that wait for a mask, and what wakes the loop when only they are left. */
   readonly #masking = new Set<Job>();
   #nudge: (() => void) | undefined;
+  #expiry: NodeJS.Timeout | undefined;
   #loop: Promise<void> | undefined;
   #disposal: Promise<void> | undefined;
 
@@ -55,6 +61,7 @@ export class Engine implements AsyncDisposable {
   ) {
     this.contextLength = limits.contextLength;
     this.#pool = new PagePool(pages);
+    pools.add(this.#pool);
     this.#scheduler = new Scheduler(this.#pool, limits);
   }
 
@@ -103,6 +110,8 @@ export class Engine implements AsyncDisposable {
     return (this.#disposal ??= (async () => {
       for (const job of this.#jobs) job.fail(disposed());
       await this.#loop;
+      clearTimeout(this.#expiry);
+      pools.delete(this.#pool);
       this.#pool.forget();
       await this.release();
     })());
@@ -188,6 +197,7 @@ export class Engine implements AsyncDisposable {
 
   /** Keeps two steps queued, so that the device never waits for the host between tokens. */
   async #runSteps(): Promise<void> {
+    clearTimeout(this.#expiry);
     // Requests that are made together start together.
     await setImmediate();
     const queued: Promise<void>[] = [];
@@ -208,7 +218,8 @@ export class Engine implements AsyncDisposable {
         } else if (this.#masking.size > 0) {
           await new Promise<void>((resolve) => (this.#nudge = resolve));
         } else if ((starvedMs += RETRY_MS) <= STARVATION_MS) {
-          await setTimeout(RETRY_MS);
+          for (const pool of pools) pool.forget();
+          await sleep(RETRY_MS);
         } else {
           const message = `The device had no memory for this request's KV cache for ${STARVATION_MS / 1000} s`;
           this.#scheduler.next?.fail(new LlmError('NO_MEMORY', message));
@@ -221,6 +232,7 @@ export class Engine implements AsyncDisposable {
       }
     }
     this.#loop = undefined;
+    this.#expiry = setTimeout(() => this.#pool.forget(), KEEP_MS).unref();
   }
 
   async #queue(batch: Batch): Promise<void> {

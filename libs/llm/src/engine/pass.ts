@@ -202,7 +202,7 @@ export class Pass {
     kernels
       .steps()
       .normalize.launch(
-        { grid, block, sharedBytes: 8 * width, ...order },
+        { grid, block, sharedBytes: 4 * width, ...order },
         residual,
         width,
         chosen,

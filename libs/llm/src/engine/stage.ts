@@ -112,8 +112,11 @@ export class Stage {
     }
   }
 
+  /** Its memory may have just left another stream. Retaining it makes this one wait for that. */
   allocatePage(): DeviceArray {
-    return this.context.alloc(u8, Math.max(this.pageBytes, 1), { stream: this.stream });
+    const page = this.context.alloc(u8, Math.max(this.pageBytes, 1), { stream: this.stream });
+    this.stream.retain(page);
+    return page;
   }
 
   /** Kernels reach a page by its address, so it is kept until the steps queued so far have run. */

@@ -42,13 +42,13 @@ struct Norm {
 /**
  * Adds a product (normalised by `addedNorm`, if there is one) to the residual, and writes the result
  * normalised by `weights`, if there are any. A block has one token, or the one that `chosen` names, and
- * two rows of float32 in shared memory.
+ * its row of float32 in shared memory.
  */
 extern "C" __global__ void __launch_bounds__(1024)
     normalize(float *residual, int width, const int *chosen, const Shares added, const Vector bias,
               const Vector addedNorm, const Vector weights, const Norm norm, u16 *output, int stride) {
   startNextKernel();
-  float4 *row = reinterpret_cast<float4 *>(shared), *gains = row + width / 4;
+  float4 *row = reinterpret_cast<float4 *>(shared);
   const int token = chosen ? chosen[blockIdx.x] : blockIdx.x;
   float4 *state = reinterpret_cast<float4 *>(residual + u64(token) * width);
   const auto four = [](const Vector &v, int i, float plus) -> float4 {
@@ -62,7 +62,8 @@ extern "C" __global__ void __launch_bounds__(1024)
     return {sums[0] + b.x, sums[1] + b.y, sums[2] + b.z, sums[3] + b.w};
   };
 #define EACH_FOUR _Pragma("unroll 1") for (int i = threadIdx.x; i < width / 4; i += blockDim.x)
-  EACH_FOUR row[i] = four(bias, i, 0), gains[i] = four(weights, i, norm.offset);
+  EACH_FOUR row[i] = four(bias, i, 0);
+  const float4 firstGain = four(weights, min(int(threadIdx.x), width / 4 - 1), norm.offset);
   awaitInputs();
 
   float squares = 0, factor = 0;
@@ -85,7 +86,7 @@ extern "C" __global__ void __launch_bounds__(1024)
   if (!weights.values) return;
   factor = norm.factor(acrossBlock(squares, Sum()), width);
   EACH_FOUR {
-    const float4 v = row[i], gain = gains[i];
+    const float4 v = row[i], gain = i == threadIdx.x ? firstGain : four(weights, i, norm.offset);
     reinterpret_cast<uint2 *>(output + u64(blockIdx.x) * stride)[i] = {
         toHalves(v.x * factor * gain.x, v.y * factor * gain.y), toHalves(v.z * factor * gain.z, v.w * factor * gain.w)};
   }

@@ -1919,941 +1919,1083 @@ $L__BB0_105:
 )
 .maxntid 1024, 1, 1
 {
-	.reg .pred 	%p<82>;
-	.reg .b16 	%rs<49>;
-	.reg .f32 	%f<518>;
-	.reg .b32 	%r<244>;
-	.reg .b64 	%rd<116>;
+	.reg .pred 	%p<88>;
+	.reg .b16 	%rs<61>;
+	.reg .f32 	%f<565>;
+	.reg .b32 	%r<258>;
+	.reg .b64 	%rd<126>;
 	// demoted variable
 	.shared .align 4 .b8 _ZZ11acrossBlockIf3SumET_S1_T0_E7ofWarps[128];
 
-	ld.param.u64 	%rd14, [normalize_param_0];
-	ld.param.u32 	%r48, [normalize_param_1];
-	ld.param.u64 	%rd15, [normalize_param_2];
-	ld.param.v2.u32 	{%r56, %r57}, [normalize_param_3+8];
-	ld.param.u64 	%rd20, [normalize_param_8];
-	ld.param.u32 	%r55, [normalize_param_9];
-	ld.param.f32 	%f142, [normalize_param_7+4];
-	ld.param.f32 	%f141, [normalize_param_7];
-	ld.param.u32 	%r54, [normalize_param_6+8];
-	ld.param.u64 	%rd19, [normalize_param_6];
-	ld.param.u32 	%r53, [normalize_param_5+8];
-	ld.param.u64 	%rd18, [normalize_param_5];
-	ld.param.u32 	%r52, [normalize_param_4+8];
-	ld.param.u64 	%rd17, [normalize_param_4];
-	ld.param.u32 	%r51, [normalize_param_3+16];
-	ld.param.u64 	%rd16, [normalize_param_3];
-	cvta.to.global.u64 	%rd1, %rd16;
+	ld.param.u64 	%rd17, [normalize_param_0];
+	ld.param.u32 	%r52, [normalize_param_1];
+	ld.param.u64 	%rd18, [normalize_param_2];
+	ld.param.v2.u32 	{%r60, %r61}, [normalize_param_3+8];
+	ld.param.u64 	%rd23, [normalize_param_8];
+	ld.param.u32 	%r59, [normalize_param_9];
+	ld.param.f32 	%f172, [normalize_param_7+4];
+	ld.param.f32 	%f171, [normalize_param_7];
+	ld.param.u32 	%r58, [normalize_param_6+8];
+	ld.param.u64 	%rd22, [normalize_param_6];
+	ld.param.u32 	%r57, [normalize_param_5+8];
+	ld.param.u64 	%rd21, [normalize_param_5];
+	ld.param.u32 	%r56, [normalize_param_4+8];
+	ld.param.u64 	%rd20, [normalize_param_4];
+	ld.param.u32 	%r55, [normalize_param_3+16];
+	ld.param.u64 	%rd19, [normalize_param_3];
+	cvta.to.global.u64 	%rd1, %rd19;
+	cvta.to.global.u64 	%rd3, %rd22;
 	// begin inline asm
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
-	shr.s32 	%r58, %r48, 31;
-	shr.u32 	%r59, %r58, 30;
-	add.s32 	%r60, %r48, %r59;
-	shr.s32 	%r61, %r60, 2;
-	cvt.s64.s32 	%rd2, %r61;
-	mov.u32 	%r232, %ctaid.x;
-	setp.eq.s64 	%p1, %rd15, 0;
+	mov.u32 	%r244, %ctaid.x;
+	setp.eq.s64 	%p1, %rd18, 0;
 	@%p1 bra 	$L__BB1_2;
 
-	cvta.to.global.u64 	%rd21, %rd15;
-	mul.wide.u32 	%rd22, %r232, 4;
-	add.s64 	%rd23, %rd21, %rd22;
-	ld.global.u32 	%r232, [%rd23];
+	cvta.to.global.u64 	%rd24, %rd18;
+	mul.wide.u32 	%rd25, %r244, 4;
+	add.s64 	%rd26, %rd24, %rd25;
+	ld.global.u32 	%r244, [%rd26];
 
 $L__BB1_2:
-	mov.u32 	%r233, %tid.x;
-	cvt.u32.u64 	%r62, %rd2;
-	setp.ge.s32 	%p2, %r233, %r62;
-	@%p2 bra 	$L__BB1_53;
+	shr.s32 	%r62, %r52, 31;
+	shr.u32 	%r63, %r62, 30;
+	add.s32 	%r64, %r52, %r63;
+	shr.s32 	%r6, %r64, 2;
+	mov.u32 	%r247, %tid.x;
+	setp.ge.s32 	%p2, %r247, %r6;
+	@%p2 bra 	$L__BB1_28;
 
-	cvta.to.global.u64 	%rd24, %rd17;
-	mov.u64 	%rd28, shared;
+	setp.eq.s64 	%p3, %rd20, 0;
+	mov.u32 	%r8, %ntid.x;
+	@%p3 bra 	$L__BB1_26;
 
-$L__BB1_4:
+	cvta.to.global.u64 	%rd5, %rd20;
+	mov.u32 	%r245, %r247;
+
+$L__BB1_5:
 	.pragma "nounroll";
-	shl.b32 	%r10, %r233, 2;
-	mul.wide.s32 	%rd25, %r10, 2;
-	add.s64 	%rd5, %rd24, %rd25;
-	mul.wide.s32 	%rd26, %r10, 4;
-	add.s64 	%rd6, %rd24, %rd26;
-	setp.eq.s64 	%p3, %rd17, 0;
-	mov.f32 	%f471, 0f00000000;
-	mov.f32 	%f470, %f471;
-	@%p3 bra 	$L__BB1_10;
-
-	setp.eq.s32 	%p4, %r52, 0;
+	shl.b32 	%r65, %r245, 2;
+	mul.wide.s32 	%rd27, %r65, 2;
+	add.s64 	%rd6, %rd5, %rd27;
+	mul.wide.s32 	%rd28, %r65, 4;
+	add.s64 	%rd7, %rd5, %rd28;
+	setp.eq.s32 	%p4, %r56, 0;
 	@%p4 bra 	$L__BB1_8;
 
-	setp.ne.s32 	%p5, %r52, 1;
+	setp.ne.s32 	%p5, %r56, 1;
 	@%p5 bra 	$L__BB1_9;
 
-	ld.global.u16 	%rs33, [%rd5];
+	ld.global.u16 	%rs37, [%rd6];
 	// begin inline asm
-	cvt.f32.f16 %f470, %rs33;
+	cvt.f32.f16 %f506, %rs37;
 	// end inline asm
 	bra.uni 	$L__BB1_10;
 
 $L__BB1_8:
-	ld.global.f32 	%f470, [%rd6];
+	ld.global.f32 	%f506, [%rd7];
 	bra.uni 	$L__BB1_10;
 
 $L__BB1_9:
-	ld.global.u16 	%r63, [%rd5];
-	shl.b32 	%r64, %r63, 16;
-	mov.b32 	%f470, %r64;
+	ld.global.u16 	%r66, [%rd6];
+	shl.b32 	%r67, %r66, 16;
+	mov.b32 	%f506, %r67;
 
 $L__BB1_10:
-	@%p3 bra 	$L__BB1_16;
+	@%p4 bra 	$L__BB1_13;
 
-	setp.eq.s32 	%p7, %r52, 0;
+	setp.ne.s32 	%p7, %r56, 1;
 	@%p7 bra 	$L__BB1_14;
 
-	setp.ne.s32 	%p8, %r52, 1;
-	@%p8 bra 	$L__BB1_15;
-
-	ld.global.u16 	%rs34, [%rd5+2];
+	ld.global.u16 	%rs38, [%rd6+2];
 	// begin inline asm
-	cvt.f32.f16 %f471, %rs34;
+	cvt.f32.f16 %f507, %rs38;
 	// end inline asm
-	bra.uni 	$L__BB1_16;
+	bra.uni 	$L__BB1_15;
+
+$L__BB1_13:
+	ld.global.f32 	%f507, [%rd7+4];
+	bra.uni 	$L__BB1_15;
 
 $L__BB1_14:
-	ld.global.f32 	%f471, [%rd6+4];
-	bra.uni 	$L__BB1_16;
+	ld.global.u16 	%r68, [%rd6+2];
+	shl.b32 	%r69, %r68, 16;
+	mov.b32 	%f507, %r69;
 
 $L__BB1_15:
-	ld.global.u16 	%r65, [%rd5+2];
-	shl.b32 	%r66, %r65, 16;
-	mov.b32 	%f471, %r66;
+	@%p4 bra 	$L__BB1_18;
 
-$L__BB1_16:
-	mov.f32 	%f473, 0f00000000;
-	mov.f32 	%f472, %f473;
-	@%p3 bra 	$L__BB1_22;
+	setp.ne.s32 	%p9, %r56, 1;
+	@%p9 bra 	$L__BB1_19;
 
-	setp.eq.s32 	%p10, %r52, 0;
-	@%p10 bra 	$L__BB1_20;
-
-	setp.ne.s32 	%p11, %r52, 1;
-	@%p11 bra 	$L__BB1_21;
-
-	ld.global.u16 	%rs35, [%rd5+4];
+	ld.global.u16 	%rs39, [%rd6+4];
 	// begin inline asm
-	cvt.f32.f16 %f472, %rs35;
+	cvt.f32.f16 %f508, %rs39;
 	// end inline asm
-	bra.uni 	$L__BB1_22;
+	bra.uni 	$L__BB1_20;
+
+$L__BB1_18:
+	ld.global.f32 	%f508, [%rd7+8];
+	bra.uni 	$L__BB1_20;
+
+$L__BB1_19:
+	ld.global.u16 	%r70, [%rd6+4];
+	shl.b32 	%r71, %r70, 16;
+	mov.b32 	%f508, %r71;
 
 $L__BB1_20:
-	ld.global.f32 	%f472, [%rd6+8];
-	bra.uni 	$L__BB1_22;
+	@%p4 bra 	$L__BB1_23;
 
-$L__BB1_21:
-	ld.global.u16 	%r67, [%rd5+4];
-	shl.b32 	%r68, %r67, 16;
-	mov.b32 	%f472, %r68;
+	setp.ne.s32 	%p11, %r56, 1;
+	@%p11 bra 	$L__BB1_24;
 
-$L__BB1_22:
-	@%p3 bra 	$L__BB1_28;
-
-	setp.eq.s32 	%p13, %r52, 0;
-	@%p13 bra 	$L__BB1_26;
-
-	setp.ne.s32 	%p14, %r52, 1;
-	@%p14 bra 	$L__BB1_27;
-
-	ld.global.u16 	%rs36, [%rd5+6];
+	ld.global.u16 	%rs40, [%rd6+6];
 	// begin inline asm
-	cvt.f32.f16 %f473, %rs36;
+	cvt.f32.f16 %f509, %rs40;
 	// end inline asm
+	bra.uni 	$L__BB1_25;
+
+$L__BB1_23:
+	ld.global.f32 	%f509, [%rd7+12];
+	bra.uni 	$L__BB1_25;
+
+$L__BB1_24:
+	ld.global.u16 	%r72, [%rd6+6];
+	shl.b32 	%r73, %r72, 16;
+	mov.b32 	%f509, %r73;
+
+$L__BB1_25:
+	mul.wide.s32 	%rd29, %r245, 16;
+	mov.u64 	%rd30, shared;
+	add.s64 	%rd31, %rd30, %rd29;
+	add.f32 	%f177, %f509, 0f00000000;
+	add.f32 	%f178, %f508, 0f00000000;
+	add.f32 	%f179, %f507, 0f00000000;
+	add.f32 	%f180, %f506, 0f00000000;
+	st.shared.v4.f32 	[%rd31], {%f180, %f179, %f178, %f177};
+	add.s32 	%r245, %r245, %r8;
+	setp.lt.s32 	%p12, %r245, %r6;
+	@%p12 bra 	$L__BB1_5;
 	bra.uni 	$L__BB1_28;
 
 $L__BB1_26:
-	ld.global.f32 	%f473, [%rd6+12];
-	bra.uni 	$L__BB1_28;
+	mov.u64 	%rd33, shared;
+	mov.u32 	%r246, %r247;
 
 $L__BB1_27:
-	ld.global.u16 	%r69, [%rd5+6];
-	shl.b32 	%r70, %r69, 16;
-	mov.b32 	%f473, %r70;
+	.pragma "nounroll";
+	mul.wide.s32 	%rd32, %r246, 16;
+	add.s64 	%rd34, %rd33, %rd32;
+	mov.f32 	%f181, 0f00000000;
+	st.shared.v4.f32 	[%rd34], {%f181, %f181, %f181, %f181};
+	add.s32 	%r246, %r246, %r8;
+	setp.lt.s32 	%p13, %r246, %r6;
+	@%p13 bra 	$L__BB1_27;
 
 $L__BB1_28:
-	mul.wide.s32 	%rd27, %r233, 16;
-	add.s64 	%rd7, %rd28, %rd27;
-	mov.f32 	%f475, 0f00000000;
-	add.f32 	%f152, %f473, 0f00000000;
-	add.f32 	%f153, %f472, 0f00000000;
-	add.f32 	%f154, %f471, 0f00000000;
-	add.f32 	%f155, %f470, 0f00000000;
-	st.shared.v4.f32 	[%rd7], {%f155, %f154, %f153, %f152};
-	cvta.to.global.u64 	%rd29, %rd19;
-	add.s64 	%rd8, %rd29, %rd25;
-	add.s64 	%rd9, %rd29, %rd26;
-	setp.eq.s64 	%p15, %rd19, 0;
-	mov.f32 	%f474, %f475;
-	@%p15 bra 	$L__BB1_34;
+	add.s32 	%r74, %r6, -1;
+	min.s32 	%r75, %r247, %r74;
+	shl.b32 	%r76, %r75, 2;
+	mul.wide.s32 	%rd35, %r76, 2;
+	add.s64 	%rd8, %rd3, %rd35;
+	mul.wide.s32 	%rd36, %r76, 4;
+	add.s64 	%rd9, %rd3, %rd36;
+	setp.eq.s64 	%p14, %rd22, 0;
+	mov.f32 	%f511, 0f00000000;
+	mov.f32 	%f510, %f511;
+	@%p14 bra 	$L__BB1_34;
 
-	setp.eq.s32 	%p16, %r54, 0;
-	@%p16 bra 	$L__BB1_32;
+	setp.eq.s32 	%p15, %r58, 0;
+	@%p15 bra 	$L__BB1_32;
 
-	setp.ne.s32 	%p17, %r54, 1;
-	@%p17 bra 	$L__BB1_33;
+	setp.ne.s32 	%p16, %r58, 1;
+	@%p16 bra 	$L__BB1_33;
 
-	ld.global.u16 	%rs37, [%rd8];
+	ld.global.u16 	%rs41, [%rd8];
 	// begin inline asm
-	cvt.f32.f16 %f474, %rs37;
+	cvt.f32.f16 %f510, %rs41;
 	// end inline asm
 	bra.uni 	$L__BB1_34;
 
 $L__BB1_32:
-	ld.global.f32 	%f474, [%rd9];
+	ld.global.f32 	%f510, [%rd9];
 	bra.uni 	$L__BB1_34;
 
 $L__BB1_33:
-	ld.global.u16 	%r71, [%rd8];
-	shl.b32 	%r72, %r71, 16;
-	mov.b32 	%f474, %r72;
+	ld.global.u16 	%r77, [%rd8];
+	shl.b32 	%r78, %r77, 16;
+	mov.b32 	%f510, %r78;
 
 $L__BB1_34:
-	@%p15 bra 	$L__BB1_40;
+	@%p14 bra 	$L__BB1_40;
 
-	setp.eq.s32 	%p19, %r54, 0;
-	@%p19 bra 	$L__BB1_38;
+	setp.eq.s32 	%p18, %r58, 0;
+	@%p18 bra 	$L__BB1_38;
 
-	setp.ne.s32 	%p20, %r54, 1;
-	@%p20 bra 	$L__BB1_39;
+	setp.ne.s32 	%p19, %r58, 1;
+	@%p19 bra 	$L__BB1_39;
 
-	ld.global.u16 	%rs38, [%rd8+2];
+	ld.global.u16 	%rs42, [%rd8+2];
 	// begin inline asm
-	cvt.f32.f16 %f475, %rs38;
+	cvt.f32.f16 %f511, %rs42;
 	// end inline asm
 	bra.uni 	$L__BB1_40;
 
 $L__BB1_38:
-	ld.global.f32 	%f475, [%rd9+4];
+	ld.global.f32 	%f511, [%rd9+4];
 	bra.uni 	$L__BB1_40;
 
 $L__BB1_39:
-	ld.global.u16 	%r73, [%rd8+2];
-	shl.b32 	%r74, %r73, 16;
-	mov.b32 	%f475, %r74;
+	ld.global.u16 	%r79, [%rd8+2];
+	shl.b32 	%r80, %r79, 16;
+	mov.b32 	%f511, %r80;
 
 $L__BB1_40:
-	mov.f32 	%f477, 0f00000000;
-	mov.f32 	%f476, %f477;
-	@%p15 bra 	$L__BB1_46;
+	mov.f32 	%f513, 0f00000000;
+	mov.f32 	%f512, %f513;
+	@%p14 bra 	$L__BB1_46;
 
-	setp.eq.s32 	%p22, %r54, 0;
-	@%p22 bra 	$L__BB1_44;
+	setp.eq.s32 	%p21, %r58, 0;
+	@%p21 bra 	$L__BB1_44;
 
-	setp.ne.s32 	%p23, %r54, 1;
-	@%p23 bra 	$L__BB1_45;
+	setp.ne.s32 	%p22, %r58, 1;
+	@%p22 bra 	$L__BB1_45;
 
-	ld.global.u16 	%rs39, [%rd8+4];
+	ld.global.u16 	%rs43, [%rd8+4];
 	// begin inline asm
-	cvt.f32.f16 %f476, %rs39;
+	cvt.f32.f16 %f512, %rs43;
 	// end inline asm
 	bra.uni 	$L__BB1_46;
 
 $L__BB1_44:
-	ld.global.f32 	%f476, [%rd9+8];
+	ld.global.f32 	%f512, [%rd9+8];
 	bra.uni 	$L__BB1_46;
 
 $L__BB1_45:
-	ld.global.u16 	%r75, [%rd8+4];
-	shl.b32 	%r76, %r75, 16;
-	mov.b32 	%f476, %r76;
+	ld.global.u16 	%r81, [%rd8+4];
+	shl.b32 	%r82, %r81, 16;
+	mov.b32 	%f512, %r82;
 
 $L__BB1_46:
-	@%p15 bra 	$L__BB1_52;
+	@%p14 bra 	$L__BB1_52;
 
-	setp.eq.s32 	%p25, %r54, 0;
-	@%p25 bra 	$L__BB1_50;
+	setp.eq.s32 	%p24, %r58, 0;
+	@%p24 bra 	$L__BB1_50;
 
-	setp.ne.s32 	%p26, %r54, 1;
-	@%p26 bra 	$L__BB1_51;
+	setp.ne.s32 	%p25, %r58, 1;
+	@%p25 bra 	$L__BB1_51;
 
-	ld.global.u16 	%rs40, [%rd8+6];
+	ld.global.u16 	%rs44, [%rd8+6];
 	// begin inline asm
-	cvt.f32.f16 %f477, %rs40;
+	cvt.f32.f16 %f513, %rs44;
 	// end inline asm
 	bra.uni 	$L__BB1_52;
 
 $L__BB1_50:
-	ld.global.f32 	%f477, [%rd9+12];
+	ld.global.f32 	%f513, [%rd9+12];
 	bra.uni 	$L__BB1_52;
 
 $L__BB1_51:
-	ld.global.u16 	%r77, [%rd8+6];
-	shl.b32 	%r78, %r77, 16;
-	mov.b32 	%f477, %r78;
+	ld.global.u16 	%r83, [%rd8+6];
+	shl.b32 	%r84, %r83, 16;
+	mov.b32 	%f513, %r84;
 
 $L__BB1_52:
-	shl.b64 	%rd32, %rd2, 4;
-	add.s64 	%rd33, %rd7, %rd32;
-	add.f32 	%f163, %f142, %f477;
-	add.f32 	%f164, %f142, %f476;
-	add.f32 	%f165, %f142, %f475;
-	add.f32 	%f166, %f142, %f474;
-	st.shared.v4.f32 	[%rd33], {%f166, %f165, %f164, %f163};
-	mov.u32 	%r79, %ntid.x;
-	add.s32 	%r233, %r233, %r79;
-	setp.lt.s32 	%p27, %r233, %r62;
-	@%p27 bra 	$L__BB1_4;
-
-$L__BB1_53:
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	mov.u32 	%r243, %tid.x;
-	and.b32  	%r13, %r243, 31;
-	setp.eq.s64 	%p28, %rd18, 0;
-	mov.f32 	%f516, 0f00000000;
-	mov.f32 	%f494, %f516;
-	@%p28 bra 	$L__BB1_72;
+	setp.eq.s64 	%p26, %rd21, 0;
+	mov.f32 	%f552, 0f00000000;
+	mov.f32 	%f530, %f552;
+	@%p26 bra 	$L__BB1_71;
 
-	mov.u32 	%r83, %tid.x;
-	setp.ge.s32 	%p29, %r83, %r62;
-	mov.f32 	%f492, 0f00000000;
-	@%p29 bra 	$L__BB1_67;
+	mov.f32 	%f528, 0f00000000;
+	@%p2 bra 	$L__BB1_66;
 
-	setp.gt.s32 	%p30, %r56, 0;
-	@%p30 bra 	$L__BB1_58;
-	bra.uni 	$L__BB1_56;
-
-$L__BB1_58:
-	mov.f32 	%f186, 0f00000000;
-	add.s32 	%r86, %r56, -1;
-	mov.u64 	%rd52, shared;
-	mov.u32 	%r235, %r83;
-	mov.f32 	%f492, %f186;
-
-$L__BB1_59:
-	.pragma "nounroll";
-	setp.lt.u32 	%p32, %r86, 3;
-	mov.u32 	%r238, 0;
-	mov.f32 	%f488, %f186;
-	mov.f32 	%f489, %f186;
-	mov.f32 	%f490, %f186;
-	mov.f32 	%f491, %f186;
-	@%p32 bra 	$L__BB1_62;
-
-	and.b32  	%r88, %r56, 3;
-	sub.s32 	%r237, %r56, %r88;
-	shl.b32 	%r21, %r235, 2;
-	mov.f32 	%f488, 0f00000000;
-	mov.f32 	%f489, %f488;
-	mov.f32 	%f490, %f488;
-	mov.f32 	%f491, %f488;
-
-$L__BB1_61:
-	.pragma "nounroll";
-	mad.lo.s32 	%r89, %r238, %r57, %r232;
-	mad.lo.s32 	%r90, %r89, %r51, %r21;
-	mul.wide.u32 	%rd37, %r90, 4;
-	add.s64 	%rd38, %rd1, %rd37;
-	ld.global.v4.f32 	{%f195, %f196, %f197, %f198}, [%rd38];
-	add.f32 	%f203, %f195, %f491;
-	add.f32 	%f204, %f196, %f490;
-	add.f32 	%f205, %f197, %f489;
-	add.f32 	%f206, %f198, %f488;
-	add.s32 	%r91, %r89, %r57;
-	mad.lo.s32 	%r92, %r91, %r51, %r21;
-	mul.wide.u32 	%rd39, %r92, 4;
-	add.s64 	%rd40, %rd1, %rd39;
-	ld.global.v4.f32 	{%f207, %f208, %f209, %f210}, [%rd40];
-	add.f32 	%f215, %f207, %f203;
-	add.f32 	%f216, %f208, %f204;
-	add.f32 	%f217, %f209, %f205;
-	add.f32 	%f218, %f210, %f206;
-	add.s32 	%r93, %r91, %r57;
-	mad.lo.s32 	%r94, %r93, %r51, %r21;
-	mul.wide.u32 	%rd41, %r94, 4;
-	add.s64 	%rd42, %rd1, %rd41;
-	ld.global.v4.f32 	{%f219, %f220, %f221, %f222}, [%rd42];
-	add.f32 	%f227, %f219, %f215;
-	add.f32 	%f228, %f220, %f216;
-	add.f32 	%f229, %f221, %f217;
-	add.f32 	%f230, %f222, %f218;
-	add.s32 	%r95, %r93, %r57;
-	mad.lo.s32 	%r96, %r95, %r51, %r21;
-	mul.wide.u32 	%rd43, %r96, 4;
-	add.s64 	%rd44, %rd1, %rd43;
-	ld.global.v4.f32 	{%f231, %f232, %f233, %f234}, [%rd44];
-	add.f32 	%f491, %f231, %f227;
-	add.f32 	%f490, %f232, %f228;
-	add.f32 	%f489, %f233, %f229;
-	add.f32 	%f488, %f234, %f230;
-	add.s32 	%r238, %r238, 4;
-	add.s32 	%r237, %r237, -4;
-	setp.ne.s32 	%p33, %r237, 0;
-	@%p33 bra 	$L__BB1_61;
-
-$L__BB1_62:
-	and.b32  	%r97, %r56, 3;
-	setp.eq.s32 	%p34, %r97, 0;
-	@%p34 bra 	$L__BB1_66;
-
-	setp.eq.s32 	%p35, %r97, 1;
-	mad.lo.s32 	%r27, %r238, %r57, %r232;
-	shl.b32 	%r99, %r235, 2;
-	mad.lo.s32 	%r100, %r27, %r51, %r99;
-	mul.wide.u32 	%rd45, %r100, 4;
-	add.s64 	%rd46, %rd1, %rd45;
-	ld.global.v4.f32 	{%f239, %f240, %f241, %f242}, [%rd46];
-	add.f32 	%f491, %f239, %f491;
-	add.f32 	%f490, %f240, %f490;
-	add.f32 	%f489, %f241, %f489;
-	add.f32 	%f488, %f242, %f488;
-	@%p35 bra 	$L__BB1_66;
-
-	setp.eq.s32 	%p36, %r97, 2;
-	add.s32 	%r28, %r27, %r57;
-	mad.lo.s32 	%r103, %r28, %r51, %r99;
-	mul.wide.u32 	%rd47, %r103, 4;
-	add.s64 	%rd48, %rd1, %rd47;
-	ld.global.v4.f32 	{%f247, %f248, %f249, %f250}, [%rd48];
-	add.f32 	%f491, %f247, %f491;
-	add.f32 	%f490, %f248, %f490;
-	add.f32 	%f489, %f249, %f489;
-	add.f32 	%f488, %f250, %f488;
-	@%p36 bra 	$L__BB1_66;
-
-	add.s32 	%r104, %r28, %r57;
-	mad.lo.s32 	%r106, %r104, %r51, %r99;
-	mul.wide.u32 	%rd49, %r106, 4;
-	add.s64 	%rd50, %rd1, %rd49;
-	ld.global.v4.f32 	{%f255, %f256, %f257, %f258}, [%rd50];
-	add.f32 	%f491, %f255, %f491;
-	add.f32 	%f490, %f256, %f490;
-	add.f32 	%f489, %f257, %f489;
-	add.f32 	%f488, %f258, %f488;
-
-$L__BB1_66:
-	mul.wide.s32 	%rd51, %r235, 16;
-	add.s64 	%rd53, %rd52, %rd51;
-	ld.shared.v4.f32 	{%f263, %f264, %f265, %f266}, [%rd53];
-	add.f32 	%f271, %f266, %f488;
-	add.f32 	%f272, %f265, %f489;
-	add.f32 	%f273, %f264, %f490;
-	add.f32 	%f274, %f491, %f263;
-	st.shared.v4.f32 	[%rd53], {%f274, %f273, %f272, %f271};
-	mul.f32 	%f275, %f273, %f273;
-	fma.rn.f32 	%f276, %f274, %f274, %f275;
-	fma.rn.f32 	%f277, %f272, %f272, %f276;
-	fma.rn.f32 	%f278, %f271, %f271, %f277;
-	add.f32 	%f492, %f492, %f278;
-	mov.u32 	%r107, %ntid.x;
-	add.s32 	%r235, %r235, %r107;
-	setp.lt.s32 	%p37, %r235, %r62;
-	@%p37 bra 	$L__BB1_59;
-	bra.uni 	$L__BB1_67;
-
-$L__BB1_56:
-	mov.u32 	%r234, %tid.x;
-	mov.f32 	%f492, 0f00000000;
-	mov.u32 	%r15, %ntid.x;
-	mov.u64 	%rd35, shared;
+	setp.gt.s32 	%p28, %r60, 0;
+	@%p28 bra 	$L__BB1_57;
+	bra.uni 	$L__BB1_55;
 
 $L__BB1_57:
+	mov.f32 	%f209, 0f00000000;
+	add.s32 	%r86, %r60, -1;
+	and.b32  	%r88, %r60, 3;
+	sub.s32 	%r20, %r60, %r88;
+	mov.u64 	%rd55, shared;
+	mov.f32 	%f528, %f209;
+
+$L__BB1_58:
 	.pragma "nounroll";
-	mul.wide.s32 	%rd34, %r234, 16;
-	add.s64 	%rd36, %rd35, %rd34;
-	ld.shared.v4.f32 	{%f170, %f171, %f172, %f173}, [%rd36];
-	add.f32 	%f178, %f173, 0f00000000;
-	add.f32 	%f179, %f172, 0f00000000;
-	add.f32 	%f180, %f171, 0f00000000;
-	add.f32 	%f181, %f170, 0f00000000;
-	st.shared.v4.f32 	[%rd36], {%f181, %f180, %f179, %f178};
-	mul.f32 	%f182, %f180, %f180;
-	fma.rn.f32 	%f183, %f181, %f181, %f182;
-	fma.rn.f32 	%f184, %f179, %f179, %f183;
-	fma.rn.f32 	%f185, %f178, %f178, %f184;
-	add.f32 	%f492, %f492, %f185;
-	add.s32 	%r234, %r234, %r15;
-	setp.lt.s32 	%p31, %r234, %r62;
-	@%p31 bra 	$L__BB1_57;
+	setp.lt.u32 	%p30, %r86, 3;
+	mov.u32 	%r251, 0;
+	mov.f32 	%f524, %f209;
+	mov.f32 	%f525, %f209;
+	mov.f32 	%f526, %f209;
+	mov.f32 	%f527, %f209;
+	@%p30 bra 	$L__BB1_61;
 
-$L__BB1_67:
-	mov.b32 	%r109, %f492;
-	mov.u32 	%r110, 31;
-	mov.u32 	%r111, 1;
-	mov.u32 	%r112, -1;
-	shfl.sync.bfly.b32 	%r113|%p38, %r109, %r111, %r110, %r112;
-	mov.b32 	%f279, %r113;
-	add.f32 	%f280, %f492, %f279;
-	mov.b32 	%r114, %f280;
-	mov.u32 	%r115, 2;
-	shfl.sync.bfly.b32 	%r116|%p39, %r114, %r115, %r110, %r112;
-	mov.b32 	%f281, %r116;
-	add.f32 	%f282, %f280, %f281;
-	mov.b32 	%r117, %f282;
-	mov.u32 	%r118, 4;
-	shfl.sync.bfly.b32 	%r119|%p40, %r117, %r118, %r110, %r112;
-	mov.b32 	%f283, %r119;
-	add.f32 	%f284, %f282, %f283;
-	mov.b32 	%r120, %f284;
-	mov.u32 	%r121, 8;
-	shfl.sync.bfly.b32 	%r122|%p41, %r120, %r121, %r110, %r112;
-	mov.b32 	%f285, %r122;
-	add.f32 	%f286, %f284, %f285;
-	mov.b32 	%r123, %f286;
-	mov.u32 	%r124, 16;
-	shfl.sync.bfly.b32 	%r125|%p42, %r123, %r124, %r110, %r112;
-	mov.b32 	%f287, %r125;
-	add.f32 	%f68, %f286, %f287;
-	and.b32  	%r30, %r83, 31;
-	bar.sync 	0;
-	setp.ne.s32 	%p43, %r30, 0;
-	@%p43 bra 	$L__BB1_69;
+	shl.b32 	%r21, %r247, 2;
+	mov.f32 	%f524, 0f00000000;
+	mov.f32 	%f525, %f524;
+	mov.f32 	%f526, %f524;
+	mov.f32 	%f527, %f524;
+	mov.u32 	%r250, %r20;
 
-	shr.u32 	%r128, %r83, 5;
-	mul.wide.u32 	%rd54, %r128, 4;
-	mov.u64 	%rd55, _ZZ11acrossBlockIf3SumET_S1_T0_E7ofWarps;
+$L__BB1_60:
+	.pragma "nounroll";
+	mad.lo.s32 	%r89, %r251, %r61, %r244;
+	mad.lo.s32 	%r90, %r89, %r55, %r21;
+	mul.wide.u32 	%rd40, %r90, 4;
+	add.s64 	%rd41, %rd1, %rd40;
+	ld.global.v4.f32 	{%f218, %f219, %f220, %f221}, [%rd41];
+	add.f32 	%f226, %f218, %f527;
+	add.f32 	%f227, %f219, %f526;
+	add.f32 	%f228, %f220, %f525;
+	add.f32 	%f229, %f221, %f524;
+	add.s32 	%r91, %r89, %r61;
+	mad.lo.s32 	%r92, %r91, %r55, %r21;
+	mul.wide.u32 	%rd42, %r92, 4;
+	add.s64 	%rd43, %rd1, %rd42;
+	ld.global.v4.f32 	{%f230, %f231, %f232, %f233}, [%rd43];
+	add.f32 	%f238, %f230, %f226;
+	add.f32 	%f239, %f231, %f227;
+	add.f32 	%f240, %f232, %f228;
+	add.f32 	%f241, %f233, %f229;
+	add.s32 	%r93, %r91, %r61;
+	mad.lo.s32 	%r94, %r93, %r55, %r21;
+	mul.wide.u32 	%rd44, %r94, 4;
+	add.s64 	%rd45, %rd1, %rd44;
+	ld.global.v4.f32 	{%f242, %f243, %f244, %f245}, [%rd45];
+	add.f32 	%f250, %f242, %f238;
+	add.f32 	%f251, %f243, %f239;
+	add.f32 	%f252, %f244, %f240;
+	add.f32 	%f253, %f245, %f241;
+	add.s32 	%r95, %r93, %r61;
+	mad.lo.s32 	%r96, %r95, %r55, %r21;
+	mul.wide.u32 	%rd46, %r96, 4;
+	add.s64 	%rd47, %rd1, %rd46;
+	ld.global.v4.f32 	{%f254, %f255, %f256, %f257}, [%rd47];
+	add.f32 	%f527, %f254, %f250;
+	add.f32 	%f526, %f255, %f251;
+	add.f32 	%f525, %f256, %f252;
+	add.f32 	%f524, %f257, %f253;
+	add.s32 	%r251, %r251, 4;
+	add.s32 	%r250, %r250, -4;
+	setp.ne.s32 	%p31, %r250, 0;
+	@%p31 bra 	$L__BB1_60;
+
+$L__BB1_61:
+	setp.eq.s32 	%p32, %r88, 0;
+	@%p32 bra 	$L__BB1_65;
+
+	setp.eq.s32 	%p33, %r88, 1;
+	mad.lo.s32 	%r27, %r251, %r61, %r244;
+	shl.b32 	%r99, %r247, 2;
+	mad.lo.s32 	%r100, %r27, %r55, %r99;
+	mul.wide.u32 	%rd48, %r100, 4;
+	add.s64 	%rd49, %rd1, %rd48;
+	ld.global.v4.f32 	{%f262, %f263, %f264, %f265}, [%rd49];
+	add.f32 	%f527, %f262, %f527;
+	add.f32 	%f526, %f263, %f526;
+	add.f32 	%f525, %f264, %f525;
+	add.f32 	%f524, %f265, %f524;
+	@%p33 bra 	$L__BB1_65;
+
+	setp.eq.s32 	%p34, %r88, 2;
+	add.s32 	%r28, %r27, %r61;
+	mad.lo.s32 	%r103, %r28, %r55, %r99;
+	mul.wide.u32 	%rd50, %r103, 4;
+	add.s64 	%rd51, %rd1, %rd50;
+	ld.global.v4.f32 	{%f270, %f271, %f272, %f273}, [%rd51];
+	add.f32 	%f527, %f270, %f527;
+	add.f32 	%f526, %f271, %f526;
+	add.f32 	%f525, %f272, %f525;
+	add.f32 	%f524, %f273, %f524;
+	@%p34 bra 	$L__BB1_65;
+
+	add.s32 	%r104, %r28, %r61;
+	mad.lo.s32 	%r106, %r104, %r55, %r99;
+	mul.wide.u32 	%rd52, %r106, 4;
+	add.s64 	%rd53, %rd1, %rd52;
+	ld.global.v4.f32 	{%f278, %f279, %f280, %f281}, [%rd53];
+	add.f32 	%f527, %f278, %f527;
+	add.f32 	%f526, %f279, %f526;
+	add.f32 	%f525, %f280, %f525;
+	add.f32 	%f524, %f281, %f524;
+
+$L__BB1_65:
+	mul.wide.s32 	%rd54, %r247, 16;
 	add.s64 	%rd56, %rd55, %rd54;
-	st.shared.f32 	[%rd56], %f68;
+	ld.shared.v4.f32 	{%f286, %f287, %f288, %f289}, [%rd56];
+	add.f32 	%f294, %f289, %f524;
+	add.f32 	%f295, %f288, %f525;
+	add.f32 	%f296, %f287, %f526;
+	add.f32 	%f297, %f527, %f286;
+	st.shared.v4.f32 	[%rd56], {%f297, %f296, %f295, %f294};
+	mul.f32 	%f298, %f296, %f296;
+	fma.rn.f32 	%f299, %f297, %f297, %f298;
+	fma.rn.f32 	%f300, %f295, %f295, %f299;
+	fma.rn.f32 	%f301, %f294, %f294, %f300;
+	add.f32 	%f528, %f528, %f301;
+	mov.u32 	%r107, %ntid.x;
+	add.s32 	%r247, %r247, %r107;
+	setp.lt.s32 	%p35, %r247, %r6;
+	@%p35 bra 	$L__BB1_58;
+	bra.uni 	$L__BB1_66;
 
-$L__BB1_69:
+$L__BB1_55:
+	mov.f32 	%f528, 0f00000000;
+	mov.u32 	%r16, %ntid.x;
+	mov.u64 	%rd38, shared;
+
+$L__BB1_56:
+	.pragma "nounroll";
+	mul.wide.s32 	%rd37, %r247, 16;
+	add.s64 	%rd39, %rd38, %rd37;
+	ld.shared.v4.f32 	{%f193, %f194, %f195, %f196}, [%rd39];
+	add.f32 	%f201, %f196, 0f00000000;
+	add.f32 	%f202, %f195, 0f00000000;
+	add.f32 	%f203, %f194, 0f00000000;
+	add.f32 	%f204, %f193, 0f00000000;
+	st.shared.v4.f32 	[%rd39], {%f204, %f203, %f202, %f201};
+	mul.f32 	%f205, %f203, %f203;
+	fma.rn.f32 	%f206, %f204, %f204, %f205;
+	fma.rn.f32 	%f207, %f202, %f202, %f206;
+	fma.rn.f32 	%f208, %f201, %f201, %f207;
+	add.f32 	%f528, %f528, %f208;
+	add.s32 	%r247, %r247, %r16;
+	setp.lt.s32 	%p29, %r247, %r6;
+	@%p29 bra 	$L__BB1_56;
+
+$L__BB1_66:
+	mov.b32 	%r108, %f528;
+	mov.u32 	%r109, 31;
+	mov.u32 	%r110, 1;
+	mov.u32 	%r111, -1;
+	shfl.sync.bfly.b32 	%r112|%p36, %r108, %r110, %r109, %r111;
+	mov.b32 	%f302, %r112;
+	add.f32 	%f303, %f528, %f302;
+	mov.b32 	%r113, %f303;
+	mov.u32 	%r114, 2;
+	shfl.sync.bfly.b32 	%r115|%p37, %r113, %r114, %r109, %r111;
+	mov.b32 	%f304, %r115;
+	add.f32 	%f305, %f303, %f304;
+	mov.b32 	%r116, %f305;
+	mov.u32 	%r117, 4;
+	shfl.sync.bfly.b32 	%r118|%p38, %r116, %r117, %r109, %r111;
+	mov.b32 	%f306, %r118;
+	add.f32 	%f307, %f305, %f306;
+	mov.b32 	%r119, %f307;
+	mov.u32 	%r120, 8;
+	shfl.sync.bfly.b32 	%r121|%p39, %r119, %r120, %r109, %r111;
+	mov.b32 	%f308, %r121;
+	add.f32 	%f309, %f307, %f308;
+	mov.b32 	%r122, %f309;
+	mov.u32 	%r123, 16;
+	shfl.sync.bfly.b32 	%r124|%p40, %r122, %r123, %r109, %r111;
+	mov.b32 	%f310, %r124;
+	add.f32 	%f67, %f309, %f310;
+	mov.u32 	%r125, %tid.x;
+	and.b32  	%r30, %r125, 31;
 	bar.sync 	0;
-	mov.u32 	%r129, %ntid.x;
-	shr.u32 	%r130, %r129, 5;
-	setp.ge.u32 	%p44, %r30, %r130;
-	mov.f32 	%f493, 0f00000000;
-	@%p44 bra 	$L__BB1_71;
+	setp.ne.s32 	%p41, %r30, 0;
+	@%p41 bra 	$L__BB1_68;
 
-	mul.wide.u32 	%rd57, %r13, 4;
+	shr.u32 	%r127, %r125, 5;
+	mul.wide.u32 	%rd57, %r127, 4;
 	mov.u64 	%rd58, _ZZ11acrossBlockIf3SumET_S1_T0_E7ofWarps;
 	add.s64 	%rd59, %rd58, %rd57;
-	ld.shared.f32 	%f493, [%rd59];
+	st.shared.f32 	[%rd59], %f67;
+
+$L__BB1_68:
+	bar.sync 	0;
+	mov.u32 	%r128, %ntid.x;
+	shr.u32 	%r129, %r128, 5;
+	setp.ge.u32 	%p42, %r30, %r129;
+	mov.f32 	%f529, 0f00000000;
+	@%p42 bra 	$L__BB1_70;
+
+	shl.b32 	%r131, %r125, 2;
+	cvt.u64.u32 	%rd60, %r131;
+	and.b64  	%rd61, %rd60, 124;
+	mov.u64 	%rd62, _ZZ11acrossBlockIf3SumET_S1_T0_E7ofWarps;
+	add.s64 	%rd63, %rd62, %rd61;
+	ld.shared.f32 	%f529, [%rd63];
+
+$L__BB1_70:
+	mov.b32 	%r132, %f529;
+	mov.u32 	%r133, 31;
+	mov.u32 	%r134, 1;
+	mov.u32 	%r135, -1;
+	shfl.sync.bfly.b32 	%r136|%p43, %r132, %r134, %r133, %r135;
+	mov.b32 	%f312, %r136;
+	add.f32 	%f313, %f529, %f312;
+	mov.b32 	%r137, %f313;
+	mov.u32 	%r138, 2;
+	shfl.sync.bfly.b32 	%r139|%p44, %r137, %r138, %r133, %r135;
+	mov.b32 	%f314, %r139;
+	add.f32 	%f315, %f313, %f314;
+	mov.b32 	%r140, %f315;
+	mov.u32 	%r141, 4;
+	shfl.sync.bfly.b32 	%r142|%p45, %r140, %r141, %r133, %r135;
+	mov.b32 	%f316, %r142;
+	add.f32 	%f317, %f315, %f316;
+	mov.b32 	%r143, %f317;
+	mov.u32 	%r144, 8;
+	shfl.sync.bfly.b32 	%r145|%p46, %r143, %r144, %r133, %r135;
+	mov.b32 	%f318, %r145;
+	add.f32 	%f319, %f317, %f318;
+	mov.b32 	%r146, %f319;
+	mov.u32 	%r147, 16;
+	shfl.sync.bfly.b32 	%r148|%p47, %r146, %r147, %r133, %r135;
+	mov.b32 	%f320, %r148;
+	add.f32 	%f321, %f319, %f320;
+	cvt.rn.f32.s32 	%f322, %r52;
+	div.approx.f32 	%f323, %f321, %f322;
+	add.f32 	%f324, %f171, %f323;
+	rsqrt.approx.f32 	%f530, %f324;
 
 $L__BB1_71:
-	mov.b32 	%r131, %f493;
-	mov.u32 	%r132, 31;
-	mov.u32 	%r133, 1;
-	mov.u32 	%r134, -1;
-	shfl.sync.bfly.b32 	%r135|%p45, %r131, %r133, %r132, %r134;
-	mov.b32 	%f289, %r135;
-	add.f32 	%f290, %f493, %f289;
-	mov.b32 	%r136, %f290;
-	mov.u32 	%r137, 2;
-	shfl.sync.bfly.b32 	%r138|%p46, %r136, %r137, %r132, %r134;
-	mov.b32 	%f291, %r138;
-	add.f32 	%f292, %f290, %f291;
-	mov.b32 	%r139, %f292;
-	mov.u32 	%r140, 4;
-	shfl.sync.bfly.b32 	%r141|%p47, %r139, %r140, %r132, %r134;
-	mov.b32 	%f293, %r141;
-	add.f32 	%f294, %f292, %f293;
-	mov.b32 	%r142, %f294;
-	mov.u32 	%r143, 8;
-	shfl.sync.bfly.b32 	%r144|%p48, %r142, %r143, %r132, %r134;
-	mov.b32 	%f295, %r144;
-	add.f32 	%f296, %f294, %f295;
-	mov.b32 	%r145, %f296;
-	mov.u32 	%r146, 16;
-	shfl.sync.bfly.b32 	%r147|%p49, %r145, %r146, %r132, %r134;
-	mov.b32 	%f297, %r147;
-	add.f32 	%f298, %f296, %f297;
-	cvt.rn.f32.s32 	%f299, %r48;
-	div.approx.f32 	%f300, %f298, %f299;
-	add.f32 	%f301, %f141, %f300;
-	rsqrt.approx.f32 	%f494, %f301;
+	mov.u32 	%r149, %tid.x;
+	setp.ge.s32 	%p48, %r149, %r6;
+	@%p48 bra 	$L__BB1_105;
 
-$L__BB1_72:
-	setp.ge.s32 	%p50, %r243, %r62;
-	@%p50 bra 	$L__BB1_106;
+	mov.f32 	%f552, 0f00000000;
+	mov.u32 	%r252, %tid.x;
+	mul.wide.s32 	%rd64, %r244, %r52;
+	cvta.to.global.u64 	%rd65, %rd17;
+	shl.b64 	%rd66, %rd64, 2;
+	add.s64 	%rd67, %rd65, %rd66;
+	cvta.to.global.u64 	%rd70, %rd21;
+	mov.u64 	%rd74, shared;
 
-	mov.f32 	%f516, 0f00000000;
-	mov.u32 	%r239, %tid.x;
-	mul.wide.s32 	%rd60, %r232, %r48;
-	cvta.to.global.u64 	%rd61, %rd14;
-	shl.b64 	%rd62, %rd60, 2;
-	add.s64 	%rd63, %rd61, %rd62;
-	cvta.to.global.u64 	%rd66, %rd18;
-	mov.u64 	%rd70, shared;
-	add.s32 	%r160, %r56, -1;
-
-$L__BB1_74:
+$L__BB1_73:
 	.pragma "nounroll";
-	mul.wide.s32 	%rd64, %r239, 16;
-	add.s64 	%rd65, %rd63, %rd64;
-	ld.global.v4.f32 	{%f304, %f305, %f306, %f307}, [%rd65];
-	@%p28 bra 	$L__BB1_96;
+	mul.wide.s32 	%rd68, %r252, 16;
+	add.s64 	%rd69, %rd67, %rd68;
+	ld.global.v4.f32 	{%f327, %f328, %f329, %f330}, [%rd69];
+	@%p26 bra 	$L__BB1_95;
 
-	shl.b32 	%r150, %r239, 2;
-	mul.wide.s32 	%rd67, %r150, 2;
-	add.s64 	%rd11, %rd66, %rd67;
-	mul.wide.s32 	%rd68, %r150, 4;
-	add.s64 	%rd12, %rd66, %rd68;
-	setp.eq.s32 	%p52, %r53, 0;
-	@%p52 bra 	$L__BB1_78;
+	shl.b32 	%r150, %r252, 2;
+	mul.wide.s32 	%rd71, %r150, 2;
+	add.s64 	%rd11, %rd70, %rd71;
+	mul.wide.s32 	%rd72, %r150, 4;
+	add.s64 	%rd12, %rd70, %rd72;
+	setp.eq.s32 	%p50, %r57, 0;
+	@%p50 bra 	$L__BB1_77;
 
-	setp.ne.s32 	%p53, %r53, 1;
-	@%p53 bra 	$L__BB1_79;
+	setp.ne.s32 	%p51, %r57, 1;
+	@%p51 bra 	$L__BB1_78;
 
-	ld.global.u16 	%rs41, [%rd11];
+	ld.global.u16 	%rs45, [%rd11];
 	// begin inline asm
-	cvt.f32.f16 %f496, %rs41;
+	cvt.f32.f16 %f532, %rs45;
 	// end inline asm
-	bra.uni 	$L__BB1_80;
-
-$L__BB1_96:
-	setp.lt.s32 	%p60, %r56, 1;
-	mov.f32 	%f508, 0f00000000;
-	mov.f32 	%f509, %f508;
-	mov.f32 	%f510, %f508;
-	mov.f32 	%f511, %f508;
-	@%p60 bra 	$L__BB1_104;
-
-	setp.lt.u32 	%p61, %r160, 3;
-	mov.u32 	%r242, 0;
-	mov.f32 	%f508, 0f00000000;
-	@%p61 bra 	$L__BB1_100;
-
-	and.b32  	%r162, %r56, 3;
-	sub.s32 	%r241, %r56, %r162;
-	shl.b32 	%r35, %r239, 2;
-	mov.f32 	%f509, %f508;
-	mov.f32 	%f510, %f508;
-	mov.f32 	%f511, %f508;
-
-$L__BB1_99:
-	.pragma "nounroll";
-	mad.lo.s32 	%r163, %r242, %r57, %r232;
-	mad.lo.s32 	%r164, %r163, %r51, %r35;
-	mul.wide.u32 	%rd72, %r164, 4;
-	add.s64 	%rd73, %rd1, %rd72;
-	ld.global.v4.f32 	{%f340, %f341, %f342, %f343}, [%rd73];
-	add.f32 	%f348, %f340, %f511;
-	add.f32 	%f349, %f341, %f510;
-	add.f32 	%f350, %f342, %f509;
-	add.f32 	%f351, %f343, %f508;
-	add.s32 	%r165, %r163, %r57;
-	mad.lo.s32 	%r166, %r165, %r51, %r35;
-	mul.wide.u32 	%rd74, %r166, 4;
-	add.s64 	%rd75, %rd1, %rd74;
-	ld.global.v4.f32 	{%f352, %f353, %f354, %f355}, [%rd75];
-	add.f32 	%f360, %f352, %f348;
-	add.f32 	%f361, %f353, %f349;
-	add.f32 	%f362, %f354, %f350;
-	add.f32 	%f363, %f355, %f351;
-	add.s32 	%r167, %r165, %r57;
-	mad.lo.s32 	%r168, %r167, %r51, %r35;
-	mul.wide.u32 	%rd76, %r168, 4;
-	add.s64 	%rd77, %rd1, %rd76;
-	ld.global.v4.f32 	{%f364, %f365, %f366, %f367}, [%rd77];
-	add.f32 	%f372, %f364, %f360;
-	add.f32 	%f373, %f365, %f361;
-	add.f32 	%f374, %f366, %f362;
-	add.f32 	%f375, %f367, %f363;
-	add.s32 	%r169, %r167, %r57;
-	mad.lo.s32 	%r170, %r169, %r51, %r35;
-	mul.wide.u32 	%rd78, %r170, 4;
-	add.s64 	%rd79, %rd1, %rd78;
-	ld.global.v4.f32 	{%f376, %f377, %f378, %f379}, [%rd79];
-	add.f32 	%f511, %f376, %f372;
-	add.f32 	%f510, %f377, %f373;
-	add.f32 	%f509, %f378, %f374;
-	add.f32 	%f508, %f379, %f375;
-	add.s32 	%r242, %r242, 4;
-	add.s32 	%r241, %r241, -4;
-	setp.ne.s32 	%p62, %r241, 0;
-	@%p62 bra 	$L__BB1_99;
-
-$L__BB1_100:
-	and.b32  	%r171, %r56, 3;
-	setp.eq.s32 	%p63, %r171, 0;
-	@%p63 bra 	$L__BB1_104;
-
-	setp.eq.s32 	%p64, %r171, 1;
-	mad.lo.s32 	%r41, %r242, %r57, %r232;
-	shl.b32 	%r173, %r239, 2;
-	mad.lo.s32 	%r174, %r41, %r51, %r173;
-	mul.wide.u32 	%rd80, %r174, 4;
-	add.s64 	%rd81, %rd1, %rd80;
-	ld.global.v4.f32 	{%f384, %f385, %f386, %f387}, [%rd81];
-	add.f32 	%f511, %f384, %f511;
-	add.f32 	%f510, %f385, %f510;
-	add.f32 	%f509, %f386, %f509;
-	add.f32 	%f508, %f387, %f508;
-	@%p64 bra 	$L__BB1_104;
-
-	setp.eq.s32 	%p65, %r171, 2;
-	add.s32 	%r42, %r41, %r57;
-	mad.lo.s32 	%r177, %r42, %r51, %r173;
-	mul.wide.u32 	%rd82, %r177, 4;
-	add.s64 	%rd83, %rd1, %rd82;
-	ld.global.v4.f32 	{%f392, %f393, %f394, %f395}, [%rd83];
-	add.f32 	%f511, %f392, %f511;
-	add.f32 	%f510, %f393, %f510;
-	add.f32 	%f509, %f394, %f509;
-	add.f32 	%f508, %f395, %f508;
-	@%p65 bra 	$L__BB1_104;
-
-	add.s32 	%r178, %r42, %r57;
-	mad.lo.s32 	%r180, %r178, %r51, %r173;
-	mul.wide.u32 	%rd84, %r180, 4;
-	add.s64 	%rd85, %rd1, %rd84;
-	ld.global.v4.f32 	{%f400, %f401, %f402, %f403}, [%rd85];
-	add.f32 	%f511, %f400, %f511;
-	add.f32 	%f510, %f401, %f510;
-	add.f32 	%f509, %f402, %f509;
-	add.f32 	%f508, %f403, %f508;
-
-$L__BB1_104:
-	add.s64 	%rd88, %rd70, %rd64;
-	ld.shared.v4.f32 	{%f408, %f409, %f410, %f411}, [%rd88];
-	add.f32 	%f512, %f511, %f408;
-	add.f32 	%f513, %f409, %f510;
-	add.f32 	%f514, %f410, %f509;
-	add.f32 	%f515, %f411, %f508;
-	bra.uni 	$L__BB1_105;
-
-$L__BB1_78:
-	ld.global.f32 	%f496, [%rd12];
-	bra.uni 	$L__BB1_80;
-
-$L__BB1_79:
-	ld.global.u16 	%r151, [%rd11];
-	shl.b32 	%r152, %r151, 16;
-	mov.b32 	%f496, %r152;
-
-$L__BB1_80:
-	@%p52 bra 	$L__BB1_83;
-
-	setp.ne.s32 	%p55, %r53, 1;
-	@%p55 bra 	$L__BB1_84;
-
-	ld.global.u16 	%rs42, [%rd11+2];
-	// begin inline asm
-	cvt.f32.f16 %f497, %rs42;
-	// end inline asm
-	bra.uni 	$L__BB1_85;
-
-$L__BB1_83:
-	ld.global.f32 	%f497, [%rd12+4];
-	bra.uni 	$L__BB1_85;
-
-$L__BB1_84:
-	ld.global.u16 	%r153, [%rd11+2];
-	shl.b32 	%r154, %r153, 16;
-	mov.b32 	%f497, %r154;
-
-$L__BB1_85:
-	@%p52 bra 	$L__BB1_88;
-
-	setp.ne.s32 	%p57, %r53, 1;
-	@%p57 bra 	$L__BB1_89;
-
-	ld.global.u16 	%rs43, [%rd11+4];
-	// begin inline asm
-	cvt.f32.f16 %f498, %rs43;
-	// end inline asm
-	bra.uni 	$L__BB1_90;
-
-$L__BB1_88:
-	ld.global.f32 	%f498, [%rd12+8];
-	bra.uni 	$L__BB1_90;
-
-$L__BB1_89:
-	ld.global.u16 	%r155, [%rd11+4];
-	shl.b32 	%r156, %r155, 16;
-	mov.b32 	%f498, %r156;
-
-$L__BB1_90:
-	@%p52 bra 	$L__BB1_93;
-
-	setp.ne.s32 	%p59, %r53, 1;
-	@%p59 bra 	$L__BB1_94;
-
-	ld.global.u16 	%rs44, [%rd11+6];
-	// begin inline asm
-	cvt.f32.f16 %f499, %rs44;
-	// end inline asm
-	bra.uni 	$L__BB1_95;
-
-$L__BB1_93:
-	ld.global.f32 	%f499, [%rd12+12];
-	bra.uni 	$L__BB1_95;
-
-$L__BB1_94:
-	ld.global.u16 	%r157, [%rd11+6];
-	shl.b32 	%r158, %r157, 16;
-	mov.b32 	%f499, %r158;
+	bra.uni 	$L__BB1_79;
 
 $L__BB1_95:
-	add.s64 	%rd71, %rd70, %rd64;
-	ld.shared.v4.f32 	{%f312, %f313, %f314, %f315}, [%rd71];
-	mul.f32 	%f320, %f494, %f312;
-	add.f32 	%f321, %f142, %f496;
-	mul.f32 	%f512, %f321, %f320;
-	mul.f32 	%f322, %f494, %f313;
-	add.f32 	%f323, %f142, %f497;
-	mul.f32 	%f513, %f323, %f322;
-	mul.f32 	%f324, %f494, %f314;
-	add.f32 	%f325, %f142, %f498;
-	mul.f32 	%f514, %f325, %f324;
-	mul.f32 	%f326, %f494, %f315;
-	add.f32 	%f327, %f142, %f499;
-	mul.f32 	%f515, %f327, %f326;
+	setp.lt.s32 	%p58, %r60, 1;
+	mov.f32 	%f544, 0f00000000;
+	mov.f32 	%f545, %f544;
+	mov.f32 	%f546, %f544;
+	mov.f32 	%f547, %f544;
+	@%p58 bra 	$L__BB1_103;
+
+	add.s32 	%r160, %r60, -1;
+	setp.lt.u32 	%p59, %r160, 3;
+	mov.u32 	%r255, 0;
+	mov.f32 	%f544, 0f00000000;
+	@%p59 bra 	$L__BB1_99;
+
+	and.b32  	%r162, %r60, 3;
+	sub.s32 	%r254, %r60, %r162;
+	shl.b32 	%r35, %r252, 2;
+	mov.f32 	%f545, %f544;
+	mov.f32 	%f546, %f544;
+	mov.f32 	%f547, %f544;
+
+$L__BB1_98:
+	.pragma "nounroll";
+	mad.lo.s32 	%r163, %r255, %r61, %r244;
+	mad.lo.s32 	%r164, %r163, %r55, %r35;
+	mul.wide.u32 	%rd76, %r164, 4;
+	add.s64 	%rd77, %rd1, %rd76;
+	ld.global.v4.f32 	{%f363, %f364, %f365, %f366}, [%rd77];
+	add.f32 	%f371, %f363, %f547;
+	add.f32 	%f372, %f364, %f546;
+	add.f32 	%f373, %f365, %f545;
+	add.f32 	%f374, %f366, %f544;
+	add.s32 	%r165, %r163, %r61;
+	mad.lo.s32 	%r166, %r165, %r55, %r35;
+	mul.wide.u32 	%rd78, %r166, 4;
+	add.s64 	%rd79, %rd1, %rd78;
+	ld.global.v4.f32 	{%f375, %f376, %f377, %f378}, [%rd79];
+	add.f32 	%f383, %f375, %f371;
+	add.f32 	%f384, %f376, %f372;
+	add.f32 	%f385, %f377, %f373;
+	add.f32 	%f386, %f378, %f374;
+	add.s32 	%r167, %r165, %r61;
+	mad.lo.s32 	%r168, %r167, %r55, %r35;
+	mul.wide.u32 	%rd80, %r168, 4;
+	add.s64 	%rd81, %rd1, %rd80;
+	ld.global.v4.f32 	{%f387, %f388, %f389, %f390}, [%rd81];
+	add.f32 	%f395, %f387, %f383;
+	add.f32 	%f396, %f388, %f384;
+	add.f32 	%f397, %f389, %f385;
+	add.f32 	%f398, %f390, %f386;
+	add.s32 	%r169, %r167, %r61;
+	mad.lo.s32 	%r170, %r169, %r55, %r35;
+	mul.wide.u32 	%rd82, %r170, 4;
+	add.s64 	%rd83, %rd1, %rd82;
+	ld.global.v4.f32 	{%f399, %f400, %f401, %f402}, [%rd83];
+	add.f32 	%f547, %f399, %f395;
+	add.f32 	%f546, %f400, %f396;
+	add.f32 	%f545, %f401, %f397;
+	add.f32 	%f544, %f402, %f398;
+	add.s32 	%r255, %r255, 4;
+	add.s32 	%r254, %r254, -4;
+	setp.ne.s32 	%p60, %r254, 0;
+	@%p60 bra 	$L__BB1_98;
+
+$L__BB1_99:
+	and.b32  	%r171, %r60, 3;
+	setp.eq.s32 	%p61, %r171, 0;
+	@%p61 bra 	$L__BB1_103;
+
+	setp.eq.s32 	%p62, %r171, 1;
+	mad.lo.s32 	%r41, %r255, %r61, %r244;
+	shl.b32 	%r173, %r252, 2;
+	mad.lo.s32 	%r174, %r41, %r55, %r173;
+	mul.wide.u32 	%rd84, %r174, 4;
+	add.s64 	%rd85, %rd1, %rd84;
+	ld.global.v4.f32 	{%f407, %f408, %f409, %f410}, [%rd85];
+	add.f32 	%f547, %f407, %f547;
+	add.f32 	%f546, %f408, %f546;
+	add.f32 	%f545, %f409, %f545;
+	add.f32 	%f544, %f410, %f544;
+	@%p62 bra 	$L__BB1_103;
+
+	setp.eq.s32 	%p63, %r171, 2;
+	add.s32 	%r42, %r41, %r61;
+	mad.lo.s32 	%r177, %r42, %r55, %r173;
+	mul.wide.u32 	%rd86, %r177, 4;
+	add.s64 	%rd87, %rd1, %rd86;
+	ld.global.v4.f32 	{%f415, %f416, %f417, %f418}, [%rd87];
+	add.f32 	%f547, %f415, %f547;
+	add.f32 	%f546, %f416, %f546;
+	add.f32 	%f545, %f417, %f545;
+	add.f32 	%f544, %f418, %f544;
+	@%p63 bra 	$L__BB1_103;
+
+	add.s32 	%r178, %r42, %r61;
+	mad.lo.s32 	%r180, %r178, %r55, %r173;
+	mul.wide.u32 	%rd88, %r180, 4;
+	add.s64 	%rd89, %rd1, %rd88;
+	ld.global.v4.f32 	{%f423, %f424, %f425, %f426}, [%rd89];
+	add.f32 	%f547, %f423, %f547;
+	add.f32 	%f546, %f424, %f546;
+	add.f32 	%f545, %f425, %f545;
+	add.f32 	%f544, %f426, %f544;
+
+$L__BB1_103:
+	add.s64 	%rd92, %rd74, %rd68;
+	ld.shared.v4.f32 	{%f431, %f432, %f433, %f434}, [%rd92];
+	add.f32 	%f548, %f547, %f431;
+	add.f32 	%f549, %f432, %f546;
+	add.f32 	%f550, %f433, %f545;
+	add.f32 	%f551, %f434, %f544;
+	bra.uni 	$L__BB1_104;
+
+$L__BB1_77:
+	ld.global.f32 	%f532, [%rd12];
+	bra.uni 	$L__BB1_79;
+
+$L__BB1_78:
+	ld.global.u16 	%r151, [%rd11];
+	shl.b32 	%r152, %r151, 16;
+	mov.b32 	%f532, %r152;
+
+$L__BB1_79:
+	@%p50 bra 	$L__BB1_82;
+
+	setp.ne.s32 	%p53, %r57, 1;
+	@%p53 bra 	$L__BB1_83;
+
+	ld.global.u16 	%rs46, [%rd11+2];
+	// begin inline asm
+	cvt.f32.f16 %f533, %rs46;
+	// end inline asm
+	bra.uni 	$L__BB1_84;
+
+$L__BB1_82:
+	ld.global.f32 	%f533, [%rd12+4];
+	bra.uni 	$L__BB1_84;
+
+$L__BB1_83:
+	ld.global.u16 	%r153, [%rd11+2];
+	shl.b32 	%r154, %r153, 16;
+	mov.b32 	%f533, %r154;
+
+$L__BB1_84:
+	@%p50 bra 	$L__BB1_87;
+
+	setp.ne.s32 	%p55, %r57, 1;
+	@%p55 bra 	$L__BB1_88;
+
+	ld.global.u16 	%rs47, [%rd11+4];
+	// begin inline asm
+	cvt.f32.f16 %f534, %rs47;
+	// end inline asm
+	bra.uni 	$L__BB1_89;
+
+$L__BB1_87:
+	ld.global.f32 	%f534, [%rd12+8];
+	bra.uni 	$L__BB1_89;
+
+$L__BB1_88:
+	ld.global.u16 	%r155, [%rd11+4];
+	shl.b32 	%r156, %r155, 16;
+	mov.b32 	%f534, %r156;
+
+$L__BB1_89:
+	@%p50 bra 	$L__BB1_92;
+
+	setp.ne.s32 	%p57, %r57, 1;
+	@%p57 bra 	$L__BB1_93;
+
+	ld.global.u16 	%rs48, [%rd11+6];
+	// begin inline asm
+	cvt.f32.f16 %f535, %rs48;
+	// end inline asm
+	bra.uni 	$L__BB1_94;
+
+$L__BB1_92:
+	ld.global.f32 	%f535, [%rd12+12];
+	bra.uni 	$L__BB1_94;
+
+$L__BB1_93:
+	ld.global.u16 	%r157, [%rd11+6];
+	shl.b32 	%r158, %r157, 16;
+	mov.b32 	%f535, %r158;
+
+$L__BB1_94:
+	add.s64 	%rd75, %rd74, %rd68;
+	ld.shared.v4.f32 	{%f335, %f336, %f337, %f338}, [%rd75];
+	mul.f32 	%f343, %f530, %f335;
+	add.f32 	%f344, %f172, %f532;
+	mul.f32 	%f548, %f344, %f343;
+	mul.f32 	%f345, %f530, %f336;
+	add.f32 	%f346, %f172, %f533;
+	mul.f32 	%f549, %f346, %f345;
+	mul.f32 	%f347, %f530, %f337;
+	add.f32 	%f348, %f172, %f534;
+	mul.f32 	%f550, %f348, %f347;
+	mul.f32 	%f349, %f530, %f338;
+	add.f32 	%f350, %f172, %f535;
+	mul.f32 	%f551, %f350, %f349;
+
+$L__BB1_104:
+	add.f32 	%f439, %f327, %f548;
+	add.f32 	%f440, %f328, %f549;
+	add.f32 	%f441, %f329, %f550;
+	add.f32 	%f442, %f330, %f551;
+	add.s64 	%rd95, %rd74, %rd68;
+	st.shared.v4.f32 	[%rd95], {%f439, %f440, %f441, %f442};
+	st.global.v4.f32 	[%rd69], {%f439, %f440, %f441, %f442};
+	mul.f32 	%f443, %f440, %f440;
+	fma.rn.f32 	%f444, %f439, %f439, %f443;
+	fma.rn.f32 	%f445, %f441, %f441, %f444;
+	fma.rn.f32 	%f446, %f442, %f442, %f445;
+	add.f32 	%f552, %f552, %f446;
+	mov.u32 	%r181, %ntid.x;
+	add.s32 	%r252, %r252, %r181;
+	setp.lt.s32 	%p64, %r252, %r6;
+	@%p64 bra 	$L__BB1_73;
 
 $L__BB1_105:
-	add.f32 	%f416, %f304, %f512;
-	add.f32 	%f417, %f305, %f513;
-	add.f32 	%f418, %f306, %f514;
-	add.f32 	%f419, %f307, %f515;
-	add.s64 	%rd91, %rd70, %rd64;
-	st.shared.v4.f32 	[%rd91], {%f416, %f417, %f418, %f419};
-	st.global.v4.f32 	[%rd65], {%f416, %f417, %f418, %f419};
-	mul.f32 	%f420, %f417, %f417;
-	fma.rn.f32 	%f421, %f416, %f416, %f420;
-	fma.rn.f32 	%f422, %f418, %f418, %f421;
-	fma.rn.f32 	%f423, %f419, %f419, %f422;
-	add.f32 	%f516, %f516, %f423;
-	mov.u32 	%r181, %ntid.x;
-	add.s32 	%r239, %r239, %r181;
-	setp.lt.s32 	%p66, %r239, %r62;
-	@%p66 bra 	$L__BB1_74;
+	@%p14 bra 	$L__BB1_131;
 
-$L__BB1_106:
-	setp.eq.s64 	%p67, %rd19, 0;
-	@%p67 bra 	$L__BB1_114;
-
-	mov.b32 	%r183, %f516;
-	mov.u32 	%r184, 31;
-	mov.u32 	%r185, 1;
-	mov.u32 	%r186, -1;
-	shfl.sync.bfly.b32 	%r187|%p68, %r183, %r185, %r184, %r186;
-	mov.b32 	%f424, %r187;
-	add.f32 	%f425, %f516, %f424;
-	mov.b32 	%r188, %f425;
-	mov.u32 	%r189, 2;
-	shfl.sync.bfly.b32 	%r190|%p69, %r188, %r189, %r184, %r186;
-	mov.b32 	%f426, %r190;
-	add.f32 	%f427, %f425, %f426;
-	mov.b32 	%r191, %f427;
-	mov.u32 	%r192, 4;
-	shfl.sync.bfly.b32 	%r193|%p70, %r191, %r192, %r184, %r186;
-	mov.b32 	%f428, %r193;
-	add.f32 	%f429, %f427, %f428;
-	mov.b32 	%r194, %f429;
-	mov.u32 	%r195, 8;
-	shfl.sync.bfly.b32 	%r196|%p71, %r194, %r195, %r184, %r186;
-	mov.b32 	%f430, %r196;
-	add.f32 	%f431, %f429, %f430;
-	mov.b32 	%r197, %f431;
-	mov.u32 	%r198, 16;
-	shfl.sync.bfly.b32 	%r199|%p72, %r197, %r198, %r184, %r186;
-	mov.b32 	%f432, %r199;
-	add.f32 	%f136, %f431, %f432;
+	mov.b32 	%r182, %f552;
+	mov.u32 	%r183, 31;
+	mov.u32 	%r184, 1;
+	mov.u32 	%r185, -1;
+	shfl.sync.bfly.b32 	%r186|%p66, %r182, %r184, %r183, %r185;
+	mov.b32 	%f447, %r186;
+	add.f32 	%f448, %f552, %f447;
+	mov.b32 	%r187, %f448;
+	mov.u32 	%r188, 2;
+	shfl.sync.bfly.b32 	%r189|%p67, %r187, %r188, %r183, %r185;
+	mov.b32 	%f449, %r189;
+	add.f32 	%f450, %f448, %f449;
+	mov.b32 	%r190, %f450;
+	mov.u32 	%r191, 4;
+	shfl.sync.bfly.b32 	%r192|%p68, %r190, %r191, %r183, %r185;
+	mov.b32 	%f451, %r192;
+	add.f32 	%f452, %f450, %f451;
+	mov.b32 	%r193, %f452;
+	mov.u32 	%r194, 8;
+	shfl.sync.bfly.b32 	%r195|%p69, %r193, %r194, %r183, %r185;
+	mov.b32 	%f453, %r195;
+	add.f32 	%f454, %f452, %f453;
+	mov.b32 	%r196, %f454;
+	mov.u32 	%r197, 16;
+	shfl.sync.bfly.b32 	%r198|%p70, %r196, %r197, %r183, %r185;
+	mov.b32 	%f455, %r198;
+	add.f32 	%f136, %f454, %f455;
 	bar.sync 	0;
-	setp.ne.s32 	%p73, %r13, 0;
-	@%p73 bra 	$L__BB1_109;
+	and.b32  	%r199, %r149, 31;
+	setp.ne.s32 	%p71, %r199, 0;
+	@%p71 bra 	$L__BB1_108;
 
-	mov.u32 	%r202, %tid.x;
-	shr.u32 	%r203, %r202, 5;
-	mul.wide.u32 	%rd97, %r203, 4;
-	mov.u64 	%rd98, _ZZ11acrossBlockIf3SumET_S1_T0_E7ofWarps;
-	add.s64 	%rd99, %rd98, %rd97;
-	st.shared.f32 	[%rd99], %f136;
-
-$L__BB1_109:
-	bar.sync 	0;
-	mov.u32 	%r44, %ntid.x;
-	shr.u32 	%r204, %r44, 5;
-	setp.ge.u32 	%p74, %r13, %r204;
-	mov.f32 	%f517, 0f00000000;
-	@%p74 bra 	$L__BB1_111;
-
-	mov.u32 	%r207, %tid.x;
-	shl.b32 	%r208, %r207, 2;
-	cvt.u64.u32 	%rd100, %r208;
-	and.b64  	%rd101, %rd100, 124;
+	mov.u32 	%r200, %tid.x;
+	shr.u32 	%r201, %r200, 5;
+	mul.wide.u32 	%rd101, %r201, 4;
 	mov.u64 	%rd102, _ZZ11acrossBlockIf3SumET_S1_T0_E7ofWarps;
 	add.s64 	%rd103, %rd102, %rd101;
-	ld.shared.f32 	%f517, [%rd103];
+	st.shared.f32 	[%rd103], %f136;
 
-$L__BB1_111:
-	mov.b32 	%r211, %f517;
-	mov.u32 	%r212, 31;
-	mov.u32 	%r213, 1;
-	mov.u32 	%r214, -1;
-	shfl.sync.bfly.b32 	%r215|%p76, %r211, %r213, %r212, %r214;
-	mov.b32 	%f434, %r215;
-	add.f32 	%f435, %f517, %f434;
-	mov.b32 	%r216, %f435;
-	mov.u32 	%r217, 2;
-	shfl.sync.bfly.b32 	%r218|%p77, %r216, %r217, %r212, %r214;
-	mov.b32 	%f436, %r218;
-	add.f32 	%f437, %f435, %f436;
-	mov.b32 	%r219, %f437;
-	mov.u32 	%r220, 4;
-	shfl.sync.bfly.b32 	%r221|%p78, %r219, %r220, %r212, %r214;
-	mov.b32 	%f438, %r221;
-	add.f32 	%f439, %f437, %f438;
-	mov.b32 	%r222, %f439;
-	mov.u32 	%r223, 8;
-	shfl.sync.bfly.b32 	%r224|%p79, %r222, %r223, %r212, %r214;
-	mov.b32 	%f440, %r224;
-	add.f32 	%f441, %f439, %f440;
-	mov.b32 	%r225, %f441;
-	mov.u32 	%r226, 16;
-	shfl.sync.bfly.b32 	%r227|%p80, %r225, %r226, %r212, %r214;
-	mov.b32 	%f442, %r227;
-	add.f32 	%f443, %f441, %f442;
-	cvt.rn.f32.s32 	%f444, %r48;
-	div.approx.f32 	%f445, %f443, %f444;
-	add.f32 	%f139, %f141, %f445;
-	@%p50 bra 	$L__BB1_114;
+$L__BB1_108:
+	bar.sync 	0;
+	mov.u32 	%r45, %ntid.x;
+	shr.u32 	%r202, %r45, 5;
+	setp.ge.u32 	%p72, %r199, %r202;
+	mov.f32 	%f553, 0f00000000;
+	@%p72 bra 	$L__BB1_110;
 
-	rsqrt.approx.f32 	%f140, %f139;
-	mov.u32 	%r228, %ctaid.x;
-	cvt.u64.u32 	%rd104, %r228;
-	cvt.s64.s32 	%rd105, %r55;
-	mul.lo.s64 	%rd106, %rd105, %rd104;
-	cvta.to.global.u64 	%rd107, %rd20;
-	shl.b64 	%rd108, %rd106, 1;
-	add.s64 	%rd13, %rd107, %rd108;
-	mov.u64 	%rd110, shared;
-	shl.b64 	%rd112, %rd2, 4;
+	mov.u32 	%r205, %tid.x;
+	shl.b32 	%r206, %r205, 2;
+	cvt.u64.u32 	%rd104, %r206;
+	and.b64  	%rd105, %rd104, 124;
+	mov.u64 	%rd106, _ZZ11acrossBlockIf3SumET_S1_T0_E7ofWarps;
+	add.s64 	%rd107, %rd106, %rd105;
+	ld.shared.f32 	%f553, [%rd107];
+
+$L__BB1_110:
+	mov.b32 	%r208, %f553;
+	mov.u32 	%r209, 31;
+	mov.u32 	%r210, 1;
+	mov.u32 	%r211, -1;
+	shfl.sync.bfly.b32 	%r212|%p74, %r208, %r210, %r209, %r211;
+	mov.b32 	%f457, %r212;
+	add.f32 	%f458, %f553, %f457;
+	mov.b32 	%r213, %f458;
+	mov.u32 	%r214, 2;
+	shfl.sync.bfly.b32 	%r215|%p75, %r213, %r214, %r209, %r211;
+	mov.b32 	%f459, %r215;
+	add.f32 	%f460, %f458, %f459;
+	mov.b32 	%r216, %f460;
+	mov.u32 	%r217, 4;
+	shfl.sync.bfly.b32 	%r218|%p76, %r216, %r217, %r209, %r211;
+	mov.b32 	%f461, %r218;
+	add.f32 	%f462, %f460, %f461;
+	mov.b32 	%r219, %f462;
+	mov.u32 	%r220, 8;
+	shfl.sync.bfly.b32 	%r221|%p77, %r219, %r220, %r209, %r211;
+	mov.b32 	%f463, %r221;
+	add.f32 	%f464, %f462, %f463;
+	mov.b32 	%r222, %f464;
+	mov.u32 	%r223, 16;
+	shfl.sync.bfly.b32 	%r224|%p78, %r222, %r223, %r209, %r211;
+	mov.b32 	%f465, %r224;
+	add.f32 	%f466, %f464, %f465;
+	cvt.rn.f32.s32 	%f467, %r52;
+	div.approx.f32 	%f468, %f466, %f467;
+	add.f32 	%f469, %f171, %f468;
+	rsqrt.approx.f32 	%f139, %f469;
+	@%p48 bra 	$L__BB1_131;
+
+	mov.u32 	%r225, %ctaid.x;
+	cvt.u64.u32 	%rd108, %r225;
+	cvt.s64.s32 	%rd109, %r59;
+	mul.lo.s64 	%rd110, %rd109, %rd108;
+	cvta.to.global.u64 	%rd111, %rd23;
+	shl.b64 	%rd112, %rd110, 1;
+	add.s64 	%rd13, %rd111, %rd112;
+	setp.eq.s32 	%p79, %r58, 0;
+	@%p79 bra 	$L__BB1_127;
+
+	mov.u32 	%r256, %tid.x;
+	mov.u64 	%rd114, shared;
 
 $L__BB1_113:
 	.pragma "nounroll";
-	mul.wide.s32 	%rd109, %r243, 16;
-	add.s64 	%rd111, %rd110, %rd109;
-	ld.shared.v4.f32 	{%f450, %f451, %f452, %f453}, [%rd111];
-	add.s64 	%rd113, %rd111, %rd112;
-	ld.shared.v4.f32 	{%f458, %f459, %f460, %f461}, [%rd113];
-	mul.f32 	%f466, %f140, %f450;
-	mul.f32 	%f446, %f466, %f458;
-	mul.f32 	%f467, %f140, %f451;
-	mul.f32 	%f447, %f467, %f459;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs45, %f446;
-	// end inline asm
-	// begin inline asm
-	cvt.rn.f16.f32 %rs46, %f447;
-	// end inline asm
-	mul.f32 	%f468, %f140, %f452;
-	mul.f32 	%f448, %f468, %f460;
-	mul.f32 	%f469, %f140, %f453;
-	mul.f32 	%f449, %f469, %f461;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs47, %f448;
-	// end inline asm
-	// begin inline asm
-	cvt.rn.f16.f32 %rs48, %f449;
-	// end inline asm
-	mul.wide.s32 	%rd114, %r243, 8;
-	add.s64 	%rd115, %rd13, %rd114;
-	mov.b32 	%r229, {%rs47, %rs48};
-	mov.b32 	%r230, {%rs45, %rs46};
-	st.global.v2.u32 	[%rd115], {%r230, %r229};
-	add.s32 	%r243, %r243, %r44;
-	setp.lt.s32 	%p81, %r243, %r62;
-	@%p81 bra 	$L__BB1_113;
+	cvt.s64.s32 	%rd14, %r256;
+	mul.wide.s32 	%rd113, %r256, 16;
+	add.s64 	%rd115, %rd114, %rd113;
+	ld.shared.v4.f32 	{%f470, %f471, %f472, %f473}, [%rd115];
+	setp.eq.s32 	%p80, %r256, %r149;
+	mov.f32 	%f557, %f513;
+	mov.f32 	%f558, %f512;
+	mov.f32 	%f559, %f511;
+	mov.f32 	%f560, %f510;
+	@%p80 bra 	$L__BB1_126;
 
-$L__BB1_114:
+	cvt.u32.u64 	%r226, %rd14;
+	shl.b32 	%r227, %r226, 2;
+	mul.wide.s32 	%rd116, %r227, 2;
+	add.s64 	%rd15, %rd3, %rd116;
+	ld.global.u16 	%rs1, [%rd15];
+	setp.eq.s32 	%p81, %r58, 1;
+	@%p81 bra 	$L__BB1_116;
+	bra.uni 	$L__BB1_115;
+
+$L__BB1_116:
+	// begin inline asm
+	cvt.f32.f16 %f560, %rs1;
+	// end inline asm
+	bra.uni 	$L__BB1_117;
+
+$L__BB1_115:
+	cvt.u32.u16 	%r228, %rs1;
+	shl.b32 	%r229, %r228, 16;
+	mov.b32 	%f560, %r229;
+
+$L__BB1_117:
+	ld.global.u16 	%rs2, [%rd15+2];
+	@%p81 bra 	$L__BB1_119;
+	bra.uni 	$L__BB1_118;
+
+$L__BB1_119:
+	// begin inline asm
+	cvt.f32.f16 %f559, %rs2;
+	// end inline asm
+	bra.uni 	$L__BB1_120;
+
+$L__BB1_118:
+	cvt.u32.u16 	%r230, %rs2;
+	shl.b32 	%r231, %r230, 16;
+	mov.b32 	%f559, %r231;
+
+$L__BB1_120:
+	ld.global.u16 	%rs3, [%rd15+4];
+	@%p81 bra 	$L__BB1_122;
+	bra.uni 	$L__BB1_121;
+
+$L__BB1_122:
+	// begin inline asm
+	cvt.f32.f16 %f558, %rs3;
+	// end inline asm
+	bra.uni 	$L__BB1_123;
+
+$L__BB1_121:
+	cvt.u32.u16 	%r232, %rs3;
+	shl.b32 	%r233, %r232, 16;
+	mov.b32 	%f558, %r233;
+
+$L__BB1_123:
+	ld.global.u16 	%rs4, [%rd15+6];
+	@%p81 bra 	$L__BB1_125;
+	bra.uni 	$L__BB1_124;
+
+$L__BB1_125:
+	// begin inline asm
+	cvt.f32.f16 %f557, %rs4;
+	// end inline asm
+	bra.uni 	$L__BB1_126;
+
+$L__BB1_124:
+	cvt.u32.u16 	%r234, %rs4;
+	shl.b32 	%r235, %r234, 16;
+	mov.b32 	%f557, %r235;
+
+$L__BB1_126:
+	mul.f32 	%f482, %f139, %f470;
+	add.f32 	%f483, %f172, %f560;
+	mul.f32 	%f478, %f482, %f483;
+	mul.f32 	%f484, %f139, %f471;
+	add.f32 	%f485, %f172, %f559;
+	mul.f32 	%f479, %f484, %f485;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs53, %f478;
+	// end inline asm
+	// begin inline asm
+	cvt.rn.f16.f32 %rs54, %f479;
+	// end inline asm
+	mul.f32 	%f486, %f139, %f472;
+	add.f32 	%f487, %f172, %f558;
+	mul.f32 	%f480, %f486, %f487;
+	mul.f32 	%f488, %f139, %f473;
+	add.f32 	%f489, %f172, %f557;
+	mul.f32 	%f481, %f488, %f489;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs55, %f480;
+	// end inline asm
+	// begin inline asm
+	cvt.rn.f16.f32 %rs56, %f481;
+	// end inline asm
+	shl.b64 	%rd117, %rd14, 3;
+	add.s64 	%rd118, %rd13, %rd117;
+	mov.b32 	%r236, {%rs53, %rs54};
+	mov.b32 	%r237, {%rs55, %rs56};
+	st.global.v2.u32 	[%rd118], {%r236, %r237};
+	cvt.u32.u64 	%r238, %rd14;
+	add.s32 	%r256, %r238, %r45;
+	setp.lt.s32 	%p85, %r256, %r6;
+	@%p85 bra 	$L__BB1_113;
+	bra.uni 	$L__BB1_131;
+
+$L__BB1_127:
+	mov.u64 	%rd120, shared;
+	mov.u32 	%r257, %r149;
+
+$L__BB1_128:
+	.pragma "nounroll";
+	cvt.s64.s32 	%rd16, %r257;
+	mul.wide.s32 	%rd119, %r257, 16;
+	add.s64 	%rd121, %rd120, %rd119;
+	ld.shared.v4.f32 	{%f490, %f491, %f492, %f493}, [%rd121];
+	setp.eq.s32 	%p86, %r257, %r149;
+	mov.f32 	%f561, %f513;
+	mov.f32 	%f562, %f512;
+	mov.f32 	%f563, %f511;
+	mov.f32 	%f564, %f510;
+	@%p86 bra 	$L__BB1_130;
+
+	cvt.u32.u64 	%r239, %rd16;
+	shl.b32 	%r240, %r239, 2;
+	mul.wide.s32 	%rd122, %r240, 4;
+	add.s64 	%rd123, %rd3, %rd122;
+	ld.global.f32 	%f564, [%rd123];
+	ld.global.f32 	%f563, [%rd123+4];
+	ld.global.f32 	%f562, [%rd123+8];
+	ld.global.f32 	%f561, [%rd123+12];
+
+$L__BB1_130:
+	mul.f32 	%f498, %f139, %f490;
+	add.f32 	%f499, %f172, %f564;
+	mul.f32 	%f494, %f498, %f499;
+	mul.f32 	%f500, %f139, %f491;
+	add.f32 	%f501, %f172, %f563;
+	mul.f32 	%f495, %f500, %f501;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs57, %f494;
+	// end inline asm
+	// begin inline asm
+	cvt.rn.f16.f32 %rs58, %f495;
+	// end inline asm
+	mul.f32 	%f502, %f139, %f492;
+	add.f32 	%f503, %f172, %f562;
+	mul.f32 	%f496, %f502, %f503;
+	mul.f32 	%f504, %f139, %f493;
+	add.f32 	%f505, %f172, %f561;
+	mul.f32 	%f497, %f504, %f505;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs59, %f496;
+	// end inline asm
+	// begin inline asm
+	cvt.rn.f16.f32 %rs60, %f497;
+	// end inline asm
+	shl.b64 	%rd124, %rd16, 3;
+	add.s64 	%rd125, %rd13, %rd124;
+	mov.b32 	%r241, {%rs57, %rs58};
+	mov.b32 	%r242, {%rs59, %rs60};
+	st.global.v2.u32 	[%rd125], {%r241, %r242};
+	cvt.u32.u64 	%r243, %rd16;
+	add.s32 	%r257, %r243, %r45;
+	setp.lt.s32 	%p87, %r257, %r6;
+	@%p87 bra 	$L__BB1_128;
+
+$L__BB1_131:
 	ret;
 
 }
