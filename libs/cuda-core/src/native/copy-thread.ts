@@ -1,3 +1,4 @@
+import { isMainThread } from 'node:worker_threads';
 import { writeInteger64 } from '../base/integer64';
 import { addressOf } from './host-memory';
 import { bindProcessFunction } from './libc';
@@ -28,6 +29,7 @@ function bind() {
     setStack: call('pthread_attr_setstack', ADDRESS, ADDRESS, 'size_t'),
     create: call('pthread_create', 'void *', ADDRESS, ADDRESS, ADDRESS),
     join: call('pthread_join', ADDRESS, ADDRESS) as Call & { async: Call },
+    tryJoin: call('pthread_tryjoin_np', ADDRESS, ADDRESS),
     setcontext: find(0, 'setcontext'),
     memcpy: find(0, 'memcpy'),
     exit: find(0, 'pthread_exit'),
@@ -49,6 +51,7 @@ export class CopyThread {
   readonly #address = addressOf(this.#memory);
   readonly #attributes = this.#address + 2 * STEP_BYTES;
   readonly #thread = new BigUint64Array(new ArrayBuffer(8));
+  #joined = true;
 
   constructor() {
     for (const at of [0, STEP_BYTES]) this.#calls.getcontext(this.#address + at);
@@ -57,15 +60,21 @@ export class CopyThread {
     this.#calls.setStack(this.#attributes, this.#attributes + ATTRIBUTE_BYTES, THREAD_BYTES);
   }
 
-  /** Returns whether a thread could be started. The memory must stay valid until `done`. */
-  start(to: number, from: number, bytes: number, done: () => void): boolean {
+  /** Returns whether a thread could be started. The memory must stay valid until it has `ended`. */
+  start(to: number, from: number, bytes: number): boolean {
     const { create, join, setcontext, memcpy, exit } = this.#calls;
     this.#prepare(STEP_BYTES, 0, exit, 0, 0, 0);
     this.#prepare(0, this.#address + STEP_BYTES, memcpy, to, from, bytes);
     if (create(this.#thread, this.#attributes, setcontext, this.#address) !== 0) return false;
+    this.#joined = false;
     // Node waits for a pending call before it frees the arrays of a worker, even one that is terminated.
-    join.async(this.#thread[0], 0, done);
+    if (!isMainThread) join.async(this.#thread[0], 0, () => (this.#joined = true));
     return true;
+  }
+
+  ended(): boolean {
+    if (isMainThread) this.#joined ||= this.#calls.tryJoin(this.#thread[0], 0) === 0;
+    return this.#joined;
   }
 
   #prepare(at: number, next: number, call: number, a: number, b: number, c: number): void {

@@ -15,7 +15,7 @@ const all = new WeakMap<Runtime, Facilities>();
 export function facilitiesOf(runtime: Runtime): Facilities {
   let facilities = all.get(runtime);
   if (!facilities) {
-    facilities = { ring: new StagingRing(), hostCopier: new HostCopier() };
+    facilities = { ring: new StagingRing(), hostCopier: new HostCopier(runtime.poller) };
     all.set(runtime, facilities);
   }
   return facilities;

@@ -1,4 +1,5 @@
 import { Fifo } from '../base/fifo';
+import type { Interest, Pollable, Poller } from '../engine/poller';
 import { CopyThread } from '../native/copy-thread';
 import { hasGlibc, libc } from '../native/libc';
 import { Batch } from './batch';
@@ -15,17 +16,34 @@ interface Copy {
 }
 
 /** Copies host memory: small amounts at once, and large ones in shares on threads. */
-export class HostCopier {
+export class HostCopier implements Pollable {
   readonly #waiting = new Fifo<Copy>();
   readonly #idle: CopyThread[] = [];
-  #running = 0;
+  readonly #running = new Map<CopyThread, Batch>();
+
+  constructor(private readonly poller: Poller) {}
+
+  get interest(): Interest {
+    return this.#running.size > 0 ? 'foreground' : 'none';
+  }
+
+  poll(): void {
+    for (const [thread, batch] of [...this.#running]) {
+      if (!thread.ended()) continue;
+      this.#running.delete(thread);
+      this.#idle.push(thread);
+      this.#startWaiting();
+      batch.endShare();
+    }
+  }
 
   copy(ends: Copy['ends'], bytes: number, done: Done): void {
     if (bytes <= tuning.inlineCopyBytes || !hasGlibc()) {
       libc().memcpy(...ends(), bytes);
       return done();
     }
-    const shareBytes = this.#running < tuning.copies ? tuning.shareBytes : tuning.busyShareBytes;
+    const shareBytes =
+      this.#running.size < tuning.threads ? tuning.shareBytes : tuning.busyShareBytes;
     const batch = new Batch(done);
     for (let at = 0; at < bytes; at += shareBytes) {
       batch.addShare();
@@ -35,7 +53,7 @@ export class HostCopier {
   }
 
   #startWaiting(): void {
-    for (let copy; this.#running < tuning.copies && (copy = this.#waiting.shift());) {
+    for (let copy; this.#running.size < tuning.threads && (copy = this.#waiting.shift());) {
       try {
         this.#start(copy);
       } catch (error) {
@@ -47,16 +65,13 @@ export class HostCopier {
   #start({ ends, at, bytes, batch }: Copy): void {
     const [to, from] = ends();
     const thread = this.#idle.pop() ?? new CopyThread();
-    const finish = () => {
-      this.#running--;
-      this.#idle.push(thread);
-      this.#startWaiting();
-      batch.endShare();
-    };
-    this.#running++;
-    if (thread.start(to + at, from + at, bytes, finish)) return;
+    if (thread.start(to + at, from + at, bytes)) {
+      this.#running.set(thread, batch);
+      return this.poller.watch(this);
+    }
     // The process may start no more threads.
+    this.#idle.push(thread);
     libc().memcpy(to + at, from + at, bytes);
-    finish();
+    batch.endShare();
   }
 }

@@ -6,10 +6,8 @@ const threads = Math.max(2, Math.min(14, availableParallelism() - 2));
 
 /** The sizes of the transfer engine. */
 export const tuning = {
-  /** Threads that read files at once. */
+  /** Threads that read files, or copy host memory, at once. */
   threads,
-  /** Host copies at once. A few more than the cores cover for those that are starting or ending. */
-  copies: threads + (threads >> 2),
   /** Each copy leaves the link idle for some microseconds, which smaller slots would not hide. */
   slotBytes: 8 * MIB,
   /** Enough for every thread to have its next share waiting, while others are on the link. */
