@@ -13,21 +13,14 @@ export interface Operation {
 }
 
 /** An operation that is handed over in one go, once `isReady` holds. */
-export function singleStep(
-  submit: () => void,
-  isReady?: () => boolean,
-  makeReady?: () => void,
-): Operation {
+export function singleStep(submit: () => void, isReady?: () => boolean): Operation {
   return {
     advance() {
       if (isReady && !isReady()) return false;
       submit();
       return true;
     },
-    finishSync() {
-      makeReady?.();
-      submit();
-    },
+    finishSync: submit,
   };
 }
 
@@ -40,18 +33,39 @@ export function crossStreamWait(
 ): Operation {
   source.pin(sequence);
   const follower = { timeline: waiter, sequence: waiter.issued + 1 };
-  return singleStep(
-    () => {
-      if (sharesFailure) source.context.assertHealthy();
-      if (source.completed < sequence) {
-        waiter.context.call('cuStreamWaitEvent', waiter.handle, source.eventFor(sequence), 0);
-        if (sharesFailure) source.addFollower(sequence, follower);
-      }
-      // What follows would read the results of work that never ran.
-      const failure = sharesFailure && source.failures.at(sequence);
-      if (failure) throw failure;
+  // Where the driver refuses to wait, the host does, or what follows would race with the source.
+  let refused = false;
+  const handOver = (): boolean => {
+    try {
+      waiter.context.call('cuStreamWaitEvent', waiter.handle, source.eventFor(sequence), 0);
+      if (sharesFailure) source.addFollower(sequence, follower);
+    } catch {
+      refused = true;
+    }
+    return !refused;
+  };
+  const finish = (): true => {
+    waiter.context.assertHealthy();
+    if (!sharesFailure) return true;
+    source.context.assertHealthy();
+    // What follows would read the results of work that never ran.
+    const failure = source.failures.at(sequence);
+    if (failure) throw failure;
+    return true;
+  };
+  return {
+    advance() {
+      if (source.submitted < sequence) return false;
+      const ordered =
+        source.completed >= sequence || (refused ? source.isDone(sequence) : handOver());
+      return ordered && finish();
     },
-    () => source.submitted >= sequence,
-    () => source.flushSync(sequence),
-  );
+    finishSync() {
+      source.flushSync(sequence);
+      if (source.completed < sequence && !handOver()) {
+        source.context.call('cuStreamSynchronize', source.handle);
+      }
+      finish();
+    },
+  };
 }

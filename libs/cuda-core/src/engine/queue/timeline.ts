@@ -270,6 +270,10 @@ export class Timeline implements Pollable {
     for (let head; (head = this.#queue.head) && head.sequence <= sequence;) {
       try {
         this.#makeRoom();
+      } catch (error) {
+        this.noteFailure(head.sequence, error as Error, true);
+      }
+      try {
         head.operation.finishSync();
       } catch (error) {
         this.#fail(head.sequence, head.operation, error as Error);
@@ -344,8 +348,8 @@ export class Timeline implements Pollable {
     try {
       this.context.assertHealthy();
       this.#refresh();
-      this.#failedPolls = 0;
       this.#pump();
+      this.#failedPolls = 0;
     } catch (error) {
       // A failed query says nothing of the work, so ask again, and tell the next wait.
       this.noteFailure(this.completed + 1, error as Error, true);
@@ -368,8 +372,10 @@ export class Timeline implements Pollable {
 
   #pump(): void {
     for (let head; (head = this.#queue.head);) {
+      // A marker that fails is no reason to drop the operation, which may be a wait that others rely on.
+      if (!this.#makeRoom()) return;
       try {
-        if (!this.#makeRoom() || !head.operation.advance()) return;
+        if (!head.operation.advance()) return;
       } catch (error) {
         this.#fail(head.sequence, head.operation, error as Error);
       }
