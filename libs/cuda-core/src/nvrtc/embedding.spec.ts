@@ -54,7 +54,7 @@ describeWithNvrtc(
         const ctx = openCuda({ backend: 'sim' }).device(0).primaryContext();
         const out = await ctx.upload(new Int32Array(1));
         (await ctx.compile(${JSON.stringify(storing(9))})).kernel('store').launch({ grid: 1, block: 1 }, out);
-        console.log(...(await out.download()));`;
+        console.log(String(await out.download()));`;
       const stdin = { contents, resolveDir: __dirname };
       const options = { bundle: true, format: 'esm', platform: 'node', external: ['koffi'] };
       require('esbuild').buildSync({ stdin, outfile, ...options });

@@ -12,7 +12,7 @@ function output(NVTX_INJECTION64_PATH: string) {
     first[Symbol.dispose]();
     mark('between');
     for (const each of [second, second]) each[Symbol.dispose]();
-    console.log(Object.keys(require.cache).some((path) => path.includes('node_modules/koffi')));`;
+    console.log(String(Object.keys(require.cache).some((path) => path.includes('node_modules/koffi'))));`;
   const env = { ...process.env, NVTX_INJECTION64_PATH };
   return execFileSync(process.execPath, ['-e', script], { env, encoding: 'utf8' });
 }
