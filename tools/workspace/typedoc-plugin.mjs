@@ -1,4 +1,4 @@
-// Supplies the two kinds of doc comment that the source has no good place for.
+// Supplies the kinds of doc comment that the source has no good place for.
 import { Comment, Converter, ReflectionKind } from 'typedoc';
 
 /** typedoc does not carry an interface's comments over to methods that are named by a symbol. */
@@ -15,6 +15,10 @@ function driverConstantOf({ parent }) {
 }
 
 function textFor(member) {
+  // An array's methods are made from the functions, which have the comments.
+  if (member.kindOf(ReflectionKind.Property) && member.parent.name === 'NDArray') {
+    return `The function ${member.name} of the namespace, with this array as its first argument.`;
+  }
   // These constants mirror C enums and structs, whose members are NVIDIA's to explain.
   const constant = driverConstantOf(member);
   return constant ? `See CUDA's ${constant.name}.` : DISPOSAL.get(member.name);

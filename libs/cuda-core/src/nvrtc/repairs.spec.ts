@@ -26,7 +26,9 @@ describeWithNvrtc('what nvcc takes and NVRTC alone does not', () => {
   it("has C's headers, which go together with the toolkit's", async () => {
     const names = [...standardHeaders().map(([name]) => name), 'cuda/std/cstdint', 'cuda_fp16.h'];
     const includes = names.map((name) => `#include <${name}>\n`).join('');
-    expect(await stored(includes + storing('sizeof(std::floor(1.0)) - sizeof(std::uint8_t)'))).toBe(7);
+    expect(await stored(includes + storing('sizeof(std::floor(1.0)) - sizeof(std::uint8_t)'))).toBe(
+      7,
+    );
   });
 
   it("leaves alone a source's own types and headers", async () => {

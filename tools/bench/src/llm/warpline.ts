@@ -18,8 +18,8 @@ export async function speedOf(llm: Llm, { timed, prompt, sequences }: Work): Pro
   const arrivals = await Promise.all(
     prompts.map(async (tokens) => {
       const times: number[] = [];
-      for await (const _ of llm.generate(tokens, { ...SAMPLING, maxTokens }))
-        times.push(performance.now());
+      const chunks = llm.generate(tokens, { ...SAMPLING, maxTokens })[Symbol.asyncIterator]();
+      while (!(await chunks.next()).done) times.push(performance.now());
       if (times.length !== maxTokens)
         throw new Error(`${times.length} tokens came, of ${maxTokens}`);
       return times;
